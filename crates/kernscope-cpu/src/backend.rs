@@ -1,0 +1,120 @@
+//! Host memory as a device.
+
+use std::{sync::Arc, time::Instant};
+
+use kernscope_graph::Op;
+use kernscope_profiler::{Lap, Time};
+use kernscope_registry::{Backend, Buffer, Call, Check, Choice, Kernel, Memory, Pending, Program, Registry};
+use kernscope_tensor::{Bytes, HostTensor, Result, ensure};
+use parking_lot::Mutex;
+
+/// The backend that computes each op at once, in the call that asks for it.
+#[derive(Default)]
+pub struct CpuBackend {
+    memory: Arc<Mutex<Memory>>,
+}
+
+/// Writing swaps in new bytes, so uploads and downloads copy nothing.
+struct Storage {
+    data: Mutex<Bytes>,
+    size: usize,
+    memory: Arc<Mutex<Memory>>,
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        self.memory.lock().release(self.size);
+    }
+}
+
+impl CpuBackend {
+    /// The kernels of this backend.
+    pub fn registry() -> Registry {
+        let mut registry = Registry::default();
+        registry.add(Arc::new(Reference));
+        registry
+    }
+}
+
+impl Backend for CpuBackend {
+    fn allocate(&self, size: usize) -> Result<Buffer> {
+        self.memory.lock().acquire(size);
+        Ok(Buffer::new(Storage { data: Mutex::default(), size, memory: self.memory.clone() }))
+    }
+
+    fn upload(&self, data: &Bytes) -> Result<Buffer> {
+        let buffer = self.allocate(data.len())?;
+        self.write(&buffer, data).map(|()| buffer)
+    }
+
+    fn write(&self, buffer: &Buffer, data: &Bytes) -> Result<()> {
+        store(buffer, data)
+    }
+
+    fn read(&self, buffer: &Buffer, size: usize) -> Result<Pending<Bytes>> {
+        let data = load(buffer)?;
+        ensure!(size <= data.len(), "cannot read {size} bytes from a buffer that holds {}", data.len());
+        Ok(Pending::ready(Ok(data.slice(..size))))
+    }
+
+    fn submit(&self, _: bool) -> Result<()> {
+        Ok(())
+    }
+
+    fn memory(&self) -> Memory {
+        let mut memory = *self.memory.lock();
+        memory.bytes_reserved = memory.bytes_in_use;
+        memory
+    }
+
+    fn trim(&self) {}
+}
+
+fn load(buffer: &Buffer) -> Result<Bytes> {
+    Ok(buffer.storage::<Storage>()?.data.lock().clone())
+}
+
+fn store(buffer: &Buffer, data: &Bytes) -> Result<()> {
+    let storage = buffer.storage::<Storage>()?;
+    ensure!(data.len() <= storage.size, "cannot write {} bytes to a buffer of {}", data.len(), storage.size);
+    *storage.data.lock() = data.clone();
+    Ok(())
+}
+
+struct Reference;
+
+impl Kernel for Reference {
+    fn name(&self) -> &str {
+        "reference"
+    }
+
+    fn handles(&self, op: &Op) -> bool {
+        crate::can_evaluate(op)
+    }
+
+    fn prepare(&self, call: &Call) -> Result<Choice> {
+        Ok(Choice::Accepted(Arc::new(Evaluation(call.clone()))))
+    }
+}
+
+struct Evaluation(Call);
+
+impl Program for Evaluation {
+    fn dispatch(
+        &self,
+        inputs: &[Buffer],
+        outputs: &[Buffer],
+        laps: Option<&mut Vec<Lap>>,
+    ) -> Result<Option<Check>> {
+        let start = Instant::now();
+        let dense = self.0.inputs().iter().zip(inputs);
+        let dense =
+            dense.map(|(input, buffer)| HostTensor::from_storage(input.dtype, &load(buffer)?, &input.layout));
+        let results = crate::evaluate(self.0.op(), &dense.collect::<Result<Vec<_>>>()?)?;
+        outputs.iter().zip(&results).try_for_each(|(buffer, result)| store(buffer, result.bytes()))?;
+        if let Some(laps) = laps {
+            laps.push(Lap::new("reference", Time::Host(start.elapsed())));
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,132 @@
+//! Scalar functions, and expressions of them.
+
+use std::cmp::Ordering::{self, Equal, Greater, Less};
+
+use kernscope_graph::{Arg, Expr, Function};
+use kernscope_tensor::Scalar::{self, Float, Int};
+use kernscope_tensor::{DType, HostTensor, Layout, Result, TensorType};
+
+use super::{element, generate};
+
+pub(super) fn map(expr: &Expr, inputs: &[HostTensor], ty: &TensorType) -> Result<HostTensor> {
+    let broadcast = |x: &HostTensor| x.view(&Layout::contiguous(x.shape()).broadcast(&ty.shape)?);
+    let inputs = inputs.iter().map(broadcast).collect::<Result<Vec<_>>>()?;
+    if expr.terms().is_empty() {
+        return inputs[0].cast(ty.dtype);
+    }
+    // An epilogue's input 0 arrives widened, so widen the rest for the types to agree.
+    let widened = |term: &kernscope_graph::Term, types: &[DType]| match term.function {
+        Function::Cast(target) => Ok(target),
+        function => {
+            let dtypes: Vec<_> = inputs.iter().map(HostTensor::dtype).collect();
+            let args = term.args.iter().map(|arg| Ok(arg.dtype(&dtypes, types)?.arithmetic()));
+            function.result_type(&args.collect::<Result<Vec<_>>>()?)
+        }
+    };
+    let mut types = Vec::new();
+    for term in expr.terms() {
+        types.push(widened(term, &types)?);
+    }
+
+    generate(ty, || {
+        let (inputs, types, mut values) = (&inputs, &types, vec![Int(0); types.len()]);
+        move |index| {
+            for (at, term) in expr.terms().iter().enumerate() {
+                let mut args = [Int(0); 3];
+                for (value, arg) in args.iter_mut().zip(&term.args) {
+                    *value = match *arg {
+                        Arg::Input(input) => element(&inputs[input], index),
+                        Arg::Term(earlier) => values[earlier],
+                        Arg::Constant(value, dtype) => value.cast(dtype.arithmetic()),
+                    };
+                }
+                values[at] = apply(term.function, args, types[at]).cast(types[at]);
+            }
+            values[values.len() - 1]
+        }
+    })
+}
+
+/// The exact result, or the nearest `f64` to it. Arguments that the function does not take are ignored.
+#[inline]
+pub(super) fn apply(function: Function, [a, b, c]: [Scalar; 3], dtype: DType) -> Scalar {
+    let is = |wanted: &[Ordering]| Scalar::from(a.compare(b).is_some_and(|order| wanted.contains(&order)));
+    let extreme = |wanted: Ordering| match a.compare(b) {
+        None => Float(f64::NAN),
+        Some(order) if order == wanted => a,
+        Some(_) => b,
+    };
+    match (function, a) {
+        (Function::Cast(_), _) => a,
+        (Function::Select, _) => [c, b][usize::from(a.is_true())],
+        (Function::Equal, _) => is(&[Equal]),
+        (Function::NotEqual, _) => (a.compare(b) != Some(Equal)).into(),
+        (Function::Less, _) => is(&[Less]),
+        (Function::LessEqual, _) => is(&[Less, Equal]),
+        (Function::Greater, _) => is(&[Greater]),
+        (Function::GreaterEqual, _) => is(&[Greater, Equal]),
+        (Function::Minimum, _) => extreme(Less),
+        (Function::Maximum, _) => extreme(Greater),
+        (Function::IsNan, _) => a.to_f64().is_nan().into(),
+        (Function::IsInf, _) => a.to_f64().is_infinite().into(),
+        (Function::Not, _) if dtype == DType::Bool => (!a.is_true()).into(),
+        (_, Float(a)) => Float(on_floats(function, a, b.to_f64())),
+        (_, Int(a)) => Int(on_integers(function, a, b.to_i128())),
+    }
+}
+
+#[inline]
+fn on_floats(function: Function, a: f64, b: f64) -> f64 {
+    match function {
+        Function::Abs => a.abs(),
+        Function::Neg => -a,
+        Function::Sign if a == 0.0 => 0.0,
+        Function::Sign => a.signum(),
+        Function::Relu if a < 0.0 => 0.0,
+        Function::Relu => a,
+        Function::Floor => a.floor(),
+        Function::Ceil => a.ceil(),
+        Function::Round => a.round_ties_even(),
+        Function::Sqrt => a.sqrt(),
+        Function::Exp => a.exp(),
+        Function::Log => a.ln(),
+        Function::Sin => a.sin(),
+        Function::Cos => a.cos(),
+        Function::Tanh => a.tanh(),
+        Function::Sigmoid => 1.0 / (1.0 + (-a).exp()),
+        Function::Erf => libm::erf(a),
+        Function::Gelu => 0.5 * a * libm::erfc(-a * std::f64::consts::FRAC_1_SQRT_2),
+        Function::Add => a + b,
+        Function::Sub => a - b,
+        Function::Mul => a * b,
+        Function::Div => a / b,
+        Function::Rem => a % b,
+        Function::Pow => a.powf(b),
+        _ => unreachable!("inference refuses {function:?} of floats"),
+    }
+}
+
+#[inline]
+fn on_integers(function: Function, a: i128, b: i128) -> i128 {
+    match function {
+        Function::Abs => a.abs(),
+        Function::Neg => -a,
+        Function::Sign => a.signum(),
+        Function::Relu => a.max(0),
+        Function::Not => !a,
+        Function::Add => a.wrapping_add(b),
+        Function::Sub => a.wrapping_sub(b),
+        Function::Mul => a.wrapping_mul(b),
+        Function::Div => a.checked_div(b).unwrap_or(0),
+        Function::Rem => a.checked_rem(b).unwrap_or(0),
+        Function::Pow if b < 0 && a.abs() != 1 => 0,
+        Function::Pow => {
+            let (high, low) = ((b.unsigned_abs() >> 32) as u32, b.unsigned_abs() as u32);
+            a.wrapping_pow(1 << 16).wrapping_pow(1 << 16).wrapping_pow(high).wrapping_mul(a.wrapping_pow(low))
+        }
+        Function::And => a & b,
+        Function::Or => a | b,
+        Function::Xor => a ^ b,
+        _ => unreachable!("inference refuses {function:?} of integers"),
+    }
+}

@@ -1,0 +1,109 @@
+//! Each op as a function of dense host tensors.
+
+mod elementwise;
+mod movement;
+mod product;
+mod rows;
+mod windows;
+
+use kernscope_graph::Op;
+use kernscope_tensor::{DType, HostTensor, Layout, Result, Scalar, TensorType, bail, ensure, error};
+use rayon::prelude::*;
+
+/// Whether [`evaluate`] computes ops of this kind. Attention is left to its decomposition.
+pub fn can_evaluate(op: &Op) -> bool {
+    match op {
+        Op::Custom(custom, _) => custom.has_reference(),
+        _ => !matches!(op, Op::Attention { .. }),
+    }
+}
+
+/// Validates and computes an op.
+pub fn evaluate(op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
+    let types = op.infer(&inputs.iter().map(|input| input.ty().clone()).collect::<Vec<_>>())?;
+    if types.iter().all(|ty| ty.bytes() == 0) {
+        return types.into_iter().map(|ty| HostTensor::from_bytes(ty, Vec::new())).collect();
+    }
+    if let Op::Custom(custom, attributes) = op {
+        let outputs = custom.run_reference(inputs, attributes)?;
+        let list =
+            |types: Vec<&TensorType>| types.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        let (got, wanted) =
+            (list(outputs.iter().map(HostTensor::ty).collect()), list(types.iter().collect()));
+        ensure!(got == wanted, "its CPU reference returned {got}, but its shape rule says {wanted}");
+        return Ok(outputs);
+    }
+
+    let (ty, (own, extra)) = (&types[0], op.split_inputs(inputs));
+    let x = &own[0];
+    // What an epilogue sees is not yet rounded to a 16-bit float.
+    let wide = &TensorType::new(x.dtype().arithmetic(), &ty.shape);
+    let result = match *op {
+        Op::View(ref view) => {
+            view.apply(&Layout::contiguous(x.shape()))?.map_or(Ok(x.clone()), |view| x.view(&view))
+        }
+        Op::Map(ref expr) => elementwise::map(expr, own, ty),
+        Op::Concat { axis } => movement::concat(own, axis, ty),
+        Op::Gather { axis } => movement::gather(x, &own[1], axis, ty),
+        Op::Reduce { reduction, ref axes, .. } => rows::reduce(x, reduction, axes, ty),
+        Op::ArgReduce { axis, greatest } => rows::arg_reduce(x, axis, greatest, ty),
+        Op::Softmax { axis } => rows::softmax(x, axis),
+        Op::Norm { axis, centered, epsilon, .. } => rows::norm(x, axis, centered, epsilon.to_f64(), wide),
+        Op::FindNonFinite => rows::find_non_finite(x),
+        Op::MatMul { .. } => product::matmul(x, &own[1], wide),
+        Op::Conv { ref slides, .. } => windows::conv(x, &own[1], slides, wide),
+        Op::Pool { pooling, ref slides } => windows::pool(x, pooling, slides, ty),
+        _ => bail!(Unsupported, "the CPU backend has no kernel for {}", op.name()),
+    }?;
+    Ok(vec![match op.epilogue() {
+        Some(epilogue) => elementwise::map(epilogue, &[&[result], extra].concat(), ty)?,
+        None => result,
+    }])
+}
+
+/// An empty vector with room for `length` values, or an error where `Vec::with_capacity` would abort.
+fn room_for<T>(length: usize) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    values
+        .try_reserve_exact(length)
+        .map_err(|_| error!(OutOfMemory, "no host memory for {length} values"))?;
+    Ok(values)
+}
+
+/// Makes a tensor in parallel. Each thread calls `worker` for a function from an index to its element.
+fn generate<F>(ty: &TensorType, worker: impl Fn() -> F + Sync) -> Result<HostTensor>
+where
+    F: FnMut(usize) -> Scalar,
+{
+    const CHUNK: usize = 4096;
+    let (size, mut data) = (ty.dtype.size(), room_for(ty.bytes())?);
+    data.resize(ty.bytes(), 0);
+    data.par_chunks_mut(CHUNK * size).enumerate().for_each(|(chunk, bytes)| {
+        let mut element = worker();
+        for (index, bytes) in bytes.chunks_exact_mut(size).enumerate() {
+            bytes.copy_from_slice(&element(chunk * CHUNK + index).to_bits(ty.dtype).to_le_bytes()[..size]);
+        }
+    });
+    HostTensor::from_bytes(ty.clone(), data)
+}
+
+/// The element at an index that inference has shown to be in range.
+#[inline]
+fn element(x: &HostTensor, index: usize) -> Scalar {
+    x.get(index).unwrap_or_else(|| unreachable!("{index} is outside {}", x.ty()))
+}
+
+fn to_f64s(x: &HostTensor) -> Result<Vec<f64>> {
+    let mut values = room_for(x.shape().elements())?;
+    match x.dtype() {
+        DType::F32 => {
+            values.extend(x.bytes().as_chunks().0.iter().map(|&bytes| f64::from(f32::from_le_bytes(bytes))))
+        }
+        _ => values.extend(x.scalars().map(Scalar::to_f64)),
+    }
+    Ok(values)
+}
+
+fn from_f64s(ty: &TensorType, values: &[f64]) -> Result<HostTensor> {
+    generate(ty, || |index| values[index].into())
+}

@@ -1,0 +1,73 @@
+//! Matrix products.
+
+use kernscope_tensor::{HostTensor, Layout, Result, Scalar, Shape, TensorType};
+use rayon::prelude::*;
+
+use super::{element, from_f64s, generate, room_for, to_f64s};
+
+/// The rows of the result that one thread computes at a time.
+const BAND: usize = 128;
+
+pub(super) fn matmul(a: &HostTensor, b: &HostTensor, ty: &TensorType) -> Result<HostTensor> {
+    let (batch, result) = ty.shape.split_at(ty.shape.rank() - 2);
+    let (m, n, k) = (result[0], result[1], a.shape()[a.shape().rank() - 1]);
+    let (a_matrix, b_matrix) = (matrix_numbers(a, batch)?, matrix_numbers(b, batch)?);
+
+    if !ty.dtype.is_float() {
+        return generate(ty, || {
+            |index| {
+                let (matrix, row, column) = (index / (m * n), index / n % m, index % n);
+                let term = |at| {
+                    let left = element(a, (a_matrix[matrix] * m + row) * k + at).to_i128();
+                    left.wrapping_mul(element(b, (b_matrix[matrix] * k + at) * n + column).to_i128())
+                };
+                Scalar::Int((0..k).map(term).fold(0, i128::wrapping_add))
+            }
+        });
+    }
+
+    let (a, b, mut c) = (to_f64s(a)?, to_f64s(b)?, room_for(ty.shape.elements())?);
+    c.resize(ty.shape.elements(), 0.0);
+    c.par_chunks_mut(m * n).enumerate().for_each(|(matrix, c)| {
+        multiply(&a[a_matrix[matrix] * m * k..][..m * k], &b[b_matrix[matrix] * k * n..][..k * n], c, n);
+    });
+    from_f64s(ty, &c)
+}
+
+/// For each matrix of the broadcast batch, the number of the operand's matrix that it uses.
+fn matrix_numbers(operand: &HostTensor, batch: &[usize]) -> Result<Vec<usize>> {
+    let own = Shape::from(&operand.shape()[..operand.shape().rank() - 2]);
+    let numbers = generate(&TensorType::new(kernscope_tensor::DType::U64, &own), || |at| (at as u64).into())?;
+    let broadcast = numbers.view(&Layout::contiguous(own).broadcast(&batch.into())?)?;
+    Ok(broadcast.scalars().map(|number| number.to_i128() as usize).collect())
+}
+
+/// Sets `c = a × b` for dense row-major matrices, of which `b` and `c` have `n` columns.
+#[allow(unsafe_code)]
+pub(super) fn multiply(a: &[f64], b: &[f64], c: &mut [f64], n: usize) {
+    let k = b.len() / n;
+    c.par_chunks_mut(BAND * n).enumerate().for_each(|(band, c)| {
+        let m = c.len() / n;
+        let (a, wide, deep) = (&a[band * BAND * k..][..m * k], n as isize, k as isize);
+        // SAFETY: `a`, `b` and `c` hold at least m × k, k × n and m × n elements, which is all that these
+        // strides reach, and `c` is borrowed mutably, so it overlaps neither.
+        unsafe {
+            matrixmultiply::dgemm(
+                m,
+                k,
+                n,
+                1.0,
+                a.as_ptr(),
+                deep,
+                1,
+                b.as_ptr(),
+                wide,
+                1,
+                0.0,
+                c.as_mut_ptr(),
+                wide,
+                1,
+            );
+        }
+    });
+}

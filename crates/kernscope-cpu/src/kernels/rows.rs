@@ -1,0 +1,92 @@
+//! Ops that treat some axes as a row and work on each row alone.
+
+use std::cmp::Ordering;
+
+use kernscope_graph::{Function, Reduction};
+use kernscope_tensor::{HostTensor, Layout, Result, Scalar, TensorType};
+use rayon::prelude::*;
+
+use super::elementwise::apply;
+use super::{element, from_f64s, generate, to_f64s};
+
+/// The tensor with `axes` moved last, so that each row is a dense stretch, and the length of a row.
+fn as_rows(x: &HostTensor, axes: &[usize]) -> Result<(HostTensor, usize)> {
+    let rows = x.view(&Layout::contiguous(x.shape()).move_to_end(axes)?)?;
+    Ok((rows, axes.iter().map(|&axis| x.shape()[axis]).product()))
+}
+
+pub(super) fn reduce(
+    x: &HostTensor,
+    reduction: Reduction,
+    axes: &[usize],
+    ty: &TensorType,
+) -> Result<HostTensor> {
+    let ((rows, length), (function, neutral)) = (as_rows(x, axes)?, reduction.monoid(ty.dtype));
+    let combine = |function, a, b| apply(function, [a, b, b], ty.dtype);
+    generate(ty, || {
+        |row| {
+            let values = (0..length).map(|at| element(&rows, row * length + at));
+            let total = values.fold(neutral, |total, value| combine(function, total, value));
+            match reduction {
+                // An integer sum wraps before it is divided.
+                Reduction::Mean if ty.dtype.is_integer() => {
+                    combine(Function::Div, total.cast(ty.dtype), Scalar::Int(length as i128))
+                }
+                Reduction::Mean => (total.to_f64() / length as f64).into(),
+                _ => total,
+            }
+        }
+    })
+}
+
+pub(super) fn arg_reduce(x: &HostTensor, axis: usize, greatest: bool, ty: &TensorType) -> Result<HostTensor> {
+    let (rows, length) = as_rows(x, &[axis])?;
+    let wanted = if greatest { Ordering::Greater } else { Ordering::Less };
+    let beats = |new: Scalar, best: Scalar| {
+        new.compare(best).map_or(!best.to_f64().is_nan(), |order| order == wanted)
+    };
+    generate(ty, || {
+        |row| {
+            let value = |at| element(&rows, row * length + at);
+            let best = (1..length).fold(0, |best, at| if beats(value(at), value(best)) { at } else { best });
+            Scalar::Int(best as i128)
+        }
+    })
+}
+
+pub(super) fn softmax(x: &HostTensor, axis: usize) -> Result<HostTensor> {
+    let (rows, length) = as_rows(x, &[axis])?;
+    let mut values = to_f64s(&rows)?;
+    values.par_chunks_mut(length).for_each(|row| {
+        let greatest = row.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        row.iter_mut().for_each(|value| *value = (*value - greatest).exp());
+        let total: f64 = row.iter().sum();
+        row.iter_mut().for_each(|value| *value /= total);
+    });
+    let later_axes: Vec<_> = (axis..x.shape().rank() - 1).collect();
+    from_f64s(rows.ty(), &values)?.view(&Layout::contiguous(rows.shape()).move_to_end(&later_axes)?)
+}
+
+pub(super) fn norm(
+    x: &HostTensor,
+    axis: usize,
+    centered: bool,
+    epsilon: f64,
+    ty: &TensorType,
+) -> Result<HostTensor> {
+    let (mut values, length) = (to_f64s(x)?, x.shape()[axis..].iter().product());
+    values.par_chunks_mut(length).for_each(|row| {
+        let mean = if centered { row.iter().sum::<f64>() / length as f64 } else { 0.0 };
+        let variance = row.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / length as f64;
+        row.iter_mut().for_each(|value| *value = (*value - mean) / (variance + epsilon).sqrt());
+    });
+    from_f64s(ty, &values)
+}
+
+pub(super) fn find_non_finite(x: &HostTensor) -> Result<HostTensor> {
+    let find = |test: fn(f64) -> bool| {
+        let mut found = x.scalars().enumerate().filter(|(_, value)| test(value.to_f64()));
+        found.next().map_or([0, u32::MAX], |(first, _)| [1 + found.count() as u32, first as u32])
+    };
+    HostTensor::new(&[find(f64::is_nan), find(f64::is_infinite)].concat(), [4])
+}

@@ -1,0 +1,95 @@
+//! Convolution and pooling over any number of spatial axes.
+
+use kernscope_graph::{Function, Pooling, Slide};
+use kernscope_tensor::{HostTensor, Result, TensorType};
+
+use super::elementwise::apply;
+use super::product::multiply;
+use super::{element, from_f64s, generate, room_for, to_f64s};
+
+/// What a tap of the window lies on.
+#[derive(Clone, Copy, PartialEq)]
+enum Tap {
+    /// The element with this index in one channel of one image.
+    Inside(usize),
+    Padding,
+    /// Nothing: a last window that is rounded up overhangs the padding.
+    Beyond,
+}
+
+/// What each tap lies on at each position, as a matrix with a row for each tap.
+fn taps(input: &[usize], output: &[usize], slides: &[Slide]) -> Result<Vec<Tap>> {
+    let (positions, count) =
+        (output.iter().product::<usize>(), slides.iter().map(|slide| slide.size).product::<usize>());
+    let locate = |mut tap: usize, mut position: usize| {
+        let (mut found, mut stride) = (Tap::Inside(0), 1);
+        for ((slide, &length), &steps) in slides.iter().zip(input).zip(output).rev() {
+            let padded = position % steps * slide.stride + tap % slide.size * slide.dilation;
+            found = match (found, padded.checked_sub(slide.before)) {
+                (_, Some(at)) if at >= length + slide.after => return Tap::Beyond,
+                (Tap::Inside(index), Some(at)) if at < length => Tap::Inside(index + at * stride),
+                _ => Tap::Padding,
+            };
+            (tap, position, stride) = (tap / slide.size, position / steps, stride * length);
+        }
+        found
+    };
+    let mut table = room_for(count.saturating_mul(positions))?;
+    table.extend((0..count * positions).map(|index| locate(index / positions, index % positions)));
+    Ok(table)
+}
+
+/// Each group of each image is one product: its filters times the patches under them.
+pub(super) fn conv(
+    x: &HostTensor,
+    filter: &HostTensor,
+    slides: &[Slide],
+    ty: &TensorType,
+) -> Result<HostTensor> {
+    let (plane, positions) =
+        (x.shape()[2..].iter().product::<usize>(), ty.shape[2..].iter().product::<usize>());
+    let (channels, table) = (filter.shape()[1], taps(&x.shape()[2..], &ty.shape[2..], slides)?);
+    let groups = x.shape()[1] / channels;
+    let (images, filters) = (to_f64s(x)?, to_f64s(filter)?);
+
+    let (mut result, mut patches) = (room_for(ty.shape.elements())?, room_for(channels * table.len())?);
+    result.resize(ty.shape.elements(), 0.0);
+    for (group, result) in result.chunks_mut(ty.shape[1] / groups * positions).enumerate() {
+        patches.clear();
+        for channel in 0..channels {
+            let image = &images[(group * channels + channel) * plane..];
+            patches.extend(table.iter().map(|tap| if let Tap::Inside(at) = tap { image[*at] } else { 0.0 }));
+        }
+        multiply(&filters[group % groups * (filters.len() / groups)..], &patches, result, positions);
+    }
+    from_f64s(ty, &result)
+}
+
+pub(super) fn pool(
+    x: &HostTensor,
+    pooling: Pooling,
+    slides: &[Slide],
+    ty: &TensorType,
+) -> Result<HostTensor> {
+    let (plane, positions) =
+        (x.shape()[2..].iter().product::<usize>(), ty.shape[2..].iter().product::<usize>());
+    let table = taps(&x.shape()[2..], &ty.shape[2..], slides)?;
+    generate(ty, || {
+        |index| {
+            let window = table.iter().skip(index % positions).step_by(positions);
+            let values = window.clone().filter_map(|tap| match tap {
+                Tap::Inside(at) => Some(element(x, index / positions * plane + at)),
+                _ => None,
+            });
+            let count = match pooling {
+                Pooling::Max => {
+                    return values
+                        .fold(ty.dtype.range().0, |a, b| apply(Function::Maximum, [a, b, b], ty.dtype));
+                }
+                Pooling::AverageWithPadding => window.filter(|&&tap| tap != Tap::Beyond).count(),
+                _ => values.clone().count(),
+            };
+            (values.map(|value| value.to_f64()).sum::<f64>() / count as f64).into()
+        }
+    })
+}

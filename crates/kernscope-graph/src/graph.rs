@@ -1,0 +1,279 @@
+//! A recorded program, and the one way to rewrite it.
+
+use std::ops::Index;
+
+use kernscope_tensor::{HostTensor, Result, TensorType, ensure};
+
+use crate::{Caller, Op, Tensor};
+
+/// Names a tensor of a [`Graph`]. Using it on another graph is a bug, and may panic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ValueId(usize);
+
+/// Names a node of a [`Graph`]. Using it on another graph is a bug, and may panic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct NodeId(usize);
+
+/// Where a value comes from.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Origin {
+    /// The graph's input with this index.
+    Input(usize),
+    /// A weight, or the result of folding.
+    Constant(HostTensor),
+    /// A tensor on a device that the recorded code used.
+    Captured(Tensor),
+    /// An output of this node.
+    Node(NodeId),
+}
+
+/// One application of an op.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Node {
+    /// The op.
+    pub op: Op,
+    /// The values that it reads.
+    pub inputs: Vec<ValueId>,
+    /// The values that it defines.
+    pub outputs: Vec<ValueId>,
+    /// The indices in [`Graph::sources`] of the source nodes whose work this does, in increasing order.
+    pub sources: Vec<usize>,
+    /// The code that applied the op.
+    pub caller: Caller,
+    /// Nodes run in the order of this key, which leaves room for a node just before another.
+    place: (usize, usize),
+}
+
+/// A node of the model from which a graph was recorded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Source {
+    /// The node's name.
+    pub name: String,
+    /// Its operator, in the model's own terms.
+    pub operator: String,
+    /// Whether its results were computed while recording.
+    pub folded: bool,
+    /// Whether it added any op to the graph. One that did not, and is not folded, passed its input on.
+    pub recorded: bool,
+}
+
+#[derive(Clone, Debug)]
+struct Value {
+    ty: TensorType,
+    origin: Origin,
+    /// How many inputs of live nodes, and outputs of the graph, are this value.
+    uses: usize,
+}
+
+/// Ops on tensors of concrete shapes, in an order in which they can run.
+///
+/// A node is live while something uses one of its outputs. Index the graph by [`NodeId`] for a node.
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    values: Vec<Value>,
+    nodes: Vec<Node>,
+    pub(crate) inputs: Vec<ValueId>,
+    pub(crate) outputs: Vec<ValueId>,
+    pub(crate) sources: Vec<Source>,
+    pub(crate) assumptions: Vec<(usize, HostTensor)>,
+}
+
+impl Graph {
+    /// The inputs, in the order in which they were declared.
+    pub fn inputs(&self) -> &[ValueId] {
+        &self.inputs
+    }
+
+    /// The outputs.
+    pub fn outputs(&self) -> &[ValueId] {
+        &self.outputs
+    }
+
+    /// The nodes of the source model, in the order in which they were recorded.
+    pub fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+
+    /// The inputs, by index, whose values decided a shape or a branch. The graph holds only for these values.
+    pub fn assumptions(&self) -> &[(usize, HostTensor)] {
+        &self.assumptions
+    }
+
+    /// The live nodes, each after those that it depends on.
+    pub fn schedule(&self) -> Vec<NodeId> {
+        let mut live: Vec<_> = (0..self.nodes.len()).map(NodeId).filter(|&id| self.is_live(id)).collect();
+        live.sort_by_key(|&id| self[id].place);
+        live
+    }
+
+    /// Whether anything uses an output of the node.
+    pub fn is_live(&self, id: NodeId) -> bool {
+        self[id].outputs.iter().any(|&output| self.uses(output) > 0)
+    }
+
+    /// A value's type.
+    pub fn ty(&self, value: ValueId) -> &TensorType {
+        &self.values[value.0].ty
+    }
+
+    /// Where a value comes from.
+    pub fn origin(&self, value: ValueId) -> &Origin {
+        &self.values[value.0].origin
+    }
+
+    /// The node that defines a value, if one does.
+    pub fn producer(&self, value: ValueId) -> Option<&Node> {
+        if let Origin::Node(id) = self.origin(value) { Some(&self[*id]) } else { None }
+    }
+
+    /// How many times live nodes and the graph's outputs use a value.
+    pub fn uses(&self, value: ValueId) -> usize {
+        self.values[value.0].uses
+    }
+
+    /// Makes a live node compute the same outputs in another way, from values that are defined before it.
+    ///
+    /// Nodes that nothing uses any more die, and this node inherits their sources, so no rewrite can lose
+    /// track of a source node.
+    pub fn replace(&mut self, id: NodeId, op: Op, inputs: Vec<ValueId>) -> Result<()> {
+        let (old, new) = (self.types(&self[id].outputs), op.infer(&self.types(&inputs))?);
+        ensure!(new == old, "a rewrite to {} changes {old:?} to {new:?}", op.fused_name());
+        let earlier = |&input: &ValueId| self.producer(input).is_none_or(|node| node.place < self[id].place);
+        ensure!(
+            self.is_live(id) && inputs.iter().all(earlier),
+            "a rewrite to {} is out of order",
+            op.fused_name()
+        );
+
+        self.retain(&inputs);
+        let node = &mut self.nodes[id.0];
+        node.op = op;
+        let mut released = std::mem::replace(&mut node.inputs, inputs);
+        let mut sources = std::mem::take(&mut node.sources);
+        while let Some(value) = released.pop() {
+            self.values[value.0].uses -= 1;
+            if let Origin::Node(producer) = *self.origin(value)
+                && !self.is_live(producer)
+            {
+                released.extend(&self[producer].inputs);
+                sources.extend(&self[producer].sources);
+            }
+        }
+        sources.sort_unstable();
+        sources.dedup();
+        self.nodes[id.0].sources = sources;
+        Ok(())
+    }
+
+    /// Adds a node that serves node `user` and runs just before it. It is dead until a rewrite uses it.
+    pub fn insert(&mut self, user: NodeId, op: Op, inputs: Vec<ValueId>) -> Result<Vec<ValueId>> {
+        let types = op.infer(&self.types(&inputs))?;
+        let (place, id) = ((self[user].place.0, self.nodes.len()), self.nodes.len());
+        let outputs = self.push(op, inputs, types, self[user].sources.clone(), self[user].caller);
+        self.nodes[id].place = place;
+        Ok(outputs)
+    }
+
+    /// Adds a constant.
+    pub fn constant(&mut self, value: HostTensor) -> ValueId {
+        self.value(value.ty().clone(), Origin::Constant(value))
+    }
+
+    pub(crate) fn value(&mut self, ty: TensorType, origin: Origin) -> ValueId {
+        self.values.push(Value { ty, origin, uses: 0 });
+        ValueId(self.values.len() - 1)
+    }
+
+    /// Adds a node after all others. It is dead until something retains one of its outputs.
+    pub(crate) fn push(
+        &mut self,
+        op: Op,
+        inputs: Vec<ValueId>,
+        types: Vec<TensorType>,
+        sources: Vec<usize>,
+        caller: Caller,
+    ) -> Vec<ValueId> {
+        let id = NodeId(self.nodes.len());
+        let outputs: Vec<_> = types.into_iter().map(|ty| self.value(ty, Origin::Node(id))).collect();
+        self.nodes.push(Node {
+            op,
+            inputs,
+            outputs: outputs.clone(),
+            sources,
+            caller,
+            place: (id.0, usize::MAX),
+        });
+        outputs
+    }
+
+    /// Counts one more use of each value, and brings to life the nodes that they depend on.
+    pub(crate) fn retain(&mut self, values: &[ValueId]) {
+        let mut pending = values.to_vec();
+        while let Some(value) = pending.pop() {
+            if let Origin::Node(producer) = *self.origin(value)
+                && !self.is_live(producer)
+            {
+                pending.extend(&self[producer].inputs);
+            }
+            self.values[value.0].uses += 1;
+        }
+    }
+
+    fn types(&self, values: &[ValueId]) -> Vec<TensorType> {
+        values.iter().map(|&value| self.ty(value).clone()).collect()
+    }
+}
+
+impl Index<NodeId> for Graph {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id.0]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kernscope_tensor::DType;
+
+    use super::*;
+    use crate::{Expr, Function, Recorder};
+
+    /// `exp(x)`, `log` of that, an unused `sin`, and `abs` of the logarithm, each from its own source node.
+    fn chain(keep_exp: bool) -> Graph {
+        let recorder = Recorder::without_folding();
+        let x = recorder.input(TensorType::new(DType::F32, [4]), None).unwrap();
+        let source = |name: &str, lower: &dyn Fn() -> Result<Tensor>| {
+            recorder.source(name, name, || Ok(vec![lower()?])).unwrap().remove(0)
+        };
+        let exp = source("exp", &|| x.exp());
+        let log = source("log", &|| exp.log());
+        source("unused", &|| exp.sin());
+        let abs = source("abs", &|| log.abs());
+        recorder.finish(&if keep_exp { vec![abs, exp] } else { vec![abs] }).unwrap()
+    }
+
+    #[test]
+    fn a_rewrite_inherits_the_sources_of_just_the_nodes_that_it_kills() {
+        for (keep_exp, expected) in [(false, vec![vec![0, 1, 3]]), (true, vec![vec![0], vec![1, 3]])] {
+            let mut graph = chain(keep_exp);
+            let last = graph.schedule()[2];
+            graph.replace(last, Op::Map(Expr::unary(Function::Abs)), graph.inputs().to_vec()).unwrap();
+            let sources: Vec<_> = graph.schedule().iter().map(|&id| graph[id].sources.clone()).collect();
+            assert_eq!(sources, expected);
+        }
+    }
+
+    #[test]
+    fn a_rewrite_cannot_change_a_type_or_make_a_cycle() {
+        let mut graph = chain(false);
+        let first = graph.schedule()[0];
+        assert!(
+            graph.replace(first, Op::Map(Expr::unary(Function::IsNan)), graph.inputs().to_vec()).is_err()
+        );
+        assert!(graph.replace(first, Op::COPY, graph.outputs().to_vec()).is_err());
+    }
+}

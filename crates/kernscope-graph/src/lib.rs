@@ -1,0 +1,32 @@
+//! Kernscope's operations, the tensor API that is written over them, and graphs of them.
+//!
+//! An [`Op`] knows its result's type and its cost, but not how to run. A [`Tensor`] hands each op to
+//! its [`Builder`]: a device runs it, and a [`Recorder`] adds it to a [`Graph`].
+//!
+//! ```
+//! use kernscope_tensor::{DType, TensorType};
+//! use kernscope_graph::Recorder;
+//!
+//! let recorder = Recorder::without_folding();
+//! let x = recorder.input(TensorType::new(DType::F32, [8, 16]), None)?;
+//! let scores = x.matmul(&x.transpose(0, 1)?)?.softmax(-1)?;
+//! assert_eq!(scores.ty().to_string(), "f32[8, 8]");
+//!
+//! let graph = recorder.finish(&[scores])?;
+//! let names: Vec<_> = graph.schedule().iter().map(|&id| graph[id].op.name()).collect();
+//! assert_eq!(names, ["Transpose", "MatMul", "Softmax"]);
+//! # Ok::<(), kernscope_tensor::Error>(())
+//! ```
+
+mod graph;
+mod op;
+mod recorder;
+mod tensor;
+
+pub use graph::{Graph, Node, NodeId, Origin, Source, ValueId};
+pub use op::{
+    Arg, Attribute, Attributes, Cost, CustomOp, Expr, Function, Op, Pooling, Reduction, Slide, Term, View,
+    Window,
+};
+pub use recorder::{Recorder, Target};
+pub use tensor::{Attention, Axes, Builder, Caller, Operand, Reading, Tensor};

@@ -1,0 +1,204 @@
+//! Type inference: the one place where an op's inputs and attributes are validated.
+
+use kernscope_tensor::{DType, Layout, Result, Shape, TensorType, bail, ensure};
+
+use super::window::slide_over;
+use super::{Expr, Op, Pooling, Reduction, Slide};
+
+impl Op {
+    /// The types of the op's outputs. A kernel may rely on everything that this accepts being sound.
+    pub fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        inputs.iter().try_for_each(|input| input.shape.check())?;
+        let outputs = if let Self::Custom(custom, attributes) = self {
+            let names = custom.input_names();
+            ensure!(inputs.len() == names.len(), "it takes the inputs {names:?}, but got {}", inputs.len());
+            let outputs = custom.infer(inputs, attributes)?;
+            ensure!(!outputs.is_empty(), "its shape rule gave no output");
+            outputs
+        } else {
+            let (own, extra) = self.split_inputs(inputs);
+            let result = self.infer_own(own)?;
+            vec![match self.epilogue() {
+                Some(epilogue) => after_epilogue(epilogue, result, extra)?,
+                None => result,
+            }]
+        };
+        outputs.iter().try_for_each(|output| output.shape.check())?;
+        Ok(outputs)
+    }
+
+    fn infer_own(&self, inputs: &[TensorType]) -> Result<TensorType> {
+        match (self, inputs) {
+            (Self::View(view), [x]) => {
+                // A contiguous layout never needs a copy, so there is always a view.
+                let layout = view.apply(&Layout::contiguous(&x.shape))?;
+                Ok(TensorType::new(x.dtype, layout.as_ref().map_or(&x.shape, Layout::shape)))
+            }
+            (Self::Map(expr), [first, rest @ ..]) => {
+                let shape =
+                    rest.iter().try_fold(first.shape.clone(), |shape, x| shape.broadcast(&x.shape))?;
+                let dtypes: Vec<_> = inputs.iter().map(|x| x.dtype).collect();
+                Ok(TensorType::new(expr.types(&dtypes)?.1, shape))
+            }
+            (&Self::Concat { axis }, [first, ..]) => concat(axis, first, inputs),
+            (&Self::Gather { axis }, [x, indices]) => gather(axis, x, indices),
+            (Self::Reduce { reduction, axes, keep_dims }, [x]) => reduce(*reduction, axes, *keep_dims, x),
+            (&Self::ArgReduce { axis, .. }, [x]) => {
+                let shape = reduce(Reduction::Max, &[axis], false, x)?.shape;
+                ensure!(x.shape[axis] > 0, "axis {axis} of {x} is empty");
+                Ok(TensorType::new(DType::I64, shape))
+            }
+            (Self::MatMul { .. }, [a, b]) => matmul(a, b),
+            (Self::Conv { slides, .. }, [x, filter]) => conv(slides, x, filter),
+            (Self::Pool { pooling, slides }, [x]) => {
+                if *pooling != Pooling::Max {
+                    floats(x)?;
+                }
+                let channels = x.shape.get(1).copied().unwrap_or(0);
+                Ok(TensorType::new(x.dtype, slide_over(&x.shape, channels, slides)?))
+            }
+            (&(Self::Softmax { axis } | Self::Norm { axis, .. }), [x]) => {
+                has_axis(x, axis)?;
+                floats(x).cloned()
+            }
+            (Self::Attention { .. }, [q, k, v, mask @ ..]) if mask.len() < 2 => {
+                attention(q, k, v, mask.first())
+            }
+            (Self::FindNonFinite, [x]) => floats(x).map(|_| TensorType::new(DType::U32, [4])),
+            _ => bail!(Invalid, "{} cannot take {} inputs", self.name(), inputs.len()),
+        }
+    }
+}
+
+fn has_axis(x: &TensorType, axis: usize) -> Result<()> {
+    ensure!(axis < x.shape.rank(), "axis {axis} is out of range for {x}");
+    Ok(())
+}
+
+fn floats(x: &TensorType) -> Result<&TensorType> {
+    ensure!(x.dtype.is_float(), "it takes floats, not {x}");
+    Ok(x)
+}
+
+fn after_epilogue(epilogue: &Expr, result: TensorType, extra: &[TensorType]) -> Result<TensorType> {
+    for input in extra {
+        Layout::contiguous(&input.shape).broadcast(&result.shape)?;
+    }
+    let dtypes: Vec<_> = [&result].into_iter().chain(extra).map(|x| x.dtype).collect();
+    Ok(TensorType { dtype: epilogue.types(&dtypes)?.1, ..result })
+}
+
+fn concat(axis: usize, first: &TensorType, inputs: &[TensorType]) -> Result<TensorType> {
+    has_axis(first, axis)?;
+    let mut size = 0_usize;
+    for x in inputs {
+        let alike = x.dtype == first.dtype && x.shape.with(axis, 0) == first.shape.with(axis, 0);
+        ensure!(alike, "{first} and {x} differ in more than axis {axis}");
+        size = size.saturating_add(x.shape[axis]);
+    }
+    Ok(TensorType::new(first.dtype, first.shape.with(axis, size)))
+}
+
+fn gather(axis: usize, x: &TensorType, indices: &TensorType) -> Result<TensorType> {
+    has_axis(x, axis)?;
+    let usable = matches!(indices.dtype, DType::I32 | DType::I64 | DType::U32);
+    ensure!(usable, "indices must be i32, i64 or u32, not {}", indices.dtype);
+    ensure!(x.shape[axis] > 0 || indices.shape.elements() == 0, "axis {axis} of {x} has nothing to pick");
+    Ok(TensorType::new(x.dtype, [&x.shape[..axis], &indices.shape, &x.shape[axis + 1..]].concat()))
+}
+
+fn reduce(reduction: Reduction, axes: &[usize], keep_dims: bool, x: &TensorType) -> Result<TensorType> {
+    axes.iter().try_for_each(|&axis| has_axis(x, axis))?;
+    ensure!(axes.is_sorted_by(|a, b| a < b), "the axes {axes:?} repeat or are out of order");
+    reduction.monoid(x.dtype).0.result_type(&[x.dtype; 2])?;
+    let size = |(axis, &size)| if axes.contains(&axis) { keep_dims.then_some(1) } else { Some(size) };
+    Ok(TensorType::new(x.dtype, x.shape.iter().enumerate().filter_map(size).collect::<Shape>()))
+}
+
+fn matmul(a: &TensorType, b: &TensorType) -> Result<TensorType> {
+    let ([a_batch @ .., m, k], [b_batch @ .., b_k, n]) = (&a.shape[..], &b.shape[..]) else {
+        bail!(Invalid, "both operands need two axes: {} × {}", a.shape, b.shape);
+    };
+    ensure!(k == b_k, "inner sizes differ: {} × {}", a.shape, b.shape);
+    let batch = Shape::from(a_batch).broadcast(&b_batch.into());
+    let batch = batch.map_err(|error| error.at(format_args!("the batches of {} × {}", a.shape, b.shape)))?;
+    let dtype = super::Function::Mul.result_type(&[a.dtype, b.dtype])?;
+    Ok(TensorType::new(dtype, [&batch[..], &[*m, *n]].concat()))
+}
+
+fn conv(slides: &[Slide], x: &TensorType, filter: &TensorType) -> Result<TensorType> {
+    ensure!(floats(x)?.dtype == filter.dtype, "types differ: {x} and the filter {filter}");
+    let [filters, per_group, taps @ ..] = &filter.shape[..] else {
+        bail!(Invalid, "the filter {filter} is not [filters, channels, ...]");
+    };
+    ensure!(slides.iter().map(|slide| &slide.size).eq(taps), "the window does not match the filter {filter}");
+    let shape = slide_over(&x.shape, *filters, slides)?;
+    let channels = x.shape[1];
+    let grouped =
+        channels > 0 && channels.is_multiple_of(*per_group) && filters.is_multiple_of(channels / per_group);
+    ensure!(grouped, "the filter {filter} does not split the {channels} channels of {x} into equal groups");
+    Ok(TensorType::new(x.dtype, shape))
+}
+
+fn attention(
+    q: &TensorType,
+    k: &TensorType,
+    v: &TensorType,
+    mask: Option<&TensorType>,
+) -> Result<TensorType> {
+    let [batch @ .., keys, depth] = &k.shape[..] else { bail!(Invalid, "the keys {k} need two axes") };
+    let transposed = TensorType::new(k.dtype, [batch, &[*depth, *keys]].concat());
+    let scores = matmul(floats(q)?, &transposed).map_err(|error| error.at("queries × transposed keys"))?;
+    if let Some(mask) = mask {
+        ensure!(
+            [DType::Bool, q.dtype].contains(&mask.dtype),
+            "the mask {mask} is neither bool nor {}",
+            q.dtype
+        );
+        Layout::contiguous(&mask.shape).broadcast(&scores.shape).map_err(|error| error.at("the mask"))?;
+    }
+    matmul(&scores, v).map_err(|error| error.at("scores × values"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Arg, Function, View, Window};
+
+    fn f32s(shape: &[usize]) -> TensorType {
+        TensorType::new(DType::F32, shape)
+    }
+
+    #[test]
+    fn types_and_errors() {
+        let matmul = Op::MatMul { epilogue: Expr::IDENTITY };
+        let biased = Op::MatMul { epilogue: Expr::IDENTITY.then(Function::Add, Arg::Input(1)) };
+        let pool = |window: Window| Op::Pool { pooling: Pooling::Max, slides: window.slides(&[2]).unwrap() };
+        let conv = Op::Conv { slides: Window::new().slides(&[3]).unwrap(), epilogue: Expr::IDENTITY };
+        let cases: [(&Op, &[&[usize]], &str); 11] = [
+            (&matmul, &[&[5, 1, 2, 3], &[4, 3, 7]], "f32[5, 4, 2, 7]"),
+            (&matmul, &[&[1, 128, 384], &[768, 384]], "inner sizes differ: [1, 128, 384] × [768, 384]"),
+            (&matmul, &[&[2, 3]], "MatMul cannot take 1 inputs"),
+            (&biased, &[&[2, 3], &[3, 4], &[5, 1, 4]], "the shape [5, 1, 4] does not broadcast to [2, 4]"),
+            (&biased, &[&[2, 3], &[3, 4]], "the expression uses Input(1), which does not exist"),
+            (
+                &Op::Concat { axis: 1 },
+                &[&[2, 3], &[3, 3]],
+                "f32[2, 3] and f32[3, 3] differ in more than axis 1",
+            ),
+            (&pool(Window::new().stride([2]).ceil(true)), &[&[1, 1, 5]], "f32[1, 1, 3]"),
+            (&pool(Window::new().stride([2]).padding([1]).ceil(true)), &[&[1, 1, 5]], "f32[1, 1, 3]"),
+            (&conv, &[&[1, 6, 8], &[4, 3, 3]], "f32[1, 4, 6]"),
+            (&conv, &[&[1, 6, 2], &[4, 3, 3]], "the window spans 3 elements, but the padded input has 2"),
+            (
+                &Op::View(View::Broadcast([1 << 20, 1 << 20].into())),
+                &[&[1]],
+                "the shape [1048576, 1048576] is past the limit of 2^40 elements",
+            ),
+        ];
+        for (op, shapes, expected) in cases {
+            let inputs: Vec<_> = shapes.iter().map(|shape| f32s(shape)).collect();
+            assert_eq!(op.infer(&inputs).map_or_else(|e| e.to_string(), |out| out[0].to_string()), expected);
+        }
+    }
+}

@@ -1,0 +1,276 @@
+//! The primitive operations.
+
+mod cost;
+mod custom;
+mod expr;
+mod infer;
+mod window;
+
+pub use cost::Cost;
+pub use custom::{Attribute, Attributes, CustomOp};
+pub use expr::{Arg, Expr, Function, Term};
+use kernscope_tensor::{Layout, Result, Scalar, Shape};
+pub use window::{Slide, Window};
+
+/// A primitive operation with its attributes. Axes count from zero, and sizes are concrete.
+///
+/// An *epilogue* is an expression that is applied to each element of an op's result before it is
+/// stored. Its input 0 is that element, not yet rounded to a 16-bit float. Its other inputs follow the
+/// op's own, and are broadcast to the result's shape.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Op {
+    /// Another layout of the same data. No kernel runs, unless a reshape needs a copy.
+    View(View),
+    /// A scalar expression applied to each element of the inputs, which are broadcast together.
+    Map(Expr),
+    /// Joins the inputs.
+    Concat {
+        /// The one axis in which the inputs may differ.
+        axis: usize,
+    },
+    /// Picks entries of the first input by the indices in the second. Negative ones count from the end.
+    Gather {
+        /// The axis that the shape of the indices replaces.
+        axis: usize,
+    },
+    /// Combines the elements along some axes.
+    Reduce {
+        /// How elements are combined.
+        reduction: Reduction,
+        /// The axes, in increasing order.
+        axes: Vec<usize>,
+        /// Whether those axes stay, with size one.
+        keep_dims: bool,
+    },
+    /// The `i64` position of the first extreme element along an axis. NaN counts as most extreme.
+    ArgReduce {
+        /// The axis, which the result lacks.
+        axis: usize,
+        /// Whether the greatest element is wanted, or the least.
+        greatest: bool,
+    },
+    /// The products of `[..., m, k]` and `[..., k, n]`, whose leading axes are broadcast.
+    MatMul {
+        /// Applied to each element of the result.
+        epilogue: Expr,
+    },
+    /// Cross-correlation of `[batch, channels, ...]` with `[filters, channels / groups, ...]`.
+    Conv {
+        /// The movement of the filter along each spatial axis.
+        slides: Vec<Slide>,
+        /// Applied to each element of the result.
+        epilogue: Expr,
+    },
+    /// Combines the elements under a window that moves over `[batch, channels, ...]`.
+    Pool {
+        /// How elements are combined.
+        pooling: Pooling,
+        /// The movement of the window along each spatial axis.
+        slides: Vec<Slide>,
+    },
+    /// `exp(x) / Σ exp(x)`, computed without overflow.
+    Softmax {
+        /// The axis that sums to one.
+        axis: usize,
+    },
+    /// `x / sqrt(mean(x²) + epsilon)` over the trailing axes.
+    Norm {
+        /// The first of the trailing axes.
+        axis: usize,
+        /// Whether the mean is subtracted first: layer norm if so, RMS norm if not.
+        centered: bool,
+        /// Keeps the divisor from zero.
+        epsilon: Scalar,
+        /// Applied to each element of the result. Scale and bias go here.
+        epilogue: Expr,
+    },
+    /// `softmax(scale × q kᵀ + mask) v`. The mask is optional; a boolean one is true where a key counts.
+    Attention {
+        /// The factor on the scores.
+        scale: Scalar,
+        /// Whether query `i` sees only keys up to `i`.
+        causal: bool,
+    },
+    /// Four `u32`s: the number of NaNs, the index of the first, and the same for infinities.
+    /// The index of something absent is `u32::MAX`.
+    FindNonFinite,
+    /// An op that a user defined, with the attributes of this use.
+    Custom(CustomOp, Attributes),
+}
+
+/// A way to look at the same data through another layout.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum View {
+    /// The same elements in the same order, under this shape.
+    Reshape(Shape),
+    /// The axes in this order.
+    Permute(Vec<usize>),
+    /// Evenly spaced entries along one axis.
+    Slice {
+        /// The axis.
+        axis: usize,
+        /// The first entry.
+        start: usize,
+        /// The number of entries.
+        size: usize,
+        /// The distance between entries.
+        step: isize,
+    },
+    /// The elements repeated to fill this shape.
+    Broadcast(Shape),
+}
+
+impl View {
+    /// The layout of the view, or `None` if the data must first be made contiguous.
+    pub fn apply(&self, layout: &Layout) -> Result<Option<Layout>> {
+        match self {
+            Self::Reshape(shape) => layout.reshape(shape),
+            Self::Permute(order) => layout.permute(order).map(Some),
+            Self::Slice { axis, start, size, step } => layout.slice(*axis, *start, *size, *step).map(Some),
+            Self::Broadcast(shape) => layout.broadcast(shape).map(Some),
+        }
+    }
+}
+
+/// How [`Op::Reduce`] combines elements. A NaN among them gives NaN.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Reduction {
+    /// The sum; 0 for no elements.
+    Sum,
+    /// The product; 1 for no elements.
+    Prod,
+    /// The sum divided by the count. For no elements that is NaN, or 0 for integers.
+    Mean,
+    /// The greatest; the type's least value for no elements.
+    Max,
+    /// The least; the type's greatest value for no elements.
+    Min,
+}
+
+impl Reduction {
+    /// The function that combines two elements of `dtype`, and the value that it leaves unchanged.
+    pub fn monoid(self, dtype: kernscope_tensor::DType) -> (Function, Scalar) {
+        match self {
+            Self::Sum | Self::Mean => (Function::Add, Scalar::Int(0).cast(dtype)),
+            Self::Prod => (Function::Mul, Scalar::Int(1).cast(dtype)),
+            Self::Max => (Function::Maximum, dtype.range().0),
+            Self::Min => (Function::Minimum, dtype.range().1),
+        }
+    }
+}
+
+/// How [`Op::Pool`] combines the elements under its window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Pooling {
+    /// The greatest element. Padding never wins.
+    Max,
+    /// The mean of the elements, without the padding.
+    Average,
+    /// The mean, with the padding counted as zeros.
+    AverageWithPadding,
+}
+
+impl Op {
+    /// The op that stores its input densely.
+    pub const COPY: Self = Self::Map(Expr::IDENTITY);
+
+    /// The operator's name, such as `MatMul` or `Log`. An expression of several functions is a `Map`.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::View(View::Reshape(_)) => "Reshape",
+            Self::View(View::Permute(_)) => "Transpose",
+            Self::View(View::Slice { .. }) => "Slice",
+            Self::View(View::Broadcast(_)) => "Broadcast",
+            Self::Map(expr) => match expr.terms() {
+                [] => "Copy",
+                [term] => term.function.name(),
+                _ => "Map",
+            },
+            Self::Concat { .. } => "Concat",
+            Self::Gather { .. } => "Gather",
+            Self::Reduce { reduction: Reduction::Sum, .. } => "Sum",
+            Self::Reduce { reduction: Reduction::Prod, .. } => "Prod",
+            Self::Reduce { reduction: Reduction::Mean, .. } => "Mean",
+            Self::Reduce { reduction: Reduction::Max, .. } => "Max",
+            Self::Reduce { reduction: Reduction::Min, .. } => "Min",
+            Self::ArgReduce { greatest: true, .. } => "ArgMax",
+            Self::ArgReduce { .. } => "ArgMin",
+            Self::MatMul { .. } => "MatMul",
+            Self::Conv { .. } => "Conv",
+            Self::Pool { pooling: Pooling::Max, .. } => "MaxPool",
+            Self::Pool { .. } => "AveragePool",
+            Self::Softmax { .. } => "Softmax",
+            Self::Norm { centered: true, .. } => "LayerNorm",
+            Self::Norm { .. } => "RmsNorm",
+            Self::Attention { .. } => "Attention",
+            Self::FindNonFinite => "FindNonFinite",
+            Self::Custom(custom, _) => custom.name(),
+        }
+    }
+
+    /// The name with every function that is fused into the op, such as `MatMul+Add+Gelu`.
+    pub fn fused_name(&self) -> String {
+        let (head, fused) = match self {
+            Self::Map(expr) if expr.terms().len() > 1 => (None, expr.terms()),
+            _ => (Some(self.name()), self.epilogue().map_or(&[][..], Expr::terms)),
+        };
+        head.into_iter().chain(fused.iter().map(|term| term.function.name())).collect::<Vec<_>>().join("+")
+    }
+
+    /// The name by which profiles and logs call input `index` of `count`.
+    pub fn input_name(&self, index: usize, count: usize) -> String {
+        let names: &[&str] = match self {
+            Self::Custom(custom, _) if index < custom.input_names().len() => {
+                return custom.input_names()[index].clone();
+            }
+            Self::MatMul { .. } => &["a", "b"],
+            Self::Conv { .. } => &["x", "filter"],
+            Self::Gather { .. } => &["x", "indices"],
+            Self::Attention { .. } => &["q", "k", "v", "mask"],
+            Self::Map(_) if count > 1 => &["a", "b", "c"],
+            Self::Concat { .. } => &[],
+            _ => &["x"],
+        };
+        names.get(index).map_or_else(|| format!("x{index}"), |&name| name.to_owned())
+    }
+
+    /// The op's epilogue, if it is of a kind that has one.
+    pub fn epilogue(&self) -> Option<&Expr> {
+        match self {
+            Self::MatMul { epilogue } | Self::Conv { epilogue, .. } | Self::Norm { epilogue, .. } => {
+                Some(epilogue)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether the op has an epilogue that does anything.
+    pub fn is_fused(&self) -> bool {
+        self.epilogue().is_some_and(|epilogue| !epilogue.terms().is_empty())
+    }
+
+    /// This op with another epilogue, if it is of a kind that has one.
+    pub fn with_epilogue(&self, expr: Expr) -> Option<Self> {
+        let mut op = self.clone();
+        let (Self::MatMul { epilogue } | Self::Conv { epilogue, .. } | Self::Norm { epilogue, .. }) = &mut op
+        else {
+            return None;
+        };
+        *epilogue = expr;
+        Some(op)
+    }
+
+    /// Splits an op's inputs, or anything that is listed per input, into its own and its epilogue's.
+    pub fn split_inputs<'a, T>(&self, inputs: &'a [T]) -> (&'a [T], &'a [T]) {
+        let own = match self {
+            Self::MatMul { .. } | Self::Conv { .. } => 2,
+            Self::Norm { .. } => 1,
+            _ => inputs.len(),
+        };
+        inputs.split_at(own.min(inputs.len()))
+    }
+}

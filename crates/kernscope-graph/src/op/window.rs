@@ -1,0 +1,119 @@
+//! The geometry that convolution and pooling share.
+
+use kernscope_tensor::{Result, Shape, bail, ensure};
+
+/// How a filter or a pooling window moves. By default it steps by one, with no padding.
+///
+/// Each setting takes one value for all spatial axes, or one for each.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Window {
+    stride: Vec<usize>,
+    dilation: Vec<usize>,
+    before: Vec<usize>,
+    after: Vec<usize>,
+    ceil: bool,
+}
+
+impl Window {
+    /// The default window.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the distance between positions of the window.
+    pub fn stride(self, stride: impl Into<Vec<usize>>) -> Self {
+        Self { stride: stride.into(), ..self }
+    }
+
+    /// Sets the distance between the elements under the window.
+    pub fn dilation(self, dilation: impl Into<Vec<usize>>) -> Self {
+        Self { dilation: dilation.into(), ..self }
+    }
+
+    /// Sets the padding at both ends of each axis.
+    pub fn padding(self, padding: impl Into<Vec<usize>>) -> Self {
+        let padding = padding.into();
+        self.uneven_padding(padding.clone(), padding)
+    }
+
+    /// Sets the padding at the start and at the end of each axis.
+    pub fn uneven_padding(self, before: impl Into<Vec<usize>>, after: impl Into<Vec<usize>>) -> Self {
+        Self { before: before.into(), after: after.into(), ..self }
+    }
+
+    /// Adds a last position that overhangs the padding, if it starts inside the input.
+    pub fn ceil(self, ceil: bool) -> Self {
+        Self { ceil, ..self }
+    }
+
+    /// The movement along each axis of a window of the given size.
+    pub fn slides(&self, size: &[usize]) -> Result<Vec<Slide>> {
+        let pick = |setting: &str, values: &[usize], axis: usize, default: usize| match *values {
+            [] => Ok(default),
+            [all] => Ok(all),
+            _ if values.len() == size.len() => Ok(values[axis]),
+            _ => bail!(Invalid, "the {setting} {values:?} does not suit {} spatial axes", size.len()),
+        };
+        let slide = |(axis, &size)| {
+            Ok(Slide {
+                size,
+                stride: pick("stride", &self.stride, axis, 1)?,
+                dilation: pick("dilation", &self.dilation, axis, 1)?,
+                before: pick("padding", &self.before, axis, 0)?,
+                after: pick("padding", &self.after, axis, 0)?,
+                ceil: self.ceil,
+            })
+        };
+        size.iter().enumerate().map(slide).collect()
+    }
+}
+
+/// The movement of a window along one axis.
+///
+/// At position `p`, tap `t` reads the input at `p × stride + t × dilation - before`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Slide {
+    /// The number of taps.
+    pub size: usize,
+    /// The distance between positions.
+    pub stride: usize,
+    /// The distance between taps.
+    pub dilation: usize,
+    /// The padding at the start.
+    pub before: usize,
+    /// The padding at the end.
+    pub after: usize,
+    /// Whether a last, overhanging position counts.
+    pub ceil: bool,
+}
+
+impl Slide {
+    /// Settings stay below this, so that a kernel's 32-bit coordinates cannot overflow.
+    const LIMIT: usize = 1 << 24;
+
+    /// The number of positions along an axis of `length` elements.
+    fn positions(&self, length: usize) -> Result<usize> {
+        let Self { size, stride, dilation, before, after, ceil } = *self;
+        ensure!(
+            size > 0 && stride > 0 && dilation > 0,
+            "a window's size, stride and dilation must be positive"
+        );
+        let small = [size, stride, dilation, before, after].iter().all(|&setting| setting < Self::LIMIT);
+        ensure!(small, "a window's size, stride, dilation and padding must be below 2^24");
+        let (reach, padded) = ((size - 1) * dilation + 1, before + length + after);
+        ensure!(reach <= padded, "the window spans {reach} elements, but the padded input has {padded}");
+        let whole = (padded - reach) / stride + 1;
+        let overhangs = ceil && !(padded - reach).is_multiple_of(stride) && whole * stride < before + length;
+        Ok(whole + usize::from(overhangs))
+    }
+}
+
+/// The shape `[batch, channels, positions...]` that sliding over `input` gives.
+pub(super) fn slide_over(input: &Shape, channels: usize, slides: &[Slide]) -> Result<Shape> {
+    let axes = slides.len();
+    ensure!(axes > 0 && input.rank() == axes + 2, "{input} is not [batch, channels] and {axes} spatial axes");
+    let positions = slides.iter().zip(&input[2..]).map(|(slide, &length)| slide.positions(length));
+    [Ok(input[0]), Ok(channels)].into_iter().chain(positions).collect()
+}

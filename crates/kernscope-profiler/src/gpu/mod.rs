@@ -1,0 +1,80 @@
+//! Timing by wgpu's timestamp queries.
+
+mod timestamps;
+
+use std::collections::VecDeque;
+
+pub(crate) use timestamps::Interval;
+pub use timestamps::{PassStamps, Stamp, Timestamps};
+
+use crate::{NoTime, ProgramTime, Time, Timing};
+
+/// Times the passes of any wgpu program. It shares the caller's device, never submits and never waits.
+///
+/// The device needs [`wgpu::Features::TIMESTAMP_QUERY`]. Without it, every pass is still reported, with
+/// [`NoTime::NoTimestamps`].
+///
+/// ```no_run
+/// # fn frame(device: &wgpu::Device, queue: &wgpu::Queue) {
+/// let mut timer = kernscope_profiler::GpuTimer::new(device, queue);
+///
+/// let mut encoder = device.create_command_encoder(&Default::default());
+/// let pass = timer.begin_compute_pass(&mut encoder, "blur");
+/// // Dispatch here.
+/// drop(pass);
+/// timer.resolve(&mut encoder);
+/// queue.submit([encoder.finish()]);
+///
+/// // Any later submit or poll brings the results in, usually a frame or two on.
+/// for pass in timer.finished() {
+///     println!("{}: {}", pass.name, pass.time);
+/// }
+/// # }
+/// ```
+#[derive(Debug)]
+pub struct GpuTimer {
+    timestamps: Option<Timestamps>,
+    passes: VecDeque<(String, Timing)>,
+}
+
+impl GpuTimer {
+    /// Makes a timer for passes that are submitted to `queue`.
+    pub fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> Self {
+        Self { timestamps: Timestamps::new(device, queue), passes: VecDeque::new() }
+    }
+
+    /// Begins a labelled compute pass and times it.
+    pub fn begin_compute_pass<'a>(
+        &mut self,
+        encoder: &'a mut wgpu::CommandEncoder,
+        label: &str,
+    ) -> wgpu::ComputePass<'a> {
+        let stamps = self.pass(label);
+        let timestamp_writes = stamps.as_ref().map(PassStamps::for_compute);
+        encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: Some(label), timestamp_writes })
+    }
+
+    /// Times a pass that the caller begins, such as a render pass. Put the stamps in its descriptor.
+    pub fn pass(&mut self, label: &str) -> Option<PassStamps> {
+        let stamps = self.timestamps.as_mut().map(Timestamps::reserve_for_pass);
+        let timing =
+            stamps.as_ref().map_or(Time::Unavailable(NoTime::NoTimestamps).into(), PassStamps::timing);
+        self.passes.push_back((label.to_owned(), timing));
+        stamps
+    }
+
+    /// Adds the commands that fetch the times of the passes so far. Submit `encoder` after those passes,
+    /// and before any that are timed later.
+    pub fn resolve(&mut self, encoder: &mut wgpu::CommandEncoder) {
+        if let Some(timestamps) = &mut self.timestamps {
+            timestamps.resolve(encoder);
+        }
+    }
+
+    /// Takes the passes whose times have arrived, in order.
+    pub fn finished(&mut self) -> Vec<ProgramTime> {
+        let times: Vec<Time> = self.passes.iter().map_while(|(_, timing)| timing.get()).collect();
+        let passes = self.passes.drain(..times.len()).zip(times);
+        passes.map(|((label, _), time)| ProgramTime { name: label.into(), time }).collect()
+    }
+}

@@ -1,0 +1,49 @@
+//! Kernel timing, profiles, logs and `tracing` spans. This crate knows nothing of tensors or ops.
+//!
+//! A [`Profiler`] observes whatever runs through [`Profiler::kernel`]. Times are [`Timing`]s, which may
+//! resolve long after the work was queued, so observing never makes the caller wait for a device.
+//!
+//! With the `wgpu` feature, `GpuTimer` times the passes of any wgpu program.
+//!
+//! ```
+//! use std::{panic::Location, sync::Arc, time::Duration};
+//! use kernscope_profiler::{Kernel, Lap, Profiler, Time, Usage};
+//!
+//! let profiler = Profiler::new("my device", Usage::default);
+//! let blur = Arc::new(Kernel::new("Blur"));
+//!
+//! let recording = profiler.record();
+//! profiler.kernel(&blur, Location::caller(), |laps| {
+//!     // Launch the work here, and report each program's time if anyone is listening.
+//!     if let Some(laps) = laps {
+//!         laps.push(Lap::new("blur_rows", Time::Host(Duration::from_millis(2))));
+//!     }
+//! });
+//! let profile = recording.finish(|| true);
+//! assert_eq!(profile.kernel_time(), Time::Host(Duration::from_millis(2)));
+//! println!("{profile}");
+//! ```
+
+mod benchmark;
+#[cfg(feature = "wgpu")]
+mod gpu;
+mod kernel;
+mod log;
+mod profile;
+mod profiler;
+mod recording;
+mod report;
+mod spans;
+mod time;
+
+pub use benchmark::{Benchmark, Statistics};
+#[cfg(feature = "wgpu")]
+pub use gpu::{GpuTimer, PassStamps, Stamp, Timestamps};
+pub use kernel::{Kernel, TensorInfo};
+pub use log::{LogEntry, Logger, TerminalLogger};
+pub use profile::{Profile, ProgramTime, Record, TreeNode, Usage};
+pub use profiler::{Profiler, Transfer};
+pub use recording::Recording;
+pub use report::{Fate, Report, SavedKernel, SourceNode};
+pub use spans::{KernelTotals, OpTotal};
+pub use time::{DeviceTimer, Lap, NoTime, Time, Timer, Timing};

@@ -1,0 +1,84 @@
+//! A line for each kernel output, for debug mode.
+
+use std::io::{IsTerminal, Write};
+use std::{fmt, panic::Location};
+
+use crate::{Kernel, ProgramTime, TensorInfo, Time};
+
+/// Receives debug mode's output, in the order in which kernels ended, once their times are known.
+pub trait Logger: Send + Sync {
+    /// Reports one output of one kernel.
+    fn kernel(&self, entry: &LogEntry<'_>);
+
+    /// Reports a finding, such as a NaN.
+    fn warning(&self, message: &str);
+}
+
+/// One output of one run of a kernel. It prints as one line, which `{:#}` colours.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct LogEntry<'a> {
+    /// The kernel, with its inputs.
+    pub kernel: &'a Kernel,
+    /// The output.
+    pub output: &'a TensorInfo,
+    /// The kernel's time, or why there is none.
+    pub time: Time,
+    /// Each program that the kernel launched.
+    pub programs: &'a [ProgramTime],
+    /// The code that asked for the kernel.
+    pub caller: &'static Location<'static>,
+}
+
+impl fmt::Display for LogEntry<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let TensorInfo { dtype, shape, .. } = self.output;
+        let size: usize = shape.iter().product();
+        let program = |program: &ProgramTime| format!("{}: {}", program.name.escape_debug(), program.time);
+        let columns = [
+            (BOLD, format!("{:<16}", self.kernel.name.escape_debug().to_string())),
+            (RED, format!("{:>16}", self.time)),
+            (BLUE, format!("{}D {:<20}", shape.len(), format!("{}{shape:?}", dtype.escape_debug()))),
+            (YELLOW, format!("{size:>8}")),
+            (GREEN, TensorInfo::list(&self.kernel.inputs)),
+            (CYAN, self.programs.iter().map(program).collect::<Vec<_>>().join(", ")),
+        ];
+        f.write_str(&columns.map(|(style, text)| paint(f.alternate(), style, &text)).join("  "))
+    }
+}
+
+const BOLD: u8 = 1;
+const RED: u8 = 31;
+const GREEN: u8 = 32;
+const YELLOW: u8 = 33;
+const BLUE: u8 = 34;
+const CYAN: u8 = 36;
+
+fn paint(coloured: bool, style: u8, text: &str) -> String {
+    if coloured { format!("\x1b[{style}m{text}\x1b[0m") } else { text.to_owned() }
+}
+
+/// The default [`Logger`]. It writes to standard error, in colour on a terminal unless `NO_COLOR` is set.
+#[derive(Clone, Copy, Debug)]
+pub struct TerminalLogger {
+    coloured: bool,
+}
+
+impl Default for TerminalLogger {
+    fn default() -> Self {
+        let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        Self { coloured: std::io::stderr().is_terminal() && !plain }
+    }
+}
+
+// A log that cannot be written must not fail the program that is being logged.
+impl Logger for TerminalLogger {
+    fn kernel(&self, entry: &LogEntry<'_>) {
+        let line = if self.coloured { format!("{entry:#}") } else { entry.to_string() };
+        let _ = writeln!(std::io::stderr(), "{line}");
+    }
+
+    fn warning(&self, message: &str) {
+        let _ = writeln!(std::io::stderr(), "{} {message}", paint(self.coloured, YELLOW, "warning:"));
+    }
+}

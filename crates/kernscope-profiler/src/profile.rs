@@ -1,0 +1,95 @@
+//! What a recording found.
+
+use std::{panic::Location, sync::Arc, time::Duration};
+
+use crate::{Kernel, Time};
+
+/// The memory that is in use on a device at one moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// Bytes held by tensors.
+    pub bytes: u64,
+    /// Live tensors, views included.
+    pub tensors: u64,
+}
+
+/// The kernels that one thread ran during a recording, with their times and memory.
+///
+/// It prints as tables. Memory is that of the whole device, so other threads' tensors count too.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Profile {
+    /// The name of the device.
+    pub device: String,
+    /// The host's time from the start until the device had finished.
+    pub wall: Duration,
+    /// The part of that which the host spent handing data to the device.
+    pub upload_wait: Duration,
+    /// The part of that which the host spent blocked on reading results, and so on the kernels before them.
+    pub download_wait: Duration,
+    /// The growth in bytes in use.
+    pub new_bytes: i64,
+    /// The growth in live tensors.
+    pub new_tensors: i64,
+    /// The most bytes that were in use, with kernels' scratch memory.
+    pub peak_bytes: u64,
+    /// A record for each kernel, in the order in which they started.
+    pub kernels: Vec<Record>,
+    /// The same kernels, nested in the scopes and kernels that enclosed them.
+    pub tree: Vec<TreeNode>,
+}
+
+impl Profile {
+    /// The time of all kernels, with nested ones counted once.
+    pub fn kernel_time(&self) -> Time {
+        self.tree.iter().map(|node| node.total).sum()
+    }
+}
+
+/// One run of a kernel.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Record {
+    /// Its name, inputs, outputs, source nodes and cost.
+    pub kernel: Arc<Kernel>,
+    /// Its time, with the kernels nested in it.
+    pub time: Time,
+    /// Its time without them.
+    pub self_time: Time,
+    /// Each program that it launched.
+    pub programs: Vec<ProgramTime>,
+    /// The growth in bytes in use while it ran.
+    pub bytes_added: i64,
+    /// The growth in live tensors while it ran.
+    pub tensors_added: i64,
+    /// The running totals after it.
+    pub totals: Usage,
+    /// The code that asked for it.
+    pub caller: &'static Location<'static>,
+}
+
+/// A program that a kernel launched, and its time.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ProgramTime {
+    /// The program's label.
+    pub name: Arc<str>,
+    /// How long it ran.
+    pub time: Time,
+}
+
+/// A scope or a kernel, with what ran inside it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TreeNode {
+    /// The name of the scope or kernel.
+    pub name: String,
+    /// For a kernel, its index in [`Profile::kernels`].
+    pub kernel: Option<usize>,
+    /// The time of everything inside.
+    pub total: Time,
+    /// For a scope, the time outside its inner scopes. For a kernel, the time outside its inner kernels.
+    pub self_time: Time,
+    /// What ran inside, in order.
+    pub children: Vec<TreeNode>,
+}

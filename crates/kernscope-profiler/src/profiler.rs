@@ -1,0 +1,198 @@
+//! The observer that every kernel passes through.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::{self, ThreadId};
+use std::{panic::Location, time::Instant};
+
+use parking_lot::{Mutex, RwLock};
+
+use crate::recording::{Frame, Recording, Run, Thread};
+use crate::{
+    DeviceTimer, Kernel, Lap, LogEntry, Logger, NoTime, ProgramTime, Time, Timer, Timing, Usage, spans,
+};
+
+/// Something that waits for the device. It returns whether it is done, and is called again if not.
+type Deferred = Box<dyn FnMut(bool) -> bool + Send>;
+
+/// A direction in which the host moves data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transfer {
+    /// To the device.
+    Upload,
+    /// From the device.
+    Download,
+}
+
+/// Observes the kernels of one device for recordings, a logger and `tracing` subscribers.
+///
+/// While there is none of these, a kernel costs a few atomic loads and is not asked for its time.
+pub struct Profiler {
+    pub(crate) device: String,
+    pub(crate) usage: Box<dyn Fn() -> Usage + Send + Sync>,
+    timer: RwLock<Arc<dyn Timer>>,
+    logger: RwLock<Option<Arc<dyn Logger>>>,
+    threads: Mutex<HashMap<ThreadId, Thread>>,
+    /// The length of `threads`, readable without its lock.
+    busy_threads: AtomicUsize,
+    deferred: Mutex<VecDeque<Deferred>>,
+    /// Held while deferred work runs, to keep it in order.
+    settling: parking_lot::ReentrantMutex<()>,
+}
+
+impl Profiler {
+    /// Makes the profiler for a device. `usage` gives the memory that is in use on it.
+    pub fn new(device: &str, usage: impl Fn() -> Usage + Send + Sync + 'static) -> Self {
+        Self {
+            device: device.to_owned(),
+            usage: Box::new(usage),
+            timer: RwLock::new(Arc::new(DeviceTimer)),
+            logger: RwLock::default(),
+            threads: Mutex::default(),
+            busy_threads: AtomicUsize::new(0),
+            deferred: Mutex::default(),
+            settling: parking_lot::ReentrantMutex::default(),
+        }
+    }
+
+    /// Replaces the timer.
+    pub fn set_timer(&self, timer: Arc<dyn Timer>) {
+        *self.timer.write() = timer;
+    }
+
+    /// Starts or stops logging the kernels of all threads.
+    pub fn set_logger(&self, logger: Option<Arc<dyn Logger>>) {
+        *self.logger.write() = logger;
+    }
+
+    /// Starts to record the kernels that this thread runs. Recordings nest.
+    pub fn record(&self) -> Recording<'_> {
+        Recording::start(self)
+    }
+
+    /// Groups the kernels that `work` runs under a name, in profiles and for `tracing`.
+    pub fn scope<R>(&self, name: &str, work: impl FnOnce() -> R) -> R {
+        let _span = spans::scope(name).entered();
+        let _frame = self.is_watching_thread().then(|| Frame::open(self, Some(name)));
+        work()
+    }
+
+    /// Runs `launch` as one kernel. If it is given a list, it adds a lap for each program that it launches.
+    ///
+    /// Kernels that `launch` runs through this method are nested in this one.
+    pub fn kernel<R>(
+        &self,
+        kernel: &Arc<Kernel>,
+        caller: &'static Location<'static>,
+        launch: impl FnOnce(Option<&mut Vec<Lap>>) -> R,
+    ) -> R {
+        let (span, logger) = (spans::kernel(kernel), self.logger.read().clone());
+        if span.is_disabled() && logger.is_none() && !self.is_watching_thread() {
+            return launch(None);
+        }
+
+        let (before, frame) = ((self.usage)(), Frame::open(self, None));
+        let (mut launch, mut result, mut laps) = (Some(launch), None, Vec::new());
+        let mut launch_once = || {
+            if let Some(launch) = launch.take() {
+                result = Some(span.in_scope(|| launch(Some(&mut laps))));
+                frame.exchange_laps(&mut laps);
+            }
+            laps.clone()
+        };
+        let timer = self.timer.read().clone();
+        let timing = timer.time(&mut launch_once);
+        // A timer that did not call back must not keep the kernel from running.
+        launch_once();
+
+        if !span.is_disabled() || logger.is_some() {
+            self.defer_report(kernel.clone(), caller, (timing.clone(), laps.clone()), span, logger);
+        }
+        frame.close(Run { kernel: kernel.clone(), caller, timing, laps, before, after: (self.usage)() });
+        result.unwrap_or_else(|| unreachable!("`launch_once` was called"))
+    }
+
+    /// Runs `work`, and counts its time as a wait for a transfer.
+    pub fn transfer<R>(&self, direction: Transfer, work: impl FnOnce() -> R) -> R {
+        if !self.is_watching_thread() {
+            return work();
+        }
+        let start = Instant::now();
+        let result = work();
+        let (waited, usage) = (start.elapsed(), (self.usage)());
+        self.with_thread(|thread| thread.count_transfer(direction, waited, usage));
+        result
+    }
+
+    /// Queues something to do once a result arrives from the device, after the log lines that precede it.
+    /// `attempt` returns whether it is done, and is called again if not.
+    pub fn defer(&self, mut attempt: impl FnMut() -> bool + Send + 'static) {
+        self.deferred.lock().push_back(Box::new(move |_| attempt()));
+        self.settle();
+    }
+
+    /// Logs, and closes the spans of, the kernels whose times have arrived. It never waits for the device.
+    pub fn settle(&self) {
+        self.run_deferred(false);
+    }
+
+    /// Settles everything that is left, when the device will deliver nothing more.
+    pub fn abandon(&self) {
+        self.run_deferred(true);
+    }
+
+    fn run_deferred(&self, last_chance: bool) {
+        let _in_order = self.settling.lock();
+        // The queue is not locked while an entry runs, since a logger may use the device.
+        while let Some(mut attempt) = { self.deferred.lock().pop_front() } {
+            if !attempt(last_chance) && !last_chance {
+                return self.deferred.lock().push_front(attempt);
+            }
+        }
+    }
+
+    fn defer_report(
+        &self,
+        kernel: Arc<Kernel>,
+        caller: &'static Location<'static>,
+        (timing, laps): (Timing, Vec<Lap>),
+        span: tracing::Span,
+        logger: Option<Arc<dyn Logger>>,
+    ) {
+        self.deferred.lock().push_back(Box::new(move |last_chance| {
+            let known = |timing: &Timing| {
+                timing.get().or(last_chance.then_some(Time::Unavailable(NoTime::NeverFinished)))
+            };
+            let program =
+                |lap: &Lap| Some(ProgramTime { name: lap.program.clone(), time: known(&lap.timing)? });
+            let Some(time) = known(&timing) else { return false };
+            let Some(programs) = laps.iter().map(program).collect::<Option<Vec<_>>>() else { return false };
+            spans::record_time(&span, time);
+            if let Some(logger) = &logger {
+                for output in &kernel.outputs {
+                    logger.kernel(&LogEntry { kernel: &kernel, output, time, programs: &programs, caller });
+                }
+            }
+            true
+        }));
+        self.settle();
+    }
+
+    fn is_watching_thread(&self) -> bool {
+        self.busy_threads.load(Ordering::Relaxed) > 0
+            && self.threads.lock().contains_key(&thread::current().id())
+    }
+
+    /// Gives access to this thread's state, which exists only while something is open on the thread.
+    pub(crate) fn with_thread<R>(&self, access: impl FnOnce(&mut Thread) -> R) -> R {
+        let (id, mut threads) = (thread::current().id(), self.threads.lock());
+        let thread = threads.entry(id).or_default();
+        let result = access(thread);
+        if thread.is_idle() {
+            threads.remove(&id);
+        }
+        self.busy_threads.store(threads.len(), Ordering::Relaxed);
+        result
+    }
+}

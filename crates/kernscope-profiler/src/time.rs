@@ -1,0 +1,196 @@
+//! Measured times, and times that are still being measured.
+
+use std::{fmt, iter::Sum, sync::Arc, time::Duration};
+
+/// A measurement together with the clock that took it, or the reason why there is none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Time {
+    /// Measured by the GPU's own timestamps.
+    Gpu(Duration),
+    /// Measured by the host's clock.
+    Host(Duration),
+    /// Not measured.
+    Unavailable(NoTime),
+}
+
+/// Why a [`Time`] is unavailable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NoTime {
+    /// There was no work, as for an empty tensor.
+    NothingRan,
+    /// The work took less than one tick of the GPU's clock.
+    BelowResolution,
+    /// The device has no timestamp queries.
+    NoTimestamps,
+    /// The driver gave a zero, stale or decreasing timestamp.
+    BadTimestamps,
+    /// The work was never submitted, or the device failed before it finished.
+    NeverFinished,
+}
+
+impl fmt::Display for NoTime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::NothingRan => "nothing ran",
+            Self::BelowResolution => "below resolution",
+            Self::NoTimestamps => "no timestamps",
+            Self::BadTimestamps => "bad timestamps",
+            Self::NeverFinished => "never finished",
+        })
+    }
+}
+
+impl Time {
+    /// The duration by either clock.
+    pub fn duration(self) -> Option<Duration> {
+        match self {
+            Self::Gpu(duration) | Self::Host(duration) => Some(duration),
+            Self::Unavailable(_) => None,
+        }
+    }
+
+    /// The duration by either clock, in milliseconds.
+    pub fn ms(self) -> Option<f64> {
+        self.duration().map(milliseconds)
+    }
+
+    /// The duration, only if the GPU measured it.
+    pub fn gpu(self) -> Option<Duration> {
+        if let Self::Gpu(duration) = self { Some(duration) } else { None }
+    }
+
+    /// What is left of this time without a part of it.
+    pub(crate) fn without(self, part: Self) -> Self {
+        match (self, part) {
+            (Self::Gpu(whole), Self::Gpu(part)) => Self::Gpu(whole.saturating_sub(part)),
+            (Self::Host(whole), Self::Host(part)) => Self::Host(whole.saturating_sub(part)),
+            _ => self,
+        }
+    }
+}
+
+pub(crate) fn milliseconds(duration: Duration) -> f64 {
+    duration.as_nanos() as f64 / 1e6
+}
+
+/// A total is unavailable if a part that may have taken time is. The two clocks are never added
+/// together: where there are GPU times, the total is theirs alone.
+impl Sum for Time {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        use NoTime::{BelowResolution, NothingRan};
+        use Time::{Gpu, Host, Unavailable};
+        parts.fold(Unavailable(NothingRan), |total, part| match (total, part) {
+            (Unavailable(NothingRan), other) | (other, Unavailable(NothingRan)) => other,
+            (Unavailable(BelowResolution), other) | (other, Unavailable(BelowResolution)) => other,
+            (Unavailable(reason), _) | (_, Unavailable(reason)) => Unavailable(reason),
+            (Gpu(a), Gpu(b)) => Gpu(a + b),
+            (Host(a), Host(b)) => Host(a + b),
+            (Gpu(gpu), Host(_)) | (Host(_), Gpu(gpu)) => Gpu(gpu),
+        })
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Gpu(duration) => f.pad(&format!("{:.3} ms", milliseconds(duration))),
+            Self::Host(duration) => f.pad(&format!("{:.3} ms (host)", milliseconds(duration))),
+            Self::Unavailable(reason) => reason.fmt(f),
+        }
+    }
+}
+
+/// A [`Time`] that may not be known until the device has caught up.
+#[derive(Clone, Debug)]
+pub struct Timing(pub(crate) Promise);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Promise {
+    Known(Time),
+    Total(Arc<[Timing]>),
+    #[cfg(feature = "wgpu")]
+    Stamped(crate::gpu::Interval),
+}
+
+impl Timing {
+    /// The time, if it is known yet.
+    pub fn get(&self) -> Option<Time> {
+        self.resolve(false)
+    }
+
+    /// With `finished`, the device is known to have run the work, so the time is at most moments away on
+    /// another thread, and this waits for it.
+    pub(crate) fn resolve(&self, finished: bool) -> Option<Time> {
+        match &self.0 {
+            Promise::Known(time) => Some(*time),
+            Promise::Total(parts) => parts.iter().map(|part| part.resolve(finished)).sum(),
+            #[cfg(feature = "wgpu")]
+            Promise::Stamped(interval) => interval.resolve(finished),
+        }
+    }
+}
+
+impl From<Time> for Timing {
+    fn from(time: Time) -> Self {
+        Self(Promise::Known(time))
+    }
+}
+
+/// One program that a kernel launched.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Lap {
+    /// The program's label.
+    pub program: Arc<str>,
+    /// How long it ran.
+    pub timing: Timing,
+}
+
+impl Lap {
+    /// Pairs a program with its time.
+    pub fn new(program: impl Into<Arc<str>>, timing: impl Into<Timing>) -> Self {
+        Self { program: program.into(), timing: timing.into() }
+    }
+}
+
+/// Decides how long a kernel took. Tests replace it to get fixed times.
+pub trait Timer: Send + Sync {
+    /// Calls `launch` once and returns the kernel's time. `launch` queues the kernel, with any nested
+    /// ones, and returns the programs that they launched.
+    fn time(&self, launch: &mut dyn FnMut() -> Vec<Lap>) -> Timing;
+}
+
+/// The default [`Timer`]: the total of the programs' times, as their device measured them.
+#[derive(Clone, Copy, Debug)]
+pub struct DeviceTimer;
+
+impl Timer for DeviceTimer {
+    fn time(&self, launch: &mut dyn FnMut() -> Vec<Lap>) -> Timing {
+        match <[Lap; 1]>::try_from(launch()) {
+            Ok([only]) => only.timing,
+            Err(laps) => Timing(Promise::Total(laps.into_iter().map(|lap| lap.timing).collect())),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Time::{Gpu, Host, Unavailable};
+    use super::*;
+
+    #[test]
+    fn a_total_never_hides_a_gap_or_mixes_clocks() {
+        let ms = Duration::from_millis;
+        let total = |parts: &[Time]| parts.iter().copied().sum::<Time>();
+        assert_eq!(
+            total(&[Gpu(ms(1)), Host(ms(9)), Unavailable(NoTime::BelowResolution), Gpu(ms(2))]),
+            Gpu(ms(3))
+        );
+        assert_eq!(
+            total(&[Gpu(ms(1)), Unavailable(NoTime::BadTimestamps)]),
+            Unavailable(NoTime::BadTimestamps)
+        );
+        assert_eq!(total(&[]), Unavailable(NoTime::NothingRan));
+    }
+}

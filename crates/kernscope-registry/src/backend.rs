@@ -1,0 +1,81 @@
+//! The part of a device that is not a kernel: memory and a queue.
+
+use std::{any::Any, sync::Arc};
+
+use kernscope_tensor::{Bytes, Result, error};
+
+use crate::Pending;
+
+/// A device's memory and queue. Work runs in the order in which it was queued, by any thread.
+pub trait Backend: Send + Sync {
+    /// A buffer of at least `size` bytes, with arbitrary contents.
+    fn allocate(&self, size: usize) -> Result<Buffer>;
+
+    /// A buffer that holds `data`.
+    fn upload(&self, data: &Bytes) -> Result<Buffer>;
+
+    /// Queues a copy of `data` to the start of a buffer.
+    fn write(&self, buffer: &Buffer, data: &Bytes) -> Result<()>;
+
+    /// Queues a copy of a buffer's first `size` bytes to the host. Nothing may write to the buffer until
+    /// the copy has arrived, which it is only sure to do after a [`Backend::submit`].
+    fn read(&self, buffer: &Buffer, size: usize) -> Result<Pending<Bytes>>;
+
+    /// Starts all queued work, whose results then arrive without another call. With `wait`, this blocks
+    /// until the work is done.
+    fn submit(&self, wait: bool) -> Result<()>;
+
+    /// The memory that buffers take. `tensors` is left at zero, since a backend does not know them.
+    fn memory(&self) -> Memory;
+
+    /// Returns to the system the memory that no buffer is using.
+    fn trim(&self);
+}
+
+/// The memory of a device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Memory {
+    /// Live tensors, views included.
+    pub tensors: u64,
+    /// Buffers in use. Views share one.
+    pub buffers: u64,
+    /// The bytes that were asked for in those buffers.
+    pub bytes_in_use: u64,
+    /// The bytes taken from the system: those in use, their padding, and idle buffers kept for reuse.
+    pub bytes_reserved: u64,
+    /// The most bytes that were ever in use.
+    pub peak_bytes: u64,
+}
+
+impl Memory {
+    /// For backends: counts a buffer that comes into use.
+    pub fn acquire(&mut self, size: usize) {
+        self.buffers += 1;
+        self.bytes_in_use += size as u64;
+        self.peak_bytes = self.peak_bytes.max(self.bytes_in_use);
+    }
+
+    /// For backends: counts a buffer that goes out of use.
+    pub fn release(&mut self, size: usize) {
+        self.buffers = self.buffers.saturating_sub(1);
+        self.bytes_in_use = self.bytes_in_use.saturating_sub(size as u64);
+    }
+}
+
+/// A shared handle to a backend's memory. It is released when the last clone is dropped, which is safe
+/// even while queued work still uses it.
+#[derive(Clone)]
+pub struct Buffer(Arc<dyn Any + Send + Sync>);
+
+impl Buffer {
+    /// Wraps a backend's own storage.
+    pub fn new(storage: impl Any + Send + Sync) -> Self {
+        Self(Arc::new(storage))
+    }
+
+    /// The backend's own storage.
+    pub fn storage<T: Any>(&self) -> Result<&T> {
+        self.0.downcast_ref().ok_or_else(|| error!(Invalid, "the buffer belongs to another backend"))
+    }
+}

@@ -1,0 +1,58 @@
+//! The ranked kernels of one device.
+
+use std::sync::Arc;
+
+use kernscope_graph::Op;
+use kernscope_tensor::Result;
+
+use crate::{Call, Choice, Kernel};
+
+/// The kernels of one device, best first.
+#[derive(Clone, Default)]
+pub struct Registry {
+    kernels: Vec<Arc<dyn Kernel>>,
+    /// How many of the first kernels are overrides.
+    overrides: usize,
+}
+
+impl Registry {
+    /// Adds a kernel that ranks below all so far.
+    pub fn add(&mut self, kernel: Arc<dyn Kernel>) {
+        self.kernels.push(kernel);
+    }
+
+    /// Adds a kernel that ranks above all so far. Planning leaves the ops that it handles unfused, so that
+    /// it really runs.
+    pub fn add_override(&mut self, kernel: Arc<dyn Kernel>) {
+        self.kernels.insert(0, kernel);
+        self.overrides += 1;
+    }
+
+    /// Whether any kernel handles the op.
+    pub fn handles(&self, op: &Op) -> bool {
+        self.kernels.iter().any(|kernel| kernel.handles(op))
+    }
+
+    /// Whether an override handles the op.
+    pub fn is_overridden(&self, op: &Op) -> bool {
+        self.kernels[..self.overrides].iter().any(|kernel| kernel.handles(op))
+    }
+
+    /// The program of the best kernel that accepts the call, or every kernel's reason for declining.
+    ///
+    /// A kernel that fails is not passed over: its error is the result.
+    pub fn select(&self, call: &Call) -> Result<Choice> {
+        let mut reasons = Vec::new();
+        for kernel in self.kernels.iter().filter(|kernel| kernel.handles(call.op())) {
+            match kernel.prepare(call)? {
+                Choice::Declined(reason) => reasons.push(format!("{}: {reason}", kernel.name())),
+                accepted => return Ok(accepted),
+            }
+        }
+        Ok(Choice::Declined(if reasons.is_empty() {
+            "none is registered".to_owned()
+        } else {
+            reasons.join("; ")
+        }))
+    }
+}

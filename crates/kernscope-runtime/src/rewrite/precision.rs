@@ -1,0 +1,76 @@
+//! Mixed precision: gives `f32` products and convolutions operands of `f16`.
+
+use std::collections::HashMap;
+
+use kernscope_graph::{Arg, Expr, Function, Graph, NodeId, Op, Origin, ValueId, View};
+use kernscope_registry::Registry;
+use kernscope_tensor::{Bytes, DType, HostTensor, Result, TensorType};
+
+use crate::plan::{Identity, identity};
+
+const NARROW: Function = Function::Cast(DType::F16);
+
+/// The `f16` copies of weights, so that all plans share one conversion and one upload.
+#[derive(Default)]
+pub(crate) struct HalfWeights(HashMap<Identity, [Bytes; 2]>);
+
+impl HalfWeights {
+    fn get(&mut self, weight: &HostTensor) -> Result<HostTensor> {
+        if let Some([_, half]) = self.0.get(&identity(weight.bytes())) {
+            return HostTensor::from_bytes(TensorType::new(DType::F16, weight.shape()), half.clone());
+        }
+        let half = weight.cast(DType::F16)?;
+        self.0.insert(identity(weight.bytes()), [weight.bytes().clone(), half.bytes().clone()]);
+        Ok(half)
+    }
+}
+
+pub(crate) fn narrow_products(
+    graph: &mut Graph,
+    registry: &Registry,
+    weights: &mut HalfWeights,
+) -> Result<()> {
+    // What an earlier plan folded is no longer anywhere else, and will not be asked for again.
+    weights.0.retain(|_, [original, _]| !original.is_unique());
+    let mut narrowed = HashMap::new();
+    for id in graph.schedule() {
+        let (op, mut inputs) = (graph[id].op.clone(), graph[id].inputs.clone());
+        let is_product = matches!(op, Op::MatMul { .. } | Op::Conv { .. }) && !registry.is_overridden(&op);
+        let Some(old) = op.epilogue().filter(|_| is_product && graph.ty(inputs[0]).dtype == DType::F32)
+        else {
+            continue;
+        };
+        for operand in &mut inputs[..2] {
+            *operand = narrow(graph, id, *operand, &mut narrowed, weights)?;
+        }
+        let mut epilogue = Expr::unary(Function::Cast(DType::F32));
+        let widened = epilogue.result();
+        epilogue.append(old, |input| if input == 0 { widened } else { Arg::Input(input) });
+        graph.replace(id, op.with_epilogue(epilogue).unwrap_or(op), inputs)?;
+    }
+    Ok(())
+}
+
+/// The value in `f16`. The cast goes before any views, where it can fuse with the kernel that made the data.
+fn narrow(
+    graph: &mut Graph,
+    user: NodeId,
+    mut value: ValueId,
+    narrowed: &mut HashMap<ValueId, ValueId>,
+    weights: &mut HalfWeights,
+) -> Result<ValueId> {
+    let mut views = Vec::new();
+    while let Some(node) = graph.producer(value)
+        && matches!(&node.op, Op::View(view) if !matches!(view, View::Slice { .. }))
+    {
+        views.push(node.op.clone());
+        value = node.inputs[0];
+    }
+    let half = match (narrowed.get(&value), graph.origin(value)) {
+        (Some(&half), _) => half,
+        (None, Origin::Constant(weight)) => graph.constant(weights.get(weight)?),
+        (None, _) => graph.insert(user, Op::Map(Expr::unary(NARROW)), vec![value])?[0],
+    };
+    narrowed.insert(value, half);
+    views.into_iter().rev().try_fold(half, |data, view| Ok(graph.insert(user, view, vec![data])?[0]))
+}

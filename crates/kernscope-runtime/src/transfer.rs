@@ -1,0 +1,85 @@
+//! Moves tensors between the host and the device.
+
+use std::{panic::Location, sync::Arc};
+
+use kernscope_graph::{Caller, Reading, Tensor};
+use kernscope_profiler::Transfer;
+use kernscope_registry::{Buffer, Input};
+use kernscope_tensor::{HostTensor, Result, TensorType};
+
+use crate::Engine;
+
+impl Engine {
+    /// Queues a copy of a host tensor to the device.
+    pub fn upload(self: &Arc<Self>, value: &HostTensor) -> Result<Tensor> {
+        Ok(self.adopt(value.ty(), self.upload_buffer(value)?))
+    }
+
+    /// Copies tensors to the host with one wait for all of them.
+    #[track_caller]
+    pub fn download(self: &Arc<Self>, tensors: &[&Tensor]) -> Result<Vec<HostTensor>> {
+        self.download_for(Location::caller(), tensors)
+    }
+
+    /// Makes a tensor of a buffer of this engine's backend, which must hold its elements densely.
+    pub fn adopt(self: &Arc<Self>, ty: &TensorType, buffer: Buffer) -> Tensor {
+        self.tensor(Input::dense(ty), buffer, None, self.census.count())
+    }
+
+    /// A buffer that holds the tensor's elements densely, once the work that is queued has run.
+    ///
+    /// This waits only if a check on the tensor's data is open, since a raw buffer cannot carry the error.
+    #[track_caller]
+    pub fn expose(self: &Arc<Self>, tensor: &Tensor) -> Result<Buffer> {
+        let dense = self.dense(tensor, Location::caller())?;
+        let stored = self.stored(&dense)?;
+        if let Some(verdict) = self.verdicts.join([&stored.verdict], None) {
+            self.wait()?;
+            pollster::block_on(self.verdicts.wait(Some(verdict)))?;
+        }
+        Ok(stored.buffer.clone())
+    }
+
+    pub(crate) fn upload_buffer(&self, value: &HostTensor) -> Result<Buffer> {
+        let uploaded = self.profiler.transfer(Transfer::Upload, || self.backend.upload(value.bytes()));
+        uploaded.map_err(|error| error.at(format_args!("uploading {}", value.ty())))
+    }
+
+    pub(crate) fn download_for(
+        self: &Arc<Self>,
+        caller: Caller,
+        tensors: &[&Tensor],
+    ) -> Result<Vec<HostTensor>> {
+        let readings =
+            tensors.iter().map(|tensor| self.queue_read(tensor, caller)).collect::<Result<Vec<_>>>()?;
+        self.profiler.transfer(Transfer::Download, || {
+            self.wait()?;
+            readings.into_iter().map(pollster::block_on).collect()
+        })
+    }
+
+    pub(crate) fn start_download(self: Arc<Self>, tensor: &Tensor, caller: Caller) -> Reading {
+        let started =
+            self.queue_read(tensor, caller).and_then(|reading| self.backend.submit(false).map(|()| reading));
+        Box::pin(async move {
+            let value = started?.await;
+            self.profiler.settle();
+            value
+        })
+    }
+
+    fn queue_read(
+        self: &Arc<Self>,
+        tensor: &Tensor,
+        caller: Caller,
+    ) -> Result<impl Future<Output = Result<HostTensor>> + use<>> {
+        let dense = self.dense(tensor, caller)?;
+        let (stored, ty, verdicts) = (self.stored(&dense)?, tensor.ty().clone(), self.verdicts.clone());
+        let (data, verdict) = (self.backend.read(&stored.buffer, ty.bytes())?, stored.verdict.clone());
+        Ok(async move {
+            let data = data.await?;
+            verdicts.wait(verdict).await?;
+            HostTensor::from_bytes(ty, data)
+        })
+    }
+}

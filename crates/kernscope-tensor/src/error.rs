@@ -1,0 +1,86 @@
+//! The one error type of the workspace.
+
+use std::fmt::Display;
+
+/// A result whose error is Kernscope's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, for callers that treat some failures differently from others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The request or the file is wrong: no runtime could honour it.
+    Invalid,
+    /// The request is valid, but Kernscope or this device cannot carry it out.
+    Unsupported,
+    /// A file could not be read or written.
+    Io,
+    /// There is no adapter that matches the request.
+    NoDevice,
+    /// An allocation failed. The device remains usable.
+    OutOfMemory,
+    /// A shader did not compile. The device remains usable.
+    Shader,
+    /// The device failed or was lost. Open a new one.
+    Device,
+    /// Debug mode found a NaN or an infinity.
+    NotFinite,
+}
+
+/// A failure, with a message that says where it happened and why.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+impl Error {
+    /// Makes an error. The message starts in lower case and quotes the values at fault.
+    pub fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// Puts the place of the failure, such as a file or a node, in front of the message.
+    #[must_use]
+    pub fn at(self, place: impl Display) -> Self {
+        Self::new(self.kind, format_args!("{place}: {}", self.message))
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::new(ErrorKind::Io, error)
+    }
+}
+
+/// Makes an [`Error`] from the name of an [`ErrorKind`] and a format string.
+#[macro_export]
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::Error::new($crate::ErrorKind::$kind, format_args!($($message)+))
+    };
+}
+
+/// Returns early with the error that [`error!`] makes from the same arguments.
+#[macro_export]
+macro_rules! bail {
+    ($($error:tt)+) => {
+        return Err($crate::error!($($error)+))
+    };
+}
+
+/// Returns early with an [`ErrorKind::Invalid`] error unless the condition holds.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        if let false = $condition {
+            $crate::bail!(Invalid, $($message)+);
+        }
+    };
+}

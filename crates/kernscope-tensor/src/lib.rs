@@ -1,0 +1,37 @@
+//! Element types, shapes, strided layouts and tensors in host memory.
+//!
+//! This crate knows nothing of operations or devices. It also holds the [`Error`] that every
+//! Kernscope crate returns. The features `npy` and `safetensors` add those file formats.
+//!
+//! ```
+//! use kernscope_tensor::{HostTensor, Layout};
+//!
+//! let matrix = HostTensor::new(&[1_i32, 2, 3, 4, 5, 6], [2, 3])?;
+//! let transposed = matrix.view(&Layout::contiguous([2, 3]).permute(&[1, 0])?)?;
+//! assert_eq!(transposed.ty().to_string(), "i32[3, 2]");
+//! assert_eq!(transposed.to_vec::<i32>()?, [1, 4, 2, 5, 3, 6]);
+//! # Ok::<(), kernscope_tensor::Error>(())
+//! ```
+
+mod closeness;
+mod dtype;
+mod error;
+mod host;
+mod layout;
+#[cfg(feature = "npy")]
+pub mod npy;
+mod print;
+#[cfg(feature = "safetensors")]
+pub mod safetensors;
+mod scalar;
+mod shape;
+
+pub use bytes::Bytes;
+pub use closeness::Tolerance;
+pub use dtype::{DType, Element};
+pub use error::{Error, ErrorKind, Result};
+pub use half::{bf16, f16};
+pub use host::HostTensor;
+pub use layout::{Layout, Run};
+pub use scalar::Scalar;
+pub use shape::{Shape, TensorType};

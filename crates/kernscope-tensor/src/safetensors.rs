@@ -1,0 +1,72 @@
+//! The safetensors format.
+
+use ::safetensors::tensor::{Dtype, SafeTensors, TensorView};
+use bytes::Bytes;
+
+use crate::{DType, HostTensor, Result, TensorType, error};
+
+const TYPES: [(DType, Dtype); 13] = [
+    (DType::F16, Dtype::F16),
+    (DType::BF16, Dtype::BF16),
+    (DType::F32, Dtype::F32),
+    (DType::F64, Dtype::F64),
+    (DType::I8, Dtype::I8),
+    (DType::I16, Dtype::I16),
+    (DType::I32, Dtype::I32),
+    (DType::I64, Dtype::I64),
+    (DType::U8, Dtype::U8),
+    (DType::U16, Dtype::U16),
+    (DType::U32, Dtype::U32),
+    (DType::U64, Dtype::U64),
+    (DType::Bool, Dtype::BOOL),
+];
+
+/// Reads the tensors in a file's contents, sorted by name. They share those bytes.
+pub fn read(contents: impl Into<Bytes>) -> Result<Vec<(String, HostTensor)>> {
+    let contents = contents.into();
+    let file = SafeTensors::deserialize(&contents)
+        .map_err(|why| error!(Invalid, "not a safetensors file: {why}"))?;
+    let mut views = file.tensors();
+    views.sort_by(|a, b| a.0.cmp(&b.0));
+    views
+        .into_iter()
+        .map(|(name, view)| {
+            let (dtype, _) = TYPES.into_iter().find(|pair| pair.1 == view.dtype()).ok_or_else(|| {
+                error!(Unsupported, "tensor '{}' has the type {}", name.escape_debug(), view.dtype())
+            })?;
+            let ty = TensorType::new(dtype, view.shape());
+            Ok((name, HostTensor::from_bytes(ty, contents.slice_ref(view.data()))?))
+        })
+        .collect()
+}
+
+/// Returns the contents of a file that holds the named tensors.
+pub fn write(tensors: &[(impl AsRef<str>, HostTensor)]) -> Result<Vec<u8>> {
+    let unwritable = |why| error!(Invalid, "cannot write safetensors: {why}");
+    let mut views = std::collections::BTreeMap::new();
+    for (name, tensor) in tensors {
+        let (_, dtype) = TYPES
+            .into_iter()
+            .find(|pair| pair.0 == tensor.dtype())
+            .ok_or_else(|| error!(Unsupported, "safetensors has no {}", tensor.dtype()))?;
+        let view = TensorView::new(dtype, tensor.shape().to_vec(), tensor.bytes()).map_err(unwritable)?;
+        let name = name.as_ref();
+        crate::ensure!(views.insert(name, view).is_none(), "two tensors are named '{}'", name.escape_debug());
+    }
+    ::safetensors::serialize(views, None).map_err(unwritable)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_type_survives_a_round_trip() {
+        let ramp = HostTensor::new(&[0_u8, 1, 2, 3, 4, 5], [2, 3]).unwrap();
+        let mut tensors = TYPES.map(|(dtype, _)| (dtype.to_string(), ramp.cast(dtype).unwrap()));
+        tensors.sort_by(|a, b| a.0.cmp(&b.0));
+        let saved = write(&tensors).unwrap();
+        assert!(read(saved[..saved.len() - 1].to_vec()).is_err());
+        assert_eq!(read(saved).unwrap(), tensors);
+    }
+}
