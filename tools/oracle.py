@@ -1,0 +1,38 @@
+"""ONNX Runtime's CPU provider, which shares no code with Kernscope and so can judge its outputs."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# ONNX Runtime reads this as it loads.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime as ort
+
+Arrays = dict[str, NDArray[Any]]
+
+
+def expected_outputs(model: Path, inputs: Arrays) -> Arrays:
+    """Runs the graph as it is written, without the fusions whose results it is there to check."""
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = ort.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(names, inputs), strict=True))
+
+
+def greatest_error(actual: Arrays, expected: Arrays) -> float:
+    """Gives the greatest absolute difference over all outputs, which is NaN if any element is."""
+    errors = []
+    for name, reference in expected.items():
+        if actual[name].shape != reference.shape:
+            raise ValueError(f"output '{name}' has shape {actual[name].shape}, not {reference.shape}")
+        errors.append(np.abs(actual[name].astype(np.float64) - reference).max())
+    return float(np.max(errors))
+
+
+def save(path: Path, arrays: Arrays) -> None:
+    np.savez(path, allow_pickle=False, **arrays)
