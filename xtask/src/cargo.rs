@@ -1,0 +1,94 @@
+//! Calls Cargo, and reads what it says of the workspace and of a build.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::process::{Run, command};
+
+const BINARY: &str = "kernscope";
+
+/// A Cargo command on the whole workspace. Selecting fewer packages would select other features of their
+/// dependencies, which Cargo would then build a second time.
+pub(crate) fn workspace(subcommand: &str) -> Command {
+    let mut cargo = command("cargo");
+    cargo.args([subcommand, "--workspace", "--locked"]);
+    cargo
+}
+
+/// The workspace's own packages, as `cargo metadata` describes them.
+pub(crate) fn packages() -> Result<Vec<Value>> {
+    let json = command("cargo").args(["metadata", "--format-version=1", "--no-deps", "--locked"]).read()?;
+    let metadata: Value = serde_json::from_str(&json)?;
+    metadata["packages"].as_array().cloned().context("`cargo metadata` lists no packages")
+}
+
+/// The items of one of the lists in Cargo's JSON.
+pub(crate) fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The name of a package, a dependency or a target.
+pub(crate) fn name(item: &Value) -> &str {
+    item["name"].as_str().expect("Cargo names every package, dependency and target")
+}
+
+/// The programs of one build, by kind and name. Their paths come from Cargo's own messages, so a stale file
+/// in the target folder is never mistaken for one of them.
+pub(crate) struct Executables(HashMap<(String, String), PathBuf>);
+
+impl Executables {
+    /// Builds the command, and everything that `cargo test` would build.
+    pub(crate) fn build() -> Result<Self> {
+        let targets = ["--tests", "--examples", "--bin", BINARY];
+        Ok(Self::parse(
+            &workspace("build").args(targets).arg("--message-format=json-render-diagnostics").read()?,
+        ))
+    }
+
+    pub(crate) fn binary(&self) -> Result<&Path> {
+        self.find("bin", BINARY).with_context(|| format!("the build made no `{BINARY}` binary"))
+    }
+
+    pub(crate) fn example(&self, name: &str) -> Result<&Path> {
+        self.find("example", name).with_context(|| {
+            format!("example '{name}' was not built: no crate enables its required features")
+        })
+    }
+
+    fn find(&self, kind: &str, name: &str) -> Option<&Path> {
+        self.0.get(&(kind.to_owned(), name.to_owned())).map(PathBuf::as_path)
+    }
+
+    fn parse(messages: &str) -> Self {
+        let entry = |message: Value| {
+            let (path, target) = (message["executable"].as_str()?, &message["target"]);
+            Some(((target["kind"][0].as_str()?.to_owned(), name(target).to_owned()), path.into()))
+        };
+        let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        // A binary's unit tests have the same kind and name as the binary itself.
+        Self(messages.filter(|message| message["profile"]["test"] == false).filter_map(entry).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn programs_are_told_from_libraries_and_test_harnesses() {
+        let built = Executables::parse(
+            r#"{"target":{"kind":["bin"],"name":"kernscope"},"profile":{"test":false},"executable":"command"}
+            {"target":{"kind":["bin"],"name":"kernscope"},"profile":{"test":true},"executable":"harness"}
+            {"target":{"kind":["lib"],"name":"kernscope"},"profile":{"test":false},"executable":null}
+            {"target":{"kind":["example"],"name":"embed"},"profile":{"test":false},"executable":"embed"}
+            {"reason":"build-finished","success":true}"#,
+        );
+        assert_eq!(built.binary().unwrap(), Path::new("command"));
+        assert_eq!(built.example("embed").unwrap(), Path::new("embed"));
+        assert!(built.example("kernscope").is_err());
+    }
+}

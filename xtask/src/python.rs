@@ -1,0 +1,57 @@
+//! The virtual environment that holds the pinned Python tools.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::process::{Run, command, root};
+use crate::{apt, stamp};
+
+pub(crate) const REQUIREMENTS: &str = "tools/requirements.txt";
+
+const SYSTEM_PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
+const INTERPRETER: &str = if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" };
+const ADVICE: &str = "the tests need Python 3.11 or later with its venv module";
+
+pub(crate) struct Python {
+    interpreter: PathBuf,
+}
+
+impl Python {
+    /// Makes the environment, unless it was already made from the present pins.
+    pub(crate) fn ensure() -> Result<Self> {
+        let folder = root().join("target/python");
+        let python = Self { interpreter: folder.join(INTERPRETER) };
+        stamp::refresh(&folder, &[root().join(REQUIREMENTS)], || python.create(&folder))?;
+        Ok(python)
+    }
+
+    pub(crate) fn module(&self, name: &str) -> Command {
+        let mut python = command(&self.interpreter);
+        python.args(["-m", name]);
+        python
+    }
+
+    pub(crate) fn script(&self, path: &str) -> Command {
+        let mut python = command(&self.interpreter);
+        python.arg(path);
+        python
+    }
+
+    fn create(&self, folder: &Path) -> Result<()> {
+        ensure_system_python().context(ADVICE)?;
+        command(SYSTEM_PYTHON).args(["-m", "venv"]).arg(folder).run()?;
+        self.module("pip").args(["install", "--quiet", "--no-compile", "--requirement", REQUIREMENTS]).run()
+    }
+}
+
+fn ensure_system_python() -> Result<()> {
+    let runs = |program| command(SYSTEM_PYTHON).args(["-c", program]).succeeds();
+    // Debian's Python always has venv, but ships ensurepip, which venv calls, in a package of its own.
+    if !runs("import venv, ensurepip") {
+        apt::install(&["python3-venv"])?;
+    }
+    ensure!(runs("import sys; sys.exit(sys.version_info < (3, 11))"), "`{SYSTEM_PYTHON}` is too old");
+    Ok(())
+}

@@ -1,0 +1,40 @@
+//! The steps of `cargo xtask test`. The cheapest come first, so that a slip is reported in seconds.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+
+use crate::cargo::{self, Executables};
+use crate::process::{Run, command};
+use crate::python::Python;
+use crate::{adapter, examples, fixtures};
+
+pub(crate) fn run() -> Result<()> {
+    let start = Instant::now();
+    step("Rust formatting", || command("cargo").args(["fmt", "--all", "--check"]).run())?;
+    let python = step("Python environment", Python::ensure)?;
+    step("Python lints", || python.module("ruff").arg("check").run())?;
+    step("Python formatting", || python.module("ruff").args(["format", "--check"]).run())?;
+    step("Python types", || python.module("mypy").arg("--strict").run())?;
+    step("Fixtures", || fixtures::ensure(&python))?;
+    step("Clippy", || cargo::workspace("clippy").args(["--all-targets", "--", "-D", "warnings"]).run())?;
+    step("Documentation", documentation)?;
+    let built = step("Build", Executables::build)?;
+    step("GPU adapter", || adapter::ensure(built.binary()?))?;
+    step("Tests", || cargo::workspace("test").run())?;
+    step("Examples", || examples::run_all(&built))?;
+    eprintln!("All checks and tests passed in {} s.", start.elapsed().as_secs());
+    Ok(())
+}
+
+fn step<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    eprintln!("==> {name}");
+    let start = Instant::now();
+    let result = work().with_context(|| format!("step '{name}' failed"))?;
+    eprintln!("    passed in {:.1} s", start.elapsed().as_secs_f64());
+    Ok(result)
+}
+
+fn documentation() -> Result<()> {
+    cargo::workspace("doc").arg("--no-deps").env("RUSTDOCFLAGS", "-D warnings").run()
+}
