@@ -1,0 +1,83 @@
+//! Checks the inputs that a caller gives against those that a model declares.
+
+use std::collections::HashMap;
+
+use kernscope_tensor::{Result, TensorType, bail, ensure, error};
+
+use crate::{Dim, Port};
+
+/// For each port, the position of its name among `names`, which must name every port exactly once.
+pub(crate) fn match_names<'a>(ports: &[Port], names: impl Iterator<Item = &'a str>) -> Result<Vec<usize>> {
+    let mut positions = vec![None; ports.len()];
+    for (position, name) in names.enumerate() {
+        let Some(port) = ports.iter().position(|port| port.name == name) else {
+            bail!(Invalid, "the model has no input '{}'; it takes {}", name.escape_debug(), list(ports));
+        };
+        ensure!(
+            positions[port].replace(position).is_none(),
+            "input '{}' is given twice",
+            name.escape_debug()
+        );
+    }
+    let missing = |port: &Port| {
+        error!(Invalid, "input '{}' is missing; the model takes {}", port.name.escape_debug(), list(ports))
+    };
+    positions.into_iter().zip(ports).map(|(position, port)| position.ok_or_else(|| missing(port))).collect()
+}
+
+/// Checks one type for each port, in the order of the ports.
+pub(crate) fn check_types<'a>(ports: &[Port], types: impl Iterator<Item = &'a TensorType>) -> Result<()> {
+    let mut first_uses: HashMap<&str, (&Port, usize)> = HashMap::new();
+    for (port, ty) in ports.iter().zip(types) {
+        let name = port.name.escape_debug();
+        ensure!(port.accepts(ty), "input '{name}' is {ty}, but the model takes {port}");
+        for (dim, &size) in port.dims.iter().flatten().zip(&*ty.shape) {
+            let Dim::Named(dim_name) = dim else { continue };
+            let (first, agreed) = *first_uses.entry(dim_name).or_insert((port, size));
+            ensure!(
+                size == agreed,
+                "input '{name}' is {ty}, but the model takes {port}, and {dim} is {agreed} in input '{}'",
+                first.name.escape_debug()
+            );
+        }
+    }
+    Ok(())
+}
+
+fn list(ports: &[Port]) -> String {
+    let described: Vec<_> =
+        ports.iter().map(|port| format!("'{}' {port}", port.name.escape_debug())).collect();
+    if described.is_empty() { "none".to_owned() } else { described.join(", ") }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::{self, tensor_type};
+
+    #[test]
+    fn inputs_are_matched_by_name_and_checked() {
+        let model = fixture::load(&["a f32[batch,3]", "b i64[batch,?]"], &["y = Identity a"]).unwrap();
+        let (a, b) = (("a", "f32[2,3]"), ("b", "i64[2,9]"));
+        let cases: [(&[(&str, &str)], &str); 8] = [
+            (&[b, a], "[1, 0]"),
+            (&[a], "input 'b' is missing; the model takes 'a' f32[batch, 3], 'b' i64[batch, ?]"),
+            (&[a, a, b], "input 'a' is given twice"),
+            (
+                &[("A\n", "f32[]")],
+                r"the model has no input 'A\n'; it takes 'a' f32[batch, 3], 'b' i64[batch, ?]",
+            ),
+            (&[("a", "f64[2,3]"), b], "input 'a' is f64[2, 3], but the model takes f32[batch, 3]"),
+            (&[("a", "f32[2]"), b], "input 'a' is f32[2], but the model takes f32[batch, 3]"),
+            (&[("a", "f32[2,4]"), b], "input 'a' is f32[2, 4], but the model takes f32[batch, 3]"),
+            (
+                &[("a", "f32[5,3]"), b],
+                "input 'b' is i64[2, 9], but the model takes i64[batch, ?], and batch is 5 in input 'a'",
+            ),
+        ];
+        for (given, expected) in cases {
+            let types: Vec<_> = given.iter().map(|&(name, ty)| (name, tensor_type(ty))).collect();
+            let matched = model.match_inputs(&types.iter().map(|(name, ty)| (*name, ty)).collect::<Vec<_>>());
+            assert_eq!(matched.map_or_else(|e| e.to_string(), |order| format!("{order:?}")), expected);
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Activation functions.
+
+use std::f64::consts::PI;
+
+use kernscope_graph::{Function, Operand, Tensor};
+use kernscope_tensor::{HostTensor, Result, Scalar, bail};
+
+use super::Lowering::{Many, Map, One};
+use super::{Node, Table, in_wide_floats};
+
+pub(super) const OPERATORS: Table = &[
+    ("Clip", One(clip)),
+    ("Dropout", Many(dropout)),
+    ("Elu", One(|node| scaled_elu(node.input(0)?, node.float("alpha")?.unwrap_or(1.0)))),
+    ("Gelu", One(gelu)),
+    ("HardSigmoid", One(hard_sigmoid)),
+    ("HardSwish", One(|node| in_wide_floats(node.input(0)?, |x| x.div(6)?.add(0.5)?.clamp(0, 1)?.mul(x)))),
+    ("LeakyRelu", One(|node| leaky(node.input(0)?, node.float("alpha")?.unwrap_or(0.01)))),
+    ("Mish", One(|node| in_wide_floats(node.input(0)?, |x| softplus(x)?.tanh()?.mul(x)))),
+    ("PRelu", One(prelu)),
+    ("Relu", Map(Function::Relu)),
+    ("Selu", One(selu)),
+    ("Sigmoid", Map(Function::Sigmoid)),
+    ("Softplus", One(|node| in_wide_floats(node.input(0)?, softplus))),
+    ("Softsign", One(|node| in_wide_floats(node.input(0)?, |x| x.div(x.abs()?.add(1)?)))),
+    ("Swish", One(swish)),
+    ("Tanh", Map(Function::Tanh)),
+    ("ThresholdedRelu", One(thresholded_relu)),
+];
+
+fn clip(node: &Node) -> Result<Tensor> {
+    let mut x = node.input(0)?.clone();
+    for (name, index, function) in [("min", 1, Function::Maximum), ("max", 2, Function::Minimum)] {
+        let limit: Option<Operand> = if node.opset() < 11 {
+            // The cast turns a limit that is too large for a 16-bit float into an infinity.
+            node.float(name)?.map(|limit| Scalar::from(limit).cast(x.dtype()).into())
+        } else {
+            node.optional_input(index).map(Operand::from)
+        };
+        if let Some(limit) = limit {
+            x = Tensor::map(function, &[x.into(), limit])?;
+        }
+    }
+    Ok(x)
+}
+
+/// Outside training, dropout keeps every element, whatever its ratio and its seed.
+fn dropout(node: &Node) -> Result<Vec<Tensor>> {
+    node.disregard(&["ratio", "seed"]);
+    if let Some(training) = node.optional_input(2)
+        && training.item::<bool>()?
+    {
+        bail!(Unsupported, "training_mode = true is not supported");
+    }
+    let x = node.input(0)?;
+    if node.output_count() < 2 {
+        return Ok(vec![x.clone()]);
+    }
+    let kept = node.constant(HostTensor::new(&[true], [])?)?;
+    let kept = if node.opset() < 10 { kept.cast(x.dtype())? } else { kept };
+    Ok(vec![x.clone(), kept.broadcast_to(x.shape())?])
+}
+
+fn scaled_elu(x: &Tensor, alpha: f32) -> Result<Tensor> {
+    in_wide_floats(x, |x| x.lt(0)?.select(x.exp()?.sub(1)?.mul(alpha)?, x))
+}
+
+fn selu(node: &Node) -> Result<Tensor> {
+    let alpha = node.float("alpha")?.unwrap_or(1.673_263_2);
+    let gamma = node.float("gamma")?.unwrap_or(1.050_701);
+    in_wide_floats(node.input(0)?, |x| scaled_elu(x, alpha)?.mul(gamma))
+}
+
+fn gelu(node: &Node) -> Result<Tensor> {
+    match node.text("approximate")?.unwrap_or("none") {
+        "none" => node.input(0)?.gelu(),
+        "tanh" => in_wide_floats(node.input(0)?, |x| {
+            let inner = x.mul(x)?.mul(x)?.mul(0.044_715)?.add(x)?.mul((2.0 / PI).sqrt())?;
+            inner.tanh()?.add(1)?.mul(0.5)?.mul(x)
+        }),
+        other => bail!(Invalid, "approximate = '{}' is neither 'none' nor 'tanh'", other.escape_debug()),
+    }
+}
+
+fn hard_sigmoid(node: &Node) -> Result<Tensor> {
+    let alpha = node.float("alpha")?.unwrap_or(0.2);
+    let beta = node.float("beta")?.unwrap_or(0.5);
+    in_wide_floats(node.input(0)?, |x| x.mul(alpha)?.add(beta)?.clamp(0, 1))
+}
+
+fn leaky(x: &Tensor, slope: impl Into<Operand>) -> Result<Tensor> {
+    x.lt(0)?.select(x.mul(slope)?, x)
+}
+
+fn prelu(node: &Node) -> Result<Tensor> {
+    if node.opset() < 7 {
+        bail!(Unsupported, "its slope broadcasts by other rules before opset 7, which are not supported");
+    }
+    leaky(node.input(0)?, node.input(1)?)
+}
+
+/// `log(1 + exp(x))`, arranged so that the exponential cannot overflow.
+fn softplus(x: &Tensor) -> Result<Tensor> {
+    x.abs()?.neg()?.exp()?.add(1)?.log()?.add(x.relu()?)
+}
+
+fn swish(node: &Node) -> Result<Tensor> {
+    let alpha = node.float("alpha")?.unwrap_or(1.0);
+    in_wide_floats(node.input(0)?, |x| x.mul(alpha)?.sigmoid()?.mul(x))
+}
+
+fn thresholded_relu(node: &Node) -> Result<Tensor> {
+    let alpha = node.float("alpha")?.unwrap_or(1.0);
+    in_wide_floats(node.input(0)?, |x| x.gt(alpha)?.select(x, 0))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::{assert_errors, assert_results};
+
+    #[test]
+    fn results() {
+        assert_results(&[
+            ("Clip-7 min=0.0 max=3.4e38", "f16[2] -1 7", "f16[2] 0 7"),
+            ("Clip-13", "i32[2] -1 7, _, i32[] 6", "i32[2] -1 6"),
+            ("Clip-13", "f32[2] -1 7, f32[] 2, f32[] 1", "f32[2] 1 1"),
+            ("Dropout-13 seed=3", "f32[2] 1 2, f32[] 0.5, bool[] 0", "f32[2] 1 2, bool[2] 1 1"),
+            ("Elu-7 alpha=2.0", "f32[2] -1 1000", "f32[2] -1.264241 1000"),
+            ("Gelu-20", "f32[2] -1 1", "f32[2] -0.158655 0.841345"),
+            ("Gelu-20 approximate=tanh", "f32[2] -1 1", "f32[2] -0.158808 0.841192"),
+            ("HardSigmoid-7", "f32[3] -9 1 9", "f32[3] 0 0.7 1"),
+            ("HardSwish-14", "f32[3] -4 1 4", "f32[3] 0 0.666667 4"),
+            ("LeakyRelu-16", "f32[2] -100 3", "f32[2] -1 3"),
+            ("Mish-18", "f32[1] 1", "f32[1] 0.865098"),
+            ("PRelu-16", "f32[2,2] -1 2 -3 4, f32[2,1] 0.5 2", "f32[2,2] -0.5 2 -6 4"),
+            ("Selu-7", "f32[2] -1 1", "f32[2] -1.111331 1.050701"),
+            ("Softplus-7", "f32[3] -1000 0 1000", "f32[3] 0 0.693147 1000"),
+            ("Softsign-7", "f32[2] -3 1", "f32[2] -0.75 0.5"),
+            ("Swish-24", "f32[1] 1", "f32[1] 0.731059"),
+            ("ThresholdedRelu-10", "f32[2] 1 1.5", "f32[2] 0 1.5"),
+        ]);
+    }
+
+    #[test]
+    fn errors() {
+        assert_errors(&[
+            ("Dropout-13", "f32[] 1, _, bool[] 1", "training_mode = true is not supported"),
+            ("Gelu-20 approximate=fast", "f32[] 1", "approximate = 'fast' is neither"),
+        ]);
+    }
+}

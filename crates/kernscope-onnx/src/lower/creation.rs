@@ -1,0 +1,111 @@
+//! Operators whose values are known while lowering, so that they and the arithmetic on them fold away.
+
+use kernscope_graph::Tensor;
+use kernscope_tensor::Scalar::{Float, Int};
+use kernscope_tensor::{HostTensor, Result, Scalar, TensorType, bail, ensure, error};
+
+use super::Lowering::One;
+use super::node::sizes;
+use super::{Node, Table};
+
+pub(super) const OPERATORS: Table = &[
+    ("Constant", One(constant)),
+    ("ConstantOfShape", One(constant_of_shape)),
+    ("Range", One(range)),
+    ("Shape", One(shape)),
+    ("Size", One(|node| node.constant(HostTensor::new(&[node.input(0)?.shape().elements() as i64], [])?))),
+];
+
+fn constant(node: &Node) -> Result<Tensor> {
+    node.constant(if let Some(value) = node.tensor("value")? {
+        value.clone()
+    } else if let Some(value) = node.int("value_int")? {
+        HostTensor::new(&[value], [])?
+    } else if let Some(values) = node.ints("value_ints")? {
+        HostTensor::new(values, [values.len()])?
+    } else if let Some(value) = node.float("value_float")? {
+        HostTensor::new(&[value], [])?
+    } else if let Some(values) = node.floats("value_floats")? {
+        HostTensor::new(values, [values.len()])?
+    } else {
+        // A sparse or a string value is refused by name here.
+        node.check_all_was_read()?;
+        bail!(Invalid, "it has no value");
+    })
+}
+
+/// The result is a view of one element, so that a large one takes no memory.
+fn constant_of_shape(node: &Node) -> Result<Tensor> {
+    let value = node.tensor("value")?.map_or_else(|| HostTensor::new(&[0.0_f32], []), |v| Ok(v.clone()))?;
+    node.constant(value)?.reshape([])?.broadcast_to(sizes("shape", &node.input_ints(0)?)?)
+}
+
+fn range(node: &Node) -> Result<Tensor> {
+    // Each element is computed on its own in 64 bits, which is as exact as any type that this could name.
+    node.disregard(&["stash_type"]);
+    let (start, limit, delta) = (scalar_input(node, 0)?, scalar_input(node, 1)?, scalar_input(node, 2)?);
+    ensure!(delta.is_true(), "it cannot step by zero");
+    let ty =
+        |count: usize| Ok::<_, kernscope_tensor::Error>(TensorType::new(node.input(0)?.dtype(), [count]));
+    node.constant(match (start, limit, delta) {
+        (Int(start), Int(limit), Int(delta)) => {
+            let distance = ((limit - start) * delta.signum()).max(0).unsigned_abs();
+            let count = usize::try_from(distance.div_ceil(delta.unsigned_abs())).unwrap_or(usize::MAX);
+            HostTensor::from_scalars(ty(count)?, (0..count).map(|step| Int(start + step as i128 * delta)))?
+        }
+        (Float(start), Float(limit), Float(delta)) => {
+            let count = ((limit - start) / delta).ceil() as usize;
+            HostTensor::from_scalars(ty(count)?, (0..count).map(|step| start + step as f64 * delta))?
+        }
+        _ => bail!(Invalid, "its inputs mix integers and floats"),
+    })
+}
+
+fn scalar_input(node: &Node, index: usize) -> Result<Scalar> {
+    let input = node.input(index)?;
+    let value = input.to_host()?.get(0).filter(|_| input.shape().elements() == 1);
+    value.ok_or_else(|| error!(Invalid, "input {index} is {}, but must be one number", input.ty()))
+}
+
+fn shape(node: &Node) -> Result<Tensor> {
+    let shape = node.input(0)?.shape();
+    let rank = shape.rank() as i64;
+    let position = |axis: i64| (if axis < 0 { axis + rank } else { axis }).clamp(0, rank) as usize;
+    let (start, end) =
+        (position(node.int("start")?.unwrap_or(0)), position(node.int("end")?.unwrap_or(rank)));
+    let sizes: Vec<_> = shape[start..end.max(start)].iter().map(|&size| size as i64).collect();
+    node.constant(HostTensor::new(&sizes, [sizes.len()])?)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::{assert_errors, assert_results};
+
+    #[test]
+    fn results() {
+        assert_results(&[
+            ("Constant-9 value=u8[2]:1:2", "", "u8[2] 1 2"),
+            ("Constant-13 value_ints=[3,4]", "", "i64[2] 3 4"),
+            ("Constant-13 value_float=0.5", "", "f32[] 0.5"),
+            ("ConstantOfShape-9", "i64[2] 1 2", "f32[1,2] 0 0"),
+            ("ConstantOfShape-9 value=i32[1]:7", "i64[0]", "i32[] 7"),
+            ("Range-11", "i32[] 10, i32[] 3, i32[] -3", "i32[3] 10 7 4"),
+            ("Range-11", "i64[] 5, i64[] 1, i64[] 1", "i64[0]"),
+            ("Range-11", "f32[] 1, f32[] 2.25, f32[] 0.5", "f32[3] 1 1.5 2"),
+            ("Shape-13", "f32[2,0,5]", "i64[3] 2 0 5"),
+            ("Shape-15 start=-2 end=99", "f32[2,0,5]", "i64[2] 0 5"),
+            ("Shape-15 start=2 end=1", "f32[2,0,5]", "i64[0]"),
+            ("Size-13", "u8[2,1] 1 2", "i64[] 2"),
+        ]);
+    }
+
+    #[test]
+    fn errors() {
+        assert_errors(&[
+            ("Constant-13 value_string=hello", "", "the attribute 'value_string' is not supported"),
+            ("ConstantOfShape-9", "i64[1] -2", "'shape' is [-2], but cannot be negative"),
+            ("Range-11", "i64[] 0, i64[] 5, i64[] 0", "it cannot step by zero"),
+            ("Range-11", "f32[] 0, f32[] inf, f32[] 1", "past the limit"),
+        ]);
+    }
+}

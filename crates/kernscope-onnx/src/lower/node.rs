@@ -1,0 +1,216 @@
+//! A node as its lowering sees it: tensors for inputs, and attributes by name.
+
+use std::cell::{Cell, RefCell};
+
+use kernscope_graph::{Builder, Tensor};
+use kernscope_tensor::{HostTensor, Result, bail, ensure, error};
+
+use super::Context;
+use crate::attribute::Attribute;
+use crate::graph::NodeDef;
+
+/// The node notes what its lowering asks for, and anything else that the file gives it is then refused.
+/// So no lowering can give a wrong answer by overlooking an input or an attribute.
+///
+/// The getter of an attribute gives `None` if it is absent, and an error if it is of another kind.
+pub(super) struct Node<'a> {
+    context: &'a Context<'a>,
+    definition: &'a NodeDef,
+    inputs: Vec<Option<&'a Tensor>>,
+    inputs_read: Cell<usize>,
+    unread_attributes: RefCell<Vec<&'a str>>,
+}
+
+impl<'a> Node<'a> {
+    pub(super) fn new(
+        context: &'a Context<'a>,
+        definition: &'a NodeDef,
+        inputs: Vec<Option<&'a Tensor>>,
+    ) -> Self {
+        let unread_attributes = RefCell::new(definition.attributes.keys().map(String::as_str).collect());
+        Self { context, definition, inputs, inputs_read: Cell::new(0), unread_attributes }
+    }
+
+    /// The version of ONNX's operators that the model uses.
+    pub(super) fn opset(&self) -> i64 {
+        self.context.opset
+    }
+
+    /// The number of outputs that the file lists.
+    pub(super) fn output_count(&self) -> usize {
+        self.definition.outputs.len()
+    }
+
+    /// Adds a constant to the recording.
+    pub(super) fn constant(&self, value: HostTensor) -> Result<Tensor> {
+        self.context.recorder.clone().constant(value)
+    }
+
+    pub(super) fn input(&self, index: usize) -> Result<&'a Tensor> {
+        self.optional_input(index).ok_or_else(|| error!(Invalid, "input {index} is missing"))
+    }
+
+    pub(super) fn optional_input(&self, index: usize) -> Option<&'a Tensor> {
+        self.inputs_read.set(self.inputs_read.get().max(index + 1));
+        self.inputs.get(index).copied().flatten()
+    }
+
+    /// All the inputs, of which there is at least one, and none is left out.
+    pub(super) fn inputs(&self) -> Result<Vec<&'a Tensor>> {
+        (0..self.inputs.len().max(1)).map(|index| self.input(index)).collect()
+    }
+
+    /// The values of an input that decides a shape. If they depend on an input of the model, the plan
+    /// holds only for that input's present value, so data must never be read in this way.
+    pub(super) fn input_ints(&self, index: usize) -> Result<Vec<i64>> {
+        let input = self.input(index)?;
+        ensure!(input.dtype().is_integer(), "input {index} is {}, but must hold integers", input.ty());
+        Ok(input.to_host()?.scalars().map(|value| value.to_i128() as i64).collect())
+    }
+
+    /// Like [`Node::input_ints`], for an input that may be left out.
+    pub(super) fn optional_input_ints(&self, index: usize) -> Result<Option<Vec<i64>>> {
+        self.optional_input(index).map(|_| self.input_ints(index)).transpose()
+    }
+
+    /// Integers that were the attribute `name` before opset `since`, and are input `index` from then on.
+    pub(super) fn moved_ints(&self, name: &str, index: usize, since: i64) -> Result<Option<Vec<i64>>> {
+        if self.opset() < since {
+            Ok(self.ints(name)?.map(<[i64]>::to_vec))
+        } else {
+            self.optional_input_ints(index)
+        }
+    }
+
+    pub(super) fn int(&self, name: &str) -> Result<Option<i64>> {
+        self.attribute(name, "an integer", |value| match value {
+            Attribute::Int(value) => Some(*value),
+            _ => None,
+        })
+    }
+
+    /// An integer attribute that is true unless it is zero.
+    pub(super) fn flag(&self, name: &str) -> Result<Option<bool>> {
+        Ok(self.int(name)?.map(|value| value != 0))
+    }
+
+    /// The attribute `axis`, which counts from the end when it is negative.
+    pub(super) fn axis(&self) -> Result<Option<isize>> {
+        Ok(self.int("axis")?.map(|axis| axis as isize))
+    }
+
+    pub(super) fn float(&self, name: &str) -> Result<Option<f32>> {
+        self.attribute(name, "a float", |value| match value {
+            Attribute::Float(value) => Some(*value),
+            _ => None,
+        })
+    }
+
+    pub(super) fn text(&self, name: &str) -> Result<Option<&'a str>> {
+        self.attribute(name, "text", |value| match value {
+            Attribute::Text(text) => Some(text.as_str()),
+            _ => None,
+        })
+    }
+
+    pub(super) fn ints(&self, name: &str) -> Result<Option<&'a [i64]>> {
+        self.attribute(name, "a list of integers", |value| match value {
+            Attribute::Ints(values) => Some(&values[..]),
+            _ => None,
+        })
+    }
+
+    pub(super) fn floats(&self, name: &str) -> Result<Option<&'a [f32]>> {
+        self.attribute(name, "a list of floats", |value| match value {
+            Attribute::Floats(values) => Some(&values[..]),
+            _ => None,
+        })
+    }
+
+    pub(super) fn tensor(&self, name: &str) -> Result<Option<&'a HostTensor>> {
+        self.attribute(name, "a tensor", |value| match value {
+            Attribute::Tensor(value) => Some(value),
+            _ => None,
+        })
+    }
+
+    /// All the attributes, whatever their kind.
+    pub(super) fn attributes(&self) -> impl Iterator<Item = (&'a String, &'a Attribute)> {
+        self.unread_attributes.take();
+        self.definition.attributes.iter()
+    }
+
+    /// Refuses an integer attribute that has any value but the one that is supported.
+    pub(super) fn supports_only(&self, name: &str, supported: i64) -> Result<()> {
+        match self.int(name)? {
+            Some(value) if value != supported => bail!(Unsupported, "{name} = {value} is not supported"),
+            _ => Ok(()),
+        }
+    }
+
+    /// Accepts attributes that cannot change the result.
+    pub(super) fn disregard(&self, names: &[&str]) {
+        self.unread_attributes.borrow_mut().retain(|unread| !names.contains(unread));
+    }
+
+    pub(super) fn check_all_was_read(&self) -> Result<()> {
+        let opset = self.opset();
+        if let Some(name) = self.unread_attributes.borrow().first() {
+            bail!(Unsupported, "the attribute '{}' is not supported in opset {opset}", name.escape_debug());
+        }
+        let (given, read) = (self.inputs.len(), self.inputs_read.get());
+        let all_read = self.inputs.iter().skip(read).all(Option::is_none);
+        ensure!(all_read, "it has {given} inputs, but takes at most {read} in opset {opset}");
+        Ok(())
+    }
+
+    fn attribute<T>(
+        &self,
+        name: &str,
+        kind: &str,
+        pick: fn(&'a Attribute) -> Option<T>,
+    ) -> Result<Option<T>> {
+        self.disregard(&[name]);
+        match self.definition.attributes.get(name) {
+            None => Ok(None),
+            Some(Attribute::Unreadable(error)) => {
+                Err(error.clone().at(format_args!("the attribute '{name}'")))
+            }
+            Some(value) => {
+                pick(value).map(Some).ok_or_else(|| error!(Invalid, "the attribute '{name}' is not {kind}"))
+            }
+        }
+    }
+}
+
+/// The value of a setting that has no default.
+pub(super) fn required<T>(name: &str, value: Option<T>) -> Result<T> {
+    value.ok_or_else(|| error!(Invalid, "it needs '{name}', which is missing"))
+}
+
+/// The values of a setting that counts something, and so cannot be negative.
+pub(super) fn sizes(name: &str, values: &[i64]) -> Result<Vec<usize>> {
+    let sizes: Result<_, _> = values.iter().map(|&value| usize::try_from(value)).collect();
+    sizes.map_err(|_| error!(Invalid, "'{name}' is {values:?}, but cannot be negative"))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::assert_errors;
+
+    #[test]
+    fn nothing_in_a_node_is_overlooked() {
+        assert_errors(&[
+            (
+                "Add-6 broadcast=1",
+                "f32[] 1, f32[] 2",
+                "the attribute 'broadcast' is not supported in opset 6",
+            ),
+            ("Squeeze-13 axes=[0]", "f32[1] 1", "the attribute 'axes' is not supported in opset 13"),
+            ("Squeeze-11", "f32[1] 1, i64[1] 0", "it has 2 inputs, but takes at most 1 in opset 11"),
+            ("Softmax-13 axis=0.5", "f32[1] 1", "the attribute 'axis' is not an integer"),
+            ("MatMul-13", "f32[1] 1", "node 'MatMul#0' (MatMul): input 1 is missing"),
+            ("Reshape-13", "f32[1] 1, f32[1] 1", "input 1 is f32[1], but must hold integers"),
+        ]);
+    }
+}

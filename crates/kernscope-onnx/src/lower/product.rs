@@ -1,0 +1,50 @@
+//! Matrix products.
+
+use kernscope_graph::Tensor;
+use kernscope_tensor::{Layout, Result, ensure};
+
+use super::Lowering::One;
+use super::{Node, Table};
+
+pub(super) const OPERATORS: Table =
+    &[("Gemm", One(gemm)), ("MatMul", One(|node| node.input(0)?.matmul(node.input(1)?)))];
+
+/// `alpha × A B + beta × C`, where either matrix may be transposed first.
+fn gemm(node: &Node) -> Result<Tensor> {
+    let matrix = |index: usize, transposed: &str| {
+        let x = node.input(index)?;
+        ensure!(x.rank() == 2, "input {index} is {}, but must be a matrix", x.ty());
+        if node.flag(transposed)?.unwrap_or(false) { x.transpose(0, 1) } else { Ok(x.clone()) }
+    };
+    let scaled = |x: &Tensor, factor: f32| if factor == 1.0 { Ok(x.clone()) } else { x.mul(factor) };
+    let (alpha, beta) = (node.float("alpha")?.unwrap_or(1.0), node.float("beta")?.unwrap_or(1.0));
+    let product = scaled(&matrix(0, "transA")?.matmul(&matrix(1, "transB")?)?, alpha)?;
+    // As in BLAS, a factor of zero means that C is not read, so a NaN in it does not spread.
+    let Some(bias) = node.optional_input(2).filter(|_| beta != 0.0) else { return Ok(product) };
+    Layout::contiguous(bias.shape()).broadcast(product.shape())?;
+    product.add(scaled(bias, beta)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::{assert_errors, assert_results};
+
+    #[test]
+    fn results() {
+        assert_results(&[
+            ("MatMul-13", "f32[2,1,2] 1 2 3 4, f32[2] 10 1", "f32[2,1] 12 34"),
+            ("Gemm-13 transB=1", "f32[1,2] 1 2, f32[2,2] 1 2 3 4, f32[2] 10 20", "f32[1,2] 15 31"),
+            ("Gemm-13 transA=1 alpha=2.0 beta=0.5", "f32[2,1] 1 2, f32[2,1] 3 4, f32[] 8", "f32[1,1] 26"),
+            ("Gemm-13 beta=0.0", "f32[1,1] 2, f32[1,1] 3, f32[1] NaN", "f32[1,1] 6"),
+        ]);
+    }
+
+    #[test]
+    fn errors() {
+        assert_errors(&[
+            ("MatMul-13", "f32[1,2] 1 2, f32[1,1] 1", "inner sizes differ: [1, 2] × [1, 1]"),
+            ("Gemm-13", "f32[1] 1, f32[1,1] 1", "input 0 is f32[1], but must be a matrix"),
+            ("Gemm-13", "f32[1,1] 1, f32[1,1] 1, f32[2] 1 2", "[2] does not broadcast to [1, 1]"),
+        ]);
+    }
+}

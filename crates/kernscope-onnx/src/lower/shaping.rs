@@ -1,0 +1,131 @@
+//! Operators that give the same elements another shape or another order of axes.
+
+use kernscope_graph::Tensor;
+use kernscope_tensor::{Result, Shape, ensure, error};
+
+use super::Lowering::One;
+use super::node::{required, sizes};
+use super::{Node, Table};
+
+pub(super) const OPERATORS: Table = &[
+    ("Expand", One(expand)),
+    ("Flatten", One(|node| flatten(node.input(0)?, node.axis()?.unwrap_or(1)))),
+    ("Identity", One(|node| node.input(0).cloned())),
+    ("Reshape", One(reshape)),
+    ("Squeeze", One(squeeze)),
+    ("Transpose", One(transpose)),
+    ("Unsqueeze", One(unsqueeze)),
+];
+
+/// The broadcast goes both ways: where the given shape has a one, the input keeps its size.
+fn expand(node: &Node) -> Result<Tensor> {
+    let x = node.input(0)?;
+    x.broadcast_to(x.shape().broadcast(&sizes("shape", &node.input_ints(1)?)?.into())?)
+}
+
+/// A matrix whose rows run over the axes before `axis`, which may be the rank.
+pub(super) fn flatten(x: &Tensor, axis: isize) -> Result<Tensor> {
+    let axis = if axis == x.rank() as isize { x.rank() } else { x.shape().axis(axis)? };
+    let (outer, inner) = x.shape().split_at(axis);
+    x.reshape([outer.iter().product(), inner.iter().product()])
+}
+
+/// A size of 0 copies the input's unless `allowzero` is set, and one size of -1 takes what is left.
+fn reshape(node: &Node) -> Result<Tensor> {
+    let (x, wanted) = (node.input(0)?, node.input_ints(1)?);
+    let zero_copies = !node.flag("allowzero")?.unwrap_or(false);
+    let impossible = || error!(Invalid, "cannot reshape {} to {wanted:?}", x.ty());
+    let open = wanted.iter().position(|&size| size == -1);
+    let size = |(axis, &size): (usize, &i64)| match size {
+        _ if open == Some(axis) => Some(1),
+        0 if zero_copies => x.shape().get(axis).copied(),
+        _ => usize::try_from(size).ok(),
+    };
+    let shape: Shape = wanted.iter().enumerate().map(size).collect::<Option<_>>().ok_or_else(impossible)?;
+    let Some(open) = open else { return x.reshape(shape) };
+    let (total, known) = (x.shape().elements(), shape.elements());
+    let left = total.checked_div(known).filter(|left| left * known == total).ok_or_else(impossible)?;
+    x.reshape(shape.with(open, left))
+}
+
+fn squeeze(node: &Node) -> Result<Tensor> {
+    let x = node.input(0)?;
+    let shape = x.shape();
+    let dropped = match node.moved_ints("axes", 1, 13)? {
+        Some(axes) => distinct_axes(&axes, shape.rank())?,
+        None => (0..shape.rank()).filter(|&axis| shape[axis] == 1).collect(),
+    };
+    ensure!(
+        dropped.iter().all(|&axis| shape[axis] == 1),
+        "the axes {dropped:?} of {shape} must have size one"
+    );
+    x.reshape(
+        (0..shape.rank()).filter(|axis| !dropped.contains(axis)).map(|axis| shape[axis]).collect::<Shape>(),
+    )
+}
+
+fn transpose(node: &Node) -> Result<Tensor> {
+    let x = node.input(0)?;
+    x.permute(match node.ints("perm")? {
+        Some(order) => sizes("perm", order)?,
+        None => (0..x.rank()).rev().collect(),
+    })
+}
+
+/// The axes are those of the result, in any order.
+fn unsqueeze(node: &Node) -> Result<Tensor> {
+    let (x, axes) = (node.input(0)?, required("axes", node.moved_ints("axes", 1, 13)?)?);
+    let mut shape = x.shape().to_vec();
+    for axis in distinct_axes(&axes, x.rank() + axes.len())? {
+        shape.insert(axis, 1);
+    }
+    x.reshape(shape)
+}
+
+/// The axes counted from the start, in increasing order.
+fn distinct_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
+    let rank = rank as i64;
+    let in_range = axes.iter().all(|axis| (-rank..rank).contains(axis));
+    ensure!(in_range, "the axes {axes:?} are out of range for rank {rank}");
+    let mut resolved: Vec<_> = axes.iter().map(|axis| axis.rem_euclid(rank) as usize).collect();
+    resolved.sort_unstable();
+    ensure!(resolved.is_sorted_by(|a, b| a < b), "the axes {axes:?} repeat");
+    Ok(resolved)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::{assert_errors, assert_results};
+
+    #[test]
+    fn results() {
+        assert_results(&[
+            ("Expand-13", "u8[2,1] 1 2, i64[3] 1 1 2", "u8[1,2,2] 1 1 2 2"),
+            ("Flatten-13", "u8[1,2,2] 1 2 3 4", "u8[1,4] 1 2 3 4"),
+            ("Flatten-13 axis=3", "u8[1,2,2] 1 2 3 4", "u8[4,1] 1 2 3 4"),
+            ("Flatten-13 axis=-1", "u8[3,0,2]", "u8[0,2]"),
+            ("Reshape-13", "u8[2,2] 1 2 3 4, i64[3] 0 -1 1", "u8[2,2,1] 1 2 3 4"),
+            ("Reshape-14 allowzero=1", "u8[0,3], i64[2] 5 0", "u8[5,0]"),
+            ("Reshape-14", "u8[1] 7, i64[0]", "u8[] 7"),
+            ("Squeeze-11 axes=[-1]", "u8[1,2,1] 1 2", "u8[1,2] 1 2"),
+            ("Squeeze-13", "u8[1,2,1] 1 2", "u8[2] 1 2"),
+            ("Transpose-13", "u8[2,3] 1 2 3 4 5 6", "u8[3,2] 1 4 2 5 3 6"),
+            ("Transpose-13 perm=[1,2,0]", "u8[2,1,2] 1 2 3 4", "u8[1,2,2] 1 3 2 4"),
+            ("Unsqueeze-11 axes=[0]", "u8[] 1", "u8[1] 1"),
+            ("Unsqueeze-13", "u8[2] 1 2, i64[2] -1 0", "u8[1,2,1] 1 2"),
+        ]);
+    }
+
+    #[test]
+    fn errors() {
+        assert_errors(&[
+            ("Reshape-14", "u8[2] 1 2, i64[2] -1 -1", "cannot reshape u8[2] to [-1, -1]"),
+            ("Reshape-14", "u8[2] 1 2, i64[2] 3 -1", "cannot reshape u8[2] to [3, -1]"),
+            ("Reshape-14", "u8[0], i64[2] 0 -1", "cannot reshape u8[0] to [0, -1]"),
+            ("Reshape-14", "u8[1] 1, i64[2] 1 0", "cannot reshape u8[1] to [1, 0]"),
+            ("Squeeze-13", "u8[2] 1 2, i64[1] 0", "the axes [0] of [2] must have size one"),
+            ("Unsqueeze-13", "u8[] 1, i64[2] 0 -2", "the axes [0, -2] repeat"),
+            ("Unsqueeze-13", "u8[] 1, i64[1] 1", "the axes [1] are out of range for rank 1"),
+        ]);
+    }
+}

@@ -1,0 +1,74 @@
+//! Tells, before any input is known, whether a graph can be lowered.
+
+use std::collections::BTreeMap;
+
+use kernscope_graph::CustomOp;
+use kernscope_tensor::{Result, bail};
+
+use super::Implementation;
+use crate::graph::{GraphDef, NodeDef};
+
+/// A later opset may change what an operator means, so it is refused rather than guessed at.
+const NEWEST_OPSET: i64 = 27;
+
+pub(crate) fn check_supported(graph: &GraphDef, opset: i64, custom_ops: &[CustomOp]) -> Result<()> {
+    check_operators(graph, custom_ops)?;
+    if opset > NEWEST_OPSET {
+        bail!(Unsupported, "opset {opset} is not supported; export the model with {NEWEST_OPSET} or earlier");
+    }
+    graph.initializers.values().find_map(|value| value.as_ref().err()).cloned().map_or(Ok(()), Err)
+}
+
+fn check_operators(graph: &GraphDef, custom_ops: &[CustomOp]) -> Result<()> {
+    let mut uses: BTreeMap<_, Vec<&NodeDef>> = BTreeMap::new();
+    for node in graph.nodes.iter().filter(|node| Implementation::find(node, custom_ops).is_none()) {
+        uses.entry((&node.domain, &node.op)).or_default().push(node);
+    }
+    match &uses.values().map(|nodes| describe(nodes[0], nodes.len())).collect::<Vec<_>>()[..] {
+        [] => Ok(()),
+        [only] => bail!(Unsupported, "the model uses an unsupported operator: {only}"),
+        all => bail!(Unsupported, "the model uses {} unsupported operators: {}", all.len(), all.join(", ")),
+    }
+}
+
+fn describe(example: &NodeDef, count: usize) -> String {
+    let (op, name) = (example.op.escape_debug(), example.name.escape_debug());
+    let domain = example.domain.as_deref().unwrap_or("ai.onnx").escape_debug();
+    match count {
+        1 => format!("{op} ({domain}; 1 node, '{name}')"),
+        _ => format!("{op} ({domain}; {count} nodes, such as '{name}')"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kernscope_tensor::ErrorKind;
+    use prost::Message;
+
+    use crate::{Model, fixture};
+
+    #[test]
+    fn all_unsupported_operators_are_listed_at_once() {
+        let nodes = ["a = Frob x", "b = com.example::Relu a", "c = Relu b", "y = Frob c"];
+        let error = fixture::load(&["x f32[1]"], &nodes).unwrap().check_supported(&[]).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Unsupported);
+        assert_eq!(
+            error.to_string(),
+            "the model uses 2 unsupported operators: Frob (ai.onnx; 2 nodes, such as 'Frob#0'), \
+             Relu (com.example; 1 node, 'Relu#1')"
+        );
+    }
+
+    #[test]
+    fn a_later_opset_is_refused_by_number() {
+        fixture::assert_errors(&[("Relu-99", "f32[] 1", "opset 99 is not supported")]);
+    }
+
+    #[test]
+    fn a_model_with_external_data_loads_but_is_not_supported() {
+        let mut proto = fixture::model(17, &["w f32[] 1"], &["y = Relu w"], &["y"]);
+        proto.graph.as_mut().unwrap().initializer[0].data_location = 1;
+        let error = Model::from_bytes(proto.encode_to_vec()).unwrap().check_supported(&[]).unwrap_err();
+        assert!(error.to_string().starts_with("initializer 'w': external data is not supported"), "{error}");
+    }
+}

@@ -1,0 +1,184 @@
+//! A model that has been read and checked.
+
+use std::{fmt, path::Path, sync::Arc};
+
+use kernscope_graph::{CustomOp, Recorder, Tensor};
+use kernscope_tensor::{Bytes, Result, TensorType, bail, ensure};
+use prost::Message;
+
+use crate::file::{not_onnx, parse_file};
+use crate::graph::{GraphDef, is_standard};
+use crate::proto::{ModelProto, OperatorSetIdProto};
+use crate::{Port, indices, inputs, lower};
+
+/// An ONNX model: its graph, and its weights, which stay where they lie in the file's bytes.
+///
+/// A model loads even if its operators are not supported. [`Model::check_supported`] lists those.
+pub struct Model {
+    graph: GraphDef,
+    opset: i64,
+}
+
+impl Model {
+    /// Reads a model's file. Errors start with the path.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        parse_file(path.as_ref(), Self::from_bytes)
+    }
+
+    /// Reads the contents of a model's file, and keeps them for the weights.
+    pub fn from_bytes(contents: impl Into<Bytes>) -> Result<Self> {
+        let contents = contents.into();
+        let refuse = |fault: &dyn fmt::Display| not_onnx("model", &contents, fault);
+        let proto = ModelProto::decode(contents.clone()).map_err(|fault| refuse(&fault))?;
+        let graph = proto.graph.ok_or_else(|| refuse(&"it has no graph"))?;
+        // The opsets follow the graph in a file, so one that is cut just there still decodes.
+        if proto.opset_import.is_empty() {
+            return Err(refuse(&"it names no opset"));
+        }
+        let mut graph = GraphDef::decode(graph)?;
+        for index in 0..graph.inputs.len() {
+            graph.inputs[index].index_bound = indices::bound(&graph, &graph.inputs[index]);
+        }
+        Ok(Self { opset: standard_opset(&proto.opset_import, &graph)?, graph })
+    }
+
+    /// The inputs that a caller must give. An input that has an initializer is a weight, and is not listed.
+    pub fn inputs(&self) -> &[Port] {
+        &self.graph.inputs
+    }
+
+    /// The outputs.
+    pub fn outputs(&self) -> &[Port] {
+        &self.graph.outputs
+    }
+
+    /// Checks that the opset, every operator and every initializer can be lowered. One error lists all the
+    /// operators that cannot. Attributes are judged only by [`Model::lower`], which knows the types.
+    pub fn check_supported(&self, custom_ops: &[CustomOp]) -> Result<()> {
+        lower::check_supported(&self.graph, self.opset, custom_ops)
+    }
+
+    /// Checks the names and types of a caller's inputs, which may come in any order.
+    ///
+    /// For each of [`Model::inputs`], it returns the position of that input in `given`.
+    pub fn match_inputs(&self, given: &[(&str, &TensorType)]) -> Result<Vec<usize>> {
+        let positions = inputs::match_names(self.inputs(), given.iter().map(|input| input.0))?;
+        inputs::check_types(self.inputs(), positions.iter().map(|&position| given[position].1))?;
+        Ok(positions)
+    }
+
+    /// Records the model's nodes on one tensor for each of [`Model::inputs`], and returns the outputs.
+    ///
+    /// A node outside ONNX's own domain uses the last of `custom_ops` that has its name.
+    pub fn lower(
+        &self,
+        recorder: &Arc<Recorder>,
+        inputs: &[Tensor],
+        custom_ops: &[CustomOp],
+    ) -> Result<Vec<Tensor>> {
+        self.check_supported(custom_ops)?;
+        let (wanted, given) = (self.inputs().len(), inputs.len());
+        ensure!(given == wanted, "the model takes {wanted} inputs, but got {given}");
+        inputs::check_types(self.inputs(), inputs.iter().map(Tensor::ty))?;
+        lower::Context { recorder, opset: self.opset, custom_ops }.graph(&self.graph, inputs)
+    }
+}
+
+/// The version of ONNX's own operators that the model uses. A model that uses none of them needs none.
+fn standard_opset(imports: &[OperatorSetIdProto], graph: &GraphDef) -> Result<i64> {
+    match imports.iter().find(|import| is_standard(&import.domain)) {
+        Some(import) => Ok(import.version),
+        None if graph.nodes.iter().all(|node| node.domain.is_some()) => Ok(0),
+        None => bail!(Invalid, "the model uses ONNX's own operators, but does not name their opset"),
+    }
+}
+
+impl fmt::Debug for Model {
+    /// Prints a summary, without the nodes and the weights.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model")
+            .field("opset", &self.opset)
+            .field("nodes", &self.graph.nodes.len())
+            .field("inputs", &self.inputs())
+            .field("outputs", &self.outputs())
+            .finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kernscope_graph::Origin;
+
+    use super::*;
+    use crate::fixture::{self, tensor, tensor_type};
+
+    fn dense_layer() -> Vec<u8> {
+        let inputs = ["x f32[n,2]", "w f32[2,2] 1 2 3 4"];
+        fixture::model(13, &inputs, &["h = MatMul x w", "y = Softmax h axis=1"], &["y"]).encode_to_vec()
+    }
+
+    #[test]
+    fn a_weight_is_no_input_and_is_never_copied() {
+        let contents = Bytes::from(dense_layer());
+        let model = Model::from_bytes(contents.clone()).unwrap();
+        assert_eq!(model.inputs().iter().map(|input| &input.name).collect::<Vec<_>>(), ["x"]);
+
+        let recorder = Recorder::without_folding();
+        let x = recorder.input(tensor_type("f32[5,2]"), None).unwrap();
+        let graph = recorder.finish(&model.lower(&recorder, &[x], &[]).unwrap()).unwrap();
+        let Origin::Constant(weight) = graph.origin(graph[graph.schedule()[0]].inputs[1]) else {
+            panic!("the weight is not a constant")
+        };
+        assert!(contents.as_ptr_range().contains(&weight.bytes().as_ptr()));
+        assert_eq!(graph.sources()[1].name, "Softmax#1");
+    }
+
+    #[test]
+    fn a_file_that_is_no_model_says_what_it_is() {
+        let (folder, model) = (tempfile::tempdir().unwrap(), dense_layer());
+        let path = folder.path().join("model.onnx");
+        let message = |path: &Path| Model::load(path).unwrap_err().to_string();
+        assert_eq!(message(&path), format!("{}: no such file", path.display()));
+        assert_eq!(
+            message(folder.path()),
+            format!("{}: it is a folder, not a file", folder.path().display())
+        );
+
+        let cases: [(&[u8], &str); 6] = [
+            (b"", "it is empty"),
+            (b"Entry not found\n", "it is text"),
+            (b"\n<!DOCTYPE html>\n<html>", "it is a web page"),
+            (b"version https://git-lfs.github.com/spec/v1\n", "it is a Git LFS pointer"),
+            (b"PK\x03\x04\x00\x00", "it is a zip archive"),
+            (&model[..model.len() / 2], "truncated"),
+        ];
+        for (contents, cause) in cases {
+            std::fs::write(&path, contents).unwrap();
+            let (message, start) = (message(&path), format!("{}: not an ONNX model", path.display()));
+            assert!(message.starts_with(&start) && message.contains(cause), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_file_that_is_cut_anywhere_is_refused() {
+        let contents = Bytes::from(dense_layer());
+        for length in 0..contents.len() {
+            assert!(Model::from_bytes(contents.slice(..length)).is_err(), "{length} bytes made a model");
+        }
+    }
+
+    #[test]
+    fn a_damaged_byte_gives_an_error_or_a_result_but_no_panic() {
+        let (sound, x) = (dense_layer(), [tensor("f32[1,2] 1 2")]);
+        let mut refused = 0;
+        for (position, flip) in
+            (0..sound.len()).flat_map(|position| [1, 8, 0x80].map(|flip| (position, flip)))
+        {
+            let mut contents = sound.clone();
+            contents[position] ^= flip;
+            refused +=
+                usize::from(Model::from_bytes(contents).and_then(|m| fixture::run(&m, &x, &[])).is_err());
+        }
+        assert!(refused > sound.len(), "only {refused} damaged files were refused");
+    }
+}

@@ -1,0 +1,105 @@
+//! Checks a graph's names, and puts its nodes in an order in which they can run.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
+
+use kernscope_tensor::{Result, bail, ensure};
+
+use crate::Port;
+use crate::graph::NodeDef;
+
+/// For each name, the position of the node that defines it, or `None` if it is given to the graph.
+type Definitions<'a> = HashMap<&'a str, Option<usize>>;
+
+/// Sorts the nodes. Those that are in order already stay as they are, so that profiles follow the file.
+pub(crate) fn sort<'a>(
+    nodes: Vec<NodeDef>,
+    given: impl Iterator<Item = &'a str>,
+    outputs: &[Port],
+) -> Result<Vec<NodeDef>> {
+    let definitions = definitions(&nodes, given.collect())?;
+    if let Some(output) = outputs.iter().find(|output| !definitions.contains_key(output.name.as_str())) {
+        bail!(Invalid, "nothing defines the output '{}'", output.name.escape_debug());
+    }
+    let turns = turns(&consumers(&nodes, &definitions)?);
+    if let Some(stuck) = turns.iter().position(Option::is_none) {
+        bail!(Invalid, "node '{}' depends on a cycle of nodes", nodes[stuck].name.escape_debug());
+    }
+    let mut sorted: Vec<_> = turns.into_iter().zip(nodes).collect();
+    sorted.sort_by_key(|&(turn, _)| turn);
+    Ok(sorted.into_iter().map(|(_, node)| node).collect())
+}
+
+fn definitions<'a>(nodes: &'a [NodeDef], given: Vec<&'a str>) -> Result<Definitions<'a>> {
+    let computed = nodes.iter().enumerate().flat_map(|(position, node)| {
+        node.outputs.iter().filter(|name| !name.is_empty()).map(move |name| (name.as_str(), Some(position)))
+    });
+    let mut definitions = Definitions::new();
+    for (name, producer) in given.into_iter().map(|name| (name, None)).chain(computed) {
+        ensure!(definitions.insert(name, producer).is_none(), "'{}' is defined twice", name.escape_debug());
+    }
+    Ok(definitions)
+}
+
+/// For each node, the nodes that read its outputs, once for each time that they do.
+fn consumers(nodes: &[NodeDef], definitions: &Definitions<'_>) -> Result<Vec<Vec<usize>>> {
+    let mut consumers = vec![Vec::new(); nodes.len()];
+    for (position, node) in nodes.iter().enumerate() {
+        for input in node.given_inputs() {
+            let Some(&producer) = definitions.get(input) else {
+                let (node, input) = (node.name.escape_debug(), input.escape_debug());
+                bail!(Invalid, "node '{node}' reads '{input}', which nothing defines");
+            };
+            if let Some(producer) = producer {
+                consumers[producer].push(position);
+            }
+        }
+    }
+    Ok(consumers)
+}
+
+/// Each node's place in the order, by Kahn's algorithm. A node on or behind a cycle gets none.
+fn turns(consumers: &[Vec<usize>]) -> Vec<Option<usize>> {
+    let mut waits = vec![0_usize; consumers.len()];
+    consumers.iter().flatten().for_each(|&consumer| waits[consumer] += 1);
+    let mut ready: BinaryHeap<_> = (0..waits.len()).filter(|&node| waits[node] == 0).map(Reverse).collect();
+    let mut turns = vec![None; consumers.len()];
+    for turn in 0.. {
+        let Some(Reverse(node)) = ready.pop() else { break };
+        turns[node] = Some(turn);
+        for &consumer in &consumers[node] {
+            waits[consumer] -= 1;
+            if waits[consumer] == 0 {
+                ready.push(Reverse(consumer));
+            }
+        }
+    }
+    turns
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::{self, tensor};
+
+    #[test]
+    fn a_long_chain_in_reverse_order_is_sorted_without_recursion() {
+        let mut nodes = vec!["y = Neg v20000".to_owned()];
+        nodes.extend((0..20_000).rev().map(|step| format!("v{} = Identity v{step}", step + 1)));
+        let model = fixture::load(&["v0 i32[1]"], &nodes.iter().map(String::as_str).collect::<Vec<_>>());
+        assert_eq!(fixture::run(&model.unwrap(), &[tensor("i32[1] 7")], &[]).unwrap(), [tensor("i32[1] -7")]);
+    }
+
+    #[test]
+    fn faults_in_the_wiring_are_named() {
+        let cases: [(&[&str], &str); 5] = [
+            (&["y = Add x a", "a = Neg y"], "node 'Add#0' depends on a cycle of nodes"),
+            (&["y = Neg y"], "node 'Neg#0' depends on a cycle of nodes"),
+            (&["y = Add x ghost"], "node 'Add#0' reads 'ghost', which nothing defines"),
+            (&["y = Neg x", "x = Neg y"], "'x' is defined twice"),
+            (&["z = Neg x"], "nothing defines the output 'y'"),
+        ];
+        for (nodes, expected) in cases {
+            assert_eq!(fixture::load(&["x f32[1]"], nodes).unwrap_err().to_string(), expected);
+        }
+    }
+}
