@@ -3,6 +3,7 @@
 //! Either byte order, either axis order and compressed archives are read. Pickled arrays are refused.
 
 use std::io::{Read, Seek, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
 use npyz::{Endianness, NpyHeader, Order, TypeChar};
@@ -12,8 +13,10 @@ use crate::{DType, HostTensor, Layout, Result, Shape, TensorType, bail, error};
 
 /// Reads an `.npy` file.
 pub fn read(mut file: impl Read) -> Result<HostTensor> {
-    let header =
-        NpyHeader::from_reader(&mut file).map_err(|why| error!(Invalid, "not an npy file: {why}"))?;
+    // npyz multiplies the sizes unchecked, which panics in a debug build if they overflow.
+    let header = catch_unwind(AssertUnwindSafe(|| NpyHeader::from_reader(&mut file)))
+        .map_err(|_| error!(Invalid, "the array's shape is past the limit of 2^40 elements"))?
+        .map_err(|why| error!(Invalid, "not an npy file: {why}"))?;
     let (dtype, big_endian) = element_type(&header.dtype())?;
     let shape: Shape = header.shape().iter().map(|&size| size as usize).collect();
 

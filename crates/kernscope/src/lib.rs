@@ -1,1 +1,45 @@
-//! x
+//! Runs tensor programs and ONNX models on any GPU through wgpu, and shows what happened inside.
+//!
+//! A [`Device`] makes [`Tensor`]s, whose methods queue kernels and return at once. A [`Model`] runs an ONNX
+//! file on them. [`Device::time`], [`Device::profile`], [`Device::memory`] and [`Device::set_debug`] observe
+//! both, and a [`WgslKernel`] adds a kernel of your own.
+//!
+//! ```
+//! use kernscope::Device;
+//!
+//! let device = Device::best();
+//! let x = device.tensor(&[1.0_f32, 2.0, 3.0, 4.0], [2, 2])?;
+//! let (y, profile) = device.profile(|| x.matmul(&x)? - 10.0)?;
+//! assert_eq!(y.to_vec::<f32>()?, [-3.0, 0.0, 5.0, 12.0]);
+//! println!("{profile}");
+//! # Ok::<(), kernscope::Error>(())
+//! ```
+//!
+//! `docs/library.md` is the guide.
+
+mod compile;
+mod create;
+mod device;
+mod model;
+mod observe;
+
+pub use compile::Compiled;
+pub use device::Device;
+pub use kernscope_graph::{
+    Attention, Attribute, Attributes, Axes, Cost, CustomOp, Op, Operand, Pooling, Reading, Reduction, Tensor, Window,
+};
+pub use kernscope_onnx::{Dim, Port, read_tensor as read_onnx_tensor};
+pub use kernscope_profiler::{
+    Benchmark, DeviceTimer, Fate, Kernel, KernelTotals, Lap, LogEntry, Logger, NoTime, OpTotal, Profile, ProgramTime,
+    Record, Report, SavedKernel, SourceNode, Statistics, TensorInfo, TerminalLogger, Time, Timer, Timing, TreeNode,
+    Usage,
+};
+pub use kernscope_registry::Memory;
+pub use kernscope_runtime::{DebugMode, OnNonFinite, Precision};
+pub use kernscope_tensor::{
+    DType, Element, Error, ErrorKind, HostTensor, Result, Scalar, Shape, TensorType, Tolerance, bf16, f16, npy,
+    safetensors,
+};
+pub use kernscope_wgpu::{Adapter, Dispatch, GpuOptions, KernelCall, Wgsl, WgslKernel, wgpu};
+pub use model::{Model, ModelOptions};
+pub use observe::Times;

@@ -17,6 +17,8 @@ macro_rules! functions {
         }
 
         impl Function {
+            pub(super) const NAMES: &[&str] = &[$(stringify!($name),)* "Cast"];
+
             /// The name that profiles show.
             pub fn name(self) -> &'static str {
                 match self {

@@ -212,6 +212,14 @@ impl Op {
         }
     }
 
+    /// The [names](Op::name) of the ops that a user's kernel can take the place of. Views run no kernel, and
+    /// copies and fused expressions are the planner's own.
+    pub fn replaceable_names() -> impl Iterator<Item = &'static str> {
+        let ops = "Concat Gather Sum Prod Mean Max Min ArgMax ArgMin MatMul Conv MaxPool AveragePool Softmax \
+                   LayerNorm RmsNorm Attention";
+        ops.split_whitespace().chain(Function::NAMES.iter().copied())
+    }
+
     /// The name with every function that is fused into the op, such as `MatMul+Add+Gelu`.
     pub fn fused_name(&self) -> String {
         let (head, fused) = match self {

@@ -126,7 +126,8 @@ impl Tensor {
         std::ptr::addr_eq(Arc::as_ptr(&self.0.builder), builder).then(|| self.0.handle.downcast_ref())?
     }
 
-    pub(crate) fn is_recorded(&self) -> bool {
+    /// Whether this is a stand-in inside a function that is being compiled.
+    pub fn is_recorded(&self) -> bool {
         self.0.builder.records()
     }
 

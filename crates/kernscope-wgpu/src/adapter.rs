@@ -1,0 +1,149 @@
+//! Finds adapters, and opens a device on one.
+
+use kernscope_tensor::{Result, error};
+use wgpu::{DeviceType, Features};
+
+/// The features that kernels use where they find them, by the names that [`Adapter::features`] gives.
+/// `f64` and subgroups are there for users' kernels.
+const OPTIONAL: [(Features, &str); 9] = [
+    (Features::TIMESTAMP_QUERY, "timestamps"),
+    (Features::TIMESTAMP_QUERY_INSIDE_PASSES, "in-pass timestamps"),
+    (Features::TIMESTAMP_QUERY_INSIDE_ENCODERS, "in-encoder timestamps"),
+    (Features::SHADER_F16, "f16"),
+    (Features::SHADER_F64, "f64"),
+    (Features::SHADER_INT64, "int64"),
+    (Features::SUBGROUP, "subgroups"),
+    (Features::IMMEDIATES, "immediates"),
+    (Features::EXPERIMENTAL_COOPERATIVE_MATRIX, "cooperative matrices"),
+];
+
+/// How to open a GPU. By default: the best adapter, with all that it offers.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct GpuOptions {
+    name: Option<String>,
+    portable: bool,
+    pub(crate) runtime_checks: bool,
+}
+
+impl GpuOptions {
+    /// The default options.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Takes the best adapter whose [name](Adapter::name) contains `name`, in any case.
+    pub fn adapter(self, name: &str) -> Self {
+        Self { name: Some(name.to_owned()), ..self }
+    }
+
+    /// Keeps to WebGPU's default limits and uses no optional feature, as a phone or a browser might.
+    pub fn portable(self, portable: bool) -> Self {
+        Self { portable, ..self }
+    }
+
+    /// Keeps wgpu's bounds and loop checks in the built-in kernels, which can halve their speed. Users'
+    /// kernels always have them.
+    pub fn runtime_checks(self, runtime_checks: bool) -> Self {
+        Self { runtime_checks, ..self }
+    }
+}
+
+/// A GPU, or a driver that acts as one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Adapter {
+    /// The product and the graphics API, such as `NVIDIA H100 (vulkan)`.
+    pub name: String,
+    /// `discrete`, `integrated`, `virtual`, `software` or `unknown`.
+    pub kind: &'static str,
+    /// The driver's name and version.
+    pub driver: String,
+    /// The optional features that kernels and the profiler can use.
+    pub features: Vec<&'static str>,
+    /// The largest tensor that a kernel can read or write, in bytes.
+    pub max_tensor_bytes: u64,
+}
+
+/// The adapters of this machine, best first.
+pub fn adapters() -> Vec<Adapter> {
+    let describe = |adapter: &wgpu::Adapter| {
+        let (info, features) = (adapter.get_info(), adapter.features());
+        Adapter {
+            name: name(&info),
+            kind: kind(&info).1,
+            driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
+            features: OPTIONAL
+                .iter()
+                .filter(|entry| features.contains(entry.0))
+                .map(|entry| entry.1)
+                .collect(),
+            max_tensor_bytes: adapter.limits().max_storage_buffer_binding_size,
+        }
+    };
+    ranked().iter().map(describe).collect()
+}
+
+pub(crate) fn name(info: &wgpu::AdapterInfo) -> String {
+    format!("{} ({})", info.name, info.backend)
+}
+
+fn kind(info: &wgpu::AdapterInfo) -> (u8, &'static str) {
+    match info.device_type {
+        DeviceType::DiscreteGpu => (0, "discrete"),
+        DeviceType::IntegratedGpu => (1, "integrated"),
+        DeviceType::VirtualGpu => (2, "virtual"),
+        DeviceType::Other => (3, "unknown"),
+        DeviceType::Cpu => (4, "software"),
+    }
+}
+
+fn ranked() -> Vec<wgpu::Adapter> {
+    // wgpu's default turns the driver's validation on in debug builds, which would distort their times.
+    let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+    descriptor.flags = wgpu::InstanceFlags::empty();
+    let descriptor = descriptor.with_env();
+    let backends = descriptor.backends;
+    let mut adapters = pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends));
+    adapters.sort_by_key(|adapter| kind(&adapter.get_info()).0);
+    adapters
+}
+
+pub(crate) fn choose(options: &GpuOptions) -> Result<wgpu::Adapter> {
+    let (adapters, wanted) = (ranked(), options.name.as_deref().unwrap_or_default());
+    let names: Vec<_> = adapters.iter().map(|adapter| name(&adapter.get_info())).collect();
+    let found = names.iter().position(|name| name.to_lowercase().contains(&wanted.to_lowercase()));
+    found.map(|index| adapters[index].clone()).ok_or_else(|| match &names[..] {
+        [] => error!(NoDevice, "there is no GPU adapter: no Vulkan, Metal or DirectX 12 driver was found"),
+        _ => error!(
+            NoDevice,
+            "no adapter is called '{}'; there is {}",
+            wanted.escape_debug(),
+            names.join(", ")
+        ),
+    })
+}
+
+#[allow(unsafe_code)]
+pub(crate) fn open(adapter: &wgpu::Adapter, options: &GpuOptions) -> Result<(wgpu::Device, wgpu::Queue)> {
+    let (required_features, required_limits) = if options.portable {
+        (Features::empty(), wgpu::Limits::defaults())
+    } else {
+        (
+            adapter.features() & OPTIONAL.iter().fold(Features::empty(), |all, entry| all | entry.0),
+            adapter.limits(),
+        )
+    };
+    let descriptor = wgpu::DeviceDescriptor {
+        label: Some("kernscope"),
+        required_features,
+        required_limits,
+        // SAFETY: the only experimental feature that is requested is cooperative matrices, whose loads and
+        // stores wgpu does not check. The built-in kernel points them only at workgroup memory of fixed
+        // size, and users' kernels are validated without the feature.
+        experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
+        ..Default::default()
+    };
+    pollster::block_on(adapter.request_device(&descriptor))
+        .map_err(|cause| error!(NoDevice, "{} did not open: {cause}", name(&adapter.get_info())))
+}

@@ -1,0 +1,42 @@
+//! What kernels may assume of a device.
+
+use wgpu::{CooperativeScalarType, DeviceType, Features};
+
+/// The facts from which kernels are chosen and specialised. They hold no device, so the shaders for any
+/// GPU can be generated and validated on any machine.
+#[derive(Clone, Debug)]
+pub(crate) struct Capabilities {
+    pub(crate) features: Features,
+    pub(crate) limits: wgpu::Limits,
+    /// The size of a subgroup, if it is fixed and can multiply 16×16 `f16` matrices into `f32`.
+    pub(crate) matrix_subgroup: Option<usize>,
+    /// About how many workgroups make progress at once. No API tells, so it is a guess by kind of device.
+    pub(crate) compute_units: usize,
+    /// The loop iterations after which the driver silently ends an invocation's loops.
+    pub(crate) max_iterations: usize,
+}
+
+impl Capabilities {
+    pub(crate) fn new(adapter: &wgpu::Adapter, device: &wgpu::Device) -> Self {
+        let (info, features) = (adapter.get_info(), device.features());
+        let has_matrices = features
+            .contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16 | Features::SUBGROUP)
+            && info.subgroup_min_size == info.subgroup_max_size
+            && adapter.cooperative_matrix_properties().iter().any(|shape| {
+                [shape.m_size, shape.n_size, shape.k_size] == [16; 3]
+                    && (shape.ab_type, shape.cr_type)
+                        == (CooperativeScalarType::F16, CooperativeScalarType::F32)
+            });
+        Self {
+            features,
+            limits: device.limits(),
+            matrix_subgroup: has_matrices.then_some(info.subgroup_max_size as usize),
+            compute_units: match info.device_type {
+                DeviceType::DiscreteGpu => 128,
+                DeviceType::Cpu => 8,
+                _ => 16,
+            },
+            max_iterations: if info.driver == "llvmpipe" { 65_535 } else { usize::MAX },
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Generates WGSL for scalar expressions, and for the epilogues that end a kernel.
+//!
+//! A [`Function`] is the WGSL function of its name and type, such as `gelu_f32`, in `floats.wgsl` or
+//! `integers.wgsl`.
+
+use kernscope_graph::{Arg, Expr, Function};
+use kernscope_tensor::{DType, Result, Scalar};
+
+use super::access::{coordinates, lanes};
+use super::{Operand, Source};
+
+/// The type in which a shader holds an element. It prints as its name in WGSL. A boolean is 0 or 1.
+pub(crate) fn carrier(dtype: DType) -> DType {
+    match dtype {
+        DType::I8 | DType::I16 => DType::I32,
+        DType::U8 | DType::U16 | DType::Bool => DType::U32,
+        other => other.arithmetic(),
+    }
+}
+
+impl Source<'_> {
+    /// The WGSL type for elements of `dtype`. The functions on that type become available.
+    pub(crate) fn value_type(&mut self, dtype: DType) -> String {
+        let (carrier, features) = (carrier(dtype), self.capabilities.features);
+        let known = match carrier {
+            DType::I64 | DType::U64 => features.contains(wgpu::Features::SHADER_INT64),
+            other => other.size() == 4,
+        };
+        self.require(known, || format!("there is no {dtype} arithmetic on this device"));
+        if carrier.is_integer() {
+            self.integer_types.insert(carrier.to_string());
+        }
+        carrier.to_string()
+    }
+
+    /// Defines `name() -> value`, for a value that is passed at run time.
+    pub(crate) fn scalar(&mut self, name: &str, value: Scalar, dtype: DType) {
+        let (ty, value) = (self.value_type(dtype), self.parameter(value, dtype));
+        self.emit(format_args!("fn {name}() -> {ty} {{\n    return {value};\n}}"));
+    }
+
+    /// Defines `name(a, b)` as one function of two values of `dtype`.
+    pub(crate) fn binary(&mut self, name: &str, function: Function, dtype: DType) -> Result<()> {
+        self.function(name, &Expr::IDENTITY.then(function, Arg::Input(1)), &[dtype; 2])
+    }
+
+    /// Defines a function that takes one value for each input of the expression.
+    pub(crate) fn function(&mut self, name: &str, expr: &Expr, inputs: &[DType]) -> Result<()> {
+        let (types, result) = expr.types(inputs)?;
+        let mut body = String::new();
+        for (index, (term, &dtype)) in expr.terms().iter().zip(&types).enumerate() {
+            let args: Vec<_> = term.args.iter().map(|arg| self.argument(arg, inputs)).collect();
+            // The last argument has the type that the function works on, even for a selection.
+            let on = term.args[args.len() - 1].dtype(inputs, &types)?;
+            let (ty, _) = (self.value_type(on), self.value_type(dtype));
+            let value = match term.function {
+                Function::Cast(target) => cast(&args[0], on, target),
+                Function::Not if on == DType::Bool => format!("1u - {}", args[0]),
+                function => {
+                    wrap(format!("{}_{ty}({})", function.name().to_lowercase(), args.join(", ")), dtype)
+                }
+            };
+            body += &format!("    let t{index} = {value};\n");
+        }
+        let parameters =
+            inputs.iter().enumerate().map(|(at, &dtype)| format!("a{at}: {}", self.value_type(dtype)));
+        let parameters = parameters.collect::<Vec<_>>().join(", ");
+        let (ty, value) = (self.value_type(result), self.argument(&expr.result(), inputs));
+        self.emit(format_args!("fn {name}({parameters}) -> {ty} {{\n{body}    return {value};\n}}"));
+        Ok(())
+    }
+
+    /// Defines `finish(coordinates, quad)`, which applies the expression and stores the result. The quad,
+    /// of `dtype`, is the expression's input 0, and `others` are the rest.
+    pub(crate) fn epilogue(
+        &mut self,
+        expr: &Expr,
+        dtype: DType,
+        others: &[Operand],
+        output: &Operand,
+    ) -> Result<()> {
+        let inputs: Vec<_> = [dtype].into_iter().chain(others.iter().map(|other| other.dtype)).collect();
+        self.function("epilogue", expr, &inputs)?;
+        self.store_quads("y", output);
+        let (at, parameters) =
+            (coordinates(output.groups.len(), ""), coordinates(output.groups.len(), ": u32"));
+        let mut loads = String::new();
+        for (index, other) in (1..).zip(others) {
+            self.load_quads(&format!("extra{index}"), other);
+            loads += &format!("    let q{index} = load_extra{index}({at});\n");
+        }
+        let lane = |lane| {
+            let args: Vec<_> = (0..inputs.len()).map(|input| format!("q{input}[{lane}]")).collect();
+            format!("epilogue({})", args.join(", "))
+        };
+        let (ty, results) = (self.value_type(dtype), lanes(lane));
+        self.emit(format_args!(
+            "fn finish({parameters}, q0: vec4<{ty}>) {{\n{loads}    store_y({at}, vec4({results}));\n}}"
+        ));
+        Ok(())
+    }
+
+    fn argument(&mut self, arg: &Arg, inputs: &[DType]) -> String {
+        match *arg {
+            // An input may be a sum that has outgrown its type.
+            Arg::Input(index) => wrap(format!("a{index}"), inputs[index]),
+            Arg::Term(index) => format!("t{index}"),
+            Arg::Constant(value, dtype) => self.parameter(value, dtype),
+        }
+    }
+
+    fn parameter(&mut self, value: Scalar, dtype: DType) -> String {
+        let (ty, bits) = (self.value_type(dtype), value.cast(dtype.arithmetic()).to_bits(carrier(dtype)));
+        let mut word = |bits: u64| self.word(format!("value{}", self.parameters.len()), bits as u32);
+        match dtype.size() {
+            8 => format!("bitcast<{ty}>(u64({}) | (u64({}) << 32u))", word(bits), word(bits >> 32)),
+            _ => format!("bitcast<{ty}>({})", word(bits)),
+        }
+    }
+}
+
+/// Wraps a narrow integer into its type's range.
+fn wrap(value: String, dtype: DType) -> String {
+    if dtype.is_integer() { narrow(value, dtype) } else { value }
+}
+
+/// The value as it would be after a store and a load.
+fn narrow(value: String, dtype: DType) -> String {
+    if dtype.size() < 4 { format!("from_{dtype}(to_{dtype}({value}))") } else { value }
+}
+
+fn cast(value: &str, from: DType, to: DType) -> String {
+    let (source, target) = (carrier(from), carrier(to));
+    match to {
+        DType::Bool => format!("notequal_{source}({value}, {source}(0))"),
+        _ if to.is_float() => narrow(format!("{target}({value})"), to),
+        _ if from.is_float() && to == target => format!("saturate_{target}({value})"),
+        _ if from.is_float() => {
+            let (least, greatest) = to.range();
+            format!("clamp(saturate_{target}({value}), {target}({least}), {target}({greatest}))")
+        }
+        // The width changes first, so that the source's sign decides how it is extended.
+        _ => {
+            let resized = format!("{}{}", if source.is_signed() { 'i' } else { 'u' }, 8 * target.size());
+            narrow(format!("bitcast<{target}>({resized}({value}))"), to)
+        }
+    }
+}

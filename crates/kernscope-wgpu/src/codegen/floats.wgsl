@@ -1,0 +1,148 @@
+// The functions of `f32`, with IEEE's results for NaN and infinity. WGSL leaves those undefined and lets a
+// compiler assume that neither occurs, so they are recognised by their bits.
+
+const INFINITY_BITS = 0x7f800000u;
+
+// A constant expression may not be NaN or infinite, but a function's result may.
+fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
+fn nan() -> f32 { return from_bits(0x7fc00000u); }
+fn infinity() -> f32 { return from_bits(INFINITY_BITS); }
+fn magnitude(x: f32) -> u32 { return bitcast<u32>(x) & 0x7fffffffu; }
+fn is_nan(x: f32) -> bool { return magnitude(x) > INFINITY_BITS; }
+fn is_inf(x: f32) -> bool { return magnitude(x) == INFINITY_BITS; }
+fn ordered(a: f32, b: f32) -> bool { return max(magnitude(a), magnitude(b)) <= INFINITY_BITS; }
+fn times_sign_of(value: f32, x: f32) -> f32 { return from_bits(bitcast<u32>(value) ^ (bitcast<u32>(x) & 0x80000000u)); }
+fn unless_nan(x: f32, result: f32) -> f32 { return select(result, x, is_nan(x)); }
+
+fn isnan_f32(x: f32) -> u32 { return u32(is_nan(x)); }
+fn isinf_f32(x: f32) -> u32 { return u32(is_inf(x)); }
+fn equal_f32(a: f32, b: f32) -> u32 { return u32(ordered(a, b) & (a == b)); }
+fn notequal_f32(a: f32, b: f32) -> u32 { return 1u - equal_f32(a, b); }
+fn less_f32(a: f32, b: f32) -> u32 { return u32(ordered(a, b) & (a < b)); }
+fn lessequal_f32(a: f32, b: f32) -> u32 { return u32(ordered(a, b) & (a <= b)); }
+fn greater_f32(a: f32, b: f32) -> u32 { return less_f32(b, a); }
+fn greaterequal_f32(a: f32, b: f32) -> u32 { return lessequal_f32(b, a); }
+fn select_f32(condition: u32, a: f32, b: f32) -> f32 { return select(b, a, condition != 0u); }
+fn minimum_f32(a: f32, b: f32) -> f32 { return select(nan(), min(a, b), ordered(a, b)); }
+fn maximum_f32(a: f32, b: f32) -> f32 { return select(nan(), max(a, b), ordered(a, b)); }
+
+fn add_f32(a: f32, b: f32) -> f32 { return a + b; }
+fn sub_f32(a: f32, b: f32) -> f32 { return a - b; }
+fn mul_f32(a: f32, b: f32) -> f32 { return a * b; }
+fn div_f32(a: f32, b: f32) -> f32 { return a / b; }
+fn abs_f32(x: f32) -> f32 { return abs(x); }
+fn neg_f32(x: f32) -> f32 { return -x; }
+fn floor_f32(x: f32) -> f32 { return floor(x); }
+fn ceil_f32(x: f32) -> f32 { return ceil(x); }
+fn round_f32(x: f32) -> f32 { return round(x); }
+fn sign_f32(x: f32) -> f32 { return unless_nan(x, sign(x)); }
+fn relu_f32(x: f32) -> f32 { return unless_nan(x, max(x, 0.0)); }
+fn sqrt_f32(x: f32) -> f32 { return select(sqrt(x), nan(), x < 0.0); }
+fn exp_f32(x: f32) -> f32 { return unless_nan(x, select(exp(x), infinity(), x > 88.7229)); }
+
+fn log_f32(x: f32) -> f32 {
+    // The built-in bounds only the absolute error near 1, where the result is tiny.
+    let s = (x - 1.0) / (x + 1.0);
+    let near_one = 2.0 * s * (1.0 + s * s * (1.0 / 3.0 + s * s * (0.2 + s * s / 7.0)));
+    let finite = select(log(x), near_one, abs(x - 1.0) < 0.2);
+    let at_ends = select(select(finite, x, is_inf(x)), -infinity(), x == 0.0);
+    return unless_nan(x, select(at_ends, nan(), x < 0.0));
+}
+
+fn sigmoid_f32(x: f32) -> f32 {
+    let small = exp(-abs(x));
+    return unless_nan(x, select(1.0, small, x < 0.0) / (1.0 + small));
+}
+
+// Some drivers compute tanh from exp, which overflows. Past 10 the result is 1 in f32 anyway.
+fn tanh_f32(x: f32) -> f32 {
+    let s = x * x;
+    let series = x * (1.0 + s * (-1.0 / 3.0 + s * (2.0 / 15.0 + s * (-17.0 / 315.0 + s * (62.0 / 2835.0)))));
+    let far = times_sign_of(1.0 - 2.0 / (exp(2.0 * min(abs(x), 10.0)) + 1.0), x);
+    return unless_nan(x, select(far, series, abs(x) < 0.25));
+}
+
+// 1 - erf(|x|), within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
+fn erf_tail(x: f32) -> f32 {
+    let t = 1.0 / (1.0 + 0.3275911 * min(abs(x), 100.0));
+    return t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)))) * exp(-x * x);
+}
+
+fn erf_f32(x: f32) -> f32 {
+    let s = x * x;
+    let series = x * (1.0 + s * (-1.0 / 3.0 + s * (0.1 + s * (-1.0 / 42.0 + s * (1.0 / 216.0 - s / 1320.0)))));
+    return unless_nan(x, select(times_sign_of(1.0 - erf_tail(x), x), 1.12837917 * series, abs(x) < 0.5));
+}
+
+fn gelu_f32(x: f32) -> f32 {
+    let tail = 0.5 * erf_tail(x * 0.70710678);
+    return x * select(1.0 - tail, tail, x < 0.0);
+}
+
+// |x| as a whole number of 24 bits and the biased exponent of its highest place.
+fn significand(x: f32) -> vec2u {
+    let exponent = magnitude(x) >> 23u;
+    return vec2((magnitude(x) & 0x7fffffu) | (min(exponent, 1u) << 23u), max(exponent, 1u));
+}
+
+// `a % b` goes through a rounded quotient. Long division of the significands is exact.
+fn rem_f32(a: f32, b: f32) -> f32 {
+    if !ordered(a, b) || is_inf(a) || magnitude(b) == 0u { return nan(); }
+    if magnitude(a) < magnitude(b) { return a; }
+    let divisor = significand(b);
+    var rest = significand(a).x % divisor.x;
+    for (var places = significand(a).y - divisor.y; places > 0u; places -= min(places, 8u)) {
+        rest = (rest << min(places, 8u)) % divisor.x;
+    }
+    return times_sign_of(ldexp(f32(rest), -23) * from_bits(divisor.y << 23u), a);
+}
+
+// The built-in is undefined for a negative base, and inexact even for squares.
+fn pow_f32(x: f32, y: f32) -> f32 {
+    if equal_f32(y, 0.0) + equal_f32(x, 1.0) > 0u { return 1.0; }
+    let whole = floor(y) == y;
+    if !ordered(x, y) || (x < 0.0 && !whole && !is_inf(x)) { return nan(); }
+    var size = 1.0;
+    if whole && abs(y) < 32.0 {
+        var square = abs(x);
+        for (var bits = u32(abs(y)); bits > 0u; bits >>= 1u) {
+            size = select(size, size * square, (bits & 1u) == 1u);
+            square *= square;
+        }
+        size = select(size, 1.0 / size, y < 0.0);
+    } else if abs(x) != 1.0 {
+        size = exp_f32(y * log_f32(abs(x)));
+    }
+    let odd = whole && abs(y) < 0x1p24f && (u32(abs(y)) & 1u) == 1u;
+    return select(size, times_sign_of(size, x), odd);
+}
+
+// The 32 bits of 1 / 2π that start `place` - 32 places after the point.
+fn turns_per_radian(place: u32) -> u32 {
+    var words = array(0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u);
+    return (words[place / 32u] << (place % 32u)) | ((words[place / 32u + 1u] >> 1u) >> (31u - place % 32u));
+}
+
+// The sine of |x| plus some quarter turns. The built-ins are only accurate within ±π, and only to 11 bits, so
+// whole turns are removed in fixed point, where they simply overflow.
+fn sine(x: f32, quarters: u32) -> f32 {
+    if magnitude(x) >= INFINITY_BITS { return nan(); }
+    var angle = abs(x);
+    var quadrant = quarters;
+    if angle > 0.78 {
+        let parts = significand(x);
+        let carry = f32(parts.x) * f32(turns_per_radian(parts.y - 86u)) * 0x1p-32f;
+        let turns = parts.x * turns_per_radian(parts.y - 118u) + u32(carry);
+        let nearest = (turns + (1u << 29u)) >> 30u;
+        angle = f32(bitcast<i32>(turns - (nearest << 30u))) * 1.46291808e-9;
+        quadrant += nearest;
+    }
+    let s = angle * angle;
+    let odd = angle * (1.0 + s * (-1.0 / 6.0 + s * (1.0 / 120.0 + s * (-1.0 / 5040.0 + s / 362880.0))));
+    let even = 1.0 + s * (-0.5 + s * (1.0 / 24.0 + s * (-1.0 / 720.0 + s / 40320.0)));
+    let size = select(odd, even, (quadrant & 1u) == 1u);
+    return select(size, -size, (quadrant & 2u) == 2u);
+}
+
+fn sin_f32(x: f32) -> f32 { return times_sign_of(sine(x, 0u), x); }
+fn cos_f32(x: f32) -> f32 { return sine(x, 1u); }

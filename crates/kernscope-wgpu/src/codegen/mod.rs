@@ -1,0 +1,217 @@
+//! Completes a kernel's `.wgsl` file with what depends on the call.
+//!
+//! A file holds the algorithm. It reads sizes from `params`, and tensors through `load_*`, `store_*` and
+//! `finish`, which hide strides, packing and fused expressions. All of that is appended after the file's
+//! own text, so errors point at its lines. Sizes are run-time parameters, so a new shape seldom compiles
+//! anything, and no text from a model ever enters a shader.
+
+mod access;
+mod expression;
+mod operand;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+
+pub(crate) use expression::carrier;
+use kernscope_tensor::{Result, bail, error};
+use minijinja::{Environment, UndefinedBehavior, Value};
+pub(crate) use operand::{Operand, as_bits};
+
+use crate::Wgsl;
+use crate::capabilities::Capabilities;
+use crate::program::{Binding, Slot};
+
+/// The threads of a workgroup, for kernels with no reason to choose. Every device allows this many.
+pub(crate) const THREADS: usize = 256;
+/// Sizes stay below this, so that a shader's 32-bit coordinates cannot wrap when they overshoot.
+const MAX_SIZE: usize = 1 << 31;
+
+/// A `.wgsl` file beside the Rust file that names it, as a label and a text.
+macro_rules! wgsl {
+    ($name:literal) => {
+        ($name, include_str!(concat!($name, ".wgsl")))
+    };
+}
+pub(crate) use wgsl;
+
+/// A complete shader and one dispatch of it.
+pub(crate) struct Shader {
+    pub(crate) label: String,
+    pub(crate) wgsl: Wgsl,
+    pub(crate) bindings: Vec<Binding>,
+    pub(crate) parameters: Vec<u32>,
+    pub(crate) workgroups: [u32; 3],
+}
+
+/// A shader under construction. What the device cannot do is noted, and reported by [`Source::dispatch`].
+pub(crate) struct Source<'a> {
+    capabilities: &'a Capabilities,
+    name: &'static str,
+    label: String,
+    /// The kernel's file, then the files that it shares with other kernels.
+    templates: Vec<&'static str>,
+    variables: BTreeMap<&'static str, Value>,
+    generated: String,
+    integer_types: BTreeSet<String>,
+    parameters: Vec<(String, u32)>,
+    bindings: Vec<Binding>,
+    refusal: Option<String>,
+}
+
+impl<'a> Source<'a> {
+    pub(crate) fn new(capabilities: &'a Capabilities, (name, text): (&'static str, &'static str)) -> Self {
+        Self {
+            capabilities,
+            name,
+            label: name.to_owned(),
+            templates: vec![text],
+            variables: BTreeMap::new(),
+            generated: String::new(),
+            integer_types: BTreeSet::new(),
+            parameters: Vec::new(),
+            bindings: Vec::new(),
+            refusal: None,
+        }
+    }
+
+    /// Sets what profiles and GPU debuggers call the shader. By default that is the file's name.
+    pub(crate) fn label(&mut self, label: impl Display) {
+        self.label = label.to_string();
+    }
+
+    /// Appends a file that several kernels share.
+    pub(crate) fn include(&mut self, (_, text): (&'static str, &'static str)) {
+        self.templates.push(text);
+    }
+
+    /// Defines a variable for the templates alone.
+    pub(crate) fn variable(&mut self, name: &'static str, value: impl Into<Value>) {
+        self.variables.insert(name, value.into());
+    }
+
+    /// Defines a `u32` for both WGSL and the templates. Each value is a shader of its own.
+    pub(crate) fn constant(&mut self, name: &'static str, value: usize) {
+        self.variable(name, value);
+        self.emit(format_args!("const {name} = {value}u;"));
+    }
+
+    /// Defines a WGSL `bool`. Each value is a shader of its own.
+    pub(crate) fn flag(&mut self, name: &str, value: bool) {
+        self.emit(format_args!("const {name} = {value};"));
+    }
+
+    pub(crate) fn alias(&mut self, name: &str, ty: impl Display) {
+        self.emit(format_args!("alias {name} = {ty};"));
+    }
+
+    /// Passes a size at run time, as `params.name`.
+    pub(crate) fn size(&mut self, name: impl Display, value: usize) -> String {
+        self.require(value < MAX_SIZE, || format!("a size of {value} is past the limit of 2^31"));
+        self.word(name, value as u32)
+    }
+
+    /// Passes any 32 bits at run time, as `params.name`.
+    pub(crate) fn word(&mut self, name: impl Display, value: u32) -> String {
+        self.parameters.push((name.to_string(), value));
+        format!("params.{name}")
+    }
+
+    /// States the most loop iterations that one thread makes.
+    pub(crate) fn iterations(&mut self, count: usize) {
+        let limit = self.capabilities.max_iterations;
+        // The margin is for the short loops of reductions and of functions.
+        self.require(count.saturating_add(4096) <= limit, || {
+            format!("this driver ends loops after {limit} rounds")
+        });
+    }
+
+    /// Declares a buffer that the kernel's file indexes by itself.
+    pub(crate) fn bind(&mut self, name: &str, slot: Slot, writes: bool, element: &str, bytes: usize) {
+        let (number, limit) =
+            (self.bindings.len() as u32, self.capabilities.limits.max_storage_buffer_binding_size);
+        // A last group of four elements is moved whole, even if the tensor ends inside it.
+        let size = (bytes as u64).max(1).next_multiple_of(32);
+        self.require(size <= limit, || {
+            format!("{bytes} bytes are past the device's limit of {limit} for a binding")
+        });
+        self.bindings.push(Binding { number, slot, size });
+        let access = if writes { "read_write" } else { "read" };
+        self.emit(format_args!(
+            "@group(0) @binding({number}) var<storage, {access}> {name}: array<{element}>;"
+        ));
+    }
+
+    /// Ends the shader. In it, `workgroup_number` counts from 0 to at least `workgroups`.
+    pub(crate) fn dispatch(mut self, workgroups: usize) -> Result<Shader> {
+        let limits = &self.capabilities.limits;
+        let (widest, most_buffers) = (
+            limits.max_compute_workgroups_per_dimension as usize,
+            limits.max_storage_buffers_per_shader_stage,
+        );
+        let height = workgroups.div_ceil(widest).max(1);
+        let width = workgroups.div_ceil(height);
+        self.require(height <= widest, || format!("{workgroups} workgroups are past the device's limit"));
+        self.require(self.bindings.len() <= most_buffers as usize, || {
+            format!("the device binds {most_buffers} buffers")
+        });
+        self.size("grid_width", width);
+        if let Some(reason) = &self.refusal {
+            bail!(Unsupported, "{reason}");
+        }
+        self.declare_parameters();
+        Ok(Shader {
+            wgsl: Wgsl::new(&format!("{}.wgsl", self.name), &self.text()?),
+            label: self.label,
+            bindings: self.bindings,
+            parameters: self.parameters.iter().map(|parameter| parameter.1).collect(),
+            workgroups: [width as u32, height as u32, 1],
+        })
+    }
+
+    /// Ends a shader that has [`THREADS`] threads to a workgroup, and finds its item with `thread_number`.
+    pub(crate) fn dispatch_threads(mut self, threads: usize) -> Result<Shader> {
+        self.size("threads", threads);
+        self.dispatch(threads.div_ceil(THREADS))
+    }
+
+    fn declare_parameters(&mut self) {
+        let fields: String = self.parameters.iter().map(|(name, _)| format!("    {name}: u32,\n")).collect();
+        let Capabilities { features, limits, .. } = self.capabilities;
+        let fit = features.contains(wgpu::Features::IMMEDIATES)
+            && 4 * self.parameters.len() <= limits.max_immediate_size as usize;
+        let variable = if fit {
+            "var<immediate>".to_owned()
+        } else {
+            format!("@group(0) @binding({}) var<uniform>", self.bindings.len())
+        };
+        self.emit(format_args!(
+            "struct Params {{\n{fields}}}\n{variable} params: Params;\nconst THREADS = {THREADS}u;"
+        ));
+    }
+
+    fn text(&self) -> Result<String> {
+        let mut jinja = Environment::new();
+        jinja.set_undefined_behavior(UndefinedBehavior::Strict);
+        let render = |template, variables: Value| {
+            jinja
+                .render_str(template, variables)
+                .map_err(|cause| error!(Shader, "{}.wgsl: {cause}", self.name))
+        };
+        let files = self.templates.iter().map(|template| render(template, self.variables.clone().into()));
+        let integers =
+            self.integer_types.iter().map(|ty| render(wgsl!("integers").1, minijinja::context!(T => ty)));
+        let plain = [&self.generated, wgsl!("grid").1, wgsl!("packing").1, wgsl!("floats").1];
+        let parts = files.chain(plain.map(|text| Ok(text.to_owned()))).chain(integers);
+        Ok(parts.collect::<Result<Vec<_>>>()?.join("\n\n"))
+    }
+
+    fn require(&mut self, condition: bool, reason: impl FnOnce() -> String) {
+        if !condition {
+            self.refusal.get_or_insert_with(reason);
+        }
+    }
+
+    fn emit(&mut self, item: impl Display) {
+        self.generated += &format!("{item}\n");
+    }
+}

@@ -1,0 +1,104 @@
+//! A wgpu device whose failures all become errors.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, OnceLock, Weak};
+
+use kernscope_registry::{Pending, Resolver};
+use kernscope_tensor::{Bytes, Error, ErrorKind, Result, error};
+use parking_lot::Mutex;
+use wgpu::ErrorFilter;
+
+#[derive(Clone)]
+pub(crate) struct Context {
+    pub(crate) device: wgpu::Device,
+    pub(crate) queue: wgpu::Queue,
+    health: Arc<Health>,
+}
+
+#[derive(Default)]
+struct Health {
+    /// Once work is lost, no buffer can be trusted, so the first failure is the result of everything after.
+    failure: OnceLock<Error>,
+    /// The reads that have not arrived. wgpu may never call back for them after a failure.
+    promises: Mutex<Vec<Weak<Resolver<Bytes>>>>,
+}
+
+impl Health {
+    fn fail(&self, cause: impl std::fmt::Display) -> Error {
+        let failure = self.failure.get_or_init(|| error!(Device, "the device failed: {cause}"));
+        let promises = std::mem::take(&mut *self.promises.lock());
+        promises.iter().filter_map(Weak::upgrade).for_each(|promise| promise.resolve(Err(failure.clone())));
+        failure.clone()
+    }
+}
+
+impl Context {
+    pub(crate) fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        Self { device, queue, health: Arc::default() }
+    }
+
+    /// Takes over the device's two handlers, which is only right if the device is nobody else's.
+    pub(crate) fn claim_handlers(&self) {
+        let (on_loss, on_error) = (self.health.clone(), self.health.clone());
+        self.device.set_device_lost_callback(move |reason, message| {
+            on_loss.fail(format_args!("it was lost ({reason:?}) {message}"));
+        });
+        self.device.on_uncaptured_error(Arc::new(move |error| drop(on_error.fail(error))));
+    }
+
+    /// The failure that has made the device unusable, if there was one.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.health.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Makes the device unusable.
+    pub(crate) fn fail(&self, cause: impl std::fmt::Display) -> Error {
+        self.health.fail(cause)
+    }
+
+    /// Runs wgpu calls on this thread. What wgpu refuses becomes an error of the given kind.
+    pub(crate) fn guard<T>(&self, kind: ErrorKind, calls: impl FnOnce() -> T) -> Result<T> {
+        let refused = self.device.push_error_scope(ErrorFilter::Validation);
+        let internal = self.device.push_error_scope(ErrorFilter::Internal);
+        let exhausted = self.device.push_error_scope(ErrorFilter::OutOfMemory);
+        let result = calls();
+        let [exhausted, internal, refused] =
+            [exhausted, internal, refused].map(|s| pollster::block_on(s.pop()));
+        self.check()?;
+        match (exhausted, internal.or(refused)) {
+            (Some(_), _) => Err(error!(OutOfMemory, "the device is out of memory")),
+            (None, Some(error)) => Err(Error::new(kind, explanation(&error))),
+            (None, None) => Ok(result),
+        }
+    }
+
+    /// Blocks until everything that was submitted is done, and runs its callbacks.
+    pub(crate) fn wait(&self) -> Result<()> {
+        self.check()?;
+        // `poll` panics when the driver reports a loss.
+        match catch_unwind(AssertUnwindSafe(|| self.device.poll(wgpu::PollType::wait_indefinitely()))) {
+            Ok(Ok(_)) => self.check(),
+            Ok(Err(cause)) => Err(self.fail(cause)),
+            Err(_) => Err(self.fail("the driver reported a loss while work was running")),
+        }
+    }
+
+    /// A result that becomes the device's failure if that comes first.
+    pub(crate) fn promise(&self) -> Result<(Pending<Bytes>, Arc<Resolver<Bytes>>)> {
+        let ((pending, resolver), mut promises) = (Pending::new(), self.health.promises.lock());
+        self.check()?;
+        if promises.len() == promises.capacity() {
+            promises.retain(|promise| promise.strong_count() > 0);
+        }
+        let resolver = Arc::new(resolver);
+        promises.push(Arc::downgrade(&resolver));
+        Ok((pending, resolver))
+    }
+}
+
+/// wgpu's message on one line, without the heading that every error has.
+fn explanation(error: &wgpu::Error) -> String {
+    let text = error.to_string();
+    let causes = text.split_once("Caused by:").map_or(&*text, |(_, causes)| causes);
+    causes.lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>().join(": ")
+}

@@ -1,0 +1,152 @@
+//! The backend: joins a device to its pool, its stream of work and its pipelines.
+
+use std::sync::{Arc, atomic::AtomicU64};
+
+use kernscope_registry::{Backend, Buffer, Memory, Pending, Registry};
+use kernscope_tensor::{Bytes, ErrorKind, Result, ensure};
+use parking_lot::Mutex;
+use wgpu::BufferUsages;
+
+use crate::adapter::{self, GpuOptions};
+use crate::capabilities::Capabilities;
+use crate::context::Context;
+use crate::pool::{Lease, Pool};
+use crate::shader::Compiler;
+use crate::stream::Stream;
+
+/// A wgpu device as a [`Backend`].
+///
+/// Work is collected and submitted in batches, each as one compute pass. No wgpu failure reaches a panic.
+/// One that loses work, such as a lost device, is the result of every later call.
+pub struct Gpu {
+    name: String,
+    pub(crate) context: Context,
+    pub(crate) capabilities: Capabilities,
+    pub(crate) compiler: Compiler,
+    pub(crate) stream: Mutex<Stream>,
+    pub(crate) launches_made: AtomicU64,
+    pool: Arc<Pool>,
+    memory: Arc<Mutex<Memory>>,
+}
+
+/// What is behind a [`Buffer`] of this backend.
+pub(crate) struct Storage {
+    /// A read shares the lease until it is submitted, but does not count as a use of memory.
+    pub(crate) lease: Arc<Lease>,
+    size: usize,
+    memory: Arc<Mutex<Memory>>,
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        self.memory.lock().release(self.size);
+    }
+}
+
+impl Gpu {
+    /// Opens a device of its own.
+    pub fn open(options: &GpuOptions) -> Result<Arc<Self>> {
+        let adapter = adapter::choose(options)?;
+        let (device, queue) = adapter::open(&adapter, options)?;
+        let context = Context::new(device, queue);
+        context.claim_handlers();
+        Ok(Self::new(&adapter, context, options))
+    }
+
+    /// Shares the caller's device, and uses the features and limits with which it was opened. Its error
+    /// handler and its callback for loss stay the caller's.
+    pub fn from_wgpu(adapter: &wgpu::Adapter, device: &wgpu::Device, queue: &wgpu::Queue) -> Arc<Self> {
+        Self::new(adapter, Context::new(device.clone(), queue.clone()), &GpuOptions::new())
+    }
+
+    fn new(adapter: &wgpu::Adapter, context: Context, options: &GpuOptions) -> Arc<Self> {
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        let pool = Pool::new(&context, "kernscope tensor", usage);
+        Arc::new(Self {
+            name: adapter::name(&adapter.get_info()),
+            capabilities: Capabilities::new(adapter, &context.device),
+            compiler: Compiler::new(
+                &context,
+                adapter.get_downlevel_capabilities().flags,
+                options.runtime_checks,
+            ),
+            stream: Mutex::new(Stream::new(&context, &pool)),
+            launches_made: AtomicU64::new(0),
+            context,
+            pool,
+            memory: Arc::default(),
+        })
+    }
+
+    /// The name of the adapter.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The built-in kernels, for this device.
+    pub fn registry(self: &Arc<Self>) -> Registry {
+        crate::kernels::registry(self)
+    }
+
+    fn lease(&self, size: usize, not_in_batch: Option<u64>) -> Result<Buffer> {
+        let lease = match self.pool.lease(size, not_in_batch) {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                self.trim();
+                self.pool.lease(size, None)
+            }
+            leased => leased,
+        };
+        let lease = Arc::new(lease?);
+        self.memory.lock().acquire(size);
+        Ok(Buffer::new(Storage { lease, size, memory: self.memory.clone() }))
+    }
+
+    /// The buffer's storage, if it holds at least `size` bytes.
+    pub(crate) fn storage(buffer: &Buffer, size: usize) -> Result<&Storage> {
+        let storage = buffer.storage::<Storage>()?;
+        ensure!(size <= storage.size, "{size} bytes do not fit a buffer of {}", storage.size);
+        Ok(storage)
+    }
+}
+
+impl Backend for Gpu {
+    fn allocate(&self, size: usize) -> Result<Buffer> {
+        self.lease(size, None)
+    }
+
+    fn upload(&self, data: &Bytes) -> Result<Buffer> {
+        // Writing to a buffer that the open batch uses would force a submit.
+        let batch = self.stream.lock().batch();
+        let buffer = self.lease(data.len(), Some(batch))?;
+        self.write(&buffer, data).map(|()| buffer)
+    }
+
+    fn write(&self, buffer: &Buffer, data: &Bytes) -> Result<()> {
+        self.stream.lock().write(&Self::storage(buffer, data.len())?.lease, data)
+    }
+
+    fn read(&self, buffer: &Buffer, size: usize) -> Result<Pending<Bytes>> {
+        self.stream.lock().read(&Self::storage(buffer, size)?.lease, size)
+    }
+
+    fn submit(&self, wait: bool) -> Result<()> {
+        if wait {
+            self.stream.lock().flush()?;
+            self.context.wait()
+        } else {
+            self.stream.lock().flush_and_watch()
+        }
+    }
+
+    fn memory(&self) -> Memory {
+        let mut memory = *self.memory.lock();
+        memory.bytes_reserved = self.pool.reserved_bytes();
+        memory
+    }
+
+    fn trim(&self) {
+        // A buffer's memory is only freed once the work on it is done. A failure stays, for the next call.
+        let _ = self.submit(true);
+        self.stream.lock().trim();
+    }
+}

@@ -1,0 +1,49 @@
+//! Copies between this backend's buffers and the buffers of a caller who shares its device.
+
+use kernscope_registry::{Backend, Buffer};
+use kernscope_tensor::{ErrorKind, Result, ensure};
+use wgpu::BufferUsages;
+
+use crate::Gpu;
+
+/// Both copies stay on the GPU, and are submitted before the call returns, so they fall between the caller's
+/// earlier and later submissions. They move whole 4-byte words.
+impl Gpu {
+    /// The device and the queue that this backend uses.
+    pub fn wgpu(&self) -> (&wgpu::Device, &wgpu::Queue) {
+        (&self.context.device, &self.context.queue)
+    }
+
+    /// A copy of the first `size` bytes of a buffer that has the usage `COPY_SRC`.
+    pub fn import(&self, source: &wgpu::Buffer, size: usize) -> Result<Buffer> {
+        let words = whole_words(source, size, BufferUsages::COPY_SRC)?;
+        let buffer = self.allocate(size)?;
+        self.copy(source, &Self::storage(&buffer, size)?.lease.buffer, words)?;
+        Ok(buffer)
+    }
+
+    /// Copies the first `size` bytes of `source` to the start of a buffer that has the usage `COPY_DST`.
+    pub fn export(&self, source: &Buffer, target: &wgpu::Buffer, size: usize) -> Result<()> {
+        let words = whole_words(target, size, BufferUsages::COPY_DST)?;
+        self.copy(&Self::storage(source, size)?.lease.buffer, target, words)
+    }
+
+    /// The copy has a submission to itself, so that a buffer which wgpu refuses loses no other work.
+    fn copy(&self, source: &wgpu::Buffer, target: &wgpu::Buffer, size: u64) -> Result<()> {
+        self.stream.lock().flush()?;
+        self.context.guard(ErrorKind::Invalid, || {
+            let label = Some("kernscope copy");
+            let mut encoder =
+                self.context.device.create_command_encoder(&wgpu::CommandEncoderDescriptor { label });
+            encoder.copy_buffer_to_buffer(source, 0, target, 0, size);
+            self.context.queue.submit([encoder.finish()]);
+        })
+    }
+}
+
+fn whole_words(buffer: &wgpu::Buffer, size: usize, usage: BufferUsages) -> Result<u64> {
+    let size = (size as u64).next_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT);
+    ensure!(buffer.usage().contains(usage), "the wgpu buffer lacks {usage:?}");
+    ensure!(size <= buffer.size(), "the copy takes {size} bytes, but the wgpu buffer has {}", buffer.size());
+    Ok(size)
+}

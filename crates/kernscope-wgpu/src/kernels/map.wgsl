@@ -1,0 +1,9 @@
+// Applies an expression to each element. The expression is an epilogue with nothing before it.
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let quad = thread_number(workgroup, thread);
+    if quad < params.threads {
+        finish(4u * quad, load_x(4u * quad));
+    }
+}

@@ -1,0 +1,105 @@
+//! The built-in kernels. Each is a `.wgsl` file, a function that turns a call into a [`Recipe`], and a row
+//! in [`KERNELS`]. A function declines a call by returning an `Unsupported` error.
+
+mod map;
+pub(crate) mod movement;
+mod non_finite;
+mod product;
+mod rows;
+#[cfg(test)]
+mod tests;
+mod windows;
+
+use std::sync::Arc;
+
+use kernscope_graph::Op;
+use kernscope_registry::{Call, Choice, Input, Kernel, Registry};
+use kernscope_tensor::{ErrorKind, Result, Shape};
+
+use crate::Gpu;
+use crate::capabilities::Capabilities;
+use crate::codegen::{Operand, Source};
+use crate::program::{GpuProgram, Recipe, Slot};
+
+#[derive(Clone, Copy)]
+struct Entry {
+    name: &'static str,
+    handles: fn(&Op) -> bool,
+    recipe: fn(&Capabilities, &Call) -> Result<Recipe>,
+}
+
+macro_rules! kernels {
+    ($($ops:pat => $($path:ident)::+,)*) => {
+        &[$(Entry { name: stringify!($($path)::+), handles: |op| matches!(op, $ops), recipe: $($path)::+ },)*]
+    };
+}
+
+/// Best first.
+const KERNELS: &[Entry] = kernels! {
+    Op::Map(_) => map::map,
+    Op::Concat { .. } => movement::concat,
+    Op::Gather { .. } => movement::gather,
+    Op::Reduce { .. } => rows::reduce,
+    Op::ArgReduce { .. } => rows::arg_reduce,
+    Op::Softmax { .. } => rows::softmax,
+    Op::Norm { .. } => rows::norm,
+    Op::MatMul { .. } | Op::Conv { .. } => product::cooperative,
+    Op::MatMul { .. } | Op::Conv { .. } => product::tiled,
+    Op::Pool { .. } => windows::pool,
+    Op::FindNonFinite => non_finite::search,
+};
+
+pub(crate) fn registry(gpu: &Arc<Gpu>) -> Registry {
+    let mut registry = Registry::default();
+    KERNELS.iter().for_each(|&entry| registry.add(Arc::new(BuiltIn { gpu: gpu.clone(), entry })));
+    registry
+}
+
+struct BuiltIn {
+    gpu: Arc<Gpu>,
+    entry: Entry,
+}
+
+impl Kernel for BuiltIn {
+    fn name(&self) -> &str {
+        self.entry.name
+    }
+
+    fn handles(&self, op: &Op) -> bool {
+        (self.entry.handles)(op)
+    }
+
+    fn prepare(&self, call: &Call) -> Result<Choice> {
+        match (self.entry.recipe)(&self.gpu.capabilities, call) {
+            Err(error) if error.kind() == ErrorKind::Unsupported => Ok(Choice::Declined(error.to_string())),
+            recipe => Ok(Choice::Accepted(Arc::new(GpuProgram::new(&self.gpu, recipe?)?))),
+        }
+    }
+}
+
+/// The error of a kernel that was given an op which its row does not name.
+fn wrong_op(call: &Call) -> kernscope_tensor::Error {
+    kernscope_tensor::error!(Unsupported, "it does not compute {}", call.op().name())
+}
+
+pub(crate) fn broadcast(input: &Input, shape: &Shape) -> Result<Input> {
+    Ok(Input::new(input.dtype, input.layout.broadcast(shape)?))
+}
+
+/// Defines `finish` from the call's epilogue. `index` turns any view of the output's shape into an operand.
+fn finish(
+    source: &mut Source<'_>,
+    call: &Call,
+    index: impl Fn(Slot, &Input) -> Result<Operand>,
+) -> Result<()> {
+    let (op, output) = (call.op(), &call.outputs()[0]);
+    let (expr, own) = match op {
+        Op::Map(expr) => (expr, 1),
+        _ => (op.epilogue().ok_or_else(|| wrong_op(call))?, op.split_inputs(call.inputs()).0.len()),
+    };
+    let others = call.inputs().iter().enumerate().skip(own);
+    let others = others.map(|(at, input)| index(Slot::Input(at), &broadcast(input, &output.shape)?));
+    let (others, output) =
+        (others.collect::<Result<Vec<_>>>()?, index(Slot::Output(0), &Input::dense(output))?);
+    source.epilogue(expr, call.inputs()[0].dtype, &others, &output)
+}

@@ -1,0 +1,40 @@
+// A team of threads shares each row, and a workgroup holds several teams.
+
+const TEAMS = THREADS / TEAM;
+// Neighbouring threads should read neighbouring memory: the same row if rows are dense, else the next row.
+const MEMBER_STEP = select(TEAMS, 1u, DENSE_ROWS);
+
+struct Member {
+    row: u32,
+    // The thread's place in its team.
+    place: u32,
+    thread: u32,
+    // A team past the last row repeats that row, to reach the same barriers, but must store nothing.
+    stores: bool,
+}
+
+fn join_team(workgroup: vec3u, thread: u32) -> Member {
+    let row = workgroup_number(workgroup) * TEAMS + select(thread % TEAMS, thread / TEAM, DENSE_ROWS);
+    return Member(min(row, params.rows - 1u), thread / MEMBER_STEP % TEAM, thread, row < params.rows);
+}
+
+var<workgroup> partials: array<Partial, THREADS>;
+
+{% for combine in COMBINERS %}
+// Combines the members' values pairwise, and gives each member the result.
+fn team_{{combine}}(member: Member, own: Partial) -> Partial {
+    if TEAM == 1u { return own; }
+    var value = own;
+    workgroupBarrier();
+    partials[member.thread] = value;
+    workgroupBarrier();
+    for (var distance = TEAM / 2u; distance > 0u; distance /= 2u) {
+        if member.place < distance {
+            value = {{combine}}(value, partials[member.thread + distance * MEMBER_STEP]);
+            partials[member.thread] = value;
+        }
+        workgroupBarrier();
+    }
+    return partials[member.thread - member.place * MEMBER_STEP];
+}
+{% endfor %}

@@ -1,0 +1,118 @@
+//! Runs one call on the GPU, in buffers that are full of NaN, and compares it with the reference.
+
+use std::sync::{Arc, LazyLock};
+
+use kernscope_graph::Op;
+use kernscope_registry::{Backend, Buffer, Call, Program};
+use kernscope_tensor::{Bytes, DType, ErrorKind, HostTensor, Result, Tolerance};
+use proptest::test_runner::{Config, RngSeed};
+
+use super::tensors::Viewed;
+use crate::capabilities::Capabilities;
+use crate::kernels::KERNELS;
+use crate::program::{GpuProgram, Recipe};
+use crate::{Gpu, GpuOptions};
+
+/// The adapter with all its features and no runtime checks, and with none of its features and all checks.
+static GPUS: LazyLock<[Arc<Gpu>; 2]> = LazyLock::new(|| {
+    [GpuOptions::new(), GpuOptions::new().portable(true).runtime_checks(true)]
+        .map(|options| Gpu::open(&options).expect("the GPU tests need an adapter: run `cargo xtask test`"))
+});
+
+pub(super) fn gpu(portable: bool) -> &'static Arc<Gpu> {
+    &GPUS[usize::from(portable)]
+}
+
+pub(super) fn cases(count: u32) -> Config {
+    let cases = std::env::var("PROPTEST_CASES").map_or(count, |cases| cases.parse().unwrap());
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 32,
+        ..Config::default()
+    }
+}
+
+/// Checks the kernel that the registry would choose. Only a call on 64-bit numbers may find none.
+pub(super) fn check(gpu: &Arc<Gpu>, op: Op, inputs: &[Viewed]) {
+    let best = |capabilities: &Capabilities, call: &Call| {
+        let recipes = KERNELS.iter().filter(|entry| (entry.handles)(call.op()));
+        recipes.map(|entry| (entry.recipe)(capabilities, call)).reduce(Result::or).unwrap()
+    };
+    check_with(gpu, op, inputs, best);
+}
+
+pub(super) fn check_with(
+    gpu: &Arc<Gpu>,
+    op: Op,
+    inputs: &[Viewed],
+    recipe: impl Fn(&Capabilities, &Call) -> Result<Recipe>,
+) {
+    let call = Call::new(op, inputs.iter().map(|input| input.view.clone()).collect()).unwrap();
+    if call.outputs()[0].bytes() == 0 {
+        return;
+    }
+    let dense: Vec<_> = inputs.iter().map(|input| input.storage.view(&input.view.layout).unwrap()).collect();
+    let expected = kernscope_cpu::evaluate(call.op(), &dense).map(|mut outputs| outputs.remove(0));
+    let actual = match recipe(&gpu.capabilities, &call) {
+        Err(declined) if declined.kind() == ErrorKind::Unsupported => {
+            let lacks_int64 = !gpu.capabilities.features.contains(wgpu::Features::SHADER_INT64);
+            return assert!(
+                lacks_int64 && declined.to_string().contains("64 arithmetic"),
+                "{declined}: {call:?}"
+            );
+        }
+        recipe => run(gpu, &call, recipe.unwrap_or_else(|error| panic!("{error}")), inputs),
+    };
+    match (actual, expected) {
+        (Ok(actual), Ok(expected)) => {
+            if let Err(difference) = tolerance(&call).check(&actual, &expected) {
+                panic!("{difference}\n{call:?}");
+            }
+        }
+        (actual, expected) => {
+            let message = |result: Result<HostTensor>| result.map(drop).map_err(|error| error.to_string());
+            assert_eq!(message(actual), message(expected), "{call:?}");
+        }
+    }
+}
+
+/// One step of the output's rounding, and for sums the `f32` error of their terms.
+fn tolerance(call: &Call) -> Tolerance {
+    let absolute = match call.op() {
+        Op::MatMul { .. } | Op::Conv { .. } | Op::Reduce { .. } | Op::Norm { .. } => 1e-4,
+        _ => 1e-6,
+    };
+    match call.outputs()[0].dtype {
+        DType::F32 => Tolerance { absolute, relative: 2e-5 },
+        DType::F16 => Tolerance { absolute, relative: 1.0 / 1024.0 },
+        DType::BF16 => Tolerance { absolute, relative: 1.0 / 128.0 },
+        _ => Tolerance { absolute: 0.0, relative: 0.0 },
+    }
+}
+
+pub(super) fn run(gpu: &Arc<Gpu>, call: &Call, recipe: Recipe, inputs: &[Viewed]) -> Result<HostTensor> {
+    let upload = |input: &Viewed| {
+        let buffer = poisoned(gpu, input.storage.bytes().len());
+        gpu.write(&buffer, input.storage.bytes()).map(|()| buffer)
+    };
+    let (ty, inputs) = (&call.outputs()[0], inputs.iter().map(upload).collect::<Result<Vec<_>>>()?);
+    let output = [poisoned(gpu, ty.bytes())];
+    // The pool hands these out again as the program's scratch.
+    drop(recipe.scratch.iter().map(|&size| poisoned(gpu, size)).collect::<Vec<_>>());
+
+    let check = GpuProgram::new(gpu, recipe)?.dispatch(&inputs, &output, None)?;
+    let data = gpu.read(&output[0], ty.bytes())?;
+    gpu.submit(true)?;
+    if let Some(check) = check {
+        pollster::block_on(check.report().clone())?;
+        check.outcome().unwrap()?;
+    }
+    HostTensor::from_bytes(ty.clone(), pollster::block_on(data)?)
+}
+
+/// All bits set is NaN in every float type. The padding that kernels may touch has them too.
+fn poisoned(gpu: &Gpu, size: usize) -> Buffer {
+    gpu.upload(&Bytes::from(vec![0xff; size.max(1).next_multiple_of(256)])).unwrap()
+}

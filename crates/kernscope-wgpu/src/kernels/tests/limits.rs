@@ -1,0 +1,52 @@
+//! Calls at the edges of what a device allows.
+
+use kernscope_graph::{Expr, Function, Op};
+use kernscope_registry::{Call, Choice, Input};
+use kernscope_tensor::{DType, TensorType};
+
+use super::harness::{check, check_with, gpu};
+use super::tensors::Storage;
+use crate::capabilities::Capabilities;
+use crate::kernels::{map, product, rows};
+
+#[test]
+fn a_grid_past_the_limit_of_a_side_is_folded() {
+    let narrowed = |capabilities: &Capabilities| {
+        let mut capabilities = capabilities.clone();
+        capabilities.limits.max_compute_workgroups_per_dimension = 4;
+        capabilities
+    };
+    // Each call has seven workgroups, so the second row of four overshoots.
+    let tensor = |shape: &[usize]| Storage::dense(3).tensor(DType::F32, shape);
+    let (negate, matmul) = (Op::Map(Expr::unary(Function::Neg)), Op::MatMul { epilogue: Expr::IDENTITY });
+    check_with(gpu(false), negate, &[tensor(&[6 * 1024 + 1])], |c, call| map::map(&narrowed(c), call));
+    check_with(gpu(false), Op::Softmax { axis: 1 }, &[tensor(&[1600, 3])], |c, call| {
+        rows::softmax(&narrowed(c), call)
+    });
+    check_with(gpu(false), matmul, &[tensor(&[7, 2, 3]), tensor(&[7, 3, 2])], |c, call| {
+        product::tiled(&narrowed(c), call)
+    });
+}
+
+#[test]
+fn a_concat_may_have_more_inputs_than_the_device_has_bindings() {
+    let inputs: Vec<_> = (0..150).map(|seed| Storage::dense(seed).tensor(DType::U8, &[2, 3])).collect();
+    check(gpu(true), Op::Concat { axis: 1 }, &inputs);
+}
+
+#[test]
+fn a_call_past_a_limit_is_declined_with_the_figures() {
+    let reason = |dtype, size: usize| {
+        let input = Input::dense(&TensorType::new(dtype, [size]));
+        let call = Call::new(Op::Map(Expr::unary(Function::Neg)), vec![input]).unwrap();
+        let Choice::Declined(reason) = gpu(true).registry().select(&call).unwrap() else {
+            panic!("it was accepted")
+        };
+        reason
+    };
+    assert_eq!(reason(DType::I64, 1), "map::map: there is no i64 arithmetic on this device");
+    assert_eq!(
+        reason(DType::F32, (32 << 20) + 1),
+        "map::map: 134217732 bytes are past the device's limit of 134217728 for a binding"
+    );
+}

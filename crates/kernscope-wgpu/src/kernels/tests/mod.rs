@@ -1,0 +1,11 @@
+//! Each kernel against the CPU reference, on the real adapter.
+//!
+//! The cases are seeded and few, since each compiles a shader. Set `PROPTEST_CASES` for a deeper search.
+
+mod elementwise;
+mod harness;
+mod limits;
+mod movement;
+mod products;
+mod rows;
+mod tensors;

@@ -1,0 +1,102 @@
+use kernscope_graph::{Arg, Expr, Function, Op, Reduction};
+use kernscope_tensor::{DType, HostTensor, Scalar};
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use super::harness::{cases, check, gpu};
+use super::tensors::{FLOATS, NUMBERS, Storage, collapsed, size, storage};
+
+const REDUCTIONS: &[Reduction] =
+    &[Reduction::Sum, Reduction::Prod, Reduction::Mean, Reduction::Max, Reduction::Min];
+
+/// A shape, and an axis of it that may be long enough for any size of team.
+fn rows() -> impl Strategy<Value = (Vec<usize>, usize)> {
+    let length = prop_oneof![size(), 18..200_usize, select(&[384, 1025, 4100][..])];
+    let others = prop::collection::vec(select(&[1, 2, 3, 4, 9][..]), 0..=2);
+    (others, length, 0..6_usize).prop_map(|(mut shape, length, axis)| {
+        let axis = axis % (shape.len() + 1);
+        shape.insert(axis, length);
+        (shape, axis)
+    })
+}
+
+proptest! {
+    #![proptest_config(cases(28))]
+
+    #[test]
+    fn reduce(
+        portable: bool,
+        (dtype, reduction) in (select(NUMBERS), select(REDUCTIONS)),
+        (shape, axis) in rows(),
+        (more, keep_dims) in any::<(u8, bool)>(),
+        stored in storage(),
+    ) {
+        let axes = (0..shape.len()).filter(|&at| at == axis || more >> at & 1 == 1).collect();
+        let x = match reduction {
+            Reduction::Prod if dtype.is_float() => stored.tensor_of(dtype, &shape, |random| {
+                Scalar::Float(if random.usize(..shape[axis]) == 0 { -1.25 } else { 1.0 })
+            }),
+            _ => stored.tensor(dtype, &shape),
+        };
+        check(gpu(portable), Op::Reduce { reduction, axes, keep_dims }, &[x]);
+    }
+
+    #[test]
+    fn arg_reduce(portable: bool, dtype in select(NUMBERS), (shape, axis) in rows(), greatest: bool, stored in storage()) {
+        prop_assume!(shape[axis] > 0);
+        check(gpu(portable), Op::ArgReduce { axis, greatest }, &[stored.tensor(dtype, &shape)]);
+    }
+
+    #[test]
+    fn softmax(portable: bool, dtype in select(FLOATS), (shape, axis) in rows(), stored in storage()) {
+        check(gpu(portable), Op::Softmax { axis }, &[stored.tensor(dtype, &shape)]);
+    }
+
+    #[test]
+    fn norm(
+        portable: bool,
+        dtype in select(FLOATS),
+        (shape, axis) in rows(),
+        (centered, ones) in any::<(bool, u8)>(),
+        stored in [storage(), storage()],
+    ) {
+        let epilogue = Expr::IDENTITY.then(Function::Mul, Arg::Input(1));
+        let inputs = [stored[0].tensor(dtype, &shape), stored[1].tensor(dtype, &collapsed(&shape, ones))];
+        check(gpu(portable), Op::Norm { axis, centered, epsilon: 0.01.into(), epilogue }, &inputs);
+    }
+}
+
+#[test]
+fn long_rows_are_reduced_in_two_stages() {
+    for (dtype, reduction) in
+        [(DType::F16, Reduction::Mean), (DType::I8, Reduction::Mean), (DType::F32, Reduction::Max)]
+    {
+        let x = Storage::dense(1).tensor(dtype, &[3, 40_001]);
+        check(gpu(false), Op::Reduce { reduction, axes: vec![1], keep_dims: false }, &[x]);
+    }
+}
+
+#[test]
+fn nan_and_infinity_spread_as_on_the_cpu() {
+    let (nan, inf) = (f32::NAN, f32::INFINITY);
+    let rows =
+        [[1.0, nan, 2.0, nan, 0.0], [-inf; 5], [-inf, 0.0, -inf, 1e30, -1e30], [0.0, inf, 1.0, inf, 2.0]];
+    let x = [HostTensor::new(rows.as_flattened(), [4, 5]).unwrap().into()];
+    check(gpu(false), Op::Softmax { axis: 1 }, &x);
+    for greatest in [true, false] {
+        check(gpu(false), Op::ArgReduce { axis: 1, greatest }, &x);
+        let reduction = if greatest { Reduction::Max } else { Reduction::Min };
+        check(gpu(false), Op::Reduce { reduction, axes: vec![1], keep_dims: false }, &x);
+    }
+}
+
+#[test]
+fn a_norm_of_large_halves_neither_overflows_nor_cancels() {
+    let x =
+        Storage::dense(2).tensor_of(DType::F16, &[2, 64], |random| (60_000.0 + 4000.0 * random.f64()).into());
+    check(
+        gpu(false),
+        Op::Norm { axis: 1, centered: true, epsilon: 1e-5.into(), epilogue: Expr::IDENTITY },
+        &[x],
+    );
+}

@@ -1,0 +1,52 @@
+//! Pooling, and the geometry that it shares with convolution.
+
+use kernscope_graph::{Op, Pooling, Reduction, Slide};
+use kernscope_registry::{Call, Input};
+use kernscope_tensor::Result;
+
+use super::wrong_op;
+use crate::capabilities::Capabilities;
+use crate::codegen::{Operand, Source, wgsl};
+use crate::program::{Recipe, Slot};
+
+/// Defines `locate`, `params.taps` and `params.positions` for a call on `[batch, channels, ...]`, and
+/// returns the number of taps.
+pub(super) fn window(source: &mut Source<'_>, call: &Call, slides: &[Slide]) -> usize {
+    let (lengths, positions) = (&call.inputs()[0].shape()[2..], &call.outputs()[0].shape[2..]);
+    source.include(wgsl!("window"));
+    source.variable("AXES", slides.len());
+    for (axis, slide) in slides.iter().enumerate() {
+        for (name, value) in [
+            ("length", lengths[axis]),
+            ("padded_length", slide.before + lengths[axis] + slide.after),
+            ("positions", positions[axis]),
+            ("taps", slide.size),
+            ("stride", slide.stride),
+            ("dilation", slide.dilation),
+            ("before", slide.before),
+        ] {
+            source.size(format_args!("{name}{axis}"), value);
+        }
+    }
+    let taps = slides.iter().fold(1, |taps: usize, slide| taps.saturating_mul(slide.size));
+    source.size("taps", taps);
+    source.size("positions", positions.iter().product());
+    taps
+}
+
+pub(super) fn pool(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    let (Op::Pool { pooling, slides }, [x]) = (call.op(), call.inputs()) else { return Err(wrong_op(call)) };
+    let (output, averages) = (&call.outputs()[0], *pooling != Pooling::Max);
+    let (combine, neutral) = if averages { Reduction::Sum } else { Reduction::Max }.monoid(x.dtype);
+
+    let mut source = Source::new(capabilities, wgsl!("pool"));
+    let taps = window(&mut source, call, slides);
+    source.iterations(taps);
+    source.load("x", &Operand::new(Slot::Input(0), x, &[2]));
+    source.store("y", &Operand::new(Slot::Output(0), &Input::dense(output), &[]));
+    source.binary("combine", combine, x.dtype)?;
+    source.scalar("neutral", neutral, x.dtype);
+    source.variable("AVERAGES", averages);
+    source.flag("COUNTS_PADDING", *pooling == Pooling::AverageWithPadding);
+    Ok(source.dispatch_threads(output.shape.elements())?.into())
+}

@@ -1,0 +1,123 @@
+//! Turns shaders into pipelines, each once.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use kernscope_tensor::{ErrorKind, Result};
+use parking_lot::Mutex;
+use wgpu::{BufferBindingType, naga::valid::Capabilities};
+
+use super::{Access, Interface, UsedBuffer, Wgsl};
+use crate::context::Context;
+
+pub(crate) struct Pipeline {
+    pub(crate) compiled: wgpu::ComputePipeline,
+    pub(crate) layout: wgpu::BindGroupLayout,
+    pub(crate) interface: Interface,
+}
+
+/// Threads that want one pipeline wait for one compilation; threads that want different ones do not wait.
+type Compilation = Arc<OnceLock<Result<Arc<Pipeline>>>>;
+
+pub(crate) struct Compiler {
+    context: Context,
+    capabilities: Capabilities,
+    check_built_ins: bool,
+    /// The key is the whole text, so nothing that specialises a shader can be missing from it.
+    built_ins: Mutex<HashMap<Wgsl, Compilation>>,
+}
+
+impl Compiler {
+    pub(crate) fn new(context: &Context, downlevel: wgpu::DownlevelFlags, check_built_ins: bool) -> Self {
+        let capabilities = super::capabilities(context.device.features(), downlevel);
+        Self { context: context.clone(), capabilities, check_built_ins, built_ins: Mutex::default() }
+    }
+
+    pub(crate) fn built_in(&self, label: &str, shader: Wgsl) -> Result<Arc<Pipeline>> {
+        let compilation = self.built_ins.lock().entry(shader.clone()).or_default().clone();
+        let compile = || {
+            let interface = Interface::of(label, &shader, None, self.capabilities)?;
+            self.compile(label, &shader, interface, self.check_built_ins)
+        };
+        compilation.get_or_init(compile).clone()
+    }
+
+    /// A user's shader keeps every runtime check. Cooperative matrices have none, so it cannot use them.
+    pub(crate) fn users(
+        &self,
+        label: &str,
+        shader: &Wgsl,
+        entry_point: Option<&str>,
+    ) -> Result<Arc<Pipeline>> {
+        let capabilities = self.capabilities - Capabilities::COOPERATIVE_MATRIX;
+        self.compile(label, shader, Interface::of(label, shader, entry_point, capabilities)?, true)
+    }
+
+    fn compile(
+        &self,
+        label: &str,
+        shader: &Wgsl,
+        interface: Interface,
+        checked: bool,
+    ) -> Result<Arc<Pipeline>> {
+        let device = &self.context.device;
+        let created = self.context.guard(ErrorKind::Shader, || {
+            let label = Some(label);
+            let entries = &interface.buffers.iter().map(layout_entry).collect::<Vec<_>>();
+            let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries });
+            let whole_layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+                label,
+                bind_group_layouts: &[Some(&layout)],
+                immediate_size: interface.immediate_size,
+            });
+            let compiled = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+                label,
+                layout: Some(&whole_layout),
+                module: &self.module(label, shader, checked),
+                entry_point: Some(&interface.entry_point),
+                compilation_options: wgpu::PipelineCompilationOptions {
+                    constants: &[],
+                    zero_initialize_workgroup_memory: checked,
+                },
+                cache: None,
+            });
+            (compiled, layout)
+        });
+        let place =
+            format_args!("the pipeline of the shader '{}' ({})", label.escape_debug(), shader.place(None));
+        let (compiled, layout) = created.map_err(|error| error.at(place))?;
+        Ok(Arc::new(Pipeline { compiled, layout, interface }))
+    }
+
+    #[allow(unsafe_code)]
+    fn module(&self, label: Option<&str>, shader: &Wgsl, checked: bool) -> wgpu::ShaderModule {
+        let descriptor =
+            wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl((*shader.text).into()) };
+        // SAFETY: only built-in shaders go unchecked. Their loops are bounded by sizes, they guard every
+        // division by data, and they index within layouts that inference has validated. Gather, whose
+        // indices are data, tests each one. The tests run them with the checks and without.
+        unsafe {
+            self.context
+                .device
+                .create_shader_module_trusted(descriptor, wgpu::ShaderRuntimeChecks::all(checked))
+        }
+    }
+}
+
+fn layout_entry(buffer: &UsedBuffer) -> wgpu::BindGroupLayoutEntry {
+    let ty = match buffer.access {
+        Access::Uniform => BufferBindingType::Uniform,
+        access => BufferBindingType::Storage { read_only: access == Access::Read },
+    };
+    wgpu::BindGroupLayoutEntry {
+        binding: buffer.number,
+        visibility: wgpu::ShaderStages::COMPUTE,
+        // With a size here, a buffer that is too small fails its bind group, and not the whole batch.
+        ty: wgpu::BindingType::Buffer {
+            ty,
+            has_dynamic_offset: false,
+            min_binding_size: buffer.min_size.try_into().ok(),
+        },
+        count: None,
+    }
+}

@@ -1,0 +1,144 @@
+//! Kernels that users write in WGSL.
+
+mod bindings;
+mod dispatch;
+mod prepare;
+
+use std::{fmt, sync::Arc};
+
+pub use dispatch::{Dispatch, KernelCall};
+use kernscope_graph::{CustomOp, Op};
+use kernscope_registry::Kernel;
+use kernscope_tensor::{Result, ensure};
+use wgpu::naga::valid::Capabilities;
+
+use crate::shader::Interface;
+use crate::{Gpu, Wgsl};
+
+type Rule = dyn Fn(&KernelCall<'_>) -> Result<Dispatch> + Send + Sync;
+
+/// A user's compute shader as the kernel of a new op, or in place of a built-in one.
+///
+/// Group 0 has a binding for each input, then for each output, then for an optional uniform:
+///
+/// ```wgsl
+/// @group(0) @binding(0) var<storage, read> x: array<f32>;
+/// @group(0) @binding(1) var<storage, read_write> y: array<f32>;
+/// @group(0) @binding(2) var<uniform> factor: f32;
+/// ```
+///
+/// Every tensor is dense and row-major, and is bound at its own size, so `arrayLength` counts its elements.
+/// A type other than `f32`, `i32` and `u32` may be bound as the `u32` words that hold it. Bindings are
+/// checked against the tensors of each call, and wgpu's bounds checks stay on.
+#[derive(Clone)]
+#[must_use]
+pub struct WgslKernel {
+    target: Target,
+    shader: Wgsl,
+    label: String,
+    entry_point: Option<String>,
+    rule: Option<Arc<Rule>>,
+    zero_outputs: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Target {
+    Custom(CustomOp),
+    BuiltIn(String),
+}
+
+impl WgslKernel {
+    /// The kernel of a new op.
+    pub fn new(op: &CustomOp, shader: Wgsl) -> Self {
+        Self::for_target(Target::Custom(op.clone()), shader)
+    }
+
+    /// A kernel that takes the place of the built-in op that profiles call `op`, such as `Softmax` or `Add`.
+    ///
+    /// Nothing is fused into that op any more, so a bias or a norm's scale is a kernel of its own. The
+    /// arguments of an elementwise function, numbers included, arrive as tensors of the result's shape.
+    pub fn replacing(op: &str, shader: Wgsl) -> Self {
+        Self::for_target(Target::BuiltIn(op.to_owned()), shader)
+    }
+
+    fn for_target(target: Target, shader: Wgsl) -> Self {
+        Self { target, label: shader.stem(), shader, entry_point: None, rule: None, zero_outputs: true }
+    }
+
+    /// Sets what profiles, errors and GPU debuggers call the shader. By default that is the file's stem.
+    pub fn label(self, label: &str) -> Self {
+        Self { label: label.to_owned(), ..self }
+    }
+
+    /// Chooses the entry point of a shader that has several.
+    pub fn entry_point(self, name: &str) -> Self {
+        Self { entry_point: Some(name.to_owned()), ..self }
+    }
+
+    /// Sets the rule that sizes the grid and fills the uniform. It runs once for each distinct call.
+    ///
+    /// By default there is a thread along x for each element of the first output, and no uniform.
+    pub fn dispatch(
+        self,
+        rule: impl Fn(&KernelCall<'_>) -> Result<Dispatch> + Send + Sync + 'static,
+    ) -> Self {
+        Self { rule: Some(Arc::new(rule)), ..self }
+    }
+
+    /// Outputs start as zeros, as new WebGPU buffers do. For a shader that writes every element, `false`
+    /// saves that pass.
+    pub fn zero_outputs(self, zero_outputs: bool) -> Self {
+        Self { zero_outputs, ..self }
+    }
+
+    /// The new op, unless the kernel replaces a built-in one.
+    pub fn custom_op(&self) -> Option<&CustomOp> {
+        if let Target::Custom(op) = &self.target { Some(op) } else { None }
+    }
+
+    /// Checks all that can be checked with no GPU, as if every feature were there.
+    pub fn validate(&self) -> Result<()> {
+        let entry_point = self.entry_point.as_deref();
+        self.checked(|| Interface::of(&self.label, &self.shader, entry_point, Capabilities::all()).map(drop))
+    }
+
+    /// Compiles the shader, and returns the kernel for the device's registry.
+    pub fn compile(&self, gpu: &Arc<Gpu>) -> Result<Arc<dyn Kernel>> {
+        let pipeline =
+            self.checked(|| gpu.compiler.users(&self.label, &self.shader, self.entry_point.as_deref()))?;
+        Ok(Arc::new(prepare::Compiled { gpu: gpu.clone(), kernel: self.clone(), pipeline }))
+    }
+
+    fn checked<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let name = match &self.target {
+            Target::Custom(op) => op.name(),
+            Target::BuiltIn(name) => {
+                let known: Vec<_> = Op::replaceable_names().collect();
+                ensure!(
+                    known.contains(&&**name),
+                    "no built-in op is called {name:?}; there are {}",
+                    known.join(", ")
+                );
+                name
+            }
+        };
+        work().map_err(|error| error.at(name.escape_debug()))
+    }
+
+    fn handles(&self, op: &Op) -> bool {
+        match (&self.target, op) {
+            (Target::Custom(own), Op::Custom(other, _)) => own == other,
+            (Target::BuiltIn(name), _) => !matches!(op, Op::Custom(..)) && name == op.name(),
+            (Target::Custom(_), _) => false,
+        }
+    }
+}
+
+impl fmt::Debug for WgslKernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WgslKernel")
+            .field("target", &self.target)
+            .field("label", &self.label)
+            .finish_non_exhaustive()
+    }
+}

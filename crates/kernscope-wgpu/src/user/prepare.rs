@@ -1,0 +1,115 @@
+//! Surrounds a user's shader with the launches that give it dense inputs and zeroed outputs.
+
+use std::sync::Arc;
+
+use kernscope_graph::{Arg, Attributes, Op};
+use kernscope_registry::{Call, Choice, Input, Kernel};
+use kernscope_tensor::{HostTensor, Result, TensorType, bail};
+
+use super::dispatch::{self, Grid};
+use super::{Dispatch, KernelCall, WgslKernel, bindings};
+use crate::Gpu;
+use crate::codegen::Operand;
+use crate::kernels::broadcast;
+use crate::kernels::movement::{copy, fill};
+use crate::program::{GpuProgram, Launch, Recipe, Slot};
+use crate::shader::Pipeline;
+
+pub(super) struct Compiled {
+    pub(super) gpu: Arc<Gpu>,
+    pub(super) kernel: WgslKernel,
+    pub(super) pipeline: Arc<Pipeline>,
+}
+
+impl Kernel for Compiled {
+    fn name(&self) -> &str {
+        &self.kernel.label
+    }
+
+    fn handles(&self, op: &Op) -> bool {
+        self.kernel.handles(op)
+    }
+
+    fn prepare(&self, call: &Call) -> Result<Choice> {
+        self.program(call)
+            .map_err(|error| error.at(format_args!("the shader '{}'", self.name().escape_debug())))
+    }
+}
+
+impl Compiled {
+    fn program(&self, call: &Call) -> Result<Choice> {
+        let (capabilities, interface) = (&self.gpu.capabilities, &self.pipeline.interface);
+        let mut recipe = Recipe::default();
+        let (slots, inputs): (Vec<_>, Vec<_>) = self.arguments(call, &mut recipe)?.into_iter().unzip();
+        let Dispatch { grid, uniform } = self.ask(call, &inputs)?;
+        let (counts, per_workgroup) = match grid {
+            Grid::Threads(counts) => (counts, interface.workgroup_size),
+            Grid::Workgroups(counts) => (counts, [1; 3]),
+            Grid::Declined(reason) => return Ok(Choice::Declined(reason)),
+        };
+        let limits = &capabilities.limits;
+        let workgroups =
+            dispatch::workgroups(counts, per_workgroup, limits.max_compute_workgroups_per_dimension)?;
+
+        let outputs = (0..).map(Slot::Output).zip(call.outputs());
+        let tensors: Vec<_> = slots.into_iter().zip(&inputs).chain(outputs.clone()).collect();
+        let bindings =
+            bindings::bind(interface, &tensors, uniform.len(), limits.max_storage_buffer_binding_size)?;
+        for (slot, ty) in outputs.filter(|_| self.kernel.zero_outputs) {
+            recipe.shaders.push(fill(capabilities, slot, ty.bytes(), [0, 0])?);
+        }
+        let mut program = GpuProgram::new(&self.gpu, recipe)?;
+        program.launches.push(Launch::new(
+            &self.gpu,
+            self.name(),
+            self.pipeline.clone(),
+            bindings,
+            &uniform,
+            workgroups,
+        )?);
+        Ok(Choice::Accepted(Arc::new(program)))
+    }
+
+    fn ask(&self, call: &Call, inputs: &[TensorType]) -> Result<Dispatch> {
+        let (op, outputs) = (call.op(), call.outputs());
+        let attributes = if let Op::Custom(_, attributes) = op { attributes } else { &Attributes::new() };
+        match &self.kernel.rule {
+            Some(rule) => rule(&KernelCall { op, attributes, inputs, outputs }),
+            None => Ok(Dispatch::threads([outputs[0].shape.elements(), 1, 1])),
+        }
+    }
+
+    /// Where the shader finds each of its inputs. The recipe gets the launches that put them there.
+    fn arguments(&self, call: &Call, recipe: &mut Recipe) -> Result<Vec<(Slot, TensorType)>> {
+        let Op::Map(expr) = call.op() else {
+            let inputs = call.inputs().iter().enumerate();
+            return inputs.map(|(index, view)| self.dense(index, view, recipe)).collect();
+        };
+        let shape = &call.outputs()[0].shape;
+        let argument = |arg: &Arg| match *arg {
+            Arg::Input(index) => self.dense(index, &broadcast(&call.inputs()[index], shape)?, recipe),
+            Arg::Constant(value, dtype) => {
+                let (slot, ty) = (Slot::Scratch(recipe.scratch.len()), TensorType::new(dtype, shape));
+                let count = 8 / dtype.size();
+                let pattern = HostTensor::from_scalars(TensorType::new(dtype, [count]), vec![value; count])?;
+                let pattern = bytemuck::pod_read_unaligned(pattern.bytes());
+                recipe.shaders.push(fill(&self.gpu.capabilities, slot, ty.bytes(), pattern)?);
+                recipe.scratch.push(ty.bytes());
+                Ok((slot, ty))
+            }
+            Arg::Term(_) => bail!(Invalid, "it cannot replace a fused expression"),
+        };
+        expr.terms().iter().flat_map(|term| &term.args).map(argument).collect()
+    }
+
+    fn dense(&self, index: usize, view: &Input, recipe: &mut Recipe) -> Result<(Slot, TensorType)> {
+        let (input, scratch, ty) = (Slot::Input(index), Slot::Scratch(recipe.scratch.len()), view.ty());
+        if view.layout.is_contiguous() {
+            return Ok((input, ty));
+        }
+        let target = Operand::bits(scratch, &Input::dense(&ty));
+        recipe.shaders.push(copy(&self.gpu.capabilities, &Operand::bits(input, view), &target)?);
+        recipe.scratch.push(ty.bytes());
+        Ok((scratch, ty))
+    }
+}

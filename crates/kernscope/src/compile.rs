@@ -1,0 +1,56 @@
+//! Functions of tensors that run as fused plans.
+
+use std::fmt;
+
+use kernscope_graph::Tensor;
+use kernscope_runtime::{PlanCache, PlanOptions};
+use kernscope_tensor::Result;
+
+use crate::Device;
+
+/// A function that [`Device::compile`] made. It is `Send` and `Sync` if its closure is.
+pub struct Compiled<F> {
+    function: F,
+    plans: PlanCache,
+}
+
+/// Compiling.
+impl Device {
+    /// Turns a closure over the tensor API into a function that runs as a fused plan.
+    ///
+    /// The closure is called once for each new set of input types, on stand-ins. Tensors that it captures
+    /// or makes are constants of the plan. If it reads a value that depends on an input, that input's
+    /// value becomes part of what selects the plan.
+    ///
+    /// ```
+    /// let device = kernscope::Device::best();
+    /// let (weights, bias) = (device.randn([8, 4], 1)?, device.randn([4], 2)?);
+    /// let layer = device.compile(|x| Ok(vec![x[0].matmul(&weights)?.add(&bias)?.gelu()?]));
+    ///
+    /// let x = device.randn([3, 8], 3)?;
+    /// let (y, profile) = device.profile(|| layer.run(&[&x]))?;
+    /// assert_eq!(*y[0].shape(), [3, 4]);
+    /// assert_eq!(profile.kernels[0].kernel.name, "MatMul+Add+Gelu");
+    /// # Ok::<(), kernscope::Error>(())
+    /// ```
+    pub fn compile<F: Fn(&[Tensor]) -> Result<Vec<Tensor>>>(&self, function: F) -> Compiled<F> {
+        Compiled { function, plans: PlanCache::new(self.engine().clone(), PlanOptions::default()) }
+    }
+}
+
+impl<F: Fn(&[Tensor]) -> Result<Vec<Tensor>>> Compiled<F> {
+    /// Queues a run and returns its outputs. Inside another compiled function, it becomes part of that one.
+    #[track_caller]
+    pub fn run(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        if inputs.iter().any(|input| input.is_recorded()) {
+            return (self.function)(&inputs.iter().copied().cloned().collect::<Vec<_>>());
+        }
+        self.plans.plan(inputs, |_, stand_ins| (self.function)(stand_ins))?.run(inputs)
+    }
+}
+
+impl<F> fmt::Debug for Compiled<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Compiled").finish_non_exhaustive()
+    }
+}

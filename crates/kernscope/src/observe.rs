@@ -1,0 +1,104 @@
+//! Timing, profiling and debug mode.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use kernscope_profiler::{NoTime, Profile, Time, Timer};
+use kernscope_runtime::DebugMode;
+use kernscope_tensor::Result;
+
+use crate::Device;
+
+/// What [`Device::time`] measured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Times {
+    /// The host's time from the start until the device had finished.
+    pub wall: Duration,
+    /// The time of all kernels. On a GPU with no timestamps it is [`Time::Host`]: the wall time without the
+    /// uploads, which is an upper bound.
+    pub kernel: Time,
+    /// The time that the host spent handing data to the device.
+    pub upload_wait: Duration,
+    /// The time that the host spent blocked on reading results, and so on the kernels before them.
+    pub download_wait: Duration,
+}
+
+impl fmt::Display for Times {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [wall, upload, download] = [self.wall, self.upload_wait, self.download_wait].map(|t| t.as_secs_f64() * 1e3);
+        write!(f, "wall {wall:.3} ms, kernels {}, upload {upload:.3} ms, download {download:.3} ms", self.kernel)
+    }
+}
+
+/// Seeing what happens inside.
+impl Device {
+    /// Runs `work`, waits for the device, and gives the times. It is [`Device::profile`] without the detail.
+    ///
+    /// ```
+    /// let device = kernscope::Device::best();
+    /// let x = device.randn([64, 64], 1)?;
+    /// let (_, times) = device.time(|| x.matmul(&x))?;
+    /// assert!(times.kernel.duration().unwrap() <= times.wall);
+    /// # Ok::<(), kernscope::Error>(())
+    /// ```
+    pub fn time<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Times)> {
+        let (result, profile) = self.profile(work)?;
+        let Profile { wall, upload_wait, download_wait, .. } = profile;
+        let kernel = match profile.kernel_time() {
+            Time::Unavailable(NoTime::NoTimestamps) => Time::Host(wall.saturating_sub(upload_wait)),
+            measured => measured,
+        };
+        Ok((result, Times { wall, kernel, upload_wait, download_wait }))
+    }
+
+    /// Runs `work`, and records each kernel that it starts on this thread.
+    ///
+    /// The device is waited for once before and once after, and never in between. Profiles nest. An error
+    /// or a panic in `work` discards only this profile; to keep it, return the error inside an `Ok`.
+    ///
+    /// ```
+    /// let device = kernscope::Device::best();
+    /// let x = device.tensor(&[1.0_f32, 2.0, 3.0, 4.0], [2, 2])?;
+    /// let (y, profile) = device.profile(|| x.matmul(&x)?.softmax(-1))?;
+    /// let names: Vec<_> = profile.kernels.iter().map(|record| &record.kernel.name).collect();
+    /// assert_eq!(names, ["MatMul", "Softmax"]);
+    /// assert_eq!((profile.new_tensors, profile.new_bytes), (1, 16));
+    /// println!("{y}\n{profile}");
+    /// # Ok::<(), kernscope::Error>(())
+    /// ```
+    pub fn profile<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Profile)> {
+        self.wait()?;
+        let recording = self.engine().profiler().record();
+        let (result, mut waited) = (work()?, Ok(()));
+        let profile = recording.finish(|| {
+            waited = self.wait();
+            waited.is_ok()
+        });
+        waited.map(|()| (result, profile))
+    }
+
+    /// Groups the kernels that `work` starts under a name, in profiles and for `tracing`.
+    pub fn scope<T>(&self, name: &str, work: impl FnOnce() -> T) -> T {
+        self.engine().profiler().scope(name, work)
+    }
+
+    /// Turns debug mode on or off for the kernels that start from now on, on any thread.
+    ///
+    /// ```
+    /// use kernscope::{DebugMode, Device, OnNonFinite};
+    ///
+    /// let device = Device::best();
+    /// device.set_debug(Some(DebugMode::new().on_non_finite(OnNonFinite::Fail)));
+    /// let error = device.tensor(&[1.0_f32, -1.0], [2])?.log()?.to_host().unwrap_err();
+    /// assert!(error.to_string().starts_with("Found NaN in the result of 'Log': 1 of 2 elements"));
+    /// # Ok::<(), kernscope::Error>(())
+    /// ```
+    pub fn set_debug(&self, mode: Option<DebugMode>) {
+        self.engine().set_debug(mode);
+    }
+
+    /// Replaces the timer behind profiles, log lines and spans, so that a test can have fixed times.
+    pub fn set_timer(&self, timer: Arc<dyn Timer>) {
+        self.engine().profiler().set_timer(timer);
+    }
+}
