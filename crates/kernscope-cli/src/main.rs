@@ -1,2 +1,35 @@
-//! x
-fn main() {}
+//! The `kernscope` command. `docs/command.md` is its manual.
+
+mod arguments;
+mod commands;
+mod console;
+mod device;
+mod hub;
+mod inputs;
+mod output_file;
+mod source;
+mod workload;
+
+use std::process::ExitCode;
+
+use arguments::Command;
+use clap::Parser;
+
+/// Status 1 is kept for a finding about the model, so that a script can tell one from a failure.
+const FAILURE: u8 = 2;
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Devices => commands::devices(),
+        Command::Run { workload, outputs } => commands::run(&workload, outputs.as_deref()),
+        Command::Bench { workload, json } => commands::bench(&workload, json.as_deref()),
+        Command::Profile { workload, json } => commands::profile(&workload, json.as_deref()),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            console::error(&error);
+            ExitCode::from(FAILURE)
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The command line's grammar. The doc comments here are the text of `--help`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, ValueEnum};
+
+/// Runs ONNX models on any GPU, and shows where the time goes.
+#[derive(Parser)]
+#[command(name = "kernscope", version)]
+pub(crate) enum Command {
+    /// List the devices that a model can run on
+    Devices,
+    /// Run a model once and print its outputs
+    Run {
+        #[command(flatten)]
+        workload: WorkloadArguments,
+        /// Save the outputs under their names
+        #[arg(long, value_name = "OUT.npz")]
+        outputs: Option<PathBuf>,
+    },
+    /// Time a model, from inputs on the host to outputs on the host
+    Bench {
+        #[command(flatten)]
+        workload: WorkloadArguments,
+        /// Save the figures as JSON
+        #[arg(long, value_name = "FILE")]
+        json: Option<PathBuf>,
+    },
+    /// Show each kernel's time, shapes and source nodes, with totals by operator
+    Profile {
+        #[command(flatten)]
+        workload: WorkloadArguments,
+        /// Save the profile as JSON
+        #[arg(long, value_name = "FILE")]
+        json: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct WorkloadArguments {
+    /// An ONNX file, a folder in the layout of ONNX's tests, or hf:OWNER/REPO[/PATH]
+    pub(crate) model: PathBuf,
+    /// Where to run: gpu, cpu, or a part of a name from `kernscope devices` [default: gpu if there is one]
+    #[arg(long, value_name = "gpu|cpu|NAME")]
+    pub(crate) device: Option<String>,
+    /// Run the products and convolutions of an f32 model in this type
+    #[arg(long)]
+    pub(crate) precision: Option<Precision>,
+    /// Refuse any step that would compute on the host from data on the device
+    #[arg(long)]
+    pub(crate) strict: bool,
+    #[command(flatten)]
+    pub(crate) inputs: InputArguments,
+}
+
+#[derive(Args)]
+pub(crate) struct InputArguments {
+    /// Take inputs from an archive whose keys are their names
+    #[arg(long = "inputs", value_name = "IN.npz")]
+    pub(crate) archive: Option<PathBuf>,
+    /// Take one input from an .npy or .pb file
+    #[arg(long = "input", value_name = "NAME=FILE", value_parser = named_file)]
+    pub(crate) files: Vec<(String, PathBuf)>,
+    /// Size a named dimension of the inputs that are made up
+    #[arg(long = "dim", value_name = "NAME=N", value_parser = named_size)]
+    pub(crate) dims: Vec<(String, usize)>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Precision {
+    /// The types that the model declares
+    F32,
+    /// Operands rounded to f16, and sums kept in f32
+    F16,
+}
+
+fn named_file(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let (name, file) = text.split_once('=').ok_or("write it as NAME=FILE")?;
+    Ok((name.to_owned(), file.into()))
+}
+
+fn named_size(text: &str) -> Result<(String, usize), &'static str> {
+    let (name, size) = text.rsplit_once('=').ok_or("write it as NAME=N")?;
+    Ok((name.to_owned(), size.parse().map_err(|_| "the size must be a whole number")?))
+}

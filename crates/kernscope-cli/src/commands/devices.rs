@@ -1,0 +1,29 @@
+//! `kernscope devices`: what `--device` can name.
+
+use anyhow::Result;
+use comfy_table::{ContentArrangement, Table, presets};
+use indicatif::HumanBytes;
+use kernscope::Device;
+
+use crate::console;
+
+/// Lists the adapters best first, so the first row is the default device.
+pub(crate) fn devices() -> Result<()> {
+    let adapters = Device::adapters();
+    if adapters.is_empty() {
+        console::notice("there is no GPU adapter: no Vulkan, Metal or DirectX 12 driver was found");
+    }
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+    table.set_header(["name", "kind", "driver", "largest tensor", "features"]);
+    for adapter in adapters {
+        let (largest, features) =
+            (HumanBytes(adapter.max_tensor_bytes).to_string(), adapter.features.join(", "));
+        table.add_row([&*adapter.name, adapter.kind, &adapter.driver, &largest, &features]);
+    }
+    table.add_row(["cpu", "reference"]);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    console::print(table.trim_fmt())
+}

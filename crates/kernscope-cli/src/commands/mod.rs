@@ -1,0 +1,11 @@
+//! One file for each subcommand. Each saves its file before it prints, so a closed stdout loses nothing.
+
+mod bench;
+mod devices;
+mod profile;
+mod run;
+
+pub(crate) use bench::bench;
+pub(crate) use devices::devices;
+pub(crate) use profile::profile;
+pub(crate) use run::run;

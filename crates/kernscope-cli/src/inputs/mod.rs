@@ -1,0 +1,54 @@
+//! Gathers a value for each of a model's inputs.
+
+mod files;
+mod made_up;
+mod narrowing;
+
+use std::{fmt, path::Path};
+
+use anyhow::Result;
+use kernscope::{HostTensor, Model, Port};
+
+use crate::arguments::InputArguments;
+use crate::console;
+
+/// A value for one of a model's inputs. It prints as its name and type.
+pub(crate) struct Input {
+    pub(crate) name: String,
+    pub(crate) value: HostTensor,
+}
+
+/// Takes each input from the user's files, or else from the model's test data, or else makes it up.
+///
+/// The notices wait until the inputs are known to suit the model, so that an error stands alone.
+pub(crate) fn gather(
+    model: &Model,
+    arguments: &InputArguments,
+    test_data: Option<&Path>,
+) -> Result<Vec<Input>> {
+    let ports = model.inputs();
+    let mut inputs = files::read_given(arguments)?;
+    let mut notices = narrowing::narrow(ports, &mut inputs)?;
+    if let Some(folder) = test_data {
+        inputs.extend(files::read_test_data(folder, ports, &inputs)?);
+    }
+    let made_up = made_up::complete(ports, &inputs, &arguments.dims)?;
+    notices.extend(made_up.notice);
+    inputs.extend(made_up.inputs);
+
+    model.check_inputs(
+        &inputs.iter().map(|input| (input.name.as_str(), input.value.ty())).collect::<Vec<_>>(),
+    )?;
+    notices.iter().for_each(console::notice);
+    Ok(inputs)
+}
+
+fn find<'a>(inputs: &'a [Input], port: &Port) -> Option<&'a Input> {
+    inputs.iter().find(|input| input.name == port.name)
+}
+
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "'{}' {}", self.name.escape_debug(), self.value.ty())
+    }
+}

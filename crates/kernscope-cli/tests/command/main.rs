@@ -1,0 +1,8 @@
+//! Tests of the `kernscope` command, which run it as a user would on tiny models.
+
+mod errors;
+mod hub;
+mod inputs;
+mod models;
+mod results;
+mod sandbox;

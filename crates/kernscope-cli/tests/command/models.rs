@@ -1,0 +1,76 @@
+//! Tiny ONNX files, written field by field. The numbers are the tags of `onnx.proto`.
+
+const FLOAT: u8 = 1;
+const INT32: u8 = 6;
+const INT64: u8 = 7;
+const DOUBLE: u8 = 11;
+
+/// A field that holds bytes, text or a message.
+fn field(tag: u8, contents: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut field = vec![tag << 3 | 2];
+    prost::encode_length_delimiter(contents.as_ref().len(), &mut field).unwrap();
+    [&field, contents.as_ref()].concat()
+}
+
+/// A field that holds a number below 128.
+fn number(tag: u8, value: u8) -> Vec<u8> {
+    vec![tag << 3, value]
+}
+
+fn node(name: &str, op: &str, inputs: &[&str], output: &str) -> Vec<u8> {
+    let inputs = inputs.iter().flat_map(|input| field(1, input)).collect();
+    field(1, [inputs, field(2, output), field(3, name), field(4, op)].concat())
+}
+
+fn input(name: &str, dtype: u8, dims: &[&str]) -> Vec<u8> {
+    let dim = |dim: &&str| field(1, dim.parse().map_or_else(|_| field(2, dim), |size| number(1, size)));
+    let tensor_type = [number(1, dtype), field(2, dims.iter().flat_map(dim).collect::<Vec<_>>())].concat();
+    field(11, [field(1, name), field(2, field(1, tensor_type))].concat())
+}
+
+/// A model of opset 17 whose output is `y`.
+fn model(graph: &[Vec<u8>]) -> Vec<u8> {
+    let graph = [graph.concat(), field(12, field(1, "y"))].concat();
+    [number(1, 8), field(7, graph), field(8, number(2, 17))].concat()
+}
+
+/// A `TensorProto`, which is also what a `.pb` file holds.
+pub(crate) fn matrix(name: &str, [rows, columns]: [u8; 2], values: &[f32]) -> Vec<u8> {
+    let data: Vec<_> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+    [number(1, rows), number(1, columns), number(2, FLOAT), field(8, name), field(9, data)].concat()
+}
+
+/// `y = relu(x × [[1, 2], [3, -4]])` for `x: f32[batch, 2]`.
+pub(crate) fn dense() -> Vec<u8> {
+    model(&[
+        input("x", FLOAT, &["batch", "2"]),
+        field(5, matrix("w", [2, 2], &[1.0, 2.0, 3.0, -4.0])),
+        node("/dense/MatMul", "MatMul", &["x", "w"], "h"),
+        node("/dense/Relu", "Relu", &["h"], "y"),
+    ])
+}
+
+/// `y = [[10], [20], [30]][ids]` for `ids: i32[batch, length]`. It also takes a `mask` of that shape.
+pub(crate) fn embedding() -> Vec<u8> {
+    model(&[
+        input("ids", INT32, &["batch", "length"]),
+        input("mask", INT64, &["batch", "length"]),
+        field(5, matrix("table", [3, 1], &[10.0, 20.0, 30.0])),
+        node("lookup", "Gather", &["table", "ids"], "y"),
+    ])
+}
+
+/// `y = erf(x)` in `f64`, for which no GPU has a kernel.
+pub(crate) fn double_precision() -> Vec<u8> {
+    model(&[input("x", DOUBLE, &["2"]), node("wide", "Erf", &["x"], "y")])
+}
+
+/// Three nodes of two operators that do not exist.
+pub(crate) fn unsupported() -> Vec<u8> {
+    model(&[
+        input("x", FLOAT, &["1"]),
+        node("first", "Frob", &["x"], "a"),
+        node("second", "Twiddle", &["a"], "b"),
+        node("third", "Frob", &["b"], "y"),
+    ])
+}

@@ -1,0 +1,89 @@
+//! What each subcommand prints and saves.
+
+use std::fs::{self, File};
+
+use kernscope::{HostTensor, Report, npy};
+use serde_json::{Value, json};
+
+use crate::sandbox::{Outcome, Sandbox};
+
+#[test]
+fn each_listed_device_runs_a_model_and_saves_its_outputs() {
+    let sandbox = Sandbox::new();
+    sandbox.write_npy("x.npy", &[1.0_f32, 2.0], [1, 2]);
+    let listing = sandbox.run("devices").succeeded().stdout;
+    let names: Vec<_> = listing.lines().skip(1).map(|row| row.split("  ").next().unwrap()).collect();
+    assert!(names.len() > 1 && names.ends_with(&["cpu"]), "{listing}");
+    for name in names {
+        let mut command = sandbox.command("run dense.onnx --input x=x.npy --outputs out.npz --device");
+        Outcome::of(command.arg(name)).succeeded();
+        let saved = npy::read_archive(File::open(sandbox.path("out.npz")).unwrap()).unwrap();
+        assert_eq!(saved, [("y".to_owned(), HostTensor::new(&[7.0_f32, 0.0], [1, 2]).unwrap())], "{name}");
+        fs::remove_file(sandbox.path("out.npz")).unwrap();
+    }
+}
+
+#[test]
+fn without_an_adapter_the_default_is_the_cpu() {
+    let outcome = Sandbox::new().run_without_adapters("run dense.onnx").succeeded();
+    assert!(outcome.stderr.starts_with("note: running on the CPU, because there is no GPU"), "{outcome:?}");
+    assert!(outcome.stdout.starts_with("y: f32[1, 2]"), "{outcome:?}");
+}
+
+#[test]
+fn half_precision_rounds_the_operands_of_a_product() {
+    let sandbox = Sandbox::new();
+    sandbox.write_npy("x.npy", &[2049.0_f32, 0.0], [1, 2]);
+    let run =
+        |flags: &str| sandbox.run(&format!("run dense.onnx --input x=x.npy {flags}")).succeeded().stdout;
+    assert_eq!(run("--device cpu"), "y: f32[1, 2]\n[[2049.0, 4098.0]]\n");
+    assert_eq!(run("--device cpu --precision f16"), "y: f32[1, 2]\n[[2048.0, 4096.0]]\n");
+}
+
+#[test]
+fn a_benchmark_has_the_fields_of_version_1() {
+    let sandbox = Sandbox::new();
+    let outcome = sandbox.run("bench dense.onnx --device cpu --dim batch=4 --json bench.json").succeeded();
+    assert!(outcome.stdout.contains("first result") && outcome.stdout.contains("median"), "{outcome:?}");
+
+    let saved = sandbox.read_json("bench.json");
+    let sample: Value = serde_json::from_str(include_str!("bench_v1.json")).unwrap();
+    for (name, example) in sample.as_object().unwrap() {
+        match example {
+            Value::Bool(_) => assert!(saved[name].is_boolean(), "{name} in {saved}"),
+            Value::Number(_) if name != "version" => {
+                assert!(saved[name].as_f64() > Some(0.0), "{name} in {saved}")
+            }
+            _ => assert_eq!(saved[name], *example, "{name}"),
+        }
+    }
+    assert!(saved["first_result_ms"].as_f64() > saved["load_ms"].as_f64(), "{saved}");
+}
+
+#[test]
+fn a_profile_ties_each_kernel_to_its_nodes() {
+    let sandbox = Sandbox::new();
+    for (device, clock) in [("cpu", "host"), ("gpu", "gpu")] {
+        let arguments = format!("profile dense.onnx --device {device} --dim batch=4 --json profile.json");
+        let printed = sandbox.run(&arguments).succeeded().stdout;
+        for part in ["MatMul+Relu", "100.0%", "f32[4×2]", "/dense/{MatMul, Relu}", "2 nodes: 2 ran"] {
+            assert!(printed.contains(part), "no {part} in {printed}");
+        }
+        let saved = sandbox.read_json("profile.json");
+        assert_eq!(saved["version"], 1);
+        assert_eq!(saved["kernels"][0]["nodes"], json!(["/dense/MatMul", "/dense/Relu"]));
+        assert_eq!(saved["source_nodes"][1]["fate"], json!({ "ran": [0] }));
+
+        let report = Report::from_json(&saved.to_string()).unwrap();
+        assert_eq!((&*report.kernels[0].clock, report.gpu_ms.is_some()), (clock, device == "gpu"));
+        assert!(report.wall_ms > 0.0 && report.kernels[0].time_ms > Some(0.0), "{saved}");
+    }
+}
+
+#[test]
+fn a_closed_stdout_is_no_failure_and_loses_no_file() {
+    let (sandbox, (reader, writer)) = (Sandbox::new(), std::io::pipe().unwrap());
+    drop(reader);
+    Outcome::of(sandbox.command("run dense.onnx --device cpu --outputs out.npz").stdout(writer)).succeeded();
+    assert!(sandbox.path("out.npz").exists());
+}

@@ -1,0 +1,83 @@
+//! A temporary folder with the tiny models in it, in which the command runs.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::Command;
+
+use kernscope::{Element, HostTensor, Shape, npy};
+use tempfile::TempDir;
+
+use crate::models;
+
+pub(crate) struct Sandbox(TempDir);
+
+/// What a command printed, and its exit status.
+#[derive(Debug)]
+pub(crate) struct Outcome {
+    status: Option<i32>,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Sandbox {
+    pub(crate) fn new() -> Self {
+        let sandbox = Self(tempfile::tempdir().unwrap());
+        sandbox.write("dense.onnx", models::dense());
+        sandbox.write("embedding.onnx", models::embedding());
+        sandbox
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub(crate) fn write_npy<T: Element>(&self, name: &str, values: &[T], shape: impl Into<Shape>) {
+        npy::write(File::create(self.path(name)).unwrap(), &HostTensor::new(values, shape).unwrap()).unwrap();
+    }
+
+    pub(crate) fn read_json(&self, name: &str) -> serde_json::Value {
+        serde_json::from_slice(&fs::read(self.path(name)).unwrap()).unwrap()
+    }
+
+    /// The command with these arguments, which spaces separate.
+    pub(crate) fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kernscope"));
+        // Mesa's drivers complain on stderr where there is no runtime folder.
+        command.args(arguments.split(' ')).current_dir(self.0.path()).env("XDG_RUNTIME_DIR", self.0.path());
+        command
+    }
+
+    pub(crate) fn run(&self, arguments: &str) -> Outcome {
+        Outcome::of(&mut self.command(arguments))
+    }
+
+    /// Runs the command as if the machine had no GPU driver.
+    pub(crate) fn run_without_adapters(&self, arguments: &str) -> Outcome {
+        Outcome::of(self.command(arguments).env("WGPU_BACKEND", "noop"))
+    }
+}
+
+impl Outcome {
+    pub(crate) fn of(command: &mut Command) -> Self {
+        let (output, text) = (command.output().unwrap(), |bytes| String::from_utf8(bytes).unwrap());
+        Self { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    #[track_caller]
+    pub(crate) fn succeeded(self) -> Self {
+        assert_eq!(self.status, Some(0), "{self:?}");
+        self
+    }
+
+    /// Asserts the status 2, no results, and one line on stderr, which is an error that starts like this.
+    #[track_caller]
+    pub(crate) fn assert_error(&self, start: &str) {
+        assert_eq!((self.status, &*self.stdout, self.stderr.lines().count()), (Some(2), "", 1), "{self:?}");
+        assert!(self.stderr.starts_with(&format!("error: {start}")), "{self:?}");
+    }
+}
