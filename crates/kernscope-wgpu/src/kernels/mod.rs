@@ -29,8 +29,8 @@ struct Entry {
 }
 
 macro_rules! kernels {
-    ($($ops:pat => $($path:ident)::+,)*) => {
-        &[$(Entry { name: stringify!($($path)::+), handles: |op| matches!(op, $ops), recipe: $($path)::+ },)*]
+    ($($ops:pat => $family:ident::$name:ident,)*) => {
+        &[$(Entry { name: stringify!($name), handles: |op| matches!(op, $ops), recipe: $family::$name },)*]
     };
 }
 

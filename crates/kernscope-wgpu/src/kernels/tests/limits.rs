@@ -44,9 +44,9 @@ fn a_call_past_a_limit_is_declined_with_the_figures() {
         };
         reason
     };
-    assert_eq!(reason(DType::I64, 1), "map::map: there is no i64 arithmetic on this device");
+    assert_eq!(reason(DType::I64, 1), "map: there is no i64 arithmetic on this device");
     assert_eq!(
         reason(DType::F32, (32 << 20) + 1),
-        "map::map: 134217732 bytes are past the device's limit of 134217728 for a binding"
+        "map: 134217732 bytes are past the device's limit of 134217728 for a binding"
     );
 }
