@@ -26,19 +26,20 @@ mod observe;
 pub use compile::Compiled;
 pub use device::Device;
 pub use kernscope_graph::{
-    Attention, Attribute, Attributes, Axes, Cost, CustomOp, Op, Operand, Pooling, Reading, Reduction, Tensor, Window,
+    Attention, Attribute, Attributes, Axes, Cost, CustomOp, Op, Operand, Pooling, Reading, Reduction, Tensor,
+    Window,
 };
 pub use kernscope_onnx::{Dim, Port, read_tensor as read_onnx_tensor};
 pub use kernscope_profiler::{
-    Benchmark, DeviceTimer, Fate, Kernel, KernelTotals, Lap, LogEntry, Logger, NoTime, OpTotal, Profile, ProgramTime,
-    Record, Report, SavedKernel, SourceNode, Statistics, TensorInfo, TerminalLogger, Time, Timer, Timing, TreeNode,
-    Usage,
+    Benchmark, DeviceTimer, Fate, Kernel, KernelTotals, Lap, LogEntry, Logger, NoTime, OpTotal, Profile,
+    ProgramTime, Record, Report, SavedKernel, SourceNode, Statistics, TensorInfo, TerminalLogger, Time,
+    Timer, Timing, TreeNode, Usage,
 };
 pub use kernscope_registry::Memory;
 pub use kernscope_runtime::{DebugMode, OnNonFinite, Precision};
 pub use kernscope_tensor::{
-    DType, Element, Error, ErrorKind, HostTensor, Result, Scalar, Shape, TensorType, Tolerance, bf16, f16, npy,
-    safetensors,
+    DType, Element, Error, ErrorKind, HostTensor, Result, Scalar, Shape, TensorType, Tolerance, bf16, f16,
+    npy, safetensors,
 };
 pub use kernscope_wgpu::{Adapter, Dispatch, GpuOptions, KernelCall, Wgsl, WgslKernel, wgpu};
 pub use model::{Model, ModelOptions};

@@ -25,8 +25,13 @@ pub struct Times {
 
 impl fmt::Display for Times {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [wall, upload, download] = [self.wall, self.upload_wait, self.download_wait].map(|t| t.as_secs_f64() * 1e3);
-        write!(f, "wall {wall:.3} ms, kernels {}, upload {upload:.3} ms, download {download:.3} ms", self.kernel)
+        let [wall, upload, download] =
+            [self.wall, self.upload_wait, self.download_wait].map(|t| t.as_secs_f64() * 1e3);
+        write!(
+            f,
+            "wall {wall:.3} ms, kernels {}, upload {upload:.3} ms, download {download:.3} ms",
+            self.kernel
+        )
     }
 }
 
