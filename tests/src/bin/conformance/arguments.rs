@@ -1,0 +1,94 @@
+//! The command line.
+
+use std::{fmt, num::NonZero, path::PathBuf, thread};
+
+use kernscope::Device;
+
+use crate::Result;
+
+const USAGE: &str = "\
+Usage: conformance --cases FOLDER [OPTIONS] [FILTER]
+
+  FILTER            Run the cases with this in their name, or with this operator
+  --cases FOLDER    A folder of cases in the layout of ONNX's tests, or one case
+  --device gpu|cpu  Run on one backend, not on both
+  --jobs N          Run this many cases at once [default: one for each core]
+  --verbose         Print each case as it ends, with its time and its greatest error
+  --expected FILE   The cases that are expected to fall short; without it, all must pass
+  --rewrite         Write that file anew from this run, unless it would grow
+  --document FILE   Write the table of operators as Markdown";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Backend {
+    Cpu,
+    Gpu,
+}
+
+#[derive(Default)]
+pub(crate) struct Arguments {
+    pub(crate) cases: PathBuf,
+    pub(crate) filter: Option<String>,
+    pub(crate) backends: Vec<Backend>,
+    pub(crate) jobs: usize,
+    pub(crate) verbose: bool,
+    pub(crate) expected: Option<PathBuf>,
+    pub(crate) rewrite: bool,
+    pub(crate) document: Option<PathBuf>,
+}
+
+impl Arguments {
+    pub(crate) fn parse(mut words: impl Iterator<Item = String>) -> Result<Self> {
+        let jobs = thread::available_parallelism().map_or(1, NonZero::get);
+        let mut this = Self { backends: vec![Backend::Cpu, Backend::Gpu], jobs, ..Self::default() };
+        while let Some(word) = words.next() {
+            let mut value = || words.next().ok_or_else(|| format!("{word} needs a value"));
+            match word.as_str() {
+                "--cases" => this.cases = value()?.into(),
+                "--device" => this.backends = vec![Backend::parse(&value()?)?],
+                "--jobs" => this.jobs = value()?.parse::<NonZero<usize>>()?.get(),
+                "--verbose" => this.verbose = true,
+                "--expected" => this.expected = Some(value()?.into()),
+                "--rewrite" => this.rewrite = true,
+                "--document" => this.document = Some(value()?.into()),
+                _ if this.filter.is_none() && !word.starts_with('-') => this.filter = Some(word),
+                _ => return Err(format!("unexpected argument '{word}'\n\n{USAGE}").into()),
+            }
+        }
+        this.checked()
+    }
+
+    fn checked(mut self) -> Result<Self> {
+        if self.cases.as_os_str().is_empty() {
+            return Err(format!("--cases is missing\n\n{USAGE}").into());
+        }
+        if self.rewrite && (self.expected.is_none() || self.filter.is_some() || self.backends.len() < 2) {
+            return Err("--rewrite needs --expected, and a run of every case on both backends".into());
+        }
+        // A part of the cases would make a part of the document.
+        self.document.take_if(|_| self.filter.is_some());
+        Ok(self)
+    }
+}
+
+impl Backend {
+    fn parse(word: &str) -> Result<Self> {
+        match word {
+            "cpu" => Ok(Self::Cpu),
+            "gpu" => Ok(Self::Gpu),
+            _ => Err(format!("--device takes gpu or cpu, not '{word}'").into()),
+        }
+    }
+
+    pub(crate) fn open(self) -> kernscope::Result<Device> {
+        match self {
+            Self::Cpu => Ok(Device::cpu()),
+            Self::Gpu => Device::gpu(),
+        }
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == Self::Cpu { "cpu" } else { "gpu" })
+    }
+}

@@ -1,0 +1,55 @@
+//! How a case ended.
+
+use std::fmt;
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Grade {
+    /// The outputs are right. On the GPU, they also come from kernels or views.
+    Passed,
+    /// The outputs are right, but the host computed some of them for the GPU.
+    Host,
+    /// The outputs have the right types, and the expected values are one draw from another generator.
+    Random,
+    /// Kernscope said that it does not support the model.
+    Refused,
+    /// A wrong output, a panic or any other error. No list excuses it.
+    Wrong,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Outcome {
+    pub(crate) grade: Grade,
+    /// One line: why the case fell short, or else its greatest error.
+    pub(crate) reason: String,
+}
+
+impl Grade {
+    pub(crate) fn is_right(self) -> bool {
+        self <= Self::Host
+    }
+}
+
+impl Outcome {
+    pub(crate) fn new(grade: Grade, reason: impl fmt::Display) -> Self {
+        Self { grade, reason: reason.to_string().split_whitespace().collect::<Vec<_>>().join(" ") }
+    }
+}
+
+impl fmt::Display for Grade {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Passed => "passed",
+            Self::Host => "host",
+            Self::Random => "random",
+            Self::Refused => "refused",
+            Self::Wrong => "wrong",
+        })
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.grade, self.reason)
+    }
+}

@@ -1,0 +1,55 @@
+//! Reads just the operators of a model, so that a case is filed under one even if Kernscope refuses the file.
+
+use prost::{Message, bytes::Bytes};
+
+use crate::Result;
+
+const RANDOM: [&str; 6] =
+    ["Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"];
+
+#[derive(Message)]
+struct ModelProto {
+    #[prost(message, optional, tag = "7")]
+    graph: Option<Outline>,
+}
+
+#[derive(Message)]
+pub(crate) struct Outline {
+    #[prost(message, repeated, tag = "1")]
+    nodes: Vec<NodeProto>,
+}
+
+#[derive(Message)]
+struct NodeProto {
+    #[prost(string, repeated, tag = "1")]
+    input: Vec<String>,
+    #[prost(string, repeated, tag = "2")]
+    output: Vec<String>,
+    #[prost(string, tag = "3")]
+    name: String,
+    #[prost(string, tag = "4")]
+    op_type: String,
+}
+
+impl Outline {
+    pub(crate) fn decode(contents: Vec<u8>) -> Result<Self> {
+        Ok(ModelProto::decode(Bytes::from(contents))?.graph.unwrap_or_default())
+    }
+
+    /// The operator that a case is about. Any nodes before the last only set the scene for it.
+    pub(crate) fn subject(&self) -> &str {
+        self.nodes.last().map_or("none", |node| &node.op_type)
+    }
+
+    /// Whether it draws random numbers. Dropout does so only if its third input asks for training.
+    pub(crate) fn is_random(&self) -> bool {
+        let trains = |node: &NodeProto| node.op_type == "Dropout" && node.input.len() == 3;
+        self.nodes.iter().any(|node| RANDOM.contains(&node.op_type.as_str()) || trains(node))
+    }
+
+    pub(crate) fn producer(&self, value: &str) -> Option<String> {
+        let (position, node) =
+            self.nodes.iter().enumerate().find(|(_, node)| node.output.iter().any(|name| name == value))?;
+        Some(if node.name.is_empty() { format!("{}#{position}", node.op_type) } else { node.name.clone() })
+    }
+}

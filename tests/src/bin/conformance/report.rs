@@ -1,0 +1,94 @@
+//! Turns outcomes into text.
+
+use std::collections::BTreeMap;
+
+use crate::arguments::Backend;
+use crate::case::Case;
+use crate::expected::Expected;
+use crate::outcome::{Grade, Outcome};
+
+type Run = (Backend, Vec<Outcome>);
+
+/// A line for each outcome that differs from the list, or for each failure if there is no list.
+pub(crate) fn surprises(cases: &[Case], runs: &[Run], expected: Option<&Expected>) -> Vec<String> {
+    let surprise = |backend: Backend, case: &Case, outcome: &Outcome| {
+        let line = format!("{} on {backend}: {outcome}", case.name);
+        match expected.map(|expected| expected.grade(&case.name, backend)) {
+            Some(grade) if grade == outcome.grade => None,
+            Some(grade) if grade > outcome.grade => {
+                Some(format!("{line}; --rewrite drops its entry '{grade}'"))
+            }
+            Some(_) => Some(line),
+            None => (!outcome.grade.is_right()).then_some(line),
+        }
+    };
+    let lines = runs.iter().flat_map(|(backend, outcomes)| {
+        cases.iter().zip(outcomes).filter_map(|(case, outcome)| surprise(*backend, case, outcome))
+    });
+    lines.collect()
+}
+
+/// For each operator, its cases and how many of them pass.
+pub(crate) fn table(cases: &[Case], runs: &[Run]) -> String {
+    let mut columns = Vec::new();
+    for (backend, outcomes) in runs {
+        columns.push((backend.to_string(), outcomes, Grade::Host));
+        columns.extend((*backend == Backend::Gpu).then(|| ("strict".to_owned(), outcomes, Grade::Passed)));
+    }
+    let titles: String = columns.iter().map(|(title, ..)| format!("{title:>8}")).collect();
+    let mut table = format!("{:<32}{:>8}{titles}\n", "operator", "cases");
+    for (operator, indices) in by_operator(cases) {
+        let counts = columns.iter().map(|(_, outcomes, worst)| {
+            format!("{:>8}", indices.iter().filter(|&&index| outcomes[index].grade <= *worst).count())
+        });
+        table += &format!("{operator:<32}{:>8}{}\n", indices.len(), counts.collect::<String>());
+    }
+    table
+}
+
+pub(crate) fn totals(runs: &[Run]) -> String {
+    let line = |(backend, outcomes): &Run| {
+        let count = |grade| outcomes.iter().filter(|outcome| outcome.grade == grade).count();
+        let [strict, host, random, refused, wrong] =
+            [Grade::Passed, Grade::Host, Grade::Random, Grade::Refused, Grade::Wrong].map(count);
+        let (passed, all) = (strict + host, outcomes.len());
+        let strict = if *backend == Backend::Gpu { format!(" ({strict} strict)") } else { String::new() };
+        format!(
+            "{backend}: {passed} of {all} passed{strict}, {refused} refused, {random} random, {wrong} wrong"
+        )
+    };
+    runs.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// The page of the manual that says which operators work.
+pub(crate) fn document(cases: &[Case], expected: &Expected) -> String {
+    let grades: Vec<_> = cases.iter().map(|case| expected.grade(&case.name, Backend::Gpu)).collect();
+    let (mut whole, mut partial, mut refused) = (Vec::new(), Vec::new(), Vec::new());
+    for (operator, indices) in by_operator(cases) {
+        let count = |worst| indices.iter().filter(|&&index| grades[index] <= worst).count();
+        let (all, passed, strict) = (indices.len(), count(Grade::Host), count(Grade::Passed));
+        match count(Grade::Random) {
+            0 => refused.push(operator),
+            _ if strict == all => whole.push(operator),
+            _ => partial.push(format!("| {operator} | {all} | {passed} | {strict} |")),
+        }
+    }
+    let count = |worst| grades.iter().filter(|&&grade| grade <= worst).count();
+    format!(
+        include_str!("operators.md"),
+        all = cases.len(),
+        passed = count(Grade::Host),
+        strict = count(Grade::Passed),
+        whole = whole.join(", "),
+        partial = partial.join("\n"),
+        refused = refused.join(", "),
+    )
+}
+
+fn by_operator(cases: &[Case]) -> BTreeMap<&str, Vec<usize>> {
+    let mut indices: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (index, case) in cases.iter().enumerate() {
+        indices.entry(case.operator.as_str()).or_default().push(index);
+    }
+    indices
+}
