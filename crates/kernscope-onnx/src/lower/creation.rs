@@ -2,11 +2,12 @@
 
 use kernscope_graph::Tensor;
 use kernscope_tensor::Scalar::{Float, Int};
-use kernscope_tensor::{HostTensor, Result, Scalar, TensorType, bail, ensure, error};
+use kernscope_tensor::{DType, HostTensor, Result, TensorType, bail, ensure};
 
 use super::Lowering::One;
 use super::node::sizes;
 use super::{Node, Table};
+use crate::tensor::dtype;
 
 pub(super) const OPERATORS: Table = &[
     ("Constant", One(constant)),
@@ -43,7 +44,10 @@ fn constant_of_shape(node: &Node) -> Result<Tensor> {
 fn range(node: &Node) -> Result<Tensor> {
     // Each element is computed on its own in 64 bits, which is as exact as any type that this could name.
     node.disregard(&["stash_type"]);
-    let (start, limit, delta) = (scalar_input(node, 0)?, scalar_input(node, 1)?, scalar_input(node, 2)?);
+    let read = |index| {
+        Ok::<_, kernscope_tensor::Error>(scalar_input(node, index)?.to_host()?.get(0).unwrap_or(Int(0)))
+    };
+    let (start, limit, delta) = (read(0)?, read(1)?, read(2)?);
     ensure!(delta.is_true(), "it cannot step by zero");
     let ty =
         |count: usize| Ok::<_, kernscope_tensor::Error>(TensorType::new(node.input(0)?.dtype(), [count]));
@@ -61,10 +65,16 @@ fn range(node: &Node) -> Result<Tensor> {
     })
 }
 
-fn scalar_input(node: &Node, index: usize) -> Result<Scalar> {
+/// An input that is one number, as a scalar. Exporters often give it the shape `[1]`.
+pub(super) fn scalar_input(node: &Node, index: usize) -> Result<Tensor> {
     let input = node.input(index)?;
-    let value = input.to_host()?.get(0).filter(|_| input.shape().elements() == 1);
-    value.ok_or_else(|| error!(Invalid, "input {index} is {}, but must be one number", input.ty()))
+    ensure!(input.shape().elements() == 1, "input {index} is {}, but must be one number", input.ty());
+    if input.rank() == 0 { Ok(input.clone()) } else { input.reshape([]) }
+}
+
+/// The element type that the attribute `dtype` names.
+pub(super) fn dtype_or(node: &Node, default: DType) -> Result<DType> {
+    node.int("dtype")?.map_or(Ok(default), dtype)
 }
 
 fn shape(node: &Node) -> Result<Tensor> {

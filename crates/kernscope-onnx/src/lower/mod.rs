@@ -7,11 +7,17 @@ mod activation;
 mod arithmetic;
 mod creation;
 mod custom;
+mod indexing;
+mod loss;
+mod masks;
 mod movement;
 mod node;
 mod normalisation;
+mod padding;
+mod positions;
 mod product;
 mod reduction;
+mod selection;
 mod shaping;
 mod support;
 mod window;
@@ -40,12 +46,16 @@ enum Lowering {
 /// Operators by their names in ONNX.
 type Table = &'static [(&'static str, Lowering)];
 
-const FAMILIES: [Table; 9] = [
+const FAMILIES: [Table; 13] = [
     activation::OPERATORS,
     arithmetic::OPERATORS,
     creation::OPERATORS,
+    indexing::OPERATORS,
+    loss::OPERATORS,
+    masks::OPERATORS,
     movement::OPERATORS,
     normalisation::OPERATORS,
+    padding::OPERATORS,
     product::OPERATORS,
     reduction::OPERATORS,
     shaping::OPERATORS,

@@ -1,21 +1,55 @@
 //! Operators that give the same elements another shape or another order of axes.
 
 use kernscope_graph::Tensor;
-use kernscope_tensor::{Result, Shape, ensure, error};
+use kernscope_tensor::{Result, Shape, bail, ensure, error};
 
 use super::Lowering::One;
 use super::node::{required, sizes};
 use super::{Node, Table};
 
 pub(super) const OPERATORS: Table = &[
+    ("DepthToSpace", One(depth_to_space)),
     ("Expand", One(expand)),
     ("Flatten", One(|node| flatten(node.input(0)?, node.axis()?.unwrap_or(1)))),
     ("Identity", One(|node| node.input(0).cloned())),
     ("Reshape", One(reshape)),
+    ("SpaceToDepth", One(space_to_depth)),
     ("Squeeze", One(squeeze)),
     ("Transpose", One(transpose)),
     ("Unsqueeze", One(unsqueeze)),
 ];
+
+/// The mode says whether the place in a block or the new channel varies slowest along the old channels.
+fn depth_to_space(node: &Node) -> Result<Tensor> {
+    let (x, ([batch, depth, height, width], block)) = (node.input(0)?, images_and_block(node)?);
+    let area = block.saturating_mul(block);
+    ensure!(depth.is_multiple_of(area), "the channels of {} do not fill blocks of {block} × {block}", x.ty());
+    let channels = depth / area;
+    let blocks = match node.text("mode")?.unwrap_or("DCR") {
+        "DCR" => x.reshape([batch, block, block, channels, height, width])?.permute([0, 3, 4, 1, 5, 2]),
+        "CRD" => x.reshape([batch, channels, block, block, height, width])?.permute([0, 1, 4, 2, 5, 3]),
+        other => bail!(Invalid, "mode = '{}' is neither 'DCR' nor 'CRD'", other.escape_debug()),
+    };
+    blocks?.reshape([batch, channels, height * block, width * block])
+}
+
+fn space_to_depth(node: &Node) -> Result<Tensor> {
+    let (x, ([batch, channels, height, width], block)) = (node.input(0)?, images_and_block(node)?);
+    let whole = height.is_multiple_of(block) && width.is_multiple_of(block);
+    ensure!(whole, "{} does not split into blocks of {block} × {block}", x.ty());
+    let (rows, columns) = (height / block, width / block);
+    let blocks = x.reshape([batch, channels, rows, block, columns, block])?.permute([0, 3, 5, 1, 2, 4])?;
+    blocks.reshape([batch, block * block * channels, rows, columns])
+}
+
+fn images_and_block(node: &Node) -> Result<([usize; 4], usize)> {
+    let (x, block) = (node.input(0)?, required("blocksize", node.int("blocksize")?)?);
+    ensure!(block > 0, "the block size is {block}, but must be positive");
+    let Ok(shape) = x.shape()[..].try_into() else {
+        bail!(Invalid, "{} is not [batch, channels, height, width]", x.ty());
+    };
+    Ok((shape, block as usize))
+}
 
 /// The broadcast goes both ways: where the given shape has a one, the input keeps its size.
 fn expand(node: &Node) -> Result<Tensor> {
@@ -83,7 +117,7 @@ fn unsqueeze(node: &Node) -> Result<Tensor> {
 }
 
 /// The axes counted from the start, in increasing order.
-fn distinct_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
+pub(super) fn distinct_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
     let rank = rank as i64;
     let in_range = axes.iter().all(|axis| (-rank..rank).contains(axis));
     ensure!(in_range, "the axes {axes:?} are out of range for rank {rank}");
@@ -100,6 +134,7 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
+            ("DepthToSpace-7 blocksize=2", "u8[1,8,1,1] 1 2 3 4 5 6 7 8", "u8[1,2,2,2] 1 3 5 7 2 4 6 8"),
             ("Expand-13", "u8[2,1] 1 2, i64[3] 1 1 2", "u8[1,2,2] 1 1 2 2"),
             ("Flatten-13", "u8[1,2,2] 1 2 3 4", "u8[1,4] 1 2 3 4"),
             ("Flatten-13 axis=3", "u8[1,2,2] 1 2 3 4", "u8[4,1] 1 2 3 4"),
@@ -107,6 +142,7 @@ mod tests {
             ("Reshape-13", "u8[2,2] 1 2 3 4, i64[3] 0 -1 1", "u8[2,2,1] 1 2 3 4"),
             ("Reshape-14 allowzero=1", "u8[0,3], i64[2] 5 0", "u8[5,0]"),
             ("Reshape-14", "u8[1] 7, i64[0]", "u8[] 7"),
+            ("SpaceToDepth-7 blocksize=2", "u8[1,2,2,2] 1 3 5 7 2 4 6 8", "u8[1,8,1,1] 1 2 3 4 5 6 7 8"),
             ("Squeeze-11 axes=[-1]", "u8[1,2,1] 1 2", "u8[1,2] 1 2"),
             ("Squeeze-13", "u8[1,2,1] 1 2", "u8[2] 1 2"),
             ("Transpose-13", "u8[2,3] 1 2 3 4 5 6", "u8[3,2] 1 4 2 5 3 6"),
@@ -119,6 +155,8 @@ mod tests {
     #[test]
     fn errors() {
         assert_errors(&[
+            ("DepthToSpace-13 blocksize=2", "u8[1,2,1,1] 1 2", "do not fill blocks of 2 × 2"),
+            ("SpaceToDepth-13 blocksize=0", "u8[1,1,1,1] 1", "the block size is 0, but must be positive"),
             ("Reshape-14", "u8[2] 1 2, i64[2] -1 -1", "cannot reshape u8[2] to [-1, -1]"),
             ("Reshape-14", "u8[2] 1 2, i64[2] 3 -1", "cannot reshape u8[2] to [3, -1]"),
             ("Reshape-14", "u8[0], i64[2] 0 -1", "cannot reshape u8[0] to [0, -1]"),

@@ -1,0 +1,82 @@
+//! Operators that read or write the entries that indices name.
+
+use kernscope_graph::Tensor;
+use kernscope_tensor::{DType, Result, ensure, error};
+
+use super::Lowering::One;
+use super::positions::{index_type, positions};
+use super::selection::{Selection, take_along};
+use super::{Node, Table};
+
+pub(super) const OPERATORS: Table = &[
+    ("GatherElements", One(|node| take_along(node.input(0)?, node.input(1)?, node.axis()?.unwrap_or(0)))),
+    ("GatherND", One(|node| by_tuples(node, node.int("batch_dims")?.unwrap_or(0))?.read())),
+    ("ReverseSequence", One(reverse_sequence)),
+];
+
+/// The last axis of the indices holds coordinates, for the axes of the data that follow the batch axes.
+fn by_tuples(node: &Node, batch_dims: i64) -> Result<Selection> {
+    let (x, indices) = (node.input(0)?, node.input(1)?);
+    let batch = usize::try_from(batch_dims).ok().filter(|&batch| batch < indices.rank());
+    let batch = batch.ok_or_else(|| {
+        error!(Invalid, "the indices {} have no axis after {batch_dims} batch axes", indices.ty())
+    })?;
+    let (places, width) = (&indices.shape()[..indices.rank() - 1], indices.shape()[indices.rank() - 1]);
+    ensure!(batch + width <= x.rank(), "the indices {} name more axes than {} has", indices.ty(), x.ty());
+    let mut coordinates = vec![None; batch];
+    for column in 0..width {
+        coordinates.push(Some(indices.slice(-1, column..=column)?.reshape(places)?));
+    }
+    Selection::new(x, places, &coordinates)
+}
+
+fn reverse_sequence(node: &Node) -> Result<Tensor> {
+    let (x, lengths) = (node.input(0)?, node.input(1)?);
+    let axes = [node.int("time_axis")?.unwrap_or(0), node.int("batch_axis")?.unwrap_or(1)];
+    ensure!(matches!(axes, [0, 1] | [1, 0]), "the time and batch axes are {axes:?}, but must be 0 and 1");
+    let [time, batch] = axes.map(|axis| axis as usize);
+    let suits = x.rank() >= 2 && *lengths.shape() == [x.shape()[batch]];
+    ensure!(suits, "the lengths {} are not one for each sequence of {}", lengths.ty(), x.ty());
+
+    let (places, dtype) = (&x.shape()[..2], index_type(x.shape()[time]));
+    // Looking a length up checks it. It goes unsigned, so that a negative one cannot count from the end.
+    let unsigned = lengths.clamp(i32::MIN, i32::MAX)?.cast(DType::U32)?;
+    let lengths = positions(x, places[time] + 1, dtype)?.gather(&unsigned, 0)?.unsqueeze(time as isize)?;
+    let step = positions(x, places[time], dtype)?.unsqueeze(batch as isize)?;
+    let mut coordinates = [None, None];
+    coordinates[time] = Some(step.lt(&lengths)?.select(lengths.sub(&step)?.sub(1)?, &step)?);
+    Selection::new(x, places, &coordinates)?.read()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::{assert_errors, assert_results};
+
+    #[test]
+    fn results() {
+        assert_results(&[
+            ("GatherElements-11", "u8[2,3] 1 2 3 4 5 6, i32[1,2] -1 0", "u8[1,2] 4 2"),
+            ("GatherElements-13 axis=-1", "u8[2,2] 1 2 3 4, i64[2,3] 1 1 0 0 -1 0", "u8[2,3] 2 2 1 3 4 3"),
+            ("GatherElements-13 axis=1", "u8[1,2] 1 2, i64[1,1] 1", "u8[1,1] 2"),
+            ("GatherElements-13 axis=1", "u8[0,2], i64[0,3]", "u8[0,3]"),
+            ("GatherND-11", "u8[2,2] 1 2 3 4, i64[2] -1 0", "u8[] 3"),
+            ("GatherND-13", "u8[2,2] 1 2 3 4, i64[0,2]", "u8[0]"),
+            ("GatherND-13", "u8[2] 1 2, i64[2,0]", "u8[2,2] 1 2 1 2"),
+            ("GatherND-13 batch_dims=1", "u8[2,2] 1 2 3 4, i64[2,2,1] 1 0 1 1", "u8[2,2] 2 1 4 4"),
+            ("ReverseSequence-10", "u8[3,2,1] 1 2 3 4 5 6, i64[2] 0 2", "u8[3,2,1] 1 4 3 2 5 6"),
+        ]);
+    }
+
+    #[test]
+    fn errors() {
+        assert_errors(&[
+            ("GatherElements-13 axis=1", "u8[2,2] 1 2 3 4, i64[1,1] 2", "index 2 is out of range for axis 1"),
+            ("GatherElements-13", "u8[2,1] 1 2, i64[1,2] 0 0", "the shape [1, 2] do not fit inside u8[2, 1]"),
+            ("GatherND-13", "u8[2,2] 1 2 3 4, i64[2] 1 -3", "index -3 is out of range for axis 1"),
+            ("GatherND-13", "u8[2] 1 2, i64[2] 0 0", "the indices i64[2] name more axes than u8[2] has"),
+            ("GatherND-13", "u8[2] 1 2, i64[] 0", "the indices i64[] have no axis after 0 batch axes"),
+            ("ReverseSequence-10", "u8[2,1] 1 2, i64[1] 3", "index 3 is out of range"),
+            ("ReverseSequence-10", "u8[2,1] 1 2, i64[1] -1", "is out of range"),
+        ]);
+    }
+}

@@ -1,0 +1,79 @@
+//! Indexing along several axes at once, over the primitives that index along one.
+
+use kernscope_graph::Tensor;
+use kernscope_tensor::{Result, ensure};
+
+use super::positions::{filled, index_type, positions_along};
+
+/// Entries of a tensor that are named by their coordinates along its leading axes, as in NumPy's `x[i, j]`.
+pub(super) struct Selection {
+    /// The tensor with its leading axes merged.
+    table: Tensor,
+    /// The row of `table` for each entry.
+    rows: Tensor,
+}
+
+impl Selection {
+    /// Selects an entry for each place in `places`, with one of `coordinates` for each leading axis of `x`.
+    ///
+    /// A coordinate is given by indices, which broadcast to `places` and count from the end when negative.
+    /// `None` stands for the place's own position along the same axis.
+    pub(super) fn new(x: &Tensor, places: &[usize], coordinates: &[Option<Tensor>]) -> Result<Self> {
+        let count = coordinates.len();
+        ensure!(count <= x.rank(), "{count} coordinates are too many for {}", x.ty());
+        let (leading, entry) = x.shape().split_at(count);
+        let fits = |axis: usize| places.get(axis).is_some_and(|&size| size <= leading[axis]);
+        let inside = (0..count).all(|axis| coordinates[axis].is_some() || fits(axis));
+        ensure!(inside, "indices of the shape {places:?} do not fit inside {}", x.ty());
+        Ok(Self {
+            table: x.reshape([&[leading.iter().product()], entry].concat())?,
+            rows: row_numbers(x, places, coordinates)?.broadcast_to(places)?,
+        })
+    }
+
+    /// The elements that `indices` name along `axis`, each at its own position along the other axes.
+    pub(super) fn along(x: &Tensor, indices: &Tensor, axis: isize) -> Result<Self> {
+        ensure!(indices.rank() == x.rank(), "{} and its indices {} differ in rank", x.ty(), indices.ty());
+        let mut coordinates = vec![None; x.rank()];
+        coordinates[x.shape().axis(axis)?] = Some(indices.clone());
+        Self::new(x, indices.shape(), &coordinates)
+    }
+
+    /// The entries: the axes of the places, and then those of one entry.
+    pub(super) fn read(&self) -> Result<Tensor> {
+        self.table.gather(&self.rows, 0)
+    }
+}
+
+/// NumPy's `take_along_axis`, without broadcasting: the result has the shape of `indices`.
+pub(super) fn take_along(x: &Tensor, indices: &Tensor, axis: isize) -> Result<Tensor> {
+    Selection::along(x, indices, axis)?.read()
+}
+
+/// The sum of `coordinate × stride` over the leading axes.
+///
+/// Indices look their term up in a table, so that each is checked against its own axis. Multiplying would
+/// let one that is out of range reach into a neighbouring row.
+fn row_numbers(x: &Tensor, places: &[usize], coordinates: &[Option<Tensor>]) -> Result<Tensor> {
+    let leading = &x.shape()[..coordinates.len()];
+    let given: Vec<_> = (0..).zip(coordinates).filter_map(|(axis, at)| Some((axis, at.as_ref()?))).collect();
+    let rows: usize = leading.iter().product();
+    if let [(axis, indices)] = given[..]
+        && leading[axis] == rows
+    {
+        return Ok(indices.clone());
+    }
+    let dtype = index_type(leading.iter().map(|&size| size.max(1)).product());
+    let terms = |of: &Tensor, axis: usize| {
+        positions_along(of, axis, dtype)?.mul(leading[axis + 1..].iter().product::<usize>() as u64)
+    };
+    let zeros = filled(x, 0, dtype, places)?;
+    let looked_up = given
+        .iter()
+        .map(|&(axis, indices)| terms(x, axis)?.gather(indices, axis as isize)?.reshape(indices.shape()));
+    let own = (0..leading.len()).filter(|&axis| coordinates[axis].is_none() && places[axis] != 1);
+    // The indices come first, or the other terms would fold into a constant as large as the result.
+    let mut all = looked_up.chain(own.map(|axis| terms(&zeros, axis)));
+    let first = all.next().unwrap_or_else(|| Ok(zeros.clone()))?;
+    all.try_fold(first, |sum, term| sum.add(term?))
+}
