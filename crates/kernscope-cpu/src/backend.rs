@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Instant};
 use kernscope_graph::Op;
 use kernscope_profiler::{Lap, Time};
 use kernscope_registry::{Backend, Buffer, Call, Check, Choice, Kernel, Memory, Pending, Program, Registry};
-use kernscope_tensor::{Bytes, HostTensor, Result, ensure};
+use kernscope_tensor::{Bytes, HostTensor, Result, ensure, error};
 use parking_lot::Mutex;
 
 /// The backend that computes each op at once, in the call that asks for it.
@@ -38,6 +38,11 @@ impl CpuBackend {
 
 impl Backend for CpuBackend {
     fn allocate(&self, size: usize) -> Result<Buffer> {
+        // The kernel that fills the buffer takes its memory. Asking now keeps a size that no host has out
+        // of the counts.
+        let mut trial = Vec::<u8>::new();
+        trial.try_reserve_exact(size).map_err(|_| error!(OutOfMemory, "no host memory for {size} bytes"))?;
+        std::hint::black_box(trial);
         self.memory.lock().acquire(size);
         Ok(Buffer::new(Storage { data: Mutex::default(), size, memory: self.memory.clone() }))
     }

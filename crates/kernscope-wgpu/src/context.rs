@@ -24,6 +24,10 @@ struct Health {
 }
 
 impl Health {
+    fn check(&self) -> Result<()> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
     fn fail(&self, cause: impl std::fmt::Display) -> Error {
         let failure = self.failure.get_or_init(|| error!(Device, "the device failed: {cause}"));
         let promises = std::mem::take(&mut *self.promises.lock());
@@ -48,7 +52,11 @@ impl Context {
 
     /// The failure that has made the device unusable, if there was one.
     pub(crate) fn check(&self) -> Result<()> {
-        self.health.failure.get().cloned().map_or(Ok(()), Err)
+        // wgpu ignores calls on a lost device, and tells only the callback, which may be the caller's.
+        if self.device.as_core().is_some_and(|device| !device.is_valid()) {
+            return Err(self.fail("it was lost or destroyed"));
+        }
+        self.health.check()
     }
 
     /// Makes the device unusable.
@@ -86,7 +94,7 @@ impl Context {
     /// A result that becomes the device's failure if that comes first.
     pub(crate) fn promise(&self) -> Result<(Pending<Bytes>, Arc<Resolver<Bytes>>)> {
         let ((pending, resolver), mut promises) = (Pending::new(), self.health.promises.lock());
-        self.check()?;
+        self.health.check()?;
         if promises.len() == promises.capacity() {
             promises.retain(|promise| promise.strong_count() > 0);
         }
