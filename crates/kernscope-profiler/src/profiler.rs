@@ -14,7 +14,25 @@ use crate::{
 };
 
 /// Something that waits for the device. It returns whether it is done, and is called again if not.
-type Deferred = Box<dyn FnMut(bool) -> bool + Send>;
+type Deferred = Box<dyn FnMut(Progress) -> bool + Send>;
+
+/// What is known of the work behind something that was deferred.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    /// It may not have run yet.
+    Unknown,
+    /// It has run, so its results are at most moments away, on whichever thread polled the device.
+    Finished,
+    /// Its results will never come.
+    Abandoned,
+}
+
+/// Deferred things, oldest first, each with the number of those that came before it.
+#[derive(Default)]
+struct Queue {
+    waiting: VecDeque<(u64, Deferred)>,
+    total: u64,
+}
 
 /// A direction in which the host moves data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +54,7 @@ pub struct Profiler {
     threads: Mutex<HashMap<ThreadId, Thread>>,
     /// The length of `threads`, readable without its lock.
     busy_threads: AtomicUsize,
-    deferred: Mutex<VecDeque<Deferred>>,
+    deferred: Mutex<Queue>,
     /// Held while deferred work runs, to keep it in order.
     settling: parking_lot::ReentrantMutex<()>,
 }
@@ -126,28 +144,49 @@ impl Profiler {
     }
 
     /// Queues something to do once a result arrives from the device, after the log lines that precede it.
-    /// `attempt` returns whether it is done, and is called again if not.
-    pub fn defer(&self, mut attempt: impl FnMut() -> bool + Send + 'static) {
-        self.deferred.lock().push_back(Box::new(move |_| attempt()));
-        self.settle();
+    ///
+    /// `attempt` returns whether it is done, and is called again if not. It is told whether the device is
+    /// known to have run the work, and then it should block for the result.
+    pub fn defer(&self, mut attempt: impl FnMut(bool) -> bool + Send + 'static) {
+        self.enqueue(Box::new(move |progress| attempt(progress == Progress::Finished)));
     }
 
     /// Logs, and closes the spans of, the kernels whose times have arrived. It never waits for the device.
     pub fn settle(&self) {
-        self.run_deferred(false);
+        self.run_deferred(|_| Progress::Unknown);
+    }
+
+    /// Calls `wait`, which blocks until the device has run all that is queued. If it succeeds, every kernel
+    /// from before this call is then settled, even one whose time another thread is still delivering.
+    pub fn settle_after<E>(&self, wait: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
+        let queued = self.deferred.lock().total;
+        let waited = wait();
+        let finished = if waited.is_ok() { queued } else { 0 };
+        self.run_deferred(|number| if number < finished { Progress::Finished } else { Progress::Unknown });
+        waited
     }
 
     /// Settles everything that is left, when the device will deliver nothing more.
     pub fn abandon(&self) {
-        self.run_deferred(true);
+        self.run_deferred(|_| Progress::Abandoned);
     }
 
-    fn run_deferred(&self, last_chance: bool) {
+    fn enqueue(&self, attempt: Deferred) {
+        {
+            let Queue { waiting, total } = &mut *self.deferred.lock();
+            waiting.push_back((*total, attempt));
+            *total += 1;
+        }
+        self.settle();
+    }
+
+    fn run_deferred(&self, progress: impl Fn(u64) -> Progress) {
         let _in_order = self.settling.lock();
         // The queue is not locked while an entry runs, since a logger may use the device.
-        while let Some(mut attempt) = { self.deferred.lock().pop_front() } {
-            if !attempt(last_chance) && !last_chance {
-                return self.deferred.lock().push_front(attempt);
+        while let Some((number, mut attempt)) = { self.deferred.lock().waiting.pop_front() } {
+            let progress = progress(number);
+            if !attempt(progress) && progress != Progress::Abandoned {
+                return self.deferred.lock().waiting.push_front((number, attempt));
             }
         }
     }
@@ -160,10 +199,10 @@ impl Profiler {
         span: tracing::Span,
         logger: Option<Arc<dyn Logger>>,
     ) {
-        self.deferred.lock().push_back(Box::new(move |last_chance| {
-            let known = |timing: &Timing| {
-                timing.get().or(last_chance.then_some(Time::Unavailable(NoTime::NeverFinished)))
-            };
+        self.enqueue(Box::new(move |progress| {
+            let given_up =
+                (progress == Progress::Abandoned).then_some(Time::Unavailable(NoTime::NeverFinished));
+            let known = |timing: &Timing| timing.resolve(progress == Progress::Finished).or(given_up);
             let program =
                 |lap: &Lap| Some(ProgramTime { name: lap.program.clone(), time: known(&lap.timing)? });
             let Some(time) = known(&timing) else { return false };
@@ -176,7 +215,6 @@ impl Profiler {
             }
             true
         }));
-        self.settle();
     }
 
     fn is_watching_thread(&self) -> bool {

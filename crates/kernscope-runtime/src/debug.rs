@@ -91,7 +91,10 @@ impl Engine {
                 OnNonFinite::Fail => *verdict = self.verdicts.join([&*verdict], Some((check, None))),
                 OnNonFinite::Warn => {
                     let logger = mode.logger.clone();
-                    self.profiler.defer(move || {
+                    self.profiler.defer(move |finished| {
+                        if finished {
+                            drop(pollster::block_on(check.report().clone()));
+                        }
                         let Some(outcome) = check.outcome() else { return false };
                         // Any other error is the device's, and reaches whoever reads from it.
                         if let Some(finding) =
@@ -120,12 +123,15 @@ fn judge(found: &[u32], kernel: &Kernel, ty: &TensorType, caller: Caller) -> Res
         [] => String::new(),
         nodes => format!(" for {}", nodes.join(", ").escape_debug()),
     };
+    let coordinates = match ty.shape.rank() {
+        0 | 1 => String::new(),
+        _ => format!(" {:?}", ty.shape.coordinates(first as usize)),
+    };
     bail!(
         NotFinite,
-        "Found {what} in the result of '{}': {count} of {} elements of {ty}, first at index {first} {:?}{also}; \
-         called at {caller}{nodes}",
+        "Found {what} in the result of '{}': {count} of {} elements of {ty}, first at index {first}{coordinates}\
+         {also}; called at {caller}{nodes}",
         kernel.name.escape_debug(),
         ty.shape.elements(),
-        ty.shape.coordinates(first as usize),
     )
 }

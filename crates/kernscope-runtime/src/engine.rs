@@ -87,9 +87,7 @@ impl Engine {
 
     /// Submits all queued work and blocks until it is done. Log lines and spans for it are then complete.
     pub fn wait(&self) -> Result<()> {
-        let waited = self.backend.submit(true);
-        self.profiler.settle();
-        waited
+        self.profiler.settle_after(|| self.backend.submit(true))
     }
 
     /// The device's tensors and memory.
