@@ -47,6 +47,12 @@ pub(super) fn map(expr: &Expr, inputs: &[HostTensor], ty: &TensorType) -> Result
     })
 }
 
+pub(super) fn range(start: &HostTensor, delta: &HostTensor, ty: &TensorType) -> Result<HostTensor> {
+    let combine = |function, a, b| apply(function, [a, b, b], ty.dtype);
+    let (start, delta) = (element(start, 0), element(delta, 0));
+    generate(ty, || |index| combine(Function::Add, start, combine(Function::Mul, delta, Int(index as i128))))
+}
+
 /// The exact result, or the nearest `f64` to it. Arguments that the function does not take are ignored.
 #[inline]
 pub(super) fn apply(function: Function, [a, b, c]: [Scalar; 3], dtype: DType) -> Scalar {
@@ -90,9 +96,20 @@ fn on_floats(function: Function, a: f64, b: f64) -> f64 {
         Function::Sqrt => a.sqrt(),
         Function::Exp => a.exp(),
         Function::Log => a.ln(),
+        Function::Expm1 => a.exp_m1(),
+        Function::Log1p => a.ln_1p(),
         Function::Sin => a.sin(),
         Function::Cos => a.cos(),
+        Function::Asin => a.asin(),
+        Function::Acos => a.acos(),
+        Function::Atan => a.atan(),
+        Function::Sinh => a.sinh(),
+        Function::Cosh => a.cosh(),
         Function::Tanh => a.tanh(),
+        Function::Asinh => libm::asinh(a),
+        Function::Acosh if a < 1.0 => f64::NAN,
+        Function::Acosh => libm::acosh(a),
+        Function::Atanh => libm::atanh(a),
         Function::Sigmoid => 1.0 / (1.0 + (-a).exp()),
         Function::Erf => libm::erf(a),
         Function::Gelu => 0.5 * a * libm::erfc(-a * std::f64::consts::FRAC_1_SQRT_2),
@@ -127,6 +144,8 @@ fn on_integers(function: Function, a: i128, b: i128) -> i128 {
         Function::And => a & b,
         Function::Or => a | b,
         Function::Xor => a ^ b,
+        Function::ShiftLeft => a << (b as u128).min(64),
+        Function::ShiftRight => a >> (b as u128).min(64),
         _ => unreachable!("inference refuses {function:?} of integers"),
     }
 }

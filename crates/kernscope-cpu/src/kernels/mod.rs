@@ -43,14 +43,26 @@ pub fn evaluate(op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
             view.apply(&Layout::contiguous(x.shape()))?.map_or(Ok(x.clone()), |view| x.view(&view))
         }
         Op::Map(ref expr) => elementwise::map(expr, own, ty),
+        Op::Bitcast(_) => HostTensor::from_bytes(ty.clone(), x.bytes().clone()),
+        Op::Range { .. } => elementwise::range(x, &own[1], ty),
         Op::Concat { axis } => movement::concat(own, axis, ty),
         Op::Gather { axis } => movement::gather(x, &own[1], axis, ty),
+        Op::Scatter { axis, reduction } => movement::scatter(x, &own[1], &own[2], axis, reduction),
+        Op::Scan { reduction, axis } => rows::scan(x, reduction, axis),
+        Op::ArgSort { axis, descending } => rows::arg_sort(x, axis, descending),
         Op::Reduce { reduction, ref axes, .. } => rows::reduce(x, reduction, axes, ty),
         Op::ArgReduce { axis, greatest } => rows::arg_reduce(x, axis, greatest, ty),
         Op::Softmax { axis } => rows::softmax(x, axis),
         Op::Norm { axis, centered, epsilon, .. } => rows::norm(x, axis, centered, epsilon.to_f64(), wide),
         Op::FindNonFinite => rows::find_non_finite(x),
         Op::MatMul { .. } => product::matmul(x, &own[1], wide),
+        Op::QuantisedMatMul { bits, .. } => product::quantised_matmul(own, bits, wide),
+        Op::ConvTranspose { ref slides, groups, .. } => {
+            windows::conv_transpose(x, &own[1], slides, groups, wide)
+        }
+        Op::Conv { ref slides, .. } if x.dtype().is_integer() => {
+            windows::integer_conv(x, &own[1], slides, wide)
+        }
         Op::Conv { ref slides, .. } => windows::conv(x, &own[1], slides, wide),
         Op::Pool { pooling, ref slides } => windows::pool(x, pooling, slides, ty),
         _ => bail!(Unsupported, "the CPU backend has no kernel for {}", op.name()),

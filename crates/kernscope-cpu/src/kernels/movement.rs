@@ -1,8 +1,10 @@
-//! Ops that copy elements without looking at them.
+//! Ops that put elements in other places.
 
-use kernscope_tensor::{HostTensor, Result, TensorType, ensure};
+use kernscope_graph::Reduction;
+use kernscope_tensor::{HostTensor, Result, Scalar, TensorType, ensure};
 
-use super::room_for;
+use super::elementwise::apply;
+use super::{element, room_for};
 
 pub(super) fn concat(inputs: &[HostTensor], axis: usize, ty: &TensorType) -> Result<HostTensor> {
     let (outer, mut data) = (ty.shape[..axis].iter().product::<usize>(), room_for(ty.bytes())?);
@@ -21,17 +23,7 @@ pub(super) fn gather(
     axis: usize,
     ty: &TensorType,
 ) -> Result<HostTensor> {
-    let size = x.shape()[axis];
-    let resolve = |index: kernscope_tensor::Scalar| {
-        let (index, limit) = (index.to_i128(), size as i128);
-        ensure!(
-            (-limit..limit).contains(&index),
-            "index {index} is out of range for axis {axis} of {}",
-            x.ty()
-        );
-        Ok(index.rem_euclid(limit) as usize)
-    };
-    let positions = indices.scalars().map(resolve).collect::<Result<Vec<_>>>()?;
+    let (size, positions) = (x.shape()[axis], resolve(indices, x, axis)?);
     let entry = x.shape()[axis + 1..].iter().product::<usize>() * x.dtype().size();
     let mut data = room_for(ty.bytes())?;
     for block in x.bytes().chunks_exact(size * entry) {
@@ -40,4 +32,44 @@ pub(super) fn gather(
         }
     }
     HostTensor::from_bytes(ty.clone(), data)
+}
+
+pub(super) fn scatter(
+    x: &HostTensor,
+    indices: &HostTensor,
+    updates: &HostTensor,
+    axis: usize,
+    reduction: Option<Reduction>,
+) -> Result<HostTensor> {
+    let (positions, entry) = (resolve(indices, x, axis)?, x.shape()[axis + 1..].iter().product::<usize>());
+    // Where each entry of the updates starts in the result.
+    let blocks = (0..x.shape().elements()).step_by(x.shape()[axis] * entry);
+    let starts = blocks.flat_map(|block| positions.iter().map(move |position| block + position * entry));
+
+    let Some(reduction) = reduction else {
+        let (size, mut data) = (x.dtype().size(), room_for(x.bytes().len())?);
+        data.extend_from_slice(x.bytes());
+        for (start, update) in starts.zip(updates.bytes().chunks_exact(entry * size)) {
+            data[start * size..][..update.len()].copy_from_slice(update);
+        }
+        return HostTensor::from_bytes(x.ty().clone(), data);
+    };
+    let (function, mut values) = (reduction.monoid(x.dtype()).0, room_for(x.shape().elements())?);
+    values.extend(x.scalars());
+    for (from, to) in starts.flat_map(|start| start..start + entry).enumerate() {
+        let update = element(updates, from);
+        values[to] = apply(function, [values[to], update, update], x.dtype());
+    }
+    HostTensor::from_scalars(x.ty().clone(), values)
+}
+
+/// The entry of `x` that each index stands for.
+fn resolve(indices: &HostTensor, x: &HostTensor, axis: usize) -> Result<Vec<usize>> {
+    let limit = x.shape()[axis] as i128;
+    let position = |index: Scalar| {
+        let inside = (-limit..limit).contains(&index.to_i128());
+        ensure!(inside, "index {index} is out of range for axis {axis} of {}", x.ty());
+        Ok(index.to_i128().rem_euclid(limit) as usize)
+    };
+    indices.scalars().map(position).collect()
 }

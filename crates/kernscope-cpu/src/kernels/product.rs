@@ -1,6 +1,6 @@
 //! Matrix products.
 
-use kernscope_tensor::{HostTensor, Layout, Result, Scalar, Shape, TensorType};
+use kernscope_tensor::{DType, HostTensor, Layout, Result, Scalar, Shape, TensorType};
 use rayon::prelude::*;
 
 use super::{element, from_f64s, generate, room_for, to_f64s};
@@ -34,10 +34,44 @@ pub(super) fn matmul(a: &HostTensor, b: &HostTensor, ty: &TensorType) -> Result<
     from_f64s(ty, &c)
 }
 
+/// The weights are unpacked for a band of columns at a time, so that they never take much memory.
+pub(super) fn quantised_matmul(inputs: &[HostTensor], bits: usize, ty: &TensorType) -> Result<HostTensor> {
+    let (a, weights, scales) = (&inputs[0], &inputs[1], to_f64s(&inputs[2])?);
+    let (n, blocks, per_block) = (weights.shape()[0], weights.shape()[1], weights.shape()[2] * 8 / bits);
+    let (m, k) = (ty.shape.elements() / n, a.shape()[a.shape().rank() - 1]);
+    let unpack = |x: &HostTensor, column: usize, at: usize| {
+        let byte = x.bytes()[column * (x.bytes().len() / n) + at * bits / 8];
+        f64::from(byte >> (at * bits % 8) & u8::MAX >> (8 - bits))
+    };
+    let zero_point = |column: usize, block: usize| match inputs.get(3) {
+        None => f64::from(1 << (bits - 1)),
+        Some(packed) if packed.dtype() == DType::U8 => unpack(packed, column, block),
+        Some(plain) => element(plain, column * blocks + block).to_f64(),
+    };
+
+    // The transposed product has the weights' columns as its rows.
+    let a = to_f64s(&a.view(&Layout::contiguous([m, k]).permute(&[1, 0])?)?)?;
+    let mut c = room_for(n * m)?;
+    c.resize(n * m, 0.0);
+    c.par_chunks_mut(BAND * m).enumerate().try_for_each(|(band, c)| {
+        let mut unpacked = room_for(c.len() / m * k)?;
+        for column in (band * BAND..).take(c.len() / m) {
+            for block in 0..blocks {
+                let (zero, scale) = (zero_point(column, block), scales[column * blocks + block]);
+                let terms = block * per_block..k.min((block + 1) * per_block);
+                unpacked.extend(terms.map(|at| (unpack(weights, column, at) - zero) * scale));
+            }
+        }
+        multiply(&unpacked, &a, c, m);
+        Result::<()>::Ok(())
+    })?;
+    generate(ty, || |index| c[index % n * m + index / n].into())
+}
+
 /// For each matrix of the broadcast batch, the number of the operand's matrix that it uses.
 fn matrix_numbers(operand: &HostTensor, batch: &[usize]) -> Result<Vec<usize>> {
     let own = Shape::from(&operand.shape()[..operand.shape().rank() - 2]);
-    let numbers = generate(&TensorType::new(kernscope_tensor::DType::U64, &own), || |at| (at as u64).into())?;
+    let numbers = generate(&TensorType::new(DType::U64, &own), || |at| (at as u64).into())?;
     let broadcast = numbers.view(&Layout::contiguous(own).broadcast(&batch.into())?)?;
     Ok(broadcast.scalars().map(|number| number.to_i128() as usize).collect())
 }

@@ -3,16 +3,27 @@
 use std::cmp::Ordering;
 
 use kernscope_graph::{Function, Reduction};
-use kernscope_tensor::{HostTensor, Layout, Result, Scalar, TensorType};
+use kernscope_tensor::{DType, HostTensor, Layout, Result, Scalar, TensorType};
 use rayon::prelude::*;
 
 use super::elementwise::apply;
-use super::{element, from_f64s, generate, to_f64s};
+use super::{element, from_f64s, generate, room_for, to_f64s};
 
 /// The tensor with `axes` moved last, so that each row is a dense stretch, and the length of a row.
 fn as_rows(x: &HostTensor, axes: &[usize]) -> Result<(HostTensor, usize)> {
     let rows = x.view(&Layout::contiguous(x.shape()).move_to_end(axes)?)?;
     Ok((rows, axes.iter().map(|&axis| x.shape()[axis]).product()))
+}
+
+/// Undoes [`as_rows`] for one axis.
+fn from_rows(rows: &HostTensor, axis: usize) -> Result<HostTensor> {
+    let later_axes: Vec<_> = (axis..rows.shape().rank() - 1).collect();
+    rows.view(&Layout::contiguous(rows.shape()).move_to_end(&later_axes)?)
+}
+
+/// The numeric order, with NaN last.
+pub(super) fn order(a: Scalar, b: Scalar) -> Ordering {
+    a.compare(b).unwrap_or_else(|| a.to_f64().is_nan().cmp(&b.to_f64().is_nan()))
 }
 
 pub(super) fn reduce(
@@ -54,6 +65,28 @@ pub(super) fn arg_reduce(x: &HostTensor, axis: usize, greatest: bool, ty: &Tenso
     })
 }
 
+pub(super) fn scan(x: &HostTensor, reduction: Reduction, axis: usize) -> Result<HostTensor> {
+    let ((rows, length), (function, mut total)) = (as_rows(x, &[axis])?, reduction.monoid(x.dtype()));
+    let totals = rows.scalars().enumerate().map(|(index, value)| {
+        total = if index % length == 0 { value } else { apply(function, [total, value, value], x.dtype()) };
+        total
+    });
+    from_rows(&HostTensor::from_scalars(rows.ty().clone(), totals)?, axis)
+}
+
+pub(super) fn arg_sort(x: &HostTensor, axis: usize, descending: bool) -> Result<HostTensor> {
+    let ((rows, length), mut indices) = (as_rows(x, &[axis])?, room_for(x.shape().elements())?);
+    indices.extend(0..x.shape().elements());
+    indices.par_chunks_mut(length).for_each(|row| {
+        row.sort_by(|&a, &b| {
+            let ascending = order(element(&rows, a), element(&rows, b));
+            if descending { ascending.reverse() } else { ascending }
+        });
+    });
+    let ty = TensorType::new(DType::I64, rows.shape());
+    from_rows(&generate(&ty, || |at| Scalar::Int((indices[at] % length) as i128))?, axis)
+}
+
 pub(super) fn softmax(x: &HostTensor, axis: usize) -> Result<HostTensor> {
     let (rows, length) = as_rows(x, &[axis])?;
     let mut values = to_f64s(&rows)?;
@@ -63,8 +96,7 @@ pub(super) fn softmax(x: &HostTensor, axis: usize) -> Result<HostTensor> {
         let total: f64 = row.iter().sum();
         row.iter_mut().for_each(|value| *value /= total);
     });
-    let later_axes: Vec<_> = (axis..x.shape().rank() - 1).collect();
-    from_f64s(rows.ty(), &values)?.view(&Layout::contiguous(rows.shape()).move_to_end(&later_axes)?)
+    from_rows(&from_f64s(rows.ty(), &values)?, axis)
 }
 
 pub(super) fn norm(

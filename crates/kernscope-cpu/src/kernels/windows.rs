@@ -1,10 +1,11 @@
 //! Convolution and pooling over any number of spatial axes.
 
 use kernscope_graph::{Function, Pooling, Slide};
-use kernscope_tensor::{HostTensor, Result, TensorType};
+use kernscope_tensor::{DType, HostTensor, Layout, Result, Scalar, TensorType};
 
 use super::elementwise::apply;
 use super::product::multiply;
+use super::rows::order;
 use super::{element, from_f64s, generate, room_for, to_f64s};
 
 /// What a tap of the window lies on.
@@ -65,6 +66,72 @@ pub(super) fn conv(
     from_f64s(ty, &result)
 }
 
+/// Each sum is taken on its own, since no library multiplies matrices of integers that wrap.
+pub(super) fn integer_conv(
+    x: &HostTensor,
+    filter: &HostTensor,
+    slides: &[Slide],
+    ty: &TensorType,
+) -> Result<HostTensor> {
+    let (plane, positions) =
+        (x.shape()[2..].iter().product::<usize>(), ty.shape[2..].iter().product::<usize>());
+    let (channels, table) = (filter.shape()[1], taps(&x.shape()[2..], &ty.shape[2..], slides)?);
+    let (filters, count) = (ty.shape[1], table.len() / positions);
+    let per_group = filters / (x.shape()[1] / channels);
+    let words = |x: &HostTensor| x.cast(DType::I64)?.to_vec::<i64>();
+    let (images, weights) = (words(x)?, words(filter)?);
+    generate(ty, || {
+        |index| {
+            let (row, mut sum) = (index / positions, 0_i64);
+            let image = &images[row / per_group * channels * plane..];
+            let weights = &weights[row % filters * channels * count..];
+            for (tap, found) in table.iter().skip(index % positions).step_by(positions).enumerate() {
+                let Tap::Inside(at) = found else { continue };
+                let term =
+                    |channel: usize| image[channel * plane + at].wrapping_mul(weights[channel * count + tap]);
+                sum = (0..channels).map(term).fold(sum, i64::wrapping_add);
+            }
+            sum.into()
+        }
+    })
+}
+
+/// The steps of [`conv`] in reverse: a product gives the patches, which are added where they lie.
+pub(super) fn conv_transpose(
+    x: &HostTensor,
+    filter: &HostTensor,
+    slides: &[Slide],
+    groups: usize,
+    ty: &TensorType,
+) -> Result<HostTensor> {
+    let (positions, plane) =
+        (x.shape()[2..].iter().product::<usize>(), ty.shape[2..].iter().product::<usize>());
+    if positions == 0 {
+        return generate(ty, || |_| Scalar::Int(0));
+    }
+    let (channels, table) = (x.shape()[1] / groups, taps(&ty.shape[2..], &x.shape()[2..], slides)?);
+    let (filters, rows) = (filter.shape()[1], filter.shape()[1..].iter().product::<usize>());
+    let transposed = Layout::contiguous([groups, channels, rows]).permute(&[0, 2, 1])?;
+    let (images, weights) = (to_f64s(x)?, to_f64s(&filter.view(&transposed)?)?);
+
+    let (mut result, mut patches) =
+        (room_for(ty.shape.elements())?, room_for(rows.saturating_mul(positions))?);
+    result.resize(ty.shape.elements(), 0.0);
+    patches.resize(rows * positions, 0.0);
+    let parts = result.chunks_mut(filters * plane).zip(images.chunks(channels * positions));
+    for (group, (result, image)) in parts.enumerate() {
+        multiply(&weights[group % groups * rows * channels..], image, &mut patches, positions);
+        for (result, patches) in result.chunks_mut(plane).zip(patches.chunks(table.len())) {
+            for (tap, value) in table.iter().zip(patches) {
+                if let Tap::Inside(at) = tap {
+                    result[*at] += value;
+                }
+            }
+        }
+    }
+    from_f64s(ty, &result)
+}
+
 pub(super) fn pool(
     x: &HostTensor,
     pooling: Pooling,
@@ -77,14 +144,18 @@ pub(super) fn pool(
     generate(ty, || {
         |index| {
             let window = table.iter().skip(index % positions).step_by(positions);
-            let values = window.clone().filter_map(|tap| match tap {
-                Tap::Inside(at) => Some(element(x, index / positions * plane + at)),
-                _ => None,
-            });
+            let pixels =
+                window.clone().filter_map(|tap| if let Tap::Inside(at) = tap { Some(*at) } else { None });
+            let value = |pixel| element(x, index / positions * plane + pixel);
+            let values = pixels.clone().map(value);
             let count = match pooling {
                 Pooling::Max => {
                     return values
                         .fold(ty.dtype.range().0, |a, b| apply(Function::Maximum, [a, b, b], ty.dtype));
+                }
+                Pooling::ArgMax => {
+                    let first_greatest = pixels.min_by(|&a, &b| order(value(b), value(a)));
+                    return Scalar::Int(first_greatest.map_or(-1, |pixel| pixel as i128));
                 }
                 Pooling::AverageWithPadding => window.filter(|&&tap| tap != Tap::Beyond).count(),
                 _ => values.clone().count(),

@@ -22,6 +22,7 @@ impl Op {
         let from_end = |input: usize, back: usize| {
             inputs.get(input).and_then(|ty| ty.shape.iter().nth_back(back)).map_or(0, |&size| size as u64)
         };
+        let taps = || inputs.get(1).map_or(0, |filter| filter.shape.iter().skip(1).product::<usize>() as u64);
         let (read, written) = (elements(inputs), elements(outputs));
 
         let own_flops = match self {
@@ -34,14 +35,19 @@ impl Op {
                 let indices = bytes(inputs.get(1..).unwrap_or_default());
                 return Cost { flops: 0, bytes: bytes(outputs).saturating_mul(2).saturating_add(indices) };
             }
-            Self::Concat { .. } | Self::FindNonFinite => 0,
+            Self::Bitcast(_) | Self::Concat { .. } | Self::FindNonFinite => 0,
+            Self::Scatter { reduction: None, .. } => 0,
+            Self::Scatter { .. } => elements(inputs.get(2..).unwrap_or_default()),
+            Self::Range { .. } => 2 * written,
             Self::Map(expr) => written.saturating_mul(expr.terms().len() as u64),
-            Self::Reduce { .. } | Self::ArgReduce { .. } => read,
-            Self::MatMul { .. } => written.saturating_mul(2 * from_end(0, 0)),
-            Self::Conv { .. } => {
-                let taps = inputs.get(1).map_or(0, |filter| filter.shape.iter().skip(1).product::<usize>());
-                written.saturating_mul(2 * taps as u64)
+            Self::Reduce { .. } | Self::ArgReduce { .. } | Self::Scan { .. } => read,
+            Self::ArgSort { axis, .. } => {
+                let length = inputs.first().and_then(|x| x.shape.get(*axis)).copied().unwrap_or(0);
+                read * u64::from(length.next_power_of_two().ilog2())
             }
+            Self::MatMul { .. } | Self::QuantisedMatMul { .. } => written.saturating_mul(2 * from_end(0, 0)),
+            Self::Conv { .. } => written.saturating_mul(2 * taps()),
+            Self::ConvTranspose { .. } => read.saturating_mul(2 * taps()),
             Self::Pool { slides, .. } => {
                 slides.iter().fold(written, |n, slide| n.saturating_mul(slide.size as u64))
             }

@@ -58,12 +58,32 @@ functions! {
     Exp(1, Floats),
     /// The natural logarithm.
     Log(1, Floats),
+    /// `exp(x) - 1`, accurate near zero.
+    Expm1(1, Floats),
+    /// `log(1 + x)`, accurate near zero.
+    Log1p(1, Floats),
     /// The sine.
     Sin(1, Floats),
     /// The cosine.
     Cos(1, Floats),
+    /// The inverse sine.
+    Asin(1, Floats),
+    /// The inverse cosine.
+    Acos(1, Floats),
+    /// The inverse tangent.
+    Atan(1, Floats),
+    /// The hyperbolic sine.
+    Sinh(1, Floats),
+    /// The hyperbolic cosine.
+    Cosh(1, Floats),
     /// The hyperbolic tangent.
     Tanh(1, Floats),
+    /// The inverse hyperbolic sine.
+    Asinh(1, Floats),
+    /// The inverse hyperbolic cosine.
+    Acosh(1, Floats),
+    /// The inverse hyperbolic tangent.
+    Atanh(1, Floats),
     /// `1 / (1 + exp(-x))`.
     Sigmoid(1, Floats),
     /// The error function.
@@ -110,6 +130,10 @@ functions! {
     Or(2, Bits),
     /// Logical or bitwise exclusive or.
     Xor(2, Bits),
+    /// Moves the bits up. A count that is negative or past the type's width shifts them all out.
+    ShiftLeft(2, Integers),
+    /// Moves the bits down and keeps the sign. A count that is negative or past the width shifts all out.
+    ShiftRight(2, Integers),
     /// The second argument where the first, a boolean, is true, and the third elsewhere.
     Select(3, Any),
 }
@@ -118,6 +142,7 @@ enum Domain {
     Any,
     Numbers,
     Floats,
+    Integers,
     Bits,
 }
 
@@ -138,6 +163,7 @@ impl Function {
             Domain::Any => true,
             Domain::Numbers => dtype != DType::Bool,
             Domain::Floats => dtype.is_float(),
+            Domain::Integers => dtype.is_integer(),
             Domain::Bits => !dtype.is_float(),
         };
         ensure!(defined, "{name} is not defined for {dtype}");

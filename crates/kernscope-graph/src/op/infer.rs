@@ -3,7 +3,7 @@
 use kernscope_tensor::{DType, Layout, Result, Shape, TensorType, bail, ensure};
 
 use super::window::slide_over;
-use super::{Expr, Op, Pooling, Reduction, Slide};
+use super::{Expr, Function, Op, Pooling, Reduction, Slide};
 
 impl Op {
     /// The types of the op's outputs. A kernel may rely on everything that this accepts being sound.
@@ -40,8 +40,29 @@ impl Op {
                 let dtypes: Vec<_> = inputs.iter().map(|x| x.dtype).collect();
                 Ok(TensorType::new(expr.types(&dtypes)?.1, shape))
             }
+            (&Self::Bitcast(dtype), [x]) => {
+                ensure!(dtype.size() == x.dtype.size(), "{dtype} and the elements of {x} differ in size");
+                Ok(TensorType::new(dtype, &x.shape))
+            }
+            (&Self::Range { count }, [start, delta]) => {
+                let single = start.shape.elements() == 1 && delta.shape.elements() == 1;
+                ensure!(single, "the start {start} and the step {delta} must be single elements");
+                Ok(TensorType::new(Function::Add.result_type(&[start.dtype, delta.dtype])?, [count]))
+            }
             (&Self::Concat { axis }, [first, ..]) => concat(axis, first, inputs),
             (&Self::Gather { axis }, [x, indices]) => gather(axis, x, indices),
+            (&Self::Scatter { axis, reduction }, [x, indices, updates]) => {
+                let picked = gather(axis, x, indices)?;
+                ensure!(*updates == picked, "the updates are {updates}, but the indices pick {picked}");
+                reduction.map_or(Ok(()), |reduction| accumulates(reduction, x)).map(|()| x.clone())
+            }
+            (&Self::Scan { reduction, axis }, [x]) => {
+                has_axis(x, axis)?;
+                accumulates(reduction, x).map(|()| x.clone())
+            }
+            (&Self::ArgSort { axis, .. }, [x]) => {
+                has_axis(x, axis).map(|()| TensorType::new(DType::I64, &x.shape))
+            }
             (Self::Reduce { reduction, axes, keep_dims }, [x]) => reduce(*reduction, axes, *keep_dims, x),
             (&Self::ArgReduce { axis, .. }, [x]) => {
                 let shape = reduce(Reduction::Max, &[axis], false, x)?.shape;
@@ -50,12 +71,22 @@ impl Op {
             }
             (Self::MatMul { .. }, [a, b]) => matmul(a, b),
             (Self::Conv { slides, .. }, [x, filter]) => conv(slides, x, filter),
+            (Self::ConvTranspose { slides, groups, .. }, [x, filter]) => {
+                conv_transpose(slides, *groups, x, filter)
+            }
+            (&Self::QuantisedMatMul { bits, zero_points, .. }, [a, weights, scales, zeros @ ..])
+                if zeros.len() == usize::from(zero_points) =>
+            {
+                quantised_matmul(bits, a, weights, scales, zeros.first())
+            }
             (Self::Pool { pooling, slides }, [x]) => {
-                if *pooling != Pooling::Max {
-                    floats(x)?;
-                }
+                let dtype = match pooling {
+                    Pooling::Max => x.dtype,
+                    Pooling::ArgMax => DType::I64,
+                    _ => floats(x)?.dtype,
+                };
                 let channels = x.shape.get(1).copied().unwrap_or(0);
-                Ok(TensorType::new(x.dtype, slide_over(&x.shape, channels, slides)?))
+                Ok(TensorType::new(dtype, slide_over(&x.shape, channels, slides, Slide::positions)?))
             }
             (&(Self::Softmax { axis } | Self::Norm { axis, .. }), [x]) => {
                 has_axis(x, axis)?;
@@ -78,6 +109,12 @@ fn has_axis(x: &TensorType, axis: usize) -> Result<()> {
 fn floats(x: &TensorType) -> Result<&TensorType> {
     ensure!(x.dtype.is_float(), "it takes floats, not {x}");
     Ok(x)
+}
+
+/// Checks that a reduction can take in the elements of `x` one at a time.
+fn accumulates(reduction: Reduction, x: &TensorType) -> Result<()> {
+    ensure!(reduction != Reduction::Mean, "a mean cannot be accumulated");
+    reduction.monoid(x.dtype).0.result_type(&[x.dtype; 2]).map(drop)
 }
 
 fn after_epilogue(epilogue: &Expr, result: TensorType, extra: &[TensorType]) -> Result<TensorType> {
@@ -122,20 +159,66 @@ fn matmul(a: &TensorType, b: &TensorType) -> Result<TensorType> {
     ensure!(k == b_k, "inner sizes differ: {} × {}", a.shape, b.shape);
     let batch = Shape::from(a_batch).broadcast(&b_batch.into());
     let batch = batch.map_err(|error| error.at(format_args!("the batches of {} × {}", a.shape, b.shape)))?;
-    let dtype = super::Function::Mul.result_type(&[a.dtype, b.dtype])?;
+    let dtype = Function::Mul.result_type(&[a.dtype, b.dtype])?;
     Ok(TensorType::new(dtype, [&batch[..], &[*m, *n]].concat()))
 }
 
-fn conv(slides: &[Slide], x: &TensorType, filter: &TensorType) -> Result<TensorType> {
-    ensure!(floats(x)?.dtype == filter.dtype, "types differ: {x} and the filter {filter}");
-    let [filters, per_group, taps @ ..] = &filter.shape[..] else {
-        bail!(Invalid, "the filter {filter} is not [filters, channels, ...]");
+fn quantised_matmul(
+    bits: usize,
+    a: &TensorType,
+    weights: &TensorType,
+    scales: &TensorType,
+    zero_points: Option<&TensorType>,
+) -> Result<TensorType> {
+    ensure!([2, 4, 8].contains(&bits), "weights have 2, 4 or 8 bits, not {bits}");
+    let [rows @ .., k] = &floats(a)?.shape[..] else { bail!(Invalid, "{a} has no axis to sum over") };
+    let (DType::U8, &[n, blocks, bytes @ (1..)]) = (weights.dtype, &weights.shape[..]) else {
+        bail!(Invalid, "the weights {weights} are not u8[columns, blocks, bytes]");
+    };
+    let needed = k.div_ceil(bytes * 8 / bits);
+    ensure!(blocks == needed, "{a} needs {needed} blocks of {bits}-bit weights, but they are {weights}");
+    let per_block = TensorType::new(a.dtype, [n, blocks]);
+    ensure!(*scales == per_block, "the scales are {scales}, not {per_block}");
+    if let Some(zeros) = zero_points {
+        let packed = TensorType::new(DType::U8, [n, (blocks * bits).div_ceil(8)]);
+        ensure!([&packed, scales].contains(&zeros), "the zero points are {zeros}, not {packed} or {scales}");
+    }
+    Ok(TensorType::new(a.dtype, [rows, &[n]].concat()))
+}
+
+/// The two axes of a filter that come before its taps.
+fn filter_channels(slides: &[Slide], x: &TensorType, filter: &TensorType) -> Result<[usize; 2]> {
+    ensure!(x.dtype == filter.dtype, "types differ: {x} and the filter {filter}");
+    ensure!(x.dtype != DType::Bool, "it takes numbers, not {x}");
+    let [first, second, taps @ ..] = &filter.shape[..] else {
+        bail!(Invalid, "the filter {filter} lacks the axes for filters and channels");
     };
     ensure!(slides.iter().map(|slide| &slide.size).eq(taps), "the window does not match the filter {filter}");
-    let shape = slide_over(&x.shape, *filters, slides)?;
+    Ok([*first, *second])
+}
+
+fn conv_transpose(
+    slides: &[Slide],
+    groups: usize,
+    x: &TensorType,
+    filter: &TensorType,
+) -> Result<TensorType> {
+    let [channels, per_group] = filter_channels(slides, floats(x)?, filter)?;
+    let shape = slide_over(&x.shape, per_group.saturating_mul(groups), slides, Slide::length)?;
+    ensure!(channels == x.shape[1], "the filter {filter} does not have the channels of {x}");
+    ensure!(
+        channels > 0 && channels.is_multiple_of(groups),
+        "the channels of {x} do not make {groups} equal groups"
+    );
+    Ok(TensorType::new(x.dtype, shape))
+}
+
+fn conv(slides: &[Slide], x: &TensorType, filter: &TensorType) -> Result<TensorType> {
+    let [filters, per_group] = filter_channels(slides, x, filter)?;
+    let shape = slide_over(&x.shape, filters, slides, Slide::positions)?;
     let channels = x.shape[1];
     let grouped =
-        channels > 0 && channels.is_multiple_of(*per_group) && filters.is_multiple_of(channels / per_group);
+        channels > 0 && channels.is_multiple_of(per_group) && filters.is_multiple_of(channels / per_group);
     ensure!(grouped, "the filter {filter} does not split the {channels} channels of {x} into equal groups");
     Ok(TensorType::new(x.dtype, shape))
 }
@@ -163,7 +246,7 @@ fn attention(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Arg, Function, View, Window};
+    use crate::{Arg, View, Window};
 
     fn f32s(shape: &[usize]) -> TensorType {
         TensorType::new(DType::F32, shape)

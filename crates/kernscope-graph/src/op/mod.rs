@@ -9,7 +9,7 @@ mod window;
 pub use cost::Cost;
 pub use custom::{Attribute, Attributes, CustomOp};
 pub use expr::{Arg, Expr, Function, Term};
-use kernscope_tensor::{Layout, Result, Scalar, Shape};
+use kernscope_tensor::{DType, Layout, Result, Scalar, Shape};
 pub use window::{Slide, Window};
 
 /// A primitive operation with its attributes. Axes count from zero, and sizes are concrete.
@@ -24,6 +24,13 @@ pub enum Op {
     View(View),
     /// A scalar expression applied to each element of the inputs, which are broadcast together.
     Map(Expr),
+    /// The bits of each element as this type, which has the same size.
+    Bitcast(DType),
+    /// The vector `start + i × delta`, from two inputs of one element each.
+    Range {
+        /// The length of the vector.
+        count: usize,
+    },
     /// Joins the inputs.
     Concat {
         /// The one axis in which the inputs may differ.
@@ -33,6 +40,13 @@ pub enum Op {
     Gather {
         /// The axis that the shape of the indices replaces.
         axis: usize,
+    },
+    /// The first input, with the third put where [`Op::Gather`] would pick it by the indices in the second.
+    Scatter {
+        /// The axis along which the indices count.
+        axis: usize,
+        /// How an entry is combined with its updates. With none, the last update replaces it.
+        reduction: Option<Reduction>,
     },
     /// Combines the elements along some axes.
     Reduce {
@@ -50,8 +64,31 @@ pub enum Op {
         /// Whether the greatest element is wanted, or the least.
         greatest: bool,
     },
+    /// Combines each element with all that come before it along an axis.
+    Scan {
+        /// How elements are combined. It cannot be the mean.
+        reduction: Reduction,
+        /// The axis.
+        axis: usize,
+    },
+    /// The `i64` positions that put an axis in order. Equal elements keep theirs, and NaN is greatest.
+    ArgSort {
+        /// The axis.
+        axis: usize,
+        /// Whether the greatest element comes first.
+        descending: bool,
+    },
     /// The products of `[..., m, k]` and `[..., k, n]`, whose leading axes are broadcast.
     MatMul {
+        /// Applied to each element of the result.
+        epilogue: Expr,
+    },
+    /// A product with packed weights, as [`Tensor::quantised_matmul`](crate::Tensor::quantised_matmul) has it.
+    QuantisedMatMul {
+        /// The width of a weight.
+        bits: usize,
+        /// Whether zero points follow the activations, the weights and the scales.
+        zero_points: bool,
         /// Applied to each element of the result.
         epilogue: Expr,
     },
@@ -59,6 +96,15 @@ pub enum Op {
     Conv {
         /// The movement of the filter along each spatial axis.
         slides: Vec<Slide>,
+        /// Applied to each element of the result.
+        epilogue: Expr,
+    },
+    /// The transpose of [`Op::Conv`], of `[batch, channels, ...]` with `[channels, filters / groups, ...]`.
+    ConvTranspose {
+        /// The movement of the filter along each spatial axis of the result.
+        slides: Vec<Slide>,
+        /// The number of equal parts into which channels and filters are split.
+        groups: usize,
         /// Applied to each element of the result.
         epilogue: Expr,
     },
@@ -152,7 +198,7 @@ pub enum Reduction {
 
 impl Reduction {
     /// The function that combines two elements of `dtype`, and the value that it leaves unchanged.
-    pub fn monoid(self, dtype: kernscope_tensor::DType) -> (Function, Scalar) {
+    pub fn monoid(self, dtype: DType) -> (Function, Scalar) {
         match self {
             Self::Sum | Self::Mean => (Function::Add, Scalar::Int(0).cast(dtype)),
             Self::Prod => (Function::Mul, Scalar::Int(1).cast(dtype)),
@@ -168,10 +214,23 @@ impl Reduction {
 pub enum Pooling {
     /// The greatest element. Padding never wins.
     Max,
+    /// The `i64` position in its channel of the first greatest element or NaN; -1 over nothing but padding.
+    ArgMax,
     /// The mean of the elements, without the padding.
     Average,
     /// The mean, with the padding counted as zeros.
     AverageWithPadding,
+}
+
+/// The pattern of every op that has an epilogue.
+macro_rules! has_epilogue {
+    ($epilogue:ident) => {
+        Op::MatMul { $epilogue }
+            | Op::QuantisedMatMul { $epilogue, .. }
+            | Op::Conv { $epilogue, .. }
+            | Op::ConvTranspose { $epilogue, .. }
+            | Op::Norm { $epilogue, .. }
+    };
 }
 
 impl Op {
@@ -191,7 +250,10 @@ impl Op {
                 _ => "Map",
             },
             Self::Concat { .. } => "Concat",
+            Self::Bitcast(_) => "Bitcast",
+            Self::Range { .. } => "Range",
             Self::Gather { .. } => "Gather",
+            Self::Scatter { .. } => "Scatter",
             Self::Reduce { reduction: Reduction::Sum, .. } => "Sum",
             Self::Reduce { reduction: Reduction::Prod, .. } => "Prod",
             Self::Reduce { reduction: Reduction::Mean, .. } => "Mean",
@@ -199,8 +261,13 @@ impl Op {
             Self::Reduce { reduction: Reduction::Min, .. } => "Min",
             Self::ArgReduce { greatest: true, .. } => "ArgMax",
             Self::ArgReduce { .. } => "ArgMin",
+            Self::Scan { .. } => "Scan",
+            Self::ArgSort { .. } => "ArgSort",
             Self::MatMul { .. } => "MatMul",
+            Self::QuantisedMatMul { .. } => "QuantisedMatMul",
             Self::Conv { .. } => "Conv",
+            Self::ConvTranspose { .. } => "ConvTranspose",
+            Self::Pool { pooling: Pooling::ArgMax, .. } => "ArgMaxPool",
             Self::Pool { pooling: Pooling::Max, .. } => "MaxPool",
             Self::Pool { .. } => "AveragePool",
             Self::Softmax { .. } => "Softmax",
@@ -215,7 +282,8 @@ impl Op {
     /// The [names](Op::name) of the ops that a user's kernel can take the place of. Views run no kernel, and
     /// copies and fused expressions are the planner's own.
     pub fn replaceable_names() -> impl Iterator<Item = &'static str> {
-        let ops = "Concat Gather Sum Prod Mean Max Min ArgMax ArgMin MatMul Conv MaxPool AveragePool Softmax \
+        let ops = "Bitcast Range Concat Gather Scatter Sum Prod Mean Max Min ArgMax ArgMin Scan ArgSort MatMul \
+                   QuantisedMatMul Conv ConvTranspose MaxPool ArgMaxPool AveragePool Softmax \
                    LayerNorm RmsNorm Attention";
         ops.split_whitespace().chain(Function::NAMES.iter().copied())
     }
@@ -236,7 +304,11 @@ impl Op {
                 return custom.input_names()[index].clone();
             }
             Self::MatMul { .. } => &["a", "b"],
-            Self::Conv { .. } => &["x", "filter"],
+            Self::QuantisedMatMul { zero_points: true, .. } => &["a", "weights", "scales", "zero_points"],
+            Self::QuantisedMatMul { .. } => &["a", "weights", "scales"],
+            Self::Conv { .. } | Self::ConvTranspose { .. } => &["x", "filter"],
+            Self::Range { .. } => &["start", "delta"],
+            Self::Scatter { .. } => &["x", "indices", "updates"],
             Self::Gather { .. } => &["x", "indices"],
             Self::Attention { .. } => &["q", "k", "v", "mask"],
             Self::Map(_) if count > 1 => &["a", "b", "c"],
@@ -249,9 +321,7 @@ impl Op {
     /// The op's epilogue, if it is of a kind that has one.
     pub fn epilogue(&self) -> Option<&Expr> {
         match self {
-            Self::MatMul { epilogue } | Self::Conv { epilogue, .. } | Self::Norm { epilogue, .. } => {
-                Some(epilogue)
-            }
+            has_epilogue!(epilogue) => Some(epilogue),
             _ => None,
         }
     }
@@ -264,8 +334,7 @@ impl Op {
     /// This op with another epilogue, if it is of a kind that has one.
     pub fn with_epilogue(&self, expr: Expr) -> Option<Self> {
         let mut op = self.clone();
-        let (Self::MatMul { epilogue } | Self::Conv { epilogue, .. } | Self::Norm { epilogue, .. }) = &mut op
-        else {
+        let has_epilogue!(epilogue) = &mut op else {
             return None;
         };
         *epilogue = expr;
@@ -275,7 +344,8 @@ impl Op {
     /// Splits an op's inputs, or anything that is listed per input, into its own and its epilogue's.
     pub fn split_inputs<'a, T>(&self, inputs: &'a [T]) -> (&'a [T], &'a [T]) {
         let own = match self {
-            Self::MatMul { .. } | Self::Conv { .. } => 2,
+            Self::MatMul { .. } | Self::Conv { .. } | Self::ConvTranspose { .. } => 2,
+            Self::QuantisedMatMul { zero_points, .. } => 3 + usize::from(*zero_points),
             Self::Norm { .. } => 1,
             _ => inputs.len(),
         };

@@ -1,6 +1,6 @@
 //! The geometry that convolution and pooling share.
 
-use kernscope_tensor::{Result, Shape, bail, ensure};
+use kernscope_tensor::{Result, Shape, bail, ensure, error};
 
 /// How a filter or a pooling window moves. By default it steps by one, with no padding.
 ///
@@ -12,6 +12,7 @@ pub struct Window {
     dilation: Vec<usize>,
     before: Vec<usize>,
     after: Vec<usize>,
+    extra: Vec<usize>,
     ceil: bool,
 }
 
@@ -42,6 +43,11 @@ impl Window {
         Self { before: before.into(), after: after.into(), ..self }
     }
 
+    /// Lengthens the result of a transposed convolution at the end of each axis.
+    pub fn output_padding(self, extra: impl Into<Vec<usize>>) -> Self {
+        Self { extra: extra.into(), ..self }
+    }
+
     /// Adds a last position that overhangs the padding, if it starts inside the input.
     pub fn ceil(self, ceil: bool) -> Self {
         Self { ceil, ..self }
@@ -62,6 +68,7 @@ impl Window {
                 dilation: pick("dilation", &self.dilation, axis, 1)?,
                 before: pick("padding", &self.before, axis, 0)?,
                 after: pick("padding", &self.after, axis, 0)?,
+                extra: pick("output padding", &self.extra, axis, 0)?,
                 ceil: self.ceil,
             })
         };
@@ -71,7 +78,8 @@ impl Window {
 
 /// The movement of a window along one axis.
 ///
-/// At position `p`, tap `t` reads the input at `p × stride + t × dilation - before`.
+/// At position `p`, tap `t` reads the input at `p × stride + t × dilation - before`. In a transposed
+/// convolution, the positions are the input's elements and the taps add to the result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Slide {
@@ -85,6 +93,8 @@ pub struct Slide {
     pub before: usize,
     /// The padding at the end.
     pub after: usize,
+    /// What a transposed convolution adds to the end of its result.
+    pub extra: usize,
     /// Whether a last, overhanging position counts.
     pub ceil: bool,
 }
@@ -93,27 +103,50 @@ impl Slide {
     /// Settings stay below this, so that a kernel's 32-bit coordinates cannot overflow.
     const LIMIT: usize = 1 << 24;
 
-    /// The number of positions along an axis of `length` elements.
-    fn positions(&self, length: usize) -> Result<usize> {
-        let Self { size, stride, dilation, before, after, ceil } = *self;
+    /// The number of elements from the first tap to the last.
+    fn reach(&self) -> Result<usize> {
+        let Self { size, stride, dilation, before, after, extra, .. } = *self;
         ensure!(
             size > 0 && stride > 0 && dilation > 0,
             "a window's size, stride and dilation must be positive"
         );
-        let small = [size, stride, dilation, before, after].iter().all(|&setting| setting < Self::LIMIT);
+        let small =
+            [size, stride, dilation, before, after, extra].iter().all(|&setting| setting < Self::LIMIT);
         ensure!(small, "a window's size, stride, dilation and padding must be below 2^24");
-        let (reach, padded) = ((size - 1) * dilation + 1, before + length + after);
+        Ok((size - 1) * dilation + 1)
+    }
+
+    /// The number of positions along an axis of `length` elements.
+    pub(super) fn positions(&self, length: usize) -> Result<usize> {
+        let Self { stride, before, after, extra, ceil, .. } = *self;
+        let (reach, padded) = (self.reach()?, before + length + after);
+        ensure!(extra == 0, "only a transposed convolution takes output padding");
         ensure!(reach <= padded, "the window spans {reach} elements, but the padded input has {padded}");
         let whole = (padded - reach) / stride + 1;
         let overhangs = ceil && !(padded - reach).is_multiple_of(stride) && whole * stride < before + length;
         Ok(whole + usize::from(overhangs))
     }
+
+    /// The length of the axis that a transposed convolution makes from this many positions.
+    pub(super) fn length(&self, positions: usize) -> Result<usize> {
+        let end = self.reach()?.saturating_add(positions * self.stride).saturating_add(self.extra);
+        let length = end.checked_sub(self.stride + self.before + self.after);
+        ensure!(!self.ceil, "a transposed convolution has no overhanging position");
+        length.ok_or_else(|| {
+            error!(Invalid, "the padding of {} and {} is more than the result has", self.before, self.after)
+        })
+    }
 }
 
-/// The shape `[batch, channels, positions...]` that sliding over `input` gives.
-pub(super) fn slide_over(input: &Shape, channels: usize, slides: &[Slide]) -> Result<Shape> {
+/// The shape `[batch, channels, ...]` in which `resize` gives each spatial axis from that of `input`.
+pub(super) fn slide_over(
+    input: &Shape,
+    channels: usize,
+    slides: &[Slide],
+    resize: fn(&Slide, usize) -> Result<usize>,
+) -> Result<Shape> {
     let axes = slides.len();
     ensure!(axes > 0 && input.rank() == axes + 2, "{input} is not [batch, channels] and {axes} spatial axes");
-    let positions = slides.iter().zip(&input[2..]).map(|(slide, &length)| slide.positions(length));
-    [Ok(input[0]), Ok(channels)].into_iter().chain(positions).collect()
+    let sizes = slides.iter().zip(&input[2..]).map(|(slide, &size)| resize(slide, size));
+    [Ok(input[0]), Ok(channels)].into_iter().chain(sizes).collect()
 }

@@ -66,9 +66,19 @@ impl Tensor {
         sqrt Sqrt "The square root of each element.",
         exp Exp "The exponential of each element.",
         log Log "The natural logarithm of each element.",
+        expm1 Expm1 "`exp(x) - 1` of each element, accurate near zero.",
+        log1p Log1p "`log(1 + x)` of each element, accurate near zero.",
         sin Sin "The sine of each element.",
         cos Cos "The cosine of each element.",
+        asin Asin "The inverse sine of each element.",
+        acos Acos "The inverse cosine of each element.",
+        atan Atan "The inverse tangent of each element.",
+        sinh Sinh "The hyperbolic sine of each element.",
+        cosh Cosh "The hyperbolic cosine of each element.",
         tanh Tanh "The hyperbolic tangent of each element.",
+        asinh Asinh "The inverse hyperbolic sine of each element.",
+        acosh Acosh "The inverse hyperbolic cosine of each element.",
+        atanh Atanh "The inverse hyperbolic tangent of each element.",
         sigmoid Sigmoid "The logistic function of each element.",
         erf Erf "The error function of each element.",
         gelu Gelu "The Gaussian error linear unit of each element, in its exact form.",
@@ -95,6 +105,8 @@ impl Tensor {
         and And "The logical or bitwise and; also written `a & b`.",
         or Or "The logical or bitwise or; also written `a | b`.",
         xor Xor "The logical or bitwise exclusive or; also written `a ^ b`.",
+        shl ShiftLeft "The bits of each integer moved up by `other` places.",
+        shr ShiftRight "The bits of each integer moved down by `other` places. The sign stays.",
     }
 
     /// Converts each element as [`Scalar::cast`] does.
@@ -105,6 +117,18 @@ impl Tensor {
         } else {
             Self::map(Function::Cast(dtype), &[self.into()])
         }
+    }
+
+    /// Reads the bits of each element as another type of the same size.
+    #[track_caller]
+    pub fn bitcast(&self, dtype: DType) -> Result<Self> {
+        if dtype == self.dtype() { Ok(self.clone()) } else { Self::single(Op::Bitcast(dtype), &[self]) }
+    }
+
+    /// The vector `start + i × delta` for each `i` below `count`, from two tensors of one element.
+    #[track_caller]
+    pub fn range(start: &Self, delta: &Self, count: usize) -> Result<Self> {
+        Self::single(Op::Range { count }, &[start, delta])
     }
 
     /// Limits each element to `low..=high`. If `low` is the greater, all become `high`.

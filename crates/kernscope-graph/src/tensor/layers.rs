@@ -50,20 +50,47 @@ impl Tensor {
         }
     }
 
+    /// The product of `[..., k]` with `n` columns of `k` weights that have 2, 4 or 8 `bits` each.
+    ///
+    /// A column is cut into blocks, of which the last may be partly used. `weights` is `u8[n, blocks, bytes]`,
+    /// filled from the low bits of each byte, and stands for `(weight - zero point) × scale`. `scales` is
+    /// `[n, blocks]`, of this tensor's type. `zero_points` is either like `scales`, or `u8[n, bytes]` and
+    /// packed like the weights. Without it, zero is `2^(bits - 1)`.
+    #[track_caller]
+    pub fn quantised_matmul(
+        &self,
+        weights: &Self,
+        scales: &Self,
+        zero_points: Option<&Self>,
+        bits: usize,
+    ) -> Result<Self> {
+        let op = Op::QuantisedMatMul { bits, zero_points: zero_points.is_some(), epilogue: Expr::IDENTITY };
+        Self::single(op, &[self, weights, scales].into_iter().chain(zero_points).collect::<Vec<_>>())
+    }
+
     /// Convolves `[batch, channels, ...]` with `[filters, channels / groups, ...]` over any number of
     /// spatial axes, and adds a bias of shape `[filters]`. The filter's shape sets the number of groups.
+    /// Integers wrap, as in a product.
     #[track_caller]
     pub fn conv(&self, filter: &Self, bias: Option<&Self>, window: &Window) -> Result<Self> {
-        let taps = filter.shape().get(2..).unwrap_or_default();
-        let slides = window.slides(taps)?;
-        let Some(bias) = bias else {
-            return Self::single(Op::Conv { slides, epilogue: Expr::IDENTITY }, &[self, filter]);
-        };
-        let per_filter = bias.rank() == 1 && bias.shape().first() == filter.shape().first();
-        ensure!(per_filter, "Conv: the bias {} is not one value per filter of {}", bias.ty(), filter.ty());
-        let bias = bias.reshape([&bias.shape()[..], &vec![1; taps.len()]].concat())?;
-        let epilogue = Expr::IDENTITY.then(Function::Add, Arg::Input(1));
-        Self::single(Op::Conv { slides, epilogue }, &[self, filter, &bias])
+        let slides = window.slides(filter.shape().get(2..).unwrap_or_default())?;
+        let filters = filter.shape().first().copied();
+        self.convolve(|epilogue| Op::Conv { slides, epilogue }, filter, bias, filters)
+    }
+
+    /// The transpose of [`Tensor::conv`]: each element of `[batch, channels, ...]` adds a multiple of
+    /// `[channels, filters / groups, ...]` to the result, from which the window's padding is then cut.
+    #[track_caller]
+    pub fn conv_transpose(
+        &self,
+        filter: &Self,
+        bias: Option<&Self>,
+        groups: usize,
+        window: &Window,
+    ) -> Result<Self> {
+        let slides = window.slides(filter.shape().get(2..).unwrap_or_default())?;
+        let filters = filter.shape().get(1).map(|per_group| per_group.saturating_mul(groups));
+        self.convolve(|epilogue| Op::ConvTranspose { slides, groups, epilogue }, filter, bias, filters)
     }
 
     /// Combines the elements under a window of the given size that moves over `[batch, channels, ...]`.
@@ -104,6 +131,28 @@ impl Tensor {
         let scale = Scalar::Float(settings.scale.unwrap_or((depth as f64).sqrt().recip()));
         let inputs: Vec<_> = [self, keys, values].into_iter().chain(&settings.mask).collect();
         Self::single(Op::Attention { scale, causal: settings.causal }, &inputs)
+    }
+
+    /// Applies the op that `with_epilogue` makes, with the bias in that epilogue.
+    #[track_caller]
+    fn convolve(
+        &self,
+        with_epilogue: impl FnOnce(Expr) -> Op,
+        filter: &Self,
+        bias: Option<&Self>,
+        filters: Option<usize>,
+    ) -> Result<Self> {
+        let Some(bias) = bias else { return Self::single(with_epilogue(Expr::IDENTITY), &[self, filter]) };
+        let op = with_epilogue(Expr::IDENTITY.then(Function::Add, Arg::Input(1)));
+        ensure!(
+            filters.is_some_and(|filters| *bias.shape() == [filters]),
+            "{}: the bias {} is not one value per filter of {}",
+            op.name(),
+            bias.ty(),
+            filter.ty()
+        );
+        let bias = bias.reshape([&bias.shape()[..], &vec![1; filter.rank().saturating_sub(2)]].concat())?;
+        Self::single(op, &[self, filter, &bias])
     }
 
     #[track_caller]

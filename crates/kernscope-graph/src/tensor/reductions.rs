@@ -77,4 +77,16 @@ impl Tensor {
     pub fn argmin(&self, axis: isize) -> Result<Self> {
         Self::single(Op::ArgReduce { axis: self.shape().axis(axis)?, greatest: false }, &[self])
     }
+
+    /// Combines each element with all that come before it along an axis, as in a running sum.
+    #[track_caller]
+    pub fn scan(&self, reduction: Reduction, axis: isize) -> Result<Self> {
+        Self::single(Op::Scan { reduction, axis: self.shape().axis(axis)? }, &[self])
+    }
+
+    /// The `i64` positions that put an axis in order. Equal elements keep theirs, and NaN is greatest.
+    #[track_caller]
+    pub fn argsort(&self, axis: isize, descending: bool) -> Result<Self> {
+        Self::single(Op::ArgSort { axis: self.shape().axis(axis)?, descending }, &[self])
+    }
 }

@@ -5,7 +5,7 @@ use std::ops::{Bound, RangeBounds};
 use kernscope_tensor::{Result, Shape, ensure, error};
 
 use super::Tensor;
-use crate::{Op, View};
+use crate::{Op, Reduction, View};
 
 /// Views and data movement. A negative axis counts from the end.
 impl Tensor {
@@ -101,6 +101,20 @@ impl Tensor {
     #[track_caller]
     pub fn gather(&self, indices: &Self, axis: isize) -> Result<Self> {
         Self::single(Op::Gather { axis: self.shape().axis(axis)? }, &[self, indices])
+    }
+
+    /// A copy with `updates` in the entries that [`Tensor::gather`] would pick, and shaped as its result.
+    ///
+    /// With a reduction, each entry is combined with all its updates. Without, the last one replaces it.
+    #[track_caller]
+    pub fn scatter(
+        &self,
+        indices: &Self,
+        updates: &Self,
+        axis: isize,
+        reduction: Option<Reduction>,
+    ) -> Result<Self> {
+        Self::single(Op::Scatter { axis: self.shape().axis(axis)?, reduction }, &[self, indices, updates])
     }
 
     #[track_caller]

@@ -11,7 +11,11 @@ pub(super) const OPERATORS: Table =
     &[("AveragePool", One(average_pool)), ("Conv", One(conv)), ("MaxPool", One(max_pool))];
 
 fn conv(node: &Node) -> Result<Tensor> {
-    let (x, filter) = (node.input(0)?, node.input(1)?);
+    convolve(node, node.input(0)?, node.input(1)?, node.optional_input(2))
+}
+
+/// Convolves by the attributes that all of ONNX's convolutions share. `x` has the shape of input 0.
+pub(super) fn convolve(node: &Node, x: &Tensor, filter: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
     let ([_, channels, ..], [_, per_group, taps @ ..]) = (&x.shape()[..], &filter.shape()[..]) else {
         bail!(Invalid, "{} and the filter {} must both have channels", x.ty(), filter.ty());
     };
@@ -22,7 +26,7 @@ fn conv(node: &Node) -> Result<Tensor> {
     let group = node.int("group")?.unwrap_or(1);
     let agrees = group.checked_mul(*per_group as i64) == Some(*channels as i64);
     ensure!(agrees, "the filter {} with group = {group} does not suit the input {}", filter.ty(), x.ty());
-    x.conv(filter, node.optional_input(2), &window(node, taps)?)
+    x.conv(filter, bias, &window(node, taps)?)
 }
 
 fn average_pool(node: &Node) -> Result<Tensor> {
@@ -43,7 +47,7 @@ fn pool(node: &Node, pooling: Pooling) -> Result<Tensor> {
 }
 
 /// The movement of a window of the given size over the node's first input.
-fn window(node: &Node, taps: &[usize]) -> Result<Window> {
+pub(super) fn window(node: &Node, taps: &[usize]) -> Result<Window> {
     let (x, axes) = (node.input(0)?, taps.len());
     ensure!(x.rank() == axes + 2, "{} is not [batch, channels] and {axes} spatial axes", x.ty());
     let (strides, dilations) = (setting(node, "strides", axes, 1)?, setting(node, "dilations", axes, 1)?);

@@ -19,6 +19,15 @@ fn abs_{{T}}(x: {{T}}) -> {{T}} { return select(x, 0 - x, x < 0); }
 fn sign_{{T}}(x: {{T}}) -> {{T}} { return {{T}}(x > 0) - {{T}}(x < 0); }
 fn relu_{{T}}(x: {{T}}) -> {{T}} { return max(x, {{T}}(0)); }
 
+// WGSL takes a count modulo the width.
+fn shiftleft_{{T}}(x: {{T}}, count: {{T}}) -> {{T}} {
+    return select(x << u32(count), {{T}}(0), count < 0 || count >= {{T[1:]}});
+}
+
+fn shiftright_{{T}}(x: {{T}}, count: {{T}}) -> {{T}} {
+    return select(x >> u32(count), 0 - {{T}}(x < 0), count < 0 || count >= {{T[1:]}});
+}
+
 fn div_{{T}}(a: {{T}}, b: {{T}}) -> {{T}} {
     let trivial = b == 0{% if signed %} || b == -1{% endif %};
     return select(a / select(b, {{T}}(1), trivial), a * b, trivial);

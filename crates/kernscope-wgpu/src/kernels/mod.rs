@@ -12,7 +12,7 @@ mod windows;
 
 use std::sync::Arc;
 
-use kernscope_graph::Op;
+use kernscope_graph::{Op, Pooling};
 use kernscope_registry::{Call, Choice, Input, Kernel, Registry};
 use kernscope_tensor::{ErrorKind, Result, Shape};
 
@@ -45,7 +45,7 @@ const KERNELS: &[Entry] = kernels! {
     Op::Norm { .. } => rows::norm,
     Op::MatMul { .. } | Op::Conv { .. } => product::cooperative,
     Op::MatMul { .. } | Op::Conv { .. } => product::tiled,
-    Op::Pool { .. } => windows::pool,
+    Op::Pool { pooling: Pooling::Max | Pooling::Average | Pooling::AverageWithPadding, .. } => windows::pool,
     Op::FindNonFinite => non_finite::search,
 };
 
