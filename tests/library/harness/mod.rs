@@ -1,0 +1,10 @@
+//! The devices, assertions and stand-ins that the tests share.
+
+mod assertions;
+mod devices;
+mod fakes;
+pub(crate) mod onnx;
+
+pub(crate) use assertions::{assert_error, assert_values, kernel_names};
+pub(crate) use devices::{Application, gpu, gpu_alone, on_both, on_both_alone};
+pub(crate) use fakes::{Log, SteppingTimer};

@@ -1,0 +1,18 @@
+//! The library as its users see it, on the best GPU adapter and on the CPU backend.
+//!
+//! The binary needs nothing from the checkout but MiniLM's fixtures, so it can be copied to a machine with
+//! a real GPU. There, `KERNSCOPE_FIXTURES` names the folder that holds `minilm`.
+
+mod debug_mode;
+mod failures;
+mod harness;
+mod interop;
+mod memory;
+mod minilm;
+mod planner;
+mod profile;
+mod spans;
+mod standalone_profiler;
+mod tensors;
+mod time;
+mod user_kernels;

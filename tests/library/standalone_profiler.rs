@@ -1,0 +1,61 @@
+//! `kernscope-profiler` in a wgpu program that uses no other Kernscope crate.
+
+use kernscope::wgpu::{self, Features};
+use kernscope_profiler::{GpuTimer, NoTime, Time};
+
+use crate::harness::Application;
+
+/// Encodes a timed pass for each label.
+fn frame(application: &Application, timer: &mut GpuTimer, labels: &[String]) -> wgpu::CommandBuffer {
+    let device = &application.device;
+    let source = wgpu::ShaderSource::Wgsl("@compute @workgroup_size(64) fn main() {}".into());
+    let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label: None,
+        layout: None,
+        module: &device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }),
+        entry_point: None,
+        compilation_options: Default::default(),
+        cache: None,
+    });
+    let mut encoder = device.create_command_encoder(&Default::default());
+    for label in labels {
+        let mut pass = timer.begin_compute_pass(&mut encoder, label);
+        pass.set_pipeline(&pipeline);
+        pass.dispatch_workgroups(16, 1, 1);
+    }
+    timer.resolve(&mut encoder);
+    encoder.finish()
+}
+
+#[test]
+fn passes_are_timed_in_order_with_no_submit_or_wait_of_the_timers_own() {
+    let application = Application::open(Features::TIMESTAMP_QUERY);
+    let mut timer = GpuTimer::new(&application.device, &application.queue);
+    // The first frame takes more than one query set, and the second reuses one.
+    for passes in [wgpu::QUERY_SET_MAX_QUERIES / 2 + 1, 3] {
+        let labels: Vec<_> = (0..passes).map(|pass| format!("pass {pass}")).collect();
+        let touched = application.tripwire();
+        let commands = frame(&application, &mut timer, &labels);
+        assert!(timer.finished().is_empty() && !touched());
+
+        application.queue.submit([commands]);
+        application.wait();
+        let finished = timer.finished();
+        assert_eq!(finished.iter().map(|pass| &*pass.name).collect::<Vec<_>>(), labels);
+        let total: Time = finished.iter().map(|pass| pass.time).sum();
+        assert!(total.gpu().is_some(), "{total}");
+    }
+}
+
+#[test]
+fn a_pass_without_a_time_is_reported_with_the_reason() {
+    for (features, reason) in
+        [(Features::empty(), NoTime::NoTimestamps), (Features::TIMESTAMP_QUERY, NoTime::NeverFinished)]
+    {
+        let application = Application::open(features);
+        let mut timer = GpuTimer::new(&application.device, &application.queue);
+        drop(frame(&application, &mut timer, &["never submitted".to_owned()]));
+        let times: Vec<_> = timer.finished().iter().map(|pass| pass.time).collect();
+        assert_eq!(times, [Time::Unavailable(reason)]);
+    }
+}

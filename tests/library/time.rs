@@ -1,0 +1,71 @@
+//! `Device::time`, with each kind of timestamp support.
+
+use std::time::Duration;
+
+use kernscope::wgpu::Features;
+use kernscope::{Device, HostTensor, NoTime, Result, Time, Times};
+
+use crate::harness::{Application, assert_values, on_both_alone};
+
+/// Uploads a matrix, multiplies it and downloads the result.
+fn round_trip(device: &Device) -> Result<Times> {
+    let ones = HostTensor::new(&[1.0_f32; 128 * 128], [128, 128])?;
+    let (corner, times) = device.time(|| {
+        let x = device.upload(&ones)?;
+        Ok(x.matmul(&x)?.relu()?.to_vec::<f32>()?[0])
+    })?;
+    assert_eq!(corner, 128.0);
+    for part in [times.kernel.duration().unwrap(), times.upload_wait, times.download_wait] {
+        assert!(Duration::ZERO < part && part < times.wall, "{times}");
+    }
+    Ok(times)
+}
+
+#[test]
+fn each_part_is_measured_and_only_a_gpu_gives_gpu_time() {
+    on_both_alone(|device| {
+        let times = round_trip(device)?;
+        assert_eq!(times.kernel.gpu().is_some(), device.is_gpu());
+        assert_eq!(times.to_string().contains("(host)"), !device.is_gpu(), "{times}");
+        Ok(())
+    });
+}
+
+#[test]
+fn idle_time_on_the_host_is_only_wall_time() {
+    on_both_alone(|device| {
+        let nap = Duration::from_millis(5);
+        let ((), times) = device.time(|| {
+            std::thread::sleep(nap);
+            Ok(())
+        })?;
+        assert!(times.wall >= nap);
+        assert_eq!(times.kernel, Time::Unavailable(NoTime::NothingRan));
+        assert_eq!([times.upload_wait, times.download_wait], [Duration::ZERO; 2]);
+        Ok(())
+    });
+}
+
+#[test]
+fn without_timestamps_the_time_says_that_it_is_the_hosts() -> Result<()> {
+    let device = Application::open(Features::empty()).kernscope();
+    let times = round_trip(&device)?;
+    assert!(matches!(times.kernel, Time::Host(_)) && times.to_string().contains("(host)"), "{times}");
+    let (_, profile) = device.profile(|| device.full(1.0_f32, [])?.relu())?;
+    assert_eq!(profile.kernels[0].time, Time::Unavailable(NoTime::NoTimestamps));
+    Ok(())
+}
+
+#[test]
+fn stamps_at_the_ends_of_passes_still_time_each_kernel() -> Result<()> {
+    let device = Application::open(Features::TIMESTAMP_QUERY).kernscope();
+    let (large, small) = (device.full(1.0_f32, [384, 384])?, device.full(1.0_f32, [4])?);
+    let work = || (0..3).try_fold(large.clone(), |x, _| small.relu().and_then(|_| x.matmul(&large)));
+    work()?;
+    let (product, profile) = device.profile(work)?;
+    assert_values(&product.max(..)?, &[], &[384_f64.powi(3)]);
+    let total = |first| profile.kernels[first..].iter().step_by(2).map(|record| record.time).sum::<Time>();
+    let (relus, products) = (total(0).gpu().unwrap_or_default(), total(1).gpu().unwrap());
+    assert!(relus < products && relus + products < profile.wall, "{profile}");
+    Ok(())
+}

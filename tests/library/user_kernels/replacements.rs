@@ -1,0 +1,77 @@
+//! Kernels in place of built-in ones. They compute something else, so that it shows which one ran.
+
+use kernscope::{DType, Dispatch, ErrorKind, Result, Wgsl, WgslKernel};
+
+use super::SCALE;
+use crate::harness::{assert_error, assert_values, gpu_alone, kernel_names, on_both_alone};
+
+/// Multiplies a vector by ten, and declines anything else.
+fn tenfold(op: &str) -> WgslKernel {
+    WgslKernel::replacing(op, Wgsl::new("scale.wgsl", SCALE)).dispatch(
+        |call| match call.inputs[0].shape[..] {
+            [length] => Ok(Dispatch::threads([length, 1, 1]).uniform(&[10.0_f32])),
+            _ => Ok(Dispatch::decline("it takes vectors")),
+        },
+    )
+}
+
+#[test]
+fn a_replacement_runs_where_it_accepts_and_the_built_in_kernel_elsewhere() {
+    on_both_alone(|device| {
+        let x = device.ones(DType::F32, [2])?;
+        assert_values(&x.softmax(0)?, &[2], &[0.5; 2]);
+        device.register(&tenfold("Softmax"))?;
+        assert_values(&x.softmax(0)?, &[2], &[if device.is_gpu() { 10.0 } else { 0.5 }; 2]);
+        assert_values(&x.unsqueeze(0)?.softmax(1)?, &[1, 2], &[0.5; 2]);
+        Ok(())
+    });
+}
+
+#[test]
+fn plans_are_made_again_and_fuse_nothing_into_a_replacement() -> Result<()> {
+    let device = gpu_alone();
+    let (x, function) =
+        (device.ones(DType::F32, [2])?, device.compile(|x| Ok(vec![x[0].neg()?.relu()?.add(1.0)?])));
+    assert_values(&function.run(&[&x])?[0], &[2], &[1.0; 2]);
+    device.register(&tenfold("Relu"))?;
+    let (y, profile) = device.profile(|| function.run(&[&x]))?;
+    assert_eq!(kernel_names(&profile), ["Neg", "Relu", "Add"]);
+    assert_values(&y[0], &[2], &[-9.0; 2]);
+    Ok(())
+}
+
+#[test]
+fn a_replaced_norm_is_followed_by_its_scale() -> Result<()> {
+    let device = gpu_alone();
+    device.register(&tenfold("RmsNorm"))?;
+    let (x, scale) = (device.ones(DType::F32, [2])?, device.tensor(&[2.0_f32, 3.0], [2])?);
+    assert_values(&x.rms_norm(0, Some(&scale), 0.0)?, &[2], &[20.0, 30.0]);
+    Ok(())
+}
+
+#[test]
+fn a_replaced_function_gets_numbers_and_broadcasts_as_whole_tensors() -> Result<()> {
+    let text = "
+        @group(0) @binding(0) var<storage, read> a: array<i32>;
+        @group(0) @binding(1) var<storage, read> b: array<i32>;
+        @group(0) @binding(2) var<storage, read_write> y: array<i32>;
+
+        @compute @workgroup_size(1)
+        fn main(@builtin(global_invocation_id) id: vec3u) {
+            y[id.x] = 10 * a[id.x] + b[id.x];
+        }";
+    let device = gpu_alone();
+    device.register(&WgslKernel::replacing("Sub", Wgsl::new("digits.wgsl", text)))?;
+    let x = device.tensor(&[1, 2], [2])?;
+    assert_eq!((7 - &x)?.to_vec::<i32>()?, [71, 72]);
+    assert_eq!((x.unsqueeze(1)? - &x)?.to_vec::<i32>()?, [11, 12, 21, 22]);
+    Ok(())
+}
+
+#[test]
+fn an_unknown_name_is_an_error_that_lists_the_known_ones() {
+    on_both_alone(|device| {
+        assert_error(device.register(&tenfold("SoftMax")), ErrorKind::Invalid, &["\"SoftMax\"", "Softmax"]);
+        Ok(())
+    });
+}
