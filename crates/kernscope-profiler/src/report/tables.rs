@@ -22,12 +22,21 @@ impl fmt::Display for Profile {
         let clock = if total.gpu().is_some() { "GPU time" } else { "time" };
         write!(
             f,
-            "{} kernels on {}: {clock} {total}, in a profiled run of {:.3} ms; peak memory {:.1} MiB",
+            "{} {} on {}: {clock} {total}, in a profiled run of {:.3} ms; peak memory {}",
             self.kernels.len(),
+            if self.kernels.len() == 1 { "kernel" } else { "kernels" },
             self.device.escape_debug(),
             milliseconds(self.wall),
-            self.peak_bytes as f64 / f64::from(1 << 20),
+            size(self.peak_bytes),
         )
+    }
+}
+
+fn size(bytes: u64) -> String {
+    match bytes {
+        ..0x400 => format!("{bytes} B"),
+        0x400..0x10_0000 => format!("{:.1} KiB", bytes as f64 / f64::from(1 << 10)),
+        _ => format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20)),
     }
 }
 

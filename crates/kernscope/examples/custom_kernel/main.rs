@@ -32,6 +32,6 @@ fn main() -> Result<()> {
     let conv_transpose = CustomOp::new("ConvTranspose2D", &["x"], |inputs, _| Ok(inputs.to_vec()));
     let shader = Wgsl::new("conv_transpose_2d.wgsl", include_str!("conv_transpose_2d.wgsl"));
     let error = device.register(&WgslKernel::new(&conv_transpose, shader)).expect_err("the shader is broken");
-    println!("{error}\n\nThe device still works: {}", apply()?[0].sum(..)?);
+    println!("{error}\n\nThe device still works: the sum is {}", apply()?[0].sum(..)?.item::<f32>()?);
     Ok(())
 }
