@@ -1,8 +1,8 @@
-//! Operators whose values are known while lowering, so that they and the arithmetic on them fold away.
+//! Operators that make a tensor from attributes, shapes and scalars. Most of them fold away while lowering.
 
 use kernscope_graph::Tensor;
 use kernscope_tensor::Scalar::{Float, Int};
-use kernscope_tensor::{DType, HostTensor, Result, TensorType, bail, ensure};
+use kernscope_tensor::{DType, HostTensor, Result, bail, ensure};
 
 use super::Lowering::One;
 use super::node::sizes;
@@ -42,26 +42,26 @@ fn constant_of_shape(node: &Node) -> Result<Tensor> {
 }
 
 fn range(node: &Node) -> Result<Tensor> {
-    // Each element is computed on its own in 64 bits, which is as exact as any type that this could name.
+    // Each element is computed on its own and in at least 32 bits, so no error accumulates.
     node.disregard(&["stash_type"]);
-    let read = |index| {
-        Ok::<_, kernscope_tensor::Error>(scalar_input(node, index)?.to_host()?.get(0).unwrap_or(Int(0)))
-    };
-    let (start, limit, delta) = (read(0)?, read(1)?, read(2)?);
-    ensure!(delta.is_true(), "it cannot step by zero");
-    let ty =
-        |count: usize| Ok::<_, kernscope_tensor::Error>(TensorType::new(node.input(0)?.dtype(), [count]));
-    node.constant(match (start, limit, delta) {
-        (Int(start), Int(limit), Int(delta)) => {
-            let distance = ((limit - start) * delta.signum()).max(0).unsigned_abs();
-            let count = usize::try_from(distance.div_ceil(delta.unsigned_abs())).unwrap_or(usize::MAX);
-            HostTensor::from_scalars(ty(count)?, (0..count).map(|step| Int(start + step as i128 * delta)))?
+    let dtype = node.input(0)?.dtype();
+    let wide = |index| scalar_input(node, index)?.cast(dtype.arithmetic());
+    let (start, delta) = (wide(0)?, wide(2)?);
+    Tensor::range(&start, &delta, step_count(&start, &wide(1)?, &delta)?)?.cast(dtype)
+}
+
+/// The start itself is not read, so that a window of one length can slide without a new plan.
+fn step_count(start: &Tensor, limit: &Tensor, delta: &Tensor) -> Result<usize> {
+    let ahead = delta.gt(0)?.select(limit.maximum(start)?.sub(start)?, start.sub(limit.minimum(start)?)?)?;
+    let pair = Tensor::concat(&[&ahead.reshape([1])?, &delta.reshape([1])?], 0)?.to_host()?;
+    Ok(match pair.scalars().collect::<Vec<_>>()[..] {
+        [ahead, Int(delta)] if delta != 0 => {
+            // The distance may have wrapped, but is exact as an unsigned number.
+            let count = u128::from(ahead.to_bits(pair.dtype())).div_ceil(delta.unsigned_abs());
+            usize::try_from(count).unwrap_or(usize::MAX)
         }
-        (Float(start), Float(limit), Float(delta)) => {
-            let count = ((limit - start) / delta).ceil() as usize;
-            HostTensor::from_scalars(ty(count)?, (0..count).map(|step| start + step as f64 * delta))?
-        }
-        _ => bail!(Invalid, "its inputs mix integers and floats"),
+        [ahead, Float(delta)] if delta != 0.0 => (ahead.to_f64() / delta.abs()).ceil() as usize,
+        _ => bail!(Invalid, "it cannot step by zero"),
     })
 }
 
@@ -102,6 +102,9 @@ mod tests {
             ("Range-11", "i32[] 10, i32[] 3, i32[] -3", "i32[3] 10 7 4"),
             ("Range-11", "i64[] 5, i64[] 1, i64[] 1", "i64[0]"),
             ("Range-11", "f32[] 1, f32[] 2.25, f32[] 0.5", "f32[3] 1 1.5 2"),
+            ("Range-11", "i16[] -30000, i16[] 30000, i16[] 25000", "i16[3] -30000 -5000 20000"),
+            ("Range-11", "i64[1] 1, i64[1] -9223372036854775808, i64[1] 1", "i64[0]"),
+            ("Range-27", "f16[] -60000, f16[] 60000, f16[] 40000", "f16[3] -60000 -20000 20000"),
             ("Shape-13", "f32[2,0,5]", "i64[3] 2 0 5"),
             ("Shape-15 start=-2 end=99", "f32[2,0,5]", "i64[2] 0 5"),
             ("Shape-15 start=2 end=1", "f32[2,0,5]", "i64[0]"),

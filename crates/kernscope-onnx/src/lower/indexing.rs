@@ -1,7 +1,8 @@
 //! Operators that read or write the entries that indices name.
 
+use kernscope_graph::Reduction::{Max, Min, Prod, Sum};
 use kernscope_graph::Tensor;
-use kernscope_tensor::{DType, Result, ensure, error};
+use kernscope_tensor::{DType, Result, bail, ensure, error};
 
 use super::Lowering::One;
 use super::positions::{index_type, positions};
@@ -10,9 +11,36 @@ use super::{Node, Table};
 
 pub(super) const OPERATORS: Table = &[
     ("GatherElements", One(|node| take_along(node.input(0)?, node.input(1)?, node.axis()?.unwrap_or(0)))),
-    ("GatherND", One(|node| by_tuples(node, node.int("batch_dims")?.unwrap_or(0))?.read())),
+    ("GatherND", One(gather_nd)),
     ("ReverseSequence", One(reverse_sequence)),
+    ("Scatter", One(scatter_elements)),
+    ("ScatterElements", One(scatter_elements)),
+    ("ScatterND", One(|node| write_updates(node, &by_tuples(node, 0)?))),
+    ("TensorScatter", One(tensor_scatter)),
 ];
+
+fn gather_nd(node: &Node) -> Result<Tensor> {
+    by_tuples(node, node.int("batch_dims")?.unwrap_or(0))?.read(node.input(0)?)
+}
+
+fn scatter_elements(node: &Node) -> Result<Tensor> {
+    write_updates(node, &Selection::along(node.input(0)?, node.input(1)?, node.axis()?.unwrap_or(0))?)
+}
+
+fn write_updates(node: &Node, selection: &Selection) -> Result<Tensor> {
+    let x = node.input(0)?;
+    let reduction = match (node.text("reduction")?.unwrap_or("none"), x.dtype()) {
+        ("none", _) => None,
+        ("max", _) | ("add", DType::Bool) => Some(Max),
+        ("min", _) | ("mul", DType::Bool) => Some(Min),
+        ("add", _) => Some(Sum),
+        ("mul", _) => Some(Prod),
+        (other, _) => {
+            bail!(Invalid, "reduction = '{}' is not a way to combine updates", other.escape_debug())
+        }
+    };
+    selection.write(x, node.input(2)?, reduction)
+}
 
 /// The last axis of the indices holds coordinates, for the axes of the data that follow the batch axes.
 fn by_tuples(node: &Node, batch_dims: i64) -> Result<Selection> {
@@ -30,6 +58,30 @@ fn by_tuples(node: &Node, batch_dims: i64) -> Result<Selection> {
     Selection::new(x, places, &coordinates)
 }
 
+/// Writes a run of new entries into each sample of a cache, from that sample's own start.
+fn tensor_scatter(node: &Node) -> Result<Tensor> {
+    let (cache, update) = (node.input(0)?, node.input(1)?);
+    let axis = cache.shape().axis(node.axis()?.unwrap_or(-2))?;
+    ensure!(axis > 0, "the sequence axis cannot be the batch axis");
+    let (batch, room) = (cache.shape()[0], cache.shape()[axis]);
+    let fits = update.shape().with(axis, room) == *cache.shape() && update.shape()[axis] <= room;
+    ensure!(fits, "the update {} does not fit along axis {axis} of {}", update.ty(), cache.ty());
+
+    let places = &update.shape()[..=axis];
+    let mut slots = positions(cache, places[axis], DType::I64)?;
+    if let Some(starts) = node.optional_input(2) {
+        ensure!(*starts.shape() == [batch], "the write indices {} are not one for each sample", starts.ty());
+        slots = starts.reshape([vec![batch], vec![1; axis]].concat())?.add(slots)?;
+    }
+    let mut coordinates = vec![None; axis];
+    coordinates.push(Some(match node.text("mode")?.unwrap_or("linear") {
+        "linear" => slots,
+        "circular" => slots.rem(room as u64)?,
+        other => bail!(Invalid, "mode = '{}' is neither 'linear' nor 'circular'", other.escape_debug()),
+    }));
+    Selection::new(cache, places, &coordinates)?.write(cache, update, None)
+}
+
 fn reverse_sequence(node: &Node) -> Result<Tensor> {
     let (x, lengths) = (node.input(0)?, node.input(1)?);
     let axes = [node.int("time_axis")?.unwrap_or(0), node.int("batch_axis")?.unwrap_or(1)];
@@ -45,7 +97,7 @@ fn reverse_sequence(node: &Node) -> Result<Tensor> {
     let step = positions(x, places[time], dtype)?.unsqueeze(batch as isize)?;
     let mut coordinates = [None, None];
     coordinates[time] = Some(step.lt(&lengths)?.select(lengths.sub(&step)?.sub(1)?, &step)?);
-    Selection::new(x, places, &coordinates)?.read()
+    Selection::new(x, places, &coordinates)?.read(x)
 }
 
 #[cfg(test)]
@@ -64,6 +116,17 @@ mod tests {
             ("GatherND-13", "u8[2] 1 2, i64[2,0]", "u8[2,2] 1 2 1 2"),
             ("GatherND-13 batch_dims=1", "u8[2,2] 1 2 3 4, i64[2,2,1] 1 0 1 1", "u8[2,2] 2 1 4 4"),
             ("ReverseSequence-10", "u8[3,2,1] 1 2 3 4 5 6, i64[2] 0 2", "u8[3,2,1] 1 4 3 2 5 6"),
+            ("Scatter-9 axis=1", "u8[2,2] 1 2 3 4, i32[1,2] -1 1, u8[1,2] 8 9", "u8[2,2] 1 9 3 4"),
+            ("ScatterElements-16 reduction=mul", "i64[2] 2 3, i64[2] 1 1, i64[2] 4 5", "i64[2] 2 60"),
+            ("ScatterND-11", "u8[2,2] 1 2 3 4, i64[2] -1 0, u8[] 9", "u8[2,2] 1 2 9 4"),
+            ("ScatterND-13", "u8[2,1] 1 2, i64[0,2], u8[0]", "u8[2,1] 1 2"),
+            ("ScatterND-16 reduction=add", "bool[3] 0 1 0, i64[2,1] 0 1, bool[2] 1 1", "bool[3] 1 1 0"),
+            ("TensorScatter-24 axis=1", "u8[2,2] 1 2 3 4, u8[2,1] 8 9", "u8[2,2] 8 2 9 4"),
+            (
+                "TensorScatter-24 axis=1 mode=circular",
+                "u8[1,3] 1 2 3, u8[1,2] 8 9, i64[1] 5",
+                "u8[1,3] 9 2 8",
+            ),
         ]);
     }
 
@@ -77,6 +140,9 @@ mod tests {
             ("GatherND-13", "u8[2] 1 2, i64[] 0", "the indices i64[] have no axis after 0 batch axes"),
             ("ReverseSequence-10", "u8[2,1] 1 2, i64[1] 3", "index 3 is out of range"),
             ("ReverseSequence-10", "u8[2,1] 1 2, i64[1] -1", "is out of range"),
+            ("ScatterND-13", "u8[2,2] 1 2 3 4, i64[2] 0 2, u8[] 9", "index 2 is out of range for axis 1"),
+            ("ScatterND-13", "u8[2,1] 1 2, i64[1] 0, u8[] 9", "the updates u8[] must have the shape [1]"),
+            ("TensorScatter-24 axis=1", "u8[2,1] 1 2, u8[2,1] 8 9, i64[2] 1 0", "index 1 is out of range"),
         ]);
     }
 }

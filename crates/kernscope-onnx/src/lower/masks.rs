@@ -65,7 +65,7 @@ fn mark_greatest(x: &Tensor, axis: isize) -> Result<Tensor> {
 fn one_hot(node: &Node) -> Result<Tensor> {
     let (indices, values, axis) = (node.input(0)?, node.input(2)?, node.axis()?.unwrap_or(-1));
     ensure!(*values.shape() == [2], "the values {} are not a pair of off and on", values.ty());
-    let depth: i64 = scalar_input(node, 1)?.to_host()?.cast(DType::I64)?.to_vec()?[0];
+    let depth = scalar_input(node, 1)?.to_host()?.cast(DType::I64)?.to_vec::<i64>()?[0];
     ensure!(depth > 0, "the depth is {depth}, but must be positive");
 
     let index = indices.unsqueeze(axis)?.cast(DType::I64)?;

@@ -5,6 +5,7 @@
 
 mod activation;
 mod arithmetic;
+mod compaction;
 mod creation;
 mod custom;
 mod indexing;
@@ -19,6 +20,7 @@ mod product;
 mod reduction;
 mod selection;
 mod shaping;
+mod sorting;
 mod support;
 mod window;
 
@@ -46,9 +48,10 @@ enum Lowering {
 /// Operators by their names in ONNX.
 type Table = &'static [(&'static str, Lowering)];
 
-const FAMILIES: [Table; 13] = [
+const FAMILIES: [Table; 15] = [
     activation::OPERATORS,
     arithmetic::OPERATORS,
+    compaction::OPERATORS,
     creation::OPERATORS,
     indexing::OPERATORS,
     loss::OPERATORS,
@@ -59,6 +62,7 @@ const FAMILIES: [Table; 13] = [
     product::OPERATORS,
     reduction::OPERATORS,
     shaping::OPERATORS,
+    sorting::OPERATORS,
     window::OPERATORS,
 ];
 

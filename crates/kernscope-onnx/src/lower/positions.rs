@@ -20,7 +20,7 @@ pub(super) fn filled(
 
 /// The numbers `0..count`, on the same device as `beside`.
 pub(super) fn positions(beside: &Tensor, count: usize, dtype: DType) -> Result<Tensor> {
-    beside.beside(HostTensor::from_scalars(TensorType::new(dtype, [count]), (0..count).map(|at| at as u64))?)
+    Tensor::range(&filled(beside, 0, dtype, [])?, &filled(beside, 1, dtype, [])?, count)
 }
 
 /// The positions along an axis of `x`. Every other axis has size one, so they broadcast against `x`.

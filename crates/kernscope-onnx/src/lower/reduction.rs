@@ -2,14 +2,18 @@
 
 use kernscope_graph::Reduction::{self, Max, Mean, Min, Prod, Sum};
 use kernscope_graph::Tensor;
-use kernscope_tensor::{Result, ensure};
+use kernscope_tensor::{Result, bail, ensure};
 
 use super::Lowering::One;
+use super::padding::pad_with;
+use super::positions::filled;
 use super::{Node, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
     ("ArgMax", One(|node| position(node, Tensor::argmax))),
     ("ArgMin", One(|node| position(node, Tensor::argmin))),
+    ("CumProd", One(|node| cumulative(node, Prod))),
+    ("CumSum", One(|node| cumulative(node, Sum))),
     ("GlobalAveragePool", One(|node| global_pool(node, Mean))),
     ("GlobalMaxPool", One(|node| global_pool(node, Max))),
     ("ReduceL1", One(|node| reduce(node, Sum, &node.input(0)?.abs()?))),
@@ -86,6 +90,19 @@ fn position(node: &Node, find_first: fn(&Tensor, isize) -> Result<Tensor>) -> Re
     if node.flag("keepdims")?.unwrap_or(true) { position.unsqueeze(axis) } else { Ok(position) }
 }
 
+fn cumulative(node: &Node, reduction: Reduction) -> Result<Tensor> {
+    let (x, axes) = (node.input(0)?, node.input_ints(1)?);
+    let [axis] = axes[..] else { bail!(Invalid, "the axis is {axes:?}, but must be one number") };
+    let (axis, reverse) = (x.shape().axis(axis as isize)?, node.flag("reverse")?.unwrap_or(false));
+    let turn = |x: Tensor| if reverse { x.slice_by(axis as isize, .., -1) } else { Ok(x) };
+    let mut terms = turn(x.clone())?;
+    if node.flag("exclusive")?.unwrap_or(false) {
+        let neutral = filled(x, reduction.monoid(x.dtype()).1, x.dtype(), [])?;
+        terms = pad_with(&terms, axis, [1, 0], &neutral)?.slice(axis as isize, ..x.shape()[axis])?;
+    }
+    turn(terms.scan(reduction, axis as isize)?)
+}
+
 fn global_pool(node: &Node, reduction: Reduction) -> Result<Tensor> {
     let x = node.input(0)?;
     ensure!(x.rank() >= 2, "{} is not [batch, channels, ...]", x.ty());
@@ -102,6 +119,9 @@ mod tests {
             ("ArgMax-13 axis=-1", "f32[1,3] 5 5 1", "i64[1,1] 0"),
             ("ArgMax-13 axis=1 keepdims=0 select_last_index=1", "f32[1,3] 5 5 1", "i64[1] 1"),
             ("ArgMin-13", "i32[2,2] 1 9 3 4", "i64[1,2] 0 1"),
+            ("CumProd-26 exclusive=1 reverse=1", "i64[3] 0 2 3, i32[] 0", "i64[3] 6 3 1"),
+            ("CumSum-11", "f16[3] 2048 1 1, i64[1] -1", "f16[3] 2048 2048 2050"),
+            ("CumSum-14 exclusive=1", "f32[2,0], i64[] 1", "f32[2,0]"),
             ("GlobalAveragePool-7", "f32[1,2,2] 1 2 3 5", "f32[1,2,1] 1.5 4"),
             ("GlobalMaxPool-7", "f32[1,1,2,2] 1 7 3 5", "f32[1,1,1,1] 7"),
             ("ReduceL1-18 noop_with_empty_axes=1", "f32[2] -1 2", "f32[2] 1 2"),

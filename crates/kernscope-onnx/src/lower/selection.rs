@@ -1,15 +1,17 @@
 //! Indexing along several axes at once, over the primitives that index along one.
 
-use kernscope_graph::Tensor;
-use kernscope_tensor::{Result, ensure};
+use kernscope_graph::{Reduction, Tensor};
+use kernscope_tensor::{Result, Shape, ensure};
 
 use super::positions::{filled, index_type, positions_along};
 
 /// Entries of a tensor that are named by their coordinates along its leading axes, as in NumPy's `x[i, j]`.
+///
+/// It serves any tensor that has the shape of the one that it was made for.
 pub(super) struct Selection {
-    /// The tensor with its leading axes merged.
-    table: Tensor,
-    /// The row of `table` for each entry.
+    /// The shape of the tensor with its leading axes merged.
+    table: Shape,
+    /// The row of that table for each entry.
     rows: Tensor,
 }
 
@@ -26,7 +28,7 @@ impl Selection {
         let inside = (0..count).all(|axis| coordinates[axis].is_some() || fits(axis));
         ensure!(inside, "indices of the shape {places:?} do not fit inside {}", x.ty());
         Ok(Self {
-            table: x.reshape([&[leading.iter().product()], entry].concat())?,
+            table: [&[leading.iter().product()], entry].concat().into(),
             rows: row_numbers(x, places, coordinates)?.broadcast_to(places)?,
         })
     }
@@ -39,15 +41,26 @@ impl Selection {
         Self::new(x, indices.shape(), &coordinates)
     }
 
-    /// The entries: the axes of the places, and then those of one entry.
-    pub(super) fn read(&self) -> Result<Tensor> {
-        self.table.gather(&self.rows, 0)
+    /// The entries of `x`: the axes of the places, and then those of one entry.
+    pub(super) fn read(&self, x: &Tensor) -> Result<Tensor> {
+        x.reshape(&self.table)?.gather(&self.rows, 0)
+    }
+
+    /// A copy of `x` whose entries are replaced by `updates`, or combined with them.
+    pub(super) fn write(&self, x: &Tensor, updates: &Tensor, reduction: Option<Reduction>) -> Result<Tensor> {
+        let expected = [&self.rows.shape()[..], &self.table[1..]].concat();
+        ensure!(
+            updates.shape()[..] == expected,
+            "the updates {} must have the shape {expected:?}",
+            updates.ty()
+        );
+        x.reshape(&self.table)?.scatter(&self.rows, updates, 0, reduction)?.reshape(x.shape())
     }
 }
 
 /// NumPy's `take_along_axis`, without broadcasting: the result has the shape of `indices`.
 pub(super) fn take_along(x: &Tensor, indices: &Tensor, axis: isize) -> Result<Tensor> {
-    Selection::along(x, indices, axis)?.read()
+    Selection::along(x, indices, axis)?.read(x)
 }
 
 /// The sum of `coordinate × stride` over the leading axes.

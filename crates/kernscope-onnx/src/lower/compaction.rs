@@ -1,0 +1,81 @@
+//! Operators that keep only the places where something is true, so that the data decides their shape.
+
+use kernscope_graph::Reduction::Sum;
+use kernscope_graph::Tensor;
+use kernscope_tensor::{DType, HostTensor, Layout, Result, TensorType, ensure};
+
+use super::Lowering::One;
+use super::positions::{filled, index_type, positions};
+use super::{Node, Table};
+
+pub(super) const OPERATORS: Table = &[("Compress", One(compress)), ("NonZero", One(non_zero))];
+
+fn compress(node: &Node) -> Result<Tensor> {
+    let (x, condition) = (node.input(0)?, node.input(1)?);
+    let suits = condition.rank() == 1 && condition.dtype() == DType::Bool;
+    ensure!(suits, "the condition {} is not a vector of booleans", condition.ty());
+    let kept = true_positions(condition)?;
+    match node.axis()? {
+        Some(axis) => x.gather(&kept, axis),
+        None => x.reshape([x.shape().elements()])?.gather(&kept, 0),
+    }
+}
+
+/// The result has a row for each axis, and so none for a scalar.
+fn non_zero(node: &Node) -> Result<Tensor> {
+    let x = node.input(0)?;
+    let found = true_positions(&x.cast(DType::Bool)?)?;
+    let column = TensorType::new(found.dtype(), [x.rank(), 1]);
+    let strides = Layout::contiguous(x.shape()).strides().iter().map(|&stride| stride as i64).collect();
+    let sizes = x.shape().iter().map(|&size| size as i64).collect();
+    let [strides, sizes] = [strides, sizes]
+        .map(|values: Vec<i64>| node.constant(HostTensor::from_scalars(column.clone(), values)?));
+    found.div(strides?)?.rem(sizes?)?.cast(DType::I64)
+}
+
+/// The row-major positions of the true elements, in order. Only their number is read on the host.
+pub(super) fn true_positions(mask: &Tensor) -> Result<Tensor> {
+    let length = mask.shape().elements();
+    let dtype = index_type(length);
+    if length == 0 {
+        return filled(mask, 0, dtype, [0]);
+    }
+    let so_far = mask.cast(dtype)?.reshape([length])?.scan(Sum, 0)?;
+    let count = read_count(&so_far.slice(0, length - 1..)?)?;
+    // A scatter keeps the last update, so slot `n` gets the position just past the elements that have counted
+    // `n` so far. That is where the next true one is. If there are no such elements, it is at the start.
+    let next = positions(mask, length, dtype)?.add(1)?;
+    filled(mask, 0, dtype, [count + 1])?.scatter(&so_far, &next, 0, None)?.slice(0, ..count)
+}
+
+/// Reads the one integer that says how large a result is.
+pub(super) fn read_count(count: &Tensor) -> Result<usize> {
+    Ok(count.to_host()?.get(0).map_or(0, |count| count.to_i128() as usize))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::{assert_errors, assert_results};
+
+    #[test]
+    fn results() {
+        assert_results(&[
+            ("Compress-9", "u8[2,2] 1 2 3 4, bool[3] 1 0 1", "u8[2] 1 3"),
+            ("Compress-11 axis=-1", "u8[2,2] 1 2 3 4, bool[2] 0 0", "u8[2,0]"),
+            ("Compress-11 axis=0", "u8[2] 1 2, bool[0]", "u8[0]"),
+            ("NonZero-9", "f32[2,1,3] 0 0 NaN -0.0 0.5 0", "i64[3,2] 0 1 0 0 2 1"),
+            ("NonZero-13", "i64[3] 4294967296 1 -1", "i64[1,3] 0 1 2"),
+            ("NonZero-13", "bool[2] 0 0", "i64[1,0]"),
+            ("NonZero-13", "u8[2,0]", "i64[2,0]"),
+            ("NonZero-13", "u8[] 3", "i64[0,1]"),
+        ]);
+    }
+
+    #[test]
+    fn errors() {
+        assert_errors(&[
+            ("Compress-11", "u8[2] 1 2, bool[3] 0 0 1", "index 2 is out of range"),
+            ("Compress-11", "u8[1] 1, u8[1] 1", "the condition u8[1] is not a vector of booleans"),
+        ]);
+    }
+}
