@@ -15,13 +15,26 @@ import onnxruntime as ort
 Arrays = dict[str, NDArray[Any]]
 
 
+class Oracle:
+    """Runs a graph as it is written, without the fusions whose results it is there to check."""
+
+    def __init__(self, model: Path | bytes) -> None:
+        options = ort.SessionOptions()
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        # Without this, products of 8-bit integers saturate on processors that lack VNNI.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        options.intra_op_num_threads = 1
+        # A failure is raised, so it need not be logged as well.
+        options.log_severity_level = 4
+        self._session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+    def run(self, inputs: Arrays) -> Arrays:
+        names = [output.name for output in self._session.get_outputs()]
+        return dict(zip(names, self._session.run(names, inputs), strict=True))
+
+
 def expected_outputs(model: Path, inputs: Arrays) -> Arrays:
-    """Runs the graph as it is written, without the fusions whose results it is there to check."""
-    options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = ort.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
-    names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(names, inputs), strict=True))
+    return Oracle(model).run(inputs)
 
 
 def greatest_error(actual: Arrays, expected: Arrays) -> float:

@@ -1,0 +1,1 @@
+"""Seeded random graphs with awkward shapes and attributes, for `cargo xtask differential`."""
