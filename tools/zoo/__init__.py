@@ -1,0 +1,1 @@
+"""The real models that `cargo xtask zoo` compares with ONNX Runtime."""

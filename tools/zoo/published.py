@@ -1,0 +1,84 @@
+"""The models that are published as ONNX files."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+from huggingface_hub import hf_hub_download
+from onnx.utils import Extractor
+
+from minilm import Shape, padded_batch
+from minilm_reference import REPOSITORY, REVISION
+from oracle import Arrays, Oracle
+from zoo.reference import F32_SHARE, record
+
+MINILM = REPOSITORY, REVISION
+PIPER = "rhasspy/piper-voices", "787e2bde51f316fdd6727dbe37b765f37c766413"
+KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX", "1939ad2a8e416c0acfeecc08a694d14ef25f2231"
+
+# These models quantise their activations as they run, so a difference in a float's last bit can move a value
+# by a whole step of 1/255, and later layers spread that.
+INT8_SHARE = 5e-2
+
+KOKORO_DURATIONS = "/encoder/Clip_output_0"
+KOKORO_PITCH = "/encoder/F0_proj/Conv_output_0"
+KOKORO_ENERGY = "/encoder/N_proj/Conv_output_0"
+KOKORO_FEATURES = "/decoder/decoder/decode.3/Div_4_output_0"
+KOKORO_SOURCE_SPECTRUM = "/decoder/decoder/generator/Concat_3_output_0"
+
+
+def fetch(source: tuple[str, str], file: str) -> Path:
+    return Path(hf_hub_download(source[0], file, revision=source[1]))
+
+
+def minilm(case: Path, file: str, share: float = F32_SHARE) -> None:
+    shutil.copyfile(fetch(MINILM, file), case / "model.onnx")
+    record(case, [padded_batch(Shape(1, 7)), padded_batch(Shape(2, 13))], share)
+
+
+def piper(case: Path) -> None:
+    shutil.copyfile(fetch(PIPER, "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"), case / "model.onnx")
+    # The phonemes of "hello" between the marks for start and end, each followed by padding.
+    phonemes = [1, 0, 20, 0, 59, 0, 24, 0, 120, 0, 27, 0, 100, 0, 2]
+    inputs: Arrays = {
+        "input": np.array([phonemes], np.int64),
+        "input_lengths": np.array([len(phonemes)], np.int64),
+        # The first and the last scale the model's noise, so zeros make it repeatable.
+        "scales": np.array([0, 1, 0], np.float32),
+    }
+    record(case, [inputs], absolute={"output": 1e-3})
+
+
+def kokoro(case: Path, file: str, share: float = F32_SHARE) -> None:
+    """The whole model. Its sine generator sums phases, which amplifies rounding, so the values before it are
+    compared, and the waveform need only have the right length and stay within the range of sound."""
+    before_sines = [KOKORO_DURATIONS, KOKORO_PITCH, KOKORO_ENERGY, KOKORO_FEATURES]
+    onnx.save(kokoro_showing(file, before_sines), case / "model.onnx")
+    record(case, [kokoro_inputs()], share, {KOKORO_DURATIONS: 0.0, "waveform": 2.0})
+
+
+def kokoro_vocoder(case: Path, file: str) -> None:
+    """The part after the sine generator, whose waveform can be compared when both get the same sines."""
+    given = [KOKORO_FEATURES, KOKORO_SOURCE_SPECTRUM]
+    model, inputs = kokoro_showing(file, given), kokoro_inputs()
+    values = inputs | Oracle(model.SerializeToString()).run(inputs)
+    onnx.save(Extractor(model).extract_model(["style", *given], ["waveform"]), case / "model.onnx")
+    record(case, [{name: values[name] for name in ["style", *given]}], absolute={"waveform": 1e-3})
+
+
+def kokoro_showing(file: str, values: list[str]) -> onnx.ModelProto:
+    model = onnx.load(fetch(KOKORO, file))
+    model.graph.output.extend(
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in values
+    )
+    return model
+
+
+def kokoro_inputs() -> Arrays:
+    """The phonemes of "hello", in a made-up voice."""
+    return {
+        "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 0]], np.int64),
+        "style": np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32),
+        "speed": np.array([2], np.float32),
+    }

@@ -1,0 +1,115 @@
+"""SmolLM2-135M with a key-value cache, and the text that the `generate` example must make with it."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import DynamicCache
+
+from oracle import Arrays, Oracle
+from zoo.published import fetch
+from zoo.pytorch import Function, Weights
+from zoo.reference import record
+
+LAYERS, KEY_HEADS, HEAD_SIZE, VOCABULARY = 30, 3, 64, 49152
+SMOLLM = Weights(
+    "LlamaForCausalLM",
+    "HuggingFaceTB/SmolLM2-135M",
+    "93efa2f097d58c2a74874c7e644dbc9b0cee75a2",
+    {
+        "hidden_size": 576,
+        "intermediate_size": 1536,
+        "num_attention_heads": 9,
+        "num_hidden_layers": LAYERS,
+        "num_key_value_heads": KEY_HEADS,
+        "tie_word_embeddings": True,
+        "vocab_size": VOCABULARY,
+    },
+)
+PAST = [f"past_key_values.{layer}.{part}" for layer in range(LAYERS) for part in ("key", "value")]
+PRESENT = [name.replace("past_key_values", "present") for name in PAST]
+EMPTY_CACHE: Arrays = {name: np.zeros((1, KEY_HEADS, 0, HEAD_SIZE), np.float32) for name in PAST}
+
+# The defaults of the `generate` example.
+PROMPT, NEW_TOKENS = "The capital of France is", 16
+
+
+def f32(case: Path, seeded: bool) -> None:
+    export(case, seeded)
+    record_steps(case, seeded)
+    write_greedy_text(case)
+
+
+def four_bit(case: Path, seeded: bool) -> None:
+    """Only the weights are rounded, and both runtimes compute in f32, so the bound is that of f32."""
+    export(case, seeded)
+    quantiser = MatMulNBitsQuantizer(onnx.load(case / "model.onnx"), block_size=32, is_symmetric=False)
+    quantiser.process()
+    onnx.save(quantiser.model.model, case / "model.onnx")
+    record_steps(case, seeded)
+
+
+def step(model: torch.nn.Module, ids: torch.Tensor, *past: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """The positions and the mask follow from the lengths, so the graph works them out."""
+    cache = DynamicCache()
+    for layer in range(LAYERS):
+        cache.update(past[2 * layer], past[2 * layer + 1], layer)
+    seen = torch.arange(past[0].shape[2] + ids.shape[1])
+    new = seen[past[0].shape[2] :]
+    mask = torch.where(seen[None] <= new[:, None], 0.0, torch.finfo(torch.float32).min)
+    logits = model(ids, attention_mask=mask[None, None], position_ids=new[None], past_key_values=cache).logits
+    return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
+
+
+def export(case: Path, seeded: bool) -> None:
+    example: Arrays = {"input_ids": np.array([[1, 2, 3]], np.int64)}
+    example |= {name: np.zeros((1, KEY_HEADS, 2, HEAD_SIZE), np.float32) for name in PAST}
+    axes = {"input_ids": {1: "new"}, "logits": {1: "new"}}
+    axes |= {name: {2: "past"} for name in PAST} | {name: {2: "total"} for name in PRESENT}
+    Function(SMOLLM.load(seeded), step).trace(case, example, ["logits", *PRESENT], axes, opset=17)
+
+
+def record_steps(case: Path, seeded: bool) -> None:
+    """Two data sets: the prompt with an empty cache, and then one token with the prompt's cache."""
+    if seeded:
+        byte_tokenizer().save(str(case / "tokenizer.json"))
+    else:
+        shutil.copyfile(
+            fetch((SMOLLM.repository, SMOLLM.revision), "tokenizer.json"), case / "tokenizer.json"
+        )
+    first = prompt_inputs(Tokenizer.from_file(str(case / "tokenizer.json")))
+    record(case, [first, next_inputs(Oracle(case / "model.onnx").run(first))])
+
+
+def prompt_inputs(tokenizer: Tokenizer) -> Arrays:
+    return {"input_ids": np.array([tokenizer.encode(PROMPT).ids], np.int64), **EMPTY_CACHE}
+
+
+def next_inputs(outputs: Arrays) -> Arrays:
+    cache = {past: outputs[present] for past, present in zip(PAST, PRESENT, strict=True)}
+    return {"input_ids": outputs["logits"][:, -1:].argmax(-1), **cache}
+
+
+def write_greedy_text(case: Path) -> None:
+    """Writes what the example prints: the text, and then the new tokens."""
+    tokenizer, oracle = Tokenizer.from_file(str(case / "tokenizer.json")), Oracle(case / "model.onnx")
+    inputs, tokens = prompt_inputs(tokenizer), []
+    for _ in range(NEW_TOKENS):
+        inputs = next_inputs(oracle.run(inputs))
+        tokens.append(inputs["input_ids"].item())
+    text = PROMPT + tokenizer.decode(tokens, skip_special_tokens=False)
+    (case / "greedy.txt").write_bytes(f"{text}\ntokens: {tokens}\n".encode())
+
+
+def byte_tokenizer() -> Tokenizer:
+    """For seeded weights: a token for each byte, and a number for each of the others."""
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    tokens = alphabet + [f"<{number}>" for number in range(len(alphabet), VOCABULARY)]
+    tokenizer = Tokenizer(models.BPE({token: number for number, token in enumerate(tokens)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    return tokenizer
