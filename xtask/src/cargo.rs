@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::process::{Run, command};
 
 const BINARY: &str = "kernscope";
+const RUNNER: &str = "conformance";
 
 /// A Cargo command on the whole workspace. Selecting fewer packages would select other features of their
 /// dependencies, which Cargo would then build a second time.
@@ -43,10 +44,21 @@ pub(crate) struct Executables(HashMap<(String, String), PathBuf>);
 impl Executables {
     /// Builds the command, and everything that `cargo test` would build.
     pub(crate) fn build() -> Result<Self> {
-        let targets = ["--tests", "--examples", "--bin", BINARY];
-        Ok(Self::parse(
-            &workspace("build").args(targets).arg("--message-format=json-render-diagnostics").read()?,
-        ))
+        Self::build_runner(&["--tests", "--examples", "--bin", BINARY])
+    }
+
+    /// Builds the runner of cases, and the targets that these flags of Cargo select.
+    pub(crate) fn build_runner(others: &[&str]) -> Result<Self> {
+        let mut build = workspace("build");
+        build.args(["--bin", RUNNER]).args(others).arg("--message-format=json-render-diagnostics");
+        Ok(Self::parse(&build.read()?))
+    }
+
+    /// A command that runs a folder of cases in the layout of ONNX's tests.
+    pub(crate) fn runner(&self, cases: impl AsRef<Path>) -> Result<Command> {
+        let mut runner = command(self.find("bin", RUNNER).context("the build made no runner of cases")?);
+        runner.arg("--cases").arg(cases.as_ref());
+        Ok(runner)
     }
 
     pub(crate) fn binary(&self) -> Result<&Path> {

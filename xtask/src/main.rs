@@ -3,31 +3,47 @@
 mod adapter;
 mod apt;
 mod cargo;
+mod conformance;
+mod differential;
 mod examples;
 mod fixtures;
 #[cfg(test)]
 mod layers;
+mod options;
 mod process;
 mod python;
 mod stamp;
 mod suite;
+mod zoo;
 
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
+use crate::cargo::Executables;
+use crate::options::Options;
 use crate::python::Python;
 
 const USAGE: &str = "\
 Usage: cargo xtask TASK
 
 Tasks:
-  test      Run every check and test, cheapest first
-  fixtures  Make the model and the reference outputs that the tests read";
+  test
+      Run every check and test, cheapest first
+  fixtures
+      Make the models and the reference outputs that the tests read
+  conformance [--device gpu|cpu] [--rewrite] [FILTER]
+      Run ONNX's node cases and write docs/operators.md; --rewrite shrinks the list of expected failures
+  differential [--device gpu|cpu] [--seed N] [--count N]
+      Compare random graphs with ONNX Runtime
+  zoo [--device gpu|cpu] [--seeded] [FILTER]
+      Compare real models with ONNX Runtime; --seeded exports them with made-up weights
+
+Without --device, a task runs on both backends.";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    match perform(&arguments.join(" ")) {
+    match arguments.split_first().map_or_else(|| perform("help", &[]), |(task, words)| perform(task, words)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
@@ -36,12 +52,24 @@ fn main() -> ExitCode {
     }
 }
 
-fn perform(task: &str) -> Result<()> {
+fn perform(task: &str, words: &[String]) -> Result<()> {
+    let options = |allowed| Options::parse(words, allowed);
     match task {
-        "test" => suite::run()?,
-        "fixtures" => fixtures::ensure(&Python::ensure()?)?,
-        "" | "help" | "-h" | "--help" => println!("{USAGE}"),
+        "test" => options(&[]).and_then(|_| suite::run()),
+        "fixtures" => options(&[]).and_then(|_| fixtures::ensure(&Python::ensure()?)),
+        "conformance" => {
+            let options = options(&["--device", "--rewrite", "FILTER"])?;
+            conformance::run(&Python::ensure()?, &Executables::build_runner(&[])?, &options)
+        }
+        "differential" => {
+            let options = options(&["--device", "--seed", "--count"])?;
+            differential::run(&Python::ensure()?, &Executables::build_runner(&[])?, &options)
+        }
+        "zoo" => zoo::run(&options(&["--device", "--seeded", "FILTER"])?),
+        "help" | "-h" | "--help" => {
+            println!("{USAGE}");
+            Ok(())
+        }
         _ => bail!("there is no task '{task}'\n\n{USAGE}"),
     }
-    Ok(())
 }

@@ -10,6 +10,8 @@ use crate::{apt, stamp};
 
 pub(crate) const REQUIREMENTS: &str = "tools/requirements.txt";
 
+const ZOO_REQUIREMENTS: &str = "tools/zoo/requirements.txt";
+
 const SYSTEM_PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 const INTERPRETER: &str = if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" };
 const ADVICE: &str = "the tests need Python 3.11 or later with its venv module";
@@ -21,10 +23,12 @@ pub(crate) struct Python {
 impl Python {
     /// Makes the environment, unless it was already made from the present pins.
     pub(crate) fn ensure() -> Result<Self> {
-        let folder = root().join("target/python");
-        let python = Self { interpreter: folder.join(INTERPRETER) };
-        stamp::refresh(&folder, &[root().join(REQUIREMENTS)], || python.create(&folder))?;
-        Ok(python)
+        Self::ensure_in("target/python", REQUIREMENTS)
+    }
+
+    /// A second environment that also has PyTorch, which is too large to install for every test run.
+    pub(crate) fn ensure_for_zoo() -> Result<Self> {
+        Self::ensure_in("target/zoo-python", ZOO_REQUIREMENTS)
     }
 
     pub(crate) fn module(&self, name: &str) -> Command {
@@ -39,10 +43,18 @@ impl Python {
         python
     }
 
-    fn create(&self, folder: &Path) -> Result<()> {
+    fn ensure_in(folder: &str, requirements: &str) -> Result<Self> {
+        let (folder, pins) =
+            (root().join(folder), [REQUIREMENTS, requirements].map(|file| root().join(file)));
+        let python = Self { interpreter: folder.join(INTERPRETER) };
+        stamp::refresh(&folder, &pins, || python.create(&folder, requirements))?;
+        Ok(python)
+    }
+
+    fn create(&self, folder: &Path, requirements: &str) -> Result<()> {
         ensure_system_python().context(ADVICE)?;
         command(SYSTEM_PYTHON).args(["-m", "venv"]).arg(folder).run()?;
-        self.module("pip").args(["install", "--quiet", "--no-compile", "--requirement", REQUIREMENTS]).run()
+        self.module("pip").args(["install", "--quiet", "--no-compile", "--requirement", requirements]).run()
     }
 }
 

@@ -5,9 +5,10 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use crate::cargo::{self, Executables};
+use crate::options::Options;
 use crate::process::{Run, command};
 use crate::python::Python;
-use crate::{adapter, examples, fixtures};
+use crate::{adapter, conformance, differential, examples, fixtures};
 
 pub(crate) fn run() -> Result<()> {
     let start = Instant::now();
@@ -22,6 +23,9 @@ pub(crate) fn run() -> Result<()> {
     let built = step("Build", Executables::build)?;
     step("GPU adapter", || adapter::ensure(built.binary()?))?;
     step("Tests", || cargo::workspace("test").run())?;
+    step("Field cases", || conformance::run_field_cases(&built))?;
+    step("Conformance", || conformance::run(&python, &built, &Options::default()))?;
+    step("Random graphs", || differential::run(&python, &built, &Options::default()))?;
     step("Examples", || examples::run_all(&built))?;
     eprintln!("All checks and tests passed in {} s.", start.elapsed().as_secs());
     Ok(())

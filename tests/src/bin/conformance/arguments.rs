@@ -14,6 +14,7 @@ Usage: conformance --cases FOLDER [OPTIONS] [FILTER]
   --device gpu|cpu  Run on one backend, not on both
   --jobs N          Run this many cases at once [default: one for each core]
   --verbose         Print each case as it ends, with its time and its greatest error
+  --no-table        Leave out the table by operator
   --expected FILE   The cases that are expected to fall short; without it, all must pass
   --rewrite         Write that file anew from this run, unless it would grow
   --document FILE   Write the table of operators as Markdown";
@@ -31,6 +32,7 @@ pub(crate) struct Arguments {
     pub(crate) backends: Vec<Backend>,
     pub(crate) jobs: usize,
     pub(crate) verbose: bool,
+    pub(crate) no_table: bool,
     pub(crate) expected: Option<PathBuf>,
     pub(crate) rewrite: bool,
     pub(crate) document: Option<PathBuf>,
@@ -47,6 +49,7 @@ impl Arguments {
                 "--device" => this.backends = vec![Backend::parse(&value()?)?],
                 "--jobs" => this.jobs = value()?.parse::<NonZero<usize>>()?.get(),
                 "--verbose" => this.verbose = true,
+                "--no-table" => this.no_table = true,
                 "--expected" => this.expected = Some(value()?.into()),
                 "--rewrite" => this.rewrite = true,
                 "--document" => this.document = Some(value()?.into()),

@@ -52,7 +52,9 @@ fn run(arguments: &Arguments) -> Result<bool> {
         expected.rewrite(&cases, &runs)?;
     }
     let surprises = report::surprises(&cases, &runs, expected.as_ref());
-    println!("{}", report::table(&cases, &runs));
+    if !arguments.no_table {
+        println!("{}", report::table(&cases, &runs));
+    }
     surprises.iter().for_each(|surprise| println!("{surprise}"));
     println!("{}", report::totals(&runs));
 

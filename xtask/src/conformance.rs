@@ -1,0 +1,42 @@
+//! Runs ONNX's own node cases, and the project's cases in the same layout.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::cargo::Executables;
+use crate::options::Options;
+use crate::process::{Run, root};
+use crate::python::Python;
+use crate::stamp;
+
+const PIN: &str = "tools/onnx_suite.txt";
+/// Selects the one wheel whose hash is pinned, whatever this machine is.
+const WHEEL_TAGS: [&str; 4] = ["--platform", "manylinux_2_28_x86_64", "--python-version", "3.11"];
+const EXPECTED_FAILURES: &str = "tests/cases/expected_failures.txt";
+const DOCUMENT: &str = "docs/operators.md";
+
+/// Small models that were rebuilt from reports of faults in other runtimes.
+const FIELD_CASES: &str = "tests/cases/field";
+
+pub(crate) fn run(python: &Python, built: &Executables, options: &Options) -> Result<()> {
+    let folder = root().join("target/fixtures/onnx-suite");
+    stamp::refresh(&folder, &[root().join(PIN)], || fetch(python, &folder))?;
+
+    let mut runner = built.runner(folder.join("onnx/backend/test/data/node"))?;
+    runner.args(["--expected", EXPECTED_FAILURES, "--document", DOCUMENT]);
+    options.select(runner.args(options.rewrite.then_some("--rewrite")));
+    runner.run()
+}
+
+pub(crate) fn run_field_cases(built: &Executables) -> Result<()> {
+    built.runner(FIELD_CASES)?.arg("--no-table").run()
+}
+
+fn fetch(python: &Python, folder: &Path) -> Result<()> {
+    let download = ["download", "--quiet", "--no-deps", "--require-hashes", "--requirement", PIN];
+    python.module("pip").args(download).args(WHEEL_TAGS).arg("--dest").arg(folder).run()?;
+    let wheel = fs::read_dir(folder)?.next().context("pip downloaded nothing")??.path();
+    python.module("zipfile").arg("--extract").arg(wheel).arg(folder).run()
+}
