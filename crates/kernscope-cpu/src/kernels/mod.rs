@@ -4,6 +4,7 @@ mod elementwise;
 mod movement;
 mod product;
 mod rows;
+mod suppression;
 mod windows;
 
 use kernscope_graph::Op;
@@ -54,6 +55,7 @@ pub fn evaluate(op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
         Op::ArgReduce { axis, greatest } => rows::arg_reduce(x, axis, greatest, ty),
         Op::Softmax { axis } => rows::softmax(x, axis),
         Op::Norm { axis, centered, epsilon, .. } => rows::norm(x, axis, centered, epsilon.to_f64(), wide),
+        Op::Suppress { .. } => suppression::suppress(x, &own[1], &own[2], ty),
         Op::FindNonFinite => rows::find_non_finite(x),
         Op::MatMul { .. } => product::matmul(x, &own[1], wide),
         Op::QuantisedMatMul { bits, .. } => product::quantised_matmul(own, bits, wide),

@@ -51,6 +51,8 @@ impl Op {
             Self::Pool { slides, .. } => {
                 slides.iter().fold(written, |n, slide| n.saturating_mul(slide.size as u64))
             }
+            // At worst, a dozen operations for each pair of a candidate and a box that is kept.
+            Self::Suppress { .. } => written.saturating_mul(12 * from_end(1, 0)),
             // Maximum, subtraction, exponential, sum and division.
             Self::Softmax { .. } => 5 * read,
             // Square, sum and division, after a sum and a subtraction if centered.

@@ -95,6 +95,9 @@ impl Op {
             (Self::Attention { .. }, [q, k, v, mask @ ..]) if mask.len() < 2 => {
                 attention(q, k, v, mask.first())
             }
+            (&Self::Suppress { limit }, [boxes, candidates, threshold]) => {
+                suppress(limit, boxes, candidates, threshold)
+            }
             (Self::FindNonFinite, [x]) => floats(x).map(|_| TensorType::new(DType::U32, [4])),
             _ => bail!(Invalid, "{} cannot take {} inputs", self.name(), inputs.len()),
         }
@@ -241,6 +244,23 @@ fn attention(
         Layout::contiguous(&mask.shape).broadcast(&scores.shape).map_err(|error| error.at("the mask"))?;
     }
     matmul(&scores, v).map_err(|error| error.at("scores × values"))
+}
+
+fn suppress(
+    limit: usize,
+    boxes: &TensorType,
+    candidates: &TensorType,
+    threshold: &TensorType,
+) -> Result<TensorType> {
+    let (DType::F32, &[batch, _, 4]) = (boxes.dtype, &boxes.shape[..]) else {
+        bail!(Invalid, "the boxes {boxes} are not f32[batch, count, 4]");
+    };
+    let suits =
+        candidates.dtype == DType::I32 && candidates.shape.rank() == 3 && candidates.shape[0] == batch;
+    ensure!(suits, "the candidates {candidates} are not i32[{batch}, classes, length]");
+    let is_number = threshold.dtype == DType::F32 && threshold.shape.elements() == 1;
+    ensure!(is_number, "the threshold {threshold} is not one f32");
+    Ok(TensorType::new(DType::I32, candidates.shape.with(2, limit)))
 }
 
 #[cfg(test)]

@@ -138,6 +138,11 @@ pub enum Op {
         /// Whether query `i` sees only keys up to `i`.
         causal: bool,
     },
+    /// Non-maximum suppression, as [`Tensor::suppress`](crate::Tensor::suppress) has it.
+    Suppress {
+        /// The most boxes that are kept from each row of candidates.
+        limit: usize,
+    },
     /// Four `u32`s: the number of NaNs, the index of the first, and the same for infinities.
     /// The index of something absent is `u32::MAX`.
     FindNonFinite,
@@ -274,6 +279,7 @@ impl Op {
             Self::Norm { centered: true, .. } => "LayerNorm",
             Self::Norm { .. } => "RmsNorm",
             Self::Attention { .. } => "Attention",
+            Self::Suppress { .. } => "Suppress",
             Self::FindNonFinite => "FindNonFinite",
             Self::Custom(custom, _) => custom.name(),
         }
@@ -284,7 +290,7 @@ impl Op {
     pub fn replaceable_names() -> impl Iterator<Item = &'static str> {
         let ops = "Bitcast Range Concat Gather Scatter Sum Prod Mean Max Min ArgMax ArgMin Scan ArgSort MatMul \
                    QuantisedMatMul Conv ConvTranspose MaxPool ArgMaxPool AveragePool Softmax \
-                   LayerNorm RmsNorm Attention";
+                   LayerNorm RmsNorm Attention Suppress";
         ops.split_whitespace().chain(Function::NAMES.iter().copied())
     }
 
@@ -310,6 +316,7 @@ impl Op {
             Self::Range { .. } => &["start", "delta"],
             Self::Scatter { .. } => &["x", "indices", "updates"],
             Self::Gather { .. } => &["x", "indices"],
+            Self::Suppress { .. } => &["boxes", "candidates", "threshold"],
             Self::Attention { .. } => &["q", "k", "v", "mask"],
             Self::Map(_) if count > 1 => &["a", "b", "c"],
             Self::Concat { .. } => &[],

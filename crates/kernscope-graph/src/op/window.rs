@@ -117,7 +117,7 @@ impl Slide {
     }
 
     /// The number of positions along an axis of `length` elements.
-    pub(super) fn positions(&self, length: usize) -> Result<usize> {
+    pub fn positions(&self, length: usize) -> Result<usize> {
         let Self { stride, before, after, extra, ceil, .. } = *self;
         let (reach, padded) = (self.reach()?, before + length + after);
         ensure!(extra == 0, "only a transposed convolution takes output padding");

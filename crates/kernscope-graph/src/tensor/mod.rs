@@ -1,6 +1,7 @@
 //! The tensor API, written once for tensors that are computed and tensors that are recorded.
 
 mod decompose;
+mod detection;
 mod elementwise;
 mod layers;
 mod operators;

@@ -6,6 +6,7 @@ pub(crate) mod movement;
 mod non_finite;
 mod product;
 mod rows;
+mod suppression;
 #[cfg(test)]
 mod tests;
 mod windows;
@@ -46,6 +47,7 @@ const KERNELS: &[Entry] = kernels! {
     Op::MatMul { .. } | Op::Conv { .. } => product::cooperative,
     Op::MatMul { .. } | Op::Conv { .. } => product::tiled,
     Op::Pool { pooling: Pooling::Max | Pooling::Average | Pooling::AverageWithPadding, .. } => windows::pool,
+    Op::Suppress { .. } => suppression::suppress,
     Op::FindNonFinite => non_finite::search,
 };
 

@@ -8,4 +8,5 @@ mod limits;
 mod movement;
 mod products;
 mod rows;
+mod suppression;
 mod tensors;

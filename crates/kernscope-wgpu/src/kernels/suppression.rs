@@ -1,0 +1,49 @@
+//! Non-maximum suppression.
+
+use kernscope_graph::Op;
+use kernscope_registry::Call;
+use kernscope_tensor::Result;
+
+use super::movement::fill;
+use super::wrong_op;
+use crate::capabilities::Capabilities;
+use crate::codegen::{Operand, Source, wgsl};
+use crate::program::{Recipe, Slot};
+
+/// The candidates that a workgroup settles at a time: one for each bit of a `vec4u`.
+const BLOCK: usize = 128;
+/// A dispatch takes as many blocks as fit in this many rounds of a loop, since drivers end one that runs long.
+const ROUNDS: usize = 1 << 15;
+
+pub(super) fn suppress(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    let (&Op::Suppress { limit }, [boxes, candidates, threshold]) = (call.op(), call.inputs()) else {
+        return Err(wrong_op(call));
+    };
+    let (classes, length) = (candidates.shape()[1], candidates.shape()[2]);
+    let (rows, bytes) = (candidates.shape()[0] * classes, call.outputs()[0].bytes());
+    let rounds_per_block = limit.min(length) + 2 * BLOCK;
+    let blocks = (ROUNDS / rounds_per_block).max(1);
+
+    let mut shaders = vec![
+        fill(capabilities, Slot::Output(0), bytes, [u32::MAX; 2])?,
+        fill(capabilities, Slot::Scratch(0), 4 * rows, [0; 2])?,
+    ];
+    for start in (0..length).step_by(blocks * BLOCK) {
+        let mut source = Source::new(capabilities, wgsl!("suppression"));
+        source.load("boxes", &Operand::new(Slot::Input(0), boxes, &[1, 2]));
+        source.load("candidates", &Operand::new(Slot::Input(1), candidates, &[2]));
+        source.load("threshold", &Operand::new(Slot::Input(2), threshold, &[]));
+        source.bind("kept", Slot::Output(0), true, "u32", bytes);
+        source.bind("counts", Slot::Scratch(0), true, "u32", 4 * rows);
+        source.constant("BLOCK", BLOCK);
+        source.size("rows", rows);
+        source.size("classes", classes);
+        source.size("box_count", boxes.shape()[1]);
+        source.size("limit", limit);
+        source.size("start", start);
+        source.size("end", length.min(start + blocks * BLOCK));
+        source.iterations(blocks * rounds_per_block);
+        shaders.push(source.dispatch(rows)?);
+    }
+    Ok(Recipe { shaders, scratch: vec![4 * rows], ..Recipe::default() })
+}
