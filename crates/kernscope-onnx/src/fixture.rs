@@ -59,6 +59,9 @@ fn attribute((name, value): (&str, &str)) -> AttributeProto {
         AttributeProto { i, ..of(AttributeType::Int) }
     } else if let Ok(f) = value.parse() {
         AttributeProto { f, ..of(AttributeType::Float) }
+    } else if let Some(list) = value.strip_prefix('[').filter(|list| list.contains('.')) {
+        let floats = list.trim_end_matches(']').split(',').map(|float| float.parse().unwrap());
+        AttributeProto { floats: floats.collect(), ..of(AttributeType::Floats) }
     } else if let Some(list) = value.strip_prefix('[') {
         let ints = list.trim_end_matches(']').split_terminator(',').map(|int| int.parse().unwrap());
         AttributeProto { ints: ints.collect(), ..of(AttributeType::Ints) }

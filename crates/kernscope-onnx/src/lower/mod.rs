@@ -5,23 +5,34 @@
 
 mod activation;
 mod arithmetic;
+mod choice;
 mod compaction;
 mod creation;
 mod custom;
+mod detection;
+mod determinant;
+mod einsum;
 mod indexing;
+mod interpolation;
 mod loss;
 mod masks;
 mod movement;
 mod node;
 mod normalisation;
 mod padding;
+mod patches;
 mod positions;
 mod product;
 mod reduction;
+mod regions;
+mod resizing;
+mod sampling;
 mod selection;
 mod shaping;
+mod signal;
 mod sorting;
 mod support;
+mod tabulate;
 mod window;
 
 use std::collections::HashMap;
@@ -48,20 +59,28 @@ enum Lowering {
 /// Operators by their names in ONNX.
 type Table = &'static [(&'static str, Lowering)];
 
-const FAMILIES: [Table; 15] = [
+const FAMILIES: [Table; 23] = [
     activation::OPERATORS,
     arithmetic::OPERATORS,
     compaction::OPERATORS,
     creation::OPERATORS,
+    detection::OPERATORS,
+    determinant::OPERATORS,
+    einsum::OPERATORS,
     indexing::OPERATORS,
     loss::OPERATORS,
     masks::OPERATORS,
     movement::OPERATORS,
     normalisation::OPERATORS,
     padding::OPERATORS,
+    patches::OPERATORS,
     product::OPERATORS,
     reduction::OPERATORS,
+    regions::OPERATORS,
+    resizing::OPERATORS,
+    sampling::OPERATORS,
     shaping::OPERATORS,
+    signal::OPERATORS,
     sorting::OPERATORS,
     window::OPERATORS,
 ];

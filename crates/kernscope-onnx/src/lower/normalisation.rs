@@ -1,17 +1,22 @@
 //! Softmax and the normalising layers.
 
-use kernscope_graph::{Reduction, Tensor};
+use kernscope_graph::{Pooling, Reduction, Tensor, Window};
 use kernscope_tensor::{DType, Result, bail, ensure};
 
 use super::Lowering::{Many, One};
+use super::node::required;
 use super::shaping::flatten;
 use super::{Node, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
-    ("BatchNormalization", One(batch_norm)),
+    ("BatchNormalization", Many(batch_norm)),
+    ("GroupNormalization", One(group_norm)),
     ("InstanceNormalization", One(instance_norm)),
+    ("LRN", One(local_response_norm)),
     ("LayerNormalization", Many(layer_norm)),
     ("LogSoftmax", One(|node| along_softmax_axis(node, log_softmax))),
+    ("LpNormalization", One(lp_norm)),
+    ("MeanVarianceNormalization", One(mean_variance_norm)),
     ("RMSNormalization", One(rms_norm)),
     ("Softmax", One(|node| along_softmax_axis(node, Tensor::softmax))),
 ];
@@ -51,19 +56,111 @@ fn per_channel(node: &Node, index: usize, x: &Tensor) -> Result<Tensor> {
 }
 
 /// The statistics fold into one factor and one shift, which a convolution can take as its epilogue.
-fn batch_norm(node: &Node) -> Result<Tensor> {
-    node.supports_only("spatial", 1)?;
-    node.supports_only("training_mode", 0)?;
-    if node.opset() < 14 && node.output_count() > 1 {
-        bail!(Unsupported, "its further outputs ask for training mode, which is not supported");
+fn batch_norm(node: &Node) -> Result<Vec<Tensor>> {
+    let input = node.input(0)?;
+    let x = input.cast(input.dtype().arithmetic())?;
+    // Before opset 9, each position of a channel could have statistics of its own.
+    let spatial = node.flag("spatial")?.unwrap_or(true);
+    let [scale, bias, mean, variance] = [1, 2, 3, 4].map(|index| match spatial {
+        true => per_channel(node, index, &x),
+        false => node.input(index)?.cast(x.dtype())?.reshape(x.shape().get(1..).unwrap_or_default()),
+    });
+    let (scale, bias, running) = (scale?, bias?, [mean?, variance?]);
+    let normalised = |mean: &Tensor, variance: &Tensor| {
+        let factor = scale.div(variance.add(epsilon(node)?)?.sqrt()?)?;
+        let shift = bias.sub(mean.mul(&factor)?)?;
+        x.mul(factor)?.add(shift)?.cast(input.dtype())
+    };
+    let momentum = node.float("momentum")?.unwrap_or(0.9);
+    let asks_for_statistics = node.opset() < 14 && node.output_count() > 1;
+    if !node.flag("training_mode")?.unwrap_or(asks_for_statistics) {
+        return Ok(vec![normalised(&running[0], &running[1])?]);
     }
-    // The momentum only updates the statistics in training.
-    node.disregard(&["momentum"]);
+
+    let axes: Vec<_> = (0..x.rank() as isize).filter(|&axis| axis == 0 || spatial && axis > 1).collect();
+    let [mean, variance] = moments(&x, &axes)?;
+    let like_input = |index: usize, value: Tensor| {
+        value.cast(node.input(index)?.dtype())?.reshape(node.input(index)?.shape())
+    };
+    let updated = |old: &Tensor, new: &Tensor| old.mul(momentum)?.add(new.mul(1.0 - momentum)?);
+    Ok(vec![
+        normalised(&mean, &variance)?,
+        like_input(3, updated(&running[0], &mean)?)?,
+        like_input(4, updated(&running[1], &variance)?)?,
+    ])
+}
+
+/// The mean and the variance over some axes, which stay with size one.
+fn moments(x: &Tensor, axes: &[isize]) -> Result<[Tensor; 2]> {
+    let mean = x.reduce(Reduction::Mean, axes, true)?;
+    let deviation = x.sub(&mean)?;
+    Ok([mean, deviation.mul(&deviation)?.reduce(Reduction::Mean, axes, true)?])
+}
+
+/// Before opset 21, the scale and the bias have one value for each group and not for each channel.
+fn group_norm(node: &Node) -> Result<Tensor> {
+    node.supports_only("stash_type", STASH_F32)?;
+    let (x, groups) = (node.input(0)?, required("num_groups", node.int("num_groups")?)?);
+    let [batch, channels, positions] = around_channels(x)?;
+    let divides = groups > 0 && channels.is_multiple_of(groups as usize);
+    ensure!(divides, "num_groups = {groups} does not divide the channels of {}", x.ty());
+    let (groups, members) = (groups as usize, channels / groups as usize);
+    let parameter = |index: usize| {
+        let (values, per_group) = (node.input(index)?, if node.opset() < 21 { 1 } else { members });
+        let count = groups * per_group;
+        ensure!(*values.shape() == [count], "input {index} is {}, but must be {count} values", values.ty());
+        values.reshape([groups, per_group, 1])
+    };
+    x.reshape([batch, groups, members, positions])?
+        .layer_norm(2, Some(&parameter(1)?), Some(&parameter(2)?), epsilon(node)?)?
+        .reshape(x.shape())
+}
+
+/// The sizes of the batch, of the channels, and of all later axes together.
+fn around_channels(x: &Tensor) -> Result<[usize; 3]> {
+    let [batch, channels, rest @ ..] = &x.shape()[..] else {
+        bail!(Invalid, "{} is not [batch, channels, ...]", x.ty());
+    };
+    Ok([*batch, *channels, rest.iter().product()])
+}
+
+/// The mean square of neighbouring channels is a pooling, once the channels are a spatial axis.
+fn local_response_norm(node: &Node) -> Result<Tensor> {
+    let (x, size) = (node.input(0)?, required("size", node.int("size")?)?);
+    ensure!(size > 0, "size is {size}, but must be positive");
+    let ([batch, channels, positions], size) = (around_channels(x)?, size as usize);
+    let (alpha, bias) = (node.float("alpha")?.unwrap_or(1e-4), node.float("bias")?.unwrap_or(1.0));
+    let beta = node.float("beta")?.unwrap_or(0.75);
+    if x.shape().elements() == 0 {
+        return Ok(x.clone());
+    }
+    let window = Window::new().uneven_padding([(size - 1) / 2, 0], [size / 2, 0]);
+    in_wide_floats(x, |x| {
+        let squares = x.mul(x)?.reshape([batch, 1, channels, positions])?;
+        let means = squares.pool(Pooling::AverageWithPadding, [size, 1], &window)?.reshape(x.shape())?;
+        x.mul(means.mul(alpha)?.add(bias)?.pow(-beta)?)
+    })
+}
+
+/// A vector of zeros stays as it is.
+fn lp_norm(node: &Node) -> Result<Tensor> {
+    let axis = node.axis()?.unwrap_or(-1);
     in_wide_floats(node.input(0)?, |x| {
-        let [scale, bias, mean, variance] = [1, 2, 3, 4].map(|index| per_channel(node, index, x));
-        let factor = scale?.div(variance?.add(epsilon(node)?)?.sqrt()?)?;
-        let shift = bias?.sub(mean?.mul(&factor)?)?;
-        x.mul(factor)?.add(shift)
+        let norm = match node.int("p")?.unwrap_or(2) {
+            1 => x.abs()?.reduce(Reduction::Sum, axis, true)?,
+            2 => x.mul(x)?.reduce(Reduction::Sum, axis, true)?.sqrt()?,
+            other => bail!(Invalid, "p is {other}, but must be 1 or 2"),
+        };
+        norm.eq(0.0)?.select(0.0, x.div(&norm)?)
+    })
+}
+
+fn mean_variance_norm(node: &Node) -> Result<Tensor> {
+    let axes: Vec<_> = node.ints("axes")?.unwrap_or(&[0, 2, 3]).iter().map(|&axis| axis as isize).collect();
+    in_wide_floats(node.input(0)?, |x| {
+        let all: Vec<_> = (0..x.rank() as isize).collect();
+        let [mean, variance] = moments(x, if axes.is_empty() { &all } else { &axes })?;
+        x.sub(mean)?.div(variance.sqrt()?.add(1e-9)?)
     })
 }
 
@@ -84,9 +181,7 @@ fn layer_norm(node: &Node) -> Result<Vec<Tensor>> {
 
 fn mean_and_inverse_deviation(x: &Tensor, first_axis: isize, epsilon: f64) -> Result<[Tensor; 2]> {
     let axes: Vec<_> = (x.shape().axis(first_axis)? as isize..x.rank() as isize).collect();
-    let mean = x.reduce(Reduction::Mean, &axes[..], true)?;
-    let deviation = x.sub(&mean)?;
-    let variance = deviation.mul(&deviation)?.reduce(Reduction::Mean, &axes[..], true)?;
+    let [mean, variance] = moments(x, &axes)?;
     Ok([mean, (1.0 / variance.add(epsilon)?.sqrt()?)?])
 }
 
@@ -113,6 +208,25 @@ mod tests {
                 "f16[1,2,1] 3 10, f32[2] 2 1, f32[2] 0 5, f32[2] 1 4, f32[2] 4 9",
                 "f16[1,2,1] 2 7",
             ),
+            (
+                "BatchNormalization-7 epsilon=0.0 spatial=0",
+                "f32[1,1,2] 3 10, f32[1,2] 2 1, f32[1,2] 0 5, f32[1,2] 1 4, f32[1,2] 4 9",
+                "f32[1,1,2] 2 7",
+            ),
+            (
+                "BatchNormalization-9 epsilon=0.0 momentum=0.5",
+                "f32[2,1] 1 5, f32[1] 2, f32[1] 1, f32[1] 1, f32[1] 10",
+                "f32[2,1] -1 3, f32[1] 2, f32[1] 7",
+            ),
+            (
+                "GroupNormalization-18 num_groups=2 epsilon=0.0",
+                "f32[1,4] 1 5 4 2, f32[2] 2 3, f32[2] 0 1",
+                "f32[1,4] -2 2 4 -2",
+            ),
+            ("LRN-13 size=2 alpha=2.0 beta=0.5 bias=0.0", "f32[1,2,1] 3 4", "f32[1,2,1] 0.6 1"),
+            ("LpNormalization-7 p=1", "f32[2,2] -1 3 0 0", "f32[2,2] -0.25 0.75 0 0"),
+            ("LpNormalization-22", "f16[2] 0 1000", "f16[2] 0 1"),
+            ("MeanVarianceNormalization-9 axes=[-1]", "f32[2] 10001 10005", "f32[2] -1 1"),
             ("InstanceNormalization-7 epsilon=0.0", "f32[1,1,2] 1 5, f32[1] 2, f32[1] 1", "f32[1,1,2] -1 3"),
             (
                 "LayerNormalization-17 epsilon=0.0",
@@ -126,7 +240,9 @@ mod tests {
     #[test]
     fn errors() {
         assert_errors(&[
-            ("BatchNormalization-15 training_mode=1", "f32[1] 1", "training_mode = 1 is not supported"),
+            ("GroupNormalization-21 num_groups=2", "f32[1,3] 1 2 3", "does not divide the channels"),
+            ("GroupNormalization-21 num_groups=1", "f32[1,2] 1 2, f32[1] 1", "but must be 2 values"),
+            ("LpNormalization-22 p=3", "f32[1] 1", "p is 3, but must be 1 or 2"),
             ("InstanceNormalization-7", "f32[1,1,1] 1, f32[2] 1 2", "not one value per channel"),
             ("LayerNormalization-17 stash_type=11", "f32[1] 1, f32[1] 1", "stash_type = 11 is not supported"),
         ]);

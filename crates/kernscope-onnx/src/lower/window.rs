@@ -66,7 +66,7 @@ pub(super) fn window(node: &Node, taps: &[usize]) -> Result<Window> {
     })
 }
 
-fn setting(node: &Node, name: &str, count: usize, default: usize) -> Result<Vec<usize>> {
+pub(super) fn setting(node: &Node, name: &str, count: usize, default: usize) -> Result<Vec<usize>> {
     let Some(values) = node.ints(name)? else { return Ok(vec![default; count]) };
     ensure!(values.len() == count, "'{name}' is {values:?}, but must have {count} values");
     sizes(name, values)

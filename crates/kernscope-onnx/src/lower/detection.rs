@@ -1,0 +1,78 @@
+//! The selection of a detector's boxes.
+
+use kernscope_graph::Tensor;
+use kernscope_tensor::{DType, Result, ensure};
+
+use super::Lowering::One;
+use super::compaction::true_positions;
+use super::creation::scalar_input;
+use super::positions::filled;
+use super::selection::take_along;
+use super::{Node, Table};
+
+pub(super) const OPERATORS: Table = &[("NonMaxSuppression", One(non_max_suppression))];
+
+/// Gives a row of image, class and box for each box that is kept. Only their number is read on the host.
+fn non_max_suppression(node: &Node) -> Result<Tensor> {
+    let (boxes, scores) = (node.input(0)?, node.input(1)?);
+    let suits = scores.rank() == 3 && *boxes.shape() == [scores.shape()[0], scores.shape()[2], 4];
+    ensure!(
+        suits,
+        "{} and {} are not [batch, boxes, 4] and [batch, classes, boxes]",
+        boxes.ty(),
+        scores.ty()
+    );
+    let (classes, count) = (scores.shape()[1] as i64, scores.shape()[2] as i64);
+    let limit =
+        node.optional_input_ints(2)?.and_then(|limit| limit.first().copied()).unwrap_or(0).clamp(0, count);
+    let threshold = |index: usize| node.optional_input(index).map(|_| scalar_input(node, index)).transpose();
+    let overlap =
+        threshold(3)?.map_or_else(|| filled(boxes, 0, DType::F32, []), |given| given.cast(DType::F32))?;
+
+    let mut candidates = scores.argsort(2, true)?.cast(DType::I32)?;
+    if let Some(least) = threshold(4)? {
+        candidates = take_along(scores, &candidates, 2)?.gt(least)?.select(&candidates, -1)?;
+    }
+    let kept = corners(node, &boxes.cast(DType::F32)?)?.suppress(&candidates, &overlap, limit as usize)?;
+    let places = true_positions(&kept.ge(0)?)?.unsqueeze(1)?;
+    let (rows, numbers) = (places.div(limit)?, kept.reshape([kept.shape().elements()])?.gather(&places, 0)?);
+    Tensor::concat(&[&rows.div(classes)?, &rows.rem(classes)?, &numbers.cast(rows.dtype())?], 1)?
+        .cast(DType::I64)
+}
+
+/// Boxes as their least and their greatest corner, from any two opposite corners or a centre and a size.
+fn corners(node: &Node, boxes: &Tensor) -> Result<Tensor> {
+    let (first, second) = (boxes.slice(2, ..2)?, boxes.slice(2, 2..)?);
+    let [least, greatest] = if node.flag("center_point_box")?.unwrap_or(false) {
+        [-0.5, 0.5].map(|share| second.mul(share)?.add(&first))
+    } else {
+        [first.minimum(&second), first.maximum(&second)]
+    };
+    Tensor::concat(&[&least?, &greatest?], 2)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::{assert_errors, assert_results};
+
+    #[test]
+    fn results() {
+        // The middle box overlaps both others, so its suppression saves the last.
+        const CHAIN: &str = "f32[1,3,4] 0 0 1 4 0 2 1 6 1 8 0 4, f32[1,2,3] 3 2 1 1 3 2";
+        assert_results(&[
+            ("NonMaxSuppression-10", &format!("{CHAIN}, i64[] 9"), "i64[3,3] 0 0 0 0 0 2 0 1 1"),
+            (
+                "NonMaxSuppression-11",
+                &format!("{CHAIN}, i64[1] 9, f32[1] 0.5, f32[1] 2"),
+                "i64[2,3] 0 0 0 0 1 1",
+            ),
+            ("NonMaxSuppression-11", CHAIN, "i64[0,3]"),
+            ("NonMaxSuppression-11", "f32[1,0,4], f32[1,2,0], i64[] 9, _, f32[] 0", "i64[0,3]"),
+        ]);
+    }
+
+    #[test]
+    fn errors() {
+        assert_errors(&[("NonMaxSuppression-11", "f32[1,0,4], f32[1,1,1] 1", "are not [batch, boxes, 4]")]);
+    }
+}

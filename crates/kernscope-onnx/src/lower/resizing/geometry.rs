@@ -1,0 +1,167 @@
+//! The size of a resized tensor, and where each of its elements lies in the original.
+//!
+//! Scales and coordinates are `f32`, as they are in ONNX Runtime. Where a coordinate is whole on paper,
+//! another precision would now and then pick the neighbouring element.
+
+use kernscope_graph::Tensor;
+use kernscope_tensor::{DType, Result, bail, ensure};
+
+use crate::lower::Node;
+use crate::lower::choice::choice;
+use crate::lower::node::{required, sizes};
+use crate::lower::tabulate::tabulate;
+
+/// The ways to map a position in the result to a coordinate in the input.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Transform {
+    HalfPixel,
+    Symmetric,
+    PyTorch,
+    AlignCorners,
+    Asymmetric,
+    PixelCentre,
+    Crop,
+}
+
+impl Transform {
+    pub(super) fn of(node: &Node) -> Result<Self> {
+        let transforms = [
+            ("half_pixel", Self::HalfPixel),
+            ("half_pixel_symmetric", Self::Symmetric),
+            ("pytorch_half_pixel", Self::PyTorch),
+            ("align_corners", Self::AlignCorners),
+            ("asymmetric", Self::Asymmetric),
+            ("tf_half_pixel_for_nn", Self::PixelCentre),
+            ("tf_crop_and_resize", Self::Crop),
+        ];
+        if node.opset() < 11 {
+            Ok(Self::Asymmetric)
+        } else {
+            choice(node, "coordinate_transformation_mode", &transforms)
+        }
+    }
+}
+
+/// What happens to one axis.
+pub(super) struct Stretch {
+    pub(super) axis: usize,
+    pub(super) from: usize,
+    pub(super) to: usize,
+    pub(super) scale: f32,
+    /// The new length before it was rounded down to `to`.
+    extent: f32,
+    /// The ends of the part that is kept, from 0 to 1. They decide no shape, so they stay on the device.
+    crop: Option<[Tensor; 2]>,
+}
+
+impl Stretch {
+    /// One for each axis that the node names.
+    pub(super) fn all_of(node: &Node, transform: Transform) -> Result<Vec<Self>> {
+        let axes = axes(node)?;
+        let policies =
+            [("stretch", None), ("not_larger", Some(f32::min as Pick)), ("not_smaller", Some(f32::max))];
+        let policy = choice(node, "keep_aspect_ratio_policy", &policies)?;
+        let lengths = node.optional_input_ints(3)?.unwrap_or_default();
+        let mut stretches = match (&scales(node)?[..], &lengths[..]) {
+            (scales, []) if scales.len() == axes.len() => by_scales(&axes, scales)?,
+            ([], lengths) if lengths.len() == axes.len() => {
+                by_lengths(&axes, &sizes("sizes", lengths)?, policy)
+            }
+            (scales, lengths) => bail!(
+                Invalid,
+                "it needs either scales or sizes for {} axes, but has {scales:?} and {lengths:?}",
+                axes.len()
+            ),
+        };
+        if let Some(roi) = node.optional_input(1).filter(|_| transform == Transform::Crop) {
+            let count = axes.len();
+            ensure!(*roi.shape() == [2 * count], "roi is {}, not the two ends of {count} axes", roi.ty());
+            let roi = roi.cast(DType::F32)?;
+            for (at, stretch) in stretches.iter_mut().enumerate() {
+                stretch.crop = Some([roi.slice(0, at..=at)?, roi.slice(0, count + at..=count + at)?]);
+            }
+        }
+        Ok(stretches)
+    }
+
+    pub(super) fn is_cropped(&self) -> bool {
+        self.crop.is_some()
+    }
+
+    /// Any crop of a single element is that element.
+    pub(super) fn is_identity(&self) -> bool {
+        self.to == self.from && self.scale == 1.0 && (!self.is_cropped() || self.from == 1)
+    }
+
+    /// The coordinate of each element of the result.
+    pub(super) fn coordinates(&self, node: &Node, transform: Transform) -> Result<Tensor> {
+        let whole = tabulate(node, DType::F32, [self.to], |at| self.coordinate(transform, at as f32).into())?;
+        let Some([start, end]) = &self.crop else { return Ok(whole) };
+        whole.mul(end.sub(start)?)?.add(start.mul((self.from - 1) as f64)?)
+    }
+
+    fn coordinate(&self, transform: Transform, at: f32) -> f32 {
+        let (from, to) = (self.from as f32, self.to as f32);
+        let centre = (at + 0.5) / self.scale;
+        match transform {
+            Transform::PyTorch | Transform::AlignCorners if self.to == 1 => 0.0,
+            Transform::Crop if self.to == 1 => (from - 1.0) / 2.0,
+            Transform::HalfPixel | Transform::PyTorch => centre - 0.5,
+            Transform::Symmetric => {
+                let offset = from / 2.0 * (1.0 - to / (self.scale * from));
+                (f64::from(offset) + (f64::from(at) + 0.5) / f64::from(self.scale) - 0.5) as f32
+            }
+            // ONNX's own cases align the corner of the unrounded length. ONNX Runtime fails them.
+            Transform::AlignCorners => at * (from - 1.0) / (self.extent - 1.0),
+            Transform::Asymmetric => at / self.scale,
+            Transform::PixelCentre => centre,
+            Transform::Crop => (f64::from(at) * f64::from(from - 1.0) / f64::from(to - 1.0)) as f32,
+        }
+    }
+}
+
+/// Chooses between the scales of two axes.
+type Pick = fn(f32, f32) -> f32;
+
+/// The axes to resize, each with its length.
+fn axes(node: &Node) -> Result<Vec<(usize, usize)>> {
+    let shape = node.input(0)?.shape();
+    let axes: Vec<_> = match node.ints("axes")? {
+        Some(axes) => axes.iter().map(|&axis| shape.axis(axis as isize)).collect::<Result<_>>()?,
+        None => (0..shape.rank()).collect(),
+    };
+    ensure!((0..axes.len()).all(|at| !axes[..at].contains(&axes[at])), "the axes {axes:?} repeat");
+    Ok(axes.into_iter().map(|axis| (axis, shape[axis])).collect())
+}
+
+/// Exporters leave the scales out by giving an empty tensor.
+fn scales(node: &Node) -> Result<Vec<f32>> {
+    match node.opset() {
+        ..9 => Ok(required("scales", node.floats("scales")?)?.to_vec()),
+        9..11 => node.input(1)?.to_vec(),
+        _ => node.optional_input(2).map_or(Ok(Vec::new()), Tensor::to_vec),
+    }
+}
+
+fn by_scales(axes: &[(usize, usize)], scales: &[f32]) -> Result<Vec<Stretch>> {
+    let usable = scales.iter().all(|&scale| scale > 0.0 && scale.is_finite());
+    ensure!(usable, "the scales {scales:?} must be positive and finite");
+    let stretch = |(&(axis, from), &scale): (&(usize, usize), &f32)| {
+        // In `f32` the product could round up to the next whole number.
+        let extent = from as f64 * f64::from(scale);
+        Stretch { axis, from, to: extent as usize, scale, extent: extent as f32, crop: None }
+    };
+    Ok(axes.iter().zip(scales).map(stretch).collect())
+}
+
+/// With a policy, all axes take the one scale that it picks.
+fn by_lengths(axes: &[(usize, usize)], lengths: &[usize], policy: Option<Pick>) -> Vec<Stretch> {
+    let ratio = |from: usize, to: usize| if from == to { 1.0 } else { to as f32 / from as f32 };
+    let pairs = || axes.iter().zip(lengths).map(|(&(axis, from), &to)| (axis, from, to));
+    let shared = policy.and_then(|pick| pairs().map(|(_, from, to)| ratio(from, to)).reduce(pick));
+    let stretch = |(axis, from, to)| {
+        let to = shared.map_or(to, |scale| (scale * from as f32).round() as usize);
+        Stretch { axis, from, to, scale: shared.unwrap_or(ratio(from, to)), extent: to as f32, crop: None }
+    };
+    pairs().map(stretch).collect()
+}
