@@ -61,7 +61,7 @@ fn dropout(node: &Node) -> Result<Vec<Tensor>> {
     Ok(vec![x.clone(), kept.broadcast_to(x.shape())?])
 }
 
-fn scaled_elu(x: &Tensor, alpha: f32) -> Result<Tensor> {
+pub(super) fn scaled_elu(x: &Tensor, alpha: f32) -> Result<Tensor> {
     in_wide_floats(x, |x| x.lt(0)?.select(x.exp()?.sub(1)?.mul(alpha)?, x))
 }
 
@@ -74,12 +74,14 @@ fn selu(node: &Node) -> Result<Tensor> {
 fn gelu(node: &Node) -> Result<Tensor> {
     match node.text("approximate")?.unwrap_or("none") {
         "none" => node.input(0)?.gelu(),
-        "tanh" => in_wide_floats(node.input(0)?, |x| {
-            let inner = x.mul(x)?.mul(x)?.mul(0.044_715)?.add(x)?.mul((2.0 / PI).sqrt())?;
-            inner.tanh()?.add(1)?.mul(0.5)?.mul(x)
-        }),
+        "tanh" => in_wide_floats(node.input(0)?, tanh_gelu),
         other => bail!(Invalid, "approximate = '{}' is neither 'none' nor 'tanh'", other.escape_debug()),
     }
+}
+
+pub(super) fn tanh_gelu(x: &Tensor) -> Result<Tensor> {
+    let inner = x.mul(x)?.mul(x)?.mul(0.044_715)?.add(x)?.mul((2.0 / PI).sqrt())?;
+    inner.tanh()?.add(1)?.mul(0.5)?.mul(x)
 }
 
 fn hard_sigmoid(node: &Node) -> Result<Tensor> {
@@ -88,7 +90,7 @@ fn hard_sigmoid(node: &Node) -> Result<Tensor> {
     in_wide_floats(node.input(0)?, |x| x.mul(alpha)?.add(beta)?.clamp(0, 1))
 }
 
-fn leaky(x: &Tensor, slope: impl Into<Operand>) -> Result<Tensor> {
+pub(super) fn leaky(x: &Tensor, slope: impl Into<Operand>) -> Result<Tensor> {
     x.lt(0)?.select(x.mul(slope)?, x)
 }
 
@@ -100,7 +102,7 @@ fn prelu(node: &Node) -> Result<Tensor> {
 }
 
 /// `log(1 + exp(x))`, arranged so that the exponential cannot overflow.
-fn softplus(x: &Tensor) -> Result<Tensor> {
+pub(super) fn softplus(x: &Tensor) -> Result<Tensor> {
     x.abs()?.neg()?.exp()?.add(1)?.log()?.add(x.relu()?)
 }
 

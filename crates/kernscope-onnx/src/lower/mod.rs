@@ -5,6 +5,8 @@
 
 mod activation;
 mod arithmetic;
+mod attention;
+mod checks;
 mod choice;
 mod compaction;
 mod creation;
@@ -12,17 +14,21 @@ mod custom;
 mod detection;
 mod determinant;
 mod einsum;
+mod fused;
 mod indexing;
 mod interpolation;
 mod loss;
 mod masks;
 mod movement;
+mod named_activation;
 mod node;
 mod normalisation;
 mod padding;
 mod patches;
 mod positions;
 mod product;
+mod quantised;
+mod recurrent;
 mod reduction;
 mod regions;
 mod resizing;
@@ -59,14 +65,16 @@ enum Lowering {
 /// Operators by their names in ONNX.
 type Table = &'static [(&'static str, Lowering)];
 
-const FAMILIES: [Table; 23] = [
+const FAMILIES: [Table; 27] = [
     activation::OPERATORS,
     arithmetic::OPERATORS,
+    attention::OPERATORS,
     compaction::OPERATORS,
     creation::OPERATORS,
     detection::OPERATORS,
     determinant::OPERATORS,
     einsum::OPERATORS,
+    fused::OPERATORS,
     indexing::OPERATORS,
     loss::OPERATORS,
     masks::OPERATORS,
@@ -75,6 +83,8 @@ const FAMILIES: [Table; 23] = [
     padding::OPERATORS,
     patches::OPERATORS,
     product::OPERATORS,
+    quantised::OPERATORS,
+    recurrent::OPERATORS,
     reduction::OPERATORS,
     regions::OPERATORS,
     resizing::OPERATORS,

@@ -179,7 +179,7 @@ fn layer_norm(node: &Node) -> Result<Vec<Tensor>> {
     Ok(outputs)
 }
 
-fn mean_and_inverse_deviation(x: &Tensor, first_axis: isize, epsilon: f64) -> Result<[Tensor; 2]> {
+pub(super) fn mean_and_inverse_deviation(x: &Tensor, first_axis: isize, epsilon: f64) -> Result<[Tensor; 2]> {
     let axes: Vec<_> = (x.shape().axis(first_axis)? as isize..x.rank() as isize).collect();
     let [mean, variance] = moments(x, &axes)?;
     Ok([mean, (1.0 / variance.add(epsilon)?.sqrt()?)?])

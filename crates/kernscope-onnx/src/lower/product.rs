@@ -6,23 +6,48 @@ use kernscope_tensor::{Layout, Result, ensure};
 use super::Lowering::One;
 use super::{Node, Table};
 
-pub(super) const OPERATORS: Table =
-    &[("Gemm", One(gemm)), ("MatMul", One(|node| node.input(0)?.matmul(node.input(1)?)))];
+pub(super) const OPERATORS: Table = &[
+    ("Gemm", One(gemm)),
+    ("MatMul", One(|node| node.input(0)?.matmul(node.input(1)?))),
+    ("com.microsoft::FusedMatMul", One(fused_matmul)),
+];
 
 /// `alpha × A B + beta × C`, where either matrix may be transposed first.
-fn gemm(node: &Node) -> Result<Tensor> {
+pub(super) fn gemm(node: &Node) -> Result<Tensor> {
     let matrix = |index: usize, transposed: &str| {
         let x = node.input(index)?;
         ensure!(x.rank() == 2, "input {index} is {}, but must be a matrix", x.ty());
         if node.flag(transposed)?.unwrap_or(false) { x.transpose(0, 1) } else { Ok(x.clone()) }
     };
-    let scaled = |x: &Tensor, factor: f32| if factor == 1.0 { Ok(x.clone()) } else { x.mul(factor) };
     let (alpha, beta) = (node.float("alpha")?.unwrap_or(1.0), node.float("beta")?.unwrap_or(1.0));
     let product = scaled(&matrix(0, "transA")?.matmul(&matrix(1, "transB")?)?, alpha)?;
     // As in BLAS, a factor of zero means that C is not read, so a NaN in it does not spread.
     let Some(bias) = node.optional_input(2).filter(|_| beta != 0.0) else { return Ok(product) };
-    Layout::contiguous(bias.shape()).broadcast(product.shape())?;
-    product.add(scaled(bias, beta)?)
+    plus(&product, Some(&scaled(bias, beta)?))
+}
+
+fn fused_matmul(node: &Node) -> Result<Tensor> {
+    let operand = |index: usize, transposed: &str, batch_transposed: &str| {
+        let (mut x, rank) = (node.input(index)?.clone(), node.input(index)?.rank());
+        if node.flag(batch_transposed)?.unwrap_or(false) {
+            ensure!(rank > 2, "{batch_transposed} is set, but {} has no batch", x.ty());
+            x = x.permute((1..rank - 1).chain([0, rank - 1]).collect::<Vec<_>>())?;
+        }
+        if node.flag(transposed)?.unwrap_or(false) && rank > 1 { x.transpose(-1, -2) } else { Ok(x) }
+    };
+    let product = operand(0, "transA", "transBatchA")?.matmul(&operand(1, "transB", "transBatchB")?)?;
+    scaled(&product, node.float("alpha")?.unwrap_or(1.0))
+}
+
+fn scaled(x: &Tensor, factor: f32) -> Result<Tensor> {
+    if factor == 1.0 { Ok(x.clone()) } else { x.mul(factor) }
+}
+
+/// Adds a bias, if there is one. It takes the type of `x`, and must broadcast to its shape.
+pub(super) fn plus(x: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
+    let Some(bias) = bias else { return Ok(x.clone()) };
+    Layout::contiguous(bias.shape()).broadcast(x.shape())?;
+    x.add(bias.cast(x.dtype())?)
 }
 
 #[cfg(test)]

@@ -1,0 +1,82 @@
+//! Attention in its standard and its Microsoft forms, and the layers that go with it.
+//!
+//! Each form brings its operands into the shape `[batch, heads, tokens, depth]`, describes its masks in a
+//! [`scoring::Scoring`], and leaves the rest to that.
+
+mod group_query;
+mod heads;
+mod linear;
+mod multi_head;
+mod rotary;
+mod scoring;
+mod standard;
+
+use super::Lowering::{Many, One};
+use super::Table;
+
+pub(super) const OPERATORS: Table = &[
+    ("Attention", Many(standard::attention)),
+    ("CausalConvWithState", Many(linear::causal_conv_with_state)),
+    ("LinearAttention", Many(linear::linear_attention)),
+    ("RotaryEmbedding", One(rotary::standard)),
+    ("com.microsoft::Attention", Many(multi_head::projected_attention)),
+    ("com.microsoft::GroupQueryAttention", Many(group_query::group_query_attention)),
+    ("com.microsoft::MultiHeadAttention", Many(multi_head::multi_head_attention)),
+    ("com.microsoft::RotaryEmbedding", One(rotary::microsoft)),
+];
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::{assert_errors, assert_results};
+
+    /// All scores are equal, so each query gives the mean of the values that it sees.
+    const EVEN: &str = "f32[1,1,3,1] 0 0 0, f32[1,1,3,1] 0 0 0, f32[1,1,3,1] 2 4 12";
+    const GROUPED: &str = "com.microsoft::GroupQueryAttention-21 num_heads=1 kv_num_heads=1";
+    const TOKEN: &str = "f32[1,1,3] 0 0 5, _, _, f32[1,1,1,1] 0, f32[1,1,1,1] 1";
+
+    #[test]
+    fn results() {
+        assert_results(&[
+            ("Attention-25 left_window_size=1 is_causal=1", EVEN, "f32[1,1,3,1] 2 3 8"),
+            ("Attention-25 left_window_size=0 right_window_size=1", EVEN, "f32[1,1,3,1] 3 8 12"),
+            ("Attention-24", &format!("{EVEN}, bool[2] 1 1"), "f32[1,1,3,1] 3 3 3"),
+            ("Attention-23", "f32[1,1,1,1] 1, f32[1,1,0,1], f32[1,1,0,1]", "f32[1,1,1,1] 0"),
+            (
+                "Attention-23 softcap=9.0",
+                "f16[1,1,1,1] 999, f16[1,1,1,1] 999, f16[1,1,1,1] 3",
+                "f16[1,1,1,1] 3",
+            ),
+            (
+                "com.microsoft::MultiHeadAttention-21 num_heads=2",
+                "f32[1,2,2,3,1] 0 0 1 0 0 10 0 0 3 0 0 30",
+                "f32[1,2,2] 2 20 2 20",
+            ),
+            (
+                "com.microsoft::MultiHeadAttention-21 num_heads=1",
+                "f32[1,1,1] 1, f32[1,2,1,2,1] 99 5 -99 7",
+                "f32[1,1,1] 5",
+            ),
+            (
+                GROUPED,
+                &format!("{TOKEN}, i32[1] 1, i32[] 2"),
+                "f32[1,1,1] 3, f32[1,1,2,1] 0 0, f32[1,1,2,1] 1 5",
+            ),
+        ]);
+    }
+
+    #[test]
+    fn errors() {
+        assert_errors(&[
+            ("Attention-23", "f32[1,3,0,1], f32[1,2,0,1], f32[1,2,0,1]", "3 heads of queries cannot share 2"),
+            ("Attention-23", "f32[1,1,1] 1, f32[1,1,1] 1, f32[1,1,1] 1", "it needs 'q_num_heads'"),
+            ("RotaryEmbedding-23", "f32[1,1,1,2] 1 2, f32[1,1] 1, f32[1,1] 0, i64[1,1] 1", "out of range"),
+            ("LinearAttention-27 update_rule=gated", "f32[] 1", "its update_rule needs decay"),
+            (GROUPED, &format!("{TOKEN}, i32[1] 2, i32[] 2"), "index 2 is out of range"),
+            (
+                GROUPED,
+                &format!("{TOKEN}, i32[1] 1, i32[] 2, _, _, _, _, _, f32[] 1"),
+                "'k_scale' is not supported",
+            ),
+        ]);
+    }
+}

@@ -1,0 +1,121 @@
+//! Conversions between floats and codes.
+
+use kernscope_graph::{Reduction, Tensor};
+use kernscope_tensor::{DType, Result, ensure};
+
+use crate::lower::Node;
+use crate::lower::checks::shaped;
+use crate::tensor::dtype;
+
+/// Codes, with a scale and a zero point that broadcast against them.
+pub(in crate::lower) struct Quantised {
+    /// The codes less the zero point, as `i32`, in which sums of their products are exact.
+    pub(in crate::lower) centred: Tensor,
+    pub(in crate::lower) scale: Tensor,
+}
+
+impl Quantised {
+    pub(in crate::lower) fn new(codes: &Tensor, scale: &Tensor, zero: Option<&Tensor>) -> Result<Self> {
+        Ok(Self { centred: centre(codes, zero)?, scale: scale.cast(DType::F32)? })
+    }
+
+    /// Quantises floats to eight bits, by their range over the axes from `first_axis` on.
+    pub(in crate::lower) fn dynamic(x: &Tensor, first_axis: isize) -> Result<Self> {
+        let [codes, scale, zero] = quantise_by_range(x, first_axis)?;
+        Self::new(&codes, &scale, Some(&zero))
+    }
+
+    /// The matrix product, as `f32`. Neither scale may vary along the axis that is summed.
+    pub(in crate::lower) fn matmul(&self, other: &Self) -> Result<Tensor> {
+        self.centred.matmul(&other.centred)?.cast(DType::F32)?.mul(self.scale.mul(&other.scale)?)
+    }
+}
+
+pub(super) fn centre(codes: &Tensor, zero: Option<&Tensor>) -> Result<Tensor> {
+    ensure!(codes.dtype().is_integer(), "{} is not quantised", codes.ty());
+    let wide = codes.cast(DType::I32)?;
+    let Some(zero) = zero else { return Ok(wide) };
+    ensure!(zero.dtype() == codes.dtype(), "the zero point {} does not suit {}", zero.ty(), codes.ty());
+    let centred = wide.sub(zero.cast(DType::I32)?)?;
+    ensure!(centred.shape() == codes.shape(), "the zero point {} does not suit {}", zero.ty(), codes.ty());
+    Ok(centred)
+}
+
+/// The codes for `f32` multiples of the scale. Ties go to even before the shift, and the cast saturates.
+pub(super) fn encode(multiples: &Tensor, zero: &Tensor) -> Result<Tensor> {
+    multiples.round()?.add(zero.cast(DType::F32)?)?.cast(zero.dtype())
+}
+
+pub(super) fn quantize_linear(node: &Node) -> Result<Tensor> {
+    // Only 8-bit floats can do anything but saturate.
+    node.disregard(&["saturate"]);
+    let x = node.input(0)?;
+    let (scale, zero) = parameters(node)?;
+    let own_precision = Some(scale.dtype()).filter(|dtype| node.opset() >= 23 && dtype.is_float());
+    let precision = type_attribute(node, "precision")?.or(own_precision).unwrap_or(DType::F32);
+    let rounded = |x: &Tensor| x.cast(precision)?.cast(DType::F32);
+    let multiples = rounded(&rounded(x)?.div(rounded(&scale)?)?)?;
+
+    let declared = type_attribute(node, "output_dtype")?;
+    let output = declared.or(zero.as_ref().map(Tensor::dtype)).unwrap_or(DType::U8);
+    ensure!(output.is_integer(), "it cannot quantise to {output}");
+    let Some(zero) = zero else { return multiples.round()?.cast(output) };
+    ensure!(zero.dtype() == output, "the zero point is {}, but output_dtype is {output}", zero.dtype());
+    encode(&multiples, &zero)
+}
+
+pub(super) fn dequantize_linear(node: &Node) -> Result<Tensor> {
+    let (scale, zero) = parameters(node)?;
+    let output = type_attribute(node, "output_dtype")?.unwrap_or(scale.dtype());
+    let x = Quantised::new(node.input(0)?, &scale, zero.as_ref())?;
+    x.centred.cast(DType::F32)?.mul(x.scale)?.cast(output)
+}
+
+pub(super) fn dynamic_quantize_linear(node: &Node) -> Result<Vec<Tensor>> {
+    Ok(quantise_by_range(node.input(0)?, 0)?.into())
+}
+
+/// The `u8` codes, the scale and the zero point that cover zero and all values from `first_axis` on.
+fn quantise_by_range(x: &Tensor, first_axis: isize) -> Result<[Tensor; 3]> {
+    let x = x.cast(DType::F32)?;
+    let axes: Vec<_> = (first_axis..x.rank() as isize).collect();
+    let extreme = |reduction| x.reduce(reduction, &axes[..], first_axis > 0);
+    let least = extreme(Reduction::Min)?.minimum(0)?;
+    let range = extreme(Reduction::Max)?.maximum(0)?.sub(&least)?;
+    // The standard's formula would divide by zero if all values are zero. ONNX Runtime takes 1 too.
+    let scale = range.eq(0)?.select(1, range.div(255)?)?;
+    let zero = least.neg()?.div(&scale)?.round()?.cast(DType::U8)?;
+    Ok([encode(&x.div(&scale)?, &zero)?, scale, zero])
+}
+
+fn type_attribute(node: &Node, name: &str) -> Result<Option<DType>> {
+    node.int(name)?.filter(|&code| code != 0).map(dtype).transpose()
+}
+
+/// The scale and the zero point, shaped to broadcast against input 0.
+fn parameters(node: &Node) -> Result<(Tensor, Option<Tensor>)> {
+    let (x, axis) = (node.input(0)?, node.axis()?.unwrap_or(1));
+    let block = node.int("block_size")?.unwrap_or(0);
+    ensure!(block >= 0, "'block_size' is {block}, but cannot be negative");
+    let spread = |name: &str, values: &Tensor| {
+        if values.shape().elements() == 1 {
+            return values.reshape([]);
+        }
+        let (axis, block) = (x.shape().axis(axis)?, block as usize);
+        let size = x.shape()[axis];
+        if block == 0 {
+            shaped(name, values, &[size])?.reshape([vec![size], vec![1; x.rank() - axis - 1]].concat())
+        } else {
+            repeat(shaped(name, values, &x.shape().with(axis, size.div_ceil(block)))?, axis, block, size)
+        }
+    };
+    let zero = node.optional_input(2).map(|zero| spread("the zero point", zero));
+    Ok((spread("the scale", node.input(1)?)?, zero.transpose()?))
+}
+
+/// Repeats each entry along an axis for a block of `block` entries, up to `size` entries in all.
+pub(super) fn repeat(values: &Tensor, axis: usize, block: usize, size: usize) -> Result<Tensor> {
+    let (block, column) = (block.min(size), values.unsqueeze(axis as isize + 1)?);
+    let blocks = column.broadcast_to(column.shape().with(axis + 1, block))?;
+    blocks.reshape(values.shape().with(axis, values.shape()[axis] * block))?.slice(axis as isize, ..size)
+}

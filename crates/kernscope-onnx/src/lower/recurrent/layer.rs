@@ -1,0 +1,135 @@
+//! What all recurrent layers share: directions, layouts, lengths, and the loop over steps.
+
+use kernscope_graph::Tensor;
+use kernscope_tensor::{DType, Result, ensure};
+
+use crate::lower::Node;
+use crate::lower::checks::{below, check_steps, dims, shaped};
+use crate::lower::choice::choice;
+use crate::lower::positions::{filled, positions};
+
+/// The first of the inputs that hold initial states.
+const INITIAL_STATES: usize = 5;
+
+/// A state is `[directions, batch, hidden]`, and is kept in wide floats between steps.
+pub(super) struct Layer<'a, 'n> {
+    node: &'a Node<'n>,
+    /// The input as `[steps × batch, features]`, in wide floats.
+    pub(super) x: Tensor,
+    pub(super) directions: usize,
+    pub(super) hidden: usize,
+    gates: usize,
+    steps: usize,
+    batch: usize,
+    /// Whether the last direction runs from the last step to the first.
+    reverses: bool,
+    batch_first: bool,
+}
+
+impl<'a, 'n> Layer<'a, 'n> {
+    pub(super) fn new(node: &'a Node<'n>, gates: usize, hidden: usize) -> Result<Self> {
+        let declared = node.int("hidden_size")?.unwrap_or(hidden as i64);
+        ensure!(declared == hidden as i64, "hidden_size is {declared}, but the weights have {hidden}");
+        let ways = [("forward", (1, false)), ("reverse", (1, true)), ("bidirectional", (2, true))];
+        let (directions, reverses) = choice(node, "direction", &ways)?;
+        let batch_first = node.flag("layout")?.unwrap_or(false);
+        let x = if batch_first { node.input(0)?.transpose(0, 1)? } else { node.input(0)?.clone() };
+        let [steps, batch, features] = dims("X", &x)?;
+        check_steps(steps)?;
+        let x = x.cast(x.dtype().arithmetic())?.reshape([steps * batch, features])?;
+        Ok(Self { node, x, directions, hidden, gates, steps, batch, reverses, batch_first })
+    }
+
+    /// The part of the last axis that belongs to one gate.
+    pub(super) fn part(&self, x: &Tensor, gate: usize) -> Result<Tensor> {
+        x.slice(-1, gate * self.hidden..(gate + 1) * self.hidden)
+    }
+
+    /// An optional input with a row of `parts` gates for each direction, shaped to broadcast over a batch.
+    pub(super) fn row(&self, name: &str, index: usize, parts: usize) -> Result<Option<Tensor>> {
+        let Some(rows) = self.node.optional_input(index) else { return Ok(None) };
+        let rows = shaped(name, rows, &[self.directions, parts * self.hidden])?;
+        rows.cast(self.x.dtype())?.unsqueeze(1).map(Some)
+    }
+
+    /// The bias of the input and that of the state.
+    pub(super) fn biases(&self) -> Result<Option<(Tensor, Tensor)>> {
+        let Some(both) = self.row("B", 3, 2 * self.gates)? else { return Ok(None) };
+        let width = self.gates * self.hidden;
+        Ok(Some((both.slice(2, ..width)?, both.slice(2, width..)?)))
+    }
+
+    pub(super) fn summed_bias(&self) -> Result<Option<Tensor>> {
+        self.biases()?.map(|(input, state)| input.add(state)).transpose()
+    }
+
+    /// Runs `cell` on each step of `[directions, steps × batch, gates × hidden]` and on the states before
+    /// it. Gives the node's outputs: the first state at every step, and then each state at the end.
+    pub(super) fn run<const STATES: usize>(
+        &self,
+        inputs: &Tensor,
+        cell: impl Fn(&Tensor, &[Tensor; STATES]) -> Result<[Tensor; STATES]>,
+    ) -> Result<Vec<Tensor>> {
+        let inputs = inputs.reshape([self.directions, self.steps, self.batch, self.gates * self.hidden])?;
+        let inputs = self.turn(&inputs.transpose(0, 1)?)?;
+        let (lengths, within) = self.lengths()?.unzip();
+        let active = within.as_ref().map(|within| self.turn(within)).transpose()?;
+
+        let mut states = self.initial_states()?;
+        // An empty start gives the history its shape, even if there are no steps.
+        let mut history = vec![states[0].unsqueeze(0)?.slice(0, ..0)?];
+        for step in 0..self.steps {
+            let at_step = |x: &Tensor| x.slice(0, step..=step)?.squeeze(0);
+            let next = cell(&at_step(&inputs)?, &states)?;
+            // Past its end a sequence keeps its state, so in reverse it starts from its own last step.
+            let active = active.as_ref().map(at_step).transpose()?;
+            for (state, next) in states.iter_mut().zip(next) {
+                *state = active.as_ref().map_or(Ok(next.clone()), |active| active.select(&next, &*state))?;
+            }
+            history.push(states[0].unsqueeze(0)?);
+        }
+
+        let history = self.turn(&Tensor::concat(&history.iter().collect::<Vec<_>>(), 0)?)?;
+        let started = lengths.map(|lengths| lengths.gt(0)).transpose()?;
+        let finals = states.iter().map(|state| self.output(state, started.as_ref(), &[1, 0, 2]));
+        [self.output(&history, within.as_ref(), &[2, 0, 1, 3])].into_iter().chain(finals).collect()
+    }
+
+    /// Converts `[steps, directions, ...]` between the order of time and the order in which steps are run.
+    fn turn(&self, x: &Tensor) -> Result<Tensor> {
+        let backward = x.slice_by(0, .., -1)?;
+        match (self.directions, self.reverses) {
+            (1, false) => Ok(x.clone()),
+            (1, true) => Ok(backward),
+            _ => Tensor::concat(&[&x.slice(1, ..1)?, &backward.slice(1, 1..)?], 1),
+        }
+    }
+
+    /// The lengths as `[batch, 1]`, and where `[steps, directions, batch, 1]` lies within them.
+    fn lengths(&self) -> Result<Option<(Tensor, Tensor)>> {
+        let Some(lengths) = self.node.optional_input(4) else { return Ok(None) };
+        let lengths = shaped("sequence_lens", lengths, &[self.batch])?;
+        let lengths = below(lengths, self.steps + 1)?.unsqueeze(1)?;
+        let steps = positions(&self.x, self.steps, DType::I32)?.reshape([self.steps, 1, 1, 1])?;
+        let within = steps.lt(&lengths)?.broadcast_to([self.steps, self.directions, self.batch, 1])?;
+        Ok(Some((lengths, within)))
+    }
+
+    fn initial_states<const STATES: usize>(&self) -> Result<[Tensor; STATES]> {
+        let shape = [self.directions, self.batch, self.hidden];
+        let zeros = filled(&self.x, 0, self.x.dtype(), shape)?;
+        let mut states = std::array::from_fn(|_| zeros.clone());
+        for (index, state) in states.iter_mut().enumerate() {
+            let Some(given) = self.node.optional_input(INITIAL_STATES + index) else { continue };
+            let given = if self.batch_first { given.transpose(0, 1)? } else { given.clone() };
+            *state = shaped("an initial state", &given, &shape)?.cast(self.x.dtype())?;
+        }
+        Ok(states)
+    }
+
+    /// An output in the node's type and layout, with zeros where it is not `valid`.
+    fn output(&self, x: &Tensor, valid: Option<&Tensor>, batch_first: &[usize]) -> Result<Tensor> {
+        let x = valid.map_or(Ok(x.clone()), |valid| valid.select(x, 0))?.cast(self.node.input(0)?.dtype())?;
+        if self.batch_first { x.permute(batch_first) } else { Ok(x) }
+    }
+}
