@@ -1,4 +1,4 @@
-//! Makes the files that the tests and examples read: a real model, and ONNX Runtime's outputs for it.
+//! Makes the files that the tests and examples read: models, and ONNX Runtime's outputs for them.
 
 use anyhow::Result;
 
@@ -6,13 +6,28 @@ use crate::process::{Run, root};
 use crate::python::{Python, REQUIREMENTS};
 use crate::stamp;
 
-const SCRIPT: &str = "tools/minilm_reference.py";
-
-/// Everything that decides what the fixtures hold: the script, the modules it imports and the pins.
-const SOURCES: [&str; 4] = [SCRIPT, "tools/minilm.py", "tools/oracle.py", REQUIREMENTS];
+/// Each fixture's folder, the script that fills it, and the modules that only that script imports.
+const FIXTURES: [(&str, &str, &[&str]); 2] = [
+    ("minilm", "tools/minilm_reference.py", &["tools/minilm.py"]),
+    (
+        "contrib",
+        "tools/contrib_cases.py",
+        &[
+            "tools/contrib/attention.py",
+            "tools/contrib/case.py",
+            "tools/contrib/fused.py",
+            "tools/contrib/quantised.py",
+            "tools/contrib/recurrent.py",
+        ],
+    ),
+];
 
 pub(crate) fn ensure(python: &Python) -> Result<()> {
-    let folder = root().join("target/fixtures/minilm");
-    let sources = SOURCES.map(|source| root().join(source));
-    stamp::refresh(&folder, &sources, || python.script(SCRIPT).arg(&folder).run())
+    for (name, script, modules) in FIXTURES {
+        let folder = root().join("target/fixtures").join(name);
+        let sources = [&[script, "tools/oracle.py", REQUIREMENTS], modules].concat();
+        let sources: Vec<_> = sources.into_iter().map(|source| root().join(source)).collect();
+        stamp::refresh(&folder, &sources, || python.script(script).arg(&folder).run())?;
+    }
+    Ok(())
 }

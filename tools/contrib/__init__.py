@@ -1,0 +1,1 @@
+"""The cases that `contrib_cases.py` writes, by family of operators."""

@@ -1,0 +1,131 @@
+"""Attention and rotary embedding."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from contrib.case import Case, Cases, Input, floats, halves, i32, integers
+
+HEADS, KV_HEADS, DEPTH = 4, 2, 16
+WIDTH = HEADS * DEPTH
+WITH_CACHE = (True, True, True)
+
+
+def rotary() -> Cases:
+    case = partial(Case, "RotaryEmbedding")
+    ids, tables = integers(0, 9, np.int64, 2, 3), [floats(9, 4), floats(9, 4)]
+    yield case("hidden", [floats(2, 3, 24), ids, *tables])
+    yield case("heads", [floats(2, 5, 3, 8), ids, *tables], {"interleaved": 1, "scale": 1.0})
+    yield case("offset", [floats(2, 3, 24), np.array([4], np.int64), *tables])
+    yield case("partial", [floats(2, 3, 24), ids, *tables], {"num_heads": 2, "rotary_embedding_dim": 8})
+    yield case("f16", [halves(2, 3, 16), ids, halves(9, 4), halves(9, 4)])
+
+
+def grouped(
+    variant: str,
+    steps: int,
+    totals: list[int],
+    capacity: int | None,
+    extra: Sequence[Input] = (),
+    packed: bool = False,
+    **attributes: object,
+) -> Case:
+    """`totals` counts each sequence's tokens after this call, and `capacity` the rows of the past cache."""
+    batch, kv_width = len(totals), KV_HEADS * DEPTH
+    separate = [floats(batch, steps, WIDTH), floats(batch, steps, kv_width), floats(batch, steps, kv_width)]
+    qkv: Sequence[Input] = [floats(batch, steps, WIDTH + 2 * kv_width), None, None] if packed else separate
+    past = None if capacity is None else floats(batch, KV_HEADS, capacity, DEPTH)
+    inputs = [*qkv, past, past, i32(totals) - 1, i32(max(totals)), *extra]
+    heads = {"num_heads": HEADS, "kv_num_heads": KV_HEADS}
+    return Case("GroupQueryAttention", variant, inputs, {**heads, **attributes}, WITH_CACHE)
+
+
+def group_query() -> Cases:
+    tables = [floats(12, DEPTH // 2)] * 2
+    yield grouped("prompt", 5, [5, 5], None)
+    yield grouped("prompt_empty_cache", 5, [5], 0, tables, packed=True, do_rotary=1)
+    yield grouped("prompt_padded", 5, [5, 3], None, tables, do_rotary=1)
+    yield grouped("prompt_large_cache", 3, [3, 3], 8, scale=0.5)
+    yield grouped("prompt_one_token", 1, [1], 0, tables, do_rotary=1)
+    yield grouped("decode", 1, [6], 5, tables, packed=True, do_rotary=1, softcap=0.0, local_window_size=-1)
+    yield grouped("decode_ragged", 1, [6, 3], 5, tables, do_rotary=1, rotary_interleaved=1)
+    yield grouped("decode_large_cache", 1, [4, 6], 9)
+    yield grouped("continuation", 3, [7], 4, tables, do_rotary=1)
+    yield grouped("continuation_large_cache", 3, [7], 10, local_window_size=2)
+    yield grouped("window", 6, [6, 6], None, local_window_size=3)
+    yield grouped("window_decode", 1, [7, 2], 6, local_window_size=3)
+    yield grouped("softcap", 4, [4], None, softcap=0.3)
+    yield grouped("bidirectional", 4, [4, 4], None, causal=0)
+    yield grouped("positions", 1, [6, 3], 5, [*tables, np.array([[9], [1]], np.int64)], do_rotary=1)
+    ids = np.array([[5, 2, 9], [1, 0, 4]], np.int64)
+    yield grouped("prompt_positions", 3, [3, 3], 0, [*tables, ids], do_rotary=1)
+    yield grouped("continuation_positions", 3, [5], 2, [*tables, ids[:1]], do_rotary=1)
+    yield grouped("prompt_padded_window", 6, [6, 4], None, local_window_size=3)
+    yield grouped("bias", 2, [6], 8, [None, None, None, floats(1, HEADS, 2, 6)])
+    yield grouped("smooth", 3, [3], None, smooth_softmax=1)
+    yield grouped("sinks", 1, [5, 4], 4, [None, None, None, None, floats(HEADS)])
+    past = halves(1, 1, 3, 32)
+    inputs = [halves(1, 1, 128), None, None, past, past, i32([[3]]), i32([4]), halves(9, 8), halves(9, 8)]
+    attributes = {"num_heads": 2, "kv_num_heads": 1, "do_rotary": 1}
+    yield Case("GroupQueryAttention", "f16_partial_rotary", inputs, attributes, WITH_CACHE)
+
+
+def key_masks(queries: int, keys: int) -> dict[str, Input]:
+    visible = np.arange(keys) < np.array([[keys], [2]])
+    return {
+        "lengths": i32([keys, 2]),
+        "key_mask": visible.astype(np.int32),
+        "full_mask": (visible[:, None] & (np.arange(keys) != np.arange(queries)[:, None])).astype(np.int32),
+    }
+
+
+def multi_head() -> Cases:
+    case, heads = partial(Case, "MultiHeadAttention"), {"num_heads": HEADS}
+    q, causal = floats(2, 3, WIDTH), {"unidirectional": 1, **heads}
+    cross, past = [q, floats(2, 5, WIDTH), floats(2, 5, 8)], floats(2, HEADS, 4, DEPTH)
+    yield case("cross", [*cross, floats(2 * WIDTH + 8)], {"scale": 0.4, **heads})
+    yield case("causal", [q, q, q], causal, WITH_CACHE)
+    yield case("cached_cross", [q, past, past, floats(3 * WIDTH)], heads)
+    for name, mask in key_masks(3, 5).items():
+        yield case(name, [*cross, None, mask, floats(1, HEADS, 3, 5)], heads)
+    yield case("mild_filter", [*cross, None, i32([4, 2])], {"mask_filter_value": -2.0, **heads})
+    yield case("past", [q, q, q, floats(3 * WIDTH), None, floats(2, 1, 3, 7), past, past], causal, WITH_CACHE)
+    token = floats(2, 1, WIDTH)
+    mask = key_masks(1, 5)["key_mask"]
+    yield case("decode", [token, token, token, None, mask, None, past, past], causal, WITH_CACHE)
+
+
+def projected() -> Cases:
+    case, heads = partial(Case, "Attention"), {"num_heads": 2}
+    layer, causal = [floats(2, 4, 6), floats(6, 24), floats(24)], {"unidirectional": 1, **heads}
+    yield case("plain", layer, heads)
+    for name, mask in key_masks(4, 4).items():
+        yield case(name, [*layer, mask], heads)
+    yield case("ends_and_starts", [*layer, i32([4, 3, 2, 0])], heads)
+    yield case("sizes", [*layer, None, None, floats(2, 2, 4, 4)], {"qkv_hidden_sizes": [6, 6, 12], **heads})
+    yield case("causal", layer, {"scale": 0.7, **causal}, [True] * 2)
+    yield case("past", [*layer, key_masks(4, 7)["key_mask"], floats(2, 2, 2, 3, 4)], causal, [True] * 2)
+
+
+def standard() -> Cases:
+    case, causal = partial(Case, "Attention", domain="", opset=24), {"is_causal": 1}
+    q, kv = floats(2, HEADS, 3, 8), floats(2, KV_HEADS, 5, 8)
+    visible = np.array([[1, 0, 1, 1, 0], [1, 1, 0, 0, 1], [0, 1, 1, 0, 0]], bool)
+    yield case("grouped_mask", [q, kv, kv, floats(1, HEADS, 3, 5)])
+    yield case("causal_boolean", [q, kv, kv, visible], causal)
+    yield case("hidden_row", [q, kv, kv, visible & np.array([[1], [0], [1]], bool)])
+    yield case("hidden_row_float", [q, kv, kv, np.array([[0] * 5, [-np.inf] * 5, [1] * 5], np.float32)])
+    yield case("padded", [q, kv, kv, None, None, None, np.array([4, 2], np.int64)])
+    yield case("padded_causal", [q, kv, kv, None, None, None, np.array([5, 2], np.int64)], causal)
+    yield case("window", [q, kv, kv], {"left_window_size": 1, "right_window_size": 2}, opset=25)
+    new = floats(2, KV_HEADS, 3, 8)
+    yield case("causal_past", [q, new, new, None, kv, kv], causal, WITH_CACHE)
+
+
+def cases() -> Cases:
+    yield from rotary()
+    yield from group_query()
+    yield from multi_head()
+    yield from projected()
+    yield from standard()

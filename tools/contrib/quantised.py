@@ -1,0 +1,91 @@
+"""Quantisation, and products of quantised operands."""
+
+from functools import partial
+
+import numpy as np
+
+from contrib.case import Case, Cases, Input, floats, halves, i8s, integers, scales, u8s
+
+standard = partial(Case, domain="")
+
+
+def conversions() -> Cases:
+    x = floats(2, 3, 5, low=-2, high=2)
+    yield Case("QuantizeLinear", "per_tensor", [x, scales(), u8s()])
+    yield Case("QuantizeLinear", "per_axis", [x, scales(5), i8s(5)], {"axis": -1})
+    yield Case("QuantizeLinear", "u16", [x, scales(), integers(0, 300, np.uint16)])
+    yield Case("DequantizeLinear", "per_tensor", [u8s(2, 3), scales(), u8s()])
+    yield Case("DequantizeLinear", "per_axis", [i8s(2, 3), scales(2), i8s(2)], {"axis": 0})
+    ties = (np.arange(-20, 20, dtype=np.float32) + 0.5) * 3
+    yield standard("QuantizeLinear", "ties", [ties, np.array(3, np.float32), np.array(7, np.int8)], opset=10)
+    yield standard("QuantizeLinear", "no_zero_point", [x, scales(3)], opset=13)
+    ragged = {"axis": 2, "block_size": 2}
+    yield standard("QuantizeLinear", "ragged_blocks", [x, scales(2, 3, 3), i8s(2, 3, 3)], ragged)
+    yield standard("DequantizeLinear", "ragged_blocks", [u8s(2, 3, 5), scales(2, 3, 3), u8s(2, 3, 3)], ragged)
+    bias = integers(-(2**30), 2**30, np.int32, 4)
+    yield standard("DequantizeLinear", "bias", [bias, scales(4)], {"axis": 0}, opset=13)
+    yield standard("DequantizeLinear", "f16", [i8s(2, 3), scales(dtype=np.float16), i8s()], opset=19)
+    for variant, values in (("mixed", x), ("zeros", np.zeros(3, np.float32))):
+        yield standard("DynamicQuantizeLinear", variant, [values], outputs=[True] * 3)
+
+
+def integer_products() -> Cases:
+    yield standard("MatMulInteger", "per_column", [u8s(2, 3, 9), i8s(9, 5), u8s(), i8s(5)])
+    # These sums are past 2^24, where an f32 can no longer count.
+    large = partial(integers, 200, 256, np.uint8)
+    yield standard("MatMulInteger", "large_sums", [large(2, 999), large(999, 3)])
+    yield standard("MatMulInteger", "vector", [u8s(9), u8s(9, 5), u8s(1), u8s(1)])
+    y = [floats(low=0.02, high=0.03), u8s()]
+    a, b = [u8s(2, 3, 9), scales(), u8s()], [i8s(9, 5), scales(5), i8s(5)]
+    yield standard("QLinearMatMul", "per_column", [*a, *b, *y])
+    window = {"group": 2, "pads": [1, 0, 2, 1], "strides": [2, 1], "dilations": [1, 2]}
+    x, filters = u8s(2, 4, 6, 7), u8s(6, 2, 3, 2)
+    yield standard("ConvInteger", "grouped", [x, filters, u8s(), u8s()], window)
+    yield standard("ConvInteger", "same", [u8s(1, 3, 9), u8s(2, 3, 4), u8s()], {"auto_pad": "SAME_LOWER"})
+    w: list[Input] = [i8s(6, 2, 3, 2), scales(6), np.zeros(6, np.int8)]
+    bias = integers(-999, 999, np.int32, 6)
+    yield standard("QLinearConv", "per_filter", [x, scales(), u8s(), *w, *y, bias], window)
+
+    a_floats = floats(2, 3, 9)
+    yield Case("DynamicQuantizeMatMul", "plain", [a_floats, i8s(9, 5), scales()], weights=[1])
+    yield Case("DynamicQuantizeMatMul", "per_column", [a_floats, u8s(9, 5), scales(5), u8s(5), floats(5)])
+    yield Case("MatMulIntegerToFloat", "plain", [u8s(3, 9), i8s(9, 5), scales(1), scales(1)])
+    operands = [u8s(2, 3, 9), u8s(9, 5), scales(), scales(5), u8s(), u8s(5), floats(5)]
+    yield Case("MatMulIntegerToFloat", "per_column", operands)
+
+
+def low_bit_product(variant: str, k: int, bits: int, block: int, *extra: Input, flat: bool = False) -> Case:
+    n, blocks = 7, -(-k // block)
+    factors = scales(n * blocks) if flat else scales(n, blocks)
+    inputs = [floats(2, 3, k), u8s(n, blocks, block * bits // 8), factors, *extra]
+    attributes = {"K": k, "N": n, "bits": bits, "block_size": block, "accuracy_level": 0}
+    stored = [index for index, x in enumerate(inputs) if index > 0 and x is not None]
+    return Case("MatMulNBits", variant, inputs, attributes, weights=stored)
+
+
+def low_bit_weights() -> Cases:
+    yield low_bit_product("symmetric", 64, 4, 32)
+    yield low_bit_product("flat_parameters", 96, 4, 32, u8s(14), flat=True)
+    yield low_bit_product("odd_blocks", 48, 4, 16, u8s(7, 2))
+    yield low_bit_product("ragged", 41, 4, 16, u8s(7, 2), None, floats(7))
+    yield low_bit_product("float_zero_points", 64, 4, 32, floats(7, 2, low=0, high=15))
+    yield low_bit_product("8_bits", 70, 8, 32, u8s(7, 3))
+    yield low_bit_product("8_bits_symmetric", 128, 8, 128)
+    yield low_bit_product("2_bits", 80, 2, 16, u8s(7, 2))
+    inputs = [halves(1, 64), u8s(5, 2, 16), scales(5, 2, dtype=np.float16), None, None, halves(5)]
+    yield Case("MatMulNBits", "f16", inputs, {"K": 64, "N": 5, "block_size": 32}, weights=[1, 2, 5])
+
+    ids = integers(-9, 9, np.int64, 2, 3)
+    for bits in (2, 4, 8):
+        table, attributes = [u8s(9, 6 * bits), ids, scales(9, 3)], {"bits": bits, "block_size": 16}
+        yield Case("GatherBlockQuantized", f"{bits}_bits", table, attributes)
+        zero_points = u8s(9, -(-3 * bits // 8))
+        yield Case("GatherBlockQuantized", f"{bits}_bits_zero_points", [*table, zero_points], attributes)
+    outside: list[Input] = [u8s(4, 10), np.array([1, 4, -5], np.int32), scales(4, 2)]
+    yield Case("GatherBlockQuantized", "outside", outside, {"block_size": 16})
+
+
+def cases() -> Cases:
+    yield from conversions()
+    yield from integer_products()
+    yield from low_bit_weights()
