@@ -4,7 +4,7 @@ use kernscope_tensor::{Result, error};
 use wgpu::{DeviceType, Features};
 
 /// The features that kernels use where they find them, by the names that [`Adapter::features`] gives.
-/// `f64` and subgroups are there for users' kernels.
+/// Subgroups are there for users' kernels.
 const OPTIONAL: [(Features, &str); 9] = [
     (Features::TIMESTAMP_QUERY, "timestamps"),
     (Features::TIMESTAMP_QUERY_INSIDE_PASSES, "in-pass timestamps"),

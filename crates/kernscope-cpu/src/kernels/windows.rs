@@ -157,6 +157,7 @@ pub(super) fn pool(
                     let first_greatest = pixels.min_by(|&a, &b| order(value(b), value(a)));
                     return Scalar::Int(first_greatest.map_or(-1, |pixel| pixel as i128));
                 }
+                Pooling::Sum => 1,
                 Pooling::AverageWithPadding => window.filter(|&&tap| tap != Tap::Beyond).count(),
                 _ => values.clone().count(),
             };

@@ -221,6 +221,8 @@ pub enum Pooling {
     Max,
     /// The `i64` position in its channel of the first greatest element or NaN; -1 over nothing but padding.
     ArgMax,
+    /// The sum of the elements.
+    Sum,
     /// The mean of the elements, without the padding.
     Average,
     /// The mean, with the padding counted as zeros.
@@ -274,6 +276,7 @@ impl Op {
             Self::ConvTranspose { .. } => "ConvTranspose",
             Self::Pool { pooling: Pooling::ArgMax, .. } => "ArgMaxPool",
             Self::Pool { pooling: Pooling::Max, .. } => "MaxPool",
+            Self::Pool { pooling: Pooling::Sum, .. } => "SumPool",
             Self::Pool { .. } => "AveragePool",
             Self::Softmax { .. } => "Softmax",
             Self::Norm { centered: true, .. } => "LayerNorm",
@@ -289,7 +292,7 @@ impl Op {
     /// copies and fused expressions are the planner's own.
     pub fn replaceable_names() -> impl Iterator<Item = &'static str> {
         let ops = "Bitcast Range Concat Gather Scatter Sum Prod Mean Max Min ArgMax ArgMin Scan ArgSort MatMul \
-                   QuantisedMatMul Conv ConvTranspose MaxPool ArgMaxPool AveragePool Softmax \
+                   QuantisedMatMul Conv ConvTranspose MaxPool ArgMaxPool SumPool AveragePool Softmax \
                    LayerNorm RmsNorm Attention Suppress";
         ops.split_whitespace().chain(Function::NAMES.iter().copied())
     }

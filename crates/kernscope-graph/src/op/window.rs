@@ -121,10 +121,13 @@ impl Slide {
         let Self { stride, before, after, extra, ceil, .. } = *self;
         let (reach, padded) = (self.reach()?, before + length + after);
         ensure!(extra == 0, "only a transposed convolution takes output padding");
-        ensure!(reach <= padded, "the window spans {reach} elements, but the padded input has {padded}");
-        let whole = (padded - reach) / stride + 1;
-        let overhangs = ceil && !(padded - reach).is_multiple_of(stride) && whole * stride < before + length;
-        Ok(whole + usize::from(overhangs))
+        let slack = if ceil { stride - 1 } else { 0 };
+        ensure!(
+            reach <= padded + slack,
+            "the window spans {reach} elements, but the padded input has {padded}"
+        );
+        let last = (padded + slack - reach) / stride;
+        Ok(if ceil && last * stride >= before + length { last } else { last + 1 })
     }
 
     /// The length of the axis that a transposed convolution makes from this many positions.

@@ -9,6 +9,7 @@ use super::Lowering::{Many, Map, One};
 use super::{Node, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
+    ("Celu", One(celu)),
     ("Clip", One(clip)),
     ("Dropout", Many(dropout)),
     ("Elu", One(|node| scaled_elu(node.input(0)?, node.float("alpha")?.unwrap_or(1.0)))),
@@ -20,6 +21,7 @@ pub(super) const OPERATORS: Table = &[
     ("PRelu", One(prelu)),
     ("Relu", Map(Function::Relu)),
     ("Selu", One(selu)),
+    ("Shrink", One(shrink)),
     ("Sigmoid", Map(Function::Sigmoid)),
     ("Softplus", One(|node| in_wide_floats(node.input(0)?, softplus))),
     ("Softsign", One(|node| in_wide_floats(node.input(0)?, |x| x.div(x.abs()?.add(1)?)))),
@@ -27,6 +29,11 @@ pub(super) const OPERATORS: Table = &[
     ("Tanh", Map(Function::Tanh)),
     ("ThresholdedRelu", One(thresholded_relu)),
 ];
+
+fn celu(node: &Node) -> Result<Tensor> {
+    let alpha = node.float("alpha")?.unwrap_or(1.0);
+    in_wide_floats(node.input(0)?, |x| x.lt(0)?.select(x.div(alpha)?.expm1()?.mul(alpha)?, x))
+}
 
 fn clip(node: &Node) -> Result<Tensor> {
     let mut x = node.input(0)?.clone();
@@ -62,7 +69,7 @@ fn dropout(node: &Node) -> Result<Vec<Tensor>> {
 }
 
 pub(super) fn scaled_elu(x: &Tensor, alpha: f32) -> Result<Tensor> {
-    in_wide_floats(x, |x| x.lt(0)?.select(x.exp()?.sub(1)?.mul(alpha)?, x))
+    in_wide_floats(x, |x| x.lt(0)?.select(x.expm1()?.mul(alpha)?, x))
 }
 
 fn selu(node: &Node) -> Result<Tensor> {
@@ -81,7 +88,8 @@ fn gelu(node: &Node) -> Result<Tensor> {
 
 pub(super) fn tanh_gelu(x: &Tensor) -> Result<Tensor> {
     let inner = x.mul(x)?.mul(x)?.mul(0.044_715)?.add(x)?.mul((2.0 / PI).sqrt())?;
-    inner.tanh()?.add(1)?.mul(0.5)?.mul(x)
+    // This is (1 + tanh(inner)) / 2, but does not cancel where that is tiny.
+    inner.mul(2)?.sigmoid()?.mul(x)
 }
 
 fn hard_sigmoid(node: &Node) -> Result<Tensor> {
@@ -101,9 +109,17 @@ fn prelu(node: &Node) -> Result<Tensor> {
     leaky(node.input(0)?, node.input(1)?)
 }
 
+fn shrink(node: &Node) -> Result<Tensor> {
+    let bias = node.float("bias")?.unwrap_or(0.0);
+    let threshold = node.float("lambd")?.unwrap_or(0.5);
+    in_wide_floats(node.input(0)?, |x| {
+        x.lt(-threshold)?.select(x.add(bias)?, x.gt(threshold)?.select(x.sub(bias)?, 0)?)
+    })
+}
+
 /// `log(1 + exp(x))`, arranged so that the exponential cannot overflow.
 pub(super) fn softplus(x: &Tensor) -> Result<Tensor> {
-    x.abs()?.neg()?.exp()?.add(1)?.log()?.add(x.relu()?)
+    x.abs()?.neg()?.exp()?.log1p()?.add(x.relu()?)
 }
 
 fn swish(node: &Node) -> Result<Tensor> {
@@ -123,6 +139,7 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
+            ("Celu-12 alpha=2.0", "f32[3] -1000 -2 1000", "f32[3] -2 -1.264241 1000"),
             ("Clip-7 min=0.0 max=3.4e38", "f16[2] -1 7", "f16[2] 0 7"),
             ("Clip-13", "i32[2] -1 7, _, i32[] 6", "i32[2] -1 6"),
             ("Clip-13", "f32[2] -1 7, f32[] 2, f32[] 1", "f32[2] 1 1"),
@@ -136,6 +153,7 @@ mod tests {
             ("Mish-18", "f32[1] 1", "f32[1] 0.865098"),
             ("PRelu-16", "f32[2,2] -1 2 -3 4, f32[2,1] 0.5 2", "f32[2,2] -0.5 2 -6 4"),
             ("Selu-7", "f32[2] -1 1", "f32[2] -1.111331 1.050701"),
+            ("Shrink-9 bias=1.5 lambd=2.0", "i8[3] -5 2 5", "i8[3] -3 0 3"),
             ("Softplus-7", "f32[3] -1000 0 1000", "f32[3] 0 0.693147 1000"),
             ("Softsign-7", "f32[2] -3 1", "f32[2] -0.75 0.5"),
             ("Swish-24", "f32[1] 1", "f32[1] 0.731059"),

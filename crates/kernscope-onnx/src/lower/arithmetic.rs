@@ -1,7 +1,7 @@
 //! Elementwise arithmetic, comparisons, logic and casts.
 
 use kernscope_graph::{Function, Tensor};
-use kernscope_tensor::{DType, Result};
+use kernscope_tensor::{DType, Result, bail};
 
 use super::Lowering::{Map, One};
 use super::node::required;
@@ -10,8 +10,16 @@ use crate::tensor::dtype;
 
 pub(super) const OPERATORS: Table = &[
     ("Abs", Map(Function::Abs)),
+    ("Acos", Map(Function::Acos)),
+    ("Acosh", Map(Function::Acosh)),
     ("Add", Map(Function::Add)),
     ("And", Map(Function::And)),
+    ("Asin", Map(Function::Asin)),
+    ("Asinh", Map(Function::Asinh)),
+    ("Atan", Map(Function::Atan)),
+    ("Atanh", Map(Function::Atanh)),
+    ("BitCast", One(|node| node.input(0)?.bitcast(dtype(required("to", node.int("to")?)?)?))),
+    ("BitShift", One(bit_shift)),
     ("BitwiseAnd", Map(Function::And)),
     ("BitwiseNot", Map(Function::Not)),
     ("BitwiseOr", Map(Function::Or)),
@@ -20,6 +28,7 @@ pub(super) const OPERATORS: Table = &[
     ("CastLike", One(|node| cast(node, node.input(1)?.dtype()))),
     ("Ceil", Map(Function::Ceil)),
     ("Cos", Map(Function::Cos)),
+    ("Cosh", Map(Function::Cosh)),
     ("Div", Map(Function::Div)),
     ("Equal", Map(Function::Equal)),
     ("Erf", Map(Function::Erf)),
@@ -45,6 +54,7 @@ pub(super) const OPERATORS: Table = &[
     ("Round", Map(Function::Round)),
     ("Sign", Map(Function::Sign)),
     ("Sin", Map(Function::Sin)),
+    ("Sinh", Map(Function::Sinh)),
     ("Sqrt", Map(Function::Sqrt)),
     ("Sub", Map(Function::Sub)),
     ("Sum", One(|node| combine(node, Function::Add))),
@@ -52,6 +62,14 @@ pub(super) const OPERATORS: Table = &[
     ("Where", Map(Function::Select)),
     ("Xor", Map(Function::Xor)),
 ];
+
+fn bit_shift(node: &Node) -> Result<Tensor> {
+    match required("direction", node.text("direction")?)? {
+        "LEFT" => node.input(0)?.shl(node.input(1)?),
+        "RIGHT" => node.input(0)?.shr(node.input(1)?),
+        other => bail!(Invalid, "direction = '{}' is neither 'LEFT' nor 'RIGHT'", other.escape_debug()),
+    }
+}
 
 fn cast(node: &Node, target: DType) -> Result<Tensor> {
     // These apply only to 8-bit floats, which are refused as types.
@@ -116,6 +134,9 @@ mod tests {
             ("Where-16", "bool[2,1] 1 0, i32[2] 1 2, i32[] 9", "i32[2,2] 1 2 9 9"),
             ("Cast-19 to=6 saturate=1", "f32[2] -1.9 2.5", "i32[2] -1 2"),
             ("CastLike-15", "i64[2] 0 5, bool[0]", "bool[2] 0 1"),
+            ("BitCast-26 to=6", "f32[2] 1 -0.0", "i32[2] 1065353216 -2147483648"),
+            ("BitShift-11 direction=LEFT", "u8[] 129, u8[3] 1 8 200", "u8[3] 2 0 0"),
+            ("BitShift-11 direction=RIGHT", "u64[] 18446744073709551615, u64[2] 63 64", "u64[2] 1 0"),
             ("Max-13", "f32[2] 1 5, f32[2] 4 2, f32[] 3", "f32[2] 4 5"),
             ("Sum-13", "f32[1] 4", "f32[1] 4"),
             ("Mean-13", "f16[1] 60000, f16[1] 60000", "f16[1] 60000"),
@@ -136,6 +157,8 @@ mod tests {
             ("Add-14", "f32[2] 1 2, f32[3] 1 2 3", "shapes [2] and [3] do not broadcast"),
             ("Cast-13 to=8", "f32[] 1", "the element type string is not supported"),
             ("Cast-13", "f32[] 1", "it needs 'to', which is missing"),
+            ("BitCast-26 to=7", "f32[] 1", "i64 and the elements of f32[] differ in size"),
+            ("BitShift-11 direction=UP", "u8[] 1, u8[] 1", "direction = 'UP' is neither"),
             ("Max-13", "", "input 0 is missing"),
         ]);
     }

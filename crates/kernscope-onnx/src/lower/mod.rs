@@ -25,6 +25,7 @@ mod node;
 mod normalisation;
 mod padding;
 mod patches;
+mod pooling;
 mod positions;
 mod product;
 mod quantised;
@@ -65,7 +66,7 @@ enum Lowering {
 /// Operators by their names in ONNX.
 type Table = &'static [(&'static str, Lowering)];
 
-const FAMILIES: [Table; 27] = [
+const FAMILIES: [Table; 28] = [
     activation::OPERATORS,
     arithmetic::OPERATORS,
     attention::OPERATORS,
@@ -82,6 +83,7 @@ const FAMILIES: [Table; 27] = [
     normalisation::OPERATORS,
     padding::OPERATORS,
     patches::OPERATORS,
+    pooling::OPERATORS,
     product::OPERATORS,
     quantised::OPERATORS,
     recurrent::OPERATORS,
@@ -194,14 +196,10 @@ mod tests {
     #[test]
     fn an_unsupported_output_is_refused_only_if_it_is_read() {
         let run = |outputs: &str| {
-            let model =
-                fixture::load(&["x f32[1,1,2]"], &[&format!("{outputs} = MaxPool x kernel_shape=[2]")]);
+            let model = fixture::load(&["x f32[1,1,2]"], &[&format!("{outputs} = Relu x")]);
             fixture::run(&model.unwrap(), &[tensor("f32[1,1,2] 1 2")], &[]).map_err(|error| error.to_string())
         };
-        assert_eq!(run("y indices"), Ok(vec![tensor("f32[1,1,1] 2")]));
-        assert_eq!(
-            run("pooled y").unwrap_err(),
-            "node 'MaxPool#0' (MaxPool): its output 'y' is not supported"
-        );
+        assert_eq!(run("y other"), Ok(vec![tensor("f32[1,1,2] 1 2")]));
+        assert_eq!(run("other y").unwrap_err(), "node 'Relu#0' (Relu): its output 'y' is not supported");
     }
 }

@@ -1,14 +1,44 @@
-//! Convolution and pooling, over any number of spatial axes.
+//! Convolutions over any number of spatial axes, and the window that they share with pooling.
 
-use kernscope_graph::{Pooling, Tensor, Window};
+use kernscope_graph::{Tensor, Window};
 use kernscope_tensor::{Result, bail, ensure};
 
 use super::Lowering::One;
-use super::node::{required, sizes};
+use super::node::sizes;
 use super::{Node, Table};
 
-pub(super) const OPERATORS: Table =
-    &[("AveragePool", One(average_pool)), ("Conv", One(conv)), ("MaxPool", One(max_pool))];
+pub(super) const OPERATORS: Table = &[("Conv", One(conv)), ("ConvTranspose", One(conv_transpose))];
+
+/// The value of `auto_pad`.
+#[derive(Clone, Copy, PartialEq)]
+enum Padding {
+    /// As `pads` says, or none.
+    Given,
+    /// As much as keeps the size, with an odd element at the end.
+    SameUpper,
+    SameLower,
+}
+
+impl Padding {
+    fn of(node: &Node, pads: &[usize]) -> Result<Self> {
+        Ok(match node.text("auto_pad")?.unwrap_or("NOTSET") {
+            "NOTSET" | "" => Self::Given,
+            _ if pads.iter().any(|&pad| pad > 0) => {
+                bail!(Invalid, "it has both auto_pad and the pads {pads:?}")
+            }
+            "VALID" => Self::Given,
+            "SAME_UPPER" => Self::SameUpper,
+            "SAME_LOWER" => Self::SameLower,
+            other => bail!(Invalid, "auto_pad = '{}' is not a way to pad", other.escape_debug()),
+        })
+    }
+
+    /// Shares each axis's total between its start and its end, in the order of `pads`.
+    fn share(self, totals: impl Iterator<Item = usize>) -> Vec<usize> {
+        let (smaller, larger): (Vec<_>, Vec<_>) = totals.map(|total| (total / 2, total.div_ceil(2))).unzip();
+        if self == Self::SameUpper { [smaller, larger] } else { [larger, smaller] }.concat()
+    }
+}
 
 fn conv(node: &Node) -> Result<Tensor> {
     convolve(node, node.input(0)?, node.input(1)?, node.optional_input(2))
@@ -16,69 +46,98 @@ fn conv(node: &Node) -> Result<Tensor> {
 
 /// Convolves by the attributes that all of ONNX's convolutions share. `x` has the shape of input 0.
 pub(super) fn convolve(node: &Node, x: &Tensor, filter: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-    let ([_, channels, ..], [_, per_group, taps @ ..]) = (&x.shape()[..], &filter.shape()[..]) else {
+    let ([_, channels, ..], [_, per_group, ..]) = (&x.shape()[..], &filter.shape()[..]) else {
         bail!(Invalid, "{} and the filter {} must both have channels", x.ty(), filter.ty());
     };
+    let group = node.int("group")?.unwrap_or(1);
+    let agrees = group.checked_mul(*per_group as i64) == Some(*channels as i64);
+    ensure!(agrees, "the filter {} with group = {group} does not suit the input {}", filter.ty(), x.ty());
+    x.conv(filter, bias, &window(node, taps(node, filter)?)?)
+}
+
+fn conv_transpose(node: &Node) -> Result<Tensor> {
+    let (x, filter) = (node.input(0)?, node.input(1)?);
+    let groups = sizes("group", &[node.int("group")?.unwrap_or(1)])?[0];
+    x.conv_transpose(filter, node.optional_input(2), groups, &transposed_window(node, taps(node, filter)?)?)
+}
+
+/// The filter's spatial sizes, which `kernel_shape` may repeat.
+fn taps<'a>(node: &Node, filter: &'a Tensor) -> Result<&'a [usize]> {
+    let taps = filter.shape().get(2..).unwrap_or_default();
     if let Some(declared) = node.ints("kernel_shape")? {
         let agrees = sizes("kernel_shape", declared)? == taps;
         ensure!(agrees, "kernel_shape is {declared:?}, but the filter is {}", filter.ty());
     }
-    let group = node.int("group")?.unwrap_or(1);
-    let agrees = group.checked_mul(*per_group as i64) == Some(*channels as i64);
-    ensure!(agrees, "the filter {} with group = {group} does not suit the input {}", filter.ty(), x.ty());
-    x.conv(filter, bias, &window(node, taps)?)
-}
-
-fn average_pool(node: &Node) -> Result<Tensor> {
-    let counts_padding = node.flag("count_include_pad")?.unwrap_or(false);
-    pool(node, if counts_padding { Pooling::AverageWithPadding } else { Pooling::Average })
-}
-
-fn max_pool(node: &Node) -> Result<Tensor> {
-    // The storage order only numbers the indices, and that output is refused.
-    node.disregard(&["storage_order"]);
-    pool(node, Pooling::Max)
-}
-
-fn pool(node: &Node, pooling: Pooling) -> Result<Tensor> {
-    let taps = sizes("kernel_shape", required("kernel_shape", node.ints("kernel_shape")?)?)?;
-    let window = window(node, &taps)?.ceil(node.flag("ceil_mode")?.unwrap_or(false));
-    node.input(0)?.pool(pooling, &taps, &window)
+    Ok(taps)
 }
 
 /// The movement of a window of the given size over the node's first input.
 pub(super) fn window(node: &Node, taps: &[usize]) -> Result<Window> {
-    let (x, axes) = (node.input(0)?, taps.len());
-    ensure!(x.rank() == axes + 2, "{} is not [batch, channels] and {axes} spatial axes", x.ty());
+    let (lengths, axes) = (lengths(node, taps)?, taps.len());
     let (strides, dilations) = (setting(node, "strides", axes, 1)?, setting(node, "dilations", axes, 1)?);
-    let pads = setting(node, "pads", 2 * axes, 0)?;
-    let total = |axis: usize| same_padding(x.shape()[axis + 2], taps[axis], strides[axis], dilations[axis]);
-    let (smaller, larger): (Vec<_>, Vec<_>) =
-        (0..axes).map(total).map(|total| (total / 2, total.div_ceil(2))).unzip();
-    let window = Window::new().stride(&*strides).dilation(&*dilations);
-    Ok(match node.text("auto_pad")?.unwrap_or("NOTSET") {
-        "NOTSET" | "" => window.uneven_padding(&pads[..axes], &pads[axes..]),
-        _ if pads.iter().any(|&pad| pad > 0) => bail!(Invalid, "it has both auto_pad and the pads {pads:?}"),
-        "VALID" => window,
-        "SAME_UPPER" => window.uneven_padding(smaller, larger),
-        "SAME_LOWER" => window.uneven_padding(larger, smaller),
-        other => bail!(Invalid, "auto_pad = '{}' is not a way to pad", other.escape_debug()),
-    })
+    let mut pads = setting(node, "pads", 2 * axes, 0)?;
+    let padding = Padding::of(node, &pads)?;
+    if padding != Padding::Given {
+        pads = padding.share((0..axes).map(|axis| {
+            let positions = lengths[axis].div_ceil(strides[axis].max(1));
+            span(positions, taps[axis], strides[axis], dilations[axis]).saturating_sub(lengths[axis])
+        }));
+    }
+    Ok(Window::new().stride(strides).dilation(dilations).uneven_padding(&pads[..axes], &pads[axes..]))
 }
 
+/// The padding is cut from the result, and `output_shape` overrules it. Opset 1 has the formulas for an odd
+/// total the wrong way round, against its own text, so all versions follow those of opset 11.
+fn transposed_window(node: &Node, taps: &[usize]) -> Result<Window> {
+    let (lengths, axes) = (lengths(node, taps)?, taps.len());
+    let (strides, dilations) = (setting(node, "strides", axes, 1)?, setting(node, "dilations", axes, 1)?);
+    let (mut pads, mut extra) =
+        (setting(node, "pads", 2 * axes, 0)?, setting(node, "output_padding", axes, 0)?);
+    let padding = Padding::of(node, &pads)?;
+    let uncut = |axis: usize| {
+        span(lengths[axis], taps[axis], strides[axis], dilations[axis]).saturating_add(extra[axis])
+    };
+    if let Some(wanted) = output_shape(node, axes)? {
+        pads = padding.share((0..axes).map(|axis| uncut(axis).saturating_sub(wanted[axis])));
+        extra = (0..axes).map(|axis| extra[axis] + wanted[axis].saturating_sub(uncut(axis))).collect();
+    } else if padding != Padding::Given {
+        let wanted = |axis: usize| lengths[axis].saturating_mul(strides[axis]);
+        pads = padding.share((0..axes).map(|axis| uncut(axis).saturating_sub(wanted(axis))));
+    }
+    let window = Window::new().stride(strides).dilation(dilations).output_padding(extra);
+    Ok(window.uneven_padding(&pads[..axes], &pads[axes..]))
+}
+
+/// The result's spatial sizes. Some exporters put the batch and the channels before them.
+fn output_shape(node: &Node, axes: usize) -> Result<Option<Vec<usize>>> {
+    let Some(shape) = node.ints("output_shape")? else { return Ok(None) };
+    ensure!(
+        [axes, axes + 2].contains(&shape.len()),
+        "'output_shape' is {shape:?}, but must have {axes} values"
+    );
+    sizes("output_shape", &shape[shape.len() - axes..]).map(Some)
+}
+
+/// The spatial sizes of the node's first input.
+pub(super) fn lengths(node: &Node, taps: &[usize]) -> Result<Vec<usize>> {
+    let (x, axes) = (node.input(0)?, taps.len());
+    ensure!(x.rank() == axes + 2, "{} is not [batch, channels] and {axes} spatial axes", x.ty());
+    Ok(x.shape()[2..].to_vec())
+}
+
+/// An attribute that has `count` sizes.
 pub(super) fn setting(node: &Node, name: &str, count: usize, default: usize) -> Result<Vec<usize>> {
     let Some(values) = node.ints(name)? else { return Ok(vec![default; count]) };
     ensure!(values.len() == count, "'{name}' is {values:?}, but must have {count} values");
     sizes(name, values)
 }
 
-/// The padding, at both ends together, that gives a window `length / stride` positions, rounded up.
+/// The elements that a window covers from its first position to its last.
 ///
 /// Settings that are zero or huge give some number here, and the op then refuses them.
-fn same_padding(length: usize, taps: usize, stride: usize, dilation: usize) -> usize {
-    let last_start = length.div_ceil(stride.max(1)).saturating_sub(1) * stride;
+pub(super) fn span(positions: usize, taps: usize, stride: usize, dilation: usize) -> usize {
     let reach = taps.saturating_sub(1).saturating_mul(dilation).saturating_add(1);
-    last_start.saturating_add(reach).saturating_sub(length)
+    positions.saturating_sub(1).saturating_mul(stride).saturating_add(reach)
 }
 
 #[cfg(test)]
@@ -87,7 +146,7 @@ mod tests {
 
     #[test]
     fn results() {
-        const ROW: &str = "f32[1,1,4] 1 2 3 4";
+        const SPREAD: &str = "f32[1,1,2] 1 2, f32[1,1,3] 100 10 1";
         const FILTERED: &str = "f32[1,1,4] 1 2 3 4, f32[1,1,3] 100 10 1";
         assert_results(&[
             ("Conv-11 kernel_shape=[3]", FILTERED, "f32[1,1,2] 123 234"),
@@ -96,13 +155,21 @@ mod tests {
             ("Conv-11 auto_pad=SAME_LOWER strides=[2]", FILTERED, "f32[1,1,2] 12 234"),
             ("Conv-11 auto_pad=SAME_UPPER dilations=[2]", FILTERED, "f32[1,1,4] 13 24 130 240"),
             ("Conv-11 group=2", "f32[1,2,1,1] 1 2, f32[2,1,1,1] 3 4, f32[2] 10 20", "f32[1,2,1,1] 13 28"),
-            ("MaxPool-12 kernel_shape=[3] strides=[2] ceil_mode=1", ROW, "f32[1,1,2] 3 4"),
-            ("MaxPool-12 kernel_shape=[2] dilations=[2] auto_pad=VALID", ROW, "f32[1,1,2] 3 4"),
-            ("AveragePool-11 kernel_shape=[2] strides=[3] pads=[1,0]", ROW, "f32[1,1,2] 1 3.5"),
+            ("ConvTranspose-11 strides=[2]", SPREAD, "f32[1,1,5] 100 10 201 20 2"),
+            ("ConvTranspose-11 strides=[2] dilations=[2] pads=[2,1]", SPREAD, "f32[1,1,4] 210 0 21 0"),
             (
-                "AveragePool-11 kernel_shape=[2] strides=[3] pads=[1,0] count_include_pad=1",
-                ROW,
-                "f32[1,1,2] 0.5 3.5",
+                "ConvTranspose-11 strides=[2] pads=[0,2] output_padding=[1]",
+                SPREAD,
+                "f32[1,1,4] 100 10 201 20",
+            ),
+            ("ConvTranspose-11 strides=[2] auto_pad=SAME_UPPER", SPREAD, "f32[1,1,4] 100 10 201 20"),
+            ("ConvTranspose-7 strides=[2] auto_pad=SAME_LOWER", SPREAD, "f32[1,1,4] 10 201 20 2"),
+            ("ConvTranspose-7 strides=[2] output_shape=[1,1,4]", SPREAD, "f32[1,1,4] 10 201 20 2"),
+            ("ConvTranspose-11 strides=[2] output_shape=[6]", SPREAD, "f32[1,1,6] 100 10 201 20 2 0"),
+            (
+                "ConvTranspose-11 group=2",
+                "f32[1,2,1] 1 2, f32[2,2,1] 3 4 5 6, f32[4] 0 0 0 100",
+                "f32[1,4,1] 3 4 10 112",
             ),
         ]);
     }
@@ -116,7 +183,9 @@ mod tests {
             ("Conv-11 group=2 strides=[0] auto_pad=SAME_UPPER", FILTERED, "must be positive"),
             ("Conv-11 group=2 pads=[1]", FILTERED, "'pads' is [1], but must have 2 values"),
             ("Conv-11 group=2 auto_pad=SAME", FILTERED, "auto_pad = 'SAME' is not a way to pad"),
-            ("MaxPool-12 kernel_shape=[1,1]", "f32[1,1,1] 1", "not [batch, channels] and 2 spatial axes"),
+            ("ConvTranspose-11 group=0", FILTERED, "do not make 0 equal groups"),
+            ("ConvTranspose-11 pads=[1,1]", FILTERED, "the padding of 1 and 1 is more than the result has"),
+            ("ConvTranspose-11 output_shape=[1,1]", FILTERED, "'output_shape' is [1, 1], but must have 1"),
         ]);
     }
 }

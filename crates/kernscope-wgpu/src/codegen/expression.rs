@@ -1,13 +1,12 @@
-//! Generates WGSL for scalar expressions, and for the epilogues that end a kernel.
+//! Generates WGSL for scalar expressions.
 //!
-//! A [`Function`] is the WGSL function of its name and type, such as `gelu_f32`, in `floats.wgsl` or
-//! `integers.wgsl`.
+//! A [`Function`] is the WGSL function of its name and type, such as `gelu_f32`, in `floats.wgsl`,
+//! `doubles.wgsl` or `integers.wgsl`.
 
-use kernscope_graph::{Arg, Expr, Function};
+use kernscope_graph::{Arg, Expr, Function, Reduction};
 use kernscope_tensor::{DType, Result, Scalar};
 
-use super::access::{coordinates, lanes};
-use super::{Operand, Source};
+use super::{Source, wgsl};
 
 /// The type in which a shader holds an element. It prints as its name in WGSL. A boolean is 0 or 1.
 pub(crate) fn carrier(dtype: DType) -> DType {
@@ -24,13 +23,20 @@ impl Source<'_> {
         let (carrier, features) = (carrier(dtype), self.capabilities.features);
         let known = match carrier {
             DType::I64 | DType::U64 => features.contains(wgpu::Features::SHADER_INT64),
+            DType::F64 => features.contains(wgpu::Features::SHADER_INT64 | wgpu::Features::SHADER_F64),
             other => other.size() == 4,
         };
         self.require(known, || format!("there is no {dtype} arithmetic on this device"));
         if carrier.is_integer() {
             self.integer_types.insert(carrier.to_string());
         }
+        self.has_doubles |= carrier == DType::F64;
         carrier.to_string()
+    }
+
+    /// States that the kernel's file computes on elements of `dtype` as `f32`.
+    pub(crate) fn computes_in_f32(&mut self, dtype: DType) {
+        self.require(carrier(dtype) == DType::F32, || format!("it has no {dtype} arithmetic"));
     }
 
     /// Defines `name() -> value`, for a value that is passed at run time.
@@ -42,6 +48,13 @@ impl Source<'_> {
     /// Defines `name(a, b)` as one function of two values of `dtype`.
     pub(crate) fn binary(&mut self, name: &str, function: Function, dtype: DType) -> Result<()> {
         self.function(name, &Expr::IDENTITY.then(function, Arg::Input(1)), &[dtype; 2])
+    }
+
+    /// Defines `combine(a, b)` and `neutral()` for a reduction of `dtype`.
+    pub(crate) fn monoid(&mut self, reduction: Reduction, dtype: DType) -> Result<()> {
+        let (combine, neutral) = reduction.monoid(dtype);
+        self.scalar("neutral", neutral, dtype);
+        self.binary("combine", combine, dtype)
     }
 
     /// Defines a function that takes one value for each input of the expression.
@@ -57,7 +70,10 @@ impl Source<'_> {
                 Function::Cast(target) => cast(&args[0], on, target),
                 Function::Not if on == DType::Bool => format!("1u - {}", args[0]),
                 function => {
-                    wrap(format!("{}_{ty}({})", function.name().to_lowercase(), args.join(", ")), dtype)
+                    let name = format!("{}_{ty}", function.name().to_lowercase());
+                    let exists = on != DType::F64 || wgsl!("doubles").1.contains(&format!("fn {name}("));
+                    self.require(exists, || format!("there is no {} in f64 arithmetic", function.name()));
+                    wrap(format!("{name}({})", args.join(", ")), dtype)
                 }
             };
             body += &format!("    let t{index} = {value};\n");
@@ -67,36 +83,6 @@ impl Source<'_> {
         let parameters = parameters.collect::<Vec<_>>().join(", ");
         let (ty, value) = (self.value_type(result), self.argument(&expr.result(), inputs));
         self.emit(format_args!("fn {name}({parameters}) -> {ty} {{\n{body}    return {value};\n}}"));
-        Ok(())
-    }
-
-    /// Defines `finish(coordinates, quad)`, which applies the expression and stores the result. The quad,
-    /// of `dtype`, is the expression's input 0, and `others` are the rest.
-    pub(crate) fn epilogue(
-        &mut self,
-        expr: &Expr,
-        dtype: DType,
-        others: &[Operand],
-        output: &Operand,
-    ) -> Result<()> {
-        let inputs: Vec<_> = [dtype].into_iter().chain(others.iter().map(|other| other.dtype)).collect();
-        self.function("epilogue", expr, &inputs)?;
-        self.store_quads("y", output);
-        let (at, parameters) =
-            (coordinates(output.groups.len(), ""), coordinates(output.groups.len(), ": u32"));
-        let mut loads = String::new();
-        for (index, other) in (1..).zip(others) {
-            self.load_quads(&format!("extra{index}"), other);
-            loads += &format!("    let q{index} = load_extra{index}({at});\n");
-        }
-        let lane = |lane| {
-            let args: Vec<_> = (0..inputs.len()).map(|input| format!("q{input}[{lane}]")).collect();
-            format!("epilogue({})", args.join(", "))
-        };
-        let (ty, results) = (self.value_type(dtype), lanes(lane));
-        self.emit(format_args!(
-            "fn finish({parameters}, q0: vec4<{ty}>) {{\n{loads}    store_y({at}, vec4({results}));\n}}"
-        ));
         Ok(())
     }
 
@@ -134,10 +120,10 @@ fn cast(value: &str, from: DType, to: DType) -> String {
     match to {
         DType::Bool => format!("notequal_{source}({value}, {source}(0))"),
         _ if to.is_float() => narrow(format!("{target}({value})"), to),
-        _ if from.is_float() && to == target => format!("saturate_{target}({value})"),
+        _ if from.is_float() && to == target => format!("saturate_{source}_{target}({value})"),
         _ if from.is_float() => {
             let (least, greatest) = to.range();
-            format!("clamp(saturate_{target}({value}), {target}({least}), {target}({greatest}))")
+            format!("clamp(saturate_{source}_{target}({value}), {target}({least}), {target}({greatest}))")
         }
         // The width changes first, so that the source's sign decides how it is extended.
         _ => {

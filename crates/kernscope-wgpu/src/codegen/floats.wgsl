@@ -2,6 +2,8 @@
 // compiler assume that neither occurs, so they are recognised by their bits.
 
 const INFINITY_BITS = 0x7f800000u;
+const PI = 3.14159265;
+const LOG_2 = 0.69314718;
 
 // A constant expression may not be NaN or infinite, but a function's result may.
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
@@ -10,6 +12,7 @@ fn infinity() -> f32 { return from_bits(INFINITY_BITS); }
 fn magnitude(x: f32) -> u32 { return bitcast<u32>(x) & 0x7fffffffu; }
 fn is_nan(x: f32) -> bool { return magnitude(x) > INFINITY_BITS; }
 fn is_inf(x: f32) -> bool { return magnitude(x) == INFINITY_BITS; }
+fn is_normal(x: f32) -> bool { return magnitude(x) >= 0x800000u && magnitude(x) < INFINITY_BITS; }
 fn ordered(a: f32, b: f32) -> bool { return max(magnitude(a), magnitude(b)) <= INFINITY_BITS; }
 fn times_sign_of(value: f32, x: f32) -> f32 { return from_bits(bitcast<u32>(value) ^ (bitcast<u32>(x) & 0x80000000u)); }
 fn unless_nan(x: f32, result: f32) -> f32 { return select(result, x, is_nan(x)); }
@@ -29,7 +32,6 @@ fn maximum_f32(a: f32, b: f32) -> f32 { return select(nan(), max(a, b), ordered(
 fn add_f32(a: f32, b: f32) -> f32 { return a + b; }
 fn sub_f32(a: f32, b: f32) -> f32 { return a - b; }
 fn mul_f32(a: f32, b: f32) -> f32 { return a * b; }
-fn div_f32(a: f32, b: f32) -> f32 { return a / b; }
 fn abs_f32(x: f32) -> f32 { return abs(x); }
 fn neg_f32(x: f32) -> f32 { return -x; }
 fn floor_f32(x: f32) -> f32 { return floor(x); }
@@ -40,13 +42,26 @@ fn relu_f32(x: f32) -> f32 { return unless_nan(x, max(x, 0.0)); }
 fn sqrt_f32(x: f32) -> f32 { return select(sqrt(x), nan(), x < 0.0); }
 fn exp_f32(x: f32) -> f32 { return unless_nan(x, select(exp(x), infinity(), x > 88.7229)); }
 
+// log((1 + s) / (1 - s)), for a small `s`.
+fn log_of_ratio(s: f32) -> f32 {
+    return 2.0 * s * (1.0 + s * s * (1.0 / 3.0 + s * s * (0.2 + s * s / 7.0)));
+}
+
 fn log_f32(x: f32) -> f32 {
     // The built-in bounds only the absolute error near 1, where the result is tiny.
-    let s = (x - 1.0) / (x + 1.0);
-    let near_one = 2.0 * s * (1.0 + s * s * (1.0 / 3.0 + s * s * (0.2 + s * s / 7.0)));
-    let finite = select(log(x), near_one, abs(x - 1.0) < 0.2);
+    let finite = select(log(x), log_of_ratio((x - 1.0) / (x + 1.0)), abs(x - 1.0) < 0.2);
     let at_ends = select(select(finite, x, is_inf(x)), -infinity(), x == 0.0);
     return unless_nan(x, select(at_ends, nan(), x < 0.0));
+}
+
+fn expm1_f32(x: f32) -> f32 {
+    let high = 1.0 / 24.0 + x * (1.0 / 120.0 + x * (1.0 / 720.0 + x * (1.0 / 5040.0 + x / 40320.0)));
+    let series = x * (1.0 + x * (0.5 + x * (1.0 / 6.0 + x * high)));
+    return select(exp_f32(x) - 1.0, series, abs(x) < 0.5);
+}
+
+fn log1p_f32(x: f32) -> f32 {
+    return select(log_f32(1.0 + x), log_of_ratio(x / (2.0 + x)), abs(x) < 0.2);
 }
 
 fn sigmoid_f32(x: f32) -> f32 {
@@ -60,6 +75,53 @@ fn tanh_f32(x: f32) -> f32 {
     let series = x * (1.0 + s * (-1.0 / 3.0 + s * (2.0 / 15.0 + s * (-17.0 / 315.0 + s * (62.0 / 2835.0)))));
     let far = times_sign_of(1.0 - 2.0 / (exp(2.0 * min(abs(x), 10.0)) + 1.0), x);
     return unless_nan(x, select(far, series, abs(x) < 0.25));
+}
+
+// Past 20, exp(-|x|) no longer counts, and halving before the exponential keeps it from overflowing early.
+fn sinh_f32(x: f32) -> f32 {
+    let grown = expm1_f32(abs(x));
+    return times_sign_of(select(0.5 * (grown + grown / (grown + 1.0)), exp_f32(abs(x) - LOG_2), abs(x) > 20.0), x);
+}
+
+fn cosh_f32(x: f32) -> f32 {
+    return select(0.5 * (exp_f32(x) + exp_f32(-x)), exp_f32(abs(x) - LOG_2), abs(x) > 20.0);
+}
+
+// Past 10,000, the root is |x| in f32, and its square might overflow.
+fn asinh_f32(x: f32) -> f32 {
+    let near = log1p_f32(abs(x) + x * x / (1.0 + sqrt(1.0 + x * x)));
+    return times_sign_of(select(near, log_f32(abs(x)) + LOG_2, abs(x) > 1e4), x);
+}
+
+fn acosh_f32(x: f32) -> f32 {
+    let near = log1p_f32((x - 1.0) + sqrt((x - 1.0) * (x + 1.0)));
+    return select(nan(), select(near, log_f32(x) + LOG_2, x > 1e4), lessequal_f32(1.0, x) == 1u);
+}
+
+fn atanh_f32(x: f32) -> f32 {
+    let size = select(0.5 * log1p_f32(2.0 * abs(x) / (1.0 - abs(x))), infinity(), abs(x) == 1.0);
+    return within_one(x, times_sign_of(size, x));
+}
+
+// The angle of a point in the first quadrant. The built-in inverses are only accurate to 12 bits.
+fn angle_of(run: f32, rise: f32) -> f32 {
+    let slope = min(run, rise) / max(run, rise);
+    let steep = slope > 0.41421356;
+    let t = select(slope, (slope - 1.0) / (slope + 1.0), steep);
+    let s = t * t;
+    let high = 1.0 / 9.0 - s * (1.0 / 11.0 - s * (1.0 / 13.0 - s / 15.0));
+    let angle = t * (1.0 - s * (1.0 / 3.0 - s * (0.2 - s * (1.0 / 7.0 - s * high)))) + select(0.0, PI / 4.0, steep);
+    return select(angle, PI / 2.0 - angle, rise > run);
+}
+
+fn within_one(x: f32, result: f32) -> f32 { return select(nan(), result, magnitude(x) <= magnitude(1.0)); }
+fn other_leg(x: f32) -> f32 { return sqrt((1.0 - x) * (1.0 + x)); }
+fn atan_f32(x: f32) -> f32 { return unless_nan(x, times_sign_of(angle_of(1.0, min(abs(x), 1e30)), x)); }
+fn asin_f32(x: f32) -> f32 { return within_one(x, times_sign_of(angle_of(other_leg(x), abs(x)), x)); }
+
+fn acos_f32(x: f32) -> f32 {
+    let angle = angle_of(abs(x), other_leg(x));
+    return within_one(x, select(angle, PI - angle, x < 0.0));
 }
 
 // 1 - erf(|x|), within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
@@ -83,6 +145,27 @@ fn gelu_f32(x: f32) -> f32 {
 fn significand(x: f32) -> vec2u {
     let exponent = magnitude(x) >> 23u;
     return vec2((magnitude(x) & 0x7fffffu) | (min(exponent, 1u) << 23u), max(exponent, 1u));
+}
+
+// `a / b` may be 2.5 units off in the last place, so that 21 / 7 could floor to 2, and is undefined for a huge
+// divisor. The remainder of the significands' division is exact in integers, and says how far off it is.
+fn div_f32(a: f32, b: f32) -> f32 {
+    let top = significand(a);
+    let bottom = significand(b);
+    let shift = u32(top.x < bottom.x);
+    let divisor = i32(bottom.x);
+    let guess = i32(f32(top.x << shift) / f32(divisor) * 0x1p23f);
+    var rest = bitcast<i32>(top.x << (23u + shift)) - guess * divisor;
+    let missing = i32(round(f32(rest) / f32(divisor)));
+    rest -= missing * divisor;
+    let digits = guess + missing + i32(2 * rest > divisor) - i32(2 * rest < -divisor);
+
+    let exponent = i32(top.y) - i32(bottom.y + shift) + 127;
+    let size = min((u32(min(exponent, 255) - 1) << 23u) + u32(digits), INFINITY_BITS);
+    if is_normal(b) && (is_inf(a) || (is_normal(a) && exponent > 0)) {
+        return times_sign_of(times_sign_of(select(from_bits(size), infinity(), is_inf(a)), a), b);
+    }
+    return a / b;
 }
 
 // `a % b` goes through a rounded quotient. Long division of the significands is exact.
@@ -119,7 +202,7 @@ fn pow_f32(x: f32, y: f32) -> f32 {
 
 // The 32 bits of 1 / 2π that start `place` - 32 places after the point.
 fn turns_per_radian(place: u32) -> u32 {
-    var words = array(0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u);
+    var words = array(0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u, 0x7f9458eau);
     return (words[place / 32u] << (place % 32u)) | ((words[place / 32u + 1u] >> 1u) >> (31u - place % 32u));
 }
 
@@ -131,10 +214,16 @@ fn sine(x: f32, quarters: u32) -> f32 {
     var quadrant = quarters;
     if angle > 0.78 {
         let parts = significand(x);
-        let carry = f32(parts.x) * f32(turns_per_radian(parts.y - 86u)) * 0x1p-32f;
-        let turns = parts.x * turns_per_radian(parts.y - 118u) + u32(carry);
+        let middle = turns_per_radian(parts.y - 86u);
+        var carry = 0u;
+        for (var place = 0u; place < 32u; place += 8u) {
+            carry = (carry + parts.x * extractBits(middle, place, 8u)) >> 8u;
+        }
+        let turns = parts.x * turns_per_radian(parts.y - 118u) + carry;
+        // Near a multiple of a quarter turn, these lower places are all that is left.
+        let rest = f32(parts.x * middle) + f32(parts.x) * f32(turns_per_radian(parts.y - 54u)) * 0x1p-32f;
         let nearest = (turns + (1u << 29u)) >> 30u;
-        angle = f32(bitcast<i32>(turns - (nearest << 30u))) * 1.46291808e-9;
+        angle = (f32(bitcast<i32>(turns - (nearest << 30u))) + rest * 0x1p-32f) * 1.46291808e-9;
         quadrant += nearest;
     }
     let s = angle * angle;

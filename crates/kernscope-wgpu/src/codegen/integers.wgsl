@@ -50,7 +50,9 @@ fn pow_{{T}}(a: {{T}}, b: {{T}}) -> {{T}} {
 }
 
 // WGSL's own conversion stops at the last float below the type's end, and leaves NaN undefined.
-fn saturate_{{T}}(x: f32) -> {{T}} {
+{% for F in FLOATS -%}
+fn saturate_{{F}}_{{T}}(x: {{F}}) -> {{T}} {
     let half = {{T}}(1) << {{value_bits - 1}}u;
-    return select(select({{T}}(x), half - 1 + half, x >= 0x1p{{value_bits}}f), {{T}}(0), is_nan(x));
+    return select(select({{T}}(x), half - 1 + half, x >= 0x1p{{value_bits}}), {{T}}(0), isnan_{{F}}(x) == 1u);
 }
+{% endfor %}

@@ -6,12 +6,14 @@
 //! anything, and no text from a model ever enters a shader.
 
 mod access;
+mod epilogue;
 mod expression;
 mod operand;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
+pub(crate) use epilogue::Epilogue;
 pub(crate) use expression::carrier;
 use kernscope_tensor::{Result, bail, error};
 use minijinja::{Environment, UndefinedBehavior, Value};
@@ -53,6 +55,7 @@ pub(crate) struct Source<'a> {
     variables: BTreeMap<&'static str, Value>,
     generated: String,
     integer_types: BTreeSet<String>,
+    has_doubles: bool,
     parameters: Vec<(String, u32)>,
     bindings: Vec<Binding>,
     refusal: Option<String>,
@@ -68,6 +71,7 @@ impl<'a> Source<'a> {
             variables: BTreeMap::new(),
             generated: String::new(),
             integer_types: BTreeSet::new(),
+            has_doubles: false,
             parameters: Vec::new(),
             bindings: Vec::new(),
             refusal: None,
@@ -198,11 +202,16 @@ impl<'a> Source<'a> {
                 .map_err(|cause| error!(Shader, "{}.wgsl: {cause}", self.name))
         };
         let files = self.templates.iter().map(|template| render(template, self.variables.clone().into()));
+        let floats: &[&str] = if self.has_doubles { &["f32", "f64"] } else { &["f32"] };
+        let integers = self.integer_types.iter();
         let integers =
-            self.integer_types.iter().map(|ty| render(wgsl!("integers").1, minijinja::context!(T => ty)));
+            integers.map(|ty| render(wgsl!("integers").1, minijinja::context!(T => ty, FLOATS => floats.to_vec())));
         let plain = [&self.generated, wgsl!("grid").1, wgsl!("packing").1, wgsl!("floats").1];
+        let plain = plain.into_iter().chain(self.has_doubles.then_some(wgsl!("doubles").1));
         let parts = files.chain(plain.map(|text| Ok(text.to_owned()))).chain(integers);
-        Ok(parts.collect::<Result<Vec<_>>>()?.join("\n\n"))
+        // A directive must come first. It shares the file's first line, so that no line's number changes.
+        let directive = if self.has_doubles { "enable wgpu_f64; " } else { "" };
+        Ok(format!("{directive}{}", parts.collect::<Result<Vec<_>>>()?.join("\n\n")))
     }
 
     fn require(&mut self, condition: bool, reason: impl FnOnce() -> String) {

@@ -4,7 +4,7 @@ use kernscope_graph::Op;
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::Result;
 
-use super::{broadcast, finish, movement};
+use super::{broadcast, epilogue, movement};
 use crate::capabilities::Capabilities;
 use crate::codegen::{Operand, Source, wgsl};
 use crate::program::{Recipe, Slot};
@@ -18,6 +18,6 @@ pub(super) fn map(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
     }
     let mut source = Source::new(capabilities, wgsl!("map"));
     source.load_quads("x", &Operand::new(Slot::Input(0), &x, &[]));
-    finish(&mut source, call, |slot, view| Ok(Operand::new(slot, view, &[])))?;
+    source.finish(&epilogue(call, |slot, view| Ok(Operand::new(slot, view, &[])))?)?;
     Ok(source.dispatch_threads(output.shape.elements().div_ceil(4))?.into())
 }

@@ -1,11 +1,15 @@
 //! The built-in kernels. Each is a `.wgsl` file, a function that turns a call into a [`Recipe`], and a row
 //! in [`KERNELS`]. A function declines a call by returning an `Unsupported` error.
 
+mod indexing;
 mod map;
 pub(crate) mod movement;
 mod non_finite;
 mod product;
+mod range;
 mod rows;
+mod scan;
+mod sort;
 mod suppression;
 #[cfg(test)]
 mod tests;
@@ -19,7 +23,7 @@ use kernscope_tensor::{ErrorKind, Result, Shape};
 
 use crate::Gpu;
 use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Source};
+use crate::codegen::{Epilogue, Operand};
 use crate::program::{GpuProgram, Recipe, Slot};
 
 #[derive(Clone, Copy)]
@@ -35,18 +39,33 @@ macro_rules! kernels {
     };
 }
 
+macro_rules! any_product {
+    () => {
+        Op::MatMul { .. } | Op::QuantisedMatMul { .. } | Op::Conv { .. } | Op::ConvTranspose { .. }
+    };
+}
+
 /// Best first.
 const KERNELS: &[Entry] = kernels! {
     Op::Map(_) => map::map,
     Op::Concat { .. } => movement::concat,
-    Op::Gather { .. } => movement::gather,
+    Op::Bitcast(_) => movement::bitcast,
+    Op::Range { .. } => range::range,
+    Op::Gather { .. } => indexing::gather,
+    Op::Scatter { reduction: None, .. } => indexing::overwrite,
+    Op::Scatter { reduction: Some(_), .. } => indexing::accumulate,
+    Op::Scan { .. } => scan::scan,
+    Op::ArgSort { .. } => sort::arg_sort,
     Op::Reduce { .. } => rows::reduce,
     Op::ArgReduce { .. } => rows::arg_reduce,
     Op::Softmax { .. } => rows::softmax,
     Op::Norm { .. } => rows::norm,
-    Op::MatMul { .. } | Op::Conv { .. } => product::cooperative,
-    Op::MatMul { .. } | Op::Conv { .. } => product::tiled,
-    Op::Pool { pooling: Pooling::Max | Pooling::Average | Pooling::AverageWithPadding, .. } => windows::pool,
+    Op::Conv { .. } | Op::ConvTranspose { .. } => product::direct,
+    Op::QuantisedMatMul { .. } => product::quantised_dots,
+    any_product!() => product::cooperative,
+    any_product!() => product::tiled,
+    Op::Pool { pooling: Pooling::ArgMax, .. } => windows::arg_pool,
+    Op::Pool { pooling: Pooling::Max | Pooling::Sum | Pooling::Average | Pooling::AverageWithPadding, .. } => windows::pool,
     Op::Suppress { .. } => suppression::suppress,
     Op::FindNonFinite => non_finite::search,
 };
@@ -88,12 +107,13 @@ pub(crate) fn broadcast(input: &Input, shape: &Shape) -> Result<Input> {
     Ok(Input::new(input.dtype, input.layout.broadcast(shape)?))
 }
 
-/// Defines `finish` from the call's epilogue. `index` turns any view of the output's shape into an operand.
-fn finish(
-    source: &mut Source<'_>,
-    call: &Call,
-    index: impl Fn(Slot, &Input) -> Result<Operand>,
-) -> Result<()> {
+fn add_scratch(recipe: &mut Recipe, bytes: usize) -> Slot {
+    recipe.scratch.push(bytes);
+    Slot::Scratch(recipe.scratch.len() - 1)
+}
+
+/// The call's epilogue. `index` turns any view of the output's shape into an operand.
+fn epilogue(call: &Call, index: impl Fn(Slot, &Input) -> Result<Operand>) -> Result<Epilogue<'_>> {
     let (op, output) = (call.op(), &call.outputs()[0]);
     let (expr, own) = match op {
         Op::Map(expr) => (expr, 1),
@@ -103,5 +123,5 @@ fn finish(
     let others = others.map(|(at, input)| index(Slot::Input(at), &broadcast(input, &output.shape)?));
     let (others, output) =
         (others.collect::<Result<Vec<_>>>()?, index(Slot::Output(0), &Input::dense(output))?);
-    source.epilogue(expr, call.inputs()[0].dtype, &others, &output)
+    Ok(Epilogue { expr, dtype: call.inputs()[0].dtype, others, output })
 }

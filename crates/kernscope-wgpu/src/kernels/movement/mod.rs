@@ -1,18 +1,13 @@
 //! Kernels that move elements without looking at them.
 
-use std::sync::Arc;
-
 use kernscope_graph::Op;
 use kernscope_registry::{Call, Input};
-use kernscope_tensor::{Layout, Result, bail};
+use kernscope_tensor::{Layout, Result};
 
 use super::wrong_op;
 use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Shader, Source, as_bits, wgsl};
+use crate::codegen::{Operand, Shader, Source, wgsl};
 use crate::program::{Recipe, Slot};
-
-/// The three words that `gather.wgsl` reports.
-const FAULT_BYTES: usize = 12;
 
 /// Both operands have one coordinate.
 pub(crate) fn copy(capabilities: &Capabilities, from: &Operand, to: &Operand) -> Result<Shader> {
@@ -48,35 +43,7 @@ pub(super) fn concat(capabilities: &Capabilities, call: &Call) -> Result<Recipe>
     Ok(recipe)
 }
 
-pub(super) fn gather(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let (&Op::Gather { axis }, [x, indices]) = (call.op(), call.inputs()) else { return Err(wrong_op(call)) };
-    let rank = indices.shape().rank();
-    let y = Operand::new(Slot::Output(0), &as_bits(&Input::dense(&call.outputs()[0])), &[axis, axis + rank]);
-    let quads = y.extent(2).div_ceil(4);
-
-    let mut source = Source::new(capabilities, wgsl!("gather"));
-    source.load_quads("x", &Operand::new(Slot::Input(0), &as_bits(x), &[axis, axis + 1]));
-    source.load("indices", &Operand::new(Slot::Input(1), &as_bits(indices), &[rank]));
-    source.store_quads("y", &y);
-    source.bind("faults", Slot::Scratch(0), true, "atomic<u32>", FAULT_BYTES);
-    source.flag("WIDE", indices.dtype.size() == 8);
-    source.flag("SIGNED", indices.dtype.is_signed());
-    source.size("entries", x.shape()[axis]);
-    source.size("picks", y.extent(1));
-    source.size("quads", quads);
-
-    let table = x.ty();
-    let judge = move |faults: &[u32]| match *faults {
-        [count, low, high] if count > 0 => {
-            let index = i64::from(high.cast_signed()) << 32 | i64::from(low);
-            bail!(Invalid, "index {index} is out of range for axis {axis} of {table}")
-        }
-        _ => Ok(()),
-    };
-    let clear = fill(capabilities, Slot::Scratch(0), FAULT_BYTES, [0, 0])?;
-    Ok(Recipe {
-        shaders: vec![clear, source.dispatch_threads(y.extent(0) * y.extent(1) * quads)?],
-        scratch: vec![FAULT_BYTES],
-        judge: Some(Arc::new(judge)),
-    })
+pub(super) fn bitcast(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    let target = Operand::bits(Slot::Output(0), &Input::dense(&call.outputs()[0]));
+    Ok(copy(capabilities, &Operand::bits(Slot::Input(0), &call.inputs()[0]), &target)?.into())
 }

@@ -1,10 +1,13 @@
 //! Matrix products and convolutions: a portable kernel, and one for `f16` on matrix units.
 
+mod phases;
 mod problem;
+mod quantised;
 
 use kernscope_registry::Call;
 use kernscope_tensor::{DType, Result, bail, error};
-use problem::{Problem, Tile};
+use problem::{Problem, Sizes, Tile};
+pub(super) use quantised::quantised_dots;
 
 use crate::capabilities::Capabilities;
 use crate::codegen::{Source, carrier, wgsl};
@@ -43,6 +46,21 @@ pub(super) fn tiled(capabilities: &Capabilities, call: &Call) -> Result<Recipe> 
 
 pub(super) fn cooperative(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
     cooperative_among(COOPERATIVE, capabilities, call)
+}
+
+/// For convolutions with few filters in a group.
+pub(super) fn direct(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    const FEW_ROWS: usize = 8;
+    let problem = Problem::new(call)?;
+    let Sizes { batches, m, n, k } = problem.sizes();
+    if m > FEW_ROWS {
+        bail!(Unsupported, "it takes up to {FEW_ROWS} filters in a group");
+    }
+    let mut source = Source::new(capabilities, wgsl!("direct"));
+    source.constant("ROWS", m);
+    source.iterations(k.saturating_mul(2));
+    problem.define(&mut source, false)?;
+    Ok(source.dispatch_threads(batches.saturating_mul(n.div_ceil(4)))?.into())
 }
 
 pub(super) fn tiled_among(variants: &[Variant], capabilities: &Capabilities, call: &Call) -> Result<Recipe> {

@@ -4,8 +4,9 @@ use kernscope_graph::{Op, Slide};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Result, Shape, error};
 
+use super::{phases, quantised};
 use crate::codegen::{Operand, Shader, Source, carrier, wgsl};
-use crate::kernels::{broadcast, finish, windows, wrong_op};
+use crate::kernels::{broadcast, epilogue, windows, wrong_op};
 use crate::program::Slot;
 
 /// The part of a product that one workgroup computes, and the terms that it takes at a time.
@@ -16,13 +17,32 @@ pub(super) struct Tile {
     pub(super) depth: usize,
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Sizes {
+    pub(super) batches: usize,
+    pub(super) m: usize,
+    pub(super) n: usize,
+    pub(super) k: usize,
+}
+
+/// How the operands are indexed. The left is indexed by batch, row and term unless this says otherwise.
+#[derive(Clone, Copy)]
+enum Form<'a> {
+    /// The right by batch, term and column.
+    Matrices,
+    /// The right is packed weights, by column and byte.
+    Quantised,
+    /// The right is the image, by group, channel and pixel.
+    Conv(&'a [Slide]),
+    /// The right is as for `Conv`, and the left is the filter, by group, channel, row and tap.
+    ConvTranspose(&'a [Slide]),
+}
+
 pub(super) struct Problem<'a> {
     pub(super) call: &'a Call,
-    /// Indexed by batch, row and term.
     a: Operand,
-    /// Indexed by batch, term and column. For a convolution it is the image: batch, channel and pixel.
     b: Operand,
-    slides: Option<&'a [Slide]>,
+    form: Form<'a>,
     /// The output's shape, with a convolution's channels split into groups.
     result: Shape,
     /// The axes of `result` at which rows and columns begin.
@@ -33,7 +53,13 @@ impl<'a> Problem<'a> {
     pub(super) fn new(call: &'a Call) -> Result<Self> {
         match (call.op(), call.inputs()) {
             (Op::MatMul { .. }, [a, b, ..]) => Self::matmul(call, a, b),
-            (Op::Conv { slides, .. }, [x, filter, ..]) => Self::conv(call, x, filter, slides),
+            (Op::Conv { slides, .. }, [x, filter, ..]) => {
+                Self::convolution(call, x, filter, x.shape()[1] / filter.shape()[1], Form::Conv(slides))
+            }
+            (Op::QuantisedMatMul { .. }, [a, weights, ..]) => Ok(Self::quantised(call, a, weights)),
+            (Op::ConvTranspose { slides, groups, .. }, [x, filter, ..]) => {
+                Self::convolution(call, x, filter, *groups, Form::ConvTranspose(slides))
+            }
             _ => Err(wrong_op(call)),
         }
     }
@@ -49,12 +75,25 @@ impl<'a> Problem<'a> {
         } else {
             ([rows, rows + 1], Operand::new(Slot::Input(1), &batched(b)?, &[rows, rows + 1]))
         };
-        Ok(Self { call, a: Operand::new(Slot::Input(0), &batched(a)?, &cuts), b, slides: None, result, cuts })
+        Ok(Self {
+            call,
+            a: Operand::new(Slot::Input(0), &batched(a)?, &cuts),
+            b,
+            form: Form::Matrices,
+            result,
+            cuts,
+        })
+    }
+
+    fn quantised(call: &'a Call, a: &Input, weights: &Input) -> Self {
+        let (result, cuts) = (call.outputs()[0].shape.clone(), [0, a.shape().rank() - 1]);
+        let (a, b) = (Operand::new(Slot::Input(0), a, &cuts), Operand::new(Slot::Input(1), weights, &[1]));
+        Self { call, a, b, form: Form::Quantised, result, cuts }
     }
 
     /// Each group of each image is one product: the group's filters times the patches of its channels.
-    fn conv(call: &'a Call, x: &Input, filter: &Input, slides: &'a [Slide]) -> Result<Self> {
-        let groups = x.shape()[1] / filter.shape()[1];
+    fn convolution(call: &'a Call, x: &Input, filter: &Input, groups: usize, form: Form<'a>) -> Result<Self> {
+        let filter_cuts: &[usize] = if let Form::Conv(_) = form { &[2, 3] } else { &[2, 3, 4] };
         let grouped = |shape: &Shape, axis: usize| -> Shape {
             [&shape[..axis], &[groups, shape[axis] / groups], &shape[axis + 1..]].concat().into()
         };
@@ -62,58 +101,85 @@ impl<'a> Problem<'a> {
         let filters = broadcast(&filters, &[&x.shape()[..1], filters.shape()].concat().into())?;
         Ok(Self {
             call,
-            a: Operand::new(Slot::Input(1), &filters, &[2, 3]),
+            a: Operand::new(Slot::Input(1), &filters, filter_cuts),
             b: Operand::new(Slot::Input(0), &split(x, &grouped(x.shape(), 1))?, &[2, 3]),
-            slides: Some(slides),
+            form,
             result: grouped(&call.outputs()[0].shape, 1),
             cuts: [2, 3],
         })
     }
 
-    fn columns(&self) -> usize {
-        self.result[self.cuts[1]..].iter().product()
+    pub(super) fn sizes(&self) -> Sizes {
+        let [batches, m, k] = [0, 1, 2].map(|group| self.a.extent(group));
+        let Form::ConvTranspose(slides) = self.form else {
+            return Sizes { batches, m, n: self.result[self.cuts[1]..].iter().product(), k };
+        };
+        let ([phases, steps, n], channels, filters) = (phases::counts(self.call, slides), m, k);
+        Sizes { batches: batches.saturating_mul(phases), m: filters, n, k: channels * steps }
     }
 
     pub(super) fn workgroups(&self, tile: Tile) -> usize {
-        self.a.extent(0) * self.a.extent(1).div_ceil(tile.m) * self.columns().div_ceil(tile.n)
+        let Sizes { batches, m, n, .. } = self.sizes();
+        batches.saturating_mul(m.div_ceil(tile.m) * n.div_ceil(tile.n))
     }
 
     /// Whether each operand is stored column by column.
     pub(super) fn transposed(&self) -> [bool; 2] {
-        [self.a.is_dense_along(1), self.slides.is_none() && self.b.is_dense_along(1)]
+        match self.form {
+            Form::Matrices => [self.a.is_dense_along(1), self.b.is_dense_along(1)],
+            Form::Quantised => [self.a.is_dense_along(1), true],
+            Form::Conv(_) => [self.a.is_dense_along(1), false],
+            Form::ConvTranspose(_) => [true, false],
+        }
     }
 
     /// Completes a kernel that is written over `tiles.wgsl`. With `half`, operands stay `f16`.
     pub(super) fn dispatch(&self, mut source: Source<'_>, tile: Tile, half: bool) -> Result<Shader> {
-        let (sum, terms) = (carrier(self.call.inputs()[0].dtype), self.a.extent(2));
+        let terms = self.sizes().k;
         source.include(wgsl!("tiles"));
-        source.alias("Sum", sum);
-        source.alias("Element", if half { "f16" } else { "Sum" });
         source.constant("TILE_M", tile.m);
         source.constant("TILE_N", tile.n);
         source.constant("DEPTH", tile.depth);
         source.flag("RAGGED_DEPTH", terms == 0 || !terms.is_multiple_of(tile.depth));
         source.flag("A_TRANSPOSED", self.transposed()[0]);
         source.flag("B_TRANSPOSED", self.transposed()[1]);
-        source.size("batches", self.a.extent(0));
-        source.size("m", self.a.extent(1));
-        source.size("n", self.columns());
-        source.size("k", terms);
         source.iterations(terms / tile.depth);
-
-        source.load_quads("a", &self.a.clone().with_native_half(half));
-        let b = self.b.clone().with_native_half(half);
-        if let Some(slides) = self.slides {
-            source.include(wgsl!("patches"));
-            windows::window(&mut source, self.call, slides);
-            source.load("x", &b);
-        } else {
-            source.load_quads("b", &b);
-        }
-        finish(&mut source, self.call, |slot, view| {
-            Ok(Operand::new(slot, &split(view, &self.result)?, &self.cuts))
-        })?;
+        self.define(&mut source, half)?;
         source.dispatch(self.workgroups(tile))
+    }
+
+    /// Defines the sizes, `load_a(batch, row, term)`, `load_b(batch, term, column)` and `finish`.
+    pub(super) fn define(&self, source: &mut Source<'_>, half: bool) -> Result<()> {
+        let (call, Sizes { batches, m, n, k }) = (self.call, self.sizes());
+        source.alias("Sum", carrier(call.inputs()[0].dtype));
+        source.alias("Element", if half { "f16" } else { "Sum" });
+        for (name, size) in [("batches", batches), ("m", m), ("n", n), ("k", k)] {
+            source.size(name, size);
+        }
+        let (a, b) = (self.a.clone().with_native_half(half), self.b.clone().with_native_half(half));
+        let end =
+            epilogue(call, |slot, view| Ok(Operand::new(slot, &split(view, &self.result)?, &self.cuts)))?;
+        match self.form {
+            Form::Matrices => source.load_quads("b", &b),
+            Form::Quantised => {
+                source.include(wgsl!("unpacked"));
+                quantised::define(source, call)?;
+                source.load("weights", &self.b);
+            }
+            Form::Conv(slides) => {
+                source.include(wgsl!("patches"));
+                windows::window(source, call, slides);
+                source.load("x", &b);
+            }
+            Form::ConvTranspose(slides) => {
+                phases::define(source, call, slides);
+                source.load("weights", &a);
+                source.load("x", &b);
+                return source.finish_one(&end);
+            }
+        }
+        source.load_quads("a", &a);
+        source.finish(&end)
     }
 }
 

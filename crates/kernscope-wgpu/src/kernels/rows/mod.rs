@@ -4,7 +4,7 @@ use kernscope_graph::{Arg, Expr, Function, Op, Reduction};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Result, Scalar, TensorType};
 
-use super::{finish, wrong_op};
+use super::{epilogue, wrong_op};
 use crate::capabilities::Capabilities;
 use crate::codegen::{Operand, Shader, Source, THREADS, carrier, wgsl};
 use crate::program::{Recipe, Slot};
@@ -15,20 +15,20 @@ const PER_MEMBER: usize = 16;
 const PART_LENGTH: usize = 16_384;
 
 /// The view with `axes` as the second coordinate, and the others as the first.
-fn as_rows(slot: Slot, view: &Input, axes: &[usize]) -> Result<Operand> {
+pub(super) fn as_rows(slot: Slot, view: &Input, axes: &[usize]) -> Result<Operand> {
     let moved = Input::new(view.dtype, view.layout.move_to_end(axes)?);
     Ok(Operand::new(slot, &moved, &[view.shape().rank() - axes.len()]))
 }
 
 /// How a kernel's threads are divided among rows.
-struct Teams {
-    rows: usize,
+pub(super) struct Teams {
+    pub(super) rows: usize,
     /// The elements that each team goes through.
-    length: usize,
+    pub(super) length: usize,
     /// The loop iterations that a member makes for each four of its elements.
-    passes: usize,
+    pub(super) passes: usize,
     /// The WGSL functions that combine two members' values. Each gets a `team_*` form.
-    combiners: &'static [&'static str],
+    pub(super) combiners: &'static [&'static str],
 }
 
 impl Teams {
@@ -36,7 +36,7 @@ impl Teams {
         Self { rows: x.extent(0), length: x.extent(1), passes, combiners }
     }
 
-    fn dispatch(self, mut source: Source<'_>, x: &Operand) -> Result<Shader> {
+    pub(super) fn dispatch(self, mut source: Source<'_>, x: &Operand) -> Result<Shader> {
         // Across strided rows, a small team leaves enough neighbouring rows to use whole cache lines.
         let dense_rows = !x.is_dense_along(0) || x.extent(0) < 32;
         let largest = if dense_rows { THREADS } else { THREADS / 32 };
@@ -56,6 +56,7 @@ pub(super) fn softmax(capabilities: &Capabilities, call: &Call) -> Result<Recipe
     let &Op::Softmax { axis } = call.op() else { return Err(wrong_op(call)) };
     let x = as_rows(Slot::Input(0), &call.inputs()[0], &[axis])?;
     let mut source = Source::new(capabilities, wgsl!("softmax"));
+    source.computes_in_f32(call.inputs()[0].dtype);
     source.load_quads("x", &x);
     source.store_quads("y", &as_rows(Slot::Output(0), &Input::dense(&call.outputs()[0]), &[axis])?);
     Ok(Teams::whole_rows(&x, 3, &["max", "add_f32"]).dispatch(source, &x)?.into())
@@ -65,10 +66,11 @@ pub(super) fn norm(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
     let &Op::Norm { axis, centered, epsilon, .. } = call.op() else { return Err(wrong_op(call)) };
     let x = Operand::new(Slot::Input(0), &call.inputs()[0], &[axis]);
     let mut source = Source::new(capabilities, wgsl!("norm"));
+    source.computes_in_f32(call.inputs()[0].dtype);
     source.load_quads("x", &x);
     source.flag("CENTERED", centered);
     source.scalar("epsilon", epsilon, DType::F32);
-    finish(&mut source, call, |slot, view| Ok(Operand::new(slot, view, &[axis])))?;
+    source.finish(&epilogue(call, |slot, view| Ok(Operand::new(slot, view, &[axis])))?)?;
     Ok(Teams::whole_rows(&x, 3, &["add_f32"]).dispatch(source, &x)?.into())
 }
 
@@ -99,13 +101,11 @@ pub(super) fn reduce(capabilities: &Capabilities, call: &Call) -> Result<Recipe>
         _ => Expr::IDENTITY,
     };
     let stage = |x: &Operand, y: &Operand, part_length: usize, conclusion: &Expr| {
-        let ((combine, neutral), mut source) =
-            (reduction.monoid(input.dtype), Source::new(capabilities, wgsl!("reduce")));
+        let mut source = Source::new(capabilities, wgsl!("reduce"));
         source.load_quads("x", x);
         source.store("y", y);
         source.alias("Partial", wide);
-        source.binary("combine", combine, input.dtype)?;
-        source.scalar("neutral", neutral, input.dtype);
+        source.monoid(*reduction, input.dtype)?;
         source.function("conclude", conclusion, &[wide])?;
         source.size("whole_rows", rows);
         source.size("part_length", part_length);

@@ -6,10 +6,11 @@ use kernscope_graph::Op;
 use kernscope_registry::{Backend, Buffer, Call, Program};
 use kernscope_tensor::{Bytes, DType, ErrorKind, HostTensor, Result, Tolerance};
 use proptest::test_runner::{Config, RngSeed};
+use wgpu::Features;
 
 use super::tensors::Viewed;
 use crate::capabilities::Capabilities;
-use crate::kernels::KERNELS;
+use crate::kernels::{KERNELS, map};
 use crate::program::{GpuProgram, Recipe};
 use crate::{Gpu, GpuOptions};
 
@@ -57,9 +58,9 @@ pub(super) fn check_with(
     let expected = kernscope_cpu::evaluate(call.op(), &dense).map(|mut outputs| outputs.remove(0));
     let actual = match recipe(&gpu.capabilities, &call) {
         Err(declined) if declined.kind() == ErrorKind::Unsupported => {
-            let lacks_int64 = !gpu.capabilities.features.contains(wgpu::Features::SHADER_INT64);
+            let has_all = gpu.capabilities.features.contains(Features::SHADER_INT64 | Features::SHADER_F64);
             return assert!(
-                lacks_int64 && declined.to_string().contains("64 arithmetic"),
+                !has_all && declined.to_string().contains("64 arithmetic"),
                 "{declined}: {call:?}"
             );
         }
@@ -82,9 +83,12 @@ pub(super) fn check_with(
 fn tolerance(call: &Call) -> Tolerance {
     let absolute = match call.op() {
         Op::MatMul { .. } | Op::Conv { .. } | Op::Reduce { .. } | Op::Norm { .. } => 1e-4,
+        Op::ConvTranspose { .. } | Op::QuantisedMatMul { .. } | Op::Scan { .. } => 1e-4,
+        Op::Scatter { reduction: Some(_), .. } => 1e-4,
         _ => 1e-6,
     };
     match call.outputs()[0].dtype {
+        DType::F64 => Tolerance { absolute: absolute * 1e-8, relative: 1e-13 },
         DType::F32 => Tolerance { absolute, relative: 2e-5 },
         DType::F16 => Tolerance { absolute, relative: 1.0 / 1024.0 },
         DType::BF16 => Tolerance { absolute, relative: 1.0 / 128.0 },
@@ -92,7 +96,13 @@ fn tolerance(call: &Call) -> Tolerance {
     }
 }
 
-pub(super) fn run(gpu: &Arc<Gpu>, call: &Call, recipe: Recipe, inputs: &[Viewed]) -> Result<HostTensor> {
+/// The result of an elementwise op, for tests that are stricter than [`check`].
+pub(super) fn run_map(op: Op, inputs: &[Viewed]) -> HostTensor {
+    let call = Call::new(op, inputs.iter().map(|input| input.view.clone()).collect()).unwrap();
+    run(gpu(true), &call, map::map(&gpu(true).capabilities, &call).unwrap(), inputs).unwrap()
+}
+
+fn run(gpu: &Arc<Gpu>, call: &Call, recipe: Recipe, inputs: &[Viewed]) -> Result<HostTensor> {
     let upload = |input: &Viewed| {
         let buffer = poisoned(gpu, input.storage.bytes().len());
         gpu.write(&buffer, input.storage.bytes()).map(|()| buffer)

@@ -4,6 +4,7 @@
 
 mod elementwise;
 mod harness;
+mod indexing;
 mod limits;
 mod movement;
 mod products;

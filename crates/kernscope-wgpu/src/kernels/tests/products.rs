@@ -6,7 +6,7 @@ use proptest::sample::select;
 
 use super::harness::{cases, check, check_with, gpu};
 use super::tensors::{FLOATS, Storage, Viewed, collapsed, storage};
-use crate::kernels::product::{COOPERATIVE, TILED, cooperative_among, tiled_among};
+use crate::kernels::product::{COOPERATIVE, TILED, cooperative_among, tiled, tiled_among};
 
 fn side() -> impl Strategy<Value = usize> {
     prop_oneof![1..20_usize, select(&[32, 33, 64, 67, 128, 132][..])]
@@ -61,6 +61,69 @@ prop_compose! {
     }
 }
 
+prop_compose! {
+    fn transposed_convolution()(
+        axes in prop::collection::vec([1..6_usize, 1..5, 1..4, 0..3, 0..3, 0..3, 0..5], 1..=3),
+        [images, groups, channels, filters] in [1..3_usize, 1..3, 1..5, 1..11],
+        stored in [storage(), storage(), storage()],
+    ) -> (Op, [(Storage, Vec<usize>); 3]) {
+        let column = |at: usize| axes.iter().map(|axis| axis[at]).collect::<Vec<_>>();
+        let window = Window::new().stride(column(1)).dilation(column(2)).uneven_padding(column(3), column(4));
+        let slides = window.output_padding(column(5)).slides(&column(0)).unwrap();
+        let lengths = axes.iter().map(|[_, stride, _, before, after, _, more]| 1 + (before + after).div_ceil(*stride) + more);
+        let inputs = [
+            (stored[0], [images, groups * channels].into_iter().chain(lengths).collect()),
+            (stored[1], [vec![groups * channels, filters], column(0)].concat()),
+            (stored[2], [vec![groups * filters], vec![1; slides.len()]].concat()),
+        ];
+        (Op::ConvTranspose { slides, groups, epilogue: with_bias() }, inputs)
+    }
+}
+
+/// A product with packed weights and a bias.
+#[derive(Debug)]
+struct Quantised {
+    sizes: [usize; 3],
+    bits: usize,
+    block: usize,
+    /// If there are any, whether they are packed.
+    zero_points: Option<bool>,
+    stored: [Storage; 5],
+}
+
+prop_compose! {
+    fn quantised()(
+        sizes in [prop_oneof![1..9_usize, side()].boxed(), side().boxed(), prop_oneof![side(), 0..600_usize].boxed()],
+        (bits, block) in (select(&[2_usize, 4, 8][..]), select(&[4_usize, 16, 32, 128][..])),
+        zero_points: Option<bool>,
+        stored in [storage(), storage(), storage(), storage(), storage()],
+    ) -> Quantised {
+        Quantised { sizes, bits, block, zero_points, stored }
+    }
+}
+
+impl Quantised {
+    fn call(&self, dtype: DType) -> (Op, Vec<Viewed>) {
+        let Self { sizes: [m, n, k], bits, block, zero_points, stored } = *self;
+        let blocks = k.div_ceil(block);
+        // With so few digits, a weight is the same whether or not a kernel rounds it to 16 bits.
+        let scale = |random: &mut fastrand::Rng| (f64::from(random.i8(-3..4)) / f64::from(1 << bits)).into();
+        let mut inputs = vec![
+            stored[0].tensor(dtype, &collapsed(&[m], 0).into_iter().chain([k]).collect::<Vec<_>>()),
+            stored[1].tensor(DType::U8, &[n, blocks, block * bits / 8]),
+            stored[2].tensor_of(dtype, &[n, blocks], scale),
+        ];
+        inputs.extend(zero_points.map(|packed| match packed {
+            true => stored[3].tensor(DType::U8, &[n, (blocks * bits).div_ceil(8)]),
+            false => {
+                stored[3].tensor_of(dtype, &[n, blocks], |random| (f64::from(random.u8(..8)) / 2.0).into())
+            }
+        }));
+        inputs.push(stored[4].tensor(dtype, &[n]));
+        (Op::QuantisedMatMul { bits, zero_points: zero_points.is_some(), epilogue: with_bias() }, inputs)
+    }
+}
+
 fn tensors(dtype: DType, inputs: &[(Storage, Vec<usize>)]) -> Vec<Viewed> {
     inputs.iter().map(|(stored, shape)| stored.tensor(dtype, shape)).collect()
 }
@@ -84,16 +147,29 @@ proptest! {
     }
 
     #[test]
-    fn conv(portable: bool, dtype in select(FLOATS), (op, inputs) in convolution()) {
-        check(gpu(portable), op, &tensors(dtype, &inputs));
+    fn conv(portable: bool, dtype in select(&[DType::F32, DType::F16, DType::BF16, DType::I32][..]), (op, inputs) in convolution()) {
+        check(gpu(portable), op.clone(), &tensors(dtype, &inputs));
+        check_with(gpu(portable), op, &tensors(dtype, &inputs), tiled);
+    }
+
+    #[test]
+    fn conv_transpose(portable: bool, dtype in select(FLOATS), (op, inputs) in transposed_convolution()) {
+        check(gpu(portable), op.clone(), &tensors(dtype, &inputs));
+        check_with(gpu(portable), op, &tensors(dtype, &inputs), tiled);
+    }
+
+    #[test]
+    fn quantised_matmul(portable: bool, dtype in select(FLOATS), product in quantised()) {
+        let (op, inputs) = product.call(dtype);
+        check(gpu(portable), op, &inputs);
     }
 
     #[test]
     fn pool(
         portable: bool,
         (dtype, pooling) in prop_oneof![
-            (select(&[DType::F32, DType::F16, DType::I8][..]), Just(Pooling::Max)),
-            (select(FLOATS), select(&[Pooling::Average, Pooling::AverageWithPadding][..])),
+            (select(&[DType::F32, DType::F16, DType::I8][..]), select(&[Pooling::Max, Pooling::ArgMax][..])),
+            (select(FLOATS), select(&[Pooling::Sum, Pooling::Average, Pooling::AverageWithPadding][..])),
         ],
         (slides, lengths) in window(),
         stored in storage(),
@@ -105,9 +181,15 @@ proptest! {
     #[test]
     fn each_tile_of_the_cooperative_product(
         variant in select(COOPERATIVE),
-        (op, inputs) in prop_oneof![3 => (Just(Op::MatMul { epilogue: with_bias() }), product()), 1 => convolution()],
+        (op, inputs) in prop_oneof![
+            2 => (Just(Op::MatMul { epilogue: with_bias() }), product()),
+            1 => convolution(),
+            1 => transposed_convolution(),
+        ],
+        packed in prop::option::weighted(0.25, quantised()),
     ) {
-        let (mut capabilities, inputs) = (gpu(false).capabilities.clone(), tensors(DType::F16, &inputs));
+        let (op, inputs) = packed.map_or_else(|| (op, tensors(DType::F16, &inputs)), |packed| packed.call(DType::F16));
+        let mut capabilities = gpu(false).capabilities.clone();
         if capabilities.matrix_subgroup.is_some() {
             check_with(gpu(false), op, &inputs, |device, call| cooperative_among(&[variant], device, call));
         } else {

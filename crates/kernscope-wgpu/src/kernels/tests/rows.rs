@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::harness::{cases, check, gpu};
-use super::tensors::{FLOATS, NUMBERS, Storage, collapsed, size, storage};
+use super::tensors::{ALL, FLOATS, NUMBERS, Storage, collapsed, size, storage};
 
 const REDUCTIONS: &[Reduction] =
     &[Reduction::Sum, Reduction::Prod, Reduction::Mean, Reduction::Max, Reduction::Min];
@@ -48,6 +48,28 @@ proptest! {
     }
 
     #[test]
+    fn scan(
+        portable: bool,
+        (dtype, reduction) in (select(NUMBERS), select(REDUCTIONS)),
+        (shape, axis) in rows(),
+        stored in storage(),
+    ) {
+        prop_assume!(reduction != Reduction::Mean);
+        let x = match reduction {
+            Reduction::Prod if dtype.is_float() => stored.tensor_of(dtype, &shape, |random| {
+                Scalar::Float(if random.usize(..shape[axis]) < 4 { -1.25 } else { 1.0 })
+            }),
+            _ => stored.tensor(dtype, &shape),
+        };
+        check(gpu(portable), Op::Scan { reduction, axis }, &[x]);
+    }
+
+    #[test]
+    fn arg_sort(dtype in select(ALL), (shape, axis) in rows(), descending: bool, stored in storage()) {
+        check(gpu(true), Op::ArgSort { axis, descending }, &[stored.tensor(dtype, &shape)]);
+    }
+
+    #[test]
     fn softmax(portable: bool, dtype in select(FLOATS), (shape, axis) in rows(), stored in storage()) {
         check(gpu(portable), Op::Softmax { axis }, &[stored.tensor(dtype, &shape)]);
     }
@@ -77,6 +99,24 @@ fn long_rows_are_reduced_in_two_stages() {
 }
 
 #[test]
+fn long_rows_are_scanned_and_sorted_in_several_stages() {
+    let tensor = |dtype, length| [Storage::dense(1).tensor(dtype, &[2, length])];
+    check(gpu(true), Op::Scan { reduction: Reduction::Sum, axis: 1 }, &tensor(DType::I32, 300_001));
+    check(gpu(true), Op::ArgSort { axis: 1, descending: true }, &tensor(DType::F16, 50_257));
+}
+
+#[test]
+fn a_sort_puts_nan_last_and_holds_the_zeros_equal() {
+    let values = [0.0, f64::NAN, f64::INFINITY, -0.0, -f64::NAN, 1e-40, -1.0, f64::NEG_INFINITY, 0.0];
+    for dtype in [DType::F16, DType::BF16, DType::F32, DType::F64] {
+        let x = [HostTensor::new(&values, [9]).unwrap().cast(dtype).unwrap().into()];
+        for descending in [false, true] {
+            check(gpu(true), Op::ArgSort { axis: 0, descending }, &x);
+        }
+    }
+}
+
+#[test]
 fn nan_and_infinity_spread_as_on_the_cpu() {
     let (nan, inf) = (f32::NAN, f32::INFINITY);
     let rows =
@@ -87,6 +127,7 @@ fn nan_and_infinity_spread_as_on_the_cpu() {
         check(gpu(false), Op::ArgReduce { axis: 1, greatest }, &x);
         let reduction = if greatest { Reduction::Max } else { Reduction::Min };
         check(gpu(false), Op::Reduce { reduction, axes: vec![1], keep_dims: false }, &x);
+        check(gpu(false), Op::Scan { reduction, axis: 1 }, &x);
     }
 }
 

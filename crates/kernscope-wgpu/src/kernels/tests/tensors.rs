@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 pub(super) const FLOATS: &[DType] = &[F32, F32, F16, BF16];
-pub(super) const NUMBERS: &[DType] = &[F32, F32, F16, BF16, I32, I64, U32, U64, I8, U8, I16, U16];
+pub(super) const NUMBERS: &[DType] = &[F32, F32, F16, BF16, F64, I32, I64, U32, U64, I8, U8, I16, U16];
 pub(super) const ALL: &[DType] = &[F32, F16, BF16, F64, I32, I64, U32, U64, I8, U8, I16, U16, Bool];
 
 /// A view, and the data that it looks at.

@@ -1,12 +1,12 @@
 //! Pooling, and the geometry that it shares with convolution.
 
-use kernscope_graph::{Op, Pooling, Reduction, Slide};
+use kernscope_graph::{Function, Op, Pooling, Reduction, Slide};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::Result;
 
 use super::wrong_op;
 use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Source, wgsl};
+use crate::codegen::{Operand, Source, carrier, wgsl};
 use crate::program::{Recipe, Slot};
 
 /// Defines `locate`, `params.taps` and `params.positions` for a call on `[batch, channels, ...]`, and
@@ -36,17 +36,32 @@ pub(super) fn window(source: &mut Source<'_>, call: &Call, slides: &[Slide]) -> 
 
 pub(super) fn pool(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
     let (Op::Pool { pooling, slides }, [x]) = (call.op(), call.inputs()) else { return Err(wrong_op(call)) };
-    let (output, averages) = (&call.outputs()[0], *pooling != Pooling::Max);
-    let (combine, neutral) = if averages { Reduction::Sum } else { Reduction::Max }.monoid(x.dtype);
+    let (output, averages) =
+        (&call.outputs()[0], matches!(pooling, Pooling::Average | Pooling::AverageWithPadding));
 
     let mut source = Source::new(capabilities, wgsl!("pool"));
     let taps = window(&mut source, call, slides);
     source.iterations(taps);
     source.load("x", &Operand::new(Slot::Input(0), x, &[2]));
     source.store("y", &Operand::new(Slot::Output(0), &Input::dense(output), &[]));
-    source.binary("combine", combine, x.dtype)?;
-    source.scalar("neutral", neutral, x.dtype);
+    source.monoid(if *pooling == Pooling::Max { Reduction::Max } else { Reduction::Sum }, x.dtype)?;
+    if averages {
+        source.computes_in_f32(x.dtype);
+    }
     source.variable("AVERAGES", averages);
     source.flag("COUNTS_PADDING", *pooling == Pooling::AverageWithPadding);
+    Ok(source.dispatch_threads(output.shape.elements())?.into())
+}
+
+pub(super) fn arg_pool(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    let (Op::Pool { slides, .. }, [x]) = (call.op(), call.inputs()) else { return Err(wrong_op(call)) };
+    let (mut source, output) = (Source::new(capabilities, wgsl!("arg_pool")), &call.outputs()[0]);
+    let taps = window(&mut source, call, slides);
+    source.iterations(taps);
+    source.load("x", &Operand::new(Slot::Input(0), x, &[2]));
+    source.bind("y", Slot::Output(0), true, "vec2u", output.bytes());
+    source.alias("Element", carrier(x.dtype));
+    source.binary("beats", Function::Greater, x.dtype)?;
+    source.binary("differs", Function::NotEqual, x.dtype)?;
     Ok(source.dispatch_threads(output.shape.elements())?.into())
 }

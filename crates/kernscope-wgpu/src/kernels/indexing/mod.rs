@@ -1,0 +1,139 @@
+//! Kernels that read or write the entries which indices name. Each result has one writer, so none depends
+//! on the order in which threads run.
+
+use std::sync::Arc;
+
+use kernscope_graph::Op;
+use kernscope_registry::{Call, Input};
+use kernscope_tensor::{Result, TensorType, bail};
+
+use super::movement::fill;
+use super::sort::{RECORD_BYTES, sort};
+use super::{add_scratch, wrong_op};
+use crate::capabilities::Capabilities;
+use crate::codegen::{Operand, Source, as_bits, carrier, wgsl};
+use crate::program::{Recipe, Slot};
+
+/// The three words that `indices.wgsl` reports.
+const FAULT_BYTES: usize = 12;
+/// The updates that one thread combines ahead of time, if they all go to one entry.
+const BUNDLE: usize = 256;
+
+/// Defines `entry_of` for a call's indices, and starts a recipe that reports those out of range.
+fn with_indices(
+    capabilities: &Capabilities,
+    source: &mut Source<'_>,
+    call: &Call,
+    axis: usize,
+) -> Result<Recipe> {
+    let (table, indices) = (call.inputs()[0].ty(), &call.inputs()[1]);
+    source.include(wgsl!("indices"));
+    source.load("indices", &Operand::new(Slot::Input(1), &as_bits(indices), &[indices.shape().rank()]));
+    source.bind("faults", Slot::Scratch(0), true, "atomic<u32>", FAULT_BYTES);
+    source.flag("WIDE", indices.dtype.size() == 8);
+    source.flag("SIGNED", indices.dtype.is_signed());
+    source.size("entries", table.shape[axis]);
+
+    let judge = move |faults: &[u32]| match *faults {
+        [count, low, high] if count > 0 => {
+            let index = i64::from(high.cast_signed()) << 32 | i64::from(low);
+            bail!(Invalid, "index {index} is out of range for axis {axis} of {table}")
+        }
+        _ => Ok(()),
+    };
+    let clear = fill(capabilities, Slot::Scratch(0), FAULT_BYTES, [0, 0])?;
+    Ok(Recipe { shaders: vec![clear], scratch: vec![FAULT_BYTES], judge: Some(Arc::new(judge)) })
+}
+
+pub(super) fn gather(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    let (&Op::Gather { axis }, [x, indices]) = (call.op(), call.inputs()) else { return Err(wrong_op(call)) };
+    let rank = indices.shape().rank();
+    let y = Operand::new(Slot::Output(0), &as_bits(&Input::dense(&call.outputs()[0])), &[axis, axis + rank]);
+    let quads = y.extent(2).div_ceil(4);
+
+    let mut source = Source::new(capabilities, wgsl!("gather"));
+    let mut recipe = with_indices(capabilities, &mut source, call, axis)?;
+    source.load_quads("x", &Operand::new(Slot::Input(0), &as_bits(x), &[axis, axis + 1]));
+    source.store_quads("y", &y);
+    source.size("picks", y.extent(1));
+    source.size("quads", quads);
+    recipe.shaders.push(source.dispatch_threads(y.extent(0) * y.extent(1) * quads)?);
+    Ok(recipe)
+}
+
+/// A scatter without a reduction, which only moves bits.
+pub(super) fn overwrite(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    let (&Op::Scatter { axis, reduction: None }, [x, indices, updates]) = (call.op(), call.inputs()) else {
+        return Err(wrong_op(call));
+    };
+    let (rank, claim_bytes) = (indices.shape().rank(), 4 * x.shape()[axis]);
+    let mut claim = Source::new(capabilities, wgsl!("claim"));
+    let mut recipe = with_indices(capabilities, &mut claim, call, axis)?;
+    let claims = add_scratch(&mut recipe, claim_bytes);
+    claim.bind("claims", claims, true, "atomic<u32>", claim_bytes);
+    recipe.shaders.push(fill(capabilities, claims, claim_bytes, [0, 0])?);
+    recipe.shaders.push(claim.dispatch_threads(indices.shape().elements())?);
+
+    let y = Operand::new(Slot::Output(0), &as_bits(&Input::dense(&call.outputs()[0])), &[axis, axis + 1]);
+    let quads = y.extent(2).div_ceil(4);
+    let mut source = Source::new(capabilities, wgsl!("overwrite"));
+    source.load_quads("x", &Operand::new(Slot::Input(0), &as_bits(x), &[axis, axis + 1]));
+    source.load_quads("updates", &Operand::new(Slot::Input(2), &as_bits(updates), &[axis, axis + rank]));
+    source.bind("claims", claims, false, "u32", claim_bytes);
+    source.store_quads("y", &y);
+    source.size("entries", y.extent(1));
+    source.size("quads", quads);
+    recipe.shaders.push(source.dispatch_threads(y.extent(0) * y.extent(1) * quads)?);
+    Ok(recipe)
+}
+
+/// A scatter with a reduction. Atomics would add floats in a different order on each run, so the updates
+/// are sorted by their entries instead.
+pub(super) fn accumulate(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    let (&Op::Scatter { axis, reduction: Some(reduction) }, [x, indices, updates]) =
+        (call.op(), call.inputs())
+    else {
+        return Err(wrong_op(call));
+    };
+    let updates = Operand::new(Slot::Input(2), updates, &[axis, axis + indices.shape().rank()]);
+    let [outer, picks, inner] = [0, 1, 2].map(|group| updates.extent(group));
+    let (mut recipe, records) = sort_picks(capabilities, call, axis)?;
+    let bundles = TensorType::new(carrier(x.dtype), [outer, picks / BUNDLE, inner]);
+    let totals = Operand::new(add_scratch(&mut recipe, bundles.bytes()), &Input::dense(&bundles), &[1, 2]);
+    let start = |file| {
+        let mut source = Source::new(capabilities, file);
+        source.bind("records", records, false, "vec4u", picks * RECORD_BYTES);
+        source.load("updates", &updates);
+        source.constant("BUNDLE", BUNDLE);
+        source.size("inner", inner);
+        source.monoid(reduction, x.dtype).map(|()| source)
+    };
+
+    if picks >= BUNDLE {
+        let mut source = start(wgsl!("bundles"))?;
+        source.store("totals", &totals);
+        source.size("bundles", picks / BUNDLE);
+        recipe.shaders.push(source.dispatch_threads(bundles.shape.elements())?);
+    }
+    let mut source = start(wgsl!("accumulate"))?;
+    source.load("x", &Operand::new(Slot::Input(0), x, &[axis, axis + 1]));
+    source.load("totals", &totals);
+    source.store("y", &Operand::new(Slot::Output(0), &Input::dense(&call.outputs()[0]), &[]));
+    source.size("entries", x.shape()[axis]);
+    source.size("picks", picks);
+    source.iterations(2 * BUNDLE + picks / BUNDLE);
+    recipe.shaders.push(source.dispatch_threads(x.shape().elements())?);
+    Ok(recipe)
+}
+
+/// Starts a recipe that leaves a record for each pick in a slot, in the order of the entries that they name.
+fn sort_picks(capabilities: &Capabilities, call: &Call, axis: usize) -> Result<(Recipe, Slot)> {
+    let (mut source, picks) =
+        (Source::new(capabilities, wgsl!("destinations")), call.inputs()[1].shape().elements());
+    let mut recipe = with_indices(capabilities, &mut source, call, axis)?;
+    let records = add_scratch(&mut recipe, picks * RECORD_BYTES);
+    source.bind("records", records, true, "vec4u", picks * RECORD_BYTES);
+    recipe.shaders.push(source.dispatch_threads(picks)?);
+    let sorted = sort(capabilities, &mut recipe, records, picks, picks)?;
+    Ok((recipe, sorted))
+}

@@ -1,0 +1,55 @@
+//! The sizes by which `phases.wgsl` splits a transposed convolution into products.
+
+use kernscope_graph::Slide;
+use kernscope_registry::Call;
+
+use crate::codegen::{Source, wgsl};
+
+/// The number of phases, and of the steps through its taps and the positions that each has.
+pub(super) fn counts(call: &Call, slides: &[Slide]) -> [usize; 3] {
+    let axes =
+        slides.iter().zip(&call.outputs()[0].shape[2..]).map(|(slide, &outputs)| along(slide, outputs));
+    axes.fold([1; 3], |all, axis| std::array::from_fn(|at| all[at].saturating_mul(axis[at])))
+}
+
+pub(super) fn define(source: &mut Source<'_>, call: &Call, slides: &[Slide]) {
+    let (inputs, outputs) = (&call.inputs()[0].shape()[2..], &call.outputs()[0].shape[2..]);
+    source.include(wgsl!("phases"));
+    source.variable("AXES", slides.len());
+    for (axis, slide) in slides.iter().enumerate() {
+        let ([stride, steps, positions], period) = (along(slide, outputs[axis]), period(slide));
+        for (name, value) in [
+            ("inputs", inputs[axis]),
+            ("outputs", outputs[axis]),
+            ("taps", slide.size),
+            ("stride", stride),
+            ("dilation", slide.dilation),
+            ("before", slide.before),
+            ("period", period),
+            ("steps", steps),
+            ("positions", positions),
+            // How many inputs lie between those of one step and the next.
+            ("leap", period * slide.dilation / stride),
+            // The shader does not read this, but nothing that it computes may wrap.
+            ("extent", (slide.size + period) * slide.dilation),
+        ] {
+            source.size(format_args!("{name}{axis}"), value);
+        }
+    }
+    let [phases, steps, _] = counts(call, slides);
+    source.size("phases", phases);
+    source.size("steps", steps);
+}
+
+fn along(slide: &Slide, outputs: usize) -> [usize; 3] {
+    [slide.stride, slide.size.div_ceil(period(slide)), outputs.div_ceil(slide.stride)]
+}
+
+/// The distance between the taps that reach one phase.
+fn period(slide: &Slide) -> usize {
+    let (mut divisor, mut rest) = (slide.stride, slide.dilation);
+    while rest > 0 {
+        (divisor, rest) = (rest, divisor % rest);
+    }
+    slide.stride / divisor
+}

@@ -1,0 +1,75 @@
+//! Running totals. A long row is cut into parts, and the totals of the parts are scanned in turn.
+
+use kernscope_graph::{Op, Reduction};
+use kernscope_registry::{Call, Input};
+use kernscope_tensor::{DType, Result, TensorType};
+
+use super::rows::as_rows;
+use super::{add_scratch, wrong_op};
+use crate::capabilities::Capabilities;
+use crate::codegen::{Operand, Shader, Source, carrier, wgsl};
+use crate::program::{Recipe, Slot};
+
+/// The elements that one thread goes through.
+const PART_LENGTH: usize = 64;
+
+pub(super) fn scan(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    let (&Op::Scan { reduction, axis }, [input]) = (call.op(), call.inputs()) else {
+        return Err(wrong_op(call));
+    };
+    let x = as_rows(Slot::Input(0), input, &[axis])?;
+    let y = as_rows(Slot::Output(0), &Input::dense(&call.outputs()[0]), &[axis])?;
+    let mut recipe = Recipe::default();
+    Scan { capabilities, reduction, dtype: input.dtype }.add_to(&mut recipe, &x, &y)?;
+    Ok(recipe)
+}
+
+struct Scan<'a> {
+    capabilities: &'a Capabilities,
+    reduction: Reduction,
+    dtype: DType,
+}
+
+/// What a pass over the parts stores.
+enum Pass<'a> {
+    Totals,
+    Elements { carries: Option<&'a Operand> },
+}
+
+impl Scan<'_> {
+    fn add_to(&self, recipe: &mut Recipe, x: &Operand, y: &Operand) -> Result<()> {
+        let parts = TensorType::new(carrier(self.dtype), [x.extent(0), x.extent(1).div_ceil(PART_LENGTH)]);
+        let mut carries = None;
+        if parts.shape[1] > 1 {
+            let mut matrix = || Operand::new(add_scratch(recipe, parts.bytes()), &Input::dense(&parts), &[1]);
+            let (totals, running) = (matrix(), matrix());
+            recipe.shaders.push(self.shader(x, &totals, Pass::Totals)?);
+            self.add_to(recipe, &totals, &running)?;
+            carries = Some(running);
+        }
+        recipe.shaders.push(self.shader(x, y, Pass::Elements { carries: carries.as_ref() })?);
+        Ok(())
+    }
+
+    fn shader(&self, x: &Operand, y: &Operand, pass: Pass<'_>) -> Result<Shader> {
+        let (rows, parts) = (x.extent(0), x.extent(1).div_ceil(PART_LENGTH));
+        let mut source = Source::new(self.capabilities, wgsl!("scan"));
+        source.load_quads("x", x);
+        match pass {
+            Pass::Totals => source.store("y", y),
+            Pass::Elements { .. } => source.store_quads("y", y),
+        }
+        if let Pass::Elements { carries: Some(carries) } = pass {
+            source.load("carries", carries);
+        }
+        source.variable("TOTALS", matches!(pass, Pass::Totals));
+        source.variable("CARRIES", matches!(pass, Pass::Elements { carries: Some(_) }));
+        source.monoid(self.reduction, self.dtype)?;
+        source.constant("PART_LENGTH", PART_LENGTH);
+        source.flag("DENSE_ROWS", !x.is_dense_along(0));
+        source.size("rows", rows);
+        source.size("parts", parts);
+        source.size("length", x.extent(1));
+        source.dispatch_threads(rows * parts)
+    }
+}

@@ -1,0 +1,92 @@
+use kernscope_graph::{Op, Reduction};
+use kernscope_tensor::{DType, HostTensor, Shape};
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use super::harness::{cases, check, gpu};
+use super::tensors::{ALL, NUMBERS, Storage, Viewed, shape, storage};
+
+/// A table's shape and axis, and indices into it.
+#[derive(Debug)]
+struct Picks {
+    shape: Shape,
+    axis: usize,
+    indices: (DType, Vec<usize>, Storage),
+}
+
+impl Picks {
+    fn indices(&self) -> Viewed {
+        let ((dtype, shape, stored), entries) = (&self.indices, self.shape[self.axis] as i64);
+        let least = if dtype.is_signed() { -entries } else { 0 };
+        stored.tensor_of(*dtype, shape, |random| random.i64(least..entries).into())
+    }
+
+    fn scatter(&self, portable: bool, dtype: DType, reduction: Option<Reduction>, stored: [Storage; 2]) {
+        let Self { shape, axis, indices } = self;
+        let picked = [&shape[..*axis], &indices.1, &shape[axis + 1..]].concat();
+        let inputs = [stored[0].tensor(dtype, shape), self.indices(), stored[1].tensor(dtype, &picked)];
+        check(gpu(portable), Op::Scatter { axis: *axis, reduction }, &inputs);
+    }
+}
+
+prop_compose! {
+    fn picks()(
+        shape in shape(1..=3),
+        axis in 0..6_usize,
+        indices in (select(&[DType::I32, DType::I64, DType::U32][..]), shape(0..=2), storage()),
+    ) -> Picks {
+        let axis = axis % shape.len();
+        Picks { shape: Shape::from(&shape[..]).with(axis, shape[axis].max(1)), axis, indices }
+    }
+}
+
+proptest! {
+    #![proptest_config(cases(28))]
+
+    #[test]
+    fn gather(portable: bool, dtype in select(ALL), picks in picks(), stored in storage()) {
+        check(gpu(portable), Op::Gather { axis: picks.axis }, &[stored.tensor(dtype, &picks.shape), picks.indices()]);
+    }
+
+    #[test]
+    fn scatter(portable: bool, dtype in select(ALL), picks in picks(), stored in [storage(), storage()]) {
+        picks.scatter(portable, dtype, None, stored);
+    }
+
+    #[test]
+    fn scatter_with_a_reduction(
+        portable: bool,
+        dtype in select(NUMBERS),
+        reduction in select(&[Reduction::Sum, Reduction::Prod, Reduction::Max, Reduction::Min][..]),
+        picks in picks(),
+        stored in [storage(), storage()],
+    ) {
+        picks.scatter(portable, dtype, Some(reduction), stored);
+    }
+}
+
+#[test]
+fn any_number_of_updates_may_go_to_few_entries_or_to_many() {
+    for (entries, count) in [(3, 0), (1, 256), (3, 200_003), (50_000, 100_000)] {
+        let indices = (DType::I64, vec![count], Storage::dense(0));
+        let picks = Picks { shape: [2, entries, 2].into(), axis: 1, indices };
+        for reduction in [None, Some(Reduction::Sum)] {
+            picks.scatter(true, DType::I16, reduction, [1, 2].map(Storage::dense));
+        }
+    }
+}
+
+#[test]
+fn an_index_out_of_range_gives_the_references_error() {
+    let tensor = |shape: &[usize]| Storage::dense(0).tensor(DType::F32, shape);
+    let wide = [5, -6, 1 << 32, -(1 << 32), i64::MIN].map(|index| HostTensor::new(&[0, index, 1], [3]));
+    let narrow = [HostTensor::new(&[-6_i32], []), HostTensor::new(&[u32::MAX], [])];
+    for indices in wide.into_iter().chain(narrow).map(Result::unwrap) {
+        let updates = tensor(&[&[2], &indices.shape()[..], &[9]].concat());
+        let inputs = [tensor(&[2, 5, 9]), indices.into(), updates];
+        check(gpu(true), Op::Gather { axis: 1 }, &inputs[..2]);
+        for reduction in [None, Some(Reduction::Max)] {
+            check(gpu(true), Op::Scatter { axis: 1, reduction }, &inputs);
+        }
+    }
+}
