@@ -9,15 +9,15 @@ alias BlockA = coop_mat16x16<f16, A>;
 alias BlockB = coop_mat16x16<f16, B>;
 
 const GROUP = 4u * SUBGROUP;
-// Rows are padded by 16 bytes, which keeps them aligned and spreads them over the memory's banks.
-const PITCH_A = DEPTH + 8u;
-const PITCH_B = TILE_N + 8u;
-const STRIP_WIDTH = TILE_N / 2u;
+// Pitches of slabs count quads. Rows are padded by 16 bytes, which keeps them aligned and spreads them over the
+// memory's banks.
+const PITCH_A = DEPTH / 4u + 2u;
+const PITCH_B = TILE_N / 4u + 2u;
 const PITCH_STRIP = STRIP_WIDTH + 4u;
 
-var<workgroup> slab_a: array<f16, TILE_M * PITCH_A>;
-var<workgroup> slab_b: array<f16, DEPTH * PITCH_B>;
-// One row of blocks for each subgroup.
+var<workgroup> slab_a: array<vec4<f16>, TILE_M * PITCH_A>;
+var<workgroup> slab_b: array<vec4<f16>, DEPTH * PITCH_B>;
+// A few neighbouring blocks for each subgroup.
 var<workgroup> strips: array<f32, 4u * 16u * PITCH_STRIP>;
 
 {% set rows, columns = range(TILE_M // 32), range(TILE_N // 32) %}
@@ -26,20 +26,23 @@ var<workgroup> strips: array<f32, 4u * 16u * PITCH_STRIP>;
 {% for side in fetches -%}
 fn stage_{{side}}(index: u32, quad: vec4<f16>) {
     let place = place_in_{{side}}(index);
-    let at = place.x * PITCH_{{side | upper}} + place.y;
-    {% for lane in range(4) -%}
-    slab_{{side}}[at + {{lane}}u] = quad[{{lane}}];
-    {% endfor %}
+    slab_{{side}}[place.x * PITCH_{{side | upper}} + place.y / 4u] = quad;
 }
 {% endfor %}
 
-fn deliver_strips(tile: Tile, first_row: u32, thread: u32) {
+// The first row and column of a subgroup's part of the tile.
+fn quarter(subgroup: u32) -> vec2u {
+    return vec2(subgroup / 2u * (TILE_M / 2u), subgroup % 2u * (TILE_N / 2u));
+}
+
+fn deliver_strips(tile: Tile, corner: vec2u, thread: u32) {
     for (var index = thread; index < 16u * STRIP_WIDTH; index += GROUP) {
         let place = quad_place(index, 4u * 16u, STRIP_WIDTH, false);
         let owner = place.x / 16u;
         let at = place.x * PITCH_STRIP + place.y;
         let quad = vec4(strips[at], strips[at + 1u], strips[at + 2u], strips[at + 3u]);
-        deliver(tile, owner / 2u * (TILE_M / 2u) + first_row + place.x % 16u, owner % 2u * STRIP_WIDTH + place.y, quad);
+        let start = quarter(owner) + corner;
+        deliver(tile, start.x + place.x % 16u, start.y + place.y, quad);
     }
 }
 
@@ -53,8 +56,8 @@ fn main(
     var tile = find_tile(workgroup);
     let delivers = tile.batch < params.batches;
     tile.batch = min(tile.batch, params.batches - 1u);
-    let top = subgroup / 2u * (TILE_M / 2u);
-    let left = subgroup % 2u * STRIP_WIDTH;
+    let top = quarter(subgroup).x;
+    let left = quarter(subgroup).y;
 
     {% for row in rows %}{% for column in columns -%}
     var sum{{row}}_{{column}} = coop_mat16x16<f32, C>();
@@ -68,17 +71,19 @@ fn main(
         stage_{{side}}(thread + {{fetch}}u * GROUP, next_{{side}}{{fetch}});
         {% endfor %}{% endfor %}
         workgroupBarrier();
-        {% for side in fetches %}{% for fetch in fetches[side] -%}
-        next_{{side}}{{fetch}} = fetch_{{side}}(tile, next_slab(first_term), thread + {{fetch}}u * GROUP);
-        {% endfor %}{% endfor %}
+        if has_next_slab(first_term) {
+            {% for side in fetches %}{% for fetch in fetches[side] -%}
+            next_{{side}}{{fetch}} = fetch_{{side}}(tile, first_term + DEPTH, thread + {{fetch}}u * GROUP);
+            {% endfor %}{% endfor %}
+        }
 
         {% for term in range(0, DEPTH, 16) -%}
         {
             {% for row in rows -%}
-            let a{{row}} = coopLoadT<BlockA>(&slab_a[(top + {{16 * row}}u) * PITCH_A + {{term}}u], PITCH_A);
+            let a{{row}} = coopLoadT<BlockA>(&slab_a[(top + {{16 * row}}u) * PITCH_A + {{term // 4}}u], PITCH_A);
             {% endfor %}
             {% for column in columns -%}
-            let b{{column}} = coopLoadT<BlockB>(&slab_b[{{term}}u * PITCH_B + left + {{16 * column}}u], PITCH_B);
+            let b{{column}} = coopLoadT<BlockB>(&slab_b[{{term}}u * PITCH_B + left / 4u + {{4 * column}}u], PITCH_B);
             {% for row in rows -%}
             sum{{row}}_{{column}} = coopMultiplyAdd(a{{row}}, b{{column}}, sum{{row}}_{{column}});
             {% endfor %}{% endfor %}
@@ -87,11 +92,11 @@ fn main(
         workgroupBarrier();
     }
 
-    {% for row in rows %}{% for column in columns -%}
-    coopStoreT(sum{{row}}_{{column}}, &strips[subgroup * 16u * PITCH_STRIP + {{16 * column}}u], PITCH_STRIP);
+    {% for row in rows %}{% for strip in columns | batch(STRIP_WIDTH // 16) %}{% for column in strip -%}
+    coopStoreT(sum{{row}}_{{column}}, &strips[subgroup * 16u * PITCH_STRIP + {{16 * (column - strip[0])}}u], PITCH_STRIP);
     {% endfor -%}
     workgroupBarrier();
-    if delivers { deliver_strips(tile, {{16 * row}}u, thread); }
+    if delivers { deliver_strips(tile, vec2({{16 * row}}u, {{16 * strip[0]}}u), thread); }
     workgroupBarrier();
-    {% endfor %}
+    {% endfor %}{% endfor %}
 }

@@ -29,14 +29,14 @@ const fn variant([m, n, depth]: [usize; 3], share: [usize; 2], speed: usize) -> 
 
 pub(super) const TILED: &[Variant] = &[
     variant([128, 128, 16], [8, 2], 100),
-    variant([64, 64, 16], [8, 1], 80),
+    variant([64, 64, 16], [8, 1], 88),
     variant([128, 32, 16], [8, 1], 70),
     variant([32, 32, 32], [2, 1], 40),
 ];
 
 pub(super) const COOPERATIVE: &[Variant] = &[
     variant([128, 128, 32], [0, 0], 100),
-    variant([64, 64, 32], [0, 0], 65),
+    variant([64, 64, 32], [0, 0], 55),
     variant([32, 32, 64], [0, 0], 30),
 ];
 
@@ -86,12 +86,15 @@ pub(super) fn cooperative_among(
         bail!(Unsupported, "it takes f16, on a device with 16×16 cooperative matrices");
     };
     let problem = Problem::new(call)?;
-    let memory = |Tile { m, n, depth }| 2 * (m * (depth + 8) + depth * (n + 8)) + 4 * 64 * (n / 2 + 4);
+    // Wider strips would take a workgroup past 32 KiB, and then only one fits a compute unit at a time.
+    let strip_width = |n: usize| (n / 2).min(32);
+    let memory = |Tile { m, n, depth }| 2 * (m * (depth + 8) + depth * (n + 8)) + 256 * (strip_width(n) + 4);
     let Variant { tile, .. } = fastest(variants, capabilities, &problem, memory)?;
 
     let mut source = Source::new(capabilities, wgsl!("cooperative"));
     source.label(format_args!("cooperative {}x{}", tile.m, tile.n));
     source.constant("SUBGROUP", subgroup);
+    source.constant("STRIP_WIDTH", strip_width(tile.n));
     Ok(problem.dispatch(source, tile, true)?.into())
 }
 

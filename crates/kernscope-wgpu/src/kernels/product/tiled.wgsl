@@ -36,9 +36,11 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         slab_{{side}}[at_{{side}}{{fetch}}.x * PITCH_{{side | upper}} + at_{{side}}{{fetch}}.y / 4u] = next_{{side}}{{fetch}};
         {% endfor %}{% endfor %}
         workgroupBarrier();
-        {% for side in fetches %}{% for fetch in fetches[side] -%}
-        next_{{side}}{{fetch}} = fetch_{{side}}(tile, next_slab(first_term), thread + {{fetch}}u * GROUP);
-        {% endfor %}{% endfor %}
+        if has_next_slab(first_term) {
+            {% for side in fetches %}{% for fetch in fetches[side] -%}
+            next_{{side}}{{fetch}} = fetch_{{side}}(tile, first_term + DEPTH, thread + {{fetch}}u * GROUP);
+            {% endfor %}{% endfor %}
+        }
 
         {% for step in range(DEPTH // 4) -%}
         {

@@ -39,9 +39,10 @@ fn fetch_b(tile: Tile, first_term: u32, index: u32) -> vec4<Element> {
     return load_b(tile.batch, at.x, min(at.y, (params.n - 1u) & ~3u));
 }
 
-// The slab to prefetch after this one. The last is fetched twice, which is cheaper than a branch.
-fn next_slab(first_term: u32) -> u32 {
-    return select(first_term, first_term + DEPTH, first_term + DEPTH < params.k);
+// A prefetch is faster under this branch than done once too often: a compiler moves plain loads down to their
+// first use, where nothing hides their latency.
+fn has_next_slab(first_term: u32) -> bool {
+    return first_term + DEPTH < params.k;
 }
 
 fn deliver(tile: Tile, row: u32, column: u32, quad: vec4<Sum>) {
