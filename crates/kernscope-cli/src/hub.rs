@@ -3,17 +3,18 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 use hf_hub::{HFClientSync, HFError, HFResult};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use kernscope::Model;
 
 use crate::console;
 
 /// Where repositories keep their model, in the order in which to look.
 const USUAL_PATHS: [&str; 2] = ["onnx/model.onnx", "model.onnx"];
 
-/// The cached file for `OWNER/REPO[/PATH]`, which is downloaded first if it is not there.
+/// The cached file for `OWNER/REPO[/PATH]`, which is downloaded with its external data if it is not there.
 ///
 /// A cached file is used without asking the Hub. So it works offline, and two profiles are of one model.
 pub(crate) fn fetch(address: &str) -> Result<PathBuf> {
@@ -26,22 +27,32 @@ pub(crate) fn fetch(address: &str) -> Result<PathBuf> {
     };
     let repository = HFClientSync::new()?.model(owner, name);
     let cached = |path: &str| repository.download_file().filename(path).local_files_only(true).send();
-    if let Ok(Some(file)) = first_present(&paths, cached) {
-        return Ok(file);
-    }
     let download = |path: &str| {
         let progress = Download { name: format!("{owner}/{name}/{path}"), bar: OnceLock::new() };
         repository.download_file().filename(path).progress(progress).send()
     };
-    first_present(&paths, download).map_err(explain)?.ok_or_else(|| {
-        anyhow!("found no {} there; name the model's file, as in hf:{owner}/{name}/PATH", paths.join(" or "))
-    })
+    let found = match first_present(&paths, cached) {
+        Ok(Some(found)) => Some(found),
+        _ => first_present(&paths, download).map_err(explain)?,
+    };
+    let Some((path, file)) = found else {
+        bail!("found no {} there; name the model's file, as in hf:{owner}/{name}/PATH", paths.join(" or "));
+    };
+    let folder = &path[..path.rfind('/').map_or(0, |slash| slash + 1)];
+    for data in Model::external_files(&file)?.iter().map(|location| format!("{folder}{location}")) {
+        let fetched = cached(&data).or_else(|_| download(&data)).map_err(explain);
+        fetched.with_context(|| format!("its external data '{}'", data.escape_debug()))?;
+    }
+    Ok(file)
 }
 
-/// The first of the paths that the repository is not known to lack.
-fn first_present(paths: &[&str], get: impl Fn(&str) -> HFResult<PathBuf>) -> HFResult<Option<PathBuf>> {
-    let present = |found: &HFResult<PathBuf>| !matches!(found, Err(HFError::EntryNotFound { .. }));
-    paths.iter().map(|path| get(path)).find(present).transpose()
+/// The first of the paths that the repository is not known to lack, and its file.
+fn first_present<'p>(
+    paths: &[&'p str],
+    get: impl Fn(&str) -> HFResult<PathBuf>,
+) -> HFResult<Option<(&'p str, PathBuf)>> {
+    let present = |found: &HFResult<_>| !matches!(found, Err(HFError::EntryNotFound { .. }));
+    paths.iter().map(|&path| Ok((path, get(path)?))).find(present).transpose()
 }
 
 fn explain(error: HFError) -> anyhow::Error {

@@ -24,6 +24,8 @@ pub enum Origin {
     Constant(HostTensor),
     /// A tensor on a device that the recorded code used.
     Captured(Tensor),
+    /// Two `u32`s of random bits, drawn anew for each run.
+    Entropy,
     /// An output of this node.
     Node(NodeId),
 }
@@ -61,7 +63,7 @@ pub struct Source {
 }
 
 #[derive(Clone, Debug)]
-struct Value {
+struct Definition {
     ty: TensorType,
     origin: Origin,
     /// How many inputs of live nodes, and outputs of the graph, are this value.
@@ -73,12 +75,11 @@ struct Value {
 /// A node is live while something uses one of its outputs. Index the graph by [`NodeId`] for a node.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
-    values: Vec<Value>,
+    values: Vec<Definition>,
     nodes: Vec<Node>,
-    pub(crate) inputs: Vec<ValueId>,
-    pub(crate) outputs: Vec<ValueId>,
+    inputs: Vec<ValueId>,
+    outputs: Vec<ValueId>,
     pub(crate) sources: Vec<Source>,
-    pub(crate) assumptions: Vec<(usize, HostTensor)>,
 }
 
 impl Graph {
@@ -95,11 +96,6 @@ impl Graph {
     /// The nodes of the source model, in the order in which they were recorded.
     pub fn sources(&self) -> &[Source] {
         &self.sources
-    }
-
-    /// The inputs, by index, whose values decided a shape or a branch. The graph holds only for these values.
-    pub fn assumptions(&self) -> &[(usize, HostTensor)] {
-        &self.assumptions
     }
 
     /// The live nodes, each after those that it depends on.
@@ -183,8 +179,19 @@ impl Graph {
     }
 
     pub(crate) fn value(&mut self, ty: TensorType, origin: Origin) -> ValueId {
-        self.values.push(Value { ty, origin, uses: 0 });
+        self.values.push(Definition { ty, origin, uses: 0 });
         ValueId(self.values.len() - 1)
+    }
+
+    pub(crate) fn input(&mut self, ty: TensorType) -> ValueId {
+        let id = self.value(ty, Origin::Input(self.inputs.len()));
+        self.inputs.push(id);
+        id
+    }
+
+    pub(crate) fn set_outputs(&mut self, outputs: Vec<ValueId>) {
+        self.retain(&outputs);
+        self.outputs = outputs;
     }
 
     /// Adds a node after all others. It is dead until something retains one of its outputs.
@@ -210,7 +217,7 @@ impl Graph {
     }
 
     /// Counts one more use of each value, and brings to life the nodes that they depend on.
-    pub(crate) fn retain(&mut self, values: &[ValueId]) {
+    fn retain(&mut self, values: &[ValueId]) {
         let mut pending = values.to_vec();
         while let Some(value) = pending.pop() {
             if let Origin::Node(producer) = *self.origin(value)
@@ -245,7 +252,7 @@ mod tests {
     /// `exp(x)`, `log` of that, an unused `sin`, and `abs` of the logarithm, each from its own source node.
     fn chain(keep_exp: bool) -> Graph {
         let recorder = Recorder::without_folding();
-        let x = recorder.input(TensorType::new(DType::F32, [4]), None).unwrap();
+        let x = recorder.input(TensorType::new(DType::F32, [4])).unwrap();
         let source = |name: &str, lower: &dyn Fn() -> Result<Tensor>| {
             recorder.source(name, name, || Ok(vec![lower()?])).unwrap().remove(0)
         };

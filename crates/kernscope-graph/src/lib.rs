@@ -8,7 +8,7 @@
 //! use kernscope_graph::Recorder;
 //!
 //! let recorder = Recorder::without_folding();
-//! let x = recorder.input(TensorType::new(DType::F32, [8, 16]), None)?;
+//! let x = recorder.input(TensorType::new(DType::F32, [8, 16]))?;
 //! let scores = x.matmul(&x.transpose(0, 1)?)?.softmax(-1)?;
 //! assert_eq!(scores.ty().to_string(), "f32[8, 8]");
 //!
@@ -22,6 +22,7 @@ mod graph;
 mod op;
 mod recorder;
 mod tensor;
+mod value;
 
 pub use graph::{Graph, Node, NodeId, Origin, Source, ValueId};
 pub use op::{
@@ -30,3 +31,4 @@ pub use op::{
 };
 pub use recorder::{Recorder, Target};
 pub use tensor::{Attention, Axes, Builder, Caller, Operand, Reading, Tensor};
+pub use value::Value;

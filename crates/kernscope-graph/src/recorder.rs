@@ -1,11 +1,11 @@
-//! The builder that collects ops into a graph, and folds those whose inputs are constant.
+//! The builder that collects ops into graphs, and folds those whose inputs are constant.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::{Arc, OnceLock, Weak};
 
-use kernscope_tensor::{HostTensor, Result, TensorType, bail, ensure, error};
+use kernscope_tensor::{DType, HostTensor, Result, TensorType, bail, ensure, error};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
-use crate::{Builder, Caller, Graph, Op, Origin, Reading, Source, Tensor, ValueId};
+use crate::{Builder, Caller, Graph, Op, Origin, Reading, Source, Tensor, Value, ValueId};
 
 /// An op on constants is folded if it moves at most this many bytes and does at most this many FLOPs.
 /// That covers shape arithmetic and small tables. Large weights stay as they are, so that the plans for
@@ -16,28 +16,51 @@ const VIEW_FOLD_LIMIT: u64 = 4 << 10;
 /// The bytes that folding may add to one graph. Past it, ops on constants are left to the device.
 const FOLD_BUDGET: usize = 256 << 20;
 
-/// What a [`Recorder`] asks of the runtime that will run the graph.
+/// The segments of one recording. Each costs a wait for the device, so this soon stops an endless loop.
+const MAX_SEGMENTS: usize = 10_000;
+
+/// What a [`Recorder`] asks of the runtime that will run its graphs.
 pub trait Target: Send + Sync {
     /// Computes an op on the host.
     fn evaluate(&self, op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>>;
 
     /// Whether a composite op should be recorded as its parts, because no kernel computes it whole.
     fn decomposes(&self, op: &Op) -> bool;
+
+    /// The value of an input of the segment that is being recorded, which then holds only for that value.
+    fn read(&self, input: usize, reader: Option<&Source>) -> Result<HostTensor>;
+
+    /// Runs a segment that has ended. Its outputs are the inputs of the next.
+    fn run(&self, segment: Graph) -> Result<()>;
 }
 
 /// Records the ops that are applied to its tensors.
+///
+/// Reading a tensor that has yet to be computed ends a *segment*: the ops so far become a graph, which the
+/// [`Target`] runs, and every tensor that is still alive becomes an input of the next graph. So code that
+/// is being recorded should drop the tensors that it is done with.
 pub struct Recorder {
     target: Option<Arc<dyn Target>>,
-    /// `None` once the graph has been taken.
+    /// `None` once the last graph has been taken.
     state: Mutex<Option<State>>,
 }
 
 #[derive(Default)]
 struct State {
     graph: Graph,
-    examples: Vec<Option<Tensor>>,
-    source: Option<usize>,
+    /// One for each value of the graph that was handed out as a tensor.
+    handles: Vec<Weak<Handle>>,
+    /// The sources that are being lowered, outermost first.
+    open_sources: Vec<usize>,
     folded_bytes: usize,
+    segments: usize,
+}
+
+struct Handle {
+    /// The tensor's value in the present segment.
+    id: Mutex<ValueId>,
+    /// What reading it gave, so that no later segment waits for it again.
+    read: OnceLock<HostTensor>,
 }
 
 impl Recorder {
@@ -46,23 +69,24 @@ impl Recorder {
         Arc::new(Self { target: Some(target), state: Mutex::new(Some(State::default())) })
     }
 
-    /// A recorder that keeps every op as it was applied.
+    /// A recorder that keeps every op as it was applied, and can give only the values of constants.
     pub fn without_folding() -> Arc<Self> {
         Arc::new(Self { target: None, state: Mutex::new(Some(State::default())) })
     }
 
     /// Declares the next input.
-    ///
-    /// The example is read only if the recorded code reads a tensor that depends on this input. Its value
-    /// is then one of the graph's [assumptions](Graph::assumptions).
-    pub fn input(self: &Arc<Self>, ty: TensorType, example: Option<Tensor>) -> Result<Tensor> {
+    pub fn input(self: &Arc<Self>, ty: TensorType) -> Result<Tensor> {
         ty.shape.check()?;
         let mut state = self.state()?;
-        let index = state.examples.len();
-        let id = state.graph.value(ty, Origin::Input(index));
-        state.graph.inputs.push(id);
-        state.examples.push(example);
-        Ok(self.tensor(&state.graph, id))
+        let id = state.graph.input(ty);
+        Ok(self.tensor(&mut state, id))
+    }
+
+    /// Two `u32`s of random bits, which differ from run to run and from call to call.
+    pub fn entropy(self: &Arc<Self>) -> Result<Tensor> {
+        let mut state = self.state()?;
+        let id = state.graph.value(TensorType::new(DType::U32, [2]), Origin::Entropy);
+        Ok(self.tensor(&mut state, id))
     }
 
     /// Attributes the ops that `lower` applies to a node of the source model, and names it in errors.
@@ -70,36 +94,28 @@ impl Recorder {
         &self,
         name: &str,
         operator: &str,
-        lower: impl FnOnce() -> Result<Vec<Tensor>>,
-    ) -> Result<Vec<Tensor>> {
-        let (index, outer) = {
-            let mut state = self.state()?;
-            let index = state.graph.sources.len();
-            let source =
-                Source { name: name.into(), operator: operator.into(), folded: false, recorded: false };
-            state.graph.sources.push(source);
-            (index, state.source.replace(index))
-        };
+        lower: impl FnOnce() -> Result<Vec<Value>>,
+    ) -> Result<Vec<Value>> {
+        self.state()?.open_source(name.into(), operator.into());
         let outputs = lower();
-        let mut state = self.state()?;
-        state.source = outer;
         let place = format_args!("node '{}' ({})", name.escape_debug(), operator.escape_debug());
-        let outputs = outputs.map_err(|error| error.at(place))?;
-        let is_constant = |tensor: &Tensor| {
-            tensor.handle(self).is_some_and(|&id| matches!(state.graph.origin(id), Origin::Constant(_)))
+        let index = self.state().ok().and_then(|mut state| state.open_sources.pop());
+        let (outputs, mut state) = (outputs.map_err(|error| error.at(place))?, self.state()?);
+        let is_constant = |tensor| {
+            self.handle(tensor).is_some_and(|it| matches!(state.graph.origin(it.id()), Origin::Constant(_)))
         };
-        state.graph.sources[index].folded = outputs.iter().all(is_constant);
+        let folded = outputs.iter().flat_map(Value::tensors).all(is_constant);
+        index.into_iter().for_each(|index| state.graph.sources[index].folded = folded);
         Ok(outputs)
     }
 
-    /// Ends the recording and returns the graph that computes `outputs`.
+    /// Ends the recording, and returns its last segment: the graph that computes `outputs`.
     pub fn finish(&self, outputs: &[Tensor]) -> Result<Graph> {
         let mut graph = std::mem::take(&mut self.state()?.graph);
         *self.state.lock() = None;
         let outputs =
             outputs.iter().map(|output| self.value_of(&mut graph, output)).collect::<Result<Vec<_>>>()?;
-        graph.retain(&outputs);
-        graph.outputs = outputs;
+        graph.set_outputs(outputs);
         Ok(graph)
     }
 
@@ -108,13 +124,19 @@ impl Recorder {
             .map_err(|_| error!(Invalid, "the tensor belongs to a recording that has ended"))
     }
 
-    fn tensor(self: &Arc<Self>, graph: &Graph, id: ValueId) -> Tensor {
-        Tensor::from_parts(graph.ty(id).clone(), self.clone(), id)
+    fn tensor(self: &Arc<Self>, state: &mut State, id: ValueId) -> Tensor {
+        let handle = Arc::new(Handle { id: id.into(), read: OnceLock::new() });
+        state.handles.push(Arc::downgrade(&handle));
+        Tensor::from_parts(state.graph.ty(id).clone(), self.clone(), handle)
+    }
+
+    fn handle<'t>(&self, tensor: &'t Tensor) -> Option<&'t Arc<Handle>> {
+        tensor.handle(self)
     }
 
     fn value_of(&self, graph: &mut Graph, tensor: &Tensor) -> Result<ValueId> {
-        if let Some(&id) = tensor.handle(self) {
-            return Ok(id);
+        if let Some(handle) = self.handle(tensor) {
+            return Ok(handle.id());
         }
         ensure!(!tensor.is_recorded(), "the tensor belongs to another recording");
         Ok(graph.value(tensor.ty().clone(), Origin::Captured(tensor.clone())))
@@ -148,51 +170,67 @@ impl Recorder {
         target.evaluate(op, &values).map(Some)
     }
 
-    /// Computes a value on the host from constants and from the examples of the inputs.
-    fn evaluate(&self, state: &mut State, wanted: ValueId) -> Result<HostTensor> {
-        let mut known: HashMap<ValueId, HostTensor> = HashMap::new();
-        let mut pending = vec![wanted];
-        while let Some(id) = pending.pop() {
-            if known.contains_key(&id) {
-                continue;
-            }
-            match state.graph.origin(id).clone() {
-                Origin::Constant(value) => known.extend([(id, value)]),
-                Origin::Captured(tensor) => known.extend([(id, tensor.to_host()?)]),
-                Origin::Input(index) => known.extend([(id, state.assume(index)?)]),
-                Origin::Node(producer) => {
-                    let node = &state.graph[producer];
-                    let Some(target) = &self.target else {
-                        bail!(Unsupported, "this recorder computes nothing")
-                    };
-                    match node
-                        .inputs
-                        .iter()
-                        .map(|input| known.get(input).cloned())
-                        .collect::<Option<Vec<_>>>()
-                    {
-                        Some(inputs) => known
-                            .extend(node.outputs.iter().copied().zip(target.evaluate(&node.op, &inputs)?)),
-                        None => pending.extend([id].iter().chain(&node.inputs)),
+    fn fetch(&self, handle: &Handle) -> Result<HostTensor> {
+        let mut state = self.state()?;
+        loop {
+            match (state.graph.origin(handle.id()), &self.target) {
+                (Origin::Constant(value), _) => return Ok(value.clone()),
+                (_, None) => bail!(Unsupported, "a value is needed, but only its type is known"),
+                (&Origin::Input(input), Some(target)) => {
+                    let reader = state.open_sources.last().map(|&index| &state.graph.sources[index]);
+                    return target.read(input, reader);
+                }
+                (_, Some(target)) => {
+                    if let Err(error) = target.run(state.end_segment()?) {
+                        // The next segment has no inputs now, so code that ignores the error must not go on.
+                        drop(state);
+                        *self.state.lock() = None;
+                        return Err(error);
                     }
                 }
             }
         }
-        known.remove(&wanted).ok_or_else(|| error!(Invalid, "an op gave too few outputs"))
+    }
+}
+
+impl Handle {
+    fn id(&self) -> ValueId {
+        *self.id.lock()
     }
 }
 
 impl State {
-    fn assume(&mut self, input: usize) -> Result<HostTensor> {
-        if let Some((_, value)) = self.graph.assumptions.iter().find(|assumed| assumed.0 == input) {
-            return Ok(value.clone());
+    fn open_source(&mut self, name: String, operator: String) {
+        self.open_sources.push(self.graph.sources.len());
+        self.graph.sources.push(Source { name, operator, folded: false, recorded: false });
+    }
+
+    /// Takes the graph so far, and moves the live tensors and the open sources to a new one.
+    fn end_segment(&mut self) -> Result<Graph> {
+        self.segments += 1;
+        if self.segments >= MAX_SEGMENTS {
+            bail!(
+                Unsupported,
+                "a run may wait for at most {MAX_SEGMENTS} values that decide shapes or branches"
+            );
         }
-        let Some(example) = &self.examples[input] else {
-            bail!(Unsupported, "the value of input {input} is needed, but only its type is known");
-        };
-        let value = example.to_host()?;
-        self.graph.assumptions.push((input, value.clone()));
-        Ok(value)
+        let (mut ended, mut outputs) = (std::mem::take(&mut self.graph), Vec::new());
+        self.handles.retain(|handle| {
+            let Some(handle) = handle.upgrade() else { return false };
+            let mut id = handle.id.lock();
+            *id = if let Origin::Constant(value) = ended.origin(*id) {
+                self.graph.constant(value.clone())
+            } else {
+                outputs.push(*id);
+                self.graph.input(ended.ty(*id).clone())
+            };
+            true
+        });
+        for index in std::mem::take(&mut self.open_sources) {
+            self.open_source(ended.sources[index].name.clone(), ended.sources[index].operator.clone());
+        }
+        ended.set_outputs(outputs);
+        Ok(ended)
     }
 }
 
@@ -203,7 +241,7 @@ impl Builder for Recorder {
         }
         let mut state = self.state()?;
         let input_types: Vec<_> = inputs.iter().map(|input| input.ty().clone()).collect();
-        let types = op.infer(&input_types).map_err(|error| match state.source {
+        let types = op.infer(&input_types).map_err(|error| match state.open_sources.last() {
             Some(_) => error,
             None => error.at(op.name().escape_debug()),
         })?;
@@ -212,20 +250,20 @@ impl Builder for Recorder {
         let outputs = match self.fold(&mut state, &op, &inputs, [&input_types, &types])? {
             Some(values) => values.into_iter().map(|value| state.graph.constant(value)).collect(),
             None => {
-                let source = state.source;
+                let source = state.open_sources.last().copied();
                 if let Some(source) = source {
                     state.graph.sources[source].recorded = true;
                 }
                 state.graph.push(op, inputs, types, source.into_iter().collect(), caller)
             }
         };
-        Ok(outputs.into_iter().map(|id| self.tensor(&state.graph, id)).collect())
+        Ok(outputs.into_iter().map(|id| self.tensor(&mut state, id)).collect())
     }
 
     fn constant(self: Arc<Self>, value: HostTensor) -> Result<Tensor> {
         let mut state = self.state()?;
         let id = state.graph.constant(value);
-        Ok(self.tensor(&state.graph, id))
+        Ok(self.tensor(&mut state, id))
     }
 
     fn read(self: Arc<Self>, tensor: &Tensor, caller: Caller) -> Reading {
@@ -233,9 +271,13 @@ impl Builder for Recorder {
     }
 
     fn read_blocking(self: Arc<Self>, tensor: &Tensor, _: Caller) -> Result<HostTensor> {
-        let mut state = self.state()?;
-        let id = self.value_of(&mut state.graph, tensor)?;
-        self.evaluate(&mut state, id)
+        let handle =
+            self.handle(tensor).ok_or_else(|| error!(Invalid, "the tensor is not of this recording"))?;
+        if let Some(value) = handle.read.get() {
+            return Ok(value.clone());
+        }
+        let value = self.fetch(handle)?;
+        Ok(handle.read.get_or_init(|| value).clone())
     }
 
     fn records(&self) -> bool {

@@ -1,7 +1,11 @@
 //! The values of a node's attributes.
 
-use kernscope_tensor::{Error, HostTensor, Result, bail};
+use std::collections::BTreeMap;
 
+use kernscope_tensor::{Bytes, Error, HostTensor, Result, bail};
+
+use crate::external::Storage;
+use crate::graph::GraphDef;
 use crate::proto::{AttributeProto, AttributeType};
 use crate::tensor;
 
@@ -11,27 +15,44 @@ pub(crate) enum Attribute {
     Text(String),
     Ints(Vec<i64>),
     Floats(Vec<f32>),
+    Texts(Vec<String>),
     /// It is decoded once, so that every lowering sees its data at one address and shares its upload.
     Tensor(HostTensor),
+    Graph(GraphDef),
+    /// In a function's body, the function's attribute of this name.
+    Reference(String),
     /// The error waits until the attribute is used, so that the model's operators can still be listed.
     Unreadable(Error),
 }
 
-impl From<AttributeProto> for Attribute {
-    fn from(proto: AttributeProto) -> Self {
-        Self::decode(proto).unwrap_or_else(Self::Unreadable)
-    }
+/// The attributes of the node or the function that is called `owner`, by name.
+pub(crate) fn decode_all(
+    protos: Vec<AttributeProto>,
+    owner: &str,
+    storage: &Storage,
+) -> BTreeMap<String, Attribute> {
+    let decode = |proto: AttributeProto| {
+        (proto.name.clone(), Attribute::decode(proto, owner, storage).unwrap_or_else(Attribute::Unreadable))
+    };
+    protos.into_iter().map(decode).collect()
 }
 
 impl Attribute {
-    fn decode(proto: AttributeProto) -> Result<Self> {
+    fn decode(proto: AttributeProto, owner: &str, storage: &Storage) -> Result<Self> {
+        let text = |bytes: &Bytes| String::from_utf8_lossy(bytes).into_owned();
         Ok(match proto.r#type() {
+            _ if !proto.ref_attr_name.is_empty() => Self::Reference(proto.ref_attr_name),
             AttributeType::Int => Self::Int(proto.i),
             AttributeType::Float => Self::Float(proto.f),
-            AttributeType::String => Self::Text(String::from_utf8_lossy(&proto.s).into_owned()),
+            AttributeType::String => Self::Text(text(&proto.s)),
             AttributeType::Ints => Self::Ints(proto.ints),
             AttributeType::Floats => Self::Floats(proto.floats),
-            AttributeType::Tensor => Self::Tensor(tensor::decode(&proto.t.unwrap_or_default())?),
+            AttributeType::Strings => Self::Texts(proto.strings.iter().map(text).collect()),
+            AttributeType::Tensor => Self::Tensor(tensor::decode(&proto.t.unwrap_or_default(), storage)?),
+            AttributeType::Graph => {
+                let prefix = format!("{owner}/{}/", proto.name);
+                Self::Graph(GraphDef::decode(proto.g.unwrap_or_default(), &prefix, storage)?)
+            }
             AttributeType::Undefined => bail!(Invalid, "it has no type"),
             other => bail!(Unsupported, "the type {other:?} is not supported"),
         })
@@ -45,8 +66,8 @@ impl Attribute {
             Self::Text(text) => text.as_str().into(),
             Self::Ints(values) => kernscope_graph::Attribute::Ints(values.clone()),
             Self::Floats(values) => kernscope_graph::Attribute::Floats(values.clone()),
-            Self::Tensor(_) => bail!(Unsupported, "a custom op takes a tensor only as an input"),
             Self::Unreadable(error) => return Err(error.clone()),
+            _ => bail!(Unsupported, "a custom op takes only numbers and text as attributes"),
         })
     }
 }

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use kernscope_cpu::CpuBackend;
-use kernscope_graph::CustomOp;
+use kernscope_graph::{CustomOp, Value};
 use kernscope_runtime::{Engine, PlanCache, PlanOptions};
 use kernscope_tensor::{HostTensor, Result, Scalar, Shape, TensorType, Tolerance};
 use prost::Message;
@@ -83,7 +83,7 @@ fn node(text: &str) -> NodeProto {
         attribute: words.filter_map(|word| word.split_once('=')).map(attribute).collect(),
         op_type: op.to_owned(),
         domain: domain.to_owned(),
-        name: String::new(),
+        ..NodeProto::default()
     }
 }
 
@@ -96,7 +96,7 @@ pub(crate) fn model(opset: i64, inputs: &[&str], nodes: &[&str], outputs: &[&str
     }
     graph.output.extend(outputs.iter().map(|&name| ValueInfoProto { name: name.to_owned(), r#type: None }));
     let opset_import = vec![OperatorSetIdProto { domain: String::new(), version: opset }];
-    ModelProto { ir_version: 8, graph: Some(graph), opset_import }
+    ModelProto { ir_version: 8, graph: Some(graph), opset_import, functions: Vec::new() }
 }
 
 /// Loads a model of opset 17 whose one output is `y`.
@@ -106,11 +106,10 @@ pub(crate) fn load(inputs: &[&str], nodes: &[&str]) -> Result<Model> {
 
 pub(crate) fn run(model: &Model, inputs: &[HostTensor], custom_ops: &[CustomOp]) -> Result<Vec<HostTensor>> {
     let engine = Engine::new("cpu", Arc::new(CpuBackend::default()), CpuBackend::registry());
-    let inputs = inputs.iter().map(|input| engine.upload(input)).collect::<Result<Vec<_>>>()?;
-    let inputs: Vec<_> = inputs.iter().collect();
+    let inputs = inputs.iter().map(|input| Ok(engine.upload(input)?.into())).collect::<Result<Vec<_>>>()?;
     let plans = PlanCache::new(engine, PlanOptions::default());
-    let plan = plans.plan(&inputs, |recorder, inputs| model.lower(recorder, inputs, custom_ops))?;
-    plan.run(&inputs)?.iter().map(|output| output.to_host()).collect()
+    let run = plans.run(&inputs, |recorder, inputs| model.lower(recorder, inputs, custom_ops))?;
+    run.outputs.iter().flat_map(Value::tensors).map(|output| output.to_host()).collect()
 }
 
 /// Runs one operator, written as `Softmax-11 axis=1` with its opset, on inputs that commas separate.

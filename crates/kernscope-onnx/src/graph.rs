@@ -1,14 +1,15 @@
 //! A graph as the file describes it, checked and put in order but not yet lowered.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use kernscope_tensor::{ErrorKind, HostTensor, Result, bail, ensure};
 
-use crate::attribute::Attribute;
+use crate::attribute::{self, Attribute};
+use crate::external::Storage;
 use crate::proto::{GraphProto, NodeProto, TensorProto, ValueInfoProto};
 use crate::{Port, order, tensor};
 
-/// Each name in it is defined exactly once, and each node comes after those that it depends on.
+/// No name in it is defined twice, and each node comes after those that it depends on.
 pub(crate) struct GraphDef {
     /// The inputs that have no initializer, which are those that a caller must give.
     pub(crate) inputs: Vec<Port>,
@@ -16,6 +17,10 @@ pub(crate) struct GraphDef {
     /// The error of an unsupported one waits, so that the model's operators can still be listed.
     pub(crate) initializers: BTreeMap<String, Result<HostTensor>>,
     pub(crate) nodes: Vec<NodeDef>,
+    /// The names that it reads but does not define, which must come from an enclosing graph.
+    captures: BTreeSet<String>,
+    /// For each name that is read, the position of the last node that does. The outputs come after all nodes.
+    last_readers: HashMap<String, usize>,
 }
 
 pub(crate) struct NodeDef {
@@ -23,6 +28,8 @@ pub(crate) struct NodeDef {
     pub(crate) op: String,
     /// `None` for ONNX's own domain.
     pub(crate) domain: Option<String>,
+    /// Tells apart the model's functions of one name.
+    pub(crate) overload: String,
     /// An empty name stands for an optional input or output that is left out.
     pub(crate) inputs: Vec<String>,
     pub(crate) outputs: Vec<String>,
@@ -30,44 +37,81 @@ pub(crate) struct NodeDef {
 }
 
 impl GraphDef {
-    pub(crate) fn decode(proto: GraphProto) -> Result<Self> {
+    /// `prefix` starts the names of the nodes that have none.
+    pub(crate) fn decode(proto: GraphProto, prefix: &str, storage: &Storage) -> Result<Self> {
         if !proto.sparse_initializer.is_empty() {
             bail!(Unsupported, "sparse initializers are not supported");
         }
-        let initializers = initializers(&proto.initializer)?;
+        let initializers = initializers(&proto.initializer, storage)?;
         let required = proto.input.iter().filter(|input| !initializers.contains_key(&input.name));
         let (inputs, outputs) = (ports("input", required)?, ports("output", proto.output.iter())?);
         ensure!(!outputs.is_empty(), "the graph has no outputs");
 
-        let nodes = proto.node.into_iter().enumerate().map(NodeDef::decode).collect();
-        let given = inputs.iter().map(|input| &input.name).chain(initializers.keys());
-        let nodes = order::sort(nodes, given.map(String::as_str), &outputs)?;
-        Ok(Self { inputs, outputs, initializers, nodes })
+        let nodes =
+            proto.node.into_iter().enumerate().map(|(at, node)| NodeDef::decode(node, prefix, at, storage));
+        let given = inputs.iter().map(|input| &input.name).chain(initializers.keys()).map(String::as_str);
+        let nodes = order::sort(nodes.collect(), given.clone())?;
+
+        let reads = nodes.iter().enumerate().flat_map(|(at, node)| node.reads().map(move |name| (name, at)));
+        let reads = reads.chain(outputs.iter().map(|output| (output.name.as_str(), nodes.len())));
+        let last_readers: HashMap<_, _> = reads.map(|(name, at)| (name.to_owned(), at)).collect();
+        let computed = nodes.iter().flat_map(|node| &node.outputs).map(String::as_str);
+        let defined: HashSet<_> = given.chain(computed.filter(|name| !name.is_empty())).collect();
+        let captures = last_readers.keys().filter(|name| !defined.contains(name.as_str())).cloned().collect();
+        Ok(Self { inputs, outputs, initializers, nodes, captures, last_readers })
     }
 
-    /// Whether a node or the caller reads the value with this name.
-    pub(crate) fn is_read(&self, name: &str) -> bool {
-        self.outputs.iter().any(|output| output.name == name)
-            || self.nodes.iter().flat_map(NodeDef::given_inputs).any(|input| input == name)
+    /// Refuses a graph that reads what it does not define, for use where nothing encloses it.
+    pub(crate) fn closed(self) -> Result<Self> {
+        let Some(name) = self.captures.first() else { return Ok(self) };
+        let shown = name.escape_debug();
+        match self.nodes.iter().find(|node| node.reads().any(|read| read == name)) {
+            Some(node) => {
+                bail!(Invalid, "node '{}' reads '{shown}', which nothing defines", node.name.escape_debug())
+            }
+            None => bail!(Invalid, "nothing defines the output '{shown}'"),
+        }
+    }
+
+    /// Whether the caller, or a node at `position` or later, reads the value with this name.
+    pub(crate) fn is_read_from(&self, position: usize, name: &str) -> bool {
+        self.last_readers.get(name).is_some_and(|&last| last >= position)
     }
 }
 
 impl NodeDef {
     /// A node without a name is called by its operator and its position in the file, as in `Relu#3`.
-    fn decode((position, proto): (usize, NodeProto)) -> Self {
+    fn decode(proto: NodeProto, prefix: &str, position: usize, storage: &Storage) -> Self {
+        let name =
+            if proto.name.is_empty() { format!("{prefix}{}#{position}", proto.op_type) } else { proto.name };
         Self {
-            name: if proto.name.is_empty() { format!("{}#{position}", proto.op_type) } else { proto.name },
+            attributes: attribute::decode_all(proto.attribute, &name, storage),
+            name,
             op: proto.op_type,
-            domain: Some(proto.domain).filter(|domain| !is_standard(domain)),
+            domain: foreign(proto.domain),
+            overload: proto.overload,
             inputs: proto.input,
             outputs: proto.output,
-            attributes: proto.attribute.into_iter().map(|value| (value.name.clone(), value.into())).collect(),
         }
     }
 
-    /// The names of the inputs that are not left out.
-    pub(crate) fn given_inputs(&self) -> impl Iterator<Item = &str> {
-        self.inputs.iter().map(String::as_str).filter(|name| !name.is_empty())
+    /// The operator, written as `com.example::Scale` if it is outside ONNX's own domain.
+    pub(crate) fn operator(&self) -> String {
+        self.domain.as_ref().map_or_else(|| self.op.clone(), |domain| format!("{domain}::{}", self.op))
+    }
+
+    /// The graphs among its attributes.
+    pub(crate) fn subgraphs(&self) -> impl Iterator<Item = &GraphDef> {
+        self.attributes.values().filter_map(|value| match value {
+            Attribute::Graph(graph) => Some(graph),
+            _ => None,
+        })
+    }
+
+    /// The names of the inputs that are not left out, and of the values that its subgraphs capture.
+    pub(crate) fn reads(&self) -> impl Iterator<Item = &str> {
+        let given = self.inputs.iter().filter(|name| !name.is_empty());
+        given.chain(self.subgraphs().flat_map(|graph| &graph.captures)).map(String::as_str)
     }
 
     /// Whether the node applies one of these operators of ONNX's own domain.
@@ -76,9 +120,9 @@ impl NodeDef {
     }
 }
 
-/// Whether this is one of the two spellings of ONNX's own domain.
-pub(crate) fn is_standard(domain: &str) -> bool {
-    matches!(domain, "" | "ai.onnx")
+/// The domain, unless it is one of the two spellings of ONNX's own.
+pub(crate) fn foreign(domain: String) -> Option<String> {
+    Some(domain).filter(|domain| !matches!(domain.as_str(), "" | "ai.onnx"))
 }
 
 fn ports<'a>(role: &str, protos: impl Iterator<Item = &'a ValueInfoProto>) -> Result<Vec<Port>> {
@@ -88,15 +132,16 @@ fn ports<'a>(role: &str, protos: impl Iterator<Item = &'a ValueInfoProto>) -> Re
     protos.map(port).collect()
 }
 
-fn initializers(protos: &[TensorProto]) -> Result<BTreeMap<String, Result<HostTensor>>> {
+fn initializers(protos: &[TensorProto], storage: &Storage) -> Result<BTreeMap<String, Result<HostTensor>>> {
     let mut initializers = BTreeMap::new();
     for proto in protos {
         let name = proto.name.escape_debug();
-        let value =
-            match tensor::decode(proto).map_err(|error| error.at(format_args!("initializer '{name}'"))) {
-                Err(error) if error.kind() != ErrorKind::Unsupported => return Err(error),
-                value => value,
-            };
+        let value = match tensor::decode(proto, storage)
+            .map_err(|error| error.at(format_args!("initializer '{name}'")))
+        {
+            Err(error) if error.kind() != ErrorKind::Unsupported => return Err(error),
+            value => value,
+        };
         ensure!(initializers.insert(proto.name.clone(), value).is_none(), "'{name}' is defined twice");
     }
     Ok(initializers)

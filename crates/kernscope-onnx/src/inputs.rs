@@ -2,12 +2,16 @@
 
 use std::collections::HashMap;
 
-use kernscope_tensor::{Result, TensorType, bail, ensure, error};
+use kernscope_graph::Value;
+use kernscope_tensor::{Result, TensorType, bail, ensure};
 
 use crate::{Dim, Port};
 
-/// For each port, the position of its name among `names`, which must name every port exactly once.
-pub(crate) fn match_names<'a>(ports: &[Port], names: impl Iterator<Item = &'a str>) -> Result<Vec<usize>> {
+/// For each port, the position of its name among `names`, which may leave out only optional ports.
+pub(crate) fn match_names<'a>(
+    ports: &[Port],
+    names: impl Iterator<Item = &'a str>,
+) -> Result<Vec<Option<usize>>> {
     let mut positions = vec![None; ports.len()];
     for (position, name) in names.enumerate() {
         let Some(port) = ports.iter().position(|port| port.name == name) else {
@@ -19,18 +23,20 @@ pub(crate) fn match_names<'a>(ports: &[Port], names: impl Iterator<Item = &'a st
             name.escape_debug()
         );
     }
-    let missing = |port: &Port| {
-        error!(Invalid, "input '{}' is missing; the model takes {}", port.name.escape_debug(), list(ports))
-    };
-    positions.into_iter().zip(ports).map(|(position, port)| position.ok_or_else(|| missing(port))).collect()
+    if let Some((port, _)) = ports.iter().zip(&positions).find(|(port, at)| at.is_none() && !port.is_optional)
+    {
+        bail!(Invalid, "input '{}' is missing; the model takes {}", port.name.escape_debug(), list(ports));
+    }
+    Ok(positions)
 }
 
 /// Checks one type for each port, in the order of the ports.
-pub(crate) fn check_types<'a>(ports: &[Port], types: impl Iterator<Item = &'a TensorType>) -> Result<()> {
+pub(crate) fn check_types(ports: &[Port], types: impl Iterator<Item = Value<TensorType>>) -> Result<()> {
     let mut first_uses: HashMap<&str, (&Port, usize)> = HashMap::new();
-    for (port, ty) in ports.iter().zip(types) {
+    for (port, value) in ports.iter().zip(types) {
         let name = port.name.escape_debug();
-        ensure!(port.accepts(ty), "input '{name}' is {ty}, but the model takes {port}");
+        ensure!(port.accepts(&value), "input '{name}' is {}, but the model takes {port}", describe(&value));
+        let Value::Tensor(ty) = value else { continue };
         for (dim, &size) in port.dims.iter().flatten().zip(&*ty.shape) {
             let Dim::Named(dim_name) = dim else { continue };
             let (first, agreed) = *first_uses.entry(dim_name).or_insert((port, size));
@@ -42,6 +48,15 @@ pub(crate) fn check_types<'a>(ports: &[Port], types: impl Iterator<Item = &'a Te
         }
     }
     Ok(())
+}
+
+fn describe(value: &Value<TensorType>) -> String {
+    let types: Vec<_> = value.tensors().iter().map(TensorType::to_string).collect();
+    match value {
+        Value::Tensor(ty) => ty.to_string(),
+        Value::Sequence(_) => format!("the sequence ({})", types.join(", ")),
+        _ => "absent".to_owned(),
+    }
 }
 
 fn list(ports: &[Port]) -> String {
@@ -59,7 +74,7 @@ mod tests {
         let model = fixture::load(&["a f32[batch,3]", "b i64[batch,?]"], &["y = Identity a"]).unwrap();
         let (a, b) = (("a", "f32[2,3]"), ("b", "i64[2,9]"));
         let cases: [(&[(&str, &str)], &str); 8] = [
-            (&[b, a], "[1, 0]"),
+            (&[b, a], "[Some(1), Some(0)]"),
             (&[a], "input 'b' is missing; the model takes 'a' f32[batch, 3], 'b' i64[batch, ?]"),
             (&[a, a, b], "input 'a' is given twice"),
             (
@@ -75,8 +90,8 @@ mod tests {
             ),
         ];
         for (given, expected) in cases {
-            let types: Vec<_> = given.iter().map(|&(name, ty)| (name, tensor_type(ty))).collect();
-            let matched = model.match_inputs(&types.iter().map(|(name, ty)| (*name, ty)).collect::<Vec<_>>());
+            let types: Vec<_> = given.iter().map(|&(name, ty)| (name, tensor_type(ty).into())).collect();
+            let matched = model.match_inputs(&types);
             assert_eq!(matched.map_or_else(|e| e.to_string(), |order| format!("{order:?}")), expected);
         }
     }

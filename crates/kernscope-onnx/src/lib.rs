@@ -15,16 +15,17 @@
 //! assert_eq!(model.inputs()[0].to_string(), "f32[rows, 3]");
 //!
 //! let recorder = Recorder::without_folding();
-//! let x = recorder.input(TensorType::new(DType::F32, [8, 3]), None)?;
-//! let outputs = model.lower(&recorder, &[x], &[])?;
-//! assert_eq!(outputs[0].ty().to_string(), "f32[8, 3]");
+//! let x = recorder.input(TensorType::new(DType::F32, [8, 3]))?;
+//! let y = model.lower(&recorder, &[x.into()], &[])?.remove(0).into_tensor()?;
+//! assert_eq!(y.ty().to_string(), "f32[8, 3]");
 //!
-//! let graph = recorder.finish(&outputs)?;
+//! let graph = recorder.finish(&[y])?;
 //! assert_eq!(graph[graph.schedule()[0]].op.name(), "Softmax");
 //! # Ok::<(), kernscope_tensor::Error>(())
 //! ```
 
 mod attribute;
+mod external;
 mod file;
 #[cfg(test)]
 mod fixture;
@@ -35,9 +36,10 @@ mod lower;
 mod model;
 mod order;
 mod port;
+mod program;
 mod proto;
 mod tensor;
 
-pub use model::Model;
+pub use model::{Model, ModelNode};
 pub use port::{Dim, Port};
 pub use tensor::read_tensor;

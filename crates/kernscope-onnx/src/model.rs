@@ -2,32 +2,58 @@
 
 use std::{fmt, path::Path, sync::Arc};
 
-use kernscope_graph::{CustomOp, Recorder, Tensor};
-use kernscope_tensor::{Bytes, Result, TensorType, bail, ensure};
+use kernscope_graph::{CustomOp, Recorder, Value};
+use kernscope_tensor::{Bytes, Result, TensorType, ensure};
 use prost::Message;
 
+use crate::external::Storage;
 use crate::file::{not_onnx, parse_file};
-use crate::graph::{GraphDef, is_standard};
-use crate::proto::{ModelProto, OperatorSetIdProto};
+use crate::graph::NodeDef;
+use crate::program::Program;
+use crate::proto::ModelProto;
 use crate::{Port, indices, inputs, lower};
 
-/// An ONNX model: its graph, and its weights, which stay where they lie in the file's bytes.
+/// An ONNX model: its graph, and its weights, which stay where they lie in its files.
 ///
 /// A model loads even if its operators are not supported. [`Model::check_supported`] lists those.
 pub struct Model {
-    graph: GraphDef,
-    opset: i64,
+    program: Program,
+}
+
+/// A node of a [`Model`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ModelNode {
+    /// Its name. One that has none in the file is called by its operator and position, as in `Relu#3`.
+    pub name: String,
+    /// Its operator, written as `com.example::Scale` if it is outside ONNX's own domain.
+    pub operator: String,
+    /// The names of its outputs.
+    pub outputs: Vec<String>,
 }
 
 impl Model {
-    /// Reads a model's file. Errors start with the path.
+    /// Reads a model's file, and maps the files of its external data. Errors start with the path.
+    ///
+    /// Those files must lie in the model's folder or below it, and must not change while the model lives.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        parse_file(path.as_ref(), Self::from_bytes)
+        let path = path.as_ref();
+        parse_file(path, |contents| Self::decode(contents, &Storage::beside(path)))
     }
 
     /// Reads the contents of a model's file, and keeps them for the weights.
     pub fn from_bytes(contents: impl Into<Bytes>) -> Result<Self> {
-        let contents = contents.into();
+        Self::decode(contents.into(), &Storage::default())
+    }
+
+    /// The files of external data that a model's file names, relative to its folder. None of them is opened.
+    pub fn external_files(path: impl AsRef<Path>) -> Result<Vec<String>> {
+        let storage = Storage::default();
+        parse_file(path.as_ref(), |contents| Self::decode(contents, &storage))?;
+        Ok(storage.into_locations())
+    }
+
+    fn decode(contents: Bytes, storage: &Storage) -> Result<Self> {
         let refuse = |fault: &dyn fmt::Display| not_onnx("model", &contents, fault);
         let proto = ModelProto::decode(contents.clone()).map_err(|fault| refuse(&fault))?;
         let graph = proto.graph.ok_or_else(|| refuse(&"it has no graph"))?;
@@ -35,61 +61,65 @@ impl Model {
         if proto.opset_import.is_empty() {
             return Err(refuse(&"it names no opset"));
         }
-        let mut graph = GraphDef::decode(graph)?;
+        let mut program = Program::decode(graph, proto.opset_import, proto.functions, storage)?;
+        let graph = &mut program.graph;
         for index in 0..graph.inputs.len() {
-            graph.inputs[index].index_bound = indices::bound(&graph, &graph.inputs[index]);
+            graph.inputs[index].index_bound = indices::bound(graph, &graph.inputs[index]);
         }
-        Ok(Self { opset: standard_opset(&proto.opset_import, &graph)?, graph })
+        Ok(Self { program })
     }
 
     /// The inputs that a caller must give. An input that has an initializer is a weight, and is not listed.
     pub fn inputs(&self) -> &[Port] {
-        &self.graph.inputs
+        &self.program.graph.inputs
     }
 
     /// The outputs.
     pub fn outputs(&self) -> &[Port] {
-        &self.graph.outputs
+        &self.program.graph.outputs
+    }
+
+    /// The nodes of the graph, then those of its subgraphs and of the functions that it uses.
+    pub fn nodes(&self) -> Vec<ModelNode> {
+        let describe = |node: &NodeDef| ModelNode {
+            name: node.name.clone(),
+            operator: node.operator(),
+            outputs: node.outputs.clone(),
+        };
+        self.program.graphs().into_iter().flat_map(|(graph, _)| &graph.nodes).map(describe).collect()
     }
 
     /// Checks that the opset, every operator and every initializer can be lowered. One error lists all the
     /// operators that cannot. Attributes are judged only by [`Model::lower`], which knows the types.
     pub fn check_supported(&self, custom_ops: &[CustomOp]) -> Result<()> {
-        lower::check_supported(&self.graph, self.opset, custom_ops)
+        lower::check_supported(&self.program, custom_ops)
     }
 
     /// Checks the names and types of a caller's inputs, which may come in any order.
     ///
-    /// For each of [`Model::inputs`], it returns the position of that input in `given`.
-    pub fn match_inputs(&self, given: &[(&str, &TensorType)]) -> Result<Vec<usize>> {
+    /// For each of [`Model::inputs`], it returns the position of that input in `given`. Only an optional
+    /// input may have none.
+    pub fn match_inputs(&self, given: &[(&str, Value<TensorType>)]) -> Result<Vec<Option<usize>>> {
         let positions = inputs::match_names(self.inputs(), given.iter().map(|input| input.0))?;
-        inputs::check_types(self.inputs(), positions.iter().map(|&position| given[position].1))?;
+        let types = positions.iter().map(|position| position.map_or(Value::Absent, |at| given[at].1.clone()));
+        inputs::check_types(self.inputs(), types)?;
         Ok(positions)
     }
 
-    /// Records the model's nodes on one tensor for each of [`Model::inputs`], and returns the outputs.
+    /// Records the model's nodes on one value for each of [`Model::inputs`], and returns the outputs.
     ///
     /// A node outside ONNX's own domain uses the last of `custom_ops` that has its name.
     pub fn lower(
         &self,
         recorder: &Arc<Recorder>,
-        inputs: &[Tensor],
+        inputs: &[Value],
         custom_ops: &[CustomOp],
-    ) -> Result<Vec<Tensor>> {
+    ) -> Result<Vec<Value>> {
         self.check_supported(custom_ops)?;
         let (wanted, given) = (self.inputs().len(), inputs.len());
         ensure!(given == wanted, "the model takes {wanted} inputs, but got {given}");
-        inputs::check_types(self.inputs(), inputs.iter().map(Tensor::ty))?;
-        lower::Context { recorder, opset: self.opset, custom_ops }.graph(&self.graph, inputs)
-    }
-}
-
-/// The version of ONNX's own operators that the model uses. A model that uses none of them needs none.
-fn standard_opset(imports: &[OperatorSetIdProto], graph: &GraphDef) -> Result<i64> {
-    match imports.iter().find(|import| is_standard(&import.domain)) {
-        Some(import) => Ok(import.version),
-        None if graph.nodes.iter().all(|node| node.domain.is_some()) => Ok(0),
-        None => bail!(Invalid, "the model uses ONNX's own operators, but does not name their opset"),
+        inputs::check_types(self.inputs(), inputs.iter().map(|input| input.map(|x| x.ty().clone())))?;
+        lower::record(&self.program, recorder, inputs, custom_ops)
     }
 }
 
@@ -97,8 +127,8 @@ impl fmt::Debug for Model {
     /// Prints a summary, without the nodes and the weights.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Model")
-            .field("opset", &self.opset)
-            .field("nodes", &self.graph.nodes.len())
+            .field("opset", &self.program.opset)
+            .field("nodes", &self.program.graph.nodes.len())
             .field("inputs", &self.inputs())
             .field("outputs", &self.outputs())
             .finish()
@@ -124,8 +154,8 @@ mod tests {
         assert_eq!(model.inputs().iter().map(|input| &input.name).collect::<Vec<_>>(), ["x"]);
 
         let recorder = Recorder::without_folding();
-        let x = recorder.input(tensor_type("f32[5,2]"), None).unwrap();
-        let graph = recorder.finish(&model.lower(&recorder, &[x], &[]).unwrap()).unwrap();
+        let x = recorder.input(tensor_type("f32[5,2]")).unwrap();
+        let graph = recorder.finish(model.lower(&recorder, &[x.into()], &[]).unwrap()[0].tensors()).unwrap();
         let Origin::Constant(weight) = graph.origin(graph[graph.schedule()[0]].inputs[1]) else {
             panic!("the weight is not a constant")
         };

@@ -5,23 +5,16 @@ use std::collections::{BinaryHeap, HashMap};
 
 use kernscope_tensor::{Result, bail, ensure};
 
-use crate::Port;
 use crate::graph::NodeDef;
 
 /// For each name, the position of the node that defines it, or `None` if it is given to the graph.
 type Definitions<'a> = HashMap<&'a str, Option<usize>>;
 
 /// Sorts the nodes. Those that are in order already stay as they are, so that profiles follow the file.
-pub(crate) fn sort<'a>(
-    nodes: Vec<NodeDef>,
-    given: impl Iterator<Item = &'a str>,
-    outputs: &[Port],
-) -> Result<Vec<NodeDef>> {
+/// A name that the graph does not define is taken to come from an enclosing one.
+pub(crate) fn sort<'a>(nodes: Vec<NodeDef>, given: impl Iterator<Item = &'a str>) -> Result<Vec<NodeDef>> {
     let definitions = definitions(&nodes, given.collect())?;
-    if let Some(output) = outputs.iter().find(|output| !definitions.contains_key(output.name.as_str())) {
-        bail!(Invalid, "nothing defines the output '{}'", output.name.escape_debug());
-    }
-    let turns = turns(&consumers(&nodes, &definitions)?);
+    let turns = turns(&consumers(&nodes, &definitions));
     if let Some(stuck) = turns.iter().position(Option::is_none) {
         bail!(Invalid, "node '{}' depends on a cycle of nodes", nodes[stuck].name.escape_debug());
     }
@@ -42,20 +35,14 @@ fn definitions<'a>(nodes: &'a [NodeDef], given: Vec<&'a str>) -> Result<Definiti
 }
 
 /// For each node, the nodes that read its outputs, once for each time that they do.
-fn consumers(nodes: &[NodeDef], definitions: &Definitions<'_>) -> Result<Vec<Vec<usize>>> {
+fn consumers(nodes: &[NodeDef], definitions: &Definitions<'_>) -> Vec<Vec<usize>> {
     let mut consumers = vec![Vec::new(); nodes.len()];
     for (position, node) in nodes.iter().enumerate() {
-        for input in node.given_inputs() {
-            let Some(&producer) = definitions.get(input) else {
-                let (node, input) = (node.name.escape_debug(), input.escape_debug());
-                bail!(Invalid, "node '{node}' reads '{input}', which nothing defines");
-            };
-            if let Some(producer) = producer {
-                consumers[producer].push(position);
-            }
+        for producer in node.reads().filter_map(|name| *definitions.get(name)?) {
+            consumers[producer].push(position);
         }
     }
-    Ok(consumers)
+    consumers
 }
 
 /// Each node's place in the order, by Kahn's algorithm. A node on or behind a cycle gets none.

@@ -1,10 +1,16 @@
 //! What a model declares about its inputs and outputs.
 
-use std::fmt;
+use std::{fmt, path::Path};
 
-use kernscope_tensor::{DType, Result, TensorType, bail};
+use kernscope_graph::Value;
+use kernscope_tensor::{DType, HostTensor, Result, TensorType, bail};
+use prost::Message;
 
-use crate::proto::{DimensionProto, TensorTypeProto, TypeValue, ValueInfoProto};
+use crate::external::Storage;
+use crate::file::{not_onnx, parse_file};
+use crate::proto::{
+    ContainerProto, ContainerTypeProto, DimensionProto, TensorTypeProto, TypeValue, ValueInfoProto,
+};
 use crate::tensor;
 
 /// An input or an output of a model. It prints as its type, such as `f32[batch, 3]`.
@@ -17,6 +23,10 @@ pub struct Port {
     pub dtype: Option<DType>,
     /// The size of each axis, unless the model leaves even their number open.
     pub dims: Option<Vec<Dim>>,
+    /// Whether it is a list of such tensors, and not one.
+    pub is_sequence: bool,
+    /// Whether it may be absent.
+    pub is_optional: bool,
     /// For an integer input that picks entries of a table, as token ids do, the length of the shortest
     /// such table. Values from zero up to it, but not including it, are in range.
     pub index_bound: Option<usize>,
@@ -34,25 +44,64 @@ pub enum Dim {
 }
 
 impl Port {
+    /// Reads a `.pb` file that holds a value for this port, as ONNX's test data does.
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<Value<HostTensor>> {
+        if !self.is_sequence && !self.is_optional {
+            return Ok(crate::read_tensor(path)?.1.into());
+        }
+        parse_file(path.as_ref(), |contents| {
+            let decoded = ContainerProto::decode(contents.clone());
+            let outer = decoded.map_err(|fault| not_onnx("sequence or optional", &contents, fault))?;
+            let protos = match (self.is_sequence, self.is_optional) {
+                (true, false) => Some(Value::Sequence(outer.tensors)),
+                (true, true) => {
+                    outer.sequences.into_iter().next().map(|inner| Value::Sequence(inner.tensors))
+                }
+                (false, _) => outer.tensors.into_iter().next().map(Value::Tensor),
+            };
+            protos.unwrap_or(Value::Absent).try_map(|proto| tensor::decode(proto, &Storage::default()))
+        })
+    }
+
     pub(crate) fn decode(proto: &ValueInfoProto) -> Result<Self> {
-        let TensorTypeProto { elem_type, shape } = match proto.r#type.clone().and_then(|ty| ty.value) {
+        let inside = |container: Box<ContainerTypeProto>| container.elem_type.and_then(|ty| ty.value);
+        let (is_optional, ty) = match proto.r#type.clone().and_then(|ty| ty.value) {
+            Some(TypeValue::Optional(container)) => (true, inside(container)),
+            ty => (false, ty),
+        };
+        let (is_sequence, ty) = match ty {
+            Some(TypeValue::Sequence(container)) => (true, inside(container)),
+            ty => (false, ty),
+        };
+        let TensorTypeProto { elem_type, shape } = match ty {
             None => TensorTypeProto::default(),
             Some(TypeValue::Tensor(ty)) => ty,
-            Some(TypeValue::Sequence(_)) => bail!(Unsupported, "sequences are not supported"),
             Some(TypeValue::Map(_)) => bail!(Unsupported, "maps are not supported"),
             Some(TypeValue::SparseTensor(_)) => bail!(Unsupported, "sparse tensors are not supported"),
-            Some(TypeValue::Optional(_)) => bail!(Unsupported, "optional values are not supported"),
+            Some(_) => bail!(Unsupported, "sequences of anything but tensors are not supported"),
         };
         Ok(Self {
             name: proto.name.clone(),
             dtype: (elem_type != 0).then(|| tensor::dtype(elem_type.into())).transpose()?,
             dims: shape.map(|shape| shape.dim.into_iter().map(Dim::decode).collect()),
+            is_sequence,
+            is_optional,
             index_bound: None,
         })
     }
 
-    /// Whether a tensor has the port's element type, rank and fixed sizes.
-    pub(crate) fn accepts(&self, ty: &TensorType) -> bool {
+    /// Whether a value is of the port's kind and type. The shapes in a sequence are left to its nodes.
+    pub(crate) fn accepts(&self, value: &Value<TensorType>) -> bool {
+        match value {
+            Value::Tensor(ty) => !self.is_sequence && self.accepts_tensor(ty),
+            Value::Sequence(types) => {
+                self.is_sequence && types.iter().all(|ty| self.dtype.is_none_or(|dtype| dtype == ty.dtype))
+            }
+            _ => self.is_optional,
+        }
+    }
+
+    fn accepts_tensor(&self, ty: &TensorType) -> bool {
         let allows = |(dim, size): (&Dim, &usize)| !matches!(dim, Dim::Fixed(fixed) if fixed != size);
         let suits =
             |dims: &Vec<Dim>| dims.len() == ty.shape.rank() && dims.iter().zip(&*ty.shape).all(allows);
@@ -74,12 +123,11 @@ impl Dim {
 impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let dtype = self.dtype.map_or_else(|| "?".to_owned(), |dtype| dtype.to_string());
-        match &self.dims {
-            Some(dims) => {
-                write!(f, "{dtype}[{}]", dims.iter().map(Dim::to_string).collect::<Vec<_>>().join(", "))
-            }
-            None => write!(f, "{dtype}[...]"),
-        }
+        let dims =
+            self.dims.as_ref().map(|dims| dims.iter().map(Dim::to_string).collect::<Vec<_>>().join(", "));
+        let optional = if self.is_optional { "optional " } else { "" };
+        let sequence = if self.is_sequence { "sequence of " } else { "" };
+        write!(f, "{optional}{sequence}{dtype}[{}]", dims.as_deref().unwrap_or("..."))
     }
 }
 

@@ -7,6 +7,7 @@ use kernscope_tensor::{
 };
 use prost::Message;
 
+use crate::external::Storage;
 use crate::file::{not_onnx, parse_file};
 use crate::proto::TensorProto;
 
@@ -45,7 +46,9 @@ const ELEMENT_TYPES: [(&str, Option<DType>); 26] = [
 /// It returns the name that the file gives the tensor, which may be empty, and the tensor.
 pub fn read_tensor(path: impl AsRef<Path>) -> Result<(String, HostTensor)> {
     parse_file(path.as_ref(), |contents| match TensorProto::decode(contents.clone()) {
-        Ok(proto) if proto.data_type != 0 => decode(&proto).map(|tensor| (proto.name, tensor)),
+        Ok(proto) if proto.data_type != 0 => {
+            decode(&proto, &Storage::default()).map(|tensor| (proto.name, tensor))
+        }
         Ok(_) => Err(not_onnx("tensor", &contents, "it has no element type")),
         Err(fault) => Err(not_onnx("tensor", &contents, fault)),
     })
@@ -62,12 +65,14 @@ pub(crate) fn dtype(code: i64) -> Result<DType> {
 }
 
 /// The tensor that a message holds. Raw data is shared with the message, not copied.
-pub(crate) fn decode(proto: &TensorProto) -> Result<HostTensor> {
+pub(crate) fn decode(proto: &TensorProto, storage: &Storage) -> Result<HostTensor> {
     let shape: Result<Shape, _> = proto.dims.iter().map(|&size| usize::try_from(size)).collect();
     let shape = shape.map_err(|_| error!(Invalid, "the shape {:?} has a negative size", proto.dims))?;
     let ty = TensorType::new(dtype(proto.data_type.into())?, shape);
     if proto.data_location != 0 {
-        bail!(Unsupported, "external data is not supported; save the model as one file");
+        ty.shape.check()?;
+        let data = storage.read(&proto.external_data, ty.bytes())?;
+        return HostTensor::from_bytes(ty, data);
     }
     if !proto.raw_data.is_empty() {
         return HostTensor::from_bytes(ty, proto.raw_data.clone());
@@ -116,7 +121,7 @@ mod tests {
             (TensorProto { dims: vec![3, 0], ..pair(1) }, "f32[3,0]"),
         ];
         for (proto, expected) in cases {
-            assert_eq!(decode(&proto).unwrap(), tensor(expected));
+            assert_eq!(decode(&proto, &Storage::default()).unwrap(), tensor(expected));
         }
     }
 
@@ -126,12 +131,12 @@ mod tests {
             (TensorProto { dims: vec![1 << 39], ..pair(1) }, "0 values do not fill f32[549755813888]"),
             (TensorProto { dims: vec![-1], ..pair(1) }, "the shape [-1] has a negative size"),
             (TensorProto { raw_data: vec![0; 7].into(), ..pair(1) }, "takes 8 bytes, but the data has 7"),
-            (TensorProto { data_location: 1, ..pair(1) }, "external data is not supported"),
+            (TensorProto { data_location: 1, ..pair(1) }, "its external data has no location"),
             (pair(17), "the element type float8e4m3fn is not supported"),
             (pair(-1), "-1 is not the code of an element type"),
         ];
         for (proto, fault) in cases {
-            let message = decode(&proto).unwrap_err().to_string();
+            let message = decode(&proto, &Storage::default()).unwrap_err().to_string();
             assert!(message.contains(fault), "{message}");
         }
     }

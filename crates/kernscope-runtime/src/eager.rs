@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kernscope_graph::{Builder, Caller, Op, Reading, Target, Tensor, View};
+use kernscope_graph::{Builder, Caller, Op, Reading, Tensor, View};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{HostTensor, Result};
 

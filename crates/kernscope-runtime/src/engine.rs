@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use kernscope_graph::{Caller, Op, Target, Tensor};
+use kernscope_graph::{Caller, Op, Tensor};
 use kernscope_profiler::{Profiler, Usage};
 use kernscope_registry::{Backend, Buffer, Call, Choice, Input, Kernel, Memory, Registry};
-use kernscope_tensor::{HostTensor, Result, bail, error};
+use kernscope_tensor::{Result, bail, error};
 use parking_lot::{Mutex, RwLock};
 
 use crate::DebugMode;
@@ -184,12 +184,9 @@ impl Engine {
     }
 }
 
-impl Target for Kernels {
-    fn evaluate(&self, op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
-        kernscope_cpu::evaluate(op, inputs)
-    }
-
-    fn decomposes(&self, op: &Op) -> bool {
+impl Kernels {
+    /// Whether an op must run as its parts, because no kernel computes it whole.
+    pub(crate) fn decomposes(&self, op: &Op) -> bool {
         op.is_composite() && (!self.registry.handles(op) || op.is_fused() && self.registry.is_overridden(op))
     }
 }

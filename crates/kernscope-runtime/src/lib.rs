@@ -1,7 +1,7 @@
 //! Runs ops on any backend: one at a time, or as a graph that is rewritten, planned and replayed.
 //!
 //! An [`Engine`] joins a backend to its kernels and its profiler. Its tensors run each op as it is
-//! applied. A [`PlanCache`] records a function of tensors once per input shape and replays the [`Plan`].
+//! applied. A [`PlanCache`] records a function of tensors once per input shape and replays its plan.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -13,9 +13,11 @@
 //! let x = engine.upload(&HostTensor::new(&[1.0_f32, -2.0, 3.0, -4.0], [2, 2])?)?;
 //!
 //! let plans = PlanCache::new(engine, PlanOptions::default());
-//! let plan = plans.plan(&[&x], |_, x| Ok(vec![x[0].matmul(&x[0])?.add(1.0)?.relu()?]))?;
-//! assert_eq!(plan.kernels().map(|kernel| &kernel.name).collect::<Vec<_>>(), ["MatMul+Add+Relu"]);
-//! assert_eq!(plan.run(&[&x])?[0].to_vec::<f32>()?, [0.0, 7.0, 0.0, 11.0]);
+//! let run = plans.run(&[x.into()], |_, inputs| {
+//!     let x = inputs[0].clone().into_tensor()?;
+//!     Ok(vec![x.matmul(&x)?.add(1.0)?.relu()?.into()])
+//! })?;
+//! assert_eq!(run.outputs[0].tensors()[0].to_vec::<f32>()?, [0.0, 7.0, 0.0, 11.0]);
 //! # Ok::<(), kernscope_tensor::Error>(())
 //! ```
 
@@ -32,4 +34,4 @@ mod verdicts;
 
 pub use debug::{DebugMode, OnNonFinite};
 pub use engine::Engine;
-pub use plan::{Plan, PlanCache, PlanOptions, Precision};
+pub use plan::{PlanCache, PlanOptions, Precision, Run};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use kernscope_graph::Tensor;
+use kernscope_graph::{Tensor, Value};
 use kernscope_runtime::{PlanCache, PlanOptions};
 use kernscope_tensor::Result;
 
@@ -19,8 +19,8 @@ impl Device {
     /// Turns a closure over the tensor API into a function that runs as a fused plan.
     ///
     /// The closure is called once for each new set of input types, on stand-ins. Tensors that it captures
-    /// or makes are constants of the plan. If it reads a value that depends on an input, that input's
-    /// value becomes part of what selects the plan.
+    /// or makes are constants of the plan. If it reads a value that depends on an input, each run waits
+    /// for that value, and the closure is called again whenever it is a new one.
     ///
     /// ```
     /// let device = kernscope::Device::best();
@@ -45,8 +45,16 @@ impl<F: Fn(&[Tensor]) -> Result<Vec<Tensor>>> Compiled<F> {
         if inputs.iter().any(|input| input.is_recorded()) {
             return (self.function)(&inputs.iter().copied().cloned().collect::<Vec<_>>());
         }
-        self.plans.plan(inputs, |_, stand_ins| (self.function)(stand_ins))?.run(inputs)
+        let inputs: Vec<_> = inputs.iter().map(|&input| input.clone().into()).collect();
+        let run = self.plans.run(&inputs, |_, stand_ins| {
+            Ok((self.function)(&flatten(stand_ins))?.into_iter().map(Value::from).collect())
+        })?;
+        Ok(flatten(&run.outputs))
     }
+}
+
+fn flatten(values: &[Value]) -> Vec<Tensor> {
+    values.iter().flat_map(Value::tensors).cloned().collect()
 }
 
 impl<F> fmt::Debug for Compiled<F> {

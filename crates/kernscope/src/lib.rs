@@ -27,9 +27,9 @@ pub use compile::Compiled;
 pub use device::Device;
 pub use kernscope_graph::{
     Attention, Attribute, Attributes, Axes, Cost, CustomOp, Op, Operand, Pooling, Reading, Reduction, Tensor,
-    Window,
+    Value, Window,
 };
-pub use kernscope_onnx::{Dim, Port, read_tensor as read_onnx_tensor};
+pub use kernscope_onnx::{Dim, ModelNode, Port, read_tensor as read_onnx_tensor};
 pub use kernscope_profiler::{
     Benchmark, DeviceTimer, Fate, Kernel, KernelTotals, Lap, LogEntry, Logger, NoTime, OpTotal, Profile,
     ProgramTime, Record, Report, SavedKernel, SourceNode, Statistics, TensorInfo, TerminalLogger, Time,

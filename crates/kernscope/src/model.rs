@@ -2,10 +2,10 @@
 
 use std::{fmt, path::Path, sync::Arc};
 
-use kernscope_graph::Tensor;
-use kernscope_onnx::Port;
+use kernscope_graph::{Tensor, Value};
+use kernscope_onnx::{ModelNode, Port};
 use kernscope_profiler::SourceNode;
-use kernscope_runtime::{Plan, PlanCache, PlanOptions, Precision};
+use kernscope_runtime::{PlanCache, PlanOptions, Precision, Run};
 use kernscope_tensor::{Bytes, Result, TensorType};
 
 use crate::Device;
@@ -74,6 +74,9 @@ impl Model {
     }
 
     /// Reads a model's file. Errors start with the path.
+    ///
+    /// Files of external data are mapped, not copied. They must lie in the model's folder or below it, and
+    /// must not change while the model lives.
     pub fn load_with(device: &Device, path: impl AsRef<Path>, options: &ModelOptions) -> Result<Self> {
         let onnx = kernscope_onnx::Model::load(&path)?;
         Self::new(device, onnx, options).map_err(|error| error.at(path.as_ref().display()))
@@ -94,23 +97,45 @@ impl Model {
         self.0.onnx.outputs()
     }
 
+    /// The nodes of the graph, then those of its subgraphs and of the functions that it uses.
+    pub fn nodes(&self) -> Vec<ModelNode> {
+        self.0.onnx.nodes()
+    }
+
+    /// The files of external data that a model's file names, relative to its folder, so that they can be
+    /// fetched before it is loaded.
+    pub fn external_files(path: impl AsRef<Path>) -> Result<Vec<String>> {
+        kernscope_onnx::Model::external_files(path)
+    }
+
     /// Checks the names and types of inputs as a run would, before any of them is on the device.
     pub fn check_inputs(&self, inputs: &[(&str, &TensorType)]) -> Result<()> {
-        self.0.onnx.match_inputs(inputs).map(drop)
+        let types: Vec<_> = inputs.iter().map(|&(name, ty)| (name, ty.clone().into())).collect();
+        self.0.onnx.match_inputs(&types).map(drop)
     }
 
     /// Queues a run on named inputs, which may come in any order, and returns its outputs.
     ///
-    /// It does not wait for the run. It waits for an input only if that input's values decide a shape.
+    /// It does not wait for the run. It waits only for values that decide a shape or a branch.
     #[track_caller]
     pub fn run(&self, inputs: &[(&str, &Tensor)]) -> Result<Vec<Tensor>> {
-        let inputs = self.in_order(inputs)?;
-        self.plan(&inputs)?.run(&inputs)
+        let tensor = |(value, port): (Value, &Port)| {
+            let place = format_args!("output '{}' needs `run_values`", port.name.escape_debug());
+            value.into_tensor().map_err(|error| error.at(place))
+        };
+        self.start(inputs)?.outputs.into_iter().zip(self.outputs()).map(tensor).collect()
     }
 
-    /// What becomes of each node in the plan for these inputs. Nothing is run.
-    pub fn source_nodes(&self, inputs: &[(&str, &Tensor)]) -> Result<Vec<SourceNode>> {
-        Ok(self.plan(&self.in_order(inputs)?)?.source_nodes().to_vec())
+    /// Like [`Model::run`], for a model that takes or gives sequences or optional values.
+    #[track_caller]
+    pub fn run_values(&self, inputs: &[(&str, Value)]) -> Result<Vec<Value>> {
+        Ok(self.start(inputs)?.outputs)
+    }
+
+    /// Queues a run, and tells what became of each node that it reached. Steps count the kernels of a profile.
+    #[track_caller]
+    pub fn source_nodes(&self, inputs: &[(&str, impl Into<Value> + Clone)]) -> Result<Vec<SourceNode>> {
+        Ok(self.start(inputs)?.source_nodes())
     }
 
     fn new(device: &Device, onnx: kernscope_onnx::Model, options: &ModelOptions) -> Result<Self> {
@@ -119,14 +144,16 @@ impl Model {
         Ok(Self(Arc::new(Loaded { device: device.clone(), onnx, plans })))
     }
 
-    fn in_order<'t>(&self, inputs: &[(&str, &'t Tensor)]) -> Result<Vec<&'t Tensor>> {
-        let types: Vec<_> = inputs.iter().map(|&(name, tensor)| (name, tensor.ty())).collect();
-        Ok(self.0.onnx.match_inputs(&types)?.into_iter().map(|position| inputs[position].1).collect())
-    }
-
-    fn plan(&self, inputs: &[&Tensor]) -> Result<Arc<Plan>> {
+    #[track_caller]
+    fn start(&self, inputs: &[(&str, impl Into<Value> + Clone)]) -> Result<Run> {
         let Loaded { device, onnx, plans } = &*self.0;
-        plans.plan(inputs, |recorder, inputs| onnx.lower(recorder, inputs, &device.custom_ops()))
+        let inputs: Vec<(_, Value)> =
+            inputs.iter().map(|(name, value)| (*name, value.clone().into())).collect();
+        let types: Vec<_> =
+            inputs.iter().map(|(name, value)| (*name, value.map(|x| x.ty().clone()))).collect();
+        let in_order = |position: Option<usize>| position.map_or(Value::Absent, |at| inputs[at].1.clone());
+        let inputs: Vec<_> = onnx.match_inputs(&types)?.into_iter().map(in_order).collect();
+        plans.run(&inputs, |recorder, inputs| onnx.lower(recorder, inputs, &device.custom_ops()))
     }
 }
 

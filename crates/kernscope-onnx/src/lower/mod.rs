@@ -9,6 +9,7 @@ mod attention;
 mod checks;
 mod choice;
 mod compaction;
+mod control;
 mod creation;
 mod custom;
 mod detection;
@@ -34,7 +35,9 @@ mod reduction;
 mod regions;
 mod resizing;
 mod sampling;
+mod scope;
 mod selection;
+mod sequence;
 mod shaping;
 mod signal;
 mod sorting;
@@ -43,16 +46,18 @@ mod tabulate;
 mod window;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::LazyLock;
 
-use kernscope_graph::{Builder, CustomOp, Function, Operand, Recorder, Tensor};
-use kernscope_tensor::{DType, Result, bail, error};
+use kernscope_graph::{CustomOp, Function, Operand, Tensor, Value};
+use kernscope_tensor::{DType, Result};
 use node::Node;
+pub(crate) use scope::record;
 pub(crate) use support::check_supported;
 
-use crate::graph::{GraphDef, NodeDef};
+use crate::graph::NodeDef;
+use crate::program::{FunctionDef, Program};
 
-/// How an operator of ONNX's own domain is lowered.
+/// How an operator is lowered.
 #[derive(Clone, Copy)]
 enum Lowering {
     /// It is this elementwise function of all its inputs.
@@ -61,16 +66,19 @@ enum Lowering {
     One(fn(&Node) -> Result<Tensor>),
     /// This function gives its outputs.
     Many(fn(&Node) -> Result<Vec<Tensor>>),
+    /// This function gives its outputs, and it may take or give sequences and optionals.
+    Values(fn(&Node) -> Result<Vec<Value>>),
 }
 
-/// Operators by their names in ONNX.
+/// Operators by their names. One outside ONNX's own domain is written as `com.microsoft::Gelu`.
 type Table = &'static [(&'static str, Lowering)];
 
-const FAMILIES: [Table; 28] = [
+const FAMILIES: &[Table] = &[
     activation::OPERATORS,
     arithmetic::OPERATORS,
     attention::OPERATORS,
     compaction::OPERATORS,
+    control::OPERATORS,
     creation::OPERATORS,
     detection::OPERATORS,
     determinant::OPERATORS,
@@ -91,83 +99,49 @@ const FAMILIES: [Table; 28] = [
     regions::OPERATORS,
     resizing::OPERATORS,
     sampling::OPERATORS,
+    sequence::OPERATORS,
     shaping::OPERATORS,
     signal::OPERATORS,
     sorting::OPERATORS,
     window::OPERATORS,
 ];
 
+static LOWERINGS: LazyLock<HashMap<&str, Lowering>> =
+    LazyLock::new(|| FAMILIES.iter().copied().flatten().copied().collect());
+
 /// What computes a node.
 enum Implementation<'a> {
-    Standard(Lowering),
     Custom(&'a CustomOp),
+    Function(&'a FunctionDef),
+    BuiltIn(Lowering),
 }
 
 impl<'a> Implementation<'a> {
-    fn find(node: &NodeDef, custom_ops: &'a [CustomOp]) -> Option<Self> {
-        match &node.domain {
-            Some(domain) => custom::find(domain, &node.op, custom_ops).map(Self::Custom),
-            None => {
-                FAMILIES.into_iter().flatten().find(|row| row.0 == node.op).map(|row| Self::Standard(row.1))
-            }
-        }
+    /// A user's op comes before the model's own function, and that before a built-in lowering.
+    fn find(node: &NodeDef, program: &'a Program, custom_ops: &'a [CustomOp]) -> Option<Self> {
+        let custom = node.domain.as_ref().and_then(|domain| custom::find(domain, &node.op, custom_ops));
+        (custom.map(Self::Custom))
+            .or_else(|| program.function(node).map(Self::Function))
+            .or_else(|| LOWERINGS.get(node.operator().as_str()).copied().map(Self::BuiltIn))
     }
 
-    fn apply(self, node: &Node) -> Result<Vec<Tensor>> {
-        match self {
-            Self::Standard(Lowering::Map(function)) => {
+    fn apply(self, node: &Node) -> Result<Vec<Value>> {
+        if !matches!(self, Self::Function(_) | Self::BuiltIn(Lowering::Values(_))) {
+            node.refuse_sequences()?;
+        }
+        let tensors = match self {
+            Self::Function(function) => return node.call(function),
+            Self::BuiltIn(Lowering::Values(lower)) => return lower(node),
+            Self::BuiltIn(Lowering::Map(function)) => {
                 let operands: Vec<_> = node.inputs()?.into_iter().map(Operand::from).collect();
-                Ok(vec![Tensor::map(function, &operands)?])
+                vec![Tensor::map(function, &operands)?]
             }
-            Self::Standard(Lowering::One(lower)) => Ok(vec![lower(node)?]),
-            Self::Standard(Lowering::Many(lower)) => lower(node),
-            Self::Custom(op) => custom::apply(op, node),
-        }
+            Self::BuiltIn(Lowering::One(lower)) => vec![lower(node)?],
+            Self::BuiltIn(Lowering::Many(lower)) => lower(node)?,
+            Self::Custom(op) => custom::apply(op, node)?,
+        };
+        Ok(tensors.into_iter().map(Value::from).collect())
     }
-}
-
-/// The tensors that a graph has defined so far, by name.
-type Values<'g> = HashMap<&'g str, Tensor>;
-
-/// What all the nodes of one lowering share.
-pub(crate) struct Context<'a> {
-    pub(crate) recorder: &'a Arc<Recorder>,
-    pub(crate) opset: i64,
-    pub(crate) custom_ops: &'a [CustomOp],
-}
-
-impl Context<'_> {
-    /// Records a graph on one tensor for each of its inputs, and returns its outputs.
-    pub(crate) fn graph(&self, graph: &GraphDef, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        let names = graph.inputs.iter().map(|input| input.name.as_str());
-        let mut values: Values<'_> = names.zip(inputs.iter().cloned()).collect();
-        for (name, weight) in &graph.initializers {
-            values.insert(name, self.recorder.clone().constant(weight.clone()?)?);
-        }
-        for node in &graph.nodes {
-            let outputs = self.recorder.source(&node.name, &node.op, || self.node(graph, node, &values))?;
-            values.extend(node.outputs.iter().map(String::as_str).zip(outputs));
-        }
-        graph.outputs.iter().map(|output| look_up(&values, &output.name).cloned()).collect()
-    }
-
-    fn node(&self, graph: &GraphDef, definition: &NodeDef, values: &Values<'_>) -> Result<Vec<Tensor>> {
-        let input = |name: &String| (!name.is_empty()).then(|| look_up(values, name)).transpose();
-        let node = Node::new(self, definition, definition.inputs.iter().map(input).collect::<Result<_>>()?);
-        let implementation = Implementation::find(definition, self.custom_ops);
-        let outputs =
-            implementation.ok_or_else(|| error!(Unsupported, "it is not supported"))?.apply(&node)?;
-        node.check_all_was_read()?;
-        // Exporters name optional outputs that nothing reads, so only one that is read has to exist.
-        if let Some(name) = definition.outputs.iter().skip(outputs.len()).find(|name| graph.is_read(name)) {
-            bail!(Unsupported, "its output '{}' is not supported", name.escape_debug());
-        }
-        Ok(outputs)
-    }
-}
-
-fn look_up<'v>(values: &'v Values<'_>, name: &str) -> Result<&'v Tensor> {
-    values.get(name).ok_or_else(|| error!(Invalid, "nothing defines '{}'", name.escape_debug()))
 }
 
 /// Computes a formula of several steps in floats that are wide enough, and converts the result back.
@@ -188,7 +162,7 @@ mod tests {
     #[test]
     fn no_operator_has_two_rows() {
         let mut seen = HashSet::new();
-        for (name, _) in FAMILIES.into_iter().flatten() {
+        for (name, _) in FAMILIES.iter().copied().flatten() {
             assert!(seen.insert(name), "{name} has two rows");
         }
     }

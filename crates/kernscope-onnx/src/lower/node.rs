@@ -2,38 +2,41 @@
 
 use std::cell::{Cell, RefCell};
 
-use kernscope_graph::{Builder, Tensor};
+use kernscope_graph::{Builder, Tensor, Value};
 use kernscope_tensor::{HostTensor, Result, bail, ensure, error};
 
-use super::Context;
+use super::scope::{Arguments, Scope, Subgraph};
 use crate::attribute::Attribute;
 use crate::graph::NodeDef;
+use crate::program::FunctionDef;
 
 /// The node notes what its lowering asks for, and anything else that the file gives it is then refused.
 /// So no lowering can give a wrong answer by overlooking an input or an attribute.
 ///
 /// The getter of an attribute gives `None` if it is absent, and an error if it is of another kind.
 pub(super) struct Node<'a> {
-    context: &'a Context<'a>,
+    scope: &'a Scope<'a>,
     definition: &'a NodeDef,
-    inputs: Vec<Option<&'a Tensor>>,
+    inputs: &'a [Value],
+    attributes: &'a Arguments<'a>,
     inputs_read: Cell<usize>,
     unread_attributes: RefCell<Vec<&'a str>>,
 }
 
 impl<'a> Node<'a> {
     pub(super) fn new(
-        context: &'a Context<'a>,
+        scope: &'a Scope<'a>,
         definition: &'a NodeDef,
-        inputs: Vec<Option<&'a Tensor>>,
+        inputs: &'a [Value],
+        attributes: &'a Arguments<'a>,
     ) -> Self {
-        let unread_attributes = RefCell::new(definition.attributes.keys().map(String::as_str).collect());
-        Self { context, definition, inputs, inputs_read: Cell::new(0), unread_attributes }
+        let unread_attributes = RefCell::new(attributes.keys().copied().collect());
+        Self { scope, definition, inputs, attributes, inputs_read: Cell::new(0), unread_attributes }
     }
 
     /// The version of ONNX's operators that the model uses.
     pub(super) fn opset(&self) -> i64 {
-        self.context.opset
+        self.scope.opset()
     }
 
     /// The number of outputs that the file lists.
@@ -41,9 +44,38 @@ impl<'a> Node<'a> {
         self.definition.outputs.len()
     }
 
+    /// Whether anything reads an output.
+    pub(super) fn wants_output(&self, index: usize) -> bool {
+        self.definition.outputs.get(index).is_some_and(|name| self.scope.is_read(name))
+    }
+
     /// Adds a constant to the recording.
     pub(super) fn constant(&self, value: HostTensor) -> Result<Tensor> {
-        self.context.recorder.clone().constant(value)
+        self.scope.recorder().clone().constant(value)
+    }
+
+    /// Two `u32`s of random bits, which differ from run to run and from call to call.
+    pub(super) fn entropy(&self) -> Result<Tensor> {
+        self.scope.recorder().entropy()
+    }
+
+    /// All the inputs, whatever their kind. One that is left out is absent.
+    pub(super) fn values(&self) -> &'a [Value] {
+        self.inputs_read.set(self.inputs.len());
+        self.inputs
+    }
+
+    /// An input of any kind.
+    pub(super) fn value(&self, index: usize) -> &'a Value {
+        self.inputs_read.set(self.inputs_read.get().max(index + 1));
+        self.inputs.get(index).unwrap_or(&Value::Absent)
+    }
+
+    pub(super) fn refuse_sequences(&self) -> Result<()> {
+        match self.inputs.iter().position(|input| matches!(input, Value::Sequence(_))) {
+            Some(index) => bail!(Invalid, "input {index} is a sequence, but must be a tensor"),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn input(&self, index: usize) -> Result<&'a Tensor> {
@@ -51,8 +83,7 @@ impl<'a> Node<'a> {
     }
 
     pub(super) fn optional_input(&self, index: usize) -> Option<&'a Tensor> {
-        self.inputs_read.set(self.inputs_read.get().max(index + 1));
-        self.inputs.get(index).copied().flatten()
+        if let Value::Tensor(tensor) = self.value(index) { Some(tensor) } else { None }
     }
 
     /// All the inputs, of which there is at least one, and none is left out.
@@ -60,8 +91,8 @@ impl<'a> Node<'a> {
         (0..self.inputs.len().max(1)).map(|index| self.input(index)).collect()
     }
 
-    /// The values of an input that decides a shape. If they depend on an input of the model, the plan
-    /// holds only for that input's present value, so data must never be read in this way.
+    /// The values of an input that decides a shape. Unless they are constant, each run waits for them, and
+    /// the plan holds only for these values, so data must never be read in this way.
     pub(super) fn input_ints(&self, index: usize) -> Result<Vec<i64>> {
         let input = self.input(index)?;
         ensure!(input.dtype().is_integer(), "input {index} is {}, but must hold integers", input.ty());
@@ -134,10 +165,31 @@ impl<'a> Node<'a> {
         })
     }
 
+    pub(super) fn texts(&self, name: &str) -> Result<Option<&'a [String]>> {
+        self.attribute(name, "a list of texts", |value| match value {
+            Attribute::Texts(texts) => Some(&texts[..]),
+            _ => None,
+        })
+    }
+
+    pub(super) fn subgraph(&self, name: &str) -> Result<Option<Subgraph<'a>>> {
+        let graph = self.attribute(name, "a graph", |value| match value {
+            Attribute::Graph(graph) => Some(graph),
+            _ => None,
+        })?;
+        Ok(graph.map(|graph| Subgraph { graph, outer: self.attributes[name].1 }))
+    }
+
     /// All the attributes, whatever their kind.
-    pub(super) fn attributes(&self) -> impl Iterator<Item = (&'a String, &'a Attribute)> {
+    pub(super) fn attributes(&self) -> impl Iterator<Item = (&'a str, &'a Attribute)> {
         self.unread_attributes.take();
-        self.definition.attributes.iter()
+        self.attributes.iter().map(|(&name, &(value, _))| (name, value))
+    }
+
+    /// Lowers the node as a call of one of the model's functions.
+    pub(super) fn call(&self, function: &FunctionDef) -> Result<Vec<Value>> {
+        self.unread_attributes.borrow_mut().retain(|name| !function.declares(name));
+        self.scope.call(&self.definition.name, function, self.values(), self.attributes)
     }
 
     /// Refuses an integer attribute that has any value but the one that is supported.
@@ -159,7 +211,7 @@ impl<'a> Node<'a> {
             bail!(Unsupported, "the attribute '{}' is not supported in opset {opset}", name.escape_debug());
         }
         let (given, read) = (self.inputs.len(), self.inputs_read.get());
-        let all_read = self.inputs.iter().skip(read).all(Option::is_none);
+        let all_read = self.inputs.iter().skip(read).all(|input| matches!(input, Value::Absent));
         ensure!(all_read, "it has {given} inputs, but takes at most {read} in opset {opset}");
         Ok(())
     }
@@ -171,7 +223,7 @@ impl<'a> Node<'a> {
         pick: fn(&'a Attribute) -> Option<T>,
     ) -> Result<Option<T>> {
         self.disregard(&[name]);
-        match self.definition.attributes.get(name) {
+        match self.attributes.get(name).map(|argument| argument.0) {
             None => Ok(None),
             Some(Attribute::Unreadable(error)) => {
                 Err(error.clone().at(format_args!("the attribute '{name}'")))

@@ -11,7 +11,6 @@ pub(super) const OPERATORS: Table = &[
     ("DepthToSpace", One(depth_to_space)),
     ("Expand", One(expand)),
     ("Flatten", One(|node| flatten(node.input(0)?, node.axis()?.unwrap_or(1)))),
-    ("Identity", One(|node| node.input(0).cloned())),
     ("Reshape", One(reshape)),
     ("SpaceToDepth", One(space_to_depth)),
     ("Squeeze", One(squeeze)),

@@ -7,21 +7,36 @@ use kernscope_tensor::{Result, bail};
 
 use super::Implementation;
 use crate::graph::{GraphDef, NodeDef};
+use crate::program::Program;
 
 /// A later opset may change what an operator means, so it is refused rather than guessed at.
 const NEWEST_OPSET: i64 = 27;
 
-pub(crate) fn check_supported(graph: &GraphDef, opset: i64, custom_ops: &[CustomOp]) -> Result<()> {
-    check_operators(graph, custom_ops)?;
-    if opset > NEWEST_OPSET {
-        bail!(Unsupported, "opset {opset} is not supported; export the model with {NEWEST_OPSET} or earlier");
-    }
-    graph.initializers.values().find_map(|value| value.as_ref().err()).cloned().map_or(Ok(()), Err)
+pub(crate) fn check_supported(program: &Program, custom_ops: &[CustomOp]) -> Result<()> {
+    let graphs = program.graphs();
+    let nodes = graphs.iter().flat_map(|(graph, _)| &graph.nodes);
+    check_operators(nodes.filter(|node| Implementation::find(node, program, custom_ops).is_none()))?;
+    graphs.into_iter().try_for_each(|(graph, opset)| check_graph(graph, opset))
 }
 
-fn check_operators(graph: &GraphDef, custom_ops: &[CustomOp]) -> Result<()> {
+fn check_graph(graph: &GraphDef, opset: Option<i64>) -> Result<()> {
+    match opset {
+        Some(opset) if opset > NEWEST_OPSET => {
+            bail!(
+                Unsupported,
+                "opset {opset} is not supported; export the model with {NEWEST_OPSET} or earlier"
+            )
+        }
+        None if graph.nodes.iter().any(|node| node.domain.is_none()) => {
+            bail!(Invalid, "the model uses ONNX's own operators, but does not name their opset")
+        }
+        _ => graph.initializers.values().find_map(|value| value.as_ref().err()).cloned().map_or(Ok(()), Err),
+    }
+}
+
+fn check_operators<'a>(unsupported: impl Iterator<Item = &'a NodeDef>) -> Result<()> {
     let mut uses: BTreeMap<_, Vec<&NodeDef>> = BTreeMap::new();
-    for node in graph.nodes.iter().filter(|node| Implementation::find(node, custom_ops).is_none()) {
+    for node in unsupported {
         uses.entry((&node.domain, &node.op)).or_default().push(node);
     }
     match &uses.values().map(|nodes| describe(nodes[0], nodes.len())).collect::<Vec<_>>()[..] {
@@ -43,9 +58,8 @@ fn describe(example: &NodeDef, count: usize) -> String {
 #[cfg(test)]
 mod tests {
     use kernscope_tensor::ErrorKind;
-    use prost::Message;
 
-    use crate::{Model, fixture};
+    use crate::fixture;
 
     #[test]
     fn all_unsupported_operators_are_listed_at_once() {
@@ -62,13 +76,5 @@ mod tests {
     #[test]
     fn a_later_opset_is_refused_by_number() {
         fixture::assert_errors(&[("Relu-99", "f32[] 1", "opset 99 is not supported")]);
-    }
-
-    #[test]
-    fn a_model_with_external_data_loads_but_is_not_supported() {
-        let mut proto = fixture::model(17, &["w f32[] 1"], &["y = Relu w"], &["y"]);
-        proto.graph.as_mut().unwrap().initializer[0].data_location = 1;
-        let error = Model::from_bytes(proto.encode_to_vec()).unwrap().check_supported(&[]).unwrap_err();
-        assert!(error.to_string().starts_with("initializer 'w': external data is not supported"), "{error}");
     }
 }

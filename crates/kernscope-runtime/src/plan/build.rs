@@ -34,6 +34,7 @@ struct Planner<'a> {
     located: HashMap<ValueId, Located>,
     fixed: Vec<Buffer>,
     residents: Vec<Arc<Resident>>,
+    draws: usize,
     verdict: Verdict,
     temporaries: Vec<Lifetime>,
     drafts: Vec<Draft<'a>>,
@@ -46,6 +47,7 @@ pub(super) fn build(engine: &Arc<Engine>, kernels: &Kernels, graph: &Graph) -> R
         located: HashMap::new(),
         fixed: Vec::new(),
         residents: Vec::new(),
+        draws: 0,
         verdict: None,
         temporaries: Vec::new(),
         drafts: Vec::new(),
@@ -93,25 +95,33 @@ impl<'a> Planner<'a> {
             return Ok(located.clone());
         }
         let mut view = Input::dense(self.graph.ty(value));
-        let buffer = match self.graph.origin(value) {
-            Origin::Input(index) => return Ok((Place::Input(*index), view)),
+        let place = match self.graph.origin(value) {
+            Origin::Input(index) => Place::Input(*index),
             Origin::Constant(weight) => {
                 let resident = self.engine.residents.get(self.engine, weight)?;
                 self.residents.push(resident.clone());
-                resident.buffer.clone()
+                self.fix(resident.buffer.clone())
             }
             Origin::Captured(tensor) => {
                 let stored = self.engine.stored(tensor)?;
                 view.layout = stored.layout.clone();
                 self.verdict = self.engine.verdicts.join([&self.verdict, &stored.verdict], None);
-                stored.buffer.clone()
+                self.fix(stored.buffer.clone())
+            }
+            Origin::Entropy => {
+                self.draws += 1;
+                Place::Drawn(self.draws - 1)
             }
             _ => return Err(error!(Invalid, "the graph uses a value before it is computed")),
         };
-        self.fixed.push(buffer);
-        let located = (Place::Fixed(self.fixed.len() - 1), view);
+        let located = (place, view);
         self.located.insert(value, located.clone());
         Ok(located)
+    }
+
+    fn fix(&mut self, buffer: Buffer) -> Place {
+        self.fixed.push(buffer);
+        Place::Fixed(self.fixed.len() - 1)
     }
 
     fn copy(&mut self, input: Located, node: Option<&'a Node>) -> Located {
@@ -213,6 +223,7 @@ impl<'a> Planner<'a> {
             slot_sizes: slots.sizes,
             fixed: self.fixed,
             _residents: self.residents,
+            draws: self.draws,
             verdict: self.verdict,
             source_nodes,
         })

@@ -1,18 +1,20 @@
 //! The plans of one function, by the types of its inputs.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::{panic::Location, sync::Arc};
 
-use kernscope_graph::{Recorder, Tensor};
-use kernscope_tensor::{HostTensor, Result};
+use kernscope_graph::{Graph, Recorder, Value};
+use kernscope_tensor::{Result, TensorType};
 use parking_lot::Mutex;
 
+use super::run::{Progress, Run, Segment};
+use super::tracer::Tracer;
 use super::{Plan, build::build};
 use crate::engine::{Engine, Kernels};
 use crate::rewrite::{self, HalfWeights};
 
-/// The plans that are kept. They share weights and compiled code, so one that is dropped is cheap to remake.
-const MAX_PLANS: usize = 64;
+/// The routes that are kept. They share weights and compiled code, so one that is dropped is cheap to remake.
+const MAX_ROUTES: usize = 64;
 
 /// The arithmetic in which a graph runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,86 +36,102 @@ pub struct PlanOptions {
     pub precision: Precision,
 }
 
-/// Keeps the most recently used plans of one function of tensors.
+/// Runs one function of tensors, and keeps its most recently used plans.
 ///
-/// A plan is found by the types of the inputs, and by the values of just those inputs that the function
-/// read while it was recorded.
+/// A plan is found by the types of the inputs, and by the values of just those tensors that the function
+/// read while it was recorded. A function that reads what it has computed has a plan for each segment
+/// between two reads.
 pub struct PlanCache {
+    planning: Arc<Planning>,
+    /// Most recently used first.
+    routes: Mutex<VecDeque<Arc<Route>>>,
+}
+
+/// What all the plans of a function share.
+pub(super) struct Planning {
     engine: Arc<Engine>,
     options: PlanOptions,
     half_weights: Mutex<HalfWeights>,
-    /// Most recently used first.
-    entries: Mutex<VecDeque<Arc<Entry>>>,
 }
 
-struct Entry {
-    plan: Arc<Plan>,
-    assumptions: Vec<(usize, HostTensor)>,
+/// One way through the function. Routes share the segments before the read at which they part.
+struct Route {
     kernels: Arc<Kernels>,
+    inputs: Vec<Value<TensorType>>,
+    segments: Vec<Arc<Segment>>,
+    /// How the last segment's outputs are grouped.
+    outputs: Vec<Value<()>>,
 }
 
 impl PlanCache {
     /// An empty cache.
     pub fn new(engine: Arc<Engine>, options: PlanOptions) -> Self {
-        Self { engine, options, half_weights: Mutex::default(), entries: Mutex::default() }
+        let planning = Arc::new(Planning { engine, options, half_weights: Mutex::default() });
+        Self { planning, routes: Mutex::default() }
     }
 
-    /// The plan for these inputs. If there is none, `function` is recorded on stand-ins for them.
-    pub fn plan(
+    /// Queues a run. Where no plan suits the inputs, `function` is recorded on stand-ins for them.
+    #[track_caller]
+    pub fn run(
         &self,
-        inputs: &[&Tensor],
-        function: impl FnOnce(&Arc<Recorder>, &[Tensor]) -> Result<Vec<Tensor>>,
-    ) -> Result<Arc<Plan>> {
-        let kernels = self.engine.kernels();
-        let entry = match self.find(&kernels, inputs)? {
-            Some(entry) => entry,
-            None => Arc::new(self.make(kernels, inputs, function)?),
+        inputs: &[Value],
+        function: impl FnOnce(&Arc<Recorder>, &[Value]) -> Result<Vec<Value>>,
+    ) -> Result<Run> {
+        let (engine, tensors) = (&self.planning.engine, inputs.iter().flat_map(Value::tensors));
+        let mut progress = Progress::new(engine, tensors.cloned().collect(), Location::caller())?;
+        let kernels = engine.kernels();
+        let inputs: Vec<_> = inputs.iter().map(|input| input.map(|tensor| tensor.ty().clone())).collect();
+
+        let route = match self.replay(&kernels, &inputs, &mut progress)? {
+            Some(route) => route,
+            None => {
+                let tracer = Tracer::new(self.planning.clone(), kernels.clone(), progress);
+                let outputs;
+                (progress, outputs) = tracer.record(&inputs, function)?;
+                Arc::new(Route { kernels, inputs, segments: progress.segments().to_vec(), outputs })
+            }
         };
-        let mut entries = self.entries.lock();
-        entries.retain(|other| !Arc::ptr_eq(other, &entry) && Arc::ptr_eq(&other.kernels, &entry.kernels));
-        entries.push_front(entry.clone());
-        entries.truncate(MAX_PLANS);
-        Ok(entry.plan.clone())
+        let run = progress.finish(&route.outputs);
+        let mut routes = self.routes.lock();
+        routes.retain(|other| !Arc::ptr_eq(other, &route) && Arc::ptr_eq(&other.kernels, &route.kernels));
+        routes.push_front(route);
+        routes.truncate(MAX_ROUTES);
+        run
     }
 
-    fn find(&self, kernels: &Arc<Kernels>, inputs: &[&Tensor]) -> Result<Option<Arc<Entry>>> {
-        let suits = |entry: &&Arc<Entry>| {
-            Arc::ptr_eq(&entry.kernels, kernels)
-                && inputs.iter().map(|input| input.ty()).eq(&entry.plan.inputs)
-        };
-        let candidates: Vec<_> = self.entries.lock().iter().filter(suits).cloned().collect();
-        let mut values: Vec<Option<HostTensor>> = vec![None; inputs.len()];
-        for entry in candidates {
-            for &(input, _) in &entry.assumptions {
-                if values[input].is_none() {
-                    values[input] = Some(inputs[input].to_host()?);
+    /// Runs segments for as long as a known route holds, and returns that route if it holds to the end.
+    fn replay(
+        &self,
+        kernels: &Arc<Kernels>,
+        inputs: &[Value<TensorType>],
+        progress: &mut Progress,
+    ) -> Result<Option<Arc<Route>>> {
+        let suits = |route: &&Arc<Route>| Arc::ptr_eq(&route.kernels, kernels) && route.inputs == inputs;
+        let mut routes: Vec<_> = self.routes.lock().iter().filter(suits).cloned().collect();
+        loop {
+            let depth = progress.segments().len();
+            for route in std::mem::take(&mut routes) {
+                if let Some(segment) = route.segments.get(depth)
+                    && progress.meets(&segment.assumptions)?
+                {
+                    routes.push(route);
                 }
             }
-            if entry.assumptions.iter().all(|(input, assumed)| values[*input].as_ref() == Some(assumed)) {
-                return Ok(Some(entry));
+            let Some(route) = routes.first() else { return Ok(None) };
+            progress.advance(route.segments[depth].clone())?;
+            if route.segments.len() == depth + 1 {
+                return Ok(Some(route.clone()));
             }
         }
-        Ok(None)
     }
+}
 
-    fn make(
-        &self,
-        kernels: Arc<Kernels>,
-        inputs: &[&Tensor],
-        function: impl FnOnce(&Arc<Recorder>, &[Tensor]) -> Result<Vec<Tensor>>,
-    ) -> Result<Entry> {
-        let recorder = Recorder::new(kernels.clone());
-        let stand_in = |&input: &&Tensor| {
-            self.engine.stored(input)?;
-            recorder.input(input.ty().clone(), Some(input.clone()))
-        };
-        let stand_ins = inputs.iter().map(stand_in).collect::<Result<Vec<_>>>()?;
-        let mut graph = recorder.finish(&function(&recorder, &stand_ins)?)?;
+impl Planning {
+    pub(super) fn plan(&self, kernels: &Kernels, mut graph: Graph) -> Result<Plan> {
         if self.options.precision == Precision::F16 {
             rewrite::narrow_products(&mut graph, &kernels.registry, &mut self.half_weights.lock())?;
         }
         rewrite::optimise(&mut graph, &kernels.registry)?;
-        let plan = Arc::new(build(&self.engine, &kernels, &graph)?);
-        Ok(Entry { plan, assumptions: graph.assumptions().to_vec(), kernels })
+        build(&self.engine, kernels, &graph)
     }
 }

@@ -3,16 +3,19 @@
 mod build;
 mod cache;
 mod residents;
+mod run;
 mod slots;
+mod tracer;
 
-use std::{panic::Location, sync::Arc};
+use std::sync::Arc;
 
 pub use cache::{PlanCache, PlanOptions, Precision};
 use kernscope_graph::{Caller, Tensor};
-use kernscope_profiler::{Kernel, SourceNode};
+use kernscope_profiler::SourceNode;
 use kernscope_registry::{Buffer, Input};
-use kernscope_tensor::{Result, TensorType, ensure, error};
+use kernscope_tensor::{HostTensor, Result, TensorType, ensure, error};
 pub(crate) use residents::{Identity, Residents, identity};
+pub use run::Run;
 
 use crate::Engine;
 use crate::step::Step;
@@ -23,12 +26,14 @@ use crate::verdicts::Verdict;
 ///
 /// A plan owns its weights but no working memory. Each run takes its slots from the backend's pool and
 /// gives them back, so any number of threads can run one plan, and idle plans cost nothing.
-pub struct Plan {
+struct Plan {
     engine: Arc<Engine>,
     inputs: Vec<TensorType>,
     /// Buffers that every run reads. The residents keep the weights among them shared with other plans.
     fixed: Vec<Buffer>,
     _residents: Vec<Arc<residents::Resident>>,
+    /// How many tensors of random bits each run draws.
+    draws: usize,
     /// The verdict on the captured tensors.
     verdict: Verdict,
     slot_sizes: Vec<usize>,
@@ -42,6 +47,7 @@ pub struct Plan {
 enum Place {
     Input(usize),
     Fixed(usize),
+    Drawn(usize),
     Slot(usize),
 }
 
@@ -57,21 +63,12 @@ struct Scheduled {
 }
 
 impl Plan {
-    /// The kernels of one run, in order.
-    pub fn kernels(&self) -> impl Iterator<Item = &Kernel> {
-        self.steps.iter().map(|scheduled| &*scheduled.step.description)
-    }
-
-    /// What became of each node of the source model.
-    pub fn source_nodes(&self) -> &[SourceNode] {
-        &self.source_nodes
-    }
-
     /// Queues a run and returns its outputs, without waiting for it.
-    #[track_caller]
-    pub fn run(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
-        let (engine, caller) = (&self.engine, Location::caller());
-        ensure!(inputs.iter().map(|input| input.ty()).eq(&self.inputs), "the plan was made for other inputs");
+    fn run(&self, inputs: &[Tensor], caller: Caller) -> Result<Vec<Tensor>> {
+        let engine = &self.engine;
+        ensure!(inputs.iter().map(Tensor::ty).eq(&self.inputs), "the plan was made for other inputs");
+        let draw = |_| engine.upload_buffer(&HostTensor::new(&[fastrand::u64(..)], [])?);
+        let drawn = (0..self.draws).map(draw).collect::<Result<Vec<_>>>()?;
         let dense = inputs.iter().map(|input| engine.dense(input, caller)).collect::<Result<Vec<_>>>()?;
         let inputs = dense.iter().map(|input| engine.stored(input)).collect::<Result<Vec<_>>>()?;
         let mut verdict =
@@ -82,6 +79,7 @@ impl Plan {
         let find = |place: Place, slots: &[Option<Buffer>]| match place {
             Place::Input(index) => Ok(inputs[index].buffer.clone()),
             Place::Fixed(index) => Ok(self.fixed[index].clone()),
+            Place::Drawn(index) => Ok(drawn[index].clone()),
             Place::Slot(index) => {
                 slots[index].clone().ok_or_else(|| error!(Invalid, "the plan reads an empty slot"))
             }

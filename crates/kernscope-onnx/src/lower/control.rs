@@ -1,0 +1,174 @@
+//! Branches and loops. Only the branch that is taken is lowered, and a loop's body once for each iteration.
+
+use kernscope_graph::{Tensor, Value};
+use kernscope_tensor::{HostTensor, Result, Shape, TensorType, bail, ensure, error};
+
+use super::Lowering::{Many, Values};
+use super::node::{required, sizes};
+use super::scope::Subgraph;
+use super::sequence::stack;
+use super::{Node, Table};
+use crate::{Dim, Port};
+
+pub(super) const OPERATORS: Table = &[("If", Values(branch)), ("Loop", Values(repeat)), ("Scan", Many(scan))];
+
+fn branch(node: &Node) -> Result<Vec<Value>> {
+    let (then, otherwise) = (node.subgraph("then_branch")?, node.subgraph("else_branch")?);
+    let (then, otherwise) = (required("then_branch", then)?, required("else_branch", otherwise)?);
+    (if node.input(0)?.item()? { then } else { otherwise }).call_values(Vec::new())
+}
+
+/// The body takes the iteration's number, the condition and the carried values. It gives the next condition,
+/// the next carried values, and one entry of each stacked output.
+fn repeat(node: &Node) -> Result<Vec<Value>> {
+    let body = required("body", node.subgraph("body")?)?;
+    let limit = node.optional_input(0).map_or(Ok(i64::MAX), Tensor::item)?;
+    let (given, mut carried) = (node.optional_input(1), node.values().get(2..).unwrap_or_default().to_vec());
+    let mut condition = given.cloned().map_or_else(|| node.constant(HostTensor::new(&[true], [])?), Ok)?;
+    let mut stacks = Stacks::new(&body, 1 + carried.len())?;
+
+    for iteration in 0..limit {
+        // A loop that is given no condition ignores the one that its body computes.
+        if given.is_some() && !condition.item::<bool>()? {
+            break;
+        }
+        let (number, count) = (node.constant(HostTensor::new(&[iteration], [])?)?, carried.len());
+        carried = body.call_values([number.into(), condition.into()].into_iter().chain(carried).collect())?;
+        stacks.push(carried.drain(1 + count..).map(Value::into_tensor).collect::<Result<_>>()?);
+        condition = carried.remove(0).into_tensor()?;
+    }
+    for index in 0..stacks.ports.len() {
+        carried.push(stacks.finish(node, index, 0)?.into());
+    }
+    Ok(carried)
+}
+
+/// The entries that the iterations give for the body's last outputs.
+struct Stacks<'a> {
+    ports: &'a [Port],
+    entries: Vec<Vec<Tensor>>,
+}
+
+impl<'a> Stacks<'a> {
+    fn new(body: &'a Subgraph<'_>, carried: usize) -> Result<Self> {
+        let Some(ports) = body.outputs().get(carried..) else {
+            bail!(Invalid, "its body has {} outputs, but must carry {carried}", body.outputs().len());
+        };
+        Ok(Self { ports, entries: vec![Vec::new(); ports.len()] })
+    }
+
+    fn push(&mut self, entries: Vec<Tensor>) {
+        self.entries.iter_mut().zip(entries).for_each(|(stack, entry)| stack.push(entry));
+    }
+
+    /// With no iteration, only the file tells an entry's type. A size that it leaves open counts as zero.
+    fn finish(&self, node: &Node, index: usize, axis: isize) -> Result<Tensor> {
+        let (port, entries) = (&self.ports[index], &self.entries[index]);
+        if !entries.is_empty() {
+            return stack(entries, axis);
+        }
+        let untyped =
+            || error!(Invalid, "it makes no iteration, and '{}' has no type", port.name.escape_debug());
+        let size = |dim: &Dim| if let Dim::Fixed(size) = dim { *size } else { 0 };
+        let mut shape: Vec<_> = [0].into_iter().chain(port.dims.iter().flatten().map(size)).collect();
+        let axis = Shape::from(&shape[..]).axis(axis)?;
+        shape[..=axis].rotate_left(1);
+        node.constant(HostTensor::from_bytes(
+            TensorType::new(port.dtype.ok_or_else(untyped)?, shape),
+            Vec::new(),
+        )?)
+    }
+}
+
+/// The axis along which a tensor is scanned or stacked, and whether that goes from its end.
+#[derive(Clone, Copy)]
+struct Way {
+    axis: isize,
+    reversed: bool,
+}
+
+impl Way {
+    /// One for each of `count` tensors, from a pair of attributes whose values default to zero.
+    fn list(node: &Node, [axes, directions]: [&str; 2], count: usize) -> Result<Vec<Self>> {
+        let values = |name| {
+            let values = node.ints(name)?.map_or_else(|| vec![0; count], <[i64]>::to_vec);
+            ensure!(values.len() == count, "'{name}' is {values:?}, but must have {count} values");
+            Ok(values)
+        };
+        let way = |(axis, direction)| Self { axis: axis as isize, reversed: direction != 0 };
+        Ok(values(axes)?.into_iter().zip(values(directions)?).map(way).collect())
+    }
+
+    fn orient(self, x: &Tensor) -> Result<Tensor> {
+        if self.reversed { x.slice_by(self.axis, .., -1) } else { Ok(x.clone()) }
+    }
+}
+
+fn scan(node: &Node) -> Result<Vec<Tensor>> {
+    let first = usize::from(node.opset() < 9);
+    let inputs =
+        (first..node.values().len()).map(|index| node.input(index).cloned()).collect::<Result<Vec<_>>>()?;
+    let count = required("num_scan_inputs", node.int("num_scan_inputs")?)?;
+    ensure!((1..=inputs.len() as i64).contains(&count), "it cannot scan {count} of {} inputs", inputs.len());
+    let (states, scanned) = inputs.split_at(inputs.len() - count as usize);
+    if node.opset() < 9 { scan_batch(node, states, scanned) } else { scan_once(node, states, scanned) }
+}
+
+/// The body takes the states and one entry of each scanned input. It gives the next states, and one entry of
+/// each stacked output.
+fn scan_once(node: &Node, states: &[Tensor], scanned: &[Tensor]) -> Result<Vec<Tensor>> {
+    let body = required("body", node.subgraph("body")?)?;
+    let (mut states, mut stacks) = (states.to_vec(), Stacks::new(&body, states.len())?);
+    let directions = if node.opset() < 9 { "directions" } else { "scan_input_directions" };
+    let ways_in = Way::list(node, ["scan_input_axes", directions], scanned.len())?;
+    let ways_out = Way::list(node, ["scan_output_axes", "scan_output_directions"], stacks.ports.len())?;
+
+    let length = |(x, way): (&Tensor, &Way)| Ok(x.shape()[x.shape().axis(way.axis)?]);
+    let lengths = scanned.iter().zip(&ways_in).map(length).collect::<Result<Vec<_>>>()?;
+    ensure!(lengths.iter().all(|&length| length == lengths[0]), "the scanned lengths {lengths:?} differ");
+    for step in 0..lengths[0] {
+        let count = states.len();
+        for (x, way) in scanned.iter().zip(&ways_in) {
+            states.push(way.orient(x)?.slice(way.axis, step..=step)?.squeeze(way.axis)?);
+        }
+        states = body.call(&states)?;
+        stacks.push(states.split_off(count));
+    }
+    for (index, way) in ways_out.into_iter().enumerate() {
+        states.push(way.orient(&stacks.finish(node, index, way.axis)?)?);
+    }
+    Ok(states)
+}
+
+/// In opset 8 all tensors have a batch axis, and each item may be cut to a length of its own. Its stacked
+/// outputs are then padded with zeros.
+fn scan_batch(node: &Node, states: &[Tensor], scanned: &[Tensor]) -> Result<Vec<Tensor>> {
+    let &[batch, longest, ..] = &scanned[0].shape()[..] else {
+        bail!(Invalid, "{} is not [batch, steps, ...]", scanned[0].ty());
+    };
+    let lengths = node.optional_input_ints(0)?.map(|lengths| sizes("sequence_lens", &lengths)).transpose()?;
+    ensure!(
+        lengths.as_ref().is_none_or(|lengths| lengths.len() == batch),
+        "it needs {batch} sequence lengths"
+    );
+    let mut items = Vec::new();
+    for item in 0..batch {
+        let length = lengths.as_ref().map_or(longest, |lengths| lengths[item]);
+        let pick = |x: &Tensor| x.slice(0, item..=item)?.squeeze(0);
+        let own_states = states.iter().map(pick).collect::<Result<Vec<_>>>()?;
+        let own_steps = scanned.iter().map(|x| pick(x)?.slice(0, ..length)).collect::<Result<Vec<_>>>()?;
+        let mut outputs = scan_once(node, &own_states, &own_steps)?;
+        for stacked in outputs[states.len()..].iter_mut().filter(|_| length < longest) {
+            let zero = node.constant(HostTensor::new(&[false], [])?.cast(stacked.dtype())?)?;
+            *stacked = Tensor::concat(
+                &[stacked, &zero.broadcast_to(stacked.shape().with(0, longest - length))?],
+                0,
+            )?;
+        }
+        items.push(outputs);
+    }
+    let count = items.first().ok_or_else(|| error!(Unsupported, "an empty batch is not supported"))?.len();
+    (0..count)
+        .map(|index| stack(&items.iter().map(|item| item[index].clone()).collect::<Vec<_>>(), 0))
+        .collect()
+}

@@ -1,0 +1,203 @@
+//! Walks a graph's nodes, and keeps the values that its names stand for.
+//!
+//! Functions, branches and loop bodies are lowered in place, each in a scope of its own. So a plan has no
+//! control flow, shapes may differ from one iteration to the next, and fusion sees across all of them.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use kernscope_graph::{Builder, CustomOp, Recorder, Tensor, Value};
+use kernscope_tensor::{Result, bail, ensure, error};
+
+use super::{Implementation, Node};
+use crate::Port;
+use crate::attribute::Attribute;
+use crate::graph::{GraphDef, NodeDef};
+use crate::program::{FunctionDef, Program};
+
+/// How deeply functions and subgraphs may nest. It stops a recursive function well before the stack ends.
+const MAX_DEPTH: usize = 32;
+/// The nodes and iterations that one run may go through. It stops an endless loop.
+const MAX_VISITS: usize = 1_000_000;
+
+/// A node's attributes, each with the scope in which it was written, whose values a graph may capture.
+pub(super) type Arguments<'a> = BTreeMap<&'a str, (&'a Attribute, &'a Scope<'a>)>;
+
+/// What all the scopes of one lowering share.
+struct Context<'a> {
+    program: &'a Program,
+    recorder: &'a Arc<Recorder>,
+    custom_ops: &'a [CustomOp],
+    visits: Cell<usize>,
+    depth: Cell<usize>,
+}
+
+/// The main graph or one call of a function: what its subgraphs have in common.
+#[derive(Clone, Copy)]
+struct Call<'a> {
+    context: &'a Context<'a>,
+    opset: Option<i64>,
+    arguments: &'a Arguments<'a>,
+    /// Starts the names of the nodes, to tell one call's from another's.
+    prefix: &'a str,
+}
+
+pub(super) struct Scope<'a> {
+    call: Call<'a>,
+    graph: &'a GraphDef,
+    outer: Option<&'a Scope<'a>>,
+    /// Only those that are still to be read, since a value that is alive is kept across a wait.
+    values: HashMap<&'a str, Value>,
+}
+
+/// A graph that is an attribute of a node.
+pub(super) struct Subgraph<'a> {
+    pub(super) graph: &'a GraphDef,
+    pub(super) outer: &'a Scope<'a>,
+}
+
+/// Records a model on one value for each of its inputs, and returns its outputs.
+pub(crate) fn record(
+    program: &Program,
+    recorder: &Arc<Recorder>,
+    inputs: &[Value],
+    custom_ops: &[CustomOp],
+) -> Result<Vec<Value>> {
+    let context = &Context { program, recorder, custom_ops, visits: Cell::new(0), depth: Cell::new(0) };
+    let call = Call { context, opset: program.opset, arguments: &Arguments::new(), prefix: "" };
+    call.lower(&program.graph, None, inputs.to_vec())
+}
+
+impl Context<'_> {
+    fn count_visit(&self) -> Result<()> {
+        if self.visits.replace(self.visits.get() + 1) >= MAX_VISITS {
+            bail!(Unsupported, "a run may go through at most {MAX_VISITS} nodes and iterations");
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Call<'a> {
+    fn lower(
+        self,
+        graph: &'a GraphDef,
+        outer: Option<&'a Scope<'a>>,
+        inputs: Vec<Value>,
+    ) -> Result<Vec<Value>> {
+        let (wanted, given, depth) = (graph.inputs.len(), inputs.len(), self.context.depth.get());
+        ensure!(given == wanted, "its graph takes {wanted} inputs, but gets {given}");
+        if depth > MAX_DEPTH {
+            bail!(Unsupported, "functions and subgraphs may nest at most {MAX_DEPTH} deep");
+        }
+        self.context.count_visit()?;
+        let values = graph.inputs.iter().map(|input| input.name.as_str()).zip(inputs).collect();
+        self.context.depth.set(depth + 1);
+        let outputs = Scope { call: self, graph, outer, values }.lower();
+        self.context.depth.set(depth);
+        outputs
+    }
+}
+
+impl<'a> Scope<'a> {
+    pub(super) fn opset(&self) -> i64 {
+        self.call.opset.unwrap_or_default()
+    }
+
+    pub(super) fn recorder(&self) -> &Arc<Recorder> {
+        self.call.context.recorder
+    }
+
+    pub(super) fn is_read(&self, name: &str) -> bool {
+        self.graph.is_read_from(0, name)
+    }
+
+    /// Lowers a function's body on behalf of the node called `caller`. Missing inputs are absent.
+    pub(super) fn call(
+        &self,
+        caller: &str,
+        function: &FunctionDef,
+        inputs: &[Value],
+        given: &Arguments<'_>,
+    ) -> Result<Vec<Value>> {
+        let defaults = function.defaults.iter().map(|(name, value)| (name.as_str(), (value, self)));
+        let (arguments, prefix) =
+            (defaults.chain(given.clone()).collect(), format!("{}{caller}/", self.call.prefix));
+        let mut inputs = inputs.to_vec();
+        inputs.resize(inputs.len().max(function.body.inputs.len()), Value::Absent);
+        let call = Call { opset: function.opset, arguments: &arguments, prefix: &prefix, ..self.call };
+        call.lower(&function.body, None, inputs)
+    }
+
+    fn lower(mut self) -> Result<Vec<Value>> {
+        for (position, node) in self.graph.nodes.iter().enumerate() {
+            let name = [self.call.prefix, &node.name].concat();
+            let outputs = self.recorder().source(&name, &node.op, || self.lower_node(node))?;
+            let defined = node.outputs.iter().map(String::as_str);
+            self.values.extend(defined.clone().zip(outputs));
+            for name in
+                node.reads().chain(defined).filter(|name| !self.graph.is_read_from(position + 1, name))
+            {
+                self.values.remove(name);
+            }
+        }
+        self.graph.outputs.iter().map(|output| self.look_up(&output.name)).collect()
+    }
+
+    fn lower_node(&self, definition: &NodeDef) -> Result<Vec<Value>> {
+        let context = self.call.context;
+        context.count_visit()?;
+        let input = |name: &String| if name.is_empty() { Ok(Value::Absent) } else { self.look_up(name) };
+        let inputs = definition.inputs.iter().map(input).collect::<Result<Vec<_>>>()?;
+        let attributes = self.resolve(definition);
+        let node = Node::new(self, definition, &inputs, &attributes);
+        let implementation = Implementation::find(definition, context.program, context.custom_ops);
+        let outputs =
+            implementation.ok_or_else(|| error!(Unsupported, "it is not supported"))?.apply(&node)?;
+        node.check_all_was_read()?;
+        // Exporters name optional outputs that nothing reads, so only one that is read has to exist.
+        if let Some(missing) = (outputs.len()..node.output_count()).find(|&index| node.wants_output(index)) {
+            bail!(
+                Unsupported,
+                "its output '{}' is not supported",
+                definition.outputs[missing].escape_debug()
+            );
+        }
+        Ok(outputs)
+    }
+
+    /// A node's attributes. One that refers to an attribute which the function was not given is left out.
+    fn resolve<'s>(&'s self, node: &'s NodeDef) -> Arguments<'s> {
+        let resolve = |(name, value): (&'s String, &'s Attribute)| match value {
+            Attribute::Reference(target) => Some((name.as_str(), *self.call.arguments.get(target.as_str())?)),
+            _ => Some((name.as_str(), (value, self))),
+        };
+        node.attributes.iter().filter_map(resolve).collect()
+    }
+
+    fn look_up(&self, name: &str) -> Result<Value> {
+        match (self.values.get(name), self.graph.initializers.get(name), self.outer) {
+            (Some(value), ..) => Ok(value.clone()),
+            (_, Some(weight), _) => Ok(self.recorder().clone().constant(weight.clone()?)?.into()),
+            (.., Some(outer)) => outer.look_up(name),
+            _ => bail!(Invalid, "nothing defines '{}'", name.escape_debug()),
+        }
+    }
+}
+
+impl Subgraph<'_> {
+    pub(super) fn outputs(&self) -> &[Port] {
+        &self.graph.outputs
+    }
+
+    /// Lowers the graph once, on one value for each of its inputs.
+    pub(super) fn call_values(&self, inputs: Vec<Value>) -> Result<Vec<Value>> {
+        self.outer.call.lower(self.graph, Some(self.outer), inputs)
+    }
+
+    /// Like [`Subgraph::call_values`], for a graph that takes and gives only tensors.
+    pub(super) fn call(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let outputs = self.call_values(inputs.iter().cloned().map(Value::from).collect())?;
+        outputs.into_iter().map(Value::into_tensor).collect()
+    }
+}

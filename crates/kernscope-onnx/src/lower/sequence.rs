@@ -1,0 +1,142 @@
+//! Sequences and optionals. They exist only while lowering: a plan sees just the tensors in them.
+
+use kernscope_graph::{Tensor, Value};
+use kernscope_tensor::{HostTensor, Result, bail, ensure, error};
+
+use super::Lowering::Values;
+use super::node::{required, sizes};
+use super::{Node, Table};
+
+pub(super) const OPERATORS: Table = &[
+    ("ConcatFromSequence", Values(concat)),
+    ("Identity", Values(|node| Ok(vec![node.value(0).clone()]))),
+    ("Optional", Values(optional)),
+    ("OptionalGetElement", Values(get_element)),
+    ("OptionalHasElement", Values(has_element)),
+    ("SequenceAt", Values(|node| Ok(vec![sequence(node)?[position(node, 1, false)?].clone().into()]))),
+    ("SequenceConstruct", Values(|node| give(node.inputs()?.into_iter().cloned().collect()))),
+    ("SequenceEmpty", Values(empty)),
+    ("SequenceErase", Values(erase)),
+    ("SequenceInsert", Values(insert)),
+    ("SequenceLength", Values(length)),
+    ("SequenceMap", Values(map)),
+    ("SplitToSequence", Values(split)),
+];
+
+/// Each tensor in a sequence is a value of the plan, so a bad size must not make billions of them.
+const MAX_LENGTH: usize = 1 << 20;
+
+/// Joins tensors along a new axis.
+pub(super) fn stack(tensors: &[Tensor], axis: isize) -> Result<Tensor> {
+    let raised = tensors.iter().map(|x| x.unsqueeze(axis)).collect::<Result<Vec<_>>>()?;
+    Tensor::concat(&raised.iter().collect::<Vec<_>>(), axis)
+}
+
+fn sequence<'a>(node: &Node<'a>) -> Result<&'a [Tensor]> {
+    let Value::Sequence(tensors) = node.value(0) else { bail!(Invalid, "input 0 must be a sequence") };
+    Ok(tensors)
+}
+
+fn give(tensors: Vec<Tensor>) -> Result<Vec<Value>> {
+    if let Some(pair) = tensors.windows(2).find(|pair| pair[0].dtype() != pair[1].dtype()) {
+        bail!(Invalid, "a sequence cannot hold both {} and {}", pair[0].ty(), pair[1].ty());
+    }
+    Ok(vec![Value::Sequence(tensors)])
+}
+
+/// The position that input `index` names, by default the last. With `gaps`, the end is a position too.
+fn position(node: &Node, index: usize, gaps: bool) -> Result<usize> {
+    let length = sequence(node)?.len() as i64;
+    let end = length + i64::from(gaps);
+    let position = match node.optional_input_ints(index)?.as_deref() {
+        None => end - 1,
+        Some(&[position]) => position,
+        Some(several) => bail!(Invalid, "the position {several:?} is not one number"),
+    };
+    ensure!((-length..end).contains(&position), "position {position} is outside a sequence of {length}");
+    Ok(if position < 0 { position + length } else { position } as usize)
+}
+
+fn empty(node: &Node) -> Result<Vec<Value>> {
+    node.disregard(&["dtype"]);
+    give(Vec::new())
+}
+
+fn insert(node: &Node) -> Result<Vec<Value>> {
+    let mut tensors = sequence(node)?.to_vec();
+    tensors.insert(position(node, 2, true)?, node.input(1)?.clone());
+    give(tensors)
+}
+
+fn erase(node: &Node) -> Result<Vec<Value>> {
+    let mut tensors = sequence(node)?.to_vec();
+    tensors.remove(position(node, 1, false)?);
+    give(tensors)
+}
+
+fn length(node: &Node) -> Result<Vec<Value>> {
+    Ok(vec![node.constant(HostTensor::new(&[sequence(node)?.len() as i64], [])?)?.into()])
+}
+
+fn concat(node: &Node) -> Result<Vec<Value>> {
+    let (tensors, axis) = (sequence(node)?, required("axis", node.axis()?)?);
+    let joined = if node.flag("new_axis")?.unwrap_or(false) {
+        stack(tensors, axis)
+    } else {
+        Tensor::concat(&tensors.iter().collect::<Vec<_>>(), axis)
+    };
+    Ok(vec![joined?.into()])
+}
+
+/// `split` is a list of lengths, or one length for all parts but the last. Without it, each part is one entry.
+fn split(node: &Node) -> Result<Vec<Value>> {
+    let (x, axis, given) = (node.input(0)?, node.axis()?.unwrap_or(0), node.optional_input(1));
+    let keeps_axis = node.flag("keepdims")?.unwrap_or(true) || given.is_some();
+    let total = x.shape()[x.shape().axis(axis)?];
+    let mut lengths = sizes("split", &node.optional_input_ints(1)?.unwrap_or(vec![1]))?;
+    if let (0, &[each]) = (given.map_or(0, Tensor::rank), &lengths[..]) {
+        ensure!(each > 0 && total / each <= MAX_LENGTH, "cannot split {total} entries into parts of {each}");
+        lengths = (0..total).step_by(each).map(|start| each.min(total - start)).collect();
+    }
+    let fills = lengths.iter().copied().fold(0, usize::saturating_add) == total;
+    ensure!(fills, "{lengths:?} does not split axis {axis} of {}", x.ty());
+    let mut end = 0;
+    let part = |length| {
+        end += length;
+        x.slice(axis, end - length..end)
+            .and_then(|part| if keeps_axis { Ok(part) } else { part.squeeze(axis) })
+    };
+    give(lengths.into_iter().map(part).collect::<Result<_>>()?)
+}
+
+/// The body gets one tensor of each sequence at a time, and the other inputs whole.
+fn map(node: &Node) -> Result<Vec<Value>> {
+    let (body, length) = (required("body", node.subgraph("body")?)?, sequence(node)?.len());
+    let (inputs, mut outputs) = (node.values(), vec![Vec::new(); body.outputs().len()]);
+    for position in 0..length {
+        let pick = |input: &Value| match input {
+            Value::Sequence(tensors) if tensors.len() == length => Ok(tensors[position].clone()),
+            Value::Sequence(other) => {
+                Err(error!(Invalid, "sequences of {length} and {} differ", other.len()))
+            }
+            _ => input.clone().into_tensor(),
+        };
+        let results = body.call(&inputs.iter().map(pick).collect::<Result<Vec<_>>>()?)?;
+        outputs.iter_mut().zip(results).for_each(|(output, result)| output.push(result));
+    }
+    Ok(outputs.into_iter().map(Value::Sequence).collect())
+}
+
+fn optional(node: &Node) -> Result<Vec<Value>> {
+    node.disregard(&["type"]);
+    Ok(vec![node.value(0).clone()])
+}
+
+fn has_element(node: &Node) -> Result<Vec<Value>> {
+    Ok(vec![node.constant(HostTensor::new(&[!matches!(node.value(0), Value::Absent)], [])?)?.into()])
+}
+
+fn get_element(node: &Node) -> Result<Vec<Value>> {
+    ensure!(!matches!(node.value(0), Value::Absent), "its input is absent");
+    Ok(vec![node.value(0).clone()])
+}

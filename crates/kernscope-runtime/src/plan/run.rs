@@ -1,0 +1,153 @@
+//! One run of a function, as it goes from segment to segment.
+
+use std::collections::HashMap;
+use std::{sync::Arc, time::Instant};
+
+use kernscope_graph::{Caller, Source, Tensor, Value};
+use kernscope_profiler::{Fate, Kernel, Lap, SourceNode, TensorInfo, Time};
+use kernscope_tensor::{HostTensor, Result, error};
+
+use super::Plan;
+use crate::Engine;
+
+/// The plan for a stretch of a function that reads nothing which it computes itself.
+pub(super) struct Segment {
+    pub(super) plan: Plan,
+    /// In the order in which they were made.
+    pub(super) assumptions: Vec<Assumption>,
+}
+
+/// The value that one of a segment's inputs had when it decided a shape or a branch.
+pub(super) struct Assumption {
+    pub(super) input: usize,
+    pub(super) value: HostTensor,
+    /// How a profile shows the wait for it.
+    wait: Arc<Kernel>,
+}
+
+/// A run that is under way.
+#[derive(Clone)]
+pub(super) struct Progress {
+    engine: Arc<Engine>,
+    caller: Caller,
+    /// The inputs of the next segment, and the values of those that have been read.
+    tensors: Vec<Tensor>,
+    values: HashMap<usize, HostTensor>,
+    /// The segments that have run, and the position of each one's first kernel in a profile of the run.
+    segments: Vec<Arc<Segment>>,
+    first_steps: Vec<usize>,
+    steps: usize,
+}
+
+impl Progress {
+    pub(super) fn new(engine: &Arc<Engine>, inputs: Vec<Tensor>, caller: Caller) -> Result<Self> {
+        inputs.iter().try_for_each(|input| engine.stored(input).map(drop))?;
+        Ok(Self {
+            engine: engine.clone(),
+            caller,
+            tensors: inputs,
+            values: HashMap::new(),
+            segments: Vec::new(),
+            first_steps: Vec::new(),
+            steps: 0,
+        })
+    }
+
+    pub(super) fn segments(&self) -> &[Arc<Segment>] {
+        &self.segments
+    }
+
+    /// Whether the next segment's inputs have these values. It reads none past the first that does not.
+    pub(super) fn meets(&mut self, assumptions: &[Assumption]) -> Result<bool> {
+        for Assumption { input, value, wait } in assumptions {
+            if self.read(*input, wait)? != *value {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Reads an input of the next segment, on behalf of a node.
+    pub(super) fn assume(&mut self, input: usize, reader: Option<&Source>) -> Result<Assumption> {
+        let (ty, mut wait) = (self.tensor(input)?.ty(), Kernel::new("Wait"));
+        wait.inputs.push(TensorInfo::new("x", ty.dtype, &ty.shape));
+        wait.nodes.extend(reader.map(|reader| reader.name.clone()));
+        wait.bytes = ty.bytes() as u64;
+        let wait = Arc::new(wait);
+        Ok(Assumption { input, value: self.read(input, &wait)?, wait })
+    }
+
+    pub(super) fn advance(&mut self, segment: Arc<Segment>) -> Result<()> {
+        self.tensors = segment.plan.run(&self.tensors, self.caller)?;
+        self.values.clear();
+        self.first_steps.push(self.steps);
+        self.steps += segment.plan.steps.len();
+        self.segments.push(segment);
+        Ok(())
+    }
+
+    /// Groups the outputs of the last segment.
+    pub(super) fn finish(self, groups: &[Value<()>]) -> Result<Run> {
+        let mut tensors = self.tensors.into_iter();
+        let mut next =
+            |(): &()| tensors.next().ok_or_else(|| error!(Invalid, "the plan has too few outputs"));
+        let outputs = groups.iter().map(|group| group.try_map(&mut next)).collect::<Result<_>>()?;
+        Ok(Run { outputs, segments: self.first_steps.into_iter().zip(self.segments).collect() })
+    }
+
+    fn tensor(&self, input: usize) -> Result<&Tensor> {
+        self.tensors.get(input).ok_or_else(|| error!(Invalid, "the plan has no input {input}"))
+    }
+
+    fn read(&mut self, input: usize, wait: &Arc<Kernel>) -> Result<HostTensor> {
+        if let Some(value) = self.values.get(&input) {
+            return Ok(value.clone());
+        }
+        let tensor = self.tensor(input)?;
+        let mut read = self.engine.profiler.kernel(wait, self.caller, |laps| {
+            let start = Instant::now();
+            let read = self.engine.download_for(self.caller, &[tensor]);
+            if let Some(laps) = laps {
+                laps.push(Lap::new("read a shape or a condition", Time::Host(start.elapsed())));
+            }
+            read
+        })?;
+        self.steps += 1;
+        Ok(self.values.entry(input).or_insert(read.swap_remove(0)).clone())
+    }
+}
+
+/// A run that has been queued.
+pub struct Run {
+    /// What the function returned.
+    pub outputs: Vec<Value>,
+    segments: Vec<(usize, Arc<Segment>)>,
+}
+
+impl Run {
+    /// What became of each node of the source model. One in a loop is listed once, with all its steps.
+    pub fn source_nodes(&self) -> Vec<SourceNode> {
+        let (mut nodes, mut positions) = (Vec::new(), HashMap::new());
+        for (first_step, segment) in &self.segments {
+            for SourceNode { name, op, fate, .. } in &segment.plan.source_nodes {
+                let position = *positions.entry((name, op)).or_insert_with(|| {
+                    nodes.push(SourceNode::new(name, op, Fate::Dead));
+                    nodes.len() - 1
+                });
+                merge(&mut nodes[position].fate, fate, *first_step);
+            }
+        }
+        nodes
+    }
+}
+
+/// A node ran if any of its uses did, and is dead only if all are.
+fn merge(so_far: &mut Fate, next: &Fate, first_step: usize) {
+    let shifted = |steps: &[usize]| steps.iter().map(|step| first_step + step).collect::<Vec<_>>();
+    match (so_far, next) {
+        (Fate::Ran(all), Fate::Ran(steps)) => all.extend(shifted(steps)),
+        (so_far, Fate::Ran(steps)) => *so_far = Fate::Ran(shifted(steps)),
+        (Fate::Ran(_), _) | (_, Fate::Dead) => {}
+        (so_far, next) => *so_far = next.clone(),
+    }
+}
