@@ -12,10 +12,10 @@ import numpy as np
 import onnx
 
 import cases
-from random_graphs import elementwise, images, movement, rows
+from random_graphs import elementwise, images, movement, patterns, rows
 from random_graphs.graph import Graph, UnsuitableError
 
-RECIPES = elementwise.RECIPES + movement.RECIPES + rows.RECIPES + images.RECIPES
+RECIPES = elementwise.RECIPES + movement.RECIPES + rows.RECIPES + images.RECIPES + patterns.RECIPES
 
 
 def random_graph(seed: int) -> Graph:

@@ -4,6 +4,7 @@ A case that is already in the folder is kept. To run them: conformance --cases O
 """
 
 import argparse
+import logging
 import shutil
 from collections.abc import Callable
 from functools import partial
@@ -49,6 +50,9 @@ def main() -> None:
         "--seeded", action="store_true", help="download nothing: only export, and with seeded weights"
     )
     arguments = parser.parse_args()
+
+    # Importing the quantiser makes every library log its progress.
+    logging.getLogger().setLevel(logging.WARNING)
 
     models = {} if arguments.seeded else dict(PUBLISHED)
     models |= {name: partial(export, seeded=arguments.seeded) for name, export in EXPORTED.items()}

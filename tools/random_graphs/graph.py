@@ -120,12 +120,15 @@ class Graph:
 
     def given(self, values: ArrayLike, dtype: DType = I64) -> Value:
         """An input of the model or, less often, an initializer."""
-        array = np.asarray(values, dtype)
-        value = Value(f"x{len(self._sources)}", array, (array, array))
-        self._sources.append(value)
+        value = self.constant(values, dtype)
         if self.chance(0.7):
             self._inputs.append(value)
         return value
+
+    def constant(self, values: ArrayLike, dtype: DType) -> Value:
+        array = np.asarray(values, dtype)
+        self._sources.append(Value(f"x{len(self._sources)}", array, (array, array)))
+        return self._sources[-1]
 
     def add(
         self, op: str, inputs: Sequence[Value | None], error: Error = Error.NONE, **attributes: object
