@@ -21,8 +21,6 @@ class Oracle:
     def __init__(self, model: Path | bytes) -> None:
         options = ort.SessionOptions()
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        # Without this, products of 8-bit integers saturate on processors that lack VNNI.
-        options.add_session_config_entry("session.x64quantprecision", "1")
         options.intra_op_num_threads = 1
         # A failure is raised, so it need not be logged as well.
         options.log_severity_level = 4

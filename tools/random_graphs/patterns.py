@@ -3,7 +3,7 @@
 import math
 
 from random_graphs import elementwise, images, rows
-from random_graphs.graph import Graph
+from random_graphs.graph import Graph, require
 from random_graphs.values import Error, Value
 
 
@@ -19,6 +19,7 @@ def either_way(g: Graph, op: str, a: Value, b: Value) -> Value:
 
 def spelled_norm(g: Graph) -> None:
     x = g.pick("f", range(1, 6), tame=True)
+    require(x.array.size > 0)
     trailing = list(range(g.between(0, x.rank - 1), x.rank))
 
     def mean(of: Value) -> Value:

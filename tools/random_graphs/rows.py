@@ -117,7 +117,9 @@ def quantise(g: Graph) -> None:
 def integer_matmul(g: Graph) -> None:
     rows, inner, columns = g.size(), g.choose([1, 3, 4, 17, 64]), g.size()
     a = g.given(g.random.integers(0, 256, [rows, inner]), U8)
-    b = g.given(g.random.integers(0, 256, [inner, columns]).astype(U8), g.choose([I8, U8]))
+    # On processors that lack VNNI, ONNX Runtime's products saturate if signed weights have more than 7 bits.
+    dtype, low, high = g.choose([(U8, 0, 256), (I8, -64, 64)])
+    b = g.given(g.random.integers(low, high, [inner, columns]), dtype)
     zeros = [g.maybe(g.fresh(U8, [])), g.maybe(g.fresh(b.dtype, g.choose([[], [columns]])))]
     g.add("MatMulInteger", [a, b, *zeros])
 

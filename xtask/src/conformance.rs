@@ -17,8 +17,8 @@ const WHEEL_TAGS: [&str; 4] = ["--platform", "manylinux_2_28_x86_64", "--python-
 const EXPECTED_FAILURES: &str = "tests/cases/expected_failures.txt";
 const DOCUMENT: &str = "docs/operators.md";
 
-/// Small models that were rebuilt from reports of faults in other runtimes.
-const FIELD_CASES: &str = "tests/cases/field";
+/// Small models rebuilt from reports of faults in other runtimes, and cases for what ONNX's suite leaves out.
+const OWN_CASES: [&str; 2] = ["tests/cases/field", "target/fixtures/contrib"];
 
 pub(crate) fn run(python: &Python, built: &Executables, options: &Options) -> Result<()> {
     let folder = root().join("target/fixtures/onnx-suite");
@@ -30,8 +30,8 @@ pub(crate) fn run(python: &Python, built: &Executables, options: &Options) -> Re
     runner.run()
 }
 
-pub(crate) fn run_field_cases(built: &Executables) -> Result<()> {
-    built.runner(FIELD_CASES)?.arg("--no-table").run()
+pub(crate) fn run_own_cases(built: &Executables) -> Result<()> {
+    OWN_CASES.iter().try_for_each(|folder| built.runner(folder)?.arg("--no-table").run())
 }
 
 fn fetch(python: &Python, folder: &Path) -> Result<()> {

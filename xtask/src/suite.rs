@@ -23,7 +23,7 @@ pub(crate) fn run() -> Result<()> {
     let built = step("Build", Executables::build)?;
     step("GPU adapter", || adapter::ensure(built.binary()?))?;
     step("Tests", || cargo::workspace("test").run())?;
-    step("Field cases", || conformance::run_field_cases(&built))?;
+    step("Field and contrib cases", || conformance::run_own_cases(&built))?;
     step("Conformance", || conformance::run(&python, &built, &Options::default()))?;
     step("Random graphs", || differential::run(&python, &built, &Options::default()))?;
     step("Examples", || examples::run_all(&built))?;
