@@ -204,8 +204,8 @@ impl<'a> Source<'a> {
         let files = self.templates.iter().map(|template| render(template, self.variables.clone().into()));
         let floats: &[&str] = if self.has_doubles { &["f32", "f64"] } else { &["f32"] };
         let integers = self.integer_types.iter();
-        let integers =
-            integers.map(|ty| render(wgsl!("integers").1, minijinja::context!(T => ty, FLOATS => floats.to_vec())));
+        let integers = integers
+            .map(|ty| render(wgsl!("integers").1, minijinja::context!(T => ty, FLOATS => floats.to_vec())));
         let plain = [&self.generated, wgsl!("grid").1, wgsl!("packing").1, wgsl!("floats").1];
         let plain = plain.into_iter().chain(self.has_doubles.then_some(wgsl!("doubles").1));
         let parts = files.chain(plain.map(|text| Ok(text.to_owned()))).chain(integers);

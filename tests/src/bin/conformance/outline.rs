@@ -23,10 +23,6 @@ pub(crate) struct Outline {
 struct NodeProto {
     #[prost(string, repeated, tag = "1")]
     input: Vec<String>,
-    #[prost(string, repeated, tag = "2")]
-    output: Vec<String>,
-    #[prost(string, tag = "3")]
-    name: String,
     #[prost(string, tag = "4")]
     op_type: String,
 }
@@ -45,11 +41,5 @@ impl Outline {
     pub(crate) fn is_random(&self) -> bool {
         let trains = |node: &NodeProto| node.op_type == "Dropout" && node.input.len() == 3;
         self.nodes.iter().any(|node| RANDOM.contains(&node.op_type.as_str()) || trains(node))
-    }
-
-    pub(crate) fn producer(&self, value: &str) -> Option<String> {
-        let (position, node) =
-            self.nodes.iter().enumerate().find(|(_, node)| node.output.iter().any(|name| name == value))?;
-        Some(if node.name.is_empty() { format!("{}#{position}", node.op_type) } else { node.name.clone() })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use kernscope::{Device, Error, ErrorKind, Fate, HostTensor, Model, Port, Result, Tensor, read_onnx_tensor};
+use kernscope::{Device, Error, ErrorKind, Fate, HostTensor, Model, Port, Result, Tolerance, Value};
 
 use crate::case::Case;
 use crate::outcome::{Grade, Outcome};
@@ -27,59 +27,121 @@ struct Trial<'a> {
 
 impl Trial<'_> {
     fn run(&self, data_set: &Path) -> Result<Outcome> {
-        let values = read(data_set, "input", self.model.inputs())?;
-        let tensors = values.iter().map(|value| self.device.upload(value)).collect::<Result<Vec<_>>>()?;
-        let inputs: Vec<_> =
-            self.model.inputs().iter().map(|port| port.name.as_str()).zip(&tensors).collect();
-
+        let ports = self.model.inputs();
+        let mut inputs = Vec::new();
+        for (port, value) in ports.iter().zip(read(data_set, "input", ports)?) {
+            inputs.push((port.name.as_str(), value.try_map(|tensor| self.device.upload(tensor))?));
+        }
         let (outputs, on_host) = match self.outputs(&inputs, true) {
             Err(refusal) if refusal.kind() == ErrorKind::Unsupported && self.device.is_gpu() => {
                 (self.outputs(&inputs, false)?, Some(refusal.to_string()))
             }
             outputs => (outputs?, self.folded_output(&inputs)?),
         };
-        let outcome = self.compare(&outputs, &read(data_set, "output", self.model.outputs())?)?;
+        let outcome = self.grade(&outputs, &read(data_set, "output", self.model.outputs())?)?;
         Ok(match on_host {
             Some(why) if outcome.grade == Grade::Passed => Outcome::new(Grade::Host, why),
             _ => outcome,
         })
     }
 
-    fn outputs(&self, inputs: &[(&str, &Tensor)], strict: bool) -> Result<Vec<HostTensor>> {
+    fn outputs(&self, inputs: &[(&str, Value)], strict: bool) -> Result<Vec<Value<HostTensor>>> {
         self.device.set_strict(strict);
-        self.device.download(&self.model.run(inputs)?.iter().collect::<Vec<_>>())
+        self.model.run_values(inputs)?.iter().map(|value| value.try_map(|tensor| tensor.to_host())).collect()
     }
 
     /// Strict mode allows folding, but an output that was folded is no result of the GPU.
-    fn folded_output(&self, inputs: &[(&str, &Tensor)]) -> Result<Option<String>> {
+    fn folded_output(&self, inputs: &[(&str, Value)]) -> Result<Option<String>> {
         if !self.device.is_gpu() {
             return Ok(None);
         }
-        let nodes = self.model.source_nodes(inputs)?;
-        let is_folded =
-            |name: String| nodes.iter().any(|node| node.name == name && node.fate == Fate::Folded);
-        let mut outputs = self.model.outputs().iter();
-        let folded = outputs.find(|port| self.case.outline.producer(&port.name).is_some_and(is_folded));
+        let (nodes, fates) = (self.model.nodes(), self.model.source_nodes(inputs)?);
+        let is_folded = |port: &&Port| {
+            let producer = nodes.iter().find(|node| node.outputs.contains(&port.name));
+            let source = producer.and_then(|node| fates.iter().find(|source| source.name == node.name));
+            source.is_some_and(|source| source.fate == Fate::Folded)
+        };
+        let folded = self.model.outputs().iter().find(is_folded);
         Ok(folded.map(|port| format!("output '{}' is computed while planning", port.name)))
     }
 
-    fn compare(&self, outputs: &[HostTensor], expected: &[HostTensor]) -> Result<Outcome> {
+    fn grade(&self, outputs: &[Value<HostTensor>], expected: &[Value<HostTensor>]) -> Result<Outcome> {
         let mut greatest = 0.0_f64;
         for ((port, actual), expected) in self.model.outputs().iter().zip(outputs).zip(expected) {
-            match self.case.tolerance(&port.name).check(actual, expected) {
-                Ok(difference) => greatest = greatest.max(difference),
-                Err(_) if self.case.outline.is_random() && actual.ty() == expected.ty() => {
+            let place = |error: Error| error.at(format_args!("output '{}'", port.name));
+            compare_types(actual, expected).map_err(place)?;
+            match compare_values(actual, expected, self.case.tolerance(&port.name)) {
+                Err(_) if self.case.outline.is_random() => {
                     return Ok(Outcome::new(Grade::Random, "the expected values are one draw from NumPy"));
                 }
-                Err(error) => return Err(error.at(format_args!("output '{}'", port.name))),
+                difference => greatest = greatest.max(difference.map_err(place)?),
             }
         }
         Ok(Outcome::new(Grade::Passed, format_args!("the greatest error is {greatest:.1e}")))
     }
 }
 
-/// The files of a data set go by position. One that cannot be read must not pass for a refusal of the model.
-fn read(data_set: &Path, role: &str, ports: &[Port]) -> Result<Vec<HostTensor>> {
-    let read = |position| Ok(read_onnx_tensor(data_set.join(format!("{role}_{position}.pb")))?.1);
-    (0..ports.len()).map(read).collect::<Result<_>>().map_err(|error| Error::new(ErrorKind::Io, error))
+fn compare_types(actual: &Value<HostTensor>, expected: &Value<HostTensor>) -> Result<()> {
+    let [actual, expected] = [actual, expected].map(|value| value.map(|tensor| tensor.ty().to_string()));
+    if actual != expected {
+        return Err(Error::new(ErrorKind::Invalid, format_args!("got {actual:?}, expected {expected:?}")));
+    }
+    Ok(())
+}
+
+/// The greatest difference, if all are allowed.
+fn compare_values(
+    actual: &Value<HostTensor>,
+    expected: &Value<HostTensor>,
+    allowed: Tolerance,
+) -> Result<f64> {
+    let mut pairs = actual.tensors().iter().zip(expected.tensors());
+    pairs.try_fold(0.0, |greatest, (actual, expected)| Ok(allowed.check(actual, expected)?.max(greatest)))
+}
+
+/// The files of a data set go by position.
+fn read(data_set: &Path, role: &str, ports: &[Port]) -> Result<Vec<Value<HostTensor>>> {
+    let read = |(position, port): (usize, &Port)| port.read(data_set.join(format!("{role}_{position}.pb")));
+    // A file that cannot be read must not pass for a refusal of the model.
+    ports
+        .iter()
+        .enumerate()
+        .map(read)
+        .collect::<Result<_>>()
+        .map_err(|error| Error::new(ErrorKind::Io, error))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    /// Grades a field case after putting other files in the place of some of its own.
+    fn grade_with(replacements: &[(&str, &str)]) -> Outcome {
+        let (field, folder) =
+            (Path::new(env!("CARGO_MANIFEST_DIR")).join("cases/field"), tempfile::tempdir());
+        let folder = folder.as_ref().unwrap().path();
+        fs::create_dir(folder.join("test_data_set_0")).unwrap();
+        for file in ["model.onnx", "test_data_set_0/input_0.pb", "test_data_set_0/output_0.pb"] {
+            fs::copy(field.join("tanh_large").join(file), folder.join(file)).unwrap();
+        }
+        for (file, other) in replacements {
+            fs::copy(field.join(other), folder.join(file)).unwrap();
+        }
+        run(&Case::find_all(folder).unwrap()[0], &Device::cpu())
+    }
+
+    #[test]
+    fn other_values_and_other_types_are_wrong() {
+        assert_eq!(grade_with(&[]).grade, Grade::Passed);
+        let cases = [
+            ("tanh_large/test_data_set_0/input_0.pb", "differ"),
+            ("is_nan/test_data_set_0/output_0.pb", "bool"),
+        ];
+        for (other, cause) in cases {
+            let outcome = grade_with(&[("test_data_set_0/output_0.pb", other)]);
+            assert!(outcome.grade == Grade::Wrong && outcome.reason.contains(cause), "{outcome}");
+        }
+    }
 }
