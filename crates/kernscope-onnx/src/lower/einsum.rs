@@ -164,10 +164,7 @@ impl Factor {
             } else if let Some(twin) = twin {
                 self.labels.swap(axis + 1, twin);
                 self.labels.remove(axis + 1);
-                self.tensor = self
-                    .tensor
-                    .transpose(axis as isize + 1, twin as isize)
-                    .and_then(|pair| diagonal(&pair, axis))?;
+                self.tensor = diagonal(&self.tensor.transpose(axis as isize + 1, twin as isize)?, axis)?;
             }
         }
         Ok(self)
@@ -190,11 +187,8 @@ impl Factor {
 /// The diagonal of an axis and the next, which have the same size.
 fn diagonal(x: &Tensor, axis: usize) -> Result<Tensor> {
     let (shape, size) = (x.shape(), x.shape()[axis]);
-    x.reshape([&shape[..axis], &[size * size], &shape[axis + 2..]].concat())?.slice_by(
-        axis as isize,
-        ..,
-        size as isize + 1,
-    )
+    let merged = x.reshape([&shape[..axis], &[size * size], &shape[axis + 2..]].concat())?;
+    merged.slice_by(axis as isize, .., size as isize + 1)
 }
 
 #[cfg(test)]

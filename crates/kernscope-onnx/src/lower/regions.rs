@@ -1,7 +1,7 @@
 //! Pooling over regions of interest, each of which is divided into the same number of bins.
 //!
 //! The number of samples in a bin may depend on its region's size. Then all bins take as many as the
-//! largest needs, which is the only value that the host reads, and the surplus has no effect.
+//! largest needs, and the surplus has no effect. The host reads only that number, once for each axis.
 
 use kernscope_graph::{Reduction, Tensor};
 use kernscope_tensor::{DType, Result, bail, ensure};
