@@ -10,6 +10,11 @@ use clap::{Args, Parser, ValueEnum};
 pub(crate) enum Command {
     /// List the devices that a model can run on
     Devices,
+    /// List a model's inputs, outputs and operators, and the nodes that are unsupported or leave the GPU
+    Inspect {
+        #[command(flatten)]
+        workload: WorkloadArguments,
+    },
     /// Run a model once and print its outputs
     Run {
         #[command(flatten)]

@@ -21,6 +21,7 @@ const FAILURE: u8 = 2;
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Devices => commands::devices(),
+        Command::Inspect { workload } => commands::inspect(&workload),
         Command::Run { workload, outputs } => commands::run(&workload, outputs.as_deref()),
         Command::Bench { workload, json } => commands::bench(&workload, json.as_deref()),
         Command::Profile { workload, json } => commands::profile(&workload, json.as_deref()),

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use kernscope::{Device, HostTensor, Model, ModelOptions, SourceNode, Tensor};
+use kernscope::{Device, HostTensor, Model, ModelOptions, SourceNode, Value};
 
 use crate::arguments::{Precision, WorkloadArguments};
 use crate::inputs::{self, Input};
@@ -44,22 +44,24 @@ impl Workload {
     }
 
     /// One whole run: it uploads the inputs, runs the model, and waits until the outputs are on the host.
-    pub(crate) fn run(&self) -> kernscope::Result<Vec<HostTensor>> {
-        let outputs = self.with_uploaded_inputs(|inputs| self.model.run(inputs))?;
-        self.device.download(&outputs.iter().collect::<Vec<_>>())
+    ///
+    /// The tensors of an output `y` that is a sequence are named `y[0]`, `y[1]` and so on.
+    pub(crate) fn run(&self) -> kernscope::Result<Vec<(String, HostTensor)>> {
+        let outputs = self.model.run_values(&self.upload_inputs()?)?;
+        let names = self.model.outputs().iter().zip(&outputs).flat_map(|(port, value)| match value {
+            Value::Tensor(_) => vec![port.name.clone()],
+            _ => (0..value.tensors().len()).map(|index| format!("{}[{index}]", port.name)).collect(),
+        });
+        let tensors: Vec<_> = outputs.iter().flat_map(Value::tensors).collect();
+        Ok(names.zip(self.device.download(&tensors)?).collect())
     }
 
     /// What becomes of each of the model's nodes in a run.
     pub(crate) fn source_nodes(&self) -> kernscope::Result<Vec<SourceNode>> {
-        self.with_uploaded_inputs(|inputs| self.model.source_nodes(inputs))
+        self.model.source_nodes(&self.upload_inputs()?)
     }
 
-    fn with_uploaded_inputs<T>(
-        &self,
-        work: impl FnOnce(&[(&str, &Tensor)]) -> kernscope::Result<T>,
-    ) -> kernscope::Result<T> {
-        let uploads = self.inputs.iter().map(|input| self.device.upload(&input.value));
-        let tensors = uploads.collect::<kernscope::Result<Vec<_>>>()?;
-        work(&self.inputs.iter().map(|input| input.name.as_str()).zip(&tensors).collect::<Vec<_>>())
+    fn upload_inputs(&self) -> kernscope::Result<Vec<(&str, Value)>> {
+        self.inputs.iter().map(|input| Ok((&*input.name, self.device.upload(&input.value)?.into()))).collect()
     }
 }

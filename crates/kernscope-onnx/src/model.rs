@@ -32,6 +32,12 @@ pub struct ModelNode {
     pub outputs: Vec<String>,
 }
 
+impl ModelNode {
+    fn of(node: &NodeDef) -> Self {
+        Self { name: node.name.clone(), operator: node.operator(), outputs: node.outputs.clone() }
+    }
+}
+
 impl Model {
     /// Reads a model's file, and maps the files of its external data. Errors start with the path.
     ///
@@ -81,12 +87,12 @@ impl Model {
 
     /// The nodes of the graph, then those of its subgraphs and of the functions that it uses.
     pub fn nodes(&self) -> Vec<ModelNode> {
-        let describe = |node: &NodeDef| ModelNode {
-            name: node.name.clone(),
-            operator: node.operator(),
-            outputs: node.outputs.clone(),
-        };
-        self.program.graphs().into_iter().flat_map(|(graph, _)| &graph.nodes).map(describe).collect()
+        self.program.graphs().into_iter().flat_map(|(graph, _)| &graph.nodes).map(ModelNode::of).collect()
+    }
+
+    /// Those of the nodes whose operator is not built in, not a function of the model and not in `custom_ops`.
+    pub fn unsupported_nodes(&self, custom_ops: &[CustomOp]) -> Vec<ModelNode> {
+        lower::unsupported_nodes(&self.program, custom_ops).into_iter().map(ModelNode::of).collect()
     }
 
     /// Checks that the opset, every operator and every initializer can be lowered. One error lists all the

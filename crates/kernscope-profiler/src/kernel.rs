@@ -24,9 +24,15 @@ pub struct Kernel {
     pub bytes: u64,
     /// The memory that it borrows while it runs.
     pub scratch_bytes: u64,
+    /// Why no kernel of the device took the work, if the host does it instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_host: Option<String>,
 }
 
 impl Kernel {
+    /// The operator of a step in which the host waits for a value that decides a shape or a branch.
+    pub const WAIT: &str = "Wait";
+
     /// A description with only a name, which is also its operator.
     pub fn new(name: &str) -> Self {
         Self { name: name.to_owned(), op: name.to_owned(), ..Self::default() }

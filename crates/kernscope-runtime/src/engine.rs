@@ -146,7 +146,7 @@ impl Engine {
         verdict: &mut Verdict,
         caller: Caller,
     ) -> Result<Produced> {
-        if let Some(why) = step.on_host.as_ref().filter(|_| self.strict.load(Ordering::Relaxed)) {
+        if let Some(why) = step.description.on_host.as_ref().filter(|_| self.strict.load(Ordering::Relaxed)) {
             bail!(Unsupported, "{}: it would run on the host, which strict mode refuses ({why})", step.place);
         }
         let launched = self.profiler.kernel(&step.description, caller, |laps| {

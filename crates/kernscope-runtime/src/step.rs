@@ -12,8 +12,6 @@ pub(crate) struct Step {
     pub(crate) outputs: Vec<TensorType>,
     /// `None` if the outputs are empty, so that nothing need run.
     pub(crate) program: Option<Arc<dyn Program>>,
-    /// Why no kernel of the device took the call, if the program computes on the host.
-    pub(crate) on_host: Option<String>,
     pub(crate) description: Arc<Kernel>,
     /// How errors name the step.
     pub(crate) place: Arc<str>,
@@ -34,8 +32,9 @@ impl Step {
         kernel.outputs = outputs.iter().enumerate().map(|(at, ty)| info(output_name(at), ty)).collect();
         (kernel.flops, kernel.bytes) = (cost.flops, cost.bytes);
         kernel.scratch_bytes = program.as_ref().map_or(0, |program| program.scratch_bytes() as u64);
+        kernel.on_host = on_host;
         let place = place(op.name(), &[]).into();
-        Self { outputs: outputs.to_vec(), program, on_host, description: Arc::new(kernel), place }
+        Self { outputs: outputs.to_vec(), program, description: Arc::new(kernel), place }
     }
 
     /// This step as it appears in a model, doing the work of the given nodes.

@@ -22,6 +22,7 @@ mod create;
 mod device;
 mod model;
 mod observe;
+mod outline;
 
 pub use compile::Compiled;
 pub use device::Device;
@@ -44,3 +45,4 @@ pub use kernscope_tensor::{
 pub use kernscope_wgpu::{Adapter, Dispatch, GpuOptions, KernelCall, Wgsl, WgslKernel, wgpu};
 pub use model::{Model, ModelOptions};
 pub use observe::Times;
+pub use outline::Outline;

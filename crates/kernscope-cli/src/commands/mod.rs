@@ -2,10 +2,12 @@
 
 mod bench;
 mod devices;
+mod inspect;
 mod profile;
 mod run;
 
 pub(crate) use bench::bench;
 pub(crate) use devices::devices;
+pub(crate) use inspect::inspect;
 pub(crate) use profile::profile;
 pub(crate) use run::run;

@@ -13,8 +13,7 @@ use crate::workload::Workload;
 pub(crate) fn run(arguments: &WorkloadArguments, save_to: Option<&Path>) -> Result<()> {
     let file = save_to.map(OutputFile::check).transpose()?;
     let workload = Workload::open(arguments)?;
-    let names = workload.model.outputs().iter().map(|port| port.name.as_str());
-    let outputs: Vec<_> = names.zip(workload.run()?).collect();
+    let outputs = workload.run()?;
     if let Some(file) = file {
         file.write(&archive(&outputs)?)?;
     }
@@ -23,8 +22,8 @@ pub(crate) fn run(arguments: &WorkloadArguments, save_to: Option<&Path>) -> Resu
         .try_for_each(|(name, value)| console::print(format_args!("{}: {value}", name.escape_debug())))
 }
 
-fn archive(outputs: &[(&str, HostTensor)]) -> Result<Vec<u8>> {
-    let mut arrays = outputs.to_vec();
+fn archive(outputs: &[(String, HostTensor)]) -> Result<Vec<u8>> {
+    let mut arrays = outputs.iter().map(|(name, value)| (name.as_str(), value.clone())).collect::<Vec<_>>();
     for (name, value) in arrays.iter_mut().filter(|(_, value)| value.dtype() == DType::BF16) {
         console::notice(format_args!("saving '{}' as f32, because NumPy has no bf16", name.escape_debug()));
         *value = value.cast(DType::F32)?;

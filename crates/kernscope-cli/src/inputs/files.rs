@@ -6,7 +6,7 @@ use std::io::BufReader;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use kernscope::{HostTensor, Port, npy, read_onnx_tensor};
+use kernscope::{HostTensor, Port, Value, npy, read_onnx_tensor};
 
 use super::{Input, find};
 use crate::arguments::InputArguments;
@@ -25,12 +25,16 @@ pub(super) fn read_given(arguments: &InputArguments) -> Result<Vec<Input>> {
 
 /// The inputs that are not yet given, from a folder of ONNX's test data, whose files go by position.
 pub(super) fn read_test_data(folder: &Path, ports: &[Port], given: &[Input]) -> Result<Vec<Input>> {
-    let wanted = ports.iter().enumerate().filter(|(_, port)| find(given, port).is_none());
-    wanted
-        .map(|(position, port)| (port, folder.join(format!("input_{position}.pb"))))
-        .filter(|(_, path)| path.exists())
-        .map(|(port, path)| Ok(Input { name: port.name.clone(), value: read_tensor(&path)? }))
-        .collect()
+    let mut inputs = Vec::new();
+    for (position, port) in ports.iter().enumerate().filter(|(_, port)| find(given, port).is_none()) {
+        let path = folder.join(format!("input_{position}.pb"));
+        match if path.exists() { port.read(&path)? } else { Value::Absent } {
+            Value::Tensor(value) => inputs.push(Input { name: port.name.clone(), value }),
+            Value::Absent => {}
+            _ => bail!("{}: it holds a sequence, which only the library can give", path.display()),
+        }
+    }
+    Ok(inputs)
 }
 
 fn read_tensor(path: &Path) -> Result<HostTensor> {

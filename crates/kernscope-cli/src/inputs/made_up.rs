@@ -20,13 +20,14 @@ pub(super) struct MadeUp {
     pub(super) notice: Option<String>,
 }
 
-/// Makes a value for each port that `given` lacks, in sizes that agree with those inputs and with `--dim`.
+/// Makes a value for each required port that `given` lacks, in sizes that agree with it and with `--dim`.
 pub(super) fn complete(ports: &[Port], given: &[Input], dims: &[(String, usize)]) -> Result<MadeUp> {
     let mut sizes = sizes_of_given(ports, given);
     request_sizes(&mut sizes, ports, dims)?;
     let settled = sizes.clone();
     let (mut inputs, mut described) = (Vec::new(), Vec::new());
-    for (seed, port) in (0..).zip(ports).filter(|(_, port)| find(given, port).is_none()) {
+    for (seed, port) in (0..).zip(ports).filter(|(_, port)| !port.is_optional && find(given, port).is_none())
+    {
         let (value, how) = choose_type(port, &mut sizes)
             .and_then(|ty| values(ty, port.index_bound, seed))
             .with_context(|| format!("cannot make up input '{}'", port.name.escape_debug()))?;

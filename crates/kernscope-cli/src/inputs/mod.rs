@@ -6,7 +6,7 @@ mod narrowing;
 
 use std::{fmt, path::Path};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use kernscope::{HostTensor, Model, Port};
 
 use crate::arguments::InputArguments;
@@ -27,6 +27,9 @@ pub(crate) fn gather(
     test_data: Option<&Path>,
 ) -> Result<Vec<Input>> {
     let ports = model.inputs();
+    if let Some(port) = ports.iter().find(|port| port.is_sequence && !port.is_optional) {
+        bail!("input '{}' is a sequence, which only the library can give", port.name.escape_debug());
+    }
     let mut inputs = files::read_given(arguments)?;
     let mut notices = narrowing::narrow(ports, &mut inputs)?;
     if let Some(folder) = test_data {

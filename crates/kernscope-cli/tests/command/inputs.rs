@@ -59,3 +59,13 @@ fn numpy_defaults_are_narrowed_and_size_what_is_made_up() {
          note: made up 'mask' i64[1, 2] (ones)\n"
     );
 }
+
+#[test]
+fn a_sequence_is_refused_as_an_input_and_numbered_as_an_output() {
+    let sandbox = Sandbox::new();
+    sandbox.write("takes.onnx", models::takes_sequence());
+    sandbox.write("gives.onnx", models::gives_sequence());
+    sandbox.run("run takes.onnx --device cpu").assert_error("input 'xs' is a sequence");
+    let printed = sandbox.run("run gives.onnx --device cpu").succeeded().stdout;
+    assert_eq!(printed, "y[0]: i32[1]\n[1]\ny[1]: i32[1]\n[1]\n");
+}

@@ -3,6 +3,7 @@
 mod errors;
 mod hub;
 mod inputs;
+mod inspect;
 mod models;
 mod results;
 mod sandbox;

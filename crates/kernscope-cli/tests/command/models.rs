@@ -74,3 +74,20 @@ pub(crate) fn unsupported() -> Vec<u8> {
         node("third", "Frob", &["b"], "y"),
     ])
 }
+
+/// The positions of the elements of `x` that are not zero, whose number only a run can tell.
+pub(crate) fn non_zero() -> Vec<u8> {
+    model(&[input("x", FLOAT, &["4"]), node("find", "NonZero", &["x"], "y")])
+}
+
+/// The length of a sequence `xs`.
+pub(crate) fn takes_sequence() -> Vec<u8> {
+    let sequence_type = field(4, field(1, field(1, number(1, FLOAT))));
+    let input = field(11, [field(1, "xs"), field(2, sequence_type)].concat());
+    model(&[input, node("count", "SequenceLength", &["xs"], "y")])
+}
+
+/// The sequence `[x, x]`.
+pub(crate) fn gives_sequence() -> Vec<u8> {
+    model(&[input("x", INT32, &["1"]), node("pair", "SequenceConstruct", &["x", "x"], "y")])
+}

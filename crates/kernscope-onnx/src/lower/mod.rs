@@ -52,7 +52,7 @@ use kernscope_graph::{CustomOp, Function, Operand, Tensor, Value};
 use kernscope_tensor::{DType, Result};
 use node::Node;
 pub(crate) use scope::record;
-pub(crate) use support::check_supported;
+pub(crate) use support::{check_supported, unsupported_nodes};
 
 use crate::graph::NodeDef;
 use crate::program::{FunctionDef, Program};

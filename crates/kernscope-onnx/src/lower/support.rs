@@ -13,10 +13,13 @@ use crate::program::Program;
 const NEWEST_OPSET: i64 = 27;
 
 pub(crate) fn check_supported(program: &Program, custom_ops: &[CustomOp]) -> Result<()> {
-    let graphs = program.graphs();
-    let nodes = graphs.iter().flat_map(|(graph, _)| &graph.nodes);
-    check_operators(nodes.filter(|node| Implementation::find(node, program, custom_ops).is_none()))?;
-    graphs.into_iter().try_for_each(|(graph, opset)| check_graph(graph, opset))
+    check_operators(&unsupported_nodes(program, custom_ops))?;
+    program.graphs().into_iter().try_for_each(|(graph, opset)| check_graph(graph, opset))
+}
+
+pub(crate) fn unsupported_nodes<'a>(program: &'a Program, custom_ops: &[CustomOp]) -> Vec<&'a NodeDef> {
+    let nodes = program.graphs().into_iter().flat_map(|(graph, _)| &graph.nodes);
+    nodes.filter(|node| Implementation::find(node, program, custom_ops).is_none()).collect()
 }
 
 fn check_graph(graph: &GraphDef, opset: Option<i64>) -> Result<()> {
@@ -34,7 +37,7 @@ fn check_graph(graph: &GraphDef, opset: Option<i64>) -> Result<()> {
     }
 }
 
-fn check_operators<'a>(unsupported: impl Iterator<Item = &'a NodeDef>) -> Result<()> {
+fn check_operators(unsupported: &[&NodeDef]) -> Result<()> {
     let mut uses: BTreeMap<_, Vec<&NodeDef>> = BTreeMap::new();
     for node in unsupported {
         uses.entry((&node.domain, &node.op)).or_default().push(node);

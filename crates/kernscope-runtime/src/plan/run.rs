@@ -69,7 +69,7 @@ impl Progress {
 
     /// Reads an input of the next segment, on behalf of a node.
     pub(super) fn assume(&mut self, input: usize, reader: Option<&Source>) -> Result<Assumption> {
-        let (ty, mut wait) = (self.tensor(input)?.ty(), Kernel::new("Wait"));
+        let (ty, mut wait) = (self.tensor(input)?.ty(), Kernel::new(Kernel::WAIT));
         wait.inputs.push(TensorInfo::new("x", ty.dtype, &ty.shape));
         wait.nodes.extend(reader.map(|reader| reader.name.clone()));
         wait.bytes = ty.bytes() as u64;

@@ -1,0 +1,46 @@
+//! What can be said of a model without running it.
+
+use std::path::Path;
+
+use kernscope_onnx::{ModelNode, Port};
+use kernscope_tensor::{Error, Result};
+
+use crate::Device;
+
+/// What a model's file holds, whether or not [`Model::load`](crate::Model::load) would take it.
+///
+/// ```no_run
+/// let outline = kernscope::Outline::read(&kernscope::Device::best(), "model.onnx")?;
+/// for node in &outline.unsupported {
+///     println!("{} needs a custom op for {}", node.name, node.operator);
+/// }
+/// # Ok::<(), kernscope::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Outline {
+    /// The inputs that a run must be given.
+    pub inputs: Vec<Port>,
+    /// The outputs.
+    pub outputs: Vec<Port>,
+    /// The nodes of the graph, then those of its subgraphs and of the functions that it uses.
+    pub nodes: Vec<ModelNode>,
+    /// Those of the nodes whose operator is neither built in nor registered with the device.
+    pub unsupported: Vec<ModelNode>,
+    /// Why the model would not load: such nodes, its opset, or the type of a weight.
+    pub refusal: Option<Error>,
+}
+
+impl Outline {
+    /// Reads a model's file. Errors start with the path.
+    pub fn read(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
+        let (onnx, custom_ops) = (kernscope_onnx::Model::load(path)?, device.custom_ops());
+        Ok(Self {
+            inputs: onnx.inputs().to_vec(),
+            outputs: onnx.outputs().to_vec(),
+            nodes: onnx.nodes(),
+            unsupported: onnx.unsupported_nodes(&custom_ops),
+            refusal: onnx.check_supported(&custom_ops).err(),
+        })
+    }
+}
