@@ -11,6 +11,7 @@ mod memory;
 mod minilm;
 mod planner;
 mod profile;
+mod segments;
 mod spans;
 mod standalone_profiler;
 mod tensors;

@@ -254,7 +254,7 @@ mod tests {
         let recorder = Recorder::without_folding();
         let x = recorder.input(TensorType::new(DType::F32, [4])).unwrap();
         let source = |name: &str, lower: &dyn Fn() -> Result<Tensor>| {
-            recorder.source(name, name, || Ok(vec![lower()?])).unwrap().remove(0)
+            recorder.source(name, name, || Ok(vec![lower()?.into()])).unwrap()[0].tensors()[0].clone()
         };
         let exp = source("exp", &|| x.exp());
         let log = source("log", &|| exp.log());

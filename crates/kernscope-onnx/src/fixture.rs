@@ -2,7 +2,7 @@
 //!
 //! A tensor is `f32[2,1] 0.5 3`. An input is a name and a type, and a weight is a name and a tensor.
 //! A node is `y z = Split x axis=1`, where `_` is an input that is left out. An attribute is `1`, `1.0`,
-//! `[1,2]`, `text`, or a tensor with colons for spaces.
+//! `[1,2]`, `text`, `@reference`, or a tensor with colons for spaces.
 
 use std::sync::Arc;
 
@@ -55,7 +55,9 @@ fn port(name: &str, ty: &str) -> ValueInfoProto {
 fn attribute((name, value): (&str, &str)) -> AttributeProto {
     let of =
         |ty: AttributeType| AttributeProto { name: name.into(), r#type: ty.into(), ..Default::default() };
-    if let Ok(i) = value.parse() {
+    if let Some(target) = value.strip_prefix('@') {
+        AttributeProto { ref_attr_name: target.to_owned(), ..of(AttributeType::Undefined) }
+    } else if let Ok(i) = value.parse() {
         AttributeProto { i, ..of(AttributeType::Int) }
     } else if let Ok(f) = value.parse() {
         AttributeProto { f, ..of(AttributeType::Float) }
@@ -99,6 +101,23 @@ pub(crate) fn model(opset: i64, inputs: &[&str], nodes: &[&str], outputs: &[&str
     ModelProto { ir_version: 8, graph: Some(graph), opset_import, functions: Vec::new() }
 }
 
+/// Gives the model's last node a graph as an attribute.
+pub(crate) fn nest(mut outer: ModelProto, name: &str, inner: ModelProto) -> ModelProto {
+    let (name, r#type) = (name.to_owned(), AttributeType::Graph.into());
+    let node = outer.graph.as_mut().unwrap().node.last_mut().unwrap();
+    node.attribute.push(AttributeProto { name, r#type, g: inner.graph, ..Default::default() });
+    outer
+}
+
+/// Runs a model on inputs that commas separate. The tensors of all outputs come in one list.
+pub(crate) fn run_proto(proto: &ModelProto, inputs: &str) -> Result<Vec<HostTensor>> {
+    run(&Model::from_bytes(proto.encode_to_vec())?, &tensors(inputs), &[])
+}
+
+pub(crate) fn tensors(text: &str) -> Vec<HostTensor> {
+    text.split_terminator(", ").map(tensor).collect()
+}
+
 /// Loads a model of opset 17 whose one output is `y`.
 pub(crate) fn load(inputs: &[&str], nodes: &[&str]) -> Result<Model> {
     Model::from_bytes(model(17, inputs, nodes, &["y"]).encode_to_vec())
@@ -134,7 +153,7 @@ fn run_operator(operator: &str, inputs: &str, output_count: usize) -> Result<Vec
 /// Checks rows of an operator, its inputs, and the outputs that it must give.
 pub(crate) fn assert_results(cases: &[(&str, &str, &str)]) {
     for (operator, inputs, outputs) in cases {
-        let expected: Vec<_> = outputs.split(", ").map(tensor).collect();
+        let expected = tensors(outputs);
         let checked = run_operator(operator, inputs, expected.len()).and_then(|actual| {
             let close = Tolerance { absolute: 1e-5, relative: 1e-5 };
             actual.iter().zip(&expected).try_for_each(|pair| close.check(pair.0, pair.1).map(drop))

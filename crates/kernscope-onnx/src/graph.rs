@@ -42,15 +42,18 @@ impl GraphDef {
         if !proto.sparse_initializer.is_empty() {
             bail!(Unsupported, "sparse initializers are not supported");
         }
-        let initializers = initializers(&proto.initializer, storage)?;
+        let decode = |(position, node)| NodeDef::decode(node, prefix, position, storage);
+        let nodes: Vec<_> = proto.node.into_iter().enumerate().map(decode).collect();
+        // Dequantising is the one use of an integer that does not depend on its type's range.
+        let others = nodes.iter().filter(|node| node.op != "DequantizeLinear").flat_map(NodeDef::reads);
+        let exact = others.chain(proto.output.iter().map(|output| output.name.as_str())).collect();
+        let initializers = initializers(&proto.initializer, &exact, storage)?;
         let required = proto.input.iter().filter(|input| !initializers.contains_key(&input.name));
         let (inputs, outputs) = (ports("input", required)?, ports("output", proto.output.iter())?);
         ensure!(!outputs.is_empty(), "the graph has no outputs");
 
-        let nodes =
-            proto.node.into_iter().enumerate().map(|(at, node)| NodeDef::decode(node, prefix, at, storage));
         let given = inputs.iter().map(|input| &input.name).chain(initializers.keys()).map(String::as_str);
-        let nodes = order::sort(nodes.collect(), given.clone())?;
+        let nodes = order::sort(nodes, given.clone())?;
 
         let reads = nodes.iter().enumerate().flat_map(|(at, node)| node.reads().map(move |name| (name, at)));
         let reads = reads.chain(outputs.iter().map(|output| (output.name.as_str(), nodes.len())));
@@ -132,16 +135,22 @@ fn ports<'a>(role: &str, protos: impl Iterator<Item = &'a ValueInfoProto>) -> Re
     protos.map(port).collect()
 }
 
-fn initializers(protos: &[TensorProto], storage: &Storage) -> Result<BTreeMap<String, Result<HostTensor>>> {
+/// Those that are named in `exact` must keep their type.
+fn initializers(
+    protos: &[TensorProto],
+    exact: &HashSet<&str>,
+    storage: &Storage,
+) -> Result<BTreeMap<String, Result<HostTensor>>> {
     let mut initializers = BTreeMap::new();
     for proto in protos {
         let name = proto.name.escape_debug();
-        let value = match tensor::decode(proto, storage)
-            .map_err(|error| error.at(format_args!("initializer '{name}'")))
-        {
-            Err(error) if error.kind() != ErrorKind::Unsupported => return Err(error),
-            value => value,
-        };
+        let decode =
+            if exact.contains(proto.name.as_str()) { tensor::decode } else { tensor::decode_widened };
+        let value =
+            match decode(proto, storage).map_err(|error| error.at(format_args!("initializer '{name}'"))) {
+                Err(error) if error.kind() != ErrorKind::Unsupported => return Err(error),
+                value => value,
+            };
         ensure!(initializers.insert(proto.name.clone(), value).is_none(), "'{name}' is defined twice");
     }
     Ok(initializers)

@@ -92,3 +92,65 @@ impl FunctionDef {
 fn standard_opset(imports: Vec<OperatorSetIdProto>) -> Option<i64> {
     imports.into_iter().find_map(|import| foreign(import.domain).is_none().then_some(import.version))
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::{model, run_proto, tensors};
+    use crate::proto::{FunctionProto, ModelProto};
+
+    /// A model with the functions `my::F`, which has the given body, and `my::Unused`.
+    fn with_function(opset: i64, body: &[&str], calls: &[&str]) -> ModelProto {
+        let function = |name: &str, body: &[&str]| FunctionProto {
+            name: name.into(),
+            domain: "my".into(),
+            input: vec!["a".into(), "b".into()],
+            output: vec!["r".into()],
+            attribute: vec!["along".into()],
+            attribute_proto: model(opset, &[], &["_ = _ slope=0.5"], &[])
+                .graph
+                .unwrap()
+                .node
+                .remove(0)
+                .attribute,
+            node: model(opset, &[], body, &[]).graph.unwrap().node,
+            opset_import: model(opset, &[], &[], &[]).opset_import,
+            overload: String::new(),
+        };
+        let functions = vec![function("F", body), function("Unused", &["r = Frob a"])];
+        ModelProto { functions, ..model(17, &["x f32[1,2]", "low f32[] -1"], calls, &["y"]) }
+    }
+
+    #[test]
+    fn a_function_has_its_own_attributes_inputs_and_opset() {
+        let cases: [(i64, &str, &[&str], &str); 7] = [
+            (17, "r = LeakyRelu a alpha=@slope", &["y = my::F x"], "f32[1,2] -2 4"),
+            (17, "r = LeakyRelu a alpha=@slope", &["h = my::F x slope=2.0", "y = my::F h"], "f32[1,2] -4 4"),
+            (17, "r = Flatten a axis=@along", &["y = my::F x along=2"], "f32[2,1] -4 4"),
+            (17, "r = Flatten a axis=@along", &["y = my::F x"], "f32[1,2] -4 4"),
+            (17, "r = Clip a b", &["y = my::F x low"], "f32[1,2] -1 4"),
+            (17, "r = Clip a b", &["y = my::F x"], "f32[1,2] -4 4"),
+            (11, "r = Squeeze a axes=[0]", &["y = my::F x"], "f32[2] -4 4"),
+        ];
+        for (opset, body, calls, expected) in cases {
+            let result = run_proto(&with_function(opset, &[body], calls), "f32[1,2] -4 4");
+            assert_eq!(result, Ok(tensors(expected)), "{body} in {calls:?}");
+        }
+    }
+
+    #[test]
+    fn faults_in_a_function_are_named() {
+        let cases = [
+            ("r = my::F a", "y = my::F x", "may nest at most 32 deep"),
+            ("r = Neg x", "y = my::F x", "function 'F': node 'Neg#0' reads 'x', which nothing defines"),
+            ("r = Neg a", "y = my::F x x x", "its graph takes 2 inputs, but gets 3"),
+            ("r = Neg a", "y = my::F x stray=1", "the attribute 'stray' is not supported"),
+            ("r = Not a", "y = my::F x", "node 'F#0' (F): node 'F#0/Not#0' (Not): "),
+            ("r = Frob a", "y = my::F x", "unsupported operator: Frob"),
+        ];
+        for (body, call, cause) in cases {
+            let message =
+                run_proto(&with_function(17, &[body], &[call]), "f32[1,2] 0 0").unwrap_err().to_string();
+            assert!(message.contains(cause), "{message}");
+        }
+    }
+}

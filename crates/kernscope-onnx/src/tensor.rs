@@ -66,11 +66,8 @@ pub(crate) fn dtype(code: i64) -> Result<DType> {
 
 /// The tensor that a message holds. Raw data is shared with the message, not copied.
 pub(crate) fn decode(proto: &TensorProto, storage: &Storage) -> Result<HostTensor> {
-    let shape: Result<Shape, _> = proto.dims.iter().map(|&size| usize::try_from(size)).collect();
-    let shape = shape.map_err(|_| error!(Invalid, "the shape {:?} has a negative size", proto.dims))?;
-    let ty = TensorType::new(dtype(proto.data_type.into())?, shape);
+    let ty = TensorType::new(dtype(proto.data_type.into())?, shape(proto)?);
     if proto.data_location != 0 {
-        ty.shape.check()?;
         let data = storage.read(&proto.external_data, ty.bytes())?;
         return HostTensor::from_bytes(ty, data);
     }
@@ -89,6 +86,33 @@ pub(crate) fn decode(proto: &TensorProto, storage: &Storage) -> Result<HostTenso
     }
 }
 
+/// Like [`decode`], but integers of 2 and 4 bits become bytes. That keeps their values and loses their range.
+pub(crate) fn decode_widened(proto: &TensorProto, storage: &Storage) -> Result<HostTensor> {
+    let (bits, dtype) = match proto.data_type {
+        21 => (4, DType::U8),
+        22 => (4, DType::I8),
+        25 => (2, DType::U8),
+        26 => (2, DType::I8),
+        _ => return decode(proto, storage),
+    };
+    let ty = TensorType::new(dtype, shape(proto)?);
+    let (count, per_byte) = (ty.shape.elements(), 8 / bits);
+    let as_bytes = TensorProto { data_type: 2, dims: vec![count.div_ceil(per_byte) as i64], ..proto.clone() };
+    let packed = decode(&as_bytes, storage)?;
+    // The first element is in the lowest bits. Moving it to the top and back extends its sign.
+    let unpack = |index: usize| {
+        let top = packed.bytes()[index / per_byte] << (8 - bits * (1 + index % per_byte));
+        if dtype.is_signed() { (top.cast_signed() >> (8 - bits)).cast_unsigned() } else { top >> (8 - bits) }
+    };
+    HostTensor::from_bytes(ty, (0..count).map(unpack).collect::<Vec<_>>())
+}
+
+fn shape(proto: &TensorProto) -> Result<Shape> {
+    let shape: Result<Shape, _> = proto.dims.iter().map(|&size| usize::try_from(size)).collect();
+    let shape = shape.map_err(|_| error!(Invalid, "the shape {:?} has a negative size", proto.dims))?;
+    shape.check().map(|()| shape)
+}
+
 /// The count is checked first, so that a false shape cannot cause a huge allocation.
 fn collect(ty: TensorType, values: impl ExactSizeIterator<Item: Into<Scalar>>) -> Result<HostTensor> {
     ensure!(values.len() == ty.shape.elements(), "{} values do not fill {ty}", values.len());
@@ -98,7 +122,7 @@ fn collect(ty: TensorType, values: impl ExactSizeIterator<Item: Into<Scalar>>) -
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixture::tensor;
+    use crate::fixture::{self, tensor};
 
     fn pair(data_type: i32) -> TensorProto {
         TensorProto { dims: vec![2], data_type, ..TensorProto::default() }
@@ -123,6 +147,27 @@ mod tests {
         for (proto, expected) in cases {
             assert_eq!(decode(&proto, &Storage::default()).unwrap(), tensor(expected));
         }
+    }
+
+    #[test]
+    fn narrow_integers_are_weights_only_for_dequantising() {
+        let run = |data_type, node: &str| {
+            let mut proto = fixture::model(25, &["w u8[3] 0 0 0", "scale f32[] 0.5"], &[node], &["y"]);
+            let weight = &mut proto.graph.as_mut().unwrap().initializer[0];
+            let packed = if data_type < 25 { vec![0xe7, 0x08] } else { vec![0b10_11_01] };
+            (weight.data_type, weight.raw_data) = (data_type, packed.into());
+            fixture::run_proto(&proto, "").map_err(|error| error.to_string())
+        };
+        for (code, values) in [(21, "3.5 7 4"), (22, "3.5 -1 -4"), (25, "0.5 1.5 1"), (26, "0.5 -0.5 -1")] {
+            assert_eq!(
+                run(code, "y = DequantizeLinear w scale"),
+                Ok(vec![tensor(&format!("f32[3] {values}"))])
+            );
+        }
+        assert_eq!(
+            run(22, "y = Identity w").unwrap_err(),
+            "initializer 'w': the element type int4 is not supported"
+        );
     }
 
     #[test]

@@ -172,3 +172,109 @@ fn scan_batch(node: &Node, states: &[Tensor], scanned: &[Tensor]) -> Result<Vec<
         .map(|index| stack(&items.iter().map(|item| item[index].clone()).collect::<Vec<_>>(), 0))
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::{model, nest, run_proto, tensors};
+    use crate::proto::ModelProto;
+
+    fn body(inputs: &[&str], nodes: &[&str], outputs: &[&str]) -> ModelProto {
+        model(17, inputs, nodes, outputs)
+    }
+
+    #[test]
+    fn a_branch_follows_computed_data_and_captures_values_in_any_order() {
+        let nodes = ["s = ReduceSum x keepdims=0", "c = Greater s zero", "y = If c"];
+        let outer = model(17, &["x f32[2]", "zero f32[] 0"], &nodes, &["y"]);
+        let outer = nest(outer, "then_branch", body(&[], &["t = Mul late s"], &["t"]));
+        let mut proto = nest(outer, "else_branch", body(&[], &["e = Concat x x axis=0"], &["e"]));
+        let late = body(&[], &["late = Neg x"], &[]).graph.unwrap().node;
+        proto.graph.as_mut().unwrap().node.extend(late);
+        assert_eq!(run_proto(&proto, "f32[2] 1 2"), Ok(tensors("f32[2] -3 -6")));
+        assert_eq!(run_proto(&proto, "f32[2] 1 -2"), Ok(tensors("f32[4] 1 -2 1 -2")));
+    }
+
+    /// Doubles the length of `x` while its sum is below ten, and stacks the sums.
+    fn doubling(call: &str) -> ModelProto {
+        let nodes = ["next = Concat v v axis=0", "sum = ReduceSum next keepdims=0", "more = Less sum ten"];
+        let mut inner = body(&["i i64[]", "c bool[]", "v f32[n]", "ten f32[] 10"], &nodes, &["more", "next"]);
+        inner.graph.as_mut().unwrap().output.extend(body(&["sum f32[]"], &[], &[]).graph.unwrap().input);
+        nest(model(17, &["m i64[]", "go bool[]", "x f32[1]"], &[call], &["y", "sums"]), "body", inner)
+    }
+
+    #[test]
+    fn a_loop_ends_by_its_count_or_its_condition_and_may_change_shapes() {
+        let cases = [
+            ("m go", "i64[] 9, bool[] 1", "f32[4] 3 3 3 3, f32[2] 6 12"),
+            ("_ go", "i64[] 0, bool[] 1", "f32[4] 3 3 3 3, f32[2] 6 12"),
+            ("m go", "i64[] 1, bool[] 1", "f32[2] 3 3, f32[1] 6"),
+            ("m _", "i64[] 3, bool[] 0", "f32[8] 3 3 3 3 3 3 3 3, f32[3] 6 12 24"),
+            ("m go", "i64[] 9, bool[] 0", "f32[1] 3, f32[0]"),
+            ("m go", "i64[] -1, bool[] 1", "f32[1] 3, f32[0]"),
+        ];
+        for (limits, inputs, expected) in cases {
+            let result =
+                run_proto(&doubling(&format!("y sums = Loop {limits} x")), &format!("{inputs}, f32[1] 3"));
+            assert_eq!(result, Ok(tensors(expected)), "{limits} = {inputs}");
+        }
+    }
+
+    #[test]
+    fn an_endless_loop_is_stopped() {
+        let endless = |call: &str, nodes: &[&str], outputs: &[&str]| {
+            let inner = body(&["i i64[]", "c bool[]", "v bool[]"], nodes, outputs);
+            let proto = nest(model(17, &["x bool[]"], &[call], &["y"]), "body", inner);
+            run_proto(&proto, "bool[] 1").unwrap_err().to_string()
+        };
+        assert!(
+            endless("y = Loop _ _ x", &[], &["c", "v"]).ends_with("at most 1000000 nodes and iterations")
+        );
+        assert!(
+            endless("y = Loop _ x x", &["d = Or c v"], &["d", "v"]).contains("wait for at most 10000 values")
+        );
+    }
+
+    #[test]
+    fn a_scan_follows_its_axes_directions_and_lengths() {
+        let cases = [
+            (16, "s x", "", "i32[2] 0 0", "i32[2] 4 6, i32[2,2] 1 2 4 6"),
+            (16, "s x", "scan_input_axes=[-1]", "i32[2] 0 0", "i32[2] 3 7, i32[2,2] 1 3 3 7"),
+            (
+                16,
+                "s x",
+                "scan_input_directions=[1] scan_output_axes=[1]",
+                "i32[2] 0 0",
+                "i32[2] 4 6, i32[2,2] 3 4 4 6",
+            ),
+            (16, "s x", "scan_output_directions=[1]", "i32[2] 0 0", "i32[2] 4 6, i32[2,2] 4 6 1 2"),
+            (8, "lengths s x", "directions=[1]", "i32[2] 10 20", "i32[2] 11 27, i32[2,2] 11 0 24 27"),
+        ];
+        for (opset, inputs, attributes, state, expected) in cases {
+            let call = format!("y all = Scan {inputs} num_scan_inputs=1 {attributes}");
+            let outer =
+                model(opset, &["s i32[2]", "x i32[2,2]", "lengths i64[2] 1 2"], &[&call], &["y", "all"]);
+            let proto = nest(outer, "body", body(&["a i32[]", "b i32[]"], &["c = Add a b"], &["c", "c"]));
+            assert_eq!(
+                run_proto(&proto, &format!("{state}, i32[2,2] 1 2 3 4")),
+                Ok(tensors(expected)),
+                "{call}"
+            );
+        }
+    }
+
+    #[test]
+    fn faults_in_a_subgraph_name_their_node() {
+        let outer = || model(17, &["c bool[]"], &["y = If c"], &["y"]);
+        let message = |nodes: &[&str]| {
+            let proto = nest(outer(), "then_branch", body(&[], nodes, &["t"]));
+            run_proto(&nest(proto, "else_branch", body(&[], &[], &["c"])), "bool[] 1")
+                .unwrap_err()
+                .to_string()
+        };
+        assert_eq!(message(&["t = Not ghost"]), "node 'If#0' reads 'ghost', which nothing defines");
+        assert!(message(&["t = Frob c"]).ends_with("Frob (ai.onnx; 1 node, 'If#0/then_branch/Frob#0')"));
+        assert!(
+            message(&["t = Exp c"]).starts_with("node 'If#0' (If): node 'If#0/then_branch/Exp#0' (Exp): ")
+        );
+    }
+}

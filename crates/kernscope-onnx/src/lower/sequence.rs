@@ -140,3 +140,48 @@ fn get_element(node: &Node) -> Result<Vec<Value>> {
     ensure!(!matches!(node.value(0), Value::Absent), "its input is absent");
     Ok(vec![node.value(0).clone()])
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::{model, run_proto, tensors};
+
+    fn run(nodes: &[&str]) -> Result<Vec<kernscope_tensor::HostTensor>, String> {
+        let inputs = ["x i32[3]", "two i64[] 2", "back i64[] -3", "far i64[] 3"];
+        let nodes = [&["s = SplitToSequence x keepdims=0"], nodes].concat();
+        run_proto(&model(18, &inputs, &nodes, &["y"]), "i32[3] 5 6 7").map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn sequences_are_cut_edited_and_joined() {
+        let cases: [(&[&str], &str); 7] = [
+            (&["y = SplitToSequence x two"], "i32[2] 5 6, i32[1] 7"),
+            (&["y = SequenceAt s back"], "i32[] 5"),
+            (&["y = SequenceErase s"], "i32[] 5, i32[] 6"),
+            (&["y = SequenceErase s back"], "i32[] 6, i32[] 7"),
+            (&["y = SequenceInsert s x far"], "i32[] 5, i32[] 6, i32[] 7, i32[3] 5 6 7"),
+            (
+                &["t = SequenceConstruct x x", "y = ConcatFromSequence t axis=-1 new_axis=1"],
+                "i32[3,2] 5 5 6 6 7 7",
+            ),
+            (&["t = SequenceConstruct x x", "y = ConcatFromSequence t axis=0"], "i32[6] 5 6 7 5 6 7"),
+        ];
+        for (nodes, expected) in cases {
+            assert_eq!(run(nodes), Ok(tensors(expected)), "{nodes:?}");
+        }
+    }
+
+    #[test]
+    fn misuse_is_named() {
+        let cases: [(&[&str], &str); 6] = [
+            (&["y = SequenceAt s far"], "position 3 is outside a sequence of 3"),
+            (&["e = SequenceEmpty", "y = SequenceErase e"], "position -1 is outside a sequence of 0"),
+            (&["y = SequenceInsert s two"], "a sequence cannot hold both i32[] and i64[]"),
+            (&["y = Neg s"], "input 0 is a sequence, but must be a tensor"),
+            (&["y = SequenceLength x"], "input 0 must be a sequence"),
+            (&["o = Optional", "y = OptionalGetElement o"], "its input is absent"),
+        ];
+        for (nodes, cause) in cases {
+            assert!(run(nodes).unwrap_err().ends_with(cause), "{nodes:?}");
+        }
+    }
+}
