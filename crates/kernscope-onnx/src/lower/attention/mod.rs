@@ -19,6 +19,7 @@ pub(super) const OPERATORS: Table = &[
     ("CausalConvWithState", Many(linear::causal_conv_with_state)),
     ("LinearAttention", Many(linear::linear_attention)),
     ("RotaryEmbedding", One(rotary::standard)),
+    ("ai.onnx.preview::FlexAttention", One(standard::flex_attention)),
     ("com.microsoft::Attention", Many(multi_head::projected_attention)),
     ("com.microsoft::GroupQueryAttention", Many(group_query::group_query_attention)),
     ("com.microsoft::MultiHeadAttention", Many(multi_head::multi_head_attention)),

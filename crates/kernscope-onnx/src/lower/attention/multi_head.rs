@@ -80,7 +80,7 @@ pub(super) fn projected_attention(node: &Node) -> Result<Vec<Tensor>> {
         None => 0,
     };
     let mut outputs = vec![attend(node, &heads, past, node.optional_input(3))?];
-    if node.output_count() > 1 {
+    if node.wants_output(1) {
         outputs.push(Tensor::concat(&[&heads.k.unsqueeze(0)?, &heads.v.unsqueeze(0)?], 0)?);
     }
     Ok(outputs)

@@ -9,6 +9,7 @@ use crate::lower::Node;
 use crate::lower::checks::{count, shaped};
 use crate::lower::padding::pad_with;
 use crate::lower::positions::filled;
+use crate::tensor::dtype;
 
 pub(super) fn attention(node: &Node) -> Result<Vec<Tensor>> {
     // The softmax is always in wide floats, which is as precise as the result can show.
@@ -31,7 +32,7 @@ pub(super) fn attention(node: &Node) -> Result<Vec<Tensor>> {
     let y = scoring.zero_blind_rows(&scoring.attend()?)?;
     let y = if node.input(0)?.rank() == 3 { heads::merge(&y)? } else { y };
     let mode = node.int("qk_matmul_output_mode")?.unwrap_or(0);
-    let stage = (node.output_count() > 3).then(|| stage(&scoring, mode)?.cast(y.dtype())).transpose()?;
+    let stage = node.wants_output(3).then(|| stage(&scoring, mode)?.cast(y.dtype())).transpose()?;
     Ok([y, heads.k.clone(), heads.v.clone()].into_iter().chain(stage).collect())
 }
 
@@ -76,4 +77,23 @@ fn stage(scoring: &Scoring, mode: i64) -> Result<Tensor> {
         3 => scoring.zero_blind_rows(&scoring.weights()?),
         _ => bail!(Invalid, "qk_matmul_output_mode is {mode}, but must be 0 to 3"),
     }
+}
+
+/// Attention whose scores and weights each pass through a graph of the model's own.
+pub(super) fn flex_attention(node: &Node) -> Result<Tensor> {
+    let heads = Heads::new(node.input(0)?.clone(), node.input(1)?.clone(), node.input(2)?.clone())?;
+    let scoring = Scoring::new(node, &heads)?;
+    let wide = heads.q.dtype().arithmetic();
+    let precision = node.int("softmax_precision")?.map_or(Ok(wide), dtype)?;
+    if node.subgraph("score_mod")?.is_none() && node.subgraph("prob_mod")?.is_none() {
+        return scoring.attend();
+    }
+    let modify = |name, x: Tensor| {
+        let Some(graph) = node.subgraph(name)? else { return Ok(x) };
+        match &graph.call(&[x.cast(precision)?])?[..] {
+            [y] => shaped(name, y, x.shape())?.cast(wide),
+            outputs => bail!(Invalid, "{name} has {} outputs, but must have one", outputs.len()),
+        }
+    };
+    scoring.combine(&modify("prob_mod", modify("score_mod", scoring.scores()?)?.softmax(-1)?)?)
 }

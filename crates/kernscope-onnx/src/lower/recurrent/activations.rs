@@ -15,8 +15,9 @@ pub(super) struct Activations {
 impl Activations {
     /// `defaults` names one activation for each role.
     pub(super) fn new(node: &Node, directions: usize, defaults: &[&str]) -> Result<Self> {
-        let (roles, all_defaults) = (defaults.len(), defaults.repeat(directions));
-        let names = all_defaults;
+        let roles = defaults.len();
+        let given = node.texts("activations")?.map(|names| names.iter().map(String::as_str).collect());
+        let names: Vec<_> = given.unwrap_or_else(|| defaults.repeat(directions));
         // RNN's default names both directions, and files repeat it for a layer that has one.
         let suits = [roles * directions, roles * 2].contains(&names.len());
         ensure!(suits, "it has {} activations, but takes {}", names.len(), roles * directions);
