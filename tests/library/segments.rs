@@ -8,7 +8,10 @@ use crate::harness::{kernel_names, on_both};
 
 /// Keeps as many squares as `x` has positive elements, and then as many of those as exceed one.
 fn twice_shortened(x: &Tensor) -> Result<Tensor> {
-    let count = |x: &Tensor, above: f64| x.gt(above)?.cast(DType::I32)?.sum(0)?.item::<i32>();
+    let count = |x: &Tensor, above: f64| {
+        let total = x.gt(above)?.cast(DType::I32)?.sum(0)?;
+        total.item::<i32>()
+    };
     let squares = x.mul(x)?;
     let kept = squares.slice(0, ..count(x, 0.0)? as usize)?.sqrt()?;
     kept.slice(0, ..count(&kept, 1.0)? as usize)?.neg()
