@@ -304,4 +304,28 @@ mod tests {
             assert_eq!(op.infer(&inputs).map_or_else(|e| e.to_string(), |out| out[0].to_string()), expected);
         }
     }
+
+    #[test]
+    fn updates_and_packed_weights_must_fit() {
+        let bytes = |shape: &[usize]| TensorType::new(DType::U8, shape);
+        let scatter = |reduction| Op::Scatter { axis: 0, reduction };
+        let rows = |updates: &[usize]| vec![f32s(&[5, 3]), TensorType::new(DType::I64, [2]), f32s(updates)];
+        let quantised = |bits| Op::QuantisedMatMul { bits, zero_points: true, epilogue: Expr::IDENTITY };
+        let packed = |k, zeros| vec![f32s(&[7, k]), bytes(&[5, 3, 8]), f32s(&[5, 3]), bytes(&[5, zeros])];
+        let cases = [
+            (scatter(None), rows(&[3]), "the updates are f32[3], but the indices pick f32[2, 3]"),
+            (scatter(Some(Reduction::Mean)), rows(&[2, 3]), "a mean cannot be accumulated"),
+            (quantised(4), packed(33, 2), "f32[7, 5]"),
+            (quantised(3), packed(33, 2), "weights have 2, 4 or 8 bits, not 3"),
+            (
+                quantised(4),
+                packed(32, 2),
+                "f32[7, 32] needs 2 blocks of 4-bit weights, but they are u8[5, 3, 8]",
+            ),
+            (quantised(4), packed(33, 3), "the zero points are u8[5, 3], not u8[5, 2] or f32[5, 3]"),
+        ];
+        for (op, inputs, expected) in cases {
+            assert_eq!(op.infer(&inputs).map_or_else(|e| e.to_string(), |out| out[0].to_string()), expected);
+        }
+    }
 }

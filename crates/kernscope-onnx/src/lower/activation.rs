@@ -51,11 +51,12 @@ fn clip(node: &Node) -> Result<Tensor> {
     Ok(x)
 }
 
-/// Outside training, dropout keeps every element, whatever its ratio and its seed.
+/// Outside training, dropout keeps every element, whatever its ratio and its seed. So does a ratio of 0.
 fn dropout(node: &Node) -> Result<Vec<Tensor>> {
     node.disregard(&["ratio", "seed"]);
     if let Some(training) = node.optional_input(2)
         && training.item::<bool>()?
+        && drops_any(node.optional_input(1))?
     {
         bail!(Unsupported, "training_mode = true is not supported");
     }
@@ -66,6 +67,10 @@ fn dropout(node: &Node) -> Result<Vec<Tensor>> {
     let kept = node.constant(HostTensor::new(&[true], [])?)?;
     let kept = if node.opset() < 10 { kept.cast(x.dtype())? } else { kept };
     Ok(vec![x.clone(), kept.broadcast_to(x.shape())?])
+}
+
+fn drops_any(ratio: Option<&Tensor>) -> Result<bool> {
+    ratio.map_or(Ok(true), |ratio| Ok(ratio.to_host()?.scalars().any(Scalar::is_true)))
 }
 
 pub(super) fn scaled_elu(x: &Tensor, alpha: f32) -> Result<Tensor> {

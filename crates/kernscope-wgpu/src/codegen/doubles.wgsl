@@ -39,6 +39,25 @@ fn round_f64(x: f64) -> f64 {
     return below + f64(x - below > 0.5 || (x - below == 0.5 && is_odd));
 }
 
+// |x| as a whole number of 53 bits and the biased exponent of its highest place.
+fn double_significand(x: f64) -> vec2<u64> {
+    let exponent = max(double_magnitude(x) >> 52u, 1);
+    return vec2(double_magnitude(x) - ((exponent - 1) << 52u), exponent);
+}
+
+// Long division of the significands, which is exact.
+fn rem_f64(a: f64, b: f64) -> f64 {
+    if !doubles_ordered(a, b) || isinf_f64(a) == 1u || b == 0 { return double_nan(); }
+    if double_magnitude(a) < double_magnitude(b) { return a; }
+    let divisor = double_significand(b);
+    var rest = double_significand(a).x % divisor.x;
+    for (var places = u32(double_significand(a).y - divisor.y); places > 0u; places -= min(places, 11u)) {
+        rest = (rest << min(places, 11u)) % divisor.x;
+    }
+    let size = f64(rest) * 0x1p-52lf * double(u32(divisor.y) << 20u);
+    return select(size, -size, a < 0);
+}
+
 fn exp_f64(x: f64) -> f64 {
     let bounded = clamp(x, -750, 750);
     let twos = i32(round(bounded * 1.4426950408889634));

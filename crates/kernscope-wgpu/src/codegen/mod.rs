@@ -110,8 +110,13 @@ impl<'a> Source<'a> {
 
     /// Passes a size at run time, as `params.name`.
     pub(crate) fn size(&mut self, name: impl Display, value: usize) -> String {
-        self.require(value < MAX_SIZE, || format!("a size of {value} is past the limit of 2^31"));
+        self.counts_to(value);
         self.word(name, value as u32)
+    }
+
+    /// States a value that a coordinate may reach.
+    pub(crate) fn counts_to(&mut self, value: usize) {
+        self.require(value < MAX_SIZE, || format!("a size of {value} is past the limit of 2^31"));
     }
 
     /// Passes any 32 bits at run time, as `params.name`.

@@ -10,7 +10,7 @@ use problem::{Problem, Sizes, Tile};
 pub(super) use quantised::quantised_dots;
 
 use crate::capabilities::Capabilities;
-use crate::codegen::{Source, carrier, wgsl};
+use crate::codegen::{Source, THREADS, carrier, wgsl};
 use crate::program::Recipe;
 
 /// One way to run a kernel.
@@ -51,16 +51,22 @@ pub(super) fn cooperative(capabilities: &Capabilities, call: &Call) -> Result<Re
 /// For convolutions with few filters in a group.
 pub(super) fn direct(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
     const FEW_ROWS: usize = 8;
+    const FEW_TERMS: usize = 256;
     let problem = Problem::new(call)?;
     let Sizes { batches, m, n, k } = problem.sizes();
     if m > FEW_ROWS {
         bail!(Unsupported, "it takes up to {FEW_ROWS} filters in a group");
     }
+    // A thread waits for each term's load, which only shows if the sum is long and few others are running.
+    let threads = batches.saturating_mul(n.div_ceil(4));
+    if k > FEW_TERMS && threads < capabilities.compute_units * THREADS {
+        bail!(Unsupported, "{threads} threads are too few for sums of {k} terms");
+    }
     let mut source = Source::new(capabilities, wgsl!("direct"));
     source.constant("ROWS", m);
     source.iterations(k.saturating_mul(2));
     problem.define(&mut source, false)?;
-    Ok(source.dispatch_threads(batches.saturating_mul(n.div_ceil(4)))?.into())
+    Ok(source.dispatch_threads(threads)?.into())
 }
 
 pub(super) fn tiled_among(variants: &[Variant], capabilities: &Capabilities, call: &Call) -> Result<Recipe> {

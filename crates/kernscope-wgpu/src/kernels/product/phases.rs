@@ -18,6 +18,7 @@ pub(super) fn define(source: &mut Source<'_>, call: &Call, slides: &[Slide]) {
     source.variable("AXES", slides.len());
     for (axis, slide) in slides.iter().enumerate() {
         let ([stride, steps, positions], period) = (along(slide, outputs[axis]), period(slide));
+        source.counts_to((slide.size + period) * slide.dilation);
         for (name, value) in [
             ("inputs", inputs[axis]),
             ("outputs", outputs[axis]),
@@ -30,8 +31,6 @@ pub(super) fn define(source: &mut Source<'_>, call: &Call, slides: &[Slide]) {
             ("positions", positions),
             // How many inputs lie between those of one step and the next.
             ("leap", period * slide.dilation / stride),
-            // The shader does not read this, but nothing that it computes may wrap.
-            ("extent", (slide.size + period) * slide.dilation),
         ] {
             source.size(format_args!("{name}{axis}"), value);
         }

@@ -33,9 +33,8 @@ const BINARY: &[Function] = &[
     ShiftRight,
 ];
 /// What the host computes for `f64`.
-const NOT_ON_DOUBLES: &[Function] = &[
-    Rem, Sin, Cos, Tanh, Sigmoid, Erf, Gelu, Expm1, Log1p, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh,
-];
+const NOT_ON_DOUBLES: &[Function] =
+    &[Sin, Cos, Tanh, Sigmoid, Erf, Gelu, Expm1, Log1p, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh];
 
 /// The ends of a type, and the arguments at which drivers' functions go wrong.
 fn edge_values(dtype: DType) -> Vec<Scalar> {

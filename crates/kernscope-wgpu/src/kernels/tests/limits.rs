@@ -1,6 +1,6 @@
 //! Calls at the edges of what a device allows.
 
-use kernscope_graph::{Expr, Function, Op};
+use kernscope_graph::{Expr, Function, Op, Pooling, Window};
 use kernscope_registry::{Call, Choice, Input};
 use kernscope_tensor::{DType, TensorType};
 
@@ -32,6 +32,21 @@ fn a_grid_past_the_limit_of_a_side_is_folded() {
 fn a_concat_may_have_more_inputs_than_the_device_has_bindings() {
     let inputs: Vec<_> = (0..150).map(|seed| Storage::dense(seed).tensor(DType::U8, &[2, 3])).collect();
     check(gpu(true), Op::Concat { axis: 1 }, &inputs);
+}
+
+#[test]
+fn what_is_written_for_f32_declines_f64() {
+    let slides = Window::new().slides(&[1]).unwrap();
+    for op in [
+        Op::Map(Expr::unary(Function::Erf)),
+        Op::Softmax { axis: 2 },
+        Op::Norm { axis: 2, centered: true, epsilon: 0.1.into(), epilogue: Expr::IDENTITY },
+        Op::Pool { pooling: Pooling::Average, slides },
+    ] {
+        let call = Call::new(op, vec![Input::dense(&TensorType::new(DType::F64, [1, 1, 4]))]).unwrap();
+        let choice = gpu(false).registry().select(&call).unwrap();
+        assert!(matches!(choice, Choice::Declined(reason) if reason.contains("f64 arithmetic")), "{call:?}");
+    }
 }
 
 #[test]
