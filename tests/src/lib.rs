@@ -1,0 +1,10 @@
+//! Runs the manual's Rust as doctests. It is included here because a published crate cannot reach files
+//! outside its own folder.
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+mod readme {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+mod library {}
