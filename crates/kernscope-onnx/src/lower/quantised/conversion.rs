@@ -32,7 +32,8 @@ impl Quantised {
 }
 
 pub(super) fn centre(codes: &Tensor, zero: Option<&Tensor>) -> Result<Tensor> {
-    ensure!(codes.dtype().is_integer(), "{} is not quantised", codes.ty());
+    let fits = codes.dtype().is_integer() && (codes.dtype().size() < 4 || codes.dtype() == DType::I32);
+    ensure!(fits, "{} is not quantised", codes.ty());
     let wide = codes.cast(DType::I32)?;
     let Some(zero) = zero else { return Ok(wide) };
     ensure!(zero.dtype() == codes.dtype(), "the zero point {} does not suit {}", zero.ty(), codes.ty());
