@@ -30,6 +30,7 @@ mod pooling;
 mod positions;
 mod product;
 mod quantised;
+mod random;
 mod recurrent;
 mod reduction;
 mod regions;
@@ -94,6 +95,7 @@ const FAMILIES: &[Table] = &[
     pooling::OPERATORS,
     product::OPERATORS,
     quantised::OPERATORS,
+    random::OPERATORS,
     recurrent::OPERATORS,
     reduction::OPERATORS,
     regions::OPERATORS,

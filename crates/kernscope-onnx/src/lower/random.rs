@@ -1,0 +1,198 @@
+//! Random operators.
+//!
+//! An element's bits are a hash of its position and of a key. So there is no state, the order of
+//! evaluation does not matter, and every backend draws the same bits.
+
+use std::f64::consts::TAU;
+
+use kernscope_graph::Reduction::{Max, Sum};
+use kernscope_graph::Tensor;
+use kernscope_tensor::{DType, HostTensor, Result, Shape, TensorType, bail, ensure};
+
+use super::Lowering::One;
+use super::creation::dtype_or;
+use super::node::{required, sizes};
+use super::positions::positions;
+use super::{Node, Table};
+
+pub(super) const OPERATORS: Table = &[
+    ("Bernoulli", One(bernoulli)),
+    ("Multinomial", One(multinomial)),
+    ("RandomNormal", One(|node| normal(node, declared_type(node)?))),
+    ("RandomNormalLike", One(|node| normal(node, type_like_input(node)?))),
+    ("RandomUniform", One(|node| uniform(node, declared_type(node)?))),
+    ("RandomUniformLike", One(|node| uniform(node, type_like_input(node)?))),
+];
+
+fn declared_type(node: &Node) -> Result<TensorType> {
+    Ok(TensorType::new(dtype_or(node, DType::F32)?, sizes("shape", required("shape", node.ints("shape")?)?)?))
+}
+
+fn type_like_input(node: &Node) -> Result<TensorType> {
+    let x = node.input(0)?;
+    Ok(TensorType::new(dtype_or(node, x.dtype())?, x.shape()))
+}
+
+fn uniform(node: &Node, ty: TensorType) -> Result<Tensor> {
+    let (low, high) = (node.float("low")?.unwrap_or(0.0), node.float("high")?.unwrap_or(1.0));
+    stretch(&fractions(node, &ty.shape)?, f64::from(high) - f64::from(low), low, ty.dtype)
+}
+
+/// The Box–Muller transform. The angle is centred on zero, where GPUs promise an accurate cosine.
+fn normal(node: &Node, ty: TensorType) -> Result<Tensor> {
+    let (mean, scale) = (node.float("mean")?.unwrap_or(0.0), node.float("scale")?.unwrap_or(1.0));
+    let pairs = fractions(node, &[&[2], &ty.shape[..]].concat().into())?;
+    let radius = pairs.slice(0, ..1)?.neg()?.log1p()?.mul(-2)?.sqrt()?;
+    let angle = pairs.slice(0, 1..)?.sub(0.5)?.mul(TAU)?;
+    stretch(&radius.mul(angle.cos()?)?, scale.into(), mean, ty.dtype)?.reshape(ty.shape)
+}
+
+fn stretch(standard: &Tensor, scale: f64, offset: f32, dtype: DType) -> Result<Tensor> {
+    ensure!(dtype.is_float(), "it makes floats, not {dtype}");
+    standard.cast(dtype.arithmetic())?.mul(scale)?.add(offset)?.cast(dtype)
+}
+
+fn bernoulli(node: &Node) -> Result<Tensor> {
+    let (chance, ty) = (node.input(0)?, type_like_input(node)?);
+    fractions(node, &ty.shape)?.lt(chance.cast(DType::F32)?)?.cast(ty.dtype)
+}
+
+/// A sample is the first class whose cumulative probability exceeds a uniform number.
+fn multinomial(node: &Node) -> Result<Tensor> {
+    let (logits, dtype) = (node.input(0)?, dtype_or(node, DType::I32)?);
+    let samples = sizes("sample_size", &[node.int("sample_size")?.unwrap_or(1)])?[0];
+    let &[batch, _] = &logits.shape()[..] else { bail!(Invalid, "{} is not [batch, classes]", logits.ty()) };
+    ensure!(matches!(dtype, DType::I32 | DType::I64), "it makes i32 or i64, not {dtype}");
+    let chances = logits.cast(DType::F32)?.softmax(1)?.unsqueeze(1)?;
+    // A parallel sum may round upwards at a class that has no chance, and need not end at exactly one.
+    let cumulative = chances.gt(0)?.select(chances.scan(Sum, 2)?, 0)?;
+    let thresholds = fractions(node, &[batch, samples, 1].into())?.mul(cumulative.reduce(Max, 2, true)?)?;
+    cumulative.gt(thresholds)?.cast(DType::I32)?.argmax(2)?.cast(dtype)
+}
+
+/// Uniform `f32`s in `[0, 1)`, each made of as many random bits as it holds exactly.
+fn fractions(node: &Node, shape: &Shape) -> Result<Tensor> {
+    if u32::try_from(shape.elements()).is_err() {
+        bail!(Unsupported, "the shape {shape} takes more than the 2^32 random numbers that one node has");
+    }
+    let key = key(node)?;
+    let counter = positions(&key, shape.elements(), DType::U32)?;
+    let bits = mix(&mix(&counter.xor(key.slice(0, ..1)?)?)?.add(key.slice(0, 1..)?)?)?;
+    let digits = f32::MANTISSA_DIGITS;
+    bits.shr(u32::BITS - digits)?.cast(DType::F32)?.mul(0.5_f64.powi(digits as i32))?.reshape(shape)
+}
+
+/// Two words. A seed is spread over both, so that seeds which are alike give unrelated numbers.
+fn key(node: &Node) -> Result<Tensor> {
+    let Some(seed) = node.float("seed")? else { return node.entropy() };
+    let words = [0x9e37_79b9_u32, 0x3c6e_f372].map(|offset| seed.to_bits().wrapping_add(offset));
+    mix(&node.constant(HostTensor::new(&words, [2])?)?)
+}
+
+/// MurmurHash3's finaliser: a permutation of `u32` in which each bit flips every other about half the time.
+fn mix(x: &Tensor) -> Result<Tensor> {
+    let fold = |x: &Tensor, places: u32| x.xor(x.shr(places)?);
+    let x = fold(x, 16)?.mul(0x85eb_ca6b_u32)?;
+    fold(&fold(&x, 13)?.mul(0xc2b2_ae35_u32)?, 16)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::{self, assert_errors, assert_results, tensor};
+
+    const SAMPLES: usize = 20_000;
+
+    /// Runs nodes that may use `x` and `size`, which holds [`SAMPLES`], and gives the elements of `y`.
+    fn draw(x: &str, nodes: &[&str]) -> Vec<f64> {
+        let (port, size) = (format!("x {}", x.split(' ').next().unwrap()), format!("size i64[1] {SAMPLES}"));
+        let outputs = fixture::run(&fixture::load(&[&port, &size], nodes).unwrap(), &[tensor(x)], &[]);
+        outputs.unwrap()[0].scalars().map(|value| value.to_f64()).collect()
+    }
+
+    fn draw_like(x: &str, operator: &str) -> Vec<f64> {
+        draw(x, &["many = Expand x size", &format!("y = {operator} many")])
+    }
+
+    /// Checks that an event happens as often as it should, within four standard deviations.
+    #[track_caller]
+    fn assert_chance(events: impl Iterator<Item = bool>, chance: f64) {
+        let (hits, tries) =
+            events.fold((0.0, 0.0), |(hits, tries), hit| (hits + f64::from(hit), tries + 1.0));
+        let deviation = f64::sqrt(tries * chance * (1.0 - chance));
+        assert!(
+            tries > 0.0 && (hits - tries * chance).abs() <= 4.0 * deviation,
+            "{hits} of {tries}, not {chance}"
+        );
+    }
+
+    #[test]
+    fn uniform_numbers_fill_their_interval_evenly() {
+        let values = draw_like("f32[] 0", "RandomUniformLike seed=1.0 low=-2.0 high=8.0");
+        assert_chance(values.iter().map(|value| (-2.0..8.0).contains(value)), 1.0);
+        for tenth in -2..8 {
+            assert_chance(values.iter().map(|value| value.floor() == f64::from(tenth)), 0.1);
+        }
+    }
+
+    #[test]
+    fn neighbours_and_neighbouring_seeds_are_independent() {
+        let [first, second] =
+            [1, 2].map(|seed| draw_like("f32[] 0", &format!("RandomUniformLike seed={seed}.0")));
+        for other in [&first[1..], &first[2..], &first[256..], &second[..]] {
+            assert_chance(first.iter().zip(other).map(|(a, b)| (*a < 0.5) == (*b < 0.5)), 0.5);
+        }
+    }
+
+    #[test]
+    fn normal_numbers_follow_the_bell_curve() {
+        let values = draw_like("u8[] 0", "RandomNormalLike seed=0.0 mean=5.0 scale=2.0 dtype=1");
+        for (deviations, chance) in
+            [(-3.0, 0.00135), (-1.0, 0.15866), (0.0, 0.5), (0.5, 0.69146), (2.0, 0.97725)]
+        {
+            assert_chance(values.iter().map(|&value| value < 5.0 + 2.0 * deviations), chance);
+        }
+    }
+
+    #[test]
+    fn discrete_outcomes_have_their_chances() {
+        for chance in [0.0, 0.25, 1.0] {
+            let values = draw_like(&format!("f16[] {chance}"), "Bernoulli seed=3.0");
+            assert_chance(values.iter().map(|&value| value == 1.0), chance);
+        }
+        let node = format!("y = Multinomial x seed=4.0 sample_size={SAMPLES}");
+        let classes = draw("f32[2,3] -inf 100 101.0986 0 0 -inf", &[&node]);
+        for (row, chances) in classes.chunks(SAMPLES).zip([[0.0, 0.25, 0.75], [0.5, 0.5, 0.0]]) {
+            for (class, chance) in (0..).zip(chances) {
+                assert_chance(row.iter().map(|&drawn| drawn == f64::from(class)), chance);
+            }
+        }
+    }
+
+    #[test]
+    fn only_a_seed_repeats_the_numbers() {
+        let run = |node: &str| draw("u8[] 0", &[node]);
+        let (seeded, unseeded) = ("y = RandomNormal shape=[4] seed=1.0", "y = RandomNormal shape=[4]");
+        assert_eq!(run(seeded), run(seeded));
+        assert_ne!(run(unseeded), run(unseeded));
+        let twins = ["a = RandomUniform shape=[4]", "b = RandomUniform shape=[4]", "y = Sub a b"];
+        assert_ne!(draw("u8[] 0", &twins), [0.0; 4]);
+    }
+
+    #[test]
+    fn results() {
+        assert_results(&[
+            ("RandomUniform-7 shape=[] low=3.0 high=3.0 dtype=10", "", "f16[] 3"),
+            ("RandomNormal-7 shape=[2,0] dtype=11", "", "f64[2,0]"),
+            ("Multinomial-7 dtype=7", "f32[1,2] -inf 0", "i64[1,1] 1"),
+        ]);
+    }
+
+    #[test]
+    fn errors() {
+        assert_errors(&[
+            ("RandomUniformLike-7", "i32[] 0", "it makes floats, not i32"),
+            ("RandomUniform-7 shape=[65536,65536]", "", "more than the 2^32 random numbers"),
+            ("Multinomial-7", "f32[1] 0", "f32[1] is not [batch, classes]"),
+        ]);
+    }
+}
