@@ -55,10 +55,10 @@ fn step_count(start: &Tensor, limit: &Tensor, delta: &Tensor) -> Result<usize> {
     let ahead = delta.gt(0)?.select(limit.maximum(start)?.sub(start)?, start.sub(limit.minimum(start)?)?)?;
     let pair = Tensor::concat(&[&ahead.reshape([1])?, &delta.reshape([1])?], 0)?.to_host()?;
     Ok(match pair.scalars().collect::<Vec<_>>()[..] {
-        [ahead, Int(delta)] if delta != 0 => {
+        [Int(ahead), Int(delta)] if delta != 0 => {
             // The distance may have wrapped, but is exact as an unsigned number.
-            let count = u128::from(ahead.to_bits(pair.dtype())).div_ceil(delta.unsigned_abs());
-            usize::try_from(count).unwrap_or(usize::MAX)
+            let distance = ahead.rem_euclid(1 << (8 * pair.dtype().size())).unsigned_abs();
+            usize::try_from(distance.div_ceil(delta.unsigned_abs())).unwrap_or(usize::MAX)
         }
         [ahead, Float(delta)] if delta != 0.0 => (ahead.to_f64() / delta.abs()).ceil() as usize,
         _ => bail!(Invalid, "it cannot step by zero"),
