@@ -45,9 +45,8 @@ pub(crate) enum Command {
 pub(crate) struct WorkloadArguments {
     /// An ONNX file, a folder in the layout of ONNX's tests, or hf:OWNER/REPO[/PATH]
     pub(crate) model: PathBuf,
-    /// Where to run: gpu, cpu, or a part of a name from `kernscope devices` [default: gpu if there is one]
-    #[arg(long, value_name = "gpu|cpu|NAME")]
-    pub(crate) device: Option<String>,
+    #[command(flatten)]
+    pub(crate) device: DeviceArguments,
     /// Run the products and convolutions of an f32 model in this type
     #[arg(long)]
     pub(crate) precision: Option<Precision>,
@@ -56,6 +55,16 @@ pub(crate) struct WorkloadArguments {
     pub(crate) strict: bool,
     #[command(flatten)]
     pub(crate) inputs: InputArguments,
+}
+
+#[derive(Args)]
+pub(crate) struct DeviceArguments {
+    /// Where to run: gpu, cpu, or a part of a name from `kernscope devices` [default: gpu if there is one]
+    #[arg(long = "device", value_name = "gpu|cpu|NAME")]
+    pub(crate) choice: Option<String>,
+    /// Turn off GPU kernels or features, such as cooperative or subgroups
+    #[arg(long = "disable", value_name = "NAME,...", value_delimiter = ',')]
+    pub(crate) disabled: Vec<String>,
 }
 
 #[derive(Args)]

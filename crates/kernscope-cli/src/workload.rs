@@ -26,7 +26,7 @@ impl Workload {
             Some(Precision::F32) | None => ModelOptions::new(),
         };
         let start = Instant::now();
-        let device = device::open(arguments.device.as_deref())?;
+        let device = device::open(&arguments.device)?;
         device.set_strict(arguments.strict);
         let model = Model::load_with(&device, &source.file, &options)?;
         let load_time = start.elapsed();

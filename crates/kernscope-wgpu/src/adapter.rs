@@ -3,6 +3,8 @@
 use kernscope_tensor::{Result, error};
 use wgpu::{DeviceType, Features};
 
+use crate::switches::Switches;
+
 /// The features that kernels use where they find them, by the names that [`Adapter::features`] gives.
 /// Subgroups are there for users' kernels.
 const OPTIONAL: [(Features, &str); 9] = [
@@ -24,6 +26,7 @@ pub struct GpuOptions {
     name: Option<String>,
     portable: bool,
     pub(crate) runtime_checks: bool,
+    pub(crate) switches: Switches,
 }
 
 impl GpuOptions {
@@ -46,6 +49,13 @@ impl GpuOptions {
     /// kernels always have them.
     pub fn runtime_checks(self, runtime_checks: bool) -> Self {
         Self { runtime_checks, ..self }
+    }
+
+    /// Turns off a built-in kernel, a technique of one, or one of the [features](Adapter::features), so that
+    /// the next best way is taken. A name that is none of these fails the opening, with a list of them.
+    pub fn disable(mut self, name: &str) -> Self {
+        self.switches.turn_off(name);
+        self
     }
 }
 
@@ -82,6 +92,10 @@ pub fn adapters() -> Vec<Adapter> {
         }
     };
     ranked().iter().map(describe).collect()
+}
+
+pub(crate) fn feature_names() -> impl Iterator<Item = &'static str> {
+    OPTIONAL.iter().map(|entry| entry.1)
 }
 
 pub(crate) fn name(info: &wgpu::AdapterInfo) -> String {
@@ -129,10 +143,8 @@ pub(crate) fn open(adapter: &wgpu::Adapter, options: &GpuOptions) -> Result<(wgp
     let (required_features, required_limits) = if options.portable {
         (Features::empty(), wgpu::Limits::defaults())
     } else {
-        (
-            adapter.features() & OPTIONAL.iter().fold(Features::empty(), |all, entry| all | entry.0),
-            adapter.limits(),
-        )
+        let wanted = OPTIONAL.iter().filter(|entry| options.switches.allow(entry.1));
+        (adapter.features() & wanted.fold(Features::empty(), |all, entry| all | entry.0), adapter.limits())
     };
     let descriptor = wgpu::DeviceDescriptor {
         label: Some("kernscope"),

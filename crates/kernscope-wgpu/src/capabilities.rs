@@ -2,6 +2,8 @@
 
 use wgpu::{CooperativeScalarType, DeviceType, Features};
 
+use crate::switches::Switches;
+
 /// The facts from which kernels are chosen and specialised. They hold no device, so the shaders for any
 /// GPU can be generated and validated on any machine.
 #[derive(Clone, Debug)]
@@ -14,10 +16,11 @@ pub(crate) struct Capabilities {
     pub(crate) compute_units: usize,
     /// The loop iterations after which the driver silently ends an invocation's loops.
     pub(crate) max_iterations: usize,
+    pub(crate) switches: Switches,
 }
 
 impl Capabilities {
-    pub(crate) fn new(adapter: &wgpu::Adapter, device: &wgpu::Device) -> Self {
+    pub(crate) fn new(adapter: &wgpu::Adapter, device: &wgpu::Device, switches: Switches) -> Self {
         let (info, features) = (adapter.get_info(), device.features());
         let has_matrices = features
             .contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16 | Features::SUBGROUP)
@@ -37,6 +40,7 @@ impl Capabilities {
                 _ => 16,
             },
             max_iterations: if info.driver == "llvmpipe" { 65_535 } else { usize::MAX },
+            switches,
         }
     }
 }

@@ -46,6 +46,7 @@ impl Drop for Storage {
 impl Gpu {
     /// Opens a device of its own.
     pub fn open(options: &GpuOptions) -> Result<Arc<Self>> {
+        options.switches.check()?;
         let adapter = adapter::choose(options)?;
         let (device, queue) = adapter::open(&adapter, options)?;
         let context = Context::new(device, queue);
@@ -64,7 +65,7 @@ impl Gpu {
         let pool = Pool::new(&context, "kernscope tensor", usage);
         Arc::new(Self {
             name: adapter::name(&adapter.get_info()),
-            capabilities: Capabilities::new(adapter, &context.device),
+            capabilities: Capabilities::new(adapter, &context.device, options.switches.clone()),
             compiler: Compiler::new(
                 &context,
                 adapter.get_downlevel_capabilities().flags,

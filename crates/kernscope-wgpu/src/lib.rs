@@ -23,6 +23,7 @@ mod pool;
 mod program;
 mod shader;
 mod stream;
+mod switches;
 mod user;
 
 pub use adapter::{Adapter, GpuOptions, adapters};

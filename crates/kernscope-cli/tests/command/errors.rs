@@ -114,3 +114,9 @@ fn strict_mode_refuses_a_step_on_the_host() {
     assert_eq!(sandbox.run(arguments).succeeded().stdout, "y: f64[2]\n[0.0, 1.0]\n");
     sandbox.run(&format!("{arguments} --strict")).assert_error("node 'wide' (Erf): it would run on the host");
 }
+
+#[test]
+fn an_unknown_switch_is_named() {
+    let outcome = Sandbox::new().run("run dense.onnx --disable tiled,warp_drive");
+    outcome.assert_error("there is nothing called 'warp_drive' to disable; the kernels are ");
+}

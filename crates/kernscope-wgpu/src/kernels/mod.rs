@@ -70,6 +70,14 @@ const KERNELS: &[Entry] = kernels! {
     Op::FindNonFinite => non_finite::search,
 };
 
+/// Fast paths within a kernel, which asks `capabilities.switches.allow(name)` before it takes one.
+const TECHNIQUES: &[&str] = &[];
+
+/// What can be turned off by name.
+pub(crate) fn switches() -> impl Iterator<Item = &'static str> {
+    KERNELS.iter().map(|entry| entry.name).chain(TECHNIQUES.iter().copied())
+}
+
 pub(crate) fn registry(gpu: &Arc<Gpu>) -> Registry {
     let mut registry = Registry::default();
     KERNELS.iter().for_each(|&entry| registry.add(Arc::new(BuiltIn { gpu: gpu.clone(), entry })));
@@ -91,6 +99,9 @@ impl Kernel for BuiltIn {
     }
 
     fn prepare(&self, call: &Call) -> Result<Choice> {
+        if !self.gpu.capabilities.switches.allow(self.entry.name) {
+            return Ok(Choice::Declined("it is disabled".to_owned()));
+        }
         match (self.entry.recipe)(&self.gpu.capabilities, call) {
             Err(error) if error.kind() == ErrorKind::Unsupported => Ok(Choice::Declined(error.to_string())),
             recipe => Ok(Choice::Accepted(Arc::new(GpuProgram::new(&self.gpu, recipe?)?))),
