@@ -1,5 +1,6 @@
 //! Matrix products and convolutions: a portable kernel, and one for `f16` on matrix units.
 
+mod convolution;
 mod phases;
 mod problem;
 mod quantised;

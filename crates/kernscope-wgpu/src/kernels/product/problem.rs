@@ -1,12 +1,13 @@
 //! Matrix products and convolutions as one problem: a batch of `m × k` by `k × n`.
 
-use kernscope_graph::{Op, Slide};
+use kernscope_graph::Op;
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Result, Shape, error};
 
-use super::{phases, quantised};
+use super::convolution::{self, Convolution};
+use super::quantised;
 use crate::codegen::{Operand, Shader, Source, carrier, wgsl};
-use crate::kernels::{broadcast, epilogue, windows, wrong_op};
+use crate::kernels::{broadcast, epilogue, wrong_op};
 use crate::program::Slot;
 
 /// The part of a product that one workgroup computes, and the terms that it takes at a time.
@@ -27,39 +28,31 @@ pub(super) struct Sizes {
 
 /// How the operands are indexed. The left is indexed by batch, row and term unless this says otherwise.
 #[derive(Clone, Copy)]
-enum Form<'a> {
+pub(super) enum Form<'a> {
     /// The right by batch, term and column.
     Matrices,
     /// The right is packed weights, by column and byte.
     Quantised,
-    /// The right is the image, by group, channel and pixel.
-    Conv(&'a [Slide]),
-    /// The right is as for `Conv`, and the left is the filter, by group, channel, row and tap.
-    ConvTranspose(&'a [Slide]),
+    Convolution(Convolution<'a>),
 }
 
 pub(super) struct Problem<'a> {
     pub(super) call: &'a Call,
-    a: Operand,
-    b: Operand,
-    form: Form<'a>,
+    pub(super) a: Operand,
+    pub(super) b: Operand,
+    pub(super) form: Form<'a>,
     /// The output's shape, with a convolution's channels split into groups.
-    result: Shape,
+    pub(super) result: Shape,
     /// The axes of `result` at which rows and columns begin.
-    cuts: [usize; 2],
+    pub(super) cuts: [usize; 2],
 }
 
 impl<'a> Problem<'a> {
     pub(super) fn new(call: &'a Call) -> Result<Self> {
         match (call.op(), call.inputs()) {
             (Op::MatMul { .. }, [a, b, ..]) => Self::matmul(call, a, b),
-            (Op::Conv { slides, .. }, [x, filter, ..]) => {
-                Self::convolution(call, x, filter, x.shape()[1] / filter.shape()[1], Form::Conv(slides))
-            }
             (Op::QuantisedMatMul { .. }, [a, weights, ..]) => Ok(Self::quantised(call, a, weights)),
-            (Op::ConvTranspose { slides, groups, .. }, [x, filter, ..]) => {
-                Self::convolution(call, x, filter, *groups, Form::ConvTranspose(slides))
-            }
+            (Op::Conv { .. } | Op::ConvTranspose { .. }, _) => convolution::problem(call),
             _ => Err(wrong_op(call)),
         }
     }
@@ -91,31 +84,10 @@ impl<'a> Problem<'a> {
         Self { call, a, b, form: Form::Quantised, result, cuts }
     }
 
-    /// Each group of each image is one product: the group's filters times the patches of its channels.
-    fn convolution(call: &'a Call, x: &Input, filter: &Input, groups: usize, form: Form<'a>) -> Result<Self> {
-        let filter_cuts: &[usize] = if let Form::Conv(_) = form { &[2, 3] } else { &[2, 3, 4] };
-        let grouped = |shape: &Shape, axis: usize| -> Shape {
-            [&shape[..axis], &[groups, shape[axis] / groups], &shape[axis + 1..]].concat().into()
-        };
-        let filters = split(filter, &grouped(filter.shape(), 0))?;
-        let filters = broadcast(&filters, &[&x.shape()[..1], filters.shape()].concat().into())?;
-        Ok(Self {
-            call,
-            a: Operand::new(Slot::Input(1), &filters, filter_cuts),
-            b: Operand::new(Slot::Input(0), &split(x, &grouped(x.shape(), 1))?, &[2, 3]),
-            form,
-            result: grouped(&call.outputs()[0].shape, 1),
-            cuts: [2, 3],
-        })
-    }
-
     pub(super) fn sizes(&self) -> Sizes {
         let [batches, m, k] = [0, 1, 2].map(|group| self.a.extent(group));
-        let Form::ConvTranspose(slides) = self.form else {
-            return Sizes { batches, m, n: self.result[self.cuts[1]..].iter().product(), k };
-        };
-        let ([phases, steps, n], channels, filters) = (phases::counts(self.call, slides), m, k);
-        Sizes { batches: batches.saturating_mul(phases), m: filters, n, k: channels * steps }
+        let plain = Sizes { batches, m, n: self.result[self.cuts[1]..].iter().product(), k };
+        if let Form::Convolution(form) = self.form { form.sizes(self, plain) } else { plain }
     }
 
     pub(super) fn workgroups(&self, tile: Tile) -> usize {
@@ -128,8 +100,7 @@ impl<'a> Problem<'a> {
         match self.form {
             Form::Matrices => [self.a.is_dense_along(1), self.b.is_dense_along(1)],
             Form::Quantised => [self.a.is_dense_along(1), true],
-            Form::Conv(_) => [self.a.is_dense_along(1), false],
-            Form::ConvTranspose(_) => [true, false],
+            Form::Convolution(form) => form.transposed(self),
         }
     }
 
@@ -166,17 +137,7 @@ impl<'a> Problem<'a> {
                 quantised::define(source, call)?;
                 source.load("weights", &self.b);
             }
-            Form::Conv(slides) => {
-                source.include(wgsl!("patches"));
-                windows::window(source, call, slides);
-                source.load("x", &b);
-            }
-            Form::ConvTranspose(slides) => {
-                phases::define(source, call, slides);
-                source.load("weights", &a);
-                source.load("x", &b);
-                return source.finish_one(&end);
-            }
+            Form::Convolution(form) => return form.define(source, call, [&a, &b], &end),
         }
         source.load_quads("a", &a);
         source.finish(&end)
@@ -184,7 +145,7 @@ impl<'a> Problem<'a> {
 }
 
 /// The view under a shape that only splits axes, which any strides allow.
-fn split(view: &Input, shape: &Shape) -> Result<Input> {
+pub(super) fn split(view: &Input, shape: &Shape) -> Result<Input> {
     let layout =
         view.layout.reshape(shape)?.ok_or_else(|| error!(Invalid, "{} has no view as {shape}", view.ty()))?;
     Ok(Input::new(view.dtype, layout))
