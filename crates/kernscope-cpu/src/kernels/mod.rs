@@ -62,9 +62,6 @@ pub fn evaluate(op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
         Op::ConvTranspose { ref slides, groups, .. } => {
             windows::conv_transpose(x, &own[1], slides, groups, wide)
         }
-        Op::Conv { ref slides, .. } if x.dtype().is_integer() => {
-            windows::integer_conv(x, &own[1], slides, wide)
-        }
         Op::Conv { ref slides, .. } => windows::conv(x, &own[1], slides, wide),
         Op::Pool { pooling, ref slides } => windows::pool(x, pooling, slides, ty),
         _ => bail!(Unsupported, "the CPU backend has no kernel for {}", op.name()),

@@ -8,12 +8,15 @@ use super::{element, from_f64s, generate, room_for, to_f64s};
 /// The rows of the result that one thread computes at a time.
 const BAND: usize = 128;
 
+/// An `f64` holds every integer up to this.
+const EXACT_IN_F64: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+
 pub(super) fn matmul(a: &HostTensor, b: &HostTensor, ty: &TensorType) -> Result<HostTensor> {
     let (batch, result) = ty.shape.split_at(ty.shape.rank() - 2);
     let (m, n, k) = (result[0], result[1], a.shape()[a.shape().rank() - 1]);
     let (a_matrix, b_matrix) = (matrix_numbers(a, batch)?, matrix_numbers(b, batch)?);
 
-    if !ty.dtype.is_float() {
+    if !suits_f64(a, b, k, ty) {
         return generate(ty, || {
             |index| {
                 let (matrix, row, column) = (index / (m * n), index / n % m, index % n);
@@ -32,6 +35,16 @@ pub(super) fn matmul(a: &HostTensor, b: &HostTensor, ty: &TensorType) -> Result<
         multiply(&a[a_matrix[matrix] * m * k..][..m * k], &b[b_matrix[matrix] * k * n..][..k * n], c, n);
     });
     from_f64s(ty, &c)
+}
+
+/// Whether sums of products can be taken in `f64`, which is far faster. Integers must be so small that no sum
+/// rounds or wraps, as quantised ones are.
+pub(super) fn suits_f64(a: &HostTensor, b: &HostTensor, terms: usize, ty: &TensorType) -> bool {
+    if ty.dtype.is_float() {
+        return true;
+    }
+    let greatest = |x: &HostTensor| x.scalars().map(|value| value.to_f64().abs()).fold(0.0, f64::max);
+    greatest(a) * greatest(b) * (terms as f64) < ty.dtype.range().1.to_f64().min(EXACT_IN_F64)
 }
 
 /// The weights are unpacked for a band of columns at a time, so that they never take much memory.

@@ -4,7 +4,7 @@ use kernscope_graph::{Function, Pooling, Slide};
 use kernscope_tensor::{DType, HostTensor, Layout, Result, Scalar, TensorType};
 
 use super::elementwise::apply;
-use super::product::multiply;
+use super::product::{multiply, suits_f64};
 use super::rows::order;
 use super::{element, from_f64s, generate, room_for, to_f64s};
 
@@ -47,6 +47,9 @@ pub(super) fn conv(
     slides: &[Slide],
     ty: &TensorType,
 ) -> Result<HostTensor> {
+    if !suits_f64(x, filter, filter.shape()[1..].iter().product(), ty) {
+        return integer_conv(x, filter, slides, ty);
+    }
     let (plane, positions) =
         (x.shape()[2..].iter().product::<usize>(), ty.shape[2..].iter().product::<usize>());
     let (channels, table) = (filter.shape()[1], taps(&x.shape()[2..], &ty.shape[2..], slides)?);
@@ -67,7 +70,7 @@ pub(super) fn conv(
 }
 
 /// Each sum is taken on its own, since no library multiplies matrices of integers that wrap.
-pub(super) fn integer_conv(
+fn integer_conv(
     x: &HostTensor,
     filter: &HostTensor,
     slides: &[Slide],
