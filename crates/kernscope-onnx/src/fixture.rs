@@ -132,7 +132,7 @@ pub(crate) fn run(model: &Model, inputs: &[HostTensor], custom_ops: &[CustomOp])
 }
 
 /// Runs one operator, written as `Softmax-11 axis=1` with its opset, on inputs that commas separate.
-fn run_operator(operator: &str, inputs: &str, output_count: usize) -> Result<Vec<HostTensor>> {
+pub(crate) fn run_operator(operator: &str, inputs: &str, output_count: usize) -> Result<Vec<HostTensor>> {
     let (op, rest) = operator.split_once('-').unwrap();
     let (opset, attributes) = rest.split_once(' ').unwrap_or((rest, ""));
     let (mut names, mut ports, mut values) = (Vec::new(), Vec::new(), Vec::new());

@@ -26,6 +26,11 @@ pub(super) const OPERATORS: Table = &[
     ("STFT", One(stft)),
 ];
 
+/// Added to the real part of each bin of an STFT. ONNX has no `atan2`, so vocoders take a phase as
+/// `atan(imaginary / real)`, and rely on an FFT's rounding noise to keep the empty bins of a steady frame from
+/// giving 0 / 0. A product with a table can cancel exactly. This is far below that noise.
+const NOISE_FLOOR: f64 = 1e-30;
+
 /// An optional input that is one integer and decides a shape.
 fn integer(node: &Node, index: usize) -> Result<Option<i64>> {
     match node.optional_input_ints(index)?.as_deref() {
@@ -113,7 +118,8 @@ fn stft(node: &Node) -> Result<Tensor> {
             ensure!(*window.shape() == [length], "the window {} is not {length} samples", window.ty());
             frames = frames.mul(window.cast(x.dtype())?.unsqueeze(1)?)?;
         }
-        spectra(node, &frames, length, node.flag("onesided")?.unwrap_or(true))
+        let bins = spectra(node, &frames, length, node.flag("onesided")?.unwrap_or(true))?;
+        bins.add(tabulate(node, x.dtype(), [2], |part| [NOISE_FLOOR, 0.0][part])?)
     })
 }
 
@@ -150,7 +156,7 @@ fn mel_weight_matrix(node: &Node) -> Result<Tensor> {
 
 #[cfg(test)]
 mod tests {
-    use crate::fixture::{assert_errors, assert_results};
+    use crate::fixture::{assert_errors, assert_results, run_operator};
 
     #[test]
     fn results() {
@@ -161,6 +167,13 @@ mod tests {
             ("STFT-17", "f32[1,5] 1 2 3 4 5, i64[] 2, f32[2] 1 10", "f32[1,2,2,2] 21 0 -19 0 43 0 -37 0"),
             ("HannWindow-17 periodic=0 output_datatype=10", "i64[] 3", "f16[3] 0 1 0"),
         ]);
+    }
+
+    #[test]
+    fn an_empty_bin_has_a_phase() {
+        let spectrum = run_operator("STFT-17", "f32[1,2] 3 3, i64[] 1, _, i64[] 2", 1).unwrap();
+        let bins = spectrum[0].to_vec::<f32>().unwrap();
+        assert_eq!((bins[0], bins[3] / bins[2]), (6.0, 0.0));
     }
 
     #[test]
