@@ -17,8 +17,10 @@ def window(g: Graph, x: Value, dilates: bool) -> tuple[list[int], dict[str, obje
     """The size of a window that fits the image, and its other attributes."""
     spatial = x.shape[2:]
     kernel = [g.between(1, min(size, 4)) for size in spatial]
-    attributes: dict[str, object] = {"strides": g.maybe(g.each_between(1, 3, len(spatial)))}
-    if g.chance(0.3):
+    strides = g.each_between(1, 3, len(spatial))
+    attributes: dict[str, object] = {"strides": g.maybe(strides)}
+    # ONNX Runtime lets automatic padding go negative if a stride passes the window by more than one.
+    if g.chance(0.3) and all(stride <= k + 1 for stride, k in zip(strides, kernel, strict=True)):
         return kernel, attributes | {"auto_pad": g.choose(["SAME_UPPER", "SAME_LOWER", "VALID"])}
     dilations = [g.between(1, 2 if 2 * k - 1 <= size else 1) for k, size in zip(kernel, spatial, strict=True)]
     pads = [g.between(0, k - 1) for k in kernel * 2]

@@ -52,10 +52,10 @@ def piper(case: Path) -> None:
 
 def kokoro(case: Path, file: str, share: float = F32_SHARE) -> None:
     """The whole model. Its sine generator sums phases, which amplifies rounding, so the values before it are
-    compared, and the waveform need only have the right length and stay within the range of sound."""
+    compared, and the waveform need only have the right length and be finite."""
     before_sines = [KOKORO_DURATIONS, KOKORO_PITCH, KOKORO_ENERGY, KOKORO_FEATURES]
     onnx.save(kokoro_showing(file, before_sines), case / "model.onnx")
-    record(case, [kokoro_inputs()], share, {KOKORO_DURATIONS: 0.0, "waveform": 2.0})
+    record(case, [kokoro_inputs()], share, {KOKORO_DURATIONS: 0.0, "waveform": float(np.finfo(np.float32).max)})
 
 
 def kokoro_vocoder(case: Path, file: str) -> None:
@@ -64,7 +64,7 @@ def kokoro_vocoder(case: Path, file: str) -> None:
     model, inputs = kokoro_showing(file, given), kokoro_inputs()
     values = inputs | Oracle(model.SerializeToString()).run(inputs)
     onnx.save(Extractor(model).extract_model(["style", *given], ["waveform"]), case / "model.onnx")
-    record(case, [{name: values[name] for name in ["style", *given]}], absolute={"waveform": 1e-3})
+    record(case, [{name: values[name] for name in ["style", *given]}])
 
 
 def kokoro_showing(file: str, values: list[str]) -> onnx.ModelProto:

@@ -13,7 +13,7 @@ Usage: conformance --cases FOLDER [OPTIONS] [FILTER]
   --cases FOLDER    A folder of cases in the layout of ONNX's tests, or one case
   --device gpu|cpu  Run on one backend, not on both
   --jobs N          Run this many cases at once [default: one for each core]
-  --verbose         Print each case as it ends, with its time and its greatest error
+  --verbose         Print each case as it ends, with its time and its errors
   --no-table        Leave out the table by operator
   --expected FILE   The cases that are expected to fall short; without it, all must pass
   --rewrite         Write that file anew from this run, unless it would grow

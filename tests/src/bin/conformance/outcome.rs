@@ -20,7 +20,7 @@ pub(crate) enum Grade {
 #[derive(Clone, Debug)]
 pub(crate) struct Outcome {
     pub(crate) grade: Grade,
-    /// One line: why the case fell short, or else its greatest error.
+    /// One line: why the case fell short, or else its errors.
     pub(crate) reason: String,
 }
 

@@ -7,6 +7,9 @@ use kernscope::{Device, Error, ErrorKind, Fate, HostTensor, Model, Port, Result,
 use crate::case::Case;
 use crate::outcome::{Grade, Outcome};
 
+/// A decoder has an output for each part of its cache, which would fill the screen.
+const ERRORS_SHOWN: usize = 5;
+
 pub(crate) fn run(case: &Case, device: &Device) -> Outcome {
     let worst = Model::load(device, &case.model).and_then(|model| {
         let trial = Trial { case, device, model };
@@ -66,7 +69,7 @@ impl Trial<'_> {
     }
 
     fn grade(&self, outputs: &[Value<HostTensor>], expected: &[Value<HostTensor>]) -> Result<Outcome> {
-        let mut greatest = 0.0_f64;
+        let mut errors = Vec::new();
         for ((port, actual), expected) in self.model.outputs().iter().zip(outputs).zip(expected) {
             let place = |error: Error| error.at(format_args!("output '{}'", port.name));
             compare_types(actual, expected).map_err(place)?;
@@ -74,10 +77,11 @@ impl Trial<'_> {
                 Err(_) if self.case.outline.is_random() => {
                     return Ok(Outcome::new(Grade::Random, "the expected values are one draw from NumPy"));
                 }
-                difference => greatest = greatest.max(difference.map_err(place)?),
+                difference => errors.push(format!("{:.1e}", difference.map_err(place)?)),
             }
         }
-        Ok(Outcome::new(Grade::Passed, format_args!("the greatest error is {greatest:.1e}")))
+        errors.truncate(ERRORS_SHOWN);
+        Ok(Outcome::new(Grade::Passed, format_args!("its first outputs are off by {}", errors.join(", "))))
     }
 }
 
