@@ -142,12 +142,19 @@ fn profiling_adds_no_submit_or_wait_between_kernels() -> Result<()> {
     let application = Application::open(Features::TIMESTAMP_QUERY);
     let device = application.kernscope();
     let x = device.ones(DType::F32, [4096])?;
-    let (touched, profile) = device.profile(|| {
-        let touched = application.tripwire();
-        (0..100).try_for_each(|_| x.relu().map(drop))?;
-        assert!(!touched());
-        Ok(touched)
-    })?;
-    assert!(touched() && profile.kernel_time().gpu().is_some());
+    let count_submits = || {
+        let (mut touched, mut submits) = (application.tripwire(), 0);
+        for _ in 0..300 {
+            x.relu()?;
+            if touched() {
+                (touched, submits) = (application.tripwire(), submits + 1);
+            }
+        }
+        Ok(submits)
+    };
+    let unprofiled = device.wait().and_then(|()| count_submits())?;
+    let (profiled, profile) = device.profile(count_submits)?;
+    assert!(profiled == unprofiled && (1..=5).contains(&profiled), "{profiled} and {unprofiled} submits");
+    assert!(profile.kernel_time().gpu().is_some());
     Ok(())
 }

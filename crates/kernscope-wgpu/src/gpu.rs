@@ -132,7 +132,7 @@ impl Backend for Gpu {
 
     fn submit(&self, wait: bool) -> Result<()> {
         if wait {
-            self.stream.lock().flush()?;
+            self.stream.lock().flush_before_wait()?;
             self.context.wait()
         } else {
             self.stream.lock().flush_and_watch()

@@ -4,6 +4,7 @@
 //! runs as its writes, then its dispatches in one pass, then its reads.
 
 mod bind_groups;
+mod copying;
 mod passes;
 mod readback;
 mod watcher;
@@ -25,6 +26,8 @@ use crate::program::Launch;
 
 /// A batch is submitted at this many dispatches, so that the GPU works while the host goes on.
 const MAX_DISPATCHES: usize = 128;
+/// After a wait the GPU is idle, so the first batch is this short, and each next one twice as long.
+const FIRST_DISPATCHES: usize = 16;
 /// A batch is submitted at this many written bytes. They wait in staging memory, and running out of that
 /// loses the device.
 const MAX_WRITTEN: usize = 32 << 20;
@@ -35,6 +38,8 @@ pub(crate) struct Stream {
     /// The number of the open batch. No batch is number zero.
     batch: u64,
     written: usize,
+    /// The dispatches at which the open batch is submitted.
+    full_at: usize,
     passes: Passes,
     readback: Readback,
     bind_groups: BindGroups,
@@ -48,6 +53,7 @@ impl Stream {
             pool: pool.clone(),
             batch: 1,
             written: 0,
+            full_at: FIRST_DISPATCHES,
             passes: Passes::new(context),
             readback: Readback::new(context),
             bind_groups: BindGroups::default(),
@@ -70,7 +76,8 @@ impl Stream {
         let bind_group = self.bind_groups.get(&self.context, launch, buffers)?;
         buffers.iter().for_each(|lease| lease.batch.store(self.batch, Ordering::Relaxed));
         let timing = self.passes.push(launch.clone(), bind_group, timed)?;
-        if self.passes.len() >= MAX_DISPATCHES {
+        if self.passes.len() >= self.full_at {
+            self.full_at = MAX_DISPATCHES.min(2 * self.full_at);
             self.flush()?;
         }
         Ok(timing)
@@ -86,8 +93,13 @@ impl Stream {
         last[..rest.len()].copy_from_slice(rest);
         let mut offset = 0;
         for part in words.as_flattened().chunks(MAX_WRITTEN).chain((!rest.is_empty()).then_some(&last[..])) {
-            self.context
-                .guard(ErrorKind::Device, || self.context.queue.write_buffer(&lease.buffer, offset, part))?;
+            self.context.guard(ErrorKind::Device, || {
+                let size = wgpu::BufferSize::new(part.len() as u64);
+                // A write that is refused has no view, and its error goes to the guard.
+                let view =
+                    size.and_then(|size| self.context.queue.write_buffer_with(&lease.buffer, offset, size));
+                view.into_iter().for_each(|mut view| copying::write(view.slice(..), part));
+            })?;
             offset += part.len() as u64;
             self.written += part.len();
             if self.written >= MAX_WRITTEN {
@@ -125,6 +137,12 @@ impl Stream {
             self.bind_groups.clear();
         }
         Ok(())
+    }
+
+    /// Submits the open batch, for a caller who will wait until the GPU is idle.
+    pub(crate) fn flush_before_wait(&mut self) -> Result<()> {
+        self.full_at = FIRST_DISPATCHES;
+        self.flush()
     }
 
     /// Submits the open batch, and sees to it that its results arrive with no further call.

@@ -6,6 +6,7 @@ use kernscope_registry::{Pending, Resolver};
 use kernscope_tensor::{Bytes, Result, error};
 use wgpu::BufferUsages;
 
+use super::copying;
 use crate::context::Context;
 use crate::pool::{Lease, Pool};
 
@@ -94,7 +95,7 @@ impl Parcel {
                 return self.reads.iter().for_each(|read| read.resolver.resolve(Err(failure.clone())));
             };
             for Read { offset, size, resolver } in &self.reads {
-                resolver.resolve(Ok(Bytes::copy_from_slice(&view[*offset..][..*size])));
+                resolver.resolve(Ok(copying::read(&view[*offset..][..*size])));
             }
             drop(view);
             self.staging.buffer.unmap();
