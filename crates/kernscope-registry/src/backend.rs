@@ -50,6 +50,7 @@ pub struct Memory {
 
 impl Memory {
     /// For backends: counts a buffer that comes into use.
+    #[doc(hidden)]
     pub fn acquire(&mut self, size: usize) {
         self.buffers += 1;
         self.bytes_in_use += size as u64;
@@ -57,6 +58,7 @@ impl Memory {
     }
 
     /// For backends: counts a buffer that goes out of use.
+    #[doc(hidden)]
     pub fn release(&mut self, size: usize) {
         self.buffers = self.buffers.saturating_sub(1);
         self.bytes_in_use = self.bytes_in_use.saturating_sub(size as u64);

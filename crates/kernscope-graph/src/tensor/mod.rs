@@ -118,11 +118,13 @@ impl Tensor {
     }
 
     /// For implementers of [`Builder`]: makes a tensor that carries the builder's own `handle`.
+    #[doc(hidden)]
     pub fn from_parts(ty: TensorType, builder: Arc<dyn Builder>, handle: impl Any + Send + Sync) -> Self {
         Self(Arc::new(Inner { ty, builder, handle }))
     }
 
     /// For implementers of [`Builder`]: the handle, if the tensor belongs to `builder`.
+    #[doc(hidden)]
     pub fn handle<Handle: Any>(&self, builder: &dyn Builder) -> Option<&Handle> {
         std::ptr::addr_eq(Arc::as_ptr(&self.0.builder), builder).then(|| self.0.handle.downcast_ref())?
     }
