@@ -110,8 +110,8 @@ pub(crate) struct GpuProgram {
 impl GpuProgram {
     /// Compiles the recipe's shaders, or finds them compiled.
     pub(crate) fn new(gpu: &Arc<Gpu>, Recipe { shaders, scratch, judge }: Recipe) -> Result<Self> {
-        let launch = |Shader { label, wgsl, bindings, parameters, workgroups }| {
-            let pipeline = gpu.compiler.built_in(&label, wgsl)?;
+        let launch = |Shader { label, text, bindings, parameters, workgroups }| {
+            let pipeline = gpu.compiler.built_in(&label, &text)?;
             Launch::new(gpu, &label, pipeline, bindings, bytemuck::cast_slice(&parameters), workgroups)
         };
         Ok(Self {

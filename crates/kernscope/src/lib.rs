@@ -27,8 +27,8 @@ mod outline;
 pub use compile::Compiled;
 pub use device::Device;
 pub use kernscope_graph::{
-    Attention, Attribute, Attributes, Axes, Cost, CustomOp, Function, Op, Operand, Pooling, Reading, Reduction, Slide, Tensor,
-    Value, Window,
+    Attention, Attribute, Attributes, Axes, Cost, CustomOp, Function, Op, Operand, Pooling, Reading,
+    Reduction, Slide, Tensor, Value, Window,
 };
 pub use kernscope_onnx::{Dim, ModelNode, Port, read_tensor as read_onnx_tensor};
 pub use kernscope_profiler::{
@@ -42,7 +42,9 @@ pub use kernscope_tensor::{
     DType, Element, Error, ErrorKind, HostTensor, Result, Scalar, Shape, TensorType, Tolerance, bf16, f16,
     npy, safetensors,
 };
-pub use kernscope_wgpu::{Adapter, Dispatch, GpuOptions, KernelCall, Wgsl, WgslKernel, validate as validate_wgsl, wgpu};
+pub use kernscope_wgpu::{
+    Adapter, Dispatch, GpuOptions, KernelCall, Wgsl, WgslKernel, validate as validate_wgsl, wgpu,
+};
 pub use model::{Model, ModelOptions};
 pub use observe::Times;
 pub use outline::Outline;

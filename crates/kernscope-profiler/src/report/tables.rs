@@ -29,10 +29,15 @@ impl fmt::Display for Profile {
             milliseconds(self.wall),
             size(self.peak_bytes),
         )?;
-        let on_host = self.kernels.iter().map(|record| record.self_time).filter(|time| matches!(time, Time::Host(_)));
+        let on_host =
+            self.kernels.iter().map(|record| record.self_time).filter(|time| matches!(time, Time::Host(_)));
         match on_host.clone().count() {
             count @ 1.. if total.gpu().is_some() => {
-                write!(f, "\nnot in the GPU time: {} in waits and host steps ({count})", on_host.sum::<Time>())
+                write!(
+                    f,
+                    "\nnot in the GPU time: {} in waits and host steps ({count})",
+                    on_host.sum::<Time>()
+                )
             }
             _ => Ok(()),
         }

@@ -28,9 +28,9 @@ impl Source<'_> {
         };
         self.require(known, || format!("there is no {dtype} arithmetic on this device"));
         if carrier.is_integer() {
-            self.integer_types.insert(carrier.to_string());
+            self.text.integer_types.insert(carrier.to_string());
         }
-        self.has_doubles |= carrier == DType::F64;
+        self.text.has_doubles |= carrier == DType::F64;
         carrier.to_string()
     }
 

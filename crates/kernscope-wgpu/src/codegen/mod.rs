@@ -9,17 +9,17 @@ mod access;
 mod epilogue;
 mod expression;
 mod operand;
+mod text;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 pub(crate) use epilogue::Epilogue;
 pub(crate) use expression::carrier;
-use kernscope_tensor::{Result, bail, error};
-use minijinja::{Environment, UndefinedBehavior, Value};
+use kernscope_tensor::{Result, bail};
+use minijinja::Value;
 pub(crate) use operand::{Operand, as_bits};
+pub(crate) use text::Text;
 
-use crate::Wgsl;
 use crate::capabilities::Capabilities;
 use crate::program::{Binding, Slot};
 
@@ -39,7 +39,7 @@ pub(crate) use wgsl;
 /// A complete shader and one dispatch of it.
 pub(crate) struct Shader {
     pub(crate) label: String,
-    pub(crate) wgsl: Wgsl,
+    pub(crate) text: Text,
     pub(crate) bindings: Vec<Binding>,
     pub(crate) parameters: Vec<u32>,
     pub(crate) workgroups: [u32; 3],
@@ -48,14 +48,8 @@ pub(crate) struct Shader {
 /// A shader under construction. What the device cannot do is noted, and reported by [`Source::dispatch`].
 pub(crate) struct Source<'a> {
     capabilities: &'a Capabilities,
-    name: &'static str,
     label: String,
-    /// The kernel's file, then the files that it shares with other kernels.
-    templates: Vec<&'static str>,
-    variables: BTreeMap<&'static str, Value>,
-    generated: String,
-    integer_types: BTreeSet<String>,
-    has_doubles: bool,
+    text: Text,
     parameters: Vec<(String, u32)>,
     bindings: Vec<Binding>,
     refusal: Option<String>,
@@ -65,13 +59,8 @@ impl<'a> Source<'a> {
     pub(crate) fn new(capabilities: &'a Capabilities, (name, text): (&'static str, &'static str)) -> Self {
         Self {
             capabilities,
-            name,
             label: name.to_owned(),
-            templates: vec![text],
-            variables: BTreeMap::new(),
-            generated: String::new(),
-            integer_types: BTreeSet::new(),
-            has_doubles: false,
+            text: Text { name, templates: vec![text], ..Text::default() },
             parameters: Vec::new(),
             bindings: Vec::new(),
             refusal: None,
@@ -85,12 +74,12 @@ impl<'a> Source<'a> {
 
     /// Appends a file that several kernels share.
     pub(crate) fn include(&mut self, (_, text): (&'static str, &'static str)) {
-        self.templates.push(text);
+        self.text.templates.push(text);
     }
 
     /// Defines a variable for the templates alone.
     pub(crate) fn variable(&mut self, name: &'static str, value: impl Into<Value>) {
-        self.variables.insert(name, value.into());
+        self.text.variables.insert(name, value.into());
     }
 
     /// Defines a `u32` for both WGSL and the templates. Each value is a shader of its own.
@@ -169,7 +158,7 @@ impl<'a> Source<'a> {
         }
         self.declare_parameters();
         Ok(Shader {
-            wgsl: Wgsl::new(&format!("{}.wgsl", self.name), &self.text()?),
+            text: self.text,
             label: self.label,
             bindings: self.bindings,
             parameters: self.parameters.iter().map(|parameter| parameter.1).collect(),
@@ -198,27 +187,6 @@ impl<'a> Source<'a> {
         ));
     }
 
-    fn text(&self) -> Result<String> {
-        let mut jinja = Environment::new();
-        jinja.set_undefined_behavior(UndefinedBehavior::Strict);
-        let render = |template, variables: Value| {
-            jinja
-                .render_str(template, variables)
-                .map_err(|cause| error!(Shader, "{}.wgsl: {cause}", self.name))
-        };
-        let files = self.templates.iter().map(|template| render(template, self.variables.clone().into()));
-        let floats: &[&str] = if self.has_doubles { &["f32", "f64"] } else { &["f32"] };
-        let integers = self.integer_types.iter();
-        let integers = integers
-            .map(|ty| render(wgsl!("integers").1, minijinja::context!(T => ty, FLOATS => floats.to_vec())));
-        let plain = [&self.generated, wgsl!("grid").1, wgsl!("packing").1, wgsl!("floats").1];
-        let plain = plain.into_iter().chain(self.has_doubles.then_some(wgsl!("doubles").1));
-        let parts = files.chain(plain.map(|text| Ok(text.to_owned()))).chain(integers);
-        // A directive must come first. It shares the file's first line, so that no line's number changes.
-        let directive = if self.has_doubles { "enable wgpu_f64; " } else { "" };
-        Ok(format!("{directive}{}", parts.collect::<Result<Vec<_>>>()?.join("\n\n")))
-    }
-
     fn require(&mut self, condition: bool, reason: impl FnOnce() -> String) {
         if !condition {
             self.refusal.get_or_insert_with(reason);
@@ -226,6 +194,6 @@ impl<'a> Source<'a> {
     }
 
     fn emit(&mut self, item: impl Display) {
-        self.generated += &format!("{item}\n");
+        self.text.generated += &format!("{item}\n");
     }
 }

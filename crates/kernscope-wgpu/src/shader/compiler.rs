@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use wgpu::{BufferBindingType, naga::valid::Capabilities};
 
 use super::{Access, Interface, UsedBuffer, Wgsl};
+use crate::codegen::Text;
 use crate::context::Context;
 
 pub(crate) struct Pipeline {
@@ -23,8 +24,7 @@ pub(crate) struct Compiler {
     context: Context,
     capabilities: Capabilities,
     check_built_ins: bool,
-    /// The key is the whole text, so nothing that specialises a shader can be missing from it.
-    built_ins: Mutex<HashMap<Wgsl, Compilation>>,
+    built_ins: Mutex<HashMap<Text, Compilation>>,
 }
 
 impl Compiler {
@@ -33,9 +33,10 @@ impl Compiler {
         Self { context: context.clone(), capabilities, check_built_ins, built_ins: Mutex::default() }
     }
 
-    pub(crate) fn built_in(&self, label: &str, shader: Wgsl) -> Result<Arc<Pipeline>> {
-        let compilation = self.built_ins.lock().entry(shader.clone()).or_default().clone();
+    pub(crate) fn built_in(&self, label: &str, text: &Text) -> Result<Arc<Pipeline>> {
+        let compilation = self.built_ins.lock().entry(text.clone()).or_default().clone();
         let compile = || {
+            let shader = text.expand()?;
             let interface = Interface::of(label, &shader, None, self.capabilities)?;
             self.compile(label, &shader, interface, self.check_built_ins)
         };

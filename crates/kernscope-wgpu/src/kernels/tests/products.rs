@@ -198,7 +198,7 @@ proptest! {
             capabilities.limits.max_compute_workgroup_storage_size = 48 << 10;
             let call = Call::new(op, inputs.into_iter().map(|input| input.view).collect()).unwrap();
             let shader = cooperative_among(&[variant], &capabilities, &call).unwrap().shaders.remove(0);
-            crate::validate(&shader.label, &shader.wgsl, wgpu::Features::all()).unwrap_or_else(|error| panic!("{error}"));
+            crate::validate(&shader.label, &shader.text.expand().unwrap(), wgpu::Features::all()).unwrap_or_else(|error| panic!("{error}"));
         }
     }
 }
