@@ -80,5 +80,5 @@ def kokoro_inputs() -> Arrays:
     return {
         "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 0]], np.int64),
         "style": np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32),
-        "speed": np.array([2], np.float32),
+        "speed": np.array([3], np.float32),
     }
