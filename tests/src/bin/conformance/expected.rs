@@ -12,6 +12,7 @@ use crate::outcome::{Grade, Outcome};
 const HEADER: &str = "\
 # The cases that fall short, as `case: grade: reason`. The list may only shrink.
 #   host     right on both backends, but the host computes some of it for the GPU
+#   noise    off by less than f32 resolves at the size of the tensor, but by more than the tolerance
 #   random   the values cannot match, because they are random
 #   refused  not supported, and the error says so
 ";
@@ -72,11 +73,11 @@ fn parse(text: &str) -> Result<BTreeMap<String, Outcome>> {
     let entry = |line: &str| {
         let (case, rest) = line.split_once(": ")?;
         let (word, reason) = rest.split_once(": ").filter(|(_, reason)| !reason.trim().is_empty())?;
-        let excusable = [Grade::Host, Grade::Random, Grade::Refused];
+        let excusable = [Grade::Host, Grade::Noise, Grade::Random, Grade::Refused];
         let grade = excusable.into_iter().find(|grade| grade.to_string() == word)?;
         Some((case.to_owned(), Outcome::new(grade, reason)))
     };
-    let fault = |line| format!("'{line}' is not `case: host|random|refused: reason`").into();
+    let fault = |line| format!("'{line}' is not `case: host|noise|random|refused: reason`").into();
     let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
     lines.map(|line| entry(line).ok_or_else(|| fault(line))).collect()
 }

@@ -9,6 +9,9 @@ pub(crate) enum Grade {
     Passed,
     /// The outputs are right, but the host computed some of them for the GPU.
     Host,
+    /// A value misses the tolerance by less than `f32` resolves at the size of its tensor, as when a sum
+    /// cancels exactly here and the expected value kept a rounding error. It does not count as passed.
+    Noise,
     /// The outputs have the right types, and the expected values are one draw from another generator.
     Random,
     /// Kernscope said that it does not support the model.
@@ -41,6 +44,7 @@ impl fmt::Display for Grade {
         f.pad(match self {
             Self::Passed => "passed",
             Self::Host => "host",
+            Self::Noise => "noise",
             Self::Random => "random",
             Self::Refused => "refused",
             Self::Wrong => "wrong",

@@ -49,12 +49,13 @@ pub(crate) fn table(cases: &[Case], runs: &[Run]) -> String {
 pub(crate) fn totals(runs: &[Run]) -> String {
     let line = |(backend, outcomes): &Run| {
         let count = |grade| outcomes.iter().filter(|outcome| outcome.grade == grade).count();
-        let [strict, host, random, refused, wrong] =
-            [Grade::Passed, Grade::Host, Grade::Random, Grade::Refused, Grade::Wrong].map(count);
+        let [strict, host, noise, random, refused, wrong] =
+            [Grade::Passed, Grade::Host, Grade::Noise, Grade::Random, Grade::Refused, Grade::Wrong]
+                .map(count);
         let (passed, all) = (strict + host, outcomes.len());
         let strict = if *backend == Backend::Gpu { format!(" ({strict} strict)") } else { String::new() };
         format!(
-            "{backend}: {passed} of {all} passed{strict}, {refused} refused, {random} random, {wrong} wrong"
+            "{backend}: {passed} of {all} passed{strict}, {refused} refused, {random} random, {noise} noise, {wrong} wrong"
         )
     };
     runs.iter().map(line).collect::<Vec<_>>().join("\n")

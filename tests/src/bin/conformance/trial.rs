@@ -69,20 +69,35 @@ impl Trial<'_> {
     }
 
     fn grade(&self, outputs: &[Value<HostTensor>], expected: &[Value<HostTensor>]) -> Result<Outcome> {
-        let mut errors = Vec::new();
+        let (mut errors, mut shortfall) = (Vec::new(), None);
         for ((port, actual), expected) in self.model.outputs().iter().zip(outputs).zip(expected) {
             let place = |error: Error| error.at(format_args!("output '{}'", port.name));
+            let tolerance = self.case.tolerance(&port.name);
             compare_types(actual, expected).map_err(place)?;
-            match compare_values(actual, expected, self.case.tolerance(&port.name)) {
+            match compare_values(actual, expected, tolerance).map_err(place) {
+                Ok(difference) => errors.push(format!("{difference:.1e}")),
                 Err(_) if self.case.outline.is_random() => {
-                    return Ok(Outcome::new(Grade::Random, "the expected values are one draw from NumPy"));
+                    shortfall =
+                        Some(Outcome::new(Grade::Random, "the expected values are one draw from NumPy"));
                 }
-                difference => errors.push(format!("{:.1e}", difference.map_err(place)?)),
+                Err(error) if compare_values(actual, expected, with_noise(tolerance, expected)).is_ok() => {
+                    shortfall = Some(Outcome::new(Grade::Noise, error));
+                }
+                Err(error) => return Err(error),
             }
         }
         errors.truncate(ERRORS_SHOWN);
-        Ok(Outcome::new(Grade::Passed, format_args!("its first outputs are off by {}", errors.join(", "))))
+        let passed = format!("its first outputs are off by {}", errors.join(", "));
+        Ok(shortfall.unwrap_or_else(|| Outcome::new(Grade::Passed, passed)))
     }
+}
+
+/// Adds the last place of the greatest finite expected value, taken as an `f32`.
+fn with_noise(tolerance: Tolerance, expected: &Value<HostTensor>) -> Tolerance {
+    let magnitudes =
+        expected.tensors().iter().flat_map(HostTensor::scalars).map(|value| value.to_f64().abs());
+    let greatest = magnitudes.filter(|magnitude| magnitude.is_finite()).fold(0.0, f64::max);
+    Tolerance { absolute: tolerance.absolute + greatest * f64::from(f32::EPSILON), ..tolerance }
 }
 
 fn compare_types(actual: &Value<HostTensor>, expected: &Value<HostTensor>) -> Result<()> {
