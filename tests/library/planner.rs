@@ -3,7 +3,7 @@
 use std::f64::consts::SQRT_2;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use kernscope::{DType, Device, ErrorKind, HostTensor, Reduction, Result, Tensor, Tolerance, Window};
+use kernscope::{DType, Device, ErrorKind, HostTensor, Reduction, Result, Tensor, Tolerance};
 
 use crate::harness::{assert_error, assert_values, kernel_names, on_both, on_both_alone};
 
@@ -80,16 +80,12 @@ fn gelu_is_recognised_only_with_its_own_constants() {
 
 #[test]
 fn elementwise_work_joins_the_kernel_before_it_unless_that_result_is_needed_too() {
-    fn convolve(x: &Tensor, weights: &Tensor, bias: &Tensor) -> Result<Tensor> {
-        x.reshape([1, 2, 4, 6])?.conv(&weights.reshape([8, 2, 2, 2])?, Some(bias), &Window::new())
-    }
     fn used_twice(product: &Tensor) -> Result<Tensor> {
         Tensor::concat(&[product, &product.relu()?], 0)
     }
     assert_plans(&[
         (|x, w, v| spelled_out_gelu(&x.matmul(w)?.add(v)?, SQRT_2), &["MatMul+Add+Gelu"]),
         (|x, w, v| x.matmul(w)?.add(v)?.add(x), &["MatMul+Add+Add"]),
-        (|x, w, v| convolve(x, w, v)?.relu(), &["Conv+Add+Relu"]),
         (|x, _, v| x.gt(v)?.select(x, 0.0), &["Greater+Select"]),
         (|x, w, _| used_twice(&x.matmul(w)?), &["MatMul", "Relu", "Concat"]),
     ]);

@@ -93,8 +93,9 @@ impl Kernel for Reference {
         "reference"
     }
 
+    /// Moving the channels would gain nothing here, and plans that do not are a check on those that do.
     fn handles(&self, op: &Op) -> bool {
-        crate::can_evaluate(op)
+        crate::can_evaluate(op) && !op.has_channels_last()
     }
 
     fn prepare(&self, call: &Call) -> Result<Choice> {

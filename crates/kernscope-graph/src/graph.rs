@@ -44,8 +44,8 @@ pub struct Node {
     pub sources: Vec<usize>,
     /// The code that applied the op.
     pub caller: Caller,
-    /// Nodes run in the order of this key, which leaves room for a node just before another.
-    place: (usize, usize),
+    /// Nodes run in the order of this key, which ends in `usize::MAX` to leave room just before any node.
+    place: Vec<usize>,
 }
 
 /// A node of the model from which a graph was recorded.
@@ -101,7 +101,7 @@ impl Graph {
     /// The live nodes, each after those that it depends on.
     pub fn schedule(&self) -> Vec<NodeId> {
         let mut live: Vec<_> = (0..self.nodes.len()).map(NodeId).filter(|&id| self.is_live(id)).collect();
-        live.sort_by_key(|&id| self[id].place);
+        live.sort_by_key(|&id| &self[id].place);
         live
     }
 
@@ -167,7 +167,8 @@ impl Graph {
     /// Adds a node that serves node `user` and runs just before it. It is dead until a rewrite uses it.
     pub fn insert(&mut self, user: NodeId, op: Op, inputs: Vec<ValueId>) -> Result<Vec<ValueId>> {
         let types = op.infer(&self.types(&inputs))?;
-        let (place, id) = ((self[user].place.0, self.nodes.len()), self.nodes.len());
+        let (mut place, id) = (self[user].place.clone(), self.nodes.len());
+        place.insert(place.len() - 1, id);
         let outputs = self.push(op, inputs, types, self[user].sources.clone(), self[user].caller);
         self.nodes[id].place = place;
         Ok(outputs)
@@ -211,7 +212,7 @@ impl Graph {
             outputs: outputs.clone(),
             sources,
             caller,
-            place: (id.0, usize::MAX),
+            place: vec![id.0, usize::MAX],
         });
         outputs
     }

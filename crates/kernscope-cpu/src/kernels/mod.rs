@@ -37,9 +37,13 @@ pub fn evaluate(op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
 
     let (ty, (own, extra)) = (&types[0], op.split_inputs(inputs));
     let x = &own[0];
+    let moved = op.has_channels_last().then(|| ty.shape.rank() - 1);
+    let shape = moved.map_or(ty.shape.clone(), |last| {
+        [&ty.shape[..1], &ty.shape[last..], &ty.shape[1..last]].concat().into()
+    });
     // What an epilogue sees is not yet rounded to a 16-bit float.
-    let wide = &TensorType::new(x.dtype().arithmetic(), &ty.shape);
-    let result = match *op {
+    let wide = &TensorType::new(x.dtype().arithmetic(), &shape);
+    let mut result = match *op {
         Op::View(ref view) => {
             view.apply(&Layout::contiguous(x.shape()))?.map_or(Ok(x.clone()), |view| x.view(&view))
         }
@@ -63,9 +67,14 @@ pub fn evaluate(op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
             windows::conv_transpose(x, &own[1], slides, groups, wide)
         }
         Op::Conv { ref slides, .. } => windows::conv(x, &own[1], slides, wide),
-        Op::Pool { pooling, ref slides } => windows::pool(x, pooling, slides, ty),
+        Op::Pool { pooling, ref slides, .. } => {
+            windows::pool(x, pooling, slides, &TensorType::new(ty.dtype, &shape))
+        }
         _ => bail!(Unsupported, "the CPU backend has no kernel for {}", op.name()),
     }?;
+    if moved.is_some() {
+        result = result.view(&Layout::contiguous(shape).move_to_end(&[1])?)?;
+    }
     Ok(vec![match op.epilogue() {
         Some(epilogue) => elementwise::map(epilogue, &[&[result], extra].concat(), ty)?,
         None => result,

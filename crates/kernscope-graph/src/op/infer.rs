@@ -17,7 +17,10 @@ impl Op {
             outputs
         } else {
             let (own, extra) = self.split_inputs(inputs);
-            let result = self.infer_own(own)?;
+            let mut result = self.infer_own(own)?;
+            if self.has_channels_last() {
+                result.shape = Layout::contiguous(&result.shape).move_to_end(&[1])?.shape().clone();
+            }
             vec![match self.epilogue() {
                 Some(epilogue) => after_epilogue(epilogue, result, extra)?,
                 None => result,
@@ -79,7 +82,7 @@ impl Op {
             {
                 quantised_matmul(bits, a, weights, scales, zeros.first())
             }
-            (Self::Pool { pooling, slides }, [x]) => {
+            (Self::Pool { pooling, slides, .. }, [x]) => {
                 let dtype = match pooling {
                     Pooling::Max => x.dtype,
                     Pooling::ArgMax => DType::I64,
@@ -276,9 +279,17 @@ mod tests {
     fn types_and_errors() {
         let matmul = Op::MatMul { epilogue: Expr::IDENTITY };
         let biased = Op::MatMul { epilogue: Expr::IDENTITY.then(Function::Add, Arg::Input(1)) };
-        let pool = |window: Window| Op::Pool { pooling: Pooling::Max, slides: window.slides(&[2]).unwrap() };
-        let conv = Op::Conv { slides: Window::new().slides(&[3]).unwrap(), epilogue: Expr::IDENTITY };
-        let cases: [(&Op, &[&[usize]], &str); 11] = [
+        let pool = |window: Window| Op::Pool {
+            pooling: Pooling::Max,
+            slides: window.slides(&[2]).unwrap(),
+            channels_last: false,
+        };
+        let conv = Op::Conv {
+            slides: Window::new().slides(&[3]).unwrap(),
+            channels_last: false,
+            epilogue: Expr::IDENTITY,
+        };
+        let cases: [(&Op, &[&[usize]], &str); 12] = [
             (&matmul, &[&[5, 1, 2, 3], &[4, 3, 7]], "f32[5, 4, 2, 7]"),
             (&matmul, &[&[1, 128, 384], &[768, 384]], "inner sizes differ: [1, 128, 384] × [768, 384]"),
             (&matmul, &[&[2, 3]], "MatMul cannot take 1 inputs"),
@@ -292,6 +303,7 @@ mod tests {
             (&pool(Window::new().stride([2]).ceil(true)), &[&[1, 1, 5]], "f32[1, 1, 3]"),
             (&pool(Window::new().stride([2]).padding([1]).ceil(true)), &[&[1, 1, 5]], "f32[1, 1, 3]"),
             (&conv, &[&[1, 6, 8], &[4, 3, 3]], "f32[1, 4, 6]"),
+            (&conv.with_channels_last(true).unwrap(), &[&[1, 6, 8], &[4, 3, 3]], "f32[1, 6, 4]"),
             (&conv, &[&[1, 6, 2], &[4, 3, 3]], "the window spans 3 elements, but the padded input has 2"),
             (
                 &Op::View(View::Broadcast([1 << 20, 1 << 20].into())),

@@ -96,6 +96,8 @@ pub enum Op {
     Conv {
         /// The movement of the filter along each spatial axis.
         slides: Vec<Slide>,
+        /// Whether the result is `[batch, ..., channels]`.
+        channels_last: bool,
         /// Applied to each element of the result.
         epilogue: Expr,
     },
@@ -105,6 +107,8 @@ pub enum Op {
         slides: Vec<Slide>,
         /// The number of equal parts into which channels and filters are split.
         groups: usize,
+        /// Whether the result is `[batch, ..., channels]`.
+        channels_last: bool,
         /// Applied to each element of the result.
         epilogue: Expr,
     },
@@ -114,6 +118,8 @@ pub enum Op {
         pooling: Pooling,
         /// The movement of the window along each spatial axis.
         slides: Vec<Slide>,
+        /// Whether the result is `[batch, ..., channels]`.
+        channels_last: bool,
     },
     /// `exp(x) / Σ exp(x)`, computed without overflow.
     Softmax {
@@ -240,6 +246,15 @@ macro_rules! has_epilogue {
     };
 }
 
+/// The pattern of every op that has a choice of where its result's channels go.
+macro_rules! has_window {
+    ($last:pat) => {
+        Op::Conv { channels_last: $last, .. }
+            | Op::ConvTranspose { channels_last: $last, .. }
+            | Op::Pool { channels_last: $last, .. }
+    };
+}
+
 impl Op {
     /// The op that stores its input densely.
     pub const COPY: Self = Self::Map(Expr::IDENTITY);
@@ -348,6 +363,21 @@ impl Op {
             return None;
         };
         *epilogue = expr;
+        Some(op)
+    }
+
+    /// Whether this is a convolution or a pooling that has the channels of its result last.
+    pub fn has_channels_last(&self) -> bool {
+        matches!(self, has_window!(true))
+    }
+
+    /// This convolution or pooling with the channels of its result last, or not.
+    pub fn with_channels_last(&self, last: bool) -> Option<Self> {
+        let mut op = self.clone();
+        let has_window!(channels_last) = &mut op else {
+            return None;
+        };
+        *channels_last = last;
         Some(op)
     }
 

@@ -75,7 +75,7 @@ impl Tensor {
     pub fn conv(&self, filter: &Self, bias: Option<&Self>, window: &Window) -> Result<Self> {
         let slides = window.slides(filter.shape().get(2..).unwrap_or_default())?;
         let filters = filter.shape().first().copied();
-        self.convolve(|epilogue| Op::Conv { slides, epilogue }, filter, bias, filters)
+        self.convolve(|epilogue| Op::Conv { slides, channels_last: false, epilogue }, filter, bias, filters)
     }
 
     /// The transpose of [`Tensor::conv`]: each element of `[batch, channels, ...]` adds a multiple of
@@ -90,13 +90,17 @@ impl Tensor {
     ) -> Result<Self> {
         let slides = window.slides(filter.shape().get(2..).unwrap_or_default())?;
         let filters = filter.shape().get(1).map(|per_group| per_group.saturating_mul(groups));
-        self.convolve(|epilogue| Op::ConvTranspose { slides, groups, epilogue }, filter, bias, filters)
+        let op = |epilogue| Op::ConvTranspose { slides, groups, channels_last: false, epilogue };
+        self.convolve(op, filter, bias, filters)
     }
 
     /// Combines the elements under a window of the given size that moves over `[batch, channels, ...]`.
     #[track_caller]
     pub fn pool(&self, pooling: Pooling, size: impl AsRef<[usize]>, window: &Window) -> Result<Self> {
-        Self::single(Op::Pool { pooling, slides: window.slides(size.as_ref())? }, &[self])
+        Self::single(
+            Op::Pool { pooling, slides: window.slides(size.as_ref())?, channels_last: false },
+            &[self],
+        )
     }
 
     /// Exponentials scaled to sum to one along an axis. A row of only `-inf` gives NaN.

@@ -52,6 +52,7 @@ pub(super) struct Planning {
     engine: Arc<Engine>,
     options: PlanOptions,
     half_weights: Mutex<HalfWeights>,
+    repacked: Mutex<rewrite::Repacked>,
 }
 
 /// One way through the function. Routes share the segments before the read at which they part.
@@ -66,7 +67,12 @@ struct Route {
 impl PlanCache {
     /// An empty cache.
     pub fn new(engine: Arc<Engine>, options: PlanOptions) -> Self {
-        let planning = Arc::new(Planning { engine, options, half_weights: Mutex::default() });
+        let planning = Arc::new(Planning {
+            engine,
+            options,
+            half_weights: Mutex::default(),
+            repacked: Mutex::default(),
+        });
         Self { planning, routes: Mutex::default() }
     }
 
@@ -132,6 +138,7 @@ impl Planning {
             rewrite::narrow_products(&mut graph, &kernels.registry, &mut self.half_weights.lock())?;
         }
         rewrite::optimise(&mut graph, &kernels.registry)?;
+        rewrite::move_channels_last(&mut graph, &kernels.registry, &mut self.repacked.lock())?;
         build(&self.engine, kernels, &graph)
     }
 }

@@ -1,17 +1,21 @@
 //! Rewrites that make a graph cheaper to run. Each goes through [`Graph::replace`].
 
+mod channels;
 mod fuse;
 mod gelu;
 mod matcher;
 mod norm;
 mod precision;
+mod repack;
 mod scalars;
 
+pub(crate) use channels::move_channels_last;
 use kernscope_graph::{Graph, Node, Op, ValueId};
 use kernscope_registry::Registry;
 use kernscope_tensor::Result;
 use matcher::Matcher;
 pub(crate) use precision::{HalfWeights, narrow_products};
+pub(crate) use repack::Repacked;
 
 /// Another way to compute a node's outputs: an op and its inputs.
 type Replacement = (Op, Vec<ValueId>);

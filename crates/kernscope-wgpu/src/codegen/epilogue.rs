@@ -19,6 +19,11 @@ pub(crate) struct Epilogue<'a> {
 impl Source<'_> {
     /// Defines `finish(coordinates, quad)`.
     pub(crate) fn finish(&mut self, epilogue: &Epilogue<'_>) -> Result<()> {
+        self.finish_as("finish", epilogue)
+    }
+
+    /// Defines `finish` under another name, for a kernel that has a `finish` of its own.
+    pub(crate) fn finish_as(&mut self, name: &str, epilogue: &Epilogue<'_>) -> Result<()> {
         let (at, parameters) = self.declare(epilogue)?;
         self.store_quads("y", &epilogue.output);
         let mut loads = String::new();
@@ -32,7 +37,7 @@ impl Source<'_> {
         };
         let (ty, results) = (self.value_type(epilogue.dtype), lanes(lane));
         self.emit(format_args!(
-            "fn finish({parameters}, q0: vec4<{ty}>) {{\n{loads}    store_y({at}, vec4({results}));\n}}"
+            "fn {name}({parameters}, q0: vec4<{ty}>) {{\n{loads}    store_y({at}, vec4({results}));\n}}"
         ));
         Ok(())
     }

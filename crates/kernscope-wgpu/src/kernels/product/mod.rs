@@ -5,13 +5,14 @@ mod phases;
 mod problem;
 mod quantised;
 
+pub(super) use convolution::direct;
 use kernscope_registry::Call;
 use kernscope_tensor::{DType, Result, bail, error};
-use problem::{Problem, Sizes, Tile};
+use problem::{Problem, Tile};
 pub(super) use quantised::quantised_dots;
 
 use crate::capabilities::Capabilities;
-use crate::codegen::{Source, THREADS, carrier, wgsl};
+use crate::codegen::{Source, carrier, wgsl};
 use crate::program::Recipe;
 
 /// One way to run a kernel.
@@ -47,27 +48,6 @@ pub(super) fn tiled(capabilities: &Capabilities, call: &Call) -> Result<Recipe> 
 
 pub(super) fn cooperative(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
     cooperative_among(COOPERATIVE, capabilities, call)
-}
-
-/// For convolutions with few filters in a group.
-pub(super) fn direct(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    const FEW_ROWS: usize = 8;
-    const FEW_TERMS: usize = 256;
-    let problem = Problem::new(call)?;
-    let Sizes { batches, m, n, k } = problem.sizes();
-    if m > FEW_ROWS {
-        bail!(Unsupported, "it takes up to {FEW_ROWS} filters in a group");
-    }
-    // A thread waits for each term's load, which only shows if the sum is long and few others are running.
-    let threads = batches.saturating_mul(n.div_ceil(4));
-    if k > FEW_TERMS && threads < capabilities.compute_units * THREADS {
-        bail!(Unsupported, "{threads} threads are too few for sums of {k} terms");
-    }
-    let mut source = Source::new(capabilities, wgsl!("direct"));
-    source.constant("ROWS", m);
-    source.iterations(k.saturating_mul(2));
-    problem.define(&mut source, false)?;
-    Ok(source.dispatch_threads(threads)?.into())
 }
 
 pub(super) fn tiled_among(variants: &[Variant], capabilities: &Capabilities, call: &Call) -> Result<Recipe> {

@@ -4,16 +4,16 @@ use kernscope_graph::Slide;
 use kernscope_registry::Call;
 
 use crate::codegen::{Source, wgsl};
+use crate::kernels::windows::result_lengths;
 
 /// The number of phases, and of the steps through its taps and the positions that each has.
 pub(super) fn counts(call: &Call, slides: &[Slide]) -> [usize; 3] {
-    let axes =
-        slides.iter().zip(&call.outputs()[0].shape[2..]).map(|(slide, &outputs)| along(slide, outputs));
+    let axes = slides.iter().zip(result_lengths(call)).map(|(slide, &outputs)| along(slide, outputs));
     axes.fold([1; 3], |all, axis| std::array::from_fn(|at| all[at].saturating_mul(axis[at])))
 }
 
 pub(super) fn define(source: &mut Source<'_>, call: &Call, slides: &[Slide]) {
-    let (inputs, outputs) = (&call.inputs()[0].shape()[2..], &call.outputs()[0].shape[2..]);
+    let (inputs, outputs) = (&call.inputs()[0].shape()[2..], result_lengths(call));
     source.include(wgsl!("phases"));
     source.variable("AXES", slides.len());
     for (axis, slide) in slides.iter().enumerate() {
@@ -35,9 +35,9 @@ pub(super) fn define(source: &mut Source<'_>, call: &Call, slides: &[Slide]) {
             source.size(format_args!("{name}{axis}"), value);
         }
     }
-    let [phases, steps, _] = counts(call, slides);
+    let [phases, _, positions] = counts(call, slides);
     source.size("phases", phases);
-    source.size("steps", steps);
+    source.size("positions", positions);
 }
 
 fn along(slide: &Slide, outputs: usize) -> [usize; 3] {

@@ -1,6 +1,7 @@
 // A transposed convolution as products. Along an axis, the results that lie a stride apart form a phase, and
 // only every `period`th tap reaches them. Each phase is a product of its own over just those taps, so no time
-// goes to the zeros between the inputs. A batch counts groups and then phases; a term, channels and then steps.
+// goes to the zeros between the inputs. A batch counts groups and then phases; a row, images and then
+// positions; and a term, steps and then channels.
 
 struct Link {
     tap: u32,
@@ -45,31 +46,20 @@ fn link(phase: u32, step: u32, position: u32) -> Link {
     return found;
 }
 
-fn weight_at(batch: u32, row: u32, term: u32) -> Element {
-    let found = link(batch % params.phases, term % params.steps, 0u);
-    if term >= params.k || !found.has_tap { return Element(); }
-    return load_weights(batch / params.phases, term / params.steps, row, found.tap);
+fn find_input(batch: u32, position: u32, step: u32) -> Under {
+    let found = link(batch % params.phases, step, position);
+    return Under(batch / params.phases, found.input, found.has_tap && found.has_input);
 }
 
-fn input_at(batch: u32, term: u32, position: u32) -> Element {
-    let found = link(batch % params.phases, term % params.steps, position);
-    if !found.has_tap || !found.has_input { return Element(); }
-    return load_x(batch / params.phases, term / params.steps, found.input);
+fn load_b(batch: u32, term: u32, column: u32) -> vec4<Element> {
+    let found = link(batch % params.phases, term / params.channels, 0u);
+    if !found.has_tap { return vec4<Element>(); }
+    return load_weights(batch / params.phases, found.tap, term % params.channels, column);
 }
 
-fn load_a(batch: u32, row: u32, term: u32) -> vec4<Element> {
-    return vec4({% for lane in range(4) %}weight_at(batch, row, term + {{lane}}u), {% endfor %});
-}
-
-fn load_b(batch: u32, term: u32, position: u32) -> vec4<Element> {
-    return vec4({% for lane in range(4) %}input_at(batch, term, position + {{lane}}u), {% endfor %});
-}
-
-fn finish(batch: u32, row: u32, position: u32, quad: vec4<Sum>) {
-    for (var lane = 0u; lane < min(4u, params.n - position); lane++) {
-        let found = link(batch % params.phases, 0u, position + lane);
-        if found.has_output {
-            finish_one(batch / params.phases, row, found.output, quad[lane]);
-        }
+fn finish(batch: u32, row: u32, column: u32, quad: vec4<Sum>) {
+    let found = link(batch % params.phases, 0u, row % params.positions);
+    if found.has_output {
+        finish_pixel(batch / params.phases, row / params.positions, found.output, column, quad);
     }
 }

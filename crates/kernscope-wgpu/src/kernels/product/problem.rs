@@ -85,9 +85,11 @@ impl<'a> Problem<'a> {
     }
 
     pub(super) fn sizes(&self) -> Sizes {
+        if let Form::Convolution(form) = self.form {
+            return form.sizes(self);
+        }
         let [batches, m, k] = [0, 1, 2].map(|group| self.a.extent(group));
-        let plain = Sizes { batches, m, n: self.result[self.cuts[1]..].iter().product(), k };
-        if let Form::Convolution(form) = self.form { form.sizes(self, plain) } else { plain }
+        Sizes { batches, m, n: self.result[self.cuts[1]..].iter().product(), k }
     }
 
     pub(super) fn workgroups(&self, tile: Tile) -> usize {
@@ -128,8 +130,10 @@ impl<'a> Problem<'a> {
             source.size(name, size);
         }
         let (a, b) = (self.a.clone().with_native_half(half), self.b.clone().with_native_half(half));
-        let end =
-            epilogue(call, |slot, view| Ok(Operand::new(slot, &split(view, &self.result)?, &self.cuts)))?;
+        let end = epilogue(call, |slot, view| match (self.form, split(view, &self.result)?) {
+            (Form::Convolution(form), view) => form.index(self, slot, &view),
+            (_, view) => Ok(Operand::new(slot, &view, &self.cuts)),
+        })?;
         match self.form {
             Form::Matrices => source.load_quads("b", &b),
             Form::Quantised => {

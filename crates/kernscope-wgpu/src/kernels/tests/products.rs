@@ -1,12 +1,15 @@
 use kernscope_graph::{Arg, Expr, Function, Op, Pooling, Slide, Window};
 use kernscope_registry::Call;
-use kernscope_tensor::DType;
+use kernscope_tensor::{DType, Result};
 use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::harness::{cases, check, check_with, gpu};
 use super::tensors::{FLOATS, Storage, Viewed, collapsed, storage};
-use crate::kernels::product::{COOPERATIVE, TILED, cooperative_among, tiled, tiled_among};
+use crate::capabilities::Capabilities;
+use crate::kernels::product::{COOPERATIVE, TILED, cooperative_among, direct, tiled, tiled_among};
+use crate::kernels::windows::depthwise;
+use crate::program::Recipe;
 
 fn side() -> impl Strategy<Value = usize> {
     prop_oneof![1..20_usize, select(&[32, 33, 64, 67, 128, 132][..])]
@@ -48,23 +51,51 @@ prop_compose! {
 prop_compose! {
     fn convolution()(
         (slides, lengths) in window(),
-        [images, groups, channels, filters] in [1..3_usize, 1..4, 1..6, 1..6],
+        [images, groups, channels, filters] in [1..3_usize, 1..4, 1..9, 1..9],
+        channels_last: bool,
         stored in [storage(), storage(), storage()],
     ) -> (Op, [(Storage, Vec<usize>); 3]) {
         let taps = slides.iter().map(|slide| slide.size).collect();
         let inputs = [
             (stored[0], [vec![images, groups * channels], lengths].concat()),
             (stored[1], [vec![groups * filters, channels], taps].concat()),
-            (stored[2], [vec![groups * filters], vec![1; slides.len()]].concat()),
+            (stored[2], bias_shape(groups * filters, &slides, channels_last)),
         ];
-        (Op::Conv { slides, epilogue: with_bias() }, inputs)
+        (Op::Conv { slides, channels_last, epilogue: with_bias() }, inputs)
     }
+}
+
+prop_compose! {
+    fn depthwise_convolution()(
+        (slides, lengths) in window(),
+        [images, channels] in [1..3_usize, 1..13],
+        stored in [storage(), storage(), storage()],
+    ) -> (Op, [(Storage, Vec<usize>); 3]) {
+        let inputs = [
+            (stored[0], [vec![images, channels], lengths].concat()),
+            (stored[1], [channels, 1].into_iter().chain(slides.iter().map(|slide| slide.size)).collect()),
+            (stored[2], vec![channels]),
+        ];
+        (Op::Conv { slides, channels_last: true, epilogue: with_bias() }, inputs)
+    }
+}
+
+fn bias_shape(filters: usize, slides: &[Slide], channels_last: bool) -> Vec<usize> {
+    [vec![filters], vec![1; if channels_last { 0 } else { slides.len() }]].concat()
+}
+
+/// Runs a kernel as it would run a call that fills the device.
+fn when_full(
+    recipe: fn(&Capabilities, &Call) -> Result<Recipe>,
+) -> impl Fn(&Capabilities, &Call) -> Result<Recipe> {
+    move |capabilities, call| recipe(&Capabilities { compute_units: 0, ..capabilities.clone() }, call)
 }
 
 prop_compose! {
     fn transposed_convolution()(
         axes in prop::collection::vec([1..6_usize, 1..5, 1..4, 0..3, 0..3, 0..3, 0..5], 1..=3),
         [images, groups, channels, filters] in [1..3_usize, 1..3, 1..5, 1..11],
+        channels_last: bool,
         stored in [storage(), storage(), storage()],
     ) -> (Op, [(Storage, Vec<usize>); 3]) {
         let column = |at: usize| axes.iter().map(|axis| axis[at]).collect::<Vec<_>>();
@@ -74,9 +105,9 @@ prop_compose! {
         let inputs = [
             (stored[0], [images, groups * channels].into_iter().chain(lengths).collect()),
             (stored[1], [vec![groups * channels, filters], column(0)].concat()),
-            (stored[2], [vec![groups * filters], vec![1; slides.len()]].concat()),
+            (stored[2], bias_shape(groups * filters, &slides, channels_last)),
         ];
-        (Op::ConvTranspose { slides, groups, epilogue: with_bias() }, inputs)
+        (Op::ConvTranspose { slides, groups, channels_last, epilogue: with_bias() }, inputs)
     }
 }
 
@@ -149,7 +180,14 @@ proptest! {
     #[test]
     fn conv(portable: bool, dtype in select(&[DType::F32, DType::F16, DType::BF16, DType::I32][..]), (op, inputs) in convolution()) {
         check(gpu(portable), op.clone(), &tensors(dtype, &inputs));
+        check_with(gpu(portable), op.clone(), &tensors(dtype, &inputs), when_full(direct));
         check_with(gpu(portable), op, &tensors(dtype, &inputs), tiled);
+    }
+
+    #[test]
+    fn depthwise_conv(portable: bool, dtype in select(FLOATS), (op, inputs) in depthwise_convolution()) {
+        check_with(gpu(portable), op.clone(), &tensors(dtype, &inputs), depthwise);
+        check_with(gpu(portable), op, &tensors(dtype, &inputs), when_full(depthwise));
     }
 
     #[test]
@@ -172,9 +210,11 @@ proptest! {
             (select(FLOATS), select(&[Pooling::Sum, Pooling::Average, Pooling::AverageWithPadding][..])),
         ],
         (slides, lengths) in window(),
+        (channels, channels_last) in (1..9_usize, any::<bool>()),
         stored in storage(),
     ) {
-        check(gpu(portable), Op::Pool { pooling, slides }, &[stored.tensor(dtype, &[vec![2, 3], lengths].concat())]);
+        let op = Op::Pool { pooling, slides, channels_last: channels_last && pooling != Pooling::ArgMax };
+        check(gpu(portable), op, &[stored.tensor(dtype, &[vec![2, channels], lengths].concat())]);
     }
 
     /// Only some GPUs can run this kernel. On the others its shaders are still generated and validated.

@@ -1,18 +1,24 @@
-//! Pooling, and the geometry that it shares with convolution.
+//! Pooling, depthwise convolution, and the geometry that they share with other convolutions.
 
 use kernscope_graph::{Function, Op, Pooling, Reduction, Slide};
 use kernscope_registry::{Call, Input};
-use kernscope_tensor::Result;
+use kernscope_tensor::{Result, bail};
 
-use super::wrong_op;
+use super::{epilogue, wrong_op};
 use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Source, carrier, wgsl};
+use crate::codegen::{Operand, Source, THREADS, carrier, wgsl};
 use crate::program::{Recipe, Slot};
+
+/// The sizes of the spatial axes of a call's result.
+pub(super) fn result_lengths(call: &Call) -> &[usize] {
+    let shape = &call.outputs()[0].shape;
+    if call.op().has_channels_last() { &shape[1..shape.rank() - 1] } else { &shape[2..] }
+}
 
 /// Defines `locate`, `params.taps` and `params.positions` for a call on `[batch, channels, ...]`, and
 /// returns the number of taps.
 pub(super) fn window(source: &mut Source<'_>, call: &Call, slides: &[Slide]) -> usize {
-    let (lengths, positions) = (&call.inputs()[0].shape()[2..], &call.outputs()[0].shape[2..]);
+    let (lengths, positions) = (&call.inputs()[0].shape()[2..], result_lengths(call));
     source.include(wgsl!("window"));
     source.variable("AXES", slides.len());
     for (axis, slide) in slides.iter().enumerate() {
@@ -35,22 +41,64 @@ pub(super) fn window(source: &mut Source<'_>, call: &Call, slides: &[Slide]) -> 
 }
 
 pub(super) fn pool(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let (Op::Pool { pooling, slides }, [x]) = (call.op(), call.inputs()) else { return Err(wrong_op(call)) };
+    let (Op::Pool { pooling, slides, channels_last }, [x]) = (call.op(), call.inputs()) else {
+        return Err(wrong_op(call));
+    };
     let (output, averages) =
         (&call.outputs()[0], matches!(pooling, Pooling::Average | Pooling::AverageWithPadding));
 
     let mut source = Source::new(capabilities, wgsl!("pool"));
     let taps = window(&mut source, call, slides);
     source.iterations(taps);
-    source.load("x", &Operand::new(Slot::Input(0), x, &[2]));
-    source.store("y", &Operand::new(Slot::Output(0), &Input::dense(output), &[]));
+    let rank = x.shape().rank();
+    let (x, cuts) = if *channels_last { (moved_channels(x)?, [1, rank - 1]) } else { (x.clone(), [2, rank]) };
+    let y = Operand::new(Slot::Output(0), &Input::dense(output), &cuts);
+    source.load_quads("x", &Operand::new(Slot::Input(0), &x, &cuts));
+    source.store_quads("y", &y);
+    source.size("quads", y.extent(2).div_ceil(4));
     source.monoid(if *pooling == Pooling::Max { Reduction::Max } else { Reduction::Sum }, x.dtype)?;
     if averages {
         source.computes_in_f32(x.dtype);
     }
     source.variable("AVERAGES", averages);
     source.flag("COUNTS_PADDING", *pooling == Pooling::AverageWithPadding);
-    Ok(source.dispatch_threads(output.shape.elements())?.into())
+    Ok(source.dispatch_threads(y.extent(0) * y.extent(1) * y.extent(2).div_ceil(4))?.into())
+}
+
+/// For a convolution in which each channel has one filter of its own.
+pub(super) fn depthwise(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    let (Op::Conv { slides, .. }, [x, filter, ..]) = (call.op(), call.inputs()) else {
+        return Err(wrong_op(call));
+    };
+    let (channels, last) = (x.shape()[1], x.shape().rank() - 1);
+    if filter.shape()[..2] != [channels, 1] {
+        bail!(Unsupported, "it takes one filter for each channel");
+    }
+    let (rows, quads) = (call.outputs()[0].shape.elements() / channels, channels.div_ceil(4));
+    let share = rows_of_a_thread(capabilities, rows * quads);
+
+    let mut source = Source::new(capabilities, wgsl!("depthwise"));
+    let taps = window(&mut source, call, slides);
+    source.iterations(taps);
+    source.constant("TAPS", taps);
+    source.constant("ROWS", share);
+    source.alias("Sum", carrier(x.dtype));
+    source.size("rows", rows);
+    source.size("quads", quads);
+    source.load_quads("x", &Operand::new(Slot::Input(0), &moved_channels(x)?, &[1, last]));
+    let by_tap = Input::new(filter.dtype, filter.layout.move_to_end(&[0])?);
+    source.load_quads("weights", &Operand::new(Slot::Input(1), &by_tap, &[last]));
+    source.finish(&epilogue(call, |slot, view| Ok(Operand::new(slot, view, &[last])))?)?;
+    Ok(source.dispatch_threads(rows.div_ceil(share) * quads)?.into())
+}
+
+/// A thread that takes several positions loads each weight once for all, but the device must still be full.
+pub(super) fn rows_of_a_thread(capabilities: &Capabilities, quads_of_results: usize) -> usize {
+    if quads_of_results >= 16 * THREADS * capabilities.compute_units { 4 } else { 1 }
+}
+
+fn moved_channels(x: &Input) -> Result<Input> {
+    Ok(Input::new(x.dtype, x.layout.move_to_end(&[1])?))
 }
 
 pub(super) fn arg_pool(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {

@@ -1,0 +1,66 @@
+//! Planned convolutional networks, whose images a GPU stores with their channels last.
+
+use kernscope::{Device, Pooling, Result, Tensor, Tolerance, Window};
+
+use crate::harness::{gpu, gpu_alone, kernel_names};
+
+type Network = fn(&Tensor) -> Result<Tensor>;
+
+/// A constant that is the same on every device and in every recording.
+fn weights<const RANK: usize>(x: &Tensor, shape: [usize; RANK]) -> Result<Tensor> {
+    x.beside(Device::cpu().randn(shape, 1)?.mul(0.25)?.to_host()?)
+}
+
+fn conv(x: &Tensor, filter: [usize; 4], stride: usize) -> Result<Tensor> {
+    let window = Window::new().stride([stride]).padding([filter[2] / 2]);
+    x.conv(&weights(x, filter)?, Some(&weights(x, [filter[0]])?), &window)
+}
+
+fn residual(x: &Tensor) -> Result<Tensor> {
+    let stem = conv(x, [8, 3, 3, 3], 1)?.relu()?.pool(Pooling::Max, [2, 2], &Window::new())?;
+    conv(&stem, [12, 8, 3, 3], 2)?.add(conv(&stem, [12, 8, 1, 1], 2)?)?.mean([2, 3])
+}
+
+fn separable(x: &Tensor) -> Result<Tensor> {
+    let wide = conv(x, [6, 3, 1, 1], 1)?;
+    let joined = Tensor::concat(&[&conv(&wide, [6, 1, 3, 3], 1)?, &wide.sigmoid()?], 1)?;
+    conv(&joined, [6, 4, 3, 3], 1)
+}
+
+fn upsampling(x: &Tensor) -> Result<Tensor> {
+    let wide = x.reshape([1, 18, 21])?.tanh()?;
+    let long = wide.conv_transpose(&weights(x, [18, 12, 4])?, None, 1, &Window::new().stride([2]))?;
+    // This filter is no constant, so each run puts it in order.
+    long.conv(&x.reshape([378])?.slice(0, ..36)?.reshape([1, 12, 3])?, None, &Window::new().dilation([3]))
+}
+
+#[test]
+fn channels_stay_last_between_convolutions() -> Result<()> {
+    let cases: [(Network, &[&str]); 3] = [
+        (residual, &["Conv+Add+Relu", "MaxPool", "MatMul+Add", "Conv+Add+Add", "Mean"]),
+        (separable, &["MatMul+Add", "Conv+Add", "Sigmoid", "Concat", "Conv+Add", "Copy"]),
+        (upsampling, &["Tanh", "ConvTranspose", "Copy", "Conv"]),
+    ];
+    let x = gpu().randn([2, 3, 9, 7], 2)?;
+    for (network, kernels) in cases {
+        let compiled = gpu().compile(|x| Ok(vec![network(&x[0])?]));
+        let (y, profile) = gpu().profile(|| compiled.run(&[&x]))?;
+        assert_eq!(kernel_names(&profile), kernels);
+        let expected = network(&Device::cpu().randn([2, 3, 9, 7], 2)?)?.to_host()?;
+        Tolerance { absolute: 1e-4, relative: 1e-5 }.check(&y[0].to_host()?, &expected)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn plans_share_one_copy_of_a_filter() -> Result<()> {
+    let device = gpu_alone();
+    let filter = Device::cpu().randn([16, 4, 3, 3], 1)?.to_host()?;
+    let layer =
+        device.compile(|x| Ok(vec![x[0].conv(&x[0].beside(filter.clone())?, None, &Window::new())?]));
+    for side in [5, 6] {
+        layer.run(&[&device.randn([1, 4, side, side], 2)?])?;
+        assert_eq!(device.memory().bytes_in_use, filter.bytes().len() as u64);
+    }
+    Ok(())
+}
