@@ -55,7 +55,8 @@ def kokoro(case: Path, file: str, share: float = F32_SHARE) -> None:
     compared, and the waveform need only have the right length and be finite."""
     before_sines = [KOKORO_DURATIONS, KOKORO_PITCH, KOKORO_ENERGY, KOKORO_FEATURES]
     onnx.save(kokoro_showing(file, before_sines), case / "model.onnx")
-    record(case, [kokoro_inputs()], share, {KOKORO_DURATIONS: 0.0, "waveform": float(np.finfo(np.float32).max)})
+    bounds = {KOKORO_DURATIONS: 0.0, "waveform": float(np.finfo(np.float32).max)}
+    record(case, [kokoro_inputs()], share, bounds)
 
 
 def kokoro_vocoder(case: Path, file: str) -> None:

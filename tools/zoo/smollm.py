@@ -26,7 +26,8 @@ SMOLLM = Weights(
         "num_attention_heads": 9,
         "num_hidden_layers": LAYERS,
         "num_key_value_heads": KEY_HEADS,
-        "tie_word_embeddings": True,
+        # Seeded weights that were tied, as the published ones are, would only ever repeat the last token.
+        "tie_word_embeddings": False,
         "vocab_size": VOCABULARY,
     },
 )
