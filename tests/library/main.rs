@@ -5,6 +5,7 @@
 
 mod convolutions;
 mod debug_mode;
+mod decoder;
 mod failures;
 mod harness;
 mod interop;

@@ -31,8 +31,7 @@ static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
 });
 
 fn folder() -> PathBuf {
-    let in_checkout = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/fixtures");
-    std::env::var_os("KERNSCOPE_FIXTURES").map_or_else(in_checkout, PathBuf::from).join("minilm")
+    crate::harness::fixtures().join("minilm")
 }
 
 /// Each shared device's model, whose weights and plans all the tests use.

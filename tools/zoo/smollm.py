@@ -54,24 +54,37 @@ def four_bit(case: Path, seeded: bool) -> None:
     record_steps(case, seeded)
 
 
-def step(model: torch.nn.Module, ids: torch.Tensor, *past: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    """The positions and the mask follow from the lengths, so the graph works them out."""
-    cache = DynamicCache()
+def step(model: torch.nn.Module, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """An exported decoder's usual inputs: tokens, a mask over all tokens, positions, and the cache."""
+    (ids, present, positions, *past), cache = inputs, DynamicCache()
     for layer in range(LAYERS):
         cache.update(past[2 * layer], past[2 * layer + 1], layer)
-    seen = torch.arange(past[0].shape[2] + ids.shape[1])
-    new = seen[past[0].shape[2] :]
-    mask = torch.where(seen[None] <= new[:, None], 0.0, torch.finfo(torch.float32).min)
-    logits = model(ids, attention_mask=mask[None, None], position_ids=new[None], past_key_values=cache).logits
+    rows = torch.arange(present.shape[1])
+    seen = (rows[None] <= rows[past[0].shape[2] :, None]) & (present != 0)
+    mask = torch.where(seen, 0.0, torch.finfo(torch.float32).min)[None, None]
+    logits = model(ids, attention_mask=mask, position_ids=positions, past_key_values=cache).logits
     return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
 
 
 def export(case: Path, seeded: bool) -> None:
-    example: Arrays = {"input_ids": np.array([[1, 2, 3]], np.int64)}
-    example |= {name: np.zeros((1, KEY_HEADS, 2, HEAD_SIZE), np.float32) for name in PAST}
-    axes = {"input_ids": {1: "new"}, "logits": {1: "new"}}
+    example = step_inputs(
+        [1, 2, 3], {name: np.zeros((1, KEY_HEADS, 2, HEAD_SIZE), np.float32) for name in PAST}
+    )
+    axes = {name: {1: "new"} for name in ("input_ids", "position_ids", "logits")} | {
+        "attention_mask": {1: "total"}
+    }
     axes |= {name: {2: "past"} for name in PAST} | {name: {2: "total"} for name in PRESENT}
     Function(SMOLLM.load(seeded), step).trace(case, example, ["logits", *PRESENT], axes, opset=17)
+
+
+def step_inputs(tokens: list[int], cache: Arrays) -> Arrays:
+    earlier = cache[PAST[0]].shape[2]
+    return {
+        "input_ids": np.array([tokens], np.int64),
+        "attention_mask": np.ones((1, earlier + len(tokens)), np.int64),
+        "position_ids": earlier + np.arange(len(tokens), dtype=np.int64)[None],
+        **cache,
+    }
 
 
 def record_steps(case: Path, seeded: bool) -> None:
@@ -87,12 +100,12 @@ def record_steps(case: Path, seeded: bool) -> None:
 
 
 def prompt_inputs(tokenizer: Tokenizer) -> Arrays:
-    return {"input_ids": np.array([tokenizer.encode(PROMPT).ids], np.int64), **EMPTY_CACHE}
+    return step_inputs(tokenizer.encode(PROMPT).ids, EMPTY_CACHE)
 
 
 def next_inputs(outputs: Arrays) -> Arrays:
     cache = {past: outputs[present] for past, present in zip(PAST, PRESENT, strict=True)}
-    return {"input_ids": outputs["logits"][:, -1:].argmax(-1), **cache}
+    return step_inputs([outputs["logits"][0, -1].argmax()], cache)
 
 
 def write_greedy_text(case: Path) -> None:

@@ -7,7 +7,8 @@ use crate::python::{Python, REQUIREMENTS};
 use crate::stamp;
 
 /// Each fixture's folder, the script that fills it, and the modules that only that script imports.
-const FIXTURES: [(&str, &str, &[&str]); 2] = [
+const FIXTURES: [(&str, &str, &[&str]); 3] = [
+    ("decoders", "tools/tiny_decoders.py", &[]),
     ("minilm", "tools/minilm_reference.py", &["tools/minilm.py"]),
     (
         "contrib",

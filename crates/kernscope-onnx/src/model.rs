@@ -121,11 +121,32 @@ impl Model {
         inputs: &[Value],
         custom_ops: &[CustomOp],
     ) -> Result<Vec<Value>> {
+        self.record(recorder, inputs, custom_ops, false)
+    }
+
+    /// Like [`Model::lower`], but `GroupQueryAttention` does not clear the rows of a cache that follow the
+    /// sequence, so that it can update the cache in place. ONNX Runtime does the same if past and present share a buffer.
+    pub fn lower_sharing_caches(
+        &self,
+        recorder: &Arc<Recorder>,
+        inputs: &[Value],
+        custom_ops: &[CustomOp],
+    ) -> Result<Vec<Value>> {
+        self.record(recorder, inputs, custom_ops, true)
+    }
+
+    fn record(
+        &self,
+        recorder: &Arc<Recorder>,
+        inputs: &[Value],
+        custom_ops: &[CustomOp],
+        shares_caches: bool,
+    ) -> Result<Vec<Value>> {
         self.check_supported(custom_ops)?;
         let (wanted, given) = (self.inputs().len(), inputs.len());
         ensure!(given == wanted, "the model takes {wanted} inputs, but got {given}");
         inputs::check_types(self.inputs(), inputs.iter().map(|input| input.map(|x| x.ty().clone())))?;
-        lower::record(&self.program, recorder, inputs, custom_ops)
+        lower::record(&self.program, recorder, inputs, custom_ops, shares_caches)
     }
 }
 

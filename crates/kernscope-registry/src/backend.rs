@@ -76,6 +76,11 @@ impl Buffer {
         Self(Arc::new(storage))
     }
 
+    /// Whether both are handles to the same memory.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// The backend's own storage.
     pub fn storage<T: Any>(&self) -> Result<&T> {
         self.0.downcast_ref().ok_or_else(|| error!(Invalid, "the buffer belongs to another backend"))

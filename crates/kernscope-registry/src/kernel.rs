@@ -64,7 +64,8 @@ impl Call {
         &self.inputs
     }
 
-    /// The outputs, of which there is at least one. They are dense, and share no buffer with an input.
+    /// The outputs, of which there is at least one. They are dense, and share no buffer with an input, except
+    /// that [`Op::Splice`] may be given the buffer of a dense first input to update in place.
     pub fn outputs(&self) -> &[TensorType] {
         &self.outputs
     }

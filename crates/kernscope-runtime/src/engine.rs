@@ -173,8 +173,17 @@ impl Engine {
         Tensor::from_parts(
             view.ty(),
             self.clone(),
-            Stored { buffer, layout: view.layout, verdict, _counted: counted },
+            Stored { buffer, layout: view.layout, verdict, is_donated: false, _counted: counted },
         )
+    }
+
+    /// The same tensor, as an input that a plan may update in place if one [`Op::Splice`] is its only reader.
+    /// Every tensor that shares its memory then changes with it.
+    pub fn donate(self: &Arc<Self>, tensor: &Tensor) -> Result<Tensor> {
+        let Stored { buffer, layout, verdict, .. } = self.stored(tensor)?;
+        let (buffer, layout, verdict) = (buffer.clone(), layout.clone(), verdict.clone());
+        let stored = Stored { buffer, layout, verdict, is_donated: true, _counted: self.census.count() };
+        Ok(Tensor::from_parts(tensor.ty().clone(), self.clone(), stored))
     }
 
     pub(crate) fn stored<'a>(&self, tensor: &'a Tensor) -> Result<&'a Stored> {

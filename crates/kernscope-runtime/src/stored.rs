@@ -12,6 +12,8 @@ pub(crate) struct Stored {
     pub(crate) buffer: Buffer,
     pub(crate) layout: Layout,
     pub(crate) verdict: Verdict,
+    /// Whether a plan may overwrite the buffer. See [`Engine::donate`](crate::Engine::donate).
+    pub(crate) is_donated: bool,
     pub(crate) _counted: Counted,
 }
 

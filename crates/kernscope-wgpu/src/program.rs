@@ -38,6 +38,8 @@ pub(crate) struct Recipe {
     /// The size of each scratch buffer.
     pub(crate) scratch: Vec<usize>,
     pub(crate) judge: Option<Judge>,
+    /// Whether the first shader only copies input 0 to the output, and so is left out if they are one buffer.
+    pub(crate) starts_with_copy: bool,
 }
 
 impl From<Shader> for Recipe {
@@ -105,11 +107,13 @@ pub(crate) struct GpuProgram {
     pub(crate) launches: Vec<Arc<Launch>>,
     scratch: Vec<usize>,
     judge: Option<Judge>,
+    starts_with_copy: bool,
 }
 
 impl GpuProgram {
     /// Compiles the recipe's shaders, or finds them compiled.
-    pub(crate) fn new(gpu: &Arc<Gpu>, Recipe { shaders, scratch, judge }: Recipe) -> Result<Self> {
+    pub(crate) fn new(gpu: &Arc<Gpu>, recipe: Recipe) -> Result<Self> {
+        let Recipe { shaders, scratch, judge, starts_with_copy } = recipe;
         let launch = |Shader { label, text, bindings, parameters, workgroups }| {
             let pipeline = gpu.compiler.built_in(&label, &text)?;
             Launch::new(gpu, &label, pipeline, bindings, bytemuck::cast_slice(&parameters), workgroups)
@@ -119,6 +123,7 @@ impl GpuProgram {
             launches: shaders.into_iter().map(launch).collect::<Result<_>>()?,
             scratch,
             judge,
+            starts_with_copy,
         })
     }
 }
@@ -141,7 +146,8 @@ impl Program for GpuProgram {
                 buffer.ok_or_else(|| error!(Invalid, "there is no buffer for {:?}", binding.slot))?;
             Ok(&*Gpu::storage(buffer, 0)?.lease)
         };
-        for launch in &self.launches {
+        let in_place = self.starts_with_copy && inputs[0].is_same(&outputs[0]);
+        for launch in &self.launches[usize::from(in_place)..] {
             let leases = launch.bindings.iter().map(lease).collect::<Result<SmallVec<[_; 8]>>>()?;
             let timing = self.gpu.stream.lock().dispatch(launch, &leases, laps.is_some())?;
             if let (Some(laps), Some(timing)) = (&mut laps, timing) {

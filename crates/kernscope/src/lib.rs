@@ -19,12 +19,14 @@
 
 mod compile;
 mod create;
+mod decoder;
 mod device;
 mod model;
 mod observe;
 mod outline;
 
 pub use compile::Compiled;
+pub use decoder::Decoder;
 pub use device::Device;
 pub use kernscope_graph::{
     Attention, Attribute, Attributes, Axes, Cost, CustomOp, Function, Op, Operand, Pooling, Reading,

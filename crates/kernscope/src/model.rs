@@ -52,12 +52,12 @@ impl ModelOptions {
 /// # Ok::<(), kernscope::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Model(Arc<Loaded>);
+pub struct Model(pub(crate) Arc<Loaded>);
 
-struct Loaded {
-    device: Device,
-    onnx: kernscope_onnx::Model,
-    plans: PlanCache,
+pub(crate) struct Loaded {
+    pub(crate) device: Device,
+    pub(crate) onnx: kernscope_onnx::Model,
+    pub(crate) plans: PlanCache,
 }
 
 const _: () = {

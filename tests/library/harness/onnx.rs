@@ -1,5 +1,7 @@
 //! Writes small ONNX files. The numbers are those of the fields in `onnx.proto`.
 
+use std::path::{Path, PathBuf};
+
 use prost::encoding::{bytes, float, int64};
 
 /// A protobuf message that is being written.
@@ -47,4 +49,10 @@ pub(crate) fn chain(nodes: &[Node<'_>]) -> Vec<u8> {
     let input = new().text(1, "x").nested(2, new().nested(1, vector));
     let graph = graph.nested(11, input).nested(12, new().text(1, value));
     new().int(1, 8).nested(7, graph).nested(8, new().int(2, 17)).0
+}
+
+/// The folder that `cargo xtask fixtures` fills.
+pub(crate) fn fixtures() -> PathBuf {
+    let in_checkout = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/fixtures");
+    std::env::var_os("KERNSCOPE_FIXTURES").map_or_else(in_checkout, PathBuf::from)
 }

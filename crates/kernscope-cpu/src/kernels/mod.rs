@@ -53,6 +53,7 @@ pub fn evaluate(op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
         Op::Concat { axis } => movement::concat(own, axis, ty),
         Op::Gather { axis } => movement::gather(x, &own[1], axis, ty),
         Op::Scatter { axis, reduction } => movement::scatter(x, &own[1], &own[2], axis, reduction),
+        Op::Splice { axis } => movement::splice(x, &own[1], &own[2], axis),
         Op::Scan { reduction, axis } => rows::scan(x, reduction, axis),
         Op::ArgSort { axis, descending } => rows::arg_sort(x, axis, descending),
         Op::Reduce { reduction, ref axes, .. } => rows::reduce(x, reduction, axes, ty),

@@ -63,6 +63,23 @@ pub(super) fn scatter(
     HostTensor::from_scalars(x.ty().clone(), values)
 }
 
+pub(super) fn splice(
+    x: &HostTensor,
+    update: &HostTensor,
+    starts: &HostTensor,
+    axis: usize,
+) -> Result<HostTensor> {
+    let (size, replaced) = (x.shape()[axis], update.shape()[axis]);
+    let entry = x.shape()[axis + 1..].iter().product::<usize>() * x.dtype().size();
+    let (stretch, mut data) = (replaced * entry, room_for(x.bytes().len())?);
+    data.extend_from_slice(x.bytes());
+    for (block, start) in starts.scalars().enumerate() {
+        let first = block * size + (start.to_i128().max(0) as usize).min(size - replaced);
+        data[first * entry..][..stretch].copy_from_slice(&update.bytes()[block * stretch..][..stretch]);
+    }
+    HostTensor::from_bytes(x.ty().clone(), data)
+}
+
 /// The entry of `x` that each index stands for.
 fn resolve(indices: &HostTensor, x: &HostTensor, axis: usize) -> Result<Vec<usize>> {
     let limit = x.shape()[axis] as i128;

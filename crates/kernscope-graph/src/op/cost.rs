@@ -36,7 +36,7 @@ impl Op {
                 return Cost { flops: 0, bytes: bytes(outputs).saturating_mul(2).saturating_add(indices) };
             }
             Self::Bitcast(_) | Self::Concat { .. } | Self::FindNonFinite => 0,
-            Self::Scatter { reduction: None, .. } => 0,
+            Self::Scatter { reduction: None, .. } | Self::Splice { .. } => 0,
             Self::Scatter { .. } => elements(inputs.get(2..).unwrap_or_default()),
             Self::Range { .. } => 2 * written,
             Self::Map(expr) => written.saturating_mul(expr.terms().len() as u64),

@@ -59,6 +59,7 @@ impl Op {
                 ensure!(*updates == picked, "the updates are {updates}, but the indices pick {picked}");
                 reduction.map_or(Ok(()), |reduction| accumulates(reduction, x)).map(|()| x.clone())
             }
+            (&Self::Splice { axis }, [x, update, starts]) => splice(axis, x, update, starts),
             (&Self::Scan { reduction, axis }, [x]) => {
                 has_axis(x, axis)?;
                 accumulates(reduction, x).map(|()| x.clone())
@@ -140,6 +141,18 @@ fn concat(axis: usize, first: &TensorType, inputs: &[TensorType]) -> Result<Tens
         size = size.saturating_add(x.shape[axis]);
     }
     Ok(TensorType::new(first.dtype, first.shape.with(axis, size)))
+}
+
+fn splice(axis: usize, x: &TensorType, update: &TensorType, starts: &TensorType) -> Result<TensorType> {
+    has_axis(x, axis)?;
+    let fits = |&size: &usize| size <= x.shape[axis] && update.shape == x.shape.with(axis, size);
+    ensure!(
+        update.dtype == x.dtype && update.shape.get(axis).is_some_and(fits),
+        "{update} does not fit along axis {axis} of {x}"
+    );
+    let wanted = TensorType::new(DType::I32, &x.shape[..axis]);
+    ensure!(*starts == wanted, "the starts are {starts}, not {wanted}");
+    Ok(x.clone())
 }
 
 fn gather(axis: usize, x: &TensorType, indices: &TensorType) -> Result<TensorType> {

@@ -48,6 +48,11 @@ pub enum Op {
         /// How an entry is combined with its updates. With none, the last update replaces it.
         reduction: Option<Reduction>,
     },
+    /// The first input, with a stretch of one axis replaced by the second, as [`Tensor::splice`](crate::Tensor::splice) has it.
+    Splice {
+        /// The axis.
+        axis: usize,
+    },
     /// Combines the elements along some axes.
     Reduce {
         /// How elements are combined.
@@ -276,6 +281,7 @@ impl Op {
             Self::Range { .. } => "Range",
             Self::Gather { .. } => "Gather",
             Self::Scatter { .. } => "Scatter",
+            Self::Splice { .. } => "Splice",
             Self::Reduce { reduction: Reduction::Sum, .. } => "Sum",
             Self::Reduce { reduction: Reduction::Prod, .. } => "Prod",
             Self::Reduce { reduction: Reduction::Mean, .. } => "Mean",
@@ -333,6 +339,7 @@ impl Op {
             Self::Conv { .. } | Self::ConvTranspose { .. } => &["x", "filter"],
             Self::Range { .. } => &["start", "delta"],
             Self::Scatter { .. } => &["x", "indices", "updates"],
+            Self::Splice { .. } => &["x", "update", "starts"],
             Self::Gather { .. } => &["x", "indices"],
             Self::Suppress { .. } => &["boxes", "candidates", "threshold"],
             Self::Attention { .. } => &["q", "k", "v", "mask"],

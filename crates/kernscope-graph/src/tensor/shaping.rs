@@ -117,6 +117,15 @@ impl Tensor {
         Self::single(Op::Scatter { axis: self.shape().axis(axis)?, reduction }, &[self, indices, updates])
     }
 
+    /// This tensor with `update` in place of as many entries of an axis, from the `i32` positions `starts`.
+    ///
+    /// `starts` is broadcast to the axes before `axis`, and is clamped so that the update fits.
+    #[track_caller]
+    pub fn splice(&self, update: &Self, starts: &Self, axis: isize) -> Result<Self> {
+        let axis = self.shape().axis(axis)?;
+        Self::single(Op::Splice { axis }, &[self, update, &starts.broadcast_to(&self.shape()[..axis])?])
+    }
+
     #[track_caller]
     fn view(&self, view: View) -> Result<Self> {
         Self::single(Op::View(view), &[self])

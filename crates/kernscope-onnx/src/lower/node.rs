@@ -49,6 +49,11 @@ impl<'a> Node<'a> {
         self.definition.outputs.get(index).is_some_and(|name| self.scope.is_read(name))
     }
 
+    /// Whether a present cache is its past one updated, so that the rows after the sequence stay as they were.
+    pub(super) fn shares_caches(&self) -> bool {
+        self.scope.shares_caches()
+    }
+
     /// Adds a constant to the recording.
     pub(super) fn constant(&self, value: HostTensor) -> Result<Tensor> {
         self.scope.recorder().clone().constant(value)

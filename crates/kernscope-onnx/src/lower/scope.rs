@@ -29,6 +29,7 @@ struct Context<'a> {
     program: &'a Program,
     recorder: &'a Arc<Recorder>,
     custom_ops: &'a [CustomOp],
+    shares_caches: bool,
     visits: Cell<usize>,
     depth: Cell<usize>,
 }
@@ -63,8 +64,10 @@ pub(crate) fn record(
     recorder: &Arc<Recorder>,
     inputs: &[Value],
     custom_ops: &[CustomOp],
+    shares_caches: bool,
 ) -> Result<Vec<Value>> {
-    let context = &Context { program, recorder, custom_ops, visits: Cell::new(0), depth: Cell::new(0) };
+    let context =
+        &Context { program, recorder, custom_ops, shares_caches, visits: Cell::new(0), depth: Cell::new(0) };
     let call = Call { context, opset: program.opset, arguments: &Arguments::new(), prefix: "" };
     call.lower(&program.graph, None, inputs.to_vec())
 }
@@ -106,6 +109,10 @@ impl<'a> Scope<'a> {
 
     pub(super) fn recorder(&self) -> &Arc<Recorder> {
         self.call.context.recorder
+    }
+
+    pub(super) fn shares_caches(&self) -> bool {
+        self.call.context.shares_caches
     }
 
     pub(super) fn is_read(&self, name: &str) -> bool {

@@ -175,6 +175,14 @@ impl<'a> Planner<'a> {
         self.drafts.iter().map(step).collect()
     }
 
+    /// The input that a step could update in place. The result must be an output, whose slot no other takes over.
+    fn overwritable(&self, draft: &Draft<'_>) -> Option<usize> {
+        let (Op::Splice { .. }, Some(node)) = (&draft.op, draft.node) else { return None };
+        let &Origin::Input(input) = self.graph.origin(node.inputs[0]) else { return None };
+        let is_output = self.temporaries[draft.temporaries[0]].last_use.is_none();
+        (is_output && self.graph.uses(node.inputs[0]) == 1).then_some(input)
+    }
+
     fn fates(&self) -> Vec<SourceNode> {
         let sources = self.graph.sources();
         let first_guess = |source: &Source| match (source.folded, source.recorded) {
@@ -212,6 +220,7 @@ impl<'a> Planner<'a> {
             step,
             inputs: draft.inputs.iter().map(|input| in_slot(input.0)).collect(),
             outputs: draft.temporaries.iter().map(|&temporary| slots.of_temporary[temporary]).collect(),
+            overwrites: self.overwritable(draft),
             vacates,
             caller: draft.node.filter(|node| node.sources.is_empty()).map(|node| node.caller),
         };

@@ -76,6 +76,11 @@ impl PlanCache {
         Self { planning, routes: Mutex::default() }
     }
 
+    /// An empty cache for another function of the same weights, which it then does not convert a second time.
+    pub fn sibling(&self) -> Self {
+        Self { planning: self.planning.clone(), routes: Mutex::default() }
+    }
+
     /// Queues a run. Where no plan suits the inputs, `function` is recorded on stand-ins for them.
     #[track_caller]
     pub fn run(

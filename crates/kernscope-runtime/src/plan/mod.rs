@@ -56,6 +56,8 @@ struct Scheduled {
     inputs: Vec<Place>,
     /// The slots that it writes.
     outputs: Vec<usize>,
+    /// The input of the plan whose buffer it writes in place of a slot's, if that input is donated.
+    overwrites: Option<usize>,
     /// The slots whose tensors nothing reads after this step, each with whether it is done with for good.
     vacates: Vec<(usize, bool)>,
     /// The line that applied the op, if the graph was recorded from code and not from a model.
@@ -88,6 +90,9 @@ impl Plan {
         for scheduled in &self.steps {
             let buffers =
                 scheduled.inputs.iter().map(|&place| find(place, &slots)).collect::<Result<Vec<_>>>()?;
+            if let Some(input) = scheduled.overwrites.filter(|&input| inputs[input].is_donated) {
+                slots[scheduled.outputs[0]] = Some(inputs[input].buffer.clone());
+            }
             let allocate = |output: usize| {
                 let slot = scheduled.outputs[output];
                 slots[slot].clone().map_or_else(|| engine.backend.allocate(self.slot_sizes[slot]), Ok)

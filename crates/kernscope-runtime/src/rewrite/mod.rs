@@ -7,6 +7,7 @@ mod matcher;
 mod norm;
 mod precision;
 mod repack;
+mod repeats;
 mod scalars;
 
 pub(crate) use channels::move_channels_last;
@@ -28,6 +29,7 @@ const PASSES: [Rule; 5] =
     [scalars::inline, norm::recognise, gelu::recognise, fuse::merge_maps, fuse::into_epilogue];
 
 pub(crate) fn optimise(graph: &mut Graph, registry: &Registry) -> Result<()> {
+    repeats::merge(graph)?;
     for rule in PASSES {
         // Going from the outputs backwards lets a node absorb both arms of a diamond, and then its head.
         for id in graph.schedule().into_iter().rev() {

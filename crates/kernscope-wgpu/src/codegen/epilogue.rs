@@ -42,22 +42,6 @@ impl Source<'_> {
         Ok(())
     }
 
-    /// Defines `finish_one(coordinates, value)`.
-    pub(crate) fn finish_one(&mut self, epilogue: &Epilogue<'_>) -> Result<()> {
-        let (at, parameters) = self.declare(epilogue)?;
-        self.store("y", &epilogue.output);
-        let mut loads = String::new();
-        for (index, other) in (1..).zip(&epilogue.others) {
-            self.load(&format!("extra{index}"), other);
-            loads += &format!(", load_extra{index}({at})");
-        }
-        let ty = self.value_type(epilogue.dtype);
-        self.emit(format_args!(
-            "fn finish_one({parameters}, value: {ty}) {{\n    store_y({at}, epilogue(value{loads}));\n}}"
-        ));
-        Ok(())
-    }
-
     /// Defines the expression as `epilogue`, and returns the coordinates as arguments and as parameters.
     fn declare(
         &mut self,

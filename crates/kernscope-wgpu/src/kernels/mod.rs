@@ -3,6 +3,7 @@
 
 mod indexing;
 mod map;
+mod matrix_vector;
 pub(crate) mod movement;
 mod non_finite;
 mod product;
@@ -10,6 +11,7 @@ mod range;
 mod rows;
 mod scan;
 mod sort;
+mod splice;
 mod suppression;
 #[cfg(test)]
 mod tests;
@@ -54,6 +56,7 @@ const KERNELS: &[Entry] = kernels! {
     Op::Gather { .. } => indexing::gather,
     Op::Scatter { reduction: None, .. } => indexing::overwrite,
     Op::Scatter { reduction: Some(_), .. } => indexing::accumulate,
+    Op::Splice { .. } => splice::splice,
     Op::Scan { .. } => scan::scan,
     Op::ArgSort { .. } => sort::arg_sort,
     Op::Reduce { .. } => rows::reduce,
@@ -62,7 +65,7 @@ const KERNELS: &[Entry] = kernels! {
     Op::Norm { .. } => rows::norm,
     Op::Conv { channels_last: true, .. } => windows::depthwise,
     Op::Conv { .. } | Op::ConvTranspose { .. } => product::direct,
-    Op::QuantisedMatMul { .. } => product::quantised_dots,
+    Op::MatMul { .. } | Op::QuantisedMatMul { .. } => matrix_vector::matrix_vector,
     any_product!() => product::cooperative,
     any_product!() => product::tiled,
     Op::Pool { pooling: Pooling::ArgMax, channels_last: false, .. } => windows::arg_pool,

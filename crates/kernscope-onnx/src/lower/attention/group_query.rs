@@ -10,7 +10,6 @@ use crate::lower::Node;
 use crate::lower::checks::{below, count, dims, refuse_inputs};
 use crate::lower::padding::pad_with;
 use crate::lower::positions::{filled, positions};
-use crate::lower::selection::Selection;
 
 pub(super) fn group_query_attention(node: &Node) -> Result<Vec<Tensor>> {
     refuse_unsupported(node)?;
@@ -18,7 +17,7 @@ pub(super) fn group_query_attention(node: &Node) -> Result<Vec<Tensor>> {
     let past = heads::past(node, 3)?;
     let cache = Cache::new(node, &q, past.map(|[k, _]| k))?;
     if let Some(rotation) = rotation(node, &cache)? {
-        (q, new_k) = (rotation.apply(&q)?, rotation.apply(&new_k)?);
+        [q, new_k] = rotate(node, &rotation, [&q, &new_k])?;
     }
     let k = cache.append(past.map(|[k, _]| k), &new_k)?;
     let v = cache.append(past.map(|[_, v]| v), &new_v)?;
@@ -65,6 +64,16 @@ fn rotation(node: &Node, cache: &Cache) -> Result<Option<Rotation>> {
     Rotation::at(&places, [node.input(7)?, node.input(8)?], interleaved).map(Some)
 }
 
+/// Queries and keys that are packed side by side turn in one kernel.
+fn rotate(node: &Node, rotation: &Rotation, [q, k]: [&Tensor; 2]) -> Result<[Tensor; 2]> {
+    if node.optional_input(1).is_some() {
+        return Ok([rotation.apply(q)?, rotation.apply(k)?]);
+    }
+    let (own, shared) = (q.shape()[1], k.shape()[1]);
+    let both = rotation.apply(&heads::split(node.input(0)?, own + 2 * shared)?.slice(1, ..own + shared)?)?;
+    Ok([both.slice(1, ..own)?, both.slice(1, own..)?])
+}
+
 fn scoring<'a>(node: &Node, heads: &'a Heads, cache: &Cache) -> Result<Scoring<'a>> {
     let mut scoring = Scoring::new(node, heads)?;
     let places = scoring.queries.add(&cache.starts)?;
@@ -84,6 +93,13 @@ fn scoring<'a>(node: &Node, heads: &'a Heads, cache: &Cache) -> Result<Scoring<'
     Ok(scoring)
 }
 
+fn total_length(node: &Node, new_tokens: usize) -> Result<usize> {
+    match node.input_ints(6)?[..] {
+        [total] if total > 0 && total >= new_tokens as i64 => Ok(total as usize),
+        ref other => bail!(Invalid, "total_sequence_length is {other:?}, but {new_tokens} tokens are new"),
+    }
+}
+
 /// Where the sequences of a batch lie in the cache. The tensors are `i32[batch, 1, 1, 1]`.
 struct Cache {
     new_tokens: usize,
@@ -95,17 +111,19 @@ struct Cache {
     lasts: Tensor,
     /// For each row of the present cache, its distance from the start, as `[batch, 1, rows, 1]`.
     offsets: Tensor,
+    /// Whether the rows after the new ones stay as they are.
+    is_shared: bool,
 }
 
 impl Cache {
     fn new(node: &Node, q: &Tensor, past: Option<&Tensor>) -> Result<Self> {
         let [batch, _, new_tokens, _] = dims("the query", q)?;
         let past_rows = past.map_or(Ok([0; 4]), |past| dims("past_key", past))?[2];
-        let longest = match node.input_ints(6)?[..] {
-            [total] if total > 0 && total >= new_tokens as i64 => total as usize,
-            ref other => {
-                bail!(Invalid, "total_sequence_length is {other:?}, but {new_tokens} tokens are new")
-            }
+        // Reading the total would take a plan for each length. The rows of a shared cache bound it as well.
+        let longest = if node.shares_caches() {
+            node.input(6).map(|_| past_rows)?
+        } else {
+            total_length(node, new_tokens)?
         };
         let held = longest <= past_rows + new_tokens;
         ensure!(held, "total_sequence_length is {longest}, but there are {past_rows} + {new_tokens} tokens");
@@ -114,16 +132,16 @@ impl Cache {
         // A first prompt starts at zero, even where it is padded and so has more tokens than its sequence.
         let starts = lasts.sub(new_tokens as i64 - 1)?.maximum(0)?;
         let offsets = positions(q, longest.max(past_rows), DType::I32)?.unsqueeze(1)?.sub(&starts)?;
-        Ok(Self { new_tokens, longest, starts, lasts, offsets })
+        Ok(Self { new_tokens, longest, starts, lasts, offsets, is_shared: node.shares_caches() })
     }
 
     fn is_first_prompt(&self) -> bool {
         self.longest == self.new_tokens
     }
 
-    /// The present cache: for each sequence its past rows, then the new ones, and then zeros.
+    /// The present cache: for each sequence its past rows, then the new ones, and then zeros unless it is shared.
     fn append(&self, past: Option<&Tensor>, new: &Tensor) -> Result<Tensor> {
-        let (rows, tokens) = (self.offsets.shape()[2], self.new_tokens as i64);
+        let rows = self.offsets.shape()[2];
         let padded = |x: &Tensor| {
             pad_with(x, 2, [0, rows.saturating_sub(x.shape()[2])], &filled(x, 0, x.dtype(), [])?)
         };
@@ -134,15 +152,8 @@ impl Cache {
             past.ty(),
             new.ty()
         );
-        let shape = new.shape().with(2, rows);
-        // A single token is broadcast to its place, which spares decoding a gather.
-        let placed = if tokens == 1 {
-            new.clone()
-        } else {
-            let nearest = Some(self.offsets.clamp(0, tokens - 1)?.squeeze(3)?);
-            Selection::new(new, &shape[..3], &[None, None, nearest])?.read(new)?
-        };
-        let is_new = self.offsets.lt(tokens)?.broadcast_to(shape)?;
-        self.offsets.lt(0)?.select(padded(past)?, is_new.select(placed, 0)?)
+        let past = padded(past)?;
+        let kept = if self.is_shared { past } else { self.offsets.lt(0)?.select(past, 0)? };
+        kept.splice(new, &self.starts.squeeze(1)?.squeeze(1)?, 2)
     }
 }

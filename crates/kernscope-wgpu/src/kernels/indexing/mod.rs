@@ -42,7 +42,12 @@ fn with_indices(
         _ => Ok(()),
     };
     let clear = fill(capabilities, Slot::Scratch(0), FAULT_BYTES, [0, 0])?;
-    Ok(Recipe { shaders: vec![clear], scratch: vec![FAULT_BYTES], judge: Some(Arc::new(judge)) })
+    Ok(Recipe {
+        shaders: vec![clear],
+        scratch: vec![FAULT_BYTES],
+        judge: Some(Arc::new(judge)),
+        ..Recipe::default()
+    })
 }
 
 pub(super) fn gather(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {

@@ -3,13 +3,12 @@
 mod convolution;
 mod phases;
 mod problem;
-mod quantised;
+pub(super) mod quantised;
 
 pub(super) use convolution::direct;
 use kernscope_registry::Call;
 use kernscope_tensor::{DType, Result, bail, error};
 use problem::{Problem, Tile};
-pub(super) use quantised::quantised_dots;
 
 use crate::capabilities::Capabilities;
 use crate::codegen::{Source, carrier, wgsl};

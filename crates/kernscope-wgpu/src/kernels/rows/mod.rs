@@ -124,5 +124,5 @@ pub(super) fn reduce(capabilities: &Capabilities, call: &Call) -> Result<Recipe>
         stage(&x, &partial, PART_LENGTH, &Expr::IDENTITY)?,
         stage(&partial, &y, parts.shape[1], &conclusion)?,
     ];
-    Ok(Recipe { shaders, scratch: vec![parts.bytes()], judge: None })
+    Ok(Recipe { shaders, scratch: vec![parts.bytes()], ..Recipe::default() })
 }

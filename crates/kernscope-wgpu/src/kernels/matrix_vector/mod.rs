@@ -1,0 +1,102 @@
+//! Products of a few rows, as in decoding. Each weight is used once, so the time goes to waiting for weights, and
+//! the aim is to have as many loads under way as the device can take.
+
+use kernscope_graph::Op;
+use kernscope_registry::{Call, Input};
+use kernscope_tensor::{DType, Result, bail};
+
+use super::product::quantised;
+use super::{broadcast, epilogue, wrong_op};
+use crate::capabilities::Capabilities;
+use crate::codegen::{Operand, Source, THREADS, carrier, wgsl};
+use crate::program::{Recipe, Slot};
+
+/// Up to this many rows, a tile would be mostly empty.
+const FEW_ROWS: usize = 8;
+/// The threads that keep one compute unit's loads busy.
+const THREADS_PER_UNIT: usize = 1024;
+/// Memory moves in pieces of about this size, so neighbouring threads should share one.
+const SECTOR_BYTES: usize = 32;
+/// The most steps, times rows, whose loads a thread starts together.
+const MAX_UNROLLED: usize = 6;
+
+/// How the work is shared, which depends on how the right operand is stored.
+struct Weights {
+    /// The terms that a thread takes at a time.
+    step: usize,
+    /// Whether neighbours in memory belong to the same column.
+    by_column: bool,
+    /// The bounds on the threads that share a quad of columns, within which neighbours read whole sectors.
+    team: [usize; 2],
+}
+
+pub(super) fn matrix_vector(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    let [a, b, ..] = call.inputs() else { return Err(wrong_op(call)) };
+    let (result, is_packed) = (&call.outputs()[0].shape, matches!(call.op(), Op::QuantisedMatMul { .. }));
+    let last = result.rank() - 1;
+    // With one right operand for the whole batch, the batch is just more rows.
+    let is_shared = is_packed || b.shape().iter().rev().skip(2).all(|&size| size == 1);
+    let cuts = [if is_shared { 0 } else { last - 1 }, last];
+    let (k, n) = (a.shape()[a.shape().rank() - 1], result[last]);
+    let left = Operand::new(Slot::Input(0), &broadcast(a, &result.with(last, k))?, &cuts);
+    let [batches, m] = [0, 1].map(|group| left.extent(group));
+    if m > FEW_ROWS || k == 0 || carrier(a.dtype) != DType::F32 {
+        bail!(Unsupported, "it takes up to {FEW_ROWS} rows of floats of up to 32 bits");
+    }
+
+    let mut source = Source::new(capabilities, wgsl!("matrix_vector"));
+    let weights = match *call.op() {
+        Op::QuantisedMatMul { bits, .. } => packed(&mut source, call, bits)?,
+        _ if is_shared => plain(&mut source, b)?,
+        _ => plain(&mut source, &broadcast(b, &result.with(last - 1, k))?)?,
+    };
+    let (quads, steps) = (batches.saturating_mul(n.div_ceil(4)), k.div_ceil(weights.step));
+    let to_fill = (capabilities.compute_units * THREADS_PER_UNIT).div_ceil(quads);
+    let team = to_fill.clamp(weights.team[0], weights.team[1]).min(steps).next_power_of_two();
+    source.label("matrix-vector");
+    source.constant("ROWS", m);
+    source.constant("STEP", weights.step);
+    source.constant("TEAM", team);
+    source.constant("UNROLLED", unrolled(steps.div_ceil(team), MAX_UNROLLED * 4 / weights.step / m));
+    source.flag("BY_COLUMN", weights.by_column);
+    source.flag("RAGGED", !k.is_multiple_of(weights.step));
+    source.size("quads", quads);
+    source.size("k", k);
+    source.size("n", n);
+    source.iterations(steps / team);
+    source.load_quads("a", &left);
+    source.finish(&epilogue(call, |slot, view| Ok(Operand::new(slot, view, &cuts)))?)?;
+    Ok(source.dispatch(quads.div_ceil(THREADS / team))?.into())
+}
+
+/// Splits a thread's steps evenly over as few rounds as `most` allows.
+fn unrolled(steps: usize, most: usize) -> usize {
+    steps.div_ceil(steps.div_ceil(most.max(1)))
+}
+
+fn plain(source: &mut Source<'_>, b: &Input) -> Result<Weights> {
+    let (terms, per_sector) = (b.shape().rank() - 2, SECTOR_BYTES / (4 * b.dtype.size()));
+    let by_row = Operand::new(Slot::Input(1), b, &[terms, terms + 1]);
+    let by_column = by_row.is_dense_along(1);
+    source.include(wgsl!("plain"));
+    if by_column {
+        let order: Vec<_> = (0..terms).chain([terms + 1, terms]).collect();
+        let transposed = Input::new(b.dtype, b.layout.permute(&order)?);
+        source.load_quads("b", &Operand::new(Slot::Input(1), &transposed, &[terms, terms + 1]));
+    } else {
+        source.load_quads("b", &by_row);
+    }
+    let team = if by_column { [4 * per_sector, THREADS] } else { [1, THREADS / per_sector] };
+    Ok(Weights { step: 4, by_column, team })
+}
+
+fn packed(source: &mut Source<'_>, call: &Call, bits: usize) -> Result<Weights> {
+    let weights = &call.inputs()[1];
+    if !weights.shape()[2].is_multiple_of(4) {
+        bail!(Unsupported, "it takes blocks of whole words");
+    }
+    source.include(wgsl!("packed"));
+    quantised::define(source, call)?;
+    source.load_quads("weights", &Operand::new(Slot::Input(1), weights, &[1]));
+    Ok(Weights { step: 32 / bits, by_column: true, team: [SECTOR_BYTES / 4, THREADS] })
+}

@@ -1,0 +1,51 @@
+use kernscope_graph::{Arg, Expr, Function, Op};
+use kernscope_tensor::{DType, Scalar, Shape};
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use super::harness::{cases, check, check_with, gpu};
+use super::tensors::{ALL, FLOATS, collapsed, shape, storage};
+use crate::kernels::matrix_vector::matrix_vector;
+
+proptest! {
+    #![proptest_config(cases(24))]
+
+    /// Packed weights are among the products' tests.
+    #[test]
+    fn a_few_rows(
+        portable: bool,
+        dtype in select(FLOATS),
+        [batch, m] in [1..3_usize, 1..5],
+        [n, k] in [prop_oneof![1..20_usize, 60..70_usize], prop_oneof![1..20_usize, 570..1600_usize]],
+        ones: [u8; 3],
+        is_aligned: bool,
+        stored in [storage(), storage(), storage()],
+    ) {
+        let [n, k] = [n, k].map(|size| if is_aligned { size.next_multiple_of(4) } else { size });
+        let inputs = [
+            stored[0].tensor(dtype, &[collapsed(&[batch], ones[0]), vec![m, k]].concat()),
+            stored[1].tensor(dtype, &[collapsed(&[batch], ones[1]), vec![k, n]].concat()),
+            stored[2].tensor(dtype, &collapsed(&[m, n], ones[2])),
+        ];
+        let epilogue = Expr::IDENTITY.then(Function::Add, Arg::Input(1));
+        check_with(gpu(portable), Op::MatMul { epilogue }, &inputs, matrix_vector);
+    }
+
+    #[test]
+    fn splice(
+        portable: bool,
+        dtype in select(ALL),
+        shape in shape(1..=4),
+        (axis, size) in (0..12_usize, 0..100_usize),
+        stored in [storage(), storage(), storage()],
+    ) {
+        let (axis, shape) = (axis % shape.len(), Shape::from(shape));
+        let start = |random: &mut fastrand::Rng| Scalar::Int(random.i128(-1..=shape[axis] as i128));
+        let inputs = [
+            stored[0].tensor(dtype, &shape),
+            stored[1].tensor(dtype, &shape.with(axis, size % (shape[axis] + 1))),
+            stored[2].tensor_of(DType::I32, &shape[..axis], start),
+        ];
+        check(gpu(portable), Op::Splice { axis }, &inputs);
+    }
+}

@@ -1,0 +1,108 @@
+//! A decoder's padded cache against a plain one that grows. `tools/tiny_decoders.py` writes the models.
+
+use kernscope::{DType, Decoder, Device, ErrorKind, Model, Result, Tensor, Tolerance};
+
+use crate::harness::{fixtures, gpu, on_both};
+
+const SAME_SUMS: Tolerance = Tolerance { absolute: 1e-4, relative: 1e-4 };
+
+fn load(device: &Device, name: &str) -> Result<Model> {
+    let file = fixtures().join(format!("decoders/{name}.onnx"));
+    Model::load(device, file).map_err(|error| error.at("`cargo xtask fixtures` makes the model"))
+}
+
+/// The logits after each stretch of tokens, from plain runs on the CPU.
+fn with_growing_cache(name: &str, stretches: &[&[i64]]) -> Result<Vec<Tensor>> {
+    let device = Device::cpu();
+    let (model, mut cache) = (load(&device, name)?, vec![device.zeros(DType::F32, [1, 2, 0, 8])?; 2]);
+    let step = |tokens: &&[i64]| {
+        let (earlier, new) = (cache[0].shape()[2], tokens.len());
+        let ids = device.tensor(tokens, [1, new])?;
+        let mask = device.ones(DType::I64, [1, earlier + new])?;
+        let positions = device.arange(DType::I64, new)?.add(earlier as i64)?.unsqueeze(0)?;
+        let mut inputs = vec![("input_ids", &ids), ("attention_mask", &mask), ("position_ids", &positions)];
+        inputs.retain(|(name, _)| model.inputs().iter().any(|port| port.name == *name));
+        inputs.extend([("past_key_values.0.key", &cache[0]), ("past_key_values.0.value", &cache[1])]);
+        let mut outputs = model.run(&inputs)?;
+        cache = outputs.split_off(1);
+        outputs[0].slice(1, new - 1..)?.reshape([50])
+    };
+    stretches.iter().map(step).collect()
+}
+
+#[test]
+fn logits_are_those_of_a_growing_cache_across_doublings() {
+    // From a capacity of four, a single token and then a stretch of three each overflow.
+    let stretches: [&[i64]; 7] = [&[7, 31, 2], &[49], &[0], &[18], &[5], &[40, 9, 26], &[11]];
+    on_both(|device| {
+        for name in ["appending", "grouped"] {
+            let mut decoder = Decoder::with_capacity(&load(device, name)?, 4)?;
+            for (tokens, expected) in stretches.iter().zip(with_growing_cache(name, &stretches)?) {
+                SAME_SUMS.check(&decoder.feed(tokens)?.to_host()?, &expected.to_host()?)?;
+            }
+            assert_eq!(decoder.tokens(), 11);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn each_greedy_token_is_the_likeliest_whatever_came_before_a_clearing() {
+    let prompt: &[i64] = &[3, 44, 17, 8];
+    on_both(|device| {
+        for name in ["appending", "grouped"] {
+            let mut decoder = Decoder::with_capacity(&load(device, name)?, 4)?;
+            decoder.feed(&[1, 2, 3, 4])?;
+            decoder.clear()?;
+            let text = decoder.greedy(prompt).take(4).collect::<Result<Vec<_>>>()?;
+            let stretches: Vec<_> = [prompt].into_iter().chain(text.chunks(1)).collect();
+            for (&token, logits) in text.iter().zip(with_growing_cache(name, &stretches)?) {
+                assert_eq!(token, logits.argmax(0)?.item::<i64>()?, "{name}");
+            }
+            assert_eq!(decoder.tokens(), 8);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_grouped_step_waits_for_nothing_and_copies_no_cache() -> Result<()> {
+    let mut decoder = Decoder::with_capacity(&load(gpu(), "grouped")?, 8)?;
+    decoder.feed(&[1])?;
+    let (_, profile) = gpu().profile(|| decoder.feed(&[2]))?;
+    let programs = |op: &str| {
+        let records = profile.kernels.iter().filter(|record| record.kernel.op == op);
+        records.map(|record| record.programs.len()).collect::<Vec<_>>()
+    };
+    assert_eq!((programs("Splice"), programs("Wait")), (vec![1, 1], vec![]));
+    Ok(())
+}
+
+#[test]
+fn a_bad_prompt_is_one_error() {
+    on_both(|device| {
+        for (prompt, expected) in [(&[][..], "at least one token"), (&[50], "index 50 is out of range")] {
+            let results: Vec<_> = Decoder::new(&load(device, "grouped")?)?.greedy(prompt).take(2).collect();
+            assert!(
+                matches!(&results[..], [Err(error)] if error.to_string().contains(expected)),
+                "{results:?}"
+            );
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_model_that_padding_could_change_is_refused() -> Result<()> {
+    for (name, expected) in [
+        ("no_mask", "it has no input 'attention_mask'"),
+        ("no_positions", "it has no input 'position_ids'"),
+        ("unknown_input", "its input 'token_type_ids' has no known meaning"),
+        ("no_present", "it has no output 'present.0.value'"),
+        ("fixed_cache", "its input 'past_key_values.0.key' is f32[1, 2, 32, 8]"),
+    ] {
+        let error = Decoder::new(&load(&Device::cpu(), name)?).unwrap_err();
+        assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains(expected), "{error}");
+    }
+    Ok(())
+}
