@@ -1,88 +1,111 @@
-"""Times Kernscope beside its peers on one GPU, from host inputs to host outputs, and prints Markdown.
+"""Times Kernscope beside ONNX Runtime's WebGPU provider and PyTorch on one GPU, and prints Markdown tables.
 
-Every output is compared with that of ONNX Runtime's CPU provider. The exit status is 1 if Kernscope's
-f32 error is above 1e-4, or if anything could not be measured.
-
-The peers need the packages onnxruntime-ep-webgpu and torch (with CUDA), besides those of requirements.txt.
+`cargo xtask bench` runs this. By itself it needs no Cargo and no network: only a release build, MiniLM's
+graph, and the packages of benchmarking/requirements.txt. A peer that cannot run leaves gaps in the tables.
+The exit status is 1 if Kernscope fails, or if one of its results is wrong.
 """
 
 import argparse
+import datetime
+import re
 import sys
-from functools import partial
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
 from pathlib import Path
 
-import minilm
-from benchmarking import cublas, kernscope, ort_webgpu
-from benchmarking.isolation import Failure, isolated
-from benchmarking.measurement import Runtime, Workload
+from benchmarking import ort_webgpu, torch_cuda, workloads
+from benchmarking.bench import Bench
+from benchmarking.isolation import Peer, processes
+from benchmarking.kernscope import Kernscope
+from benchmarking.language_model import LanguageModel
 from benchmarking.report import Report
+from benchmarking.sections import decoding, kernels, models, startup
 
-TOLERANCE = 1e-4
-
-
-def workloads(arguments: argparse.Namespace) -> list[Workload]:
-    """Lists what is measured. Another model needs only its rows here."""
-    return [
-        Workload.with_reference(f"MiniLM {shape}", arguments.model, minilm.padded_batch(shape))
-        for shape in arguments.shapes
-    ]
-
-
-def runtimes(binary: Path) -> list[Runtime]:
-    return [
-        Runtime("Kernscope, f32", partial(kernscope.measure, binary, []), TOLERANCE),
-        Runtime("Kernscope, f16", partial(kernscope.measure, binary, ["--precision", "f16"])),
-        Runtime("ONNX Runtime WebGPU, f32", ort_webgpu.measure_plain),
-        Runtime("ONNX Runtime WebGPU, f32, graph capture", ort_webgpu.measure_captured),
-    ]
-
-
-def measure_model(workload: Workload, runtime: Runtime, report: Report) -> None:
-    label = f"{workload.name} on {runtime.name}"
-    result = isolated(label, partial(runtime.score, workload))
-    if isinstance(result, Failure):
-        report.models.append([workload.name, runtime.name, "failed", ""])
-        report.problems.append(f"{label}: {result.reason}")
-        return
-    report.models.append([workload.name, runtime.name, f"{result.median_ms:.2f}", f"{result.error:.1e}"])
-    if not runtime.accepts(result.error):
-        report.problems.append(f"{label}: the error is {result.error:.1e}, not within {runtime.tolerance}")
-
-
-def measure_product(precision: str, report: Report) -> None:
-    label = f"cuBLAS, {precision}"
-    result = isolated(label, partial(cublas.teraflops, precision))
-    if isinstance(result, Failure):
-        report.problems.append(f"{label}: {result.reason}")
-    cell = "failed" if isinstance(result, Failure) else f"{result:.1f}"
-    report.products.append([f"{cublas.SIZE}³", label, cell])
+SECTIONS: dict[str, Callable[[Bench], None]] = {
+    "products": kernels.products,
+    "bandwidth": kernels.bandwidth,
+    "models": models.run,
+    "decoding": decoding.run,
+    "first-results": startup.first_results,
+    "new-lengths": startup.new_lengths,
+    "overhead": kernels.overhead,
+}
+# These hardly need the host, so they run while it is still making the models.
+GPU_BOUND = {"products", "bandwidth"}
+PREPARING_PROCESSES = 8
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--kernscope", type=Path, required=True, metavar="BINARY", help="a release build")
-    parser.add_argument("--model", type=Path, required=True, metavar="FILE", help="MiniLM's model.onnx")
-    parser.add_argument("--shapes", type=minilm.parse_shapes, default="1x128,32x128", help="(%(default)s)")
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)} (all)")
+    parser.add_argument("--binaries", type=Path, required=True, help="has kernscope and the *_speed examples")
+    parser.add_argument(
+        "--minilm", type=Path, required=True, help="its model.onnx, whose matrices may be empty"
+    )
+    parser.add_argument("--models", type=Path, required=True, help="keeps the models from run to run")
+    parser.add_argument(
+        "--only", default="", metavar="REGEX", help="models named like bert_f16_32 or smollm2_q4"
+    )
+    parser.add_argument(
+        "--write", type=Path, metavar="FILE", help="a Markdown file whose tables are replaced"
+    )
     arguments = parser.parse_args()
-    for path in (arguments.kernscope, arguments.model):
-        if not path.is_file():
-            parser.error(f"there is no file {path}")
+    for unknown in set(arguments.sections) - set(SECTIONS):
+        parser.error(f"there is no section '{unknown}'")
+    arguments.sections = [name for name in SECTIONS if name in (arguments.sections or SECTIONS)]
     return arguments
 
 
-def main() -> int:
-    arguments = parse_arguments()
-    report = Report()
-    for workload in workloads(arguments):
-        for runtime in runtimes(arguments.kernscope.resolve()):
-            measure_model(workload, runtime, report)
-    for precision in cublas.TORCH_TYPES:
-        measure_product(precision, report)
+def set_up(arguments: argparse.Namespace) -> Bench:
+    """Leaves out the models that no chosen section needs."""
+    sections, folder = set(arguments.sections), arguments.models.resolve()
+    rows = [row for row in workloads.all_in(folder) if re.search(arguments.only, row.name)]
+    if "models" not in sections:
+        rows = [row for row in rows if row.batch == 1 and sections & {"first-results", "new-lengths"}]
+    decoders = [LanguageModel(folder, four_bit) for four_bit in (False, True) if "decoding" in sections]
+    return Bench(
+        Kernscope(arguments.binaries.resolve()),
+        Peer("ONNX Runtime WebGPU", ort_webgpu.MODULES),
+        Peer("PyTorch", torch_cuda.MODULES if sections & {*GPU_BOUND, "models"} else []),
+        rows,
+        [decoder for decoder in decoders if re.search(arguments.only, decoder.name)],
+        Report(arguments.write),
+    )
 
-    print(report.markdown(), flush=True)
-    for problem in report.problems:
-        print(f"error: {problem}", file=sys.stderr)
-    return 1 if report.problems else 0
+
+def start_preparing(bench: Bench, arguments: argparse.Namespace, pool: Executor) -> list[Future[None]]:
+    arguments.models.mkdir(parents=True, exist_ok=True)
+    exports = {(row.folder, row.network, row.batch, arguments.minilm) for row in bench.workloads}
+    jobs = [pool.submit(workloads.prepare, *export) for export in exports]
+    return jobs + [pool.submit(model.prepare) for model in bench.language_models]
+
+
+def run_sections(bench: Bench, names: list[str], start: float) -> None:
+    for name in names:
+        print(f"{time.monotonic() - start:.0f} s: measuring {name}", file=sys.stderr)
+        try:
+            SECTIONS[name](bench)
+        except Exception as error:
+            bench.report.problem(f"{name}: {type(error).__name__}: {error}")
+
+
+def main() -> int:
+    arguments, start = parse_arguments(), time.monotonic()
+    bench = set_up(arguments)
+    devices = bench.kernscope.call("kernscope", "devices")
+    bench.report.text("machine", f"Measured on {datetime.date.today()}.\n\n```text\n{devices}```")
+
+    with processes(PREPARING_PROCESSES) as pool:
+        jobs = start_preparing(bench, arguments, pool)
+        run_sections(bench, [name for name in arguments.sections if name in GPU_BOUND], start)
+        for job in jobs:
+            job.result()
+    for peer in bench.ort, bench.torch:
+        peer.wait_until_idle()
+    run_sections(bench, [name for name in arguments.sections if name not in GPU_BOUND], start)
+    print(f"{time.monotonic() - start:.0f} s: done", file=sys.stderr)
+    return 1 if bench.report.problems else 0
 
 
 if __name__ == "__main__":

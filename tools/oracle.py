@@ -18,10 +18,10 @@ Arrays = dict[str, NDArray[Any]]
 class Oracle:
     """Runs a graph as it is written, without the fusions whose results it is there to check."""
 
-    def __init__(self, model: Path | bytes) -> None:
+    def __init__(self, model: Path | bytes, threads: int = 1) -> None:
         options = ort.SessionOptions()
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads = 1
+        options.intra_op_num_threads = threads
         # A failure is raised, so it need not be logged as well.
         options.log_severity_level = 4
         self._session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
@@ -33,16 +33,6 @@ class Oracle:
 
 def expected_outputs(model: Path, inputs: Arrays) -> Arrays:
     return Oracle(model).run(inputs)
-
-
-def greatest_error(actual: Arrays, expected: Arrays) -> float:
-    """Gives the greatest absolute difference over all outputs, which is NaN if any element is."""
-    errors = []
-    for name, reference in expected.items():
-        if actual[name].shape != reference.shape:
-            raise ValueError(f"output '{name}' has shape {actual[name].shape}, not {reference.shape}")
-        errors.append(np.abs(actual[name].astype(np.float64) - reference).max())
-    return float(np.max(errors))
 
 
 def save(path: Path, arrays: Arrays) -> None:

@@ -1,1 +1,1 @@
-"""The parts of benchmark.py: a module for each runtime, and the rules that they are all measured by."""
+"""The parts of benchmark.py: the models, a module for each runtime, and the sections that compare them."""

@@ -1,29 +1,47 @@
-"""Gives each measurement a process of its own.
+"""Keeps each peer in a process of its own, so that a crash in one does not lose the figures of the others."""
 
-A runtime's threads and GPU memory are then gone before the next one starts, and a crash in one does not
-lose the figures of the others.
-"""
-
+import importlib
 import multiprocessing
 import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
-from typing import TypeVar
+from concurrent.futures.process import BrokenProcessPool
+from typing import ParamSpec, TypeVar
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Failure:
-    reason: str
+def processes(count: int) -> ProcessPoolExecutor:
+    # A forked child would inherit the state of thread pools and drivers, but not their threads.
+    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
 
 
-def isolated(label: str, work: Callable[[], T]) -> T | Failure:
-    print(f"Measuring {label}", file=sys.stderr)
-    # A forked child would inherit the state of ONNX Runtime's thread pools, but not their threads.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+def preload(modules: list[str]) -> None:
+    for module in modules:
+        importlib.import_module(module)
+
+
+class Peer:
+    """Starts at once to import `modules`, which takes seconds, and idles between measurements."""
+
+    def __init__(self, name: str, modules: list[str]) -> None:
+        self.name = name
+        self._process = processes(1)
+        self._imports = self._process.submit(preload, modules)
+
+    def wait_until_idle(self) -> None:
+        self._imports.exception()
+
+    def measure(self, work: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T | None:
+        """A peer that is not installed, or that fails, only leaves a gap in a table."""
         try:
-            return pool.submit(work).result()
+            return self._process.submit(work, *arguments, **options).result()
         except Exception as error:
-            return Failure(f"{type(error).__name__}: {error}")
+            print(f"notice: {self.name} was not measured: {type(error).__name__}: {error}", file=sys.stderr)
+            if isinstance(error, BrokenProcessPool):
+                self._process = processes(1)
+            return None
+
+    def close(self) -> None:
+        self._process.shutdown()

@@ -1,29 +1,47 @@
-"""Measures Kernscope through its command line."""
+"""Measures Kernscope through its command and its examples."""
 
 import json
+import os
+import shutil
 import subprocess
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-import oracle
-from benchmarking.measurement import Measurement, Workload
+from benchmarking.workloads import Workload
+from oracle import Arrays
 
 
-def measure(binary: Path, flags: list[str], workload: Workload) -> Measurement:
-    with tempfile.TemporaryDirectory() as scratch:
-        inputs, outputs, times = (Path(scratch, name) for name in ("in.npz", "out.npz", "bench.json"))
-        oracle.save(inputs, workload.inputs)
-        arguments: list[str | Path] = [workload.model, "--inputs", inputs, "--device", "gpu", *flags]
-        call([binary, "run", *arguments, "--outputs", outputs])
-        call([binary, "bench", *arguments, "--json", times])
-        with np.load(outputs) as archive:
-            return Measurement(json.loads(times.read_bytes())["median_ms"], dict(archive))
+@dataclass(frozen=True)
+class Kernscope:
+    """A folder with a release build. The examples lie in it too, or in its folder `examples`."""
 
+    binaries: Path
 
-def call(command: list[str | Path]) -> None:
-    """Hides the command's results, which would mix with the table, but lets its notices through."""
-    status = subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode
-    if status != 0:
-        raise RuntimeError(f"`kernscope {command[1]}` ended with status {status}")
+    def call(self, name: str, *arguments: str | Path, environment: dict[str, str] | None = None) -> str:
+        """Gives the program's results, and lets its notices through."""
+        places = os.pathsep.join(map(str, [self.binaries, self.binaries / "examples"]))
+        program = shutil.which(name, path=places)
+        if program is None:
+            raise FileNotFoundError(f"there is no program `{name}` in {self.binaries}")
+        variables = os.environ | (environment or {})
+        command = [program, *map(str, arguments)]
+        return subprocess.run(
+            command, stdout=subprocess.PIPE, env=variables, encoding="utf-8", check=True
+        ).stdout
+
+    def bench(
+        self, workload: Workload, seconds: float = 1.0, environment: dict[str, str] | None = None
+    ) -> tuple[dict[str, Any], Arrays]:
+        """The figures of `kernscope bench --json`, and the outputs of its last run."""
+        with tempfile.TemporaryDirectory() as scratch:
+            figures, outputs = Path(scratch, "bench.json"), Path(scratch, "out.npz")
+            self.call(
+                *("kernscope", "bench", workload.model, "--inputs", workload.inputs, "--device", "gpu"),
+                *("--seconds", str(seconds), "--json", figures, "--outputs", outputs),
+                environment=environment,
+            )
+            return json.loads(figures.read_bytes()), dict(np.load(outputs))

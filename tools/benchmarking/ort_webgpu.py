@@ -1,30 +1,120 @@
 """Measures ONNX Runtime's WebGPU provider, with the settings that make it fastest."""
 
-import onnx
+import functools
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
 import onnxruntime as ort
 
-from benchmarking.measurement import Measurement, Workload, median_ms
+from benchmarking import language_model
+from benchmarking.timing import Timing, fastest
+from benchmarking.workloads import TOKENS, Workload
 from oracle import Arrays
 
+MODULES = [__name__, "onnxruntime_ep_webgpu"]
 ERRORS_ONLY = 3
+TIMED_TEXTS = 2
+
+T = TypeVar("T")
 
 
-def measure_plain(workload: Workload) -> Measurement:
-    session = open_session(workload, capture=False)
+def measure(workload: Workload) -> tuple[Timing, float]:
+    """The time of the faster mode, and its error."""
+    feed = workload.feed()
+    modes = {"plain": plain_run(workload, feed)}
+    modes |= if_possible(lambda: captured_run(workload, feed, modes["plain"]()))
+    timing = fastest(dict(modes))
+    return timing, workload.error(modes[timing.mode]())
+
+
+def first_result_ms(workload: Workload, environment: dict[str, str]) -> float:
+    """For a process that has not yet used the GPU. Python's own imports do not count."""
+    os.environ.update(environment)
+    feed = workload.feed()
+    webgpu_device()
+    start = time.perf_counter()
+    run = plain_run(workload, feed)
+    run()
+    return (time.perf_counter() - start) * 1e3
+
+
+def decode(model: Path, prompt: list[int], count: int, capacity: int) -> tuple[Timing, list[int]]:
+    """The time for each token of a greedy text in the faster mode, and that text."""
+
+    def measure_mode(capture: bool) -> tuple[float, list[int]]:
+        step = decoding_step(model, capacity, capture)
+        texts = [greedy(step, prompt, count) for _ in range(TIMED_TEXTS)]
+        return min(texts)
+
+    modes = {"bound": measure_mode(False)} | if_possible(lambda: measure_mode(True))
+    return min((Timing(ms, mode), tokens) for mode, (ms, tokens) in modes.items())
+
+
+def greedy(step: Callable[[int, int], int], prompt: list[int], count: int) -> tuple[float, list[int]]:
+    """A captured graph takes one token at a time, so the prompt does too. It is not timed."""
+    tokens = [step(token, place) for place, token in enumerate(prompt)][-1:]
+    start = time.perf_counter()
+    for place in range(len(prompt), len(prompt) + count - 1):
+        tokens.append(step(tokens[-1], place))
+    return (time.perf_counter() - start) * 1e3 / (count - 1), tokens
+
+
+def decoding_step(model: Path, capacity: int, capture: bool) -> Callable[[int, int], int]:
+    """Each part of the cache is one buffer on the GPU, which is both past and present."""
+    session = open_session(model, {"new": 1, "past": capacity, "total": capacity}, capture)
+    feed: Arrays = {
+        "input_ids": np.zeros((1, 1), np.int64),
+        "attention_mask": np.zeros((1, capacity), np.int64),
+    }
+    zeros = np.zeros((1, language_model.KEY_HEADS, capacity, language_model.DEPTH), np.float16)
+    logits = np.zeros((1, 1, language_model.VOCABULARY), np.float16)
+    buffers = allocate_like(session, feed | dict.fromkeys(language_model.PAST, zeros) | {"logits": logits})
+    binding, on_host = session.io_binding(), ort.OrtValue.ortvalue_from_numpy(logits)
+    binding.bind_ortvalue_output("logits", buffers["logits"])
+    for name in feed:
+        binding.bind_ortvalue_input(name, buffers[name])
+    for past, present in zip(language_model.PAST, language_model.PRESENT, strict=True):
+        buffers[past].update_inplace(zeros)
+        binding.bind_ortvalue_input(past, buffers[past])
+        binding.bind_ortvalue_output(present, buffers[past])
+
+    def step(token: int, place: int) -> int:
+        feed["input_ids"][:], feed["attention_mask"][:] = token, np.arange(capacity) <= place
+        for name, value in feed.items():
+            buffers[name].update_inplace(value)
+        session.run_with_iobinding(binding)
+        ort.copy_tensors([buffers["logits"]], [on_host])
+        # NumPy is slow with halves. The greatest is positive, and those are in the order of their bits.
+        return int(logits.view(np.int16).argmax())
+
+    return step
+
+
+def if_possible(captured: Callable[[], T]) -> dict[str, T]:
+    """A graph with a node on the CPU cannot be captured."""
+    try:
+        return {"captured": captured()}
+    except Exception as error:
+        print(f"notice: ONNX Runtime cannot capture the graph: {error}", file=sys.stderr)
+        return {}
+
+
+def plain_run(workload: Workload, feed: Arrays) -> Callable[[], Arrays]:
+    session = open_session(workload.model, named_sizes(workload), capture=False)
     names = [output.name for output in session.get_outputs()]
-
-    def run() -> Arrays:
-        return dict(zip(names, session.run(names, workload.inputs), strict=True))
-
-    return Measurement(median_ms(run), run())
+    return lambda: dict(zip(names, session.run(names, feed), strict=True))
 
 
-def measure_captured(workload: Workload) -> Measurement:
+def captured_run(workload: Workload, feed: Arrays, outputs: Arrays) -> Callable[[], Arrays]:
     """A captured graph replays on fixed GPU buffers, so each run copies into them and out of them."""
-    session = open_session(workload, capture=True)
+    session = open_session(workload.model, named_sizes(workload), capture=True)
     binding = session.io_binding()
-    input_buffers = allocate_like(session, workload.inputs)
-    output_buffers = allocate_like(session, workload.expected)
+    input_buffers, output_buffers = allocate_like(session, feed), allocate_like(session, outputs)
     for name, buffer in input_buffers.items():
         binding.bind_ortvalue_input(name, buffer)
     for name, buffer in output_buffers.items():
@@ -32,11 +122,11 @@ def measure_captured(workload: Workload) -> Measurement:
 
     def run() -> Arrays:
         for name, buffer in input_buffers.items():
-            buffer.update_inplace(workload.inputs[name])
+            buffer.update_inplace(feed[name])
         session.run_with_iobinding(binding)
         return dict(zip(output_buffers, binding.copy_outputs_to_cpu(), strict=True))
 
-    return Measurement(median_ms(run), run())
+    return run
 
 
 def allocate_like(session: ort.InferenceSession, arrays: Arrays) -> dict[str, ort.OrtValue]:
@@ -44,41 +134,31 @@ def allocate_like(session: ort.InferenceSession, arrays: Arrays) -> dict[str, or
     return {name: allocate(list(array.shape), array.dtype, "webgpu") for name, array in arrays.items()}
 
 
-def open_session(workload: Workload, *, capture: bool) -> ort.InferenceSession:
-    options = ort.SessionOptions()
+def named_sizes(workload: Workload) -> dict[str, int]:
+    return {"batch_size": workload.batch, "sequence_length": TOKENS}
+
+
+def open_session(model: Path, sizes: dict[str, int], capture: bool) -> ort.InferenceSession:
+    options, device = ort.SessionOptions(), webgpu_device()
     options.enable_mem_pattern = False
     # With fixed sizes the shape arithmetic folds away. Otherwise it runs on the CPU, which bars capture.
-    for name, size in named_sizes(workload).items():
+    for name, size in sizes.items():
         options.add_free_dimension_override_by_name(name, size)
-    provider = add_provider(options, {"enableInt64": "1", "enableGraphCapture": str(int(capture))})
-    session = ort.InferenceSession(str(workload.model), options, enable_fallback=0)
-    if session.get_providers()[0] != provider:
-        raise RuntimeError(f"ONNX Runtime chose {session.get_providers()[0]}, not {provider}")
+    options.add_provider_for_devices([device], {"enableInt64": "1", "enableGraphCapture": str(int(capture))})
+    session = ort.InferenceSession(str(model), options, enable_fallback=0)
+    if session.get_providers()[0] != device.ep_name:
+        raise RuntimeError(f"ONNX Runtime chose {session.get_providers()[0]}, not {device.ep_name}")
     return session
 
 
-def add_provider(options: ort.SessionOptions, settings: dict[str, str]) -> str:
+@functools.cache
+def webgpu_device() -> ort.OrtEpDevice:
     # The plugin is imported here so that only the process that measures it needs it.
     import onnxruntime_ep_webgpu as plugin
 
     ort.set_default_logger_severity(ERRORS_ONLY)
     ort.register_execution_provider_library("webgpu", plugin.get_library_path())
-    provider: str = plugin.get_ep_name()
-    devices = [device for device in ort.get_ep_devices() if device.ep_name == provider]
-    if not devices:
-        raise RuntimeError("the WebGPU provider found no GPU")
-    options.add_provider_for_devices(devices[:1], settings)
-    return provider
-
-
-def named_sizes(workload: Workload) -> dict[str, int]:
-    """Gives the size that the inputs choose for each of the model's symbolic dimensions."""
-    return {
-        dimension.dim_param: size
-        for declared in onnx.load(workload.model).graph.input
-        if declared.name in workload.inputs
-        for dimension, size in zip(
-            declared.type.tensor_type.shape.dim, workload.inputs[declared.name].shape, strict=True
-        )
-        if dimension.dim_param
-    }
+    for device in ort.get_ep_devices():
+        if device.ep_name == plugin.get_ep_name():
+            return device
+    raise RuntimeError("the WebGPU provider found no GPU")

@@ -47,6 +47,12 @@ impl Executables {
         Self::build_runner(&["--tests", "--examples", "--bin", BINARY])
     }
 
+    /// Builds the command and the examples for timing.
+    pub(crate) fn build_release() -> Result<Self> {
+        let flags = ["--release", "--examples", "--bin", BINARY, "--message-format=json-render-diagnostics"];
+        Ok(Self::parse(&workspace("build").args(flags).read()?))
+    }
+
     /// Builds the runner of cases, and the targets that these flags of Cargo select.
     pub(crate) fn build_runner(others: &[&str]) -> Result<Self> {
         let mut build = workspace("build");

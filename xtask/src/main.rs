@@ -2,6 +2,7 @@
 
 mod adapter;
 mod apt;
+mod bench;
 mod cargo;
 mod conformance;
 mod differential;
@@ -38,8 +39,10 @@ Tasks:
       Compare random graphs with ONNX Runtime
   zoo [--device gpu|cpu] [--seeded] [FILTER]
       Compare real models with ONNX Runtime; --seeded exports them with made-up weights
+  bench [--only REGEX] [SECTION...]
+      Time a release build beside its peers, and rewrite the tables of docs/performance.md
 
-Without --device, a task runs on both backends.";
+Without --device, a task that takes it runs on both backends.";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -66,6 +69,7 @@ fn perform(task: &str, words: &[String]) -> Result<()> {
             differential::run(&Python::ensure()?, &Executables::build_runner(&[])?, &options)
         }
         "zoo" => zoo::run(&options(&["--device", "--seeded", "FILTER"])?),
+        "bench" => bench::run(words),
         "help" | "-h" | "--help" => {
             println!("{USAGE}");
             Ok(())

@@ -11,6 +11,7 @@ use crate::{apt, stamp};
 pub(crate) const REQUIREMENTS: &str = "tools/requirements.txt";
 
 const ZOO_REQUIREMENTS: &str = "tools/zoo/requirements.txt";
+const BENCH_REQUIREMENTS: &str = "tools/benchmarking/requirements.txt";
 
 const SYSTEM_PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 const INTERPRETER: &str = if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" };
@@ -29,6 +30,11 @@ impl Python {
     /// A second environment that also has PyTorch, which is too large to install for every test run.
     pub(crate) fn ensure_for_zoo() -> Result<Self> {
         Self::ensure_in("target/zoo-python", ZOO_REQUIREMENTS)
+    }
+
+    /// A third that also has the benchmark's peers.
+    pub(crate) fn ensure_for_bench() -> Result<Self> {
+        Self::ensure_in("target/bench-python", BENCH_REQUIREMENTS)
     }
 
     pub(crate) fn module(&self, name: &str) -> Command {

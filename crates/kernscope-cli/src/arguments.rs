@@ -1,6 +1,6 @@
 //! The command line's grammar. The doc comments here are the text of `--help`.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, ValueEnum};
 
@@ -27,6 +27,12 @@ pub(crate) enum Command {
     Bench {
         #[command(flatten)]
         workload: WorkloadArguments,
+        /// Warm up for this long, and measure for as long again
+        #[arg(long, default_value = "1", value_parser = seconds)]
+        seconds: Duration,
+        /// Save the outputs of a run after the measured ones
+        #[arg(long, value_name = "OUT.npz")]
+        outputs: Option<PathBuf>,
         /// Save the figures as JSON
         #[arg(long, value_name = "FILE")]
         json: Option<PathBuf>,
@@ -91,6 +97,11 @@ pub(crate) enum Precision {
 fn named_file(text: &str) -> Result<(String, PathBuf), &'static str> {
     let (name, file) = text.split_once('=').ok_or("write it as NAME=FILE")?;
     Ok((name.to_owned(), file.into()))
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.ok_or("it must be a number that is not negative")
 }
 
 fn named_size(text: &str) -> Result<(String, usize), &'static str> {

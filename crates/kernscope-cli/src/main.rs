@@ -23,7 +23,9 @@ fn main() -> ExitCode {
         Command::Devices => commands::devices(),
         Command::Inspect { workload } => commands::inspect(&workload),
         Command::Run { workload, outputs } => commands::run(&workload, outputs.as_deref()),
-        Command::Bench { workload, json } => commands::bench(&workload, json.as_deref()),
+        Command::Bench { workload, seconds, outputs, json } => {
+            commands::bench(&workload, seconds, outputs.as_deref(), json.as_deref())
+        }
         Command::Profile { workload, json } => commands::profile(&workload, json.as_deref()),
     };
     match result {

@@ -7,14 +7,12 @@ use anyhow::Result;
 use kernscope::{Benchmark, Statistics, TensorInfo};
 use serde::Serialize;
 
+use super::run::archive;
 use crate::arguments::{Precision, WorkloadArguments};
 use crate::console;
 use crate::inputs::Input;
 use crate::output_file::OutputFile;
 use crate::workload::Workload;
-
-const WARM_UP: Duration = Duration::from_secs(1);
-const MEASURE: Duration = Duration::from_secs(1);
 
 /// What a benchmark found, in the form in which it is saved. `docs/command.md` describes the fields.
 #[derive(Serialize)]
@@ -28,11 +26,25 @@ struct Figures {
     first_result_ms: f64,
     #[serde(flatten)]
     warm: Statistics,
+    kernels: usize,
+    resident_bytes: u64,
+    peak_bytes: u64,
+    reserved_bytes: u64,
 }
 
-pub(crate) fn bench(arguments: &WorkloadArguments, json: Option<&Path>) -> Result<()> {
+pub(crate) fn bench(
+    arguments: &WorkloadArguments,
+    length: Duration,
+    outputs: Option<&Path>,
+    json: Option<&Path>,
+) -> Result<()> {
+    let outputs = outputs.map(OutputFile::check).transpose()?;
     let file = json.map(OutputFile::check).transpose()?;
-    let figures = measure(arguments)?;
+    let workload = Workload::open_for_timing(arguments)?;
+    let figures = measure(&workload, arguments, length)?;
+    if let Some(outputs) = outputs {
+        outputs.write(&archive(&workload.run()?)?)?;
+    }
     if !figures.warm.steady {
         console::notice("the times drifted while they were measured; is something else using the machine?");
     }
@@ -42,11 +54,13 @@ pub(crate) fn bench(arguments: &WorkloadArguments, json: Option<&Path>) -> Resul
     console::print(figures)
 }
 
-fn measure(arguments: &WorkloadArguments) -> Result<Figures> {
-    let workload = Workload::open_for_timing(arguments)?;
+fn measure(workload: &Workload, arguments: &WorkloadArguments, length: Duration) -> Result<Figures> {
     let start = Instant::now();
     workload.run()?;
     let first_result = workload.load_time + start.elapsed();
+    let warm = Benchmark::new(length, length).run(|| workload.run().map(drop))?;
+    let memory = workload.device.memory();
+    let (_, profile) = workload.device.profile(|| workload.run())?;
     let describe = |input: &Input| TensorInfo::new(&input.name, input.value.dtype(), input.value.shape());
     Ok(Figures {
         version: 1,
@@ -56,7 +70,11 @@ fn measure(arguments: &WorkloadArguments) -> Result<Figures> {
         inputs: workload.inputs.iter().map(describe).collect(),
         load_ms: workload.load_time.as_secs_f64() * 1e3,
         first_result_ms: first_result.as_secs_f64() * 1e3,
-        warm: Benchmark::new(WARM_UP, MEASURE).run(|| workload.run().map(drop))?,
+        warm,
+        kernels: profile.kernels.len(),
+        resident_bytes: memory.bytes_in_use,
+        peak_bytes: memory.peak_bytes,
+        reserved_bytes: memory.bytes_reserved,
     })
 }
 

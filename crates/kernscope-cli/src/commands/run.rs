@@ -22,7 +22,7 @@ pub(crate) fn run(arguments: &WorkloadArguments, save_to: Option<&Path>) -> Resu
         .try_for_each(|(name, value)| console::print(format_args!("{}: {value}", name.escape_debug())))
 }
 
-fn archive(outputs: &[(String, HostTensor)]) -> Result<Vec<u8>> {
+pub(super) fn archive(outputs: &[(String, HostTensor)]) -> Result<Vec<u8>> {
     let mut arrays = outputs.iter().map(|(name, value)| (name.as_str(), value.clone())).collect::<Vec<_>>();
     for (name, value) in arrays.iter_mut().filter(|(_, value)| value.dtype() == DType::BF16) {
         console::notice(format_args!("saving '{}' as f32, because NumPy has no bf16", name.escape_debug()));

@@ -1,0 +1,19 @@
+"""What every section works with."""
+
+from dataclasses import dataclass
+
+from benchmarking.isolation import Peer
+from benchmarking.kernscope import Kernscope
+from benchmarking.language_model import LanguageModel
+from benchmarking.report import Report
+from benchmarking.workloads import Workload
+
+
+@dataclass(frozen=True)
+class Bench:
+    kernscope: Kernscope
+    ort: Peer
+    torch: Peer
+    workloads: list[Workload]
+    language_models: list[LanguageModel]
+    report: Report

@@ -1,0 +1,101 @@
+"""Whole runs from host inputs to host outputs, with their errors and their memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from benchmarking import ort_webgpu, torch_cuda
+from benchmarking.bench import Bench
+from benchmarking.report import GAP, Cells, geometric_mean, number, ratio
+from benchmarking.timing import Timing
+from benchmarking.workloads import BATCHES, Workload
+
+# Past these, a result is wrong and not just rounded.
+MAX_ERRORS = {"f32": 1e-4, "f16": 1e-2}
+ROW = ["Model", "Type", "Batch"]
+
+
+@dataclass(frozen=True)
+class Result:
+    workload: Workload
+    figures: dict[str, Any]
+    error: float
+    ort: Timing | None
+    ort_error: float | None
+    torch: Timing | None
+
+    def speed_against(self, peer: Timing | None) -> float | None:
+        return ratio(peer.median_ms if peer else None, self.figures["median_ms"])
+
+    @property
+    def activation_bytes(self) -> int:
+        return int(self.figures["peak_bytes"] - self.figures["resident_bytes"])
+
+
+def run(bench: Bench) -> None:
+    results: list[Result] = []
+    header = [*ROW, "Kernscope ms", "ONNX Runtime WebGPU ms", "Our speed", "PyTorch CUDA ms", "Our speed"]
+    header += ["Kernels", "Our error", "ONNX Runtime's error"]
+    bench.report.table("models", header, speed_rows(bench, results))
+    header = [
+        *ROW,
+        "Weights MB",
+        "Largest live set MB",
+        "Peak in use MB",
+        "Reserved MB",
+        "Share of the bound",
+    ]
+    bench.report.table("memory", header, map(memory_cells, results))
+    header = ["Model", "Type", f"Time at batch {BATCHES[1]}, against {BATCHES[0]}", "Activation memory"]
+    bench.report.table("scaling", header, scaling_rows(results))
+
+
+def speed_rows(bench: Bench, results: list[Result]) -> Iterator[Cells]:
+    for workload in bench.workloads:
+        results.append(measure(bench, workload))
+        yield speed_cells(results[-1])
+    ort = geometric_mean([result.speed_against(result.ort) for result in results])
+    torch = geometric_mean([result.speed_against(result.torch) for result in results])
+    yield ["Geometric mean", "", "", "", "", number(ort), "", number(torch), "", "", ""]
+
+
+def measure(bench: Bench, workload: Workload) -> Result:
+    figures, outputs = bench.kernscope.bench(workload)
+    error, bound = workload.error(outputs), MAX_ERRORS[workload.precision]
+    if not error <= bound:
+        bench.report.problem(f"{workload.name}: the error is {error:.1e}, not within {bound}")
+    ort, ort_error = bench.ort.measure(ort_webgpu.measure, workload) or (None, None)
+    return Result(workload, figures, error, ort, ort_error, bench.torch.measure(torch_cuda.measure, workload))
+
+
+def speed_cells(result: Result) -> Cells:
+    figures = result.figures
+    cells = [
+        *result.workload.cells,
+        number(figures["median_ms"]) + ("" if figures["steady"] else " (drifting)"),
+    ]
+    for peer in result.ort, result.torch:
+        cells += [f"{peer.median_ms:.2f} ({peer.mode})" if peer else GAP, number(result.speed_against(peer))]
+    return [*cells, str(figures["kernels"]), number(result.error, ".1e"), number(result.ort_error, ".1e")]
+
+
+def memory_cells(result: Result) -> Cells:
+    """The bound on what is reserved is 1.1 times the weights and 1.5 times the live set."""
+    sizes, reserved = np.load(result.workload.sizes), result.figures["reserved_bytes"]
+    columns = [int(sizes["weights"]), int(sizes["live"]), result.figures["peak_bytes"], reserved]
+    share = reserved / (1.1 * columns[0] + 1.5 * columns[1])
+    return [*result.workload.cells, *(number(size / 1e6, ".1f") for size in columns), number(share)]
+
+
+def scaling_rows(results: list[Result]) -> Iterator[Cells]:
+    for small in results:
+        for large in results:
+            if (
+                small.workload.cells[:2] == large.workload.cells[:2]
+                and small.workload.batch < large.workload.batch
+            ):
+                time = ratio(large.figures["median_ms"], small.figures["median_ms"])
+                memory = ratio(large.activation_bytes, small.activation_bytes)
+                yield [*small.workload.cells[:2], number(time, ".1f"), number(memory, ".1f")]

@@ -1,0 +1,61 @@
+"""The first result of a process, and the first run at a new sequence length."""
+
+import json
+import statistics
+import tempfile
+
+from benchmarking import ort_webgpu
+from benchmarking.bench import Bench
+from benchmarking.isolation import Peer
+from benchmarking.report import Cells, number
+from benchmarking.workloads import TOKENS, Workload
+
+# Where NVIDIA's driver, Mesa and everything else keep compiled shaders.
+CACHE_VARIABLES = ["__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR", "XDG_CACHE_HOME"]
+NEW_LENGTHS = [100, 37, 64, 7, 129, 200, 256, 333, 512]
+
+
+def first_results(bench: Bench) -> None:
+    header = ["Model", "Kernscope ms, empty caches", "Warm caches", "ONNX Runtime WebGPU ms, empty", "Warm"]
+    rows = (first_result_cells(bench, workload) for workload in smallest(bench))
+    bench.report.table("first-results", header, rows)
+
+
+def first_result_cells(bench: Bench, workload: Workload) -> Cells:
+    """Each runtime starts twice on caches of its own, which the first process fills."""
+
+    def ours(environment: dict[str, str]) -> float | None:
+        return float(bench.kernscope.bench(workload, 0, environment)[0]["first_result_ms"])
+
+    def theirs(environment: dict[str, str]) -> float | None:
+        peer = Peer(bench.ort.name, [])
+        took = peer.measure(ort_webgpu.first_result_ms, workload, environment)
+        peer.close()
+        return took
+
+    cells = workload.cells[:1]
+    for start in ours, theirs:
+        with tempfile.TemporaryDirectory() as caches:
+            cells += [number(start(dict.fromkeys(CACHE_VARIABLES, caches)), ".0f") for _ in range(2)]
+    return cells
+
+
+def new_lengths(bench: Bench) -> None:
+    for workload in smallest(bench):
+        if workload.network == "minilm":
+            with tempfile.TemporaryDirectory() as caches:
+                environment = dict.fromkeys(CACHE_VARIABLES, caches)
+                rows = [[name, *length_cells(bench, workload, environment)] for name in ("Empty", "Warm")]
+            header = ["Caches", "Median extra ms", "Worst", *(f"{length} tokens" for length in NEW_LENGTHS)]
+            bench.report.table("new-lengths", header, rows)
+
+
+def length_cells(bench: Bench, workload: Workload, environment: dict[str, str]) -> Cells:
+    lengths = map(str, [TOKENS, *NEW_LENGTHS])
+    printed = bench.kernscope.call("new_length_speed", workload.model, *lengths, environment=environment)
+    extras = [run["first_ms"] - run["warm_ms"] for run in map(json.loads, printed.splitlines())][1:]
+    return [number(extra, ".1f") for extra in [statistics.median(extras), max(extras), *extras]]
+
+
+def smallest(bench: Bench) -> list[Workload]:
+    return [workload for workload in bench.workloads if (workload.precision, workload.batch) == ("f32", 1)]

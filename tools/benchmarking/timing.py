@@ -1,0 +1,41 @@
+"""The rule by which the peers are timed."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+# An idle GPU drops its clock and needs some hundreds of milliseconds of work to recover, so the warm-up
+# is a length of time and not a number of runs.
+WARM_UP_SECONDS = 1.0
+TIMED_SECONDS = 0.5
+FEWEST_RUNS = 3
+
+Run = Callable[[], object]
+
+
+@dataclass(frozen=True, order=True)
+class Timing:
+    median_ms: float
+    mode: str
+
+
+def fastest(modes: dict[str, Run]) -> Timing:
+    """Times several ways to do the same work. Each returns only when the work is done."""
+    # A first run compiles shaders while the GPU idles, so it must not count towards the warm-up.
+    for run in modes.values():
+        run()
+    for run in modes.values():
+        durations(run, WARM_UP_SECONDS / len(modes))
+    return min(
+        Timing(statistics.median(durations(run, TIMED_SECONDS)) * 1e3, mode) for mode, run in modes.items()
+    )
+
+
+def durations(run: Run, seconds: float) -> list[float]:
+    samples: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while (start := time.perf_counter()) < deadline or len(samples) < FEWEST_RUNS:
+        run()
+        samples.append(time.perf_counter() - start)
+    return samples

@@ -1,0 +1,158 @@
+"""Three networks with seeded weights, in two types and at two batch sizes, and their right outputs."""
+
+import itertools
+import math
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+import minilm
+import oracle
+from oracle import Arrays
+
+NETWORKS = {"minilm": "MiniLM", "bert": "BERT-base", "resnet50": "ResNet-50"}
+TYPES = {"f32": np.float32, "f16": np.float16}
+BATCHES = (1, 32)
+TOKENS = 128
+# Shape inference needs the values of small constants only.
+MAX_SHAPE_BYTES = 256
+
+
+@dataclass(frozen=True)
+class Workload:
+    folder: Path
+    network: str
+    precision: str
+    batch: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.network}_{self.precision}_{self.batch}"
+
+    @property
+    def cells(self) -> list[str]:
+        return [NETWORKS[self.network], self.precision, str(self.batch)]
+
+    @property
+    def model(self) -> Path:
+        return self.folder / f"{self.name}.onnx"
+
+    @property
+    def inputs(self) -> Path:
+        return self.folder / f"{self.name}_inputs.npz"
+
+    @property
+    def expected(self) -> Path:
+        """The outputs of the f32 file on ONNX Runtime's CPU provider. It is written last."""
+        return self.folder / f"{self.network}_{self.batch}_expected.npz"
+
+    @property
+    def sizes(self) -> Path:
+        return self.folder / f"{self.name}_sizes.npz"
+
+    def feed(self) -> Arrays:
+        return dict(np.load(self.inputs))
+
+    def error(self, outputs: Arrays) -> float:
+        """The norm of the difference from the f32 result, as a share of that result's norm."""
+        ((name, expected),) = np.load(self.expected).items()
+        difference = outputs[name].astype(np.float64).reshape(expected.shape) - expected
+        return math.sqrt(np.square(difference).sum() / np.square(expected, dtype=np.float64).sum())
+
+
+def all_in(folder: Path) -> list[Workload]:
+    return [Workload(folder, *row) for row in itertools.product(NETWORKS, TYPES, BATCHES)]
+
+
+def prepare(folder: Path, network: str, batch: int, minilm_graph: Path) -> None:
+    """Writes the files for both types, unless they are there."""
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    single, half = (Workload(folder, network, precision, batch) for precision in TYPES)
+    if single.expected.exists():
+        return
+    inputs = seeded_inputs(network, batch)
+    model = reseed(minilm_graph) if network == "minilm" else export(single, inputs)
+    save(single, model, inputs)
+    with warnings.catch_warnings(action="ignore"):
+        save(half, convert_float_to_float16(model, keep_io_types=False), inputs)
+    oracle.save(single.expected, oracle.Oracle(single.model, threads=4).run(inputs))
+
+
+def seeded_inputs(network: str, batch: int) -> Arrays:
+    if network == "resnet50":
+        return {"x": np.random.default_rng(0).standard_normal((batch, 3, 224, 224), np.float32)}
+    sentences = minilm.padded_batch(minilm.Shape(batch, TOKENS))
+    return sentences if network == "minilm" else {"x": sentences["input_ids"]}
+
+
+def reseed(graph: Path) -> onnx.ModelProto:
+    """Replaces the matrices, so a file may have left them out."""
+    model, random = onnx.load(graph), np.random.default_rng(0)
+    for weight in model.graph.initializer:
+        if weight.data_type == onnx.TensorProto.FLOAT and len(weight.dims) == 2:
+            weight.raw_data = (0.02 * random.standard_normal(tuple(weight.dims), np.float32)).tobytes()
+    return model
+
+
+def export(workload: Workload, inputs: Arrays) -> onnx.ModelProto:
+    # Only the processes that export spend the seconds that these imports take.
+    import torch
+
+    from benchmarking import architectures
+
+    torch.set_num_threads(2)
+    # ONNX Runtime runs the export of PyTorch's own attention several times slower.
+    module, x = architectures.build(workload.network, "eager"), torch.from_numpy(inputs["x"])
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(module, (x,), workload.model, dynamo=False, opset_version=17, input_names=["x"])
+    return onnx.load(workload.model)
+
+
+def save(workload: Workload, model: onnx.ModelProto, inputs: Arrays) -> None:
+    dtype = TYPES[workload.precision]
+    inputs = {name: x.astype(dtype) if x.dtype.kind == "f" else x for name, x in inputs.items()}
+    onnx.save(model, workload.model)
+    oracle.save(workload.inputs, inputs)
+    weights = sum(len(weight.raw_data) for weight in model.graph.initializer)
+    np.savez(workload.sizes, weights=weights, live=largest_live_set(model, inputs))
+
+
+def largest_live_set(model: onnx.ModelProto, inputs: Arrays) -> int:
+    """The most bytes of inputs and results that are needed at once, if the nodes run in the file's order."""
+    sizes, nodes = computed_sizes(model, inputs), model.graph.node
+    last_read = {name: position for position, node in enumerate(nodes) for name in node.input}
+    live, largest = set(inputs), 0
+    for position, node in enumerate(nodes):
+        if not live.isdisjoint(node.input):
+            live.update(node.output)
+        largest = max(largest, sum(sizes.get(name, 0) for name in live))
+        live -= {name for name in node.input if last_read[name] == position}
+    return largest
+
+
+def computed_sizes(model: onnx.ModelProto, inputs: Arrays) -> dict[str, int]:
+    """A size that cannot be inferred counts as zero, which only makes the bound on memory stricter."""
+    # ONNX's own inference loses track of shapes that the graph computes.
+    from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
+
+    helper, graph = onnx.helper, model.graph
+    small = [weight for weight in graph.initializer if len(weight.raw_data) <= MAX_SHAPE_BYTES]
+    declared = [(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for name, x in inputs.items()]
+    declared += [(x.name, x.data_type, tuple(x.dims)) for x in graph.initializer if x not in small]
+    ports = [helper.make_tensor_value_info(*port) for port in declared]
+    results = [helper.make_empty_tensor_value_info(output.name) for output in graph.output]
+    outline = helper.make_model(
+        helper.make_graph(graph.node, "outline", ports, results, small), opset_imports=model.opset_import
+    )
+    inferred = SymbolicShapeInference.infer_shapes(outline, auto_merge=True).graph
+    types = {value.name: value.type.tensor_type for value in [*inferred.input, *inferred.value_info]}
+    return {
+        name: helper.tensor_dtype_to_np_dtype(ty.elem_type).itemsize
+        * math.prod(d.dim_value for d in ty.shape.dim)
+        for name, ty in types.items()
+        if ty.elem_type
+    }

@@ -1,0 +1,26 @@
+//! Times a release build beside its peers, and rewrites the tables of the page on performance.
+
+use anyhow::{Context, Result};
+
+use crate::cargo::Executables;
+use crate::fixtures;
+use crate::process::{Run, root};
+use crate::python::Python;
+use crate::stamp;
+
+/// `words` go to the script, which knows the sections.
+pub(crate) fn run(words: &[String]) -> Result<()> {
+    fixtures::ensure(&Python::ensure()?)?;
+    let (python, built) = (Python::ensure_for_bench()?, Executables::build_release()?);
+    let models = root().join("target/bench-models");
+    let makers = ["architectures.py", "language_model.py", "workloads.py", "requirements.txt"];
+    stamp::refresh(&models, &makers.map(|file| root().join("tools/benchmarking").join(file)), || Ok(()))?;
+    python
+        .script("tools/benchmark.py")
+        .args(["--minilm", "target/fixtures/minilm/model.onnx", "--write", "docs/performance.md", "--models"])
+        .arg(models)
+        .arg("--binaries")
+        .arg(built.binary()?.parent().context("the command lies in no folder")?)
+        .args(words)
+        .run()
+}
