@@ -54,6 +54,26 @@ def integer_products() -> Cases:
     yield Case("MatMulIntegerToFloat", "per_column", operands)
 
 
+def static_layers() -> Cases:
+    x: list[Input] = [u8s(2, 3, 5, 4), scales(), u8s()]
+    y: list[Input] = [floats(low=0.01, high=0.02), integers(100, 150, np.uint8)]
+    yield Case("QLinearAdd", "broadcast", [*x, u8s(3, 1, 1), scales(), u8s(), *y])
+    yield Case("QLinearMul", "signed", [i8s(7), scales(), i8s(), i8s(7), scales(), i8s(), scales(), i8s()])
+    yield Case("QLinearSigmoid", "plain", [*x, *y])
+    yield Case("QLinearLeakyRelu", "plain", [*x, *y], {"alpha": 0.3})
+    yield Case("QLinearGlobalAveragePool", "plain", [*x, *y])
+    yield Case("QLinearAveragePool", "padded", [*x, *y], {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1]})
+    yield Case("QLinearConcat", "plain", [*y, *x, u8s(2, 1, 5, 4), scales(), u8s()], {"axis": 1})
+    chances: list[Input] = [np.array(1 / 256, np.float32), np.array(0, np.uint8)]
+    for opset in (11, 13):
+        attributes = {"axis": 2, "opset": opset}
+        yield Case("QLinearSoftmax", f"opset_{opset}", [*x, *chances], attributes, weights=[1, 2, 3, 4])
+    a: list[Input] = [u8s(3, 9), scales(), u8s()]
+    bias = integers(-999, 999, np.int32, 5)
+    yield Case("QGemm", "codes", [*a, i8s(5, 9), scales(5), i8s(5), bias, *y], {"transB": 1})
+    yield Case("QGemm", "floats", [*a, i8s(3, 5), scales(), i8s()], {"transA": 1, "alpha": 0.5})
+
+
 def low_bit_product(variant: str, k: int, bits: int, block: int, *extra: Input, flat: bool = False) -> Case:
     n, blocks = 7, -(-k // block)
     factors = scales(n * blocks) if flat else scales(n, blocks)
@@ -88,4 +108,5 @@ def low_bit_weights() -> Cases:
 def cases() -> Cases:
     yield from conversions()
     yield from integer_products()
+    yield from static_layers()
     yield from low_bit_weights()

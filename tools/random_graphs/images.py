@@ -78,10 +78,10 @@ def resize(g: Graph) -> None:
         unused = g.given([], F32) if g.opset < 13 else None
         sizes = g.given(x.shape[:2] + g.each_between(1, 14, x.rank - 2))
         coordinates = g.choose(["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"])
-        # If a scaled size is no whole number, ONNX 1.22 and its suite align corners before rounding it.
-        # Later releases and ONNX Runtime do so after.
+        # If a scaled size is no whole number, the suite's cases of opset 19 align corners before rounding it.
+        # Later releases of ONNX, and ONNX Runtime, do so after.
         is_whole = all(size * scale % 1 == 0 for size, scale in zip(x.shape, scales, strict=True))
-        by_scales = g.chance(0.5) and (is_whole or coordinates != "align_corners")
+        by_scales = g.chance(0.5) and (is_whole or g.opset < 19 or coordinates != "align_corners")
         g.add(
             "Resize",
             [x, unused, g.given(scales, F32)] if by_scales else [x, unused, unused, sizes],

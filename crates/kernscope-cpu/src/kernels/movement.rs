@@ -85,7 +85,7 @@ fn resolve(indices: &HostTensor, x: &HostTensor, axis: usize) -> Result<Vec<usiz
     let limit = x.shape()[axis] as i128;
     let position = |index: Scalar| {
         let inside = (-limit..limit).contains(&index.to_i128());
-        ensure!(inside, "index {index} is out of range for axis {axis} of {}", x.ty());
+        ensure!(inside, "index {index} is out of range for an axis of length {limit}");
         Ok(index.to_i128().rem_euclid(limit) as usize)
     };
     indices.scalars().map(position).collect()

@@ -3,15 +3,14 @@
 use std::f64::consts::PI;
 
 use kernscope_graph::{Function, Operand, Tensor};
-use kernscope_tensor::{HostTensor, Result, Scalar, bail};
+use kernscope_tensor::{Result, Scalar, bail};
 
-use super::Lowering::{Many, Map, One};
+use super::Lowering::{Map, One};
 use super::{Node, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
     ("Celu", One(celu)),
     ("Clip", One(clip)),
-    ("Dropout", Many(dropout)),
     ("Elu", One(|node| scaled_elu(node.input(0)?, node.float("alpha")?.unwrap_or(1.0)))),
     ("Gelu", One(gelu)),
     ("HardSigmoid", One(hard_sigmoid)),
@@ -25,7 +24,7 @@ pub(super) const OPERATORS: Table = &[
     ("Sigmoid", Map(Function::Sigmoid)),
     ("Softplus", One(|node| in_wide_floats(node.input(0)?, softplus))),
     ("Softsign", One(|node| in_wide_floats(node.input(0)?, |x| x.div(x.abs()?.add(1)?)))),
-    ("Swish", One(swish)),
+    ("Swish", One(|node| swish(node.input(0)?, node.float("alpha")?.unwrap_or(1.0)))),
     ("Tanh", Map(Function::Tanh)),
     ("ThresholdedRelu", One(thresholded_relu)),
 ];
@@ -42,35 +41,13 @@ fn clip(node: &Node) -> Result<Tensor> {
             // The cast turns a limit that is too large for a 16-bit float into an infinity.
             node.float(name)?.map(|limit| Scalar::from(limit).cast(x.dtype()).into())
         } else {
-            node.optional_input(index).map(Operand::from)
+            node.optional_scalar(index)?.map(Operand::from)
         };
         if let Some(limit) = limit {
             x = Tensor::map(function, &[x.into(), limit])?;
         }
     }
     Ok(x)
-}
-
-/// Outside training, dropout keeps every element, whatever its ratio and its seed. So does a ratio of 0.
-fn dropout(node: &Node) -> Result<Vec<Tensor>> {
-    node.disregard(&["ratio", "seed"]);
-    if let Some(training) = node.optional_input(2)
-        && training.item::<bool>()?
-        && drops_any(node.optional_input(1))?
-    {
-        bail!(Unsupported, "training_mode = true is not supported");
-    }
-    let x = node.input(0)?;
-    if node.output_count() < 2 {
-        return Ok(vec![x.clone()]);
-    }
-    let kept = node.constant(HostTensor::new(&[true], [])?)?;
-    let kept = if node.opset() < 10 { kept.cast(x.dtype())? } else { kept };
-    Ok(vec![x.clone(), kept.broadcast_to(x.shape())?])
-}
-
-fn drops_any(ratio: Option<&Tensor>) -> Result<bool> {
-    ratio.map_or(Ok(true), |ratio| Ok(ratio.to_host()?.scalars().any(Scalar::is_true)))
 }
 
 pub(super) fn scaled_elu(x: &Tensor, alpha: f32) -> Result<Tensor> {
@@ -84,10 +61,11 @@ fn selu(node: &Node) -> Result<Tensor> {
 }
 
 fn gelu(node: &Node) -> Result<Tensor> {
-    match node.text("approximate")?.unwrap_or("none") {
-        "none" => node.input(0)?.gelu(),
-        "tanh" => in_wide_floats(node.input(0)?, tanh_gelu),
-        other => bail!(Invalid, "approximate = '{}' is neither 'none' nor 'tanh'", other.escape_debug()),
+    let x = node.input(0)?;
+    if node.choice("approximate", &[("none", false), ("tanh", true)])? {
+        in_wide_floats(x, tanh_gelu)
+    } else {
+        x.gelu()
     }
 }
 
@@ -127,9 +105,8 @@ pub(super) fn softplus(x: &Tensor) -> Result<Tensor> {
     x.abs()?.neg()?.exp()?.log1p()?.add(x.relu()?)
 }
 
-fn swish(node: &Node) -> Result<Tensor> {
-    let alpha = node.float("alpha")?.unwrap_or(1.0);
-    in_wide_floats(node.input(0)?, |x| x.mul(alpha)?.sigmoid()?.mul(x))
+pub(super) fn swish(x: &Tensor, alpha: f32) -> Result<Tensor> {
+    in_wide_floats(x, |x| x.mul(alpha)?.sigmoid()?.mul(x))
 }
 
 fn thresholded_relu(node: &Node) -> Result<Tensor> {
@@ -148,7 +125,6 @@ mod tests {
             ("Clip-7 min=0.0 max=3.4e38", "f16[2] -1 7", "f16[2] 0 7"),
             ("Clip-13", "i32[2] -1 7, _, i32[] 6", "i32[2] -1 6"),
             ("Clip-13", "f32[2] -1 7, f32[] 2, f32[] 1", "f32[2] 1 1"),
-            ("Dropout-13 seed=3", "f32[2] 1 2, f32[] 0.5, bool[] 0", "f32[2] 1 2, bool[2] 1 1"),
             ("Elu-7 alpha=2.0", "f32[2] -1 1000", "f32[2] -1.264241 1000"),
             ("Gelu-20", "f32[2] -1 1", "f32[2] -0.158655 0.841345"),
             ("Gelu-20 approximate=tanh", "f32[2] -1 1", "f32[2] -0.158808 0.841192"),
@@ -168,9 +144,10 @@ mod tests {
 
     #[test]
     fn errors() {
-        assert_errors(&[
-            ("Dropout-13", "f32[] 1, _, bool[] 1", "training_mode = true is not supported"),
-            ("Gelu-20 approximate=fast", "f32[] 1", "approximate = 'fast' is neither"),
-        ]);
+        assert_errors(&[(
+            "Gelu-20 approximate=fast",
+            "f32[] 1",
+            "approximate = 'fast' is not one of none, tanh",
+        )]);
     }
 }

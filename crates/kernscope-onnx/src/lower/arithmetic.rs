@@ -1,7 +1,7 @@
 //! Elementwise arithmetic, comparisons, logic and casts.
 
 use kernscope_graph::{Function, Tensor};
-use kernscope_tensor::{DType, Result, bail};
+use kernscope_tensor::{DType, Result};
 
 use super::Lowering::{Map, One};
 use super::node::required;
@@ -64,11 +64,11 @@ pub(super) const OPERATORS: Table = &[
 ];
 
 fn bit_shift(node: &Node) -> Result<Tensor> {
-    match required("direction", node.text("direction")?)? {
-        "LEFT" => node.input(0)?.shl(node.input(1)?),
-        "RIGHT" => node.input(0)?.shr(node.input(1)?),
-        other => bail!(Invalid, "direction = '{}' is neither 'LEFT' nor 'RIGHT'", other.escape_debug()),
-    }
+    required("direction", node.text("direction")?)?;
+    combine(
+        node,
+        node.choice("direction", &[("LEFT", Function::ShiftLeft), ("RIGHT", Function::ShiftRight)])?,
+    )
 }
 
 fn cast(node: &Node, target: DType) -> Result<Tensor> {
@@ -158,7 +158,7 @@ mod tests {
             ("Cast-13 to=8", "f32[] 1", "the element type string is not supported"),
             ("Cast-13", "f32[] 1", "it needs 'to', which is missing"),
             ("BitCast-26 to=7", "f32[] 1", "i64 and the elements of f32[] differ in size"),
-            ("BitShift-11 direction=UP", "u8[] 1, u8[] 1", "direction = 'UP' is neither"),
+            ("BitShift-11 direction=UP", "u8[] 1, u8[] 1", "direction = 'UP' is not one of LEFT, RIGHT"),
             ("Max-13", "", "input 0 is missing"),
         ]);
     }

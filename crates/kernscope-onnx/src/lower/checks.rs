@@ -39,7 +39,8 @@ pub(super) fn refuse_inputs(node: &Node, first: usize, names: &[&str]) -> Result
 ///
 /// Looking them up in a list of that range leaves the check to the device, so nothing waits for them.
 pub(super) fn below(values: &Tensor, end: usize) -> Result<Tensor> {
-    let indices = values.lt(0)?.select(values.sub(end as i64)?, values)?;
+    // As an unsigned index, a negative value cannot count from the end.
+    let indices = values.clamp(i32::MIN, i32::MAX)?.cast(DType::U32)?;
     positions(values, end, DType::I32)?.gather(&indices, 0)
 }
 

@@ -5,6 +5,7 @@ use kernscope_tensor::{HostTensor, Result, Shape, TensorType, bail, ensure, erro
 
 use super::Lowering::{Many, Values};
 use super::node::{required, sizes};
+use super::padding::with_length;
 use super::scope::Subgraph;
 use super::sequence::stack;
 use super::{Node, Table};
@@ -158,12 +159,8 @@ fn scan_batch(node: &Node, states: &[Tensor], scanned: &[Tensor]) -> Result<Vec<
         let own_states = states.iter().map(pick).collect::<Result<Vec<_>>>()?;
         let own_steps = scanned.iter().map(|x| pick(x)?.slice(0, ..length)).collect::<Result<Vec<_>>>()?;
         let mut outputs = scan_once(node, &own_states, &own_steps)?;
-        for stacked in outputs[states.len()..].iter_mut().filter(|_| length < longest) {
-            let zero = node.constant(HostTensor::new(&[false], [])?.cast(stacked.dtype())?)?;
-            *stacked = Tensor::concat(
-                &[stacked, &zero.broadcast_to(stacked.shape().with(0, longest - length))?],
-                0,
-            )?;
+        for stacked in &mut outputs[states.len()..] {
+            *stacked = with_length(stacked, 0, longest)?;
         }
         items.push(outputs);
     }

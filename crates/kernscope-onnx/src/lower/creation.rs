@@ -2,7 +2,7 @@
 
 use kernscope_graph::Tensor;
 use kernscope_tensor::Scalar::{Float, Int};
-use kernscope_tensor::{DType, HostTensor, Result, bail, ensure};
+use kernscope_tensor::{DType, HostTensor, Result, bail};
 
 use super::Lowering::One;
 use super::node::sizes;
@@ -45,7 +45,7 @@ fn range(node: &Node) -> Result<Tensor> {
     // Each element is computed on its own and in at least 32 bits, so no error accumulates.
     node.disregard(&["stash_type"]);
     let dtype = node.input(0)?.dtype();
-    let wide = |index| scalar_input(node, index)?.cast(dtype.arithmetic());
+    let wide = |index| node.scalar(index)?.cast(dtype.arithmetic());
     let (start, delta) = (wide(0)?, wide(2)?);
     Tensor::range(&start, &delta, step_count(&start, &wide(1)?, &delta)?)?.cast(dtype)
 }
@@ -63,13 +63,6 @@ fn step_count(start: &Tensor, limit: &Tensor, delta: &Tensor) -> Result<usize> {
         [ahead, Float(delta)] if delta != 0.0 => (ahead.to_f64() / delta.abs()).ceil() as usize,
         _ => bail!(Invalid, "it cannot step by zero"),
     })
-}
-
-/// An input that is one number, as a scalar. Exporters often give it the shape `[1]`.
-pub(super) fn scalar_input(node: &Node, index: usize) -> Result<Tensor> {
-    let input = node.input(index)?;
-    ensure!(input.shape().elements() == 1, "input {index} is {}, but must be one number", input.ty());
-    if input.rank() == 0 { Ok(input.clone()) } else { input.reshape([]) }
 }
 
 /// The element type that the attribute `dtype` names.

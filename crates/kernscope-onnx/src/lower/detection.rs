@@ -5,7 +5,6 @@ use kernscope_tensor::{DType, Result, ensure};
 
 use super::Lowering::One;
 use super::compaction::true_positions;
-use super::creation::scalar_input;
 use super::positions::filled;
 use super::selection::take_along;
 use super::{Node, Table};
@@ -23,14 +22,13 @@ fn non_max_suppression(node: &Node) -> Result<Tensor> {
         scores.ty()
     );
     let (classes, count) = (scores.shape()[1] as i64, scores.shape()[2] as i64);
-    let limit =
-        node.optional_input_ints(2)?.and_then(|limit| limit.first().copied()).unwrap_or(0).clamp(0, count);
-    let threshold = |index: usize| node.optional_input(index).map(|_| scalar_input(node, index)).transpose();
-    let overlap =
-        threshold(3)?.map_or_else(|| filled(boxes, 0, DType::F32, []), |given| given.cast(DType::F32))?;
+    let limit = node.input_int(2)?.unwrap_or(0).clamp(0, count);
+    let overlap = node
+        .optional_scalar(3)?
+        .map_or_else(|| filled(boxes, 0, DType::F32, []), |given| given.cast(DType::F32))?;
 
     let mut candidates = scores.argsort(2, true)?.cast(DType::I32)?;
-    if let Some(least) = threshold(4)? {
+    if let Some(least) = node.optional_scalar(4)? {
         candidates = take_along(scores, &candidates, 2)?.gt(least)?.select(&candidates, -1)?;
     }
     let kept = corners(node, &boxes.cast(DType::F32)?)?.suppress(&candidates, &overlap, limit as usize)?;

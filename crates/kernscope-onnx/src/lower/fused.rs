@@ -4,11 +4,11 @@ use kernscope_graph::{Reduction, Tensor};
 use kernscope_tensor::{DType, Result};
 
 use super::Lowering::{Many, One};
-use super::activation::tanh_gelu;
+use super::activation::{swish, tanh_gelu};
 use super::checks::{dims, shaped};
 use super::named_activation::Activation;
 use super::node::required;
-use super::normalisation::mean_and_inverse_deviation;
+use super::normalisation::{epsilon, mean_and_inverse_deviation, rms_norm};
 use super::positions::filled;
 use super::product::{gemm, plus};
 use super::window::convolve;
@@ -22,7 +22,7 @@ pub(super) const OPERATORS: Table = &[
     ("com.microsoft::FusedConv", One(fused_conv)),
     ("com.microsoft::FusedGemm", One(fused_gemm)),
     ("com.microsoft::Gelu", One(|node| node.input(0)?.gelu())),
-    ("com.microsoft::QuickGelu", One(quick_gelu)),
+    ("com.microsoft::QuickGelu", One(|node| swish(node.input(0)?, node.float("alpha")?.unwrap_or(1.702)))),
     ("com.microsoft::SimplifiedLayerNormalization", Many(simplified_norm)),
     ("com.microsoft::SkipLayerNormalization", Many(skip_layer_norm)),
     ("com.microsoft::SkipSimplifiedLayerNormalization", Many(skip_simplified_norm)),
@@ -30,11 +30,6 @@ pub(super) const OPERATORS: Table = &[
 
 fn biased(node: &Node, activation: fn(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
     in_wide_floats(node.input(0)?, |x| activation(&plus(x, node.optional_input(1))?))
-}
-
-fn quick_gelu(node: &Node) -> Result<Tensor> {
-    let alpha = node.float("alpha")?.unwrap_or(1.702);
-    in_wide_floats(node.input(0)?, |x| x.mul(alpha)?.sigmoid()?.mul(x))
 }
 
 fn fused_gemm(node: &Node) -> Result<Tensor> {
@@ -53,11 +48,8 @@ fn fused_conv(node: &Node) -> Result<Tensor> {
 }
 
 fn simplified_norm(node: &Node) -> Result<Vec<Tensor>> {
-    node.supports_only("stash_type", 1)?;
-    let (x, scale, axis) = (node.input(0)?, node.input(1)?, node.axis()?.unwrap_or(-1));
-    let epsilon = node.float("epsilon")?.unwrap_or(1e-5).into();
-    let y = x.rms_norm(axis, None, epsilon)?.cast(scale.dtype())?.mul(scale)?;
-    Ok(vec![y, inverse_root_mean_square(x, axis, epsilon)?])
+    let axis = node.axis()?.unwrap_or(-1);
+    Ok(vec![rms_norm(node)?, inverse_root_mean_square(node.input(0)?, axis, epsilon(node)?)?])
 }
 
 fn inverse_root_mean_square(x: &Tensor, first_axis: isize, epsilon: f64) -> Result<Tensor> {

@@ -2,10 +2,11 @@
 
 use kernscope_graph::Reduction::{Max, Min, Prod, Sum};
 use kernscope_graph::Tensor;
-use kernscope_tensor::{DType, Result, bail, ensure, error};
+use kernscope_tensor::{DType, Result, ensure, error};
 
 use super::Lowering::One;
-use super::positions::{index_type, positions};
+use super::checks::below;
+use super::positions::positions;
 use super::selection::{Selection, take_along};
 use super::{Node, Table};
 
@@ -29,16 +30,10 @@ fn scatter_elements(node: &Node) -> Result<Tensor> {
 
 fn write_updates(node: &Node, selection: &Selection) -> Result<Tensor> {
     let x = node.input(0)?;
-    let reduction = match (node.text("reduction")?.unwrap_or("none"), x.dtype()) {
-        ("none", _) => None,
-        ("max", _) | ("add", DType::Bool) => Some(Max),
-        ("min", _) | ("mul", DType::Bool) => Some(Min),
-        ("add", _) => Some(Sum),
-        ("mul", _) => Some(Prod),
-        (other, _) => {
-            bail!(Invalid, "reduction = '{}' is not a way to combine updates", other.escape_debug())
-        }
-    };
+    let [add, mul] = if x.dtype() == DType::Bool { [Max, Min] } else { [Sum, Prod] };
+    let reductions =
+        [("none", None), ("add", Some(add)), ("mul", Some(mul)), ("max", Some(Max)), ("min", Some(Min))];
+    let reduction = node.choice("reduction", &reductions)?;
     selection.write(x, node.input(2)?, reduction)
 }
 
@@ -74,11 +69,8 @@ fn tensor_scatter(node: &Node) -> Result<Tensor> {
         slots = starts.reshape([vec![batch], vec![1; axis]].concat())?.add(slots)?;
     }
     let mut coordinates = vec![None; axis];
-    coordinates.push(Some(match node.text("mode")?.unwrap_or("linear") {
-        "linear" => slots,
-        "circular" => slots.rem(room as u64)?,
-        other => bail!(Invalid, "mode = '{}' is neither 'linear' nor 'circular'", other.escape_debug()),
-    }));
+    let wraps = node.choice("mode", &[("linear", false), ("circular", true)])?;
+    coordinates.push(Some(if wraps { slots.rem(room as u64)? } else { slots }));
     Selection::new(cache, places, &coordinates)?.write(cache, update, None)
 }
 
@@ -90,11 +82,9 @@ fn reverse_sequence(node: &Node) -> Result<Tensor> {
     let suits = x.rank() >= 2 && *lengths.shape() == [x.shape()[batch]];
     ensure!(suits, "the lengths {} are not one for each sequence of {}", lengths.ty(), x.ty());
 
-    let (places, dtype) = (&x.shape()[..2], index_type(x.shape()[time]));
-    // Looking a length up checks it. It goes unsigned, so that a negative one cannot count from the end.
-    let unsigned = lengths.clamp(i32::MIN, i32::MAX)?.cast(DType::U32)?;
-    let lengths = positions(x, places[time] + 1, dtype)?.gather(&unsigned, 0)?.unsqueeze(time as isize)?;
-    let step = positions(x, places[time], dtype)?.unsqueeze(batch as isize)?;
+    let places = &x.shape()[..2];
+    let lengths = below(lengths, places[time] + 1)?.unsqueeze(time as isize)?;
+    let step = positions(x, places[time], lengths.dtype())?.unsqueeze(batch as isize)?;
     let mut coordinates = [None, None];
     coordinates[time] = Some(step.lt(&lengths)?.select(lengths.sub(&step)?.sub(1)?, &step)?);
     Selection::new(x, places, &coordinates)?.read(x)
@@ -133,14 +123,26 @@ mod tests {
     #[test]
     fn errors() {
         assert_errors(&[
-            ("GatherElements-13 axis=1", "u8[2,2] 1 2 3 4, i64[1,1] 2", "index 2 is out of range for axis 1"),
+            (
+                "GatherElements-13 axis=1",
+                "u8[2,2] 1 2 3 4, i64[1,1] 2",
+                "index 2 is out of range for an axis of length 2",
+            ),
             ("GatherElements-13", "u8[2,1] 1 2, i64[1,2] 0 0", "the shape [1, 2] do not fit inside u8[2, 1]"),
-            ("GatherND-13", "u8[2,2] 1 2 3 4, i64[2] 1 -3", "index -3 is out of range for axis 1"),
+            (
+                "GatherND-13",
+                "u8[2,2] 1 2 3 4, i64[2] 1 -3",
+                "index -3 is out of range for an axis of length 2",
+            ),
             ("GatherND-13", "u8[2] 1 2, i64[2] 0 0", "the indices i64[2] name more axes than u8[2] has"),
             ("GatherND-13", "u8[2] 1 2, i64[] 0", "the indices i64[] have no axis after 0 batch axes"),
             ("ReverseSequence-10", "u8[2,1] 1 2, i64[1] 3", "index 3 is out of range"),
             ("ReverseSequence-10", "u8[2,1] 1 2, i64[1] -1", "is out of range"),
-            ("ScatterND-13", "u8[2,2] 1 2 3 4, i64[2] 0 2, u8[] 9", "index 2 is out of range for axis 1"),
+            (
+                "ScatterND-13",
+                "u8[2,2] 1 2 3 4, i64[2] 0 2, u8[] 9",
+                "index 2 is out of range for an axis of length 2",
+            ),
             ("ScatterND-13", "u8[2,1] 1 2, i64[1] 0, u8[] 9", "the updates u8[] must have the shape [1]"),
             ("TensorScatter-24 axis=1", "u8[2,1] 1 2, u8[2,1] 8 9, i64[2] 1 0", "index 1 is out of range"),
         ]);

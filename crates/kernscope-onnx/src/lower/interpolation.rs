@@ -9,8 +9,7 @@ use kernscope_graph::{Reduction, Tensor};
 use kernscope_tensor::{DType, Result, Shape, bail, ensure};
 
 use super::Node;
-use super::padding::pad_with;
-use super::positions::filled;
+use super::padding::pad_with_zeros;
 use super::tabulate::tabulate;
 
 /// Up to this many taps are gathered one by one and added in a fused expression; more are reduced.
@@ -199,7 +198,7 @@ impl Images {
             bail!(Unsupported, "{} is past the limit of 2^31 pixels", x.ty());
         }
         let by_pixel = x.reshape([batch, channels, pixels])?.transpose(1, 2)?;
-        let rows = pad_with(&by_pixel, 1, [0, 1], &filled(x, 0, x.dtype(), [])?)?;
+        let rows = pad_with_zeros(&by_pixel, 1, [0, 1])?;
         Ok(Self {
             rows: rows.reshape([batch * (pixels + 1), channels])?,
             starts: tabulate(node, DType::I32, [batch], |image| (image * (pixels + 1)) as f64)?,

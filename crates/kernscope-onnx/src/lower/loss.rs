@@ -1,12 +1,13 @@
 //! Losses of a classifier.
 
-use kernscope_graph::Reduction::{Max, Sum};
+use kernscope_graph::Reduction::{Mean, Sum};
 use kernscope_graph::Tensor;
-use kernscope_tensor::{Result, Scalar, bail, ensure};
+use kernscope_tensor::{Result, Scalar, ensure};
 
 use super::Lowering::{Many, One};
 use super::positions::filled;
 use super::selection::take_along;
+use super::softmax::log_softmax;
 use super::{Node, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
@@ -16,9 +17,7 @@ pub(super) const OPERATORS: Table = &[
 
 fn softmax_cross_entropy(node: &Node) -> Result<Vec<Tensor>> {
     let scores = node.input(0)?;
-    let wide = scores.cast(scores.dtype().arithmetic())?;
-    let shifted = wide.sub(wide.reduce(Max, 1, true)?)?;
-    let log_probabilities = shifted.sub(shifted.exp()?.reduce(Sum, 1, true)?.log()?)?;
+    let log_probabilities = log_softmax(&scores.cast(scores.dtype().arithmetic())?, 1)?;
     Ok(vec![loss(node, &log_probabilities)?.cast(scores.dtype())?, log_probabilities.cast(scores.dtype())?])
 }
 
@@ -46,11 +45,10 @@ fn loss(node: &Node, log_probabilities: &Tensor) -> Result<Tensor> {
     };
     let picked = take_along(log_probabilities, &classes.unsqueeze(1)?, 1)?.squeeze(1)?;
     let losses = or_zero(picked.neg()?.mul(&weights)?)?;
-    match node.text("reduction")?.unwrap_or("mean") {
-        "none" => Ok(losses),
-        "sum" => losses.sum(..),
-        "mean" => losses.sum(..)?.div(or_zero(weights)?.sum(..)?),
-        other => bail!(Invalid, "reduction = '{}' is not 'none', 'sum' or 'mean'", other.escape_debug()),
+    match node.choice("reduction", &[("mean", Some(Mean)), ("sum", Some(Sum)), ("none", None)])? {
+        Some(Mean) => losses.sum(..)?.div(or_zero(weights)?.sum(..)?),
+        Some(_) => losses.sum(..),
+        None => Ok(losses),
     }
 }
 
@@ -77,7 +75,7 @@ mod tests {
             (
                 "NegativeLogLikelihoodLoss-13",
                 "f32[2,1] 0 0, i64[2] 1 0",
-                "index 1 is out of range for axis 1",
+                "index 1 is out of range for an axis of length 1",
             ),
             (
                 "NegativeLogLikelihoodLoss-13",

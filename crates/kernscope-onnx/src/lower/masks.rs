@@ -4,7 +4,7 @@ use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, Result, bail, ensure};
 
 use super::Lowering::One;
-use super::creation::{dtype_or, scalar_input};
+use super::creation::dtype_or;
 use super::positions::{filled, index_type, positions, positions_along};
 use super::shaping::flatten;
 use super::{Node, Table};
@@ -22,10 +22,7 @@ fn eye_like(node: &Node) -> Result<Tensor> {
 
 fn trilu(node: &Node) -> Result<Tensor> {
     let x = node.input(0)?;
-    let offset = match node.optional_input(1) {
-        Some(_) => scalar_input(node, 1)?,
-        None => filled(x, 0, DType::I64, [])?,
-    };
+    let offset = node.optional_scalar(1)?.map_or_else(|| filled(x, 0, DType::I64, []), Ok)?;
     let (column, diagonal) = columns_and_diagonal(x, &offset)?;
     let kept = if node.flag("upper")?.unwrap_or(true) { column.ge(diagonal) } else { column.le(diagonal) };
     kept?.select(x, 0)
@@ -65,7 +62,7 @@ fn mark_greatest(x: &Tensor, axis: isize) -> Result<Tensor> {
 fn one_hot(node: &Node) -> Result<Tensor> {
     let (indices, values, axis) = (node.input(0)?, node.input(2)?, node.axis()?.unwrap_or(-1));
     ensure!(*values.shape() == [2], "the values {} are not a pair of off and on", values.ty());
-    let depth = scalar_input(node, 1)?.to_host()?.cast(DType::I64)?.to_vec::<i64>()?[0];
+    let depth = node.scalar(1)?.to_host()?.cast(DType::I64)?.to_vec::<i64>()?[0];
     ensure!(depth > 0, "the depth is {depth}, but must be positive");
 
     let index = indices.unsqueeze(axis)?.cast(DType::I64)?;

@@ -7,7 +7,6 @@ mod activation;
 mod arithmetic;
 mod attention;
 mod checks;
-mod choice;
 mod compaction;
 mod control;
 mod creation;
@@ -41,6 +40,7 @@ mod selection;
 mod sequence;
 mod shaping;
 mod signal;
+mod softmax;
 mod sorting;
 mod support;
 mod tabulate;
@@ -104,6 +104,7 @@ const FAMILIES: &[Table] = &[
     sequence::OPERATORS,
     shaping::OPERATORS,
     signal::OPERATORS,
+    softmax::OPERATORS,
     sorting::OPERATORS,
     window::OPERATORS,
 ];

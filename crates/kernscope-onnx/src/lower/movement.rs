@@ -57,15 +57,24 @@ fn split(node: &Node) -> Result<Vec<Tensor>> {
             even_lengths(length, parts)
         }
     };
-    let total = lengths.iter().copied().fold(0, usize::saturating_add);
-    let suits = lengths.len() == parts && total == length;
-    ensure!(suits, "{lengths:?} does not split axis {axis} of {} into {parts} outputs", x.ty());
+    ensure!(
+        lengths.len() == parts,
+        "{lengths:?} does not split axis {axis} of {} into {parts} outputs",
+        x.ty()
+    );
+    split_into(x, axis, &lengths)
+}
+
+/// Cuts an axis into parts, whose lengths must add up to its own.
+pub(super) fn split_into(x: &Tensor, axis: isize, lengths: &[usize]) -> Result<Vec<Tensor>> {
+    let fills = lengths.iter().copied().fold(0, usize::saturating_add) == x.shape()[x.shape().axis(axis)?];
+    ensure!(fills, "{lengths:?} does not split axis {axis} of {}", x.ty());
     let mut end = 0;
-    let part = |length: usize| {
+    let part = |&length: &usize| {
         end += length;
         x.slice(axis, end - length..end)
     };
-    lengths.into_iter().map(part).collect()
+    lengths.iter().map(part).collect()
 }
 
 /// Equal lengths, rounded up, so that it is the last that falls short.
@@ -128,7 +137,7 @@ mod tests {
             ("Gather-13", "u8[2] 1 2, i64[] 2", "index 2 is out of range"),
             ("Slice-13", "u8[1] 1, i64[1] 0, i64[1] 1, _, i64[1] 0", "cannot step by zero"),
             ("Slice-13", "u8[1] 1, i64[1] 0, i64[0]", "differ in length"),
-            ("Split-13", "u8[3] 1 2 3, i64[1] 2", "[2] does not split axis 0 of u8[3] into 1 outputs"),
+            ("Split-13", "u8[3] 1 2 3, i64[1] 2", "[2] does not split axis 0 of u8[3]"),
             ("Tile-13", "u8[2] 1 2, i64[1] 9223372036854775807", "past the limit"),
         ]);
     }

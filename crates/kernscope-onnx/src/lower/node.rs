@@ -96,6 +96,17 @@ impl<'a> Node<'a> {
         (0..self.inputs.len().max(1)).map(|index| self.input(index)).collect()
     }
 
+    /// An input that is one number, as a scalar. Exporters often give it the shape `[1]`.
+    pub(super) fn scalar(&self, index: usize) -> Result<Tensor> {
+        let input = self.input(index)?;
+        ensure!(input.shape().elements() == 1, "input {index} is {}, but must be one number", input.ty());
+        if input.rank() == 0 { Ok(input.clone()) } else { input.reshape([]) }
+    }
+
+    pub(super) fn optional_scalar(&self, index: usize) -> Result<Option<Tensor>> {
+        self.optional_input(index).map(|_| self.scalar(index)).transpose()
+    }
+
     /// The values of an input that decides a shape. Unless they are constant, each run waits for them, and
     /// the plan holds only for these values, so data must never be read in this way.
     pub(super) fn input_ints(&self, index: usize) -> Result<Vec<i64>> {
@@ -107,6 +118,15 @@ impl<'a> Node<'a> {
     /// Like [`Node::input_ints`], for an input that may be left out.
     pub(super) fn optional_input_ints(&self, index: usize) -> Result<Option<Vec<i64>>> {
         self.optional_input(index).map(|_| self.input_ints(index)).transpose()
+    }
+
+    /// Like [`Node::optional_input_ints`], for an input that is one integer.
+    pub(super) fn input_int(&self, index: usize) -> Result<Option<i64>> {
+        match self.optional_input_ints(index)?.as_deref() {
+            None => Ok(None),
+            Some(&[value]) => Ok(Some(value)),
+            Some(_) => bail!(Invalid, "input {index} is {}, but must be one number", self.input(index)?.ty()),
+        }
     }
 
     /// Integers that were the attribute `name` before opset `since`, and are input `index` from then on.
@@ -146,6 +166,17 @@ impl<'a> Node<'a> {
         self.attribute(name, "text", |value| match value {
             Attribute::Text(text) => Some(text.as_str()),
             _ => None,
+        })
+    }
+
+    /// What a text attribute stands for. The first alternative is the default.
+    pub(super) fn choice<T: Copy>(&self, name: &str, alternatives: &[(&str, T)]) -> Result<T> {
+        let text = self.text(name)?;
+        let found = alternatives.iter().find(|alternative| text.is_none_or(|text| text == alternative.0));
+        found.map(|alternative| alternative.1).ok_or_else(|| {
+            let known: Vec<_> = alternatives.iter().map(|alternative| alternative.0).collect();
+            let text = text.unwrap_or_default().escape_debug();
+            error!(Unsupported, "{name} = '{text}' is not one of {}", known.join(", "))
         })
     }
 
@@ -245,7 +276,12 @@ pub(super) fn required<T>(name: &str, value: Option<T>) -> Result<T> {
     value.ok_or_else(|| error!(Invalid, "it needs '{name}', which is missing"))
 }
 
-/// The values of a setting that counts something, and so cannot be negative.
+/// The value of a setting that counts something, and so cannot be negative.
+pub(super) fn size(name: &str, value: i64) -> Result<usize> {
+    usize::try_from(value).map_err(|_| error!(Invalid, "'{name}' is {value}, but cannot be negative"))
+}
+
+/// Like [`size`], for a list.
 pub(super) fn sizes(name: &str, values: &[i64]) -> Result<Vec<usize>> {
     let sizes: Result<_, _> = values.iter().map(|&value| usize::try_from(value)).collect();
     sizes.map_err(|_| error!(Invalid, "'{name}' is {values:?}, but cannot be negative"))

@@ -1,12 +1,12 @@
-//! Softmax and the normalising layers.
+//! The normalising layers.
 
 use kernscope_graph::{Pooling, Reduction, Tensor, Window};
 use kernscope_tensor::{DType, Result, bail, ensure};
 
 use super::Lowering::{Many, One};
 use super::node::required;
-use super::shaping::flatten;
 use super::{Node, Table, in_wide_floats};
+use crate::tensor::dtype;
 
 pub(super) const OPERATORS: Table = &[
     ("BatchNormalization", Many(batch_norm)),
@@ -14,36 +14,22 @@ pub(super) const OPERATORS: Table = &[
     ("InstanceNormalization", One(instance_norm)),
     ("LRN", One(local_response_norm)),
     ("LayerNormalization", Many(layer_norm)),
-    ("LogSoftmax", One(|node| along_softmax_axis(node, log_softmax))),
     ("LpNormalization", One(lp_norm)),
     ("MeanVarianceNormalization", One(mean_variance_norm)),
     ("RMSNormalization", One(rms_norm)),
-    ("Softmax", One(|node| along_softmax_axis(node, Tensor::softmax))),
 ];
 
-/// ONNX's code for `f32`, the type in which the norms keep their statistics.
-const STASH_F32: i64 = 1;
-
-/// Before opset 13, the axis and all those after it count as one.
-fn along_softmax_axis(node: &Node, normalise: fn(&Tensor, isize) -> Result<Tensor>) -> Result<Tensor> {
-    let (x, flattens) = (node.input(0)?, node.opset() < 13);
-    let axis = node.axis()?.unwrap_or(if flattens { 1 } else { -1 });
-    if flattens && x.shape().axis(axis)? + 1 < x.rank() {
-        normalise(&flatten(x, axis)?, 1)?.reshape(x.shape())
-    } else {
-        normalise(x, axis)
+/// The type that a node asks for its statistics. They are computed in wide floats, which must be no coarser.
+fn stash_type(node: &Node) -> Result<DType> {
+    let stash = node.int("stash_type")?.filter(|&code| code != 0).map_or(Ok(DType::F32), dtype)?;
+    let x = node.input(0)?;
+    if !stash.is_float() || stash.size() > x.dtype().arithmetic().size() {
+        bail!(Unsupported, "statistics in {stash} are not supported for {}", x.ty());
     }
+    Ok(stash)
 }
 
-/// The logarithm of a softmax would be `-inf` wherever the softmax underflows, so this never forms one.
-fn log_softmax(x: &Tensor, axis: isize) -> Result<Tensor> {
-    in_wide_floats(x, |x| {
-        let shifted = x.sub(x.reduce(Reduction::Max, axis, true)?)?;
-        shifted.sub(shifted.exp()?.reduce(Reduction::Sum, axis, true)?.log()?)
-    })
-}
-
-fn epsilon(node: &Node) -> Result<f64> {
+pub(super) fn epsilon(node: &Node) -> Result<f64> {
     Ok(node.float("epsilon")?.unwrap_or(1e-5).into())
 }
 
@@ -99,7 +85,7 @@ fn moments(x: &Tensor, axes: &[isize]) -> Result<[Tensor; 2]> {
 
 /// Before opset 21, the scale and the bias have one value for each group and not for each channel.
 fn group_norm(node: &Node) -> Result<Tensor> {
-    node.supports_only("stash_type", STASH_F32)?;
+    stash_type(node)?;
     let (x, groups) = (node.input(0)?, required("num_groups", node.int("num_groups")?)?);
     let [batch, channels, positions] = around_channels(x)?;
     let divides = groups > 0 && channels.is_multiple_of(groups as usize);
@@ -170,11 +156,13 @@ fn instance_norm(node: &Node) -> Result<Tensor> {
 }
 
 fn layer_norm(node: &Node) -> Result<Vec<Tensor>> {
-    node.supports_only("stash_type", STASH_F32)?;
     let (x, axis, epsilon) = (node.input(0)?, node.axis()?.unwrap_or(-1), epsilon(node)?);
+    let stash = stash_type(node)?;
     let mut outputs = vec![x.layer_norm(axis, Some(node.input(1)?), node.optional_input(2), epsilon)?];
     if node.output_count() > 1 {
-        outputs.extend(mean_and_inverse_deviation(&x.cast(DType::F32)?, axis, epsilon)?);
+        for statistic in mean_and_inverse_deviation(&x.cast(x.dtype().arithmetic())?, axis, epsilon)? {
+            outputs.push(statistic.cast(stash)?);
+        }
     }
     Ok(outputs)
 }
@@ -186,8 +174,8 @@ pub(super) fn mean_and_inverse_deviation(x: &Tensor, first_axis: isize, epsilon:
 }
 
 /// The result has the type of the scale, which may differ from the input's.
-fn rms_norm(node: &Node) -> Result<Tensor> {
-    node.supports_only("stash_type", STASH_F32)?;
+pub(super) fn rms_norm(node: &Node) -> Result<Tensor> {
+    stash_type(node)?;
     let (x, scale) = (node.input(0)?, node.input(1)?);
     x.rms_norm(node.axis()?.unwrap_or(-1), None, epsilon(node)?)?.cast(scale.dtype())?.mul(scale)
 }
@@ -199,10 +187,6 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
-            ("Softmax-11", "f32[1,2,2] 7 7 7 7", "f32[1,2,2] 0.25 0.25 0.25 0.25"),
-            ("Softmax-13 axis=1", "f32[1,2,2] 7 0 7 -inf", "f32[1,2,2] 0.5 1 0.5 0"),
-            ("Softmax-13", "f32[1,2,2] 7 7 0 -inf", "f32[1,2,2] 0.5 0.5 1 0"),
-            ("LogSoftmax-13", "f32[2] 0 1000", "f32[2] -1000 0"),
             (
                 "BatchNormalization-15 epsilon=0.0 momentum=0.9",
                 "f16[1,2,1] 3 10, f32[2] 2 1, f32[2] 0 5, f32[2] 1 4, f32[2] 4 9",
@@ -233,6 +217,11 @@ mod tests {
                 "f32[1,2] 1 5, f32[2] 2 3, f32[2] 0 1",
                 "f32[1,2] -2 4, f32[1,1] 3, f32[1,1] 0.5",
             ),
+            (
+                "LayerNormalization-17 epsilon=0.0 stash_type=11",
+                "f64[2] 1 5, f64[2] 2 3",
+                "f64[2] -2 3, f64[1] 3",
+            ),
             ("RMSNormalization-23 epsilon=0.0", "f32[2] -2 2, f16[2] 1 3", "f16[2] -1 3"),
         ]);
     }
@@ -244,7 +233,11 @@ mod tests {
             ("GroupNormalization-21 num_groups=1", "f32[1,2] 1 2, f32[1] 1", "but must be 2 values"),
             ("LpNormalization-22 p=3", "f32[1] 1", "p is 3, but must be 1 or 2"),
             ("InstanceNormalization-7", "f32[1,1,1] 1, f32[2] 1 2", "not one value per channel"),
-            ("LayerNormalization-17 stash_type=11", "f32[1] 1, f32[1] 1", "stash_type = 11 is not supported"),
+            (
+                "LayerNormalization-17 stash_type=11",
+                "f32[1] 1, f32[1] 1",
+                "statistics in f64 are not supported",
+            ),
         ]);
     }
 }

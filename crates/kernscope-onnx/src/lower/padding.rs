@@ -1,7 +1,7 @@
 //! Operators that add or remove entries at the ends of axes.
 
 use kernscope_graph::Tensor;
-use kernscope_tensor::{Result, bail, ensure, error};
+use kernscope_tensor::{Result, ensure, error};
 
 use super::Lowering::One;
 use super::node::{required, sizes};
@@ -14,19 +14,20 @@ pub(super) const OPERATORS: Table = &[("CenterCropPad", One(center_crop_pad)), (
 /// Gives the entry of an axis of some length that stands at each position, inside the axis or beyond it.
 type Continuation = fn(&Tensor, i64) -> Result<Tensor>;
 
+const MODES: &[(&str, Option<Continuation>)] = &[
+    ("constant", None),
+    ("edge", Some(|at, length| at.clamp(0, length - 1))),
+    ("reflect", Some(reflected)),
+    // A negative remainder is an index that counts from the end.
+    ("wrap", Some(|at, length| at.rem(length))),
+];
+
 fn pad(node: &Node) -> Result<Tensor> {
     let (x, pads) = (node.input(0)?, required("pads", node.moved_ints("pads", 1, 11)?)?);
     let axes = named_or_all(x, if node.opset() < 18 { None } else { node.optional_input_ints(3)? })?;
     ensure!(pads.len() == 2 * axes.len(), "the pads {pads:?} are not two for each of the axes {axes:?}");
     let value = padding_value(node)?;
-    let continuation: Option<Continuation> = match node.text("mode")?.unwrap_or("constant") {
-        "constant" => None,
-        "edge" => Some(|at, length| at.clamp(0, length - 1)),
-        "reflect" => Some(reflected),
-        // A negative remainder is an index that counts from the end.
-        "wrap" => Some(|at, length| at.rem(length)),
-        other => bail!(Invalid, "mode = '{}' is not a way to pad", other.escape_debug()),
-    };
+    let continuation = node.choice("mode", MODES)?;
     axes.iter().enumerate().try_fold(x.clone(), |x, (index, &axis)| {
         let (kept, margins) = crop(&x, axis, [pads[index], pads[index + axes.len()]])?;
         match continuation {
@@ -41,7 +42,7 @@ fn padding_value(node: &Node) -> Result<Tensor> {
     if node.opset() < 11 {
         return filled(x, node.float("value")?.unwrap_or(0.0), x.dtype(), []);
     }
-    node.optional_input(2).map_or_else(|| filled(x, 0, x.dtype(), []), |value| value.reshape([]))
+    node.optional_scalar(2)?.map_or_else(|| filled(x, 0, x.dtype(), []), Ok)
 }
 
 /// An odd difference leaves its extra entry at the end, whether that is cut or added.
@@ -49,11 +50,10 @@ fn center_crop_pad(node: &Node) -> Result<Tensor> {
     let (x, lengths) = (node.input(0)?, sizes("shape", &node.input_ints(1)?)?);
     let axes = named_or_all(x, node.ints("axes")?.map(<[i64]>::to_vec))?;
     ensure!(lengths.len() == axes.len(), "the sizes {lengths:?} are not one for each of the axes {axes:?}");
-    let zero = filled(x, 0, x.dtype(), [])?;
     axes.into_iter().zip(lengths).try_fold(x.clone(), |x, (axis, length)| {
         let growth = length as i64 - x.shape()[axis] as i64;
         let (kept, margins) = crop(&x, axis, [growth / 2, growth - growth / 2])?;
-        pad_with(&kept, axis, margins, &zero)
+        pad_with_zeros(&kept, axis, margins)
     })
 }
 
@@ -85,6 +85,18 @@ pub(super) fn pad_with(x: &Tensor, axis: usize, margins: [usize; 2], value: &Ten
     }
     let [before, after] = margins.map(|size| value.broadcast_to(x.shape().with(axis, size)));
     Tensor::concat(&[&before?, x, &after?], axis as isize)
+}
+
+pub(super) fn pad_with_zeros(x: &Tensor, axis: usize, margins: [usize; 2]) -> Result<Tensor> {
+    pad_with(x, axis, margins, &filled(x, 0, x.dtype(), [])?)
+}
+
+/// Cuts an axis short, or lengthens it with zeros.
+pub(super) fn with_length(x: &Tensor, axis: usize, length: usize) -> Result<Tensor> {
+    match length.checked_sub(x.shape()[axis]) {
+        Some(missing) => pad_with_zeros(x, axis, [0, missing]),
+        None => x.slice(axis as isize, ..length),
+    }
 }
 
 fn extend(x: &Tensor, axis: usize, margins: [usize; 2], continuation: Continuation) -> Result<Tensor> {
@@ -133,7 +145,7 @@ mod tests {
             ("Pad-13", "u8[2] 1 2, i64[2] -2 -1", "the pads [-2, -1] remove more than axis 0 of u8[2] has"),
             ("Pad-13 mode=edge", "u8[0], i64[2] 1 0", "axis 0 of u8[0] has no entry to pad with"),
             ("Pad-13 mode=edge", "u8[1] 1, i64[2] 9223372036854775807 0", "past the limit"),
-            ("Pad-13 mode=mirror", "u8[1] 1, i64[2] 0 0", "mode = 'mirror' is not a way to pad"),
+            ("Pad-13 mode=mirror", "u8[1] 1, i64[2] 0 0", "mode = 'mirror' is not one of constant"),
             ("Pad-18", "u8[1] 1, i64[4] 0 0 0 0, _, i64[2] 0 -1", "the axes [0, -1] repeat"),
         ]);
     }

@@ -8,7 +8,7 @@ use super::interpolation::{Edge, Filter, Images, Taps, blending_type};
 use super::node::sizes;
 use super::positions::filled;
 use super::tabulate::{counting, tabulate};
-use super::window::setting;
+use super::window::{filter_taps, setting};
 use super::{Node, Table};
 
 pub(super) const OPERATORS: Table = &[("Col2Im", One(col2im)), ("DeformConv", One(deform_conv))];
@@ -73,15 +73,12 @@ fn col2im(node: &Node) -> Result<Tensor> {
 /// A product of the filters with patches whose every tap is moved by its own offset.
 fn deform_conv(node: &Node) -> Result<Tensor> {
     let (x, filter) = (node.input(0)?, node.input(1)?);
-    let (&[batch, channels, ref image @ ..], &[filters, per_group, ref taps @ ..]) =
+    let (&[batch, channels, ref image @ ..], &[filters, per_group, ..]) =
         (&x.shape()[..], &filter.shape()[..])
     else {
         bail!(Invalid, "{} and the filter {} must both have channels", x.ty(), filter.ty());
     };
-    if let Some(declared) = node.ints("kernel_shape")? {
-        let agrees = sizes("kernel_shape", declared)? == taps;
-        ensure!(agrees, "kernel_shape is {declared:?}, but the filter is {}", filter.ty());
-    }
+    let taps = filter_taps(node, filter)?;
     let (groups, walks) = (divisor(node, "group", channels)?, Walk::all_of(node, image, taps)?);
     let agrees = per_group == channels / groups && filters.is_multiple_of(groups);
     ensure!(agrees, "the filter {} with group = {groups} does not suit the input {}", filter.ty(), x.ty());

@@ -5,13 +5,13 @@ use kernscope_tensor::{DType, Result, bail, ensure};
 
 use super::Lowering::{Many, One};
 use super::node::{required, sizes};
-use super::padding::pad_with;
+use super::padding::with_length;
 use super::positions::{filled, positions};
 use super::window::{lengths, setting, span, window};
 use super::{Node, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
-    ("AveragePool", One(average_pool)),
+    ("AveragePool", One(|node| average_pool(node, node.input(0)?))),
     ("GlobalLpPool", One(global_lp_pool)),
     ("LpPool", One(lp_pool)),
     ("MaxPool", Many(max_pool)),
@@ -29,11 +29,10 @@ fn pool_window(node: &Node) -> Result<(Vec<usize>, Window)> {
     Ok((taps, window))
 }
 
-fn average_pool(node: &Node) -> Result<Tensor> {
+pub(super) fn average_pool(node: &Node, x: &Tensor) -> Result<Tensor> {
     let ((taps, window), counts_padding) =
         (pool_window(node)?, node.flag("count_include_pad")?.unwrap_or(false));
-    let pooling = if counts_padding { Pooling::AverageWithPadding } else { Pooling::Average };
-    node.input(0)?.pool(pooling, taps, &window)
+    x.pool(if counts_padding { Pooling::AverageWithPadding } else { Pooling::Average }, taps, &window)
 }
 
 fn lp_pool(node: &Node) -> Result<Tensor> {
@@ -85,8 +84,7 @@ fn column_major(pixels: &Tensor, lengths: &[usize]) -> Result<Tensor> {
 fn max_unpool(node: &Node) -> Result<Tensor> {
     let (x, indices, shape) = (node.input(0)?, node.input(1)?, unpooled_shape(node)?);
     ensure!(x.shape() == indices.shape(), "{} and its indices {} differ in shape", x.ty(), indices.ty());
-    let zero = filled(x, 0, x.dtype(), [])?;
-    let zeros = zero.broadcast_to(&shape[..])?;
+    let zeros = filled(x, 0, x.dtype(), &shape[..])?;
     let result =
         zeros.reshape([zeros.shape().elements()])?.scatter(indices, x, 0, None)?.reshape(&shape[..])?;
 
@@ -95,8 +93,7 @@ fn max_unpool(node: &Node) -> Result<Tensor> {
     let holds =
         wanted.len() == shape.len() && wanted.iter().zip(&shape).all(|(wanted, least)| wanted >= least);
     ensure!(holds, "output_shape is {wanted:?}, but must be at least {shape:?}");
-    (0..shape.len())
-        .try_fold(result, |result, axis| pad_with(&result, axis, [0, wanted[axis] - shape[axis]], &zero))
+    (0..shape.len()).try_fold(result, |result, axis| with_length(&result, axis, wanted[axis]))
 }
 
 fn unpooled_shape(node: &Node) -> Result<Vec<usize>> {
@@ -122,6 +119,8 @@ mod tests {
         const PLANES: &str = "i8[1,2,2,3] 1 7 7 4 5 6 -9 -8 -7 -6 -5 -4";
         assert_results(&[
             ("MaxPool-12 kernel_shape=[3] strides=[2] ceil_mode=1", ROW, "f32[1,1,2] 3 4"),
+            // A stride past the window would need negative padding, so there is none.
+            ("MaxPool-12 kernel_shape=[1] strides=[4] auto_pad=SAME_LOWER", ROW, "f32[1,1,1] 1"),
             ("MaxPool-12 kernel_shape=[5] strides=[2] ceil_mode=1", ROW, "f32[1,1,1] 4"),
             ("MaxPool-12 kernel_shape=[2] dilations=[2] auto_pad=VALID", ROW, "f32[1,1,2] 3 4"),
             ("MaxPool-12 kernel_shape=[2,3]", PLANES, "i8[1,2,1,1] 7 -4, i64[1,2,1,1] 1 11"),

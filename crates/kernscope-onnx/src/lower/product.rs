@@ -14,16 +14,18 @@ pub(super) const OPERATORS: Table = &[
 
 /// `alpha × A B + beta × C`, where either matrix may be transposed first.
 pub(super) fn gemm(node: &Node) -> Result<Tensor> {
-    let matrix = |index: usize, transposed: &str| {
-        let x = node.input(index)?;
-        ensure!(x.rank() == 2, "input {index} is {}, but must be a matrix", x.ty());
-        if node.flag(transposed)?.unwrap_or(false) { x.transpose(0, 1) } else { Ok(x.clone()) }
-    };
+    let matrix = |index: usize, transposed: &str| oriented(node, transposed, node.input(index)?);
     let (alpha, beta) = (node.float("alpha")?.unwrap_or(1.0), node.float("beta")?.unwrap_or(1.0));
     let product = scaled(&matrix(0, "transA")?.matmul(&matrix(1, "transB")?)?, alpha)?;
     // As in BLAS, a factor of zero means that C is not read, so a NaN in it does not spread.
     let Some(bias) = node.optional_input(2).filter(|_| beta != 0.0) else { return Ok(product) };
     plus(&product, Some(&scaled(bias, beta)?))
+}
+
+/// A matrix, or its transpose if the attribute `transposed` is set.
+pub(super) fn oriented(node: &Node, transposed: &str, x: &Tensor) -> Result<Tensor> {
+    ensure!(x.rank() == 2, "{} is not a matrix", x.ty());
+    if node.flag(transposed)?.unwrap_or(false) { x.transpose(0, 1) } else { Ok(x.clone()) }
 }
 
 fn fused_matmul(node: &Node) -> Result<Tensor> {
@@ -68,7 +70,7 @@ mod tests {
     fn errors() {
         assert_errors(&[
             ("MatMul-13", "f32[1,2] 1 2, f32[1,1] 1", "inner sizes differ: [1, 2] × [1, 1]"),
-            ("Gemm-13", "f32[1] 1, f32[1,1] 1", "input 0 is f32[1], but must be a matrix"),
+            ("Gemm-13", "f32[1] 1, f32[1,1] 1", "f32[1] is not a matrix"),
             ("Gemm-13", "f32[1,1] 1, f32[1,1] 1, f32[2] 1 2", "[2] does not broadcast to [1, 1]"),
         ]);
     }

@@ -9,14 +9,15 @@ use kernscope_graph::Reduction::{Max, Sum};
 use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, HostTensor, Result, Shape, TensorType, bail, ensure};
 
-use super::Lowering::One;
+use super::Lowering::{Many, One};
 use super::creation::dtype_or;
-use super::node::{required, sizes};
-use super::positions::positions;
-use super::{Node, Table};
+use super::node::{required, size, sizes};
+use super::positions::{filled, positions};
+use super::{Node, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
     ("Bernoulli", One(bernoulli)),
+    ("Dropout", Many(dropout)),
     ("Multinomial", One(multinomial)),
     ("RandomNormal", One(|node| normal(node, declared_type(node)?))),
     ("RandomNormalLike", One(|node| normal(node, type_like_input(node)?))),
@@ -35,13 +36,13 @@ fn type_like_input(node: &Node) -> Result<TensorType> {
 
 fn uniform(node: &Node, ty: TensorType) -> Result<Tensor> {
     let (low, high) = (node.float("low")?.unwrap_or(0.0), node.float("high")?.unwrap_or(1.0));
-    stretch(&fractions(node, &ty.shape)?, f64::from(high) - f64::from(low), low, ty.dtype)
+    stretch(&fractions(node, seed(node)?, &ty.shape)?, f64::from(high) - f64::from(low), low, ty.dtype)
 }
 
 /// The Box–Muller transform. The angle is centred on zero, where GPUs promise an accurate cosine.
 fn normal(node: &Node, ty: TensorType) -> Result<Tensor> {
     let (mean, scale) = (node.float("mean")?.unwrap_or(0.0), node.float("scale")?.unwrap_or(1.0));
-    let pairs = fractions(node, &[&[2], &ty.shape[..]].concat().into())?;
+    let pairs = fractions(node, seed(node)?, &[&[2], &ty.shape[..]].concat().into())?;
     let radius = pairs.slice(0, ..1)?.neg()?.log1p()?.mul(-2)?.sqrt()?;
     let angle = pairs.slice(0, 1..)?.sub(0.5)?.mul(TAU)?;
     stretch(&radius.mul(angle.cos()?)?, scale.into(), mean, ty.dtype)?.reshape(ty.shape)
@@ -54,28 +55,47 @@ fn stretch(standard: &Tensor, scale: f64, offset: f32, dtype: DType) -> Result<T
 
 fn bernoulli(node: &Node) -> Result<Tensor> {
     let (chance, ty) = (node.input(0)?, type_like_input(node)?);
-    fractions(node, &ty.shape)?.lt(chance.cast(DType::F32)?)?.cast(ty.dtype)
+    fractions(node, seed(node)?, &ty.shape)?.lt(chance.cast(DType::F32)?)?.cast(ty.dtype)
+}
+
+/// Gives the result and the mask of what is kept. Outside training that is everything.
+fn dropout(node: &Node) -> Result<Vec<Tensor>> {
+    node.disregard(&["ratio", "seed"]);
+    let (x, ratio) = (node.input(0)?, node.optional_scalar(1)?);
+    if !node.optional_input(2).map_or(Ok(false), Tensor::item)? {
+        let mask_type = if node.opset() < 10 { x.dtype() } else { DType::Bool };
+        return Ok(vec![x.clone(), filled(x, 1, mask_type, x.shape())?]);
+    }
+    let ratio = ratio.map_or_else(|| filled(x, 0.5, DType::F32, []), |ratio| ratio.cast(DType::F32))?;
+    let kept = fractions(node, node.int("seed")?.map(|seed| seed as u32), x.shape())?.ge(&ratio)?;
+    let y = in_wide_floats(x, |x| kept.select(x.div((1.0 - &ratio)?.cast(x.dtype())?)?, 0))?;
+    Ok(vec![y, kept])
 }
 
 /// A sample is the first class whose cumulative probability exceeds a uniform number.
 fn multinomial(node: &Node) -> Result<Tensor> {
     let (logits, dtype) = (node.input(0)?, dtype_or(node, DType::I32)?);
-    let samples = sizes("sample_size", &[node.int("sample_size")?.unwrap_or(1)])?[0];
+    let samples = size("sample_size", node.int("sample_size")?.unwrap_or(1))?;
     let &[batch, _] = &logits.shape()[..] else { bail!(Invalid, "{} is not [batch, classes]", logits.ty()) };
     ensure!(matches!(dtype, DType::I32 | DType::I64), "it makes i32 or i64, not {dtype}");
     let chances = logits.cast(DType::F32)?.softmax(1)?.unsqueeze(1)?;
     // A parallel sum may round upwards at a class that has no chance, and need not end at exactly one.
     let cumulative = chances.gt(0)?.select(chances.scan(Sum, 2)?, 0)?;
-    let thresholds = fractions(node, &[batch, samples, 1].into())?.mul(cumulative.reduce(Max, 2, true)?)?;
+    let thresholds =
+        fractions(node, seed(node)?, &[batch, samples, 1].into())?.mul(cumulative.reduce(Max, 2, true)?)?;
     cumulative.gt(thresholds)?.cast(DType::I32)?.argmax(2)?.cast(dtype)
 }
 
+fn seed(node: &Node) -> Result<Option<u32>> {
+    Ok(node.float("seed")?.map(f32::to_bits))
+}
+
 /// Uniform `f32`s in `[0, 1)`, each made of as many random bits as it holds exactly.
-fn fractions(node: &Node, shape: &Shape) -> Result<Tensor> {
+fn fractions(node: &Node, seed: Option<u32>, shape: &Shape) -> Result<Tensor> {
     if u32::try_from(shape.elements()).is_err() {
         bail!(Unsupported, "the shape {shape} takes more than the 2^32 random numbers that one node has");
     }
-    let key = key(node)?;
+    let key = key(node, seed)?;
     let counter = positions(&key, shape.elements(), DType::U32)?;
     let bits = mix(&mix(&counter.xor(key.slice(0, ..1)?)?)?.add(key.slice(0, 1..)?)?)?;
     let digits = f32::MANTISSA_DIGITS;
@@ -83,9 +103,9 @@ fn fractions(node: &Node, shape: &Shape) -> Result<Tensor> {
 }
 
 /// Two words. A seed is spread over both, so that seeds which are alike give unrelated numbers.
-fn key(node: &Node) -> Result<Tensor> {
-    let Some(seed) = node.float("seed")? else { return node.entropy() };
-    let words = [0x9e37_79b9_u32, 0x3c6e_f372].map(|offset| seed.to_bits().wrapping_add(offset));
+fn key(node: &Node, seed: Option<u32>) -> Result<Tensor> {
+    let Some(seed) = seed else { return node.entropy() };
+    let words = [0x9e37_79b9_u32, 0x3c6e_f372].map(|offset| seed.wrapping_add(offset));
     mix(&node.constant(HostTensor::new(&words, [2])?)?)
 }
 
@@ -132,6 +152,23 @@ mod tests {
         for tenth in -2..8 {
             assert_chance(values.iter().map(|value| value.floor() == f64::from(tenth)), 0.1);
         }
+    }
+
+    #[test]
+    fn dropout_in_training_scales_what_it_keeps() {
+        let nodes =
+            ["many = Expand x size", "ratio = Constant value_float=0.75", "on = Constant value=bool[]:1"];
+        let values = draw("f32[] 2", &[&nodes[..], &["y = Dropout many ratio on seed=1"]].concat());
+        assert_chance(values.iter().map(|&value| value == 0.0), 0.75);
+        assert_chance(values.iter().map(|&value| value == 8.0), 0.25);
+    }
+
+    #[test]
+    fn dropout_otherwise_keeps_everything() {
+        assert_results(&[
+            ("Dropout-13 seed=3", "f32[2] 1 2, f32[] 0.5, bool[] 0", "f32[2] 1 2, bool[2] 1 1"),
+            ("Dropout-13", "f16[2] 1 2, f64[] 0, bool[] 1", "f16[2] 1 2, bool[2] 1 1"),
+        ]);
     }
 
     #[test]

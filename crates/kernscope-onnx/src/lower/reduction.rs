@@ -2,9 +2,10 @@
 
 use kernscope_graph::Reduction::{self, Max, Mean, Min, Prod, Sum};
 use kernscope_graph::Tensor;
-use kernscope_tensor::{Result, bail, ensure};
+use kernscope_tensor::{Result, ensure};
 
 use super::Lowering::One;
+use super::node::required;
 use super::padding::pad_with;
 use super::positions::filled;
 use super::{Node, Table, in_wide_floats};
@@ -14,8 +15,8 @@ pub(super) const OPERATORS: Table = &[
     ("ArgMin", One(|node| position(node, Tensor::argmin))),
     ("CumProd", One(|node| cumulative(node, Prod))),
     ("CumSum", One(|node| cumulative(node, Sum))),
-    ("GlobalAveragePool", One(|node| global_pool(node, Mean))),
-    ("GlobalMaxPool", One(|node| global_pool(node, Max))),
+    ("GlobalAveragePool", One(|node| global_pool(node.input(0)?, Mean))),
+    ("GlobalMaxPool", One(|node| global_pool(node.input(0)?, Max))),
     ("ReduceL1", One(|node| reduce(node, Sum, &node.input(0)?.abs()?))),
     ("ReduceL2", One(|node| in_wide_floats(node.input(0)?, |x| reduce(node, Sum, &x.mul(x)?)?.sqrt()))),
     ("ReduceLogSum", One(|node| in_wide_floats(node.input(0)?, |x| reduce(node, Sum, x)?.log()))),
@@ -42,10 +43,12 @@ impl Extent {
     fn of(node: &Node, axes_input_since: i64) -> Result<Self> {
         let named = node.moved_ints("axes", 1, axes_input_since)?.unwrap_or_default();
         let none_is_none = node.flag("noop_with_empty_axes")?.unwrap_or(false);
-        let axes = if named.is_empty() && !none_is_none {
-            (0..node.input(0)?.rank() as isize).collect()
-        } else {
-            named.into_iter().map(|axis| axis as isize).collect()
+        let rank = node.input(0)?.rank() as isize;
+        let axes = match named[..] {
+            [] if !none_is_none => (0..rank).collect(),
+            // PyTorch lets a scalar have one axis, and exports it.
+            [0 | -1] if rank == 0 => Vec::new(),
+            _ => named.into_iter().map(|axis| axis as isize).collect(),
         };
         Ok(Self { axes, keep_dims: node.flag("keepdims")?.unwrap_or(true) })
     }
@@ -91,8 +94,7 @@ fn position(node: &Node, find_first: fn(&Tensor, isize) -> Result<Tensor>) -> Re
 }
 
 fn cumulative(node: &Node, reduction: Reduction) -> Result<Tensor> {
-    let (x, axes) = (node.input(0)?, node.input_ints(1)?);
-    let [axis] = axes[..] else { bail!(Invalid, "the axis is {axes:?}, but must be one number") };
+    let (x, axis) = (node.input(0)?, required("axis", node.input_int(1)?)?);
     let (axis, reverse) = (x.shape().axis(axis as isize)?, node.flag("reverse")?.unwrap_or(false));
     let turn = |x: Tensor| if reverse { x.slice_by(axis as isize, .., -1) } else { Ok(x) };
     let mut terms = turn(x.clone())?;
@@ -103,8 +105,7 @@ fn cumulative(node: &Node, reduction: Reduction) -> Result<Tensor> {
     turn(terms.scan(reduction, axis as isize)?)
 }
 
-fn global_pool(node: &Node, reduction: Reduction) -> Result<Tensor> {
-    let x = node.input(0)?;
+pub(super) fn global_pool(x: &Tensor, reduction: Reduction) -> Result<Tensor> {
     ensure!(x.rank() >= 2, "{} is not [batch, channels, ...]", x.ty());
     Extent { axes: (2..x.rank() as isize).collect(), keep_dims: true }.reduce(reduction, x)
 }
@@ -119,6 +120,7 @@ mod tests {
             ("ArgMax-13 axis=-1", "f32[1,3] 5 5 1", "i64[1,1] 0"),
             ("ArgMax-13 axis=1 keepdims=0 select_last_index=1", "f32[1,3] 5 5 1", "i64[1] 1"),
             ("ArgMin-13", "i32[2,2] 1 9 3 4", "i64[1,2] 0 1"),
+            ("ReduceSum-11 axes=[0] keepdims=0", "f32[] 3", "f32[] 3"),
             ("CumProd-26 exclusive=1 reverse=1", "i64[3] 0 2 3, i32[] 0", "i64[3] 6 3 1"),
             ("CumSum-11", "f16[3] 2048 1 1, i64[1] -1", "f16[3] 2048 2048 2050"),
             ("CumSum-14 exclusive=1", "f32[2,0], i64[] 1", "f32[2,0]"),

@@ -7,7 +7,6 @@ use kernscope_graph::{Reduction, Tensor};
 use kernscope_tensor::{DType, Result, bail, ensure};
 
 use super::Lowering::One;
-use super::choice::choice;
 use super::interpolation::{Edge, Filter, Images, Taps, blending_type, combine};
 use super::node::{required, sizes};
 use super::positions::filled;
@@ -81,7 +80,7 @@ fn roi_align(node: &Node) -> Result<Tensor> {
     let suits = numbers.rank() == 1 && *regions.shape() == [numbers.shape()[0], 4];
     ensure!(suits, "{} is not four coordinates for each of the images {}", regions.ty(), numbers.ty());
     let bins = [node.int("output_height")?.unwrap_or(1), node.int("output_width")?.unwrap_or(1)];
-    let reduction = choice(node, "mode", &[("avg", Reduction::Sum), ("max", Reduction::Max)])?;
+    let reduction = node.choice("mode", &[("avg", Reduction::Sum), ("max", Reduction::Max)])?;
     let corners = regions.cast(blending_type(x.dtype()))?.mul(node.float("spatial_scale")?.unwrap_or(1.0))?;
     let [rows, columns] = Side::both(x, &bins)?.map(|side| aligned_taps(node, side, &corners, reduction));
     let (rows, columns) = (rows?, columns?);
@@ -94,7 +93,7 @@ fn roi_align(node: &Node) -> Result<Tensor> {
 fn aligned_taps(node: &Node, side: Side, corners: &Tensor, reduction: Reduction) -> Result<Taps> {
     let (dtype, length) = (corners.dtype(), side.length as f64);
     let transforms = [("half_pixel", true), ("output_half_pixel", false)];
-    let centred = node.opset() >= 16 && choice(node, "coordinate_transformation_mode", &transforms)?;
+    let centred = node.opset() >= 16 && node.choice("coordinate_transformation_mode", &transforms)?;
     let [start, end] = side.ends(&corners.sub(if centred { 0.5 } else { 0.0 })?)?;
     let size = side.bin_size(&if centred { end.sub(&start)? } else { end.sub(&start)?.maximum(1.0)? })?;
     let (counts, most) = match node.int("sampling_ratio")?.unwrap_or(0) {

@@ -6,13 +6,16 @@ use kernscope_graph::{Reduction, Tensor};
 use kernscope_tensor::{DType, Result, Shape, bail, ensure};
 
 use super::Lowering::One;
-use super::choice::choice;
 use super::interpolation::{Edge, Filter, Images, Taps, blending_type, narrow};
 use super::node::sizes;
 use super::tabulate::{counting, tabulate};
 use super::{Node, Table, in_wide_floats};
 
-pub(super) const OPERATORS: Table = &[("AffineGrid", One(affine_grid)), ("GridSample", One(grid_sample))];
+pub(super) const OPERATORS: Table = &[
+    ("AffineGrid", One(affine_grid)),
+    ("GridSample", One(grid_sample)),
+    ("com.microsoft::GridSample", One(grid_sample)),
+];
 
 /// Opset 20 renamed the modes. `None` picks the nearest pixel.
 const MODES: &[(&str, Option<Filter>)] = &[
@@ -31,7 +34,7 @@ fn grid_sample(node: &Node) -> Result<Tensor> {
     let aligned = node.flag("align_corners")?.unwrap_or(false);
     let mirror = Edge::Mirror(if aligned { 0.0 } else { 0.5 });
     let edges = [("zeros", Edge::Zeros), ("border", Edge::Repeat), ("reflection", mirror)];
-    let edge = choice(node, "padding_mode", &edges)?;
+    let edge = node.choice("padding_mode", &edges)?;
 
     let along = |axis: usize| {
         let (length, component) = (x.shape()[2 + axis], axes - 1 - axis);
@@ -41,7 +44,7 @@ fn grid_sample(node: &Node) -> Result<Tensor> {
     };
     let coordinates = (0..axes).map(along).collect::<Result<Vec<_>>>()?;
     let numbers = counting(node, DType::I32, [vec![x.shape()[0]], vec![1; axes]].concat())?;
-    let samples = if let Some(filter) = choice(node, "mode", MODES)? {
+    let samples = if let Some(filter) = node.choice("mode", MODES)? {
         let taps = coordinates.iter().map(|(at, length)| Taps::around(node, at, filter, edge, *length));
         images.blend(&numbers, &taps.collect::<Result<Vec<_>>>()?, Reduction::Sum)?
     } else {

@@ -4,6 +4,7 @@ use kernscope_graph::{Tensor, Value};
 use kernscope_tensor::{HostTensor, Result, bail, ensure, error};
 
 use super::Lowering::Values;
+use super::movement::split_into;
 use super::node::{required, sizes};
 use super::{Node, Table};
 
@@ -48,11 +49,7 @@ fn give(tensors: Vec<Tensor>) -> Result<Vec<Value>> {
 fn position(node: &Node, index: usize, gaps: bool) -> Result<usize> {
     let length = sequence(node)?.len() as i64;
     let end = length + i64::from(gaps);
-    let position = match node.optional_input_ints(index)?.as_deref() {
-        None => end - 1,
-        Some(&[position]) => position,
-        Some(several) => bail!(Invalid, "the position {several:?} is not one number"),
-    };
+    let position = node.input_int(index)?.unwrap_or(end - 1);
     ensure!((-length..end).contains(&position), "position {position} is outside a sequence of {length}");
     Ok(if position < 0 { position + length } else { position } as usize)
 }
@@ -91,22 +88,21 @@ fn concat(node: &Node) -> Result<Vec<Value>> {
 /// `split` is a list of lengths, or one length for all parts but the last. Without it, each part is one entry.
 fn split(node: &Node) -> Result<Vec<Value>> {
     let (x, axis, given) = (node.input(0)?, node.axis()?.unwrap_or(0), node.optional_input(1));
-    let keeps_axis = node.flag("keepdims")?.unwrap_or(true) || given.is_some();
     let total = x.shape()[x.shape().axis(axis)?];
     let mut lengths = sizes("split", &node.optional_input_ints(1)?.unwrap_or(vec![1]))?;
-    if let (0, &[each]) = (given.map_or(0, Tensor::rank), &lengths[..]) {
+    let is_even = given.is_none_or(|split| split.rank() == 0);
+    // The standard ignores `keepdims` if there is a `split`, but PyTorch exports `unbind` with both.
+    let keeps_axis = node.flag("keepdims")?.unwrap_or(true) || !is_even || lengths != [1];
+    if let (true, &[each]) = (is_even, &lengths[..]) {
         ensure!(each > 0 && total / each <= MAX_LENGTH, "cannot split {total} entries into parts of {each}");
         lengths = (0..total).step_by(each).map(|start| each.min(total - start)).collect();
     }
-    let fills = lengths.iter().copied().fold(0, usize::saturating_add) == total;
-    ensure!(fills, "{lengths:?} does not split axis {axis} of {}", x.ty());
-    let mut end = 0;
-    let part = |length| {
-        end += length;
-        x.slice(axis, end - length..end)
-            .and_then(|part| if keeps_axis { Ok(part) } else { part.squeeze(axis) })
-    };
-    give(lengths.into_iter().map(part).collect::<Result<_>>()?)
+    let parts = split_into(x, axis, &lengths)?;
+    give(if keeps_axis {
+        parts
+    } else {
+        parts.iter().map(|part| part.squeeze(axis)).collect::<Result<_>>()?
+    })
 }
 
 /// The body gets one tensor of each sequence at a time, and the other inputs whole.
@@ -153,7 +149,11 @@ mod tests {
 
     #[test]
     fn sequences_are_cut_edited_and_joined() {
-        let cases: [(&[&str], &str); 7] = [
+        let cases: [(&[&str], &str); 8] = [
+            (
+                &["one = Constant value_int=1", "y = SplitToSequence x one keepdims=0"],
+                "i32[] 5, i32[] 6, i32[] 7",
+            ),
             (&["y = SplitToSequence x two"], "i32[2] 5 6, i32[1] 7"),
             (&["y = SequenceAt s back"], "i32[] 5"),
             (&["y = SequenceErase s"], "i32[] 5, i32[] 6"),

@@ -1,9 +1,10 @@
 //! Operators that give the same elements another shape or another order of axes.
 
 use kernscope_graph::Tensor;
-use kernscope_tensor::{Result, Shape, bail, ensure, error};
+use kernscope_tensor::{Result, Shape, ensure, error};
 
 use super::Lowering::One;
+use super::checks::dims;
 use super::node::{required, sizes};
 use super::{Node, Table};
 
@@ -24,10 +25,10 @@ fn depth_to_space(node: &Node) -> Result<Tensor> {
     let area = block.saturating_mul(block);
     ensure!(depth.is_multiple_of(area), "the channels of {} do not fill blocks of {block} × {block}", x.ty());
     let channels = depth / area;
-    let blocks = match node.text("mode")?.unwrap_or("DCR") {
-        "DCR" => x.reshape([batch, block, block, channels, height, width])?.permute([0, 3, 4, 1, 5, 2]),
-        "CRD" => x.reshape([batch, channels, block, block, height, width])?.permute([0, 1, 4, 2, 5, 3]),
-        other => bail!(Invalid, "mode = '{}' is neither 'DCR' nor 'CRD'", other.escape_debug()),
+    let blocks = if node.choice("mode", &[("DCR", true), ("CRD", false)])? {
+        x.reshape([batch, block, block, channels, height, width])?.permute([0, 3, 4, 1, 5, 2])
+    } else {
+        x.reshape([batch, channels, block, block, height, width])?.permute([0, 1, 4, 2, 5, 3])
     };
     blocks?.reshape([batch, channels, height * block, width * block])
 }
@@ -44,10 +45,7 @@ fn space_to_depth(node: &Node) -> Result<Tensor> {
 fn images_and_block(node: &Node) -> Result<([usize; 4], usize)> {
     let (x, block) = (node.input(0)?, required("blocksize", node.int("blocksize")?)?);
     ensure!(block > 0, "the block size is {block}, but must be positive");
-    let Ok(shape) = x.shape()[..].try_into() else {
-        bail!(Invalid, "{} is not [batch, channels, height, width]", x.ty());
-    };
-    Ok((shape, block as usize))
+    Ok((dims("the input", x)?, block as usize))
 }
 
 /// The broadcast goes both ways: where the given shape has a one, the input keeps its size.
@@ -81,10 +79,11 @@ fn reshape(node: &Node) -> Result<Tensor> {
     x.reshape(shape.with(open, left))
 }
 
+/// An empty list of axes is the same as none, as in ONNX Runtime.
 fn squeeze(node: &Node) -> Result<Tensor> {
     let x = node.input(0)?;
     let shape = x.shape();
-    let dropped = match node.moved_ints("axes", 1, 13)? {
+    let dropped = match node.moved_ints("axes", 1, 13)?.filter(|axes| !axes.is_empty()) {
         Some(axes) => distinct_axes(&axes, shape.rank())?,
         None => (0..shape.rank()).filter(|&axis| shape[axis] == 1).collect(),
     };
@@ -144,6 +143,7 @@ mod tests {
             ("SpaceToDepth-7 blocksize=2", "u8[1,2,2,2] 1 3 5 7 2 4 6 8", "u8[1,8,1,1] 1 2 3 4 5 6 7 8"),
             ("Squeeze-11 axes=[-1]", "u8[1,2,1] 1 2", "u8[1,2] 1 2"),
             ("Squeeze-13", "u8[1,2,1] 1 2", "u8[2] 1 2"),
+            ("Squeeze-13", "u8[1,2] 1 2, i64[0]", "u8[2] 1 2"),
             ("Transpose-13", "u8[2,3] 1 2 3 4 5 6", "u8[3,2] 1 4 2 5 3 6"),
             ("Transpose-13 perm=[1,2,0]", "u8[2,1,2] 1 2 3 4", "u8[1,2,2] 1 3 2 4"),
             ("Unsqueeze-11 axes=[0]", "u8[] 1", "u8[1] 1"),

@@ -2,12 +2,12 @@
 
 use kernscope_graph::Reduction::{Min, Sum};
 use kernscope_graph::Tensor;
-use kernscope_tensor::{DType, Result, bail, ensure};
+use kernscope_tensor::{DType, Result, ensure};
 
 use super::Lowering::Many;
 use super::compaction::read_count;
 use super::node::required;
-use super::padding::pad_with;
+use super::padding::pad_with_zeros;
 use super::positions::{filled, index_type, positions};
 use super::selection::{Selection, take_along};
 use super::shaping::flatten;
@@ -20,12 +20,13 @@ fn top_k(node: &Node) -> Result<Vec<Tensor>> {
     node.disregard(&["sorted"]);
     let (x, axis, largest) =
         (node.input(0)?, node.axis()?.unwrap_or(-1), node.flag("largest")?.unwrap_or(true));
-    let k = if node.opset() < 10 { vec![required("k", node.int("k")?)?] } else { node.input_ints(1)? };
+    let k = required("k", if node.opset() < 10 { node.int("k")? } else { node.input_int(1)? })?;
     let length = x.shape()[x.shape().axis(axis)?];
-    let indices = match k[..] {
-        [1] if largest => x.argmax(axis)?.unsqueeze(axis)?,
-        [k] if (0..=length as i64).contains(&k) => x.argsort(axis, largest)?.slice(axis, ..k as usize)?,
-        _ => bail!(Invalid, "k is {k:?}, but must be one number from 0 to {length}"),
+    ensure!((0..=length as i64).contains(&k), "k is {k}, but must be from 0 to {length}");
+    let indices = if k == 1 && largest {
+        x.argmax(axis)?.unsqueeze(axis)?
+    } else {
+        x.argsort(axis, largest)?.slice(axis, ..k as usize)?
     };
     Ok(vec![take_along(x, &indices, axis)?, indices])
 }
@@ -64,9 +65,9 @@ fn column_ranks(matrix: &Tensor) -> Result<Tensor> {
     if matrix.shape().elements() == 0 {
         return filled(matrix, 0, index_type(length), [length]);
     }
-    let (mut ranks, zero) = (element_ranks(matrix)?, filled(matrix, 0, DType::I64, [])?);
+    let mut ranks = element_ranks(matrix)?;
     while ranks.shape()[0] > 1 {
-        let pairs = pad_with(&ranks.cast(DType::I64)?, 0, [0, ranks.shape()[0] % 2], &zero)?;
+        let pairs = pad_with_zeros(&ranks.cast(DType::I64)?, 0, [0, ranks.shape()[0] % 2])?;
         let keys = pairs.slice_by(0, .., 2)?.mul(length as u64)?.add(pairs.slice_by(0, 1.., 2)?)?;
         ranks = element_ranks(&keys)?;
     }
@@ -81,7 +82,7 @@ fn element_ranks(matrix: &Tensor) -> Result<Tensor> {
     let (earlier, later) = (sorted.slice(1, ..length - 1)?, sorted.slice(1, 1..)?);
     // NaNs sort last, so nothing new follows one.
     let is_new = later.ne(&earlier)?.and(earlier.eq(&earlier)?)?.cast(dtype)?;
-    let ranks = pad_with(&is_new, 1, [1, 0], &filled(matrix, 0, dtype, [])?)?.scan(Sum, 1)?;
+    let ranks = pad_with_zeros(&is_new, 1, [1, 0])?.scan(Sum, 1)?;
     in_order.write(&ranks, &ranks, None)
 }
 
@@ -106,6 +107,6 @@ mod tests {
 
     #[test]
     fn errors() {
-        assert_errors(&[("TopK-11", "u8[2] 1 2, i64[1] 3", "k is [3], but must be one number from 0 to 2")]);
+        assert_errors(&[("TopK-11", "u8[2] 1 2, i64[1] 3", "k is 3, but must be from 0 to 2")]);
     }
 }

@@ -4,7 +4,7 @@ use kernscope_graph::{Tensor, Window};
 use kernscope_tensor::{Result, bail, ensure};
 
 use super::Lowering::One;
-use super::node::sizes;
+use super::node::{size, sizes};
 use super::{Node, Table};
 
 pub(super) const OPERATORS: Table = &[("Conv", One(conv)), ("ConvTranspose", One(conv_transpose))];
@@ -52,17 +52,22 @@ pub(super) fn convolve(node: &Node, x: &Tensor, filter: &Tensor, bias: Option<&T
     let group = node.int("group")?.unwrap_or(1);
     let agrees = group.checked_mul(*per_group as i64) == Some(*channels as i64);
     ensure!(agrees, "the filter {} with group = {group} does not suit the input {}", filter.ty(), x.ty());
-    x.conv(filter, bias, &window(node, taps(node, filter)?)?)
+    x.conv(filter, bias, &window(node, filter_taps(node, filter)?)?)
 }
 
 fn conv_transpose(node: &Node) -> Result<Tensor> {
     let (x, filter) = (node.input(0)?, node.input(1)?);
-    let groups = sizes("group", &[node.int("group")?.unwrap_or(1)])?[0];
-    x.conv_transpose(filter, node.optional_input(2), groups, &transposed_window(node, taps(node, filter)?)?)
+    let groups = size("group", node.int("group")?.unwrap_or(1))?;
+    x.conv_transpose(
+        filter,
+        node.optional_input(2),
+        groups,
+        &transposed_window(node, filter_taps(node, filter)?)?,
+    )
 }
 
 /// The filter's spatial sizes, which `kernel_shape` may repeat.
-fn taps<'a>(node: &Node, filter: &'a Tensor) -> Result<&'a [usize]> {
+pub(super) fn filter_taps<'a>(node: &Node, filter: &'a Tensor) -> Result<&'a [usize]> {
     let taps = filter.shape().get(2..).unwrap_or_default();
     if let Some(declared) = node.ints("kernel_shape")? {
         let agrees = sizes("kernel_shape", declared)? == taps;

@@ -5,10 +5,10 @@ use kernscope_tensor::{DType, Result, ensure};
 
 use super::heads::{self, Heads};
 use super::scoring::scale;
+use crate::lower::Node;
+use crate::lower::activation::swish;
 use crate::lower::checks::{check_steps, count, dims, shaped};
-use crate::lower::choice::choice;
 use crate::lower::positions::filled;
-use crate::lower::{Node, in_wide_floats};
 
 /// Each token fades a `[depth, width]` state, writes its value under its key, and reads with its query.
 pub(super) fn linear_attention(node: &Node) -> Result<Vec<Tensor>> {
@@ -57,7 +57,7 @@ fn gates<'a>(node: &Node<'a>) -> Result<[Option<&'a Tensor>; 2]> {
         ("delta", [false, true]),
         ("linear", [false, false]),
     ];
-    let needed = choice(node, "update_rule", &rules)?;
+    let needed = node.choice("update_rule", &rules)?;
     let gates = [node.optional_input(4), node.optional_input(5)];
     for ((name, gate), needed) in ["decay", "beta"].into_iter().zip(gates).zip(needed) {
         let verb = if needed { "needs" } else { "takes no" };
@@ -78,7 +78,7 @@ pub(super) fn causal_conv_with_state(node: &Node) -> Result<Vec<Tensor>> {
     };
     let joined = Tensor::concat(&[&past, x], 2)?;
     let y = joined.conv(filter, node.optional_input(2), &Window::new())?;
-    let gated = choice(node, "activation", &[("none", false), ("silu", true), ("swish", true)])?;
-    let y = if gated { in_wide_floats(&y, |y| y.sigmoid()?.mul(y))? } else { y };
+    let gated = node.choice("activation", &[("none", false), ("silu", true), ("swish", true)])?;
+    let y = if gated { swish(&y, 1.0)? } else { y };
     Ok(vec![y, joined.slice(2, length..)?])
 }

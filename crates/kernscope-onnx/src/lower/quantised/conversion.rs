@@ -5,6 +5,7 @@ use kernscope_tensor::{DType, Result, ensure};
 
 use crate::lower::Node;
 use crate::lower::checks::shaped;
+use crate::lower::node::size;
 use crate::tensor::dtype;
 
 /// Codes, with a scale and a zero point that broadcast against them.
@@ -23,6 +24,10 @@ impl Quantised {
     pub(in crate::lower) fn dynamic(x: &Tensor, first_axis: isize) -> Result<Self> {
         let [codes, scale, zero] = quantise_by_range(x, first_axis)?;
         Self::new(&codes, &scale, Some(&zero))
+    }
+
+    pub(super) fn floats(&self) -> Result<Tensor> {
+        self.centred.cast(DType::F32)?.mul(&self.scale)
     }
 
     /// The matrix product, as `f32`. Neither scale may vary along the axis that is summed.
@@ -68,8 +73,7 @@ pub(super) fn quantize_linear(node: &Node) -> Result<Tensor> {
 pub(super) fn dequantize_linear(node: &Node) -> Result<Tensor> {
     let (scale, zero) = parameters(node)?;
     let output = type_attribute(node, "output_dtype")?.unwrap_or(scale.dtype());
-    let x = Quantised::new(node.input(0)?, &scale, zero.as_ref())?;
-    x.centred.cast(DType::F32)?.mul(x.scale)?.cast(output)
+    Quantised::new(node.input(0)?, &scale, zero.as_ref())?.floats()?.cast(output)
 }
 
 pub(super) fn dynamic_quantize_linear(node: &Node) -> Result<Vec<Tensor>> {
@@ -96,13 +100,12 @@ fn type_attribute(node: &Node, name: &str) -> Result<Option<DType>> {
 /// The scale and the zero point, shaped to broadcast against input 0.
 fn parameters(node: &Node) -> Result<(Tensor, Option<Tensor>)> {
     let (x, axis) = (node.input(0)?, node.axis()?.unwrap_or(1));
-    let block = node.int("block_size")?.unwrap_or(0);
-    ensure!(block >= 0, "'block_size' is {block}, but cannot be negative");
+    let block = size("block_size", node.int("block_size")?.unwrap_or(0))?;
     let spread = |name: &str, values: &Tensor| {
         if values.shape().elements() == 1 {
             return values.reshape([]);
         }
-        let (axis, block) = (x.shape().axis(axis)?, block as usize);
+        let axis = x.shape().axis(axis)?;
         let size = x.shape()[axis];
         if block == 0 {
             shaped(name, values, &[size])?.reshape([vec![size], vec![1; x.rank() - axis - 1]].concat())

@@ -1,10 +1,12 @@
 //! Operators on integers that stand for `(code - zero point) × scale`.
 
 mod conversion;
+mod layers;
 mod packed;
 mod products;
 
 pub(super) use conversion::Quantised;
+use kernscope_graph::{Function, Tensor};
 
 use super::Lowering::{Many, One};
 use super::Table;
@@ -22,6 +24,15 @@ pub(super) const OPERATORS: Table = &[
     ("com.microsoft::GatherBlockQuantized", One(packed::gather_block_quantized)),
     ("com.microsoft::MatMulIntegerToFloat", One(products::matmul_integer_to_float)),
     ("com.microsoft::MatMulNBits", One(packed::matmul_n_bits)),
+    ("com.microsoft::QGemm", One(products::qgemm)),
+    ("com.microsoft::QLinearAdd", One(|node| layers::binary(node, Function::Add))),
+    ("com.microsoft::QLinearAveragePool", One(layers::average_pool)),
+    ("com.microsoft::QLinearConcat", One(layers::concat)),
+    ("com.microsoft::QLinearGlobalAveragePool", One(layers::global_average_pool)),
+    ("com.microsoft::QLinearLeakyRelu", One(layers::leaky_relu)),
+    ("com.microsoft::QLinearMul", One(|node| layers::binary(node, Function::Mul))),
+    ("com.microsoft::QLinearSigmoid", One(|node| layers::unary(node, Tensor::sigmoid))),
+    ("com.microsoft::QLinearSoftmax", One(layers::softmax)),
     ("com.microsoft::QuantizeLinear", One(conversion::quantize_linear)),
 ];
 

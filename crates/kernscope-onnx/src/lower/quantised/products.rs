@@ -5,7 +5,7 @@ use kernscope_tensor::{DType, Result, ensure};
 
 use super::conversion::{Quantised, centre, encode};
 use crate::lower::Node;
-use crate::lower::product::plus;
+use crate::lower::product::{oriented, plus};
 use crate::lower::window::convolve;
 
 /// An input that may be a scale or a zero point for each entry of one axis, shaped to broadcast.
@@ -48,6 +48,20 @@ pub(super) fn matmul_integer(node: &Node) -> Result<Tensor> {
 pub(super) fn qlinear_matmul(node: &Node) -> Result<Tensor> {
     let (a, b) = (operand(node, [0, 1, 2], 1)?, operand(node, [3, 4, 5], 0)?);
     requantise(node, &a.centred.matmul(&b.centred)?, &a.scale.mul(b.scale)?)
+}
+
+/// The bias is in the units of the sums. Without a scale for the result, that stays in floats.
+pub(super) fn qgemm(node: &Node) -> Result<Tensor> {
+    let transposes_b = node.flag("transB")?.unwrap_or(false);
+    let (a, b) = (centred(node, [0, 2], 0)?, centred(node, [3, 5], transposes_b.into())?);
+    let sums =
+        plus(&oriented(node, "transA", &a)?.matmul(&oriented(node, "transB", &b)?)?, node.optional_input(6))?;
+    let scale = node.scalar(1)?.mul(parameter(node, 4, 0)?)?.mul(node.float("alpha")?.unwrap_or(1.0))?;
+    let floats = sums.cast(DType::F32)?;
+    match node.optional_scalar(7)? {
+        Some(unit) => encode(&floats.mul(scale.div(unit)?)?, &node.scalar(8)?),
+        None => floats.mul(scale),
+    }
 }
 
 pub(super) fn matmul_integer_to_float(node: &Node) -> Result<Tensor> {

@@ -5,7 +5,6 @@ use kernscope_tensor::{DType, Result, ensure};
 
 use crate::lower::Node;
 use crate::lower::checks::{below, check_steps, dims, shaped};
-use crate::lower::choice::choice;
 use crate::lower::positions::{filled, positions};
 
 /// The first of the inputs that hold initial states.
@@ -31,7 +30,7 @@ impl<'a, 'n> Layer<'a, 'n> {
         let declared = node.int("hidden_size")?.unwrap_or(hidden as i64);
         ensure!(declared == hidden as i64, "hidden_size is {declared}, but the weights have {hidden}");
         let ways = [("forward", (1, false)), ("reverse", (1, true)), ("bidirectional", (2, true))];
-        let (directions, reverses) = choice(node, "direction", &ways)?;
+        let (directions, reverses) = node.choice("direction", &ways)?;
         let batch_first = node.flag("layout")?.unwrap_or(false);
         let x = if batch_first { node.input(0)?.transpose(0, 1)? } else { node.input(0)?.clone() };
         let [steps, batch, features] = dims("X", &x)?;

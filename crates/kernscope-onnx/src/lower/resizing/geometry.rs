@@ -7,7 +7,6 @@ use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, Result, bail, ensure};
 
 use crate::lower::Node;
-use crate::lower::choice::choice;
 use crate::lower::node::{required, sizes};
 use crate::lower::tabulate::tabulate;
 
@@ -18,6 +17,9 @@ pub(super) enum Transform {
     Symmetric,
     PyTorch,
     AlignCorners,
+    /// Aligns the end of the length before it was rounded down, as ONNX's own cases of opset 19 do. Earlier
+    /// opsets know no such length, and their files are checked against runtimes that align the last element.
+    AlignExtent,
     Asymmetric,
     PixelCentre,
     Crop,
@@ -29,7 +31,7 @@ impl Transform {
             ("half_pixel", Self::HalfPixel),
             ("half_pixel_symmetric", Self::Symmetric),
             ("pytorch_half_pixel", Self::PyTorch),
-            ("align_corners", Self::AlignCorners),
+            ("align_corners", if node.opset() < 19 { Self::AlignCorners } else { Self::AlignExtent }),
             ("asymmetric", Self::Asymmetric),
             ("tf_half_pixel_for_nn", Self::PixelCentre),
             ("tf_crop_and_resize", Self::Crop),
@@ -37,7 +39,7 @@ impl Transform {
         if node.opset() < 11 {
             Ok(Self::Asymmetric)
         } else {
-            choice(node, "coordinate_transformation_mode", &transforms)
+            node.choice("coordinate_transformation_mode", &transforms)
         }
     }
 }
@@ -60,7 +62,7 @@ impl Stretch {
         let axes = axes(node)?;
         let policies =
             [("stretch", None), ("not_larger", Some(f32::min as Pick)), ("not_smaller", Some(f32::max))];
-        let policy = choice(node, "keep_aspect_ratio_policy", &policies)?;
+        let policy = node.choice("keep_aspect_ratio_policy", &policies)?;
         let lengths = node.optional_input_ints(3)?.unwrap_or_default();
         let mut stretches = match (&scales(node)?[..], &lengths[..]) {
             (scales, []) if scales.len() == axes.len() => by_scales(&axes, scales)?,
@@ -104,15 +106,15 @@ impl Stretch {
         let (from, to) = (self.from as f32, self.to as f32);
         let centre = (at + 0.5) / self.scale;
         match transform {
-            Transform::PyTorch | Transform::AlignCorners if self.to == 1 => 0.0,
+            Transform::PyTorch | Transform::AlignCorners | Transform::AlignExtent if self.to == 1 => 0.0,
             Transform::Crop if self.to == 1 => (from - 1.0) / 2.0,
             Transform::HalfPixel | Transform::PyTorch => centre - 0.5,
             Transform::Symmetric => {
                 let offset = from / 2.0 * (1.0 - to / (self.scale * from));
                 (f64::from(offset) + (f64::from(at) + 0.5) / f64::from(self.scale) - 0.5) as f32
             }
-            // ONNX's own cases align the corner of the unrounded length. ONNX Runtime fails them.
-            Transform::AlignCorners => at * (from - 1.0) / (self.extent - 1.0),
+            Transform::AlignCorners => at * (from - 1.0) / (to - 1.0),
+            Transform::AlignExtent => at * (from - 1.0) / (self.extent - 1.0),
             Transform::Asymmetric => at / self.scale,
             Transform::PixelCentre => centre,
             Transform::Crop => (f64::from(at) * f64::from(from - 1.0) / f64::from(to - 1.0)) as f32,
@@ -143,13 +145,14 @@ fn scales(node: &Node) -> Result<Vec<f32>> {
     }
 }
 
+/// The product is rounded to `f32` before it is cut, so a scale of 0.7 turns 10 elements into 7 and not 6.
 fn by_scales(axes: &[(usize, usize)], scales: &[f32]) -> Result<Vec<Stretch>> {
     let usable = scales.iter().all(|&scale| scale > 0.0 && scale.is_finite());
     ensure!(usable, "the scales {scales:?} must be positive and finite");
     let stretch = |(&(axis, from), &scale): (&(usize, usize), &f32)| {
-        // In `f32` the product could round up to the next whole number.
-        let extent = from as f64 * f64::from(scale);
-        Stretch { axis, from, to: extent as usize, scale, extent: extent as f32, crop: None }
+        let extent = from as f32 * scale;
+        let to = if scale.fract() == 0.0 { from.saturating_mul(scale as usize) } else { extent as usize };
+        Stretch { axis, from, to, scale, extent, crop: None }
     };
     Ok(axes.iter().zip(scales).map(stretch).collect())
 }

@@ -7,7 +7,6 @@ use kernscope_graph::{Reduction, Tensor};
 use kernscope_tensor::{Result, Scalar, Shape, ensure};
 
 use super::Lowering::One;
-use super::choice::choice;
 use super::interpolation::{Edge, Filter, Taps, blending_type, narrow, neighbours};
 use super::{Node, Table};
 
@@ -77,7 +76,7 @@ impl Method {
         let roundings =
             [("round_prefer_floor", HalfDown), ("round_prefer_ceil", HalfUp), ("floor", Down), ("ceil", Up)];
         let rounding =
-            if node.opset() < 11 { UpIfShrinking } else { choice(node, "nearest_mode", &roundings)? };
+            if node.opset() < 11 { UpIfShrinking } else { node.choice("nearest_mode", &roundings)? };
         let antialias = node.flag("antialias")?.unwrap_or(false);
         let exclude_outside = node.flag("exclude_outside")?.unwrap_or(false);
         let blend = |filter| Self::Blend { filter, antialias, exclude_outside };
@@ -86,7 +85,7 @@ impl Method {
             ("linear", blend(Filter::Linear)),
             ("cubic", blend(Filter::Cubic(node.float("cubic_coeff_a")?.unwrap_or(-0.75)))),
         ];
-        choice(node, "mode", &methods)
+        node.choice("mode", &methods)
     }
 
     /// Whether all that happens along an axis is that each element is repeated.
@@ -154,6 +153,12 @@ mod tests {
                 "Resize-11 coordinate_transformation_mode=tf_half_pixel_for_nn nearest_mode=floor",
                 "u8[4] 1 2 3 4, f32[0], f32[0], i64[1] 2",
                 "u8[2] 2 4",
+            ),
+            ("Resize-13", "u8[10] 0 1 2 3 4 5 6 7 8 9, _, f32[1] 0.7", "u8[7] 0 2 3 4 6 7 9"),
+            (
+                "Resize-18 mode=linear coordinate_transformation_mode=align_corners",
+                "f32[4] 1 2 3 4, _, f32[1] 0.6",
+                "f32[2] 1 4",
             ),
             ("Resize-13 nearest_mode=floor", "u8[2] 1 2, _, f32[1] 2", "u8[4] 1 1 1 2"),
             ("Resize-13", "i64[2] 9007199254740993 2, _, _, i64[1] 1", "i64[1] 9007199254740993"),

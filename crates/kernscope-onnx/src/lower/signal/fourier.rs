@@ -8,8 +8,7 @@ use kernscope_graph::Tensor;
 use kernscope_tensor::{Result, Shape};
 
 use crate::lower::Node;
-use crate::lower::padding::pad_with;
-use crate::lower::positions::filled;
+use crate::lower::padding::with_length;
 use crate::lower::tabulate::tabulate;
 
 /// A transform up to this length is one matrix product. A longer one is split into such transforms.
@@ -84,7 +83,7 @@ fn bluestein(node: &Node, x: &Tensor, direction: Direction) -> Result<Tensor> {
         let [cos, sin] = chirp_at(at.min(padded - at));
         [cos / padded as f64, -sin / padded as f64]
     })?;
-    let signal = resized(&multiply(&resized(x, 2, 2)?, &chirp)?, 1, padded)?;
+    let signal = with_length(&multiply(&with_length(x, 2, 2)?, &chirp)?, 1, padded)?;
     let forward = |x: &Tensor| transform(node, x, Direction::Forward);
     let convolved = transform(node, &multiply(&forward(&signal)?, &forward(&kernel)?)?, Direction::Inverse)?;
     multiply(&convolved.slice(1, ..length)?, &chirp)
@@ -105,14 +104,6 @@ fn multiply(x: &Tensor, factors: &Tensor) -> Result<Tensor> {
     let (real, imaginary) = (factors.slice(-1, ..1)?, factors.slice(-1, 1..)?);
     let crossed = Tensor::concat(&[&imaginary.neg()?, &imaginary], -1)?;
     x.mul(real)?.add(x.slice_by(-1, .., -1)?.mul(crossed)?)
-}
-
-/// Cuts an axis short, or lengthens it with zeros.
-pub(super) fn resized(x: &Tensor, axis: usize, length: usize) -> Result<Tensor> {
-    match length.checked_sub(x.shape()[axis]) {
-        Some(missing @ 1..) => pad_with(x, axis, [0, missing], &filled(x, 0, x.dtype(), [])?),
-        _ => x.slice(axis as isize, ..length),
-    }
 }
 
 fn dimensions(x: &Tensor) -> [usize; 3] {

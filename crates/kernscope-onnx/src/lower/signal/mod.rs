@@ -4,14 +4,14 @@ mod fourier;
 
 use std::f64::consts::TAU;
 
-use fourier::{Direction, resized, transform};
+use fourier::{Direction, transform};
 use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, Result, bail, ensure};
 
 use super::Lowering::One;
-use super::creation::scalar_input;
 use super::interpolation::blending_type;
-use super::node::required;
+use super::node::{required, size};
+use super::padding::with_length;
 use super::positions::filled;
 use super::tabulate::{counting, tabulate};
 use super::{Node, Table, in_wide_floats};
@@ -31,19 +31,8 @@ pub(super) const OPERATORS: Table = &[
 /// giving 0 / 0. A product with a table can cancel exactly. This is far below that noise.
 const NOISE_FLOOR: f64 = 1e-30;
 
-/// An optional input that is one integer and decides a shape.
-fn integer(node: &Node, index: usize) -> Result<Option<i64>> {
-    match node.optional_input_ints(index)?.as_deref() {
-        None => Ok(None),
-        Some(&[value]) => Ok(Some(value)),
-        Some(_) => bail!(Invalid, "input {index} is {}, but must be one number", node.input(index)?.ty()),
-    }
-}
-
 fn count(node: &Node, index: usize, name: &str) -> Result<Option<usize>> {
-    let value = integer(node, index)?;
-    ensure!(value.is_none_or(|value| value >= 0), "{name} is {}, but cannot be negative", value.unwrap_or(0));
-    Ok(value.map(|value| value as usize))
+    node.input_int(index)?.map(|value| size(name, value)).transpose()
 }
 
 fn output_type(node: &Node) -> Result<DType> {
@@ -54,7 +43,7 @@ fn dft(node: &Node) -> Result<Tensor> {
     let x = node.input(0)?;
     ensure!(matches!(x.shape()[..], [.., _, 1 | 2]), "{} is not [..., 1] if real or [..., 2]", x.ty());
     let axis =
-        if node.opset() < 20 { node.int("axis")?.unwrap_or(1) } else { integer(node, 2)?.unwrap_or(-2) };
+        if node.opset() < 20 { node.int("axis")?.unwrap_or(1) } else { node.input_int(2)?.unwrap_or(-2) };
     let axis = x.shape().axis(axis as isize)?;
     ensure!(axis + 1 < x.rank(), "the last axis of {} holds the parts of a number, not a signal", x.ty());
     let (inverse, one_sided) =
@@ -78,7 +67,7 @@ fn dft(node: &Node) -> Result<Tensor> {
 
 /// Transforms `[..., samples, parts]`, cut or padded to `length` samples.
 fn transform_last(node: &Node, x: &Tensor, length: usize, direction: Direction) -> Result<Tensor> {
-    let x = resized(x, x.rank() - 2, length)?;
+    let x = with_length(x, x.rank() - 2, length)?;
     let (batch, signal) = x.shape().split_at(x.rank() - 2);
     let rows = x.reshape([&[batch.iter().product()], signal].concat())?;
     transform(node, &rows, direction)?.reshape([batch, &[length, 2]].concat())
@@ -93,7 +82,7 @@ fn spectra(node: &Node, x: &Tensor, length: usize, one_sided: bool) -> Result<Te
 fn real_signals(node: &Node, x: &Tensor, length: usize) -> Result<Tensor> {
     let bins = length / 2 + 1;
     let weight = |bin: usize| if bin == 0 || 2 * bin == length { 1.0 } else { 2.0 };
-    let weighted = resized(x, x.rank() - 2, bins)?.mul(tabulate(node, x.dtype(), [bins, 1], weight)?)?;
+    let weighted = with_length(x, x.rank() - 2, bins)?.mul(tabulate(node, x.dtype(), [bins, 1], weight)?)?;
     transform_last(node, &weighted, length, Direction::Inverse)?.slice(-1, ..1)?.div(length as f64)
 }
 
@@ -125,10 +114,10 @@ fn stft(node: &Node) -> Result<Tensor> {
 
 /// A constant plus harmonics of the given amplitudes.
 fn cosine_window(node: &Node, constant: f64, amplitudes: &[f64]) -> Result<Tensor> {
-    let (size, dtype) = (required("size", count(node, 0, "size")?)?, output_type(node)?);
+    let (length, dtype) = (required("size", count(node, 0, "size")?)?, output_type(node)?);
     let (wide, periodic) = (blending_type(dtype), node.flag("periodic")?.unwrap_or(true));
-    let period = scalar_input(node, 0)?.cast(wide)?.sub(i64::from(!periodic))?.maximum(1.0)?;
-    let turns = counting(node, wide, [size])?.div(period)?;
+    let period = node.scalar(0)?.cast(wide)?.sub(i64::from(!periodic))?.maximum(1.0)?;
+    let turns = counting(node, wide, [length])?.div(period)?;
     let add_harmonic = |sum: Tensor, (order, &amplitude): (u8, &f64)| {
         sum.add(turns.mul(TAU * f64::from(order))?.cos()?.mul(amplitude)?)
     };
@@ -141,7 +130,7 @@ fn mel_weight_matrix(node: &Node) -> Result<Tensor> {
     const KNEE_HERTZ: f64 = 700.0;
     let bands = required("num_mel_bins", count(node, 0, "num_mel_bins")?)?;
     let length = required("dft_length", count(node, 1, "dft_length")?)?;
-    let [rate, low, high] = [2, 3, 4].map(|index| scalar_input(node, index)?.cast(DType::F32));
+    let [rate, low, high] = [2, 3, 4].map(|index| node.scalar(index)?.cast(DType::F32));
     let (low, shares) = (low?, tabulate(node, DType::F32, [bands + 2], |at| at as f64 / (bands + 2) as f64)?);
     let base = low.add(KNEE_HERTZ)?;
     let hertz = high?.add(KNEE_HERTZ)?.div(&base)?.pow(shares)?.sub(1.0)?.mul(base)?.add(low)?;

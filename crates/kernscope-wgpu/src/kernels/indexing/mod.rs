@@ -26,18 +26,18 @@ fn with_indices(
     call: &Call,
     axis: usize,
 ) -> Result<Recipe> {
-    let (table, indices) = (call.inputs()[0].ty(), &call.inputs()[1]);
+    let (entries, indices) = (call.inputs()[0].shape()[axis], &call.inputs()[1]);
     source.include(wgsl!("indices"));
     source.load("indices", &Operand::new(Slot::Input(1), &as_bits(indices), &[indices.shape().rank()]));
     source.bind("faults", Slot::Scratch(0), true, "atomic<u32>", FAULT_BYTES);
     source.flag("WIDE", indices.dtype.size() == 8);
     source.flag("SIGNED", indices.dtype.is_signed());
-    source.size("entries", table.shape[axis]);
+    source.size("entries", entries);
 
     let judge = move |faults: &[u32]| match *faults {
         [count, low, high] if count > 0 => {
             let index = i64::from(high.cast_signed()) << 32 | i64::from(low);
-            bail!(Invalid, "index {index} is out of range for axis {axis} of {table}")
+            bail!(Invalid, "index {index} is out of range for an axis of length {entries}")
         }
         _ => Ok(()),
     };
