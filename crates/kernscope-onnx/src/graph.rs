@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use kernscope_tensor::{ErrorKind, HostTensor, Result, bail, ensure};
+use kernscope_tensor::{Error, ErrorKind, HostTensor, Result, bail, ensure};
 
 use crate::attribute::{self, Attribute};
 use crate::external::Storage;
@@ -13,9 +13,13 @@ use crate::{Port, order, tensor};
 pub(crate) struct GraphDef {
     /// The inputs that have no initializer, which are those that a caller must give.
     pub(crate) inputs: Vec<Port>,
+    /// The inputs that have one, as optional ports. The initializer is their default.
+    pub(crate) overridable: Vec<Port>,
     pub(crate) outputs: Vec<Port>,
     /// The error of an unsupported one waits, so that the model's operators can still be listed.
     pub(crate) initializers: BTreeMap<String, Result<HostTensor>>,
+    /// So does that of a port.
+    refusal: Option<Error>,
     pub(crate) nodes: Vec<NodeDef>,
     /// The names that it reads but does not define, which must come from an enclosing graph.
     captures: BTreeSet<String>,
@@ -48,8 +52,14 @@ impl GraphDef {
         let others = nodes.iter().filter(|node| node.op != "DequantizeLinear").flat_map(NodeDef::reads);
         let exact = others.chain(proto.output.iter().map(|output| output.name.as_str())).collect();
         let initializers = initializers(&proto.initializer, &exact, storage)?;
-        let required = proto.input.iter().filter(|input| !initializers.contains_key(&input.name));
-        let (inputs, outputs) = (ports("input", required)?, ports("output", proto.output.iter())?);
+        let (defaulted, required): (Vec<_>, Vec<_>) =
+            proto.input.iter().partition(|input| initializers.contains_key(&input.name));
+        // A weight of a type that only the file can hold is still usable, though nothing can replace it.
+        let overridable = defaulted.into_iter().filter_map(|input| Port::decode(input).ok());
+        let overridable = overridable.map(|port| Port { is_optional: true, ..port }).collect();
+        let mut refusal = None;
+        let inputs = ports("input", required.into_iter(), &mut refusal)?;
+        let outputs = ports("output", proto.output.iter(), &mut refusal)?;
         ensure!(!outputs.is_empty(), "the graph has no outputs");
 
         let given = inputs.iter().map(|input| &input.name).chain(initializers.keys()).map(String::as_str);
@@ -61,7 +71,7 @@ impl GraphDef {
         let computed = nodes.iter().flat_map(|node| &node.outputs).map(String::as_str);
         let defined: HashSet<_> = given.chain(computed.filter(|name| !name.is_empty())).collect();
         let captures = last_readers.keys().filter(|name| !defined.contains(name.as_str())).cloned().collect();
-        Ok(Self { inputs, outputs, initializers, nodes, captures, last_readers })
+        Ok(Self { inputs, overridable, outputs, initializers, refusal, nodes, captures, last_readers })
     }
 
     /// Refuses a graph that reads what it does not define, for use where nothing encloses it.
@@ -74,6 +84,17 @@ impl GraphDef {
             }
             None => bail!(Invalid, "nothing defines the output '{shown}'"),
         }
+    }
+
+    /// Refuses a port or an initializer of a type that is not supported.
+    pub(crate) fn check_types(&self) -> Result<()> {
+        let of_initializers = self.initializers.values().filter_map(|value| value.as_ref().err());
+        self.refusal.iter().chain(of_initializers).next().cloned().map_or(Ok(()), Err)
+    }
+
+    /// The inputs, and then those that are overridable.
+    pub(crate) fn ports(&self) -> impl Iterator<Item = &Port> + Clone {
+        self.inputs.iter().chain(&self.overridable)
     }
 
     /// Whether the caller, or a node at `position` or later, reads the value with this name.
@@ -128,9 +149,17 @@ pub(crate) fn foreign(domain: String) -> Option<String> {
     Some(domain).filter(|domain| !matches!(domain.as_str(), "" | "ai.onnx"))
 }
 
-fn ports<'a>(role: &str, protos: impl Iterator<Item = &'a ValueInfoProto>) -> Result<Vec<Port>> {
+/// A port of a type that is not supported is left open, and the first such error is put in `refusal`.
+fn ports<'a>(
+    role: &str,
+    protos: impl Iterator<Item = &'a ValueInfoProto>,
+    refusal: &mut Option<Error>,
+) -> Result<Vec<Port>> {
     let port = |proto: &ValueInfoProto| {
-        Port::decode(proto).map_err(|error| error.at(format_args!("{role} '{}'", proto.name.escape_debug())))
+        Port::decode(proto).or_else(|error| {
+            refusal.get_or_insert(error.at(format_args!("{role} '{}'", proto.name.escape_debug())));
+            Port::decode(&ValueInfoProto { name: proto.name.clone(), r#type: None })
+        })
     };
     protos.map(port).collect()
 }

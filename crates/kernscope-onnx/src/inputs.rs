@@ -5,18 +5,22 @@ use std::collections::HashMap;
 use kernscope_graph::Value;
 use kernscope_tensor::{Result, TensorType, bail, ensure};
 
+use crate::graph::GraphDef;
 use crate::{Dim, Port};
 
-/// For each port, the position of its name among `names`, which may leave out only optional ports.
+/// For each port, the position of its name among `names`, which may leave out only optional ports. The list
+/// ends after the last port that is required or given.
 pub(crate) fn match_names<'a>(
-    ports: &[Port],
+    graph: &GraphDef,
     names: impl Iterator<Item = &'a str>,
 ) -> Result<Vec<Option<usize>>> {
+    let ports = &graph.inputs;
     let mut positions = vec![None; ports.len()];
     for (position, name) in names.enumerate() {
-        let Some(port) = ports.iter().position(|port| port.name == name) else {
+        let Some(port) = graph.ports().position(|port| port.name == name) else {
             bail!(Invalid, "the model has no input '{}'; it takes {}", name.escape_debug(), list(ports));
         };
+        positions.resize(positions.len().max(port + 1), None);
         ensure!(
             positions[port].replace(position).is_none(),
             "input '{}' is given twice",
@@ -30,19 +34,28 @@ pub(crate) fn match_names<'a>(
     Ok(positions)
 }
 
-/// Checks one type for each port, in the order of the ports.
-pub(crate) fn check_types(ports: &[Port], types: impl Iterator<Item = Value<TensorType>>) -> Result<()> {
-    let mut first_uses: HashMap<&str, (&Port, usize)> = HashMap::new();
-    for (port, value) in ports.iter().zip(types) {
+/// Checks types, which are in the order of the ports.
+pub(crate) fn check_types(graph: &GraphDef, types: &[Value<TensorType>]) -> Result<()> {
+    for (port, value) in graph.ports().zip(types) {
         let name = port.name.escape_debug();
-        ensure!(port.accepts(&value), "input '{name}' is {}, but the model takes {port}", describe(&value));
+        ensure!(port.accepts(value), "input '{name}' is {}, but the model takes {port}", describe(value));
+    }
+    Ok(())
+}
+
+/// Checks that each named dimension has one size. Exporters reuse a name for sizes that may differ, such as
+/// those of a decoder's tokens and of its mask, so this only explains why a model has failed.
+pub(crate) fn check_named_sizes(graph: &GraphDef, types: &[Value<TensorType>]) -> Result<()> {
+    let mut first_uses: HashMap<&str, (&Port, usize)> = HashMap::new();
+    for (port, value) in graph.ports().zip(types) {
         let Value::Tensor(ty) = value else { continue };
         for (dim, &size) in port.dims.iter().flatten().zip(&*ty.shape) {
             let Dim::Named(dim_name) = dim else { continue };
             let (first, agreed) = *first_uses.entry(dim_name).or_insert((port, size));
             ensure!(
                 size == agreed,
-                "input '{name}' is {ty}, but the model takes {port}, and {dim} is {agreed} in input '{}'",
+                "input '{}' is {ty}, but the model takes {port}, and {dim} is {agreed} in input '{}'",
+                port.name.escape_debug(),
                 first.name.escape_debug()
             );
         }
@@ -84,15 +97,33 @@ mod tests {
             (&[("a", "f64[2,3]"), b], "input 'a' is f64[2, 3], but the model takes f32[batch, 3]"),
             (&[("a", "f32[2]"), b], "input 'a' is f32[2], but the model takes f32[batch, 3]"),
             (&[("a", "f32[2,4]"), b], "input 'a' is f32[2, 4], but the model takes f32[batch, 3]"),
-            (
-                &[("a", "f32[5,3]"), b],
-                "input 'b' is i64[2, 9], but the model takes i64[batch, ?], and batch is 5 in input 'a'",
-            ),
+            (&[("a", "f32[5,3]"), b], "[Some(0), Some(1)]"),
         ];
         for (given, expected) in cases {
             let types: Vec<_> = given.iter().map(|&(name, ty)| (name, tensor_type(ty).into())).collect();
             let matched = model.match_inputs(&types);
             assert_eq!(matched.map_or_else(|e| e.to_string(), |order| format!("{order:?}")), expected);
+        }
+    }
+
+    #[test]
+    fn sizes_that_differ_under_one_name_explain_a_failure() {
+        let inputs = fixture::tensors("u8[2] 1 2, u8[3] 3 4 5");
+        let run = |node| fixture::run(&fixture::load(&["a u8[n]", "b u8[n]"], &[node])?, &inputs, &[]);
+        assert_eq!(run("y = Concat a b axis=0"), Ok(fixture::tensors("u8[5] 1 2 3 4 5")));
+        let message = run("y = Add a b").unwrap_err().to_string();
+        let start = "input 'b' is u8[3], but the model takes u8[n], and n is 2 in input 'a': node 'Add#0'";
+        assert!(message.starts_with(start), "{message}");
+    }
+
+    #[test]
+    fn an_initializer_is_the_default_of_its_input() {
+        let model = fixture::load(&["w u8[1] 10", "x u8[1]"], &["y = Add x w"]).unwrap();
+        let given = ["w", "x"].map(|name| (name, tensor_type("u8[1]").into()));
+        assert_eq!(model.match_inputs(&given), Ok(vec![Some(1), Some(0)]));
+        assert_eq!(model.match_inputs(&given[1..]), Ok(vec![Some(0)]));
+        for (inputs, sum) in [("u8[1] 1", "u8[1] 11"), ("u8[1] 1, u8[1] 20", "u8[1] 21")] {
+            assert_eq!(fixture::run(&model, &fixture::tensors(inputs), &[]), Ok(fixture::tensors(sum)));
         }
     }
 }

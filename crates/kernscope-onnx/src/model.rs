@@ -3,7 +3,7 @@
 use std::{fmt, path::Path, sync::Arc};
 
 use kernscope_graph::{CustomOp, Recorder, Value};
-use kernscope_tensor::{Bytes, Result, TensorType, ensure};
+use kernscope_tensor::{Bytes, ErrorKind, Result, TensorType};
 use prost::Message;
 
 use crate::external::Storage;
@@ -75,9 +75,14 @@ impl Model {
         Ok(Self { program })
     }
 
-    /// The inputs that a caller must give. An input that has an initializer is a weight, and is not listed.
+    /// The inputs that a caller must give. An input that has an initializer is not listed.
     pub fn inputs(&self) -> &[Port] {
         &self.program.graph.inputs
+    }
+
+    /// The inputs that have an initializer, which a caller may give in its place.
+    pub fn overridable_inputs(&self) -> &[Port] {
+        &self.program.graph.overridable
     }
 
     /// The outputs.
@@ -95,7 +100,7 @@ impl Model {
         lower::unsupported_nodes(&self.program, custom_ops).into_iter().map(ModelNode::of).collect()
     }
 
-    /// Checks that the opset, every operator and every initializer can be lowered. One error lists all the
+    /// Checks that the opset, every operator and every type can be lowered. One error lists all the
     /// operators that cannot. Attributes are judged only by [`Model::lower`], which knows the types.
     pub fn check_supported(&self, custom_ops: &[CustomOp]) -> Result<()> {
         lower::check_supported(&self.program, custom_ops)
@@ -104,15 +109,15 @@ impl Model {
     /// Checks the names and types of a caller's inputs, which may come in any order.
     ///
     /// For each of [`Model::inputs`], it returns the position of that input in `given`. Only an optional
-    /// input may have none.
+    /// input may have none. Any positions after those are for [`Model::overridable_inputs`].
     pub fn match_inputs(&self, given: &[(&str, Value<TensorType>)]) -> Result<Vec<Option<usize>>> {
-        let positions = inputs::match_names(self.inputs(), given.iter().map(|input| input.0))?;
-        let types = positions.iter().map(|position| position.map_or(Value::Absent, |at| given[at].1.clone()));
-        inputs::check_types(self.inputs(), types)?;
+        let positions = inputs::match_names(&self.program.graph, given.iter().map(|input| input.0))?;
+        let type_at = |position: &Option<usize>| position.map_or(Value::Absent, |at| given[at].1.clone());
+        inputs::check_types(&self.program.graph, &positions.iter().map(type_at).collect::<Vec<_>>())?;
         Ok(positions)
     }
 
-    /// Records the model's nodes on one value for each of [`Model::inputs`], and returns the outputs.
+    /// Records the model's nodes on values in the order of [`Model::match_inputs`], and returns the outputs.
     ///
     /// A node outside ONNX's own domain uses the last of `custom_ops` that has its name.
     pub fn lower(
@@ -143,10 +148,15 @@ impl Model {
         shares_caches: bool,
     ) -> Result<Vec<Value>> {
         self.check_supported(custom_ops)?;
-        let (wanted, given) = (self.inputs().len(), inputs.len());
-        ensure!(given == wanted, "the model takes {wanted} inputs, but got {given}");
-        inputs::check_types(self.inputs(), inputs.iter().map(|input| input.map(|x| x.ty().clone())))?;
-        lower::record(&self.program, recorder, inputs, custom_ops, shares_caches)
+        let graph = &self.program.graph;
+        let types: Vec<_> = inputs.iter().map(|input| input.map(|x| x.ty().clone())).collect();
+        inputs::check_types(graph, &types)?;
+        lower::record(&self.program, recorder, inputs, custom_ops, shares_caches).map_err(|error| {
+            match inputs::check_named_sizes(graph, &types) {
+                Err(cause) if error.kind() == ErrorKind::Invalid => error.at(cause),
+                _ => error,
+            }
+        })
     }
 }
 
@@ -168,6 +178,7 @@ mod tests {
 
     use super::*;
     use crate::fixture::{self, tensor, tensor_type};
+    use crate::proto::{TensorTypeProto, TypeValue};
 
     fn dense_layer() -> Vec<u8> {
         let inputs = ["x f32[n,2]", "w f32[2,2] 1 2 3 4"];
@@ -188,6 +199,18 @@ mod tests {
         };
         assert!(contents.as_ptr_range().contains(&weight.bytes().as_ptr()));
         assert_eq!(graph.sources()[1].name, "Softmax#1");
+    }
+
+    #[test]
+    fn a_port_of_an_unsupported_type_does_not_hide_the_operators() {
+        let message = |node| {
+            let mut proto = fixture::model(17, &["x u8[1]"], &[node], &["y"]);
+            let ty = proto.graph.as_mut().unwrap().input[0].r#type.as_mut().unwrap();
+            ty.value = Some(TypeValue::Tensor(TensorTypeProto { elem_type: 8, shape: None }));
+            Model::from_bytes(proto.encode_to_vec()).unwrap().check_supported(&[]).unwrap_err().to_string()
+        };
+        assert!(message("y = StringNormalizer x").contains("unsupported operator: StringNormalizer"));
+        assert_eq!(message("y = Identity x"), "input 'x': the element type string is not supported");
     }
 
     #[test]

@@ -37,7 +37,7 @@ pub struct Port {
 pub enum Dim {
     /// Exactly this size.
     Fixed(usize),
-    /// Any size, but the same one wherever the model's inputs use this name.
+    /// Any size, which is meant to be the same wherever the model's inputs use this name.
     Named(String),
     /// Any size. It prints as `?`.
     Unknown,

@@ -92,6 +92,11 @@ impl Model {
         self.0.onnx.inputs()
     }
 
+    /// The inputs for which the file has a default, and which a run may therefore be given or not.
+    pub fn overridable_inputs(&self) -> &[Port] {
+        self.0.onnx.overridable_inputs()
+    }
+
     /// The outputs, in the order in which a run returns them.
     pub fn outputs(&self) -> &[Port] {
         self.0.onnx.outputs()

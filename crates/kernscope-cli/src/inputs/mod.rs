@@ -31,7 +31,7 @@ pub(crate) fn gather(
         bail!("input '{}' is a sequence, which only the library can give", port.name.escape_debug());
     }
     let mut inputs = files::read_given(arguments)?;
-    let mut notices = narrowing::narrow(ports, &mut inputs)?;
+    let mut notices = narrowing::narrow(&[ports, model.overridable_inputs()].concat(), &mut inputs)?;
     if let Some(folder) = test_data {
         inputs.extend(files::read_test_data(folder, ports, &inputs)?);
     }

@@ -89,12 +89,15 @@ impl<'a> Call<'a> {
         inputs: Vec<Value>,
     ) -> Result<Vec<Value>> {
         let (wanted, given, depth) = (graph.inputs.len(), inputs.len(), self.context.depth.get());
-        ensure!(given == wanted, "its graph takes {wanted} inputs, but gets {given}");
+        let allowed = wanted..=wanted + graph.overridable.len();
+        ensure!(allowed.contains(&given), "its graph takes {wanted} inputs, but gets {given}");
         if depth > MAX_DEPTH {
             bail!(Unsupported, "functions and subgraphs may nest at most {MAX_DEPTH} deep");
         }
         self.context.count_visit()?;
-        let values = graph.inputs.iter().map(|input| input.name.as_str()).zip(inputs).collect();
+        let mut values: HashMap<_, _> = graph.ports().map(|input| input.name.as_str()).zip(inputs).collect();
+        values
+            .retain(|&name, value| !matches!(value, Value::Absent) || !graph.initializers.contains_key(name));
         self.context.depth.set(depth + 1);
         let outputs = Scope { call: self, graph, outer, values }.lower();
         self.context.depth.set(depth);

@@ -33,7 +33,7 @@ fn check_graph(graph: &GraphDef, opset: Option<i64>) -> Result<()> {
         None if graph.nodes.iter().any(|node| node.domain.is_none()) => {
             bail!(Invalid, "the model uses ONNX's own operators, but does not name their opset")
         }
-        _ => graph.initializers.values().find_map(|value| value.as_ref().err()).cloned().map_or(Ok(()), Err),
+        _ => graph.check_types(),
     }
 }
 
