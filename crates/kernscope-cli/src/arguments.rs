@@ -71,6 +71,9 @@ pub(crate) struct DeviceArguments {
     /// Turn off GPU kernels or features, such as cooperative or subgroups
     #[arg(long = "disable", value_name = "NAME,...", value_delimiter = ',')]
     pub(crate) disabled: Vec<String>,
+    /// Time the ways to run each product and convolution, and keep the fastest in a cache on disk
+    #[arg(long)]
+    pub(crate) tune: bool,
 }
 
 #[derive(Args)]

@@ -1,12 +1,16 @@
 //! Opens the device that `--device` names.
 
-use kernscope::{Device, ErrorKind, GpuOptions, Result};
+use std::env;
+use std::path::PathBuf;
+
+use kernscope::{Device, ErrorKind, GpuOptions, Result, Tuning};
 
 use crate::arguments::DeviceArguments;
 use crate::console;
 
 pub(crate) fn open(arguments: &DeviceArguments) -> Result<Device> {
     let options = arguments.disabled.iter().fold(GpuOptions::new(), |options, name| options.disable(name));
+    let options = if arguments.tune { options.tune(tuning()) } else { options };
     match arguments.choice.as_deref() {
         Some("cpu") => Ok(Device::cpu()),
         Some("gpu") => Device::gpu_with(&options),
@@ -19,4 +23,15 @@ pub(crate) fn open(arguments: &DeviceArguments) -> Result<Device> {
             opened => opened,
         },
     }
+}
+
+fn tuning() -> Tuning {
+    let tuning = Tuning::new().progress(|tuned| console::notice(format_args!("tuned {tuned}")));
+    cache_folder().into_iter().fold(tuning, Tuning::cache)
+}
+
+fn cache_folder() -> Option<PathBuf> {
+    let named = |variable| env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
+    let caches = named("XDG_CACHE_HOME").or_else(|| named("LOCALAPPDATA"));
+    Some(caches.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("kernscope"))
 }

@@ -4,6 +4,7 @@ use kernscope_tensor::{Result, error};
 use wgpu::{DeviceType, Features};
 
 use crate::switches::Switches;
+use crate::tuner::Tuning;
 
 /// The features that kernels use where they find them, by the names that [`Adapter::features`] gives.
 /// Subgroups are there for users' kernels.
@@ -27,6 +28,7 @@ pub struct GpuOptions {
     portable: bool,
     pub(crate) runtime_checks: bool,
     pub(crate) switches: Switches,
+    pub(crate) tuning: Option<Tuning>,
 }
 
 impl GpuOptions {
@@ -57,6 +59,12 @@ impl GpuOptions {
         self.switches.turn_off(name);
         self
     }
+
+    /// Times the ways to run each new product and convolution, where otherwise an estimate chooses one. That
+    /// takes up to a few seconds for each shape, and results may then differ in rounding from device to device.
+    pub fn tune(self, tuning: Tuning) -> Self {
+        Self { tuning: Some(tuning), ..self }
+    }
 }
 
 /// A GPU, or a driver that acts as one.
@@ -82,7 +90,7 @@ pub fn adapters() -> Vec<Adapter> {
         Adapter {
             name: name(&info),
             kind: kind(&info).1,
-            driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
+            driver: driver(&info),
             features: OPTIONAL
                 .iter()
                 .filter(|entry| features.contains(entry.0))
@@ -100,6 +108,10 @@ pub(crate) fn feature_names() -> impl Iterator<Item = &'static str> {
 
 pub(crate) fn name(info: &wgpu::AdapterInfo) -> String {
     format!("{} ({})", info.name, info.backend)
+}
+
+pub(crate) fn driver(info: &wgpu::AdapterInfo) -> String {
+    format!("{} {}", info.driver, info.driver_info).trim().to_owned()
 }
 
 fn kind(info: &wgpu::AdapterInfo) -> (u8, &'static str) {

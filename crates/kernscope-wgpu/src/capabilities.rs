@@ -10,7 +10,8 @@ use crate::switches::Switches;
 pub(crate) struct Capabilities {
     pub(crate) features: Features,
     pub(crate) limits: wgpu::Limits,
-    /// The size of a subgroup, if it is fixed and can multiply 16×16 `f16` matrices into `f32`.
+    /// The size of a subgroup, if it is fixed and can multiply 16×16 `f16` matrices into `f32`. A kernel may rely
+    /// on this: its recipe is declined for it if the driver fails the self-check.
     pub(crate) matrix_subgroup: Option<usize>,
     /// About how many workgroups make progress at once. No API tells, so it is a guess by kind of device.
     pub(crate) compute_units: usize,

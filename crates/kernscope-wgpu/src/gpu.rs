@@ -10,9 +10,11 @@ use wgpu::BufferUsages;
 use crate::adapter::{self, GpuOptions};
 use crate::capabilities::Capabilities;
 use crate::context::Context;
+use crate::kernels::SelfCheck;
 use crate::pool::{Lease, Pool};
 use crate::shader::Compiler;
 use crate::stream::Stream;
+use crate::tuner::Tuner;
 
 /// A wgpu device as a [`Backend`].
 ///
@@ -25,6 +27,8 @@ pub struct Gpu {
     pub(crate) compiler: Compiler,
     pub(crate) stream: Mutex<Stream>,
     pub(crate) launches_made: AtomicU64,
+    pub(crate) self_check: SelfCheck,
+    pub(crate) tuner: Option<Tuner>,
     pool: Arc<Pool>,
     memory: Arc<Mutex<Memory>>,
 }
@@ -63,8 +67,11 @@ impl Gpu {
     fn new(adapter: &wgpu::Adapter, context: Context, options: &GpuOptions) -> Arc<Self> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let pool = Pool::new(&context, "kernscope tensor", usage);
+        let (name, driver) = (adapter::name(&adapter.get_info()), adapter::driver(&adapter.get_info()));
         Arc::new(Self {
-            name: adapter::name(&adapter.get_info()),
+            tuner: options.tuning.as_ref().map(|tuning| Tuner::new(tuning, &name, &driver)),
+            self_check: SelfCheck::default(),
+            name,
             capabilities: Capabilities::new(adapter, &context.device, options.switches.clone()),
             compiler: Compiler::new(
                 &context,

@@ -24,10 +24,13 @@ mod program;
 mod shader;
 mod stream;
 mod switches;
+mod trial;
+mod tuner;
 mod user;
 
 pub use adapter::{Adapter, GpuOptions, adapters};
 pub use gpu::Gpu;
 pub use shader::{Wgsl, validate};
+pub use tuner::{Tuned, Tuning};
 pub use user::{Dispatch, KernelCall, WgslKernel};
 pub use wgpu;

@@ -45,7 +45,8 @@ pub use kernscope_tensor::{
     npy, safetensors,
 };
 pub use kernscope_wgpu::{
-    Adapter, Dispatch, GpuOptions, KernelCall, Wgsl, WgslKernel, validate as validate_wgsl, wgpu,
+    Adapter, Dispatch, GpuOptions, KernelCall, Tuned, Tuning, Wgsl, WgslKernel, validate as validate_wgsl,
+    wgpu,
 };
 pub use model::{Model, ModelOptions};
 pub use observe::Times;

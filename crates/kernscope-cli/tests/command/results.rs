@@ -87,3 +87,15 @@ fn a_closed_stdout_is_no_failure_and_loses_no_file() {
     Outcome::of(sandbox.command("run dense.onnx --device cpu --outputs out.npz").stdout(writer)).succeeded();
     assert!(sandbox.path("out.npz").exists());
 }
+
+#[test]
+fn tuning_reports_its_progress_and_is_done_once() {
+    let sandbox = Sandbox::new();
+    let run = || {
+        let mut command = sandbox.command("run dense.onnx --dim batch=200 --tune");
+        Outcome::of(command.env("XDG_CACHE_HOME", sandbox.path("cache"))).succeeded()
+    };
+    let (first, second) = (run(), run());
+    assert!(first.stderr.contains("note: tuned MatMul f32[200, 2] f32[2, 2]"), "{first:?}");
+    assert!(!second.stderr.contains("tuned") && second.stdout == first.stdout, "{second:?}");
+}

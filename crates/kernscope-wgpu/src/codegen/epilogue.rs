@@ -31,9 +31,10 @@ impl Source<'_> {
             self.load_quads(&format!("extra{index}"), other);
             loads += &format!("    let q{index} = load_extra{index}({at});\n");
         }
+        let rounding = if epilogue.output.native_half { "f16" } else { "" };
         let lane = |lane| {
             let args: Vec<_> = (0..=epilogue.others.len()).map(|input| format!("q{input}[{lane}]")).collect();
-            format!("epilogue({})", args.join(", "))
+            format!("{rounding}(epilogue({}))", args.join(", "))
         };
         let (ty, results) = (self.value_type(epilogue.dtype), lanes(lane));
         self.emit(format_args!(

@@ -57,9 +57,15 @@ impl Operand {
         Self { has_neighbours: true, ..self }
     }
 
-    /// For a shader that has `enable f16`.
+    /// The same elements, with two of the coordinates exchanged.
+    pub(crate) fn swap_groups(mut self, first: usize, second: usize) -> Self {
+        self.groups.swap(first, second);
+        self
+    }
+
+    /// For a shader that has `enable f16`. It changes nothing for another type.
     pub(crate) fn with_native_half(self, native_half: bool) -> Self {
-        Self { native_half, ..self }
+        Self { native_half: native_half && self.dtype == DType::F16, ..self }
     }
 
     /// The number of values of a coordinate.
@@ -70,6 +76,11 @@ impl Operand {
     /// Whether a step in this coordinate is mostly a step to the next element in memory.
     pub(crate) fn is_dense_along(&self, group: usize) -> bool {
         self.groups[group].last().is_some_and(|run| run.stride == 1)
+    }
+
+    /// Whether a quad takes one load.
+    pub(crate) fn has_aligned_quads(&self) -> bool {
+        self.quads() != Quads::Scattered
     }
 
     pub(super) fn quads(&self) -> Quads {

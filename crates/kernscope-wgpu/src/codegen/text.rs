@@ -22,6 +22,11 @@ pub(crate) struct Text {
 }
 
 impl Text {
+    /// Whether one of the shader's files has these words.
+    pub(crate) fn mentions(&self, words: &str) -> bool {
+        self.templates.iter().any(|template| template.contains(words))
+    }
+
     pub(crate) fn expand(&self) -> Result<Wgsl> {
         let (mut jinja, file) = (Environment::new(), format!("{}.wgsl", self.name));
         jinja.set_undefined_behavior(UndefinedBehavior::Strict);

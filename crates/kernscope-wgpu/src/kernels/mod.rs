@@ -10,6 +10,7 @@ mod product;
 mod range;
 mod rows;
 mod scan;
+mod self_check;
 mod sort;
 mod splice;
 mod suppression;
@@ -23,16 +24,21 @@ use kernscope_graph::{Op, Pooling};
 use kernscope_registry::{Call, Choice, Input, Kernel, Registry};
 use kernscope_tensor::{ErrorKind, Result, Shape};
 
+pub(crate) use self::self_check::SelfCheck;
 use crate::Gpu;
 use crate::capabilities::Capabilities;
 use crate::codegen::{Epilogue, Operand};
 use crate::program::{GpuProgram, Recipe, Slot};
+use crate::tuner::Candidate;
+
+type RecipeFor = fn(&Capabilities, &Call) -> Result<Recipe>;
+type CandidatesFor = fn(&Capabilities, &Call) -> Result<Vec<Candidate>>;
 
 #[derive(Clone, Copy)]
 struct Entry {
     name: &'static str,
     handles: fn(&Op) -> bool,
-    recipe: fn(&Capabilities, &Call) -> Result<Recipe>,
+    recipe: RecipeFor,
 }
 
 macro_rules! kernels {
@@ -74,8 +80,12 @@ const KERNELS: &[Entry] = kernels! {
     Op::FindNonFinite => non_finite::search,
 };
 
+/// The kernels that can run a call in several ways, among which a tuner may choose.
+const TUNABLE: &[(&str, CandidatesFor)] =
+    &[("cooperative", product::cooperative_rivals), ("tiled", product::tiled_rivals)];
+
 /// Fast paths within a kernel, which asks `capabilities.switches.allow(name)` before it takes one.
-const TECHNIQUES: &[&str] = &[];
+const TECHNIQUES: &[&str] = &["padding", "slices"];
 
 /// What can be turned off by name.
 pub(crate) fn switches() -> impl Iterator<Item = &'static str> {
@@ -93,6 +103,18 @@ struct BuiltIn {
     entry: Entry,
 }
 
+impl BuiltIn {
+    fn program(&self, call: &Call, untuned: Recipe) -> Result<GpuProgram> {
+        let (gpu, name) = (&self.gpu, self.entry.name);
+        match (&gpu.tuner, TUNABLE.iter().find(|tunable| tunable.0 == name)) {
+            (Some(tuner), Some((_, candidates))) => {
+                tuner.choose(gpu, name, call, candidates(&gpu.capabilities, call)?)
+            }
+            _ => GpuProgram::new(gpu, untuned),
+        }
+    }
+}
+
 impl Kernel for BuiltIn {
     fn name(&self) -> &str {
         self.entry.name
@@ -106,9 +128,11 @@ impl Kernel for BuiltIn {
         if !self.gpu.capabilities.switches.allow(self.entry.name) {
             return Ok(Choice::Declined("it is disabled".to_owned()));
         }
-        match (self.entry.recipe)(&self.gpu.capabilities, call) {
+        let recipe = (self.entry.recipe)(&self.gpu.capabilities, call);
+        let compile = |recipe| self.program(call, recipe);
+        match recipe.and_then(|recipe| self_check::guard(&self.gpu, recipe, compile)) {
             Err(error) if error.kind() == ErrorKind::Unsupported => Ok(Choice::Declined(error.to_string())),
-            recipe => Ok(Choice::Accepted(Arc::new(GpuProgram::new(&self.gpu, recipe?)?))),
+            program => Ok(Choice::Accepted(Arc::new(program?))),
         }
     }
 }

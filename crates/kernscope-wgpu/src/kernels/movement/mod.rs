@@ -43,7 +43,7 @@ pub(super) fn concat(capabilities: &Capabilities, call: &Call) -> Result<Recipe>
     Ok(recipe)
 }
 
-pub(super) fn bitcast(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(crate) fn bitcast(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
     let target = Operand::bits(Slot::Output(0), &Input::dense(&call.outputs()[0]));
     Ok(copy(capabilities, &Operand::bits(Slot::Input(0), &call.inputs()[0]), &target)?.into())
 }

@@ -1,48 +1,49 @@
-// A product of `f16` on the GPU's matrix units, summed in `f32`. Four subgroups each take a quarter of the tile
-// as ROWS × COLUMNS blocks of 16 × 16. Operands pass through workgroup memory, which takes care of edges and
-// strides, and so do the sums, since a cooperative matrix has no elements for an epilogue to work on.
+// A product of `f16` on the GPU's matrix units, summed in `f32`. Each subgroup takes ROWS × COLUMNS blocks of
+// 16 × 16. Operands pass through workgroup memory, which takes care of edges and strides, and so do the sums,
+// since a cooperative matrix has no elements for an epilogue to work on.
 
 enable f16;
 enable wgpu_cooperative_matrix;
+// Every branch around a cooperative operation goes the same way in a whole workgroup, which naga cannot see.
+diagnostic(off, derivative_uniformity);
 
 alias BlockA = coop_mat16x16<f16, A>;
 alias BlockB = coop_mat16x16<f16, B>;
 
-const GROUP = 4u * SUBGROUP;
-// Pitches of slabs count quads. Rows are padded by 16 bytes, which keeps them aligned and spreads them over the
-// memory's banks.
+const ACROSS = TILE_N / 16u / COLUMNS;
+const SUBGROUPS = TILE_M / 16u / ROWS * ACROSS;
+// Pitches count quads. Rows are padded by 16 bytes, which keeps them aligned and spreads them over the memory's
+// banks.
 const PITCH_A = DEPTH / 4u + 2u;
-const PITCH_B = TILE_N / 4u + 2u;
-const PITCH_STRIP = STRIP_WIDTH + 4u;
+const PITCH_B = {{"DEPTH" if B_BY_COLUMN else "TILE_N"}} / 4u + 2u;
 
 var<workgroup> slab_a: array<vec4<f16>, TILE_M * PITCH_A>;
-var<workgroup> slab_b: array<vec4<f16>, DEPTH * PITCH_B>;
-// A few neighbouring blocks for each subgroup.
-var<workgroup> strips: array<f32, 4u * 16u * PITCH_STRIP>;
+var<workgroup> slab_b: array<vec4<f16>, {{"TILE_N" if B_BY_COLUMN else "DEPTH"}} * PITCH_B>;
+// One block of sums for each subgroup. More would let fewer workgroups share a compute unit.
+var<workgroup> blocks: array<vec4f, SUBGROUPS * 64u>;
 
-{% set rows, columns = range(TILE_M // 32), range(TILE_N // 32) %}
-{% set fetches = {"a": range(TILE_M * DEPTH // 16 // SUBGROUP), "b": range(DEPTH * TILE_N // 16 // SUBGROUP)} %}
-
-{% for side in fetches -%}
-fn stage_{{side}}(index: u32, quad: vec4<f16>) {
-    let place = place_in_{{side}}(index);
-    slab_{{side}}[place.x * PITCH_{{side | upper}} + place.y / 4u] = quad;
-}
-{% endfor %}
+fn slot_a(place: vec2u) -> u32 { return place.x * PITCH_A + place.y / 4u; }
+fn slot_b(place: vec2u) -> u32 { return place.x * PITCH_B + place.y / 4u; }
 
 // The first row and column of a subgroup's part of the tile.
-fn quarter(subgroup: u32) -> vec2u {
-    return vec2(subgroup / 2u * (TILE_M / 2u), subgroup % 2u * (TILE_N / 2u));
+fn part(subgroup: u32) -> vec2u {
+    return 16u * vec2(subgroup / ACROSS * ROWS, subgroup % ACROSS * COLUMNS);
 }
 
-fn deliver_strips(tile: Tile, corner: vec2u, thread: u32) {
-    for (var index = thread; index < 16u * STRIP_WIDTH; index += GROUP) {
-        let place = quad_place(index, 4u * 16u, STRIP_WIDTH, false);
-        let owner = place.x / 16u;
-        let at = place.x * PITCH_STRIP + place.y;
-        let quad = vec4(strips[at], strips[at + 1u], strips[at + 2u], strips[at + 3u]);
-        let start = quarter(owner) + corner;
-        deliver(tile, start.x + place.x % 16u, start.y + place.y, quad);
+// The place in the tile of a quad of `blocks`, while they hold the subgroups' blocks of this number.
+fn place_of(block: u32, index: u32) -> vec2u {
+    return part(index / 64u) + 16u * vec2(block / COLUMNS, block % COLUMNS) + quad_place(index % 64u, 16u, 16u, false);
+}
+
+fn deliver_blocks(tile: Tile, block: u32, thread: u32) {
+    if is_whole(tile) {
+        {% for first in range(0, TILE_M * TILE_N // 4 // ROWS // COLUMNS, GROUP) -%}
+        deliver(tile, place_of(block, thread + {{first}}u), blocks[thread + {{first}}u]);
+        {% endfor %}
+    } else {
+        for (var index = thread; index < SUBGROUPS * 64u; index += GROUP) {
+            deliver_if_inside(tile, place_of(block, index), blocks[index]);
+        }
     }
 }
 
@@ -52,39 +53,32 @@ fn main(
     @builtin(local_invocation_index) thread: u32,
     @builtin(subgroup_id) subgroup: u32,
 ) {
-    // A workgroup past the end may not return early, so it repeats the last matrix and delivers nothing.
-    var tile = find_tile(workgroup);
-    let delivers = tile.batch < params.batches;
-    tile.batch = min(tile.batch, params.batches - 1u);
-    let top = quarter(subgroup).x;
-    let left = quarter(subgroup).y;
+    let tile = find_tile(workgroup);
+    if tile.batch >= params.batches { return; }
+    let top = part(subgroup).x;
+    let left = part(subgroup).y;
 
-    {% for row in rows %}{% for column in columns -%}
+    {% for row in range(ROWS) %}{% for column in range(COLUMNS) -%}
     var sum{{row}}_{{column}} = coop_mat16x16<f32, C>();
     {% endfor %}{% endfor %}
-    {% for side in fetches %}{% for fetch in fetches[side] -%}
-    var next_{{side}}{{fetch}} = fetch_{{side}}(tile, 0u, thread + {{fetch}}u * GROUP);
-    {% endfor %}{% endfor %}
+    var next: Share;
+    fetch(&next, tile, tile.start, thread);
 
-    for (var first_term = 0u; first_term < params.k; first_term += DEPTH) {
-        {% for side in fetches %}{% for fetch in fetches[side] -%}
-        stage_{{side}}(thread + {{fetch}}u * GROUP, next_{{side}}{{fetch}});
-        {% endfor %}{% endfor %}
+    for (var first_term = tile.start; first_term < tile.end; first_term += DEPTH) {
+        stage(next, first_term, thread);
         workgroupBarrier();
-        if has_next_slab(first_term) {
-            {% for side in fetches %}{% for fetch in fetches[side] -%}
-            next_{{side}}{{fetch}} = fetch_{{side}}(tile, first_term + DEPTH, thread + {{fetch}}u * GROUP);
-            {% endfor %}{% endfor %}
-        }
+        fetch(&next, tile, first_term + DEPTH, thread);
 
         {% for term in range(0, DEPTH, 16) -%}
         {
-            {% for row in rows -%}
+            {% for row in range(ROWS) -%}
             let a{{row}} = coopLoadT<BlockA>(&slab_a[(top + {{16 * row}}u) * PITCH_A + {{term // 4}}u], PITCH_A);
             {% endfor %}
-            {% for column in columns -%}
+            {% for column in range(COLUMNS) %}{% if B_BY_COLUMN -%}
+            let b{{column}} = coopLoad<BlockB>(&slab_b[(left + {{16 * column}}u) * PITCH_B + {{term // 4}}u], PITCH_B);
+            {% else -%}
             let b{{column}} = coopLoadT<BlockB>(&slab_b[{{term}}u * PITCH_B + left / 4u + {{4 * column}}u], PITCH_B);
-            {% for row in rows -%}
+            {% endif %}{% for row in range(ROWS) -%}
             sum{{row}}_{{column}} = coopMultiplyAdd(a{{row}}, b{{column}}, sum{{row}}_{{column}});
             {% endfor %}{% endfor %}
         }
@@ -92,11 +86,16 @@ fn main(
         workgroupBarrier();
     }
 
-    {% for row in rows %}{% for strip in columns | batch(STRIP_WIDTH // 16) %}{% for column in strip -%}
-    coopStoreT(sum{{row}}_{{column}}, &strips[subgroup * 16u * PITCH_STRIP + {{16 * (column - strip[0])}}u], PITCH_STRIP);
-    {% endfor -%}
-    workgroupBarrier();
-    if delivers { deliver_strips(tile, vec2({{16 * row}}u, {{16 * strip[0]}}u), thread); }
-    workgroupBarrier();
-    {% endfor %}{% endfor %}
+    // A loop keeps the epilogue from being compiled once for each block.
+    for (var block = 0u; block < ROWS * COLUMNS; block++) {
+        switch block {
+            {% for row in range(ROWS) %}{% for column in range(COLUMNS) -%}
+            case {{row * COLUMNS + column}}u { coopStoreT(sum{{row}}_{{column}}, &blocks[subgroup * 64u], 4u); }
+            {% endfor %}{% endfor -%}
+            default {}
+        }
+        workgroupBarrier();
+        deliver_blocks(tile, block, thread);
+        workgroupBarrier();
+    }
 }

@@ -6,17 +6,9 @@ use kernscope_tensor::{Result, Shape, error};
 
 use super::convolution::{self, Convolution};
 use super::quantised;
-use crate::codegen::{Operand, Shader, Source, carrier, wgsl};
+use crate::codegen::{Operand, Source, carrier, wgsl};
 use crate::kernels::{broadcast, epilogue, wrong_op};
 use crate::program::Slot;
-
-/// The part of a product that one workgroup computes, and the terms that it takes at a time.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Tile {
-    pub(super) m: usize,
-    pub(super) n: usize,
-    pub(super) depth: usize,
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct Sizes {
@@ -31,6 +23,8 @@ pub(super) struct Sizes {
 pub(super) enum Form<'a> {
     /// The right by batch, term and column.
     Matrices,
+    /// The right by batch, column and term, and `load_b` takes these too.
+    Columns,
     /// The right is packed weights, by column and byte.
     Quantised,
     Convolution(Convolution<'a>),
@@ -92,36 +86,27 @@ impl<'a> Problem<'a> {
         Sizes { batches, m, n: self.result[self.cuts[1]..].iter().product(), k }
     }
 
-    pub(super) fn workgroups(&self, tile: Tile) -> usize {
-        let Sizes { batches, m, n, .. } = self.sizes();
-        batches.saturating_mul(m.div_ceil(tile.m) * n.div_ceil(tile.n))
+    /// The same problem, with the right operand loaded along its columns if that is how it is stored.
+    pub(super) fn along_memory(self) -> Self {
+        match self.form {
+            Form::Matrices if self.b.is_dense_along(1) && !self.b.is_dense_along(2) => {
+                Self { b: self.b.swap_groups(1, 2), form: Form::Columns, ..self }
+            }
+            _ => self,
+        }
     }
 
     /// Whether each operand is stored column by column.
     pub(super) fn transposed(&self) -> [bool; 2] {
         match self.form {
-            Form::Matrices => [self.a.is_dense_along(1), self.b.is_dense_along(1)],
+            Form::Matrices | Form::Columns => [self.a.is_dense_along(1), self.b.is_dense_along(1)],
             Form::Quantised => [self.a.is_dense_along(1), true],
             Form::Convolution(form) => form.transposed(self),
         }
     }
 
-    /// Completes a kernel that is written over `tiles.wgsl`. With `half`, operands stay `f16`.
-    pub(super) fn dispatch(&self, mut source: Source<'_>, tile: Tile, half: bool) -> Result<Shader> {
-        let terms = self.sizes().k;
-        source.include(wgsl!("tiles"));
-        source.constant("TILE_M", tile.m);
-        source.constant("TILE_N", tile.n);
-        source.constant("DEPTH", tile.depth);
-        source.flag("RAGGED_DEPTH", terms == 0 || !terms.is_multiple_of(tile.depth));
-        source.flag("A_TRANSPOSED", self.transposed()[0]);
-        source.flag("B_TRANSPOSED", self.transposed()[1]);
-        source.iterations(terms / tile.depth);
-        self.define(&mut source, half)?;
-        source.dispatch(self.workgroups(tile))
-    }
-
-    /// Defines the sizes, `load_a(batch, row, term)`, `load_b(batch, term, column)` and `finish`.
+    /// Defines the sizes, `load_a(batch, row, term)`, `load_b(batch, term, column)` and `finish`. With `half`,
+    /// operands stay `f16`, and the device rounds results.
     pub(super) fn define(&self, source: &mut Source<'_>, half: bool) -> Result<()> {
         let (call, Sizes { batches, m, n, k }) = (self.call, self.sizes());
         source.alias("Sum", carrier(call.inputs()[0].dtype));
@@ -130,12 +115,13 @@ impl<'a> Problem<'a> {
             source.size(name, size);
         }
         let (a, b) = (self.a.clone().with_native_half(half), self.b.clone().with_native_half(half));
-        let end = epilogue(call, |slot, view| match (self.form, split(view, &self.result)?) {
+        let mut end = epilogue(call, |slot, view| match (self.form, split(view, &self.result)?) {
             (Form::Convolution(form), view) => form.index(self, slot, &view),
             (_, view) => Ok(Operand::new(slot, &view, &self.cuts)),
         })?;
+        end.output = end.output.with_native_half(half);
         match self.form {
-            Form::Matrices => source.load_quads("b", &b),
+            Form::Matrices | Form::Columns => source.load_quads("b", &b),
             Form::Quantised => {
                 source.include(wgsl!("unpacked"));
                 quantised::define(source, call)?;

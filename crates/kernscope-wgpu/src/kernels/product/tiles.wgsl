@@ -1,17 +1,32 @@
-// A workgroup computes one TILE_M × TILE_N tile of a product, DEPTH terms at a time. These functions fetch its
-// share of both operands, as quads along a row.
+// A workgroup computes one TILE_M × TILE_N tile of a product, DEPTH terms at a time. These functions move such a
+// slab of both operands to workgroup memory, as quads, and the finished sums out. The kernel declares `slab_a`
+// and `slab_b`, and says with `slot_a` and `slot_b` where a quad goes.
 
 struct Tile {
     batch: u32,
     row: u32,
     column: u32,
+    // Several workgroups may share a tile, and each then sums one slice of the terms.
+    slice: u32,
+    start: u32,
+    end: u32,
 }
 
 fn find_tile(workgroup: vec3u) -> Tile {
     let across = (params.n + TILE_N - 1u) / TILE_N;
     let down = (params.m + TILE_M - 1u) / TILE_M;
     let number = workgroup_number(workgroup);
-    return Tile(number / across / down, number / across % down * TILE_M, number % across * TILE_N);
+    let matrix = number / across / down;
+    let slice = {% if SLICED %}matrix % params.slices{% else %}0u{% endif %};
+    let start = slice * params.slice_terms;
+    return Tile(
+        matrix{% if SLICED %} / params.slices{% endif %},
+        number / across % down * TILE_M,
+        number % across * TILE_N,
+        slice,
+        start,
+        min(start + params.slice_terms, params.k),
+    );
 }
 
 // The row and the first column of the `index`th quad of a slab. Neighbouring threads take quads that are
@@ -21,32 +36,97 @@ fn quad_place(index: u32, rows: u32, columns: u32, transposed: bool) -> vec2u {
     return select(vec2(index / quads, index % quads * 4u), vec2(index % rows, index / rows * 4u), transposed);
 }
 
-fn place_in_a(index: u32) -> vec2u { return quad_place(index, TILE_M, DEPTH, A_TRANSPOSED); }
-fn place_in_b(index: u32) -> vec2u { return quad_place(index, DEPTH, TILE_N, B_TRANSPOSED); }
+// What lies past an edge repeats the last row, column or term. Where the slabs divide the terms, all of them exist.
+fn existing_term(term: u32) -> u32 { return select(term, min(term, params.k - 1u), RAGGED_DEPTH); }
+fn existing_terms(term: u32) -> u32 { return select(term, min(term, (params.k - 1u) & ~3u), RAGGED_DEPTH); }
 
-// Rows and columns past the edge repeat the last ones, and their results are dropped. Terms past the edge must
-// be zero in both operands, since anything else times zero could be NaN.
+fn place_in_a(index: u32) -> vec2u { return quad_place(index, TILE_M, DEPTH, A_TRANSPOSED); }
+
 fn fetch_a(tile: Tile, first_term: u32, index: u32) -> vec4<Element> {
     let at = vec2(tile.row, first_term) + place_in_a(index);
-    if RAGGED_DEPTH && at.y >= params.k { return vec4<Element>(); }
-    let quad = load_a(tile.batch, min(at.x, params.m - 1u), at.y);
-    return select(vec4<Element>(), quad, lanes_before(at.y, params.k) | vec4(!RAGGED_DEPTH));
+    return load_a(tile.batch, min(at.x, params.m - 1u), existing_terms(at.y));
 }
+
+fn terms_in_a(first_term: u32, index: u32) -> vec4<bool> {
+    return lanes_before(first_term + place_in_a(index).y, params.k);
+}
+
+{% if B_BY_COLUMN -%}
+// The right operand is loaded and staged as the left is, with a row for each column of the result.
+fn place_in_b(index: u32) -> vec2u { return quad_place(index, TILE_N, DEPTH, false); }
+
+fn fetch_b(tile: Tile, first_term: u32, index: u32) -> vec4<Element> {
+    let at = vec2(tile.column, first_term) + place_in_b(index);
+    return load_b(tile.batch, min(at.x, params.n - 1u), existing_terms(at.y));
+}
+
+fn terms_in_b(first_term: u32, index: u32) -> vec4<bool> {
+    return lanes_before(first_term + place_in_b(index).y, params.k);
+}
+{% else -%}
+fn place_in_b(index: u32) -> vec2u { return quad_place(index, DEPTH, TILE_N, B_TRANSPOSED); }
 
 fn fetch_b(tile: Tile, first_term: u32, index: u32) -> vec4<Element> {
     let at = vec2(first_term, tile.column) + place_in_b(index);
-    if RAGGED_DEPTH && at.x >= params.k { return vec4<Element>(); }
-    return load_b(tile.batch, at.x, min(at.y, (params.n - 1u) & ~3u));
+    return load_b(tile.batch, existing_term(at.x), min(at.y, (params.n - 1u) & ~3u));
 }
 
-// A prefetch is faster under this branch than done once too often: a compiler moves plain loads down to their
-// first use, where nothing hides their latency.
-fn has_next_slab(first_term: u32) -> bool {
-    return first_term + DEPTH < params.k;
+fn terms_in_b(first_term: u32, index: u32) -> vec4<bool> {
+    return vec4(first_term + place_in_b(index).x < params.k);
+}
+{% endif %}
+
+{% set quads = {"a": range(TILE_M * DEPTH // 4 // GROUP), "b": range(TILE_N * DEPTH // 4 // GROUP)} -%}
+// The quads of a slab that one thread moves.
+struct Share {
+    {% for side in quads %}{% for quad in quads[side] -%}
+    {{side}}{{quad}}: vec4<Element>,
+    {% endfor %}{% endfor %}
 }
 
-fn deliver(tile: Tile, row: u32, column: u32, quad: vec4<Sum>) {
-    if tile.row + row < params.m && tile.column + column < params.n {
-        finish(tile.batch, tile.row + row, tile.column + column, quad);
+// Starts to load a slab, if there is one. The branch matters: without it a compiler moves the loads down to
+// their first use, where nothing hides their latency.
+fn fetch(share: ptr<function, Share>, tile: Tile, first_term: u32, thread: u32) {
+    if first_term < tile.end {
+        {% for side in quads %}{% for quad in quads[side] -%}
+        (*share).{{side}}{{quad}} = fetch_{{side}}(tile, first_term, thread + {{quad}}u * GROUP);
+        {% endfor %}{% endfor %}
+    }
+}
+
+fn stage(share: Share, first_term: u32, thread: u32) {
+    {% for side in quads %}{% for quad in quads[side] -%}
+    slab_{{side}}[slot_{{side}}(place_in_{{side}}(thread + {{quad}}u * GROUP))] = share.{{side}}{{quad}};
+    {% endfor %}{% endfor %}
+    // Terms past the edge must be zero in both operands, since anything else times zero could be NaN. They are
+    // cleared once staged, because code that touches a quad on its way slows every slab.
+    if RAGGED_DEPTH && first_term + DEPTH > params.k {
+        {% for side in quads -%}
+        for (var index = thread; index < {{quads[side] | length}}u * GROUP; index += GROUP) {
+            let slot = slot_{{side}}(place_in_{{side}}(index));
+            slab_{{side}}[slot] = select(vec4<Element>(), slab_{{side}}[slot], terms_in_{{side}}(first_term, index));
+        }
+        {% endfor %}
+    }
+}
+
+// A whole tile is delivered without a branch, so that the loads of its epilogue overlap.
+fn is_whole(tile: Tile) -> bool {
+    return tile.row + TILE_M <= params.m && tile.column + TILE_N <= params.n;
+}
+
+fn deliver(tile: Tile, place: vec2u, quad: vec4<Sum>) {
+    let at = vec2(tile.row, tile.column) + place;
+    {% if SLICED -%}
+    let row = (tile.slice * params.batches + tile.batch) * params.m + at.x;
+    partial_sums[row * ((params.n + 3u) / 4u) + at.y / 4u] = quad;
+    {% else -%}
+    finish(tile.batch, at.x, at.y, quad);
+    {% endif %}
+}
+
+fn deliver_if_inside(tile: Tile, place: vec2u, quad: vec4<Sum>) {
+    if tile.row + place.x < params.m && tile.column + place.y < params.n {
+        deliver(tile, place, quad);
     }
 }

@@ -1,18 +1,58 @@
 use kernscope_graph::{Arg, Expr, Function, Op, Pooling, Slide, Window};
-use kernscope_registry::Call;
-use kernscope_tensor::{DType, Result};
+use kernscope_registry::{Call, Input};
+use kernscope_tensor::{DType, Result, TensorType};
 use proptest::prelude::*;
-use proptest::sample::select;
+use proptest::sample::{Index, select};
 
 use super::harness::{cases, check, check_with, gpu};
 use super::tensors::{FLOATS, Storage, Viewed, collapsed, storage};
 use crate::capabilities::Capabilities;
-use crate::kernels::product::{COOPERATIVE, TILED, cooperative_among, direct, tiled, tiled_among};
+use crate::kernels::RecipeFor;
+use crate::kernels::product::{Body, Schedule, cooperative, direct, recipe, tiled};
 use crate::kernels::windows::depthwise;
 use crate::program::Recipe;
 
 fn side() -> impl Strategy<Value = usize> {
     prop_oneof![1..20_usize, select(&[32, 33, 64, 67, 128, 132][..])]
+}
+
+/// One of a body's variants, and a number of slices.
+fn choice() -> impl Strategy<Value = (Index, Option<usize>)> {
+    (any::<Index>(), prop::option::of(1..7_usize))
+}
+
+#[test]
+fn unaligned_operands_of_a_large_product_are_padded() {
+    let tensor = |seed, shape: &[usize]| {
+        Storage::dense(seed).tensor_of(DType::F32, shape, |random| f64::from(random.i8(-4..5)).into())
+    };
+    let inputs = [tensor(1, &[513, 1023]), tensor(2, &[1023, 515]), tensor(3, &[515])];
+    check_with(gpu(false), Op::MatMul { epilogue: with_bias() }, &inputs, |capabilities, call| {
+        tiled(capabilities, call).inspect(|recipe| {
+            assert_eq!(recipe.shaders.iter().filter(|shader| shader.label == "padding").count(), 2);
+        })
+    });
+}
+
+#[test]
+fn lengths_of_a_sequence_share_their_shaders() {
+    let mut capabilities = gpu(false).capabilities.clone();
+    (capabilities.compute_units, capabilities.matrix_subgroup) = (128, Some(32));
+    capabilities.limits.max_compute_workgroup_storage_size = 48 << 10;
+    for (dtype, kernel) in [(DType::F32, tiled as RecipeFor), (DType::F16, cooperative)] {
+        for [k, n] in [[384, 384], [384, 1152], [384, 1536], [1536, 384], [768, 768], [3072, 768]] {
+            let texts = |rows: usize| {
+                let inputs = [[rows, k], [k, n]].map(|shape| Input::dense(&TensorType::new(dtype, shape)));
+                let call = Call::new(Op::MatMul { epilogue: Expr::IDENTITY }, inputs.into()).unwrap();
+                Vec::from_iter(
+                    kernel(&capabilities, &call).unwrap().shaders.into_iter().map(|shader| shader.text),
+                )
+            };
+            for rows in [9, 31, 64, 100, 200, 256, 384, 512] {
+                assert!(texts(rows) == texts(128), "{dtype}: {rows}×{k} by {k}×{n}");
+            }
+        }
+    }
 }
 
 fn with_bias() -> Expr {
@@ -164,12 +204,14 @@ proptest! {
 
     #[test]
     fn each_tile_of_the_portable_product(
-        variant in select(TILED),
+        (variant, slices) in choice(),
         dtype in select(&[DType::F32, DType::F32, DType::F16, DType::I32, DType::U8][..]),
         inputs in product(),
     ) {
         let op = Op::MatMul { epilogue: with_bias() };
-        check_with(gpu(false), op, &tensors(dtype, &inputs), |device, call| tiled_among(&[variant], device, call));
+        let body = Body::Tiled;
+        let schedule = Schedule { body, variant: *variant.get(&body.variants(&gpu(false).capabilities, dtype)), slices };
+        check_with(gpu(false), op, &tensors(dtype, &inputs), |device, call| recipe(device, call, schedule));
     }
 
     #[test]
@@ -220,7 +262,7 @@ proptest! {
     /// Only some GPUs can run this kernel. On the others its shaders are still generated and validated.
     #[test]
     fn each_tile_of_the_cooperative_product(
-        variant in select(COOPERATIVE),
+        (variant, slices) in choice(),
         (op, inputs) in prop_oneof![
             2 => (Just(Op::MatMul { epilogue: with_bias() }), product()),
             1 => convolution(),
@@ -229,15 +271,15 @@ proptest! {
         packed in prop::option::weighted(0.25, quantised()),
     ) {
         let (op, inputs) = packed.map_or_else(|| (op, tensors(DType::F16, &inputs)), |packed| packed.call(DType::F16));
-        let mut capabilities = gpu(false).capabilities.clone();
+        let capabilities = &gpu(false).capabilities;
+        let body = Body::Cooperative(capabilities.matrix_subgroup.unwrap_or(32));
+        let schedule = Schedule { body, variant: *variant.get(&body.variants(capabilities, DType::F16)), slices };
         if capabilities.matrix_subgroup.is_some() {
-            check_with(gpu(false), op, &inputs, |device, call| cooperative_among(&[variant], device, call));
+            check_with(gpu(false), op, &inputs, |device, call| recipe(device, call, schedule));
         } else {
             eprintln!("{} has no cooperative matrices: the shader is validated, not run", gpu(false).name());
-            capabilities.matrix_subgroup = Some(32);
-            capabilities.limits.max_compute_workgroup_storage_size = 48 << 10;
             let call = Call::new(op, inputs.into_iter().map(|input| input.view).collect()).unwrap();
-            let shader = cooperative_among(&[variant], &capabilities, &call).unwrap().shaders.remove(0);
+            let shader = recipe(capabilities, &call, schedule).unwrap().shaders.remove(0);
             crate::validate(&shader.label, &shader.text.expand().unwrap(), wgpu::Features::all()).unwrap_or_else(|error| panic!("{error}"));
         }
     }

@@ -1,0 +1,71 @@
+//! Turns a problem and a schedule into shaders.
+
+use kernscope_registry::Call;
+use kernscope_tensor::Result;
+
+use super::padding;
+use super::problem::{Form, Problem, Sizes};
+use super::schedule::Schedule;
+use crate::capabilities::Capabilities;
+use crate::codegen::{Source, carrier, wgsl};
+use crate::kernels::add_scratch;
+use crate::program::Recipe;
+
+pub(in crate::kernels) fn recipe(
+    capabilities: &Capabilities,
+    call: &Call,
+    schedule: Schedule,
+) -> Result<Recipe> {
+    let problem = || Problem::new(call).map(Problem::along_memory);
+    let (mut padded, mut copies) = (problem()?, Recipe::default());
+    // A copy may be past a limit of the device that its original is not.
+    padding::pad(capabilities, &mut padded, &mut copies)
+        .and_then(|()| multiply(capabilities, &padded, schedule, copies))
+        .or_else(|_| multiply(capabilities, &problem()?, schedule, Recipe::default()))
+}
+
+/// Appends the product to a recipe.
+fn multiply(
+    capabilities: &Capabilities,
+    problem: &Problem<'_>,
+    schedule: Schedule,
+    mut recipe: Recipe,
+) -> Result<Recipe> {
+    let mut source = tiles(capabilities, problem, schedule)?;
+    let (Sizes { batches, m, n, k }, mut adding) = (problem.sizes(), None);
+    if schedule.slices.is_some() {
+        let (slices, quads) = (schedule.split(k)[0], batches.saturating_mul(m * n.div_ceil(4)));
+        let bytes = quads.saturating_mul(slices * 4 * carrier(problem.call.inputs()[0].dtype).size());
+        let (slot, mut second) =
+            (add_scratch(&mut recipe, bytes), Source::new(capabilities, wgsl!("slices")));
+        for (source, writes) in [(&mut source, true), (&mut second, false)] {
+            source.bind("partial_sums", slot, writes, "vec4<Sum>", bytes);
+            source.size("slices", slices);
+        }
+        problem.define(&mut second, false)?;
+        adding = Some(second.dispatch_threads(quads)?);
+    }
+    recipe.shaders.push(source.dispatch(schedule.workgroups(problem.sizes()))?);
+    recipe.shaders.extend(adding);
+    Ok(recipe)
+}
+
+fn tiles<'a>(
+    capabilities: &'a Capabilities,
+    problem: &Problem<'_>,
+    schedule: Schedule,
+) -> Result<Source<'a>> {
+    let (terms, depth) = (problem.sizes().k, schedule.variant.tile.depth);
+    let (slice_terms, transposed) = (schedule.split(terms)[1], problem.transposed());
+    let mut source = schedule.body.source(capabilities, &schedule.variant);
+    source.include(wgsl!("tiles"));
+    source.variable("SLICED", schedule.slices.is_some());
+    source.variable("B_BY_COLUMN", matches!(problem.form, Form::Columns));
+    source.flag("RAGGED_DEPTH", !terms.is_multiple_of(depth));
+    source.flag("A_TRANSPOSED", transposed[0]);
+    source.flag("B_TRANSPOSED", transposed[1]);
+    source.size("slice_terms", slice_terms);
+    source.iterations(slice_terms / depth);
+    problem.define(&mut source, schedule.body.is_half())?;
+    Ok(source)
+}

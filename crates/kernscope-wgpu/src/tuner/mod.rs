@@ -1,0 +1,105 @@
+//! Times the ways in which a kernel can run a call, and remembers the fastest.
+
+mod cache;
+mod options;
+mod race;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use cache::Cache;
+use kernscope_registry::Call;
+use kernscope_tensor::Result;
+pub use options::{Tuned, Tuning};
+use parking_lot::{Mutex, RwLock};
+
+use crate::Gpu;
+use crate::program::{GpuProgram, Recipe};
+use crate::trial::{self, Trial};
+
+/// One way to run a call.
+pub(crate) struct Candidate {
+    /// What the cache knows it by.
+    pub(crate) name: String,
+    pub(crate) recipe: Recipe,
+}
+
+pub(crate) struct Tuner {
+    options: Tuning,
+    cache: Mutex<Cache>,
+    /// When the last race ended. Threads share this lock to compile and hold it alone to race, so that nothing
+    /// of the tuner's disturbs a time.
+    last_race: RwLock<Option<Instant>>,
+}
+
+/// A candidate that is compiled.
+struct Runner {
+    name: String,
+    program: GpuProgram,
+}
+
+impl Tuner {
+    pub(crate) fn new(options: &Tuning, adapter: &str, driver: &str) -> Self {
+        let cache = Cache::open(options.folder.as_deref(), adapter, driver);
+        Self { options: options.clone(), cache: Mutex::new(cache), last_race: RwLock::default() }
+    }
+
+    /// The fastest candidate that computes what the first does.
+    pub(crate) fn choose(
+        &self,
+        gpu: &Arc<Gpu>,
+        kernel: &str,
+        call: &Call,
+        mut candidates: Vec<Candidate>,
+    ) -> Result<GpuProgram> {
+        let key = cache::key(kernel, call);
+        let remembered = self.cache.lock().get(&key).map(str::to_owned);
+        let known = candidates.iter().position(|candidate| Some(&candidate.name) == remembered.as_ref());
+        if known.is_some() || candidates.len() == 1 {
+            return GpuProgram::new(gpu, candidates.swap_remove(known.unwrap_or(0)).recipe);
+        }
+        let (runners, mut rejected) = self.compile(gpu, candidates)?;
+
+        let mut last_race = self.last_race.write();
+        let trial = Trial::new(gpu, call)?;
+        let mut runners = keep_correct(&trial, runners, &mut rejected)?;
+        let programs: Vec<_> = runners.iter().map(|runner| &runner.program).collect();
+        let outcome = race::run(*last_race, programs.len(), |at, runs| trial.time(programs[at], runs))?;
+        let (timed, winner) = (runners.len(), runners.swap_remove(outcome.winner));
+        let unsaved = self.cache.lock().insert(key, winner.name.clone()).err();
+        *last_race = Some(Instant::now());
+
+        let race::Outcome { speedup, steady, .. } = outcome;
+        let call = cache::describe(call);
+        self.options.report(&Tuned { call, choice: winner.name, timed, rejected, speedup, steady, unsaved });
+        Ok(winner.program)
+    }
+
+    /// Only the first candidate has to compile. The others that do not are returned with the reason.
+    fn compile(&self, gpu: &Arc<Gpu>, candidates: Vec<Candidate>) -> Result<(Vec<Runner>, Vec<String>)> {
+        let (_no_race, mut runners, mut rejected) = (self.last_race.read(), Vec::new(), Vec::new());
+        for Candidate { name, recipe } in candidates {
+            match GpuProgram::new(gpu, recipe) {
+                Ok(program) => runners.push(Runner { name, program }),
+                Err(error) if runners.is_empty() => return Err(error),
+                Err(error) => rejected.push(format!("{name}: {error}")),
+            }
+        }
+        Ok((runners, rejected))
+    }
+}
+
+/// The first runner, and those that agree with it.
+fn keep_correct(trial: &Trial<'_>, runners: Vec<Runner>, rejected: &mut Vec<String>) -> Result<Vec<Runner>> {
+    let (expected, mut runners) = (trial.result(&runners[0].program)?, runners.into_iter());
+    let mut correct = Vec::from_iter(runners.next());
+    for runner in runners {
+        match trial.result(&runner.program).and_then(|actual| trial::compare(&actual, &expected)) {
+            Ok(()) => correct.push(runner),
+            Err(error) => rejected.push(format!("{}: {error}", runner.name)),
+        }
+    }
+    Ok(correct)
+}
