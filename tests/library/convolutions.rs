@@ -1,6 +1,6 @@
 //! Planned convolutional networks, whose images a GPU stores with their channels last.
 
-use kernscope::{Device, Pooling, Result, Tensor, Tolerance, Window};
+use kernscope::{Device, Dispatch, Pooling, Result, Tensor, Tolerance, Wgsl, WgslKernel, Window};
 
 use crate::harness::{gpu, gpu_alone, kernel_names};
 
@@ -49,6 +49,23 @@ fn channels_stay_last_between_convolutions() -> Result<()> {
         let expected = network(&Device::cpu().randn([2, 3, 9, 7], 2)?)?.to_host()?;
         Tolerance { absolute: 1e-4, relative: 1e-5 }.check(&y[0].to_host()?, &expected)?;
     }
+    Ok(())
+}
+
+#[test]
+fn a_kernel_that_replaces_conv_is_offered_the_plain_op() -> Result<()> {
+    let device = gpu_alone();
+    let shader = Wgsl::new("scale.wgsl", include_str!("user_kernels/scale.wgsl"));
+    device.register(&WgslKernel::replacing("Conv", shader).dispatch(|call| {
+        assert_eq!(
+            (&call.inputs[0].shape[..], &call.outputs[0].shape[..]),
+            (&[1, 3, 4, 5][..], &[1, 6, 4, 5][..])
+        );
+        Ok(Dispatch::decline("it only looks"))
+    }))?;
+    let layer = device.compile(|x| Ok(vec![conv(&x[0], [6, 3, 1, 1], 1)?]));
+    let (_, profile) = device.profile(|| layer.run(&[&device.randn([1, 3, 4, 5], 1)?]))?;
+    assert_eq!(kernel_names(&profile), ["Conv", "Add"]);
     Ok(())
 }
 

@@ -26,37 +26,52 @@ pub(super) enum Convolution<'a> {
 }
 
 pub(super) fn problem(call: &Call) -> Result<Problem<'_>> {
-    let (x, filter, output) = (&call.inputs()[0], &call.inputs()[1], &call.outputs()[0].shape);
-    let (form, groups) = match call.op() {
-        Op::Conv { slides, channels_last, .. } => {
-            let form = if *channels_last { Convolution::Pixels } else { Convolution::Patches };
-            (form(slides), x.shape()[1] / filter.shape()[1])
-        }
-        Op::ConvTranspose { slides, groups, .. } => (Convolution::Phases(slides), *groups),
+    let form = match call.op() {
+        Op::Conv { slides, channels_last: false, .. } => Convolution::Patches(slides),
+        Op::Conv { slides, .. } => Convolution::Pixels(slides),
+        Op::ConvTranspose { slides, .. } => Convolution::Phases(slides),
         _ => return Err(wrong_op(call)),
     };
-    let grouped = |shape: &Shape, axis: usize| -> Shape {
-        [&shape[..axis], &[groups, shape[axis] / groups], &shape[axis + 1..]].concat().into()
-    };
-    let (x, filter) = (split(x, &grouped(x.shape(), 1))?, split(filter, &grouped(filter.shape(), 0))?);
-    // Splitting has added an axis to each tensor.
-    let last = output.rank();
-    let pixels = || Ok(Operand::new(Slot::Input(0), &by_group(&x, 1)?, &[1, 2, last]));
-    let weights = |trailing: &[usize], cuts: &[usize]| {
-        let moved = Input::new(filter.dtype, filter.layout.move_to_end(trailing)?);
-        Ok(Operand::new(Slot::Input(1), &moved, cuts))
-    };
-    let ([a, b], cuts): ([Result<Operand>; 2], _) = match form {
+    let (x, filter) = (grouped_input(call, 0, 1)?, grouped_input(call, 1, 0)?);
+    let (result, last) = (grouped(call, &call.outputs()[0].shape, channel_axis(call)), x.shape().rank() - 1);
+    let pixels = Operand::new(Slot::Input(0), &by_group(&x, 1)?, &[1, 2, last]);
+    let (a, b, cuts) = match form {
         Convolution::Patches(_) => {
-            let filters = broadcast(&filter, &[&output[..1], filter.shape()].concat().into())?;
-            let cut = |slot, view| Ok(Operand::new(Slot::Input(slot), view, &[2, 3]));
-            ([cut(1, &filters), cut(0, &x)], [2, 3])
+            let filters = broadcast(&filter, &[&result[..1], filter.shape()].concat().into())?;
+            let cut = |input, view| Operand::new(Slot::Input(input), view, &[2, 3]);
+            (cut(1, &filters), cut(0, &x), [2, 3])
         }
-        Convolution::Pixels(_) => ([pixels(), weights(&[2, 1], &[1, last])], [1, last]),
-        Convolution::Phases(_) => ([pixels(), weights(&[1, 2], &[1, last - 1, last])], [1, last]),
+        Convolution::Pixels(_) => (pixels, weights(call, &[1, last])?, [1, last]),
+        Convolution::Phases(_) => (pixels, filter_by_tap(call)?, [1, last]),
     };
-    let result = grouped(output, channel_axis(call));
-    Ok(Problem { call, a: a?, b: b?, form: Form::Convolution(form), result, cuts })
+    Ok(Problem { call, a, b, form: Form::Convolution(form), result, cuts })
+}
+
+/// The filter by group, tap, channel and column.
+pub(super) fn filter_by_tap(call: &Call) -> Result<Operand> {
+    let last = call.inputs()[1].shape().rank();
+    weights(call, &[1, last - 1, last])
+}
+
+/// The filter as `[groups, taps..., channels, columns]`.
+fn weights(call: &Call, cuts: &[usize]) -> Result<Operand> {
+    let filter = grouped_input(call, 1, 0)?;
+    let moved = filter.layout.move_to_end(if let Op::Conv { .. } = call.op() { &[2, 1] } else { &[1, 2] })?;
+    Ok(Operand::new(Slot::Input(1), &Input::new(filter.dtype, moved), cuts))
+}
+
+fn grouped_input(call: &Call, input: usize, axis: usize) -> Result<Input> {
+    let input = &call.inputs()[input];
+    split(input, &grouped(call, input.shape(), axis))
+}
+
+/// The shape with an axis split into the call's groups.
+fn grouped(call: &Call, shape: &Shape, axis: usize) -> Shape {
+    let groups = match call.op() {
+        Op::ConvTranspose { groups, .. } => *groups,
+        _ => call.inputs()[0].shape()[1] / call.inputs()[1].shape()[1],
+    };
+    [&shape[..axis], &[groups, shape[axis] / groups], &shape[axis + 1..]].concat().into()
 }
 
 fn channel_axis(call: &Call) -> usize {
@@ -99,7 +114,7 @@ impl Convolution<'_> {
         })
     }
 
-    /// Defines `load_a`, `load_b` and `finish`.
+    /// Defines `find_row`, `load_a`, `load_b` and `finish`.
     pub(super) fn define(
         self,
         source: &mut Source<'_>,
@@ -111,19 +126,20 @@ impl Convolution<'_> {
             Self::Patches(slides) => {
                 windows::window(source, call, slides);
                 source.include(wgsl!("patches"));
+                source.include(wgsl!("plain_rows"));
                 source.load_quads("a", a);
                 source.load("x", b);
                 source.finish(end)
             }
             Self::Pixels(slides) => {
                 windows::window(source, call, slides);
-                define_pixels(source, a, false);
+                define_pixels(source, a, b.extent(1), false);
                 source.load_quads("b", b);
                 source.finish(end)
             }
             Self::Phases(slides) => {
                 phases::define(source, call, slides);
-                define_pixels(source, a, true);
+                define_pixels(source, a, b.extent(1) * b.extent(2), true);
                 source.load_quads("weights", b);
                 source.finish_as("finish_pixel", end)
             }
@@ -131,13 +147,22 @@ impl Convolution<'_> {
     }
 }
 
-fn define_pixels(source: &mut Source<'_>, x: &Operand, has_phases: bool) {
+fn define_pixels(source: &mut Source<'_>, x: &Operand, most_terms: usize, has_phases: bool) {
+    /// Below this many bits, a multiplication and a shift divide exactly within a word.
+    const TERM_BITS: u32 = 15;
+    let (channels, few_terms) = (x.extent(3), most_terms.next_multiple_of(4) <= 1 << TERM_BITS);
     // Otherwise a quad of terms may belong to several taps.
-    let whole_quads = x.extent(3).is_multiple_of(4);
+    let whole_quads = channels.is_multiple_of(4);
     source.include(wgsl!("pixels"));
     source.variable("PHASES", has_phases);
     source.variable("WHOLE_QUADS", whole_quads);
-    source.size("channels", x.extent(3));
+    source.variable("FEW_TERMS", few_terms);
+    source.size("channels", channels);
+    if few_terms {
+        let shift = TERM_BITS + channels.next_power_of_two().ilog2();
+        source.word("shift", shift);
+        source.size("reciprocal", (1_usize << shift).div_ceil(channels));
+    }
     if whole_quads { source.load_quads("x", x) } else { source.load("x", x) }
 }
 

@@ -61,7 +61,7 @@ fn main(
     {% for row in range(ROWS) %}{% for column in range(COLUMNS) -%}
     var sum{{row}}_{{column}} = coop_mat16x16<f32, C>();
     {% endfor %}{% endfor %}
-    var next: Share;
+    var next = find_share(tile, thread);
     fetch(&next, tile, tile.start, thread);
 
     for (var first_term = tile.start; first_term < tile.end; first_term += DEPTH) {

@@ -11,11 +11,12 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let top = item / quads / params.batches * ROWS;
 
     {% for row in range(ROWS) -%}
+    let row{{row}} = find_row(min(top + {{row}}u, params.m - 1u));
     var sum{{row}} = vec4<Sum>();
     {% endfor %}
     for (var term = 0u; term < params.k; term += 4u) {
         {% for row in range(ROWS) -%}
-        let a{{row}} = load_a(batch, min(top + {{row}}u, params.m - 1u), term);
+        let a{{row}} = load_a(batch, row{{row}}, term);
         {% endfor %}
         {% for lane in range(4) -%}
         if !RAGGED_TERMS || term + {{lane}}u < params.k {

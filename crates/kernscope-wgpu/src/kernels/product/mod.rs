@@ -11,6 +11,7 @@ mod problem;
 pub(super) mod quantised;
 mod schedule;
 mod tiles;
+mod widening;
 
 pub(super) use body::Body;
 pub(super) use convolution::direct;

@@ -11,7 +11,7 @@ fn load_b(batch: u32, term: u32, position: u32) -> vec4<Element> {
 }
 
 fn under_tap(batch: u32, term: u32, position: u32) -> Element {
-    let found = locate(position, term % params.taps);
+    let found = locate(find_window(position), term % params.taps);
     if !found.inside { return Element(); }
     return load_x(batch, term / params.taps, found.pixel);
 }

@@ -46,15 +46,25 @@ fn link(phase: u32, step: u32, position: u32) -> Link {
     return found;
 }
 
-fn find_input(batch: u32, position: u32, step: u32) -> Under {
-    let found = link(batch % params.phases, step, position);
+struct Window {
+    image: u32,
+    position: u32,
+}
+
+fn find_window(number: u32) -> Window {
+    return Window(number / params.positions, number % params.positions);
+}
+
+fn find_input(batch: u32, window: Window, step: u32) -> Under {
+    let found = link(batch % params.phases, step, window.position);
     return Under(batch / params.phases, found.input, found.has_tap && found.has_input);
 }
 
 fn load_b(batch: u32, term: u32, column: u32) -> vec4<Element> {
-    let found = link(batch % params.phases, term / params.channels, 0u);
+    let at = tap_and_channel(term);
+    let found = link(batch % params.phases, at.x, 0u);
     if !found.has_tap { return vec4<Element>(); }
-    return load_weights(batch / params.phases, found.tap, term % params.channels, column);
+    return load_weights(batch / params.phases, found.tap, at.y, column);
 }
 
 fn finish(batch: u32, row: u32, column: u32, quad: vec4<Sum>) {

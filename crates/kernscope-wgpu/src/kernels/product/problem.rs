@@ -105,8 +105,8 @@ impl<'a> Problem<'a> {
         }
     }
 
-    /// Defines the sizes, `load_a(batch, row, term)`, `load_b(batch, term, column)` and `finish`. With `half`,
-    /// operands stay `f16`, and the device rounds results.
+    /// Defines the sizes, `load_a(batch, find_row(row), term)`, `load_b(batch, term, column)` and `finish`. With
+    /// `half`, operands stay `f16`, and the device rounds results.
     pub(super) fn define(&self, source: &mut Source<'_>, half: bool) -> Result<()> {
         let (call, Sizes { batches, m, n, k }) = (self.call, self.sizes());
         source.alias("Sum", carrier(call.inputs()[0].dtype));
@@ -129,6 +129,7 @@ impl<'a> Problem<'a> {
             }
             Form::Convolution(form) => return form.define(source, call, [&a, &b], &end),
         }
+        source.include(wgsl!("plain_rows"));
         source.load_quads("a", &a);
         source.finish(&end)
     }

@@ -70,8 +70,10 @@ pub(super) struct Scheduler<'a> {
 
 impl<'a> Scheduler<'a> {
     pub(super) fn new(capabilities: &'a Capabilities, body: Body, problem: &Problem<'_>) -> Self {
-        let (sizes, is_convolution) = (problem.sizes(), matches!(problem.form, Form::Convolution(_)));
-        let rows_may_change = !is_convolution && sizes.batches == 1 && sizes.m <= FEW_ROWS;
+        // A filter of one tap is a plain product, whose rows have the axes of an image.
+        let is_image = problem.result.rank() > 3 || matches!(problem.form, Form::Convolution(_));
+        let sizes = problem.sizes();
+        let rows_may_change = !is_image && sizes.batches == 1 && sizes.m <= FEW_ROWS;
         Self { capabilities, body, dtype: problem.call.inputs()[0].dtype, sizes, rows_may_change }
     }
 

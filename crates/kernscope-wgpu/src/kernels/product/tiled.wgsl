@@ -32,7 +32,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     {% for row in range(ROWS) %}{% for quad in range(COLUMNS) -%}
     var sum{{row}}_{{quad}} = vec4<Sum>();
     {% endfor %}{% endfor %}
-    var next: Share;
+    var next = find_share(tile, thread);
     fetch(&next, tile, tile.start, thread);
 
     for (var first_term = tile.start; first_term < tile.end; first_term += DEPTH) {

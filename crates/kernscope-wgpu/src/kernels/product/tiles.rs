@@ -3,9 +3,9 @@
 use kernscope_registry::Call;
 use kernscope_tensor::Result;
 
-use super::padding;
 use super::problem::{Form, Problem, Sizes};
 use super::schedule::Schedule;
+use super::{padding, widening};
 use crate::capabilities::Capabilities;
 use crate::codegen::{Source, carrier, wgsl};
 use crate::kernels::add_scratch;
@@ -20,6 +20,7 @@ pub(in crate::kernels) fn recipe(
     let (mut padded, mut copies) = (problem()?, Recipe::default());
     // A copy may be past a limit of the device that its original is not.
     padding::pad(capabilities, &mut padded, &mut copies)
+        .and_then(|()| widening::widen(capabilities, &mut padded, &mut copies))
         .and_then(|()| multiply(capabilities, &padded, schedule, copies))
         .or_else(|_| multiply(capabilities, &problem()?, schedule, Recipe::default()))
 }

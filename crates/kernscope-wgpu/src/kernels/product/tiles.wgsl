@@ -42,9 +42,8 @@ fn existing_terms(term: u32) -> u32 { return select(term, min(term, (params.k - 
 
 fn place_in_a(index: u32) -> vec2u { return quad_place(index, TILE_M, DEPTH, A_TRANSPOSED); }
 
-fn fetch_a(tile: Tile, first_term: u32, index: u32) -> vec4<Element> {
-    let at = vec2(tile.row, first_term) + place_in_a(index);
-    return load_a(tile.batch, min(at.x, params.m - 1u), existing_terms(at.y));
+fn fetch_a(tile: Tile, row: Row, first_term: u32, index: u32) -> vec4<Element> {
+    return load_a(tile.batch, row, existing_terms(first_term + place_in_a(index).y));
 }
 
 fn terms_in_a(first_term: u32, index: u32) -> vec4<bool> {
@@ -82,6 +81,17 @@ struct Share {
     {% for side in quads %}{% for quad in quads[side] -%}
     {{side}}{{quad}}: vec4<Element>,
     {% endfor %}{% endfor %}
+    {% for quad in quads.a -%}
+    row{{quad}}: Row,
+    {% endfor %}
+}
+
+fn find_share(tile: Tile, thread: u32) -> Share {
+    var share: Share;
+    {% for quad in quads.a -%}
+    share.row{{quad}} = find_row(min(tile.row + place_in_a(thread + {{quad}}u * GROUP).x, params.m - 1u));
+    {% endfor %}
+    return share;
 }
 
 // Starts to load a slab, if there is one. The branch matters: without it a compiler moves the loads down to
@@ -89,7 +99,7 @@ struct Share {
 fn fetch(share: ptr<function, Share>, tile: Tile, first_term: u32, thread: u32) {
     if first_term < tile.end {
         {% for side in quads %}{% for quad in quads[side] -%}
-        (*share).{{side}}{{quad}} = fetch_{{side}}(tile, first_term, thread + {{quad}}u * GROUP);
+        (*share).{{side}}{{quad}} = fetch_{{side}}(tile, {% if side == "a" %}(*share).row{{quad}}, {% endif %}first_term, thread + {{quad}}u * GROUP);
         {% endfor %}{% endfor %}
     }
 }

@@ -126,7 +126,7 @@ fn bias_shape(filters: usize, slides: &[Slide], channels_last: bool) -> Vec<usiz
 
 /// Runs a kernel as it would run a call that fills the device.
 fn when_full(
-    recipe: fn(&Capabilities, &Call) -> Result<Recipe>,
+    recipe: impl Fn(&Capabilities, &Call) -> Result<Recipe>,
 ) -> impl Fn(&Capabilities, &Call) -> Result<Recipe> {
     move |capabilities, call| recipe(&Capabilities { compute_units: 0, ..capabilities.clone() }, call)
 }
@@ -224,6 +224,17 @@ proptest! {
         check(gpu(portable), op.clone(), &tensors(dtype, &inputs));
         check_with(gpu(portable), op.clone(), &tensors(dtype, &inputs), when_full(direct));
         check_with(gpu(portable), op, &tensors(dtype, &inputs), tiled);
+    }
+
+    #[test]
+    fn widened_conv(dtype in select(&[DType::F32, DType::F16, DType::F16][..]), (op, inputs) in convolution()) {
+        let smallest_tile = |device: &Capabilities, call: &Call| {
+            let body = device.matrix_subgroup.filter(|_| dtype == DType::F16).map_or(Body::Tiled, Body::Cooperative);
+            recipe(device, call, Schedule { body, variant: body.variants(device, dtype).pop().unwrap(), slices: None })
+        };
+        if op.has_channels_last() {
+            check_with(gpu(false), op, &tensors(dtype, &inputs), when_full(smallest_tile));
+        }
     }
 
     #[test]

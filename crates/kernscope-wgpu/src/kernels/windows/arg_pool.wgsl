@@ -6,12 +6,13 @@ const NONE = ~0u;
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
     let item = thread_number(workgroup, thread);
     if item >= params.threads { return; }
+    let window = find_window(item);
     var best = Element();
     var pixel = NONE;
     for (var tap = 0u; tap < params.taps; tap++) {
-        let found = locate(item % params.positions, tap);
+        let found = locate(window, tap);
         if !found.inside { continue; }
-        let value = load_x(item / params.positions, found.pixel);
+        let value = load_x(window.image, found.pixel);
         // Only NaN differs from itself, and it beats every number.
         if pixel == NONE || beats(value, best) + differs(value, value) > differs(best, best) {
             best = value;

@@ -6,19 +6,18 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let item = thread_number(workgroup, thread);
     if item >= params.threads { return; }
     let channel = item % params.quads * 4u;
-    let position = item / params.quads % params.positions;
-    let image = item / params.quads / params.positions;
+    let window = find_window(item / params.quads);
 
     var total = vec4(neutral());
     var count = 0u;
-    for (var tap = 0u; tap < params.taps; tap++) {
-        let found = locate(position, tap);
-        if found.inside {
-            let quad = load_x(image, found.pixel, channel);
-            total = vec4({% for lane in range(4) %}combine(total[{{lane}}], quad[{{lane}}]), {% endfor %});
-        }
+    for (var tap = 0u; tap < TAPS; tap++) {
+        let found = locate(window, tap);
+        // With a branch, each load would be awaited before the next began.
+        let loaded = load_x(window.image, select(0u, found.pixel, found.inside), channel);
+        let quad = select(vec4(neutral()), loaded, found.inside);
+        total = vec4({% for lane in range(4) %}combine(total[{{lane}}], quad[{{lane}}]), {% endfor %});
         count += u32(select(found.inside, found.covered, COUNTS_PADDING));
     }
     {% if AVERAGES %}total = select(total / f32(count), vec4(nan()), count == 0u);{% endif %}
-    store_y(image, position, channel, total);
+    store_y(item / params.quads, channel, total);
 }

@@ -1,4 +1,13 @@
-// Where the taps of a sliding window fall. Positions, taps and pixels each count through all spatial axes.
+// Where the taps of a sliding window fall. Taps and pixels each count through all spatial axes. Finding a window
+// takes divisions, so kernels do that outside their loops.
+
+struct Window {
+    image: u32,
+    // Where the first tap falls. Inside the leading padding this wraps, and so is out of range too.
+    {% for axis in range(AXES) -%}
+    start{{axis}}: u32,
+    {% endfor %}
+}
 
 struct Tap {
     pixel: u32,
@@ -8,22 +17,26 @@ struct Tap {
     covered: bool,
 }
 
-fn locate(position: u32, tap: u32) -> Tap {
+// Windows are numbered by image and then by position.
+fn find_window(number: u32) -> Window {
+    var window: Window;
+    window.image = number;
+    {% for axis in range(AXES) | reverse -%}
+    window.start{{axis}} = window.image % params.positions{{axis}} * params.stride{{axis}} - params.before{{axis}};
+    window.image /= params.positions{{axis}};
+    {% endfor %}
+    return window;
+}
+
+fn locate(window: Window, tap: u32) -> Tap {
     var found = Tap(0u, true, true);
-    var rest = vec2(position, tap);
-    var pitch = 1u;
-    {% for axis in range(AXES) | reverse %}
+    {% for axis in range(AXES) -%}
     {
-        let counts = vec2(params.positions{{axis}}, params.taps{{axis}});
-        let here = rest{% if axis > 0 %} % counts{% endif %};
-        let padded = here.x * params.stride{{axis}} + here.y * params.dilation{{axis}};
-        // Inside the leading padding this wraps, and so is out of range too.
-        let at = padded - params.before{{axis}};
-        found.pixel += at * pitch;
+        let step = tap{% for taps in INNER_TAPS[axis:] %} / {{taps}}u{% endfor %}{% if axis > 0 %} % {{INNER_TAPS[axis - 1]}}u{% endif %};
+        let at = window.start{{axis}} + step * params.dilation{{axis}};
+        found.pixel = found.pixel * params.length{{axis}} + at;
         found.inside &= at < params.length{{axis}};
-        found.covered &= padded < params.padded_length{{axis}};
-        pitch *= params.length{{axis}};
-        rest /= counts;
+        found.covered &= at + params.before{{axis}} < params.padded_length{{axis}};
     }
     {% endfor %}
     return found;
