@@ -22,12 +22,12 @@ SMOLLM = Weights(
     "93efa2f097d58c2a74874c7e644dbc9b0cee75a2",
     {
         "hidden_size": 576,
+        "initializer_range": 1 / 24,
         "intermediate_size": 1536,
         "num_attention_heads": 9,
         "num_hidden_layers": LAYERS,
         "num_key_value_heads": KEY_HEADS,
-        # Seeded weights that were tied, as the published ones are, would only ever repeat the last token.
-        "tie_word_embeddings": False,
+        "tie_word_embeddings": True,
         "vocab_size": VOCABULARY,
     },
 )
