@@ -20,7 +20,7 @@ PUBLISHED: dict[str, Callable[[Path], None]] = {
     "piper": published.piper,
     "kokoro_f32": partial(published.kokoro, file=F32),
     "kokoro_f32_vocoder": partial(published.kokoro_vocoder, file=F32),
-    "kokoro_int8": partial(published.kokoro, file=INT8, share=published.INT8_SHARE),
+    "kokoro_int8": partial(published.kokoro_in_stages, file=INT8),
 }
 EXPORTED = {
     "resnet_50": exported.resnet,

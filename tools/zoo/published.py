@@ -25,6 +25,8 @@ KOKORO_DURATIONS = "/encoder/Clip_output_0"
 KOKORO_PITCH = "/encoder/F0_proj/Conv_output_0"
 KOKORO_ENERGY = "/encoder/N_proj/Conv_output_0"
 KOKORO_FEATURES = "/decoder/decoder/decode.3/Div_4_output_0"
+KOKORO_BEFORE_SINES = [KOKORO_DURATIONS, KOKORO_PITCH, KOKORO_ENERGY, KOKORO_FEATURES]
+KOKORO_BOUNDS = {KOKORO_DURATIONS: 0.0, "waveform": float(np.finfo(np.float32).max)}
 KOKORO_SOURCE_SPECTRUM = "/decoder/decoder/generator/Concat_3_output_0"
 
 
@@ -50,13 +52,37 @@ def piper(case: Path) -> None:
     record(case, [inputs], absolute={"output": 1e-3})
 
 
-def kokoro(case: Path, file: str, share: float = F32_SHARE) -> None:
+def kokoro(case: Path, file: str) -> None:
     """The whole model. Its sine generator sums phases, which amplifies rounding, so the values before it are
     compared, and the waveform need only have the right length and be finite."""
-    before_sines = [KOKORO_DURATIONS, KOKORO_PITCH, KOKORO_ENERGY, KOKORO_FEATURES]
-    onnx.save(kokoro_showing(file, before_sines), case / "model.onnx")
-    bounds = {KOKORO_DURATIONS: 0.0, "waveform": float(np.finfo(np.float32).max)}
-    record(case, [kokoro_inputs()], share, bounds)
+    onnx.save(kokoro_showing(file, KOKORO_BEFORE_SINES), case / "model.onnx")
+    record(case, [kokoro_inputs()], absolute=KOKORO_BOUNDS)
+
+
+def kokoro_in_stages(case: Path, file: str) -> None:
+    """The int8 model is chaotic: moving its float weights by one bit changes ONNX Runtime's own durations.
+    So each node that quantises passes on ONNX Runtime's result, and the stages between are held to f32."""
+    model = kokoro_showing(file, KOKORO_BEFORE_SINES)
+    nodes = [node for node in model.graph.node if node.op_type.startswith("DynamicQuantize")]
+    nodes = [node for node in nodes if "/generator/" not in node.output[0]]
+    pinned = [name for node in nodes for name in node.output if name]
+    show(model, pinned)
+    values = Oracle(model.SerializeToString()).run(kokoro_inputs())
+    del model.graph.output[-len(pinned) :]
+
+    bounds = dict(KOKORO_BOUNDS)
+    for node in nodes:
+        node.output[:] = [name and f"{name}/own" for name in node.output]
+        show(model, [node.input[0]])
+        # An LSTM quantises its state at every step, and gives values of at most 1.
+        if node.op_type == "DynamicQuantizeLSTM":
+            show(model, [node.output[0]])
+            bounds[node.output[0]] = INT8_SHARE
+    for name in pinned:
+        dtype = onnx.helper.np_dtype_to_tensor_dtype(values[name].dtype)
+        model.graph.input.append(onnx.helper.make_tensor_value_info(name, dtype, values[name].shape))
+    onnx.save(model, case / "model.onnx")
+    record(case, [kokoro_inputs() | {name: values[name] for name in pinned}], absolute=bounds)
 
 
 def kokoro_vocoder(case: Path, file: str) -> None:
@@ -64,16 +90,21 @@ def kokoro_vocoder(case: Path, file: str) -> None:
     given = [KOKORO_FEATURES, KOKORO_SOURCE_SPECTRUM]
     model, inputs = kokoro_showing(file, given), kokoro_inputs()
     values = inputs | Oracle(model.SerializeToString()).run(inputs)
+    for output in model.graph.output:
+        output.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
     onnx.save(Extractor(model).extract_model(["style", *given], ["waveform"]), case / "model.onnx")
     record(case, [{name: values[name] for name in ["style", *given]}])
 
 
 def kokoro_showing(file: str, values: list[str]) -> onnx.ModelProto:
     model = onnx.load(fetch(KOKORO, file))
-    model.graph.output.extend(
-        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in values
-    )
+    show(model, values)
     return model
+
+
+def show(model: onnx.ModelProto, values: list[str]) -> None:
+    shown = {output.name for output in model.graph.output}
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in values if name not in shown)
 
 
 def kokoro_inputs() -> Arrays:
