@@ -99,6 +99,8 @@ def main() -> int:
     with processes(PREPARING_PROCESSES) as pool:
         jobs = start_preparing(bench, arguments, pool)
         run_sections(bench, [name for name in arguments.sections if name in GPU_BOUND], start)
+        if "models" in arguments.sections:
+            bench.torch.measure(torch_cuda.load_libraries)
         for job in jobs:
             job.result()
     for peer in bench.ort, bench.torch:

@@ -41,6 +41,17 @@ def measure(workload: Workload) -> Timing:
     return fastest({"eager": lambda: module(x.cuda()).cpu(), "graph": replay})
 
 
+def load_libraries() -> None:
+    """CUDA loads each library at its first use, which is best done while the models are being made."""
+    import torch
+
+    configure()
+    for dtype in TYPES.values():
+        x = torch.ones(8, 8, 8, 8, device="cuda", dtype=getattr(torch, dtype))
+        torch.nn.functional.scaled_dot_product_attention(x, x, x @ x)
+        torch.nn.functional.conv2d(x, x).cpu()
+
+
 def teraflops(size: int, precision: str) -> float:
     """The rate of cuBLAS on a square product."""
     import torch

@@ -104,7 +104,7 @@ def export(workload: Workload, inputs: Arrays) -> onnx.ModelProto:
 
     from benchmarking import architectures
 
-    torch.set_num_threads(2)
+    torch.set_num_threads(4)
     # ONNX Runtime runs the export of PyTorch's own attention several times slower.
     module, x = architectures.build(workload.network, "eager"), torch.from_numpy(inputs["x"])
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):

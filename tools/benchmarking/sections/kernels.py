@@ -28,7 +28,7 @@ def products(bench: Bench) -> None:
 def bandwidth(bench: Bench) -> None:
     printed = bench.kernscope.call("bandwidth_speed")
     copy = number(bench.torch.measure(torch_cuda.copy_gigabytes_a_second), ".0f")
-    bench.report.text("bandwidth", f"```text\n{printed}a copy in CUDA: {copy} GB/s\n```")
+    bench.report.text("bandwidth", f"{printed}\nA copy in CUDA moves {copy} GB/s.")
 
 
 def overhead(bench: Bench) -> None:
