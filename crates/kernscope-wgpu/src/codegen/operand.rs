@@ -63,6 +63,11 @@ impl Operand {
         self
     }
 
+    /// For a copy, which has no need to widen 16-bit floats and round them again.
+    pub(crate) fn unconverted(self) -> Self {
+        Self { dtype: if self.dtype.size() == 2 { DType::U16 } else { self.dtype }, ..self }
+    }
+
     /// For a shader that has `enable f16`. It changes nothing for another type.
     pub(crate) fn with_native_half(self, native_half: bool) -> Self {
         Self { native_half: native_half && self.dtype == DType::F16, ..self }

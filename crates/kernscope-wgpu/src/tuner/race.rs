@@ -37,10 +37,10 @@ pub(super) fn run(
         Benchmark::new(WARM_UP, Duration::ZERO).run(|| time(0, runs).map(drop))?;
     }
     // Taking turns, each round from another start, spreads a change of the clock over all runners.
-    let mut times = vec![[0.0; ROUNDS]; runners];
+    let mut times = vec![Vec::new(); runners];
     for round in 0..ROUNDS {
         for runner in (round..round + runners).map(|turn| turn % runners) {
-            times[runner][round] = time(runner, runs)?.as_secs_f64();
+            times[runner].push(time(runner, runs)?.as_secs_f64());
         }
     }
     let speedup = |runner: usize| median((0..ROUNDS).map(|round| times[0][round] / times[runner][round]));

@@ -31,18 +31,18 @@ const fn variant([m, n, depth]: [usize; 3], share: [usize; 2], work: usize) -> V
 // Workgroups that share a compute unit hide each other's waits, but on some drivers they must together keep to
 // the memory that one may have. These sizes are the largest that let two, three or four fit 48 KiB.
 const TILED: &[Variant] = &[
-    variant([64, 128, 16], [8, 2], 735),
-    variant([64, 64, 16], [8, 1], 360),
-    variant([128, 32, 16], [8, 1], 400),
-    variant([32, 64, 32], [4, 1], 370),
-    variant([32, 32, 32], [2, 1], 220),
+    variant([64, 128, 16], [8, 2], 670),
+    variant([64, 64, 16], [8, 1], 315),
+    variant([128, 32, 16], [8, 1], 365),
+    variant([32, 64, 32], [4, 1], 375),
+    variant([32, 32, 32], [2, 1], 196),
 ];
 
 const COOPERATIVE: &[Variant] = &[
-    variant([128, 128, 32], [4, 4], 350),
-    variant([128, 96, 32], [4, 3], 300),
-    variant([64, 64, 32], [2, 2], 160),
-    variant([32, 32, 64], [1, 1], 150),
+    variant([128, 128, 32], [4, 4], 385),
+    variant([128, 96, 32], [4, 3], 320),
+    variant([64, 64, 32], [2, 2], 105),
+    variant([32, 32, 64], [1, 1], 105),
 ];
 
 /// Registers allow no more workgroups than this on a compute unit.
@@ -67,6 +67,16 @@ impl Body {
     /// Whether operands stay `f16`.
     pub(super) fn is_half(self) -> bool {
         matches!(self, Self::Cooperative(_))
+    }
+
+    /// The nanoseconds that a compute unit waits for a slab. Workgroups that share the unit wait together.
+    pub(super) fn wait(self) -> f64 {
+        if self.is_half() { 350.0 } else { 240.0 }
+    }
+
+    /// Starting and delivering a tile takes about as long as summing this many terms.
+    pub(super) fn overhead_terms(self) -> usize {
+        if self.is_half() { 112 } else { 40 }
     }
 
     /// The variants that the device can run on this type.

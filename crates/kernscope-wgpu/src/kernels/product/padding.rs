@@ -1,38 +1,77 @@
-//! Copies an operand whose quads are not aligned to scratch memory in which they are.
+//! Takes matrices whose quads are not aligned through scratch memory in which they are.
 //!
-//! A product loads each element once for every tile in its row or column, so with enough tiles the copy costs
-//! less than loading element by element.
+//! A product loads each element once for every tile in its row or column, so with enough tiles a copy costs less
+//! than loading element by element. Results narrower than a word are as slow to store one by one.
 
 use kernscope_registry::Input;
-use kernscope_tensor::{DType, Layout, Result};
+use kernscope_tensor::{DType, Layout, Result, TensorType};
 
 use super::problem::{Form, Problem, Sizes};
 use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Source, wgsl};
+use crate::codegen::{Operand, Shader, Source, THREADS, wgsl};
 use crate::kernels::add_scratch;
-use crate::program::Recipe;
+use crate::program::{Recipe, Slot};
 
 /// The least number of results to which an element must contribute.
 const MANY_USES: usize = 512;
 /// The least number of multiplications that makes up for another dispatch.
 const MUCH_WORK: usize = 1 << 28;
+/// The least number of results that does.
+const MANY_RESULTS: usize = 1 << 18;
 /// Padded rows start at multiples of this many elements, and so on a line of the cache.
 const PITCH: usize = 64;
+/// The quads that one thread of a copy moves.
+const QUADS: usize = 4;
 
-/// Adds the copies that are worth their time, and has the problem read from them.
-pub(super) fn pad(capabilities: &Capabilities, problem: &mut Problem<'_>, recipe: &mut Recipe) -> Result<()> {
+/// Where a product leaves its results, and the shader that takes them from there to the output.
+pub(super) struct Detour {
+    pub(super) target: Operand,
+    pub(super) trimming: Shader,
+}
+
+/// Adds the copies of operands that are worth their time, and has the problem read from them.
+pub(super) fn pad(
+    capabilities: &Capabilities,
+    problem: &mut Problem<'_>,
+    recipe: &mut Recipe,
+) -> Result<Option<Detour>> {
     let (Sizes { batches, m, n, k }, dtype) = (problem.sizes(), problem.call.inputs()[0].dtype);
     let work = [m, n, k].into_iter().fold(batches, usize::saturating_mul);
     let has_matrices = matches!(problem.form, Form::Matrices | Form::Columns);
     if !has_matrices || work < MUCH_WORK || !capabilities.switches.allow("padding") {
-        return Ok(());
+        return Ok(None);
     }
     for (operand, uses) in [(&mut problem.a, n), (&mut problem.b, m)] {
         if uses >= MANY_USES && !operand.has_aligned_quads() {
             *operand = copy(capabilities, operand, dtype, recipe)?;
         }
     }
-    Ok(())
+    let output = &problem.call.outputs()[0];
+    let is_slow_to_store = output.dtype.size() < 4 && n > PITCH && !n.is_multiple_of(4);
+    let is_worthwhile = is_slow_to_store && work / k >= MANY_RESULTS;
+    is_worthwhile.then(|| detour(capabilities, output, [batches, m, n], recipe)).transpose()
+}
+
+fn detour(
+    capabilities: &Capabilities,
+    output: &TensorType,
+    [batches, m, n]: [usize; 3],
+    recipe: &mut Recipe,
+) -> Result<Detour> {
+    let (pitch, quads) = (n.next_multiple_of(PITCH), (batches * m * n).div_ceil(4));
+    let whole = Input::new(output.dtype, Layout::contiguous([batches, m, pitch]));
+    let slot = add_scratch(recipe, whole.ty().bytes());
+
+    let mut source = Source::new(capabilities, wgsl!("trimming"));
+    source.constant("QUADS", QUADS);
+    source.load("x", &Operand::bits(slot, &whole));
+    source.store_quads("y", &Operand::bits(Slot::Output(0), &Input::dense(output)));
+    for (name, size) in [("length", n), ("pitch", pitch), ("last", whole.layout.span() - 1), ("quads", quads)]
+    {
+        source.size(name, size);
+    }
+    let trimming = source.dispatch(quads.div_ceil(QUADS * THREADS))?;
+    Ok(Detour { target: Operand::new(slot, &whole, &[1, 2]), trimming })
 }
 
 fn copy(
@@ -42,15 +81,18 @@ fn copy(
     recipe: &mut Recipe,
 ) -> Result<Operand> {
     let [batches, rows, columns] = [0, 1, 2].map(|group| operand.extent(group));
-    let whole = Layout::contiguous([batches, rows, columns.next_multiple_of(PITCH)]);
+    let (bands, quads) = (rows.div_ceil(QUADS), columns.div_ceil(4));
+    let whole = Layout::contiguous([batches, bands * QUADS, columns.next_multiple_of(PITCH)]);
     let slot = add_scratch(recipe, whole.span() * dtype.size());
-    let padded = Operand::new(slot, &Input::new(dtype, whole.slice(2, 0, columns, 1)?), &[1, 2]);
+    let view = |layout| Operand::new(slot, &Input::new(dtype, layout), &[1, 2]);
 
     let mut source = Source::new(capabilities, wgsl!("padding"));
-    source.load_quads("x", operand);
-    source.store_quads("y", &padded);
-    source.size("rows", rows);
-    source.size("quads", columns.div_ceil(4));
-    recipe.shaders.push(source.dispatch_threads(batches * rows * columns.div_ceil(4))?);
-    Ok(padded)
+    source.constant("ROWS", QUADS);
+    source.load_quads("x", &operand.clone().unconverted());
+    source.store_quads("y", &view(whole.clone()).unconverted());
+    for (name, size) in [("rows", rows), ("bands", bands), ("quads", quads)] {
+        source.size(name, size);
+    }
+    recipe.shaders.push(source.dispatch_threads(batches * bands * quads)?);
+    Ok(view(whole.slice(1, 0, rows, 1)?.slice(2, 0, columns, 1)?))
 }

@@ -108,6 +108,16 @@ impl<'a> Problem<'a> {
     /// Defines the sizes, `load_a(batch, find_row(row), term)`, `load_b(batch, term, column)` and `finish`. With
     /// `half`, operands stay `f16`, and the device rounds results.
     pub(super) fn define(&self, source: &mut Source<'_>, half: bool) -> Result<()> {
+        self.define_into(source, half, None)
+    }
+
+    /// As [`Problem::define`], but the results may go to another place than the output.
+    pub(super) fn define_into(
+        &self,
+        source: &mut Source<'_>,
+        half: bool,
+        target: Option<&Operand>,
+    ) -> Result<()> {
         let (call, Sizes { batches, m, n, k }) = (self.call, self.sizes());
         source.alias("Sum", carrier(call.inputs()[0].dtype));
         source.alias("Element", if half { "f16" } else { "Sum" });
@@ -119,7 +129,7 @@ impl<'a> Problem<'a> {
             (Form::Convolution(form), view) => form.index(self, slot, &view),
             (_, view) => Ok(Operand::new(slot, &view, &self.cuts)),
         })?;
-        end.output = end.output.with_native_half(half);
+        end.output = target.cloned().unwrap_or(end.output).with_native_half(half);
         match self.form {
             Form::Matrices | Form::Columns => source.load_quads("b", &b),
             Form::Quantised => {

@@ -10,12 +10,8 @@ use super::body::{Body, Tile, Variant};
 use super::problem::{Form, Problem, Sizes};
 use crate::capabilities::Capabilities;
 
-/// The nanoseconds that a compute unit waits for a slab. Workgroups that share the unit wait together.
-const WAIT: f64 = 300.0;
-/// Starting and delivering a tile takes about as long as summing this many terms.
-const OVERHEAD_TERMS: usize = 64;
 /// The nanoseconds of the dispatch that adds up slices, and of each partial sum on one compute unit.
-const ADDING: [f64; 2] = [2700.0, 0.3];
+const ADDING: [f64; 2] = [3000.0, 0.3];
 const SLICES: [usize; 10] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32];
 
 /// A product by weights with up to this many rows is most likely a sequence, whose length will change.
@@ -23,7 +19,7 @@ const FEW_ROWS: usize = 512;
 /// All such lengths take the shaders that suit this one, so that a new length compiles nothing...
 const USUAL_ROWS: usize = 128;
 /// ...unless that makes them this many times as slow.
-const TOLERATED: f64 = 1.75;
+const TOLERATED: f64 = 2.1;
 
 /// One way to run a product.
 #[derive(Clone, Copy, Debug)]
@@ -121,9 +117,9 @@ impl<'a> Scheduler<'a> {
         let (Variant { tile, work, .. }, units) = (schedule.variant, self.capabilities.compute_units);
         let ([slices, terms], queued) = (schedule.split(sizes.k), schedule.workgroups(sizes).div_ceil(units));
         let rounds = queued.div_ceil(self.body.residents(self.capabilities, &schedule.variant, self.dtype));
-        let slabs = (terms + OVERHEAD_TERMS) as f64 / tile.depth as f64;
+        let slabs = (terms + self.body.overhead_terms()) as f64 / tile.depth as f64;
         let partial_sums: f64 = [sizes.batches, sizes.m, sizes.n, slices].iter().map(|&x| x as f64).product();
         let adding = schedule.slices.map_or(0.0, |_| ADDING[0] + ADDING[1] * partial_sums / units as f64);
-        slabs * (queued as f64 * work as f64 + rounds as f64 * WAIT) + adding
+        slabs * (queued as f64 * work as f64 + rounds as f64 * self.body.wait()) + adding
     }
 }

@@ -3,11 +3,12 @@
 use kernscope_registry::Call;
 use kernscope_tensor::Result;
 
+use super::padding::{self, Detour};
 use super::problem::{Form, Problem, Sizes};
 use super::schedule::Schedule;
-use super::{padding, widening};
+use super::widening;
 use crate::capabilities::Capabilities;
-use crate::codegen::{Source, carrier, wgsl};
+use crate::codegen::{Operand, Source, carrier, wgsl};
 use crate::kernels::add_scratch;
 use crate::program::Recipe;
 
@@ -20,9 +21,11 @@ pub(in crate::kernels) fn recipe(
     let (mut padded, mut copies) = (problem()?, Recipe::default());
     // A copy may be past a limit of the device that its original is not.
     padding::pad(capabilities, &mut padded, &mut copies)
-        .and_then(|()| widening::widen(capabilities, &mut padded, &mut copies))
-        .and_then(|()| multiply(capabilities, &padded, schedule, copies))
-        .or_else(|_| multiply(capabilities, &problem()?, schedule, Recipe::default()))
+        .and_then(|detour| {
+            widening::widen(capabilities, &mut padded, &mut copies)?;
+            multiply(capabilities, &padded, schedule, detour, copies)
+        })
+        .or_else(|_| multiply(capabilities, &problem()?, schedule, None, Recipe::default()))
 }
 
 /// Appends the product to a recipe.
@@ -30,9 +33,11 @@ fn multiply(
     capabilities: &Capabilities,
     problem: &Problem<'_>,
     schedule: Schedule,
+    detour: Option<Detour>,
     mut recipe: Recipe,
 ) -> Result<Recipe> {
-    let mut source = tiles(capabilities, problem, schedule)?;
+    let target = detour.as_ref().map(|detour| &detour.target);
+    let mut source = tiles(capabilities, problem, schedule, target)?;
     let (Sizes { batches, m, n, k }, mut adding) = (problem.sizes(), None);
     if schedule.slices.is_some() {
         let (slices, quads) = (schedule.split(k)[0], batches.saturating_mul(m * n.div_ceil(4)));
@@ -43,11 +48,12 @@ fn multiply(
             source.bind("partial_sums", slot, writes, "vec4<Sum>", bytes);
             source.size("slices", slices);
         }
-        problem.define(&mut second, false)?;
+        problem.define_into(&mut second, false, target)?;
         adding = Some(second.dispatch_threads(quads)?);
     }
     recipe.shaders.push(source.dispatch(schedule.workgroups(problem.sizes()))?);
     recipe.shaders.extend(adding);
+    recipe.shaders.extend(detour.map(|detour| detour.trimming));
     Ok(recipe)
 }
 
@@ -55,6 +61,7 @@ fn tiles<'a>(
     capabilities: &'a Capabilities,
     problem: &Problem<'_>,
     schedule: Schedule,
+    target: Option<&Operand>,
 ) -> Result<Source<'a>> {
     let (terms, depth) = (problem.sizes().k, schedule.variant.tile.depth);
     let (slice_terms, transposed) = (schedule.split(terms)[1], problem.transposed());
@@ -67,6 +74,6 @@ fn tiles<'a>(
     source.flag("B_TRANSPOSED", transposed[1]);
     source.size("slice_terms", slice_terms);
     source.iterations(slice_terms / depth);
-    problem.define(&mut source, schedule.body.is_half())?;
+    problem.define_into(&mut source, schedule.body.is_half(), target)?;
     Ok(source)
 }

@@ -22,15 +22,16 @@ fn choice() -> impl Strategy<Value = (Index, Option<usize>)> {
 }
 
 #[test]
-fn unaligned_operands_of_a_large_product_are_padded() {
+fn unaligned_matrices_of_a_large_product_are_padded() {
     let tensor = |seed, shape: &[usize]| {
-        Storage::dense(seed).tensor_of(DType::F32, shape, |random| f64::from(random.i8(-4..5)).into())
+        Storage::dense(seed).tensor_of(DType::F16, shape, |random| f64::from(random.i8(-4..5)).into())
     };
     let inputs = [tensor(1, &[513, 1023]), tensor(2, &[1023, 515]), tensor(3, &[515])];
     check_with(gpu(false), Op::MatMul { epilogue: with_bias() }, &inputs, |capabilities, call| {
-        tiled(capabilities, call).inspect(|recipe| {
-            assert_eq!(recipe.shaders.iter().filter(|shader| shader.label == "padding").count(), 2);
-        })
+        let recipe = cooperative(capabilities, call).or_else(|_| tiled(capabilities, call))?;
+        let count = |label: &str| recipe.shaders.iter().filter(|shader| shader.label == label).count();
+        assert_eq!((count("padding"), count("trimming")), (2, 1));
+        Ok(recipe)
     });
 }
 
@@ -40,7 +41,16 @@ fn lengths_of_a_sequence_share_their_shaders() {
     (capabilities.compute_units, capabilities.matrix_subgroup) = (128, Some(32));
     capabilities.limits.max_compute_workgroup_storage_size = 48 << 10;
     for (dtype, kernel) in [(DType::F32, tiled as RecipeFor), (DType::F16, cooperative)] {
-        for [k, n] in [[384, 384], [384, 1152], [384, 1536], [1536, 384], [768, 768], [3072, 768]] {
+        for [k, n] in [
+            [384, 384],
+            [384, 1152],
+            [384, 1536],
+            [1536, 384],
+            [768, 768],
+            [768, 2304],
+            [768, 3072],
+            [3072, 768],
+        ] {
             let texts = |rows: usize| {
                 let inputs = [[rows, k], [k, n]].map(|shape| Input::dense(&TensorType::new(dtype, shape)));
                 let call = Call::new(Op::MatMul { epilogue: Expr::IDENTITY }, inputs.into()).unwrap();
