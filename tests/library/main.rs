@@ -13,6 +13,7 @@ mod memory;
 mod minilm;
 mod planner;
 mod profile;
+mod rewrites;
 mod segments;
 mod spans;
 mod standalone_profiler;

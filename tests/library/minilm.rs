@@ -78,12 +78,12 @@ fn every_case_matches_onnx_runtime() {
 }
 
 #[test]
-fn a_run_has_at_most_200_kernels_and_accounts_for_every_node() {
+fn a_run_has_at_most_60_kernels_and_accounts_for_every_node() {
     let heavy_nodes = fs::read_to_string(folder().join("nodes.txt")).unwrap();
     assert_eq!(heavy_nodes.lines().count(), 48 + 6 + 6);
     on_both(|device| {
         let (_, profile) = device.profile(|| typical().run(device, model(device)))?;
-        assert!(profile.kernels.len() <= 200, "{profile}");
+        assert!(profile.kernels.len() <= 60, "{profile}");
         let has = |step: usize, node: &str| profile.kernels[step].kernel.nodes.iter().any(|own| own == node);
         for node in heavy_nodes.lines() {
             assert!((0..profile.kernels.len()).any(|step| has(step, node)), "{node} is in no kernel");
@@ -130,7 +130,9 @@ fn half_precision_is_close_but_not_the_same() {
         // f16 rounds to 5e-4 of a value, outputs reach about 6, and the error of six layers adds up.
         let error = Tolerance { absolute: 1e-2, relative: 0.0 }.check(&output, &typical().expected)?;
         assert!(error > AS_ONNX_RUNTIME.absolute, "an error of {error} means that nothing was rounded");
-        for product in profile.kernels.iter().filter(|record| record.kernel.op == "MatMul") {
+        for product in
+            profile.kernels.iter().filter(|record| ["MatMul", "Attention"].contains(&&*record.kernel.op))
+        {
             assert!(product.kernel.inputs[..2].iter().all(|input| input.dtype == "f16"), "{product:?}");
         }
         Ok(())

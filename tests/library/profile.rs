@@ -6,7 +6,10 @@ use std::time::Duration;
 use kernscope::wgpu::Features;
 use kernscope::{Attention, DType, ErrorKind, NoTime, Result, TensorInfo, Time, TreeNode, Usage};
 
-use crate::harness::{Application, SteppingTimer, assert_error, kernel_names, on_both, on_both_alone};
+use crate::harness::{
+    Application, SteppingTimer, assert_error, gpu_alone, kernel_names, on_both, on_both_alone,
+    split_attention,
+};
 
 #[test]
 fn a_record_says_what_ran_on_what_for_whom_and_at_what_cost() {
@@ -78,20 +81,17 @@ fn scopes_nest_with_total_and_self_times() {
 }
 
 #[test]
-fn the_parts_of_a_kernel_nest_in_it_and_count_once() {
-    on_both(|device| {
-        let x = device.ones(DType::F32, [32, 32])?;
-        let (_, profile) = device.profile(|| x.attention(&x, &x, &Attention::new()))?;
-        assert_eq!(kernel_names(&profile), ["Attention", "MatMul+Mul", "Softmax", "MatMul"]);
-        assert_eq!((profile.tree.len(), profile.tree[0].children.len()), (1, 3));
-        assert_eq!(
-            profile.kernels[1..].iter().map(|record| record.time).sum::<Time>(),
-            profile.kernel_time()
-        );
-        assert_eq!(profile.kernels[0].self_time.duration(), Some(Duration::ZERO));
-        assert!(profile.kernels.iter().all(|record| record.caller.file() == file!()));
-        Ok(())
-    });
+fn the_parts_of_a_kernel_nest_in_it_and_count_once() -> Result<()> {
+    let device = &gpu_alone();
+    split_attention(device)?;
+    let x = device.ones(DType::F32, [32, 32])?;
+    let (_, profile) = device.profile(|| x.attention(&x, &x, &Attention::new()))?;
+    assert_eq!(kernel_names(&profile), ["Attention", "MatMul+Mul", "Softmax", "MatMul"]);
+    assert_eq!((profile.tree.len(), profile.tree[0].children.len()), (1, 3));
+    assert_eq!(profile.kernels[1..].iter().map(|record| record.time).sum::<Time>(), profile.kernel_time());
+    assert_eq!(profile.kernels[0].self_time.duration(), Some(Duration::ZERO));
+    assert!(profile.kernels.iter().all(|record| record.caller.file() == file!()));
+    Ok(())
 }
 
 #[test]

@@ -5,14 +5,14 @@ use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use kernscope::{Attention, DType, KernelTotals};
+use kernscope::{Attention, DType, KernelTotals, Result};
 use tracing::field::Field;
 use tracing::span::{Attributes, Id, Record};
 use tracing::subscriber::NoSubscriber;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::Registry;
 
-use crate::harness::{SteppingTimer, on_both_alone};
+use crate::harness::{SteppingTimer, gpu_alone, on_both_alone, split_attention};
 
 type Fields = BTreeMap<&'static str, String>;
 
@@ -67,18 +67,17 @@ fn a_kernel_is_a_span_under_the_callers_with_its_op_shapes_and_time() {
 }
 
 #[test]
-fn the_layer_sums_by_op_and_counts_nested_kernels_once() {
-    on_both_alone(|device| {
-        let (x, totals) = (device.ones(DType::F32, [2, 2])?, KernelTotals::new());
-        SteppingTimer::install(device);
-        with_layer(totals.clone(), || x.relu()?.relu()?.attention(&x, &x, &Attention::new())?.to_host())?;
-        let by_op = totals.by_op();
-        let sums: Vec<_> =
-            by_op.iter().map(|(op, sum)| (&**op, sum.count, sum.gpu_time.as_millis())).collect();
-        assert_eq!(sums, [("Attention", 1, 60), ("Relu", 2, 10 + 20)]);
-        assert_eq!(totals.gpu_time(), Duration::from_millis(90));
-        Ok(())
-    });
+fn the_layer_sums_by_op_and_counts_nested_kernels_once() -> Result<()> {
+    let device = &gpu_alone();
+    let (x, totals) = (device.ones(DType::F32, [2, 2])?, KernelTotals::new());
+    SteppingTimer::install(device);
+    split_attention(device)?;
+    with_layer(totals.clone(), || x.relu()?.relu()?.attention(&x, &x, &Attention::new())?.to_host())?;
+    let by_op = totals.by_op();
+    let sums: Vec<_> = by_op.iter().map(|(op, sum)| (&**op, sum.count, sum.gpu_time.as_millis())).collect();
+    assert_eq!(sums, [("Attention", 1, 60), ("Relu", 2, 10 + 20)]);
+    assert_eq!(totals.gpu_time(), Duration::from_millis(90));
+    Ok(())
 }
 
 #[test]

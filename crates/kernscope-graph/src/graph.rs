@@ -133,7 +133,7 @@ impl Graph {
     /// Makes a live node compute the same outputs in another way, from values that are defined before it.
     ///
     /// Nodes that nothing uses any more die, and this node inherits their sources, so no rewrite can lose
-    /// track of a source node.
+    /// track of a source node. If it becomes a view of another node's result, that node inherits them instead.
     pub fn replace(&mut self, id: NodeId, op: Op, inputs: Vec<ValueId>) -> Result<()> {
         let (old, new) = (self.types(&self[id].outputs), op.infer(&self.types(&inputs))?);
         ensure!(new == old, "a rewrite to {} changes {old:?} to {new:?}", op.fused_name());
@@ -145,6 +145,7 @@ impl Graph {
         );
 
         self.retain(&inputs);
+        let mut did_work = !matches!(self[id].op, Op::View(_));
         let node = &mut self.nodes[id.0];
         node.op = op;
         let mut released = std::mem::replace(&mut node.inputs, inputs);
@@ -156,12 +157,24 @@ impl Graph {
             {
                 released.extend(&self[producer].inputs);
                 sources.extend(&self[producer].sources);
+                did_work |= !matches!(self[producer].op, Op::View(_));
             }
         }
+        let heir = self.worker(id).filter(|_| did_work).unwrap_or(id);
+        sources.extend(&self[heir].sources);
         sources.sort_unstable();
         sources.dedup();
-        self.nodes[id.0].sources = sources;
+        self.nodes[heir.0].sources = sources;
         Ok(())
+    }
+
+    /// The node that computes this node's data: itself, or the one behind its views.
+    fn worker(&self, mut id: NodeId) -> Option<NodeId> {
+        while matches!(self[id].op, Op::View(_)) {
+            let &Origin::Node(producer) = self.origin(self[id].inputs[0]) else { return None };
+            id = producer;
+        }
+        Some(id)
     }
 
     /// Adds a node that serves node `user` and runs just before it. It is dead until a rewrite uses it.

@@ -26,8 +26,8 @@ mod value;
 
 pub use graph::{Graph, Node, NodeId, Origin, Source, ValueId};
 pub use op::{
-    Arg, Attribute, Attributes, Cost, CustomOp, Expr, Function, Op, Pooling, Reduction, Slide, Term, View,
-    Window,
+    Arg, Attribute, Attributes, Cost, CustomOp, Expr, Function, Op, Pooling, Reduction, Scoring, Slide, Term,
+    View, Window,
 };
 pub use recorder::{Recorder, Target};
 pub use tensor::{Attention, Axes, Builder, Caller, Operand, Reading, Tensor};

@@ -196,7 +196,7 @@ impl Engine {
 impl Kernels {
     /// Whether an op must run as its parts, because no kernel computes it whole.
     pub(crate) fn decomposes(&self, op: &Op) -> bool {
-        op.is_composite() && (!self.registry.handles(op) || op.is_fused() && self.registry.is_overridden(op))
+        crate::rewrite::decomposes(&self.registry, op)
     }
 }
 

@@ -1,5 +1,7 @@
 //! What kernels may assume of a device.
 
+use std::sync::OnceLock;
+
 use wgpu::{CooperativeScalarType, DeviceType, Features};
 
 use crate::switches::Switches;
@@ -13,6 +15,10 @@ pub(crate) struct Capabilities {
     /// The size of a subgroup, if it is fixed and can multiply 16×16 `f16` matrices into `f32`. A kernel may rely
     /// on this: its recipe is declined for it if the driver fails the self-check.
     pub(crate) matrix_subgroup: Option<usize>,
+    /// The fewest threads of a subgroup, which can always exchange values by shuffles. It is 1 without subgroups.
+    pub(crate) shuffle_width: usize,
+    /// Whether the driver's own conversion to `f16` is exact. It is tried before the first kernel on that type.
+    pub(crate) native_halves: OnceLock<bool>,
     /// About how many workgroups make progress at once. No API tells, so it is a guess by kind of device.
     pub(crate) compute_units: usize,
     /// The loop iterations after which the driver silently ends an invocation's loops.
@@ -35,6 +41,12 @@ impl Capabilities {
             features,
             limits: device.limits(),
             matrix_subgroup: has_matrices.then_some(info.subgroup_max_size as usize),
+            shuffle_width: if features.contains(Features::SUBGROUP) {
+                info.subgroup_min_size as usize
+            } else {
+                1
+            },
+            native_halves: OnceLock::new(),
             compute_units: match info.device_type {
                 DeviceType::DiscreteGpu => 128,
                 DeviceType::Cpu => 8,

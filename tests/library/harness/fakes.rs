@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use kernscope::{DebugMode, Device, Lap, LogEntry, Logger, Time, Timer, Timing};
+use kernscope::{
+    DebugMode, Device, Dispatch, Lap, LogEntry, Logger, Result, Time, Timer, Timing, Wgsl, WgslKernel,
+};
 
 /// Gives 10 ms to the first kernel that ends, 20 ms to the second, and so on.
 #[derive(Default)]
@@ -58,4 +60,12 @@ impl Logger for Log {
     fn warning(&self, message: &str) {
         self.0.lock().unwrap().push(message.to_owned());
     }
+}
+
+/// Makes attention run as its parts, by offering a softmax kernel that then declines every call.
+pub(crate) fn split_attention(device: &Device) -> Result<()> {
+    let shader = Wgsl::new("scale.wgsl", include_str!("../user_kernels/scale.wgsl"));
+    device.register(
+        &WgslKernel::replacing("Softmax", shader).dispatch(|_| Ok(Dispatch::decline("it is a stand-in"))),
+    )
 }

@@ -7,5 +7,5 @@ pub(crate) mod onnx;
 
 pub(crate) use assertions::{assert_error, assert_values, kernel_names};
 pub(crate) use devices::{Application, gpu, gpu_alone, on_both, on_both_alone};
-pub(crate) use fakes::{Log, SteppingTimer};
+pub(crate) use fakes::{Log, SteppingTimer, split_attention};
 pub(crate) use onnx::fixtures;

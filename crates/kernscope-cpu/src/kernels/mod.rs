@@ -1,5 +1,6 @@
 //! Each op as a function of dense host tensors.
 
+mod attention;
 mod elementwise;
 mod movement;
 mod product;
@@ -11,11 +12,11 @@ use kernscope_graph::Op;
 use kernscope_tensor::{DType, HostTensor, Layout, Result, Scalar, TensorType, bail, ensure, error};
 use rayon::prelude::*;
 
-/// Whether [`evaluate`] computes ops of this kind. Attention is left to its decomposition.
+/// Whether [`evaluate`] computes ops of this kind.
 pub fn can_evaluate(op: &Op) -> bool {
     match op {
         Op::Custom(custom, _) => custom.has_reference(),
-        _ => !matches!(op, Op::Attention { .. }),
+        _ => true,
     }
 }
 
@@ -59,7 +60,12 @@ pub fn evaluate(op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
         Op::Reduce { reduction, ref axes, .. } => rows::reduce(x, reduction, axes, ty),
         Op::ArgReduce { axis, greatest } => rows::arg_reduce(x, axis, greatest, ty),
         Op::Softmax { axis } => rows::softmax(x, axis),
-        Op::Norm { axis, centered, epsilon, .. } => rows::norm(x, axis, centered, epsilon.to_f64(), wide),
+        Op::Norm { axis, centered, epsilon, ref prologue, .. } => {
+            let dtypes: Vec<_> = own.iter().map(HostTensor::dtype).collect();
+            let wide = &TensorType::new(prologue.types(&dtypes)?.1.arithmetic(), &ty.shape);
+            rows::norm(&elementwise::map(prologue, own, wide)?, axis, centered, epsilon.to_f64(), wide)
+        }
+        Op::Attention { ref scoring, heads, .. } => attention::attention(own, scoring, heads),
         Op::Suppress { .. } => suppression::suppress(x, &own[1], &own[2], ty),
         Op::FindNonFinite => rows::find_non_finite(x),
         Op::MatMul { .. } => product::matmul(x, &own[1], wide),

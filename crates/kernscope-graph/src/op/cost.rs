@@ -56,7 +56,9 @@ impl Op {
             // Maximum, subtraction, exponential, sum and division.
             Self::Softmax { .. } => 5 * read,
             // Square, sum and division, after a sum and a subtraction if centered.
-            Self::Norm { centered, .. } => read * if *centered { 5 } else { 3 },
+            Self::Norm { centered, prologue, .. } => {
+                written.saturating_mul(prologue.terms().len() as u64 + if *centered { 5 } else { 3 })
+            }
             Self::Attention { .. } => {
                 let scores = (written / from_end(2, 0).max(1)).saturating_mul(from_end(1, 1));
                 scores.saturating_mul(2 * from_end(0, 0) + 2 * from_end(2, 0) + 6)

@@ -224,6 +224,20 @@ impl Expr {
         self
     }
 
+    /// This expression with the result of `first` as its input 0. Their other inputs are the same ones.
+    #[must_use]
+    pub fn after(&self, mut first: Self) -> Self {
+        let result = first.result();
+        first.append(self, |input| if input == 0 { result } else { Arg::Input(input) });
+        first
+    }
+
+    /// The number of inputs, up to the last one that it uses.
+    pub fn arity(&self) -> usize {
+        let count = |arg: &Arg| if let Arg::Input(index) = *arg { index.saturating_add(1) } else { 1 };
+        self.0.iter().flat_map(|term| &term.args).map(count).max().unwrap_or(1)
+    }
+
     /// The terms, in the order of evaluation.
     pub fn terms(&self) -> &[Term] {
         &self.0

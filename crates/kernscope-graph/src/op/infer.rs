@@ -3,7 +3,7 @@
 use kernscope_tensor::{DType, Layout, Result, Shape, TensorType, bail, ensure};
 
 use super::window::slide_over;
-use super::{Expr, Function, Op, Pooling, Reduction, Slide};
+use super::{Expr, Function, Op, Pooling, Reduction, Scoring, Slide};
 
 impl Op {
     /// The types of the op's outputs. A kernel may rely on everything that this accepts being sound.
@@ -37,12 +37,7 @@ impl Op {
                 let layout = view.apply(&Layout::contiguous(&x.shape))?;
                 Ok(TensorType::new(x.dtype, layout.as_ref().map_or(&x.shape, Layout::shape)))
             }
-            (Self::Map(expr), [first, rest @ ..]) => {
-                let shape =
-                    rest.iter().try_fold(first.shape.clone(), |shape, x| shape.broadcast(&x.shape))?;
-                let dtypes: Vec<_> = inputs.iter().map(|x| x.dtype).collect();
-                Ok(TensorType::new(expr.types(&dtypes)?.1, shape))
-            }
+            (Self::Map(expr), [_, ..]) => map(expr, inputs),
             (&Self::Bitcast(dtype), [x]) => {
                 ensure!(dtype.size() == x.dtype.size(), "{dtype} and the elements of {x} differ in size");
                 Ok(TensorType::new(dtype, &x.shape))
@@ -92,12 +87,13 @@ impl Op {
                 let channels = x.shape.get(1).copied().unwrap_or(0);
                 Ok(TensorType::new(dtype, slide_over(&x.shape, channels, slides, Slide::positions)?))
             }
-            (&(Self::Softmax { axis } | Self::Norm { axis, .. }), [x]) => {
-                has_axis(x, axis)?;
-                floats(x).cloned()
+            (&Self::Softmax { axis }, [x]) => has_axis(x, axis).and_then(|()| floats(x).cloned()),
+            (Self::Norm { axis, prologue, .. }, [_, ..]) => {
+                let x = map(prologue, inputs)?;
+                has_axis(&x, *axis).and_then(|()| floats(&x).cloned())
             }
-            (Self::Attention { .. }, [q, k, v, mask @ ..]) if mask.len() < 2 => {
-                attention(q, k, v, mask.first())
+            (Self::Attention { scoring, heads, .. }, [q, k, v, others @ ..]) => {
+                attention(scoring, *heads, [q, k, v], others)
             }
             (&Self::Suppress { limit }, [boxes, candidates, threshold]) => {
                 suppress(limit, boxes, candidates, threshold)
@@ -116,6 +112,12 @@ fn has_axis(x: &TensorType, axis: usize) -> Result<()> {
 fn floats(x: &TensorType) -> Result<&TensorType> {
     ensure!(x.dtype.is_float(), "it takes floats, not {x}");
     Ok(x)
+}
+
+fn map(expr: &Expr, inputs: &[TensorType]) -> Result<TensorType> {
+    let shape = inputs[1..].iter().try_fold(inputs[0].shape.clone(), |shape, x| shape.broadcast(&x.shape))?;
+    let dtypes: Vec<_> = inputs.iter().map(|x| x.dtype).collect();
+    Ok(TensorType::new(expr.types(&dtypes)?.1, shape))
 }
 
 /// Checks that a reduction can take in the elements of `x` one at a time.
@@ -243,23 +245,22 @@ fn conv(slides: &[Slide], x: &TensorType, filter: &TensorType) -> Result<TensorT
 }
 
 fn attention(
-    q: &TensorType,
-    k: &TensorType,
-    v: &TensorType,
-    mask: Option<&TensorType>,
+    scoring: &Scoring,
+    heads: usize,
+    [q, k, v]: [&TensorType; 3],
+    others: &[TensorType],
 ) -> Result<TensorType> {
     let [batch @ .., keys, depth] = &k.shape[..] else { bail!(Invalid, "the keys {k} need two axes") };
     let transposed = TensorType::new(k.dtype, [batch, &[*depth, *keys]].concat());
     let scores = matmul(floats(q)?, &transposed).map_err(|error| error.at("queries × transposed keys"))?;
-    if let Some(mask) = mask {
-        ensure!(
-            [DType::Bool, q.dtype].contains(&mask.dtype),
-            "the mask {mask} is neither bool nor {}",
-            q.dtype
-        );
-        Layout::contiguous(&mask.shape).broadcast(&scores.shape).map_err(|error| error.at("the mask"))?;
-    }
-    matmul(&scores, v).map_err(|error| error.at("scores × values"))
+    let adjusted = after_epilogue(&scoring.adjustment, scores.clone(), others);
+    let adjusted = adjusted.map_err(|error| error.at("the mask"))?;
+    ensure!(adjusted.dtype.arithmetic() == q.dtype.arithmetic(), "the scores of {q} cannot be {adjusted}");
+    let result = matmul(&scores, v).map_err(|error| error.at("scores × values"))?;
+    let (mut shape, queries) = (result.shape.to_vec(), result.shape.rank() - 2);
+    ensure!(heads <= queries, "{result} does not have {heads} axes of heads");
+    shape[queries - heads..=queries].rotate_right(1);
+    Ok(TensorType::new(result.dtype, shape))
 }
 
 fn suppress(

@@ -4,12 +4,14 @@ mod cost;
 mod custom;
 mod expr;
 mod infer;
+mod scoring;
 mod window;
 
 pub use cost::Cost;
 pub use custom::{Attribute, Attributes, CustomOp};
 pub use expr::{Arg, Expr, Function, Term};
 use kernscope_tensor::{DType, Layout, Result, Scalar, Shape};
+pub use scoring::Scoring;
 pub use window::{Slide, Window};
 
 /// A primitive operation with its attributes. Axes count from zero, and sizes are concrete.
@@ -139,15 +141,20 @@ pub enum Op {
         centered: bool,
         /// Keeps the divisor from zero.
         epsilon: Scalar,
+        /// Computes `x` from the first inputs, as [`Op::Map`] would.
+        prologue: Expr,
         /// Applied to each element of the result. Scale and bias go here.
         epilogue: Expr,
     },
-    /// `softmax(scale × q kᵀ + mask) v`. The mask is optional; a boolean one is true where a key counts.
+    /// `softmax(scoring(q kᵀ)) v`, whose leading axes are broadcast.
     Attention {
-        /// The factor on the scores.
-        scale: Scalar,
-        /// Whether query `i` sees only keys up to `i`.
-        causal: bool,
+        /// How products become weights.
+        scoring: Scoring,
+        /// How many of the last leading axes come after the queries in the result. With one, the result is
+        /// `[batch, queries, heads, width]`, whose heads can be merged without a copy.
+        heads: usize,
+        /// Applied to each element of the result.
+        epilogue: Expr,
     },
     /// Non-maximum suppression, as [`Tensor::suppress`](crate::Tensor::suppress) has it.
     Suppress {
@@ -185,6 +192,13 @@ pub enum View {
 }
 
 impl View {
+    /// The permutation of `rank` axes that takes one axis to another position.
+    pub fn moving(from: usize, to: usize, rank: usize) -> Self {
+        let mut order: Vec<_> = (0..rank).filter(|&axis| axis != from).collect();
+        order.insert(to, from);
+        Self::Permute(order)
+    }
+
     /// The layout of the view, or `None` if the data must first be made contiguous.
     pub fn apply(&self, layout: &Layout) -> Result<Option<Layout>> {
         match self {
@@ -248,6 +262,7 @@ macro_rules! has_epilogue {
             | Op::Conv { $epilogue, .. }
             | Op::ConvTranspose { $epilogue, .. }
             | Op::Norm { $epilogue, .. }
+            | Op::Attention { $epilogue, .. }
     };
 }
 
@@ -320,11 +335,13 @@ impl Op {
 
     /// The name with every function that is fused into the op, such as `MatMul+Add+Gelu`.
     pub fn fused_name(&self) -> String {
-        let (head, fused) = match self {
-            Self::Map(expr) if expr.terms().len() > 1 => (None, expr.terms()),
-            _ => (Some(self.name()), self.epilogue().map_or(&[][..], Expr::terms)),
+        let names = |expr: &Expr| expr.terms().iter().map(|term| term.function.name()).collect::<Vec<_>>();
+        let before = match self {
+            Self::Map(expr) if expr.terms().len() > 1 => return names(expr).join("+"),
+            Self::Norm { prologue, .. } => names(prologue),
+            _ => Vec::new(),
         };
-        head.into_iter().chain(fused.iter().map(|term| term.function.name())).collect::<Vec<_>>().join("+")
+        [before, vec![self.name()], self.epilogue().map(names).unwrap_or_default()].concat().join("+")
     }
 
     /// The name by which profiles and logs call input `index` of `count`.
@@ -342,7 +359,8 @@ impl Op {
             Self::Splice { .. } => &["x", "update", "starts"],
             Self::Gather { .. } => &["x", "indices"],
             Self::Suppress { .. } => &["boxes", "candidates", "threshold"],
-            Self::Attention { .. } => &["q", "k", "v", "mask"],
+            Self::Attention { scoring, .. } if scoring.adjustment.arity() > 1 => &["q", "k", "v", "mask"],
+            Self::Attention { .. } => &["q", "k", "v"],
             Self::Map(_) if count > 1 => &["a", "b", "c"],
             Self::Concat { .. } => &[],
             _ => &["x"],
@@ -393,7 +411,8 @@ impl Op {
         let own = match self {
             Self::MatMul { .. } | Self::Conv { .. } | Self::ConvTranspose { .. } => 2,
             Self::QuantisedMatMul { zero_points, .. } => 3 + usize::from(*zero_points),
-            Self::Norm { .. } => 1,
+            Self::Norm { prologue, .. } => prologue.arity(),
+            Self::Attention { scoring, .. } => 2 + scoring.adjustment.arity(),
             _ => inputs.len(),
         };
         inputs.split_at(own.min(inputs.len()))

@@ -4,7 +4,7 @@
 use kernscope_tensor::{DType, HostTensor, Result, Scalar, TensorType};
 
 use super::{Caller, Tensor};
-use crate::{Arg, Expr, Function, Op, Reduction};
+use crate::{Arg, Expr, Function, Op, Reduction, Scoring, View};
 
 impl Op {
     /// Whether [`Op::decompose`] knows this op. Any op with a function in its epilogue is composite.
@@ -24,8 +24,15 @@ impl Op {
         }
         match *self {
             Self::Softmax { axis } => parts.softmax(inputs[0], axis),
-            Self::Norm { axis, centered, epsilon, .. } => parts.norm(inputs[0], axis, centered, epsilon),
-            Self::Attention { scale, causal } => parts.attention(inputs, scale, causal),
+            Self::Norm { axis, centered, epsilon, ref prologue, .. } => match prologue.terms() {
+                [] => parts.norm(inputs[0], axis, centered, epsilon),
+                _ => parts.norm(&parts.op(Self::Map(prologue.clone()), inputs)?, axis, centered, epsilon),
+            },
+            Self::Attention { ref scoring, heads, .. } => {
+                let result = parts.attention(inputs, scoring)?;
+                let queries = result.rank() - 2;
+                parts.op(Self::View(View::moving(queries, queries - heads, result.rank())), &[&result])
+            }
             _ => kernscope_tensor::bail!(Unsupported, "{} has no decomposition", self.name().escape_debug()),
         }
     }
@@ -56,29 +63,27 @@ impl Parts {
         self.cast(&self.binary(Function::Div, &wide, &deviation)?, x.dtype())
     }
 
-    fn attention(&self, inputs: &[&Tensor], scale: Scalar, causal: bool) -> Result<Tensor> {
-        let (q, k, v, mask) = (inputs[0], inputs[1], inputs[2], inputs.get(3));
+    fn attention(&self, inputs: &[&Tensor], scoring: &Scoring) -> Result<Tensor> {
+        let (q, k, v) = (inputs[0], inputs[1], inputs[2]);
         // Scores stay wide until the softmax: they are the values that overflow a 16-bit float.
-        let wide = q.dtype().arithmetic();
-        let widen = if wide == q.dtype() { Expr::IDENTITY } else { Expr::unary(Function::Cast(wide)) };
-        let epilogue = widen.then(Function::Mul, Arg::Constant(scale, wide));
-        let mut scores = self.op(Op::MatMul { epilogue }, &[q, &k.transpose(-1, -2)?])?;
-
-        // A finite value, so that debug mode has nothing to find in a healthy attention.
-        let hidden = Arg::Constant(f32::MIN.into(), wide);
-        let hide = Op::Map(Expr::new(Function::Select, [Arg::Input(0), Arg::Input(1), hidden]));
-        match mask {
-            Some(mask) if mask.dtype() == DType::Bool => scores = self.op(hide.clone(), &[mask, &scores])?,
-            Some(mask) => scores = self.binary(Function::Add, &scores, &self.cast(mask, wide)?)?,
-            None => {}
+        let (wide, mut epilogue) = (q.dtype().arithmetic(), scoring.expr(q.dtype()));
+        if wide != q.dtype() {
+            epilogue = Expr::unary(Function::Cast(wide)).after(epilogue);
         }
-        if causal {
+        let mut scores =
+            self.op(Op::MatMul { epilogue }, &[&[q, &k.transpose(-1, -2)?], &inputs[3..]].concat())?;
+        if scoring.causal {
+            let hidden = Arg::Constant(f32::MIN.into(), wide);
+            let hide = Op::Map(Expr::new(Function::Select, [Arg::Input(0), Arg::Input(1), hidden]));
             let (queries, keys) = (q.shape()[q.rank() - 2], k.shape()[k.rank() - 2]);
             let visible = (0..queries).flat_map(|query| (0..keys).map(move |key| key <= query));
             let visible = HostTensor::from_scalars(TensorType::new(DType::Bool, [queries, keys]), visible)?;
             scores = self.op(hide, &[&scores.beside(visible)?, &scores])?;
         }
-        let weights = self.op(Op::Softmax { axis: scores.rank() - 1 }, &[&scores])?;
+        let mut weights = self.op(Op::Softmax { axis: scores.rank() - 1 }, &[&scores])?;
+        if scoring.zero_nan {
+            weights = weights.is_nan()?.select(0, &weights)?;
+        }
         self.op(Op::MatMul { epilogue: Expr::IDENTITY }, &[&self.cast(&weights, v.dtype())?, v])
     }
 

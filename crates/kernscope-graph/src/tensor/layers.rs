@@ -1,9 +1,9 @@
 //! The heavy ops of neural networks.
 
-use kernscope_tensor::{Result, Scalar, ensure};
+use kernscope_tensor::{DType, Result, ensure};
 
 use super::Tensor;
-use crate::{Arg, Expr, Function, Op, Pooling, Window};
+use crate::{Arg, Expr, Function, Op, Pooling, Scoring, Window};
 
 /// The settings of [`Tensor::attention`]. By default all keys count, and the scale is `1 / √depth`.
 #[derive(Clone, Debug, Default)]
@@ -132,9 +132,13 @@ impl Tensor {
     #[track_caller]
     pub fn attention(&self, keys: &Self, values: &Self, settings: &Attention) -> Result<Self> {
         let depth = self.shape().last().map_or(1, |&depth| depth.max(1));
-        let scale = Scalar::Float(settings.scale.unwrap_or((depth as f64).sqrt().recip()));
+        let mut scoring = Scoring::scaled(settings.scale.unwrap_or((depth as f64).sqrt().recip()));
+        scoring.causal = settings.causal;
+        if let Some(mask) = &settings.mask {
+            scoring.adjustment = masking(mask, self.dtype())?;
+        }
         let inputs: Vec<_> = [self, keys, values].into_iter().chain(&settings.mask).collect();
-        Self::single(Op::Attention { scale, causal: settings.causal }, &inputs)
+        Self::single(Op::Attention { scoring, heads: 0, epilogue: Expr::IDENTITY }, &inputs)
     }
 
     /// Applies the op that `with_epilogue` makes, with the bias in that epilogue.
@@ -169,6 +173,20 @@ impl Tensor {
             }
         }
         let axis = self.shape().axis(axis)?;
-        Self::single(Op::Norm { axis, centered, epsilon: epsilon.into(), epilogue }, &inputs)
+        Self::single(
+            Op::Norm { axis, centered, epsilon: epsilon.into(), prologue: Expr::IDENTITY, epilogue },
+            &inputs,
+        )
     }
+}
+
+/// The expression that applies a mask to scores of `dtype`.
+fn masking(mask: &Tensor, dtype: DType) -> Result<Expr> {
+    if mask.dtype() == DType::Bool {
+        // A finite value, so that debug mode has nothing to find in a healthy attention.
+        let hidden = Arg::Constant(f32::MIN.into(), dtype);
+        return Ok(Expr::new(Function::Select, [Arg::Input(1), Arg::Input(0), hidden]));
+    }
+    ensure!(mask.dtype() == dtype, "Attention: the mask {} is neither bool nor {dtype}", mask.ty());
+    Ok(Expr::IDENTITY.then(Function::Add, Arg::Input(1)))
 }

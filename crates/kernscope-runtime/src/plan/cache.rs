@@ -23,7 +23,7 @@ pub enum Precision {
     /// Every op runs in the type that it was given.
     #[default]
     Declared,
-    /// Products and convolutions of `f32` round their operands to `f16`. They still accumulate in `f32`,
+    /// Products, convolutions and attention of `f32` round their operands to `f16`. They still accumulate in `f32`,
     /// and everything else stays as declared.
     F16,
 }
@@ -53,6 +53,7 @@ pub(super) struct Planning {
     options: PlanOptions,
     half_weights: Mutex<HalfWeights>,
     repacked: Mutex<rewrite::Repacked>,
+    joined_weights: Mutex<rewrite::JoinedWeights>,
 }
 
 /// One way through the function. Routes share the segments before the read at which they part.
@@ -71,6 +72,7 @@ impl PlanCache {
             engine,
             options,
             half_weights: Mutex::default(),
+            joined_weights: Mutex::default(),
             repacked: Mutex::default(),
         });
         Self { planning, routes: Mutex::default() }
@@ -139,10 +141,11 @@ impl PlanCache {
 
 impl Planning {
     pub(super) fn plan(&self, kernels: &Kernels, mut graph: Graph) -> Result<Plan> {
+        rewrite::recognise(&mut graph, &kernels.registry, &mut self.joined_weights.lock())?;
         if self.options.precision == Precision::F16 {
             rewrite::narrow_products(&mut graph, &kernels.registry, &mut self.half_weights.lock())?;
         }
-        rewrite::optimise(&mut graph, &kernels.registry)?;
+        rewrite::fuse(&mut graph, &kernels.registry)?;
         rewrite::move_channels_last(&mut graph, &kernels.registry, &mut self.repacked.lock())?;
         build(&self.engine, kernels, &graph)
     }

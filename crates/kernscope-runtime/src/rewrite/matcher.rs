@@ -1,7 +1,10 @@
 //! The vocabulary in which rules describe what they look for.
 
-use kernscope_graph::{Arg, Function, Graph, Node, Op, ValueId};
+use kernscope_graph::{Arg, Function, Graph, Node, Op, ValueId, View};
 use kernscope_registry::Registry;
+use kernscope_tensor::{Layout, Shape};
+
+use self::Operand::{Number, Value};
 
 /// An argument of an elementwise function.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,6 +31,43 @@ pub(super) struct Matcher<'a> {
 impl<'a> Matcher<'a> {
     pub(super) fn producer(self, value: ValueId) -> Option<&'a Node> {
         self.graph.producer(value).filter(|node| !self.registry.is_overridden(&node.op))
+    }
+
+    /// The node that defines a value with just one use, which a rewrite of that use therefore kills.
+    pub(super) fn private(self, value: ValueId) -> Option<&'a Node> {
+        self.producer(value).filter(|_| self.graph.uses(value) == 1)
+    }
+
+    /// The value behind any views, and those views in the order in which they apply.
+    pub(super) fn behind_views(self, mut value: ValueId) -> (ValueId, Vec<&'a View>) {
+        let mut views = Vec::new();
+        while let Some(Node { op: Op::View(view), inputs, .. }) = self.graph.producer(value) {
+            views.insert(0, view);
+            value = inputs[0];
+        }
+        (value, views)
+    }
+
+    /// The layout that planning will give a value, if the data behind it is dense.
+    pub(super) fn layout(self, value: ValueId) -> Option<Layout> {
+        let (data, views) = self.behind_views(value);
+        views.iter().try_fold(Layout::contiguous(self.shape(data)), |layout, view| {
+            view.apply(&layout).ok()?.or_else(|| view.apply(&Layout::contiguous(layout.shape())).ok()?)
+        })
+    }
+
+    pub(super) fn shape(self, value: ValueId) -> &'a Shape {
+        &self.graph.ty(value).shape
+    }
+
+    /// The other factor and the number, if `result` is a product with a number or a quotient by one.
+    pub(super) fn scaled(self, result: Operand) -> Option<(ValueId, f64)> {
+        let found = match (self.call(Function::Mul, result), self.call(Function::Div, result)) {
+            (Some([Value(x), Number(factor)] | [Number(factor), Value(x)]), _) => (x, factor),
+            (_, Some([Value(x), Number(divisor)])) => (x, divisor.recip()),
+            _ => return None,
+        };
+        (self.graph.ty(found.0).dtype.is_float() && (found.1 as f32).is_normal()).then_some(found)
     }
 
     /// The arguments, if `result` comes from a node that applies just `function`.

@@ -30,8 +30,8 @@ pub(super) fn recognise(matcher: Matcher<'_>, node: &Node) -> Option<Replacement
         .call(Function::Sub, deviation)
         .filter(|&[x, mean]| trailing_mean(matcher, mean) == Some((x, axis)));
     let Value(x) = centered.map_or(deviation, |[x, _]| x) else { return None };
-    let op =
-        Op::Norm { axis, centered: centered.is_some(), epsilon: epsilon.into(), epilogue: Expr::IDENTITY };
+    let (centered, epsilon) = (centered.is_some(), epsilon.into());
+    let op = Op::Norm { axis, centered, epsilon, prologue: Expr::IDENTITY, epilogue: Expr::IDENTITY };
     is_square.then(|| (op, vec![x]))
 }
 

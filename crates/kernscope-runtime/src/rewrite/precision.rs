@@ -1,8 +1,8 @@
-//! Mixed precision: gives `f32` products and convolutions operands of `f16`.
+//! Mixed precision: gives `f32` products, convolutions and attention operands of `f16`.
 
 use std::collections::HashMap;
 
-use kernscope_graph::{Arg, Expr, Function, Graph, NodeId, Op, Origin, ValueId, View};
+use kernscope_graph::{Expr, Function, Graph, Node, NodeId, Op, Origin, ValueId, View};
 use kernscope_registry::Registry;
 use kernscope_tensor::{Bytes, DType, HostTensor, Result, TensorType};
 
@@ -35,18 +35,23 @@ pub(crate) fn narrow_products(
     let mut narrowed = HashMap::new();
     for id in graph.schedule() {
         let (op, mut inputs) = (graph[id].op.clone(), graph[id].inputs.clone());
-        let is_product = matches!(op, Op::MatMul { .. } | Op::Conv { .. }) && !registry.is_overridden(&op);
-        let Some(old) = op.epilogue().filter(|_| is_product && graph.ty(inputs[0]).dtype == DType::F32)
-        else {
-            continue;
+        let operands = match op {
+            Op::MatMul { .. } | Op::Conv { .. } => 2,
+            Op::Attention { .. } => 3,
+            _ => continue,
         };
-        for operand in &mut inputs[..2] {
+        if registry.is_overridden(&op) || graph.ty(inputs[0]).dtype != DType::F32 {
+            continue;
+        }
+        for operand in &mut inputs[..operands] {
             *operand = narrow(graph, id, *operand, &mut narrowed, weights)?;
         }
-        let mut epilogue = Expr::unary(Function::Cast(DType::F32));
-        let widened = epilogue.result();
-        epilogue.append(old, |input| if input == 0 { widened } else { Arg::Input(input) });
-        graph.replace(id, op.with_epilogue(epilogue).unwrap_or(op), inputs)?;
+        let widened = |expr: &Expr| expr.after(Expr::unary(Function::Cast(DType::F32)));
+        let mut op = op.epilogue().and_then(|epilogue| op.with_epilogue(widened(epilogue))).unwrap_or(op);
+        if let Op::Attention { scoring, .. } = &mut op {
+            scoring.adjustment = widened(&scoring.adjustment);
+        }
+        graph.replace(id, op, inputs)?;
     }
     Ok(())
 }
@@ -59,9 +64,12 @@ fn narrow(
     narrowed: &mut HashMap<ValueId, ValueId>,
     weights: &mut HalfWeights,
 ) -> Result<ValueId> {
+    // Casting more than a slice needs is only worth it in an epilogue, where it costs nothing.
+    let has_epilogue = |node: &Node| node.op.epilogue().is_some();
     let mut views = Vec::new();
     while let Some(node) = graph.producer(value)
-        && matches!(&node.op, Op::View(view) if !matches!(view, View::Slice { .. }))
+        && let Op::View(view) = &node.op
+        && (!matches!(view, View::Slice { .. }) || graph.producer(node.inputs[0]).is_some_and(has_epilogue))
     {
         views.push(node.op.clone());
         value = node.inputs[0];

@@ -5,6 +5,8 @@
 //! anything and are not written. Types narrower than 32 bits are packed into words, so no device feature is
 //! needed for them.
 
+use kernscope_tensor::DType;
+
 use super::Source;
 use super::operand::{Operand, Quads};
 
@@ -52,10 +54,14 @@ impl Source<'_> {
             Quads::Aligned => {
                 self.bind(name, operand.slot, false, &quad_type(&value, packed_bits), operand.bytes);
                 let stored = format!("{name}[({address}) / 4u]");
-                packed_bits.map_or(format!("return {stored};"), |bits| {
-                    let lane = |lane| format!("from_{}(bits[{lane}])", operand.dtype);
-                    format!("let bits = split_{bits}({stored});\n    return vec4({});", lanes(lane))
-                })
+                let lane = |lane| format!("from_{}(bits[{lane}])", operand.dtype);
+                match (packed_bits, operand.dtype) {
+                    (None, _) => format!("return {stored};"),
+                    (_, DType::F16) => format!("return from_f16_quad({stored});"),
+                    (Some(bits), _) => {
+                        format!("let bits = split_{bits}({stored});\n    return vec4({});", lanes(lane))
+                    }
+                }
             }
         };
         self.emit(format_args!("fn load_{name}({parameters}) -> vec4<{value}> {{\n    {body}\n}}"));
@@ -78,9 +84,11 @@ impl Source<'_> {
                 operand.bytes,
             );
             let lane = |lane| format!("to_{}(quad[{lane}])", operand.dtype);
-            let stored = spelling
-                .packed_bits
-                .map_or("quad".to_owned(), |bits| format!("join_{bits}(vec4({}))", lanes(lane)));
+            let stored = match (spelling.packed_bits, operand.dtype) {
+                (None, _) => "quad".to_owned(),
+                (_, DType::F16) => "to_f16_quad(quad)".to_owned(),
+                (Some(bits), _) => format!("join_{bits}(vec4({}))", lanes(lane)),
+            };
             let body = format!("    {name}[({}) / 4u] = {stored};\n", spelling.address);
             (spelling, body)
         } else {
@@ -118,16 +126,24 @@ impl Source<'_> {
     fn store_one(&mut self, function: &str, name: &str, operand: &Operand) -> Spelling {
         let spelling = self.spell(name, operand);
         let Spelling { value, packed_bits, parameters, address, .. } = &spelling;
-        self.bind(name, operand.slot, true, packed_bits.map_or(value, |_| "atomic<u32>"), operand.bytes);
-        // Other threads own the rest of a word, so only atomics can change a part of it.
-        let write = packed_bits.map_or(format!("{name}[at] = value;"), |bits| {
-            let (dtype, per_word, mask) = (operand.dtype, 32 / bits, (1 << bits) - 1);
-            format!(
-                "let shift = at % {per_word}u * {bits}u;\n    \
-                 atomicAnd(&{name}[at / {per_word}u], ~({mask}u << shift));\n    \
-                 atomicOr(&{name}[at / {per_word}u], to_{dtype}(value) << shift);"
-            )
-        });
+        let (element, write) = match packed_bits {
+            None => (value.as_str(), format!("{name}[at] = value;")),
+            Some(_) if operand.dtype == DType::F16 && self.native_halves() => {
+                self.text.binds_halves = true;
+                ("f16", format!("{name}[at] = f16(value);"))
+            }
+            // Other threads own the rest of a word, so only atomics can change a part of it.
+            Some(bits) => {
+                let (dtype, per_word, mask) = (operand.dtype, 32 / bits, (1 << bits) - 1);
+                let write = format!(
+                    "let shift = at % {per_word}u * {bits}u;\n    \
+                     atomicAnd(&{name}[at / {per_word}u], ~({mask}u << shift));\n    \
+                     atomicOr(&{name}[at / {per_word}u], to_{dtype}(value) << shift);"
+                );
+                ("atomic<u32>", write)
+            }
+        };
+        self.bind(name, operand.slot, true, element, operand.bytes);
         self.emit(format_args!(
             "fn {function}({parameters}, value: {value}) {{\n    let at = {address};\n    {write}\n}}"
         ));

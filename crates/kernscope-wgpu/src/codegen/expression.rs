@@ -30,6 +30,7 @@ impl Source<'_> {
         if carrier.is_integer() {
             self.text.integer_types.insert(carrier.to_string());
         }
+        self.text.native_halves |= dtype == DType::F16 && self.native_halves();
         self.text.has_doubles |= carrier == DType::F64;
         carrier.to_string()
     }

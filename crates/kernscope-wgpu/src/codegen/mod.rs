@@ -9,6 +9,7 @@ mod access;
 mod epilogue;
 mod expression;
 mod operand;
+mod prologue;
 mod text;
 
 use std::fmt::Display;
@@ -185,6 +186,10 @@ impl<'a> Source<'a> {
         self.emit(format_args!(
             "struct Params {{\n{fields}}}\n{variable} params: Params;\nconst THREADS = {THREADS}u;"
         ));
+    }
+
+    fn native_halves(&self) -> bool {
+        self.capabilities.native_halves.get() == Some(&true)
     }
 
     fn require(&mut self, condition: bool, reason: impl FnOnce() -> String) {

@@ -78,6 +78,10 @@ impl Operand {
         self.groups[group].iter().fold(1, |product, run| product.saturating_mul(run.size))
     }
 
+    pub(crate) fn quad_bytes(&self) -> usize {
+        4 * self.dtype.size()
+    }
+
     /// Whether a step in this coordinate is mostly a step to the next element in memory.
     pub(crate) fn is_dense_along(&self, group: usize) -> bool {
         self.groups[group].last().is_some_and(|run| run.stride == 1)

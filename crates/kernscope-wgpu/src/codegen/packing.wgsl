@@ -17,15 +17,6 @@ fn to_bf16(value: f32) -> u32 {
     return select(drop_bits(bitcast<u32>(value), 16u), 0x7fc0u, is_nan(value));
 }
 
-// `pack2x16float` may truncate, and leaves overflow undefined.
-fn to_f16(value: f32) -> u32 {
-    let size = magnitude(value);
-    let normal = min(drop_bits(size, 13u) - (112u << 10u), 0x7c00u);
-    let subnormal = u32(round(min(abs(value), 1.0) * 0x1p24f));
-    let sign = (bitcast<u32>(value) >> 16u) & 0x8000u;
-    return select(sign | select(normal, subnormal, size < 0x38800000u), 0x7e00u, is_nan(value));
-}
-
 // Shifts right, rounding to nearest and ties to even.
 fn drop_bits(bits: u32, count: u32) -> u32 {
     return (bits + (1u << (count - 1u)) - 1u + ((bits >> count) & 1u)) >> count;

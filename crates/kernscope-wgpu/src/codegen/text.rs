@@ -19,6 +19,9 @@ pub(crate) struct Text {
     pub(super) generated: String,
     pub(super) integer_types: BTreeSet<String>,
     pub(super) has_doubles: bool,
+    /// Whether the driver converts to `f16`, and whether a generated buffer has that type.
+    pub(super) native_halves: bool,
+    pub(super) binds_halves: bool,
 }
 
 impl Text {
@@ -38,11 +41,14 @@ impl Text {
         let integers = self.integer_types.iter();
         let integers =
             integers.map(|ty| render(wgsl!("integers").1, context!(T => ty, FLOATS => floats.to_vec())));
+        let halves = render(wgsl!("halves").1, context!(NATIVE => self.native_halves));
         let plain = [&self.generated, wgsl!("grid").1, wgsl!("packing").1, wgsl!("floats").1];
         let plain = plain.into_iter().chain(self.has_doubles.then_some(wgsl!("doubles").1));
-        let parts = files.chain(plain.map(|text| Ok(text.to_owned()))).chain(integers);
+        let parts = files.chain(plain.map(|text| Ok(text.to_owned()))).chain(integers).chain([halves]);
         // A directive must come first. It shares the file's first line, so that no line's number changes.
-        let directive = if self.has_doubles { "enable wgpu_f64; " } else { "" };
+        let directives = [(self.has_doubles, "enable wgpu_f64; "), (self.binds_halves, "enable f16; ")];
+        let directive: String =
+            directives.iter().filter(|(needed, _)| *needed).map(|(_, text)| *text).collect();
         Ok(Wgsl::new(&file, &format!("{directive}{}", parts.collect::<Result<Vec<_>>>()?.join("\n\n"))))
     }
 }

@@ -4,20 +4,40 @@ use kernscope_graph::Op;
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::Result;
 
-use super::{broadcast, epilogue, movement};
+use super::{broadcast, movement, wrong_op};
 use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Source, wgsl};
+use crate::codegen::{Operand, Shader, Source, THREADS, wgsl};
 use crate::program::{Recipe, Slot};
 
+/// Memory only runs at full speed if each thread has asked for about this much at once.
+const BYTES_PER_THREAD: usize = 32;
+/// The quads for each compute unit from which there are more threads than can run at once.
+const LARGE_SHARE: usize = 4096;
+
+pub(super) const SHADER: (&str, &str) = wgsl!("map");
+
 pub(super) fn map(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let output = &call.outputs()[0];
-    let x = broadcast(&call.inputs()[0], &output.shape)?;
+    let (Op::Map(expr), [output]) = (call.op(), call.outputs()) else { return Err(wrong_op(call)) };
+    let inputs =
+        call.inputs().iter().map(|input| broadcast(input, &output.shape)).collect::<Result<Vec<_>>>()?;
     if *call.op() == Op::COPY {
         let target = Operand::bits(Slot::Output(0), &Input::dense(output));
-        return Ok(movement::copy(capabilities, &Operand::bits(Slot::Input(0), &x), &target)?.into());
+        return Ok(movement::copy(capabilities, &Operand::bits(Slot::Input(0), &inputs[0]), &target)?.into());
     }
-    let mut source = Source::new(capabilities, wgsl!("map"));
-    source.load_quads("x", &Operand::new(Slot::Input(0), &x, &[]));
-    source.finish(&epilogue(call, |slot, view| Ok(Operand::new(slot, view, &[])))?)?;
-    Ok(source.dispatch_threads(output.shape.elements().div_ceil(4))?.into())
+    let operands =
+        inputs.iter().enumerate().map(|(index, input)| Operand::new(Slot::Input(index), input, &[]));
+    let mut source = Source::new(capabilities, SHADER);
+    source.load_computed("x", expr, &operands.collect::<Vec<_>>())?;
+    Ok(stream(source, capabilities, &Operand::new(Slot::Output(0), &Input::dense(output), &[]))?.into())
+}
+
+/// Ends a `map` shader whose `load_x` is defined.
+pub(super) fn stream(mut source: Source<'_>, capabilities: &Capabilities, y: &Operand) -> Result<Shader> {
+    let quads = y.extent(0).div_ceil(4);
+    let is_large = quads >= capabilities.compute_units * LARGE_SHARE;
+    let per_thread = if is_large { (BYTES_PER_THREAD / y.quad_bytes()).clamp(1, 4) } else { 1 };
+    source.store_quads("y", y);
+    source.constant("QUADS", per_thread);
+    source.size("quads", quads);
+    source.dispatch(quads.div_ceil(per_thread * THREADS))
 }

@@ -1,6 +1,7 @@
 //! The built-in kernels. Each is a `.wgsl` file, a function that turns a call into a [`Recipe`], and a row
 //! in [`KERNELS`]. A function declines a call by returning an `Unsupported` error.
 
+mod attention;
 mod indexing;
 mod map;
 mod matrix_vector;
@@ -8,6 +9,7 @@ pub(crate) mod movement;
 mod non_finite;
 mod product;
 mod range;
+mod rounding;
 mod rows;
 mod scan;
 mod self_check;
@@ -22,7 +24,7 @@ use std::sync::Arc;
 
 use kernscope_graph::{Op, Pooling};
 use kernscope_registry::{Call, Choice, Input, Kernel, Registry};
-use kernscope_tensor::{ErrorKind, Result, Shape};
+use kernscope_tensor::{DType, ErrorKind, Result, Shape};
 
 pub(crate) use self::self_check::SelfCheck;
 use crate::Gpu;
@@ -42,8 +44,8 @@ struct Entry {
 }
 
 macro_rules! kernels {
-    ($($ops:pat => $family:ident::$name:ident,)*) => {
-        &[$(Entry { name: stringify!($name), handles: |op| matches!(op, $ops), recipe: $family::$name },)*]
+    ($($ops:pat $(if $guard:expr)? => $family:ident::$name:ident,)*) => {
+        &[$(Entry { name: stringify!($name), handles: |op| matches!(op, $ops $(if $guard)?), recipe: $family::$name },)*]
     };
 }
 
@@ -55,7 +57,9 @@ macro_rules! any_product {
 
 /// Best first.
 const KERNELS: &[Entry] = kernels! {
+    copy if *copy == Op::COPY => movement::transpose,
     Op::Map(_) => map::map,
+    Op::Concat { .. } => movement::concat_few,
     Op::Concat { .. } => movement::concat,
     Op::Bitcast(_) => movement::bitcast,
     Op::Range { .. } => range::range,
@@ -65,11 +69,15 @@ const KERNELS: &[Entry] = kernels! {
     Op::Splice { .. } => splice::splice,
     Op::Scan { .. } => scan::scan,
     Op::ArgSort { .. } => sort::arg_sort,
+    Op::Reduce { .. } => rows::reduce_columns,
     Op::Reduce { .. } => rows::reduce,
     Op::ArgReduce { .. } => rows::arg_reduce,
     Op::Softmax { .. } => rows::softmax,
     Op::Norm { .. } => rows::norm,
     Op::Conv { channels_last: true, .. } => windows::depthwise,
+    Op::Attention { .. } => attention::cooperative_attention,
+    Op::Attention { .. } => attention::tiled_attention,
+    Op::Attention { .. } => attention::attention_by_rows,
     Op::Conv { .. } | Op::ConvTranspose { .. } => product::direct,
     Op::MatMul { .. } | Op::QuantisedMatMul { .. } => matrix_vector::matrix_vector,
     any_product!() => product::cooperative,
@@ -85,7 +93,7 @@ const TUNABLE: &[(&str, CandidatesFor)] =
     &[("cooperative", product::cooperative_rivals), ("tiled", product::tiled_rivals)];
 
 /// Fast paths within a kernel, which asks `capabilities.switches.allow(name)` before it takes one.
-const TECHNIQUES: &[&str] = &["padding", "slices"];
+const TECHNIQUES: &[&str] = &["native_halves", "padding", "slices"];
 
 /// What can be turned off by name.
 pub(crate) fn switches() -> impl Iterator<Item = &'static str> {
@@ -128,6 +136,10 @@ impl Kernel for BuiltIn {
         if !self.gpu.capabilities.switches.allow(self.entry.name) {
             return Ok(Choice::Declined("it is disabled".to_owned()));
         }
+        let mut dtypes = call.inputs().iter().map(|input| input.dtype).chain([call.outputs()[0].dtype]);
+        if dtypes.any(|dtype| dtype == DType::F16) {
+            rounding::try_native(&self.gpu);
+        }
         let recipe = (self.entry.recipe)(&self.gpu.capabilities, call);
         let compile = |recipe| self.program(call, recipe);
         match recipe.and_then(|recipe| self_check::guard(&self.gpu, recipe, compile)) {
@@ -154,10 +166,8 @@ fn add_scratch(recipe: &mut Recipe, bytes: usize) -> Slot {
 /// The call's epilogue. `index` turns any view of the output's shape into an operand.
 fn epilogue(call: &Call, index: impl Fn(Slot, &Input) -> Result<Operand>) -> Result<Epilogue<'_>> {
     let (op, output) = (call.op(), &call.outputs()[0]);
-    let (expr, own) = match op {
-        Op::Map(expr) => (expr, 1),
-        _ => (op.epilogue().ok_or_else(|| wrong_op(call))?, op.split_inputs(call.inputs()).0.len()),
-    };
+    let expr = op.epilogue().ok_or_else(|| wrong_op(call))?;
+    let own = op.split_inputs(call.inputs()).0.len();
     let others = call.inputs().iter().enumerate().skip(own);
     let others = others.map(|(at, input)| index(Slot::Input(at), &broadcast(input, &output.shape)?));
     let (others, output) =

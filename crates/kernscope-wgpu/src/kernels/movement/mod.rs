@@ -2,19 +2,19 @@
 
 use kernscope_graph::Op;
 use kernscope_registry::{Call, Input};
-use kernscope_tensor::{Layout, Result};
+use kernscope_tensor::{Layout, Result, Shape, bail};
 
-use super::wrong_op;
+use super::{map, wrong_op};
 use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Shader, Source, wgsl};
+use crate::codegen::{Operand, Shader, Source, as_bits, wgsl};
 use crate::program::{Recipe, Slot};
 
 /// Both operands have one coordinate.
 pub(crate) fn copy(capabilities: &Capabilities, from: &Operand, to: &Operand) -> Result<Shader> {
-    let mut source = Source::new(capabilities, wgsl!("copy"));
+    let mut source = Source::new(capabilities, map::SHADER);
+    source.label("copy");
     source.load_quads("x", from);
-    source.store_quads("y", to);
-    source.dispatch_threads(to.extent(0).div_ceil(4))
+    map::stream(source, capabilities, to)
 }
 
 pub(crate) fn fill(
@@ -28,6 +28,66 @@ pub(crate) fn fill(
     source.word("even", even);
     source.word("odd", odd);
     source.dispatch_threads(bytes.div_ceil(16))
+}
+
+/// A copy whose source is dense along another axis than the last.
+pub(super) fn transpose(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    /// The rows and the columns of a workgroup's tile.
+    const TILE: usize = 64;
+    let x = as_bits(&call.inputs()[0]);
+    let runs = x.layout.runs(0..x.shape().rank());
+    let shape: Shape = runs.iter().map(|run| run.size).collect();
+    let is_long = |axis: &usize| shape[*axis].min(shape[axis + 1..].iter().product()) >= TILE / 4;
+    let axis = runs.iter().position(|run| run.stride == 1).filter(is_long);
+    let (Some(axis), Some(merged)) = (axis, x.layout.reshape(&shape)?) else {
+        bail!(Unsupported, "it takes a copy that swaps two long axes");
+    };
+    let from = Operand::new(
+        Slot::Input(0),
+        &Input::new(x.dtype, merged.move_to_end(&[axis])?),
+        &[axis, shape.rank() - 1],
+    );
+    let to =
+        Operand::new(Slot::Output(0), &Input::new(x.dtype, Layout::contiguous(&shape)), &[axis, axis + 1]);
+    let [batches, rows, columns] = [0, 1, 2].map(|group| to.extent(group));
+    if to.quad_bytes() < 16 && !columns.is_multiple_of(4) {
+        bail!(Unsupported, "rows of {columns} narrow elements share words");
+    }
+    let mut source = Source::new(capabilities, wgsl!("transpose"));
+    source.load_quads("x", &from);
+    source.store_quads("y", &to);
+    source.constant("TILE", TILE);
+    source.size("batches", batches);
+    source.size("rows", rows);
+    source.size("columns", columns);
+    Ok(source.dispatch(batches * rows.div_ceil(TILE) * columns.div_ceil(TILE))?.into())
+}
+
+/// One dispatch for all inputs.
+pub(super) fn concat_few(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    const MAX_PARTS: usize = 4;
+    let &Op::Concat { axis } = call.op() else { return Err(wrong_op(call)) };
+    let inputs = call.inputs().iter().enumerate().filter(|(_, input)| input.shape()[axis] > 0);
+    let parts: Vec<_> =
+        inputs.map(|(index, input)| Operand::new(Slot::Input(index), &as_bits(input), &[axis])).collect();
+    if parts.len() > MAX_PARTS {
+        bail!(Unsupported, "it takes up to {MAX_PARTS} inputs");
+    }
+    let (mut source, mut length) = (Source::new(capabilities, wgsl!("concat")), 0);
+    let whole_quads = parts.iter().all(|part| part.extent(1).is_multiple_of(4));
+    for (index, part) in parts.iter().enumerate() {
+        let load = if whole_quads { Source::load_quads } else { Source::load };
+        load(&mut source, &format!("x{index}"), part);
+        source.size(format_args!("start{index}"), length);
+        length += part.extent(1);
+    }
+    let y = Operand::bits(Slot::Output(0), &Input::dense(&call.outputs()[0]));
+    source.store_quads("y", &y);
+    source.variable("PARTS", parts.len());
+    source.variable("WHOLE_QUADS", whole_quads);
+    source.size("length", length);
+    source.size("elements", y.extent(0));
+    Ok(source.dispatch_threads(y.extent(0).div_ceil(4))?.into())
 }
 
 /// A dispatch for each input, so that there may be more inputs than the device has bindings.

@@ -1,18 +1,23 @@
 //! Kernels that treat some axes as a row, and give each row to a team of threads.
 
-use kernscope_graph::{Arg, Expr, Function, Op, Reduction};
-use kernscope_registry::{Call, Input};
-use kernscope_tensor::{DType, Result, Scalar, TensorType};
+mod reduce;
 
-use super::{epilogue, wrong_op};
+use kernscope_graph::{Function, Op};
+use kernscope_registry::{Call, Input};
+use kernscope_tensor::{DType, Result};
+pub(super) use reduce::{reduce, reduce_columns};
+
+use super::{broadcast, epilogue, wrong_op};
 use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Shader, Source, THREADS, carrier, wgsl};
+use crate::codegen::{Epilogue, Operand, Shader, Source, THREADS, carrier, wgsl};
 use crate::program::{Recipe, Slot};
 
-/// A team is large enough that each member has about this many elements, up to a whole workgroup.
-const PER_MEMBER: usize = 16;
-/// A reduction cuts a row into parts of this length, so that a few long rows still fill the device.
-const PART_LENGTH: usize = 16_384;
+/// A team is large enough that each member has about this many bytes of a row, up to a whole workgroup.
+const BYTES_PER_MEMBER: usize = 64;
+/// The same in quads, for a kernel that keeps them in registers, where all types are equally wide.
+const HELD_PER_MEMBER: usize = 4;
+/// The quads that a member keeps in registers, at most. Drivers do not unroll longer loops over them.
+const MAX_HELD: usize = 8;
 
 /// The view with `axes` as the second coordinate, and the others as the first.
 pub(super) fn as_rows(slot: Slot, view: &Input, axes: &[usize]) -> Result<Operand> {
@@ -29,27 +34,58 @@ pub(super) struct Teams {
     pub(super) passes: usize,
     /// The WGSL functions that combine two members' values. Each gets a `team_*` form.
     pub(super) combiners: &'static [&'static str],
+    /// How many neighbouring threads can exchange those values by shuffles.
+    pub(super) shuffle_width: usize,
 }
 
 impl Teams {
-    fn whole_rows(x: &Operand, passes: usize, combiners: &'static [&'static str]) -> Self {
-        Self { rows: x.extent(0), length: x.extent(1), passes, combiners }
+    fn whole_rows(
+        x: &Operand,
+        passes: usize,
+        combiners: &'static [&'static str],
+        shuffle_width: usize,
+    ) -> Self {
+        Self { rows: x.extent(0), length: x.extent(1), passes, combiners, shuffle_width }
     }
 
-    pub(super) fn dispatch(self, mut source: Source<'_>, x: &Operand) -> Result<Shader> {
+    fn size(&self, x: &Operand) -> usize {
+        self.size_for((BYTES_PER_MEMBER / x.quad_bytes()).max(4), x)
+    }
+
+    fn size_for(&self, quads_per_member: usize, x: &Operand) -> usize {
         // Across strided rows, a small team leaves enough neighbouring rows to use whole cache lines.
-        let dense_rows = !x.is_dense_along(0) || x.extent(0) < 32;
-        let largest = if dense_rows { THREADS } else { THREADS / 32 };
-        let team = self.length.div_ceil(PER_MEMBER).next_power_of_two().min(largest);
+        let largest = if has_dense_rows(x) { THREADS } else { THREADS / 32 };
+        self.length.div_ceil(4 * quads_per_member).next_power_of_two().min(largest)
+    }
+
+    pub(super) fn dispatch(self, source: Source<'_>, x: &Operand) -> Result<Shader> {
+        self.dispatch_teams_of(self.size(x), source, x)
+    }
+
+    fn dispatch_teams_of(&self, team: usize, mut source: Source<'_>, x: &Operand) -> Result<Shader> {
         source.include(wgsl!("teams"));
         source.variable("COMBINERS", self.combiners.to_vec());
         source.constant("TEAM", team);
-        source.flag("DENSE_ROWS", dense_rows);
+        source.constant("LANES", if has_dense_rows(x) { team.min(self.shuffle_width) } else { 1 });
+        source.flag("DENSE_ROWS", has_dense_rows(x));
         source.size("rows", self.rows);
         source.size("length", x.extent(1));
         source.iterations(self.passes * self.length.div_ceil(4 * team));
         source.dispatch(self.rows.div_ceil(THREADS / team))
     }
+
+    /// For a kernel that reads its rows through `held.wgsl`.
+    fn dispatch_holding(self, mut source: Source<'_>, x: &Operand) -> Result<Shader> {
+        let team = self.size_for(HELD_PER_MEMBER, x);
+        let steps = self.length.div_ceil(4 * team);
+        source.include(wgsl!("held"));
+        source.constant("HELD", if steps <= MAX_HELD { steps } else { 0 });
+        self.dispatch_teams_of(team, source, x)
+    }
+}
+
+fn has_dense_rows(x: &Operand) -> bool {
+    !x.is_dense_along(0) || x.extent(0) < 32
 }
 
 pub(super) fn softmax(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
@@ -59,19 +95,28 @@ pub(super) fn softmax(capabilities: &Capabilities, call: &Call) -> Result<Recipe
     source.computes_in_f32(call.inputs()[0].dtype);
     source.load_quads("x", &x);
     source.store_quads("y", &as_rows(Slot::Output(0), &Input::dense(&call.outputs()[0]), &[axis])?);
-    Ok(Teams::whole_rows(&x, 3, &["max", "add_f32"]).dispatch(source, &x)?.into())
+    let teams = Teams::whole_rows(&x, 3, &["max", "add_f32"], capabilities.shuffle_width);
+    Ok(teams.dispatch_holding(source, &x)?.into())
 }
 
 pub(super) fn norm(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let &Op::Norm { axis, centered, epsilon, .. } = call.op() else { return Err(wrong_op(call)) };
-    let x = Operand::new(Slot::Input(0), &call.inputs()[0], &[axis]);
+    let &Op::Norm { axis, centered, epsilon, ref prologue, .. } = call.op() else {
+        return Err(wrong_op(call));
+    };
+    let index = |slot, view: &Input| Ok(Operand::new(slot, view, &[axis]));
+    let own = call.op().split_inputs(call.inputs()).0;
+    let operand = |(at, input)| index(Slot::Input(at), &broadcast(input, &call.outputs()[0].shape)?);
+    let operands = own.iter().enumerate().map(operand).collect::<Result<Vec<_>>>()?;
+    let dtype = prologue.types(&Vec::from_iter(own.iter().map(|input| input.dtype)))?.1;
+
     let mut source = Source::new(capabilities, wgsl!("norm"));
-    source.computes_in_f32(call.inputs()[0].dtype);
-    source.load_quads("x", &x);
+    source.computes_in_f32(dtype);
+    source.load_computed("x", prologue, &operands)?;
     source.flag("CENTERED", centered);
     source.scalar("epsilon", epsilon, DType::F32);
-    source.finish(&epilogue(call, |slot, view| Ok(Operand::new(slot, view, &[axis])))?)?;
-    Ok(Teams::whole_rows(&x, 3, &["add_f32"]).dispatch(source, &x)?.into())
+    source.finish(&Epilogue { dtype, ..epilogue(call, index)? })?;
+    let teams = Teams::whole_rows(&operands[0], 3, &["add_f32"], capabilities.shuffle_width);
+    Ok(teams.dispatch_holding(source, &operands[0])?.into())
 }
 
 pub(super) fn arg_reduce(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
@@ -85,44 +130,5 @@ pub(super) fn arg_reduce(capabilities: &Capabilities, call: &Call) -> Result<Rec
     source.alias("Element", carrier(input.dtype));
     source.binary("beats", if greatest { Function::Greater } else { Function::Less }, input.dtype)?;
     source.binary("differs", Function::NotEqual, input.dtype)?;
-    Ok(Teams::whole_rows(&x, 4, &["best"]).dispatch(source, &x)?.into())
-}
-
-pub(super) fn reduce(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let (Op::Reduce { reduction, axes, .. }, [input]) = (call.op(), call.inputs()) else {
-        return Err(wrong_op(call));
-    };
-    let x = as_rows(Slot::Input(0), input, axes)?;
-    let (rows, length, wide) = (x.extent(0), x.extent(1), carrier(input.dtype));
-    let conclusion = match reduction {
-        Reduction::Mean => {
-            Expr::IDENTITY.then(Function::Div, Arg::Constant(Scalar::Int(length as i128), wide))
-        }
-        _ => Expr::IDENTITY,
-    };
-    let stage = |x: &Operand, y: &Operand, part_length: usize, conclusion: &Expr| {
-        let mut source = Source::new(capabilities, wgsl!("reduce"));
-        source.load_quads("x", x);
-        source.store("y", y);
-        source.alias("Partial", wide);
-        source.monoid(*reduction, input.dtype)?;
-        source.function("conclude", conclusion, &[wide])?;
-        source.size("whole_rows", rows);
-        source.size("part_length", part_length);
-        Teams { rows: rows * y.extent(1), length: part_length, passes: 1, combiners: &["combine"] }
-            .dispatch(source, x)
-    };
-    let matrix = |slot, ty: &TensorType| Operand::new(slot, &Input::dense(ty), &[1]);
-
-    let y = matrix(Slot::Output(0), &TensorType::new(input.dtype, [rows, 1]));
-    if length <= PART_LENGTH {
-        return Ok(stage(&x, &y, length, &conclusion)?.into());
-    }
-    let parts = TensorType::new(wide, [rows, length.div_ceil(PART_LENGTH)]);
-    let partial = matrix(Slot::Scratch(0), &parts);
-    let shaders = vec![
-        stage(&x, &partial, PART_LENGTH, &Expr::IDENTITY)?,
-        stage(&partial, &y, parts.shape[1], &conclusion)?,
-    ];
-    Ok(Recipe { shaders, scratch: vec![parts.bytes()], ..Recipe::default() })
+    Ok(Teams::whole_rows(&x, 4, &["best"], 1).dispatch(source, &x)?.into())
 }

@@ -6,26 +6,25 @@ alias Partial = f32;
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
     let member = join_team(workgroup, thread);
-    let first = 4u * member.place;
 
-    var mean = 0.0;
-    if CENTERED {
-        var sums = vec4(0.0);
-        for (var at = first; at < params.length; at += 4u * TEAM) {
-            sums += select(vec4(0.0), load_x(member.row, at), lanes_before(at, params.length));
-        }
-        mean = team_add_f32(member, dot(sums, vec4(1.0))) / f32(params.length);
+    var sums = vec4(0.0);
+    for (var step = 0u; (CENTERED || HELD > 0u) && step < steps(); step++) {
+        sums += hold(step, read_first(member, step, 0.0));
     }
+    var mean = 0.0;
+    if CENTERED { mean = team_add_f32(member, dot(sums, vec4(1.0))) / f32(params.length); }
 
     var squares = vec4(0.0);
-    for (var at = first; at < params.length; at += 4u * TEAM) {
-        let deviations = select(vec4(0.0), load_x(member.row, at) - mean, lanes_before(at, params.length));
+    for (var step = 0u; step < steps(); step++) {
+        let deviations = padded(member, step, read_again(member, step, 0.0) - mean, 0.0);
         squares += deviations * deviations;
     }
     let variance = team_add_f32(member, dot(squares, vec4(1.0))) / f32(params.length);
     let scale = inverseSqrt(variance + epsilon());
 
-    for (var at = first; member.stores && at < params.length; at += 4u * TEAM) {
-        finish(member.row, at, (load_x(member.row, at) - mean) * scale);
+    for (var step = 0u; step < steps(); step++) {
+        if stores(member, step) {
+            finish(member.row, column(member, step), (read_again(member, step, 0.0) - mean) * scale);
+        }
     }
 }

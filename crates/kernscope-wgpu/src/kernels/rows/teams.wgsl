@@ -18,13 +18,29 @@ fn join_team(workgroup: vec3u, thread: u32) -> Member {
     return Member(min(row, params.rows - 1u), thread / MEMBER_STEP % TEAM, thread, row < params.rows);
 }
 
-var<workgroup> partials: array<Partial, THREADS>;
+// LANES neighbours combine their values by shuffles, and only their results pass through memory.
+var<workgroup> partials: array<Partial, THREADS / LANES>;
 
 {% for combine in COMBINERS %}
-// Combines the members' values pairwise, and gives each member the result.
+// Combines the members' values, and gives each member the result.
 fn team_{{combine}}(member: Member, own: Partial) -> Partial {
     if TEAM == 1u { return own; }
     var value = own;
+{% if LANES > 1 %}
+    for (var distance = LANES / 2u; distance > 0u; distance /= 2u) {
+        value = {{combine}}(value, subgroupShuffleXor(value, distance));
+    }
+    if TEAM == LANES { return value; }
+    workgroupBarrier();
+    if member.place % LANES == 0u { partials[member.thread / LANES] = value; }
+    workgroupBarrier();
+    let first = (member.thread - member.place) / LANES;
+    value = partials[first];
+    for (var other = 1u; other < TEAM / LANES; other++) {
+        value = {{combine}}(value, partials[first + other]);
+    }
+    return value;
+{% else %}
     workgroupBarrier();
     partials[member.thread] = value;
     workgroupBarrier();
@@ -36,5 +52,6 @@ fn team_{{combine}}(member: Member, own: Partial) -> Partial {
         workgroupBarrier();
     }
     return partials[member.thread - member.place * MEMBER_STEP];
+{% endif %}
 }
 {% endfor %}

@@ -10,14 +10,17 @@ use wgpu::Features;
 
 use super::tensors::Viewed;
 use crate::capabilities::Capabilities;
-use crate::kernels::{KERNELS, map};
+use crate::kernels::{KERNELS, map, rounding};
 use crate::program::{GpuProgram, Recipe};
 use crate::{Gpu, GpuOptions};
 
 /// The adapter with all its features and no runtime checks, and with none of its features and all checks.
 static GPUS: LazyLock<[Arc<Gpu>; 2]> = LazyLock::new(|| {
-    [GpuOptions::new(), GpuOptions::new().portable(true).runtime_checks(true)]
-        .map(|options| Gpu::open(&options).expect("the GPU tests need an adapter: run `cargo xtask test`"))
+    [GpuOptions::new(), GpuOptions::new().portable(true).runtime_checks(true)].map(|options| {
+        let gpu = Gpu::open(&options).expect("the GPU tests need an adapter: run `cargo xtask test`");
+        rounding::try_native(&gpu);
+        gpu
+    })
 });
 
 pub(super) fn gpu(portable: bool) -> &'static Arc<Gpu> {
@@ -85,6 +88,9 @@ fn tolerance(call: &Call) -> Tolerance {
         Op::MatMul { .. } | Op::Conv { .. } | Op::Reduce { .. } | Op::Norm { .. } => 1e-4,
         Op::ConvTranspose { .. } | Op::QuantisedMatMul { .. } | Op::Scan { .. } => 1e-4,
         Op::Scatter { reduction: Some(_), .. } => 1e-4,
+        // Matrix units take weights that are rounded to `f16`, and values are up to 2.
+        Op::Attention { .. } if call.inputs()[0].dtype == DType::F16 => 1e-3,
+        Op::Attention { .. } => 1e-5,
         _ => 1e-6,
     };
     match call.outputs()[0].dtype {

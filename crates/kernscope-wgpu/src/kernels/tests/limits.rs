@@ -40,7 +40,13 @@ fn what_is_written_for_f32_declines_f64() {
     for op in [
         Op::Map(Expr::unary(Function::Erf)),
         Op::Softmax { axis: 2 },
-        Op::Norm { axis: 2, centered: true, epsilon: 0.1.into(), epilogue: Expr::IDENTITY },
+        Op::Norm {
+            axis: 2,
+            centered: true,
+            epsilon: 0.1.into(),
+            prologue: Expr::IDENTITY,
+            epilogue: Expr::IDENTITY,
+        },
         Op::Pool { pooling: Pooling::Average, slides, channels_last: false },
     ] {
         let call = Call::new(op, vec![Input::dense(&TensorType::new(DType::F64, [1, 1, 4]))]).unwrap();

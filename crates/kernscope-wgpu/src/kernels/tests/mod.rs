@@ -2,6 +2,7 @@
 //!
 //! The cases are seeded and few, since each compiles a shader. Set `PROPTEST_CASES` for a deeper search.
 
+mod attention;
 mod decoding;
 mod elementwise;
 mod harness;

@@ -3,8 +3,9 @@ use kernscope_tensor::{DType, Scalar, Shape};
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::harness::{cases, check, gpu};
-use super::tensors::{ALL, shape, size, storage};
+use super::harness::{cases, check, check_with, gpu};
+use super::tensors::{ALL, Storage, shape, size, storage};
+use crate::kernels::{map, movement};
 
 proptest! {
     #![proptest_config(cases(32))]
@@ -20,7 +21,7 @@ proptest! {
         dtype in select(ALL),
         shape in shape(1..=3),
         axis in 0..6_usize,
-        parts in prop::collection::vec((size(), storage()), 1..4),
+        parts in prop::collection::vec((size(), storage()), 1..7),
     ) {
         let (axis, shape) = (axis % shape.len(), Shape::from(shape));
         let inputs: Vec<_> = parts.iter().map(|(size, stored)| stored.tensor(dtype, &shape.with(axis, *size))).collect();
@@ -44,5 +45,36 @@ proptest! {
         let special = [f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY];
         let value = |random: &mut fastrand::Rng| Scalar::Float(*special.get(random.usize(..rarity)).unwrap_or(&-65504.0));
         check(gpu(portable), Op::FindNonFinite, &[stored.tensor_of(dtype, &[shape.0, shape.1], value)]);
+    }
+}
+
+#[test]
+fn transposes_cover_ragged_tiles_and_merged_axes() {
+    let cases: [(DType, &[usize], &[usize]); 4] = [
+        (DType::F32, &[67, 130], &[1, 0]),
+        (DType::F16, &[2, 20, 5, 7], &[0, 2, 3, 1]),
+        (DType::U8, &[3, 4, 6, 70], &[0, 3, 1, 2]),
+        (DType::I32, &[5, 7, 17], &[2, 1, 0]),
+    ];
+    for (dtype, shape, order) in cases {
+        let mut x = Storage::dense(6).tensor(dtype, shape);
+        x.view.layout = x.view.layout.permute(order).unwrap();
+        check_with(gpu(false), Op::COPY, &[x], movement::transpose);
+    }
+}
+
+#[test]
+fn a_large_copy_gives_each_thread_several_quads() {
+    for dtype in [DType::F32, DType::F16] {
+        check_with(
+            gpu(false),
+            Op::COPY,
+            &[Storage::dense(7).tensor(dtype, &[21_001])],
+            |capabilities, call| {
+                let mut capabilities = capabilities.clone();
+                capabilities.compute_units = 1;
+                map::map(&capabilities, call)
+            },
+        );
     }
 }

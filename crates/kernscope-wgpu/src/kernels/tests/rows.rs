@@ -3,8 +3,9 @@ use kernscope_tensor::{DType, HostTensor, Scalar};
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::harness::{cases, check, gpu};
+use super::harness::{cases, check, check_with, gpu};
 use super::tensors::{ALL, FLOATS, NUMBERS, Storage, collapsed, size, storage};
+use crate::kernels::rows::reduce_columns;
 
 const REDUCTIONS: &[Reduction] =
     &[Reduction::Sum, Reduction::Prod, Reduction::Mean, Reduction::Max, Reduction::Min];
@@ -79,12 +80,14 @@ proptest! {
         portable: bool,
         dtype in select(FLOATS),
         (shape, axis) in rows(),
-        (centered, ones) in any::<(bool, u8)>(),
+        (centered, sum, ones) in any::<(bool, bool, u8)>(),
         stored in [storage(), storage()],
     ) {
         let epilogue = Expr::IDENTITY.then(Function::Mul, Arg::Input(1));
-        let inputs = [stored[0].tensor(dtype, &shape), stored[1].tensor(dtype, &collapsed(&shape, ones))];
-        check(gpu(portable), Op::Norm { axis, centered, epsilon: 0.01.into(), epilogue }, &inputs);
+        let prologue = if sum { Expr::IDENTITY.then(Function::Add, Arg::Input(1)) } else { Expr::IDENTITY };
+        let mut inputs = vec![stored[0].tensor(dtype, &shape)];
+        inputs.resize(2 + usize::from(sum), stored[1].tensor(dtype, &collapsed(&shape, ones)));
+        check(gpu(portable), Op::Norm { axis, centered, epsilon: 0.01.into(), prologue, epilogue }, &inputs);
     }
 }
 
@@ -137,7 +140,36 @@ fn a_norm_of_large_halves_neither_overflows_nor_cancels() {
         Storage::dense(2).tensor_of(DType::F16, &[2, 64], |random| (60_000.0 + 4000.0 * random.f64()).into());
     check(
         gpu(false),
-        Op::Norm { axis: 1, centered: true, epsilon: 1e-5.into(), epilogue: Expr::IDENTITY },
+        Op::Norm {
+            axis: 1,
+            centered: true,
+            epsilon: 1e-5.into(),
+            prologue: Expr::IDENTITY,
+            epilogue: Expr::IDENTITY,
+        },
         &[x],
     );
+}
+
+#[test]
+fn rows_too_long_for_registers_are_read_again() {
+    let x = [Storage::dense(4).tensor(DType::F32, &[2, 17_001])];
+    check(gpu(false), Op::Softmax { axis: 1 }, &x);
+    for centered in [true, false] {
+        let (prologue, epilogue) = (Expr::IDENTITY, Expr::IDENTITY);
+        check(gpu(centered), Op::Norm { axis: 1, centered, epsilon: 1e-5.into(), prologue, epilogue }, &x);
+    }
+}
+
+#[test]
+fn long_columns_are_reduced_in_two_stages() {
+    let cases = [
+        (DType::F16, Reduction::Mean, [1, 600, 36]),
+        (DType::I8, Reduction::Sum, [3, 515, 13]),
+        (DType::F32, Reduction::Min, [2, 513, 40]),
+    ];
+    for (dtype, reduction, shape) in cases {
+        let x = [Storage::dense(5).tensor(dtype, &shape)];
+        check_with(gpu(false), Op::Reduce { reduction, axes: vec![1], keep_dims: true }, &x, reduce_columns);
+    }
 }

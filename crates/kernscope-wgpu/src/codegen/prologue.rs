@@ -1,0 +1,30 @@
+//! Generates a load that computes its elements from several tensors.
+
+use kernscope_graph::Expr;
+use kernscope_tensor::Result;
+
+use super::access::{coordinates, lanes};
+use super::{Operand, Source};
+
+impl Source<'_> {
+    /// Defines `load_name(coordinates) -> quad` as an expression of operands that have the same coordinates.
+    pub(crate) fn load_computed(&mut self, name: &str, expr: &Expr, operands: &[Operand]) -> Result<()> {
+        let (groups, dtypes) = (operands[0].groups.len(), Vec::from_iter(operands.iter().map(|x| x.dtype)));
+        self.function(&format!("compute_{name}"), expr, &dtypes)?;
+        let mut loads = String::new();
+        for (index, operand) in operands.iter().enumerate() {
+            self.load_quads(&format!("{name}{index}"), operand);
+            loads += &format!("    let q{index} = load_{name}{index}({});\n", coordinates(groups, ""));
+        }
+        let lane = |lane| {
+            let args: Vec<_> = (0..operands.len()).map(|index| format!("q{index}[{lane}]")).collect();
+            format!("compute_{name}({})", args.join(", "))
+        };
+        let (ty, parameters) = (self.value_type(expr.types(&dtypes)?.1), coordinates(groups, ": u32"));
+        self.emit(format_args!(
+            "fn load_{name}({parameters}) -> vec4<{ty}> {{\n{loads}    return vec4({});\n}}",
+            lanes(lane)
+        ));
+        Ok(())
+    }
+}

@@ -1,0 +1,12 @@
+// Finishes attention whose keys were divided among workgroups.
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let number = thread_number(workgroup, thread);
+    if number >= params.threads { return; }
+    var partial = parts[number * params.parts];
+    for (var part = 1u; part < params.parts; part++) {
+        partial = merged(partial, parts[number * params.parts + part]);
+    }
+    deliver_partial(number / WIDTH_QUADS, number % WIDTH_QUADS, partial);
+}

@@ -1,0 +1,184 @@
+//! Attention in one pass over the keys, with scores that never reach memory.
+
+mod problem;
+
+use kernscope_registry::Call;
+use kernscope_tensor::{DType, Result, bail, error};
+use problem::Problem;
+
+use crate::capabilities::Capabilities;
+use crate::codegen::{Shader, Source, THREADS, wgsl};
+use crate::program::{Recipe, Slot};
+
+/// Up to this many queries would leave a tile almost empty.
+const FEW_QUERIES: usize = 4;
+
+/// How a workgroup is laid over a tile of scores.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Tile {
+    /// The threads down and across the tile.
+    threads: [usize; 2],
+    /// The queries that one thread takes, with a quad of keys for each.
+    rows: usize,
+    /// Its speed on a full device, in percent of the kernel's best.
+    speed: usize,
+}
+
+const fn tile(threads: [usize; 2], rows: usize, speed: usize) -> Tile {
+    Tile { threads, rows, speed }
+}
+
+/// Larger tiles reuse more, but are no faster: too few of their workgroups fit on a compute unit.
+pub(super) const TILES: &[Tile] = &[tile([16, 8], 2, 100), tile([16, 8], 1, 85), tile([16, 4], 1, 20)];
+
+impl Tile {
+    fn queries(self) -> usize {
+        self.threads[0] * self.rows
+    }
+
+    fn keys(self) -> usize {
+        4 * self.threads[1]
+    }
+
+    /// The quads of a row of the result that one thread takes.
+    fn quads(self, problem: &Problem<'_>) -> usize {
+        problem.width.div_ceil(4 * self.threads[1])
+    }
+
+    fn workgroups(self, problem: &Problem<'_>) -> usize {
+        problem.batches.saturating_mul(problem.queries.div_ceil(self.queries()))
+    }
+
+    /// Ends a shader that keeps its state in `tiles.wgsl`, with `depth_quads` quads for each query and key.
+    fn dispatch(
+        self,
+        mut source: Source<'_>,
+        problem: &Problem<'_>,
+        depth_quads: usize,
+        pair: usize,
+    ) -> Result<Shader> {
+        let [down, across] = self.threads;
+        source.include(wgsl!("tiles"));
+        source.constant("DOWN", down);
+        source.constant("ACROSS", across);
+        source.constant("ROWS", self.rows);
+        source.constant("PAIR", pair);
+        source.constant("QUADS", self.quads(problem));
+        source.constant("DEPTH_QUADS", depth_quads);
+        // The quads that thread 0 fetches. Each other thread takes those that follow.
+        let firsts = |rows: usize, quads: usize| Vec::from_iter((0..rows * quads).step_by(down * across));
+        let (q, k) = (firsts(self.queries(), depth_quads), firsts(self.keys(), depth_quads));
+        source.variable(
+            "firsts",
+            minijinja::context!(q, k, v => firsts(self.keys(), across * self.quads(problem))),
+        );
+        source.variable("SHUFFLES", problem.capabilities.shuffle_width >= across * pair);
+        source.iterations(problem.keys.div_ceil(self.keys()).saturating_mul(depth_quads + 2 * self.keys()));
+        source.dispatch(self.workgroups(problem))
+    }
+}
+
+pub(super) fn tiled_attention(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    tiled_among(TILES, capabilities, call)
+}
+
+pub(super) fn tiled_among(tiles: &[Tile], capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    let problem = for_tiles(capabilities, call)?;
+    let (depth_quads, available) = (problem.depth.div_ceil(4), workgroup_memory(capabilities));
+    let memory = |tile: &Tile| {
+        let slab = tile.keys() * (depth_quads | 1).max(tile.threads[1] * tile.quads(&problem));
+        let exchange =
+            if capabilities.shuffle_width >= 2 * tile.threads[1] { 0 } else { tile.threads[1] / 4 };
+        16 * (slab + tile.queries() * ((depth_quads | 1) + tile.keys() / 4 + 1 + exchange))
+    };
+    let time = |tile: &Tile| {
+        tile.workgroups(&problem).div_ceil(capabilities.compute_units) * tile.queries() * 100 / tile.speed
+    };
+    let tile = tiles.iter().copied().filter(|tile| memory(tile) <= available).min_by_key(time);
+    let tile =
+        tile.ok_or_else(|| error!(Unsupported, "no tile fits {available} bytes of workgroup memory"))?;
+
+    let mut source = problem.source(wgsl!("tiled"), false)?;
+    source.label(format_args!("tiled attention {}x{}", tile.queries(), tile.keys()));
+    problem.define_finish(&mut source)?;
+    Ok(tile.dispatch(source, &problem, depth_quads, 2)?.into())
+}
+
+/// With few workgroups the time is that of the slowest, and the small tiles of the portable kernel win.
+pub(super) fn cooperative_attention(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    cooperative_from(capabilities.compute_units / 2, capabilities, call)
+}
+
+pub(super) fn cooperative_from(
+    workgroups: usize,
+    capabilities: &Capabilities,
+    call: &Call,
+) -> Result<Recipe> {
+    let (Some(subgroup @ 8..=64), DType::F16) = (capabilities.matrix_subgroup, call.inputs()[0].dtype) else {
+        bail!(Unsupported, "it takes f16, on a device with 16×16 cooperative matrices");
+    };
+    let problem = for_tiles(capabilities, call)?;
+    // Four subgroups, with 16 queries each.
+    let (tile, depth) = (tile([subgroup / 2, 8], 128 / subgroup, 100), problem.depth.next_multiple_of(16));
+    let halves = |rows: usize, columns: usize| 2 * rows * (columns + 8);
+    let (queries, keys, available) = (tile.queries(), tile.keys(), workgroup_memory(capabilities));
+    let in_turn = halves(keys, depth).max(halves(queries, keys)) + halves(keys, 32 * tile.quads(&problem));
+    if halves(queries, depth).max(in_turn) + 4 * queries * (keys + 4) > available {
+        bail!(Unsupported, "its tile does not fit {available} bytes of workgroup memory");
+    }
+    if tile.workgroups(&problem) < workgroups {
+        bail!(Unsupported, "it takes enough queries for {workgroups} workgroups");
+    }
+    let mut source = problem.source(wgsl!("cooperative"), true)?;
+    source.label(format_args!("cooperative attention {}x{}", tile.queries(), tile.keys()));
+    problem.define_finish(&mut source)?;
+    Ok(tile.dispatch(source, &problem, depth / 4, 1)?.into())
+}
+
+/// For a few queries, and for heads that are too deep for any tile.
+pub(super) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    let problem = Problem::new(capabilities, call)?;
+    let (rows, quads) = (problem.batches.saturating_mul(problem.queries), problem.width.div_ceil(4));
+    let across = quads.next_power_of_two().min(64);
+    let (workgroups, steps) = (rows.saturating_mul(quads.div_ceil(across)), problem.keys.div_ceil(THREADS));
+    // Merging the parts of a row takes about as long as a step.
+    let wanted_parts = if steps > 2 { capabilities.compute_units.div_ceil(workgroups) } else { 1 };
+    let part_steps = steps.div_ceil(wanted_parts).max(1);
+    let parts = steps.div_ceil(part_steps).max(1);
+    let scratch = rows.saturating_mul(quads * parts * 32);
+
+    let stage = |file, writes: bool| {
+        let mut source = problem.source(file, false)?;
+        source.include(wgsl!("partials"));
+        source.size("parts", parts);
+        if parts > 1 {
+            source.bind("parts", Slot::Scratch(0), writes, "Partial", scratch);
+        }
+        problem.define_finish(&mut source).map(|()| source)
+    };
+    let mut source = stage(wgsl!("rows"), true)?;
+    source.label("attention by rows");
+    source.constant("ACROSS", across);
+    source.constant("BURST", 1 << problem.depth.div_ceil(4).trailing_zeros().min(4));
+    source.variable("IN_PARTS", parts > 1);
+    source.size("part_length", part_steps * THREADS);
+    source.iterations(part_steps.saturating_mul(problem.depth.div_ceil(4) + 2 * across));
+    let first = source.dispatch(workgroups.saturating_mul(parts))?;
+    if parts == 1 {
+        return Ok(first.into());
+    }
+    let shaders = vec![first, stage(wgsl!("merge"), false)?.dispatch_threads(rows * quads)?];
+    Ok(Recipe { shaders, scratch: vec![scratch], ..Recipe::default() })
+}
+
+fn for_tiles<'a>(capabilities: &'a Capabilities, call: &'a Call) -> Result<Problem<'a>> {
+    let problem = Problem::new(capabilities, call)?;
+    if problem.queries <= FEW_QUERIES || problem.keys == 0 || problem.depth == 0 {
+        bail!(Unsupported, "it takes more than {FEW_QUERIES} queries, and keys that are not empty");
+    }
+    Ok(problem)
+}
+
+fn workgroup_memory(capabilities: &Capabilities) -> usize {
+    capabilities.limits.max_compute_workgroup_storage_size as usize
+}

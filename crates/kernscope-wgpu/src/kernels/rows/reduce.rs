@@ -1,0 +1,108 @@
+//! Reductions, in one stage or two.
+
+use kernscope_graph::{Arg, Expr, Function, Op, Reduction};
+use kernscope_registry::{Call, Input};
+use kernscope_tensor::{DType, Layout, Result, Scalar, TensorType, bail};
+
+use super::{Teams, as_rows};
+use crate::capabilities::Capabilities;
+use crate::codegen::{Operand, Shader, Source, carrier, wgsl};
+use crate::kernels::wrong_op;
+use crate::program::{Recipe, Slot};
+
+/// A long row is cut into parts of this length, so that a few rows still fill the device.
+const PART_LENGTH: usize = 16_384;
+/// The same for a column, of which a part is the work of one thread.
+const COLUMN_PART_LENGTH: usize = 128;
+/// The quads that a thread loads at once.
+const BURST: usize = 8;
+
+/// What the stages of one reduction have in common.
+struct Stages<'a> {
+    capabilities: &'a Capabilities,
+    reduction: Reduction,
+    dtype: DType,
+    /// The input, as one row for each element of the result.
+    x: Operand,
+}
+
+pub(in crate::kernels) fn reduce(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    let stages = Stages::new(capabilities, call)?;
+    let (rows, length) = (stages.x.extent(0), stages.x.extent(1));
+    if length <= PART_LENGTH {
+        return Ok(stages.last(&stages.x)?.into());
+    }
+    let parts = TensorType::new(carrier(stages.dtype), [rows, length.div_ceil(PART_LENGTH)]);
+    let partial = Operand::new(Slot::Scratch(0), &Input::dense(&parts), &[1]);
+    let shaders =
+        vec![stages.along_rows(&stages.x, &partial, PART_LENGTH, &Expr::IDENTITY)?, stages.last(&partial)?];
+    Ok(Recipe { shaders, scratch: vec![parts.bytes()], ..Recipe::default() })
+}
+
+/// For a reduction in which neighbours in memory belong to different results.
+pub(in crate::kernels) fn reduce_columns(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    let (Op::Reduce { axes, .. }, [input]) = (call.op(), call.inputs()) else { return Err(wrong_op(call)) };
+    let stages = Stages::new(capabilities, call)?;
+    let (columns, length) = (stages.x.extent(0), stages.x.extent(1));
+    if !stages.x.is_dense_along(0) || columns < 32 || length < 4 * COLUMN_PART_LENGTH {
+        bail!(Unsupported, "it takes many long columns that are neighbours in memory");
+    }
+    let (parts, quads, wide) =
+        (length.div_ceil(COLUMN_PART_LENGTH), columns.div_ceil(4), carrier(input.dtype));
+    let partial = Input::new(wide, Layout::contiguous([parts, 4 * quads]).slice(1, 0, columns, 1)?);
+    let kept: Vec<_> = (0..input.shape().rank()).filter(|axis| !axes.contains(axis)).collect();
+
+    let mut source = stages.source(wgsl!("columns"), &as_rows(Slot::Input(0), input, &kept)?)?;
+    source.store_quads("y", &Operand::new(Slot::Scratch(0), &partial, &[1]));
+    source.constant("BURST", BURST);
+    source.size("quads", quads);
+    source.size("length", length);
+    source.size("part_length", COLUMN_PART_LENGTH);
+    let shaders = vec![
+        source.dispatch_threads(parts * quads)?,
+        stages.last(&as_rows(Slot::Scratch(0), &partial, &[0])?)?,
+    ];
+    Ok(Recipe { shaders, scratch: vec![parts * 4 * quads * wide.size()], ..Recipe::default() })
+}
+
+impl<'a> Stages<'a> {
+    fn new(capabilities: &'a Capabilities, call: &Call) -> Result<Self> {
+        let (&Op::Reduce { reduction, ref axes, .. }, [input]) = (call.op(), call.inputs()) else {
+            return Err(wrong_op(call));
+        };
+        Ok(Self { capabilities, reduction, dtype: input.dtype, x: as_rows(Slot::Input(0), input, axes)? })
+    }
+
+    fn source(&self, file: (&'static str, &'static str), x: &Operand) -> Result<Source<'a>> {
+        let mut source = Source::new(self.capabilities, file);
+        source.include(wgsl!("quads"));
+        source.load_quads("x", x);
+        source.alias("Partial", carrier(self.dtype));
+        source.monoid(self.reduction, self.dtype)?;
+        Ok(source)
+    }
+
+    /// Reduces whole rows into the output.
+    fn last(&self, x: &Operand) -> Result<Shader> {
+        let count = Arg::Constant(Scalar::Int(self.x.extent(1) as i128), carrier(self.dtype));
+        let conclusion = match self.reduction {
+            Reduction::Mean => Expr::IDENTITY.then(Function::Div, count),
+            _ => Expr::IDENTITY,
+        };
+        let y = Input::dense(&TensorType::new(self.dtype, [x.extent(0), 1]));
+        self.along_rows(x, &Operand::new(Slot::Output(0), &y, &[1]), x.extent(1), &conclusion)
+    }
+
+    fn along_rows(&self, x: &Operand, y: &Operand, part_length: usize, conclusion: &Expr) -> Result<Shader> {
+        let (mut source, wide) = (self.source(wgsl!("reduce"), x)?, carrier(self.dtype));
+        source.store("y", y);
+        source.function("conclude", conclusion, &[wide])?;
+        source.size("whole_rows", x.extent(0));
+        source.size("part_length", part_length);
+        let shuffle_width = if wide.size() == 4 { self.capabilities.shuffle_width } else { 1 };
+        let rows = x.extent(0) * y.extent(1);
+        let teams = Teams { rows, length: part_length, passes: 1, combiners: &["combine"], shuffle_width };
+        source.constant("BURST", part_length.div_ceil(4 * teams.size(x)).next_power_of_two().min(BURST));
+        teams.dispatch(source, x)
+    }
+}
