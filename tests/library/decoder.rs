@@ -2,7 +2,7 @@
 
 use kernscope::{DType, Decoder, Device, ErrorKind, Model, Result, Tensor, Tolerance};
 
-use crate::harness::{fixtures, gpu, on_both};
+use crate::harness::{fixtures, gpu, gpu_without, on_both};
 
 const SAME_SUMS: Tolerance = Tolerance { absolute: 1e-4, relative: 1e-4 };
 
@@ -103,6 +103,24 @@ fn a_model_that_padding_could_change_is_refused() -> Result<()> {
     ] {
         let error = Decoder::new(&load(&Device::cpu(), name)?).unwrap_err();
         assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains(expected), "{error}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_product_of_one_row_computes_that_row_unless_its_kernel_is_off() -> Result<()> {
+    let without = gpu_without("matrix_vector");
+    for (device, kernels) in [(gpu(), 2), (&without, 4)] {
+        let half = |shape: [usize; 2], seed| device.randn(shape, seed)?.cast(DType::F16);
+        let (x, up, down) = (half([1, 40], 1)?, half([40, 24], 2)?, half([12, 7], 3)?);
+        let layer = |x: &Tensor| {
+            let both = x.rms_norm(-1, None, 1e-5)?.matmul(&up)?;
+            both.slice(1, ..12)?.maximum(both.slice(1, 12..)?)?.matmul(&down)
+        };
+        let compiled = device.compile(|x| Ok(vec![layer(&x[0])?]));
+        let (y, profile) = device.profile(|| compiled.run(&[&x]))?;
+        assert_eq!(profile.kernels.len(), kernels, "{profile}");
+        Tolerance { absolute: 2e-2, relative: 2e-3 }.check(&y[0].to_host()?, &layer(&x)?.to_host()?)?;
     }
     Ok(())
 }

@@ -4,10 +4,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use kernscope::wgpu::{self, BufferUsages, Features};
-use kernscope::{Device, Result};
+use kernscope::{Device, GpuOptions, Result};
 
 static GPU: LazyLock<Device> = LazyLock::new(|| Device::gpu().expect("the tests need an adapter"));
 static CPU: LazyLock<Device> = LazyLock::new(Device::cpu);
+
+/// Some drivers cannot open two devices at once.
+static OPENING: Mutex<()> = Mutex::new(());
 
 static ADAPTER: LazyLock<wgpu::Adapter> = LazyLock::new(|| {
     let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
@@ -35,6 +38,12 @@ pub(crate) fn gpu_alone() -> Device {
     Device::from_wgpu(&ADAPTER, device, queue)
 }
 
+/// A GPU of the caller's own, with a kernel or a feature turned off.
+pub(crate) fn gpu_without(name: &str) -> Device {
+    let (_opened_first, _alone) = (gpu(), OPENING.lock());
+    Device::gpu_with(&GpuOptions::new().disable(name)).unwrap()
+}
+
 /// Runs a test on a GPU and a CPU whose settings, kernels and memory are its own.
 pub(crate) fn on_both_alone(test: impl Fn(&Device) -> Result<()>) {
     run_on([&gpu_alone(), &Device::cpu()], test);
@@ -56,8 +65,6 @@ pub(crate) struct Application {
 
 impl Application {
     pub(crate) fn open(required_features: Features) -> Self {
-        // Some drivers cannot open two devices at once.
-        static OPENING: Mutex<()> = Mutex::new(());
         let descriptor = wgpu::DeviceDescriptor { required_features, ..Default::default() };
         let _alone = OPENING.lock();
         let (device, queue) = pollster::block_on(ADAPTER.request_device(&descriptor)).unwrap();

@@ -6,6 +6,6 @@ mod fakes;
 pub(crate) mod onnx;
 
 pub(crate) use assertions::{assert_error, assert_values, kernel_names};
-pub(crate) use devices::{Application, gpu, gpu_alone, on_both, on_both_alone};
+pub(crate) use devices::{Application, gpu, gpu_alone, gpu_without, on_both, on_both_alone};
 pub(crate) use fakes::{Log, SteppingTimer, split_attention};
 pub(crate) use onnx::fixtures;

@@ -66,6 +66,10 @@ pub fn evaluate(op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
             rows::norm(&elementwise::map(prologue, own, wide)?, axis, centered, epsilon.to_f64(), wide)
         }
         Op::Attention { ref scoring, heads, .. } => attention::attention(own, scoring, heads),
+        Op::Chain { ref ops, inputs: count } => {
+            let (first, second) = own.split_at(count);
+            Ok(evaluate(&ops[1], &[&evaluate(&ops[0], first)?[..1], second].concat())?.swap_remove(0))
+        }
         Op::Suppress { .. } => suppression::suppress(x, &own[1], &own[2], ty),
         Op::FindNonFinite => rows::find_non_finite(x),
         Op::MatMul { .. } => product::matmul(x, &own[1], wide),

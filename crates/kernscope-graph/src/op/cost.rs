@@ -38,6 +38,12 @@ impl Op {
             Self::Bitcast(_) | Self::Concat { .. } | Self::FindNonFinite => 0,
             Self::Scatter { reduction: None, .. } | Self::Splice { .. } => 0,
             Self::Scatter { .. } => elements(inputs.get(2..).unwrap_or_default()),
+            Self::Chain { ops, inputs: count } => {
+                let (first, second) = inputs.split_at(inputs.len().min(*count));
+                let between = ops[0].infer(first).unwrap_or_default();
+                let rest = ops[1].cost(&[&between, second].concat(), outputs);
+                ops[0].cost(first, &between).flops.saturating_add(rest.flops)
+            }
             Self::Range { .. } => 2 * written,
             Self::Map(expr) => written.saturating_mul(expr.terms().len() as u64),
             Self::Reduce { .. } | Self::ArgReduce { .. } | Self::Scan { .. } => read,

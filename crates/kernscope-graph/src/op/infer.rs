@@ -38,6 +38,10 @@ impl Op {
                 Ok(TensorType::new(x.dtype, layout.as_ref().map_or(&x.shape, Layout::shape)))
             }
             (Self::Map(expr), [_, ..]) => map(expr, inputs),
+            (Self::Chain { ops, inputs: count }, _) if *count <= inputs.len() => {
+                let (first, second) = inputs.split_at(*count);
+                Ok(ops[1].infer(&[&ops[0].infer(first)?[..1], second].concat())?.swap_remove(0))
+            }
             (&Self::Bitcast(dtype), [x]) => {
                 ensure!(dtype.size() == x.dtype.size(), "{dtype} and the elements of {x} differ in size");
                 Ok(TensorType::new(dtype, &x.shape))

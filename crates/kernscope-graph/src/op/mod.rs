@@ -156,6 +156,13 @@ pub enum Op {
         /// Applied to each element of the result.
         epilogue: Expr,
     },
+    /// Two ops as one step. The result of the first is input 0 of the second, whose other inputs follow the first's.
+    Chain {
+        /// The two ops.
+        ops: Box<[Op; 2]>,
+        /// How many inputs the first has.
+        inputs: usize,
+    },
     /// Non-maximum suppression, as [`Tensor::suppress`](crate::Tensor::suppress) has it.
     Suppress {
         /// The most boxes that are kept from each row of candidates.
@@ -318,6 +325,7 @@ impl Op {
             Self::Norm { centered: true, .. } => "LayerNorm",
             Self::Norm { .. } => "RmsNorm",
             Self::Attention { .. } => "Attention",
+            Self::Chain { ops, .. } => ops[1].name(),
             Self::Suppress { .. } => "Suppress",
             Self::FindNonFinite => "FindNonFinite",
             Self::Custom(custom, _) => custom.name(),
@@ -338,6 +346,7 @@ impl Op {
         let names = |expr: &Expr| expr.terms().iter().map(|term| term.function.name()).collect::<Vec<_>>();
         let before = match self {
             Self::Map(expr) if expr.terms().len() > 1 => return names(expr).join("+"),
+            Self::Chain { ops, .. } => return ops.each_ref().map(Self::fused_name).join("+"),
             Self::Norm { prologue, .. } => names(prologue),
             _ => Vec::new(),
         };
@@ -362,7 +371,7 @@ impl Op {
             Self::Attention { scoring, .. } if scoring.adjustment.arity() > 1 => &["q", "k", "v", "mask"],
             Self::Attention { .. } => &["q", "k", "v"],
             Self::Map(_) if count > 1 => &["a", "b", "c"],
-            Self::Concat { .. } => &[],
+            Self::Concat { .. } | Self::Chain { .. } => &[],
             _ => &["x"],
         };
         names.get(index).map_or_else(|| format!("x{index}"), |&name| name.to_owned())

@@ -6,7 +6,7 @@ use kernscope_tensor::{Layout, Result, Shape};
 use super::{Matcher, Replacement, Site};
 
 /// With its output, a fused kernel stays within WebGPU's eight storage buffers.
-const MAX_OPERANDS: usize = 7;
+pub(super) const MAX_OPERANDS: usize = 7;
 /// The inputs of one expression.
 const MAX_INPUTS: usize = 5;
 /// A product inlines its epilogue once for each result of a thread, so a long one is slow to compile.

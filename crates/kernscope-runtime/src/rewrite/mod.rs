@@ -1,6 +1,7 @@
 //! Rewrites that make a graph cheaper to run. Each goes through [`Graph::replace`].
 
 mod attention;
+mod chain;
 mod channels;
 mod fuse;
 mod gelu;
@@ -50,7 +51,7 @@ pub(crate) fn recognise(graph: &mut Graph, registry: &Registry, joined: &mut Joi
 pub(crate) fn fuse(graph: &mut Graph, registry: &Registry) -> Result<()> {
     apply(&[fuse::merge_maps, fuse::into_epilogue], graph, registry)?;
     edit(&[fuse::across_reshapes], graph, registry)?;
-    apply(&[fuse::into_prologue], graph, registry)
+    apply(&[fuse::into_prologue, chain::into_product], graph, registry)
 }
 
 /// Whether an op must run as its parts, because no kernel computes it whole or a user's kernel takes a part.

@@ -80,6 +80,7 @@ const KERNELS: &[Entry] = kernels! {
     Op::Attention { .. } => attention::attention_by_rows,
     Op::Conv { .. } | Op::ConvTranspose { .. } => product::direct,
     Op::MatMul { .. } | Op::QuantisedMatMul { .. } => matrix_vector::matrix_vector,
+    Op::Chain { .. } => matrix_vector::chained,
     any_product!() => product::cooperative,
     any_product!() => product::tiled,
     Op::Pool { pooling: Pooling::ArgMax, channels_last: false, .. } => windows::arg_pool,
@@ -129,7 +130,10 @@ impl Kernel for BuiltIn {
     }
 
     fn handles(&self, op: &Op) -> bool {
+        // No other kernel takes a chain, so planning must not make one that would be declined.
+        let allow = |name| self.gpu.capabilities.switches.allow(name);
         (self.entry.handles)(op)
+            && (!matches!(op, Op::Chain { .. }) || allow("chained") && allow("matrix_vector"))
     }
 
     fn prepare(&self, call: &Call) -> Result<Choice> {

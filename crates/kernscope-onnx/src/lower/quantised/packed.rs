@@ -27,11 +27,16 @@ pub(super) fn matmul_n_bits(node: &Node) -> Result<Tensor> {
 
     // Older files store the scales and the zero points flat.
     let blocks = k.div_ceil(block);
-    let weights = node.input(1)?.reshape([n, blocks, block * bits / 8])?;
-    let scales = node.input(2)?.reshape([n, blocks])?;
+    let weights = in_shape(node.input(1)?, &[n, blocks, block * bits / 8])?;
+    let scales = in_shape(node.input(2)?, &[n, blocks])?;
     let width = |zero: &Tensor| if zero.dtype() == DType::U8 { (blocks * bits).div_ceil(8) } else { blocks };
-    let zero_points = node.optional_input(3).map(|zero| zero.reshape([n, width(zero)])).transpose()?;
+    let zero_points = node.optional_input(3).map(|zero| in_shape(zero, &[n, width(zero)])).transpose()?;
     plus(&x.quantised_matmul(&weights, &scales, zero_points.as_ref(), bits)?, node.optional_input(5))
+}
+
+/// A weight that needs no view stays a constant, which rewrites can join with others.
+fn in_shape(weight: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    if weight.shape()[..] == *shape { Ok(weight.clone()) } else { weight.reshape(shape) }
 }
 
 /// Only the rows that are picked are unpacked. An index that is out of range picks zeros.

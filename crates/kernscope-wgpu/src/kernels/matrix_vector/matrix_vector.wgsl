@@ -18,6 +18,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let batch = quad / ((params.n + 3u) / 4u);
     let column = quad % ((params.n + 3u) / 4u) * 4u;
 
+    {% if COMPUTES_ROW %}compute_row(thread);{% endif %}
     {% for row in range(ROWS) -%}
     var sum{{row}} = vec4f();
     {% endfor %}

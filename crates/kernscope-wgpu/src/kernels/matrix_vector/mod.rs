@@ -1,6 +1,8 @@
 //! Products of a few rows, as in decoding. Each weight is used once, so the time goes to waiting for weights, and
 //! the aim is to have as many loads under way as the device can take.
 
+mod row;
+
 use kernscope_graph::Op;
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Result, bail};
@@ -8,7 +10,7 @@ use kernscope_tensor::{DType, Result, bail};
 use super::product::quantised;
 use super::{broadcast, epilogue, wrong_op};
 use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Source, THREADS, carrier, wgsl};
+use crate::codegen::{Operand, Shader, Source, THREADS, carrier, wgsl};
 use crate::program::{Recipe, Slot};
 
 /// Up to this many rows, a tile would be mostly empty.
@@ -31,7 +33,40 @@ struct Weights {
 }
 
 pub(super) fn matrix_vector(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let [a, b, ..] = call.inputs() else { return Err(wrong_op(call)) };
+    let load = |source: &mut Source<'_>, left: &Operand| {
+        source.load_quads("a", left);
+        Ok(())
+    };
+    Ok(product(capabilities, call, false, load)?.into())
+}
+
+/// A product of one row, which each workgroup first computes for itself.
+pub(super) fn chained(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    let Op::Chain { ops, inputs: count } = call.op() else { return Err(wrong_op(call)) };
+    let first = Call::new(ops[0].clone(), call.inputs()[..*count].to_vec())?;
+    let second =
+        Call::new(ops[1].clone(), [&[Input::dense(&first.outputs()[0])], &call.inputs()[*count..]].concat())?;
+    // The first op's inputs are numbered after the product's, until the shader is complete.
+    let own = second.inputs().len();
+    let mut shader =
+        product(capabilities, &second, true, |source, left| row::define(source, &first, left, own))?;
+    for binding in &mut shader.bindings {
+        if let Slot::Input(at) = &mut binding.slot {
+            *at = at.checked_sub(own).unwrap_or(*at + count - 1);
+        }
+    }
+    Ok(shader.into())
+}
+
+fn product(
+    capabilities: &Capabilities,
+    call: &Call,
+    computes_row: bool,
+    define_left: impl FnOnce(&mut Source<'_>, &Operand) -> Result<()>,
+) -> Result<Shader> {
+    let (Op::MatMul { .. } | Op::QuantisedMatMul { .. }, [a, b, ..]) = (call.op(), call.inputs()) else {
+        return Err(wrong_op(call));
+    };
     let (result, is_packed) = (&call.outputs()[0].shape, matches!(call.op(), Op::QuantisedMatMul { .. }));
     let last = result.rank() - 1;
     // With one right operand for the whole batch, the batch is just more rows.
@@ -64,9 +99,10 @@ pub(super) fn matrix_vector(capabilities: &Capabilities, call: &Call) -> Result<
     source.size("k", k);
     source.size("n", n);
     source.iterations(steps / team);
-    source.load_quads("a", &left);
+    source.variable("COMPUTES_ROW", computes_row);
+    define_left(&mut source, &left)?;
     source.finish(&epilogue(call, |slot, view| Ok(Operand::new(slot, view, &cuts)))?)?;
-    Ok(source.dispatch(quads.div_ceil(THREADS / team))?.into())
+    source.dispatch(quads.div_ceil(THREADS / team))
 }
 
 /// Splits a thread's steps evenly over as few rounds as `most` allows.
@@ -86,7 +122,8 @@ fn plain(source: &mut Source<'_>, b: &Input) -> Result<Weights> {
     } else {
         source.load_quads("b", &by_row);
     }
-    let team = if by_column { [4 * per_sector, THREADS] } else { [1, THREADS / per_sector] };
+    // Two quads of `f16` are half a sector, but a narrow matrix gains more by having twice the workgroups.
+    let team = if by_column { [4 * per_sector, THREADS] } else { [1, THREADS / 2] };
     Ok(Weights { step: 4, by_column, team })
 }
 

@@ -31,6 +31,27 @@ proptest! {
         check_with(gpu(portable), Op::MatMul { epilogue }, &inputs, matrix_vector);
     }
 
+    /// In 16 bits the row may round the other way than on the CPU, which the product would then magnify.
+    #[test]
+    fn a_row_that_the_product_computes(
+        portable: bool,
+        centered: Option<bool>,
+        [n, k] in [(1..20_usize).boxed(), prop_oneof![2..20_usize, 570..2049_usize].boxed()],
+        stored in [storage(), storage(), storage(), storage(), storage()],
+    ) {
+        let with = |function| Expr::IDENTITY.then(function, Arg::Input(1));
+        let (prologue, epilogue, epsilon) = (with(Function::Sub), with(Function::Mul), Scalar::Float(0.25));
+        let (first, count) = match centered {
+            Some(centered) => (Op::Norm { axis: 1, centered, epsilon, prologue, epilogue }, 3),
+            None => (Op::Map(prologue), 2),
+        };
+        let shapes: [&[usize]; 5] = [&[k], &[1, k], &[1, k], &[k, n], &[n]];
+        let tensor = |at: usize| stored[at].tensor(DType::F32, shapes[at]);
+        let inputs: Vec<_> = (0..count).chain(3..5).map(tensor).collect();
+        let ops = Box::new([first, Op::MatMul { epilogue: with(Function::Add) }]);
+        check(gpu(portable), Op::Chain { ops, inputs: count }, &inputs);
+    }
+
     #[test]
     fn splice(
         portable: bool,

@@ -87,7 +87,7 @@ fn tolerance(call: &Call) -> Tolerance {
     let absolute = match call.op() {
         Op::MatMul { .. } | Op::Conv { .. } | Op::Reduce { .. } | Op::Norm { .. } => 1e-4,
         Op::ConvTranspose { .. } | Op::QuantisedMatMul { .. } | Op::Scan { .. } => 1e-4,
-        Op::Scatter { reduction: Some(_), .. } => 1e-4,
+        Op::Scatter { reduction: Some(_), .. } | Op::Chain { .. } => 1e-4,
         // Matrix units take weights that are rounded to `f16`, and values are up to 2.
         Op::Attention { .. } if call.inputs()[0].dtype == DType::F16 => 1e-3,
         Op::Attention { .. } => 1e-5,
