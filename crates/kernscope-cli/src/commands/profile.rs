@@ -41,9 +41,10 @@ fn median_profile(workload: &Workload) -> Result<Profile> {
 fn summary(report: &Report) -> String {
     let count = |is: fn(&Fate) -> bool| report.source_nodes.iter().filter(|node| is(&node.fate)).count();
     format!(
-        "{} nodes: {} ran, {} folded while planning, {} views, {} unused\n\
+        "{} {}: {} ran, {} folded while planning, {} views, {} unused\n\
          without profiling, a run takes {:.3} ms from host inputs to host outputs",
         report.source_nodes.len(),
+        if report.source_nodes.len() == 1 { "node" } else { "nodes" },
         count(|fate| matches!(fate, Fate::Ran(_))),
         count(|fate| *fate == Fate::Folded),
         count(|fate| *fate == Fate::View),

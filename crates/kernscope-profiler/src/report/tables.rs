@@ -19,10 +19,14 @@ impl fmt::Display for Profile {
             add_branches(&mut tree, &self.tree, 0);
             writeln!(f, "{}\n", tree.trim_fmt())?;
         }
-        let clock = if total.gpu().is_some() { "GPU time" } else { "time" };
+        let time = match total {
+            Time::Gpu(_) => format!("GPU time {total}"),
+            Time::Host(_) => format!("time {total}"),
+            Time::Unavailable(reason) => format!("no time ({reason})"),
+        };
         write!(
             f,
-            "{} {} on {}: {clock} {total}, in a profiled run of {:.3} ms; peak memory {}",
+            "{} {} on {}: {time}, in a profiled run of {:.3} ms; peak memory {}",
             self.kernels.len(),
             if self.kernels.len() == 1 { "kernel" } else { "kernels" },
             self.device.escape_debug(),
