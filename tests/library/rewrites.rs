@@ -134,6 +134,10 @@ fn products_with_one_left_operand_are_joined_unless_that_adds_kernels() {
     fn linear(x: &Tensor, columns: usize, seed: u64) -> Result<Tensor> {
         x.matmul(&constant(x, &[8, columns], seed)?)
     }
+    fn packed(x: &Tensor, seed: u64) -> Result<Tensor> {
+        let codes = Device::cpu().randn([1100 * 4], seed)?.abs()?.mul(80)?.cast(DType::U8)?.to_host()?;
+        x.quantised_matmul(&x.beside(codes)?.reshape([1100, 1, 4])?, &constant(x, &[1100, 1], seed)?, None, 4)
+    }
     fn projected(x: &Tensor) -> Result<Tensor> {
         let (q, k) = (linear(x, 4, 1)?.add(constant(x, &[4], 4)?)?.mul(0.1)?, linear(x, 4, 2)?);
         scores(&q, &k)?.softmax(-1)?.matmul(&linear(x, 8, 3)?.add(constant(x, &[8], 5)?)?)
@@ -141,6 +145,7 @@ fn products_with_one_left_operand_are_joined_unless_that_adds_kernels() {
     assert_plans(
         DType::F32,
         &[
+            (|x, _, _, _| packed(x, 1)?.maximum(packed(x, 2)?), &["QuantisedMatMul", "Maximum"]),
             (|x, _, _, _| projected(x), &["MatMul+Add", "Attention"]),
             (|x, _, _, _| linear(x, 4, 1)?.sigmoid()?.mul(linear(x, 4, 2)?), &["MatMul", "Sigmoid+Mul"]),
             (

@@ -98,11 +98,11 @@ fn check(function: Function, inputs: &[Tensor; 3], how: Check) -> Result<()> {
         Check::RowByColumn => [x.slice_by(1, .., SAMPLE)?, row.clone(), row.clone()],
         Check::Total => [x.cast(DType::F32)?.sum(1)?, row.clone(), row.clone()],
     };
+    let terms = (x.shape().elements() / result.shape().elements()) as f64;
     if result.rank() > 0 {
         result = result.slice_by(0, .., SAMPLE)?;
     }
     let expected = function(&try_each(&part, |x| cpu.upload(&x.to_host()?))?)?.cast(x.dtype())?;
-    let terms = (x.shape().elements() / function(inputs)?.shape().elements()) as f64;
     let relative = if x.dtype() == DType::F16 { 1e-3 } else { 1e-5 };
     Tolerance { absolute: 1e-5 * terms.sqrt(), relative }
         .check(&result.to_host()?, &expected.to_host()?)

@@ -114,16 +114,24 @@ fn constant_product(matcher: Matcher<'_>, node: &Node) -> Option<(Kind, Vec<Host
         (Op::QuantisedMatMul { .. }, [_, weights @ ..]) => (weights, 0),
         _ => return None,
     };
-    if matcher.graph.uses(*weights.first()?) > 1 {
+    let (weights, uses): (Vec<_>, Vec<_>) =
+        weights.iter().map(|&weight| constant(matcher, weight)).collect::<Option<_>>()?;
+    if uses[0] > 1 || weights[0].bytes().is_empty() {
         return None;
     }
-    let constant = |&weight: &ValueId| match matcher.graph.origin(weight) {
-        Origin::Constant(value) if value.ty().bytes() > 0 => Some(value.clone()),
-        _ => None,
-    };
-    let weights = weights.iter().map(constant).collect::<Option<Vec<_>>>()?;
     let types = weights.iter().map(|x| TensorType::new(x.dtype(), x.shape().with(axis, 0))).collect();
     Some((Kind { op: node.op.clone(), left: node.inputs[0], axis, types }, weights))
+}
+
+/// The constant of which `value` is at most a reshape, in that shape, and the number of its uses.
+fn constant(matcher: Matcher<'_>, value: ValueId) -> Option<(HostTensor, usize)> {
+    let data = match matcher.private(value) {
+        Some(Node { op: Op::View(View::Reshape(_)), inputs, .. }) => inputs[0],
+        _ => value,
+    };
+    let Origin::Constant(stored) = matcher.graph.origin(data) else { return None };
+    let reshaped = HostTensor::from_bytes(matcher.graph.ty(value).clone(), stored.bytes().clone()).ok()?;
+    Some((reshaped, matcher.graph.uses(data)))
 }
 
 /// The constant, if the node adds one value to each column of `product`.
