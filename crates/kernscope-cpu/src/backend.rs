@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Instant};
 use kernscope_graph::Op;
 use kernscope_profiler::{Lap, Time};
 use kernscope_registry::{Backend, Buffer, Call, Check, Choice, Kernel, Memory, Pending, Program, Registry};
-use kernscope_tensor::{Bytes, HostTensor, Result, ensure, error};
+use kernscope_tensor::{Bytes, HostTensor, Result, ensure, room_for};
 use parking_lot::Mutex;
 
 /// The backend that computes each op at once, in the call that asks for it.
@@ -40,9 +40,7 @@ impl Backend for CpuBackend {
     fn allocate(&self, size: usize) -> Result<Buffer> {
         // The kernel that fills the buffer takes its memory. Asking now keeps a size that no host has out
         // of the counts.
-        let mut trial = Vec::<u8>::new();
-        trial.try_reserve_exact(size).map_err(|_| error!(OutOfMemory, "no host memory for {size} bytes"))?;
-        std::hint::black_box(trial);
+        std::hint::black_box(room_for::<u8>(size)?);
         self.memory.lock().acquire(size);
         Ok(Buffer::new(Storage { data: Mutex::default(), size, memory: self.memory.clone() }))
     }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::dtype::{sealed::Decode, with_element};
-use crate::{DType, Element, Layout, Result, Run, Scalar, Shape, TensorType, ensure, error};
+use crate::{DType, Element, Layout, Result, Run, Scalar, Shape, TensorType, bail, ensure, error};
 
 const _: () = assert!(cfg!(target_endian = "little"), "files, GPUs and the host must agree on byte order");
 
@@ -114,12 +114,21 @@ impl HostTensor {
     }
 }
 
-/// An empty vector with room for a tensor, or an error where `Vec::with_capacity` would abort.
+/// An empty vector with room for `length` values, or an error where `Vec::with_capacity` would abort.
+///
+/// Some systems grant any request, and kill the process once it uses too much. So there is a limit of 64 GiB.
+pub fn room_for<T>(length: usize) -> Result<Vec<T>> {
+    let (mut values, bytes) = (Vec::new(), length.saturating_mul(size_of::<T>()));
+    if bytes as u64 > 64 << 30 {
+        bail!(OutOfMemory, "{bytes} bytes are past the limit of 64 GiB for a tensor on the host");
+    }
+    values.try_reserve_exact(length).map_err(|_| error!(OutOfMemory, "no host memory for {bytes} bytes"))?;
+    Ok(values)
+}
+
 fn reserve(ty: &TensorType) -> Result<Vec<u8>> {
     ty.shape.check()?;
-    let mut data = Vec::new();
-    data.try_reserve_exact(ty.bytes()).map_err(|_| error!(OutOfMemory, "no host memory for {ty}"))?;
-    Ok(data)
+    room_for(ty.bytes()).map_err(|error| error.at(ty))
 }
 
 /// Runs have at least two steps and shapes are bounded, so the recursion is at most 40 deep.

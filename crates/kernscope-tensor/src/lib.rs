@@ -31,7 +31,7 @@ pub use closeness::Tolerance;
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
-pub use host::HostTensor;
+pub use host::{HostTensor, room_for};
 pub use layout::{Layout, Run};
 pub use scalar::Scalar;
 pub use shape::{Shape, TensorType};

@@ -9,7 +9,7 @@ mod suppression;
 mod windows;
 
 use kernscope_graph::Op;
-use kernscope_tensor::{DType, HostTensor, Layout, Result, Scalar, TensorType, bail, ensure, error};
+use kernscope_tensor::{DType, HostTensor, Layout, Result, Scalar, TensorType, bail, ensure, room_for};
 use rayon::prelude::*;
 
 /// Whether [`evaluate`] computes ops of this kind.
@@ -90,15 +90,6 @@ pub fn evaluate(op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
         Some(epilogue) => elementwise::map(epilogue, &[&[result], extra].concat(), ty)?,
         None => result,
     }])
-}
-
-/// An empty vector with room for `length` values, or an error where `Vec::with_capacity` would abort.
-fn room_for<T>(length: usize) -> Result<Vec<T>> {
-    let mut values = Vec::new();
-    values
-        .try_reserve_exact(length)
-        .map_err(|_| error!(OutOfMemory, "no host memory for {length} values"))?;
-    Ok(values)
 }
 
 /// Makes a tensor in parallel. Each thread calls `worker` for a function from an index to its element.
