@@ -31,8 +31,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "new-lengths": startup.new_lengths,
     "overhead": kernels.overhead,
 }
-# These hardly need the host, so they run while it is still making the models.
-GPU_BOUND = {"products", "bandwidth"}
+BESIDE_TORCH = {"products", "bandwidth", "models"}
 PREPARING_PROCESSES = 8
 
 
@@ -67,7 +66,7 @@ def set_up(arguments: argparse.Namespace) -> Bench:
     return Bench(
         Kernscope(arguments.binaries.resolve()),
         Peer("ONNX Runtime WebGPU", ort_webgpu.MODULES),
-        Peer("PyTorch", torch_cuda.MODULES if sections & {*GPU_BOUND, "models"} else []),
+        Peer("PyTorch", torch_cuda.MODULES if sections & BESIDE_TORCH else []),
         rows,
         [decoder for decoder in decoders if re.search(arguments.only, decoder.name)],
         Report(arguments.write),
@@ -98,14 +97,13 @@ def main() -> int:
 
     with processes(PREPARING_PROCESSES) as pool:
         jobs = start_preparing(bench, arguments, pool)
-        run_sections(bench, [name for name in arguments.sections if name in GPU_BOUND], start)
-        if "models" in arguments.sections:
+        if BESIDE_TORCH & set(arguments.sections):
             bench.torch.measure(torch_cuda.load_libraries)
         for job in jobs:
             job.result()
     for peer in bench.ort, bench.torch:
         peer.wait_until_idle()
-    run_sections(bench, [name for name in arguments.sections if name not in GPU_BOUND], start)
+    run_sections(bench, arguments.sections, start)
     print(f"{time.monotonic() - start:.0f} s: done", file=sys.stderr)
     return 1 if bench.report.problems else 0
 

@@ -12,11 +12,18 @@ from benchmarking.workloads import TOKENS, Workload
 
 # Where NVIDIA's driver, Mesa and everything else keep compiled shaders.
 CACHE_VARIABLES = ["__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR", "XDG_CACHE_HOME"]
-NEW_LENGTHS = [100, 37, 64, 7, 129, 200, 256, 333, 512]
+NEW_LENGTHS = [100, 37, 64, 7, 2, 129, 200, 256, 333, 512]
 
 
 def first_results(bench: Bench) -> None:
-    header = ["Model", "Kernscope ms, empty caches", "Warm caches", "ONNX Runtime WebGPU ms, empty", "Warm"]
+    header = [
+        "Model",
+        "Type",
+        "Kernscope ms, empty caches",
+        "Warm caches",
+        "ONNX Runtime WebGPU ms, empty",
+        "Warm",
+    ]
     rows = (first_result_cells(bench, workload) for workload in smallest(bench))
     bench.report.table("first-results", header, rows)
 
@@ -33,7 +40,7 @@ def first_result_cells(bench: Bench, workload: Workload) -> Cells:
         peer.close()
         return took
 
-    cells = workload.cells[:1]
+    cells = workload.cells[:2]
     for start in ours, theirs:
         with tempfile.TemporaryDirectory() as caches:
             cells += [number(start(dict.fromkeys(CACHE_VARIABLES, caches)), ".0f") for _ in range(2)]
@@ -42,7 +49,7 @@ def first_result_cells(bench: Bench, workload: Workload) -> Cells:
 
 def new_lengths(bench: Bench) -> None:
     for workload in smallest(bench):
-        if workload.network == "minilm":
+        if (workload.network, workload.precision) == ("minilm", "f32"):
             with tempfile.TemporaryDirectory() as caches:
                 environment = dict.fromkeys(CACHE_VARIABLES, caches)
                 rows = [[name, *length_cells(bench, workload, environment)] for name in ("Empty", "Warm")]
@@ -58,4 +65,4 @@ def length_cells(bench: Bench, workload: Workload, environment: dict[str, str]) 
 
 
 def smallest(bench: Bench) -> list[Workload]:
-    return [workload for workload in bench.workloads if (workload.precision, workload.batch) == ("f32", 1)]
+    return [workload for workload in bench.workloads if workload.batch == 1]

@@ -20,16 +20,14 @@ pub(super) struct Tile {
     threads: [usize; 2],
     /// The queries that one thread takes, with a quad of keys for each.
     rows: usize,
-    /// Its speed on a full device, in percent of the kernel's best.
-    speed: usize,
 }
 
-const fn tile(threads: [usize; 2], rows: usize, speed: usize) -> Tile {
-    Tile { threads, rows, speed }
+const fn tile(threads: [usize; 2], rows: usize) -> Tile {
+    Tile { threads, rows }
 }
 
-/// Larger tiles reuse more, but are no faster: too few of their workgroups fit on a compute unit.
-pub(super) const TILES: &[Tile] = &[tile([16, 8], 2, 100), tile([16, 8], 1, 85), tile([16, 4], 1, 20)];
+/// Fastest first. Larger tiles reuse more, but are no faster: too few of their workgroups fit on a compute unit.
+pub(super) const TILES: &[Tile] = &[tile([16, 8], 2), tile([16, 8], 1), tile([16, 4], 1)];
 
 impl Tile {
     fn queries(self) -> usize {
@@ -91,10 +89,9 @@ pub(super) fn tiled_among(tiles: &[Tile], capabilities: &Capabilities, call: &Ca
             if capabilities.shuffle_width >= 2 * tile.threads[1] { 0 } else { tile.threads[1] / 4 };
         16 * (slab + tile.queries() * ((depth_quads | 1) + tile.keys() / 4 + 1 + exchange))
     };
-    let time = |tile: &Tile| {
-        tile.workgroups(&problem).div_ceil(capabilities.compute_units) * tile.queries() * 100 / tile.speed
-    };
-    let tile = tiles.iter().copied().filter(|tile| memory(tile) <= available).min_by_key(time);
+    // A tall tile gains little, and only on a full device. So one sequence keeps one shader at any length.
+    let is_idle = |tile: &Tile| tile.rows > 1 && tile.workgroups(&problem) < 2 * capabilities.compute_units;
+    let tile = tiles.iter().copied().filter(|tile| memory(tile) <= available).min_by_key(is_idle);
     let tile =
         tile.ok_or_else(|| error!(Unsupported, "no tile fits {available} bytes of workgroup memory"))?;
 
@@ -106,7 +103,7 @@ pub(super) fn tiled_among(tiles: &[Tile], capabilities: &Capabilities, call: &Ca
 
 /// With few workgroups the time is that of the slowest, and the small tiles of the portable kernel win.
 pub(super) fn cooperative_attention(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    cooperative_from(capabilities.compute_units / 2, capabilities, call)
+    cooperative_from(capabilities.compute_units, capabilities, call)
 }
 
 pub(super) fn cooperative_from(
@@ -119,7 +116,7 @@ pub(super) fn cooperative_from(
     };
     let problem = for_tiles(capabilities, call)?;
     // Four subgroups, with 16 queries each.
-    let (tile, depth) = (tile([subgroup / 2, 8], 128 / subgroup, 100), problem.depth.next_multiple_of(16));
+    let (tile, depth) = (tile([subgroup / 2, 8], 128 / subgroup), problem.depth.next_multiple_of(16));
     let halves = |rows: usize, columns: usize| 2 * rows * (columns + 8);
     let (queries, keys, available) = (tile.queries(), tile.keys(), workgroup_memory(capabilities));
     let in_turn = halves(keys, depth).max(halves(queries, keys)) + halves(keys, 32 * tile.quads(&problem));
@@ -173,8 +170,10 @@ pub(super) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Res
 
 fn for_tiles<'a>(capabilities: &'a Capabilities, call: &'a Call) -> Result<Problem<'a>> {
     let problem = Problem::new(capabilities, call)?;
-    if problem.queries <= FEW_QUERIES || problem.keys == 0 || problem.depth == 0 {
-        bail!(Unsupported, "it takes more than {FEW_QUERIES} queries, and keys that are not empty");
+    // A short sequence that attends to itself takes tiles too, so that it shares a shader with longer ones.
+    let is_step = problem.queries == 1 || problem.queries <= FEW_QUERIES && problem.keys > problem.queries;
+    if is_step || problem.keys == 0 || problem.depth == 0 {
+        bail!(Unsupported, "it takes a whole sequence of queries, and keys that are not empty");
     }
     Ok(problem)
 }

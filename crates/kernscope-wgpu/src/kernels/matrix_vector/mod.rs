@@ -78,6 +78,10 @@ fn product(
     if m > FEW_ROWS || k == 0 || carrier(a.dtype) != DType::F32 {
         bail!(Unsupported, "it takes up to {FEW_ROWS} rows of floats of up to 32 bits");
     }
+    // The next run most likely has another length, and on tiles that compiles nothing.
+    if is_shared && matches!(result[..], [1, length, _] if length > 1) {
+        bail!(Unsupported, "it leaves a sequence to the kernel that takes every length");
+    }
 
     let mut source = Source::new(capabilities, wgsl!("matrix_vector"));
     let weights = match *call.op() {

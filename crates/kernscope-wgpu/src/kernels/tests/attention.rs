@@ -146,7 +146,7 @@ fn a_new_length_is_the_same_shader() {
         let call = Call::new(op, inputs.into_iter().map(|input| input.view).collect()).unwrap();
         kernel(&gpu(false).capabilities, &call).unwrap().shaders.remove(0).text
     };
-    assert!(text(tiled_attention, 12, 12) == text(tiled_attention, 15, 15));
+    assert!(text(tiled_attention, 3, 3) == text(tiled_attention, 15, 15));
     assert!(text(attention_by_rows, 1, 16) == text(attention_by_rows, 1, 301));
 }
 

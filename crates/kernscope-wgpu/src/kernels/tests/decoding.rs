@@ -23,7 +23,7 @@ proptest! {
     ) {
         let [n, k] = [n, k].map(|size| if is_aligned { size.next_multiple_of(4) } else { size });
         let inputs = [
-            stored[0].tensor(dtype, &[collapsed(&[batch], ones[0]), vec![m, k]].concat()),
+            stored[0].tensor(dtype, &[vec![1, 1], collapsed(&[batch], ones[0]), vec![m, k]].concat()),
             stored[1].tensor(dtype, &[collapsed(&[batch], ones[1]), vec![k, n]].concat()),
             stored[2].tensor(dtype, &collapsed(&[m, n], ones[2])),
         ];
