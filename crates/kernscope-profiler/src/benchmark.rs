@@ -22,7 +22,8 @@ pub struct Benchmark {
 }
 
 /// The spread of a benchmark's runs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Statistics {
     /// How many runs were measured.

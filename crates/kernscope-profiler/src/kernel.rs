@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// The description of a kernel. It is made once and shared by all of the kernel's runs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Kernel {
     /// The operator with everything that is fused into it, such as `MatMul+Add+Gelu`.
@@ -25,8 +26,32 @@ pub struct Kernel {
     /// The memory that it borrows while it runs.
     pub scratch_bytes: u64,
     /// Why no kernel of the device took the work, if the host does it instead.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub on_host: Option<String>,
+    /// The faster kernels that would not take the work, best first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub declined: Vec<Declined>,
+    /// Why it was not fused with the kernel that makes its input, if it is of a kind that can be.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unfused: Option<String>,
+}
+
+/// A kernel that would not take some work.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Declined {
+    /// Its name.
+    pub kernel: String,
+    /// Its reason.
+    pub reason: String,
+}
+
+impl Declined {
+    /// Pairs a kernel's name with its reason.
+    pub fn new(kernel: &str, reason: String) -> Self {
+        Self { kernel: kernel.to_owned(), reason }
+    }
 }
 
 impl Kernel {
@@ -40,7 +65,8 @@ impl Kernel {
 }
 
 /// An input or output of a kernel. It prints as `name: f32[2, 3]`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct TensorInfo {
     /// Its role in the kernel, such as `filter`.

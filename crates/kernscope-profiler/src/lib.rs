@@ -29,6 +29,7 @@ mod benchmark;
 mod gpu;
 mod kernel;
 mod log;
+mod peaks;
 mod profile;
 mod profiler;
 mod recording;
@@ -39,11 +40,15 @@ mod time;
 pub use benchmark::{Benchmark, Statistics};
 #[cfg(feature = "wgpu")]
 pub use gpu::{GpuTimer, PassStamps, Stamp, Timestamps};
-pub use kernel::{Kernel, TensorInfo};
+pub use kernel::{Declined, Kernel, TensorInfo};
 pub use log::{LogEntry, Logger, TerminalLogger};
+pub use peaks::Peaks;
 pub use profile::{Profile, ProgramTime, Record, TreeNode, Usage};
 pub use profiler::{Profiler, Transfer};
 pub use recording::Recording;
-pub use report::{Fate, Report, SavedKernel, SourceNode};
+pub use report::{
+    Accounting, Activity, Bound, Fate, Interval, Layer, LiveTensor, Opportunity, PeakMemory, Report,
+    SavedKernel, SavedProgram, SourceNode, Span, Spread, layer_path,
+};
 pub use spans::{KernelTotals, OpTotal};
 pub use time::{DeviceTimer, Lap, NoTime, Time, Timer, Timing};

@@ -34,9 +34,10 @@ pub use kernscope_graph::{
 };
 pub use kernscope_onnx::{Dim, ModelNode, Port, read_tensor as read_onnx_tensor};
 pub use kernscope_profiler::{
-    Benchmark, DeviceTimer, Fate, Kernel, KernelTotals, Lap, LogEntry, Logger, NoTime, OpTotal, Profile,
-    ProgramTime, Record, Report, SavedKernel, SourceNode, Statistics, TensorInfo, TerminalLogger, Time,
-    Timer, Timing, TreeNode, Usage,
+    Accounting, Activity, Benchmark, Bound, Declined, DeviceTimer, Fate, Interval, Kernel, KernelTotals, Lap,
+    Layer, LiveTensor, LogEntry, Logger, NoTime, OpTotal, Opportunity, PeakMemory, Peaks, Profile,
+    ProgramTime, Record, Report, SavedKernel, SavedProgram, SourceNode, Span, Spread, Statistics, TensorInfo,
+    TerminalLogger, Time, Timer, Timing, TreeNode, Usage, layer_path,
 };
 pub use kernscope_registry::Memory;
 pub use kernscope_runtime::{DebugMode, OnNonFinite, Precision};

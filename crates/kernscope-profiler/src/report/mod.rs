@@ -1,107 +1,72 @@
 //! Profiles as people and programs read them.
 
+mod format;
+mod layers;
 mod tables;
 
+use std::io::{Error, ErrorKind, Result};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+pub use format::{
+    Accounting, Activity, Bound, Fate, Interval, Layer, LiveTensor, Opportunity, PeakMemory, Report,
+    SavedKernel, SavedProgram, SourceNode, Span, Spread,
+};
+pub use layers::layer_path;
+use serde::{Deserialize, de::IgnoredAny};
 
 use crate::time::milliseconds;
-use crate::{Kernel, Profile, Time};
-
-/// A profile in the form in which it is saved. `docs/profiling.md` describes the fields.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Report {
-    /// The version of the format.
-    pub version: u32,
-    /// The name of the device.
-    pub device: String,
-    /// The time of a warm run without profiling, if one was measured, and otherwise `profiled_wall_ms`.
-    pub wall_ms: f64,
-    /// The time of the run that was profiled.
-    pub profiled_wall_ms: f64,
-    /// The sum of the kernels' GPU times. `None` if they ran on the host, or if one could not be timed.
-    pub gpu_ms: Option<f64>,
-    /// The most bytes that were in use.
-    pub peak_bytes: u64,
-    /// The kernels, in the order in which they ran.
-    pub kernels: Vec<SavedKernel>,
-    /// What became of each node of the model, if there was one.
-    pub source_nodes: Vec<SourceNode>,
-}
-
-/// One run of a kernel in a [`Report`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct SavedKernel {
-    /// The kernel's description.
-    #[serde(flatten)]
-    pub kernel: Kernel,
-    /// Its time without the kernels nested in it, if that is valid.
-    pub time_ms: Option<f64>,
-    /// `gpu` or `host` for the clock that took the time, or else why there is none.
-    pub clock: String,
-    /// The labels of the programs that it launched.
-    pub programs: Vec<String>,
-}
-
-/// A node of a model, and what became of it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct SourceNode {
-    /// The node's name.
-    pub name: String,
-    /// Its operator.
-    pub op: String,
-    /// What became of it.
-    pub fate: Fate,
-}
-
-impl SourceNode {
-    /// Describes a node.
-    pub fn new(name: &str, op: &str, fate: Fate) -> Self {
-        Self { name: name.to_owned(), op: op.to_owned(), fate }
-    }
-}
-
-/// What planning made of a node.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Fate {
-    /// Its work is done by the steps with these indices.
-    Ran(Vec<usize>),
-    /// Its result was computed once, while planning.
-    Folded,
-    /// Its result is another view of existing data.
-    View,
-    /// No output depends on its values.
-    Dead,
-}
+use crate::{Profile, Time};
 
 impl Report {
     /// The version that this release writes.
     pub const VERSION: u32 = 1;
 
     /// The report as JSON.
-    pub fn to_json(&self) -> std::io::Result<String> {
+    pub fn to_json(&self) -> Result<String> {
         Ok(serde_json::to_string_pretty(self)? + "\n")
     }
 
-    /// Reads a report that this or an earlier release wrote.
-    pub fn from_json(json: &str) -> std::io::Result<Self> {
+    /// Reads a report that this or an earlier release wrote. Only `version` and `kernels` must be present.
+    pub fn from_json(json: &str) -> Result<Self> {
         #[derive(Deserialize)]
+        #[serde(expecting = "a profile")]
         struct Header {
             version: u32,
+            kernels: Option<Vec<IgnoredAny>>,
         }
-        let Header { version } = serde_json::from_str(json)?;
-        if version != Self::VERSION {
-            let message =
-                format!("the profile has version {version}, but this release reads {}", Self::VERSION);
-            return Err(std::io::Error::new(std::io::ErrorKind::InvalidData, message));
+        // Some editors start a file with a byte order mark, which is not JSON.
+        let json = json.trim_start_matches('\u{feff}');
+        let invalid = |message| Err(Error::new(ErrorKind::InvalidData, message));
+        match serde_json::from_str(json)? {
+            Header { version: Self::VERSION, kernels: Some(_) } => Ok(serde_json::from_str(json)?),
+            Header { version: Self::VERSION, .. } => invalid("it has no `kernels`".to_owned()),
+            Header { version, .. } => invalid(format!(
+                "the profile has version {version}, but this release reads {}",
+                Self::VERSION
+            )),
         }
-        Ok(serde_json::from_str(json)?)
+    }
+}
+
+impl Interval {
+    /// When it ended.
+    pub fn end_ms(self) -> f64 {
+        self.start_ms + self.duration_ms
+    }
+}
+
+impl Accounting {
+    /// The parts with their names, in the order in which a run goes through them.
+    pub fn parts(&self) -> [(&'static str, f64); 7] {
+        [
+            ("plan", self.plan_ms),
+            ("compile", self.compile_ms),
+            ("upload", self.upload_ms),
+            ("GPU work", self.gpu_ms),
+            ("host steps", self.host_ms),
+            ("idle", self.idle_ms),
+            ("download", self.download_ms),
+        ]
     }
 }
 
@@ -115,17 +80,25 @@ impl From<&Profile> for Report {
                 Time::Host(_) => "host".to_owned(),
                 Time::Unavailable(reason) => reason.to_string(),
             },
-            programs: record.programs.iter().map(|program| program.name.to_string()).collect(),
+            programs: (record.programs.iter())
+                .map(|program| SavedProgram {
+                    name: program.name.to_string(),
+                    time_ms: program.time.ms(),
+                    shader: None,
+                })
+                .collect(),
+            ..SavedKernel::default()
         });
         Self {
             version: Self::VERSION,
             device: profile.device.clone(),
             wall_ms: milliseconds(profile.wall),
             profiled_wall_ms: milliseconds(profile.wall),
+            runs: 1,
             gpu_ms: profile.kernel_time().gpu().map(milliseconds),
             peak_bytes: profile.peak_bytes,
             kernels: kernels.collect(),
-            source_nodes: Vec::new(),
+            ..Self::default()
         }
     }
 }
@@ -143,8 +116,16 @@ mod tests {
     }
 
     #[test]
-    fn a_later_version_is_refused_by_number() {
-        let error = Report::from_json(r#"{"version": 7}"#).unwrap_err();
-        assert_eq!(error.to_string(), "the profile has version 7, but this release reads 1");
+    fn a_file_with_few_fields_unknown_ones_and_a_byte_order_mark_opens() {
+        let json = r#"{"version": 1, "mine": [], "kernels": [{"name": "Exp", "time_ms": 2, "mine": 1}]}"#;
+        let report = Report::from_json(&format!("\u{feff}{json}")).unwrap();
+        assert_eq!((&*report.kernels[0].kernel.name, report.kernels[0].time_ms), ("Exp", Some(2.0)));
+    }
+
+    #[test]
+    fn a_later_version_and_another_kind_of_file_are_refused() {
+        let error = |json| Report::from_json(json).unwrap_err().to_string();
+        assert_eq!(error(r#"{"version": 7}"#), "the profile has version 7, but this release reads 1");
+        assert_eq!(error(r#"{"version": 1, "findings": []}"#), "it has no `kernels`");
     }
 }

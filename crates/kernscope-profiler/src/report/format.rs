@@ -1,0 +1,309 @@
+//! The fields of a saved profile. `docs/profiling.md` describes them for readers of the JSON.
+//!
+//! Every field has a default and unknown ones are ignored, so the format can grow within one version.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Kernel, Peaks, Statistics, TensorInfo};
+
+/// What one or more profiled runs add up to, in the form in which it is saved.
+///
+/// Times of kernels and layers are medians over the runs. The timeline and the accounting are those of the
+/// one run whose length was the median.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Report {
+    /// The version of the format.
+    pub version: u32,
+    /// What was profiled, such as a model's path. It may be empty.
+    pub title: String,
+    /// The inputs that it was given.
+    pub inputs: Vec<TensorInfo>,
+    /// The name of the device.
+    pub device: String,
+    /// Its driver, if it has one.
+    pub driver: String,
+    /// The time of a warm run without profiling, if one was measured, and otherwise `profiled_wall_ms`.
+    pub wall_ms: f64,
+    /// The runs behind `wall_ms`, if it was measured.
+    pub unprofiled: Option<Statistics>,
+    /// The time of the median profiled run.
+    pub profiled_wall_ms: f64,
+    /// How many profiled runs the kernels' times are taken from.
+    pub runs: usize,
+    /// Whether the times were seen to change between the earlier and the later runs.
+    pub drifted: bool,
+    /// The sum of the kernels' GPU times. `None` if they ran on the host, or if one could not be timed.
+    pub gpu_ms: Option<f64>,
+    /// The spread over the runs of the time of all kernels, by the device's clock.
+    pub spread: Option<Spread>,
+    /// The time that opening the device and reading the model took.
+    pub load_ms: Option<f64>,
+    /// Where the time of the first run went, which plans, compiles and uploads the weights.
+    pub first_run: Option<Accounting>,
+    /// Where `profiled_wall_ms` went.
+    pub accounting: Accounting,
+    /// What the device can do, and what a timestamp costs on it.
+    pub peaks: Option<Peaks>,
+    /// The most bytes that were in use.
+    pub peak_bytes: u64,
+    /// What those bytes were.
+    pub memory: PeakMemory,
+    /// Where time could be won, largest first.
+    pub opportunities: Vec<Opportunity>,
+    /// The kernels, in the order in which they started.
+    pub kernels: Vec<SavedKernel>,
+    /// The scopes and the host's other work, in the order in which they started.
+    pub spans: Vec<Span>,
+    /// The tree of scopes and layers, with each parent before its children and their children.
+    pub layers: Vec<Layer>,
+    /// What became of each node of the model, if there was one.
+    pub source_nodes: Vec<SourceNode>,
+    /// The WGSL of each distinct shader.
+    pub shaders: Vec<String>,
+}
+
+/// One step of a run in a [`Report`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct SavedKernel {
+    /// The kernel's description.
+    #[serde(flatten)]
+    pub kernel: Kernel,
+    /// Its median time without the kernels nested in it, if that is valid.
+    pub time_ms: Option<f64>,
+    /// `gpu` or `host` for the clock that took the time, or else why there is none.
+    pub clock: String,
+    /// The spread of that time, if there were several runs.
+    pub spread: Option<Spread>,
+    /// What limits it, if the device's peaks are known.
+    pub bound: Option<Bound>,
+    /// The time that it would take at that limit.
+    pub ideal_ms: Option<f64>,
+    /// Its time beyond that, without the cost of its timestamps.
+    pub winnable_ms: Option<f64>,
+    /// The programs that it launched.
+    pub programs: Vec<SavedProgram>,
+    /// Its place in [`Report::layers`], unless it belongs to none.
+    pub layer: Option<usize>,
+    /// The file and line that asked for it, if it has no source nodes.
+    pub caller: Option<String>,
+    /// How many scopes and kernels enclose it.
+    pub depth: usize,
+    /// When the host queued it, or ran it.
+    pub host: Interval,
+    /// When the GPU ran it, with the kernels nested in it.
+    pub gpu: Option<Interval>,
+    /// The bytes in use while it ran, with its scratch memory.
+    pub bytes_in_use: u64,
+}
+
+/// A program that a [`SavedKernel`] launched.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct SavedProgram {
+    /// Its label.
+    pub name: String,
+    /// Its median time, if that is valid.
+    pub time_ms: Option<f64>,
+    /// Its place in [`Report::shaders`], if it is a shader.
+    pub shader: Option<usize>,
+}
+
+/// How a time varied from run to run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Spread {
+    /// The fastest run.
+    pub min_ms: f64,
+    /// The run that a tenth were faster than.
+    pub p10_ms: f64,
+    /// The median run.
+    pub median_ms: f64,
+    /// The run that a tenth were slower than.
+    pub p90_ms: f64,
+}
+
+/// The limit that a kernel would meet first, if it were perfect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Bound {
+    /// The device's arithmetic.
+    Compute,
+    /// Its memory's bandwidth.
+    Memory,
+    /// The cost of a dispatch, which is more than that of the work.
+    Launch,
+}
+
+/// A stretch of a run, counted from its start.
+///
+/// The GPU's clock cannot be read from the host, so the GPU's intervals are exact among themselves, but are
+/// placed against the host's only roughly: as early as the times at which they were queued allow.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Interval {
+    /// When it began.
+    pub start_ms: f64,
+    /// How long it lasted.
+    pub duration_ms: f64,
+}
+
+/// A scope, or work of the host's that is no kernel.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Span {
+    /// The name of the scope, or of the activity.
+    pub name: String,
+    /// What the host did. A scope has none.
+    pub activity: Option<Activity>,
+    /// How many scopes and kernels enclose it.
+    pub depth: usize,
+    /// When the host was inside it.
+    pub host: Interval,
+    /// For a scope, from the start of its first kernel on the GPU to the end of its last.
+    pub gpu: Option<Interval>,
+    /// The bytes in use at its end.
+    pub bytes_in_use: u64,
+}
+
+/// Work of the host's that is no kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Activity {
+    /// Turning a model or a function into a list of kernels.
+    Plan,
+    /// Choosing kernels, and compiling their shaders.
+    Compile,
+    /// Handing data to the device.
+    Upload,
+    /// Waiting for data from the device.
+    Download,
+}
+
+/// The wall time of one run, in parts that add up to it.
+///
+/// A moment at which the GPU works counts as that, whatever the host does meanwhile.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Accounting {
+    /// Planning.
+    pub plan_ms: f64,
+    /// Compiling.
+    pub compile_ms: f64,
+    /// Uploads.
+    pub upload_ms: f64,
+    /// Kernels on the GPU.
+    pub gpu_ms: f64,
+    /// Kernels on the host: host steps, or all of them on the CPU backend.
+    pub host_ms: f64,
+    /// The rest, in which the device waits for the host to queue and submit work.
+    pub idle_ms: f64,
+    /// Downloads, and waits for values that decide a shape or a branch.
+    pub download_ms: f64,
+}
+
+/// The memory at the moment at which the most was in use. Its three parts add up to [`Report::peak_bytes`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct PeakMemory {
+    /// What was on the device before the run.
+    pub weight_bytes: u64,
+    /// What the run had added: inputs, results, and buffers that it keeps for later results.
+    pub activation_bytes: u64,
+    /// What the running kernel had borrowed.
+    pub scratch_bytes: u64,
+    /// That kernel's place in [`Report::kernels`], unless the peak fell outside all kernels.
+    pub kernel: Option<usize>,
+    /// The results that were then still needed, largest first.
+    pub live: Vec<LiveTensor>,
+}
+
+/// A kernel's result that was live at the peak.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct LiveTensor {
+    /// The place in [`Report::kernels`] of the kernel that wrote it.
+    pub kernel: usize,
+    /// Which of that kernel's outputs it is.
+    pub output: usize,
+    /// Its size.
+    pub bytes: u64,
+}
+
+/// A scope, or a part of a model as its nodes' names tell it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Layer {
+    /// The last part of its path, such as `attention`.
+    pub name: String,
+    /// The place in [`Report::layers`] of the layer that holds it.
+    pub parent: Option<usize>,
+    /// How many kernels it holds, with those of its inner layers.
+    pub kernels: usize,
+    /// Their time, by the device's clock.
+    pub time_ms: f64,
+    /// The part of that which could be won.
+    pub winnable_ms: f64,
+}
+
+/// Time that could be won, and how.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Opportunity {
+    /// At most how much.
+    pub winnable_ms: f64,
+    /// What is slow, in a few words.
+    pub title: String,
+    /// Why, in sentences.
+    pub detail: String,
+    /// The places in [`Report::kernels`] of the kernels that it is about.
+    pub kernels: Vec<usize>,
+}
+
+/// A node of a model, and what became of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SourceNode {
+    /// The node's name.
+    pub name: String,
+    /// Its operator.
+    pub op: String,
+    /// What became of it.
+    pub fate: Fate,
+}
+
+impl SourceNode {
+    /// Describes a node.
+    pub fn new(name: &str, op: &str, fate: Fate) -> Self {
+        Self { name: name.to_owned(), op: op.to_owned(), fate }
+    }
+}
+
+/// What planning made of a node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Fate {
+    /// Its work is done by the steps with these indices.
+    Ran(Vec<usize>),
+    /// Its result was computed once, while planning.
+    Folded,
+    /// Its result is another view of existing data.
+    View,
+    /// No output depends on its values.
+    Dead,
+}
