@@ -41,10 +41,22 @@ pub(crate) enum Command {
     Profile {
         #[command(flatten)]
         workload: WorkloadArguments,
-        /// Save the profile as JSON
-        #[arg(long, value_name = "FILE")]
-        json: Option<PathBuf>,
+        #[command(flatten)]
+        files: ProfileFiles,
     },
+}
+
+#[derive(Args)]
+pub(crate) struct ProfileFiles {
+    /// Save the profile as JSON
+    #[arg(long, value_name = "FILE")]
+    pub(crate) json: Option<PathBuf>,
+    /// Save the timeline as a Chrome trace, which Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    pub(crate) trace: Option<PathBuf>,
+    /// Save a page with the charts and tables, which works offline
+    #[arg(long, value_name = "FILE")]
+    pub(crate) html: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -26,7 +26,7 @@ fn main() -> ExitCode {
         Command::Bench { workload, seconds, outputs, json } => {
             commands::bench(&workload, seconds, outputs.as_deref(), json.as_deref())
         }
-        Command::Profile { workload, json } => commands::profile(&workload, json.as_deref()),
+        Command::Profile { workload, files } => commands::profile(&workload, &files),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -29,6 +29,7 @@ mod benchmark;
 mod gpu;
 mod kernel;
 mod log;
+mod page;
 mod peaks;
 mod profile;
 mod profiler;
@@ -36,12 +37,15 @@ mod recording;
 mod report;
 mod spans;
 mod time;
+mod timeline;
+mod trace;
 
 pub use benchmark::{Benchmark, Statistics};
 #[cfg(feature = "wgpu")]
 pub use gpu::{GpuTimer, PassStamps, Stamp, Timestamps};
 pub use kernel::{Declined, Kernel, TensorInfo};
 pub use log::{LogEntry, Logger, TerminalLogger};
+pub use page::debug_page;
 pub use peaks::Peaks;
 pub use profile::{Profile, ProgramTime, Record, TreeNode, Usage};
 pub use profiler::{Profiler, Transfer};

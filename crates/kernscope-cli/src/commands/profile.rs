@@ -1,11 +1,11 @@
 //! `kernscope profile`: where the time of a warm run goes.
 
-use std::{path::Path, time::Duration};
+use std::{io, time::Duration};
 
 use anyhow::Result;
 use kernscope::{Benchmark, Fate, Profile, Report};
 
-use crate::arguments::WorkloadArguments;
+use crate::arguments::{ProfileFiles, WorkloadArguments};
 use crate::console;
 use crate::output_file::OutputFile;
 use crate::workload::Workload;
@@ -14,8 +14,8 @@ const WARM_UP: Duration = Duration::from_secs(1);
 const MEASURE: Duration = Duration::from_millis(250);
 const PROFILED_RUNS: usize = 5;
 
-pub(crate) fn profile(arguments: &WorkloadArguments, json: Option<&Path>) -> Result<()> {
-    let file = json.map(OutputFile::check).transpose()?;
+pub(crate) fn profile(arguments: &WorkloadArguments, files: &ProfileFiles) -> Result<()> {
+    let files = check_files(files)?;
     let workload = Workload::open_for_timing(arguments)?;
     // This makes the plan, whose compiling would otherwise use up the warm-up while the GPU idles.
     let source_nodes = workload.source_nodes()?;
@@ -24,10 +24,19 @@ pub(crate) fn profile(arguments: &WorkloadArguments, json: Option<&Path>) -> Res
 
     let mut report = Report::from(&profile);
     (report.wall_ms, report.source_nodes) = (unprofiled.median_ms, source_nodes);
-    if let Some(file) = file {
-        file.write(report.to_json()?.as_bytes())?;
+    for (file, format) in files {
+        file.write(format(&report)?.as_bytes())?;
     }
     console::print(format_args!("{profile}\n{}", summary(&report)))
+}
+
+type Format = fn(&Report) -> io::Result<String>;
+
+fn check_files(ProfileFiles { json, trace, html }: &ProfileFiles) -> Result<Vec<(OutputFile, Format)>> {
+    let formats: [(_, Format); 3] =
+        [(json, Report::to_json), (trace, Report::to_trace), (html, Report::to_html)];
+    let asked = formats.into_iter().filter_map(|(path, format)| Some((path.as_ref()?, format)));
+    asked.map(|(path, format)| Ok((OutputFile::check(path)?, format))).collect()
 }
 
 /// One whole run is reported, and not a median for each kernel, so that its times add up to its total.

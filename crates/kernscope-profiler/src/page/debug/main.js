@@ -1,0 +1,51 @@
+// The page of `check` and `compare`.
+
+import { readData } from "../parts/data.js";
+import { h, tiles } from "../parts/elements.js";
+import { showPage } from "../parts/frame.js";
+import { counted, real, whole } from "../parts/format.js";
+import { largest } from "../parts/numbers.js";
+import { state } from "../parts/state.js";
+import { Zoom } from "../parts/zoom.js";
+import { findingsSection } from "./findings.js";
+import { errorsSection, rangesSection } from "./plots.js";
+import { isNotFinite, linkSteps, stepsSection } from "./steps.js";
+
+function headlines({ findings, steps }) {
+  const extreme = (name, measure) => {
+    const most = largest(steps.map((step) => measure(step) ?? -1));
+    const step = steps.find((step) => measure(step) === most);
+    return step && [name, real(most), h("div.clipped", `in step ${step.index}, ${step.name}`)];
+  };
+  const magnitude = (step) => (step.min == null ? null : Math.max(Math.abs(step.min), Math.abs(step.max)));
+  const kinds = [...new Set(findings.map((finding) => finding.kind))].join(", ");
+  const figures = [
+    ["Findings", findings.length > 0 ? h("span.bad", whole(findings.length)) : h("span.good", "None"), kinds],
+    ["Steps", whole(steps.length), `${whole(steps.filter(isNotFinite).length)} with NaN or infinity`],
+    extreme("Largest magnitude", magnitude),
+    extreme("Largest own error", (step) => step.error),
+  ];
+  return tiles(figures.filter(Boolean));
+}
+
+function showDebugPage(result) {
+  const { command, device, reference, findings } = result;
+  const steps = (state.rows = linkSteps(result));
+  const hasErrors = steps.some((step) => step.error != null);
+  const zoom = new Zoom(steps.length, 8);
+  const verdict = findings.length > 0 ? counted(findings.length, "finding") : "no findings";
+  showPage(
+    {
+      title: `${command === "check" ? "Check" : "Comparison"}: ${verdict}`,
+      subtitle: [`On ${device}`, reference && `against ${reference}`].filter(Boolean).join(", "),
+      noun: "steps",
+    },
+    headlines(result),
+    findingsSection(result),
+    hasErrors && errorsSection(steps, zoom),
+    steps.length > 0 && rangesSection(steps, zoom),
+    stepsSection(steps, hasErrors),
+  );
+}
+
+showDebugPage(readData());

@@ -1,0 +1,105 @@
+// The values and the errors of each step, side by side in the order of execution.
+
+import { along, chart } from "../parts/chart.js";
+import { card, legend } from "../parts/elements.js";
+import { real, whole } from "../parts/format.js";
+import { clamp, largest, multiples, roundStep, smallest } from "../parts/numbers.js";
+import { state } from "../parts/state.js";
+import { isNotFinite, isPastTolerance } from "./steps.js";
+
+const PLOT = { height: 230, top: 22, bottom: 206, left: 54 };
+const LARGEST_F16 = 65504;
+
+/** Logarithmic on both sides of zero, and linear between -1 and 1. */
+const signedLog = (value) => Math.asinh(5 * value) / Math.LN10;
+const heightIn = (low, high) => (level) => PLOT.bottom - ((level - low) / (high - low)) * (PLOT.bottom - PLOT.top);
+const stepColour = (step) => (step.findings.length > 0 ? "bad" : isNotFinite(step) ? "series-1" : "series-0");
+
+export function rangesSection(steps, zoom) {
+  const low = Math.min(-1, smallest(steps.map((step) => step.min ?? 0)));
+  const high = Math.max(1, largest(steps.map((step) => step.max ?? 0)));
+  // The largest doubles would overflow inside `signedLog`.
+  const level = (value) => signedLog(clamp(value, -1e307, 1e307));
+  const levelHeight = heightIn(level(low) - 0.2, level(high) + 0.2);
+  const y = (value) => levelHeight(level(value));
+  const stride = Math.ceil((level(high) - level(low)) / 9);
+  const powers = (limit) => multiples(1, level(limit), stride).map((power) => 10 ** (power - 1));
+  const ticks = [0, ...powers(high), ...powers(-low).map((value) => -value)];
+
+  const bar = (pen, step, x, width, opacity) => {
+    pen.fill(stepColour(step), opacity);
+    if (isNotFinite(step)) pen.box(x, 4, width, 9);
+    if (step.min != null && step.max != null) pen.box(x, y(step.max) - 1, width, y(step.min) - y(step.max) + 2);
+  };
+  const limits = (pen, plot) => {
+    for (const limit of [LARGEST_F16, -LARGEST_F16].filter((limit) => low <= limit && limit <= high)) {
+      pen.line([[plot.left, y(limit)], [plot.right, y(limit)]], "warning", { dashed: true });
+      pen.text("limit of f16", plot.right - 4, y(limit) - 8, "right");
+    }
+    if (steps.some(isNotFinite)) pen.fill("muted").text("NaN, ∞", plot.left - 6, 9, "right");
+  };
+  const note = "The least and the greatest finite value in each step's output.";
+  return card(
+    { id: "values", title: "Value ranges", note, controls: zoom.controls() },
+    stepChart("Value ranges by step", steps, zoom, ticks.map((tick) => [y(tick), real(tick)]), bar, limits),
+    legend([["series-0", "finite"], ["series-1", "holds NaN or infinity"], ["bad", "has a finding"]]),
+  );
+}
+
+export function errorsSection(steps, zoom) {
+  const levels = steps.flatMap((step) => [step.error, step.inherited, step.tolerance]).filter((value) => value > 0);
+  const low = Math.floor(Math.log10(Math.min(1e-7, smallest(levels)))) - 1;
+  const high = Math.ceil(Math.log10(Math.max(1e-5, largest(levels))));
+  const levelHeight = heightIn(low, high);
+  const y = (value) => levelHeight(Math.max(low, Math.log10(value)));
+  const ticks = multiples(low + 1, high, Math.ceil((high - low) / 8)).map((power) => 10 ** power);
+
+  const marks = (pen, step, x, width, opacity) => {
+    pen.fill(isPastTolerance(step) ? "bad" : "series-0", opacity);
+    if (step.error > 0) pen.box(x, y(step.error), width, PLOT.bottom - y(step.error));
+    if (step.tolerance > 0) pen.fill("muted", opacity).box(x, y(step.tolerance), width, 1);
+    if (step.inherited > 0) pen.fill("series-1", opacity).box(x, y(step.inherited) - 1.5, width, 3);
+  };
+  const note = "Relative error. A step is to blame only for its own, and not for what came with its inputs.";
+  return card(
+    { id: "errors", title: "Errors", note, controls: zoom.controls() },
+    stepChart("Errors by step", steps, zoom, [0, ...ticks].map((tick) => [y(tick), real(tick)]), marks),
+    legend([["series-0", "own"], ["bad", "own, too large"], ["series-1", "inherited"], ["muted", "tolerance"]]),
+  );
+}
+
+/** A column for each step, which `drawStep` fills. `ticks` are the `[y, text]` of the vertical axis. */
+function stepChart(label, steps, zoom, ticks, drawStep, drawOver) {
+  const draw = (pen, plot) => {
+    for (const [y, text] of ticks) {
+      pen.fill("line").box(plot.left, Math.round(y), plot.width, 1);
+      pen.fill("muted").text(text, plot.left - 6, y, "right");
+    }
+    const pitch = plot.x(1) - plot.x(0);
+    for (const index of multiples(zoom.from - 0.5, zoom.to - 0.5 - 20 / pitch, roundStep(Math.max(1, 70 / pitch)))) {
+      pen.text(whole(index), plot.x(index + 0.5), PLOT.bottom + 14, "center");
+    }
+    const column = (step, narrowest) => {
+      const width = clamp(0.8 * pitch, narrowest, 48);
+      const middle = plot.x(step.index + 0.5);
+      const x = Math.max(plot.left, middle - width / 2);
+      return [x, Math.max(0, middle + width / 2 - x)];
+    };
+    const inView = steps.slice(Math.floor(zoom.from), Math.ceil(zoom.to));
+    for (const step of inView) drawStep(pen, step, ...column(step, 1), step.excluded ? 0.12 : 1);
+    // A finding must show even where many steps share a pixel.
+    for (const step of inView) if (step.findings.length > 0 && !step.excluded) drawStep(pen, step, ...column(step, 3), 1);
+    drawOver?.(pen, plot);
+    if (inView.includes(state.selected)) {
+      const [x, width] = column(state.selected, 3);
+      pen.outline(x - 1, 1, width + 2, PLOT.bottom);
+    }
+  };
+  const pick = (x, y, plot) => (x < plot.left ? undefined : steps[Math.floor(plot.value(x))]);
+  const move = (across, down) => {
+    const step = along(steps)(across, down);
+    if (step) zoom.reach(step.index, step.index + 1);
+    return step;
+  };
+  return chart({ label, height: PLOT.height, left: PLOT.left, zoom, draw, pick, move });
+}

@@ -1,0 +1,42 @@
+// What all sections share: the selection and the search.
+//
+// An item is anything that can be pointed at. It has a `title`, and `facts()` gives its `[name, value]` pairs.
+// A row is an item of the table, with an `index` and the `text` that a search looks in. A group is an item
+// that stands for several, which `rows()` gives.
+
+const listeners = { select: [], search: [], open: [], theme: [] };
+
+export const state = { rows: [], selected: null, query: "", group: null };
+
+export const on = (event, listener) => listeners[event].push(listener);
+export const announce = (event, item) => listeners[event].forEach((listener) => listener(item));
+
+export function select(item) {
+  state.selected = item;
+  announce("select");
+}
+
+/** Marks as `excluded` each row that lacks one of the words, or is not in the group. */
+export function search(query, group = state.group) {
+  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
+  const members = group && new Set(group.rows());
+  for (const row of state.rows) {
+    row.lowerCase ??= row.text.toLowerCase();
+    row.excluded = members?.has(row) === false || !words.every((word) => row.lowerCase.includes(word));
+  }
+  Object.assign(state, { query, group });
+  announce("search");
+}
+
+/** Goes to the table, and there opens a row or leaves only a group's. */
+export function openRows(item) {
+  const rows = item.rows?.() ?? (item.index === undefined ? [] : [item]);
+  if (rows.length === 1) {
+    if (rows[0].excluded) search("", null);
+    select(rows[0]);
+    announce("open", rows[0]);
+  } else if (rows.length > 1) {
+    search("", item);
+    announce("open");
+  }
+}

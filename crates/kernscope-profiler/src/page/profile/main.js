@@ -1,0 +1,43 @@
+// The page of a profile.
+
+import { readData } from "../parts/data.js";
+import { duration } from "../parts/format.js";
+import { showPage } from "../parts/frame.js";
+import { state } from "../parts/state.js";
+import { flameSection } from "./flame.js";
+import { linkProfile, tensorType, timeOf } from "./items.js";
+import { kernelsSection } from "./kernels.js";
+import { memorySection } from "./memory.js";
+import { rooflineSection } from "./roofline.js";
+import { breakdownSection, headlineFigures, notices, opportunitiesSection } from "./summary.js";
+import { timelineSection } from "./timeline.js";
+
+const INPUTS_NAMED = 4;
+
+function showProfile({ report, slices }) {
+  const profile = linkProfile(report);
+  state.rows = profile.kernels;
+  const inputs = profile.inputs.map((input) => `${input.name} ${tensorType(input)}`);
+  if (inputs.length > INPUTS_NAMED + 1) inputs.splice(INPUTS_NAMED, Infinity, `${inputs.length - INPUTS_NAMED} more`);
+  showPage(
+    {
+      title: profile.title || "Profile",
+      subtitle: [profile.device, profile.driver, inputs.join(", ")].filter(Boolean).join(" · "),
+      noun: "kernels",
+      total: (kernels) => timeOf(kernels) > 0 && duration(timeOf(kernels)),
+    },
+    notices(profile),
+    headlineFigures(profile),
+    profile.kernels.length > 0 && [
+      opportunitiesSection(profile),
+      breakdownSection(profile),
+      timelineSection(profile, slices),
+      flameSection(profile),
+      rooflineSection(profile),
+      memorySection(profile),
+    ],
+    kernelsSection(profile),
+  );
+}
+
+showProfile(readData());

@@ -1,0 +1,102 @@
+// Each kernel's speed against its arithmetic for each byte, under the roof that the device's peaks make.
+
+import { along, chart } from "../parts/chart.js";
+import { card, empty, h } from "../parts/elements.js";
+import { counted, duration, metric, percent, real } from "../parts/format.js";
+import { largest, multiples, smallest } from "../parts/numbers.js";
+import { state } from "../parts/state.js";
+import { timeOf } from "./items.js";
+
+const ROOFLINE = { height: 330, left: 78, top: 6, bottom: 292 };
+
+export function rooflineSection(profile) {
+  const heading = { id: "roofline", title: "Roofline", half: true };
+  const timed = profile.kernels.filter((kernel) => kernel.deviceMs > 0);
+  const points = timed
+    .filter((kernel) => kernel.flops > 0 && kernel.bytes > 0)
+    .map((kernel) => ({ kernel, intensity: kernel.flops / kernel.bytes, speed: kernel.flops / (kernel.deviceMs / 1e3) }));
+  if (points.length === 0) return card(heading, empty("No kernel has both a time and arithmetic to do."));
+
+  const { peaks } = profile;
+  const usesHalves = timed.some((kernel) => kernel.inputs.some((input) => input.dtype === "f16"));
+  const roofs = [["f32", peaks?.flops_per_second], ["f16", usesHalves && peaks?.f16_flops_per_second]]
+    .filter(([, speed]) => speed > 0 && peaks.bytes_per_second > 0)
+    .map(([name, speed]) => ({ name, speed, intensity: speed / peaks.bytes_per_second }));
+  const note = roofs.length > 0 ? "The further below the roof, the more there is to win." : "The device's peaks were not measured, so there is no roof.";
+  return card({ ...heading, note }, rooflineChart(points, roofs, peaks?.bytes_per_second), boundsNote(profile, timed.length - points.length));
+}
+
+function boundsNote({ kernels, totalMs, peaks }, unplotted) {
+  const shares = ["compute", "memory", "launch"]
+    .map((bound) => [bound, timeOf(kernels.filter((kernel) => kernel.bound === bound))])
+    .filter(([, ms]) => ms > 0)
+    .map(([bound, ms]) => `${percent(ms / totalMs)} ${bound}-bound`);
+  const sentences = [
+    shares.length > 0 && `The time is ${shares.join(", ")}.`,
+    "A dot's area is its time.",
+    peaks && `Rings are launch-bound: a dispatch costs ${duration(peaks.dispatch_ms)}.`,
+    peaks?.floor_ms && `With its timestamp, none reads as less than ${duration(peaks.floor_ms)}.`,
+    unplotted > 0 && `Not shown: ${counted(unplotted, "kernel")} without arithmetic.`,
+  ];
+  return h("p.legend", sentences.filter(Boolean).join(" "));
+}
+
+function rooflineChart(points, roofs, bandwidth) {
+  const { height, left, top, bottom } = ROOFLINE;
+  const decades = (field) => {
+    const levels = [...points, ...roofs].map((point) => Math.log10(point[field]));
+    return [smallest(levels) - 0.4, largest(levels) + 0.4];
+  };
+  const [[west, east], [south, north]] = [decades("intensity"), decades("speed")];
+  const x = (intensity, plot) => left + ((Math.log10(intensity) - west) / (east - west)) * (plot.right - left);
+  const y = (speed) => bottom - ((Math.log10(speed) - south) / (north - south)) * (bottom - top);
+  const slowest = largest(points.map((point) => point.kernel.deviceMs));
+  const radius = (point) => Math.max(2.5, 10 * Math.sqrt(point.kernel.deviceMs / slowest));
+  const largestFirst = points.toSorted((a, b) => b.kernel.deviceMs - a.kernel.deviceMs);
+
+  const drawAxes = (pen, plot) => {
+    for (const power of multiples(south, north, Math.ceil((north - south) / 8))) {
+      pen.fill("line").box(left, Math.round(y(10 ** power)), plot.width, 1);
+      pen.fill("muted").text(metric(10 ** power, "FLOP/s"), left - 6, y(10 ** power), "right");
+    }
+    for (const power of multiples(west, east, Math.ceil((50 * (east - west)) / (plot.right - left)))) {
+      pen.fill("line").box(Math.round(x(10 ** power, plot)), top, 1, bottom - top);
+      pen.fill("muted").text(real(10 ** power), x(10 ** power, plot), bottom + 11, "center");
+    }
+    pen.fill("muted").text("FLOP for each byte", (left + plot.right) / 2, bottom + 29, "center");
+  };
+  const drawRoofs = (pen, plot) => {
+    const foot = Math.max(10 ** west, 10 ** south / bandwidth);
+    for (const { name, speed, intensity } of roofs) {
+      const corners = [[x(foot, plot), y(foot * bandwidth)], [x(intensity, plot), y(speed)], [plot.right, y(speed)]];
+      if (name === "f32") pen.fill("accent", 0.06).area([...corners, [plot.right, bottom], [corners[0][0], bottom]]);
+      pen.line(corners, "accent", { width: 1.5, dashed: name === "f16" });
+      pen.text(`${name} ${metric(speed, "FLOP/s")}`, plot.right - 2, y(speed) - 9, "right");
+    }
+    if (roofs.length === 0) return;
+    const middle = Math.sqrt(foot * roofs[0].intensity);
+    pen.text(metric(bandwidth, "B/s"), x(middle, plot) - 6, y(middle * bandwidth) - 8, "right");
+  };
+  const drawDots = (pen, plot) => {
+    // Repeated layers put many dots in one place, and one of them is enough.
+    const taken = new Set();
+    for (const point of largestFirst) {
+      const { colour, bound, excluded } = point.kernel;
+      const centre = [x(point.intensity, plot), y(point.speed)];
+      const place = `${colour} ${excluded} ${centre[0] >> 1} ${centre[1] >> 1}`;
+      if (taken.has(place)) continue;
+      taken.add(place);
+      pen.fill(colour, excluded ? 0.08 : 0.8).dot(...centre, radius(point) + (bound === "launch" ? 1 : 0), bound === "launch");
+    }
+    const selected = points.find((point) => point.kernel === state.selected);
+    if (selected) pen.fill("text").dot(x(selected.intensity, plot), y(selected.speed), radius(selected) + 4, true);
+  };
+
+  const pick = (atX, atY, plot) => {
+    const distance = (point) => Math.hypot(x(point.intensity, plot) - atX, y(point.speed) - atY);
+    const near = points.filter((point) => !point.kernel.excluded && distance(point) < radius(point) + 4);
+    return near.sort((a, b) => distance(a) - distance(b))[0]?.kernel;
+  };
+  const draw = (pen, plot) => [drawAxes, drawRoofs, drawDots].forEach((part) => part(pen, plot));
+  return chart({ label: "Roofline", height, left, draw, pick, move: along(largestFirst.map((point) => point.kernel)) });
+}

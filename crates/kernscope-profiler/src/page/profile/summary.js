@@ -1,0 +1,96 @@
+// The top of the page: the headline figures, what could be won, and where the time went.
+
+import { card, empty, h, meter, stack, swatch, tiles } from "../parts/elements.js";
+import { counted, duration, percent, size, whole } from "../parts/format.js";
+import { sum } from "../parts/numbers.js";
+import { openRows } from "../parts/state.js";
+
+/** The name and the colour of each part of the accounting. */
+const PARTS_OF_A_RUN = {
+  plan: ["plan", "series-4"],
+  compile: ["compile", "series-3"],
+  upload: ["upload", "series-2"],
+  gpu: ["GPU work", "series-0"],
+  host: ["host steps", "series-1"],
+  idle: ["idle", "other"],
+  download: ["download", "series-5"],
+};
+
+export function headlineFigures(profile) {
+  const { unprofiled, kernels, source_nodes: nodes, totalMs, onGpu } = profile;
+  const winnable = sum(kernels.map((kernel) => kernel.winnable_ms ?? 0));
+  const isPartial = onGpu && profile.gpu_ms === null;
+  const kernelTime = isPartial ? (totalMs > 0 ? `≥ ${duration(totalMs)}` : "Unknown") : duration(totalMs);
+  const figures = [
+    ["One run", duration(profile.wall_ms), unprofiled ? `median of ${whole(unprofiled.runs)}, without profiling` : "with profiling"],
+    [onGpu ? "GPU time" : "Kernel time", kernelTime, `in a profiled run of ${duration(profile.profiled_wall_ms)}`],
+    winnable > 0 && totalMs > 0 && ["Could win", h("span.good", duration(winnable)), "at most, at the device's peaks"],
+    ["Kernels", whole(kernels.length), nodes.length > 0 && `from ${counted(nodes.length, "node")}`],
+    ["Peak memory", size(profile.peak_bytes), `${size(profile.memory.weight_bytes)} of it weights`],
+  ];
+  return tiles(figures.filter(Boolean));
+}
+
+/** Reasons to trust the figures less. */
+export function notices({ kernels, drifted, unprofiled }) {
+  const untimed = kernels.filter(({ time_ms: ms, clock }) => ms === null && !["nothing ran", "below resolution"].includes(clock));
+  const reasons = [...new Set(untimed.map((kernel) => kernel.clock))].join(", ");
+  const lines = [
+    untimed.length > 0 && `There is no GPU time for ${counted(untimed.length, "kernel")}: ${reasons}.`,
+    (drifted || unprofiled?.steady === false) && "The times were not steady. The device's clock or other work on it changed between runs.",
+  ].filter(Boolean);
+  return lines.length > 0 && h("div.card.notice", lines.map((line) => h("p", line)));
+}
+
+export function opportunitiesSection(profile) {
+  const entry = ({ title, detail, winnable_ms: ms, kernels }) => {
+    const group = profile.group(title, () => kernels.map((at) => profile.kernels[at]).filter(Boolean));
+    const name = h("strong", title);
+    const heading = kernels.length > 0 ? h("button.link", { onclick: () => openRows(group) }, name) : name;
+    return h("li", h("strong.good", duration(ms)), h("div", heading, h("p.muted", detail)));
+  };
+  const reason = profile.peaks && profile.totalMs > 0 ? "Nothing stands out." : "That takes kernel times and the device's peaks.";
+  return card(
+    { id: "summary", title: "What to fix", note: "The most that each change could win, in one run.", half: true },
+    profile.opportunities.length > 0 ? h("ol.entries", profile.opportunities.map(entry)) : empty(reason),
+  );
+}
+
+export function breakdownSection(profile) {
+  const account = (heading, accounting) => {
+    const parts = Object.entries(PARTS_OF_A_RUN).map(([field, [name, colour]]) => {
+      return [field === "host" && !profile.onGpu ? "kernels" : name, accounting?.[`${field}_ms`] ?? 0, colour];
+    });
+    const total = sum(parts.map(([, ms]) => ms));
+    return total > 0 && [h("h3", heading(duration(total))), stack(parts, duration)];
+  };
+  const loading = profile.load_ms === null ? "" : `, after ${duration(profile.load_ms)} of loading`;
+  return card(
+    { title: "Where the time goes", half: true },
+    profile.kernels.length > 0 && [h("h3", "By operator, in the colours of the charts"), operatorRanking(profile)],
+    account((total) => `A profiled run: ${total}`, profile.accounting),
+    account((total) => `The first run: ${total}${loading}`, profile.first_run),
+  );
+}
+
+function operatorRanking({ operators, totalMs, kernels, group }) {
+  const minor = operators.filter((operator) => operator.colour === "other");
+  const rest = {
+    ...group(`${minor.length} others`, () => minor.flatMap((operator) => operator.rows())),
+    ms: sum(minor.map((operator) => operator.ms)),
+    colour: "other",
+  };
+  const entry = (operator) => {
+    const count = operator.rows().length;
+    const share = totalMs > 0 ? operator.ms / totalMs : count / kernels.length;
+    const name = [swatch(operator.colour), operator.title, h("span.muted", ` × ${whole(count)}`)];
+    return h(
+      "li",
+      h("button.clipped", { onclick: () => openRows(operator) }, name),
+      meter(share, operator.colour),
+      h("span", operator.ms > 0 && duration(operator.ms)),
+      h("span.muted", share > 0 && percent(share)),
+    );
+  };
+  return h("ol.ranking", (minor.length > 1 ? [...operators.slice(0, -minor.length), rest] : operators).map(entry));
+}
