@@ -133,6 +133,7 @@ impl Device {
         ops.push(op.clone());
     }
 
+    #[cfg(feature = "onnx")]
     pub(crate) fn custom_ops(&self) -> Vec<CustomOp> {
         self.custom_ops.read().clone()
     }

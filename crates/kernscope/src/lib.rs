@@ -15,23 +15,28 @@
 //! # Ok::<(), kernscope::Error>(())
 //! ```
 //!
-//! `docs/library.md` is the guide.
+//! Models need the feature `onnx`, which is on by default. `docs/library.md` is the guide.
 
 mod compile;
 mod create;
+#[cfg(feature = "onnx")]
 mod decoder;
 mod device;
+#[cfg(feature = "onnx")]
 mod model;
 mod observe;
+#[cfg(feature = "onnx")]
 mod outline;
 
 pub use compile::Compiled;
+#[cfg(feature = "onnx")]
 pub use decoder::Decoder;
 pub use device::Device;
 pub use kernscope_graph::{
     Attention, Attribute, Attributes, Axes, Cost, CustomOp, Function, Op, Operand, Pooling, Reading,
     Reduction, Slide, Tensor, Value, Window,
 };
+#[cfg(feature = "onnx")]
 pub use kernscope_onnx::{Dim, ModelNode, Port, read_tensor as read_onnx_tensor};
 pub use kernscope_profiler::{
     Accounting, Activity, Benchmark, Bound, Declined, DeviceTimer, Fate, Interval, Kernel, KernelTotals, Lap,
@@ -49,6 +54,8 @@ pub use kernscope_wgpu::{
     Adapter, Dispatch, GpuOptions, KernelCall, Tuned, Tuning, Wgsl, WgslKernel, validate as validate_wgsl,
     wgpu,
 };
+#[cfg(feature = "onnx")]
 pub use model::{Model, ModelOptions};
 pub use observe::Times;
+#[cfg(feature = "onnx")]
 pub use outline::Outline;
