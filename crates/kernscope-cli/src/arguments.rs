@@ -1,8 +1,10 @@
 //! The command line's grammar. The doc comments here are the text of `--help`.
 
-use std::{path::PathBuf, time::Duration};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, Parser, ValueEnum};
+use clap_lex::OsStrExt;
 
 /// Runs ONNX models on any GPU, and shows where the time goes.
 #[derive(Parser)]
@@ -71,6 +73,9 @@ pub(crate) struct WorkloadArguments {
     /// Refuse any step that would compute on the host from data on the device
     #[arg(long)]
     pub(crate) strict: bool,
+    /// Let the model's external data be links to files outside its folder
+    #[arg(long)]
+    pub(crate) follow_links: bool,
     #[command(flatten)]
     pub(crate) inputs: InputArguments,
 }
@@ -94,7 +99,7 @@ pub(crate) struct InputArguments {
     #[arg(long = "inputs", value_name = "IN.npz")]
     pub(crate) archive: Option<PathBuf>,
     /// Take one input from an .npy or .pb file
-    #[arg(long = "input", value_name = "NAME=FILE", value_parser = named_file)]
+    #[arg(long = "input", value_name = "NAME=FILE", value_parser = OsStringValueParser::new().try_map(named_file))]
     pub(crate) files: Vec<(String, PathBuf)>,
     /// Size a named dimension of the inputs that are made up
     #[arg(long = "dim", value_name = "NAME=N", value_parser = named_size)]
@@ -109,9 +114,10 @@ pub(crate) enum Precision {
     F16,
 }
 
-fn named_file(text: &str) -> Result<(String, PathBuf), &'static str> {
-    let (name, file) = text.split_once('=').ok_or("write it as NAME=FILE")?;
-    Ok((name.to_owned(), file.into()))
+/// A path need not be Unicode.
+fn named_file(text: OsString) -> Result<(String, PathBuf), &'static str> {
+    let (name, file) = text.split_once("=").ok_or("write it as NAME=FILE")?;
+    Ok((name.to_string_lossy().into(), file.into()))
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

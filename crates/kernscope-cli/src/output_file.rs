@@ -41,6 +41,9 @@ impl OutputFile {
     fn replace(&self, contents: &[u8]) -> io::Result<()> {
         let target = self.target()?;
         let mut temporary = temporary_beside(&target)?;
+        if let Ok(old) = fs::metadata(&target) {
+            temporary.as_file().set_permissions(old.permissions())?;
+        }
         temporary.as_file_mut().write_all(contents)?;
         temporary.as_file().sync_all()?;
         temporary.persist(target)?;

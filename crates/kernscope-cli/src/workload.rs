@@ -24,7 +24,8 @@ impl Workload {
         let options = match arguments.precision {
             Some(Precision::F16) => ModelOptions::new().precision(kernscope::Precision::F16),
             Some(Precision::F32) | None => ModelOptions::new(),
-        };
+        }
+        .follow_links(arguments.follow_links);
         let start = Instant::now();
         let device = device::open(&arguments.device)?;
         device.set_strict(arguments.strict);

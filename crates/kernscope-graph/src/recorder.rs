@@ -18,6 +18,8 @@ const FOLD_BUDGET: usize = 256 << 20;
 
 /// The segments of one recording. Each costs a wait for the device, so this soon stops an endless loop.
 const MAX_SEGMENTS: usize = 10_000;
+/// The tensors of one recording, each counted in every segment that it lives in. This bounds its memory.
+const MAX_TENSORS: usize = 4_000_000;
 
 /// What a [`Recorder`] asks of the runtime that will run its graphs.
 pub trait Target: Send + Sync {
@@ -54,6 +56,7 @@ struct State {
     open_sources: Vec<usize>,
     folded_bytes: usize,
     segments: usize,
+    tensors: usize,
 }
 
 struct Handle {
@@ -126,6 +129,7 @@ impl Recorder {
 
     fn tensor(self: &Arc<Self>, state: &mut State, id: ValueId) -> Tensor {
         let handle = Arc::new(Handle { id: id.into(), read: OnceLock::new() });
+        state.tensors += 1;
         state.handles.push(Arc::downgrade(&handle));
         Tensor::from_parts(state.graph.ty(id).clone(), self.clone(), handle)
     }
@@ -150,6 +154,13 @@ impl Recorder {
         inputs: &[ValueId],
         types: [&[TensorType]; 2],
     ) -> Result<Option<Vec<HostTensor>>> {
+        // An empty result needs no input, and a large one, such as the positions along a long axis, may then die.
+        let is_wasteful = types[1].iter().all(|ty| ty.bytes() == 0)
+            && types[0].iter().any(|ty| ty.bytes() as u64 > FOLD_LIMIT);
+        if is_wasteful && self.target.is_some() {
+            let empty = |ty: &TensorType| HostTensor::from_bytes(ty.clone(), Vec::new());
+            return types[1].iter().map(empty).collect::<Result<_>>().map(Some);
+        }
         let constant = |&id: &ValueId| match state.graph.origin(id) {
             Origin::Constant(value) => Some(value.clone()),
             _ => None,
@@ -226,6 +237,7 @@ impl State {
             };
             true
         });
+        self.tensors += self.handles.len();
         for index in std::mem::take(&mut self.open_sources) {
             self.open_source(ended.sources[index].name.clone(), ended.sources[index].operator.clone());
         }
@@ -240,6 +252,9 @@ impl Builder for Recorder {
             return Ok(vec![op.decompose(inputs, caller)?]);
         }
         let mut state = self.state()?;
+        if state.tensors > MAX_TENSORS {
+            bail!(Unsupported, "a run may make at most {MAX_TENSORS} tensors");
+        }
         let input_types: Vec<_> = inputs.iter().map(|input| input.ty().clone()).collect();
         let types = op.infer(&input_types).map_err(|error| match state.open_sources.last() {
             Some(_) => error,

@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::path::{Component, Path, PathBuf};
+use std::{fs::File, io};
 
 use kernscope_tensor::{Bytes, Result, bail, ensure, error};
 
@@ -13,12 +13,13 @@ use crate::proto::StringStringEntryProto;
 #[derive(Default)]
 pub(crate) struct Storage {
     model: Option<PathBuf>,
+    follows_links: bool,
     files: RefCell<BTreeMap<String, Result<Bytes>>>,
 }
 
 impl Storage {
-    pub(crate) fn beside(model: &Path) -> Self {
-        Self { model: Some(model.to_owned()), ..Self::default() }
+    pub(crate) fn beside(model: &Path, follows_links: bool) -> Self {
+        Self { model: Some(model.to_owned()), follows_links, ..Self::default() }
     }
 
     /// The files that were asked for, relative to the model's folder.
@@ -60,7 +61,16 @@ impl Storage {
         let Some(model) = &self.model else {
             bail!(Unsupported, "it can only be found if the model is loaded from its file");
         };
-        let file = File::open(confined(model, location)?)?;
+        let real = model.with_file_name(location).canonicalize().map_err(|why| match why.kind() {
+            io::ErrorKind::NotFound => error!(Io, "no such file in the model's folder"),
+            _ => why.into(),
+        })?;
+        // Opening a named pipe would wait for a writer.
+        ensure!(real.is_file(), "it is not a regular file");
+        if !self.follows_links {
+            check_links(model, &real)?;
+        }
+        let file = File::open(real)?;
         // SAFETY: the mapping is read-only, and loading a model states that its files must not change while
         // it lives. Any bytes are valid elements, and no offset or size is taken from them.
         Ok(Bytes::from_owner(unsafe { memmap2::Mmap::map(&file) }?))
@@ -77,18 +87,22 @@ fn plain(location: &str) -> Result<String> {
     Ok(components.map(name).collect::<Result<Vec<_>>>()?.join("/"))
 }
 
-/// The real file, unless a link leads it away from the model. A model from a stranger could otherwise turn
+/// Refuses a file that a link may have brought from elsewhere. A model from a stranger could otherwise turn
 /// any of the user's files into an output.
 ///
 /// The Hub's cache links a model and its data to one folder of blobs, so the data may also lie beside the
 /// file that the model's own link leads to.
-fn confined(model: &Path, location: &str) -> Result<PathBuf> {
-    let (real, real_model) = (model.with_file_name(location).canonicalize()?, model.canonicalize()?);
+fn check_links(model: &Path, real: &Path) -> Result<()> {
+    const ADVICE: &str = "if you trust it, allow that with --follow-links or `follow_links`";
     let folder = model.with_file_name(".").canonicalize()?;
-    let near = real.starts_with(folder) || real.parent() == real_model.parent();
-    ensure!(near, "it is a link to {}, outside the model's folder", real.display());
-    ensure!(real.is_file(), "it is not a regular file");
-    Ok(real)
+    let near = real.starts_with(folder) || real.parent() == model.canonicalize()?.parent();
+    ensure!(near, "it is a link to {real:?}, outside the model's folder; {ADVICE}");
+    #[cfg(unix)]
+    ensure!(
+        std::os::unix::fs::MetadataExt::nlink(&real.metadata()?) <= 1,
+        "it is a hard link, perhaps to a file outside the model's folder; {ADVICE}"
+    );
+    Ok(())
 }
 
 #[cfg(test)]
@@ -142,7 +156,7 @@ mod tests {
         let cases: [(&[(&str, &str)], &str); 8] = [
             (&[("location", "../secret")], "outside the model's folder"),
             (&[("location", secret.to_str().unwrap())], "outside the model's folder"),
-            (&[("location", "missing")], "external data 'missing': "),
+            (&[("location", "missing")], "external data 'missing': no such file"),
             (&[("location", "folder")], "it is not a regular file"),
             (&[("location", "weights"), ("offset", "4")], "it has 8 bytes, too few for 8 at 4"),
             (&[("location", "weights"), ("offset", "18446744073709551615")], "too few for 8"),
@@ -163,16 +177,36 @@ mod tests {
         let at = |name: &str| cache.path().join(name);
         ["blobs", "snapshot"].iter().for_each(|folder| fs::create_dir(at(folder)).unwrap());
         ["blobs/data", "secret"].iter().for_each(|file| fs::write(at(file), WEIGHT).unwrap());
-        for (link, target) in
-            [("model.onnx", "../blobs/model"), ("good", "../blobs/data"), ("bad", "../secret")]
-        {
+        let links =
+            [("model.onnx", "../blobs/model"), ("good", "../blobs/data"), ("bad", "../secret"), ("up", "..")];
+        for (link, target) in links {
             std::os::unix::fs::symlink(target, at("snapshot").join(link)).unwrap();
         }
         save_model(&at("blobs/model"), &[("location", "good")]);
         assert_eq!(run(&at("snapshot/model.onnx")).unwrap(), [tensor("i32[2] -7 -9")]);
-        save_model(&at("blobs/model"), &[("location", "bad")]);
+
+        fs::hard_link(at("secret"), at("snapshot/hard")).unwrap();
+        for location in ["bad", "up/secret", "hard"] {
+            save_model(&at("blobs/model"), &[("location", location)]);
+            let message = run(&at("snapshot/model.onnx")).unwrap_err().to_string();
+            assert!(message.contains("'w'") && message.contains("outside the model's folder"), "{message}");
+            let trusted = Model::load_with(at("snapshot/model.onnx"), true).unwrap();
+            assert_eq!(fixture::run(&trusted, &[], &[]).unwrap(), [tensor("i32[2] -7 -9")]);
+        }
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn a_named_pipe_is_refused_without_waiting_for_a_writer() {
+        let folder = tempfile::tempdir().unwrap();
         assert!(
-            run(&at("snapshot/model.onnx")).unwrap_err().to_string().ends_with("outside the model's folder")
+            std::process::Command::new("mkfifo").arg(folder.path().join("pipe")).status().unwrap().success()
+        );
+        save_model(&folder.path().join("model.onnx"), &[("location", "pipe")]);
+        let message = Model::load_with(folder.path().join("model.onnx"), true).unwrap_err().to_string();
+        assert!(
+            message.ends_with("initializer 'w': external data 'pipe': it is not a regular file"),
+            "{message}"
         );
     }
 }

@@ -1,6 +1,6 @@
 //! Finds the range of an input that picks entries of a table, so that valid values can be made up for it.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use kernscope_tensor::{DType, Shape};
 
@@ -25,47 +25,52 @@ const CARRIERS: &[&str] = &[
     "Unsqueeze",
 ];
 
-/// The length of the shortest table that a `Gather` indexes with the values of an integer input.
-pub(crate) fn bound(graph: &GraphDef, input: &Port) -> Option<usize> {
-    input.dtype.filter(|&dtype| DType::is_integer(dtype))?;
-    let mut carried = HashSet::from([&input.name]);
-    let mut lengths = Vec::new();
-    for node in &graph.nodes {
-        let reads = |index: usize| node.inputs.get(index).is_some_and(|name| carried.contains(name));
-        if node.is_any_of(&["Gather"]) && reads(1) {
-            lengths.extend(table_length(graph, node));
-        }
-        if node.is_any_of(CARRIERS) && reads(0) {
-            carried.extend(&node.outputs);
-        }
-    }
-    lengths.into_iter().min()
+/// Gives each integer input the length of the shortest table that a `Gather` indexes with its values.
+pub(crate) fn bound_inputs(graph: &mut GraphDef) {
+    let bounds = bounds(graph);
+    let bound = |input: &Port| {
+        bounds.get(&input.name).copied().filter(|_| input.dtype.is_some_and(DType::is_integer))
+    };
+    let found: Vec<_> = graph.inputs.iter().map(bound).collect();
+    graph.inputs.iter_mut().zip(found).for_each(|(input, bound)| input.index_bound = bound);
 }
 
-fn table_length(graph: &GraphDef, gather: &NodeDef) -> Option<usize> {
+/// The bound of each value that has one. Going backwards finds them all in one pass.
+fn bounds(graph: &GraphDef) -> HashMap<&String, usize> {
+    let (shapes, mut bounds) = (declared_shapes(graph), HashMap::<_, usize>::new());
+    for node in graph.nodes.iter().rev().filter(|node| node.is_any_of(CARRIERS)) {
+        let carried = node.outputs.iter().filter_map(|output| bounds.get(output)).min().copied();
+        let indexed = table_length(&shapes, node).filter(|_| node.op == "Gather");
+        for (name, bound) in node.inputs.iter().zip([carried, indexed]) {
+            let Some(bound) = bound else { continue };
+            bounds.entry(name).and_modify(|known| *known = bound.min(*known)).or_insert(bound);
+        }
+    }
+    bounds
+}
+
+fn table_length(shapes: &HashMap<&String, Shape>, gather: &NodeDef) -> Option<usize> {
     let axis = match gather.attributes.get("axis") {
         Some(&Attribute::Int(axis)) => axis as isize,
         _ => 0,
     };
-    let shape = declared_shape(graph, gather.inputs.first()?)?;
+    let shape = shapes.get(gather.inputs.first()?)?;
     Some(shape[shape.axis(axis).ok()?]).filter(|&length| length > 0)
 }
 
-/// The shape of a value, if the file states it. A size that is not fixed is zero.
-fn declared_shape(graph: &GraphDef, name: &String) -> Option<Shape> {
-    if let Some(initializer) = graph.initializers.get(name) {
-        return initializer.as_ref().ok().map(|table| table.shape().clone());
-    }
-    if let Some(input) = graph.inputs.iter().find(|input| input.name == *name) {
-        let size = |dim: &Dim| if let Dim::Fixed(size) = dim { *size } else { 0 };
-        return Some(input.dims.as_ref()?.iter().map(size).collect());
-    }
-    let constant =
-        graph.nodes.iter().find(|node| node.is_any_of(&["Constant"]) && node.outputs.contains(name))?;
-    match constant.attributes.get("value")? {
-        Attribute::Tensor(table) => Some(table.shape().clone()),
+/// The shapes that the file states. A size that is not fixed is zero.
+fn declared_shapes(graph: &GraphDef) -> HashMap<&String, Shape> {
+    let size = |dim: &Dim| if let Dim::Fixed(size) = dim { *size } else { 0 };
+    let inputs = graph
+        .inputs
+        .iter()
+        .filter_map(|input| Some((&input.name, input.dims.as_ref()?.iter().map(size).collect())));
+    let weights = graph.initializers.iter().filter_map(|(name, value)| Some((name, value.as_ref().ok()?)));
+    let constants = graph.nodes.iter().filter_map(|node| match node.attributes.get("value")? {
+        Attribute::Tensor(value) if node.is_any_of(&["Constant"]) => Some((node.outputs.first()?, value)),
         _ => None,
-    }
+    });
+    weights.chain(constants).map(|(name, value)| (name, value.shape().clone())).chain(inputs).collect()
 }
 
 #[cfg(test)]

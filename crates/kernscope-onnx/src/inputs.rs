@@ -1,6 +1,6 @@
 //! Checks the inputs that a caller gives against those that a model declares.
 
-use std::collections::HashMap;
+use std::{cell::LazyCell, collections::HashMap};
 
 use kernscope_graph::Value;
 use kernscope_tensor::{Result, TensorType, bail, ensure};
@@ -16,8 +16,12 @@ pub(crate) fn match_names<'a>(
 ) -> Result<Vec<Option<usize>>> {
     let ports = &graph.inputs;
     let mut positions = vec![None; ports.len()];
+    // Names mostly come in the ports' order, which then needs no table.
+    let by_name =
+        LazyCell::new(|| graph.ports().map(|port| &*port.name).zip(0..).collect::<HashMap<_, usize>>());
     for (position, name) in names.enumerate() {
-        let Some(port) = graph.ports().position(|port| port.name == name) else {
+        let in_order = ports.get(position).is_some_and(|port| port.name == name);
+        let Some(port) = in_order.then_some(position).or_else(|| by_name.get(name).copied()) else {
             bail!(Invalid, "the model has no input '{}'; it takes {}", name.escape_debug(), list(ports));
         };
         positions.resize(positions.len().max(port + 1), None);

@@ -32,12 +32,14 @@ mod fixture;
 mod graph;
 mod indices;
 mod inputs;
+mod limits;
 mod lower;
 mod model;
 mod order;
 mod port;
 mod program;
 mod proto;
+mod survey;
 mod tensor;
 
 pub use model::{Model, ModelNode};

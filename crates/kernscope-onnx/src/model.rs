@@ -11,7 +11,7 @@ use crate::file::{not_onnx, parse_file};
 use crate::graph::NodeDef;
 use crate::program::Program;
 use crate::proto::ModelProto;
-use crate::{Port, indices, inputs, lower};
+use crate::{Port, indices, inputs, lower, survey};
 
 /// An ONNX model: its graph, and its weights, which stay where they lie in its files.
 ///
@@ -43,8 +43,13 @@ impl Model {
     ///
     /// Those files must lie in the model's folder or below it, and must not change while the model lives.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::load_with(path, false)
+    }
+
+    /// Like [`Model::load`]. With `follow_links`, a file of external data may be a link to anywhere.
+    pub fn load_with(path: impl AsRef<Path>, follow_links: bool) -> Result<Self> {
         let path = path.as_ref();
-        parse_file(path, |contents| Self::decode(contents, &Storage::beside(path)))
+        parse_file(path, |contents| Self::decode(contents, &Storage::beside(path, follow_links)))
     }
 
     /// Reads the contents of a model's file, and keeps them for the weights.
@@ -60,6 +65,7 @@ impl Model {
     }
 
     fn decode(contents: Bytes, storage: &Storage) -> Result<Self> {
+        survey::check(&contents)?;
         let refuse = |fault: &dyn fmt::Display| not_onnx("model", &contents, fault);
         let proto = ModelProto::decode(contents.clone()).map_err(|fault| refuse(&fault))?;
         let graph = proto.graph.ok_or_else(|| refuse(&"it has no graph"))?;
@@ -68,10 +74,7 @@ impl Model {
             return Err(refuse(&"it names no opset"));
         }
         let mut program = Program::decode(graph, proto.opset_import, proto.functions, storage)?;
-        let graph = &mut program.graph;
-        for index in 0..graph.inputs.len() {
-            graph.inputs[index].index_bound = indices::bound(graph, &graph.inputs[index]);
-        }
+        indices::bound_inputs(&mut program.graph);
         Ok(Self { program })
     }
 

@@ -1,9 +1,9 @@
 //! Checks a graph's names, and puts its nodes in an order in which they can run.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::{BinaryHeap, HashMap, HashSet};
 
-use kernscope_tensor::{Result, bail, ensure};
+use kernscope_tensor::{Result, bail};
 
 use crate::graph::NodeDef;
 
@@ -16,7 +16,8 @@ pub(crate) fn sort<'a>(nodes: Vec<NodeDef>, given: impl Iterator<Item = &'a str>
     let definitions = definitions(&nodes, given.collect())?;
     let turns = turns(&consumers(&nodes, &definitions));
     if let Some(stuck) = turns.iter().position(Option::is_none) {
-        bail!(Invalid, "node '{}' depends on a cycle of nodes", nodes[stuck].name.escape_debug());
+        let looped = &nodes[on_cycle(stuck, &nodes, &definitions, &turns)];
+        bail!(Invalid, "node '{}' depends on its own output through a cycle", looped.name.escape_debug());
     }
     let mut sorted: Vec<_> = turns.into_iter().zip(nodes).collect();
     sorted.sort_by_key(|&(turn, _)| turn);
@@ -29,7 +30,13 @@ fn definitions<'a>(nodes: &'a [NodeDef], given: Vec<&'a str>) -> Result<Definiti
     });
     let mut definitions = Definitions::new();
     for (name, producer) in given.into_iter().map(|name| (name, None)).chain(computed) {
-        ensure!(definitions.insert(name, producer).is_none(), "'{}' is defined twice", name.escape_debug());
+        match (definitions.insert(name, producer), producer.map(|at| nodes[at].name.escape_debug())) {
+            (None, _) => {}
+            (_, Some(node)) => {
+                bail!(Invalid, "node '{node}' defines '{}' a second time", name.escape_debug())
+            }
+            (_, None) => bail!(Invalid, "'{}' is defined twice", name.escape_debug()),
+        }
     }
     Ok(definitions)
 }
@@ -64,6 +71,21 @@ fn turns(consumers: &[Vec<usize>]) -> Vec<Option<usize>> {
     turns
 }
 
+/// A node of the cycle that holds up node `stuck`. Each node without a turn waits for another such.
+fn on_cycle(
+    mut stuck: usize,
+    nodes: &[NodeDef],
+    definitions: &Definitions<'_>,
+    turns: &[Option<usize>],
+) -> usize {
+    let mut seen = HashSet::new();
+    while seen.insert(stuck) {
+        let mut producers = nodes[stuck].reads().filter_map(|name| *definitions.get(name)?);
+        stuck = producers.find(|&producer| turns[producer].is_none()).unwrap_or(stuck);
+    }
+    stuck
+}
+
 #[cfg(test)]
 mod tests {
     use crate::fixture::{self, tensor};
@@ -79,10 +101,13 @@ mod tests {
     #[test]
     fn faults_in_the_wiring_are_named() {
         let cases: [(&[&str], &str); 5] = [
-            (&["y = Add x a", "a = Neg y"], "node 'Add#0' depends on a cycle of nodes"),
-            (&["y = Neg y"], "node 'Neg#0' depends on a cycle of nodes"),
+            (
+                &["y = Abs b", "b = Add x a", "a = Neg b"],
+                "node 'Add#1' depends on its own output through a cycle",
+            ),
+            (&["y = Neg y"], "node 'Neg#0' depends on its own output through a cycle"),
             (&["y = Add x ghost"], "node 'Add#0' reads 'ghost', which nothing defines"),
-            (&["y = Neg x", "x = Neg y"], "'x' is defined twice"),
+            (&["y = Neg x", "x = Neg y"], "node 'Neg#1' defines 'x' a second time"),
             (&["z = Neg x"], "nothing defines the output 'y'"),
         ];
         for (nodes, expected) in cases {

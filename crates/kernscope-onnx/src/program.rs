@@ -140,7 +140,7 @@ mod tests {
     #[test]
     fn faults_in_a_function_are_named() {
         let cases = [
-            ("r = my::F a", "y = my::F x", "may nest at most 32 deep"),
+            ("r = my::F a", "y = my::F x", "function 'F' calls itself"),
             ("r = Neg x", "y = my::F x", "function 'F': node 'Neg#0' reads 'x', which nothing defines"),
             ("r = Neg a", "y = my::F x x x", "its graph takes 2 inputs, but gets 3"),
             ("r = Neg a", "y = my::F x stray=1", "the attribute 'stray' is not supported"),

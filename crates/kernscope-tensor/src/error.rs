@@ -2,6 +2,9 @@
 
 use std::fmt::Display;
 
+/// A message keeps this many bytes at each end. A file can make a name or a list in it as long as itself.
+const KEPT_AT_EACH_END: usize = 4096;
+
 /// A result whose error is Kernscope's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -38,7 +41,13 @@ pub struct Error {
 impl Error {
     /// Makes an error. The message starts in lower case and quotes the values at fault.
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        let mut message = message.to_string();
+        if message.len() > 2 * KEPT_AT_EACH_END {
+            let [start, end] = [KEPT_AT_EACH_END, message.len() - KEPT_AT_EACH_END]
+                .map(|at| message.floor_char_boundary(at));
+            message = [&message[..start], &message[end..]].join(" ... ");
+        }
+        Self { kind, message }
     }
 
     /// The class of the failure.
@@ -83,4 +92,14 @@ macro_rules! ensure {
             $crate::bail!(Invalid, $($message)+);
         }
     };
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_endless_message_keeps_its_place_and_its_cause() {
+        let message = error!(Invalid, "'{}' is wrong", "語".repeat(1 << 20)).at("node 'a'").to_string();
+        assert!(message.starts_with("node 'a': '語") && message.ends_with("語' is wrong"));
+        assert!(message.len() < 9000, "{} bytes", message.len());
+    }
 }

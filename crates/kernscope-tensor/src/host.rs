@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::dtype::{sealed::Decode, with_element};
-use crate::{DType, Element, Layout, Result, Run, Scalar, Shape, TensorType, bail, ensure, error};
+use crate::{DType, Element, Layout, Result, Run, Scalar, Shape, TensorType, ensure, room_for};
 
 const _: () = assert!(cfg!(target_endian = "little"), "files, GPUs and the host must agree on byte order");
 
@@ -22,10 +22,10 @@ impl HostTensor {
     pub fn new<T: Element>(values: &[T], shape: impl Into<Shape>) -> Result<Self> {
         let shape = shape.into();
         ensure!(values.len() == shape.elements(), "{} values do not fill the shape {shape}", values.len());
-        Self::from_bytes(
-            TensorType::new(T::DTYPE, shape),
-            Bytes::copy_from_slice(bytemuck::cast_slice(values)),
-        )
+        let ty = TensorType::new(T::DTYPE, shape);
+        let mut data = reserve(&ty)?;
+        data.extend_from_slice(bytemuck::cast_slice(values));
+        Self::from_bytes(ty, data)
     }
 
     /// Wraps little-endian bytes without copying them.
@@ -86,7 +86,9 @@ impl HostTensor {
     /// Copies out the elements. `T` must be the tensor's own type.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         ensure!(T::DTYPE == self.dtype(), "cannot read {} as {}: cast it first", self.ty, T::DTYPE);
-        Ok(self.data.chunks_exact(size_of::<T>()).map(T::decode).collect())
+        let mut values = room_for(self.shape().elements())?;
+        values.extend(self.data.chunks_exact(size_of::<T>()).map(T::decode));
+        Ok(values)
     }
 
     /// The element at `index` in row-major order.
@@ -112,18 +114,6 @@ impl HostTensor {
         }
         Self::from_scalars(TensorType::new(dtype, self.shape()), self.scalars())
     }
-}
-
-/// An empty vector with room for `length` values, or an error where `Vec::with_capacity` would abort.
-///
-/// Some systems grant any request, and kill the process once it uses too much. So there is a limit of 64 GiB.
-pub fn room_for<T>(length: usize) -> Result<Vec<T>> {
-    let (mut values, bytes) = (Vec::new(), length.saturating_mul(size_of::<T>()));
-    if bytes as u64 > 64 << 30 {
-        bail!(OutOfMemory, "{bytes} bytes are past the limit of 64 GiB for a tensor on the host");
-    }
-    values.try_reserve_exact(length).map_err(|_| error!(OutOfMemory, "no host memory for {bytes} bytes"))?;
-    Ok(values)
 }
 
 fn reserve(ty: &TensorType) -> Result<Vec<u8>> {

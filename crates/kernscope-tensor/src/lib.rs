@@ -18,6 +18,7 @@ mod dtype;
 mod error;
 mod host;
 mod layout;
+mod memory;
 #[cfg(feature = "npy")]
 pub mod npy;
 mod print;
@@ -31,7 +32,8 @@ pub use closeness::Tolerance;
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
-pub use host::{HostTensor, room_for};
+pub use host::HostTensor;
 pub use layout::{Layout, Run};
+pub use memory::room_for;
 pub use scalar::Scalar;
 pub use shape::{Shape, TensorType};

@@ -3,29 +3,31 @@
 //! Either byte order, either axis order and compressed archives are read. Pickled arrays are refused.
 
 use std::io::{Read, Seek, Write};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::catch_unwind;
 
-use bytes::Bytes;
 use npyz::{Endianness, NpyHeader, Order, TypeChar};
 use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 
-use crate::{DType, HostTensor, Layout, Result, Shape, TensorType, bail, error};
+use crate::{DType, HostTensor, Layout, Result, Shape, TensorType, bail, ensure, error, room_for};
+
+/// NumPy writes far less for any array of plain numbers.
+const MAX_HEADER: u32 = 4096;
 
 /// Reads an `.npy` file.
 pub fn read(mut file: impl Read) -> Result<HostTensor> {
-    // npyz multiplies the sizes unchecked, which panics in a debug build if they overflow.
-    let header = catch_unwind(AssertUnwindSafe(|| NpyHeader::from_reader(&mut file)))
-        .map_err(|_| error!(Invalid, "the array's shape is past the limit of 2^40 elements"))?
-        .map_err(|why| error!(Invalid, "not an npy file: {why}"))?;
+    let header = read_header(&mut file)?;
     let (dtype, big_endian) = element_type(&header.dtype())?;
     let shape: Shape = header.shape().iter().map(|&size| size as usize).collect();
+    shape.check()?;
 
-    let mut data = Vec::new();
-    file.take(TensorType::new(dtype, &shape).bytes() as u64).read_to_end(&mut data)?;
+    let ty = TensorType::new(dtype, &shape);
+    let mut data = room_for(ty.bytes()).map_err(|error| error.at(&ty))?;
+    let size = file.take(ty.bytes() as u64).read_to_end(&mut data)?;
+    ensure!(size == ty.bytes(), "it is truncated: {ty} takes {} bytes, but the data has {size}", ty.bytes());
     if big_endian {
         data.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
     }
-    let stored = HostTensor::from_bytes(TensorType::new(dtype, &shape), Bytes::from(data))?;
+    let stored = HostTensor::from_bytes(ty, data)?;
     if header.order() == Order::C {
         return Ok(stored);
     }
@@ -65,22 +67,26 @@ pub fn write(file: impl Write, tensor: &HostTensor) -> Result<()> {
 
 /// Reads the named arrays of an `.npz` archive, in the order in which they are stored.
 pub fn read_archive(file: impl Read + Seek) -> Result<Vec<(String, HostTensor)>> {
-    let malformed = |why| error!(Invalid, "not an npz archive: {why}");
+    let malformed = |why| error!(Invalid, "not an npz archive, or one that is truncated or damaged ({why})");
     let mut archive = ZipArchive::new(file).map_err(malformed)?;
-    (0..archive.len())
-        .map(|index| {
-            let mut entry = archive.by_index(index).map_err(malformed)?;
-            let file_name = entry.name().map_err(malformed)?;
-            let name = file_name.strip_suffix(".npy").unwrap_or(&file_name).to_owned();
-            let tensor = read(&mut entry).and_then(|tensor| {
-                // An entry's checksum is verified when its end is reached.
-                std::io::copy(&mut entry, &mut std::io::sink())?;
-                Ok(tensor)
-            });
-            let tensor = tensor.map_err(|error| error.at(format_args!("array '{}'", name.escape_debug())))?;
-            Ok((name, tensor))
-        })
-        .collect()
+    let mut arrays = Vec::new();
+    for index in 0..archive.len() {
+        let mut entry = archive.by_index(index).map_err(malformed)?;
+        let file_name = entry.name().map_err(malformed)?;
+        // Archivers add these when arrays are zipped by hand.
+        if entry.is_dir() || file_name.starts_with("__MACOSX/") {
+            continue;
+        }
+        let name = file_name.strip_suffix(".npy").unwrap_or(&file_name).to_owned();
+        let tensor = read(&mut entry).and_then(|tensor| {
+            // An entry's checksum is verified when its end is reached.
+            std::io::copy(&mut entry, &mut std::io::sink())?;
+            Ok(tensor)
+        });
+        let tensor = tensor.map_err(|error| error.at(format_args!("array '{}'", name.escape_debug())))?;
+        arrays.push((name, tensor));
+    }
+    Ok(arrays)
 }
 
 /// Writes named arrays as an uncompressed `.npz` archive.
@@ -96,10 +102,36 @@ pub fn write_archive(file: impl Write + Seek, tensors: &[(impl AsRef<str>, HostT
     Ok(archive.finish().map_err(std::io::Error::from)?.flush()?)
 }
 
+/// npyz believes any length, and takes exponential time over nested brackets, so it gets only plain headers.
+fn read_header(file: &mut impl Read) -> Result<NpyHeader> {
+    let mut bytes = Vec::new();
+    file.take(12).read_to_end(&mut bytes)?;
+    let (start, length) = match *bytes.strip_prefix(b"\x93NUMPY").unwrap_or_default() {
+        [1, _, a, b, _, _] => (10, u32::from_le_bytes([a, b, 0, 0])),
+        [_, _, a, b, c, d] => (12, u32::from_le_bytes([a, b, c, d])),
+        _ if bytes.starts_with(b"\x80") => {
+            bail!(Unsupported, "it is a pickle; save the array with numpy.save")
+        }
+        _ if bytes.starts_with(b"PK") => {
+            bail!(Invalid, "not an npy file: it is a zip archive, such as an npz")
+        }
+        _ => bail!(Invalid, "not an npy file"),
+    };
+    ensure!(length <= MAX_HEADER, "its header of {length} bytes is past the limit of {MAX_HEADER}");
+    file.take(u64::from(start + length).saturating_sub(12)).read_to_end(&mut bytes)?;
+    if bytes[start as usize..].iter().filter(|byte| b"{([".contains(byte)).count() > 3 {
+        bail!(Unsupported, "the array has a structured type, or its header is damaged");
+    }
+    // npyz multiplies the sizes unchecked, which panics in a debug build if they overflow.
+    catch_unwind(|| NpyHeader::from_reader(&bytes[..]))
+        .map_err(|_| error!(Invalid, "the array's shape is past the limit of 2^40 elements"))?
+        .map_err(|_| error!(Invalid, "its header is truncated or damaged"))
+}
+
 /// The element type, and whether it is stored big-endian.
 fn element_type(declared: &npyz::DType) -> Result<(DType, bool)> {
     let npyz::DType::Plain(plain) = declared else {
-        bail!(Unsupported, "the array has the structured type {}", declared.descr().escape_debug());
+        bail!(Unsupported, "the array has a structured type");
     };
     let dtype = match (plain.type_char(), plain.num_bytes()) {
         (TypeChar::Bool, _) => DType::Bool,
@@ -115,7 +147,10 @@ fn element_type(declared: &npyz::DType) -> Result<(DType, bool)> {
         (TypeChar::Uint, Some(4)) => DType::U32,
         (TypeChar::Uint, Some(8)) => DType::U64,
         (TypeChar::Object, _) => bail!(Unsupported, "the array holds pickled Python objects, not numbers"),
-        _ => bail!(Unsupported, "the array has the type '{plain}', which is not a real number or a boolean"),
+        _ => bail!(
+            Unsupported,
+            "the array has the type '{plain}', which is not a boolean or a real number of up to 64 bits"
+        ),
     };
     Ok((dtype, plain.endianness() == Endianness::Big))
 }
@@ -140,14 +175,42 @@ mod tests {
     #[test]
     fn bad_files_name_their_fault() {
         for (saved, fault) in [
-            (file("<f4", "False", "(1000000000,)", &[0; 8]), "the data has 8"),
+            (file("<f4", "False", "(1000000,)", &[0; 8]), "the data has 8"),
             (file("<f4", "False", "(4294967296, 4294967296, 4294967296)", &[]), "past the limit"),
             (file("|O", "False", "(1,)", &[]), "pickled"),
-            (file("<c8", "False", "(1,)", &[0; 8]), "not a real number"),
+            (file("<c8", "False", "(1,)", &[0; 8]), "not a boolean or a real number"),
+            (file("<f4", "False", &format!("{}1{}", "{".repeat(40), "}".repeat(40)), &[]), "damaged"),
+            (file("<f4", "False", "(1,)", &[])[..30].to_vec(), "its header is truncated"),
+            (b"\x93NUMPY\x02\x00\xff\xff\xff\xff".to_vec(), "past the limit of 4096"),
+            (b"\x80\x04\x95".to_vec(), "it is a pickle"),
             (b"1,2,3\n4,5,6\n".to_vec(), "not an npy file"),
         ] {
             let message = read(&saved[..]).unwrap_err().to_string();
             assert!(message.contains(fault), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_compressed_archive_is_read_and_its_checksum_verified() {
+        let (saved, mut archive) =
+            (file("<i2", "False", "(2,)", &[7, 0, 9, 0]), ZipWriter::new(Cursor::new(Vec::new())));
+        let options = SimpleFileOptions::default().compression_method(CompressionMethod::Deflated);
+        for name in ["x.npy", "__MACOSX/._x.npy"] {
+            archive.start_file(name, options).unwrap();
+            archive.write_all(&saved).unwrap();
+        }
+        let expected = [("x".to_owned(), HostTensor::new(&[7_i16, 9], [2]).unwrap())];
+        let sound = archive.finish().unwrap().into_inner();
+        assert_eq!(read_archive(Cursor::new(&sound)).unwrap(), expected);
+        for position in 0..sound.len() {
+            let mut damaged = sound.clone();
+            damaged[position] ^= 4;
+            let values = read_archive(Cursor::new(damaged)).into_iter().flatten().map(|array| array.1);
+            assert!(
+                values.into_iter().all(|value| value == expected[0].1),
+                "byte {position} changed a value"
+            );
+            assert!(read_archive(Cursor::new(&sound[..position])).is_err());
         }
     }
 

@@ -2,12 +2,14 @@
 
 use std::fmt;
 
-use crate::{DType, HostTensor};
+use crate::{DType, HostTensor, Layout};
 
 /// A tensor with more elements than this shows only the ends of each axis.
 const PRINT_WHOLE_UP_TO: usize = 1000;
 /// How many entries are shown at each end of a shortened axis.
 const EDGE: usize = 3;
+/// If there are so many axes that their ends are still more entries than this, the tensor is shown flat.
+const MAX_SHOWN: usize = 10_000;
 
 impl fmt::Display for HostTensor {
     /// Prints the type and the values. A precision, as in `{:.2}`, applies to floats.
@@ -16,7 +18,10 @@ impl fmt::Display for HostTensor {
             return write!(f, "{}\n[]", self.ty());
         }
         let mut pieces = Vec::new();
-        lay_out(self, 0, 0, f.precision(), &mut pieces);
+        let shown: usize = self.shape().iter().map(|&size| size.min(2 * EDGE)).product();
+        let flat =
+            self.view(&Layout::contiguous([self.shape().elements()])).ok().filter(|_| shown > MAX_SHOWN);
+        lay_out(flat.as_ref().unwrap_or(self), 0, 0, f.precision(), &mut pieces);
         let width = pieces.iter().map(|piece| piece.value.len()).max().unwrap_or(0);
         writeln!(f, "{}", self.ty())?;
         pieces.iter().try_for_each(|piece| match piece.value.as_str() {
@@ -85,5 +90,7 @@ mod tests {
     fn a_large_tensor_shows_its_ends() {
         let ramp = HostTensor::new(&(0..2000).collect::<Vec<i32>>(), [2000]).unwrap();
         assert_eq!(ramp.to_string(), "i32[2000]\n[   0,    1,    2, ..., 1997, 1998, 1999]");
+        let cube = HostTensor::new(&[7_u8; 1 << 14], [2; 14]).unwrap();
+        assert!(cube.to_string().ends_with("2, 2]\n[7, 7, 7, ..., 7, 7, 7]"));
     }
 }

@@ -14,6 +14,9 @@ impl Shape {
     /// The most elements that a shape may describe, counting an empty axis as one.
     pub const MAX_ELEMENTS: u64 = 1 << 40;
 
+    /// The most axes that a shape may have, as in NumPy.
+    const MAX_RANK: usize = 64;
+
     /// The number of axes.
     pub fn rank(&self) -> usize {
         self.len()
@@ -24,8 +27,9 @@ impl Shape {
         self.iter().fold(1, |product, &size| product.saturating_mul(size))
     }
 
-    /// Refuses a shape past [`Shape::MAX_ELEMENTS`]. Within it, no stride or byte count overflows.
+    /// Refuses a shape past [`Shape::MAX_ELEMENTS`] or 64 axes. Within those, no stride or byte count overflows.
     pub fn check(&self) -> Result<()> {
+        ensure!(self.rank() <= Self::MAX_RANK, "a shape of {} axes is past the limit of 64", self.rank());
         let extent = self.iter().fold(1_u64, |product, &size| product.saturating_mul(size.max(1) as u64));
         ensure!(extent < Self::MAX_ELEMENTS, "the shape {self} is past the limit of 2^40 elements");
         Ok(())
@@ -169,5 +173,10 @@ mod tests {
     fn an_empty_axis_does_not_hide_a_huge_one() {
         assert!(Shape::from([0, usize::MAX, usize::MAX]).check().is_err());
         assert!(Shape::from([0, 1 << 20]).check().is_ok());
+    }
+
+    #[test]
+    fn axes_are_limited_even_if_they_add_no_elements() {
+        assert!(Shape::from([1; 64]).check().is_ok() && Shape::from([1; 65]).check().is_err());
     }
 }

@@ -15,6 +15,7 @@ use crate::Device;
 #[must_use]
 pub struct ModelOptions {
     plan: PlanOptions,
+    pub(crate) follow_links: bool,
 }
 
 impl ModelOptions {
@@ -26,6 +27,12 @@ impl ModelOptions {
     /// Sets the arithmetic. The types of the inputs and outputs do not change.
     pub fn precision(mut self, precision: Precision) -> Self {
         self.plan.precision = precision;
+        self
+    }
+
+    /// Lets a file of external data be a link to anywhere. A model can then read any file that it came with a link to.
+    pub fn follow_links(mut self, follow: bool) -> Self {
+        self.follow_links = follow;
         self
     }
 }
@@ -78,7 +85,7 @@ impl Model {
     /// Files of external data are mapped, not copied. They must lie in the model's folder or below it, and
     /// must not change while the model lives.
     pub fn load_with(device: &Device, path: impl AsRef<Path>, options: &ModelOptions) -> Result<Self> {
-        let onnx = kernscope_onnx::Model::load(&path)?;
+        let onnx = kernscope_onnx::Model::load_with(&path, options.follow_links)?;
         Self::new(device, onnx, options).map_err(|error| error.at(path.as_ref().display()))
     }
 

@@ -5,12 +5,14 @@ use std::path::Path;
 use kernscope_onnx::{ModelNode, Port};
 use kernscope_tensor::{Error, Result};
 
-use crate::Device;
+use crate::{Device, ModelOptions};
 
 /// What a model's file holds, whether or not [`Model::load`](crate::Model::load) would take it.
 ///
 /// ```no_run
-/// let outline = kernscope::Outline::read(&kernscope::Device::best(), "model.onnx")?;
+/// use kernscope::{Device, ModelOptions, Outline};
+///
+/// let outline = Outline::read(&Device::best(), "model.onnx", &ModelOptions::new())?;
 /// for node in &outline.unsupported {
 ///     println!("{} needs a custom op for {}", node.name, node.operator);
 /// }
@@ -33,8 +35,9 @@ pub struct Outline {
 
 impl Outline {
     /// Reads a model's file. Errors start with the path.
-    pub fn read(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
-        let (onnx, custom_ops) = (kernscope_onnx::Model::load(path)?, device.custom_ops());
+    pub fn read(device: &Device, path: impl AsRef<Path>, options: &ModelOptions) -> Result<Self> {
+        let (onnx, custom_ops) =
+            (kernscope_onnx::Model::load_with(path, options.follow_links)?, device.custom_ops());
         Ok(Self {
             inputs: onnx.inputs().to_vec(),
             outputs: onnx.outputs().to_vec(),

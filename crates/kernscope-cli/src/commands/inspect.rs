@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use kernscope::{Device, Kernel, ModelNode, Outline, Port, Profile};
+use kernscope::{Device, Kernel, ModelNode, ModelOptions, Outline, Port, Profile};
 
 use crate::arguments::WorkloadArguments;
 use crate::console;
@@ -16,7 +16,11 @@ const WAITING: &str = "nodes that wait for a shape or a condition";
 pub(crate) fn inspect(arguments: &WorkloadArguments) -> Result<()> {
     let source = Source::find(&arguments.model)?;
     // Operators are the same on every device, so none need be opened for a model that cannot run.
-    let outline = Outline::read(&Device::cpu(), &source.file)?;
+    let outline = Outline::read(
+        &Device::cpu(),
+        &source.file,
+        &ModelOptions::new().follow_links(arguments.follow_links),
+    )?;
     let workload =
         obstacle(&outline).map_or_else(|| Workload::open(arguments).map(Ok), |why| Ok(Err(why)))?;
 

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use kernscope::{HostTensor, Port, Value, npy, read_onnx_tensor};
 
-use super::{Input, find};
+use super::{Input, by_name};
 use crate::arguments::InputArguments;
 
 /// The inputs that `--inputs` and `--input` name.
@@ -25,8 +25,8 @@ pub(super) fn read_given(arguments: &InputArguments) -> Result<Vec<Input>> {
 
 /// The inputs that are not yet given, from a folder of ONNX's test data, whose files go by position.
 pub(super) fn read_test_data(folder: &Path, ports: &[Port], given: &[Input]) -> Result<Vec<Input>> {
-    let mut inputs = Vec::new();
-    for (position, port) in ports.iter().enumerate().filter(|(_, port)| find(given, port).is_none()) {
+    let (given, mut inputs) = (by_name(given), Vec::new());
+    for (position, port) in ports.iter().enumerate().filter(|(_, port)| !given.contains_key(&*port.name)) {
         let path = folder.join(format!("input_{position}.pb"));
         match if path.exists() { port.read(&path)? } else { Value::Absent } {
             Value::Tensor(value) => inputs.push(Input { name: port.name.clone(), value }),
@@ -38,7 +38,7 @@ pub(super) fn read_test_data(folder: &Path, ports: &[Port], given: &[Input]) -> 
 }
 
 fn read_tensor(path: &Path) -> Result<HostTensor> {
-    match path.extension().and_then(OsStr::to_str) {
+    match path.extension().and_then(OsStr::to_str).map(str::to_lowercase).as_deref() {
         Some("npy") => parse_file(path, npy::read),
         Some("pb") => Ok(read_onnx_tensor(path)?.1),
         _ => bail!("{}: --input takes an .npy or a .pb file, and --inputs an .npz archive", path.display()),

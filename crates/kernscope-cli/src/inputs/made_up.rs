@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::{Context, Result, bail, ensure};
 use kernscope::{Dim, HostTensor, Port, Shape, TensorType};
 
-use super::{Input, find};
+use super::{Input, by_name};
 
 /// A leading axis of open size is usually the batch, and any other a length.
 const DEFAULT_BATCH: usize = 1;
@@ -22,11 +22,13 @@ pub(super) struct MadeUp {
 
 /// Makes a value for each required port that `given` lacks, in sizes that agree with it and with `--dim`.
 pub(super) fn complete(ports: &[Port], given: &[Input], dims: &[(String, usize)]) -> Result<MadeUp> {
-    let mut sizes = sizes_of_given(ports, given);
+    let given = by_name(given);
+    let mut sizes = sizes_of_given(ports, &given);
     request_sizes(&mut sizes, ports, dims)?;
     let settled = sizes.clone();
     let (mut inputs, mut described) = (Vec::new(), Vec::new());
-    for (seed, port) in (0..).zip(ports).filter(|(_, port)| !port.is_optional && find(given, port).is_none())
+    for (seed, port) in
+        (0..).zip(ports).filter(|(_, port)| !port.is_optional && !given.contains_key(&*port.name))
     {
         let (value, how) = choose_type(port, &mut sizes)
             .and_then(|ty| values(ty, port.index_bound, seed))
@@ -49,8 +51,8 @@ fn dim_names(port: &Port) -> impl Iterator<Item = Option<&str>> {
     port.dims.iter().flatten().map(|dim| if let Dim::Named(name) = dim { Some(name.as_str()) } else { None })
 }
 
-fn sizes_of_given<'a>(ports: &'a [Port], given: &[Input]) -> Sizes<'a> {
-    let shapes = ports.iter().filter_map(|port| Some((port, find(given, port)?.value.shape())));
+fn sizes_of_given<'a>(ports: &'a [Port], given: &HashMap<&str, &HostTensor>) -> Sizes<'a> {
+    let shapes = ports.iter().filter_map(|port| Some((port, given.get(&*port.name)?.shape())));
     let axes = shapes.flat_map(|(port, shape)| dim_names(port).zip(shape.iter()));
     axes.filter_map(|(name, &size)| Some((name?, size))).collect()
 }

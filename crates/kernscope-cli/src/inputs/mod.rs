@@ -1,13 +1,13 @@
 //! Gathers a value for each of a model's inputs.
 
+mod conversion;
 mod files;
 mod made_up;
-mod narrowing;
 
-use std::{fmt, path::Path};
+use std::{collections::HashMap, fmt, path::Path};
 
 use anyhow::{Result, bail};
-use kernscope::{HostTensor, Model, Port};
+use kernscope::{HostTensor, Model};
 
 use crate::arguments::InputArguments;
 use crate::console;
@@ -31,7 +31,7 @@ pub(crate) fn gather(
         bail!("input '{}' is a sequence, which only the library can give", port.name.escape_debug());
     }
     let mut inputs = files::read_given(arguments)?;
-    let mut notices = narrowing::narrow(&[ports, model.overridable_inputs()].concat(), &mut inputs)?;
+    let mut notices = conversion::convert(&[ports, model.overridable_inputs()].concat(), &mut inputs)?;
     if let Some(folder) = test_data {
         inputs.extend(files::read_test_data(folder, ports, &inputs)?);
     }
@@ -46,8 +46,8 @@ pub(crate) fn gather(
     Ok(inputs)
 }
 
-fn find<'a>(inputs: &'a [Input], port: &Port) -> Option<&'a Input> {
-    inputs.iter().find(|input| input.name == port.name)
+fn by_name(inputs: &[Input]) -> HashMap<&str, &HostTensor> {
+    inputs.iter().map(|input| (input.name.as_str(), &input.value)).collect()
 }
 
 impl fmt::Display for Input {

@@ -36,7 +36,7 @@ fn a_bad_model_is_named_with_the_cause() {
 fn a_bad_input_is_named_with_what_the_model_takes() {
     let sandbox = Sandbox::new();
     sandbox.write_npy("good.npy", &[1.0_f32, 2.0], [1, 2]);
-    sandbox.write_npy("ints.npy", &[1_i64, 2], [1, 2]);
+    sandbox.write_npy("ints.npy", &[1_u8, 2], [1, 2]);
     sandbox.write_npy("wide.npy", &[1.0_f32, 2.0, 3.0], [1, 3]);
     sandbox.write_npy("flat.npy", &[1.0_f32, 2.0], [2]);
     sandbox.write_npy("huge.npy", &[1.0, 1e300], [1, 2]);
@@ -45,7 +45,7 @@ fn a_bad_input_is_named_with_what_the_model_takes() {
     let cases = [
         ("--input z=good.npy", "the model has no input 'z'; it takes 'x' f32[batch, 2]"),
         ("--input x=good.npy --input x=good.npy", "input 'x' is given twice"),
-        ("--input x=ints.npy", "input 'x' is i64[1, 2], but the model takes f32[batch, 2]"),
+        ("--input x=ints.npy", "input 'x' is u8[1, 2], but the model takes f32[batch, 2]"),
         ("--input x=wide.npy", "input 'x' is f32[1, 3], but the model takes f32[batch, 2]"),
         ("--input x=flat.npy", "input 'x' is f32[2], but the model takes f32[batch, 2]"),
         ("--input x=huge.npy", "input 'x' f64[1, 2] holds 1e300, which does not fit the f32"),

@@ -1,7 +1,7 @@
 //! Ops that put elements in other places.
 
-use kernscope_graph::Reduction;
-use kernscope_tensor::{HostTensor, Result, Scalar, TensorType, ensure};
+use kernscope_graph::{Op, Reduction};
+use kernscope_tensor::{HostTensor, Result, Scalar, TensorType};
 
 use super::elementwise::apply;
 use super::{element, room_for};
@@ -85,8 +85,8 @@ fn resolve(indices: &HostTensor, x: &HostTensor, axis: usize) -> Result<Vec<usiz
     let limit = x.shape()[axis] as i128;
     let position = |index: Scalar| {
         let inside = (-limit..limit).contains(&index.to_i128());
-        ensure!(inside, "index {index} is out of range for an axis of length {limit}");
-        Ok(index.to_i128().rem_euclid(limit) as usize)
+        let outside = || Op::index_error(index.to_i128(), indices.dtype(), limit as usize);
+        inside.then(|| index.to_i128().rem_euclid(limit) as usize).ok_or_else(outside)
     };
     indices.scalars().map(position).collect()
 }

@@ -1,6 +1,6 @@
 //! Type inference: the one place where an op's inputs and attributes are validated.
 
-use kernscope_tensor::{DType, Layout, Result, Shape, TensorType, bail, ensure};
+use kernscope_tensor::{DType, Error, Layout, Result, Shape, TensorType, bail, ensure, error};
 
 use super::window::slide_over;
 use super::{Expr, Function, Op, Pooling, Reduction, Scoring, Slide};
@@ -28,6 +28,14 @@ impl Op {
         };
         outputs.iter().try_for_each(|output| output.shape.check())?;
         Ok(outputs)
+    }
+
+    /// The error with which a kernel reports an index of type `dtype` that an axis does not have.
+    pub fn index_error(index: i128, dtype: DType, length: usize) -> Error {
+        // So large an unsigned index is nearly always a negative number that was cast.
+        let signed = if dtype == DType::U32 { i128::from(index as i32) } else { index };
+        let unsigned = if signed == index { String::new() } else { format!(" ({index} as u32)") };
+        error!(Invalid, "index {signed}{unsigned} is out of range for an axis of length {length}")
     }
 
     fn infer_own(&self, inputs: &[TensorType]) -> Result<TensorType> {

@@ -1,5 +1,7 @@
 //! Branches and loops. Only the branch that is taken is lowered, and a loop's body once for each iteration.
 
+use std::collections::HashSet;
+
 use kernscope_graph::{Tensor, Value};
 use kernscope_tensor::{HostTensor, Result, Shape, TensorType, bail, ensure, error};
 
@@ -9,9 +11,15 @@ use super::padding::with_length;
 use super::scope::Subgraph;
 use super::sequence::stack;
 use super::{Node, Table};
+use crate::graph::GraphDef;
 use crate::{Dim, Port};
 
 pub(super) const OPERATORS: Table = &[("If", Values(branch)), ("Loop", Values(repeat)), ("Scan", Many(scan))];
+
+/// Operators whose result depends on nothing but their inputs, and of which a condition may be made.
+const STEADY: &[&str] = &["And", "Cast", "Constant", "Equal", "Greater", "Identity", "Less", "Not", "Or"];
+/// A stack joins this many entries at a time, since each tensor that is alive adds to the cost of every wait.
+const BUNDLE: usize = 100;
 
 fn branch(node: &Node) -> Result<Vec<Value>> {
     let (then, otherwise) = (node.subgraph("then_branch")?, node.subgraph("else_branch")?);
@@ -33,21 +41,42 @@ fn repeat(node: &Node) -> Result<Vec<Value>> {
         if given.is_some() && !condition.item::<bool>()? {
             break;
         }
+        if iteration == 1 && (given.is_none() || !condition_may_change(body.graph)) {
+            let cause =
+                if limit == i64::MAX { "it never ends".into() } else { format!("it runs {limit} times") };
+            body.check_iterations((limit - 1) as usize).map_err(|error| error.at(cause))?;
+        }
         let (number, count) = (node.constant(HostTensor::new(&[iteration], [])?)?, carried.len());
         carried = body.call_values([number.into(), condition.into()].into_iter().chain(carried).collect())?;
-        stacks.push(carried.drain(1 + count..).map(Value::into_tensor).collect::<Result<_>>()?);
+        stacks.push(carried.drain(1 + count..).map(Value::into_tensor).collect::<Result<_>>()?)?;
         condition = carried.remove(0).into_tensor()?;
     }
     for index in 0..stacks.ports.len() {
-        carried.push(stacks.finish(node, index, 0)?.into());
+        carried.push(stacks.finish(node, index)?.into());
     }
     Ok(carried)
+}
+
+/// Whether a loop's body that has once turned a true condition into a true one may ever give a false one.
+fn condition_may_change(body: &GraphDef) -> bool {
+    let changing_inputs = body.ports().enumerate().filter(|&(position, _)| position != 1);
+    let mut changing: HashSet<_> = changing_inputs.map(|(_, port)| port.name.as_str()).collect();
+    for node in &body.nodes {
+        if !node.is_any_of(STEADY) || node.reads().any(|name| changing.contains(name)) {
+            changing.extend(node.outputs.iter().map(String::as_str));
+        }
+    }
+    changing.contains(body.outputs[0].name.as_str())
 }
 
 /// The entries that the iterations give for the body's last outputs.
 struct Stacks<'a> {
     ports: &'a [Port],
-    entries: Vec<Vec<Tensor>>,
+    /// The new axis of each stack.
+    axes: Vec<isize>,
+    /// For each stack, its bundles and then its single entries, all with that axis.
+    parts: Vec<Vec<Tensor>>,
+    length: usize,
 }
 
 impl<'a> Stacks<'a> {
@@ -55,18 +84,26 @@ impl<'a> Stacks<'a> {
         let Some(ports) = body.outputs().get(carried..) else {
             bail!(Invalid, "its body has {} outputs, but must carry {carried}", body.outputs().len());
         };
-        Ok(Self { ports, entries: vec![Vec::new(); ports.len()] })
+        Ok(Self { ports, axes: vec![0; ports.len()], parts: vec![Vec::new(); ports.len()], length: 0 })
     }
 
-    fn push(&mut self, entries: Vec<Tensor>) {
-        self.entries.iter_mut().zip(entries).for_each(|(stack, entry)| stack.push(entry));
+    fn push(&mut self, entries: Vec<Tensor>) -> Result<()> {
+        self.length += 1;
+        for ((parts, &axis), entry) in self.parts.iter_mut().zip(&self.axes).zip(entries) {
+            parts.push(entry.unsqueeze(axis)?);
+            if self.length.is_multiple_of(BUNDLE) {
+                let singles = parts.split_off(parts.len() - BUNDLE);
+                parts.push(Tensor::concat(&singles.iter().collect::<Vec<_>>(), axis)?);
+            }
+        }
+        Ok(())
     }
 
     /// With no iteration, only the file tells an entry's type. A size that it leaves open counts as zero.
-    fn finish(&self, node: &Node, index: usize, axis: isize) -> Result<Tensor> {
-        let (port, entries) = (&self.ports[index], &self.entries[index]);
-        if !entries.is_empty() {
-            return stack(entries, axis);
+    fn finish(&self, node: &Node, index: usize) -> Result<Tensor> {
+        let (port, parts, axis) = (&self.ports[index], &self.parts[index], self.axes[index]);
+        if !parts.is_empty() {
+            return Tensor::concat(&parts.iter().collect::<Vec<_>>(), axis);
         }
         let untyped =
             || error!(Invalid, "it makes no iteration, and '{}' has no type", port.name.escape_debug());
@@ -123,20 +160,23 @@ fn scan_once(node: &Node, states: &[Tensor], scanned: &[Tensor]) -> Result<Vec<T
     let directions = if node.opset() < 9 { "directions" } else { "scan_input_directions" };
     let ways_in = Way::list(node, ["scan_input_axes", directions], scanned.len())?;
     let ways_out = Way::list(node, ["scan_output_axes", "scan_output_directions"], stacks.ports.len())?;
+    stacks.axes = ways_out.iter().map(|way| way.axis).collect();
 
     let length = |(x, way): (&Tensor, &Way)| Ok(x.shape()[x.shape().axis(way.axis)?]);
     let lengths = scanned.iter().zip(&ways_in).map(length).collect::<Result<Vec<_>>>()?;
     ensure!(lengths.iter().all(|&length| length == lengths[0]), "the scanned lengths {lengths:?} differ");
+    body.check_iterations(lengths[0])
+        .map_err(|error| error.at(format_args!("it runs {} times", lengths[0])))?;
     for step in 0..lengths[0] {
         let count = states.len();
         for (x, way) in scanned.iter().zip(&ways_in) {
             states.push(way.orient(x)?.slice(way.axis, step..=step)?.squeeze(way.axis)?);
         }
         states = body.call(&states)?;
-        stacks.push(states.split_off(count));
+        stacks.push(states.split_off(count))?;
     }
     for (index, way) in ways_out.into_iter().enumerate() {
-        states.push(way.orient(&stacks.finish(node, index, way.axis)?)?);
+        states.push(way.orient(&stacks.finish(node, index)?)?);
     }
     Ok(states)
 }
@@ -152,6 +192,7 @@ fn scan_batch(node: &Node, states: &[Tensor], scanned: &[Tensor]) -> Result<Vec<
         lengths.as_ref().is_none_or(|lengths| lengths.len() == batch),
         "it needs {batch} sequence lengths"
     );
+    required("body", node.subgraph("body")?)?.check_iterations(batch)?;
     let mut items = Vec::new();
     for item in 0..batch {
         let length = lengths.as_ref().map_or(longest, |lengths| lengths[item]);
@@ -223,12 +264,22 @@ mod tests {
             let proto = nest(model(17, &["x bool[]"], &[call], &["y"]), "body", inner);
             run_proto(&proto, "bool[] 1").unwrap_err().to_string()
         };
-        assert!(
-            endless("y = Loop _ _ x", &[], &["c", "v"]).ends_with("at most 1000000 nodes and iterations")
-        );
-        assert!(
-            endless("y = Loop _ x x", &["d = Or c v"], &["d", "v"]).contains("wait for at most 10000 values")
-        );
+        let never =
+            "node 'Loop#0' (Loop): it never ends: a run may go through at most 1000000 nodes and iterations";
+        assert_eq!(endless("y = Loop _ _ x", &[], &["c", "v"]), never);
+        assert_eq!(endless("y = Loop _ x x", &["d = Identity c"], &["d", "v"]), never);
+        let by_data = endless("y = Loop _ x x", &["d = Or c v"], &["d", "v", "d"]);
+        assert!(by_data.contains("wait for at most 10000 values"), "{by_data}");
+        let by_number = endless("y = Loop _ x x", &["d = Equal i i"], &["d", "v"]);
+        assert!(by_number.ends_with("at most 1000000 nodes and iterations"), "{by_number}");
+    }
+
+    #[test]
+    fn a_long_stack_keeps_its_order() {
+        let inner = body(&["i i64[]", "c bool[]"], &[], &["c", "i"]);
+        let proto = nest(model(17, &["m i64[]"], &["y = Loop m _"], &["y"]), "body", inner);
+        let stacked = run_proto(&proto, "i64[] 250").unwrap().remove(0);
+        assert_eq!(stacked.to_vec::<i64>().unwrap(), Vec::from_iter(0..250));
     }
 
     #[test]

@@ -137,7 +137,7 @@ mod tests {
             ("GatherND-13", "u8[2] 1 2, i64[2] 0 0", "the indices i64[2] name more axes than u8[2] has"),
             ("GatherND-13", "u8[2] 1 2, i64[] 0", "the indices i64[] have no axis after 0 batch axes"),
             ("ReverseSequence-10", "u8[2,1] 1 2, i64[1] 3", "index 3 is out of range"),
-            ("ReverseSequence-10", "u8[2,1] 1 2, i64[1] -1", "is out of range"),
+            ("ReverseSequence-10", "u8[2,1] 1 2, i64[1] -1", "index -1 (4294967295 as u32) is out of range"),
             (
                 "ScatterND-13",
                 "u8[2,2] 1 2 3 4, i64[2] 0 2, u8[] 9",

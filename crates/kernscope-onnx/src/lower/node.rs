@@ -10,6 +10,9 @@ use crate::attribute::Attribute;
 use crate::graph::NodeDef;
 use crate::program::FunctionDef;
 
+/// The longest list of sizes or axes, and the longest sequence that a split may make.
+pub(super) const MAX_LIST: usize = 1 << 20;
+
 /// The node notes what its lowering asks for, and anything else that the file gives it is then refused.
 /// So no lowering can give a wrong answer by overlooking an input or an attribute.
 ///
@@ -112,6 +115,8 @@ impl<'a> Node<'a> {
     pub(super) fn input_ints(&self, index: usize) -> Result<Vec<i64>> {
         let input = self.input(index)?;
         ensure!(input.dtype().is_integer(), "input {index} is {}, but must hold integers", input.ty());
+        let is_short = input.shape().elements() <= MAX_LIST;
+        ensure!(is_short, "input {index} is {}, which is past the limit of 2^20 sizes or axes", input.ty());
         Ok(input.to_host()?.scalars().map(|value| value.to_i128() as i64).collect())
     }
 

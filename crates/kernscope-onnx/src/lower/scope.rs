@@ -14,12 +14,8 @@ use super::{Implementation, Node};
 use crate::Port;
 use crate::attribute::Attribute;
 use crate::graph::{GraphDef, NodeDef};
+use crate::limits::{MAX_DEPTH, check_visits, too_deep};
 use crate::program::{FunctionDef, Program};
-
-/// How deeply functions and subgraphs may nest. It stops a recursive function well before the stack ends.
-const MAX_DEPTH: usize = 32;
-/// The nodes and iterations that one run may go through. It stops an endless loop.
-const MAX_VISITS: usize = 1_000_000;
 
 /// A node's attributes, each with the scope in which it was written, whose values a graph may capture.
 pub(super) type Arguments<'a> = BTreeMap<&'a str, (&'a Attribute, &'a Scope<'a>)>;
@@ -73,11 +69,9 @@ pub(crate) fn record(
 }
 
 impl Context<'_> {
-    fn count_visit(&self) -> Result<()> {
-        if self.visits.replace(self.visits.get() + 1) >= MAX_VISITS {
-            bail!(Unsupported, "a run may go through at most {MAX_VISITS} nodes and iterations");
-        }
-        Ok(())
+    fn count_visits(&self, count: usize) -> Result<()> {
+        self.visits.set(self.visits.get() + count);
+        check_visits(self.visits.get())
     }
 }
 
@@ -92,9 +86,9 @@ impl<'a> Call<'a> {
         let allowed = wanted..=wanted + graph.overridable.len();
         ensure!(allowed.contains(&given), "its graph takes {wanted} inputs, but gets {given}");
         if depth > MAX_DEPTH {
-            bail!(Unsupported, "functions and subgraphs may nest at most {MAX_DEPTH} deep");
+            return Err(too_deep());
         }
-        self.context.count_visit()?;
+        self.context.count_visits(1 + (given + graph.outputs.len()) / 64)?;
         let mut values: HashMap<_, _> = graph.ports().map(|input| input.name.as_str()).zip(inputs).collect();
         values
             .retain(|&name, value| !matches!(value, Value::Absent) || !graph.initializers.contains_key(name));
@@ -156,9 +150,11 @@ impl<'a> Scope<'a> {
 
     fn lower_node(&self, definition: &NodeDef) -> Result<Vec<Value>> {
         let context = self.call.context;
-        context.count_visit()?;
         let input = |name: &String| if name.is_empty() { Ok(Value::Absent) } else { self.look_up(name) };
         let inputs = definition.inputs.iter().map(input).collect::<Result<Vec<_>>>()?;
+        // Long lists and names are copied at each visit, so they count as more nodes.
+        let tensors: usize = inputs.iter().map(|input| input.tensors().len().max(1)).sum();
+        context.count_visits(1 + tensors / 64 + (self.call.prefix.len() + definition.name.len()) / 1024)?;
         let attributes = self.resolve(definition);
         let node = Node::new(self, definition, &inputs, &attributes);
         let implementation = Implementation::find(definition, context.program, context.custom_ops);
@@ -198,6 +194,12 @@ impl<'a> Scope<'a> {
 impl Subgraph<'_> {
     pub(super) fn outputs(&self) -> &[Port] {
         &self.graph.outputs
+    }
+
+    /// Refuses at once a number of iterations that would pass the limit of a run.
+    pub(super) fn check_iterations(&self, count: usize) -> Result<()> {
+        let visits = count.saturating_mul(1 + self.graph.nodes.len());
+        check_visits(visits.saturating_add(self.outer.call.context.visits.get()))
     }
 
     /// Lowers the graph once, on one value for each of its inputs.

@@ -5,7 +5,7 @@ use kernscope_tensor::{HostTensor, Result, bail, ensure, error};
 
 use super::Lowering::Values;
 use super::movement::split_into;
-use super::node::{required, sizes};
+use super::node::{MAX_LIST, required, sizes};
 use super::{Node, Table};
 
 pub(super) const OPERATORS: Table = &[
@@ -23,9 +23,6 @@ pub(super) const OPERATORS: Table = &[
     ("SequenceMap", Values(map)),
     ("SplitToSequence", Values(split)),
 ];
-
-/// Each tensor in a sequence is a value of the plan, so a bad size must not make billions of them.
-const MAX_LENGTH: usize = 1 << 20;
 
 /// Joins tensors along a new axis.
 pub(super) fn stack(tensors: &[Tensor], axis: isize) -> Result<Tensor> {
@@ -94,7 +91,7 @@ fn split(node: &Node) -> Result<Vec<Value>> {
     // The standard ignores `keepdims` if there is a `split`, but PyTorch exports `unbind` with both.
     let keeps_axis = node.flag("keepdims")?.unwrap_or(true) || !is_even || lengths != [1];
     if let (true, &[each]) = (is_even, &lengths[..]) {
-        ensure!(each > 0 && total / each <= MAX_LENGTH, "cannot split {total} entries into parts of {each}");
+        ensure!(each > 0 && total / each <= MAX_LIST, "cannot split {total} entries into parts of {each}");
         lengths = (0..total).step_by(each).map(|start| each.min(total - start)).collect();
     }
     let parts = split_into(x, axis, &lengths)?;

@@ -7,6 +7,7 @@ use kernscope_tensor::{Result, bail};
 
 use super::Implementation;
 use crate::graph::{GraphDef, NodeDef};
+use crate::limits;
 use crate::program::Program;
 
 /// A later opset may change what an operator means, so it is refused rather than guessed at.
@@ -14,6 +15,7 @@ const NEWEST_OPSET: i64 = 27;
 
 pub(crate) fn check_supported(program: &Program, custom_ops: &[CustomOp]) -> Result<()> {
     check_operators(&unsupported_nodes(program, custom_ops))?;
+    limits::check_functions(program)?;
     program.graphs().into_iter().try_for_each(|(graph, opset)| check_graph(graph, opset))
 }
 

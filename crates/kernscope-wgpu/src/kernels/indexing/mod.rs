@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kernscope_graph::Op;
 use kernscope_registry::{Call, Input};
-use kernscope_tensor::{Result, TensorType, bail};
+use kernscope_tensor::{Result, TensorType};
 
 use super::movement::fill;
 use super::sort::{RECORD_BYTES, sort};
@@ -34,10 +34,11 @@ fn with_indices(
     source.flag("SIGNED", indices.dtype.is_signed());
     source.size("entries", entries);
 
+    let dtype = indices.dtype;
     let judge = move |faults: &[u32]| match *faults {
         [count, low, high] if count > 0 => {
             let index = i64::from(high.cast_signed()) << 32 | i64::from(low);
-            bail!(Invalid, "index {index} is out of range for an axis of length {entries}")
+            Err(Op::index_error(index.into(), dtype, entries))
         }
         _ => Ok(()),
     };
