@@ -11,6 +11,7 @@ use crate::process::{Run, command};
 
 const BINARY: &str = "kernscope";
 const RUNNER: &str = "conformance";
+const RENDERER: &str = "render";
 
 /// A Cargo command on the whole workspace. Selecting fewer packages would select other features of their
 /// dependencies, which Cargo would then build a second time.
@@ -44,7 +45,7 @@ pub(crate) struct Executables(HashMap<(String, String), PathBuf>);
 impl Executables {
     /// Builds the command, and everything that `cargo test` would build.
     pub(crate) fn build() -> Result<Self> {
-        Self::build_runner(&["--tests", "--examples", "--bin", BINARY])
+        Self::build_runner(&["--tests", "--examples", "--bin", BINARY, "--bin", RENDERER])
     }
 
     /// Builds the command and the examples for timing.
@@ -69,6 +70,10 @@ impl Executables {
 
     pub(crate) fn binary(&self) -> Result<&Path> {
         self.find("bin", BINARY).with_context(|| format!("the build made no `{BINARY}` binary"))
+    }
+
+    pub(crate) fn renderer(&self) -> Result<&Path> {
+        self.find("bin", RENDERER).with_context(|| format!("the build made no `{RENDERER}` binary"))
     }
 
     pub(crate) fn example(&self, name: &str) -> Result<&Path> {

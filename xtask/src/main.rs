@@ -3,6 +3,7 @@
 mod adapter;
 mod apt;
 mod bench;
+mod browser;
 mod cargo;
 mod conformance;
 mod differential;
@@ -37,6 +38,10 @@ Tasks:
       Run ONNX's node cases and write docs/operators.md; --rewrite shrinks the list of expected failures
   differential [--device gpu|cpu] [--seed N] [--count N]
       Compare random graphs with ONNX Runtime
+  browser [FILTER]
+      Test the HTML pages and the trace in a headless Chromium
+  screenshot PAGE.html PICTURE.png [--dark] [--through SECTION]
+      Take a picture of a saved page
   zoo [--device gpu|cpu] [--seeded] [FILTER]
       Compare real models with ONNX Runtime; --seeded exports them with made-up weights
   bench [--only REGEX] [SECTION...]
@@ -68,6 +73,12 @@ fn perform(task: &str, words: &[String]) -> Result<()> {
             let options = options(&["--device", "--seed", "--count"])?;
             differential::run(&Python::ensure()?, &Executables::build_runner(&[])?, &options)
         }
+        "browser" => {
+            let (options, python) = (options(&["FILTER"])?, Python::ensure()?);
+            fixtures::ensure(&python)?;
+            browser::test(&python, &Executables::build()?, &options)
+        }
+        "screenshot" => browser::screenshot(words),
         "zoo" => zoo::run(&options(&["--device", "--seeded", "FILTER"])?),
         "bench" => bench::run(words),
         "help" | "-h" | "--help" => {

@@ -8,7 +8,7 @@ use crate::cargo::{self, Executables};
 use crate::options::Options;
 use crate::process::{Run, command};
 use crate::python::Python;
-use crate::{adapter, conformance, differential, examples, fixtures};
+use crate::{adapter, browser, conformance, differential, examples, fixtures};
 
 pub(crate) fn run() -> Result<()> {
     let start = Instant::now();
@@ -23,6 +23,7 @@ pub(crate) fn run() -> Result<()> {
     let built = step("Build", Executables::build)?;
     step("GPU adapter", || adapter::ensure(built.binary()?))?;
     step("Tests", || cargo::workspace("test").run())?;
+    step("Pages and traces", || browser::test(&python, &built, &Options::default()))?;
     step("Field and contrib cases", || conformance::run_own_cases(&built))?;
     step("Conformance", || conformance::run(&python, &built, &Options::default()))?;
     step("Random graphs", || differential::run(&python, &built, &Options::default()))?;

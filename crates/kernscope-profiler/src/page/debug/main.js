@@ -1,7 +1,7 @@
 // The page of `check` and `compare`.
 
 import { readData } from "../parts/data.js";
-import { h, tiles } from "../parts/elements.js";
+import { h, notice, tiles } from "../parts/elements.js";
 import { showPage } from "../parts/frame.js";
 import { counted, real, whole } from "../parts/format.js";
 import { largest } from "../parts/numbers.js";
@@ -40,6 +40,7 @@ function showDebugPage(result) {
       subtitle: [`On ${device}`, reference && `against ${reference}`].filter(Boolean).join(", "),
       noun: "steps",
     },
+    notice(result.notes ?? []),
     headlines(result),
     findingsSection(result),
     hasErrors && errorsSection(steps, zoom),

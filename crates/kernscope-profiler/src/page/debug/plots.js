@@ -68,6 +68,29 @@ export function errorsSection(steps, zoom) {
   );
 }
 
+/** For each column of pixels, one step that has the extremes of those which share it. */
+function byPixel(steps, pitch) {
+  const merged = [];
+  for (let pixel = 0; pixel < steps.length * pitch; pixel++) {
+    const all = steps.slice(Math.ceil(pixel / pitch), Math.ceil((pixel + 1) / pitch));
+    const found = all.filter((step) => !step.excluded);
+    const [first, ...others] = found.length > 0 ? found : all;
+    if (!first) break;
+    let { min, max, error, inherited, tolerance, nans, infinities } = first;
+    for (const step of others) {
+      if (step.min < (min ?? Infinity)) min = step.min ?? min;
+      if (step.max > (max ?? -Infinity)) max = step.max ?? max;
+      if (step.error > (error ?? 0)) ({ error, tolerance } = step);
+      if (step.inherited > (inherited ?? 0)) inherited = step.inherited;
+      nans ||= step.nans;
+      infinities ||= step.infinities;
+    }
+    const index = steps[0].index + (pixel + 0.5) / pitch - 0.5;
+    merged.push({ index, excluded: first.excluded, findings: [], min, max, error, inherited, tolerance, nans, infinities });
+  }
+  return merged;
+}
+
 /** A column for each step, which `drawStep` fills. `ticks` are the `[y, text]` of the vertical axis. */
 function stepChart(label, steps, zoom, ticks, drawStep, drawOver) {
   const draw = (pen, plot) => {
@@ -80,13 +103,15 @@ function stepChart(label, steps, zoom, ticks, drawStep, drawOver) {
       pen.text(whole(index), plot.x(index + 0.5), PLOT.bottom + 14, "center");
     }
     const column = (step, narrowest) => {
-      const width = clamp(0.8 * pitch, narrowest, 48);
-      const middle = plot.x(step.index + 0.5);
-      const x = Math.max(plot.left, middle - width / 2);
-      return [x, Math.max(0, middle + width / 2 - x)];
+      const width = Math.round(clamp(0.8 * pitch, narrowest, 48));
+      const start = Math.round(plot.x(step.index + 0.5) - width / 2);
+      const x = Math.max(plot.left, start);
+      return [x, Math.max(0, start + width - x)];
     };
     const inView = steps.slice(Math.floor(zoom.from), Math.ceil(zoom.to));
-    for (const step of inView) drawStep(pen, step, ...column(step, 1), step.excluded ? 0.12 : 1);
+    for (const step of pitch >= 1 ? inView : byPixel(inView, pitch)) {
+      drawStep(pen, step, ...column(step, 1), step.excluded ? 0.12 : 1);
+    }
     // A finding must show even where many steps share a pixel.
     for (const step of inView) if (step.findings.length > 0 && !step.excluded) drawStep(pen, step, ...column(step, 3), 1);
     drawOver?.(pen, plot);

@@ -39,6 +39,9 @@ export function tiles(figures) {
   return h("dl.tiles", figures.map(tile));
 }
 
+/** What the reader should know before the figures, if anything. */
+export const notice = (lines) => lines.length > 0 && h("div.card.notice", lines.map((line) => h("p", line)));
+
 /** A section. One with an `id` is listed in the bar at the top. */
 export function card({ id, title, note, controls, half }, ...content) {
   const header = h("header", h("h2", title), h("p", note), controls);

@@ -7,7 +7,7 @@ import { largest, multiples, smallest } from "../parts/numbers.js";
 import { state } from "../parts/state.js";
 import { timeOf } from "./items.js";
 
-const ROOFLINE = { height: 330, left: 78, top: 6, bottom: 292 };
+const ROOFLINE = { height: 330, left: 78, top: 6, bottom: 292, crowd: 1000 };
 
 export function rooflineSection(profile) {
   const heading = { id: "roofline", title: "Roofline", half: true };
@@ -78,15 +78,15 @@ function rooflineChart(points, roofs, bandwidth) {
     pen.text(metric(bandwidth, "B/s"), x(middle, plot) - 6, y(middle * bandwidth) - 8, "right");
   };
   const drawDots = (pen, plot) => {
-    // Repeated layers put many dots in one place, and one of them is enough.
-    const taken = new Set();
+    // Of the dots in one small square only the largest is drawn, but a dimmed one never hides another.
+    const [taken, side] = [new Set(), points.length > ROOFLINE.crowd ? 7 : 1];
     for (const point of largestFirst) {
       const { colour, bound, excluded } = point.kernel;
-      const centre = [x(point.intensity, plot), y(point.speed)];
-      const place = `${colour} ${excluded} ${centre[0] >> 1} ${centre[1] >> 1}`;
-      if (taken.has(place)) continue;
-      taken.add(place);
-      pen.fill(colour, excluded ? 0.08 : 0.8).dot(...centre, radius(point) + (bound === "launch" ? 1 : 0), bound === "launch");
+      const [across, down, isRing] = [x(point.intensity, plot), y(point.speed), bound === "launch"];
+      const square = (Math.floor(across / side) * height + Math.floor(down / side)) * (excluded ? -1 : 1);
+      if (taken.has(square)) continue;
+      taken.add(square);
+      pen.fill(colour, excluded ? 0.08 : 0.8).dot(across, down, radius(point) + (isRing ? 1 : 0), isRing);
     }
     const selected = points.find((point) => point.kernel === state.selected);
     if (selected) pen.fill("text").dot(x(selected.intensity, plot), y(selected.speed), radius(selected) + 4, true);

@@ -1,6 +1,6 @@
 // The top of the page: the headline figures, what could be won, and where the time went.
 
-import { card, empty, h, meter, stack, swatch, tiles } from "../parts/elements.js";
+import { card, empty, h, meter, notice, stack, swatch, tiles } from "../parts/elements.js";
 import { counted, duration, percent, size, whole } from "../parts/format.js";
 import { sum } from "../parts/numbers.js";
 import { openRows } from "../parts/state.js";
@@ -39,7 +39,7 @@ export function notices({ kernels, drifted, unprofiled }) {
     untimed.length > 0 && `There is no GPU time for ${counted(untimed.length, "kernel")}: ${reasons}.`,
     (drifted || unprofiled?.steady === false) && "The times were not steady. The device's clock or other work on it changed between runs.",
   ].filter(Boolean);
-  return lines.length > 0 && h("div.card.notice", lines.map((line) => h("p", line)));
+  return notice(lines);
 }
 
 export function opportunitiesSection(profile) {

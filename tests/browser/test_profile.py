@@ -1,0 +1,179 @@
+"""The page of `profile`."""
+
+
+import pytest
+from playwright.sync_api import expect
+
+from samples import small_profile
+
+
+@pytest.fixture
+def viewer(show):
+    return show(small_profile())
+
+
+def test_the_summary_gives_the_profiles_figures(viewer):
+    figures = {"One run": "750 µs", "GPU time": "500 µs", "Kernels": "2", "Peak memory": "2.5 MiB"}
+    assert {name: viewer.figure(name).text_content() for name in figures} == figures
+    expect(viewer.section("What to fix")).to_contain_text("reaches 34% of the peak")
+    for part in ["upload 100 µs", "GPU work 500 µs", "idle 150 µs", "download 250 µs", "compile 80 ms"]:
+        expect(viewer.section("Where the time goes")).to_contain_text(part)
+    expect(viewer.section("Memory")).to_contain_text("activations 1.5 MiB")
+    assert {"f32 1 TFLOP/s", "100 GB/s"} <= set(viewer.chart("Roofline").labels())
+
+
+def test_bars_lie_where_their_times_are(viewer):
+    timeline = viewer.chart("Timeline")
+    x = {label: timeline.place(label)[0] for label in ["0", "500 µs", "MatMul+Add", "Exp"]}
+    starts = [0.5 * (x[name] - x["0"]) / (x["500 µs"] - x["0"]) for name in ["MatMul+Add", "Exp"]]
+    assert starts == pytest.approx([0.25, 0.65], abs=0.005)
+
+    viewer.page.mouse.move(*timeline.place("Exp"))
+    expect(viewer.tooltip).to_contain_text("100 µs (20.0%)")
+
+
+def test_the_timeline_zooms_and_moves(viewer):
+    timeline, mouse = viewer.chart("Timeline"), viewer.page.mouse
+    whole = timeline.labels()
+
+    def length():
+        return timeline.place("700 µs")[0] - timeline.place("600 µs")[0]
+
+    before, (x, y) = length(), timeline.place("Exp")
+    mouse.move(x, y)
+    viewer.page.keyboard.down("Control")
+    for _ in range(4):
+        mouse.wheel(0, -25)
+    viewer.page.keyboard.up("Control")
+    assert length() == pytest.approx(4 * before, rel=0.01)
+    zoomed = timeline.place("Exp")[0]
+    assert zoomed == pytest.approx(x, abs=20), "what is under the pointer stays there"
+
+    mouse.down()
+    mouse.move(x - 100, y)
+    mouse.up()
+    assert timeline.place("Exp")[0] == pytest.approx(zoomed - 100, abs=1)
+    expect(viewer.status).to_be_hidden()
+
+    viewer.section("Timeline").get_by_role("button", name="Fit").click()
+    assert timeline.labels() == whole
+    viewer.section("Timeline").get_by_role("button", name="Zoom in").click()
+    assert length() == pytest.approx(2 * before, rel=0.01)
+
+
+def test_a_layer_of_the_flame_graph_fills_it_and_leads_to_its_kernels(viewer):
+    flame = viewer.chart("Layers")
+    assert {"classify", "head", "dense", "MatMul+Add", "Exp"} <= set(flame.labels())
+    viewer.page.mouse.dblclick(*flame.place("dense"))
+    assert "Exp" not in flame.labels()
+
+    viewer.press("Enter")
+    expect(viewer.details).to_contain_text("/head/dense/Add")
+
+
+def test_headings_sort_both_ways(viewer):
+    viewer.sort("Kernel")
+    assert viewer.column("Kernel") == ["Exp", "MatMul+Add"]
+    viewer.sort("Time")
+    assert viewer.column("Time") == ["400 µs", "100 µs"]
+    viewer.sort("Time")
+    assert viewer.column("Time") == ["100 µs", "400 µs"]
+
+
+def test_a_search_narrows_the_table_and_dims_the_charts(viewer):
+    timeline = viewer.chart("Timeline")
+    plain = timeline.pixels()
+    searches = {"DENSE add": ["MatMul+Add"], "memory": ["Exp"], "512×512": ["MatMul+Add"], ".*": []}
+    for words, names in searches.items():
+        viewer.search.fill(words)
+        assert viewer.column("Kernel") == names
+    viewer.search.fill("exp")
+    expect(viewer.found).to_have_text("1 of 2 · 100 µs")
+    assert timeline.pixels() != plain
+    viewer.search.fill("")
+    assert timeline.pixels() == plain
+
+
+def test_a_row_opens_to_shapes_source_nodes_and_wgsl(viewer):
+    row = viewer.rows.filter(has_text="MatMul+Add")
+    row.click()
+    for text in [
+        "f32[512×512]",
+        "/head/dense/MatMul",
+        "/head/dense/Add",
+        "cooperative declined",
+        "390 µs to 410 µs",
+    ]:
+        expect(viewer.details).to_contain_text(text)
+    assert viewer.details.locator("pre").text_content() == small_profile()["shaders"][0]
+    row.click()
+    expect(viewer.details).to_have_count(0)
+
+
+def test_an_opportunity_leads_to_its_kernel_past_a_search(viewer):
+    viewer.search.fill("exp")
+    viewer.section("What to fix").get_by_role("button").click()
+    expect(viewer.details).to_contain_text("/head/dense/MatMul")
+    expect(viewer.details).to_be_in_viewport()
+
+
+def test_the_keyboard_reaches_every_chart_and_the_table(viewer):
+    reached = []
+    while "Kernels" not in reached and len(reached) < 60:
+        viewer.press("Tab")
+        reached.append(viewer.page.evaluate("document.activeElement.ariaLabel?.split('.')[0]"))
+    assert {"Timeline", "Flame graph of the layers", "Roofline", "Memory by kernel", "Kernels"} <= set(
+        reached
+    )
+
+    viewer.press("ArrowDown", "ArrowDown", "Enter")
+    expect(viewer.details).to_contain_text("/head/Exp")
+    viewer.press("ArrowLeft", "Escape", "/", "d", "e", "n")
+    expect(viewer.details).to_have_count(0)
+    assert viewer.column("Kernel") == ["MatMul+Add"]
+    viewer.press("Escape")
+    assert len(viewer.column("Kernel")) == 2
+
+
+def test_keys_move_and_zoom_in_a_chart(viewer):
+    timeline = viewer.chart("Timeline")
+    whole = timeline.labels()
+    timeline.canvas.focus()
+    viewer.press("ArrowRight", "ArrowRight")
+    expect(viewer.status).to_contain_text("/head/Exp")
+    viewer.press("+", "+", "+", "+")
+    assert "Exp" in timeline.labels()
+    assert "200 µs" not in timeline.labels()
+    viewer.press("0")
+    assert timeline.labels() == whole
+    viewer.press("Enter")
+    expect(viewer.details).to_contain_text("Not fused")
+
+
+def test_kernels_without_times_are_not_shown_as_fast(show):
+    profile = small_profile() | {"gpu_ms": None, "opportunities": []}
+    for kernel in profile["kernels"]:
+        kernel |= dict.fromkeys(["time_ms", "gpu", "spread", "winnable_ms"]) | {"clock": "no timestamps"}
+    viewer = show(profile)
+    expect(viewer.figure("GPU time")).to_have_text("Unknown")
+    expect(viewer.page.locator(".notice")).to_contain_text("no GPU time for 2 kernels: no timestamps")
+    assert viewer.column("Time") == ["no timestamps"] * 2
+
+
+def test_host_time_is_not_counted_as_gpu_time(show):
+    profile = small_profile() | {"gpu_ms": 0.4}
+    profile["kernels"][1] |= {"clock": "host", "gpu": None, "on_host": "there is no f64"}
+    viewer = show(profile)
+    expect(viewer.figure("GPU time")).to_have_text("400 µs")
+    assert viewer.column("Time") == ["400 µs", "100 µs (host)"]
+    assert viewer.column("Share") == ["100.0%", ""]
+
+
+@pytest.mark.parametrize("kernels", [[], [{"name": "Exp", "layer": 7, "programs": [{"shader": 7}]}]])
+def test_the_barest_profiles_open(show, kernels):
+    viewer = show({"version": 1, "kernels": kernels})
+    expect(viewer.figure("Kernels")).to_have_text(str(len(kernels)))
+    for row in viewer.rows.all():
+        row.click()
+    for word in ["NaN", "undefined", "null"]:
+        expect(viewer.page.locator("main")).not_to_contain_text(word)
