@@ -28,12 +28,14 @@ mod benchmark;
 #[cfg(feature = "wgpu")]
 mod gpu;
 mod kernel;
+mod ledger;
 mod log;
 mod page;
 mod peaks;
 mod profile;
 mod profiler;
 mod recording;
+mod replay;
 mod report;
 mod spans;
 mod time;
@@ -44,11 +46,12 @@ pub use benchmark::{Benchmark, Statistics};
 #[cfg(feature = "wgpu")]
 pub use gpu::{GpuTimer, PassStamps, Stamp, Timestamps};
 pub use kernel::{Declined, Kernel, TensorInfo};
+pub use ledger::BufferId;
 pub use log::{LogEntry, Logger, TerminalLogger};
 pub use page::debug_page;
 pub use peaks::Peaks;
 pub use profile::{Profile, ProgramTime, Record, TreeNode, Usage};
-pub use profiler::{Profiler, Transfer};
+pub use profiler::Profiler;
 pub use recording::Recording;
 pub use report::{
     Accounting, Activity, Bound, Fate, Interval, Layer, LiveTensor, Opportunity, PeakMemory, Report,

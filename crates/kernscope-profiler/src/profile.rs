@@ -2,7 +2,7 @@
 
 use std::{panic::Location, sync::Arc, time::Duration};
 
-use crate::{Kernel, Time};
+use crate::{Interval, Kernel, Lap, PeakMemory, Span, Time};
 
 /// The memory that is in use on a device at one moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,7 +15,7 @@ pub struct Usage {
 
 /// The kernels that one thread ran during a recording, with their times and memory.
 ///
-/// It prints as tables. Memory is that of the whole device, so other threads' tensors count too.
+/// It prints as its [`Report`](crate::Report) does. Memory is that of the whole device, so other threads' tensors count too.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Profile {
@@ -33,10 +33,13 @@ pub struct Profile {
     pub new_tensors: i64,
     /// The most bytes that were in use, with kernels' scratch memory.
     pub peak_bytes: u64,
+    /// What those bytes were.
+    pub memory: PeakMemory,
     /// A record for each kernel, in the order in which they started.
     pub kernels: Vec<Record>,
     /// The same kernels, nested in the scopes and kernels that enclosed them.
     pub tree: Vec<TreeNode>,
+    pub(crate) spans: Vec<Span>,
 }
 
 impl Profile {
@@ -66,6 +69,11 @@ pub struct Record {
     pub totals: Usage,
     /// The code that asked for it.
     pub caller: &'static Location<'static>,
+    pub(crate) depth: usize,
+    pub(crate) host: Interval,
+    pub(crate) gpu: Option<Interval>,
+    /// Whether it reads the result of an earlier kernel of the profile.
+    pub(crate) follows_a_kernel: bool,
 }
 
 /// A program that a kernel launched, and its time.
@@ -76,6 +84,14 @@ pub struct ProgramTime {
     pub name: Arc<str>,
     /// How long it ran.
     pub time: Time,
+    /// Its WGSL, if it is a shader.
+    pub shader: Option<Arc<str>>,
+}
+
+impl ProgramTime {
+    pub(crate) fn of(lap: &Lap, time: Time) -> Self {
+        Self { name: lap.program.clone(), time, shader: lap.shader.clone() }
+    }
 }
 
 /// A scope or a kernel, with what ran inside it.

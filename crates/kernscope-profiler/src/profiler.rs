@@ -1,16 +1,16 @@
 //! The observer that every kernel passes through.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, ThreadId};
-use std::{panic::Location, time::Instant};
+use std::{panic::Location, sync::Arc};
 
 use parking_lot::{Mutex, RwLock};
 
-use crate::recording::{Frame, Recording, Run, Thread};
+use crate::recording::{Event, Frame, Opening, Recording, Run, Thread};
 use crate::{
-    DeviceTimer, Kernel, Lap, LogEntry, Logger, NoTime, ProgramTime, Time, Timer, Timing, Usage, spans,
+    Activity, BufferId, DeviceTimer, Kernel, Lap, LogEntry, Logger, NoTime, ProgramTime, Time, Timer, Timing,
+    Usage, spans,
 };
 
 /// Something that waits for the device. It returns whether it is done, and is called again if not.
@@ -32,15 +32,6 @@ enum Progress {
 struct Queue {
     waiting: VecDeque<(u64, Deferred)>,
     total: u64,
-}
-
-/// A direction in which the host moves data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Transfer {
-    /// To the device.
-    Upload,
-    /// From the device.
-    Download,
 }
 
 /// Observes the kernels of one device for recordings, a logger and `tracing` subscribers.
@@ -92,7 +83,7 @@ impl Profiler {
     /// Groups the kernels that `work` runs under a name, in profiles and for `tracing`.
     pub fn scope<R>(&self, name: &str, work: impl FnOnce() -> R) -> R {
         let _span = spans::scope(name).entered();
-        let _frame = self.is_watching_thread().then(|| Frame::open(self, Some(name)));
+        let _frame = self.is_watching_thread().then(|| Frame::open(self, Opening::Scope(name.to_owned())));
         work()
     }
 
@@ -110,7 +101,7 @@ impl Profiler {
             return launch(None);
         }
 
-        let (before, frame) = ((self.usage)(), Frame::open(self, None));
+        let (before, frame) = ((self.usage)(), Frame::open(self, Opening::Kernel));
         let (mut launch, mut result, mut laps) = (Some(launch), None, Vec::new());
         let mut launch_once = || {
             if let Some(launch) = launch.take() {
@@ -127,20 +118,27 @@ impl Profiler {
         if !span.is_disabled() || logger.is_some() {
             self.defer_report(kernel.clone(), caller, (timing.clone(), laps.clone()), span, logger);
         }
-        frame.close(Run { kernel: kernel.clone(), caller, timing, laps, before, after: (self.usage)() });
+        frame.close(Run { kernel: kernel.clone(), caller, timing, laps, before });
         result.unwrap_or_else(|| unreachable!("`launch_once` was called"))
     }
 
-    /// Runs `work`, and counts its time as a wait for a transfer.
-    pub fn transfer<R>(&self, direction: Transfer, work: impl FnOnce() -> R) -> R {
-        if !self.is_watching_thread() {
-            return work();
+    /// Runs `work`, and accounts for its time as an activity of the host's.
+    pub fn activity<R>(&self, activity: Activity, work: impl FnOnce() -> R) -> R {
+        let _frame = self.is_watching_thread().then(|| Frame::open(self, Opening::Activity(activity)));
+        work()
+    }
+
+    /// Tells which buffers the latest kernel, or a download after it, reads, and how many bytes it writes to
+    /// which. That lets a profile list what was live at its peak. Unless one is recording, neither list is read.
+    pub fn touch(
+        &self,
+        reads: impl IntoIterator<Item = BufferId>,
+        writes: impl IntoIterator<Item = (BufferId, u64)>,
+    ) {
+        if self.is_watching_thread() {
+            let touch = Event::Touch(reads.into_iter().collect(), writes.into_iter().collect());
+            self.with_thread(|thread| thread.log(touch));
         }
-        let start = Instant::now();
-        let result = work();
-        let (waited, usage) = (start.elapsed(), (self.usage)());
-        self.with_thread(|thread| thread.count_transfer(direction, waited, usage));
-        result
     }
 
     /// Queues something to do once a result arrives from the device, after the log lines that precede it.
@@ -203,8 +201,7 @@ impl Profiler {
             let given_up =
                 (progress == Progress::Abandoned).then_some(Time::Unavailable(NoTime::NeverFinished));
             let known = |timing: &Timing| timing.resolve(progress == Progress::Finished).or(given_up);
-            let program =
-                |lap: &Lap| Some(ProgramTime { name: lap.program.clone(), time: known(&lap.timing)? });
+            let program = |lap: &Lap| Some(ProgramTime::of(lap, known(&lap.timing)?));
             let Some(time) = known(&timing) else { return false };
             let Some(programs) = laps.iter().map(program).collect::<Option<Vec<_>>>() else { return false };
             spans::record_time(&span, time);

@@ -1,11 +1,10 @@
-//! The per-thread log of events, and how a stretch of it becomes a profile.
+//! The per-thread log of events.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use std::{marker::PhantomData, panic::Location, sync::Arc};
 
-use crate::{
-    Kernel, Lap, NoTime, Profile, Profiler, ProgramTime, Record, Time, Timing, Transfer, TreeNode, Usage,
-};
+use crate::replay::Replay;
+use crate::{Activity, BufferId, Kernel, Lap, Profile, Profiler, Timing, Usage};
 
 /// One run of a kernel, before its times are known.
 #[derive(Clone)]
@@ -15,16 +14,23 @@ pub(crate) struct Run {
     pub(crate) timing: Timing,
     pub(crate) laps: Vec<Lap>,
     pub(crate) before: Usage,
-    pub(crate) after: Usage,
+}
+
+/// What a frame holds.
+#[derive(Clone)]
+pub(crate) enum Opening {
+    Kernel,
+    Scope(String),
+    Activity(Activity),
 }
 
 #[derive(Clone)]
-enum Event {
-    /// A scope with this name starts, or else a kernel.
-    Open(Option<String>),
-    /// The innermost scope or kernel ends. A kernel that panicked has no run.
-    Close(Option<Run>),
-    Transfer(Transfer, Duration, Usage),
+pub(crate) enum Event {
+    Open(Opening, Instant),
+    /// The innermost frame ends. Only a kernel that did not panic has a run.
+    Close(Option<Run>, Instant, Usage),
+    /// Buffers that are read, and buffers that are written, with the bytes written to each.
+    Touch(Vec<BufferId>, Vec<(BufferId, u64)>),
 }
 
 /// What is open on one thread. Nested recordings read overlapping stretches of the same events.
@@ -42,18 +48,14 @@ impl Thread {
         self.recordings == 0 && self.open_frames == 0
     }
 
-    pub(crate) fn count_transfer(&mut self, direction: Transfer, waited: Duration, usage: Usage) {
-        self.log(Event::Transfer(direction, waited, usage));
-    }
-
-    fn log(&mut self, event: Event) {
+    pub(crate) fn log(&mut self, event: Event) {
         if self.recordings > 0 {
             self.events.push(event);
         }
     }
 }
 
-/// An open scope or kernel. Dropping it closes it, so a panic leaves the thread's state balanced.
+/// An open kernel, scope or activity. Dropping it closes it, so a panic leaves the thread's state balanced.
 pub(crate) struct Frame<'a> {
     profiler: &'a Profiler,
     is_kernel: bool,
@@ -61,13 +63,14 @@ pub(crate) struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
-    pub(crate) fn open(profiler: &'a Profiler, scope: Option<&str>) -> Self {
+    pub(crate) fn open(profiler: &'a Profiler, opening: Opening) -> Self {
+        let is_kernel = matches!(opening, Opening::Kernel);
         profiler.with_thread(|thread| {
             thread.open_frames += 1;
-            thread.nested_laps.extend(scope.is_none().then(Vec::new));
-            thread.log(Event::Open(scope.map(str::to_owned)));
+            thread.nested_laps.extend(is_kernel.then(Vec::new));
+            thread.log(Event::Open(opening, Instant::now()));
         });
-        Self { profiler, is_kernel: scope.is_none(), run: None }
+        Self { profiler, is_kernel, run: None }
     }
 
     /// Adds the laps of nested kernels to this kernel's, and reports them all to the enclosing kernel.
@@ -87,10 +90,11 @@ impl<'a> Frame<'a> {
 
 impl Drop for Frame<'_> {
     fn drop(&mut self) {
+        let close = Event::Close(self.run.take(), Instant::now(), (self.profiler.usage)());
         self.profiler.with_thread(|thread| {
             thread.open_frames -= 1;
             thread.nested_laps.pop_if(|_| self.is_kernel);
-            thread.log(Event::Close(self.run.take()));
+            thread.log(close);
         });
     }
 }
@@ -130,18 +134,9 @@ impl<'a> Recording<'a> {
             1 => thread.events.split_off(self.first_event),
             _ => thread.events[self.first_event..].to_vec(),
         });
-        let mut profile = Profile {
-            device: self.profiler.device.clone(),
-            wall,
-            upload_wait: Duration::ZERO,
-            download_wait: Duration::ZERO,
-            new_bytes: usage.bytes as i64 - self.usage.bytes as i64,
-            new_tensors: usage.tensors as i64 - self.usage.tensors as i64,
-            peak_bytes: usage.bytes.max(self.usage.bytes),
-            kernels: Vec::new(),
-            tree: Vec::new(),
-        };
-        replay(events, finished, &mut profile);
+        let mut replay = Replay::new(self.start, self.usage, finished);
+        events.into_iter().for_each(|event| replay.apply(event));
+        let profile = replay.finish(&self.profiler.device, wall, usage);
         self.profiler.settle();
         profile
     }
@@ -150,84 +145,5 @@ impl<'a> Recording<'a> {
 impl Drop for Recording<'_> {
     fn drop(&mut self) {
         self.profiler.with_thread(|thread| thread.recordings -= 1);
-    }
-}
-
-/// Fills in the records, the tree, the waits and the peak.
-fn replay(events: Vec<Event>, finished: bool, profile: &mut Profile) {
-    // Each open frame: its scope's name, where its record belongs, and the siblings before it.
-    let mut open = Vec::new();
-    let mut level: Vec<TreeNode> = Vec::new();
-    let mut records: Vec<Option<Record>> = Vec::new();
-    for event in events {
-        match event {
-            Event::Open(scope) => {
-                let slot = records.len();
-                records.extend(scope.is_none().then_some(None));
-                open.push((scope, slot, std::mem::take(&mut level)));
-            }
-            Event::Close(run) => {
-                let Some((scope, slot, siblings)) = open.pop() else { continue };
-                let children = std::mem::replace(&mut level, siblings);
-                let total = children.iter().map(|child| child.total).sum();
-                match (scope, run) {
-                    (Some(name), _) => {
-                        let kernels = children.iter().filter(|child| child.kernel.is_some());
-                        let self_time = kernels.map(|child| child.total).sum();
-                        level.push(TreeNode { name, kernel: None, total, self_time, children });
-                    }
-                    (None, Some(run)) => {
-                        profile.peak_bytes =
-                            profile.peak_bytes.max(run.after.bytes + run.kernel.scratch_bytes);
-                        let record = resolve(run, total, finished);
-                        let (name, total, self_time) =
-                            (record.kernel.name.clone(), record.time, record.self_time);
-                        level.push(TreeNode { name, kernel: Some(slot), total, self_time, children });
-                        records[slot] = Some(record);
-                    }
-                    (None, None) => level.extend(children),
-                }
-            }
-            Event::Transfer(direction, waited, usage) => {
-                profile.peak_bytes = profile.peak_bytes.max(usage.bytes);
-                *match direction {
-                    Transfer::Upload => &mut profile.upload_wait,
-                    Transfer::Download => &mut profile.download_wait,
-                } += waited;
-            }
-        }
-    }
-    profile.tree = level;
-    renumber(&mut profile.tree, &mut 0);
-    profile.kernels = records.into_iter().flatten().collect();
-}
-
-/// Numbers the kernels in the order in which they started, closing the gaps of those that panicked.
-fn renumber(nodes: &mut [TreeNode], next: &mut usize) {
-    for node in nodes {
-        if let Some(index) = &mut node.kernel {
-            *index = std::mem::replace(next, *next + 1);
-        }
-        renumber(&mut node.children, next);
-    }
-}
-
-fn resolve(run: Run, nested: Time, finished: bool) -> Record {
-    let known =
-        |timing: &Timing| timing.resolve(finished).unwrap_or(Time::Unavailable(NoTime::NeverFinished));
-    let time = known(&run.timing);
-    Record {
-        kernel: run.kernel,
-        time,
-        self_time: time.without(nested),
-        programs: run
-            .laps
-            .into_iter()
-            .map(|lap| ProgramTime { time: known(&lap.timing), name: lap.program })
-            .collect(),
-        bytes_added: run.after.bytes as i64 - run.before.bytes as i64,
-        tensors_added: run.after.tensors as i64 - run.before.tensors as i64,
-        totals: run.after,
-        caller: run.caller,
     }
 }

@@ -1,6 +1,7 @@
 //! Measured times, and times that are still being measured.
 
-use std::{fmt, iter::Sum, sync::Arc, time::Duration};
+use std::time::{Duration, Instant};
+use std::{fmt, iter::Sum, sync::Arc};
 
 /// A measurement together with the clock that took it, or the reason why there is none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,6 +114,15 @@ pub(crate) enum Promise {
     Stamped(crate::gpu::Interval),
 }
 
+/// Where a resolved [`Timing`] begins on the GPU's clock.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct GpuStart {
+    pub(crate) tick: u64,
+    pub(crate) period_ns: f64,
+    /// When the host finished the batch that holds it, and so before it began.
+    pub(crate) encoded: Instant,
+}
+
 impl Timing {
     /// The time, if it is known yet.
     pub fn get(&self) -> Option<Time> {
@@ -127,6 +137,15 @@ impl Timing {
             Promise::Total(parts) => parts.iter().map(|part| part.resolve(finished)).sum(),
             #[cfg(feature = "wgpu")]
             Promise::Stamped(interval) => interval.resolve(finished),
+        }
+    }
+
+    pub(crate) fn gpu_start(&self) -> Option<GpuStart> {
+        match &self.0 {
+            Promise::Known(_) => None,
+            Promise::Total(parts) => parts.iter().find_map(Self::gpu_start),
+            #[cfg(feature = "wgpu")]
+            Promise::Stamped(interval) => interval.start(),
         }
     }
 }
@@ -145,12 +164,23 @@ pub struct Lap {
     pub program: Arc<str>,
     /// How long it ran.
     pub timing: Timing,
+    /// Its WGSL, if it is a shader.
+    pub shader: Option<Arc<str>>,
 }
 
 impl Lap {
+    /// The label of a lap in which the host only waits for the kernels before this one.
+    pub const WAIT: &str = "wait for inputs";
+
     /// Pairs a program with its time.
     pub fn new(program: impl Into<Arc<str>>, timing: impl Into<Timing>) -> Self {
-        Self { program: program.into(), timing: timing.into() }
+        Self { program: program.into(), timing: timing.into(), shader: None }
+    }
+
+    /// Adds the program's WGSL, which a saved profile then holds.
+    #[must_use]
+    pub fn with_shader(self, wgsl: Arc<str>) -> Self {
+        Self { shader: Some(wgsl), ..self }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{any::Any, sync::Arc};
 
+use kernscope_profiler::BufferId;
 use kernscope_tensor::{Bytes, Result, error};
 
 use crate::Pending;
@@ -79,6 +80,11 @@ impl Buffer {
     /// Whether both are handles to the same memory.
     pub fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// What a profile knows the memory by.
+    pub fn id(&self) -> BufferId {
+        Arc::downgrade(&self.0)
     }
 
     /// The backend's own storage.

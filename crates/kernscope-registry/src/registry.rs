@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use kernscope_graph::Op;
+use kernscope_profiler::Declined;
 use kernscope_tensor::Result;
 
 use crate::{Call, Choice, Kernel};
@@ -42,17 +43,20 @@ impl Registry {
     ///
     /// A kernel that fails is not passed over: its error is the result.
     pub fn select(&self, call: &Call) -> Result<Choice> {
-        let mut reasons = Vec::new();
+        Ok(self.select_with_reasons(call)?.0)
+    }
+
+    /// Like [`Registry::select`], and also gives the kernels that declined before one accepted.
+    pub fn select_with_reasons(&self, call: &Call) -> Result<(Choice, Vec<Declined>)> {
+        let mut declined = Vec::new();
         for kernel in self.kernels.iter().filter(|kernel| kernel.handles(call.op())) {
             match kernel.prepare(call)? {
-                Choice::Declined(reason) => reasons.push(format!("{}: {reason}", kernel.name())),
-                accepted => return Ok(accepted),
+                Choice::Declined(reason) => declined.push(Declined::new(kernel.name(), reason)),
+                accepted => return Ok((accepted, declined)),
             }
         }
-        Ok(Choice::Declined(if reasons.is_empty() {
-            "none is registered".to_owned()
-        } else {
-            reasons.join("; ")
-        }))
+        let reasons: Vec<_> = declined.iter().map(|one| format!("{}: {}", one.kernel, one.reason)).collect();
+        let why = if reasons.is_empty() { "none is registered".to_owned() } else { reasons.join("; ") };
+        Ok((Choice::Declined(why), declined))
     }
 }

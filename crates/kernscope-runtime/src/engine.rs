@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use kernscope_graph::{Caller, Op, Tensor};
-use kernscope_profiler::{Profiler, Usage};
+use kernscope_profiler::{Activity, Profiler, Usage};
 use kernscope_registry::{Backend, Buffer, Call, Choice, Input, Kernel, Memory, Registry};
 use kernscope_tensor::{Result, bail, error};
 use parking_lot::{Mutex, RwLock};
@@ -116,8 +116,10 @@ impl Engine {
         let step = Arc::new(if call.outputs().iter().all(|output| output.bytes() == 0) {
             Step::new(&call, None, None)
         } else {
-            match kernels.registry.select(&call)? {
-                Choice::Accepted(program) => Step::new(&call, Some(program), None),
+            let select = || kernels.registry.select_with_reasons(&call);
+            let (choice, declined) = self.profiler.activity(Activity::Compile, select)?;
+            match choice {
+                Choice::Accepted(program) => Step::new(&call, Some(program), None).passing_over(declined),
                 Choice::Declined(why) if kernscope_cpu::can_evaluate(call.op()) => {
                     let program = HostStep { backend: self.backend.clone(), call: call.clone() };
                     Step::new(&call, Some(Arc::new(program)), Some(why))
@@ -151,6 +153,8 @@ impl Engine {
         }
         let launched = self.profiler.kernel(&step.description, caller, |laps| {
             let buffers = (0..step.outputs.len()).map(allocate).collect::<Result<Vec<_>>>()?;
+            let sizes = step.outputs.iter().map(|ty| ty.bytes() as u64);
+            self.profiler.touch(inputs.iter().map(Buffer::id), buffers.iter().map(Buffer::id).zip(sizes));
             let check =
                 step.program.as_ref().map_or(Ok(None), |program| program.dispatch(inputs, &buffers, laps))?;
             Ok((Produced { counts: buffers.iter().map(|_| self.census.count()).collect(), buffers }, check))

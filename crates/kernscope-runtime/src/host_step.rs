@@ -35,7 +35,7 @@ impl Program for HostStep {
             self.backend.write(buffer, result.bytes())?;
         }
         if let Some(laps) = laps {
-            laps.push(Lap::new("wait for inputs", Time::Host(waited)));
+            laps.push(Lap::new(Lap::WAIT, Time::Host(waited)));
             laps.push(Lap::new("reference on the host", Time::Host(start.elapsed() - waited)));
         }
         Ok(None)

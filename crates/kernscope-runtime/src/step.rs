@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use kernscope_graph::Source;
-use kernscope_profiler::{Kernel, TensorInfo};
+use kernscope_graph::{Op, Source};
+use kernscope_profiler::{Declined, Kernel, TensorInfo};
 use kernscope_registry::{Call, Program};
 use kernscope_tensor::TensorType;
+
+const EAGER: &str = "it is an eager call, and only compiled functions and models are fused";
 
 #[derive(Clone)]
 pub(crate) struct Step {
@@ -33,8 +35,22 @@ impl Step {
         (kernel.flops, kernel.bytes) = (cost.flops, cost.bytes);
         kernel.scratch_bytes = program.as_ref().map_or(0, |program| program.scratch_bytes() as u64);
         kernel.on_host = on_host;
+        // A plan replaces this reason with its own.
+        kernel.unfused = (matches!(op, Op::Map(_)) && *op != Op::COPY).then(|| EAGER.to_owned());
         let place = place(op.name(), &[]).into();
         Self { outputs: outputs.to_vec(), program, description: Arc::new(kernel), place }
+    }
+
+    /// This step, with the kernels that ranked above its own and declined.
+    pub(crate) fn passing_over(mut self, declined: Vec<Declined>) -> Self {
+        Arc::make_mut(&mut self.description).declined = declined;
+        self
+    }
+
+    /// This step, with the reason why a plan did not fuse it away.
+    pub(crate) fn unfused(mut self, reason: Option<String>) -> Self {
+        Arc::make_mut(&mut self.description).unfused = reason;
+        self
     }
 
     /// This step as it appears in a model, doing the work of the given nodes.

@@ -3,7 +3,7 @@
 use std::{panic::Location, sync::Arc};
 
 use kernscope_graph::{Caller, Reading, Tensor};
-use kernscope_profiler::Transfer;
+use kernscope_profiler::Activity;
 use kernscope_registry::{Buffer, Input};
 use kernscope_tensor::{HostTensor, Result, TensorType};
 
@@ -41,7 +41,7 @@ impl Engine {
     }
 
     pub(crate) fn upload_buffer(&self, value: &HostTensor) -> Result<Buffer> {
-        let uploaded = self.profiler.transfer(Transfer::Upload, || self.backend.upload(value.bytes()));
+        let uploaded = self.profiler.activity(Activity::Upload, || self.backend.upload(value.bytes()));
         uploaded.map_err(|error| error.at(format_args!("uploading {}", value.ty())))
     }
 
@@ -52,7 +52,7 @@ impl Engine {
     ) -> Result<Vec<HostTensor>> {
         let readings =
             tensors.iter().map(|tensor| self.queue_read(tensor, caller)).collect::<Result<Vec<_>>>()?;
-        self.profiler.transfer(Transfer::Download, || {
+        self.profiler.activity(Activity::Download, || {
             self.wait()?;
             readings.into_iter().map(pollster::block_on).collect()
         })
@@ -76,6 +76,7 @@ impl Engine {
         let dense = self.dense(tensor, caller)?;
         let (stored, ty, verdicts) = (self.stored(&dense)?, tensor.ty().clone(), self.verdicts.clone());
         let (data, verdict) = (self.backend.read(&stored.buffer, ty.bytes())?, stored.verdict.clone());
+        self.profiler.touch([&stored.buffer].into_iter().map(Buffer::id), []);
         Ok(async move {
             let data = data.await?;
             verdicts.wait(verdict).await?;

@@ -151,7 +151,7 @@ impl Program for GpuProgram {
             let leases = launch.bindings.iter().map(lease).collect::<Result<SmallVec<[_; 8]>>>()?;
             let timing = self.gpu.stream.lock().dispatch(launch, &leases, laps.is_some())?;
             if let (Some(laps), Some(timing)) = (&mut laps, timing) {
-                laps.push(Lap::new(launch.label.clone(), timing));
+                laps.push(Lap::new(launch.label.clone(), timing).with_shader(launch.pipeline.wgsl.clone()));
             }
         }
         let Some(judge) = self.judge.clone() else { return Ok(None) };

@@ -75,6 +75,6 @@ impl GpuTimer {
     pub fn finished(&mut self) -> Vec<ProgramTime> {
         let times: Vec<Time> = self.passes.iter().map_while(|(_, timing)| timing.get()).collect();
         let passes = self.passes.drain(..times.len()).zip(times);
-        passes.map(|((label, _), time)| ProgramTime { name: label.into(), time }).collect()
+        passes.map(|((label, _), time)| ProgramTime { name: label.into(), time, shader: None }).collect()
     }
 }

@@ -2,11 +2,11 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::time::Promise;
+use crate::time::{GpuStart, Promise};
 use crate::{NoTime, Time, Timing};
 
 const SET_SIZE: u32 = wgpu::QUERY_SET_MAX_QUERIES;
@@ -42,6 +42,8 @@ struct Page {
     period: f64,
     /// `None` if the results will never come. A stale tick reads as zero.
     ticks: OnceLock<Option<Vec<u64>>>,
+    /// When its resolve was encoded, which is just before its batch is submitted.
+    encoded: OnceLock<Instant>,
 }
 
 /// A place for one timestamp.
@@ -101,6 +103,7 @@ impl Timestamps {
             encoder.resolve_query_set(&page.set.queries, 0..used, &page.set.resolved, 0);
             encoder.copy_buffer_to_buffer(&page.set.resolved, 0, &staging, 0, bytes);
             self.spare_sets.push(page.set.clone());
+            page.encoded.get_or_init(Instant::now);
 
             let (delivery, spares, mapped) =
                 (Delivery(page), Arc::downgrade(&self.spare_staging), staging.clone());
@@ -135,7 +138,8 @@ impl Timestamps {
                 latest: AtomicU64::new(0),
             })
         });
-        let page = Arc::new(Page { set, period: self.period, ticks: OnceLock::new() });
+        let page =
+            Arc::new(Page { set, period: self.period, ticks: OnceLock::new(), encoded: OnceLock::new() });
         self.open.push((page.clone(), count));
         Stamp { page, index: 0 }
     }
@@ -220,6 +224,14 @@ impl Interval {
             (Some(start), Some(end)) => elapsed(start, end, not_before.unwrap_or(0), self.end.page.period),
             _ => Time::Unavailable(NoTime::NeverFinished),
         })
+    }
+
+    /// Where it begins, if its time has arrived and is valid.
+    pub(crate) fn start(&self) -> Option<GpuStart> {
+        let (Page { period, encoded, .. }, time) = (&*self.end.page, self.resolve(false)?.gpu()?);
+        let ticks = (time.as_nanos() as f64 / period).round() as u64;
+        let tick = self.end.tick(false)??.saturating_sub(ticks);
+        Some(GpuStart { tick, period_ns: *period, encoded: *encoded.get()? })
     }
 }
 

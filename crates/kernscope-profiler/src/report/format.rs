@@ -90,7 +90,7 @@ pub struct SavedKernel {
     pub layer: Option<usize>,
     /// The file and line that asked for it, if it has no source nodes.
     pub caller: Option<String>,
-    /// How many scopes and kernels enclose it.
+    /// How many spans and kernels enclose it.
     pub depth: usize,
     /// When the host queued it, or ran it.
     pub host: Interval,
@@ -164,7 +164,7 @@ pub struct Span {
     pub name: String,
     /// What the host did. A scope has none.
     pub activity: Option<Activity>,
-    /// How many scopes and kernels enclose it.
+    /// How many spans and kernels enclose it.
     pub depth: usize,
     /// When the host was inside it.
     pub host: Interval,

@@ -48,6 +48,17 @@ impl Report {
     }
 }
 
+impl Activity {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Plan => "plan",
+            Self::Compile => "compile",
+            Self::Upload => "upload",
+            Self::Download => "download",
+        }
+    }
+}
+
 impl Interval {
     /// When it ended.
     pub fn end_ms(self) -> f64 {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use kernscope_graph::{Graph, Node, Op, Origin, Source, ValueId};
-use kernscope_profiler::{Fate, SourceNode};
+use kernscope_profiler::{Activity, Fate, SourceNode};
 use kernscope_registry::{Buffer, Input};
 use kernscope_tensor::{Result, error};
 use rayon::prelude::*;
@@ -13,6 +13,7 @@ use super::residents::Resident;
 use super::slots::{self, Lifetime};
 use super::{Place, Plan, Scheduled};
 use crate::engine::{Engine, Kernels};
+use crate::rewrite::why_unfused;
 use crate::step::{self, Step};
 use crate::verdicts::Verdict;
 
@@ -167,9 +168,11 @@ impl<'a> Planner<'a> {
         };
         let distinct: HashSet<(Op, Vec<Input>)> = self.drafts.iter().map(call).collect();
         let prepare = |call: (Op, Vec<Input>)| (call.clone(), self.engine.prepare(kernels, call.0, call.1));
-        let prepared: HashMap<_, _> = distinct.into_par_iter().map(prepare).collect();
+        let prepare_all = || distinct.into_par_iter().map(prepare).collect();
+        let prepared: HashMap<_, _> = self.engine.profiler.activity(Activity::Compile, prepare_all);
+        let unfused = |draft: &Draft<'_>| why_unfused(self.graph, &kernels.registry, draft.node?);
         let step = |draft| match &prepared[&call(draft)] {
-            Ok(step) => Ok(step.for_nodes(&self.sources(draft))),
+            Ok(step) => Ok(step.for_nodes(&self.sources(draft)).unfused(unfused(draft))),
             Err(error) => Err(error.clone().at(step::place(draft.op.name(), &self.sources(draft)))),
         };
         self.drafts.iter().map(step).collect()

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::{panic::Location, sync::Arc};
 
 use kernscope_graph::{Graph, Recorder, Value};
+use kernscope_profiler::Activity;
 use kernscope_tensor::{Result, TensorType};
 use parking_lot::Mutex;
 
@@ -100,7 +101,8 @@ impl PlanCache {
             None => {
                 let tracer = Tracer::new(self.planning.clone(), kernels.clone(), progress);
                 let outputs;
-                (progress, outputs) = tracer.record(&inputs, function)?;
+                (progress, outputs) =
+                    engine.profiler.activity(Activity::Plan, || tracer.record(&inputs, function))?;
                 Arc::new(Route { kernels, inputs, segments: progress.segments().to_vec(), outputs })
             }
         };

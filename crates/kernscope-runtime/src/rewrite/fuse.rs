@@ -8,9 +8,9 @@ use super::{Matcher, Replacement, Site};
 /// With its output, a fused kernel stays within WebGPU's eight storage buffers.
 pub(super) const MAX_OPERANDS: usize = 7;
 /// The inputs of one expression.
-const MAX_INPUTS: usize = 5;
+pub(super) const MAX_INPUTS: usize = 5;
 /// A product inlines its epilogue once for each result of a thread, so a long one is slow to compile.
-const MAX_TERMS: usize = 24;
+pub(super) const MAX_TERMS: usize = 24;
 
 /// Absorbs an elementwise producer.
 pub(super) fn merge_maps(matcher: Matcher<'_>, node: &Node) -> Option<Replacement> {

@@ -14,6 +14,7 @@ mod repeats;
 mod rotary;
 mod scalars;
 mod site;
+mod unfused;
 
 pub(crate) use channels::move_channels_last;
 pub(crate) use join::JoinedWeights;
@@ -24,6 +25,7 @@ use matcher::Matcher;
 pub(crate) use precision::{HalfWeights, narrow_products};
 pub(crate) use repack::Repacked;
 use site::Site;
+pub(crate) use unfused::why_unfused;
 
 /// Another way to compute a node's outputs: an op and its inputs.
 type Replacement = (Op, Vec<ValueId>);

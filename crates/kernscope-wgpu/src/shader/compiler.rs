@@ -15,6 +15,8 @@ pub(crate) struct Pipeline {
     pub(crate) compiled: wgpu::ComputePipeline,
     pub(crate) layout: wgpu::BindGroupLayout,
     pub(crate) interface: Interface,
+    /// Kept for profiles.
+    pub(crate) wgsl: Arc<str>,
 }
 
 /// Threads that want one pipeline wait for one compilation; threads that want different ones do not wait.
@@ -87,7 +89,7 @@ impl Compiler {
         let place =
             format_args!("the pipeline of the shader '{}' ({})", label.escape_debug(), shader.place(None));
         let (compiled, layout) = created.map_err(|error| error.at(place))?;
-        Ok(Arc::new(Pipeline { compiled, layout, interface }))
+        Ok(Arc::new(Pipeline { compiled, layout, interface, wgsl: shader.text.clone() }))
     }
 
     #[allow(unsafe_code)]

@@ -4,7 +4,7 @@ mod operands;
 mod spelled;
 
 pub(super) use operands::{absorb_scales, share_heads};
-pub(super) use spelled::recognise;
+pub(super) use spelled::{MAX_DEPTH, recognise};
 
 use kernscope_graph::{Node, Op, ValueId, View};
 use kernscope_tensor::Result;

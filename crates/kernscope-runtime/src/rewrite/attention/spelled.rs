@@ -9,7 +9,7 @@ use crate::rewrite::matcher::Operand::{Number, Value};
 use crate::rewrite::{Matcher, Site, decomposes};
 
 /// Deeper heads leave room for such small tiles that two products are faster.
-const MAX_DEPTH: usize = 128;
+pub(in crate::rewrite) const MAX_DEPTH: usize = 128;
 /// The elementwise nodes between the first product and the softmax.
 const MAX_STEPS: usize = 8;
 
