@@ -13,6 +13,7 @@ mod memory;
 mod minilm;
 mod planner;
 mod profile;
+mod reports;
 mod rewrites;
 mod segments;
 mod spans;

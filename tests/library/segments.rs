@@ -38,7 +38,7 @@ fn each_kernel_runs_once_and_only_a_new_value_is_recorded() {
             let (y, profile) = device.profile(|| compiled.run(&[&x]))?;
             assert_eq!(y[0].round()?.to_vec::<f32>()?, expected);
             assert_eq!(recordings.swap(0, Ordering::Relaxed), usize::from(is_new), "{input:?}");
-            assert_eq!(profile.to_string().ends_with("in waits and host steps (2)"), device.is_gpu());
+            assert_eq!(profile.to_string().contains("in waits and host steps (2)"), device.is_gpu());
             let count = ["Greater+Cast", "Sum", "Wait"];
             assert_eq!(kernel_names(&profile), [&["Mul"][..], &count, &["Sqrt"], &count, &["Neg"]].concat());
         }

@@ -1,22 +1,28 @@
 //! `kernscope-profiler` in a wgpu program that uses no other Kernscope crate.
 
+use std::{panic::Location, sync::Arc, time::Duration};
+
 use kernscope::wgpu::{self, Features};
-use kernscope_profiler::{GpuTimer, NoTime, Time};
+use kernscope_profiler::{Benchmark, GpuTimer, Kernel, Lap, NoTime, Profiler, Time, Timestamps, Usage};
 
 use crate::harness::Application;
 
-/// Encodes a timed pass for each label.
-fn frame(application: &Application, timer: &mut GpuTimer, labels: &[String]) -> wgpu::CommandBuffer {
-    let device = &application.device;
+fn empty_pipeline(device: &wgpu::Device) -> wgpu::ComputePipeline {
     let source = wgpu::ShaderSource::Wgsl("@compute @workgroup_size(64) fn main() {}".into());
-    let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+    device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
         label: None,
         layout: None,
         module: &device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }),
         entry_point: None,
         compilation_options: Default::default(),
         cache: None,
-    });
+    })
+}
+
+/// Encodes a timed pass for each label.
+fn frame(application: &Application, timer: &mut GpuTimer, labels: &[String]) -> wgpu::CommandBuffer {
+    let device = &application.device;
+    let pipeline = empty_pipeline(device);
     let mut encoder = device.create_command_encoder(&Default::default());
     for label in labels {
         let mut pass = timer.begin_compute_pass(&mut encoder, label);
@@ -58,4 +64,32 @@ fn a_pass_without_a_time_is_reported_with_the_reason() {
         let times: Vec<_> = timer.finished().iter().map(|pass| pass.time).collect();
         assert_eq!(times, [Time::Unavailable(reason)]);
     }
+}
+
+#[test]
+fn passes_become_a_report() {
+    let application = Application::open(Features::TIMESTAMP_QUERY);
+    let Application { device, queue } = &application;
+    let (profiler, mut timestamps) =
+        (Profiler::new("mine", Usage::default), Timestamps::new(device, queue).unwrap());
+    let (pipeline, blur) = (empty_pipeline(device), Arc::new(Kernel::new("Blur")));
+    let mut frame = || {
+        let mut encoder = device.create_command_encoder(&Default::default());
+        profiler.kernel(&blur, Location::caller(), |laps| {
+            let stamps = laps.is_some().then(|| timestamps.reserve_for_pass());
+            let timestamp_writes = stamps.as_ref().map(|stamps| stamps.for_compute());
+            let mut pass =
+                encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
+            pass.set_pipeline(&pipeline);
+            pass.dispatch_workgroups(1024, 1, 1);
+            laps.zip(stamps.as_ref()).map(|(laps, stamps)| laps.push(Lap::new("blur", stamps.timing())))
+        });
+        timestamps.resolve(&mut encoder);
+        queue.submit([encoder.finish()]);
+        device.poll(wgpu::PollType::wait_indefinitely()).map(drop)
+    };
+    let benchmark = Benchmark::new(Duration::ZERO, Duration::ZERO);
+    let report = benchmark.report(&profiler, || profiler.scope("frame", &mut frame)).unwrap();
+    assert!(report.gpu_ms > Some(0.0) && report.kernels[0].spread.is_some(), "{report}");
+    assert_eq!((&*report.layers[0].name, Some(report.layers[0].time_ms)), ("frame", report.gpu_ms));
 }

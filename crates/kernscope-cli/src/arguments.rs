@@ -10,7 +10,7 @@ use clap_lex::OsStrExt;
 #[derive(Parser)]
 #[command(name = "kernscope", version)]
 pub(crate) enum Command {
-    /// List the devices that a model can run on
+    /// List the devices that a model can run on, with their measured peaks
     Devices,
     /// List a model's inputs, outputs and operators, and the nodes that are unsupported or leave the GPU
     Inspect {
@@ -39,12 +39,30 @@ pub(crate) enum Command {
         #[arg(long, value_name = "FILE")]
         json: Option<PathBuf>,
     },
-    /// Show each kernel's time, shapes and source nodes, with totals by operator
+    /// Show where the time goes, by kernel, operator and layer, and how much of it could be won
     Profile {
         #[command(flatten)]
         workload: WorkloadArguments,
+        /// Show only this table, with nothing cut from it
+        #[arg(long)]
+        by: Option<By>,
+        /// Warm up for this long, and measure for as long again
+        #[arg(long, default_value = "1", value_parser = seconds)]
+        seconds: Duration,
         #[command(flatten)]
         files: ProfileFiles,
+    },
+    /// Compare two saved profiles by source node, and tell change from noise
+    Diff {
+        /// The earlier profile, as `kernscope profile --json` saves it
+        #[arg(value_name = "BEFORE.json")]
+        before: PathBuf,
+        /// The later profile
+        #[arg(value_name = "AFTER.json")]
+        after: PathBuf,
+        /// Exit with status 1 if a kernel or a total is slower by more than this, and by more than noise
+        #[arg(long, value_name = "PERCENT", value_parser = percent)]
+        fail_above: Option<f64>,
     },
 }
 
@@ -112,6 +130,25 @@ pub(crate) enum Precision {
     F32,
     /// Operands rounded to f16, and sums kept in f32
     F16,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum By {
+    /// Each kernel, with all its source nodes
+    Kernel,
+    /// The kernels' main operators
+    Operator,
+    /// The whole tree of layers
+    Layer,
+    /// Each node of the model, and what became of it
+    Node,
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let percent = text.strip_suffix('%').unwrap_or(text).parse().ok();
+    percent
+        .filter(|percent| (0.0..f64::INFINITY).contains(percent))
+        .ok_or("it must be a number that is not negative")
 }
 
 /// A path need not be Unicode.

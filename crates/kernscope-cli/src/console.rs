@@ -1,7 +1,7 @@
 //! Results go to stdout, and all else to stderr. Unlike `println!`, nothing here panics on a closed stream.
 
-use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+use std::{env, fmt::Display};
 
 use anyhow::{Context, Result};
 
@@ -11,6 +11,23 @@ pub(crate) fn print(result: impl Display) -> Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to stdout"),
     }
+}
+
+/// Prints a report or a diff, as wide as `COLUMNS` or else the terminal, and in colour unless `NO_COLOR` is set.
+pub(crate) fn print_tables(tables: impl Display) -> Result<()> {
+    let coloured = io::stdout().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let columns = env::var("COLUMNS").ok().and_then(|columns| columns.parse::<u16>().ok());
+    match (columns.map(usize::from), coloured) {
+        (Some(width), true) => print(format_args!("{tables:#width$}")),
+        (Some(width), false) => print(format_args!("{tables:width$}")),
+        (None, true) => print(format_args!("{tables:#}")),
+        (None, false) => print(tables),
+    }
+}
+
+/// Tells the user why a result may mislead.
+pub(crate) fn warning(message: impl Display) {
+    report("warning", message);
 }
 
 /// Tells the user of something that was decided for them.

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
-use kernscope::{Device, ErrorKind, GpuOptions, Result, Tuning};
+use kernscope::{Device, ErrorKind, GpuOptions, Peaks, Result, Tuning};
 
 use crate::arguments::DeviceArguments;
 use crate::console;
@@ -23,6 +23,12 @@ pub(crate) fn open(arguments: &DeviceArguments) -> Result<Device> {
             opened => opened,
         },
     }
+}
+
+/// The device's peaks, which are measured only the first time. All else works without them.
+pub(crate) fn peaks(device: &Device) -> Option<Peaks> {
+    let warn = |error| console::warning(format_args!("the peaks of {} are unknown: {error}", device.name()));
+    device.peaks(cache_folder().as_deref()).map_err(warn).ok()
 }
 
 fn tuning() -> Tuning {

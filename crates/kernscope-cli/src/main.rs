@@ -15,7 +15,8 @@ use std::process::ExitCode;
 use arguments::Command;
 use clap::Parser;
 
-/// Status 1 is kept for a finding about the model, so that a script can tell one from a failure.
+/// A finding has a status of its own, so that a script can tell one from a failure.
+const FINDING: u8 = 1;
 const FAILURE: u8 = 2;
 
 fn main() -> ExitCode {
@@ -26,7 +27,13 @@ fn main() -> ExitCode {
         Command::Bench { workload, seconds, outputs, json } => {
             commands::bench(&workload, seconds, outputs.as_deref(), json.as_deref())
         }
-        Command::Profile { workload, files } => commands::profile(&workload, &files),
+        Command::Profile { workload, by, seconds, files } => {
+            commands::profile(&workload, by, seconds, &files)
+        }
+        Command::Diff { before, after, fail_above } => match commands::diff(&before, &after, fail_above) {
+            Ok(true) => return ExitCode::from(FINDING),
+            other => other.map(drop),
+        },
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -2,14 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
-
+use crate::statistics::{STEADY_WITHIN, quantile};
 use crate::time::milliseconds;
+use crate::{Accounting, Profiler, Report, Statistics};
 
 /// The warm-up is judged in windows of this share of its length.
 const WINDOWS: u32 = 4;
-/// Medians that differ by less than this share count as the same.
-const STEADY_WITHIN: f64 = 0.05;
+/// The turns that runs with and without profiling take.
+const ROUNDS: u32 = 5;
+/// More profiles than this in a round would cost memory and move no median.
+const MOST_PROFILES: u32 = 20;
 
 /// How long to warm up, and how long to measure.
 ///
@@ -21,25 +23,6 @@ pub struct Benchmark {
     measure: Duration,
 }
 
-/// The spread of a benchmark's runs.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Statistics {
-    /// How many runs were measured.
-    pub runs: usize,
-    /// The median run.
-    pub median_ms: f64,
-    /// The fastest run.
-    pub min_ms: f64,
-    /// The run that a tenth were faster than.
-    pub p10_ms: f64,
-    /// The run that a tenth were slower than.
-    pub p90_ms: f64,
-    /// Whether the earlier and the later half of the runs had the same median, within 5%.
-    pub steady: bool,
-}
-
 impl Benchmark {
     /// Warms up for at least `warm_up`, then measures for at least `measure` and at least three runs.
     pub fn new(warm_up: Duration, measure: Duration) -> Self {
@@ -48,51 +31,95 @@ impl Benchmark {
 
     /// Times `run`, which must not return before its work is done. Its first error ends the benchmark.
     pub fn run<E>(&self, mut run: impl FnMut() -> Result<(), E>) -> Result<Statistics, E> {
-        self.sample(|| {
-            let start = Instant::now();
-            run().map(|()| start.elapsed())
-        })
+        self.sample(|| timed(&mut run))
+    }
+
+    /// Profiles a first run, warms up, and then measures at least three runs without profiling and five with it.
+    /// The two kinds take turns, so that both see the same clock and the same load.
+    ///
+    /// `run` sends its kernels through `profiler`, and must not return before they are done.
+    pub fn report<E>(
+        &self,
+        profiler: &Profiler,
+        mut run: impl FnMut() -> Result<(), E>,
+    ) -> Result<Report, E> {
+        let profile = |run: &mut dyn FnMut() -> Result<(), E>| {
+            let recording = profiler.record();
+            run().map(|()| recording.finish(|| true))
+        };
+        let first_run = Accounting::of(&profile(&mut run)?);
+        self.warm(&mut || timed(&mut run))?;
+
+        let (mut unprofiled, mut profiles, mut profiling) = (Samples::default(), Vec::new(), Duration::ZERO);
+        for round in 1..=ROUNDS {
+            let length = self.measure / (2 * ROUNDS) * round;
+            unprofiled.fill(length, round.div_ceil(2), &mut || timed(&mut run))?;
+            for _ in 0..MOST_PROFILES {
+                let start = Instant::now();
+                profiles.push(profile(&mut run)?);
+                profiling += start.elapsed();
+                if profiling >= length {
+                    break;
+                }
+            }
+        }
+
+        let (mut report, unprofiled) = (Report::from_runs(&profiles), Statistics::of(&unprofiled.times_ms));
+        (report.wall_ms, report.drifted) = (unprofiled.median_ms, report.drifted || !unprofiled.steady);
+        (report.first_run, report.unprofiled) = (Some(first_run), Some(unprofiled));
+        report.analyse();
+        Ok(report)
     }
 
     fn sample<E>(&self, mut timed_run: impl FnMut() -> Result<Duration, E>) -> Result<Statistics, E> {
-        let mut window = |length: Duration, least_runs: usize| {
-            let (mut samples, mut spent) = (Vec::new(), Duration::ZERO);
-            while spent < length || samples.len() < least_runs {
-                let took = timed_run()?;
-                spent += took.max(Duration::from_nanos(1));
-                samples.push(milliseconds(took));
-            }
-            Ok((samples, spent))
-        };
+        self.warm(&mut timed_run)?;
+        let mut samples = Samples::default();
+        samples.fill(self.measure, 3, &mut timed_run)?;
+        Ok(Statistics::of(&samples.times_ms))
+    }
 
+    fn warm<E>(&self, timed_run: &mut impl FnMut() -> Result<Duration, E>) -> Result<(), E> {
         let (mut warmed, mut previous) = (Duration::ZERO, f64::INFINITY);
         while warmed < self.warm_up.saturating_mul(3) {
-            let (samples, spent) = window(self.warm_up / WINDOWS, 1)?;
-            let median = quantile(&samples, 0.5);
-            warmed += spent;
+            let mut window = Samples::default();
+            window.fill(self.warm_up / WINDOWS, 1, timed_run)?;
+            let median = quantile(&window.times_ms, 0.5);
+            warmed += window.spent;
             if warmed >= self.warm_up && median > previous * (1.0 - STEADY_WITHIN) {
                 break;
             }
             previous = median;
         }
-
-        let (samples, _) = window(self.measure, 3)?;
-        let (earlier, later) = samples.split_at(samples.len() / 2);
-        let median_ms = quantile(&samples, 0.5);
-        Ok(Statistics {
-            runs: samples.len(),
-            median_ms,
-            min_ms: quantile(&samples, 0.0),
-            p10_ms: quantile(&samples, 0.1),
-            p90_ms: quantile(&samples, 0.9),
-            steady: (quantile(earlier, 0.5) - quantile(later, 0.5)).abs() <= STEADY_WITHIN * median_ms,
-        })
+        Ok(())
     }
 }
 
-fn quantile(samples: &[f64], share: f64) -> f64 {
-    let rank = ((samples.len() - 1) as f64 * share).round() as usize;
-    *samples.to_vec().select_nth_unstable_by(rank, f64::total_cmp).1
+#[derive(Default)]
+struct Samples {
+    times_ms: Vec<f64>,
+    spent: Duration,
+}
+
+impl Samples {
+    /// Adds runs until all of them together have this length and this number.
+    fn fill<E>(
+        &mut self,
+        length: Duration,
+        least_runs: u32,
+        timed_run: &mut impl FnMut() -> Result<Duration, E>,
+    ) -> Result<(), E> {
+        while self.spent < length || self.times_ms.len() < least_runs as usize {
+            let took = timed_run()?;
+            self.spent += took.max(Duration::from_nanos(1));
+            self.times_ms.push(milliseconds(took));
+        }
+        Ok(())
+    }
+}
+
+fn timed<E>(run: &mut impl FnMut() -> Result<(), E>) -> Result<Duration, E> {
+    let start = Instant::now();
+    run().map(|()| start.elapsed())
 }
 
 #[cfg(test)]

@@ -3,6 +3,9 @@
 //! A [`Profiler`] observes whatever runs through [`Profiler::kernel`]. Times are [`Timing`]s, which may
 //! resolve long after the work was queued, so observing never makes the caller wait for a device.
 //!
+//! A [`Report`] sums up one or more profiles, and is what is printed and saved. [`Benchmark::report`] makes one
+//! from warm runs, and a [`Diff`] compares two.
+//!
 //! With the `wgpu` feature, `GpuTimer` times the passes of any wgpu program.
 //!
 //! ```
@@ -25,6 +28,7 @@
 //! ```
 
 mod benchmark;
+mod diff;
 #[cfg(feature = "wgpu")]
 mod gpu;
 mod kernel;
@@ -38,11 +42,14 @@ mod recording;
 mod replay;
 mod report;
 mod spans;
+mod statistics;
+mod text;
 mod time;
 mod timeline;
 mod trace;
 
-pub use benchmark::{Benchmark, Statistics};
+pub use benchmark::Benchmark;
+pub use diff::{Change, Diff, Verdict};
 #[cfg(feature = "wgpu")]
 pub use gpu::{GpuTimer, PassStamps, Stamp, Timestamps};
 pub use kernel::{Declined, Kernel, TensorInfo};
@@ -54,8 +61,9 @@ pub use profile::{Profile, ProgramTime, Record, TreeNode, Usage};
 pub use profiler::Profiler;
 pub use recording::Recording;
 pub use report::{
-    Accounting, Activity, Bound, Fate, Interval, Layer, LiveTensor, Opportunity, PeakMemory, Report,
-    SavedKernel, SavedProgram, SourceNode, Span, Spread, layer_path,
+    Accounting, Activity, Bound, Fate, Grouping, Interval, Layer, LiveTensor, Opportunity, PeakMemory,
+    Report, SavedKernel, SavedProgram, SourceNode, Span, Spread, layer_path,
 };
 pub use spans::{KernelTotals, OpTotal};
+pub use statistics::Statistics;
 pub use time::{DeviceTimer, Lap, NoTime, Time, Timer, Timing};

@@ -3,6 +3,7 @@
 use std::io::{IsTerminal, Write};
 use std::{fmt, panic::Location};
 
+use crate::text::{BLUE, BOLD, CYAN, GREEN, RED, YELLOW, paint};
 use crate::{Kernel, ProgramTime, TensorInfo, Time};
 
 /// Receives debug mode's output, in the order in which kernels ended, once their times are known.
@@ -45,17 +46,6 @@ impl fmt::Display for LogEntry<'_> {
         ];
         f.write_str(&columns.map(|(style, text)| paint(f.alternate(), style, &text)).join("  "))
     }
-}
-
-const BOLD: u8 = 1;
-const RED: u8 = 31;
-const GREEN: u8 = 32;
-const YELLOW: u8 = 33;
-const BLUE: u8 = 34;
-const CYAN: u8 = 36;
-
-fn paint(coloured: bool, style: u8, text: &str) -> String {
-    if coloured { format!("\x1b[{style}m{text}\x1b[0m") } else { text.to_owned() }
 }
 
 /// The default [`Logger`]. It writes to standard error, in colour on a terminal unless `NO_COLOR` is set.

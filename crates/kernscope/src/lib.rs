@@ -27,6 +27,7 @@ mod model;
 mod observe;
 #[cfg(feature = "onnx")]
 mod outline;
+mod peaks;
 
 pub use compile::Compiled;
 #[cfg(feature = "onnx")]
@@ -39,10 +40,10 @@ pub use kernscope_graph::{
 #[cfg(feature = "onnx")]
 pub use kernscope_onnx::{Dim, ModelNode, Port, read_tensor as read_onnx_tensor};
 pub use kernscope_profiler::{
-    Accounting, Activity, Benchmark, Bound, Declined, DeviceTimer, Fate, Interval, Kernel, KernelTotals, Lap,
-    Layer, LiveTensor, LogEntry, Logger, NoTime, OpTotal, Opportunity, PeakMemory, Peaks, Profile,
-    ProgramTime, Record, Report, SavedKernel, SavedProgram, SourceNode, Span, Spread, Statistics, TensorInfo,
-    TerminalLogger, Time, Timer, Timing, TreeNode, Usage, layer_path,
+    Accounting, Activity, Benchmark, Bound, Change, Declined, DeviceTimer, Diff, Fate, Grouping, Interval,
+    Kernel, KernelTotals, Lap, Layer, LiveTensor, LogEntry, Logger, NoTime, OpTotal, Opportunity, PeakMemory,
+    Peaks, Profile, ProgramTime, Record, Report, SavedKernel, SavedProgram, SourceNode, Span, Spread,
+    Statistics, TensorInfo, TerminalLogger, Time, Timer, Timing, TreeNode, Usage, Verdict, layer_path,
 };
 pub use kernscope_registry::Memory;
 pub use kernscope_runtime::{DebugMode, OnNonFinite, Precision};

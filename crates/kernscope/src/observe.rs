@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use kernscope_profiler::{NoTime, Profile, Time, Timer};
+use kernscope_profiler::{Benchmark, NoTime, Profile, Report, Time, Timer};
 use kernscope_runtime::DebugMode;
 use kernscope_tensor::Result;
 
@@ -80,6 +80,29 @@ impl Device {
             waited.is_ok()
         });
         waited.map(|()| (result, profile))
+    }
+
+    /// Runs `work` many times, and gives each kernel's median time once the device is warm.
+    ///
+    /// The first run is accounted for apart, since it plans and compiles. [`Report::with_peaks`] adds the roofline.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use kernscope::{Benchmark, Device};
+    ///
+    /// let device = Device::best();
+    /// let x = device.randn([64, 64], 1)?;
+    /// let benchmark = Benchmark::new(Duration::from_millis(100), Duration::from_millis(100));
+    /// let report = device.report(benchmark, || x.matmul(&x))?;
+    /// assert!(report.runs >= 5 && report.kernels[0].spread.is_some());
+    /// # Ok::<(), kernscope::Error>(())
+    /// ```
+    pub fn report<T>(&self, benchmark: Benchmark, mut work: impl FnMut() -> Result<T>) -> Result<Report> {
+        self.wait()?;
+        let run = || work().and_then(|_held_until_done| self.wait());
+        let mut report = benchmark.report(self.engine().profiler(), run)?;
+        report.driver = self.driver();
+        Ok(report)
     }
 
     /// Groups the kernels that `work` starts under a name, in profiles and for `tracing`.

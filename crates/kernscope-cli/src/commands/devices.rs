@@ -3,9 +3,9 @@
 use anyhow::Result;
 use comfy_table::{ContentArrangement, Table, presets};
 use indicatif::HumanBytes;
-use kernscope::Device;
+use kernscope::{Device, GpuOptions};
 
-use crate::console;
+use crate::{console, device};
 
 /// Lists the adapters best first, so the first row is the default device.
 pub(crate) fn devices() -> Result<()> {
@@ -15,15 +15,21 @@ pub(crate) fn devices() -> Result<()> {
     }
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
-    table.set_header(["name", "kind", "driver", "largest tensor", "features"]);
+    table.set_header(["name", "kind", "driver", "largest tensor", "measured peaks", "features"]);
     for adapter in adapters {
         let (largest, features) =
             (HumanBytes(adapter.max_tensor_bytes).to_string(), adapter.features.join(", "));
-        table.add_row([&*adapter.name, adapter.kind, &adapter.driver, &largest, &features]);
+        let opened = Device::gpu_with(&GpuOptions::new().adapter(&adapter.name)).map_err(console::warning);
+        let peaks = opened.as_ref().map(peaks).unwrap_or_default();
+        table.add_row([&*adapter.name, adapter.kind, &adapter.driver, &largest, &peaks, &features]);
     }
-    table.add_row(["cpu", "reference"]);
+    table.add_row(["cpu", "reference", "", "", &peaks(&Device::cpu())]);
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }
     console::print(table.trim_fmt())
+}
+
+fn peaks(device: &Device) -> String {
+    device::peaks(device).map(|peaks| peaks.to_string()).unwrap_or_default()
 }

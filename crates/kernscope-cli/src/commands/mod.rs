@@ -2,12 +2,14 @@
 
 mod bench;
 mod devices;
+mod diff;
 mod inspect;
 mod profile;
 mod run;
 
 pub(crate) use bench::bench;
 pub(crate) use devices::devices;
+pub(crate) use diff::diff;
 pub(crate) use inspect::inspect;
 pub(crate) use profile::profile;
 pub(crate) use run::run;

@@ -5,5 +5,6 @@ mod hub;
 mod inputs;
 mod inspect;
 mod models;
+mod profiles;
 mod results;
 mod sandbox;

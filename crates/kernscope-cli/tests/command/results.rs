@@ -2,8 +2,8 @@
 
 use std::fs::{self, File};
 
-use kernscope::{HostTensor, Report, npy};
-use serde_json::{Value, json};
+use kernscope::{HostTensor, npy};
+use serde_json::Value;
 
 use crate::sandbox::{Outcome, Sandbox};
 
@@ -14,6 +14,10 @@ fn each_listed_device_runs_a_model_and_saves_its_outputs() {
     let listing = sandbox.run("devices").succeeded().stdout;
     let names: Vec<_> = listing.lines().skip(1).map(|row| row.split("  ").next().unwrap()).collect();
     assert!(names.len() > 1 && names.ends_with(&["cpu"]), "{listing}");
+    assert!(
+        listing.lines().skip(1).all(|row| row.contains("FLOP/s") && row.contains("a dispatch")),
+        "{listing}"
+    );
     for name in names {
         let mut command = sandbox.command("run dense.onnx --input x=x.npy --outputs out.npz --device");
         Outcome::of(command.arg(name)).succeeded();
@@ -58,26 +62,6 @@ fn a_benchmark_has_the_fields_of_version_1() {
         }
     }
     assert!(saved["first_result_ms"].as_f64() > saved["load_ms"].as_f64(), "{saved}");
-}
-
-#[test]
-fn a_profile_ties_each_kernel_to_its_nodes() {
-    let sandbox = Sandbox::new();
-    for (device, clock) in [("cpu", "host"), ("gpu", "gpu")] {
-        let arguments = format!("profile dense.onnx --device {device} --dim batch=4 --json profile.json");
-        let printed = sandbox.run(&arguments).succeeded().stdout;
-        for part in ["MatMul+Relu", "100.0%", "f32[4×2]", "/dense/{MatMul, Relu}", "2 nodes: 2 ran"] {
-            assert!(printed.contains(part), "no {part} in {printed}");
-        }
-        let saved = sandbox.read_json("profile.json");
-        assert_eq!(saved["version"], 1);
-        assert_eq!(saved["kernels"][0]["nodes"], json!(["/dense/MatMul", "/dense/Relu"]));
-        assert_eq!(saved["source_nodes"][1]["fate"], json!({ "ran": [0] }));
-
-        let report = Report::from_json(&saved.to_string()).unwrap();
-        assert_eq!((&*report.kernels[0].clock, report.gpu_ms.is_some()), (clock, device == "gpu"));
-        assert!(report.wall_ms > 0.0 && report.kernels[0].time_ms > Some(0.0), "{saved}");
-    }
 }
 
 #[test]

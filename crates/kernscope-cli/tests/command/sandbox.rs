@@ -14,7 +14,7 @@ pub(crate) struct Sandbox(TempDir);
 /// What a command printed, and its exit status.
 #[derive(Debug)]
 pub(crate) struct Outcome {
-    status: Option<i32>,
+    pub(crate) status: Option<i32>,
     pub(crate) stdout: String,
     pub(crate) stderr: String,
 }
@@ -49,6 +49,8 @@ impl Sandbox {
         let mut command = Command::new(env!("CARGO_BIN_EXE_kernscope"));
         // Mesa's drivers complain on stderr where there is no runtime folder.
         command.args(arguments.split(' ')).current_dir(self.0.path()).env("XDG_RUNTIME_DIR", self.0.path());
+        // The sandboxes share one cache, so that each device's peaks are measured once.
+        command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).env_remove("COLUMNS");
         command
     }
 

@@ -1,5 +1,12 @@
 //! The tree of layers that scopes and the names of nodes describe.
 
+use std::collections::{BTreeMap, HashMap};
+
+use crate::{Layer, Report, SavedKernel, TreeNode};
+
+/// Deeper paths are cut short, since the work of building the tree grows with the square of their length.
+const MAX_DEPTH: usize = 32;
+
 /// The layers that a node's name places it in, outermost first.
 ///
 /// Exporters join the names of modules with `/`, or else with `.`, where a number belongs to the name before it.
@@ -21,4 +28,99 @@ pub fn layer_path(node: &str) -> Vec<&str> {
         }
     }
     path
+}
+
+/// Builds the tree of layers, each kernel's scopes outside the path of its nodes, and places the kernels in it.
+pub(super) fn assign(tree: &[TreeNode], kernels: &mut [SavedKernel]) -> Vec<Layer> {
+    let mut paths = vec![Vec::new(); kernels.len()];
+    find_paths(tree, kernels, &mut Vec::new(), &mut paths);
+
+    // Sorting by when each layer was first entered puts parents before children, and keeps siblings in order.
+    let mut numbers = HashMap::new();
+    let mut order = BTreeMap::new();
+    for path in &paths {
+        let mut key = Vec::new();
+        for depth in 1..=path.len() {
+            let next = numbers.len();
+            key.push(*numbers.entry(&path[..depth]).or_insert(next));
+            order.entry(key.clone()).or_insert(&path[..depth]);
+        }
+    }
+    let places: HashMap<&[&str], usize> = order.values().copied().zip(0..).collect();
+    let layer = |path: &&[&str]| Layer {
+        name: path[path.len() - 1].to_owned(),
+        parent: places.get(&path[..path.len() - 1]).copied(),
+        ..Layer::default()
+    };
+    let layers = order.values().map(layer).collect();
+    let homes: Vec<_> = paths.iter().map(|path| places.get(&path[..]).copied()).collect();
+    kernels.iter_mut().zip(homes).for_each(|(kernel, home)| kernel.layer = home);
+    layers
+}
+
+fn find_paths<'a>(
+    nodes: &'a [TreeNode],
+    kernels: &'a [SavedKernel],
+    enclosing: &mut Vec<&'a str>,
+    paths: &mut [Vec<&'a str>],
+) {
+    for node in nodes {
+        if let Some(index) = node.kernel {
+            let own = home(&kernels[index].kernel.nodes);
+            paths[index] = enclosing.iter().copied().chain(own).take(MAX_DEPTH).collect();
+        }
+        enclosing.push(&node.name);
+        find_paths(&node.children, kernels, enclosing, paths);
+        enclosing.pop();
+    }
+}
+
+/// The innermost layer that holds more than half of the nodes. A kernel often takes in a node from far away,
+/// such as that of a mask, so the layer that holds them all would say little.
+fn home(nodes: &[String]) -> Vec<&str> {
+    let mut paths: Vec<_> = nodes.iter().map(|node| layer_path(node)).collect();
+    paths.sort();
+    // In sorted order, whatever more than half have in common, the middle one has too.
+    let mut home = paths.get(paths.len() / 2).cloned().unwrap_or_default();
+    home.truncate(MAX_DEPTH);
+    while !home.is_empty() && 2 * paths.iter().filter(|path| path.starts_with(&home)).count() <= paths.len() {
+        home.pop();
+    }
+    home
+}
+
+impl Report {
+    /// A layer and those that hold it, innermost first.
+    pub(crate) fn ancestry(&self, layer: Option<usize>) -> impl Iterator<Item = usize> {
+        // A parent comes before its child, which also ends the walk in a file that was edited.
+        let parent = |&child: &usize| self.layers[child].parent.filter(|&parent| parent < child);
+        std::iter::successors(layer.filter(|&layer| layer < self.layers.len()), parent)
+    }
+
+    /// The names of a layer and of those that hold it, outermost first and joined by `/`.
+    pub(crate) fn layer_name(&self, layer: Option<usize>) -> String {
+        let mut names: Vec<_> = self.ancestry(layer).map(|layer| &*self.layers[layer].name).collect();
+        names.reverse();
+        names.join("/")
+    }
+
+    pub(super) fn total_layers(&mut self) {
+        let clock = self.clock();
+        let empty = |Layer { name, parent, .. }: &Layer| Layer {
+            name: name.clone(),
+            parent: *parent,
+            ..Layer::default()
+        };
+        let mut layers: Vec<_> = self.layers.iter().map(empty).collect();
+        for kernel in &self.kernels {
+            for index in self.ancestry(kernel.layer) {
+                layers[index].kernels += 1;
+                if let Some(time) = kernel.time_by(clock) {
+                    layers[index].time_ms += time;
+                    layers[index].winnable_ms += kernel.winnable_ms.unwrap_or(0.0);
+                }
+            }
+        }
+        self.layers = layers;
+    }
 }

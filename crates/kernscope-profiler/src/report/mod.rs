@@ -1,11 +1,16 @@
 //! Profiles as people and programs read them.
 
+mod accounting;
+mod build;
 mod format;
 mod layers;
+mod opportunities;
+mod roofline;
+mod steps;
+mod summary;
 mod tables;
 
 use std::io::{Error, ErrorKind, Result};
-use std::sync::Arc;
 
 pub use format::{
     Accounting, Activity, Bound, Fate, Interval, Layer, LiveTensor, Opportunity, PeakMemory, Report,
@@ -13,9 +18,8 @@ pub use format::{
 };
 pub use layers::layer_path;
 use serde::{Deserialize, de::IgnoredAny};
-
-use crate::time::milliseconds;
-use crate::{Profile, Time};
+pub(crate) use steps::abridge;
+pub use tables::Grouping;
 
 impl Report {
     /// The version that this release writes.
@@ -63,54 +67,6 @@ impl Interval {
     /// When it ended.
     pub fn end_ms(self) -> f64 {
         self.start_ms + self.duration_ms
-    }
-}
-
-impl Accounting {
-    /// The parts with their names, in the order in which a run goes through them.
-    pub fn parts(&self) -> [(&'static str, f64); 7] {
-        [
-            ("plan", self.plan_ms),
-            ("compile", self.compile_ms),
-            ("upload", self.upload_ms),
-            ("GPU work", self.gpu_ms),
-            ("host steps", self.host_ms),
-            ("idle", self.idle_ms),
-            ("download", self.download_ms),
-        ]
-    }
-}
-
-impl From<&Profile> for Report {
-    fn from(profile: &Profile) -> Self {
-        let kernels = profile.kernels.iter().map(|record| SavedKernel {
-            kernel: Arc::unwrap_or_clone(record.kernel.clone()),
-            time_ms: record.self_time.ms(),
-            clock: match record.self_time {
-                Time::Gpu(_) => "gpu".to_owned(),
-                Time::Host(_) => "host".to_owned(),
-                Time::Unavailable(reason) => reason.to_string(),
-            },
-            programs: (record.programs.iter())
-                .map(|program| SavedProgram {
-                    name: program.name.to_string(),
-                    time_ms: program.time.ms(),
-                    shader: None,
-                })
-                .collect(),
-            ..SavedKernel::default()
-        });
-        Self {
-            version: Self::VERSION,
-            device: profile.device.clone(),
-            wall_ms: milliseconds(profile.wall),
-            profiled_wall_ms: milliseconds(profile.wall),
-            runs: 1,
-            gpu_ms: profile.kernel_time().gpu().map(milliseconds),
-            peak_bytes: profile.peak_bytes,
-            kernels: kernels.collect(),
-            ..Self::default()
-        }
     }
 }
 

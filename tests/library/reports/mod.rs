@@ -1,0 +1,68 @@
+//! Reports and diffs: of made-up times, whose figures can be worked out by hand, and of real runs.
+
+mod diff;
+mod layers;
+mod opportunities;
+mod runs;
+mod statistics;
+mod text;
+
+use std::{panic::Location, sync::Arc, time::Duration};
+
+use kernscope_profiler::{Kernel, Lap, Peaks, Profile, Profiler, Report, Time, Usage};
+
+fn profiler() -> Profiler {
+    Profiler::new("Example GPU", Usage::default)
+}
+
+/// 1 GFLOP and 0.1 GB in a millisecond. A dispatch costs 0.002 ms, and its timestamp 0.004 more.
+fn peaks() -> Peaks {
+    let mut peaks = Peaks::new(1e12, 1e11, 0.002);
+    (peaks.f16_flops_per_second, peaks.floor_ms) = (Some(4e12), Some(0.006));
+    peaks
+}
+
+/// A kernel for the nodes that spaces separate.
+fn kernel(name: &str, nodes: &str) -> Kernel {
+    let mut kernel = Kernel::new(name);
+    kernel.nodes = nodes.split_whitespace().map(str::to_owned).collect();
+    kernel
+}
+
+fn gpu_ms(time: f64) -> Time {
+    Time::Gpu(Duration::from_secs_f64(time / 1e3))
+}
+
+fn launch(profiler: &Profiler, kernel: &Kernel, time: Time) {
+    let lap = Lap::new("program", time);
+    profiler.kernel(&Arc::new(kernel.clone()), Location::caller(), |laps| laps.map(|laps| laps.push(lap)));
+}
+
+/// A run that takes no longer than its kernels do.
+fn run(kernels: impl IntoIterator<Item = (Kernel, Time)>) -> Profile {
+    let profiler = profiler();
+    let recording = profiler.record();
+    kernels.into_iter().for_each(|(kernel, time)| launch(&profiler, &kernel, time));
+    let mut profile = recording.finish(|| true);
+    profile.wall = profile.kernels.iter().filter_map(|record| record.time.duration()).sum();
+    profile
+}
+
+/// Five runs, in which each time strays from the given milliseconds by up to a share of them.
+fn report(kernels: &[(Kernel, f64)], stray: f64) -> Report {
+    let scaled = |by: f64| kernels.iter().map(move |(kernel, time)| (kernel.clone(), gpu_ms(time * by)));
+    Report::from_runs(&[-1.0, 0.0, 0.0, 1.0, 0.0].map(|way| run(scaled(1.0 + way * stray))))
+}
+
+#[track_caller]
+fn assert_near(actual: impl Into<Option<f64>>, expected: f64) {
+    let actual = actual.into();
+    assert!(actual.is_some_and(|actual| (actual - expected).abs() < 1e-5), "{actual:?} is not {expected}");
+}
+
+#[track_caller]
+fn assert_says(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
