@@ -31,6 +31,6 @@ pub(crate) fn ensure(kernscope: &Path) -> Result<()> {
 fn has_adapter(kernscope: &Path) -> Result<bool> {
     let listing = command(kernscope).arg("devices").read()?;
     eprint!("{listing}");
-    // The listing has a line for each adapter, and then always one for the CPU backend.
-    Ok(listing.lines().count() > 1)
+    // The listing has a heading, a line for each adapter, and then always one for the CPU backend.
+    Ok(listing.lines().count() > 2)
 }
