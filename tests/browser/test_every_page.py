@@ -27,7 +27,7 @@ LEAST_CONTRAST = """() => {
 
 def open_everything(viewer):
     viewer.rows.first.click()
-    for canvas in viewer.page.locator("canvas").all():
+    for canvas in viewer.page.locator("canvas:visible").all():
         canvas.hover()
         canvas.press("ArrowRight")
 

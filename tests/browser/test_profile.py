@@ -1,10 +1,9 @@
 """The page of `profile`."""
 
-
 import pytest
 from playwright.sync_api import expect
 
-from samples import small_profile
+from samples import long_profile, small_profile
 
 
 @pytest.fixture
@@ -19,7 +18,7 @@ def test_the_summary_gives_the_profiles_figures(viewer):
     for part in ["upload 100 µs", "GPU work 500 µs", "idle 150 µs", "download 250 µs", "compile 80 ms"]:
         expect(viewer.section("Where the time goes")).to_contain_text(part)
     expect(viewer.section("Memory")).to_contain_text("activations 1.5 MiB")
-    assert {"f32 1 TFLOP/s", "100 GB/s"} <= set(viewer.chart("Roofline").labels())
+    assert {"f32 1 TFLOP/s", "100 GB/s", "MatMul", "Exp"} <= set(viewer.chart("Roofline").labels())
 
 
 def test_bars_lie_where_their_times_are(viewer):
@@ -63,12 +62,24 @@ def test_the_timeline_zooms_and_moves(viewer):
 
 def test_a_layer_of_the_flame_graph_fills_it_and_leads_to_its_kernels(viewer):
     flame = viewer.chart("Layers")
-    assert {"classify", "head", "dense", "MatMul+Add", "Exp"} <= set(flame.labels())
-    viewer.page.mouse.dblclick(*flame.place("dense"))
-    assert "Exp" not in flame.labels()
+    assert {"head · 100.0%", "dense · 80.0%", "MatMul+Add · 80.0%", "Exp · 20.0%"} <= set(flame.labels())
+    viewer.page.mouse.dblclick(*flame.place("dense · 80.0%"))
+    assert "Exp · 20.0%" not in flame.labels()
 
     viewer.press("Enter")
     expect(viewer.details).to_contain_text("/head/dense/Add")
+
+
+def test_the_flame_graph_merges_numbered_layers_until_told_not_to(show):
+    viewer = show(long_profile(30, slowest=12))
+    flame = viewer.chart("Layers")
+    viewer.page.mouse.click(*flame.place("layer.* × 3 · 100.0%"))
+    viewer.page.get_by_role("button", name="Show in the table").click()
+    expect(viewer.found).to_contain_text("30 of 30")
+
+    viewer.page.get_by_label("Merge repeats").uncheck()
+    names = {label.split(" · ")[0] for label in viewer.chart("Layers").labels()}
+    assert {name for name in names if name.startswith("layer")} == {"layer.0", "layer.1", "layer.2"}
 
 
 def test_headings_sort_both_ways(viewer):
@@ -167,6 +178,7 @@ def test_host_time_is_not_counted_as_gpu_time(show):
     expect(viewer.figure("GPU time")).to_have_text("400 µs")
     assert viewer.column("Time") == ["400 µs", "100 µs (host)"]
     assert viewer.column("Share") == ["100.0%", ""]
+    expect(viewer.section("Where the time goes")).to_contain_text("100 µs(host)")
 
 
 @pytest.mark.parametrize("kernels", [[], [{"name": "Exp", "layer": 7, "programs": [{"shader": 7}]}]])

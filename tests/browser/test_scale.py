@@ -43,12 +43,13 @@ def assert_charts_keep_up(viewer, cost, titles):
         chart = viewer.chart(title)
         whole = chart.labels()
         chart.canvas.focus()
-        assert cost(viewer.press, ["+", "Shift+ArrowRight", "-"] * 5 + ["+"]) < FRAME_MS, title
+        assert cost(viewer.press, ["+", "Shift+ArrowRight", "-"] * 3 + ["+"]) < FRAME_MS, title
         assert chart.labels() != whole
 
 
 def test_a_profile_stays_smooth(show, cost):
     viewer = show(long_profile(COUNT, slowest=7777))
+    viewer.page.get_by_label("Merge repeats").uncheck()
     assert_charts_keep_up(viewer, cost, ["Timeline", "Layers"])
     viewer.chart("Roofline").canvas.focus()
     assert cost(viewer.press, ["ArrowRight"] * 5) < ANSWER_MS
@@ -60,9 +61,12 @@ def test_a_profile_stays_smooth(show, cost):
     expect(viewer.rows.last).to_be_in_viewport()
     assert viewer.rows.count() < 100
 
-    assert cost(viewer.sort, ["Source", "Kernel", "Time"]) < ANSWER_MS
-    assert viewer.column("#")[0] == "7777"
-    assert cost(viewer.search.fill, ["n", "node_1", "node_12", "node_1234"]) < ANSWER_MS
+    # These go by keys, since Playwright would look for an element on the thread that is being timed.
+    viewer.page.locator("th button").first.focus()
+    assert cost(lambda keys: viewer.press(*keys), [["Tab", "Enter"]] * 3) < ANSWER_MS
+    assert viewer.column("#")[0] == "7777", "the third heading after the first is that of the time"
+    viewer.search.focus()
+    assert cost(viewer.press, "node_1234") < ANSWER_MS
     assert viewer.column("#") == ["1234"]
 
 

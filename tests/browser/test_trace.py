@@ -1,6 +1,5 @@
 """The trace of `profile`."""
 
-
 import pytest
 
 from devtools import events, flattened, outline

@@ -72,7 +72,7 @@ class Viewer:
         self.page.locator("th").get_by_text(title, exact=True).click()
 
     def chart(self, title):
-        canvas = self.section(title).locator("canvas")
+        canvas = self.section(title).locator("canvas:visible")
         canvas.evaluate("(canvas) => canvas.scrollIntoView({ block: 'center' })")
         return Chart(self, canvas)
 

@@ -13,7 +13,7 @@ function scaled(value, step, units) {
 export const duration = (ms) => (ms === 0 ? "0" : scaled(ms * 1e6, 1000, ["ns", "µs", "ms", "s"]));
 export const size = (bytes) => scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
 export const metric = (value, unit) => scaled(value, 1000, ["", "k", "M", "G", "T", "P"]) + unit;
-export const percent = (fraction) => `${(100 * fraction).toFixed(1)}%`;
+export const percent = (fraction) => (fraction > 0 && fraction < 5e-4 ? "<0.1%" : `${(100 * fraction).toFixed(1)}%`);
 export const whole = (count) => WHOLE.format(count);
 export const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 

@@ -2,6 +2,8 @@
 
 import { colour } from "./theme.js";
 
+const FONT = getComputedStyle(document.documentElement).getPropertyValue("--sans");
+
 export class Pen {
   /** Clears the canvas, and fits its pixels to the screen's. */
   constructor(canvas, width, height) {
@@ -10,7 +12,7 @@ export class Pen {
     this.context = canvas.getContext("2d");
     this.context.reset();
     this.context.scale(devicePixelRatio, devicePixelRatio);
-    this.context.font = "11px system-ui, sans-serif";
+    this.context.font = `11px ${FONT}`;
     this.context.textBaseline = "middle";
   }
 
@@ -50,9 +52,13 @@ export class Pen {
     this.line([[x, y], [right, y], [right, bottom], [x, bottom], [x, y]], "text", { width: 2 });
   }
 
+  measure(text) {
+    return this.context.measureText(text).width;
+  }
+
   /** Text that is wider than `room` loses its end. */
   text(text, x, y, align = "left", room = Infinity) {
-    const width = this.context.measureText(text).width;
+    const width = this.measure(text);
     if (width > room) {
       const kept = Math.floor((text.length * room) / width) - 2;
       if (kept < 2) return;

@@ -7,6 +7,7 @@ const SERIES = 7;
 
 export const tensorType = ({ dtype, shape }) => `${dtype}[${shape.join("×")}]`;
 export const timeOf = (kernels) => sum(kernels.map((kernel) => kernel.deviceMs));
+export const winnableOf = (kernels) => sum(kernels.map((kernel) => (kernel.deviceMs > 0 && kernel.winnable_ms) || 0));
 export const perSecond = (amount, ms, unit) => amount > 0 && ms > 0 && metric(amount / (ms / 1e3), `${unit}/s`);
 
 /**
@@ -25,18 +26,18 @@ export function linkProfile(report) {
     facts: () => [
       ["Time", withShare(timeOf(rows()))],
       ["Kernels", whole(rows().length)],
-      ["Could win", withShare(sum(rows().map((kernel) => kernel.winnable_ms ?? 0)))],
+      ["Could win", withShare(winnableOf(rows()))],
     ],
   });
 
   layers.forEach((layer, at) => {
-    layer.outer = layer.parent < at ? layers[layer.parent] : undefined;
-    layer.members = [];
-    Object.assign(layer, group(layer.outer ? `${layer.outer.title}/${layer.name}` : layer.name, () => layer.members));
+    const outer = layer.parent < at ? layers[layer.parent] : undefined;
+    Object.assign(layer, { members: [], ancestry: [...(outer?.ancestry ?? []), layer] });
+    Object.assign(layer, group(outer ? `${outer.title}/${layer.name}` : layer.name, () => layer.members));
   });
   kernels.forEach((kernel, index) => {
     linkKernel(kernel, index, layers[kernel.layer], withShare(kernel.deviceMs));
-    for (let layer = kernel.outer; layer; layer = layer.outer) layer.members.push(kernel);
+    for (const layer of kernel.layers) layer.members.push(kernel);
   });
 
   const operators = [...Map.groupBy(kernels, (kernel) => kernel.op)]
@@ -53,7 +54,7 @@ function linkKernel(kernel, index, layer, share) {
   const { name, nodes, caller, bound, clock, time_ms: ms } = kernel;
   kernel.index = index;
   kernel.title = name;
-  kernel.outer = layer;
+  kernel.layers = layer?.ancestry ?? [];
   kernel.source = nodeList(nodes) || [layer?.title, caller].filter(Boolean).join(" · ");
   kernel.time = ms === null ? clock : duration(ms) + (ms > kernel.deviceMs ? " (host)" : "");
   kernel.limit = kernel.on_host ? "host step" : (bound ?? "");

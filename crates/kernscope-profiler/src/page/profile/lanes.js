@@ -2,13 +2,14 @@
 
 import { chart } from "../parts/chart.js";
 import { bisect, clamp, multiples, roundStep } from "../parts/numbers.js";
-import { state } from "../parts/state.js";
+import { on, state } from "../parts/state.js";
 
-const LANE = { height: 21, bar: 19, gap: 10, axis: 22, mostInTrack: 40, labelWidth: 54 };
+export const LANE = { height: 23, bar: 21, stripe: 3, gap: 10, axis: 22, mostInTrack: 40, labelWidth: 54 };
 
 /**
  * `tracks` are `{ name, lanes }`. A lane is a list of `{ start, end, label, colour, item }` in order, which do
- * not overlap. `tick(value, step)` labels the axis.
+ * not overlap. A bar may have a `shortLabel` for when it is narrow, and the fraction of it that could be `won`.
+ * `tick(value, step)` labels the axis.
  */
 export function laneChart({ label, tracks, zoom, tick }) {
   const lanes = [];
@@ -21,6 +22,8 @@ export function laneChart({ label, tracks, zoom, tick }) {
     }
   }
   const left = tracks.some((track) => track.name) ? LANE.labelWidth : 0;
+  const groups = new Set(lanes.flatMap(({ bars }) => bars.map((bar) => bar.item).filter((item) => item.rows)));
+  on("search", () => groups.forEach((group) => (group.excluded = group.rows().every((row) => row.excluded))));
 
   const draw = (pen, plot) => {
     const step = roundStep((110 * zoom.length) / (plot.right - left));
@@ -78,17 +81,22 @@ function drawLane(pen, plot, zoom, { bars, top, name }) {
   // Of the bars that share a pixel only the first is drawn, but a dimmed one never hides another.
   const covered = { dimmed: 0, bright: 0 };
   for (let at = bisect(bars, (bar) => bar.end >= zoom.from); bars[at]?.start <= zoom.to; at++) {
-    const { start, end, label, colour, item } = bars[at];
+    const { start, end, label, shortLabel = label, colour, item, won } = bars[at];
     const x = Math.round(Math.max(plot.left, plot.x(start)));
     const room = Math.max(1, Math.round(Math.min(plot.right, plot.x(end))) - x);
     if (item === state.selected) selected.push([x, top, Math.max(room - 1, 2), LANE.bar]);
     const look = item.excluded ? "dimmed" : "bright";
     if (x + room <= Math.max(covered[look], covered.bright)) continue;
     covered[look] = x + room;
-    pen.fill(colour, item.excluded ? 0.15 : 1).box(x, top, room > 3 ? room - 1 : room, LANE.bar);
+    pen.fill(colour, item.excluded ? 0.2 : 1).box(x, top, room > 3 ? room - 1 : room, LANE.bar);
+    if (won > 0 && room > 3 && !item.excluded) {
+      const stripe = Math.min(room - 1, plot.x(start + won * (end - start)) - x);
+      if (stripe > 0) pen.fill("winnable").box(x, top + LANE.bar - LANE.stripe, stripe, LANE.stripe);
+    }
     if (room < 28) continue;
     const ink = item.excluded ? "muted" : colour === "frame" ? "text" : "ink";
-    pen.fill(ink).text(label, x + 4, top + LANE.bar / 2 + 0.5, "left", room - 8);
+    const text = pen.measure(label) <= room - 8 ? label : shortLabel;
+    pen.fill(ink).text(text, x + 4, top + LANE.bar / 2 + 0.5, "left", room - 8);
   }
   return selected;
 }

@@ -2,10 +2,9 @@
 
 import { along, chart } from "../parts/chart.js";
 import { card, empty, h } from "../parts/elements.js";
-import { counted, duration, metric, percent, real } from "../parts/format.js";
+import { counted, duration, metric, real } from "../parts/format.js";
 import { largest, multiples, smallest } from "../parts/numbers.js";
 import { state } from "../parts/state.js";
-import { timeOf } from "./items.js";
 
 const ROOFLINE = { height: 330, left: 78, top: 6, bottom: 292, crowd: 1000 };
 
@@ -23,16 +22,11 @@ export function rooflineSection(profile) {
     .filter(([, speed]) => speed > 0 && peaks.bytes_per_second > 0)
     .map(([name, speed]) => ({ name, speed, intensity: speed / peaks.bytes_per_second }));
   const note = roofs.length > 0 ? "The further below the roof, the more there is to win." : "The device's peaks were not measured, so there is no roof.";
-  return card({ ...heading, note }, rooflineChart(points, roofs, peaks?.bytes_per_second), boundsNote(profile, timed.length - points.length));
+  return card({ ...heading, note }, rooflineChart(points, roofs, peaks?.bytes_per_second), dotsNote(peaks, timed.length - points.length));
 }
 
-function boundsNote({ kernels, totalMs, peaks }, unplotted) {
-  const shares = ["compute", "memory", "launch"]
-    .map((bound) => [bound, timeOf(kernels.filter((kernel) => kernel.bound === bound))])
-    .filter(([, ms]) => ms > 0)
-    .map(([bound, ms]) => `${percent(ms / totalMs)} ${bound}-bound`);
+function dotsNote(peaks, unplotted) {
   const sentences = [
-    shares.length > 0 && `The time is ${shares.join(", ")}.`,
     "A dot's area is its time.",
     peaks && `Rings are launch-bound: a dispatch costs ${duration(peaks.dispatch_ms)}.`,
     peaks?.floor_ms && `With its timestamp, none reads as less than ${duration(peaks.floor_ms)}.`,
@@ -71,7 +65,7 @@ function rooflineChart(points, roofs, bandwidth) {
       const corners = [[x(foot, plot), y(foot * bandwidth)], [x(intensity, plot), y(speed)], [plot.right, y(speed)]];
       if (name === "f32") pen.fill("accent", 0.06).area([...corners, [plot.right, bottom], [corners[0][0], bottom]]);
       pen.line(corners, "accent", { width: 1.5, dashed: name === "f16" });
-      pen.text(`${name} ${metric(speed, "FLOP/s")}`, plot.right - 2, y(speed) - 9, "right");
+      pen.text(`${name} ${metric(speed, "FLOP/s")}`, Math.min(x(intensity, plot), plot.right - 110), y(speed) - 9);
     }
     if (roofs.length === 0) return;
     const middle = Math.sqrt(foot * roofs[0].intensity);
@@ -91,12 +85,25 @@ function rooflineChart(points, roofs, bandwidth) {
     const selected = points.find((point) => point.kernel === state.selected);
     if (selected) pen.fill("text").dot(x(selected.intensity, plot), y(selected.speed), radius(selected) + 4, true);
   };
+  // Each operator is named beside its largest dot, unless a more costly one's name is in the way.
+  const leaders = [...Map.groupBy(largestFirst, (point) => point.kernel.op).values()].map(([first]) => first);
+  const drawNames = (pen, plot) => {
+    const taken = [];
+    for (const point of leaders.filter(({ kernel }) => kernel.colour !== "other" && !kernel.excluded)) {
+      const [across, down, gap] = [x(point.intensity, plot), y(point.speed), radius(point) + 7];
+      const width = Math.min(120, pen.measure(point.kernel.op));
+      const start = across + gap + width < plot.right ? across + gap : across - gap - width;
+      if (taken.some((box) => Math.abs(box.down - down) < 13 && start < box.end && box.start < start + width)) continue;
+      taken.push({ start, end: start + width, down });
+      pen.fill("text").text(point.kernel.op, start, down, "left", 120);
+    }
+  };
 
   const pick = (atX, atY, plot) => {
     const distance = (point) => Math.hypot(x(point.intensity, plot) - atX, y(point.speed) - atY);
     const near = points.filter((point) => !point.kernel.excluded && distance(point) < radius(point) + 4);
     return near.sort((a, b) => distance(a) - distance(b))[0]?.kernel;
   };
-  const draw = (pen, plot) => [drawAxes, drawRoofs, drawDots].forEach((part) => part(pen, plot));
+  const draw = (pen, plot) => [drawAxes, drawRoofs, drawDots, drawNames].forEach((part) => part(pen, plot));
   return chart({ label: "Roofline", height, left, draw, pick, move: along(largestFirst.map((point) => point.kernel)) });
 }

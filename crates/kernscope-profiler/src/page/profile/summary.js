@@ -4,6 +4,7 @@ import { card, empty, h, meter, notice, stack, swatch, tiles } from "../parts/el
 import { counted, duration, percent, size, whole } from "../parts/format.js";
 import { sum } from "../parts/numbers.js";
 import { openRows } from "../parts/state.js";
+import { timeOf, winnableOf } from "./items.js";
 
 /** The name and the colour of each part of the accounting. */
 const PARTS_OF_A_RUN = {
@@ -16,15 +17,17 @@ const PARTS_OF_A_RUN = {
   download: ["download", "series-5"],
 };
 
+const COLOURS_OF_BOUNDS = { compute: "series-0", memory: "series-2", launch: "series-4", unknown: "other" };
+
 export function headlineFigures(profile) {
   const { unprofiled, kernels, source_nodes: nodes, totalMs, onGpu } = profile;
-  const winnable = sum(kernels.map((kernel) => kernel.winnable_ms ?? 0));
+  const winnable = winnableOf(kernels);
   const isPartial = onGpu && profile.gpu_ms === null;
   const kernelTime = isPartial ? (totalMs > 0 ? `≥ ${duration(totalMs)}` : "Unknown") : duration(totalMs);
   const figures = [
     ["One run", duration(profile.wall_ms), unprofiled ? `median of ${whole(unprofiled.runs)}, without profiling` : "with profiling"],
     [onGpu ? "GPU time" : "Kernel time", kernelTime, `in a profiled run of ${duration(profile.profiled_wall_ms)}`],
-    winnable > 0 && totalMs > 0 && ["Could win", h("span.good", duration(winnable)), "at most, at the device's peaks"],
+    winnable > 0 && totalMs > 0 && ["Kernels could win", h("span.good", duration(winnable)), "at most, at the device's peaks"],
     ["Kernels", whole(kernels.length), nodes.length > 0 && `from ${counted(nodes.length, "node")}`],
     ["Peak memory", size(profile.peak_bytes), `${size(profile.memory.weight_bytes)} of it weights`],
   ];
@@ -45,9 +48,10 @@ export function notices({ kernels, drifted, unprofiled }) {
 export function opportunitiesSection(profile) {
   const entry = ({ title, detail, winnable_ms: ms, kernels }) => {
     const group = profile.group(title, () => kernels.map((at) => profile.kernels[at]).filter(Boolean));
-    const name = h("strong", title);
+    const name = h("strong.brief", { title }, title);
     const heading = kernels.length > 0 ? h("button.link", { onclick: () => openRows(group) }, name) : name;
-    return h("li", h("strong.good", duration(ms)), h("div", heading, h("p.muted", detail)));
+    const gain = [h("strong.good", duration(ms)), profile.wall_ms > 0 && h("p.muted", percent(ms / profile.wall_ms))];
+    return h("li", h("div", gain), h("div", heading, h("p.muted", detail)));
   };
   const reason = profile.peaks && profile.totalMs > 0 ? "Nothing stands out." : "That takes kernel times and the device's peaks.";
   return card(
@@ -64,10 +68,14 @@ export function breakdownSection(profile) {
     const total = sum(parts.map(([, ms]) => ms));
     return total > 0 && [h("h3", heading(duration(total))), stack(parts, duration)];
   };
+  const bounds = Object.entries(COLOURS_OF_BOUNDS).map(([bound, colour]) => {
+    return [bound, timeOf(profile.kernels.filter((kernel) => (kernel.bound ?? "unknown") === bound)), colour];
+  });
   const loading = profile.load_ms === null ? "" : `, after ${duration(profile.load_ms)} of loading`;
   return card(
     { title: "Where the time goes", half: true },
     profile.kernels.length > 0 && [h("h3", "By operator, in the colours of the charts"), operatorRanking(profile)],
+    profile.peaks && profile.totalMs > 0 && [h("h3", "By what limits each kernel"), stack(bounds, (ms) => percent(ms / profile.totalMs))],
     account((total) => `A profiled run: ${total}`, profile.accounting),
     account((total) => `The first run: ${total}${loading}`, profile.first_run),
   );
@@ -84,12 +92,14 @@ function operatorRanking({ operators, totalMs, kernels, group }) {
     const count = operator.rows().length;
     const share = totalMs > 0 ? operator.ms / totalMs : count / kernels.length;
     const name = [swatch(operator.colour), operator.title, h("span.muted", ` × ${whole(count)}`)];
+    // An operator that has time, but none of the device's, ran on the host.
+    const ms = operator.ms || sum(operator.rows().map((kernel) => kernel.time_ms ?? 0));
     return h(
       "li",
       h("button.clipped", { onclick: () => openRows(operator) }, name),
       meter(share, operator.colour),
-      h("span", operator.ms > 0 && duration(operator.ms)),
-      h("span.muted", share > 0 && percent(share)),
+      h("span", ms > 0 && duration(ms)),
+      h("span.muted", ms > operator.ms ? "(host)" : share > 0 && percent(share)),
     );
   };
   return h("ol.ranking", (minor.length > 1 ? [...operators.slice(0, -minor.length), rest] : operators).map(entry));

@@ -27,7 +27,7 @@ export function timelineSection(profile, slices) {
     return { name, lanes: [...Map.groupBy(ofTrack, (slice) => slice.depth).values()].map((lane) => lane.map(bar)) };
   });
   const zoom = new Zoom(Math.max(extent, profile.profiled_wall_ms), 1e-4);
-  const what = profile.onGpu ? "On the host, a GPU kernel's bar is the time to queue it. " : "";
+  const what = profile.onGpu ? "The host queues the GPU's kernels, and a download waits for them. " : "";
   const note = `${what}Drag to move. Pinch, or scroll with Ctrl, to zoom.`;
   return card({ ...heading, note, controls: zoom.controls() }, laneChart({ label: "Timeline", tracks, zoom, tick: timeTick }));
 }

@@ -1,0 +1,97 @@
+"""The files that the command itself writes, for a real model and for an awkward one."""
+
+import json
+import os
+import subprocess
+
+import onnx
+import onnx.parser
+import pytest
+from playwright.sync_api import expect
+
+from devtools import events, flattened, outline
+from samples import HOSTILE, MINILM, ROOT
+
+# It has a wait for a shape, a loop, and work on an empty tensor.
+AWKWARD = """
+<ir_version: 10, opset_import: ["": 21]>
+awkward (float[4] x) => (float[4] y, int64[1, n] places, float[0] nothing) {
+    three = Constant<value_int = 3>()
+    zero = Constant<value_ints = [0]>()
+    places = NonZero(x)
+    none = Slice(x, zero, zero)
+    nothing = Exp(none)
+    y = Loop(three, "", x) <body = body (int64 i, bool go, float[4] a) => (bool on, float[4] b) {
+        on = Identity(go)
+        b = Softmax(a)
+    }>
+}
+"""
+
+
+def kernscope(*words, status=0):
+    environment = os.environ | {"XDG_CACHE_HOME": str(ROOT / "target/tmp")}
+    ended = subprocess.run([os.environ["KERNSCOPE"], *words], capture_output=True, text=True, env=environment)
+    assert ended.returncode == status, ended.stderr
+
+
+def profile(folder, *words):
+    """The JSON, and the paths of the page and of the trace."""
+    saved, page, trace = (folder / name for name in ["profile.json", "page.html", "trace.json"])
+    kernscope("profile", *words, "--seconds=0", "--json", saved, "--html", page, "--trace", trace)
+    return json.loads(saved.read_text("utf-8")), page, trace
+
+
+@pytest.fixture(scope="module")
+def minilm(tmp_path_factory):
+    sizes = ["--dim=batch_size=1", "--dim=sequence_length=8"]
+    return profile(tmp_path_factory.mktemp("minilm"), MINILM, "--device=gpu", *sizes)
+
+
+def test_a_page_agrees_with_the_json(show, minilm):
+    saved, page, _ = minilm
+    viewer = show(page)
+    expect(viewer.figure("Kernels")).to_have_text(str(len(saved["kernels"])))
+    titles = viewer.section("What to fix").locator("[title]").all_text_contents()
+    assert titles == [opportunity["title"] for opportunity in saved["opportunities"]]
+    assert {"Host", "Layers", "GPU"} <= set(viewer.chart("Timeline").labels())
+    assert any(label.startswith("layer.* × 6") for label in viewer.chart("Layers").labels())
+    assert any(label.startswith("f32 ") for label in viewer.chart("Roofline").labels())
+
+    slowest = max(saved["kernels"], key=lambda kernel: kernel["time_ms"] or 0)
+    viewer.sort("Time")
+    viewer.rows.first.click()
+    expect(viewer.details).to_contain_text(slowest["nodes"][0])
+    wgsl = saved["shaders"][slowest["programs"][0]["shader"]]
+    assert viewer.details.locator("pre").first.text_content() == wgsl
+
+
+def test_a_trace_has_every_kernel_and_the_memory(read, minilm):
+    saved, _, trace = minilm
+    tracks = read(trace)
+    assert outline(tracks["GPU"]) == [kernel["name"] for kernel in saved["kernels"] if kernel["gpu"]]
+    assert {"upload", "download"} <= {one["name"] for one in flattened(tracks["Host"])}
+    assert sum(one["name"] == "attention" for one in flattened(tracks["Layers"])) >= 6
+
+    # The model keeps only the counters that it knows, so this one is held to the format: numbers by series.
+    counts = [event["args"] for event in events(trace, "C") if event["name"] == "memory"]
+    assert all(count.keys() == {"weights", "activations", "scratch"} for count in counts)
+    assert max(sum(count.values()) for count in counts) == saved["peak_bytes"]
+
+
+@pytest.mark.parametrize("device", ["gpu", "cpu"])
+def test_waits_loops_and_hostile_names_reach_the_page_and_the_trace(show, read, tmp_path, device):
+    model = onnx.parser.parse_model(AWKWARD)
+    for node in model.graph.node:
+        node.name = f"{HOSTILE}/{node.output[0]}"
+    onnx.save(model, tmp_path / "model.onnx")
+    saved, page, trace = profile(tmp_path, tmp_path / "model.onnx", "--device", device)
+    names = [kernel["name"] for kernel in saved["kernels"]]
+    assert names.count("Softmax") == 3
+
+    viewer = show(page)
+    assert viewer.column("Kernel") == names
+    expect(viewer.table).to_contain_text(HOSTILE)
+    tracks = read(trace)
+    assert [one["name"] for one in flattened(tracks["Host"]) if "index" in one["args"]] == names
+    assert ("GPU" in tracks) == ("GPU" in viewer.chart("Timeline").labels()) == (device == "gpu")
