@@ -48,6 +48,11 @@ impl Executables {
         Self::build_runner(&["--tests", "--examples", "--bin", BINARY, "--bin", RENDERER])
     }
 
+    /// Builds the two programs that write the browser's pages.
+    pub(crate) fn build_for_browser() -> Result<Self> {
+        Self::build_runner(&["--bin", BINARY, "--bin", RENDERER])
+    }
+
     /// Builds the command and the examples for timing.
     pub(crate) fn build_release() -> Result<Self> {
         let flags = ["--release", "--examples", "--bin", BINARY, "--message-format=json-render-diagnostics"];

@@ -76,7 +76,7 @@ fn perform(task: &str, words: &[String]) -> Result<()> {
         "browser" => {
             let (options, python) = (options(&["FILTER"])?, Python::ensure()?);
             fixtures::ensure(&python)?;
-            browser::test(&python, &Executables::build()?, &options)
+            browser::test(&python, &Executables::build_for_browser()?, &options)
         }
         "screenshot" => browser::screenshot(words),
         "zoo" => zoo::run(&options(&["--device", "--seeded", "FILTER"])?),
