@@ -48,7 +48,10 @@ impl Benchmark {
             run().map(|()| recording.finish(|| true))
         };
         let first_run = Accounting::of(&profile(&mut run)?);
-        self.warm(&mut || timed(&mut run))?;
+        // A run that keeps the device busy for longer than a warm-up has been one.
+        if first_run.gpu_ms + first_run.host_ms < milliseconds(self.warm_up) {
+            self.warm(&mut || timed(&mut run))?;
+        }
 
         let (mut unprofiled, mut profiles, mut profiling) = (Samples::default(), Vec::new(), Duration::ZERO);
         for round in 1..=ROUNDS {

@@ -40,6 +40,11 @@ impl Spread {
         (runs > 1).then_some(Self { min_ms, p10_ms, median_ms, p90_ms })
     }
 
+    /// How far the median may be off. Only the faster runs tell that: a stall can make a slow one any length.
+    pub(crate) fn doubt_ms(self) -> f64 {
+        (self.median_ms - self.p10_ms).max(0.0)
+    }
+
     /// The range within which four runs in five fell.
     pub(crate) fn width_ms(self) -> f64 {
         (self.p90_ms - self.p10_ms).max(0.0)

@@ -85,6 +85,13 @@ impl<const COLUMNS: usize> Rows<COLUMNS> {
         self.add_styled(cells, None);
     }
 
+    /// Adds a row that has only its last cell.
+    pub(crate) fn add_below(&mut self, cell: String) {
+        let mut cells = [const { String::new() }; COLUMNS];
+        cells[COLUMNS - 1] = cell;
+        self.add(cells);
+    }
+
     pub(crate) fn add_styled(&mut self, cells: [String; COLUMNS], colour: Option<u8>) {
         self.rows.push((cells, colour));
     }

@@ -1,6 +1,6 @@
 //! Measures what a device can do at best, with the kernels that suit it most.
 
-use std::{path::Path, time::Duration};
+use std::{convert::Infallible, hint::black_box, path::Path, time::Duration};
 
 use kernscope_graph::Tensor;
 use kernscope_profiler::{Benchmark, Peaks, Report, SavedKernel};
@@ -15,6 +15,7 @@ const LONG_ENOUGH: Duration = Duration::from_millis(8);
 const SIDES: [usize; 6] = [128, 256, 512, 1024, 2048, 4096];
 /// The sides of the square tensors that are streamed. The last is 256 MiB, which no GPU's cache holds.
 const STREAMED_SIDES: [usize; 6] = [512, 1024, 2048, 4096, 5632, 8192];
+const COPIED_BYTES: usize = 64 << 20;
 /// The kernels of the chain that tells the cost of one. Submitting and waiting add little to so many.
 const CHAIN: usize = 512;
 const TIMESTAMPS: [(wgpu::Features, &str); 3] = [
@@ -64,7 +65,7 @@ impl Probes {
         let is_hardware =
             device.wgpu().is_some_and(|(gpu, _)| gpu.adapter_info().device_type != wgpu::DeviceType::Cpu);
         let (warm_up, repeats) = if is_hardware { (400, 8) } else { (0, 1) };
-        let benchmark = Benchmark::new(Duration::from_millis(warm_up), Duration::from_millis(50));
+        let benchmark = Benchmark::new(Duration::from_millis(warm_up), Duration::from_millis(100));
         Self { device, benchmark, repeats }
     }
 
@@ -74,7 +75,10 @@ impl Probes {
         let has_f16 =
             self.device.wgpu().is_some_and(|(gpu, _)| gpu.features().contains(wgpu::Features::SHADER_F16));
         let f16_flops = has_f16.then(|| product(DType::F16)).transpose()?;
-        let bytes = self.rate(&STREAMED_SIDES, DType::F32, |x| x.neg(), |saved| saved.kernel.bytes)?;
+        let bytes = match self.device.is_gpu() {
+            true => self.rate(&STREAMED_SIDES, DType::F32, |x| x.neg(), |saved| saved.kernel.bytes)?,
+            false => self.host_bandwidth(),
+        };
 
         // The transposes cost nothing, and keep the negations from being fused.
         let link = |x: Tensor, _| x.transpose(0, 1)?.neg();
@@ -89,6 +93,16 @@ impl Probes {
         Ok(peaks)
     }
 
+    /// The reference kernels are far too slow to fill the memory's bandwidth, so a plain copy tells it.
+    fn host_bandwidth(&self) -> f64 {
+        let (from, mut to) = (vec![1_u8; COPIED_BYTES], vec![0; COPIED_BYTES]);
+        let Ok(runs) = self.benchmark.run(|| {
+            black_box(&mut to).copy_from_slice(black_box(&from));
+            Ok::<_, Infallible>(())
+        });
+        2e3 * COPIED_BYTES as f64 / runs.min_ms
+    }
+
     /// The most of some cost that a kernel gets through in a second, on a square that is large enough.
     fn rate(
         &self,
@@ -100,9 +114,10 @@ impl Probes {
         let attempt = |side| {
             // Zeros would draw less power than real data does, and so allow a higher clock.
             let x = (self.device.randn([side, 1], 1)? * self.device.randn([1, side], 2)?)?.cast(dtype)?;
-            kernel(&x)?;
-            let (_, times) = self.device.time(|| kernel(&x))?;
-            Ok((x, times.wall))
+            // The first compiles, and one stall must not leave the probe too small.
+            let time = || self.device.time(|| kernel(&x)).map(|(_, times)| times.wall);
+            let took = time()?.min(time()?).min(time()?);
+            Ok((x, took))
         };
         let (mut x, mut took) = attempt(sides[0])?;
         for &side in &sides[1..] {
@@ -116,7 +131,7 @@ impl Probes {
             .device
             .report(self.benchmark, || (0..self.repeats).try_for_each(|_| kernel(&x).map(drop)))?;
         // A peak is the best that was seen, which something else on the machine is least likely to have spoilt.
-        let time_ms = report.spread.map_or_else(|| fastest_run_ms(&report), |spread| spread.p10_ms);
+        let time_ms = report.spread.map_or_else(|| fastest_run_ms(&report), |spread| spread.min_ms);
         Ok(1e3 * report.kernels.iter().map(cost).sum::<u64>() as f64 / time_ms)
     }
 }

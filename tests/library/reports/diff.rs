@@ -42,6 +42,14 @@ fn a_difference_within_the_spread_is_noise() {
 }
 
 #[test]
+fn a_stall_in_one_run_hides_no_regression() {
+    let runs =
+        |times: [f64; 5]| Report::from_runs(&times.map(|time| run([(kernel("Exp", "exp"), gpu_ms(time))])));
+    let diff = Diff::new(&runs([1.0, 1.0, 9.0, 1.0, 1.0]), &runs([2.0, 2.0, 2.0, 9.0, 2.0]));
+    assert_eq!(regressions(&diff), ["exp"]);
+}
+
+#[test]
 fn a_slower_machine_blames_no_kernel_but_still_fails_the_gate() {
     let diff = against_plain(|at| if at == 3 { 4.0 } else { 1.5 });
     assert_eq!(regressions(&diff), ["/layer.0/Norm"]);

@@ -37,6 +37,13 @@ fn a_kernel_is_held_against_the_roof_that_it_meets_first_without_its_timestamp()
 }
 
 #[test]
+fn a_kernel_far_above_the_roof_casts_doubt_on_the_peaks() {
+    let text = |time| report(&[(costing("Product", "", 1e9, 1e6), time)], 0.0).with_peaks(peaks());
+    assert_says(&format!("{:200}", text(0.5)), &["peaks too low", "#0 computes at 200% of the peak"]);
+    assert!(!text(0.9).to_string().contains("peaks too low"));
+}
+
+#[test]
 fn what_can_be_won_ranks_above_what_takes_longest() {
     let mut wasteful = costing("Conv", "/stem/Conv", 1e9, 1e6);
     wasteful.declined.push(Declined::new("cooperative", "it takes f16".to_owned()));
@@ -66,7 +73,7 @@ fn like_kernels_are_one_opportunity_and_a_slow_one_among_them_another() {
 fn many_small_kernels_are_one_opportunity() {
     let kernels: Vec<_> = (0..50).map(|at| (costing("Neg", "", 1.0, f64::from(at + 1)), 0.006)).collect();
     let report = report(&kernels, 0.0).with_peaks(peaks());
-    assert_eq!(titles(&report)[0], "50 kernels with less work than a dispatch costs");
+    assert_eq!(titles(&report)[0], "50 kernels whose launch costs more than their work");
     assert!((0.099..0.1).contains(&report.opportunities[0].winnable_ms), "{report}");
 }
 

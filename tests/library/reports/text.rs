@@ -31,6 +31,13 @@ fn tables_fit_any_usual_width() {
 }
 
 #[test]
+fn the_table_by_kernel_has_the_shapes_that_a_narrow_overview_leaves_out() {
+    let (report, shape) = (named("Exp", 1.0), "[1×12×128×128]");
+    assert!(!format!("{report:100}").contains(shape) && format!("{report:140}").contains(shape));
+    assert_says(&format!("{:100}", report.by(Grouping::Kernel)), &[shape, "/Exp/{Exp, Exp, Exp}"]);
+}
+
+#[test]
 fn a_name_cannot_command_the_terminal() {
     let text = all_tables("a\x1b[2J\r\n\u{9b}\u{202e}'ü'", 1000);
     assert!(!text.contains(['\x1b', '\r', '\u{9b}', '\u{202e}']), "{text:?}");

@@ -79,6 +79,28 @@ fn diff_warns_of_another_adapter_and_refuses_what_is_no_profile() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_terminal_sets_the_width_and_gets_colour_unless_that_is_turned_off() {
+    let sandbox = with_profiles();
+    let in_terminal = |columns: u16, no_colour: &str| {
+        let line = format!(r#"stty cols {columns} rows 24; "$KERNSCOPE" diff a.json b.json"#);
+        let mut script = std::process::Command::new("script");
+        script.args(["--quiet", "--return", "--command", &line, "typescript"]).current_dir(sandbox.path(""));
+        script
+            .env("KERNSCOPE", env!("CARGO_BIN_EXE_kernscope"))
+            .env("NO_COLOR", no_colour)
+            .env_remove("COLUMNS");
+        Outcome::of(script.env("SHELL", "/bin/sh")).succeeded().stdout
+    };
+    let (wide, narrow) = (in_terminal(100, ""), in_terminal(50, "1"));
+    assert!(wide.contains('\x1b') && wide.contains("1.500 ms"), "{wide}");
+    assert!(
+        !narrow.contains('\x1b') && !narrow.contains("1.500 ms") && narrow.contains("+50.0%"),
+        "{narrow}"
+    );
+}
+
+#[test]
 fn a_closed_stdout_loses_no_file_and_no_finding() {
     let sandbox = with_profiles();
     let into_closed_pipe = |arguments: &str| {

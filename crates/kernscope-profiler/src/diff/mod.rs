@@ -9,8 +9,8 @@ use std::collections::HashMap;
 use matching::{Match, matches};
 use noise::Noise;
 
-use crate::report::abridge;
-use crate::{Kernel, Report, SavedKernel, Spread, Statistics};
+use crate::report::first_few;
+use crate::{Kernel, Report, SavedKernel, Spread};
 
 /// The share of all kernels' time that the kernels of one kind must gain or lose together, for it to count.
 const LEAST_SHARE: f64 = 0.01;
@@ -50,7 +50,7 @@ pub struct Diff {
 pub struct Change {
     /// The names of its kernels, and what they became if they differ.
     pub name: String,
-    /// Its source nodes, or else the code that asked for it.
+    /// The first few of its source nodes, or else the code that asked for it.
     pub source: String,
     /// Its places among the earlier report's kernels. New work has none.
     pub before: Vec<usize>,
@@ -90,8 +90,8 @@ impl Diff {
 
         let mut by_kind: HashMap<_, f64> = HashMap::new();
         for change in &mut changes {
-            let spread = spread_ms(before, &change.before) + spread_ms(after, &change.after);
-            change.verdict = noise.judge_kernel(change, spread);
+            let doubt = doubt_ms(before, &change.before) + doubt_ms(after, &change.after);
+            change.verdict = noise.judge_kernel(change, doubt);
             if change.before_ms == 0.0 {
                 change.percent = percent(change.after_ms, before_ms);
             }
@@ -105,25 +105,18 @@ impl Diff {
         }
         changes.sort_by(|a, b| b.difference_ms().total_cmp(&a.difference_ms()));
 
-        let whole = |name: &str, times: [f64; 2], width: fn(&Report) -> Option<f64>, is_whole_run| {
+        let whole = |name: &str, times: [f64; 2], doubt: fn(&Report) -> Option<f64>, is_whole_run| {
             let change = Change::new(name.to_owned(), String::new(), Match::default(), times);
-            let spread = reports.into_iter().filter_map(width).sum();
-            Change { verdict: noise.judge_total(&change, spread, is_whole_run), ..change }
+            let doubt = reports.into_iter().filter_map(doubt).sum();
+            Change { verdict: noise.judge_total(&change, doubt, is_whole_run), ..change }
         };
-        let run_width = |report: &Report| {
-            report.unprofiled.as_ref().map(|&Statistics { p10_ms, p90_ms, .. }| p90_ms - p10_ms)
-        };
+        let of_run = |report: &Report| report.unprofiled.as_ref().map(|runs| runs.median_ms - runs.p10_ms);
+        let of_kernels = |report: &Report| report.spread.map(Spread::doubt_ms);
         Self {
             run: (before.wall_ms > 0.0 && after.wall_ms > 0.0)
-                .then(|| whole("whole run", [before.wall_ms, after.wall_ms], run_width, true)),
-            kernels: (!changes.is_empty()).then(|| {
-                whole(
-                    "all kernels",
-                    [before_ms, after_ms],
-                    |report| report.spread.map(Spread::width_ms),
-                    false,
-                )
-            }),
+                .then(|| whole("whole run", [before.wall_ms, after.wall_ms], of_run, true)),
+            kernels: (!changes.is_empty())
+                .then(|| whole("all kernels", [before_ms, after_ms], of_kernels, false)),
             warnings: warnings(reports, count - changes.len(), noise.common),
             changes,
         }
@@ -171,7 +164,7 @@ fn compare(reports: [&Report; 2], sides: Match) -> Option<Change> {
     let mut seen = std::collections::HashSet::new();
     let nodes = latest.iter().flat_map(|saved| &saved.kernel.nodes).map(String::as_str);
     let nodes: Vec<_> = nodes.filter(|node| seen.insert(*node)).collect();
-    let source = if nodes.is_empty() { latest.first()?.source() } else { abridge(&nodes) };
+    let source = if nodes.is_empty() { latest.first()?.source() } else { first_few(&nodes) };
     Some(Change::new(name, source, sides, [time(&before)?, time(&after)?]))
 }
 
@@ -185,11 +178,11 @@ fn names(kernels: &[&SavedKernel]) -> String {
     kernels.iter().take(MOST).map(name).chain(more).collect::<Vec<_>>().join(", ")
 }
 
-/// The widths of the kernels' spreads. None is less than a part of what an empty kernel reads as, since a coarse
-/// clock can give the same reading every time and the next one in another process.
-fn spread_ms(report: &Report, kernels: &[usize]) -> f64 {
+/// How far the kernels' medians may be off. For none is that less than a part of what an empty kernel reads as,
+/// since a coarse clock can give the same reading every time and the next one in another process.
+fn doubt_ms(report: &Report, kernels: &[usize]) -> f64 {
     let least = report.peaks.and_then(|peaks| peaks.floor_ms).unwrap_or(0.0) / 4.0;
-    kernels.iter().map(|&index| report.kernels[index].spread.map_or(0.0, Spread::width_ms).max(least)).sum()
+    kernels.iter().map(|&index| report.kernels[index].spread.map_or(0.0, Spread::doubt_ms).max(least)).sum()
 }
 
 fn warnings([before, after]: [&Report; 2], untimed: usize, common: f64) -> Vec<String> {
@@ -207,7 +200,7 @@ fn warnings([before, after]: [&Report; 2], untimed: usize, common: f64) -> Vec<S
         inputs,
         lone.then(|| "a profile of one run has no spread, so noise may pass for change".to_owned()),
         (before.drifted || after.drifted).then(|| "the times drifted while a profile was measured".to_owned()),
-        (untimed > 0).then(|| format!("{untimed} of the kernels cannot be compared, for want of a time")),
+        (untimed > 0).then(|| format!("{untimed} of the kernels cannot be compared, because a profile has no time for them")),
         (common.ln().abs() > 0.1).then(|| {
             format!(
                 "most kernels changed by {:+.0}% or more, as they do when the machine's clock or load differs; \

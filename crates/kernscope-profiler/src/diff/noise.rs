@@ -48,21 +48,21 @@ impl Noise {
     }
 
     /// A kernel must stand out from what all have in common.
-    pub(super) fn judge_kernel(&self, change: &Change, spread_ms: f64) -> Verdict {
-        judge(change, spread_ms, self.common, self.scatter)
+    pub(super) fn judge_kernel(&self, change: &Change, doubt_ms: f64) -> Verdict {
+        judge(change, doubt_ms, self.common, self.scatter)
     }
 
     /// Nothing tells a slower machine from a build that slowed everything, so a total gets no such allowance.
-    pub(super) fn judge_total(&self, change: &Change, spread_ms: f64, is_whole_run: bool) -> Verdict {
-        judge(change, spread_ms, 1.0, if is_whole_run { self.scatter.max(RUN_SCATTER) } else { self.scatter })
+    pub(super) fn judge_total(&self, change: &Change, doubt_ms: f64, is_whole_run: bool) -> Verdict {
+        judge(change, doubt_ms, 1.0, if is_whole_run { self.scatter.max(RUN_SCATTER) } else { self.scatter })
     }
 }
 
-fn judge(change: &Change, spread_ms: f64, common: f64, scatter: f64) -> Verdict {
+fn judge(change: &Change, doubt_ms: f64, common: f64, scatter: f64) -> Verdict {
     let Change { before_ms, after_ms, .. } = *change;
-    if after_ms > before_ms * common.max(1.0) * (1.0 + scatter) + spread_ms {
+    if after_ms > before_ms * common.max(1.0) * (1.0 + scatter) + doubt_ms {
         Verdict::Slower
-    } else if before_ms * common.min(1.0) > after_ms * (1.0 + scatter) + spread_ms {
+    } else if before_ms * common.min(1.0) > after_ms * (1.0 + scatter) + doubt_ms {
         Verdict::Faster
     } else {
         Verdict::Same

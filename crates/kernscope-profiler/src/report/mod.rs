@@ -18,7 +18,7 @@ pub use format::{
 };
 pub use layers::layer_path;
 use serde::{Deserialize, de::IgnoredAny};
-pub(crate) use steps::abridge;
+pub(crate) use steps::first_few;
 pub use tables::Grouping;
 
 impl Report {

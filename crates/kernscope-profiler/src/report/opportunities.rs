@@ -71,12 +71,14 @@ impl Finder<'_> {
         let Kernel { name, on_host, unfused, .. } = &first.kernel;
         let total: f64 = kernels.iter().map(|&index| self.net_ms(index)).sum();
         let each = total / kernels.len() as f64;
-        let winnable_ms = match unfused.is_some() || on_host.is_some() && self.peaks.is_none() {
-            true => total,
-            false => kernels.iter().filter_map(|&index| self.report.kernels[index].winnable_ms).sum(),
+        // A fusion would leave nothing of the kernel. Without peaks, neither is a host step known to need any time.
+        let ideal_ms = match unfused.is_some() || on_host.is_some() && self.peaks.is_none() {
+            true => 0.0,
+            false => first.ideal_ms?,
         };
+        let winnable_ms = (each - ideal_ms) * kernels.len() as f64;
 
-        let (mut title, mut detail) = (format!("{name} at {}", first.source()), String::new());
+        let (mut title, mut detail) = (format!("{name} at {}", first.brief_source()), String::new());
         if kernels.len() > 1 {
             title += &format!(", and {} like it", kernels.len() - 1);
         }
@@ -105,7 +107,7 @@ impl Finder<'_> {
         };
         (kernels.len() > 1).then(|| Opportunity {
             winnable_ms: kernels.iter().map(launching).sum(),
-            title: counted(kernels.len(), "kernel") + " with less work than a dispatch costs",
+            title: counted(kernels.len(), "kernel") + " whose launch costs more than their work",
             detail: format!(
                 "A dispatch costs {:.1} µs however little it does. A larger batch would do more in each.",
                 1e3 * peaks.dispatch_ms
@@ -159,7 +161,7 @@ fn against_the_roof(saved: &SavedKernel, time_ms: f64, peaks: Peaks, bound: Boun
     let (amount, peak, unit) = match bound {
         Bound::Compute => (saved.kernel.flops, peaks.compute_for(&saved.kernel), "FLOP/s"),
         Bound::Memory => (saved.kernel.bytes, peaks.bytes_per_second, "B/s"),
-        Bound::Launch => return ", though it has less work than a dispatch costs.".to_owned(),
+        Bound::Launch => return ", though its work need take no longer than its launch.".to_owned(),
     };
     let share = 100.0 * (1e3 * amount as f64 / time_ms) / peak;
     let digits = usize::from(share < 10.0);

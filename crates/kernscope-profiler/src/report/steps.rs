@@ -39,10 +39,20 @@ impl SavedKernel {
             (nodes, _) => abridge(&nodes.iter().map(String::as_str).collect::<Vec<_>>()),
         }
     }
+
+    /// Enough of the source to find the kernel by.
+    pub(crate) fn brief_source(&self) -> String {
+        let nodes: Vec<_> = self.kernel.nodes.iter().map(String::as_str).collect();
+        if nodes.is_empty() { self.source() } else { first_few(&nodes) }
+    }
+}
+
+pub(crate) fn first_few(nodes: &[&str]) -> String {
+    if nodes.len() > 3 { abridge(&nodes[..2]) + "…" } else { abridge(nodes) }
 }
 
 /// Names with the folder that most of them are in given once, as in `/dense/{MatMul, Add}, /Mul`.
-pub(crate) fn abridge(nodes: &[&str]) -> String {
+fn abridge(nodes: &[&str]) -> String {
     let mut sorted = nodes.to_vec();
     sorted.sort_unstable();
     let middle = sorted.get(nodes.len() / 2).copied().unwrap_or_default();

@@ -4,10 +4,12 @@ use std::fmt;
 
 use super::tables::shapes;
 use crate::text::{BOLD, Rows, Sheet, counted, ms, size};
-use crate::{Accounting, Fate, LiveTensor, PeakMemory, Report};
+use crate::{Accounting, Bound, Fate, LiveTensor, PeakMemory, Report, SavedKernel};
 
 /// The live tensors that are named.
 const LARGEST_TENSORS: usize = 3;
+/// A kernel may beat the one that measured the peak by this factor.
+const PLAUSIBLE: f64 = 1.5;
 
 impl Report {
     pub(super) fn write_summary(&self, sheet: &mut Sheet<'_, '_>) -> fmt::Result {
@@ -18,8 +20,9 @@ impl Report {
         let lines = [
             ("device", Some(self.device.clone())),
             ("peaks", self.peaks.map(|peaks| peaks.to_string())),
+            ("peaks too low", self.above_the_roof()),
             ("timestamps", floor),
-            ("nodes", self.fates()),
+            ("model", self.fates()),
             ("memory", Some(self.memory_split())),
             ("at the peak", self.live_at_peak()),
             ("first run", first_run),
@@ -38,9 +41,24 @@ impl Report {
         for opportunity in &self.opportunities {
             let share = format!("{:.0}%", (100.0 * opportunity.winnable_ms / self.wall_ms).min(100.0));
             rows.add_styled([ms(opportunity.winnable_ms), share, opportunity.title.clone()], Some(BOLD));
-            rows.add([String::new(), String::new(), opportunity.detail.clone()]);
+            rows.add_below(opportunity.detail.clone());
         }
         sheet.write(&rows)
+    }
+
+    /// A cache can take a kernel past the peak of memory, but nothing takes one far past that of arithmetic.
+    fn above_the_roof(&self) -> Option<String> {
+        let excess = |saved: &SavedKernel| {
+            let time = saved.time_ms.filter(|&time| time > 0.0 && saved.bound == Some(Bound::Compute))?;
+            Some(saved.ideal_ms? / time)
+        };
+        let all = self.kernels.iter().enumerate().filter_map(|(index, saved)| Some((index, excess(saved)?)));
+        let (index, excess) = all.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|most| most.1 > PLAUSIBLE)?;
+        Some(format!(
+            "#{index} computes at {:.0}% of the peak, so more can be won than is shown; the machine may have \
+             been busy when the peaks were measured",
+            100.0 * excess
+        ))
     }
 
     fn kernel_total(&self) -> String {

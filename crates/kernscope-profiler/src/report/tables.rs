@@ -29,7 +29,7 @@ pub enum Grouping {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (mut sheet, tables) = (Sheet::new(f), Tables::new(self));
-        sheet.write(&tables.kernels().one_line_each(true))?;
+        sheet.write(&tables.kernels(false))?;
         sheet.write(&tables.operators())?;
         sheet.write(&tables.layers(LARGEST_LAYERS))?;
         self.write_summary(&mut sheet)
@@ -48,7 +48,7 @@ impl Report {
         fmt::from_fn(move |f| {
             let (mut sheet, tables) = (Sheet::new(f), Tables::new(self));
             match grouping {
-                Grouping::Kernel => sheet.write(&tables.kernels()),
+                Grouping::Kernel => sheet.write(&tables.kernels(true)),
                 Grouping::Operator => sheet.write(&tables.operators()),
                 Grouping::Layer => sheet.write(&tables.layers(usize::MAX)),
                 Grouping::Node => sheet.write(&tables.nodes()),
@@ -74,7 +74,8 @@ impl<'a> Tables<'a> {
         }
     }
 
-    fn kernels(&self) -> Rows<9> {
+    /// In full, a kernel's shapes go below its source, so that they have room at any width.
+    fn kernels(&self, in_full: bool) -> Rows<9> {
         let mut rows = Rows::new([
             (">#", 60),
             ("kernel", 0),
@@ -83,13 +84,15 @@ impl<'a> Tables<'a> {
             (">share", 50),
             ("<bound", 80),
             (">winnable", 100),
-            ("shapes", 160),
-            ("source", 0),
-        ]);
+            ("shapes", 140),
+            (if in_full { "source and shapes" } else { "source" }, 0),
+        ])
+        .one_line_each(!in_full);
         for (index, saved) in self.report.kernels.iter().enumerate() {
             let kernel = &saved.kernel;
             let spread = saved.spread.filter(|spread| spread.median_ms > 0.0);
             let spread = spread.map(|spread| format!("±{:.0}%", 50.0 * spread.width_ms() / spread.median_ms));
+            let shapes = format!("{} → {}", shapes(&kernel.inputs, false), shapes(&kernel.outputs, true));
             rows.add([
                 index.to_string(),
                 kernel.name.clone(),
@@ -98,9 +101,12 @@ impl<'a> Tables<'a> {
                 self.share(saved.time_by(self.clock)),
                 saved.bound.map_or("", Bound::name).to_owned(),
                 saved.winnable_ms.map(ms).unwrap_or_default(),
-                format!("{} → {}", shapes(&kernel.inputs, false), shapes(&kernel.outputs, true)),
+                if in_full { String::new() } else { shapes.clone() },
                 saved.source(),
             ]);
+            if in_full {
+                rows.add_below(shapes);
+            }
         }
         rows
     }
