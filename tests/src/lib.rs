@@ -8,3 +8,7 @@ mod readme {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/library.md")]
 mod library {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/profiling.md")]
+mod profiling {}
