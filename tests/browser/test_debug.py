@@ -19,6 +19,20 @@ def test_a_check_shows_findings_notes_and_ranges(show):
     expect(viewer.details).to_be_in_viewport()
 
 
+def test_a_check_switches_between_the_plan_and_single_nodes(show):
+    result = check()
+    fused = result["steps"][2] | {"name": "Fused", "nodes": ["/head/MatMul", "/head/Exp", "/head/Div"]}
+    result["findings"][0] |= {"node": "bias", "kind": "weight", "nodes": ["/head/Exp"]}
+    viewer = show(result | {"steps": [fused], "nodes": result["steps"]})
+    expect(viewer.rows).to_have_count(1)
+    viewer.page.get_by_role("button", name="Show node by node").click()
+    expect(viewer.rows).to_have_count(3)
+    viewer.page.get_by_role("button", name="bias").click()
+    expect(viewer.details).to_contain_text("0.03 to 1e30")
+    viewer.page.get_by_role("button", name="Show the plan").click()
+    expect(viewer.rows).to_have_count(1)
+
+
 def test_a_comparison_shows_errors_and_the_repair(show):
     viewer = show(comparison())
     expect(viewer.page.locator("main > header")).to_contain_text("against f32")

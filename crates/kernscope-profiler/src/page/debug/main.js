@@ -1,7 +1,7 @@
 // The page of `check` and `compare`.
 
 import { readData } from "../parts/data.js";
-import { h, notice, tiles } from "../parts/elements.js";
+import { button, h, notice, tiles } from "../parts/elements.js";
 import { showPage } from "../parts/frame.js";
 import { counted, real, whole } from "../parts/format.js";
 import { largest } from "../parts/numbers.js";
@@ -28,8 +28,20 @@ function headlines({ findings, steps }) {
   return tiles(figures.filter(Boolean));
 }
 
+/** All sections are made from one list of steps, so the page starts afresh to show the other. */
+function viewSwitch(isByNode) {
+  const flip = () => {
+    history.replaceState({ isByNode: !isByNode }, "");
+    location.reload();
+  };
+  const [shown, other] = isByNode ? ["each node, run alone", "the plan"] : ["the real plan, with its fusions", "node by node"];
+  return h("p.switch", h("span.muted", `The figures below are those of ${shown}.`), button(`Show ${other}`, flip));
+}
+
 function showDebugPage(result) {
-  const { command, device, reference, findings } = result;
+  const { command, device, reference, findings, nodes } = result;
+  const isByNode = nodes?.length > 0 && history.state?.isByNode;
+  if (isByNode) result.steps = nodes;
   const steps = (state.rows = linkSteps(result));
   const hasErrors = steps.some((step) => step.error != null);
   const zoom = new Zoom(steps.length, 8);
@@ -43,6 +55,7 @@ function showDebugPage(result) {
     notice(result.notes ?? []),
     headlines(result),
     findingsSection(result),
+    nodes?.length > 0 && viewSwitch(isByNode),
     hasErrors && errorsSection(steps, zoom),
     steps.length > 0 && rangesSection(steps, zoom),
     stepsSection(steps, hasErrors),

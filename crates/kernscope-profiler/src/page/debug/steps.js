@@ -25,7 +25,8 @@ export function linkSteps({ steps, findings }) {
     }
   });
   for (const finding of findings) {
-    finding.step = ofNode.get(finding.node);
+    // An input or a weight has no step, but its first reader is among the `nodes`.
+    finding.step = [finding.node, ...(finding.nodes ?? [])].map((node) => ofNode.get(node)).find(Boolean);
     if (!finding.step) continue;
     finding.step.findings.push(finding);
     finding.step.text += ` finding ${finding.kind}`;
