@@ -11,6 +11,7 @@ mod harness;
 mod interop;
 mod memory;
 mod minilm;
+mod odd_models;
 mod planner;
 mod profile;
 mod reports;

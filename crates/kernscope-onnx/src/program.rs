@@ -89,8 +89,9 @@ impl FunctionDef {
     }
 }
 
+/// If a domain is imported more than once, the standard takes the highest version.
 fn standard_opset(imports: Vec<OperatorSetIdProto>) -> Option<i64> {
-    imports.into_iter().find_map(|import| foreign(import.domain).is_none().then_some(import.version))
+    imports.into_iter().filter_map(|import| foreign(import.domain).is_none().then_some(import.version)).max()
 }
 
 #[cfg(test)]

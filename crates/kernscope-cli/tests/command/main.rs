@@ -1,10 +1,14 @@
 //! Tests of the `kernscope` command, which run it as a user would on tiny models.
 
+#[cfg(unix)]
+mod bad_models;
 mod errors;
 mod hub;
 mod inputs;
 mod inspect;
+mod mock_hub;
 mod models;
 mod profiles;
 mod results;
 mod sandbox;
+mod saved_inputs;

@@ -1,35 +1,43 @@
 //! Tiny ONNX files, written field by field. The numbers are the tags of `onnx.proto`.
 
-const FLOAT: u8 = 1;
+pub(crate) const FLOAT: u8 = 1;
 const INT32: u8 = 6;
-const INT64: u8 = 7;
+pub(crate) const INT64: u8 = 7;
 const DOUBLE: u8 = 11;
 
 /// A field that holds bytes, text or a message.
-fn field(tag: u8, contents: impl AsRef<[u8]>) -> Vec<u8> {
+pub(crate) fn field(tag: u8, contents: impl AsRef<[u8]>) -> Vec<u8> {
     let mut field = vec![tag << 3 | 2];
     prost::encode_length_delimiter(contents.as_ref().len(), &mut field).unwrap();
     [&field, contents.as_ref()].concat()
 }
 
-/// A field that holds a number below 128.
-fn number(tag: u8, value: u8) -> Vec<u8> {
-    vec![tag << 3, value]
+pub(crate) fn number(tag: u8, value: impl Into<i64>) -> Vec<u8> {
+    let mut field = Vec::new();
+    prost::encoding::int64::encode(tag.into(), &value.into(), &mut field);
+    field
 }
 
-fn node(name: &str, op: &str, inputs: &[&str], output: &str) -> Vec<u8> {
+pub(crate) fn node(name: &str, op: &str, inputs: &[&str], output: &str) -> Vec<u8> {
     let inputs = inputs.iter().flat_map(|input| field(1, input)).collect();
     field(1, [inputs, field(2, output), field(3, name), field(4, op)].concat())
 }
 
-fn input(name: &str, dtype: u8, dims: &[&str]) -> Vec<u8> {
-    let dim = |dim: &&str| field(1, dim.parse().map_or_else(|_| field(2, dim), |size| number(1, size)));
+pub(crate) fn input(name: &str, dtype: u8, dims: &[&str]) -> Vec<u8> {
+    let dim =
+        |dim: &&str| field(1, dim.parse::<i64>().map_or_else(|_| field(2, dim), |size| number(1, size)));
     let tensor_type = [number(1, dtype), field(2, dims.iter().flat_map(dim).collect::<Vec<_>>())].concat();
     field(11, [field(1, name), field(2, field(1, tensor_type))].concat())
 }
 
+/// An initializer of the given type and shape, with these further fields.
+pub(crate) fn weight(name: &str, dtype: u8, dims: &[i64], data: Vec<u8>) -> Vec<u8> {
+    let dims = dims.iter().flat_map(|&size| number(1, size)).collect();
+    field(5, [dims, number(2, dtype), field(8, name), data].concat())
+}
+
 /// A model of opset 17 whose output is `y`.
-fn model(graph: &[Vec<u8>]) -> Vec<u8> {
+pub(crate) fn model(graph: &[Vec<u8>]) -> Vec<u8> {
     let graph = [graph.concat(), field(12, field(1, "y"))].concat();
     [number(1, 8), field(7, graph), field(8, number(2, 17))].concat()
 }
@@ -90,4 +98,11 @@ pub(crate) fn takes_sequence() -> Vec<u8> {
 /// The sequence `[x, x]`.
 pub(crate) fn gives_sequence() -> Vec<u8> {
     model(&[input("x", INT32, &["1"]), node("pair", "SequenceConstruct", &["x", "x"], "y")])
+}
+
+/// `y = -w`, for a weight `w: f32[1]` at this offset of another file.
+pub(crate) fn with_external_data(location: &str, offset: u64) -> Vec<u8> {
+    let entry = |key, value: &str| field(13, [field(1, key), field(2, value)].concat());
+    let data = [entry("location", location), entry("offset", &offset.to_string()), number(14, 1)];
+    model(&[weight("w", FLOAT, &[1], data.concat()), node("n", "Neg", &["w"], "y")])
 }

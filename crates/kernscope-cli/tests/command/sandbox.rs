@@ -58,6 +58,19 @@ impl Sandbox {
         Outcome::of(&mut self.command(arguments))
     }
 
+    #[cfg(unix)]
+    pub(crate) fn run_in(&self, folder: &str, arguments: &str) -> Outcome {
+        Outcome::of(self.command(arguments).current_dir(self.path(folder)))
+    }
+
+    /// Runs the command with a gibibyte of memory and ten seconds of processor time.
+    #[cfg(unix)]
+    pub(crate) fn run_confined(&self, arguments: &str) -> Outcome {
+        let script = format!("ulimit -d 1048576 && ulimit -t 10 && exec \"$0\" {arguments}");
+        let mut shell = Command::new("sh");
+        Outcome::of(shell.args(["-c", &script, env!("CARGO_BIN_EXE_kernscope")]).current_dir(self.0.path()))
+    }
+
     /// Runs the command as if the machine had no GPU driver.
     pub(crate) fn run_without_adapters(&self, arguments: &str) -> Outcome {
         Outcome::of(self.command(arguments).env("WGPU_BACKEND", "noop"))

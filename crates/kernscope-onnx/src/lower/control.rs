@@ -270,8 +270,15 @@ mod tests {
         assert_eq!(endless("y = Loop _ x x", &["d = Identity c"], &["d", "v"]), never);
         let by_data = endless("y = Loop _ x x", &["d = Or c v"], &["d", "v", "d"]);
         assert!(by_data.contains("wait for at most 10000 values"), "{by_data}");
-        let by_number = endless("y = Loop _ x x", &["d = Equal i i"], &["d", "v"]);
-        assert!(by_number.ends_with("at most 1000000 nodes and iterations"), "{by_number}");
+    }
+
+    #[test]
+    fn a_loop_that_never_waits_is_stopped_and_sooner_if_its_names_are_long() {
+        let mut inner = body(&["i i64[]", "c bool[]"], &["d = Equal i i"], &["d", "d"]);
+        inner.graph.as_mut().unwrap().node[0].name = "n".repeat(16 << 10);
+        let proto = nest(model(17, &["x bool[]"], &["y = Loop _ x"], &["y"]), "body", inner);
+        let message = run_proto(&proto, "bool[] 1").unwrap_err().to_string();
+        assert!(message.ends_with("at most 1000000 nodes and iterations"), "{message}");
     }
 
     #[test]

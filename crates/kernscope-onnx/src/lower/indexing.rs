@@ -113,6 +113,11 @@ mod tests {
             ("ScatterND-16 reduction=add", "bool[3] 0 1 0, i64[2,1] 0 1, bool[2] 1 1", "bool[3] 1 1 0"),
             ("TensorScatter-24 axis=1", "u8[2,2] 1 2 3 4, u8[2,1] 8 9", "u8[2,2] 8 2 9 4"),
             (
+                "TensorScatter-24 axis=1",
+                "u8[2,137438953472,0], u8[2,1,0], i64[2] 1 0",
+                "u8[2,137438953472,0]",
+            ),
+            (
                 "TensorScatter-24 axis=1 mode=circular",
                 "u8[1,3] 1 2 3, u8[1,2] 8 9, i64[1] 5",
                 "u8[1,3] 9 2 8",

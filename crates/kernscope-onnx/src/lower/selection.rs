@@ -1,7 +1,7 @@
 //! Indexing along several axes at once, over the primitives that index along one.
 
 use kernscope_graph::{Reduction, Tensor};
-use kernscope_tensor::{Result, Shape, ensure};
+use kernscope_tensor::{DType, Result, Shape, ensure};
 
 use super::positions::{filled, index_type, positions_along};
 
@@ -27,10 +27,12 @@ impl Selection {
         let fits = |axis: usize| places.get(axis).is_some_and(|&size| size <= leading[axis]);
         let inside = (0..count).all(|axis| coordinates[axis].is_some() || fits(axis));
         ensure!(inside, "indices of the shape {places:?} do not fit inside {}", x.ty());
-        Ok(Self {
-            table: [&[leading.iter().product()], entry].concat().into(),
-            rows: row_numbers(x, places, coordinates)?.broadcast_to(places)?,
-        })
+        // Empty entries are all alike, and there may be far too many of them to number.
+        let rows = match entry.contains(&0) {
+            true => filled(x, 0, DType::I32, places)?,
+            false => row_numbers(x, places, coordinates)?.broadcast_to(places)?,
+        };
+        Ok(Self { table: [&[leading.iter().product()], entry].concat().into(), rows })
     }
 
     /// The elements that `indices` name along `axis`, each at its own position along the other axes.
