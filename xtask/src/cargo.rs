@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::process::{Run, command};
 
 const BINARY: &str = "kernscope";
+const MUTATOR: &str = "mutate";
 const RUNNER: &str = "conformance";
 const RENDERER: &str = "render";
 
@@ -45,7 +46,7 @@ pub(crate) struct Executables(HashMap<(String, String), PathBuf>);
 impl Executables {
     /// Builds the command, and everything that `cargo test` would build.
     pub(crate) fn build() -> Result<Self> {
-        Self::build_runner(&["--tests", "--examples", "--bin", BINARY, "--bin", RENDERER])
+        Self::build_runner(&["--tests", "--examples", "--bin", BINARY, "--bin", RENDERER, "--bin", MUTATOR])
     }
 
     /// Builds the two programs that write the browser's pages.
@@ -57,6 +58,10 @@ impl Executables {
     pub(crate) fn build_release() -> Result<Self> {
         let flags = ["--release", "--examples", "--bin", BINARY, "--message-format=json-render-diagnostics"];
         Ok(Self::parse(&workspace("build").args(flags).read()?))
+    }
+
+    pub(crate) fn build_mutator() -> Result<Self> {
+        Self::build_runner(&["--bin", MUTATOR])
     }
 
     /// Builds the runner of cases, and the targets that these flags of Cargo select.
@@ -71,6 +76,10 @@ impl Executables {
         let mut runner = command(self.find("bin", RUNNER).context("the build made no runner of cases")?);
         runner.arg("--cases").arg(cases.as_ref());
         Ok(runner)
+    }
+
+    pub(crate) fn mutator(&self) -> Result<Command> {
+        self.find("bin", MUTATOR).map(command).context("the build made no mutator")
     }
 
     pub(crate) fn binary(&self) -> Result<&Path> {

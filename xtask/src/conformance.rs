@@ -1,7 +1,7 @@
 //! Runs ONNX's own node cases, and the project's cases in the same layout.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -18,13 +18,10 @@ const EXPECTED_FAILURES: &str = "tests/cases/expected_failures.txt";
 const DOCUMENT: &str = "docs/operators.md";
 
 /// Small models rebuilt from reports of faults in other runtimes, and cases for what ONNX's suite leaves out.
-const OWN_CASES: [&str; 2] = ["tests/cases/field", "target/fixtures/contrib"];
+pub(crate) const OWN_CASES: [&str; 2] = ["tests/cases/field", "target/fixtures/contrib"];
 
 pub(crate) fn run(python: &Python, built: &Executables, options: &Options) -> Result<()> {
-    let folder = root().join("target/fixtures/onnx-suite");
-    stamp::refresh(&folder, &[root().join(PIN)], || fetch(python, &folder))?;
-
-    let mut runner = built.runner(folder.join("onnx/backend/test/data/node"))?;
+    let mut runner = built.runner(suite(python)?)?;
     runner.args(["--expected", EXPECTED_FAILURES, "--document", DOCUMENT]);
     options.select(runner.args(options.rewrite.then_some("--rewrite")));
     runner.run()
@@ -32,6 +29,13 @@ pub(crate) fn run(python: &Python, built: &Executables, options: &Options) -> Re
 
 pub(crate) fn run_own_cases(built: &Executables) -> Result<()> {
     OWN_CASES.iter().try_for_each(|folder| built.runner(folder)?.arg("--no-table").run())
+}
+
+/// The folder of ONNX's node cases, which is downloaded if need be.
+pub(crate) fn suite(python: &Python) -> Result<PathBuf> {
+    let folder = root().join("target/fixtures/onnx-suite");
+    stamp::refresh(&folder, &[root().join(PIN)], || fetch(python, &folder))?;
+    Ok(folder.join("onnx/backend/test/data/node"))
 }
 
 fn fetch(python: &Python, folder: &Path) -> Result<()> {

@@ -9,8 +9,10 @@ mod conformance;
 mod differential;
 mod examples;
 mod fixtures;
+mod install;
 #[cfg(test)]
 mod layers;
+mod mutation;
 mod options;
 mod process;
 mod python;
@@ -42,6 +44,10 @@ Tasks:
       Test the HTML pages and the trace in a headless Chromium
   screenshot PAGE.html PICTURE.png [--dark] [--through SECTION]
       Take a picture of a saved page
+  mutation [--seed N] [--count N]
+      Run damaged copies of the cases, none of which may panic or hang
+  install
+      Package each crate, and run MiniLM outside the checkout with the installed command and a new project
   zoo [--device gpu|cpu] [--seeded] [FILTER]
       Compare real models with ONNX Runtime; --seeded exports them with made-up weights
   bench [--only REGEX] [SECTION...]
@@ -79,6 +85,13 @@ fn perform(task: &str, words: &[String]) -> Result<()> {
             browser::test(&python, &Executables::build_for_browser()?, &options)
         }
         "screenshot" => browser::screenshot(words),
+        "mutation" => {
+            let options = options(&["--seed", "--count"])?;
+            mutation::run(&Python::ensure()?, &Executables::build_mutator()?, &options)
+        }
+        "install" => {
+            options(&[]).and_then(|_| fixtures::ensure(&Python::ensure()?)).and_then(|()| install::run())
+        }
         "zoo" => zoo::run(&options(&["--device", "--seeded", "FILTER"])?),
         "bench" => bench::run(words),
         "help" | "-h" | "--help" => {

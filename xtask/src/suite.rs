@@ -8,7 +8,7 @@ use crate::cargo::{self, Executables};
 use crate::options::Options;
 use crate::process::{Run, command};
 use crate::python::Python;
-use crate::{adapter, browser, conformance, differential, examples, fixtures};
+use crate::{adapter, browser, conformance, differential, examples, fixtures, mutation};
 
 pub(crate) fn run() -> Result<()> {
     let start = Instant::now();
@@ -27,6 +27,7 @@ pub(crate) fn run() -> Result<()> {
     step("Field and contrib cases", || conformance::run_own_cases(&built))?;
     step("Conformance", || conformance::run(&python, &built, &Options::default()))?;
     step("Random graphs", || differential::run(&python, &built, &Options::default()))?;
+    step("Mutated models", || mutation::run(&python, &built, &Options::default()))?;
     step("Examples", || examples::run_all(&built))?;
     eprintln!("All checks and tests passed in {} s.", start.elapsed().as_secs());
     Ok(())

@@ -3,8 +3,11 @@
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::{Args, Parser, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, ValueEnum};
+use clap_complete::Shell;
 use clap_lex::OsStrExt;
+
+use crate::examples;
 
 /// Runs ONNX models on any GPU, and shows where the time goes.
 #[derive(Parser)]
@@ -64,6 +67,17 @@ pub(crate) enum Command {
         #[arg(long, value_name = "PERCENT", value_parser = percent)]
         fail_above: Option<f64>,
     },
+    /// Print a script with which a shell completes commands and flags
+    Completions { shell: Shell },
+}
+
+pub(crate) fn grammar() -> clap::Command {
+    examples::add_to(Command::command())
+}
+
+/// Exits with the help or with an error unless the arguments make a command.
+pub(crate) fn parse() -> Command {
+    Command::from_arg_matches(&grammar().get_matches()).unwrap_or_else(|error| error.exit())
 }
 
 #[derive(Args)]

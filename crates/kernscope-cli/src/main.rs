@@ -4,6 +4,7 @@ mod arguments;
 mod commands;
 mod console;
 mod device;
+mod examples;
 mod hub;
 mod inputs;
 mod output_file;
@@ -13,14 +14,14 @@ mod workload;
 use std::process::ExitCode;
 
 use arguments::Command;
-use clap::Parser;
 
 /// A finding has a status of its own, so that a script can tell one from a failure.
 const FINDING: u8 = 1;
 const FAILURE: u8 = 2;
 
 fn main() -> ExitCode {
-    let result = match Command::parse() {
+    let result = match arguments::parse() {
+        Command::Completions { shell } => commands::completions(shell),
         Command::Devices => commands::devices(),
         Command::Inspect { workload } => commands::inspect(&workload),
         Command::Run { workload, outputs } => commands::run(&workload, outputs.as_deref()),

@@ -1,6 +1,7 @@
 //! One file for each subcommand. Each saves its file before it prints, so a closed stdout loses nothing.
 
 mod bench;
+mod completions;
 mod devices;
 mod diff;
 mod inspect;
@@ -8,6 +9,7 @@ mod profile;
 mod run;
 
 pub(crate) use bench::bench;
+pub(crate) use completions::completions;
 pub(crate) use devices::devices;
 pub(crate) use diff::diff;
 pub(crate) use inspect::inspect;

@@ -3,6 +3,7 @@
 #[cfg(unix)]
 mod bad_models;
 mod errors;
+mod help;
 mod hub;
 mod inputs;
 mod inspect;

@@ -1,0 +1,62 @@
+//! The examples at the end of `--help`.
+
+use clap::Command;
+
+/// What each example does, and its arguments. The first for a subcommand is also in the overview.
+const EXAMPLES: &[(&str, &str)] = &[
+    ("See what a model needs, and what of it would leave the GPU", "inspect model.onnx"),
+    (
+        "Run a model on your own arrays, and save its outputs",
+        "run model.onnx --inputs in.npz --outputs out.npz",
+    ),
+    (
+        "Give one input, and have the others made up",
+        "run model.onnx --input pixel_values=cat.npy --device cpu",
+    ),
+    (
+        "Time a batch in half precision",
+        "bench hf:Xenova/all-MiniLM-L6-v2 --dim batch_size=32 --precision f16",
+    ),
+    ("Find the slow kernels of a model on the Hub", "profile hf:Xenova/all-MiniLM-L6-v2"),
+    (
+        "Save a page to read, and a profile to compare",
+        "profile model.onnx --html page.html --json before.json",
+    ),
+    ("Fail if a change has made something 5% slower", "diff before.json after.json --fail-above 5"),
+    (
+        "Complete commands and flags in Bash",
+        "completions bash > ~/.local/share/bash-completion/completions/kernscope",
+    ),
+];
+
+pub(crate) fn add_to(command: Command) -> Command {
+    let overview = section(command.get_subcommands().filter_map(|subcommand| examples_of(subcommand).next()));
+    command.after_help(overview).mut_subcommands(|subcommand| {
+        let own = examples_of(&subcommand).next().map(|_| section(examples_of(&subcommand)));
+        own.into_iter().fold(subcommand, Command::after_help)
+    })
+}
+
+fn examples_of(subcommand: &Command) -> impl Iterator<Item = (&str, &str)> {
+    EXAMPLES
+        .iter()
+        .copied()
+        .filter(|(_, arguments)| arguments.split(' ').next() == Some(subcommand.get_name()))
+}
+
+fn section<'e>(examples: impl Iterator<Item = (&'e str, &'e str)>) -> String {
+    let entry = |(purpose, arguments)| format!("\n  # {purpose}\n  kernscope {arguments}");
+    format!("Examples:{}", examples.map(entry).collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_example_parses() {
+        for (_, arguments) in super::EXAMPLES {
+            let words = ["kernscope"].into_iter().chain(arguments.split(' ').take_while(|&word| word != ">"));
+            let parsed = crate::arguments::grammar().try_get_matches_from(words);
+            assert!(parsed.is_ok(), "{arguments}: {parsed:?}");
+        }
+    }
+}

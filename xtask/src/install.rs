@@ -1,0 +1,107 @@
+//! Gets Kernscope in each of the ways that a user would, outside the checkout, and runs MiniLM with it.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, process::Command};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::cargo::{self, name};
+use crate::process::{Run, command, root};
+
+const MODEL: &str = "hf:Xenova/all-MiniLM-L6-v2";
+/// What only the command needs, and a user of the library must not have to build.
+const COMMAND_ONLY: [&str; 4] = ["clap", "hf-hub", "indicatif", "tokio"];
+const MANIFEST: &str = r#"
+[package]
+name = "project"
+edition = "2024"
+
+[features]
+default = ["kernscope/onnx"]
+
+[dependencies]
+kernscope = { version = "*", default-features = false }
+
+[patch.crates-io]
+"#;
+
+pub(crate) fn run() -> Result<()> {
+    let outside = env::temp_dir().join(format!("kernscope-install-{}", std::process::id()));
+    fs::create_dir(&outside)?;
+    let checked = install_command(&outside).and_then(|()| use_library(&outside));
+    checked.with_context(|| format!("the files are kept in {}", outside.display()))?;
+    Ok(fs::remove_dir_all(outside)?)
+}
+
+/// All builds share one target folder and are not optimised, since speed is not what is tested.
+fn cargo_in(folder: &Path) -> Command {
+    let mut cargo = command("cargo");
+    cargo.current_dir(folder).env("CARGO_TARGET_DIR", target()).env("CARGO_PROFILE_DEV_DEBUG", "false");
+    cargo.env("CARGO_INCREMENTAL", "0");
+    cargo
+}
+
+fn target() -> PathBuf {
+    root().join("target/install")
+}
+
+/// Installs what is committed.
+fn install_command(outside: &Path) -> Result<()> {
+    let (url, commit) =
+        (format!("file://{}", root().display()), command("git").args(["rev-parse", "HEAD"]).read()?);
+    let source = ["--git", &url, "--rev", commit.trim(), "kernscope-cli"];
+    cargo_in(outside).args(["install", "--locked", "--debug", "--root", "."]).args(source).run()?;
+
+    let mut kernscope = command(outside.join("bin/kernscope"));
+    let printed = kernscope.current_dir(outside).args(["run", MODEL, "--dim", "sequence_length=8"]).read()?;
+    ensure!(printed.starts_with("last_hidden_state: f32[1, 8, 384]"), "the command printed:\n{printed}");
+    Ok(())
+}
+
+/// Makes a new project in which every crate of Kernscope comes from its package.
+fn use_library(outside: &Path) -> Result<()> {
+    let (patches, project) = (unpack_all(outside)?, outside.join("project"));
+    fs::create_dir_all(project.join("src"))?;
+    fs::write(project.join("Cargo.toml"), [MANIFEST, &patches].concat())?;
+    fs::copy(root().join("xtask/project.rs"), project.join("src/main.rs"))?;
+    // The versions that the workspace is tested with.
+    fs::copy(root().join("Cargo.lock"), project.join("Cargo.lock"))?;
+
+    let dependencies =
+        |features: &[&str]| cargo_in(&project).args(["tree", "--prefix=none"]).args(features).read();
+    let has = |tree: &str, name: &str| tree.lines().any(|line| line.split(' ').next() == Some(name));
+    let (full, lean) = (dependencies(&[])?, dependencies(&["--no-default-features"])?);
+    if let Some(name) = COMMAND_ONLY.iter().find(|name| has(&full, name)) {
+        bail!("the library depends on {name}");
+    }
+    ensure!(has(&full, "prost") && !has(&lean, "prost"), "the feature onnx does not decide on prost");
+
+    cargo_in(&project).args(["run", "--no-default-features"]).run()?;
+    cargo_in(&project).arg("run").arg(root().join("target/fixtures/minilm")).run()
+}
+
+/// Packages each crate, which also builds it alone. Returns the lines that make the packages stand in for a registry.
+fn unpack_all(outside: &Path) -> Result<String> {
+    let (published, private): (Vec<_>, Vec<_>) =
+        cargo::packages()?.into_iter().partition(|package| package["publish"].is_null());
+    let excluded = private.iter().flat_map(|package| ["--exclude", name(package)]);
+    cargo_in(root()).args(["package", "--workspace", "--locked"]).args(excluded).run()?;
+
+    let mut patches = String::new();
+    for package in &published {
+        let folder =
+            format!("{}-{}", name(package), package["version"].as_str().context("it has no version")?);
+        command("tar")
+            .current_dir(outside)
+            .arg("-xzf")
+            .arg(target().join(format!("package/{folder}.crate")))
+            .run()?;
+        for file in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
+            ensure!(outside.join(&folder).join(file).is_file(), "the package {folder} lacks {file}");
+        }
+        if name(package) != "kernscope-cli" {
+            patches += &format!("{}.path = \"../{folder}\"\n", name(package));
+        }
+    }
+    Ok(patches)
+}
