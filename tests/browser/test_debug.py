@@ -48,6 +48,12 @@ def test_a_comparison_shows_errors_and_the_repair(show):
     expect(viewer.tooltip).to_contain_text("Inherited0.25")
 
 
+def test_a_mask_does_not_flatten_the_other_ranges(show):
+    result = check()
+    result["steps"][1] |= {"min": -3.4e38, "max": 0}
+    assert {"-1e38", "0", "100"} <= set(show(result).chart("Value ranges").labels())
+
+
 def test_numbers_may_be_null_or_absent(show):
     nulls = dict.fromkeys(["nans", "infinities", "min", "max", "error", "inherited", "tolerance"])
     steps = [{"name": "Absent", "nodes": []}, {"name": "Null", "nodes": ["n"], "output": "f32[0]", **nulls}]

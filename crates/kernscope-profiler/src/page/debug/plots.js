@@ -10,21 +10,27 @@ import { isNotFinite, isPastTolerance } from "./steps.js";
 const PLOT = { height: 230, top: 22, bottom: 206, left: 54 };
 const LARGEST_F16 = 65504;
 
-/** Logarithmic on both sides of zero, and linear between -1 and 1. */
-const signedLog = (value) => Math.asinh(5 * value) / Math.LN10;
+/**
+ * Linear near zero, and logarithmic on both sides of it. Beyond f16 the decades shrink, or else one mask that
+ * holds the least f32 would flatten all other steps.
+ */
+function level(value) {
+  const decades = Math.asinh(5 * Math.min(Math.abs(value), 1e307)) / Math.LN10;
+  return Math.sign(value) * (Math.min(decades, 6) + Math.log10(1 + Math.max(0, decades - 6)));
+}
+
 const heightIn = (low, high) => (level) => PLOT.bottom - ((level - low) / (high - low)) * (PLOT.bottom - PLOT.top);
 const stepColour = (step) => (step.findings.length > 0 ? "bad" : isNotFinite(step) ? "series-1" : "series-0");
 
 export function rangesSection(steps, zoom) {
   const low = Math.min(-1, smallest(steps.map((step) => step.min ?? 0)));
   const high = Math.max(1, largest(steps.map((step) => step.max ?? 0)));
-  // The largest doubles would overflow inside `signedLog`.
-  const level = (value) => signedLog(clamp(value, -1e307, 1e307));
   const levelHeight = heightIn(level(low) - 0.2, level(high) + 0.2);
   const y = (value) => levelHeight(level(value));
-  const stride = Math.ceil((level(high) - level(low)) / 9);
-  const powers = (limit) => multiples(1, level(limit), stride).map((power) => 10 ** (power - 1));
-  const ticks = [0, ...powers(high), ...powers(-low).map((value) => -value)];
+  const ticks = [0];
+  for (const tick of [1, 10, 100, 1e3, 1e4, 1e6, 1e38].flatMap((power) => [power, -power])) {
+    if (low <= tick && tick <= high && ticks.every((other) => Math.abs(y(other) - y(tick)) > 15)) ticks.push(tick);
+  }
 
   const bar = (pen, step, x, width, opacity) => {
     pen.fill(stepColour(step), opacity);
@@ -55,16 +61,17 @@ export function errorsSection(steps, zoom) {
   const ticks = multiples(low + 1, high, Math.ceil((high - low) / 8)).map((power) => 10 ** power);
 
   const marks = (pen, step, x, width, opacity) => {
-    pen.fill(isPastTolerance(step) ? "bad" : "series-0", opacity);
+    pen.fill(isPastTolerance(step) || step.findings.length > 0 ? "bad" : "series-0", opacity);
     if (step.error > 0) pen.box(x, y(step.error), width, PLOT.bottom - y(step.error));
     if (step.tolerance > 0) pen.fill("muted", opacity).box(x, y(step.tolerance), width, 1);
     if (step.inherited > 0) pen.fill("series-1", opacity).box(x, y(step.inherited) - 1.5, width, 3);
   };
+  const tolerance = steps.some((step) => step.tolerance > 0) ? [["muted", "tolerance"]] : [];
   const note = "As a share of the reference's largest value. A step is to blame for its own, and not for what came with its inputs.";
   return card(
     { id: "errors", title: "Errors", note, controls: zoom.controls() },
     stepChart("Errors by step", steps, zoom, [0, ...ticks].map((tick) => [y(tick), real(tick)]), marks),
-    legend([["series-0", "own"], ["bad", "own, too large"], ["series-1", "inherited"], ["muted", "tolerance"]]),
+    legend([["series-0", "own"], ["bad", "own, too large"], ["series-1", "inherited"], ...tolerance]),
   );
 }
 

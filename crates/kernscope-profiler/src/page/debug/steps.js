@@ -67,7 +67,7 @@ export function stepsSection(steps, hasErrors) {
     figure("Maximum", ".medium", "max", optional),
     figure("NaN", hasErrors ? ".wide" : "", "nans", nonZero, isNotFinite),
     figure("Infinite", ".wide", "infinities", nonZero, isNotFinite),
-    ...(hasErrors ? errors : []),
+    ...errors.filter(({ key }) => steps.some((step) => key(step) != null)),
   ];
   const details = (step) => [
     h("div", h("h3", step.name), facts(measurements(step))),
