@@ -20,12 +20,13 @@ from benchmarking.isolation import Peer, processes
 from benchmarking.kernscope import Kernscope
 from benchmarking.language_model import LanguageModel
 from benchmarking.report import Report
-from benchmarking.sections import decoding, kernels, models, startup
+from benchmarking.sections import checking, decoding, kernels, models, startup
 
 SECTIONS: dict[str, Callable[[Bench], None]] = {
     "products": kernels.products,
     "bandwidth": kernels.bandwidth,
     "models": models.run,
+    "checking": checking.run,
     "decoding": decoding.run,
     "first-results": startup.first_results,
     "new-lengths": startup.new_lengths,
@@ -61,7 +62,8 @@ def set_up(arguments: argparse.Namespace) -> Bench:
     sections, folder = set(arguments.sections), arguments.models.resolve()
     rows = [row for row in workloads.all_in(folder) if re.search(arguments.only, row.name)]
     if "models" not in sections:
-        rows = [row for row in rows if row.batch == 1 and sections & {"first-results", "new-lengths"}]
+        readers = {1: {"first-results", "new-lengths"}, 32: {"checking"}}
+        rows = [row for row in rows if sections & readers[row.batch]]
     decoders = [LanguageModel(folder, four_bit) for four_bit in (False, True) if "decoding" in sections]
     return Bench(
         Kernscope(arguments.binaries.resolve()),

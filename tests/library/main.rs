@@ -5,6 +5,7 @@
 
 mod convolutions;
 mod debug_mode;
+mod debugger;
 mod decoder;
 mod failures;
 mod harness;

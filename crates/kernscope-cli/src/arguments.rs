@@ -27,6 +27,9 @@ pub(crate) enum Command {
         /// Save the outputs under their names
         #[arg(long, value_name = "OUT.npz")]
         outputs: Option<PathBuf>,
+        /// Add a tensor to the outputs, or the results of the nodes that a pattern selects
+        #[arg(long = "keep", value_name = "NAME")]
+        kept: Vec<String>,
     },
     /// Time a model, from inputs on the host to outputs on the host
     Bench {
@@ -67,6 +70,37 @@ pub(crate) enum Command {
         #[arg(long, value_name = "PERCENT", value_parser = percent)]
         fail_above: Option<f64>,
     },
+    /// Name the nodes that make a NaN or an infinity
+    Check {
+        #[command(flatten)]
+        arguments: DebugArguments,
+        /// Go through the model node by node only if a step of its fused plan is not finite
+        #[arg(long)]
+        quick: bool,
+        #[command(flatten)]
+        files: DiagnosisFiles,
+    },
+    /// Name the nodes whose results differ from a reference by more than rounding
+    Compare {
+        #[command(flatten)]
+        arguments: DebugArguments,
+        /// The CPU backend, the same model in f32, or tensors that another runtime saved
+        #[arg(long, value_name = "cpu|f32|OUT.npz", default_value = "cpu")]
+        against: PathBuf,
+        #[command(flatten)]
+        files: DiagnosisFiles,
+    },
+    /// Shrink a model and its inputs to the least that shows its first finding
+    Reduce {
+        #[command(flatten)]
+        arguments: DebugArguments,
+        /// The comparison whose finding it is [default: cpu, and with no finding there, a check]
+        #[arg(long, value_name = "cpu|f32|OUT.npz")]
+        against: Option<PathBuf>,
+        /// A new or empty folder for the model, in the layout of ONNX's tests
+        #[arg(long, value_name = "FOLDER")]
+        to: PathBuf,
+    },
     /// Print a script with which a shell completes commands and flags
     Completions { shell: Shell },
 }
@@ -94,6 +128,25 @@ pub(crate) struct ProfileFiles {
 }
 
 #[derive(Args)]
+pub(crate) struct DiagnosisFiles {
+    /// Save the findings and each step's figures as JSON
+    #[arg(long, value_name = "FILE")]
+    pub(crate) json: Option<PathBuf>,
+    /// Save a page with the findings, and the values and errors by node, which works offline
+    #[arg(long, value_name = "FILE")]
+    pub(crate) html: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct DebugArguments {
+    #[command(flatten)]
+    pub(crate) workload: WorkloadArguments,
+    /// Leave out the findings in a node, an operator or a layer; * and ? are wildcards
+    #[arg(long = "ignore", value_name = "PATTERN")]
+    pub(crate) ignored: Vec<String>,
+}
+
+#[derive(Args)]
 pub(crate) struct WorkloadArguments {
     /// An ONNX file, a folder in the layout of ONNX's tests, or hf:OWNER/REPO[/PATH]
     pub(crate) model: PathBuf,
@@ -102,6 +155,9 @@ pub(crate) struct WorkloadArguments {
     /// Run the products and convolutions of an f32 model in this type
     #[arg(long)]
     pub(crate) precision: Option<Precision>,
+    /// Run a node, an operator or a layer in f32 in any case; * and ? are wildcards
+    #[arg(long = "keep-f32", value_name = "PATTERN")]
+    pub(crate) kept_in_f32: Vec<String>,
     /// Refuse any step that would compute on the host from data on the device
     #[arg(long)]
     pub(crate) strict: bool,

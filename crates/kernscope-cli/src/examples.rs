@@ -23,6 +23,10 @@ const EXAMPLES: &[(&str, &str)] = &[
         "profile model.onnx --html page.html --json before.json",
     ),
     ("Fail if a change has made something 5% slower", "diff before.json after.json --fail-above 5"),
+    ("Find the node that makes a NaN", "check model.onnx --inputs in.npz"),
+    ("Find the kernel that is wrong on this GPU", "compare model.onnx --inputs in.npz"),
+    ("Find the nodes that need more than half precision", "compare model.onnx --precision f16 --against f32"),
+    ("Make a small model for a bug report", "reduce model.onnx --inputs in.npz --to bug"),
     (
         "Complete commands and flags in Bash",
         "completions bash > ~/.local/share/bash-completion/completions/kernscope",

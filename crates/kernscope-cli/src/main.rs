@@ -20,27 +20,34 @@ const FINDING: u8 = 1;
 const FAILURE: u8 = 2;
 
 fn main() -> ExitCode {
-    let result = match arguments::parse() {
+    match execute(arguments::parse()) {
+        Ok(has_finding) => ExitCode::from(if has_finding { FINDING } else { 0 }),
+        Err(error) => {
+            console::error(&error);
+            ExitCode::from(FAILURE)
+        }
+    }
+}
+
+/// Tells whether the command has a finding.
+fn execute(command: Command) -> anyhow::Result<bool> {
+    match command {
         Command::Completions { shell } => commands::completions(shell),
         Command::Devices => commands::devices(),
         Command::Inspect { workload } => commands::inspect(&workload),
-        Command::Run { workload, outputs } => commands::run(&workload, outputs.as_deref()),
+        Command::Run { workload, outputs, kept } => commands::run(&workload, &kept, outputs.as_deref()),
         Command::Bench { workload, seconds, outputs, json } => {
             commands::bench(&workload, seconds, outputs.as_deref(), json.as_deref())
         }
         Command::Profile { workload, by, seconds, files } => {
             commands::profile(&workload, by, seconds, &files)
         }
-        Command::Diff { before, after, fail_above } => match commands::diff(&before, &after, fail_above) {
-            Ok(true) => return ExitCode::from(FINDING),
-            other => other.map(drop),
-        },
-    };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            console::error(&error);
-            ExitCode::from(FAILURE)
+        Command::Reduce { arguments, against, to } => commands::reduce(&arguments, against.as_deref(), &to),
+        Command::Diff { before, after, fail_above } => return commands::diff(&before, &after, fail_above),
+        Command::Check { arguments, quick, files } => return commands::check(&arguments, quick, &files),
+        Command::Compare { arguments, against, files } => {
+            return commands::compare(&arguments, &against, &files);
         }
-    }
+    }?;
+    Ok(false)
 }

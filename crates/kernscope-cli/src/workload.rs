@@ -20,18 +20,30 @@ pub(crate) struct Workload {
 
 impl Workload {
     pub(crate) fn open(arguments: &WorkloadArguments) -> Result<Self> {
+        Self::open_with(arguments, &[], &[])
+    }
+
+    /// `kept` are further outputs. `saved` gives the inputs that it has and that the arguments do not.
+    pub(crate) fn open_with(
+        arguments: &WorkloadArguments,
+        kept: &[String],
+        saved: &[(String, HostTensor)],
+    ) -> Result<Self> {
         let source = Source::find(&arguments.model)?;
         let options = match arguments.precision {
             Some(Precision::F16) => ModelOptions::new().precision(kernscope::Precision::F16),
             Some(Precision::F32) | None => ModelOptions::new(),
         }
         .follow_links(arguments.follow_links);
+        let options =
+            arguments.kept_in_f32.iter().fold(options, |options, pattern| options.keep_f32(pattern));
+        let options = kept.iter().fold(options, |options, name| options.keep(name));
         let start = Instant::now();
         let device = device::open(&arguments.device)?;
         device.set_strict(arguments.strict);
         let model = Model::load_with(&device, &source.file, &options)?;
         let load_time = start.elapsed();
-        let inputs = inputs::gather(&model, &arguments.inputs, source.test_data.as_deref())?;
+        let inputs = inputs::gather(&model, &arguments.inputs, saved, source.test_data.as_deref())?;
         Ok(Self { device, model, inputs, load_time })
     }
 
@@ -62,7 +74,7 @@ impl Workload {
         self.model.source_nodes(&self.upload_inputs()?)
     }
 
-    fn upload_inputs(&self) -> kernscope::Result<Vec<(&str, Value)>> {
+    pub(crate) fn upload_inputs(&self) -> kernscope::Result<Vec<(&str, Value)>> {
         self.inputs.iter().map(|input| Ok((&*input.name, self.device.upload(&input.value)?.into()))).collect()
     }
 }

@@ -261,14 +261,16 @@ mod tests {
     use kernscope_tensor::DType;
 
     use super::*;
-    use crate::{Expr, Function, Recorder};
+    use crate::{Expr, Function, Recorder, Visit, Visitor};
 
     /// `exp(x)`, `log` of that, an unused `sin`, and `abs` of the logarithm, each from its own source node.
     fn chain(keep_exp: bool) -> Graph {
         let recorder = Recorder::without_folding();
         let x = recorder.input(TensorType::new(DType::F32, [4])).unwrap();
         let source = |name: &str, lower: &dyn Fn() -> Result<Tensor>| {
-            recorder.source(name, name, || Ok(vec![lower()?.into()])).unwrap()[0].tensors()[0].clone()
+            recorder.node(&Visit::new(name, name, &[], &|_, _, _| Ok(vec![lower()?.into()]))).unwrap()[0]
+                .tensors()[0]
+                .clone()
         };
         let exp = source("exp", &|| x.exp());
         let log = source("log", &|| exp.log());

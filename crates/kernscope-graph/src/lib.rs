@@ -23,12 +23,14 @@ mod op;
 mod recorder;
 mod tensor;
 mod value;
+mod visit;
 
 pub use graph::{Graph, Node, NodeId, Origin, Source, ValueId};
 pub use op::{
-    Arg, Attribute, Attributes, Cost, CustomOp, Expr, Function, Op, Pooling, Reduction, Scoring, Slide, Term,
-    View, Window,
+    Arg, Attribute, Attributes, Cost, CustomOp, Expr, Function, Op, Pooling, Reduction, Scoring, Slide,
+    Survey, Tally, Term, View, Window,
 };
 pub use recorder::{Recorder, Target};
 pub use tensor::{Attention, Axes, Builder, Caller, Operand, Reading, Tensor};
 pub use value::Value;
+pub use visit::{Lowering, Visit, Visitor};

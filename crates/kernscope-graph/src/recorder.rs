@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use kernscope_tensor::{DType, HostTensor, Result, TensorType, bail, ensure, error};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
-use crate::{Builder, Caller, Graph, Op, Origin, Reading, Source, Tensor, Value, ValueId};
+use crate::{Builder, Caller, Graph, Op, Origin, Reading, Source, Tensor, Value, ValueId, Visit, Visitor};
 
 /// An op on constants is folded if it moves at most this many bytes and does at most this many FLOPs.
 /// That covers shape arithmetic and small tables. Large weights stay as they are, so that the plans for
@@ -28,6 +28,9 @@ pub trait Target: Send + Sync {
 
     /// Whether a composite op should be recorded as its parts, because no kernel computes it whole.
     fn decomposes(&self, op: &Op) -> bool;
+
+    /// Whether a node of the source model should compute in `f32` what it declares in a 16-bit float.
+    fn keeps_f32(&self, name: &str, operator: &str) -> bool;
 
     /// The value of an input of the segment that is being recorded, which then holds only for that value.
     fn read(&self, input: usize, reader: Option<&Source>) -> Result<HostTensor>;
@@ -85,31 +88,12 @@ impl Recorder {
         Ok(self.tensor(&mut state, id))
     }
 
-    /// Two `u32`s of random bits, which differ from run to run and from call to call.
-    pub fn entropy(self: &Arc<Self>) -> Result<Tensor> {
-        let mut state = self.state()?;
-        let id = state.graph.value(TensorType::new(DType::U32, [2]), Origin::Entropy);
-        Ok(self.tensor(&mut state, id))
-    }
-
-    /// Attributes the ops that `lower` applies to a node of the source model, and names it in errors.
-    pub fn source(
-        &self,
-        name: &str,
-        operator: &str,
-        lower: impl FnOnce() -> Result<Vec<Value>>,
-    ) -> Result<Vec<Value>> {
-        self.state()?.open_source(name.into(), operator.into());
-        let outputs = lower();
-        let place = format_args!("node '{}' ({})", name.escape_debug(), operator.escape_debug());
-        let index = self.state().ok().and_then(|mut state| state.open_sources.pop());
-        let (outputs, mut state) = (outputs.map_err(|error| error.at(place))?, self.state()?);
-        let is_constant = |tensor| {
-            self.handle(tensor).is_some_and(|it| matches!(state.graph.origin(it.id()), Origin::Constant(_)))
-        };
-        let folded = outputs.iter().flat_map(Value::tensors).all(is_constant);
-        index.into_iter().for_each(|index| state.graph.sources[index].folded = folded);
-        Ok(outputs)
+    /// The value of one of its tensors, if that is a weight or has been folded.
+    pub fn constant_value(&self, tensor: &Tensor) -> Option<HostTensor> {
+        match self.state().ok()?.graph.origin(self.handle(tensor)?.id()) {
+            Origin::Constant(value) => Some(value.clone()),
+            _ => None,
+        }
     }
 
     /// Ends the recording, and returns its last segment: the graph that computes `outputs`.
@@ -243,6 +227,36 @@ impl State {
         }
         ended.set_outputs(outputs);
         Ok(ended)
+    }
+}
+
+impl Visitor for Arc<Recorder> {
+    fn weight(&self, _: &str, value: HostTensor) -> Result<Tensor> {
+        self.clone().constant(value)
+    }
+
+    fn entropy(&self) -> Result<Tensor> {
+        let mut state = self.state()?;
+        let id = state.graph.value(TensorType::new(DType::U32, [2]), Origin::Entropy);
+        Ok(self.tensor(&mut state, id))
+    }
+
+    /// The ops that the node applies get it as their source.
+    fn node(&self, &Visit { name, operator, inputs, lower, .. }: &Visit<'_>) -> Result<Vec<Value>> {
+        self.state()?.open_source(name.into(), operator.into());
+        let in_f32 = self.target.as_ref().is_some_and(|target| target.keeps_f32(name, operator));
+        let outputs = lower(self, inputs, in_f32);
+        let place = format_args!("node '{}' ({})", name.escape_debug(), operator.escape_debug());
+        let index = self.state().ok().and_then(|mut state| state.open_sources.pop());
+        let outputs = outputs.map_err(|error| error.at(place))?;
+        let folded = outputs.iter().flat_map(Value::tensors).all(|x| self.constant_value(x).is_some());
+        let mut state = self.state()?;
+        index.into_iter().for_each(|index| state.graph.sources[index].folded = folded);
+        Ok(outputs)
+    }
+
+    fn group(&self, visit: &Visit<'_>) -> Result<Vec<Value>> {
+        self.node(visit)
     }
 }
 

@@ -92,6 +92,22 @@ impl GraphDef {
         self.refusal.iter().chain(of_initializers).next().cloned().map_or(Ok(()), Err)
     }
 
+    /// Makes an output of a value that the graph defines, unless it is one.
+    pub(crate) fn expose(&mut self, name: &str) -> Result<()> {
+        if self.last_readers.insert(name.to_owned(), self.nodes.len()) != Some(self.nodes.len()) {
+            self.outputs.push(Port::decode(&ValueInfoProto { name: name.to_owned(), r#type: None })?);
+        }
+        Ok(())
+    }
+
+    /// Whether an input, a weight or an output of one of its own nodes has this name.
+    pub(crate) fn defines(&self, name: &str) -> bool {
+        let computed = self.nodes.iter().flat_map(|node| &node.outputs);
+        let mut names =
+            self.inputs.iter().map(|input| &input.name).chain(self.initializers.keys()).chain(computed);
+        !name.is_empty() && names.any(|own| own == name)
+    }
+
     /// The inputs, and then those that are overridable.
     pub(crate) fn ports(&self) -> impl Iterator<Item = &Port> + Clone {
         self.inputs.iter().chain(&self.overridable)

@@ -25,6 +25,7 @@
 //! ```
 
 mod attribute;
+mod excerpt;
 mod external;
 mod file;
 #[cfg(test)]
@@ -42,6 +43,7 @@ mod proto;
 mod survey;
 mod tensor;
 
+pub use excerpt::Border;
 pub use model::{Model, ModelNode};
 pub use port::{Dim, Port};
-pub use tensor::read_tensor;
+pub use tensor::{read_tensor, write_tensor};

@@ -1,11 +1,12 @@
 //! A model that has been read and checked.
 
-use std::{fmt, path::Path, sync::Arc};
+use std::{fmt, path::Path};
 
-use kernscope_graph::{CustomOp, Recorder, Value};
-use kernscope_tensor::{Bytes, ErrorKind, Result, TensorType};
+use kernscope_graph::{CustomOp, Value, Visitor};
+use kernscope_tensor::{Bytes, ErrorKind, Result, TensorType, error};
 use prost::Message;
 
+use crate::excerpt::{self, Border};
 use crate::external::Storage;
 use crate::file::{not_onnx, parse_file};
 use crate::graph::NodeDef;
@@ -18,6 +19,7 @@ use crate::{Port, indices, inputs, lower, survey};
 /// A model loads even if its operators are not supported. [`Model::check_supported`] lists those.
 pub struct Model {
     program: Program,
+    contents: Bytes,
 }
 
 /// A node of a [`Model`].
@@ -28,13 +30,16 @@ pub struct ModelNode {
     pub name: String,
     /// Its operator, written as `com.example::Scale` if it is outside ONNX's own domain.
     pub operator: String,
+    /// The names of the values that it reads, with those that its subgraphs do.
+    pub reads: Vec<String>,
     /// The names of its outputs.
     pub outputs: Vec<String>,
 }
 
 impl ModelNode {
     fn of(node: &NodeDef) -> Self {
-        Self { name: node.name.clone(), operator: node.operator(), outputs: node.outputs.clone() }
+        let reads = node.reads().map(str::to_owned).collect();
+        Self { name: node.name.clone(), operator: node.operator(), reads, outputs: node.outputs.clone() }
     }
 }
 
@@ -75,7 +80,7 @@ impl Model {
         }
         let mut program = Program::decode(graph, proto.opset_import, proto.functions, storage)?;
         indices::bound_inputs(&mut program.graph);
-        Ok(Self { program })
+        Ok(Self { program, contents })
     }
 
     /// The inputs that a caller must give. An input that has an initializer is not listed.
@@ -96,6 +101,37 @@ impl Model {
     /// The nodes of the graph, then those of its subgraphs and of the functions that it uses.
     pub fn nodes(&self) -> Vec<ModelNode> {
         self.program.graphs().into_iter().flat_map(|(graph, _)| &graph.nodes).map(ModelNode::of).collect()
+    }
+
+    /// The nodes of the main graph, each after those that it depends on.
+    pub fn main_nodes(&self) -> impl Iterator<Item = ModelNode> {
+        self.program.graph.nodes.iter().map(ModelNode::of)
+    }
+
+    /// Adds outputs: the value of the main graph that has this name, or else the results of those of its nodes
+    /// whose name and operator `is_wanted`. It tells whether there was any.
+    pub fn add_outputs(&mut self, name: &str, is_wanted: impl Fn(&str, &str) -> bool) -> Result<bool> {
+        let graph = &mut self.program.graph;
+        let nodes = graph.nodes.iter().filter(|node| is_wanted(&node.name, &node.op));
+        // An optional output that nothing reads need not be supported.
+        let results = nodes.flat_map(|node| node.outputs.iter().enumerate());
+        let results =
+            results.filter(|&(index, name)| !name.is_empty() && (index == 0 || graph.is_read_from(0, name)));
+        let names = if graph.defines(name) {
+            vec![name.to_owned()]
+        } else {
+            results.map(|(_, name)| name.clone()).collect()
+        };
+        names.iter().try_for_each(|name| graph.expose(name))?;
+        Ok(!names.is_empty())
+    }
+
+    /// The contents of a file that has only the nodes at these positions among [`Model::main_nodes`].
+    pub fn excerpt(&self, nodes: &[usize], border: Border<'_>) -> Result<Vec<u8>> {
+        let node = |&at: &usize| {
+            self.program.graph.nodes.get(at).ok_or_else(|| error!(Invalid, "there is no node {at}"))
+        };
+        excerpt::write(&self.contents, &nodes.iter().map(node).collect::<Result<Vec<_>>>()?, border)
     }
 
     /// Those of the nodes whose operator is not built in, not a function of the model and not in `custom_ops`.
@@ -120,32 +156,33 @@ impl Model {
         Ok(positions)
     }
 
-    /// Records the model's nodes on values in the order of [`Model::match_inputs`], and returns the outputs.
+    /// Hands the model's nodes to a visitor, such as a recorder, and returns the outputs. The inputs are in the
+    /// order of [`Model::match_inputs`].
     ///
     /// A node outside ONNX's own domain uses the last of `custom_ops` that has its name.
     pub fn lower(
         &self,
-        recorder: &Arc<Recorder>,
+        visitor: &dyn Visitor,
         inputs: &[Value],
         custom_ops: &[CustomOp],
     ) -> Result<Vec<Value>> {
-        self.record(recorder, inputs, custom_ops, false)
+        self.record(visitor, inputs, custom_ops, false)
     }
 
     /// Like [`Model::lower`], but `GroupQueryAttention` does not clear the rows of a cache that follow the
     /// sequence, so that it can update the cache in place. ONNX Runtime does the same if past and present share a buffer.
     pub fn lower_sharing_caches(
         &self,
-        recorder: &Arc<Recorder>,
+        visitor: &dyn Visitor,
         inputs: &[Value],
         custom_ops: &[CustomOp],
     ) -> Result<Vec<Value>> {
-        self.record(recorder, inputs, custom_ops, true)
+        self.record(visitor, inputs, custom_ops, true)
     }
 
     fn record(
         &self,
-        recorder: &Arc<Recorder>,
+        visitor: &dyn Visitor,
         inputs: &[Value],
         custom_ops: &[CustomOp],
         shares_caches: bool,
@@ -154,7 +191,7 @@ impl Model {
         let graph = &self.program.graph;
         let types: Vec<_> = inputs.iter().map(|input| input.map(|x| x.ty().clone())).collect();
         inputs::check_types(graph, &types)?;
-        lower::record(&self.program, recorder, inputs, custom_ops, shares_caches).map_err(|error| {
+        lower::record(&self.program, visitor, inputs, custom_ops, shares_caches).map_err(|error| {
             match inputs::check_named_sizes(graph, &types) {
                 Err(cause) if error.kind() == ErrorKind::Invalid => error.at(cause),
                 _ => error,
@@ -177,7 +214,7 @@ impl fmt::Debug for Model {
 
 #[cfg(test)]
 mod tests {
-    use kernscope_graph::Origin;
+    use kernscope_graph::{Origin, Recorder};
 
     use super::*;
     use crate::fixture::{self, tensor, tensor_type};

@@ -54,6 +54,26 @@ pub fn read_tensor(path: impl AsRef<Path>) -> Result<(String, HostTensor)> {
     })
 }
 
+/// The contents of a `.pb` file that holds one `TensorProto`.
+pub fn write_tensor(name: &str, value: &HostTensor) -> Vec<u8> {
+    encode(name, value).encode_to_vec()
+}
+
+pub(crate) fn encode(name: &str, value: &HostTensor) -> TensorProto {
+    TensorProto {
+        name: name.to_owned(),
+        data_type: code(value.dtype()),
+        dims: value.shape().iter().map(|&size| size as i64).collect(),
+        raw_data: value.bytes().clone(),
+        ..TensorProto::default()
+    }
+}
+
+/// The code of an element type in ONNX's `DataType`.
+pub(crate) fn code(dtype: DType) -> i32 {
+    (1..).zip(ELEMENT_TYPES).find(|(_, (_, known))| *known == Some(dtype)).map_or(0, |(code, _)| code)
+}
+
 /// The element type that a code of ONNX's `DataType` stands for.
 pub(crate) fn dtype(code: i64) -> Result<DType> {
     ensure!(code > 0, "{code} is not the code of an element type");

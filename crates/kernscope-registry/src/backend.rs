@@ -87,6 +87,11 @@ impl Buffer {
         Arc::downgrade(&self.0)
     }
 
+    /// Whether this is the only handle to its memory.
+    pub fn is_unique(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+
     /// The backend's own storage.
     pub fn storage<T: Any>(&self) -> Result<&T> {
         self.0.downcast_ref().ok_or_else(|| error!(Invalid, "the buffer belongs to another backend"))

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use kernscope_graph::{Caller, Op};
+use kernscope_graph::{Caller, Op, Survey, Tally};
 use kernscope_profiler::{Kernel, Logger, TerminalLogger};
 use kernscope_registry::{Buffer, Check, Input};
 use kernscope_tensor::{ErrorKind, Result, TensorType, bail};
@@ -66,7 +66,7 @@ impl Engine {
         *debug = mode;
     }
 
-    /// In debug mode, queues a search of each float output. Only its four words of findings are read back.
+    /// In debug mode, queues a survey of each float output. Only its eight words are read back.
     pub(crate) fn check_outputs(
         &self,
         step: &Step,
@@ -75,10 +75,11 @@ impl Engine {
         caller: Caller,
     ) -> Result<()> {
         let Some(mode) = self.debug.read().clone() else { return Ok(()) };
-        let floats = step.outputs.iter().zip(buffers).filter(|(ty, _)| ty.dtype.is_float() && ty.bytes() > 0);
+        let floats =
+            step.call.outputs().iter().zip(buffers).filter(|(ty, _)| ty.dtype.is_float() && ty.bytes() > 0);
         for (ty, buffer) in floats {
-            let search = self.prepare(&self.kernels(), Op::FindNonFinite, vec![Input::dense(ty)])?;
-            let size = search.outputs[0].bytes();
+            let search = self.prepare(&self.kernels(), Op::Survey, vec![Input::dense(ty)])?;
+            let size = search.call.outputs()[0].bytes();
             let findings = [self.backend.allocate(size)?];
             if let Some(program) = &search.program {
                 program.dispatch(std::slice::from_ref(buffer), &findings, None)?;
@@ -112,12 +113,12 @@ impl Engine {
 }
 
 fn judge(found: &[u32], kernel: &Kernel, ty: &TensorType, caller: Caller) -> Result<()> {
-    let (what, count, first, also) = match *found {
-        [0, _, 0, _] => return Ok(()),
-        [0, _, infinities, first] => ("Inf", infinities, first, String::new()),
-        [nans, first, 0, _] => ("NaN", nans, first, String::new()),
-        [nans, first, infinities, _] => ("NaN", nans, first, format!(", and Inf in {infinities}")),
-        _ => bail!(Device, "the search for NaN returned {} words", found.len()),
+    let survey = Survey::from_words(found, ty.dtype)?;
+    let (what, Tally { count, first }, also) = match (survey.nans.count, survey.infinities().count) {
+        (0, 0) => return Ok(()),
+        (0, _) => ("Inf", survey.infinities(), String::new()),
+        (_, 0) => ("NaN", survey.nans, String::new()),
+        (_, infinities) => ("NaN", survey.nans, format!(", and Inf in {infinities}")),
     };
     let nodes = match &kernel.nodes[..] {
         [] => String::new(),

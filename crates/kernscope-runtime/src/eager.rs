@@ -36,9 +36,9 @@ impl Builder for Engine {
         let step = self.prepare(&kernels, op, views).map_err(named)?;
         let buffers: Vec<_> = stored.iter().map(|stored| stored.buffer.clone()).collect();
         let mut verdict = self.verdicts.join(stored.iter().map(|stored| &stored.verdict), None);
-        let allocate = |output: usize| self.backend.allocate(step.outputs[output].bytes());
+        let allocate = |output: usize| self.backend.allocate(step.call.outputs()[output].bytes());
         let produced = self.dispatch(&step, &buffers, allocate, &mut verdict, caller)?;
-        let outputs = step.outputs.iter().zip(produced.buffers).zip(produced.counts);
+        let outputs = step.call.outputs().iter().zip(produced.buffers).zip(produced.counts);
         Ok(outputs
             .map(|((ty, buffer), counted)| self.tensor(Input::dense(ty), buffer, verdict.clone(), counted))
             .collect())

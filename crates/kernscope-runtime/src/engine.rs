@@ -22,6 +22,7 @@ const MAX_STEPS: usize = 8192;
 
 /// A backend together with its kernels, its profiler and its tensors.
 pub struct Engine {
+    name: String,
     pub(crate) backend: Arc<dyn Backend>,
     pub(crate) profiler: Profiler,
     pub(crate) verdicts: Arc<Verdicts>,
@@ -56,6 +57,7 @@ impl Engine {
             move || Usage { bytes: backend.memory().bytes_in_use, tensors: census.total() }
         };
         Arc::new(Self {
+            name: name.to_owned(),
             backend,
             profiler: Profiler::new(name, usage),
             verdicts: Arc::default(),
@@ -65,6 +67,11 @@ impl Engine {
             kernels: RwLock::new(Arc::new(Kernels { registry, steps: Mutex::default() })),
             strict: AtomicBool::new(false),
         })
+    }
+
+    /// What profiles call the device.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// The profiler that observes every kernel.
@@ -152,8 +159,8 @@ impl Engine {
             bail!(Unsupported, "{}: it would run on the host, which strict mode refuses ({why})", step.place);
         }
         let launched = self.profiler.kernel(&step.description, caller, |laps| {
-            let buffers = (0..step.outputs.len()).map(allocate).collect::<Result<Vec<_>>>()?;
-            let sizes = step.outputs.iter().map(|ty| ty.bytes() as u64);
+            let buffers = (0..step.call.outputs().len()).map(allocate).collect::<Result<Vec<_>>>()?;
+            let sizes = step.call.outputs().iter().map(|ty| ty.bytes() as u64);
             self.profiler.touch(inputs.iter().map(Buffer::id), buffers.iter().map(Buffer::id).zip(sizes));
             let check =
                 step.program.as_ref().map_or(Ok(None), |program| program.dispatch(inputs, &buffers, laps))?;

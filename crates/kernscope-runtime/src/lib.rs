@@ -27,6 +27,7 @@ mod engine;
 mod host_step;
 mod plan;
 mod rewrite;
+mod selection;
 mod step;
 mod stored;
 mod transfer;
@@ -34,4 +35,5 @@ mod verdicts;
 
 pub use debug::{DebugMode, OnNonFinite};
 pub use engine::Engine;
-pub use plan::{PlanCache, PlanOptions, Precision, Run};
+pub use plan::{PlanCache, PlanOptions, Precision, Run, Watched, Watcher};
+pub use selection::Selection;

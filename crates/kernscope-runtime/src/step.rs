@@ -11,7 +11,7 @@ const EAGER: &str = "it is an eager call, and only compiled functions and models
 
 #[derive(Clone)]
 pub(crate) struct Step {
-    pub(crate) outputs: Vec<TensorType>,
+    pub(crate) call: Arc<Call>,
     /// `None` if the outputs are empty, so that nothing need run.
     pub(crate) program: Option<Arc<dyn Program>>,
     pub(crate) description: Arc<Kernel>,
@@ -38,7 +38,7 @@ impl Step {
         // A plan replaces this reason with its own.
         kernel.unfused = (matches!(op, Op::Map(_)) && *op != Op::COPY).then(|| EAGER.to_owned());
         let place = place(op.name(), &[]).into();
-        Self { outputs: outputs.to_vec(), program, description: Arc::new(kernel), place }
+        Self { call: Arc::new(call.clone()), program, description: Arc::new(kernel), place }
     }
 
     /// This step, with the kernels that ranked above its own and declined.

@@ -20,6 +20,8 @@
 mod compile;
 mod create;
 #[cfg(feature = "onnx")]
+mod debug;
+#[cfg(feature = "onnx")]
 mod decoder;
 mod device;
 #[cfg(feature = "onnx")]
@@ -31,8 +33,14 @@ mod peaks;
 
 pub use compile::Compiled;
 #[cfg(feature = "onnx")]
+pub use debug::Reproducer;
+#[cfg(feature = "onnx")]
 pub use decoder::Decoder;
 pub use device::Device;
+#[cfg(feature = "onnx")]
+pub use kernscope_debug::{
+    DebugOptions, Diagnosis, Finding, FindingKind, InputValue, Occurrence, Reference, StepSummary,
+};
 pub use kernscope_graph::{
     Attention, Attribute, Attributes, Axes, Cost, CustomOp, Function, Op, Operand, Pooling, Reading,
     Reduction, Slide, Tensor, Value, Window,

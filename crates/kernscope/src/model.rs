@@ -5,8 +5,8 @@ use std::{fmt, path::Path, sync::Arc};
 use kernscope_graph::{Tensor, Value};
 use kernscope_onnx::{ModelNode, Port};
 use kernscope_profiler::SourceNode;
-use kernscope_runtime::{PlanCache, PlanOptions, Precision, Run};
-use kernscope_tensor::{Bytes, Result, TensorType};
+use kernscope_runtime::{PlanCache, PlanOptions, Precision, Run, Selection};
+use kernscope_tensor::{Bytes, Result, TensorType, ensure};
 
 use crate::Device;
 
@@ -14,7 +14,9 @@ use crate::Device;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ModelOptions {
-    plan: PlanOptions,
+    precision: Precision,
+    pub(crate) kept_in_f32: Vec<String>,
+    kept: Vec<String>,
     pub(crate) follow_links: bool,
 }
 
@@ -26,7 +28,25 @@ impl ModelOptions {
 
     /// Sets the arithmetic. The types of the inputs and outputs do not change.
     pub fn precision(mut self, precision: Precision) -> Self {
-        self.plan.precision = precision;
+        self.precision = precision;
+        self
+    }
+
+    /// Runs the nodes that a pattern selects in `f32`, whatever the precision and their declared types.
+    ///
+    /// A pattern is a node's name, its operator, or a layer such as `layer.3`, with `*` and `?` as wildcards.
+    /// Each call adds one. One that selects no node is an error when the model is loaded.
+    pub fn keep_f32(mut self, pattern: &str) -> Self {
+        self.kept_in_f32.push(pattern.to_owned());
+        self
+    }
+
+    /// Adds a tensor of the main graph to the outputs, after the model's own. Each call adds one.
+    ///
+    /// Where no tensor has the name, it is a pattern as for [`ModelOptions::keep_f32`], and adds the results of
+    /// the nodes that it selects. No kernel is fused across a tensor that is kept.
+    pub fn keep(mut self, name: &str) -> Self {
+        self.kept.push(name.to_owned());
         self
     }
 
@@ -63,7 +83,8 @@ pub struct Model(pub(crate) Arc<Loaded>);
 
 pub(crate) struct Loaded {
     pub(crate) device: Device,
-    pub(crate) onnx: kernscope_onnx::Model,
+    pub(crate) onnx: Arc<kernscope_onnx::Model>,
+    pub(crate) options: ModelOptions,
     pub(crate) plans: PlanCache,
 }
 
@@ -150,22 +171,54 @@ impl Model {
         Ok(self.start(inputs)?.source_nodes())
     }
 
-    fn new(device: &Device, onnx: kernscope_onnx::Model, options: &ModelOptions) -> Result<Self> {
+    fn new(device: &Device, mut onnx: kernscope_onnx::Model, options: &ModelOptions) -> Result<Self> {
         onnx.check_supported(&device.custom_ops())?;
-        let plans = PlanCache::new(device.engine().clone(), options.plan);
-        Ok(Self(Arc::new(Loaded { device: device.clone(), onnx, plans })))
+        for name in &options.kept {
+            let selection = Selection::of(name);
+            let is_found = onnx.add_outputs(name, |node, operator| selection.contains(node, operator))?;
+            ensure!(is_found, "its main graph has no tensor and no node '{}' to keep", name.escape_debug());
+        }
+        let (mut plan, nodes) = (PlanOptions::default(), std::cell::LazyCell::new(|| onnx.nodes()));
+        plan.precision = options.precision;
+        for pattern in &options.kept_in_f32 {
+            let selection = Selection::of(pattern);
+            // A node of a function gets its caller's name in front of its own only when it runs.
+            let is_selected = |ModelNode { name, operator, .. }: &ModelNode| {
+                selection.contains(name, operator.rsplit("::").next().unwrap_or(operator))
+                    || pattern.strip_suffix(name).is_some_and(|caller| caller.ends_with('/') && caller != "/")
+            };
+            ensure!(
+                nodes.iter().any(is_selected),
+                "it has no node '{}' to keep in f32",
+                pattern.escape_debug()
+            );
+            plan.keep_f32.add(pattern);
+        }
+        let plans = PlanCache::new(device.engine().clone(), plan);
+        Ok(Self(Arc::new(Loaded {
+            device: device.clone(),
+            onnx: Arc::new(onnx),
+            options: options.clone(),
+            plans,
+        })))
     }
 
-    #[track_caller]
-    fn start(&self, inputs: &[(&str, impl Into<Value> + Clone)]) -> Result<Run> {
-        let Loaded { device, onnx, plans } = &*self.0;
+    /// Checks named inputs, and puts them in the order of the model's ports.
+    pub(crate) fn in_order(&self, inputs: &[(&str, impl Into<Value> + Clone)]) -> Result<Vec<Value>> {
         let inputs: Vec<(_, Value)> =
             inputs.iter().map(|(name, value)| (*name, value.clone().into())).collect();
         let types: Vec<_> =
             inputs.iter().map(|(name, value)| (*name, value.map(|x| x.ty().clone()))).collect();
-        let in_order = |position: Option<usize>| position.map_or(Value::Absent, |at| inputs[at].1.clone());
-        let inputs: Vec<_> = onnx.match_inputs(&types)?.into_iter().map(in_order).collect();
-        plans.run(&inputs, |recorder, inputs| onnx.lower(recorder, inputs, &device.custom_ops()))
+        let value = |position: Option<usize>| position.map_or(Value::Absent, |at| inputs[at].1.clone());
+        Ok(self.0.onnx.match_inputs(&types)?.into_iter().map(value).collect())
+    }
+
+    #[track_caller]
+    fn start(&self, inputs: &[(&str, impl Into<Value> + Clone)]) -> Result<Run> {
+        let Loaded { device, onnx, plans, .. } = &*self.0;
+        plans.run(&self.in_order(inputs)?, |recorder, inputs| {
+            onnx.lower(recorder, inputs, &device.custom_ops())
+        })
     }
 }
 

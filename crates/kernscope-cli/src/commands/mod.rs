@@ -1,8 +1,9 @@
-//! One file for each subcommand. Each saves its file before it prints, so a closed stdout loses nothing.
+//! The subcommands. Each saves its file before it prints, so a closed stdout loses nothing.
 
 mod bench;
 mod completions;
 mod devices;
+mod diagnose;
 mod diff;
 mod inspect;
 mod profile;
@@ -11,6 +12,7 @@ mod run;
 pub(crate) use bench::bench;
 pub(crate) use completions::completions;
 pub(crate) use devices::devices;
+pub(crate) use diagnose::{check, compare, reduce};
 pub(crate) use diff::diff;
 pub(crate) use inspect::inspect;
 pub(crate) use profile::profile;

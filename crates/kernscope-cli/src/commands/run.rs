@@ -13,9 +13,9 @@ use crate::workload::Workload;
 /// More than the bytes that an archive adds to an array and its name.
 const HEADERS: usize = 2048;
 
-pub(crate) fn run(arguments: &WorkloadArguments, save_to: Option<&Path>) -> Result<()> {
+pub(crate) fn run(arguments: &WorkloadArguments, kept: &[String], save_to: Option<&Path>) -> Result<()> {
     let file = save_to.map(OutputFile::check).transpose()?;
-    let workload = Workload::open(arguments)?;
+    let workload = Workload::open_with(arguments, kept, &[])?;
     let outputs = workload.run()?;
     if let Some(file) = file {
         file.write(&archive(&outputs)?)?;

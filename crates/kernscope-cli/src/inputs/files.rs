@@ -14,13 +14,17 @@ use crate::arguments::InputArguments;
 /// The inputs that `--inputs` and `--input` name.
 pub(super) fn read_given(arguments: &InputArguments) -> Result<Vec<Input>> {
     let mut inputs = match &arguments.archive {
-        Some(path) => parse_file(path, npy::read_archive)?,
+        Some(path) => read_archive(path)?,
         None => Vec::new(),
     };
     for (name, path) in &arguments.files {
         inputs.push((name.clone(), read_tensor(path)?));
     }
     Ok(inputs.into_iter().map(|(name, value)| Input { name, value }).collect())
+}
+
+pub(crate) fn read_archive(path: &Path) -> Result<Vec<(String, HostTensor)>> {
+    parse_file(path, npy::read_archive)
 }
 
 /// The inputs that are not yet given, from a folder of ONNX's test data, whose files go by position.

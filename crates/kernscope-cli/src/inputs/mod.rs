@@ -7,6 +7,7 @@ mod made_up;
 use std::{collections::HashMap, fmt, path::Path};
 
 use anyhow::{Result, bail};
+pub(crate) use files::read_archive;
 use kernscope::{HostTensor, Model};
 
 use crate::arguments::InputArguments;
@@ -18,12 +19,13 @@ pub(crate) struct Input {
     pub(crate) value: HostTensor,
 }
 
-/// Takes each input from the user's files, or else from the model's test data, or else makes it up.
+/// Takes each input from the user's files, or else from `saved` or the model's test data, or else makes it up.
 ///
 /// The notices wait until the inputs are known to suit the model, so that an error stands alone.
 pub(crate) fn gather(
     model: &Model,
     arguments: &InputArguments,
+    saved: &[(String, HostTensor)],
     test_data: Option<&Path>,
 ) -> Result<Vec<Input>> {
     let ports = model.inputs();
@@ -31,6 +33,11 @@ pub(crate) fn gather(
         bail!("input '{}' is a sequence, which only the library can give", port.name.escape_debug());
     }
     let mut inputs = files::read_given(arguments)?;
+    for (name, value) in saved.iter().filter(|(name, _)| ports.iter().any(|port| port.name == *name)) {
+        if inputs.iter().all(|input| input.name != *name) {
+            inputs.push(Input { name: name.clone(), value: value.clone() });
+        }
+    }
     let mut notices = conversion::convert(&[ports, model.overridable_inputs()].concat(), &mut inputs)?;
     if let Some(folder) = test_data {
         inputs.extend(files::read_test_data(folder, ports, &inputs)?);

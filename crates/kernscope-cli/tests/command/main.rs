@@ -2,6 +2,7 @@
 
 #[cfg(unix)]
 mod bad_models;
+mod debugging;
 mod errors;
 mod help;
 mod hub;

@@ -71,7 +71,7 @@ pub fn evaluate(op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
             Ok(evaluate(&ops[1], &[&evaluate(&ops[0], first)?[..1], second].concat())?.swap_remove(0))
         }
         Op::Suppress { .. } => suppression::suppress(x, &own[1], &own[2], ty),
-        Op::FindNonFinite => rows::find_non_finite(x),
+        Op::Survey => rows::survey(x),
         Op::MatMul { .. } => product::matmul(x, &own[1], wide),
         Op::QuantisedMatMul { bits, .. } => product::quantised_matmul(own, bits, wide),
         Op::ConvTranspose { ref slides, groups, .. } => {

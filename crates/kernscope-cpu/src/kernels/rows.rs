@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use kernscope_graph::{Function, Reduction};
+use kernscope_graph::{Function, Reduction, Survey};
 use kernscope_tensor::{DType, HostTensor, Layout, Result, Scalar, TensorType};
 use rayon::prelude::*;
 
@@ -115,10 +115,8 @@ pub(super) fn norm(
     from_f64s(ty, &values)
 }
 
-pub(super) fn find_non_finite(x: &HostTensor) -> Result<HostTensor> {
-    let find = |test: fn(f64) -> bool| {
-        let mut found = x.scalars().enumerate().filter(|(_, value)| test(value.to_f64()));
-        found.next().map_or([0, u32::MAX], |(first, _)| [1 + found.count() as u32, first as u32])
-    };
-    HostTensor::new(&[find(f64::is_nan), find(f64::is_infinite)].concat(), [4])
+pub(super) fn survey(x: &HostTensor) -> Result<HostTensor> {
+    let mut survey = Survey::default();
+    x.scalars().enumerate().for_each(|(index, value)| survey.add(index, value.to_f64()));
+    HostTensor::new(&survey.to_words(x.dtype()), [8])
 }

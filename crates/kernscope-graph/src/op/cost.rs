@@ -35,7 +35,7 @@ impl Op {
                 let indices = bytes(inputs.get(1..).unwrap_or_default());
                 return Cost { flops: 0, bytes: bytes(outputs).saturating_mul(2).saturating_add(indices) };
             }
-            Self::Bitcast(_) | Self::Concat { .. } | Self::FindNonFinite => 0,
+            Self::Bitcast(_) | Self::Concat { .. } | Self::Survey => 0,
             Self::Scatter { reduction: None, .. } | Self::Splice { .. } => 0,
             Self::Scatter { .. } => elements(inputs.get(2..).unwrap_or_default()),
             Self::Chain { ops, inputs: count } => {

@@ -267,6 +267,18 @@ impl Expr {
         rebound
     }
 
+    /// This expression with another value for each of its constants.
+    #[must_use]
+    pub fn with_constants(&self, mut replacement: impl FnMut(Scalar, DType) -> Scalar) -> Self {
+        let mut changed = self.clone();
+        for arg in changed.0.iter_mut().flat_map(|term| &mut term.args) {
+            if let Arg::Constant(value, dtype) = arg {
+                *value = replacement(*value, *dtype);
+            }
+        }
+        changed
+    }
+
     /// Adds the terms of `other`, with its inputs replaced, and returns what stands for its result.
     pub fn append(&mut self, other: &Self, replacement: impl Fn(usize) -> Arg) -> Arg {
         let shift = self.0.len();

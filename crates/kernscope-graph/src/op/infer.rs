@@ -110,7 +110,7 @@ impl Op {
             (&Self::Suppress { limit }, [boxes, candidates, threshold]) => {
                 suppress(limit, boxes, candidates, threshold)
             }
-            (Self::FindNonFinite, [x]) => floats(x).map(|_| TensorType::new(DType::U32, [4])),
+            (Self::Survey, [x]) => floats(x).map(|_| TensorType::new(DType::U32, [8])),
             _ => bail!(Invalid, "{} cannot take {} inputs", self.name(), inputs.len()),
         }
     }

@@ -5,6 +5,7 @@ mod custom;
 mod expr;
 mod infer;
 mod scoring;
+mod survey;
 mod window;
 
 pub use cost::Cost;
@@ -12,6 +13,7 @@ pub use custom::{Attribute, Attributes, CustomOp};
 pub use expr::{Arg, Expr, Function, Term};
 use kernscope_tensor::{DType, Layout, Result, Scalar, Shape};
 pub use scoring::Scoring;
+pub use survey::{Survey, Tally};
 pub use window::{Slide, Window};
 
 /// A primitive operation with its attributes. Axes count from zero, and sizes are concrete.
@@ -168,9 +170,8 @@ pub enum Op {
         /// The most boxes that are kept from each row of candidates.
         limit: usize,
     },
-    /// Four `u32`s: the number of NaNs, the index of the first, and the same for infinities.
-    /// The index of something absent is `u32::MAX`.
-    FindNonFinite,
+    /// Eight `u32`s that tell of a tensor's NaNs, its infinities and its range.
+    Survey,
     /// An op that a user defined, with the attributes of this use.
     Custom(CustomOp, Attributes),
 }
@@ -327,7 +328,7 @@ impl Op {
             Self::Attention { .. } => "Attention",
             Self::Chain { ops, .. } => ops[1].name(),
             Self::Suppress { .. } => "Suppress",
-            Self::FindNonFinite => "FindNonFinite",
+            Self::Survey => "Survey",
             Self::Custom(custom, _) => custom.name(),
         }
     }

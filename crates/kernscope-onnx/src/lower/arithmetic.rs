@@ -74,7 +74,7 @@ fn bit_shift(node: &Node) -> Result<Tensor> {
 fn cast(node: &Node, target: DType) -> Result<Tensor> {
     // These apply only to 8-bit floats, which are refused as types.
     node.disregard(&["saturate", "round_mode"]);
-    node.input(0)?.cast(target)
+    node.input(0)?.cast(if node.is_widened() { target.arithmetic() } else { target })
 }
 
 /// Folds any number of inputs with a function of two.

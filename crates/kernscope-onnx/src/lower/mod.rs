@@ -44,6 +44,7 @@ mod softmax;
 mod sorting;
 mod support;
 mod tabulate;
+mod widening;
 mod window;
 
 use std::collections::HashMap;

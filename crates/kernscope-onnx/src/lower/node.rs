@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use kernscope_graph::{Builder, Tensor, Value};
+use kernscope_graph::{Tensor, Value, Visitor};
 use kernscope_tensor::{HostTensor, Result, bail, ensure, error};
 
 use super::scope::{Arguments, Scope, Subgraph};
@@ -19,9 +19,11 @@ pub(super) const MAX_LIST: usize = 1 << 20;
 /// The getter of an attribute gives `None` if it is absent, and an error if it is of another kind.
 pub(super) struct Node<'a> {
     scope: &'a Scope<'a>,
+    visitor: &'a dyn Visitor,
     definition: &'a NodeDef,
     inputs: &'a [Value],
     attributes: &'a Arguments<'a>,
+    is_widened: bool,
     inputs_read: Cell<usize>,
     unread_attributes: RefCell<Vec<&'a str>>,
 }
@@ -29,12 +31,23 @@ pub(super) struct Node<'a> {
 impl<'a> Node<'a> {
     pub(super) fn new(
         scope: &'a Scope<'a>,
+        visitor: &'a dyn Visitor,
         definition: &'a NodeDef,
         inputs: &'a [Value],
         attributes: &'a Arguments<'a>,
+        is_widened: bool,
     ) -> Self {
         let unread_attributes = RefCell::new(attributes.keys().copied().collect());
-        Self { scope, definition, inputs, attributes, inputs_read: Cell::new(0), unread_attributes }
+        Self {
+            scope,
+            visitor,
+            definition,
+            inputs,
+            attributes,
+            is_widened,
+            inputs_read: Cell::new(0),
+            unread_attributes,
+        }
     }
 
     /// The version of ONNX's operators that the model uses.
@@ -57,14 +70,19 @@ impl<'a> Node<'a> {
         self.scope.shares_caches()
     }
 
+    /// Whether it is kept in `f32`, so that a 16-bit float among its attributes stands for that.
+    pub(super) fn is_widened(&self) -> bool {
+        self.is_widened
+    }
+
     /// Adds a constant to the recording.
     pub(super) fn constant(&self, value: HostTensor) -> Result<Tensor> {
-        self.scope.recorder().clone().constant(value)
+        self.visitor.weight("", value)
     }
 
     /// Two `u32`s of random bits, which differ from run to run and from call to call.
     pub(super) fn entropy(&self) -> Result<Tensor> {
-        self.scope.recorder().entropy()
+        self.visitor.entropy()
     }
 
     /// All the inputs, whatever their kind. One that is left out is absent.

@@ -3,13 +3,13 @@
 //! Functions, branches and loop bodies are lowered in place, each in a scope of its own. So a plan has no
 //! control flow, shapes may differ from one iteration to the next, and fusion sees across all of them.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 
-use kernscope_graph::{Builder, CustomOp, Recorder, Tensor, Value};
+use kernscope_graph::{CustomOp, Tensor, Value, Visit, Visitor};
 use kernscope_tensor::{Result, bail, ensure, error};
 
+use super::widening::{self, Defined, half_type, narrow};
 use super::{Implementation, Node};
 use crate::Port;
 use crate::attribute::Attribute;
@@ -23,7 +23,7 @@ pub(super) type Arguments<'a> = BTreeMap<&'a str, (&'a Attribute, &'a Scope<'a>)
 /// What all the scopes of one lowering share.
 struct Context<'a> {
     program: &'a Program,
-    recorder: &'a Arc<Recorder>,
+    visitor: &'a dyn Visitor,
     custom_ops: &'a [CustomOp],
     shares_caches: bool,
     visits: Cell<usize>,
@@ -45,7 +45,7 @@ pub(super) struct Scope<'a> {
     graph: &'a GraphDef,
     outer: Option<&'a Scope<'a>>,
     /// Only those that are still to be read, since a value that is alive is kept across a wait.
-    values: HashMap<&'a str, Value>,
+    values: HashMap<&'a str, Defined>,
 }
 
 /// A graph that is an attribute of a node.
@@ -54,16 +54,16 @@ pub(super) struct Subgraph<'a> {
     pub(super) outer: &'a Scope<'a>,
 }
 
-/// Records a model on one value for each of its inputs, and returns its outputs.
+/// Shows a model to a visitor, on one value for each of its inputs, and returns its outputs.
 pub(crate) fn record(
     program: &Program,
-    recorder: &Arc<Recorder>,
+    visitor: &dyn Visitor,
     inputs: &[Value],
     custom_ops: &[CustomOp],
     shares_caches: bool,
 ) -> Result<Vec<Value>> {
     let context =
-        &Context { program, recorder, custom_ops, shares_caches, visits: Cell::new(0), depth: Cell::new(0) };
+        &Context { program, visitor, custom_ops, shares_caches, visits: Cell::new(0), depth: Cell::new(0) };
     let call = Call { context, opset: program.opset, arguments: &Arguments::new(), prefix: "" };
     call.lower(&program.graph, None, inputs.to_vec())
 }
@@ -89,9 +89,11 @@ impl<'a> Call<'a> {
             return Err(too_deep());
         }
         self.context.count_visits(1 + (given + graph.outputs.len()) / 64)?;
-        let mut values: HashMap<_, _> = graph.ports().map(|input| input.name.as_str()).zip(inputs).collect();
-        values
-            .retain(|&name, value| !matches!(value, Value::Absent) || !graph.initializers.contains_key(name));
+        let given = graph.ports().map(|input| input.name.as_str()).zip(inputs);
+        let given = given.filter(|(name, value)| {
+            !matches!(value, Value::Absent) || !graph.initializers.contains_key(*name)
+        });
+        let values = given.map(|(name, value)| (name, value.into())).collect();
         self.context.depth.set(depth + 1);
         let outputs = Scope { call: self, graph, outer, values }.lower();
         self.context.depth.set(depth);
@@ -102,10 +104,6 @@ impl<'a> Call<'a> {
 impl<'a> Scope<'a> {
     pub(super) fn opset(&self) -> i64 {
         self.call.opset.unwrap_or_default()
-    }
-
-    pub(super) fn recorder(&self) -> &Arc<Recorder> {
-        self.call.context.recorder
     }
 
     pub(super) fn shares_caches(&self) -> bool {
@@ -135,8 +133,7 @@ impl<'a> Scope<'a> {
 
     fn lower(mut self) -> Result<Vec<Value>> {
         for (position, node) in self.graph.nodes.iter().enumerate() {
-            let name = [self.call.prefix, &node.name].concat();
-            let outputs = self.recorder().source(&name, &node.op, || self.lower_node(node))?;
+            let outputs = self.visit(node)?;
             let defined = node.outputs.iter().map(String::as_str);
             self.values.extend(defined.clone().zip(outputs));
             for name in
@@ -145,21 +142,56 @@ impl<'a> Scope<'a> {
                 self.values.remove(name);
             }
         }
-        self.graph.outputs.iter().map(|output| self.look_up(&output.name)).collect()
+        self.graph.outputs.iter().map(|output| self.look_up_declared(&output.name)).collect()
     }
 
-    fn lower_node(&self, definition: &NodeDef) -> Result<Vec<Value>> {
-        let context = self.call.context;
-        let input = |name: &String| if name.is_empty() { Ok(Value::Absent) } else { self.look_up(name) };
-        let inputs = definition.inputs.iter().map(input).collect::<Result<Vec<_>>>()?;
+    fn visit(&self, node: &NodeDef) -> Result<Vec<Defined>> {
+        let (context, name) = (self.call.context, [self.call.prefix, &node.name].concat());
+        let attributes = self.resolve(node);
+        let is_group = context.program.function(node).is_some()
+            || attributes.values().any(|(attribute, _)| matches!(attribute, Attribute::Graph(_)));
+        let input = |name: &String| {
+            let Defined { value, half } = match name.as_str() {
+                "" => Value::Absent.into(),
+                _ if is_group => self.look_up_declared(name)?.into(),
+                _ => self.look_up(name)?,
+            };
+            Ok((value, half))
+        };
+        let (inputs, halves): (Vec<_>, Vec<_>) = node.inputs.iter().map(input).collect::<Result<_>>()?;
         // Long lists and names are copied at each visit, so they count as more nodes.
         let tensors: usize = inputs.iter().map(|input| input.tensors().len().max(1)).sum();
-        context.count_visits(1 + tensors / 64 + (self.call.prefix.len() + definition.name.len()) / 1024)?;
-        let attributes = self.resolve(definition);
-        let node = Node::new(self, definition, &inputs, &attributes);
+        context.count_visits(1 + tensors / 64 + name.len() / 1024)?;
+
+        let declared_halves = RefCell::new(Vec::new());
+        let lower = |visitor: &dyn Visitor, inputs: &[Value], in_f32: bool| {
+            let apply = |inputs: &[Value], is_widened| {
+                self.apply(node, &Node::new(self, visitor, node, inputs, &attributes, is_widened))
+            };
+            let narrowed = inputs.iter().zip(&halves).map(|(input, &half)| narrow(input, half));
+            let declared = apply(&narrowed.collect::<Result<Vec<_>>>()?, false)?;
+            declared_halves.replace(declared.iter().map(half_type).collect());
+            if !in_f32 || is_group {
+                return Ok(declared);
+            }
+            widening::widen(inputs, halves.iter().any(Option::is_some), declared, |inputs| {
+                apply(inputs, true)
+            })
+        };
+        let visit = Visit::new(&name, &node.op, &inputs, &lower).named(&node.inputs, &node.outputs);
+        let outputs = if is_group { context.visitor.group(&visit) } else { context.visitor.node(&visit) }?;
+        Ok(outputs
+            .into_iter()
+            .zip(declared_halves.take())
+            .map(|(value, half)| Defined { value, half })
+            .collect())
+    }
+
+    fn apply(&self, definition: &NodeDef, node: &Node<'_>) -> Result<Vec<Value>> {
+        let context = self.call.context;
         let implementation = Implementation::find(definition, context.program, context.custom_ops);
         let outputs =
-            implementation.ok_or_else(|| error!(Unsupported, "it is not supported"))?.apply(&node)?;
+            implementation.ok_or_else(|| error!(Unsupported, "it is not supported"))?.apply(node)?;
         node.check_all_was_read()?;
         // Exporters name optional outputs that nothing reads, so only one that is read has to exist.
         if let Some(missing) = (outputs.len()..node.output_count()).find(|&index| node.wants_output(index)) {
@@ -181,10 +213,24 @@ impl<'a> Scope<'a> {
         node.attributes.iter().filter_map(resolve).collect()
     }
 
-    fn look_up(&self, name: &str) -> Result<Value> {
+    /// A value in the type that the file gives it. A cast that this takes is a node with the value's name.
+    fn look_up_declared(&self, name: &str) -> Result<Value> {
+        let defined = self.look_up(name)?;
+        if !defined.is_widened() {
+            return Ok(defined.value);
+        }
+        let lower = |_: &dyn Visitor, wide: &[Value], _| Ok(vec![narrow(&wide[0], defined.half)?]);
+        let (inputs, names) = ([defined.value.clone()], [name.to_owned()]);
+        let visit = Visit::new(name, "Cast", &inputs, &lower).named(&names, &[]);
+        Ok(self.call.context.visitor.node(&visit)?.swap_remove(0))
+    }
+
+    fn look_up(&self, name: &str) -> Result<Defined> {
         match (self.values.get(name), self.graph.initializers.get(name), self.outer) {
             (Some(value), ..) => Ok(value.clone()),
-            (_, Some(weight), _) => Ok(self.recorder().clone().constant(weight.clone()?)?.into()),
+            (_, Some(weight), _) => {
+                Ok(Value::from(self.call.context.visitor.weight(name, weight.clone()?)?).into())
+            }
             (.., Some(outer)) => outer.look_up(name),
             _ => bail!(Invalid, "nothing defines '{}'", name.escape_debug()),
         }

@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 
 use super::run::{Progress, Run, Segment};
 use super::tracer::Tracer;
-use super::{Plan, build::build};
+use super::{Plan, Watcher, build::build};
+use crate::Selection;
 use crate::engine::{Engine, Kernels};
 use crate::rewrite::{self, HalfWeights};
 
@@ -30,11 +31,13 @@ pub enum Precision {
 }
 
 /// How graphs are planned.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct PlanOptions {
     /// The arithmetic.
     pub precision: Precision,
+    /// The nodes of a source model that run in `f32`, whatever the precision and their declared types.
+    pub keep_f32: Selection,
 }
 
 /// Runs one function of tensors, and keeps its most recently used plans.
@@ -51,10 +54,16 @@ pub struct PlanCache {
 /// What all the plans of a function share.
 pub(super) struct Planning {
     engine: Arc<Engine>,
-    options: PlanOptions,
-    half_weights: Mutex<HalfWeights>,
+    pub(super) options: PlanOptions,
+    derived: Arc<Derived>,
+}
+
+/// The weights that rewrites have made of the function's own.
+#[derive(Default)]
+struct Derived {
+    halves: Mutex<HalfWeights>,
     repacked: Mutex<rewrite::Repacked>,
-    joined_weights: Mutex<rewrite::JoinedWeights>,
+    joined: Mutex<rewrite::JoinedWeights>,
 }
 
 /// One way through the function. Routes share the segments before the read at which they part.
@@ -69,19 +78,22 @@ struct Route {
 impl PlanCache {
     /// An empty cache.
     pub fn new(engine: Arc<Engine>, options: PlanOptions) -> Self {
-        let planning = Arc::new(Planning {
-            engine,
-            options,
-            half_weights: Mutex::default(),
-            joined_weights: Mutex::default(),
-            repacked: Mutex::default(),
-        });
-        Self { planning, routes: Mutex::default() }
+        Self::of(Planning { engine, options, derived: Arc::default() })
     }
 
     /// An empty cache for another function of the same weights, which it then does not convert a second time.
-    pub fn sibling(&self) -> Self {
-        Self { planning: self.planning.clone(), routes: Mutex::default() }
+    pub fn sibling(&self, options: PlanOptions) -> Self {
+        Self::of(Planning { engine: self.engine().clone(), options, derived: self.planning.derived.clone() })
+    }
+
+    /// The engine on which its plans run.
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.planning.engine
+    }
+
+    /// How its plans are made.
+    pub fn options(&self) -> &PlanOptions {
+        &self.planning.options
     }
 
     /// Queues a run. Where no plan suits the inputs, `function` is recorded on stand-ins for them.
@@ -91,8 +103,33 @@ impl PlanCache {
         inputs: &[Value],
         function: impl FnOnce(&Arc<Recorder>, &[Value]) -> Result<Vec<Value>>,
     ) -> Result<Run> {
-        let (engine, tensors) = (&self.planning.engine, inputs.iter().flat_map(Value::tensors));
-        let mut progress = Progress::new(engine, tensors.cloned().collect(), Location::caller())?;
+        self.start(None, inputs, function)
+    }
+
+    /// Like [`PlanCache::run`], on the same plans, and shows each of their steps to `watcher`.
+    #[track_caller]
+    pub fn watch(
+        &self,
+        watcher: Watcher,
+        inputs: &[Value],
+        function: impl FnOnce(&Arc<Recorder>, &[Value]) -> Result<Vec<Value>>,
+    ) -> Result<Run> {
+        self.start(Some(watcher), inputs, function)
+    }
+
+    fn of(planning: Planning) -> Self {
+        Self { planning: Arc::new(planning), routes: Mutex::default() }
+    }
+
+    #[track_caller]
+    fn start(
+        &self,
+        watcher: Option<Watcher>,
+        inputs: &[Value],
+        function: impl FnOnce(&Arc<Recorder>, &[Value]) -> Result<Vec<Value>>,
+    ) -> Result<Run> {
+        let (engine, tensors) = (self.engine(), inputs.iter().flat_map(Value::tensors));
+        let mut progress = Progress::new(engine, tensors.cloned().collect(), Location::caller(), watcher)?;
         let kernels = engine.kernels();
         let inputs: Vec<_> = inputs.iter().map(|input| input.map(|tensor| tensor.ty().clone())).collect();
 
@@ -143,12 +180,17 @@ impl PlanCache {
 
 impl Planning {
     pub(super) fn plan(&self, kernels: &Kernels, mut graph: Graph) -> Result<Plan> {
-        rewrite::recognise(&mut graph, &kernels.registry, &mut self.joined_weights.lock())?;
+        rewrite::recognise(&mut graph, &kernels.registry, &mut self.derived.joined.lock())?;
         if self.options.precision == Precision::F16 {
-            rewrite::narrow_products(&mut graph, &kernels.registry, &mut self.half_weights.lock())?;
+            rewrite::narrow_products(
+                &mut graph,
+                &kernels.registry,
+                &self.options.keep_f32,
+                &mut self.derived.halves.lock(),
+            )?;
         }
         rewrite::fuse(&mut graph, &kernels.registry)?;
-        rewrite::move_channels_last(&mut graph, &kernels.registry, &mut self.repacked.lock())?;
+        rewrite::move_channels_last(&mut graph, &kernels.registry, &mut self.derived.repacked.lock())?;
         build(&self.engine, kernels, &graph)
     }
 }

@@ -6,6 +6,7 @@ mod residents;
 mod run;
 mod slots;
 mod tracer;
+mod watch;
 
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use kernscope_registry::{Buffer, Input};
 use kernscope_tensor::{HostTensor, Result, TensorType, ensure, error};
 pub(crate) use residents::{Identity, Residents, identity};
 pub use run::Run;
+pub use watch::{Watched, Watcher};
 
 use crate::Engine;
 use crate::step::Step;
@@ -66,7 +68,7 @@ struct Scheduled {
 
 impl Plan {
     /// Queues a run and returns its outputs, without waiting for it.
-    fn run(&self, inputs: &[Tensor], caller: Caller) -> Result<Vec<Tensor>> {
+    fn run(&self, inputs: &[Tensor], caller: Caller, watcher: Option<&Watcher>) -> Result<Vec<Tensor>> {
         let engine = &self.engine;
         ensure!(inputs.iter().map(Tensor::ty).eq(&self.inputs), "the plan was made for other inputs");
         let draw = |_| engine.upload_buffer(&HostTensor::new(&[fastrand::u64(..)], [])?);
@@ -99,6 +101,10 @@ impl Plan {
             };
             let caller = scheduled.caller.unwrap_or(caller);
             let produced = engine.dispatch(&scheduled.step, &buffers, allocate, &mut verdict, caller)?;
+            if let Some(watcher) = watcher {
+                let Step { call, description: kernel, .. } = &scheduled.step;
+                watcher(&Watched { engine, call, kernel, inputs: &buffers, outputs: &produced.buffers })?;
+            }
             for ((&slot, buffer), counted) in
                 scheduled.outputs.iter().zip(produced.buffers).zip(produced.counts)
             {

@@ -7,7 +7,7 @@ use kernscope_graph::{Caller, Source, Tensor, Value};
 use kernscope_profiler::{Fate, Kernel, Lap, SourceNode, TensorInfo, Time};
 use kernscope_tensor::{HostTensor, Result, error};
 
-use super::Plan;
+use super::{Plan, Watcher};
 use crate::Engine;
 
 /// The plan for a stretch of a function that reads nothing which it computes itself.
@@ -30,6 +30,7 @@ pub(super) struct Assumption {
 pub(super) struct Progress {
     engine: Arc<Engine>,
     caller: Caller,
+    watcher: Option<Watcher>,
     /// The inputs of the next segment, and the values of those that have been read.
     tensors: Vec<Tensor>,
     values: HashMap<usize, HostTensor>,
@@ -40,11 +41,17 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    pub(super) fn new(engine: &Arc<Engine>, inputs: Vec<Tensor>, caller: Caller) -> Result<Self> {
+    pub(super) fn new(
+        engine: &Arc<Engine>,
+        inputs: Vec<Tensor>,
+        caller: Caller,
+        watcher: Option<Watcher>,
+    ) -> Result<Self> {
         inputs.iter().try_for_each(|input| engine.stored(input).map(drop))?;
         Ok(Self {
             engine: engine.clone(),
             caller,
+            watcher,
             tensors: inputs,
             values: HashMap::new(),
             segments: Vec::new(),
@@ -78,7 +85,7 @@ impl Progress {
     }
 
     pub(super) fn advance(&mut self, segment: Arc<Segment>) -> Result<()> {
-        self.tensors = segment.plan.run(&self.tensors, self.caller)?;
+        self.tensors = segment.plan.run(&self.tensors, self.caller, self.watcher.as_ref())?;
         self.values.clear();
         self.first_steps.push(self.steps);
         self.steps += segment.plan.steps.len();

@@ -60,6 +60,10 @@ impl Target for Tracer {
         self.kernels.decomposes(op)
     }
 
+    fn keeps_f32(&self, name: &str, operator: &str) -> bool {
+        self.planning.options.keep_f32.contains(name, operator)
+    }
+
     fn read(&self, input: usize, reader: Option<&Source>) -> Result<HostTensor> {
         let State { progress, ended, assumptions } = &mut *self.state.lock();
         if let Some(past) = progress.segments().get(*ended) {

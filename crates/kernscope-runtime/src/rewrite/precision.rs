@@ -6,6 +6,7 @@ use kernscope_graph::{Expr, Function, Graph, Node, NodeId, Op, Origin, ValueId, 
 use kernscope_registry::Registry;
 use kernscope_tensor::{Bytes, DType, HostTensor, Result, TensorType};
 
+use crate::Selection;
 use crate::plan::{Identity, identity};
 
 const NARROW: Function = Function::Cast(DType::F16);
@@ -28,6 +29,7 @@ impl HalfWeights {
 pub(crate) fn narrow_products(
     graph: &mut Graph,
     registry: &Registry,
+    kept: &Selection,
     weights: &mut HalfWeights,
 ) -> Result<()> {
     // What an earlier plan folded is no longer anywhere else, and will not be asked for again.
@@ -40,7 +42,9 @@ pub(crate) fn narrow_products(
             Op::Attention { .. } => 3,
             _ => continue,
         };
-        if registry.is_overridden(&op) || graph.ty(inputs[0]).dtype != DType::F32 {
+        let mut sources = graph[id].sources.iter().map(|&source| &graph.sources()[source]);
+        let is_kept = sources.any(|source| kept.contains(&source.name, &source.operator));
+        if is_kept || registry.is_overridden(&op) || graph.ty(inputs[0]).dtype != DType::F32 {
             continue;
         }
         for operand in &mut inputs[..operands] {

@@ -6,7 +6,6 @@ mod indexing;
 mod map;
 mod matrix_vector;
 pub(crate) mod movement;
-mod non_finite;
 mod product;
 mod range;
 mod rounding;
@@ -16,6 +15,7 @@ mod self_check;
 mod sort;
 mod splice;
 mod suppression;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod windows;
@@ -86,7 +86,7 @@ const KERNELS: &[Entry] = kernels! {
     Op::Pool { pooling: Pooling::ArgMax, channels_last: false, .. } => windows::arg_pool,
     Op::Pool { pooling: Pooling::Max | Pooling::Sum | Pooling::Average | Pooling::AverageWithPadding, .. } => windows::pool,
     Op::Suppress { .. } => suppression::suppress,
-    Op::FindNonFinite => non_finite::search,
+    Op::Survey => survey::survey,
 };
 
 /// The kernels that can run a call in several ways, among which a tuner may choose.

@@ -50,7 +50,7 @@ impl Decoder {
     /// Like [`Decoder::new`], with room for this many tokens before the cache grows and is planned for again.
     pub fn with_capacity(model: &Model, capacity: usize) -> Result<Self> {
         let signature = Signature::of(model).map_err(|error| error.at("the model cannot be decoded"))?;
-        let plans = model.0.plans.sibling();
+        let plans = model.0.plans.sibling(model.0.plans.options().clone());
         let mut decoder = Self {
             model: model.clone(),
             signature,

@@ -35,16 +35,17 @@ proptest! {
     }
 
     #[test]
-    fn find_non_finite(
+    fn survey(
         portable: bool,
         dtype in select(&[DType::F16, DType::BF16, DType::F32, DType::F64][..]),
         shape in (1..40_usize, 1..300_usize),
+        offset in select(&[-65504.0, -50.0, 0.0][..]),
         rarity in select(&[3, 500, 100_000][..]),
         stored in storage(),
     ) {
         let special = [f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY];
-        let value = |random: &mut fastrand::Rng| Scalar::Float(*special.get(random.usize(..rarity)).unwrap_or(&-65504.0));
-        check(gpu(portable), Op::FindNonFinite, &[stored.tensor_of(dtype, &[shape.0, shape.1], value)]);
+        let value = |random: &mut fastrand::Rng| Scalar::Float(special.get(random.usize(..rarity)).copied().unwrap_or(offset + 100.0 * random.f64()));
+        check(gpu(portable), Op::Survey, &[stored.tensor_of(dtype, &[shape.0, shape.1], value)]);
     }
 }
 

@@ -1,0 +1,68 @@
+//! Tells an infinity that is meant from one that is a fault.
+
+use kernscope_graph::{Function, Op, Survey};
+use kernscope_tensor::{DType, Result, bf16, f16};
+
+use crate::walk::{Held, Ran};
+
+/// Models that avoid -Inf mask with this, or with something lower.
+const FINITE_MASK: f64 = -1e4;
+
+/// Whether a tensor holds only -Inf and zero, as a mask that is added does.
+pub(super) fn is_mask(survey: &Survey) -> bool {
+    survey.nans.count + survey.positive.count == 0 && survey.range.is_none_or(|range| range == (0.0, 0.0))
+}
+
+/// Whether a constant is wrong whatever reads it: it has NaN or +Inf among ordinary numbers. One with no
+/// finite value may be a bound or a marker, as in `clip(x, 0, inf)`.
+pub(super) fn is_damaged(survey: &Survey) -> bool {
+    survey.range.is_some() && survey.nans.count + survey.positive.count > 0
+}
+
+/// Whether a constant that is not damaged does harm in the node that reads it.
+pub(super) fn does_harm(constant: &Survey, ran: &Ran, outputs: &[Survey]) -> bool {
+    if constant.nans.count + constant.positive.count > 0 {
+        return outputs.iter().any(|output| output.nans.count + output.positive.count > 0);
+    }
+    let multiplies = |op: &Op| match op {
+        Op::Map(expr) => {
+            expr.terms().iter().any(|term| matches!(term.function, Function::Mul | Function::Div))
+        }
+        _ => op.epilogue().is_some(),
+    };
+    !is_mask(constant) && ran.calls.iter().any(|call| multiplies(call.op()))
+}
+
+/// Whether a new -Inf is only a finite mask that has overflowed: the lowest number of a type plus anything,
+/// or a mask in a type too narrow for it.
+pub(super) fn is_overflowed_mask(inputs: &[(&Held, &Survey)], ran: &Ran, output: &Survey) -> Result<bool> {
+    let applies_only = |allowed: fn(Function) -> bool| {
+        let suits =
+            |op: &Op| matches!(op, Op::Map(expr) if expr.terms().iter().all(|term| allowed(term.function)));
+        ran.calls.iter().all(|call| suits(call.op()))
+    };
+    let adds = |function| matches!(function, Function::Add | Function::Select | Function::Cast(_));
+    if output.nans.count + output.positive.count > 0 || !applies_only(adds) {
+        return Ok(false);
+    }
+    for (input, survey) in inputs {
+        let Some((least, _)) = survey.range.filter(|range| range.0 <= FINITE_MASK) else { continue };
+        let is_two_valued =
+            || input.to_host().map(|x| x.scalars().all(|x| [0.0, least].contains(&x.to_f64())));
+        if is_lowest(least, input.ty().dtype)
+            || applies_only(|function| matches!(function, Function::Cast(_))) && is_two_valued()?
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn is_lowest(value: f64, dtype: DType) -> bool {
+    let lowest = match dtype {
+        DType::F16 => f16::MIN.to_f64(),
+        DType::BF16 => bf16::MIN.to_f64(),
+        _ => f32::MIN.into(),
+    };
+    value <= lowest
+}

@@ -1,0 +1,29 @@
+//! Finds where a run departs from a reference.
+
+mod cpu;
+mod distance;
+mod precision;
+mod repair;
+mod rounding;
+mod saved;
+mod steps;
+
+use kernscope_tensor::Result;
+
+use crate::{Case, DebugOptions, Diagnosis, Reference};
+
+impl Case<'_> {
+    /// Names the nodes whose own error, apart from what they inherit, is more than rounding explains.
+    ///
+    /// Against [`Reference::F32`] it ranks the nodes by the accuracy that they lose, and finds a set of them
+    /// that repairs the model if it is kept in `f32`.
+    pub fn compare(&self, reference: &Reference, options: &DebugOptions) -> Result<Diagnosis> {
+        let mut diagnosis = Diagnosis::new(self, Some(reference));
+        match reference {
+            Reference::Cpu => cpu::compare(self, &mut diagnosis),
+            Reference::F32 => precision::compare(self, &mut diagnosis),
+            Reference::Saved(tensors) => saved::compare(self, tensors, &mut diagnosis),
+        }?;
+        Ok(diagnosis.silenced(options))
+    }
+}

@@ -1,0 +1,238 @@
+//! The result of a check or a comparison, and its saved form.
+
+use kernscope_graph::Survey;
+use kernscope_profiler::{debug_page, layer_path};
+use kernscope_tensor::{Error, Result, TensorType, ensure, error};
+use serde::{Deserialize, Serialize};
+
+use crate::{Case, DebugOptions, Reference};
+
+const VERSION: u32 = 1;
+
+/// What a check or a comparison found. It prints as a report. `docs/debugging.md` describes its JSON.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Diagnosis {
+    /// The version of the format.
+    pub version: u32,
+    /// `check` or `compare`.
+    pub command: String,
+    /// The device's name.
+    pub device: String,
+    /// What a comparison took to be right.
+    pub reference: Option<String>,
+    /// The findings, in the order of execution.
+    pub findings: Vec<Finding>,
+    /// Each result that was examined: of a step of the real plan, or of a node in a comparison with `f32` or
+    /// with saved tensors.
+    pub steps: Vec<StepSummary>,
+    /// For a check, each floating-point result of a node that ran alone.
+    pub nodes: Vec<StepSummary>,
+    /// What could not be examined, and anything else that qualifies the result.
+    pub notes: Vec<String>,
+    /// The patterns of the nodes to keep in `f32`, if half precision breaks the model.
+    pub keep_f32: Vec<String>,
+    /// Those patterns as options of the command.
+    pub repair: Option<String>,
+}
+
+/// One thing that is wrong.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The name of the node, or of the input or the weight.
+    pub node: String,
+    /// The node's operator.
+    pub op: String,
+    /// The layers that the node is in, joined by `/`.
+    pub layer: String,
+    /// What is wrong.
+    pub kind: FindingKind,
+    /// The finding in words.
+    pub message: String,
+    /// The nodes that show it: all those of a fused kernel, or the first reader of an input or a weight.
+    pub nodes: Vec<String>,
+    /// The first element that is not finite, or the one that differs most.
+    pub index: Option<Vec<usize>>,
+    /// The inputs at that index, or their ranges where no one element decides it.
+    pub inputs: Vec<InputValue>,
+    /// Whether a NaN or an infinity that stems from it is in an output of the model.
+    pub reaches_output: Option<bool>,
+    /// In which of a check's two runs it occurs.
+    pub occurs: Option<Occurrence>,
+}
+
+/// The kinds of [`Finding`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FindingKind {
+    /// A result has a NaN, and the inputs had none.
+    Nan,
+    /// A result has an infinity, and the inputs were finite.
+    Inf,
+    /// An input of the model is not finite.
+    Input,
+    /// A weight is not finite.
+    Weight,
+    /// A node's result differs from the reference's.
+    Mismatch,
+    /// Nodes are right one by one, and wrong when fused.
+    Fusion,
+    /// A node must stay in `f32` for the model to be right.
+    Precision,
+}
+
+/// Where a check saw a [`Finding`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Occurrence {
+    /// In the real plan, and node by node.
+    Both,
+    /// Only in the real plan.
+    Plan,
+    /// Only node by node.
+    Nodes,
+}
+
+/// What a node was given where its result went wrong.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct InputValue {
+    /// The input's name.
+    pub name: String,
+    /// A number or a range. It is text because JSON has no infinity.
+    pub value: String,
+}
+
+/// The statistics of one result. An error is a share of the largest magnitude in the reference, at most 1.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct StepSummary {
+    /// The kernel's name, or the node's operator.
+    pub name: String,
+    /// The source nodes.
+    pub nodes: Vec<String>,
+    /// The result's type.
+    pub output: String,
+    /// The number of NaNs.
+    pub nans: u64,
+    /// The number of infinities.
+    pub infinities: u64,
+    /// The least finite value.
+    pub min: Option<f64>,
+    /// The greatest finite value.
+    pub max: Option<f64>,
+    /// The difference from the reference when both get the same inputs.
+    pub error: Option<f64>,
+    /// The difference that stems from earlier steps.
+    pub inherited: Option<f64>,
+    /// The largest `error` that rounding explains.
+    pub tolerance: Option<f64>,
+}
+
+impl Diagnosis {
+    pub(crate) fn new(case: &Case<'_>, reference: Option<&Reference>) -> Self {
+        Self {
+            version: VERSION,
+            command: if reference.is_some() { "compare" } else { "check" }.to_owned(),
+            device: case.engine().name().to_owned(),
+            reference: reference.map(ToString::to_string),
+            ..Self::default()
+        }
+    }
+
+    /// The diagnosis as JSON.
+    pub fn to_json(&self) -> Result<String> {
+        serde_json::to_string_pretty(self).map_err(not_a_diagnosis)
+    }
+
+    /// Reads the JSON of this or any earlier version.
+    pub fn from_json(json: &str) -> Result<Self> {
+        let diagnosis: Self = serde_json::from_str(json).map_err(not_a_diagnosis)?;
+        ensure!(!diagnosis.command.is_empty(), "it is not the result of a check or a comparison");
+        let version = diagnosis.version;
+        ensure!(version == VERSION, "its format has the version {version}, and this release reads {VERSION}");
+        Ok(diagnosis)
+    }
+
+    /// The diagnosis as one HTML file that works offline, with the values and the error of each step.
+    pub fn to_html(&self) -> Result<String> {
+        Ok(debug_page(&self.to_json()?)?)
+    }
+
+    /// Drops the findings that the options ignore, and says how many those were.
+    pub(crate) fn silenced(mut self, options: &DebugOptions) -> Self {
+        let before = self.findings.len();
+        self.findings.retain(|finding| {
+            let mut names = finding.nodes.iter().chain([&finding.node]);
+            !names.any(|name| options.ignored.contains(name, &finding.op))
+        });
+        if self.findings.len() < before {
+            self.notes.push(format!("Findings that were ignored: {}.", before - self.findings.len()));
+        }
+        self
+    }
+}
+
+fn not_a_diagnosis(cause: serde_json::Error) -> Error {
+    error!(Invalid, "it is not the result of a check or a comparison: {cause}")
+}
+
+impl Finding {
+    pub(crate) fn new(kind: FindingKind, node: &str, op: &str, message: String) -> Self {
+        Self {
+            node: node.to_owned(),
+            op: op.to_owned(),
+            layer: layer_path(node).join("/"),
+            kind,
+            message,
+            nodes: vec![node.to_owned()],
+            index: None,
+            inputs: Vec::new(),
+            reaches_output: None,
+            occurs: None,
+        }
+    }
+}
+
+impl StepSummary {
+    pub(crate) fn new(name: &str, nodes: Vec<String>, output: &TensorType, survey: &Survey) -> Self {
+        Self {
+            name: name.to_owned(),
+            nodes,
+            output: output.to_string(),
+            nans: survey.nans.count.into(),
+            infinities: survey.infinities().count.into(),
+            min: survey.range.map(|range| range.0),
+            max: survey.range.map(|range| range.1),
+            ..Self::default()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SAMPLE: &str = include_str!("diagnosis_v1.json");
+
+    #[test]
+    fn the_first_version_opens_whole() {
+        let saved = Diagnosis::from_json(SAMPLE).unwrap().to_json().unwrap();
+        let parse = |json| serde_json::from_str::<serde_json::Value>(json).unwrap();
+        assert_eq!(parse(&saved), parse(SAMPLE));
+    }
+
+    #[test]
+    fn other_files_are_refused() {
+        let later = SAMPLE.replace("\"version\": 1", "\"version\": 2");
+        for (json, cause) in [(&*later, "the version 2"), ("{\"version\": 1}", "not the result"), ("", "EOF")]
+        {
+            assert!(Diagnosis::from_json(json).unwrap_err().to_string().contains(cause));
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The result of [`Op::Survey`](super::Op::Survey), and the eight words in which a kernel gives it.
+//!
+//! The words are a count and a first index for NaN, for +Inf and for -Inf, then the keys of the greatest and the
+//! least finite value. Where there is nothing, an even word is 0 and an odd one `u32::MAX`. A *key* is a
+//! value's top 32 bits, changed so that keys are in the order of their values: the sign is flipped, and for a
+//! negative value all the other bits too.
+
+use kernscope_tensor::{DType, Result, Scalar, bail, f16};
+
+const SIGN: u32 = 1 << 31;
+
+/// What a tensor of floats holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Survey {
+    /// Its NaNs.
+    pub nans: Tally,
+    /// Its positive infinities.
+    pub positive: Tally,
+    /// Its negative infinities.
+    pub negative: Tally,
+    /// Its least and its greatest finite value. Those of an `f64` are cut to six digits.
+    pub range: Option<(f64, f64)>,
+}
+
+/// The elements of one sort.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tally {
+    /// How many there are.
+    pub count: u32,
+    /// The row-major index of the first, or `u32::MAX`.
+    pub first: u32,
+}
+
+impl Default for Tally {
+    fn default() -> Self {
+        Self { count: 0, first: u32::MAX }
+    }
+}
+
+impl Tally {
+    fn and(self, other: Self) -> Self {
+        Self { count: self.count.saturating_add(other.count), first: self.first.min(other.first) }
+    }
+}
+
+impl Survey {
+    /// Takes in the element at an index.
+    #[inline]
+    pub fn add(&mut self, index: usize, value: f64) {
+        let tally = match value {
+            _ if value.is_nan() => &mut self.nans,
+            f64::INFINITY => &mut self.positive,
+            f64::NEG_INFINITY => &mut self.negative,
+            _ => {
+                let (least, greatest) = self.range.unwrap_or((value, value));
+                let order = f64::total_cmp;
+                self.range =
+                    Some((std::cmp::min_by(least, value, order), std::cmp::max_by(greatest, value, order)));
+                return;
+            }
+        };
+        *tally = tally.and(Tally { count: 1, first: index as u32 });
+    }
+
+    /// The infinities of both signs.
+    pub fn infinities(&self) -> Tally {
+        self.positive.and(self.negative)
+    }
+
+    /// Whether there is no NaN and no infinity.
+    pub fn is_finite(&self) -> bool {
+        self.nans.count == 0 && self.infinities().count == 0
+    }
+
+    /// Reads the words for a tensor of `dtype`.
+    pub fn from_words(words: &[u32], dtype: DType) -> Result<Self> {
+        let &[nans, positive, negative, [greatest, least]] = words.as_chunks().0 else {
+            bail!(Device, "a survey has eight words, not {}", words.len());
+        };
+        let value = |key: u32| {
+            let bits = if key & SIGN == 0 { !key } else { key ^ SIGN };
+            match dtype {
+                DType::F16 => f16::from_bits((bits >> 16) as u16).to_f64(),
+                DType::F64 => f64::from_bits(u64::from(bits) << 32),
+                _ => f32::from_bits(bits).into(),
+            }
+        };
+        let [nans, positive, negative] =
+            [nans, positive, negative].map(|[count, first]| Tally { count, first });
+        Ok(Self {
+            nans,
+            positive,
+            negative,
+            range: (least <= greatest).then(|| (value(least), value(greatest))),
+        })
+    }
+
+    /// The words for a tensor of `dtype`.
+    pub fn to_words(&self, dtype: DType) -> Vec<u32> {
+        let key = |value: f64| {
+            let bits = (Scalar::Float(value).to_bits(dtype) << (64 - 8 * dtype.size()) >> 32) as u32;
+            if bits & SIGN == 0 { bits ^ SIGN } else { !bits }
+        };
+        let keys = self.range.map_or([0, u32::MAX], |(least, greatest)| [key(greatest), key(least)]);
+        let tallies = [self.nans, self.positive, self.negative].map(|tally| [tally.count, tally.first]);
+        [tallies.as_flattened(), &keys].concat()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_words_hold_a_survey_of_any_float_type() {
+        let mut survey = Survey::default();
+        for (index, value) in [0.5, f64::NEG_INFINITY, -3.0, f64::NAN, f64::NAN, -0.0].into_iter().enumerate()
+        {
+            survey.add(index, value);
+        }
+        assert_eq!((survey.nans, survey.range), (Tally { count: 2, first: 3 }, Some((-3.0, 0.5))));
+        for dtype in [DType::F16, DType::BF16, DType::F32, DType::F64] {
+            for survey in [survey, Survey::default()] {
+                assert_eq!(Survey::from_words(&survey.to_words(dtype), dtype), Ok(survey));
+            }
+        }
+    }
+}

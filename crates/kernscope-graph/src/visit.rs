@@ -1,0 +1,56 @@
+//! How a front end hands over a model's nodes: to a recorder, or to a debugger that runs them one by one.
+
+use kernscope_tensor::{HostTensor, Result};
+
+use crate::{Tensor, Value};
+
+/// Applies a node's ops to some inputs, and makes its constants through the visitor that it is given.
+///
+/// With the flag, it computes in `f32` what the model declares in a 16-bit float, and leaves the results so.
+pub type Lowering<'a> = &'a dyn Fn(&dyn Visitor, &[Value], bool) -> Result<Vec<Value>>;
+
+/// A node of a source model.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Visit<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// Its operator, in the model's own terms.
+    pub operator: &'a str,
+    /// Its inputs.
+    pub inputs: &'a [Value],
+    /// What the model calls its inputs, as far as it has names for them.
+    pub input_names: &'a [String],
+    /// What the model calls its outputs.
+    pub output_names: &'a [String],
+    /// Computes it. A visitor may call this several times, on other values of the inputs.
+    pub lower: Lowering<'a>,
+}
+
+impl<'a> Visit<'a> {
+    /// A node whose inputs and outputs have no names.
+    pub fn new(name: &'a str, operator: &'a str, inputs: &'a [Value], lower: Lowering<'a>) -> Self {
+        Self { name, operator, inputs, input_names: &[], output_names: &[], lower }
+    }
+
+    /// Names the inputs and the outputs.
+    #[must_use]
+    pub fn named(self, input_names: &'a [String], output_names: &'a [String]) -> Self {
+        Self { input_names, output_names, ..self }
+    }
+}
+
+/// Takes a model's weights and nodes, in an order in which they can run.
+pub trait Visitor {
+    /// Makes a tensor of a constant. The name is empty for one that the model does not name.
+    fn weight(&self, name: &str, value: HostTensor) -> Result<Tensor>;
+
+    /// Two `u32`s of random bits, which differ from run to run and from call to call.
+    fn entropy(&self) -> Result<Tensor>;
+
+    /// Computes a node, and names it in errors.
+    fn node(&self, visit: &Visit<'_>) -> Result<Vec<Value>>;
+
+    /// Computes a node that has others inside it, as a loop has. It is lowered once, on this same visitor.
+    fn group(&self, visit: &Visit<'_>) -> Result<Vec<Value>>;
+}

@@ -1,0 +1,30 @@
+//! The statistics behind debug mode and `check`.
+
+use kernscope_registry::Call;
+use kernscope_tensor::{Result, Scalar};
+
+use super::movement::fill;
+use crate::capabilities::Capabilities;
+use crate::codegen::{Operand, Source, THREADS, wgsl};
+use crate::program::{Recipe, Slot};
+
+/// A thread touches the shared words once for this many quads.
+const QUADS: usize = 8;
+
+pub(super) fn survey(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    let (input, bytes) = (&call.inputs()[0], call.outputs()[0].bytes());
+    let (x, size) = (Operand::bits(Slot::Input(0), input), input.dtype.size());
+    let infinity = Scalar::Float(f64::INFINITY).to_bits(input.dtype) << (64 - 8 * size) >> 32;
+
+    let mut source = Source::new(capabilities, wgsl!("survey"));
+    source.load_quads("x", &x);
+    source.bind("survey", Slot::Output(0), true, "atomic<u32>", bytes);
+    source.constant("QUADS", QUADS);
+    source.constant("WORDS", size.div_ceil(4));
+    source.constant("SHIFT", 32 - 8 * size.min(4));
+    source.size("words", x.extent(0));
+    source.word("infinity", infinity as u32);
+    let nothing_found = fill(capabilities, Slot::Output(0), bytes, [0, u32::MAX])?;
+    let shaders = vec![nothing_found, source.dispatch(x.extent(0).div_ceil(4 * QUADS * THREADS))?];
+    Ok(Recipe { shaders, ..Recipe::default() })
+}

@@ -1,0 +1,83 @@
+//! Checks, comparisons and reductions of ONNX models.
+
+mod reproducer;
+mod subject;
+
+use kernscope_debug::{Case, DebugOptions, Diagnosis, Reference};
+use kernscope_graph::Value;
+use kernscope_tensor::Result;
+pub use reproducer::Reproducer;
+use subject::Onnx;
+
+use crate::Model;
+
+/// Debugging. `docs/debugging.md` is the guide. The inputs are those of [`Model::run`] or [`Model::run_values`].
+impl Model {
+    /// Names the nodes that make a NaN or an infinity, and the inputs and weights that hold one.
+    ///
+    /// It gathers statistics on the device: of each step of the real, fused plan, and then of each node as
+    /// it runs alone in its declared types.
+    ///
+    /// ```
+    /// use kernscope::{DebugOptions, Device, FindingKind, Model, ModelOptions};
+    ///
+    /// # let file: &[u8] = b"\x08\x08\x3a\x2f\x0a\x0f\x0a\x01x\x12\x01y\x22\x07Softmax\x5a\x17\x0a\x01x\x12\x12\
+    /// #     \x0a\x10\x08\x01\x12\x0c\x0a\x06\x12\x04rows\x0a\x02\x08\x03\x62\x03\x0a\x01y\x42\x02\x10\x11";
+    /// // The file holds one Softmax node, and this row is masked entirely.
+    /// let device = Device::best();
+    /// let model = Model::from_bytes(&device, file, &ModelOptions::new())?;
+    /// let x = device.tensor(&[f32::NEG_INFINITY; 3], [1, 3])?;
+    ///
+    /// let diagnosis = model.check(&[("x", &x)], &DebugOptions::new())?;
+    /// assert_eq!(diagnosis.findings[0].kind, FindingKind::Nan);
+    /// println!("{diagnosis}");
+    /// # Ok::<(), kernscope::Error>(())
+    /// ```
+    pub fn check(
+        &self,
+        inputs: &[(&str, impl Into<Value> + Clone)],
+        options: &DebugOptions,
+    ) -> Result<Diagnosis> {
+        self.debug(inputs, |case, _| case.check(options))
+    }
+
+    /// Names the nodes whose own error, apart from what they inherit, is more than rounding explains.
+    ///
+    /// Against [`Reference::F32`] it ranks the nodes by the accuracy that they lose. If the model breaks,
+    /// [`Diagnosis::keep_f32`] has the patterns for [`ModelOptions::keep_f32`](crate::ModelOptions::keep_f32)
+    /// that repair it.
+    pub fn compare(
+        &self,
+        inputs: &[(&str, impl Into<Value> + Clone)],
+        reference: &Reference,
+        options: &DebugOptions,
+    ) -> Result<Diagnosis> {
+        self.debug(inputs, |case, _| case.compare(reference, options))
+    }
+
+    /// Shrinks the model and its inputs to the least that still shows its first finding, if it has one.
+    ///
+    /// With no `reference`, that is the first of a comparison with the CPU backend, or else of a check.
+    pub fn reduce(
+        &self,
+        inputs: &[(&str, impl Into<Value> + Clone)],
+        reference: Option<&Reference>,
+        options: &DebugOptions,
+    ) -> Result<Option<Reproducer>> {
+        self.debug(inputs, |case, onnx| {
+            case.reduce(onnx, reference, options)?
+                .map(|reduced| Reproducer::new(self, onnx, reduced))
+                .transpose()
+        })
+    }
+
+    fn debug<T>(
+        &self,
+        inputs: &[(&str, impl Into<Value> + Clone)],
+        work: impl FnOnce(&Case<'_>, &Onnx) -> Result<T>,
+    ) -> Result<T> {
+        let names = self.inputs().iter().chain(self.overridable_inputs()).map(|port| port.name.clone());
+        let onnx = Onnx { model: self.0.onnx.clone(), custom_ops: self.0.device.custom_ops() };
+        work(&Case::new(&onnx, &self.0.plans, names.zip(self.in_order(inputs)?).collect()), &onnx)
+    }
+}

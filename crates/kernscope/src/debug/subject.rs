@@ -1,0 +1,46 @@
+//! An ONNX model as the debugger, which knows no file format, sees it.
+
+use std::sync::Arc;
+
+use kernscope_debug::{Divisible, Excerpt, Link, Subject};
+use kernscope_graph::{CustomOp, Value, Visitor};
+use kernscope_onnx::{Border, Model};
+use kernscope_tensor::{HostTensor, Result};
+
+pub(super) struct Onnx {
+    pub(super) model: Arc<Model>,
+    pub(super) custom_ops: Vec<CustomOp>,
+}
+
+impl Onnx {
+    /// The file of an excerpt. Its outputs get the types of `results`, if there are any.
+    pub(super) fn write(&self, excerpt: &Excerpt, results: &[HostTensor]) -> Result<Vec<u8>> {
+        let typed = |(at, name): (usize, &String)| (name.clone(), results.get(at).map(|x| x.ty().clone()));
+        let outputs: Vec<_> = excerpt.outputs.iter().enumerate().map(typed).collect();
+        let border = Border { inputs: &excerpt.inputs, weights: &excerpt.weights, outputs: &outputs };
+        self.model.excerpt(&excerpt.nodes, border)
+    }
+}
+
+impl Subject for Onnx {
+    fn output_names(&self) -> Vec<String> {
+        self.model.outputs().iter().map(|port| port.name.clone()).collect()
+    }
+
+    fn visit(&self, visitor: &dyn Visitor, inputs: &[Value]) -> Result<Vec<Value>> {
+        self.model.lower(visitor, inputs, &self.custom_ops)
+    }
+}
+
+impl Divisible for Onnx {
+    fn links(&self) -> Vec<Link> {
+        let given = |names: Vec<String>| names.into_iter().filter(|name| !name.is_empty()).collect();
+        self.model.main_nodes().map(|node| Link::new(node.name, node.reads, given(node.outputs))).collect()
+    }
+
+    /// Each trial goes through a file, so what is written in the end is just what was tried.
+    fn excerpt(&self, excerpt: &Excerpt) -> Result<Box<dyn Subject>> {
+        let model = Arc::new(Model::from_bytes(self.write(excerpt, &[])?)?);
+        Ok(Box::new(Self { model, custom_ops: self.custom_ops.clone() }))
+    }
+}
