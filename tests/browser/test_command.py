@@ -1,4 +1,4 @@
-"""The files that the command itself writes, for a real model and for an awkward one."""
+"""The files that the command itself writes, for a real model and for awkward ones."""
 
 import json
 import os
@@ -95,3 +95,39 @@ def test_waits_loops_and_hostile_names_reach_the_page_and_the_trace(show, read, 
     tracks = read(trace)
     assert [one["name"] for one in flattened(tracks["Host"]) if "index" in one["args"]] == names
     assert ("GPU" in tracks) == ("GPU" in viewer.chart("Timeline").labels()) == (device == "gpu")
+
+
+def diagnose(folder, graph, *words):
+    """The JSON and the page of a command that finds a fault in `graph`."""
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {graph}')
+    for node in model.graph.node:
+        node.name = f"{HOSTILE}/{node.output[0]}"
+    path, saved, page = (folder / name for name in ["model.onnx", "result.json", "page.html"])
+    onnx.save(model, path)
+    kernscope(*words, path, "--json", saved, "--html", page, status=1)
+    return json.loads(saved.read_text("utf-8")), page
+
+
+def test_the_page_of_a_check_leads_to_the_node_that_made_a_nan(show, tmp_path):
+    graph = "g (float[16] x) => (float[16] y) { a = Exp(x) b = Neg(a) root = Sqrt(b) y = Tanh(root) }"
+    saved, page = diagnose(tmp_path, graph, "check")
+    viewer = show(page)
+    expect(viewer.section("Findings")).to_contain_text(saved["findings"][0]["message"])
+    viewer.page.get_by_role("button", name="Show node by node").click()
+    expect(viewer.rows).to_have_count(4)
+    assert viewer.column("NaN") == ["", "", "16", "16"]
+    viewer.section("Findings").get_by_role("button").first.click()
+    expect(viewer.status).to_contain_text(f"{HOSTILE}/root")
+
+
+def test_the_page_of_a_comparison_shows_the_error_and_the_repair(show, tmp_path):
+    graph = """g (float[2, 2] x) => (float[2, 2] y) <float[2, 2] w = {1, 2, 3, 4}, float far = {1e5}> {
+        large = Add(x, far)
+        y = MatMul(large, w)
+    }"""
+    saved, page = diagnose(tmp_path, graph, "compare", "--precision=f16", "--against=f32", "--device=cpu")
+    viewer = show(page)
+    expect(viewer.section("Findings")).to_contain_text(saved["repair"])
+    assert viewer.chart("Errors").labels()
+    viewer.sort("Own error")
+    assert viewer.column("Source")[0] == f"{HOSTILE}/y"
