@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::cargo::{self, name};
 use crate::process::{Run, command, root};
 
+const COMMAND: &str = "kernscope-cli";
 const MODEL: &str = "hf:Xenova/all-MiniLM-L6-v2";
 /// What only the command needs, and a user of the library must not have to build.
 const COMMAND_ONLY: [&str; 4] = ["clap", "hf-hub", "indicatif", "tokio"];
@@ -21,14 +22,13 @@ default = ["kernscope/onnx"]
 
 [dependencies]
 kernscope = { version = "*", default-features = false }
-
-[patch.crates-io]
 "#;
 
 pub(crate) fn run() -> Result<()> {
     let outside = env::temp_dir().join(format!("kernscope-install-{}", std::process::id()));
     fs::create_dir(&outside)?;
-    let checked = install_command(&outside).and_then(|()| use_library(&outside));
+    let checked =
+        install_command(&outside).and_then(|()| package_all(&outside)).and_then(|()| use_library(&outside));
     checked.with_context(|| format!("the files are kept in {}", outside.display()))?;
     Ok(fs::remove_dir_all(outside)?)
 }
@@ -49,7 +49,7 @@ fn target() -> PathBuf {
 fn install_command(outside: &Path) -> Result<()> {
     let (url, commit) =
         (format!("file://{}", root().display()), command("git").args(["rev-parse", "HEAD"]).read()?);
-    let source = ["--git", &url, "--rev", commit.trim(), "kernscope-cli"];
+    let source = ["--git", &url, "--rev", commit.trim(), COMMAND];
     cargo_in(outside).args(["install", "--locked", "--debug", "--root", "."]).args(source).run()?;
 
     let mut kernscope = command(outside.join("bin/kernscope"));
@@ -58,11 +58,40 @@ fn install_command(outside: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Packages each crate, unpacks it where it stands in for a registry's, and builds it alone.
+///
+/// Cargo's own verification would build it against the siblings of an earlier run, which it caches by version.
+fn package_all(outside: &Path) -> Result<()> {
+    let (published, private): (Vec<_>, Vec<_>) =
+        cargo::packages()?.into_iter().partition(|package| package["publish"].is_null());
+    let excluded = private.iter().flat_map(|package| ["--exclude", name(package)]);
+    cargo_in(root()).args(["package", "--workspace", "--locked", "--no-verify"]).args(excluded).run()?;
+
+    let (mut patches, mut folders) = ("[patch.crates-io]\n".to_owned(), Vec::new());
+    for package in &published {
+        let folder =
+            format!("{}-{}", name(package), package["version"].as_str().context("it has no version")?);
+        let archive = target().join(format!("package/{folder}.crate"));
+        // With the archive's own dates, Cargo could take an earlier build for a fresh one.
+        command("tar").current_dir(outside).arg("-xmzf").arg(archive).run()?;
+        for file in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
+            ensure!(outside.join(&folder).join(file).is_file(), "the package {folder} lacks {file}");
+        }
+        if name(package) != COMMAND {
+            patches += &format!("{}.path = \"{folder}\"\n", name(package));
+        }
+        folders.push(outside.join(folder));
+    }
+    fs::create_dir(outside.join(".cargo"))?;
+    fs::write(outside.join(".cargo/config.toml"), patches)?;
+    folders.iter().try_for_each(|folder| cargo_in(folder).arg("build").run())
+}
+
 /// Makes a new project in which every crate of Kernscope comes from its package.
 fn use_library(outside: &Path) -> Result<()> {
-    let (patches, project) = (unpack_all(outside)?, outside.join("project"));
+    let project = outside.join("project");
     fs::create_dir_all(project.join("src"))?;
-    fs::write(project.join("Cargo.toml"), [MANIFEST, &patches].concat())?;
+    fs::write(project.join("Cargo.toml"), MANIFEST)?;
     fs::copy(root().join("xtask/project.rs"), project.join("src/main.rs"))?;
     // The versions that the workspace is tested with.
     fs::copy(root().join("Cargo.lock"), project.join("Cargo.lock"))?;
@@ -78,30 +107,4 @@ fn use_library(outside: &Path) -> Result<()> {
 
     cargo_in(&project).args(["run", "--no-default-features"]).run()?;
     cargo_in(&project).arg("run").arg(root().join("target/fixtures/minilm")).run()
-}
-
-/// Packages each crate, which also builds it alone. Returns the lines that make the packages stand in for a registry.
-fn unpack_all(outside: &Path) -> Result<String> {
-    let (published, private): (Vec<_>, Vec<_>) =
-        cargo::packages()?.into_iter().partition(|package| package["publish"].is_null());
-    let excluded = private.iter().flat_map(|package| ["--exclude", name(package)]);
-    cargo_in(root()).args(["package", "--workspace", "--locked"]).args(excluded).run()?;
-
-    let mut patches = String::new();
-    for package in &published {
-        let folder =
-            format!("{}-{}", name(package), package["version"].as_str().context("it has no version")?);
-        command("tar")
-            .current_dir(outside)
-            .arg("-xzf")
-            .arg(target().join(format!("package/{folder}.crate")))
-            .run()?;
-        for file in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
-            ensure!(outside.join(&folder).join(file).is_file(), "the package {folder} lacks {file}");
-        }
-        if name(package) != "kernscope-cli" {
-            patches += &format!("{}.path = \"../{folder}\"\n", name(package));
-        }
-    }
-    Ok(patches)
 }
