@@ -28,7 +28,8 @@ pub(crate) fn run(python: &Python, built: &Executables, options: &Options) -> Re
 }
 
 pub(crate) fn run_own_cases(built: &Executables) -> Result<()> {
-    OWN_CASES.iter().try_for_each(|folder| built.runner(folder)?.arg("--no-table").run())
+    let devices = ["--device", "cpu", "--device", "gpu", "--device", "portable"];
+    OWN_CASES.iter().try_for_each(|folder| built.runner(folder)?.args(devices).arg("--no-table").run())
 }
 
 /// The folder of ONNX's node cases, which is downloaded if need be.

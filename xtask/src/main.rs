@@ -36,9 +36,9 @@ Tasks:
       Run every check and test, cheapest first
   fixtures
       Make the models and the reference outputs that the tests read
-  conformance [--device gpu|cpu] [--rewrite] [FILTER]
+  conformance [--device NAME] [--rewrite] [FILTER]
       Run ONNX's node cases and write docs/operators.md; --rewrite shrinks the list of expected failures
-  differential [--device gpu|cpu] [--seed N] [--count N]
+  differential [--device NAME] [--seed N] [--count N]
       Compare random graphs with ONNX Runtime
   browser [FILTER]
       Test the HTML pages and the trace in a headless Chromium
@@ -48,12 +48,12 @@ Tasks:
       Run damaged copies of the cases, none of which may panic or hang
   install
       Package each crate, and run MiniLM outside the checkout with the installed command and a new project
-  zoo [--device gpu|cpu] [--seeded] [FILTER]
+  zoo [--device NAME] [--seeded] [FILTER]
       Compare real models with ONNX Runtime; --seeded exports them with made-up weights
   bench [--only REGEX] [SECTION...]
       Time a release build beside its peers, and rewrite the tables of docs/performance.md
 
-Without --device, a task that takes it runs on both backends.";
+--device takes gpu, cpu, or portable for the GPU with WebGPU's default limits. Without it, a task runs on gpu and cpu.";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Options {
-    /// `gpu` or `cpu`. Without it, a task runs on both.
+    /// `gpu`, `cpu` or `portable`. Without it, a task runs on the first two.
     pub(crate) device: Option<String>,
     pub(crate) filter: Option<String>,
     pub(crate) rewrite: bool,
@@ -35,7 +35,10 @@ impl Options {
             }
         }
         let device = options.device.as_deref();
-        ensure!(matches!(device, None | Some("gpu" | "cpu")), "--device takes gpu or cpu");
+        ensure!(
+            matches!(device, None | Some("gpu" | "cpu" | "portable")),
+            "--device takes gpu, cpu or portable"
+        );
         Ok(options)
     }
 

@@ -26,6 +26,8 @@ pub(crate) fn run() -> Result<()> {
     step("Pages and traces", || browser::test(&python, &built, &Options::default()))?;
     step("Field and contrib cases", || conformance::run_own_cases(&built))?;
     step("Conformance", || conformance::run(&python, &built, &Options::default()))?;
+    let portable = Options { device: Some("portable".to_owned()), ..Options::default() };
+    step("Conformance within WebGPU's default limits", || conformance::run(&python, &built, &portable))?;
     step("Random graphs", || differential::run(&python, &built, &Options::default()))?;
     step("Mutated models", || mutation::run(&python, &built, &Options::default()))?;
     step("Examples", || examples::run_all(&built))?;

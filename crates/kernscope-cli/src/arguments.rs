@@ -173,6 +173,9 @@ pub(crate) struct DeviceArguments {
     /// Where to run: gpu, cpu, or a part of a name from `kernscope devices` [default: gpu if there is one]
     #[arg(long = "device", value_name = "gpu|cpu|NAME")]
     pub(crate) choice: Option<String>,
+    /// Keep to WebGPU's default limits and use no optional feature, as a phone or a browser might
+    #[arg(long)]
+    pub(crate) portable: bool,
     /// Turn off GPU kernels or features, such as cooperative or subgroups
     #[arg(long = "disable", value_name = "NAME,...", value_delimiter = ',')]
     pub(crate) disabled: Vec<String>,

@@ -9,7 +9,8 @@ use crate::arguments::DeviceArguments;
 use crate::console;
 
 pub(crate) fn open(arguments: &DeviceArguments) -> Result<Device> {
-    let options = arguments.disabled.iter().fold(GpuOptions::new(), |options, name| options.disable(name));
+    let options = GpuOptions::new().portable(arguments.portable);
+    let options = arguments.disabled.iter().fold(options, |options, name| options.disable(name));
     let options = if arguments.tune { options.tune(tuning()) } else { options };
     match arguments.choice.as_deref() {
         Some("cpu") => Ok(Device::cpu()),

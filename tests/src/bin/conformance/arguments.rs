@@ -2,7 +2,7 @@
 
 use std::{fmt, num::NonZero, path::PathBuf, thread};
 
-use kernscope::Device;
+use kernscope::{Device, GpuOptions};
 
 use crate::Result;
 
@@ -11,7 +11,8 @@ Usage: conformance --cases FOLDER [OPTIONS] [FILTER]
 
   FILTER            Run the cases with this in their name, or with this operator
   --cases FOLDER    A folder of cases in the layout of ONNX's tests, or one case
-  --device gpu|cpu  Run on one backend, not on both
+  --device NAME     Run on gpu, cpu or portable, which is the GPU with WebGPU's default limits.
+                    Repeat it for more [default: cpu and gpu]
   --jobs N          Run this many cases at once [default: one for each core]
   --verbose         Print each case as it ends, with its time and its errors
   --no-table        Leave out the table by operator
@@ -23,6 +24,7 @@ Usage: conformance --cases FOLDER [OPTIONS] [FILTER]
 pub(crate) enum Backend {
     Cpu,
     Gpu,
+    Portable,
 }
 
 #[derive(Default)]
@@ -41,12 +43,12 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(crate) fn parse(mut words: impl Iterator<Item = String>) -> Result<Self> {
         let jobs = thread::available_parallelism().map_or(1, NonZero::get);
-        let mut this = Self { backends: vec![Backend::Cpu, Backend::Gpu], jobs, ..Self::default() };
+        let mut this = Self { jobs, ..Self::default() };
         while let Some(word) = words.next() {
             let mut value = || words.next().ok_or_else(|| format!("{word} needs a value"));
             match word.as_str() {
                 "--cases" => this.cases = value()?.into(),
-                "--device" => this.backends = vec![Backend::parse(&value()?)?],
+                "--device" => this.backends.push(Backend::parse(&value()?)?),
                 "--jobs" => this.jobs = value()?.parse::<NonZero<usize>>()?.get(),
                 "--verbose" => this.verbose = true,
                 "--no-table" => this.no_table = true,
@@ -64,7 +66,11 @@ impl Arguments {
         if self.cases.as_os_str().is_empty() {
             return Err(format!("--cases is missing\n\n{USAGE}").into());
         }
-        if self.rewrite && (self.expected.is_none() || self.filter.is_some() || self.backends.len() < 2) {
+        let both = [Backend::Cpu, Backend::Gpu];
+        if self.backends.is_empty() {
+            self.backends = both.into();
+        }
+        if self.rewrite && (self.expected.is_none() || self.filter.is_some() || self.backends != both) {
             return Err("--rewrite needs --expected, and a run of every case on both backends".into());
         }
         // A part of the cases would make a part of the document.
@@ -78,7 +84,8 @@ impl Backend {
         match word {
             "cpu" => Ok(Self::Cpu),
             "gpu" => Ok(Self::Gpu),
-            _ => Err(format!("--device takes gpu or cpu, not '{word}'").into()),
+            "portable" => Ok(Self::Portable),
+            _ => Err(format!("--device takes gpu, cpu or portable, not '{word}'").into()),
         }
     }
 
@@ -86,12 +93,17 @@ impl Backend {
         match self {
             Self::Cpu => Ok(Device::cpu()),
             Self::Gpu => Device::gpu(),
+            Self::Portable => Device::gpu_with(&GpuOptions::new().portable(true)),
         }
     }
 }
 
 impl fmt::Display for Backend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Self::Cpu { "cpu" } else { "gpu" })
+        f.pad(match self {
+            Self::Cpu => "cpu",
+            Self::Gpu => "gpu",
+            Self::Portable => "portable",
+        })
     }
 }

@@ -37,6 +37,11 @@ impl Outcome {
     pub(crate) fn new(grade: Grade, reason: impl fmt::Display) -> Self {
         Self { grade, reason: reason.to_string().split_whitespace().collect::<Vec<_>>().join(" ") }
     }
+
+    /// Whether the outputs are right, and the host stepped in because the device has no 64-bit numbers.
+    pub(crate) fn needs_64_bits(&self) -> bool {
+        self.grade == Grade::Host && self.reason.contains("64 arithmetic on this device")
+    }
 }
 
 impl fmt::Display for Grade {

@@ -15,6 +15,7 @@ pub(crate) fn surprises(cases: &[Case], runs: &[Run], expected: Option<&Expected
         let line = format!("{} on {backend}: {outcome}", case.name);
         match expected.map(|expected| expected.grade(&case.name, backend)) {
             Some(grade) if grade == outcome.grade => None,
+            Some(Grade::Passed) if backend == Backend::Portable && outcome.needs_64_bits() => None,
             Some(grade) if grade > outcome.grade => {
                 Some(format!("{line}; --rewrite drops its entry '{grade}'"))
             }
@@ -33,7 +34,7 @@ pub(crate) fn table(cases: &[Case], runs: &[Run]) -> String {
     let mut columns = Vec::new();
     for (backend, outcomes) in runs {
         columns.push((backend.to_string(), outcomes, Grade::Host));
-        columns.extend((*backend == Backend::Gpu).then(|| ("strict".to_owned(), outcomes, Grade::Passed)));
+        columns.extend((*backend != Backend::Cpu).then(|| ("strict".to_owned(), outcomes, Grade::Passed)));
     }
     let titles: String = columns.iter().map(|(title, ..)| format!("{title:>8}")).collect();
     let mut table = format!("{:<32}{:>8}{titles}\n", "operator", "cases");
@@ -53,7 +54,7 @@ pub(crate) fn totals(runs: &[Run]) -> String {
             [Grade::Passed, Grade::Host, Grade::Noise, Grade::Random, Grade::Refused, Grade::Wrong]
                 .map(count);
         let (passed, all) = (strict + host, outcomes.len());
-        let strict = if *backend == Backend::Gpu { format!(" ({strict} strict)") } else { String::new() };
+        let strict = if *backend != Backend::Cpu { format!(" ({strict} strict)") } else { String::new() };
         format!(
             "{backend}: {passed} of {all} passed{strict}, {refused} refused, {random} random, {noise} noise, {wrong} wrong"
         )
