@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 
 use kernscope::{
-    Device, ErrorKind, Fate, HostTensor, Model, ModelOptions, Precision, Result, Tensor, Tolerance, npy,
+    DType, Device, ErrorKind, Fate, GpuOptions, HostTensor, Model, ModelOptions, Precision, Result, Tensor,
+    Tolerance, npy,
 };
 
-use crate::harness::{assert_error, gpu, on_both};
+use crate::harness::{Application, assert_error, gpu, gpu_with, on_both};
 
 const OUTPUT: &str = "last_hidden_state";
 const AS_ONNX_RUNTIME: Tolerance = Tolerance { absolute: 1e-4, relative: 0.0 };
@@ -51,6 +52,13 @@ impl Case {
         let mut inputs = npy::read_archive(File::open(path).unwrap()).unwrap();
         let output = inputs.iter().position(|(name, _)| name == OUTPUT).unwrap();
         Self { expected: inputs.remove(output).1, inputs }
+    }
+
+    fn with_token(&self, token: i64) -> Result<Self> {
+        let mut case = self.clone();
+        let (_, ids) = case.inputs.iter_mut().find(|(name, _)| name == "input_ids").unwrap();
+        *ids = HostTensor::new(&vec![token; ids.shape().elements()], ids.shape())?;
+        Ok(case)
     }
 
     fn with_inputs<T>(
@@ -142,9 +150,7 @@ fn half_precision_is_close_but_not_the_same() {
 #[test]
 fn a_token_out_of_range_is_an_error_that_names_the_node() {
     on_both(|device| {
-        let mut case = CASES[0].clone();
-        let (_, ids) = case.inputs.iter_mut().find(|(name, _)| name == "input_ids").unwrap();
-        *ids = HostTensor::new(&vec![30_522_i64; ids.shape().elements()], ids.shape())?;
+        let case = CASES[0].with_token(30_522)?;
         let parts = ["node '/embeddings/word_embeddings/Gather' (Gather)", "index 30522 is out of range"];
         assert_error(case.run(device, model(device)), ErrorKind::Invalid, &parts);
         CASES[0].check(device)
@@ -152,14 +158,45 @@ fn a_token_out_of_range_is_an_error_that_names_the_node() {
 }
 
 #[test]
-fn threads_share_one_model() {
+fn eight_threads_share_one_model_and_only_the_one_at_fault_gets_errors() {
     on_both(|device| {
+        let fail = || {
+            assert_error(
+                CASES[0].with_token(30_522)?.run(device, model(device)),
+                ErrorKind::Invalid,
+                &["out of range"],
+            );
+            assert_error(
+                device.ones(DType::F32, [1])?.broadcast_to([1 << 39])?.exp(),
+                ErrorKind::OutOfMemory,
+                &[],
+            );
+            Ok(())
+        };
         std::thread::scope(|scope| {
-            let cases = CASES.iter().take(2).cycle().take(4);
+            let cases = CASES.iter().take(2).cycle().take(7);
             let threads: Vec<_> = cases.map(|case| scope.spawn(|| case.check(device))).collect();
+            (0..3).try_for_each(|_| -> Result<()> { fail() })?;
             threads.into_iter().try_for_each(|thread| thread.join().unwrap())
         })
     });
+}
+
+#[test]
+fn it_runs_within_the_default_limits_and_with_weights_past_a_binding() -> Result<()> {
+    // The embedding table has 45 MiB, and each layer has two matrices of 2.25 MiB.
+    for device in
+        [gpu_with(&GpuOptions::new().portable(true)), Application::with_bindings_of(2 << 20).kernscope()]
+    {
+        let model = Model::load(&device, folder().join("model.onnx"))?;
+        let (output, profile) = device.profile(|| CASES[1].run(&device, &model))?;
+        AS_ONNX_RUNTIME.check(&output, &CASES[1].expected)?;
+        // The mask comes as 64-bit integers.
+        let on_host =
+            Vec::from_iter(profile.kernels.iter().filter_map(|record| record.kernel.on_host.as_ref()));
+        assert!(on_host.len() == 1 && on_host[0].contains("no i64 arithmetic"), "{on_host:?}");
+    }
+    Ok(())
 }
 
 #[test]

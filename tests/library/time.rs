@@ -69,3 +69,15 @@ fn stamps_at_the_ends_of_passes_still_time_each_kernel() -> Result<()> {
     assert!(relus < products && relus + products < profile.wall, "{profile}");
     Ok(())
 }
+
+#[test]
+fn ten_thousand_passes_have_a_time_each_and_the_same_result() -> Result<()> {
+    let device = Application::open(Features::TIMESTAMP_QUERY).kernscope();
+    let zero = device.full(0_i32, [])?;
+    let (count, profile) = device.profile(|| (0..10_000).try_fold(zero.clone(), |x, _| x + 1))?;
+    assert_eq!((count.item::<i32>()?, profile.kernels.len()), (10_000, 10_000));
+    let is_valid = |time: Time| time.gpu().is_some() || time == Time::Unavailable(NoTime::BelowResolution);
+    assert_eq!(profile.kernels.iter().position(|record| !is_valid(record.time)), None);
+    assert!(profile.kernel_time().gpu().unwrap() < profile.wall);
+    Ok(())
+}

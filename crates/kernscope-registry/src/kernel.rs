@@ -79,6 +79,12 @@ pub trait Kernel: Send + Sync {
     /// Whether the op is of a kind that this kernel computes.
     fn handles(&self, op: &Op) -> bool;
 
+    /// Whether to offer it this call. A kernel that exists for unusual calls alone says no to all others, and
+    /// so adds nothing to their reasons for being declined.
+    fn concerns(&self, call: &Call) -> bool {
+        self.handles(call.op())
+    }
+
     /// Does everything that needs no data, such as compiling. It is called from many threads at once,
     /// and never for a call whose outputs are all empty.
     fn prepare(&self, call: &Call) -> Result<Choice>;

@@ -49,7 +49,7 @@ impl Registry {
     /// Like [`Registry::select`], and also gives the kernels that declined before one accepted.
     pub fn select_with_reasons(&self, call: &Call) -> Result<(Choice, Vec<Declined>)> {
         let mut declined = Vec::new();
-        for kernel in self.kernels.iter().filter(|kernel| kernel.handles(call.op())) {
+        for kernel in self.kernels.iter().filter(|kernel| kernel.concerns(call)) {
             match kernel.prepare(call)? {
                 Choice::Declined(reason) => declined.push(Declined::new(kernel.name(), reason)),
                 accepted => return Ok((accepted, declined)),

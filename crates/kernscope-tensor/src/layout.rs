@@ -67,6 +67,18 @@ impl Layout {
         self.axes().map(reach).fold(self.offset + 1, usize::saturating_add)
     }
 
+    /// The position of the element that comes first in the storage, or 0 if there is none.
+    pub fn lowest(&self) -> usize {
+        let reach = |run: Run| (run.size - 1) * run.stride.min(0).unsigned_abs();
+        if self.shape.elements() == 0 { 0 } else { self.offset - self.axes().map(reach).sum::<usize>() }
+    }
+
+    /// The same elements in a storage that lacks the first `count`, which must not be past [`Layout::lowest`].
+    pub fn rebase(&self, count: usize) -> Result<Self> {
+        ensure!(count <= self.lowest(), "a view of {} starts before element {count}", self.shape);
+        Ok(Self { offset: self.offset - count, ..self.clone() })
+    }
+
     /// The fewest runs, outermost first, that visit the given axes in row-major order.
     pub fn runs(&self, axes: Range<usize>) -> Vec<Run> {
         let mut runs: Vec<Run> = Vec::new();

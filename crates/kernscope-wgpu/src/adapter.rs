@@ -1,5 +1,7 @@
 //! Finds adapters, and opens a device on one.
 
+use std::time::Duration;
+
 use kernscope_tensor::{Result, error};
 use wgpu::{DeviceType, Features};
 
@@ -20,12 +22,17 @@ const OPTIONAL: [(Features, &str); 9] = [
     (Features::EXPERIMENTAL_COOPERATIVE_MATRIX, "cooperative matrices"),
 ];
 
+/// Far longer than a GPU needs for all the work that can be queued on it.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
 /// How to open a GPU. By default: the best adapter, with all that it offers.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct GpuOptions {
     name: Option<String>,
-    portable: bool,
+    timeout: Option<Duration>,
+    pub(crate) portable: bool,
+    pub(crate) memory_limit: Option<u64>,
     pub(crate) runtime_checks: bool,
     pub(crate) switches: Switches,
     pub(crate) tuning: Option<Tuning>,
@@ -47,6 +54,17 @@ impl GpuOptions {
         Self { portable, ..self }
     }
 
+    /// Takes no more than this many bytes for tensors. An allocation past it fails as if the device were full.
+    pub fn memory_limit(self, bytes: u64) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// Gives the device up as lost when one wait for it lasts this long. By default that is ten minutes, and a
+    /// software driver may take as long as it needs.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
     /// Keeps wgpu's bounds and loop checks in the built-in kernels, which can halve their speed. Users'
     /// kernels always have them.
     pub fn runtime_checks(self, runtime_checks: bool) -> Self {
@@ -65,6 +83,11 @@ impl GpuOptions {
     pub fn tune(self, tuning: Tuning) -> Self {
         Self { tuning: Some(tuning), ..self }
     }
+
+    /// How long a wait for this adapter may last.
+    pub(crate) fn patience(&self, adapter: &wgpu::Adapter) -> Option<Duration> {
+        self.timeout.or((adapter.get_info().device_type != DeviceType::Cpu).then_some(DEFAULT_TIMEOUT))
+    }
 }
 
 /// A GPU, or a driver that acts as one.
@@ -79,7 +102,7 @@ pub struct Adapter {
     pub driver: String,
     /// The optional features that kernels and the profiler can use.
     pub features: Vec<&'static str>,
-    /// The largest tensor that a kernel can read or write, in bytes.
+    /// The largest tensor that a kernel can read or write in one piece, in bytes.
     pub max_tensor_bytes: u64,
 }
 
@@ -153,7 +176,7 @@ pub(crate) fn choose(options: &GpuOptions) -> Result<wgpu::Adapter> {
 #[allow(unsafe_code)]
 pub(crate) fn open(adapter: &wgpu::Adapter, options: &GpuOptions) -> Result<(wgpu::Device, wgpu::Queue)> {
     let (required_features, required_limits) = if options.portable {
-        (Features::empty(), wgpu::Limits::defaults())
+        (Features::empty(), wgpu::Limits::defaults().or_worse_values_from(&adapter.limits()))
     } else {
         let wanted = OPTIONAL.iter().filter(|entry| options.switches.allow(entry.1));
         (adapter.features() & wanted.fold(Features::empty(), |all, entry| all | entry.0), adapter.limits())

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use wgpu::{CooperativeScalarType, DeviceType, Features};
 
+use crate::pool::GRAIN;
 use crate::switches::Switches;
 
 /// The facts from which kernels are chosen and specialised. They hold no device, so the shaders for any
@@ -12,6 +13,8 @@ use crate::switches::Switches;
 pub(crate) struct Capabilities {
     pub(crate) features: Features,
     pub(crate) limits: wgpu::Limits,
+    /// The most that one buffer can hold and a kernel can bind. A larger tensor lies in several such pages.
+    pub(crate) page_bytes: usize,
     /// The size of a subgroup, if it is fixed and can multiply 16×16 `f16` matrices into `f32`. A kernel may rely
     /// on this: its recipe is declined for it if the driver fails the self-check.
     pub(crate) matrix_subgroup: Option<usize>,
@@ -28,7 +31,8 @@ pub(crate) struct Capabilities {
 
 impl Capabilities {
     pub(crate) fn new(adapter: &wgpu::Adapter, device: &wgpu::Device, switches: Switches) -> Self {
-        let (info, features) = (adapter.get_info(), device.features());
+        let (info, features, limits) = (adapter.get_info(), device.features(), device.limits());
+        let largest = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
         let has_matrices = features
             .contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16 | Features::SUBGROUP)
             && info.subgroup_min_size == info.subgroup_max_size
@@ -39,7 +43,8 @@ impl Capabilities {
             });
         Self {
             features,
-            limits: device.limits(),
+            limits,
+            page_bytes: (largest / GRAIN).max(1) as usize * GRAIN as usize,
             matrix_subgroup: has_matrices.then_some(info.subgroup_max_size as usize),
             shuffle_width: if features.contains(Features::SUBGROUP) {
                 info.subgroup_min_size as usize

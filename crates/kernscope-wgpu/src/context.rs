@@ -1,17 +1,21 @@
 //! A wgpu device whose failures all become errors.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
 use kernscope_registry::{Pending, Resolver};
 use kernscope_tensor::{Bytes, Error, ErrorKind, Result, error};
 use parking_lot::Mutex;
 use wgpu::ErrorFilter;
+use wgpu::wgc::device::WaitIdleError;
+use wgpu::wgt::PollType;
 
 #[derive(Clone)]
 pub(crate) struct Context {
     pub(crate) device: wgpu::Device,
     pub(crate) queue: wgpu::Queue,
+    /// How long a wait may last.
+    timeout: Option<Duration>,
     health: Arc<Health>,
 }
 
@@ -37,8 +41,8 @@ impl Health {
 }
 
 impl Context {
-    pub(crate) fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
-        Self { device, queue, health: Arc::default() }
+    pub(crate) fn new(device: wgpu::Device, queue: wgpu::Queue, timeout: Option<Duration>) -> Self {
+        Self { device, queue, timeout, health: Arc::default() }
     }
 
     /// Takes over the device's two handlers, which is only right if the device is nobody else's.
@@ -83,11 +87,17 @@ impl Context {
     /// Blocks until everything that was submitted is done, and runs its callbacks.
     pub(crate) fn wait(&self) -> Result<()> {
         self.check()?;
-        // `poll` panics when the driver reports a loss.
-        match catch_unwind(AssertUnwindSafe(|| self.device.poll(wgpu::PollType::wait_indefinitely()))) {
-            Ok(Ok(_)) => self.check(),
-            Ok(Err(cause)) => Err(self.fail(cause)),
-            Err(_) => Err(self.fail("the driver reported a loss while work was running")),
+        let device =
+            self.device.as_core().ok_or_else(|| error!(Unsupported, "this device cannot be waited for"))?;
+        // The `poll` of wgpu's own `Device` panics when the driver reports a loss.
+        match (device.poll(PollType::Wait { submission_index: None, timeout: self.timeout }), self.timeout) {
+            (Ok(_), _) => self.check(),
+            (Err(WaitIdleError::Timeout), Some(timeout)) => {
+                // Dropping the last handle to a queue waits for its work, with no limit.
+                std::mem::forget(self.queue.clone());
+                Err(self.fail(format_args!("its work did not finish within {timeout:?}")))
+            }
+            (Err(cause), _) => Err(self.fail(cause)),
         }
     }
 

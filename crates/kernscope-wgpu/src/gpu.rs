@@ -3,7 +3,7 @@
 use std::sync::{Arc, atomic::AtomicU64};
 
 use kernscope_registry::{Backend, Buffer, Memory, Pending, Registry};
-use kernscope_tensor::{Bytes, ErrorKind, Result, ensure};
+use kernscope_tensor::{Bytes, ErrorKind, Result};
 use parking_lot::Mutex;
 use wgpu::BufferUsages;
 
@@ -11,8 +11,9 @@ use crate::adapter::{self, GpuOptions};
 use crate::capabilities::Capabilities;
 use crate::context::Context;
 use crate::kernels::SelfCheck;
-use crate::pool::{Lease, Pool};
+use crate::pool::Pool;
 use crate::shader::Compiler;
+use crate::storage::Storage;
 use crate::stream::Stream;
 use crate::tuner::Tuner;
 
@@ -33,27 +34,13 @@ pub struct Gpu {
     memory: Arc<Mutex<Memory>>,
 }
 
-/// What is behind a [`Buffer`] of this backend.
-pub(crate) struct Storage {
-    /// A read shares the lease until it is submitted, but does not count as a use of memory.
-    pub(crate) lease: Arc<Lease>,
-    size: usize,
-    memory: Arc<Mutex<Memory>>,
-}
-
-impl Drop for Storage {
-    fn drop(&mut self) {
-        self.memory.lock().release(self.size);
-    }
-}
-
 impl Gpu {
     /// Opens a device of its own.
     pub fn open(options: &GpuOptions) -> Result<Arc<Self>> {
         options.switches.check()?;
         let adapter = adapter::choose(options)?;
         let (device, queue) = adapter::open(&adapter, options)?;
-        let context = Context::new(device, queue);
+        let context = Context::new(device, queue, options.patience(&adapter));
         context.claim_handlers();
         Ok(Self::new(&adapter, context, options))
     }
@@ -61,13 +48,15 @@ impl Gpu {
     /// Shares the caller's device, and uses the features and limits with which it was opened. Its error
     /// handler and its callback for loss stay the caller's.
     pub fn from_wgpu(adapter: &wgpu::Adapter, device: &wgpu::Device, queue: &wgpu::Queue) -> Arc<Self> {
-        Self::new(adapter, Context::new(device.clone(), queue.clone()), &GpuOptions::new())
+        let options = GpuOptions::new();
+        Self::new(adapter, Context::new(device.clone(), queue.clone(), options.patience(adapter)), &options)
     }
 
     fn new(adapter: &wgpu::Adapter, context: Context, options: &GpuOptions) -> Arc<Self> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        let pool = Pool::new(&context, "kernscope tensor", usage);
-        let (name, driver) = (adapter::name(&adapter.get_info()), adapter::driver(&adapter.get_info()));
+        let pool = Pool::new(&context, "kernscope tensor", usage, options.memory_limit);
+        let name = adapter::name(&adapter.get_info()) + if options.portable { ", portable" } else { "" };
+        let driver = adapter::driver(&adapter.get_info());
         Arc::new(Self {
             tuner: options.tuning.as_ref().map(|tuning| Tuner::new(tuning, &name, &driver)),
             self_check: SelfCheck::default(),
@@ -86,7 +75,7 @@ impl Gpu {
         })
     }
 
-    /// The name of the adapter.
+    /// The name of the adapter, which says so if the device is [portable](GpuOptions::portable).
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -97,23 +86,19 @@ impl Gpu {
     }
 
     fn lease(&self, size: usize, not_in_batch: Option<u64>) -> Result<Buffer> {
-        let lease = match self.pool.lease(size, not_in_batch) {
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
-                self.trim();
-                self.pool.lease(size, None)
-            }
-            leased => leased,
-        };
-        let lease = Arc::new(lease?);
-        self.memory.lock().acquire(size);
-        Ok(Buffer::new(Storage { lease, size, memory: self.memory.clone() }))
+        let page = |size| self.making_room(|| self.pool.lease(size, not_in_batch));
+        Storage::new(size, self.capabilities.page_bytes, &self.memory, page).map(Buffer::new)
     }
 
-    /// The buffer's storage, if it holds at least `size` bytes.
-    pub(crate) fn storage(buffer: &Buffer, size: usize) -> Result<&Storage> {
-        let storage = buffer.storage::<Storage>()?;
-        ensure!(size <= storage.size, "{size} bytes do not fit a buffer of {}", storage.size);
-        Ok(storage)
+    /// If memory is short, this frees all that is idle and tries once more.
+    fn making_room<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
+        match allocate() {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                self.trim();
+                allocate()
+            }
+            allocated => allocated,
+        }
     }
 }
 
@@ -130,11 +115,13 @@ impl Backend for Gpu {
     }
 
     fn write(&self, buffer: &Buffer, data: &Bytes) -> Result<()> {
-        self.stream.lock().write(&Self::storage(buffer, data.len())?.lease, data)
+        let (storage, mut stream) = (Storage::of(buffer, data.len())?, self.stream.lock());
+        storage.parts(data.len()).try_for_each(|(page, range)| stream.write(page, &data[range]))
     }
 
     fn read(&self, buffer: &Buffer, size: usize) -> Result<Pending<Bytes>> {
-        self.stream.lock().read(&Self::storage(buffer, size)?.lease, size)
+        let storage = Storage::of(buffer, size)?;
+        self.making_room(|| self.stream.lock().read(storage, size))
     }
 
     fn submit(&self, wait: bool) -> Result<()> {

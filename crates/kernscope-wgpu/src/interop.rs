@@ -5,6 +5,7 @@ use kernscope_tensor::{ErrorKind, Result, ensure};
 use wgpu::BufferUsages;
 
 use crate::Gpu;
+use crate::storage::Storage;
 
 /// Both copies stay on the GPU, and are submitted before the call returns, so they fall between the caller's
 /// earlier and later submissions. They move whole 4-byte words.
@@ -18,24 +19,35 @@ impl Gpu {
     pub fn import(&self, source: &wgpu::Buffer, size: usize) -> Result<Buffer> {
         let words = whole_words(source, size, BufferUsages::COPY_SRC)?;
         let buffer = self.allocate(size)?;
-        self.copy(source, &Self::storage(&buffer, size)?.lease.buffer, words)?;
+        self.copy(Storage::of(&buffer, size)?, words, |encoder, page, start, length| {
+            encoder.copy_buffer_to_buffer(source, start, page, 0, length);
+        })?;
         Ok(buffer)
     }
 
     /// Copies the first `size` bytes of `source` to the start of a buffer that has the usage `COPY_DST`.
     pub fn export(&self, source: &Buffer, target: &wgpu::Buffer, size: usize) -> Result<()> {
         let words = whole_words(target, size, BufferUsages::COPY_DST)?;
-        self.copy(&Self::storage(source, size)?.lease.buffer, target, words)
+        self.copy(Storage::of(source, size)?, words, |encoder, page, start, length| {
+            encoder.copy_buffer_to_buffer(page, 0, target, start, length);
+        })
     }
 
     /// The copy has a submission to itself, so that a buffer which wgpu refuses loses no other work.
-    fn copy(&self, source: &wgpu::Buffer, target: &wgpu::Buffer, size: u64) -> Result<()> {
+    fn copy(
+        &self,
+        storage: &Storage,
+        size: u64,
+        encode: impl Fn(&mut wgpu::CommandEncoder, &wgpu::Buffer, u64, u64),
+    ) -> Result<()> {
         self.stream.lock().flush()?;
         self.context.guard(ErrorKind::Invalid, || {
             let label = Some("kernscope copy");
             let mut encoder =
                 self.context.device.create_command_encoder(&wgpu::CommandEncoderDescriptor { label });
-            encoder.copy_buffer_to_buffer(source, 0, target, 0, size);
+            for (page, range) in storage.parts(size as usize) {
+                encode(&mut encoder, &page.buffer, range.start as u64, range.len() as u64);
+            }
             self.context.queue.submit([encoder.finish()]);
         })
     }

@@ -22,6 +22,7 @@ mod kernels;
 mod pool;
 mod program;
 mod shader;
+mod storage;
 mod stream;
 mod switches;
 mod trial;

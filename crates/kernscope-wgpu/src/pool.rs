@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use crate::context::Context;
 
 /// Capacities are multiples of this. Kernels rely on it to move a last, partial group of four elements whole.
-const GRAIN: u64 = 256;
+pub(crate) const GRAIN: u64 = 256;
 /// Idle buffers may always take this many bytes. Beyond it, the allowance follows the peak.
 const IDLE_ALLOWANCE: u64 = 64 << 20;
 
@@ -19,7 +19,9 @@ pub(crate) struct Pool {
     label: &'static str,
     usage: wgpu::BufferUsages,
     max_size: u64,
-    state: Mutex<State>,
+    /// The most bytes that all buffers together may take.
+    limit: Option<u64>,
+    state: Arc<Mutex<State>>,
 }
 
 #[derive(Default)]
@@ -41,17 +43,24 @@ pub(crate) struct Lease {
     pub(crate) id: u64,
     /// The number of the last batch that uses the buffer.
     pub(crate) batch: AtomicU64,
-    pool: Arc<Pool>,
+    /// Not the whole pool: wgpu keeps a lease in each callback that it owes, and one that held the queue would
+    /// keep a lost device from ever being freed.
+    pool: Arc<Mutex<State>>,
 }
 
 impl Pool {
-    pub(crate) fn new(context: &Context, label: &'static str, usage: wgpu::BufferUsages) -> Arc<Self> {
+    pub(crate) fn new(
+        context: &Context,
+        label: &'static str,
+        usage: wgpu::BufferUsages,
+        limit: Option<u64>,
+    ) -> Arc<Self> {
         let max_size = context.device.limits().max_buffer_size / GRAIN * GRAIN;
-        Arc::new(Self { context: context.clone(), label, usage, max_size, state: Mutex::default() })
+        Arc::new(Self { context: context.clone(), label, usage, max_size, limit, state: Arc::default() })
     }
 
     /// A buffer of at least `size` bytes, which `not_in_batch` does not use.
-    pub(crate) fn lease(self: &Arc<Self>, size: usize, not_in_batch: Option<u64>) -> Result<Lease> {
+    pub(crate) fn lease(&self, size: usize, not_in_batch: Option<u64>) -> Result<Lease> {
         let size = size as u64;
         if size > self.max_size {
             bail!(OutOfMemory, "{size} bytes are past this device's limit of {} for a buffer", self.max_size);
@@ -65,13 +74,20 @@ impl Pool {
         let (id, (buffer, batch)) = match key.and_then(|key| state.take_idle(key)) {
             Some(reused) => reused,
             None => {
+                let taken = state.leased_bytes + state.idle_bytes;
+                if let Some(limit) = self.limit.filter(|&limit| taken + capacity > limit) {
+                    bail!(
+                        OutOfMemory,
+                        "allocating {size} bytes: {taken} of the {limit} that are allowed are in use"
+                    );
+                }
                 state.created += 1;
                 (state.created, (self.create(capacity)?, 0))
             }
         };
         state.leased_bytes += buffer.size();
         state.most_leased = state.most_leased.max(state.leased_bytes);
-        Ok(Lease { buffer, id, batch: batch.into(), pool: self.clone() })
+        Ok(Lease { buffer, id, batch: batch.into(), pool: self.state.clone() })
     }
 
     pub(crate) fn reserved_bytes(&self) -> u64 {
@@ -123,7 +139,7 @@ impl State {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let (capacity, mut state) = (self.buffer.size(), self.pool.state.lock());
+        let (capacity, mut state) = (self.buffer.size(), self.pool.lock());
         state.leased_bytes -= capacity;
         state.idle_bytes += capacity;
         state.idle.insert((capacity, self.id), (self.buffer.clone(), self.batch.load(Ordering::Relaxed)));

@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use crate::Gpu;
 use crate::codegen::Shader;
 use crate::shader::Pipeline;
+use crate::storage::Storage;
 
 /// One of the buffers of a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,11 +21,12 @@ pub(crate) enum Slot {
     Scratch(usize),
 }
 
-/// The first `size` bytes of a slot, at a binding number of group 0.
+/// The first `size` bytes of one page of a slot, at a binding number of group 0.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Binding {
     pub(crate) number: u32,
     pub(crate) slot: Slot,
+    pub(crate) page: usize,
     pub(crate) size: u64,
 }
 
@@ -142,9 +144,9 @@ impl Program for GpuProgram {
                 Slot::Output(index) => outputs.get(index),
                 Slot::Scratch(index) => scratch.get(index),
             };
-            let buffer =
-                buffer.ok_or_else(|| error!(Invalid, "there is no buffer for {:?}", binding.slot))?;
-            Ok(&*Gpu::storage(buffer, 0)?.lease)
+            let missing = || error!(Invalid, "there is no buffer for {:?}", binding.slot);
+            let pages = &buffer.ok_or_else(missing)?.storage::<Storage>()?.pages;
+            Ok(&**pages.get(binding.page).ok_or_else(missing)?)
         };
         let in_place = self.starts_with_copy && inputs[0].is_same(&outputs[0]);
         for launch in &self.launches[usize::from(in_place)..] {

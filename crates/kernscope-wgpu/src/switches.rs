@@ -1,10 +1,14 @@
 //! The kernels, techniques and features that a user has turned off.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use kernscope_tensor::{Result, bail};
 
 use crate::{adapter, kernels};
+
+static KNOWN: LazyLock<BTreeSet<String>> =
+    LazyLock::new(|| kernels::switches().chain(adapter::feature_names()).map(canonical).collect());
 
 /// Names that are off. Case does not matter, and neither does a space or a hyphen for an underscore.
 #[derive(Clone, Debug, Default)]
@@ -16,13 +20,13 @@ impl Switches {
     }
 
     pub(crate) fn allow(&self, name: &str) -> bool {
-        debug_assert!(known().contains(&canonical(name)), "there is no switch '{name}'");
+        debug_assert!(KNOWN.contains(&canonical(name)), "there is no switch '{name}'");
         self.0.is_empty() || !self.0.contains(&canonical(name))
     }
 
     /// A misspelt name would leave on what the user believes to be off.
     pub(crate) fn check(&self) -> Result<()> {
-        if let Some(unknown) = self.0.difference(&known()).next() {
+        if let Some(unknown) = self.0.difference(&KNOWN).next() {
             bail!(
                 Invalid,
                 "there is nothing called '{}' to disable; the kernels are {}; the features are {}",
@@ -33,10 +37,6 @@ impl Switches {
         }
         Ok(())
     }
-}
-
-fn known() -> BTreeSet<String> {
-    kernels::switches().chain(adapter::feature_names()).map(canonical).collect()
 }
 
 fn listed(names: impl Iterator<Item = &'static str>) -> String {

@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use kernscope::{DType, ErrorKind, HostTensor, Profile, Result, Tensor, Tolerance};
+use kernscope::{DType, Device, ErrorKind, HostTensor, Profile, Result, Tensor, Tolerance};
 
 /// Checks a tensor of any type against values that were worked out without the library.
 #[track_caller]
@@ -11,6 +11,29 @@ pub(crate) fn assert_values(actual: &Tensor, shape: &[usize], expected: &[f64]) 
     let checked = Tolerance { absolute: 1e-6, relative: 1e-5 }
         .check(&values, &HostTensor::new(expected, shape).unwrap());
     assert_eq!(checked.err(), None, "of {values} from {}", actual.ty());
+}
+
+/// Checks a function of these inputs against the CPU, both op by op and as a fused plan.
+#[track_caller]
+pub(crate) fn assert_as_on_cpu(
+    device: &Device,
+    inputs: &[HostTensor],
+    function: impl Fn(&[Tensor]) -> Result<Tensor>,
+) {
+    let upload = |device: &Device| Vec::from_iter(inputs.iter().map(|input| device.upload(input).unwrap()));
+    let expected = function(&upload(&Device::cpu())).and_then(|y| y.to_host()).unwrap();
+    let (inputs, compiled) = (upload(device), device.compile(|x| Ok(vec![function(x)?])));
+    let planned = compiled.run(&Vec::from_iter(&inputs)).map(|mut outputs| outputs.remove(0));
+    for (way, actual) in [("eagerly", function(&inputs)), ("in a plan", planned)] {
+        let checked =
+            actual.and_then(|y| Tolerance { absolute: 1e-4, relative: 1e-4 }.check(&y.to_host()?, &expected));
+        assert_eq!(checked.err(), None, "{way}, of {inputs:?}");
+    }
+}
+
+/// Seeded normal values.
+pub(crate) fn random(shape: &[usize], seed: u64) -> HostTensor {
+    Device::cpu().randn(shape, seed).and_then(|x| x.to_host()).unwrap()
 }
 
 /// Checks that there is an error of this kind, whose message has all the parts.

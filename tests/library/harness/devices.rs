@@ -40,8 +40,13 @@ pub(crate) fn gpu_alone() -> Device {
 
 /// A GPU of the caller's own, with a kernel or a feature turned off.
 pub(crate) fn gpu_without(name: &str) -> Device {
+    gpu_with(&GpuOptions::new().disable(name))
+}
+
+/// A GPU of the caller's own, down to the wgpu device.
+pub(crate) fn gpu_with(options: &GpuOptions) -> Device {
     let (_opened_first, _alone) = (gpu(), OPENING.lock());
-    Device::gpu_with(&GpuOptions::new().disable(name)).unwrap()
+    Device::gpu_with(options).unwrap()
 }
 
 /// Runs a test on a GPU and a CPU whose settings, kernels and memory are its own.
@@ -57,7 +62,7 @@ fn run_on(devices: [&Device; 2], test: impl Fn(&Device) -> Result<()>) {
     }
 }
 
-/// Someone else's wgpu program, with a device that no other test touches. It has WebGPU's default limits.
+/// Someone else's wgpu program, with a device that no other test touches. By default it has WebGPU's default limits.
 pub(crate) struct Application {
     pub(crate) device: wgpu::Device,
     pub(crate) queue: wgpu::Queue,
@@ -65,10 +70,24 @@ pub(crate) struct Application {
 
 impl Application {
     pub(crate) fn open(required_features: Features) -> Self {
-        let descriptor = wgpu::DeviceDescriptor { required_features, ..Default::default() };
+        Self::open_within(required_features, wgpu::Limits::defaults())
+    }
+
+    pub(crate) fn open_within(required_features: Features, required_limits: wgpu::Limits) -> Self {
+        let descriptor = wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() };
         let _alone = OPENING.lock();
         let (device, queue) = pollster::block_on(ADAPTER.request_device(&descriptor)).unwrap();
         Self { device, queue }
+    }
+
+    /// With a lower limit for a binding, so that small tensors are past it.
+    pub(crate) fn with_bindings_of(bytes: u64) -> Self {
+        let limits = wgpu::Limits {
+            max_storage_buffer_binding_size: bytes,
+            max_buffer_size: 4 * bytes,
+            ..Default::default()
+        };
+        Self::open_within(Features::empty(), limits)
     }
 
     pub(crate) fn kernscope(&self) -> Device {

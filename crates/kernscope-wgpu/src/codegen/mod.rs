@@ -126,14 +126,13 @@ impl<'a> Source<'a> {
 
     /// Declares a buffer that the kernel's file indexes by itself.
     pub(crate) fn bind(&mut self, name: &str, slot: Slot, writes: bool, element: &str, bytes: usize) {
-        let (number, limit) =
-            (self.bindings.len() as u32, self.capabilities.limits.max_storage_buffer_binding_size);
+        let (number, limit) = (self.bindings.len() as u32, self.capabilities.page_bytes as u64);
         // A last group of four elements is moved whole, even if the tensor ends inside it.
         let size = (bytes as u64).max(1).next_multiple_of(32);
         self.require(size <= limit, || {
             format!("{bytes} bytes are past the device's limit of {limit} for a binding")
         });
-        self.bindings.push(Binding { number, slot, size });
+        self.bindings.push(Binding { number, slot, page: 0, size });
         let access = if writes { "read_write" } else { "read" };
         self.emit(format_args!(
             "@group(0) @binding({number}) var<storage, {access}> {name}: array<{element}>;"

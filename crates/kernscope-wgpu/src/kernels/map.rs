@@ -1,6 +1,6 @@
 //! Elementwise expressions.
 
-use kernscope_graph::Op;
+use kernscope_graph::{Expr, Op};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::Result;
 
@@ -20,15 +20,26 @@ pub(super) fn map(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
     let (Op::Map(expr), [output]) = (call.op(), call.outputs()) else { return Err(wrong_op(call)) };
     let inputs =
         call.inputs().iter().map(|input| broadcast(input, &output.shape)).collect::<Result<Vec<_>>>()?;
-    if *call.op() == Op::COPY {
-        let target = Operand::bits(Slot::Output(0), &Input::dense(output));
+    onto(capabilities, expr, &inputs, &Input::dense(output), |y| y)
+}
+
+/// Computes any view of the output from inputs of its shape. `adjust` has the last word on how it is stored.
+pub(super) fn onto(
+    capabilities: &Capabilities,
+    expr: &Expr,
+    inputs: &[Input],
+    output: &Input,
+    adjust: fn(Operand) -> Operand,
+) -> Result<Recipe> {
+    if *expr == Expr::IDENTITY {
+        let target = adjust(Operand::bits(Slot::Output(0), output));
         return Ok(movement::copy(capabilities, &Operand::bits(Slot::Input(0), &inputs[0]), &target)?.into());
     }
     let operands =
         inputs.iter().enumerate().map(|(index, input)| Operand::new(Slot::Input(index), input, &[]));
     let mut source = Source::new(capabilities, SHADER);
     source.load_computed("x", expr, &operands.collect::<Vec<_>>())?;
-    Ok(stream(source, capabilities, &Operand::new(Slot::Output(0), &Input::dense(output), &[]))?.into())
+    Ok(stream(source, capabilities, &adjust(Operand::new(Slot::Output(0), output, &[])))?.into())
 }
 
 /// Ends a `map` shader whose `load_x` is defined.

@@ -6,6 +6,7 @@ mod indexing;
 mod map;
 mod matrix_vector;
 pub(crate) mod movement;
+mod pieces;
 mod product;
 mod range;
 mod rounding;
@@ -24,7 +25,7 @@ use std::sync::Arc;
 
 use kernscope_graph::{Op, Pooling};
 use kernscope_registry::{Call, Choice, Input, Kernel, Registry};
-use kernscope_tensor::{DType, ErrorKind, Result, Shape};
+use kernscope_tensor::{ErrorKind, Result, Shape, error};
 
 pub(crate) use self::self_check::SelfCheck;
 use crate::Gpu;
@@ -98,13 +99,33 @@ const TECHNIQUES: &[&str] = &["native_halves", "padding", "slices"];
 
 /// What can be turned off by name.
 pub(crate) fn switches() -> impl Iterator<Item = &'static str> {
-    KERNELS.iter().map(|entry| entry.name).chain(TECHNIQUES.iter().copied())
+    KERNELS.iter().map(|entry| entry.name).chain([pieces::NAME]).chain(TECHNIQUES.iter().copied())
 }
 
 pub(crate) fn registry(gpu: &Arc<Gpu>) -> Registry {
     let mut registry = Registry::default();
+    registry.add(Arc::new(pieces::Pieces(gpu.clone())));
     KERNELS.iter().for_each(|&entry| registry.add(Arc::new(BuiltIn { gpu: gpu.clone(), entry })));
     registry
+}
+
+/// The recipe of the best kernel that takes the call, or why the last one declined it.
+fn best(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+    let mut recipe = Err(error!(Unsupported, "the kernels for {} are disabled", call.op().name()));
+    for entry in KERNELS.iter().filter(|entry| (entry.handles)(call.op())) {
+        if recipe.is_err() && capabilities.switches.allow(entry.name) {
+            recipe = (entry.recipe)(capabilities, call);
+        }
+    }
+    recipe
+}
+
+/// A program as a kernel's answer.
+fn choice(program: Result<GpuProgram>) -> Result<Choice> {
+    match program {
+        Err(error) if error.kind() == ErrorKind::Unsupported => Ok(Choice::Declined(error.to_string())),
+        program => Ok(Choice::Accepted(Arc::new(program?))),
+    }
 }
 
 struct BuiltIn {
@@ -140,22 +161,16 @@ impl Kernel for BuiltIn {
         if !self.gpu.capabilities.switches.allow(self.entry.name) {
             return Ok(Choice::Declined("it is disabled".to_owned()));
         }
-        let mut dtypes = call.inputs().iter().map(|input| input.dtype).chain([call.outputs()[0].dtype]);
-        if dtypes.any(|dtype| dtype == DType::F16) {
-            rounding::try_native(&self.gpu);
-        }
+        rounding::try_native_for(&self.gpu, call);
         let recipe = (self.entry.recipe)(&self.gpu.capabilities, call);
         let compile = |recipe| self.program(call, recipe);
-        match recipe.and_then(|recipe| self_check::guard(&self.gpu, recipe, compile)) {
-            Err(error) if error.kind() == ErrorKind::Unsupported => Ok(Choice::Declined(error.to_string())),
-            program => Ok(Choice::Accepted(Arc::new(program?))),
-        }
+        choice(recipe.and_then(|recipe| self_check::guard(&self.gpu, recipe, compile)))
     }
 }
 
 /// The error of a kernel that was given an op which its row does not name.
 fn wrong_op(call: &Call) -> kernscope_tensor::Error {
-    kernscope_tensor::error!(Unsupported, "it does not compute {}", call.op().name())
+    error!(Unsupported, "it does not compute {}", call.op().name())
 }
 
 pub(crate) fn broadcast(input: &Input, shape: &Shape) -> Result<Input> {

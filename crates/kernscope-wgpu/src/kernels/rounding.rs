@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use kernscope_registry::{Backend, Program};
+use kernscope_registry::{Backend, Call, Program};
 use kernscope_tensor::{DType, HostTensor, Result, TensorType};
 use wgpu::Features;
 
@@ -33,6 +33,14 @@ const VALUES: [f32; 14] = [
     f32::INFINITY,
     f32::NAN,
 ];
+
+/// Tries the conversion if the call is the first to need it.
+pub(super) fn try_native_for(gpu: &Arc<Gpu>, call: &Call) {
+    let mut dtypes = call.inputs().iter().map(|input| input.dtype).chain([call.outputs()[0].dtype]);
+    if dtypes.any(|dtype| dtype == DType::F16) {
+        try_native(gpu);
+    }
+}
 
 /// Sets the device's `native_halves`, unless that is known.
 pub(super) fn try_native(gpu: &Arc<Gpu>) {

@@ -11,6 +11,9 @@ use super::{Access, Interface, UsedBuffer, Wgsl};
 use crate::codegen::Text;
 use crate::context::Context;
 
+/// The cache starts afresh at this size, which is many times what a large model needs. Steps keep their own.
+const MAX_PIPELINES: usize = 2048;
+
 pub(crate) struct Pipeline {
     pub(crate) compiled: wgpu::ComputePipeline,
     pub(crate) layout: wgpu::BindGroupLayout,
@@ -36,13 +39,21 @@ impl Compiler {
     }
 
     pub(crate) fn built_in(&self, label: &str, text: &Text) -> Result<Arc<Pipeline>> {
-        let compilation = self.built_ins.lock().entry(text.clone()).or_default().clone();
+        let compilation = self.compilation(text);
         let compile = || {
             let shader = text.expand()?;
             let interface = Interface::of(label, &shader, None, self.capabilities)?;
             self.compile(label, &shader, interface, self.check_built_ins)
         };
         compilation.get_or_init(compile).clone()
+    }
+
+    fn compilation(&self, text: &Text) -> Compilation {
+        let mut built_ins = self.built_ins.lock();
+        if built_ins.len() >= MAX_PIPELINES && !built_ins.contains_key(text) {
+            built_ins.clear();
+        }
+        built_ins.entry(text.clone()).or_default().clone()
     }
 
     /// A user's shader keeps every runtime check. Cooperative matrices have none, so it cannot use them.
@@ -122,5 +133,24 @@ fn layout_entry(buffer: &UsedBuffer) -> wgpu::BindGroupLayoutEntry {
             min_binding_size: buffer.min_size.try_into().ok(),
         },
         count: None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::codegen::Source;
+    use crate::{Gpu, GpuOptions};
+
+    #[test]
+    fn the_cache_levels_off_and_still_finds_the_latest() {
+        let gpu = Gpu::open(&GpuOptions::new()).unwrap();
+        for variant in 0..3 * MAX_PIPELINES {
+            let mut source = Source::new(&gpu.capabilities, ("empty", ""));
+            source.constant("VARIANT", variant);
+            let text = source.dispatch(1).unwrap().text;
+            assert!(Arc::ptr_eq(&gpu.compiler.compilation(&text), &gpu.compiler.compilation(&text)));
+            assert!(gpu.compiler.built_ins.lock().len() <= MAX_PIPELINES);
+        }
     }
 }

@@ -3,7 +3,7 @@
 
 use std::thread;
 
-use kernscope_tensor::Bytes;
+use kernscope_tensor::{Bytes, Result, error};
 use parking_lot::Mutex;
 use wgpu::WriteOnly;
 
@@ -19,13 +19,24 @@ pub(super) fn write(mut target: WriteOnly<'_, [u8]>, source: &[u8]) {
 }
 
 #[allow(unsafe_code)]
-pub(super) fn read(source: &[u8]) -> Bytes {
-    let mut target = Box::new_uninit_slice(source.len());
-    share(source.len(), target.chunks_mut(PART).zip(source.chunks(PART)), |(target, part)| {
+pub(super) fn read(source: &[u8]) -> Result<Bytes> {
+    let mut target = reserve(source.len())?;
+    let parts = target.spare_capacity_mut()[..source.len()].chunks_mut(PART);
+    share(source.len(), parts.zip(source.chunks(PART)), |(target, part)| {
         target.write_copy_of_slice(part);
     });
-    // SAFETY: the parts cover the target, and `share` returns only when each has been written.
-    Bytes::from(unsafe { target.assume_init() })
+    // SAFETY: the parts cover that length, and `share` returns only when each has been written.
+    unsafe { target.set_len(source.len()) };
+    Ok(target.into())
+}
+
+/// An empty vector with room for `size` bytes.
+pub(super) fn reserve(size: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let reserved = bytes.try_reserve_exact(size);
+    reserved
+        .map(|()| bytes)
+        .map_err(|_| error!(OutOfMemory, "the host has no room for a result of {size} bytes"))
 }
 
 /// These are threads of its own, and not rayon's: the caller holds a lock, which any job that a waiting rayon
@@ -52,7 +63,7 @@ mod tests {
             let source: Vec<u8> = (0..length).map(|at| (at % 251) as u8).collect();
             let mut target = vec![255; length];
             write(WriteOnly::from_mut(&mut target), &source);
-            assert!(target == source && read(&source) == source, "{length} bytes");
+            assert!(target == source && read(&source).unwrap() == source, "{length} bytes");
         }
     }
 }

@@ -3,6 +3,7 @@
 //! A pass and a submit each cost as much as several dispatches, so work is collected into batches. A batch
 //! runs as its writes, then its dispatches in one pass, then its reads.
 
+mod backlog;
 mod bind_groups;
 mod copying;
 mod passes;
@@ -12,6 +13,7 @@ mod watcher;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use backlog::Backlog;
 use bind_groups::BindGroups;
 use kernscope_profiler::Timing;
 use kernscope_registry::Pending;
@@ -23,6 +25,7 @@ use watcher::Watcher;
 use crate::context::Context;
 use crate::pool::{Lease, Pool};
 use crate::program::Launch;
+use crate::storage::Storage;
 
 /// A batch is submitted at this many dispatches, so that the GPU works while the host goes on.
 const MAX_DISPATCHES: usize = 128;
@@ -43,6 +46,7 @@ pub(crate) struct Stream {
     passes: Passes,
     readback: Readback,
     bind_groups: BindGroups,
+    backlog: Backlog,
     watcher: Watcher,
 }
 
@@ -57,6 +61,7 @@ impl Stream {
             passes: Passes::new(context),
             readback: Readback::new(context),
             bind_groups: BindGroups::default(),
+            backlog: Backlog::default(),
             watcher: Watcher::default(),
         }
     }
@@ -102,6 +107,7 @@ impl Stream {
             })?;
             offset += part.len() as u64;
             self.written += part.len();
+            self.backlog.stage(part.len());
             if self.written >= MAX_WRITTEN {
                 self.flush()?;
             }
@@ -109,9 +115,10 @@ impl Stream {
         Ok(())
     }
 
-    pub(crate) fn read(&mut self, lease: &Arc<Lease>, size: usize) -> Result<Pending<Bytes>> {
-        lease.batch.store(self.batch, Ordering::Relaxed);
-        self.readback.push(lease.clone(), size)
+    pub(crate) fn read(&mut self, storage: &Storage, size: usize) -> Result<Pending<Bytes>> {
+        storage.pages.iter().for_each(|page| page.batch.store(self.batch, Ordering::Relaxed));
+        self.backlog.stage(size);
+        self.readback.push(storage, size)
     }
 
     /// Submits the open batch.
@@ -119,6 +126,7 @@ impl Stream {
         if self.passes.len() + self.written == 0 && self.readback.is_empty() {
             return self.context.check();
         }
+        self.backlog.admit(&self.context)?;
         (self.batch, self.written) = (self.batch + 1, 0);
         let submitted = self.context.guard(ErrorKind::Device, || {
             let descriptor = wgpu::CommandEncoderDescriptor { label: Some("kernscope batch") };
@@ -141,7 +149,7 @@ impl Stream {
 
     /// Submits the open batch, for a caller who will wait until the GPU is idle.
     pub(crate) fn flush_before_wait(&mut self) -> Result<()> {
-        self.full_at = FIRST_DISPATCHES;
+        (self.full_at, self.backlog) = (FIRST_DISPATCHES, Backlog::default());
         self.flush()
     }
 

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use kernscope_registry::{Pending, Resolver};
 use kernscope_tensor::{Bytes, Result, error};
+use parking_lot::Mutex;
 use wgpu::BufferUsages;
 
 use super::copying;
 use crate::context::Context;
 use crate::pool::{Lease, Pool};
+use crate::storage::Storage;
 
 /// Small reads, such as a check after each kernel, share a staging buffer of this size and one mapping.
 const SHARED_SIZE: usize = 16 << 10;
@@ -32,6 +34,14 @@ struct Read {
     offset: usize,
     size: usize,
     resolver: Arc<Resolver<Bytes>>,
+    /// If this is one page of several: the whole, and where in it the page starts.
+    part_of: Option<(Arc<Mutex<Assembly>>, usize)>,
+}
+
+/// A result whose pages are arriving.
+struct Assembly {
+    bytes: Vec<u8>,
+    missing: usize,
 }
 
 /// Copies and mappings both accept this many bytes, whatever the size was.
@@ -41,8 +51,8 @@ fn padded(size: usize) -> usize {
 
 impl Readback {
     pub(super) fn new(context: &Context) -> Self {
-        let staging =
-            Pool::new(context, "kernscope readback", BufferUsages::MAP_READ | BufferUsages::COPY_DST);
+        let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
+        let staging = Pool::new(context, "kernscope readback", usage, None);
         Self { context: context.clone(), staging, parcels: Vec::new() }
     }
 
@@ -50,22 +60,33 @@ impl Readback {
         self.parcels.is_empty()
     }
 
-    pub(super) fn push(&mut self, source: Arc<Lease>, size: usize) -> Result<Pending<Bytes>> {
-        let (pending, resolver) = self.context.promise()?;
+    pub(super) fn push(&mut self, source: &Storage, size: usize) -> Result<Pending<Bytes>> {
+        let ((pending, resolver), mut whole) = (self.context.promise()?, None);
+        if source.parts(size).nth(1).is_some() {
+            let mut bytes = copying::reserve(size)?;
+            bytes.resize(size, 0);
+            whole = Some(Arc::new(Mutex::new(Assembly { bytes, missing: size })));
+        }
+        for (page, range) in source.parts(size) {
+            let (size, part_of) = (range.len(), whole.clone().map(|whole| (whole, range.start)));
+            let mut parcel = self.parcel_for(size)?;
+            parcel.sources.push(page.clone());
+            parcel.reads.push(Read { offset: parcel.used, size, resolver: resolver.clone(), part_of });
+            parcel.used += padded(size);
+            self.parcels.push(parcel);
+        }
+        Ok(pending)
+    }
+
+    /// Takes out the last parcel if it has room, and otherwise starts one.
+    fn parcel_for(&mut self, size: usize) -> Result<Parcel> {
         let has_room =
             |parcel: &mut Parcel| (parcel.used + padded(size)) as u64 <= parcel.staging.buffer.size();
-        let mut parcel = match self.parcels.pop_if(has_room) {
-            Some(parcel) => parcel,
-            None => {
-                let staging = self.staging.lease(size.max(SHARED_SIZE), None)?;
-                Parcel { staging, used: 0, sources: Vec::new(), reads: Vec::new() }
-            }
-        };
-        parcel.sources.push(source);
-        parcel.reads.push(Read { offset: parcel.used, size, resolver });
-        parcel.used += padded(size);
-        self.parcels.push(parcel);
-        Ok(pending)
+        if let Some(parcel) = self.parcels.pop_if(has_room) {
+            return Ok(parcel);
+        }
+        let staging = self.staging.lease(size.max(SHARED_SIZE), None)?;
+        Ok(Parcel { staging, used: 0, sources: Vec::new(), reads: Vec::new() })
     }
 
     /// Adds the copies. Deliver the parcels once `encoder` has been submitted.
@@ -94,11 +115,21 @@ impl Parcel {
                 let failure = error!(Device, "the device failed before it delivered the result");
                 return self.reads.iter().for_each(|read| read.resolver.resolve(Err(failure.clone())));
             };
-            for Read { offset, size, resolver } in &self.reads {
-                resolver.resolve(Ok(copying::read(&view[*offset..][..*size])));
-            }
+            self.reads.iter().for_each(|read| read.receive(&view[read.offset..][..read.size]));
             drop(view);
             self.staging.buffer.unmap();
         });
+    }
+}
+
+impl Read {
+    fn receive(&self, data: &[u8]) {
+        let Some((whole, start)) = &self.part_of else { return self.resolver.resolve(copying::read(data)) };
+        let Assembly { bytes, missing } = &mut *whole.lock();
+        copying::write(wgpu::WriteOnly::from_mut(&mut bytes[*start..][..data.len()]), data);
+        *missing -= data.len();
+        if *missing == 0 {
+            self.resolver.resolve(Ok(std::mem::take(bytes).into()));
+        }
     }
 }

@@ -19,7 +19,8 @@ pub(super) fn bind(
         let UsedBuffer { number, declaration, min_size, .. } = used;
         match tensors.get(*number as usize) {
             Some(&(slot, ty)) => {
-                bindings.push(Binding { number: *number, slot, size: check(used, slot, ty, max_size)? })
+                let size = check(used, slot, ty, max_size)?;
+                bindings.push(Binding { number: *number, slot, page: 0, size });
             }
             None if *number as usize == tensors.len() && used.access == Access::Uniform => ensure!(
                 uniform_bytes > 0 && uniform_bytes.next_multiple_of(16) as u64 >= *min_size,
@@ -59,7 +60,10 @@ fn check(used: &UsedBuffer, slot: Slot, ty: &TensorType, max_size: u64) -> Resul
         "{declaration} takes at least {min_size} bytes, but the {role} {ty} has {size}"
     );
     if size > max_size {
-        bail!(Unsupported, "the {role} {ty} is past the device's limit of {max_size} bytes for a binding");
+        bail!(
+            Unsupported,
+            "the {role} {ty} has {size} bytes, past the device's limit of {max_size} for a binding"
+        );
     }
     Ok(size)
 }

@@ -53,8 +53,7 @@ impl Compiled {
 
         let outputs = (0..).map(Slot::Output).zip(call.outputs());
         let tensors: Vec<_> = slots.into_iter().zip(&inputs).chain(outputs.clone()).collect();
-        let bindings =
-            bindings::bind(interface, &tensors, uniform.len(), limits.max_storage_buffer_binding_size)?;
+        let bindings = bindings::bind(interface, &tensors, uniform.len(), capabilities.page_bytes as u64)?;
         for (slot, ty) in outputs.filter(|_| self.kernel.zero_outputs) {
             recipe.shaders.push(fill(capabilities, slot, ty.bytes(), [0, 0])?);
         }

@@ -19,14 +19,13 @@ const FAULT_BYTES: usize = 12;
 /// The updates that one thread combines ahead of time, if they all go to one entry.
 const BUNDLE: usize = 256;
 
-/// Defines `entry_of` for a call's indices, and starts a recipe that reports those out of range.
+/// Defines `entry_of` for the indices in input 1, and starts a recipe that reports those out of range.
 fn with_indices(
     capabilities: &Capabilities,
     source: &mut Source<'_>,
-    call: &Call,
-    axis: usize,
+    indices: &Input,
+    entries: usize,
 ) -> Result<Recipe> {
-    let (entries, indices) = (call.inputs()[0].shape()[axis], &call.inputs()[1]);
     source.include(wgsl!("indices"));
     source.load("indices", &Operand::new(Slot::Input(1), &as_bits(indices), &[indices.shape().rank()]));
     source.bind("faults", Slot::Scratch(0), true, "atomic<u32>", FAULT_BYTES);
@@ -53,12 +52,35 @@ fn with_indices(
 
 pub(super) fn gather(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
     let (&Op::Gather { axis }, [x, indices]) = (call.op(), call.inputs()) else { return Err(wrong_op(call)) };
-    let rank = indices.shape().rank();
-    let y = Operand::new(Slot::Output(0), &as_bits(&Input::dense(&call.outputs()[0])), &[axis, axis + rank]);
-    let quads = y.extent(2).div_ceil(4);
+    let (source, y) = (Source::new(capabilities, wgsl!("gather")), Input::dense(&call.outputs()[0]));
+    pick(capabilities, source, [x, indices, &y], axis, x.shape()[axis], |y| y)
+}
 
-    let mut source = Source::new(capabilities, wgsl!("gather"));
-    let mut recipe = with_indices(capabilities, &mut source, call, axis)?;
+/// A gather into any view of the output, from a part of a table that starts at entry `first` of `entries`. The
+/// picks of other entries are left as they are.
+pub(super) fn gather_part(
+    capabilities: &Capabilities,
+    views: [&Input; 3],
+    axis: usize,
+    [first, entries]: [usize; 2],
+) -> Result<Recipe> {
+    let mut source = Source::new(capabilities, wgsl!("gather_part"));
+    source.size("first", first);
+    source.size("held", views[0].shape()[axis]);
+    pick(capabilities, source, views, axis, entries, Operand::with_neighbours)
+}
+
+fn pick(
+    capabilities: &Capabilities,
+    mut source: Source<'_>,
+    [x, indices, y]: [&Input; 3],
+    axis: usize,
+    entries: usize,
+    adjust: fn(Operand) -> Operand,
+) -> Result<Recipe> {
+    let y = adjust(Operand::new(Slot::Output(0), &as_bits(y), &[axis, axis + indices.shape().rank()]));
+    let quads = y.extent(2).div_ceil(4);
+    let mut recipe = with_indices(capabilities, &mut source, indices, entries)?;
     source.load_quads("x", &Operand::new(Slot::Input(0), &as_bits(x), &[axis, axis + 1]));
     source.store_quads("y", &y);
     source.size("picks", y.extent(1));
@@ -74,7 +96,7 @@ pub(super) fn overwrite(capabilities: &Capabilities, call: &Call) -> Result<Reci
     };
     let (rank, claim_bytes) = (indices.shape().rank(), 4 * x.shape()[axis]);
     let mut claim = Source::new(capabilities, wgsl!("claim"));
-    let mut recipe = with_indices(capabilities, &mut claim, call, axis)?;
+    let mut recipe = with_indices(capabilities, &mut claim, indices, x.shape()[axis])?;
     let claims = add_scratch(&mut recipe, claim_bytes);
     claim.bind("claims", claims, true, "atomic<u32>", claim_bytes);
     recipe.shaders.push(fill(capabilities, claims, claim_bytes, [0, 0])?);
@@ -134,9 +156,9 @@ pub(super) fn accumulate(capabilities: &Capabilities, call: &Call) -> Result<Rec
 
 /// Starts a recipe that leaves a record for each pick in a slot, in the order of the entries that they name.
 fn sort_picks(capabilities: &Capabilities, call: &Call, axis: usize) -> Result<(Recipe, Slot)> {
-    let (mut source, picks) =
-        (Source::new(capabilities, wgsl!("destinations")), call.inputs()[1].shape().elements());
-    let mut recipe = with_indices(capabilities, &mut source, call, axis)?;
+    let (entries, indices) = (call.inputs()[0].shape()[axis], &call.inputs()[1]);
+    let (mut source, picks) = (Source::new(capabilities, wgsl!("destinations")), indices.shape().elements());
+    let mut recipe = with_indices(capabilities, &mut source, indices, entries)?;
     let records = add_scratch(&mut recipe, picks * RECORD_BYTES);
     source.bind("records", records, true, "vec4u", picks * RECORD_BYTES);
     recipe.shaders.push(source.dispatch_threads(picks)?);

@@ -10,7 +10,7 @@ use wgpu::Features;
 
 use super::tensors::Viewed;
 use crate::capabilities::Capabilities;
-use crate::kernels::{KERNELS, map, rounding};
+use crate::kernels::{best, map, rounding};
 use crate::program::{GpuProgram, Recipe};
 use crate::{Gpu, GpuOptions};
 
@@ -40,10 +40,6 @@ pub(super) fn cases(count: u32) -> Config {
 
 /// Checks the kernel that the registry would choose. Only a call on 64-bit numbers may find none.
 pub(super) fn check(gpu: &Arc<Gpu>, op: Op, inputs: &[Viewed]) {
-    let best = |capabilities: &Capabilities, call: &Call| {
-        let recipes = KERNELS.iter().filter(|entry| (entry.handles)(call.op()));
-        recipes.map(|entry| (entry.recipe)(capabilities, call)).reduce(Result::or).unwrap()
-    };
     check_with(gpu, op, inputs, best);
 }
 
@@ -114,18 +110,22 @@ fn run(gpu: &Arc<Gpu>, call: &Call, recipe: Recipe, inputs: &[Viewed]) -> Result
         gpu.write(&buffer, input.storage.bytes()).map(|()| buffer)
     };
     let (ty, inputs) = (&call.outputs()[0], inputs.iter().map(upload).collect::<Result<Vec<_>>>()?);
-    let output = [poisoned(gpu, ty.bytes())];
+    // A kernel may write a last group of elements whole, and nothing after that.
+    let guard = ty.bytes().next_multiple_of(32)..(ty.bytes() + 64).next_multiple_of(256);
+    let output = [poisoned(gpu, guard.end)];
     // The pool hands these out again as the program's scratch.
     drop(recipe.scratch.iter().map(|&size| poisoned(gpu, size)).collect::<Vec<_>>());
 
     let check = GpuProgram::new(gpu, recipe)?.dispatch(&inputs, &output, None)?;
-    let data = gpu.read(&output[0], ty.bytes())?;
+    let data = gpu.read(&output[0], guard.end)?;
     gpu.submit(true)?;
     if let Some(check) = check {
         pollster::block_on(check.report().clone())?;
         check.outcome().unwrap()?;
     }
-    HostTensor::from_bytes(ty.clone(), pollster::block_on(data)?)
+    let data = pollster::block_on(data)?;
+    assert!(data[guard].iter().all(|&byte| byte == 0xff), "it wrote past its output: {call:?}");
+    HostTensor::from_bytes(ty.clone(), data.slice(..ty.bytes()))
 }
 
 /// All bits set is NaN in every float type. The padding that kernels may touch has them too.

@@ -8,6 +8,7 @@ use super::harness::{check, check_with, gpu};
 use super::tensors::Storage;
 use crate::capabilities::Capabilities;
 use crate::kernels::{map, product, rows};
+use crate::{Gpu, GpuOptions};
 
 #[test]
 fn a_grid_past_the_limit_of_a_side_is_folded() {
@@ -57,10 +58,11 @@ fn what_is_written_for_f32_declines_f64() {
 
 #[test]
 fn a_call_past_a_limit_is_declined_with_the_figures() {
+    let gpu = Gpu::open(&GpuOptions::new().portable(true).disable("pieces")).unwrap();
     let reason = |dtype, size: usize| {
         let input = Input::dense(&TensorType::new(dtype, [size]));
         let call = Call::new(Op::Map(Expr::unary(Function::Neg)), vec![input]).unwrap();
-        let Choice::Declined(reason) = gpu(true).registry().select(&call).unwrap() else {
+        let Choice::Declined(reason) = gpu.registry().select(&call).unwrap() else {
             panic!("it was accepted")
         };
         reason

@@ -9,6 +9,7 @@ mod harness;
 mod indexing;
 mod limits;
 mod movement;
+mod pieces;
 mod products;
 mod rows;
 mod suppression;
