@@ -31,6 +31,6 @@ pub(crate) fn ensure(kernscope: &Path) -> Result<()> {
 fn has_adapter(kernscope: &Path) -> Result<bool> {
     let listing = command(kernscope).arg("devices").read()?;
     eprint!("{listing}");
-    // The listing has a heading, a line for each adapter, and then always one for the CPU backend.
-    Ok(listing.lines().count() > 2)
+    // Below its heading the listing has the adapters, and then always the CPU backend.
+    Ok(listing.lines().nth(1).is_some_and(|first| !first.starts_with("cpu ")))
 }
