@@ -43,6 +43,7 @@ mod minimise;
 mod options;
 mod reduce;
 mod seeded;
+mod terms;
 mod text;
 mod walk;
 

@@ -71,6 +71,26 @@ fn masks_and_bounds_are_meant_and_other_bad_values_are_not() {
 }
 
 #[test]
+fn a_mask_within_an_operator_is_meant_and_an_overflow_beside_it_is_not() {
+    let causal = "y,keys,values,scores = Attention q k k is_causal=1 qk_matmul_output_mode=2";
+    let padded = "y = Attention q k k short";
+    let cases: [(_, _, &[_]); 3] = [
+        ("q f32[1,1,2,1] 1 2", causal, &[]),
+        ("q f32[1,1,2,1] 1 2", padded, &[]),
+        ("q f32[1,1,2,1] 1 -3e38", causal, &[(Inf, "y")]),
+    ];
+    on_both(|device| {
+        for (query, node, expected) in cases {
+            let inputs = [query, "k f32[1,1,3,1] 1 2 3", "short f32[2,2] 0 1 2 3"];
+            let outputs: &[_] = if node == causal { &["y", "scores"] } else { &["y"] };
+            let graph = Graph::new(&inputs, &[], &[node]).with_outputs(outputs).with_opset(24);
+            assert_findings(&check(&load(device, &graph)?)?, expected);
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_node_that_is_folded_or_in_a_loop_is_named_once() {
     let body = Graph::new(
         &["i i64[] 0", "go bool[] 1", "s f32[1] 0"],

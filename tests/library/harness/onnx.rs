@@ -52,13 +52,14 @@ pub(crate) fn chain(nodes: &[Node<'_>]) -> Vec<u8> {
     new().int(1, 8).nested(7, graph).nested(8, new().int(2, 17)).0
 }
 
-/// A graph of opset 17, together with values for its inputs.
+/// A graph, together with values for its inputs.
 #[derive(Clone)]
 pub(crate) struct Graph {
     inputs: Vec<(&'static str, HostTensor)>,
     weights: Vec<(&'static str, HostTensor)>,
     nodes: Vec<Message>,
     outputs: Vec<&'static str>,
+    opset: i64,
 }
 
 /// The types that a tensor's text may name, with ONNX's codes for them.
@@ -75,6 +76,7 @@ impl Graph {
             weights: tensors(weights),
             nodes: nodes.iter().copied().map(node).collect(),
             outputs,
+            opset: 17,
         }
     }
 
@@ -86,6 +88,10 @@ impl Graph {
 
     pub(crate) fn with_outputs(self, outputs: &[&'static str]) -> Self {
         Self { outputs: outputs.to_vec(), ..self }
+    }
+
+    pub(crate) fn with_opset(self, opset: i64) -> Self {
+        Self { opset, ..self }
     }
 
     /// Gives the last node a graph as an attribute.
@@ -102,7 +108,8 @@ impl Graph {
     }
 
     pub(crate) fn file(&self) -> Vec<u8> {
-        Message::default().int(1, 8).nested(7, self.message()).nested(8, Message::default().int(2, 17)).0
+        let opset = Message::default().int(2, self.opset);
+        Message::default().int(1, 8).nested(7, self.message()).nested(8, opset).0
     }
 
     /// Its ports have no types, which ONNX asks for and the importer does without.

@@ -1,9 +1,15 @@
 //! Tells an infinity that is meant from one that is a fault.
 
-use kernscope_graph::{Function, Op, Survey};
-use kernscope_tensor::{DType, Result, bf16, f16};
+use std::sync::Arc;
 
-use crate::walk::{Held, Ran};
+use kernscope_graph::{Arg, Function, Op, Survey};
+use kernscope_runtime::Watched;
+use kernscope_tensor::{DType, HostTensor, Result, bf16, f16};
+use parking_lot::Mutex;
+
+use crate::case::watcher;
+use crate::terms::terms;
+use crate::walk::{Held, Node, Ran, Setting, survey_host};
 
 /// Models that avoid -Inf mask with this, or with something lower.
 const FINITE_MASK: f64 = -1e4;
@@ -56,6 +62,27 @@ pub(super) fn is_overflowed_mask(inputs: &[(&Held, &Survey)], ran: &Ran, output:
         }
     }
     Ok(false)
+}
+
+/// Whether a node has its infinities from a mask that is part of its operator, as causal attention does.
+pub(super) fn has_own_mask(node: &Node<'_>) -> Result<bool> {
+    let verdicts = Arc::new(Mutex::new(Vec::new()));
+    let watcher = Some(watcher(&verdicts, |verdicts, step| applies_mask(step).map(|it| verdicts.extend(it))));
+    node.run_on(&node.inputs, Setting { watcher, ..Setting::default() })?;
+    let verdicts = verdicts.lock();
+    Ok(!verdicts.is_empty() && !verdicts.contains(&false))
+}
+
+/// For a step with infinite results, whether they are all -Inf, and it was handed that in an input or a constant.
+pub(super) fn applies_mask(step: &Watched<'_>) -> Result<Option<bool>> {
+    let surveys = |tensors: &[HostTensor]| tensors.iter().map(survey_host).collect::<Result<Vec<_>>>();
+    let (inputs, outputs) = step.read()?;
+    let (inputs, outputs) = (surveys(&inputs)?, surveys(&outputs)?);
+    let mut arguments = terms(step.call.op()).into_iter().flat_map(|term| &term.args);
+    let is_handed = inputs.iter().any(|input| input.negative.count > 0)
+        || arguments.any(|arg| matches!(arg, Arg::Constant(value, _) if value.to_f64() == f64::NEG_INFINITY));
+    let is_negative = outputs.iter().all(|output| output.nans.count + output.positive.count == 0);
+    Ok(outputs.iter().any(|output| !output.is_finite()).then_some(is_handed && is_negative))
 }
 
 fn is_lowest(value: f64, dtype: DType) -> bool {

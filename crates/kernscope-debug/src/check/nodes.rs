@@ -149,7 +149,9 @@ impl Examiner {
         if let Some(&earlier) = self.reported.get(&(node.name().to_owned(), kind)) {
             return Ok(Some(earlier));
         }
-        if masks::is_overflowed_mask(&node.inputs.iter().zip(surveys).collect::<Vec<_>>(), ran, result)? {
+        if masks::is_overflowed_mask(&node.inputs.iter().zip(surveys).collect::<Vec<_>>(), ran, result)?
+            || kind == FindingKind::Inf && masks::has_own_mask(node)?
+        {
             return Ok(None);
         }
         let mut finding = evidence::locate(kind, node.name(), node.operator(), ty, result);

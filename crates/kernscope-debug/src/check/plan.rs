@@ -10,6 +10,7 @@ use kernscope_tensor::{Result, TensorType};
 use parking_lot::Mutex;
 
 use super::evidence::{self, has};
+use super::masks;
 use super::nodes::{Examiner, Fault};
 use crate::case::{flatten, unless_refused, watcher};
 use crate::ledger::Ledger;
@@ -154,10 +155,14 @@ impl Surveyed {
 }
 
 /// The inputs of the faulty steps were overwritten before anyone knew to look, so the plan runs again.
+/// That also clears the steps which only apply a mask.
 fn with_inputs(case: &Case<'_>, faults: HashMap<usize, Fault>) -> Result<Vec<Fault>> {
     let state = Arc::new(Mutex::new((0, faults)));
     unless_refused(case.watch(watcher(&state, |(next, faults), step| {
         for ty in step.call.outputs() {
+            if faults.contains_key(next) && masks::applies_mask(step)? == Some(true) {
+                faults.remove(next);
+            }
             if let Some(Fault { finding, .. }) = faults.get_mut(next) {
                 let names = step.kernel.inputs.iter().map(|input| input.name.as_str());
                 let places = evidence::keeps_places(step.call).then_some(&ty.shape);

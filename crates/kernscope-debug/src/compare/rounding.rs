@@ -4,6 +4,8 @@ use kernscope_graph::{Expr, Function, Op, Pooling, Reduction};
 use kernscope_registry::Call;
 use kernscope_tensor::{DType, HostTensor, Result, Scalar, bf16, f16};
 
+use crate::terms::terms;
+
 /// The error of a short calculation, in units of the last place. WGSL allows its functions dozens.
 const BASE_ULPS: f64 = 128.0;
 /// The error of a sum grows as the root of its length, by at most this many units.
@@ -44,7 +46,7 @@ pub(super) fn of_call(call: &Call) -> f64 {
         _ => 1,
     };
     let length = (op.cost(&inputs, outputs).flops / written).max(row as u64);
-    let casts = expressions(op).into_iter().flat_map(Expr::terms).filter_map(|term| match term.function {
+    let casts = terms(op).into_iter().filter_map(|term| match term.function {
         Function::Cast(dtype) => Some(dtype),
         _ => None,
     });
@@ -68,16 +70,6 @@ fn is_exact(op: &Op) -> bool {
         Op::Pool { pooling, .. } => matches!(pooling, Pooling::Max | Pooling::ArgMax),
         _ => false,
     }
-}
-
-fn expressions(op: &Op) -> Vec<&Expr> {
-    let own = match op {
-        Op::Chain { ops, .. } => return ops.iter().flat_map(expressions).collect(),
-        Op::Map(expr) | Op::Norm { prologue: expr, .. } => Some(expr),
-        Op::Attention { scoring, .. } => Some(&scoring.adjustment),
-        _ => None,
-    };
-    own.into_iter().chain(op.epilogue()).collect()
 }
 
 /// Moves numbers about as far as a kernel's rounding might have. What that does to a result shows how
