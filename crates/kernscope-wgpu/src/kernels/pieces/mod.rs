@@ -38,9 +38,9 @@ impl Kernel for Pieces {
     fn concerns(&self, call: &Call) -> bool {
         let Capabilities { page_bytes, switches, .. } = &self.0.capabilities;
         let spans = call.inputs().iter().map(|input| input.layout.span().saturating_mul(input.dtype.size()));
-        // A search of a tensor is left to the host, so that observing a run never makes it fail.
+        // A survey is left to the host, so that observing a run never makes it fail.
         spans.chain([call.outputs()[0].bytes()]).any(|bytes| bytes > *page_bytes)
-            && *call.op() != Op::FindNonFinite
+            && *call.op() != Op::Survey
             && KERNELS.iter().any(|entry| (entry.handles)(call.op()))
             && switches.allow(NAME)
     }
