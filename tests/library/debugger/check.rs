@@ -77,7 +77,7 @@ fn a_mask_within_an_operator_is_meant_and_an_overflow_beside_it_is_not() {
     let cases: [(_, _, &[_]); 3] = [
         ("q f32[1,1,2,1] 1 2", causal, &[]),
         ("q f32[1,1,2,1] 1 2", padded, &[]),
-        ("q f32[1,1,2,1] 1 -3e38", causal, &[(Inf, "y")]),
+        ("q f32[1,1,2,1] 1 3e38", causal, &[(Nan, "y"), (Inf, "y")]),
     ];
     on_both(|device| {
         for (query, node, expected) in cases {
