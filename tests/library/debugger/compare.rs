@@ -52,6 +52,20 @@ fn a_mask_does_not_hide_a_wrong_score() -> Result<()> {
 }
 
 #[test]
+fn a_computed_mask_does_not_hide_a_wrong_softmax_from_saved_tensors() -> Result<()> {
+    let graph = Graph::new(
+        &["x f32[3] 1 2 3", "keep f32[3] 1 1 0"],
+        &["one f32[] 1", "lowest f32[] -1e38"],
+        &["drop = Sub one keep", "mask = Mul drop lowest", "scores = Add x mask", "y = Softmax scores"],
+    );
+    let reference = Reference::Saved(saved(&graph, &[])?);
+    assert_findings(&compare(gpu(), &graph, &reference)?, &[]);
+    let device = gpu_with_wrong("Softmax", "select(0.0, 0.5, x[i] > 0.0)");
+    assert_findings(&compare(&device, &graph, &reference)?, &[(Mismatch, "y")]);
+    Ok(())
+}
+
+#[test]
 fn an_op_that_never_rounds_must_be_exact() -> Result<()> {
     let graph = Graph::new(&["x f32[3] 0.5 1.5 1e6"], &[], &["y = Round x"]);
     let diagnosis = compare(&gpu_with_wrong("Round", "floor(x[i] + 0.5)"), &graph, &Reference::Cpu)?;

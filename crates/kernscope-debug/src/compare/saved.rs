@@ -213,10 +213,11 @@ impl Follower {
                 Twin::Lost => return Ok(lost),
             };
             let is_nudged = tolerance > 0.0 && matches!(input, Held::Computed(x) if x.dtype().is_float());
-            inputs.push(if is_nudged {
-                input.replaced(nudge.tensor(&input.to_host()?)?)?
-            } else {
-                input.clone()
+            // Zeros and ones are a mask. `1 - mask` is exact, and its nudge times 1e38 would drown all else.
+            let is_rounded = |x: &HostTensor| x.scalars().any(|value| ![0.0, 1.0].contains(&value.to_f64()));
+            inputs.push(match is_nudged.then(|| input.to_host()).transpose()?.filter(is_rounded) {
+                Some(value) => input.replaced(nudge.tensor(&value)?)?,
+                None => input.clone(),
             });
         }
         let setting = Setting { is_reseeded: true, ..Setting::default() };

@@ -7,6 +7,7 @@ use kernscope_graph::{Arg, Expr, Function, Reduction};
 use kernscope_tensor::{DType, Result, Scalar};
 
 use super::{Source, wgsl};
+use crate::capabilities::Capabilities;
 
 /// The type in which a shader holds an element. It prints as its name in WGSL. A boolean is 0 or 1.
 pub(crate) fn carrier(dtype: DType) -> DType {
@@ -17,16 +18,22 @@ pub(crate) fn carrier(dtype: DType) -> DType {
     }
 }
 
+/// Why no shader on this device can compute on `dtype`, if that is so.
+pub(crate) fn missing_arithmetic(capabilities: &Capabilities, dtype: DType) -> Option<String> {
+    let features = capabilities.features;
+    let known = match carrier(dtype) {
+        DType::I64 | DType::U64 => features.contains(wgpu::Features::SHADER_INT64),
+        DType::F64 => features.contains(wgpu::Features::SHADER_INT64 | wgpu::Features::SHADER_F64),
+        other => other.size() == 4,
+    };
+    (!known).then(|| format!("there is no {dtype} arithmetic on this device"))
+}
+
 impl Source<'_> {
     /// The WGSL type for elements of `dtype`. The functions on that type become available.
     pub(crate) fn value_type(&mut self, dtype: DType) -> String {
-        let (carrier, features) = (carrier(dtype), self.capabilities.features);
-        let known = match carrier {
-            DType::I64 | DType::U64 => features.contains(wgpu::Features::SHADER_INT64),
-            DType::F64 => features.contains(wgpu::Features::SHADER_INT64 | wgpu::Features::SHADER_F64),
-            other => other.size() == 4,
-        };
-        self.require(known, || format!("there is no {dtype} arithmetic on this device"));
+        let carrier = carrier(dtype);
+        self.refusal = self.refusal.take().or_else(|| missing_arithmetic(self.capabilities, dtype));
         if carrier.is_integer() {
             self.text.integer_types.insert(carrier.to_string());
         }

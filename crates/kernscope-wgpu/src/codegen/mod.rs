@@ -15,7 +15,7 @@ mod text;
 use std::fmt::Display;
 
 pub(crate) use epilogue::Epilogue;
-pub(crate) use expression::carrier;
+pub(crate) use expression::{carrier, missing_arithmetic};
 use kernscope_tensor::{Result, bail};
 use minijinja::Value;
 pub(crate) use operand::{Operand, as_bits};

@@ -16,13 +16,14 @@ mod widening;
 pub(super) use body::Body;
 pub(super) use convolution::direct;
 use kernscope_registry::Call;
-use kernscope_tensor::Result;
+use kernscope_tensor::{Result, bail};
 use problem::Problem;
 pub(super) use schedule::Schedule;
 use schedule::Scheduler;
 pub(super) use tiles::recipe;
 
 use crate::capabilities::Capabilities;
+use crate::codegen::missing_arithmetic;
 use crate::program::Recipe;
 use crate::tuner::Candidate;
 
@@ -43,6 +44,9 @@ pub(super) fn cooperative_rivals(capabilities: &Capabilities, call: &Call) -> Re
 }
 
 fn best(capabilities: &Capabilities, body: Body, call: &Call) -> Result<Candidate> {
+    if let Some(reason) = missing_arithmetic(capabilities, call.inputs()[0].dtype) {
+        bail!(Unsupported, "{reason}");
+    }
     let schedule = Scheduler::new(capabilities, body, &Problem::new(call)?).best()?;
     // Slices need one more binding, which the device may not have.
     let unsliced = |_| candidate(capabilities, call, Schedule { slices: None, ..schedule });
