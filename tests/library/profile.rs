@@ -29,7 +29,7 @@ fn a_record_says_what_ran_on_what_for_whom_and_at_what_cost() {
         assert_eq!(record.kernel.outputs, [info("y", [32, 16])]);
         assert_eq!((record.kernel.flops, record.kernel.bytes), (2 * 32 * 64 * 16, inputs + product));
         assert_eq!((record.bytes_added, record.tensors_added), (product as i64, 1));
-        assert_eq!(record.totals, Usage { bytes: inputs + product, tensors: 3 });
+        assert_eq!(record.totals, Usage::new(inputs + product, 3));
         assert_eq!((record.caller.file(), record.caller.line()), (file!(), line));
         assert!(record.time.duration().is_some_and(|time| Duration::ZERO < time && time < profile.wall));
         assert_eq!(record.programs.iter().map(|program| program.time).sum::<Time>(), record.time);

@@ -34,6 +34,7 @@ pub struct Port {
 
 /// The size of one axis of a [`Port`].
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Dim {
     /// Exactly this size.
     Fixed(usize),

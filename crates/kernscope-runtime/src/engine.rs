@@ -54,7 +54,7 @@ impl Engine {
         let census = Census::default();
         let usage = {
             let (backend, census) = (backend.clone(), census.clone());
-            move || Usage { bytes: backend.memory().bytes_in_use, tensors: census.total() }
+            move || Usage::new(backend.memory().bytes_in_use, census.total())
         };
         Arc::new(Self {
             name: name.to_owned(),

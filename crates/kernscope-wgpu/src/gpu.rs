@@ -80,6 +80,11 @@ impl Gpu {
         &self.name
     }
 
+    /// The name by which [`GpuOptions::adapter`] selects this device's adapter.
+    pub fn adapter_name(&self) -> String {
+        adapter::name(&self.context.device.adapter_info())
+    }
+
     /// The built-in kernels, for this device.
     pub fn registry(self: &Arc<Self>) -> Registry {
         crate::kernels::registry(self)

@@ -16,7 +16,7 @@ use parking_lot::RwLock;
 #[derive(Clone)]
 pub struct Device {
     engine: Arc<Engine>,
-    gpu: Option<Arc<Gpu>>,
+    pub(crate) gpu: Option<Arc<Gpu>>,
     custom_ops: Arc<RwLock<Vec<CustomOp>>>,
 }
 

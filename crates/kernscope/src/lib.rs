@@ -51,7 +51,7 @@ pub use kernscope_profiler::{
     Accounting, Activity, Benchmark, Bound, Change, Declined, DeviceTimer, Diff, Fate, Grouping, Interval,
     Kernel, KernelTotals, Lap, Layer, LiveTensor, LogEntry, Logger, NoTime, OpTotal, Opportunity, PeakMemory,
     Peaks, Profile, ProgramTime, Record, Report, SavedKernel, SavedProgram, SourceNode, Span, Spread,
-    Statistics, TensorInfo, TerminalLogger, Time, Timer, Timing, TreeNode, Usage, Verdict, layer_path,
+    Statistics, TensorInfo, TerminalLogger, Time, Timer, Timing, TreeNode, Usage, Verdict,
 };
 pub use kernscope_registry::Memory;
 pub use kernscope_runtime::{DebugMode, OnNonFinite, Precision};
@@ -59,10 +59,7 @@ pub use kernscope_tensor::{
     DType, Element, Error, ErrorKind, HostTensor, Result, Scalar, Shape, TensorType, Tolerance, bf16, f16,
     npy, safetensors,
 };
-pub use kernscope_wgpu::{
-    Adapter, Dispatch, GpuOptions, KernelCall, Tuned, Tuning, Wgsl, WgslKernel, validate as validate_wgsl,
-    wgpu,
-};
+pub use kernscope_wgpu::{Adapter, Dispatch, GpuOptions, KernelCall, Tuned, Tuning, Wgsl, WgslKernel, wgpu};
 #[cfg(feature = "onnx")]
 pub use model::{Model, ModelOptions};
 pub use observe::Times;

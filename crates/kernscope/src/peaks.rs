@@ -35,9 +35,10 @@ impl Device {
         let lacks = |feature| self.wgpu().is_some_and(|(gpu, _)| !gpu.features().contains(feature));
         let lacking: Vec<_> = TIMESTAMPS.iter().filter(|entry| lacks(entry.0)).map(|entry| entry.1).collect();
         let measure = || {
-            let options = GpuOptions::new().adapter(self.name());
+            let Some(gpu) = &self.gpu else { return Probes::new(Self::cpu()).peaks() };
+            let options = GpuOptions::new().adapter(&gpu.adapter_name());
             let options = lacking.iter().fold(options, |options, name| options.disable(name));
-            Probes::new(if self.is_gpu() { Self::gpu_with(&options)? } else { Self::cpu() }).peaks()
+            Probes::new(Self::gpu_with(&options)?).peaks()
         };
         let build = if cfg!(debug_assertions) { "debug" } else { "release" };
         let mut key = format!("{}; {}; {} {build}", self.name(), self.driver(), env!("CARGO_PKG_VERSION"));

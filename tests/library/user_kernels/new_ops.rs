@@ -14,7 +14,7 @@ fn scale() -> CustomOp {
         let values: Vec<_> = inputs[0].to_vec::<f32>()?.iter().map(|x| factor * x).collect();
         Ok(vec![HostTensor::new(&values, inputs[0].shape())?])
     };
-    unary("Scale").with_reference(reference).with_cost(|_, _| Cost { flops: 11, bytes: 13 })
+    unary("Scale").with_reference(reference).with_cost(|_, _| Cost::new(11, 13))
 }
 
 fn registered(device: &Device) -> Result<CustomOp> {

@@ -26,7 +26,8 @@ pub(crate) fn inspect(arguments: &WorkloadArguments) -> Result<()> {
 
     print_section("inputs", outline.inputs.iter().map(describe_port))?;
     print_section("outputs", outline.outputs.iter().map(describe_port))?;
-    print_section(&format!("operators in {} nodes", outline.nodes.len()), operators(&outline.nodes))?;
+    let (count, plural) = (outline.nodes.len(), if outline.nodes.len() == 1 { "" } else { "s" });
+    print_section(&format!("operators in {count} node{plural}"), operators(&outline.nodes))?;
     let unsupported = outline.unsupported.iter().map(|node| format!("{} ({})", node.name, node.operator));
     print_section("unsupported nodes", unsupported)?;
     match workload.and_then(|workload| Ok((trial_run(&workload)?, workload.device.is_gpu()))) {

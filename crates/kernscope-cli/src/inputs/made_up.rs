@@ -81,7 +81,7 @@ fn choose_type<'a>(port: &'a Port, sizes: &mut Sizes<'a>) -> Result<TensorType> 
         match dim {
             Dim::Fixed(size) => *size,
             Dim::Named(name) => *sizes.entry(name).or_insert(default),
-            Dim::Unknown => default,
+            _ => default,
         }
     };
     Ok(TensorType::new(dtype, dims.iter().enumerate().map(size).collect::<Shape>()))

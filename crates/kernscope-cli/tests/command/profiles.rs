@@ -8,6 +8,12 @@ use crate::sandbox::{Outcome, Sandbox};
 const PROFILE: &str = "profile dense.onnx --dim batch=4 --seconds 0";
 
 #[test]
+fn a_portable_device_has_its_adapters_peaks() {
+    let printed = Sandbox::new().run(&format!("{PROFILE} --portable")).succeeded().stdout;
+    assert!(printed.contains(", portable") && printed.contains("FLOP/s in f32"), "{printed}");
+}
+
+#[test]
 fn a_profile_ties_each_kernel_to_its_nodes() {
     let sandbox = Sandbox::new();
     for (device, clock) in [("cpu", "host"), ("gpu", "gpu")] {

@@ -6,11 +6,19 @@ use super::Op;
 
 /// Arithmetic and memory traffic. A multiply-add is two FLOPs; any other function is one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Cost {
     /// Arithmetic operations.
     pub flops: u64,
     /// The least traffic: each needed input element read once, and each output element written once.
     pub bytes: u64,
+}
+
+impl Cost {
+    /// So many operations on so many bytes.
+    pub fn new(flops: u64, bytes: u64) -> Self {
+        Self { flops, bytes }
+    }
 }
 
 impl Op {

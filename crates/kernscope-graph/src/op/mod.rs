@@ -21,6 +21,8 @@ pub use window::{Slide, Window};
 /// An *epilogue* is an expression that is applied to each element of an op's result before it is
 /// stored. Its input 0 is that element, not yet rounded to a 16-bit float. Its other inputs follow the
 /// op's own, and are broadcast to the result's shape.
+///
+/// A variant may gain fields, so match it with `..`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Op {

@@ -68,6 +68,7 @@ pub struct Change {
 
 /// What a difference in time means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Verdict {
     /// A regression.
     Slower,
