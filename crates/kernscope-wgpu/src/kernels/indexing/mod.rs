@@ -52,33 +52,27 @@ fn with_indices(
 
 pub(super) fn gather(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
     let (&Op::Gather { axis }, [x, indices]) = (call.op(), call.inputs()) else { return Err(wrong_op(call)) };
-    let (source, y) = (Source::new(capabilities, wgsl!("gather")), Input::dense(&call.outputs()[0]));
-    pick(capabilities, source, [x, indices, &y], axis, x.shape()[axis], |y| y)
+    pick(capabilities, [x, indices, &Input::dense(&call.outputs()[0])], axis, None)
 }
 
-/// A gather into any view of the output, from a part of a table that starts at entry `first` of `entries`. The
-/// picks of other entries are left as they are.
-pub(super) fn gather_part(
+/// With `part`, a gather into any view of the output, from a part of a table that starts at entry `first` of
+/// `entries`. The picks of other entries are left as they are.
+pub(super) fn pick(
     capabilities: &Capabilities,
-    views: [&Input; 3],
-    axis: usize,
-    [first, entries]: [usize; 2],
-) -> Result<Recipe> {
-    let mut source = Source::new(capabilities, wgsl!("gather_part"));
-    source.size("first", first);
-    source.size("held", views[0].shape()[axis]);
-    pick(capabilities, source, views, axis, entries, Operand::with_neighbours)
-}
-
-fn pick(
-    capabilities: &Capabilities,
-    mut source: Source<'_>,
     [x, indices, y]: [&Input; 3],
     axis: usize,
-    entries: usize,
-    adjust: fn(Operand) -> Operand,
+    part: Option<[usize; 2]>,
 ) -> Result<Recipe> {
-    let y = adjust(Operand::new(Slot::Output(0), &as_bits(y), &[axis, axis + indices.shape().rank()]));
+    let (mut source, held) = (Source::new(capabilities, wgsl!("gather")), x.shape()[axis]);
+    let mut y = Operand::new(Slot::Output(0), &as_bits(y), &[axis, axis + indices.shape().rank()]);
+    let [first, entries] = part.unwrap_or([0, held]);
+    source.variable("IS_PART", part.is_some());
+    if part.is_some() {
+        source.label("gather_part");
+        source.size("first", first);
+        source.size("held", held);
+        y = y.with_neighbours();
+    }
     let quads = y.extent(2).div_ceil(4);
     let mut recipe = with_indices(capabilities, &mut source, indices, entries)?;
     source.load_quads("x", &Operand::new(Slot::Input(0), &as_bits(x), &[axis, axis + 1]));

@@ -61,8 +61,7 @@ impl<'a> Assembly<'a> {
         let (entries, seams) = (table[axis], seams::gather(axis, table.rank(), indices.rank()));
         for piece in cutting::to_pages(whole, &seams, self.capabilities.page_bytes)? {
             let (views, held) = (self.views(&piece)?, [piece[0].corner[axis], entries]);
-            let recipe =
-                indexing::gather_part(self.capabilities, [0, 1, 2].map(|at| &views[at]), axis, held)?;
+            let recipe = indexing::pick(self.capabilities, [0, 1, 2].map(|at| &views[at]), axis, Some(held))?;
             self.append(recipe, &piece);
         }
         Ok(())
