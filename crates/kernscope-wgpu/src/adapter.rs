@@ -129,6 +129,14 @@ pub(crate) fn feature_names() -> impl Iterator<Item = &'static str> {
     OPTIONAL.iter().map(|entry| entry.1)
 }
 
+/// The names of the kinds of timestamp that are not among `features`.
+pub(crate) fn missing_timestamps(features: Features) -> Vec<&'static str> {
+    let all = Features::TIMESTAMP_QUERY
+        | Features::TIMESTAMP_QUERY_INSIDE_PASSES
+        | Features::TIMESTAMP_QUERY_INSIDE_ENCODERS;
+    OPTIONAL.iter().filter(|entry| (all - features).contains(entry.0)).map(|entry| entry.1).collect()
+}
+
 pub(crate) fn name(info: &wgpu::AdapterInfo) -> String {
     format!("{} ({})", info.name, info.backend)
 }

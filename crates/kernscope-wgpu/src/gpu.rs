@@ -85,6 +85,16 @@ impl Gpu {
         adapter::name(&self.context.device.adapter_info())
     }
 
+    /// The name and version of the driver.
+    pub fn driver(&self) -> String {
+        adapter::driver(&self.context.device.adapter_info())
+    }
+
+    /// The kinds of timestamp that this device lacks, by the names that [`GpuOptions::disable`] takes.
+    pub fn missing_timestamps(&self) -> Vec<&'static str> {
+        adapter::missing_timestamps(self.capabilities.features)
+    }
+
     /// The built-in kernels, for this device.
     pub fn registry(self: &Arc<Self>) -> Registry {
         crate::kernels::registry(self)

@@ -58,7 +58,12 @@ impl Device {
 
     /// The adapter's name, or `cpu`.
     pub fn name(&self) -> &str {
-        self.gpu.as_ref().map_or("cpu", |gpu| gpu.name())
+        self.engine.name()
+    }
+
+    /// The name and version of the driver. The CPU has none.
+    pub(crate) fn driver(&self) -> String {
+        self.gpu.as_ref().map(|gpu| gpu.driver()).unwrap_or_default()
     }
 
     /// Whether kernels run through wgpu.

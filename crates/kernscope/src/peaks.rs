@@ -18,11 +18,6 @@ const STREAMED_SIDES: [usize; 6] = [512, 1024, 2048, 4096, 5632, 8192];
 const COPIED_BYTES: usize = 64 << 20;
 /// The kernels of the chain that tells the cost of one. Submitting and waiting add little to so many.
 const CHAIN: usize = 512;
-const TIMESTAMPS: [(wgpu::Features, &str); 3] = [
-    (wgpu::Features::TIMESTAMP_QUERY, "timestamps"),
-    (wgpu::Features::TIMESTAMP_QUERY_INSIDE_PASSES, "in-pass timestamps"),
-    (wgpu::Features::TIMESTAMP_QUERY_INSIDE_ENCODERS, "in-encoder timestamps"),
-];
 
 /// Peaks.
 impl Device {
@@ -32,8 +27,7 @@ impl Device {
     /// this one counts. With a `cache` folder it is done once for each adapter, driver and release of Kernscope.
     pub fn peaks(&self, cache: Option<&Path>) -> Result<Peaks> {
         // What a timestamp costs depends on how it is taken, so the probes must take theirs as this device does.
-        let lacks = |feature| self.wgpu().is_some_and(|(gpu, _)| !gpu.features().contains(feature));
-        let lacking: Vec<_> = TIMESTAMPS.iter().filter(|entry| lacks(entry.0)).map(|entry| entry.1).collect();
+        let lacking = self.gpu.as_ref().map(|gpu| gpu.missing_timestamps()).unwrap_or_default();
         let measure = || {
             let Some(gpu) = &self.gpu else { return Probes::new(Self::cpu()).peaks() };
             let options = GpuOptions::new().adapter(&gpu.adapter_name());
@@ -44,12 +38,6 @@ impl Device {
         let mut key = format!("{}; {}; {} {build}", self.name(), self.driver(), env!("CARGO_PKG_VERSION"));
         key.extend(lacking.iter().map(|name| format!("; no {name}")));
         cache.map_or_else(measure, |folder| Peaks::cached(folder, &key, measure))
-    }
-
-    /// The name and version of the driver. The CPU has none.
-    pub(crate) fn driver(&self) -> String {
-        let info = self.wgpu().map(|(device, _)| device.adapter_info());
-        info.map(|info| format!("{} {}", info.driver, info.driver_info).trim().to_owned()).unwrap_or_default()
     }
 }
 
