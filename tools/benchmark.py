@@ -1,7 +1,8 @@
 """Times Kernscope beside ONNX Runtime's WebGPU provider and PyTorch on one GPU, and prints Markdown tables.
 
 `cargo xtask bench` runs this. By itself it needs no Cargo and no network: only a release build, MiniLM's
-graph, and the packages of benchmarking/requirements.txt. A peer that cannot run leaves gaps in the tables.
+graph, a Piper voice, and the packages of benchmarking/requirements.txt.
+A peer that cannot run leaves gaps in the tables.
 The exit status is 1 if Kernscope fails, or if one of its results is wrong.
 """
 
@@ -14,18 +15,19 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from pathlib import Path
 
-from benchmarking import ort_webgpu, torch_cuda, workloads
+from benchmarking import ort_webgpu, torch_cuda, untuned, workloads
 from benchmarking.bench import Bench
 from benchmarking.isolation import Peer, processes
 from benchmarking.kernscope import Kernscope
 from benchmarking.language_model import LanguageModel
 from benchmarking.report import Report
-from benchmarking.sections import checking, decoding, kernels, models, startup
+from benchmarking.sections import carry_over, checking, decoding, kernels, models, startup
 
 SECTIONS: dict[str, Callable[[Bench], None]] = {
     "products": kernels.products,
     "bandwidth": kernels.bandwidth,
     "models": models.run,
+    "untuned": carry_over.run,
     "checking": checking.run,
     "decoding": decoding.run,
     "first-results": startup.first_results,
@@ -43,6 +45,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--minilm", type=Path, required=True, help="its model.onnx, whose matrices may be empty"
     )
+    parser.add_argument("--piper", type=Path, metavar="FILE", help="a voice, so that none is downloaded")
     parser.add_argument("--models", type=Path, required=True, help="keeps the models from run to run")
     parser.add_argument(
         "--only", default="", metavar="REGEX", help="models named like bert_f16_32 or smollm2_q4"
@@ -64,12 +67,14 @@ def set_up(arguments: argparse.Namespace) -> Bench:
     if "models" not in sections:
         readers = {1: {"first-results", "new-lengths"}, 32: {"checking"}}
         rows = [row for row in rows if sections & readers[row.batch]]
+    others = untuned.all_in(folder) if "untuned" in sections else []
     decoders = [LanguageModel(folder, four_bit) for four_bit in (False, True) if "decoding" in sections]
     return Bench(
         Kernscope(arguments.binaries.resolve()),
         Peer("ONNX Runtime WebGPU", ort_webgpu.MODULES),
         Peer("PyTorch", torch_cuda.MODULES if sections & BESIDE_TORCH else []),
         rows,
+        [model for model in others if re.search(arguments.only, model.name)],
         [decoder for decoder in decoders if re.search(arguments.only, decoder.name)],
         Report(arguments.write),
     )
@@ -79,6 +84,7 @@ def start_preparing(bench: Bench, arguments: argparse.Namespace, pool: Executor)
     arguments.models.mkdir(parents=True, exist_ok=True)
     exports = {(row.folder, row.network, row.batch, arguments.minilm) for row in bench.workloads}
     jobs = [pool.submit(workloads.prepare, *export) for export in exports]
+    jobs += [pool.submit(model.prepare, arguments.piper) for model in bench.untuned]
     return jobs + [pool.submit(model.prepare) for model in bench.language_models]
 
 

@@ -6,6 +6,7 @@ from benchmarking.isolation import Peer
 from benchmarking.kernscope import Kernscope
 from benchmarking.language_model import LanguageModel
 from benchmarking.report import Report
+from benchmarking.untuned import Untuned
 from benchmarking.workloads import Workload
 
 
@@ -15,5 +16,6 @@ class Bench:
     ort: Peer
     torch: Peer
     workloads: list[Workload]
+    untuned: list[Untuned]
     language_models: list[LanguageModel]
     report: Report

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarking.workloads import Workload
+from benchmarking.workloads import Task
 from oracle import Arrays
 
 
@@ -34,13 +34,13 @@ class Kernscope:
         ).stdout
 
     def bench(
-        self, workload: Workload, seconds: float = 1.0, environment: dict[str, str] | None = None
+        self, task: Task, seconds: float = 1.0, environment: dict[str, str] | None = None
     ) -> tuple[dict[str, Any], Arrays]:
         """The figures of `kernscope bench --json`, and the outputs of its last run."""
         with tempfile.TemporaryDirectory() as scratch:
             figures, outputs = Path(scratch, "bench.json"), Path(scratch, "out.npz")
             self.call(
-                *("kernscope", "bench", workload.model, "--inputs", workload.inputs, "--device", "gpu"),
+                *("kernscope", "bench", task.model, "--inputs", task.inputs, "--device", "gpu"),
                 *("--seconds", str(seconds), "--json", figures, "--outputs", outputs),
                 environment=environment,
             )

@@ -13,7 +13,7 @@ import onnxruntime as ort
 
 from benchmarking import language_model
 from benchmarking.timing import Timing, fastest
-from benchmarking.workloads import TOKENS, Workload
+from benchmarking.workloads import Task
 from oracle import Arrays
 
 MODULES = [__name__, "onnxruntime_ep_webgpu"]
@@ -23,22 +23,22 @@ TIMED_TEXTS = 2
 T = TypeVar("T")
 
 
-def measure(workload: Workload) -> tuple[Timing, float]:
+def measure(task: Task) -> tuple[Timing, float]:
     """The time of the faster mode, and its error."""
-    feed = workload.feed()
-    modes = {"plain": plain_run(workload, feed)}
-    modes |= if_possible(lambda: captured_run(workload, feed, modes["plain"]()))
+    feed = task.feed()
+    modes = {"plain": plain_run(task, feed)}
+    modes |= if_possible(lambda: captured_run(task, feed, modes["plain"]()))
     timing = fastest(dict(modes))
-    return timing, workload.error(modes[timing.mode]())
+    return timing, task.error(modes[timing.mode]())
 
 
-def first_result_ms(workload: Workload, environment: dict[str, str]) -> float:
+def first_result_ms(task: Task, environment: dict[str, str]) -> float:
     """For a process that has not yet used the GPU. Python's own imports do not count."""
     os.environ.update(environment)
-    feed = workload.feed()
+    feed = task.feed()
     webgpu_device()
     start = time.perf_counter()
-    run = plain_run(workload, feed)
+    run = plain_run(task, feed)
     run()
     return (time.perf_counter() - start) * 1e3
 
@@ -104,15 +104,15 @@ def if_possible(captured: Callable[[], T]) -> dict[str, T]:
         return {}
 
 
-def plain_run(workload: Workload, feed: Arrays) -> Callable[[], Arrays]:
-    session = open_session(workload.model, named_sizes(workload), capture=False)
+def plain_run(task: Task, feed: Arrays) -> Callable[[], Arrays]:
+    session = open_session(task.model, task.named_sizes(), capture=False)
     names = [output.name for output in session.get_outputs()]
     return lambda: dict(zip(names, session.run(names, feed), strict=True))
 
 
-def captured_run(workload: Workload, feed: Arrays, outputs: Arrays) -> Callable[[], Arrays]:
+def captured_run(task: Task, feed: Arrays, outputs: Arrays) -> Callable[[], Arrays]:
     """A captured graph replays on fixed GPU buffers, so each run copies into them and out of them."""
-    session = open_session(workload.model, named_sizes(workload), capture=True)
+    session = open_session(task.model, task.named_sizes(), capture=True)
     binding = session.io_binding()
     input_buffers, output_buffers = allocate_like(session, feed), allocate_like(session, outputs)
     for name, buffer in input_buffers.items():
@@ -132,10 +132,6 @@ def captured_run(workload: Workload, feed: Arrays, outputs: Arrays) -> Callable[
 def allocate_like(session: ort.InferenceSession, arrays: Arrays) -> dict[str, ort.OrtValue]:
     allocate = session.create_ortvalue_from_shape_and_type
     return {name: allocate(list(array.shape), array.dtype, "webgpu") for name, array in arrays.items()}
-
-
-def named_sizes(workload: Workload) -> dict[str, int]:
-    return {"batch_size": workload.batch, "sequence_length": TOKENS}
 
 
 def open_session(model: Path, sizes: dict[str, int], capture: bool) -> ort.InferenceSession:

@@ -19,6 +19,9 @@ class Timing:
     median_ms: float
     mode: str
 
+    def __str__(self) -> str:
+        return f"{self.median_ms:.2f} ({self.mode})"
+
 
 def fastest(modes: dict[str, Run]) -> Timing:
     """Times several ways to do the same work. Each returns only when the work is done."""

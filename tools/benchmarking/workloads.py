@@ -3,6 +3,7 @@
 import itertools
 import math
 import warnings
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,8 +22,38 @@ TOKENS = 128
 MAX_SHAPE_BYTES = 256
 
 
+class Task(ABC):
+    """A model's file, with inputs and the right output."""
+
+    @property
+    @abstractmethod
+    def model(self) -> Path: ...
+
+    @property
+    @abstractmethod
+    def inputs(self) -> Path: ...
+
+    @property
+    @abstractmethod
+    def expected(self) -> Path:
+        """The output of the f32 file on ONNX Runtime's CPU provider. It is written last."""
+
+    @abstractmethod
+    def named_sizes(self) -> dict[str, int]:
+        """The size that the inputs give to each open axis."""
+
+    def feed(self) -> Arrays:
+        return dict(np.load(self.inputs))
+
+    def error(self, outputs: Arrays) -> float:
+        """The norm of the difference from the f32 result, as a share of that result's norm."""
+        ((name, expected),) = np.load(self.expected).items()
+        difference = outputs[name].astype(np.float64).reshape(expected.shape) - expected
+        return math.sqrt(np.square(difference).sum() / np.square(expected, dtype=np.float64).sum())
+
+
 @dataclass(frozen=True)
-class Workload:
+class Workload(Task):
     folder: Path
     network: str
     precision: str
@@ -46,21 +77,14 @@ class Workload:
 
     @property
     def expected(self) -> Path:
-        """The outputs of the f32 file on ONNX Runtime's CPU provider. It is written last."""
         return self.folder / f"{self.network}_{self.batch}_expected.npz"
 
     @property
     def sizes(self) -> Path:
         return self.folder / f"{self.name}_sizes.npz"
 
-    def feed(self) -> Arrays:
-        return dict(np.load(self.inputs))
-
-    def error(self, outputs: Arrays) -> float:
-        """The norm of the difference from the f32 result, as a share of that result's norm."""
-        ((name, expected),) = np.load(self.expected).items()
-        difference = outputs[name].astype(np.float64).reshape(expected.shape) - expected
-        return math.sqrt(np.square(difference).sum() / np.square(expected, dtype=np.float64).sum())
+    def named_sizes(self) -> dict[str, int]:
+        return {"batch_size": self.batch, "sequence_length": TOKENS}
 
 
 def all_in(folder: Path) -> list[Workload]:

@@ -39,8 +39,9 @@ def minilm(case: Path, file: str, share: float = F32_SHARE) -> None:
     record(case, [padded_batch(Shape(1, 7)), padded_batch(Shape(2, 13))], share)
 
 
-def piper(case: Path) -> None:
-    shutil.copyfile(fetch(PIPER, "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"), case / "model.onnx")
+def piper(case: Path, local: Path | None = None) -> None:
+    model = local or fetch(PIPER, "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+    shutil.copyfile(model, case / "model.onnx")
     # The phonemes of "hello" between the marks for start and end, each followed by padding.
     phonemes = [1, 0, 20, 0, 59, 0, 24, 0, 120, 0, 27, 0, 100, 0, 2]
     inputs: Arrays = {

@@ -13,7 +13,7 @@ pub(crate) fn run(words: &[String]) -> Result<()> {
     fixtures::ensure(&Python::ensure()?)?;
     let (python, built) = (Python::ensure_for_bench()?, Executables::build_release()?);
     let models = root().join("target/bench-models");
-    let makers = ["architectures.py", "language_model.py", "workloads.py", "requirements.txt"];
+    let makers = ["architectures.py", "language_model.py", "untuned.py", "workloads.py", "requirements.txt"];
     stamp::refresh(&models, &makers.map(|file| root().join("tools/benchmarking").join(file)), || Ok(()))?;
     python
         .script("tools/benchmark.py")

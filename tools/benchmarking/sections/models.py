@@ -77,7 +77,7 @@ def speed_cells(result: Result) -> Cells:
         number(figures["median_ms"]) + ("" if figures["steady"] else " (drifting)"),
     ]
     for peer in result.ort, result.torch:
-        cells += [f"{peer.median_ms:.2f} ({peer.mode})" if peer else GAP, number(result.speed_against(peer))]
+        cells += [str(peer) if peer else GAP, number(result.speed_against(peer))]
     return [*cells, str(figures["kernels"]), number(result.error, ".1e"), number(result.ort_error, ".1e")]
 
 

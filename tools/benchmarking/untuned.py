@@ -1,0 +1,59 @@
+"""Models of the zoo that no kernel was tuned on, to show whether the gains carry over."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+
+import cases
+import oracle
+from benchmarking.workloads import Task
+
+TITLES = {"vit_b16": "ViT-B/16", "whisper_tiny": "Whisper-tiny", "piper": "Piper"}
+
+
+@dataclass(frozen=True)
+class Untuned(Task):
+    folder: Path
+    name: str
+
+    @property
+    def case(self) -> Path:
+        return self.folder / self.name
+
+    @property
+    def model(self) -> Path:
+        return self.case / "model.onnx"
+
+    @property
+    def inputs(self) -> Path:
+        return self.case / "inputs.npz"
+
+    @property
+    def expected(self) -> Path:
+        return self.case / "expected.npz"
+
+    def named_sizes(self) -> dict[str, int]:
+        feed, ports = self.feed(), onnx.load(self.model, load_external_data=False).graph.input
+        axes = (zip(x.type.tensor_type.shape.dim, feed[x.name].shape, strict=True) for x in ports)
+        return {axis.dim_param: size for port in axes for axis, size in port if axis.dim_param}
+
+    def prepare(self, piper: Path | None) -> None:
+        # Only the processes that export spend the seconds that these imports take.
+        from zoo import exported, published
+
+        if self.expected.exists():
+            return
+        shutil.rmtree(self.case, ignore_errors=True)
+        self.case.mkdir()
+        if self.name == "piper":
+            published.piper(self.case, piper)
+        else:
+            {"vit_b16": exported.vit, "whisper_tiny": exported.whisper}[self.name](self.case, True)
+        oracle.save(self.inputs, cases.read_arrays(self.case, 0, "input"))
+        oracle.save(self.expected, cases.read_arrays(self.case, 0, "output"))
+
+
+def all_in(folder: Path) -> list[Untuned]:
+    return [Untuned(folder, name) for name in TITLES]
