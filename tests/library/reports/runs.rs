@@ -103,7 +103,9 @@ fn peaks_are_measured_once_and_bound_real_kernels() {
         assert_eq!(device.peaks(Some(cache.path()))?, peaks);
         assert_eq!(peaks.floor_ms.is_some_and(|floor| floor > 0.0), device.is_gpu(), "{peaks:?}");
 
-        let (large, small) = (device.ones(DType::F32, [1 << 22])?, device.ones(DType::F32, [1])?);
+        // Whatever the device, streaming this many elements outlasts a launch several times.
+        let count = (peaks.bytes_per_second * peaks.dispatch_ms / 2e3) as usize;
+        let (large, small) = (device.ones(DType::F32, [count])?, device.ones(DType::F32, [1])?);
         let (_, profile) = device.profile(|| large.neg().and(small.neg()))?;
         let bounds: Vec<_> =
             Report::from(&profile).with_peaks(peaks).kernels.iter().map(|it| it.bound).collect();

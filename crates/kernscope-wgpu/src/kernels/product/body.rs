@@ -31,7 +31,7 @@ const fn variant([m, n, depth]: [usize; 3], share: [usize; 2], work: usize) -> V
 // Workgroups that share a compute unit hide each other's waits, but on some drivers they must together keep to
 // the memory that one may have. These sizes are the largest that let two, three or four fit 48 KiB.
 const TILED: &[Variant] = &[
-    variant([64, 128, 16], [8, 2], 670),
+    variant([64, 128, 16], [8, 2], 620),
     variant([64, 64, 16], [8, 1], 315),
     variant([128, 32, 16], [8, 1], 365),
     variant([32, 64, 32], [4, 1], 375),
@@ -125,8 +125,7 @@ impl Body {
     fn workgroup_memory(self, variant: &Variant, dtype: DType, by_column: bool) -> usize {
         let Tile { m, n, depth } = variant.tile;
         let padding = match self {
-            Self::Tiled if by_column => 4 * m + n.max(4 * depth),
-            Self::Tiled => 4 * m * usize::from(depth > 16),
+            Self::Tiled => 32 + if by_column { 4 * depth } else { 0 },
             Self::Cooperative(_) => 8 * (m + if by_column { n.max(depth) } else { depth }),
         };
         let elements = (m + n) * depth + padding;

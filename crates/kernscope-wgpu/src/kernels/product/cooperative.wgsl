@@ -22,8 +22,10 @@ var<workgroup> slab_b: array<vec4<f16>, {{"TILE_N" if B_BY_COLUMN else "DEPTH"}}
 // One block of sums for each subgroup. More would let fewer workgroups share a compute unit.
 var<workgroup> blocks: array<vec4f, SUBGROUPS * 64u>;
 
-fn slot_a(place: vec2u) -> u32 { return place.x * PITCH_A + place.y / 4u; }
-fn slot_b(place: vec2u) -> u32 { return place.x * PITCH_B + place.y / 4u; }
+fn put_a(place: vec2u, quad: vec4<f16>) { slab_a[place.x * PITCH_A + place.y / 4u] = quad; }
+fn put_b(place: vec2u, quad: vec4<f16>) { slab_b[place.x * PITCH_B + place.y / 4u] = quad; }
+fn get_a(place: vec2u) -> vec4<f16> { return slab_a[place.x * PITCH_A + place.y / 4u]; }
+fn get_b(place: vec2u) -> vec4<f16> { return slab_b[place.x * PITCH_B + place.y / 4u]; }
 
 // The first row and column of a subgroup's part of the tile.
 fn part(subgroup: u32) -> vec2u {

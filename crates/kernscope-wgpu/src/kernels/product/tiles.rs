@@ -69,7 +69,11 @@ fn tiles<'a>(
     source.include(wgsl!("tiles"));
     source.variable("SLICED", schedule.slices.is_some());
     source.variable("B_BY_COLUMN", matches!(problem.form, Form::Columns));
-    source.flag("RAGGED_DEPTH", !terms.is_multiple_of(depth));
+    let is_ragged = !terms.is_multiple_of(depth);
+    source.flag("RAGGED_DEPTH", is_ragged);
+    // With a branch after the staging, even one that is never taken, a product in registers measures up to 15%
+    // faster. One on matrix units measures slower.
+    source.flag("CHECKS_DEPTH", is_ragged || !schedule.body.is_half());
     source.flag("A_TRANSPOSED", transposed[0]);
     source.flag("B_TRANSPOSED", transposed[1]);
     source.size("slice_terms", slice_terms);

@@ -1,6 +1,6 @@
 // A workgroup computes one TILE_M × TILE_N tile of a product, DEPTH terms at a time. These functions move such a
-// slab of both operands to workgroup memory, as quads, and the finished sums out. The kernel declares `slab_a`
-// and `slab_b`, and says with `slot_a` and `slot_b` where a quad goes.
+// slab of both operands to workgroup memory, as quads, and the finished sums out. The kernel owns that memory,
+// and gives access to it with `put_a`, `get_a`, `put_b` and `get_b`.
 
 struct Tile {
     batch: u32,
@@ -106,15 +106,15 @@ fn fetch(share: ptr<function, Share>, tile: Tile, first_term: u32, thread: u32) 
 
 fn stage(share: Share, first_term: u32, thread: u32) {
     {% for side in quads %}{% for quad in quads[side] -%}
-    slab_{{side}}[slot_{{side}}(place_in_{{side}}(thread + {{quad}}u * GROUP))] = share.{{side}}{{quad}};
+    put_{{side}}(place_in_{{side}}(thread + {{quad}}u * GROUP), share.{{side}}{{quad}});
     {% endfor %}{% endfor %}
     // Terms past the edge must be zero in both operands, since anything else times zero could be NaN. They are
     // cleared once staged, because code that touches a quad on its way slows every slab.
-    if RAGGED_DEPTH && first_term + DEPTH > params.k {
+    if CHECKS_DEPTH && first_term + DEPTH > params.k {
         {% for side in quads -%}
         for (var index = thread; index < {{quads[side] | length}}u * GROUP; index += GROUP) {
-            let slot = slot_{{side}}(place_in_{{side}}(index));
-            slab_{{side}}[slot] = select(vec4<Element>(), slab_{{side}}[slot], terms_in_{{side}}(first_term, index));
+            let place = place_in_{{side}}(index);
+            put_{{side}}(place, select(vec4<Element>(), get_{{side}}(place), terms_in_{{side}}(first_term, index)));
         }
         {% endfor %}
     }
