@@ -13,7 +13,12 @@ pub(crate) fn open(arguments: &DeviceArguments) -> Result<Device> {
     let options = arguments.disabled.iter().fold(options, |options, name| options.disable(name));
     let options = if arguments.tune { options.tune(tuning()) } else { options };
     match arguments.choice.as_deref() {
-        Some("cpu") => Ok(Device::cpu()),
+        Some("cpu") => {
+            if arguments.portable || arguments.tune || !arguments.disabled.is_empty() {
+                console::warning("--portable, --disable and --tune have no effect on the CPU");
+            }
+            Ok(Device::cpu())
+        }
         Some("gpu") => Device::gpu_with(&options),
         Some(name) => Device::gpu_with(&options.adapter(name)),
         None => match Device::gpu_with(&options) {

@@ -120,3 +120,11 @@ fn an_unknown_switch_is_named() {
     let outcome = Sandbox::new().run("run dense.onnx --disable tiled,warp_drive");
     outcome.assert_error("there is nothing called 'warp_drive' to disable; the kernels are ");
 }
+
+#[test]
+fn a_flag_for_gpus_gets_a_warning_on_the_cpu() {
+    let warned = |flag| Sandbox::new().run(&format!("run dense.onnx --device cpu {flag}")).succeeded().stderr;
+    assert!(
+        warned("--portable").contains("no effect on the CPU") && !warned("--strict").contains("no effect")
+    );
+}
