@@ -43,6 +43,7 @@ impl Peaks {
     ///
     /// One process measures at a time, since two would each find half of a device. A file that is corrupt or of
     /// another version is replaced. A folder that cannot be written is no error: nothing is kept.
+    #[doc(hidden)]
     pub fn cached<E>(folder: &Path, key: &str, measure: impl FnOnce() -> Result<Self, E>) -> Result<Self, E> {
         let path = folder.join("peaks.json");
         let find = |cache: &Cache| cache.devices.get(key).copied().filter(Self::are_usable);

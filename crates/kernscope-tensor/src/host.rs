@@ -49,6 +49,7 @@ impl HostTensor {
     }
 
     /// Gathers the elements that `layout` picks out of `storage`. A contiguous layout copies nothing.
+    #[doc(hidden)]
     pub fn from_storage(dtype: DType, storage: &Bytes, layout: &Layout) -> Result<Self> {
         let ty = TensorType::new(dtype, layout.shape());
         let available = storage.len() / dtype.size();
@@ -103,6 +104,7 @@ impl HostTensor {
     }
 
     /// The elements that `layout` picks out of this tensor's data.
+    #[doc(hidden)]
     pub fn view(&self, layout: &Layout) -> Result<Self> {
         Self::from_storage(self.dtype(), &self.data, layout)
     }

@@ -1,6 +1,11 @@
 //! Kernels in place of built-in ones. They compute something else, so that it shows which one ran.
 
-use kernscope::{DType, Dispatch, ErrorKind, Result, Wgsl, WgslKernel};
+use std::sync::mpsc;
+
+use kernscope::{
+    Attention, Attribute, Attributes, DType, Dispatch, ErrorKind, Pooling, Reduction, Result, Tensor, Wgsl,
+    WgslKernel, Window,
+};
 
 use super::SCALE;
 use crate::harness::{assert_error, assert_values, gpu_alone, kernel_names, on_both_alone};
@@ -65,6 +70,42 @@ fn a_replaced_function_gets_numbers_and_broadcasts_as_whole_tensors() -> Result<
     let x = device.tensor(&[1, 2], [2])?;
     assert_eq!((7 - &x)?.to_vec::<i32>()?, [71, 72]);
     assert_eq!((x.unsqueeze(1)? - &x)?.to_vec::<i32>()?, [11, 12, 21, 22]);
+    Ok(())
+}
+
+#[test]
+fn a_replacement_is_told_the_settings_of_its_op() -> Result<()> {
+    type Function = fn(&Tensor) -> Result<Tensor>;
+    let (new, ints) = (Attributes::new, |values: &[i64]| Attribute::Ints(values.to_vec()));
+    let window = new().with("size", 2).with("stride", 3).with("dilation", 1).with("count_padding", 1);
+    let cases: [(&str, Function, Attributes); 6] = [
+        ("Softmax", |x| x.softmax(-1), new().with("axis", 2)),
+        ("Max", |x| x.max([0, -1]), new().with("axes", ints(&[0, 2]))),
+        ("Scan", |x| x.scan(Reduction::Prod, 1), new().with("axis", 1).with("reduction", "Prod")),
+        ("RmsNorm", |x| x.rms_norm(-2, None, 0.5), new().with("axis", 1).with("epsilon", 0.5)),
+        (
+            "AveragePool",
+            |x| x.pool(Pooling::AverageWithPadding, [2], &Window::new().stride([3]).uneven_padding([1], [0])),
+            window.with("padding_before", 1).with("padding_after", 0),
+        ),
+        (
+            "Attention",
+            |x| x.attention(x, x, &Attention::new().causal(true)),
+            new().with("scale", 0.5).with("causal", 1),
+        ),
+    ];
+    let (device, (sender, told)) = (gpu_alone(), mpsc::channel());
+    let x = device.ones(DType::F32, [2, 3, 4])?;
+    for (op, function, expected) in cases {
+        let sender = sender.clone();
+        device.register(&tenfold(op).dispatch(move |call| {
+            sender.send(call.attributes.clone()).unwrap();
+            Ok(Dispatch::decline("it only listens"))
+        }))?;
+        function(&x)?;
+        assert_eq!(told.try_iter().next(), Some(expected), "{op}");
+        told.try_iter().for_each(drop);
+    }
     Ok(())
 }
 

@@ -59,11 +59,13 @@ impl CustomOp {
     }
 
     /// Whether the op has a CPU reference.
+    #[doc(hidden)]
     pub fn has_reference(&self) -> bool {
         self.reference.is_some()
     }
 
     /// Runs the CPU reference.
+    #[doc(hidden)]
     pub fn run_reference(&self, inputs: &[HostTensor], attributes: &Attributes) -> Result<Vec<HostTensor>> {
         let reference =
             self.reference.as_ref().ok_or_else(|| error!(Unsupported, "it has no CPU reference"))?;

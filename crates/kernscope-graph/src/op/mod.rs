@@ -21,8 +21,6 @@ pub use window::{Slide, Window};
 /// An *epilogue* is an expression that is applied to each element of an op's result before it is
 /// stored. Its input 0 is that element, not yet rounded to a 16-bit float. Its other inputs follow the
 /// op's own, and are broadcast to the result's shape.
-///
-/// A variant may gain fields, so match it with `..`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Op {
@@ -161,6 +159,7 @@ pub enum Op {
         epilogue: Expr,
     },
     /// Two ops as one step. The result of the first is input 0 of the second, whose other inputs follow the first's.
+    #[doc(hidden)]
     Chain {
         /// The two ops.
         ops: Box<[Op; 2]>,
@@ -173,6 +172,7 @@ pub enum Op {
         limit: usize,
     },
     /// Eight `u32`s that tell of a tensor's NaNs, its infinities and its range.
+    #[doc(hidden)]
     Survey,
     /// An op that a user defined, with the attributes of this use.
     Custom(CustomOp, Attributes),
@@ -220,7 +220,7 @@ impl View {
     }
 }
 
-/// How [`Op::Reduce`] combines elements. A NaN among them gives NaN.
+/// How a reduction, a scan or a scatter combines elements. A NaN among them gives NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Reduction {
@@ -238,6 +238,7 @@ pub enum Reduction {
 
 impl Reduction {
     /// The function that combines two elements of `dtype`, and the value that it leaves unchanged.
+    #[doc(hidden)]
     pub fn monoid(self, dtype: DType) -> (Function, Scalar) {
         match self {
             Self::Sum | Self::Mean => (Function::Add, Scalar::Int(0).cast(dtype)),
@@ -248,7 +249,7 @@ impl Reduction {
     }
 }
 
-/// How [`Op::Pool`] combines the elements under its window.
+/// How a pooling combines the elements under its window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Pooling {
@@ -337,6 +338,7 @@ impl Op {
 
     /// The [names](Op::name) of the ops that a user's kernel can take the place of. Views run no kernel, and
     /// copies and fused expressions are the planner's own.
+    #[doc(hidden)]
     pub fn replaceable_names() -> impl Iterator<Item = &'static str> {
         let ops = "Bitcast Range Concat Gather Scatter Sum Prod Mean Max Min ArgMax ArgMin Scan ArgSort MatMul \
                    QuantisedMatMul Conv ConvTranspose MaxPool ArgMaxPool SumPool AveragePool Softmax \
@@ -357,6 +359,7 @@ impl Op {
     }
 
     /// The name by which profiles and logs call input `index` of `count`.
+    #[doc(hidden)]
     pub fn input_name(&self, index: usize, count: usize) -> String {
         let names: &[&str] = match self {
             Self::Custom(custom, _) if index < custom.input_names().len() => {
@@ -389,11 +392,13 @@ impl Op {
     }
 
     /// Whether the op has an epilogue that does anything.
+    #[doc(hidden)]
     pub fn is_fused(&self) -> bool {
         self.epilogue().is_some_and(|epilogue| !epilogue.terms().is_empty())
     }
 
     /// This op with another epilogue, if it is of a kind that has one.
+    #[doc(hidden)]
     pub fn with_epilogue(&self, expr: Expr) -> Option<Self> {
         let mut op = self.clone();
         let has_epilogue!(epilogue) = &mut op else {
@@ -404,11 +409,13 @@ impl Op {
     }
 
     /// Whether this is a convolution or a pooling that has the channels of its result last.
+    #[doc(hidden)]
     pub fn has_channels_last(&self) -> bool {
         matches!(self, has_window!(true))
     }
 
     /// This convolution or pooling with the channels of its result last, or not.
+    #[doc(hidden)]
     pub fn with_channels_last(&self, last: bool) -> Option<Self> {
         let mut op = self.clone();
         let has_window!(channels_last) = &mut op else {

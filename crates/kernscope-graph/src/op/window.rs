@@ -54,6 +54,7 @@ impl Window {
     }
 
     /// The movement along each axis of a window of the given size.
+    #[doc(hidden)]
     pub fn slides(&self, size: &[usize]) -> Result<Vec<Slide>> {
         let pick = |setting: &str, values: &[usize], axis: usize, default: usize| match *values {
             [] => Ok(default),

@@ -145,6 +145,7 @@ impl Tensor {
 
     /// Applies any elementwise function.
     #[track_caller]
+    #[doc(hidden)]
     pub fn map(function: Function, operands: &[Operand]) -> Result<Self> {
         let name = function.name();
         let mut values = operands.iter().skip(usize::from(function == Function::Select));

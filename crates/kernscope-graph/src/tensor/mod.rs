@@ -113,6 +113,7 @@ impl Tensor {
 
     /// Applies any op. The other methods are all written in terms of this one.
     #[track_caller]
+    #[doc(hidden)]
     pub fn apply(op: Op, inputs: &[&Self]) -> Result<Vec<Self>> {
         Self::apply_for(Location::caller(), op, inputs)
     }
@@ -130,6 +131,7 @@ impl Tensor {
     }
 
     /// Whether this is a stand-in inside a function that is being compiled.
+    #[doc(hidden)]
     pub fn is_recorded(&self) -> bool {
         self.0.builder.records()
     }

@@ -1,15 +1,13 @@
 //! What a user's rule is told of a call, and what it answers.
 
-use kernscope_graph::{Attributes, Op};
+use kernscope_graph::Attributes;
 use kernscope_tensor::{Result, TensorType, ensure};
 
 /// One call of a [`WgslKernel`](crate::WgslKernel), which the op's shape rule has accepted.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct KernelCall<'a> {
-    /// The op. A built-in one carries its settings, such as an axis.
-    pub op: &'a Op,
-    /// The attributes of a new op. For a built-in one there are none.
+    /// The attributes of a new op, or the [settings](crate::WgslKernel::replacing) of a built-in one.
     pub attributes: &'a Attributes,
     /// The tensors at the first bindings.
     pub inputs: &'a [TensorType],

@@ -3,6 +3,7 @@
 mod bindings;
 mod dispatch;
 mod prepare;
+mod settings;
 
 use std::{fmt, sync::Arc};
 
@@ -57,6 +58,20 @@ impl WgslKernel {
     ///
     /// Nothing is fused into that op any more, so a bias or a norm's scale is a kernel of its own. The
     /// arguments of an elementwise function, numbers included, arrive as tensors of the result's shape.
+    ///
+    /// The op's settings are in [`KernelCall::attributes`]. Axes count from zero, and a switch is 0 or 1.
+    ///
+    /// | Op | Attributes |
+    /// |---|---|
+    /// | `Softmax`, `Concat`, `Gather`, `ArgMax`, `ArgMin` | `axis` |
+    /// | `Scan`, `Scatter` | `axis`, and any `reduction` as the text `Sum`, `Prod`, `Max` or `Min` |
+    /// | `ArgSort` | `axis`, `descending` |
+    /// | `Sum`, `Prod`, `Mean`, `Max`, `Min` | `axes` |
+    /// | `LayerNorm`, `RmsNorm` | `axis`, which is the first of the trailing axes, and `epsilon` |
+    /// | `Conv`, `ConvTranspose`, the pools | `size`, `stride`, `dilation`, `padding_before`, `padding_after` |
+    /// | `AveragePool` | Also `count_padding` |
+    /// | `QuantisedMatMul` | `bits` |
+    /// | `Attention` | `scale`, `causal`. A mask is a fourth input. |
     pub fn replacing(op: &str, shader: Wgsl) -> Self {
         Self::for_target(Target::BuiltIn(op.to_owned()), shader)
     }
@@ -92,6 +107,7 @@ impl WgslKernel {
     }
 
     /// The new op, unless the kernel replaces a built-in one.
+    #[doc(hidden)]
     pub fn custom_op(&self) -> Option<&CustomOp> {
         if let Target::Custom(op) = &self.target { Some(op) } else { None }
     }
@@ -103,6 +119,7 @@ impl WgslKernel {
     }
 
     /// Compiles the shader, and returns the kernel for the device's registry.
+    #[doc(hidden)]
     pub fn compile(&self, gpu: &Arc<Gpu>) -> Result<Arc<dyn Kernel>> {
         let pipeline =
             self.checked(|| gpu.compiler.users(&self.label, &self.shader, self.entry_point.as_deref()))?;

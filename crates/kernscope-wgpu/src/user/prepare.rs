@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use kernscope_graph::{Arg, Attributes, Op};
+use kernscope_graph::{Arg, Op};
 use kernscope_registry::{Call, Choice, Input, Kernel};
 use kernscope_tensor::{HostTensor, Result, TensorType, bail};
 
 use super::dispatch::{self, Grid};
-use super::{Dispatch, KernelCall, WgslKernel, bindings};
+use super::{Dispatch, KernelCall, WgslKernel, bindings, settings};
 use crate::Gpu;
 use crate::codegen::Operand;
 use crate::kernels::broadcast;
@@ -70,10 +70,9 @@ impl Compiled {
     }
 
     fn ask(&self, call: &Call, inputs: &[TensorType]) -> Result<Dispatch> {
-        let (op, outputs) = (call.op(), call.outputs());
-        let attributes = if let Op::Custom(_, attributes) = op { attributes } else { &Attributes::new() };
+        let outputs = call.outputs();
         match &self.kernel.rule {
-            Some(rule) => rule(&KernelCall { op, attributes, inputs, outputs }),
+            Some(rule) => rule(&KernelCall { attributes: &settings::of(call.op()), inputs, outputs }),
             None => Ok(Dispatch::threads([outputs[0].shape.elements(), 1, 1])),
         }
     }
