@@ -1,6 +1,7 @@
 //! Planned convolutional networks, whose images a GPU stores with their channels last.
 
 use kernscope::{Device, Dispatch, Pooling, Result, Tensor, Tolerance, Wgsl, WgslKernel, Window};
+use rayon::prelude::*;
 
 use crate::harness::{gpu, gpu_alone, kernel_names};
 
@@ -50,6 +51,19 @@ fn channels_stay_last_between_convolutions() -> Result<()> {
         Tolerance { absolute: 1e-4, relative: 1e-5 }.check(&y[0].to_host()?, &expected)?;
     }
     Ok(())
+}
+
+/// Planning uses rayon too, and a thread that waits for its own jobs takes up the caller's others.
+#[test]
+fn jobs_of_a_rayon_pool_can_plan_one_function() -> Result<()> {
+    let compiled =
+        gpu().compile(|x| Ok(vec![(0..12).try_fold(x[0].clone(), |x, _| conv(&x, [16, 16, 3, 3], 1))?]));
+    let run = |width| {
+        assert_eq!(compiled.run(&[&gpu().randn([1, 16, 1, width], 2)?])?[0].to_host()?.shape()[3], width);
+        Ok(())
+    };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(8).build().unwrap();
+    pool.install(|| (2..50).into_par_iter().try_for_each(run))
 }
 
 #[test]

@@ -13,7 +13,7 @@ use super::tracer::Tracer;
 use super::{Plan, Watcher, build::build};
 use crate::Selection;
 use crate::engine::{Engine, Kernels};
-use crate::rewrite::{self, HalfWeights};
+use crate::rewrite::{self, DerivedWeights};
 
 /// The routes that are kept. They share weights and compiled code, so one that is dropped is cheap to remake.
 const MAX_ROUTES: usize = 64;
@@ -55,15 +55,7 @@ pub struct PlanCache {
 pub(super) struct Planning {
     engine: Arc<Engine>,
     pub(super) options: PlanOptions,
-    derived: Arc<Derived>,
-}
-
-/// The weights that rewrites have made of the function's own.
-#[derive(Default)]
-struct Derived {
-    halves: Mutex<HalfWeights>,
-    repacked: Mutex<rewrite::Repacked>,
-    joined: Mutex<rewrite::JoinedWeights>,
+    derived: Arc<DerivedWeights>,
 }
 
 /// One way through the function. Routes share the segments before the read at which they part.
@@ -180,17 +172,13 @@ impl PlanCache {
 
 impl Planning {
     pub(super) fn plan(&self, kernels: &Kernels, mut graph: Graph) -> Result<Plan> {
-        rewrite::recognise(&mut graph, &kernels.registry, &mut self.derived.joined.lock())?;
+        self.derived.forget_unreachable();
+        rewrite::recognise(&mut graph, &kernels.registry, &self.derived)?;
         if self.options.precision == Precision::F16 {
-            rewrite::narrow_products(
-                &mut graph,
-                &kernels.registry,
-                &self.options.keep_f32,
-                &mut self.derived.halves.lock(),
-            )?;
+            rewrite::narrow_products(&mut graph, &kernels.registry, &self.options.keep_f32, &self.derived)?;
         }
         rewrite::fuse(&mut graph, &kernels.registry)?;
-        rewrite::move_channels_last(&mut graph, &kernels.registry, &mut self.derived.repacked.lock())?;
+        rewrite::move_channels_last(&mut graph, &kernels.registry, &self.derived)?;
         build(&self.engine, kernels, &graph)
     }
 }

@@ -10,7 +10,7 @@ use kernscope_graph::{Graph, NodeId, Op, Origin, Pooling, Slide, ValueId, View};
 use kernscope_registry::Registry;
 use kernscope_tensor::{HostTensor, Layout, Result};
 
-use super::Repacked;
+use super::DerivedWeights;
 
 /// With this many channels, one pass that moves them costs less than gathering them anew for each tap.
 const MANY_CHANNELS: usize = 16;
@@ -18,7 +18,7 @@ const MANY_CHANNELS: usize = 16;
 pub(crate) fn move_channels_last(
     graph: &mut Graph,
     registry: &Registry,
-    weights: &mut Repacked,
+    weights: &DerivedWeights,
 ) -> Result<()> {
     let mut pass = Pass { graph, registry };
     let schedule = pass.graph.schedule();
@@ -55,7 +55,7 @@ impl Pass<'_> {
     fn repack_filters(
         &self,
         schedule: &[NodeId],
-        weights: &mut Repacked,
+        weights: &DerivedWeights,
     ) -> Result<HashMap<NodeId, HostTensor>> {
         let (mut users, mut views) = (Vec::new(), Vec::new());
         for &id in schedule.iter().filter(|&&id| self.is_movable_convolution(id)) {
@@ -70,7 +70,7 @@ impl Pass<'_> {
                 ));
             }
         }
-        Ok(users.into_iter().zip(weights.get(&views)?).collect())
+        Ok(users.into_iter().zip(weights.repack(views)?).collect())
     }
 
     fn move_convolution(&mut self, id: NodeId, repacked: Option<HostTensor>) -> Result<()> {

@@ -6,39 +6,11 @@ use kernscope_graph::{Arg, Expr, Function, Graph, Node, NodeId, Op, Origin, Valu
 use kernscope_registry::Registry;
 use kernscope_tensor::{Bytes, HostTensor, Result, TensorType};
 
+use super::derived::{Derivation, DerivedWeights, part};
 use super::{Matcher, Site};
-use crate::plan::{Identity, identity};
 
 /// Joined weights stay within the least limit that WebGPU allows for a binding.
 const MAX_BYTES: usize = 128 << 20;
-
-/// A tensor to be joined, or the type of a bias that a product lacks.
-type Part = (TensorType, Option<Bytes>);
-
-/// What tells each part from all others, and the axis along which they are joined.
-type Key = (Vec<(TensorType, Option<Identity>)>, usize);
-
-/// The joined weights, so that all plans share one copy and one upload. Their parts are never uploaded.
-#[derive(Default)]
-pub(crate) struct JoinedWeights(HashMap<Key, (Vec<Part>, HostTensor)>);
-
-impl JoinedWeights {
-    fn get(&mut self, parts: Vec<Part>, axis: usize) -> Result<HostTensor> {
-        let key = (parts.iter().map(|(ty, data)| (ty.clone(), data.as_ref().map(identity))).collect(), axis);
-        if let Some((_, joined)) = self.0.get(&key) {
-            return Ok(joined.clone());
-        }
-        let tensor = |(ty, data): &Part| match data {
-            Some(data) => HostTensor::from_bytes(ty.clone(), data.clone()),
-            // Only the negative zero changes nothing when it is added.
-            None => HostTensor::from_scalars(ty.clone(), vec![-0.0; ty.shape.elements()]),
-        };
-        let tensors = parts.iter().map(tensor).collect::<Result<Vec<_>>>()?;
-        let joined = kernscope_cpu::evaluate(&Op::Concat { axis }, &tensors)?.swap_remove(0);
-        self.0.insert(key, (parts, joined.clone()));
-        Ok(joined)
-    }
-}
 
 /// What products must have in common.
 #[derive(PartialEq, Eq, Hash)]
@@ -62,15 +34,13 @@ struct Member {
     follower: Option<NodeId>,
 }
 
-pub(super) fn products(graph: &mut Graph, registry: &Registry, joined: &mut JoinedWeights) -> Result<()> {
-    // What an earlier plan folded is no longer anywhere else, and will not be asked for again.
-    joined.0.retain(|_, (parts, _)| !parts.iter().filter_map(|part| part.1.as_ref()).any(Bytes::is_unique));
+pub(super) fn products(graph: &mut Graph, registry: &Registry, derived: &DerivedWeights) -> Result<()> {
     for (kind, members) in groups(Matcher { graph, registry }) {
         let followers: HashSet<_> = members.iter().filter_map(|member| member.follower).collect();
         let bytes: usize = members.iter().map(|member| member.weights[0].bytes().len()).sum();
         // Each follower becomes a kernel of its own, and there must not be more kernels than before.
         if members.len() > followers.len().max(1) && bytes <= MAX_BYTES {
-            join(&mut Site { graph, registry, id: members[0].product }, kind, &members, joined)?;
+            join(&mut Site { graph, registry, id: members[0].product }, kind, &members, derived)?;
         }
     }
     Ok(())
@@ -148,14 +118,13 @@ fn plus_bias() -> Expr {
 }
 
 /// Adds the joined product before the first member, and makes each member a slice of it.
-fn join(site: &mut Site<'_>, kind: Kind, members: &[Member], joined: &mut JoinedWeights) -> Result<()> {
+fn join(site: &mut Site<'_>, kind: Kind, members: &[Member], derived: &DerivedWeights) -> Result<()> {
     let Kind { mut op, left, axis, types } = kind;
     let result = site.graph.ty(site.node().outputs[0]).clone();
     let mut inputs = vec![left];
     for index in 0..types.len() {
-        let weights = members.iter().map(|member| &member.weights[index]);
-        let parts = weights.map(|weight| (weight.ty().clone(), Some(weight.bytes().clone()))).collect();
-        inputs.push(site.graph.constant(joined.get(parts, axis)?));
+        let parts = members.iter().map(|member| part(&member.weights[index])).collect();
+        inputs.push(site.graph.constant(derived.get(Derivation::Join(axis), parts)?));
     }
     if matches!(op, Op::MatMul { .. }) && axis == 0 {
         inputs[1] = site.view(inputs[1], View::moving(1, 0, 2))?;
@@ -167,7 +136,8 @@ fn join(site: &mut Site<'_>, kind: Kind, members: &[Member], joined: &mut Joined
                 member.bias.as_ref().map(|(_, bias)| bias.clone()),
             )
         };
-        inputs.push(site.graph.constant(joined.get(members.iter().map(part).collect(), 0)?));
+        inputs
+            .push(site.graph.constant(derived.get(Derivation::Join(0), members.iter().map(part).collect())?));
         op = op.with_epilogue(plus_bias()).unwrap_or(op);
     }
 

@@ -3,13 +3,13 @@
 mod attention;
 mod chain;
 mod channels;
+mod derived;
 mod fuse;
 mod gelu;
 mod join;
 mod matcher;
 mod norm;
 mod precision;
-mod repack;
 mod repeats;
 mod rotary;
 mod scalars;
@@ -17,13 +17,12 @@ mod site;
 mod unfused;
 
 pub(crate) use channels::move_channels_last;
-pub(crate) use join::JoinedWeights;
+pub(crate) use derived::DerivedWeights;
 use kernscope_graph::{Expr, Graph, Node, Op, ValueId};
 use kernscope_registry::Registry;
 use kernscope_tensor::Result;
 use matcher::Matcher;
-pub(crate) use precision::{HalfWeights, narrow_products};
-pub(crate) use repack::Repacked;
+pub(crate) use precision::narrow_products;
 use site::Site;
 pub(crate) use unfused::why_unfused;
 
@@ -37,7 +36,7 @@ type Rule = fn(Matcher<'_>, &Node) -> Option<Replacement>;
 type Edit = fn(&mut Site<'_>) -> Result<()>;
 
 /// Finds the larger ops that a model spells out. This comes first, while each function is a node of its own.
-pub(crate) fn recognise(graph: &mut Graph, registry: &Registry, joined: &mut JoinedWeights) -> Result<()> {
+pub(crate) fn recognise(graph: &mut Graph, registry: &Registry, derived: &DerivedWeights) -> Result<()> {
     apply(&[scalars::inline], graph, registry)?;
     repeats::merge(graph)?;
     apply(&[norm::recognise, gelu::recognise], graph, registry)?;
@@ -46,7 +45,7 @@ pub(crate) fn recognise(graph: &mut Graph, registry: &Registry, joined: &mut Joi
     edit(&attention, graph, registry)?;
     edit(&[rotary::swap_by_view], graph, registry)?;
     apply(&[fuse::merge_maps], graph, registry)?;
-    join::products(graph, registry, joined)
+    join::products(graph, registry, derived)
 }
 
 /// Moves elementwise work into the kernels around it.

@@ -4,36 +4,19 @@ use std::collections::HashMap;
 
 use kernscope_graph::{Expr, Function, Graph, Node, NodeId, Op, Origin, ValueId, View};
 use kernscope_registry::Registry;
-use kernscope_tensor::{Bytes, DType, HostTensor, Result, TensorType};
+use kernscope_tensor::{DType, Result};
 
+use super::derived::{Derivation, DerivedWeights, part};
 use crate::Selection;
-use crate::plan::{Identity, identity};
 
 const NARROW: Function = Function::Cast(DType::F16);
-
-/// The `f16` copies of weights, so that all plans share one conversion and one upload.
-#[derive(Default)]
-pub(crate) struct HalfWeights(HashMap<Identity, [Bytes; 2]>);
-
-impl HalfWeights {
-    fn get(&mut self, weight: &HostTensor) -> Result<HostTensor> {
-        if let Some([_, half]) = self.0.get(&identity(weight.bytes())) {
-            return HostTensor::from_bytes(TensorType::new(DType::F16, weight.shape()), half.clone());
-        }
-        let half = weight.cast(DType::F16)?;
-        self.0.insert(identity(weight.bytes()), [weight.bytes().clone(), half.bytes().clone()]);
-        Ok(half)
-    }
-}
 
 pub(crate) fn narrow_products(
     graph: &mut Graph,
     registry: &Registry,
     kept: &Selection,
-    weights: &mut HalfWeights,
+    weights: &DerivedWeights,
 ) -> Result<()> {
-    // What an earlier plan folded is no longer anywhere else, and will not be asked for again.
-    weights.0.retain(|_, [original, _]| !original.is_unique());
     let mut narrowed = HashMap::new();
     for id in graph.schedule() {
         let (op, mut inputs) = (graph[id].op.clone(), graph[id].inputs.clone());
@@ -66,7 +49,7 @@ fn narrow(
     user: NodeId,
     mut value: ValueId,
     narrowed: &mut HashMap<ValueId, ValueId>,
-    weights: &mut HalfWeights,
+    weights: &DerivedWeights,
 ) -> Result<ValueId> {
     // Casting more than a slice needs is only worth it in an epilogue, where it costs nothing.
     let has_epilogue = |node: &Node| node.op.epilogue().is_some();
@@ -80,7 +63,9 @@ fn narrow(
     }
     let half = match (narrowed.get(&value), graph.origin(value)) {
         (Some(&half), _) => half,
-        (None, Origin::Constant(weight)) => graph.constant(weights.get(weight)?),
+        (None, Origin::Constant(weight)) => {
+            graph.constant(weights.get(Derivation::Half, vec![part(weight)])?)
+        }
         (None, _) => graph.insert(user, Op::Map(Expr::unary(NARROW)), vec![value])?[0],
     };
     narrowed.insert(value, half);
