@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use kernscope_registry::Call;
+use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Error, Result};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
@@ -67,9 +67,11 @@ fn replace(file: &Path, contents: &Contents) -> std::io::Result<()> {
     Ok(temporary.persist(file).map(drop)?)
 }
 
-/// The digest covers what the description leaves out, such as strides, windows and the epilogue.
+/// Names what the best choice depends on. Saved files hold this text, so a change to it needs a new version.
 pub(super) fn key(kernel: &str, call: &Call) -> String {
-    format!("{kernel} {} {:016x}", describe(call), digest(&format!("{call:?}")))
+    let view = |input: &Input| format!("{} by {:?}", input.ty(), input.layout.strides());
+    let inputs = Vec::from_iter(call.inputs().iter().map(view)).join(", ");
+    format!("{kernel} {}: {inputs} to {}", call.op().fused_name(), call.outputs()[0])
 }
 
 pub(super) fn describe(call: &Call) -> String {

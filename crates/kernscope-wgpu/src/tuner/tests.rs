@@ -8,13 +8,14 @@ use kernscope_registry::{Call, Choice, Input};
 use kernscope_tensor::{DType, TensorType};
 use parking_lot::Mutex;
 
-use super::cache::Cache;
+use super::cache::{self, Cache};
 use super::{Candidate, Tuned, Tuning, race};
 use crate::kernels::movement::bitcast;
 use crate::{Gpu, GpuOptions};
 
 const SAMPLE: &str = include_str!("tuning_v1.json");
-const KEY: &str = "tiled MatMul f32[128, 3072] f32[3072, 768] 0123456789abcdef";
+const KEY: &str =
+    "tiled MatMul+Neg: f32[128, 3072] by [3072, 1], f32[3072, 768] by [768, 1] to f32[128, 768]";
 
 fn open(folder: &Path) -> Cache {
     Cache::open(Some(folder), "NVIDIA H200 (vulkan)", "NVIDIA 580")
@@ -42,7 +43,9 @@ fn call(op: Op, shapes: &[[usize; 2]]) -> Call {
 #[test]
 fn the_sample_of_version_1_is_read_and_written() {
     let folder = tempfile::tempdir().unwrap();
-    open(folder.path()).insert(KEY.to_owned(), "32x64x32 in 8 slices".to_owned()).unwrap();
+    let product = call(Op::MatMul { epilogue: Expr::unary(Function::Neg) }, &[[128, 3072], [3072, 768]]);
+    open(folder.path()).insert(cache::key("tiled", &product), "32x64x32 in 8 slices".to_owned()).unwrap();
+    assert_eq!(only_file(folder.path()), folder.path().join("tuning-4df2ff0a036e7e50.json"));
     assert_eq!(fs::read_to_string(only_file(folder.path())).unwrap(), SAMPLE.trim_end());
     assert_eq!(open(folder.path()).get(KEY), Some("32x64x32 in 8 slices"));
     assert_eq!(Cache::open(Some(folder.path()), "NVIDIA H200 (vulkan)", "NVIDIA 590").get(KEY), None);
