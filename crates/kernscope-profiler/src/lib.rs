@@ -46,6 +46,7 @@ mod statistics;
 mod text;
 mod time;
 mod timeline;
+mod totals;
 mod trace;
 
 pub use benchmark::Benchmark;
@@ -64,6 +65,6 @@ pub use report::{
     Accounting, Activity, Bound, Fate, Grouping, Interval, Layer, LiveTensor, Opportunity, PeakMemory,
     Report, SavedKernel, SavedProgram, SourceNode, Span, Spread, layer_path,
 };
-pub use spans::{KernelTotals, OpTotal};
 pub use statistics::Statistics;
 pub use time::{DeviceTimer, Lap, NoTime, Time, Timer, Timing};
+pub use totals::{KernelTotals, OpTotal};

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use crate::{Interval, Report, SavedKernel};
+use crate::{Interval, Report};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(crate) enum Track {
@@ -69,7 +69,8 @@ fn layer_slices(report: &Report) -> Vec<Slice> {
     let (mut slices, mut open) = (Vec::<Slice>::new(), Vec::<usize>::new());
     for kernel in report.kernels.iter().filter(|saved| !saved.kernel.nodes.is_empty()) {
         let Some(interval) = (if on_gpu { kernel.gpu } else { Some(kernel.host) }) else { continue };
-        let path = layers_around(report, kernel);
+        let mut path: Vec<_> = report.ancestry(kernel.layer).map(Subject::Layer).collect();
+        path.reverse();
         let shared = open.iter().zip(&path).take_while(|&(&at, &layer)| slices[at].subject == layer).count();
         open.truncate(shared);
         for &at in &open {
@@ -81,15 +82,6 @@ fn layer_slices(report: &Report) -> Vec<Slice> {
         }
     }
     slices
-}
-
-/// Outermost first. A report may come from a file, so its indices are not trusted.
-fn layers_around(report: &Report, kernel: &SavedKernel) -> Vec<Subject> {
-    let innermost = kernel.layer.filter(|&layer| layer < report.layers.len());
-    let parent = |&layer: &usize| report.layers[layer].parent.filter(|&parent| parent < layer);
-    let mut path: Vec<_> = std::iter::successors(innermost, parent).map(Subject::Layer).collect();
-    path.reverse();
-    path
 }
 
 /// Sets the depths in one sorted track. Rounding can leave a slice across the end of an earlier one, and a

@@ -56,8 +56,8 @@ pub use kernscope_profiler::{
 pub use kernscope_registry::Memory;
 pub use kernscope_runtime::{DebugMode, OnNonFinite, Precision};
 pub use kernscope_tensor::{
-    DType, Element, Error, ErrorKind, HostTensor, Result, Scalar, Shape, TensorType, Tolerance, bf16, f16,
-    npy, safetensors,
+    Bytes, DType, Element, Error, ErrorKind, HostTensor, Result, Scalar, Shape, TensorType, Tolerance, bf16,
+    f16, npy, safetensors,
 };
 pub use kernscope_wgpu::{Adapter, Dispatch, GpuOptions, KernelCall, Tuned, Tuning, Wgsl, WgslKernel, wgpu};
 #[cfg(feature = "onnx")]

@@ -63,6 +63,7 @@ impl Report {
 /// The page for the JSON of `kernscope check` or `compare`: the findings, and each step's values and error.
 ///
 /// It is one file that works offline. Text that is not JSON is an error.
+#[doc(hidden)]
 pub fn debug_page(json: &str) -> Result<String> {
     serde_json::from_str::<IgnoredAny>(json)?;
     Ok(assemble(DEBUG, json))

@@ -90,6 +90,18 @@ mod tests {
     }
 
     #[test]
+    fn the_words_of_version_1_for_waits_and_missing_times_keep_their_meaning() {
+        let json = r#"{"version": 1, "kernels": [
+            {"op": "Wait", "clock": "host", "time_ms": 5},
+            {"clock": "host", "time_ms": 5, "programs": [{"name": "wait for inputs", "time_ms": 3}]},
+            {"clock": "nothing ran"}, {"clock": "below resolution"}, {"clock": "no timestamps"}
+        ]}"#;
+        let times: Vec<_> =
+            Report::from_json(json).unwrap().kernels.iter().map(SavedKernel::own_ms).collect();
+        assert_eq!(times, [Some(0.0), Some(2.0), Some(0.0), Some(0.0), None]);
+    }
+
+    #[test]
     fn a_later_version_and_another_kind_of_file_are_refused() {
         let error = |json| Report::from_json(json).unwrap_err().to_string();
         assert_eq!(error(r#"{"version": 7}"#), "the profile has version 7, but this release reads 1");

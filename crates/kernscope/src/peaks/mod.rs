@@ -1,5 +1,7 @@
 //! Measures what a device can do at best, with the kernels that suit it most.
 
+mod cache;
+
 use std::{convert::Infallible, hint::black_box, path::Path, time::Duration};
 
 use kernscope_graph::Tensor;
@@ -37,7 +39,7 @@ impl Device {
         let build = if cfg!(debug_assertions) { "debug" } else { "release" };
         let mut key = format!("{}; {}; {} {build}", self.name(), self.driver(), env!("CARGO_PKG_VERSION"));
         key.extend(lacking.iter().map(|name| format!("; no {name}")));
-        cache.map_or_else(measure, |folder| Peaks::cached(folder, &key, measure))
+        cache.map_or_else(measure, |folder| cache::cached(folder, &key, measure))
     }
 }
 
