@@ -152,7 +152,7 @@ pub(crate) struct WorkloadArguments {
     pub(crate) model: PathBuf,
     #[command(flatten)]
     pub(crate) device: DeviceArguments,
-    /// Run the products and convolutions of an f32 model in this type
+    /// Compute in this type, and not in the one that the model declares
     #[arg(long)]
     pub(crate) precision: Option<Precision>,
     /// Run a node, an operator or a layer in f32 in any case; * and ? are wildcards
@@ -199,9 +199,9 @@ pub(crate) struct InputArguments {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Precision {
-    /// The types that the model declares
+    /// Every node of a half-precision model runs in f32
     F32,
-    /// Operands rounded to f16, and sums kept in f32
+    /// Products of f32 round their operands to f16, and keep their sums in f32
     F16,
 }
 

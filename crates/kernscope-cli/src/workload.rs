@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use kernscope::{Device, HostTensor, Model, ModelOptions, SourceNode, Value};
+use kernscope::{Device, HostTensor, Model, ModelOptions, SourceNode, TensorInfo, Value};
 
 use crate::arguments::{Precision, WorkloadArguments};
 use crate::inputs::{self, Input};
@@ -32,7 +32,8 @@ impl Workload {
         let source = Source::find(&arguments.model)?;
         let options = match arguments.precision {
             Some(Precision::F16) => ModelOptions::new().precision(kernscope::Precision::F16),
-            Some(Precision::F32) | None => ModelOptions::new(),
+            Some(Precision::F32) => ModelOptions::new().keep_f32("*"),
+            None => ModelOptions::new(),
         }
         .follow_links(arguments.follow_links);
         let options =
@@ -67,6 +68,13 @@ impl Workload {
         });
         let tensors: Vec<_> = outputs.iter().flat_map(Value::tensors).collect();
         Ok(names.zip(self.device.download(&tensors)?).collect())
+    }
+
+    pub(crate) fn describe_inputs(&self) -> Vec<TensorInfo> {
+        self.inputs
+            .iter()
+            .map(|Input { name, value }| TensorInfo::new(name, value.dtype(), value.shape()))
+            .collect()
     }
 
     /// What becomes of each of the model's nodes in a run.

@@ -10,7 +10,6 @@ use serde::Serialize;
 use super::run::archive;
 use crate::arguments::{Precision, WorkloadArguments};
 use crate::console;
-use crate::inputs::Input;
 use crate::output_file::OutputFile;
 use crate::workload::Workload;
 
@@ -61,13 +60,16 @@ fn measure(workload: &Workload, arguments: &WorkloadArguments, length: Duration)
     let warm = Benchmark::new(length, length).run(|| workload.run().map(drop))?;
     let memory = workload.device.memory();
     let (_, profile) = workload.device.profile(|| workload.run())?;
-    let describe = |input: &Input| TensorInfo::new(&input.name, input.value.dtype(), input.value.shape());
     Ok(Figures {
         version: 1,
         model: arguments.model.display().to_string(),
         device: workload.device.name().to_owned(),
-        precision: if matches!(arguments.precision, Some(Precision::F16)) { "f16" } else { "declared" },
-        inputs: workload.inputs.iter().map(describe).collect(),
+        precision: match arguments.precision {
+            Some(Precision::F16) => "f16",
+            Some(Precision::F32) => "f32",
+            None => "declared",
+        },
+        inputs: workload.describe_inputs(),
         load_ms: workload.load_time.as_secs_f64() * 1e3,
         first_result_ms: first_result.as_secs_f64() * 1e3,
         warm,

@@ -7,6 +7,7 @@ use kernscope::{Device, Kernel, ModelNode, ModelOptions, Outline, Port, Profile}
 
 use crate::arguments::WorkloadArguments;
 use crate::console;
+use crate::inputs::required_sequence;
 use crate::source::Source;
 use crate::workload::Workload;
 
@@ -38,8 +39,7 @@ pub(crate) fn inspect(arguments: &WorkloadArguments) -> Result<()> {
 
 /// Why there can be no trial run.
 fn obstacle(outline: &Outline) -> Option<String> {
-    let sequence = outline.inputs.iter().find(|port| port.is_sequence && !port.is_optional);
-    match (&outline.refusal, sequence) {
+    match (&outline.refusal, required_sequence(&outline.inputs)) {
         (Some(_), _) if !outline.unsupported.is_empty() => Some("the model cannot run".to_owned()),
         (Some(refusal), _) => Some(format!("the model cannot run: {refusal}")),
         (None, port) => port.map(|port| format!("input '{}' is a sequence", port.name.escape_debug())),

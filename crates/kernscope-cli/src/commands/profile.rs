@@ -3,10 +3,9 @@
 use std::{io, time::Duration};
 
 use anyhow::Result;
-use kernscope::{Benchmark, Grouping, Report, TensorInfo};
+use kernscope::{Benchmark, Grouping, Report};
 
 use crate::arguments::{By, ProfileFiles, WorkloadArguments};
-use crate::inputs::Input;
 use crate::output_file::OutputFile;
 use crate::workload::Workload;
 use crate::{console, device};
@@ -35,8 +34,7 @@ pub(crate) fn profile(
 
 fn measure(workload: Workload, length: Duration) -> Result<Report> {
     let mut report = workload.device.report(Benchmark::new(length, length), || workload.run())?;
-    let describe = |input: &Input| TensorInfo::new(&input.name, input.value.dtype(), input.value.shape());
-    report.inputs = workload.inputs.iter().map(describe).collect();
+    report.inputs = workload.describe_inputs();
     report.load_ms = Some(workload.load_time.as_secs_f64() * 1e3);
     report.source_nodes = workload.source_nodes()?;
 

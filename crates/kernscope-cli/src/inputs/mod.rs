@@ -8,7 +8,7 @@ use std::{collections::HashMap, fmt, path::Path};
 
 use anyhow::{Result, bail};
 pub(crate) use files::read_archive;
-use kernscope::{HostTensor, Model};
+use kernscope::{HostTensor, Model, Port};
 
 use crate::arguments::InputArguments;
 use crate::console;
@@ -29,7 +29,7 @@ pub(crate) fn gather(
     test_data: Option<&Path>,
 ) -> Result<Vec<Input>> {
     let ports = model.inputs();
-    if let Some(port) = ports.iter().find(|port| port.is_sequence && !port.is_optional) {
+    if let Some(port) = required_sequence(ports) {
         bail!("input '{}' is a sequence, which only the library can give", port.name.escape_debug());
     }
     let mut inputs = files::read_given(arguments)?;
@@ -51,6 +51,11 @@ pub(crate) fn gather(
     )?;
     notices.iter().for_each(console::notice);
     Ok(inputs)
+}
+
+/// The first input that must be given, and that no file or flag can give.
+pub(crate) fn required_sequence(ports: &[Port]) -> Option<&Port> {
+    ports.iter().find(|port| port.is_sequence && !port.is_optional)
 }
 
 fn by_name(inputs: &[Input]) -> HashMap<&str, &HostTensor> {

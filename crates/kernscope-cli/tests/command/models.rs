@@ -3,6 +3,7 @@
 pub(crate) const FLOAT: u8 = 1;
 const INT32: u8 = 6;
 pub(crate) const INT64: u8 = 7;
+const FLOAT16: u8 = 10;
 const DOUBLE: u8 = 11;
 
 /// A field that holds bytes, text or a message.
@@ -71,6 +72,16 @@ pub(crate) fn embedding() -> Vec<u8> {
 /// `y = erf(x)` in `f64`, for which no GPU has a kernel.
 pub(crate) fn double_precision() -> Vec<u8> {
     model(&[input("x", DOUBLE, &["2"]), node("wide", "Erf", &["x"], "y")])
+}
+
+/// `y = sqrt(x²)` in `f16`, whose square overflows long before its result would.
+pub(crate) fn half_precision() -> Vec<u8> {
+    model(&[
+        input("x", FLOAT16, &["1", "1"]),
+        node("square", "MatMul", &["x", "x"], "s"),
+        node("turn", "Transpose", &["s"], "t"),
+        node("root", "Sqrt", &["t"], "y"),
+    ])
 }
 
 /// Three nodes of two operators that do not exist.

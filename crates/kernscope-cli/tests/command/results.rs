@@ -45,6 +45,16 @@ fn half_precision_rounds_the_operands_of_a_product() {
 }
 
 #[test]
+fn single_precision_widens_a_half_precision_model() {
+    let sandbox = Sandbox::new();
+    sandbox.write("half.onnx", crate::models::half_precision());
+    sandbox.write_npy("x.npy", &[512.0_f32], [1, 1]);
+    let run = |flags: &str| sandbox.run(&format!("run half.onnx --input x=x.npy {flags}")).succeeded().stdout;
+    assert_eq!(run("--device cpu"), "y: f16[1, 1]\n[[inf]]\n");
+    assert_eq!(run("--device cpu --precision f32"), "y: f16[1, 1]\n[[512.0]]\n");
+}
+
+#[test]
 fn a_benchmark_has_the_fields_of_version_1() {
     let sandbox = Sandbox::new();
     let outcome = sandbox.run("bench dense.onnx --device cpu --dim batch=4 --json bench.json").succeeded();
