@@ -54,6 +54,42 @@ fn passes_are_timed_in_order_with_no_submit_or_wait_of_the_timers_own() {
 }
 
 #[test]
+fn a_render_pass_is_timed() {
+    let application = Application::open(Features::TIMESTAMP_QUERY);
+    let Application { device, queue } = &application;
+    let target = device.create_texture(&wgpu::TextureDescriptor {
+        label: None,
+        size: wgpu::Extent3d { width: 1024, height: 1024, depth_or_array_layers: 1 },
+        mip_level_count: 1,
+        sample_count: 1,
+        dimension: wgpu::TextureDimension::D2,
+        format: wgpu::TextureFormat::Rgba8Unorm,
+        usage: wgpu::TextureUsages::RENDER_ATTACHMENT,
+        view_formats: &[],
+        texture_binding_view_dimension: None,
+    });
+    let (mut timer, mut encoder) =
+        (GpuTimer::new(device, queue), device.create_command_encoder(&Default::default()));
+    let (view, stamps) = (&target.create_view(&Default::default()), timer.pass("clear").unwrap());
+    let cleared = wgpu::RenderPassColorAttachment {
+        view,
+        depth_slice: None,
+        resolve_target: None,
+        ops: Default::default(),
+    };
+    drop(encoder.begin_render_pass(&wgpu::RenderPassDescriptor {
+        color_attachments: &[Some(cleared)],
+        timestamp_writes: Some(stamps.for_render()),
+        ..Default::default()
+    }));
+    timer.resolve(&mut encoder);
+    queue.submit([encoder.finish()]);
+    application.wait();
+    let [pass] = &timer.finished()[..] else { panic!("one pass was timed") };
+    assert!(matches!(pass.time, Time::Gpu(_) | Time::Unavailable(NoTime::BelowResolution)), "{}", pass.time);
+}
+
+#[test]
 fn a_pass_without_a_time_is_reported_with_the_reason() {
     for (features, reason) in
         [(Features::empty(), NoTime::NoTimestamps), (Features::TIMESTAMP_QUERY, NoTime::NeverFinished)]

@@ -152,10 +152,16 @@ impl Diagnosis {
 
     /// Reads the JSON of this or any earlier version.
     pub fn from_json(json: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Header {
+            version: u32,
+        }
+        // Some editors start a file with a byte order mark, which is not JSON.
+        let json = json.trim_start_matches('\u{feff}');
+        let Header { version } = serde_json::from_str(json).map_err(not_a_diagnosis)?;
+        ensure!(version == VERSION, "its format has the version {version}, and this release reads {VERSION}");
         let diagnosis: Self = serde_json::from_str(json).map_err(not_a_diagnosis)?;
         ensure!(!diagnosis.command.is_empty(), "it is not the result of a check or a comparison");
-        let version = diagnosis.version;
-        ensure!(version == VERSION, "its format has the version {version}, and this release reads {VERSION}");
         Ok(diagnosis)
     }
 
@@ -222,16 +228,15 @@ mod tests {
 
     #[test]
     fn the_first_version_opens_whole() {
-        let saved = Diagnosis::from_json(SAMPLE).unwrap().to_json().unwrap();
+        let saved = Diagnosis::from_json(&format!("\u{feff}{SAMPLE}")).unwrap().to_json().unwrap();
         let parse = |json| serde_json::from_str::<serde_json::Value>(json).unwrap();
         assert_eq!(parse(&saved), parse(SAMPLE));
     }
 
     #[test]
     fn other_files_are_refused() {
-        let later = SAMPLE.replace("\"version\": 1", "\"version\": 2");
-        for (json, cause) in [(&*later, "the version 2"), ("{\"version\": 1}", "not the result"), ("", "EOF")]
-        {
+        let later = r#"{"version": 2, "findings": "of another form"}"#;
+        for (json, cause) in [(later, "the version 2"), ("{\"version\": 1}", "not the result"), ("", "EOF")] {
             assert!(Diagnosis::from_json(json).unwrap_err().to_string().contains(cause));
         }
     }

@@ -57,6 +57,7 @@ struct NodeIdentity {
 
 /// What surrounds the nodes of an excerpt.
 #[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
 pub struct Border<'a> {
     /// The inputs, which get the types and the shapes of these values.
     pub inputs: &'a [(String, HostTensor)],

@@ -127,6 +127,7 @@ impl Model {
     }
 
     /// The contents of a file that has only the nodes at these positions among [`Model::main_nodes`].
+    #[doc(hidden)]
     pub fn excerpt(&self, nodes: &[usize], border: Border<'_>) -> Result<Vec<u8>> {
         let node = |&at: &usize| {
             self.program.graph.nodes.get(at).ok_or_else(|| error!(Invalid, "there is no node {at}"))

@@ -10,6 +10,7 @@ use crate::{Buffer, Pending};
 
 /// An input as a kernel sees it: elements of one type, laid out in a buffer.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Input {
     /// The type of the elements.
     pub dtype: DType,

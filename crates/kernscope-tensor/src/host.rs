@@ -42,7 +42,8 @@ impl HostTensor {
     /// Collects values, converting each as [`Scalar::cast`] does.
     pub fn from_scalars(ty: TensorType, values: impl IntoIterator<Item = impl Into<Scalar>>) -> Result<Self> {
         let mut data = reserve(&ty)?;
-        with_element!(ty.dtype, T => for value in values {
+        // One value too many is enough for the error, and the values may have no end.
+        with_element!(ty.dtype, T => for value in values.into_iter().take(ty.shape.elements() + 1) {
             data.extend_from_slice(&value.into().to_bits(T::DTYPE).to_le_bytes()[..size_of::<T>()]);
         });
         Self::from_bytes(ty, data)
@@ -104,7 +105,6 @@ impl HostTensor {
     }
 
     /// The elements that `layout` picks out of this tensor's data.
-    #[doc(hidden)]
     pub fn view(&self, layout: &Layout) -> Result<Self> {
         Self::from_storage(self.dtype(), &self.data, layout)
     }
@@ -154,6 +154,7 @@ mod tests {
         let pair = HostTensor::new(&[1_u8, 2], [2]).unwrap();
         assert_eq!(message(pair.view(&Layout::contiguous([3]))), "a view of 3 elements has only 2");
         assert!(pair.to_vec::<i8>().is_err());
+        assert!(HostTensor::from_scalars(pair.ty().clone(), std::iter::repeat(1_u8)).is_err());
     }
 
     #[test]

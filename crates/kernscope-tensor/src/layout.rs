@@ -68,12 +68,14 @@ impl Layout {
     }
 
     /// The position of the element that comes first in the storage, or 0 if there is none.
+    #[doc(hidden)]
     pub fn lowest(&self) -> usize {
         let reach = |run: Run| (run.size - 1) * run.stride.min(0).unsigned_abs();
         if self.shape.elements() == 0 { 0 } else { self.offset - self.axes().map(reach).sum::<usize>() }
     }
 
     /// The same elements in a storage that lacks the first `count`, which must not be past [`Layout::lowest`].
+    #[doc(hidden)]
     pub fn rebase(&self, count: usize) -> Result<Self> {
         ensure!(count <= self.lowest(), "a view of {} starts before element {count}", self.shape);
         Ok(Self { offset: self.offset - count, ..self.clone() })
@@ -166,6 +168,7 @@ impl Layout {
 
     /// The layout of the parts when each element is split in `parts`, which become a new last axis.
     #[must_use]
+    #[doc(hidden)]
     pub fn split_elements(&self, parts: usize) -> Self {
         Self {
             shape: self.shape.iter().copied().chain([parts]).collect(),

@@ -19,6 +19,7 @@ thread_local! {
 ///
 /// Some systems grant any request, and kill the process once it uses too much. So a request must also fit
 /// in the memory that is free, and be at most 64 GiB.
+#[doc(hidden)]
 pub fn room_for<T>(length: usize) -> Result<Vec<T>> {
     let (mut values, bytes) = (Vec::new(), length.saturating_mul(size_of::<T>()) as u64);
     if bytes > MAX_BYTES {

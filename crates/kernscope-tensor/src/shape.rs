@@ -11,8 +11,8 @@ use crate::{DType, Result, ensure, error};
 pub struct Shape(SmallVec<[usize; 5]>);
 
 impl Shape {
-    /// The most elements that a shape may describe, counting an empty axis as one.
-    pub const MAX_ELEMENTS: u64 = 1 << 40;
+    /// A shape describes fewer elements than this, counting an empty axis as one.
+    const ELEMENT_LIMIT: u64 = 1 << 40;
 
     /// The most axes that a shape may have, as in NumPy.
     const MAX_RANK: usize = 64;
@@ -27,11 +27,11 @@ impl Shape {
         self.iter().fold(1, |product, &size| product.saturating_mul(size))
     }
 
-    /// Refuses a shape past [`Shape::MAX_ELEMENTS`] or 64 axes. Within those, no stride or byte count overflows.
+    /// Refuses a shape of 2^40 elements or more, or of over 64 axes. Otherwise no stride or byte count overflows.
     pub fn check(&self) -> Result<()> {
         ensure!(self.rank() <= Self::MAX_RANK, "a shape of {} axes is past the limit of 64", self.rank());
         let extent = self.iter().fold(1_u64, |product, &size| product.saturating_mul(size.max(1) as u64));
-        ensure!(extent < Self::MAX_ELEMENTS, "the shape {self} is past the limit of 2^40 elements");
+        ensure!(extent < Self::ELEMENT_LIMIT, "the shape {self} is past the limit of 2^40 elements");
         Ok(())
     }
 

@@ -65,6 +65,21 @@ mod tests {
         assert!(!gpu.wgpu().0.features().contains(wgpu::Features::TIMESTAMP_QUERY_INSIDE_PASSES));
     }
 
+    /// Users write these, so a kernel that is renamed or removed must leave its old name working.
+    #[test]
+    fn the_released_names_are_known() {
+        let names = "accumulate arg_pool arg_reduce arg_sort attention_by_rows bitcast chained concat \
+            concat_few cooperative cooperative_attention depthwise direct gather map \
+            matrix_vector native_halves norm overwrite padding pieces pool range reduce \
+            reduce_columns scan slices softmax splice suppress survey tiled tiled_attention \
+            transpose \
+            timestamps in_pass_timestamps in_encoder_timestamps f16 f64 int64 subgroups immediates \
+            cooperative_matrices";
+        let mut switches = super::Switches::default();
+        names.split_whitespace().for_each(|name| switches.turn_off(name));
+        switches.check().unwrap();
+    }
+
     #[test]
     fn an_unknown_name_is_an_error_that_lists_the_known() {
         let error = Gpu::open(&GpuOptions::new().disable("tilde")).err().unwrap().to_string();

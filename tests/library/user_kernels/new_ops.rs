@@ -71,6 +71,17 @@ fn a_model_uses_it_from_a_custom_domain_once_it_is_registered() {
 }
 
 #[test]
+fn a_model_uses_an_op_that_has_only_a_reference() {
+    on_both_alone(|device| {
+        device.register_op(&scale());
+        let file = onnx::chain(&[("/scale", "com.example::Scale", &[("factor", 3.0)])]);
+        let model = Model::from_bytes(device, file, &ModelOptions::new())?;
+        assert_values(&model.run(&[("x", &device.tensor(&[1.0_f32, -2.0], [2])?)])?[0], &[2], &[3.0, -6.0]);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_declined_call_runs_the_reference_unless_the_device_is_strict() {
     on_both_alone(|device| {
         let (op, x) = (scale(), device.full(3.0_f32, [1])?);

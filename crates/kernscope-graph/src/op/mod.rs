@@ -21,6 +21,8 @@ pub use window::{Slide, Window};
 /// An *epilogue* is an expression that is applied to each element of an op's result before it is
 /// stored. Its input 0 is that element, not yet rounded to a 16-bit float. Its other inputs follow the
 /// op's own, and are broadcast to the result's shape.
+///
+/// Later releases add variants, but no fields to these.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Op {
@@ -203,6 +205,7 @@ pub enum View {
 
 impl View {
     /// The permutation of `rank` axes that takes one axis to another position.
+    #[doc(hidden)]
     pub fn moving(from: usize, to: usize, rank: usize) -> Self {
         let mut order: Vec<_> = (0..rank).filter(|&axis| axis != from).collect();
         order.insert(to, from);
@@ -340,8 +343,8 @@ impl Op {
     /// copies and fused expressions are the planner's own.
     #[doc(hidden)]
     pub fn replaceable_names() -> impl Iterator<Item = &'static str> {
-        let ops = "Bitcast Range Concat Gather Scatter Sum Prod Mean Max Min ArgMax ArgMin Scan ArgSort MatMul \
-                   QuantisedMatMul Conv ConvTranspose MaxPool ArgMaxPool SumPool AveragePool Softmax \
+        let ops = "Bitcast Range Concat Gather Scatter Splice Sum Prod Mean Max Min ArgMax ArgMin Scan ArgSort \
+                   MatMul QuantisedMatMul Conv ConvTranspose MaxPool ArgMaxPool SumPool AveragePool Softmax \
                    LayerNorm RmsNorm Attention Suppress";
         ops.split_whitespace().chain(Function::NAMES.iter().copied())
     }

@@ -94,7 +94,7 @@ fn tolerance(call: &Call) -> Tolerance {
         DType::F32 => Tolerance { absolute, relative: 2e-5 },
         DType::F16 => Tolerance { absolute, relative: 1.0 / 1024.0 },
         DType::BF16 => Tolerance { absolute, relative: 1.0 / 128.0 },
-        _ => Tolerance { absolute: 0.0, relative: 0.0 },
+        _ => Tolerance::EXACT,
     }
 }
 
