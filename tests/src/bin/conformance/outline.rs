@@ -37,9 +37,18 @@ impl Outline {
         self.nodes.last().map_or("none", |node| &node.op_type)
     }
 
-    /// Whether it draws random numbers. Dropout does so only if its third input asks for training.
-    pub(crate) fn is_random(&self) -> bool {
-        let trains = |node: &NodeProto| node.op_type == "Dropout" && node.input.len() == 3;
-        self.nodes.iter().any(|node| RANDOM.contains(&node.op_type.as_str()) || trains(node))
+    /// Whether it draws random numbers, whatever its inputs are.
+    pub(crate) fn draws(&self) -> bool {
+        self.nodes.iter().any(|node| RANDOM.contains(&node.op_type.as_str()))
+    }
+
+    /// Whether some inputs make it draw. Dropout does so if it is told to train with a ratio above zero.
+    pub(crate) fn may_draw(&self) -> bool {
+        self.nodes.iter().any(|node| node.op_type == "Dropout" && node.input.len() == 3)
+    }
+
+    #[cfg(test)]
+    pub(crate) fn of_one(op_type: &str, inputs: usize) -> Self {
+        Self { nodes: vec![NodeProto { input: vec![String::new(); inputs], op_type: op_type.to_owned() }] }
     }
 }

@@ -69,17 +69,19 @@ impl Trial<'_> {
     }
 
     fn grade(&self, outputs: &[Value<HostTensor>], expected: &[Value<HostTensor>]) -> Result<Outcome> {
+        let outline = &self.case.outline;
         let (mut errors, mut shortfall) = (Vec::new(), None);
         for ((port, actual), expected) in self.model.outputs().iter().zip(outputs).zip(expected) {
             let place = |error: Error| error.at(format_args!("output '{}'", port.name));
             let tolerance = self.case.tolerance(&port.name);
             compare_types(actual, expected).map_err(place)?;
             match compare_values(actual, expected, tolerance).map_err(place) {
-                Ok(difference) => errors.push(format!("{difference:.1e}")),
-                Err(_) if self.case.outline.is_random() => {
+                // A short draw can equal the expected one by luck, which must not change the grade.
+                compared if outline.draws() || (outline.may_draw() && compared.is_err()) => {
                     shortfall =
                         Some(Outcome::new(Grade::Random, "the expected values are one draw from NumPy"));
                 }
+                Ok(difference) => errors.push(format!("{difference:.1e}")),
                 Err(error) if compare_values(actual, expected, with_noise(tolerance, expected)).is_ok() => {
                     shortfall = Some(Outcome::new(Grade::Noise, error));
                 }
@@ -135,9 +137,11 @@ mod tests {
     use std::fs;
 
     use super::*;
+    use crate::outline::Outline;
 
-    /// Grades a field case after putting other files in the place of some of its own.
-    fn grade_with(replacements: &[(&str, &str)]) -> Outcome {
+    /// Grades a field case after putting other files in the place of some of its own, and filing it
+    /// under an operator with that many inputs.
+    fn grade_with(replacements: &[(&str, &str)], (op_type, inputs): (&str, usize)) -> Outcome {
         let (field, folder) =
             (Path::new(env!("CARGO_MANIFEST_DIR")).join("cases/field"), tempfile::tempdir());
         let folder = folder.as_ref().unwrap().path();
@@ -148,19 +152,30 @@ mod tests {
         for (file, other) in replacements {
             fs::copy(field.join(other), folder.join(file)).unwrap();
         }
-        run(&Case::find_all(folder).unwrap()[0], &Device::cpu())
+        let mut case = Case::find_all(folder).unwrap().remove(0);
+        case.outline = Outline::of_one(op_type, inputs);
+        run(&case, &Device::cpu())
     }
 
     #[test]
     fn other_values_and_other_types_are_wrong() {
-        assert_eq!(grade_with(&[]).grade, Grade::Passed);
+        assert_eq!(grade_with(&[], ("Tanh", 1)).grade, Grade::Passed);
         let cases = [
             ("tanh_large/test_data_set_0/input_0.pb", "differ"),
             ("is_nan/test_data_set_0/output_0.pb", "bool"),
         ];
         for (other, cause) in cases {
-            let outcome = grade_with(&[("test_data_set_0/output_0.pb", other)]);
+            let outcome = grade_with(&[("test_data_set_0/output_0.pb", other)], ("Tanh", 1));
             assert!(outcome.grade == Grade::Wrong && outcome.reason.contains(cause), "{outcome}");
         }
+    }
+
+    #[test]
+    fn a_draw_has_one_grade_whether_or_not_it_matches() {
+        let other_values = [("test_data_set_0/output_0.pb", "tanh_large/test_data_set_0/input_0.pb")];
+        let grades = |node| [&[][..], &other_values].map(|files| grade_with(files, node).grade);
+        assert_eq!(grades(("Bernoulli", 1)), [Grade::Random, Grade::Random]);
+        assert_eq!(grades(("Dropout", 3)), [Grade::Passed, Grade::Random]);
+        assert_eq!(grades(("Dropout", 2)), [Grade::Passed, Grade::Wrong]);
     }
 }
