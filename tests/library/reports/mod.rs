@@ -7,7 +7,7 @@ mod runs;
 mod statistics;
 mod text;
 
-use std::{panic::Location, sync::Arc, time::Duration};
+use std::{mem, panic::Location, sync::Arc, time::Duration};
 
 use kernscope_profiler::{Kernel, Lap, Peaks, Profile, Profiler, Report, Time, Usage};
 
@@ -51,7 +51,10 @@ fn run(kernels: impl IntoIterator<Item = (Kernel, Time)>) -> Profile {
 /// Five runs, in which each time strays from the given milliseconds by up to a share of them.
 fn report(kernels: &[(Kernel, f64)], stray: f64) -> Report {
     let scaled = |by: f64| kernels.iter().map(move |(kernel, time)| (kernel.clone(), gpu_ms(time * by)));
-    Report::from_runs(&[-1.0, 0.0, 0.0, 1.0, 0.0].map(|way| run(scaled(1.0 + way * stray))))
+    let mut report = Report::from_runs(&[-1.0, 0.0, 0.0, 1.0, 0.0].map(|way| run(scaled(1.0 + way * stray))));
+    // Kernels start by the real clock, so a busy machine leaves gaps that the made-up times do not have.
+    report.accounting.gpu_ms += mem::take(&mut report.accounting.idle_ms);
+    report
 }
 
 #[track_caller]
