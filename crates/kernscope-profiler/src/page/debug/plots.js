@@ -47,7 +47,7 @@ export function rangesSection(steps, zoom) {
   const note = "The least and the greatest finite value in each step's output.";
   return card(
     { id: "values", title: "Value ranges", note, controls: zoom.controls() },
-    stepChart("Value ranges by step", steps, zoom, ticks.map((tick) => [y(tick), real(tick)]), bar, limits),
+    stepChart("Value ranges by step", steps, zoom, ticks.map((tick) => [y(tick), real(tick)]), [bar], limits),
     legend([["series-0", "finite"], ["series-1", "holds NaN or infinity"], ["bad", "has a finding"]]),
   );
 }
@@ -60,17 +60,21 @@ export function errorsSection(steps, zoom) {
   const y = (value) => levelHeight(Math.max(low, Math.log10(value)));
   const ticks = multiples(low + 1, high, Math.ceil((high - low) / 8)).map((power) => 10 ** power);
 
-  const marks = (pen, step, x, width, opacity) => {
+  const own = (pen, step, x, width, opacity) => {
     pen.fill(isPastTolerance(step) || step.findings.length > 0 ? "bad" : "series-0", opacity);
     if (step.error > 0) pen.box(x, y(step.error), width, PLOT.bottom - y(step.error));
+  };
+  const allowed = (pen, step, x, width, opacity) => {
     if (step.tolerance > 0) pen.fill("muted", opacity).box(x, y(step.tolerance), width, 1);
+  };
+  const inherited = (pen, step, x, width, opacity) => {
     if (step.inherited > 0) pen.fill("series-1", opacity).box(x, y(step.inherited) - 1.5, width, 3);
   };
   const tolerance = steps.some((step) => step.tolerance > 0) ? [["muted", "tolerance"]] : [];
   const note = "As a share of the reference's largest value. A step is to blame for its own, and not for what came with its inputs.";
   return card(
     { id: "errors", title: "Errors", note, controls: zoom.controls() },
-    stepChart("Errors by step", steps, zoom, [0, ...ticks].map((tick) => [y(tick), real(tick)]), marks),
+    stepChart("Errors by step", steps, zoom, [0, ...ticks].map((tick) => [y(tick), real(tick)]), [own, allowed, inherited]),
     legend([["series-0", "own"], ["bad", "own, too large"], ["series-1", "inherited"], ...tolerance]),
   );
 }
@@ -81,10 +85,11 @@ function byPixel(steps, pitch) {
   for (let pixel = 0; pixel < steps.length * pitch; pixel++) {
     const all = steps.slice(Math.ceil(pixel / pitch), Math.ceil((pixel + 1) / pitch));
     const found = all.filter((step) => !step.excluded);
-    const [first, ...others] = found.length > 0 ? found : all;
+    const shared = found.length > 0 ? found : all;
+    const first = shared[0];
     if (!first) break;
     let { min, max, error, inherited, tolerance, nans, infinities } = first;
-    for (const step of others) {
+    for (const step of shared) {
       if (step.min < (min ?? Infinity)) min = step.min ?? min;
       if (step.max > (max ?? -Infinity)) max = step.max ?? max;
       if (step.error > (error ?? 0)) ({ error, tolerance } = step);
@@ -98,8 +103,8 @@ function byPixel(steps, pitch) {
   return merged;
 }
 
-/** A column for each step, which `drawStep` fills. `ticks` are the `[y, text]` of the vertical axis. */
-function stepChart(label, steps, zoom, ticks, drawStep, drawOver) {
+/** A column for each step, in which each of `marks` draws. `ticks` are the `[y, text]` of the vertical axis. */
+function stepChart(label, steps, zoom, ticks, marks, drawOver) {
   const draw = (pen, plot) => {
     for (const [y, text] of ticks) {
       pen.fill("line").box(plot.left, Math.round(y), plot.width, 1);
@@ -113,17 +118,22 @@ function stepChart(label, steps, zoom, ticks, drawStep, drawOver) {
       const width = Math.round(clamp(0.8 * pitch, narrowest, 48));
       const start = Math.round(plot.x(step.index + 0.5) - width / 2);
       const x = Math.max(plot.left, start);
-      return [x, Math.max(0, start + width - x)];
+      return { x, width: Math.max(0, start + width - x) };
+    };
+    // One mark goes through all steps before the next, so that the pen seldom changes its colour.
+    const drawSteps = (shown, narrowest) => {
+      const columns = shown.map((step) => column(step, narrowest));
+      for (const mark of marks) {
+        shown.forEach((step, at) => mark(pen, step, columns[at].x, columns[at].width, step.excluded ? 0.12 : 1));
+      }
     };
     const inView = steps.slice(Math.floor(zoom.from), Math.ceil(zoom.to));
-    for (const step of pitch >= 1 ? inView : byPixel(inView, pitch)) {
-      drawStep(pen, step, ...column(step, 1), step.excluded ? 0.12 : 1);
-    }
+    drawSteps(pitch >= 1 ? inView : byPixel(inView, pitch), 1);
     // A finding must show even where many steps share a pixel.
-    for (const step of inView) if (step.findings.length > 0 && !step.excluded) drawStep(pen, step, ...column(step, 3), 1);
+    drawSteps(inView.filter((step) => step.findings.length > 0 && !step.excluded), 3);
     drawOver?.(pen, plot);
     if (inView.includes(state.selected)) {
-      const [x, width] = column(state.selected, 3);
+      const { x, width } = column(state.selected, 3);
       pen.outline(x - 1, 1, width + 2, PLOT.bottom);
     }
   };

@@ -69,7 +69,7 @@ function keepPainted(canvas, zoom, paint) {
   }).observe(canvas);
   on("theme", () => paint(width));
   on("select", invalidate);
-  on("search", invalidate);
+  on("filter", invalidate);
   zoom?.listeners.push(invalidate);
 }
 

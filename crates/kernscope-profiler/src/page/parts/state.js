@@ -4,7 +4,8 @@
 // A row is an item of the table, with an `index` and the `text` that a search looks in. A group is an item
 // that stands for several, which `rows()` gives.
 
-const listeners = { select: [], search: [], open: [], theme: [] };
+/** `search` follows every search, and `filter` only one that changes which rows are left. */
+const listeners = { select: [], search: [], filter: [], open: [], theme: [] };
 
 export const state = { rows: [], selected: null, query: "", group: null };
 
@@ -20,12 +21,16 @@ export function select(item) {
 export function search(query, group = state.group) {
   const words = query.toLowerCase().split(/\s+/).filter(Boolean);
   const members = group && new Set(group.rows());
+  let changed = false;
   for (const row of state.rows) {
     row.lowerCase ??= row.text.toLowerCase();
-    row.excluded = members?.has(row) === false || !words.every((word) => row.lowerCase.includes(word));
+    const excluded = members?.has(row) === false || !words.every((word) => row.lowerCase.includes(word));
+    changed ||= excluded !== Boolean(row.excluded);
+    row.excluded = excluded;
   }
   Object.assign(state, { query, group });
   announce("search");
+  if (changed) announce("filter");
 }
 
 /** Goes to the table, and there opens a row or leaves only a group's. */

@@ -5,8 +5,11 @@ import { bisect, clamp } from "./numbers.js";
 import { on, select, state } from "./state.js";
 
 const ROW_HEIGHT = 30;
-/** How far beyond the view rows are kept, in pixels. */
-const MARGIN = 300;
+/** The share of the window's height that the table may take. */
+const HEIGHT_SHARE = 0.76;
+/** How far beyond the view rows are kept, in pixels. It covers one notch of a mouse's wheel. */
+const MARGIN = 120;
+const COLLATOR = new Intl.Collator("en", { numeric: true });
 
 /**
  * Shows the rows of `state` that the search has left. `details(item)` gives the content of an open row.
@@ -37,7 +40,7 @@ class Table {
       role: "treegrid",
       tabindex: 0,
       "aria-label": label,
-      style: `--row-height: ${ROW_HEIGHT}px`,
+      style: `--row-height: ${ROW_HEIGHT}px; max-height: ${100 * HEIGHT_SHARE}vh`,
       onscroll: () => this.#render(),
       onkeydown: (event) => this.#press(event),
     };
@@ -45,7 +48,7 @@ class Table {
     this.elements = [this.table, this.nothing];
 
     addEventListener("resize", () => this.#render());
-    on("search", () => this.#arrange());
+    on("filter", () => this.#arrange());
     on("select", () => this.#render());
     on("open", (item) => this.#reveal(item));
     this.#sortBy(columns[0]);
@@ -55,12 +58,11 @@ class Table {
   #sortBy(column) {
     const firstSign = /number|share/.test(column.classes) ? -1 : 1;
     const sign = this.#sorting?.column === column ? -this.#sorting.sign : firstSign;
-    const { compare } = new Intl.Collator("en", { numeric: true });
-    const order = ([a], [b]) => {
-      if (a == null || b == null) return (a == null) - (b == null);
-      return sign * (typeof a === "string" ? compare(a, b) : a - b);
-    };
-    const items = state.rows.map((item) => [column.key(item), item]).sort(order).map(([, item]) => item);
+    // Comparing texts is slow, and many rows share theirs. Rows with no key come last in either direction.
+    const groups = Map.groupBy(state.rows, (item) => column.key(item) ?? null);
+    const keys = [...groups.keys()].filter((key) => key !== null);
+    keys.sort(typeof keys[0] === "string" ? (a, b) => sign * COLLATOR.compare(a, b) : (a, b) => sign * (a - b));
+    const items = [...keys, null].flatMap((key) => groups.get(key) ?? []);
     this.#sorting = { column, sign, items };
     for (const heading of this.headings) heading.removeAttribute("aria-sort");
     this.headings[this.columns.indexOf(column)].setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
@@ -78,16 +80,16 @@ class Table {
 
   #layOut() {
     for (const open of this.#open.values()) open.height = open.element.offsetHeight || open.height;
-    this.#tops = [0];
-    for (const item of this.#items) this.#tops.push(this.#tops.at(-1) + ROW_HEIGHT + (this.#open.get(item)?.height ?? 0));
-    this.body.style.height = `${this.#tops.at(-1)}px`;
+    let bottom = 0;
+    this.#tops = [0].concat(this.#items.map((item) => (bottom += ROW_HEIGHT + (this.#open.get(item)?.height ?? 0))));
+    this.body.style.height = `${bottom}px`;
     this.#render();
   }
 
   #render() {
     const { scrollTop } = this.table;
     const first = Math.max(0, bisect(this.#tops, (top) => top > scrollTop - MARGIN) - 1);
-    const end = bisect(this.#tops, (top) => top > scrollTop + innerHeight + MARGIN);
+    const end = bisect(this.#tops, (top) => top > scrollTop + HEIGHT_SHARE * innerHeight + MARGIN);
     const inView = this.#items.slice(first, end);
     this.#rows = new Map(inView.map((item) => [item, this.#rows.get(item) ?? this.#row(item)]));
 

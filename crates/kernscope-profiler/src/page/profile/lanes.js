@@ -23,7 +23,7 @@ export function laneChart({ label, tracks, zoom, tick }) {
   }
   const left = tracks.some((track) => track.name) ? LANE.labelWidth : 0;
   const groups = new Set(lanes.flatMap(({ bars }) => bars.map((bar) => bar.item).filter((item) => item.rows)));
-  on("search", () => groups.forEach((group) => (group.excluded = group.rows().every((row) => row.excluded))));
+  on("filter", () => groups.forEach((group) => (group.excluded = group.rows().every((row) => row.excluded))));
 
   const draw = (pen, plot) => {
     const step = roundStep((110 * zoom.length) / (plot.right - left));
