@@ -81,7 +81,11 @@ class Table {
   #layOut() {
     for (const open of this.#open.values()) open.height = open.element.offsetHeight || open.height;
     let bottom = 0;
-    this.#tops = [0].concat(this.#items.map((item) => (bottom += ROW_HEIGHT + (this.#open.get(item)?.height ?? 0))));
+    this.#tops = [bottom];
+    for (const item of this.#items) {
+      bottom += ROW_HEIGHT + (this.#open.get(item)?.height ?? 0);
+      this.#tops.push(bottom);
+    }
     this.body.style.height = `${bottom}px`;
     this.#render();
   }
