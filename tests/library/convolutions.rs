@@ -14,12 +14,20 @@ fn weights<const RANK: usize>(x: &Tensor, shape: [usize; RANK]) -> Result<Tensor
 
 fn conv(x: &Tensor, filter: [usize; 4], stride: usize) -> Result<Tensor> {
     let window = Window::new().stride([stride]).padding([filter[2] / 2]);
-    x.conv(&weights(x, filter)?, Some(&weights(x, [filter[0]])?), &window)
+    x.conv(
+        &weights(x, filter)?,
+        Some(&weights(x, [filter[0]])?),
+        &window,
+    )
 }
 
 fn residual(x: &Tensor) -> Result<Tensor> {
-    let stem = conv(x, [8, 3, 3, 3], 1)?.relu()?.pool(Pooling::Max, [2, 2], &Window::new())?;
-    conv(&stem, [12, 8, 3, 3], 2)?.add(conv(&stem, [12, 8, 1, 1], 2)?)?.mean([2, 3])
+    let stem = conv(x, [8, 3, 3, 3], 1)?
+        .relu()?
+        .pool(Pooling::Max, [2, 2], &Window::new())?;
+    conv(&stem, [12, 8, 3, 3], 2)?
+        .add(conv(&stem, [12, 8, 1, 1], 2)?)?
+        .mean([2, 3])
 }
 
 fn separable(x: &Tensor) -> Result<Tensor> {
@@ -30,16 +38,44 @@ fn separable(x: &Tensor) -> Result<Tensor> {
 
 fn upsampling(x: &Tensor) -> Result<Tensor> {
     let wide = x.reshape([1, 18, 21])?.tanh()?;
-    let long = wide.conv_transpose(&weights(x, [18, 12, 4])?, None, 1, &Window::new().stride([2]))?;
+    let long = wide.conv_transpose(
+        &weights(x, [18, 12, 4])?,
+        None,
+        1,
+        &Window::new().stride([2]),
+    )?;
     // This filter is no constant, so each run puts it in order.
-    long.conv(&x.reshape([378])?.slice(0, ..36)?.reshape([1, 12, 3])?, None, &Window::new().dilation([3]))
+    long.conv(
+        &x.reshape([378])?.slice(0, ..36)?.reshape([1, 12, 3])?,
+        None,
+        &Window::new().dilation([3]),
+    )
 }
 
 #[test]
 fn channels_stay_last_between_convolutions() -> Result<()> {
     let cases: [(Network, &[&str]); 3] = [
-        (residual, &["Conv+Add+Relu", "MaxPool", "MatMul+Add", "Conv+Add+Add", "Mean"]),
-        (separable, &["MatMul+Add", "Conv+Add", "Sigmoid", "Concat", "Conv+Add", "Copy"]),
+        (
+            residual,
+            &[
+                "Conv+Add+Relu",
+                "MaxPool",
+                "MatMul+Add",
+                "Conv+Add+Add",
+                "Mean",
+            ],
+        ),
+        (
+            separable,
+            &[
+                "MatMul+Add",
+                "Conv+Add",
+                "Sigmoid",
+                "Concat",
+                "Conv+Add",
+                "Copy",
+            ],
+        ),
         (upsampling, &["Tanh", "ConvTranspose", "Copy", "Conv"]),
     ];
     let x = gpu().randn([2, 3, 9, 7], 2)?;
@@ -48,7 +84,11 @@ fn channels_stay_last_between_convolutions() -> Result<()> {
         let (y, profile) = gpu().profile(|| compiled.run(&[&x]))?;
         assert_eq!(kernel_names(&profile), kernels);
         let expected = network(&Device::cpu().randn([2, 3, 9, 7], 2)?)?.to_host()?;
-        Tolerance { absolute: 1e-4, relative: 1e-5 }.check(&y[0].to_host()?, &expected)?;
+        Tolerance {
+            absolute: 1e-4,
+            relative: 1e-5,
+        }
+        .check(&y[0].to_host()?, &expected)?;
     }
     Ok(())
 }
@@ -56,13 +96,24 @@ fn channels_stay_last_between_convolutions() -> Result<()> {
 /// Planning uses rayon too, and a thread that waits for its own jobs takes up the caller's others.
 #[test]
 fn jobs_of_a_rayon_pool_can_plan_one_function() -> Result<()> {
-    let compiled =
-        gpu().compile(|x| Ok(vec![(0..12).try_fold(x[0].clone(), |x, _| conv(&x, [16, 16, 3, 3], 1))?]));
+    let compiled = gpu().compile(|x| {
+        Ok(vec![(0..12).try_fold(x[0].clone(), |x, _| {
+            conv(&x, [16, 16, 3, 3], 1)
+        })?])
+    });
     let run = |width| {
-        assert_eq!(compiled.run(&[&gpu().randn([1, 16, 1, width], 2)?])?[0].to_host()?.shape()[3], width);
+        assert_eq!(
+            compiled.run(&[&gpu().randn([1, 16, 1, width], 2)?])?[0]
+                .to_host()?
+                .shape()[3],
+            width
+        );
         Ok(())
     };
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(8).build().unwrap();
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(8)
+        .build()
+        .unwrap();
     pool.install(|| (2..50).into_par_iter().try_for_each(run))
 }
 
@@ -87,8 +138,13 @@ fn a_kernel_that_replaces_conv_is_offered_the_plain_op() -> Result<()> {
 fn plans_share_one_copy_of_a_filter() -> Result<()> {
     let device = gpu_alone();
     let filter = Device::cpu().randn([16, 4, 3, 3], 1)?.to_host()?;
-    let layer =
-        device.compile(|x| Ok(vec![x[0].conv(&x[0].beside(filter.clone())?, None, &Window::new())?]));
+    let layer = device.compile(|x| {
+        Ok(vec![x[0].conv(
+            &x[0].beside(filter.clone())?,
+            None,
+            &Window::new(),
+        )?])
+    });
     for side in [5, 6] {
         layer.run(&[&device.randn([1, 4, side, side], 2)?])?;
         assert_eq!(device.memory().bytes_in_use, filter.bytes().len() as u64);

@@ -4,7 +4,10 @@ use kernscope::{DType, Decoder, Device, ErrorKind, Model, Result, Tensor, Tolera
 
 use crate::harness::{fixtures, gpu, gpu_without, on_both};
 
-const SAME_SUMS: Tolerance = Tolerance { absolute: 1e-4, relative: 1e-4 };
+const SAME_SUMS: Tolerance = Tolerance {
+    absolute: 1e-4,
+    relative: 1e-4,
+};
 
 fn load(device: &Device, name: &str) -> Result<Model> {
     let file = fixtures().join(format!("decoders/{name}.onnx"));
@@ -14,15 +17,27 @@ fn load(device: &Device, name: &str) -> Result<Model> {
 /// The logits after each stretch of tokens, from plain runs on the CPU.
 fn with_growing_cache(name: &str, stretches: &[&[i64]]) -> Result<Vec<Tensor>> {
     let device = Device::cpu();
-    let (model, mut cache) = (load(&device, name)?, vec![device.zeros(DType::F32, [1, 2, 0, 8])?; 2]);
+    let model = load(&device, name)?;
+    let mut cache = vec![device.zeros(DType::F32, [1, 2, 0, 8])?; 2];
     let step = |tokens: &&[i64]| {
-        let (earlier, new) = (cache[0].shape()[2], tokens.len());
+        let earlier = cache[0].shape()[2];
+        let new = tokens.len();
         let ids = device.tensor(tokens, [1, new])?;
         let mask = device.ones(DType::I64, [1, earlier + new])?;
-        let positions = device.arange(DType::I64, new)?.add(earlier as i64)?.unsqueeze(0)?;
-        let mut inputs = vec![("input_ids", &ids), ("attention_mask", &mask), ("position_ids", &positions)];
+        let positions = device
+            .arange(DType::I64, new)?
+            .add(earlier as i64)?
+            .unsqueeze(0)?;
+        let mut inputs = vec![
+            ("input_ids", &ids),
+            ("attention_mask", &mask),
+            ("position_ids", &positions),
+        ];
         inputs.retain(|(name, _)| model.inputs().iter().any(|port| port.name == *name));
-        inputs.extend([("past_key_values.0.key", &cache[0]), ("past_key_values.0.value", &cache[1])]);
+        inputs.extend([
+            ("past_key_values.0.key", &cache[0]),
+            ("past_key_values.0.value", &cache[1]),
+        ]);
         let mut outputs = model.run(&inputs)?;
         cache = outputs.split_off(1);
         outputs[0].slice(1, new - 1..)?.reshape([50])
@@ -71,8 +86,13 @@ fn a_grouped_step_waits_for_nothing_and_copies_no_cache() -> Result<()> {
     decoder.feed(&[1])?;
     let (_, profile) = gpu().profile(|| decoder.feed(&[2]))?;
     let programs = |op: &str| {
-        let records = profile.kernels.iter().filter(|record| record.kernel.op == op);
-        records.map(|record| record.programs.len()).collect::<Vec<_>>()
+        let records = profile
+            .kernels
+            .iter()
+            .filter(|record| record.kernel.op == op);
+        records
+            .map(|record| record.programs.len())
+            .collect::<Vec<_>>()
     };
     assert_eq!((programs("Splice"), programs("Wait")), (vec![1, 1], vec![]));
     Ok(())
@@ -81,8 +101,14 @@ fn a_grouped_step_waits_for_nothing_and_copies_no_cache() -> Result<()> {
 #[test]
 fn a_bad_prompt_is_one_error() {
     on_both(|device| {
-        for (prompt, expected) in [(&[][..], "at least one token"), (&[50], "index 50 is out of range")] {
-            let results: Vec<_> = Decoder::new(&load(device, "grouped")?)?.greedy(prompt).take(2).collect();
+        for (prompt, expected) in [
+            (&[][..], "at least one token"),
+            (&[50], "index 50 is out of range"),
+        ] {
+            let results: Vec<_> = Decoder::new(&load(device, "grouped")?)?
+                .greedy(prompt)
+                .take(2)
+                .collect();
             assert!(
                 matches!(&results[..], [Err(error)] if error.to_string().contains(expected)),
                 "{results:?}"
@@ -97,12 +123,21 @@ fn a_model_that_padding_could_change_is_refused() -> Result<()> {
     for (name, expected) in [
         ("no_mask", "it has no input 'attention_mask'"),
         ("no_positions", "it has no input 'position_ids'"),
-        ("unknown_input", "its input 'token_type_ids' has no known meaning"),
+        (
+            "unknown_input",
+            "its input 'token_type_ids' has no known meaning",
+        ),
         ("no_present", "it has no output 'present.0.value'"),
-        ("fixed_cache", "its input 'past_key_values.0.key' is f32[1, 2, 32, 8]"),
+        (
+            "fixed_cache",
+            "its input 'past_key_values.0.key' is f32[1, 2, 32, 8]",
+        ),
     ] {
         let error = Decoder::new(&load(&Device::cpu(), name)?).unwrap_err();
-        assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains(expected), "{error}");
+        assert!(
+            error.kind() == ErrorKind::Unsupported && error.to_string().contains(expected),
+            "{error}"
+        );
     }
     Ok(())
 }
@@ -112,15 +147,23 @@ fn a_product_of_one_row_computes_that_row_unless_its_kernel_is_off() -> Result<(
     let without = gpu_without("matrix_vector");
     for (device, kernels) in [(gpu(), 2), (&without, 4)] {
         let half = |shape: [usize; 2], seed| device.randn(shape, seed)?.cast(DType::F16);
-        let (x, up, down) = (half([1, 40], 1)?, half([40, 24], 2)?, half([12, 7], 3)?);
+        let x = half([1, 40], 1)?;
+        let up = half([40, 24], 2)?;
+        let down = half([12, 7], 3)?;
         let layer = |x: &Tensor| {
             let both = x.rms_norm(-1, None, 1e-5)?.matmul(&up)?;
-            both.slice(1, ..12)?.maximum(both.slice(1, 12..)?)?.matmul(&down)
+            both.slice(1, ..12)?
+                .maximum(both.slice(1, 12..)?)?
+                .matmul(&down)
         };
         let compiled = device.compile(|x| Ok(vec![layer(&x[0])?]));
         let (y, profile) = device.profile(|| compiled.run(&[&x]))?;
         assert_eq!(profile.kernels.len(), kernels, "{profile}");
-        Tolerance { absolute: 2e-2, relative: 2e-3 }.check(&y[0].to_host()?, &layer(&x)?.to_host()?)?;
+        Tolerance {
+            absolute: 2e-2,
+            relative: 2e-3,
+        }
+        .check(&y[0].to_host()?, &layer(&x)?.to_host()?)?;
     }
     Ok(())
 }

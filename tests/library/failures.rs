@@ -5,26 +5,40 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use kernscope::wgpu::{Features, PollType};
-use kernscope::{DType, DebugMode, Device, ErrorKind, GpuOptions, Model, ModelOptions, Result, Tensor};
+use kernscope::{
+    DType, DebugMode, Device, ErrorKind, GpuOptions, Model, ModelOptions, Result, Tensor,
+};
 
-use crate::harness::{Application, Log, assert_error, assert_values, gpu_with, on_both_alone, onnx, random};
+use crate::harness::{
+    Application, Log, assert_error, assert_values, gpu_with, on_both_alone, onnx, random,
+};
 
 /// Gives `1 / n` for each of `n` equal elements.
 fn uniform_weights(device: &Device) -> Result<Model> {
-    Model::from_bytes(device, onnx::chain(&[("a", "Relu", &[]), ("b", "Softmax", &[])]), &ModelOptions::new())
+    Model::from_bytes(
+        device,
+        onnx::chain(&[("a", "Relu", &[]), ("b", "Softmax", &[])]),
+        &ModelOptions::new(),
+    )
 }
 
 fn run(device: &Device, model: &Model, length: usize) -> Result<()> {
     let weights = model.run(&[("x", &device.ones(DType::F32, [length])?)])?[0].to_vec::<f32>()?;
     assert!(
-        weights.len() == length && weights.iter().all(|weight| (weight * length as f32 - 1.0).abs() < 1e-5)
+        weights.len() == length
+            && weights
+                .iter()
+                .all(|weight| (weight * length as f32 - 1.0).abs() < 1e-5)
     );
     Ok(())
 }
 
 #[test]
 fn everything_on_a_destroyed_device_is_an_error() -> Result<()> {
-    for device in [Device::gpu()?, Application::open(Features::TIMESTAMP_QUERY).kernscope()] {
+    for device in [
+        Device::gpu()?,
+        Application::open(Features::TIMESTAMP_QUERY).kernscope(),
+    ] {
         let x = device.ones(DType::F32, [4])?;
         x.relu()?.to_host()?;
         Log::install(&device, DebugMode::new());
@@ -52,9 +66,11 @@ fn everything_on_a_destroyed_device_is_an_error() -> Result<()> {
 #[test]
 fn a_read_that_is_under_way_ends_with_the_loss_and_the_device_is_freed() -> Result<()> {
     let device = gpu_with(&GpuOptions::new());
-    let (x, queue) =
-        (device.ones(DType::F32, [256, 256])?, Arc::downgrade(&device.wgpu().unwrap().1.as_core().unwrap()));
-    let reading = (0..8).try_fold(x.clone(), |y, _| y.matmul(&x)?.div(256.0))?.read();
+    let x = device.ones(DType::F32, [256, 256])?;
+    let queue = Arc::downgrade(&device.wgpu().unwrap().1.as_core().unwrap());
+    let reading = (0..8)
+        .try_fold(x.clone(), |y, _| y.matmul(&x)?.div(256.0))?
+        .read();
     device.wgpu().unwrap().0.destroy();
     // The work may win the race.
     match pollster::block_on(reading) {
@@ -65,7 +81,10 @@ fn a_read_that_is_under_way_ends_with_the_loss_and_the_device_is_freed() -> Resu
     // The thread that polls lets go a moment later.
     let start = Instant::now();
     while queue.strong_count() > 0 {
-        assert!(start.elapsed() < Duration::from_secs(60), "the queue is never dropped");
+        assert!(
+            start.elapsed() < Duration::from_secs(60),
+            "the queue is never dropped"
+        );
         thread::sleep(Duration::from_millis(1));
     }
     Ok(())
@@ -74,15 +93,19 @@ fn a_read_that_is_under_way_ends_with_the_loss_and_the_device_is_freed() -> Resu
 #[test]
 fn a_loss_ends_the_runs_of_all_threads_and_a_new_device_works() -> Result<()> {
     let device = gpu_with(&GpuOptions::new());
-    let (model, running) = (uniform_weights(&device)?, Barrier::new(9));
+    let model = uniform_weights(&device)?;
+    let running = Barrier::new(9);
     thread::scope(|scope| {
         for thread in 0..8 {
-            let (device, model, running) = (&device, &model, &running);
+            let device = &device;
+            let model = &model;
+            let running = &running;
             scope.spawn(move || {
                 let first = run(device, model, 5);
                 running.wait();
                 first.unwrap();
-                let ended = (0..100_000).try_for_each(|round| run(device, model, 1 + (round + thread) % 9));
+                let ended =
+                    (0..100_000).try_for_each(|round| run(device, model, 1 + (round + thread) % 9));
                 assert_error(ended, ErrorKind::Device, &["the device"]);
             });
         }
@@ -97,7 +120,8 @@ fn a_loss_ends_the_runs_of_all_threads_and_a_new_device_works() -> Result<()> {
 #[test]
 fn work_that_outlasts_the_timeout_loses_the_device() -> Result<()> {
     let device = gpu_with(&GpuOptions::new().timeout(Duration::from_nanos(1)));
-    let (x, wgpu) = (device.ones(DType::F32, [256, 256])?, device.wgpu().unwrap().0.clone());
+    let x = device.ones(DType::F32, [256, 256])?;
+    let wgpu = device.wgpu().unwrap().0.clone();
     let ended = (0..1000).try_for_each(|_| x.matmul(&x)?.to_host().map(drop));
     assert_error(ended, ErrorKind::Device, &["did not finish within 1ns"]);
     assert_error(x.relu(), ErrorKind::Device, &["did not finish within 1ns"]);
@@ -109,19 +133,32 @@ fn work_that_outlasts_the_timeout_loses_the_device() -> Result<()> {
 #[test]
 fn whichever_allocation_fails_nothing_leaks_and_the_next_run_works() -> Result<()> {
     const LIMIT: usize = 8 << 10;
-    let (device, weights) = (gpu_with(&GpuOptions::new().memory_limit(LIMIT as u64)), random(&[16, 16], 1));
+    let device = gpu_with(&GpuOptions::new().memory_limit(LIMIT as u64));
+    let weights = random(&[16, 16], 1);
     let layers = |x: &[Tensor]| {
         let hidden = x[0].matmul(&x[0].beside(weights.clone())?)?.softmax(-1)?;
-        Ok(vec![hidden.gather(&hidden.argmax(-1)?, 1)?.sum(-1)?.argsort(-1, false)?, hidden])
+        Ok(vec![
+            hidden
+                .gather(&hidden.argmax(-1)?, 1)?
+                .sum(-1)?
+                .argsort(-1, false)?,
+            hidden,
+        ])
     };
     let mut failed_at = Vec::new();
     // Buffers come in steps of 256 bytes, so each one in turn is the first that does not fit.
     for room in (0..LIMIT / 2).step_by(256).chain([LIMIT]) {
         let compiled = device.compile(layers);
-        let run = || device.download(&Vec::from_iter(&compiled.run(&[&device.randn([4, 16], 2)?])?));
+        let run = || {
+            device.download(&Vec::from_iter(
+                &compiled.run(&[&device.randn([4, 16], 2)?])?,
+            ))
+        };
         device.trim();
-        let ballast =
-            (room..LIMIT).step_by(256).map(|_| device.zeros(DType::U8, [256])).collect::<Result<Vec<_>>>()?;
+        let ballast = (room..LIMIT)
+            .step_by(256)
+            .map(|_| device.zeros(DType::U8, [256]))
+            .collect::<Result<Vec<_>>>()?;
         let crowded = run();
         assert!(device.memory().bytes_reserved <= LIMIT as u64);
         drop(ballast);
@@ -129,15 +166,29 @@ fn whichever_allocation_fails_nothing_leaks_and_the_next_run_works() -> Result<(
         match crowded {
             Ok(outputs) => assert_eq!(outputs, next),
             Err(error) => {
-                assert!(error.kind() == ErrorKind::OutOfMemory && room < LIMIT, "{error}");
+                assert!(
+                    error.kind() == ErrorKind::OutOfMemory && room < LIMIT,
+                    "{error}"
+                );
                 failed_at.push(error.to_string());
             }
         }
         drop(compiled);
-        assert_eq!((device.memory().tensors, device.memory().bytes_in_use), (0, 0));
+        assert_eq!(
+            (device.memory().tensors, device.memory().bytes_in_use),
+            (0, 0)
+        );
     }
-    for place in ["uploading f32[4, 16]", "uploading f32[16, 16]", "MatMul", "Gather"] {
-        assert!(failed_at.iter().any(|error| error.contains(place)), "{place} is not in {failed_at:#?}");
+    for place in [
+        "uploading f32[4, 16]",
+        "uploading f32[16, 16]",
+        "MatMul",
+        "Gather",
+    ] {
+        assert!(
+            failed_at.iter().any(|error| error.contains(place)),
+            "{place} is not in {failed_at:#?}"
+        );
     }
     Ok(())
 }
@@ -149,9 +200,20 @@ fn an_impossible_allocation_is_an_error_and_the_device_goes_on() {
         let two_terabytes = one.broadcast_to([1 << 39])?;
         assert_error(two_terabytes.exp(), ErrorKind::OutOfMemory, &["Exp: "]);
         assert_error(two_terabytes.to_host(), ErrorKind::OutOfMemory, &[]);
-        assert_error(device.zeros(DType::F32, [1 << 39]), ErrorKind::OutOfMemory, &["f32[549755813888]"]);
-        assert_error(device.zeros(DType::F32, [usize::MAX, 2]), ErrorKind::Invalid, &["past the limit"]);
-        assert_eq!((device.memory().bytes_in_use, device.memory().peak_bytes), (4, 4));
+        assert_error(
+            device.zeros(DType::F32, [1 << 39]),
+            ErrorKind::OutOfMemory,
+            &["f32[549755813888]"],
+        );
+        assert_error(
+            device.zeros(DType::F32, [usize::MAX, 2]),
+            ErrorKind::Invalid,
+            &["past the limit"],
+        );
+        assert_eq!(
+            (device.memory().bytes_in_use, device.memory().peak_bytes),
+            (4, 4)
+        );
         assert_values(&(one + 1.0)?, &[1], &[2.0]);
         Ok(())
     });
@@ -160,5 +222,9 @@ fn an_impossible_allocation_is_an_error_and_the_device_goes_on() {
 #[test]
 fn an_unknown_adapter_is_an_error_that_lists_the_known_ones() {
     let opened = Device::gpu_with(&GpuOptions::new().adapter("Analytical Engine"));
-    assert_error(opened, ErrorKind::NoDevice, &["Analytical Engine", &Device::adapters()[0].name]);
+    assert_error(
+        opened,
+        ErrorKind::NoDevice,
+        &["Analytical Engine", &Device::adapters()[0].name],
+    );
 }

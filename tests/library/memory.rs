@@ -14,7 +14,9 @@ fn live(device: &Device) -> [u64; 3] {
 fn a_buffer_is_freed_when_its_last_tensor_is_dropped() {
     on_both_alone(|device| {
         let x = device.ones(DType::F32, [10, 10])?;
-        let (clone, view, flags) = (x.clone(), x.slice(0, ..1)?, x.gt(0.0)?);
+        let clone = x.clone();
+        let view = x.slice(0, ..1)?;
+        let flags = x.gt(0.0)?;
         assert_eq!(live(device), [3, 2, 500]);
         drop((x, clone, flags));
         assert_eq!(live(device), [1, 1, 400]);

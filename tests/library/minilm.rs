@@ -5,14 +5,17 @@ use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 
 use kernscope::{
-    DType, Device, ErrorKind, Fate, GpuOptions, HostTensor, Model, ModelOptions, Precision, Result, Tensor,
-    Tolerance, npy,
+    DType, Device, ErrorKind, Fate, GpuOptions, HostTensor, Model, ModelOptions, Precision, Result,
+    Tensor, Tolerance, npy,
 };
 
 use crate::harness::{Application, assert_error, gpu, gpu_with, on_both};
 
 const OUTPUT: &str = "last_hidden_state";
-const AS_ONNX_RUNTIME: Tolerance = Tolerance { absolute: 1e-4, relative: 0.0 };
+const AS_ONNX_RUNTIME: Tolerance = Tolerance {
+    absolute: 1e-4,
+    relative: 0.0,
+};
 
 #[derive(Clone)]
 struct Case {
@@ -23,10 +26,15 @@ struct Case {
 /// Fewest tokens first.
 static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
     let files = fs::read_dir(folder()).expect("`cargo xtask fixtures` makes the fixtures");
-    let paths =
-        files.map(|file| file.unwrap().path()).filter(|path| path.extension() == Some("npz".as_ref()));
+    let paths = files
+        .map(|file| file.unwrap().path())
+        .filter(|path| path.extension() == Some("npz".as_ref()));
     let mut cases: Vec<_> = paths.map(|path| Case::read(&path)).collect();
-    assert!(!cases.is_empty(), "there is no case in {}", folder().display());
+    assert!(
+        !cases.is_empty(),
+        "there is no case in {}",
+        folder().display()
+    );
     cases.sort_by_key(|case| case.expected.shape().elements());
     cases
 });
@@ -51,12 +59,19 @@ impl Case {
     fn read(path: &Path) -> Self {
         let mut inputs = npy::read_archive(File::open(path).unwrap()).unwrap();
         let output = inputs.iter().position(|(name, _)| name == OUTPUT).unwrap();
-        Self { expected: inputs.remove(output).1, inputs }
+        Self {
+            expected: inputs.remove(output).1,
+            inputs,
+        }
     }
 
     fn with_token(&self, token: i64) -> Result<Self> {
         let mut case = self.clone();
-        let (_, ids) = case.inputs.iter_mut().find(|(name, _)| name == "input_ids").unwrap();
+        let (_, ids) = case
+            .inputs
+            .iter_mut()
+            .find(|(name, _)| name == "input_ids")
+            .unwrap();
         *ids = HostTensor::new(&vec![token; ids.shape().elements()], ids.shape())?;
         Ok(case)
     }
@@ -66,9 +81,19 @@ impl Case {
         device: &Device,
         work: impl FnOnce(&[(&str, &Tensor)]) -> Result<T>,
     ) -> Result<T> {
-        let tensors =
-            self.inputs.iter().map(|(_, value)| device.upload(value)).collect::<Result<Vec<_>>>()?;
-        work(&self.inputs.iter().map(|(name, _)| &**name).zip(&tensors).collect::<Vec<_>>())
+        let tensors = self
+            .inputs
+            .iter()
+            .map(|(_, value)| device.upload(value))
+            .collect::<Result<Vec<_>>>()?;
+        work(
+            &self
+                .inputs
+                .iter()
+                .map(|(name, _)| &**name)
+                .zip(&tensors)
+                .collect::<Vec<_>>(),
+        )
     }
 
     fn run(&self, device: &Device, model: &Model) -> Result<HostTensor> {
@@ -76,7 +101,9 @@ impl Case {
     }
 
     fn check(&self, device: &Device) -> Result<()> {
-        AS_ONNX_RUNTIME.check(&self.run(device, model(device))?, &self.expected).map(drop)
+        AS_ONNX_RUNTIME
+            .check(&self.run(device, model(device))?, &self.expected)
+            .map(drop)
     }
 }
 
@@ -92,20 +119,39 @@ fn a_run_has_at_most_60_kernels_and_accounts_for_every_node() {
     on_both(|device| {
         let (_, profile) = device.profile(|| typical().run(device, model(device)))?;
         assert!(profile.kernels.len() <= 60, "{profile}");
-        let has = |step: usize, node: &str| profile.kernels[step].kernel.nodes.iter().any(|own| own == node);
+        let has = |step: usize, node: &str| {
+            profile.kernels[step]
+                .kernel
+                .nodes
+                .iter()
+                .any(|own| own == node)
+        };
         for node in heavy_nodes.lines() {
-            assert!((0..profile.kernels.len()).any(|step| has(step, node)), "{node} is in no kernel");
+            assert!(
+                (0..profile.kernels.len()).any(|step| has(step, node)),
+                "{node} is in no kernel"
+            );
         }
 
         let nodes = typical().with_inputs(device, |inputs| model(device).source_nodes(inputs))?;
         assert_eq!(nodes.len(), 637);
         for node in nodes {
-            let steps: Vec<_> = (0..profile.kernels.len()).filter(|&step| has(step, &node.name)).collect();
+            let steps: Vec<_> = (0..profile.kernels.len())
+                .filter(|&step| has(step, &node.name))
+                .collect();
             match node.fate {
                 Fate::Ran(claimed) => assert_eq!(claimed, steps, "{}", node.name),
-                fate => assert!(steps.is_empty(), "{} is {fate:?}, but is in {steps:?}", node.name),
+                fate => assert!(
+                    steps.is_empty(),
+                    "{} is {fate:?}, but is in {steps:?}",
+                    node.name
+                ),
             }
-            assert!(node.op != "Shape" || steps.is_empty(), "{} was not folded", node.name);
+            assert!(
+                node.op != "Shape" || steps.is_empty(),
+                "{} was not folded",
+                node.name
+            );
         }
         Ok(())
     });
@@ -114,7 +160,8 @@ fn a_run_has_at_most_60_kernels_and_accounts_for_every_node() {
 #[test]
 fn kernel_times_add_up_to_the_run() -> Result<()> {
     // A device of its own, so that no other test's work is in the queue.
-    let (device, is_software) = (Device::gpu()?, Device::adapters()[0].kind == "software");
+    let device = Device::gpu()?;
+    let is_software = Device::adapters()[0].kind == "software";
     let model = Model::load(&device, folder().join("model.onnx"))?;
     typical().run(&device, &model)?;
     // Other tests compete for the cores, and can only lower the share.
@@ -125,7 +172,10 @@ fn kernel_times_add_up_to_the_run() -> Result<()> {
     }
     // A real GPU outruns the host, so there the kernels are any part of the run.
     let least = if is_software { 0.8 } else { 0.0 };
-    assert!(least < best_share && best_share <= 1.0, "the kernels take {best_share} of the run");
+    assert!(
+        least < best_share && best_share <= 1.0,
+        "the kernels take {best_share} of the run"
+    );
     Ok(())
 }
 
@@ -136,12 +186,26 @@ fn half_precision_is_close_but_not_the_same() {
         let model = Model::load_with(device, folder().join("model.onnx"), &options)?;
         let (output, profile) = device.profile(|| typical().run(device, &model))?;
         // f16 rounds to 5e-4 of a value, outputs reach about 6, and the error of six layers adds up.
-        let error = Tolerance { absolute: 1e-2, relative: 0.0 }.check(&output, &typical().expected)?;
-        assert!(error > AS_ONNX_RUNTIME.absolute, "an error of {error} means that nothing was rounded");
-        for product in
-            profile.kernels.iter().filter(|record| ["MatMul", "Attention"].contains(&&*record.kernel.op))
+        let error = Tolerance {
+            absolute: 1e-2,
+            relative: 0.0,
+        }
+        .check(&output, &typical().expected)?;
+        assert!(
+            error > AS_ONNX_RUNTIME.absolute,
+            "an error of {error} means that nothing was rounded"
+        );
+        for product in profile
+            .kernels
+            .iter()
+            .filter(|record| ["MatMul", "Attention"].contains(&&*record.kernel.op))
         {
-            assert!(product.kernel.inputs[..2].iter().all(|input| input.dtype == "f16"), "{product:?}");
+            assert!(
+                product.kernel.inputs[..2]
+                    .iter()
+                    .all(|input| input.dtype == "f16"),
+                "{product:?}"
+            );
         }
         Ok(())
     });
@@ -151,7 +215,10 @@ fn half_precision_is_close_but_not_the_same() {
 fn a_token_out_of_range_is_an_error_that_names_the_node() {
     on_both(|device| {
         let case = CASES[0].with_token(30_522)?;
-        let parts = ["node '/embeddings/word_embeddings/Gather' (Gather)", "index 30522 is out of range"];
+        let parts = [
+            "node '/embeddings/word_embeddings/Gather' (Gather)",
+            "index 30522 is out of range",
+        ];
         assert_error(case.run(device, model(device)), ErrorKind::Invalid, &parts);
         CASES[0].check(device)
     });
@@ -175,9 +242,13 @@ fn eight_threads_share_one_model_and_only_the_one_at_fault_gets_errors() {
         };
         std::thread::scope(|scope| {
             let cases = CASES.iter().take(2).cycle().take(7);
-            let threads: Vec<_> = cases.map(|case| scope.spawn(|| case.check(device))).collect();
+            let threads: Vec<_> = cases
+                .map(|case| scope.spawn(|| case.check(device)))
+                .collect();
             (0..3).try_for_each(|_| -> Result<()> { fail() })?;
-            threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+            threads
+                .into_iter()
+                .try_for_each(|thread| thread.join().unwrap())
         })
     });
 }
@@ -185,16 +256,24 @@ fn eight_threads_share_one_model_and_only_the_one_at_fault_gets_errors() {
 #[test]
 fn it_runs_within_the_default_limits_and_with_weights_past_a_binding() -> Result<()> {
     // The embedding table has 45 MiB, and each layer has two matrices of 2.25 MiB.
-    for device in
-        [gpu_with(&GpuOptions::new().portable(true)), Application::with_bindings_of(2 << 20).kernscope()]
-    {
+    for device in [
+        gpu_with(&GpuOptions::new().portable(true)),
+        Application::with_bindings_of(2 << 20).kernscope(),
+    ] {
         let model = Model::load(&device, folder().join("model.onnx"))?;
         let (output, profile) = device.profile(|| CASES[1].run(&device, &model))?;
         AS_ONNX_RUNTIME.check(&output, &CASES[1].expected)?;
         // The mask comes as 64-bit integers.
-        let on_host =
-            Vec::from_iter(profile.kernels.iter().filter_map(|record| record.kernel.on_host.as_ref()));
-        assert!(on_host.len() == 1 && on_host[0].contains("no i64 arithmetic"), "{on_host:?}");
+        let on_host = Vec::from_iter(
+            profile
+                .kernels
+                .iter()
+                .filter_map(|record| record.kernel.on_host.as_ref()),
+        );
+        assert!(
+            on_host.len() == 1 && on_host[0].contains("no i64 arithmetic"),
+            "{on_host:?}"
+        );
     }
     Ok(())
 }
@@ -202,5 +281,9 @@ fn it_runs_within_the_default_limits_and_with_weights_past_a_binding() -> Result
 #[test]
 fn inputs_from_another_device_are_refused() {
     let model = model(gpu());
-    assert_error(CASES[0].run(&Device::cpu(), model), ErrorKind::Invalid, &["belongs to another device"]);
+    assert_error(
+        CASES[0].run(&Device::cpu(), model),
+        ErrorKind::Invalid,
+        &["belongs to another device"],
+    );
 }

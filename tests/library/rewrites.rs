@@ -12,15 +12,21 @@ fn assert_plans(dtype: DType, cases: &[(Function, &[&str])]) {
     on_both(|device| {
         let random = |seed| device.randn([2, 4, 6, 8], seed)?.cast(dtype);
         let visible: Vec<_> = (0..72).map(|at| at >= 6 && at % 5 != 0).collect();
-        let (q, k, v, mask) = (random(1)?, random(2)?, random(3)?, device.tensor(&visible, [2, 1, 6, 6])?);
+        let q = random(1)?;
+        let k = random(2)?;
+        let v = random(3)?;
+        let mask = device.tensor(&visible, [2, 1, 6, 6])?;
         for (function, kernels) in cases {
             let compiled = device.compile(|x| Ok(vec![function(&x[0], &x[1], &x[2], &x[3])?]));
             let (fused, profile) = device.profile(|| compiled.run(&[&q, &k, &v, &mask]))?;
             assert_eq!(kernel_names(&profile), *kernels);
-            let (unfused, error) =
-                (function(&q, &k, &v, &mask)?, if dtype == DType::F16 { 4e-3 } else { 1e-5 });
-            let checked = Tolerance { absolute: error, relative: error }
-                .check(&fused[0].to_host()?, &unfused.to_host()?);
+            let unfused = function(&q, &k, &v, &mask)?;
+            let error = if dtype == DType::F16 { 4e-3 } else { 1e-5 };
+            let checked = Tolerance {
+                absolute: error,
+                relative: error,
+            }
+            .check(&fused[0].to_host()?, &unfused.to_host()?);
             checked.map_err(|error| error.at(kernels.join(", ")))?;
         }
         Ok(())
@@ -45,7 +51,10 @@ fn without_nan(x: &Tensor) -> Result<Tensor> {
 }
 
 fn repeat_heads(x: &Tensor) -> Result<Tensor> {
-    x.slice(1, ..2)?.unsqueeze(2)?.broadcast_to([2, 2, 2, 6, 8])?.reshape([2, 4, 6, 8])
+    x.slice(1, ..2)?
+        .unsqueeze(2)?
+        .broadcast_to([2, 2, 2, 6, 8])?
+        .reshape([2, 4, 6, 8])
 }
 
 fn constant(beside: &Tensor, shape: &[usize], seed: u64) -> Result<Tensor> {
@@ -57,24 +66,47 @@ fn attention_is_one_kernel_however_it_is_spelled() {
     assert_plans(
         DType::F32,
         &[
-            (|q, k, v, _| merge_heads(&scores(q, k)?.div(3.0)?.softmax(-1)?.matmul(v)?), &["Attention"]),
             (
-                |q, k, v, _| q.mul(0.5)?.matmul(&k.transpose(2, 3)?.mul(0.5)?)?.softmax(-1)?.matmul(v),
-                &["Attention"],
-            ),
-            (|q, k, v, mask| mask.select(scores(q, k)?, f32::MIN)?.softmax(-1)?.matmul(v), &["Attention"]),
-            (
-                |q, k, v, mask| mask.select(-1e9, scores(q, k)?.tanh()?)?.softmax(-1)?.matmul(v),
+                |q, k, v, _| merge_heads(&scores(q, k)?.div(3.0)?.softmax(-1)?.matmul(v)?),
                 &["Attention"],
             ),
             (
-                |q, k, v, mask| mask.select(scores(q, k)?, f32::NEG_INFINITY)?.softmax(-1)?.matmul(v),
+                |q, k, v, _| {
+                    q.mul(0.5)?
+                        .matmul(&k.transpose(2, 3)?.mul(0.5)?)?
+                        .softmax(-1)?
+                        .matmul(v)
+                },
+                &["Attention"],
+            ),
+            (
+                |q, k, v, mask| mask.select(scores(q, k)?, f32::MIN)?.softmax(-1)?.matmul(v),
                 &["Attention"],
             ),
             (
                 |q, k, v, mask| {
-                    without_nan(&scores(q, k)?.add(additive(mask, f32::NEG_INFINITY)?)?.softmax(-1)?)?
+                    mask.select(-1e9, scores(q, k)?.tanh()?)?
+                        .softmax(-1)?
                         .matmul(v)
+                },
+                &["Attention"],
+            ),
+            (
+                |q, k, v, mask| {
+                    mask.select(scores(q, k)?, f32::NEG_INFINITY)?
+                        .softmax(-1)?
+                        .matmul(v)
+                },
+                &["Attention"],
+            ),
+            (
+                |q, k, v, mask| {
+                    without_nan(
+                        &scores(q, k)?
+                            .add(additive(mask, f32::NEG_INFINITY)?)?
+                            .softmax(-1)?,
+                    )?
+                    .matmul(v)
                 },
                 &["Select", "Attention"],
             ),
@@ -88,9 +120,16 @@ fn attention_is_one_kernel_however_it_is_spelled() {
             (
                 |q, k, v, mask| {
                     let flat = |x: &Tensor| x.reshape([8, 6, x.shape()[3]]);
-                    let scores =
-                        mask.select(scores(&flat(q)?, &flat(k)?)?.reshape([2, 4, 6, 6])?, f32::MIN)?;
-                    merge_heads(&flat(&scores)?.softmax(-1)?.matmul(&flat(v)?)?.reshape([2, 4, 6, 8])?)
+                    let scores = mask.select(
+                        scores(&flat(q)?, &flat(k)?)?.reshape([2, 4, 6, 6])?,
+                        f32::MIN,
+                    )?;
+                    merge_heads(
+                        &flat(&scores)?
+                            .softmax(-1)?
+                            .matmul(&flat(v)?)?
+                            .reshape([2, 4, 6, 8])?,
+                    )
                 },
                 &["Attention"],
             ),
@@ -104,8 +143,14 @@ fn attention_of_halves_keeps_the_rounding_that_hides_a_row() {
         DType::F16,
         &[(
             |q, k, v, mask| {
-                let scores = scores(q, k)?.mul(0.25)?.add(additive(mask, -65504.0)?.cast(DType::F16)?)?;
-                scores.cast(DType::F32)?.softmax(-1)?.cast(DType::F16)?.matmul(v)
+                let scores = scores(q, k)?
+                    .mul(0.25)?
+                    .add(additive(mask, -65504.0)?.cast(DType::F16)?)?;
+                scores
+                    .cast(DType::F32)?
+                    .softmax(-1)?
+                    .cast(DType::F16)?
+                    .matmul(v)
             },
             &["Select+Cast", "Attention"],
         )],
@@ -120,7 +165,10 @@ fn what_only_looks_like_attention_stays_apart() {
     assert_plans(
         DType::F32,
         &[
-            (|q, k, v, _| scores(q, k)?.softmax(-2)?.matmul(v), &["MatMul", "Softmax", "MatMul"]),
+            (
+                |q, k, v, _| scores(q, k)?.softmax(-2)?.matmul(v),
+                &["MatMul", "Softmax", "MatMul"],
+            ),
             (
                 |q, k, v, _| with_weights(&scores(q, k)?.softmax(-1)?, v),
                 &["MatMul", "Softmax", "MatMul", "Concat"],
@@ -135,19 +183,38 @@ fn products_with_one_left_operand_are_joined_unless_that_adds_kernels() {
         x.matmul(&constant(x, &[8, columns], seed)?)
     }
     fn packed(x: &Tensor, seed: u64) -> Result<Tensor> {
-        let codes = Device::cpu().randn([1100 * 4], seed)?.abs()?.mul(80)?.cast(DType::U8)?.to_host()?;
-        x.quantised_matmul(&x.beside(codes)?.reshape([1100, 1, 4])?, &constant(x, &[1100, 1], seed)?, None, 4)
+        let codes = Device::cpu()
+            .randn([1100 * 4], seed)?
+            .abs()?
+            .mul(80)?
+            .cast(DType::U8)?
+            .to_host()?;
+        x.quantised_matmul(
+            &x.beside(codes)?.reshape([1100, 1, 4])?,
+            &constant(x, &[1100, 1], seed)?,
+            None,
+            4,
+        )
     }
     fn projected(x: &Tensor) -> Result<Tensor> {
-        let (q, k) = (linear(x, 4, 1)?.add(constant(x, &[4], 4)?)?.mul(0.1)?, linear(x, 4, 2)?);
-        scores(&q, &k)?.softmax(-1)?.matmul(&linear(x, 8, 3)?.add(constant(x, &[8], 5)?)?)
+        let q = linear(x, 4, 1)?.add(constant(x, &[4], 4)?)?.mul(0.1)?;
+        let k = linear(x, 4, 2)?;
+        scores(&q, &k)?
+            .softmax(-1)?
+            .matmul(&linear(x, 8, 3)?.add(constant(x, &[8], 5)?)?)
     }
     assert_plans(
         DType::F32,
         &[
-            (|x, _, _, _| packed(x, 1)?.maximum(packed(x, 2)?), &["QuantisedMatMul", "Maximum"]),
+            (
+                |x, _, _, _| packed(x, 1)?.maximum(packed(x, 2)?),
+                &["QuantisedMatMul", "Maximum"],
+            ),
             (|x, _, _, _| projected(x), &["MatMul+Add", "Attention"]),
-            (|x, _, _, _| linear(x, 4, 1)?.sigmoid()?.mul(linear(x, 4, 2)?), &["MatMul", "Sigmoid+Mul"]),
+            (
+                |x, _, _, _| linear(x, 4, 1)?.sigmoid()?.mul(linear(x, 4, 2)?),
+                &["MatMul", "Sigmoid+Mul"],
+            ),
             (
                 |x, _, _, _| scores(&linear(x, 4, 1)?.relu()?, &linear(x, 4, 2)?.abs()?),
                 &["MatMul+Relu", "MatMul+Abs", "MatMul"],
@@ -159,14 +226,30 @@ fn products_with_one_left_operand_are_joined_unless_that_adds_kernels() {
 #[test]
 fn joined_weights_are_on_the_device_once() {
     on_both_alone(|device| {
-        let weights = [1, 2].map(|seed| Device::cpu().randn([64, 32], seed).unwrap().to_host().unwrap());
+        let weights = [1, 2].map(|seed| {
+            Device::cpu()
+                .randn([64, 32], seed)
+                .unwrap()
+                .to_host()
+                .unwrap()
+        });
         let function = device.compile(|x| {
-            let [a, b] = weights.clone().map(|weight| x[0].matmul(&x[0].beside(weight)?));
+            let [a, b] = weights
+                .clone()
+                .map(|weight| x[0].matmul(&x[0].beside(weight)?));
             Ok(vec![scores(&a?, &b?)?])
         });
         for rows in [3, 5] {
-            let (_, profile) = device.profile(|| function.run(&[&device.ones(DType::F32, [rows, 64])?]))?;
-            assert_eq!(profile.kernels.iter().filter(|record| record.kernel.op == "MatMul").count(), 2);
+            let (_, profile) =
+                device.profile(|| function.run(&[&device.ones(DType::F32, [rows, 64])?]))?;
+            assert_eq!(
+                profile
+                    .kernels
+                    .iter()
+                    .filter(|record| record.kernel.op == "MatMul")
+                    .count(),
+                2
+            );
         }
         assert_eq!(device.memory().bytes_in_use, 2 * 64 * 32 * 4);
         Ok(())
@@ -176,29 +259,63 @@ fn joined_weights_are_on_the_device_once() {
 #[test]
 fn elementwise_work_fuses_across_reshapes_and_into_norms() {
     fn rotary(x: &Tensor, cos: &Tensor, sin: &Tensor) -> Result<Tensor> {
-        x.mul(cos)?.add(Tensor::concat(&[&x.slice(-1, 4..)?.neg()?, &x.slice(-1, ..4)?], -1)?.mul(sin)?)
+        x.mul(cos)?
+            .add(Tensor::concat(&[&x.slice(-1, 4..)?.neg()?, &x.slice(-1, ..4)?], -1)?.mul(sin)?)
     }
     fn tanh_gelu(x: &Tensor) -> Result<Tensor> {
-        x.mul(0.5)?.mul(x.add(x.pow(3.0)?.mul(0.044715)?)?.mul(0.797_884_56)?.tanh()?.add(1.0)?)
+        x.mul(0.5)?.mul(
+            x.add(x.pow(3.0)?.mul(0.044715)?)?
+                .mul(0.797_884_56)?
+                .tanh()?
+                .add(1.0)?,
+        )
     }
     assert_plans(
         DType::F32,
         &[
-            (|x, cos, sin, _| rotary(x, &cos.slice(1, ..1)?, &sin.slice(1, ..1)?), &["Cast+Mul+Mul+Mul+Add"]),
-            (|q, k, _, _| scores(q, k)?.reshape([48, 6])?.add(constant(q, &[6], 1)?), &["MatMul+Add"]),
             (
-                |q, k, v, _| q.exp()?.reshape([48, 8])?.add(k.reshape([48, 8])?)?.reshape(v.shape())?.mul(v),
+                |x, cos, sin, _| rotary(x, &cos.slice(1, ..1)?, &sin.slice(1, ..1)?),
+                &["Cast+Mul+Mul+Mul+Add"],
+            ),
+            (
+                |q, k, _, _| scores(q, k)?.reshape([48, 6])?.add(constant(q, &[6], 1)?),
+                &["MatMul+Add"],
+            ),
+            (
+                |q, k, v, _| {
+                    q.exp()?
+                        .reshape([48, 8])?
+                        .add(k.reshape([48, 8])?)?
+                        .reshape(v.shape())?
+                        .mul(v)
+                },
                 &["Exp+Add+Mul"],
             ),
-            (|q, k, v, _| q.add(k)?.layer_norm(-1, Some(v), None, 1e-5), &["Add+LayerNorm+Mul"]),
+            (
+                |q, k, v, _| q.add(k)?.layer_norm(-1, Some(v), None, 1e-5),
+                &["Add+LayerNorm+Mul"],
+            ),
             (|x, _, _, _| tanh_gelu(x), &["Mul+Mul+Add+Mul+Sigmoid+Mul"]),
-            (|x, _, _, _| scores(&x.exp()?, &x.exp()?), &["Exp", "MatMul"]),
+            (
+                |x, _, _, _| scores(&x.exp()?, &x.exp()?),
+                &["Exp", "MatMul"],
+            ),
         ],
     );
     fn rms_norm(x: &Tensor, scale: &Tensor) -> Result<Tensor> {
         let wide = x.cast(DType::F32)?;
-        let root = wide.pow(2.0)?.reduce(Reduction::Mean, -1, true)?.add(1e-6)?.sqrt()?;
+        let root = wide
+            .pow(2.0)?
+            .reduce(Reduction::Mean, -1, true)?
+            .add(1e-6)?
+            .sqrt()?;
         scale.mul(wide.mul((1.0 / root)?)?.cast(DType::F16)?)
     }
-    assert_plans(DType::F16, &[(|x, scale, _, _| rms_norm(x, scale), &["Cast+RmsNorm+Cast+Mul"])]);
+    assert_plans(
+        DType::F16,
+        &[(
+            |x, scale, _, _| rms_norm(x, scale),
+            &["Cast+RmsNorm+Cast+Mul"],
+        )],
+    );
 }

@@ -37,10 +37,20 @@ fn each_kernel_runs_once_and_only_a_new_value_is_recorded() {
             let x = device.tensor(&input, [3])?;
             let (y, profile) = device.profile(|| compiled.run(&[&x]))?;
             assert_eq!(y[0].round()?.to_vec::<f32>()?, expected);
-            assert_eq!(recordings.swap(0, Ordering::Relaxed), usize::from(is_new), "{input:?}");
-            assert_eq!(profile.to_string().contains("in waits and host steps (2)"), device.is_gpu());
+            assert_eq!(
+                recordings.swap(0, Ordering::Relaxed),
+                usize::from(is_new),
+                "{input:?}"
+            );
+            assert_eq!(
+                profile.to_string().contains("in waits and host steps (2)"),
+                device.is_gpu()
+            );
             let count = ["Greater+Cast", "Sum", "Wait"];
-            assert_eq!(kernel_names(&profile), [&["Mul"][..], &count, &["Sqrt"], &count, &["Neg"]].concat());
+            assert_eq!(
+                kernel_names(&profile),
+                [&["Mul"][..], &count, &["Sqrt"], &count, &["Neg"]].concat()
+            );
         }
         Ok(())
     });
@@ -51,11 +61,19 @@ fn a_fault_before_a_read_ends_the_recording_even_if_it_is_ignored() {
     on_both(|device| {
         let compiled = device.compile(|x| {
             let picked = x[0].gather(&x[1], 0)?.item::<f32>();
-            assert!(picked.is_err_and(|error| error.to_string().contains("index 5 is out of range")));
+            assert!(
+                picked.is_err_and(|error| error.to_string().contains("index 5 is out of range"))
+            );
             Ok(vec![x[0].gather(&x[1], 0)?])
         });
-        let (x, index) = (device.tensor(&[1.0_f32, 2.0], [2])?, device.tensor(&[5_i32], [])?);
-        assert!(compiled.run(&[&x, &index]).and_then(|y| y[0].to_host()).is_err());
+        let x = device.tensor(&[1.0_f32, 2.0], [2])?;
+        let index = device.tensor(&[5_i32], [])?;
+        assert!(
+            compiled
+                .run(&[&x, &index])
+                .and_then(|y| y[0].to_host())
+                .is_err()
+        );
         Ok(())
     });
 }

@@ -7,8 +7,16 @@ use crate::harness::{gpu_with, onnx};
 
 /// The number and the bytes of all that the device has allocated, staging memory included.
 fn allocated(device: &Device) -> [u64; 2] {
-    let report = device.wgpu().unwrap().0.generate_allocator_report().unwrap();
-    [report.allocations.len() as u64, report.total_allocated_bytes]
+    let report = device
+        .wgpu()
+        .unwrap()
+        .0
+        .generate_allocator_report()
+        .unwrap();
+    [
+        report.allocations.len() as u64,
+        report.total_allocated_bytes,
+    ]
 }
 
 /// Checks that the second half of 10,000 runs takes no more memory than the first.
@@ -19,22 +27,36 @@ fn soak(operators: &[&str], length_of: impl Fn(usize) -> usize) -> Result<()> {
     const RUNS: usize = 10_000;
     const GROUP: usize = 20;
     let device = gpu_with(&GpuOptions::new().portable(true));
-    let nodes = Vec::from_iter(operators.iter().map(|&operator| (operator, operator, &[][..])));
+    let nodes = Vec::from_iter(
+        operators
+            .iter()
+            .map(|&operator| (operator, operator, &[][..])),
+    );
     let model = Model::from_bytes(&device, onnx::chain(&nodes), &ModelOptions::new())?;
-    let (ones, mut peaks) = (device.ones(DType::F32, [RUNS])?, [[0; 2]; 2]);
+    let ones = device.ones(DType::F32, [RUNS])?;
+    let mut peaks = [[0; 2]; 2];
     for first in (0..RUNS).step_by(GROUP) {
         let lengths = Vec::from_iter((first..first + GROUP).map(&length_of));
         let run = |&length: &usize| Ok(model.run(&[("x", &ones.slice(0, ..length)?)])?.remove(0));
         let outputs = lengths.iter().map(run).collect::<Result<Vec<_>>>()?;
         let last = outputs[GROUP - 1].to_vec::<f32>()?;
-        assert!((last.iter().sum::<f32>() - lengths[GROUP - 1] as f32).abs() < 0.1, "after run {first}");
+        assert!(
+            (last.iter().sum::<f32>() - lengths[GROUP - 1] as f32).abs() < 0.1,
+            "after run {first}"
+        );
         if first % 100 == 0 {
-            let (peak, now) = (&mut peaks[2 * first / RUNS], allocated(&device));
+            let peak = &mut peaks[2 * first / RUNS];
+            let now = allocated(&device);
             *peak = [0, 1].map(|at| now[at].max(peak[at]));
         }
     }
     let [first, second] = peaks;
-    assert!([0, 1].iter().all(|&at| second[at] < first[at] + first[at] / 8), "from {first:?} to {second:?}");
+    assert!(
+        [0, 1]
+            .iter()
+            .all(|&at| second[at] < first[at] + first[at] / 8),
+        "from {first:?} to {second:?}"
+    );
     Ok(())
 }
 
@@ -47,7 +69,9 @@ fn ten_thousand_runs_of_changing_shapes_level_off() -> Result<()> {
 #[test]
 #[ignore = "it takes a minute to overflow every cache"]
 fn ten_thousand_runs_of_as_many_shapes_level_off() -> Result<()> {
-    soak(&["Relu", "LogSoftmax", "Sign", "ReduceL1"], |run| 2 + run * 7919 % 9999)
+    soak(&["Relu", "LogSoftmax", "Sign", "ReduceL1"], |run| {
+        2 + run * 7919 % 9999
+    })
 }
 
 #[test]

@@ -15,7 +15,11 @@ fn round_trip(device: &Device) -> Result<Times> {
         Ok(x.matmul(&x)?.relu()?.to_vec::<f32>()?[0])
     })?;
     assert_eq!(corner, 128.0);
-    for part in [times.kernel.duration().unwrap(), times.upload_wait, times.download_wait] {
+    for part in [
+        times.kernel.duration().unwrap(),
+        times.upload_wait,
+        times.download_wait,
+    ] {
         assert!(Duration::ZERO < part && part < times.wall, "{times}");
     }
     Ok(times)
@@ -26,7 +30,11 @@ fn each_part_is_measured_and_only_a_gpu_gives_gpu_time() {
     on_both_alone(|device| {
         let times = round_trip(device)?;
         assert_eq!(times.kernel.gpu().is_some(), device.is_gpu());
-        assert_eq!(times.to_string().contains("(host)"), !device.is_gpu(), "{times}");
+        assert_eq!(
+            times.to_string().contains("(host)"),
+            !device.is_gpu(),
+            "{times}"
+        );
         Ok(())
     });
 }
@@ -41,7 +49,10 @@ fn idle_time_on_the_host_is_only_wall_time() {
         })?;
         assert!(times.wall >= nap);
         assert_eq!(times.kernel, Time::Unavailable(NoTime::NothingRan));
-        assert_eq!([times.upload_wait, times.download_wait], [Duration::ZERO; 2]);
+        assert_eq!(
+            [times.upload_wait, times.download_wait],
+            [Duration::ZERO; 2]
+        );
         Ok(())
     });
 }
@@ -50,23 +61,44 @@ fn idle_time_on_the_host_is_only_wall_time() {
 fn without_timestamps_the_time_says_that_it_is_the_hosts() -> Result<()> {
     let device = Application::open(Features::empty()).kernscope();
     let times = round_trip(&device)?;
-    assert!(matches!(times.kernel, Time::Host(_)) && times.to_string().contains("(host)"), "{times}");
+    assert!(
+        matches!(times.kernel, Time::Host(_)) && times.to_string().contains("(host)"),
+        "{times}"
+    );
     let (_, profile) = device.profile(|| device.full(1.0_f32, [])?.relu())?;
-    assert_eq!(profile.kernels[0].time, Time::Unavailable(NoTime::NoTimestamps));
+    assert_eq!(
+        profile.kernels[0].time,
+        Time::Unavailable(NoTime::NoTimestamps)
+    );
     Ok(())
 }
 
 #[test]
 fn stamps_at_the_ends_of_passes_still_time_each_kernel() -> Result<()> {
     let device = Application::open(Features::TIMESTAMP_QUERY).kernscope();
-    let (large, small) = (device.full(1.0_f32, [384, 384])?, device.full(1.0_f32, [4])?);
-    let work = || (0..3).try_fold(large.clone(), |x, _| small.relu().and_then(|_| x.matmul(&large)));
+    let large = device.full(1.0_f32, [384, 384])?;
+    let small = device.full(1.0_f32, [4])?;
+    let work = || {
+        (0..3).try_fold(large.clone(), |x, _| {
+            small.relu().and_then(|_| x.matmul(&large))
+        })
+    };
     work()?;
     let (product, profile) = device.profile(work)?;
     assert_values(&product.max(..)?, &[], &[384_f64.powi(3)]);
-    let total = |first| profile.kernels[first..].iter().step_by(2).map(|record| record.time).sum::<Time>();
-    let (relus, products) = (total(0).gpu().unwrap_or_default(), total(1).gpu().unwrap());
-    assert!(relus < products && relus + products < profile.wall, "{profile}");
+    let total = |first| {
+        profile.kernels[first..]
+            .iter()
+            .step_by(2)
+            .map(|record| record.time)
+            .sum::<Time>()
+    };
+    let relus = total(0).gpu().unwrap_or_default();
+    let products = total(1).gpu().unwrap();
+    assert!(
+        relus < products && relus + products < profile.wall,
+        "{profile}"
+    );
     Ok(())
 }
 
@@ -75,9 +107,19 @@ fn ten_thousand_passes_have_a_time_each_and_the_same_result() -> Result<()> {
     let device = Application::open(Features::TIMESTAMP_QUERY).kernscope();
     let zero = device.full(0_i32, [])?;
     let (count, profile) = device.profile(|| (0..10_000).try_fold(zero.clone(), |x, _| x + 1))?;
-    assert_eq!((count.item::<i32>()?, profile.kernels.len()), (10_000, 10_000));
-    let is_valid = |time: Time| time.gpu().is_some() || time == Time::Unavailable(NoTime::BelowResolution);
-    assert_eq!(profile.kernels.iter().position(|record| !is_valid(record.time)), None);
+    assert_eq!(
+        (count.item::<i32>()?, profile.kernels.len()),
+        (10_000, 10_000)
+    );
+    let is_valid =
+        |time: Time| time.gpu().is_some() || time == Time::Unavailable(NoTime::BelowResolution);
+    assert_eq!(
+        profile
+            .kernels
+            .iter()
+            .position(|record| !is_valid(record.time)),
+        None
+    );
     assert!(profile.kernel_time().gpu().unwrap() < profile.wall);
     Ok(())
 }

@@ -32,5 +32,8 @@ fn has_adapter(kernscope: &Path) -> Result<bool> {
     let listing = command(kernscope).arg("devices").read()?;
     eprint!("{listing}");
     // Below its heading the listing has the adapters, and then always the CPU backend.
-    Ok(listing.lines().nth(1).is_some_and(|first| !first.starts_with("cpu ")))
+    Ok(listing
+        .lines()
+        .nth(1)
+        .is_some_and(|first| !first.starts_with("cpu ")))
 }

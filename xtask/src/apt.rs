@@ -7,10 +7,16 @@ use anyhow::{Result, ensure};
 use crate::process::{Run, command};
 
 pub(crate) fn install(packages: &[&str]) -> Result<()> {
-    ensure!(command("apt-get").arg("--version").succeeds(), "this system has no apt-get to install it with");
+    ensure!(
+        command("apt-get").arg("--version").succeeds(),
+        "this system has no apt-get to install it with"
+    );
     eprintln!("Installing {} with apt-get.", packages.join(" and "));
     apt_get()?.arg("update").run()?;
-    apt_get()?.args(["install", "--yes", "--no-install-recommends"]).args(packages).run()
+    apt_get()?
+        .args(["install", "--yes", "--no-install-recommends"])
+        .args(packages)
+        .run()
 }
 
 fn apt_get() -> Result<Command> {

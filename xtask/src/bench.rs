@@ -12,18 +12,38 @@ use crate::stamp;
 /// machine for all of its tables.
 pub(crate) fn run(words: &[String]) -> Result<()> {
     fixtures::ensure(&Python::ensure()?)?;
-    let (python, built) = (Python::ensure_for_bench()?, Executables::build_release()?);
+    let python = Python::ensure_for_bench()?;
+    let built = Executables::build_release()?;
     let models = root().join("target/bench-models");
-    let makers = ["architectures.py", "language_model.py", "untuned.py", "workloads.py", "requirements.txt"];
-    stamp::refresh(&models, &makers.map(|file| root().join("tools/benchmarking").join(file)), || Ok(()))?;
-    let page: &[&str] = if words.is_empty() { &["--write", "docs/performance.md"] } else { &[] };
+    let makers = [
+        "architectures.py",
+        "language_model.py",
+        "untuned.py",
+        "workloads.py",
+        "requirements.txt",
+    ];
+    stamp::refresh(
+        &models,
+        &makers.map(|file| root().join("tools/benchmarking").join(file)),
+        || Ok(()),
+    )?;
+    let page: &[&str] = if words.is_empty() {
+        &["--write", "docs/performance.md"]
+    } else {
+        &[]
+    };
     python
         .script("tools/benchmark.py")
         .args(page)
         .args(["--minilm", "target/fixtures/minilm/model.onnx", "--models"])
         .arg(models)
         .arg("--binaries")
-        .arg(built.binary()?.parent().context("the command lies in no folder")?)
+        .arg(
+            built
+                .binary()?
+                .parent()
+                .context("the command lies in no folder")?,
+        )
         .args(words)
         .run()
 }

@@ -24,9 +24,14 @@ pub(crate) fn workspace(subcommand: &str) -> Command {
 
 /// The workspace's own packages, as `cargo metadata` describes them.
 pub(crate) fn packages() -> Result<Vec<Value>> {
-    let json = command("cargo").args(["metadata", "--format-version=1", "--no-deps", "--locked"]).read()?;
+    let json = command("cargo")
+        .args(["metadata", "--format-version=1", "--no-deps", "--locked"])
+        .read()?;
     let metadata: Value = serde_json::from_str(&json)?;
-    metadata["packages"].as_array().cloned().context("`cargo metadata` lists no packages")
+    metadata["packages"]
+        .as_array()
+        .cloned()
+        .context("`cargo metadata` lists no packages")
 }
 
 /// The items of one of the lists in Cargo's JSON.
@@ -36,7 +41,9 @@ pub(crate) fn items(list: &Value) -> &[Value] {
 
 /// The name of a package, a dependency or a target.
 pub(crate) fn name(item: &Value) -> &str {
-    item["name"].as_str().expect("Cargo names every package, dependency and target")
+    item["name"]
+        .as_str()
+        .expect("Cargo names every package, dependency and target")
 }
 
 /// The programs of one build, by kind and name. Their paths come from Cargo's own messages, so a stale file
@@ -46,7 +53,16 @@ pub(crate) struct Executables(HashMap<(String, String), PathBuf>);
 impl Executables {
     /// Builds the command, and everything that `cargo test` would build.
     pub(crate) fn build() -> Result<Self> {
-        Self::build_runner(&["--tests", "--examples", "--bin", BINARY, "--bin", RENDERER, "--bin", MUTATOR])
+        Self::build_runner(&[
+            "--tests",
+            "--examples",
+            "--bin",
+            BINARY,
+            "--bin",
+            RENDERER,
+            "--bin",
+            MUTATOR,
+        ])
     }
 
     /// Builds the two programs that write the browser's pages.
@@ -56,7 +72,13 @@ impl Executables {
 
     /// Builds the command and the examples for timing.
     pub(crate) fn build_release() -> Result<Self> {
-        let flags = ["--release", "--examples", "--bin", BINARY, "--message-format=json-render-diagnostics"];
+        let flags = [
+            "--release",
+            "--examples",
+            "--bin",
+            BINARY,
+            "--message-format=json-render-diagnostics",
+        ];
         Ok(Self::parse(&workspace("build").args(flags).read()?))
     }
 
@@ -67,27 +89,37 @@ impl Executables {
     /// Builds the runner of cases, and the targets that these flags of Cargo select.
     pub(crate) fn build_runner(others: &[&str]) -> Result<Self> {
         let mut build = workspace("build");
-        build.args(["--bin", RUNNER]).args(others).arg("--message-format=json-render-diagnostics");
+        build
+            .args(["--bin", RUNNER])
+            .args(others)
+            .arg("--message-format=json-render-diagnostics");
         Ok(Self::parse(&build.read()?))
     }
 
     /// A command that runs a folder of cases in the layout of ONNX's tests.
     pub(crate) fn runner(&self, cases: impl AsRef<Path>) -> Result<Command> {
-        let mut runner = command(self.find("bin", RUNNER).context("the build made no runner of cases")?);
+        let mut runner = command(
+            self.find("bin", RUNNER)
+                .context("the build made no runner of cases")?,
+        );
         runner.arg("--cases").arg(cases.as_ref());
         Ok(runner)
     }
 
     pub(crate) fn mutator(&self) -> Result<Command> {
-        self.find("bin", MUTATOR).map(command).context("the build made no mutator")
+        self.find("bin", MUTATOR)
+            .map(command)
+            .context("the build made no mutator")
     }
 
     pub(crate) fn binary(&self) -> Result<&Path> {
-        self.find("bin", BINARY).with_context(|| format!("the build made no `{BINARY}` binary"))
+        self.find("bin", BINARY)
+            .with_context(|| format!("the build made no `{BINARY}` binary"))
     }
 
     pub(crate) fn renderer(&self) -> Result<&Path> {
-        self.find("bin", RENDERER).with_context(|| format!("the build made no `{RENDERER}` binary"))
+        self.find("bin", RENDERER)
+            .with_context(|| format!("the build made no `{RENDERER}` binary"))
     }
 
     pub(crate) fn example(&self, name: &str) -> Result<&Path> {
@@ -97,17 +129,33 @@ impl Executables {
     }
 
     fn find(&self, kind: &str, name: &str) -> Option<&Path> {
-        self.0.get(&(kind.to_owned(), name.to_owned())).map(PathBuf::as_path)
+        self.0
+            .get(&(kind.to_owned(), name.to_owned()))
+            .map(PathBuf::as_path)
     }
 
     fn parse(messages: &str) -> Self {
         let entry = |message: Value| {
-            let (path, target) = (message["executable"].as_str()?, &message["target"]);
-            Some(((target["kind"][0].as_str()?.to_owned(), name(target).to_owned()), path.into()))
+            let path = message["executable"].as_str()?;
+            let target = &message["target"];
+            Some((
+                (
+                    target["kind"][0].as_str()?.to_owned(),
+                    name(target).to_owned(),
+                ),
+                path.into(),
+            ))
         };
-        let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let messages = messages
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
         // A binary's unit tests have the same kind and name as the binary itself.
-        Self(messages.filter(|message| message["profile"]["test"] == false).filter_map(entry).collect())
+        Self(
+            messages
+                .filter(|message| message["profile"]["test"] == false)
+                .filter_map(entry)
+                .collect(),
+        )
     }
 }
 

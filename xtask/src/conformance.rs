@@ -13,7 +13,12 @@ use crate::stamp;
 
 const PIN: &str = "tools/onnx_suite.txt";
 /// Selects the one wheel whose hash is pinned, whatever this machine is.
-const WHEEL_TAGS: [&str; 4] = ["--platform", "manylinux_2_28_x86_64", "--python-version", "3.11"];
+const WHEEL_TAGS: [&str; 4] = [
+    "--platform",
+    "manylinux_2_28_x86_64",
+    "--python-version",
+    "3.11",
+];
 const EXPECTED_FAILURES: &str = "tests/cases/expected_failures.txt";
 const DOCUMENT: &str = "docs/operators.md";
 
@@ -29,7 +34,9 @@ pub(crate) fn run(python: &Python, built: &Executables, options: &Options) -> Re
 
 pub(crate) fn run_own_cases(built: &Executables) -> Result<()> {
     let devices = ["--device", "cpu", "--device", "gpu", "--device", "portable"];
-    OWN_CASES.iter().try_for_each(|folder| built.runner(folder)?.args(devices).arg("--no-table").run())
+    OWN_CASES
+        .iter()
+        .try_for_each(|folder| built.runner(folder)?.args(devices).arg("--no-table").run())
 }
 
 /// The folder of ONNX's node cases, which is downloaded if need be.
@@ -40,8 +47,29 @@ pub(crate) fn suite(python: &Python) -> Result<PathBuf> {
 }
 
 fn fetch(python: &Python, folder: &Path) -> Result<()> {
-    let download = ["download", "--quiet", "--no-deps", "--require-hashes", "--requirement", PIN];
-    python.module("pip").args(download).args(WHEEL_TAGS).arg("--dest").arg(folder).run()?;
-    let wheel = fs::read_dir(folder)?.next().context("pip downloaded nothing")??.path();
-    python.module("zipfile").arg("--extract").arg(wheel).arg(folder).run()
+    let download = [
+        "download",
+        "--quiet",
+        "--no-deps",
+        "--require-hashes",
+        "--requirement",
+        PIN,
+    ];
+    python
+        .module("pip")
+        .args(download)
+        .args(WHEEL_TAGS)
+        .arg("--dest")
+        .arg(folder)
+        .run()?;
+    let wheel = fs::read_dir(folder)?
+        .next()
+        .context("pip downloaded nothing")??
+        .path();
+    python
+        .module("zipfile")
+        .arg("--extract")
+        .arg(wheel)
+        .arg(folder)
+        .run()
 }

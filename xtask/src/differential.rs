@@ -14,16 +14,23 @@ const DEFAULT_COUNT: u64 = 200;
 
 /// A batch's folder is removed if all of its graphs pass, and kept otherwise.
 pub(crate) fn run(python: &Python, built: &Executables, options: &Options) -> Result<()> {
-    let (seed, count) = (options.seed.unwrap_or(0), options.count.unwrap_or(DEFAULT_COUNT));
+    let seed = options.seed.unwrap_or(0);
+    let count = options.count.unwrap_or(DEFAULT_COUNT);
     let folder = root().join(format!("target/differential/{count}_from_{seed}"));
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
     }
     let batch = [format!("--seed={seed}"), format!("--count={count}")];
-    python.script("tools/differential.py").arg(&folder).args(batch).run()?;
+    python
+        .script("tools/differential.py")
+        .arg(&folder)
+        .args(batch)
+        .run()?;
 
     let mut runner = built.runner(&folder)?;
     options.select(runner.arg("--no-table"));
-    runner.run().with_context(|| format!("the graphs are kept in {}", folder.display()))?;
+    runner
+        .run()
+        .with_context(|| format!("the graphs are kept in {}", folder.display()))?;
     Ok(fs::remove_dir_all(folder)?)
 }

@@ -11,8 +11,13 @@ const BENCHMARK_SUFFIX: &str = "_speed";
 
 pub(crate) fn run_all(built: &Executables) -> Result<()> {
     let packages = cargo::packages()?;
-    let targets = packages.iter().flat_map(|package| items(&package["targets"]));
-    for example in targets.filter(|target| target["kind"][0] == "example").map(name) {
+    let targets = packages
+        .iter()
+        .flat_map(|package| items(&package["targets"]));
+    for example in targets
+        .filter(|target| target["kind"][0] == "example")
+        .map(name)
+    {
         let executable = built.example(example)?;
         if example.ends_with(BENCHMARK_SUFFIX) {
             eprintln!("--> {example} is a benchmark, so it is only built");

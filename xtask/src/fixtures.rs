@@ -27,8 +27,13 @@ pub(crate) fn ensure(python: &Python) -> Result<()> {
     for (name, script, modules) in FIXTURES {
         let folder = root().join("target/fixtures").join(name);
         let sources = [&[script, "tools/oracle.py", REQUIREMENTS], modules].concat();
-        let sources: Vec<_> = sources.into_iter().map(|source| root().join(source)).collect();
-        stamp::refresh(&folder, &sources, || python.script(script).arg(&folder).run())?;
+        let sources: Vec<_> = sources
+            .into_iter()
+            .map(|source| root().join(source))
+            .collect();
+        stamp::refresh(&folder, &sources, || {
+            python.script(script).arg(&folder).run()
+        })?;
     }
     Ok(())
 }

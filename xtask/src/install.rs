@@ -27,8 +27,9 @@ kernscope = { version = "*", default-features = false }
 pub(crate) fn run() -> Result<()> {
     let outside = env::temp_dir().join(format!("kernscope-install-{}", std::process::id()));
     fs::create_dir(&outside)?;
-    let checked =
-        install_command(&outside).and_then(|()| package_all(&outside)).and_then(|()| use_library(&outside));
+    let checked = install_command(&outside)
+        .and_then(|()| package_all(&outside))
+        .and_then(|()| use_library(&outside));
     checked.with_context(|| format!("the files are kept in {}", outside.display()))?;
     Ok(fs::remove_dir_all(outside)?)
 }
@@ -36,7 +37,10 @@ pub(crate) fn run() -> Result<()> {
 /// All builds share one target folder and are not optimised, since speed is not what is tested.
 fn cargo_in(folder: &Path) -> Command {
     let mut cargo = command("cargo");
-    cargo.current_dir(folder).env("CARGO_TARGET_DIR", target()).env("CARGO_PROFILE_DEV_DEBUG", "false");
+    cargo
+        .current_dir(folder)
+        .env("CARGO_TARGET_DIR", target())
+        .env("CARGO_PROFILE_DEV_DEBUG", "false");
     cargo.env("CARGO_INCREMENTAL", "0");
     cargo
 }
@@ -47,14 +51,23 @@ fn target() -> PathBuf {
 
 /// Installs what is committed.
 fn install_command(outside: &Path) -> Result<()> {
-    let (url, commit) =
-        (format!("file://{}", root().display()), command("git").args(["rev-parse", "HEAD"]).read()?);
+    let url = format!("file://{}", root().display());
+    let commit = command("git").args(["rev-parse", "HEAD"]).read()?;
     let source = ["--git", &url, "--rev", commit.trim(), COMMAND];
-    cargo_in(outside).args(["install", "--locked", "--debug", "--root", "."]).args(source).run()?;
+    cargo_in(outside)
+        .args(["install", "--locked", "--debug", "--root", "."])
+        .args(source)
+        .run()?;
 
     let mut kernscope = command(outside.join("bin/kernscope"));
-    let printed = kernscope.current_dir(outside).args(["run", MODEL, "--dim", "sequence_length=8"]).read()?;
-    ensure!(printed.starts_with("last_hidden_state: f32[1, 8, 384]"), "the command printed:\n{printed}");
+    let printed = kernscope
+        .current_dir(outside)
+        .args(["run", MODEL, "--dim", "sequence_length=8"])
+        .read()?;
+    ensure!(
+        printed.starts_with("last_hidden_state: f32[1, 8, 384]"),
+        "the command printed:\n{printed}"
+    );
     Ok(())
 }
 
@@ -62,20 +75,37 @@ fn install_command(outside: &Path) -> Result<()> {
 ///
 /// Cargo's own verification would build it against the siblings of an earlier run, which it caches by version.
 fn package_all(outside: &Path) -> Result<()> {
-    let (published, private): (Vec<_>, Vec<_>) =
-        cargo::packages()?.into_iter().partition(|package| package["publish"].is_null());
-    let excluded = private.iter().flat_map(|package| ["--exclude", name(package)]);
-    cargo_in(root()).args(["package", "--workspace", "--locked", "--no-verify"]).args(excluded).run()?;
+    let (published, private): (Vec<_>, Vec<_>) = cargo::packages()?
+        .into_iter()
+        .partition(|package| package["publish"].is_null());
+    let excluded = private
+        .iter()
+        .flat_map(|package| ["--exclude", name(package)]);
+    cargo_in(root())
+        .args(["package", "--workspace", "--locked", "--no-verify"])
+        .args(excluded)
+        .run()?;
 
-    let (mut patches, mut folders) = ("[patch.crates-io]\n".to_owned(), Vec::new());
+    let mut patches = "[patch.crates-io]\n".to_owned();
+    let mut folders = Vec::new();
     for package in &published {
-        let folder =
-            format!("{}-{}", name(package), package["version"].as_str().context("it has no version")?);
+        let folder = format!(
+            "{}-{}",
+            name(package),
+            package["version"].as_str().context("it has no version")?
+        );
         let archive = target().join(format!("package/{folder}.crate"));
         // With the archive's own dates, Cargo could take an earlier build for a fresh one.
-        command("tar").current_dir(outside).arg("-xmzf").arg(archive).run()?;
+        command("tar")
+            .current_dir(outside)
+            .arg("-xmzf")
+            .arg(archive)
+            .run()?;
         for file in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
-            ensure!(outside.join(&folder).join(file).is_file(), "the package {folder} lacks {file}");
+            ensure!(
+                outside.join(&folder).join(file).is_file(),
+                "the package {folder} lacks {file}"
+            );
         }
         if name(package) != COMMAND {
             patches += &format!("{}.path = \"{folder}\"\n", name(package));
@@ -84,7 +114,9 @@ fn package_all(outside: &Path) -> Result<()> {
     }
     fs::create_dir(outside.join(".cargo"))?;
     fs::write(outside.join(".cargo/config.toml"), patches)?;
-    folders.iter().try_for_each(|folder| cargo_in(folder).arg("build").run())
+    folders
+        .iter()
+        .try_for_each(|folder| cargo_in(folder).arg("build").run())
 }
 
 /// Makes a new project in which every crate of Kernscope comes from its package.
@@ -96,15 +128,31 @@ fn use_library(outside: &Path) -> Result<()> {
     // The versions that the workspace is tested with.
     fs::copy(root().join("Cargo.lock"), project.join("Cargo.lock"))?;
 
-    let dependencies =
-        |features: &[&str]| cargo_in(&project).args(["tree", "--prefix=none"]).args(features).read();
-    let has = |tree: &str, name: &str| tree.lines().any(|line| line.split(' ').next() == Some(name));
-    let (full, lean) = (dependencies(&[])?, dependencies(&["--no-default-features"])?);
+    let dependencies = |features: &[&str]| {
+        cargo_in(&project)
+            .args(["tree", "--prefix=none"])
+            .args(features)
+            .read()
+    };
+    let has = |tree: &str, name: &str| {
+        tree.lines()
+            .any(|line| line.split(' ').next() == Some(name))
+    };
+    let full = dependencies(&[])?;
+    let lean = dependencies(&["--no-default-features"])?;
     if let Some(name) = COMMAND_ONLY.iter().find(|name| has(&full, name)) {
         bail!("the library depends on {name}");
     }
-    ensure!(has(&full, "prost") && !has(&lean, "prost"), "the feature onnx does not decide on prost");
+    ensure!(
+        has(&full, "prost") && !has(&lean, "prost"),
+        "the feature onnx does not decide on prost"
+    );
 
-    cargo_in(&project).args(["run", "--no-default-features"]).run()?;
-    cargo_in(&project).arg("run").arg(root().join("target/fixtures/minilm")).run()
+    cargo_in(&project)
+        .args(["run", "--no-default-features"])
+        .run()?;
+    cargo_in(&project)
+        .arg("run")
+        .arg(root().join("target/fixtures/minilm"))
+        .run()
 }

@@ -10,13 +10,25 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("kernscope-profiler", &[]),
     ("kernscope-graph", &["kernscope-tensor"]),
     // A backend reports its lap times in the profiler's types.
-    ("kernscope-registry", &["kernscope-graph", "kernscope-profiler"]),
+    (
+        "kernscope-registry",
+        &["kernscope-graph", "kernscope-profiler"],
+    ),
     ("kernscope-cpu", &["kernscope-registry"]),
-    ("kernscope-wgpu", &["kernscope-registry", "kernscope-profiler"]),
-    ("kernscope-runtime", &["kernscope-registry", "kernscope-cpu", "kernscope-profiler"]),
+    (
+        "kernscope-wgpu",
+        &["kernscope-registry", "kernscope-profiler"],
+    ),
+    (
+        "kernscope-runtime",
+        &["kernscope-registry", "kernscope-cpu", "kernscope-profiler"],
+    ),
     ("kernscope-onnx", &["kernscope-graph"]),
     ("kernscope-debug", &["kernscope-runtime"]),
-    ("kernscope", &["kernscope-debug", "kernscope-wgpu", "kernscope-onnx"]),
+    (
+        "kernscope",
+        &["kernscope-debug", "kernscope-wgpu", "kernscope-onnx"],
+    ),
     (COMMAND, &[FACADE]),
     ("kernscope-tests", &[FACADE]),
     ("xtask", &[]),
@@ -27,18 +39,32 @@ const COMMAND: &str = "kernscope-cli";
 
 /// Libraries that only some crates may know, each with those crates.
 const CONFINED: &[(&str, &[&str])] = &[
-    ("wgpu", &["kernscope-profiler", "kernscope-wgpu", FACADE, "kernscope-tests"]),
+    (
+        "wgpu",
+        &[
+            "kernscope-profiler",
+            "kernscope-wgpu",
+            FACADE,
+            "kernscope-tests",
+        ],
+    ),
     ("naga", &["kernscope-wgpu"]),
     ("prost", &["kernscope-onnx", "kernscope-tests"]),
     ("hf-hub", &[COMMAND]),
 ];
 
 fn row(table: &[(&str, &'static [&'static str])], key: &str) -> Option<&'static [&'static str]> {
-    table.iter().find(|(name, _)| *name == key).map(|(_, crates)| *crates)
+    table
+        .iter()
+        .find(|(name, _)| *name == key)
+        .map(|(_, crates)| *crates)
 }
 
 fn is_below(lower: &str, upper: &str) -> bool {
-    row(LAYERS, upper).unwrap_or_default().iter().any(|&next| next == lower || is_below(lower, next))
+    row(LAYERS, upper)
+        .unwrap_or_default()
+        .iter()
+        .any(|&next| next == lower || is_below(lower, next))
 }
 
 fn may_depend(package: &str, dependency: &str) -> bool {
@@ -52,7 +78,9 @@ fn may_depend(package: &str, dependency: &str) -> bool {
 
 /// The crates that a package depends on outside its tests and its build script.
 fn dependencies(package: &Value) -> impl Iterator<Item = &str> {
-    let normal = items(&package["dependencies"]).iter().filter(|dependency| dependency["kind"].is_null());
+    let normal = items(&package["dependencies"])
+        .iter()
+        .filter(|dependency| dependency["kind"].is_null());
     normal.flat_map(|dependency| {
         // A feature named wgpu, as the profiler has, brings that library along.
         let brings_wgpu = items(&dependency["features"]).contains(&json!("wgpu"));
@@ -65,8 +93,11 @@ fn violations(package: &Value) -> Vec<String> {
     if row(LAYERS, package_name).is_none() {
         return vec![format!("{package_name} has no row in LAYERS")];
     }
-    let forbidden = dependencies(package).filter(|dependency| !may_depend(package_name, dependency));
-    forbidden.map(|dependency| format!("{package_name} must not depend on {dependency}")).collect()
+    let forbidden =
+        dependencies(package).filter(|dependency| !may_depend(package_name, dependency));
+    forbidden
+        .map(|dependency| format!("{package_name} must not depend on {dependency}"))
+        .collect()
 }
 
 #[test]
@@ -74,7 +105,11 @@ fn the_workspace_keeps_to_its_layers() {
     let packages = cargo::packages().unwrap();
     let found: Vec<_> = packages.iter().flat_map(violations).collect();
     assert!(found.is_empty(), "{}", found.join("\n"));
-    assert_eq!(packages.len(), LAYERS.len(), "LAYERS has a row for a crate that does not exist");
+    assert_eq!(
+        packages.len(),
+        LAYERS.len(),
+        "LAYERS has a row for a crate that does not exist"
+    );
 }
 
 #[test]
@@ -82,18 +117,38 @@ fn only_arrows_that_point_down_are_allowed() {
     let cases = [
         ("kernscope-cpu", json!({"name": "kernscope-tensor"}), true),
         ("kernscope-cpu", json!({"name": "rayon"}), true),
-        ("kernscope-graph", json!({"name": "kernscope-cpu", "kind": "dev"}), true),
+        (
+            "kernscope-graph",
+            json!({"name": "kernscope-cpu", "kind": "dev"}),
+            true,
+        ),
         ("kernscope-graph", json!({"name": "kernscope-cpu"}), false),
-        ("kernscope-profiler", json!({"name": "kernscope-tensor"}), false),
-        ("kernscope-runtime", json!({"name": "kernscope-wgpu"}), false),
+        (
+            "kernscope-profiler",
+            json!({"name": "kernscope-tensor"}),
+            false,
+        ),
+        (
+            "kernscope-runtime",
+            json!({"name": "kernscope-wgpu"}),
+            false,
+        ),
         ("kernscope-runtime", json!({"name": "wgpu"}), false),
-        ("kernscope-runtime", json!({"name": "kernscope-profiler", "features": ["wgpu"]}), false),
+        (
+            "kernscope-runtime",
+            json!({"name": "kernscope-profiler", "features": ["wgpu"]}),
+            false,
+        ),
         ("kernscope", json!({"name": "hf-hub"}), false),
         ("kernscope-cli", json!({"name": "kernscope-onnx"}), false),
         ("kernscope-unlisted", json!({"name": "rayon"}), false),
     ];
     for (package, dependency, allowed) in cases {
         let found = violations(&json!({"name": package, "dependencies": [dependency]}));
-        assert_eq!(found.is_empty(), allowed, "{package} on {dependency}: {found:?}");
+        assert_eq!(
+            found.is_empty(),
+            allowed,
+            "{package} on {dependency}: {found:?}"
+        );
     }
 }

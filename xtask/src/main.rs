@@ -57,7 +57,10 @@ Tasks:
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    match arguments.split_first().map_or_else(|| perform("help", &[]), |(task, words)| perform(task, words)) {
+    match arguments.split_first().map_or_else(
+        || perform("help", &[]),
+        |(task, words)| perform(task, words),
+    ) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
@@ -73,14 +76,23 @@ fn perform(task: &str, words: &[String]) -> Result<()> {
         "fixtures" => options(&[]).and_then(|_| fixtures::ensure(&Python::ensure()?)),
         "conformance" => {
             let options = options(&["--device", "--rewrite", "FILTER"])?;
-            conformance::run(&Python::ensure()?, &Executables::build_runner(&[])?, &options)
+            conformance::run(
+                &Python::ensure()?,
+                &Executables::build_runner(&[])?,
+                &options,
+            )
         }
         "differential" => {
             let options = options(&["--device", "--seed", "--count"])?;
-            differential::run(&Python::ensure()?, &Executables::build_runner(&[])?, &options)
+            differential::run(
+                &Python::ensure()?,
+                &Executables::build_runner(&[])?,
+                &options,
+            )
         }
         "browser" => {
-            let (options, python) = (options(&["FILTER"])?, Python::ensure()?);
+            let options = options(&["FILTER"])?;
+            let python = Python::ensure()?;
             fixtures::ensure(&python)?;
             browser::test(&python, &Executables::build_for_browser()?, &options)
         }
@@ -89,9 +101,9 @@ fn perform(task: &str, words: &[String]) -> Result<()> {
             let options = options(&["--seed", "--count"])?;
             mutation::run(&Python::ensure()?, &Executables::build_mutator()?, &options)
         }
-        "install" => {
-            options(&[]).and_then(|_| fixtures::ensure(&Python::ensure()?)).and_then(|()| install::run())
-        }
+        "install" => options(&[])
+            .and_then(|_| fixtures::ensure(&Python::ensure()?))
+            .and_then(|()| install::run()),
         "zoo" => zoo::run(&options(&["--device", "--seeded", "FILTER"])?),
         "bench" => bench::run(words),
         "help" | "-h" | "--help" => {

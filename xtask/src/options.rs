@@ -18,12 +18,24 @@ pub(crate) struct Options {
 impl Options {
     /// `allowed` lists the flags that the task takes, and `FILTER` if it takes one.
     pub(crate) fn parse(words: &[String], allowed: &[&str]) -> Result<Self> {
-        let (mut options, mut words) = (Self::default(), words.iter());
+        let mut options = Self::default();
+        let mut words = words.iter();
         while let Some(word) = words.next() {
-            let name = if word.starts_with('-') { word } else { "FILTER" };
+            let name = if word.starts_with('-') {
+                word
+            } else {
+                "FILTER"
+            };
             ensure!(allowed.contains(&name), "this task does not take '{word}'");
-            let mut value = || words.next().with_context(|| format!("{word} needs a value"));
-            let number = |text: &String| text.parse().with_context(|| format!("{word} takes a whole number"));
+            let mut value = || {
+                words
+                    .next()
+                    .with_context(|| format!("{word} needs a value"))
+            };
+            let number = |text: &String| {
+                text.parse()
+                    .with_context(|| format!("{word} takes a whole number"))
+            };
             match name {
                 "--device" => options.device = Some(value()?.clone()),
                 "--rewrite" => options.rewrite = true,
@@ -44,7 +56,9 @@ impl Options {
 
     /// Passes the choice of backend and of cases on to the runner.
     pub(crate) fn select(&self, runner: &mut Command) {
-        runner.args(self.device.iter().flat_map(|device| ["--device", device])).args(&self.filter);
+        runner
+            .args(self.device.iter().flat_map(|device| ["--device", device]))
+            .args(&self.filter);
     }
 }
 
@@ -59,9 +73,19 @@ mod tests {
 
     #[test]
     fn a_task_takes_only_its_own_options() {
-        let expected = Options { filter: Some("conv".into()), seed: Some(7), ..Options::default() };
+        let expected = Options {
+            filter: Some("conv".into()),
+            seed: Some(7),
+            ..Options::default()
+        };
         assert_eq!(parse("conv --seed 7").unwrap(), expected);
-        for line in ["--rewrite", "--seed", "--seed many", "--device tpu", "conv pool"] {
+        for line in [
+            "--rewrite",
+            "--seed",
+            "--seed many",
+            "--device tpu",
+            "conv pool",
+        ] {
             assert!(parse(line).is_err(), "{line}");
         }
     }

@@ -9,7 +9,9 @@ use anyhow::{Context, Result, ensure};
 
 /// The workspace's top folder.
 pub(crate) fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is a folder of the workspace")
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("xtask is a folder of the workspace")
 }
 
 /// A command that starts in the workspace's top folder.
@@ -45,7 +47,9 @@ pub(crate) trait Run {
 
 impl Run for Command {
     fn run(&mut self) -> Result<()> {
-        let status = self.status().with_context(|| format!("cannot start `{}`", line(self)))?;
+        let status = self
+            .status()
+            .with_context(|| format!("cannot start `{}`", line(self)))?;
         require_success(self, status)
     }
 
@@ -68,7 +72,10 @@ fn require_success(command: &Command, status: ExitStatus) -> Result<()> {
 
 fn line(command: &Command) -> String {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
-    words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ")
+    words
+        .map(OsStr::to_string_lossy)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[cfg(test)]
@@ -77,8 +84,17 @@ mod tests {
 
     #[test]
     fn a_failure_quotes_the_command_line() {
-        let failed = command("cargo").arg("--no-such-flag").stderr(Stdio::null()).run().unwrap_err();
-        assert!(failed.to_string().starts_with("`cargo --no-such-flag` ended with"), "{failed}");
+        let failed = command("cargo")
+            .arg("--no-such-flag")
+            .stderr(Stdio::null())
+            .run()
+            .unwrap_err();
+        assert!(
+            failed
+                .to_string()
+                .starts_with("`cargo --no-such-flag` ended with"),
+            "{failed}"
+        );
 
         let missing = command("no-such-program").arg("x").read().unwrap_err();
         assert_eq!(missing.to_string(), "cannot start `no-such-program x`");

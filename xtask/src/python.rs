@@ -14,7 +14,11 @@ const ZOO_REQUIREMENTS: &str = "tools/zoo/requirements.txt";
 const BENCH_REQUIREMENTS: &str = "tools/benchmarking/requirements.txt";
 
 const SYSTEM_PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
-const INTERPRETER: &str = if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" };
+const INTERPRETER: &str = if cfg!(windows) {
+    "Scripts/python.exe"
+} else {
+    "bin/python"
+};
 const ADVICE: &str = "the tests need Python 3.11 or later with its venv module";
 
 pub(crate) struct Python {
@@ -50,17 +54,30 @@ impl Python {
     }
 
     fn ensure_in(folder: &str, requirements: &str) -> Result<Self> {
-        let (folder, pins) =
-            (root().join(folder), [REQUIREMENTS, requirements].map(|file| root().join(file)));
-        let python = Self { interpreter: folder.join(INTERPRETER) };
+        let folder = root().join(folder);
+        let pins = [REQUIREMENTS, requirements].map(|file| root().join(file));
+        let python = Self {
+            interpreter: folder.join(INTERPRETER),
+        };
         stamp::refresh(&folder, &pins, || python.create(&folder, requirements))?;
         Ok(python)
     }
 
     fn create(&self, folder: &Path, requirements: &str) -> Result<()> {
         ensure_system_python().context(ADVICE)?;
-        command(SYSTEM_PYTHON).args(["-m", "venv"]).arg(folder).run()?;
-        self.module("pip").args(["install", "--quiet", "--no-compile", "--requirement", requirements]).run()
+        command(SYSTEM_PYTHON)
+            .args(["-m", "venv"])
+            .arg(folder)
+            .run()?;
+        self.module("pip")
+            .args([
+                "install",
+                "--quiet",
+                "--no-compile",
+                "--requirement",
+                requirements,
+            ])
+            .run()
     }
 }
 
@@ -70,6 +87,9 @@ fn ensure_system_python() -> Result<()> {
     if !runs("import venv, ensurepip") {
         apt::install(&["python3-venv"])?;
     }
-    ensure!(runs("import sys; sys.exit(sys.version_info < (3, 11))"), "`{SYSTEM_PYTHON}` is too old");
+    ensure!(
+        runs("import sys; sys.exit(sys.version_info < (3, 11))"),
+        "`{SYSTEM_PYTHON}` is too old"
+    );
     Ok(())
 }

@@ -9,10 +9,19 @@ use anyhow::{Context, Result};
 const STAMP: &str = ".made-from";
 
 /// Empties `folder` and calls `make` to fill it, unless it was last filled from these same `sources`.
-pub(crate) fn refresh(folder: &Path, sources: &[PathBuf], make: impl FnOnce() -> Result<()>) -> Result<()> {
-    let read =
-        |source: &PathBuf| fs::read(source).with_context(|| format!("cannot read {}", source.display()));
-    let contents = sources.iter().map(read).collect::<Result<Vec<_>>>()?.join(&0);
+pub(crate) fn refresh(
+    folder: &Path,
+    sources: &[PathBuf],
+    make: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let read = |source: &PathBuf| {
+        fs::read(source).with_context(|| format!("cannot read {}", source.display()))
+    };
+    let contents = sources
+        .iter()
+        .map(read)
+        .collect::<Result<Vec<_>>>()?
+        .join(&0);
     let stamp = folder.join(STAMP);
     if fs::read(&stamp).is_ok_and(|made_from| made_from == contents) {
         return Ok(());
@@ -40,7 +49,8 @@ mod tests {
     #[test]
     fn a_folder_is_remade_after_a_failure_or_a_change_and_not_otherwise() -> Result<()> {
         let scratch = std::env::temp_dir().join(format!("kernscope-stamp-{}", std::process::id()));
-        let (folder, sources) = (scratch.join("made"), [scratch.join("source")]);
+        let folder = scratch.join("made");
+        let sources = [scratch.join("source")];
         let make = |file| refresh(&folder, &sources, || Ok(fs::write(folder.join(file), "")?));
         let present = || ["first", "second", "third"].map(|file| folder.join(file).exists());
         empty(&scratch)?;

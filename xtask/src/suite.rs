@@ -12,26 +12,54 @@ use crate::{adapter, browser, conformance, differential, examples, fixtures, mut
 
 pub(crate) fn run() -> Result<()> {
     let start = Instant::now();
-    step("Rust formatting", || command("cargo").args(["fmt", "--all", "--check"]).run())?;
+    step("Rust formatting", || {
+        command("cargo").args(["fmt", "--all", "--check"]).run()
+    })?;
     let python = step("Python environment", Python::ensure)?;
     step("Python lints", || python.module("ruff").arg("check").run())?;
-    step("Python formatting", || python.module("ruff").args(["format", "--check"]).run())?;
-    step("Python types", || python.module("mypy").arg("--strict").run())?;
+    step("Python formatting", || {
+        python.module("ruff").args(["format", "--check"]).run()
+    })?;
+    step("Python types", || {
+        python.module("mypy").arg("--strict").run()
+    })?;
     step("Fixtures", || fixtures::ensure(&python))?;
-    step("Clippy", || cargo::workspace("clippy").args(["--all-targets", "--", "-D", "warnings"]).run())?;
+    step("Clippy", || {
+        cargo::workspace("clippy")
+            .args(["--all-targets", "--", "-D", "warnings"])
+            .run()
+    })?;
     step("Documentation", documentation)?;
     let built = step("Build", Executables::build)?;
     step("GPU adapter", || adapter::ensure(built.binary()?))?;
     step("Tests", || cargo::workspace("test").run())?;
-    step("Pages and traces", || browser::test(&python, &built, &Options::default()))?;
-    step("Field and contrib cases", || conformance::run_own_cases(&built))?;
-    step("Conformance", || conformance::run(&python, &built, &Options::default()))?;
-    let portable = Options { device: Some("portable".to_owned()), ..Options::default() };
-    step("Conformance within WebGPU's default limits", || conformance::run(&python, &built, &portable))?;
-    step("Random graphs", || differential::run(&python, &built, &Options::default()))?;
-    step("Mutated models", || mutation::run(&python, &built, &Options::default()))?;
+    step("Pages and traces", || {
+        browser::test(&python, &built, &Options::default())
+    })?;
+    step("Field and contrib cases", || {
+        conformance::run_own_cases(&built)
+    })?;
+    step("Conformance", || {
+        conformance::run(&python, &built, &Options::default())
+    })?;
+    let portable = Options {
+        device: Some("portable".to_owned()),
+        ..Options::default()
+    };
+    step("Conformance within WebGPU's default limits", || {
+        conformance::run(&python, &built, &portable)
+    })?;
+    step("Random graphs", || {
+        differential::run(&python, &built, &Options::default())
+    })?;
+    step("Mutated models", || {
+        mutation::run(&python, &built, &Options::default())
+    })?;
     step("Examples", || examples::run_all(&built))?;
-    eprintln!("All checks and tests passed in {} s.", start.elapsed().as_secs());
+    eprintln!(
+        "All checks and tests passed in {} s.",
+        start.elapsed().as_secs()
+    );
     Ok(())
 }
 
@@ -44,5 +72,8 @@ fn step<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 fn documentation() -> Result<()> {
-    cargo::workspace("doc").arg("--no-deps").env("RUSTDOCFLAGS", "-D warnings").run()
+    cargo::workspace("doc")
+        .arg("--no-deps")
+        .env("RUSTDOCFLAGS", "-D warnings")
+        .run()
 }

@@ -26,7 +26,11 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     runner.run()?;
 
     if EXAMPLE_MODEL.contains(options.filter.as_deref().unwrap_or_default()) {
-        for device in options.device.as_deref().map_or(vec!["cpu", "gpu"], |device| vec![device]) {
+        for device in options
+            .device
+            .as_deref()
+            .map_or(vec!["cpu", "gpu"], |device| vec![device])
+        {
             check_greedy_text(built.example(EXAMPLE)?, &folder.join(EXAMPLE_MODEL), device)?;
         }
     }
@@ -36,7 +40,11 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 /// The script adds the models that the folder lacks. A change to the scripts starts the folder afresh.
 fn prepare(options: &Options) -> Result<PathBuf> {
     let python = Python::ensure_for_zoo()?;
-    let folder = root().join(if options.seeded { "target/zoo-seeded" } else { "target/zoo" });
+    let folder = root().join(if options.seeded {
+        "target/zoo-seeded"
+    } else {
+        "target/zoo"
+    });
     let mut sources = vec![root().join(SCRIPT)];
     for entry in fs::read_dir(root().join("tools/zoo"))? {
         sources.extend(Some(entry?.path()).filter(|path| path.is_file()));
@@ -55,7 +63,10 @@ fn prepare(options: &Options) -> Result<PathBuf> {
 fn check_greedy_text(example: &Path, case: &Path, device: &str) -> Result<()> {
     let printed = command(example).arg(case).arg(device).read()?;
     let expected = fs::read_to_string(case.join("greedy.txt"))?;
-    ensure!(printed == expected, "on {device}, `{EXAMPLE}` gave\n{printed}but ONNX Runtime gave\n{expected}");
+    ensure!(
+        printed == expected,
+        "on {device}, `{EXAMPLE}` gave\n{printed}but ONNX Runtime gave\n{expected}"
+    );
     println!("{device}: `{EXAMPLE}` gave the same tokens as ONNX Runtime:\n{printed}");
     Ok(())
 }

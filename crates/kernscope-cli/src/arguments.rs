@@ -231,11 +231,18 @@ fn named_file(text: OsString) -> Result<(String, PathBuf), &'static str> {
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let seconds = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds.ok_or("it must be a number that is not negative")
 }
 
 fn named_size(text: &str) -> Result<(String, usize), &'static str> {
     let (name, size) = text.rsplit_once('=').ok_or("write it as NAME=N")?;
-    Ok((name.to_owned(), size.parse().map_err(|_| "the size must be a whole number")?))
+    Ok((
+        name.to_owned(),
+        size.parse()
+            .map_err(|_| "the size must be a whole number")?,
+    ))
 }

@@ -15,8 +15,11 @@ pub(crate) fn print(result: impl Display) -> Result<()> {
 
 /// Prints a report or a diff, as wide as `COLUMNS` or else the terminal, and in colour unless `NO_COLOR` is set.
 pub(crate) fn print_tables(tables: impl Display) -> Result<()> {
-    let coloured = io::stdout().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let columns = env::var("COLUMNS").ok().and_then(|columns| columns.parse::<u16>().ok());
+    let coloured =
+        io::stdout().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let columns = env::var("COLUMNS")
+        .ok()
+        .and_then(|columns| columns.parse::<u16>().ok());
     match (columns.map(usize::from), coloured) {
         (Some(width), true) => print(format_args!("{tables:#width$}")),
         (Some(width), false) => print(format_args!("{tables:width$}")),

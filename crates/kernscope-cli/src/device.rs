@@ -10,8 +10,15 @@ use crate::console;
 
 pub(crate) fn open(arguments: &DeviceArguments) -> Result<Device> {
     let options = GpuOptions::new().portable(arguments.portable);
-    let options = arguments.disabled.iter().fold(options, |options, name| options.disable(name));
-    let options = if arguments.tune { options.tune(tuning()) } else { options };
+    let options = arguments
+        .disabled
+        .iter()
+        .fold(options, |options, name| options.disable(name));
+    let options = if arguments.tune {
+        options.tune(tuning())
+    } else {
+        options
+    };
     match arguments.choice.as_deref() {
         Some("cpu") => {
             if arguments.portable || arguments.tune || !arguments.disabled.is_empty() {
@@ -33,7 +40,12 @@ pub(crate) fn open(arguments: &DeviceArguments) -> Result<Device> {
 
 /// The device's peaks, which are measured only the first time. All else works without them.
 pub(crate) fn peaks(device: &Device) -> Option<Peaks> {
-    let warn = |error| console::warning(format_args!("the peaks of {} are unknown: {error}", device.name()));
+    let warn = |error| {
+        console::warning(format_args!(
+            "the peaks of {} are unknown: {error}",
+            device.name()
+        ))
+    };
     device.peaks(cache_folder().as_deref()).map_err(warn).ok()
 }
 
@@ -43,7 +55,15 @@ fn tuning() -> Tuning {
 }
 
 fn cache_folder() -> Option<PathBuf> {
-    let named = |variable| env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
+    let named = |variable| {
+        env::var_os(variable)
+            .filter(|path| !path.is_empty())
+            .map(PathBuf::from)
+    };
     let caches = named("XDG_CACHE_HOME").or_else(|| named("LOCALAPPDATA"));
-    Some(caches.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("kernscope"))
+    Some(
+        caches
+            .or_else(|| Some(env::home_dir()?.join(".cache")))?
+            .join("kernscope"),
+    )
 }

@@ -4,7 +4,10 @@ use clap::Command;
 
 /// What each example does, and its arguments. The first for a subcommand is also in the overview.
 const EXAMPLES: &[(&str, &str)] = &[
-    ("See what a model needs, and what of it would leave the GPU", "inspect model.onnx"),
+    (
+        "See what a model needs, and what of it would leave the GPU",
+        "inspect model.onnx",
+    ),
     (
         "Run a model on your own arrays, and save its outputs",
         "run model.onnx --inputs in.npz --outputs out.npz",
@@ -17,16 +20,34 @@ const EXAMPLES: &[(&str, &str)] = &[
         "Time a batch in half precision",
         "bench hf:Xenova/all-MiniLM-L6-v2 --dim batch_size=32 --precision f16",
     ),
-    ("Find the slow kernels of a model on the Hub", "profile hf:Xenova/all-MiniLM-L6-v2"),
+    (
+        "Find the slow kernels of a model on the Hub",
+        "profile hf:Xenova/all-MiniLM-L6-v2",
+    ),
     (
         "Save a page to read, and a profile to compare",
         "profile model.onnx --html page.html --json before.json",
     ),
-    ("Fail if a change has made something 5% slower", "diff before.json after.json --fail-above 5"),
-    ("Find the node that makes a NaN", "check model.onnx --inputs in.npz"),
-    ("Find the kernel that is wrong on this GPU", "compare model.onnx --inputs in.npz"),
-    ("Find the nodes that need more than half precision", "compare model.onnx --precision f16 --against f32"),
-    ("Make a small model for a bug report", "reduce model.onnx --inputs in.npz --to bug"),
+    (
+        "Fail if a change has made something 5% slower",
+        "diff before.json after.json --fail-above 5",
+    ),
+    (
+        "Find the node that makes a NaN",
+        "check model.onnx --inputs in.npz",
+    ),
+    (
+        "Find the kernel that is wrong on this GPU",
+        "compare model.onnx --inputs in.npz",
+    ),
+    (
+        "Find the nodes that need more than half precision",
+        "compare model.onnx --precision f16 --against f32",
+    ),
+    (
+        "Make a small model for a bug report",
+        "reduce model.onnx --inputs in.npz --to bug",
+    ),
     (
         "Complete commands and flags in Bash",
         "completions bash > ~/.local/share/bash-completion/completions/kernscope",
@@ -34,9 +55,15 @@ const EXAMPLES: &[(&str, &str)] = &[
 ];
 
 pub(crate) fn add_to(command: Command) -> Command {
-    let overview = section(command.get_subcommands().filter_map(|subcommand| examples_of(subcommand).next()));
+    let overview = section(
+        command
+            .get_subcommands()
+            .filter_map(|subcommand| examples_of(subcommand).next()),
+    );
     command.after_help(overview).mut_subcommands(|subcommand| {
-        let own = examples_of(&subcommand).next().map(|_| section(examples_of(&subcommand)));
+        let own = examples_of(&subcommand)
+            .next()
+            .map(|_| section(examples_of(&subcommand)));
         own.into_iter().fold(subcommand, Command::after_help)
     })
 }
@@ -58,7 +85,9 @@ mod tests {
     #[test]
     fn every_example_parses() {
         for (_, arguments) in super::EXAMPLES {
-            let words = ["kernscope"].into_iter().chain(arguments.split(' ').take_while(|&word| word != ">"));
+            let words = ["kernscope"]
+                .into_iter()
+                .chain(arguments.split(' ').take_while(|&word| word != ">"));
             let parsed = crate::arguments::grammar().try_get_matches_from(words);
             assert!(parsed.is_ok(), "{arguments}: {parsed:?}");
         }

@@ -35,17 +35,43 @@ fn execute(command: Command) -> anyhow::Result<bool> {
         Command::Completions { shell } => commands::completions(shell),
         Command::Devices => commands::devices(),
         Command::Inspect { workload } => commands::inspect(&workload),
-        Command::Run { workload, outputs, kept } => commands::run(&workload, &kept, outputs.as_deref()),
-        Command::Bench { workload, seconds, outputs, json } => {
-            commands::bench(&workload, seconds, outputs.as_deref(), json.as_deref())
-        }
-        Command::Profile { workload, by, seconds, files } => {
-            commands::profile(&workload, by, seconds, &files)
-        }
-        Command::Reduce { arguments, against, to } => commands::reduce(&arguments, against.as_deref(), &to),
-        Command::Diff { before, after, fail_above } => return commands::diff(&before, &after, fail_above),
-        Command::Check { arguments, quick, files } => return commands::check(&arguments, quick, &files),
-        Command::Compare { arguments, against, files } => {
+        Command::Run {
+            workload,
+            outputs,
+            kept,
+        } => commands::run(&workload, &kept, outputs.as_deref()),
+        Command::Bench {
+            workload,
+            seconds,
+            outputs,
+            json,
+        } => commands::bench(&workload, seconds, outputs.as_deref(), json.as_deref()),
+        Command::Profile {
+            workload,
+            by,
+            seconds,
+            files,
+        } => commands::profile(&workload, by, seconds, &files),
+        Command::Reduce {
+            arguments,
+            against,
+            to,
+        } => commands::reduce(&arguments, against.as_deref(), &to),
+        Command::Diff {
+            before,
+            after,
+            fail_above,
+        } => return commands::diff(&before, &after, fail_above),
+        Command::Check {
+            arguments,
+            quick,
+            files,
+        } => return commands::check(&arguments, quick, &files),
+        Command::Compare {
+            arguments,
+            against,
+            files,
+        } => {
             return commands::compare(&arguments, &against, &files);
         }
     }?;

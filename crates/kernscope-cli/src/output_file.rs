@@ -20,14 +20,21 @@ impl OutputFile {
 
     /// Replaces the file in one step, so that a failure leaves an earlier one as it was.
     pub(crate) fn write(&self, contents: &[u8]) -> Result<()> {
-        let written = if self.is_stream() { fs::write(&self.0, contents) } else { self.replace(contents) };
+        let written = if self.is_stream() {
+            fs::write(&self.0, contents)
+        } else {
+            self.replace(contents)
+        };
         written.with_context(|| self.failure())
     }
 
     fn probe(&self) -> Result<()> {
         let ends_as_folder = self.0.to_string_lossy().ends_with(std::path::is_separator);
         ensure!(!self.0.is_dir() && !ends_as_folder, "it is a folder");
-        ensure!(!fs::metadata(&self.0).is_ok_and(|old| old.permissions().readonly()), "it is read-only");
+        ensure!(
+            !fs::metadata(&self.0).is_ok_and(|old| old.permissions().readonly()),
+            "it is read-only"
+        );
         if !self.is_stream() {
             // The error's own text would name the temporary file, which the user has never heard of.
             temporary_beside(&self.target()?).map_err(|error| match error.kind() {
@@ -68,5 +75,7 @@ impl OutputFile {
 /// A rename is atomic only within one file system, so the temporary file is made in the target's folder.
 fn temporary_beside(target: &Path) -> io::Result<NamedTempFile> {
     // Opening it here gives it the permissions of any new file, where `tempfile` would keep it private.
-    tempfile::Builder::new().make_in(target.parent().unwrap_or(target), |path| fs::File::create_new(path))
+    tempfile::Builder::new().make_in(target.parent().unwrap_or(target), |path| {
+        fs::File::create_new(path)
+    })
 }

@@ -18,13 +18,26 @@ impl Source {
     pub(crate) fn find(model: &Path) -> Result<Self> {
         if let Some(address) = model.to_str().and_then(|model| model.strip_prefix("hf:")) {
             let file = hub::fetch(address).with_context(|| model.display().to_string())?;
-            return Ok(Self { file, test_data: None });
+            return Ok(Self {
+                file,
+                test_data: None,
+            });
         }
         if !model.is_dir() {
-            return Ok(Self { file: model.to_owned(), test_data: None });
+            return Ok(Self {
+                file: model.to_owned(),
+                test_data: None,
+            });
         }
         let file = model.join("model.onnx");
-        ensure!(file.exists(), "{}: it is a folder without a model.onnx", model.display());
-        Ok(Self { file, test_data: Some(model.join("test_data_set_0")).filter(|folder| folder.is_dir()) })
+        ensure!(
+            file.exists(),
+            "{}: it is a folder without a model.onnx",
+            model.display()
+        );
+        Ok(Self {
+            file,
+            test_data: Some(model.join("test_data_set_0")).filter(|folder| folder.is_dir()),
+        })
     }
 }

@@ -36,23 +36,39 @@ impl Workload {
             None => ModelOptions::new(),
         }
         .follow_links(arguments.follow_links);
-        let options =
-            arguments.kept_in_f32.iter().fold(options, |options, pattern| options.keep_f32(pattern));
-        let options = kept.iter().fold(options, |options, name| options.keep(name));
+        let options = arguments
+            .kept_in_f32
+            .iter()
+            .fold(options, |options, pattern| options.keep_f32(pattern));
+        let options = kept
+            .iter()
+            .fold(options, |options, name| options.keep(name));
         let start = Instant::now();
         let device = device::open(&arguments.device)?;
         device.set_strict(arguments.strict);
         let model = Model::load_with(&device, &source.file, &options)?;
         let load_time = start.elapsed();
-        let inputs = inputs::gather(&model, &arguments.inputs, saved, source.test_data.as_deref())?;
-        Ok(Self { device, model, inputs, load_time })
+        let inputs = inputs::gather(
+            &model,
+            &arguments.inputs,
+            saved,
+            source.test_data.as_deref(),
+        )?;
+        Ok(Self {
+            device,
+            model,
+            inputs,
+            load_time,
+        })
     }
 
     /// Opens a workload whose times will be reported, and warns if they will mislead.
     pub(crate) fn open_for_timing(arguments: &WorkloadArguments) -> Result<Self> {
         let workload = Self::open(arguments)?;
         if cfg!(debug_assertions) {
-            console::notice("this is a debug build, so times on the host are too long; build with --release");
+            console::notice(
+                "this is a debug build, so times on the host are too long; build with --release",
+            );
         }
         Ok(workload)
     }
@@ -62,10 +78,17 @@ impl Workload {
     /// The tensors of an output `y` that is a sequence are named `y[0]`, `y[1]` and so on.
     pub(crate) fn run(&self) -> kernscope::Result<Vec<(String, HostTensor)>> {
         let outputs = self.model.run_values(&self.upload_inputs()?)?;
-        let names = self.model.outputs().iter().zip(&outputs).flat_map(|(port, value)| match value {
-            Value::Tensor(_) => vec![port.name.clone()],
-            _ => (0..value.tensors().len()).map(|index| format!("{}[{index}]", port.name)).collect(),
-        });
+        let names =
+            self.model
+                .outputs()
+                .iter()
+                .zip(&outputs)
+                .flat_map(|(port, value)| match value {
+                    Value::Tensor(_) => vec![port.name.clone()],
+                    _ => (0..value.tensors().len())
+                        .map(|index| format!("{}[{index}]", port.name))
+                        .collect(),
+                });
         let tensors: Vec<_> = outputs.iter().flat_map(Value::tensors).collect();
         Ok(names.zip(self.device.download(&tensors)?).collect())
     }
@@ -83,6 +106,9 @@ impl Workload {
     }
 
     pub(crate) fn upload_inputs(&self) -> kernscope::Result<Vec<(&str, Value)>> {
-        self.inputs.iter().map(|input| Ok((&*input.name, self.device.upload(&input.value)?.into()))).collect()
+        self.inputs
+            .iter()
+            .map(|input| Ok((&*input.name, self.device.upload(&input.value)?.into())))
+            .collect()
     }
 }

@@ -4,7 +4,9 @@ use std::{sync::Arc, time::Instant};
 
 use kernscope_graph::Op;
 use kernscope_profiler::{Lap, Time};
-use kernscope_registry::{Backend, Buffer, Call, Check, Choice, Kernel, Memory, Pending, Program, Registry};
+use kernscope_registry::{
+    Backend, Buffer, Call, Check, Choice, Kernel, Memory, Pending, Program, Registry,
+};
 use kernscope_tensor::{Bytes, HostTensor, Result, ensure, room_for};
 use parking_lot::Mutex;
 
@@ -42,7 +44,11 @@ impl Backend for CpuBackend {
         // of the counts.
         std::hint::black_box(room_for::<u8>(size)?);
         self.memory.lock().acquire(size);
-        Ok(Buffer::new(Storage { data: Mutex::default(), size, memory: self.memory.clone() }))
+        Ok(Buffer::new(Storage {
+            data: Mutex::default(),
+            size,
+            memory: self.memory.clone(),
+        }))
     }
 
     fn upload(&self, data: &Bytes) -> Result<Buffer> {
@@ -56,7 +62,11 @@ impl Backend for CpuBackend {
 
     fn read(&self, buffer: &Buffer, size: usize) -> Result<Pending<Bytes>> {
         let data = load(buffer)?;
-        ensure!(size <= data.len(), "cannot read {size} bytes from a buffer that holds {}", data.len());
+        ensure!(
+            size <= data.len(),
+            "cannot read {size} bytes from a buffer that holds {}",
+            data.len()
+        );
         Ok(Pending::ready(Ok(data.slice(..size))))
     }
 
@@ -79,7 +89,12 @@ fn load(buffer: &Buffer) -> Result<Bytes> {
 
 fn store(buffer: &Buffer, data: &Bytes) -> Result<()> {
     let storage = buffer.storage::<Storage>()?;
-    ensure!(data.len() <= storage.size, "cannot write {} bytes to a buffer of {}", data.len(), storage.size);
+    ensure!(
+        data.len() <= storage.size,
+        "cannot write {} bytes to a buffer of {}",
+        data.len(),
+        storage.size
+    );
     *storage.data.lock() = data.clone();
     Ok(())
 }
@@ -112,10 +127,14 @@ impl Program for Evaluation {
     ) -> Result<Option<Check>> {
         let start = Instant::now();
         let dense = self.0.inputs().iter().zip(inputs);
-        let dense =
-            dense.map(|(input, buffer)| HostTensor::from_storage(input.dtype, &load(buffer)?, &input.layout));
+        let dense = dense.map(|(input, buffer)| {
+            HostTensor::from_storage(input.dtype, &load(buffer)?, &input.layout)
+        });
         let results = crate::evaluate(self.0.op(), &dense.collect::<Result<Vec<_>>>()?)?;
-        outputs.iter().zip(&results).try_for_each(|(buffer, result)| store(buffer, result.bytes()))?;
+        outputs
+            .iter()
+            .zip(&results)
+            .try_for_each(|(buffer, result)| store(buffer, result.bytes()))?;
         if let Some(laps) = laps {
             laps.push(Lap::new("reference", Time::Host(start.elapsed())));
         }

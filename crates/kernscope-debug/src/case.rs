@@ -30,7 +30,12 @@ impl<'a> Case<'a> {
     /// `plans` is the cache through which the model runs in earnest. The inputs are in the model's order.
     pub fn new(model: &'a dyn Subject, plans: &'a PlanCache, inputs: Vec<(String, Value)>) -> Self {
         let (names, inputs) = inputs.into_iter().unzip();
-        Self { model, plans, names, inputs }
+        Self {
+            model,
+            plans,
+            names,
+            inputs,
+        }
     }
 
     pub(crate) fn engine(&self) -> &Arc<Engine> {
@@ -39,18 +44,29 @@ impl<'a> Case<'a> {
 
     /// Runs the real plan, and waits for any fault that the device finds in it.
     pub(crate) fn watch(&self, watcher: Watcher) -> Result<Run> {
-        let run = self.plans.watch(watcher, &self.inputs, |recorder, x| self.model.visit(recorder, x))?;
-        run.outputs.iter().flat_map(Value::tensors).try_for_each(|x| self.engine().expose(x).map(drop))?;
+        let run = self.plans.watch(watcher, &self.inputs, |recorder, x| {
+            self.model.visit(recorder, x)
+        })?;
+        run.outputs
+            .iter()
+            .flat_map(Value::tensors)
+            .try_for_each(|x| self.engine().expose(x).map(drop))?;
         Ok(run)
     }
 
     /// The outputs of a fused plan with these options. Random numbers are the same in every such run.
     pub(crate) fn outputs(&self, options: PlanOptions) -> Result<Vec<(String, HostTensor)>> {
         let plans = self.plans.sibling(options);
-        let run = plans.run(&self.inputs, |recorder, x| self.model.visit(&Seeded::new(recorder, SEED), x))?;
+        let run = plans.run(&self.inputs, |recorder, x| {
+            self.model.visit(&Seeded::new(recorder, SEED), x)
+        })?;
         let names = self.model.output_names();
         let (names, tensors): (Vec<_>, Vec<_>) = flatten(&names, &run.outputs).unzip();
-        Ok(names.into_iter().map(str::to_owned).zip(self.engine().download(&tensors)?).collect())
+        Ok(names
+            .into_iter()
+            .map(str::to_owned)
+            .zip(self.engine().download(&tensors)?)
+            .collect())
     }
 }
 
@@ -60,7 +76,10 @@ pub(crate) fn flatten<'v, T>(
     values: &'v [Value<T>],
 ) -> impl Iterator<Item = (&'v str, &'v T)> {
     let name = |index: usize| names.get(index).map_or("", String::as_str);
-    values.iter().enumerate().flat_map(move |(at, value)| value.tensors().iter().map(move |x| (name(at), x)))
+    values
+        .iter()
+        .enumerate()
+        .flat_map(move |(at, value)| value.tensors().iter().map(move |x| (name(at), x)))
 }
 
 /// A watcher that shows each step to a method of some state.
@@ -75,7 +94,9 @@ pub(crate) fn watcher<S: Send + 'static>(
 /// For an experiment on altered data or nodes, which may well be refused. A failing device is still an error.
 pub(crate) fn unless_refused<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
-        Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Unsupported) => Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Unsupported) => {
+            Ok(None)
+        }
         result => result.map(Some),
     }
 }

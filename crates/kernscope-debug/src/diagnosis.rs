@@ -138,7 +138,12 @@ impl Diagnosis {
     pub(crate) fn new(case: &Case<'_>, reference: Option<&Reference>) -> Self {
         Self {
             version: VERSION,
-            command: if reference.is_some() { "compare" } else { "check" }.to_owned(),
+            command: if reference.is_some() {
+                "compare"
+            } else {
+                "check"
+            }
+            .to_owned(),
             device: case.engine().name().to_owned(),
             reference: reference.map(ToString::to_string),
             ..Self::default()
@@ -159,9 +164,15 @@ impl Diagnosis {
         // Some editors start a file with a byte order mark, which is not JSON.
         let json = json.trim_start_matches('\u{feff}');
         let Header { version } = serde_json::from_str(json).map_err(not_a_diagnosis)?;
-        ensure!(version == VERSION, "its format has the version {version}, and this release reads {VERSION}");
+        ensure!(
+            version == VERSION,
+            "its format has the version {version}, and this release reads {VERSION}"
+        );
         let diagnosis: Self = serde_json::from_str(json).map_err(not_a_diagnosis)?;
-        ensure!(!diagnosis.command.is_empty(), "it is not the result of a check or a comparison");
+        ensure!(
+            !diagnosis.command.is_empty(),
+            "it is not the result of a check or a comparison"
+        );
         Ok(diagnosis)
     }
 
@@ -178,14 +189,20 @@ impl Diagnosis {
             !names.any(|name| options.ignored.contains(name, &finding.op))
         });
         if self.findings.len() < before {
-            self.notes.push(format!("Findings that were ignored: {}.", before - self.findings.len()));
+            self.notes.push(format!(
+                "Findings that were ignored: {}.",
+                before - self.findings.len()
+            ));
         }
         self
     }
 }
 
 fn not_a_diagnosis(cause: serde_json::Error) -> Error {
-    error!(Invalid, "it is not the result of a check or a comparison: {cause}")
+    error!(
+        Invalid,
+        "it is not the result of a check or a comparison: {cause}"
+    )
 }
 
 impl Finding {
@@ -206,7 +223,12 @@ impl Finding {
 }
 
 impl StepSummary {
-    pub(crate) fn new(name: &str, nodes: Vec<String>, output: &TensorType, survey: &Survey) -> Self {
+    pub(crate) fn new(
+        name: &str,
+        nodes: Vec<String>,
+        output: &TensorType,
+        survey: &Survey,
+    ) -> Self {
         Self {
             name: name.to_owned(),
             nodes,
@@ -228,7 +250,10 @@ mod tests {
 
     #[test]
     fn the_first_version_opens_whole() {
-        let saved = Diagnosis::from_json(&format!("\u{feff}{SAMPLE}")).unwrap().to_json().unwrap();
+        let saved = Diagnosis::from_json(&format!("\u{feff}{SAMPLE}"))
+            .unwrap()
+            .to_json()
+            .unwrap();
         let parse = |json| serde_json::from_str::<serde_json::Value>(json).unwrap();
         assert_eq!(parse(&saved), parse(SAMPLE));
     }
@@ -236,8 +261,17 @@ mod tests {
     #[test]
     fn other_files_are_refused() {
         let later = r#"{"version": 2, "findings": "of another form"}"#;
-        for (json, cause) in [(later, "the version 2"), ("{\"version\": 1}", "not the result"), ("", "EOF")] {
-            assert!(Diagnosis::from_json(json).unwrap_err().to_string().contains(cause));
+        for (json, cause) in [
+            (later, "the version 2"),
+            ("{\"version\": 1}", "not the result"),
+            ("", "EOF"),
+        ] {
+            assert!(
+                Diagnosis::from_json(json)
+                    .unwrap_err()
+                    .to_string()
+                    .contains(cause)
+            );
         }
     }
 }

@@ -12,12 +12,16 @@ impl<Note> Ledger<Note> {
 
     /// There is none for an input or a weight.
     pub(crate) fn get(&self, buffer: &Buffer) -> Option<&Note> {
-        self.0.iter().find(|entry| entry.0.is_same(buffer)).map(|entry| &entry.1)
+        self.0
+            .iter()
+            .find(|entry| entry.0.is_same(buffer))
+            .map(|entry| &entry.1)
     }
 
     /// Also lets go of the buffers that the run is done with.
     pub(crate) fn set(&mut self, buffer: &Buffer, note: Note) {
-        self.0.retain(|(other, _)| !other.is_same(buffer) && !other.is_unique());
+        self.0
+            .retain(|(other, _)| !other.is_same(buffer) && !other.is_unique());
         self.0.push((buffer.clone(), note));
     }
 }

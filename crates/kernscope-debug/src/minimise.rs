@@ -10,7 +10,8 @@ pub(crate) fn minimise<T: Clone>(
     mut items: Vec<T>,
     mut holds: impl FnMut(&[T]) -> Result<bool>,
 ) -> Result<Vec<T>> {
-    let (mut stretch, mut trials) = (items.len(), 0);
+    let mut stretch = items.len();
+    let mut trials = 0;
     while stretch > 1 {
         stretch = stretch.div_ceil(2);
         let mut end = items.len();

@@ -17,7 +17,11 @@ pub(crate) struct Seeded<'a> {
 
 impl<'a> Seeded<'a> {
     pub(crate) fn new(inner: &'a dyn Visitor, seed: u64) -> Self {
-        Self { inner, seed, has_drawn: Cell::new(false) }
+        Self {
+            inner,
+            seed,
+            has_drawn: Cell::new(false),
+        }
     }
 
     pub(crate) fn has_drawn(&self) -> bool {
@@ -34,7 +38,10 @@ impl Visitor for Seeded<'_> {
         self.has_drawn.set(true);
         let bits = HostTensor::new(&[self.seed as u32, (self.seed >> 32) as u32], [2])?;
         // As a plain constant they would be folded with all that follows, and the device would compute none of it.
-        self.inner.entropy()?.and(0_u32)?.or(self.inner.weight("", bits)?)
+        self.inner
+            .entropy()?
+            .and(0_u32)?
+            .or(self.inner.weight("", bits)?)
     }
 
     fn node(&self, visit: &Visit<'_>) -> Result<Vec<Value>> {

@@ -10,5 +10,8 @@ pub(crate) fn terms(op: &Op) -> Vec<&Term> {
         Op::Attention { scoring, .. } => Some(&scoring.adjustment),
         _ => None,
     };
-    own.into_iter().chain(op.epilogue()).flat_map(Expr::terms).collect()
+    own.into_iter()
+        .chain(op.epilogue())
+        .flat_map(Expr::terms)
+        .collect()
 }

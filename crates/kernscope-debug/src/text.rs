@@ -19,8 +19,17 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 /// The first few names.
 pub(crate) fn listed(names: &[impl AsRef<str>]) -> String {
     const SHOWN: usize = 3;
-    let shown = names.iter().take(SHOWN).map(|name| quoted(name.as_ref())).collect::<Vec<_>>().join(", ");
-    if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
+    let shown = names
+        .iter()
+        .take(SHOWN)
+        .map(|name| quoted(name.as_ref()))
+        .collect::<Vec<_>>()
+        .join(", ");
+    if names.len() > SHOWN {
+        format!("{shown} and {} more", names.len() - SHOWN)
+    } else {
+        shown
+    }
 }
 
 impl fmt::Display for Finding {
@@ -38,7 +47,9 @@ impl fmt::Display for Finding {
         if !self.layer.is_empty() {
             write!(f, ", in the layer {}", self.layer.escape_debug())?;
         }
-        self.message.lines().try_for_each(|line| write!(f, "\n    {line}"))
+        self.message
+            .lines()
+            .try_for_each(|line| write!(f, "\n    {line}"))
     }
 }
 
@@ -48,10 +59,16 @@ impl fmt::Display for Diagnosis {
             write!(f, "{finding}\n\n")?;
         }
         if self.findings.len() > SHOWN_FINDINGS {
-            write!(f, "... and {} more\n\n", self.findings.len() - SHOWN_FINDINGS)?;
+            write!(
+                f,
+                "... and {} more\n\n",
+                self.findings.len() - SHOWN_FINDINGS
+            )?;
         }
         ranking(f, &self.steps)?;
-        self.notes.iter().try_for_each(|note| writeln!(f, "{note}"))?;
+        self.notes
+            .iter()
+            .try_for_each(|note| writeln!(f, "{note}"))?;
 
         let findings = match self.findings.len() {
             0 => "No findings".to_owned(),
@@ -60,20 +77,31 @@ impl fmt::Display for Diagnosis {
         let results = counted(self.steps.len(), "result");
         match (&self.reference, self.nodes.len()) {
             (Some(reference), _) => {
-                write!(f, "{findings} in {results}, against {}", reference.escape_debug())
+                write!(
+                    f,
+                    "{findings} in {results}, against {}",
+                    reference.escape_debug()
+                )
             }
             (None, 0) => write!(f, "{findings} in {results} of the plan"),
-            (None, nodes) => write!(f, "{findings} in {results} of the plan and {nodes} of single nodes"),
+            (None, nodes) => write!(
+                f,
+                "{findings} in {results} of the plan and {nodes} of single nodes"
+            ),
         }?;
         write!(f, ", on {}.", self.device.escape_debug())?;
-        self.repair.iter().try_for_each(|repair| write!(f, "\nTo repair the model, add: {repair}"))
+        self.repair
+            .iter()
+            .try_for_each(|repair| write!(f, "\nTo repair the model, add: {repair}"))
     }
 }
 
 /// The steps with the largest errors of their own.
 fn ranking(f: &mut fmt::Formatter<'_>, steps: &[StepSummary]) -> fmt::Result {
-    let mut ranked: Vec<_> =
-        steps.iter().filter_map(|step| Some((step.error.filter(|&error| error > 0.0)?, step))).collect();
+    let mut ranked: Vec<_> = steps
+        .iter()
+        .filter_map(|step| Some((step.error.filter(|&error| error > 0.0)?, step)))
+        .collect();
     if ranked.is_empty() {
         return Ok(());
     }
@@ -82,8 +110,15 @@ fn ranking(f: &mut fmt::Formatter<'_>, steps: &[StepSummary]) -> fmt::Result {
     writeln!(f, "own error  inherited  tolerance  step")?;
     for (error, step) in ranked.into_iter().take(RANKED_STEPS) {
         let [own, inherited, tolerance] = [Some(error), step.inherited, step.tolerance].map(figure);
-        let node = step.nodes.last().map_or(String::new(), |node| format!(" {}", quoted(node)));
-        writeln!(f, "{own:>9}  {inherited:>9}  {tolerance:>9}  {}{node}", step.name.escape_debug())?;
+        let node = step
+            .nodes
+            .last()
+            .map_or(String::new(), |node| format!(" {}", quoted(node)));
+        writeln!(
+            f,
+            "{own:>9}  {inherited:>9}  {tolerance:>9}  {}{node}",
+            step.name.escape_debug()
+        )?;
     }
     writeln!(f)
 }

@@ -100,7 +100,10 @@ impl Graph {
 
     /// The live nodes, each after those that it depends on.
     pub fn schedule(&self) -> Vec<NodeId> {
-        let mut live: Vec<_> = (0..self.nodes.len()).map(NodeId).filter(|&id| self.is_live(id)).collect();
+        let mut live: Vec<_> = (0..self.nodes.len())
+            .map(NodeId)
+            .filter(|&id| self.is_live(id))
+            .collect();
         live.sort_by_key(|&id| &self[id].place);
         live
     }
@@ -122,7 +125,11 @@ impl Graph {
 
     /// The node that defines a value, if one does.
     pub fn producer(&self, value: ValueId) -> Option<&Node> {
-        if let Origin::Node(id) = self.origin(value) { Some(&self[*id]) } else { None }
+        if let Origin::Node(id) = self.origin(value) {
+            Some(&self[*id])
+        } else {
+            None
+        }
     }
 
     /// How many times live nodes and the graph's outputs use a value.
@@ -135,9 +142,17 @@ impl Graph {
     /// Nodes that nothing uses any more die, and this node inherits their sources, so no rewrite can lose
     /// track of a source node. If it becomes a view of another node's result, that node inherits them instead.
     pub fn replace(&mut self, id: NodeId, op: Op, inputs: Vec<ValueId>) -> Result<()> {
-        let (old, new) = (self.types(&self[id].outputs), op.infer(&self.types(&inputs))?);
-        ensure!(new == old, "a rewrite to {} changes {old:?} to {new:?}", op.fused_name());
-        let earlier = |&input: &ValueId| self.producer(input).is_none_or(|node| node.place < self[id].place);
+        let old = self.types(&self[id].outputs);
+        let new = op.infer(&self.types(&inputs))?;
+        ensure!(
+            new == old,
+            "a rewrite to {} changes {old:?} to {new:?}",
+            op.fused_name()
+        );
+        let earlier = |&input: &ValueId| {
+            self.producer(input)
+                .is_none_or(|node| node.place < self[id].place)
+        };
         ensure!(
             self.is_live(id) && inputs.iter().all(earlier),
             "a rewrite to {} is out of order",
@@ -171,7 +186,9 @@ impl Graph {
     /// The node that computes this node's data: itself, or the one behind its views.
     fn worker(&self, mut id: NodeId) -> Option<NodeId> {
         while matches!(self[id].op, Op::View(_)) {
-            let &Origin::Node(producer) = self.origin(self[id].inputs[0]) else { return None };
+            let &Origin::Node(producer) = self.origin(self[id].inputs[0]) else {
+                return None;
+            };
             id = producer;
         }
         Some(id)
@@ -180,9 +197,16 @@ impl Graph {
     /// Adds a node that serves node `user` and runs just before it. It is dead until a rewrite uses it.
     pub fn insert(&mut self, user: NodeId, op: Op, inputs: Vec<ValueId>) -> Result<Vec<ValueId>> {
         let types = op.infer(&self.types(&inputs))?;
-        let (mut place, id) = (self[user].place.clone(), self.nodes.len());
+        let mut place = self[user].place.clone();
+        let id = self.nodes.len();
         place.insert(place.len() - 1, id);
-        let outputs = self.push(op, inputs, types, self[user].sources.clone(), self[user].caller);
+        let outputs = self.push(
+            op,
+            inputs,
+            types,
+            self[user].sources.clone(),
+            self[user].caller,
+        );
         self.nodes[id].place = place;
         Ok(outputs)
     }
@@ -193,7 +217,11 @@ impl Graph {
     }
 
     pub(crate) fn value(&mut self, ty: TensorType, origin: Origin) -> ValueId {
-        self.values.push(Definition { ty, origin, uses: 0 });
+        self.values.push(Definition {
+            ty,
+            origin,
+            uses: 0,
+        });
         ValueId(self.values.len() - 1)
     }
 
@@ -218,7 +246,10 @@ impl Graph {
         caller: Caller,
     ) -> Vec<ValueId> {
         let id = NodeId(self.nodes.len());
-        let outputs: Vec<_> = types.into_iter().map(|ty| self.value(ty, Origin::Node(id))).collect();
+        let outputs: Vec<_> = types
+            .into_iter()
+            .map(|ty| self.value(ty, Origin::Node(id)))
+            .collect();
         self.nodes.push(Node {
             op,
             inputs,
@@ -268,7 +299,11 @@ mod tests {
         let recorder = Recorder::without_folding();
         let x = recorder.input(TensorType::new(DType::F32, [4])).unwrap();
         let source = |name: &str, lower: &dyn Fn() -> Result<Tensor>| {
-            recorder.node(&Visit::new(name, name, &[], &|_, _, _| Ok(vec![lower()?.into()]))).unwrap()[0]
+            recorder
+                .node(&Visit::new(name, name, &[], &|_, _, _| {
+                    Ok(vec![lower()?.into()])
+                }))
+                .unwrap()[0]
                 .tensors()[0]
                 .clone()
         };
@@ -276,16 +311,31 @@ mod tests {
         let log = source("log", &|| exp.log());
         source("unused", &|| exp.sin());
         let abs = source("abs", &|| log.abs());
-        recorder.finish(&if keep_exp { vec![abs, exp] } else { vec![abs] }).unwrap()
+        recorder
+            .finish(&if keep_exp { vec![abs, exp] } else { vec![abs] })
+            .unwrap()
     }
 
     #[test]
     fn a_rewrite_inherits_the_sources_of_just_the_nodes_that_it_kills() {
-        for (keep_exp, expected) in [(false, vec![vec![0, 1, 3]]), (true, vec![vec![0], vec![1, 3]])] {
+        for (keep_exp, expected) in [
+            (false, vec![vec![0, 1, 3]]),
+            (true, vec![vec![0], vec![1, 3]]),
+        ] {
             let mut graph = chain(keep_exp);
             let last = graph.schedule()[2];
-            graph.replace(last, Op::Map(Expr::unary(Function::Abs)), graph.inputs().to_vec()).unwrap();
-            let sources: Vec<_> = graph.schedule().iter().map(|&id| graph[id].sources.clone()).collect();
+            graph
+                .replace(
+                    last,
+                    Op::Map(Expr::unary(Function::Abs)),
+                    graph.inputs().to_vec(),
+                )
+                .unwrap();
+            let sources: Vec<_> = graph
+                .schedule()
+                .iter()
+                .map(|&id| graph[id].sources.clone())
+                .collect();
             assert_eq!(sources, expected);
         }
     }
@@ -295,8 +345,18 @@ mod tests {
         let mut graph = chain(false);
         let first = graph.schedule()[0];
         assert!(
-            graph.replace(first, Op::Map(Expr::unary(Function::IsNan)), graph.inputs().to_vec()).is_err()
+            graph
+                .replace(
+                    first,
+                    Op::Map(Expr::unary(Function::IsNan)),
+                    graph.inputs().to_vec()
+                )
+                .is_err()
         );
-        assert!(graph.replace(first, Op::COPY, graph.outputs().to_vec()).is_err());
+        assert!(
+            graph
+                .replace(first, Op::COPY, graph.outputs().to_vec())
+                .is_err()
+        );
     }
 }

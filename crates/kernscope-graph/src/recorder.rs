@@ -5,7 +5,9 @@ use std::sync::{Arc, OnceLock, Weak};
 use kernscope_tensor::{DType, HostTensor, Result, TensorType, bail, ensure, error};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
-use crate::{Builder, Caller, Graph, Op, Origin, Reading, Source, Tensor, Value, ValueId, Visit, Visitor};
+use crate::{
+    Builder, Caller, Graph, Op, Origin, Reading, Source, Tensor, Value, ValueId, Visit, Visitor,
+};
 
 /// An op on constants is folded if it moves at most this many bytes and does at most this many FLOPs.
 /// That covers shape arithmetic and small tables. Large weights stay as they are, so that the plans for
@@ -72,12 +74,18 @@ struct Handle {
 impl Recorder {
     /// A recorder that folds constants, and can give the value of a recorded tensor.
     pub fn new(target: Arc<dyn Target>) -> Arc<Self> {
-        Arc::new(Self { target: Some(target), state: Mutex::new(Some(State::default())) })
+        Arc::new(Self {
+            target: Some(target),
+            state: Mutex::new(Some(State::default())),
+        })
     }
 
     /// A recorder that keeps every op as it was applied, and can give only the values of constants.
     pub fn without_folding() -> Arc<Self> {
-        Arc::new(Self { target: None, state: Mutex::new(Some(State::default())) })
+        Arc::new(Self {
+            target: None,
+            state: Mutex::new(Some(State::default())),
+        })
     }
 
     /// Declares the next input.
@@ -100,8 +108,10 @@ impl Recorder {
     pub fn finish(&self, outputs: &[Tensor]) -> Result<Graph> {
         let mut graph = std::mem::take(&mut self.state()?.graph);
         *self.state.lock() = None;
-        let outputs =
-            outputs.iter().map(|output| self.value_of(&mut graph, output)).collect::<Result<Vec<_>>>()?;
+        let outputs = outputs
+            .iter()
+            .map(|output| self.value_of(&mut graph, output))
+            .collect::<Result<Vec<_>>>()?;
         graph.set_outputs(outputs);
         Ok(graph)
     }
@@ -112,7 +122,10 @@ impl Recorder {
     }
 
     fn tensor(self: &Arc<Self>, state: &mut State, id: ValueId) -> Tensor {
-        let handle = Arc::new(Handle { id: id.into(), read: OnceLock::new() });
+        let handle = Arc::new(Handle {
+            id: id.into(),
+            read: OnceLock::new(),
+        });
         state.tensors += 1;
         state.handles.push(Arc::downgrade(&handle));
         Tensor::from_parts(state.graph.ty(id).clone(), self.clone(), handle)
@@ -126,7 +139,10 @@ impl Recorder {
         if let Some(handle) = self.handle(tensor) {
             return Ok(handle.id());
         }
-        ensure!(!tensor.is_recorded(), "the tensor belongs to another recording");
+        ensure!(
+            !tensor.is_recorded(),
+            "the tensor belongs to another recording"
+        );
         Ok(graph.value(tensor.ty().clone(), Origin::Captured(tensor.clone())))
     }
 
@@ -149,14 +165,19 @@ impl Recorder {
             Origin::Constant(value) => Some(value.clone()),
             _ => None,
         };
-        let (Some(target), Some(values)) =
-            (&self.target, inputs.iter().map(constant).collect::<Option<Vec<_>>>())
-        else {
+        let (Some(target), Some(values)) = (
+            &self.target,
+            inputs.iter().map(constant).collect::<Option<Vec<_>>>(),
+        ) else {
             return Ok(None);
         };
-        let (cost, bytes) =
-            (op.cost(types[0], types[1]), types[1].iter().map(TensorType::bytes).sum::<usize>());
-        let limit = if matches!(op, Op::View(_)) { VIEW_FOLD_LIMIT } else { FOLD_LIMIT };
+        let cost = op.cost(types[0], types[1]);
+        let bytes = types[1].iter().map(TensorType::bytes).sum::<usize>();
+        let limit = if matches!(op, Op::View(_)) {
+            VIEW_FOLD_LIMIT
+        } else {
+            FOLD_LIMIT
+        };
         let cheap = cost.flops.max(cost.bytes).max(bytes as u64) <= limit;
         if !cheap || state.folded_bytes + bytes > FOLD_BUDGET || matches!(op, Op::Custom(..)) {
             return Ok(None);
@@ -172,7 +193,10 @@ impl Recorder {
                 (Origin::Constant(value), _) => return Ok(value.clone()),
                 (_, None) => bail!(Unsupported, "a value is needed, but only its type is known"),
                 (&Origin::Input(input), Some(target)) => {
-                    let reader = state.open_sources.last().map(|&index| &state.graph.sources[index]);
+                    let reader = state
+                        .open_sources
+                        .last()
+                        .map(|&index| &state.graph.sources[index]);
                     return target.read(input, reader);
                 }
                 (_, Some(target)) => {
@@ -197,7 +221,12 @@ impl Handle {
 impl State {
     fn open_source(&mut self, name: String, operator: String) {
         self.open_sources.push(self.graph.sources.len());
-        self.graph.sources.push(Source { name, operator, folded: false, recorded: false });
+        self.graph.sources.push(Source {
+            name,
+            operator,
+            folded: false,
+            recorded: false,
+        });
     }
 
     /// Takes the graph so far, and moves the live tensors and the open sources to a new one.
@@ -209,9 +238,12 @@ impl State {
                 "a run may wait for at most {MAX_SEGMENTS} values that decide shapes or branches"
             );
         }
-        let (mut ended, mut outputs) = (std::mem::take(&mut self.graph), Vec::new());
+        let mut ended = std::mem::take(&mut self.graph);
+        let mut outputs = Vec::new();
         self.handles.retain(|handle| {
-            let Some(handle) = handle.upgrade() else { return false };
+            let Some(handle) = handle.upgrade() else {
+                return false;
+            };
             let mut id = handle.id.lock();
             *id = if let Origin::Constant(value) = ended.origin(*id) {
                 self.graph.constant(value.clone())
@@ -223,7 +255,10 @@ impl State {
         });
         self.tensors += self.handles.len();
         for index in std::mem::take(&mut self.open_sources) {
-            self.open_source(ended.sources[index].name.clone(), ended.sources[index].operator.clone());
+            self.open_source(
+                ended.sources[index].name.clone(),
+                ended.sources[index].operator.clone(),
+            );
         }
         ended.set_outputs(outputs);
         Ok(ended)
@@ -237,21 +272,47 @@ impl Visitor for Arc<Recorder> {
 
     fn entropy(&self) -> Result<Tensor> {
         let mut state = self.state()?;
-        let id = state.graph.value(TensorType::new(DType::U32, [2]), Origin::Entropy);
+        let id = state
+            .graph
+            .value(TensorType::new(DType::U32, [2]), Origin::Entropy);
         Ok(self.tensor(&mut state, id))
     }
 
     /// The ops that the node applies get it as their source.
-    fn node(&self, &Visit { name, operator, inputs, lower, .. }: &Visit<'_>) -> Result<Vec<Value>> {
+    fn node(
+        &self,
+        &Visit {
+            name,
+            operator,
+            inputs,
+            lower,
+            ..
+        }: &Visit<'_>,
+    ) -> Result<Vec<Value>> {
         self.state()?.open_source(name.into(), operator.into());
-        let in_f32 = self.target.as_ref().is_some_and(|target| target.keeps_f32(name, operator));
+        let in_f32 = self
+            .target
+            .as_ref()
+            .is_some_and(|target| target.keeps_f32(name, operator));
         let outputs = lower(self, inputs, in_f32);
-        let place = format_args!("node '{}' ({})", name.escape_debug(), operator.escape_debug());
-        let index = self.state().ok().and_then(|mut state| state.open_sources.pop());
+        let place = format_args!(
+            "node '{}' ({})",
+            name.escape_debug(),
+            operator.escape_debug()
+        );
+        let index = self
+            .state()
+            .ok()
+            .and_then(|mut state| state.open_sources.pop());
         let outputs = outputs.map_err(|error| error.at(place))?;
-        let folded = outputs.iter().flat_map(Value::tensors).all(|x| self.constant_value(x).is_some());
+        let folded = outputs
+            .iter()
+            .flat_map(Value::tensors)
+            .all(|x| self.constant_value(x).is_some());
         let mut state = self.state()?;
-        index.into_iter().for_each(|index| state.graph.sources[index].folded = folded);
+        index
+            .into_iter()
+            .for_each(|index| state.graph.sources[index].folded = folded);
         Ok(outputs)
     }
 
@@ -262,7 +323,12 @@ impl Visitor for Arc<Recorder> {
 
 impl Builder for Recorder {
     fn apply(self: Arc<Self>, op: Op, inputs: &[&Tensor], caller: Caller) -> Result<Vec<Tensor>> {
-        if op.is_composite() && self.target.as_ref().is_some_and(|target| target.decomposes(&op)) {
+        if op.is_composite()
+            && self
+                .target
+                .as_ref()
+                .is_some_and(|target| target.decomposes(&op))
+        {
             return Ok(vec![op.decompose(inputs, caller)?]);
         }
         let mut state = self.state()?;
@@ -270,23 +336,35 @@ impl Builder for Recorder {
             bail!(Unsupported, "a run may make at most {MAX_TENSORS} tensors");
         }
         let input_types: Vec<_> = inputs.iter().map(|input| input.ty().clone()).collect();
-        let types = op.infer(&input_types).map_err(|error| match state.open_sources.last() {
-            Some(_) => error,
-            None => error.at(op.name().escape_debug()),
-        })?;
-        let inputs =
-            inputs.iter().map(|input| self.value_of(&mut state.graph, input)).collect::<Result<Vec<_>>>()?;
+        let types = op
+            .infer(&input_types)
+            .map_err(|error| match state.open_sources.last() {
+                Some(_) => error,
+                None => error.at(op.name().escape_debug()),
+            })?;
+        let inputs = inputs
+            .iter()
+            .map(|input| self.value_of(&mut state.graph, input))
+            .collect::<Result<Vec<_>>>()?;
         let outputs = match self.fold(&mut state, &op, &inputs, [&input_types, &types])? {
-            Some(values) => values.into_iter().map(|value| state.graph.constant(value)).collect(),
+            Some(values) => values
+                .into_iter()
+                .map(|value| state.graph.constant(value))
+                .collect(),
             None => {
                 let source = state.open_sources.last().copied();
                 if let Some(source) = source {
                     state.graph.sources[source].recorded = true;
                 }
-                state.graph.push(op, inputs, types, source.into_iter().collect(), caller)
+                state
+                    .graph
+                    .push(op, inputs, types, source.into_iter().collect(), caller)
             }
         };
-        Ok(outputs.into_iter().map(|id| self.tensor(&mut state, id)).collect())
+        Ok(outputs
+            .into_iter()
+            .map(|id| self.tensor(&mut state, id))
+            .collect())
     }
 
     fn constant(self: Arc<Self>, value: HostTensor) -> Result<Tensor> {
@@ -300,8 +378,9 @@ impl Builder for Recorder {
     }
 
     fn read_blocking(self: Arc<Self>, tensor: &Tensor, _: Caller) -> Result<HostTensor> {
-        let handle =
-            self.handle(tensor).ok_or_else(|| error!(Invalid, "the tensor is not of this recording"))?;
+        let handle = self
+            .handle(tensor)
+            .ok_or_else(|| error!(Invalid, "the tensor is not of this recording"))?;
         if let Some(value) = handle.read.get() {
             return Ok(value.clone());
         }

@@ -40,7 +40,9 @@ impl<T> Value<T> {
     pub fn try_map<U>(&self, mut convert: impl FnMut(&T) -> Result<U>) -> Result<Value<U>> {
         Ok(match self {
             Self::Tensor(tensor) => Value::Tensor(convert(tensor)?),
-            Self::Sequence(tensors) => Value::Sequence(tensors.iter().map(convert).collect::<Result<_>>()?),
+            Self::Sequence(tensors) => {
+                Value::Sequence(tensors.iter().map(convert).collect::<Result<_>>()?)
+            }
             Self::Absent => Value::Absent,
         })
     }

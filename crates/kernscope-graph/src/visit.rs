@@ -30,13 +30,24 @@ pub struct Visit<'a> {
 impl<'a> Visit<'a> {
     /// A node whose inputs and outputs have no names.
     pub fn new(name: &'a str, operator: &'a str, inputs: &'a [Value], lower: Lowering<'a>) -> Self {
-        Self { name, operator, inputs, input_names: &[], output_names: &[], lower }
+        Self {
+            name,
+            operator,
+            inputs,
+            input_names: &[],
+            output_names: &[],
+            lower,
+        }
     }
 
     /// Names the inputs and the outputs.
     #[must_use]
     pub fn named(self, input_names: &'a [String], output_names: &'a [String]) -> Self {
-        Self { input_names, output_names, ..self }
+        Self {
+            input_names,
+            output_names,
+            ..self
+        }
     }
 }
 

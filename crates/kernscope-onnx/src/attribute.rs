@@ -32,7 +32,10 @@ pub(crate) fn decode_all(
     storage: &Storage,
 ) -> BTreeMap<String, Attribute> {
     let decode = |proto: AttributeProto| {
-        (proto.name.clone(), Attribute::decode(proto, owner, storage).unwrap_or_else(Attribute::Unreadable))
+        (
+            proto.name.clone(),
+            Attribute::decode(proto, owner, storage).unwrap_or_else(Attribute::Unreadable),
+        )
     };
     protos.into_iter().map(decode).collect()
 }
@@ -48,10 +51,16 @@ impl Attribute {
             AttributeType::Ints => Self::Ints(proto.ints),
             AttributeType::Floats => Self::Floats(proto.floats),
             AttributeType::Strings => Self::Texts(proto.strings.iter().map(text).collect()),
-            AttributeType::Tensor => Self::Tensor(tensor::decode(&proto.t.unwrap_or_default(), storage)?),
+            AttributeType::Tensor => {
+                Self::Tensor(tensor::decode(&proto.t.unwrap_or_default(), storage)?)
+            }
             AttributeType::Graph => {
                 let prefix = format!("{owner}/{}/", proto.name);
-                Self::Graph(GraphDef::decode(proto.g.unwrap_or_default(), &prefix, storage)?)
+                Self::Graph(GraphDef::decode(
+                    proto.g.unwrap_or_default(),
+                    &prefix,
+                    storage,
+                )?)
             }
             AttributeType::Undefined => bail!(Invalid, "it has no type"),
             other => bail!(Unsupported, "the type {other:?} is not supported"),
@@ -67,7 +76,10 @@ impl Attribute {
             Self::Ints(values) => kernscope_graph::Attribute::Ints(values.clone()),
             Self::Floats(values) => kernscope_graph::Attribute::Floats(values.clone()),
             Self::Unreadable(error) => return Err(error.clone()),
-            _ => bail!(Unsupported, "a custom op takes only numbers and text as attributes"),
+            _ => bail!(
+                Unsupported,
+                "a custom op takes only numbers and text as attributes"
+            ),
         })
     }
 }

@@ -11,7 +11,8 @@ use prost::Message;
 use crate::file::not_onnx;
 use crate::graph::NodeDef;
 use crate::proto::{
-    DimensionProto, TensorProto, TensorShapeProto, TensorTypeProto, TypeProto, TypeValue, ValueInfoProto,
+    DimensionProto, TensorProto, TensorShapeProto, TensorTypeProto, TypeProto, TypeValue,
+    ValueInfoProto,
 };
 use crate::tensor;
 
@@ -72,22 +73,41 @@ pub(crate) fn write(contents: &Bytes, nodes: &[&NodeDef], border: Border<'_>) ->
     let mut model = RawModel::decode(contents.clone()).map_err(refuse)?;
     let mut by_outputs = HashMap::new();
     for node in model.graph.take().into_iter().flat_map(|graph| graph.node) {
-        by_outputs.insert(NodeIdentity::decode(node.clone()).map_err(refuse)?.output, node);
+        by_outputs.insert(
+            NodeIdentity::decode(node.clone()).map_err(refuse)?.output,
+            node,
+        );
     }
     let copy = |node: &&NodeDef| {
-        let bytes =
-            by_outputs.get(&node.outputs).ok_or_else(|| error!(Invalid, "a node is not in the file"))?;
+        let bytes = by_outputs
+            .get(&node.outputs)
+            .ok_or_else(|| error!(Invalid, "a node is not in the file"))?;
         // Of two values for a field the last one counts, so a node without a name keeps the one it has here.
-        let name = NodeIdentity { output: Vec::new(), name: node.name.clone() };
+        let name = NodeIdentity {
+            output: Vec::new(),
+            name: node.name.clone(),
+        };
         Ok([&bytes[..], &name.encode_to_vec()].concat().into())
     };
     model.ir_version = model.ir_version.max(LEAST_IR_VERSION);
     model.graph = Some(RawGraph {
         node: nodes.iter().map(copy).collect::<Result<_>>()?,
         name: "excerpt".to_owned(),
-        initializer: border.weights.iter().map(|(name, value)| tensor::encode(name, value)).collect(),
-        input: border.inputs.iter().map(|(name, value)| port(name, Some(value.ty()))).collect(),
-        output: border.outputs.iter().map(|(name, ty)| port(name, ty.as_ref())).collect(),
+        initializer: border
+            .weights
+            .iter()
+            .map(|(name, value)| tensor::encode(name, value))
+            .collect(),
+        input: border
+            .inputs
+            .iter()
+            .map(|(name, value)| port(name, Some(value.ty())))
+            .collect(),
+        output: border
+            .outputs
+            .iter()
+            .map(|(name, ty)| port(name, ty.as_ref()))
+            .collect(),
     });
     ensure!(
         model.encoded_len() < MAX_BYTES,
@@ -97,13 +117,20 @@ pub(crate) fn write(contents: &Bytes, nodes: &[&NodeDef], border: Border<'_>) ->
 }
 
 fn port(name: &str, ty: Option<&TensorType>) -> ValueInfoProto {
-    let dim = |&size: &usize| DimensionProto { dim_value: Some(size as i64), dim_param: String::new() };
+    let dim = |&size: &usize| DimensionProto {
+        dim_value: Some(size as i64),
+        dim_param: String::new(),
+    };
     let ty = ty.map(|ty| TensorTypeProto {
         elem_type: tensor::code(ty.dtype),
-        shape: Some(TensorShapeProto { dim: ty.shape.iter().map(dim).collect() }),
+        shape: Some(TensorShapeProto {
+            dim: ty.shape.iter().map(dim).collect(),
+        }),
     });
     ValueInfoProto {
         name: name.to_owned(),
-        r#type: ty.map(|ty| TypeProto { value: Some(TypeValue::Tensor(ty)) }),
+        r#type: ty.map(|ty| TypeProto {
+            value: Some(TypeValue::Tensor(ty)),
+        }),
     }
 }

@@ -19,7 +19,11 @@ pub(crate) struct Storage {
 
 impl Storage {
     pub(crate) fn beside(model: &Path, follows_links: bool) -> Self {
-        Self { model: Some(model.to_owned()), follows_links, ..Self::default() }
+        Self {
+            model: Some(model.to_owned()),
+            follows_links,
+            ..Self::default()
+        }
     }
 
     /// The files that were asked for, relative to the model's folder.
@@ -29,21 +33,37 @@ impl Storage {
 
     /// The `size` bytes that a tensor's entries point at.
     pub(crate) fn read(&self, entries: &[StringStringEntryProto], size: usize) -> Result<Bytes> {
-        let entry =
-            |key: &str| entries.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str());
-        let location =
-            entry("location").ok_or_else(|| error!(Invalid, "its external data has no location"))?;
+        let entry = |key: &str| {
+            entries
+                .iter()
+                .find(|entry| entry.key == key)
+                .map(|entry| entry.value.as_str())
+        };
+        let location = entry("location")
+            .ok_or_else(|| error!(Invalid, "its external data has no location"))?;
         let number = |key: &str, default: usize| {
-            let parse =
-                |text: &str| text.parse().map_err(|_| error!(Invalid, "its {key} {text:?} is not a size"));
+            let parse = |text: &str| {
+                text.parse()
+                    .map_err(|_| error!(Invalid, "its {key} {text:?} is not a size"))
+            };
             entry(key).map_or(Ok(default), parse)
         };
         let slice = || {
-            let (offset, length) = (number("offset", 0)?, number("length", size)?);
-            ensure!(length == size, "its length is {length}, but the tensor takes {size} bytes");
+            let offset = number("offset", 0)?;
+            let length = number("length", size)?;
+            ensure!(
+                length == size,
+                "its length is {length}, but the tensor takes {size} bytes"
+            );
             let file = self.file(location)?;
             let end = offset.checked_add(length).filter(|&end| end <= file.len());
-            let short = || error!(Invalid, "it has {} bytes, too few for {length} at {offset}", file.len());
+            let short = || {
+                error!(
+                    Invalid,
+                    "it has {} bytes, too few for {length} at {offset}",
+                    file.len()
+                )
+            };
             Ok(file.slice(offset..end.ok_or_else(short)?))
         };
         slice().map_err(|error: kernscope_tensor::Error| {
@@ -53,18 +73,28 @@ impl Storage {
 
     fn file(&self, location: &str) -> Result<Bytes> {
         let location = plain(location)?;
-        self.files.borrow_mut().entry(location).or_insert_with_key(|location| self.map(location)).clone()
+        self.files
+            .borrow_mut()
+            .entry(location)
+            .or_insert_with_key(|location| self.map(location))
+            .clone()
     }
 
     #[allow(unsafe_code)]
     fn map(&self, location: &str) -> Result<Bytes> {
         let Some(model) = &self.model else {
-            bail!(Unsupported, "it can only be found if the model is loaded from its file");
+            bail!(
+                Unsupported,
+                "it can only be found if the model is loaded from its file"
+            );
         };
-        let real = model.with_file_name(location).canonicalize().map_err(|why| match why.kind() {
-            io::ErrorKind::NotFound => error!(Io, "no such file in the model's folder"),
-            _ => why.into(),
-        })?;
+        let real = model
+            .with_file_name(location)
+            .canonicalize()
+            .map_err(|why| match why.kind() {
+                io::ErrorKind::NotFound => error!(Io, "no such file in the model's folder"),
+                _ => why.into(),
+            })?;
         // Opening a named pipe would wait for a writer.
         ensure!(real.is_file(), "it is not a regular file");
         if !self.follows_links {
@@ -83,7 +113,9 @@ fn plain(location: &str) -> Result<String> {
         Component::Normal(name) => Ok(name.to_string_lossy()),
         _ => bail!(Invalid, "it lies outside the model's folder"),
     };
-    let components = Path::new(location).components().filter(|&component| component != Component::CurDir);
+    let components = Path::new(location)
+        .components()
+        .filter(|&component| component != Component::CurDir);
     Ok(components.map(name).collect::<Result<Vec<_>>>()?.join("/"))
 }
 
@@ -96,7 +128,10 @@ fn check_links(model: &Path, real: &Path) -> Result<()> {
     const ADVICE: &str = "if you trust it, allow that with --follow-links or `follow_links`";
     let folder = model.with_file_name(".").canonicalize()?;
     let near = real.starts_with(folder) || real.parent() == model.canonicalize()?.parent();
-    ensure!(near, "it is a link to {real:?}, outside the model's folder; {ADVICE}");
+    ensure!(
+        near,
+        "it is a link to {real:?}, outside the model's folder; {ADVICE}"
+    );
     #[cfg(unix)]
     ensure!(
         std::os::unix::fs::MetadataExt::nlink(&real.metadata()?) <= 1,
@@ -122,8 +157,10 @@ mod tests {
     fn save_model(path: &Path, entries: &[(&str, &str)]) {
         let mut proto = fixture::model(17, &["w i32[2] 0 0"], &["y = Neg w"], &["y"]);
         let weight = &mut proto.graph.as_mut().unwrap().initializer[0];
-        let entry =
-            |&(key, value): &(&str, &str)| StringStringEntryProto { key: key.into(), value: value.into() };
+        let entry = |&(key, value): &(&str, &str)| StringStringEntryProto {
+            key: key.into(),
+            value: value.into(),
+        };
         (weight.data_location, weight.raw_data) = (1, Bytes::new());
         weight.external_data = entries.iter().map(entry).collect();
         fs::write(path, proto.encode_to_vec()).unwrap();
@@ -135,38 +172,80 @@ mod tests {
 
     #[test]
     fn a_weight_is_found_past_four_gibibytes() {
-        let (folder, offset) = (tempfile::tempdir().unwrap(), 5 << 30);
+        let folder = tempfile::tempdir().unwrap();
+        let offset = 5 << 30;
         let mut data = File::create(folder.path().join("weights")).unwrap();
-        data.seek(SeekFrom::Start(offset)).and_then(|_| data.write_all(&WEIGHT)).unwrap();
+        data.seek(SeekFrom::Start(offset))
+            .and_then(|_| data.write_all(&WEIGHT))
+            .unwrap();
         let path = folder.path().join("model.onnx");
-        save_model(&path, &[("location", "./weights"), ("offset", &offset.to_string()), ("length", "8")]);
+        save_model(
+            &path,
+            &[
+                ("location", "./weights"),
+                ("offset", &offset.to_string()),
+                ("length", "8"),
+            ],
+        );
 
         assert_eq!(run(&path).unwrap(), [tensor("i32[2] -7 -9")]);
         assert_eq!(Model::external_files(&path).unwrap(), ["weights"]);
-        let homeless = Model::from_bytes(fs::read(path).unwrap()).unwrap().check_supported(&[]).unwrap_err();
-        assert!(homeless.to_string().ends_with("if the model is loaded from its file"), "{homeless}");
+        let homeless = Model::from_bytes(fs::read(path).unwrap())
+            .unwrap()
+            .check_supported(&[])
+            .unwrap_err();
+        assert!(
+            homeless
+                .to_string()
+                .ends_with("if the model is loaded from its file"),
+            "{homeless}"
+        );
     }
 
     #[test]
     fn bad_entries_name_the_tensor_and_the_cause() {
         let outer = tempfile::tempdir().unwrap();
-        let (secret, path) = (outer.path().join("secret"), outer.path().join("inner/model.onnx"));
+        let secret = outer.path().join("secret");
+        let path = outer.path().join("inner/model.onnx");
         fs::create_dir_all(outer.path().join("inner/folder")).unwrap();
-        [&secret, &path.with_file_name("weights")].iter().for_each(|file| fs::write(file, WEIGHT).unwrap());
+        [&secret, &path.with_file_name("weights")]
+            .iter()
+            .for_each(|file| fs::write(file, WEIGHT).unwrap());
         let cases: [(&[(&str, &str)], &str); 8] = [
             (&[("location", "../secret")], "outside the model's folder"),
-            (&[("location", secret.to_str().unwrap())], "outside the model's folder"),
-            (&[("location", "missing")], "external data 'missing': no such file"),
+            (
+                &[("location", secret.to_str().unwrap())],
+                "outside the model's folder",
+            ),
+            (
+                &[("location", "missing")],
+                "external data 'missing': no such file",
+            ),
             (&[("location", "folder")], "it is not a regular file"),
-            (&[("location", "weights"), ("offset", "4")], "it has 8 bytes, too few for 8 at 4"),
-            (&[("location", "weights"), ("offset", "18446744073709551615")], "too few for 8"),
-            (&[("location", "weights"), ("offset", "-1")], "its offset \"-1\" is not a size"),
-            (&[("location", "weights"), ("length", "4")], "its length is 4, but the tensor takes 8 bytes"),
+            (
+                &[("location", "weights"), ("offset", "4")],
+                "it has 8 bytes, too few for 8 at 4",
+            ),
+            (
+                &[("location", "weights"), ("offset", "18446744073709551615")],
+                "too few for 8",
+            ),
+            (
+                &[("location", "weights"), ("offset", "-1")],
+                "its offset \"-1\" is not a size",
+            ),
+            (
+                &[("location", "weights"), ("length", "4")],
+                "its length is 4, but the tensor takes 8 bytes",
+            ),
         ];
         for (entries, cause) in cases {
             save_model(&path, entries);
             let message = run(&path).unwrap_err().to_string();
-            assert!(message.contains("initializer 'w'") && message.contains(cause), "{message}");
+            assert!(
+                message.contains("initializer 'w'") && message.contains(cause),
+                "{message}"
+            );
         }
     }
 
@@ -175,23 +254,40 @@ mod tests {
     fn links_are_followed_as_the_hub_makes_them_and_no_further() {
         let cache = tempfile::tempdir().unwrap();
         let at = |name: &str| cache.path().join(name);
-        ["blobs", "snapshot"].iter().for_each(|folder| fs::create_dir(at(folder)).unwrap());
-        ["blobs/data", "secret"].iter().for_each(|file| fs::write(at(file), WEIGHT).unwrap());
-        let links =
-            [("model.onnx", "../blobs/model"), ("good", "../blobs/data"), ("bad", "../secret"), ("up", "..")];
+        ["blobs", "snapshot"]
+            .iter()
+            .for_each(|folder| fs::create_dir(at(folder)).unwrap());
+        ["blobs/data", "secret"]
+            .iter()
+            .for_each(|file| fs::write(at(file), WEIGHT).unwrap());
+        let links = [
+            ("model.onnx", "../blobs/model"),
+            ("good", "../blobs/data"),
+            ("bad", "../secret"),
+            ("up", ".."),
+        ];
         for (link, target) in links {
             std::os::unix::fs::symlink(target, at("snapshot").join(link)).unwrap();
         }
         save_model(&at("blobs/model"), &[("location", "good")]);
-        assert_eq!(run(&at("snapshot/model.onnx")).unwrap(), [tensor("i32[2] -7 -9")]);
+        assert_eq!(
+            run(&at("snapshot/model.onnx")).unwrap(),
+            [tensor("i32[2] -7 -9")]
+        );
 
         fs::hard_link(at("secret"), at("snapshot/hard")).unwrap();
         for location in ["bad", "up/secret", "hard"] {
             save_model(&at("blobs/model"), &[("location", location)]);
             let message = run(&at("snapshot/model.onnx")).unwrap_err().to_string();
-            assert!(message.contains("'w'") && message.contains("outside the model's folder"), "{message}");
+            assert!(
+                message.contains("'w'") && message.contains("outside the model's folder"),
+                "{message}"
+            );
             let trusted = Model::load_with(at("snapshot/model.onnx"), true).unwrap();
-            assert_eq!(fixture::run(&trusted, &[], &[]).unwrap(), [tensor("i32[2] -7 -9")]);
+            assert_eq!(
+                fixture::run(&trusted, &[], &[]).unwrap(),
+                [tensor("i32[2] -7 -9")]
+            );
         }
     }
 
@@ -200,10 +296,16 @@ mod tests {
     fn a_named_pipe_is_refused_without_waiting_for_a_writer() {
         let folder = tempfile::tempdir().unwrap();
         assert!(
-            std::process::Command::new("mkfifo").arg(folder.path().join("pipe")).status().unwrap().success()
+            std::process::Command::new("mkfifo")
+                .arg(folder.path().join("pipe"))
+                .status()
+                .unwrap()
+                .success()
         );
         save_model(&folder.path().join("model.onnx"), &[("location", "pipe")]);
-        let message = Model::load_with(folder.path().join("model.onnx"), true).unwrap_err().to_string();
+        let message = Model::load_with(folder.path().join("model.onnx"), true)
+            .unwrap_err()
+            .to_string();
         assert!(
             message.ends_with("initializer 'w': external data 'pipe': it is not a regular file"),
             "{message}"

@@ -49,38 +49,91 @@ impl GraphDef {
         let decode = |(position, node)| NodeDef::decode(node, prefix, position, storage);
         let nodes: Vec<_> = proto.node.into_iter().enumerate().map(decode).collect();
         // Dequantising is the one use of an integer that does not depend on its type's range.
-        let others = nodes.iter().filter(|node| node.op != "DequantizeLinear").flat_map(NodeDef::reads);
-        let exact = others.chain(proto.output.iter().map(|output| output.name.as_str())).collect();
+        let others = nodes
+            .iter()
+            .filter(|node| node.op != "DequantizeLinear")
+            .flat_map(NodeDef::reads);
+        let exact = others
+            .chain(proto.output.iter().map(|output| output.name.as_str()))
+            .collect();
         let initializers = initializers(&proto.initializer, &exact, storage)?;
-        let (defaulted, required): (Vec<_>, Vec<_>) =
-            proto.input.iter().partition(|input| initializers.contains_key(&input.name));
+        let (defaulted, required): (Vec<_>, Vec<_>) = proto
+            .input
+            .iter()
+            .partition(|input| initializers.contains_key(&input.name));
         // A weight of a type that only the file can hold is still usable, though nothing can replace it.
-        let overridable = defaulted.into_iter().filter_map(|input| Port::decode(input).ok());
-        let overridable = overridable.map(|port| Port { is_optional: true, ..port }).collect();
+        let overridable = defaulted
+            .into_iter()
+            .filter_map(|input| Port::decode(input).ok());
+        let overridable = overridable
+            .map(|port| Port {
+                is_optional: true,
+                ..port
+            })
+            .collect();
         let mut refusal = None;
         let inputs = ports("input", required.into_iter(), &mut refusal)?;
         let outputs = ports("output", proto.output.iter(), &mut refusal)?;
         ensure!(!outputs.is_empty(), "the graph has no outputs");
 
-        let given = inputs.iter().map(|input| &input.name).chain(initializers.keys()).map(String::as_str);
+        let given = inputs
+            .iter()
+            .map(|input| &input.name)
+            .chain(initializers.keys())
+            .map(String::as_str);
         let nodes = order::sort(nodes, given.clone())?;
 
-        let reads = nodes.iter().enumerate().flat_map(|(at, node)| node.reads().map(move |name| (name, at)));
-        let reads = reads.chain(outputs.iter().map(|output| (output.name.as_str(), nodes.len())));
+        let reads = nodes
+            .iter()
+            .enumerate()
+            .flat_map(|(at, node)| node.reads().map(move |name| (name, at)));
+        let reads = reads.chain(
+            outputs
+                .iter()
+                .map(|output| (output.name.as_str(), nodes.len())),
+        );
         let last_readers: HashMap<_, _> = reads.map(|(name, at)| (name.to_owned(), at)).collect();
-        let computed = nodes.iter().flat_map(|node| &node.outputs).map(String::as_str);
-        let defined: HashSet<_> = given.chain(computed.filter(|name| !name.is_empty())).collect();
-        let captures = last_readers.keys().filter(|name| !defined.contains(name.as_str())).cloned().collect();
-        Ok(Self { inputs, overridable, outputs, initializers, refusal, nodes, captures, last_readers })
+        let computed = nodes
+            .iter()
+            .flat_map(|node| &node.outputs)
+            .map(String::as_str);
+        let defined: HashSet<_> = given
+            .chain(computed.filter(|name| !name.is_empty()))
+            .collect();
+        let captures = last_readers
+            .keys()
+            .filter(|name| !defined.contains(name.as_str()))
+            .cloned()
+            .collect();
+        Ok(Self {
+            inputs,
+            overridable,
+            outputs,
+            initializers,
+            refusal,
+            nodes,
+            captures,
+            last_readers,
+        })
     }
 
     /// Refuses a graph that reads what it does not define, for use where nothing encloses it.
     pub(crate) fn closed(self) -> Result<Self> {
-        let Some(name) = self.captures.first() else { return Ok(self) };
+        let Some(name) = self.captures.first() else {
+            return Ok(self);
+        };
         let shown = name.escape_debug();
-        match self.nodes.iter().find(|node| node.reads().any(|read| read == name)) {
+        match self
+            .nodes
+            .iter()
+            .find(|node| node.reads().any(|read| read == name))
+        {
             Some(node) => {
-                bail!(Invalid, "node '{}' reads '{shown}', which nothing defines", node.name.escape_debug())
+                bail!(
+                    Invalid,
+                    "node '{}' reads '{shown}', which nothing defines",
+                    node.name.escape_debug()
+                )
             }
             None => bail!(Invalid, "nothing defines the output '{shown}'"),
         }
@@ -88,14 +141,25 @@ impl GraphDef {
 
     /// Refuses a port or an initializer of a type that is not supported.
     pub(crate) fn check_types(&self) -> Result<()> {
-        let of_initializers = self.initializers.values().filter_map(|value| value.as_ref().err());
-        self.refusal.iter().chain(of_initializers).next().cloned().map_or(Ok(()), Err)
+        let of_initializers = self
+            .initializers
+            .values()
+            .filter_map(|value| value.as_ref().err());
+        self.refusal
+            .iter()
+            .chain(of_initializers)
+            .next()
+            .cloned()
+            .map_or(Ok(()), Err)
     }
 
     /// Makes an output of a value that the graph defines, unless it is one.
     pub(crate) fn expose(&mut self, name: &str) -> Result<()> {
         if self.last_readers.insert(name.to_owned(), self.nodes.len()) != Some(self.nodes.len()) {
-            self.outputs.push(Port::decode(&ValueInfoProto { name: name.to_owned(), r#type: None })?);
+            self.outputs.push(Port::decode(&ValueInfoProto {
+                name: name.to_owned(),
+                r#type: None,
+            })?);
         }
         Ok(())
     }
@@ -103,8 +167,12 @@ impl GraphDef {
     /// Whether an input, a weight or an output of one of its own nodes has this name.
     pub(crate) fn defines(&self, name: &str) -> bool {
         let computed = self.nodes.iter().flat_map(|node| &node.outputs);
-        let mut names =
-            self.inputs.iter().map(|input| &input.name).chain(self.initializers.keys()).chain(computed);
+        let mut names = self
+            .inputs
+            .iter()
+            .map(|input| &input.name)
+            .chain(self.initializers.keys())
+            .chain(computed);
         !name.is_empty() && names.any(|own| own == name)
     }
 
@@ -115,15 +183,20 @@ impl GraphDef {
 
     /// Whether the caller, or a node at `position` or later, reads the value with this name.
     pub(crate) fn is_read_from(&self, position: usize, name: &str) -> bool {
-        self.last_readers.get(name).is_some_and(|&last| last >= position)
+        self.last_readers
+            .get(name)
+            .is_some_and(|&last| last >= position)
     }
 }
 
 impl NodeDef {
     /// A node without a name is called by its operator and its position in the file, as in `Relu#3`.
     fn decode(proto: NodeProto, prefix: &str, position: usize, storage: &Storage) -> Self {
-        let name =
-            if proto.name.is_empty() { format!("{prefix}{}#{position}", proto.op_type) } else { proto.name };
+        let name = if proto.name.is_empty() {
+            format!("{prefix}{}#{position}", proto.op_type)
+        } else {
+            proto.name
+        };
         Self {
             attributes: attribute::decode_all(proto.attribute, &name, storage),
             name,
@@ -137,7 +210,10 @@ impl NodeDef {
 
     /// The operator, written as `com.example::Scale` if it is outside ONNX's own domain.
     pub(crate) fn operator(&self) -> String {
-        self.domain.as_ref().map_or_else(|| self.op.clone(), |domain| format!("{domain}::{}", self.op))
+        self.domain.as_ref().map_or_else(
+            || self.op.clone(),
+            |domain| format!("{domain}::{}", self.op),
+        )
     }
 
     /// The graphs among its attributes.
@@ -151,7 +227,9 @@ impl NodeDef {
     /// The names of the inputs that are not left out, and of the values that its subgraphs capture.
     pub(crate) fn reads(&self) -> impl Iterator<Item = &str> {
         let given = self.inputs.iter().filter(|name| !name.is_empty());
-        given.chain(self.subgraphs().flat_map(|graph| &graph.captures)).map(String::as_str)
+        given
+            .chain(self.subgraphs().flat_map(|graph| &graph.captures))
+            .map(String::as_str)
     }
 
     /// Whether the node applies one of these operators of ONNX's own domain.
@@ -174,7 +252,10 @@ fn ports<'a>(
     let port = |proto: &ValueInfoProto| {
         Port::decode(proto).or_else(|error| {
             refusal.get_or_insert(error.at(format_args!("{role} '{}'", proto.name.escape_debug())));
-            Port::decode(&ValueInfoProto { name: proto.name.clone(), r#type: None })
+            Port::decode(&ValueInfoProto {
+                name: proto.name.clone(),
+                r#type: None,
+            })
         })
     };
     protos.map(port).collect()
@@ -189,14 +270,21 @@ fn initializers(
     let mut initializers = BTreeMap::new();
     for proto in protos {
         let name = proto.name.escape_debug();
-        let decode =
-            if exact.contains(proto.name.as_str()) { tensor::decode } else { tensor::decode_widened };
-        let value =
-            match decode(proto, storage).map_err(|error| error.at(format_args!("initializer '{name}'"))) {
-                Err(error) if error.kind() != ErrorKind::Unsupported => return Err(error),
-                value => value,
-            };
-        ensure!(initializers.insert(proto.name.clone(), value).is_none(), "'{name}' is defined twice");
+        let decode = if exact.contains(proto.name.as_str()) {
+            tensor::decode
+        } else {
+            tensor::decode_widened
+        };
+        let value = match decode(proto, storage)
+            .map_err(|error| error.at(format_args!("initializer '{name}'")))
+        {
+            Err(error) if error.kind() != ErrorKind::Unsupported => return Err(error),
+            value => value,
+        };
+        ensure!(
+            initializers.insert(proto.name.clone(), value).is_none(),
+            "'{name}' is defined twice"
+        );
     }
     Ok(initializers)
 }

@@ -17,12 +17,25 @@ pub(crate) fn match_names<'a>(
     let ports = &graph.inputs;
     let mut positions = vec![None; ports.len()];
     // Names mostly come in the ports' order, which then needs no table.
-    let by_name =
-        LazyCell::new(|| graph.ports().map(|port| &*port.name).zip(0..).collect::<HashMap<_, usize>>());
+    let by_name = LazyCell::new(|| {
+        graph
+            .ports()
+            .map(|port| &*port.name)
+            .zip(0..)
+            .collect::<HashMap<_, usize>>()
+    });
     for (position, name) in names.enumerate() {
         let in_order = ports.get(position).is_some_and(|port| port.name == name);
-        let Some(port) = in_order.then_some(position).or_else(|| by_name.get(name).copied()) else {
-            bail!(Invalid, "the model has no input '{}'; it takes {}", name.escape_debug(), list(ports));
+        let Some(port) = in_order
+            .then_some(position)
+            .or_else(|| by_name.get(name).copied())
+        else {
+            bail!(
+                Invalid,
+                "the model has no input '{}'; it takes {}",
+                name.escape_debug(),
+                list(ports)
+            );
         };
         positions.resize(positions.len().max(port + 1), None);
         ensure!(
@@ -31,9 +44,17 @@ pub(crate) fn match_names<'a>(
             name.escape_debug()
         );
     }
-    if let Some((port, _)) = ports.iter().zip(&positions).find(|(port, at)| at.is_none() && !port.is_optional)
+    if let Some((port, _)) = ports
+        .iter()
+        .zip(&positions)
+        .find(|(port, at)| at.is_none() && !port.is_optional)
     {
-        bail!(Invalid, "input '{}' is missing; the model takes {}", port.name.escape_debug(), list(ports));
+        bail!(
+            Invalid,
+            "input '{}' is missing; the model takes {}",
+            port.name.escape_debug(),
+            list(ports)
+        );
     }
     Ok(positions)
 }
@@ -42,7 +63,11 @@ pub(crate) fn match_names<'a>(
 pub(crate) fn check_types(graph: &GraphDef, types: &[Value<TensorType>]) -> Result<()> {
     for (port, value) in graph.ports().zip(types) {
         let name = port.name.escape_debug();
-        ensure!(port.accepts(value), "input '{name}' is {}, but the model takes {port}", describe(value));
+        ensure!(
+            port.accepts(value),
+            "input '{name}' is {}, but the model takes {port}",
+            describe(value)
+        );
     }
     Ok(())
 }
@@ -77,9 +102,15 @@ fn describe(value: &Value<TensorType>) -> String {
 }
 
 fn list(ports: &[Port]) -> String {
-    let described: Vec<_> =
-        ports.iter().map(|port| format!("'{}' {port}", port.name.escape_debug())).collect();
-    if described.is_empty() { "none".to_owned() } else { described.join(", ") }
+    let described: Vec<_> = ports
+        .iter()
+        .map(|port| format!("'{}' {port}", port.name.escape_debug()))
+        .collect();
+    if described.is_empty() {
+        "none".to_owned()
+    } else {
+        described.join(", ")
+    }
 }
 
 #[cfg(test)]
@@ -88,35 +119,65 @@ mod tests {
 
     #[test]
     fn inputs_are_matched_by_name_and_checked() {
-        let model = fixture::load(&["a f32[batch,3]", "b i64[batch,?]"], &["y = Identity a"]).unwrap();
-        let (a, b) = (("a", "f32[2,3]"), ("b", "i64[2,9]"));
+        let model =
+            fixture::load(&["a f32[batch,3]", "b i64[batch,?]"], &["y = Identity a"]).unwrap();
+        let a = ("a", "f32[2,3]");
+        let b = ("b", "i64[2,9]");
         let cases: [(&[(&str, &str)], &str); 8] = [
             (&[b, a], "[Some(1), Some(0)]"),
-            (&[a], "input 'b' is missing; the model takes 'a' f32[batch, 3], 'b' i64[batch, ?]"),
+            (
+                &[a],
+                "input 'b' is missing; the model takes 'a' f32[batch, 3], 'b' i64[batch, ?]",
+            ),
             (&[a, a, b], "input 'a' is given twice"),
             (
                 &[("A\n", "f32[]")],
                 r"the model has no input 'A\n'; it takes 'a' f32[batch, 3], 'b' i64[batch, ?]",
             ),
-            (&[("a", "f64[2,3]"), b], "input 'a' is f64[2, 3], but the model takes f32[batch, 3]"),
-            (&[("a", "f32[2]"), b], "input 'a' is f32[2], but the model takes f32[batch, 3]"),
-            (&[("a", "f32[2,4]"), b], "input 'a' is f32[2, 4], but the model takes f32[batch, 3]"),
+            (
+                &[("a", "f64[2,3]"), b],
+                "input 'a' is f64[2, 3], but the model takes f32[batch, 3]",
+            ),
+            (
+                &[("a", "f32[2]"), b],
+                "input 'a' is f32[2], but the model takes f32[batch, 3]",
+            ),
+            (
+                &[("a", "f32[2,4]"), b],
+                "input 'a' is f32[2, 4], but the model takes f32[batch, 3]",
+            ),
             (&[("a", "f32[5,3]"), b], "[Some(0), Some(1)]"),
         ];
         for (given, expected) in cases {
-            let types: Vec<_> = given.iter().map(|&(name, ty)| (name, tensor_type(ty).into())).collect();
+            let types: Vec<_> = given
+                .iter()
+                .map(|&(name, ty)| (name, tensor_type(ty).into()))
+                .collect();
             let matched = model.match_inputs(&types);
-            assert_eq!(matched.map_or_else(|e| e.to_string(), |order| format!("{order:?}")), expected);
+            assert_eq!(
+                matched.map_or_else(|e| e.to_string(), |order| format!("{order:?}")),
+                expected
+            );
         }
     }
 
     #[test]
     fn sizes_that_differ_under_one_name_explain_a_failure() {
         let inputs = fixture::tensors("u8[2] 1 2, u8[3] 3 4 5");
-        let run = |node| fixture::run(&fixture::load(&["a u8[n]", "b u8[n]"], &[node])?, &inputs, &[]);
-        assert_eq!(run("y = Concat a b axis=0"), Ok(fixture::tensors("u8[5] 1 2 3 4 5")));
+        let run = |node| {
+            fixture::run(
+                &fixture::load(&["a u8[n]", "b u8[n]"], &[node])?,
+                &inputs,
+                &[],
+            )
+        };
+        assert_eq!(
+            run("y = Concat a b axis=0"),
+            Ok(fixture::tensors("u8[5] 1 2 3 4 5"))
+        );
         let message = run("y = Add a b").unwrap_err().to_string();
-        let start = "input 'b' is u8[3], but the model takes u8[n], and n is 2 in input 'a': node 'Add#0'";
+        let start =
+            "input 'b' is u8[3], but the model takes u8[n], and n is 2 in input 'a': node 'Add#0'";
         assert!(message.starts_with(start), "{message}");
     }
 
@@ -127,7 +188,10 @@ mod tests {
         assert_eq!(model.match_inputs(&given), Ok(vec![Some(1), Some(0)]));
         assert_eq!(model.match_inputs(&given[1..]), Ok(vec![Some(0)]));
         for (inputs, sum) in [("u8[1] 1", "u8[1] 11"), ("u8[1] 1, u8[1] 20", "u8[1] 21")] {
-            assert_eq!(fixture::run(&model, &fixture::tensors(inputs), &[]), Ok(fixture::tensors(sum)));
+            assert_eq!(
+                fixture::run(&model, &fixture::tensors(inputs), &[]),
+                Ok(fixture::tensors(sum))
+            );
         }
     }
 }

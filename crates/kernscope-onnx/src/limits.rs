@@ -13,19 +13,32 @@ pub(crate) const MAX_DEPTH: usize = 30;
 const MAX_VISITS: usize = 1_000_000;
 
 pub(crate) fn too_deep() -> Error {
-    error!(Unsupported, "functions and subgraphs may nest at most {MAX_DEPTH} deep")
+    error!(
+        Unsupported,
+        "functions and subgraphs may nest at most {MAX_DEPTH} deep"
+    )
 }
 
 pub(crate) fn check_visits(visits: usize) -> Result<()> {
     if visits > MAX_VISITS {
-        bail!(Unsupported, "a run may go through at most {MAX_VISITS} nodes and iterations");
+        bail!(
+            Unsupported,
+            "a run may go through at most {MAX_VISITS} nodes and iterations"
+        );
     }
     Ok(())
 }
 
 /// Refuses functions that call themselves or expand past the limit, without expanding them.
 pub(crate) fn check_functions(program: &Program) -> Result<()> {
-    check_visits(Expansion { program, open: Vec::new(), known: HashMap::new() }.of_graph(&program.graph)?)
+    check_visits(
+        Expansion {
+            program,
+            open: Vec::new(),
+            known: HashMap::new(),
+        }
+        .of_graph(&program.graph)?,
+    )
 }
 
 struct Expansion<'a> {
@@ -40,7 +53,8 @@ impl Expansion<'_> {
     fn of_graph(&mut self, graph: &GraphDef) -> Result<usize> {
         let mut nodes = graph.nodes.len();
         for node in &graph.nodes {
-            node.subgraphs().try_for_each(|subgraph| self.of_graph(subgraph).map(drop))?;
+            node.subgraphs()
+                .try_for_each(|subgraph| self.of_graph(subgraph).map(drop))?;
             if let Some(function) = self.program.function(node) {
                 nodes = nodes.saturating_add(self.of_function(function, &node.op)?);
             }
@@ -49,18 +63,23 @@ impl Expansion<'_> {
     }
 
     fn of_function(&mut self, function: &FunctionDef, name: &str) -> Result<usize> {
-        let (key, place) = (std::ptr::from_ref(function), format_args!("function '{}'", name.escape_debug()));
+        let key = std::ptr::from_ref(function);
+        let place = format_args!("function '{}'", name.escape_debug());
         if let Some(&nodes) = self.known.get(&key) {
             return Ok(nodes);
         }
-        ensure!(!self.open.contains(&key), "{place} calls itself, which ONNX forbids");
+        ensure!(
+            !self.open.contains(&key),
+            "{place} calls itself, which ONNX forbids"
+        );
         if self.open.len() == MAX_DEPTH {
             return Err(too_deep().at(place));
         }
         self.open.push(key);
         let nodes = self.of_graph(&function.body)?;
         self.open.pop();
-        check_visits(nodes).map_err(|error| error.at(format_args!("{place} expands to {nodes} nodes")))?;
+        check_visits(nodes)
+            .map_err(|error| error.at(format_args!("{place} expands to {nodes} nodes")))?;
         self.known.insert(key, nodes);
         Ok(nodes)
     }
@@ -74,10 +93,15 @@ mod tests {
     /// `my::F0` calls `my::F1` so many times, and so on. The last function is the given node.
     fn tower(height: usize, calls: usize, last: &str) -> ModelProto {
         let function = |level: usize| {
-            let mut body: Vec<_> =
-                (0..calls).map(|call| format!("v{} = my::F{} v{call}", call + 1, level + 1)).collect();
+            let mut body: Vec<_> = (0..calls)
+                .map(|call| format!("v{} = my::F{} v{call}", call + 1, level + 1))
+                .collect();
             body.push(format!("r = Identity v{calls}"));
-            let body = if level < height { body.iter().map(String::as_str).collect() } else { vec![last] };
+            let body = if level < height {
+                body.iter().map(String::as_str).collect()
+            } else {
+                vec![last]
+            };
             FunctionProto {
                 name: format!("F{level}"),
                 domain: "my".into(),
@@ -88,14 +112,23 @@ mod tests {
             }
         };
         let functions = (0..=height).map(function).collect();
-        ModelProto { functions, ..model(17, &["x i32[]"], &["y = my::F0 x"], &["y"]) }
+        ModelProto {
+            functions,
+            ..model(17, &["x i32[]"], &["y = my::F0 x"], &["y"])
+        }
     }
 
     #[test]
     fn functions_that_would_never_end_are_refused_before_they_are_expanded() {
-        assert_eq!(run_proto(&tower(29, 1, "r = Neg v0"), "i32[] 7"), Ok(tensors("i32[] -7")));
+        assert_eq!(
+            run_proto(&tower(29, 1, "r = Neg v0"), "i32[] 7"),
+            Ok(tensors("i32[] -7"))
+        );
         let cases = [
-            (tower(3, 1, "r = my::F1 v0"), "function 'F1' calls itself, which ONNX forbids"),
+            (
+                tower(3, 1, "r = my::F1 v0"),
+                "function 'F1' calls itself, which ONNX forbids",
+            ),
             (
                 tower(10_000, 1, "r = Neg v0"),
                 "function 'F30': functions and subgraphs may nest at most 30 deep",

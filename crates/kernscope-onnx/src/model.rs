@@ -39,7 +39,12 @@ pub struct ModelNode {
 impl ModelNode {
     fn of(node: &NodeDef) -> Self {
         let reads = node.reads().map(str::to_owned).collect();
-        Self { name: node.name.clone(), operator: node.operator(), reads, outputs: node.outputs.clone() }
+        Self {
+            name: node.name.clone(),
+            operator: node.operator(),
+            reads,
+            outputs: node.outputs.clone(),
+        }
     }
 }
 
@@ -54,7 +59,9 @@ impl Model {
     /// Like [`Model::load`]. With `follow_links`, a file of external data may be a link to anywhere.
     pub fn load_with(path: impl AsRef<Path>, follow_links: bool) -> Result<Self> {
         let path = path.as_ref();
-        parse_file(path, |contents| Self::decode(contents, &Storage::beside(path, follow_links)))
+        parse_file(path, |contents| {
+            Self::decode(contents, &Storage::beside(path, follow_links))
+        })
     }
 
     /// Reads the contents of a model's file, and keeps them for the weights.
@@ -100,7 +107,12 @@ impl Model {
 
     /// The nodes of the graph, then those of its subgraphs and of the functions that it uses.
     pub fn nodes(&self) -> Vec<ModelNode> {
-        self.program.graphs().into_iter().flat_map(|(graph, _)| &graph.nodes).map(ModelNode::of).collect()
+        self.program
+            .graphs()
+            .into_iter()
+            .flat_map(|(graph, _)| &graph.nodes)
+            .map(ModelNode::of)
+            .collect()
     }
 
     /// The nodes of the main graph, each after those that it depends on.
@@ -110,13 +122,21 @@ impl Model {
 
     /// Adds outputs: the value of the main graph that has this name, or else the results of those of its nodes
     /// whose name and operator `is_wanted`. It tells whether there was any.
-    pub fn add_outputs(&mut self, name: &str, is_wanted: impl Fn(&str, &str) -> bool) -> Result<bool> {
+    pub fn add_outputs(
+        &mut self,
+        name: &str,
+        is_wanted: impl Fn(&str, &str) -> bool,
+    ) -> Result<bool> {
         let graph = &mut self.program.graph;
-        let nodes = graph.nodes.iter().filter(|node| is_wanted(&node.name, &node.op));
+        let nodes = graph
+            .nodes
+            .iter()
+            .filter(|node| is_wanted(&node.name, &node.op));
         // An optional output that nothing reads need not be supported.
         let results = nodes.flat_map(|node| node.outputs.iter().enumerate());
-        let results =
-            results.filter(|&(index, name)| !name.is_empty() && (index == 0 || graph.is_read_from(0, name)));
+        let results = results.filter(|&(index, name)| {
+            !name.is_empty() && (index == 0 || graph.is_read_from(0, name))
+        });
         let names = if graph.defines(name) {
             vec![name.to_owned()]
         } else {
@@ -130,14 +150,25 @@ impl Model {
     #[doc(hidden)]
     pub fn excerpt(&self, nodes: &[usize], border: Border<'_>) -> Result<Vec<u8>> {
         let node = |&at: &usize| {
-            self.program.graph.nodes.get(at).ok_or_else(|| error!(Invalid, "there is no node {at}"))
+            self.program
+                .graph
+                .nodes
+                .get(at)
+                .ok_or_else(|| error!(Invalid, "there is no node {at}"))
         };
-        excerpt::write(&self.contents, &nodes.iter().map(node).collect::<Result<Vec<_>>>()?, border)
+        excerpt::write(
+            &self.contents,
+            &nodes.iter().map(node).collect::<Result<Vec<_>>>()?,
+            border,
+        )
     }
 
     /// Those of the nodes whose operator is not built in, not a function of the model and not in `custom_ops`.
     pub fn unsupported_nodes(&self, custom_ops: &[CustomOp]) -> Vec<ModelNode> {
-        lower::unsupported_nodes(&self.program, custom_ops).into_iter().map(ModelNode::of).collect()
+        lower::unsupported_nodes(&self.program, custom_ops)
+            .into_iter()
+            .map(ModelNode::of)
+            .collect()
     }
 
     /// Checks that the opset, every operator and every type can be lowered. One error lists all the
@@ -151,9 +182,14 @@ impl Model {
     /// For each of [`Model::inputs`], it returns the position of that input in `given`. Only an optional
     /// input may have none. Any positions after those are for [`Model::overridable_inputs`].
     pub fn match_inputs(&self, given: &[(&str, Value<TensorType>)]) -> Result<Vec<Option<usize>>> {
-        let positions = inputs::match_names(&self.program.graph, given.iter().map(|input| input.0))?;
-        let type_at = |position: &Option<usize>| position.map_or(Value::Absent, |at| given[at].1.clone());
-        inputs::check_types(&self.program.graph, &positions.iter().map(type_at).collect::<Vec<_>>())?;
+        let positions =
+            inputs::match_names(&self.program.graph, given.iter().map(|input| input.0))?;
+        let type_at =
+            |position: &Option<usize>| position.map_or(Value::Absent, |at| given[at].1.clone());
+        inputs::check_types(
+            &self.program.graph,
+            &positions.iter().map(type_at).collect::<Vec<_>>(),
+        )?;
         Ok(positions)
     }
 
@@ -190,7 +226,10 @@ impl Model {
     ) -> Result<Vec<Value>> {
         self.check_supported(custom_ops)?;
         let graph = &self.program.graph;
-        let types: Vec<_> = inputs.iter().map(|input| input.map(|x| x.ty().clone())).collect();
+        let types: Vec<_> = inputs
+            .iter()
+            .map(|input| input.map(|x| x.ty().clone()))
+            .collect();
         inputs::check_types(graph, &types)?;
         lower::record(&self.program, visitor, inputs, custom_ops, shares_caches).map_err(|error| {
             match inputs::check_named_sizes(graph, &types) {
@@ -223,18 +262,33 @@ mod tests {
 
     fn dense_layer() -> Vec<u8> {
         let inputs = ["x f32[n,2]", "w f32[2,2] 1 2 3 4"];
-        fixture::model(13, &inputs, &["h = MatMul x w", "y = Softmax h axis=1"], &["y"]).encode_to_vec()
+        fixture::model(
+            13,
+            &inputs,
+            &["h = MatMul x w", "y = Softmax h axis=1"],
+            &["y"],
+        )
+        .encode_to_vec()
     }
 
     #[test]
     fn a_weight_is_no_input_and_is_never_copied() {
         let contents = Bytes::from(dense_layer());
         let model = Model::from_bytes(contents.clone()).unwrap();
-        assert_eq!(model.inputs().iter().map(|input| &input.name).collect::<Vec<_>>(), ["x"]);
+        assert_eq!(
+            model
+                .inputs()
+                .iter()
+                .map(|input| &input.name)
+                .collect::<Vec<_>>(),
+            ["x"]
+        );
 
         let recorder = Recorder::without_folding();
         let x = recorder.input(tensor_type("f32[5,2]")).unwrap();
-        let graph = recorder.finish(model.lower(&recorder, &[x.into()], &[]).unwrap()[0].tensors()).unwrap();
+        let graph = recorder
+            .finish(model.lower(&recorder, &[x.into()], &[]).unwrap()[0].tensors())
+            .unwrap();
         let Origin::Constant(weight) = graph.origin(graph[graph.schedule()[0]].inputs[1]) else {
             panic!("the weight is not a constant")
         };
@@ -246,17 +300,33 @@ mod tests {
     fn a_port_of_an_unsupported_type_does_not_hide_the_operators() {
         let message = |node| {
             let mut proto = fixture::model(17, &["x u8[1]"], &[node], &["y"]);
-            let ty = proto.graph.as_mut().unwrap().input[0].r#type.as_mut().unwrap();
-            ty.value = Some(TypeValue::Tensor(TensorTypeProto { elem_type: 8, shape: None }));
-            Model::from_bytes(proto.encode_to_vec()).unwrap().check_supported(&[]).unwrap_err().to_string()
+            let ty = proto.graph.as_mut().unwrap().input[0]
+                .r#type
+                .as_mut()
+                .unwrap();
+            ty.value = Some(TypeValue::Tensor(TensorTypeProto {
+                elem_type: 8,
+                shape: None,
+            }));
+            Model::from_bytes(proto.encode_to_vec())
+                .unwrap()
+                .check_supported(&[])
+                .unwrap_err()
+                .to_string()
         };
-        assert!(message("y = StringNormalizer x").contains("unsupported operator: StringNormalizer"));
-        assert_eq!(message("y = Identity x"), "input 'x': the element type string is not supported");
+        assert!(
+            message("y = StringNormalizer x").contains("unsupported operator: StringNormalizer")
+        );
+        assert_eq!(
+            message("y = Identity x"),
+            "input 'x': the element type string is not supported"
+        );
     }
 
     #[test]
     fn a_file_that_is_no_model_says_what_it_is() {
-        let (folder, model) = (tempfile::tempdir().unwrap(), dense_layer());
+        let folder = tempfile::tempdir().unwrap();
+        let model = dense_layer();
         let path = folder.path().join("model.onnx");
         let message = |path: &Path| Model::load(path).unwrap_err().to_string();
         assert_eq!(message(&path), format!("{}: no such file", path.display()));
@@ -269,14 +339,21 @@ mod tests {
             (b"", "it is empty"),
             (b"Entry not found\n", "it is text"),
             (b"\n<!DOCTYPE html>\n<html>", "it is a web page"),
-            (b"version https://git-lfs.github.com/spec/v1\n", "it is a Git LFS pointer"),
+            (
+                b"version https://git-lfs.github.com/spec/v1\n",
+                "it is a Git LFS pointer",
+            ),
             (b"PK\x03\x04\x00\x00", "it is a zip archive"),
             (&model[..model.len() / 2], "truncated"),
         ];
         for (contents, cause) in cases {
             std::fs::write(&path, contents).unwrap();
-            let (message, start) = (message(&path), format!("{}: not an ONNX model", path.display()));
-            assert!(message.starts_with(&start) && message.contains(cause), "{message}");
+            let message = message(&path);
+            let start = format!("{}: not an ONNX model", path.display());
+            assert!(
+                message.starts_with(&start) && message.contains(cause),
+                "{message}"
+            );
         }
     }
 
@@ -284,22 +361,32 @@ mod tests {
     fn a_file_that_is_cut_anywhere_is_refused() {
         let contents = Bytes::from(dense_layer());
         for length in 0..contents.len() {
-            assert!(Model::from_bytes(contents.slice(..length)).is_err(), "{length} bytes made a model");
+            assert!(
+                Model::from_bytes(contents.slice(..length)).is_err(),
+                "{length} bytes made a model"
+            );
         }
     }
 
     #[test]
     fn a_damaged_byte_gives_an_error_or_a_result_but_no_panic() {
-        let (sound, x) = (dense_layer(), [tensor("f32[1,2] 1 2")]);
+        let sound = dense_layer();
+        let x = [tensor("f32[1,2] 1 2")];
         let mut refused = 0;
         for (position, flip) in
             (0..sound.len()).flat_map(|position| [1, 8, 0x80].map(|flip| (position, flip)))
         {
             let mut contents = sound.clone();
             contents[position] ^= flip;
-            refused +=
-                usize::from(Model::from_bytes(contents).and_then(|m| fixture::run(&m, &x, &[])).is_err());
+            refused += usize::from(
+                Model::from_bytes(contents)
+                    .and_then(|m| fixture::run(&m, &x, &[]))
+                    .is_err(),
+            );
         }
-        assert!(refused > sound.len(), "only {refused} damaged files were refused");
+        assert!(
+            refused > sound.len(),
+            "only {refused} damaged files were refused"
+        );
     }
 }

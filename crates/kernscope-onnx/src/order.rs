@@ -12,12 +12,19 @@ type Definitions<'a> = HashMap<&'a str, Option<usize>>;
 
 /// Sorts the nodes. Those that are in order already stay as they are, so that profiles follow the file.
 /// A name that the graph does not define is taken to come from an enclosing one.
-pub(crate) fn sort<'a>(nodes: Vec<NodeDef>, given: impl Iterator<Item = &'a str>) -> Result<Vec<NodeDef>> {
+pub(crate) fn sort<'a>(
+    nodes: Vec<NodeDef>,
+    given: impl Iterator<Item = &'a str>,
+) -> Result<Vec<NodeDef>> {
     let definitions = definitions(&nodes, given.collect())?;
     let turns = turns(&consumers(&nodes, &definitions));
     if let Some(stuck) = turns.iter().position(Option::is_none) {
         let looped = &nodes[on_cycle(stuck, &nodes, &definitions, &turns)];
-        bail!(Invalid, "node '{}' depends on its own output through a cycle", looped.name.escape_debug());
+        bail!(
+            Invalid,
+            "node '{}' depends on its own output through a cycle",
+            looped.name.escape_debug()
+        );
     }
     let mut sorted: Vec<_> = turns.into_iter().zip(nodes).collect();
     sorted.sort_by_key(|&(turn, _)| turn);
@@ -26,14 +33,24 @@ pub(crate) fn sort<'a>(nodes: Vec<NodeDef>, given: impl Iterator<Item = &'a str>
 
 fn definitions<'a>(nodes: &'a [NodeDef], given: Vec<&'a str>) -> Result<Definitions<'a>> {
     let computed = nodes.iter().enumerate().flat_map(|(position, node)| {
-        node.outputs.iter().filter(|name| !name.is_empty()).map(move |name| (name.as_str(), Some(position)))
+        node.outputs
+            .iter()
+            .filter(|name| !name.is_empty())
+            .map(move |name| (name.as_str(), Some(position)))
     });
     let mut definitions = Definitions::new();
     for (name, producer) in given.into_iter().map(|name| (name, None)).chain(computed) {
-        match (definitions.insert(name, producer), producer.map(|at| nodes[at].name.escape_debug())) {
+        match (
+            definitions.insert(name, producer),
+            producer.map(|at| nodes[at].name.escape_debug()),
+        ) {
             (None, _) => {}
             (_, Some(node)) => {
-                bail!(Invalid, "node '{node}' defines '{}' a second time", name.escape_debug())
+                bail!(
+                    Invalid,
+                    "node '{node}' defines '{}' a second time",
+                    name.escape_debug()
+                )
             }
             (_, None) => bail!(Invalid, "'{}' is defined twice", name.escape_debug()),
         }
@@ -55,11 +72,19 @@ fn consumers(nodes: &[NodeDef], definitions: &Definitions<'_>) -> Vec<Vec<usize>
 /// Each node's place in the order, by Kahn's algorithm. A node on or behind a cycle gets none.
 fn turns(consumers: &[Vec<usize>]) -> Vec<Option<usize>> {
     let mut waits = vec![0_usize; consumers.len()];
-    consumers.iter().flatten().for_each(|&consumer| waits[consumer] += 1);
-    let mut ready: BinaryHeap<_> = (0..waits.len()).filter(|&node| waits[node] == 0).map(Reverse).collect();
+    consumers
+        .iter()
+        .flatten()
+        .for_each(|&consumer| waits[consumer] += 1);
+    let mut ready: BinaryHeap<_> = (0..waits.len())
+        .filter(|&node| waits[node] == 0)
+        .map(Reverse)
+        .collect();
     let mut turns = vec![None; consumers.len()];
     for turn in 0.. {
-        let Some(Reverse(node)) = ready.pop() else { break };
+        let Some(Reverse(node)) = ready.pop() else {
+            break;
+        };
         turns[node] = Some(turn);
         for &consumer in &consumers[node] {
             waits[consumer] -= 1;
@@ -80,8 +105,12 @@ fn on_cycle(
 ) -> usize {
     let mut seen = HashSet::new();
     while seen.insert(stuck) {
-        let mut producers = nodes[stuck].reads().filter_map(|name| *definitions.get(name)?);
-        stuck = producers.find(|&producer| turns[producer].is_none()).unwrap_or(stuck);
+        let mut producers = nodes[stuck]
+            .reads()
+            .filter_map(|name| *definitions.get(name)?);
+        stuck = producers
+            .find(|&producer| turns[producer].is_none())
+            .unwrap_or(stuck);
     }
     stuck
 }
@@ -93,9 +122,19 @@ mod tests {
     #[test]
     fn a_long_chain_in_reverse_order_is_sorted_without_recursion() {
         let mut nodes = vec!["y = Neg v20000".to_owned()];
-        nodes.extend((0..20_000).rev().map(|step| format!("v{} = Identity v{step}", step + 1)));
-        let model = fixture::load(&["v0 i32[1]"], &nodes.iter().map(String::as_str).collect::<Vec<_>>());
-        assert_eq!(fixture::run(&model.unwrap(), &[tensor("i32[1] 7")], &[]).unwrap(), [tensor("i32[1] -7")]);
+        nodes.extend(
+            (0..20_000)
+                .rev()
+                .map(|step| format!("v{} = Identity v{step}", step + 1)),
+        );
+        let model = fixture::load(
+            &["v0 i32[1]"],
+            &nodes.iter().map(String::as_str).collect::<Vec<_>>(),
+        );
+        assert_eq!(
+            fixture::run(&model.unwrap(), &[tensor("i32[1] 7")], &[]).unwrap(),
+            [tensor("i32[1] -7")]
+        );
     }
 
     #[test]
@@ -105,13 +144,25 @@ mod tests {
                 &["y = Abs b", "b = Add x a", "a = Neg b"],
                 "node 'Add#1' depends on its own output through a cycle",
             ),
-            (&["y = Neg y"], "node 'Neg#0' depends on its own output through a cycle"),
-            (&["y = Add x ghost"], "node 'Add#0' reads 'ghost', which nothing defines"),
-            (&["y = Neg x", "x = Neg y"], "node 'Neg#1' defines 'x' a second time"),
+            (
+                &["y = Neg y"],
+                "node 'Neg#0' depends on its own output through a cycle",
+            ),
+            (
+                &["y = Add x ghost"],
+                "node 'Add#0' reads 'ghost', which nothing defines",
+            ),
+            (
+                &["y = Neg x", "x = Neg y"],
+                "node 'Neg#1' defines 'x' a second time",
+            ),
             (&["z = Neg x"], "nothing defines the output 'y'"),
         ];
         for (nodes, expected) in cases {
-            assert_eq!(fixture::load(&["x f32[1]"], nodes).unwrap_err().to_string(), expected);
+            assert_eq!(
+                fixture::load(&["x f32[1]"], nodes).unwrap_err().to_string(),
+                expected
+            );
         }
     }
 }

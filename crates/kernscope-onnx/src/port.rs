@@ -52,20 +52,26 @@ impl Port {
         }
         parse_file(path.as_ref(), |contents| {
             let decoded = ContainerProto::decode(contents.clone());
-            let outer = decoded.map_err(|fault| not_onnx("sequence or optional", &contents, fault))?;
+            let outer =
+                decoded.map_err(|fault| not_onnx("sequence or optional", &contents, fault))?;
             let protos = match (self.is_sequence, self.is_optional) {
                 (true, false) => Some(Value::Sequence(outer.tensors)),
-                (true, true) => {
-                    outer.sequences.into_iter().next().map(|inner| Value::Sequence(inner.tensors))
-                }
+                (true, true) => outer
+                    .sequences
+                    .into_iter()
+                    .next()
+                    .map(|inner| Value::Sequence(inner.tensors)),
                 (false, _) => outer.tensors.into_iter().next().map(Value::Tensor),
             };
-            protos.unwrap_or(Value::Absent).try_map(|proto| tensor::decode(proto, &Storage::default()))
+            protos
+                .unwrap_or(Value::Absent)
+                .try_map(|proto| tensor::decode(proto, &Storage::default()))
         })
     }
 
     pub(crate) fn decode(proto: &ValueInfoProto) -> Result<Self> {
-        let inside = |container: Box<ContainerTypeProto>| container.elem_type.and_then(|ty| ty.value);
+        let inside =
+            |container: Box<ContainerTypeProto>| container.elem_type.and_then(|ty| ty.value);
         let (is_optional, ty) = match proto.r#type.clone().and_then(|ty| ty.value) {
             Some(TypeValue::Optional(container)) => (true, inside(container)),
             ty => (false, ty),
@@ -78,12 +84,19 @@ impl Port {
             None => TensorTypeProto::default(),
             Some(TypeValue::Tensor(ty)) => ty,
             Some(TypeValue::Map(_)) => bail!(Unsupported, "maps are not supported"),
-            Some(TypeValue::SparseTensor(_)) => bail!(Unsupported, "sparse tensors are not supported"),
-            Some(_) => bail!(Unsupported, "sequences of anything but tensors are not supported"),
+            Some(TypeValue::SparseTensor(_)) => {
+                bail!(Unsupported, "sparse tensors are not supported")
+            }
+            Some(_) => bail!(
+                Unsupported,
+                "sequences of anything but tensors are not supported"
+            ),
         };
         Ok(Self {
             name: proto.name.clone(),
-            dtype: (elem_type != 0).then(|| tensor::dtype(elem_type.into())).transpose()?,
+            dtype: (elem_type != 0)
+                .then(|| tensor::dtype(elem_type.into()))
+                .transpose()?,
             dims: shape.map(|shape| shape.dim.into_iter().map(Dim::decode).collect()),
             is_sequence,
             is_optional,
@@ -96,16 +109,21 @@ impl Port {
         match value {
             Value::Tensor(ty) => !self.is_sequence && self.accepts_tensor(ty),
             Value::Sequence(types) => {
-                self.is_sequence && types.iter().all(|ty| self.dtype.is_none_or(|dtype| dtype == ty.dtype))
+                self.is_sequence
+                    && types
+                        .iter()
+                        .all(|ty| self.dtype.is_none_or(|dtype| dtype == ty.dtype))
             }
             _ => self.is_optional,
         }
     }
 
     fn accepts_tensor(&self, ty: &TensorType) -> bool {
-        let allows = |(dim, size): (&Dim, &usize)| !matches!(dim, Dim::Fixed(fixed) if fixed != size);
-        let suits =
-            |dims: &Vec<Dim>| dims.len() == ty.shape.rank() && dims.iter().zip(&*ty.shape).all(allows);
+        let allows =
+            |(dim, size): (&Dim, &usize)| !matches!(dim, Dim::Fixed(fixed) if fixed != size);
+        let suits = |dims: &Vec<Dim>| {
+            dims.len() == ty.shape.rank() && dims.iter().zip(&*ty.shape).all(allows)
+        };
         self.dtype.is_none_or(|dtype| dtype == ty.dtype) && self.dims.as_ref().is_none_or(suits)
     }
 }
@@ -113,7 +131,10 @@ impl Port {
 impl Dim {
     /// Some exporters write an unknown size as `-1` or as `?`, and mean no relation between two of them.
     fn decode(proto: DimensionProto) -> Self {
-        match (proto.dim_value.map(usize::try_from), proto.dim_param.as_str()) {
+        match (
+            proto.dim_value.map(usize::try_from),
+            proto.dim_param.as_str(),
+        ) {
             (Some(Ok(size)), _) => Self::Fixed(size),
             (_, "" | "?" | "-1") => Self::Unknown,
             _ => Self::Named(proto.dim_param),
@@ -123,12 +144,22 @@ impl Dim {
 
 impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let dtype = self.dtype.map_or_else(|| "?".to_owned(), |dtype| dtype.to_string());
-        let dims =
-            self.dims.as_ref().map(|dims| dims.iter().map(Dim::to_string).collect::<Vec<_>>().join(", "));
+        let dtype = self
+            .dtype
+            .map_or_else(|| "?".to_owned(), |dtype| dtype.to_string());
+        let dims = self.dims.as_ref().map(|dims| {
+            dims.iter()
+                .map(Dim::to_string)
+                .collect::<Vec<_>>()
+                .join(", ")
+        });
         let optional = if self.is_optional { "optional " } else { "" };
         let sequence = if self.is_sequence { "sequence of " } else { "" };
-        write!(f, "{optional}{sequence}{dtype}[{}]", dims.as_deref().unwrap_or("..."))
+        write!(
+            f,
+            "{optional}{sequence}{dtype}[{}]",
+            dims.as_deref().unwrap_or("...")
+        )
     }
 }
 

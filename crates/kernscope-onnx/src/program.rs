@@ -33,31 +33,40 @@ impl Program {
         function_protos: Vec<FunctionProto>,
         storage: &Storage,
     ) -> Result<Self> {
-        let (opset, mut functions) = (standard_opset(opsets), HashMap::<_, Vec<_>>::new());
+        let opset = standard_opset(opsets);
+        let mut functions = HashMap::<_, Vec<_>>::new();
         for proto in function_protos {
             let name = proto.name.clone();
             let function = FunctionDef::decode(proto, opset, storage)
                 .map_err(|error| error.at(format_args!("function '{}'", name.escape_debug())))?;
             functions.entry(name).or_default().push(function);
         }
-        Ok(Self { graph: GraphDef::decode(graph, "", storage)?.closed()?, opset, functions })
+        Ok(Self {
+            graph: GraphDef::decode(graph, "", storage)?.closed()?,
+            opset,
+            functions,
+        })
     }
 
     /// The function that a node calls, if it calls one.
     pub(crate) fn function(&self, node: &NodeDef) -> Option<&FunctionDef> {
-        let is_called =
-            |function: &&FunctionDef| function.domain == node.domain && function.overload == node.overload;
+        let is_called = |function: &&FunctionDef| {
+            function.domain == node.domain && function.overload == node.overload
+        };
         self.functions.get(&node.op)?.iter().find(is_called)
     }
 
     /// Each graph that a run may reach, once, with its opset. The main graph is first.
     pub(crate) fn graphs(&self) -> Vec<(&GraphDef, Option<i64>)> {
-        let (mut graphs, mut called, mut done) = (vec![(&self.graph, self.opset)], HashSet::new(), 0);
+        let mut graphs = vec![(&self.graph, self.opset)];
+        let mut called = HashSet::new();
+        let mut done = 0;
         while let Some(&(graph, opset)) = graphs.get(done) {
             for node in &graph.nodes {
                 graphs.extend(node.subgraphs().map(|subgraph| (subgraph, opset)));
-                let function =
-                    self.function(node).filter(|&function| called.insert(std::ptr::from_ref(function)));
+                let function = self
+                    .function(node)
+                    .filter(|&function| called.insert(std::ptr::from_ref(function)));
                 graphs.extend(function.map(|function| (&function.body, function.opset)));
             }
             done += 1;
@@ -69,10 +78,19 @@ impl Program {
 impl FunctionDef {
     fn decode(proto: FunctionProto, model_opset: Option<i64>, storage: &Storage) -> Result<Self> {
         let untyped = |names: Vec<String>| {
-            names.into_iter().map(|name| ValueInfoProto { name, r#type: None }).collect()
+            names
+                .into_iter()
+                .map(|name| ValueInfoProto { name, r#type: None })
+                .collect()
         };
-        let (input, output) = (untyped(proto.input), untyped(proto.output));
-        let body = GraphProto { node: proto.node, input, output, ..GraphProto::default() };
+        let input = untyped(proto.input);
+        let output = untyped(proto.output);
+        let body = GraphProto {
+            node: proto.node,
+            input,
+            output,
+            ..GraphProto::default()
+        };
         Ok(Self {
             domain: foreign(proto.domain),
             overload: proto.overload,
@@ -85,13 +103,17 @@ impl FunctionDef {
 
     /// Whether the function takes an attribute of this name.
     pub(crate) fn declares(&self, attribute: &str) -> bool {
-        self.defaults.contains_key(attribute) || self.without_default.iter().any(|name| name == attribute)
+        self.defaults.contains_key(attribute)
+            || self.without_default.iter().any(|name| name == attribute)
     }
 }
 
 /// If a domain is imported more than once, the standard takes the highest version.
 fn standard_opset(imports: Vec<OperatorSetIdProto>) -> Option<i64> {
-    imports.into_iter().filter_map(|import| foreign(import.domain).is_none().then_some(import.version)).max()
+    imports
+        .into_iter()
+        .filter_map(|import| foreign(import.domain).is_none().then_some(import.version))
+        .max()
 }
 
 #[cfg(test)]
@@ -118,19 +140,47 @@ mod tests {
             overload: String::new(),
         };
         let functions = vec![function("F", body), function("Unused", &["r = Frob a"])];
-        ModelProto { functions, ..model(17, &["x f32[1,2]", "low f32[] -1"], calls, &["y"]) }
+        ModelProto {
+            functions,
+            ..model(17, &["x f32[1,2]", "low f32[] -1"], calls, &["y"])
+        }
     }
 
     #[test]
     fn a_function_has_its_own_attributes_inputs_and_opset() {
         let cases: [(i64, &str, &[&str], &str); 7] = [
-            (17, "r = LeakyRelu a alpha=@slope", &["y = my::F x"], "f32[1,2] -2 4"),
-            (17, "r = LeakyRelu a alpha=@slope", &["h = my::F x slope=2.0", "y = my::F h"], "f32[1,2] -4 4"),
-            (17, "r = Flatten a axis=@along", &["y = my::F x along=2"], "f32[2,1] -4 4"),
-            (17, "r = Flatten a axis=@along", &["y = my::F x"], "f32[1,2] -4 4"),
+            (
+                17,
+                "r = LeakyRelu a alpha=@slope",
+                &["y = my::F x"],
+                "f32[1,2] -2 4",
+            ),
+            (
+                17,
+                "r = LeakyRelu a alpha=@slope",
+                &["h = my::F x slope=2.0", "y = my::F h"],
+                "f32[1,2] -4 4",
+            ),
+            (
+                17,
+                "r = Flatten a axis=@along",
+                &["y = my::F x along=2"],
+                "f32[2,1] -4 4",
+            ),
+            (
+                17,
+                "r = Flatten a axis=@along",
+                &["y = my::F x"],
+                "f32[1,2] -4 4",
+            ),
             (17, "r = Clip a b", &["y = my::F x low"], "f32[1,2] -1 4"),
             (17, "r = Clip a b", &["y = my::F x"], "f32[1,2] -4 4"),
-            (11, "r = Squeeze a axes=[0]", &["y = my::F x"], "f32[2] -4 4"),
+            (
+                11,
+                "r = Squeeze a axes=[0]",
+                &["y = my::F x"],
+                "f32[2] -4 4",
+            ),
         ];
         for (opset, body, calls, expected) in cases {
             let result = run_proto(&with_function(opset, &[body], calls), "f32[1,2] -4 4");
@@ -142,15 +192,32 @@ mod tests {
     fn faults_in_a_function_are_named() {
         let cases = [
             ("r = my::F a", "y = my::F x", "function 'F' calls itself"),
-            ("r = Neg x", "y = my::F x", "function 'F': node 'Neg#0' reads 'x', which nothing defines"),
-            ("r = Neg a", "y = my::F x x x", "its graph takes 2 inputs, but gets 3"),
-            ("r = Neg a", "y = my::F x stray=1", "the attribute 'stray' is not supported"),
-            ("r = Not a", "y = my::F x", "node 'F#0' (F): node 'F#0/Not#0' (Not): "),
+            (
+                "r = Neg x",
+                "y = my::F x",
+                "function 'F': node 'Neg#0' reads 'x', which nothing defines",
+            ),
+            (
+                "r = Neg a",
+                "y = my::F x x x",
+                "its graph takes 2 inputs, but gets 3",
+            ),
+            (
+                "r = Neg a",
+                "y = my::F x stray=1",
+                "the attribute 'stray' is not supported",
+            ),
+            (
+                "r = Not a",
+                "y = my::F x",
+                "node 'F#0' (F): node 'F#0/Not#0' (Not): ",
+            ),
             ("r = Frob a", "y = my::F x", "unsupported operator: Frob"),
         ];
         for (body, call, cause) in cases {
-            let message =
-                run_proto(&with_function(17, &[body], &[call]), "f32[1,2] 0 0").unwrap_err().to_string();
+            let message = run_proto(&with_function(17, &[body], &[call]), "f32[1,2] 0 0")
+                .unwrap_err()
+                .to_string();
             assert!(message.contains(cause), "{message}");
         }
     }

@@ -6,7 +6,9 @@ use kernscope_tensor::{Result, bail};
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 
 use crate::limits::{MAX_DEPTH, too_deep};
-use crate::proto::{AttributeProto, DimensionProto, FunctionProto, NodeProto, TensorProto, ValueInfoProto};
+use crate::proto::{
+    AttributeProto, DimensionProto, FunctionProto, NodeProto, TensorProto, ValueInfoProto,
+};
 
 /// The memory that the decoded messages may take, without the weights' values.
 const MAX_BYTES: usize = 1 << 30;
@@ -36,7 +38,10 @@ fn survey(part: Part, mut contents: &[u8], mut graphs: usize, bytes: &mut usize)
     }
     *bytes = bytes.saturating_add(part.bytes(contents.len()));
     if *bytes > MAX_BYTES {
-        bail!(Unsupported, "its nodes, attributes and names are past the limit of 1 GiB when decoded");
+        bail!(
+            Unsupported,
+            "its nodes, attributes and names are past the limit of 1 GiB when decoded"
+        );
     }
     while let Some((tag, field)) =
         next_field(&mut contents).filter(|_| !matches!(part, Part::Port | Part::Other))
@@ -82,7 +87,8 @@ impl Part {
             Self::Attribute => size_of::<AttributeProto>(),
             Self::Tensor => size_of::<TensorProto>(),
             Self::Port => {
-                size_of::<ValueInfoProto>() + (length / 2).saturating_mul(size_of::<DimensionProto>())
+                size_of::<ValueInfoProto>()
+                    + (length / 2).saturating_mul(size_of::<DimensionProto>())
             }
             Self::Other => size_of::<String>(),
         }
@@ -103,7 +109,9 @@ mod tests {
     }
 
     fn refusal(graph: Vec<u8>) -> String {
-        Model::from_bytes([vec![8, 8], field(7, graph)].concat()).unwrap_err().to_string()
+        Model::from_bytes([vec![8, 8], field(7, graph)].concat())
+            .unwrap_err()
+            .to_string()
     }
 
     /// Tests run on threads with 2 MiB of stack.
@@ -111,15 +119,33 @@ mod tests {
     fn subgraphs_nest_up_to_the_limit_and_no_further() {
         let nested = |depth: usize| {
             let mut leaf = model(17, &[], &["y = Not c"], &[]);
-            leaf.graph.as_mut().unwrap().output = model(17, &["y bool[1]"], &[], &[]).graph.unwrap().input;
+            leaf.graph.as_mut().unwrap().output =
+                model(17, &["y bool[1]"], &[], &[]).graph.unwrap().input;
             (0..depth).rev().fold(leaf, |inner, level| {
-                let outer = model(17, if level == 0 { &["c bool[1]"] } else { &[] }, &["y = If c"], &["y"]);
-                nest(nest(outer, "then_branch", inner), "else_branch", model(17, &[], &[], &["c"]))
+                let outer = model(
+                    17,
+                    if level == 0 { &["c bool[1]"] } else { &[] },
+                    &["y = If c"],
+                    &["y"],
+                );
+                nest(
+                    nest(outer, "then_branch", inner),
+                    "else_branch",
+                    model(17, &[], &[], &["c"]),
+                )
             })
         };
-        assert_eq!(run_proto(&nested(30), "bool[1] 1"), Ok(tensors("bool[1] 0")));
+        assert_eq!(
+            run_proto(&nested(30), "bool[1] 1"),
+            Ok(tensors("bool[1] 0"))
+        );
         let too_deep = "functions and subgraphs may nest at most 30 deep";
-        assert_eq!(Model::from_bytes(nested(31).encode_to_vec()).unwrap_err().to_string(), too_deep);
+        assert_eq!(
+            Model::from_bytes(nested(31).encode_to_vec())
+                .unwrap_err()
+                .to_string(),
+            too_deep
+        );
         let endless = (0..10_000).fold(Vec::new(), |graph, _| field(1, field(5, field(6, graph))));
         assert_eq!(refusal(endless), too_deep);
     }

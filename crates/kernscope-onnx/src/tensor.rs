@@ -45,12 +45,14 @@ const ELEMENT_TYPES: [(&str, Option<DType>); 26] = [
 ///
 /// It returns the name that the file gives the tensor, which may be empty, and the tensor.
 pub fn read_tensor(path: impl AsRef<Path>) -> Result<(String, HostTensor)> {
-    parse_file(path.as_ref(), |contents| match TensorProto::decode(contents.clone()) {
-        Ok(proto) if proto.data_type != 0 => {
-            decode(&proto, &Storage::default()).map(|tensor| (proto.name, tensor))
+    parse_file(path.as_ref(), |contents| {
+        match TensorProto::decode(contents.clone()) {
+            Ok(proto) if proto.data_type != 0 => {
+                decode(&proto, &Storage::default()).map(|tensor| (proto.name, tensor))
+            }
+            Ok(_) => Err(not_onnx("tensor", &contents, "it has no element type")),
+            Err(fault) => Err(not_onnx("tensor", &contents, fault)),
         }
-        Ok(_) => Err(not_onnx("tensor", &contents, "it has no element type")),
-        Err(fault) => Err(not_onnx("tensor", &contents, fault)),
     })
 }
 
@@ -71,16 +73,25 @@ pub(crate) fn encode(name: &str, value: &HostTensor) -> TensorProto {
 
 /// The code of an element type in ONNX's `DataType`.
 pub(crate) fn code(dtype: DType) -> i32 {
-    (1..).zip(ELEMENT_TYPES).find(|(_, (_, known))| *known == Some(dtype)).map_or(0, |(code, _)| code)
+    (1..)
+        .zip(ELEMENT_TYPES)
+        .find(|(_, (_, known))| *known == Some(dtype))
+        .map_or(0, |(code, _)| code)
 }
 
 /// The element type that a code of ONNX's `DataType` stands for.
 pub(crate) fn dtype(code: i64) -> Result<DType> {
     ensure!(code > 0, "{code} is not the code of an element type");
-    match usize::try_from(code - 1).ok().and_then(|index| ELEMENT_TYPES.get(index)) {
+    match usize::try_from(code - 1)
+        .ok()
+        .and_then(|index| ELEMENT_TYPES.get(index))
+    {
         Some((_, Some(dtype))) => Ok(*dtype),
         Some((name, None)) => bail!(Unsupported, "the element type {name} is not supported"),
-        None => bail!(Unsupported, "the element type with the code {code} is not supported"),
+        None => bail!(
+            Unsupported,
+            "the element type with the code {code} is not supported"
+        ),
     }
 }
 
@@ -116,26 +127,47 @@ pub(crate) fn decode_widened(proto: &TensorProto, storage: &Storage) -> Result<H
         _ => return decode(proto, storage),
     };
     let ty = TensorType::new(dtype, shape(proto)?);
-    let (count, per_byte) = (ty.shape.elements(), 8 / bits);
-    let as_bytes = TensorProto { data_type: 2, dims: vec![count.div_ceil(per_byte) as i64], ..proto.clone() };
+    let count = ty.shape.elements();
+    let per_byte = 8 / bits;
+    let as_bytes = TensorProto {
+        data_type: 2,
+        dims: vec![count.div_ceil(per_byte) as i64],
+        ..proto.clone()
+    };
     let packed = decode(&as_bytes, storage)?;
     // The first element is in the lowest bits. Moving it to the top and back extends its sign.
     let unpack = |index: usize| {
         let top = packed.bytes()[index / per_byte] << (8 - bits * (1 + index % per_byte));
-        if dtype.is_signed() { (top.cast_signed() >> (8 - bits)).cast_unsigned() } else { top >> (8 - bits) }
+        if dtype.is_signed() {
+            (top.cast_signed() >> (8 - bits)).cast_unsigned()
+        } else {
+            top >> (8 - bits)
+        }
     };
     HostTensor::from_bytes(ty, (0..count).map(unpack).collect::<Vec<_>>())
 }
 
 fn shape(proto: &TensorProto) -> Result<Shape> {
-    let shape: Result<Shape, _> = proto.dims.iter().map(|&size| usize::try_from(size)).collect();
-    let shape = shape.map_err(|_| error!(Invalid, "the shape {:?} has a negative size", proto.dims))?;
+    let shape: Result<Shape, _> = proto
+        .dims
+        .iter()
+        .map(|&size| usize::try_from(size))
+        .collect();
+    let shape =
+        shape.map_err(|_| error!(Invalid, "the shape {:?} has a negative size", proto.dims))?;
     shape.check().map(|()| shape)
 }
 
 /// The count is checked first, so that a false shape cannot cause a huge allocation.
-fn collect(ty: TensorType, values: impl ExactSizeIterator<Item: Into<Scalar>>) -> Result<HostTensor> {
-    ensure!(values.len() == ty.shape.elements(), "{} values do not fill {ty}", values.len());
+fn collect(
+    ty: TensorType,
+    values: impl ExactSizeIterator<Item: Into<Scalar>>,
+) -> Result<HostTensor> {
+    ensure!(
+        values.len() == ty.shape.elements(),
+        "{} values do not fill {ty}",
+        values.len()
+    );
     HostTensor::from_scalars(ty, values)
 }
 
@@ -145,40 +177,129 @@ mod tests {
     use crate::fixture::{self, tensor};
 
     fn pair(data_type: i32) -> TensorProto {
-        TensorProto { dims: vec![2], data_type, ..TensorProto::default() }
+        TensorProto {
+            dims: vec![2],
+            data_type,
+            ..TensorProto::default()
+        }
     }
 
     #[test]
     fn each_type_is_read_from_its_own_field() {
         let cases = [
-            (TensorProto { float_data: vec![0.5, -2.0], ..pair(1) }, "f32[2] 0.5 -2"),
-            (TensorProto { int32_data: vec![-128, 127], ..pair(3) }, "i8[2] -128 127"),
-            (TensorProto { int32_data: vec![65535, 0], ..pair(4) }, "u16[2] 65535 0"),
-            (TensorProto { int64_data: vec![i64::MIN, 1], ..pair(7) }, "i64[2] -9223372036854775808 1"),
-            (TensorProto { int32_data: vec![1, 0], ..pair(9) }, "bool[2] 1 0"),
-            (TensorProto { int32_data: vec![0x3c00, 0xc000], ..pair(10) }, "f16[2] 1 -2"),
-            (TensorProto { double_data: vec![0.1, 1e300], ..pair(11) }, "f64[2] 0.1 1e300"),
-            (TensorProto { uint64_data: vec![u32::MAX.into(), 0], ..pair(12) }, "u32[2] 4294967295 0"),
-            (TensorProto { uint64_data: vec![u64::MAX, 0], ..pair(13) }, "u64[2] 18446744073709551615 0"),
-            (TensorProto { int32_data: vec![0x3f80, 0xc000], ..pair(16) }, "bf16[2] 1 -2"),
-            (TensorProto { raw_data: vec![1, 0, 255, 255].into(), ..pair(5) }, "i16[2] 1 -1"),
-            (TensorProto { dims: vec![3, 0], ..pair(1) }, "f32[3,0]"),
+            (
+                TensorProto {
+                    float_data: vec![0.5, -2.0],
+                    ..pair(1)
+                },
+                "f32[2] 0.5 -2",
+            ),
+            (
+                TensorProto {
+                    int32_data: vec![-128, 127],
+                    ..pair(3)
+                },
+                "i8[2] -128 127",
+            ),
+            (
+                TensorProto {
+                    int32_data: vec![65535, 0],
+                    ..pair(4)
+                },
+                "u16[2] 65535 0",
+            ),
+            (
+                TensorProto {
+                    int64_data: vec![i64::MIN, 1],
+                    ..pair(7)
+                },
+                "i64[2] -9223372036854775808 1",
+            ),
+            (
+                TensorProto {
+                    int32_data: vec![1, 0],
+                    ..pair(9)
+                },
+                "bool[2] 1 0",
+            ),
+            (
+                TensorProto {
+                    int32_data: vec![0x3c00, 0xc000],
+                    ..pair(10)
+                },
+                "f16[2] 1 -2",
+            ),
+            (
+                TensorProto {
+                    double_data: vec![0.1, 1e300],
+                    ..pair(11)
+                },
+                "f64[2] 0.1 1e300",
+            ),
+            (
+                TensorProto {
+                    uint64_data: vec![u32::MAX.into(), 0],
+                    ..pair(12)
+                },
+                "u32[2] 4294967295 0",
+            ),
+            (
+                TensorProto {
+                    uint64_data: vec![u64::MAX, 0],
+                    ..pair(13)
+                },
+                "u64[2] 18446744073709551615 0",
+            ),
+            (
+                TensorProto {
+                    int32_data: vec![0x3f80, 0xc000],
+                    ..pair(16)
+                },
+                "bf16[2] 1 -2",
+            ),
+            (
+                TensorProto {
+                    raw_data: vec![1, 0, 255, 255].into(),
+                    ..pair(5)
+                },
+                "i16[2] 1 -1",
+            ),
+            (
+                TensorProto {
+                    dims: vec![3, 0],
+                    ..pair(1)
+                },
+                "f32[3,0]",
+            ),
         ];
         for (proto, expected) in cases {
-            assert_eq!(decode(&proto, &Storage::default()).unwrap(), tensor(expected));
+            assert_eq!(
+                decode(&proto, &Storage::default()).unwrap(),
+                tensor(expected)
+            );
         }
     }
 
     #[test]
     fn narrow_integers_are_weights_only_for_dequantising() {
         let run = |data_type, node: &str| {
-            let mut proto = fixture::model(25, &["w u8[3] 0 0 0", "scale f32[] 0.5"], &[node], &["y"]);
+            let mut proto =
+                fixture::model(25, &["w u8[3] 0 0 0", "scale f32[] 0.5"], &[node], &["y"]);
             let weight = &mut proto.graph.as_mut().unwrap().initializer[0];
-            let packed = if data_type < 25 { vec![0xe7, 0x08] } else { vec![0b10_11_01] };
+            let packed = if data_type < 25 {
+                vec![0xe7, 0x08]
+            } else {
+                vec![0b10_11_01]
+            };
             (weight.data_type, weight.raw_data) = (data_type, packed.into());
             fixture::run_proto(&proto, "").map_err(|error| error.to_string())
         };
-        for (code, values) in [(21, "3.5 7 4"), (22, "3.5 -1 -4"), (25, "0.5 1.5 1"), (26, "0.5 -0.5 -1")] {
+        for (code, values) in [
+            (21, "3.5 7 4"),
+            (22, "3.5 -1 -4"),
+            (25, "0.5 1.5 1"),
+            (26, "0.5 -0.5 -1"),
+        ] {
             assert_eq!(
                 run(code, "y = DequantizeLinear w scale"),
                 Ok(vec![tensor(&format!("f32[3] {values}"))])
@@ -193,10 +314,34 @@ mod tests {
     #[test]
     fn bad_tensors_name_their_fault() {
         let cases = [
-            (TensorProto { dims: vec![1 << 39], ..pair(1) }, "0 values do not fill f32[549755813888]"),
-            (TensorProto { dims: vec![-1], ..pair(1) }, "the shape [-1] has a negative size"),
-            (TensorProto { raw_data: vec![0; 7].into(), ..pair(1) }, "takes 8 bytes, but the data has 7"),
-            (TensorProto { data_location: 1, ..pair(1) }, "its external data has no location"),
+            (
+                TensorProto {
+                    dims: vec![1 << 39],
+                    ..pair(1)
+                },
+                "0 values do not fill f32[549755813888]",
+            ),
+            (
+                TensorProto {
+                    dims: vec![-1],
+                    ..pair(1)
+                },
+                "the shape [-1] has a negative size",
+            ),
+            (
+                TensorProto {
+                    raw_data: vec![0; 7].into(),
+                    ..pair(1)
+                },
+                "takes 8 bytes, but the data has 7",
+            ),
+            (
+                TensorProto {
+                    data_location: 1,
+                    ..pair(1)
+                },
+                "its external data has no location",
+            ),
             (pair(17), "the element type float8e4m3fn is not supported"),
             (pair(-1), "-1 is not the code of an element type"),
         ];

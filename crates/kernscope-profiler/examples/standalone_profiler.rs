@@ -16,10 +16,14 @@ const SHADER: &str = "
 ";
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
+    let instance =
+        wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
     let adapter = pollster::block_on(instance.request_adapter(&Default::default()))?;
     let required_features = adapter.features() & wgpu::Features::TIMESTAMP_QUERY;
-    let descriptor = wgpu::DeviceDescriptor { required_features, ..Default::default() };
+    let descriptor = wgpu::DeviceDescriptor {
+        required_features,
+        ..Default::default()
+    };
     let (device, queue) = pollster::block_on(adapter.request_device(&descriptor))?;
     let (pipeline, bind_group) = application(&device);
 
@@ -27,7 +31,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for frame in 0..3 {
         let mut encoder = device.create_command_encoder(&Default::default());
         for (label, workgroups) in [("small", 64), ("large", 4096)] {
-            let mut pass = timer.begin_compute_pass(&mut encoder, &format!("frame {frame}, {label} pass"));
+            let mut pass =
+                timer.begin_compute_pass(&mut encoder, &format!("frame {frame}, {label} pass"));
             pass.set_pipeline(&pipeline);
             pass.set_bind_group(0, &bind_group, &[]);
             pass.dispatch_workgroups(workgroups, 1, 1);
@@ -55,7 +60,10 @@ fn application(device: &wgpu::Device) -> (wgpu::ComputePipeline, wgpu::BindGroup
     let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
         label: None,
         layout: None,
-        module: &device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }),
+        module: &device.create_shader_module(wgpu::ShaderModuleDescriptor {
+            label: None,
+            source,
+        }),
         entry_point: None,
         compilation_options: Default::default(),
         cache: None,
@@ -69,7 +77,10 @@ fn application(device: &wgpu::Device) -> (wgpu::ComputePipeline, wgpu::BindGroup
     let bind_group = device.create_bind_group(&wgpu::BindGroupDescriptor {
         label: None,
         layout: &pipeline.get_bind_group_layout(0),
-        entries: &[wgpu::BindGroupEntry { binding: 0, resource: values.as_entire_binding() }],
+        entries: &[wgpu::BindGroupEntry {
+            binding: 0,
+            resource: values.as_entire_binding(),
+        }],
     });
     (pipeline, bind_group)
 }

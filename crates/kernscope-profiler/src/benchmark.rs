@@ -53,7 +53,9 @@ impl Benchmark {
             self.warm(&mut || timed(&mut run))?;
         }
 
-        let (mut unprofiled, mut profiles, mut profiling) = (Samples::default(), Vec::new(), Duration::ZERO);
+        let mut unprofiled = Samples::default();
+        let mut profiles = Vec::new();
+        let mut profiling = Duration::ZERO;
         for round in 1..=ROUNDS {
             let length = self.measure / (2 * ROUNDS) * round;
             unprofiled.fill(length, round.div_ceil(2), &mut || timed(&mut run))?;
@@ -67,14 +69,19 @@ impl Benchmark {
             }
         }
 
-        let (mut report, unprofiled) = (Report::from_runs(&profiles), Statistics::of(&unprofiled.times_ms));
-        (report.wall_ms, report.drifted) = (unprofiled.median_ms, report.drifted || !unprofiled.steady);
+        let mut report = Report::from_runs(&profiles);
+        let unprofiled = Statistics::of(&unprofiled.times_ms);
+        (report.wall_ms, report.drifted) =
+            (unprofiled.median_ms, report.drifted || !unprofiled.steady);
         (report.first_run, report.unprofiled) = (Some(first_run), Some(unprofiled));
         report.analyse();
         Ok(report)
     }
 
-    fn sample<E>(&self, mut timed_run: impl FnMut() -> Result<Duration, E>) -> Result<Statistics, E> {
+    fn sample<E>(
+        &self,
+        mut timed_run: impl FnMut() -> Result<Duration, E>,
+    ) -> Result<Statistics, E> {
         self.warm(&mut timed_run)?;
         let mut samples = Samples::default();
         samples.fill(self.measure, 3, &mut timed_run)?;
@@ -82,7 +89,8 @@ impl Benchmark {
     }
 
     fn warm<E>(&self, timed_run: &mut impl FnMut() -> Result<Duration, E>) -> Result<(), E> {
-        let (mut warmed, mut previous) = (Duration::ZERO, f64::INFINITY);
+        let mut warmed = Duration::ZERO;
+        let mut previous = f64::INFINITY;
         while warmed < self.warm_up.saturating_mul(3) {
             let mut window = Samples::default();
             window.fill(self.warm_up / WINDOWS, 1, timed_run)?;
@@ -137,7 +145,9 @@ mod tests {
             clock += took;
             Ok::<_, ()>(Duration::from_secs_f64(took / 1e3))
         };
-        Benchmark::new(Duration::from_secs(1), Duration::from_secs(1)).sample(timed_run).unwrap()
+        Benchmark::new(Duration::from_secs(1), Duration::from_secs(1))
+            .sample(timed_run)
+            .unwrap()
     }
 
     #[test]

@@ -50,7 +50,10 @@ pub struct Declined {
 impl Declined {
     /// Pairs a kernel's name with its reason.
     pub fn new(kernel: &str, reason: String) -> Self {
-        Self { kernel: kernel.to_owned(), reason }
+        Self {
+            kernel: kernel.to_owned(),
+            reason,
+        }
     }
 }
 
@@ -60,7 +63,11 @@ impl Kernel {
 
     /// A description with only a name, which is also its operator.
     pub fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), op: name.to_owned(), ..Self::default() }
+        Self {
+            name: name.to_owned(),
+            op: name.to_owned(),
+            ..Self::default()
+        }
     }
 }
 
@@ -80,16 +87,30 @@ pub struct TensorInfo {
 impl TensorInfo {
     /// Describes a tensor.
     pub fn new(name: impl Into<String>, dtype: impl fmt::Display, shape: &[usize]) -> Self {
-        Self { name: name.into(), dtype: dtype.to_string(), shape: shape.to_vec() }
+        Self {
+            name: name.into(),
+            dtype: dtype.to_string(),
+            shape: shape.to_vec(),
+        }
     }
 
     pub(crate) fn list(tensors: &[Self]) -> String {
-        tensors.iter().map(Self::to_string).collect::<Vec<_>>().join(", ")
+        tensors
+            .iter()
+            .map(Self::to_string)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 
 impl fmt::Display for TensorInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}{:?}", self.name.escape_debug(), self.dtype.escape_debug(), self.shape)
+        write!(
+            f,
+            "{}: {}{:?}",
+            self.name.escape_debug(),
+            self.dtype.escape_debug(),
+            self.shape
+        )
     }
 }

@@ -35,22 +35,47 @@ struct Written {
 
 impl Ledger {
     pub(crate) fn new(at_start: u64) -> Self {
-        let peak = Peak { held: at_start, scratch: 0, kernel: 0, is_inside: false };
-        Self { at_start, peak, results: Vec::new(), latest: HashMap::new(), last_to_read_a_result: None }
+        let peak = Peak {
+            held: at_start,
+            scratch: 0,
+            kernel: 0,
+            is_inside: false,
+        };
+        Self {
+            at_start,
+            peak,
+            results: Vec::new(),
+            latest: HashMap::new(),
+            last_to_read_a_result: None,
+        }
     }
 
-    pub(crate) fn touch(&mut self, kernel: usize, reads: &[BufferId], writes: Vec<(BufferId, u64)>) {
+    pub(crate) fn touch(
+        &mut self,
+        kernel: usize,
+        reads: &[BufferId],
+        writes: Vec<(BufferId, u64)>,
+    ) {
         for buffer in reads {
             if let Some(&result) = self.latest.get(&address(buffer)) {
-                (self.results[result].last_read, self.last_to_read_a_result) = (kernel, Some(kernel));
+                (self.results[result].last_read, self.last_to_read_a_result) =
+                    (kernel, Some(kernel));
             }
         }
         for (output, (buffer, bytes)) in writes.into_iter().enumerate() {
             // An update in place takes no memory of its own.
             if !reads.iter().any(|read| read.ptr_eq(&buffer)) {
                 self.latest.insert(address(&buffer), self.results.len());
-                let tensor = LiveTensor { kernel, output, bytes };
-                self.results.push(Written { tensor, buffer, last_read: kernel });
+                let tensor = LiveTensor {
+                    kernel,
+                    output,
+                    bytes,
+                };
+                self.results.push(Written {
+                    tensor,
+                    buffer,
+                    last_read: kernel,
+                });
             }
         }
     }
@@ -60,11 +85,21 @@ impl Ledger {
     }
 
     pub(crate) fn in_kernel(&mut self, kernel: usize, held: u64, scratch: u64) {
-        self.offer(Peak { held, scratch, kernel, is_inside: true });
+        self.offer(Peak {
+            held,
+            scratch,
+            kernel,
+            is_inside: true,
+        });
     }
 
     pub(crate) fn between_kernels(&mut self, next: usize, held: u64) {
-        self.offer(Peak { held, scratch: 0, kernel: next, is_inside: false });
+        self.offer(Peak {
+            held,
+            scratch: 0,
+            kernel: next,
+            is_inside: false,
+        });
     }
 
     fn offer(&mut self, moment: Peak) {
@@ -75,7 +110,12 @@ impl Ledger {
 
     /// The most bytes that were in use, and what they were. `numbers` gives each kernel's final number.
     pub(crate) fn peak(self, numbers: &[Option<usize>]) -> (u64, PeakMemory) {
-        let Peak { held, scratch, kernel, is_inside } = self.peak;
+        let Peak {
+            held,
+            scratch,
+            kernel,
+            is_inside,
+        } = self.peak;
         let is_live = |(index, result): &(usize, &Written)| {
             let outlasts_the_run =
                 result.buffer.strong_count() > 0 && self.latest[&address(&result.buffer)] == *index;
@@ -83,10 +123,18 @@ impl Ledger {
                 && (result.last_read >= kernel || outlasts_the_run)
         };
         let renumbered = |(_, Written { tensor, .. }): (_, &Written)| {
-            Some(LiveTensor { kernel: (*numbers.get(tensor.kernel)?)?, ..*tensor })
+            Some(LiveTensor {
+                kernel: (*numbers.get(tensor.kernel)?)?,
+                ..*tensor
+            })
         };
-        let mut live: Vec<_> =
-            self.results.iter().enumerate().filter(is_live).filter_map(renumbered).collect();
+        let mut live: Vec<_> = self
+            .results
+            .iter()
+            .enumerate()
+            .filter(is_live)
+            .filter_map(renumbered)
+            .collect();
         live.sort_by_key(|tensor| Reverse(tensor.bytes));
         let memory = PeakMemory {
             weight_bytes: self.at_start.min(held),

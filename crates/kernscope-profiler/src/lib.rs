@@ -62,8 +62,8 @@ pub use profile::{Profile, ProgramTime, Record, TreeNode, Usage};
 pub use profiler::Profiler;
 pub use recording::Recording;
 pub use report::{
-    Accounting, Activity, Bound, Fate, Grouping, Interval, Layer, LiveTensor, Opportunity, PeakMemory,
-    Report, SavedKernel, SavedProgram, SourceNode, Span, Spread, layer_path,
+    Accounting, Activity, Bound, Fate, Grouping, Interval, Layer, LiveTensor, Opportunity,
+    PeakMemory, Report, SavedKernel, SavedProgram, SourceNode, Span, Spread, layer_path,
 };
 pub use statistics::Statistics;
 pub use time::{DeviceTimer, Lap, NoTime, Time, Timer, Timing};

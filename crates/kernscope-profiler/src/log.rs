@@ -35,16 +35,38 @@ impl fmt::Display for LogEntry<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let TensorInfo { dtype, shape, .. } = self.output;
         let size: usize = shape.iter().product();
-        let program = |program: &ProgramTime| format!("{}: {}", program.name.escape_debug(), program.time);
+        let program =
+            |program: &ProgramTime| format!("{}: {}", program.name.escape_debug(), program.time);
         let columns = [
-            (BOLD, format!("{:<16}", self.kernel.name.escape_debug().to_string())),
+            (
+                BOLD,
+                format!("{:<16}", self.kernel.name.escape_debug().to_string()),
+            ),
             (RED, format!("{:>16}", self.time)),
-            (BLUE, format!("{}D {:<20}", shape.len(), format!("{}{shape:?}", dtype.escape_debug()))),
+            (
+                BLUE,
+                format!(
+                    "{}D {:<20}",
+                    shape.len(),
+                    format!("{}{shape:?}", dtype.escape_debug())
+                ),
+            ),
             (YELLOW, format!("{size:>8}")),
             (GREEN, TensorInfo::list(&self.kernel.inputs)),
-            (CYAN, self.programs.iter().map(program).collect::<Vec<_>>().join(", ")),
+            (
+                CYAN,
+                self.programs
+                    .iter()
+                    .map(program)
+                    .collect::<Vec<_>>()
+                    .join(", "),
+            ),
         ];
-        f.write_str(&columns.map(|(style, text)| paint(f.alternate(), style, &text)).join("  "))
+        f.write_str(
+            &columns
+                .map(|(style, text)| paint(f.alternate(), style, &text))
+                .join("  "),
+        )
     }
 }
 
@@ -57,18 +79,28 @@ pub struct TerminalLogger {
 impl Default for TerminalLogger {
     fn default() -> Self {
         let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        Self { coloured: std::io::stderr().is_terminal() && !plain }
+        Self {
+            coloured: std::io::stderr().is_terminal() && !plain,
+        }
     }
 }
 
 // A log that cannot be written must not fail the program that is being logged.
 impl Logger for TerminalLogger {
     fn kernel(&self, entry: &LogEntry<'_>) {
-        let line = if self.coloured { format!("{entry:#}") } else { entry.to_string() };
+        let line = if self.coloured {
+            format!("{entry:#}")
+        } else {
+            entry.to_string()
+        };
         let _ = writeln!(std::io::stderr(), "{line}");
     }
 
     fn warning(&self, message: &str) {
-        let _ = writeln!(std::io::stderr(), "{} {message}", paint(self.coloured, YELLOW, "warning:"));
+        let _ = writeln!(
+            std::io::stderr(),
+            "{} {message}",
+            paint(self.coloured, YELLOW, "warning:")
+        );
     }
 }

@@ -26,14 +26,20 @@ pub struct Peaks {
 impl Peaks {
     /// Peaks with nothing known of `f16` or of timestamps.
     pub fn new(flops_per_second: f64, bytes_per_second: f64, dispatch_ms: f64) -> Self {
-        Self { flops_per_second, bytes_per_second, dispatch_ms, ..Self::default() }
+        Self {
+            flops_per_second,
+            bytes_per_second,
+            dispatch_ms,
+            ..Self::default()
+        }
     }
 
     /// Whether a time can be worked out from them. Those of an edited file may be zero.
     #[doc(hidden)]
     pub fn are_usable(&self) -> bool {
-        let rates =
-            [self.flops_per_second, self.bytes_per_second].into_iter().chain(self.f16_flops_per_second);
+        let rates = [self.flops_per_second, self.bytes_per_second]
+            .into_iter()
+            .chain(self.f16_flops_per_second);
         rates.into_iter().all(|rate| rate.is_finite() && rate > 0.0) && self.dispatch_ms >= 0.0
     }
 }
@@ -44,6 +50,11 @@ impl fmt::Display for Peaks {
         if let Some(half) = self.f16_flops_per_second {
             write!(f, "{} in f16, ", rate(half, "FLOP/s"))?;
         }
-        write!(f, "{}, {:.1} µs a dispatch", rate(self.bytes_per_second, "B/s"), 1e3 * self.dispatch_ms)
+        write!(
+            f,
+            "{}, {:.1} µs a dispatch",
+            rate(self.bytes_per_second, "B/s"),
+            1e3 * self.dispatch_ms
+        )
     }
 }

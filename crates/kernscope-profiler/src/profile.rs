@@ -98,7 +98,11 @@ pub struct ProgramTime {
 
 impl ProgramTime {
     pub(crate) fn of(lap: &Lap, time: Time) -> Self {
-        Self { name: lap.program.clone(), time, shader: lap.shader.clone() }
+        Self {
+            name: lap.program.clone(),
+            time,
+            shader: lap.shader.clone(),
+        }
     }
 }
 

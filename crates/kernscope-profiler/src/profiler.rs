@@ -9,8 +9,8 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::recording::{Event, Frame, Opening, Recording, Run, Thread};
 use crate::{
-    Activity, BufferId, DeviceTimer, Kernel, Lap, LogEntry, Logger, NoTime, ProgramTime, Time, Timer, Timing,
-    Usage, spans,
+    Activity, BufferId, DeviceTimer, Kernel, Lap, LogEntry, Logger, NoTime, ProgramTime, Time,
+    Timer, Timing, Usage, spans,
 };
 
 /// Something that waits for the device. It returns whether it is done, and is called again if not.
@@ -83,7 +83,9 @@ impl Profiler {
     /// Groups the kernels that `work` runs under a name, in profiles and for `tracing`.
     pub fn scope<R>(&self, name: &str, work: impl FnOnce() -> R) -> R {
         let _span = spans::scope(name).entered();
-        let _frame = self.is_watching_thread().then(|| Frame::open(self, Opening::Scope(name.to_owned())));
+        let _frame = self
+            .is_watching_thread()
+            .then(|| Frame::open(self, Opening::Scope(name.to_owned())));
         work()
     }
 
@@ -96,13 +98,17 @@ impl Profiler {
         caller: &'static Location<'static>,
         launch: impl FnOnce(Option<&mut Vec<Lap>>) -> R,
     ) -> R {
-        let (span, logger) = (spans::kernel(kernel), self.logger.read().clone());
+        let span = spans::kernel(kernel);
+        let logger = self.logger.read().clone();
         if span.is_disabled() && logger.is_none() && !self.is_watching_thread() {
             return launch(None);
         }
 
-        let (before, frame) = ((self.usage)(), Frame::open(self, Opening::Kernel));
-        let (mut launch, mut result, mut laps) = (Some(launch), None, Vec::new());
+        let before = (self.usage)();
+        let frame = Frame::open(self, Opening::Kernel);
+        let mut launch = Some(launch);
+        let mut result = None;
+        let mut laps = Vec::new();
         let mut launch_once = || {
             if let Some(launch) = launch.take() {
                 result = Some(span.in_scope(|| launch(Some(&mut laps))));
@@ -116,15 +122,29 @@ impl Profiler {
         launch_once();
 
         if !span.is_disabled() || logger.is_some() {
-            self.defer_report(kernel.clone(), caller, (timing.clone(), laps.clone()), span, logger);
+            self.defer_report(
+                kernel.clone(),
+                caller,
+                (timing.clone(), laps.clone()),
+                span,
+                logger,
+            );
         }
-        frame.close(Run { kernel: kernel.clone(), caller, timing, laps, before });
+        frame.close(Run {
+            kernel: kernel.clone(),
+            caller,
+            timing,
+            laps,
+            before,
+        });
         result.unwrap_or_else(|| unreachable!("`launch_once` was called"))
     }
 
     /// Runs `work`, and accounts for its time as an activity of the host's.
     pub fn activity<R>(&self, activity: Activity, work: impl FnOnce() -> R) -> R {
-        let _frame = self.is_watching_thread().then(|| Frame::open(self, Opening::Activity(activity)));
+        let _frame = self
+            .is_watching_thread()
+            .then(|| Frame::open(self, Opening::Activity(activity)));
         work()
     }
 
@@ -146,7 +166,9 @@ impl Profiler {
     /// `attempt` returns whether it is done, and is called again if not. It is told whether the device is
     /// known to have run the work, and then it should block for the result.
     pub fn defer(&self, mut attempt: impl FnMut(bool) -> bool + Send + 'static) {
-        self.enqueue(Box::new(move |progress| attempt(progress == Progress::Finished)));
+        self.enqueue(Box::new(move |progress| {
+            attempt(progress == Progress::Finished)
+        }));
     }
 
     /// Logs, and closes the spans of, the kernels whose times have arrived. It never waits for the device.
@@ -160,7 +182,13 @@ impl Profiler {
         let queued = self.deferred.lock().total;
         let waited = wait();
         let finished = if waited.is_ok() { queued } else { 0 };
-        self.run_deferred(|number| if number < finished { Progress::Finished } else { Progress::Unknown });
+        self.run_deferred(|number| {
+            if number < finished {
+                Progress::Finished
+            } else {
+                Progress::Unknown
+            }
+        });
         waited
     }
 
@@ -198,16 +226,27 @@ impl Profiler {
         logger: Option<Arc<dyn Logger>>,
     ) {
         self.enqueue(Box::new(move |progress| {
-            let given_up =
-                (progress == Progress::Abandoned).then_some(Time::Unavailable(NoTime::NeverFinished));
-            let known = |timing: &Timing| timing.resolve(progress == Progress::Finished).or(given_up);
+            let given_up = (progress == Progress::Abandoned)
+                .then_some(Time::Unavailable(NoTime::NeverFinished));
+            let known =
+                |timing: &Timing| timing.resolve(progress == Progress::Finished).or(given_up);
             let program = |lap: &Lap| Some(ProgramTime::of(lap, known(&lap.timing)?));
-            let Some(time) = known(&timing) else { return false };
-            let Some(programs) = laps.iter().map(program).collect::<Option<Vec<_>>>() else { return false };
+            let Some(time) = known(&timing) else {
+                return false;
+            };
+            let Some(programs) = laps.iter().map(program).collect::<Option<Vec<_>>>() else {
+                return false;
+            };
             spans::record_time(&span, time);
             if let Some(logger) = &logger {
                 for output in &kernel.outputs {
-                    logger.kernel(&LogEntry { kernel: &kernel, output, time, programs: &programs, caller });
+                    logger.kernel(&LogEntry {
+                        kernel: &kernel,
+                        output,
+                        time,
+                        programs: &programs,
+                        caller,
+                    });
                 }
             }
             true
@@ -221,7 +260,8 @@ impl Profiler {
 
     /// Gives access to this thread's state, which exists only while something is open on the thread.
     pub(crate) fn with_thread<R>(&self, access: impl FnOnce(&mut Thread) -> R) -> R {
-        let (id, mut threads) = (thread::current().id(), self.threads.lock());
+        let id = thread::current().id();
+        let mut threads = self.threads.lock();
         let thread = threads.entry(id).or_default();
         let result = access(thread);
         if thread.is_idle() {

@@ -70,7 +70,11 @@ impl<'a> Frame<'a> {
             thread.nested_laps.extend(is_kernel.then(Vec::new));
             thread.log(Event::Open(opening, Instant::now()));
         });
-        Self { profiler, is_kernel, run: None }
+        Self {
+            profiler,
+            is_kernel,
+            run: None,
+        }
     }
 
     /// Adds the laps of nested kernels to this kernel's, and reports them all to the enclosing kernel.
@@ -78,7 +82,10 @@ impl<'a> Frame<'a> {
         self.profiler.with_thread(|thread| {
             if let [enclosing @ .., nested] = &mut thread.nested_laps[..] {
                 laps.splice(0..0, nested.drain(..));
-                enclosing.last_mut().into_iter().for_each(|outer| outer.extend_from_slice(laps));
+                enclosing
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|outer| outer.extend_from_slice(laps));
             }
         });
     }
@@ -129,7 +136,8 @@ impl<'a> Recording<'a> {
     /// `wait` submits what is queued, blocks until the device has run it, and returns whether it has.
     pub fn finish(self, wait: impl FnOnce() -> bool) -> Profile {
         let finished = wait();
-        let (wall, usage) = (self.start.elapsed(), (self.profiler.usage)());
+        let wall = self.start.elapsed();
+        let usage = (self.profiler.usage)();
         let events = self.profiler.with_thread(|thread| match thread.recordings {
             1 => thread.events.split_off(self.first_event),
             _ => thread.events[self.first_event..].to_vec(),

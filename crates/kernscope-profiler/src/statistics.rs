@@ -28,16 +28,36 @@ pub struct Statistics {
 
 impl Statistics {
     pub(crate) fn of(samples: &[f64]) -> Self {
-        let [min_ms, p10_ms, median_ms, p90_ms] = [0.0, 0.1, 0.5, 0.9].map(|share| quantile(samples, share));
-        Self { runs: samples.len(), median_ms, min_ms, p10_ms, p90_ms, steady: is_steady(samples) }
+        let [min_ms, p10_ms, median_ms, p90_ms] =
+            [0.0, 0.1, 0.5, 0.9].map(|share| quantile(samples, share));
+        Self {
+            runs: samples.len(),
+            median_ms,
+            min_ms,
+            p10_ms,
+            p90_ms,
+            steady: is_steady(samples),
+        }
     }
 }
 
 impl Spread {
     /// One sample has no spread.
     pub(crate) fn of(samples: &[f64]) -> Option<Self> {
-        let Statistics { runs, median_ms, min_ms, p10_ms, p90_ms, .. } = Statistics::of(samples);
-        (runs > 1).then_some(Self { min_ms, p10_ms, median_ms, p90_ms })
+        let Statistics {
+            runs,
+            median_ms,
+            min_ms,
+            p10_ms,
+            p90_ms,
+            ..
+        } = Statistics::of(samples);
+        (runs > 1).then_some(Self {
+            min_ms,
+            p10_ms,
+            median_ms,
+            p90_ms,
+        })
     }
 
     /// How far the median may be off. Only the faster runs tell that: a stall can make a slow one any length.
@@ -54,11 +74,17 @@ impl Spread {
 pub(crate) fn is_steady(samples: &[f64]) -> bool {
     let (earlier, later) = samples.split_at(samples.len() / 2);
     earlier.is_empty()
-        || (quantile(earlier, 0.5) - quantile(later, 0.5)).abs() <= STEADY_WITHIN * quantile(samples, 0.5)
+        || (quantile(earlier, 0.5) - quantile(later, 0.5)).abs()
+            <= STEADY_WITHIN * quantile(samples, 0.5)
 }
 
 /// It is zero without samples.
 pub(crate) fn quantile(samples: &[f64], share: f64) -> f64 {
-    let Some(last) = samples.len().checked_sub(1) else { return 0.0 };
-    *samples.to_vec().select_nth_unstable_by((last as f64 * share).round() as usize, f64::total_cmp).1
+    let Some(last) = samples.len().checked_sub(1) else {
+        return 0.0;
+    };
+    *samples
+        .to_vec()
+        .select_nth_unstable_by((last as f64 * share).round() as usize, f64::total_cmp)
+        .1
 }

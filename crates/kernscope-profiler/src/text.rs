@@ -3,7 +3,8 @@
 use std::fmt;
 
 use comfy_table::{
-    Attribute, Cell, CellAlignment, Color, ColumnConstraint, ContentArrangement, Row, Table, presets,
+    Attribute, Cell, CellAlignment, Color, ColumnConstraint, ContentArrangement, Row, Table,
+    presets,
 };
 
 pub(crate) const BOLD: u8 = 1;
@@ -14,7 +15,11 @@ pub(crate) const BLUE: u8 = 34;
 pub(crate) const CYAN: u8 = 36;
 
 pub(crate) fn paint(coloured: bool, style: u8, text: &str) -> String {
-    if coloured { format!("\x1b[{style}m{text}\x1b[0m") } else { text.to_owned() }
+    if coloured {
+        format!("\x1b[{style}m{text}\x1b[0m")
+    } else {
+        text.to_owned()
+    }
 }
 
 /// Escapes what a terminal would obey or hide. Quotes and backslashes stay as they are.
@@ -47,9 +52,15 @@ pub(crate) fn size(bytes: u64) -> String {
 /// A rate to three digits, such as `41.2 TFLOP/s`.
 pub(crate) fn rate(per_second: f64, unit: &str) -> String {
     let prefixes = [(1e12, "T"), (1e9, "G")];
-    let (scale, prefix) = prefixes.into_iter().find(|(scale, _)| per_second >= *scale).unwrap_or((1e6, "M"));
+    let (scale, prefix) = prefixes
+        .into_iter()
+        .find(|(scale, _)| per_second >= *scale)
+        .unwrap_or((1e6, "M"));
     let value = per_second / scale;
-    format!("{value:.*} {prefix}{unit}", usize::from(value < 100.0) + usize::from(value < 10.0))
+    format!(
+        "{value:.*} {prefix}{unit}",
+        usize::from(value < 100.0) + usize::from(value < 10.0)
+    )
 }
 
 /// A heading, and the least width of a line at which its column is shown. A heading that starts with `>` is that
@@ -73,12 +84,19 @@ pub(crate) struct Rows<const COLUMNS: usize> {
 
 impl<const COLUMNS: usize> Rows<COLUMNS> {
     pub(crate) fn new(columns: [Column; COLUMNS]) -> Self {
-        Self { columns, rows: Vec::new(), one_line_each: false }
+        Self {
+            columns,
+            rows: Vec::new(),
+            one_line_each: false,
+        }
     }
 
     /// Cuts long cells short, where they would otherwise wrap.
     pub(crate) fn one_line_each(self, one_line_each: bool) -> Self {
-        Self { one_line_each, ..self }
+        Self {
+            one_line_each,
+            ..self
+        }
     }
 
     pub(crate) fn add(&mut self, cells: [String; COLUMNS]) {
@@ -99,8 +117,16 @@ impl<const COLUMNS: usize> Rows<COLUMNS> {
 
 impl<'a, 'f> Sheet<'a, 'f> {
     pub(crate) fn new(out: &'a mut fmt::Formatter<'f>) -> Self {
-        let asked = out.width().map(|width| u16::try_from(width).unwrap_or(u16::MAX));
-        Self { width: asked.or_else(|| Table::new().width()).filter(|&width| width > 0), out, is_empty: true }
+        let asked = out
+            .width()
+            .map(|width| u16::try_from(width).unwrap_or(u16::MAX));
+        Self {
+            width: asked
+                .or_else(|| Table::new().width())
+                .filter(|&width| width > 0),
+            out,
+            is_empty: true,
+        }
     }
 
     /// Columns that are empty, or for which the line is too short, are left out.
@@ -114,12 +140,22 @@ impl<'a, 'f> Sheet<'a, 'f> {
             return Ok(());
         }
         let mut table = Table::new();
-        table.force_no_tty().load_style(presets::NOTHING).set_truncation_indicator("…");
+        table
+            .force_no_tty()
+            .load_style(presets::NOTHING)
+            .set_truncation_indicator("…");
         if let Some(width) = self.width {
-            table.set_width(width).set_content_arrangement(ContentArrangement::Dynamic);
+            table
+                .set_width(width)
+                .set_content_arrangement(ContentArrangement::Dynamic);
         }
-        let headings = rows.columns.map(|(heading, _)| heading.trim_start_matches(['<', '>']).to_owned());
-        let header = headings.iter().any(|heading| !heading.is_empty()).then_some((headings, Some(BOLD)));
+        let headings = rows
+            .columns
+            .map(|(heading, _)| heading.trim_start_matches(['<', '>']).to_owned());
+        let header = headings
+            .iter()
+            .any(|heading| !heading.is_empty())
+            .then_some((headings, Some(BOLD)));
         for (cells, colour) in header.iter().chain(&rows.rows) {
             let mut row = Row::from(shown.iter().map(|&at| {
                 let cell = Cell::new_owned(printable(&cells[at]));
@@ -148,7 +184,11 @@ impl<'a, 'f> Sheet<'a, 'f> {
         if self.out.alternate() {
             table.enforce_styling().style_text_only();
         }
-        let gap = if std::mem::take(&mut self.is_empty) { "" } else { "\n\n" };
+        let gap = if std::mem::take(&mut self.is_empty) {
+            ""
+        } else {
+            "\n\n"
+        };
         write!(self.out, "{gap}{}", table.trim_fmt())
     }
 }

@@ -58,7 +58,11 @@ impl Time {
 
     /// The duration, only if the GPU measured it.
     pub fn gpu(self) -> Option<Duration> {
-        if let Self::Gpu(duration) = self { Some(duration) } else { None }
+        if let Self::Gpu(duration) = self {
+            Some(duration)
+        } else {
+            None
+        }
     }
 
     /// What is left of this time without a part of it.
@@ -174,13 +178,20 @@ impl Lap {
 
     /// Pairs a program with its time.
     pub fn new(program: impl Into<Arc<str>>, timing: impl Into<Timing>) -> Self {
-        Self { program: program.into(), timing: timing.into(), shader: None }
+        Self {
+            program: program.into(),
+            timing: timing.into(),
+            shader: None,
+        }
     }
 
     /// Adds the program's WGSL, which a saved profile then holds.
     #[must_use]
     pub fn with_shader(self, wgsl: Arc<str>) -> Self {
-        Self { shader: Some(wgsl), ..self }
+        Self {
+            shader: Some(wgsl),
+            ..self
+        }
     }
 }
 
@@ -199,7 +210,9 @@ impl Timer for DeviceTimer {
     fn time(&self, launch: &mut dyn FnMut() -> Vec<Lap>) -> Timing {
         match <[Lap; 1]>::try_from(launch()) {
             Ok([only]) => only.timing,
-            Err(laps) => Timing(Promise::Total(laps.into_iter().map(|lap| lap.timing).collect())),
+            Err(laps) => Timing(Promise::Total(
+                laps.into_iter().map(|lap| lap.timing).collect(),
+            )),
         }
     }
 }
@@ -214,7 +227,12 @@ mod tests {
         let ms = Duration::from_millis;
         let total = |parts: &[Time]| parts.iter().copied().sum::<Time>();
         assert_eq!(
-            total(&[Gpu(ms(1)), Host(ms(9)), Unavailable(NoTime::BelowResolution), Gpu(ms(2))]),
+            total(&[
+                Gpu(ms(1)),
+                Host(ms(9)),
+                Unavailable(NoTime::BelowResolution),
+                Gpu(ms(2))
+            ]),
             Gpu(ms(3))
         );
         assert_eq!(

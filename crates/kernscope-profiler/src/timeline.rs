@@ -38,7 +38,13 @@ pub(crate) struct Slice {
 impl Slice {
     fn new(track: Track, subject: Subject, interval: Interval, depth: usize) -> Self {
         let start_ns = nanoseconds(interval.start_ms);
-        Self { track, subject, start_ns, end_ns: nanoseconds(interval.end_ms()).max(start_ns), depth }
+        Self {
+            track,
+            subject,
+            start_ns,
+            end_ns: nanoseconds(interval.end_ms()).max(start_ns),
+            depth,
+        }
     }
 }
 
@@ -48,17 +54,32 @@ pub(crate) fn nanoseconds(ms: f64) -> u64 {
 
 /// The slices by track and then by time, each before those inside it.
 pub(crate) fn slices(report: &Report) -> Vec<Slice> {
-    let spans =
-        report.spans.iter().enumerate().map(|(at, it)| (Subject::Span(at), it.host, it.gpu, it.depth));
-    let kernels =
-        report.kernels.iter().enumerate().map(|(at, it)| (Subject::Kernel(at), it.host, it.gpu, it.depth));
+    let spans = report
+        .spans
+        .iter()
+        .enumerate()
+        .map(|(at, it)| (Subject::Span(at), it.host, it.gpu, it.depth));
+    let kernels = report
+        .kernels
+        .iter()
+        .enumerate()
+        .map(|(at, it)| (Subject::Kernel(at), it.host, it.gpu, it.depth));
     let mut slices = layer_slices(report);
     for (subject, host, gpu, depth) in spans.chain(kernels) {
         slices.push(Slice::new(Track::Host, subject, host, depth));
         slices.extend(gpu.map(|gpu| Slice::new(Track::Gpu, subject, gpu, depth)));
     }
-    slices.sort_by_key(|slice| (slice.track, slice.start_ns, Reverse(slice.end_ns), slice.depth));
-    slices.chunk_by_mut(|a, b| a.track == b.track).for_each(nest);
+    slices.sort_by_key(|slice| {
+        (
+            slice.track,
+            slice.start_ns,
+            Reverse(slice.end_ns),
+            slice.depth,
+        )
+    });
+    slices
+        .chunk_by_mut(|a, b| a.track == b.track)
+        .for_each(nest);
     slices
 }
 
@@ -66,12 +87,27 @@ pub(crate) fn slices(report: &Report) -> Vec<Slice> {
 /// the scopes.
 fn layer_slices(report: &Report) -> Vec<Slice> {
     let on_gpu = report.kernels.iter().any(|kernel| kernel.gpu.is_some());
-    let (mut slices, mut open) = (Vec::<Slice>::new(), Vec::<usize>::new());
-    for kernel in report.kernels.iter().filter(|saved| !saved.kernel.nodes.is_empty()) {
-        let Some(interval) = (if on_gpu { kernel.gpu } else { Some(kernel.host) }) else { continue };
+    let mut slices = Vec::<Slice>::new();
+    let mut open = Vec::<usize>::new();
+    for kernel in report
+        .kernels
+        .iter()
+        .filter(|saved| !saved.kernel.nodes.is_empty())
+    {
+        let Some(interval) = (if on_gpu {
+            kernel.gpu
+        } else {
+            Some(kernel.host)
+        }) else {
+            continue;
+        };
         let mut path: Vec<_> = report.ancestry(kernel.layer).map(Subject::Layer).collect();
         path.reverse();
-        let shared = open.iter().zip(&path).take_while(|&(&at, &layer)| slices[at].subject == layer).count();
+        let shared = open
+            .iter()
+            .zip(&path)
+            .take_while(|&(&at, &layer)| slices[at].subject == layer)
+            .count();
         open.truncate(shared);
         for &at in &open {
             slices[at].end_ns = slices[at].end_ns.max(nanoseconds(interval.end_ms()));
@@ -89,11 +125,17 @@ fn layer_slices(report: &Report) -> Vec<Slice> {
 fn nest(track: &mut [Slice]) {
     let mut open = Vec::<usize>::new();
     for at in 0..track.len() {
-        let Slice { start_ns, end_ns, .. } = track[at];
-        while let Some(ended) = open.pop_if(|outer| track[*outer].end_ns <= start_ns.midpoint(end_ns)) {
+        let Slice {
+            start_ns, end_ns, ..
+        } = track[at];
+        while let Some(ended) =
+            open.pop_if(|outer| track[*outer].end_ns <= start_ns.midpoint(end_ns))
+        {
             track[ended].end_ns = track[ended].end_ns.min(start_ns);
         }
-        track[at].end_ns = open.last().map_or(end_ns, |&outer| end_ns.min(track[outer].end_ns));
+        track[at].end_ns = open
+            .last()
+            .map_or(end_ns, |&outer| end_ns.min(track[outer].end_ns));
         track[at].depth = open.len();
         open.push(at);
     }
@@ -143,8 +185,12 @@ mod tests {
             "layers": [{"parent": 0}, {"parent": 0}, {"parent": 0}],
             "kernels": [kernel(1, 0), kernel(1, 10), kernel(2, 20), kernel(1, 30), kernel(99, 40)],
         });
-        let expected =
-            [(Layer(0), 0, 35, 0), (Layer(1), 0, 15, 1), (Layer(2), 20, 25, 1), (Layer(1), 30, 35, 1)];
+        let expected = [
+            (Layer(0), 0, 35, 0),
+            (Layer(1), 0, 15, 1),
+            (Layer(2), 20, 25, 1),
+            (Layer(1), 30, 35, 1),
+        ];
         assert_eq!(track(report, Track::Layers), expected);
     }
 }

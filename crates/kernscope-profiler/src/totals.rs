@@ -66,7 +66,11 @@ struct Adder<'a>(&'a mut OpTotal);
 
 impl Visit for Adder<'_> {
     fn record_u64(&mut self, field: &Field, nanoseconds: u64) {
-        let sum = if field.name() == "gpu_time_ns" { &mut self.0.gpu_time } else { &mut self.0.host_time };
+        let sum = if field.name() == "gpu_time_ns" {
+            &mut self.0.gpu_time
+        } else {
+            &mut self.0.host_time
+        };
         *sum += Duration::from_nanos(nanoseconds);
     }
 
@@ -76,12 +80,21 @@ impl Visit for Adder<'_> {
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for KernelTotals {
-    fn on_new_span(&self, attributes: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
-        let is_kernel =
-            |metadata: &tracing::Metadata<'_>| metadata.target() == TARGET && metadata.name() == "kernel";
+    fn on_new_span(
+        &self,
+        attributes: &span::Attributes<'_>,
+        id: &span::Id,
+        context: Context<'_, S>,
+    ) {
+        let is_kernel = |metadata: &tracing::Metadata<'_>| {
+            metadata.target() == TARGET && metadata.name() == "kernel"
+        };
         if let Some(span) = context.span(id)
             && is_kernel(span.metadata())
-            && !span.scope().skip(1).any(|outer| is_kernel(outer.metadata()))
+            && !span
+                .scope()
+                .skip(1)
+                .any(|outer| is_kernel(outer.metadata()))
         {
             let mut operator = Operator::default();
             attributes.record(&mut operator);

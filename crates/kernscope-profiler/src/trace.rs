@@ -14,10 +14,16 @@ impl Report {
     /// counter of the memory in use.
     pub fn to_trace(&self) -> Result<String> {
         let slices = slices(self);
-        let mut events = vec![json!({"ph": "M", "name": "process_name", "args": {"name": self.device}})];
-        for track in slices.chunk_by(|a, b| a.track == b.track).map(|slices| slices[0].track) {
+        let mut events =
+            vec![json!({"ph": "M", "name": "process_name", "args": {"name": self.device}})];
+        for track in slices
+            .chunk_by(|a, b| a.track == b.track)
+            .map(|slices| slices[0].track)
+        {
             let tid = thread(track);
-            events.push(json!({"ph": "M", "name": "thread_name", "tid": tid, "args": {"name": track}}));
+            events.push(
+                json!({"ph": "M", "name": "thread_name", "tid": tid, "args": {"name": track}}),
+            );
             events.push(
                 json!({"ph": "M", "name": "thread_sort_index", "tid": tid, "args": {"sort_index": tid}}),
             );
@@ -33,9 +39,15 @@ impl Report {
                 }
             }
         }
-        events.sort_by(|a, b| a["ts"].as_f64().unwrap_or(0.0).total_cmp(&b["ts"].as_f64().unwrap_or(0.0)));
+        events.sort_by(|a, b| {
+            a["ts"]
+                .as_f64()
+                .unwrap_or(0.0)
+                .total_cmp(&b["ts"].as_f64().unwrap_or(0.0))
+        });
         let about = json!({"title": self.title, "device": self.device, "driver": self.driver});
-        let mut trace = json!({"version": Self::VERSION, "displayTimeUnit": "ns", "otherData": about});
+        let mut trace =
+            json!({"version": Self::VERSION, "displayTimeUnit": "ns", "otherData": about});
         trace["traceEvents"] = events.into();
         Ok(serde_json::to_string(&trace)? + "\n")
     }
@@ -62,14 +74,24 @@ fn complete_event(report: &Report, slice: &Slice) -> Value {
         }
         Subject::Span(at) => {
             let span = &report.spans[at];
-            (&span.name, if span.activity.is_some() { "activity" } else { "scope" }, json!({}))
+            (
+                &span.name,
+                if span.activity.is_some() {
+                    "activity"
+                } else {
+                    "scope"
+                },
+                json!({}),
+            )
         }
         Subject::Layer(at) => (&report.layers[at].name, "layer", json!({})),
     };
     // Viewers add `ts` and `dur` as floats, and drop a slice if rounding takes it past its parent's end or
     // starts it before its neighbour's. So each ends a nanosecond before either.
     let length = (slice.end_ns - slice.start_ns).saturating_sub(slice.depth as u64 + 1);
-    let (ts, dur, tid) = (microseconds(slice.start_ns), microseconds(length), thread(slice.track));
+    let ts = microseconds(slice.start_ns);
+    let dur = microseconds(length);
+    let tid = thread(slice.track);
     json!({"ph": "X", "name": name, "cat": category, "tid": tid, "ts": ts, "dur": dur, "args": args})
 }
 
@@ -97,18 +119,28 @@ fn arguments(index: usize, saved: &SavedKernel) -> Value {
 
 /// One end of the arrow from where the host queued a kernel to where the GPU ran it.
 fn arrow_end(report: &Report, slice: &Slice) -> Option<Value> {
-    let Subject::Kernel(at) = slice.subject else { return None };
+    let Subject::Kernel(at) = slice.subject else {
+        return None;
+    };
     report.kernels[at].gpu?;
     let phase = if slice.track == Track::Host { "s" } else { "f" };
-    let (ts, tid) = (microseconds(slice.start_ns), thread(slice.track));
-    Some(json!({"ph": phase, "name": "queue", "cat": "kernel", "id": at, "bp": "e", "tid": tid, "ts": ts}))
+    let ts = microseconds(slice.start_ns);
+    let tid = thread(slice.track);
+    Some(
+        json!({"ph": phase, "name": "queue", "cat": "kernel", "id": at, "bp": "e", "tid": tid, "ts": ts}),
+    )
 }
 
 /// Memory is taken and given back as the host queues the work, so the counter keeps the host's time.
 fn memory_counter(report: &Report) -> impl Iterator<Item = Value> {
-    let kernels =
-        report.kernels.iter().map(|it| (it.host.start_ms, it.bytes_in_use, it.kernel.scratch_bytes));
-    let spans = report.spans.iter().map(|span| (span.host.end_ms(), span.bytes_in_use, 0));
+    let kernels = report
+        .kernels
+        .iter()
+        .map(|it| (it.host.start_ms, it.bytes_in_use, it.kernel.scratch_bytes));
+    let spans = report
+        .spans
+        .iter()
+        .map(|span| (span.host.end_ms(), span.bytes_in_use, 0));
     kernels.chain(spans).map(|(ms, in_use, scratch)| {
         let tensors = in_use.saturating_sub(scratch);
         let weights = tensors.min(report.memory.weight_bytes);

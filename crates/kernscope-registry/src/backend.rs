@@ -94,6 +94,8 @@ impl Buffer {
 
     /// The backend's own storage.
     pub fn storage<T: Any>(&self) -> Result<&T> {
-        self.0.downcast_ref().ok_or_else(|| error!(Invalid, "the buffer belongs to another backend"))
+        self.0
+            .downcast_ref()
+            .ok_or_else(|| error!(Invalid, "the buffer belongs to another backend"))
     }
 }

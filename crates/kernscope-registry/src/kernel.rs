@@ -52,7 +52,11 @@ impl Call {
     /// Checks the inputs and infers the outputs.
     pub fn new(op: Op, inputs: Vec<Input>) -> Result<Self> {
         let outputs = op.infer(&inputs.iter().map(Input::ty).collect::<Vec<_>>())?;
-        Ok(Self { op, inputs, outputs })
+        Ok(Self {
+            op,
+            inputs,
+            outputs,
+        })
     }
 
     /// The op.
@@ -128,8 +132,14 @@ type Judge = dyn Fn(&[u32]) -> Result<()> + Send + Sync;
 
 impl Check {
     /// Judges the report, read as 32-bit words, once it has arrived.
-    pub fn new(report: Pending<Bytes>, judge: impl Fn(&[u32]) -> Result<()> + Send + Sync + 'static) -> Self {
-        Self { report, judge: Arc::new(judge) }
+    pub fn new(
+        report: Pending<Bytes>,
+        judge: impl Fn(&[u32]) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            report,
+            judge: Arc::new(judge),
+        }
     }
 
     /// The report, to wait for.
@@ -141,7 +151,12 @@ impl Check {
     pub fn outcome(&self) -> Option<Result<()>> {
         Some(self.report.get()?.clone().and_then(|bytes| {
             (self.judge)(
-                &bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect::<Vec<_>>(),
+                &bytes
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|&word| u32::from_le_bytes(word))
+                    .collect::<Vec<_>>(),
             )
         }))
     }

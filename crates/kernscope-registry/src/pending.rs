@@ -21,13 +21,19 @@ struct Slot<T> {
 impl<T> Pending<T> {
     /// A result that has not arrived, and the means to deliver it.
     pub fn new() -> (Self, Resolver<T>) {
-        let slot = Arc::new(Slot { result: OnceLock::new(), waiting: Mutex::default() });
+        let slot = Arc::new(Slot {
+            result: OnceLock::new(),
+            waiting: Mutex::default(),
+        });
         (Self(slot.clone()), Resolver(slot))
     }
 
     /// A result that is already there.
     pub fn ready(result: Result<T>) -> Self {
-        Self(Arc::new(Slot { result: result.into(), waiting: Mutex::default() }))
+        Self(Arc::new(Slot {
+            result: result.into(),
+            waiting: Mutex::default(),
+        }))
     }
 
     /// The result, if it has arrived.
@@ -69,7 +75,10 @@ impl<T> Resolver<T> {
 impl<T> Drop for Resolver<T> {
     fn drop(&mut self) {
         if self.0.result.get().is_none() {
-            self.resolve(Err(error!(Device, "the device stopped before it delivered the result")));
+            self.resolve(Err(error!(
+                Device,
+                "the device stopped before it delivered the result"
+            )));
         }
     }
 }

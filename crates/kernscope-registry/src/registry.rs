@@ -36,7 +36,9 @@ impl Registry {
 
     /// Whether an override handles the op.
     pub fn is_overridden(&self, op: &Op) -> bool {
-        self.kernels[..self.overrides].iter().any(|kernel| kernel.handles(op))
+        self.kernels[..self.overrides]
+            .iter()
+            .any(|kernel| kernel.handles(op))
     }
 
     /// The program of the best kernel that accepts the call, or every kernel's reason for declining.
@@ -55,8 +57,15 @@ impl Registry {
                 accepted => return Ok((accepted, declined)),
             }
         }
-        let reasons: Vec<_> = declined.iter().map(|one| format!("{}: {}", one.kernel, one.reason)).collect();
-        let why = if reasons.is_empty() { "none is registered".to_owned() } else { reasons.join("; ") };
+        let reasons: Vec<_> = declined
+            .iter()
+            .map(|one| format!("{}: {}", one.kernel, one.reason))
+            .collect();
+        let why = if reasons.is_empty() {
+            "none is registered".to_owned()
+        } else {
+            reasons.join("; ")
+        };
         Ok((Choice::Declined(why), declined))
     }
 }

@@ -32,7 +32,10 @@ pub enum OnNonFinite {
 impl DebugMode {
     /// The default settings.
     pub fn new() -> Self {
-        Self { logger: Arc::new(TerminalLogger::default()), on_non_finite: OnNonFinite::Warn }
+        Self {
+            logger: Arc::new(TerminalLogger::default()),
+            on_non_finite: OnNonFinite::Warn,
+        }
     }
 
     /// Sends the log lines and warnings to `logger`.
@@ -42,7 +45,10 @@ impl DebugMode {
 
     /// Chooses between a warning and an error.
     pub fn on_non_finite(self, on_non_finite: OnNonFinite) -> Self {
-        Self { on_non_finite, ..self }
+        Self {
+            on_non_finite,
+            ..self
+        }
     }
 }
 
@@ -54,7 +60,9 @@ impl Default for DebugMode {
 
 impl fmt::Debug for DebugMode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("DebugMode").field("on_non_finite", &self.on_non_finite).finish_non_exhaustive()
+        f.debug_struct("DebugMode")
+            .field("on_non_finite", &self.on_non_finite)
+            .finish_non_exhaustive()
     }
 }
 
@@ -62,7 +70,8 @@ impl Engine {
     /// Turns debug mode on or off for kernels that start from now on, on any thread.
     pub fn set_debug(&self, mode: Option<DebugMode>) {
         let mut debug = self.debug.write();
-        self.profiler.set_logger(mode.as_ref().map(|mode| mode.logger.clone()));
+        self.profiler
+            .set_logger(mode.as_ref().map(|mode| mode.logger.clone()));
         *debug = mode;
     }
 
@@ -74,9 +83,15 @@ impl Engine {
         verdict: &mut Verdict,
         caller: Caller,
     ) -> Result<()> {
-        let Some(mode) = self.debug.read().clone() else { return Ok(()) };
-        let floats =
-            step.call.outputs().iter().zip(buffers).filter(|(ty, _)| ty.dtype.is_float() && ty.bytes() > 0);
+        let Some(mode) = self.debug.read().clone() else {
+            return Ok(());
+        };
+        let floats = step
+            .call
+            .outputs()
+            .iter()
+            .zip(buffers)
+            .filter(|(ty, _)| ty.dtype.is_float() && ty.bytes() > 0);
         for (ty, buffer) in floats {
             let search = self.prepare(&self.kernels(), Op::Survey, vec![Input::dense(ty)])?;
             let size = search.call.outputs()[0].bytes();
@@ -84,22 +99,28 @@ impl Engine {
             if let Some(program) = &search.program {
                 program.dispatch(std::slice::from_ref(buffer), &findings, None)?;
             }
-            let (kernel, ty) = (step.description.clone(), ty.clone());
+            let kernel = step.description.clone();
+            let ty = ty.clone();
             let check = Check::new(self.backend.read(&findings[0], size)?, move |found| {
                 judge(found, &kernel, &ty, caller)
             });
             match mode.on_non_finite {
-                OnNonFinite::Fail => *verdict = self.verdicts.join([&*verdict], Some((check, None))),
+                OnNonFinite::Fail => {
+                    *verdict = self.verdicts.join([&*verdict], Some((check, None)))
+                }
                 OnNonFinite::Warn => {
                     let logger = mode.logger.clone();
                     self.profiler.defer(move |finished| {
                         if finished {
                             drop(pollster::block_on(check.report().clone()));
                         }
-                        let Some(outcome) = check.outcome() else { return false };
+                        let Some(outcome) = check.outcome() else {
+                            return false;
+                        };
                         // Any other error is the device's, and reaches whoever reads from it.
-                        if let Some(finding) =
-                            outcome.err().filter(|error| error.kind() == ErrorKind::NotFinite)
+                        if let Some(finding) = outcome
+                            .err()
+                            .filter(|error| error.kind() == ErrorKind::NotFinite)
                         {
                             logger.warning(&finding.to_string());
                         }
@@ -114,7 +135,8 @@ impl Engine {
 
 fn judge(found: &[u32], kernel: &Kernel, ty: &TensorType, caller: Caller) -> Result<()> {
     let survey = Survey::from_words(found, ty.dtype)?;
-    let (what, Tally { count, first }, also) = match (survey.nans.count, survey.infinities().count) {
+    let (what, Tally { count, first }, also) = match (survey.nans.count, survey.infinities().count)
+    {
         (0, 0) => return Ok(()),
         (0, _) => ("Inf", survey.infinities(), String::new()),
         (_, 0) => ("NaN", survey.nans, String::new()),

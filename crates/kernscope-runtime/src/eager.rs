@@ -11,7 +11,10 @@ use crate::step::Step;
 
 impl Builder for Engine {
     fn apply(self: Arc<Self>, op: Op, inputs: &[&Tensor], caller: Caller) -> Result<Vec<Tensor>> {
-        let stored = inputs.iter().map(|input| self.stored(input)).collect::<Result<Vec<_>>>();
+        let stored = inputs
+            .iter()
+            .map(|input| self.stored(input))
+            .collect::<Result<Vec<_>>>();
         let name = op.name().to_owned();
         let named = |error: kernscope_tensor::Error| error.at(name.escape_debug());
         let stored = stored.map_err(named)?;
@@ -28,19 +31,30 @@ impl Builder for Engine {
         }
         if kernels.decomposes(&op) {
             let whole = Step::new(&Call::new(op.clone(), views).map_err(named)?, None, None);
-            return Ok(vec![
-                self.profiler.kernel(&whole.description, caller, |_| op.decompose(inputs, caller))?,
-            ]);
+            return Ok(vec![self.profiler.kernel(
+                &whole.description,
+                caller,
+                |_| op.decompose(inputs, caller),
+            )?]);
         }
 
         let step = self.prepare(&kernels, op, views).map_err(named)?;
         let buffers: Vec<_> = stored.iter().map(|stored| stored.buffer.clone()).collect();
-        let mut verdict = self.verdicts.join(stored.iter().map(|stored| &stored.verdict), None);
+        let mut verdict = self
+            .verdicts
+            .join(stored.iter().map(|stored| &stored.verdict), None);
         let allocate = |output: usize| self.backend.allocate(step.call.outputs()[output].bytes());
         let produced = self.dispatch(&step, &buffers, allocate, &mut verdict, caller)?;
-        let outputs = step.call.outputs().iter().zip(produced.buffers).zip(produced.counts);
+        let outputs = step
+            .call
+            .outputs()
+            .iter()
+            .zip(produced.buffers)
+            .zip(produced.counts);
         Ok(outputs
-            .map(|((ty, buffer), counted)| self.tensor(Input::dense(ty), buffer, verdict.clone(), counted))
+            .map(|((ty, buffer), counted)| {
+                self.tensor(Input::dense(ty), buffer, verdict.clone(), counted)
+            })
             .collect())
     }
 
@@ -67,7 +81,10 @@ impl Engine {
         if self.stored(tensor)?.layout.is_contiguous() {
             return Ok(tensor.clone());
         }
-        Ok(self.clone().apply(Op::COPY, &[tensor], caller)?.swap_remove(0))
+        Ok(self
+            .clone()
+            .apply(Op::COPY, &[tensor], caller)?
+            .swap_remove(0))
     }
 
     fn view(self: &Arc<Self>, view: &View, tensor: &Tensor, caller: Caller) -> Result<Tensor> {
@@ -75,7 +92,13 @@ impl Engine {
         let Some(layout) = view.apply(&stored.layout)? else {
             return self.view(view, &self.dense(tensor, caller)?, caller);
         };
-        let (buffer, verdict) = (stored.buffer.clone(), stored.verdict.clone());
-        Ok(self.tensor(Input::new(tensor.dtype(), layout), buffer, verdict, self.census.count()))
+        let buffer = stored.buffer.clone();
+        let verdict = stored.verdict.clone();
+        Ok(self.tensor(
+            Input::new(tensor.dtype(), layout),
+            buffer,
+            verdict,
+            self.census.count(),
+        ))
     }
 }

@@ -53,7 +53,8 @@ impl Engine {
     pub fn new(name: &str, backend: Arc<dyn Backend>, registry: Registry) -> Arc<Self> {
         let census = Census::default();
         let usage = {
-            let (backend, census) = (backend.clone(), census.clone());
+            let backend = backend.clone();
+            let census = census.clone();
             move || Usage::new(backend.memory().bytes_in_use, census.total())
         };
         Arc::new(Self {
@@ -64,7 +65,10 @@ impl Engine {
             census,
             residents: Residents::default(),
             debug: RwLock::default(),
-            kernels: RwLock::new(Arc::new(Kernels { registry, steps: Mutex::default() })),
+            kernels: RwLock::new(Arc::new(Kernels {
+                registry,
+                steps: Mutex::default(),
+            })),
             strict: AtomicBool::new(false),
         })
     }
@@ -84,7 +88,10 @@ impl Engine {
         let mut kernels = self.kernels.write();
         let mut registry = kernels.registry.clone();
         registry.add_override(kernel);
-        *kernels = Arc::new(Kernels { registry, steps: Mutex::default() });
+        *kernels = Arc::new(Kernels {
+            registry,
+            steps: Mutex::default(),
+        });
     }
 
     /// With `strict`, a call that no kernel of the device takes is an error, and is not computed on the host.
@@ -114,7 +121,12 @@ impl Engine {
     }
 
     /// Validates a call and chooses its kernel, or finds that this was done before.
-    pub(crate) fn prepare(&self, kernels: &Kernels, op: Op, inputs: Vec<Input>) -> Result<Arc<Step>> {
+    pub(crate) fn prepare(
+        &self,
+        kernels: &Kernels,
+        op: Op,
+        inputs: Vec<Input>,
+    ) -> Result<Arc<Step>> {
         let key = (op, inputs);
         if let Some(step) = kernels.steps.lock().get(&key) {
             return Ok(step.clone());
@@ -126,13 +138,21 @@ impl Engine {
             let select = || kernels.registry.select_with_reasons(&call);
             let (choice, declined) = self.profiler.activity(Activity::Compile, select)?;
             match choice {
-                Choice::Accepted(program) => Step::new(&call, Some(program), None).passing_over(declined),
+                Choice::Accepted(program) => {
+                    Step::new(&call, Some(program), None).passing_over(declined)
+                }
                 Choice::Declined(why) if kernscope_cpu::can_evaluate(call.op()) => {
-                    let program = HostStep { backend: self.backend.clone(), call: call.clone() };
+                    let program = HostStep {
+                        backend: self.backend.clone(),
+                        call: call.clone(),
+                    };
                     Step::new(&call, Some(Arc::new(program)), Some(why))
                 }
                 Choice::Declined(why) => {
-                    bail!(Unsupported, "it has no CPU reference, and no kernel takes it: {why}")
+                    bail!(
+                        Unsupported,
+                        "it has no CPU reference, and no kernel takes it: {why}"
+                    )
                 }
             }
         });
@@ -155,20 +175,45 @@ impl Engine {
         verdict: &mut Verdict,
         caller: Caller,
     ) -> Result<Produced> {
-        if let Some(why) = step.description.on_host.as_ref().filter(|_| self.strict.load(Ordering::Relaxed)) {
-            bail!(Unsupported, "{}: it would run on the host, which strict mode refuses ({why})", step.place);
+        if let Some(why) = step
+            .description
+            .on_host
+            .as_ref()
+            .filter(|_| self.strict.load(Ordering::Relaxed))
+        {
+            bail!(
+                Unsupported,
+                "{}: it would run on the host, which strict mode refuses ({why})",
+                step.place
+            );
         }
         let launched = self.profiler.kernel(&step.description, caller, |laps| {
-            let buffers = (0..step.call.outputs().len()).map(allocate).collect::<Result<Vec<_>>>()?;
+            let buffers = (0..step.call.outputs().len())
+                .map(allocate)
+                .collect::<Result<Vec<_>>>()?;
             let sizes = step.call.outputs().iter().map(|ty| ty.bytes() as u64);
-            self.profiler.touch(inputs.iter().map(Buffer::id), buffers.iter().map(Buffer::id).zip(sizes));
-            let check =
-                step.program.as_ref().map_or(Ok(None), |program| program.dispatch(inputs, &buffers, laps))?;
-            Ok((Produced { counts: buffers.iter().map(|_| self.census.count()).collect(), buffers }, check))
+            self.profiler.touch(
+                inputs.iter().map(Buffer::id),
+                buffers.iter().map(Buffer::id).zip(sizes),
+            );
+            let check = step
+                .program
+                .as_ref()
+                .map_or(Ok(None), |program| program.dispatch(inputs, &buffers, laps))?;
+            Ok((
+                Produced {
+                    counts: buffers.iter().map(|_| self.census.count()).collect(),
+                    buffers,
+                },
+                check,
+            ))
         });
-        let (produced, check) = launched.map_err(|error: kernscope_tensor::Error| error.at(&step.place))?;
+        let (produced, check) =
+            launched.map_err(|error: kernscope_tensor::Error| error.at(&step.place))?;
         if let Some(check) = check {
-            *verdict = self.verdicts.join([&*verdict], Some((check, Some(step.place.clone()))));
+            *verdict = self
+                .verdicts
+                .join([&*verdict], Some((check, Some(step.place.clone()))));
         }
         self.check_outputs(step, &produced.buffers, verdict, caller)?;
         Ok(produced)
@@ -184,23 +229,50 @@ impl Engine {
         Tensor::from_parts(
             view.ty(),
             self.clone(),
-            Stored { buffer, layout: view.layout, verdict, is_donated: false, _counted: counted },
+            Stored {
+                buffer,
+                layout: view.layout,
+                verdict,
+                is_donated: false,
+                _counted: counted,
+            },
         )
     }
 
     /// The same tensor, as an input that a plan may update in place if one [`Op::Splice`] is its only reader.
     /// Every tensor that shares its memory then changes with it.
     pub fn donate(self: &Arc<Self>, tensor: &Tensor) -> Result<Tensor> {
-        let Stored { buffer, layout, verdict, .. } = self.stored(tensor)?;
-        let (buffer, layout, verdict) = (buffer.clone(), layout.clone(), verdict.clone());
-        let stored = Stored { buffer, layout, verdict, is_donated: true, _counted: self.census.count() };
-        Ok(Tensor::from_parts(tensor.ty().clone(), self.clone(), stored))
+        let Stored {
+            buffer,
+            layout,
+            verdict,
+            ..
+        } = self.stored(tensor)?;
+        let buffer = buffer.clone();
+        let layout = layout.clone();
+        let verdict = verdict.clone();
+        let stored = Stored {
+            buffer,
+            layout,
+            verdict,
+            is_donated: true,
+            _counted: self.census.count(),
+        };
+        Ok(Tensor::from_parts(
+            tensor.ty().clone(),
+            self.clone(),
+            stored,
+        ))
     }
 
     pub(crate) fn stored<'a>(&self, tensor: &'a Tensor) -> Result<&'a Stored> {
-        tensor
-            .handle(self)
-            .ok_or_else(|| error!(Invalid, "{} belongs to another device or to a recording", tensor.ty()))
+        tensor.handle(self).ok_or_else(|| {
+            error!(
+                Invalid,
+                "{} belongs to another device or to a recording",
+                tensor.ty()
+            )
+        })
     }
 }
 

@@ -20,8 +20,10 @@ impl Program for HostStep {
     ) -> Result<Option<Check>> {
         let start = Instant::now();
         let reads = self.call.inputs().iter().zip(inputs);
-        let reads =
-            reads.map(|(input, buffer)| self.backend.read(buffer, input.layout.span() * input.dtype.size()));
+        let reads = reads.map(|(input, buffer)| {
+            self.backend
+                .read(buffer, input.layout.span() * input.dtype.size())
+        });
         let reads = reads.collect::<Result<Vec<_>>>()?;
         self.backend.submit(true)?;
         let values = self.call.inputs().iter().zip(reads);
@@ -31,12 +33,18 @@ impl Program for HostStep {
         let values = values.collect::<Result<Vec<_>>>()?;
         let waited = start.elapsed();
 
-        for (buffer, result) in outputs.iter().zip(kernscope_cpu::evaluate(self.call.op(), &values)?) {
+        for (buffer, result) in outputs
+            .iter()
+            .zip(kernscope_cpu::evaluate(self.call.op(), &values)?)
+        {
             self.backend.write(buffer, result.bytes())?;
         }
         if let Some(laps) = laps {
             laps.push(Lap::new(Lap::WAIT, Time::Host(waited)));
-            laps.push(Lap::new("reference on the host", Time::Host(start.elapsed() - waited)));
+            laps.push(Lap::new(
+                "reference on the host",
+                Time::Host(start.elapsed() - waited),
+            ));
         }
         Ok(None)
     }

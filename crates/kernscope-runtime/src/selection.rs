@@ -45,12 +45,17 @@ impl Selection {
         }
         let start = if pattern.starts_with('/') { "/" } else { "*/" };
         let path = format!("{start}{}/*", pattern.trim_end_matches('/'));
-        self.0.push(Pattern { operator: WildMatch::new(pattern), path: WildMatch::new(&path) });
+        self.0.push(Pattern {
+            operator: WildMatch::new(pattern),
+            path: WildMatch::new(&path),
+        });
     }
 
     /// Whether it has the node with this name and this operator.
     pub fn contains(&self, name: &str, operator: &str) -> bool {
         let path = std::cell::LazyCell::new(|| format!("/{name}/"));
-        self.0.iter().any(|pattern| pattern.operator.matches(operator) || pattern.path.matches(&path))
+        self.0
+            .iter()
+            .any(|pattern| pattern.operator.matches(operator) || pattern.path.matches(&path))
     }
 }

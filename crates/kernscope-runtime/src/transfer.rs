@@ -41,7 +41,9 @@ impl Engine {
     }
 
     pub(crate) fn upload_buffer(&self, value: &HostTensor) -> Result<Buffer> {
-        let uploaded = self.profiler.activity(Activity::Upload, || self.backend.upload(value.bytes()));
+        let uploaded = self
+            .profiler
+            .activity(Activity::Upload, || self.backend.upload(value.bytes()));
         uploaded.map_err(|error| error.at(format_args!("uploading {}", value.ty())))
     }
 
@@ -50,8 +52,10 @@ impl Engine {
         caller: Caller,
         tensors: &[&Tensor],
     ) -> Result<Vec<HostTensor>> {
-        let readings =
-            tensors.iter().map(|tensor| self.queue_read(tensor, caller)).collect::<Result<Vec<_>>>()?;
+        let readings = tensors
+            .iter()
+            .map(|tensor| self.queue_read(tensor, caller))
+            .collect::<Result<Vec<_>>>()?;
         self.profiler.activity(Activity::Download, || {
             self.wait()?;
             readings.into_iter().map(pollster::block_on).collect()
@@ -59,8 +63,9 @@ impl Engine {
     }
 
     pub(crate) fn start_download(self: Arc<Self>, tensor: &Tensor, caller: Caller) -> Reading {
-        let started =
-            self.queue_read(tensor, caller).and_then(|reading| self.backend.submit(false).map(|()| reading));
+        let started = self
+            .queue_read(tensor, caller)
+            .and_then(|reading| self.backend.submit(false).map(|()| reading));
         Box::pin(async move {
             let value = started?.await;
             self.profiler.settle();
@@ -74,9 +79,13 @@ impl Engine {
         caller: Caller,
     ) -> Result<impl Future<Output = Result<HostTensor>> + use<>> {
         let dense = self.dense(tensor, caller)?;
-        let (stored, ty, verdicts) = (self.stored(&dense)?, tensor.ty().clone(), self.verdicts.clone());
-        let (data, verdict) = (self.backend.read(&stored.buffer, ty.bytes())?, stored.verdict.clone());
-        self.profiler.touch([&stored.buffer].into_iter().map(Buffer::id), []);
+        let stored = self.stored(&dense)?;
+        let ty = tensor.ty().clone();
+        let verdicts = self.verdicts.clone();
+        let data = self.backend.read(&stored.buffer, ty.bytes())?;
+        let verdict = stored.verdict.clone();
+        self.profiler
+            .touch([&stored.buffer].into_iter().map(Buffer::id), []);
         Ok(async move {
             let data = data.await?;
             verdicts.wait(verdict).await?;

@@ -32,21 +32,31 @@ impl Verdicts {
         verdicts: impl IntoIterator<Item = &'a Verdict>,
         check: Option<(Check, Option<Arc<str>>)>,
     ) -> Verdict {
-        let mut premises: Vec<_> =
-            verdicts.into_iter().flatten().filter(|v| v.get() != Some(&Ok(()))).cloned().collect();
+        let mut premises: Vec<_> = verdicts
+            .into_iter()
+            .flatten()
+            .filter(|v| v.get() != Some(&Ok(())))
+            .cloned()
+            .collect();
         premises.dedup_by(|a, b| a.is(b));
         if check.is_none() && premises.len() < 2 {
             return premises.pop();
         }
         let (verdict, resolver) = Pending::new();
-        self.0.lock().push_back(Open { premises, check, resolver });
+        self.0.lock().push_back(Open {
+            premises,
+            check,
+            resolver,
+        });
         self.settle();
         Some(verdict)
     }
 
     /// Waits for a verdict. All work so far must have been submitted.
     pub(crate) async fn wait(&self, verdict: Verdict) -> Result<()> {
-        let Some(verdict) = verdict else { return Ok(()) };
+        let Some(verdict) = verdict else {
+            return Ok(());
+        };
         loop {
             let blocking = self.settle();
             match (verdict.get(), blocking) {
@@ -59,7 +69,12 @@ impl Verdicts {
     /// Settles what can be settled, and returns the check that holds up the rest.
     fn settle(&self) -> Option<Check> {
         let mut open = self.0.lock();
-        while let Some(Open { premises, check, resolver }) = open.front() {
+        while let Some(Open {
+            premises,
+            check,
+            resolver,
+        }) = open.front()
+        {
             let own = match check {
                 None => Ok(()),
                 Some((check, place)) => match (check.outcome(), place) {
@@ -69,8 +84,13 @@ impl Verdicts {
                 },
             };
             // The earliest fault is the cause, and later ones its symptoms.
-            resolver
-                .resolve(premises.iter().filter_map(|premise| premise.get().cloned()).chain([own]).collect());
+            resolver.resolve(
+                premises
+                    .iter()
+                    .filter_map(|premise| premise.get().cloned())
+                    .chain([own])
+                    .collect(),
+            );
             open.pop_front();
         }
         None

@@ -15,20 +15,40 @@ pub struct Tolerance {
 
 impl Tolerance {
     /// Allows no difference.
-    pub const EXACT: Self = Self { absolute: 0.0, relative: 0.0 };
+    pub const EXACT: Self = Self {
+        absolute: 0.0,
+        relative: 0.0,
+    };
 
     /// Returns the largest difference if all are allowed, and otherwise an error about the first that is not.
     pub fn check(self, actual: &HostTensor, expected: &HostTensor) -> Result<f64> {
-        ensure!(actual.ty() == expected.ty(), "got {}, expected {}", actual.ty(), expected.ty());
+        ensure!(
+            actual.ty() == expected.ty(),
+            "got {}, expected {}",
+            actual.ty(),
+            expected.ty()
+        );
         let mut largest = 0.0_f64;
-        let mut mismatches = actual.scalars().zip(expected.scalars()).enumerate().filter(|&(_, pair)| {
-            let difference = self.allowed_difference(pair);
-            largest = largest.max(difference.unwrap_or(0.0));
-            difference.is_none()
-        });
-        let Some((index, (got, wanted))) = mismatches.next() else { return Ok(largest) };
-        let (count, at) = (1 + mismatches.count(), actual.shape().coordinates(index));
-        bail!(Invalid, "{count} elements of {} differ; at {at:?}, got {got}, expected {wanted}", actual.ty())
+        let mut mismatches =
+            actual
+                .scalars()
+                .zip(expected.scalars())
+                .enumerate()
+                .filter(|&(_, pair)| {
+                    let difference = self.allowed_difference(pair);
+                    largest = largest.max(difference.unwrap_or(0.0));
+                    difference.is_none()
+                });
+        let Some((index, (got, wanted))) = mismatches.next() else {
+            return Ok(largest);
+        };
+        let count = 1 + mismatches.count();
+        let at = actual.shape().coordinates(index);
+        bail!(
+            Invalid,
+            "{count} elements of {} differ; at {at:?}, got {got}, expected {wanted}",
+            actual.ty()
+        )
     }
 
     fn allowed_difference(self, pair: (Scalar, Scalar)) -> Option<f64> {
@@ -51,14 +71,31 @@ mod tests {
 
     #[test]
     fn only_finite_floats_get_slack() {
-        let loose = Tolerance { absolute: 0.5, relative: 0.5 };
-        let check = |a: f32, b: f32| loose.check(&HostTensor::new(&[a], [1])?, &HostTensor::new(&[b], [1])?);
+        let loose = Tolerance {
+            absolute: 0.5,
+            relative: 0.5,
+        };
+        let check = |a: f32, b: f32| {
+            loose.check(&HostTensor::new(&[a], [1])?, &HostTensor::new(&[b], [1])?)
+        };
         assert_eq!(check(3.5, 2.0), Ok(1.5));
         assert_eq!(check(f32::NAN, f32::NAN), Ok(0.0));
-        for (actual, expected) in [(3.6, 2.0), (f32::NAN, 2.0), (2.0, f32::NAN), (f32::MAX, f32::INFINITY)] {
-            assert!(check(actual, expected).is_err(), "{actual} matched {expected}");
+        for (actual, expected) in [
+            (3.6, 2.0),
+            (f32::NAN, 2.0),
+            (2.0, f32::NAN),
+            (f32::MAX, f32::INFINITY),
+        ] {
+            assert!(
+                check(actual, expected).is_err(),
+                "{actual} matched {expected}"
+            );
         }
         let integer = |value: i64| HostTensor::new(&[value], [1]).unwrap();
-        assert!(loose.check(&integer(1 << 60), &integer((1 << 60) + 1)).is_err());
+        assert!(
+            loose
+                .check(&integer(1 << 60), &integer((1 << 60) + 1))
+                .is_err()
+        );
     }
 }

@@ -66,7 +66,11 @@ impl DType {
 
     /// The type in which kernels compute on this one: 16-bit floats are only a way to store `f32`.
     pub fn arithmetic(self) -> Self {
-        if matches!(self, Self::F16 | Self::BF16) { Self::F32 } else { self }
+        if matches!(self, Self::F16 | Self::BF16) {
+            Self::F32
+        } else {
+            self
+        }
     }
 
     /// The least and the greatest value. For floats these are the infinities.
@@ -74,8 +78,14 @@ impl DType {
         let bits = 8 * self.size();
         match self {
             Self::Bool => (Scalar::Int(0), Scalar::Int(1)),
-            _ if self.is_float() => (Scalar::Float(f64::NEG_INFINITY), Scalar::Float(f64::INFINITY)),
-            _ if self.is_signed() => (Scalar::Int(-1 << (bits - 1)), Scalar::Int((1 << (bits - 1)) - 1)),
+            _ if self.is_float() => (
+                Scalar::Float(f64::NEG_INFINITY),
+                Scalar::Float(f64::INFINITY),
+            ),
+            _ if self.is_signed() => (
+                Scalar::Int(-1 << (bits - 1)),
+                Scalar::Int((1 << (bits - 1)) - 1),
+            ),
             _ => (Scalar::Int(0), Scalar::Int((1 << bits) - 1)),
         }
     }

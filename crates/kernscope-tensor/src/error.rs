@@ -98,7 +98,9 @@ macro_rules! ensure {
 mod tests {
     #[test]
     fn an_endless_message_keeps_its_place_and_its_cause() {
-        let message = error!(Invalid, "'{}' is wrong", "語".repeat(1 << 20)).at("node 'a'").to_string();
+        let message = error!(Invalid, "'{}' is wrong", "語".repeat(1 << 20))
+            .at("node 'a'")
+            .to_string();
         assert!(message.starts_with("node 'a': '語") && message.ends_with("語' is wrong"));
         assert!(message.len() < 9000, "{} bytes", message.len());
     }

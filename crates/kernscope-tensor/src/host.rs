@@ -5,7 +5,10 @@ use bytes::Bytes;
 use crate::dtype::{sealed::Decode, with_element};
 use crate::{DType, Element, Layout, Result, Run, Scalar, Shape, TensorType, ensure, room_for};
 
-const _: () = assert!(cfg!(target_endian = "little"), "files, GPUs and the host must agree on byte order");
+const _: () = assert!(
+    cfg!(target_endian = "little"),
+    "files, GPUs and the host must agree on byte order"
+);
 
 /// An immutable, dense, row-major tensor in host memory. Clones share the data.
 ///
@@ -21,7 +24,11 @@ impl HostTensor {
     /// Copies values, given in row-major order, into a tensor.
     pub fn new<T: Element>(values: &[T], shape: impl Into<Shape>) -> Result<Self> {
         let shape = shape.into();
-        ensure!(values.len() == shape.elements(), "{} values do not fill the shape {shape}", values.len());
+        ensure!(
+            values.len() == shape.elements(),
+            "{} values do not fill the shape {shape}",
+            values.len()
+        );
         let ty = TensorType::new(T::DTYPE, shape);
         let mut data = reserve(&ty)?;
         data.extend_from_slice(bytemuck::cast_slice(values));
@@ -32,7 +39,12 @@ impl HostTensor {
     pub fn from_bytes(ty: TensorType, data: impl Into<Bytes>) -> Result<Self> {
         let mut data = data.into();
         ty.shape.check()?;
-        ensure!(data.len() == ty.bytes(), "{ty} takes {} bytes, but the data has {}", ty.bytes(), data.len());
+        ensure!(
+            data.len() == ty.bytes(),
+            "{ty} takes {} bytes, but the data has {}",
+            ty.bytes(),
+            data.len()
+        );
         if ty.dtype == DType::Bool && data.iter().any(|&byte| byte > 1) {
             data = data.iter().map(|&byte| byte.min(1)).collect();
         }
@@ -40,7 +52,10 @@ impl HostTensor {
     }
 
     /// Collects values, converting each as [`Scalar::cast`] does.
-    pub fn from_scalars(ty: TensorType, values: impl IntoIterator<Item = impl Into<Scalar>>) -> Result<Self> {
+    pub fn from_scalars(
+        ty: TensorType,
+        values: impl IntoIterator<Item = impl Into<Scalar>>,
+    ) -> Result<Self> {
         let mut data = reserve(&ty)?;
         // One value too many is enough for the error, and the values may have no end.
         with_element!(ty.dtype, T => for value in values.into_iter().take(ty.shape.elements() + 1) {
@@ -54,7 +69,11 @@ impl HostTensor {
     pub fn from_storage(dtype: DType, storage: &Bytes, layout: &Layout) -> Result<Self> {
         let ty = TensorType::new(dtype, layout.shape());
         let available = storage.len() / dtype.size();
-        ensure!(layout.span() <= available, "a view of {} elements has only {available}", layout.span());
+        ensure!(
+            layout.span() <= available,
+            "a view of {} elements has only {available}",
+            layout.span()
+        );
         if layout.is_contiguous() {
             let data = storage.slice(..ty.bytes());
             return Self::from_bytes(ty, data);
@@ -87,7 +106,12 @@ impl HostTensor {
 
     /// Copies out the elements. `T` must be the tensor's own type.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        ensure!(T::DTYPE == self.dtype(), "cannot read {} as {}: cast it first", self.ty, T::DTYPE);
+        ensure!(
+            T::DTYPE == self.dtype(),
+            "cannot read {} as {}: cast it first",
+            self.ty,
+            T::DTYPE
+        );
         let mut values = room_for(self.shape().elements())?;
         values.extend(self.data.chunks_exact(size_of::<T>()).map(T::decode));
         Ok(values)
@@ -143,23 +167,31 @@ mod tests {
     #[test]
     fn data_need_not_be_aligned() {
         let file = Bytes::from([&[0][..], &(i64::MAX - 1).to_le_bytes()].concat());
-        let tensor = HostTensor::from_bytes(TensorType::new(DType::I64, []), file.slice(1..)).unwrap();
+        let tensor =
+            HostTensor::from_bytes(TensorType::new(DType::I64, []), file.slice(1..)).unwrap();
         assert_eq!(tensor.to_vec::<i64>().unwrap(), [i64::MAX - 1]);
     }
 
     #[test]
     fn wrong_sizes_and_types_are_errors() {
         let message = |result: Result<HostTensor>| result.unwrap_err().to_string();
-        assert_eq!(message(HostTensor::new(&[1_u8, 2], [3])), "2 values do not fill the shape [3]");
+        assert_eq!(
+            message(HostTensor::new(&[1_u8, 2], [3])),
+            "2 values do not fill the shape [3]"
+        );
         let pair = HostTensor::new(&[1_u8, 2], [2]).unwrap();
-        assert_eq!(message(pair.view(&Layout::contiguous([3]))), "a view of 3 elements has only 2");
+        assert_eq!(
+            message(pair.view(&Layout::contiguous([3]))),
+            "a view of 3 elements has only 2"
+        );
         assert!(pair.to_vec::<i8>().is_err());
         assert!(HostTensor::from_scalars(pair.ty().clone(), std::iter::repeat(1_u8)).is_err());
     }
 
     #[test]
     fn any_nonzero_byte_is_true() {
-        let flags = HostTensor::from_bytes(TensorType::new(DType::Bool, [3]), vec![0, 1, 255]).unwrap();
+        let flags =
+            HostTensor::from_bytes(TensorType::new(DType::Bool, [3]), vec![0, 1, 255]).unwrap();
         assert_eq!(flags.bytes()[..], [0, 1, 1]);
     }
 }

@@ -34,7 +34,11 @@ impl Layout {
         for axis in (1..shape.rank()).rev() {
             strides[axis - 1] = strides[axis].wrapping_mul(shape[axis] as isize);
         }
-        Self { shape, strides, offset: 0 }
+        Self {
+            shape,
+            strides,
+            offset: 0,
+        }
     }
 
     /// The size of each axis.
@@ -55,7 +59,11 @@ impl Layout {
     /// Whether the elements follow each other in row-major order from the start of the storage.
     pub fn is_contiguous(&self) -> bool {
         self.shape.elements() == 0
-            || self.offset == 0 && matches!(self.runs(0..self.shape.rank())[..], [] | [Run { stride: 1, .. }])
+            || self.offset == 0
+                && matches!(
+                    self.runs(0..self.shape.rank())[..],
+                    [] | [Run { stride: 1, .. }]
+                )
     }
 
     /// The number of elements that the storage must have.
@@ -64,30 +72,51 @@ impl Layout {
             return 0;
         }
         let reach = |run: Run| (run.size - 1).saturating_mul(run.stride.max(0) as usize);
-        self.axes().map(reach).fold(self.offset + 1, usize::saturating_add)
+        self.axes()
+            .map(reach)
+            .fold(self.offset + 1, usize::saturating_add)
     }
 
     /// The position of the element that comes first in the storage, or 0 if there is none.
     #[doc(hidden)]
     pub fn lowest(&self) -> usize {
         let reach = |run: Run| (run.size - 1) * run.stride.min(0).unsigned_abs();
-        if self.shape.elements() == 0 { 0 } else { self.offset - self.axes().map(reach).sum::<usize>() }
+        if self.shape.elements() == 0 {
+            0
+        } else {
+            self.offset - self.axes().map(reach).sum::<usize>()
+        }
     }
 
     /// The same elements in a storage that lacks the first `count`, which must not be past [`Layout::lowest`].
     #[doc(hidden)]
     pub fn rebase(&self, count: usize) -> Result<Self> {
-        ensure!(count <= self.lowest(), "a view of {} starts before element {count}", self.shape);
-        Ok(Self { offset: self.offset - count, ..self.clone() })
+        ensure!(
+            count <= self.lowest(),
+            "a view of {} starts before element {count}",
+            self.shape
+        );
+        Ok(Self {
+            offset: self.offset - count,
+            ..self.clone()
+        })
     }
 
     /// The fewest runs, outermost first, that visit the given axes in row-major order.
     pub fn runs(&self, axes: Range<usize>) -> Vec<Run> {
         let mut runs: Vec<Run> = Vec::new();
-        for axis in self.axes().take(axes.end).skip(axes.start).filter(|axis| axis.size != 1) {
+        for axis in self
+            .axes()
+            .take(axes.end)
+            .skip(axes.start)
+            .filter(|axis| axis.size != 1)
+        {
             match runs.last_mut() {
                 Some(outer) if outer.stride == axis.stride.wrapping_mul(axis.size as isize) => {
-                    *outer = Run { size: outer.size.saturating_mul(axis.size), stride: axis.stride };
+                    *outer = Run {
+                        size: outer.size.saturating_mul(axis.size),
+                        stride: axis.stride,
+                    };
                 }
                 _ => runs.push(axis),
             }
@@ -99,7 +128,11 @@ impl Layout {
     pub fn permute(&self, order: &[usize]) -> Result<Self> {
         let rank = self.shape.rank();
         let complete = order.len() == rank && (0..rank).all(|axis| order.contains(&axis));
-        ensure!(complete, "{order:?} is not a permutation of the axes of {}", self.shape);
+        ensure!(
+            complete,
+            "{order:?} is not a permutation of the axes of {}",
+            self.shape
+        );
         Ok(Self {
             shape: order.iter().map(|&axis| self.shape[axis]).collect(),
             strides: order.iter().map(|&axis| self.strides[axis]).collect(),
@@ -115,16 +148,27 @@ impl Layout {
 
     /// Keeps `size` elements along `axis`: those at `start`, `start + step` and so on.
     pub fn slice(&self, axis: usize, start: usize, size: usize, step: isize) -> Result<Self> {
-        ensure!(axis < self.shape.rank(), "axis {axis} is out of range for the shape {}", self.shape);
-        let mut sliced = Self { shape: self.shape.with(axis, size), ..self.clone() };
+        ensure!(
+            axis < self.shape.rank(),
+            "axis {axis} is out of range for the shape {}",
+            self.shape
+        );
+        let mut sliced = Self {
+            shape: self.shape.with(axis, size),
+            ..self.clone()
+        };
         if size > 0 {
-            let last = (size as i128 - 1).saturating_mul(step as i128).saturating_add(start as i128);
+            let last = (size as i128 - 1)
+                .saturating_mul(step as i128)
+                .saturating_add(start as i128);
             ensure!(
                 start < self.shape[axis] && (0..self.shape[axis] as i128).contains(&last),
                 "elements {start} to {last} are out of range for axis {axis} of {}",
                 self.shape
             );
-            sliced.offset = self.offset.wrapping_add_signed(self.strides[axis].wrapping_mul(start as isize));
+            sliced.offset = self
+                .offset
+                .wrapping_add_signed(self.strides[axis].wrapping_mul(start as isize));
         }
         if size > 1 {
             sliced.strides[axis] = self.strides[axis].wrapping_mul(step);
@@ -135,10 +179,21 @@ impl Layout {
     /// Repeats the elements along new leading axes and along axes of size one.
     pub fn broadcast(&self, shape: &Shape) -> Result<Self> {
         let fits = self.shape.broadcast(shape).is_ok_and(|both| both == *shape);
-        ensure!(fits, "the shape {} does not broadcast to {shape}", self.shape);
+        ensure!(
+            fits,
+            "the shape {} does not broadcast to {shape}",
+            self.shape
+        );
         let mut strides = SmallVec::from_elem(0, shape.rank() - self.shape.rank());
-        strides.extend(self.axes().map(|axis| if axis.size == 1 { 0 } else { axis.stride }));
-        Ok(Self { shape: shape.clone(), strides, offset: self.offset })
+        strides.extend(
+            self.axes()
+                .map(|axis| if axis.size == 1 { 0 } else { axis.stride }),
+        );
+        Ok(Self {
+            shape: shape.clone(),
+            strides,
+            offset: self.offset,
+        })
     }
 
     /// The same elements in the same order under another shape, or `None` if that takes a copy.
@@ -155,15 +210,28 @@ impl Layout {
         }
         // Each new axis, innermost first, must take a whole factor of the innermost run that is left.
         let mut runs = self.runs(0..self.shape.rank());
-        for (stride, &size) in reshaped.strides.iter_mut().zip(shape.iter()).rev().filter(|axis| *axis.1 > 1)
+        for (stride, &size) in reshaped
+            .strides
+            .iter_mut()
+            .zip(shape.iter())
+            .rev()
+            .filter(|axis| *axis.1 > 1)
         {
-            let Some(run) = runs.pop().filter(|run| run.size % size == 0) else { return Ok(None) };
+            let Some(run) = runs.pop().filter(|run| run.size % size == 0) else {
+                return Ok(None);
+            };
             *stride = run.stride;
             if run.size > size {
-                runs.push(Run { size: run.size / size, stride: run.stride.wrapping_mul(size as isize) });
+                runs.push(Run {
+                    size: run.size / size,
+                    stride: run.stride.wrapping_mul(size as isize),
+                });
             }
         }
-        Ok(Some(Self { offset: self.offset, ..reshaped }))
+        Ok(Some(Self {
+            offset: self.offset,
+            ..reshaped
+        }))
     }
 
     /// The layout of the parts when each element is split in `parts`, which become a new last axis.
@@ -183,7 +251,10 @@ impl Layout {
     }
 
     fn axes(&self) -> impl Iterator<Item = Run> {
-        self.shape.iter().zip(&self.strides).map(|(&size, &stride)| Run { size, stride })
+        self.shape
+            .iter()
+            .zip(&self.strides)
+            .map(|(&size, &stride)| Run { size, stride })
     }
 }
 
@@ -194,7 +265,14 @@ mod tests {
     #[test]
     fn reshape_is_a_view_only_where_strides_allow() {
         let heads = Layout::contiguous([2, 6, 4]).permute(&[0, 2, 1]).unwrap();
-        assert_eq!(heads.reshape(&[2, 4, 2, 3].into()).unwrap().unwrap().strides(), [24, 1, 12, 4]);
+        assert_eq!(
+            heads
+                .reshape(&[2, 4, 2, 3].into())
+                .unwrap()
+                .unwrap()
+                .strides(),
+            [24, 1, 12, 4]
+        );
         assert_eq!(heads.reshape(&[2, 24].into()).unwrap(), None);
         assert!(heads.reshape(&[47].into()).is_err());
     }
@@ -202,13 +280,27 @@ mod tests {
     #[test]
     fn a_reversed_slice_starts_at_its_far_end() {
         let reversed = Layout::contiguous([3, 5]).slice(1, 4, 3, -2).unwrap();
-        assert_eq!((reversed.offset(), reversed.strides(), reversed.span()), (4, &[5, -2][..], 15));
+        assert_eq!(
+            (reversed.offset(), reversed.strides(), reversed.span()),
+            (4, &[5, -2][..], 15)
+        );
         assert!(Layout::contiguous([3, 5]).slice(1, 4, 4, -2).is_err());
     }
 
     #[test]
     fn runs_merge_dense_axes_and_broadcast_axes() {
-        let bias = Layout::contiguous([4, 5]).broadcast(&[2, 3, 4, 5].into()).unwrap();
-        assert_eq!(bias.runs(0..4), [Run { size: 6, stride: 0 }, Run { size: 20, stride: 1 }]);
+        let bias = Layout::contiguous([4, 5])
+            .broadcast(&[2, 3, 4, 5].into())
+            .unwrap();
+        assert_eq!(
+            bias.runs(0..4),
+            [
+                Run { size: 6, stride: 0 },
+                Run {
+                    size: 20,
+                    stride: 1
+                }
+            ]
+        );
     }
 }

@@ -21,33 +21,51 @@ thread_local! {
 /// in the memory that is free, and be at most 64 GiB.
 #[doc(hidden)]
 pub fn room_for<T>(length: usize) -> Result<Vec<T>> {
-    let (mut values, bytes) = (Vec::new(), length.saturating_mul(size_of::<T>()) as u64);
+    let mut values = Vec::new();
+    let bytes = length.saturating_mul(size_of::<T>()) as u64;
     if bytes > MAX_BYTES {
-        bail!(OutOfMemory, "{bytes} bytes are past the limit of 64 GiB for a tensor on the host");
+        bail!(
+            OutOfMemory,
+            "{bytes} bytes are past the limit of 64 GiB for a tensor on the host"
+        );
     }
     let taken = TAKEN_UNASKED.take() + bytes;
     if taken < STRIDE {
         TAKEN_UNASKED.set(taken);
     } else if let Some(free) = free_bytes().filter(|&free| free < bytes + STRIDE) {
-        bail!(OutOfMemory, "no host memory for {bytes} bytes: {free} are free");
+        bail!(
+            OutOfMemory,
+            "no host memory for {bytes} bytes: {free} are free"
+        );
     }
-    values.try_reserve_exact(length).map_err(|_| error!(OutOfMemory, "no host memory for {bytes} bytes"))?;
+    values
+        .try_reserve_exact(length)
+        .map_err(|_| error!(OutOfMemory, "no host memory for {bytes} bytes"))?;
     Ok(values)
 }
 
 /// The most that this process could still fill, if the system tells.
 fn free_bytes() -> Option<u64> {
-    let (mut system, process) = (System::new(), sysinfo::get_current_pid().ok()?);
+    let mut system = System::new();
+    let process = sysinfo::get_current_pid().ok()?;
     system.refresh_memory();
     if !cfg!(target_os = "linux") {
         // Other systems make room by growing their swap file, so what is free now says little.
         return Some(system.total_memory()).filter(|&total| total > 0);
     }
     let only_this = ProcessesToUpdate::Some(&[process]);
-    system.refresh_processes_specifics(only_this, false, ProcessRefreshKind::nothing().without_tasks());
-    let group = system.process(process).and_then(|process| process.cgroup_limits());
+    system.refresh_processes_specifics(
+        only_this,
+        false,
+        ProcessRefreshKind::nothing().without_tasks(),
+    );
+    let group = system
+        .process(process)
+        .and_then(|process| process.cgroup_limits());
     // A control group's own figure for what is free leaves out the cached files that it would drop.
-    let in_group = group.or_else(|| system.cgroup_limits()).map(|it| it.total_memory.saturating_sub(it.rss));
+    let in_group = group
+        .or_else(|| system.cgroup_limits())
+        .map(|it| it.total_memory.saturating_sub(it.rss));
     let free = system.available_memory().min(in_group.unwrap_or(u64::MAX));
     (system.total_memory() > 0).then(|| free + system.free_swap())
 }
@@ -62,7 +80,12 @@ mod tests {
         let free = free_bytes().unwrap();
         let error = room_for::<u8>((free + free / 8) as usize).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::OutOfMemory);
-        assert!(["are free", "64 GiB"].iter().any(|cause| error.to_string().contains(cause)), "{error}");
+        assert!(
+            ["are free", "64 GiB"]
+                .iter()
+                .any(|cause| error.to_string().contains(cause)),
+            "{error}"
+        );
         assert!(room_for::<u8>(STRIDE as usize).unwrap().capacity() >= STRIDE as usize);
     }
 }

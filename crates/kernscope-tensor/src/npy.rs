@@ -23,9 +23,14 @@ pub fn read(mut file: impl Read) -> Result<HostTensor> {
     let ty = TensorType::new(dtype, &shape);
     let mut data = room_for(ty.bytes()).map_err(|error| error.at(&ty))?;
     let size = file.take(ty.bytes() as u64).read_to_end(&mut data)?;
-    ensure!(size == ty.bytes(), "it is truncated: {ty} takes {} bytes, but the data has {size}", ty.bytes());
+    ensure!(
+        size == ty.bytes(),
+        "it is truncated: {ty} takes {} bytes, but the data has {size}",
+        ty.bytes()
+    );
     if big_endian {
-        data.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
+        data.chunks_exact_mut(dtype.size())
+            .for_each(<[u8]>::reverse);
     }
     let stored = HostTensor::from_bytes(ty, data)?;
     if header.order() == Order::C {
@@ -43,7 +48,11 @@ pub fn write(file: impl Write, tensor: &HostTensor) -> Result<()> {
     ) -> Result<()> {
         use npyz::WriterBuilder;
         let shape: Vec<u64> = tensor.shape().iter().map(|&size| size as u64).collect();
-        let mut writer = npyz::WriteOptions::new().default_dtype().shape(&shape).writer(file).begin_nd()?;
+        let mut writer = npyz::WriteOptions::new()
+            .default_dtype()
+            .shape(&shape)
+            .writer(file)
+            .begin_nd()?;
         writer.extend(tensor.to_vec::<T>()?)?;
         Ok(writer.finish()?)
     }
@@ -61,13 +70,21 @@ pub fn write(file: impl Write, tensor: &HostTensor) -> Result<()> {
         DType::U32 => write_as::<u32>(file, tensor),
         DType::U64 => write_as::<u64>(file, tensor),
         DType::Bool => write_as::<bool>(file, tensor),
-        DType::BF16 => bail!(Unsupported, "NumPy has no bf16: cast to f32, or save as safetensors"),
+        DType::BF16 => bail!(
+            Unsupported,
+            "NumPy has no bf16: cast to f32, or save as safetensors"
+        ),
     }
 }
 
 /// Reads the named arrays of an `.npz` archive, in the order in which they are stored.
 pub fn read_archive(file: impl Read + Seek) -> Result<Vec<(String, HostTensor)>> {
-    let malformed = |why| error!(Invalid, "not an npz archive, or one that is truncated or damaged ({why})");
+    let malformed = |why| {
+        error!(
+            Invalid,
+            "not an npz archive, or one that is truncated or damaged ({why})"
+        )
+    };
     let mut archive = ZipArchive::new(file).map_err(malformed)?;
     let mut arrays = Vec::new();
     for index in 0..archive.len() {
@@ -77,24 +94,35 @@ pub fn read_archive(file: impl Read + Seek) -> Result<Vec<(String, HostTensor)>>
         if entry.is_dir() || file_name.starts_with("__MACOSX/") {
             continue;
         }
-        let name = file_name.strip_suffix(".npy").unwrap_or(&file_name).to_owned();
+        let name = file_name
+            .strip_suffix(".npy")
+            .unwrap_or(&file_name)
+            .to_owned();
         let tensor = read(&mut entry).and_then(|tensor| {
             // An entry's checksum is verified when its end is reached.
             std::io::copy(&mut entry, &mut std::io::sink())?;
             Ok(tensor)
         });
-        let tensor = tensor.map_err(|error| error.at(format_args!("array '{}'", name.escape_debug())))?;
+        let tensor =
+            tensor.map_err(|error| error.at(format_args!("array '{}'", name.escape_debug())))?;
         arrays.push((name, tensor));
     }
     Ok(arrays)
 }
 
 /// Writes named arrays as an uncompressed `.npz` archive.
-pub fn write_archive(file: impl Write + Seek, tensors: &[(impl AsRef<str>, HostTensor)]) -> Result<()> {
+pub fn write_archive(
+    file: impl Write + Seek,
+    tensors: &[(impl AsRef<str>, HostTensor)],
+) -> Result<()> {
     let mut archive = ZipWriter::new(file);
-    let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
+    let options = SimpleFileOptions::default()
+        .compression_method(CompressionMethod::Stored)
+        .large_file(true);
     for (name, tensor) in tensors {
-        archive.start_file(format!("{}.npy", name.as_ref()), options).map_err(std::io::Error::from)?;
+        archive
+            .start_file(format!("{}.npy", name.as_ref()), options)
+            .map_err(std::io::Error::from)?;
         let mut entry = std::io::BufWriter::new(&mut archive);
         write(&mut entry, tensor)?;
         entry.flush()?;
@@ -110,21 +138,44 @@ fn read_header(file: &mut impl Read) -> Result<NpyHeader> {
         [1, _, a, b, _, _] => (10, u32::from_le_bytes([a, b, 0, 0])),
         [_, _, a, b, c, d] => (12, u32::from_le_bytes([a, b, c, d])),
         _ if bytes.starts_with(b"\x80") => {
-            bail!(Unsupported, "it is a pickle; save the array with numpy.save")
+            bail!(
+                Unsupported,
+                "it is a pickle; save the array with numpy.save"
+            )
         }
         _ if bytes.starts_with(b"PK") => {
-            bail!(Invalid, "not an npy file: it is a zip archive, such as an npz")
+            bail!(
+                Invalid,
+                "not an npy file: it is a zip archive, such as an npz"
+            )
         }
         _ => bail!(Invalid, "not an npy file"),
     };
-    ensure!(length <= MAX_HEADER, "its header of {length} bytes is past the limit of {MAX_HEADER}");
-    file.take(u64::from(start + length).saturating_sub(12)).read_to_end(&mut bytes)?;
-    if bytes[start as usize..].iter().filter(|byte| b"{([".contains(byte)).count() > 3 {
-        bail!(Unsupported, "the array has a structured type, or its header is damaged");
+    ensure!(
+        length <= MAX_HEADER,
+        "its header of {length} bytes is past the limit of {MAX_HEADER}"
+    );
+    file.take(u64::from(start + length).saturating_sub(12))
+        .read_to_end(&mut bytes)?;
+    if bytes[start as usize..]
+        .iter()
+        .filter(|byte| b"{([".contains(byte))
+        .count()
+        > 3
+    {
+        bail!(
+            Unsupported,
+            "the array has a structured type, or its header is damaged"
+        );
     }
     // npyz multiplies the sizes unchecked, which panics in a debug build if they overflow.
     catch_unwind(|| NpyHeader::from_reader(&bytes[..]))
-        .map_err(|_| error!(Invalid, "the array's shape is past the limit of 2^40 elements"))?
+        .map_err(|_| {
+            error!(
+                Invalid,
+                "the array's shape is past the limit of 2^40 elements"
+            )
+        })?
         .map_err(|_| error!(Invalid, "its header is truncated or damaged"))
 }
 
@@ -146,7 +197,10 @@ fn element_type(declared: &npyz::DType) -> Result<(DType, bool)> {
         (TypeChar::Uint, Some(2)) => DType::U16,
         (TypeChar::Uint, Some(4)) => DType::U32,
         (TypeChar::Uint, Some(8)) => DType::U64,
-        (TypeChar::Object, _) => bail!(Unsupported, "the array holds pickled Python objects, not numbers"),
+        (TypeChar::Object, _) => bail!(
+            Unsupported,
+            "the array holds pickled Python objects, not numbers"
+        ),
         _ => bail!(
             Unsupported,
             "the array has the type '{plain}', which is not a boolean or a real number of up to 64 bits"
@@ -162,26 +216,64 @@ mod tests {
     use super::*;
 
     fn file(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
-        let header = format!("{{'descr': '{descr}', 'fortran_order': {fortran}, 'shape': {shape}, }}\n");
-        [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
+        let header =
+            format!("{{'descr': '{descr}', 'fortran_order': {fortran}, 'shape': {shape}, }}\n");
+        [
+            b"\x93NUMPY\x01\x00",
+            &(header.len() as u16).to_le_bytes()[..],
+            header.as_bytes(),
+            data,
+        ]
+        .concat()
     }
 
     #[test]
     fn big_endian_fortran_order_reads_as_a_clean_file() {
-        let saved = file(">i2", "True", "(2, 3)", &[0, 1, 0, 4, 0, 2, 0, 5, 0, 3, 0, 6]);
-        assert_eq!(read(&saved[..]).unwrap(), HostTensor::new(&[1_i16, 2, 3, 4, 5, 6], [2, 3]).unwrap());
+        let saved = file(
+            ">i2",
+            "True",
+            "(2, 3)",
+            &[0, 1, 0, 4, 0, 2, 0, 5, 0, 3, 0, 6],
+        );
+        assert_eq!(
+            read(&saved[..]).unwrap(),
+            HostTensor::new(&[1_i16, 2, 3, 4, 5, 6], [2, 3]).unwrap()
+        );
     }
 
     #[test]
     fn bad_files_name_their_fault() {
         for (saved, fault) in [
-            (file("<f4", "False", "(1000000,)", &[0; 8]), "the data has 8"),
-            (file("<f4", "False", "(4294967296, 4294967296, 4294967296)", &[]), "past the limit"),
+            (
+                file("<f4", "False", "(1000000,)", &[0; 8]),
+                "the data has 8",
+            ),
+            (
+                file("<f4", "False", "(4294967296, 4294967296, 4294967296)", &[]),
+                "past the limit",
+            ),
             (file("|O", "False", "(1,)", &[]), "pickled"),
-            (file("<c8", "False", "(1,)", &[0; 8]), "not a boolean or a real number"),
-            (file("<f4", "False", &format!("{}1{}", "{".repeat(40), "}".repeat(40)), &[]), "damaged"),
-            (file("<f4", "False", "(1,)", &[])[..30].to_vec(), "its header is truncated"),
-            (b"\x93NUMPY\x02\x00\xff\xff\xff\xff".to_vec(), "past the limit of 4096"),
+            (
+                file("<c8", "False", "(1,)", &[0; 8]),
+                "not a boolean or a real number",
+            ),
+            (
+                file(
+                    "<f4",
+                    "False",
+                    &format!("{}1{}", "{".repeat(40), "}".repeat(40)),
+                    &[],
+                ),
+                "damaged",
+            ),
+            (
+                file("<f4", "False", "(1,)", &[])[..30].to_vec(),
+                "its header is truncated",
+            ),
+            (
+                b"\x93NUMPY\x02\x00\xff\xff\xff\xff".to_vec(),
+                "past the limit of 4096",
+            ),
             (b"\x80\x04\x95".to_vec(), "it is a pickle"),
             (b"1,2,3\n4,5,6\n".to_vec(), "not an npy file"),
         ] {
@@ -192,8 +284,8 @@ mod tests {
 
     #[test]
     fn a_compressed_archive_is_read_and_its_checksum_verified() {
-        let (saved, mut archive) =
-            (file("<i2", "False", "(2,)", &[7, 0, 9, 0]), ZipWriter::new(Cursor::new(Vec::new())));
+        let saved = file("<i2", "False", "(2,)", &[7, 0, 9, 0]);
+        let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
         let options = SimpleFileOptions::default().compression_method(CompressionMethod::Deflated);
         for name in ["x.npy", "__MACOSX/._x.npy"] {
             archive.start_file(name, options).unwrap();
@@ -205,7 +297,10 @@ mod tests {
         for position in 0..sound.len() {
             let mut damaged = sound.clone();
             damaged[position] ^= 4;
-            let values = read_archive(Cursor::new(damaged)).into_iter().flatten().map(|array| array.1);
+            let values = read_archive(Cursor::new(damaged))
+                .into_iter()
+                .flatten()
+                .map(|array| array.1);
             assert!(
                 values.into_iter().all(|value| value == expected[0].1),
                 "byte {position} changed a value"
@@ -217,8 +312,14 @@ mod tests {
     #[test]
     fn an_archive_keeps_names_types_and_order() {
         let tensors = [
-            ("z/ü".to_owned(), HostTensor::new(&[half::f16::ONE], []).unwrap()),
-            ("a".to_owned(), HostTensor::new::<bool>(&[], [2, 0]).unwrap()),
+            (
+                "z/ü".to_owned(),
+                HostTensor::new(&[half::f16::ONE], []).unwrap(),
+            ),
+            (
+                "a".to_owned(),
+                HostTensor::new::<bool>(&[], [2, 0]).unwrap(),
+            ),
         ];
         let mut saved = Cursor::new(Vec::new());
         write_archive(&mut saved, &tensors).unwrap();

@@ -31,11 +31,22 @@ pub fn read(contents: impl Into<Bytes>) -> Result<Vec<(String, HostTensor)>> {
     views
         .into_iter()
         .map(|(name, view)| {
-            let (dtype, _) = TYPES.into_iter().find(|pair| pair.1 == view.dtype()).ok_or_else(|| {
-                error!(Unsupported, "tensor '{}' has the type {}", name.escape_debug(), view.dtype())
-            })?;
+            let (dtype, _) = TYPES
+                .into_iter()
+                .find(|pair| pair.1 == view.dtype())
+                .ok_or_else(|| {
+                    error!(
+                        Unsupported,
+                        "tensor '{}' has the type {}",
+                        name.escape_debug(),
+                        view.dtype()
+                    )
+                })?;
             let ty = TensorType::new(dtype, view.shape());
-            Ok((name, HostTensor::from_bytes(ty, contents.slice_ref(view.data()))?))
+            Ok((
+                name,
+                HostTensor::from_bytes(ty, contents.slice_ref(view.data()))?,
+            ))
         })
         .collect()
 }
@@ -49,9 +60,14 @@ pub fn write(tensors: &[(impl AsRef<str>, HostTensor)]) -> Result<Vec<u8>> {
             .into_iter()
             .find(|pair| pair.0 == tensor.dtype())
             .ok_or_else(|| error!(Unsupported, "safetensors has no {}", tensor.dtype()))?;
-        let view = TensorView::new(dtype, tensor.shape().to_vec(), tensor.bytes()).map_err(unwritable)?;
+        let view =
+            TensorView::new(dtype, tensor.shape().to_vec(), tensor.bytes()).map_err(unwritable)?;
         let name = name.as_ref();
-        crate::ensure!(views.insert(name, view).is_none(), "two tensors are named '{}'", name.escape_debug());
+        crate::ensure!(
+            views.insert(name, view).is_none(),
+            "two tensors are named '{}'",
+            name.escape_debug()
+        );
     }
     ::safetensors::serialize(views, None).map_err(unwritable)
 }

@@ -74,7 +74,11 @@ impl Scalar {
             (_, Self::Int(value)) => {
                 let unused = 128 - 8 * dtype.size();
                 let high = value << unused;
-                Self::Int(if dtype.is_signed() { high >> unused } else { (high as u128 >> unused) as i128 })
+                Self::Int(if dtype.is_signed() {
+                    high >> unused
+                } else {
+                    (high as u128 >> unused) as i128
+                })
             }
         }
     }
@@ -127,7 +131,9 @@ impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             // A value that came from an f32 prints with the digits of an f32.
-            Self::Float(value) if f64::from(value as f32) == value => fmt::Debug::fmt(&(value as f32), f),
+            Self::Float(value) if f64::from(value as f32) == value => {
+                fmt::Debug::fmt(&(value as f32), f)
+            }
             Self::Float(value) => fmt::Debug::fmt(&value, f),
             Self::Int(value) => fmt::Display::fmt(&value, f),
         }
@@ -174,8 +180,14 @@ mod tests {
     #[test]
     fn a_value_fits_when_only_precision_is_lost() {
         assert!(
-            Float(0.1).fits(DType::F16) && Float(f64::NAN).fits(DType::F32) && Float(3.0).fits(DType::U8)
+            Float(0.1).fits(DType::F16)
+                && Float(f64::NAN).fits(DType::F32)
+                && Float(3.0).fits(DType::U8)
         );
-        assert!(!Float(1e39).fits(DType::F32) && !Float(0.5).fits(DType::I32) && !Int(2).fits(DType::Bool));
+        assert!(
+            !Float(1e39).fits(DType::F32)
+                && !Float(0.5).fits(DType::I32)
+                && !Int(2).fits(DType::Bool)
+        );
     }
 }

@@ -24,20 +24,34 @@ impl Shape {
 
     /// The number of elements, saturating at `usize::MAX`.
     pub fn elements(&self) -> usize {
-        self.iter().fold(1, |product, &size| product.saturating_mul(size))
+        self.iter()
+            .fold(1, |product, &size| product.saturating_mul(size))
     }
 
     /// Refuses a shape of 2^40 elements or more, or of over 64 axes. Otherwise no stride or byte count overflows.
     pub fn check(&self) -> Result<()> {
-        ensure!(self.rank() <= Self::MAX_RANK, "a shape of {} axes is past the limit of 64", self.rank());
-        let extent = self.iter().fold(1_u64, |product, &size| product.saturating_mul(size.max(1) as u64));
-        ensure!(extent < Self::ELEMENT_LIMIT, "the shape {self} is past the limit of 2^40 elements");
+        ensure!(
+            self.rank() <= Self::MAX_RANK,
+            "a shape of {} axes is past the limit of 64",
+            self.rank()
+        );
+        let extent = self.iter().fold(1_u64, |product, &size| {
+            product.saturating_mul(size.max(1) as u64)
+        });
+        ensure!(
+            extent < Self::ELEMENT_LIMIT,
+            "the shape {self} is past the limit of 2^40 elements"
+        );
         Ok(())
     }
 
     /// Resolves an axis that counts from the end when it is negative.
     pub fn axis(&self, axis: isize) -> Result<usize> {
-        let resolved = if axis < 0 { self.rank().checked_add_signed(axis) } else { Some(axis as usize) };
+        let resolved = if axis < 0 {
+            self.rank().checked_add_signed(axis)
+        } else {
+            Some(axis as usize)
+        };
         resolved
             .filter(|&resolved| resolved < self.rank())
             .ok_or_else(|| error!(Invalid, "axis {axis} is out of range for the shape {self}"))
@@ -45,7 +59,11 @@ impl Shape {
 
     /// The shape to which NumPy's rules broadcast both shapes.
     pub fn broadcast(&self, other: &Self) -> Result<Self> {
-        let (long, short) = if self.rank() >= other.rank() { (self, other) } else { (other, self) };
+        let (long, short) = if self.rank() >= other.rank() {
+            (self, other)
+        } else {
+            (other, self)
+        };
         let mut result = long.clone();
         for (size, &paired) in result.0.iter_mut().rev().zip(short.iter().rev()) {
             ensure!(
@@ -62,7 +80,10 @@ impl Shape {
     /// This shape with another size along `axis`. An axis out of range changes nothing.
     #[must_use]
     pub fn with(&self, axis: usize, size: usize) -> Self {
-        self.iter().enumerate().map(|(at, &old)| if at == axis { size } else { old }).collect()
+        self.iter()
+            .enumerate()
+            .map(|(at, &old)| if at == axis { size } else { old })
+            .collect()
     }
 
     /// The coordinates of the element at `index` in row-major order.
@@ -143,7 +164,10 @@ pub struct TensorType {
 impl TensorType {
     /// Pairs an element type with a shape.
     pub fn new(dtype: DType, shape: impl Into<Shape>) -> Self {
-        Self { dtype, shape: shape.into() }
+        Self {
+            dtype,
+            shape: shape.into(),
+        }
     }
 
     /// The size of the elements when stored densely, saturating at `usize::MAX`.
@@ -164,7 +188,10 @@ mod tests {
 
     #[test]
     fn broadcasting_follows_numpy() {
-        assert_eq!(Shape::from([4, 1, 0]).broadcast(&[3, 1].into()).unwrap(), [4, 3, 0]);
+        assert_eq!(
+            Shape::from([4, 1, 0]).broadcast(&[3, 1].into()).unwrap(),
+            [4, 3, 0]
+        );
         let error = Shape::from([2, 3]).broadcast(&[2].into()).unwrap_err();
         assert_eq!(error.to_string(), "shapes [2, 3] and [2] do not broadcast");
     }

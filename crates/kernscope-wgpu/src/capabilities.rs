@@ -31,11 +31,15 @@ pub(crate) struct Capabilities {
 
 impl Capabilities {
     pub(crate) fn new(adapter: &wgpu::Adapter, device: &wgpu::Device, switches: Switches) -> Self {
-        let (info, features, limits) = (adapter.get_info(), device.features(), device.limits());
-        let largest = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
-        let has_matrices = features
-            .contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16 | Features::SUBGROUP)
-            && info.subgroup_min_size == info.subgroup_max_size
+        let info = adapter.get_info();
+        let features = device.features();
+        let limits = device.limits();
+        let largest = limits
+            .max_storage_buffer_binding_size
+            .min(limits.max_buffer_size);
+        let has_matrices = features.contains(
+            Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16 | Features::SUBGROUP,
+        ) && info.subgroup_min_size == info.subgroup_max_size
             && adapter.cooperative_matrix_properties().iter().any(|shape| {
                 [shape.m_size, shape.n_size, shape.k_size] == [16; 3]
                     && (shape.ab_type, shape.cr_type)
@@ -57,7 +61,11 @@ impl Capabilities {
                 DeviceType::Cpu => 8,
                 _ => 16,
             },
-            max_iterations: if info.driver == "llvmpipe" { 65_535 } else { usize::MAX },
+            max_iterations: if info.driver == "llvmpipe" {
+                65_535
+            } else {
+                usize::MAX
+            },
             switches,
         }
     }

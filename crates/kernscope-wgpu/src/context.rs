@@ -33,31 +33,48 @@ impl Health {
     }
 
     fn fail(&self, cause: impl std::fmt::Display) -> Error {
-        let failure = self.failure.get_or_init(|| error!(Device, "the device failed: {cause}"));
+        let failure = self
+            .failure
+            .get_or_init(|| error!(Device, "the device failed: {cause}"));
         let promises = std::mem::take(&mut *self.promises.lock());
-        promises.iter().filter_map(Weak::upgrade).for_each(|promise| promise.resolve(Err(failure.clone())));
+        promises
+            .iter()
+            .filter_map(Weak::upgrade)
+            .for_each(|promise| promise.resolve(Err(failure.clone())));
         failure.clone()
     }
 }
 
 impl Context {
     pub(crate) fn new(device: wgpu::Device, queue: wgpu::Queue, timeout: Option<Duration>) -> Self {
-        Self { device, queue, timeout, health: Arc::default() }
+        Self {
+            device,
+            queue,
+            timeout,
+            health: Arc::default(),
+        }
     }
 
     /// Takes over the device's two handlers, which is only right if the device is nobody else's.
     pub(crate) fn claim_handlers(&self) {
-        let (on_loss, on_error) = (self.health.clone(), self.health.clone());
-        self.device.set_device_lost_callback(move |reason, message| {
-            on_loss.fail(format_args!("it was lost ({reason:?}) {message}"));
-        });
-        self.device.on_uncaptured_error(Arc::new(move |error| drop(on_error.fail(error))));
+        let on_loss = self.health.clone();
+        let on_error = self.health.clone();
+        self.device
+            .set_device_lost_callback(move |reason, message| {
+                on_loss.fail(format_args!("it was lost ({reason:?}) {message}"));
+            });
+        self.device
+            .on_uncaptured_error(Arc::new(move |error| drop(on_error.fail(error))));
     }
 
     /// The failure that has made the device unusable, if there was one.
     pub(crate) fn check(&self) -> Result<()> {
         // wgpu ignores calls on a lost device, and tells only the callback, which may be the caller's.
-        if self.device.as_core().is_some_and(|device| !device.is_valid()) {
+        if self
+            .device
+            .as_core()
+            .is_some_and(|device| !device.is_valid())
+        {
             return Err(self.fail("it was lost or destroyed"));
         }
         self.health.check()
@@ -87,10 +104,18 @@ impl Context {
     /// Blocks until everything that was submitted is done, and runs its callbacks.
     pub(crate) fn wait(&self) -> Result<()> {
         self.check()?;
-        let device =
-            self.device.as_core().ok_or_else(|| error!(Unsupported, "this device cannot be waited for"))?;
+        let device = self
+            .device
+            .as_core()
+            .ok_or_else(|| error!(Unsupported, "this device cannot be waited for"))?;
         // The `poll` of wgpu's own `Device` panics when the driver reports a loss.
-        match (device.poll(PollType::Wait { submission_index: None, timeout: self.timeout }), self.timeout) {
+        match (
+            device.poll(PollType::Wait {
+                submission_index: None,
+                timeout: self.timeout,
+            }),
+            self.timeout,
+        ) {
             (Ok(_), _) => self.check(),
             (Err(WaitIdleError::Timeout), Some(timeout)) => {
                 // Dropping the last handle to a queue waits for its work, with no limit.
@@ -103,7 +128,8 @@ impl Context {
 
     /// A result that becomes the device's failure if that comes first.
     pub(crate) fn promise(&self) -> Result<(Pending<Bytes>, Arc<Resolver<Bytes>>)> {
-        let ((pending, resolver), mut promises) = (Pending::new(), self.health.promises.lock());
+        let (pending, resolver) = Pending::new();
+        let mut promises = self.health.promises.lock();
         self.health.check()?;
         if promises.len() == promises.capacity() {
             promises.retain(|promise| promise.strong_count() > 0);
@@ -117,6 +143,13 @@ impl Context {
 /// wgpu's message on one line, without the heading that every error has.
 fn explanation(error: &wgpu::Error) -> String {
     let text = error.to_string();
-    let causes = text.split_once("Caused by:").map_or(&*text, |(_, causes)| causes);
-    causes.lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>().join(": ")
+    let causes = text
+        .split_once("Caused by:")
+        .map_or(&*text, |(_, causes)| causes);
+    causes
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .collect::<Vec<_>>()
+        .join(": ")
 }

@@ -47,18 +47,30 @@ impl Gpu {
 
     /// Shares the caller's device, and uses the features and limits with which it was opened. Its error
     /// handler and its callback for loss stay the caller's.
-    pub fn from_wgpu(adapter: &wgpu::Adapter, device: &wgpu::Device, queue: &wgpu::Queue) -> Arc<Self> {
+    pub fn from_wgpu(
+        adapter: &wgpu::Adapter,
+        device: &wgpu::Device,
+        queue: &wgpu::Queue,
+    ) -> Arc<Self> {
         let options = GpuOptions::new();
-        Self::new(adapter, Context::new(device.clone(), queue.clone(), options.patience(adapter)), &options)
+        Self::new(
+            adapter,
+            Context::new(device.clone(), queue.clone(), options.patience(adapter)),
+            &options,
+        )
     }
 
     fn new(adapter: &wgpu::Adapter, context: Context, options: &GpuOptions) -> Arc<Self> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let pool = Pool::new(&context, "kernscope tensor", usage, options.memory_limit);
-        let name = adapter::name(&adapter.get_info()) + if options.portable { ", portable" } else { "" };
+        let name =
+            adapter::name(&adapter.get_info()) + if options.portable { ", portable" } else { "" };
         let driver = adapter::driver(&adapter.get_info());
         Arc::new(Self {
-            tuner: options.tuning.as_ref().map(|tuning| Tuner::new(tuning, &name, &driver)),
+            tuner: options
+                .tuning
+                .as_ref()
+                .map(|tuning| Tuner::new(tuning, &name, &driver)),
             self_check: SelfCheck::default(),
             name,
             capabilities: Capabilities::new(adapter, &context.device, options.switches.clone()),
@@ -130,8 +142,11 @@ impl Backend for Gpu {
     }
 
     fn write(&self, buffer: &Buffer, data: &Bytes) -> Result<()> {
-        let (storage, mut stream) = (Storage::of(buffer, data.len())?, self.stream.lock());
-        storage.parts(data.len()).try_for_each(|(page, range)| stream.write(page, &data[range]))
+        let storage = Storage::of(buffer, data.len())?;
+        let mut stream = self.stream.lock();
+        storage
+            .parts(data.len())
+            .try_for_each(|(page, range)| stream.write(page, &data[range]))
     }
 
     fn read(&self, buffer: &Buffer, size: usize) -> Result<Pending<Bytes>> {

@@ -19,18 +19,26 @@ impl Gpu {
     pub fn import(&self, source: &wgpu::Buffer, size: usize) -> Result<Buffer> {
         let words = whole_words(source, size, BufferUsages::COPY_SRC)?;
         let buffer = self.allocate(size)?;
-        self.copy(Storage::of(&buffer, size)?, words, |encoder, page, start, length| {
-            encoder.copy_buffer_to_buffer(source, start, page, 0, length);
-        })?;
+        self.copy(
+            Storage::of(&buffer, size)?,
+            words,
+            |encoder, page, start, length| {
+                encoder.copy_buffer_to_buffer(source, start, page, 0, length);
+            },
+        )?;
         Ok(buffer)
     }
 
     /// Copies the first `size` bytes of `source` to the start of a buffer that has the usage `COPY_DST`.
     pub fn export(&self, source: &Buffer, target: &wgpu::Buffer, size: usize) -> Result<()> {
         let words = whole_words(target, size, BufferUsages::COPY_DST)?;
-        self.copy(Storage::of(source, size)?, words, |encoder, page, start, length| {
-            encoder.copy_buffer_to_buffer(page, 0, target, start, length);
-        })
+        self.copy(
+            Storage::of(source, size)?,
+            words,
+            |encoder, page, start, length| {
+                encoder.copy_buffer_to_buffer(page, 0, target, start, length);
+            },
+        )
     }
 
     /// The copy has a submission to itself, so that a buffer which wgpu refuses loses no other work.
@@ -43,10 +51,17 @@ impl Gpu {
         self.stream.lock().flush()?;
         self.context.guard(ErrorKind::Invalid, || {
             let label = Some("kernscope copy");
-            let mut encoder =
-                self.context.device.create_command_encoder(&wgpu::CommandEncoderDescriptor { label });
+            let mut encoder = self
+                .context
+                .device
+                .create_command_encoder(&wgpu::CommandEncoderDescriptor { label });
             for (page, range) in storage.parts(size as usize) {
-                encode(&mut encoder, &page.buffer, range.start as u64, range.len() as u64);
+                encode(
+                    &mut encoder,
+                    &page.buffer,
+                    range.start as u64,
+                    range.len() as u64,
+                );
             }
             self.context.queue.submit([encoder.finish()]);
         })
@@ -55,7 +70,14 @@ impl Gpu {
 
 fn whole_words(buffer: &wgpu::Buffer, size: usize, usage: BufferUsages) -> Result<u64> {
     let size = (size as u64).next_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT);
-    ensure!(buffer.usage().contains(usage), "the wgpu buffer lacks {usage:?}");
-    ensure!(size <= buffer.size(), "the copy takes {size} bytes, but the wgpu buffer has {}", buffer.size());
+    ensure!(
+        buffer.usage().contains(usage),
+        "the wgpu buffer lacks {usage:?}"
+    );
+    ensure!(
+        size <= buffer.size(),
+        "the copy takes {size} bytes, but the wgpu buffer has {}",
+        buffer.size()
+    );
     Ok(size)
 }

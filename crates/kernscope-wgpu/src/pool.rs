@@ -56,21 +56,38 @@ impl Pool {
         limit: Option<u64>,
     ) -> Arc<Self> {
         let max_size = context.device.limits().max_buffer_size / GRAIN * GRAIN;
-        Arc::new(Self { context: context.clone(), label, usage, max_size, limit, state: Arc::default() })
+        Arc::new(Self {
+            context: context.clone(),
+            label,
+            usage,
+            max_size,
+            limit,
+            state: Arc::default(),
+        })
     }
 
     /// A buffer of at least `size` bytes, which `not_in_batch` does not use.
     pub(crate) fn lease(&self, size: usize, not_in_batch: Option<u64>) -> Result<Lease> {
         let size = size as u64;
         if size > self.max_size {
-            bail!(OutOfMemory, "{size} bytes are past this device's limit of {} for a buffer", self.max_size);
+            bail!(
+                OutOfMemory,
+                "{size} bytes are past this device's limit of {} for a buffer",
+                self.max_size
+            );
         }
         // Sixteen sizes to each doubling waste little, and let nearby shapes share buffers.
-        let capacity =
-            size.max(1).next_multiple_of((size.next_power_of_two() / 32).max(GRAIN)).min(self.max_size);
+        let capacity = size
+            .max(1)
+            .next_multiple_of((size.next_power_of_two() / 32).max(GRAIN))
+            .min(self.max_size);
         let mut state = self.state.lock();
-        let mut fitting = state.idle.range((capacity, 0)..=(capacity + capacity / 2, u64::MAX));
-        let key = fitting.find(|(_, (_, batch))| Some(*batch) != not_in_batch).map(|(&key, _)| key);
+        let mut fitting = state
+            .idle
+            .range((capacity, 0)..=(capacity + capacity / 2, u64::MAX));
+        let key = fitting
+            .find(|(_, (_, batch))| Some(*batch) != not_in_batch)
+            .map(|(&key, _)| key);
         let (id, (buffer, batch)) = match key.and_then(|key| state.take_idle(key)) {
             Some(reused) => reused,
             None => {
@@ -87,7 +104,12 @@ impl Pool {
         };
         state.leased_bytes += buffer.size();
         state.most_leased = state.most_leased.max(state.leased_bytes);
-        Ok(Lease { buffer, id, batch: batch.into(), pool: self.state.clone() })
+        Ok(Lease {
+            buffer,
+            id,
+            batch: batch.into(),
+            pool: self.state.clone(),
+        })
     }
 
     pub(crate) fn reserved_bytes(&self) -> u64 {
@@ -103,7 +125,11 @@ impl Pool {
         if state.idle_bytes <= allowance {
             return false;
         }
-        let mut by_age: Vec<_> = state.idle.iter().map(|(&key, &(_, batch))| (batch, key)).collect();
+        let mut by_age: Vec<_> = state
+            .idle
+            .iter()
+            .map(|(&key, &(_, batch))| (batch, key))
+            .collect();
         by_age.sort_unstable();
         for (_, key) in by_age {
             if state.idle_bytes > allowance / 2 {
@@ -121,10 +147,17 @@ impl Pool {
     }
 
     fn create(&self, size: u64) -> Result<wgpu::Buffer> {
-        let (label, usage) = (Some(self.label), self.usage);
-        let descriptor = wgpu::BufferDescriptor { label, size, usage, mapped_at_creation: false };
-        let created =
-            self.context.guard(ErrorKind::Device, || self.context.device.create_buffer(&descriptor));
+        let label = Some(self.label);
+        let usage = self.usage;
+        let descriptor = wgpu::BufferDescriptor {
+            label,
+            size,
+            usage,
+            mapped_at_creation: false,
+        };
+        let created = self.context.guard(ErrorKind::Device, || {
+            self.context.device.create_buffer(&descriptor)
+        });
         created.map_err(|error| error.at(format_args!("allocating {size} bytes")))
     }
 }
@@ -139,9 +172,13 @@ impl State {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let (capacity, mut state) = (self.buffer.size(), self.pool.lock());
+        let capacity = self.buffer.size();
+        let mut state = self.pool.lock();
         state.leased_bytes -= capacity;
         state.idle_bytes += capacity;
-        state.idle.insert((capacity, self.id), (self.buffer.clone(), self.batch.load(Ordering::Relaxed)));
+        state.idle.insert(
+            (capacity, self.id),
+            (self.buffer.clone(), self.batch.load(Ordering::Relaxed)),
+        );
     }
 }

@@ -46,7 +46,10 @@ pub(crate) struct Recipe {
 
 impl From<Shader> for Recipe {
     fn from(shader: Shader) -> Self {
-        Self { shaders: vec![shader], ..Self::default() }
+        Self {
+            shaders: vec![shader],
+            ..Self::default()
+        }
     }
 }
 
@@ -74,15 +77,28 @@ impl Launch {
         workgroups: [u32; 3],
     ) -> Result<Arc<Self>> {
         let interface = &pipeline.interface;
-        bindings.retain(|binding| interface.buffers.iter().any(|used| used.number == binding.number));
-        let upload =
-            |number| Ok::<_, kernscope_tensor::Error>((number, uniform_buffer(gpu, label, parameters)?));
+        bindings.retain(|binding| {
+            interface
+                .buffers
+                .iter()
+                .any(|used| used.number == binding.number)
+        });
+        let upload = |number| {
+            Ok::<_, kernscope_tensor::Error>((number, uniform_buffer(gpu, label, parameters)?))
+        };
         Ok(Arc::new(Self {
             id: gpu.launches_made.fetch_add(1, Ordering::Relaxed),
             label: label.into(),
             bindings,
-            immediates: if interface.immediate_size > 0 { parameters.to_vec() } else { Vec::new() },
-            uniform: interface.uniform().map(|used| upload(used.number)).transpose()?,
+            immediates: if interface.immediate_size > 0 {
+                parameters.to_vec()
+            } else {
+                Vec::new()
+            },
+            uniform: interface
+                .uniform()
+                .map(|used| upload(used.number))
+                .transpose()?,
             workgroups,
             pipeline,
         }))
@@ -115,10 +131,28 @@ pub(crate) struct GpuProgram {
 impl GpuProgram {
     /// Compiles the recipe's shaders, or finds them compiled.
     pub(crate) fn new(gpu: &Arc<Gpu>, recipe: Recipe) -> Result<Self> {
-        let Recipe { shaders, scratch, judge, starts_with_copy } = recipe;
-        let launch = |Shader { label, text, bindings, parameters, workgroups }| {
+        let Recipe {
+            shaders,
+            scratch,
+            judge,
+            starts_with_copy,
+        } = recipe;
+        let launch = |Shader {
+                          label,
+                          text,
+                          bindings,
+                          parameters,
+                          workgroups,
+                      }| {
             let pipeline = gpu.compiler.built_in(&label, &text)?;
-            Launch::new(gpu, &label, pipeline, bindings, bytemuck::cast_slice(&parameters), workgroups)
+            Launch::new(
+                gpu,
+                &label,
+                pipeline,
+                bindings,
+                bytemuck::cast_slice(&parameters),
+                workgroups,
+            )
         };
         Ok(Self {
             gpu: gpu.clone(),
@@ -137,7 +171,11 @@ impl Program for GpuProgram {
         outputs: &[Buffer],
         mut laps: Option<&mut Vec<Lap>>,
     ) -> Result<Option<Check>> {
-        let scratch = self.scratch.iter().map(|&size| self.gpu.allocate(size)).collect::<Result<Vec<_>>>()?;
+        let scratch = self
+            .scratch
+            .iter()
+            .map(|&size| self.gpu.allocate(size))
+            .collect::<Result<Vec<_>>>()?;
         let lease = |binding: &Binding| {
             let buffer = match binding.slot {
                 Slot::Input(index) => inputs.get(index),
@@ -150,14 +188,30 @@ impl Program for GpuProgram {
         };
         let in_place = self.starts_with_copy && inputs[0].is_same(&outputs[0]);
         for launch in &self.launches[usize::from(in_place)..] {
-            let leases = launch.bindings.iter().map(lease).collect::<Result<SmallVec<[_; 8]>>>()?;
-            let timing = self.gpu.stream.lock().dispatch(launch, &leases, laps.is_some())?;
+            let leases = launch
+                .bindings
+                .iter()
+                .map(lease)
+                .collect::<Result<SmallVec<[_; 8]>>>()?;
+            let timing = self
+                .gpu
+                .stream
+                .lock()
+                .dispatch(launch, &leases, laps.is_some())?;
             if let (Some(laps), Some(timing)) = (&mut laps, timing) {
-                laps.push(Lap::new(launch.label.clone(), timing).with_shader(launch.pipeline.wgsl.clone()));
+                laps.push(
+                    Lap::new(launch.label.clone(), timing)
+                        .with_shader(launch.pipeline.wgsl.clone()),
+                );
             }
         }
-        let Some(judge) = self.judge.clone() else { return Ok(None) };
-        Ok(Some(Check::new(self.gpu.read(&scratch[0], self.scratch[0])?, move |words| judge(words))))
+        let Some(judge) = self.judge.clone() else {
+            return Ok(None);
+        };
+        Ok(Some(Check::new(
+            self.gpu.read(&scratch[0], self.scratch[0])?,
+            move |words| judge(words),
+        )))
     }
 
     fn scratch_bytes(&self) -> usize {

@@ -35,13 +35,22 @@ impl Storage {
         let pages = ranges(size, page_bytes).map(|range| lease(range.len()).map(Arc::new));
         let pages = pages.collect::<Result<_>>()?;
         memory.lock().acquire(size);
-        Ok(Self { pages, page_bytes, size, memory: memory.clone() })
+        Ok(Self {
+            pages,
+            page_bytes,
+            size,
+            memory: memory.clone(),
+        })
     }
 
     /// The buffer's storage, if it holds at least `size` bytes.
     pub(crate) fn of(buffer: &Buffer, size: usize) -> Result<&Self> {
         let storage = buffer.storage::<Self>()?;
-        ensure!(size <= storage.size, "{size} bytes do not fit a buffer of {}", storage.size);
+        ensure!(
+            size <= storage.size,
+            "{size} bytes do not fit a buffer of {}",
+            storage.size
+        );
         Ok(storage)
     }
 
@@ -60,7 +69,10 @@ impl Drop for Storage {
 pub(crate) fn check_size(size: usize, page_bytes: usize) -> Result<()> {
     let limit = page_bytes.saturating_mul(MAX_PAGES);
     if size > limit {
-        bail!(OutOfMemory, "{size} bytes are past this device's limit of {limit} for a tensor");
+        bail!(
+            OutOfMemory,
+            "{size} bytes are past this device's limit of {limit} for a tensor"
+        );
     }
     Ok(())
 }

@@ -7,8 +7,12 @@ use kernscope_tensor::{Result, bail};
 
 use crate::{adapter, kernels};
 
-static KNOWN: LazyLock<BTreeSet<String>> =
-    LazyLock::new(|| kernels::switches().chain(adapter::feature_names()).map(canonical).collect());
+static KNOWN: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
+    kernels::switches()
+        .chain(adapter::feature_names())
+        .map(canonical)
+        .collect()
+});
 
 /// Names that are off. Case does not matter, and neither does a space or a hyphen for an underscore.
 #[derive(Clone, Debug, Default)]
@@ -20,7 +24,10 @@ impl Switches {
     }
 
     pub(crate) fn allow(&self, name: &str) -> bool {
-        debug_assert!(KNOWN.contains(&canonical(name)), "there is no switch '{name}'");
+        debug_assert!(
+            KNOWN.contains(&canonical(name)),
+            "there is no switch '{name}'"
+        );
         self.0.is_empty() || !self.0.contains(&canonical(name))
     }
 
@@ -57,12 +64,24 @@ mod tests {
 
     #[test]
     fn a_kernel_that_is_off_declines_and_a_feature_is_not_requested() {
-        let gpu = Gpu::open(&GpuOptions::new().disable("Map").disable("in-pass timestamps")).unwrap();
+        let gpu = Gpu::open(
+            &GpuOptions::new()
+                .disable("Map")
+                .disable("in-pass timestamps"),
+        )
+        .unwrap();
         let input = Input::dense(&TensorType::new(DType::F32, [3]));
         let call = Call::new(Op::Map(Expr::IDENTITY), vec![input]).unwrap();
-        let Choice::Declined(reason) = gpu.registry().select(&call).unwrap() else { panic!("it ran") };
+        let Choice::Declined(reason) = gpu.registry().select(&call).unwrap() else {
+            panic!("it ran")
+        };
         assert!(reason.contains("map: it is disabled"), "{reason}");
-        assert!(!gpu.wgpu().0.features().contains(wgpu::Features::TIMESTAMP_QUERY_INSIDE_PASSES));
+        assert!(
+            !gpu.wgpu()
+                .0
+                .features()
+                .contains(wgpu::Features::TIMESTAMP_QUERY_INSIDE_PASSES)
+        );
     }
 
     /// Users write these, so a kernel that is renamed or removed must leave its old name working.
@@ -76,14 +95,25 @@ mod tests {
             timestamps in_pass_timestamps in_encoder_timestamps f16 f64 int64 subgroups immediates \
             cooperative_matrices";
         let mut switches = super::Switches::default();
-        names.split_whitespace().for_each(|name| switches.turn_off(name));
+        names
+            .split_whitespace()
+            .for_each(|name| switches.turn_off(name));
         switches.check().unwrap();
     }
 
     #[test]
     fn an_unknown_name_is_an_error_that_lists_the_known() {
-        let error = Gpu::open(&GpuOptions::new().disable("tilde")).err().unwrap().to_string();
-        assert!(error.starts_with("there is nothing called 'tilde' to disable; the kernels are "), "{error}");
-        assert!(error.contains(" tiled") && error.contains(" cooperative_matrices"), "{error}");
+        let error = Gpu::open(&GpuOptions::new().disable("tilde"))
+            .err()
+            .unwrap()
+            .to_string();
+        assert!(
+            error.starts_with("there is nothing called 'tilde' to disable; the kernels are "),
+            "{error}"
+        );
+        assert!(
+            error.contains(" tiled") && error.contains(" cooperative_matrices"),
+            "{error}"
+        );
     }
 }

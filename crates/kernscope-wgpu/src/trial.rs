@@ -20,14 +20,24 @@ pub(crate) struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     pub(crate) fn new(gpu: &'a Gpu, call: &'a Call) -> Result<Self> {
-        let inputs = call.inputs().iter().zip(1..).map(|(input, seed)| gpu.upload(&made_up(input, seed)?));
+        let inputs = call
+            .inputs()
+            .iter()
+            .zip(1..)
+            .map(|(input, seed)| gpu.upload(&made_up(input, seed)?));
         let ty = &call.outputs()[0];
-        Ok(Self { gpu, inputs: inputs.collect::<Result<_>>()?, output: [gpu.allocate(ty.bytes())?], ty })
+        Ok(Self {
+            gpu,
+            inputs: inputs.collect::<Result<_>>()?,
+            output: [gpu.allocate(ty.bytes())?],
+            ty,
+        })
     }
 
     /// What the program computes. An element that it does not write has all bits set, which is NaN.
     pub(crate) fn result(&self, program: &dyn Program) -> Result<HostTensor> {
-        self.gpu.write(&self.output[0], &Bytes::from(vec![0xff; self.ty.bytes()]))?;
+        self.gpu
+            .write(&self.output[0], &Bytes::from(vec![0xff; self.ty.bytes()]))?;
         program.dispatch(&self.inputs, &self.output, None)?;
         let data = self.gpu.read(&self.output[0], self.ty.bytes())?;
         self.gpu.submit(true)?;
@@ -52,7 +62,12 @@ pub(crate) fn compare(actual: &HostTensor, expected: &HostTensor) -> Result<()> 
         DType::F16 => 1.0 / 1024.0,
         _ => 1e-5,
     };
-    Tolerance { absolute: 1e-5, relative }.check(actual, expected).map(drop)
+    Tolerance {
+        absolute: 1e-5,
+        relative,
+    }
+    .check(actual, expected)
+    .map(drop)
 }
 
 /// Values with so few digits that their products sum exactly in any order.

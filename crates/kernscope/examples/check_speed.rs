@@ -12,23 +12,37 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Err("usage: check_speed MODEL INPUTS.npz".into());
     };
     let device = Device::gpu()?;
-    let (model, values) = (Model::load(&device, model)?, npy::read_archive(File::open(archive)?)?);
+    let model = Model::load(&device, model)?;
+    let values = npy::read_archive(File::open(archive)?)?;
     let upload = || -> Result<Vec<(&str, Tensor)>> {
-        values.iter().map(|(name, value)| Ok((name.as_str(), device.upload(value)?))).collect()
+        values
+            .iter()
+            .map(|(name, value)| Ok((name.as_str(), device.upload(value)?)))
+            .collect()
     };
     let run = || {
-        let outputs = model.run(&upload()?.iter().map(|(name, x)| (*name, x)).collect::<Vec<_>>())?;
-        device.download(&outputs.iter().collect::<Vec<_>>()).map(drop)
+        let outputs = model.run(
+            &upload()?
+                .iter()
+                .map(|(name, x)| (*name, x))
+                .collect::<Vec<_>>(),
+        )?;
+        device
+            .download(&outputs.iter().collect::<Vec<_>>())
+            .map(drop)
     };
     let check = |quick| model.check(&upload()?, &DebugOptions::new().quick(quick));
 
     // The peak only ever rises, so the cheapest comes first.
     let benchmark = Benchmark::new(Duration::from_millis(500), Duration::from_millis(500));
-    let (run_ms, run_bytes) = (benchmark.run(run)?.median_ms, device.memory().peak_bytes);
+    let run_ms = benchmark.run(run)?.median_ms;
+    let run_bytes = device.memory().peak_bytes;
     let plan_ms = benchmark.run(|| check(true).map(drop))?.median_ms;
-    let (plan_bytes, start) = (device.memory().peak_bytes, Instant::now());
+    let plan_bytes = device.memory().peak_bytes;
+    let start = Instant::now();
     let findings = check(false)?.findings.len();
-    let (whole_ms, whole_bytes) = (start.elapsed().as_secs_f64() * 1e3, device.memory().peak_bytes);
+    let whole_ms = start.elapsed().as_secs_f64() * 1e3;
+    let whole_bytes = device.memory().peak_bytes;
     let figures = serde_json::json!({
         "run_ms": run_ms, "plan_ms": plan_ms, "whole_ms": whole_ms, "findings": findings,
         "run_bytes": run_bytes, "plan_bytes": plan_bytes, "whole_bytes": whole_bytes,

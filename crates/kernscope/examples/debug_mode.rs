@@ -12,10 +12,15 @@ fn main() -> Result<()> {
     let probabilities = device.tensor(&[0.5_f32, 0.75, -0.25], [3])?;
 
     device.set_debug(Some(DebugMode::new()));
-    println!("the entropy is {}\n", entropy(&probabilities)?.item::<f32>()?);
+    println!(
+        "the entropy is {}\n",
+        entropy(&probabilities)?.item::<f32>()?
+    );
 
     device.set_debug(Some(DebugMode::new().on_non_finite(OnNonFinite::Fail)));
-    let error = entropy(&probabilities)?.to_host().expect_err("the logarithm of -0.25 is NaN");
+    let error = entropy(&probabilities)?
+        .to_host()
+        .expect_err("the logarithm of -0.25 is NaN");
     println!("reading the entropy fails: {error}");
     Ok(())
 }

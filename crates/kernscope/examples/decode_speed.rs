@@ -14,21 +14,34 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Err("usage: decode_speed MODEL NEW_TOKENS TOKEN...".into());
     };
     let count = count.parse::<usize>()?.max(2);
-    let prompt = prompt.iter().map(|token| token.parse()).collect::<Result<Vec<i64>, _>>()?;
+    let prompt = prompt
+        .iter()
+        .map(|token| token.parse())
+        .collect::<Result<Vec<i64>, _>>()?;
     let device = Device::gpu()?;
     let mut decoder = Decoder::new(&Model::load(&device, file)?)?;
 
-    let (mut times, mut tokens) = (Vec::new(), Vec::new());
+    let mut times = Vec::new();
+    let mut tokens = Vec::new();
     for _ in 0..TEXTS {
         decoder.clear()?;
         let mut text = decoder.greedy(&prompt);
-        let (first, start) = (text.next(), Instant::now());
-        tokens = first.into_iter().chain(text).take(count).collect::<Result<_, _>>()?;
+        let first = text.next();
+        let start = Instant::now();
+        tokens = first
+            .into_iter()
+            .chain(text)
+            .take(count)
+            .collect::<Result<_, _>>()?;
         times.push(start.elapsed().as_secs_f64() * 1e3 / (count - 1) as f64);
     }
     times.sort_by(f64::total_cmp);
     let (_, profile) = device.profile(|| decoder.feed(&prompt[..1])?.argmax(0))?;
-    let (token_ms, kernels) = (times[TEXTS / 2], profile.kernels.len());
-    println!("{}", serde_json::json!({ "token_ms": token_ms, "kernels": kernels, "tokens": tokens }));
+    let token_ms = times[TEXTS / 2];
+    let kernels = profile.kernels.len();
+    println!(
+        "{}",
+        serde_json::json!({ "token_ms": token_ms, "kernels": kernels, "tokens": tokens })
+    );
     Ok(())
 }

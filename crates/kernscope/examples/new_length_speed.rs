@@ -9,20 +9,35 @@ use kernscope::{Benchmark, Device, Model};
 fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = std::env::args().skip(1);
     let device = Device::gpu()?;
-    let model = Model::load(&device, arguments.next().ok_or("usage: new_length_speed MODEL LENGTH...")?)?;
+    let model = Model::load(
+        &device,
+        arguments
+            .next()
+            .ok_or("usage: new_length_speed MODEL LENGTH...")?,
+    )?;
     for length in arguments {
         let length: usize = length.parse()?;
         let run = || {
             let ones = device.full(1_i64, [1, length])?;
-            let inputs: Vec<_> = model.inputs().iter().map(|port| (port.name.as_str(), &ones)).collect();
-            device.download(&model.run(&inputs)?.iter().collect::<Vec<_>>()).map(drop)
+            let inputs: Vec<_> = model
+                .inputs()
+                .iter()
+                .map(|port| (port.name.as_str(), &ones))
+                .collect();
+            device
+                .download(&model.run(&inputs)?.iter().collect::<Vec<_>>())
+                .map(drop)
         };
         let start = Instant::now();
         run()?;
         let first_ms = start.elapsed().as_secs_f64() * 1e3;
-        let warm_ms =
-            Benchmark::new(Duration::from_millis(50), Duration::from_millis(50)).run(run)?.median_ms;
-        println!("{}", serde_json::json!({ "length": length, "first_ms": first_ms, "warm_ms": warm_ms }));
+        let warm_ms = Benchmark::new(Duration::from_millis(50), Duration::from_millis(50))
+            .run(run)?
+            .median_ms;
+        println!(
+            "{}",
+            serde_json::json!({ "length": length, "first_ms": first_ms, "warm_ms": warm_ms })
+        );
     }
     Ok(())
 }

@@ -34,7 +34,8 @@ fn main() -> Result<()> {
         &|| Ok(chain().and_then(|_| device.wait())?),
         &|| Ok(device.profile(chain).map(drop)?),
     ])?;
-    let (stamp, profiling) = (stamped - plain, profiled - eager);
+    let stamp = stamped - plain;
+    let profiling = profiled - eager;
     println!("{}", device.name());
     println!(
         "a bare dispatch with a new bind group {plain:.2} µs, an eager op {eager:.2} µs: {:.2}×",
@@ -49,7 +50,8 @@ fn main() -> Result<()> {
 
 /// The medians over three seconds, after one of warm-up. Taking turns gives all the same clock speeds.
 fn microseconds_each<const N: usize>(chains: [&dyn Fn() -> Result<()>; N]) -> Result<[f64; N]> {
-    let (start, mut samples) = (Instant::now(), chains.map(|_| Vec::new()));
+    let start = Instant::now();
+    let mut samples = chains.map(|_| Vec::new());
     while start.elapsed() < Duration::from_secs(4) || samples[0].is_empty() {
         let is_warm = start.elapsed() > Duration::from_secs(1);
         for (chain, samples) in chains.iter().zip(&mut samples) {
@@ -79,7 +81,9 @@ impl<'a> Bare<'a> {
     fn new(owner: &'a Device) -> Result<Self> {
         use wgpu::BufferUsages as Usage;
         let stamps_in_passes = wgpu::Features::TIMESTAMP_QUERY_INSIDE_PASSES;
-        let usable = owner.wgpu().filter(|(device, _)| device.features().contains(stamps_in_passes));
+        let usable = owner
+            .wgpu()
+            .filter(|(device, _)| device.features().contains(stamps_in_passes));
         let (device, queue) = usable.ok_or("this benchmark needs timestamps inside passes")?;
         let buffer = |usage| {
             let size = u64::from(CHAIN * wgpu::QUERY_SIZE);
@@ -94,12 +98,19 @@ impl<'a> Bare<'a> {
         let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: None,
             layout: None,
-            module: &device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }),
+            module: &device.create_shader_module(wgpu::ShaderModuleDescriptor {
+                label: None,
+                source,
+            }),
             entry_point: None,
             compilation_options: Default::default(),
             cache: None,
         });
-        let queries = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: CHAIN };
+        let queries = wgpu::QuerySetDescriptor {
+            label: None,
+            ty: wgpu::QueryType::Timestamp,
+            count: CHAIN,
+        };
         Ok(Self {
             device,
             queue,
@@ -112,10 +123,8 @@ impl<'a> Bare<'a> {
     }
 
     fn run(&self, stamped: bool) -> Result<()> {
-        let (layout, mut encoder) = (
-            &self.pipeline.get_bind_group_layout(0),
-            self.device.create_command_encoder(&Default::default()),
-        );
+        let layout = &self.pipeline.get_bind_group_layout(0);
+        let mut encoder = self.device.create_command_encoder(&Default::default());
         let mut pass = encoder.begin_compute_pass(&Default::default());
         pass.set_pipeline(&self.pipeline);
         for step in 0..CHAIN {
@@ -123,8 +132,11 @@ impl<'a> Bare<'a> {
                 binding,
                 resource: self.tensors[(step + binding) as usize % 2].as_entire_binding(),
             });
-            let group =
-                self.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries });
+            let group = self.device.create_bind_group(&wgpu::BindGroupDescriptor {
+                label: None,
+                layout,
+                entries,
+            });
             pass.set_bind_group(0, &group, &[]);
             pass.dispatch_workgroups(1, 1, 1);
             if stamped {

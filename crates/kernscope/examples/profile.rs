@@ -4,8 +4,9 @@ use kernscope::{Device, Result, Tensor};
 
 fn main() -> Result<()> {
     let device = Device::best();
-    let (hidden, bias, output) =
-        (device.randn([256, 512], 1)?, device.randn([512], 2)?, device.randn([512, 10], 3)?);
+    let hidden = device.randn([256, 512], 1)?;
+    let bias = device.randn([512], 2)?;
+    let output = device.randn([512, 10], 3)?;
     let network = |x: &Tensor| {
         let features = device.scope("hidden layer", || (x.matmul(&hidden)? + &bias)?.gelu())?;
         device.scope("output layer", || features.matmul(&output)?.softmax(-1))

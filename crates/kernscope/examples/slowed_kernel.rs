@@ -27,15 +27,22 @@ fn main() -> Result<()> {
     let device = Device::gpu()?;
     let peaks = device.peaks(None)?;
     let first = measure(&device, None)?;
-    assert!(first.gpu_ms.is_some(), "this needs an adapter with timestamps");
+    assert!(
+        first.gpu_ms.is_some(),
+        "this needs an adapter with timestamps"
+    );
     let same = Diff::new(&first, &measure(&Device::gpu()?, None)?);
     println!("Two profiles of one build:\n\n{same}\n");
 
     // How much waste it takes to outweigh the other kernels, and the host's part of a run, depends on the device.
     let softmax_ms = |report: &Report| report.kernels.last().and_then(|saved| saved.time_ms);
-    let (mut rounds, mut slowed) = (1, first.clone());
+    let mut rounds = 1;
+    let mut slowed = first.clone();
     while softmax_ms(&slowed).is_some_and(|time| time < slowed.wall_ms / 2.0) {
-        (slowed, rounds) = (measure(&Device::gpu()?, Some(rounds))?.with_peaks(peaks), 4 * rounds);
+        (slowed, rounds) = (
+            measure(&Device::gpu()?, Some(rounds))?.with_peaks(peaks),
+            4 * rounds,
+        );
     }
     let diff = Diff::new(&first, &slowed);
     println!("With a slowed softmax:\n\n{slowed}\n\nAgainst the first profile:\n\n{diff}");
@@ -47,7 +54,11 @@ fn main() -> Result<()> {
             "\nA software adapter shares its cores with other programs, so false alarms are not checked."
         );
     } else {
-        assert_eq!((regressions.len(), same.worst_percent()), (1, None), "noise was taken for change");
+        assert_eq!(
+            (regressions.len(), same.worst_percent()),
+            (1, None),
+            "noise was taken for change"
+        );
     }
     Ok(())
 }
@@ -57,15 +68,23 @@ fn measure(device: &Device, rounds: Option<u32>) -> Result<Report> {
     if let Some(rounds) = rounds {
         let kernel = WgslKernel::replacing("Softmax", Wgsl::new("slow_softmax.wgsl", SLOW_SOFTMAX));
         device.register(&kernel.dispatch(move |call| {
-            Ok(Dispatch::threads([call.outputs[0].shape.elements(), 1, 1]).uniform(&[CLASSES as u32, rounds]))
+            Ok(Dispatch::threads([call.outputs[0].shape.elements(), 1, 1])
+                .uniform(&[CLASSES as u32, rounds]))
         }))?;
     }
     let weights = |shape: [usize; 2], seed| device.randn(shape, seed)? / 16.0;
-    let (up, down, head) = (weights([128, 256], 1)?, weights([256, 128], 2)?, weights([128, CLASSES], 3)?);
+    let up = weights([128, 256], 1)?;
+    let down = weights([256, 128], 2)?;
+    let head = weights([128, CLASSES], 3)?;
     let network = device.compile(|x| {
         let mut x = x[0].clone();
         for _ in 0..2 {
-            x = x.matmul(&up)?.gelu()?.matmul(&down)?.add(&x)?.layer_norm(-1, None, None, 1e-5)?;
+            x = x
+                .matmul(&up)?
+                .gelu()?
+                .matmul(&down)?
+                .add(&x)?
+                .layer_norm(-1, None, None, 1e-5)?;
         }
         Ok(vec![x.matmul(&head)?.softmax(-1)?])
     });
@@ -76,5 +95,7 @@ fn measure(device: &Device, rounds: Option<u32>) -> Result<Report> {
 }
 
 fn is_software(device: &Device) -> bool {
-    device.wgpu().is_some_and(|(gpu, _)| gpu.adapter_info().device_type == wgpu::DeviceType::Cpu)
+    device
+        .wgpu()
+        .is_some_and(|(gpu, _)| gpu.adapter_info().device_type == wgpu::DeviceType::Cpu)
 }

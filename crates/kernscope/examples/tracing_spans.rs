@@ -13,14 +13,22 @@ fn main() -> Result<()> {
         .without_time()
         .with_ansi(stdout().is_terminal());
     // Below this level, wgpu and naga log every call.
-    tracing_subscriber::registry().with(LevelFilter::INFO).with(lines).with(totals.clone()).init();
+    tracing_subscriber::registry()
+        .with(LevelFilter::INFO)
+        .with(lines)
+        .with(totals.clone())
+        .init();
 
     let device = Device::best();
     let x = device.randn([128, 128], 1)?;
     tracing::info_span!("request", id = 7).in_scope(|| x.matmul(&x)?.relu()?.sum(..)?.to_host())?;
 
     for (op, total) in totals.by_op() {
-        println!("{op}: {} kernel, gpu_time_ns={}", total.count, total.gpu_time.as_nanos());
+        println!(
+            "{op}: {} kernel, gpu_time_ns={}",
+            total.count,
+            total.gpu_time.as_nanos()
+        );
     }
     Ok(())
 }

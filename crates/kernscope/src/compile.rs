@@ -34,7 +34,10 @@ impl Device {
     /// # Ok::<(), kernscope::Error>(())
     /// ```
     pub fn compile<F: Fn(&[Tensor]) -> Result<Vec<Tensor>>>(&self, function: F) -> Compiled<F> {
-        Compiled { function, plans: PlanCache::new(self.engine().clone(), PlanOptions::default()) }
+        Compiled {
+            function,
+            plans: PlanCache::new(self.engine().clone(), PlanOptions::default()),
+        }
     }
 }
 
@@ -47,7 +50,10 @@ impl<F: Fn(&[Tensor]) -> Result<Vec<Tensor>>> Compiled<F> {
         }
         let inputs: Vec<_> = inputs.iter().map(|&input| input.clone().into()).collect();
         let run = self.plans.run(&inputs, |_, stand_ins| {
-            Ok((self.function)(&flatten(stand_ins))?.into_iter().map(Value::from).collect())
+            Ok((self.function)(&flatten(stand_ins))?
+                .into_iter()
+                .map(Value::from)
+                .collect())
         })?;
         Ok(flatten(&run.outputs))
     }

@@ -30,8 +30,13 @@ impl Device {
     /// The vector 0, 1, 2 and so on, of `count` elements.
     pub fn arange(&self, dtype: DType, count: usize) -> Result<Tensor> {
         let last = Scalar::Int(count.saturating_sub(1) as i128);
-        ensure!(last.fits(dtype), "a range up to {last} does not fit {dtype}");
-        self.generate(TensorType::new(dtype, [count]), |index| Scalar::Int(index as i128))
+        ensure!(
+            last.fits(dtype),
+            "a range up to {last} does not fit {dtype}"
+        );
+        self.generate(TensorType::new(dtype, [count]), |index| {
+            Scalar::Int(index as i128)
+        })
     }
 
     /// `f32` values from the standard normal distribution. A seed gives the same values on every device.

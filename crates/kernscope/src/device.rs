@@ -39,8 +39,16 @@ impl Device {
 
     /// The reference backend.
     pub fn cpu() -> Self {
-        let engine = Engine::new("cpu", Arc::new(CpuBackend::default()), CpuBackend::registry());
-        Self { engine, gpu: None, custom_ops: Arc::default() }
+        let engine = Engine::new(
+            "cpu",
+            Arc::new(CpuBackend::default()),
+            CpuBackend::registry(),
+        );
+        Self {
+            engine,
+            gpu: None,
+            custom_ops: Arc::default(),
+        }
     }
 
     /// Shares the caller's own wgpu device, which `adapter` opened.
@@ -63,7 +71,10 @@ impl Device {
 
     /// The name and version of the driver. The CPU has none.
     pub(crate) fn driver(&self) -> String {
-        self.gpu.as_ref().map(|gpu| gpu.driver()).unwrap_or_default()
+        self.gpu
+            .as_ref()
+            .map(|gpu| gpu.driver())
+            .unwrap_or_default()
     }
 
     /// Whether kernels run through wgpu.
@@ -73,7 +84,11 @@ impl Device {
 
     fn on_gpu(gpu: Arc<Gpu>) -> Self {
         let engine = Engine::new(gpu.name(), gpu.clone(), gpu.registry());
-        Self { engine, gpu: Some(gpu), custom_ops: Arc::default() }
+        Self {
+            engine,
+            gpu: Some(gpu),
+            custom_ops: Arc::default(),
+        }
     }
 
     pub(crate) fn engine(&self) -> &Arc<Engine> {
@@ -127,7 +142,10 @@ impl Device {
             Some(gpu) => self.engine.register(kernel.compile(gpu)?),
             None => kernel.validate()?,
         }
-        kernel.custom_op().into_iter().for_each(|op| self.register_op(op));
+        kernel
+            .custom_op()
+            .into_iter()
+            .for_each(|op| self.register_op(op));
         Ok(())
     }
 
@@ -155,17 +173,22 @@ impl Device {
     /// A tensor of the dense, row-major elements at the start of a buffer with the usage `COPY_SRC`.
     pub fn tensor_from_buffer(&self, buffer: &wgpu::Buffer, ty: &TensorType) -> Result<Tensor> {
         ty.shape.check()?;
-        Ok(self.engine.adopt(ty, self.require_gpu()?.import(buffer, ty.bytes())?))
+        Ok(self
+            .engine
+            .adopt(ty, self.require_gpu()?.import(buffer, ty.bytes())?))
     }
 
     /// Writes a tensor's elements densely to the start of a buffer with the usage `COPY_DST`.
     #[track_caller]
     pub fn copy_to_buffer(&self, tensor: &Tensor, buffer: &wgpu::Buffer) -> Result<()> {
-        self.require_gpu()?.export(&self.engine.expose(tensor)?, buffer, tensor.ty().bytes())
+        self.require_gpu()?
+            .export(&self.engine.expose(tensor)?, buffer, tensor.ty().bytes())
     }
 
     fn require_gpu(&self) -> Result<&Gpu> {
-        self.gpu.as_deref().ok_or_else(|| error!(Unsupported, "the CPU backend cannot reach a wgpu buffer"))
+        self.gpu
+            .as_deref()
+            .ok_or_else(|| error!(Unsupported, "the CPU backend cannot reach a wgpu buffer"))
     }
 }
 

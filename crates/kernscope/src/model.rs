@@ -105,14 +105,26 @@ impl Model {
     ///
     /// Files of external data are mapped, not copied. They must lie in the model's folder or below it, and
     /// must not change while the model lives.
-    pub fn load_with(device: &Device, path: impl AsRef<Path>, options: &ModelOptions) -> Result<Self> {
+    pub fn load_with(
+        device: &Device,
+        path: impl AsRef<Path>,
+        options: &ModelOptions,
+    ) -> Result<Self> {
         let onnx = kernscope_onnx::Model::load_with(&path, options.follow_links)?;
         Self::new(device, onnx, options).map_err(|error| error.at(path.as_ref().display()))
     }
 
     /// Reads the contents of a model's file, and keeps them for the weights.
-    pub fn from_bytes(device: &Device, contents: impl Into<Bytes>, options: &ModelOptions) -> Result<Self> {
-        Self::new(device, kernscope_onnx::Model::from_bytes(contents)?, options)
+    pub fn from_bytes(
+        device: &Device,
+        contents: impl Into<Bytes>,
+        options: &ModelOptions,
+    ) -> Result<Self> {
+        Self::new(
+            device,
+            kernscope_onnx::Model::from_bytes(contents)?,
+            options,
+        )
     }
 
     /// The inputs that a run must be given.
@@ -143,7 +155,10 @@ impl Model {
 
     /// Checks the names and types of inputs as a run would, before any of them is on the device.
     pub fn check_inputs(&self, inputs: &[(&str, &TensorType)]) -> Result<()> {
-        let types: Vec<_> = inputs.iter().map(|&(name, ty)| (name, ty.clone().into())).collect();
+        let types: Vec<_> = inputs
+            .iter()
+            .map(|&(name, ty)| (name, ty.clone().into()))
+            .collect();
         self.0.onnx.match_inputs(&types).map(drop)
     }
 
@@ -156,7 +171,12 @@ impl Model {
             let place = format_args!("output '{}' needs `run_values`", port.name.escape_debug());
             value.into_tensor().map_err(|error| error.at(place))
         };
-        self.start(inputs)?.outputs.into_iter().zip(self.outputs()).map(tensor).collect()
+        self.start(inputs)?
+            .outputs
+            .into_iter()
+            .zip(self.outputs())
+            .map(tensor)
+            .collect()
     }
 
     /// Like [`Model::run`], for a model that takes or gives sequences or optional values.
@@ -167,25 +187,40 @@ impl Model {
 
     /// Queues a run, and tells what became of each node that it reached. Steps count the kernels of a profile.
     #[track_caller]
-    pub fn source_nodes(&self, inputs: &[(&str, impl Into<Value> + Clone)]) -> Result<Vec<SourceNode>> {
+    pub fn source_nodes(
+        &self,
+        inputs: &[(&str, impl Into<Value> + Clone)],
+    ) -> Result<Vec<SourceNode>> {
         Ok(self.start(inputs)?.source_nodes())
     }
 
-    fn new(device: &Device, mut onnx: kernscope_onnx::Model, options: &ModelOptions) -> Result<Self> {
+    fn new(
+        device: &Device,
+        mut onnx: kernscope_onnx::Model,
+        options: &ModelOptions,
+    ) -> Result<Self> {
         onnx.check_supported(&device.custom_ops())?;
         for name in &options.kept {
             let selection = Selection::of(name);
-            let is_found = onnx.add_outputs(name, |node, operator| selection.contains(node, operator))?;
-            ensure!(is_found, "its main graph has no tensor and no node '{}' to keep", name.escape_debug());
+            let is_found =
+                onnx.add_outputs(name, |node, operator| selection.contains(node, operator))?;
+            ensure!(
+                is_found,
+                "its main graph has no tensor and no node '{}' to keep",
+                name.escape_debug()
+            );
         }
-        let (mut plan, nodes) = (PlanOptions::default(), std::cell::LazyCell::new(|| onnx.nodes()));
+        let mut plan = PlanOptions::default();
+        let nodes = std::cell::LazyCell::new(|| onnx.nodes());
         plan.precision = options.precision;
         for pattern in &options.kept_in_f32 {
             let selection = Selection::of(pattern);
             // A node of a function gets its caller's name in front of its own only when it runs.
             let is_selected = |ModelNode { name, operator, .. }: &ModelNode| {
                 selection.contains(name, operator.rsplit("::").next().unwrap_or(operator))
-                    || pattern.strip_suffix(name).is_some_and(|caller| caller.ends_with('/') && caller != "/")
+                    || pattern
+                        .strip_suffix(name)
+                        .is_some_and(|caller| caller.ends_with('/') && caller != "/")
             };
             ensure!(
                 nodes.iter().any(is_selected),
@@ -204,18 +239,37 @@ impl Model {
     }
 
     /// Checks named inputs, and puts them in the order of the model's ports.
-    pub(crate) fn in_order(&self, inputs: &[(&str, impl Into<Value> + Clone)]) -> Result<Vec<Value>> {
-        let inputs: Vec<(_, Value)> =
-            inputs.iter().map(|(name, value)| (*name, value.clone().into())).collect();
-        let types: Vec<_> =
-            inputs.iter().map(|(name, value)| (*name, value.map(|x| x.ty().clone()))).collect();
-        let value = |position: Option<usize>| position.map_or(Value::Absent, |at| inputs[at].1.clone());
-        Ok(self.0.onnx.match_inputs(&types)?.into_iter().map(value).collect())
+    pub(crate) fn in_order(
+        &self,
+        inputs: &[(&str, impl Into<Value> + Clone)],
+    ) -> Result<Vec<Value>> {
+        let inputs: Vec<(_, Value)> = inputs
+            .iter()
+            .map(|(name, value)| (*name, value.clone().into()))
+            .collect();
+        let types: Vec<_> = inputs
+            .iter()
+            .map(|(name, value)| (*name, value.map(|x| x.ty().clone())))
+            .collect();
+        let value =
+            |position: Option<usize>| position.map_or(Value::Absent, |at| inputs[at].1.clone());
+        Ok(self
+            .0
+            .onnx
+            .match_inputs(&types)?
+            .into_iter()
+            .map(value)
+            .collect())
     }
 
     #[track_caller]
     fn start(&self, inputs: &[(&str, impl Into<Value> + Clone)]) -> Result<Run> {
-        let Loaded { device, onnx, plans, .. } = &*self.0;
+        let Loaded {
+            device,
+            onnx,
+            plans,
+            ..
+        } = &*self.0;
         plans.run(&self.in_order(inputs)?, |recorder, inputs| {
             onnx.lower(recorder, inputs, &device.custom_ops())
         })

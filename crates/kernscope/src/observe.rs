@@ -48,12 +48,25 @@ impl Device {
     /// ```
     pub fn time<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Times)> {
         let (result, profile) = self.profile(work)?;
-        let Profile { wall, upload_wait, download_wait, .. } = profile;
+        let Profile {
+            wall,
+            upload_wait,
+            download_wait,
+            ..
+        } = profile;
         let kernel = match profile.kernel_time() {
             Time::Unavailable(NoTime::NoTimestamps) => Time::Host(wall.saturating_sub(upload_wait)),
             measured => measured,
         };
-        Ok((result, Times { wall, kernel, upload_wait, download_wait }))
+        Ok((
+            result,
+            Times {
+                wall,
+                kernel,
+                upload_wait,
+                download_wait,
+            },
+        ))
     }
 
     /// Runs `work`, and records each kernel that it starts on this thread.
@@ -74,7 +87,8 @@ impl Device {
     pub fn profile<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Profile)> {
         self.wait()?;
         let recording = self.engine().profiler().record();
-        let (result, mut waited) = (work()?, Ok(()));
+        let result = work()?;
+        let mut waited = Ok(());
         let profile = recording.finish(|| {
             waited = self.wait();
             waited.is_ok()
@@ -97,7 +111,11 @@ impl Device {
     /// assert!(report.runs >= 5 && report.kernels[0].spread.is_some());
     /// # Ok::<(), kernscope::Error>(())
     /// ```
-    pub fn report<T>(&self, benchmark: Benchmark, mut work: impl FnMut() -> Result<T>) -> Result<Report> {
+    pub fn report<T>(
+        &self,
+        benchmark: Benchmark,
+        mut work: impl FnMut() -> Result<T>,
+    ) -> Result<Report> {
         self.wait()?;
         let run = || work().and_then(|_held_until_done| self.wait());
         let mut report = benchmark.report(self.engine().profiler(), run)?;

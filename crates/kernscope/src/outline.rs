@@ -36,8 +36,8 @@ pub struct Outline {
 impl Outline {
     /// Reads a model's file. Errors start with the path.
     pub fn read(device: &Device, path: impl AsRef<Path>, options: &ModelOptions) -> Result<Self> {
-        let (onnx, custom_ops) =
-            (kernscope_onnx::Model::load_with(path, options.follow_links)?, device.custom_ops());
+        let onnx = kernscope_onnx::Model::load_with(path, options.follow_links)?;
+        let custom_ops = device.custom_ops();
         Ok(Self {
             inputs: onnx.inputs().to_vec(),
             outputs: onnx.outputs().to_vec(),

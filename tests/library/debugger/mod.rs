@@ -7,8 +7,8 @@ mod precision;
 mod reduce;
 
 use kernscope::{
-    Device, Diagnosis, Dispatch, FindingKind, HostTensor, Model, ModelOptions, Result, Tensor, Wgsl,
-    WgslKernel,
+    Device, Diagnosis, Dispatch, FindingKind, HostTensor, Model, ModelOptions, Result, Tensor,
+    Wgsl, WgslKernel,
 };
 
 use crate::harness::gpu_alone;
@@ -25,7 +25,10 @@ fn load(device: &Device, graph: &Graph) -> Result<Loaded> {
 }
 
 fn load_with(device: &Device, graph: &Graph, options: &ModelOptions) -> Result<Loaded> {
-    let inputs = graph.inputs().iter().map(|(name, value)| Ok((*name, device.upload(value)?)));
+    let inputs = graph
+        .inputs()
+        .iter()
+        .map(|(name, value)| Ok((*name, device.upload(value)?)));
     Ok(Loaded {
         model: Model::from_bytes(device, graph.file(), options)?,
         inputs: inputs.collect::<Result<_>>()?,
@@ -35,7 +38,13 @@ fn load_with(device: &Device, graph: &Graph, options: &ModelOptions) -> Result<L
 impl Loaded {
     /// The outputs under their names.
     fn run(&self) -> Result<Vec<(String, HostTensor)>> {
-        let outputs = self.model.run(&self.inputs.iter().map(|(name, x)| (*name, x)).collect::<Vec<_>>())?;
+        let outputs = self.model.run(
+            &self
+                .inputs
+                .iter()
+                .map(|(name, x)| (*name, x))
+                .collect::<Vec<_>>(),
+        )?;
         self.model
             .outputs()
             .iter()
@@ -47,7 +56,11 @@ impl Loaded {
 
 #[track_caller]
 fn assert_findings(diagnosis: &Diagnosis, expected: &[(FindingKind, &str)]) {
-    let found: Vec<_> = diagnosis.findings.iter().map(|finding| (finding.kind, &*finding.node)).collect();
+    let found: Vec<_> = diagnosis
+        .findings
+        .iter()
+        .map(|finding| (finding.kind, &*finding.node))
+        .collect();
     assert_eq!(found, expected, "{diagnosis}");
 }
 

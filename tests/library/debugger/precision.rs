@@ -1,8 +1,8 @@
 //! Keeping nodes in `f32`, and finding out which.
 
 use kernscope::{
-    DType, DebugOptions, Device, ErrorKind, FindingKind, ModelOptions, Precision, Reference, Result,
-    Tolerance,
+    DType, DebugOptions, Device, ErrorKind, FindingKind, ModelOptions, Precision, Reference,
+    Result, Tolerance,
 };
 
 use super::{assert_findings, load, load_with};
@@ -10,25 +10,55 @@ use crate::harness::onnx::Graph;
 use crate::harness::{assert_error, on_both};
 
 /// Asserts that the model is wrong as it is and right with the repair, and returns that.
-fn repair(device: &Device, graph: &Graph, options: ModelOptions, right: &[f64]) -> Result<Vec<String>> {
+fn repair(
+    device: &Device,
+    graph: &Graph,
+    options: ModelOptions,
+    right: &[f64],
+) -> Result<Vec<String>> {
     let try_with = |options: &ModelOptions| {
         let loaded = load_with(device, graph, options)?;
         let output = loaded.run()?.remove(0).1.cast(DType::F64)?;
         let right = kernscope::HostTensor::new(right, output.shape())?;
-        let is_right = Tolerance { absolute: 1e-4, relative: 1e-2 }.check(&output, &right).is_ok();
+        let is_right = Tolerance {
+            absolute: 1e-4,
+            relative: 1e-2,
+        }
+        .check(&output, &right)
+        .is_ok();
         loaded
             .model
             .compare(&loaded.inputs, &Reference::F32, &DebugOptions::new())
             .map(|found| (is_right, found))
     };
     let (is_right, broken) = try_with(&options)?;
-    assert!(!is_right && broken.findings.iter().all(|finding| finding.kind == FindingKind::Precision));
-    assert!(broken.findings.iter().map(|finding| &finding.node).all(|node| broken.keep_f32.contains(node)));
-    let (is_right, repaired) =
-        try_with(&broken.keep_f32.iter().fold(options, |options, node| options.keep_f32(node)))?;
+    assert!(
+        !is_right
+            && broken
+                .findings
+                .iter()
+                .all(|finding| finding.kind == FindingKind::Precision)
+    );
+    assert!(
+        broken
+            .findings
+            .iter()
+            .map(|finding| &finding.node)
+            .all(|node| broken.keep_f32.contains(node))
+    );
+    let (is_right, repaired) = try_with(
+        &broken
+            .keep_f32
+            .iter()
+            .fold(options, |options, node| options.keep_f32(node)),
+    )?;
     assert!(is_right, "{broken}");
     assert_findings(&repaired, &[]);
-    Ok(broken.findings.into_iter().map(|finding| finding.node).collect())
+    Ok(broken
+        .findings
+        .into_iter()
+        .map(|finding| finding.node)
+        .collect())
 }
 
 #[test]
@@ -42,7 +72,10 @@ fn a_file_in_half_precision_is_repaired_by_the_nodes_whose_values_overflow() {
     ];
     let graph = Graph::new(&["x f16[2] 600 -800"], &[], &nodes);
     on_both(|device| {
-        assert_eq!(repair(device, &graph, ModelOptions::new(), &[0.6, -0.8])?, ["square", "sum", "root"]);
+        assert_eq!(
+            repair(device, &graph, ModelOptions::new(), &[0.6, -0.8])?,
+            ["square", "sum", "root"]
+        );
         Ok(())
     });
 }
@@ -57,7 +90,12 @@ fn mixed_precision_is_repaired_by_the_one_product_that_needs_it() {
     );
     on_both(|device| {
         assert_eq!(
-            repair(device, &graph, ModelOptions::new().precision(Precision::F16), &[1e5, 2e5])?,
+            repair(
+                device,
+                &graph,
+                ModelOptions::new().precision(Precision::F16),
+                &[1e5, 2e5]
+            )?,
             ["b"]
         );
         Ok(())
@@ -66,8 +104,12 @@ fn mixed_precision_is_repaired_by_the_one_product_that_needs_it() {
 
 #[test]
 fn a_cast_to_half_precision_is_a_node_like_any_other() {
-    let nodes =
-        ["half = Cast x to=10", "flat = Flatten half", "scaled = Mul flat scale", "y = Cast scaled to=1"];
+    let nodes = [
+        "half = Cast x to=10",
+        "flat = Flatten half",
+        "scaled = Mul flat scale",
+        "y = Cast scaled to=1",
+    ];
     let graph = Graph::new(&["x f32[1,2] 1e5 2e5"], &["scale f16[] 0.0625"], &nodes);
     on_both(|device| {
         assert_eq!(
@@ -80,8 +122,13 @@ fn a_cast_to_half_precision_is_a_node_like_any_other() {
 
 #[test]
 fn a_model_in_f32_has_nothing_to_compare_and_says_so() -> Result<()> {
-    let loaded = load(&Device::cpu(), &Graph::new(&["x f32[1] 1"], &[], &["y = Exp x"]))?;
-    let diagnosis = loaded.model.compare(&loaded.inputs, &Reference::F32, &DebugOptions::new())?;
+    let loaded = load(
+        &Device::cpu(),
+        &Graph::new(&["x f32[1] 1"], &[], &["y = Exp x"]),
+    )?;
+    let diagnosis = loaded
+        .model
+        .compare(&loaded.inputs, &Reference::F32, &DebugOptions::new())?;
     assert!(
         diagnosis.findings.is_empty() && diagnosis.notes[0].contains("No node runs in half"),
         "{diagnosis}"
@@ -91,17 +138,42 @@ fn a_model_in_f32_has_nothing_to_compare_and_says_so() -> Result<()> {
 
 #[test]
 fn kept_tensors_follow_the_outputs_in_their_declared_types() {
-    let graph = Graph::new(&["x f16[1] 3"], &[], &["a = Mul x x", "b = Neg a", "y = Abs b"]);
+    let graph = Graph::new(
+        &["x f16[1] 3"],
+        &[],
+        &["a = Mul x x", "b = Neg a", "y = Abs b"],
+    );
     on_both(|device| {
-        let options = ModelOptions::new().keep_f32("*").keep("Neg").keep("a").keep("y");
+        let options = ModelOptions::new()
+            .keep_f32("*")
+            .keep("Neg")
+            .keep("a")
+            .keep("y");
         let outputs = load_with(device, &graph, &options)?.run()?;
-        let outputs: Vec<_> =
-            outputs.iter().map(|(name, x)| (&**name, x.dtype(), x.get(0).unwrap().to_f64())).collect();
-        assert_eq!(outputs, [("y", DType::F16, 9.0), ("b", DType::F16, -9.0), ("a", DType::F16, 9.0)]);
+        let outputs: Vec<_> = outputs
+            .iter()
+            .map(|(name, x)| (&**name, x.dtype(), x.get(0).unwrap().to_f64()))
+            .collect();
+        assert_eq!(
+            outputs,
+            [
+                ("y", DType::F16, 9.0),
+                ("b", DType::F16, -9.0),
+                ("a", DType::F16, 9.0)
+            ]
+        );
 
         let refusal = |options: ModelOptions| load_with(device, &graph, &options).map(drop);
-        assert_error(refusal(ModelOptions::new().keep("c")), ErrorKind::Invalid, &["no node 'c' to keep"]);
-        assert_error(refusal(ModelOptions::new().keep_f32("Pow")), ErrorKind::Invalid, &["no node 'Pow'"]);
+        assert_error(
+            refusal(ModelOptions::new().keep("c")),
+            ErrorKind::Invalid,
+            &["no node 'c' to keep"],
+        );
+        assert_error(
+            refusal(ModelOptions::new().keep_f32("Pow")),
+            ErrorKind::Invalid,
+            &["no node 'Pow'"],
+        );
         Ok(())
     });
 }

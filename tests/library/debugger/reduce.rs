@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use kernscope::{
-    DebugOptions, Device, ErrorKind, FindingKind, Model, Reference, Result, Tensor, read_onnx_tensor,
+    DebugOptions, Device, ErrorKind, FindingKind, Model, Reference, Result, Tensor,
+    read_onnx_tensor,
 };
 
 use super::{gpu_with_wrong, load};
@@ -14,10 +15,13 @@ use crate::harness::{assert_error, gpu, on_both};
 pub(super) fn reopen(device: &Device, folder: &Path) -> Result<(Model, Vec<(String, Tensor)>)> {
     let model = Model::load(device, folder.join("model.onnx"))?;
     let input = |position| {
-        let (name, value) = read_onnx_tensor(folder.join(format!("test_data_set_0/input_{position}.pb")))?;
+        let (name, value) =
+            read_onnx_tensor(folder.join(format!("test_data_set_0/input_{position}.pb")))?;
         Ok((name, device.upload(&value)?))
     };
-    let inputs = (0..model.inputs().len()).map(input).collect::<Result<_>>()?;
+    let inputs = (0..model.inputs().len())
+        .map(input)
+        .collect::<Result<_>>()?;
     Ok((model, inputs))
 }
 
@@ -26,35 +30,71 @@ fn a_nan_comes_down_to_one_node_and_one_number() {
     let nodes = ["a = Neg x", "b = Add a one", "log = Log b", "y = Exp log"];
     let graph = Graph::new(&["x f32[2,3] 0 0 0 0 5 0"], &["one f32[3] 1 1 1"], &nodes);
     on_both(|device| {
-        let (loaded, folder) = (load(device, &graph)?, tempfile::tempdir()?);
-        let reproducer = loaded.model.reduce(&loaded.inputs, None, &DebugOptions::new())?.unwrap();
+        let loaded = load(device, &graph)?;
+        let folder = tempfile::tempdir()?;
+        let reproducer = loaded
+            .model
+            .reduce(&loaded.inputs, None, &DebugOptions::new())?
+            .unwrap();
         reproducer.save(&folder)?;
         let (model, inputs) = reopen(device, folder.path())?;
-        assert_eq!((model.nodes().len(), inputs[0].1.to_vec::<f32>()?), (1, vec![-4.0]));
         assert_eq!(
-            model.check(&[("b", &inputs[0].1)], &DebugOptions::new())?.findings,
+            (model.nodes().len(), inputs[0].1.to_vec::<f32>()?),
+            (1, vec![-4.0])
+        );
+        assert_eq!(
+            model
+                .check(&[("b", &inputs[0].1)], &DebugOptions::new())?
+                .findings,
             std::slice::from_ref(&reproducer.finding)
         );
 
-        let driver = if device.is_gpu() { Device::adapters().remove(0).driver } else { "none".into() };
+        let driver = if device.is_gpu() {
+            Device::adapters().remove(0).driver
+        } else {
+            "none".into()
+        };
         let note = std::fs::read_to_string(folder.path().join("README.md"))?;
-        assert!(note.contains(device.name()) && note.contains(&driver), "{note}");
-        assert_error(reproducer.save(&folder), ErrorKind::Invalid, &["is not an empty folder"]);
+        assert!(
+            note.contains(device.name()) && note.contains(&driver),
+            "{note}"
+        );
+        assert_error(
+            reproducer.save(&folder),
+            ErrorKind::Invalid,
+            &["is not an empty folder"],
+        );
         Ok(())
     });
 }
 
 #[test]
 fn a_fusion_keeps_all_its_nodes_and_a_loss_of_precision_those_that_show_it() -> Result<()> {
-    let loaded = load(&gpu_with_wrong("Gelu", "x[i]"), &Graph::spelled_gelu("x f32[4] -1 2 3 4"))?;
-    let reproducer = loaded.model.reduce(&loaded.inputs, None, &DebugOptions::new())?.unwrap();
-    assert_eq!((reproducer.finding.kind, reproducer.nodes.len()), (FindingKind::Fusion, 5));
+    let loaded = load(
+        &gpu_with_wrong("Gelu", "x[i]"),
+        &Graph::spelled_gelu("x f32[4] -1 2 3 4"),
+    )?;
+    let reproducer = loaded
+        .model
+        .reduce(&loaded.inputs, None, &DebugOptions::new())?
+        .unwrap();
+    assert_eq!(
+        (reproducer.finding.kind, reproducer.nodes.len()),
+        (FindingKind::Fusion, 5)
+    );
 
-    let nodes =
-        ["a = Abs x", "square = Mul a a", "sum = ReduceSum square", "root = Sqrt sum", "y = Neg root"];
+    let nodes = [
+        "a = Abs x",
+        "square = Mul a a",
+        "sum = ReduceSum square",
+        "root = Sqrt sum",
+        "y = Neg root",
+    ];
     let loaded = load(gpu(), &Graph::new(&["x f16[2] 600 -800"], &[], &nodes))?;
-    let reproducer =
-        loaded.model.reduce(&loaded.inputs, Some(&Reference::F32), &DebugOptions::new())?.unwrap();
+    let reproducer = loaded
+        .model
+        .reduce(&loaded.inputs, Some(&Reference::F32), &DebugOptions::new())?
+        .unwrap();
     assert_eq!(reproducer.nodes, ["square", "sum", "root"]);
     Ok(())
 }
@@ -62,18 +102,33 @@ fn a_fusion_keeps_all_its_nodes_and_a_loss_of_precision_those_that_show_it() -> 
 #[test]
 fn a_finding_inside_a_branch_keeps_the_branch_and_what_it_captures() -> Result<()> {
     let branch = |node| Graph::new(&[], &[], &[node]);
-    let graph = Graph::new(&["x f32[2] 1 2", "choice bool[] 1"], &[], &["a = Neg x", "y = If choice"])
-        .with_subgraph("then_branch", &branch("log = Log a"))
-        .with_subgraph("else_branch", &branch("exp = Exp a"));
+    let graph = Graph::new(
+        &["x f32[2] 1 2", "choice bool[] 1"],
+        &[],
+        &["a = Neg x", "y = If choice"],
+    )
+    .with_subgraph("then_branch", &branch("log = Log a"))
+    .with_subgraph("else_branch", &branch("exp = Exp a"));
     let loaded = load(gpu(), &graph)?;
-    let reproducer = loaded.model.reduce(&loaded.inputs, None, &DebugOptions::new())?.unwrap();
-    assert_eq!((&*reproducer.finding.node, reproducer.nodes), ("log", vec!["y".to_owned()]));
+    let reproducer = loaded
+        .model
+        .reduce(&loaded.inputs, None, &DebugOptions::new())?
+        .unwrap();
+    assert_eq!(
+        (&*reproducer.finding.node, reproducer.nodes),
+        ("log", vec!["y".to_owned()])
+    );
     Ok(())
 }
 
 #[test]
 fn a_healthy_model_has_nothing_to_reduce() -> Result<()> {
     let loaded = load(gpu(), &Graph::new(&["x f32[1] 1"], &[], &["y = Log x"]))?;
-    assert!(loaded.model.reduce(&loaded.inputs, None, &DebugOptions::new())?.is_none());
+    assert!(
+        loaded
+            .model
+            .reduce(&loaded.inputs, None, &DebugOptions::new())?
+            .is_none()
+    );
     Ok(())
 }

@@ -8,8 +8,11 @@ use kernscope::{DType, Device, ErrorKind, HostTensor, Profile, Result, Tensor, T
 #[track_caller]
 pub(crate) fn assert_values(actual: &Tensor, shape: &[usize], expected: &[f64]) {
     let values = actual.to_host().unwrap().cast(DType::F64).unwrap();
-    let checked = Tolerance { absolute: 1e-6, relative: 1e-5 }
-        .check(&values, &HostTensor::new(expected, shape).unwrap());
+    let checked = Tolerance {
+        absolute: 1e-6,
+        relative: 1e-5,
+    }
+    .check(&values, &HostTensor::new(expected, shape).unwrap());
     assert_eq!(checked.err(), None, "of {values} from {}", actual.ty());
 }
 
@@ -20,20 +23,34 @@ pub(crate) fn assert_as_on_cpu(
     inputs: &[HostTensor],
     function: impl Fn(&[Tensor]) -> Result<Tensor>,
 ) {
-    let upload = |device: &Device| Vec::from_iter(inputs.iter().map(|input| device.upload(input).unwrap()));
-    let expected = function(&upload(&Device::cpu())).and_then(|y| y.to_host()).unwrap();
-    let (inputs, compiled) = (upload(device), device.compile(|x| Ok(vec![function(x)?])));
-    let planned = compiled.run(&Vec::from_iter(&inputs)).map(|mut outputs| outputs.remove(0));
+    let upload =
+        |device: &Device| Vec::from_iter(inputs.iter().map(|input| device.upload(input).unwrap()));
+    let expected = function(&upload(&Device::cpu()))
+        .and_then(|y| y.to_host())
+        .unwrap();
+    let inputs = upload(device);
+    let compiled = device.compile(|x| Ok(vec![function(x)?]));
+    let planned = compiled
+        .run(&Vec::from_iter(&inputs))
+        .map(|mut outputs| outputs.remove(0));
     for (way, actual) in [("eagerly", function(&inputs)), ("in a plan", planned)] {
-        let checked =
-            actual.and_then(|y| Tolerance { absolute: 1e-4, relative: 1e-4 }.check(&y.to_host()?, &expected));
+        let checked = actual.and_then(|y| {
+            Tolerance {
+                absolute: 1e-4,
+                relative: 1e-4,
+            }
+            .check(&y.to_host()?, &expected)
+        });
         assert_eq!(checked.err(), None, "{way}, of {inputs:?}");
     }
 }
 
 /// Seeded normal values.
 pub(crate) fn random(shape: &[usize], seed: u64) -> HostTensor {
-    Device::cpu().randn(shape, seed).and_then(|x| x.to_host()).unwrap()
+    Device::cpu()
+        .randn(shape, seed)
+        .and_then(|x| x.to_host())
+        .unwrap()
 }
 
 /// Checks that there is an error of this kind, whose message has all the parts.
@@ -42,10 +59,17 @@ pub(crate) fn assert_error<T: Debug>(result: Result<T>, kind: ErrorKind, parts: 
     let error = result.unwrap_err();
     assert_eq!(error.kind(), kind, "{error}");
     for part in parts {
-        assert!(error.to_string().contains(part), "{part:?} is not in: {error}");
+        assert!(
+            error.to_string().contains(part),
+            "{part:?} is not in: {error}"
+        );
     }
 }
 
 pub(crate) fn kernel_names(profile: &Profile) -> Vec<&str> {
-    profile.kernels.iter().map(|record| &*record.kernel.name).collect()
+    profile
+        .kernels
+        .iter()
+        .map(|record| &*record.kernel.name)
+        .collect()
 }

@@ -17,7 +17,10 @@ static ADAPTER: LazyLock<wgpu::Adapter> = LazyLock::new(|| {
     descriptor.flags = wgpu::InstanceFlags::empty();
     let adapters = wgpu::Instance::new(descriptor).enumerate_adapters(wgpu::Backends::all());
     let is_best = |adapter: &wgpu::Adapter| GPU.name().starts_with(&adapter.get_info().name);
-    pollster::block_on(adapters).into_iter().find(is_best).expect("the tests need an adapter")
+    pollster::block_on(adapters)
+        .into_iter()
+        .find(is_best)
+        .expect("the tests need an adapter")
 });
 
 /// The shared GPU, for a test that changes none of its settings and counts none of its memory.
@@ -45,7 +48,8 @@ pub(crate) fn gpu_without(name: &str) -> Device {
 
 /// A GPU of the caller's own, down to the wgpu device.
 pub(crate) fn gpu_with(options: &GpuOptions) -> Device {
-    let (_opened_first, _alone) = (gpu(), OPENING.lock());
+    let _opened_first = gpu();
+    let _alone = OPENING.lock();
     Device::gpu_with(options).unwrap()
 }
 
@@ -74,7 +78,11 @@ impl Application {
     }
 
     pub(crate) fn open_within(required_features: Features, required_limits: wgpu::Limits) -> Self {
-        let descriptor = wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() };
+        let descriptor = wgpu::DeviceDescriptor {
+            required_features,
+            required_limits,
+            ..Default::default()
+        };
         let _alone = OPENING.lock();
         let (device, queue) = pollster::block_on(ADAPTER.request_device(&descriptor)).unwrap();
         Self { device, queue }
@@ -104,13 +112,17 @@ impl Application {
     }
 
     pub(crate) fn wait(&self) {
-        self.device.poll(wgpu::PollType::wait_indefinitely()).unwrap();
+        self.device
+            .poll(wgpu::PollType::wait_indefinitely())
+            .unwrap();
     }
 
     /// Tells whether anyone has submitted or polled since this call. Only those run wgpu's callbacks.
     pub(crate) fn tripwire(&self) -> impl Fn() -> bool + use<> {
-        let (buffer, tripped) = (self.buffer(8, BufferUsages::MAP_READ), Arc::new(AtomicBool::new(false)));
-        let (flag, kept_alive) = (tripped.clone(), buffer.clone());
+        let buffer = self.buffer(8, BufferUsages::MAP_READ);
+        let tripped = Arc::new(AtomicBool::new(false));
+        let flag = tripped.clone();
+        let kept_alive = buffer.clone();
         buffer.map_async(wgpu::MapMode::Read, .., move |_| {
             flag.store(true, Ordering::Relaxed);
             drop(kept_alive);

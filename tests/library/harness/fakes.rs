@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use kernscope::{
-    DebugMode, Device, Dispatch, Lap, LogEntry, Logger, Result, Time, Timer, Timing, Wgsl, WgslKernel,
+    DebugMode, Device, Dispatch, Lap, LogEntry, Logger, Result, Time, Timer, Timing, Wgsl,
+    WgslKernel,
 };
 
 /// Gives 10 ms to the first kernel that ends, 20 ms to the second, and so on.
@@ -27,7 +28,10 @@ impl SteppingTimer {
 impl Timer for SteppingTimer {
     fn time(&self, launch: &mut dyn FnMut() -> Vec<Lap>) -> Timing {
         launch();
-        Time::Gpu(Duration::from_millis(10 * (self.0.fetch_add(1, Ordering::Relaxed) + 1))).into()
+        Time::Gpu(Duration::from_millis(
+            10 * (self.0.fetch_add(1, Ordering::Relaxed) + 1),
+        ))
+        .into()
     }
 }
 
@@ -47,14 +51,26 @@ impl Log {
     #[track_caller]
     pub(crate) fn assert_starts(&self, starts: &[&str]) {
         let lines = std::mem::take(&mut *self.0.lock().unwrap());
-        let matches = lines.iter().zip(starts).all(|(line, start)| line.starts_with(start));
-        assert!(matches && lines.len() == starts.len(), "expected {starts:#?}, got {lines:#?}");
+        let matches = lines
+            .iter()
+            .zip(starts)
+            .all(|(line, start)| line.starts_with(start));
+        assert!(
+            matches && lines.len() == starts.len(),
+            "expected {starts:#?}, got {lines:#?}"
+        );
     }
 }
 
 impl Logger for Log {
     fn kernel(&self, entry: &LogEntry<'_>) {
-        self.0.lock().unwrap().push(entry.to_string().split_whitespace().collect::<Vec<_>>().join(" "));
+        self.0.lock().unwrap().push(
+            entry
+                .to_string()
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" "),
+        );
     }
 
     fn warning(&self, message: &str) {
@@ -66,6 +82,7 @@ impl Logger for Log {
 pub(crate) fn split_attention(device: &Device) -> Result<()> {
     let shader = Wgsl::new("scale.wgsl", include_str!("../user_kernels/scale.wgsl"));
     device.register(
-        &WgslKernel::replacing("Softmax", shader).dispatch(|_| Ok(Dispatch::decline("it is a stand-in"))),
+        &WgslKernel::replacing("Softmax", shader)
+            .dispatch(|_| Ok(Dispatch::decline("it is a stand-in"))),
     )
 }

@@ -37,19 +37,31 @@ pub(crate) type Node<'a> = (&'a str, &'a str, &'a [(&'a str, f32)]);
 pub(crate) fn chain(nodes: &[Node<'_>]) -> Vec<u8> {
     const FLOAT: i64 = 1;
     let new = Message::default;
-    let (mut graph, mut value) = (new(), "x");
+    let mut graph = new();
+    let mut value = "x";
     for &(name, operator, attributes) in nodes {
         let (domain, op) = operator.split_once("::").unwrap_or(("", operator));
-        let mut node = new().text(1, value).text(2, name).text(3, name).text(4, op).text(7, domain);
+        let mut node = new()
+            .text(1, value)
+            .text(2, name)
+            .text(3, name)
+            .text(4, op)
+            .text(7, domain);
         for &(name, number) in attributes {
             node = node.nested(5, new().text(1, name).float(2, number).int(20, FLOAT));
         }
         (graph, value) = (graph.nested(1, node), name);
     }
-    let vector = new().int(1, FLOAT).nested(2, new().nested(1, new().text(2, "n")));
+    let vector = new()
+        .int(1, FLOAT)
+        .nested(2, new().nested(1, new().text(2, "n")));
     let input = new().text(1, "x").nested(2, new().nested(1, vector));
     let graph = graph.nested(11, input).nested(12, new().text(1, value));
-    new().int(1, 8).nested(7, graph).nested(8, new().int(2, 17)).0
+    new()
+        .int(1, 8)
+        .nested(7, graph)
+        .nested(8, new().int(2, 17))
+        .0
 }
 
 /// A graph, together with values for its inputs.
@@ -63,12 +75,21 @@ pub(crate) struct Graph {
 }
 
 /// The types that a tensor's text may name, with ONNX's codes for them.
-const TYPES: [(DType, i64); 4] = [(DType::F32, 1), (DType::I64, 7), (DType::Bool, 9), (DType::F16, 10)];
+const TYPES: [(DType, i64); 4] = [
+    (DType::F32, 1),
+    (DType::I64, 7),
+    (DType::Bool, 9),
+    (DType::F16, 10),
+];
 
 impl Graph {
     /// Tensors are written as `x f32[1,2] 0.5 -inf`, and nodes as `y = Cast x to=10`. A node has the name of its
     /// first result, and that of the last node is the output.
-    pub(crate) fn new(inputs: &[&'static str], weights: &[&'static str], nodes: &[&'static str]) -> Self {
+    pub(crate) fn new(
+        inputs: &[&'static str],
+        weights: &[&'static str],
+        nodes: &[&'static str],
+    ) -> Self {
         let tensors = |texts: &[&'static str]| texts.iter().copied().map(tensor).collect();
         let outputs = nodes[nodes.len() - 1].split([' ', ',']).take(1).collect();
         Self {
@@ -82,12 +103,25 @@ impl Graph {
 
     /// GELU as exporters spell it, which planning turns into one op.
     pub(crate) fn spelled_gelu(x: &'static str) -> Self {
-        let nodes = ["a = Div x root", "b = Erf a", "c = Add b one", "d = Mul x c", "y = Mul d half"];
-        Self::new(&[x], &["root f32[] 1.4142135", "one f32[] 1", "half f32[] 0.5"], &nodes)
+        let nodes = [
+            "a = Div x root",
+            "b = Erf a",
+            "c = Add b one",
+            "d = Mul x c",
+            "y = Mul d half",
+        ];
+        Self::new(
+            &[x],
+            &["root f32[] 1.4142135", "one f32[] 1", "half f32[] 0.5"],
+            &nodes,
+        )
     }
 
     pub(crate) fn with_outputs(self, outputs: &[&'static str]) -> Self {
-        Self { outputs: outputs.to_vec(), ..self }
+        Self {
+            outputs: outputs.to_vec(),
+            ..self
+        }
     }
 
     pub(crate) fn with_opset(self, opset: i64) -> Self {
@@ -97,7 +131,10 @@ impl Graph {
     /// Gives the last node a graph as an attribute.
     pub(crate) fn with_subgraph(mut self, name: &str, graph: &Self) -> Self {
         const GRAPH: i64 = 5;
-        let attribute = Message::default().text(1, name).nested(6, graph.message()).int(20, GRAPH);
+        let attribute = Message::default()
+            .text(1, name)
+            .nested(6, graph.message())
+            .int(20, GRAPH);
         let last = self.nodes.pop().unwrap();
         self.nodes.push(last.nested(5, attribute));
         self
@@ -109,7 +146,11 @@ impl Graph {
 
     pub(crate) fn file(&self) -> Vec<u8> {
         let opset = Message::default().int(2, self.opset);
-        Message::default().int(1, 8).nested(7, self.message()).nested(8, opset).0
+        Message::default()
+            .int(1, 8)
+            .nested(7, self.message())
+            .nested(8, opset)
+            .0
     }
 
     /// Its ports have no types, which ONNX asks for and the importer does without.
@@ -117,14 +158,21 @@ impl Graph {
         let port = |name| Message::default().text(1, name);
         let weight = |(name, value): &(&str, HostTensor)| {
             let code = TYPES.iter().find(|ty| ty.0 == value.dtype()).unwrap().1;
-            let dims = value.shape().iter().fold(Message::default(), |dims, &size| dims.int(1, size as i64));
-            dims.int(2, code).text(8, name).nested(9, Message(value.bytes().to_vec()))
+            let dims = value
+                .shape()
+                .iter()
+                .fold(Message::default(), |dims, &size| dims.int(1, size as i64));
+            dims.int(2, code)
+                .text(8, name)
+                .nested(9, Message(value.bytes().to_vec()))
         };
         let fields = (self.nodes.iter().map(|node| (1, node.clone())))
             .chain(self.weights.iter().map(|named| (5, weight(named))))
             .chain(self.inputs.iter().map(|input| (11, port(input.0))))
             .chain(self.outputs.iter().map(|name| (12, port(name))));
-        fields.fold(Message::default(), |graph, (field, value)| graph.nested(field, value))
+        fields.fold(Message::default(), |graph, (field, value)| {
+            graph.nested(field, value)
+        })
     }
 }
 
@@ -134,9 +182,15 @@ fn tensor(text: &'static str) -> (&'static str, HostTensor) {
     };
     let (dtype, sizes) = ty.trim_end_matches(']').split_once('[').unwrap();
     let dtype = TYPES.iter().find(|ty| ty.0.to_string() == dtype).unwrap().0;
-    let shape: Vec<usize> = sizes.split_terminator(',').map(|size| size.parse().unwrap()).collect();
+    let shape: Vec<usize> = sizes
+        .split_terminator(',')
+        .map(|size| size.parse().unwrap())
+        .collect();
     let values = values.iter().map(|value| value.parse::<f64>().unwrap());
-    (name, HostTensor::from_scalars(TensorType::new(dtype, shape), values).unwrap())
+    (
+        name,
+        HostTensor::from_scalars(TensorType::new(dtype, shape), values).unwrap(),
+    )
 }
 
 fn node(text: &str) -> Message {
@@ -144,14 +198,24 @@ fn node(text: &str) -> Message {
     let [outputs, "=", op, words @ ..] = &text.split(' ').collect::<Vec<_>>()[..] else {
         panic!("{text} is no node")
     };
-    let named = Message::default().text(3, outputs.split(',').next().unwrap()).text(4, op);
-    let node = outputs.split(',').fold(named, |node, output| node.text(2, output));
-    words.iter().fold(node, |node, word| match word.split_once('=') {
-        Some((name, value)) => {
-            node.nested(5, Message::default().text(1, name).int(3, value.parse().unwrap()).int(20, INT))
-        }
-        None => node.text(1, word),
-    })
+    let named = Message::default()
+        .text(3, outputs.split(',').next().unwrap())
+        .text(4, op);
+    let node = outputs
+        .split(',')
+        .fold(named, |node, output| node.text(2, output));
+    words
+        .iter()
+        .fold(node, |node, word| match word.split_once('=') {
+            Some((name, value)) => node.nested(
+                5,
+                Message::default()
+                    .text(1, name)
+                    .int(3, value.parse().unwrap())
+                    .int(20, INT),
+            ),
+            None => node.text(1, word),
+        })
 }
 
 /// The folder that `cargo xtask fixtures` fills.

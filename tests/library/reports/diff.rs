@@ -7,11 +7,21 @@ use super::{assert_near, assert_says, gpu_ms, kernel, report, run};
 /// Eight layers of five kinds of kernel, which take a millisecond times what `factor` gives for their place.
 fn model(factor: impl Fn(usize) -> f64) -> Vec<(Kernel, f64)> {
     let name = |at: usize| ["MatMul", "Softmax", "Gelu", "Norm", "Add"][at % 5];
-    (0..40).map(|at| (kernel(name(at), &format!("/layer.{}/{}", at / 5, name(at))), factor(at))).collect()
+    (0..40)
+        .map(|at| {
+            (
+                kernel(name(at), &format!("/layer.{}/{}", at / 5, name(at))),
+                factor(at),
+            )
+        })
+        .collect()
 }
 
 fn against_plain(factor: impl Fn(usize) -> f64) -> Diff {
-    Diff::new(&report(&model(|_| 1.0), 0.01), &report(&model(factor), 0.01))
+    Diff::new(
+        &report(&model(|_| 1.0), 0.01),
+        &report(&model(factor), 0.01),
+    )
 }
 
 fn regressions(diff: &Diff) -> Vec<&str> {
@@ -27,9 +37,15 @@ fn jitter(at: usize) -> f64 {
 fn a_slowed_kernel_is_the_only_regression_among_noisy_ones() {
     assert_eq!(against_plain(jitter).worst_percent(), None);
     let diff = against_plain(|at| if at == 11 { 2.0 } else { jitter(at) });
-    assert_eq!((regressions(&diff), &diff.warnings[..]), (vec!["/layer.2/Softmax"], &[][..]));
+    assert_eq!(
+        (regressions(&diff), &diff.warnings[..]),
+        (vec!["/layer.2/Softmax"], &[][..])
+    );
     assert_near(diff.worst_percent(), 100.0);
-    assert_says(&diff.to_string(), &["+100.0%", "1 regression, 0 improvements, 39 unchanged"]);
+    assert_says(
+        &diff.to_string(),
+        &["+100.0%", "1 regression, 0 improvements, 39 unchanged"],
+    );
 }
 
 #[test]
@@ -43,9 +59,13 @@ fn a_difference_within_the_spread_is_noise() {
 
 #[test]
 fn a_stall_in_one_run_hides_no_regression() {
-    let runs =
-        |times: [f64; 5]| Report::from_runs(&times.map(|time| run([(kernel("Exp", "exp"), gpu_ms(time))])));
-    let diff = Diff::new(&runs([1.0, 1.0, 9.0, 1.0, 1.0]), &runs([2.0, 2.0, 2.0, 9.0, 2.0]));
+    let runs = |times: [f64; 5]| {
+        Report::from_runs(&times.map(|time| run([(kernel("Exp", "exp"), gpu_ms(time))])))
+    };
+    let diff = Diff::new(
+        &runs([1.0, 1.0, 9.0, 1.0, 1.0]),
+        &runs([2.0, 2.0, 2.0, 9.0, 2.0]),
+    );
     assert_eq!(regressions(&diff), ["exp"]);
 }
 
@@ -64,20 +84,40 @@ fn one_kind_that_makes_up_most_of_a_model_is_not_taken_for_the_machine() {
         let others = ["Exp", "Sum", "Div"].map(|name| (kernel(name, name), 1.0));
         report(&products.chain(others).collect::<Vec<_>>(), 0.01)
     };
-    assert_eq!(Diff::new(&model(1.0), &model(1.2)).regressions().count(), 20);
+    assert_eq!(
+        Diff::new(&model(1.0), &model(1.2)).regressions().count(),
+        20
+    );
 }
 
 #[test]
 fn kernels_that_were_fused_differently_match_as_sets() {
-    let before =
-        [("A+B", "a b", 2.0), ("C", "c", 1.0), ("D", "d mask", 1.0), ("E", "e mask", 1.0), ("F", "f", 1.0)];
-    let after =
-        [("A", "a", 1.0), ("B+C", "b c", 2.0), ("D", "mask d", 1.0), ("E", "e mask", 3.0), ("G", "g", 3.0)];
-    let [before, after] =
-        [before, after].map(|side| report(&side.map(|(name, nodes, time)| (kernel(name, nodes), time)), 0.0));
+    let before = [
+        ("A+B", "a b", 2.0),
+        ("C", "c", 1.0),
+        ("D", "d mask", 1.0),
+        ("E", "e mask", 1.0),
+        ("F", "f", 1.0),
+    ];
+    let after = [
+        ("A", "a", 1.0),
+        ("B+C", "b c", 2.0),
+        ("D", "mask d", 1.0),
+        ("E", "e mask", 3.0),
+        ("G", "g", 3.0),
+    ];
+    let [before, after] = [before, after].map(|side| {
+        report(
+            &side.map(|(name, nodes, time)| (kernel(name, nodes), time)),
+            0.0,
+        )
+    });
     let diff = Diff::new(&before, &after);
-    let mut found: Vec<_> =
-        diff.changes.iter().map(|it| (&*it.name, it.verdict, it.percent.round())).collect();
+    let mut found: Vec<_> = diff
+        .changes
+        .iter()
+        .map(|it| (&*it.name, it.verdict, it.percent.round()))
+        .collect();
     found.sort_by_key(|change| change.0);
     let expected = [
         ("A+B, C → A, B+C", Verdict::Same, 0.0),
@@ -93,19 +133,32 @@ fn kernels_that_were_fused_differently_match_as_sets() {
 fn kernels_without_nodes_match_by_name_and_order() {
     let eager = |times: [f64; 3]| report(&times.map(|time| (kernel("MatMul", ""), time)), 0.0);
     let diff = Diff::new(&eager([1.0, 2.0, 3.0]), &eager([1.0, 4.0, 3.0]));
-    assert_eq!(diff.regressions().map(|change| change.after.clone()).collect::<Vec<_>>(), [[1]]);
+    assert_eq!(
+        diff.regressions()
+            .map(|change| change.after.clone())
+            .collect::<Vec<_>>(),
+        [[1]]
+    );
 }
 
 #[test]
 fn what_makes_a_comparison_doubtful_is_a_warning() {
-    let before = report(&[(kernel("Exp", "exp"), 1.0), (kernel("Log", "log"), 1.0)], 0.0);
+    let before = report(
+        &[(kernel("Exp", "exp"), 1.0), (kernel("Log", "log"), 1.0)],
+        0.0,
+    );
     let untimed = Time::Unavailable(NoTime::BadTimestamps);
-    let mut after =
-        Report::from(&run([(kernel("Exp", "exp"), gpu_ms(1.0)), (kernel("Log", "log"), untimed)]));
+    let mut after = Report::from(&run([
+        (kernel("Exp", "exp"), gpu_ms(1.0)),
+        (kernel("Log", "log"), untimed),
+    ]));
     after.device = "Other\x1b[2J GPU".to_owned();
     let diff = Diff::new(&before, &after);
-    let expected =
-        ["adapters differ: Example GPU, then Other\\u{1b}[2J GPU", "no spread", "1 of the kernels"];
+    let expected = [
+        "adapters differ: Example GPU, then Other\\u{1b}[2J GPU",
+        "no spread",
+        "1 of the kernels",
+    ];
     assert_says(&diff.warnings.join("\n"), &expected);
     assert_eq!(diff.changes.len(), 1);
 }

@@ -35,23 +35,36 @@ fn gpu_ms(time: f64) -> Time {
 
 fn launch(profiler: &Profiler, kernel: &Kernel, time: Time) {
     let lap = Lap::new("program", time);
-    profiler.kernel(&Arc::new(kernel.clone()), Location::caller(), |laps| laps.map(|laps| laps.push(lap)));
+    profiler.kernel(&Arc::new(kernel.clone()), Location::caller(), |laps| {
+        laps.map(|laps| laps.push(lap))
+    });
 }
 
 /// A run that takes no longer than its kernels do.
 fn run(kernels: impl IntoIterator<Item = (Kernel, Time)>) -> Profile {
     let profiler = profiler();
     let recording = profiler.record();
-    kernels.into_iter().for_each(|(kernel, time)| launch(&profiler, &kernel, time));
+    kernels
+        .into_iter()
+        .for_each(|(kernel, time)| launch(&profiler, &kernel, time));
     let mut profile = recording.finish(|| true);
-    profile.wall = profile.kernels.iter().filter_map(|record| record.time.duration()).sum();
+    profile.wall = profile
+        .kernels
+        .iter()
+        .filter_map(|record| record.time.duration())
+        .sum();
     profile
 }
 
 /// Five runs, in which each time strays from the given milliseconds by up to a share of them.
 fn report(kernels: &[(Kernel, f64)], stray: f64) -> Report {
-    let scaled = |by: f64| kernels.iter().map(move |(kernel, time)| (kernel.clone(), gpu_ms(time * by)));
-    let mut report = Report::from_runs(&[-1.0, 0.0, 0.0, 1.0, 0.0].map(|way| run(scaled(1.0 + way * stray))));
+    let scaled = |by: f64| {
+        kernels
+            .iter()
+            .map(move |(kernel, time)| (kernel.clone(), gpu_ms(time * by)))
+    };
+    let mut report =
+        Report::from_runs(&[-1.0, 0.0, 0.0, 1.0, 0.0].map(|way| run(scaled(1.0 + way * stray))));
     // Kernels start by the real clock, so a busy machine leaves gaps that the made-up times do not have.
     report.accounting.gpu_ms += mem::take(&mut report.accounting.idle_ms);
     report
@@ -60,7 +73,10 @@ fn report(kernels: &[(Kernel, f64)], stray: f64) -> Report {
 #[track_caller]
 fn assert_near(actual: impl Into<Option<f64>>, expected: f64) {
     let actual = actual.into();
-    assert!(actual.is_some_and(|actual| (actual - expected).abs() < 1e-5), "{actual:?} is not {expected}");
+    assert!(
+        actual.is_some_and(|actual| (actual - expected).abs() < 1e-5),
+        "{actual:?} is not {expected}"
+    );
 }
 
 #[track_caller]

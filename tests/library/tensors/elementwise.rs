@@ -56,11 +56,16 @@ fn operators_and_comparisons_broadcast_a_column_against_a_row() {
         (|a, b| a.le(b), |a, b| (a <= b).into()),
         (|a, b| a.gt(b), |a, b| (a > b).into()),
         (|a, b| a.ge(b), |a, b| (a >= b).into()),
-        (|a, b| (a.gt(0)? & (!b.gt(0)?)?)?.select(a, b), |a, b| if a > 0 && b <= 0 { a } else { b }),
+        (
+            |a, b| (a.gt(0)? & (!b.gt(0)?)?)?.select(a, b),
+            |a, b| if a > 0 && b <= 0 { a } else { b },
+        ),
     ];
-    let (column, row) = ([-7, 5], [2, -3, 5]);
+    let column = [-7, 5];
+    let row = [2, -3, 5];
     on_both(|device| {
-        let (a, b) = (device.tensor(&column, [2, 1])?, device.tensor(&row, [3])?);
+        let a = device.tensor(&column, [2, 1])?;
+        let b = device.tensor(&row, [3])?;
         for (operator, reference) in cases {
             let expected = column.map(|a| row.map(|b| f64::from(reference(a, b))));
             assert_values(&operator(&a, &b)?, &[2, 3], expected.as_flattened());
@@ -74,7 +79,11 @@ fn an_empty_axis_broadcasts_and_a_mismatch_is_an_error_with_both_shapes() {
     on_both(|device| {
         let ones = |shape: [usize; 2]| device.ones(DType::F32, shape);
         assert_values(&(ones([0, 1])? + ones([1, 3])?)?, &[0, 3], &[]);
-        assert_error(ones([2, 3])? + ones([2, 4])?, ErrorKind::Invalid, &["Add: ", "[2, 3]", "[2, 4]"]);
+        assert_error(
+            ones([2, 3])? + ones([2, 4])?,
+            ErrorKind::Invalid,
+            &["Add: ", "[2, 3]", "[2, 4]"],
+        );
         Ok(())
     });
 }

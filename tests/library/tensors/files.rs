@@ -11,9 +11,14 @@ use crate::harness::on_both;
 fn every_type_comes_back_from_every_format() {
     on_both(|device| {
         for dtype in [F32, F16, I32, I64, U32, U8, I8, Bool] {
-            let view = device.arange(I32, 6)?.cast(dtype)?.reshape([2, 3])?.transpose(0, 1)?;
+            let view = device
+                .arange(I32, 6)?
+                .cast(dtype)?
+                .reshape([2, 3])?
+                .transpose(0, 1)?;
             let named = [("x".to_owned(), view.to_host()?)];
-            let (mut single, mut archive) = (Vec::new(), Cursor::new(Vec::new()));
+            let mut single = Vec::new();
+            let mut archive = Cursor::new(Vec::new());
             npy::write(&mut single, &named[0].1)?;
             npy::write_archive(&mut archive, &named)?;
             assert_eq!(npy::read_archive(archive)?, named);

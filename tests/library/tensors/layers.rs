@@ -24,10 +24,15 @@ fn reductions() {
 fn products_of_matrices_batches_and_vectors() {
     on_both(|device| {
         for dtype in [DType::F32, DType::F16, DType::I32] {
-            let (x, vector) = (device.arange(dtype, 6)?.reshape([2, 3])?, device.arange(dtype, 3)?);
+            let x = device.arange(dtype, 6)?.reshape([2, 3])?;
+            let vector = device.arange(dtype, 3)?;
             let transposed = x.transpose(0, 1)?;
             assert_values(&x.matmul(&transposed)?, &[2, 2], &[5.0, 14.0, 14.0, 50.0]);
-            assert_values(&x.unsqueeze(1)?.matmul(&transposed)?, &[2, 1, 2], &[5.0, 14.0, 14.0, 50.0]);
+            assert_values(
+                &x.unsqueeze(1)?.matmul(&transposed)?,
+                &[2, 1, 2],
+                &[5.0, 14.0, 14.0, 50.0],
+            );
             assert_values(&x.matmul(&vector)?, &[2], &[5.0, 14.0]);
             assert_values(&vector.matmul(&vector)?, &[], &[5.0]);
         }
@@ -39,14 +44,36 @@ fn products_of_matrices_batches_and_vectors() {
 fn convolution_and_pooling() {
     on_both(|device| {
         let image = device.arange(DType::F32, 9)?.reshape([1, 1, 3, 3])?;
-        let (filter, bias) =
-            (device.tensor(&[1.0_f32, 0.0, 0.0, 2.0], [1, 1, 2, 2])?, device.full(10.0_f32, [1])?);
-        let (plain, sparse, shape) = (Window::new(), Window::new().stride([2]).padding([1]), [1, 1, 2, 2]);
-        assert_values(&image.conv(&filter, Some(&bias), &plain)?, &shape, &[18.0, 21.0, 27.0, 30.0]);
-        assert_values(&image.conv(&filter, None, &sparse)?, &shape, &[0.0, 4.0, 12.0, 20.0]);
-        assert_values(&image.conv(&filter, None, &Window::new().dilation([2]))?, &[1; 4], &[16.0]);
-        assert_values(&image.pool(Pooling::Max, [2, 2], &plain)?, &shape, &[4.0, 5.0, 7.0, 8.0]);
-        assert_values(&image.pool(Pooling::Average, [2, 2], &sparse)?, &shape, &[0.0, 1.5, 4.5, 6.0]);
+        let filter = device.tensor(&[1.0_f32, 0.0, 0.0, 2.0], [1, 1, 2, 2])?;
+        let bias = device.full(10.0_f32, [1])?;
+        let plain = Window::new();
+        let sparse = Window::new().stride([2]).padding([1]);
+        let shape = [1, 1, 2, 2];
+        assert_values(
+            &image.conv(&filter, Some(&bias), &plain)?,
+            &shape,
+            &[18.0, 21.0, 27.0, 30.0],
+        );
+        assert_values(
+            &image.conv(&filter, None, &sparse)?,
+            &shape,
+            &[0.0, 4.0, 12.0, 20.0],
+        );
+        assert_values(
+            &image.conv(&filter, None, &Window::new().dilation([2]))?,
+            &[1; 4],
+            &[16.0],
+        );
+        assert_values(
+            &image.pool(Pooling::Max, [2, 2], &plain)?,
+            &shape,
+            &[4.0, 5.0, 7.0, 8.0],
+        );
+        assert_values(
+            &image.pool(Pooling::Average, [2, 2], &sparse)?,
+            &shape,
+            &[0.0, 1.5, 4.5, 6.0],
+        );
         let padded = image.pool(Pooling::AverageWithPadding, [2, 2], &sparse)?;
         assert_values(&padded, &shape, &[0.0, 0.75, 2.25, 6.0]);
         Ok(())
@@ -59,8 +86,13 @@ fn softmax_and_norms() {
         let logits = device.tensor(&[0.0, 3.0_f32.ln(), 1000.0, 1000.0], [2, 2])?;
         assert_values(&logits.softmax(-1)?, &[2, 2], &[0.25, 0.75, 0.5, 0.5]);
         // The mean is 4, the variance 9 and the mean square 25.
-        let (x, scale) = (device.tensor(&[1.0_f32, 7.0], [1, 2])?, device.tensor(&[2.0_f32, 3.0], [2])?);
-        assert_values(&x.layer_norm(-1, Some(&scale), Some(&scale), 16.0)?, &[1, 2], &[0.8, 4.8]);
+        let x = device.tensor(&[1.0_f32, 7.0], [1, 2])?;
+        let scale = device.tensor(&[2.0_f32, 3.0], [2])?;
+        assert_values(
+            &x.layer_norm(-1, Some(&scale), Some(&scale), 16.0)?,
+            &[1, 2],
+            &[0.8, 4.8],
+        );
         assert_values(&x.rms_norm(-1, Some(&scale), 0.0)?, &[1, 2], &[0.4, 4.2]);
         Ok(())
     });
@@ -70,16 +102,29 @@ fn softmax_and_norms() {
 fn attention_weighs_the_keys_that_count() {
     on_both(|device| {
         // With the default scale of a half, the two keys weigh 1 and 3.
-        let (queries, values) = (device.ones(DType::F32, [2, 4])?, device.tensor(&[10.0_f32, 50.0], [2, 1])?);
-        let keys = device.tensor(&[0.0, 3.0_f32.ln() / 2.0], [2, 1])?.broadcast_to([2, 4])?;
+        let queries = device.ones(DType::F32, [2, 4])?;
+        let values = device.tensor(&[10.0_f32, 50.0], [2, 1])?;
+        let keys = device
+            .tensor(&[0.0, 3.0_f32.ln() / 2.0], [2, 1])?
+            .broadcast_to([2, 4])?;
         for (settings, expected) in [
             (Attention::new(), [40.0, 40.0]),
             (Attention::new().scale(1.0), [46.0, 46.0]),
             (Attention::new().causal(true), [10.0, 40.0]),
-            (Attention::new().mask(&device.tensor(&[false, true], [2])?), [50.0, 50.0]),
-            (Attention::new().mask(&device.tensor(&[3.0_f32.ln(), 0.0], [2])?), [30.0, 30.0]),
+            (
+                Attention::new().mask(&device.tensor(&[false, true], [2])?),
+                [50.0, 50.0],
+            ),
+            (
+                Attention::new().mask(&device.tensor(&[3.0_f32.ln(), 0.0], [2])?),
+                [30.0, 30.0],
+            ),
         ] {
-            assert_values(&queries.attention(&keys, &values, &settings)?, &[2, 1], &expected);
+            assert_values(
+                &queries.attention(&keys, &values, &settings)?,
+                &[2, 1],
+                &expected,
+            );
         }
         Ok(())
     });

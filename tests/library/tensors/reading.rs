@@ -13,8 +13,13 @@ const _: () = {
 #[test]
 fn display_shows_the_values_and_debug_only_the_type() {
     on_both(|device| {
-        let x = device.tensor(&[1.0_f32, -2.5, 3.0, 4.0], [2, 2])?.transpose(0, 1)?;
-        assert_eq!(format!("{x:.2}"), "f32[2, 2]\n[[ 1.00,  3.00],\n [-2.50,  4.00]]");
+        let x = device
+            .tensor(&[1.0_f32, -2.5, 3.0, 4.0], [2, 2])?
+            .transpose(0, 1)?;
+        assert_eq!(
+            format!("{x:.2}"),
+            "f32[2, 2]\n[[ 1.00,  3.00],\n [-2.50,  4.00]]"
+        );
         assert_eq!(format!("{x:?}"), "Tensor(f32[2, 2])");
         Ok(())
     });
@@ -26,7 +31,9 @@ fn a_read_completes_by_itself_after_its_tensor_is_gone() {
         let reading = (device.arange(DType::I32, 3)? * 2)?.read();
         // This would overwrite the buffer if it had been reused too early.
         drop((device.ones(DType::I32, [3])? * 7)?);
-        let value = std::thread::spawn(|| pollster::block_on(reading)).join().unwrap()?;
+        let value = std::thread::spawn(|| pollster::block_on(reading))
+            .join()
+            .unwrap()?;
         assert_eq!(value.to_vec::<i32>()?, [0, 2, 4]);
         Ok(())
     };
@@ -38,9 +45,14 @@ fn a_read_completes_by_itself_after_its_tensor_is_gone() {
 #[test]
 fn calls_neither_submit_nor_wait_until_something_is_read() -> Result<()> {
     let application = Application::open(Features::empty());
-    let (device, touched) = (application.kernscope(), application.tripwire());
+    let device = application.kernscope();
+    let touched = application.tripwire();
     let x = device.ones(DType::F32, [4, 4])?;
-    let y = x.matmul(&x)?.gather(&device.arange(DType::I32, 2)?, 0)?.softmax(-1)?.sum(..)?;
+    let y = x
+        .matmul(&x)?
+        .gather(&device.arange(DType::I32, 2)?, 0)?
+        .softmax(-1)?
+        .sum(..)?;
     assert!(!touched());
     assert_values(&y, &[], &[2.0]);
     assert!(touched());
@@ -60,15 +72,26 @@ fn threads_compute_on_one_tensor_at_once() {
         };
         std::thread::scope(|scope| {
             let threads = [1, 100, 10_000].map(|step| scope.spawn(move || count(step)));
-            threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+            threads
+                .into_iter()
+                .try_for_each(|thread| thread.join().unwrap())
         })
     });
 }
 
 #[test]
 fn tensors_of_two_devices_do_not_mix() -> Result<()> {
-    let (here, there) = (gpu().ones(DType::F32, [2])?, Device::cpu().ones(DType::F32, [2])?);
-    assert_error(&here + &there, ErrorKind::Invalid, &["Add: f32[2] belongs to another device"]);
-    assert_error(gpu().download(&[&there]), ErrorKind::Invalid, &["belongs to another device"]);
+    let here = gpu().ones(DType::F32, [2])?;
+    let there = Device::cpu().ones(DType::F32, [2])?;
+    assert_error(
+        &here + &there,
+        ErrorKind::Invalid,
+        &["Add: f32[2] belongs to another device"],
+    );
+    assert_error(
+        gpu().download(&[&there]),
+        ErrorKind::Invalid,
+        &["belongs to another device"],
+    );
     Ok(())
 }

@@ -9,8 +9,17 @@ const NUMBERS: [DType; 7] = [F32, F16, I32, I64, U32, U8, I8];
 
 #[test]
 fn the_extremes_of_each_type_survive_a_kernel() {
-    fn reversed<T: Element + PartialEq + std::fmt::Debug>(device: &Device, [a, b, c]: [T; 3]) -> Result<()> {
-        assert_eq!(device.tensor(&[a, b, c], [3])?.slice_by(0, .., -1)?.to_vec::<T>()?, [c, b, a]);
+    fn reversed<T: Element + PartialEq + std::fmt::Debug>(
+        device: &Device,
+        [a, b, c]: [T; 3],
+    ) -> Result<()> {
+        assert_eq!(
+            device
+                .tensor(&[a, b, c], [3])?
+                .slice_by(0, .., -1)?
+                .to_vec::<T>()?,
+            [c, b, a]
+        );
         Ok(())
     }
     on_both(|device| {
@@ -50,9 +59,22 @@ fn casts_truncate_saturate_wrap_and_round() {
         let floats = device.tensor(&[-1.9_f32, 0.0, 2.9, 300.0], [4])?;
         assert_eq!(floats.cast(I32)?.to_vec::<i32>()?, [-1, 0, 2, 300]);
         assert_eq!(floats.cast(U8)?.to_vec::<u8>()?, [0, 0, 2, 255]);
-        assert_eq!(floats.cast(Bool)?.to_vec::<bool>()?, [true, false, true, true]);
-        assert_eq!(device.tensor(&[200_i32, -1], [2])?.cast(I8)?.to_vec::<i8>()?, [-56, -1]);
-        assert_values(&device.tensor(&[2049.0_f32, 2051.0], [2])?.cast(F16)?, &[2], &[2048.0, 2052.0]);
+        assert_eq!(
+            floats.cast(Bool)?.to_vec::<bool>()?,
+            [true, false, true, true]
+        );
+        assert_eq!(
+            device
+                .tensor(&[200_i32, -1], [2])?
+                .cast(I8)?
+                .to_vec::<i8>()?,
+            [-56, -1]
+        );
+        assert_values(
+            &device.tensor(&[2049.0_f32, 2051.0], [2])?.cast(F16)?,
+            &[2],
+            &[2048.0, 2052.0],
+        );
         Ok(())
     });
 }
@@ -61,7 +83,10 @@ fn casts_truncate_saturate_wrap_and_round() {
 fn int64_stays_exact_past_the_reach_of_floats() {
     on_both(|device| {
         let large = (1_i64 << 60) + 1;
-        assert_eq!(device.full(large, [2])?.mul(3)?.sum(..)?.item::<i64>()?, 6 * large);
+        assert_eq!(
+            device.full(large, [2])?.mul(3)?.sum(..)?.item::<i64>()?,
+            6 * large
+        );
         Ok(())
     });
 }
@@ -73,18 +98,36 @@ fn a_seed_gives_the_same_normal_values_everywhere() -> Result<()> {
     assert_ne!(values, Device::cpu().randn([10_000], 8)?.to_vec::<f32>()?);
     let moment = |power| values.iter().map(|x| x.powi(power)).sum::<f32>() / 1e4;
     // Four standard errors.
-    assert!(moment(1).abs() < 0.04 && (moment(2) - 1.0).abs() < 0.06, "{} {}", moment(1), moment(2));
+    assert!(
+        moment(1).abs() < 0.04 && (moment(2) - 1.0).abs() < 0.06,
+        "{} {}",
+        moment(1),
+        moment(2)
+    );
     Ok(())
 }
 
 #[test]
 fn nothing_is_converted_or_cut_silently() {
     on_both(|device| {
-        let (floats, bytes) = (device.ones(F32, [2])?, device.ones(U8, [2])?);
-        assert_error(&floats + &bytes, ErrorKind::Invalid, &["Add: ", "f32", "u8"]);
+        let floats = device.ones(F32, [2])?;
+        let bytes = device.ones(U8, [2])?;
+        assert_error(
+            &floats + &bytes,
+            ErrorKind::Invalid,
+            &["Add: ", "f32", "u8"],
+        );
         assert_error(&bytes + 0.5, ErrorKind::Invalid, &["0.5 does not fit"]);
-        assert_error(device.arange(U8, 257), ErrorKind::Invalid, &["256 does not fit u8"]);
-        assert_error(floats.item::<f32>(), ErrorKind::Invalid, &["f32[2] is not a single element"]);
+        assert_error(
+            device.arange(U8, 257),
+            ErrorKind::Invalid,
+            &["256 does not fit u8"],
+        );
+        assert_error(
+            floats.item::<f32>(),
+            ErrorKind::Invalid,
+            &["f32[2] is not a single element"],
+        );
         Ok(())
     });
 }

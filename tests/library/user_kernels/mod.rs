@@ -21,7 +21,8 @@ fn factor(attributes: &Attributes) -> Result<f32> {
 /// Launches `text`, which has the bindings of [`SCALE`], with the attribute `factor` as its uniform.
 fn scaling(op: &CustomOp, text: &str) -> WgslKernel {
     WgslKernel::new(op, Wgsl::new("shaders/scale.wgsl", text)).dispatch(|call| {
-        Ok(Dispatch::threads([call.outputs[0].shape.elements(), 1, 1]).uniform(&[factor(call.attributes)?]))
+        Ok(Dispatch::threads([call.outputs[0].shape.elements(), 1, 1])
+            .uniform(&[factor(call.attributes)?]))
     })
 }
 

@@ -6,37 +6,65 @@ use kernscope::{
 };
 
 use super::{SCALE, apply, factor, scaling, unary};
-use crate::harness::{Log, assert_error, assert_values, gpu_alone, kernel_names, on_both_alone, onnx};
+use crate::harness::{
+    Log, assert_error, assert_values, gpu_alone, kernel_names, on_both_alone, onnx,
+};
 
 fn scale() -> CustomOp {
     let reference = |inputs: &[HostTensor], attributes: &Attributes| {
         let factor = factor(attributes)?;
-        let values: Vec<_> = inputs[0].to_vec::<f32>()?.iter().map(|x| factor * x).collect();
+        let values: Vec<_> = inputs[0]
+            .to_vec::<f32>()?
+            .iter()
+            .map(|x| factor * x)
+            .collect();
         Ok(vec![HostTensor::new(&values, inputs[0].shape())?])
     };
-    unary("Scale").with_reference(reference).with_cost(|_, _| Cost::new(11, 13))
+    unary("Scale")
+        .with_reference(reference)
+        .with_cost(|_, _| Cost::new(11, 13))
 }
 
 fn registered(device: &Device) -> Result<CustomOp> {
     let op = scale();
-    device.register(&scaling(&op, SCALE).label("my scale")).map(|()| op)
+    device
+        .register(&scaling(&op, SCALE).label("my scale"))
+        .map(|()| op)
 }
 
 #[test]
 fn it_runs_on_views_with_attributes_and_is_profiled() {
     on_both_alone(|device| {
-        let (op, x) = (registered(device)?, device.arange(DType::F32, 4)?.reshape([2, 2])?);
-        let tripled = || Tensor::custom(&op, &[&x.transpose(0, 1)?], Attributes::new().with("factor", 3.0));
+        let op = registered(device)?;
+        let x = device.arange(DType::F32, 4)?.reshape([2, 2])?;
+        let tripled = || {
+            Tensor::custom(
+                &op,
+                &[&x.transpose(0, 1)?],
+                Attributes::new().with("factor", 3.0),
+            )
+        };
         let (y, profile) = device.profile(tripled)?;
         assert_values(&y[0], &[2, 2], &[0.0, 6.0, 3.0, 9.0]);
         assert_values(&apply(&op, &x.slice(0, 1..)?)?, &[1, 2], &[4.0, 6.0]);
         assert_values(&apply(&op, &x.slice(0, ..0)?)?, &[0, 2], &[]);
 
         let record = &profile.kernels[0];
-        assert_eq!((&*record.kernel.name, record.kernel.flops, record.kernel.bytes), ("Scale", 11, 13));
+        assert_eq!(
+            (
+                &*record.kernel.name,
+                record.kernel.flops,
+                record.kernel.bytes
+            ),
+            ("Scale", 11, 13)
+        );
         assert_eq!(
             &*record.programs.last().unwrap().name,
-            if device.is_gpu() { "my scale" } else { "reference" }
+            if device.is_gpu() {
+                "my scale"
+            } else {
+                "reference"
+            }
         );
         Ok(())
     });
@@ -45,7 +73,8 @@ fn it_runs_on_views_with_attributes_and_is_profiled() {
 #[test]
 fn debug_mode_checks_it() {
     on_both_alone(|device| {
-        let (op, log) = (registered(device)?, Log::install(device, DebugMode::new()));
+        let op = registered(device)?;
+        let log = Log::install(device, DebugMode::new());
         apply(&op, &device.full(f32::MAX, [1])?)?.to_host()?;
         log.assert_starts(&["Scale ", "Found Inf in the result of 'Scale'"]);
         Ok(())
@@ -55,8 +84,10 @@ fn debug_mode_checks_it() {
 #[test]
 fn a_model_uses_it_from_a_custom_domain_once_it_is_registered() {
     on_both_alone(|device| {
-        let file =
-            onnx::chain(&[("/scale", "com.example::Scale", &[("factor", -4.0)]), ("/relu", "Relu", &[])]);
+        let file = onnx::chain(&[
+            ("/scale", "com.example::Scale", &[("factor", -4.0)]),
+            ("/relu", "Relu", &[]),
+        ]);
         let load = || Model::from_bytes(device, file.clone(), &ModelOptions::new());
         assert_error(load(), ErrorKind::Unsupported, &["Scale"]);
         let _op = registered(device)?;
@@ -76,7 +107,11 @@ fn a_model_uses_an_op_that_has_only_a_reference() {
         device.register_op(&scale());
         let file = onnx::chain(&[("/scale", "com.example::Scale", &[("factor", 3.0)])]);
         let model = Model::from_bytes(device, file, &ModelOptions::new())?;
-        assert_values(&model.run(&[("x", &device.tensor(&[1.0_f32, -2.0], [2])?)])?[0], &[2], &[3.0, -6.0]);
+        assert_values(
+            &model.run(&[("x", &device.tensor(&[1.0_f32, -2.0], [2])?)])?[0],
+            &[2],
+            &[3.0, -6.0],
+        );
         Ok(())
     });
 }
@@ -84,12 +119,19 @@ fn a_model_uses_an_op_that_has_only_a_reference() {
 #[test]
 fn a_declined_call_runs_the_reference_unless_the_device_is_strict() {
     on_both_alone(|device| {
-        let (op, x) = (scale(), device.full(3.0_f32, [1])?);
-        device.register(&scaling(&op, SCALE).dispatch(|_| Ok(Dispatch::decline("it is too small"))))?;
+        let op = scale();
+        let x = device.full(3.0_f32, [1])?;
+        device.register(
+            &scaling(&op, SCALE).dispatch(|_| Ok(Dispatch::decline("it is too small"))),
+        )?;
         assert_values(&apply(&op, &x)?, &[1], &[6.0]);
         device.set_strict(true);
         if device.is_gpu() {
-            assert_error(apply(&op, &x), ErrorKind::Unsupported, &["Scale: ", "strict", "it is too small"]);
+            assert_error(
+                apply(&op, &x),
+                ErrorKind::Unsupported,
+                &["Scale: ", "strict", "it is too small"],
+            );
         }
         Ok(())
     });
@@ -107,7 +149,8 @@ fn outputs_start_as_zeros_and_a_stray_read_stays_inside_the_tensor() -> Result<(
             first[0] = x[0];
             stray[0] = x[arrayLength(&x) + 100u];
         }";
-    let (device, op) = (gpu_alone(), CustomOp::new("Stray", &["x"], |types, _| Ok([types, types].concat())));
+    let device = gpu_alone();
+    let op = CustomOp::new("Stray", &["x"], |types, _| Ok([types, types].concat()));
     device.register(&WgslKernel::new(&op, Wgsl::new("stray.wgsl", text)))?;
     // The view's buffer goes on past its end, and the pool has used buffers for the outputs.
     let x = device.arange(DType::F32, 256)?.add(1.0)?.slice(0, ..3)?;
@@ -134,12 +177,20 @@ fn a_chosen_entry_point_sees_narrow_types_as_words() -> Result<()> {
         fn invert(@builtin(global_invocation_id) id: vec3u) {
             y[id.x] = ~x[id.x];
         }";
-    let (device, op) = (gpu_alone(), unary("Invert"));
+    let device = gpu_alone();
+    let op = unary("Invert");
     let kernel = WgslKernel::new(&op, Wgsl::new("bits.wgsl", text)).entry_point("invert");
-    device.register(
-        &kernel.dispatch(|call| Ok(Dispatch::workgroups([call.outputs[0].bytes().div_ceil(4), 1, 1]))),
-    )?;
+    device.register(&kernel.dispatch(|call| {
+        Ok(Dispatch::workgroups([
+            call.outputs[0].bytes().div_ceil(4),
+            1,
+            1,
+        ]))
+    }))?;
     let reversed = device.arange(DType::U8, 5)?.slice_by(0, .., -1)?;
-    assert_eq!(apply(&op, &reversed)?.to_vec::<u8>()?, [251, 252, 253, 254, 255]);
+    assert_eq!(
+        apply(&op, &reversed)?.to_vec::<u8>()?,
+        [251, 252, 253, 254, 255]
+    );
     Ok(())
 }

@@ -3,8 +3,8 @@
 use std::sync::mpsc;
 
 use kernscope::{
-    Attention, Attribute, Attributes, DType, Dispatch, ErrorKind, Pooling, Reduction, Result, Tensor, Wgsl,
-    WgslKernel, Window,
+    Attention, Attribute, Attributes, DType, Dispatch, ErrorKind, Pooling, Reduction, Result,
+    Tensor, Wgsl, WgslKernel, Window,
 };
 
 use super::SCALE;
@@ -12,12 +12,12 @@ use crate::harness::{assert_error, assert_values, gpu_alone, kernel_names, on_bo
 
 /// Multiplies a vector by ten, and declines anything else.
 fn tenfold(op: &str) -> WgslKernel {
-    WgslKernel::replacing(op, Wgsl::new("scale.wgsl", SCALE)).dispatch(
-        |call| match call.inputs[0].shape[..] {
+    WgslKernel::replacing(op, Wgsl::new("scale.wgsl", SCALE)).dispatch(|call| {
+        match call.inputs[0].shape[..] {
             [length] => Ok(Dispatch::threads([length, 1, 1]).uniform(&[10.0_f32])),
             _ => Ok(Dispatch::decline("it takes vectors")),
-        },
-    )
+        }
+    })
 }
 
 #[test]
@@ -26,7 +26,11 @@ fn a_replacement_runs_where_it_accepts_and_the_built_in_kernel_elsewhere() {
         let x = device.ones(DType::F32, [2])?;
         assert_values(&x.softmax(0)?, &[2], &[0.5; 2]);
         device.register(&tenfold("Softmax"))?;
-        assert_values(&x.softmax(0)?, &[2], &[if device.is_gpu() { 10.0 } else { 0.5 }; 2]);
+        assert_values(
+            &x.softmax(0)?,
+            &[2],
+            &[if device.is_gpu() { 10.0 } else { 0.5 }; 2],
+        );
         assert_values(&x.unsqueeze(0)?.softmax(1)?, &[1, 2], &[0.5; 2]);
         Ok(())
     });
@@ -35,8 +39,10 @@ fn a_replacement_runs_where_it_accepts_and_the_built_in_kernel_elsewhere() {
 #[test]
 fn plans_are_made_again_and_fuse_nothing_into_a_replacement() -> Result<()> {
     let device = gpu_alone();
-    let (x, function) =
-        (device.ones(DType::F32, [2])?, device.compile(|x| Ok(vec![x[0].neg()?.relu()?.add(1.0)?])));
+    let (x, function) = (
+        device.ones(DType::F32, [2])?,
+        device.compile(|x| Ok(vec![x[0].neg()?.relu()?.add(1.0)?])),
+    );
     assert_values(&function.run(&[&x])?[0], &[2], &[1.0; 2]);
     device.register(&tenfold("Relu"))?;
     let (y, profile) = device.profile(|| function.run(&[&x]))?;
@@ -49,7 +55,8 @@ fn plans_are_made_again_and_fuse_nothing_into_a_replacement() -> Result<()> {
 fn a_replaced_norm_is_followed_by_its_scale() -> Result<()> {
     let device = gpu_alone();
     device.register(&tenfold("RmsNorm"))?;
-    let (x, scale) = (device.ones(DType::F32, [2])?, device.tensor(&[2.0_f32, 3.0], [2])?);
+    let x = device.ones(DType::F32, [2])?;
+    let scale = device.tensor(&[2.0_f32, 3.0], [2])?;
     assert_values(&x.rms_norm(0, Some(&scale), 0.0)?, &[2], &[20.0, 30.0]);
     Ok(())
 }
@@ -66,7 +73,10 @@ fn a_replaced_function_gets_numbers_and_broadcasts_as_whole_tensors() -> Result<
             y[id.x] = 10 * a[id.x] + b[id.x];
         }";
     let device = gpu_alone();
-    device.register(&WgslKernel::replacing("Sub", Wgsl::new("digits.wgsl", text)))?;
+    device.register(&WgslKernel::replacing(
+        "Sub",
+        Wgsl::new("digits.wgsl", text),
+    ))?;
     let x = device.tensor(&[1, 2], [2])?;
     assert_eq!((7 - &x)?.to_vec::<i32>()?, [71, 72]);
     assert_eq!((x.unsqueeze(1)? - &x)?.to_vec::<i32>()?, [11, 12, 21, 22]);
@@ -76,16 +86,35 @@ fn a_replaced_function_gets_numbers_and_broadcasts_as_whole_tensors() -> Result<
 #[test]
 fn a_replacement_is_told_the_settings_of_its_op() -> Result<()> {
     type Function = fn(&Tensor) -> Result<Tensor>;
-    let (new, ints) = (Attributes::new, |values: &[i64]| Attribute::Ints(values.to_vec()));
-    let window = new().with("size", 2).with("stride", 3).with("dilation", 1).with("count_padding", 1);
+    let new = Attributes::new;
+    let ints = |values: &[i64]| Attribute::Ints(values.to_vec());
+    let window = new()
+        .with("size", 2)
+        .with("stride", 3)
+        .with("dilation", 1)
+        .with("count_padding", 1);
     let cases: [(&str, Function, Attributes); 6] = [
         ("Softmax", |x| x.softmax(-1), new().with("axis", 2)),
         ("Max", |x| x.max([0, -1]), new().with("axes", ints(&[0, 2]))),
-        ("Scan", |x| x.scan(Reduction::Prod, 1), new().with("axis", 1).with("reduction", "Prod")),
-        ("RmsNorm", |x| x.rms_norm(-2, None, 0.5), new().with("axis", 1).with("epsilon", 0.5)),
+        (
+            "Scan",
+            |x| x.scan(Reduction::Prod, 1),
+            new().with("axis", 1).with("reduction", "Prod"),
+        ),
+        (
+            "RmsNorm",
+            |x| x.rms_norm(-2, None, 0.5),
+            new().with("axis", 1).with("epsilon", 0.5),
+        ),
         (
             "AveragePool",
-            |x| x.pool(Pooling::AverageWithPadding, [2], &Window::new().stride([3]).uneven_padding([1], [0])),
+            |x| {
+                x.pool(
+                    Pooling::AverageWithPadding,
+                    [2],
+                    &Window::new().stride([3]).uneven_padding([1], [0]),
+                )
+            },
             window.with("padding_before", 1).with("padding_after", 0),
         ),
         (
@@ -94,7 +123,8 @@ fn a_replacement_is_told_the_settings_of_its_op() -> Result<()> {
             new().with("scale", 0.5).with("causal", 1),
         ),
     ];
-    let (device, (sender, told)) = (gpu_alone(), mpsc::channel());
+    let device = gpu_alone();
+    let (sender, told) = mpsc::channel();
     let x = device.ones(DType::F32, [2, 3, 4])?;
     for (op, function, expected) in cases {
         let sender = sender.clone();
@@ -112,7 +142,11 @@ fn a_replacement_is_told_the_settings_of_its_op() -> Result<()> {
 #[test]
 fn an_unknown_name_is_an_error_that_lists_the_known_ones() {
     on_both_alone(|device| {
-        assert_error(device.register(&tenfold("SoftMax")), ErrorKind::Invalid, &["\"SoftMax\"", "Softmax"]);
+        assert_error(
+            device.register(&tenfold("SoftMax")),
+            ErrorKind::Invalid,
+            &["\"SoftMax\"", "Softmax"],
+        );
         Ok(())
     });
 }

@@ -12,7 +12,11 @@ fn main() -> io::Result<()> {
         Some("profile") => Report::from_json(&json)?.to_html()?,
         Some("trace") => Report::from_json(&json)?.to_trace()?,
         Some("debug") => debug_page(&json)?,
-        _ => return Err(io::Error::other("the argument must be profile, trace or debug")),
+        _ => {
+            return Err(io::Error::other(
+                "the argument must be profile, trace or debug",
+            ));
+        }
     };
     io::stdout().write_all(file.as_bytes())
 }

@@ -45,7 +45,9 @@ pub(crate) fn bench(
         outputs.write(&archive(&workload.run()?)?)?;
     }
     if !figures.warm.steady {
-        console::notice("the times drifted while they were measured; is something else using the machine?");
+        console::notice(
+            "the times drifted while they were measured; is something else using the machine?",
+        );
     }
     if let Some(file) = file {
         file.write((serde_json::to_string_pretty(&figures)? + "\n").as_bytes())?;
@@ -53,7 +55,11 @@ pub(crate) fn bench(
     console::print(figures)
 }
 
-fn measure(workload: &Workload, arguments: &WorkloadArguments, length: Duration) -> Result<Figures> {
+fn measure(
+    workload: &Workload,
+    arguments: &WorkloadArguments,
+    length: Duration,
+) -> Result<Figures> {
     let start = Instant::now();
     workload.run()?;
     let first_result = workload.load_time + start.elapsed();
@@ -82,11 +88,32 @@ fn measure(workload: &Workload, arguments: &WorkloadArguments, length: Duration)
 
 impl fmt::Display for Figures {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { device, load_ms, first_result_ms, .. } = self;
-        let Statistics { runs, median_ms, min_ms, p10_ms, p90_ms, .. } = self.warm;
+        let Self {
+            device,
+            load_ms,
+            first_result_ms,
+            ..
+        } = self;
+        let Statistics {
+            runs,
+            median_ms,
+            min_ms,
+            p10_ms,
+            p90_ms,
+            ..
+        } = self.warm;
         writeln!(f, "device        {device}")?;
-        writeln!(f, "first result  {first_result_ms:.1} ms, of which {load_ms:.1} ms loading")?;
-        writeln!(f, "median        {median_ms:.3} ms over {runs} runs, from host inputs to host outputs")?;
-        write!(f, "spread        fastest {min_ms:.3} ms, p10 {p10_ms:.3} ms, p90 {p90_ms:.3} ms")
+        writeln!(
+            f,
+            "first result  {first_result_ms:.1} ms, of which {load_ms:.1} ms loading"
+        )?;
+        writeln!(
+            f,
+            "median        {median_ms:.3} ms over {runs} runs, from host inputs to host outputs"
+        )?;
+        write!(
+            f,
+            "spread        fastest {min_ms:.3} ms, p10 {p10_ms:.3} ms, p90 {p90_ms:.3} ms"
+        )
     }
 }

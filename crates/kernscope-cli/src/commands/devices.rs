@@ -14,14 +14,31 @@ pub(crate) fn devices() -> Result<()> {
         console::notice("there is no GPU adapter: no Vulkan, Metal or DirectX 12 driver was found");
     }
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
-    table.set_header(["name", "kind", "driver", "largest tensor", "measured peaks", "features"]);
+    table
+        .load_style(presets::NOTHING)
+        .set_content_arrangement(ContentArrangement::Dynamic);
+    table.set_header([
+        "name",
+        "kind",
+        "driver",
+        "largest tensor",
+        "measured peaks",
+        "features",
+    ]);
     for adapter in adapters {
-        let (largest, features) =
-            (HumanBytes(adapter.max_tensor_bytes).to_string(), adapter.features.join(", "));
-        let opened = Device::gpu_with(&GpuOptions::new().adapter(&adapter.name)).map_err(console::warning);
+        let largest = HumanBytes(adapter.max_tensor_bytes).to_string();
+        let features = adapter.features.join(", ");
+        let opened =
+            Device::gpu_with(&GpuOptions::new().adapter(&adapter.name)).map_err(console::warning);
         let peaks = opened.as_ref().map(peaks).unwrap_or_default();
-        table.add_row([&*adapter.name, adapter.kind, &adapter.driver, &largest, &peaks, &features]);
+        table.add_row([
+            &*adapter.name,
+            adapter.kind,
+            &adapter.driver,
+            &largest,
+            &peaks,
+            &features,
+        ]);
     }
     table.add_row(["cpu", "reference", "", "", &peaks(&Device::cpu())]);
     for column in table.column_iter_mut() {
@@ -31,5 +48,7 @@ pub(crate) fn devices() -> Result<()> {
 }
 
 fn peaks(device: &Device) -> String {
-    device::peaks(device).map(|peaks| peaks.to_string()).unwrap_or_default()
+    device::peaks(device)
+        .map(|peaks| peaks.to_string())
+        .unwrap_or_default()
 }

@@ -10,17 +10,27 @@ use crate::console;
 /// Returns whether something slowed down by more than `fail_above` percent.
 pub(crate) fn diff(before: &Path, after: &Path, fail_above: Option<f64>) -> Result<bool> {
     let diff = Diff::new(&read(before)?, &read(after)?);
-    ensure!(diff.run.is_some() || diff.kernels.is_some(), "the profiles have no times that can be compared");
+    ensure!(
+        diff.run.is_some() || diff.kernels.is_some(),
+        "the profiles have no times that can be compared"
+    );
     diff.warnings.iter().for_each(console::warning);
     console::print_tables(&diff)?;
-    let excess = diff.worst_percent().zip(fail_above).filter(|(worst, limit)| worst > limit);
+    let excess = diff
+        .worst_percent()
+        .zip(fail_above)
+        .filter(|(worst, limit)| worst > limit);
     if let Some((worst, limit)) = excess {
-        console::notice(format_args!("a slowdown of {worst:.1}% is above the limit of {limit}%"));
+        console::notice(format_args!(
+            "a slowdown of {worst:.1}% is above the limit of {limit}%"
+        ));
     }
     Ok(excess.is_some())
 }
 
 fn read(path: &Path) -> Result<Report> {
-    let json = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Report::from_json(&json).with_context(|| format!("{} is not a profile that can be read", path.display()))
+    let json =
+        fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Report::from_json(&json)
+        .with_context(|| format!("{} is not a profile that can be read", path.display()))
 }

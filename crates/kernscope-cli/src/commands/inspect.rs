@@ -27,9 +27,16 @@ pub(crate) fn inspect(arguments: &WorkloadArguments) -> Result<()> {
 
     print_section("inputs", outline.inputs.iter().map(describe_port))?;
     print_section("outputs", outline.outputs.iter().map(describe_port))?;
-    let (count, plural) = (outline.nodes.len(), if outline.nodes.len() == 1 { "" } else { "s" });
-    print_section(&format!("operators in {count} node{plural}"), operators(&outline.nodes))?;
-    let unsupported = outline.unsupported.iter().map(|node| format!("{} ({})", node.name, node.operator));
+    let count = outline.nodes.len();
+    let plural = if outline.nodes.len() == 1 { "" } else { "s" };
+    print_section(
+        &format!("operators in {count} node{plural}"),
+        operators(&outline.nodes),
+    )?;
+    let unsupported = outline
+        .unsupported
+        .iter()
+        .map(|node| format!("{} ({})", node.name, node.operator));
     print_section("unsupported nodes", unsupported)?;
     match workload.and_then(|workload| Ok((trial_run(&workload)?, workload.device.is_gpu()))) {
         Ok((profile, on_gpu)) => print_run(&profile, on_gpu),
@@ -42,14 +49,18 @@ fn obstacle(outline: &Outline) -> Option<String> {
     match (&outline.refusal, required_sequence(&outline.inputs)) {
         (Some(_), _) if !outline.unsupported.is_empty() => Some("the model cannot run".to_owned()),
         (Some(refusal), _) => Some(format!("the model cannot run: {refusal}")),
-        (None, port) => port.map(|port| format!("input '{}' is a sequence", port.name.escape_debug())),
+        (None, port) => {
+            port.map(|port| format!("input '{}' is a sequence", port.name.escape_debug()))
+        }
     }
 }
 
 /// Kernels are chosen for concrete types and shapes, and attributes are judged with them, so only a run can tell.
 fn trial_run(workload: &Workload) -> Result<Profile, String> {
     let profiled = workload.device.profile(|| workload.run());
-    profiled.map(|(_, profile)| profile).map_err(|error| format!("a run failed: {error}"))
+    profiled
+        .map(|(_, profile)| profile)
+        .map_err(|error| format!("a run failed: {error}"))
 }
 
 fn print_run(profile: &Profile, on_gpu: bool) -> Result<()> {
@@ -58,10 +69,19 @@ fn print_run(profile: &Profile, on_gpu: bool) -> Result<()> {
         let on_host = |kernel: &Kernel| Some(describe_step(kernel, kernel.on_host.as_ref()?));
         print_section(ON_HOST, counted(kernels().filter_map(on_host)))?;
     } else {
-        console::print(format_args!("{ON_HOST}: not known, because the run was on the CPU"))?;
+        console::print(format_args!(
+            "{ON_HOST}: not known, because the run was on the CPU"
+        ))?;
     }
     let wait = |kernel: &Kernel| describe_step(kernel, &format!("reads {} bytes", kernel.bytes));
-    print_section(WAITING, counted(kernels().filter(|kernel| kernel.op == Kernel::WAIT).map(wait)))
+    print_section(
+        WAITING,
+        counted(
+            kernels()
+                .filter(|kernel| kernel.op == Kernel::WAIT)
+                .map(wait),
+        ),
+    )
 }
 
 fn describe_port(port: &Port) -> String {
@@ -69,23 +89,35 @@ fn describe_port(port: &Port) -> String {
 }
 
 fn describe_step(kernel: &Kernel, what: &str) -> String {
-    let nodes = if kernel.nodes.is_empty() { kernel.name.clone() } else { kernel.nodes.join(", ") };
+    let nodes = if kernel.nodes.is_empty() {
+        kernel.name.clone()
+    } else {
+        kernel.nodes.join(", ")
+    };
     format!("{nodes}: {what}")
 }
 
 /// The commonest first.
 fn operators(nodes: &[ModelNode]) -> Vec<String> {
     let mut counts = BTreeMap::<_, usize>::new();
-    nodes.iter().for_each(|node| *counts.entry(&node.operator).or_default() += 1);
+    nodes
+        .iter()
+        .for_each(|node| *counts.entry(&node.operator).or_default() += 1);
     let mut counts = Vec::from_iter(counts);
     counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
-    let width = counts.first().map_or(0, |(_, count)| count.to_string().len());
-    counts.iter().map(|(operator, count)| format!("{count:>width$} {operator}")).collect()
+    let width = counts
+        .first()
+        .map_or(0, |(_, count)| count.to_string().len());
+    counts
+        .iter()
+        .map(|(operator, count)| format!("{count:>width$} {operator}"))
+        .collect()
 }
 
 /// Lists a line that recurs, as that of a node in a loop does, only where it first came.
 fn counted(lines: impl Iterator<Item = String>) -> Vec<String> {
-    let (mut order, mut counts) = (Vec::new(), BTreeMap::<_, usize>::new());
+    let mut order = Vec::new();
+    let mut counts = BTreeMap::<_, usize>::new();
     for line in lines {
         *counts.entry(line).or_insert_with_key(|line| {
             order.push(line.clone());
@@ -101,9 +133,17 @@ fn counted(lines: impl Iterator<Item = String>) -> Vec<String> {
 
 fn print_section(title: &str, lines: impl IntoIterator<Item = String>) -> Result<()> {
     // Names come from the file, and must not be able to steer the terminal.
-    let shown =
-        |letter: char| if letter.is_control() { letter.escape_debug().to_string() } else { letter.into() };
+    let shown = |letter: char| {
+        if letter.is_control() {
+            letter.escape_debug().to_string()
+        } else {
+            letter.into()
+        }
+    };
     let indented = |line: String| format!("\n  {}", line.chars().map(shown).collect::<String>());
     let body: String = lines.into_iter().map(indented).collect();
-    console::print(format_args!("{title}:{}", if body.is_empty() { " none" } else { &body }))
+    console::print(format_args!(
+        "{title}:{}",
+        if body.is_empty() { " none" } else { &body }
+    ))
 }

@@ -33,7 +33,9 @@ pub(crate) fn profile(
 }
 
 fn measure(workload: Workload, length: Duration) -> Result<Report> {
-    let mut report = workload.device.report(Benchmark::new(length, length), || workload.run())?;
+    let mut report = workload
+        .device
+        .report(Benchmark::new(length, length), || workload.run())?;
     report.inputs = workload.describe_inputs();
     report.load_ms = Some(workload.load_time.as_secs_f64() * 1e3);
     report.source_nodes = workload.source_nodes()?;
@@ -42,14 +44,25 @@ fn measure(workload: Workload, length: Duration) -> Result<Report> {
     let Workload { device, model, .. } = workload;
     drop(model);
     device.trim();
-    Ok(device::peaks(&device).into_iter().fold(report, Report::with_peaks))
+    Ok(device::peaks(&device)
+        .into_iter()
+        .fold(report, Report::with_peaks))
 }
 
 type Format = fn(&Report) -> io::Result<String>;
 
-fn check_files(ProfileFiles { json, trace, html }: &ProfileFiles) -> Result<Vec<(OutputFile, Format)>> {
-    let formats: [(_, Format); 3] =
-        [(json, Report::to_json), (trace, Report::to_trace), (html, Report::to_html)];
-    let asked = formats.into_iter().filter_map(|(path, format)| Some((path.as_ref()?, format)));
-    asked.map(|(path, format)| Ok((OutputFile::check(path)?, format))).collect()
+fn check_files(
+    ProfileFiles { json, trace, html }: &ProfileFiles,
+) -> Result<Vec<(OutputFile, Format)>> {
+    let formats: [(_, Format); 3] = [
+        (json, Report::to_json),
+        (trace, Report::to_trace),
+        (html, Report::to_html),
+    ];
+    let asked = formats
+        .into_iter()
+        .filter_map(|(path, format)| Some((path.as_ref()?, format)));
+    asked
+        .map(|(path, format)| Ok((OutputFile::check(path)?, format)))
+        .collect()
 }

@@ -33,22 +33,40 @@ pub(super) fn run(
     replace: bool,
 ) -> Result<PathBuf, Failure> {
     let (sender, news) = mpsc::channel();
-    let (client, file) = (repository.clone(), path.to_owned());
+    let client = repository.clone();
+    let file = path.to_owned();
     thread::spawn(move || {
-        let request = client.download_file().filename(file).force_download(replace);
-        let _ = sender.send(News::Ended(request.progress(Reporter(sender.clone())).send()));
+        let request = client
+            .download_file()
+            .filename(file)
+            .force_download(replace);
+        let _ = sender.send(News::Ended(
+            request.progress(Reporter(sender.clone())).send(),
+        ));
     });
-    let patience = env::var("HF_HUB_DOWNLOAD_TIMEOUT").ok().and_then(|seconds| seconds.parse().ok());
-    let (patience, mut bar) = (Duration::from_secs(patience.unwrap_or(PATIENCE)), None);
+    let patience = env::var("HF_HUB_DOWNLOAD_TIMEOUT")
+        .ok()
+        .and_then(|seconds| seconds.parse().ok());
+    let patience = Duration::from_secs(patience.unwrap_or(PATIENCE));
+    let mut bar = None;
     loop {
-        match (news.recv_timeout(patience).map_err(|_| Failure::Stalled(patience))?, &bar) {
+        match (
+            news.recv_timeout(patience)
+                .map_err(|_| Failure::Stalled(patience))?,
+            &bar,
+        ) {
             (News::Size(size), None) => {
-                bar = Some(announce(&format!("{}/{path}", repository.repo_path()), size))
+                bar = Some(announce(
+                    &format!("{}/{path}", repository.repo_path()),
+                    size,
+                ))
             }
             (News::Received(bytes), Some(bar)) => bar.set_position(bytes),
             (News::Ended(Ok(file)), _) => return complete(file, bar.and_then(|bar| bar.length())),
             (News::Ended(Err(error @ HFError::Request { .. })), Some(_)) => {
-                return Err(Failure::Interrupted(anyhow::Error::from(error).root_cause().to_string()));
+                return Err(Failure::Interrupted(
+                    anyhow::Error::from(error).root_cause().to_string(),
+                ));
             }
             (News::Ended(Err(error)), _) => return Err(Failure::Hub(error)),
             _ => {}
@@ -60,14 +78,24 @@ pub(super) fn run(
 fn complete(file: PathBuf, size: Option<u64>) -> Result<PathBuf, Failure> {
     let io = |error| Failure::Hub(HFError::Io(error));
     let received = fs::metadata(&file).map_err(io)?.len();
-    let Some(size) = size.filter(|&size| size != 0 && size != received) else { return Ok(file) };
-    fs::canonicalize(&file).and_then(fs::remove_file).map_err(io)?;
-    Err(Failure::Interrupted(format!("{received} bytes came in place of {size}")))
+    let Some(size) = size.filter(|&size| size != 0 && size != received) else {
+        return Ok(file);
+    };
+    fs::canonicalize(&file)
+        .and_then(fs::remove_file)
+        .map_err(io)?;
+    Err(Failure::Interrupted(format!(
+        "{received} bytes came in place of {size}"
+    )))
 }
 
 /// The bar shows only if stderr is a terminal.
 fn announce(name: &str, size: u64) -> ProgressBar {
-    console::notice(format_args!("downloading {} ({})", name.escape_debug(), HumanBytes(size)));
+    console::notice(format_args!(
+        "downloading {} ({})",
+        name.escape_debug(),
+        HumanBytes(size)
+    ));
     let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left");
     ProgressBar::new(size)
         .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
@@ -78,14 +106,18 @@ struct Reporter(Sender<News>);
 
 impl ProgressHandler for Reporter {
     fn on_progress(&self, event: &ProgressEvent) {
-        let ProgressEvent::Download(event) = event else { return };
+        let ProgressEvent::Download(event) = event else {
+            return;
+        };
         // Nobody listens once the download has stalled.
         let _ = self.0.send(match *event {
             DownloadEvent::Start { total_bytes, .. } => News::Size(total_bytes),
             DownloadEvent::Progress { ref files } if !files.is_empty() => {
                 News::Received(files[0].bytes_completed)
             }
-            DownloadEvent::AggregateProgress { bytes_completed, .. } => News::Received(bytes_completed),
+            DownloadEvent::AggregateProgress {
+                bytes_completed, ..
+            } => News::Received(bytes_completed),
             _ => return,
         });
     }

@@ -19,7 +19,9 @@ const USUAL_PATHS: [&str; 2] = ["onnx/model.onnx", "model.onnx"];
 /// A cached file is used without asking the Hub. So it works offline, and two profiles are of one model.
 pub(crate) fn fetch(address: &str) -> Result<PathBuf> {
     // Each part becomes a part of a path in the cache, which must not lead out of it.
-    let plain = address.split(['/', '\\']).all(|part| !matches!(part, "" | "." | ".."));
+    let plain = address
+        .split(['/', '\\'])
+        .all(|part| !matches!(part, "" | "." | ".."));
     let (owner, name, paths) = match address.splitn(3, '/').collect::<Vec<_>>()[..] {
         [owner, name] if plain => (owner, name, USUAL_PATHS.to_vec()),
         [owner, name, path] if plain => (owner, name, vec![path]),
@@ -29,7 +31,9 @@ pub(crate) fn fetch(address: &str) -> Result<PathBuf> {
     let how = match gather(&repository, &paths, Use::Cache) {
         Ok(file) => return Ok(file),
         Err(error) if is_damage(&error) => {
-            console::notice(format_args!("the cached copy is damaged, so it is fetched again: {error:#}"));
+            console::notice(format_args!(
+                "the cached copy is damaged, so it is fetched again: {error:#}"
+            ));
             Use::Hub
         }
         Err(_) => Use::Either,
@@ -40,14 +44,27 @@ pub(crate) fn fetch(address: &str) -> Result<PathBuf> {
 
 /// The model's file, once it and its external data are in the cache and can be read.
 fn gather<'p>(repository: &Repository, paths: &[&'p str], how: Use) -> Result<PathBuf> {
-    let present = |&path: &&'p str| repository.get(path, how).map(|file| Some((path, file?))).transpose();
-    let Some((path, file)) = paths.iter().find_map(present).transpose()? else {
-        bail!("found no {} there; name the model's file, as in hf:{repository}/PATH", paths.join(" or "));
+    let present = |&path: &&'p str| {
+        repository
+            .get(path, how)
+            .map(|file| Some((path, file?)))
+            .transpose()
     };
-    let (folder, locations) =
-        (&path[..path.rfind('/').map_or(0, |slash| slash + 1)], Model::external_files(&file)?);
-    for data in locations.iter().map(|location| format!("{folder}{location}")) {
-        let fetched = repository.get(&data, how).and_then(|file| file.context("the repository lacks it"));
+    let Some((path, file)) = paths.iter().find_map(present).transpose()? else {
+        bail!(
+            "found no {} there; name the model's file, as in hf:{repository}/PATH",
+            paths.join(" or ")
+        );
+    };
+    let folder = &path[..path.rfind('/').map_or(0, |slash| slash + 1)];
+    let locations = Model::external_files(&file)?;
+    for data in locations
+        .iter()
+        .map(|location| format!("{folder}{location}"))
+    {
+        let fetched = repository
+            .get(&data, how)
+            .and_then(|file| file.context("the repository lacks it"));
         fetched.with_context(|| format!("its external data '{}'", data.escape_debug()))?;
     }
     if !locations.is_empty() {
@@ -58,9 +75,16 @@ fn gather<'p>(repository: &Repository, paths: &[&'p str], how: Use) -> Result<Pa
 
 /// Whether links may be followed is left to the load that counts. This one reads no weight.
 fn check_external_data(model: &Path) -> kernscope::Result<()> {
-    Outline::read(&Device::cpu(), model, &ModelOptions::new().follow_links(true)).map(drop)
+    Outline::read(
+        &Device::cpu(),
+        model,
+        &ModelOptions::new().follow_links(true),
+    )
+    .map(drop)
 }
 
 fn is_damage(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<kernscope::Error>().is_some_and(|error| error.kind() == ErrorKind::Invalid)
+    error
+        .downcast_ref::<kernscope::Error>()
+        .is_some_and(|error| error.kind() == ErrorKind::Invalid)
 }

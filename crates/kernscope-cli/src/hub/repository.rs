@@ -32,11 +32,18 @@ impl Repository {
     /// The client's own lock gives up after ten seconds, and then downloads again what has just arrived.
     pub(super) fn take_turn(&self) -> Result<File> {
         let folder = hf_hub::resolve_cache_dir().join(".locks");
-        let path = folder.join(format!("kernscope--{}--{}.lock", self.0.owner(), self.0.name()));
+        let path = folder.join(format!(
+            "kernscope--{}--{}.lock",
+            self.0.owner(),
+            self.0.name()
+        ));
         let lock = fs::create_dir_all(&folder).and_then(|()| File::create(&path));
-        let lock = lock.with_context(|| format!("cannot write to the cache at {}", folder.display()))?;
+        let lock =
+            lock.with_context(|| format!("cannot write to the cache at {}", folder.display()))?;
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            console::notice(format_args!("waiting for another process that is downloading {self}"));
+            console::notice(format_args!(
+                "waiting for another process that is downloading {self}"
+            ));
             lock.lock()?;
         }
         Ok(lock)
@@ -44,7 +51,14 @@ impl Repository {
 
     /// The file in the cache, or `None` if the repository is known to lack it.
     pub(super) fn get(&self, path: &str, how: Use) -> Result<Option<PathBuf>> {
-        match (self.0.download_file().filename(path).local_files_only(true).send(), how) {
+        match (
+            self.0
+                .download_file()
+                .filename(path)
+                .local_files_only(true)
+                .send(),
+            how,
+        ) {
             (Ok(file), Use::Cache | Use::Either) => Ok(Some(file)),
             (Err(HFError::EntryNotFound { .. }), Use::Cache) => Ok(None),
             (Err(error), Use::Cache) => Err(error.into()),
@@ -58,7 +72,9 @@ impl Repository {
             match download::run(&self.0, path, replace) {
                 Ok(file) => return Ok(Some(file)),
                 Err(Failure::Interrupted(why)) if attempt < ATTEMPTS => {
-                    console::notice(format_args!("the download was interrupted, so it starts again: {why}"));
+                    console::notice(format_args!(
+                        "the download was interrupted, so it starts again: {why}"
+                    ));
                 }
                 Err(Failure::Hub(HFError::EntryNotFound { .. })) => return Ok(None),
                 Err(failure) => return Err(explain(failure)),
@@ -81,10 +97,15 @@ fn explain(failure: Failure) -> anyhow::Error {
             anyhow!("there is no such repository, or it is private and needs a token in HF_TOKEN")
         }
         Failure::Hub(error @ HFError::Request { .. }) => {
-            anyhow!("it is not cached, and the download failed: {}", anyhow::Error::from(error).root_cause())
+            anyhow!(
+                "it is not cached, and the download failed: {}",
+                anyhow::Error::from(error).root_cause()
+            )
         }
         Failure::Hub(other) => anyhow!("{other}"),
         Failure::Interrupted(why) => anyhow!("the download failed {ATTEMPTS} times: {why}"),
-        Failure::Stalled(patience) => anyhow!("the download stalled: nothing came for {patience:?}"),
+        Failure::Stalled(patience) => {
+            anyhow!("the download stalled: nothing came for {patience:?}")
+        }
     }
 }

@@ -9,15 +9,28 @@ use super::Input;
 
 /// Converts inputs to the types that the model takes, with a notice for each.
 pub(super) fn convert(ports: &[Port], inputs: &mut [Input]) -> Result<Vec<String>> {
-    let declared: HashMap<_, _> = ports.iter().filter_map(|port| Some((&port.name, port.dtype?))).collect();
+    let declared: HashMap<_, _> = ports
+        .iter()
+        .filter_map(|port| Some((&port.name, port.dtype?)))
+        .collect();
     let mut notices = Vec::new();
     for input in inputs {
-        let wanted = declared.get(&input.name).filter(|&&wanted| converts(input.value.dtype(), wanted));
+        let wanted = declared
+            .get(&input.name)
+            .filter(|&&wanted| converts(input.value.dtype(), wanted));
         let Some(&wanted) = wanted else { continue };
-        if let Some(value) = input.value.scalars().find(|&value| !survives(value, wanted)) {
-            bail!("input {input} holds {value}, which does not fit the {wanted} that the model takes");
+        if let Some(value) = input
+            .value
+            .scalars()
+            .find(|&value| !survives(value, wanted))
+        {
+            bail!(
+                "input {input} holds {value}, which does not fit the {wanted} that the model takes"
+            );
         }
-        notices.push(format!("converted input {input} to the {wanted} that the model takes"));
+        notices.push(format!(
+            "converted input {input} to the {wanted} that the model takes"
+        ));
         input.value = input.value.cast(wanted)?;
     }
     Ok(notices)

@@ -20,7 +20,10 @@ pub(super) fn read_given(arguments: &InputArguments) -> Result<Vec<Input>> {
     for (name, path) in &arguments.files {
         inputs.push((name.clone(), read_tensor(path)?));
     }
-    Ok(inputs.into_iter().map(|(name, value)| Input { name, value }).collect())
+    Ok(inputs
+        .into_iter()
+        .map(|(name, value)| Input { name, value })
+        .collect())
 }
 
 pub(crate) fn read_archive(path: &Path) -> Result<Vec<(String, HostTensor)>> {
@@ -29,23 +32,46 @@ pub(crate) fn read_archive(path: &Path) -> Result<Vec<(String, HostTensor)>> {
 
 /// The inputs that are not yet given, from a folder of ONNX's test data, whose files go by position.
 pub(super) fn read_test_data(folder: &Path, ports: &[Port], given: &[Input]) -> Result<Vec<Input>> {
-    let (given, mut inputs) = (by_name(given), Vec::new());
-    for (position, port) in ports.iter().enumerate().filter(|(_, port)| !given.contains_key(&*port.name)) {
+    let given = by_name(given);
+    let mut inputs = Vec::new();
+    for (position, port) in ports
+        .iter()
+        .enumerate()
+        .filter(|(_, port)| !given.contains_key(&*port.name))
+    {
         let path = folder.join(format!("input_{position}.pb"));
-        match if path.exists() { port.read(&path)? } else { Value::Absent } {
-            Value::Tensor(value) => inputs.push(Input { name: port.name.clone(), value }),
+        match if path.exists() {
+            port.read(&path)?
+        } else {
+            Value::Absent
+        } {
+            Value::Tensor(value) => inputs.push(Input {
+                name: port.name.clone(),
+                value,
+            }),
             Value::Absent => {}
-            _ => bail!("{}: it holds a sequence, which only the library can give", path.display()),
+            _ => bail!(
+                "{}: it holds a sequence, which only the library can give",
+                path.display()
+            ),
         }
     }
     Ok(inputs)
 }
 
 fn read_tensor(path: &Path) -> Result<HostTensor> {
-    match path.extension().and_then(OsStr::to_str).map(str::to_lowercase).as_deref() {
+    match path
+        .extension()
+        .and_then(OsStr::to_str)
+        .map(str::to_lowercase)
+        .as_deref()
+    {
         Some("npy") => parse_file(path, npy::read),
         Some("pb") => Ok(read_onnx_tensor(path)?.1),
-        _ => bail!("{}: --input takes an .npy or a .pb file, and --inputs an .npz archive", path.display()),
+        _ => bail!(
+            "{}: --input takes an .npy or a .pb file, and --inputs an .npz archive",
+            path.display()
+        ),
     }
 }
 

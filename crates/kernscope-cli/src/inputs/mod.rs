@@ -30,15 +30,25 @@ pub(crate) fn gather(
 ) -> Result<Vec<Input>> {
     let ports = model.inputs();
     if let Some(port) = required_sequence(ports) {
-        bail!("input '{}' is a sequence, which only the library can give", port.name.escape_debug());
+        bail!(
+            "input '{}' is a sequence, which only the library can give",
+            port.name.escape_debug()
+        );
     }
     let mut inputs = files::read_given(arguments)?;
-    for (name, value) in saved.iter().filter(|(name, _)| ports.iter().any(|port| port.name == *name)) {
+    for (name, value) in saved
+        .iter()
+        .filter(|(name, _)| ports.iter().any(|port| port.name == *name))
+    {
         if inputs.iter().all(|input| input.name != *name) {
-            inputs.push(Input { name: name.clone(), value: value.clone() });
+            inputs.push(Input {
+                name: name.clone(),
+                value: value.clone(),
+            });
         }
     }
-    let mut notices = conversion::convert(&[ports, model.overridable_inputs()].concat(), &mut inputs)?;
+    let mut notices =
+        conversion::convert(&[ports, model.overridable_inputs()].concat(), &mut inputs)?;
     if let Some(folder) = test_data {
         inputs.extend(files::read_test_data(folder, ports, &inputs)?);
     }
@@ -47,7 +57,10 @@ pub(crate) fn gather(
     inputs.extend(made_up.inputs);
 
     model.check_inputs(
-        &inputs.iter().map(|input| (input.name.as_str(), input.value.ty())).collect::<Vec<_>>(),
+        &inputs
+            .iter()
+            .map(|input| (input.name.as_str(), input.value.ty()))
+            .collect::<Vec<_>>(),
     )?;
     notices.iter().for_each(console::notice);
     Ok(inputs)
@@ -55,11 +68,16 @@ pub(crate) fn gather(
 
 /// The first input that must be given, and that no file or flag can give.
 pub(crate) fn required_sequence(ports: &[Port]) -> Option<&Port> {
-    ports.iter().find(|port| port.is_sequence && !port.is_optional)
+    ports
+        .iter()
+        .find(|port| port.is_sequence && !port.is_optional)
 }
 
 fn by_name(inputs: &[Input]) -> HashMap<&str, &HostTensor> {
-    inputs.iter().map(|input| (input.name.as_str(), &input.value)).collect()
+    inputs
+        .iter()
+        .map(|input| (input.name.as_str(), &input.value))
+        .collect()
 }
 
 impl fmt::Display for Input {

@@ -3,11 +3,18 @@
 use std::fs::{self, File};
 use std::io::{Seek, SeekFrom, Write};
 
-use crate::models::{FLOAT, INT64, dense, field, input, model, node, number, weight, with_external_data};
+use crate::models::{
+    FLOAT, INT64, dense, field, input, model, node, number, weight, with_external_data,
+};
 use crate::sandbox::Sandbox;
 
 fn integers(name: &str, dims: &[i64], values: &[i64]) -> Vec<u8> {
-    weight(name, INT64, dims, values.iter().flat_map(|&value| number(7, value)).collect())
+    weight(
+        name,
+        INT64,
+        dims,
+        values.iter().flat_map(|&value| number(7, value)).collect(),
+    )
 }
 
 /// A node `n` with a graph as its attribute `body`.
@@ -15,14 +22,26 @@ fn with_body(op: &str, inputs: &[&str], body: &[Vec<u8>]) -> Vec<u8> {
     // The tag of an attribute's type takes two bytes, and 5 stands for a graph.
     let attribute = [field(1, "body"), field(6, body.concat()), vec![0xa0, 1, 5]].concat();
     let inputs = inputs.iter().flat_map(|input| field(1, input)).collect();
-    field(1, [inputs, field(2, "y"), field(3, "n"), field(4, op), field(5, attribute)].concat())
+    field(
+        1,
+        [
+            inputs,
+            field(2, "y"),
+            field(3, "n"),
+            field(4, op),
+            field(5, attribute),
+        ]
+        .concat(),
+    )
 }
 
 fn assert_refused(cases: &[(Vec<u8>, &str)]) {
     let sandbox = Sandbox::new();
     for (contents, error) in cases {
         sandbox.write("m.onnx", contents);
-        sandbox.run_confined("run m.onnx --device cpu").assert_error(error);
+        sandbox
+            .run_confined("run m.onnx --device cpu")
+            .assert_error(error);
     }
 }
 
@@ -33,20 +52,42 @@ fn a_download_that_went_wrong_says_what_was_saved() {
             b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 90387606\n".into(),
             "m.onnx: not an ONNX model: it is a Git LFS pointer",
         ),
-        ("\u{feff}<!DOCTYPE html>\r\n<html>".into(), "m.onnx: not an ONNX model: it is a web page"),
-        (dense()[..dense().len() - 1].into(), "m.onnx: not an ONNX model, or one that is truncated"),
+        (
+            "\u{feff}<!DOCTYPE html>\r\n<html>".into(),
+            "m.onnx: not an ONNX model: it is a web page",
+        ),
+        (
+            dense()[..dense().len() - 1].into(),
+            "m.onnx: not an ONNX model, or one that is truncated",
+        ),
     ]);
 }
 
 #[test]
 fn a_weight_must_fill_its_shape() {
-    let negated =
-        |dims: &[i64]| model(&[weight("w", FLOAT, dims, field(9, [0; 8])), node("n", "Neg", &["w"], "y")]);
+    let negated = |dims: &[i64]| {
+        model(&[
+            weight("w", FLOAT, dims, field(9, [0; 8])),
+            node("n", "Neg", &["w"], "y"),
+        ])
+    };
     assert_refused(&[
-        (negated(&[3]), "m.onnx: initializer 'w': f32[3] takes 12 bytes, but the data has 8"),
-        (negated(&[-2]), "m.onnx: initializer 'w': the shape [-2] has a negative size"),
-        (negated(&[1 << 16, 1 << 16]), "m.onnx: initializer 'w': f32[65536, 65536] takes 17179869184 bytes"),
-        (negated(&[1 << 32, 1 << 32]), "m.onnx: initializer 'w': the shape [4294967296, 4294967296] is past"),
+        (
+            negated(&[3]),
+            "m.onnx: initializer 'w': f32[3] takes 12 bytes, but the data has 8",
+        ),
+        (
+            negated(&[-2]),
+            "m.onnx: initializer 'w': the shape [-2] has a negative size",
+        ),
+        (
+            negated(&[1 << 16, 1 << 16]),
+            "m.onnx: initializer 'w': f32[65536, 65536] takes 17179869184 bytes",
+        ),
+        (
+            negated(&[1 << 32, 1 << 32]),
+            "m.onnx: initializer 'w': the shape [4294967296, 4294967296] is past",
+        ),
     ]);
 }
 
@@ -55,7 +96,11 @@ fn wrong_wiring_names_the_node() {
     let x = || input("x", FLOAT, &["1"]);
     assert_refused(&[
         (
-            model(&[x(), node("a", "Add", &["x", "y"], "h"), node("b", "Neg", &["h"], "y")]),
+            model(&[
+                x(),
+                node("a", "Add", &["x", "y"], "h"),
+                node("b", "Neg", &["h"], "y"),
+            ]),
             "m.onnx: node 'a' depends on its own output through a cycle",
         ),
         (
@@ -63,10 +108,17 @@ fn wrong_wiring_names_the_node() {
             "m.onnx: node 'a' reads 'z', which nothing defines",
         ),
         (
-            model(&[x(), node("a", "Neg", &["x"], "y"), node("b", "Abs", &["x"], "y")]),
+            model(&[
+                x(),
+                node("a", "Neg", &["x"], "y"),
+                node("b", "Abs", &["x"], "y"),
+            ]),
             "m.onnx: node 'b' defines 'y' a second time",
         ),
-        ([dense(), field(8, number(2, 99))].concat(), "m.onnx: opset 99 is not supported"),
+        (
+            [dense(), field(8, number(2, 99))].concat(),
+            "m.onnx: opset 99 is not supported",
+        ),
         (
             model(&[
                 integers("x", &[], &[1]),
@@ -82,19 +134,30 @@ fn wrong_wiring_names_the_node() {
 fn a_tiny_model_cannot_ask_for_terabytes() {
     // The first is past the limit on shapes, the next past that on the host, and the last past the test's own.
     for size in [1 << 40, 1 << 38, 1 << 31] {
-        let constants =
-            [integers("shape", &[1], &[size]), integers("end", &[], &[size]), integers("one", &[], &[1])];
+        let constants = [
+            integers("shape", &[1], &[size]),
+            integers("end", &[], &[size]),
+            integers("one", &[], &[1]),
+        ];
         let sandbox = Sandbox::new();
         for (op, inputs) in [
             ("ConstantOfShape", &["shape"][..]),
             ("Expand", &["one", "shape"]),
             ("Range", &["zero", "end", "one"]),
         ] {
-            let graph = [constants.concat(), integers("zero", &[], &[0]), node("n", op, inputs, "y")];
+            let graph = [
+                constants.concat(),
+                integers("zero", &[], &[0]),
+                node("n", op, inputs, "y"),
+            ];
             sandbox.write("m.onnx", model(&graph));
             let outcome = sandbox.run_confined("run m.onnx --device cpu");
             outcome.assert_error(&format!("node 'n' ({op}): "));
-            assert!(["past the limit", "no host memory"].iter().any(|cause| outcome.stderr.contains(cause)));
+            assert!(
+                ["past the limit", "no host memory"]
+                    .iter()
+                    .any(|cause| outcome.stderr.contains(cause))
+            );
         }
     }
 }
@@ -105,12 +168,21 @@ fn nothing_nests_or_loops_for_ever() {
     let ports = [(11, "i"), (11, "go"), (11, "v"), (12, "go"), (12, "v")]
         .map(|(tag, name)| field(tag, field(1, name)));
     let repeated = |count| {
-        model(&[integers("count", &[], &[1 << 40]), with_body("Loop", &[count, "", "count"], &ports)])
+        model(&[
+            integers("count", &[], &[1 << 40]),
+            with_body("Loop", &[count, "", "count"], &ports),
+        ])
     };
     assert_refused(&[
-        (model(&[nested]), "m.onnx: functions and subgraphs may nest at most 30 deep"),
+        (
+            model(&[nested]),
+            "m.onnx: functions and subgraphs may nest at most 30 deep",
+        ),
         (repeated(""), "node 'n' (Loop): it never ends"),
-        (repeated("count"), "node 'n' (Loop): it runs 1099511627776 times"),
+        (
+            repeated("count"),
+            "node 'n' (Loop): it runs 1099511627776 times",
+        ),
     ]);
 }
 
@@ -119,7 +191,10 @@ fn a_file_past_two_gibibytes_is_told_to_use_external_data_which_may_lie_past_fou
     let sandbox = Sandbox::new();
     let write_at = |name, offset, contents: &[u8]| {
         let mut sparse = File::create(sandbox.path(name)).unwrap();
-        sparse.seek(SeekFrom::Start(offset)).and_then(|_| sparse.write_all(contents)).unwrap();
+        sparse
+            .seek(SeekFrom::Start(offset))
+            .and_then(|_| sparse.write_all(contents))
+            .unwrap();
     };
     write_at("large.onnx", 2 << 30, &[0]);
     sandbox.run_confined("run large.onnx --device cpu").assert_error(
@@ -127,7 +202,13 @@ fn a_file_past_two_gibibytes_is_told_to_use_external_data_which_may_lie_past_fou
     );
     write_at("weights", 5 << 30, &7.0_f32.to_le_bytes());
     sandbox.write("m.onnx", with_external_data("weights", 5 << 30));
-    assert_eq!(sandbox.run_confined("run m.onnx --device cpu").succeeded().stdout, "y: f32[1]\n[-7.0]\n");
+    assert_eq!(
+        sandbox
+            .run_confined("run m.onnx --device cpu")
+            .succeeded()
+            .stdout,
+        "y: f32[1]\n[-7.0]\n"
+    );
 }
 
 #[test]
@@ -142,17 +223,27 @@ fn external_data_comes_only_from_the_folder_unless_links_are_allowed() {
         ("absent", "no such file", false),
         ("short", "it has 3 bytes", false),
         ("../canary", "outside the model's folder", false),
-        (absolute.to_str().unwrap(), "outside the model's folder", false),
+        (
+            absolute.to_str().unwrap(),
+            "outside the model's folder",
+            false,
+        ),
         ("soft", "it is a link", true),
         ("hard", "it is a hard link", true),
     ] {
         sandbox.write("model/m.onnx", with_external_data(location, 0));
         // The model's path names no folder here, which must not make every folder its own.
         let run = |flags| sandbox.run_in("model", &format!("run m.onnx --device cpu{flags}"));
-        let (refused, allowed) = (run(""), run(" --follow-links"));
-        refused.assert_error(&format!("m.onnx: initializer 'w': external data '{location}': "));
+        let refused = run("");
+        let allowed = run(" --follow-links");
+        refused.assert_error(&format!(
+            "m.onnx: initializer 'w': external data '{location}': "
+        ));
         assert!(refused.stderr.contains(cause), "{refused:?}");
-        assert_eq!(allowed.stdout, if is_link { "y: f32[1]\n[-7.0]\n" } else { "" });
+        assert_eq!(
+            allowed.stdout,
+            if is_link { "y: f32[1]\n[-7.0]\n" } else { "" }
+        );
     }
 }
 

@@ -6,7 +6,10 @@ use crate::sandbox::Sandbox;
 fn inspect(model: Vec<u8>, device: &str) -> String {
     let sandbox = Sandbox::new();
     sandbox.write("model.onnx", model);
-    sandbox.run(&format!("inspect model.onnx --device {device}")).succeeded().stdout
+    sandbox
+        .run(&format!("inspect model.onnx --device {device}"))
+        .succeeded()
+        .stdout
 }
 
 #[test]
@@ -45,10 +48,26 @@ nodes that leave the GPU or wait: not known, because the model cannot run
 #[test]
 fn what_only_a_run_can_tell_is_named_or_said_to_be_unknown() {
     let cases = [
-        (models::double_precision(), "gpu", "nodes that leave the GPU:\n  wide: "),
-        (models::double_precision(), "cpu", "nodes that leave the GPU: not known"),
-        (models::non_zero(), "gpu", "nodes that wait for a shape or a condition:\n  find: reads "),
-        (models::takes_sequence(), "gpu", "not known, because input 'xs' is a sequence"),
+        (
+            models::double_precision(),
+            "gpu",
+            "nodes that leave the GPU:\n  wide: ",
+        ),
+        (
+            models::double_precision(),
+            "cpu",
+            "nodes that leave the GPU: not known",
+        ),
+        (
+            models::non_zero(),
+            "gpu",
+            "nodes that wait for a shape or a condition:\n  find: reads ",
+        ),
+        (
+            models::takes_sequence(),
+            "gpu",
+            "not known, because input 'xs' is a sequence",
+        ),
     ];
     for (model, device, expected) in cases {
         let report = inspect(model, device);

@@ -39,7 +39,10 @@ impl Hub {
     pub(crate) fn start(faults: &[Fault]) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let endpoint = format!("http://{}", listener.local_addr().unwrap());
-        let state = Arc::new(Mutex::new(State { faults: faults.to_vec().into(), ..State::default() }));
+        let state = Arc::new(Mutex::new(State {
+            faults: faults.to_vec().into(),
+            ..State::default()
+        }));
         let shared = state.clone();
         thread::spawn(move || {
             for connection in listener.incoming().flatten() {
@@ -47,7 +50,11 @@ impl Hub {
                 thread::spawn(move || answer(connection, &state));
             }
         });
-        Self { sandbox: Sandbox::new(), endpoint, state }
+        Self {
+            sandbox: Sandbox::new(),
+            endpoint,
+            state,
+        }
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
@@ -56,8 +63,12 @@ impl Hub {
 
     pub(crate) fn command(&self, model: &str) -> Command {
         let mut command = self.sandbox.command(&format!("run {model} --device cpu"));
-        command.env("HF_ENDPOINT", &self.endpoint).env("HF_HUB_CACHE", self.sandbox.path("cache"));
-        command.env("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1").env("NO_PROXY", "127.0.0.1");
+        command
+            .env("HF_ENDPOINT", &self.endpoint)
+            .env("HF_HUB_CACHE", self.sandbox.path("cache"));
+        command
+            .env("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+            .env("NO_PROXY", "127.0.0.1");
         command
     }
 
@@ -69,19 +80,24 @@ impl Hub {
 fn answer(mut connection: TcpStream, state: &Mutex<State>) -> io::Result<()> {
     let lines = BufReader::new(&connection).lines().map_while(Result::ok);
     let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-    let Some([method, path]) =
-        request.first().map(|line| line.split(' ')).map(|mut words| [words.next(), words.next()])
+    let Some([method, path]) = request
+        .first()
+        .map(|line| line.split(' '))
+        .map(|mut words| [words.next(), words.next()])
     else {
         return Ok(());
     };
     let (status, mut body) = match path.unwrap_or_default() {
         "/acme/dense/resolve/main/model.onnx" => ("200 OK", models::dense()),
-        "/acme/split/resolve/main/onnx/model.onnx" => ("200 OK", models::with_external_data("weights", 0)),
+        "/acme/split/resolve/main/onnx/model.onnx" => {
+            ("200 OK", models::with_external_data("weights", 0))
+        }
         "/acme/split/resolve/main/onnx/weights" => ("200 OK", 7.0_f32.to_le_bytes().into()),
         path if path.starts_with("/acme/") => ("404 Not Found", Vec::new()),
         _ => ("401 Unauthorized", Vec::new()),
     };
-    let (is_download, tag) = (method == Some("GET") && !body.is_empty(), body.len());
+    let is_download = method == Some("GET") && !body.is_empty();
+    let tag = body.len();
     let fault = {
         let mut state = state.lock().unwrap();
         state.requests += 1;
@@ -91,9 +107,13 @@ fn answer(mut connection: TcpStream, state: &Mutex<State>) -> io::Result<()> {
     if let Some(Fault::Page) = fault {
         body = "<html>Please sign in</html>".into();
     }
-    let (commit, length) = ("a".repeat(40), body.len());
+    let commit = "a".repeat(40);
+    let length = body.len();
     let headers = format!("etag: \"{tag}\"\r\nx-repo-commit: {commit}\r\ncontent-length: {length}");
-    write!(connection, "HTTP/1.1 {status}\r\n{headers}\r\nconnection: close\r\n\r\n")?;
+    write!(
+        connection,
+        "HTTP/1.1 {status}\r\n{headers}\r\nconnection: close\r\n\r\n"
+    )?;
     let (first, second) = body.split_at(length / 2);
     match fault {
         _ if !is_download => Ok(()),

@@ -21,14 +21,29 @@ pub(crate) fn number(tag: u8, value: impl Into<i64>) -> Vec<u8> {
 
 pub(crate) fn node(name: &str, op: &str, inputs: &[&str], output: &str) -> Vec<u8> {
     let inputs = inputs.iter().flat_map(|input| field(1, input)).collect();
-    field(1, [inputs, field(2, output), field(3, name), field(4, op)].concat())
+    field(
+        1,
+        [inputs, field(2, output), field(3, name), field(4, op)].concat(),
+    )
 }
 
 pub(crate) fn input(name: &str, dtype: u8, dims: &[&str]) -> Vec<u8> {
-    let dim =
-        |dim: &&str| field(1, dim.parse::<i64>().map_or_else(|_| field(2, dim), |size| number(1, size)));
-    let tensor_type = [number(1, dtype), field(2, dims.iter().flat_map(dim).collect::<Vec<_>>())].concat();
-    field(11, [field(1, name), field(2, field(1, tensor_type))].concat())
+    let dim = |dim: &&str| {
+        field(
+            1,
+            dim.parse::<i64>()
+                .map_or_else(|_| field(2, dim), |size| number(1, size)),
+        )
+    };
+    let tensor_type = [
+        number(1, dtype),
+        field(2, dims.iter().flat_map(dim).collect::<Vec<_>>()),
+    ]
+    .concat();
+    field(
+        11,
+        [field(1, name), field(2, field(1, tensor_type))].concat(),
+    )
 }
 
 /// An initializer of the given type and shape, with these further fields.
@@ -45,8 +60,18 @@ pub(crate) fn model(graph: &[Vec<u8>]) -> Vec<u8> {
 
 /// A `TensorProto`, which is also what a `.pb` file holds.
 pub(crate) fn matrix(name: &str, [rows, columns]: [u8; 2], values: &[f32]) -> Vec<u8> {
-    let data: Vec<_> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
-    [number(1, rows), number(1, columns), number(2, FLOAT), field(8, name), field(9, data)].concat()
+    let data: Vec<_> = values
+        .iter()
+        .flat_map(|value| value.to_le_bytes())
+        .collect();
+    [
+        number(1, rows),
+        number(1, columns),
+        number(2, FLOAT),
+        field(8, name),
+        field(9, data),
+    ]
+    .concat()
 }
 
 /// `y = relu(x × [[1, 2], [3, -4]])` for `x: f32[batch, 2]`.
@@ -96,7 +121,10 @@ pub(crate) fn unsupported() -> Vec<u8> {
 
 /// The positions of the elements of `x` that are not zero, whose number only a run can tell.
 pub(crate) fn non_zero() -> Vec<u8> {
-    model(&[input("x", FLOAT, &["4"]), node("find", "NonZero", &["x"], "y")])
+    model(&[
+        input("x", FLOAT, &["4"]),
+        node("find", "NonZero", &["x"], "y"),
+    ])
 }
 
 /// The length of a sequence `xs`.
@@ -108,12 +136,22 @@ pub(crate) fn takes_sequence() -> Vec<u8> {
 
 /// The sequence `[x, x]`.
 pub(crate) fn gives_sequence() -> Vec<u8> {
-    model(&[input("x", INT32, &["1"]), node("pair", "SequenceConstruct", &["x", "x"], "y")])
+    model(&[
+        input("x", INT32, &["1"]),
+        node("pair", "SequenceConstruct", &["x", "x"], "y"),
+    ])
 }
 
 /// `y = -w`, for a weight `w: f32[1]` at this offset of another file.
 pub(crate) fn with_external_data(location: &str, offset: u64) -> Vec<u8> {
     let entry = |key, value: &str| field(13, [field(1, key), field(2, value)].concat());
-    let data = [entry("location", location), entry("offset", &offset.to_string()), number(14, 1)];
-    model(&[weight("w", FLOAT, &[1], data.concat()), node("n", "Neg", &["w"], "y")])
+    let data = [
+        entry("location", location),
+        entry("offset", &offset.to_string()),
+        number(14, 1),
+    ];
+    model(&[
+        weight("w", FLOAT, &[1], data.concat()),
+        node("n", "Neg", &["w"], "y"),
+    ])
 }

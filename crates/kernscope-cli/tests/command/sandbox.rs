@@ -37,7 +37,11 @@ impl Sandbox {
     }
 
     pub(crate) fn write_npy<T: Element>(&self, name: &str, values: &[T], shape: impl Into<Shape>) {
-        npy::write(File::create(self.path(name)).unwrap(), &HostTensor::new(values, shape).unwrap()).unwrap();
+        npy::write(
+            File::create(self.path(name)).unwrap(),
+            &HostTensor::new(values, shape).unwrap(),
+        )
+        .unwrap();
     }
 
     pub(crate) fn read_json(&self, name: &str) -> serde_json::Value {
@@ -48,9 +52,14 @@ impl Sandbox {
     pub(crate) fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_kernscope"));
         // Mesa's drivers complain on stderr where there is no runtime folder.
-        command.args(arguments.split(' ')).current_dir(self.0.path()).env("XDG_RUNTIME_DIR", self.0.path());
+        command
+            .args(arguments.split(' '))
+            .current_dir(self.0.path())
+            .env("XDG_RUNTIME_DIR", self.0.path());
         // The sandboxes share one cache, so that each device's peaks are measured once.
-        command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).env_remove("COLUMNS");
+        command
+            .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
+            .env_remove("COLUMNS");
         command
     }
 
@@ -68,7 +77,11 @@ impl Sandbox {
     pub(crate) fn run_confined(&self, arguments: &str) -> Outcome {
         let script = format!("ulimit -d 1048576 && ulimit -t 10 && exec \"$0\" {arguments}");
         let mut shell = Command::new("sh");
-        Outcome::of(shell.args(["-c", &script, env!("CARGO_BIN_EXE_kernscope")]).current_dir(self.0.path()))
+        Outcome::of(
+            shell
+                .args(["-c", &script, env!("CARGO_BIN_EXE_kernscope")])
+                .current_dir(self.0.path()),
+        )
     }
 
     /// Runs the command as if the machine had no GPU driver.
@@ -79,8 +92,13 @@ impl Sandbox {
 
 impl Outcome {
     pub(crate) fn of(command: &mut Command) -> Self {
-        let (output, text) = (command.output().unwrap(), |bytes| String::from_utf8(bytes).unwrap());
-        Self { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self {
+            status: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     #[track_caller]
@@ -92,7 +110,14 @@ impl Outcome {
     /// Asserts the status 2, no results, and one line on stderr, which is an error that starts like this.
     #[track_caller]
     pub(crate) fn assert_error(&self, start: &str) {
-        assert_eq!((self.status, &*self.stdout, self.stderr.lines().count()), (Some(2), "", 1), "{self:?}");
-        assert!(self.stderr.starts_with(&format!("error: {start}")), "{self:?}");
+        assert_eq!(
+            (self.status, &*self.stdout, self.stderr.lines().count()),
+            (Some(2), "", 1),
+            "{self:?}"
+        );
+        assert!(
+            self.stderr.starts_with(&format!("error: {start}")),
+            "{self:?}"
+        );
     }
 }

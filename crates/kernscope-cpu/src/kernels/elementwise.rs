@@ -19,7 +19,10 @@ pub(super) fn map(expr: &Expr, inputs: &[HostTensor], ty: &TensorType) -> Result
         Function::Cast(target) => Ok(target),
         function => {
             let dtypes: Vec<_> = inputs.iter().map(HostTensor::dtype).collect();
-            let args = term.args.iter().map(|arg| Ok(arg.dtype(&dtypes, types)?.arithmetic()));
+            let args = term
+                .args
+                .iter()
+                .map(|arg| Ok(arg.dtype(&dtypes, types)?.arithmetic()));
             function.result_type(&args.collect::<Result<Vec<_>>>()?)
         }
     };
@@ -49,14 +52,25 @@ pub(super) fn map(expr: &Expr, inputs: &[HostTensor], ty: &TensorType) -> Result
 
 pub(super) fn range(start: &HostTensor, delta: &HostTensor, ty: &TensorType) -> Result<HostTensor> {
     let combine = |function, a, b| apply(function, [a, b, b], ty.dtype);
-    let (start, delta) = (element(start, 0), element(delta, 0));
-    generate(ty, || |index| combine(Function::Add, start, combine(Function::Mul, delta, Int(index as i128))))
+    let start = element(start, 0);
+    let delta = element(delta, 0);
+    generate(ty, || {
+        |index| {
+            combine(
+                Function::Add,
+                start,
+                combine(Function::Mul, delta, Int(index as i128)),
+            )
+        }
+    })
 }
 
 /// The exact result, or the nearest `f64` to it. Arguments that the function does not take are ignored.
 #[inline]
 pub(super) fn apply(function: Function, [a, b, c]: [Scalar; 3], dtype: DType) -> Scalar {
-    let is = |wanted: &[Ordering]| Scalar::from(a.compare(b).is_some_and(|order| wanted.contains(&order)));
+    let is = |wanted: &[Ordering]| {
+        Scalar::from(a.compare(b).is_some_and(|order| wanted.contains(&order)))
+    };
     let extreme = |wanted: Ordering| match a.compare(b) {
         None => Float(f64::NAN),
         Some(order) if order == wanted => a,
@@ -138,8 +152,12 @@ fn on_integers(function: Function, a: i128, b: i128) -> i128 {
         Function::Rem => a.checked_rem(b).unwrap_or(0),
         Function::Pow if b < 0 && a.abs() != 1 => 0,
         Function::Pow => {
-            let (high, low) = ((b.unsigned_abs() >> 32) as u32, b.unsigned_abs() as u32);
-            a.wrapping_pow(1 << 16).wrapping_pow(1 << 16).wrapping_pow(high).wrapping_mul(a.wrapping_pow(low))
+            let high = (b.unsigned_abs() >> 32) as u32;
+            let low = b.unsigned_abs() as u32;
+            a.wrapping_pow(1 << 16)
+                .wrapping_pow(1 << 16)
+                .wrapping_pow(high)
+                .wrapping_mul(a.wrapping_pow(low))
         }
         Function::And => a & b,
         Function::Or => a | b,

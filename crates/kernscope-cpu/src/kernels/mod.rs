@@ -9,7 +9,9 @@ mod suppression;
 mod windows;
 
 use kernscope_graph::Op;
-use kernscope_tensor::{DType, HostTensor, Layout, Result, Scalar, TensorType, bail, ensure, room_for};
+use kernscope_tensor::{
+    DType, HostTensor, Layout, Result, Scalar, TensorType, bail, ensure, room_for,
+};
 use rayon::prelude::*;
 
 /// Whether [`evaluate`] computes ops of this kind.
@@ -22,32 +24,51 @@ pub fn can_evaluate(op: &Op) -> bool {
 
 /// Validates and computes an op.
 pub fn evaluate(op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
-    let types = op.infer(&inputs.iter().map(|input| input.ty().clone()).collect::<Vec<_>>())?;
+    let types = op.infer(
+        &inputs
+            .iter()
+            .map(|input| input.ty().clone())
+            .collect::<Vec<_>>(),
+    )?;
     if types.iter().all(|ty| ty.bytes() == 0) {
-        return types.into_iter().map(|ty| HostTensor::from_bytes(ty, Vec::new())).collect();
+        return types
+            .into_iter()
+            .map(|ty| HostTensor::from_bytes(ty, Vec::new()))
+            .collect();
     }
     if let Op::Custom(custom, attributes) = op {
         let outputs = custom.run_reference(inputs, attributes)?;
-        let list =
-            |types: Vec<&TensorType>| types.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-        let (got, wanted) =
-            (list(outputs.iter().map(HostTensor::ty).collect()), list(types.iter().collect()));
-        ensure!(got == wanted, "its CPU reference returned {got}, but its shape rule says {wanted}");
+        let list = |types: Vec<&TensorType>| {
+            types
+                .iter()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let got = list(outputs.iter().map(HostTensor::ty).collect());
+        let wanted = list(types.iter().collect());
+        ensure!(
+            got == wanted,
+            "its CPU reference returned {got}, but its shape rule says {wanted}"
+        );
         return Ok(outputs);
     }
 
-    let (ty, (own, extra)) = (&types[0], op.split_inputs(inputs));
+    let ty = &types[0];
+    let (own, extra) = op.split_inputs(inputs);
     let x = &own[0];
     let moved = op.has_channels_last().then(|| ty.shape.rank() - 1);
     let shape = moved.map_or(ty.shape.clone(), |last| {
-        [&ty.shape[..1], &ty.shape[last..], &ty.shape[1..last]].concat().into()
+        [&ty.shape[..1], &ty.shape[last..], &ty.shape[1..last]]
+            .concat()
+            .into()
     });
     // What an epilogue sees is not yet rounded to a 16-bit float.
     let wide = &TensorType::new(x.dtype().arithmetic(), &shape);
     let mut result = match *op {
-        Op::View(ref view) => {
-            view.apply(&Layout::contiguous(x.shape()))?.map_or(Ok(x.clone()), |view| x.view(&view))
-        }
+        Op::View(ref view) => view
+            .apply(&Layout::contiguous(x.shape()))?
+            .map_or(Ok(x.clone()), |view| x.view(&view)),
         Op::Map(ref expr) => elementwise::map(expr, own, ty),
         Op::Bitcast(_) => HostTensor::from_bytes(ty.clone(), x.bytes().clone()),
         Op::Range { .. } => elementwise::range(x, &own[1], ty),
@@ -57,31 +78,61 @@ pub fn evaluate(op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
         Op::Splice { axis } => movement::splice(x, &own[1], &own[2], axis),
         Op::Scan { reduction, axis } => rows::scan(x, reduction, axis),
         Op::ArgSort { axis, descending } => rows::arg_sort(x, axis, descending),
-        Op::Reduce { reduction, ref axes, .. } => rows::reduce(x, reduction, axes, ty),
+        Op::Reduce {
+            reduction,
+            ref axes,
+            ..
+        } => rows::reduce(x, reduction, axes, ty),
         Op::ArgReduce { axis, greatest } => rows::arg_reduce(x, axis, greatest, ty),
         Op::Softmax { axis } => rows::softmax(x, axis),
-        Op::Norm { axis, centered, epsilon, ref prologue, .. } => {
+        Op::Norm {
+            axis,
+            centered,
+            epsilon,
+            ref prologue,
+            ..
+        } => {
             let dtypes: Vec<_> = own.iter().map(HostTensor::dtype).collect();
             let wide = &TensorType::new(prologue.types(&dtypes)?.1.arithmetic(), &ty.shape);
-            rows::norm(&elementwise::map(prologue, own, wide)?, axis, centered, epsilon.to_f64(), wide)
+            rows::norm(
+                &elementwise::map(prologue, own, wide)?,
+                axis,
+                centered,
+                epsilon.to_f64(),
+                wide,
+            )
         }
-        Op::Attention { ref scoring, heads, .. } => attention::attention(own, scoring, heads),
-        Op::Chain { ref ops, inputs: count } => {
+        Op::Attention {
+            ref scoring, heads, ..
+        } => attention::attention(own, scoring, heads),
+        Op::Chain {
+            ref ops,
+            inputs: count,
+        } => {
             let (first, second) = own.split_at(count);
-            Ok(evaluate(&ops[1], &[&evaluate(&ops[0], first)?[..1], second].concat())?.swap_remove(0))
+            Ok(
+                evaluate(&ops[1], &[&evaluate(&ops[0], first)?[..1], second].concat())?
+                    .swap_remove(0),
+            )
         }
         Op::Suppress { .. } => suppression::suppress(x, &own[1], &own[2], ty),
         Op::Survey => rows::survey(x),
         Op::MatMul { .. } => product::matmul(x, &own[1], wide),
         Op::QuantisedMatMul { bits, .. } => product::quantised_matmul(own, bits, wide),
-        Op::ConvTranspose { ref slides, groups, .. } => {
-            windows::conv_transpose(x, &own[1], slides, groups, wide)
-        }
+        Op::ConvTranspose {
+            ref slides, groups, ..
+        } => windows::conv_transpose(x, &own[1], slides, groups, wide),
         Op::Conv { ref slides, .. } => windows::conv(x, &own[1], slides, wide),
-        Op::Pool { pooling, ref slides, .. } => {
-            windows::pool(x, pooling, slides, &TensorType::new(ty.dtype, &shape))
-        }
-        _ => bail!(Unsupported, "the CPU backend has no kernel for {}", op.name()),
+        Op::Pool {
+            pooling,
+            ref slides,
+            ..
+        } => windows::pool(x, pooling, slides, &TensorType::new(ty.dtype, &shape)),
+        _ => bail!(
+            Unsupported,
+            "the CPU backend has no kernel for {}",
+            op.name()
+        ),
     }?;
     if moved.is_some() {
         result = result.view(&Layout::contiguous(shape).move_to_end(&[1])?)?;
@@ -98,29 +149,41 @@ where
     F: FnMut(usize) -> Scalar,
 {
     const CHUNK: usize = 4096;
-    let (size, mut data) = (ty.dtype.size(), room_for(ty.bytes())?);
+    let size = ty.dtype.size();
+    let mut data = room_for(ty.bytes())?;
     data.resize(ty.bytes(), 0);
-    data.par_chunks_mut(CHUNK * size).enumerate().for_each(|(chunk, bytes)| {
-        let mut element = worker();
-        for (index, bytes) in bytes.chunks_exact_mut(size).enumerate() {
-            bytes.copy_from_slice(&element(chunk * CHUNK + index).to_bits(ty.dtype).to_le_bytes()[..size]);
-        }
-    });
+    data.par_chunks_mut(CHUNK * size)
+        .enumerate()
+        .for_each(|(chunk, bytes)| {
+            let mut element = worker();
+            for (index, bytes) in bytes.chunks_exact_mut(size).enumerate() {
+                bytes.copy_from_slice(
+                    &element(chunk * CHUNK + index)
+                        .to_bits(ty.dtype)
+                        .to_le_bytes()[..size],
+                );
+            }
+        });
     HostTensor::from_bytes(ty.clone(), data)
 }
 
 /// The element at an index that inference has shown to be in range.
 #[inline]
 fn element(x: &HostTensor, index: usize) -> Scalar {
-    x.get(index).unwrap_or_else(|| unreachable!("{index} is outside {}", x.ty()))
+    x.get(index)
+        .unwrap_or_else(|| unreachable!("{index} is outside {}", x.ty()))
 }
 
 fn to_f64s(x: &HostTensor) -> Result<Vec<f64>> {
     let mut values = room_for(x.shape().elements())?;
     match x.dtype() {
-        DType::F32 => {
-            values.extend(x.bytes().as_chunks().0.iter().map(|&bytes| f64::from(f32::from_le_bytes(bytes))))
-        }
+        DType::F32 => values.extend(
+            x.bytes()
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&bytes| f64::from(f32::from_le_bytes(bytes))),
+        ),
         _ => values.extend(x.scalars().map(Scalar::to_f64)),
     }
     Ok(values)

@@ -7,7 +7,8 @@ use super::elementwise::apply;
 use super::{element, room_for};
 
 pub(super) fn concat(inputs: &[HostTensor], axis: usize, ty: &TensorType) -> Result<HostTensor> {
-    let (outer, mut data) = (ty.shape[..axis].iter().product::<usize>(), room_for(ty.bytes())?);
+    let outer = ty.shape[..axis].iter().product::<usize>();
+    let mut data = room_for(ty.bytes())?;
     for block in 0..outer {
         for input in inputs {
             let size = input.bytes().len() / outer;
@@ -23,7 +24,8 @@ pub(super) fn gather(
     axis: usize,
     ty: &TensorType,
 ) -> Result<HostTensor> {
-    let (size, positions) = (x.shape()[axis], resolve(indices, x, axis)?);
+    let size = x.shape()[axis];
+    let positions = resolve(indices, x, axis)?;
     let entry = x.shape()[axis + 1..].iter().product::<usize>() * x.dtype().size();
     let mut data = room_for(ty.bytes())?;
     for block in x.bytes().chunks_exact(size * entry) {
@@ -41,20 +43,27 @@ pub(super) fn scatter(
     axis: usize,
     reduction: Option<Reduction>,
 ) -> Result<HostTensor> {
-    let (positions, entry) = (resolve(indices, x, axis)?, x.shape()[axis + 1..].iter().product::<usize>());
+    let positions = resolve(indices, x, axis)?;
+    let entry = x.shape()[axis + 1..].iter().product::<usize>();
     // Where each entry of the updates starts in the result.
     let blocks = (0..x.shape().elements()).step_by(x.shape()[axis] * entry);
-    let starts = blocks.flat_map(|block| positions.iter().map(move |position| block + position * entry));
+    let starts = blocks.flat_map(|block| {
+        positions
+            .iter()
+            .map(move |position| block + position * entry)
+    });
 
     let Some(reduction) = reduction else {
-        let (size, mut data) = (x.dtype().size(), room_for(x.bytes().len())?);
+        let size = x.dtype().size();
+        let mut data = room_for(x.bytes().len())?;
         data.extend_from_slice(x.bytes());
         for (start, update) in starts.zip(updates.bytes().chunks_exact(entry * size)) {
             data[start * size..][..update.len()].copy_from_slice(update);
         }
         return HostTensor::from_bytes(x.ty().clone(), data);
     };
-    let (function, mut values) = (reduction.monoid(x.dtype()).0, room_for(x.shape().elements())?);
+    let function = reduction.monoid(x.dtype()).0;
+    let mut values = room_for(x.shape().elements())?;
     values.extend(x.scalars());
     for (from, to) in starts.flat_map(|start| start..start + entry).enumerate() {
         let update = element(updates, from);
@@ -69,13 +78,16 @@ pub(super) fn splice(
     starts: &HostTensor,
     axis: usize,
 ) -> Result<HostTensor> {
-    let (size, replaced) = (x.shape()[axis], update.shape()[axis]);
+    let size = x.shape()[axis];
+    let replaced = update.shape()[axis];
     let entry = x.shape()[axis + 1..].iter().product::<usize>() * x.dtype().size();
-    let (stretch, mut data) = (replaced * entry, room_for(x.bytes().len())?);
+    let stretch = replaced * entry;
+    let mut data = room_for(x.bytes().len())?;
     data.extend_from_slice(x.bytes());
     for (block, start) in starts.scalars().enumerate() {
         let first = block * size + (start.to_i128().max(0) as usize).min(size - replaced);
-        data[first * entry..][..stretch].copy_from_slice(&update.bytes()[block * stretch..][..stretch]);
+        data[first * entry..][..stretch]
+            .copy_from_slice(&update.bytes()[block * stretch..][..stretch]);
     }
     HostTensor::from_bytes(x.ty().clone(), data)
 }
@@ -86,7 +98,9 @@ fn resolve(indices: &HostTensor, x: &HostTensor, axis: usize) -> Result<Vec<usiz
     let position = |index: Scalar| {
         let inside = (-limit..limit).contains(&index.to_i128());
         let outside = || Op::index_error(index.to_i128(), indices.dtype(), limit as usize);
-        inside.then(|| index.to_i128().rem_euclid(limit) as usize).ok_or_else(outside)
+        inside
+            .then(|| index.to_i128().rem_euclid(limit) as usize)
+            .ok_or_else(outside)
     };
     indices.scalars().map(position).collect()
 }

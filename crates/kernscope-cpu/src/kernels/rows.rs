@@ -23,7 +23,8 @@ fn from_rows(rows: &HostTensor, axis: usize) -> Result<HostTensor> {
 
 /// The numeric order, with NaN last.
 pub(super) fn order(a: Scalar, b: Scalar) -> Ordering {
-    a.compare(b).unwrap_or_else(|| a.to_f64().is_nan().cmp(&b.to_f64().is_nan()))
+    a.compare(b)
+        .unwrap_or_else(|| a.to_f64().is_nan().cmp(&b.to_f64().is_nan()))
 }
 
 pub(super) fn reduce(
@@ -32,7 +33,8 @@ pub(super) fn reduce(
     axes: &[usize],
     ty: &TensorType,
 ) -> Result<HostTensor> {
-    let ((rows, length), (function, neutral)) = (as_rows(x, axes)?, reduction.monoid(ty.dtype));
+    let (rows, length) = as_rows(x, axes)?;
+    let (function, neutral) = reduction.monoid(ty.dtype);
     let combine = |function, a, b| apply(function, [a, b, b], ty.dtype);
     generate(ty, || {
         |row| {
@@ -40,9 +42,11 @@ pub(super) fn reduce(
             let total = values.fold(neutral, |total, value| combine(function, total, value));
             match reduction {
                 // An integer sum wraps before it is divided.
-                Reduction::Mean if ty.dtype.is_integer() => {
-                    combine(Function::Div, total.cast(ty.dtype), Scalar::Int(length as i128))
-                }
+                Reduction::Mean if ty.dtype.is_integer() => combine(
+                    Function::Div,
+                    total.cast(ty.dtype),
+                    Scalar::Int(length as i128),
+                ),
                 Reduction::Mean => (total.to_f64() / length as f64).into(),
                 _ => total,
             }
@@ -50,41 +54,70 @@ pub(super) fn reduce(
     })
 }
 
-pub(super) fn arg_reduce(x: &HostTensor, axis: usize, greatest: bool, ty: &TensorType) -> Result<HostTensor> {
+pub(super) fn arg_reduce(
+    x: &HostTensor,
+    axis: usize,
+    greatest: bool,
+    ty: &TensorType,
+) -> Result<HostTensor> {
     let (rows, length) = as_rows(x, &[axis])?;
-    let wanted = if greatest { Ordering::Greater } else { Ordering::Less };
+    let wanted = if greatest {
+        Ordering::Greater
+    } else {
+        Ordering::Less
+    };
     let beats = |new: Scalar, best: Scalar| {
-        new.compare(best).map_or(!best.to_f64().is_nan(), |order| order == wanted)
+        new.compare(best)
+            .map_or(!best.to_f64().is_nan(), |order| order == wanted)
     };
     generate(ty, || {
         |row| {
             let value = |at| element(&rows, row * length + at);
-            let best = (1..length).fold(0, |best, at| if beats(value(at), value(best)) { at } else { best });
+            let best = (1..length).fold(0, |best, at| {
+                if beats(value(at), value(best)) {
+                    at
+                } else {
+                    best
+                }
+            });
             Scalar::Int(best as i128)
         }
     })
 }
 
 pub(super) fn scan(x: &HostTensor, reduction: Reduction, axis: usize) -> Result<HostTensor> {
-    let ((rows, length), (function, mut total)) = (as_rows(x, &[axis])?, reduction.monoid(x.dtype()));
+    let (rows, length) = as_rows(x, &[axis])?;
+    let (function, mut total) = reduction.monoid(x.dtype());
     let totals = rows.scalars().enumerate().map(|(index, value)| {
-        total = if index % length == 0 { value } else { apply(function, [total, value, value], x.dtype()) };
+        total = if index % length == 0 {
+            value
+        } else {
+            apply(function, [total, value, value], x.dtype())
+        };
         total
     });
     from_rows(&HostTensor::from_scalars(rows.ty().clone(), totals)?, axis)
 }
 
 pub(super) fn arg_sort(x: &HostTensor, axis: usize, descending: bool) -> Result<HostTensor> {
-    let ((rows, length), mut indices) = (as_rows(x, &[axis])?, room_for(x.shape().elements())?);
+    let (rows, length) = as_rows(x, &[axis])?;
+    let mut indices = room_for(x.shape().elements())?;
     indices.extend(0..x.shape().elements());
     indices.par_chunks_mut(length).for_each(|row| {
         row.sort_by(|&a, &b| {
             let ascending = order(element(&rows, a), element(&rows, b));
-            if descending { ascending.reverse() } else { ascending }
+            if descending {
+                ascending.reverse()
+            } else {
+                ascending
+            }
         });
     });
     let ty = TensorType::new(DType::I64, rows.shape());
-    from_rows(&generate(&ty, || |at| Scalar::Int((indices[at] % length) as i128))?, axis)
+    from_rows(
+        &generate(&ty, || |at| Scalar::Int((indices[at] % length) as i128))?,
+        axis,
+    )
 }
 
 pub(super) fn softmax(x: &HostTensor, axis: usize) -> Result<HostTensor> {
@@ -92,7 +125,8 @@ pub(super) fn softmax(x: &HostTensor, axis: usize) -> Result<HostTensor> {
     let mut values = to_f64s(&rows)?;
     values.par_chunks_mut(length).for_each(|row| {
         let greatest = row.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        row.iter_mut().for_each(|value| *value = (*value - greatest).exp());
+        row.iter_mut()
+            .for_each(|value| *value = (*value - greatest).exp());
         let total: f64 = row.iter().sum();
         row.iter_mut().for_each(|value| *value /= total);
     });
@@ -106,17 +140,25 @@ pub(super) fn norm(
     epsilon: f64,
     ty: &TensorType,
 ) -> Result<HostTensor> {
-    let (mut values, length) = (to_f64s(x)?, x.shape()[axis..].iter().product());
+    let mut values = to_f64s(x)?;
+    let length = x.shape()[axis..].iter().product();
     values.par_chunks_mut(length).for_each(|row| {
-        let mean = if centered { row.iter().sum::<f64>() / length as f64 } else { 0.0 };
+        let mean = if centered {
+            row.iter().sum::<f64>() / length as f64
+        } else {
+            0.0
+        };
         let variance = row.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / length as f64;
-        row.iter_mut().for_each(|value| *value = (*value - mean) / (variance + epsilon).sqrt());
+        row.iter_mut()
+            .for_each(|value| *value = (*value - mean) / (variance + epsilon).sqrt());
     });
     from_f64s(ty, &values)
 }
 
 pub(super) fn survey(x: &HostTensor) -> Result<HostTensor> {
     let mut survey = Survey::default();
-    x.scalars().enumerate().for_each(|(index, value)| survey.add(index, value.to_f64()));
+    x.scalars()
+        .enumerate()
+        .for_each(|(index, value)| survey.add(index, value.to_f64()));
     HostTensor::new(&survey.to_words(x.dtype()), [8])
 }

@@ -13,21 +13,36 @@ pub(super) fn suppress(
     threshold: &HostTensor,
     ty: &TensorType,
 ) -> Result<HostTensor> {
-    let (count, classes, length, limit) = (boxes.shape()[1], ty.shape[1], candidates.shape()[2], ty.shape[2]);
-    let (boxes, candidates) = (boxes.to_vec::<f32>()?, candidates.to_vec::<i32>()?);
-    let (threshold, mut result) = (threshold.to_vec::<f32>()?[0], room_for(ty.shape.elements())?);
+    let count = boxes.shape()[1];
+    let classes = ty.shape[1];
+    let length = candidates.shape()[2];
+    let limit = ty.shape[2];
+    let boxes = boxes.to_vec::<f32>()?;
+    let candidates = candidates.to_vec::<i32>()?;
+    let threshold = threshold.to_vec::<f32>()?[0];
+    let mut result = room_for(ty.shape.elements())?;
     result.resize(ty.shape.elements(), -1);
-    result.par_chunks_mut(limit).enumerate().for_each(|(row, numbers)| {
-        let boxes: &[Corners] = &boxes.as_chunks().0[row / classes * count..][..count];
-        let mut kept: Vec<&Corners> = Vec::new();
-        for &number in &candidates[row * length..][..length] {
-            let Some(corners) = usize::try_from(number).ok().and_then(|at| boxes.get(at)) else { continue };
-            if kept.len() < limit && !kept.iter().any(|better| overlaps(corners, better, threshold)) {
-                numbers[kept.len()] = number;
-                kept.push(corners);
+    result
+        .par_chunks_mut(limit)
+        .enumerate()
+        .for_each(|(row, numbers)| {
+            let boxes: &[Corners] = &boxes.as_chunks().0[row / classes * count..][..count];
+            let mut kept: Vec<&Corners> = Vec::new();
+            for &number in &candidates[row * length..][..length] {
+                let Some(corners) = usize::try_from(number).ok().and_then(|at| boxes.get(at))
+                else {
+                    continue;
+                };
+                if kept.len() < limit
+                    && !kept
+                        .iter()
+                        .any(|better| overlaps(corners, better, threshold))
+                {
+                    numbers[kept.len()] = number;
+                    kept.push(corners);
+                }
             }
-        }
-    });
+        });
     HostTensor::new(&result, &ty.shape)
 }
 

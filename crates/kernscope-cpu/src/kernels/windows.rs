@@ -20,10 +20,11 @@ enum Tap {
 
 /// What each tap lies on at each position, as a matrix with a row for each tap.
 fn taps(input: &[usize], output: &[usize], slides: &[Slide]) -> Result<Vec<Tap>> {
-    let (positions, count) =
-        (output.iter().product::<usize>(), slides.iter().map(|slide| slide.size).product::<usize>());
+    let positions = output.iter().product::<usize>();
+    let count = slides.iter().map(|slide| slide.size).product::<usize>();
     let locate = |mut tap: usize, mut position: usize| {
-        let (mut found, mut stride) = (Tap::Inside(0), 1);
+        let mut found = Tap::Inside(0);
+        let mut stride = 1;
         for ((slide, &length), &steps) in slides.iter().zip(input).zip(output).rev() {
             let padded = position % steps * slide.stride + tap % slide.size * slide.dilation;
             found = match (found, padded.checked_sub(slide.before)) {
@@ -50,21 +51,38 @@ pub(super) fn conv(
     if !suits_f64(x, filter, filter.shape()[1..].iter().product(), ty) {
         return integer_conv(x, filter, slides, ty);
     }
-    let (plane, positions) =
-        (x.shape()[2..].iter().product::<usize>(), ty.shape[2..].iter().product::<usize>());
-    let (channels, table) = (filter.shape()[1], taps(&x.shape()[2..], &ty.shape[2..], slides)?);
+    let plane = x.shape()[2..].iter().product::<usize>();
+    let positions = ty.shape[2..].iter().product::<usize>();
+    let channels = filter.shape()[1];
+    let table = taps(&x.shape()[2..], &ty.shape[2..], slides)?;
     let groups = x.shape()[1] / channels;
-    let (images, filters) = (to_f64s(x)?, to_f64s(filter)?);
+    let images = to_f64s(x)?;
+    let filters = to_f64s(filter)?;
 
-    let (mut result, mut patches) = (room_for(ty.shape.elements())?, room_for(channels * table.len())?);
+    let mut result = room_for(ty.shape.elements())?;
+    let mut patches = room_for(channels * table.len())?;
     result.resize(ty.shape.elements(), 0.0);
-    for (group, result) in result.chunks_mut(ty.shape[1] / groups * positions).enumerate() {
+    for (group, result) in result
+        .chunks_mut(ty.shape[1] / groups * positions)
+        .enumerate()
+    {
         patches.clear();
         for channel in 0..channels {
             let image = &images[(group * channels + channel) * plane..];
-            patches.extend(table.iter().map(|tap| if let Tap::Inside(at) = tap { image[*at] } else { 0.0 }));
+            patches.extend(table.iter().map(|tap| {
+                if let Tap::Inside(at) = tap {
+                    image[*at]
+                } else {
+                    0.0
+                }
+            }));
         }
-        multiply(&filters[group % groups * (filters.len() / groups)..], &patches, result, positions);
+        multiply(
+            &filters[group % groups * (filters.len() / groups)..],
+            &patches,
+            result,
+            positions,
+        );
     }
     from_f64s(ty, &result)
 }
@@ -76,22 +94,32 @@ fn integer_conv(
     slides: &[Slide],
     ty: &TensorType,
 ) -> Result<HostTensor> {
-    let (plane, positions) =
-        (x.shape()[2..].iter().product::<usize>(), ty.shape[2..].iter().product::<usize>());
-    let (channels, table) = (filter.shape()[1], taps(&x.shape()[2..], &ty.shape[2..], slides)?);
-    let (filters, count) = (ty.shape[1], table.len() / positions);
+    let plane = x.shape()[2..].iter().product::<usize>();
+    let positions = ty.shape[2..].iter().product::<usize>();
+    let channels = filter.shape()[1];
+    let table = taps(&x.shape()[2..], &ty.shape[2..], slides)?;
+    let filters = ty.shape[1];
+    let count = table.len() / positions;
     let per_group = filters / (x.shape()[1] / channels);
     let words = |x: &HostTensor| x.cast(DType::I64)?.to_vec::<i64>();
-    let (images, weights) = (words(x)?, words(filter)?);
+    let images = words(x)?;
+    let weights = words(filter)?;
     generate(ty, || {
         |index| {
-            let (row, mut sum) = (index / positions, 0_i64);
+            let row = index / positions;
+            let mut sum = 0_i64;
             let image = &images[row / per_group * channels * plane..];
             let weights = &weights[row % filters * channels * count..];
-            for (tap, found) in table.iter().skip(index % positions).step_by(positions).enumerate() {
+            for (tap, found) in table
+                .iter()
+                .skip(index % positions)
+                .step_by(positions)
+                .enumerate()
+            {
                 let Tap::Inside(at) = found else { continue };
-                let term =
-                    |channel: usize| image[channel * plane + at].wrapping_mul(weights[channel * count + tap]);
+                let term = |channel: usize| {
+                    image[channel * plane + at].wrapping_mul(weights[channel * count + tap])
+                };
                 sum = (0..channels).map(term).fold(sum, i64::wrapping_add);
             }
             sum.into()
@@ -107,23 +135,33 @@ pub(super) fn conv_transpose(
     groups: usize,
     ty: &TensorType,
 ) -> Result<HostTensor> {
-    let (positions, plane) =
-        (x.shape()[2..].iter().product::<usize>(), ty.shape[2..].iter().product::<usize>());
+    let positions = x.shape()[2..].iter().product::<usize>();
+    let plane = ty.shape[2..].iter().product::<usize>();
     if positions == 0 {
         return generate(ty, || |_| Scalar::Int(0));
     }
-    let (channels, table) = (x.shape()[1] / groups, taps(&ty.shape[2..], &x.shape()[2..], slides)?);
-    let (filters, rows) = (filter.shape()[1], filter.shape()[1..].iter().product::<usize>());
+    let channels = x.shape()[1] / groups;
+    let table = taps(&ty.shape[2..], &x.shape()[2..], slides)?;
+    let filters = filter.shape()[1];
+    let rows = filter.shape()[1..].iter().product::<usize>();
     let transposed = Layout::contiguous([groups, channels, rows]).permute(&[0, 2, 1])?;
-    let (images, weights) = (to_f64s(x)?, to_f64s(&filter.view(&transposed)?)?);
+    let images = to_f64s(x)?;
+    let weights = to_f64s(&filter.view(&transposed)?)?;
 
-    let (mut result, mut patches) =
-        (room_for(ty.shape.elements())?, room_for(rows.saturating_mul(positions))?);
+    let mut result = room_for(ty.shape.elements())?;
+    let mut patches = room_for(rows.saturating_mul(positions))?;
     result.resize(ty.shape.elements(), 0.0);
     patches.resize(rows * positions, 0.0);
-    let parts = result.chunks_mut(filters * plane).zip(images.chunks(channels * positions));
+    let parts = result
+        .chunks_mut(filters * plane)
+        .zip(images.chunks(channels * positions));
     for (group, (result, image)) in parts.enumerate() {
-        multiply(&weights[group % groups * rows * channels..], image, &mut patches, positions);
+        multiply(
+            &weights[group % groups * rows * channels..],
+            image,
+            &mut patches,
+            positions,
+        );
         for (result, patches) in result.chunks_mut(plane).zip(patches.chunks(table.len())) {
             for (tap, value) in table.iter().zip(patches) {
                 if let Tap::Inside(at) = tap {
@@ -141,20 +179,26 @@ pub(super) fn pool(
     slides: &[Slide],
     ty: &TensorType,
 ) -> Result<HostTensor> {
-    let (plane, positions) =
-        (x.shape()[2..].iter().product::<usize>(), ty.shape[2..].iter().product::<usize>());
+    let plane = x.shape()[2..].iter().product::<usize>();
+    let positions = ty.shape[2..].iter().product::<usize>();
     let table = taps(&x.shape()[2..], &ty.shape[2..], slides)?;
     generate(ty, || {
         |index| {
             let window = table.iter().skip(index % positions).step_by(positions);
-            let pixels =
-                window.clone().filter_map(|tap| if let Tap::Inside(at) = tap { Some(*at) } else { None });
+            let pixels = window.clone().filter_map(|tap| {
+                if let Tap::Inside(at) = tap {
+                    Some(*at)
+                } else {
+                    None
+                }
+            });
             let value = |pixel| element(x, index / positions * plane + pixel);
             let values = pixels.clone().map(value);
             let count = match pooling {
                 Pooling::Max => {
-                    return values
-                        .fold(ty.dtype.range().0, |a, b| apply(Function::Maximum, [a, b, b], ty.dtype));
+                    return values.fold(ty.dtype.range().0, |a, b| {
+                        apply(Function::Maximum, [a, b, b], ty.dtype)
+                    });
                 }
                 Pooling::ArgMax => {
                     let first_greatest = pixels.min_by(|&a, &b| order(value(b), value(a)));

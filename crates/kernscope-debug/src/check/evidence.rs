@@ -19,7 +19,9 @@ pub(super) fn novelty<'s>(
     match (output.nans.count, output.infinities().count) {
         (0, 0) => None,
         (0, _) => inputs.all(Survey::is_finite).then_some(FindingKind::Inf),
-        _ => inputs.all(|input| input.nans.count == 0).then_some(FindingKind::Nan),
+        _ => inputs
+            .all(|input| input.nans.count == 0)
+            .then_some(FindingKind::Nan),
     }
 }
 
@@ -32,17 +34,31 @@ pub(super) fn has(survey: &Survey, kind: FindingKind) -> bool {
 }
 
 /// A finding on a tensor's NaNs, or on its infinities if it has none. Its message has no full stop yet.
-pub(super) fn locate(kind: FindingKind, name: &str, op: &str, ty: &TensorType, survey: &Survey) -> Finding {
-    let (what, Tally { count, first, .. }) =
-        match (survey.nans.count, survey.positive.count, survey.negative.count) {
-            (1.., ..) => ("NaN", survey.nans),
-            (_, 0, _) => ("-Inf", survey.negative),
-            (_, _, 0) => ("+Inf", survey.positive),
-            _ => ("Inf", survey.infinities()),
-        };
-    let (index, elements) = (ty.shape.coordinates(first as usize), ty.shape.elements());
-    let message = format!("{what} in {count} of the {elements} elements of {ty}, first at {index:?}");
-    Finding { index: Some(index), ..Finding::new(kind, name, op, message) }
+pub(super) fn locate(
+    kind: FindingKind,
+    name: &str,
+    op: &str,
+    ty: &TensorType,
+    survey: &Survey,
+) -> Finding {
+    let (what, Tally { count, first, .. }) = match (
+        survey.nans.count,
+        survey.positive.count,
+        survey.negative.count,
+    ) {
+        (1.., ..) => ("NaN", survey.nans),
+        (_, 0, _) => ("-Inf", survey.negative),
+        (_, _, 0) => ("+Inf", survey.positive),
+        _ => ("Inf", survey.infinities()),
+    };
+    let index = ty.shape.coordinates(first as usize);
+    let elements = ty.shape.elements();
+    let message =
+        format!("{what} in {count} of the {elements} elements of {ty}, first at {index:?}");
+    Finding {
+        index: Some(index),
+        ..Finding::new(kind, name, op, message)
+    }
 }
 
 /// Whether an element of a result goes with the elements at the same place in the inputs.
@@ -58,21 +74,51 @@ pub(super) fn add_inputs<'n>(
 ) -> Result<()> {
     for (name, input) in inputs.take(SHOWN_INPUTS) {
         let input = input?;
-        let element =
-            same_places.zip(finding.index.as_ref()).and_then(|(shape, at)| element(&input, shape, at));
+        let element = same_places
+            .zip(finding.index.as_ref())
+            .and_then(|(shape, at)| element(&input, shape, at));
         let value = match (element, survey_host(&input)?) {
             (Some(element), _) => element.to_string(),
             (None, Survey { range: None, .. }) => continue,
-            (None, survey @ Survey { range: Some((least, greatest)), .. }) => {
-                let least = if survey.negative.count > 0 { f64::NEG_INFINITY } else { least };
-                let greatest = if survey.positive.count > 0 { f64::INFINITY } else { greatest };
-                format!("from {} to {}", Scalar::Float(least), Scalar::Float(greatest))
+            (
+                None,
+                survey @ Survey {
+                    range: Some((least, greatest)),
+                    ..
+                },
+            ) => {
+                let least = if survey.negative.count > 0 {
+                    f64::NEG_INFINITY
+                } else {
+                    least
+                };
+                let greatest = if survey.positive.count > 0 {
+                    f64::INFINITY
+                } else {
+                    greatest
+                };
+                format!(
+                    "from {} to {}",
+                    Scalar::Float(least),
+                    Scalar::Float(greatest)
+                )
             }
         };
-        let opening = if finding.inputs.is_empty() { ", where" } else { " and" };
-        let subject = if name.is_empty() { "the input".to_owned() } else { quoted(name) };
+        let opening = if finding.inputs.is_empty() {
+            ", where"
+        } else {
+            " and"
+        };
+        let subject = if name.is_empty() {
+            "the input".to_owned()
+        } else {
+            quoted(name)
+        };
         finding.message += &format!("{opening} {subject} is {value}");
-        finding.inputs.push(InputValue { name: name.to_owned(), value });
+        finding.inputs.push(InputValue {
+            name: name.to_owned(),
+            value,
+        });
     }
     finding.message.push('.');
     Ok(())
@@ -80,5 +126,11 @@ pub(super) fn add_inputs<'n>(
 
 fn element(input: &HostTensor, result: &Shape, index: &[usize]) -> Option<Scalar> {
     let layout = Layout::contiguous(input.shape()).broadcast(result).ok()?;
-    input.get(index.iter().zip(layout.strides()).map(|(&at, &stride)| at * stride as usize).sum())
+    input.get(
+        index
+            .iter()
+            .zip(layout.strides())
+            .map(|(&at, &stride)| at * stride as usize)
+            .sum(),
+    )
 }

@@ -47,17 +47,28 @@ struct Surveyor {
 /// Runs the plan. If the run fails, the results up to there come back beside its error.
 pub(super) fn survey(case: &Case<'_>) -> Result<(Surveyed, Result<()>)> {
     let engine = case.engine();
-    let surveyor =
-        Surveyor { engine: engine.clone(), results: Vec::new(), writers: Ledger::new(), waiting: Vec::new() };
+    let surveyor = Surveyor {
+        engine: engine.clone(),
+        results: Vec::new(),
+        writers: Ledger::new(),
+        waiting: Vec::new(),
+    };
     let surveyor = Arc::new(Mutex::new(surveyor));
     let run = case.watch(watcher(&surveyor, Surveyor::see));
     let mut surveyor = surveyor.lock();
     surveyor.fetch()?;
-    let mut surveyed = Surveyed { results: std::mem::take(&mut surveyor.results), ..Surveyed::default() };
-    let Ok(run) = run else { return Ok((surveyed, run.map(drop))) };
+    let mut surveyed = Surveyed {
+        results: std::mem::take(&mut surveyor.results),
+        ..Surveyed::default()
+    };
+    let Ok(run) = run else {
+        return Ok((surveyed, run.map(drop)));
+    };
     for (name, output) in flatten(&case.model.output_names(), &run.outputs) {
         let writer = surveyor.writers.get(&engine.expose(output)?);
-        surveyed.outputs.extend(writer.map(|&result| (name.to_owned(), result)));
+        surveyed
+            .outputs
+            .extend(writer.map(|&result| (name.to_owned(), result)));
     }
     surveyed.nodes = run.source_nodes();
     Ok((surveyed, Ok(())))
@@ -65,12 +76,18 @@ pub(super) fn survey(case: &Case<'_>) -> Result<(Surveyed, Result<()>)> {
 
 impl Surveyor {
     fn see(&mut self, step: &Watched<'_>) -> Result<()> {
-        let reads: Vec<_> = step.inputs.iter().filter_map(|input| self.writers.get(input).copied()).collect();
+        let reads: Vec<_> = step
+            .inputs
+            .iter()
+            .filter_map(|input| self.writers.get(input).copied())
+            .collect();
         for (ty, buffer) in step.call.outputs().iter().zip(step.outputs) {
-            let (result, kernel) = (self.results.len(), step.kernel.clone());
+            let result = self.results.len();
+            let kernel = step.kernel.clone();
             if ty.dtype.is_float() && ty.bytes() > 0 {
                 let words = Tensor::apply(Op::Survey, &[&self.engine.adopt(ty, buffer.clone())])?;
-                self.waiting.extend(words.into_iter().map(|words| (result, words)));
+                self.waiting
+                    .extend(words.into_iter().map(|words| (result, words)));
             }
             self.writers.set(buffer, result);
             self.results.push(Stored {
@@ -80,12 +97,21 @@ impl Surveyor {
                 reads: reads.clone(),
             });
         }
-        if self.waiting.len() < MAX_WAITING { Ok(()) } else { self.fetch() }
+        if self.waiting.len() < MAX_WAITING {
+            Ok(())
+        } else {
+            self.fetch()
+        }
     }
 
     fn fetch(&mut self) -> Result<()> {
-        let fetched =
-            self.engine.download(&self.waiting.iter().map(|waiting| &waiting.1).collect::<Vec<_>>())?;
+        let fetched = self.engine.download(
+            &self
+                .waiting
+                .iter()
+                .map(|waiting| &waiting.1)
+                .collect::<Vec<_>>(),
+        )?;
         for ((result, _), words) in self.waiting.drain(..).zip(fetched) {
             let result = &mut self.results[result];
             result.survey = Survey::from_words(&words.to_vec()?, result.ty.dtype)?;
@@ -96,7 +122,9 @@ impl Surveyor {
 
 impl Surveyed {
     pub(super) fn summaries(&self) -> Vec<StepSummary> {
-        let summary = |Stored { kernel, ty, survey, .. }: &Stored| {
+        let summary = |Stored {
+                           kernel, ty, survey, ..
+                       }: &Stored| {
             StepSummary::new(&kernel.name, kernel.nodes.clone(), ty, survey)
         };
         self.results.iter().map(summary).collect()
@@ -109,7 +137,10 @@ impl Surveyed {
     /// Whether the plan has what a node showed alone. Inputs, weights and folded nodes are the same in both.
     pub(super) fn shows(&self, Finding { node, kind, .. }: &Finding) -> bool {
         matches!(kind, FindingKind::Input | FindingKind::Weight)
-            || self.nodes.iter().any(|source| source.name == *node && source.fate == Fate::Folded)
+            || self
+                .nodes
+                .iter()
+                .any(|source| source.name == *node && source.fate == Fate::Folded)
             || self
                 .results
                 .iter()
@@ -118,28 +149,57 @@ impl Surveyed {
 
     /// The steps that make a bad value which none of their nodes has when it runs alone.
     pub(super) fn unexplained(&self, case: &Case<'_>, alone: &Examiner) -> Result<Vec<Fault>> {
-        let (mut faults, mut reported) = (HashMap::new(), HashSet::new());
-        for (index, Stored { kernel, ty, survey, reads }) in self.results.iter().enumerate() {
+        let mut faults = HashMap::new();
+        let mut reported = HashSet::new();
+        for (
+            index,
+            Stored {
+                kernel,
+                ty,
+                survey,
+                reads,
+            },
+        ) in self.results.iter().enumerate()
+        {
             let inputs = reads.iter().map(|&read| &self.results[read].survey);
-            let (Some(kind), Some(node)) = (evidence::novelty(inputs, survey), kernel.nodes.last()) else {
+            let (Some(kind), Some(node)) = (evidence::novelty(inputs, survey), kernel.nodes.last())
+            else {
                 continue;
             };
-            if kernel.nodes.iter().any(|node| alone.explains(node, kind)) || !reported.insert((node, kind)) {
+            if kernel.nodes.iter().any(|node| alone.explains(node, kind))
+                || !reported.insert((node, kind))
+            {
                 continue;
             }
-            let op =
-                self.nodes.iter().find(|source| source.name == *node).map_or(&kernel.op, |source| &source.op);
+            let op = self
+                .nodes
+                .iter()
+                .find(|source| source.name == *node)
+                .map_or(&kernel.op, |source| &source.op);
             let mut finding = evidence::locate(kind, node, op, ty, survey);
-            let step = format!("The kernel {} runs {}.\n", quoted(&kernel.name), listed(&kernel.nodes));
+            let step = format!(
+                "The kernel {} runs {}.\n",
+                quoted(&kernel.name),
+                listed(&kernel.nodes)
+            );
             finding.message.insert_str(0, &step);
             (finding.nodes, finding.occurs) = (kernel.nodes.clone(), Some(Occurrence::Plan));
             let position = alone.seen.get(node).map_or(usize::MAX, |seen| seen.0);
             faults.insert(
                 index,
-                Fault { finding, position, reaches: self.reach(index, kind), vanishes_in: None },
+                Fault {
+                    finding,
+                    position,
+                    reaches: self.reach(index, kind),
+                    vanishes_in: None,
+                },
             );
         }
-        if faults.is_empty() { Ok(Vec::new()) } else { with_inputs(case, faults) }
+        if faults.is_empty() {
+            Ok(Vec::new())
+        } else {
+            with_inputs(case, faults)
+        }
     }
 
     /// The first output to which an unbroken line of bad results leads.
@@ -150,7 +210,10 @@ impl Surveyed {
                 tainted.insert(index);
             }
         }
-        self.outputs.iter().find(|(_, result)| tainted.contains(result)).map(|(name, _)| name.clone())
+        self.outputs
+            .iter()
+            .find(|(_, result)| tainted.contains(result))
+            .map(|(name, _)| name.clone())
     }
 }
 
@@ -166,7 +229,11 @@ fn with_inputs(case: &Case<'_>, faults: HashMap<usize, Fault>) -> Result<Vec<Fau
             if let Some(Fault { finding, .. }) = faults.get_mut(next) {
                 let names = step.kernel.inputs.iter().map(|input| input.name.as_str());
                 let places = evidence::keeps_places(step.call).then_some(&ty.shape);
-                evidence::add_inputs(finding, names.zip(step.read()?.0.into_iter().map(Ok)), places)?;
+                evidence::add_inputs(
+                    finding,
+                    names.zip(step.read()?.0.into_iter().map(Ok)),
+                    places,
+                )?;
             }
             *next += 1;
         }

@@ -20,17 +20,27 @@ pub(super) fn errors<'a>(
         DType::F16 => (0.0, f16::MIN_POSITIVE.to_f64()),
         _ => (f32::MIN_POSITIVE.into(), f32::MIN_POSITIVE.into()),
     };
-    let unmasked = reference.scalars().map(Scalar::to_f64).filter(|&x| x.is_finite() && x > MASKED);
+    let unmasked = reference
+        .scalars()
+        .map(Scalar::to_f64)
+        .filter(|&x| x.is_finite() && x > MASKED);
     let peak = unmasked.fold(least_normal, |peak, x| x.abs().max(peak));
     actual.scalars().zip(reference.scalars()).map(move |pair| {
-        let (actual, expected) = (pair.0.to_f64(), pair.1.to_f64());
+        let actual = pair.0.to_f64();
+        let expected = pair.1.to_f64();
         let difference = match pair {
             (Scalar::Int(actual), Scalar::Int(expected)) => actual.abs_diff(expected) as f64,
             _ if actual.is_finite() && expected.is_finite() => (actual - expected).abs(),
             // The order of a sum decides between an infinity and NaN, so only opposite infinities differ.
-            _ => return f64::from(actual.is_finite() || expected.is_finite() || actual == -expected),
+            _ => {
+                return f64::from(actual.is_finite() || expected.is_finite() || actual == -expected);
+            }
         };
-        if difference <= flushed { 0.0 } else { (difference / peak.max(expected.abs())).min(1.0) }
+        if difference <= flushed {
+            0.0
+        } else {
+            (difference / peak.max(expected.abs())).min(1.0)
+        }
     })
 }
 
@@ -42,9 +52,10 @@ pub(super) fn worst(actual: &HostTensor, reference: &HostTensor) -> (f64, usize)
     if actual == reference {
         return (0.0, 0);
     }
-    errors(actual, reference)
-        .zip(0..)
-        .fold((0.0, 0), |worst, next| if next.0 > worst.0 { next } else { worst })
+    errors(actual, reference).zip(0..).fold(
+        (0.0, 0),
+        |worst, next| if next.0 > worst.0 { next } else { worst },
+    )
 }
 
 /// The largest error.
@@ -58,12 +69,29 @@ pub(super) fn describe(
     reference: &HostTensor,
     index: usize,
 ) -> (String, Option<Vec<usize>>) {
-    match actual.get(index).zip(reference.get(index)).filter(|_| actual.shape() == reference.shape()) {
+    match actual
+        .get(index)
+        .zip(reference.get(index))
+        .filter(|_| actual.shape() == reference.shape())
+    {
         Some((got, wanted)) => {
             let at = actual.shape().coordinates(index);
-            (format!("At {at:?} of {} it gives {got}, and the reference {wanted}", actual.ty()), Some(at))
+            (
+                format!(
+                    "At {at:?} of {} it gives {got}, and the reference {wanted}",
+                    actual.ty()
+                ),
+                Some(at),
+            )
         }
-        None => (format!("It gives {}, and the reference {}", actual.ty(), reference.ty()), None),
+        None => (
+            format!(
+                "It gives {}, and the reference {}",
+                actual.ty(),
+                reference.ty()
+            ),
+            None,
+        ),
     }
 }
 
@@ -74,13 +102,19 @@ mod tests {
     #[test]
     fn masked_positions_neither_differ_nor_hide_the_others() {
         let between = |a: [f32; 3], b: [f32; 3]| {
-            worst(&HostTensor::new(&a, [3]).unwrap(), &HostTensor::new(&b, [3]).unwrap())
+            worst(
+                &HostTensor::new(&a, [3]).unwrap(),
+                &HostTensor::new(&b, [3]).unwrap(),
+            )
         };
         for mask in [-9990.0, f32::MIN, f32::NEG_INFINITY] {
             assert_eq!(between([mask, 2.0, 1.5], [mask, 2.0, 1.0]), (0.25, 2));
             assert_eq!(between([0.0, 2.0, 1.0], [mask, 2.0, 1.0]), (1.0, 0));
         }
-        assert_eq!(between([f32::NAN, 1.0, f32::NAN], [f32::NAN, 1.0, 1.0]), (1.0, 2));
+        assert_eq!(
+            between([f32::NAN, 1.0, f32::NAN], [f32::NAN, 1.0, 1.0]),
+            (1.0, 2)
+        );
     }
 
     #[test]

@@ -25,7 +25,10 @@ impl<'a> Standard<'a> {
     pub(super) fn new(case: &'a Case<'a>) -> Result<Self> {
         let mut options = case.plans.options().clone();
         options.keep_f32 = Selection::all();
-        Ok(Self { case, expected: case.outputs(options)? })
+        Ok(Self {
+            case,
+            expected: case.outputs(options)?,
+        })
     }
 
     /// The error of the real plan with these further patterns kept in `f32`.
@@ -48,7 +51,8 @@ impl<'a> Standard<'a> {
         ranked.retain(|step| names.insert(&step.nodes));
         let works = |kept: &[&StepSummary]| {
             let kept = patterns(kept);
-            Ok(self.error(&kept)? <= tolerance && self.measure(self.node_by_node(&kept))? <= tolerance)
+            Ok(self.error(&kept)? <= tolerance
+                && self.measure(self.node_by_node(&kept))? <= tolerance)
         };
         let mut count = 0;
         while count < ranked.len() {
@@ -62,14 +66,25 @@ impl<'a> Standard<'a> {
 
     fn options(&self, kept: &[String]) -> PlanOptions {
         let mut options = self.case.plans.options().clone();
-        kept.iter().for_each(|pattern| options.keep_f32.add(pattern));
+        kept.iter()
+            .for_each(|pattern| options.keep_f32.add(pattern));
         options
     }
 
     fn node_by_node(&self, kept: &[String]) -> Result<Outputs> {
         let plans = self.case.plans.sibling(self.options(kept));
-        let Case { model, names, inputs, .. } = self.case;
-        let case = Case { model: *model, plans: &plans, names: names.clone(), inputs: inputs.clone() };
+        let Case {
+            model,
+            names,
+            inputs,
+            ..
+        } = self.case;
+        let case = Case {
+            model: *model,
+            plans: &plans,
+            names: names.clone(),
+            inputs: inputs.clone(),
+        };
         walk(&case, &Arc::new(Mutex::new(Plain)))?
             .into_iter()
             .map(|(name, x)| Ok((name, x.to_host()?)))
@@ -78,7 +93,8 @@ impl<'a> Standard<'a> {
 
     /// A run that half precision ends with an error is as wrong as can be.
     fn measure(&self, outputs: Result<Outputs>) -> Result<f64> {
-        let Some(outputs) = unless_refused(outputs)?.filter(|all| all.len() == self.expected.len()) else {
+        let Some(outputs) = unless_refused(outputs)?.filter(|all| all.len() == self.expected.len())
+        else {
             return Ok(1.0);
         };
         Ok(outputs
@@ -113,17 +129,22 @@ pub(super) fn loss(step: &StepSummary) -> f64 {
 /// A pattern for each node. What a shell or a terminal would act on is left to a wildcard.
 pub(super) fn patterns(steps: &[&StepSummary]) -> Vec<String> {
     let is_plain = |letter: char| letter.escape_debug().len() == 1;
-    let pattern =
-        |name: &str| name.chars().map(|letter| if is_plain(letter) { letter } else { '?' }).collect();
+    let pattern = |name: &str| {
+        name.chars()
+            .map(|letter| if is_plain(letter) { letter } else { '?' })
+            .collect()
+    };
     steps.iter().map(|step| pattern(&step.nodes[0])).collect()
 }
 
 /// The patterns as they are typed in a shell.
 pub(super) fn as_options(patterns: &[String]) -> String {
     let option = |pattern: &String| {
-        let is_bare = pattern.chars().all(|letter| letter.is_alphanumeric() || "/._-:".contains(letter));
-        let (joint, quote) =
-            (if pattern.starts_with('-') { '=' } else { ' ' }, if is_bare { "" } else { "'" });
+        let is_bare = pattern
+            .chars()
+            .all(|letter| letter.is_alphanumeric() || "/._-:".contains(letter));
+        let joint = if pattern.starts_with('-') { '=' } else { ' ' };
+        let quote = if is_bare { "" } else { "'" };
         format!("--keep-f32{joint}{quote}{pattern}{quote}")
     };
     patterns.iter().map(option).collect::<Vec<_>>().join(" ")
@@ -142,8 +163,10 @@ mod tests {
             ("it's\n$(x)", " 'it?s?$(x)'"),
         ];
         for (name, expected) in cases {
-            let patterns =
-                patterns(&[&StepSummary { nodes: vec![name.to_owned()], ..StepSummary::default() }]);
+            let patterns = patterns(&[&StepSummary {
+                nodes: vec![name.to_owned()],
+                ..StepSummary::default()
+            }]);
             assert_eq!(as_options(&patterns), format!("--keep-f32{expected}"));
             assert!(Selection::of(&patterns[0]).contains(name, ""));
         }

@@ -26,18 +26,24 @@ pub(super) fn epsilon(dtype: DType) -> f64 {
 
 /// The tolerance for a result of this type that combines `length` terms.
 pub(super) fn of_type(dtype: DType, length: u64) -> f64 {
-    let stored = if dtype == dtype.arithmetic() { 0.0 } else { STORAGE_ULPS * epsilon(dtype) };
+    let stored = if dtype == dtype.arithmetic() {
+        0.0
+    } else {
+        STORAGE_ULPS * epsilon(dtype)
+    };
     stored + epsilon(dtype.arithmetic()) * (BASE_ULPS + ULPS_PER_ROOT * (length as f64).sqrt())
 }
 
 /// The tolerance for a kernel, by its coarsest type. It is zero for one that never rounds.
 pub(super) fn of_call(call: &Call) -> f64 {
-    let (op, outputs) = (call.op(), call.outputs());
+    let op = call.op();
+    let outputs = call.outputs();
     if is_exact(op) {
         return 0.0;
     }
     let inputs: Vec<_> = call.inputs().iter().map(|input| input.ty()).collect();
-    let (shape, written) = (&outputs[0].shape, outputs[0].shape.elements().max(1) as u64);
+    let shape = &outputs[0].shape;
+    let written = outputs[0].shape.elements().max(1) as u64;
     let row = match *op {
         Op::Softmax { axis } | Op::Scan { axis, .. } => shape[axis],
         Op::Norm { axis, .. } => shape[axis..].iter().product(),
@@ -46,18 +52,23 @@ pub(super) fn of_call(call: &Call) -> f64 {
         _ => 1,
     };
     let length = (op.cost(&inputs, outputs).flops / written).max(row as u64);
-    let casts = terms(op).into_iter().filter_map(|term| match term.function {
-        Function::Cast(dtype) => Some(dtype),
-        _ => None,
-    });
+    let casts = terms(op)
+        .into_iter()
+        .filter_map(|term| match term.function {
+            Function::Cast(dtype) => Some(dtype),
+            _ => None,
+        });
     let dtypes = inputs.iter().chain(outputs).map(|ty| ty.dtype).chain(casts);
-    dtypes.map(|dtype| of_type(dtype, length)).fold(0.0, f64::max)
+    dtypes
+        .map(|dtype| of_type(dtype, length))
+        .fold(0.0, f64::max)
 }
 
 fn is_exact(op: &Op) -> bool {
     use Function::*;
     let is_exact = |function| match function {
-        Abs | Neg | Sign | Relu | Floor | Ceil | Round | IsNan | IsInf | Minimum | Maximum | Select => true,
+        Abs | Neg | Sign | Relu | Floor | Ceil | Round | IsNan | IsInf | Minimum | Maximum
+        | Select => true,
         Equal | NotEqual | Less | LessEqual | Greater | GreaterEqual | Not | And | Or | Xor => true,
         Cast(target) => !target.is_float(),
         _ => false,
@@ -65,7 +76,11 @@ fn is_exact(op: &Op) -> bool {
     match op {
         Op::Map(expr) => expr.terms().iter().all(|term| is_exact(term.function)),
         Op::Bitcast(_) | Op::Concat { .. } | Op::Gather { .. } | Op::Splice { .. } => true,
-        Op::Scatter { reduction: None, .. } | Op::ArgReduce { .. } | Op::ArgSort { .. } => true,
+        Op::Scatter {
+            reduction: None, ..
+        }
+        | Op::ArgReduce { .. }
+        | Op::ArgSort { .. } => true,
         Op::Reduce { reduction, .. } => matches!(reduction, Reduction::Max | Reduction::Min),
         Op::Pool { pooling, .. } => matches!(pooling, Pooling::Max | Pooling::ArgMax),
         _ => false,
@@ -83,7 +98,10 @@ impl Nudge {
     /// The trials `2n` and `2n + 1` move each number in opposite directions.
     pub(super) fn new(tolerance: f64, trial: u64) -> Self {
         let sign = if trial.is_multiple_of(2) { 1.0 } else { -1.0 };
-        Self { random: fastrand::Rng::with_seed(trial / 2), size: sign * tolerance / STORAGE_ULPS }
+        Self {
+            random: fastrand::Rng::with_seed(trial / 2),
+            size: sign * tolerance / STORAGE_ULPS,
+        }
     }
 
     pub(super) fn tensor(&mut self, x: &HostTensor) -> Result<HostTensor> {
@@ -92,7 +110,8 @@ impl Nudge {
         }
         HostTensor::from_scalars(
             x.ty().clone(),
-            x.scalars().map(|value| self.number(value.to_f64(), x.dtype())),
+            x.scalars()
+                .map(|value| self.number(value.to_f64(), x.dtype())),
         )
     }
 
@@ -118,7 +137,16 @@ impl Nudge {
 
     /// A mask at the end of its type's range stays as it is.
     fn number(&mut self, value: f64, dtype: DType) -> f64 {
-        let moved = value * if self.random.bool() { 1.0 + self.size } else { 1.0 - self.size };
-        if Scalar::Float(moved).fits(dtype) { moved } else { value }
+        let moved = value
+            * if self.random.bool() {
+                1.0 + self.size
+            } else {
+                1.0 - self.size
+            };
+        if Scalar::Float(moved).fits(dtype) {
+            moved
+        } else {
+            value
+        }
     }
 }

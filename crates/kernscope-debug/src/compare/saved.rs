@@ -46,51 +46,76 @@ pub(super) fn compare(
     let mut strays: Vec<_> = saved.keys().filter(|name| !judged.contains(name)).collect();
     strays.sort();
     let outputs = listed(&case.model.output_names());
-    ensure!(!saved.is_empty(), "no result is among the saved tensors; the model's outputs are {outputs}");
+    ensure!(
+        !saved.is_empty(),
+        "no result is among the saved tensors; the model's outputs are {outputs}"
+    );
     ensure!(
         !forced.is_empty(),
         "no node makes the saved {}; the model's outputs are {outputs}",
         listed(&strays)
     );
     if !strays.is_empty() {
-        diagnosis
-            .notes
-            .push(format!("Not compared, since no node of the main graph makes them: {}.", listed(&strays)));
+        diagnosis.notes.push(format!(
+            "Not compared, since no node of the main graph makes them: {}.",
+            listed(&strays)
+        ));
     }
-    let vague: Vec<_> =
-        forced.iter().filter(|reading| reading.tolerance >= VAGUE).map(|it| &it.tensor).collect();
+    let vague: Vec<_> = forced
+        .iter()
+        .filter(|reading| reading.tolerance >= VAGUE)
+        .map(|it| &it.tensor)
+        .collect();
     if !vague.is_empty() {
         diagnosis.notes.push(format!(
             "Not judged, since random numbers or rounding alone change them too much: {}. Save more of the tensors before them.",
             listed(&vague)
         ));
     }
-    diagnosis.findings =
-        forced.iter().filter(|reading| reading.error > reading.tolerance).map(Reading::finding).collect();
+    diagnosis.findings = forced
+        .iter()
+        .filter(|reading| reading.error > reading.tolerance)
+        .map(Reading::finding)
+        .collect();
 
     let free = unless_refused(follow(case, &saved, false))?.unwrap_or_default();
-    let free: HashMap<_, _> = free.iter().map(|reading| (&reading.tensor, reading)).collect();
+    let free: HashMap<_, _> = free
+        .iter()
+        .map(|reading| (&reading.tensor, reading))
+        .collect();
     if diagnosis.findings.is_empty() {
         for (name, actual) in case.outputs(case.plans.options().clone())? {
-            diagnosis
-                .findings
-                .extend(free.get(&name).and_then(|reading| reading.fusion(&actual, &saved[&name])));
+            diagnosis.findings.extend(
+                free.get(&name)
+                    .and_then(|reading| reading.fusion(&actual, &saved[&name])),
+            );
         }
     }
-    diagnosis.steps =
-        Vec::from_iter(forced.iter().map(|Reading { tensor, error, tolerance, summary, .. }| StepSummary {
+    diagnosis.steps = Vec::from_iter(forced.iter().map(
+        |Reading {
+             tensor,
+             error,
+             tolerance,
+             summary,
+             ..
+         }| StepSummary {
             error: Some(*error),
             inherited: free.get(tensor).map(|whole| (whole.error - error).max(0.0)),
             tolerance: Some(tolerance.min(1.0)),
             ..summary.clone()
-        }));
+        },
+    ));
     Ok(())
 }
 
 /// Walks the model beside the saved tensors. With `adopts`, it goes on from each.
 fn follow(case: &Case<'_>, saved: &Saved, adopts: bool) -> Result<Vec<Reading>> {
-    let follower =
-        Arc::new(Mutex::new(Follower { saved: saved.clone(), adopts, nudges: 0, readings: Vec::new() }));
+    let follower = Arc::new(Mutex::new(Follower {
+        saved: saved.clone(),
+        adopts,
+        nudges: 0,
+        readings: Vec::new(),
+    }));
     walk(case, &follower)?;
     Ok(std::mem::take(&mut follower.lock().readings))
 }
@@ -108,13 +133,22 @@ struct Reading {
 
 impl Reading {
     fn finding(&self) -> Finding {
-        let Self { error, tolerance, values: (values, index), .. } = self;
-        let mut message =
-            format!("{values}.\nIts error is {error:.1e}, where rounding explains {tolerance:.1e}.");
+        let Self {
+            error,
+            tolerance,
+            values: (values, index),
+            ..
+        } = self;
+        let mut message = format!(
+            "{values}.\nIts error is {error:.1e}, where rounding explains {tolerance:.1e}."
+        );
         if !self.is_isolated {
             message += "\nThe cause may be an earlier node whose result was not saved.";
         }
-        Finding { index: index.clone(), ..self.blame(FindingKind::Mismatch, message) }
+        Finding {
+            index: index.clone(),
+            ..self.blame(FindingKind::Mismatch, message)
+        }
     }
 
     /// The finding for an output of the real plan, if that is off although the nodes alone are not.
@@ -125,8 +159,10 @@ impl Reading {
             "{values}.\nNode by node the output {} is right, so a fusion is at fault.",
             quoted(&self.tensor)
         );
-        (error > self.tolerance + self.error)
-            .then(|| Finding { index, ..self.blame(FindingKind::Fusion, message) })
+        (error > self.tolerance + self.error).then(|| Finding {
+            index,
+            ..self.blame(FindingKind::Fusion, message)
+        })
     }
 
     fn blame(&self, kind: FindingKind, message: String) -> Finding {
@@ -166,8 +202,11 @@ impl Observer for Follower {
         } else {
             self.run_twin(node, twins, &ran, tolerance)?
         };
-        for ((name, output), twin) in
-            node.output_names(&ran).into_iter().zip(&mut ran.outputs).zip(&mut twins)
+        for ((name, output), twin) in node
+            .output_names(&ran)
+            .into_iter()
+            .zip(&mut ran.outputs)
+            .zip(&mut twins)
         {
             let Some((tensor, saved)) = name.and_then(|name| self.saved.get_key_value(name)) else {
                 continue;
@@ -178,7 +217,8 @@ impl Observer for Follower {
                 Twin::Apart(twin) => distance(&twin.to_host()?, &actual),
                 Twin::Lost => 1.0,
             };
-            let least = rounding::of_type(actual.dtype(), 1).max(rounding::of_type(saved.dtype(), 1));
+            let least =
+                rounding::of_type(actual.dtype(), 1).max(rounding::of_type(saved.dtype(), 1));
             let (error, index) = distance::worst(&actual, saved);
             self.readings.push(Reading {
                 tensor: tensor.clone(),
@@ -202,27 +242,54 @@ impl Observer for Follower {
 }
 
 impl Follower {
-    fn run_twin(&mut self, node: &Node<'_>, twins: &[Twin], ran: &Ran, tolerance: f64) -> Result<Vec<Twin>> {
+    fn run_twin(
+        &mut self,
+        node: &Node<'_>,
+        twins: &[Twin],
+        ran: &Ran,
+        tolerance: f64,
+    ) -> Result<Vec<Twin>> {
         let lost = vec![Twin::Lost; ran.outputs.len()];
         self.nudges += 2;
-        let (mut nudge, mut inputs) = (Nudge::new(tolerance, self.nudges), Vec::new());
+        let mut nudge = Nudge::new(tolerance, self.nudges);
+        let mut inputs = Vec::new();
         for (input, twin) in node.inputs.iter().zip(twins) {
             let input = match twin {
                 Twin::Same => input,
                 Twin::Apart(twin) => twin,
                 Twin::Lost => return Ok(lost),
             };
-            let is_nudged = tolerance > 0.0 && matches!(input, Held::Computed(x) if x.dtype().is_float());
+            let is_nudged =
+                tolerance > 0.0 && matches!(input, Held::Computed(x) if x.dtype().is_float());
             // Zeros and ones are a mask. `1 - mask` is exact, and its nudge times 1e38 would drown all else.
-            let is_rounded = |x: &HostTensor| x.scalars().any(|value| ![0.0, 1.0].contains(&value.to_f64()));
-            inputs.push(match is_nudged.then(|| input.to_host()).transpose()?.filter(is_rounded) {
-                Some(value) => input.replaced(nudge.tensor(&value)?)?,
-                None => input.clone(),
-            });
+            let is_rounded = |x: &HostTensor| {
+                x.scalars()
+                    .any(|value| ![0.0, 1.0].contains(&value.to_f64()))
+            };
+            inputs.push(
+                match is_nudged
+                    .then(|| input.to_host())
+                    .transpose()?
+                    .filter(is_rounded)
+                {
+                    Some(value) => input.replaced(nudge.tensor(&value)?)?,
+                    None => input.clone(),
+                },
+            );
         }
-        let setting = Setting { is_reseeded: true, ..Setting::default() };
+        let setting = Setting {
+            is_reseeded: true,
+            ..Setting::default()
+        };
         let twin = unless_refused(node.run_on(&inputs, setting))?;
-        let is_alike = |twin: &Ran| twin.outputs.iter().map(Held::ty).eq(ran.outputs.iter().map(Held::ty));
-        Ok(twin.filter(is_alike).map_or(lost, |twin| twin.outputs.into_iter().map(Twin::Apart).collect()))
+        let is_alike = |twin: &Ran| {
+            twin.outputs
+                .iter()
+                .map(Held::ty)
+                .eq(ran.outputs.iter().map(Held::ty))
+        };
+        Ok(twin.filter(is_alike).map_or(lost, |twin| {
+            twin.outputs.into_iter().map(Twin::Apart).collect()
+        }))
     }
 }

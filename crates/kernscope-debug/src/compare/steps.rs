@@ -46,33 +46,56 @@ struct Verdict {
 
 impl Referee {
     pub(super) fn new() -> Self {
-        Self { shadows: Ledger::new(), summaries: Vec::new(), wrong: Vec::new(), unjudged: BTreeSet::new() }
+        Self {
+            shadows: Ledger::new(),
+            summaries: Vec::new(),
+            wrong: Vec::new(),
+            unjudged: BTreeSet::new(),
+        }
     }
 
     pub(super) fn see(&mut self, step: &Watched<'_>) -> Result<()> {
-        let (op, (inputs, outputs)) = (step.call.op(), step.read()?);
+        let op = step.call.op();
+        let (inputs, outputs) = step.read()?;
         // The device refuses the same data, with an error that names the node.
         let expected = unless_refused(kernscope_cpu::evaluate(op, &inputs))?;
         let Some(expected) = expected else {
             self.unjudged.insert(op.name().to_owned());
-            step.outputs.iter().zip(outputs).for_each(|(buffer, output)| self.shadows.set(buffer, output));
+            step.outputs
+                .iter()
+                .zip(outputs)
+                .for_each(|(buffer, output)| self.shadows.set(buffer, output));
             return Ok(());
         };
-        let shadows = self.shadow(step, &inputs)?.unwrap_or_else(|| expected.clone());
-        for (at, ((actual, expected), shadow)) in outputs.iter().zip(&expected).zip(shadows).enumerate() {
+        let shadows = self
+            .shadow(step, &inputs)?
+            .unwrap_or_else(|| expected.clone());
+        for (at, ((actual, expected), shadow)) in
+            outputs.iter().zip(&expected).zip(shadows).enumerate()
+        {
             let rerun = |nudge: &mut Nudge| {
-                let inputs = inputs.iter().map(|input| nudge.tensor(input)).collect::<Result<Vec<_>>>()?;
+                let inputs = inputs
+                    .iter()
+                    .map(|input| nudge.tensor(input))
+                    .collect::<Result<Vec<_>>>()?;
                 rerun(&nudge.op(op), &inputs, at)
             };
-            let Verdict { index, error, tolerance } =
-                judge(actual, expected, rounding::of_call(step.call), rerun)?;
+            let Verdict {
+                index,
+                error,
+                tolerance,
+            } = judge(actual, expected, rounding::of_call(step.call), rerun)?;
             let inherited = distance(expected, &shadow);
             if error > tolerance {
                 let (values, index) = distance::describe(actual, expected, index);
                 let message = format!(
                     "{values}.\nIts own error is {error:.1e}, where rounding explains {tolerance:.1e}."
                 );
-                self.wrong.push(Wrong { kernel: step.kernel.clone(), index, message });
+                self.wrong.push(Wrong {
+                    kernel: step.kernel.clone(),
+                    index,
+                    message,
+                });
             }
             let Kernel { name, nodes, .. } = &**step.kernel;
             let summary = StepSummary::new(name, nodes.clone(), actual.ty(), &survey_host(actual)?);
@@ -91,7 +114,9 @@ impl Referee {
     fn shadow(&self, step: &Watched<'_>, inputs: &[HostTensor]) -> Result<Option<Vec<HostTensor>>> {
         let views = step.call.inputs().iter().zip(step.inputs).zip(inputs);
         let shadows = views.map(|((view, buffer), input)| {
-            self.shadows.get(buffer).map_or(Ok(input.clone()), |shadow| shadow.view(&view.layout))
+            self.shadows
+                .get(buffer)
+                .map_or(Ok(input.clone()), |shadow| shadow.view(&view.layout))
         });
         let shadows = shadows.collect::<Result<Vec<_>>>()?;
         if shadows == inputs {
@@ -103,7 +128,8 @@ impl Referee {
 }
 
 fn rerun(op: &Op, inputs: &[HostTensor], output: usize) -> Result<Option<HostTensor>> {
-    Ok(unless_refused(kernscope_cpu::evaluate(op, inputs))?.map(|mut outputs| outputs.swap_remove(output)))
+    Ok(unless_refused(kernscope_cpu::evaluate(op, inputs))?
+        .map(|mut outputs| outputs.swap_remove(output)))
 }
 
 /// An element that is off by more than `tolerance` is excused if nudged inputs move the reference as far.
@@ -115,13 +141,26 @@ fn judge(
 ) -> Result<Verdict> {
     let (error, index) = distance::worst(actual, expected);
     if error <= tolerance || tolerance == 0.0 {
-        return Ok(Verdict { index, error, tolerance });
+        return Ok(Verdict {
+            index,
+            error,
+            tolerance,
+        });
     }
-    let verdict = |(index, error)| Verdict { index, error, tolerance };
-    let mut verdicts: Vec<_> = distance::errors(actual, expected).enumerate().map(verdict).collect();
+    let verdict = |(index, error)| Verdict {
+        index,
+        error,
+        tolerance,
+    };
+    let mut verdicts: Vec<_> = distance::errors(actual, expected)
+        .enumerate()
+        .map(verdict)
+        .collect();
     let is_wrong = |verdict: &Verdict| verdict.error > verdict.tolerance;
     for trial in 0..TRIALS {
-        let Some(nudged) = rerun(&mut Nudge::new(tolerance, trial))? else { continue };
+        let Some(nudged) = rerun(&mut Nudge::new(tolerance, trial))? else {
+            continue;
+        };
         for (verdict, moved) in verdicts.iter_mut().zip(distance::errors(&nudged, expected)) {
             verdict.tolerance = verdict.tolerance.max(tolerance + MARGIN * moved);
         }
@@ -129,7 +168,9 @@ fn judge(
             break;
         }
     }
-    let wrong =
-        verdicts.iter().filter(|verdict| is_wrong(verdict)).max_by(|a, b| a.error.total_cmp(&b.error));
+    let wrong = verdicts
+        .iter()
+        .filter(|verdict| is_wrong(verdict))
+        .max_by(|a, b| a.error.total_cmp(&b.error));
     Ok(verdicts.swap_remove(wrong.map_or(index, |wrong| wrong.index)))
 }

@@ -19,7 +19,14 @@ pub(super) fn values(
     names: HashSet<String>,
     saved: &[(String, HostTensor)],
 ) -> Result<Captured> {
-    let mut values = collect(case, Collector { tensors: names, ..Collector::default() })?.values;
+    let mut values = collect(
+        case,
+        Collector {
+            tensors: names,
+            ..Collector::default()
+        },
+    )?
+    .values;
     for (name, theirs) in saved {
         if let Some((ours, _)) = values.get_mut(name) {
             *ours = theirs.cast(ours.dtype())?;
@@ -30,7 +37,14 @@ pub(super) fn values(
 
 /// The nodes of the main graph that are the named ones, or have them inside.
 pub(super) fn outermost(case: &Case<'_>, nodes: &[String]) -> Result<HashSet<String>> {
-    Ok(collect(case, Collector { nodes: nodes.iter().cloned().collect(), ..Collector::default() })?.outermost)
+    Ok(collect(
+        case,
+        Collector {
+            nodes: nodes.iter().cloned().collect(),
+            ..Collector::default()
+        },
+    )?
+    .outermost)
 }
 
 /// A fault may end the run, but only after the nodes that show it.
@@ -53,24 +67,45 @@ impl Observer for Collector {
 
     fn given(&mut self, name: &str, value: &Held) -> Result<()> {
         if self.tensors.remove(name) {
-            self.values.insert(name.to_owned(), (value.to_host()?, matches!(value, Held::Known(_))));
+            self.values.insert(
+                name.to_owned(),
+                (value.to_host()?, matches!(value, Held::Known(_))),
+            );
         }
         Ok(())
     }
 
     fn node(&mut self, node: &Node<'_>, _: &[()]) -> Result<(Ran, Vec<()>)> {
         if self.nodes.contains(node.name()) {
-            self.outermost.insert(node.outermost.clone().unwrap_or_else(|| node.name().to_owned()));
+            self.outermost.insert(
+                node.outermost
+                    .clone()
+                    .unwrap_or_else(|| node.name().to_owned()),
+            );
         }
         let ran = node.run()?;
         let names = node.output_names(&ran);
-        if names.iter().flatten().any(|&name| self.tensors.contains(name)) {
+        if names
+            .iter()
+            .flatten()
+            .any(|&name| self.tensors.contains(name))
+        {
             // An excerpt takes its inputs in their declared types, even those of a node that is kept in `f32`.
-            let declared =
-                node.run_on(&node.inputs, Setting { in_f32: Some(false), ..Setting::default() })?;
-            for ((name, output), declared) in names.into_iter().zip(&ran.outputs).zip(&declared.outputs) {
+            let declared = node.run_on(
+                &node.inputs,
+                Setting {
+                    in_f32: Some(false),
+                    ..Setting::default()
+                },
+            )?;
+            for ((name, output), declared) in
+                names.into_iter().zip(&ran.outputs).zip(&declared.outputs)
+            {
                 if let Some(name) = name.filter(|&name| self.tensors.contains(name)) {
-                    self.given(name, &output.replaced(output.to_host()?.cast(declared.ty().dtype)?)?)?;
+                    self.given(
+                        name,
+                        &output.replaced(output.to_host()?.cast(declared.ty().dtype)?)?,
+                    )?;
                 }
             }
         }

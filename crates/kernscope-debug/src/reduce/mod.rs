@@ -38,7 +38,11 @@ pub struct Link {
 impl Link {
     /// `reads` includes what the node's subgraphs take from around them.
     pub fn new(name: String, reads: Vec<String>, writes: Vec<String>) -> Self {
-        Self { name, reads, writes }
+        Self {
+            name,
+            reads,
+            writes,
+        }
     }
 }
 
@@ -81,19 +85,33 @@ impl Case<'_> {
         options: &DebugOptions,
     ) -> Result<Option<Reduced>> {
         // A wrong kernel can be the cause of a NaN, but a NaN makes no kernel wrong.
-        for reference in
-            reference.map_or(vec![Some(&Reference::Cpu), None], |reference| vec![Some(reference)])
-        {
+        for reference in reference.map_or(vec![Some(&Reference::Cpu), None], |reference| {
+            vec![Some(reference)]
+        }) {
             if let Some(finding) = self.findings(reference, options)?.into_iter().next() {
-                return Search { case: self, model, reference, options, finding }.run().map(Some);
+                return Search {
+                    case: self,
+                    model,
+                    reference,
+                    options,
+                    finding,
+                }
+                .run()
+                .map(Some);
             }
         }
         Ok(None)
     }
 
-    fn findings(&self, reference: Option<&Reference>, options: &DebugOptions) -> Result<Vec<Finding>> {
-        let diagnosis =
-            reference.map_or_else(|| self.check(options), |reference| self.compare(reference, options));
+    fn findings(
+        &self,
+        reference: Option<&Reference>,
+        options: &DebugOptions,
+    ) -> Result<Vec<Finding>> {
+        let diagnosis = reference.map_or_else(
+            || self.check(options),
+            |reference| self.compare(reference, options),
+        );
         Ok(diagnosis?.findings)
     }
 }
@@ -117,7 +135,9 @@ impl Search<'_> {
         if self.saved().is_empty() {
             excerpt = sizes::shrink(excerpt, |smaller| self.is_shown_by(Some(smaller)))?;
         }
-        let finding = self.finding_in(&excerpt)?.unwrap_or_else(|| self.finding.clone());
+        let finding = self
+            .finding_in(&excerpt)?
+            .unwrap_or_else(|| self.finding.clone());
         Ok(Reduced {
             expected: self.expected(&excerpt)?,
             excerpt,
@@ -148,23 +168,40 @@ impl Search<'_> {
     }
 
     fn saved(&self) -> &[(String, HostTensor)] {
-        if let Some(Reference::Saved(tensors)) = self.reference { tensors } else { &[] }
+        if let Some(Reference::Saved(tensors)) = self.reference {
+            tensors
+        } else {
+            &[]
+        }
     }
 
     fn is_shown_by(&self, excerpt: Option<&Excerpt>) -> Result<bool> {
-        Ok(excerpt.map_or(Ok(None), |excerpt| self.finding_in(excerpt))?.is_some())
+        Ok(excerpt
+            .map_or(Ok(None), |excerpt| self.finding_in(excerpt))?
+            .is_some())
     }
 
     fn finding_in(&self, excerpt: &Excerpt) -> Result<Option<Finding>> {
-        let plans = PlanCache::new(self.case.engine().clone(), self.case.plans.options().clone());
-        let findings = self.on(excerpt, &plans, |case| case.findings(self.reference, self.options));
+        let plans = PlanCache::new(
+            self.case.engine().clone(),
+            self.case.plans.options().clone(),
+        );
+        let findings = self.on(excerpt, &plans, |case| {
+            case.findings(self.reference, self.options)
+        });
         let is_same = |other: &Finding| {
             // Any node of the excerpt will do for a loss of precision, which is that of its outputs.
             other.kind == self.finding.kind
                 && (other.kind == FindingKind::Precision
-                    || other.nodes.iter().any(|node| self.finding.nodes.contains(node)))
+                    || other
+                        .nodes
+                        .iter()
+                        .any(|node| self.finding.nodes.contains(node)))
         };
-        Ok(unless_refused(findings)?.into_iter().flatten().find(is_same))
+        Ok(unless_refused(findings)?
+            .into_iter()
+            .flatten()
+            .find(is_same))
     }
 
     /// The outputs on the CPU backend, in `f32` if that is the reference, or else as they were saved.
@@ -173,14 +210,22 @@ impl Search<'_> {
         if matches!(self.reference, Some(Reference::F32)) {
             options.keep_f32 = Selection::all();
         }
-        let cpu = Engine::new("cpu", Arc::new(CpuBackend::default()), CpuBackend::registry());
-        let outputs =
-            self.on(excerpt, &PlanCache::new(cpu, options.clone()), |case| case.outputs(options))?;
-        let saved =
-            |(name, ours): (String, HostTensor)| match self.saved().iter().find(|saved| saved.0 == name) {
-                Some((_, theirs)) => theirs.cast(ours.dtype()),
-                None => Ok(ours),
-            };
+        let cpu = Engine::new(
+            "cpu",
+            Arc::new(CpuBackend::default()),
+            CpuBackend::registry(),
+        );
+        let outputs = self.on(excerpt, &PlanCache::new(cpu, options.clone()), |case| {
+            case.outputs(options)
+        })?;
+        let saved = |(name, ours): (String, HostTensor)| match self
+            .saved()
+            .iter()
+            .find(|saved| saved.0 == name)
+        {
+            Some((_, theirs)) => theirs.cast(ours.dtype()),
+            None => Ok(ours),
+        };
         outputs.into_iter().map(saved).collect()
     }
 
@@ -190,8 +235,9 @@ impl Search<'_> {
         plans: &PlanCache,
         work: impl FnOnce(&Case<'_>) -> Result<T>,
     ) -> Result<T> {
-        let upload =
-            |(name, value): &(String, HostTensor)| Ok((name.clone(), plans.engine().upload(value)?.into()));
+        let upload = |(name, value): &(String, HostTensor)| {
+            Ok((name.clone(), plans.engine().upload(value)?.into()))
+        };
         let inputs = excerpt.inputs.iter().map(upload).collect::<Result<_>>()?;
         work(&Case::new(&*self.model.excerpt(excerpt)?, plans, inputs))
     }

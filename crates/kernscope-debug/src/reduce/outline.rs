@@ -14,7 +14,8 @@ pub(super) struct Outline {
 
 impl Outline {
     pub(super) fn new(links: Vec<Link>) -> Self {
-        let (mut writers, mut neighbours) = (HashMap::<&String, usize>::new(), vec![Vec::new(); links.len()]);
+        let mut writers = HashMap::<&String, usize>::new();
+        let mut neighbours = vec![Vec::new(); links.len()];
         for (node, link) in links.iter().enumerate() {
             for &writer in link.reads.iter().filter_map(|name| writers.get(name)) {
                 neighbours[node].push(writer);
@@ -23,18 +24,30 @@ impl Outline {
             writers.extend(link.writes.iter().map(|name| (name, node)));
         }
         let read = links.iter().flat_map(|link| link.reads.clone()).collect();
-        Self { links, neighbours, read }
+        Self {
+            links,
+            neighbours,
+            read,
+        }
     }
 
     /// The nodes that have one of these names, or make a tensor that has.
     pub(super) fn named(&self, names: &HashSet<String>) -> Vec<usize> {
-        let is_named = |link: &Link| link.writes.iter().chain([&link.name]).any(|name| names.contains(name));
-        (0..self.links.len()).filter(|&node| is_named(&self.links[node])).collect()
+        let is_named = |link: &Link| {
+            link.writes
+                .iter()
+                .chain([&link.name])
+                .any(|name| names.contains(name))
+        };
+        (0..self.links.len())
+            .filter(|&node| is_named(&self.links[node]))
+            .collect()
     }
 
     /// The nodes together with all that are at most `hops` away.
     pub(super) fn widen(&self, nodes: &[usize], hops: usize) -> Vec<usize> {
-        let (mut all, mut edge) = (BTreeSet::from_iter(nodes.iter().copied()), nodes.to_vec());
+        let mut all = BTreeSet::from_iter(nodes.iter().copied());
+        let mut edge = nodes.to_vec();
         for _ in 0..hops.min(self.links.len()) {
             edge = edge
                 .iter()
@@ -47,26 +60,41 @@ impl Outline {
     }
 
     pub(super) fn reads(&self, nodes: &[usize]) -> HashSet<String> {
-        nodes.iter().flat_map(|&node| self.links[node].reads.clone()).collect()
+        nodes
+            .iter()
+            .flat_map(|&node| self.links[node].reads.clone())
+            .collect()
     }
 
     /// It is `None` if the nodes need a value that is not a single tensor.
     pub(super) fn excerpt(&self, nodes: &[usize], values: &Captured) -> Option<Excerpt> {
-        let mut excerpt = Excerpt { nodes: nodes.to_vec(), ..Excerpt::default() };
-        let (mut defined, read_inside) = (HashSet::new(), self.reads(nodes));
+        let mut excerpt = Excerpt {
+            nodes: nodes.to_vec(),
+            ..Excerpt::default()
+        };
+        let mut defined = HashSet::new();
+        let read_inside = self.reads(nodes);
         for Link { reads, writes, .. } in nodes.iter().map(|&node| &self.links[node]) {
             for name in reads.iter().filter(|&name| defined.insert(name)) {
                 let (value, is_constant) = values.get(name)?;
-                let list = if *is_constant { &mut excerpt.weights } else { &mut excerpt.inputs };
+                let list = if *is_constant {
+                    &mut excerpt.weights
+                } else {
+                    &mut excerpt.inputs
+                };
                 list.push((name.clone(), value.clone()));
             }
             defined.extend(writes);
             // Exporters name optional outputs that nothing reads, and that need not be supported.
-            let wanted =
-                writes.iter().enumerate().filter(|&(index, name)| index == 0 || self.read.contains(name));
-            excerpt
-                .outputs
-                .extend(wanted.map(|(_, name)| name.clone()).filter(|name| !read_inside.contains(name)));
+            let wanted = writes
+                .iter()
+                .enumerate()
+                .filter(|&(index, name)| index == 0 || self.read.contains(name));
+            excerpt.outputs.extend(
+                wanted
+                    .map(|(_, name)| name.clone())
+                    .filter(|name| !read_inside.contains(name)),
+            );
         }
         Some(excerpt)
     }

@@ -37,9 +37,10 @@ impl Held {
     pub(crate) fn survey(&self) -> Result<Survey> {
         match self {
             Self::Known(value) => survey_host(value),
-            Self::Computed(tensor) if tensor.dtype().is_float() => {
-                Survey::from_words(&Tensor::apply(Op::Survey, &[tensor])?[0].to_vec()?, tensor.dtype())
-            }
+            Self::Computed(tensor) if tensor.dtype().is_float() => Survey::from_words(
+                &Tensor::apply(Op::Survey, &[tensor])?[0].to_vec()?,
+                tensor.dtype(),
+            ),
             Self::Computed(_) => Ok(Survey::default()),
         }
     }

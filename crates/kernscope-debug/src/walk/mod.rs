@@ -32,7 +32,10 @@ pub(crate) trait Observer: Send + 'static {
 }
 
 /// Walks the whole model, and returns the notes on its outputs under their names.
-pub(crate) fn walk<O: Observer>(case: &Case<'_>, observer: &Arc<Mutex<O>>) -> Result<Vec<(String, O::Note)>> {
+pub(crate) fn walk<O: Observer>(
+    case: &Case<'_>,
+    observer: &Arc<Mutex<O>>,
+) -> Result<Vec<(String, O::Note)>> {
     let walker = Walker(Arc::new(Walk {
         engine: case.engine().clone(),
         options: case.plans.options().clone(),
@@ -42,9 +45,17 @@ pub(crate) fn walk<O: Observer>(case: &Case<'_>, observer: &Arc<Mutex<O>>) -> Re
     let enter = |(name, input): (&String, &Value)| {
         input.try_map(|tensor| walker.0.given(name, Held::Computed(tensor.clone())))
     };
-    let inputs = case.names.iter().zip(&case.inputs).map(enter).collect::<Result<Vec<_>>>()?;
-    let (names, outputs) = (case.model.output_names(), case.model.visit(&walker, &inputs)?);
-    flatten(&names, &outputs).map(|(name, x)| Ok((name.to_owned(), walker.0.open(x)?.1.clone()))).collect()
+    let inputs = case
+        .names
+        .iter()
+        .zip(&case.inputs)
+        .map(enter)
+        .collect::<Result<Vec<_>>>()?;
+    let names = case.model.output_names();
+    let outputs = case.model.visit(&walker, &inputs)?;
+    flatten(&names, &outputs)
+        .map(|(name, x)| Ok((name.to_owned(), walker.0.open(x)?.1.clone())))
+        .collect()
 }
 
 struct Walk<O> {
@@ -63,7 +74,9 @@ impl<O: Observer> Walk<O> {
     }
 
     fn open<'t>(&self, tensor: &'t Tensor) -> Result<&'t (Held, O::Note)> {
-        tensor.handle(self).ok_or_else(|| error!(Invalid, "{} is not of this model", tensor.ty()))
+        tensor
+            .handle(self)
+            .ok_or_else(|| error!(Invalid, "{} is not of this model", tensor.ty()))
     }
 
     fn given(self: &Arc<Self>, name: &str, value: Held) -> Result<Tensor> {
@@ -72,12 +85,33 @@ impl<O: Observer> Walk<O> {
     }
 
     fn run(self: &Arc<Self>, visit: &Visit<'_>) -> Result<Vec<Value>> {
-        let opened = visit.inputs.iter().flat_map(Value::tensors).map(|input| self.open(input).cloned());
+        let opened = visit
+            .inputs
+            .iter()
+            .flat_map(Value::tensors)
+            .map(|input| self.open(input).cloned());
         let (inputs, notes): (Vec<_>, Vec<_>) = opened.collect::<Result<_>>()?;
         let outermost = self.groups.lock().first().map(|group| group.0.clone());
-        let node = Node { visit, inputs, outermost, engine: &self.engine, options: &self.options };
-        let (Ran { outputs, groups, .. }, notes) = self.observer.lock().node(&node, &notes)?;
-        node::regroup(&groups, outputs.into_iter().zip(notes).map(|(value, note)| self.tensor(value, note)))
+        let node = Node {
+            visit,
+            inputs,
+            outermost,
+            engine: &self.engine,
+            options: &self.options,
+        };
+        let (
+            Ran {
+                outputs, groups, ..
+            },
+            notes,
+        ) = self.observer.lock().node(&node, &notes)?;
+        node::regroup(
+            &groups,
+            outputs
+                .into_iter()
+                .zip(notes)
+                .map(|(value, note)| self.tensor(value, note)),
+        )
     }
 
     /// Runs what a group does between its nodes, such as stacking the results of a loop, in its name.
@@ -89,9 +123,15 @@ impl<O: Observer> Walk<O> {
         let (name, operator) = self.groups.lock().last().cloned().unwrap_or_default();
         let lower = |visitor: &dyn Visitor, inputs: &[Value], _| {
             let inputs: Vec<_> = inputs.iter().flat_map(Value::tensors).collect();
-            Ok(work(visitor, &inputs)?.into_iter().map(Value::from).collect())
+            Ok(work(visitor, &inputs)?
+                .into_iter()
+                .map(Value::from)
+                .collect())
         };
-        self.run(&Visit::new(&name, &operator, inputs, &lower))?.into_iter().map(Value::into_tensor).collect()
+        self.run(&Visit::new(&name, &operator, inputs, &lower))?
+            .into_iter()
+            .map(Value::into_tensor)
+            .collect()
     }
 }
 
@@ -101,7 +141,10 @@ impl<O: Observer> Visitor for Walker<O> {
     }
 
     fn entropy(&self) -> Result<Tensor> {
-        Ok(self.0.run_for_group(&[], |visitor, _| Ok(vec![visitor.entropy()?]))?.swap_remove(0))
+        Ok(self
+            .0
+            .run_for_group(&[], |visitor, _| Ok(vec![visitor.entropy()?]))?
+            .swap_remove(0))
     }
 
     fn node(&self, visit: &Visit<'_>) -> Result<Vec<Value>> {
@@ -109,14 +152,22 @@ impl<O: Observer> Visitor for Walker<O> {
     }
 
     fn group(&self, visit: &Visit<'_>) -> Result<Vec<Value>> {
-        self.0.groups.lock().push((visit.name.to_owned(), visit.operator.to_owned()));
+        self.0
+            .groups
+            .lock()
+            .push((visit.name.to_owned(), visit.operator.to_owned()));
         let outputs = (visit.lower)(self, visit.inputs, false);
         self.0.groups.lock().pop();
-        let place = format_args!("node {} ({})", quoted(visit.name), visit.operator.escape_debug());
+        let place = format_args!(
+            "node {} ({})",
+            quoted(visit.name),
+            visit.operator.escape_debug()
+        );
         let outputs = outputs.map_err(|error| error.at(place))?;
         // The observer learns under which names the results leave the group.
-        let handover =
-            Visit::new(visit.name, visit.operator, &outputs, &|_, results, _| Ok(results.to_vec()));
+        let handover = Visit::new(visit.name, visit.operator, &outputs, &|_, results, _| {
+            Ok(results.to_vec())
+        });
         self.0.run(&handover.named(&[], visit.output_names))
     }
 }

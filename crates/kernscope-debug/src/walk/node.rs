@@ -61,7 +61,11 @@ impl Node<'_> {
         let name = |(index, group): (usize, &Value<()>)| {
             let is_named = self.outermost.is_none() && matches!(group, Value::Tensor(()));
             vec![
-                self.visit.output_names.get(index).filter(|_| is_named).map(String::as_str);
+                self.visit
+                    .output_names
+                    .get(index)
+                    .filter(|_| is_named)
+                    .map(String::as_str);
                 group.tensors().len()
             ]
         };
@@ -76,39 +80,67 @@ impl Node<'_> {
     pub(crate) fn run_on(&self, inputs: &[Held], setting: Setting) -> Result<Ran> {
         let mut options = self.options.clone();
         if let Some(in_f32) = setting.in_f32 {
-            options.keep_f32 = if in_f32 { Selection::all() } else { Selection::default() };
+            options.keep_f32 = if in_f32 {
+                Selection::all()
+            } else {
+                Selection::default()
+            };
         }
         let calls = Arc::new(Mutex::new(Vec::new()));
         let watcher = {
             let calls = calls.clone();
             move |step: &Watched<'_>| {
                 calls.lock().push(step.call.clone());
-                setting.watcher.as_ref().map_or(Ok(()), |watcher| watcher(step))
+                setting
+                    .watcher
+                    .as_ref()
+                    .map_or(Ok(()), |watcher| watcher(step))
             }
         };
-        let computed =
-            |input: &Held| if let Held::Computed(x) = input { Value::from(x) } else { Value::Absent };
+        let computed = |input: &Held| {
+            if let Held::Computed(x) = input {
+                Value::from(x)
+            } else {
+                Value::Absent
+            }
+        };
         let on_device: Vec<_> = inputs.iter().map(computed).collect();
 
-        let (mut known, mut groups, mut is_random) = (Vec::new(), Vec::new(), false);
+        let mut known = Vec::new();
+        let mut groups = Vec::new();
+        let mut is_random = false;
         let plans = PlanCache::new(self.engine.clone(), options);
         let run = plans.watch(Arc::new(watcher), &on_device, |recorder, stand_ins| {
             let enter = |(input, stand_in): (&Held, &Value)| match input {
                 Held::Known(value) => recorder.weight("", value.clone()),
                 Held::Computed(_) => stand_in.clone().into_tensor(),
             };
-            let tensors = inputs.iter().zip(stand_ins).map(enter).collect::<Result<Vec<_>>>()?;
-            let (inputs, mut visit) = (regroup(self.visit.inputs, tensors.into_iter())?, *self.visit);
+            let tensors = inputs
+                .iter()
+                .zip(stand_ins)
+                .map(enter)
+                .collect::<Result<Vec<_>>>()?;
+            let inputs = regroup(self.visit.inputs, tensors.into_iter())?;
+            let mut visit = *self.visit;
             visit.inputs = &inputs;
             let seeded = Seeded::new(recorder, SEED + u64::from(setting.is_reseeded));
             let outputs = seeded.node(&visit)?;
             is_random = seeded.has_drawn();
             groups = outputs.iter().map(|output| output.map(|_| ())).collect();
             let tensors = outputs.iter().flat_map(Value::tensors);
-            known = tensors.clone().map(|output| recorder.constant_value(output)).collect();
+            known = tensors
+                .clone()
+                .map(|output| recorder.constant_value(output))
+                .collect();
             Ok(tensors
                 .zip(&known)
-                .map(|(x, known)| if known.is_some() { Value::Absent } else { x.into() })
+                .map(|(x, known)| {
+                    if known.is_some() {
+                        Value::Absent
+                    } else {
+                        x.into()
+                    }
+                })
                 .collect())
         })?;
 
@@ -116,9 +148,18 @@ impl Node<'_> {
             Some(value) => Ok(Held::Known(value)),
             None => computed.into_tensor().map(Held::Computed),
         };
-        let outputs = known.into_iter().zip(run.outputs).map(hold).collect::<Result<_>>()?;
+        let outputs = known
+            .into_iter()
+            .zip(run.outputs)
+            .map(hold)
+            .collect::<Result<_>>()?;
         let calls = std::mem::take(&mut *calls.lock());
-        Ok(Ran { outputs, groups, calls, is_random })
+        Ok(Ran {
+            outputs,
+            groups,
+            calls,
+            is_random,
+        })
     }
 }
 
@@ -134,6 +175,13 @@ pub(super) fn regroup<T, U>(
     groups: &[Value<T>],
     mut tensors: impl Iterator<Item = U>,
 ) -> Result<Vec<Value<U>>> {
-    let mut next = |_: &T| tensors.next().ok_or_else(|| error!(Invalid, "a node has too few tensors"));
-    groups.iter().map(|group| group.try_map(&mut next)).collect()
+    let mut next = |_: &T| {
+        tensors
+            .next()
+            .ok_or_else(|| error!(Invalid, "a node has too few tensors"))
+    };
+    groups
+        .iter()
+        .map(|group| group.try_map(&mut next))
+        .collect()
 }

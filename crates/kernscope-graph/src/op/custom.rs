@@ -34,15 +34,27 @@ impl CustomOp {
         rule: impl Fn(&[TensorType], &Attributes) -> Result<Vec<TensorType>> + Send + Sync + 'static,
     ) -> Self {
         let input_names = inputs.iter().map(|&name| name.to_owned()).collect();
-        Self { name: name.into(), input_names, infer: Arc::new(rule), reference: None, cost: None }
+        Self {
+            name: name.into(),
+            input_names,
+            infer: Arc::new(rule),
+            reference: None,
+            cost: None,
+        }
     }
 
     /// Adds the implementation that the CPU backend runs.
     pub fn with_reference(
         self,
-        reference: impl Fn(&[HostTensor], &Attributes) -> Result<Vec<HostTensor>> + Send + Sync + 'static,
+        reference: impl Fn(&[HostTensor], &Attributes) -> Result<Vec<HostTensor>>
+        + Send
+        + Sync
+        + 'static,
     ) -> Self {
-        Self { reference: Some(Arc::new(reference)), ..self }
+        Self {
+            reference: Some(Arc::new(reference)),
+            ..self
+        }
     }
 
     /// Adds the cost that profiles show. Without it they count no FLOPs, and each tensor's bytes once.
@@ -50,7 +62,10 @@ impl CustomOp {
         self,
         cost: impl Fn(&[TensorType], &Attributes) -> Cost + Send + Sync + 'static,
     ) -> Self {
-        Self { cost: Some(Arc::new(cost)), ..self }
+        Self {
+            cost: Some(Arc::new(cost)),
+            ..self
+        }
     }
 
     /// The op's name.
@@ -66,9 +81,15 @@ impl CustomOp {
 
     /// Runs the CPU reference.
     #[doc(hidden)]
-    pub fn run_reference(&self, inputs: &[HostTensor], attributes: &Attributes) -> Result<Vec<HostTensor>> {
-        let reference =
-            self.reference.as_ref().ok_or_else(|| error!(Unsupported, "it has no CPU reference"))?;
+    pub fn run_reference(
+        &self,
+        inputs: &[HostTensor],
+        attributes: &Attributes,
+    ) -> Result<Vec<HostTensor>> {
+        let reference = self
+            .reference
+            .as_ref()
+            .ok_or_else(|| error!(Unsupported, "it has no CPU reference"))?;
         reference(inputs, attributes)
     }
 
@@ -76,7 +97,11 @@ impl CustomOp {
         &self.input_names
     }
 
-    pub(super) fn infer(&self, inputs: &[TensorType], attributes: &Attributes) -> Result<Vec<TensorType>> {
+    pub(super) fn infer(
+        &self,
+        inputs: &[TensorType],
+        attributes: &Attributes,
+    ) -> Result<Vec<TensorType>> {
         (self.infer)(inputs, attributes)
     }
 
@@ -87,8 +112,12 @@ impl CustomOp {
     fn identity(&self) -> [*const (); 3] {
         [
             Arc::as_ptr(&self.infer).cast(),
-            self.reference.as_ref().map_or(std::ptr::null(), |rule| Arc::as_ptr(rule).cast()),
-            self.cost.as_ref().map_or(std::ptr::null(), |rule| Arc::as_ptr(rule).cast()),
+            self.reference
+                .as_ref()
+                .map_or(std::ptr::null(), |rule| Arc::as_ptr(rule).cast()),
+            self.cost
+                .as_ref()
+                .map_or(std::ptr::null(), |rule| Arc::as_ptr(rule).cast()),
         ]
     }
 }
@@ -128,8 +157,20 @@ pub enum Attribute {
 impl Attribute {
     fn identity(&self) -> (u8, Vec<u8>) {
         match self {
-            Self::Ints(values) => (0, values.iter().flat_map(|value| value.to_le_bytes()).collect()),
-            Self::Floats(values) => (1, values.iter().flat_map(|value| value.to_le_bytes()).collect()),
+            Self::Ints(values) => (
+                0,
+                values
+                    .iter()
+                    .flat_map(|value| value.to_le_bytes())
+                    .collect(),
+            ),
+            Self::Floats(values) => (
+                1,
+                values
+                    .iter()
+                    .flat_map(|value| value.to_le_bytes())
+                    .collect(),
+            ),
             Self::Text(text) => (2, text.clone().into_bytes()),
         }
     }

@@ -149,16 +149,29 @@ enum Domain {
 impl Function {
     /// The result's type for arguments of these types.
     pub fn result_type(self, args: &[DType]) -> Result<DType> {
-        let (name, (arity, domain)) = (self.name(), self.signature());
-        ensure!(args.len() == arity, "{name} takes {arity} arguments, not {}", args.len());
+        let name = self.name();
+        let (arity, domain) = self.signature();
+        ensure!(
+            args.len() == arity,
+            "{name} takes {arity} arguments, not {}",
+            args.len()
+        );
         let values = if self == Self::Select {
-            ensure!(args[0] == DType::Bool, "the condition is {}, not bool", args[0]);
+            ensure!(
+                args[0] == DType::Bool,
+                "the condition is {}, not bool",
+                args[0]
+            );
             &args[1..]
         } else {
             args
         };
-        let (dtype, last) = (values[0], values[values.len() - 1]);
-        ensure!(dtype == last, "types differ: {dtype} and {last}; cast one of them");
+        let dtype = values[0];
+        let last = values[values.len() - 1];
+        ensure!(
+            dtype == last,
+            "types differ: {dtype} and {last}; cast one of them"
+        );
         let defined = match domain {
             Domain::Any => true,
             Domain::Numbers => dtype != DType::Bool,
@@ -208,7 +221,10 @@ impl Expr {
 
     /// The expression that applies one function.
     pub fn new(function: Function, args: impl Into<Vec<Arg>>) -> Self {
-        Self(vec![Term { function, args: args.into() }])
+        Self(vec![Term {
+            function,
+            args: args.into(),
+        }])
     }
 
     /// The expression that applies one function to input 0.
@@ -228,14 +244,31 @@ impl Expr {
     #[must_use]
     pub fn after(&self, mut first: Self) -> Self {
         let result = first.result();
-        first.append(self, |input| if input == 0 { result } else { Arg::Input(input) });
+        first.append(self, |input| {
+            if input == 0 {
+                result
+            } else {
+                Arg::Input(input)
+            }
+        });
         first
     }
 
     /// The number of inputs, up to the last one that it uses.
     pub fn arity(&self) -> usize {
-        let count = |arg: &Arg| if let Arg::Input(index) = *arg { index.saturating_add(1) } else { 1 };
-        self.0.iter().flat_map(|term| &term.args).map(count).max().unwrap_or(1)
+        let count = |arg: &Arg| {
+            if let Arg::Input(index) = *arg {
+                index.saturating_add(1)
+            } else {
+                1
+            }
+        };
+        self.0
+            .iter()
+            .flat_map(|term| &term.args)
+            .map(count)
+            .max()
+            .unwrap_or(1)
     }
 
     /// The terms, in the order of evaluation.
@@ -252,7 +285,11 @@ impl Expr {
     pub fn types(&self, inputs: &[DType]) -> Result<(Vec<DType>, DType)> {
         let mut terms = Vec::with_capacity(self.0.len());
         for term in &self.0 {
-            let args = term.args.iter().map(|arg| arg.dtype(inputs, &terms)).collect::<Result<Vec<_>>>()?;
+            let args = term
+                .args
+                .iter()
+                .map(|arg| arg.dtype(inputs, &terms))
+                .collect::<Result<Vec<_>>>()?;
             terms.push(term.function.result_type(&args)?);
         }
         let result = self.result().dtype(inputs, &terms)?;
@@ -287,8 +324,10 @@ impl Expr {
             Arg::Term(index) => Arg::Term(index + shift),
             constant => constant,
         };
-        let moved =
-            |term: &Term| Term { function: term.function, args: term.args.iter().map(translate).collect() };
+        let moved = |term: &Term| Term {
+            function: term.function,
+            args: term.args.iter().map(translate).collect(),
+        };
         self.0.extend(other.0.iter().map(moved));
         translate(&other.result())
     }
@@ -302,6 +341,11 @@ impl Arg {
             Self::Term(index) => terms.get(index).copied(),
             Self::Constant(_, dtype) => Some(dtype),
         }
-        .ok_or_else(|| error!(Invalid, "the expression uses {self:?}, which does not exist"))
+        .ok_or_else(|| {
+            error!(
+                Invalid,
+                "the expression uses {self:?}, which does not exist"
+            )
+        })
     }
 }

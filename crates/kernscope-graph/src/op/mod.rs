@@ -217,7 +217,12 @@ impl View {
         match self {
             Self::Reshape(shape) => layout.reshape(shape),
             Self::Permute(order) => layout.permute(order).map(Some),
-            Self::Slice { axis, start, size, step } => layout.slice(*axis, *start, *size, *step).map(Some),
+            Self::Slice {
+                axis,
+                start,
+                size,
+                step,
+            } => layout.slice(*axis, *start, *size, *step).map(Some),
             Self::Broadcast(shape) => layout.broadcast(shape).map(Some),
         }
     }
@@ -283,9 +288,16 @@ macro_rules! has_epilogue {
 /// The pattern of every op that has a choice of where its result's channels go.
 macro_rules! has_window {
     ($last:pat) => {
-        Op::Conv { channels_last: $last, .. }
-            | Op::ConvTranspose { channels_last: $last, .. }
-            | Op::Pool { channels_last: $last, .. }
+        Op::Conv {
+            channels_last: $last,
+            ..
+        } | Op::ConvTranspose {
+            channels_last: $last,
+            ..
+        } | Op::Pool {
+            channels_last: $last,
+            ..
+        }
     };
 }
 
@@ -311,11 +323,26 @@ impl Op {
             Self::Gather { .. } => "Gather",
             Self::Scatter { .. } => "Scatter",
             Self::Splice { .. } => "Splice",
-            Self::Reduce { reduction: Reduction::Sum, .. } => "Sum",
-            Self::Reduce { reduction: Reduction::Prod, .. } => "Prod",
-            Self::Reduce { reduction: Reduction::Mean, .. } => "Mean",
-            Self::Reduce { reduction: Reduction::Max, .. } => "Max",
-            Self::Reduce { reduction: Reduction::Min, .. } => "Min",
+            Self::Reduce {
+                reduction: Reduction::Sum,
+                ..
+            } => "Sum",
+            Self::Reduce {
+                reduction: Reduction::Prod,
+                ..
+            } => "Prod",
+            Self::Reduce {
+                reduction: Reduction::Mean,
+                ..
+            } => "Mean",
+            Self::Reduce {
+                reduction: Reduction::Max,
+                ..
+            } => "Max",
+            Self::Reduce {
+                reduction: Reduction::Min,
+                ..
+            } => "Min",
             Self::ArgReduce { greatest: true, .. } => "ArgMax",
             Self::ArgReduce { .. } => "ArgMin",
             Self::Scan { .. } => "Scan",
@@ -324,9 +351,18 @@ impl Op {
             Self::QuantisedMatMul { .. } => "QuantisedMatMul",
             Self::Conv { .. } => "Conv",
             Self::ConvTranspose { .. } => "ConvTranspose",
-            Self::Pool { pooling: Pooling::ArgMax, .. } => "ArgMaxPool",
-            Self::Pool { pooling: Pooling::Max, .. } => "MaxPool",
-            Self::Pool { pooling: Pooling::Sum, .. } => "SumPool",
+            Self::Pool {
+                pooling: Pooling::ArgMax,
+                ..
+            } => "ArgMaxPool",
+            Self::Pool {
+                pooling: Pooling::Max,
+                ..
+            } => "MaxPool",
+            Self::Pool {
+                pooling: Pooling::Sum,
+                ..
+            } => "SumPool",
             Self::Pool { .. } => "AveragePool",
             Self::Softmax { .. } => "Softmax",
             Self::Norm { centered: true, .. } => "LayerNorm",
@@ -346,19 +382,31 @@ impl Op {
         let ops = "Bitcast Range Concat Gather Scatter Splice Sum Prod Mean Max Min ArgMax ArgMin Scan ArgSort \
                    MatMul QuantisedMatMul Conv ConvTranspose MaxPool ArgMaxPool SumPool AveragePool Softmax \
                    LayerNorm RmsNorm Attention Suppress";
-        ops.split_whitespace().chain(Function::NAMES.iter().copied())
+        ops.split_whitespace()
+            .chain(Function::NAMES.iter().copied())
     }
 
     /// The name with every function that is fused into the op, such as `MatMul+Add+Gelu`.
     pub fn fused_name(&self) -> String {
-        let names = |expr: &Expr| expr.terms().iter().map(|term| term.function.name()).collect::<Vec<_>>();
+        let names = |expr: &Expr| {
+            expr.terms()
+                .iter()
+                .map(|term| term.function.name())
+                .collect::<Vec<_>>()
+        };
         let before = match self {
             Self::Map(expr) if expr.terms().len() > 1 => return names(expr).join("+"),
             Self::Chain { ops, .. } => return ops.each_ref().map(Self::fused_name).join("+"),
             Self::Norm { prologue, .. } => names(prologue),
             _ => Vec::new(),
         };
-        [before, vec![self.name()], self.epilogue().map(names).unwrap_or_default()].concat().join("+")
+        [
+            before,
+            vec![self.name()],
+            self.epilogue().map(names).unwrap_or_default(),
+        ]
+        .concat()
+        .join("+")
     }
 
     /// The name by which profiles and logs call input `index` of `count`.
@@ -369,7 +417,9 @@ impl Op {
                 return custom.input_names()[index].clone();
             }
             Self::MatMul { .. } => &["a", "b"],
-            Self::QuantisedMatMul { zero_points: true, .. } => &["a", "weights", "scales", "zero_points"],
+            Self::QuantisedMatMul {
+                zero_points: true, ..
+            } => &["a", "weights", "scales", "zero_points"],
             Self::QuantisedMatMul { .. } => &["a", "weights", "scales"],
             Self::Conv { .. } | Self::ConvTranspose { .. } => &["x", "filter"],
             Self::Range { .. } => &["start", "delta"],
@@ -377,13 +427,17 @@ impl Op {
             Self::Splice { .. } => &["x", "update", "starts"],
             Self::Gather { .. } => &["x", "indices"],
             Self::Suppress { .. } => &["boxes", "candidates", "threshold"],
-            Self::Attention { scoring, .. } if scoring.adjustment.arity() > 1 => &["q", "k", "v", "mask"],
+            Self::Attention { scoring, .. } if scoring.adjustment.arity() > 1 => {
+                &["q", "k", "v", "mask"]
+            }
             Self::Attention { .. } => &["q", "k", "v"],
             Self::Map(_) if count > 1 => &["a", "b", "c"],
             Self::Concat { .. } | Self::Chain { .. } => &[],
             _ => &["x"],
         };
-        names.get(index).map_or_else(|| format!("x{index}"), |&name| name.to_owned())
+        names
+            .get(index)
+            .map_or_else(|| format!("x{index}"), |&name| name.to_owned())
     }
 
     /// The op's epilogue, if it is of a kind that has one.
@@ -397,7 +451,8 @@ impl Op {
     /// Whether the op has an epilogue that does anything.
     #[doc(hidden)]
     pub fn is_fused(&self) -> bool {
-        self.epilogue().is_some_and(|epilogue| !epilogue.terms().is_empty())
+        self.epilogue()
+            .is_some_and(|epilogue| !epilogue.terms().is_empty())
     }
 
     /// This op with another epilogue, if it is of a kind that has one.

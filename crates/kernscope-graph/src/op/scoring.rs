@@ -22,11 +22,17 @@ pub struct Scoring {
 impl Scoring {
     /// Scales the products, and hides no key.
     pub fn scaled(scale: f64) -> Self {
-        Self { scale: scale.into(), adjustment: Expr::IDENTITY, causal: false, zero_nan: false }
+        Self {
+            scale: scale.into(),
+            adjustment: Expr::IDENTITY,
+            causal: false,
+            zero_nan: false,
+        }
     }
 
     /// The scale and the adjustment as one expression, for products of `dtype`.
     pub fn expr(&self, dtype: DType) -> Expr {
-        self.adjustment.after(Expr::IDENTITY.then(Function::Mul, Arg::Constant(self.scale, dtype)))
+        self.adjustment
+            .after(Expr::IDENTITY.then(Function::Mul, Arg::Constant(self.scale, dtype)))
     }
 }

@@ -34,13 +34,19 @@ pub struct Tally {
 
 impl Default for Tally {
     fn default() -> Self {
-        Self { count: 0, first: u32::MAX }
+        Self {
+            count: 0,
+            first: u32::MAX,
+        }
     }
 }
 
 impl Tally {
     fn and(self, other: Self) -> Self {
-        Self { count: self.count.saturating_add(other.count), first: self.first.min(other.first) }
+        Self {
+            count: self.count.saturating_add(other.count),
+            first: self.first.min(other.first),
+        }
     }
 }
 
@@ -55,12 +61,17 @@ impl Survey {
             _ => {
                 let (least, greatest) = self.range.unwrap_or((value, value));
                 let order = f64::total_cmp;
-                self.range =
-                    Some((std::cmp::min_by(least, value, order), std::cmp::max_by(greatest, value, order)));
+                self.range = Some((
+                    std::cmp::min_by(least, value, order),
+                    std::cmp::max_by(greatest, value, order),
+                ));
                 return;
             }
         };
-        *tally = tally.and(Tally { count: 1, first: index as u32 });
+        *tally = tally.and(Tally {
+            count: 1,
+            first: index as u32,
+        });
     }
 
     /// The infinities of both signs.
@@ -99,11 +110,15 @@ impl Survey {
     /// The words for a tensor of `dtype`.
     pub fn to_words(&self, dtype: DType) -> Vec<u32> {
         let key = |value: f64| {
-            let bits = (Scalar::Float(value).to_bits(dtype) << (64 - 8 * dtype.size()) >> 32) as u32;
+            let bits =
+                (Scalar::Float(value).to_bits(dtype) << (64 - 8 * dtype.size()) >> 32) as u32;
             if bits & SIGN == 0 { bits ^ SIGN } else { !bits }
         };
-        let keys = self.range.map_or([0, u32::MAX], |(least, greatest)| [key(greatest), key(least)]);
-        let tallies = [self.nans, self.positive, self.negative].map(|tally| [tally.count, tally.first]);
+        let keys = self.range.map_or([0, u32::MAX], |(least, greatest)| {
+            [key(greatest), key(least)]
+        });
+        let tallies =
+            [self.nans, self.positive, self.negative].map(|tally| [tally.count, tally.first]);
         [tallies.as_flattened(), &keys].concat()
     }
 }
@@ -115,14 +130,22 @@ mod tests {
     #[test]
     fn the_words_hold_a_survey_of_any_float_type() {
         let mut survey = Survey::default();
-        for (index, value) in [0.5, f64::NEG_INFINITY, -3.0, f64::NAN, f64::NAN, -0.0].into_iter().enumerate()
+        for (index, value) in [0.5, f64::NEG_INFINITY, -3.0, f64::NAN, f64::NAN, -0.0]
+            .into_iter()
+            .enumerate()
         {
             survey.add(index, value);
         }
-        assert_eq!((survey.nans, survey.range), (Tally { count: 2, first: 3 }, Some((-3.0, 0.5))));
+        assert_eq!(
+            (survey.nans, survey.range),
+            (Tally { count: 2, first: 3 }, Some((-3.0, 0.5)))
+        );
         for dtype in [DType::F16, DType::BF16, DType::F32, DType::F64] {
             for survey in [survey, Survey::default()] {
-                assert_eq!(Survey::from_words(&survey.to_words(dtype), dtype), Ok(survey));
+                assert_eq!(
+                    Survey::from_words(&survey.to_words(dtype), dtype),
+                    Ok(survey)
+                );
             }
         }
     }

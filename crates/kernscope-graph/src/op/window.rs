@@ -24,12 +24,18 @@ impl Window {
 
     /// Sets the distance between positions of the window.
     pub fn stride(self, stride: impl Into<Vec<usize>>) -> Self {
-        Self { stride: stride.into(), ..self }
+        Self {
+            stride: stride.into(),
+            ..self
+        }
     }
 
     /// Sets the distance between the elements under the window.
     pub fn dilation(self, dilation: impl Into<Vec<usize>>) -> Self {
-        Self { dilation: dilation.into(), ..self }
+        Self {
+            dilation: dilation.into(),
+            ..self
+        }
     }
 
     /// Sets the padding at both ends of each axis.
@@ -39,13 +45,24 @@ impl Window {
     }
 
     /// Sets the padding at the start and at the end of each axis.
-    pub fn uneven_padding(self, before: impl Into<Vec<usize>>, after: impl Into<Vec<usize>>) -> Self {
-        Self { before: before.into(), after: after.into(), ..self }
+    pub fn uneven_padding(
+        self,
+        before: impl Into<Vec<usize>>,
+        after: impl Into<Vec<usize>>,
+    ) -> Self {
+        Self {
+            before: before.into(),
+            after: after.into(),
+            ..self
+        }
     }
 
     /// Lengthens the result of a transposed convolution at the end of each axis.
     pub fn output_padding(self, extra: impl Into<Vec<usize>>) -> Self {
-        Self { extra: extra.into(), ..self }
+        Self {
+            extra: extra.into(),
+            ..self
+        }
     }
 
     /// Adds a last position that overhangs the padding, if it starts inside the input.
@@ -60,7 +77,11 @@ impl Window {
             [] => Ok(default),
             [all] => Ok(all),
             _ if values.len() == size.len() => Ok(values[axis]),
-            _ => bail!(Invalid, "the {setting} {values:?} does not suit {} spatial axes", size.len()),
+            _ => bail!(
+                Invalid,
+                "the {setting} {values:?} does not suit {} spatial axes",
+                size.len()
+            ),
         };
         let slide = |(axis, &size)| {
             Ok(Slide {
@@ -106,38 +127,74 @@ impl Slide {
 
     /// The number of elements from the first tap to the last.
     fn reach(&self) -> Result<usize> {
-        let Self { size, stride, dilation, before, after, extra, .. } = *self;
+        let Self {
+            size,
+            stride,
+            dilation,
+            before,
+            after,
+            extra,
+            ..
+        } = *self;
         ensure!(
             size > 0 && stride > 0 && dilation > 0,
             "a window's size, stride and dilation must be positive"
         );
-        let small =
-            [size, stride, dilation, before, after, extra].iter().all(|&setting| setting < Self::LIMIT);
-        ensure!(small, "a window's size, stride, dilation and padding must be below 2^24");
+        let small = [size, stride, dilation, before, after, extra]
+            .iter()
+            .all(|&setting| setting < Self::LIMIT);
+        ensure!(
+            small,
+            "a window's size, stride, dilation and padding must be below 2^24"
+        );
         Ok((size - 1) * dilation + 1)
     }
 
     /// The number of positions along an axis of `length` elements.
     pub fn positions(&self, length: usize) -> Result<usize> {
-        let Self { stride, before, after, extra, ceil, .. } = *self;
-        let (reach, padded) = (self.reach()?, before + length + after);
-        ensure!(extra == 0, "only a transposed convolution takes output padding");
+        let Self {
+            stride,
+            before,
+            after,
+            extra,
+            ceil,
+            ..
+        } = *self;
+        let reach = self.reach()?;
+        let padded = before + length + after;
+        ensure!(
+            extra == 0,
+            "only a transposed convolution takes output padding"
+        );
         let slack = if ceil { stride - 1 } else { 0 };
         ensure!(
             reach <= padded + slack,
             "the window spans {reach} elements, but the padded input has {padded}"
         );
         let last = (padded + slack - reach) / stride;
-        Ok(if ceil && last * stride >= before + length { last } else { last + 1 })
+        Ok(if ceil && last * stride >= before + length {
+            last
+        } else {
+            last + 1
+        })
     }
 
     /// The length of the axis that a transposed convolution makes from this many positions.
     pub(super) fn length(&self, positions: usize) -> Result<usize> {
-        let end = self.reach()?.saturating_add(positions * self.stride).saturating_add(self.extra);
+        let end = self
+            .reach()?
+            .saturating_add(positions * self.stride)
+            .saturating_add(self.extra);
         let length = end.checked_sub(self.stride + self.before + self.after);
-        ensure!(!self.ceil, "a transposed convolution has no overhanging position");
+        ensure!(
+            !self.ceil,
+            "a transposed convolution has no overhanging position"
+        );
         length.ok_or_else(|| {
-            error!(Invalid, "the padding of {} and {} is more than the result has", self.before, self.after)
+            error!(
+                Invalid,
+                "the padding of {} and {} is more than the result has", self.before, self.after
+            )
         })
     }
 }
@@ -150,7 +207,16 @@ pub(super) fn slide_over(
     resize: fn(&Slide, usize) -> Result<usize>,
 ) -> Result<Shape> {
     let axes = slides.len();
-    ensure!(axes > 0 && input.rank() == axes + 2, "{input} is not [batch, channels] and {axes} spatial axes");
-    let sizes = slides.iter().zip(&input[2..]).map(|(slide, &size)| resize(slide, size));
-    [Ok(input[0]), Ok(channels)].into_iter().chain(sizes).collect()
+    ensure!(
+        axes > 0 && input.rank() == axes + 2,
+        "{input} is not [batch, channels] and {axes} spatial axes"
+    );
+    let sizes = slides
+        .iter()
+        .zip(&input[2..])
+        .map(|(slide, &size)| resize(slide, size));
+    [Ok(input[0]), Ok(channels)]
+        .into_iter()
+        .chain(sizes)
+        .collect()
 }

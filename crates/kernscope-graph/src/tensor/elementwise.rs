@@ -122,7 +122,11 @@ impl Tensor {
     /// Reads the bits of each element as another type of the same size.
     #[track_caller]
     pub fn bitcast(&self, dtype: DType) -> Result<Self> {
-        if dtype == self.dtype() { Ok(self.clone()) } else { Self::single(Op::Bitcast(dtype), &[self]) }
+        if dtype == self.dtype() {
+            Ok(self.clone())
+        } else {
+            Self::single(Op::Bitcast(dtype), &[self])
+        }
     }
 
     /// The vector `start + i × delta` for each `i` below `count`, from two tensors of one element.
@@ -139,8 +143,15 @@ impl Tensor {
 
     /// Takes `chosen` where this boolean tensor is true and `otherwise` elsewhere. One must be a tensor.
     #[track_caller]
-    pub fn select(&self, chosen: impl Into<Operand>, otherwise: impl Into<Operand>) -> Result<Self> {
-        Self::map(Function::Select, &[self.into(), chosen.into(), otherwise.into()])
+    pub fn select(
+        &self,
+        chosen: impl Into<Operand>,
+        otherwise: impl Into<Operand>,
+    ) -> Result<Self> {
+        Self::map(
+            Function::Select,
+            &[self.into(), chosen.into(), otherwise.into()],
+        )
     }
 
     /// Applies any elementwise function.
@@ -148,12 +159,19 @@ impl Tensor {
     #[doc(hidden)]
     pub fn map(function: Function, operands: &[Operand]) -> Result<Self> {
         let name = function.name();
-        let mut values = operands.iter().skip(usize::from(function == Function::Select));
-        let Some(Operand::Tensor(typed)) = values.find(|value| matches!(value, Operand::Tensor(_))) else {
-            bail!(Invalid, "{name}: no value is a tensor, so the result would have no type");
+        let mut values = operands
+            .iter()
+            .skip(usize::from(function == Function::Select));
+        let Some(Operand::Tensor(typed)) = values.find(|value| matches!(value, Operand::Tensor(_)))
+        else {
+            bail!(
+                Invalid,
+                "{name}: no value is a tensor, so the result would have no type"
+            );
         };
         let dtype = typed.dtype();
-        let (mut inputs, mut args) = (Vec::new(), Vec::with_capacity(operands.len()));
+        let mut inputs = Vec::new();
+        let mut args = Vec::with_capacity(operands.len());
         for operand in operands {
             args.push(match operand {
                 Operand::Tensor(tensor) => {
@@ -161,7 +179,10 @@ impl Tensor {
                     Arg::Input(inputs.len() - 1)
                 }
                 Operand::Scalar(value) => {
-                    ensure!(value.fits(dtype), "{name}: {value} does not fit the tensor's type, {dtype}");
+                    ensure!(
+                        value.fits(dtype),
+                        "{name}: {value} does not fit the tensor's type, {dtype}"
+                    );
                     Arg::Constant(value.cast(dtype), dtype)
                 }
             });

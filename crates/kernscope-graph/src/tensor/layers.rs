@@ -23,12 +23,18 @@ impl Attention {
     /// Sets a mask that broadcasts to `[..., queries, keys]`. A float mask is added to the scores, and a
     /// boolean one is true where a key counts. If none does, all count equally.
     pub fn mask(self, mask: &Tensor) -> Self {
-        Self { mask: Some(mask.clone()), ..self }
+        Self {
+            mask: Some(mask.clone()),
+            ..self
+        }
     }
 
     /// Sets the factor on the scores.
     pub fn scale(self, scale: f64) -> Self {
-        Self { scale: Some(scale), ..self }
+        Self {
+            scale: Some(scale),
+            ..self
+        }
     }
 
     /// Lets query `i` see only the keys up to `i`.
@@ -44,9 +50,17 @@ impl Tensor {
     #[track_caller]
     pub fn matmul(&self, other: &Self) -> Result<Self> {
         match (self.rank(), other.rank()) {
-            (1, 1..) => self.unsqueeze(0)?.matmul(other)?.squeeze(if other.rank() == 1 { -1 } else { -2 }),
+            (1, 1..) => self
+                .unsqueeze(0)?
+                .matmul(other)?
+                .squeeze(if other.rank() == 1 { -1 } else { -2 }),
             (2.., 1) => self.matmul(&other.unsqueeze(1)?)?.squeeze(-1),
-            _ => Self::single(Op::MatMul { epilogue: Expr::IDENTITY }, &[self, other]),
+            _ => Self::single(
+                Op::MatMul {
+                    epilogue: Expr::IDENTITY,
+                },
+                &[self, other],
+            ),
         }
     }
 
@@ -64,8 +78,18 @@ impl Tensor {
         zero_points: Option<&Self>,
         bits: usize,
     ) -> Result<Self> {
-        let op = Op::QuantisedMatMul { bits, zero_points: zero_points.is_some(), epilogue: Expr::IDENTITY };
-        Self::single(op, &[self, weights, scales].into_iter().chain(zero_points).collect::<Vec<_>>())
+        let op = Op::QuantisedMatMul {
+            bits,
+            zero_points: zero_points.is_some(),
+            epilogue: Expr::IDENTITY,
+        };
+        Self::single(
+            op,
+            &[self, weights, scales]
+                .into_iter()
+                .chain(zero_points)
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// Convolves `[batch, channels, ...]` with `[filters, channels / groups, ...]` over any number of
@@ -75,7 +99,16 @@ impl Tensor {
     pub fn conv(&self, filter: &Self, bias: Option<&Self>, window: &Window) -> Result<Self> {
         let slides = window.slides(filter.shape().get(2..).unwrap_or_default())?;
         let filters = filter.shape().first().copied();
-        self.convolve(|epilogue| Op::Conv { slides, channels_last: false, epilogue }, filter, bias, filters)
+        self.convolve(
+            |epilogue| Op::Conv {
+                slides,
+                channels_last: false,
+                epilogue,
+            },
+            filter,
+            bias,
+            filters,
+        )
     }
 
     /// The transpose of [`Tensor::conv`]: each element of `[batch, channels, ...]` adds a multiple of
@@ -89,16 +122,33 @@ impl Tensor {
         window: &Window,
     ) -> Result<Self> {
         let slides = window.slides(filter.shape().get(2..).unwrap_or_default())?;
-        let filters = filter.shape().get(1).map(|per_group| per_group.saturating_mul(groups));
-        let op = |epilogue| Op::ConvTranspose { slides, groups, channels_last: false, epilogue };
+        let filters = filter
+            .shape()
+            .get(1)
+            .map(|per_group| per_group.saturating_mul(groups));
+        let op = |epilogue| Op::ConvTranspose {
+            slides,
+            groups,
+            channels_last: false,
+            epilogue,
+        };
         self.convolve(op, filter, bias, filters)
     }
 
     /// Combines the elements under a window of the given size that moves over `[batch, channels, ...]`.
     #[track_caller]
-    pub fn pool(&self, pooling: Pooling, size: impl AsRef<[usize]>, window: &Window) -> Result<Self> {
+    pub fn pool(
+        &self,
+        pooling: Pooling,
+        size: impl AsRef<[usize]>,
+        window: &Window,
+    ) -> Result<Self> {
         Self::single(
-            Op::Pool { pooling, slides: window.slides(size.as_ref())?, channels_last: false },
+            Op::Pool {
+                pooling,
+                slides: window.slides(size.as_ref())?,
+                channels_last: false,
+            },
             &[self],
         )
     }
@@ -106,7 +156,12 @@ impl Tensor {
     /// Exponentials scaled to sum to one along an axis. A row of only `-inf` gives NaN.
     #[track_caller]
     pub fn softmax(&self, axis: isize) -> Result<Self> {
-        Self::single(Op::Softmax { axis: self.shape().axis(axis)? }, &[self])
+        Self::single(
+            Op::Softmax {
+                axis: self.shape().axis(axis)?,
+            },
+            &[self],
+        )
     }
 
     /// Normalises the axes from `axis` on to mean 0 and variance 1, then scales and shifts.
@@ -137,8 +192,18 @@ impl Tensor {
         if let Some(mask) = &settings.mask {
             scoring.adjustment = masking(mask, self.dtype())?;
         }
-        let inputs: Vec<_> = [self, keys, values].into_iter().chain(&settings.mask).collect();
-        Self::single(Op::Attention { scoring, heads: 0, epilogue: Expr::IDENTITY }, &inputs)
+        let inputs: Vec<_> = [self, keys, values]
+            .into_iter()
+            .chain(&settings.mask)
+            .collect();
+        Self::single(
+            Op::Attention {
+                scoring,
+                heads: 0,
+                epilogue: Expr::IDENTITY,
+            },
+            &inputs,
+        )
     }
 
     /// Applies the op that `with_epilogue` makes, with the bias in that epilogue.
@@ -150,7 +215,9 @@ impl Tensor {
         bias: Option<&Self>,
         filters: Option<usize>,
     ) -> Result<Self> {
-        let Some(bias) = bias else { return Self::single(with_epilogue(Expr::IDENTITY), &[self, filter]) };
+        let Some(bias) = bias else {
+            return Self::single(with_epilogue(Expr::IDENTITY), &[self, filter]);
+        };
         let op = with_epilogue(Expr::IDENTITY.then(Function::Add, Arg::Input(1)));
         ensure!(
             filters.is_some_and(|filters| *bias.shape() == [filters]),
@@ -159,13 +226,21 @@ impl Tensor {
             bias.ty(),
             filter.ty()
         );
-        let bias = bias.reshape([&bias.shape()[..], &vec![1; filter.rank().saturating_sub(2)]].concat())?;
+        let bias =
+            bias.reshape([&bias.shape()[..], &vec![1; filter.rank().saturating_sub(2)]].concat())?;
         Self::single(op, &[self, filter, &bias])
     }
 
     #[track_caller]
-    fn norm(&self, axis: isize, centered: bool, affine: [Option<&Self>; 2], epsilon: f64) -> Result<Self> {
-        let (mut inputs, mut epilogue) = (vec![self], Expr::IDENTITY);
+    fn norm(
+        &self,
+        axis: isize,
+        centered: bool,
+        affine: [Option<&Self>; 2],
+        epsilon: f64,
+    ) -> Result<Self> {
+        let mut inputs = vec![self];
+        let mut epilogue = Expr::IDENTITY;
         for (function, operand) in [Function::Mul, Function::Add].into_iter().zip(affine) {
             if let Some(operand) = operand {
                 epilogue = epilogue.then(function, Arg::Input(inputs.len()));
@@ -174,7 +249,13 @@ impl Tensor {
         }
         let axis = self.shape().axis(axis)?;
         Self::single(
-            Op::Norm { axis, centered, epsilon: epsilon.into(), prologue: Expr::IDENTITY, epilogue },
+            Op::Norm {
+                axis,
+                centered,
+                epsilon: epsilon.into(),
+                prologue: Expr::IDENTITY,
+                epilogue,
+            },
             &inputs,
         )
     }
@@ -185,8 +266,15 @@ fn masking(mask: &Tensor, dtype: DType) -> Result<Expr> {
     if mask.dtype() == DType::Bool {
         // A finite value, so that debug mode has nothing to find in a healthy attention.
         let hidden = Arg::Constant(f32::MIN.into(), dtype);
-        return Ok(Expr::new(Function::Select, [Arg::Input(1), Arg::Input(0), hidden]));
+        return Ok(Expr::new(
+            Function::Select,
+            [Arg::Input(1), Arg::Input(0), hidden],
+        ));
     }
-    ensure!(mask.dtype() == dtype, "Attention: the mask {} is neither bool nor {dtype}", mask.ty());
+    ensure!(
+        mask.dtype() == dtype,
+        "Attention: the mask {} is neither bool nor {dtype}",
+        mask.ty()
+    );
     Ok(Expr::IDENTITY.then(Function::Add, Arg::Input(1)))
 }

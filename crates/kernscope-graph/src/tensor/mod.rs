@@ -96,7 +96,11 @@ impl Tensor {
     /// Copies the only element to the host. `T` must be the tensor's own type.
     #[track_caller]
     pub fn item<T: Element>(&self) -> Result<T> {
-        kernscope_tensor::ensure!(self.shape().elements() == 1, "{} is not a single element", self.ty());
+        kernscope_tensor::ensure!(
+            self.shape().elements() == 1,
+            "{} is not a single element",
+            self.ty()
+        );
         Ok(self.to_vec()?[0])
     }
 
@@ -120,14 +124,23 @@ impl Tensor {
 
     /// For implementers of [`Builder`]: makes a tensor that carries the builder's own `handle`.
     #[doc(hidden)]
-    pub fn from_parts(ty: TensorType, builder: Arc<dyn Builder>, handle: impl Any + Send + Sync) -> Self {
-        Self(Arc::new(Inner { ty, builder, handle }))
+    pub fn from_parts(
+        ty: TensorType,
+        builder: Arc<dyn Builder>,
+        handle: impl Any + Send + Sync,
+    ) -> Self {
+        Self(Arc::new(Inner {
+            ty,
+            builder,
+            handle,
+        }))
     }
 
     /// For implementers of [`Builder`]: the handle, if the tensor belongs to `builder`.
     #[doc(hidden)]
     pub fn handle<Handle: Any>(&self, builder: &dyn Builder) -> Option<&Handle> {
-        std::ptr::addr_eq(Arc::as_ptr(&self.0.builder), builder).then(|| self.0.handle.downcast_ref())?
+        std::ptr::addr_eq(Arc::as_ptr(&self.0.builder), builder)
+            .then(|| self.0.handle.downcast_ref())?
     }
 
     /// Whether this is a stand-in inside a function that is being compiled.
@@ -137,16 +150,26 @@ impl Tensor {
     }
 
     fn apply_for(caller: Caller, op: Op, inputs: &[&Self]) -> Result<Vec<Self>> {
-        let owner = inputs.iter().find(|input| input.0.builder.records()).or(inputs.first());
-        let owner =
-            owner.ok_or_else(|| error!(Invalid, "{} needs at least one input", op.name().escape_debug()))?;
+        let owner = inputs
+            .iter()
+            .find(|input| input.0.builder.records())
+            .or(inputs.first());
+        let owner = owner.ok_or_else(|| {
+            error!(
+                Invalid,
+                "{} needs at least one input",
+                op.name().escape_debug()
+            )
+        })?;
         owner.builder().apply(op, inputs, caller)
     }
 
     /// Applies a built-in op, all of which have one output.
     #[track_caller]
     fn single(op: Op, inputs: &[&Self]) -> Result<Self> {
-        Self::apply(op, inputs)?.pop().ok_or_else(|| error!(Invalid, "the op gave no output"))
+        Self::apply(op, inputs)?
+            .pop()
+            .ok_or_else(|| error!(Invalid, "the op gave no output"))
     }
 
     fn builder(&self) -> Arc<dyn Builder> {

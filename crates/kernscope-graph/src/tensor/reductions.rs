@@ -57,36 +57,75 @@ impl Tensor {
 
     /// Any reduction. With `keep_dims` the axes stay with size one, so that the result broadcasts.
     #[track_caller]
-    pub fn reduce(&self, reduction: Reduction, axes: impl Into<Axes>, keep_dims: bool) -> Result<Self> {
+    pub fn reduce(
+        &self,
+        reduction: Reduction,
+        axes: impl Into<Axes>,
+        keep_dims: bool,
+    ) -> Result<Self> {
         let mut axes: Vec<usize> = match axes.into().0 {
-            Some(axes) => axes.into_iter().map(|axis| self.shape().axis(axis)).collect::<Result<_>>()?,
+            Some(axes) => axes
+                .into_iter()
+                .map(|axis| self.shape().axis(axis))
+                .collect::<Result<_>>()?,
             None => (0..self.rank()).collect(),
         };
         axes.sort_unstable();
-        Self::single(Op::Reduce { reduction, axes, keep_dims }, &[self])
+        Self::single(
+            Op::Reduce {
+                reduction,
+                axes,
+                keep_dims,
+            },
+            &[self],
+        )
     }
 
     /// The `i64` position of the first greatest element along an axis, or of the first NaN.
     #[track_caller]
     pub fn argmax(&self, axis: isize) -> Result<Self> {
-        Self::single(Op::ArgReduce { axis: self.shape().axis(axis)?, greatest: true }, &[self])
+        Self::single(
+            Op::ArgReduce {
+                axis: self.shape().axis(axis)?,
+                greatest: true,
+            },
+            &[self],
+        )
     }
 
     /// The `i64` position of the first least element along an axis, or of the first NaN.
     #[track_caller]
     pub fn argmin(&self, axis: isize) -> Result<Self> {
-        Self::single(Op::ArgReduce { axis: self.shape().axis(axis)?, greatest: false }, &[self])
+        Self::single(
+            Op::ArgReduce {
+                axis: self.shape().axis(axis)?,
+                greatest: false,
+            },
+            &[self],
+        )
     }
 
     /// Combines each element with all that come before it along an axis, as in a running sum.
     #[track_caller]
     pub fn scan(&self, reduction: Reduction, axis: isize) -> Result<Self> {
-        Self::single(Op::Scan { reduction, axis: self.shape().axis(axis)? }, &[self])
+        Self::single(
+            Op::Scan {
+                reduction,
+                axis: self.shape().axis(axis)?,
+            },
+            &[self],
+        )
     }
 
     /// The `i64` positions that put an axis in order. Equal elements keep theirs, and NaN is greatest.
     #[track_caller]
     pub fn argsort(&self, axis: isize, descending: bool) -> Result<Self> {
-        Self::single(Op::ArgSort { axis: self.shape().axis(axis)?, descending }, &[self])
+        Self::single(
+            Op::ArgSort {
+                axis: self.shape().axis(axis)?,
+                descending,
+            },
+            &[self],
+        )
     }
 }

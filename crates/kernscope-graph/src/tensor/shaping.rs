@@ -37,7 +37,12 @@ impl Tensor {
 
     /// A view of every `step`th entry in a range. A negative step starts from the range's last entry.
     #[track_caller]
-    pub fn slice_by(&self, axis: isize, range: impl RangeBounds<usize>, step: isize) -> Result<Self> {
+    pub fn slice_by(
+        &self,
+        axis: isize,
+        range: impl RangeBounds<usize>,
+        step: isize,
+    ) -> Result<Self> {
         let axis = self.shape().axis(axis)?;
         let start = match range.start_bound() {
             Bound::Included(&start) => start,
@@ -50,12 +55,20 @@ impl Tensor {
             Bound::Unbounded => self.shape()[axis],
         };
         let inside = start <= end && end <= self.shape()[axis];
-        ensure!(inside, "the range {start}..{end} is outside axis {axis} of {}", self.ty());
+        ensure!(
+            inside,
+            "the range {start}..{end} is outside axis {axis} of {}",
+            self.ty()
+        );
         ensure!(step != 0, "a slice cannot step by zero");
         let size = (end - start).div_ceil(step.unsigned_abs());
         self.view(View::Slice {
             axis,
-            start: if step > 0 { start } else { end.saturating_sub(1) },
+            start: if step > 0 {
+                start
+            } else {
+                end.saturating_sub(1)
+            },
             size,
             step,
         })
@@ -70,17 +83,24 @@ impl Tensor {
     /// A view with a new axis of size one, which is axis `axis` of the result.
     #[track_caller]
     pub fn unsqueeze(&self, axis: isize) -> Result<Self> {
-        let (shape, grown) = (self.shape(), Shape::from([&self.shape()[..], &[1]].concat()));
-        let axis =
-            grown.axis(axis).map_err(|_| error!(Invalid, "cannot add axis {axis} to {}", self.ty()))?;
+        let shape = self.shape();
+        let grown = Shape::from([&self.shape()[..], &[1]].concat());
+        let axis = grown
+            .axis(axis)
+            .map_err(|_| error!(Invalid, "cannot add axis {axis} to {}", self.ty()))?;
         self.reshape([&shape[..axis], &[1], &shape[axis..]].concat())
     }
 
     /// A view without an axis of size one.
     #[track_caller]
     pub fn squeeze(&self, axis: isize) -> Result<Self> {
-        let (shape, axis) = (self.shape(), self.shape().axis(axis)?);
-        ensure!(shape[axis] == 1, "axis {axis} of {} does not have size one", self.ty());
+        let shape = self.shape();
+        let axis = self.shape().axis(axis)?;
+        ensure!(
+            shape[axis] == 1,
+            "axis {axis} of {} does not have size one",
+            self.ty()
+        );
         self.reshape([&shape[..axis], &shape[axis + 1..]].concat())
     }
 
@@ -93,14 +113,26 @@ impl Tensor {
     /// Joins tensors along an axis.
     #[track_caller]
     pub fn concat(tensors: &[&Self], axis: isize) -> Result<Self> {
-        let first = tensors.first().ok_or_else(|| error!(Invalid, "there are no tensors to concatenate"))?;
-        Self::single(Op::Concat { axis: first.shape().axis(axis)? }, tensors)
+        let first = tensors
+            .first()
+            .ok_or_else(|| error!(Invalid, "there are no tensors to concatenate"))?;
+        Self::single(
+            Op::Concat {
+                axis: first.shape().axis(axis)?,
+            },
+            tensors,
+        )
     }
 
     /// Picks entries along an axis, like NumPy's `take`. Negative indices count from the end.
     #[track_caller]
     pub fn gather(&self, indices: &Self, axis: isize) -> Result<Self> {
-        Self::single(Op::Gather { axis: self.shape().axis(axis)? }, &[self, indices])
+        Self::single(
+            Op::Gather {
+                axis: self.shape().axis(axis)?,
+            },
+            &[self, indices],
+        )
     }
 
     /// A copy with `updates` in the entries that [`Tensor::gather`] would pick, and shaped as its result.
@@ -114,7 +146,13 @@ impl Tensor {
         axis: isize,
         reduction: Option<Reduction>,
     ) -> Result<Self> {
-        Self::single(Op::Scatter { axis: self.shape().axis(axis)?, reduction }, &[self, indices, updates])
+        Self::single(
+            Op::Scatter {
+                axis: self.shape().axis(axis)?,
+                reduction,
+            },
+            &[self, indices, updates],
+        )
     }
 
     /// This tensor with `update` in place of as many entries of an axis, from the `i32` positions `starts`.
@@ -123,7 +161,10 @@ impl Tensor {
     #[track_caller]
     pub fn splice(&self, update: &Self, starts: &Self, axis: isize) -> Result<Self> {
         let axis = self.shape().axis(axis)?;
-        Self::single(Op::Splice { axis }, &[self, update, &starts.broadcast_to(&self.shape()[..axis])?])
+        Self::single(
+            Op::Splice { axis },
+            &[self, update, &starts.broadcast_to(&self.shape()[..axis])?],
+        )
     }
 
     #[track_caller]

@@ -11,27 +11,50 @@ use super::{Node, Table, in_wide_floats};
 pub(super) const OPERATORS: Table = &[
     ("Celu", One(celu)),
     ("Clip", One(clip)),
-    ("Elu", One(|node| scaled_elu(node.input(0)?, node.float("alpha")?.unwrap_or(1.0)))),
+    (
+        "Elu",
+        One(|node| scaled_elu(node.input(0)?, node.float("alpha")?.unwrap_or(1.0))),
+    ),
     ("Gelu", One(gelu)),
     ("HardSigmoid", One(hard_sigmoid)),
-    ("HardSwish", One(|node| in_wide_floats(node.input(0)?, |x| x.div(6)?.add(0.5)?.clamp(0, 1)?.mul(x)))),
-    ("LeakyRelu", One(|node| leaky(node.input(0)?, node.float("alpha")?.unwrap_or(0.01)))),
-    ("Mish", One(|node| in_wide_floats(node.input(0)?, |x| softplus(x)?.tanh()?.mul(x)))),
+    (
+        "HardSwish",
+        One(|node| in_wide_floats(node.input(0)?, |x| x.div(6)?.add(0.5)?.clamp(0, 1)?.mul(x))),
+    ),
+    (
+        "LeakyRelu",
+        One(|node| leaky(node.input(0)?, node.float("alpha")?.unwrap_or(0.01))),
+    ),
+    (
+        "Mish",
+        One(|node| in_wide_floats(node.input(0)?, |x| softplus(x)?.tanh()?.mul(x))),
+    ),
     ("PRelu", One(prelu)),
     ("Relu", Map(Function::Relu)),
     ("Selu", One(selu)),
     ("Shrink", One(shrink)),
     ("Sigmoid", Map(Function::Sigmoid)),
-    ("Softplus", One(|node| in_wide_floats(node.input(0)?, softplus))),
-    ("Softsign", One(|node| in_wide_floats(node.input(0)?, |x| x.div(x.abs()?.add(1)?)))),
-    ("Swish", One(|node| swish(node.input(0)?, node.float("alpha")?.unwrap_or(1.0)))),
+    (
+        "Softplus",
+        One(|node| in_wide_floats(node.input(0)?, softplus)),
+    ),
+    (
+        "Softsign",
+        One(|node| in_wide_floats(node.input(0)?, |x| x.div(x.abs()?.add(1)?))),
+    ),
+    (
+        "Swish",
+        One(|node| swish(node.input(0)?, node.float("alpha")?.unwrap_or(1.0))),
+    ),
     ("Tanh", Map(Function::Tanh)),
     ("ThresholdedRelu", One(thresholded_relu)),
 ];
 
 fn celu(node: &Node) -> Result<Tensor> {
     let alpha = node.float("alpha")?.unwrap_or(1.0);
-    in_wide_floats(node.input(0)?, |x| x.lt(0)?.select(x.div(alpha)?.expm1()?.mul(alpha)?, x))
+    in_wide_floats(node.input(0)?, |x| {
+        x.lt(0)?.select(x.div(alpha)?.expm1()?.mul(alpha)?, x)
+    })
 }
 
 fn clip(node: &Node) -> Result<Tensor> {
@@ -39,7 +62,8 @@ fn clip(node: &Node) -> Result<Tensor> {
     for (name, index, function) in [("min", 1, Function::Maximum), ("max", 2, Function::Minimum)] {
         let limit: Option<Operand> = if node.opset() < 11 {
             // The cast turns a limit that is too large for a 16-bit float into an infinity.
-            node.float(name)?.map(|limit| Scalar::from(limit).cast(x.dtype()).into())
+            node.float(name)?
+                .map(|limit| Scalar::from(limit).cast(x.dtype()).into())
         } else {
             node.optional_scalar(index)?.map(Operand::from)
         };
@@ -70,7 +94,12 @@ fn gelu(node: &Node) -> Result<Tensor> {
 }
 
 pub(super) fn tanh_gelu(x: &Tensor) -> Result<Tensor> {
-    let inner = x.mul(x)?.mul(x)?.mul(0.044_715)?.add(x)?.mul((2.0 / PI).sqrt())?;
+    let inner = x
+        .mul(x)?
+        .mul(x)?
+        .mul(0.044_715)?
+        .add(x)?
+        .mul((2.0 / PI).sqrt())?;
     // This is (1 + tanh(inner)) / 2, but does not cancel where that is tiny.
     inner.mul(2)?.sigmoid()?.mul(x)
 }
@@ -87,7 +116,10 @@ pub(super) fn leaky(x: &Tensor, slope: impl Into<Operand>) -> Result<Tensor> {
 
 fn prelu(node: &Node) -> Result<Tensor> {
     if node.opset() < 7 {
-        bail!(Unsupported, "its slope broadcasts by other rules before opset 7, which are not supported");
+        bail!(
+            Unsupported,
+            "its slope broadcasts by other rules before opset 7, which are not supported"
+        );
     }
     leaky(node.input(0)?, node.input(1)?)
 }
@@ -96,7 +128,8 @@ fn shrink(node: &Node) -> Result<Tensor> {
     let bias = node.float("bias")?.unwrap_or(0.0);
     let threshold = node.float("lambd")?.unwrap_or(0.5);
     in_wide_floats(node.input(0)?, |x| {
-        x.lt(-threshold)?.select(x.add(bias)?, x.gt(threshold)?.select(x.sub(bias)?, 0)?)
+        x.lt(-threshold)?
+            .select(x.add(bias)?, x.gt(threshold)?.select(x.sub(bias)?, 0)?)
     })
 }
 
@@ -121,21 +154,41 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
-            ("Celu-12 alpha=2.0", "f32[3] -1000 -2 1000", "f32[3] -2 -1.264241 1000"),
+            (
+                "Celu-12 alpha=2.0",
+                "f32[3] -1000 -2 1000",
+                "f32[3] -2 -1.264241 1000",
+            ),
             ("Clip-7 min=0.0 max=3.4e38", "f16[2] -1 7", "f16[2] 0 7"),
             ("Clip-13", "i32[2] -1 7, _, i32[] 6", "i32[2] -1 6"),
             ("Clip-13", "f32[2] -1 7, f32[] 2, f32[] 1", "f32[2] 1 1"),
             ("Elu-7 alpha=2.0", "f32[2] -1 1000", "f32[2] -1.264241 1000"),
             ("Gelu-20", "f32[2] -1 1", "f32[2] -0.158655 0.841345"),
-            ("Gelu-20 approximate=tanh", "f32[2] -1 1", "f32[2] -0.158808 0.841192"),
+            (
+                "Gelu-20 approximate=tanh",
+                "f32[2] -1 1",
+                "f32[2] -0.158808 0.841192",
+            ),
             ("HardSigmoid-7", "f32[3] -9 1 9", "f32[3] 0 0.7 1"),
             ("HardSwish-14", "f32[3] -4 1 4", "f32[3] 0 0.666667 4"),
             ("LeakyRelu-16", "f32[2] -100 3", "f32[2] -1 3"),
             ("Mish-18", "f32[1] 1", "f32[1] 0.865098"),
-            ("PRelu-16", "f32[2,2] -1 2 -3 4, f32[2,1] 0.5 2", "f32[2,2] -0.5 2 -6 4"),
+            (
+                "PRelu-16",
+                "f32[2,2] -1 2 -3 4, f32[2,1] 0.5 2",
+                "f32[2,2] -0.5 2 -6 4",
+            ),
             ("Selu-7", "f32[2] -1 1", "f32[2] -1.111331 1.050701"),
-            ("Shrink-9 bias=1.5 lambd=2.0", "i8[3] -5 2 5", "i8[3] -3 0 3"),
-            ("Softplus-7", "f32[3] -1000 0 1000", "f32[3] 0 0.693147 1000"),
+            (
+                "Shrink-9 bias=1.5 lambd=2.0",
+                "i8[3] -5 2 5",
+                "i8[3] -3 0 3",
+            ),
+            (
+                "Softplus-7",
+                "f32[3] -1000 0 1000",
+                "f32[3] 0 0.693147 1000",
+            ),
             ("Softsign-7", "f32[2] -3 1", "f32[2] -0.75 0.5"),
             ("Swish-24", "f32[1] 1", "f32[1] 0.731059"),
             ("ThresholdedRelu-10", "f32[2] 1 1.5", "f32[2] 0 1.5"),

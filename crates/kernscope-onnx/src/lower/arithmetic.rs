@@ -18,13 +18,22 @@ pub(super) const OPERATORS: Table = &[
     ("Asinh", Map(Function::Asinh)),
     ("Atan", Map(Function::Atan)),
     ("Atanh", Map(Function::Atanh)),
-    ("BitCast", One(|node| node.input(0)?.bitcast(dtype(required("to", node.int("to")?)?)?))),
+    (
+        "BitCast",
+        One(|node| {
+            node.input(0)?
+                .bitcast(dtype(required("to", node.int("to")?)?)?)
+        }),
+    ),
     ("BitShift", One(bit_shift)),
     ("BitwiseAnd", Map(Function::And)),
     ("BitwiseNot", Map(Function::Not)),
     ("BitwiseOr", Map(Function::Or)),
     ("BitwiseXor", Map(Function::Xor)),
-    ("Cast", One(|node| cast(node, dtype(required("to", node.int("to")?)?)?))),
+    (
+        "Cast",
+        One(|node| cast(node, dtype(required("to", node.int("to")?)?)?)),
+    ),
     ("CastLike", One(|node| cast(node, node.input(1)?.dtype()))),
     ("Ceil", Map(Function::Ceil)),
     ("Cos", Map(Function::Cos)),
@@ -58,7 +67,10 @@ pub(super) const OPERATORS: Table = &[
     ("Sqrt", Map(Function::Sqrt)),
     ("Sub", Map(Function::Sub)),
     ("Sum", One(|node| combine(node, Function::Add))),
-    ("Tan", One(|node| in_wide_floats(node.input(0)?, |x| x.sin()?.div(x.cos()?)))),
+    (
+        "Tan",
+        One(|node| in_wide_floats(node.input(0)?, |x| x.sin()?.div(x.cos()?))),
+    ),
     ("Where", Map(Function::Select)),
     ("Xor", Map(Function::Xor)),
 ];
@@ -67,34 +79,51 @@ fn bit_shift(node: &Node) -> Result<Tensor> {
     required("direction", node.text("direction")?)?;
     combine(
         node,
-        node.choice("direction", &[("LEFT", Function::ShiftLeft), ("RIGHT", Function::ShiftRight)])?,
+        node.choice(
+            "direction",
+            &[
+                ("LEFT", Function::ShiftLeft),
+                ("RIGHT", Function::ShiftRight),
+            ],
+        )?,
     )
 }
 
 fn cast(node: &Node, target: DType) -> Result<Tensor> {
     // These apply only to 8-bit floats, which are refused as types.
     node.disregard(&["saturate", "round_mode"]);
-    node.input(0)?.cast(if node.is_widened() { target.arithmetic() } else { target })
+    node.input(0)?.cast(if node.is_widened() {
+        target.arithmetic()
+    } else {
+        target
+    })
 }
 
 /// Folds any number of inputs with a function of two.
 fn combine(node: &Node, function: Function) -> Result<Tensor> {
     let step = |so_far: Tensor, next: &Tensor| Tensor::map(function, &[so_far.into(), next.into()]);
-    node.inputs()?.into_iter().skip(1).try_fold(node.input(0)?.clone(), step)
+    node.inputs()?
+        .into_iter()
+        .skip(1)
+        .try_fold(node.input(0)?.clone(), step)
 }
 
 fn mean(node: &Node) -> Result<Tensor> {
     let inputs = node.inputs()?;
     in_wide_floats(node.input(0)?, |first| {
-        let sum =
-            inputs[1..].iter().try_fold(first.clone(), |sum, next| sum.add(next.cast(first.dtype())?))?;
+        let sum = inputs[1..].iter().try_fold(first.clone(), |sum, next| {
+            sum.add(next.cast(first.dtype())?)
+        })?;
         sum.div(inputs.len() as f64)
     })
 }
 
 fn is_inf(node: &Node) -> Result<Tensor> {
     let x = node.input(0)?;
-    match (node.flag("detect_negative")?.unwrap_or(true), node.flag("detect_positive")?.unwrap_or(true)) {
+    match (
+        node.flag("detect_negative")?.unwrap_or(true),
+        node.flag("detect_positive")?.unwrap_or(true),
+    ) {
         (true, true) => x.is_inf(),
         (true, false) => x.eq(f64::NEG_INFINITY),
         (false, true) => x.eq(f64::INFINITY),
@@ -109,16 +138,23 @@ fn modulo(node: &Node) -> Result<Tensor> {
     if node.flag("fmod")?.unwrap_or(false) || !divisor.dtype().is_signed() {
         return Ok(remainder);
     }
-    let has_wrong_sign = remainder.ne(0)?.and(remainder.lt(0)?.xor(divisor.lt(0)?)?)?;
+    let has_wrong_sign = remainder
+        .ne(0)?
+        .and(remainder.lt(0)?.xor(divisor.lt(0)?)?)?;
     has_wrong_sign.select(remainder.add(divisor)?, &remainder)
 }
 
 /// The exponent may have any type, and the result has the base's.
 fn pow(node: &Node) -> Result<Tensor> {
-    let (base, exponent) = (node.input(0)?, node.input(1)?);
+    let base = node.input(0)?;
+    let exponent = node.input(1)?;
     let power = |base: &Tensor| base.pow(exponent.cast(base.dtype())?);
     let integers = base.dtype().is_integer() && exponent.dtype().is_integer();
-    if integers || base.dtype() == exponent.dtype() { power(base) } else { in_wide_floats(base, power) }
+    if integers || base.dtype() == exponent.dtype() {
+        power(base)
+    } else {
+        in_wide_floats(base, power)
+    }
 }
 
 #[cfg(test)]
@@ -129,19 +165,47 @@ mod tests {
     fn results() {
         assert_results(&[
             ("Sub-7", "f32[2,1] 10 20, f32[2] 1 2", "f32[2,2] 9 8 19 18"),
-            ("Add-14", "i64[] 9007199254740992, i64[] 1", "i64[] 9007199254740993"),
+            (
+                "Add-14",
+                "i64[] 9007199254740992, i64[] 1",
+                "i64[] 9007199254740993",
+            ),
             ("Div-14", "i32[2] -7 7, i32[] 2", "i32[2] -3 3"),
-            ("Where-16", "bool[2,1] 1 0, i32[2] 1 2, i32[] 9", "i32[2,2] 1 2 9 9"),
+            (
+                "Where-16",
+                "bool[2,1] 1 0, i32[2] 1 2, i32[] 9",
+                "i32[2,2] 1 2 9 9",
+            ),
             ("Cast-19 to=6 saturate=1", "f32[2] -1.9 2.5", "i32[2] -1 2"),
             ("CastLike-15", "i64[2] 0 5, bool[0]", "bool[2] 0 1"),
-            ("BitCast-26 to=6", "f32[2] 1 -0.0", "i32[2] 1065353216 -2147483648"),
-            ("BitShift-11 direction=LEFT", "u8[] 129, u8[3] 1 8 200", "u8[3] 2 0 0"),
-            ("BitShift-11 direction=RIGHT", "u64[] 18446744073709551615, u64[2] 63 64", "u64[2] 1 0"),
+            (
+                "BitCast-26 to=6",
+                "f32[2] 1 -0.0",
+                "i32[2] 1065353216 -2147483648",
+            ),
+            (
+                "BitShift-11 direction=LEFT",
+                "u8[] 129, u8[3] 1 8 200",
+                "u8[3] 2 0 0",
+            ),
+            (
+                "BitShift-11 direction=RIGHT",
+                "u64[] 18446744073709551615, u64[2] 63 64",
+                "u64[2] 1 0",
+            ),
             ("Max-13", "f32[2] 1 5, f32[2] 4 2, f32[] 3", "f32[2] 4 5"),
             ("Sum-13", "f32[1] 4", "f32[1] 4"),
             ("Mean-13", "f16[1] 60000, f16[1] 60000", "f16[1] 60000"),
-            ("IsInf-10 detect_negative=0", "f32[3] inf -inf NaN", "bool[3] 1 0 0"),
-            ("Mod-13", "i32[4] -4 7 -6 5, i32[4] 3 -3 3 8", "i32[4] 2 -2 0 5"),
+            (
+                "IsInf-10 detect_negative=0",
+                "f32[3] inf -inf NaN",
+                "bool[3] 1 0 0",
+            ),
+            (
+                "Mod-13",
+                "i32[4] -4 7 -6 5, i32[4] 3 -3 3 8",
+                "i32[4] 2 -2 0 5",
+            ),
             ("Mod-13 fmod=1", "f32[2] -4 7, f32[2] 3 -3", "f32[2] -1 1"),
             ("Pow-15", "f32[2] -2 3, i64[] 3", "f32[2] -8 27"),
             ("Pow-15", "i32[2] 9 16, f32[] 0.5", "i32[2] 3 4"),
@@ -154,11 +218,27 @@ mod tests {
     #[test]
     fn errors() {
         assert_errors(&[
-            ("Add-14", "f32[2] 1 2, f32[3] 1 2 3", "shapes [2] and [3] do not broadcast"),
-            ("Cast-13 to=8", "f32[] 1", "the element type string is not supported"),
+            (
+                "Add-14",
+                "f32[2] 1 2, f32[3] 1 2 3",
+                "shapes [2] and [3] do not broadcast",
+            ),
+            (
+                "Cast-13 to=8",
+                "f32[] 1",
+                "the element type string is not supported",
+            ),
             ("Cast-13", "f32[] 1", "it needs 'to', which is missing"),
-            ("BitCast-26 to=7", "f32[] 1", "i64 and the elements of f32[] differ in size"),
-            ("BitShift-11 direction=UP", "u8[] 1, u8[] 1", "direction = 'UP' is not one of LEFT, RIGHT"),
+            (
+                "BitCast-26 to=7",
+                "f32[] 1",
+                "i64 and the elements of f32[] differ in size",
+            ),
+            (
+                "BitShift-11 direction=UP",
+                "u8[] 1, u8[] 1",
+                "direction = 'UP' is not one of LEFT, RIGHT",
+            ),
             ("Max-13", "", "input 0 is missing"),
         ]);
     }

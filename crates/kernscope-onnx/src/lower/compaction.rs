@@ -11,9 +11,14 @@ use super::{Node, Table};
 pub(super) const OPERATORS: Table = &[("Compress", One(compress)), ("NonZero", One(non_zero))];
 
 fn compress(node: &Node) -> Result<Tensor> {
-    let (x, condition) = (node.input(0)?, node.input(1)?);
+    let x = node.input(0)?;
+    let condition = node.input(1)?;
     let suits = condition.rank() == 1 && condition.dtype() == DType::Bool;
-    ensure!(suits, "the condition {} is not a vector of booleans", condition.ty());
+    ensure!(
+        suits,
+        "the condition {} is not a vector of booleans",
+        condition.ty()
+    );
     let kept = true_positions(condition)?;
     match node.axis()? {
         Some(axis) => x.gather(&kept, axis),
@@ -26,7 +31,11 @@ fn non_zero(node: &Node) -> Result<Tensor> {
     let x = node.input(0)?;
     let found = true_positions(&x.cast(DType::Bool)?)?;
     let column = TensorType::new(found.dtype(), [x.rank(), 1]);
-    let strides = Layout::contiguous(x.shape()).strides().iter().map(|&stride| stride as i64).collect();
+    let strides = Layout::contiguous(x.shape())
+        .strides()
+        .iter()
+        .map(|&stride| stride as i64)
+        .collect();
     let sizes = x.shape().iter().map(|&size| size as i64).collect();
     let [strides, sizes] = [strides, sizes]
         .map(|values: Vec<i64>| node.constant(HostTensor::from_scalars(column.clone(), values)?));
@@ -45,12 +54,17 @@ pub(super) fn true_positions(mask: &Tensor) -> Result<Tensor> {
     // A scatter keeps the last update, so slot `n` gets the position just past the elements that have counted
     // `n` so far. That is where the next true one is. If there are no such elements, it is at the start.
     let next = positions(mask, length, dtype)?.add(1)?;
-    filled(mask, 0, dtype, [count + 1])?.scatter(&so_far, &next, 0, None)?.slice(0, ..count)
+    filled(mask, 0, dtype, [count + 1])?
+        .scatter(&so_far, &next, 0, None)?
+        .slice(0, ..count)
 }
 
 /// Reads the one integer that says how large a result is.
 pub(super) fn read_count(count: &Tensor) -> Result<usize> {
-    Ok(count.to_host()?.get(0).map_or(0, |count| count.to_i128() as usize))
+    Ok(count
+        .to_host()?
+        .get(0)
+        .map_or(0, |count| count.to_i128() as usize))
 }
 
 #[cfg(test)]
@@ -61,9 +75,17 @@ mod tests {
     fn results() {
         assert_results(&[
             ("Compress-9", "u8[2,2] 1 2 3 4, bool[3] 1 0 1", "u8[2] 1 3"),
-            ("Compress-11 axis=-1", "u8[2,2] 1 2 3 4, bool[2] 0 0", "u8[2,0]"),
+            (
+                "Compress-11 axis=-1",
+                "u8[2,2] 1 2 3 4, bool[2] 0 0",
+                "u8[2,0]",
+            ),
             ("Compress-11 axis=0", "u8[2] 1 2, bool[0]", "u8[0]"),
-            ("NonZero-9", "f32[2,1,3] 0 0 NaN -0.0 0.5 0", "i64[3,2] 0 1 0 0 2 1"),
+            (
+                "NonZero-9",
+                "f32[2,1,3] 0 0 NaN -0.0 0.5 0",
+                "i64[3,2] 0 1 0 0 2 1",
+            ),
             ("NonZero-13", "i64[3] 4294967296 1 -1", "i64[1,3] 0 1 2"),
             ("NonZero-13", "bool[2] 0 0", "i64[1,0]"),
             ("NonZero-13", "u8[2,0]", "i64[2,0]"),
@@ -74,8 +96,16 @@ mod tests {
     #[test]
     fn errors() {
         assert_errors(&[
-            ("Compress-11", "u8[2] 1 2, bool[3] 0 0 1", "index 2 is out of range"),
-            ("Compress-11", "u8[1] 1, u8[1] 1", "the condition u8[1] is not a vector of booleans"),
+            (
+                "Compress-11",
+                "u8[2] 1 2, bool[3] 0 0 1",
+                "index 2 is out of range",
+            ),
+            (
+                "Compress-11",
+                "u8[1] 1, u8[1] 1",
+                "the condition u8[1] is not a vector of booleans",
+            ),
         ]);
     }
 }

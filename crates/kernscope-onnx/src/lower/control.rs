@@ -14,17 +14,30 @@ use super::{Node, Table};
 use crate::graph::GraphDef;
 use crate::{Dim, Port};
 
-pub(super) const OPERATORS: Table = &[("If", Values(branch)), ("Loop", Values(repeat)), ("Scan", Many(scan))];
+pub(super) const OPERATORS: Table = &[
+    ("If", Values(branch)),
+    ("Loop", Values(repeat)),
+    ("Scan", Many(scan)),
+];
 
 /// Operators whose result depends on nothing but their inputs, and of which a condition may be made.
-const STEADY: &[&str] = &["And", "Cast", "Constant", "Equal", "Greater", "Identity", "Less", "Not", "Or"];
+const STEADY: &[&str] = &[
+    "And", "Cast", "Constant", "Equal", "Greater", "Identity", "Less", "Not", "Or",
+];
 /// A stack joins this many entries at a time, since each tensor that is alive adds to the cost of every wait.
 const BUNDLE: usize = 100;
 
 fn branch(node: &Node) -> Result<Vec<Value>> {
-    let (then, otherwise) = (node.subgraph("then_branch")?, node.subgraph("else_branch")?);
-    let (then, otherwise) = (required("then_branch", then)?, required("else_branch", otherwise)?);
-    (if node.input(0)?.item()? { then } else { otherwise }).call_values(Vec::new())
+    let then = node.subgraph("then_branch")?;
+    let otherwise = node.subgraph("else_branch")?;
+    let then = required("then_branch", then)?;
+    let otherwise = required("else_branch", otherwise)?;
+    (if node.input(0)?.item()? {
+        then
+    } else {
+        otherwise
+    })
+    .call_values(Vec::new())
 }
 
 /// The body takes the iteration's number, the condition and the carried values. It gives the next condition,
@@ -32,8 +45,11 @@ fn branch(node: &Node) -> Result<Vec<Value>> {
 fn repeat(node: &Node) -> Result<Vec<Value>> {
     let body = required("body", node.subgraph("body")?)?;
     let limit = node.optional_input(0).map_or(Ok(i64::MAX), Tensor::item)?;
-    let (given, mut carried) = (node.optional_input(1), node.values().get(2..).unwrap_or_default().to_vec());
-    let mut condition = given.cloned().map_or_else(|| node.constant(HostTensor::new(&[true], [])?), Ok)?;
+    let given = node.optional_input(1);
+    let mut carried = node.values().get(2..).unwrap_or_default().to_vec();
+    let mut condition = given
+        .cloned()
+        .map_or_else(|| node.constant(HostTensor::new(&[true], [])?), Ok)?;
     let mut stacks = Stacks::new(&body, 1 + carried.len())?;
 
     for iteration in 0..limit {
@@ -42,13 +58,28 @@ fn repeat(node: &Node) -> Result<Vec<Value>> {
             break;
         }
         if iteration == 1 && (given.is_none() || !condition_may_change(body.graph)) {
-            let cause =
-                if limit == i64::MAX { "it never ends".into() } else { format!("it runs {limit} times") };
-            body.check_iterations((limit - 1) as usize).map_err(|error| error.at(cause))?;
+            let cause = if limit == i64::MAX {
+                "it never ends".into()
+            } else {
+                format!("it runs {limit} times")
+            };
+            body.check_iterations((limit - 1) as usize)
+                .map_err(|error| error.at(cause))?;
         }
-        let (number, count) = (node.constant(HostTensor::new(&[iteration], [])?)?, carried.len());
-        carried = body.call_values([number.into(), condition.into()].into_iter().chain(carried).collect())?;
-        stacks.push(carried.drain(1 + count..).map(Value::into_tensor).collect::<Result<_>>()?)?;
+        let number = node.constant(HostTensor::new(&[iteration], [])?)?;
+        let count = carried.len();
+        carried = body.call_values(
+            [number.into(), condition.into()]
+                .into_iter()
+                .chain(carried)
+                .collect(),
+        )?;
+        stacks.push(
+            carried
+                .drain(1 + count..)
+                .map(Value::into_tensor)
+                .collect::<Result<_>>()?,
+        )?;
         condition = carried.remove(0).into_tensor()?;
     }
     for index in 0..stacks.ports.len() {
@@ -59,8 +90,13 @@ fn repeat(node: &Node) -> Result<Vec<Value>> {
 
 /// Whether a loop's body that has once turned a true condition into a true one may ever give a false one.
 fn condition_may_change(body: &GraphDef) -> bool {
-    let changing_inputs = body.ports().enumerate().filter(|&(position, _)| position != 1);
-    let mut changing: HashSet<_> = changing_inputs.map(|(_, port)| port.name.as_str()).collect();
+    let changing_inputs = body
+        .ports()
+        .enumerate()
+        .filter(|&(position, _)| position != 1);
+    let mut changing: HashSet<_> = changing_inputs
+        .map(|(_, port)| port.name.as_str())
+        .collect();
     for node in &body.nodes {
         if !node.is_any_of(STEADY) || node.reads().any(|name| changing.contains(name)) {
             changing.extend(node.outputs.iter().map(String::as_str));
@@ -82,9 +118,18 @@ struct Stacks<'a> {
 impl<'a> Stacks<'a> {
     fn new(body: &'a Subgraph<'_>, carried: usize) -> Result<Self> {
         let Some(ports) = body.outputs().get(carried..) else {
-            bail!(Invalid, "its body has {} outputs, but must carry {carried}", body.outputs().len());
+            bail!(
+                Invalid,
+                "its body has {} outputs, but must carry {carried}",
+                body.outputs().len()
+            );
         };
-        Ok(Self { ports, axes: vec![0; ports.len()], parts: vec![Vec::new(); ports.len()], length: 0 })
+        Ok(Self {
+            ports,
+            axes: vec![0; ports.len()],
+            parts: vec![Vec::new(); ports.len()],
+            length: 0,
+        })
     }
 
     fn push(&mut self, entries: Vec<Tensor>) -> Result<()> {
@@ -101,14 +146,24 @@ impl<'a> Stacks<'a> {
 
     /// With no iteration, only the file tells an entry's type. A size that it leaves open counts as zero.
     fn finish(&self, node: &Node, index: usize) -> Result<Tensor> {
-        let (port, parts, axis) = (&self.ports[index], &self.parts[index], self.axes[index]);
+        let port = &self.ports[index];
+        let parts = &self.parts[index];
+        let axis = self.axes[index];
         if !parts.is_empty() {
             return Tensor::concat(&parts.iter().collect::<Vec<_>>(), axis);
         }
-        let untyped =
-            || error!(Invalid, "it makes no iteration, and '{}' has no type", port.name.escape_debug());
+        let untyped = || {
+            error!(
+                Invalid,
+                "it makes no iteration, and '{}' has no type",
+                port.name.escape_debug()
+            )
+        };
         let size = |dim: &Dim| if let Dim::Fixed(size) = dim { *size } else { 0 };
-        let mut shape: Vec<_> = [0].into_iter().chain(port.dims.iter().flatten().map(size)).collect();
+        let mut shape: Vec<_> = [0]
+            .into_iter()
+            .chain(port.dims.iter().flatten().map(size))
+            .collect();
         let axis = Shape::from(&shape[..]).axis(axis)?;
         shape[..=axis].rotate_left(1);
         node.constant(HostTensor::from_bytes(
@@ -129,27 +184,52 @@ impl Way {
     /// One for each of `count` tensors, from a pair of attributes whose values default to zero.
     fn list(node: &Node, [axes, directions]: [&str; 2], count: usize) -> Result<Vec<Self>> {
         let values = |name| {
-            let values = node.ints(name)?.map_or_else(|| vec![0; count], <[i64]>::to_vec);
-            ensure!(values.len() == count, "'{name}' is {values:?}, but must have {count} values");
+            let values = node
+                .ints(name)?
+                .map_or_else(|| vec![0; count], <[i64]>::to_vec);
+            ensure!(
+                values.len() == count,
+                "'{name}' is {values:?}, but must have {count} values"
+            );
             Ok(values)
         };
-        let way = |(axis, direction)| Self { axis: axis as isize, reversed: direction != 0 };
-        Ok(values(axes)?.into_iter().zip(values(directions)?).map(way).collect())
+        let way = |(axis, direction)| Self {
+            axis: axis as isize,
+            reversed: direction != 0,
+        };
+        Ok(values(axes)?
+            .into_iter()
+            .zip(values(directions)?)
+            .map(way)
+            .collect())
     }
 
     fn orient(self, x: &Tensor) -> Result<Tensor> {
-        if self.reversed { x.slice_by(self.axis, .., -1) } else { Ok(x.clone()) }
+        if self.reversed {
+            x.slice_by(self.axis, .., -1)
+        } else {
+            Ok(x.clone())
+        }
     }
 }
 
 fn scan(node: &Node) -> Result<Vec<Tensor>> {
     let first = usize::from(node.opset() < 9);
-    let inputs =
-        (first..node.values().len()).map(|index| node.input(index).cloned()).collect::<Result<Vec<_>>>()?;
+    let inputs = (first..node.values().len())
+        .map(|index| node.input(index).cloned())
+        .collect::<Result<Vec<_>>>()?;
     let count = required("num_scan_inputs", node.int("num_scan_inputs")?)?;
-    ensure!((1..=inputs.len() as i64).contains(&count), "it cannot scan {count} of {} inputs", inputs.len());
+    ensure!(
+        (1..=inputs.len() as i64).contains(&count),
+        "it cannot scan {count} of {} inputs",
+        inputs.len()
+    );
     let (states, scanned) = inputs.split_at(inputs.len() - count as usize);
-    if node.opset() < 9 { scan_batch(node, states, scanned) } else { scan_once(node, states, scanned) }
+    if node.opset() < 9 {
+        scan_batch(node, states, scanned)
+    } else {
+        scan_once(node, states, scanned)
+    }
 }
 
 /// The body takes the states and one entry of each scanned input. It gives the next states, and one entry of
@@ -157,20 +237,39 @@ fn scan(node: &Node) -> Result<Vec<Tensor>> {
 fn scan_once(node: &Node, states: &[Tensor], scanned: &[Tensor]) -> Result<Vec<Tensor>> {
     let body = required("body", node.subgraph("body")?)?;
     let (mut states, mut stacks) = (states.to_vec(), Stacks::new(&body, states.len())?);
-    let directions = if node.opset() < 9 { "directions" } else { "scan_input_directions" };
+    let directions = if node.opset() < 9 {
+        "directions"
+    } else {
+        "scan_input_directions"
+    };
     let ways_in = Way::list(node, ["scan_input_axes", directions], scanned.len())?;
-    let ways_out = Way::list(node, ["scan_output_axes", "scan_output_directions"], stacks.ports.len())?;
+    let ways_out = Way::list(
+        node,
+        ["scan_output_axes", "scan_output_directions"],
+        stacks.ports.len(),
+    )?;
     stacks.axes = ways_out.iter().map(|way| way.axis).collect();
 
     let length = |(x, way): (&Tensor, &Way)| Ok(x.shape()[x.shape().axis(way.axis)?]);
-    let lengths = scanned.iter().zip(&ways_in).map(length).collect::<Result<Vec<_>>>()?;
-    ensure!(lengths.iter().all(|&length| length == lengths[0]), "the scanned lengths {lengths:?} differ");
+    let lengths = scanned
+        .iter()
+        .zip(&ways_in)
+        .map(length)
+        .collect::<Result<Vec<_>>>()?;
+    ensure!(
+        lengths.iter().all(|&length| length == lengths[0]),
+        "the scanned lengths {lengths:?} differ"
+    );
     body.check_iterations(lengths[0])
         .map_err(|error| error.at(format_args!("it runs {} times", lengths[0])))?;
     for step in 0..lengths[0] {
         let count = states.len();
         for (x, way) in scanned.iter().zip(&ways_in) {
-            states.push(way.orient(x)?.slice(way.axis, step..=step)?.squeeze(way.axis)?);
+            states.push(
+                way.orient(x)?
+                    .slice(way.axis, step..=step)?
+                    .squeeze(way.axis)?,
+            );
         }
         states = body.call(&states)?;
         stacks.push(states.split_off(count))?;
@@ -187,9 +286,14 @@ fn scan_batch(node: &Node, states: &[Tensor], scanned: &[Tensor]) -> Result<Vec<
     let &[batch, longest, ..] = &scanned[0].shape()[..] else {
         bail!(Invalid, "{} is not [batch, steps, ...]", scanned[0].ty());
     };
-    let lengths = node.optional_input_ints(0)?.map(|lengths| sizes("sequence_lens", &lengths)).transpose()?;
+    let lengths = node
+        .optional_input_ints(0)?
+        .map(|lengths| sizes("sequence_lens", &lengths))
+        .transpose()?;
     ensure!(
-        lengths.as_ref().is_none_or(|lengths| lengths.len() == batch),
+        lengths
+            .as_ref()
+            .is_none_or(|lengths| lengths.len() == batch),
         "it needs {batch} sequence lengths"
     );
     required("body", node.subgraph("body")?)?.check_iterations(batch)?;
@@ -198,16 +302,30 @@ fn scan_batch(node: &Node, states: &[Tensor], scanned: &[Tensor]) -> Result<Vec<
         let length = lengths.as_ref().map_or(longest, |lengths| lengths[item]);
         let pick = |x: &Tensor| x.slice(0, item..=item)?.squeeze(0);
         let own_states = states.iter().map(pick).collect::<Result<Vec<_>>>()?;
-        let own_steps = scanned.iter().map(|x| pick(x)?.slice(0, ..length)).collect::<Result<Vec<_>>>()?;
+        let own_steps = scanned
+            .iter()
+            .map(|x| pick(x)?.slice(0, ..length))
+            .collect::<Result<Vec<_>>>()?;
         let mut outputs = scan_once(node, &own_states, &own_steps)?;
         for stacked in &mut outputs[states.len()..] {
             *stacked = with_length(stacked, 0, longest)?;
         }
         items.push(outputs);
     }
-    let count = items.first().ok_or_else(|| error!(Unsupported, "an empty batch is not supported"))?.len();
+    let count = items
+        .first()
+        .ok_or_else(|| error!(Unsupported, "an empty batch is not supported"))?
+        .len();
     (0..count)
-        .map(|index| stack(&items.iter().map(|item| item[index].clone()).collect::<Vec<_>>(), 0))
+        .map(|index| {
+            stack(
+                &items
+                    .iter()
+                    .map(|item| item[index].clone())
+                    .collect::<Vec<_>>(),
+                0,
+            )
+        })
         .collect()
 }
 
@@ -222,22 +340,55 @@ mod tests {
 
     #[test]
     fn a_branch_follows_computed_data_and_captures_values_in_any_order() {
-        let nodes = ["s = ReduceSum x keepdims=0", "c = Greater s zero", "y = If c"];
+        let nodes = [
+            "s = ReduceSum x keepdims=0",
+            "c = Greater s zero",
+            "y = If c",
+        ];
         let outer = model(17, &["x f32[2]", "zero f32[] 0"], &nodes, &["y"]);
         let outer = nest(outer, "then_branch", body(&[], &["t = Mul late s"], &["t"]));
-        let mut proto = nest(outer, "else_branch", body(&[], &["e = Concat x x axis=0"], &["e"]));
+        let mut proto = nest(
+            outer,
+            "else_branch",
+            body(&[], &["e = Concat x x axis=0"], &["e"]),
+        );
         let late = body(&[], &["late = Neg x"], &[]).graph.unwrap().node;
         proto.graph.as_mut().unwrap().node.extend(late);
         assert_eq!(run_proto(&proto, "f32[2] 1 2"), Ok(tensors("f32[2] -3 -6")));
-        assert_eq!(run_proto(&proto, "f32[2] 1 -2"), Ok(tensors("f32[4] 1 -2 1 -2")));
+        assert_eq!(
+            run_proto(&proto, "f32[2] 1 -2"),
+            Ok(tensors("f32[4] 1 -2 1 -2"))
+        );
     }
 
     /// Doubles the length of `x` while its sum is below ten, and stacks the sums.
     fn doubling(call: &str) -> ModelProto {
-        let nodes = ["next = Concat v v axis=0", "sum = ReduceSum next keepdims=0", "more = Less sum ten"];
-        let mut inner = body(&["i i64[]", "c bool[]", "v f32[n]", "ten f32[] 10"], &nodes, &["more", "next"]);
-        inner.graph.as_mut().unwrap().output.extend(body(&["sum f32[]"], &[], &[]).graph.unwrap().input);
-        nest(model(17, &["m i64[]", "go bool[]", "x f32[1]"], &[call], &["y", "sums"]), "body", inner)
+        let nodes = [
+            "next = Concat v v axis=0",
+            "sum = ReduceSum next keepdims=0",
+            "more = Less sum ten",
+        ];
+        let mut inner = body(
+            &["i i64[]", "c bool[]", "v f32[n]", "ten f32[] 10"],
+            &nodes,
+            &["more", "next"],
+        );
+        inner
+            .graph
+            .as_mut()
+            .unwrap()
+            .output
+            .extend(body(&["sum f32[]"], &[], &[]).graph.unwrap().input);
+        nest(
+            model(
+                17,
+                &["m i64[]", "go bool[]", "x f32[1]"],
+                &[call],
+                &["y", "sums"],
+            ),
+            "body",
+            inner,
+        )
     }
 
     #[test]
@@ -246,13 +397,19 @@ mod tests {
             ("m go", "i64[] 9, bool[] 1", "f32[4] 3 3 3 3, f32[2] 6 12"),
             ("_ go", "i64[] 0, bool[] 1", "f32[4] 3 3 3 3, f32[2] 6 12"),
             ("m go", "i64[] 1, bool[] 1", "f32[2] 3 3, f32[1] 6"),
-            ("m _", "i64[] 3, bool[] 0", "f32[8] 3 3 3 3 3 3 3 3, f32[3] 6 12 24"),
+            (
+                "m _",
+                "i64[] 3, bool[] 0",
+                "f32[8] 3 3 3 3 3 3 3 3, f32[3] 6 12 24",
+            ),
             ("m go", "i64[] 9, bool[] 0", "f32[1] 3, f32[0]"),
             ("m go", "i64[] -1, bool[] 1", "f32[1] 3, f32[0]"),
         ];
         for (limits, inputs, expected) in cases {
-            let result =
-                run_proto(&doubling(&format!("y sums = Loop {limits} x")), &format!("{inputs}, f32[1] 3"));
+            let result = run_proto(
+                &doubling(&format!("y sums = Loop {limits} x")),
+                &format!("{inputs}, f32[1] 3"),
+            );
             assert_eq!(result, Ok(tensors(expected)), "{limits} = {inputs}");
         }
     }
@@ -264,27 +421,43 @@ mod tests {
             let proto = nest(model(17, &["x bool[]"], &[call], &["y"]), "body", inner);
             run_proto(&proto, "bool[] 1").unwrap_err().to_string()
         };
-        let never =
-            "node 'Loop#0' (Loop): it never ends: a run may go through at most 1000000 nodes and iterations";
+        let never = "node 'Loop#0' (Loop): it never ends: a run may go through at most 1000000 nodes and iterations";
         assert_eq!(endless("y = Loop _ _ x", &[], &["c", "v"]), never);
-        assert_eq!(endless("y = Loop _ x x", &["d = Identity c"], &["d", "v"]), never);
+        assert_eq!(
+            endless("y = Loop _ x x", &["d = Identity c"], &["d", "v"]),
+            never
+        );
         let by_data = endless("y = Loop _ x x", &["d = Or c v"], &["d", "v", "d"]);
-        assert!(by_data.contains("wait for at most 10000 values"), "{by_data}");
+        assert!(
+            by_data.contains("wait for at most 10000 values"),
+            "{by_data}"
+        );
     }
 
     #[test]
     fn a_loop_that_never_waits_is_stopped_and_sooner_if_its_names_are_long() {
         let mut inner = body(&["i i64[]", "c bool[]"], &["d = Equal i i"], &["d", "d"]);
         inner.graph.as_mut().unwrap().node[0].name = "n".repeat(16 << 10);
-        let proto = nest(model(17, &["x bool[]"], &["y = Loop _ x"], &["y"]), "body", inner);
+        let proto = nest(
+            model(17, &["x bool[]"], &["y = Loop _ x"], &["y"]),
+            "body",
+            inner,
+        );
         let message = run_proto(&proto, "bool[] 1").unwrap_err().to_string();
-        assert!(message.ends_with("at most 1000000 nodes and iterations"), "{message}");
+        assert!(
+            message.ends_with("at most 1000000 nodes and iterations"),
+            "{message}"
+        );
     }
 
     #[test]
     fn a_long_stack_keeps_its_order() {
         let inner = body(&["i i64[]", "c bool[]"], &[], &["c", "i"]);
-        let proto = nest(model(17, &["m i64[]"], &["y = Loop m _"], &["y"]), "body", inner);
+        let proto = nest(
+            model(17, &["m i64[]"], &["y = Loop m _"], &["y"]),
+            "body",
+            inner,
+        );
         let stacked = run_proto(&proto, "i64[] 250").unwrap().remove(0);
         assert_eq!(stacked.to_vec::<i64>().unwrap(), Vec::from_iter(0..250));
     }
@@ -293,7 +466,13 @@ mod tests {
     fn a_scan_follows_its_axes_directions_and_lengths() {
         let cases = [
             (16, "s x", "", "i32[2] 0 0", "i32[2] 4 6, i32[2,2] 1 2 4 6"),
-            (16, "s x", "scan_input_axes=[-1]", "i32[2] 0 0", "i32[2] 3 7, i32[2,2] 1 3 3 7"),
+            (
+                16,
+                "s x",
+                "scan_input_axes=[-1]",
+                "i32[2] 0 0",
+                "i32[2] 3 7, i32[2,2] 1 3 3 7",
+            ),
             (
                 16,
                 "s x",
@@ -301,14 +480,34 @@ mod tests {
                 "i32[2] 0 0",
                 "i32[2] 4 6, i32[2,2] 3 4 4 6",
             ),
-            (16, "s x", "scan_output_directions=[1]", "i32[2] 0 0", "i32[2] 4 6, i32[2,2] 4 6 1 2"),
-            (8, "lengths s x", "directions=[1]", "i32[2] 10 20", "i32[2] 11 27, i32[2,2] 11 0 24 27"),
+            (
+                16,
+                "s x",
+                "scan_output_directions=[1]",
+                "i32[2] 0 0",
+                "i32[2] 4 6, i32[2,2] 4 6 1 2",
+            ),
+            (
+                8,
+                "lengths s x",
+                "directions=[1]",
+                "i32[2] 10 20",
+                "i32[2] 11 27, i32[2,2] 11 0 24 27",
+            ),
         ];
         for (opset, inputs, attributes, state, expected) in cases {
             let call = format!("y all = Scan {inputs} num_scan_inputs=1 {attributes}");
-            let outer =
-                model(opset, &["s i32[2]", "x i32[2,2]", "lengths i64[2] 1 2"], &[&call], &["y", "all"]);
-            let proto = nest(outer, "body", body(&["a i32[]", "b i32[]"], &["c = Add a b"], &["c", "c"]));
+            let outer = model(
+                opset,
+                &["s i32[2]", "x i32[2,2]", "lengths i64[2] 1 2"],
+                &[&call],
+                &["y", "all"],
+            );
+            let proto = nest(
+                outer,
+                "body",
+                body(&["a i32[]", "b i32[]"], &["c = Add a b"], &["c", "c"]),
+            );
             assert_eq!(
                 run_proto(&proto, &format!("{state}, i32[2,2] 1 2 3 4")),
                 Ok(tensors(expected)),
@@ -322,14 +521,23 @@ mod tests {
         let outer = || model(17, &["c bool[]"], &["y = If c"], &["y"]);
         let message = |nodes: &[&str]| {
             let proto = nest(outer(), "then_branch", body(&[], nodes, &["t"]));
-            run_proto(&nest(proto, "else_branch", body(&[], &[], &["c"])), "bool[] 1")
-                .unwrap_err()
-                .to_string()
+            run_proto(
+                &nest(proto, "else_branch", body(&[], &[], &["c"])),
+                "bool[] 1",
+            )
+            .unwrap_err()
+            .to_string()
         };
-        assert_eq!(message(&["t = Not ghost"]), "node 'If#0' reads 'ghost', which nothing defines");
-        assert!(message(&["t = Frob c"]).ends_with("Frob (ai.onnx; 1 node, 'If#0/then_branch/Frob#0')"));
+        assert_eq!(
+            message(&["t = Not ghost"]),
+            "node 'If#0' reads 'ghost', which nothing defines"
+        );
         assert!(
-            message(&["t = Exp c"]).starts_with("node 'If#0' (If): node 'If#0/then_branch/Exp#0' (Exp): ")
+            message(&["t = Frob c"]).ends_with("Frob (ai.onnx; 1 node, 'If#0/then_branch/Frob#0')")
+        );
+        assert!(
+            message(&["t = Exp c"])
+                .starts_with("node 'If#0' (If): node 'If#0/then_branch/Exp#0' (Exp): ")
         );
     }
 }

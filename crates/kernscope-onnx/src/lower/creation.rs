@@ -14,7 +14,15 @@ pub(super) const OPERATORS: Table = &[
     ("ConstantOfShape", One(constant_of_shape)),
     ("Range", One(range)),
     ("Shape", One(shape)),
-    ("Size", One(|node| node.constant(HostTensor::new(&[node.input(0)?.shape().elements() as i64], [])?))),
+    (
+        "Size",
+        One(|node| {
+            node.constant(HostTensor::new(
+                &[node.input(0)?.shape().elements() as i64],
+                [],
+            )?)
+        }),
+    ),
 ];
 
 fn constant(node: &Node) -> Result<Tensor> {
@@ -37,8 +45,12 @@ fn constant(node: &Node) -> Result<Tensor> {
 
 /// The result is a view of one element, so that a large one takes no memory.
 fn constant_of_shape(node: &Node) -> Result<Tensor> {
-    let value = node.tensor("value")?.map_or_else(|| HostTensor::new(&[0.0_f32], []), |v| Ok(v.clone()))?;
-    node.constant(value)?.reshape([])?.broadcast_to(sizes("shape", &node.input_ints(0)?)?)
+    let value = node
+        .tensor("value")?
+        .map_or_else(|| HostTensor::new(&[0.0_f32], []), |v| Ok(v.clone()))?;
+    node.constant(value)?
+        .reshape([])?
+        .broadcast_to(sizes("shape", &node.input_ints(0)?)?)
 }
 
 fn range(node: &Node) -> Result<Tensor> {
@@ -46,18 +58,24 @@ fn range(node: &Node) -> Result<Tensor> {
     node.disregard(&["stash_type"]);
     let dtype = node.input(0)?.dtype();
     let wide = |index| node.scalar(index)?.cast(dtype.arithmetic());
-    let (start, delta) = (wide(0)?, wide(2)?);
+    let start = wide(0)?;
+    let delta = wide(2)?;
     Tensor::range(&start, &delta, step_count(&start, &wide(1)?, &delta)?)?.cast(dtype)
 }
 
 /// The start itself is not read, so that a window of one length can slide without a new plan.
 fn step_count(start: &Tensor, limit: &Tensor, delta: &Tensor) -> Result<usize> {
-    let ahead = delta.gt(0)?.select(limit.maximum(start)?.sub(start)?, start.sub(limit.minimum(start)?)?)?;
+    let ahead = delta.gt(0)?.select(
+        limit.maximum(start)?.sub(start)?,
+        start.sub(limit.minimum(start)?)?,
+    )?;
     let pair = Tensor::concat(&[&ahead.reshape([1])?, &delta.reshape([1])?], 0)?.to_host()?;
     Ok(match pair.scalars().collect::<Vec<_>>()[..] {
         [Int(ahead), Int(delta)] if delta != 0 => {
             // The distance may have wrapped, but is exact as an unsigned number.
-            let distance = ahead.rem_euclid(1 << (8 * pair.dtype().size())).unsigned_abs();
+            let distance = ahead
+                .rem_euclid(1 << (8 * pair.dtype().size()))
+                .unsigned_abs();
             usize::try_from(distance.div_ceil(delta.unsigned_abs())).unwrap_or(usize::MAX)
         }
         [ahead, Float(delta)] if delta != 0.0 => (ahead.to_f64() / delta.abs()).ceil() as usize,
@@ -74,9 +92,12 @@ fn shape(node: &Node) -> Result<Tensor> {
     let shape = node.input(0)?.shape();
     let rank = shape.rank() as i64;
     let position = |axis: i64| (if axis < 0 { axis + rank } else { axis }).clamp(0, rank) as usize;
-    let (start, end) =
-        (position(node.int("start")?.unwrap_or(0)), position(node.int("end")?.unwrap_or(rank)));
-    let sizes: Vec<_> = shape[start..end.max(start)].iter().map(|&size| size as i64).collect();
+    let start = position(node.int("start")?.unwrap_or(0));
+    let end = position(node.int("end")?.unwrap_or(rank));
+    let sizes: Vec<_> = shape[start..end.max(start)]
+        .iter()
+        .map(|&size| size as i64)
+        .collect();
     node.constant(HostTensor::new(&sizes, [sizes.len()])?)
 }
 
@@ -94,10 +115,26 @@ mod tests {
             ("ConstantOfShape-9 value=i32[1]:7", "i64[0]", "i32[] 7"),
             ("Range-11", "i32[] 10, i32[] 3, i32[] -3", "i32[3] 10 7 4"),
             ("Range-11", "i64[] 5, i64[] 1, i64[] 1", "i64[0]"),
-            ("Range-11", "f32[] 1, f32[] 2.25, f32[] 0.5", "f32[3] 1 1.5 2"),
-            ("Range-11", "i16[] -30000, i16[] 30000, i16[] 25000", "i16[3] -30000 -5000 20000"),
-            ("Range-11", "i64[1] 1, i64[1] -9223372036854775808, i64[1] 1", "i64[0]"),
-            ("Range-27", "f16[] -60000, f16[] 60000, f16[] 40000", "f16[3] -60000 -20000 20000"),
+            (
+                "Range-11",
+                "f32[] 1, f32[] 2.25, f32[] 0.5",
+                "f32[3] 1 1.5 2",
+            ),
+            (
+                "Range-11",
+                "i16[] -30000, i16[] 30000, i16[] 25000",
+                "i16[3] -30000 -5000 20000",
+            ),
+            (
+                "Range-11",
+                "i64[1] 1, i64[1] -9223372036854775808, i64[1] 1",
+                "i64[0]",
+            ),
+            (
+                "Range-27",
+                "f16[] -60000, f16[] 60000, f16[] 40000",
+                "f16[3] -60000 -20000 20000",
+            ),
             ("Shape-13", "f32[2,0,5]", "i64[3] 2 0 5"),
             ("Shape-15 start=-2 end=99", "f32[2,0,5]", "i64[2] 0 5"),
             ("Shape-15 start=2 end=1", "f32[2,0,5]", "i64[0]"),
@@ -108,9 +145,21 @@ mod tests {
     #[test]
     fn errors() {
         assert_errors(&[
-            ("Constant-13 value_string=hello", "", "the attribute 'value_string' is not supported"),
-            ("ConstantOfShape-9", "i64[1] -2", "'shape' is [-2], but cannot be negative"),
-            ("Range-11", "i64[] 0, i64[] 5, i64[] 0", "it cannot step by zero"),
+            (
+                "Constant-13 value_string=hello",
+                "",
+                "the attribute 'value_string' is not supported",
+            ),
+            (
+                "ConstantOfShape-9",
+                "i64[1] -2",
+                "'shape' is [-2], but cannot be negative",
+            ),
+            (
+                "Range-11",
+                "i64[] 0, i64[] 5, i64[] 0",
+                "it cannot step by zero",
+            ),
             ("Range-11", "f32[] 0, f32[] inf, f32[] 1", "past the limit"),
         ]);
     }

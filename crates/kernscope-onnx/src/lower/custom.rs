@@ -15,7 +15,10 @@ pub(super) fn apply(op: &CustomOp, node: &Node) -> Result<Vec<Tensor>> {
     let mut attributes = Attributes::new();
     for (name, value) in node.attributes() {
         let place = format_args!("the attribute '{}'", name.escape_debug());
-        attributes = attributes.with(name, value.for_custom_op().map_err(|error| error.at(place))?);
+        attributes = attributes.with(
+            name,
+            value.for_custom_op().map_err(|error| error.at(place))?,
+        );
     }
     Tensor::custom(op, &node.inputs()?, attributes)
 }
@@ -32,8 +35,14 @@ mod tests {
         CustomOp::new(name, &["x"], |types, _| Ok(types.to_vec())).with_reference(
             move |inputs, attributes| {
                 let factor = attributes.float("factor")?.unwrap_or(1.0);
-                let values = inputs[0].to_vec::<f32>()?.into_iter().map(|x| x * factor + shift);
-                Ok(vec![HostTensor::from_scalars(inputs[0].ty().clone(), values)?])
+                let values = inputs[0]
+                    .to_vec::<f32>()?
+                    .into_iter()
+                    .map(|x| x * factor + shift);
+                Ok(vec![HostTensor::from_scalars(
+                    inputs[0].ty().clone(),
+                    values,
+                )?])
             },
         )
     }

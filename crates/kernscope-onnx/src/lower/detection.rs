@@ -13,7 +13,8 @@ pub(super) const OPERATORS: Table = &[("NonMaxSuppression", One(non_max_suppress
 
 /// Gives a row of image, class and box for each box that is kept. Only their number is read on the host.
 fn non_max_suppression(node: &Node) -> Result<Tensor> {
-    let (boxes, scores) = (node.input(0)?, node.input(1)?);
+    let boxes = node.input(0)?;
+    let scores = node.input(1)?;
     let suits = scores.rank() == 3 && *boxes.shape() == [scores.shape()[0], scores.shape()[2], 4];
     ensure!(
         suits,
@@ -21,26 +22,42 @@ fn non_max_suppression(node: &Node) -> Result<Tensor> {
         boxes.ty(),
         scores.ty()
     );
-    let (classes, count) = (scores.shape()[1] as i64, scores.shape()[2] as i64);
+    let classes = scores.shape()[1] as i64;
+    let count = scores.shape()[2] as i64;
     let limit = node.input_int(2)?.unwrap_or(0).clamp(0, count);
-    let overlap = node
-        .optional_scalar(3)?
-        .map_or_else(|| filled(boxes, 0, DType::F32, []), |given| given.cast(DType::F32))?;
+    let overlap = node.optional_scalar(3)?.map_or_else(
+        || filled(boxes, 0, DType::F32, []),
+        |given| given.cast(DType::F32),
+    )?;
 
     let mut candidates = scores.argsort(2, true)?.cast(DType::I32)?;
     if let Some(least) = node.optional_scalar(4)? {
-        candidates = take_along(scores, &candidates, 2)?.gt(least)?.select(&candidates, -1)?;
+        candidates = take_along(scores, &candidates, 2)?
+            .gt(least)?
+            .select(&candidates, -1)?;
     }
-    let kept = corners(node, &boxes.cast(DType::F32)?)?.suppress(&candidates, &overlap, limit as usize)?;
+    let kept =
+        corners(node, &boxes.cast(DType::F32)?)?.suppress(&candidates, &overlap, limit as usize)?;
     let places = true_positions(&kept.ge(0)?)?.unsqueeze(1)?;
-    let (rows, numbers) = (places.div(limit)?, kept.reshape([kept.shape().elements()])?.gather(&places, 0)?);
-    Tensor::concat(&[&rows.div(classes)?, &rows.rem(classes)?, &numbers.cast(rows.dtype())?], 1)?
-        .cast(DType::I64)
+    let rows = places.div(limit)?;
+    let numbers = kept
+        .reshape([kept.shape().elements()])?
+        .gather(&places, 0)?;
+    Tensor::concat(
+        &[
+            &rows.div(classes)?,
+            &rows.rem(classes)?,
+            &numbers.cast(rows.dtype())?,
+        ],
+        1,
+    )?
+    .cast(DType::I64)
 }
 
 /// Boxes as their least and their greatest corner, from any two opposite corners or a centre and a size.
 fn corners(node: &Node, boxes: &Tensor) -> Result<Tensor> {
-    let (first, second) = (boxes.slice(2, ..2)?, boxes.slice(2, 2..)?);
+    let first = boxes.slice(2, ..2)?;
+    let second = boxes.slice(2, 2..)?;
     let [least, greatest] = if node.flag("center_point_box")?.unwrap_or(false) {
         [-0.5, 0.5].map(|share| second.mul(share)?.add(&first))
     } else {
@@ -58,19 +75,31 @@ mod tests {
         // The middle box overlaps both others, so its suppression saves the last.
         const CHAIN: &str = "f32[1,3,4] 0 0 1 4 0 2 1 6 1 8 0 4, f32[1,2,3] 3 2 1 1 3 2";
         assert_results(&[
-            ("NonMaxSuppression-10", &format!("{CHAIN}, i64[] 9"), "i64[3,3] 0 0 0 0 0 2 0 1 1"),
+            (
+                "NonMaxSuppression-10",
+                &format!("{CHAIN}, i64[] 9"),
+                "i64[3,3] 0 0 0 0 0 2 0 1 1",
+            ),
             (
                 "NonMaxSuppression-11",
                 &format!("{CHAIN}, i64[1] 9, f32[1] 0.5, f32[1] 2"),
                 "i64[2,3] 0 0 0 0 1 1",
             ),
             ("NonMaxSuppression-11", CHAIN, "i64[0,3]"),
-            ("NonMaxSuppression-11", "f32[1,0,4], f32[1,2,0], i64[] 9, _, f32[] 0", "i64[0,3]"),
+            (
+                "NonMaxSuppression-11",
+                "f32[1,0,4], f32[1,2,0], i64[] 9, _, f32[] 0",
+                "i64[0,3]",
+            ),
         ]);
     }
 
     #[test]
     fn errors() {
-        assert_errors(&[("NonMaxSuppression-11", "f32[1,0,4], f32[1,1,1] 1", "are not [batch, boxes, 4]")]);
+        assert_errors(&[(
+            "NonMaxSuppression-11",
+            "f32[1,0,4], f32[1,1,1] 1",
+            "are not [batch, boxes, 4]",
+        )]);
     }
 }

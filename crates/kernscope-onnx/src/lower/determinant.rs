@@ -20,7 +20,11 @@ fn determinant(node: &Node) -> Result<Tensor> {
         _ => bail!(Invalid, "{} is not square matrices", x.ty()),
     };
     if size > MAX_SIZE {
-        bail!(Unsupported, "{} is past the limit of {MAX_SIZE} rows", x.ty());
+        bail!(
+            Unsupported,
+            "{} is past the limit of {MAX_SIZE} rows",
+            x.ty()
+        );
     }
     in_wide_floats(x, |x| {
         let mut matrices = x.reshape([batch.iter().product(), size, size])?;
@@ -35,17 +39,27 @@ fn determinant(node: &Node) -> Result<Tensor> {
 
 /// Splits each determinant into a factor and that of a matrix with one row and one column less.
 fn eliminate(node: &Node, matrices: &Tensor) -> Result<[Tensor; 2]> {
-    let (count, size) = (matrices.shape()[0], matrices.shape()[1]);
+    let count = matrices.shape()[0];
+    let size = matrices.shape()[1];
     let best = matrices.slice(2, ..1)?.abs()?.argmax(1)?.cast(DType::I32)?;
-    let first_rows = tabulate(node, DType::I32, [count, 1], |matrix| (matrix * size) as f64)?;
-    let pivot_row = matrices.reshape([count * size, size])?.gather(&best.add(first_rows)?, 0)?;
+    let first_rows = tabulate(node, DType::I32, [count, 1], |matrix| {
+        (matrix * size) as f64
+    })?;
+    let pivot_row = matrices
+        .reshape([count * size, size])?
+        .gather(&best.add(first_rows)?, 0)?;
     // The first row takes the pivot row's place, and that swap changes the sign.
-    let (best, pivot) = (best.unsqueeze(2)?, pivot_row.slice(2, ..1)?);
+    let best = best.unsqueeze(2)?;
+    let pivot = pivot_row.slice(2, ..1)?;
     let is_best = tabulate(node, DType::I32, [size - 1, 1], |row| (row + 1) as f64)?.eq(&best)?;
     let others = is_best.select(matrices.slice(1, ..1)?, matrices.slice(1, 1..)?)?;
     // A column of zeros has nothing to eliminate, and must not turn the result into NaN.
-    let multiples = others.slice(2, ..1)?.div(pivot.eq(0.0)?.select(1.0, &pivot)?)?;
-    let rest = others.slice(2, 1..)?.sub(multiples.mul(pivot_row.slice(2, 1..)?)?)?;
+    let multiples = others
+        .slice(2, ..1)?
+        .div(pivot.eq(0.0)?.select(1.0, &pivot)?)?;
+    let rest = others
+        .slice(2, 1..)?
+        .sub(multiples.mul(pivot_row.slice(2, 1..)?)?)?;
     Ok([best.eq(0)?.select(&pivot, pivot.neg()?)?, rest])
 }
 

@@ -30,9 +30,12 @@ struct Factor {
 
 fn einsum(node: &Node) -> Result<Tensor> {
     let inputs = node.inputs()?;
-    let equation: String = required("equation", node.text("equation")?)?.split_whitespace().collect();
-    let (left, right) =
-        equation.split_once("->").map_or((&*equation, None), |sides| (sides.0, Some(sides.1)));
+    let equation: String = required("equation", node.text("equation")?)?
+        .split_whitespace()
+        .collect();
+    let (left, right) = equation
+        .split_once("->")
+        .map_or((&*equation, None), |sides| (sides.0, Some(sides.1)));
     let terms: Vec<_> = left.split(',').collect();
     ensure!(
         terms.len() == inputs.len(),
@@ -40,28 +43,55 @@ fn einsum(node: &Node) -> Result<Tensor> {
         terms.len(),
         inputs.len()
     );
-    let factors = terms.iter().zip(&inputs).map(|(term, input)| Factor::new(term, input));
+    let factors = terms
+        .iter()
+        .zip(&inputs)
+        .map(|(term, input)| Factor::new(term, input));
     let factors = factors.collect::<Result<Vec<_>>>()?;
     let sizes = sizes(&factors)?;
     let output = output_labels(right, &factors, &sizes)?;
 
     // The partial products of 16-bit floats could overflow.
     let dtype = inputs[0].dtype();
-    let wide = if inputs.len() > 2 { dtype.arithmetic() } else { dtype };
-    let distinct =
-        |factor: Factor| Factor { tensor: factor.tensor.cast(wide)?, ..factor }.without_repeats(&sizes);
+    let wide = if inputs.len() > 2 {
+        dtype.arithmetic()
+    } else {
+        dtype
+    };
+    let distinct = |factor: Factor| {
+        Factor {
+            tensor: factor.tensor.cast(wide)?,
+            ..factor
+        }
+        .without_repeats(&sizes)
+    };
     let factors = factors.into_iter().map(distinct).collect::<Result<_>>()?;
-    contract_all(factors, &output, &sizes)?.arranged(&output)?.cast(dtype)
+    contract_all(factors, &output, &sizes)?
+        .arranged(&output)?
+        .cast(dtype)
 }
 
 /// The labels of a term whose ellipsis, if it has one, stands for `unnamed` axes.
 fn labels(term: &str, unnamed: usize) -> Result<Vec<Label>> {
-    let (before, unnamed, after) =
-        term.split_once("...").map_or((term, 0, ""), |ends| (ends.0, unnamed, ends.1));
-    let well_formed = before.chars().chain(after.chars()).all(|letter| letter.is_ascii_alphabetic());
-    ensure!(well_formed, "the term '{}' is not letters and at most one ellipsis", term.escape_debug());
+    let (before, unnamed, after) = term
+        .split_once("...")
+        .map_or((term, 0, ""), |ends| (ends.0, unnamed, ends.1));
+    let well_formed = before
+        .chars()
+        .chain(after.chars())
+        .all(|letter| letter.is_ascii_alphabetic());
+    ensure!(
+        well_formed,
+        "the term '{}' is not letters and at most one ellipsis",
+        term.escape_debug()
+    );
     let middle = (-(unnamed as isize)..0).map(Label::Unnamed);
-    Ok(before.chars().map(Label::Letter).chain(middle).chain(after.chars().map(Label::Letter)).collect())
+    Ok(before
+        .chars()
+        .map(Label::Letter)
+        .chain(middle)
+        .chain(after.chars().map(Label::Letter))
+        .collect())
 }
 
 fn sizes(factors: &[Factor]) -> Result<Sizes> {
@@ -70,7 +100,11 @@ fn sizes(factors: &[Factor]) -> Result<Sizes> {
         for (axis, (&label, &size)) in labels.iter().zip(tensor.shape().iter()).enumerate() {
             let known = sizes.entry(label).or_insert(1);
             let agrees = size == *known || size == 1 || *known == 1;
-            ensure!(agrees, "axis {axis} of {} has the label of an axis of size {known}", tensor.ty());
+            ensure!(
+                agrees,
+                "axis {axis} of {} has the label of an axis of size {known}",
+                tensor.ty()
+            );
             *known = if size == 1 { *known } else { size };
         }
     }
@@ -82,13 +116,24 @@ fn output_labels(term: Option<&str>, factors: &[Factor], sizes: &Sizes) -> Resul
     let is_unnamed = |label: &&Label| matches!(label, Label::Unnamed(_));
     let Some(term) = term else {
         let uses = |label: &Label| {
-            factors.iter().flat_map(|factor| &factor.labels).filter(|&used| used == label).count()
+            factors
+                .iter()
+                .flat_map(|factor| &factor.labels)
+                .filter(|&used| used == label)
+                .count()
         };
-        return Ok(sizes.keys().filter(|label| is_unnamed(label) || uses(label) == 1).copied().collect());
+        return Ok(sizes
+            .keys()
+            .filter(|label| is_unnamed(label) || uses(label) == 1)
+            .copied()
+            .collect());
     };
     let output = labels(term, sizes.keys().filter(is_unnamed).count())?;
     let is_sound = |(at, label)| sizes.contains_key(label) && !output[..at].contains(label);
-    ensure!(output.iter().enumerate().all(is_sound), "the output '{term}' has a repeated or unknown letter");
+    ensure!(
+        output.iter().enumerate().all(is_sound),
+        "the output '{term}' has a repeated or unknown letter"
+    );
     Ok(output)
 }
 
@@ -101,9 +146,15 @@ fn contract_all(mut factors: Vec<Factor>, output: &[Label], sizes: &Sizes) -> Re
                 let mut others = factors.iter().enumerate().filter(|(at, _)| *at != partner);
                 output.contains(label) || others.any(|(_, other)| other.labels.contains(label))
             };
-            let is_present =
-                |label: &&Label| last.labels.contains(label) || factors[partner].labels.contains(label);
-            sizes.keys().filter(is_present).filter(is_needed).copied().collect::<Vec<_>>()
+            let is_present = |label: &&Label| {
+                last.labels.contains(label) || factors[partner].labels.contains(label)
+            };
+            sizes
+                .keys()
+                .filter(is_present)
+                .filter(is_needed)
+                .copied()
+                .collect::<Vec<_>>()
         };
         let cost = |&partner: &usize| {
             let kept = kept_without(partner);
@@ -127,18 +178,35 @@ fn contract_all(mut factors: Vec<Factor>, output: &[Label], sizes: &Sizes) -> Re
 fn contract(a: Factor, b: Factor, kept: &[Label], sizes: &Sizes) -> Result<Factor> {
     let a = a.summed(|label| kept.contains(label) || b.labels.contains(label))?;
     let b = b.summed(|label| kept.contains(label) || a.labels.contains(label))?;
-    let (shared, rows): (Vec<_>, Vec<_>) = a.labels.iter().partition(|label| b.labels.contains(label));
-    let (batch, inner): (Vec<_>, Vec<_>) = shared.into_iter().partition(|label| kept.contains(label));
-    let columns: Vec<_> = b.labels.iter().copied().filter(|label| !a.labels.contains(label)).collect();
+    let (shared, rows): (Vec<_>, Vec<_>) =
+        a.labels.iter().partition(|label| b.labels.contains(label));
+    let (batch, inner): (Vec<_>, Vec<_>) =
+        shared.into_iter().partition(|label| kept.contains(label));
+    let columns: Vec<_> = b
+        .labels
+        .iter()
+        .copied()
+        .filter(|label| !a.labels.contains(label))
+        .collect();
     let matrices = |factor: &Factor, rows: &[Label], columns: &[Label]| {
         let matrix = [rows, columns].map(|labels| shape_of(labels, sizes).elements());
         let shape = [&shape_of(&batch, sizes)[..], &matrix].concat();
-        factor.arranged(&[&batch, rows, columns].concat())?.reshape(shape)
+        factor
+            .arranged(&[&batch, rows, columns].concat())?
+            .reshape(shape)
     };
-    let (left, right) = (matrices(&a, &rows, &inner)?, matrices(&b, &inner, &columns)?);
-    let product = if inner.is_empty() { left.mul(right)? } else { left.matmul(&right)? };
+    let left = matrices(&a, &rows, &inner)?;
+    let right = matrices(&b, &inner, &columns)?;
+    let product = if inner.is_empty() {
+        left.mul(right)?
+    } else {
+        left.matmul(&right)?
+    };
     let labels = [batch, rows, columns].concat();
-    Ok(Factor { tensor: product.reshape(shape_of(&labels, sizes))?, labels })
+    Ok(Factor {
+        tensor: product.reshape(shape_of(&labels, sizes))?,
+        labels,
+    })
 }
 
 fn shape_of(labels: &[Label], sizes: &Sizes) -> Shape {
@@ -149,14 +217,22 @@ impl Factor {
     fn new(term: &str, tensor: &Tensor) -> Result<Self> {
         let letters = term.chars().filter(|&letter| letter != '.').count();
         let labels = labels(term, tensor.rank().saturating_sub(letters))?;
-        ensure!(labels.len() == tensor.rank(), "the term '{term}' does not name the axes of {}", tensor.ty());
-        Ok(Self { tensor: tensor.clone(), labels })
+        ensure!(
+            labels.len() == tensor.rank(),
+            "the term '{term}' does not name the axes of {}",
+            tensor.ty()
+        );
+        Ok(Self {
+            tensor: tensor.clone(),
+            labels,
+        })
     }
 
     /// Drops the axes that are only broadcast, and takes the diagonal of those that share a label.
     fn without_repeats(mut self, sizes: &Sizes) -> Result<Self> {
         for axis in (0..self.labels.len()).rev() {
-            let (label, size) = (self.labels[axis], self.tensor.shape()[axis]);
+            let label = self.labels[axis];
+            let size = self.tensor.shape()[axis];
             let twin = (axis + 1..self.labels.len()).find(|&other| self.labels[other] == label);
             if size != sizes[&label] {
                 self.tensor = self.tensor.squeeze(axis as isize)?;
@@ -164,7 +240,10 @@ impl Factor {
             } else if let Some(twin) = twin {
                 self.labels.swap(axis + 1, twin);
                 self.labels.remove(axis + 1);
-                self.tensor = diagonal(&self.tensor.transpose(axis as isize + 1, twin as isize)?, axis)?;
+                self.tensor = diagonal(
+                    &self.tensor.transpose(axis as isize + 1, twin as isize)?,
+                    axis,
+                )?;
             }
         }
         Ok(self)
@@ -172,21 +251,34 @@ impl Factor {
 
     /// Sums over the axes whose labels do not stay.
     fn summed(self, stays: impl Fn(&Label) -> bool) -> Result<Self> {
-        let axes: Vec<_> = (0..).zip(&self.labels).filter(|axis| !stays(axis.1)).map(|axis| axis.0).collect();
-        let tensor = if axes.is_empty() { self.tensor } else { self.tensor.sum(&axes[..])? };
-        Ok(Self { tensor, labels: self.labels.into_iter().filter(stays).collect() })
+        let axes: Vec<_> = (0..)
+            .zip(&self.labels)
+            .filter(|axis| !stays(axis.1))
+            .map(|axis| axis.0)
+            .collect();
+        let tensor = if axes.is_empty() {
+            self.tensor
+        } else {
+            self.tensor.sum(&axes[..])?
+        };
+        Ok(Self {
+            tensor,
+            labels: self.labels.into_iter().filter(stays).collect(),
+        })
     }
 
     /// The tensor with its axes in the order of these labels.
     fn arranged(&self, order: &[Label]) -> Result<Tensor> {
         let axis = |label: &Label| self.labels.iter().position(|own| own == label);
-        self.tensor.permute(order.iter().filter_map(axis).collect::<Vec<_>>())
+        self.tensor
+            .permute(order.iter().filter_map(axis).collect::<Vec<_>>())
     }
 }
 
 /// The diagonal of an axis and the next, which have the same size.
 fn diagonal(x: &Tensor, axis: usize) -> Result<Tensor> {
-    let (shape, size) = (x.shape(), x.shape()[axis]);
+    let shape = x.shape();
+    let size = x.shape()[axis];
     let merged = x.reshape([&shape[..axis], &[size * size], &shape[axis + 2..]].concat())?;
     merged.slice_by(axis as isize, .., size as isize + 1)
 }
@@ -200,12 +292,32 @@ mod tests {
         assert_results(&[
             ("Einsum-12 equation=ba", "i32[1,2] 1 2", "i32[2,1] 1 2"),
             ("Einsum-12 equation=ii", "i32[2,2] 1 2 3 4", "i32[] 5"),
-            ("Einsum-12 equation=iji->ji", "i32[2,2,2] 1 2 3 4 5 6 7 8", "i32[2,2] 1 6 3 8"),
-            ("Einsum-12 equation=i,j", "i32[2] 1 2, i32[2] 3 4", "i32[2,2] 3 4 6 8"),
-            ("Einsum-12 equation=ij,i,j->", "i32[2,2] 1 2 3 4, i32[2] 1 10, i32[2] 1 100", "i32[] 4231"),
-            ("Einsum-12 equation=...i,...i", "i32[2,1,2] 1 2 3 4, i32[2,2] 1 0 0 1", "i32[2,2] 1 2 3 4"),
+            (
+                "Einsum-12 equation=iji->ji",
+                "i32[2,2,2] 1 2 3 4 5 6 7 8",
+                "i32[2,2] 1 6 3 8",
+            ),
+            (
+                "Einsum-12 equation=i,j",
+                "i32[2] 1 2, i32[2] 3 4",
+                "i32[2,2] 3 4 6 8",
+            ),
+            (
+                "Einsum-12 equation=ij,i,j->",
+                "i32[2,2] 1 2 3 4, i32[2] 1 10, i32[2] 1 100",
+                "i32[] 4231",
+            ),
+            (
+                "Einsum-12 equation=...i,...i",
+                "i32[2,1,2] 1 2 3 4, i32[2,2] 1 0 0 1",
+                "i32[2,2] 1 2 3 4",
+            ),
             ("Einsum-12 equation=i,i", "i32[1] 2, i32[2] 3 4", "i32[] 14"),
-            ("Einsum-12 equation=ij,jk", "f32[1,0], f32[0,1]", "f32[1,1] 0"),
+            (
+                "Einsum-12 equation=ij,jk",
+                "f32[1,0], f32[0,1]",
+                "f32[1,1] 0",
+            ),
         ]);
     }
 
@@ -213,10 +325,26 @@ mod tests {
     fn errors() {
         assert_errors(&[
             ("Einsum-12 equation=i,i", "f32[1] 1", "2 terms for 1 inputs"),
-            ("Einsum-12 equation=ij", "f32[1] 1", "does not name the axes of f32[1]"),
-            ("Einsum-12 equation=i..", "f32[1] 1", "not letters and at most one ellipsis"),
-            ("Einsum-12 equation=i->j", "f32[1] 1", "repeated or unknown letter"),
-            ("Einsum-12 equation=i,i", "f32[2] 1 2, f32[0]", "the label of an axis of size 2"),
+            (
+                "Einsum-12 equation=ij",
+                "f32[1] 1",
+                "does not name the axes of f32[1]",
+            ),
+            (
+                "Einsum-12 equation=i..",
+                "f32[1] 1",
+                "not letters and at most one ellipsis",
+            ),
+            (
+                "Einsum-12 equation=i->j",
+                "f32[1] 1",
+                "repeated or unknown letter",
+            ),
+            (
+                "Einsum-12 equation=i,i",
+                "f32[2] 1 2, f32[0]",
+                "the label of an axis of size 2",
+            ),
         ]);
     }
 }

@@ -11,12 +11,18 @@ use super::selection::{Selection, take_along};
 use super::{Node, Table};
 
 pub(super) const OPERATORS: Table = &[
-    ("GatherElements", One(|node| take_along(node.input(0)?, node.input(1)?, node.axis()?.unwrap_or(0)))),
+    (
+        "GatherElements",
+        One(|node| take_along(node.input(0)?, node.input(1)?, node.axis()?.unwrap_or(0))),
+    ),
     ("GatherND", One(gather_nd)),
     ("ReverseSequence", One(reverse_sequence)),
     ("Scatter", One(scatter_elements)),
     ("ScatterElements", One(scatter_elements)),
-    ("ScatterND", One(|node| write_updates(node, &by_tuples(node, 0)?))),
+    (
+        "ScatterND",
+        One(|node| write_updates(node, &by_tuples(node, 0)?)),
+    ),
     ("TensorScatter", One(tensor_scatter)),
 ];
 
@@ -25,27 +31,52 @@ fn gather_nd(node: &Node) -> Result<Tensor> {
 }
 
 fn scatter_elements(node: &Node) -> Result<Tensor> {
-    write_updates(node, &Selection::along(node.input(0)?, node.input(1)?, node.axis()?.unwrap_or(0))?)
+    write_updates(
+        node,
+        &Selection::along(node.input(0)?, node.input(1)?, node.axis()?.unwrap_or(0))?,
+    )
 }
 
 fn write_updates(node: &Node, selection: &Selection) -> Result<Tensor> {
     let x = node.input(0)?;
-    let [add, mul] = if x.dtype() == DType::Bool { [Max, Min] } else { [Sum, Prod] };
-    let reductions =
-        [("none", None), ("add", Some(add)), ("mul", Some(mul)), ("max", Some(Max)), ("min", Some(Min))];
+    let [add, mul] = if x.dtype() == DType::Bool {
+        [Max, Min]
+    } else {
+        [Sum, Prod]
+    };
+    let reductions = [
+        ("none", None),
+        ("add", Some(add)),
+        ("mul", Some(mul)),
+        ("max", Some(Max)),
+        ("min", Some(Min)),
+    ];
     let reduction = node.choice("reduction", &reductions)?;
     selection.write(x, node.input(2)?, reduction)
 }
 
 /// The last axis of the indices holds coordinates, for the axes of the data that follow the batch axes.
 fn by_tuples(node: &Node, batch_dims: i64) -> Result<Selection> {
-    let (x, indices) = (node.input(0)?, node.input(1)?);
-    let batch = usize::try_from(batch_dims).ok().filter(|&batch| batch < indices.rank());
+    let x = node.input(0)?;
+    let indices = node.input(1)?;
+    let batch = usize::try_from(batch_dims)
+        .ok()
+        .filter(|&batch| batch < indices.rank());
     let batch = batch.ok_or_else(|| {
-        error!(Invalid, "the indices {} have no axis after {batch_dims} batch axes", indices.ty())
+        error!(
+            Invalid,
+            "the indices {} have no axis after {batch_dims} batch axes",
+            indices.ty()
+        )
     })?;
-    let (places, width) = (&indices.shape()[..indices.rank() - 1], indices.shape()[indices.rank() - 1]);
-    ensure!(batch + width <= x.rank(), "the indices {} name more axes than {} has", indices.ty(), x.ty());
+    let places = &indices.shape()[..indices.rank() - 1];
+    let width = indices.shape()[indices.rank() - 1];
+    ensure!(
+        batch + width <= x.rank(),
+        "the indices {} name more axes than {} has",
+        indices.ty(),
+        x.ty()
+    );
     let mut coordinates = vec![None; batch];
     for column in 0..width {
         coordinates.push(Some(indices.slice(-1, column..=column)?.reshape(places)?));
@@ -55,38 +86,70 @@ fn by_tuples(node: &Node, batch_dims: i64) -> Result<Selection> {
 
 /// Writes a run of new entries into each sample of a cache, from that sample's own start.
 fn tensor_scatter(node: &Node) -> Result<Tensor> {
-    let (cache, update) = (node.input(0)?, node.input(1)?);
+    let cache = node.input(0)?;
+    let update = node.input(1)?;
     let axis = cache.shape().axis(node.axis()?.unwrap_or(-2))?;
     ensure!(axis > 0, "the sequence axis cannot be the batch axis");
-    let (batch, room) = (cache.shape()[0], cache.shape()[axis]);
+    let batch = cache.shape()[0];
+    let room = cache.shape()[axis];
     let fits = update.shape().with(axis, room) == *cache.shape() && update.shape()[axis] <= room;
-    ensure!(fits, "the update {} does not fit along axis {axis} of {}", update.ty(), cache.ty());
+    ensure!(
+        fits,
+        "the update {} does not fit along axis {axis} of {}",
+        update.ty(),
+        cache.ty()
+    );
 
     let places = &update.shape()[..=axis];
     let mut slots = positions(cache, places[axis], DType::I64)?;
     if let Some(starts) = node.optional_input(2) {
-        ensure!(*starts.shape() == [batch], "the write indices {} are not one for each sample", starts.ty());
-        slots = starts.reshape([vec![batch], vec![1; axis]].concat())?.add(slots)?;
+        ensure!(
+            *starts.shape() == [batch],
+            "the write indices {} are not one for each sample",
+            starts.ty()
+        );
+        slots = starts
+            .reshape([vec![batch], vec![1; axis]].concat())?
+            .add(slots)?;
     }
     let mut coordinates = vec![None; axis];
     let wraps = node.choice("mode", &[("linear", false), ("circular", true)])?;
-    coordinates.push(Some(if wraps { slots.rem(room as u64)? } else { slots }));
+    coordinates.push(Some(if wraps {
+        slots.rem(room as u64)?
+    } else {
+        slots
+    }));
     Selection::new(cache, places, &coordinates)?.write(cache, update, None)
 }
 
 fn reverse_sequence(node: &Node) -> Result<Tensor> {
-    let (x, lengths) = (node.input(0)?, node.input(1)?);
-    let axes = [node.int("time_axis")?.unwrap_or(0), node.int("batch_axis")?.unwrap_or(1)];
-    ensure!(matches!(axes, [0, 1] | [1, 0]), "the time and batch axes are {axes:?}, but must be 0 and 1");
+    let x = node.input(0)?;
+    let lengths = node.input(1)?;
+    let axes = [
+        node.int("time_axis")?.unwrap_or(0),
+        node.int("batch_axis")?.unwrap_or(1),
+    ];
+    ensure!(
+        matches!(axes, [0, 1] | [1, 0]),
+        "the time and batch axes are {axes:?}, but must be 0 and 1"
+    );
     let [time, batch] = axes.map(|axis| axis as usize);
     let suits = x.rank() >= 2 && *lengths.shape() == [x.shape()[batch]];
-    ensure!(suits, "the lengths {} are not one for each sequence of {}", lengths.ty(), x.ty());
+    ensure!(
+        suits,
+        "the lengths {} are not one for each sequence of {}",
+        lengths.ty(),
+        x.ty()
+    );
 
     let places = &x.shape()[..2];
     let lengths = below(lengths, places[time] + 1)?.unsqueeze(time as isize)?;
     let step = positions(x, places[time], lengths.dtype())?.unsqueeze(batch as isize)?;
     let mut coordinates = [None, None];
-    coordinates[time] = Some(step.lt(&lengths)?.select(lengths.sub(&step)?.sub(1)?, &step)?);
+    coordinates[time] = Some(
+        step.lt(&lengths)?
+            .select(lengths.sub(&step)?.sub(1)?, &step)?,
+    );
     Selection::new(x, places, &coordinates)?.read(x)
 }
 
@@ -97,21 +160,65 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
-            ("GatherElements-11", "u8[2,3] 1 2 3 4 5 6, i32[1,2] -1 0", "u8[1,2] 4 2"),
-            ("GatherElements-13 axis=-1", "u8[2,2] 1 2 3 4, i64[2,3] 1 1 0 0 -1 0", "u8[2,3] 2 2 1 3 4 3"),
-            ("GatherElements-13 axis=1", "u8[1,2] 1 2, i64[1,1] 1", "u8[1,1] 2"),
+            (
+                "GatherElements-11",
+                "u8[2,3] 1 2 3 4 5 6, i32[1,2] -1 0",
+                "u8[1,2] 4 2",
+            ),
+            (
+                "GatherElements-13 axis=-1",
+                "u8[2,2] 1 2 3 4, i64[2,3] 1 1 0 0 -1 0",
+                "u8[2,3] 2 2 1 3 4 3",
+            ),
+            (
+                "GatherElements-13 axis=1",
+                "u8[1,2] 1 2, i64[1,1] 1",
+                "u8[1,1] 2",
+            ),
             ("GatherElements-13 axis=1", "u8[0,2], i64[0,3]", "u8[0,3]"),
             ("GatherND-11", "u8[2,2] 1 2 3 4, i64[2] -1 0", "u8[] 3"),
             ("GatherND-13", "u8[2,2] 1 2 3 4, i64[0,2]", "u8[0]"),
             ("GatherND-13", "u8[2] 1 2, i64[2,0]", "u8[2,2] 1 2 1 2"),
-            ("GatherND-13 batch_dims=1", "u8[2,2] 1 2 3 4, i64[2,2,1] 1 0 1 1", "u8[2,2] 2 1 4 4"),
-            ("ReverseSequence-10", "u8[3,2,1] 1 2 3 4 5 6, i64[2] 0 2", "u8[3,2,1] 1 4 3 2 5 6"),
-            ("Scatter-9 axis=1", "u8[2,2] 1 2 3 4, i32[1,2] -1 1, u8[1,2] 8 9", "u8[2,2] 1 9 3 4"),
-            ("ScatterElements-16 reduction=mul", "i64[2] 2 3, i64[2] 1 1, i64[2] 4 5", "i64[2] 2 60"),
-            ("ScatterND-11", "u8[2,2] 1 2 3 4, i64[2] -1 0, u8[] 9", "u8[2,2] 1 2 9 4"),
-            ("ScatterND-13", "u8[2,1] 1 2, i64[0,2], u8[0]", "u8[2,1] 1 2"),
-            ("ScatterND-16 reduction=add", "bool[3] 0 1 0, i64[2,1] 0 1, bool[2] 1 1", "bool[3] 1 1 0"),
-            ("TensorScatter-24 axis=1", "u8[2,2] 1 2 3 4, u8[2,1] 8 9", "u8[2,2] 8 2 9 4"),
+            (
+                "GatherND-13 batch_dims=1",
+                "u8[2,2] 1 2 3 4, i64[2,2,1] 1 0 1 1",
+                "u8[2,2] 2 1 4 4",
+            ),
+            (
+                "ReverseSequence-10",
+                "u8[3,2,1] 1 2 3 4 5 6, i64[2] 0 2",
+                "u8[3,2,1] 1 4 3 2 5 6",
+            ),
+            (
+                "Scatter-9 axis=1",
+                "u8[2,2] 1 2 3 4, i32[1,2] -1 1, u8[1,2] 8 9",
+                "u8[2,2] 1 9 3 4",
+            ),
+            (
+                "ScatterElements-16 reduction=mul",
+                "i64[2] 2 3, i64[2] 1 1, i64[2] 4 5",
+                "i64[2] 2 60",
+            ),
+            (
+                "ScatterND-11",
+                "u8[2,2] 1 2 3 4, i64[2] -1 0, u8[] 9",
+                "u8[2,2] 1 2 9 4",
+            ),
+            (
+                "ScatterND-13",
+                "u8[2,1] 1 2, i64[0,2], u8[0]",
+                "u8[2,1] 1 2",
+            ),
+            (
+                "ScatterND-16 reduction=add",
+                "bool[3] 0 1 0, i64[2,1] 0 1, bool[2] 1 1",
+                "bool[3] 1 1 0",
+            ),
+            (
+                "TensorScatter-24 axis=1",
+                "u8[2,2] 1 2 3 4, u8[2,1] 8 9",
+                "u8[2,2] 8 2 9 4",
+            ),
             (
                 "TensorScatter-24 axis=1",
                 "u8[2,137438953472,0], u8[2,1,0], i64[2] 1 0",
@@ -133,23 +240,51 @@ mod tests {
                 "u8[2,2] 1 2 3 4, i64[1,1] 2",
                 "index 2 is out of range for an axis of length 2",
             ),
-            ("GatherElements-13", "u8[2,1] 1 2, i64[1,2] 0 0", "the shape [1, 2] do not fit inside u8[2, 1]"),
+            (
+                "GatherElements-13",
+                "u8[2,1] 1 2, i64[1,2] 0 0",
+                "the shape [1, 2] do not fit inside u8[2, 1]",
+            ),
             (
                 "GatherND-13",
                 "u8[2,2] 1 2 3 4, i64[2] 1 -3",
                 "index -3 is out of range for an axis of length 2",
             ),
-            ("GatherND-13", "u8[2] 1 2, i64[2] 0 0", "the indices i64[2] name more axes than u8[2] has"),
-            ("GatherND-13", "u8[2] 1 2, i64[] 0", "the indices i64[] have no axis after 0 batch axes"),
-            ("ReverseSequence-10", "u8[2,1] 1 2, i64[1] 3", "index 3 is out of range"),
-            ("ReverseSequence-10", "u8[2,1] 1 2, i64[1] -1", "index -1 (4294967295 as u32) is out of range"),
+            (
+                "GatherND-13",
+                "u8[2] 1 2, i64[2] 0 0",
+                "the indices i64[2] name more axes than u8[2] has",
+            ),
+            (
+                "GatherND-13",
+                "u8[2] 1 2, i64[] 0",
+                "the indices i64[] have no axis after 0 batch axes",
+            ),
+            (
+                "ReverseSequence-10",
+                "u8[2,1] 1 2, i64[1] 3",
+                "index 3 is out of range",
+            ),
+            (
+                "ReverseSequence-10",
+                "u8[2,1] 1 2, i64[1] -1",
+                "index -1 (4294967295 as u32) is out of range",
+            ),
             (
                 "ScatterND-13",
                 "u8[2,2] 1 2 3 4, i64[2] 0 2, u8[] 9",
                 "index 2 is out of range for an axis of length 2",
             ),
-            ("ScatterND-13", "u8[2,1] 1 2, i64[1] 0, u8[] 9", "the updates u8[] must have the shape [1]"),
-            ("TensorScatter-24 axis=1", "u8[2,1] 1 2, u8[2,1] 8 9, i64[2] 1 0", "index 1 is out of range"),
+            (
+                "ScatterND-13",
+                "u8[2,1] 1 2, i64[1] 0, u8[] 9",
+                "the updates u8[] must have the shape [1]",
+            ),
+            (
+                "TensorScatter-24 axis=1",
+                "u8[2,1] 1 2, u8[2,1] 8 9, i64[2] 1 0",
+                "index 1 is out of range",
+            ),
         ]);
     }
 }

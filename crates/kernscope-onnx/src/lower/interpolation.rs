@@ -21,12 +21,20 @@ const OUTSIDE: i32 = -1;
 
 /// The type in which elements of `dtype` are weighted.
 pub(super) fn blending_type(dtype: DType) -> DType {
-    if dtype == DType::F64 { DType::F64 } else { DType::F32 }
+    if dtype == DType::F64 {
+        DType::F64
+    } else {
+        DType::F32
+    }
 }
 
 /// Converts a blend back to the type of its elements. Integers round to nearest, and saturate.
 pub(super) fn narrow(blend: &Tensor, dtype: DType) -> Result<Tensor> {
-    if blend.dtype().is_float() && !dtype.is_float() { blend.round()?.cast(dtype) } else { blend.cast(dtype) }
+    if blend.dtype().is_float() && !dtype.is_float() {
+        blend.round()?.cast(dtype)
+    } else {
+        blend.cast(dtype)
+    }
 }
 
 /// How much an element counts, by its distance from a coordinate.
@@ -47,8 +55,14 @@ impl Filter {
 
     /// The cubics are factored, so that they are exactly zero at whole distances.
     fn weight(self, distance: &Tensor) -> Result<Tensor> {
-        let Self::Cubic(slope) = self else { return (1.0 - distance)?.relu() };
-        let near = distance.mul(slope + 2.0)?.sub(1.0)?.mul(distance)?.sub(1.0)?;
+        let Self::Cubic(slope) = self else {
+            return (1.0 - distance)?.relu();
+        };
+        let near = distance
+            .mul(slope + 2.0)?
+            .sub(1.0)?
+            .mul(distance)?
+            .sub(1.0)?;
         let to_end = (2.0 - distance)?.relu()?;
         let far = to_end.mul(&to_end)?.mul(slope)?;
         distance.le(1.0)?.select(near, far)?.mul(distance.sub(1.0)?)
@@ -70,11 +84,17 @@ impl Edge {
     /// The `i32` index of the element at each whole coordinate. Even NaN gives one that can be read.
     pub(super) fn indices(self, places: &Tensor, length: usize) -> Result<Tensor> {
         let Ok(last) = i32::try_from(length.saturating_sub(1)) else {
-            bail!(Unsupported, "an axis of {length} elements is past the limit of 2^31");
+            bail!(
+                Unsupported,
+                "an axis of {length} elements is past the limit of 2^31"
+            );
         };
         let clamped = |places: &Tensor| places.cast(DType::I32)?.clamp(0, last);
         match self {
-            Self::Zeros => places.ge(0.0)?.and(places.lt(length as f64)?)?.select(clamped(places)?, OUTSIDE),
+            Self::Zeros => places
+                .ge(0.0)?
+                .and(places.lt(length as f64)?)?
+                .select(clamped(places)?, OUTSIDE),
             Self::Repeat => clamped(places),
             Self::Mirror(margin) => {
                 let period = (2.0 * (last as f32 + 2.0 * margin)).max(1.0);
@@ -96,7 +116,9 @@ pub(super) fn neighbours(
 ) -> Result<[Tensor; 2]> {
     let reach = (filter.radius() / scale).ceil() as usize;
     let shape = [vec![reach.saturating_mul(2)], vec![1; coordinates.rank()]].concat();
-    let offsets = tabulate(node, coordinates.dtype(), shape, |tap| (tap + 1) as f64 - reach as f64)?;
+    let offsets = tabulate(node, coordinates.dtype(), shape, |tap| {
+        (tap + 1) as f64 - reach as f64
+    })?;
     let places = coordinates.floor()?.add(offsets)?;
     let weights = filter.weight(&places.sub(coordinates)?.abs()?.mul(scale)?)?;
     Ok([places, weights])
@@ -119,11 +141,17 @@ impl Taps {
         length: usize,
     ) -> Result<Self> {
         let [places, weights] = neighbours(node, coordinates, filter, 1.0)?;
-        Ok(Self { indices: edge.indices(&places, length)?, weights })
+        Ok(Self {
+            indices: edge.indices(&places, length)?,
+            weights,
+        })
     }
 
     pub(super) fn scaled(self, factors: &Tensor) -> Result<Self> {
-        Ok(Self { weights: self.weights.mul(factors)?, ..self })
+        Ok(Self {
+            weights: self.weights.mul(factors)?,
+            ..self
+        })
     }
 
     pub(super) fn slice(&self, axis: isize, range: Range<usize>) -> Result<Self> {
@@ -138,14 +166,17 @@ impl Taps {
         let weighted = |taps: &Self| {
             let shape = [&taps.weights.shape()[..], &vec![1; x.rank() - axis - 1]].concat();
             let elements = x.gather(&taps.indices, axis as isize)?;
-            elements.cast(taps.weights.dtype())?.mul(taps.weights.reshape(shape)?)
+            elements
+                .cast(taps.weights.dtype())?
+                .mul(taps.weights.reshape(shape)?)
         };
         let count = self.indices.shape()[0];
         if count > FEW_TAPS {
             return weighted(self)?.reduce(reduction, axis as isize, false);
         }
         let term = |tap: usize| weighted(&self.slice(0, tap..tap + 1)?);
-        let terms = (1..count).try_fold(term(0)?, |total, tap| combine(reduction, total, term(tap)?));
+        let terms =
+            (1..count).try_fold(term(0)?, |total, tap| combine(reduction, total, term(tap)?));
         terms?.squeeze(axis as isize)
     }
 
@@ -153,7 +184,10 @@ impl Taps {
     fn cross(&self, next: &Self, length: usize) -> Result<Self> {
         let count = self.indices.shape()[0].saturating_mul(next.indices.shape()[0]);
         if count > MAX_TAPS {
-            bail!(Unsupported, "a point would blend {count} elements or more, past the limit of {MAX_TAPS}");
+            bail!(
+                Unsupported,
+                "a point would blend {count} elements or more, past the limit of {MAX_TAPS}"
+            );
         }
         let merged = |pairs: Tensor| pairs.reshape([&[count], &pairs.shape()[2..]].concat());
         Ok(Self {
@@ -165,12 +199,18 @@ impl Taps {
 
 /// One step of a reduction, element by element.
 pub(super) fn combine(reduction: Reduction, total: Tensor, term: Tensor) -> Result<Tensor> {
-    Tensor::map(reduction.monoid(total.dtype()).0, &[total.into(), term.into()])
+    Tensor::map(
+        reduction.monoid(total.dtype()).0,
+        &[total.into(), term.into()],
+    )
 }
 
 /// The row-major index of a pair of indices, the second of which is below `length`.
 fn nest(outer: &Tensor, inner: &Tensor, length: usize) -> Result<Tensor> {
-    outer.minimum(inner)?.eq(OUTSIDE)?.select(OUTSIDE, outer.mul(length as i64)?.add(inner)?)
+    outer
+        .minimum(inner)?
+        .eq(OUTSIDE)?
+        .select(OUTSIDE, outer.mul(length as i64)?.add(inner)?)
 }
 
 /// A batch of images, laid out so that the channels of a pixel are one dense row.
@@ -189,7 +229,11 @@ impl Images {
     /// `x` is `[batch, channels, ...]`.
     pub(super) fn new(node: &Node, x: &Tensor) -> Result<Self> {
         let &[batch, channels, _, ..] = &x.shape()[..] else {
-            bail!(Invalid, "{} is not [batch, channels] and spatial axes", x.ty());
+            bail!(
+                Invalid,
+                "{} is not [batch, channels] and spatial axes",
+                x.ty()
+            );
         };
         let lengths = Shape::from(&x.shape()[2..]);
         let pixels = lengths.elements();
@@ -201,7 +245,9 @@ impl Images {
         let rows = pad_with_zeros(&by_pixel, 1, [0, 1])?;
         Ok(Self {
             rows: rows.reshape([batch * (pixels + 1), channels])?,
-            starts: tabulate(node, DType::I32, [batch], |image| (image * (pixels + 1)) as f64)?,
+            starts: tabulate(node, DType::I32, [batch], |image| {
+                (image * (pixels + 1)) as f64
+            })?,
             lengths,
         })
     }
@@ -209,19 +255,34 @@ impl Images {
     /// The pixels at these indices, unchanged.
     pub(super) fn pick(&self, images: &Tensor, indices: &[Tensor]) -> Result<Tensor> {
         let mut inner = indices.iter().zip(self.lengths.iter()).skip(1);
-        let pixels = inner.try_fold(indices[0].clone(), |outer, (next, &length)| nest(&outer, next, length));
+        let pixels = inner.try_fold(indices[0].clone(), |outer, (next, &length)| {
+            nest(&outer, next, length)
+        });
         self.rows.gather(&self.row_numbers(images, &pixels?)?, 0)
     }
 
     /// Combines the weighted pixels under these taps.
-    pub(super) fn blend(&self, images: &Tensor, taps: &[Taps], reduction: Reduction) -> Result<Tensor> {
+    pub(super) fn blend(
+        &self,
+        images: &Tensor,
+        taps: &[Taps],
+        reduction: Reduction,
+    ) -> Result<Tensor> {
         let mut inner = taps.iter().zip(self.lengths.iter()).skip(1);
-        let taps = inner.try_fold(taps[0].clone(), |outer, (next, &length)| outer.cross(next, length))?;
-        Taps { indices: self.row_numbers(images, &taps.indices)?, ..taps }.blend(&self.rows, 0, reduction)
+        let taps = inner.try_fold(taps[0].clone(), |outer, (next, &length)| {
+            outer.cross(next, length)
+        })?;
+        Taps {
+            indices: self.row_numbers(images, &taps.indices)?,
+            ..taps
+        }
+        .blend(&self.rows, 0, reduction)
     }
 
     /// The gather reports an image that does not exist.
     fn row_numbers(&self, images: &Tensor, pixels: &Tensor) -> Result<Tensor> {
-        pixels.eq(OUTSIDE)?.select(OUTSIDE, pixels.add(self.starts.gather(images, 0)?)?)
+        pixels
+            .eq(OUTSIDE)?
+            .select(OUTSIDE, pixels.add(self.starts.gather(images, 0)?)?)
     }
 }

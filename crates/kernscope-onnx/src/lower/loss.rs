@@ -11,24 +11,43 @@ use super::softmax::log_softmax;
 use super::{Node, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
-    ("NegativeLogLikelihoodLoss", One(|node| in_wide_floats(node.input(0)?, |x| loss(node, x)))),
+    (
+        "NegativeLogLikelihoodLoss",
+        One(|node| in_wide_floats(node.input(0)?, |x| loss(node, x))),
+    ),
     ("SoftmaxCrossEntropyLoss", Many(softmax_cross_entropy)),
 ];
 
 fn softmax_cross_entropy(node: &Node) -> Result<Vec<Tensor>> {
     let scores = node.input(0)?;
     let log_probabilities = log_softmax(&scores.cast(scores.dtype().arithmetic())?, 1)?;
-    Ok(vec![loss(node, &log_probabilities)?.cast(scores.dtype())?, log_probabilities.cast(scores.dtype())?])
+    Ok(vec![
+        loss(node, &log_probabilities)?.cast(scores.dtype())?,
+        log_probabilities.cast(scores.dtype())?,
+    ])
 }
 
 /// The negative log-likelihood of the node's labels, where the classes run along axis 1.
 fn loss(node: &Node, log_probabilities: &Tensor) -> Result<Tensor> {
-    let (labels, shape, dtype) = (node.input(1)?, log_probabilities.shape(), log_probabilities.dtype());
+    let labels = node.input(1)?;
+    let shape = log_probabilities.shape();
+    let dtype = log_probabilities.dtype();
     let suits = shape.rank() >= 2 && labels.shape()[..] == [&shape[..1], &shape[2..]].concat();
-    ensure!(suits, "the labels {} are not one for each sample of {}", labels.ty(), node.input(0)?.ty());
-    let ignored = node.int("ignore_index")?.filter(|&label| Scalar::from(label).fits(labels.dtype()));
+    ensure!(
+        suits,
+        "the labels {} are not one for each sample of {}",
+        labels.ty(),
+        node.input(0)?.ty()
+    );
+    let ignored = node
+        .int("ignore_index")?
+        .filter(|&label| Scalar::from(label).fits(labels.dtype()));
     let counts = ignored.map(|ignored| labels.ne(ignored)).transpose()?;
-    let or_zero = |x: Tensor| counts.as_ref().map_or(Ok(x.clone()), |counts| counts.select(&x, 0));
+    let or_zero = |x: Tensor| {
+        counts
+            .as_ref()
+            .map_or(Ok(x.clone()), |counts| counts.select(&x, 0))
+    };
 
     // The ignored label need not be a class.
     let classes = or_zero(labels.clone())?;
@@ -45,7 +64,10 @@ fn loss(node: &Node, log_probabilities: &Tensor) -> Result<Tensor> {
     };
     let picked = take_along(log_probabilities, &classes.unsqueeze(1)?, 1)?.squeeze(1)?;
     let losses = or_zero(picked.neg()?.mul(&weights)?)?;
-    match node.choice("reduction", &[("mean", Some(Mean)), ("sum", Some(Sum)), ("none", None)])? {
+    match node.choice(
+        "reduction",
+        &[("mean", Some(Mean)), ("sum", Some(Sum)), ("none", None)],
+    )? {
         Some(Mean) => losses.sum(..)?.div(or_zero(weights)?.sum(..)?),
         Some(_) => losses.sum(..),
         None => Ok(losses),
@@ -64,8 +86,16 @@ mod tests {
                 "f32[2,2] -inf 0 -1 -3, i32[2] -100 1",
                 "f32[] 3",
             ),
-            ("NegativeLogLikelihoodLoss-13", "f16[2,1] -60000 -60000, i64[2] 0 0", "f16[] 60000"),
-            ("SoftmaxCrossEntropyLoss-13", "f32[1,2] 1000 0, i64[1] 1", "f32[] 1000, f32[1,2] 0 -1000"),
+            (
+                "NegativeLogLikelihoodLoss-13",
+                "f16[2,1] -60000 -60000, i64[2] 0 0",
+                "f16[] 60000",
+            ),
+            (
+                "SoftmaxCrossEntropyLoss-13",
+                "f32[1,2] 1000 0, i64[1] 1",
+                "f32[] 1000, f32[1,2] 0 -1000",
+            ),
         ]);
     }
 

@@ -123,10 +123,18 @@ enum Implementation<'a> {
 impl<'a> Implementation<'a> {
     /// A user's op comes before the model's own function, and that before a built-in lowering.
     fn find(node: &NodeDef, program: &'a Program, custom_ops: &'a [CustomOp]) -> Option<Self> {
-        let custom = node.domain.as_ref().and_then(|domain| custom::find(domain, &node.op, custom_ops));
+        let custom = node
+            .domain
+            .as_ref()
+            .and_then(|domain| custom::find(domain, &node.op, custom_ops));
         (custom.map(Self::Custom))
             .or_else(|| program.function(node).map(Self::Function))
-            .or_else(|| LOWERINGS.get(node.operator().as_str()).copied().map(Self::BuiltIn))
+            .or_else(|| {
+                LOWERINGS
+                    .get(node.operator().as_str())
+                    .copied()
+                    .map(Self::BuiltIn)
+            })
     }
 
     fn apply(self, node: &Node) -> Result<Vec<Value>> {
@@ -152,7 +160,11 @@ impl<'a> Implementation<'a> {
 ///
 /// A 16-bit float would overflow or lose its digits between the steps, and an integer has no roots.
 fn in_wide_floats(x: &Tensor, formula: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
-    let wide = if x.dtype().is_float() { x.dtype().arithmetic() } else { DType::F64 };
+    let wide = if x.dtype().is_float() {
+        x.dtype().arithmetic()
+    } else {
+        DType::F64
+    };
     formula(&x.cast(wide)?)?.cast(x.dtype())
 }
 
@@ -175,9 +187,13 @@ mod tests {
     fn an_unsupported_output_is_refused_only_if_it_is_read() {
         let run = |outputs: &str| {
             let model = fixture::load(&["x f32[1,1,2]"], &[&format!("{outputs} = Relu x")]);
-            fixture::run(&model.unwrap(), &[tensor("f32[1,1,2] 1 2")], &[]).map_err(|error| error.to_string())
+            fixture::run(&model.unwrap(), &[tensor("f32[1,1,2] 1 2")], &[])
+                .map_err(|error| error.to_string())
         };
         assert_eq!(run("y other"), Ok(vec![tensor("f32[1,1,2] 1 2")]));
-        assert_eq!(run("other y").unwrap_err(), "node 'Relu#0' (Relu): its output 'y' is not supported");
+        assert_eq!(
+            run("other y").unwrap_err(),
+            "node 'Relu#0' (Relu): its output 'y' is not supported"
+        );
     }
 }

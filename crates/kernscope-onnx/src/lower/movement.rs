@@ -10,8 +10,17 @@ use super::node::{required, sizes};
 use super::{Node, Table};
 
 pub(super) const OPERATORS: Table = &[
-    ("Concat", One(|node| Tensor::concat(&node.inputs()?, required("axis", node.axis()?)?))),
-    ("Gather", One(|node| node.input(0)?.gather(node.input(1)?, node.axis()?.unwrap_or(0)))),
+    (
+        "Concat",
+        One(|node| Tensor::concat(&node.inputs()?, required("axis", node.axis()?)?)),
+    ),
+    (
+        "Gather",
+        One(|node| {
+            node.input(0)?
+                .gather(node.input(1)?, node.axis()?.unwrap_or(0))
+        }),
+    ),
     ("Slice", One(slice)),
     ("Split", Many(split)),
     ("Tile", One(tile)),
@@ -21,16 +30,25 @@ fn slice(node: &Node) -> Result<Tensor> {
     let starts = required("starts", node.moved_ints("starts", 1, 10)?)?;
     let ends = required("ends", node.moved_ints("ends", 2, 10)?)?;
     let count = starts.len();
-    let axes = node.moved_ints("axes", 3, 10)?.unwrap_or_else(|| (0..count as i64).collect());
-    let steps = node.optional_input_ints(4)?.unwrap_or_else(|| vec![1; count]);
+    let axes = node
+        .moved_ints("axes", 3, 10)?
+        .unwrap_or_else(|| (0..count as i64).collect());
+    let steps = node
+        .optional_input_ints(4)?
+        .unwrap_or_else(|| vec![1; count]);
     ensure!(
         [ends.len(), axes.len(), steps.len()] == [count; 3],
         "the starts {starts:?}, ends {ends:?}, axes {axes:?} and steps {steps:?} differ in length"
     );
     (0..count).try_fold(node.input(0)?.clone(), |x, index| {
-        let (axis, step) = (axes[index] as isize, steps[index]);
+        let axis = axes[index] as isize;
+        let step = steps[index];
         let length = x.shape()[x.shape().axis(axis)?];
-        x.slice_by(axis, covered(length, starts[index], ends[index], step), step as isize)
+        x.slice_by(
+            axis,
+            covered(length, starts[index], ends[index], step),
+            step as isize,
+        )
     })
 }
 
@@ -38,22 +56,34 @@ fn slice(node: &Node) -> Result<Tensor> {
 fn covered(length: usize, start: i64, end: i64, step: i64) -> Range<usize> {
     let length = length as i64;
     let [start, end] = [start, end].map(|bound| if bound < 0 { bound + length } else { bound });
-    let bounds =
-        if step > 0 { [start, end] } else { [end.saturating_add(1), start.max(0).saturating_add(1)] };
+    let bounds = if step > 0 {
+        [start, end]
+    } else {
+        [end.saturating_add(1), start.max(0).saturating_add(1)]
+    };
     let [low, high] = bounds.map(|bound| bound.clamp(0, length) as usize);
     low..high.max(low)
 }
 
 fn split(node: &Node) -> Result<Vec<Tensor>> {
-    let (x, axis, parts) = (node.input(0)?, node.axis()?.unwrap_or(0), node.output_count());
+    let x = node.input(0)?;
+    let axis = node.axis()?.unwrap_or(0);
+    let parts = node.output_count();
     let length = x.shape()[x.shape().axis(axis)?];
     let declared = node.int("num_outputs")?.unwrap_or(parts as i64);
-    ensure!(declared == parts as i64, "num_outputs is {declared}, but it has {parts} outputs");
+    ensure!(
+        declared == parts as i64,
+        "num_outputs is {declared}, but it has {parts} outputs"
+    );
     let lengths = match node.moved_ints("split", 1, 13)? {
         Some(lengths) => sizes("split", &lengths)?,
         None => {
             let even = node.opset() >= 18 || length.is_multiple_of(parts);
-            ensure!(even, "axis {axis} of {} does not split into {parts} equal parts", x.ty());
+            ensure!(
+                even,
+                "axis {axis} of {} does not split into {parts} equal parts",
+                x.ty()
+            );
             even_lengths(length, parts)
         }
     };
@@ -67,8 +97,13 @@ fn split(node: &Node) -> Result<Vec<Tensor>> {
 
 /// Cuts an axis into parts, whose lengths must add up to its own.
 pub(super) fn split_into(x: &Tensor, axis: isize, lengths: &[usize]) -> Result<Vec<Tensor>> {
-    let fills = lengths.iter().copied().fold(0, usize::saturating_add) == x.shape()[x.shape().axis(axis)?];
-    ensure!(fills, "{lengths:?} does not split axis {axis} of {}", x.ty());
+    let fills = lengths.iter().copied().fold(0, usize::saturating_add)
+        == x.shape()[x.shape().axis(axis)?];
+    ensure!(
+        fills,
+        "{lengths:?} does not split axis {axis} of {}",
+        x.ty()
+    );
     let mut end = 0;
     let part = |&length: &usize| {
         end += length;
@@ -80,16 +115,27 @@ pub(super) fn split_into(x: &Tensor, axis: isize, lengths: &[usize]) -> Result<V
 /// Equal lengths, rounded up, so that it is the last that falls short.
 fn even_lengths(length: usize, parts: usize) -> Vec<usize> {
     let full = length.div_ceil(parts.max(1));
-    (0..parts).map(|part| full.min(length.saturating_sub(part * full))).collect()
+    (0..parts)
+        .map(|part| full.min(length.saturating_sub(part * full)))
+        .collect()
 }
 
 /// Each axis gets a broadcast one in front of it, and merging the pairs makes the copies.
 fn tile(node: &Node) -> Result<Tensor> {
-    let (x, repeats) = (node.input(0)?, sizes("repeats", &node.input_ints(1)?)?);
-    ensure!(repeats.len() == x.rank(), "the repeats {repeats:?} are not one for each axis of {}", x.ty());
+    let x = node.input(0)?;
+    let repeats = sizes("repeats", &node.input_ints(1)?)?;
+    ensure!(
+        repeats.len() == x.rank(),
+        "the repeats {repeats:?} are not one for each axis of {}",
+        x.ty()
+    );
     let pairs = || repeats.iter().zip(x.shape().iter());
     x.reshape(pairs().flat_map(|(_, &size)| [1, size]).collect::<Shape>())?
-        .broadcast_to(pairs().flat_map(|(&times, &size)| [times, size]).collect::<Shape>())?
+        .broadcast_to(
+            pairs()
+                .flat_map(|(&times, &size)| [times, size])
+                .collect::<Shape>(),
+        )?
         .reshape(pairs().map(|(times, size)| times * size).collect::<Shape>())
 }
 
@@ -111,23 +157,63 @@ mod tests {
             ((0, -1, i64::MIN, -1), 0..0),
         ];
         for ((length, start, end, step), expected) in cases {
-            assert_eq!(covered(length, start, end, step), expected, "{start}:{end}:{step} of {length}");
+            assert_eq!(
+                covered(length, start, end, step),
+                expected,
+                "{start}:{end}:{step} of {length}"
+            );
         }
     }
 
     #[test]
     fn results() {
         assert_results(&[
-            ("Concat-13 axis=-1", "u8[2,1] 1 2, u8[2,0], u8[2,1] 3 4", "u8[2,2] 1 3 2 4"),
+            (
+                "Concat-13 axis=-1",
+                "u8[2,1] 1 2, u8[2,0], u8[2,1] 3 4",
+                "u8[2,2] 1 3 2 4",
+            ),
             ("Gather-13 axis=1", "u8[2,2] 1 2 3 4, i64[] -1", "u8[2] 2 4"),
-            ("Slice-9 starts=[1] ends=[99] axes=[1]", "u8[2,2] 1 2 3 4", "u8[2,1] 2 4"),
-            ("Slice-13", "u8[2,2] 1 2 3 4, i32[2] 1 0, i32[2] 2 -1", "u8[1,1] 3"),
-            ("Slice-13", "u8[5] 1 2 3 4 5, i64[1] -1, i64[1] -99, _, i64[1] -2", "u8[3] 5 3 1"),
-            ("Slice-13", "u8[2] 1 2, i64[1] 1, i64[1] -9, _, i64[1] -9223372036854775808", "u8[1] 2"),
-            ("Split-11 split=[2,0,1]", "u8[3] 1 2 3", "u8[2] 1 2, u8[0], u8[1] 3"),
-            ("Split-13 axis=1", "u8[2,2] 1 2 3 4", "u8[2,1] 1 3, u8[2,1] 2 4"),
-            ("Split-18 num_outputs=2", "u8[3] 1 2 3", "u8[2] 1 2, u8[1] 3"),
-            ("Tile-13", "u8[1,2] 1 2, i64[2] 2 2", "u8[2,4] 1 2 1 2 1 2 1 2"),
+            (
+                "Slice-9 starts=[1] ends=[99] axes=[1]",
+                "u8[2,2] 1 2 3 4",
+                "u8[2,1] 2 4",
+            ),
+            (
+                "Slice-13",
+                "u8[2,2] 1 2 3 4, i32[2] 1 0, i32[2] 2 -1",
+                "u8[1,1] 3",
+            ),
+            (
+                "Slice-13",
+                "u8[5] 1 2 3 4 5, i64[1] -1, i64[1] -99, _, i64[1] -2",
+                "u8[3] 5 3 1",
+            ),
+            (
+                "Slice-13",
+                "u8[2] 1 2, i64[1] 1, i64[1] -9, _, i64[1] -9223372036854775808",
+                "u8[1] 2",
+            ),
+            (
+                "Split-11 split=[2,0,1]",
+                "u8[3] 1 2 3",
+                "u8[2] 1 2, u8[0], u8[1] 3",
+            ),
+            (
+                "Split-13 axis=1",
+                "u8[2,2] 1 2 3 4",
+                "u8[2,1] 1 3, u8[2,1] 2 4",
+            ),
+            (
+                "Split-18 num_outputs=2",
+                "u8[3] 1 2 3",
+                "u8[2] 1 2, u8[1] 3",
+            ),
+            (
+                "Tile-13",
+                "u8[1,2] 1 2, i64[2] 2 2",
+                "u8[2,4] 1 2 1 2 1 2 1 2",
+            ),
         ]);
     }
 
@@ -135,10 +221,22 @@ mod tests {
     fn errors() {
         assert_errors(&[
             ("Gather-13", "u8[2] 1 2, i64[] 2", "index 2 is out of range"),
-            ("Slice-13", "u8[1] 1, i64[1] 0, i64[1] 1, _, i64[1] 0", "cannot step by zero"),
+            (
+                "Slice-13",
+                "u8[1] 1, i64[1] 0, i64[1] 1, _, i64[1] 0",
+                "cannot step by zero",
+            ),
             ("Slice-13", "u8[1] 1, i64[1] 0, i64[0]", "differ in length"),
-            ("Split-13", "u8[3] 1 2 3, i64[1] 2", "[2] does not split axis 0 of u8[3]"),
-            ("Tile-13", "u8[2] 1 2, i64[1] 9223372036854775807", "past the limit"),
+            (
+                "Split-13",
+                "u8[3] 1 2 3, i64[1] 2",
+                "[2] does not split axis 0 of u8[3]",
+            ),
+            (
+                "Tile-13",
+                "u8[2] 1 2, i64[1] 9223372036854775807",
+                "past the limit",
+            ),
         ]);
     }
 }

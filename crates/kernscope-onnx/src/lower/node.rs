@@ -62,7 +62,10 @@ impl<'a> Node<'a> {
 
     /// Whether anything reads an output.
     pub(super) fn wants_output(&self, index: usize) -> bool {
-        self.definition.outputs.get(index).is_some_and(|name| self.scope.is_read(name))
+        self.definition
+            .outputs
+            .get(index)
+            .is_some_and(|name| self.scope.is_read(name))
     }
 
     /// Whether a present cache is its past one updated, so that the rows after the sequence stay as they were.
@@ -98,49 +101,84 @@ impl<'a> Node<'a> {
     }
 
     pub(super) fn refuse_sequences(&self) -> Result<()> {
-        match self.inputs.iter().position(|input| matches!(input, Value::Sequence(_))) {
+        match self
+            .inputs
+            .iter()
+            .position(|input| matches!(input, Value::Sequence(_)))
+        {
             Some(index) => bail!(Invalid, "input {index} is a sequence, but must be a tensor"),
             None => Ok(()),
         }
     }
 
     pub(super) fn input(&self, index: usize) -> Result<&'a Tensor> {
-        self.optional_input(index).ok_or_else(|| error!(Invalid, "input {index} is missing"))
+        self.optional_input(index)
+            .ok_or_else(|| error!(Invalid, "input {index} is missing"))
     }
 
     pub(super) fn optional_input(&self, index: usize) -> Option<&'a Tensor> {
-        if let Value::Tensor(tensor) = self.value(index) { Some(tensor) } else { None }
+        if let Value::Tensor(tensor) = self.value(index) {
+            Some(tensor)
+        } else {
+            None
+        }
     }
 
     /// All the inputs, of which there is at least one, and none is left out.
     pub(super) fn inputs(&self) -> Result<Vec<&'a Tensor>> {
-        (0..self.inputs.len().max(1)).map(|index| self.input(index)).collect()
+        (0..self.inputs.len().max(1))
+            .map(|index| self.input(index))
+            .collect()
     }
 
     /// An input that is one number, as a scalar. Exporters often give it the shape `[1]`.
     pub(super) fn scalar(&self, index: usize) -> Result<Tensor> {
         let input = self.input(index)?;
-        ensure!(input.shape().elements() == 1, "input {index} is {}, but must be one number", input.ty());
-        if input.rank() == 0 { Ok(input.clone()) } else { input.reshape([]) }
+        ensure!(
+            input.shape().elements() == 1,
+            "input {index} is {}, but must be one number",
+            input.ty()
+        );
+        if input.rank() == 0 {
+            Ok(input.clone())
+        } else {
+            input.reshape([])
+        }
     }
 
     pub(super) fn optional_scalar(&self, index: usize) -> Result<Option<Tensor>> {
-        self.optional_input(index).map(|_| self.scalar(index)).transpose()
+        self.optional_input(index)
+            .map(|_| self.scalar(index))
+            .transpose()
     }
 
     /// The values of an input that decides a shape. Unless they are constant, each run waits for them, and
     /// the plan holds only for these values, so data must never be read in this way.
     pub(super) fn input_ints(&self, index: usize) -> Result<Vec<i64>> {
         let input = self.input(index)?;
-        ensure!(input.dtype().is_integer(), "input {index} is {}, but must hold integers", input.ty());
+        ensure!(
+            input.dtype().is_integer(),
+            "input {index} is {}, but must hold integers",
+            input.ty()
+        );
         let is_short = input.shape().elements() <= MAX_LIST;
-        ensure!(is_short, "input {index} is {}, which is past the limit of 2^20 sizes or axes", input.ty());
-        Ok(input.to_host()?.scalars().map(|value| value.to_i128() as i64).collect())
+        ensure!(
+            is_short,
+            "input {index} is {}, which is past the limit of 2^20 sizes or axes",
+            input.ty()
+        );
+        Ok(input
+            .to_host()?
+            .scalars()
+            .map(|value| value.to_i128() as i64)
+            .collect())
     }
 
     /// Like [`Node::input_ints`], for an input that may be left out.
     pub(super) fn optional_input_ints(&self, index: usize) -> Result<Option<Vec<i64>>> {
-        self.optional_input(index).map(|_| self.input_ints(index)).transpose()
+        self.optional_input(index)
+            .map(|_| self.input_ints(index))
+            .transpose()
     }
 
     /// Like [`Node::optional_input_ints`], for an input that is one integer.
@@ -148,12 +186,21 @@ impl<'a> Node<'a> {
         match self.optional_input_ints(index)?.as_deref() {
             None => Ok(None),
             Some(&[value]) => Ok(Some(value)),
-            Some(_) => bail!(Invalid, "input {index} is {}, but must be one number", self.input(index)?.ty()),
+            Some(_) => bail!(
+                Invalid,
+                "input {index} is {}, but must be one number",
+                self.input(index)?.ty()
+            ),
         }
     }
 
     /// Integers that were the attribute `name` before opset `since`, and are input `index` from then on.
-    pub(super) fn moved_ints(&self, name: &str, index: usize, since: i64) -> Result<Option<Vec<i64>>> {
+    pub(super) fn moved_ints(
+        &self,
+        name: &str,
+        index: usize,
+        since: i64,
+    ) -> Result<Option<Vec<i64>>> {
         if self.opset() < since {
             Ok(self.ints(name)?.map(<[i64]>::to_vec))
         } else {
@@ -195,11 +242,20 @@ impl<'a> Node<'a> {
     /// What a text attribute stands for. The first alternative is the default.
     pub(super) fn choice<T: Copy>(&self, name: &str, alternatives: &[(&str, T)]) -> Result<T> {
         let text = self.text(name)?;
-        let found = alternatives.iter().find(|alternative| text.is_none_or(|text| text == alternative.0));
+        let found = alternatives
+            .iter()
+            .find(|alternative| text.is_none_or(|text| text == alternative.0));
         found.map(|alternative| alternative.1).ok_or_else(|| {
-            let known: Vec<_> = alternatives.iter().map(|alternative| alternative.0).collect();
+            let known: Vec<_> = alternatives
+                .iter()
+                .map(|alternative| alternative.0)
+                .collect();
             let text = text.unwrap_or_default().escape_debug();
-            error!(Unsupported, "{name} = '{text}' is not one of {}", known.join(", "))
+            error!(
+                Unsupported,
+                "{name} = '{text}' is not one of {}",
+                known.join(", ")
+            )
         })
     }
 
@@ -236,42 +292,70 @@ impl<'a> Node<'a> {
             Attribute::Graph(graph) => Some(graph),
             _ => None,
         })?;
-        Ok(graph.map(|graph| Subgraph { graph, outer: self.attributes[name].1 }))
+        Ok(graph.map(|graph| Subgraph {
+            graph,
+            outer: self.attributes[name].1,
+        }))
     }
 
     /// All the attributes, whatever their kind.
     pub(super) fn attributes(&self) -> impl Iterator<Item = (&'a str, &'a Attribute)> {
         self.unread_attributes.take();
-        self.attributes.iter().map(|(&name, &(value, _))| (name, value))
+        self.attributes
+            .iter()
+            .map(|(&name, &(value, _))| (name, value))
     }
 
     /// Lowers the node as a call of one of the model's functions.
     pub(super) fn call(&self, function: &FunctionDef) -> Result<Vec<Value>> {
-        self.unread_attributes.borrow_mut().retain(|name| !function.declares(name));
-        self.scope.call(&self.definition.name, function, self.values(), self.attributes)
+        self.unread_attributes
+            .borrow_mut()
+            .retain(|name| !function.declares(name));
+        self.scope.call(
+            &self.definition.name,
+            function,
+            self.values(),
+            self.attributes,
+        )
     }
 
     /// Refuses an integer attribute that has any value but the one that is supported.
     pub(super) fn supports_only(&self, name: &str, supported: i64) -> Result<()> {
         match self.int(name)? {
-            Some(value) if value != supported => bail!(Unsupported, "{name} = {value} is not supported"),
+            Some(value) if value != supported => {
+                bail!(Unsupported, "{name} = {value} is not supported")
+            }
             _ => Ok(()),
         }
     }
 
     /// Accepts attributes that cannot change the result.
     pub(super) fn disregard(&self, names: &[&str]) {
-        self.unread_attributes.borrow_mut().retain(|unread| !names.contains(unread));
+        self.unread_attributes
+            .borrow_mut()
+            .retain(|unread| !names.contains(unread));
     }
 
     pub(super) fn check_all_was_read(&self) -> Result<()> {
         let opset = self.opset();
         if let Some(name) = self.unread_attributes.borrow().first() {
-            bail!(Unsupported, "the attribute '{}' is not supported in opset {opset}", name.escape_debug());
+            bail!(
+                Unsupported,
+                "the attribute '{}' is not supported in opset {opset}",
+                name.escape_debug()
+            );
         }
-        let (given, read) = (self.inputs.len(), self.inputs_read.get());
-        let all_read = self.inputs.iter().skip(read).all(|input| matches!(input, Value::Absent));
-        ensure!(all_read, "it has {given} inputs, but takes at most {read} in opset {opset}");
+        let given = self.inputs.len();
+        let read = self.inputs_read.get();
+        let all_read = self
+            .inputs
+            .iter()
+            .skip(read)
+            .all(|input| matches!(input, Value::Absent));
+        ensure!(
+            all_read,
+            "it has {given} inputs, but takes at most {read} in opset {opset}"
+        );
         Ok(())
     }
 
@@ -287,9 +371,9 @@ impl<'a> Node<'a> {
             Some(Attribute::Unreadable(error)) => {
                 Err(error.clone().at(format_args!("the attribute '{name}'")))
             }
-            Some(value) => {
-                pick(value).map(Some).ok_or_else(|| error!(Invalid, "the attribute '{name}' is not {kind}"))
-            }
+            Some(value) => pick(value)
+                .map(Some)
+                .ok_or_else(|| error!(Invalid, "the attribute '{name}' is not {kind}")),
         }
     }
 }
@@ -301,7 +385,8 @@ pub(super) fn required<T>(name: &str, value: Option<T>) -> Result<T> {
 
 /// The value of a setting that counts something, and so cannot be negative.
 pub(super) fn size(name: &str, value: i64) -> Result<usize> {
-    usize::try_from(value).map_err(|_| error!(Invalid, "'{name}' is {value}, but cannot be negative"))
+    usize::try_from(value)
+        .map_err(|_| error!(Invalid, "'{name}' is {value}, but cannot be negative"))
 }
 
 /// Like [`size`], for a list.
@@ -322,11 +407,31 @@ mod tests {
                 "f32[] 1, f32[] 2",
                 "the attribute 'broadcast' is not supported in opset 6",
             ),
-            ("Squeeze-13 axes=[0]", "f32[1] 1", "the attribute 'axes' is not supported in opset 13"),
-            ("Squeeze-11", "f32[1] 1, i64[1] 0", "it has 2 inputs, but takes at most 1 in opset 11"),
-            ("Softmax-13 axis=0.5", "f32[1] 1", "the attribute 'axis' is not an integer"),
-            ("MatMul-13", "f32[1] 1", "node 'MatMul#0' (MatMul): input 1 is missing"),
-            ("Reshape-13", "f32[1] 1, f32[1] 1", "input 1 is f32[1], but must hold integers"),
+            (
+                "Squeeze-13 axes=[0]",
+                "f32[1] 1",
+                "the attribute 'axes' is not supported in opset 13",
+            ),
+            (
+                "Squeeze-11",
+                "f32[1] 1, i64[1] 0",
+                "it has 2 inputs, but takes at most 1 in opset 11",
+            ),
+            (
+                "Softmax-13 axis=0.5",
+                "f32[1] 1",
+                "the attribute 'axis' is not an integer",
+            ),
+            (
+                "MatMul-13",
+                "f32[1] 1",
+                "node 'MatMul#0' (MatMul): input 1 is missing",
+            ),
+            (
+                "Reshape-13",
+                "f32[1] 1, f32[1] 1",
+                "input 1 is f32[1], but must hold integers",
+            ),
         ]);
     }
 }

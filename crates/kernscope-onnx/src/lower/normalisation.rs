@@ -21,10 +21,17 @@ pub(super) const OPERATORS: Table = &[
 
 /// The type that a node asks for its statistics. They are computed in wide floats, which must be no coarser.
 fn stash_type(node: &Node) -> Result<DType> {
-    let stash = node.int("stash_type")?.filter(|&code| code != 0).map_or(Ok(DType::F32), dtype)?;
+    let stash = node
+        .int("stash_type")?
+        .filter(|&code| code != 0)
+        .map_or(Ok(DType::F32), dtype)?;
     let x = node.input(0)?;
     if !stash.is_float() || stash.size() > x.dtype().arithmetic().size() {
-        bail!(Unsupported, "statistics in {stash} are not supported for {}", x.ty());
+        bail!(
+            Unsupported,
+            "statistics in {stash} are not supported for {}",
+            x.ty()
+        );
     }
     Ok(stash)
 }
@@ -35,10 +42,18 @@ pub(super) fn epsilon(node: &Node) -> Result<f64> {
 
 /// An input with one value for each channel of `x`, in the type of `x` and shaped to broadcast against it.
 fn per_channel(node: &Node, index: usize, x: &Tensor) -> Result<Tensor> {
-    let (values, channels) = (node.input(index)?, x.shape().get(1).copied().unwrap_or(1));
+    let values = node.input(index)?;
+    let channels = x.shape().get(1).copied().unwrap_or(1);
     let suits = *values.shape() == [channels];
-    ensure!(suits, "input {index} is {}, not one value per channel of {}", values.ty(), x.ty());
-    values.cast(x.dtype())?.reshape([vec![channels], vec![1; x.rank().saturating_sub(2)]].concat())
+    ensure!(
+        suits,
+        "input {index} is {}, not one value per channel of {}",
+        values.ty(),
+        x.ty()
+    );
+    values
+        .cast(x.dtype())?
+        .reshape([vec![channels], vec![1; x.rank().saturating_sub(2)]].concat())
 }
 
 /// The statistics fold into one factor and one shift, which a convolution can take as its epilogue.
@@ -49,9 +64,14 @@ fn batch_norm(node: &Node) -> Result<Vec<Tensor>> {
     let spatial = node.flag("spatial")?.unwrap_or(true);
     let [scale, bias, mean, variance] = [1, 2, 3, 4].map(|index| match spatial {
         true => per_channel(node, index, &x),
-        false => node.input(index)?.cast(x.dtype())?.reshape(x.shape().get(1..).unwrap_or_default()),
+        false => node
+            .input(index)?
+            .cast(x.dtype())?
+            .reshape(x.shape().get(1..).unwrap_or_default()),
     });
-    let (scale, bias, running) = (scale?, bias?, [mean?, variance?]);
+    let scale = scale?;
+    let bias = bias?;
+    let running = [mean?, variance?];
     let normalised = |mean: &Tensor, variance: &Tensor| {
         let factor = scale.div(variance.add(epsilon(node)?)?.sqrt()?)?;
         let shift = bias.sub(mean.mul(&factor)?)?;
@@ -63,10 +83,14 @@ fn batch_norm(node: &Node) -> Result<Vec<Tensor>> {
         return Ok(vec![normalised(&running[0], &running[1])?]);
     }
 
-    let axes: Vec<_> = (0..x.rank() as isize).filter(|&axis| axis == 0 || spatial && axis > 1).collect();
+    let axes: Vec<_> = (0..x.rank() as isize)
+        .filter(|&axis| axis == 0 || spatial && axis > 1)
+        .collect();
     let [mean, variance] = moments(&x, &axes)?;
     let like_input = |index: usize, value: Tensor| {
-        value.cast(node.input(index)?.dtype())?.reshape(node.input(index)?.shape())
+        value
+            .cast(node.input(index)?.dtype())?
+            .reshape(node.input(index)?.shape())
     };
     let updated = |old: &Tensor, new: &Tensor| old.mul(momentum)?.add(new.mul(1.0 - momentum)?);
     Ok(vec![
@@ -80,25 +104,45 @@ fn batch_norm(node: &Node) -> Result<Vec<Tensor>> {
 fn moments(x: &Tensor, axes: &[isize]) -> Result<[Tensor; 2]> {
     let mean = x.reduce(Reduction::Mean, axes, true)?;
     let deviation = x.sub(&mean)?;
-    Ok([mean, deviation.mul(&deviation)?.reduce(Reduction::Mean, axes, true)?])
+    Ok([
+        mean,
+        deviation
+            .mul(&deviation)?
+            .reduce(Reduction::Mean, axes, true)?,
+    ])
 }
 
 /// Before opset 21, the scale and the bias have one value for each group and not for each channel.
 fn group_norm(node: &Node) -> Result<Tensor> {
     stash_type(node)?;
-    let (x, groups) = (node.input(0)?, required("num_groups", node.int("num_groups")?)?);
+    let x = node.input(0)?;
+    let groups = required("num_groups", node.int("num_groups")?)?;
     let [batch, channels, positions] = around_channels(x)?;
     let divides = groups > 0 && channels.is_multiple_of(groups as usize);
-    ensure!(divides, "num_groups = {groups} does not divide the channels of {}", x.ty());
+    ensure!(
+        divides,
+        "num_groups = {groups} does not divide the channels of {}",
+        x.ty()
+    );
     let (groups, members) = (groups as usize, channels / groups as usize);
     let parameter = |index: usize| {
-        let (values, per_group) = (node.input(index)?, if node.opset() < 21 { 1 } else { members });
+        let values = node.input(index)?;
+        let per_group = if node.opset() < 21 { 1 } else { members };
         let count = groups * per_group;
-        ensure!(*values.shape() == [count], "input {index} is {}, but must be {count} values", values.ty());
+        ensure!(
+            *values.shape() == [count],
+            "input {index} is {}, but must be {count} values",
+            values.ty()
+        );
         values.reshape([groups, per_group, 1])
     };
     x.reshape([batch, groups, members, positions])?
-        .layer_norm(2, Some(&parameter(1)?), Some(&parameter(2)?), epsilon(node)?)?
+        .layer_norm(
+            2,
+            Some(&parameter(1)?),
+            Some(&parameter(2)?),
+            epsilon(node)?,
+        )?
         .reshape(x.shape())
 }
 
@@ -112,10 +156,13 @@ fn around_channels(x: &Tensor) -> Result<[usize; 3]> {
 
 /// The mean square of neighbouring channels is a pooling, once the channels are a spatial axis.
 fn local_response_norm(node: &Node) -> Result<Tensor> {
-    let (x, size) = (node.input(0)?, required("size", node.int("size")?)?);
+    let x = node.input(0)?;
+    let size = required("size", node.int("size")?)?;
     ensure!(size > 0, "size is {size}, but must be positive");
-    let ([batch, channels, positions], size) = (around_channels(x)?, size as usize);
-    let (alpha, bias) = (node.float("alpha")?.unwrap_or(1e-4), node.float("bias")?.unwrap_or(1.0));
+    let [batch, channels, positions] = around_channels(x)?;
+    let size = size as usize;
+    let alpha = node.float("alpha")?.unwrap_or(1e-4);
+    let bias = node.float("bias")?.unwrap_or(1.0);
     let beta = node.float("beta")?.unwrap_or(0.75);
     if x.shape().elements() == 0 {
         return Ok(x.clone());
@@ -123,7 +170,9 @@ fn local_response_norm(node: &Node) -> Result<Tensor> {
     let window = Window::new().uneven_padding([(size - 1) / 2, 0], [size / 2, 0]);
     in_wide_floats(x, |x| {
         let squares = x.mul(x)?.reshape([batch, 1, channels, positions])?;
-        let means = squares.pool(Pooling::AverageWithPadding, [size, 1], &window)?.reshape(x.shape())?;
+        let means = squares
+            .pool(Pooling::AverageWithPadding, [size, 1], &window)?
+            .reshape(x.shape())?;
         x.mul(means.mul(alpha)?.add(bias)?.pow(-beta)?)
     })
 }
@@ -142,7 +191,12 @@ fn lp_norm(node: &Node) -> Result<Tensor> {
 }
 
 fn mean_variance_norm(node: &Node) -> Result<Tensor> {
-    let axes: Vec<_> = node.ints("axes")?.unwrap_or(&[0, 2, 3]).iter().map(|&axis| axis as isize).collect();
+    let axes: Vec<_> = node
+        .ints("axes")?
+        .unwrap_or(&[0, 2, 3])
+        .iter()
+        .map(|&axis| axis as isize)
+        .collect();
     in_wide_floats(node.input(0)?, |x| {
         let all: Vec<_> = (0..x.rank() as isize).collect();
         let [mean, variance] = moments(x, if axes.is_empty() { &all } else { &axes })?;
@@ -152,22 +206,36 @@ fn mean_variance_norm(node: &Node) -> Result<Tensor> {
 
 fn instance_norm(node: &Node) -> Result<Tensor> {
     let x = node.input(0)?;
-    x.layer_norm(2, Some(&per_channel(node, 1, x)?), Some(&per_channel(node, 2, x)?), epsilon(node)?)
+    x.layer_norm(
+        2,
+        Some(&per_channel(node, 1, x)?),
+        Some(&per_channel(node, 2, x)?),
+        epsilon(node)?,
+    )
 }
 
 fn layer_norm(node: &Node) -> Result<Vec<Tensor>> {
-    let (x, axis, epsilon) = (node.input(0)?, node.axis()?.unwrap_or(-1), epsilon(node)?);
+    let x = node.input(0)?;
+    let axis = node.axis()?.unwrap_or(-1);
+    let epsilon = epsilon(node)?;
     let stash = stash_type(node)?;
-    let mut outputs = vec![x.layer_norm(axis, Some(node.input(1)?), node.optional_input(2), epsilon)?];
+    let mut outputs =
+        vec![x.layer_norm(axis, Some(node.input(1)?), node.optional_input(2), epsilon)?];
     if node.output_count() > 1 {
-        for statistic in mean_and_inverse_deviation(&x.cast(x.dtype().arithmetic())?, axis, epsilon)? {
+        for statistic in
+            mean_and_inverse_deviation(&x.cast(x.dtype().arithmetic())?, axis, epsilon)?
+        {
             outputs.push(statistic.cast(stash)?);
         }
     }
     Ok(outputs)
 }
 
-pub(super) fn mean_and_inverse_deviation(x: &Tensor, first_axis: isize, epsilon: f64) -> Result<[Tensor; 2]> {
+pub(super) fn mean_and_inverse_deviation(
+    x: &Tensor,
+    first_axis: isize,
+    epsilon: f64,
+) -> Result<[Tensor; 2]> {
     let axes: Vec<_> = (x.shape().axis(first_axis)? as isize..x.rank() as isize).collect();
     let [mean, variance] = moments(x, &axes)?;
     Ok([mean, (1.0 / variance.add(epsilon)?.sqrt()?)?])
@@ -176,8 +244,11 @@ pub(super) fn mean_and_inverse_deviation(x: &Tensor, first_axis: isize, epsilon:
 /// The result has the type of the scale, which may differ from the input's.
 pub(super) fn rms_norm(node: &Node) -> Result<Tensor> {
     stash_type(node)?;
-    let (x, scale) = (node.input(0)?, node.input(1)?);
-    x.rms_norm(node.axis()?.unwrap_or(-1), None, epsilon(node)?)?.cast(scale.dtype())?.mul(scale)
+    let x = node.input(0)?;
+    let scale = node.input(1)?;
+    x.rms_norm(node.axis()?.unwrap_or(-1), None, epsilon(node)?)?
+        .cast(scale.dtype())?
+        .mul(scale)
 }
 
 #[cfg(test)]
@@ -207,11 +278,27 @@ mod tests {
                 "f32[1,4] 1 5 4 2, f32[2] 2 3, f32[2] 0 1",
                 "f32[1,4] -2 2 4 -2",
             ),
-            ("LRN-13 size=2 alpha=2.0 beta=0.5 bias=0.0", "f32[1,2,1] 3 4", "f32[1,2,1] 0.6 1"),
-            ("LpNormalization-7 p=1", "f32[2,2] -1 3 0 0", "f32[2,2] -0.25 0.75 0 0"),
+            (
+                "LRN-13 size=2 alpha=2.0 beta=0.5 bias=0.0",
+                "f32[1,2,1] 3 4",
+                "f32[1,2,1] 0.6 1",
+            ),
+            (
+                "LpNormalization-7 p=1",
+                "f32[2,2] -1 3 0 0",
+                "f32[2,2] -0.25 0.75 0 0",
+            ),
             ("LpNormalization-22", "f16[2] 0 1000", "f16[2] 0 1"),
-            ("MeanVarianceNormalization-9 axes=[-1]", "f32[2] 10001 10005", "f32[2] -1 1"),
-            ("InstanceNormalization-7 epsilon=0.0", "f32[1,1,2] 1 5, f32[1] 2, f32[1] 1", "f32[1,1,2] -1 3"),
+            (
+                "MeanVarianceNormalization-9 axes=[-1]",
+                "f32[2] 10001 10005",
+                "f32[2] -1 1",
+            ),
+            (
+                "InstanceNormalization-7 epsilon=0.0",
+                "f32[1,1,2] 1 5, f32[1] 2, f32[1] 1",
+                "f32[1,1,2] -1 3",
+            ),
             (
                 "LayerNormalization-17 epsilon=0.0",
                 "f32[1,2] 1 5, f32[2] 2 3, f32[2] 0 1",
@@ -222,17 +309,37 @@ mod tests {
                 "f64[2] 1 5, f64[2] 2 3",
                 "f64[2] -2 3, f64[1] 3",
             ),
-            ("RMSNormalization-23 epsilon=0.0", "f32[2] -2 2, f16[2] 1 3", "f16[2] -1 3"),
+            (
+                "RMSNormalization-23 epsilon=0.0",
+                "f32[2] -2 2, f16[2] 1 3",
+                "f16[2] -1 3",
+            ),
         ]);
     }
 
     #[test]
     fn errors() {
         assert_errors(&[
-            ("GroupNormalization-21 num_groups=2", "f32[1,3] 1 2 3", "does not divide the channels"),
-            ("GroupNormalization-21 num_groups=1", "f32[1,2] 1 2, f32[1] 1", "but must be 2 values"),
-            ("LpNormalization-22 p=3", "f32[1] 1", "p is 3, but must be 1 or 2"),
-            ("InstanceNormalization-7", "f32[1,1,1] 1, f32[2] 1 2", "not one value per channel"),
+            (
+                "GroupNormalization-21 num_groups=2",
+                "f32[1,3] 1 2 3",
+                "does not divide the channels",
+            ),
+            (
+                "GroupNormalization-21 num_groups=1",
+                "f32[1,2] 1 2, f32[1] 1",
+                "but must be 2 values",
+            ),
+            (
+                "LpNormalization-22 p=3",
+                "f32[1] 1",
+                "p is 3, but must be 1 or 2",
+            ),
+            (
+                "InstanceNormalization-7",
+                "f32[1,1,1] 1, f32[2] 1 2",
+                "not one value per channel",
+            ),
             (
                 "LayerNormalization-17 stash_type=11",
                 "f32[1] 1, f32[1] 1",

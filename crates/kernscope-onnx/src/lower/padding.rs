@@ -23,18 +23,31 @@ const MODES: &[(&str, Option<Continuation>)] = &[
 ];
 
 fn pad(node: &Node) -> Result<Tensor> {
-    let (x, pads) = (node.input(0)?, required("pads", node.moved_ints("pads", 1, 11)?)?);
-    let axes = named_or_all(x, if node.opset() < 18 { None } else { node.optional_input_ints(3)? })?;
-    ensure!(pads.len() == 2 * axes.len(), "the pads {pads:?} are not two for each of the axes {axes:?}");
+    let x = node.input(0)?;
+    let pads = required("pads", node.moved_ints("pads", 1, 11)?)?;
+    let axes = named_or_all(
+        x,
+        if node.opset() < 18 {
+            None
+        } else {
+            node.optional_input_ints(3)?
+        },
+    )?;
+    ensure!(
+        pads.len() == 2 * axes.len(),
+        "the pads {pads:?} are not two for each of the axes {axes:?}"
+    );
     let value = padding_value(node)?;
     let continuation = node.choice("mode", MODES)?;
-    axes.iter().enumerate().try_fold(x.clone(), |x, (index, &axis)| {
-        let (kept, margins) = crop(&x, axis, [pads[index], pads[index + axes.len()]])?;
-        match continuation {
-            None => pad_with(&kept, axis, margins, &value),
-            Some(continuation) => extend(&kept, axis, margins, continuation),
-        }
-    })
+    axes.iter()
+        .enumerate()
+        .try_fold(x.clone(), |x, (index, &axis)| {
+            let (kept, margins) = crop(&x, axis, [pads[index], pads[index + axes.len()]])?;
+            match continuation {
+                None => pad_with(&kept, axis, margins, &value),
+                Some(continuation) => extend(&kept, axis, margins, continuation),
+            }
+        })
 }
 
 fn padding_value(node: &Node) -> Result<Tensor> {
@@ -42,44 +55,71 @@ fn padding_value(node: &Node) -> Result<Tensor> {
     if node.opset() < 11 {
         return filled(x, node.float("value")?.unwrap_or(0.0), x.dtype(), []);
     }
-    node.optional_scalar(2)?.map_or_else(|| filled(x, 0, x.dtype(), []), Ok)
+    node.optional_scalar(2)?
+        .map_or_else(|| filled(x, 0, x.dtype(), []), Ok)
 }
 
 /// An odd difference leaves its extra entry at the end, whether that is cut or added.
 fn center_crop_pad(node: &Node) -> Result<Tensor> {
-    let (x, lengths) = (node.input(0)?, sizes("shape", &node.input_ints(1)?)?);
+    let x = node.input(0)?;
+    let lengths = sizes("shape", &node.input_ints(1)?)?;
     let axes = named_or_all(x, node.ints("axes")?.map(<[i64]>::to_vec))?;
-    ensure!(lengths.len() == axes.len(), "the sizes {lengths:?} are not one for each of the axes {axes:?}");
-    axes.into_iter().zip(lengths).try_fold(x.clone(), |x, (axis, length)| {
-        let growth = length as i64 - x.shape()[axis] as i64;
-        let (kept, margins) = crop(&x, axis, [growth / 2, growth - growth / 2])?;
-        pad_with_zeros(&kept, axis, margins)
-    })
+    ensure!(
+        lengths.len() == axes.len(),
+        "the sizes {lengths:?} are not one for each of the axes {axes:?}"
+    );
+    axes.into_iter()
+        .zip(lengths)
+        .try_fold(x.clone(), |x, (axis, length)| {
+            let growth = length as i64 - x.shape()[axis] as i64;
+            let (kept, margins) = crop(&x, axis, [growth / 2, growth - growth / 2])?;
+            pad_with_zeros(&kept, axis, margins)
+        })
 }
 
 fn named_or_all(x: &Tensor, named: Option<Vec<i64>>) -> Result<Vec<usize>> {
-    let Some(named) = named else { return Ok((0..x.rank()).collect()) };
+    let Some(named) = named else {
+        return Ok((0..x.rank()).collect());
+    };
     distinct_axes(&named, x.rank())?;
-    named.into_iter().map(|axis| x.shape().axis(axis as isize)).collect()
+    named
+        .into_iter()
+        .map(|axis| x.shape().axis(axis as isize))
+        .collect()
 }
 
 /// Applies the negative ones of two pads, and gives the margins that are left to add.
 fn crop(x: &Tensor, axis: usize, pads: [i64; 2]) -> Result<(Tensor, [usize; 2])> {
-    let (length, [before, after]) = (x.shape()[axis] as i128, pads.map(i128::from));
-    let total = usize::try_from(length + before + after)
-        .map_err(|_| error!(Invalid, "the pads {pads:?} remove more than axis {axis} of {} has", x.ty()))?;
+    let length = x.shape()[axis] as i128;
+    let [before, after] = pads.map(i128::from);
+    let total = usize::try_from(length + before + after).map_err(|_| {
+        error!(
+            Invalid,
+            "the pads {pads:?} remove more than axis {axis} of {} has",
+            x.ty()
+        )
+    })?;
     let start = (-before).clamp(0, length);
     let kept = start as usize..(length + after).clamp(start, length) as usize;
     let before = before.clamp(0, total as i128) as usize;
     let after = total - before - kept.len();
     Ok((
-        if kept.len() == x.shape()[axis] { x.clone() } else { x.slice(axis as isize, kept)? },
+        if kept.len() == x.shape()[axis] {
+            x.clone()
+        } else {
+            x.slice(axis as isize, kept)?
+        },
         [before, after],
     ))
 }
 
 /// Adds margins before and after an axis, filled with `value`, which is a scalar of the type of `x`.
-pub(super) fn pad_with(x: &Tensor, axis: usize, margins: [usize; 2], value: &Tensor) -> Result<Tensor> {
+pub(super) fn pad_with(
+    x: &Tensor,
+    axis: usize,
+    margins: [usize; 2],
+    value: &Tensor,
+) -> Result<Tensor> {
     if margins == [0, 0] {
         return Ok(x.clone());
     }
@@ -99,12 +139,22 @@ pub(super) fn with_length(x: &Tensor, axis: usize, length: usize) -> Result<Tens
     }
 }
 
-fn extend(x: &Tensor, axis: usize, margins: [usize; 2], continuation: Continuation) -> Result<Tensor> {
+fn extend(
+    x: &Tensor,
+    axis: usize,
+    margins: [usize; 2],
+    continuation: Continuation,
+) -> Result<Tensor> {
     if margins == [0, 0] {
         return Ok(x.clone());
     }
-    let (length, [before, after]) = (x.shape()[axis], margins);
-    ensure!(length > 0, "axis {axis} of {} has no entry to pad with", x.ty());
+    let length = x.shape()[axis];
+    let [before, after] = margins;
+    ensure!(
+        length > 0,
+        "axis {axis} of {} has no entry to pad with",
+        x.ty()
+    );
     let total = before + length + after;
     let at = positions(x, total, index_type(total.saturating_mul(2)))?.sub(before as u64)?;
     x.gather(&continuation(&at, length as i64)?, axis as isize)
@@ -123,30 +173,78 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
-            ("Pad-7 pads=[1,0,0,1] value=0.5", "f16[1,1] 7", "f16[2,2] 0.5 0.5 7 0.5"),
+            (
+                "Pad-7 pads=[1,0,0,1] value=0.5",
+                "f16[1,1] 7",
+                "f16[2,2] 0.5 0.5 7 0.5",
+            ),
             ("Pad-7 pads=[1,1] mode=edge", "f32[2] 1 2", "f32[4] 1 1 2 2"),
             ("Pad-11", "u8[3] 1 2 3, i64[2] -1 1, u8[1] 9", "u8[3] 2 3 9"),
             ("Pad-11", "u8[2] 1 2, i64[2] -3 2", "u8[1] 0"),
             ("Pad-11", "u8[2] 1 2, i64[2] 4 -5", "u8[1] 0"),
             ("Pad-13", "bool[0], i64[2] 1 1, bool[] 1", "bool[2] 1 1"),
-            ("Pad-13 mode=reflect", "u8[4] 1 2 3 4, i64[2] -1 2", "u8[5] 2 3 4 3 2"),
-            ("Pad-13 mode=reflect", "u8[3] 1 2 3, i64[2] 5 3", "u8[11] 2 1 2 3 2 1 2 3 2 1 2"),
+            (
+                "Pad-13 mode=reflect",
+                "u8[4] 1 2 3 4, i64[2] -1 2",
+                "u8[5] 2 3 4 3 2",
+            ),
+            (
+                "Pad-13 mode=reflect",
+                "u8[3] 1 2 3, i64[2] 5 3",
+                "u8[11] 2 1 2 3 2 1 2 3 2 1 2",
+            ),
             ("Pad-13 mode=reflect", "u8[1] 7, i64[2] 1 1", "u8[3] 7 7 7"),
-            ("Pad-18", "u8[1,1] 7, i64[4] 1 0 0 1, _, i32[2] -1 0", "u8[2,2] 0 7 0 0"),
-            ("Pad-19 mode=wrap", "u8[3] 1 2 3, i64[2] 3 -1", "u8[5] 2 1 2 1 2"),
-            ("CenterCropPad-18", "u8[1,4] 1 2 3 4, i64[2] 2 1", "u8[2,1] 2 0"),
+            (
+                "Pad-18",
+                "u8[1,1] 7, i64[4] 1 0 0 1, _, i32[2] -1 0",
+                "u8[2,2] 0 7 0 0",
+            ),
+            (
+                "Pad-19 mode=wrap",
+                "u8[3] 1 2 3, i64[2] 3 -1",
+                "u8[5] 2 1 2 1 2",
+            ),
+            (
+                "CenterCropPad-18",
+                "u8[1,4] 1 2 3 4, i64[2] 2 1",
+                "u8[2,1] 2 0",
+            ),
         ]);
     }
 
     #[test]
     fn errors() {
         assert_errors(&[
-            ("Pad-13", "u8[2] 1 2, i64[1] 1", "the pads [1] are not two for each of the axes [0]"),
-            ("Pad-13", "u8[2] 1 2, i64[2] -2 -1", "the pads [-2, -1] remove more than axis 0 of u8[2] has"),
-            ("Pad-13 mode=edge", "u8[0], i64[2] 1 0", "axis 0 of u8[0] has no entry to pad with"),
-            ("Pad-13 mode=edge", "u8[1] 1, i64[2] 9223372036854775807 0", "past the limit"),
-            ("Pad-13 mode=mirror", "u8[1] 1, i64[2] 0 0", "mode = 'mirror' is not one of constant"),
-            ("Pad-18", "u8[1] 1, i64[4] 0 0 0 0, _, i64[2] 0 -1", "the axes [0, -1] repeat"),
+            (
+                "Pad-13",
+                "u8[2] 1 2, i64[1] 1",
+                "the pads [1] are not two for each of the axes [0]",
+            ),
+            (
+                "Pad-13",
+                "u8[2] 1 2, i64[2] -2 -1",
+                "the pads [-2, -1] remove more than axis 0 of u8[2] has",
+            ),
+            (
+                "Pad-13 mode=edge",
+                "u8[0], i64[2] 1 0",
+                "axis 0 of u8[0] has no entry to pad with",
+            ),
+            (
+                "Pad-13 mode=edge",
+                "u8[1] 1, i64[2] 9223372036854775807 0",
+                "past the limit",
+            ),
+            (
+                "Pad-13 mode=mirror",
+                "u8[1] 1, i64[2] 0 0",
+                "mode = 'mirror' is not one of constant",
+            ),
+            (
+                "Pad-18",
+                "u8[1] 1, i64[4] 0 0 0 0, _, i64[2] 0 -1",
+                "the axes [0, -1] repeat",
+            ),
         ]);
     }
 }

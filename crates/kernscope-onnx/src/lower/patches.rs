@@ -23,29 +23,49 @@ struct Walk {
 impl Walk {
     fn all_of(node: &Node, image: &[usize], taps: &[usize]) -> Result<Vec<Self>> {
         let axes = image.len();
-        ensure!(axes > 0 && taps.len() == axes, "the window {taps:?} does not suit an image of {image:?}");
+        ensure!(
+            axes > 0 && taps.len() == axes,
+            "the window {taps:?} does not suit an image of {image:?}"
+        );
         Shape::from(image).check()?;
         let pads = setting(node, "pads", 2 * axes, 0)?;
         let window = Window::new()
             .stride(setting(node, "strides", axes, 1)?)
             .dilation(setting(node, "dilations", axes, 1)?)
             .uneven_padding(&pads[..axes], &pads[axes..]);
-        let walk =
-            |(slide, &length): (Slide, _)| Ok(Self { slide, length, positions: slide.positions(length)? });
-        window.slides(taps)?.into_iter().zip(image).map(walk).collect()
+        let walk = |(slide, &length): (Slide, _)| {
+            Ok(Self {
+                slide,
+                length,
+                positions: slide.positions(length)?,
+            })
+        };
+        window
+            .slides(taps)?
+            .into_iter()
+            .zip(image)
+            .map(walk)
+            .collect()
     }
 
     /// `[taps, positions]`: the coordinate that each tap reads, counted from the start of the padding.
     fn places(&self, node: &Node, dtype: DType) -> Result<Tensor> {
-        let Slide { size, stride, dilation, .. } = self.slide;
-        let place = |at: usize| (at / self.positions * dilation + at % self.positions * stride) as f64;
+        let Slide {
+            size,
+            stride,
+            dilation,
+            ..
+        } = self.slide;
+        let place =
+            |at: usize| (at / self.positions * dilation + at % self.positions * stride) as f64;
         tabulate(node, dtype, [size, self.positions], place)
     }
 }
 
 /// Adds each patch to the pixels that it covers, one axis at a time.
 fn col2im(node: &Node) -> Result<Tensor> {
-    let (x, taps) = (node.input(0)?, sizes("block_shape", &node.input_ints(2)?)?);
+    let x = node.input(0)?;
+    let taps = sizes("block_shape", &node.input_ints(2)?)?;
     let walks = Walk::all_of(node, &sizes("image_shape", &node.input_ints(1)?)?, &taps)?;
     let positions: Shape = walks.iter().map(|walk| walk.positions).collect();
     let block = Shape::from(&taps[..]).elements();
@@ -53,7 +73,11 @@ fn col2im(node: &Node) -> Result<Tensor> {
         [batch, rows, count] if rows.is_multiple_of(block) && count == positions.elements() => {
             (batch, rows / block)
         }
-        _ => bail!(Invalid, "{} is not blocks of {taps:?} at {positions} positions", x.ty()),
+        _ => bail!(
+            Invalid,
+            "{} is not blocks of {taps:?} at {positions} positions",
+            x.ty()
+        ),
     };
     let pairs = (0..walks.len()).flat_map(|axis| [2 + axis, 2 + walks.len() + axis]);
     let mut image = x
@@ -61,10 +85,21 @@ fn col2im(node: &Node) -> Result<Tensor> {
         .reshape([&[batch, channels], &taps[..], &positions[..]].concat())?
         .permute([0, 1].into_iter().chain(pairs).collect::<Vec<_>>())?;
     for (axis, walk) in (2..).zip(&walks) {
-        let (Slide { before, after, .. }, shape) = (walk.slide, image.shape());
-        let padded = [&shape[..axis], &[before + walk.length + after], &shape[axis + 2..]].concat();
+        let Slide { before, after, .. } = walk.slide;
+        let shape = image.shape();
+        let padded = [
+            &shape[..axis],
+            &[before + walk.length + after],
+            &shape[axis + 2..],
+        ]
+        .concat();
         image = filled(x, 0, image.dtype(), padded)?
-            .scatter(&walk.places(node, DType::I32)?, &image, axis as isize, Some(Reduction::Sum))?
+            .scatter(
+                &walk.places(node, DType::I32)?,
+                &image,
+                axis as isize,
+                Some(Reduction::Sum),
+            )?
             .slice(axis as isize, before..before + walk.length)?;
     }
     image.cast(x.dtype())
@@ -72,67 +107,125 @@ fn col2im(node: &Node) -> Result<Tensor> {
 
 /// A product of the filters with patches whose every tap is moved by its own offset.
 fn deform_conv(node: &Node) -> Result<Tensor> {
-    let (x, filter) = (node.input(0)?, node.input(1)?);
+    let x = node.input(0)?;
+    let filter = node.input(1)?;
     let (&[batch, channels, ref image @ ..], &[filters, per_group, ..]) =
         (&x.shape()[..], &filter.shape()[..])
     else {
-        bail!(Invalid, "{} and the filter {} must both have channels", x.ty(), filter.ty());
+        bail!(
+            Invalid,
+            "{} and the filter {} must both have channels",
+            x.ty(),
+            filter.ty()
+        );
     };
     let taps = filter_taps(node, filter)?;
-    let (groups, walks) = (divisor(node, "group", channels)?, Walk::all_of(node, image, taps)?);
+    let groups = divisor(node, "group", channels)?;
+    let walks = Walk::all_of(node, image, taps)?;
     let agrees = per_group == channels / groups && filters.is_multiple_of(groups);
-    ensure!(agrees, "the filter {} with group = {groups} does not suit the input {}", filter.ty(), x.ty());
+    ensure!(
+        agrees,
+        "the filter {} with group = {groups} does not suit the input {}",
+        filter.ty(),
+        x.ty()
+    );
 
     let positions: Shape = walks.iter().map(|walk| walk.positions).collect();
     let depth = per_group * taps.iter().product::<usize>();
-    let patches = deformed_patches(node, &walks)?.reshape([batch, groups, depth, positions.elements()])?;
-    let filter = filter.cast(patches.dtype())?.reshape([groups, filters / groups, depth])?;
+    let patches =
+        deformed_patches(node, &walks)?.reshape([batch, groups, depth, positions.elements()])?;
+    let filter = filter
+        .cast(patches.dtype())?
+        .reshape([groups, filters / groups, depth])?;
     let mut y = filter.matmul(&patches)?;
     if let Some(bias) = node.optional_input(3) {
-        ensure!(*bias.shape() == [filters], "the bias {} is not one value for {filters} filters", bias.ty());
-        y = y.add(bias.cast(y.dtype())?.reshape([groups, filters / groups, 1])?)?;
+        ensure!(
+            *bias.shape() == [filters],
+            "the bias {} is not one value for {filters} filters",
+            bias.ty()
+        );
+        y = y.add(
+            bias.cast(y.dtype())?
+                .reshape([groups, filters / groups, 1])?,
+        )?;
     }
-    y.cast(x.dtype())?.reshape([&[batch, filters], &positions[..]].concat())
+    y.cast(x.dtype())?
+        .reshape([&[batch, filters], &positions[..]].concat())
 }
 
 /// `[batch × offset groups, channels of a group, taps..., positions...]`.
 fn deformed_patches(node: &Node, walks: &[Walk]) -> Result<Tensor> {
-    let (x, axes) = (node.input(0)?, walks.len());
-    let (batch, channels, dtype) = (x.shape()[0], x.shape()[1], blending_type(x.dtype()));
+    let x = node.input(0)?;
+    let axes = walks.len();
+    let batch = x.shape()[0];
+    let channels = x.shape()[1];
+    let dtype = blending_type(x.dtype());
     let groups = divisor(node, "offset_group", channels)?;
     let taps: Shape = walks.iter().map(|walk| walk.slide.size).collect();
     let positions: Vec<_> = walks.iter().map(|walk| walk.positions).collect();
     // Gives `[batch × groups, taps..., values, positions...]`.
     let per_tap = |name: &str, input: &Tensor, values: usize| {
-        let rows = groups.saturating_mul(taps.elements()).saturating_mul(values);
+        let rows = groups
+            .saturating_mul(taps.elements())
+            .saturating_mul(values);
         let shape = Shape::from([&[batch, rows], &positions[..]].concat());
-        ensure!(*input.shape() == shape, "the {name} is {}, but must have the shape {shape}", input.ty());
-        input.cast(dtype)?.reshape([&[batch * groups], &taps[..], &[values], &positions].concat())
+        ensure!(
+            *input.shape() == shape,
+            "the {name} is {}, but must have the shape {shape}",
+            input.ty()
+        );
+        input
+            .cast(dtype)?
+            .reshape([&[batch * groups], &taps[..], &[values], &positions].concat())
     };
-    let (offsets, values_axis) = (per_tap("offset", node.input(2)?, axes)?, 1 + axes as isize);
+    let offsets = per_tap("offset", node.input(2)?, axes)?;
+    let values_axis = 1 + axes as isize;
     let ones = Shape::from(vec![1; 1 + 2 * axes]);
     let along = |(axis, walk): (usize, &Walk)| {
-        let shape = ones.with(1 + axis, walk.slide.size).with(1 + axes + axis, walk.positions);
-        let regular = walk.places(node, dtype)?.sub(walk.slide.before as f64)?.reshape(shape)?;
-        let moved = regular.add(offsets.slice(values_axis, axis..=axis)?.squeeze(values_axis)?)?;
+        let shape = ones
+            .with(1 + axis, walk.slide.size)
+            .with(1 + axes + axis, walk.positions);
+        let regular = walk
+            .places(node, dtype)?
+            .sub(walk.slide.before as f64)?
+            .reshape(shape)?;
+        let moved = regular.add(
+            offsets
+                .slice(values_axis, axis..=axis)?
+                .squeeze(values_axis)?,
+        )?;
         Taps::around(node, &moved, Filter::Linear, Edge::Zeros, walk.length)
     };
-    let mut samples = walks.iter().enumerate().map(along).collect::<Result<Vec<_>>>()?;
+    let mut samples = walks
+        .iter()
+        .enumerate()
+        .map(along)
+        .collect::<Result<Vec<_>>>()?;
     if let Some(mask) = node.optional_input(4) {
-        samples[0] = samples[0].clone().scaled(&per_tap("mask", mask, 1)?.squeeze(values_axis)?)?;
+        samples[0] = samples[0]
+            .clone()
+            .scaled(&per_tap("mask", mask, 1)?.squeeze(values_axis)?)?;
     }
-    let images =
-        Images::new(node, &x.reshape(x.shape().with(0, batch * groups).with(1, channels / groups))?)?;
+    let images = Images::new(
+        node,
+        &x.reshape(x.shape().with(0, batch * groups).with(1, channels / groups))?,
+    )?;
     let numbers = counting(node, DType::I32, ones.with(0, batch * groups))?;
     let order: Vec<_> = [0, 1 + 2 * axes].into_iter().chain(1..=2 * axes).collect();
-    images.blend(&numbers, &samples, Reduction::Sum)?.permute(order)
+    images
+        .blend(&numbers, &samples, Reduction::Sum)?
+        .permute(order)
 }
 
 /// An attribute that splits the channels into equal groups.
 fn divisor(node: &Node, name: &str, channels: usize) -> Result<usize> {
     let groups = node.int(name)?.unwrap_or(1);
-    let divides = (1..=channels.max(1) as i64).contains(&groups) && channels.is_multiple_of(groups as usize);
-    ensure!(divides, "{name} = {groups} does not divide the {channels} channels");
+    let divides =
+        (1..=channels.max(1) as i64).contains(&groups) && channels.is_multiple_of(groups as usize);
+    ensure!(
+        divides,
+        "{name} = {groups} does not divide the {channels} channels"
+    );
     Ok(groups as usize)
 }
 
@@ -143,7 +236,11 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
-            ("Col2Im-18 pads=[1,0]", "i32[1,2,3] 1 2 3 10 20 30, i64[1] 3, i64[1] 2", "i32[1,1,3] 12 23 30"),
+            (
+                "Col2Im-18 pads=[1,0]",
+                "i32[1,2,3] 1 2 3 10 20 30, i64[1] 3, i64[1] 2",
+                "i32[1,1,3] 12 23 30",
+            ),
             (
                 "DeformConv-19 group=2",
                 "f32[1,2,2] 2 4 6 8, f32[2,1,1] 1 10, f32[1,1,2] 0.5 0.5",
@@ -155,13 +252,21 @@ mod tests {
     #[test]
     fn errors() {
         assert_errors(&[
-            ("Col2Im-18", "f32[1,2,1] 1 2, i64[1] 3, i64[1] 2", "is not blocks of [2] at [2] positions"),
+            (
+                "Col2Im-18",
+                "f32[1,2,1] 1 2, i64[1] 3, i64[1] 2",
+                "is not blocks of [2] at [2] positions",
+            ),
             (
                 "DeformConv-19 offset_group=0",
                 "f32[1,1,1] 1, f32[1,1,1] 1",
                 "offset_group = 0 does not divide",
             ),
-            ("DeformConv-19", "f32[1,1,1] 1, f32[1,1,1] 1, f32[1] 0", "must have the shape [1, 1, 1]"),
+            (
+                "DeformConv-19",
+                "f32[1,1,1] 1, f32[1,1,1] 1, f32[1] 0",
+                "must have the shape [1, 1, 1]",
+            ),
         ]);
     }
 }

@@ -11,7 +11,10 @@ use super::window::{lengths, setting, span, window};
 use super::{Node, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
-    ("AveragePool", One(|node| average_pool(node, node.input(0)?))),
+    (
+        "AveragePool",
+        One(|node| average_pool(node, node.input(0)?)),
+    ),
     ("GlobalLpPool", One(global_lp_pool)),
     ("LpPool", One(lp_pool)),
     ("MaxPool", Many(max_pool)),
@@ -19,7 +22,10 @@ pub(super) const OPERATORS: Table = &[
 ];
 
 fn kernel_shape(node: &Node) -> Result<Vec<usize>> {
-    sizes("kernel_shape", required("kernel_shape", node.ints("kernel_shape")?)?)
+    sizes(
+        "kernel_shape",
+        required("kernel_shape", node.ints("kernel_shape")?)?,
+    )
 }
 
 /// The size of the node's window, and how it moves.
@@ -30,9 +36,17 @@ fn pool_window(node: &Node) -> Result<(Vec<usize>, Window)> {
 }
 
 pub(super) fn average_pool(node: &Node, x: &Tensor) -> Result<Tensor> {
-    let ((taps, window), counts_padding) =
-        (pool_window(node)?, node.flag("count_include_pad")?.unwrap_or(false));
-    x.pool(if counts_padding { Pooling::AverageWithPadding } else { Pooling::Average }, taps, &window)
+    let (taps, window) = pool_window(node)?;
+    let counts_padding = node.flag("count_include_pad")?.unwrap_or(false);
+    x.pool(
+        if counts_padding {
+            Pooling::AverageWithPadding
+        } else {
+            Pooling::Average
+        },
+        taps,
+        &window,
+    )
 }
 
 fn lp_pool(node: &Node) -> Result<Tensor> {
@@ -42,7 +56,9 @@ fn lp_pool(node: &Node) -> Result<Tensor> {
 
 fn global_lp_pool(node: &Node) -> Result<Tensor> {
     let spatial: Vec<_> = (2..node.input(0)?.rank() as isize).collect();
-    lp_norm(node, |powers| powers.reduce(Reduction::Sum, &spatial[..], true))
+    lp_norm(node, |powers| {
+        powers.reduce(Reduction::Sum, &spatial[..], true)
+    })
 }
 
 fn lp_norm(node: &Node, sum: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
@@ -56,7 +72,8 @@ fn lp_norm(node: &Node, sum: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<T
 
 /// The indices count through the whole tensor. The storage order concerns only the spatial axes.
 fn max_pool(node: &Node) -> Result<Vec<Tensor>> {
-    let (x, (taps, window)) = (node.input(0)?, pool_window(node)?);
+    let x = node.input(0)?;
+    let (taps, window) = pool_window(node)?;
     let by_columns = node.flag("storage_order")?.unwrap_or(false);
     let greatest = x.pool(Pooling::Max, &taps, &window)?;
     if node.output_count() < 2 {
@@ -64,17 +81,28 @@ fn max_pool(node: &Node) -> Result<Vec<Tensor>> {
     }
     let (planes, lengths) = x.shape().split_at(2);
     let pixels = x.pool(Pooling::ArgMax, &taps, &window)?;
-    let pixels = if by_columns { column_major(&pixels, lengths)? } else { pixels };
-    let starts =
-        positions(x, planes.iter().product(), DType::I64)?.mul(lengths.iter().product::<usize>() as i64)?;
-    Ok(vec![greatest, pixels.add(starts.reshape([planes, &vec![1; taps.len()]].concat())?)?])
+    let pixels = if by_columns {
+        column_major(&pixels, lengths)?
+    } else {
+        pixels
+    };
+    let starts = positions(x, planes.iter().product(), DType::I64)?
+        .mul(lengths.iter().product::<usize>() as i64)?;
+    Ok(vec![
+        greatest,
+        pixels.add(starts.reshape([planes, &vec![1; taps.len()]].concat())?)?,
+    ])
 }
 
 /// Renumbers row-major positions so that the first axis changes fastest.
 fn column_major(pixels: &Tensor, lengths: &[usize]) -> Result<Tensor> {
-    let (mut rest, mut renumbered) = (pixels.clone(), pixels.mul(0)?);
+    let mut rest = pixels.clone();
+    let mut renumbered = pixels.mul(0)?;
     for length in lengths.iter().rev().map(|&length| length as i64) {
-        (renumbered, rest) = (renumbered.mul(length)?.add(rest.rem(length)?)?, rest.div(length)?);
+        (renumbered, rest) = (
+            renumbered.mul(length)?.add(rest.rem(length)?)?,
+            rest.div(length)?,
+        );
     }
     Ok(renumbered)
 }
@@ -82,28 +110,53 @@ fn column_major(pixels: &Tensor, lengths: &[usize]) -> Result<Tensor> {
 /// The indices count through the least input that pools to this shape. As in ONNX's reference, a larger
 /// `output_shape` only appends zeros to that.
 fn max_unpool(node: &Node) -> Result<Tensor> {
-    let (x, indices, shape) = (node.input(0)?, node.input(1)?, unpooled_shape(node)?);
-    ensure!(x.shape() == indices.shape(), "{} and its indices {} differ in shape", x.ty(), indices.ty());
+    let x = node.input(0)?;
+    let indices = node.input(1)?;
+    let shape = unpooled_shape(node)?;
+    ensure!(
+        x.shape() == indices.shape(),
+        "{} and its indices {} differ in shape",
+        x.ty(),
+        indices.ty()
+    );
     let zeros = filled(x, 0, x.dtype(), &shape[..])?;
-    let result =
-        zeros.reshape([zeros.shape().elements()])?.scatter(indices, x, 0, None)?.reshape(&shape[..])?;
+    let result = zeros
+        .reshape([zeros.shape().elements()])?
+        .scatter(indices, x, 0, None)?
+        .reshape(&shape[..])?;
 
-    let Some(wanted) = node.optional_input_ints(2)? else { return Ok(result) };
+    let Some(wanted) = node.optional_input_ints(2)? else {
+        return Ok(result);
+    };
     let wanted = sizes("output_shape", &wanted)?;
-    let holds =
-        wanted.len() == shape.len() && wanted.iter().zip(&shape).all(|(wanted, least)| wanted >= least);
-    ensure!(holds, "output_shape is {wanted:?}, but must be at least {shape:?}");
-    (0..shape.len()).try_fold(result, |result, axis| with_length(&result, axis, wanted[axis]))
+    let holds = wanted.len() == shape.len()
+        && wanted
+            .iter()
+            .zip(&shape)
+            .all(|(wanted, least)| wanted >= least);
+    ensure!(
+        holds,
+        "output_shape is {wanted:?}, but must be at least {shape:?}"
+    );
+    (0..shape.len()).try_fold(result, |result, axis| {
+        with_length(&result, axis, wanted[axis])
+    })
 }
 
 fn unpooled_shape(node: &Node) -> Result<Vec<usize>> {
-    let (x, taps) = (node.input(0)?, kernel_shape(node)?);
-    let (lengths, axes) = (lengths(node, &taps)?, taps.len());
-    let (strides, pads) = (setting(node, "strides", axes, 1)?, setting(node, "pads", 2 * axes, 0)?);
+    let x = node.input(0)?;
+    let taps = kernel_shape(node)?;
+    let lengths = lengths(node, &taps)?;
+    let axes = taps.len();
+    let strides = setting(node, "strides", axes, 1)?;
+    let pads = setting(node, "pads", 2 * axes, 0)?;
     let mut shape = x.shape()[..2].to_vec();
     for axis in 0..axes {
         let padded = span(lengths[axis], taps[axis], strides[axis], 1);
-        ensure!(pads[axis] + pads[axes + axis] <= padded, "the pads {pads:?} are more than the result has");
+        ensure!(
+            pads[axis] + pads[axes + axis] <= padded,
+            "the pads {pads:?} are more than the result has"
+        );
         shape.push(padded - pads[axis] - pads[axes + axis]);
     }
     Ok(shape)
@@ -118,22 +171,62 @@ mod tests {
         const ROW: &str = "f32[1,1,4] 1 2 3 4";
         const PLANES: &str = "i8[1,2,2,3] 1 7 7 4 5 6 -9 -8 -7 -6 -5 -4";
         assert_results(&[
-            ("MaxPool-12 kernel_shape=[3] strides=[2] ceil_mode=1", ROW, "f32[1,1,2] 3 4"),
+            (
+                "MaxPool-12 kernel_shape=[3] strides=[2] ceil_mode=1",
+                ROW,
+                "f32[1,1,2] 3 4",
+            ),
             // A stride past the window would need negative padding, so there is none.
-            ("MaxPool-12 kernel_shape=[1] strides=[4] auto_pad=SAME_LOWER", ROW, "f32[1,1,1] 1"),
-            ("MaxPool-12 kernel_shape=[5] strides=[2] ceil_mode=1", ROW, "f32[1,1,1] 4"),
-            ("MaxPool-12 kernel_shape=[2] dilations=[2] auto_pad=VALID", ROW, "f32[1,1,2] 3 4"),
-            ("MaxPool-12 kernel_shape=[2,3]", PLANES, "i8[1,2,1,1] 7 -4, i64[1,2,1,1] 1 11"),
-            ("MaxPool-12 kernel_shape=[2,3] storage_order=1", PLANES, "i8[1,2,1,1] 7 -4, i64[1,2,1,1] 2 11"),
-            ("AveragePool-11 kernel_shape=[2] strides=[3] pads=[1,0]", ROW, "f32[1,1,2] 1 3.5"),
+            (
+                "MaxPool-12 kernel_shape=[1] strides=[4] auto_pad=SAME_LOWER",
+                ROW,
+                "f32[1,1,1] 1",
+            ),
+            (
+                "MaxPool-12 kernel_shape=[5] strides=[2] ceil_mode=1",
+                ROW,
+                "f32[1,1,1] 4",
+            ),
+            (
+                "MaxPool-12 kernel_shape=[2] dilations=[2] auto_pad=VALID",
+                ROW,
+                "f32[1,1,2] 3 4",
+            ),
+            (
+                "MaxPool-12 kernel_shape=[2,3]",
+                PLANES,
+                "i8[1,2,1,1] 7 -4, i64[1,2,1,1] 1 11",
+            ),
+            (
+                "MaxPool-12 kernel_shape=[2,3] storage_order=1",
+                PLANES,
+                "i8[1,2,1,1] 7 -4, i64[1,2,1,1] 2 11",
+            ),
+            (
+                "AveragePool-11 kernel_shape=[2] strides=[3] pads=[1,0]",
+                ROW,
+                "f32[1,1,2] 1 3.5",
+            ),
             (
                 "AveragePool-11 kernel_shape=[2] strides=[3] pads=[1,0] count_include_pad=1",
                 ROW,
                 "f32[1,1,2] 0.5 3.5",
             ),
-            ("LpPool-18 kernel_shape=[3] strides=[2] ceil_mode=1", ROW, "f32[1,1,2] 3.741657 5"),
-            ("LpPool-11 kernel_shape=[2] p=1", "f32[1,1,2] -1 2", "f32[1,1,1] 3"),
-            ("GlobalLpPool-7 p=3", "f16[1,1,3] 300 -400 500", "f16[1,1,1] 600"),
+            (
+                "LpPool-18 kernel_shape=[3] strides=[2] ceil_mode=1",
+                ROW,
+                "f32[1,1,2] 3.741657 5",
+            ),
+            (
+                "LpPool-11 kernel_shape=[2] p=1",
+                "f32[1,1,2] -1 2",
+                "f32[1,1,1] 3",
+            ),
+            (
+                "GlobalLpPool-7 p=3",
+                "f16[1,1,3] 300 -400 500",
+                "f16[1,1,1] 600",
+            ),
             (
                 "MaxUnpool-9 kernel_shape=[2] strides=[2] pads=[1,0]",
                 "f32[1,1,2] 5 6, i64[1,1,2] 0 2",
@@ -145,9 +238,21 @@ mod tests {
     #[test]
     fn errors() {
         assert_errors(&[
-            ("MaxPool-12 kernel_shape=[1,1]", "f32[1,1,1] 1", "not [batch, channels] and 2 spatial axes"),
-            ("GlobalLpPool-7 p=0", "f32[1,1,1] 1", "p = 0 is not positive"),
-            ("MaxUnpool-11 kernel_shape=[2]", "f32[1,1,1] 1, i64[1,1,1] 2", "index 2 is out of range"),
+            (
+                "MaxPool-12 kernel_shape=[1,1]",
+                "f32[1,1,1] 1",
+                "not [batch, channels] and 2 spatial axes",
+            ),
+            (
+                "GlobalLpPool-7 p=0",
+                "f32[1,1,1] 1",
+                "p = 0 is not positive",
+            ),
+            (
+                "MaxUnpool-11 kernel_shape=[2]",
+                "f32[1,1,1] 1, i64[1,1,1] 2",
+                "index 2 is out of range",
+            ),
             (
                 "MaxUnpool-11 kernel_shape=[2]",
                 "f32[1,1,1] 1, i64[1,1,1] 0, i64[3] 1 1 1",

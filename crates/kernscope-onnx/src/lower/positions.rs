@@ -5,7 +5,11 @@ use kernscope_tensor::{DType, HostTensor, Result, Scalar, Shape, TensorType};
 
 /// The type in which to count up to `greatest`. On a GPU, 64-bit integers are optional and slow.
 pub(super) fn index_type(greatest: usize) -> DType {
-    if i32::try_from(greatest).is_ok() { DType::I32 } else { DType::I64 }
+    if i32::try_from(greatest).is_ok() {
+        DType::I32
+    } else {
+        DType::I64
+    }
 }
 
 /// A view that repeats one value, on the same device as `beside`.
@@ -15,12 +19,21 @@ pub(super) fn filled(
     dtype: DType,
     shape: impl Into<Shape>,
 ) -> Result<Tensor> {
-    beside.beside(HostTensor::from_scalars(TensorType::new(dtype, []), [value])?)?.broadcast_to(shape)
+    beside
+        .beside(HostTensor::from_scalars(
+            TensorType::new(dtype, []),
+            [value],
+        )?)?
+        .broadcast_to(shape)
 }
 
 /// The numbers `0..count`, on the same device as `beside`.
 pub(super) fn positions(beside: &Tensor, count: usize, dtype: DType) -> Result<Tensor> {
-    Tensor::range(&filled(beside, 0, dtype, [])?, &filled(beside, 1, dtype, [])?, count)
+    Tensor::range(
+        &filled(beside, 0, dtype, [])?,
+        &filled(beside, 1, dtype, [])?,
+        count,
+    )
 }
 
 /// The positions along an axis of `x`. Every other axis has size one, so they broadcast against `x`.

@@ -15,39 +15,62 @@ pub(super) const OPERATORS: Table = &[
 /// `alpha × A B + beta × C`, where either matrix may be transposed first.
 pub(super) fn gemm(node: &Node) -> Result<Tensor> {
     let matrix = |index: usize, transposed: &str| oriented(node, transposed, node.input(index)?);
-    let (alpha, beta) = (node.float("alpha")?.unwrap_or(1.0), node.float("beta")?.unwrap_or(1.0));
+    let alpha = node.float("alpha")?.unwrap_or(1.0);
+    let beta = node.float("beta")?.unwrap_or(1.0);
     let product = scaled(&matrix(0, "transA")?.matmul(&matrix(1, "transB")?)?, alpha)?;
     // As in BLAS, a factor of zero means that C is not read, so a NaN in it does not spread.
-    let Some(bias) = node.optional_input(2).filter(|_| beta != 0.0) else { return Ok(product) };
+    let Some(bias) = node.optional_input(2).filter(|_| beta != 0.0) else {
+        return Ok(product);
+    };
     plus(&product, Some(&scaled(bias, beta)?))
 }
 
 /// A matrix, or its transpose if the attribute `transposed` is set.
 pub(super) fn oriented(node: &Node, transposed: &str, x: &Tensor) -> Result<Tensor> {
     ensure!(x.rank() == 2, "{} is not a matrix", x.ty());
-    if node.flag(transposed)?.unwrap_or(false) { x.transpose(0, 1) } else { Ok(x.clone()) }
+    if node.flag(transposed)?.unwrap_or(false) {
+        x.transpose(0, 1)
+    } else {
+        Ok(x.clone())
+    }
 }
 
 fn fused_matmul(node: &Node) -> Result<Tensor> {
     let operand = |index: usize, transposed: &str, batch_transposed: &str| {
-        let (mut x, rank) = (node.input(index)?.clone(), node.input(index)?.rank());
+        let mut x = node.input(index)?.clone();
+        let rank = node.input(index)?.rank();
         if node.flag(batch_transposed)?.unwrap_or(false) {
-            ensure!(rank > 2, "{batch_transposed} is set, but {} has no batch", x.ty());
+            ensure!(
+                rank > 2,
+                "{batch_transposed} is set, but {} has no batch",
+                x.ty()
+            );
             x = x.permute((1..rank - 1).chain([0, rank - 1]).collect::<Vec<_>>())?;
         }
-        if node.flag(transposed)?.unwrap_or(false) && rank > 1 { x.transpose(-1, -2) } else { Ok(x) }
+        if node.flag(transposed)?.unwrap_or(false) && rank > 1 {
+            x.transpose(-1, -2)
+        } else {
+            Ok(x)
+        }
     };
-    let product = operand(0, "transA", "transBatchA")?.matmul(&operand(1, "transB", "transBatchB")?)?;
+    let product =
+        operand(0, "transA", "transBatchA")?.matmul(&operand(1, "transB", "transBatchB")?)?;
     scaled(&product, node.float("alpha")?.unwrap_or(1.0))
 }
 
 fn scaled(x: &Tensor, factor: f32) -> Result<Tensor> {
-    if factor == 1.0 { Ok(x.clone()) } else { x.mul(factor) }
+    if factor == 1.0 {
+        Ok(x.clone())
+    } else {
+        x.mul(factor)
+    }
 }
 
 /// Adds a bias, if there is one. It takes the type of `x`, and must broadcast to its shape.
 pub(super) fn plus(x: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-    let Some(bias) = bias else { return Ok(x.clone()) };
+    let Some(bias) = bias else {
+        return Ok(x.clone());
+    };
     Layout::contiguous(bias.shape()).broadcast(x.shape())?;
     x.add(bias.cast(x.dtype())?)
 }
@@ -59,19 +82,43 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
-            ("MatMul-13", "f32[2,1,2] 1 2 3 4, f32[2] 10 1", "f32[2,1] 12 34"),
-            ("Gemm-13 transB=1", "f32[1,2] 1 2, f32[2,2] 1 2 3 4, f32[2] 10 20", "f32[1,2] 15 31"),
-            ("Gemm-13 transA=1 alpha=2.0 beta=0.5", "f32[2,1] 1 2, f32[2,1] 3 4, f32[] 8", "f32[1,1] 26"),
-            ("Gemm-13 beta=0.0", "f32[1,1] 2, f32[1,1] 3, f32[1] NaN", "f32[1,1] 6"),
+            (
+                "MatMul-13",
+                "f32[2,1,2] 1 2 3 4, f32[2] 10 1",
+                "f32[2,1] 12 34",
+            ),
+            (
+                "Gemm-13 transB=1",
+                "f32[1,2] 1 2, f32[2,2] 1 2 3 4, f32[2] 10 20",
+                "f32[1,2] 15 31",
+            ),
+            (
+                "Gemm-13 transA=1 alpha=2.0 beta=0.5",
+                "f32[2,1] 1 2, f32[2,1] 3 4, f32[] 8",
+                "f32[1,1] 26",
+            ),
+            (
+                "Gemm-13 beta=0.0",
+                "f32[1,1] 2, f32[1,1] 3, f32[1] NaN",
+                "f32[1,1] 6",
+            ),
         ]);
     }
 
     #[test]
     fn errors() {
         assert_errors(&[
-            ("MatMul-13", "f32[1,2] 1 2, f32[1,1] 1", "inner sizes differ: [1, 2] × [1, 1]"),
+            (
+                "MatMul-13",
+                "f32[1,2] 1 2, f32[1,1] 1",
+                "inner sizes differ: [1, 2] × [1, 1]",
+            ),
             ("Gemm-13", "f32[1] 1, f32[1,1] 1", "f32[1] is not a matrix"),
-            ("Gemm-13", "f32[1,1] 1, f32[1,1] 1, f32[2] 1 2", "[2] does not broadcast to [1, 1]"),
+            (
+                "Gemm-13",
+                "f32[1,1] 1, f32[1,1] 1, f32[2] 1 2",
+                "[2] does not broadcast to [1, 1]",
+            ),
         ]);
     }
 }

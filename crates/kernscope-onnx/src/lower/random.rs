@@ -19,14 +19,29 @@ pub(super) const OPERATORS: Table = &[
     ("Bernoulli", One(bernoulli)),
     ("Dropout", Many(dropout)),
     ("Multinomial", One(multinomial)),
-    ("RandomNormal", One(|node| normal(node, declared_type(node)?))),
-    ("RandomNormalLike", One(|node| normal(node, type_like_input(node)?))),
-    ("RandomUniform", One(|node| uniform(node, declared_type(node)?))),
-    ("RandomUniformLike", One(|node| uniform(node, type_like_input(node)?))),
+    (
+        "RandomNormal",
+        One(|node| normal(node, declared_type(node)?)),
+    ),
+    (
+        "RandomNormalLike",
+        One(|node| normal(node, type_like_input(node)?)),
+    ),
+    (
+        "RandomUniform",
+        One(|node| uniform(node, declared_type(node)?)),
+    ),
+    (
+        "RandomUniformLike",
+        One(|node| uniform(node, type_like_input(node)?)),
+    ),
 ];
 
 fn declared_type(node: &Node) -> Result<TensorType> {
-    Ok(TensorType::new(dtype_or(node, DType::F32)?, sizes("shape", required("shape", node.ints("shape")?)?)?))
+    Ok(TensorType::new(
+        dtype_or(node, DType::F32)?,
+        sizes("shape", required("shape", node.ints("shape")?)?)?,
+    ))
 }
 
 fn type_like_input(node: &Node) -> Result<TensorType> {
@@ -35,13 +50,20 @@ fn type_like_input(node: &Node) -> Result<TensorType> {
 }
 
 fn uniform(node: &Node, ty: TensorType) -> Result<Tensor> {
-    let (low, high) = (node.float("low")?.unwrap_or(0.0), node.float("high")?.unwrap_or(1.0));
-    stretch(&fractions(node, seed(node)?, &ty.shape)?, f64::from(high) - f64::from(low), low, ty.dtype)
+    let low = node.float("low")?.unwrap_or(0.0);
+    let high = node.float("high")?.unwrap_or(1.0);
+    stretch(
+        &fractions(node, seed(node)?, &ty.shape)?,
+        f64::from(high) - f64::from(low),
+        low,
+        ty.dtype,
+    )
 }
 
 /// The Box–Muller transform. The angle is centred on zero, where GPUs promise an accurate cosine.
 fn normal(node: &Node, ty: TensorType) -> Result<Tensor> {
-    let (mean, scale) = (node.float("mean")?.unwrap_or(0.0), node.float("scale")?.unwrap_or(1.0));
+    let mean = node.float("mean")?.unwrap_or(0.0);
+    let scale = node.float("scale")?.unwrap_or(1.0);
     let pairs = fractions(node, seed(node)?, &[&[2], &ty.shape[..]].concat().into())?;
     let radius = pairs.slice(0, ..1)?.neg()?.log1p()?.mul(-2)?.sqrt()?;
     let angle = pairs.slice(0, 1..)?.sub(0.5)?.mul(TAU)?;
@@ -50,40 +72,67 @@ fn normal(node: &Node, ty: TensorType) -> Result<Tensor> {
 
 fn stretch(standard: &Tensor, scale: f64, offset: f32, dtype: DType) -> Result<Tensor> {
     ensure!(dtype.is_float(), "it makes floats, not {dtype}");
-    standard.cast(dtype.arithmetic())?.mul(scale)?.add(offset)?.cast(dtype)
+    standard
+        .cast(dtype.arithmetic())?
+        .mul(scale)?
+        .add(offset)?
+        .cast(dtype)
 }
 
 fn bernoulli(node: &Node) -> Result<Tensor> {
-    let (chance, ty) = (node.input(0)?, type_like_input(node)?);
-    fractions(node, seed(node)?, &ty.shape)?.lt(chance.cast(DType::F32)?)?.cast(ty.dtype)
+    let chance = node.input(0)?;
+    let ty = type_like_input(node)?;
+    fractions(node, seed(node)?, &ty.shape)?
+        .lt(chance.cast(DType::F32)?)?
+        .cast(ty.dtype)
 }
 
 /// Gives the result and the mask of what is kept. Outside training that is everything.
 fn dropout(node: &Node) -> Result<Vec<Tensor>> {
     node.disregard(&["ratio", "seed"]);
-    let (x, ratio) = (node.input(0)?, node.optional_scalar(1)?);
+    let x = node.input(0)?;
+    let ratio = node.optional_scalar(1)?;
     if !node.optional_input(2).map_or(Ok(false), Tensor::item)? {
-        let mask_type = if node.opset() < 10 { x.dtype() } else { DType::Bool };
+        let mask_type = if node.opset() < 10 {
+            x.dtype()
+        } else {
+            DType::Bool
+        };
         return Ok(vec![x.clone(), filled(x, 1, mask_type, x.shape())?]);
     }
-    let ratio = ratio.map_or_else(|| filled(x, 0.5, DType::F32, []), |ratio| ratio.cast(DType::F32))?;
+    let ratio = ratio.map_or_else(
+        || filled(x, 0.5, DType::F32, []),
+        |ratio| ratio.cast(DType::F32),
+    )?;
     let kept = fractions(node, node.int("seed")?.map(|seed| seed as u32), x.shape())?.ge(&ratio)?;
-    let y = in_wide_floats(x, |x| kept.select(x.div((1.0 - &ratio)?.cast(x.dtype())?)?, 0))?;
+    let y = in_wide_floats(x, |x| {
+        kept.select(x.div((1.0 - &ratio)?.cast(x.dtype())?)?, 0)
+    })?;
     Ok(vec![y, kept])
 }
 
 /// A sample is the first class whose cumulative probability exceeds a uniform number.
 fn multinomial(node: &Node) -> Result<Tensor> {
-    let (logits, dtype) = (node.input(0)?, dtype_or(node, DType::I32)?);
+    let logits = node.input(0)?;
+    let dtype = dtype_or(node, DType::I32)?;
     let samples = size("sample_size", node.int("sample_size")?.unwrap_or(1))?;
-    let &[batch, _] = &logits.shape()[..] else { bail!(Invalid, "{} is not [batch, classes]", logits.ty()) };
-    ensure!(matches!(dtype, DType::I32 | DType::I64), "it makes i32 or i64, not {dtype}");
+    let &[batch, _] = &logits.shape()[..] else {
+        bail!(Invalid, "{} is not [batch, classes]", logits.ty())
+    };
+    ensure!(
+        matches!(dtype, DType::I32 | DType::I64),
+        "it makes i32 or i64, not {dtype}"
+    );
     let chances = logits.cast(DType::F32)?.softmax(1)?.unsqueeze(1)?;
     // A parallel sum may round upwards at a class that has no chance, and need not end at exactly one.
     let cumulative = chances.gt(0)?.select(chances.scan(Sum, 2)?, 0)?;
-    let thresholds =
-        fractions(node, seed(node)?, &[batch, samples, 1].into())?.mul(cumulative.reduce(Max, 2, true)?)?;
-    cumulative.gt(thresholds)?.cast(DType::I32)?.argmax(2)?.cast(dtype)
+    let thresholds = fractions(node, seed(node)?, &[batch, samples, 1].into())?
+        .mul(cumulative.reduce(Max, 2, true)?)?;
+    cumulative
+        .gt(thresholds)?
+        .cast(DType::I32)?
+        .argmax(2)?
+        .cast(dtype)
 }
 
 fn seed(node: &Node) -> Result<Option<u32>> {
@@ -93,18 +142,26 @@ fn seed(node: &Node) -> Result<Option<u32>> {
 /// Uniform `f32`s in `[0, 1)`, each made of as many random bits as it holds exactly.
 fn fractions(node: &Node, seed: Option<u32>, shape: &Shape) -> Result<Tensor> {
     if u32::try_from(shape.elements()).is_err() {
-        bail!(Unsupported, "the shape {shape} takes more than the 2^32 random numbers that one node has");
+        bail!(
+            Unsupported,
+            "the shape {shape} takes more than the 2^32 random numbers that one node has"
+        );
     }
     let key = key(node, seed)?;
     let counter = positions(&key, shape.elements(), DType::U32)?;
     let bits = mix(&mix(&counter.xor(key.slice(0, ..1)?)?)?.add(key.slice(0, 1..)?)?)?;
     let digits = f32::MANTISSA_DIGITS;
-    bits.shr(u32::BITS - digits)?.cast(DType::F32)?.mul(0.5_f64.powi(digits as i32))?.reshape(shape)
+    bits.shr(u32::BITS - digits)?
+        .cast(DType::F32)?
+        .mul(0.5_f64.powi(digits as i32))?
+        .reshape(shape)
 }
 
 /// Two words. A seed is spread over both, so that seeds which are alike give unrelated numbers.
 fn key(node: &Node, seed: Option<u32>) -> Result<Tensor> {
-    let Some(seed) = seed else { return node.entropy() };
+    let Some(seed) = seed else {
+        return node.entropy();
+    };
     let words = [0x9e37_79b9_u32, 0x3c6e_f372].map(|offset| seed.wrapping_add(offset));
     mix(&node.constant(HostTensor::new(&words, [2])?)?)
 }
@@ -124,20 +181,32 @@ mod tests {
 
     /// Runs nodes that may use `x` and `size`, which holds [`SAMPLES`], and gives the elements of `y`.
     fn draw(x: &str, nodes: &[&str]) -> Vec<f64> {
-        let (port, size) = (format!("x {}", x.split(' ').next().unwrap()), format!("size i64[1] {SAMPLES}"));
-        let outputs = fixture::run(&fixture::load(&[&port, &size], nodes).unwrap(), &[tensor(x)], &[]);
-        outputs.unwrap()[0].scalars().map(|value| value.to_f64()).collect()
+        let port = format!("x {}", x.split(' ').next().unwrap());
+        let size = format!("size i64[1] {SAMPLES}");
+        let outputs = fixture::run(
+            &fixture::load(&[&port, &size], nodes).unwrap(),
+            &[tensor(x)],
+            &[],
+        );
+        outputs.unwrap()[0]
+            .scalars()
+            .map(|value| value.to_f64())
+            .collect()
     }
 
     fn draw_like(x: &str, operator: &str) -> Vec<f64> {
-        draw(x, &["many = Expand x size", &format!("y = {operator} many")])
+        draw(
+            x,
+            &["many = Expand x size", &format!("y = {operator} many")],
+        )
     }
 
     /// Checks that an event happens as often as it should, within four standard deviations.
     #[track_caller]
     fn assert_chance(events: impl Iterator<Item = bool>, chance: f64) {
-        let (hits, tries) =
-            events.fold((0.0, 0.0), |(hits, tries), hit| (hits + f64::from(hit), tries + 1.0));
+        let (hits, tries) = events.fold((0.0, 0.0), |(hits, tries), hit| {
+            (hits + f64::from(hit), tries + 1.0)
+        });
         let deviation = f64::sqrt(tries * chance * (1.0 - chance));
         assert!(
             tries > 0.0 && (hits - tries * chance).abs() <= 4.0 * deviation,
@@ -150,15 +219,24 @@ mod tests {
         let values = draw_like("f32[] 0", "RandomUniformLike seed=1.0 low=-2.0 high=8.0");
         assert_chance(values.iter().map(|value| (-2.0..8.0).contains(value)), 1.0);
         for tenth in -2..8 {
-            assert_chance(values.iter().map(|value| value.floor() == f64::from(tenth)), 0.1);
+            assert_chance(
+                values.iter().map(|value| value.floor() == f64::from(tenth)),
+                0.1,
+            );
         }
     }
 
     #[test]
     fn dropout_in_training_scales_what_it_keeps() {
-        let nodes =
-            ["many = Expand x size", "ratio = Constant value_float=0.75", "on = Constant value=bool[]:1"];
-        let values = draw("f32[] 2", &[&nodes[..], &["y = Dropout many ratio on seed=1"]].concat());
+        let nodes = [
+            "many = Expand x size",
+            "ratio = Constant value_float=0.75",
+            "on = Constant value=bool[]:1",
+        ];
+        let values = draw(
+            "f32[] 2",
+            &[&nodes[..], &["y = Dropout many ratio on seed=1"]].concat(),
+        );
         assert_chance(values.iter().map(|&value| value == 0.0), 0.75);
         assert_chance(values.iter().map(|&value| value == 8.0), 0.25);
     }
@@ -166,8 +244,16 @@ mod tests {
     #[test]
     fn dropout_otherwise_keeps_everything() {
         assert_results(&[
-            ("Dropout-13 seed=3", "f32[2] 1 2, f32[] 0.5, bool[] 0", "f32[2] 1 2, bool[2] 1 1"),
-            ("Dropout-13", "f16[2] 1 2, f64[] 0, bool[] 1", "f16[2] 1 2, bool[2] 1 1"),
+            (
+                "Dropout-13 seed=3",
+                "f32[2] 1 2, f32[] 0.5, bool[] 0",
+                "f32[2] 1 2, bool[2] 1 1",
+            ),
+            (
+                "Dropout-13",
+                "f16[2] 1 2, f64[] 0, bool[] 1",
+                "f16[2] 1 2, bool[2] 1 1",
+            ),
         ]);
     }
 
@@ -176,17 +262,33 @@ mod tests {
         let [first, second] =
             [1, 2].map(|seed| draw_like("f32[] 0", &format!("RandomUniformLike seed={seed}.0")));
         for other in [&first[1..], &first[2..], &first[256..], &second[..]] {
-            assert_chance(first.iter().zip(other).map(|(a, b)| (*a < 0.5) == (*b < 0.5)), 0.5);
+            assert_chance(
+                first
+                    .iter()
+                    .zip(other)
+                    .map(|(a, b)| (*a < 0.5) == (*b < 0.5)),
+                0.5,
+            );
         }
     }
 
     #[test]
     fn normal_numbers_follow_the_bell_curve() {
-        let values = draw_like("u8[] 0", "RandomNormalLike seed=0.0 mean=5.0 scale=2.0 dtype=1");
-        for (deviations, chance) in
-            [(-3.0, 0.00135), (-1.0, 0.15866), (0.0, 0.5), (0.5, 0.69146), (2.0, 0.97725)]
-        {
-            assert_chance(values.iter().map(|&value| value < 5.0 + 2.0 * deviations), chance);
+        let values = draw_like(
+            "u8[] 0",
+            "RandomNormalLike seed=0.0 mean=5.0 scale=2.0 dtype=1",
+        );
+        for (deviations, chance) in [
+            (-3.0, 0.00135),
+            (-1.0, 0.15866),
+            (0.0, 0.5),
+            (0.5, 0.69146),
+            (2.0, 0.97725),
+        ] {
+            assert_chance(
+                values.iter().map(|&value| value < 5.0 + 2.0 * deviations),
+                chance,
+            );
         }
     }
 
@@ -198,7 +300,10 @@ mod tests {
         }
         let node = format!("y = Multinomial x seed=4.0 sample_size={SAMPLES}");
         let classes = draw("f32[2,3] -inf 100 101.0986 0 0 -inf", &[&node]);
-        for (row, chances) in classes.chunks(SAMPLES).zip([[0.0, 0.25, 0.75], [0.5, 0.5, 0.0]]) {
+        for (row, chances) in classes
+            .chunks(SAMPLES)
+            .zip([[0.0, 0.25, 0.75], [0.5, 0.5, 0.0]])
+        {
             for (class, chance) in (0..).zip(chances) {
                 assert_chance(row.iter().map(|&drawn| drawn == f64::from(class)), chance);
             }
@@ -208,17 +313,26 @@ mod tests {
     #[test]
     fn only_a_seed_repeats_the_numbers() {
         let run = |node: &str| draw("u8[] 0", &[node]);
-        let (seeded, unseeded) = ("y = RandomNormal shape=[4] seed=1.0", "y = RandomNormal shape=[4]");
+        let seeded = "y = RandomNormal shape=[4] seed=1.0";
+        let unseeded = "y = RandomNormal shape=[4]";
         assert_eq!(run(seeded), run(seeded));
         assert_ne!(run(unseeded), run(unseeded));
-        let twins = ["a = RandomUniform shape=[4]", "b = RandomUniform shape=[4]", "y = Sub a b"];
+        let twins = [
+            "a = RandomUniform shape=[4]",
+            "b = RandomUniform shape=[4]",
+            "y = Sub a b",
+        ];
         assert_ne!(draw("u8[] 0", &twins), [0.0; 4]);
     }
 
     #[test]
     fn results() {
         assert_results(&[
-            ("RandomUniform-7 shape=[] low=3.0 high=3.0 dtype=10", "", "f16[] 3"),
+            (
+                "RandomUniform-7 shape=[] low=3.0 high=3.0 dtype=10",
+                "",
+                "f16[] 3",
+            ),
             ("RandomNormal-7 shape=[2,0] dtype=11", "", "f64[2,0]"),
             ("Multinomial-7 dtype=7", "f32[1,2] -inf 0", "i64[1,1] 1"),
         ]);
@@ -228,8 +342,16 @@ mod tests {
     fn errors() {
         assert_errors(&[
             ("RandomUniformLike-7", "i32[] 0", "it makes floats, not i32"),
-            ("RandomUniform-7 shape=[65536,65536]", "", "more than the 2^32 random numbers"),
-            ("Multinomial-7", "f32[1] 0", "f32[1] is not [batch, classes]"),
+            (
+                "RandomUniform-7 shape=[65536,65536]",
+                "",
+                "more than the 2^32 random numbers",
+            ),
+            (
+                "Multinomial-7",
+                "f32[1] 0",
+                "f32[1] is not [batch, classes]",
+            ),
         ]);
     }
 }

@@ -15,12 +15,30 @@ pub(super) const OPERATORS: Table = &[
     ("ArgMin", One(|node| position(node, Tensor::argmin))),
     ("CumProd", One(|node| cumulative(node, Prod))),
     ("CumSum", One(|node| cumulative(node, Sum))),
-    ("GlobalAveragePool", One(|node| global_pool(node.input(0)?, Mean))),
-    ("GlobalMaxPool", One(|node| global_pool(node.input(0)?, Max))),
-    ("ReduceL1", One(|node| reduce(node, Sum, &node.input(0)?.abs()?))),
-    ("ReduceL2", One(|node| in_wide_floats(node.input(0)?, |x| reduce(node, Sum, &x.mul(x)?)?.sqrt()))),
-    ("ReduceLogSum", One(|node| in_wide_floats(node.input(0)?, |x| reduce(node, Sum, x)?.log()))),
-    ("ReduceLogSumExp", One(|node| in_wide_floats(node.input(0)?, |x| log_sum_exp(node, x)))),
+    (
+        "GlobalAveragePool",
+        One(|node| global_pool(node.input(0)?, Mean)),
+    ),
+    (
+        "GlobalMaxPool",
+        One(|node| global_pool(node.input(0)?, Max)),
+    ),
+    (
+        "ReduceL1",
+        One(|node| reduce(node, Sum, &node.input(0)?.abs()?)),
+    ),
+    (
+        "ReduceL2",
+        One(|node| in_wide_floats(node.input(0)?, |x| reduce(node, Sum, &x.mul(x)?)?.sqrt())),
+    ),
+    (
+        "ReduceLogSum",
+        One(|node| in_wide_floats(node.input(0)?, |x| reduce(node, Sum, x)?.log())),
+    ),
+    (
+        "ReduceLogSumExp",
+        One(|node| in_wide_floats(node.input(0)?, |x| log_sum_exp(node, x))),
+    ),
     ("ReduceMax", One(|node| reduce(node, Max, node.input(0)?))),
     ("ReduceMean", One(|node| reduce(node, Mean, node.input(0)?))),
     ("ReduceMin", One(|node| reduce(node, Min, node.input(0)?))),
@@ -41,7 +59,9 @@ struct Extent {
 impl Extent {
     /// Naming no axes means all of them, unless `noop_with_empty_axes` makes it mean none.
     fn of(node: &Node, axes_input_since: i64) -> Result<Self> {
-        let named = node.moved_ints("axes", 1, axes_input_since)?.unwrap_or_default();
+        let named = node
+            .moved_ints("axes", 1, axes_input_since)?
+            .unwrap_or_default();
         let none_is_none = node.flag("noop_with_empty_axes")?.unwrap_or(false);
         let rank = node.input(0)?.rank() as isize;
         let axes = match named[..] {
@@ -50,11 +70,18 @@ impl Extent {
             [0 | -1] if rank == 0 => Vec::new(),
             _ => named.into_iter().map(|axis| axis as isize).collect(),
         };
-        Ok(Self { axes, keep_dims: node.flag("keepdims")?.unwrap_or(true) })
+        Ok(Self {
+            axes,
+            keep_dims: node.flag("keepdims")?.unwrap_or(true),
+        })
     }
 
     fn reduce(&self, reduction: Reduction, x: &Tensor) -> Result<Tensor> {
-        if self.axes.is_empty() { Ok(x.clone()) } else { x.reduce(reduction, &self.axes[..], self.keep_dims) }
+        if self.axes.is_empty() {
+            Ok(x.clone())
+        } else {
+            x.reduce(reduction, &self.axes[..], self.keep_dims)
+        }
     }
 }
 
@@ -75,7 +102,11 @@ fn sum_square(node: &Node) -> Result<Tensor> {
 /// The greatest element is taken out first, so that no exponential overflows.
 fn log_sum_exp(node: &Node, x: &Tensor) -> Result<Tensor> {
     let extent = Extent::of(node, AXES_INPUT_SINCE)?;
-    let greatest = Extent { axes: extent.axes.clone(), keep_dims: true }.reduce(Max, x)?;
+    let greatest = Extent {
+        axes: extent.axes.clone(),
+        keep_dims: true,
+    }
+    .reduce(Max, x)?;
     // Taking an infinity from itself would give NaN.
     let shift = greatest.is_inf()?.select(0, &greatest)?;
     let sum = extent.reduce(Sum, &x.sub(&shift)?.exp()?)?;
@@ -83,31 +114,49 @@ fn log_sum_exp(node: &Node, x: &Tensor) -> Result<Tensor> {
 }
 
 fn position(node: &Node, find_first: fn(&Tensor, isize) -> Result<Tensor>) -> Result<Tensor> {
-    let (x, axis) = (node.input(0)?, node.axis()?.unwrap_or(0));
+    let x = node.input(0)?;
+    let axis = node.axis()?.unwrap_or(0);
     let position = if node.flag("select_last_index")?.unwrap_or(false) {
         let last = x.shape()[x.shape().axis(axis)?] as i64 - 1;
         (last - find_first(&x.slice_by(axis, .., -1)?, axis)?)?
     } else {
         find_first(x, axis)?
     };
-    if node.flag("keepdims")?.unwrap_or(true) { position.unsqueeze(axis) } else { Ok(position) }
+    if node.flag("keepdims")?.unwrap_or(true) {
+        position.unsqueeze(axis)
+    } else {
+        Ok(position)
+    }
 }
 
 fn cumulative(node: &Node, reduction: Reduction) -> Result<Tensor> {
-    let (x, axis) = (node.input(0)?, required("axis", node.input_int(1)?)?);
-    let (axis, reverse) = (x.shape().axis(axis as isize)?, node.flag("reverse")?.unwrap_or(false));
-    let turn = |x: Tensor| if reverse { x.slice_by(axis as isize, .., -1) } else { Ok(x) };
+    let x = node.input(0)?;
+    let axis = required("axis", node.input_int(1)?)?;
+    let axis = x.shape().axis(axis as isize)?;
+    let reverse = node.flag("reverse")?.unwrap_or(false);
+    let turn = |x: Tensor| {
+        if reverse {
+            x.slice_by(axis as isize, .., -1)
+        } else {
+            Ok(x)
+        }
+    };
     let mut terms = turn(x.clone())?;
     if node.flag("exclusive")?.unwrap_or(false) {
         let neutral = filled(x, reduction.monoid(x.dtype()).1, x.dtype(), [])?;
-        terms = pad_with(&terms, axis, [1, 0], &neutral)?.slice(axis as isize, ..x.shape()[axis])?;
+        terms =
+            pad_with(&terms, axis, [1, 0], &neutral)?.slice(axis as isize, ..x.shape()[axis])?;
     }
     turn(terms.scan(reduction, axis as isize)?)
 }
 
 pub(super) fn global_pool(x: &Tensor, reduction: Reduction) -> Result<Tensor> {
     ensure!(x.rank() >= 2, "{} is not [batch, channels, ...]", x.ty());
-    Extent { axes: (2..x.rank() as isize).collect(), keep_dims: true }.reduce(reduction, x)
+    Extent {
+        axes: (2..x.rank() as isize).collect(),
+        keep_dims: true,
+    }
+    .reduce(reduction, x)
 }
 
 #[cfg(test)]
@@ -118,25 +167,61 @@ mod tests {
     fn results() {
         assert_results(&[
             ("ArgMax-13 axis=-1", "f32[1,3] 5 5 1", "i64[1,1] 0"),
-            ("ArgMax-13 axis=1 keepdims=0 select_last_index=1", "f32[1,3] 5 5 1", "i64[1] 1"),
+            (
+                "ArgMax-13 axis=1 keepdims=0 select_last_index=1",
+                "f32[1,3] 5 5 1",
+                "i64[1] 1",
+            ),
             ("ArgMin-13", "i32[2,2] 1 9 3 4", "i64[1,2] 0 1"),
             ("ReduceSum-11 axes=[0] keepdims=0", "f32[] 3", "f32[] 3"),
-            ("CumProd-26 exclusive=1 reverse=1", "i64[3] 0 2 3, i32[] 0", "i64[3] 6 3 1"),
-            ("CumSum-11", "f16[3] 2048 1 1, i64[1] -1", "f16[3] 2048 2048 2050"),
+            (
+                "CumProd-26 exclusive=1 reverse=1",
+                "i64[3] 0 2 3, i32[] 0",
+                "i64[3] 6 3 1",
+            ),
+            (
+                "CumSum-11",
+                "f16[3] 2048 1 1, i64[1] -1",
+                "f16[3] 2048 2048 2050",
+            ),
             ("CumSum-14 exclusive=1", "f32[2,0], i64[] 1", "f32[2,0]"),
-            ("GlobalAveragePool-7", "f32[1,2,2] 1 2 3 5", "f32[1,2,1] 1.5 4"),
+            (
+                "GlobalAveragePool-7",
+                "f32[1,2,2] 1 2 3 5",
+                "f32[1,2,1] 1.5 4",
+            ),
             ("GlobalMaxPool-7", "f32[1,1,2,2] 1 7 3 5", "f32[1,1,1,1] 7"),
-            ("ReduceL1-18 noop_with_empty_axes=1", "f32[2] -1 2", "f32[2] 1 2"),
+            (
+                "ReduceL1-18 noop_with_empty_axes=1",
+                "f32[2] -1 2",
+                "f32[2] 1 2",
+            ),
             ("ReduceL2-13", "f16[2] 3000 4000", "f16[1] 5000"),
             ("ReduceLogSum-13 keepdims=0", "f32[2] 0.25 0.75", "f32[] 0"),
-            ("ReduceLogSumExp-13 axes=[1] keepdims=0", "f32[2,2] 100 100 -inf -inf", "f32[2] 100.69315 -inf"),
+            (
+                "ReduceLogSumExp-13 axes=[1] keepdims=0",
+                "f32[2,2] 100 100 -inf -inf",
+                "f32[2] 100.69315 -inf",
+            ),
             ("ReduceMax-20", "f32[2,0], i64[1] 1", "f32[2,1] -inf -inf"),
-            ("ReduceMean-11 axes=[-1]", "f32[2,2] 1 2 3 5", "f32[2,1] 1.5 4"),
-            ("ReduceMean-18 keepdims=0", "f32[2,2] 1 2 3 5, i64[1] 0", "f32[2] 2 3.5"),
+            (
+                "ReduceMean-11 axes=[-1]",
+                "f32[2,2] 1 2 3 5",
+                "f32[2,1] 1.5 4",
+            ),
+            (
+                "ReduceMean-18 keepdims=0",
+                "f32[2,2] 1 2 3 5, i64[1] 0",
+                "f32[2] 2 3.5",
+            ),
             ("ReduceMin-20", "bool[2] 1 0", "bool[1] 0"),
             ("ReduceProd-13", "i64[3] 2 3 4", "i64[1] 24"),
             ("ReduceSum-13", "f32[2,1] 1 2, i64[0]", "f32[1,1] 3"),
-            ("ReduceSum-13 noop_with_empty_axes=1", "f32[2] 1 2, i64[0]", "f32[2] 1 2"),
+            (
+                "ReduceSum-13 noop_with_empty_axes=1",
+                "f32[2] 1 2, i64[0]",
+                "f32[2] 1 2",
+            ),
             ("ReduceSumSquare-13", "i32[2] 3 4", "i32[1] 25"),
         ]);
     }
@@ -144,7 +229,11 @@ mod tests {
     #[test]
     fn errors() {
         assert_errors(&[
-            ("ReduceMean-13 axes=[1]", "f32[1] 1", "axis 1 is out of range for the shape [1]"),
+            (
+                "ReduceMean-13 axes=[1]",
+                "f32[1] 1",
+                "axis 1 is out of range for the shape [1]",
+            ),
             ("ArgMax-13", "f32[0]", "axis 0 of f32[0] is empty"),
         ]);
     }

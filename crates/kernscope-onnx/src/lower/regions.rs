@@ -13,7 +13,10 @@ use super::positions::filled;
 use super::tabulate::counting;
 use super::{Node, Table};
 
-pub(super) const OPERATORS: Table = &[("MaxRoiPool", One(max_roi_pool)), ("RoiAlign", One(roi_align))];
+pub(super) const OPERATORS: Table = &[
+    ("MaxRoiPool", One(max_roi_pool)),
+    ("RoiAlign", One(roi_align)),
+];
 
 /// Each row of samples in a bin takes a few steps of the plan, so their number needs a bound.
 const MAX_SAMPLES: usize = 4096;
@@ -29,11 +32,22 @@ struct Side {
 
 impl Side {
     fn both(x: &Tensor, bins: &[i64]) -> Result<[Self; 2]> {
-        ensure!(x.rank() == 4, "{} is not [batch, channels, height, width]", x.ty());
+        ensure!(
+            x.rank() == 4,
+            "{} is not [batch, channels, height, width]",
+            x.ty()
+        );
         let &[rows @ (1..), columns @ (1..)] = &sizes("the pooled shape", bins)?[..] else {
-            bail!(Invalid, "the pooled shape {bins:?} is not a positive height and width");
+            bail!(
+                Invalid,
+                "the pooled shape {bins:?} is not a positive height and width"
+            );
         };
-        Ok([(0, rows), (1, columns)].map(|(axis, bins)| Self { axis, length: x.shape()[2 + axis], bins }))
+        Ok([(0, rows), (1, columns)].map(|(axis, bins)| Self {
+            axis,
+            length: x.shape()[2 + axis],
+            bins,
+        }))
     }
 
     /// The two ends of each region, from rows of `x1 y1 x2 y2`.
@@ -48,7 +62,10 @@ impl Side {
 
     fn sample_numbers(self, node: &Node, dtype: DType, count: usize) -> Result<Tensor> {
         if count > MAX_SAMPLES {
-            bail!(Unsupported, "a bin is {count} samples across, which is past the limit of {MAX_SAMPLES}");
+            bail!(
+                Unsupported,
+                "a bin is {count} samples across, which is past the limit of {MAX_SAMPLES}"
+            );
         }
         let mut shape = [1; 5];
         shape[self.axis] = count;
@@ -69,65 +86,125 @@ fn greatest(counts: &Tensor) -> Result<usize> {
 }
 
 /// Reduces the samples a row at a time, to bound the memory. `row` gives `[1, column, ..., channels]`.
-fn pool(rows: usize, reduction: Reduction, row: impl Fn(usize) -> Result<Tensor>) -> Result<Tensor> {
+fn pool(
+    rows: usize,
+    reduction: Reduction,
+    row: impl Fn(usize) -> Result<Tensor>,
+) -> Result<Tensor> {
     let reduced = |at: usize| row(at)?.reduce(reduction, [0, 1], false);
-    (1..rows).try_fold(reduced(0)?, |total, at| combine(reduction, total, reduced(at)?))
+    (1..rows).try_fold(reduced(0)?, |total, at| {
+        combine(reduction, total, reduced(at)?)
+    })
 }
 
 /// The maximum is over the weighted pixels, and not over their sums: ONNX's own case requires that.
 fn roi_align(node: &Node) -> Result<Tensor> {
-    let (x, regions, numbers) = (node.input(0)?, node.input(1)?, node.input(2)?);
+    let x = node.input(0)?;
+    let regions = node.input(1)?;
+    let numbers = node.input(2)?;
     let suits = numbers.rank() == 1 && *regions.shape() == [numbers.shape()[0], 4];
-    ensure!(suits, "{} is not four coordinates for each of the images {}", regions.ty(), numbers.ty());
-    let bins = [node.int("output_height")?.unwrap_or(1), node.int("output_width")?.unwrap_or(1)];
+    ensure!(
+        suits,
+        "{} is not four coordinates for each of the images {}",
+        regions.ty(),
+        numbers.ty()
+    );
+    let bins = [
+        node.int("output_height")?.unwrap_or(1),
+        node.int("output_width")?.unwrap_or(1),
+    ];
     let reduction = node.choice("mode", &[("avg", Reduction::Sum), ("max", Reduction::Max)])?;
-    let corners = regions.cast(blending_type(x.dtype()))?.mul(node.float("spatial_scale")?.unwrap_or(1.0))?;
-    let [rows, columns] = Side::both(x, &bins)?.map(|side| aligned_taps(node, side, &corners, reduction));
-    let (rows, columns) = (rows?, columns?);
-    let (images, numbers) = (Images::new(node, x)?, numbers.reshape([numbers.shape()[0], 1, 1])?);
-    let row = |at: usize| images.blend(&numbers, &[rows.slice(1, at..at + 1)?, columns.clone()], reduction);
-    pool(rows.indices.shape()[1], reduction, row)?.cast(x.dtype())?.permute([0, 3, 1, 2])
+    let corners = regions
+        .cast(blending_type(x.dtype()))?
+        .mul(node.float("spatial_scale")?.unwrap_or(1.0))?;
+    let [rows, columns] =
+        Side::both(x, &bins)?.map(|side| aligned_taps(node, side, &corners, reduction));
+    let rows = rows?;
+    let columns = columns?;
+    let images = Images::new(node, x)?;
+    let numbers = numbers.reshape([numbers.shape()[0], 1, 1])?;
+    let row = |at: usize| {
+        images.blend(
+            &numbers,
+            &[rows.slice(1, at..at + 1)?, columns.clone()],
+            reduction,
+        )
+    };
+    pool(rows.indices.shape()[1], reduction, row)?
+        .cast(x.dtype())?
+        .permute([0, 3, 1, 2])
 }
 
 /// Samples that are evenly spaced over each bin.
 fn aligned_taps(node: &Node, side: Side, corners: &Tensor, reduction: Reduction) -> Result<Taps> {
-    let (dtype, length) = (corners.dtype(), side.length as f64);
+    let dtype = corners.dtype();
+    let length = side.length as f64;
     let transforms = [("half_pixel", true), ("output_half_pixel", false)];
-    let centred = node.opset() >= 16 && node.choice("coordinate_transformation_mode", &transforms)?;
+    let centred =
+        node.opset() >= 16 && node.choice("coordinate_transformation_mode", &transforms)?;
     let [start, end] = side.ends(&corners.sub(if centred { 0.5 } else { 0.0 })?)?;
-    let size = side.bin_size(&if centred { end.sub(&start)? } else { end.sub(&start)?.maximum(1.0)? })?;
+    let size = side.bin_size(&if centred {
+        end.sub(&start)?
+    } else {
+        end.sub(&start)?.maximum(1.0)?
+    })?;
     let (counts, most) = match node.int("sampling_ratio")?.unwrap_or(0) {
-        ..=0 => size.ceil().and_then(|counts| Ok((counts.clone(), greatest(&counts)?)))?,
+        ..=0 => size
+            .ceil()
+            .and_then(|counts| Ok((counts.clone(), greatest(&counts)?)))?,
         fixed => (filled(corners, fixed, dtype, [])?, fixed as usize),
     };
-    let (samples, divisor) = (side.sample_numbers(node, dtype, most)?, counts.maximum(1.0)?);
+    let samples = side.sample_numbers(node, dtype, most)?;
+    let divisor = counts.maximum(1.0)?;
     // A surplus sample repeats the last, which changes no maximum. In a mean it has no weight.
-    let offsets = samples.minimum(divisor.sub(1.0)?)?.add(0.5)?.mul(&size)?.div(&divisor)?;
+    let offsets = samples
+        .minimum(divisor.sub(1.0)?)?
+        .add(0.5)?
+        .mul(&size)?
+        .div(&divisor)?;
     let shares = match reduction {
         Reduction::Max => counts.gt(0.0)?.cast(dtype)?,
         _ => samples.lt(&counts)?.cast(dtype)?.div(&divisor)?,
     };
-    let coordinates = side.bin_numbers(node, dtype)?.mul(&size)?.add(start)?.add(offsets)?;
-    let shares = coordinates.ge(-1.0)?.and(coordinates.le(length)?)?.select(shares, 0.0)?;
-    Taps::around(node, &coordinates.clamp(0.0, length - 1.0)?, Filter::Linear, Edge::Repeat, side.length)?
-        .scaled(&shares)
+    let coordinates = side
+        .bin_numbers(node, dtype)?
+        .mul(&size)?
+        .add(start)?
+        .add(offsets)?;
+    let shares = coordinates
+        .ge(-1.0)?
+        .and(coordinates.le(length)?)?
+        .select(shares, 0.0)?;
+    Taps::around(
+        node,
+        &coordinates.clamp(0.0, length - 1.0)?,
+        Filter::Linear,
+        Edge::Repeat,
+        side.length,
+    )?
+    .scaled(&shares)
 }
 
 fn max_roi_pool(node: &Node) -> Result<Tensor> {
-    let (x, regions) = (node.input(0)?, node.input(1)?);
+    let x = node.input(0)?;
+    let regions = node.input(1)?;
     ensure!(
         matches!(regions.shape()[..], [_, 5]),
         "{} is not rows of an image and its corners",
         regions.ty()
     );
     let numbers = regions.slice(1, ..1)?.cast(DType::I32)?.unsqueeze(2)?;
-    let corners =
-        regions.slice(1, 1..)?.cast(DType::F32)?.mul(node.float("spatial_scale")?.unwrap_or(1.0))?;
+    let corners = regions
+        .slice(1, 1..)?
+        .cast(DType::F32)?
+        .mul(node.float("spatial_scale")?.unwrap_or(1.0))?;
     // Halves round away from zero.
     let corners = corners.abs()?.add(0.5)?.floor()?.mul(corners.sign()?)?;
     let sides = Side::both(x, required("pooled_shape", node.ints("pooled_shape")?)?)?;
     let [rows, columns] = sides.map(|side| covered_pixels(node, side, &corners));
-    let (rows, columns, images) = (rows?, columns?, Images::new(node, x)?);
+    let rows = rows?;
+    let columns = columns?;
+    let images = Images::new(node, x)?;
     let row = |at: usize| images.pick(&numbers, &[rows.slice(0, at..=at)?, columns.clone()]);
     pool(rows.shape()[0], Reduction::Max, row)?.permute([0, 3, 1, 2])
 }
@@ -138,9 +215,12 @@ fn covered_pixels(node: &Node, side: Side, corners: &Tensor) -> Result<Tensor> {
     let size = side.bin_size(&last.sub(&first)?.add(1.0)?.maximum(1.0)?)?;
     let bins = side.bin_numbers(node, DType::F32)?;
     let inside = |offsets: Tensor| offsets.add(&first)?.clamp(0.0, side.length as f64);
-    let (start, end) = (inside(bins.mul(&size)?.floor()?)?, inside(bins.add(1.0)?.mul(&size)?.ceil()?)?);
+    let start = inside(bins.mul(&size)?.floor()?)?;
+    let end = inside(bins.add(1.0)?.mul(&size)?.ceil()?)?;
     let samples = side.sample_numbers(node, DType::F32, greatest(&end.sub(&start)?)?)?;
-    let places = end.gt(&start)?.select(start.add(samples)?.minimum(end.sub(1.0)?)?, -1.0)?;
+    let places = end
+        .gt(&start)?
+        .select(start.add(samples)?.minimum(end.sub(1.0)?)?, -1.0)?;
     Edge::Zeros.indices(&places, side.length)
 }
 
@@ -156,8 +236,16 @@ mod tests {
                 "f32[1,1,1,4] 0 2 4 10, f32[2,4] 0 0 1 1 0 0 3 1, i64[2] 0 0",
                 "f32[2,1,1,1] 1 3.666667",
             ),
-            ("RoiAlign-16", "f32[2,1,1,2] 0 0 2 4, f32[2,4] 0 0 2 1 1 1 1 1, i64[2] 1 1", "f32[2,1,1,1] 3 0"),
-            ("RoiAlign-16", "f32[1,1,1,1] 1, f32[0,4], i64[0]", "f32[0,1,1,1]"),
+            (
+                "RoiAlign-16",
+                "f32[2,1,1,2] 0 0 2 4, f32[2,4] 0 0 2 1 1 1 1 1, i64[2] 1 1",
+                "f32[2,1,1,1] 3 0",
+            ),
+            (
+                "RoiAlign-16",
+                "f32[1,1,1,1] 1, f32[0,4], i64[0]",
+                "f32[0,1,1,1]",
+            ),
             (
                 "MaxRoiPool-7 pooled_shape=[1,2]",
                 "f32[1,1,1,3] -3 -2 -1, f32[2,5] 0 0 0 2 0 0 2 0 5 0",
@@ -169,8 +257,16 @@ mod tests {
     #[test]
     fn errors() {
         assert_errors(&[
-            ("RoiAlign-16", "f32[1,1,1,1] 1, f32[1,4] 0 0 1 1, i64[1] 1", "index 1 is out of range"),
-            ("RoiAlign-16", "f32[1,1,1,1] 1, f32[1,4] 0 0 1 1e9, i64[1] 0", "past the limit of 4096"),
+            (
+                "RoiAlign-16",
+                "f32[1,1,1,1] 1, f32[1,4] 0 0 1 1, i64[1] 1",
+                "index 1 is out of range",
+            ),
+            (
+                "RoiAlign-16",
+                "f32[1,1,1,1] 1, f32[1,4] 0 0 1 1e9, i64[1] 0",
+                "past the limit of 4096",
+            ),
             (
                 "MaxRoiPool-7 pooled_shape=[0,1]",
                 "f32[1,1,1,1] 1, f32[0,5]",

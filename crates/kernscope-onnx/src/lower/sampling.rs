@@ -27,38 +27,79 @@ const MODES: &[(&str, Option<Filter>)] = &[
 ];
 
 fn grid_sample(node: &Node) -> Result<Tensor> {
-    let (x, grid) = (node.input(0)?, node.input(1)?);
-    let (images, axes) = (Images::new(node, x)?, x.rank() - 2);
-    let suits = grid.rank() == x.rank() && grid.shape()[0] == x.shape()[0] && grid.shape()[axes + 1] == axes;
-    ensure!(suits, "the grid {} is not [batch, points..., {axes}] for {}", grid.ty(), x.ty());
+    let x = node.input(0)?;
+    let grid = node.input(1)?;
+    let images = Images::new(node, x)?;
+    let axes = x.rank() - 2;
+    let suits = grid.rank() == x.rank()
+        && grid.shape()[0] == x.shape()[0]
+        && grid.shape()[axes + 1] == axes;
+    ensure!(
+        suits,
+        "the grid {} is not [batch, points..., {axes}] for {}",
+        grid.ty(),
+        x.ty()
+    );
     let aligned = node.flag("align_corners")?.unwrap_or(false);
     let mirror = Edge::Mirror(if aligned { 0.0 } else { 0.5 });
-    let edges = [("zeros", Edge::Zeros), ("border", Edge::Repeat), ("reflection", mirror)];
+    let edges = [
+        ("zeros", Edge::Zeros),
+        ("border", Edge::Repeat),
+        ("reflection", mirror),
+    ];
     let edge = node.choice("padding_mode", &edges)?;
 
     let along = |axis: usize| {
-        let (length, component) = (x.shape()[2 + axis], axes - 1 - axis);
-        let normalised =
-            grid.slice(-1, component..=component)?.squeeze(-1)?.cast(blending_type(x.dtype()))?;
-        Ok((pixel_coordinates(&normalised, length, aligned, edge)?, length))
+        let length = x.shape()[2 + axis];
+        let component = axes - 1 - axis;
+        let normalised = grid
+            .slice(-1, component..=component)?
+            .squeeze(-1)?
+            .cast(blending_type(x.dtype()))?;
+        Ok((
+            pixel_coordinates(&normalised, length, aligned, edge)?,
+            length,
+        ))
     };
     let coordinates = (0..axes).map(along).collect::<Result<Vec<_>>>()?;
-    let numbers = counting(node, DType::I32, [vec![x.shape()[0]], vec![1; axes]].concat())?;
+    let numbers = counting(
+        node,
+        DType::I32,
+        [vec![x.shape()[0]], vec![1; axes]].concat(),
+    )?;
     let samples = if let Some(filter) = node.choice("mode", MODES)? {
-        let taps = coordinates.iter().map(|(at, length)| Taps::around(node, at, filter, edge, *length));
+        let taps = coordinates
+            .iter()
+            .map(|(at, length)| Taps::around(node, at, filter, edge, *length));
         images.blend(&numbers, &taps.collect::<Result<Vec<_>>>()?, Reduction::Sum)?
     } else {
-        let indices = coordinates.iter().map(|(at, length)| edge.indices(&at.round()?, *length));
+        let indices = coordinates
+            .iter()
+            .map(|(at, length)| edge.indices(&at.round()?, *length));
         images.pick(&numbers, &indices.collect::<Result<Vec<_>>>()?)?
     };
-    narrow(&samples, x.dtype())?.permute([0, axes + 1].into_iter().chain(1..=axes).collect::<Vec<_>>())
+    narrow(&samples, x.dtype())?.permute(
+        [0, axes + 1]
+            .into_iter()
+            .chain(1..=axes)
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// With aligned corners, -1 and 1 are the centres of the outer pixels, and otherwise their outer edges.
-fn pixel_coordinates(normalised: &Tensor, length: usize, aligned: bool, edge: Edge) -> Result<Tensor> {
-    let (shifted, length) = (normalised.add(1.0)?, length as f64);
-    let coordinates =
-        if aligned { shifted.mul((length - 1.0) / 2.0)? } else { shifted.mul(length)?.sub(1.0)?.mul(0.5)? };
+fn pixel_coordinates(
+    normalised: &Tensor,
+    length: usize,
+    aligned: bool,
+    edge: Edge,
+) -> Result<Tensor> {
+    let shifted = normalised.add(1.0)?;
+    let length = length as f64;
+    let coordinates = if aligned {
+        shifted.mul((length - 1.0) / 2.0)?
+    } else {
+        shifted.mul(length)?.sub(1.0)?.mul(0.5)?
+    };
     match edge {
         Edge::Mirror(_) => Ok(coordinates),
         // Nothing changes further out than a filter reaches, and infinity has no neighbours.
@@ -68,19 +109,36 @@ fn pixel_coordinates(normalised: &Tensor, length: usize, aligned: bool, edge: Ed
 
 /// Each column of the matrices scales one axis's coordinates, and the last is the translation.
 fn affine_grid(node: &Node) -> Result<Tensor> {
-    let (theta, size) = (node.input(0)?, sizes("size", &node.input_ints(1)?)?);
-    let &[batch, _, _, ..] = &size[..] else { bail!(Invalid, "the size {size:?} has no spatial axes") };
-    let (axes, aligned) = (size.len() - 2, node.flag("align_corners")?.unwrap_or(false));
-    ensure!(*theta.shape() == [batch, axes, axes + 1], "{} does not transform the size {size:?}", theta.ty());
+    let theta = node.input(0)?;
+    let size = sizes("size", &node.input_ints(1)?)?;
+    let &[batch, _, _, ..] = &size[..] else {
+        bail!(Invalid, "the size {size:?} has no spatial axes")
+    };
+    let axes = size.len() - 2;
+    let aligned = node.flag("align_corners")?.unwrap_or(false);
+    ensure!(
+        *theta.shape() == [batch, axes, axes + 1],
+        "{} does not transform the size {size:?}",
+        theta.ty()
+    );
     in_wide_floats(theta, |theta| {
-        let column =
-            |at: usize| theta.slice(2, at..=at)?.reshape([vec![batch], vec![1; axes], vec![axes]].concat());
+        let column = |at: usize| {
+            theta
+                .slice(2, at..=at)?
+                .reshape([vec![batch], vec![1; axes], vec![axes]].concat())
+        };
         (0..axes).try_fold(column(axes)?, |grid, axis| {
             let length = size[2 + axis];
-            let span = if aligned { length.saturating_sub(1).max(1) } else { length } as f64;
+            let span = if aligned {
+                length.saturating_sub(1).max(1)
+            } else {
+                length
+            } as f64;
             let coordinate = |at: usize| ((2 * at + 1) as f64 - length as f64) / span;
             let shape = Shape::from(vec![1; axes + 1]).with(axis, length);
-            grid.add(tabulate(node, theta.dtype(), shape, coordinate)?.mul(column(axes - 1 - axis)?)?)
+            grid.add(
+                tabulate(node, theta.dtype(), shape, coordinate)?.mul(column(axes - 1 - axis)?)?,
+            )
         })
     })
 }
@@ -97,7 +155,11 @@ mod tests {
                 "f32[2,1,1,2] 1 3 5 9, f32[2,1,1,2] 0 0 0.5 0",
                 "f32[2,1,1,1] 2 8",
             ),
-            ("GridSample-20", "f32[1,1,2] inf 4, f32[1,3,1] -9 1 inf", "f32[1,1,3] 0 2 0"),
+            (
+                "GridSample-20",
+                "f32[1,1,2] inf 4, f32[1,3,1] -9 1 inf",
+                "f32[1,1,3] 0 2 0",
+            ),
             (
                 "GridSample-20 mode=nearest padding_mode=reflection",
                 "u8[1,1,2] 1 2, f32[1,3,1] 1.5 2.5 -3.5",
@@ -108,15 +170,27 @@ mod tests {
                 "f32[1,1,1] 7, f32[1,1,1] 5",
                 "f32[1,1,1] 7",
             ),
-            ("AffineGrid-20", "f32[1,2,3] 2 0 1 0 1 3, i64[4] 1 1 1 2", "f32[1,1,2,2] 0 3 2 3"),
+            (
+                "AffineGrid-20",
+                "f32[1,2,3] 2 0 1 0 1 3, i64[4] 1 1 1 2",
+                "f32[1,1,2,2] 0 3 2 3",
+            ),
         ]);
     }
 
     #[test]
     fn errors() {
         assert_errors(&[
-            ("GridSample-20", "f32[1,1,1] 1, f32[1,1,2] 0 0", "is not [batch, points..., 1]"),
-            ("AffineGrid-20", "f32[1,1,2] 1 0, i64[4] 1 1 1 1", "does not transform the size"),
+            (
+                "GridSample-20",
+                "f32[1,1,1] 1, f32[1,1,2] 0 0",
+                "is not [batch, points..., 1]",
+            ),
+            (
+                "AffineGrid-20",
+                "f32[1,1,2] 1 0, i64[4] 1 1 1 1",
+                "does not transform the size",
+            ),
         ]);
     }
 }

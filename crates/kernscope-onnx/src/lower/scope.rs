@@ -62,9 +62,20 @@ pub(crate) fn record(
     custom_ops: &[CustomOp],
     shares_caches: bool,
 ) -> Result<Vec<Value>> {
-    let context =
-        &Context { program, visitor, custom_ops, shares_caches, visits: Cell::new(0), depth: Cell::new(0) };
-    let call = Call { context, opset: program.opset, arguments: &Arguments::new(), prefix: "" };
+    let context = &Context {
+        program,
+        visitor,
+        custom_ops,
+        shares_caches,
+        visits: Cell::new(0),
+        depth: Cell::new(0),
+    };
+    let call = Call {
+        context,
+        opset: program.opset,
+        arguments: &Arguments::new(),
+        prefix: "",
+    };
     call.lower(&program.graph, None, inputs.to_vec())
 }
 
@@ -82,20 +93,32 @@ impl<'a> Call<'a> {
         outer: Option<&'a Scope<'a>>,
         inputs: Vec<Value>,
     ) -> Result<Vec<Value>> {
-        let (wanted, given, depth) = (graph.inputs.len(), inputs.len(), self.context.depth.get());
+        let wanted = graph.inputs.len();
+        let given = inputs.len();
+        let depth = self.context.depth.get();
         let allowed = wanted..=wanted + graph.overridable.len();
-        ensure!(allowed.contains(&given), "its graph takes {wanted} inputs, but gets {given}");
+        ensure!(
+            allowed.contains(&given),
+            "its graph takes {wanted} inputs, but gets {given}"
+        );
         if depth > MAX_DEPTH {
             return Err(too_deep());
         }
-        self.context.count_visits(1 + (given + graph.outputs.len()) / 64)?;
+        self.context
+            .count_visits(1 + (given + graph.outputs.len()) / 64)?;
         let given = graph.ports().map(|input| input.name.as_str()).zip(inputs);
         let given = given.filter(|(name, value)| {
             !matches!(value, Value::Absent) || !graph.initializers.contains_key(*name)
         });
         let values = given.map(|(name, value)| (name, value.into())).collect();
         self.context.depth.set(depth + 1);
-        let outputs = Scope { call: self, graph, outer, values }.lower();
+        let outputs = Scope {
+            call: self,
+            graph,
+            outer,
+            values,
+        }
+        .lower();
         self.context.depth.set(depth);
         outputs
     }
@@ -122,12 +145,20 @@ impl<'a> Scope<'a> {
         inputs: &[Value],
         given: &Arguments<'_>,
     ) -> Result<Vec<Value>> {
-        let defaults = function.defaults.iter().map(|(name, value)| (name.as_str(), (value, self)));
-        let (arguments, prefix) =
-            (defaults.chain(given.clone()).collect(), format!("{}{caller}/", self.call.prefix));
+        let defaults = function
+            .defaults
+            .iter()
+            .map(|(name, value)| (name.as_str(), (value, self)));
+        let arguments = defaults.chain(given.clone()).collect();
+        let prefix = format!("{}{caller}/", self.call.prefix);
         let mut inputs = inputs.to_vec();
         inputs.resize(inputs.len().max(function.body.inputs.len()), Value::Absent);
-        let call = Call { opset: function.opset, arguments: &arguments, prefix: &prefix, ..self.call };
+        let call = Call {
+            opset: function.opset,
+            arguments: &arguments,
+            prefix: &prefix,
+            ..self.call
+        };
         call.lower(&function.body, None, inputs)
     }
 
@@ -136,20 +167,29 @@ impl<'a> Scope<'a> {
             let outputs = self.visit(node)?;
             let defined = node.outputs.iter().map(String::as_str);
             self.values.extend(defined.clone().zip(outputs));
-            for name in
-                node.reads().chain(defined).filter(|name| !self.graph.is_read_from(position + 1, name))
+            for name in node
+                .reads()
+                .chain(defined)
+                .filter(|name| !self.graph.is_read_from(position + 1, name))
             {
                 self.values.remove(name);
             }
         }
-        self.graph.outputs.iter().map(|output| self.look_up_declared(&output.name)).collect()
+        self.graph
+            .outputs
+            .iter()
+            .map(|output| self.look_up_declared(&output.name))
+            .collect()
     }
 
     fn visit(&self, node: &NodeDef) -> Result<Vec<Defined>> {
-        let (context, name) = (self.call.context, [self.call.prefix, &node.name].concat());
+        let context = self.call.context;
+        let name = [self.call.prefix, &node.name].concat();
         let attributes = self.resolve(node);
         let is_group = context.program.function(node).is_some()
-            || attributes.values().any(|(attribute, _)| matches!(attribute, Attribute::Graph(_)));
+            || attributes
+                .values()
+                .any(|(attribute, _)| matches!(attribute, Attribute::Graph(_)));
         let input = |name: &String| {
             let Defined { value, half } = match name.as_str() {
                 "" => Value::Absent.into(),
@@ -158,28 +198,45 @@ impl<'a> Scope<'a> {
             };
             Ok((value, half))
         };
-        let (inputs, halves): (Vec<_>, Vec<_>) = node.inputs.iter().map(input).collect::<Result<_>>()?;
+        let (inputs, halves): (Vec<_>, Vec<_>) =
+            node.inputs.iter().map(input).collect::<Result<_>>()?;
         // Long lists and names are copied at each visit, so they count as more nodes.
-        let tensors: usize = inputs.iter().map(|input| input.tensors().len().max(1)).sum();
+        let tensors: usize = inputs
+            .iter()
+            .map(|input| input.tensors().len().max(1))
+            .sum();
         context.count_visits(1 + tensors / 64 + name.len() / 1024)?;
 
         let declared_halves = RefCell::new(Vec::new());
         let lower = |visitor: &dyn Visitor, inputs: &[Value], in_f32: bool| {
             let apply = |inputs: &[Value], is_widened| {
-                self.apply(node, &Node::new(self, visitor, node, inputs, &attributes, is_widened))
+                self.apply(
+                    node,
+                    &Node::new(self, visitor, node, inputs, &attributes, is_widened),
+                )
             };
-            let narrowed = inputs.iter().zip(&halves).map(|(input, &half)| narrow(input, half));
+            let narrowed = inputs
+                .iter()
+                .zip(&halves)
+                .map(|(input, &half)| narrow(input, half));
             let declared = apply(&narrowed.collect::<Result<Vec<_>>>()?, false)?;
             declared_halves.replace(declared.iter().map(half_type).collect());
             if !in_f32 || is_group {
                 return Ok(declared);
             }
-            widening::widen(inputs, halves.iter().any(Option::is_some), declared, |inputs| {
-                apply(inputs, true)
-            })
+            widening::widen(
+                inputs,
+                halves.iter().any(Option::is_some),
+                declared,
+                |inputs| apply(inputs, true),
+            )
         };
         let visit = Visit::new(&name, &node.op, &inputs, &lower).named(&node.inputs, &node.outputs);
-        let outputs = if is_group { context.visitor.group(&visit) } else { context.visitor.node(&visit) }?;
+        let outputs = if is_group {
+            context.visitor.group(&visit)
+        } else {
+            context.visitor.node(&visit)
+        }?;
         Ok(outputs
             .into_iter()
             .zip(declared_halves.take())
@@ -190,11 +247,14 @@ impl<'a> Scope<'a> {
     fn apply(&self, definition: &NodeDef, node: &Node<'_>) -> Result<Vec<Value>> {
         let context = self.call.context;
         let implementation = Implementation::find(definition, context.program, context.custom_ops);
-        let outputs =
-            implementation.ok_or_else(|| error!(Unsupported, "it is not supported"))?.apply(node)?;
+        let outputs = implementation
+            .ok_or_else(|| error!(Unsupported, "it is not supported"))?
+            .apply(node)?;
         node.check_all_was_read()?;
         // Exporters name optional outputs that nothing reads, so only one that is read has to exist.
-        if let Some(missing) = (outputs.len()..node.output_count()).find(|&index| node.wants_output(index)) {
+        if let Some(missing) =
+            (outputs.len()..node.output_count()).find(|&index| node.wants_output(index))
+        {
             bail!(
                 Unsupported,
                 "its output '{}' is not supported",
@@ -207,7 +267,9 @@ impl<'a> Scope<'a> {
     /// A node's attributes. One that refers to an attribute which the function was not given is left out.
     fn resolve<'s>(&'s self, node: &'s NodeDef) -> Arguments<'s> {
         let resolve = |(name, value): (&'s String, &'s Attribute)| match value {
-            Attribute::Reference(target) => Some((name.as_str(), *self.call.arguments.get(target.as_str())?)),
+            Attribute::Reference(target) => {
+                Some((name.as_str(), *self.call.arguments.get(target.as_str())?))
+            }
             _ => Some((name.as_str(), (value, self))),
         };
         node.attributes.iter().filter_map(resolve).collect()
@@ -220,13 +282,18 @@ impl<'a> Scope<'a> {
             return Ok(defined.value);
         }
         let lower = |_: &dyn Visitor, wide: &[Value], _| Ok(vec![narrow(&wide[0], defined.half)?]);
-        let (inputs, names) = ([defined.value.clone()], [name.to_owned()]);
+        let inputs = [defined.value.clone()];
+        let names = [name.to_owned()];
         let visit = Visit::new(name, "Cast", &inputs, &lower).named(&names, &[]);
         Ok(self.call.context.visitor.node(&visit)?.swap_remove(0))
     }
 
     fn look_up(&self, name: &str) -> Result<Defined> {
-        match (self.values.get(name), self.graph.initializers.get(name), self.outer) {
+        match (
+            self.values.get(name),
+            self.graph.initializers.get(name),
+            self.outer,
+        ) {
             (Some(value), ..) => Ok(value.clone()),
             (_, Some(weight), _) => {
                 Ok(Value::from(self.call.context.visitor.weight(name, weight.clone()?)?).into())

@@ -20,24 +20,44 @@ impl Selection {
     ///
     /// A coordinate is given by indices, which broadcast to `places` and count from the end when negative.
     /// `None` stands for the place's own position along the same axis.
-    pub(super) fn new(x: &Tensor, places: &[usize], coordinates: &[Option<Tensor>]) -> Result<Self> {
+    pub(super) fn new(
+        x: &Tensor,
+        places: &[usize],
+        coordinates: &[Option<Tensor>],
+    ) -> Result<Self> {
         let count = coordinates.len();
-        ensure!(count <= x.rank(), "{count} coordinates are too many for {}", x.ty());
+        ensure!(
+            count <= x.rank(),
+            "{count} coordinates are too many for {}",
+            x.ty()
+        );
         let (leading, entry) = x.shape().split_at(count);
         let fits = |axis: usize| places.get(axis).is_some_and(|&size| size <= leading[axis]);
         let inside = (0..count).all(|axis| coordinates[axis].is_some() || fits(axis));
-        ensure!(inside, "indices of the shape {places:?} do not fit inside {}", x.ty());
+        ensure!(
+            inside,
+            "indices of the shape {places:?} do not fit inside {}",
+            x.ty()
+        );
         // Empty entries are all alike, and there may be far too many of them to number.
         let rows = match entry.contains(&0) {
             true => filled(x, 0, DType::I32, places)?,
             false => row_numbers(x, places, coordinates)?.broadcast_to(places)?,
         };
-        Ok(Self { table: [&[leading.iter().product()], entry].concat().into(), rows })
+        Ok(Self {
+            table: [&[leading.iter().product()], entry].concat().into(),
+            rows,
+        })
     }
 
     /// The elements that `indices` name along `axis`, each at its own position along the other axes.
     pub(super) fn along(x: &Tensor, indices: &Tensor, axis: isize) -> Result<Self> {
-        ensure!(indices.rank() == x.rank(), "{} and its indices {} differ in rank", x.ty(), indices.ty());
+        ensure!(
+            indices.rank() == x.rank(),
+            "{} and its indices {} differ in rank",
+            x.ty(),
+            indices.ty()
+        );
         let mut coordinates = vec![None; x.rank()];
         coordinates[x.shape().axis(axis)?] = Some(indices.clone());
         Self::new(x, indices.shape(), &coordinates)
@@ -49,14 +69,21 @@ impl Selection {
     }
 
     /// A copy of `x` whose entries are replaced by `updates`, or combined with them.
-    pub(super) fn write(&self, x: &Tensor, updates: &Tensor, reduction: Option<Reduction>) -> Result<Tensor> {
+    pub(super) fn write(
+        &self,
+        x: &Tensor,
+        updates: &Tensor,
+        reduction: Option<Reduction>,
+    ) -> Result<Tensor> {
         let expected = [&self.rows.shape()[..], &self.table[1..]].concat();
         ensure!(
             updates.shape()[..] == expected,
             "the updates {} must have the shape {expected:?}",
             updates.ty()
         );
-        x.reshape(&self.table)?.scatter(&self.rows, updates, 0, reduction)?.reshape(x.shape())
+        x.reshape(&self.table)?
+            .scatter(&self.rows, updates, 0, reduction)?
+            .reshape(x.shape())
     }
 }
 
@@ -71,7 +98,10 @@ pub(super) fn take_along(x: &Tensor, indices: &Tensor, axis: isize) -> Result<Te
 /// let one that is out of range reach into a neighbouring row.
 fn row_numbers(x: &Tensor, places: &[usize], coordinates: &[Option<Tensor>]) -> Result<Tensor> {
     let leading = &x.shape()[..coordinates.len()];
-    let given: Vec<_> = (0..).zip(coordinates).filter_map(|(axis, at)| Some((axis, at.as_ref()?))).collect();
+    let given: Vec<_> = (0..)
+        .zip(coordinates)
+        .filter_map(|(axis, at)| Some((axis, at.as_ref()?)))
+        .collect();
     let rows: usize = leading.iter().product();
     if let [(axis, indices)] = given[..]
         && leading[axis] == rows
@@ -83,9 +113,11 @@ fn row_numbers(x: &Tensor, places: &[usize], coordinates: &[Option<Tensor>]) -> 
         positions_along(of, axis, dtype)?.mul(leading[axis + 1..].iter().product::<usize>() as u64)
     };
     let zeros = filled(x, 0, dtype, places)?;
-    let looked_up = given
-        .iter()
-        .map(|&(axis, indices)| terms(x, axis)?.gather(indices, axis as isize)?.reshape(indices.shape()));
+    let looked_up = given.iter().map(|&(axis, indices)| {
+        terms(x, axis)?
+            .gather(indices, axis as isize)?
+            .reshape(indices.shape())
+    });
     let own = (0..leading.len()).filter(|&axis| coordinates[axis].is_none() && places[axis] != 1);
     // The indices come first, or the other terms would fold into a constant as large as the result.
     let mut all = looked_up.chain(own.map(|axis| terms(&zeros, axis)));

@@ -14,8 +14,18 @@ pub(super) const OPERATORS: Table = &[
     ("Optional", Values(optional)),
     ("OptionalGetElement", Values(get_element)),
     ("OptionalHasElement", Values(has_element)),
-    ("SequenceAt", Values(|node| Ok(vec![sequence(node)?[position(node, 1, false)?].clone().into()]))),
-    ("SequenceConstruct", Values(|node| give(node.inputs()?.into_iter().cloned().collect()))),
+    (
+        "SequenceAt",
+        Values(|node| {
+            Ok(vec![
+                sequence(node)?[position(node, 1, false)?].clone().into(),
+            ])
+        }),
+    ),
+    (
+        "SequenceConstruct",
+        Values(|node| give(node.inputs()?.into_iter().cloned().collect())),
+    ),
     ("SequenceEmpty", Values(empty)),
     ("SequenceErase", Values(erase)),
     ("SequenceInsert", Values(insert)),
@@ -26,18 +36,31 @@ pub(super) const OPERATORS: Table = &[
 
 /// Joins tensors along a new axis.
 pub(super) fn stack(tensors: &[Tensor], axis: isize) -> Result<Tensor> {
-    let raised = tensors.iter().map(|x| x.unsqueeze(axis)).collect::<Result<Vec<_>>>()?;
+    let raised = tensors
+        .iter()
+        .map(|x| x.unsqueeze(axis))
+        .collect::<Result<Vec<_>>>()?;
     Tensor::concat(&raised.iter().collect::<Vec<_>>(), axis)
 }
 
 fn sequence<'a>(node: &Node<'a>) -> Result<&'a [Tensor]> {
-    let Value::Sequence(tensors) = node.value(0) else { bail!(Invalid, "input 0 must be a sequence") };
+    let Value::Sequence(tensors) = node.value(0) else {
+        bail!(Invalid, "input 0 must be a sequence")
+    };
     Ok(tensors)
 }
 
 fn give(tensors: Vec<Tensor>) -> Result<Vec<Value>> {
-    if let Some(pair) = tensors.windows(2).find(|pair| pair[0].dtype() != pair[1].dtype()) {
-        bail!(Invalid, "a sequence cannot hold both {} and {}", pair[0].ty(), pair[1].ty());
+    if let Some(pair) = tensors
+        .windows(2)
+        .find(|pair| pair[0].dtype() != pair[1].dtype())
+    {
+        bail!(
+            Invalid,
+            "a sequence cannot hold both {} and {}",
+            pair[0].ty(),
+            pair[1].ty()
+        );
     }
     Ok(vec![Value::Sequence(tensors)])
 }
@@ -47,8 +70,15 @@ fn position(node: &Node, index: usize, gaps: bool) -> Result<usize> {
     let length = sequence(node)?.len() as i64;
     let end = length + i64::from(gaps);
     let position = node.input_int(index)?.unwrap_or(end - 1);
-    ensure!((-length..end).contains(&position), "position {position} is outside a sequence of {length}");
-    Ok(if position < 0 { position + length } else { position } as usize)
+    ensure!(
+        (-length..end).contains(&position),
+        "position {position} is outside a sequence of {length}"
+    );
+    Ok(if position < 0 {
+        position + length
+    } else {
+        position
+    } as usize)
 }
 
 fn empty(node: &Node) -> Result<Vec<Value>> {
@@ -69,11 +99,15 @@ fn erase(node: &Node) -> Result<Vec<Value>> {
 }
 
 fn length(node: &Node) -> Result<Vec<Value>> {
-    Ok(vec![node.constant(HostTensor::new(&[sequence(node)?.len() as i64], [])?)?.into()])
+    Ok(vec![
+        node.constant(HostTensor::new(&[sequence(node)?.len() as i64], [])?)?
+            .into(),
+    ])
 }
 
 fn concat(node: &Node) -> Result<Vec<Value>> {
-    let (tensors, axis) = (sequence(node)?, required("axis", node.axis()?)?);
+    let tensors = sequence(node)?;
+    let axis = required("axis", node.axis()?)?;
     let joined = if node.flag("new_axis")?.unwrap_or(false) {
         stack(tensors, axis)
     } else {
@@ -84,38 +118,56 @@ fn concat(node: &Node) -> Result<Vec<Value>> {
 
 /// `split` is a list of lengths, or one length for all parts but the last. Without it, each part is one entry.
 fn split(node: &Node) -> Result<Vec<Value>> {
-    let (x, axis, given) = (node.input(0)?, node.axis()?.unwrap_or(0), node.optional_input(1));
+    let x = node.input(0)?;
+    let axis = node.axis()?.unwrap_or(0);
+    let given = node.optional_input(1);
     let total = x.shape()[x.shape().axis(axis)?];
     let mut lengths = sizes("split", &node.optional_input_ints(1)?.unwrap_or(vec![1]))?;
     let is_even = given.is_none_or(|split| split.rank() == 0);
     // The standard ignores `keepdims` if there is a `split`, but PyTorch exports `unbind` with both.
     let keeps_axis = node.flag("keepdims")?.unwrap_or(true) || !is_even || lengths != [1];
     if let (true, &[each]) = (is_even, &lengths[..]) {
-        ensure!(each > 0 && total / each <= MAX_LIST, "cannot split {total} entries into parts of {each}");
-        lengths = (0..total).step_by(each).map(|start| each.min(total - start)).collect();
+        ensure!(
+            each > 0 && total / each <= MAX_LIST,
+            "cannot split {total} entries into parts of {each}"
+        );
+        lengths = (0..total)
+            .step_by(each)
+            .map(|start| each.min(total - start))
+            .collect();
     }
     let parts = split_into(x, axis, &lengths)?;
     give(if keeps_axis {
         parts
     } else {
-        parts.iter().map(|part| part.squeeze(axis)).collect::<Result<_>>()?
+        parts
+            .iter()
+            .map(|part| part.squeeze(axis))
+            .collect::<Result<_>>()?
     })
 }
 
 /// The body gets one tensor of each sequence at a time, and the other inputs whole.
 fn map(node: &Node) -> Result<Vec<Value>> {
-    let (body, length) = (required("body", node.subgraph("body")?)?, sequence(node)?.len());
-    let (inputs, mut outputs) = (node.values(), vec![Vec::new(); body.outputs().len()]);
+    let body = required("body", node.subgraph("body")?)?;
+    let length = sequence(node)?.len();
+    let inputs = node.values();
+    let mut outputs = vec![Vec::new(); body.outputs().len()];
     for position in 0..length {
         let pick = |input: &Value| match input {
             Value::Sequence(tensors) if tensors.len() == length => Ok(tensors[position].clone()),
-            Value::Sequence(other) => {
-                Err(error!(Invalid, "sequences of {length} and {} differ", other.len()))
-            }
+            Value::Sequence(other) => Err(error!(
+                Invalid,
+                "sequences of {length} and {} differ",
+                other.len()
+            )),
             _ => input.clone().into_tensor(),
         };
         let results = body.call(&inputs.iter().map(pick).collect::<Result<Vec<_>>>()?)?;
-        outputs.iter_mut().zip(results).for_each(|(output, result)| output.push(result));
+        outputs
+            .iter_mut()
+            .zip(results)
+            .for_each(|(output, result)| output.push(result));
     }
     Ok(outputs.into_iter().map(Value::Sequence).collect())
 }
@@ -126,11 +178,20 @@ fn optional(node: &Node) -> Result<Vec<Value>> {
 }
 
 fn has_element(node: &Node) -> Result<Vec<Value>> {
-    Ok(vec![node.constant(HostTensor::new(&[!matches!(node.value(0), Value::Absent)], [])?)?.into()])
+    Ok(vec![
+        node.constant(HostTensor::new(
+            &[!matches!(node.value(0), Value::Absent)],
+            [],
+        )?)?
+        .into(),
+    ])
 }
 
 fn get_element(node: &Node) -> Result<Vec<Value>> {
-    ensure!(!matches!(node.value(0), Value::Absent), "its input is absent");
+    ensure!(
+        !matches!(node.value(0), Value::Absent),
+        "its input is absent"
+    );
     Ok(vec![node.value(0).clone()])
 }
 
@@ -141,26 +202,42 @@ mod tests {
     fn run(nodes: &[&str]) -> Result<Vec<kernscope_tensor::HostTensor>, String> {
         let inputs = ["x i32[3]", "two i64[] 2", "back i64[] -3", "far i64[] 3"];
         let nodes = [&["s = SplitToSequence x keepdims=0"], nodes].concat();
-        run_proto(&model(18, &inputs, &nodes, &["y"]), "i32[3] 5 6 7").map_err(|error| error.to_string())
+        run_proto(&model(18, &inputs, &nodes, &["y"]), "i32[3] 5 6 7")
+            .map_err(|error| error.to_string())
     }
 
     #[test]
     fn sequences_are_cut_edited_and_joined() {
         let cases: [(&[&str], &str); 8] = [
             (
-                &["one = Constant value_int=1", "y = SplitToSequence x one keepdims=0"],
+                &[
+                    "one = Constant value_int=1",
+                    "y = SplitToSequence x one keepdims=0",
+                ],
                 "i32[] 5, i32[] 6, i32[] 7",
             ),
             (&["y = SplitToSequence x two"], "i32[2] 5 6, i32[1] 7"),
             (&["y = SequenceAt s back"], "i32[] 5"),
             (&["y = SequenceErase s"], "i32[] 5, i32[] 6"),
             (&["y = SequenceErase s back"], "i32[] 6, i32[] 7"),
-            (&["y = SequenceInsert s x far"], "i32[] 5, i32[] 6, i32[] 7, i32[3] 5 6 7"),
             (
-                &["t = SequenceConstruct x x", "y = ConcatFromSequence t axis=-1 new_axis=1"],
+                &["y = SequenceInsert s x far"],
+                "i32[] 5, i32[] 6, i32[] 7, i32[3] 5 6 7",
+            ),
+            (
+                &[
+                    "t = SequenceConstruct x x",
+                    "y = ConcatFromSequence t axis=-1 new_axis=1",
+                ],
                 "i32[3,2] 5 5 6 6 7 7",
             ),
-            (&["t = SequenceConstruct x x", "y = ConcatFromSequence t axis=0"], "i32[6] 5 6 7 5 6 7"),
+            (
+                &[
+                    "t = SequenceConstruct x x",
+                    "y = ConcatFromSequence t axis=0",
+                ],
+                "i32[6] 5 6 7 5 6 7",
+            ),
         ];
         for (nodes, expected) in cases {
             assert_eq!(run(nodes), Ok(tensors(expected)), "{nodes:?}");
@@ -170,12 +247,27 @@ mod tests {
     #[test]
     fn misuse_is_named() {
         let cases: [(&[&str], &str); 6] = [
-            (&["y = SequenceAt s far"], "position 3 is outside a sequence of 3"),
-            (&["e = SequenceEmpty", "y = SequenceErase e"], "position -1 is outside a sequence of 0"),
-            (&["y = SequenceInsert s two"], "a sequence cannot hold both i32[] and i64[]"),
-            (&["y = Neg s"], "input 0 is a sequence, but must be a tensor"),
+            (
+                &["y = SequenceAt s far"],
+                "position 3 is outside a sequence of 3",
+            ),
+            (
+                &["e = SequenceEmpty", "y = SequenceErase e"],
+                "position -1 is outside a sequence of 0",
+            ),
+            (
+                &["y = SequenceInsert s two"],
+                "a sequence cannot hold both i32[] and i64[]",
+            ),
+            (
+                &["y = Neg s"],
+                "input 0 is a sequence, but must be a tensor",
+            ),
             (&["y = SequenceLength x"], "input 0 must be a sequence"),
-            (&["o = Optional", "y = OptionalGetElement o"], "its input is absent"),
+            (
+                &["o = Optional", "y = OptionalGetElement o"],
+                "its input is absent",
+            ),
         ];
         for (nodes, cause) in cases {
             assert!(run(nodes).unwrap_err().ends_with(cause), "{nodes:?}");

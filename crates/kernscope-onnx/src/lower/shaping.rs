@@ -11,7 +11,10 @@ use super::{Node, Table};
 pub(super) const OPERATORS: Table = &[
     ("DepthToSpace", One(depth_to_space)),
     ("Expand", One(expand)),
-    ("Flatten", One(|node| flatten(node.input(0)?, node.axis()?.unwrap_or(1)))),
+    (
+        "Flatten",
+        One(|node| flatten(node.input(0)?, node.axis()?.unwrap_or(1))),
+    ),
     ("Reshape", One(reshape)),
     ("SpaceToDepth", One(space_to_depth)),
     ("Squeeze", One(squeeze)),
@@ -21,29 +24,45 @@ pub(super) const OPERATORS: Table = &[
 
 /// The mode says whether the place in a block or the new channel varies slowest along the old channels.
 fn depth_to_space(node: &Node) -> Result<Tensor> {
-    let (x, ([batch, depth, height, width], block)) = (node.input(0)?, images_and_block(node)?);
+    let x = node.input(0)?;
+    let ([batch, depth, height, width], block) = images_and_block(node)?;
     let area = block.saturating_mul(block);
-    ensure!(depth.is_multiple_of(area), "the channels of {} do not fill blocks of {block} × {block}", x.ty());
+    ensure!(
+        depth.is_multiple_of(area),
+        "the channels of {} do not fill blocks of {block} × {block}",
+        x.ty()
+    );
     let channels = depth / area;
     let blocks = if node.choice("mode", &[("DCR", true), ("CRD", false)])? {
-        x.reshape([batch, block, block, channels, height, width])?.permute([0, 3, 4, 1, 5, 2])
+        x.reshape([batch, block, block, channels, height, width])?
+            .permute([0, 3, 4, 1, 5, 2])
     } else {
-        x.reshape([batch, channels, block, block, height, width])?.permute([0, 1, 4, 2, 5, 3])
+        x.reshape([batch, channels, block, block, height, width])?
+            .permute([0, 1, 4, 2, 5, 3])
     };
     blocks?.reshape([batch, channels, height * block, width * block])
 }
 
 fn space_to_depth(node: &Node) -> Result<Tensor> {
-    let (x, ([batch, channels, height, width], block)) = (node.input(0)?, images_and_block(node)?);
+    let x = node.input(0)?;
+    let ([batch, channels, height, width], block) = images_and_block(node)?;
     let whole = height.is_multiple_of(block) && width.is_multiple_of(block);
-    ensure!(whole, "{} does not split into blocks of {block} × {block}", x.ty());
-    let (rows, columns) = (height / block, width / block);
-    let blocks = x.reshape([batch, channels, rows, block, columns, block])?.permute([0, 3, 5, 1, 2, 4])?;
+    ensure!(
+        whole,
+        "{} does not split into blocks of {block} × {block}",
+        x.ty()
+    );
+    let rows = height / block;
+    let columns = width / block;
+    let blocks = x
+        .reshape([batch, channels, rows, block, columns, block])?
+        .permute([0, 3, 5, 1, 2, 4])?;
     blocks.reshape([batch, block * block * channels, rows, columns])
 }
 
 fn images_and_block(node: &Node) -> Result<([usize; 4], usize)> {
-    let (x, block) = (node.input(0)?, required("blocksize", node.int("blocksize")?)?);
+    let x = node.input(0)?;
+    let block = required("blocksize", node.int("blocksize")?)?;
     ensure!(block > 0, "the block size is {block}, but must be positive");
     Ok((dims("the input", x)?, block as usize))
 }
@@ -51,19 +70,27 @@ fn images_and_block(node: &Node) -> Result<([usize; 4], usize)> {
 /// The broadcast goes both ways: where the given shape has a one, the input keeps its size.
 fn expand(node: &Node) -> Result<Tensor> {
     let x = node.input(0)?;
-    x.broadcast_to(x.shape().broadcast(&sizes("shape", &node.input_ints(1)?)?.into())?)
+    x.broadcast_to(
+        x.shape()
+            .broadcast(&sizes("shape", &node.input_ints(1)?)?.into())?,
+    )
 }
 
 /// A matrix whose rows run over the axes before `axis`, which may be the rank.
 pub(super) fn flatten(x: &Tensor, axis: isize) -> Result<Tensor> {
-    let axis = if axis == x.rank() as isize { x.rank() } else { x.shape().axis(axis)? };
+    let axis = if axis == x.rank() as isize {
+        x.rank()
+    } else {
+        x.shape().axis(axis)?
+    };
     let (outer, inner) = x.shape().split_at(axis);
     x.reshape([outer.iter().product(), inner.iter().product()])
 }
 
 /// A size of 0 copies the input's unless `allowzero` is set, and one size of -1 takes what is left.
 fn reshape(node: &Node) -> Result<Tensor> {
-    let (x, wanted) = (node.input(0)?, node.input_ints(1)?);
+    let x = node.input(0)?;
+    let wanted = node.input_ints(1)?;
     let zero_copies = !node.flag("allowzero")?.unwrap_or(false);
     let impossible = || error!(Invalid, "cannot reshape {} to {wanted:?}", x.ty());
     let open = wanted.iter().position(|&size| size == -1);
@@ -72,10 +99,21 @@ fn reshape(node: &Node) -> Result<Tensor> {
         0 if zero_copies => x.shape().get(axis).copied(),
         _ => usize::try_from(size).ok(),
     };
-    let shape: Shape = wanted.iter().enumerate().map(size).collect::<Option<_>>().ok_or_else(impossible)?;
-    let Some(open) = open else { return x.reshape(shape) };
-    let (total, known) = (x.shape().elements(), shape.elements());
-    let left = total.checked_div(known).filter(|left| left * known == total).ok_or_else(impossible)?;
+    let shape: Shape = wanted
+        .iter()
+        .enumerate()
+        .map(size)
+        .collect::<Option<_>>()
+        .ok_or_else(impossible)?;
+    let Some(open) = open else {
+        return x.reshape(shape);
+    };
+    let total = x.shape().elements();
+    let known = shape.elements();
+    let left = total
+        .checked_div(known)
+        .filter(|left| left * known == total)
+        .ok_or_else(impossible)?;
     x.reshape(shape.with(open, left))
 }
 
@@ -83,7 +121,10 @@ fn reshape(node: &Node) -> Result<Tensor> {
 fn squeeze(node: &Node) -> Result<Tensor> {
     let x = node.input(0)?;
     let shape = x.shape();
-    let dropped = match node.moved_ints("axes", 1, 13)?.filter(|axes| !axes.is_empty()) {
+    let dropped = match node
+        .moved_ints("axes", 1, 13)?
+        .filter(|axes| !axes.is_empty())
+    {
         Some(axes) => distinct_axes(&axes, shape.rank())?,
         None => (0..shape.rank()).filter(|&axis| shape[axis] == 1).collect(),
     };
@@ -92,7 +133,10 @@ fn squeeze(node: &Node) -> Result<Tensor> {
         "the axes {dropped:?} of {shape} must have size one"
     );
     x.reshape(
-        (0..shape.rank()).filter(|axis| !dropped.contains(axis)).map(|axis| shape[axis]).collect::<Shape>(),
+        (0..shape.rank())
+            .filter(|axis| !dropped.contains(axis))
+            .map(|axis| shape[axis])
+            .collect::<Shape>(),
     )
 }
 
@@ -106,7 +150,8 @@ fn transpose(node: &Node) -> Result<Tensor> {
 
 /// The axes are those of the result, in any order.
 fn unsqueeze(node: &Node) -> Result<Tensor> {
-    let (x, axes) = (node.input(0)?, required("axes", node.moved_ints("axes", 1, 13)?)?);
+    let x = node.input(0)?;
+    let axes = required("axes", node.moved_ints("axes", 1, 13)?)?;
     let mut shape = x.shape().to_vec();
     for axis in distinct_axes(&axes, x.rank() + axes.len())? {
         shape.insert(axis, 1);
@@ -118,10 +163,19 @@ fn unsqueeze(node: &Node) -> Result<Tensor> {
 pub(super) fn distinct_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
     let rank = rank as i64;
     let in_range = axes.iter().all(|axis| (-rank..rank).contains(axis));
-    ensure!(in_range, "the axes {axes:?} are out of range for rank {rank}");
-    let mut resolved: Vec<_> = axes.iter().map(|axis| axis.rem_euclid(rank) as usize).collect();
+    ensure!(
+        in_range,
+        "the axes {axes:?} are out of range for rank {rank}"
+    );
+    let mut resolved: Vec<_> = axes
+        .iter()
+        .map(|axis| axis.rem_euclid(rank) as usize)
+        .collect();
     resolved.sort_unstable();
-    ensure!(resolved.is_sorted_by(|a, b| a < b), "the axes {axes:?} repeat");
+    ensure!(
+        resolved.is_sorted_by(|a, b| a < b),
+        "the axes {axes:?} repeat"
+    );
     Ok(resolved)
 }
 
@@ -132,20 +186,40 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
-            ("DepthToSpace-7 blocksize=2", "u8[1,8,1,1] 1 2 3 4 5 6 7 8", "u8[1,2,2,2] 1 3 5 7 2 4 6 8"),
-            ("Expand-13", "u8[2,1] 1 2, i64[3] 1 1 2", "u8[1,2,2] 1 1 2 2"),
+            (
+                "DepthToSpace-7 blocksize=2",
+                "u8[1,8,1,1] 1 2 3 4 5 6 7 8",
+                "u8[1,2,2,2] 1 3 5 7 2 4 6 8",
+            ),
+            (
+                "Expand-13",
+                "u8[2,1] 1 2, i64[3] 1 1 2",
+                "u8[1,2,2] 1 1 2 2",
+            ),
             ("Flatten-13", "u8[1,2,2] 1 2 3 4", "u8[1,4] 1 2 3 4"),
             ("Flatten-13 axis=3", "u8[1,2,2] 1 2 3 4", "u8[4,1] 1 2 3 4"),
             ("Flatten-13 axis=-1", "u8[3,0,2]", "u8[0,2]"),
-            ("Reshape-13", "u8[2,2] 1 2 3 4, i64[3] 0 -1 1", "u8[2,2,1] 1 2 3 4"),
+            (
+                "Reshape-13",
+                "u8[2,2] 1 2 3 4, i64[3] 0 -1 1",
+                "u8[2,2,1] 1 2 3 4",
+            ),
             ("Reshape-14 allowzero=1", "u8[0,3], i64[2] 5 0", "u8[5,0]"),
             ("Reshape-14", "u8[1] 7, i64[0]", "u8[] 7"),
-            ("SpaceToDepth-7 blocksize=2", "u8[1,2,2,2] 1 3 5 7 2 4 6 8", "u8[1,8,1,1] 1 2 3 4 5 6 7 8"),
+            (
+                "SpaceToDepth-7 blocksize=2",
+                "u8[1,2,2,2] 1 3 5 7 2 4 6 8",
+                "u8[1,8,1,1] 1 2 3 4 5 6 7 8",
+            ),
             ("Squeeze-11 axes=[-1]", "u8[1,2,1] 1 2", "u8[1,2] 1 2"),
             ("Squeeze-13", "u8[1,2,1] 1 2", "u8[2] 1 2"),
             ("Squeeze-13", "u8[1,2] 1 2, i64[0]", "u8[2] 1 2"),
             ("Transpose-13", "u8[2,3] 1 2 3 4 5 6", "u8[3,2] 1 4 2 5 3 6"),
-            ("Transpose-13 perm=[1,2,0]", "u8[2,1,2] 1 2 3 4", "u8[1,2,2] 1 3 2 4"),
+            (
+                "Transpose-13 perm=[1,2,0]",
+                "u8[2,1,2] 1 2 3 4",
+                "u8[1,2,2] 1 3 2 4",
+            ),
             ("Unsqueeze-11 axes=[0]", "u8[] 1", "u8[1] 1"),
             ("Unsqueeze-13", "u8[2] 1 2, i64[2] -1 0", "u8[1,2,1] 1 2"),
         ]);
@@ -154,15 +228,51 @@ mod tests {
     #[test]
     fn errors() {
         assert_errors(&[
-            ("DepthToSpace-13 blocksize=2", "u8[1,2,1,1] 1 2", "do not fill blocks of 2 × 2"),
-            ("SpaceToDepth-13 blocksize=0", "u8[1,1,1,1] 1", "the block size is 0, but must be positive"),
-            ("Reshape-14", "u8[2] 1 2, i64[2] -1 -1", "cannot reshape u8[2] to [-1, -1]"),
-            ("Reshape-14", "u8[2] 1 2, i64[2] 3 -1", "cannot reshape u8[2] to [3, -1]"),
-            ("Reshape-14", "u8[0], i64[2] 0 -1", "cannot reshape u8[0] to [0, -1]"),
-            ("Reshape-14", "u8[1] 1, i64[2] 1 0", "cannot reshape u8[1] to [1, 0]"),
-            ("Squeeze-13", "u8[2] 1 2, i64[1] 0", "the axes [0] of [2] must have size one"),
-            ("Unsqueeze-13", "u8[] 1, i64[2] 0 -2", "the axes [0, -2] repeat"),
-            ("Unsqueeze-13", "u8[] 1, i64[1] 1", "the axes [1] are out of range for rank 1"),
+            (
+                "DepthToSpace-13 blocksize=2",
+                "u8[1,2,1,1] 1 2",
+                "do not fill blocks of 2 × 2",
+            ),
+            (
+                "SpaceToDepth-13 blocksize=0",
+                "u8[1,1,1,1] 1",
+                "the block size is 0, but must be positive",
+            ),
+            (
+                "Reshape-14",
+                "u8[2] 1 2, i64[2] -1 -1",
+                "cannot reshape u8[2] to [-1, -1]",
+            ),
+            (
+                "Reshape-14",
+                "u8[2] 1 2, i64[2] 3 -1",
+                "cannot reshape u8[2] to [3, -1]",
+            ),
+            (
+                "Reshape-14",
+                "u8[0], i64[2] 0 -1",
+                "cannot reshape u8[0] to [0, -1]",
+            ),
+            (
+                "Reshape-14",
+                "u8[1] 1, i64[2] 1 0",
+                "cannot reshape u8[1] to [1, 0]",
+            ),
+            (
+                "Squeeze-13",
+                "u8[2] 1 2, i64[1] 0",
+                "the axes [0] of [2] must have size one",
+            ),
+            (
+                "Unsqueeze-13",
+                "u8[] 1, i64[2] 0 -2",
+                "the axes [0, -2] repeat",
+            ),
+            (
+                "Unsqueeze-13",
+                "u8[] 1, i64[1] 1",
+                "the axes [1] are out of range for rank 1",
+            ),
         ]);
     }
 }

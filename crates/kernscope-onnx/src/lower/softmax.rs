@@ -8,14 +8,25 @@ use super::shaping::flatten;
 use super::{Node, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
-    ("LogSoftmax", One(|node| along_axis(node, node.input(0)?, node.opset(), log_softmax))),
-    ("Softmax", One(|node| along_axis(node, node.input(0)?, node.opset(), Tensor::softmax))),
+    (
+        "LogSoftmax",
+        One(|node| along_axis(node, node.input(0)?, node.opset(), log_softmax)),
+    ),
+    (
+        "Softmax",
+        One(|node| along_axis(node, node.input(0)?, node.opset(), Tensor::softmax)),
+    ),
 ];
 
 type Normalise = fn(&Tensor, isize) -> Result<Tensor>;
 
 /// Before opset 13, the axis and all those after it count as one.
-pub(super) fn along_axis(node: &Node, x: &Tensor, opset: i64, normalise: Normalise) -> Result<Tensor> {
+pub(super) fn along_axis(
+    node: &Node,
+    x: &Tensor,
+    opset: i64,
+    normalise: Normalise,
+) -> Result<Tensor> {
     let flattens = opset < 13;
     let axis = node.axis()?.unwrap_or(if flattens { 1 } else { -1 });
     if flattens && x.shape().axis(axis)? + 1 < x.rank() {
@@ -40,9 +51,21 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
-            ("Softmax-11", "f32[1,2,2] 7 7 7 7", "f32[1,2,2] 0.25 0.25 0.25 0.25"),
-            ("Softmax-13 axis=1", "f32[1,2,2] 7 0 7 -inf", "f32[1,2,2] 0.5 1 0.5 0"),
-            ("Softmax-13", "f32[1,2,2] 7 7 0 -inf", "f32[1,2,2] 0.5 0.5 1 0"),
+            (
+                "Softmax-11",
+                "f32[1,2,2] 7 7 7 7",
+                "f32[1,2,2] 0.25 0.25 0.25 0.25",
+            ),
+            (
+                "Softmax-13 axis=1",
+                "f32[1,2,2] 7 0 7 -inf",
+                "f32[1,2,2] 0.5 1 0.5 0",
+            ),
+            (
+                "Softmax-13",
+                "f32[1,2,2] 7 7 0 -inf",
+                "f32[1,2,2] 0.5 0.5 1 0",
+            ),
             ("LogSoftmax-13", "f32[2] 0 1000", "f32[2] -1000 0"),
         ]);
     }

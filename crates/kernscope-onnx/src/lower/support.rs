@@ -16,12 +16,23 @@ const NEWEST_OPSET: i64 = 27;
 pub(crate) fn check_supported(program: &Program, custom_ops: &[CustomOp]) -> Result<()> {
     check_operators(&unsupported_nodes(program, custom_ops))?;
     limits::check_functions(program)?;
-    program.graphs().into_iter().try_for_each(|(graph, opset)| check_graph(graph, opset))
+    program
+        .graphs()
+        .into_iter()
+        .try_for_each(|(graph, opset)| check_graph(graph, opset))
 }
 
-pub(crate) fn unsupported_nodes<'a>(program: &'a Program, custom_ops: &[CustomOp]) -> Vec<&'a NodeDef> {
-    let nodes = program.graphs().into_iter().flat_map(|(graph, _)| &graph.nodes);
-    nodes.filter(|node| Implementation::find(node, program, custom_ops).is_none()).collect()
+pub(crate) fn unsupported_nodes<'a>(
+    program: &'a Program,
+    custom_ops: &[CustomOp],
+) -> Vec<&'a NodeDef> {
+    let nodes = program
+        .graphs()
+        .into_iter()
+        .flat_map(|(graph, _)| &graph.nodes);
+    nodes
+        .filter(|node| Implementation::find(node, program, custom_ops).is_none())
+        .collect()
 }
 
 fn check_graph(graph: &GraphDef, opset: Option<i64>) -> Result<()> {
@@ -33,7 +44,10 @@ fn check_graph(graph: &GraphDef, opset: Option<i64>) -> Result<()> {
             )
         }
         None if graph.nodes.iter().any(|node| node.domain.is_none()) => {
-            bail!(Invalid, "the model uses ONNX's own operators, but does not name their opset")
+            bail!(
+                Invalid,
+                "the model uses ONNX's own operators, but does not name their opset"
+            )
         }
         _ => graph.check_types(),
     }
@@ -44,16 +58,33 @@ fn check_operators(unsupported: &[&NodeDef]) -> Result<()> {
     for node in unsupported {
         uses.entry((&node.domain, &node.op)).or_default().push(node);
     }
-    match &uses.values().map(|nodes| describe(nodes[0], nodes.len())).collect::<Vec<_>>()[..] {
+    match &uses
+        .values()
+        .map(|nodes| describe(nodes[0], nodes.len()))
+        .collect::<Vec<_>>()[..]
+    {
         [] => Ok(()),
-        [only] => bail!(Unsupported, "the model uses an unsupported operator: {only}"),
-        all => bail!(Unsupported, "the model uses {} unsupported operators: {}", all.len(), all.join(", ")),
+        [only] => bail!(
+            Unsupported,
+            "the model uses an unsupported operator: {only}"
+        ),
+        all => bail!(
+            Unsupported,
+            "the model uses {} unsupported operators: {}",
+            all.len(),
+            all.join(", ")
+        ),
     }
 }
 
 fn describe(example: &NodeDef, count: usize) -> String {
-    let (op, name) = (example.op.escape_debug(), example.name.escape_debug());
-    let domain = example.domain.as_deref().unwrap_or("ai.onnx").escape_debug();
+    let op = example.op.escape_debug();
+    let name = example.name.escape_debug();
+    let domain = example
+        .domain
+        .as_deref()
+        .unwrap_or("ai.onnx")
+        .escape_debug();
     match count {
         1 => format!("{op} ({domain}; 1 node, '{name}')"),
         _ => format!("{op} ({domain}; {count} nodes, such as '{name}')"),
@@ -68,8 +99,16 @@ mod tests {
 
     #[test]
     fn all_unsupported_operators_are_listed_at_once() {
-        let nodes = ["a = Frob x", "b = com.example::Relu a", "c = Relu b", "y = Frob c"];
-        let error = fixture::load(&["x f32[1]"], &nodes).unwrap().check_supported(&[]).unwrap_err();
+        let nodes = [
+            "a = Frob x",
+            "b = com.example::Relu a",
+            "c = Relu b",
+            "y = Frob c",
+        ];
+        let error = fixture::load(&["x f32[1]"], &nodes)
+            .unwrap()
+            .check_supported(&[])
+            .unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Unsupported);
         assert_eq!(
             error.to_string(),

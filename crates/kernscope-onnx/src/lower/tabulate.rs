@@ -18,7 +18,10 @@ pub(super) fn tabulate(
     let ty = TensorType::new(dtype, shape);
     let entries = ty.shape.elements();
     if entries > MAX_ENTRIES {
-        bail!(Unsupported, "it needs a table of {ty}, which is past the limit of 2^27 entries");
+        bail!(
+            Unsupported,
+            "it needs a table of {ty}, which is past the limit of 2^27 entries"
+        );
     }
     node.constant(HostTensor::from_scalars(ty, (0..entries).map(entry))?)
 }

@@ -22,12 +22,17 @@ impl Defined {
 
 impl From<Value> for Defined {
     fn from(value: Value) -> Self {
-        Self { half: half_type(&value), value }
+        Self {
+            half: half_type(&value),
+            value,
+        }
     }
 }
 
 pub(super) fn half_type(value: &Value) -> Option<DType> {
-    let Value::Tensor(tensor) = value else { return None };
+    let Value::Tensor(tensor) = value else {
+        return None;
+    };
     Some(tensor.dtype()).filter(|&dtype| dtype != dtype.arithmetic())
 }
 
@@ -47,14 +52,23 @@ pub(super) fn widen(
     lower: impl FnOnce(&[Value]) -> Result<Vec<Value>>,
 ) -> Result<Vec<Value>> {
     let has_half = has_half_input || declared.iter().any(|output| half_type(output).is_some());
-    if !has_half || inputs.iter().chain(&declared).any(|value| matches!(value, Value::Sequence(_))) {
+    if !has_half
+        || inputs
+            .iter()
+            .chain(&declared)
+            .any(|value| matches!(value, Value::Sequence(_)))
+    {
         return Ok(declared);
     }
-    let wide = inputs.iter().map(|input| input.try_map(|x| x.cast(x.dtype().arithmetic())));
+    let wide = inputs
+        .iter()
+        .map(|input| input.try_map(|x| x.cast(x.dtype().arithmetic())));
     let outline = |values: &[Value]| {
         let of = |x: &Tensor| (x.dtype().arithmetic(), x.rank());
         values.iter().map(|value| value.map(of)).collect::<Vec<_>>()
     };
     let outputs = lower(&wide.collect::<Result<Vec<_>>>()?).ok();
-    Ok(outputs.filter(|outputs| outline(outputs) == outline(&declared)).unwrap_or(declared))
+    Ok(outputs
+        .filter(|outputs| outline(outputs) == outline(&declared))
+        .unwrap_or(declared))
 }

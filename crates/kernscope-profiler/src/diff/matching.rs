@@ -33,15 +33,24 @@ pub(super) fn matches(reports: [&Report; 2]) -> Vec<Match> {
             known.entry(identity).or_default()[side].push(index);
         }
     }
-    let (exact, rest): (Vec<_>, Vec<_>) =
-        known.into_iter().partition(|(_, sides)| sides.iter().all(|side| !side.is_empty()));
+    let (exact, rest): (Vec<_>, Vec<_>) = known
+        .into_iter()
+        .partition(|(_, sides)| sides.iter().all(|side| !side.is_empty()));
 
     let mut found = connect(rest);
     for (_, sides) in exact {
-        let names =
-            |side: usize| sides[side].iter().map(move |&index| &reports[side].kernels[index].kernel.name);
+        let names = |side: usize| {
+            sides[side]
+                .iter()
+                .map(move |&index| &reports[side].kernels[index].kernel.name)
+        };
         if names(0).eq(names(1)) {
-            found.extend(sides[0].iter().zip(&sides[1]).map(|(&before, &after)| [vec![before], vec![after]]));
+            found.extend(
+                sides[0]
+                    .iter()
+                    .zip(&sides[1])
+                    .map(|(&before, &after)| [vec![before], vec![after]]),
+            );
         } else {
             found.push(sides);
         }
@@ -67,9 +76,13 @@ fn connect(entries: Vec<(Identity<'_>, Match)>) -> Vec<Match> {
     let mut sets: BTreeMap<usize, Match> = BTreeMap::new();
     for (entry, (_, sides)) in entries.into_iter().enumerate() {
         let set = sets.entry(leader(&mut leaders, entry)).or_default();
-        set.iter_mut().zip(sides).for_each(|(all, more)| all.extend(more));
+        set.iter_mut()
+            .zip(sides)
+            .for_each(|(all, more)| all.extend(more));
     }
-    sets.values_mut().flatten().for_each(|side| side.sort_unstable());
+    sets.values_mut()
+        .flatten()
+        .for_each(|side| side.sort_unstable());
     sets.into_values().collect()
 }
 

@@ -84,10 +84,14 @@ impl Diff {
         let reports = [before, after];
         let matches = matches(reports);
         let count = matches.len();
-        let mut changes: Vec<_> = matches.into_iter().filter_map(|sides| compare(reports, sides)).collect();
+        let mut changes: Vec<_> = matches
+            .into_iter()
+            .filter_map(|sides| compare(reports, sides))
+            .collect();
         let noise = Noise::among(&changes);
         let total = |time: fn(&Change) -> f64| changes.iter().map(time).sum::<f64>();
-        let (before_ms, after_ms) = (total(|change| change.before_ms), total(|change| change.after_ms));
+        let before_ms = total(|change| change.before_ms);
+        let after_ms = total(|change| change.after_ms);
 
         let mut by_kind: HashMap<_, f64> = HashMap::new();
         for change in &mut changes {
@@ -96,8 +100,9 @@ impl Diff {
             if change.before_ms == 0.0 {
                 change.percent = percent(change.after_ms, before_ms);
             }
-            *by_kind.entry((change.name.clone(), change.verdict)).or_default() +=
-                change.difference_ms().abs();
+            *by_kind
+                .entry((change.name.clone(), change.verdict))
+                .or_default() += change.difference_ms().abs();
         }
         for change in &mut changes {
             if by_kind[&(change.name.clone(), change.verdict)] < LEAST_SHARE * before_ms {
@@ -106,12 +111,21 @@ impl Diff {
         }
         changes.sort_by(|a, b| b.difference_ms().total_cmp(&a.difference_ms()));
 
-        let whole = |name: &str, times: [f64; 2], doubt: fn(&Report) -> Option<f64>, is_whole_run| {
-            let change = Change::new(name.to_owned(), String::new(), Match::default(), times);
-            let doubt = reports.into_iter().filter_map(doubt).sum();
-            Change { verdict: noise.judge_total(&change, doubt, is_whole_run), ..change }
+        let whole =
+            |name: &str, times: [f64; 2], doubt: fn(&Report) -> Option<f64>, is_whole_run| {
+                let change = Change::new(name.to_owned(), String::new(), Match::default(), times);
+                let doubt = reports.into_iter().filter_map(doubt).sum();
+                Change {
+                    verdict: noise.judge_total(&change, doubt, is_whole_run),
+                    ..change
+                }
+            };
+        let of_run = |report: &Report| {
+            report
+                .unprofiled
+                .as_ref()
+                .map(|runs| runs.median_ms - runs.p10_ms)
         };
-        let of_run = |report: &Report| report.unprofiled.as_ref().map(|runs| runs.median_ms - runs.p10_ms);
         let of_kernels = |report: &Report| report.spread.map(Spread::doubt_ms);
         Self {
             run: (before.wall_ms > 0.0 && after.wall_ms > 0.0)
@@ -125,20 +139,38 @@ impl Diff {
 
     /// The sets of kernels that became slower, worst first.
     pub fn regressions(&self) -> impl Iterator<Item = &Change> {
-        self.changes.iter().filter(|change| change.verdict == Verdict::Slower)
+        self.changes
+            .iter()
+            .filter(|change| change.verdict == Verdict::Slower)
     }
 
     /// The largest slowdown that is more than noise: of the run, of all kernels, or of one set of them.
     pub fn worst_percent(&self) -> Option<f64> {
         let all = self.run.iter().chain(&self.kernels).chain(&self.changes);
-        all.filter(|change| change.verdict == Verdict::Slower).map(|change| change.percent).reduce(f64::max)
+        all.filter(|change| change.verdict == Verdict::Slower)
+            .map(|change| change.percent)
+            .reduce(f64::max)
     }
 }
 
 impl Change {
-    fn new(name: String, source: String, [before, after]: Match, [before_ms, after_ms]: [f64; 2]) -> Self {
+    fn new(
+        name: String,
+        source: String,
+        [before, after]: Match,
+        [before_ms, after_ms]: [f64; 2],
+    ) -> Self {
         let percent = percent(after_ms - before_ms, before_ms);
-        Self { name, source, before, after, before_ms, after_ms, percent, verdict: Verdict::Same }
+        Self {
+            name,
+            source,
+            before,
+            after,
+            before_ms,
+            after_ms,
+            percent,
+            verdict: Verdict::Same,
+        }
     }
 
     fn difference_ms(&self) -> f64 {
@@ -147,14 +179,26 @@ impl Change {
 }
 
 fn percent(part: f64, whole: f64) -> f64 {
-    if part == 0.0 { 0.0 } else { 100.0 * part / whole }
+    if part == 0.0 {
+        0.0
+    } else {
+        100.0 * part / whole
+    }
 }
 
 /// `None` if a kernel has no time.
 fn compare(reports: [&Report; 2], sides: Match) -> Option<Change> {
-    let [before, after]: [Vec<&SavedKernel>; 2] =
-        [0, 1].map(|side| sides[side].iter().map(|&index| &reports[side].kernels[index]).collect());
-    let time = |kernels: &[&SavedKernel]| kernels.iter().try_fold(0.0, |sum, one| Some(sum + one.own_ms()?));
+    let [before, after]: [Vec<&SavedKernel>; 2] = [0, 1].map(|side| {
+        sides[side]
+            .iter()
+            .map(|&index| &reports[side].kernels[index])
+            .collect()
+    });
+    let time = |kernels: &[&SavedKernel]| {
+        kernels
+            .iter()
+            .try_fold(0.0, |sum, one| Some(sum + one.own_ms()?))
+    };
     let name = match [names(&before), names(&after)] {
         [old, new] if old == new => new,
         [old, new] if old.is_empty() => new + " (new)",
@@ -163,27 +207,57 @@ fn compare(reports: [&Report; 2], sides: Match) -> Option<Change> {
     };
     let latest = if after.is_empty() { &before } else { &after };
     let mut seen = std::collections::HashSet::new();
-    let nodes = latest.iter().flat_map(|saved| &saved.kernel.nodes).map(String::as_str);
+    let nodes = latest
+        .iter()
+        .flat_map(|saved| &saved.kernel.nodes)
+        .map(String::as_str);
     let nodes: Vec<_> = nodes.filter(|node| seen.insert(*node)).collect();
-    let source = if nodes.is_empty() { latest.first()?.source() } else { first_few(&nodes) };
-    Some(Change::new(name, source, sides, [time(&before)?, time(&after)?]))
+    let source = if nodes.is_empty() {
+        latest.first()?.source()
+    } else {
+        first_few(&nodes)
+    };
+    Some(Change::new(
+        name,
+        source,
+        sides,
+        [time(&before)?, time(&after)?],
+    ))
 }
 
 fn names(kernels: &[&SavedKernel]) -> String {
     const MOST: usize = 4;
     let name = |saved: &&SavedKernel| match &saved.kernel {
-        Kernel { name, on_host: Some(_), .. } => format!("{name} on the host"),
+        Kernel {
+            name,
+            on_host: Some(_),
+            ..
+        } => format!("{name} on the host"),
         Kernel { name, .. } => name.clone(),
     };
     let more = (kernels.len() > MOST).then(|| format!("{} more", kernels.len() - MOST));
-    kernels.iter().take(MOST).map(name).chain(more).collect::<Vec<_>>().join(", ")
+    kernels
+        .iter()
+        .take(MOST)
+        .map(name)
+        .chain(more)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// How far the kernels' medians may be off. For none is that less than a part of what an empty kernel reads as,
 /// since a coarse clock can give the same reading every time and the next one in another process.
 fn doubt_ms(report: &Report, kernels: &[usize]) -> f64 {
     let least = report.peaks.and_then(|peaks| peaks.floor_ms).unwrap_or(0.0) / 4.0;
-    kernels.iter().map(|&index| report.kernels[index].spread.map_or(0.0, Spread::doubt_ms).max(least)).sum()
+    kernels
+        .iter()
+        .map(|&index| {
+            report.kernels[index]
+                .spread
+                .map_or(0.0, Spread::doubt_ms)
+                .max(least)
+        })
+        .sum()
 }
 
 fn warnings([before, after]: [&Report; 2], untimed: usize, common: f64) -> Vec<String> {
@@ -192,7 +266,9 @@ fn warnings([before, after]: [&Report; 2], untimed: usize, common: f64) -> Vec<S
         let are_known = !old.is_empty() && !new.is_empty();
         (are_known && old != new).then(|| format!("the {what} differ: {old}, then {new}"))
     };
-    let devices = differ("adapters", |report| report.device.escape_debug().to_string());
+    let devices = differ("adapters", |report| {
+        report.device.escape_debug().to_string()
+    });
     let drivers = differ("drivers", |report| report.driver.escape_debug().to_string());
     let inputs = differ("inputs", |report| crate::TensorInfo::list(&report.inputs));
     let lone = [before, after].iter().any(|report| report.spread.is_none());

@@ -40,7 +40,10 @@ pub struct GpuTimer {
 impl GpuTimer {
     /// Makes a timer for passes that are submitted to `queue`.
     pub fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> Self {
-        Self { timestamps: Timestamps::new(device, queue), passes: VecDeque::new() }
+        Self {
+            timestamps: Timestamps::new(device, queue),
+            passes: VecDeque::new(),
+        }
     }
 
     /// Begins a labelled compute pass and times it.
@@ -51,14 +54,19 @@ impl GpuTimer {
     ) -> wgpu::ComputePass<'a> {
         let stamps = self.pass(label);
         let timestamp_writes = stamps.as_ref().map(PassStamps::for_compute);
-        encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: Some(label), timestamp_writes })
+        encoder.begin_compute_pass(&wgpu::ComputePassDescriptor {
+            label: Some(label),
+            timestamp_writes,
+        })
     }
 
     /// Times a pass that the caller begins, such as a render pass. Put the stamps in its descriptor.
     pub fn pass(&mut self, label: &str) -> Option<PassStamps> {
         let stamps = self.timestamps.as_mut().map(Timestamps::reserve_for_pass);
-        let timing =
-            stamps.as_ref().map_or(Time::Unavailable(NoTime::NoTimestamps).into(), PassStamps::timing);
+        let timing = stamps.as_ref().map_or(
+            Time::Unavailable(NoTime::NoTimestamps).into(),
+            PassStamps::timing,
+        );
         self.passes.push_back((label.to_owned(), timing));
         stamps
     }
@@ -73,8 +81,18 @@ impl GpuTimer {
 
     /// Takes the passes whose times have arrived, in order.
     pub fn finished(&mut self) -> Vec<ProgramTime> {
-        let times: Vec<Time> = self.passes.iter().map_while(|(_, timing)| timing.get()).collect();
+        let times: Vec<Time> = self
+            .passes
+            .iter()
+            .map_while(|(_, timing)| timing.get())
+            .collect();
         let passes = self.passes.drain(..times.len()).zip(times);
-        passes.map(|((label, _), time)| ProgramTime { name: label.into(), time, shader: None }).collect()
+        passes
+            .map(|((label, _), time)| ProgramTime {
+                name: label.into(),
+                time,
+                shader: None,
+            })
+            .collect()
     }
 }

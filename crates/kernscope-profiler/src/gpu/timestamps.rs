@@ -69,14 +69,17 @@ pub(crate) struct Interval {
 impl Timestamps {
     /// Returns `None` if the device was not opened with [`wgpu::Features::TIMESTAMP_QUERY`].
     pub fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> Option<Self> {
-        device.features().contains(wgpu::Features::TIMESTAMP_QUERY).then(|| Self {
-            device: device.clone(),
-            period: queue.get_timestamp_period().into(),
-            open: Vec::new(),
-            spare_sets: Vec::new(),
-            spare_staging: Arc::default(),
-            last_pass_end: None,
-        })
+        device
+            .features()
+            .contains(wgpu::Features::TIMESTAMP_QUERY)
+            .then(|| Self {
+                device: device.clone(),
+                period: queue.get_timestamp_period().into(),
+                open: Vec::new(),
+                spare_sets: Vec::new(),
+                spare_staging: Arc::default(),
+                last_pass_end: None,
+            })
     }
 
     /// Reserves a stamp, to be written before the next [`Timestamps::resolve`].
@@ -87,8 +90,15 @@ impl Timestamps {
     /// Reserves the stamps for a pass that is encoded before the next [`Timestamps::resolve`].
     pub fn reserve_for_pass(&mut self) -> PassStamps {
         let start = self.reserve_adjacent(2);
-        let end = Stamp { index: start.index + 1, ..start.clone() };
-        PassStamps(Interval { not_before: self.last_pass_end.replace(end.clone()), start, end })
+        let end = Stamp {
+            index: start.index + 1,
+            ..start.clone()
+        };
+        PassStamps(Interval {
+            not_before: self.last_pass_end.replace(end.clone()),
+            start,
+            end,
+        })
     }
 
     /// Adds the commands that fetch all reserved stamps. They arrive with a poll or submit after
@@ -97,18 +107,23 @@ impl Timestamps {
         self.last_pass_end = None;
         for (page, used) in std::mem::take(&mut self.open) {
             let spare = self.spare_staging.lock().pop();
-            let staging = spare
-                .unwrap_or_else(|| self.buffer(wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST));
+            let staging = spare.unwrap_or_else(|| {
+                self.buffer(wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST)
+            });
             let bytes = u64::from(used * wgpu::QUERY_SIZE);
             encoder.resolve_query_set(&page.set.queries, 0..used, &page.set.resolved, 0);
             encoder.copy_buffer_to_buffer(&page.set.resolved, 0, &staging, 0, bytes);
             self.spare_sets.push(page.set.clone());
             page.encoded.get_or_init(Instant::now);
 
-            let (delivery, spares, mapped) =
-                (Delivery(page), Arc::downgrade(&self.spare_staging), staging.clone());
+            let delivery = Delivery(page);
+            let spares = Arc::downgrade(&self.spare_staging);
+            let mapped = staging.clone();
             encoder.map_buffer_on_submit(&staging, wgpu::MapMode::Read, ..bytes, move |result| {
-                let Some(view) = result.ok().and_then(|()| mapped.get_mapped_range(..bytes).ok()) else {
+                let Some(view) = result
+                    .ok()
+                    .and_then(|()| mapped.get_mapped_range(..bytes).ok())
+                else {
                     return;
                 };
                 delivery.complete(&view);
@@ -122,24 +137,37 @@ impl Timestamps {
     }
 
     fn reserve_adjacent(&mut self, count: u32) -> Stamp {
-        if let Some((page, used)) = self.open.last_mut().filter(|(_, used)| used + count <= SET_SIZE) {
+        if let Some((page, used)) = self
+            .open
+            .last_mut()
+            .filter(|(_, used)| used + count <= SET_SIZE)
+        {
             *used += count;
-            return Stamp { page: page.clone(), index: *used - count };
+            return Stamp {
+                page: page.clone(),
+                index: *used - count,
+            };
         }
         let set = self.spare_sets.pop().unwrap_or_else(|| {
-            let (label, ty) = (Some("kernscope timestamps"), wgpu::QueryType::Timestamp);
+            let label = Some("kernscope timestamps");
+            let ty = wgpu::QueryType::Timestamp;
             Arc::new(Set {
                 queries: self.device.create_query_set(&wgpu::QuerySetDescriptor {
                     label,
                     ty,
                     count: SET_SIZE,
                 }),
-                resolved: self.buffer(wgpu::BufferUsages::QUERY_RESOLVE | wgpu::BufferUsages::COPY_SRC),
+                resolved: self
+                    .buffer(wgpu::BufferUsages::QUERY_RESOLVE | wgpu::BufferUsages::COPY_SRC),
                 latest: AtomicU64::new(0),
             })
         });
-        let page =
-            Arc::new(Page { set, period: self.period, ticks: OnceLock::new(), encoded: OnceLock::new() });
+        let page = Arc::new(Page {
+            set,
+            period: self.period,
+            ticks: OnceLock::new(),
+            encoded: OnceLock::new(),
+        });
         self.open.push((page.clone(), count));
         Stamp { page, index: 0 }
     }
@@ -160,9 +188,21 @@ struct Delivery(Arc<Page>);
 
 impl Delivery {
     fn complete(&self, bytes: &[u8]) {
-        let mut ticks: Vec<u64> = bytes.as_chunks().0.iter().map(|&tick| u64::from_le_bytes(tick)).collect();
-        let previous = self.0.set.latest.swap(ticks.iter().copied().max().unwrap_or(0), Ordering::Relaxed);
-        ticks.iter_mut().filter(|tick| **tick < previous).for_each(|stale| *stale = 0);
+        let mut ticks: Vec<u64> = bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&tick| u64::from_le_bytes(tick))
+            .collect();
+        let previous = self
+            .0
+            .set
+            .latest
+            .swap(ticks.iter().copied().max().unwrap_or(0), Ordering::Relaxed);
+        ticks
+            .iter_mut()
+            .filter(|tick| **tick < previous)
+            .for_each(|stale| *stale = 0);
         self.0.ticks.get_or_init(|| Some(ticks));
     }
 }
@@ -182,12 +222,24 @@ impl Stamp {
 
     /// The time from this stamp to a later one.
     pub fn until(&self, end: &Self) -> Timing {
-        Timing(Promise::Stamped(Interval { start: self.clone(), end: end.clone(), not_before: None }))
+        Timing(Promise::Stamped(Interval {
+            start: self.clone(),
+            end: end.clone(),
+            not_before: None,
+        }))
     }
 
     fn tick(&self, finished: bool) -> Option<Option<u64>> {
-        let ticks = if finished { self.page.ticks.wait() } else { self.page.ticks.get()? };
-        Some(ticks.as_ref().and_then(|ticks| ticks.get(self.index as usize).copied()))
+        let ticks = if finished {
+            self.page.ticks.wait()
+        } else {
+            self.page.ticks.get()?
+        };
+        Some(
+            ticks
+                .as_ref()
+                .and_then(|ticks| ticks.get(self.index as usize).copied()),
+        )
     }
 }
 
@@ -208,7 +260,11 @@ impl PassStamps {
             beginning_of_pass_write_index,
             end_of_pass_write_index,
         } = self.for_compute();
-        wgpu::RenderPassTimestampWrites { query_set, beginning_of_pass_write_index, end_of_pass_write_index }
+        wgpu::RenderPassTimestampWrites {
+            query_set,
+            beginning_of_pass_write_index,
+            end_of_pass_write_index,
+        }
     }
 
     /// The time of the pass.
@@ -219,19 +275,33 @@ impl PassStamps {
 
 impl Interval {
     pub(crate) fn resolve(&self, finished: bool) -> Option<Time> {
-        let not_before = self.not_before.as_ref().map_or(Some(None), |stamp| stamp.tick(finished))?;
-        Some(match (self.start.tick(finished)?, self.end.tick(finished)?) {
-            (Some(start), Some(end)) => elapsed(start, end, not_before.unwrap_or(0), self.end.page.period),
-            _ => Time::Unavailable(NoTime::NeverFinished),
-        })
+        let not_before = self
+            .not_before
+            .as_ref()
+            .map_or(Some(None), |stamp| stamp.tick(finished))?;
+        Some(
+            match (self.start.tick(finished)?, self.end.tick(finished)?) {
+                (Some(start), Some(end)) => {
+                    elapsed(start, end, not_before.unwrap_or(0), self.end.page.period)
+                }
+                _ => Time::Unavailable(NoTime::NeverFinished),
+            },
+        )
     }
 
     /// Where it begins, if its time has arrived and is valid.
     pub(crate) fn start(&self) -> Option<GpuStart> {
-        let (Page { period, encoded, .. }, time) = (&*self.end.page, self.resolve(false)?.gpu()?);
+        let Page {
+            period, encoded, ..
+        } = &*self.end.page;
+        let time = self.resolve(false)?.gpu()?;
         let ticks = (time.as_nanos() as f64 / period).round() as u64;
         let tick = self.end.tick(false)??.saturating_sub(ticks);
-        Some(GpuStart { tick, period_ns: *period, encoded: *encoded.get()? })
+        Some(GpuStart {
+            tick,
+            period_ns: *period,
+            encoded: *encoded.get()?,
+        })
     }
 }
 
@@ -240,7 +310,11 @@ fn elapsed(start: u64, end: u64, not_before: u64, period: f64) -> Time {
         return Time::Unavailable(NoTime::BadTimestamps);
     }
     // A previous pass that ended after this one did not hold it up.
-    let start = if not_before <= end { start.max(not_before) } else { start };
+    let start = if not_before <= end {
+        start.max(not_before)
+    } else {
+        start
+    };
     match ((end - start) as f64 * period).round() as u64 {
         0 => Time::Unavailable(NoTime::BelowResolution),
         nanoseconds => Time::Gpu(Duration::from_nanos(nanoseconds)),
@@ -253,7 +327,8 @@ mod tests {
 
     #[test]
     fn stamps_give_a_time_or_a_reason() {
-        let (nanoseconds, late) = (|count| Time::Gpu(Duration::from_nanos(count)), 1 << 62);
+        let nanoseconds = |count| Time::Gpu(Duration::from_nanos(count));
+        let late = 1 << 62;
         for ([start, end, not_before], expected) in [
             ([late, late + 3, 0], nanoseconds(30)),
             ([10, 20, 15], nanoseconds(50)),
@@ -262,7 +337,11 @@ mod tests {
             ([0, 10, 0], Time::Unavailable(NoTime::BadTimestamps)),
             ([20, 10, 0], Time::Unavailable(NoTime::BadTimestamps)),
         ] {
-            assert_eq!(elapsed(start, end, not_before, 10.0), expected, "{start} to {end}");
+            assert_eq!(
+                elapsed(start, end, not_before, 10.0),
+                expected,
+                "{start} to {end}"
+            );
         }
     }
 }

@@ -9,8 +9,11 @@ use crate::timeline::{Slice, slices};
 
 const TEMPLATE: &str = include_str!("page.html");
 
-const STYLE: &str =
-    concat!(include_str!("style/theme.css"), include_str!("style/page.css"), include_str!("style/table.css"));
+const STYLE: &str = concat!(
+    include_str!("style/theme.css"),
+    include_str!("style/page.css"),
+    include_str!("style/table.css")
+);
 
 // Here and below, a script follows those that it imports.
 const PARTS: &str = concat!(
@@ -56,7 +59,13 @@ impl Report {
             report: &'a Report,
             slices: Vec<Slice>,
         }
-        Ok(assemble(PROFILE, &serde_json::to_string(&Data { report: self, slices: slices(self) })?))
+        Ok(assemble(
+            PROFILE,
+            &serde_json::to_string(&Data {
+                report: self,
+                slices: slices(self),
+            })?,
+        ))
     }
 }
 
@@ -71,12 +80,17 @@ pub fn debug_page(json: &str) -> Result<String> {
 
 fn assemble(sections: &str, json: &str) -> String {
     // The scripts become one module, in which each already sees what it imports.
-    let lines = PARTS.split_inclusive('\n').chain(sections.split_inclusive('\n'));
+    let lines = PARTS
+        .split_inclusive('\n')
+        .chain(sections.split_inclusive('\n'));
     let script: String = lines.filter(|line| !line.starts_with("import ")).collect();
     // Only a `<` can end a script element or change how it is parsed, and JSON has one only inside a string.
     let data = json.replace('<', "\\u003c");
     // The data goes in last, so that nothing in it is taken for a placeholder.
-    TEMPLATE.replace("{{style}}", STYLE).replace("{{script}}", &script).replace("{{data}}", &data)
+    TEMPLATE
+        .replace("{{style}}", STYLE)
+        .replace("{{script}}", &script)
+        .replace("{{data}}", &data)
 }
 
 #[cfg(test)]
@@ -89,7 +103,10 @@ mod tests {
         let page = debug_page(&serde_json::json!({ "device": name }).to_string()).unwrap();
         let (_, rest) = page.split_once(r#"id="data">"#).unwrap();
         let (data, _) = rest.split_once('<').unwrap();
-        assert_eq!(serde_json::from_str::<serde_json::Value>(data).unwrap()["device"], name);
+        assert_eq!(
+            serde_json::from_str::<serde_json::Value>(data).unwrap()["device"],
+            name
+        );
     }
 
     #[test]

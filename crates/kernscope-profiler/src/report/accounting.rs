@@ -31,10 +31,15 @@ impl Accounting {
     }
 
     pub(crate) fn of(profile: &Profile) -> Self {
-        let kernels = profile.kernels.iter().filter_map(|record| match record.time {
-            Time::Host(_) if record.kernel.op != Kernel::WAIT => Some((Claim::HostStep, record.host)),
-            _ => Some((Claim::Gpu, record.gpu?)),
-        });
+        let kernels = profile
+            .kernels
+            .iter()
+            .filter_map(|record| match record.time {
+                Time::Host(_) if record.kernel.op != Kernel::WAIT => {
+                    Some((Claim::HostStep, record.host))
+                }
+                _ => Some((Claim::Gpu, record.gpu?)),
+            });
         let activities = profile.spans.iter().filter_map(|span| {
             let claim = match span.activity? {
                 Activity::Plan => Claim::Plan,
@@ -46,18 +51,41 @@ impl Accounting {
         });
         let wall = milliseconds(profile.wall);
         let mut edges: Vec<_> = (kernels.chain(activities))
-            .flat_map(|(claim, interval)| [(interval.start_ms, claim, 1), (interval.end_ms(), claim, -1)])
+            .flat_map(|(claim, interval)| {
+                [
+                    (interval.start_ms, claim, 1),
+                    (interval.end_ms(), claim, -1),
+                ]
+            })
             .chain([(wall, Claim::Plan, 0)])
             .collect();
         edges.sort_by(|a, b| a.0.total_cmp(&b.0));
 
-        let (mut open, mut spent, mut now) = ([0; CLAIMS], [0.0; CLAIMS + 1], 0.0);
+        let mut open = [0; CLAIMS];
+        let mut spent = [0.0; CLAIMS + 1];
+        let mut now = 0.0;
         for (at, claim, change) in edges {
             spent[open.iter().position(|&count| count > 0).unwrap_or(CLAIMS)] += at.min(wall) - now;
             now = at.min(wall);
             open[claim as usize] += change;
         }
-        let [gpu_ms, host_ms, compile_ms, upload_ms, download_ms, plan_ms, idle_ms] = spent;
-        Self { plan_ms, compile_ms, upload_ms, gpu_ms, host_ms, idle_ms, download_ms }
+        let [
+            gpu_ms,
+            host_ms,
+            compile_ms,
+            upload_ms,
+            download_ms,
+            plan_ms,
+            idle_ms,
+        ] = spent;
+        Self {
+            plan_ms,
+            compile_ms,
+            upload_ms,
+            gpu_ms,
+            host_ms,
+            idle_ms,
+            download_ms,
+        }
     }
 }

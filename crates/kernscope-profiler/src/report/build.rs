@@ -20,21 +20,42 @@ impl Report {
         let mut by_length: Vec<_> = runs.iter().collect();
         by_length.sort_by_key(|run| run.wall);
         let Some(&typical) = by_length.get(runs.len() / 2) else {
-            return Self { version: Self::VERSION, ..Self::default() };
+            return Self {
+                version: Self::VERSION,
+                ..Self::default()
+            };
         };
-        let runs: Vec<_> = runs.iter().filter(|run| ran_the_same(run, typical)).collect();
-        let totals: Vec<_> = runs.iter().filter_map(|run| run.kernel_time().ms()).collect();
+        let runs: Vec<_> = runs
+            .iter()
+            .filter(|run| ran_the_same(run, typical))
+            .collect();
+        let totals: Vec<_> = runs
+            .iter()
+            .filter_map(|run| run.kernel_time().ms())
+            .collect();
 
-        let (mut shaders, mut times, mut kernels) = (Shaders::default(), Vec::new(), Vec::new());
+        let mut shaders = Shaders::default();
+        let mut times = Vec::new();
+        let mut kernels = Vec::new();
         for (index, record) in typical.kernels.iter().enumerate() {
             let records = || runs.iter().map(|run| &run.kernels[index]);
             let (time, spread) = summarise(records().map(|record| record.self_time));
-            let programs = record.programs.iter().enumerate().map(|(at, program)| SavedProgram {
-                name: program.name.to_string(),
-                time_ms: summarise(records().map(|record| record.programs[at].time)).0.ms(),
-                shader: program.shader.as_ref().map(|wgsl| shaders.place(wgsl)),
+            let programs = record
+                .programs
+                .iter()
+                .enumerate()
+                .map(|(at, program)| SavedProgram {
+                    name: program.name.to_string(),
+                    time_ms: summarise(records().map(|record| record.programs[at].time))
+                        .0
+                        .ms(),
+                    shader: program.shader.as_ref().map(|wgsl| shaders.place(wgsl)),
+                });
+            kernels.push(SavedKernel {
+                spread,
+                programs: programs.collect(),
+                ..describe(record, time)
             });
-            kernels.push(SavedKernel { spread, programs: programs.collect(), ..describe(record, time) });
             times.push(time);
         }
         let mut report = Self {
@@ -62,19 +83,26 @@ impl Report {
 
 fn ran_the_same(a: &Profile, b: &Profile) -> bool {
     let same = |(a, b): (&Record, &Record)| {
-        (Arc::ptr_eq(&a.kernel, &b.kernel) || a.kernel == b.kernel) && a.programs.len() == b.programs.len()
+        (Arc::ptr_eq(&a.kernel, &b.kernel) || a.kernel == b.kernel)
+            && a.programs.len() == b.programs.len()
     };
     a.kernels.len() == b.kernels.len() && a.kernels.iter().zip(&b.kernels).all(same)
 }
 
 /// The median and the spread. A time that went wrong is no sample, but one that was too short to measure is.
 fn summarise(times: impl Iterator<Item = Time>) -> (Time, Option<Spread>) {
-    let (mut samples, faulty): (Vec<_>, Vec<_>) = times
-        .partition(|time| time.duration().is_some() || *time == Time::Unavailable(NoTime::BelowResolution));
+    let (mut samples, faulty): (Vec<_>, Vec<_>) = times.partition(|time| {
+        time.duration().is_some() || *time == Time::Unavailable(NoTime::BelowResolution)
+    });
     samples.sort_by_key(|time| time.duration());
     let median = samples.get(samples.len() / 2).or(faulty.first());
-    let median = median.copied().unwrap_or(Time::Unavailable(NoTime::NothingRan));
-    let lengths: Vec<_> = samples.iter().map(|time| time.ms().unwrap_or(0.0)).collect();
+    let median = median
+        .copied()
+        .unwrap_or(Time::Unavailable(NoTime::NothingRan));
+    let lengths: Vec<_> = samples
+        .iter()
+        .map(|time| time.ms().unwrap_or(0.0))
+        .collect();
     (median, median.duration().and(Spread::of(&lengths)))
 }
 
@@ -89,7 +117,10 @@ fn describe(record: &Record, time: Time) -> SavedKernel {
             Time::Host(_) => "host".to_owned(),
             Time::Unavailable(reason) => reason.to_string(),
         },
-        caller: kernel.nodes.is_empty().then(|| format!("{}:{}", record.caller.file(), record.caller.line())),
+        caller: kernel
+            .nodes
+            .is_empty()
+            .then(|| format!("{}:{}", record.caller.file(), record.caller.line())),
         depth: record.depth,
         host: record.host,
         gpu: record.gpu,
@@ -109,7 +140,11 @@ struct Shaders<'a> {
 
 impl<'a> Shaders<'a> {
     fn place(&mut self, wgsl: &'a str) -> usize {
-        let Self { texts, by_address, by_text } = self;
+        let Self {
+            texts,
+            by_address,
+            by_text,
+        } = self;
         *by_address.entry(wgsl.as_ptr()).or_insert_with(|| {
             *by_text.entry(wgsl).or_insert_with(|| {
                 texts.push(wgsl.to_owned());

@@ -289,7 +289,11 @@ pub struct SourceNode {
 impl SourceNode {
     /// Describes a node.
     pub fn new(name: &str, op: &str, fate: Fate) -> Self {
-        Self { name: name.to_owned(), op: op.to_owned(), fate }
+        Self {
+            name: name.to_owned(),
+            op: op.to_owned(),
+            fate,
+        }
     }
 }
 

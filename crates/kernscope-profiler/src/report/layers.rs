@@ -20,7 +20,8 @@ const MAX_DEPTH: usize = 32;
 /// ```
 pub fn layer_path(node: &str) -> Vec<&str> {
     let separator = if node.contains('/') { '/' } else { '.' };
-    let (mut path, mut start) = (Vec::new(), 0);
+    let mut path = Vec::new();
+    let mut start = 0;
     for (at, _) in node.match_indices(separator) {
         if separator == '/' || !node[at + 1..].starts_with(|next: char| next.is_ascii_digit()) {
             path.extend(Some(&node[start..at]).filter(|name| !name.is_empty()));
@@ -53,8 +54,14 @@ pub(super) fn assign(tree: &[TreeNode], kernels: &mut [SavedKernel]) -> Vec<Laye
         ..Layer::default()
     };
     let layers = order.values().map(layer).collect();
-    let homes: Vec<_> = paths.iter().map(|path| places.get(&path[..]).copied()).collect();
-    kernels.iter_mut().zip(homes).for_each(|(kernel, home)| kernel.layer = home);
+    let homes: Vec<_> = paths
+        .iter()
+        .map(|path| places.get(&path[..]).copied())
+        .collect();
+    kernels
+        .iter_mut()
+        .zip(homes)
+        .for_each(|(kernel, home)| kernel.layer = home);
     layers
 }
 
@@ -67,7 +74,12 @@ fn find_paths<'a>(
     for node in nodes {
         if let Some(index) = node.kernel {
             let own = home(&kernels[index].kernel.nodes);
-            paths[index] = enclosing.iter().copied().chain(own).take(MAX_DEPTH).collect();
+            paths[index] = enclosing
+                .iter()
+                .copied()
+                .chain(own)
+                .take(MAX_DEPTH)
+                .collect();
         }
         enclosing.push(&node.name);
         find_paths(&node.children, kernels, enclosing, paths);
@@ -83,7 +95,9 @@ fn home(nodes: &[String]) -> Vec<&str> {
     // In sorted order, whatever more than half have in common, the middle one has too.
     let mut home = paths.get(paths.len() / 2).cloned().unwrap_or_default();
     home.truncate(MAX_DEPTH);
-    while !home.is_empty() && 2 * paths.iter().filter(|path| path.starts_with(&home)).count() <= paths.len() {
+    while !home.is_empty()
+        && 2 * paths.iter().filter(|path| path.starts_with(&home)).count() <= paths.len()
+    {
         home.pop();
     }
     home
@@ -99,7 +113,10 @@ impl Report {
 
     /// The names of a layer and of those that hold it, outermost first and joined by `/`.
     pub(crate) fn layer_name(&self, layer: Option<usize>) -> String {
-        let mut names: Vec<_> = self.ancestry(layer).map(|layer| &*self.layers[layer].name).collect();
+        let mut names: Vec<_> = self
+            .ancestry(layer)
+            .map(|layer| &*self.layers[layer].name)
+            .collect();
         names.reverse();
         names.join("/")
     }

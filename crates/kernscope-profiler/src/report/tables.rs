@@ -28,7 +28,8 @@ pub enum Grouping {
 /// The text fits the terminal, or the width that is asked for as in `{:100}`. `{:#}` colours it.
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (mut sheet, tables) = (Sheet::new(f), Tables::new(self));
+        let mut sheet = Sheet::new(f);
+        let tables = Tables::new(self);
         sheet.write(&tables.kernels(false))?;
         sheet.write(&tables.operators())?;
         sheet.write(&tables.layers(LARGEST_LAYERS))?;
@@ -46,7 +47,8 @@ impl Report {
     /// Prints as the report does, but with only one table, from which nothing is cut.
     pub fn by(&self, grouping: Grouping) -> impl fmt::Display {
         fmt::from_fn(move |f| {
-            let (mut sheet, tables) = (Sheet::new(f), Tables::new(self));
+            let mut sheet = Sheet::new(f);
+            let tables = Tables::new(self);
             match grouping {
                 Grouping::Kernel => sheet.write(&tables.kernels(true)),
                 Grouping::Operator => sheet.write(&tables.operators()),
@@ -70,7 +72,11 @@ impl<'a> Tables<'a> {
         Self {
             report,
             clock,
-            total_ms: report.kernels.iter().filter_map(|kernel| kernel.time_by(clock)).sum(),
+            total_ms: report
+                .kernels
+                .iter()
+                .filter_map(|kernel| kernel.time_by(clock))
+                .sum(),
         }
     }
 
@@ -85,14 +91,26 @@ impl<'a> Tables<'a> {
             ("<bound", 80),
             (">winnable", 100),
             ("shapes", 140),
-            (if in_full { "source and shapes" } else { "source" }, 0),
+            (
+                if in_full {
+                    "source and shapes"
+                } else {
+                    "source"
+                },
+                0,
+            ),
         ])
         .one_line_each(!in_full);
         for (index, saved) in self.report.kernels.iter().enumerate() {
             let kernel = &saved.kernel;
             let spread = saved.spread.filter(|spread| spread.median_ms > 0.0);
-            let spread = spread.map(|spread| format!("±{:.0}%", 50.0 * spread.width_ms() / spread.median_ms));
-            let shapes = format!("{} → {}", shapes(&kernel.inputs, false), shapes(&kernel.outputs, true));
+            let spread = spread
+                .map(|spread| format!("±{:.0}%", 50.0 * spread.width_ms() / spread.median_ms));
+            let shapes = format!(
+                "{} → {}",
+                shapes(&kernel.inputs, false),
+                shapes(&kernel.outputs, true)
+            );
             rows.add([
                 index.to_string(),
                 kernel.name.clone(),
@@ -101,7 +119,11 @@ impl<'a> Tables<'a> {
                 self.share(saved.time_by(self.clock)),
                 saved.bound.map_or("", Bound::name).to_owned(),
                 saved.winnable_ms.map(ms).unwrap_or_default(),
-                if in_full { String::new() } else { shapes.clone() },
+                if in_full {
+                    String::new()
+                } else {
+                    shapes.clone()
+                },
                 saved.source(),
             ]);
             if in_full {
@@ -115,22 +137,46 @@ impl<'a> Tables<'a> {
     fn operators(&self) -> Rows<5> {
         let mut groups: BTreeMap<_, Vec<&SavedKernel>> = BTreeMap::new();
         for saved in &self.report.kernels {
-            let clock = if saved.clock == "host" { "host" } else { self.clock };
-            groups.entry((&saved.kernel.op, clock)).or_default().push(saved);
+            let clock = if saved.clock == "host" {
+                "host"
+            } else {
+                self.clock
+            };
+            groups
+                .entry((&saved.kernel.op, clock))
+                .or_default()
+                .push(saved);
         }
         let total = |kernels: &[&SavedKernel]| sum(kernels.iter().map(|kernel| kernel.time_ms));
-        let mut groups: Vec<_> = groups.into_iter().map(|(key, group)| (total(&group), key, group)).collect();
+        let mut groups: Vec<_> = groups
+            .into_iter()
+            .map(|(key, group)| (total(&group), key, group))
+            .collect();
         groups.sort_by(|a, b| b.0.unwrap_or(0.0).total_cmp(&a.0.unwrap_or(0.0)));
 
-        let mut rows =
-            Rows::new([("operator", 0), (">kernels", 50), (">time", 0), (">share", 0), (">winnable", 70)]);
+        let mut rows = Rows::new([
+            ("operator", 0),
+            (">kernels", 50),
+            (">time", 0),
+            (">share", 0),
+            (">winnable", 70),
+        ]);
         for (total, (op, clock), kernels) in groups {
             rows.add([
                 op.clone(),
                 kernels.len().to_string(),
-                time(total, if total.is_some() { clock } else { &kernels[0].clock }),
+                time(
+                    total,
+                    if total.is_some() {
+                        clock
+                    } else {
+                        &kernels[0].clock
+                    },
+                ),
                 self.share(total.filter(|_| clock == self.clock)),
-                sum(kernels.iter().map(|kernel| kernel.winnable_ms)).map(ms).unwrap_or_default(),
+                sum(kernels.iter().map(|kernel| kernel.winnable_ms))
+                    .map(ms)
+                    .unwrap_or_default(),
             ]);
         }
         rows
@@ -149,13 +195,32 @@ impl<'a> Tables<'a> {
             }
         }
 
-        let heading = if layers.len() > most { "largest layers" } else { "layer" };
-        let columns =
-            [(heading, 0), (">kernels", 60), (">time", 0), (">self", 90), (">share", 0), (">winnable", 75)];
+        let heading = if layers.len() > most {
+            "largest layers"
+        } else {
+            "layer"
+        };
+        let columns = [
+            (heading, 0),
+            (">kernels", 60),
+            (">time", 0),
+            (">self", 90),
+            (">share", 0),
+            (">winnable", 75),
+        ];
         let mut rows = Rows::new(columns);
-        for (index, layer) in layers.iter().enumerate().filter(|(index, _)| shown.contains(index)) {
-            let timed =
-                |time_ms| if self.total_ms > 0.0 { time(Some(time_ms), self.clock) } else { String::new() };
+        for (index, layer) in layers
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| shown.contains(index))
+        {
+            let timed = |time_ms| {
+                if self.total_ms > 0.0 {
+                    time(Some(time_ms), self.clock)
+                } else {
+                    String::new()
+                }
+            };
             rows.add([
                 "· ".repeat(self.report.ancestry(Some(index)).count() - 1) + &layer.name,
                 layer.kernels.to_string(),
@@ -174,9 +239,15 @@ impl<'a> Tables<'a> {
             let fate = match &node.fate {
                 Fate::Ran(steps) => {
                     let name = |&step: &usize| {
-                        Some(format!("#{step} {}", self.report.kernels.get(step)?.kernel.name))
+                        Some(format!(
+                            "#{step} {}",
+                            self.report.kernels.get(step)?.kernel.name
+                        ))
                     };
-                    format!("ran in {}", steps.iter().filter_map(name).collect::<Vec<_>>().join(", "))
+                    format!(
+                        "ran in {}",
+                        steps.iter().filter_map(name).collect::<Vec<_>>().join(", ")
+                    )
                 }
                 Fate::Folded => "folded while planning".to_owned(),
                 Fate::View => "view".to_owned(),
@@ -188,8 +259,12 @@ impl<'a> Tables<'a> {
     }
 
     fn share(&self, time_ms: Option<f64>) -> String {
-        let share = time_ms.filter(|_| self.total_ms > 0.0).map(|time| 100.0 * time / self.total_ms);
-        share.map(|share| format!("{share:.1}%")).unwrap_or_default()
+        let share = time_ms
+            .filter(|_| self.total_ms > 0.0)
+            .map(|time| 100.0 * time / self.total_ms);
+        share
+            .map(|share| format!("{share:.1}%"))
+            .unwrap_or_default()
     }
 }
 
@@ -209,8 +284,16 @@ fn time(time_ms: Option<f64>, clock: &str) -> String {
 /// Shapes as `2×3`, with no spaces inside, so that lines wrap between them.
 pub(super) fn shapes(tensors: &[TensorInfo], typed: bool) -> String {
     let shape = |tensor: &TensorInfo| {
-        let sizes = tensor.shape.iter().map(usize::to_string).collect::<Vec<_>>().join("×");
-        format!("{}[{sizes}]", if typed { tensor.dtype.as_str() } else { "" })
+        let sizes = tensor
+            .shape
+            .iter()
+            .map(usize::to_string)
+            .collect::<Vec<_>>()
+            .join("×");
+        format!(
+            "{}[{sizes}]",
+            if typed { tensor.dtype.as_str() } else { "" }
+        )
     };
     tensors.iter().map(shape).collect::<Vec<_>>().join(" ")
 }

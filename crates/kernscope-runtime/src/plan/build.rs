@@ -56,26 +56,40 @@ pub(super) fn build(engine: &Arc<Engine>, kernels: &Kernels, graph: &Graph) -> R
     for id in graph.schedule() {
         planner.add(&graph[id])?;
     }
-    let outputs = graph.outputs().iter().map(|&output| planner.output(output)).collect::<Result<Vec<_>>>()?;
+    let outputs = graph
+        .outputs()
+        .iter()
+        .map(|&output| planner.output(output))
+        .collect::<Result<Vec<_>>>()?;
     planner.finish(kernels, outputs)
 }
 
 impl<'a> Planner<'a> {
     fn add(&mut self, node: &'a Node) -> Result<()> {
-        let inputs = node.inputs.iter().map(|&input| self.locate(input)).collect::<Result<Vec<_>>>()?;
+        let inputs = node
+            .inputs
+            .iter()
+            .map(|&input| self.locate(input))
+            .collect::<Result<Vec<_>>>()?;
         let outputs = if let (Op::View(view), [input]) = (&node.op, &inputs[..]) {
             let (place, data) = match view.apply(&input.1.layout)? {
                 Some(_) => input.clone(),
                 None => self.copy(input.clone(), Some(node)),
             };
-            let layout =
-                view.apply(&data.layout)?.ok_or_else(|| error!(Invalid, "a dense tensor has no view"))?;
+            let layout = view
+                .apply(&data.layout)?
+                .ok_or_else(|| error!(Invalid, "a dense tensor has no view"))?;
             vec![(place, Input::new(data.dtype, layout))]
         } else {
-            let outputs = node.outputs.iter().map(|&output| Input::dense(self.graph.ty(output))).collect();
+            let outputs = node
+                .outputs
+                .iter()
+                .map(|&output| Input::dense(self.graph.ty(output)))
+                .collect();
             self.draft(node.op.clone(), inputs, outputs, Some(node))
         };
-        self.located.extend(node.outputs.iter().copied().zip(outputs));
+        self.located
+            .extend(node.outputs.iter().copied().zip(outputs));
         Ok(())
     }
 
@@ -106,14 +120,22 @@ impl<'a> Planner<'a> {
             Origin::Captured(tensor) => {
                 let stored = self.engine.stored(tensor)?;
                 view.layout = stored.layout.clone();
-                self.verdict = self.engine.verdicts.join([&self.verdict, &stored.verdict], None);
+                self.verdict = self
+                    .engine
+                    .verdicts
+                    .join([&self.verdict, &stored.verdict], None);
                 self.fix(stored.buffer.clone())
             }
             Origin::Entropy => {
                 self.draws += 1;
                 Place::Drawn(self.draws - 1)
             }
-            _ => return Err(error!(Invalid, "the graph uses a value before it is computed")),
+            _ => {
+                return Err(error!(
+                    Invalid,
+                    "the graph uses a value before it is computed"
+                ));
+            }
         };
         let located = (place, view);
         self.located.insert(value, located.clone());
@@ -127,7 +149,8 @@ impl<'a> Planner<'a> {
 
     fn copy(&mut self, input: Located, node: Option<&'a Node>) -> Located {
         let dense = Input::dense(&input.1.ty());
-        self.draft(Op::COPY, vec![input], vec![dense], node).swap_remove(0)
+        self.draft(Op::COPY, vec![input], vec![dense], node)
+            .swap_remove(0)
     }
 
     fn draft(
@@ -137,7 +160,8 @@ impl<'a> Planner<'a> {
         outputs: Vec<Input>,
         node: Option<&'a Node>,
     ) -> Vec<Located> {
-        let (step, first) = (self.drafts.len(), self.temporaries.len());
+        let step = self.drafts.len();
+        let first = self.temporaries.len();
         for (place, _) in &inputs {
             if let Place::Slot(temporary) = *place
                 && let Some(last_use) = &mut self.temporaries[temporary].last_use
@@ -145,10 +169,18 @@ impl<'a> Planner<'a> {
                 *last_use = step;
             }
         }
-        let lifetime =
-            |output: &Input| Lifetime { size: output.ty().bytes(), written: step, last_use: Some(step) };
+        let lifetime = |output: &Input| Lifetime {
+            size: output.ty().bytes(),
+            written: step,
+            last_use: Some(step),
+        };
         self.temporaries.extend(outputs.iter().map(lifetime));
-        self.drafts.push(Draft { op, inputs, temporaries: (first..self.temporaries.len()).collect(), node });
+        self.drafts.push(Draft {
+            op,
+            inputs,
+            temporaries: (first..self.temporaries.len()).collect(),
+            node,
+        });
         (first..).map(Place::Slot).zip(outputs).collect()
     }
 
@@ -164,24 +196,37 @@ impl<'a> Planner<'a> {
     /// Prepares each distinct call once, all in parallel, since that is where shaders are compiled.
     fn prepare(&self, kernels: &Kernels) -> Result<Vec<Step>> {
         let call = |draft: &Draft<'_>| {
-            (draft.op.clone(), draft.inputs.iter().map(|input| input.1.clone()).collect())
+            (
+                draft.op.clone(),
+                draft.inputs.iter().map(|input| input.1.clone()).collect(),
+            )
         };
         let distinct: HashSet<(Op, Vec<Input>)> = self.drafts.iter().map(call).collect();
-        let prepare = |call: (Op, Vec<Input>)| (call.clone(), self.engine.prepare(kernels, call.0, call.1));
+        let prepare =
+            |call: (Op, Vec<Input>)| (call.clone(), self.engine.prepare(kernels, call.0, call.1));
         let prepare_all = || distinct.into_par_iter().map(prepare).collect();
-        let prepared: HashMap<_, _> = self.engine.profiler.activity(Activity::Compile, prepare_all);
+        let prepared: HashMap<_, _> = self
+            .engine
+            .profiler
+            .activity(Activity::Compile, prepare_all);
         let unfused = |draft: &Draft<'_>| why_unfused(self.graph, &kernels.registry, draft.node?);
         let step = |draft| match &prepared[&call(draft)] {
             Ok(step) => Ok(step.for_nodes(&self.sources(draft)).unfused(unfused(draft))),
-            Err(error) => Err(error.clone().at(step::place(draft.op.name(), &self.sources(draft)))),
+            Err(error) => Err(error
+                .clone()
+                .at(step::place(draft.op.name(), &self.sources(draft)))),
         };
         self.drafts.iter().map(step).collect()
     }
 
     /// The input that a step could update in place. The result must be an output, whose slot no other takes over.
     fn overwritable(&self, draft: &Draft<'_>) -> Option<usize> {
-        let (Op::Splice { .. }, Some(node)) = (&draft.op, draft.node) else { return None };
-        let &Origin::Input(input) = self.graph.origin(node.inputs[0]) else { return None };
+        let (Op::Splice { .. }, Some(node)) = (&draft.op, draft.node) else {
+            return None;
+        };
+        let &Origin::Input(input) = self.graph.origin(node.inputs[0]) else {
+            return None;
+        };
         let is_output = self.temporaries[draft.temporaries[0]].last_use.is_none();
         (is_output && self.graph.uses(node.inputs[0]) == 1).then_some(input)
     }
@@ -195,7 +240,10 @@ impl<'a> Planner<'a> {
         };
         let mut fates: Vec<_> = sources.iter().map(first_guess).collect();
         for id in self.graph.schedule() {
-            self.graph[id].sources.iter().for_each(|&source| fates[source] = Fate::View);
+            self.graph[id]
+                .sources
+                .iter()
+                .for_each(|&source| fates[source] = Fate::View);
         }
         for (step, draft) in self.drafts.iter().enumerate() {
             for &source in draft.node.iter().flat_map(|node| &node.sources) {
@@ -213,7 +261,8 @@ impl<'a> Planner<'a> {
     }
 
     fn finish(self, kernels: &Kernels, outputs: Vec<Located>) -> Result<Plan> {
-        let (steps, source_nodes) = (self.prepare(kernels)?, self.fates());
+        let steps = self.prepare(kernels)?;
+        let source_nodes = self.fates();
         let slots = slots::assign(&self.temporaries, steps.len());
         let in_slot = |place| match place {
             Place::Slot(temporary) => Place::Slot(slots.of_temporary[temporary]),
@@ -222,16 +271,36 @@ impl<'a> Planner<'a> {
         let schedule = |((step, draft), vacates): ((Step, &Draft<'_>), _)| Scheduled {
             step,
             inputs: draft.inputs.iter().map(|input| in_slot(input.0)).collect(),
-            outputs: draft.temporaries.iter().map(|&temporary| slots.of_temporary[temporary]).collect(),
+            outputs: draft
+                .temporaries
+                .iter()
+                .map(|&temporary| slots.of_temporary[temporary])
+                .collect(),
             overwrites: self.overwritable(draft),
             vacates,
-            caller: draft.node.filter(|node| node.sources.is_empty()).map(|node| node.caller),
+            caller: draft
+                .node
+                .filter(|node| node.sources.is_empty())
+                .map(|node| node.caller),
         };
         Ok(Plan {
             engine: self.engine.clone(),
-            inputs: self.graph.inputs().iter().map(|&input| self.graph.ty(input).clone()).collect(),
-            steps: steps.into_iter().zip(&self.drafts).zip(slots.vacated_by_step).map(schedule).collect(),
-            outputs: outputs.into_iter().map(|(place, view)| (in_slot(place), view)).collect(),
+            inputs: self
+                .graph
+                .inputs()
+                .iter()
+                .map(|&input| self.graph.ty(input).clone())
+                .collect(),
+            steps: steps
+                .into_iter()
+                .zip(&self.drafts)
+                .zip(slots.vacated_by_step)
+                .map(schedule)
+                .collect(),
+            outputs: outputs
+                .into_iter()
+                .map(|(place, view)| (in_slot(place), view))
+                .collect(),
             slot_sizes: slots.sizes,
             fixed: self.fixed,
             _residents: self.residents,

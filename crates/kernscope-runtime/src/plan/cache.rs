@@ -70,12 +70,20 @@ struct Route {
 impl PlanCache {
     /// An empty cache.
     pub fn new(engine: Arc<Engine>, options: PlanOptions) -> Self {
-        Self::of(Planning { engine, options, derived: Arc::default() })
+        Self::of(Planning {
+            engine,
+            options,
+            derived: Arc::default(),
+        })
     }
 
     /// An empty cache for another function of the same weights, which it then does not convert a second time.
     pub fn sibling(&self, options: PlanOptions) -> Self {
-        Self::of(Planning { engine: self.engine().clone(), options, derived: self.planning.derived.clone() })
+        Self::of(Planning {
+            engine: self.engine().clone(),
+            options,
+            derived: self.planning.derived.clone(),
+        })
     }
 
     /// The engine on which its plans run.
@@ -110,7 +118,10 @@ impl PlanCache {
     }
 
     fn of(planning: Planning) -> Self {
-        Self { planning: Arc::new(planning), routes: Mutex::default() }
+        Self {
+            planning: Arc::new(planning),
+            routes: Mutex::default(),
+        }
     }
 
     #[track_caller]
@@ -120,24 +131,41 @@ impl PlanCache {
         inputs: &[Value],
         function: impl FnOnce(&Arc<Recorder>, &[Value]) -> Result<Vec<Value>>,
     ) -> Result<Run> {
-        let (engine, tensors) = (self.engine(), inputs.iter().flat_map(Value::tensors));
-        let mut progress = Progress::new(engine, tensors.cloned().collect(), Location::caller(), watcher)?;
+        let engine = self.engine();
+        let tensors = inputs.iter().flat_map(Value::tensors);
+        let mut progress = Progress::new(
+            engine,
+            tensors.cloned().collect(),
+            Location::caller(),
+            watcher,
+        )?;
         let kernels = engine.kernels();
-        let inputs: Vec<_> = inputs.iter().map(|input| input.map(|tensor| tensor.ty().clone())).collect();
+        let inputs: Vec<_> = inputs
+            .iter()
+            .map(|input| input.map(|tensor| tensor.ty().clone()))
+            .collect();
 
         let route = match self.replay(&kernels, &inputs, &mut progress)? {
             Some(route) => route,
             None => {
                 let tracer = Tracer::new(self.planning.clone(), kernels.clone(), progress);
                 let outputs;
-                (progress, outputs) =
-                    engine.profiler.activity(Activity::Plan, || tracer.record(&inputs, function))?;
-                Arc::new(Route { kernels, inputs, segments: progress.segments().to_vec(), outputs })
+                (progress, outputs) = engine
+                    .profiler
+                    .activity(Activity::Plan, || tracer.record(&inputs, function))?;
+                Arc::new(Route {
+                    kernels,
+                    inputs,
+                    segments: progress.segments().to_vec(),
+                    outputs,
+                })
             }
         };
         let run = progress.finish(&route.outputs);
         let mut routes = self.routes.lock();
-        routes.retain(|other| !Arc::ptr_eq(other, &route) && Arc::ptr_eq(&other.kernels, &route.kernels));
+        routes.retain(|other| {
+            !Arc::ptr_eq(other, &route) && Arc::ptr_eq(&other.kernels, &route.kernels)
+        });
         routes.push_front(route);
         routes.truncate(MAX_ROUTES);
         run
@@ -150,7 +178,8 @@ impl PlanCache {
         inputs: &[Value<TensorType>],
         progress: &mut Progress,
     ) -> Result<Option<Arc<Route>>> {
-        let suits = |route: &&Arc<Route>| Arc::ptr_eq(&route.kernels, kernels) && route.inputs == inputs;
+        let suits =
+            |route: &&Arc<Route>| Arc::ptr_eq(&route.kernels, kernels) && route.inputs == inputs;
         let mut routes: Vec<_> = self.routes.lock().iter().filter(suits).cloned().collect();
         loop {
             let depth = progress.segments().len();
@@ -161,7 +190,9 @@ impl PlanCache {
                     routes.push(route);
                 }
             }
-            let Some(route) = routes.first() else { return Ok(None) };
+            let Some(route) = routes.first() else {
+                return Ok(None);
+            };
             progress.advance(route.segments[depth].clone())?;
             if route.segments.len() == depth + 1 {
                 return Ok(Some(route.clone()));
@@ -175,7 +206,12 @@ impl Planning {
         self.derived.forget_unreachable();
         rewrite::recognise(&mut graph, &kernels.registry, &self.derived)?;
         if self.options.precision == Precision::F16 {
-            rewrite::narrow_products(&mut graph, &kernels.registry, &self.options.keep_f32, &self.derived)?;
+            rewrite::narrow_products(
+                &mut graph,
+                &kernels.registry,
+                &self.options.keep_f32,
+                &self.derived,
+            )?;
         }
         rewrite::fuse(&mut graph, &kernels.registry)?;
         rewrite::move_channels_last(&mut graph, &kernels.registry, &self.derived)?;

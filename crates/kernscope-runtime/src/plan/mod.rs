@@ -68,15 +68,34 @@ struct Scheduled {
 
 impl Plan {
     /// Queues a run and returns its outputs, without waiting for it.
-    fn run(&self, inputs: &[Tensor], caller: Caller, watcher: Option<&Watcher>) -> Result<Vec<Tensor>> {
+    fn run(
+        &self,
+        inputs: &[Tensor],
+        caller: Caller,
+        watcher: Option<&Watcher>,
+    ) -> Result<Vec<Tensor>> {
         let engine = &self.engine;
-        ensure!(inputs.iter().map(Tensor::ty).eq(&self.inputs), "the plan was made for other inputs");
+        ensure!(
+            inputs.iter().map(Tensor::ty).eq(&self.inputs),
+            "the plan was made for other inputs"
+        );
         let draw = |_| engine.upload_buffer(&HostTensor::new(&[fastrand::u64(..)], [])?);
         let drawn = (0..self.draws).map(draw).collect::<Result<Vec<_>>>()?;
-        let dense = inputs.iter().map(|input| engine.dense(input, caller)).collect::<Result<Vec<_>>>()?;
-        let inputs = dense.iter().map(|input| engine.stored(input)).collect::<Result<Vec<_>>>()?;
-        let mut verdict =
-            engine.verdicts.join(inputs.iter().map(|input| &input.verdict).chain([&self.verdict]), None);
+        let dense = inputs
+            .iter()
+            .map(|input| engine.dense(input, caller))
+            .collect::<Result<Vec<_>>>()?;
+        let inputs = dense
+            .iter()
+            .map(|input| engine.stored(input))
+            .collect::<Result<Vec<_>>>()?;
+        let mut verdict = engine.verdicts.join(
+            inputs
+                .iter()
+                .map(|input| &input.verdict)
+                .chain([&self.verdict]),
+            None,
+        );
 
         let mut slots: Vec<Option<Buffer>> = vec![None; self.slot_sizes.len()];
         let mut occupants: Vec<Option<Counted>> = slots.iter().map(|_| None).collect();
@@ -84,29 +103,51 @@ impl Plan {
             Place::Input(index) => Ok(inputs[index].buffer.clone()),
             Place::Fixed(index) => Ok(self.fixed[index].clone()),
             Place::Drawn(index) => Ok(drawn[index].clone()),
-            Place::Slot(index) => {
-                slots[index].clone().ok_or_else(|| error!(Invalid, "the plan reads an empty slot"))
-            }
+            Place::Slot(index) => slots[index]
+                .clone()
+                .ok_or_else(|| error!(Invalid, "the plan reads an empty slot")),
         };
 
         for scheduled in &self.steps {
-            let buffers =
-                scheduled.inputs.iter().map(|&place| find(place, &slots)).collect::<Result<Vec<_>>>()?;
-            if let Some(input) = scheduled.overwrites.filter(|&input| inputs[input].is_donated) {
+            let buffers = scheduled
+                .inputs
+                .iter()
+                .map(|&place| find(place, &slots))
+                .collect::<Result<Vec<_>>>()?;
+            if let Some(input) = scheduled
+                .overwrites
+                .filter(|&input| inputs[input].is_donated)
+            {
                 slots[scheduled.outputs[0]] = Some(inputs[input].buffer.clone());
             }
             let allocate = |output: usize| {
                 let slot = scheduled.outputs[output];
-                slots[slot].clone().map_or_else(|| engine.backend.allocate(self.slot_sizes[slot]), Ok)
+                slots[slot]
+                    .clone()
+                    .map_or_else(|| engine.backend.allocate(self.slot_sizes[slot]), Ok)
             };
             let caller = scheduled.caller.unwrap_or(caller);
-            let produced = engine.dispatch(&scheduled.step, &buffers, allocate, &mut verdict, caller)?;
+            let produced =
+                engine.dispatch(&scheduled.step, &buffers, allocate, &mut verdict, caller)?;
             if let Some(watcher) = watcher {
-                let Step { call, description: kernel, .. } = &scheduled.step;
-                watcher(&Watched { engine, call, kernel, inputs: &buffers, outputs: &produced.buffers })?;
+                let Step {
+                    call,
+                    description: kernel,
+                    ..
+                } = &scheduled.step;
+                watcher(&Watched {
+                    engine,
+                    call,
+                    kernel,
+                    inputs: &buffers,
+                    outputs: &produced.buffers,
+                })?;
             }
-            for ((&slot, buffer), counted) in
-                scheduled.outputs.iter().zip(produced.buffers).zip(produced.counts)
+            for ((&slot, buffer), counted) in scheduled
+                .outputs
+                .iter()
+                .zip(produced.buffers)
+                .zip(produced.counts)
             {
                 (slots[slot], occupants[slot]) = (Some(buffer), Some(counted));
             }
@@ -117,7 +158,12 @@ impl Plan {
         }
 
         let output = |(place, view): &(Place, Input)| {
-            Ok(engine.tensor(view.clone(), find(*place, &slots)?, verdict.clone(), engine.census.count()))
+            Ok(engine.tensor(
+                view.clone(),
+                find(*place, &slots)?,
+                verdict.clone(),
+                engine.census.count(),
+            ))
         };
         self.outputs.iter().map(output).collect()
     }

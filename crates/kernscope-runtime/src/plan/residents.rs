@@ -28,14 +28,19 @@ impl Residents {
     /// The weight's buffer, which is uploaded unless a live plan already has it.
     pub(crate) fn get(&self, engine: &Engine, weight: &HostTensor) -> Result<Arc<Resident>> {
         let mut residents = self.0.lock();
-        if let Some(resident) = residents.get(&identity(weight.bytes())).and_then(Weak::upgrade) {
+        if let Some(resident) = residents
+            .get(&identity(weight.bytes()))
+            .and_then(Weak::upgrade)
+        {
             return Ok(resident);
         }
         if residents.len() == residents.capacity() {
             residents.retain(|_, resident| resident.strong_count() > 0);
         }
-        let resident =
-            Arc::new(Resident { buffer: engine.upload_buffer(weight)?, _source: weight.bytes().clone() });
+        let resident = Arc::new(Resident {
+            buffer: engine.upload_buffer(weight)?,
+            _source: weight.bytes().clone(),
+        });
         residents.insert(identity(weight.bytes()), Arc::downgrade(&resident));
         Ok(resident)
     }

@@ -47,7 +47,9 @@ impl Progress {
         caller: Caller,
         watcher: Option<Watcher>,
     ) -> Result<Self> {
-        inputs.iter().try_for_each(|input| engine.stored(input).map(drop))?;
+        inputs
+            .iter()
+            .try_for_each(|input| engine.stored(input).map(drop))?;
         Ok(Self {
             engine: engine.clone(),
             caller,
@@ -76,16 +78,23 @@ impl Progress {
 
     /// Reads an input of the next segment, on behalf of a node.
     pub(super) fn assume(&mut self, input: usize, reader: Option<&Source>) -> Result<Assumption> {
-        let (ty, mut wait) = (self.tensor(input)?.ty(), Kernel::new(Kernel::WAIT));
+        let ty = self.tensor(input)?.ty();
+        let mut wait = Kernel::new(Kernel::WAIT);
         wait.inputs.push(TensorInfo::new("x", ty.dtype, &ty.shape));
         wait.nodes.extend(reader.map(|reader| reader.name.clone()));
         wait.bytes = ty.bytes() as u64;
         let wait = Arc::new(wait);
-        Ok(Assumption { input, value: self.read(input, &wait)?, wait })
+        Ok(Assumption {
+            input,
+            value: self.read(input, &wait)?,
+            wait,
+        })
     }
 
     pub(super) fn advance(&mut self, segment: Arc<Segment>) -> Result<()> {
-        self.tensors = segment.plan.run(&self.tensors, self.caller, self.watcher.as_ref())?;
+        self.tensors = segment
+            .plan
+            .run(&self.tensors, self.caller, self.watcher.as_ref())?;
         self.values.clear();
         self.first_steps.push(self.steps);
         self.steps += segment.plan.steps.len();
@@ -96,14 +105,25 @@ impl Progress {
     /// Groups the outputs of the last segment.
     pub(super) fn finish(self, groups: &[Value<()>]) -> Result<Run> {
         let mut tensors = self.tensors.into_iter();
-        let mut next =
-            |(): &()| tensors.next().ok_or_else(|| error!(Invalid, "the plan has too few outputs"));
-        let outputs = groups.iter().map(|group| group.try_map(&mut next)).collect::<Result<_>>()?;
-        Ok(Run { outputs, segments: self.first_steps.into_iter().zip(self.segments).collect() })
+        let mut next = |(): &()| {
+            tensors
+                .next()
+                .ok_or_else(|| error!(Invalid, "the plan has too few outputs"))
+        };
+        let outputs = groups
+            .iter()
+            .map(|group| group.try_map(&mut next))
+            .collect::<Result<_>>()?;
+        Ok(Run {
+            outputs,
+            segments: self.first_steps.into_iter().zip(self.segments).collect(),
+        })
     }
 
     fn tensor(&self, input: usize) -> Result<&Tensor> {
-        self.tensors.get(input).ok_or_else(|| error!(Invalid, "the plan has no input {input}"))
+        self.tensors
+            .get(input)
+            .ok_or_else(|| error!(Invalid, "the plan has no input {input}"))
     }
 
     fn read(&mut self, input: usize, wait: &Arc<Kernel>) -> Result<HostTensor> {
@@ -115,12 +135,19 @@ impl Progress {
             let start = Instant::now();
             let read = self.engine.download_for(self.caller, &[tensor]);
             if let Some(laps) = laps {
-                laps.push(Lap::new("read a shape or a condition", Time::Host(start.elapsed())));
+                laps.push(Lap::new(
+                    "read a shape or a condition",
+                    Time::Host(start.elapsed()),
+                ));
             }
             read
         })?;
         self.steps += 1;
-        Ok(self.values.entry(input).or_insert(read.swap_remove(0)).clone())
+        Ok(self
+            .values
+            .entry(input)
+            .or_insert(read.swap_remove(0))
+            .clone())
     }
 }
 
@@ -134,7 +161,8 @@ pub struct Run {
 impl Run {
     /// What became of each node of the source model. One in a loop is listed once, with all its steps.
     pub fn source_nodes(&self) -> Vec<SourceNode> {
-        let (mut nodes, mut positions) = (Vec::new(), HashMap::new());
+        let mut nodes = Vec::new();
+        let mut positions = HashMap::new();
         for (first_step, segment) in &self.segments {
             for SourceNode { name, op, fate, .. } in &segment.plan.source_nodes {
                 let position = *positions.entry((name, op)).or_insert_with(|| {
@@ -150,7 +178,12 @@ impl Run {
 
 /// A node ran if any of its uses did, and is dead only if all are.
 fn merge(so_far: &mut Fate, next: &Fate, first_step: usize) {
-    let shifted = |steps: &[usize]| steps.iter().map(|step| first_step + step).collect::<Vec<_>>();
+    let shifted = |steps: &[usize]| {
+        steps
+            .iter()
+            .map(|step| first_step + step)
+            .collect::<Vec<_>>()
+    };
     match (so_far, next) {
         (Fate::Ran(all), Fate::Ran(steps)) => all.extend(shifted(steps)),
         (so_far, Fate::Ran(steps)) => *so_far = Fate::Ran(shifted(steps)),

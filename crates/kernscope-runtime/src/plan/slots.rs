@@ -25,20 +25,35 @@ pub(super) struct Slots {
 }
 
 pub(super) fn assign(temporaries: &[Lifetime], steps: usize) -> Slots {
-    let (mut sizes, mut of_temporary) = (Vec::new(), Vec::new());
+    let mut sizes = Vec::new();
+    let mut of_temporary = Vec::new();
     let mut vacated_by_step = vec![Vec::new(); steps];
-    let (mut vacant, mut steps_done) = (BTreeSet::<(usize, usize)>::new(), 0);
+    let mut vacant = BTreeSet::<(usize, usize)>::new();
+    let mut steps_done = 0;
 
-    for &Lifetime { size, written, last_use } in temporaries {
+    for &Lifetime {
+        size,
+        written,
+        last_use,
+    } in temporaries
+    {
         for &(slot, _) in vacated_by_step[steps_done..written].iter().flatten() {
             vacant.insert((sizes[slot], slot));
         }
         steps_done = written;
         // The caller keeps an output, so it takes no slot that is larger than itself.
-        let largest = if last_use.is_some() { size.saturating_mul(SIZE_RATIO) } else { size };
+        let largest = if last_use.is_some() {
+            size.saturating_mul(SIZE_RATIO)
+        } else {
+            size
+        };
         let fitting = vacant.range((size, 0)..=(largest, usize::MAX)).next();
-        let reused = fitting.or_else(|| vacant.range((size / SIZE_RATIO, 0)..(size, 0)).next_back()).copied();
-        let slot = reused.filter(|entry| vacant.remove(entry)).map_or(sizes.len(), |(_, slot)| slot);
+        let reused = fitting
+            .or_else(|| vacant.range((size / SIZE_RATIO, 0)..(size, 0)).next_back())
+            .copied();
+        let slot = reused
+            .filter(|entry| vacant.remove(entry))
+            .map_or(sizes.len(), |(_, slot)| slot);
         sizes.resize(sizes.len().max(slot + 1), 0);
         sizes[slot] = size.max(sizes[slot]);
         of_temporary.push(slot);
@@ -54,7 +69,11 @@ pub(super) fn assign(temporaries: &[Lifetime], steps: usize) -> Slots {
     for (slot, for_good) in vacated_by_step.iter_mut().flatten().rev() {
         *for_good = !std::mem::replace(&mut used_later[*slot], true);
     }
-    Slots { sizes, of_temporary, vacated_by_step }
+    Slots {
+        sizes,
+        of_temporary,
+        vacated_by_step,
+    }
 }
 
 #[cfg(test)]
@@ -63,10 +82,26 @@ mod tests {
 
     #[test]
     fn a_chain_alternates_between_two_slots_and_a_scalar_gets_its_own() {
-        let link = |written, size| Lifetime { size, written, last_use: (written < 4).then_some(written + 1) };
-        let slots = assign(&[link(0, 100), link(1, 100), link(2, 300), link(3, 100), link(4, 4)], 5);
+        let link = |written, size| Lifetime {
+            size,
+            written,
+            last_use: (written < 4).then_some(written + 1),
+        };
+        let slots = assign(
+            &[
+                link(0, 100),
+                link(1, 100),
+                link(2, 300),
+                link(3, 100),
+                link(4, 4),
+            ],
+            5,
+        );
         assert_eq!(slots.of_temporary, [0, 1, 0, 1, 2]);
         assert_eq!(slots.sizes, [300, 100, 4]);
-        assert_eq!(slots.vacated_by_step.concat(), [(0, false), (1, false), (0, true), (1, true)]);
+        assert_eq!(
+            slots.vacated_by_step.concat(),
+            [(0, false), (1, false), (0, true), (1, true)]
+        );
     }
 }

@@ -28,9 +28,21 @@ struct State {
 }
 
 impl Tracer {
-    pub(super) fn new(planning: Arc<Planning>, kernels: Arc<Kernels>, progress: Progress) -> Arc<Self> {
-        let state = Mutex::new(State { progress, ended: 0, assumptions: Vec::new() });
-        Arc::new(Self { planning, kernels, state })
+    pub(super) fn new(
+        planning: Arc<Planning>,
+        kernels: Arc<Kernels>,
+        progress: Progress,
+    ) -> Arc<Self> {
+        let state = Mutex::new(State {
+            progress,
+            ended: 0,
+            assumptions: Vec::new(),
+        });
+        Arc::new(Self {
+            planning,
+            kernels,
+            state,
+        })
     }
 
     /// Takes the run to its end, and tells how its outputs are grouped.
@@ -40,14 +52,27 @@ impl Tracer {
         function: impl FnOnce(&Arc<Recorder>, &[Value]) -> Result<Vec<Value>>,
     ) -> Result<(Progress, Vec<Value<()>>)> {
         let recorder = Recorder::new(self.clone());
-        let stand_ins = inputs.iter().map(|input| input.try_map(|ty| recorder.input(ty.clone())));
+        let stand_ins = inputs
+            .iter()
+            .map(|input| input.try_map(|ty| recorder.input(ty.clone())));
         let outputs = function(&recorder, &stand_ins.collect::<Result<Vec<_>>>()?)?;
-        self.run(recorder.finish(&outputs.iter().flat_map(Value::tensors).cloned().collect::<Vec<_>>())?)?;
+        self.run(
+            recorder.finish(
+                &outputs
+                    .iter()
+                    .flat_map(Value::tensors)
+                    .cloned()
+                    .collect::<Vec<_>>(),
+            )?,
+        )?;
         let state = self.state.lock();
         if state.ended != state.progress.segments().len() {
             return Err(inconsistent());
         }
-        Ok((state.progress.clone(), outputs.iter().map(|output| output.map(|_| ())).collect()))
+        Ok((
+            state.progress.clone(),
+            outputs.iter().map(|output| output.map(|_| ())).collect(),
+        ))
     }
 }
 
@@ -65,10 +90,19 @@ impl Target for Tracer {
     }
 
     fn read(&self, input: usize, reader: Option<&Source>) -> Result<HostTensor> {
-        let State { progress, ended, assumptions } = &mut *self.state.lock();
+        let State {
+            progress,
+            ended,
+            assumptions,
+        } = &mut *self.state.lock();
         if let Some(past) = progress.segments().get(*ended) {
-            let remembered = past.assumptions.iter().find(|assumption| assumption.input == input);
-            return remembered.map(|assumption| assumption.value.clone()).ok_or_else(inconsistent);
+            let remembered = past
+                .assumptions
+                .iter()
+                .find(|assumption| assumption.input == input);
+            return remembered
+                .map(|assumption| assumption.value.clone())
+                .ok_or_else(inconsistent);
         }
         let assumption = progress.assume(input, reader)?;
         let value = assumption.value.clone();
@@ -77,10 +111,17 @@ impl Target for Tracer {
     }
 
     fn run(&self, graph: Graph) -> Result<()> {
-        let State { progress, ended, assumptions } = &mut *self.state.lock();
+        let State {
+            progress,
+            ended,
+            assumptions,
+        } = &mut *self.state.lock();
         if *ended == progress.segments().len() {
             let plan = self.planning.plan(&self.kernels, graph)?;
-            progress.advance(Arc::new(Segment { plan, assumptions: std::mem::take(assumptions) }))?;
+            progress.advance(Arc::new(Segment {
+                plan,
+                assumptions: std::mem::take(assumptions),
+            }))?;
         }
         *ended += 1;
         Ok(())
@@ -88,5 +129,8 @@ impl Target for Tracer {
 }
 
 fn inconsistent() -> Error {
-    error!(Invalid, "the function did something else than when it was first recorded on the same values")
+    error!(
+        Invalid,
+        "the function did something else than when it was first recorded on the same values"
+    )
 }

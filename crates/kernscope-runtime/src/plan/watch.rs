@@ -30,14 +30,29 @@ impl Watched<'_> {
     ///
     /// Views are resolved on the host, so that no other kernel has a part in the values.
     pub fn read(&self) -> Result<(Vec<HostTensor>, Vec<HostTensor>)> {
-        let views: Vec<_> =
-            self.call.inputs().iter().cloned().chain(self.call.outputs().iter().map(Input::dense)).collect();
+        let views: Vec<_> = self
+            .call
+            .inputs()
+            .iter()
+            .cloned()
+            .chain(self.call.outputs().iter().map(Input::dense))
+            .collect();
         let whole = |(view, buffer): (&Input, &Buffer)| {
-            self.engine.adopt(&TensorType::new(view.dtype, [view.layout.span()]), buffer.clone())
+            self.engine.adopt(
+                &TensorType::new(view.dtype, [view.layout.span()]),
+                buffer.clone(),
+            )
         };
-        let stored: Vec<_> = views.iter().zip(self.inputs.iter().chain(self.outputs)).map(whole).collect();
+        let stored: Vec<_> = views
+            .iter()
+            .zip(self.inputs.iter().chain(self.outputs))
+            .map(whole)
+            .collect();
         let stored = self.engine.download(&stored.iter().collect::<Vec<_>>())?;
-        let values = stored.iter().zip(&views).map(|(stored, view)| stored.view(&view.layout));
+        let values = stored
+            .iter()
+            .zip(&views)
+            .map(|(stored, view)| stored.view(&view.layout));
         let mut inputs = values.collect::<Result<Vec<_>>>()?;
         let outputs = inputs.split_off(self.inputs.len());
         Ok((inputs, outputs))

@@ -18,15 +18,22 @@ pub(super) fn into_product(matcher: Matcher<'_>, node: &Node) -> Option<Replacem
         _ => false,
     };
     let first = matcher.private(row).filter(|_| has_plain_weights)?;
-    let (shape, inputs) = (matcher.shape(row), [&first.inputs, others].concat());
-    let (last, length) = (shape.rank() - 1, shape.elements());
+    let shape = matcher.shape(row);
+    let inputs = [&first.inputs, others].concat();
+    let last = shape.rank() - 1;
+    let length = shape.elements();
     let is_narrow = |&value: &ValueId| matcher.graph.ty(value).dtype.arithmetic() == DType::F32;
-    let fits = (matches!(first.op, Op::Map(_)) || matches!(first.op, Op::Norm { axis, .. } if axis == last))
+    let fits = (matches!(first.op, Op::Map(_))
+        || matches!(first.op, Op::Norm { axis, .. } if axis == last))
         && (1..=MAX_LENGTH).contains(&length)
         && shape[last] == length
         && first.inputs.iter().chain([&row]).all(is_narrow)
         && inputs.len() <= MAX_OPERANDS;
-    let chain =
-        || Op::Chain { ops: Box::new([first.op.clone(), node.op.clone()]), inputs: first.inputs.len() };
-    fits.then(chain).filter(|op| matcher.registry.handles(op)).map(|op| (op, inputs))
+    let chain = || Op::Chain {
+        ops: Box::new([first.op.clone(), node.op.clone()]),
+        inputs: first.inputs.len(),
+    };
+    fits.then(chain)
+        .filter(|op| matcher.registry.handles(op))
+        .map(|op| (op, inputs))
 }

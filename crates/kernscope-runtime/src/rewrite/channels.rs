@@ -22,7 +22,12 @@ pub(crate) fn move_channels_last(
 ) -> Result<()> {
     let mut pass = Pass { graph, registry };
     let schedule = pass.graph.schedule();
-    let Some(first) = schedule.iter().position(|&id| pass.is_movable_convolution(id)) else { return Ok(()) };
+    let Some(first) = schedule
+        .iter()
+        .position(|&id| pass.is_movable_convolution(id))
+    else {
+        return Ok(());
+    };
     let mut filters = pass.repack_filters(&schedule, weights)?;
     for &id in &schedule[first..] {
         if pass.is_movable_convolution(id) {
@@ -43,8 +48,14 @@ impl Pass<'_> {
     fn is_movable_convolution(&self, id: NodeId) -> bool {
         let node = &self.graph[id];
         matches!(node.op, Op::Conv { .. } | Op::ConvTranspose { .. })
-            && node.op.with_channels_last(true).is_some_and(|op| self.is_built_in(&op))
-            && node.inputs.iter().all(|&input| self.graph.ty(input).bytes() > 0)
+            && node
+                .op
+                .with_channels_last(true)
+                .is_some_and(|op| self.is_built_in(&op))
+            && node
+                .inputs
+                .iter()
+                .all(|&input| self.graph.ty(input).bytes() > 0)
     }
 
     fn is_built_in(&self, op: &Op) -> bool {
@@ -57,8 +68,12 @@ impl Pass<'_> {
         schedule: &[NodeId],
         weights: &DerivedWeights,
     ) -> Result<HashMap<NodeId, HostTensor>> {
-        let (mut users, mut views) = (Vec::new(), Vec::new());
-        for &id in schedule.iter().filter(|&&id| self.is_movable_convolution(id)) {
+        let mut users = Vec::new();
+        let mut views = Vec::new();
+        for &id in schedule
+            .iter()
+            .filter(|&&id| self.is_movable_convolution(id))
+        {
             let (data, layout) = self.storage(self.graph[id].inputs[1]);
             if let Origin::Constant(weight) = self.graph.origin(data)
                 && layout.shape().elements() <= weight.shape().elements()
@@ -74,9 +89,11 @@ impl Pass<'_> {
     }
 
     fn move_convolution(&mut self, id: NodeId, repacked: Option<HostTensor>) -> Result<()> {
-        let (op, mut inputs) = (self.graph[id].op.clone(), self.graph[id].inputs.clone());
+        let op = self.graph[id].op.clone();
+        let mut inputs = self.graph[id].inputs.clone();
         let [x, filter] = [0, 1].map(|input| self.graph.ty(inputs[input]).shape.clone());
-        let (order, has_taps) = (filter_order(&op, x.rank()), filter[2..].iter().any(|&taps| taps > 1));
+        let order = filter_order(&op, x.rank());
+        let has_taps = filter[2..].iter().any(|&taps| taps > 1);
         let weights = match repacked {
             Some(repacked) => self.graph.constant(repacked),
             None if has_taps => self.copy(id, inputs[1], &order)?,
@@ -85,10 +102,16 @@ impl Pass<'_> {
         for extra in &mut inputs[2..] {
             *extra = self.channels_last(id, *extra)?;
         }
-        if let Op::Conv { slides, epilogue, .. } = &op
-            && let product = (Op::MatMul { epilogue: epilogue.clone() })
+        if let Op::Conv {
+            slides, epilogue, ..
+        } = &op
+            && let product = (Op::MatMul {
+                epilogue: epilogue.clone(),
+            })
             && x[1] == filter[1]
-            && slides.iter().all(|slide| (slide.size, slide.before, slide.after) == (1, 0, 0))
+            && slides
+                .iter()
+                .all(|slide| (slide.size, slide.before, slide.after) == (1, 0, 0))
             && self.is_built_in(&product)
         {
             [inputs[0], inputs[1]] = [self.pixels_under(id, inputs[0], slides)?, weights];
@@ -105,7 +128,16 @@ impl Pass<'_> {
     fn pixels_under(&mut self, user: NodeId, mut x: ValueId, slides: &[Slide]) -> Result<ValueId> {
         for (axis, slide) in (2..).zip(slides).filter(|(_, slide)| slide.stride > 1) {
             let size = slide.positions(self.graph.ty(x).shape[axis])?;
-            x = self.view(user, x, View::Slice { axis, start: 0, size, step: slide.stride as isize })?;
+            x = self.view(
+                user,
+                x,
+                View::Slice {
+                    axis,
+                    start: 0,
+                    size,
+                    step: slide.stride as isize,
+                },
+            )?;
         }
         self.channels_last(user, x)
     }
@@ -125,7 +157,10 @@ impl Pass<'_> {
 
     fn can_follow(&self, id: NodeId) -> bool {
         match &self.graph[id].op {
-            Op::Pool { pooling: Pooling::ArgMax, .. } => false,
+            Op::Pool {
+                pooling: Pooling::ArgMax,
+                ..
+            } => false,
             op @ (Op::Map(_) | Op::Concat { .. } | Op::Pool { .. }) => self.is_built_in(op),
             _ => false,
         }
@@ -133,9 +168,11 @@ impl Pass<'_> {
 
     /// Whether the node would otherwise move the channels of a whole image back.
     fn gains_by_following(&self, id: NodeId) -> bool {
-        let (node, result) = (&self.graph[id], &self.graph.ty(self.graph[id].outputs[0]).shape);
+        let node = &self.graph[id];
+        let result = &self.graph.ty(self.graph[id].outputs[0]).shape;
         let has_channels_last = |&input: &ValueId| {
-            let (layout, shape) = (self.storage(input).1, &self.graph.ty(input).shape);
+            let layout = self.storage(input).1;
+            let shape = &self.graph.ty(input).shape;
             let is_whole = shape == result || !matches!(node.op, Op::Map(_));
             is_whole
                 && shape.rank() > 2
@@ -148,22 +185,32 @@ impl Pass<'_> {
 
     /// Makes a node that [can](Self::can_follow) store its result with the channels last.
     fn follow(&mut self, id: NodeId) -> Result<()> {
-        let (op, inputs) = (self.graph[id].op.clone(), self.graph[id].inputs.clone());
+        let op = self.graph[id].op.clone();
+        let inputs = self.graph[id].inputs.clone();
         if let Some(pool) = op.with_channels_last(true) {
             return self.replace(id, pool, inputs);
         }
         let op = match op {
-            Op::Concat { axis } => Op::Concat { axis: inverse(&image_order(self.rank(id)))[axis] },
+            Op::Concat { axis } => Op::Concat {
+                axis: inverse(&image_order(self.rank(id)))[axis],
+            },
             map => map,
         };
-        let inputs = inputs.into_iter().map(|input| self.channels_last(id, input)).collect::<Result<_>>()?;
+        let inputs = inputs
+            .into_iter()
+            .map(|input| self.channels_last(id, input))
+            .collect::<Result<_>>()?;
         self.replace(id, op, inputs)
     }
 
     /// Makes the node a view of `op`, whose result has the channels last.
     fn replace(&mut self, id: NodeId, op: Op, inputs: Vec<ValueId>) -> Result<()> {
         let result = self.graph.insert(id, op, inputs)?;
-        self.graph.replace(id, Op::View(View::Permute(inverse(&image_order(self.rank(id))))), result)
+        self.graph.replace(
+            id,
+            Op::View(View::Permute(inverse(&image_order(self.rank(id))))),
+            result,
+        )
     }
 
     /// The value that holds the data which `value` views, and the layout that planning will give the view.
@@ -176,15 +223,20 @@ impl Pass<'_> {
             value = node.inputs[0];
         }
         let dense = |value| (value, Layout::contiguous(&self.graph.ty(value).shape));
-        views.into_iter().rfold(dense(value), |(data, layout), (view, result)| match view.apply(&layout) {
-            Ok(Some(layout)) => (data, layout),
-            _ => dense(result),
-        })
+        views
+            .into_iter()
+            .rfold(dense(value), |(data, layout), (view, result)| {
+                match view.apply(&layout) {
+                    Ok(Some(layout)) => (data, layout),
+                    _ => dense(result),
+                }
+            })
     }
 
     /// A view of a value that broadcasts to the result of `user`, with that result's channels last.
     fn channels_last(&mut self, user: NodeId, mut value: ValueId) -> Result<ValueId> {
-        let (shape, rank) = (&self.graph.ty(value).shape, self.rank(user));
+        let shape = &self.graph.ty(value).shape;
+        let rank = self.rank(user);
         if shape.rank() < rank {
             let padded = [&vec![1; rank - shape.rank()], &shape[..]].concat();
             value = self.view(user, value, View::Reshape(padded.into()))?;
@@ -217,7 +269,13 @@ fn image_order(rank: usize) -> Vec<usize> {
 
 /// The axes of a filter as `[taps..., channels, filters]`, which is the right operand of a product.
 fn filter_order(op: &Op, rank: usize) -> Vec<usize> {
-    (2..rank).chain(if matches!(op, Op::Conv { .. }) { [1, 0] } else { [0, 1] }).collect()
+    (2..rank)
+        .chain(if matches!(op, Op::Conv { .. }) {
+            [1, 0]
+        } else {
+            [0, 1]
+        })
+        .collect()
 }
 
 fn inverse(order: &[usize]) -> Vec<usize> {

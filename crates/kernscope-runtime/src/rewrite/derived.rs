@@ -41,14 +41,20 @@ struct Kept {
 
 impl DerivedWeights {
     pub(super) fn get(&self, derivation: Derivation, parts: Vec<Part>) -> Result<HostTensor> {
-        let names = parts.iter().map(|(ty, data)| (ty.clone(), data.as_ref().map(identity))).collect();
+        let names = parts
+            .iter()
+            .map(|(ty, data)| (ty.clone(), data.as_ref().map(identity)))
+            .collect();
         let key = (derivation, names);
         if let Some(weight) = self.0.lock().weights.get(&key) {
             return Ok(weight.clone());
         }
         // No lock is held here: a rayon thread that waits runs other jobs, and a user's job may want the lock too.
         let weight = key.0.make(&parts)?;
-        let sources = parts.into_iter().filter_map(|(_, data)| data).map(|data| (identity(&data), data));
+        let sources = parts
+            .into_iter()
+            .filter_map(|(_, data)| data)
+            .map(|data| (identity(&data), data));
         let mut kept = self.0.lock();
         kept.parts.extend(sources);
         Ok(kept.weights.entry(key).or_insert(weight).clone())
@@ -70,7 +76,10 @@ impl DerivedWeights {
         // A weight that goes may itself have been a part.
         while parts.extract_if(|_, data| data.is_unique()).count() > 0 {
             weights.retain(|(_, names), _| {
-                names.iter().filter_map(|name| name.1).all(|at| parts.contains_key(&at))
+                names
+                    .iter()
+                    .filter_map(|name| name.1)
+                    .all(|at| parts.contains_key(&at))
             });
         }
     }
@@ -87,7 +96,9 @@ impl Derivation {
         match self {
             Self::Half => tensors[0].cast(DType::F16),
             Self::Repack(layout) => tensors[0].view(layout),
-            &Self::Join(axis) => Ok(kernscope_cpu::evaluate(&Op::Concat { axis }, &tensors)?.swap_remove(0)),
+            &Self::Join(axis) => {
+                Ok(kernscope_cpu::evaluate(&Op::Concat { axis }, &tensors)?.swap_remove(0))
+            }
         }
     }
 }
@@ -98,10 +109,13 @@ mod tests {
 
     #[test]
     fn a_weight_is_made_once_and_kept_for_as_long_as_its_source() -> Result<()> {
-        let (derived, source) =
-            (DerivedWeights::default(), HostTensor::new(&[1.0_f32, 2.0, 3.0, 4.0], [2, 2])?);
+        let derived = DerivedWeights::default();
+        let source = HostTensor::new(&[1.0_f32, 2.0, 3.0, 4.0], [2, 2])?;
         let half = |weight: &HostTensor| derived.get(Derivation::Half, vec![part(weight)]);
-        assert_eq!(identity(half(&source)?.bytes()), identity(half(&source)?.bytes()));
+        assert_eq!(
+            identity(half(&source)?.bytes()),
+            identity(half(&source)?.bytes())
+        );
         // The source is now a part of two weights, one of which is a part of a third.
         let transposed = Layout::contiguous([2, 2]).permute(&[1, 0])?;
         half(&derived.repack(vec![(source.clone(), transposed)])?[0])?;

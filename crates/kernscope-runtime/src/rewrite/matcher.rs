@@ -30,7 +30,9 @@ pub(super) struct Matcher<'a> {
 
 impl<'a> Matcher<'a> {
     pub(super) fn producer(self, value: ValueId) -> Option<&'a Node> {
-        self.graph.producer(value).filter(|node| !self.registry.is_overridden(&node.op))
+        self.graph
+            .producer(value)
+            .filter(|node| !self.registry.is_overridden(&node.op))
     }
 
     /// The node that defines a value with just one use, which a rewrite of that use therefore kills.
@@ -41,7 +43,12 @@ impl<'a> Matcher<'a> {
     /// The value behind any views, and those views in the order in which they apply.
     pub(super) fn behind_views(self, mut value: ValueId) -> (ValueId, Vec<&'a View>) {
         let mut views = Vec::new();
-        while let Some(Node { op: Op::View(view), inputs, .. }) = self.graph.producer(value) {
+        while let Some(Node {
+            op: Op::View(view),
+            inputs,
+            ..
+        }) = self.graph.producer(value)
+        {
             views.insert(0, view);
             value = inputs[0];
         }
@@ -51,9 +58,13 @@ impl<'a> Matcher<'a> {
     /// The layout that planning will give a value, if the data behind it is dense.
     pub(super) fn layout(self, value: ValueId) -> Option<Layout> {
         let (data, views) = self.behind_views(value);
-        views.iter().try_fold(Layout::contiguous(self.shape(data)), |layout, view| {
-            view.apply(&layout).ok()?.or_else(|| view.apply(&Layout::contiguous(layout.shape())).ok()?)
-        })
+        views
+            .iter()
+            .try_fold(Layout::contiguous(self.shape(data)), |layout, view| {
+                view.apply(&layout)
+                    .ok()?
+                    .or_else(|| view.apply(&Layout::contiguous(layout.shape())).ok()?)
+            })
     }
 
     pub(super) fn shape(self, value: ValueId) -> &'a Shape {
@@ -62,7 +73,10 @@ impl<'a> Matcher<'a> {
 
     /// The other factor and the number, if `result` is a product with a number or a quotient by one.
     pub(super) fn scaled(self, result: Operand) -> Option<(ValueId, f64)> {
-        let found = match (self.call(Function::Mul, result), self.call(Function::Div, result)) {
+        let found = match (
+            self.call(Function::Mul, result),
+            self.call(Function::Div, result),
+        ) {
             (Some([Value(x), Number(factor)] | [Number(factor), Value(x)]), _) => (x, factor),
             (_, Some([Value(x), Number(divisor)])) => (x, divisor.recip()),
             _ => return None,
@@ -76,7 +90,9 @@ impl<'a> Matcher<'a> {
         function: Function,
         result: Operand,
     ) -> Option<[Operand; ARITY]> {
-        let Operand::Value(result) = result else { return None };
+        let Operand::Value(result) = result else {
+            return None;
+        };
         let node = self.producer(result)?;
         let Op::Map(expr) = &node.op else { return None };
         let [term] = expr.terms() else { return None };
@@ -86,7 +102,10 @@ impl<'a> Matcher<'a> {
             Arg::Term(_) => None,
         };
         let operands = term.args.iter().map(operand).collect::<Option<Vec<_>>>()?;
-        operands.try_into().ok().filter(|_| term.function == function)
+        operands
+            .try_into()
+            .ok()
+            .filter(|_| term.function == function)
     }
 
     /// Tries `test` on the arguments of a commutative function in both orders.

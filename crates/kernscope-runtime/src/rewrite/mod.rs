@@ -36,12 +36,20 @@ type Rule = fn(Matcher<'_>, &Node) -> Option<Replacement>;
 type Edit = fn(&mut Site<'_>) -> Result<()>;
 
 /// Finds the larger ops that a model spells out. This comes first, while each function is a node of its own.
-pub(crate) fn recognise(graph: &mut Graph, registry: &Registry, derived: &DerivedWeights) -> Result<()> {
+pub(crate) fn recognise(
+    graph: &mut Graph,
+    registry: &Registry,
+    derived: &DerivedWeights,
+) -> Result<()> {
     apply(&[scalars::inline], graph, registry)?;
     repeats::merge(graph)?;
     apply(&[norm::recognise, gelu::recognise], graph, registry)?;
-    let attention =
-        [attention::recognise, attention::absorb_scales, attention::share_heads, attention::absorb_transpose];
+    let attention = [
+        attention::recognise,
+        attention::absorb_scales,
+        attention::share_heads,
+        attention::absorb_transpose,
+    ];
     edit(&attention, graph, registry)?;
     edit(&[rotary::swap_by_view], graph, registry)?;
     apply(&[fuse::merge_maps], graph, registry)?;
@@ -60,9 +68,15 @@ pub(crate) fn decomposes(registry: &Registry, op: &Op) -> bool {
     if registry.is_overridden(op) {
         return op.is_fused();
     }
-    let parts = [Op::MatMul { epilogue: Expr::IDENTITY }, Op::Softmax { axis: 0 }];
+    let parts = [
+        Op::MatMul {
+            epilogue: Expr::IDENTITY,
+        },
+        Op::Softmax { axis: 0 },
+    ];
     op.is_composite() && !registry.handles(op)
-        || matches!(op, Op::Attention { .. }) && parts.iter().any(|part| registry.is_overridden(part))
+        || matches!(op, Op::Attention { .. })
+            && parts.iter().any(|part| registry.is_overridden(part))
 }
 
 fn apply(rules: &[Rule], graph: &mut Graph, registry: &Registry) -> Result<()> {
@@ -84,7 +98,11 @@ fn edit(edits: &[Edit], graph: &mut Graph, registry: &Registry) -> Result<()> {
     for edit in edits {
         for id in graph.schedule() {
             if graph.is_live(id) && !registry.is_overridden(&graph[id].op) {
-                edit(&mut Site { graph, registry, id })?;
+                edit(&mut Site {
+                    graph,
+                    registry,
+                    id,
+                })?;
             }
         }
     }

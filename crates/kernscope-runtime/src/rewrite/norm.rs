@@ -29,9 +29,18 @@ pub(super) fn recognise(matcher: Matcher<'_>, node: &Node) -> Option<Replacement
     let centered = matcher
         .call(Function::Sub, deviation)
         .filter(|&[x, mean]| trailing_mean(matcher, mean) == Some((x, axis)));
-    let Value(x) = centered.map_or(deviation, |[x, _]| x) else { return None };
-    let (centered, epsilon) = (centered.is_some(), epsilon.into());
-    let op = Op::Norm { axis, centered, epsilon, prologue: Expr::IDENTITY, epilogue: Expr::IDENTITY };
+    let Value(x) = centered.map_or(deviation, |[x, _]| x) else {
+        return None;
+    };
+    let centered = centered.is_some();
+    let epsilon = epsilon.into();
+    let op = Op::Norm {
+        axis,
+        centered,
+        epsilon,
+        prologue: Expr::IDENTITY,
+        epilogue: Expr::IDENTITY,
+    };
     is_square.then(|| (op, vec![x]))
 }
 
@@ -39,7 +48,15 @@ pub(super) fn recognise(matcher: Matcher<'_>, node: &Node) -> Option<Replacement
 fn trailing_mean(matcher: Matcher<'_>, result: Operand) -> Option<(Operand, usize)> {
     let Value(result) = result else { return None };
     let node = matcher.producer(result)?;
-    let Op::Reduce { reduction: Reduction::Mean, axes, keep_dims: true } = &node.op else { return None };
+    let Op::Reduce {
+        reduction: Reduction::Mean,
+        axes,
+        keep_dims: true,
+    } = &node.op
+    else {
+        return None;
+    };
     let first = *axes.first()?;
-    (first + axes.len() == matcher.graph.ty(result).shape.rank()).then_some((Value(node.inputs[0]), first))
+    (first + axes.len() == matcher.graph.ty(result).shape.rank())
+        .then_some((Value(node.inputs[0]), first))
 }

@@ -19,13 +19,17 @@ pub(crate) fn narrow_products(
 ) -> Result<()> {
     let mut narrowed = HashMap::new();
     for id in graph.schedule() {
-        let (op, mut inputs) = (graph[id].op.clone(), graph[id].inputs.clone());
+        let op = graph[id].op.clone();
+        let mut inputs = graph[id].inputs.clone();
         let operands = match op {
             Op::MatMul { .. } | Op::Conv { .. } => 2,
             Op::Attention { .. } => 3,
             _ => continue,
         };
-        let mut sources = graph[id].sources.iter().map(|&source| &graph.sources()[source]);
+        let mut sources = graph[id]
+            .sources
+            .iter()
+            .map(|&source| &graph.sources()[source]);
         let is_kept = sources.any(|source| kept.contains(&source.name, &source.operator));
         if is_kept || registry.is_overridden(&op) || graph.ty(inputs[0]).dtype != DType::F32 {
             continue;
@@ -34,7 +38,10 @@ pub(crate) fn narrow_products(
             *operand = narrow(graph, id, *operand, &mut narrowed, weights)?;
         }
         let widened = |expr: &Expr| expr.after(Expr::unary(Function::Cast(DType::F32)));
-        let mut op = op.epilogue().and_then(|epilogue| op.with_epilogue(widened(epilogue))).unwrap_or(op);
+        let mut op = op
+            .epilogue()
+            .and_then(|epilogue| op.with_epilogue(widened(epilogue)))
+            .unwrap_or(op);
         if let Op::Attention { scoring, .. } = &mut op {
             scoring.adjustment = widened(&scoring.adjustment);
         }
@@ -56,7 +63,8 @@ fn narrow(
     let mut views = Vec::new();
     while let Some(node) = graph.producer(value)
         && let Op::View(view) = &node.op
-        && (!matches!(view, View::Slice { .. }) || graph.producer(node.inputs[0]).is_some_and(has_epilogue))
+        && (!matches!(view, View::Slice { .. })
+            || graph.producer(node.inputs[0]).is_some_and(has_epilogue))
     {
         views.push(node.op.clone());
         value = node.inputs[0];
@@ -69,5 +77,7 @@ fn narrow(
         (None, _) => graph.insert(user, Op::Map(Expr::unary(NARROW)), vec![value])?[0],
     };
     narrowed.insert(value, half);
-    views.into_iter().rev().try_fold(half, |data, view| Ok(graph.insert(user, view, vec![data])?[0]))
+    views.into_iter().rev().try_fold(half, |data, view| {
+        Ok(graph.insert(user, view, vec![data])?[0])
+    })
 }

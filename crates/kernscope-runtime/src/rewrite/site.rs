@@ -15,7 +15,10 @@ pub(super) struct Site<'a> {
 
 impl Site<'_> {
     pub(super) fn matcher(&self) -> Matcher<'_> {
-        Matcher { graph: self.graph, registry: self.registry }
+        Matcher {
+            graph: self.graph,
+            registry: self.registry,
+        }
     }
 
     pub(super) fn node(&self) -> &Node {
@@ -32,17 +35,25 @@ impl Site<'_> {
 
     pub(super) fn reshape(&mut self, value: ValueId, shape: impl Into<Shape>) -> Result<ValueId> {
         let shape = shape.into();
-        if self.graph.ty(value).shape == shape { Ok(value) } else { self.view(value, View::Reshape(shape)) }
+        if self.graph.ty(value).shape == shape {
+            Ok(value)
+        } else {
+            self.view(value, View::Reshape(shape))
+        }
     }
 
     /// Makes the node compute this op, and reshape its result if that has another shape.
     pub(super) fn compute(&mut self, op: Op, inputs: Vec<ValueId>) -> Result<()> {
-        let types: Vec<_> = inputs.iter().map(|&input| self.graph.ty(input).clone()).collect();
+        let types: Vec<_> = inputs
+            .iter()
+            .map(|&input| self.graph.ty(input).clone())
+            .collect();
         let shape = self.graph.ty(self.node().outputs[0]).shape.clone();
         if op.infer(&types)?[0].shape == shape {
             return self.graph.replace(self.id, op, inputs);
         }
         let result = self.add(op, inputs)?;
-        self.graph.replace(self.id, Op::View(View::Reshape(shape)), vec![result])
+        self.graph
+            .replace(self.id, Op::View(View::Reshape(shape)), vec![result])
     }
 }

@@ -14,8 +14,12 @@ pub(crate) fn why_unfused(graph: &Graph, registry: &Registry, node: &Node) -> Op
         Op::View(_) => Some("a reshape or an output needs this view as a dense copy".to_owned()),
         Op::Map(_) => {
             // The largest input is the one whose way through memory would be worth saving.
-            let made = node.inputs.iter().filter_map(|&input| Some((input, producer(matcher, input)?)));
-            let (input, producer) = made.min_by_key(|&(input, _)| !matcher.shape(input).elements())?;
+            let made = node
+                .inputs
+                .iter()
+                .filter_map(|&input| Some((input, producer(matcher, input)?)));
+            let (input, producer) =
+                made.min_by_key(|&(input, _)| !matcher.shape(input).elements())?;
             Some(elementwise(matcher, node, input, producer))
         }
         Op::Softmax { axis } => {
@@ -24,7 +28,10 @@ pub(crate) fn why_unfused(graph: &Graph, registry: &Registry, node: &Node) -> Op
                 scores = producer(matcher, *scores.inputs.first()?)?;
             }
             // A classifier's product has a matrix of weights on its right, and attention's has computed keys.
-            let keys = *scores.inputs.get(1).filter(|_| matches!(scores.op, Op::MatMul { .. }))?;
+            let keys = *scores
+                .inputs
+                .get(1)
+                .filter(|_| matches!(scores.op, Op::MatMul { .. }))?;
             producer(matcher, keys).map(|_| attention(matcher, node, *axis, scores))
         }
         _ => None,
@@ -36,10 +43,14 @@ fn producer(matcher: Matcher<'_>, value: ValueId) -> Option<&Node> {
 }
 
 fn elementwise(matcher: Matcher<'_>, node: &Node, input: ValueId, producer: &Node) -> String {
-    let (graph, name) = (matcher.graph, producer.op.name());
+    let graph = matcher.graph;
+    let name = producer.op.name();
     let (data, views) = matcher.behind_views(input);
     let own_uses = node.inputs.iter().filter(|&&other| other == input).count();
-    if [node, producer].iter().any(|node| matcher.registry.is_overridden(&node.op)) {
+    if [node, producer]
+        .iter()
+        .any(|node| matcher.registry.is_overridden(&node.op))
+    {
         format!("a registered kernel computes either it or the {name} before it")
     } else if !matches!(producer.op, Op::Map(_)) && producer.op.epilogue().is_none() {
         format!("the {name} before it takes no further work")
@@ -48,7 +59,9 @@ fn elementwise(matcher: Matcher<'_>, node: &Node, input: ValueId, producer: &Nod
     } else if views.iter().any(|view| !matches!(view, View::Reshape(_))) {
         format!("the result of the {name} before it is first transposed, sliced or broadcast")
     } else if matcher.shape(input) != matcher.shape(node.outputs[0]) {
-        format!("it broadcasts the result of the {name} before it, which would be computed many times")
+        format!(
+            "it broadcasts the result of the {name} before it, which would be computed many times"
+        )
     } else if data != input {
         format!("the result of the {name} before it is first reshaped")
     } else {
@@ -60,15 +73,20 @@ fn elementwise(matcher: Matcher<'_>, node: &Node, input: ValueId, producer: &Nod
 }
 
 fn attention(matcher: Matcher<'_>, softmax: &Node, axis: usize, scores: &Node) -> String {
-    let (weights, depth) = (softmax.outputs[0], matcher.shape(scores.inputs[0]).last().copied().unwrap_or(0));
-    let cause = if [softmax, scores].iter().any(|node| matcher.registry.is_overridden(&node.op)) {
+    let weights = softmax.outputs[0];
+    let depth = matcher.shape(scores.inputs[0]).last().copied().unwrap_or(0);
+    let cause = if [softmax, scores]
+        .iter()
+        .any(|node| matcher.registry.is_overridden(&node.op))
+    {
         "no registered kernel computes a part".to_owned()
     } else if depth > MAX_DEPTH {
         format!("a head has at most {MAX_DEPTH} elements, and this has {depth}")
     } else if axis + 1 != matcher.shape(weights).rank() {
         "the softmax is along the last axis".to_owned()
     } else {
-        "the scores and their softmax lead to a product with the values, and nowhere else".to_owned()
+        "the scores and their softmax lead to a product with the values, and nowhere else"
+            .to_owned()
     };
     format!("attention becomes one kernel only if {cause}")
 }

@@ -12,7 +12,10 @@ use super::operand::{Operand, Quads};
 
 /// `c0, c1` for two groups, or with a suffix `c0: u32, c1: u32`.
 pub(super) fn coordinates(groups: usize, suffix: &str) -> String {
-    (0..groups).map(|group| format!("c{group}{suffix}")).collect::<Vec<_>>().join(", ")
+    (0..groups)
+        .map(|group| format!("c{group}{suffix}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub(super) fn lanes(lane: impl Fn(usize) -> String) -> String {
@@ -40,31 +43,53 @@ impl Source<'_> {
 
     /// Defines `load_name(coordinates) -> quad`.
     pub(crate) fn load_quads(&mut self, name: &str, operand: &Operand) {
-        let Spelling { value, packed_bits, parameters, leading, last, address } = match operand.quads() {
+        let Spelling {
+            value,
+            packed_bits,
+            parameters,
+            leading,
+            last,
+            address,
+        } = match operand.quads() {
             Quads::Aligned => self.spell(name, operand),
             _ => self.load_one(&format!("one_of_{name}"), name, operand),
         };
         let body = match operand.quads() {
             Quads::Repeated => format!("return vec4(one_of_{name}({leading}{last}));"),
             Quads::Scattered => {
-                let end = self.size(format_args!("{name}_end"), operand.extent(operand.groups.len() - 1));
-                let lane = |lane| format!("one_of_{name}({leading}min({last} + {lane}u, {end} - 1u))");
+                let end = self.size(
+                    format_args!("{name}_end"),
+                    operand.extent(operand.groups.len() - 1),
+                );
+                let lane =
+                    |lane| format!("one_of_{name}({leading}min({last} + {lane}u, {end} - 1u))");
                 format!("return vec4({});", lanes(lane))
             }
             Quads::Aligned => {
-                self.bind(name, operand.slot, false, &quad_type(&value, packed_bits), operand.bytes);
+                self.bind(
+                    name,
+                    operand.slot,
+                    false,
+                    &quad_type(&value, packed_bits),
+                    operand.bytes,
+                );
                 let stored = format!("{name}[({address}) / 4u]");
                 let lane = |lane| format!("from_{}(bits[{lane}])", operand.dtype);
                 match (packed_bits, operand.dtype) {
                     (None, _) => format!("return {stored};"),
                     (_, DType::F16) => format!("return from_f16_quad({stored});"),
                     (Some(bits), _) => {
-                        format!("let bits = split_{bits}({stored});\n    return vec4({});", lanes(lane))
+                        format!(
+                            "let bits = split_{bits}({stored});\n    return vec4({});",
+                            lanes(lane)
+                        )
                     }
                 }
             }
         };
-        self.emit(format_args!("fn load_{name}({parameters}) -> vec4<{value}> {{\n    {body}\n}}"));
+        self.emit(format_args!(
+            "fn load_{name}({parameters}) -> vec4<{value}> {{\n    {body}\n}}"
+        ));
     }
 
     /// Defines `store_name(coordinates, value)`.
@@ -94,7 +119,10 @@ impl Source<'_> {
         } else {
             let spelling = self.store_one(&format!("one_to_{name}"), name, operand);
             let Spelling { leading, last, .. } = &spelling;
-            let end = self.size(format_args!("{name}_end"), operand.extent(operand.groups.len() - 1));
+            let end = self.size(
+                format_args!("{name}_end"),
+                operand.extent(operand.groups.len() - 1),
+            );
             let lane = |lane| {
                 format!(
                     "    if {last} + {lane}u < {end} {{ one_to_{name}({leading}{last} + {lane}u, quad[{lane}]); }}\n"
@@ -103,16 +131,33 @@ impl Source<'_> {
             let body = (0..4).map(lane).collect();
             (spelling, body)
         };
-        let Spelling { parameters, value, .. } = spelling;
-        self.emit(format_args!("fn store_{name}({parameters}, quad: vec4<{value}>) {{\n{body}}}"));
+        let Spelling {
+            parameters, value, ..
+        } = spelling;
+        self.emit(format_args!(
+            "fn store_{name}({parameters}, quad: vec4<{value}>) {{\n{body}}}"
+        ));
     }
 
     fn load_one(&mut self, function: &str, name: &str, operand: &Operand) -> Spelling {
         let spelling = self.spell(name, operand);
-        let Spelling { value, packed_bits, parameters, address, .. } = &spelling;
-        self.bind(name, operand.slot, false, packed_bits.map_or(value, |_| "u32"), operand.bytes);
+        let Spelling {
+            value,
+            packed_bits,
+            parameters,
+            address,
+            ..
+        } = &spelling;
+        self.bind(
+            name,
+            operand.slot,
+            false,
+            packed_bits.map_or(value, |_| "u32"),
+            operand.bytes,
+        );
         let element = packed_bits.map_or(format!("{name}[at]"), |bits| {
-            let (dtype, per_word) = (operand.dtype, 32 / bits);
+let dtype = operand.dtype;
+let per_word = 32 / bits;
             format!(
                 "from_{dtype}(extractBits({name}[at / {per_word}u], at % {per_word}u * {bits}u, {bits}u))"
             )
@@ -125,7 +170,13 @@ impl Source<'_> {
 
     fn store_one(&mut self, function: &str, name: &str, operand: &Operand) -> Spelling {
         let spelling = self.spell(name, operand);
-        let Spelling { value, packed_bits, parameters, address, .. } = &spelling;
+        let Spelling {
+            value,
+            packed_bits,
+            parameters,
+            address,
+            ..
+        } = &spelling;
         let (element, write) = match packed_bits {
             None => (value.as_str(), format!("{name}[at] = value;")),
             Some(_) if operand.dtype == DType::F16 && self.native_halves() => {
@@ -134,7 +185,9 @@ impl Source<'_> {
             }
             // Other threads own the rest of a word, so only atomics can change a part of it.
             Some(bits) => {
-                let (dtype, per_word, mask) = (operand.dtype, 32 / bits, (1 << bits) - 1);
+                let dtype = operand.dtype;
+                let per_word = 32 / bits;
+                let mask = (1 << bits) - 1;
                 let write = format!(
                     "let shift = at % {per_word}u * {bits}u;\n    \
                      atomicAnd(&{name}[at / {per_word}u], ~({mask}u << shift));\n    \
@@ -151,9 +204,14 @@ impl Source<'_> {
     }
 
     fn spell(&mut self, name: &str, operand: &Operand) -> Spelling {
-        let (groups, size) = (operand.groups.len(), operand.dtype.size());
+        let groups = operand.groups.len();
+        let size = operand.dtype.size();
         Spelling {
-            value: if operand.native_half { "f16".to_owned() } else { self.value_type(operand.dtype) },
+            value: if operand.native_half {
+                "f16".to_owned()
+            } else {
+                self.value_type(operand.dtype)
+            },
             packed_bits: (size < 4 && !operand.native_half).then_some(8 * size),
             parameters: coordinates(groups, ": u32"),
             leading: (0..groups - 1).map(|group| format!("c{group}, ")).collect(),
@@ -171,26 +229,38 @@ impl Source<'_> {
         }
         for (group, runs) in operand.groups.iter().enumerate() {
             for (index, run) in runs.iter().enumerate().filter(|(_, run)| run.stride != 0) {
-                let (mut term, inner) = (format!("c{group}"), &runs[index + 1..]);
+                let mut term = format!("c{group}");
+                let inner = &runs[index + 1..];
                 if !inner.is_empty() {
                     let period = inner.iter().map(|run| run.size).product();
-                    term +=
-                        &format!(" / {}", self.size(format_args!("{name}_period{group}_{index}"), period));
+                    term += &format!(
+                        " / {}",
+                        self.size(format_args!("{name}_period{group}_{index}"), period)
+                    );
                 }
                 if index > 0 {
-                    term +=
-                        &format!(" % {}", self.size(format_args!("{name}_size{group}_{index}"), run.size));
+                    term += &format!(
+                        " % {}",
+                        self.size(format_args!("{name}_size{group}_{index}"), run.size)
+                    );
                 }
                 if run.stride != 1 {
                     term += &format!(
                         " * {}",
-                        self.word(format_args!("{name}_stride{group}_{index}"), run.stride as u32)
+                        self.word(
+                            format_args!("{name}_stride{group}_{index}"),
+                            run.stride as u32
+                        )
                     );
                 }
                 terms.push(term);
             }
         }
-        if terms.is_empty() { "0u".to_owned() } else { terms.join(" + ") }
+        if terms.is_empty() {
+            "0u".to_owned()
+        } else {
+            terms.join(" + ")
+        }
     }
 }
 

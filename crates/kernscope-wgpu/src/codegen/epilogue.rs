@@ -31,12 +31,19 @@ impl Source<'_> {
             self.load_quads(&format!("extra{index}"), other);
             loads += &format!("    let q{index} = load_extra{index}({at});\n");
         }
-        let rounding = if epilogue.output.native_half { "f16" } else { "" };
+        let rounding = if epilogue.output.native_half {
+            "f16"
+        } else {
+            ""
+        };
         let lane = |lane| {
-            let args: Vec<_> = (0..=epilogue.others.len()).map(|input| format!("q{input}[{lane}]")).collect();
+            let args: Vec<_> = (0..=epilogue.others.len())
+                .map(|input| format!("q{input}[{lane}]"))
+                .collect();
             format!("{rounding}(epilogue({}))", args.join(", "))
         };
-        let (ty, results) = (self.value_type(epilogue.dtype), lanes(lane));
+        let ty = self.value_type(epilogue.dtype);
+        let results = lanes(lane);
         self.emit(format_args!(
             "fn {name}({parameters}, q0: vec4<{ty}>) {{\n{loads}    store_y({at}, vec4({results}));\n}}"
         ));
@@ -46,10 +53,21 @@ impl Source<'_> {
     /// Defines the expression as `epilogue`, and returns the coordinates as arguments and as parameters.
     fn declare(
         &mut self,
-        Epilogue { expr, dtype, others, output }: &Epilogue<'_>,
+        Epilogue {
+            expr,
+            dtype,
+            others,
+            output,
+        }: &Epilogue<'_>,
     ) -> Result<(String, String)> {
-        let inputs: Vec<_> = [*dtype].into_iter().chain(others.iter().map(|other| other.dtype)).collect();
+        let inputs: Vec<_> = [*dtype]
+            .into_iter()
+            .chain(others.iter().map(|other| other.dtype))
+            .collect();
         self.function("epilogue", expr, &inputs)?;
-        Ok((coordinates(output.groups.len(), ""), coordinates(output.groups.len(), ": u32")))
+        Ok((
+            coordinates(output.groups.len(), ""),
+            coordinates(output.groups.len(), ": u32"),
+        ))
     }
 }

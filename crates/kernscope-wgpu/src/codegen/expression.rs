@@ -33,7 +33,10 @@ impl Source<'_> {
     /// The WGSL type for elements of `dtype`. The functions on that type become available.
     pub(crate) fn value_type(&mut self, dtype: DType) -> String {
         let carrier = carrier(dtype);
-        self.refusal = self.refusal.take().or_else(|| missing_arithmetic(self.capabilities, dtype));
+        self.refusal = self
+            .refusal
+            .take()
+            .or_else(|| missing_arithmetic(self.capabilities, dtype));
         if carrier.is_integer() {
             self.text.integer_types.insert(carrier.to_string());
         }
@@ -44,18 +47,27 @@ impl Source<'_> {
 
     /// States that the kernel's file computes on elements of `dtype` as `f32`.
     pub(crate) fn computes_in_f32(&mut self, dtype: DType) {
-        self.require(carrier(dtype) == DType::F32, || format!("it has no {dtype} arithmetic"));
+        self.require(carrier(dtype) == DType::F32, || {
+            format!("it has no {dtype} arithmetic")
+        });
     }
 
     /// Defines `name() -> value`, for a value that is passed at run time.
     pub(crate) fn scalar(&mut self, name: &str, value: Scalar, dtype: DType) {
-        let (ty, value) = (self.value_type(dtype), self.parameter(value, dtype));
-        self.emit(format_args!("fn {name}() -> {ty} {{\n    return {value};\n}}"));
+        let ty = self.value_type(dtype);
+        let value = self.parameter(value, dtype);
+        self.emit(format_args!(
+            "fn {name}() -> {ty} {{\n    return {value};\n}}"
+        ));
     }
 
     /// Defines `name(a, b)` as one function of two values of `dtype`.
     pub(crate) fn binary(&mut self, name: &str, function: Function, dtype: DType) -> Result<()> {
-        self.function(name, &Expr::IDENTITY.then(function, Arg::Input(1)), &[dtype; 2])
+        self.function(
+            name,
+            &Expr::IDENTITY.then(function, Arg::Input(1)),
+            &[dtype; 2],
+        )
     }
 
     /// Defines `combine(a, b)` and `neutral()` for a reduction of `dtype`.
@@ -70,27 +82,40 @@ impl Source<'_> {
         let (types, result) = expr.types(inputs)?;
         let mut body = String::new();
         for (index, (term, &dtype)) in expr.terms().iter().zip(&types).enumerate() {
-            let args: Vec<_> = term.args.iter().map(|arg| self.argument(arg, inputs)).collect();
+            let args: Vec<_> = term
+                .args
+                .iter()
+                .map(|arg| self.argument(arg, inputs))
+                .collect();
             // The last argument has the type that the function works on, even for a selection.
             let on = term.args[args.len() - 1].dtype(inputs, &types)?;
-            let (ty, _) = (self.value_type(on), self.value_type(dtype));
+            let ty = self.value_type(on);
+            let _ = self.value_type(dtype);
             let value = match term.function {
                 Function::Cast(target) => cast(&args[0], on, target),
                 Function::Not if on == DType::Bool => format!("1u - {}", args[0]),
                 function => {
                     let name = format!("{}_{ty}", function.name().to_lowercase());
-                    let exists = on != DType::F64 || wgsl!("doubles").1.contains(&format!("fn {name}("));
-                    self.require(exists, || format!("there is no {} in f64 arithmetic", function.name()));
+                    let exists =
+                        on != DType::F64 || wgsl!("doubles").1.contains(&format!("fn {name}("));
+                    self.require(exists, || {
+                        format!("there is no {} in f64 arithmetic", function.name())
+                    });
                     wrap(format!("{name}({})", args.join(", ")), dtype)
                 }
             };
             body += &format!("    let t{index} = {value};\n");
         }
-        let parameters =
-            inputs.iter().enumerate().map(|(at, &dtype)| format!("a{at}: {}", self.value_type(dtype)));
+        let parameters = inputs
+            .iter()
+            .enumerate()
+            .map(|(at, &dtype)| format!("a{at}: {}", self.value_type(dtype)));
         let parameters = parameters.collect::<Vec<_>>().join(", ");
-        let (ty, value) = (self.value_type(result), self.argument(&expr.result(), inputs));
-        self.emit(format_args!("fn {name}({parameters}) -> {ty} {{\n{body}    return {value};\n}}"));
+        let ty = self.value_type(result);
+        let value = self.argument(&expr.result(), inputs);
+        self.emit(format_args!(
+            "fn {name}({parameters}) -> {ty} {{\n{body}    return {value};\n}}"
+        ));
         Ok(())
     }
 
@@ -104,10 +129,16 @@ impl Source<'_> {
     }
 
     fn parameter(&mut self, value: Scalar, dtype: DType) -> String {
-        let (ty, bits) = (self.value_type(dtype), value.cast(dtype.arithmetic()).to_bits(carrier(dtype)));
-        let mut word = |bits: u64| self.word(format!("value{}", self.parameters.len()), bits as u32);
+        let ty = self.value_type(dtype);
+        let bits = value.cast(dtype.arithmetic()).to_bits(carrier(dtype));
+        let mut word =
+            |bits: u64| self.word(format!("value{}", self.parameters.len()), bits as u32);
         match dtype.size() {
-            8 => format!("bitcast<{ty}>(u64({}) | (u64({}) << 32u))", word(bits), word(bits >> 32)),
+            8 => format!(
+                "bitcast<{ty}>(u64({}) | (u64({}) << 32u))",
+                word(bits),
+                word(bits >> 32)
+            ),
             _ => format!("bitcast<{ty}>({})", word(bits)),
         }
     }
@@ -115,27 +146,42 @@ impl Source<'_> {
 
 /// Wraps a narrow integer into its type's range.
 fn wrap(value: String, dtype: DType) -> String {
-    if dtype.is_integer() { narrow(value, dtype) } else { value }
+    if dtype.is_integer() {
+        narrow(value, dtype)
+    } else {
+        value
+    }
 }
 
 /// The value as it would be after a store and a load.
 fn narrow(value: String, dtype: DType) -> String {
-    if dtype.size() < 4 { format!("from_{dtype}(to_{dtype}({value}))") } else { value }
+    if dtype.size() < 4 {
+        format!("from_{dtype}(to_{dtype}({value}))")
+    } else {
+        value
+    }
 }
 
 fn cast(value: &str, from: DType, to: DType) -> String {
-    let (source, target) = (carrier(from), carrier(to));
+    let source = carrier(from);
+    let target = carrier(to);
     match to {
         DType::Bool => format!("notequal_{source}({value}, {source}(0))"),
         _ if to.is_float() => narrow(format!("{target}({value})"), to),
         _ if from.is_float() && to == target => format!("saturate_{source}_{target}({value})"),
         _ if from.is_float() => {
             let (least, greatest) = to.range();
-            format!("clamp(saturate_{source}_{target}({value}), {target}({least}), {target}({greatest}))")
+            format!(
+                "clamp(saturate_{source}_{target}({value}), {target}({least}), {target}({greatest}))"
+            )
         }
         // The width changes first, so that the source's sign decides how it is extended.
         _ => {
-            let resized = format!("{}{}", if source.is_signed() { 'i' } else { 'u' }, 8 * target.size());
+            let resized = format!(
+                "{}{}",
+                if source.is_signed() { 'i' } else { 'u' },
+                8 * target.size()
+            );
             narrow(format!("bitcast<{target}>({resized}({value}))"), to)
         }
     }

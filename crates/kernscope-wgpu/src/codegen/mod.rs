@@ -57,11 +57,18 @@ pub(crate) struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    pub(crate) fn new(capabilities: &'a Capabilities, (name, text): (&'static str, &'static str)) -> Self {
+    pub(crate) fn new(
+        capabilities: &'a Capabilities,
+        (name, text): (&'static str, &'static str),
+    ) -> Self {
         Self {
             capabilities,
             label: name.to_owned(),
-            text: Text { name, templates: vec![text], ..Text::default() },
+            text: Text {
+                name,
+                templates: vec![text],
+                ..Text::default()
+            },
             parameters: Vec::new(),
             bindings: Vec::new(),
             refusal: None,
@@ -106,7 +113,9 @@ impl<'a> Source<'a> {
 
     /// States a value that a coordinate may reach.
     pub(crate) fn counts_to(&mut self, value: usize) {
-        self.require(value < MAX_SIZE, || format!("a size of {value} is past the limit of 2^31"));
+        self.require(value < MAX_SIZE, || {
+            format!("a size of {value} is past the limit of 2^31")
+        });
     }
 
     /// Passes any 32 bits at run time, as `params.name`.
@@ -125,14 +134,27 @@ impl<'a> Source<'a> {
     }
 
     /// Declares a buffer that the kernel's file indexes by itself.
-    pub(crate) fn bind(&mut self, name: &str, slot: Slot, writes: bool, element: &str, bytes: usize) {
-        let (number, limit) = (self.bindings.len() as u32, self.capabilities.page_bytes as u64);
+    pub(crate) fn bind(
+        &mut self,
+        name: &str,
+        slot: Slot,
+        writes: bool,
+        element: &str,
+        bytes: usize,
+    ) {
+        let number = self.bindings.len() as u32;
+        let limit = self.capabilities.page_bytes as u64;
         // A last group of four elements is moved whole, even if the tensor ends inside it.
         let size = (bytes as u64).max(1).next_multiple_of(32);
         self.require(size <= limit, || {
             format!("{bytes} bytes are past the device's limit of {limit} for a binding")
         });
-        self.bindings.push(Binding { number, slot, page: 0, size });
+        self.bindings.push(Binding {
+            number,
+            slot,
+            page: 0,
+            size,
+        });
         let access = if writes { "read_write" } else { "read" };
         self.emit(format_args!(
             "@group(0) @binding({number}) var<storage, {access}> {name}: array<{element}>;"
@@ -142,13 +164,13 @@ impl<'a> Source<'a> {
     /// Ends the shader. In it, `workgroup_number` counts from 0 to at least `workgroups`.
     pub(crate) fn dispatch(mut self, workgroups: usize) -> Result<Shader> {
         let limits = &self.capabilities.limits;
-        let (widest, most_buffers) = (
-            limits.max_compute_workgroups_per_dimension as usize,
-            limits.max_storage_buffers_per_shader_stage,
-        );
+        let widest = limits.max_compute_workgroups_per_dimension as usize;
+        let most_buffers = limits.max_storage_buffers_per_shader_stage;
         let height = workgroups.div_ceil(widest).max(1);
         let width = workgroups.div_ceil(height);
-        self.require(height <= widest, || format!("{workgroups} workgroups are past the device's limit"));
+        self.require(height <= widest, || {
+            format!("{workgroups} workgroups are past the device's limit")
+        });
         self.require(self.bindings.len() <= most_buffers as usize, || {
             format!("the device binds {most_buffers} buffers")
         });
@@ -161,7 +183,11 @@ impl<'a> Source<'a> {
             text: self.text,
             label: self.label,
             bindings: self.bindings,
-            parameters: self.parameters.iter().map(|parameter| parameter.1).collect(),
+            parameters: self
+                .parameters
+                .iter()
+                .map(|parameter| parameter.1)
+                .collect(),
             workgroups: [width as u32, height as u32, 1],
         })
     }
@@ -173,8 +199,14 @@ impl<'a> Source<'a> {
     }
 
     fn declare_parameters(&mut self) {
-        let fields: String = self.parameters.iter().map(|(name, _)| format!("    {name}: u32,\n")).collect();
-        let Capabilities { features, limits, .. } = self.capabilities;
+        let fields: String = self
+            .parameters
+            .iter()
+            .map(|(name, _)| format!("    {name}: u32,\n"))
+            .collect();
+        let Capabilities {
+            features, limits, ..
+        } = self.capabilities;
         let fit = features.contains(wgpu::Features::IMMEDIATES)
             && 4 * self.parameters.len() <= limits.max_immediate_size as usize;
         let variable = if fit {

@@ -40,7 +40,10 @@ impl Operand {
             slot,
             dtype: view.dtype,
             offset: layout.offset(),
-            groups: bounds.windows(2).map(|group| layout.runs(group[0]..group[1])).collect(),
+            groups: bounds
+                .windows(2)
+                .map(|group| layout.runs(group[0]..group[1]))
+                .collect(),
             bytes: layout.span() * view.dtype.size(),
             native_half: false,
             has_neighbours: false,
@@ -54,7 +57,10 @@ impl Operand {
 
     /// For a part of an output, so that no store reaches past it.
     pub(crate) fn with_neighbours(self) -> Self {
-        Self { has_neighbours: true, ..self }
+        Self {
+            has_neighbours: true,
+            ..self
+        }
     }
 
     /// The same elements, with two of the coordinates exchanged.
@@ -65,17 +71,29 @@ impl Operand {
 
     /// For a copy, which has no need to widen 16-bit floats and round them again.
     pub(crate) fn unconverted(self) -> Self {
-        Self { dtype: if self.dtype.size() == 2 { DType::U16 } else { self.dtype }, ..self }
+        Self {
+            dtype: if self.dtype.size() == 2 {
+                DType::U16
+            } else {
+                self.dtype
+            },
+            ..self
+        }
     }
 
     /// For a shader that has `enable f16`. It changes nothing for another type.
     pub(crate) fn with_native_half(self, native_half: bool) -> Self {
-        Self { native_half: native_half && self.dtype == DType::F16, ..self }
+        Self {
+            native_half: native_half && self.dtype == DType::F16,
+            ..self
+        }
     }
 
     /// The number of values of a coordinate.
     pub(crate) fn extent(&self, group: usize) -> usize {
-        self.groups[group].iter().fold(1, |product, run| product.saturating_mul(run.size))
+        self.groups[group]
+            .iter()
+            .fold(1, |product, run| product.saturating_mul(run.size))
     }
 
     pub(crate) fn quad_bytes(&self) -> usize {
@@ -94,13 +112,18 @@ impl Operand {
 
     pub(super) fn quads(&self) -> Quads {
         let last = &self.groups[self.groups.len() - 1];
-        let Some(innermost) = last.last() else { return Quads::Repeated };
+        let Some(innermost) = last.last() else {
+            return Quads::Repeated;
+        };
         // A last, partial quad may overhang if no further run follows in the same coordinate.
         let whole = innermost.size.is_multiple_of(4) || last.len() == 1 && !self.has_neighbours;
         let mut others = self.groups.iter().flatten().rev().skip(1);
         match innermost.stride {
             0 if whole => Quads::Repeated,
-            1 if whole && self.offset.is_multiple_of(4) && others.all(|run| run.stride % 4 == 0) => {
+            1 if whole
+                && self.offset.is_multiple_of(4)
+                && others.all(|run| run.stride % 4 == 0) =>
+            {
                 Quads::Aligned
             }
             _ => Quads::Scattered,
@@ -133,10 +156,25 @@ mod tests {
         let matrix = |columns: usize| Layout::contiguous([3, columns]);
         assert_eq!(quads(matrix(7), &[]), Quads::Aligned);
         assert_eq!(quads(matrix(7), &[1]), Quads::Scattered);
-        assert_eq!(quads(matrix(8).slice(1, 0, 7, 1).unwrap(), &[1]), Quads::Aligned);
-        assert_eq!(quads(matrix(8).slice(1, 0, 7, 1).unwrap(), &[]), Quads::Scattered);
-        assert_eq!(quads(matrix(8).slice(1, 2, 4, 1).unwrap(), &[1]), Quads::Scattered);
-        assert_eq!(quads(matrix(1).broadcast(&[3, 8].into()).unwrap(), &[]), Quads::Repeated);
-        assert_eq!(quads(matrix(1).broadcast(&[3, 6].into()).unwrap(), &[]), Quads::Scattered);
+        assert_eq!(
+            quads(matrix(8).slice(1, 0, 7, 1).unwrap(), &[1]),
+            Quads::Aligned
+        );
+        assert_eq!(
+            quads(matrix(8).slice(1, 0, 7, 1).unwrap(), &[]),
+            Quads::Scattered
+        );
+        assert_eq!(
+            quads(matrix(8).slice(1, 2, 4, 1).unwrap(), &[1]),
+            Quads::Scattered
+        );
+        assert_eq!(
+            quads(matrix(1).broadcast(&[3, 8].into()).unwrap(), &[]),
+            Quads::Repeated
+        );
+        assert_eq!(
+            quads(matrix(1).broadcast(&[3, 6].into()).unwrap(), &[]),
+            Quads::Scattered
+        );
     }
 }

@@ -8,19 +8,31 @@ use super::{Operand, Source};
 
 impl Source<'_> {
     /// Defines `load_name(coordinates) -> quad` as an expression of operands that have the same coordinates.
-    pub(crate) fn load_computed(&mut self, name: &str, expr: &Expr, operands: &[Operand]) -> Result<()> {
-        let (groups, dtypes) = (operands[0].groups.len(), Vec::from_iter(operands.iter().map(|x| x.dtype)));
+    pub(crate) fn load_computed(
+        &mut self,
+        name: &str,
+        expr: &Expr,
+        operands: &[Operand],
+    ) -> Result<()> {
+        let groups = operands[0].groups.len();
+        let dtypes = Vec::from_iter(operands.iter().map(|x| x.dtype));
         self.function(&format!("compute_{name}"), expr, &dtypes)?;
         let mut loads = String::new();
         for (index, operand) in operands.iter().enumerate() {
             self.load_quads(&format!("{name}{index}"), operand);
-            loads += &format!("    let q{index} = load_{name}{index}({});\n", coordinates(groups, ""));
+            loads += &format!(
+                "    let q{index} = load_{name}{index}({});\n",
+                coordinates(groups, "")
+            );
         }
         let lane = |lane| {
-            let args: Vec<_> = (0..operands.len()).map(|index| format!("q{index}[{lane}]")).collect();
+            let args: Vec<_> = (0..operands.len())
+                .map(|index| format!("q{index}[{lane}]"))
+                .collect();
             format!("compute_{name}({})", args.join(", "))
         };
-        let (ty, parameters) = (self.value_type(expr.types(&dtypes)?.1), coordinates(groups, ": u32"));
+        let ty = self.value_type(expr.types(&dtypes)?.1);
+        let parameters = coordinates(groups, ": u32");
         self.emit(format_args!(
             "fn load_{name}({parameters}) -> vec4<{ty}> {{\n{loads}    return vec4({});\n}}",
             lanes(lane)

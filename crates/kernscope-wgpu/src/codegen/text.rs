@@ -27,28 +27,66 @@ pub(crate) struct Text {
 impl Text {
     /// Whether one of the shader's files has these words.
     pub(crate) fn mentions(&self, words: &str) -> bool {
-        self.templates.iter().any(|template| template.contains(words))
+        self.templates
+            .iter()
+            .any(|template| template.contains(words))
     }
 
     pub(crate) fn expand(&self) -> Result<Wgsl> {
-        let (mut jinja, file) = (Environment::new(), format!("{}.wgsl", self.name));
+        let mut jinja = Environment::new();
+        let file = format!("{}.wgsl", self.name);
         jinja.set_undefined_behavior(UndefinedBehavior::Strict);
         let render = |template, variables: Value| {
-            jinja.render_str(template, variables).map_err(|cause| error!(Shader, "{file}: {cause}"))
+            jinja
+                .render_str(template, variables)
+                .map_err(|cause| error!(Shader, "{file}: {cause}"))
         };
-        let files = self.templates.iter().map(|template| render(template, self.variables.clone().into()));
-        let floats: &[&str] = if self.has_doubles { &["f32", "f64"] } else { &["f32"] };
+        let files = self
+            .templates
+            .iter()
+            .map(|template| render(template, self.variables.clone().into()));
+        let floats: &[&str] = if self.has_doubles {
+            &["f32", "f64"]
+        } else {
+            &["f32"]
+        };
         let integers = self.integer_types.iter();
-        let integers =
-            integers.map(|ty| render(wgsl!("integers").1, context!(T => ty, FLOATS => floats.to_vec())));
+        let integers = integers.map(|ty| {
+            render(
+                wgsl!("integers").1,
+                context!(T => ty, FLOATS => floats.to_vec()),
+            )
+        });
         let halves = render(wgsl!("halves").1, context!(NATIVE => self.native_halves));
-        let plain = [&self.generated, wgsl!("grid").1, wgsl!("packing").1, wgsl!("floats").1];
-        let plain = plain.into_iter().chain(self.has_doubles.then_some(wgsl!("doubles").1));
-        let parts = files.chain(plain.map(|text| Ok(text.to_owned()))).chain(integers).chain([halves]);
+        let plain = [
+            &self.generated,
+            wgsl!("grid").1,
+            wgsl!("packing").1,
+            wgsl!("floats").1,
+        ];
+        let plain = plain
+            .into_iter()
+            .chain(self.has_doubles.then_some(wgsl!("doubles").1));
+        let parts = files
+            .chain(plain.map(|text| Ok(text.to_owned())))
+            .chain(integers)
+            .chain([halves]);
         // A directive must come first. It shares the file's first line, so that no line's number changes.
-        let directives = [(self.has_doubles, "enable wgpu_f64; "), (self.binds_halves, "enable f16; ")];
-        let directive: String =
-            directives.iter().filter(|(needed, _)| *needed).map(|(_, text)| *text).collect();
-        Ok(Wgsl::new(&file, &format!("{directive}{}", parts.collect::<Result<Vec<_>>>()?.join("\n\n"))))
+        let directives = [
+            (self.has_doubles, "enable wgpu_f64; "),
+            (self.binds_halves, "enable f16; "),
+        ];
+        let directive: String = directives
+            .iter()
+            .filter(|(needed, _)| *needed)
+            .map(|(_, text)| *text)
+            .collect();
+        Ok(Wgsl::new(
+            &file,
+            &format!(
+                "{directive}{}",
+                parts.collect::<Result<Vec<_>>>()?.join("\n\n")
+            ),
+        ))
     }
 }

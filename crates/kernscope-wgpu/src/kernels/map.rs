@@ -17,9 +17,14 @@ const LARGE_SHARE: usize = 4096;
 pub(super) const SHADER: (&str, &str) = wgsl!("map");
 
 pub(super) fn map(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let (Op::Map(expr), [output]) = (call.op(), call.outputs()) else { return Err(wrong_op(call)) };
-    let inputs =
-        call.inputs().iter().map(|input| broadcast(input, &output.shape)).collect::<Result<Vec<_>>>()?;
+    let (Op::Map(expr), [output]) = (call.op(), call.outputs()) else {
+        return Err(wrong_op(call));
+    };
+    let inputs = call
+        .inputs()
+        .iter()
+        .map(|input| broadcast(input, &output.shape))
+        .collect::<Result<Vec<_>>>()?;
     onto(capabilities, expr, &inputs, &Input::dense(output), |y| y)
 }
 
@@ -33,20 +38,40 @@ pub(super) fn onto(
 ) -> Result<Recipe> {
     if *expr == Expr::IDENTITY {
         let target = adjust(Operand::bits(Slot::Output(0), output));
-        return Ok(movement::copy(capabilities, &Operand::bits(Slot::Input(0), &inputs[0]), &target)?.into());
+        return Ok(movement::copy(
+            capabilities,
+            &Operand::bits(Slot::Input(0), &inputs[0]),
+            &target,
+        )?
+        .into());
     }
-    let operands =
-        inputs.iter().enumerate().map(|(index, input)| Operand::new(Slot::Input(index), input, &[]));
+    let operands = inputs
+        .iter()
+        .enumerate()
+        .map(|(index, input)| Operand::new(Slot::Input(index), input, &[]));
     let mut source = Source::new(capabilities, SHADER);
     source.load_computed("x", expr, &operands.collect::<Vec<_>>())?;
-    Ok(stream(source, capabilities, &adjust(Operand::new(Slot::Output(0), output, &[])))?.into())
+    Ok(stream(
+        source,
+        capabilities,
+        &adjust(Operand::new(Slot::Output(0), output, &[])),
+    )?
+    .into())
 }
 
 /// Ends a `map` shader whose `load_x` is defined.
-pub(super) fn stream(mut source: Source<'_>, capabilities: &Capabilities, y: &Operand) -> Result<Shader> {
+pub(super) fn stream(
+    mut source: Source<'_>,
+    capabilities: &Capabilities,
+    y: &Operand,
+) -> Result<Shader> {
     let quads = y.extent(0).div_ceil(4);
     let is_large = quads >= capabilities.compute_units * LARGE_SHARE;
-    let per_thread = if is_large { (BYTES_PER_THREAD / y.quad_bytes()).clamp(1, 4) } else { 1 };
+    let per_thread = if is_large {
+        (BYTES_PER_THREAD / y.quad_bytes()).clamp(1, 4)
+    } else {
+        1
+    };
     source.store_quads("y", y);
     source.constant("QUADS", per_thread);
     source.size("quads", quads);

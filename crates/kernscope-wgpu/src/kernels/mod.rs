@@ -91,27 +91,42 @@ const KERNELS: &[Entry] = kernels! {
 };
 
 /// The kernels that can run a call in several ways, among which a tuner may choose.
-const TUNABLE: &[(&str, CandidatesFor)] =
-    &[("cooperative", product::cooperative_rivals), ("tiled", product::tiled_rivals)];
+const TUNABLE: &[(&str, CandidatesFor)] = &[
+    ("cooperative", product::cooperative_rivals),
+    ("tiled", product::tiled_rivals),
+];
 
 /// Fast paths within a kernel, which asks `capabilities.switches.allow(name)` before it takes one.
 const TECHNIQUES: &[&str] = &["native_halves", "padding", "slices"];
 
 /// What can be turned off by name.
 pub(crate) fn switches() -> impl Iterator<Item = &'static str> {
-    KERNELS.iter().map(|entry| entry.name).chain([pieces::NAME]).chain(TECHNIQUES.iter().copied())
+    KERNELS
+        .iter()
+        .map(|entry| entry.name)
+        .chain([pieces::NAME])
+        .chain(TECHNIQUES.iter().copied())
 }
 
 pub(crate) fn registry(gpu: &Arc<Gpu>) -> Registry {
     let mut registry = Registry::default();
     registry.add(Arc::new(pieces::Pieces(gpu.clone())));
-    KERNELS.iter().for_each(|&entry| registry.add(Arc::new(BuiltIn { gpu: gpu.clone(), entry })));
+    KERNELS.iter().for_each(|&entry| {
+        registry.add(Arc::new(BuiltIn {
+            gpu: gpu.clone(),
+            entry,
+        }))
+    });
     registry
 }
 
 /// The recipe of the best kernel that takes the call, or why the last one declined it.
 fn best(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let mut recipe = Err(error!(Unsupported, "the kernels for {} are disabled", call.op().name()));
+    let mut recipe = Err(error!(
+        Unsupported,
+        "the kernels for {} are disabled",
+        call.op().name()
+    ));
     for entry in KERNELS.iter().filter(|entry| (entry.handles)(call.op())) {
         if recipe.is_err() && capabilities.switches.allow(entry.name) {
             recipe = (entry.recipe)(capabilities, call);
@@ -123,7 +138,9 @@ fn best(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
 /// A program as a kernel's answer.
 fn choice(program: Result<GpuProgram>) -> Result<Choice> {
     match program {
-        Err(error) if error.kind() == ErrorKind::Unsupported => Ok(Choice::Declined(error.to_string())),
+        Err(error) if error.kind() == ErrorKind::Unsupported => {
+            Ok(Choice::Declined(error.to_string()))
+        }
         program => Ok(Choice::Accepted(Arc::new(program?))),
     }
 }
@@ -135,7 +152,8 @@ struct BuiltIn {
 
 impl BuiltIn {
     fn program(&self, call: &Call, untuned: Recipe) -> Result<GpuProgram> {
-        let (gpu, name) = (&self.gpu, self.entry.name);
+        let gpu = &self.gpu;
+        let name = self.entry.name;
         match (&gpu.tuner, TUNABLE.iter().find(|tunable| tunable.0 == name)) {
             (Some(tuner), Some((_, candidates))) => {
                 tuner.choose(gpu, name, call, candidates(&gpu.capabilities, call)?)
@@ -184,12 +202,19 @@ fn add_scratch(recipe: &mut Recipe, bytes: usize) -> Slot {
 
 /// The call's epilogue. `index` turns any view of the output's shape into an operand.
 fn epilogue(call: &Call, index: impl Fn(Slot, &Input) -> Result<Operand>) -> Result<Epilogue<'_>> {
-    let (op, output) = (call.op(), &call.outputs()[0]);
+    let op = call.op();
+    let output = &call.outputs()[0];
     let expr = op.epilogue().ok_or_else(|| wrong_op(call))?;
     let own = op.split_inputs(call.inputs()).0.len();
     let others = call.inputs().iter().enumerate().skip(own);
-    let others = others.map(|(at, input)| index(Slot::Input(at), &broadcast(input, &output.shape)?));
-    let (others, output) =
-        (others.collect::<Result<Vec<_>>>()?, index(Slot::Output(0), &Input::dense(output))?);
-    Ok(Epilogue { expr, dtype: call.inputs()[0].dtype, others, output })
+    let others =
+        others.map(|(at, input)| index(Slot::Input(at), &broadcast(input, &output.shape)?));
+    let others = others.collect::<Result<Vec<_>>>()?;
+    let output = index(Slot::Output(0), &Input::dense(output))?;
+    Ok(Epilogue {
+        expr,
+        dtype: call.inputs()[0].dtype,
+        others,
+        output,
+    })
 }

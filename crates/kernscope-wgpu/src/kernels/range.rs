@@ -8,10 +8,22 @@ use crate::codegen::{Operand, Source, carrier, wgsl};
 use crate::program::{Recipe, Slot};
 
 pub(super) fn range(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let (mut source, output) = (Source::new(capabilities, wgsl!("range")), &call.outputs()[0]);
-    source.load("start", &Operand::new(Slot::Input(0), &call.inputs()[0], &[]));
-    source.load("delta", &Operand::new(Slot::Input(1), &call.inputs()[1], &[]));
-    source.store_quads("y", &Operand::new(Slot::Output(0), &Input::dense(output), &[]));
+    let mut source = Source::new(capabilities, wgsl!("range"));
+    let output = &call.outputs()[0];
+    source.load(
+        "start",
+        &Operand::new(Slot::Input(0), &call.inputs()[0], &[]),
+    );
+    source.load(
+        "delta",
+        &Operand::new(Slot::Input(1), &call.inputs()[1], &[]),
+    );
+    source.store_quads(
+        "y",
+        &Operand::new(Slot::Output(0), &Input::dense(output), &[]),
+    );
     source.alias("Element", carrier(output.dtype));
-    Ok(source.dispatch_threads(output.shape.elements().div_ceil(4))?.into())
+    Ok(source
+        .dispatch_threads(output.shape.elements().div_ceil(4))?
+        .into())
 }

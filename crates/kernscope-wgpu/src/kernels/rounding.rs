@@ -36,7 +36,11 @@ const VALUES: [f32; 14] = [
 
 /// Tries the conversion if the call is the first to need it.
 pub(super) fn try_native_for(gpu: &Arc<Gpu>, call: &Call) {
-    let mut dtypes = call.inputs().iter().map(|input| input.dtype).chain([call.outputs()[0].dtype]);
+    let mut dtypes = call
+        .inputs()
+        .iter()
+        .map(|input| input.dtype)
+        .chain([call.outputs()[0].dtype]);
     if dtypes.any(|dtype| dtype == DType::F16) {
         try_native(gpu);
     }
@@ -45,15 +49,21 @@ pub(super) fn try_native_for(gpu: &Arc<Gpu>, call: &Call) {
 /// Sets the device's `native_halves`, unless that is known.
 pub(super) fn try_native(gpu: &Arc<Gpu>) {
     let capabilities = &gpu.capabilities;
-    let may =
-        capabilities.features.contains(Features::SHADER_F16) && capabilities.switches.allow("native_halves");
+    let may = capabilities.features.contains(Features::SHADER_F16)
+        && capabilities.switches.allow("native_halves");
     // A device that fails here will say so to the kernel that follows.
-    capabilities.native_halves.get_or_init(|| may && is_exact(gpu).unwrap_or(false));
+    capabilities
+        .native_halves
+        .get_or_init(|| may && is_exact(gpu).unwrap_or(false));
 }
 
 fn is_exact(gpu: &Arc<Gpu>) -> Result<bool> {
-    let (count, x) = (VALUES.len(), HostTensor::new(&VALUES, [VALUES.len()])?);
-    let hoped = Capabilities { native_halves: true.into(), ..gpu.capabilities.clone() };
+    let count = VALUES.len();
+    let x = HostTensor::new(&VALUES, [VALUES.len()])?;
+    let hoped = Capabilities {
+        native_halves: true.into(),
+        ..gpu.capabilities.clone()
+    };
     let mut source = Source::new(&hoped, wgsl!("rounding"));
     source.value_type(DType::F16);
     source.bind("x", Slot::Input(0), false, "f32", 4 * count);
@@ -69,15 +79,26 @@ fn is_exact(gpu: &Arc<Gpu>) -> Result<bool> {
 
     let data = pollster::block_on(data)?;
     let as_type = |dtype: DType| {
-        HostTensor::from_bytes(TensorType::new(dtype, [data.len() / dtype.size()]), data.clone())
+        HostTensor::from_bytes(
+            TensorType::new(dtype, [data.len() / dtype.size()]),
+            data.clone(),
+        )
     };
-    let (halves, floats) = (as_type(DType::F16)?, as_type(DType::F32)?);
-    Ok(x.cast(DType::F16)?.scalars().enumerate().all(|(at, wanted)| {
-        let found = [halves.get(6 * at + 1), floats.get(3 * at + 1), halves.get(6 * at + 4)];
-        let wanted = wanted.to_f64();
-        found
-            .iter()
-            .flatten()
-            .all(|found| found.to_f64() == wanted || found.to_f64().is_nan() && wanted.is_nan())
-    }))
+    let halves = as_type(DType::F16)?;
+    let floats = as_type(DType::F32)?;
+    Ok(x.cast(DType::F16)?
+        .scalars()
+        .enumerate()
+        .all(|(at, wanted)| {
+            let found = [
+                halves.get(6 * at + 1),
+                floats.get(3 * at + 1),
+                halves.get(6 * at + 4),
+            ];
+            let wanted = wanted.to_f64();
+            found
+                .iter()
+                .flatten()
+                .all(|found| found.to_f64() == wanted || found.to_f64().is_nan() && wanted.is_nan())
+        }))
 }

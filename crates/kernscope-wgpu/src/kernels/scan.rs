@@ -20,7 +20,12 @@ pub(super) fn scan(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
     let x = as_rows(Slot::Input(0), input, &[axis])?;
     let y = as_rows(Slot::Output(0), &Input::dense(&call.outputs()[0]), &[axis])?;
     let mut recipe = Recipe::default();
-    Scan { capabilities, reduction, dtype: input.dtype }.add_to(&mut recipe, &x, &y)?;
+    Scan {
+        capabilities,
+        reduction,
+        dtype: input.dtype,
+    }
+    .add_to(&mut recipe, &x, &y)?;
     Ok(recipe)
 }
 
@@ -38,32 +43,55 @@ enum Pass<'a> {
 
 impl Scan<'_> {
     fn add_to(&self, recipe: &mut Recipe, x: &Operand, y: &Operand) -> Result<()> {
-        let parts = TensorType::new(carrier(self.dtype), [x.extent(0), x.extent(1).div_ceil(PART_LENGTH)]);
+        let parts = TensorType::new(
+            carrier(self.dtype),
+            [x.extent(0), x.extent(1).div_ceil(PART_LENGTH)],
+        );
         let mut carries = None;
         if parts.shape[1] > 1 {
-            let mut matrix = || Operand::new(add_scratch(recipe, parts.bytes()), &Input::dense(&parts), &[1]);
-            let (totals, running) = (matrix(), matrix());
+            let mut matrix = || {
+                Operand::new(
+                    add_scratch(recipe, parts.bytes()),
+                    &Input::dense(&parts),
+                    &[1],
+                )
+            };
+            let totals = matrix();
+            let running = matrix();
             recipe.shaders.push(self.shader(x, &totals, Pass::Totals)?);
             self.add_to(recipe, &totals, &running)?;
             carries = Some(running);
         }
-        recipe.shaders.push(self.shader(x, y, Pass::Elements { carries: carries.as_ref() })?);
+        recipe.shaders.push(self.shader(
+            x,
+            y,
+            Pass::Elements {
+                carries: carries.as_ref(),
+            },
+        )?);
         Ok(())
     }
 
     fn shader(&self, x: &Operand, y: &Operand, pass: Pass<'_>) -> Result<Shader> {
-        let (rows, parts) = (x.extent(0), x.extent(1).div_ceil(PART_LENGTH));
+        let rows = x.extent(0);
+        let parts = x.extent(1).div_ceil(PART_LENGTH);
         let mut source = Source::new(self.capabilities, wgsl!("scan"));
         source.load_quads("x", x);
         match pass {
             Pass::Totals => source.store("y", y),
             Pass::Elements { .. } => source.store_quads("y", y),
         }
-        if let Pass::Elements { carries: Some(carries) } = pass {
+        if let Pass::Elements {
+            carries: Some(carries),
+        } = pass
+        {
             source.load("carries", carries);
         }
         source.variable("TOTALS", matches!(pass, Pass::Totals));
-        source.variable("CARRIES", matches!(pass, Pass::Elements { carries: Some(_) }));
+        source.variable(
+            "CARRIES",
+            matches!(pass, Pass::Elements { carries: Some(_) }),
+        );
         source.monoid(self.reduction, self.dtype)?;
         source.constant("PART_LENGTH", PART_LENGTH);
         source.flag("DENSE_ROWS", !x.is_dense_along(0));

@@ -29,7 +29,11 @@ pub(super) fn guard(
     recipe: Recipe,
     compile: impl FnOnce(Recipe) -> Result<GpuProgram>,
 ) -> Result<GpuProgram> {
-    if !recipe.shaders.iter().any(|shader| shader.text.mentions("enable wgpu_cooperative_matrix")) {
+    if !recipe
+        .shaders
+        .iter()
+        .any(|shader| shader.text.mentions("enable wgpu_cooperative_matrix"))
+    {
         return compile(recipe);
     }
     let check = || outcome(gpu, product::cooperative);
@@ -45,16 +49,30 @@ pub(super) fn guard(
 }
 
 fn outcome(gpu: &Arc<Gpu>, suspect: RecipeFor) -> Result<()> {
-    let outcome = gpu.self_check.0.get_or_init(|| compare_with_plain(gpu, suspect)).clone();
-    outcome
-        .map_err(|cause| error!(Unsupported, "this driver's cooperative matrices fail their check: {cause}"))
+    let outcome = gpu
+        .self_check
+        .0
+        .get_or_init(|| compare_with_plain(gpu, suspect))
+        .clone();
+    outcome.map_err(|cause| {
+        error!(
+            Unsupported,
+            "this driver's cooperative matrices fail their check: {cause}"
+        )
+    })
 }
 
 fn compare_with_plain(gpu: &Arc<Gpu>, suspect: RecipeFor) -> Result<()> {
     let inputs = SHAPES.map(|shape| Input::dense(&TensorType::new(DType::F16, shape)));
-    let call = Call::new(Op::MatMul { epilogue: Expr::IDENTITY }, inputs.into())?;
+    let call = Call::new(
+        Op::MatMul {
+            epilogue: Expr::IDENTITY,
+        },
+        inputs.into(),
+    )?;
     let trial = Trial::new(gpu, &call)?;
-    let result = |kernel: RecipeFor| trial.result(&GpuProgram::new(gpu, kernel(&gpu.capabilities, &call)?)?);
+    let result =
+        |kernel: RecipeFor| trial.result(&GpuProgram::new(gpu, kernel(&gpu.capabilities, &call)?)?);
     trial::compare(&result(suspect)?, &result(product::tiled)?)
 }
 
@@ -70,9 +88,18 @@ mod tests {
     /// The shader that the registry runs for a product of `f16`.
     fn chosen(gpu: &Arc<Gpu>) -> String {
         let input = Input::dense(&TensorType::new(DType::F16, [32, 32]));
-        let call = Call::new(Op::MatMul { epilogue: Expr::IDENTITY }, vec![input; 2]).unwrap();
-        let Choice::Accepted(program) = gpu.registry().select(&call).unwrap() else { panic!("none took it") };
-        let ([a, b, y], mut laps) = ([2048; 3].map(|size| gpu.allocate(size).unwrap()), Vec::new());
+        let call = Call::new(
+            Op::MatMul {
+                epilogue: Expr::IDENTITY,
+            },
+            vec![input; 2],
+        )
+        .unwrap();
+        let Choice::Accepted(program) = gpu.registry().select(&call).unwrap() else {
+            panic!("none took it")
+        };
+        let [a, b, y] = [2048; 3].map(|size| gpu.allocate(size).unwrap());
+        let mut laps = Vec::new();
         program.dispatch(&[a, b], &[y], Some(&mut laps)).unwrap();
         gpu.submit(true).unwrap();
         laps[0].program.to_string()
@@ -80,14 +107,20 @@ mod tests {
 
     fn claiming_matrices() -> Arc<Gpu> {
         let mut gpu = Gpu::open(&GpuOptions::new()).unwrap();
-        Arc::get_mut(&mut gpu).unwrap().capabilities.matrix_subgroup.get_or_insert(32);
+        Arc::get_mut(&mut gpu)
+            .unwrap()
+            .capabilities
+            .matrix_subgroup
+            .get_or_insert(32);
         gpu
     }
 
     #[test]
     fn a_wrong_result_makes_products_fall_back() {
         let negated = |capabilities: &Capabilities, call: &Call| {
-            let op = Op::MatMul { epilogue: Expr::unary(Function::Neg) };
+            let op = Op::MatMul {
+                epilogue: Expr::unary(Function::Neg),
+            };
             product::tiled(capabilities, &Call::new(op, call.inputs().to_vec())?)
         };
         let gpu = claiming_matrices();
@@ -101,8 +134,15 @@ mod tests {
 
     #[test]
     fn the_check_passes_just_where_the_device_has_the_matrices() {
-        let has_them = Gpu::open(&GpuOptions::new()).unwrap().capabilities.matrix_subgroup.is_some();
+        let has_them = Gpu::open(&GpuOptions::new())
+            .unwrap()
+            .capabilities
+            .matrix_subgroup
+            .is_some();
         let chosen = chosen(&claiming_matrices());
-        assert!(chosen.starts_with(if has_them { "cooperative" } else { "tiled" }), "{chosen}");
+        assert!(
+            chosen.starts_with(if has_them { "cooperative" } else { "tiled" }),
+            "{chosen}"
+        );
     }
 }

@@ -15,15 +15,26 @@ pub(super) fn splice(capabilities: &Capabilities, call: &Call) -> Result<Recipe>
         return Err(wrong_op(call));
     };
     let y = Input::dense(&call.outputs()[0]);
-    let whole = copy(capabilities, &Operand::bits(Slot::Input(0), x), &Operand::bits(Slot::Output(0), &y))?;
-    let mut recipe = Recipe { starts_with_copy: true, ..whole.into() };
+    let whole = copy(
+        capabilities,
+        &Operand::bits(Slot::Input(0), x),
+        &Operand::bits(Slot::Output(0), &y),
+    )?;
+    let mut recipe = Recipe {
+        starts_with_copy: true,
+        ..whole.into()
+    };
     if update.shape().elements() == 0 {
         return Ok(recipe);
     }
 
     let by_entry = |slot, view| Operand::new(slot, &as_bits(view), &[axis, axis + 1]);
     let update = by_entry(Slot::Input(1), update);
-    let [blocks, entries, quads] = [update.extent(0), update.extent(1), update.extent(2).div_ceil(4)];
+    let [blocks, entries, quads] = [
+        update.extent(0),
+        update.extent(1),
+        update.extent(2).div_ceil(4),
+    ];
     let mut source = Source::new(capabilities, wgsl!("splice"));
     source.load_quads("update", &update);
     source.load("starts", &Operand::new(Slot::Input(2), starts, &[]));
@@ -31,6 +42,8 @@ pub(super) fn splice(capabilities: &Capabilities, call: &Call) -> Result<Recipe>
     source.size("entries", entries);
     source.size("quads", quads);
     source.size("last_start", x.shape()[axis] - entries);
-    recipe.shaders.push(source.dispatch_threads(blocks * entries * quads)?);
+    recipe
+        .shaders
+        .push(source.dispatch_threads(blocks * entries * quads)?);
     Ok(recipe)
 }

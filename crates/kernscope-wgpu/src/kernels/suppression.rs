@@ -16,11 +16,14 @@ const BLOCK: usize = 128;
 const ROUNDS: usize = 1 << 15;
 
 pub(super) fn suppress(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let (&Op::Suppress { limit }, [boxes, candidates, threshold]) = (call.op(), call.inputs()) else {
+    let (&Op::Suppress { limit }, [boxes, candidates, threshold]) = (call.op(), call.inputs())
+    else {
         return Err(wrong_op(call));
     };
-    let (classes, length) = (candidates.shape()[1], candidates.shape()[2]);
-    let (rows, bytes) = (candidates.shape()[0] * classes, call.outputs()[0].bytes());
+    let classes = candidates.shape()[1];
+    let length = candidates.shape()[2];
+    let rows = candidates.shape()[0] * classes;
+    let bytes = call.outputs()[0].bytes();
     let rounds_per_block = limit.min(length) + 2 * BLOCK;
     let blocks = (ROUNDS / rounds_per_block).max(1);
 
@@ -31,7 +34,10 @@ pub(super) fn suppress(capabilities: &Capabilities, call: &Call) -> Result<Recip
     for start in (0..length).step_by(blocks * BLOCK) {
         let mut source = Source::new(capabilities, wgsl!("suppression"));
         source.load("boxes", &Operand::new(Slot::Input(0), boxes, &[1, 2]));
-        source.load("candidates", &Operand::new(Slot::Input(1), candidates, &[2]));
+        source.load(
+            "candidates",
+            &Operand::new(Slot::Input(1), candidates, &[2]),
+        );
         source.load("threshold", &Operand::new(Slot::Input(2), threshold, &[]));
         source.bind("kept", Slot::Output(0), true, "u32", bytes);
         source.bind("counts", Slot::Scratch(0), true, "u32", 4 * rows);
@@ -45,5 +51,9 @@ pub(super) fn suppress(capabilities: &Capabilities, call: &Call) -> Result<Recip
         source.iterations(blocks * rounds_per_block);
         shaders.push(source.dispatch(rows)?);
     }
-    Ok(Recipe { shaders, scratch: vec![4 * rows], ..Recipe::default() })
+    Ok(Recipe {
+        shaders,
+        scratch: vec![4 * rows],
+        ..Recipe::default()
+    })
 }

@@ -12,8 +12,10 @@ use crate::program::{Recipe, Slot};
 const QUADS: usize = 8;
 
 pub(super) fn survey(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let (input, bytes) = (&call.inputs()[0], call.outputs()[0].bytes());
-    let (x, size) = (Operand::bits(Slot::Input(0), input), input.dtype.size());
+    let input = &call.inputs()[0];
+    let bytes = call.outputs()[0].bytes();
+    let x = Operand::bits(Slot::Input(0), input);
+    let size = input.dtype.size();
     let infinity = Scalar::Float(f64::INFINITY).to_bits(input.dtype) << (64 - 8 * size) >> 32;
 
     let mut source = Source::new(capabilities, wgsl!("survey"));
@@ -25,6 +27,12 @@ pub(super) fn survey(capabilities: &Capabilities, call: &Call) -> Result<Recipe>
     source.size("words", x.extent(0));
     source.word("infinity", infinity as u32);
     let nothing_found = fill(capabilities, Slot::Output(0), bytes, [0, u32::MAX])?;
-    let shaders = vec![nothing_found, source.dispatch(x.extent(0).div_ceil(4 * QUADS * THREADS))?];
-    Ok(Recipe { shaders, ..Recipe::default() })
+    let shaders = vec![
+        nothing_found,
+        source.dispatch(x.extent(0).div_ceil(4 * QUADS * THREADS))?,
+    ];
+    Ok(Recipe {
+        shaders,
+        ..Recipe::default()
+    })
 }

@@ -33,9 +33,18 @@ pub(crate) struct Compiler {
 }
 
 impl Compiler {
-    pub(crate) fn new(context: &Context, downlevel: wgpu::DownlevelFlags, check_built_ins: bool) -> Self {
+    pub(crate) fn new(
+        context: &Context,
+        downlevel: wgpu::DownlevelFlags,
+        check_built_ins: bool,
+    ) -> Self {
         let capabilities = super::capabilities(context.device.features(), downlevel);
-        Self { context: context.clone(), capabilities, check_built_ins, built_ins: Mutex::default() }
+        Self {
+            context: context.clone(),
+            capabilities,
+            check_built_ins,
+            built_ins: Mutex::default(),
+        }
     }
 
     pub(crate) fn built_in(&self, label: &str, text: &Text) -> Result<Arc<Pipeline>> {
@@ -64,7 +73,12 @@ impl Compiler {
         entry_point: Option<&str>,
     ) -> Result<Arc<Pipeline>> {
         let capabilities = self.capabilities - Capabilities::COOPERATIVE_MATRIX;
-        self.compile(label, shader, Interface::of(label, shader, entry_point, capabilities)?, true)
+        self.compile(
+            label,
+            shader,
+            Interface::of(label, shader, entry_point, capabilities)?,
+            true,
+        )
     }
 
     fn compile(
@@ -77,8 +91,13 @@ impl Compiler {
         let device = &self.context.device;
         let created = self.context.guard(ErrorKind::Shader, || {
             let label = Some(label);
-            let entries = &interface.buffers.iter().map(layout_entry).collect::<Vec<_>>();
-            let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries });
+            let entries = &interface
+                .buffers
+                .iter()
+                .map(layout_entry)
+                .collect::<Vec<_>>();
+            let layout = device
+                .create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries });
             let whole_layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
                 label,
                 bind_group_layouts: &[Some(&layout)],
@@ -97,16 +116,26 @@ impl Compiler {
             });
             (compiled, layout)
         });
-        let place =
-            format_args!("the pipeline of the shader '{}' ({})", label.escape_debug(), shader.place(None));
+        let place = format_args!(
+            "the pipeline of the shader '{}' ({})",
+            label.escape_debug(),
+            shader.place(None)
+        );
         let (compiled, layout) = created.map_err(|error| error.at(place))?;
-        Ok(Arc::new(Pipeline { compiled, layout, interface, wgsl: shader.text.clone() }))
+        Ok(Arc::new(Pipeline {
+            compiled,
+            layout,
+            interface,
+            wgsl: shader.text.clone(),
+        }))
     }
 
     #[allow(unsafe_code)]
     fn module(&self, label: Option<&str>, shader: &Wgsl, checked: bool) -> wgpu::ShaderModule {
-        let descriptor =
-            wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl((*shader.text).into()) };
+        let descriptor = wgpu::ShaderModuleDescriptor {
+            label,
+            source: wgpu::ShaderSource::Wgsl((*shader.text).into()),
+        };
         // SAFETY: only built-in shaders go unchecked. Their loops are bounded by sizes, they guard every
         // division by data, and they index within layouts that inference has validated. Gather, whose
         // indices are data, tests each one. The tests run them with the checks and without.
@@ -121,7 +150,9 @@ impl Compiler {
 fn layout_entry(buffer: &UsedBuffer) -> wgpu::BindGroupLayoutEntry {
     let ty = match buffer.access {
         Access::Uniform => BufferBindingType::Uniform,
-        access => BufferBindingType::Storage { read_only: access == Access::Read },
+        access => BufferBindingType::Storage {
+            read_only: access == Access::Read,
+        },
     };
     wgpu::BindGroupLayoutEntry {
         binding: buffer.number,
@@ -149,7 +180,10 @@ mod tests {
             let mut source = Source::new(&gpu.capabilities, ("empty", ""));
             source.constant("VARIANT", variant);
             let text = source.dispatch(1).unwrap().text;
-            assert!(Arc::ptr_eq(&gpu.compiler.compilation(&text), &gpu.compiler.compilation(&text)));
+            assert!(Arc::ptr_eq(
+                &gpu.compiler.compilation(&text),
+                &gpu.compiler.compilation(&text)
+            ));
             assert!(gpu.compiler.built_ins.lock().len() <= MAX_PIPELINES);
         }
     }

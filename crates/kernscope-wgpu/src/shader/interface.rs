@@ -41,19 +41,39 @@ impl Interface {
     ) -> Result<Self> {
         let (module, info) = shader.parse(label, capabilities)?;
         let in_shader = |error: kernscope_tensor::Error| {
-            error.at(format_args!("the shader '{}' ({})", label.escape_debug(), shader.place(None)))
+            error.at(format_args!(
+                "the shader '{}' ({})",
+                label.escape_debug(),
+                shader.place(None)
+            ))
         };
         let index = find_entry_point(&module, entry_point).map_err(in_shader)?;
         let entry = &module.entry_points[index];
-        if entry.workgroup_size_overrides.is_some_and(|sizes| sizes.iter().any(Option::is_some)) {
-            return Err(in_shader(error!(Shader, "its workgroup size must be constant, not an override")));
+        if entry
+            .workgroup_size_overrides
+            .is_some_and(|sizes| sizes.iter().any(Option::is_some))
+        {
+            return Err(in_shader(error!(
+                Shader,
+                "its workgroup size must be constant, not an override"
+            )));
         }
-        let (entry_point, workgroup_size) = (entry.name.clone(), entry.workgroup_size);
-        let mut interface = Self { entry_point, workgroup_size, buffers: Vec::new(), immediate_size: 0 };
+        let entry_point = entry.name.clone();
+        let workgroup_size = entry.workgroup_size;
+        let mut interface = Self {
+            entry_point,
+            workgroup_size,
+            buffers: Vec::new(),
+            immediate_size: 0,
+        };
         for (handle, global) in module.global_variables.iter() {
             if !info.get_entry_point(index)[handle].is_empty() {
-                let place =
-                    shader.place(Some(module.global_variables.get_span(handle).location(&shader.text)));
+                let place = shader.place(Some(
+                    module
+                        .global_variables
+                        .get_span(handle)
+                        .location(&shader.text),
+                ));
                 interface.add(&module, global, &place).map_err(in_shader)?;
             }
         }
@@ -61,11 +81,21 @@ impl Interface {
     }
 
     pub(crate) fn uniform(&self) -> Option<&UsedBuffer> {
-        self.buffers.iter().find(|buffer| buffer.access == Access::Uniform)
+        self.buffers
+            .iter()
+            .find(|buffer| buffer.access == Access::Uniform)
     }
 
-    fn add(&mut self, module: &naga::Module, global: &naga::GlobalVariable, place: &str) -> Result<()> {
-        let declaration = format!("'{}' at {place}", global.name.as_deref().unwrap_or_default());
+    fn add(
+        &mut self,
+        module: &naga::Module,
+        global: &naga::GlobalVariable,
+        place: &str,
+    ) -> Result<()> {
+        let declaration = format!(
+            "'{}' at {place}",
+            global.name.as_deref().unwrap_or_default()
+        );
         let size = module.types[global.ty].inner.size(module.to_ctx());
         let Some(binding) = &global.binding else {
             if global.space == AddressSpace::Immediate {
@@ -75,7 +105,9 @@ impl Interface {
         };
         let access = match global.space {
             _ if binding.group != 0 => bail!(Shader, "{declaration} is not in group 0"),
-            AddressSpace::Storage { access } if access.contains(StorageAccess::STORE) => Access::Write,
+            AddressSpace::Storage { access } if access.contains(StorageAccess::STORE) => {
+                Access::Write
+            }
             AddressSpace::Storage { .. } => Access::Read,
             AddressSpace::Uniform => Access::Uniform,
             _ => bail!(Shader, "{declaration} is not a buffer"),
@@ -93,14 +125,22 @@ impl Interface {
 }
 
 fn find_entry_point(module: &naga::Module, wanted: Option<&str>) -> Result<usize> {
-    let entries =
-        || module.entry_points.iter().enumerate().filter(|(_, e)| e.stage == naga::ShaderStage::Compute);
+    let entries = || {
+        module
+            .entry_points
+            .iter()
+            .enumerate()
+            .filter(|(_, e)| e.stage == naga::ShaderStage::Compute)
+    };
     let names: Vec<_> = entries().map(|(_, entry)| &entry.name).collect();
     let mut matching = entries().filter(|(_, entry)| wanted.is_none_or(|name| name == entry.name));
     match (matching.next(), matching.next(), wanted) {
         (Some((index, _)), None, _) => Ok(index),
         (Some(_), Some(_), _) => bail!(Shader, "it has the entry points {names:?}; choose one"),
-        (None, _, Some(name)) => bail!(Shader, "it has no compute entry point {name:?}, only {names:?}"),
+        (None, _, Some(name)) => bail!(
+            Shader,
+            "it has no compute entry point {name:?}, only {names:?}"
+        ),
         (None, _, None) => bail!(Shader, "it has no compute entry point"),
     }
 }
@@ -113,7 +153,9 @@ fn element(module: &naga::Module, ty: naga::Handle<naga::Type>) -> Option<naga::
             (rows != naga::VectorSize::Tri).then_some(scalar)
         }
         TypeInner::Array { base, .. } => element(module, base),
-        TypeInner::Struct { ref members, .. } if members.len() == 1 => element(module, members[0].ty),
+        TypeInner::Struct { ref members, .. } if members.len() == 1 => {
+            element(module, members[0].ty)
+        }
         _ => None,
     }
 }

@@ -31,12 +31,21 @@ impl Backlog {
         if self.batches < MAX_BATCHES && self.staged < MAX_STAGED {
             return Ok(());
         }
-        if self.previous.as_ref().is_some_and(|done| !done.load(Ordering::Relaxed)) {
+        if self
+            .previous
+            .as_ref()
+            .is_some_and(|done| !done.load(Ordering::Relaxed))
+        {
             context.wait()?;
         }
         let done = Arc::<AtomicBool>::default();
-        *self = Self { previous: Some(done.clone()), ..Self::default() };
-        context.queue.on_submitted_work_done(move || done.store(true, Ordering::Relaxed));
+        *self = Self {
+            previous: Some(done.clone()),
+            ..Self::default()
+        };
+        context
+            .queue
+            .on_submitted_work_done(move || done.store(true, Ordering::Relaxed));
         Ok(())
     }
 }

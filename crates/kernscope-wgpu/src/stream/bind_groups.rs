@@ -23,28 +23,41 @@ impl BindGroups {
         launch: &Launch,
         buffers: &[&Lease],
     ) -> Result<wgpu::BindGroup> {
-        let key = [launch.id].into_iter().chain(buffers.iter().map(|lease| lease.id)).collect();
+        let key = [launch.id]
+            .into_iter()
+            .chain(buffers.iter().map(|lease| lease.id))
+            .collect();
         if let Some(group) = self.0.get(&key) {
             return Ok(group.clone());
         }
-        let tensors = launch.bindings.iter().zip(buffers).map(|(binding, lease)| wgpu::BindGroupEntry {
-            binding: binding.number,
-            resource: wgpu::BindingResource::Buffer(wgpu::BufferBinding {
-                buffer: &lease.buffer,
-                offset: 0,
-                size: binding.size.try_into().ok(),
-            }),
-        });
-        let uniform = launch.uniform.iter().map(|(number, buffer)| wgpu::BindGroupEntry {
-            binding: *number,
-            resource: buffer.as_entire_binding(),
-        });
+        let tensors =
+            launch
+                .bindings
+                .iter()
+                .zip(buffers)
+                .map(|(binding, lease)| wgpu::BindGroupEntry {
+                    binding: binding.number,
+                    resource: wgpu::BindingResource::Buffer(wgpu::BufferBinding {
+                        buffer: &lease.buffer,
+                        offset: 0,
+                        size: binding.size.try_into().ok(),
+                    }),
+                });
+        let uniform = launch
+            .uniform
+            .iter()
+            .map(|(number, buffer)| wgpu::BindGroupEntry {
+                binding: *number,
+                resource: buffer.as_entire_binding(),
+            });
         let descriptor = wgpu::BindGroupDescriptor {
             label: Some(&launch.label),
             layout: &launch.pipeline.layout,
             entries: &tensors.chain(uniform).collect::<Vec<_>>(),
         };
-        let group = context.guard(ErrorKind::Invalid, || context.device.create_bind_group(&descriptor))?;
+        let group = context.guard(ErrorKind::Invalid, || {
+            context.device.create_bind_group(&descriptor)
+        })?;
         if self.0.len() >= MAX_GROUPS {
             self.clear();
         }

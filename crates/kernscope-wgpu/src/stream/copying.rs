@@ -14,17 +14,25 @@ const PART: usize = 256 << 10;
 
 /// Both have the same length.
 pub(super) fn write(mut target: WriteOnly<'_, [u8]>, source: &[u8]) {
-    let parts = source.chunks(PART).filter_map(|part| Some((target.split_off(..part.len())?, part)));
-    share(source.len(), parts, |(mut target, part)| target.copy_from_slice(part));
+    let parts = source
+        .chunks(PART)
+        .filter_map(|part| Some((target.split_off(..part.len())?, part)));
+    share(source.len(), parts, |(mut target, part)| {
+        target.copy_from_slice(part)
+    });
 }
 
 #[allow(unsafe_code)]
 pub(super) fn read(source: &[u8]) -> Result<Bytes> {
     let mut target = reserve(source.len())?;
     let parts = target.spare_capacity_mut()[..source.len()].chunks_mut(PART);
-    share(source.len(), parts.zip(source.chunks(PART)), |(target, part)| {
-        target.write_copy_of_slice(part);
-    });
+    share(
+        source.len(),
+        parts.zip(source.chunks(PART)),
+        |(target, part)| {
+            target.write_copy_of_slice(part);
+        },
+    );
     // SAFETY: the parts cover that length, and `share` returns only when each has been written.
     unsafe { target.set_len(source.len()) };
     Ok(target.into())
@@ -34,9 +42,12 @@ pub(super) fn read(source: &[u8]) -> Result<Bytes> {
 pub(super) fn reserve(size: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let reserved = bytes.try_reserve_exact(size);
-    reserved
-        .map(|()| bytes)
-        .map_err(|_| error!(OutOfMemory, "the host has no room for a result of {size} bytes"))
+    reserved.map(|()| bytes).map_err(|_| {
+        error!(
+            OutOfMemory,
+            "the host has no room for a result of {size} bytes"
+        )
+    })
 }
 
 /// These are threads of its own, and not rayon's: the caller holds a lock, which any job that a waiting rayon
@@ -63,7 +74,10 @@ mod tests {
             let source: Vec<u8> = (0..length).map(|at| (at % 251) as u8).collect();
             let mut target = vec![255; length];
             write(WriteOnly::from_mut(&mut target), &source);
-            assert!(target == source && read(&source).unwrap() == source, "{length} bytes");
+            assert!(
+                target == source && read(&source).unwrap() == source,
+                "{length} bytes"
+            );
         }
     }
 }

@@ -79,7 +79,9 @@ impl Stream {
     ) -> Result<Option<Timing>> {
         self.context.check()?;
         let bind_group = self.bind_groups.get(&self.context, launch, buffers)?;
-        buffers.iter().for_each(|lease| lease.batch.store(self.batch, Ordering::Relaxed));
+        buffers
+            .iter()
+            .for_each(|lease| lease.batch.store(self.batch, Ordering::Relaxed));
         let timing = self.passes.push(launch.clone(), bind_group, timed)?;
         if self.passes.len() >= self.full_at {
             self.full_at = MAX_DISPATCHES.min(2 * self.full_at);
@@ -97,13 +99,21 @@ impl Stream {
         let mut last = [0; 4];
         last[..rest.len()].copy_from_slice(rest);
         let mut offset = 0;
-        for part in words.as_flattened().chunks(MAX_WRITTEN).chain((!rest.is_empty()).then_some(&last[..])) {
+        for part in words
+            .as_flattened()
+            .chunks(MAX_WRITTEN)
+            .chain((!rest.is_empty()).then_some(&last[..]))
+        {
             self.context.guard(ErrorKind::Device, || {
                 let size = wgpu::BufferSize::new(part.len() as u64);
                 // A write that is refused has no view, and its error goes to the guard.
-                let view =
-                    size.and_then(|size| self.context.queue.write_buffer_with(&lease.buffer, offset, size));
-                view.into_iter().for_each(|mut view| copying::write(view.slice(..), part));
+                let view = size.and_then(|size| {
+                    self.context
+                        .queue
+                        .write_buffer_with(&lease.buffer, offset, size)
+                });
+                view.into_iter()
+                    .for_each(|mut view| copying::write(view.slice(..), part));
             })?;
             offset += part.len() as u64;
             self.written += part.len();
@@ -116,7 +126,10 @@ impl Stream {
     }
 
     pub(crate) fn read(&mut self, storage: &Storage, size: usize) -> Result<Pending<Bytes>> {
-        storage.pages.iter().for_each(|page| page.batch.store(self.batch, Ordering::Relaxed));
+        storage
+            .pages
+            .iter()
+            .for_each(|page| page.batch.store(self.batch, Ordering::Relaxed));
         self.backlog.stage(size);
         self.readback.push(storage, size)
     }
@@ -129,7 +142,9 @@ impl Stream {
         self.backlog.admit(&self.context)?;
         (self.batch, self.written) = (self.batch + 1, 0);
         let submitted = self.context.guard(ErrorKind::Device, || {
-            let descriptor = wgpu::CommandEncoderDescriptor { label: Some("kernscope batch") };
+            let descriptor = wgpu::CommandEncoderDescriptor {
+                label: Some("kernscope batch"),
+            };
             let mut encoder = self.context.device.create_command_encoder(&descriptor);
             self.passes.encode(&mut encoder);
             let copies = self.readback.encode(&mut encoder);
@@ -138,7 +153,9 @@ impl Stream {
         });
         // Mapping only now keeps a batch that failed from delivering what its staging buffers held before.
         let mapped = submitted.and_then(|copies| {
-            self.context.guard(ErrorKind::Device, || copies.into_iter().for_each(readback::Parcel::deliver))
+            self.context.guard(ErrorKind::Device, || {
+                copies.into_iter().for_each(readback::Parcel::deliver)
+            })
         });
         mapped.map_err(|cause| self.context.fail(cause))?;
         if self.pool.shed_excess() {

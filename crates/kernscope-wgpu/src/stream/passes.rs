@@ -55,15 +55,25 @@ impl Passes {
         bind_group: wgpu::BindGroup,
         timed: bool,
     ) -> Result<Option<Timing>> {
-        let (stamps, timing) =
-            if timed { self.reserve().map(|(s, t)| (s, Some(t)))? } else { (Stamps::None, None) };
-        self.queued.push(Queued { launch, bind_group, stamps });
+        let (stamps, timing) = if timed {
+            self.reserve().map(|(s, t)| (s, Some(t)))?
+        } else {
+            (Stamps::None, None)
+        };
+        self.queued.push(Queued {
+            launch,
+            bind_group,
+            stamps,
+        });
         Ok(timing)
     }
 
     fn reserve(&mut self) -> Result<(Stamps, Timing)> {
         let Some(timestamps) = &mut self.timestamps else {
-            return Ok((Stamps::None, Time::Unavailable(kernscope_profiler::NoTime::NoTimestamps).into()));
+            return Ok((
+                Stamps::None,
+                Time::Unavailable(kernscope_profiler::NoTime::NoTimestamps).into(),
+            ));
         };
         let reserved = self.context.guard(ErrorKind::Device, || {
             if !self.stamps_inside_passes {
@@ -71,14 +81,23 @@ impl Passes {
                 return (Stamps::OwnPass(stamps.clone()), stamps.timing());
             }
             let (from, start) = match self.queued.last() {
-                Some(Queued { stamps: Stamps::InPass { end, .. }, .. }) => (end.clone(), None),
+                Some(Queued {
+                    stamps: Stamps::InPass { end, .. },
+                    ..
+                }) => (end.clone(), None),
                 _ => {
                     let start = timestamps.reserve();
                     (start.clone(), Some(start))
                 }
             };
             let end = timestamps.reserve();
-            (Stamps::InPass { start, end: end.clone() }, from.until(&end))
+            (
+                Stamps::InPass {
+                    start,
+                    end: end.clone(),
+                },
+                from.until(&end),
+            )
         });
         // A query set that could not be made would spoil the batch that resolves it.
         reserved.map_err(|cause| self.context.fail(cause))
@@ -91,7 +110,10 @@ impl Passes {
                 Stamps::OwnPass(stamps) => (&*together[0].launch.label, Some(stamps.for_compute())),
                 _ => ("kernscope kernels", None),
             };
-            let descriptor = wgpu::ComputePassDescriptor { label: Some(label), timestamp_writes };
+            let descriptor = wgpu::ComputePassDescriptor {
+                label: Some(label),
+                timestamp_writes,
+            };
             let mut pass = encoder.begin_compute_pass(&descriptor);
             together.iter().for_each(|queued| queued.encode(&mut pass));
         }
@@ -104,8 +126,16 @@ impl Passes {
 
 impl Queued {
     fn encode(&self, pass: &mut wgpu::ComputePass<'_>) {
-        let Launch { pipeline, immediates, workgroups: [x, y, z], .. } = &*self.launch;
-        if let Stamps::InPass { start: Some(start), .. } = &self.stamps {
+        let Launch {
+            pipeline,
+            immediates,
+            workgroups: [x, y, z],
+            ..
+        } = &*self.launch;
+        if let Stamps::InPass {
+            start: Some(start), ..
+        } = &self.stamps
+        {
             start.write(pass);
         }
         pass.set_pipeline(&pipeline.compiled);

@@ -16,9 +16,12 @@ impl Watcher {
         let requests = match &self.0 {
             Some(requests) => requests,
             None => {
-                let ((requests, received), context) = (sync_channel(1), context.clone());
+                let (requests, received) = sync_channel(1);
+                let context = context.clone();
                 let watch = move || received.iter().try_for_each(|()| context.wait());
-                std::thread::Builder::new().name("kernscope poll".to_owned()).spawn(watch)?;
+                std::thread::Builder::new()
+                    .name("kernscope poll".to_owned())
+                    .spawn(watch)?;
                 self.0.insert(requests)
             }
         };

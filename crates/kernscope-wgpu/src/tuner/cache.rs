@@ -28,10 +28,23 @@ struct Contents {
 
 impl Cache {
     pub(super) fn open(folder: Option<&Path>, adapter: &str, driver: &str) -> Self {
-        let name = format!("tuning-{:016x}.json", digest(&format!("{adapter}\n{driver}")));
-        let (adapter, driver, choices) = (adapter.to_owned(), driver.to_owned(), BTreeMap::new());
-        let contents = Contents { version: VERSION, adapter, driver, choices };
-        let mut cache = Self { file: folder.map(|folder| folder.join(name)), contents };
+        let name = format!(
+            "tuning-{:016x}.json",
+            digest(&format!("{adapter}\n{driver}"))
+        );
+        let adapter = adapter.to_owned();
+        let driver = driver.to_owned();
+        let choices = BTreeMap::new();
+        let contents = Contents {
+            version: VERSION,
+            adapter,
+            driver,
+            choices,
+        };
+        let mut cache = Self {
+            file: folder.map(|folder| folder.join(name)),
+            contents,
+        };
         cache.contents.choices = cache.saved().unwrap_or_default();
         cache
     }
@@ -44,15 +57,21 @@ impl Cache {
     pub(super) fn insert(&mut self, key: String, choice: String) -> Result<()> {
         // Another process may have added choices in the meantime.
         let saved = self.saved().unwrap_or_default();
-        self.contents.choices.extend(saved.into_iter().chain([(key, choice)]));
-        let Some(file) = &self.file else { return Ok(()) };
+        self.contents
+            .choices
+            .extend(saved.into_iter().chain([(key, choice)]));
+        let Some(file) = &self.file else {
+            return Ok(());
+        };
         replace(file, &self.contents).map_err(|cause| Error::from(cause).at(file.display()))
     }
 
     /// Nothing if the file is absent, corrupt, of another version or for another device.
     fn saved(&self) -> Option<BTreeMap<String, String>> {
-        let (saved, own): (Contents, _) =
-            (serde_json::from_slice(&fs::read(self.file.as_ref()?).ok()?).ok()?, &self.contents);
+        let (saved, own): (Contents, _) = (
+            serde_json::from_slice(&fs::read(self.file.as_ref()?).ok()?).ok()?,
+            &self.contents,
+        );
         (saved.version == VERSION && saved.adapter == own.adapter && saved.driver == own.driver)
             .then_some(saved.choices)
     }
@@ -71,15 +90,24 @@ fn replace(file: &Path, contents: &Contents) -> std::io::Result<()> {
 pub(super) fn key(kernel: &str, call: &Call) -> String {
     let view = |input: &Input| format!("{} by {:?}", input.ty(), input.layout.strides());
     let inputs = Vec::from_iter(call.inputs().iter().map(view)).join(", ");
-    format!("{kernel} {}: {inputs} to {}", call.op().fused_name(), call.outputs()[0])
+    format!(
+        "{kernel} {}: {inputs} to {}",
+        call.op().fused_name(),
+        call.outputs()[0]
+    )
 }
 
 pub(super) fn describe(call: &Call) -> String {
-    call.inputs().iter().fold(call.op().name().to_string(), |text, input| format!("{text} {}", input.ty()))
+    call.inputs()
+        .iter()
+        .fold(call.op().name().to_string(), |text, input| {
+            format!("{text} {}", input.ty())
+        })
 }
 
 /// FNV-1a. The standard library's hash may change with any release.
 fn digest(text: &str) -> u64 {
-    text.bytes()
-        .fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    })
 }

@@ -43,7 +43,11 @@ struct Runner {
 impl Tuner {
     pub(crate) fn new(options: &Tuning, adapter: &str, driver: &str) -> Self {
         let cache = Cache::open(options.folder.as_deref(), adapter, driver);
-        Self { options: options.clone(), cache: Mutex::new(cache), last_race: RwLock::default() }
+        Self {
+            options: options.clone(),
+            cache: Mutex::new(cache),
+            last_race: RwLock::default(),
+        }
     }
 
     /// The fastest candidate that computes what the first does.
@@ -56,7 +60,9 @@ impl Tuner {
     ) -> Result<GpuProgram> {
         let key = cache::key(kernel, call);
         let remembered = self.cache.lock().get(&key).map(str::to_owned);
-        let known = candidates.iter().position(|candidate| Some(&candidate.name) == remembered.as_ref());
+        let known = candidates
+            .iter()
+            .position(|candidate| Some(&candidate.name) == remembered.as_ref());
         if known.is_some() || candidates.len() == 1 {
             return GpuProgram::new(gpu, candidates.swap_remove(known.unwrap_or(0)).recipe);
         }
@@ -66,20 +72,39 @@ impl Tuner {
         let trial = Trial::new(gpu, call)?;
         let mut runners = keep_correct(&trial, runners, &mut rejected)?;
         let programs: Vec<_> = runners.iter().map(|runner| &runner.program).collect();
-        let outcome = race::run(*last_race, programs.len(), |at, runs| trial.time(programs[at], runs))?;
-        let (timed, winner) = (runners.len(), runners.swap_remove(outcome.winner));
+        let outcome = race::run(*last_race, programs.len(), |at, runs| {
+            trial.time(programs[at], runs)
+        })?;
+        let timed = runners.len();
+        let winner = runners.swap_remove(outcome.winner);
         let unsaved = self.cache.lock().insert(key, winner.name.clone()).err();
         *last_race = Some(Instant::now());
 
-        let race::Outcome { speedup, steady, .. } = outcome;
+        let race::Outcome {
+            speedup, steady, ..
+        } = outcome;
         let call = cache::describe(call);
-        self.options.report(&Tuned { call, choice: winner.name, timed, rejected, speedup, steady, unsaved });
+        self.options.report(&Tuned {
+            call,
+            choice: winner.name,
+            timed,
+            rejected,
+            speedup,
+            steady,
+            unsaved,
+        });
         Ok(winner.program)
     }
 
     /// Only the first candidate has to compile. The others that do not are returned with the reason.
-    fn compile(&self, gpu: &Arc<Gpu>, candidates: Vec<Candidate>) -> Result<(Vec<Runner>, Vec<String>)> {
-        let (_no_race, mut runners, mut rejected) = (self.last_race.read(), Vec::new(), Vec::new());
+    fn compile(
+        &self,
+        gpu: &Arc<Gpu>,
+        candidates: Vec<Candidate>,
+    ) -> Result<(Vec<Runner>, Vec<String>)> {
+        let _no_race = self.last_race.read();
+        let mut runners = Vec::new();
+        let mut rejected = Vec::new();
         for Candidate { name, recipe } in candidates {
             match GpuProgram::new(gpu, recipe) {
                 Ok(program) => runners.push(Runner { name, program }),
@@ -92,11 +117,19 @@ impl Tuner {
 }
 
 /// The first runner, and those that agree with it.
-fn keep_correct(trial: &Trial<'_>, runners: Vec<Runner>, rejected: &mut Vec<String>) -> Result<Vec<Runner>> {
-    let (expected, mut runners) = (trial.result(&runners[0].program)?, runners.into_iter());
+fn keep_correct(
+    trial: &Trial<'_>,
+    runners: Vec<Runner>,
+    rejected: &mut Vec<String>,
+) -> Result<Vec<Runner>> {
+    let expected = trial.result(&runners[0].program)?;
+    let mut runners = runners.into_iter();
     let mut correct = Vec::from_iter(runners.next());
     for runner in runners {
-        match trial.result(&runner.program).and_then(|actual| trial::compare(&actual, &expected)) {
+        match trial
+            .result(&runner.program)
+            .and_then(|actual| trial::compare(&actual, &expected))
+        {
             Ok(()) => correct.push(runner),
             Err(error) => rejected.push(format!("{}: {error}", runner.name)),
         }

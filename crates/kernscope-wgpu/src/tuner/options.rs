@@ -23,12 +23,18 @@ impl Tuning {
 
     /// Keeps the choices in this folder, in a file for each adapter and driver, so that a call is tuned once.
     pub fn cache(self, folder: impl Into<PathBuf>) -> Self {
-        Self { folder: Some(folder.into()), ..self }
+        Self {
+            folder: Some(folder.into()),
+            ..self
+        }
     }
 
     /// Calls `progress` each time a call has been tuned, from one thread at a time. It must not use the device.
     pub fn progress(self, progress: impl Fn(&Tuned) + Send + Sync + 'static) -> Self {
-        Self { progress: Some(Arc::new(progress)), ..self }
+        Self {
+            progress: Some(Arc::new(progress)),
+            ..self
+        }
     }
 
     pub(super) fn report(&self, tuned: &Tuned) {
@@ -38,7 +44,9 @@ impl Tuning {
 
 impl fmt::Debug for Tuning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tuning").field("folder", &self.folder).finish_non_exhaustive()
+        f.debug_struct("Tuning")
+            .field("folder", &self.folder)
+            .finish_non_exhaustive()
     }
 }
 
@@ -64,14 +72,25 @@ pub struct Tuned {
 
 impl fmt::Display for Tuned {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { call, choice, timed, speedup, .. } = self;
-        write!(f, "{call}: {choice}, the best of {timed} and {speedup:.2} times as fast as the default")?;
+        let Self {
+            call,
+            choice,
+            timed,
+            speedup,
+            ..
+        } = self;
+        write!(
+            f,
+            "{call}: {choice}, the best of {timed} and {speedup:.2} times as fast as the default"
+        )?;
         if !self.steady {
             write!(f, "; times were not steady")?;
         }
         self.rejected
             .iter()
             .try_for_each(|why| write!(f, "; rejected {}", why.lines().next().unwrap_or("")))?;
-        self.unsaved.iter().try_for_each(|cause| write!(f, "; not saved: {cause}"))
+        self.unsaved
+            .iter()
+            .try_for_each(|cause| write!(f, "; not saved: {cause}"))
     }
 }

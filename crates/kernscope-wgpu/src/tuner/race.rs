@@ -43,12 +43,19 @@ pub(super) fn run(
             times[runner].push(time(runner, runs)?.as_secs_f64());
         }
     }
-    let speedup = |runner: usize| median((0..ROUNDS).map(|round| times[0][round] / times[runner][round]));
-    let fastest = (0..runners).max_by(|&a, &b| speedup(a).total_cmp(&speedup(b))).unwrap_or(0);
+    let speedup =
+        |runner: usize| median((0..ROUNDS).map(|round| times[0][round] / times[runner][round]));
+    let fastest = (0..runners)
+        .max_by(|&a, &b| speedup(a).total_cmp(&speedup(b)))
+        .unwrap_or(0);
     let winner = if speedup(fastest) > NOISE { fastest } else { 0 };
     let (earlier, later) = times[winner].split_at(ROUNDS / 2);
     let drift = median(earlier.iter().copied()) / median(later.iter().copied());
-    Ok(Outcome { winner, speedup: speedup(winner), steady: drift.max(drift.recip()) <= DRIFT })
+    Ok(Outcome {
+        winner,
+        speedup: speedup(winner),
+        steady: drift.max(drift.recip()) <= DRIFT,
+    })
 }
 
 fn median(values: impl Iterator<Item = f64>) -> f64 {

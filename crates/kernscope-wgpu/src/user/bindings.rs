@@ -13,14 +13,27 @@ pub(super) fn bind(
     uniform_bytes: usize,
     max_size: u64,
 ) -> Result<Vec<Binding>> {
-    ensure!(interface.immediate_size == 0, "it uses immediates; pass parameters in a uniform");
+    ensure!(
+        interface.immediate_size == 0,
+        "it uses immediates; pass parameters in a uniform"
+    );
     let mut bindings = Vec::new();
     for used in &interface.buffers {
-        let UsedBuffer { number, declaration, min_size, .. } = used;
+        let UsedBuffer {
+            number,
+            declaration,
+            min_size,
+            ..
+        } = used;
         match tensors.get(*number as usize) {
             Some(&(slot, ty)) => {
                 let size = check(used, slot, ty, max_size)?;
-                bindings.push(Binding { number: *number, slot, page: 0, size });
+                bindings.push(Binding {
+                    number: *number,
+                    slot,
+                    page: 0,
+                    size,
+                });
             }
             None if *number as usize == tensors.len() && used.access == Access::Uniform => ensure!(
                 uniform_bytes > 0 && uniform_bytes.next_multiple_of(16) as u64 >= *min_size,
@@ -36,25 +49,44 @@ pub(super) fn bind(
     for (number, (slot, ty)) in tensors.iter().enumerate() {
         let unwritten =
             matches!(slot, Slot::Output(_)) && bindings.iter().all(|binding| binding.slot != *slot);
-        ensure!(!unwritten || ty.bytes() == 0, "it never uses binding {number}, which is the output {ty}");
+        ensure!(
+            !unwritten || ty.bytes() == 0,
+            "it never uses binding {number}, which is the output {ty}"
+        );
     }
     Ok(bindings)
 }
 
 /// Returns the bytes to bind.
 fn check(used: &UsedBuffer, slot: Slot, ty: &TensorType, max_size: u64) -> Result<u64> {
-    let UsedBuffer { declaration, min_size, .. } = used;
+    let UsedBuffer {
+        declaration,
+        min_size,
+        ..
+    } = used;
     let (role, access, wanted) = match slot {
         Slot::Output(_) => ("output", Access::Write, "var<storage, read_write>"),
         _ => ("input", Access::Read, "var<storage, read>"),
     };
-    ensure!(used.access == access, "{declaration} is bound to the {role} {ty}, so it must be {wanted}");
+    ensure!(
+        used.access == access,
+        "{declaration} is bound to the {role} {ty}, so it must be {wanted}"
+    );
     let declared = used.element.and_then(dtype);
     let as_words = declared == Some(DType::U32) && ty.dtype.size() != 4;
-    let holds = declared.map_or("no plain array".to_owned(), |dtype| format!("an array of {dtype}"));
-    ensure!(declared == Some(ty.dtype) || as_words, "{declaration} is {holds}, but the {role} is {ty}");
+    let holds = declared.map_or("no plain array".to_owned(), |dtype| {
+        format!("an array of {dtype}")
+    });
+    ensure!(
+        declared == Some(ty.dtype) || as_words,
+        "{declaration} is {holds}, but the {role} is {ty}"
+    );
     // WebGPU cannot bind nothing, so an empty tensor appears as one element.
-    let size = if ty.bytes() == 0 { *min_size } else { ty.bytes().next_multiple_of(4) as u64 };
+    let size = if ty.bytes() == 0 {
+        *min_size
+    } else {
+        ty.bytes().next_multiple_of(4) as u64
+    };
     ensure!(
         size >= *min_size,
         "{declaration} takes at least {min_size} bytes, but the {role} {ty} has {size}"

@@ -33,17 +33,26 @@ pub(super) enum Grid {
 impl Dispatch {
     /// Enough workgroups to have at least this many threads along x, y and z.
     pub fn threads(threads: [usize; 3]) -> Self {
-        Self { grid: Grid::Threads(threads), uniform: Vec::new() }
+        Self {
+            grid: Grid::Threads(threads),
+            uniform: Vec::new(),
+        }
     }
 
     /// This many workgroups along x, y and z.
     pub fn workgroups(workgroups: [usize; 3]) -> Self {
-        Self { grid: Grid::Workgroups(workgroups), uniform: Vec::new() }
+        Self {
+            grid: Grid::Workgroups(workgroups),
+            uniform: Vec::new(),
+        }
     }
 
     /// Leaves the call to the next kernel, such as the built-in one, or to the op's CPU reference.
     pub fn decline(reason: &str) -> Self {
-        Self { grid: Grid::Declined(reason.to_owned()), uniform: Vec::new() }
+        Self {
+            grid: Grid::Declined(reason.to_owned()),
+            uniform: Vec::new(),
+        }
     }
 
     /// Appends values to the uniform's bytes, with no padding. Mind WGSL's alignment of vectors.
@@ -54,7 +63,11 @@ impl Dispatch {
 }
 
 /// The workgroups that cover `counts`, which are in units of `per_workgroup`.
-pub(super) fn workgroups(counts: [usize; 3], per_workgroup: [u32; 3], limit: u32) -> Result<[u32; 3]> {
+pub(super) fn workgroups(
+    counts: [usize; 3],
+    per_workgroup: [u32; 3],
+    limit: u32,
+) -> Result<[u32; 3]> {
     let grid = [0, 1, 2].map(|axis| counts[axis].div_ceil(per_workgroup[axis] as usize));
     ensure!(
         grid.iter().all(|&side| side <= limit as usize),

@@ -77,17 +77,30 @@ impl WgslKernel {
     }
 
     fn for_target(target: Target, shader: Wgsl) -> Self {
-        Self { target, label: shader.stem(), shader, entry_point: None, rule: None, zero_outputs: true }
+        Self {
+            target,
+            label: shader.stem(),
+            shader,
+            entry_point: None,
+            rule: None,
+            zero_outputs: true,
+        }
     }
 
     /// Sets what profiles, errors and GPU debuggers call the shader. By default that is the file's stem.
     pub fn label(self, label: &str) -> Self {
-        Self { label: label.to_owned(), ..self }
+        Self {
+            label: label.to_owned(),
+            ..self
+        }
     }
 
     /// Chooses the entry point of a shader that has several.
     pub fn entry_point(self, name: &str) -> Self {
-        Self { entry_point: Some(name.to_owned()), ..self }
+        Self {
+            entry_point: Some(name.to_owned()),
+            ..self
+        }
     }
 
     /// Sets the rule that sizes the grid and fills the uniform. It runs once for each distinct call.
@@ -97,33 +110,51 @@ impl WgslKernel {
         self,
         rule: impl Fn(&KernelCall<'_>) -> Result<Dispatch> + Send + Sync + 'static,
     ) -> Self {
-        Self { rule: Some(Arc::new(rule)), ..self }
+        Self {
+            rule: Some(Arc::new(rule)),
+            ..self
+        }
     }
 
     /// Outputs start as zeros, as new WebGPU buffers do. For a shader that writes every element, `false`
     /// saves that pass.
     pub fn zero_outputs(self, zero_outputs: bool) -> Self {
-        Self { zero_outputs, ..self }
+        Self {
+            zero_outputs,
+            ..self
+        }
     }
 
     /// The new op, unless the kernel replaces a built-in one.
     #[doc(hidden)]
     pub fn custom_op(&self) -> Option<&CustomOp> {
-        if let Target::Custom(op) = &self.target { Some(op) } else { None }
+        if let Target::Custom(op) = &self.target {
+            Some(op)
+        } else {
+            None
+        }
     }
 
     /// Checks all that can be checked with no GPU, as if every feature were there.
     pub fn validate(&self) -> Result<()> {
         let entry_point = self.entry_point.as_deref();
-        self.checked(|| Interface::of(&self.label, &self.shader, entry_point, Capabilities::all()).map(drop))
+        self.checked(|| {
+            Interface::of(&self.label, &self.shader, entry_point, Capabilities::all()).map(drop)
+        })
     }
 
     /// Compiles the shader, and returns the kernel for the device's registry.
     #[doc(hidden)]
     pub fn compile(&self, gpu: &Arc<Gpu>) -> Result<Arc<dyn Kernel>> {
-        let pipeline =
-            self.checked(|| gpu.compiler.users(&self.label, &self.shader, self.entry_point.as_deref()))?;
-        Ok(Arc::new(prepare::Compiled { gpu: gpu.clone(), kernel: self.clone(), pipeline }))
+        let pipeline = self.checked(|| {
+            gpu.compiler
+                .users(&self.label, &self.shader, self.entry_point.as_deref())
+        })?;
+        Ok(Arc::new(prepare::Compiled {
+            gpu: gpu.clone(),
+            kernel: self.clone(),
+            pipeline,
+        }))
     }
 
     fn checked<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {

@@ -38,9 +38,11 @@ impl Kernel for Compiled {
 
 impl Compiled {
     fn program(&self, call: &Call) -> Result<Choice> {
-        let (capabilities, interface) = (&self.gpu.capabilities, &self.pipeline.interface);
+        let capabilities = &self.gpu.capabilities;
+        let interface = &self.pipeline.interface;
         let mut recipe = Recipe::default();
-        let (slots, inputs): (Vec<_>, Vec<_>) = self.arguments(call, &mut recipe)?.into_iter().unzip();
+        let (slots, inputs): (Vec<_>, Vec<_>) =
+            self.arguments(call, &mut recipe)?.into_iter().unzip();
         let Dispatch { grid, uniform } = self.ask(call, &inputs)?;
         let (counts, per_workgroup) = match grid {
             Grid::Threads(counts) => (counts, interface.workgroup_size),
@@ -48,14 +50,28 @@ impl Compiled {
             Grid::Declined(reason) => return Ok(Choice::Declined(reason)),
         };
         let limits = &capabilities.limits;
-        let workgroups =
-            dispatch::workgroups(counts, per_workgroup, limits.max_compute_workgroups_per_dimension)?;
+        let workgroups = dispatch::workgroups(
+            counts,
+            per_workgroup,
+            limits.max_compute_workgroups_per_dimension,
+        )?;
 
         let outputs = (0..).map(Slot::Output).zip(call.outputs());
-        let tensors: Vec<_> = slots.into_iter().zip(&inputs).chain(outputs.clone()).collect();
-        let bindings = bindings::bind(interface, &tensors, uniform.len(), capabilities.page_bytes as u64)?;
+        let tensors: Vec<_> = slots
+            .into_iter()
+            .zip(&inputs)
+            .chain(outputs.clone())
+            .collect();
+        let bindings = bindings::bind(
+            interface,
+            &tensors,
+            uniform.len(),
+            capabilities.page_bytes as u64,
+        )?;
         for (slot, ty) in outputs.filter(|_| self.kernel.zero_outputs) {
-            recipe.shaders.push(fill(capabilities, slot, ty.bytes(), [0, 0])?);
+            recipe
+                .shaders
+                .push(fill(capabilities, slot, ty.bytes(), [0, 0])?);
         }
         let mut program = GpuProgram::new(&self.gpu, recipe)?;
         program.launches.push(Launch::new(
@@ -72,7 +88,11 @@ impl Compiled {
     fn ask(&self, call: &Call, inputs: &[TensorType]) -> Result<Dispatch> {
         let outputs = call.outputs();
         match &self.kernel.rule {
-            Some(rule) => rule(&KernelCall { attributes: &settings::of(call.op()), inputs, outputs }),
+            Some(rule) => rule(&KernelCall {
+                attributes: &settings::of(call.op()),
+                inputs,
+                outputs,
+            }),
             None => Ok(Dispatch::threads([outputs[0].shape.elements(), 1, 1])),
         }
     }
@@ -81,32 +101,50 @@ impl Compiled {
     fn arguments(&self, call: &Call, recipe: &mut Recipe) -> Result<Vec<(Slot, TensorType)>> {
         let Op::Map(expr) = call.op() else {
             let inputs = call.inputs().iter().enumerate();
-            return inputs.map(|(index, view)| self.dense(index, view, recipe)).collect();
+            return inputs
+                .map(|(index, view)| self.dense(index, view, recipe))
+                .collect();
         };
         let shape = &call.outputs()[0].shape;
         let argument = |arg: &Arg| match *arg {
-            Arg::Input(index) => self.dense(index, &broadcast(&call.inputs()[index], shape)?, recipe),
+            Arg::Input(index) => {
+                self.dense(index, &broadcast(&call.inputs()[index], shape)?, recipe)
+            }
             Arg::Constant(value, dtype) => {
-                let (slot, ty) = (Slot::Scratch(recipe.scratch.len()), TensorType::new(dtype, shape));
+                let slot = Slot::Scratch(recipe.scratch.len());
+                let ty = TensorType::new(dtype, shape);
                 let count = 8 / dtype.size();
-                let pattern = HostTensor::from_scalars(TensorType::new(dtype, [count]), vec![value; count])?;
+                let pattern =
+                    HostTensor::from_scalars(TensorType::new(dtype, [count]), vec![value; count])?;
                 let pattern = bytemuck::pod_read_unaligned(pattern.bytes());
-                recipe.shaders.push(fill(&self.gpu.capabilities, slot, ty.bytes(), pattern)?);
+                recipe
+                    .shaders
+                    .push(fill(&self.gpu.capabilities, slot, ty.bytes(), pattern)?);
                 recipe.scratch.push(ty.bytes());
                 Ok((slot, ty))
             }
             Arg::Term(_) => bail!(Invalid, "it cannot replace a fused expression"),
         };
-        expr.terms().iter().flat_map(|term| &term.args).map(argument).collect()
+        expr.terms()
+            .iter()
+            .flat_map(|term| &term.args)
+            .map(argument)
+            .collect()
     }
 
     fn dense(&self, index: usize, view: &Input, recipe: &mut Recipe) -> Result<(Slot, TensorType)> {
-        let (input, scratch, ty) = (Slot::Input(index), Slot::Scratch(recipe.scratch.len()), view.ty());
+        let input = Slot::Input(index);
+        let scratch = Slot::Scratch(recipe.scratch.len());
+        let ty = view.ty();
         if view.layout.is_contiguous() {
             return Ok((input, ty));
         }
         let target = Operand::bits(scratch, &Input::dense(&ty));
-        recipe.shaders.push(copy(&self.gpu.capabilities, &Operand::bits(input, view), &target)?);
+        recipe.shaders.push(copy(
+            &self.gpu.capabilities,
+            &Operand::bits(input, view),
+            &target,
+        )?);
         recipe.scratch.push(ty.bytes());
         Ok((scratch, ty))
     }

@@ -11,22 +11,33 @@ pub(super) fn of(op: &Op) -> Attributes {
         Op::Concat { axis } | Op::Gather { axis } | Op::Splice { axis } | Op::Softmax { axis } => {
             along(*axis)
         }
-        Op::ArgReduce { axis, .. } | Op::Scatter { axis, reduction: None } => along(*axis),
-        Op::Scan { axis, reduction } | Op::Scatter { axis, reduction: Some(reduction) } => {
-            along(*axis).with("reduction", name_of(*reduction))
-        }
+        Op::ArgReduce { axis, .. }
+        | Op::Scatter {
+            axis,
+            reduction: None,
+        } => along(*axis),
+        Op::Scan { axis, reduction }
+        | Op::Scatter {
+            axis,
+            reduction: Some(reduction),
+        } => along(*axis).with("reduction", name_of(*reduction)),
         Op::ArgSort { axis, descending } => along(*axis).with("descending", i64::from(*descending)),
         Op::Norm { axis, epsilon, .. } => along(*axis).with("epsilon", epsilon.to_f64() as f32),
         Op::Reduce { axes, .. } => none.with("axes", ints(axes.iter().copied())),
         Op::QuantisedMatMul { bits, .. } => none.with("bits", *bits as i64),
         Op::Conv { slides, .. } | Op::ConvTranspose { slides, .. } => window(slides),
-        Op::Pool { pooling: pooling @ (Pooling::Average | Pooling::AverageWithPadding), slides, .. } => {
-            window(slides).with("count_padding", i64::from(*pooling == Pooling::AverageWithPadding))
-        }
+        Op::Pool {
+            pooling: pooling @ (Pooling::Average | Pooling::AverageWithPadding),
+            slides,
+            ..
+        } => window(slides).with(
+            "count_padding",
+            i64::from(*pooling == Pooling::AverageWithPadding),
+        ),
         Op::Pool { slides, .. } => window(slides),
-        Op::Attention { scoring, .. } => {
-            none.with("scale", scoring.scale.to_f64() as f32).with("causal", i64::from(scoring.causal))
-        }
+        Op::Attention { scoring, .. } => none
+            .with("scale", scoring.scale.to_f64() as f32)
+            .with("causal", i64::from(scoring.causal)),
         _ => none,
     }
 }

@@ -1,6 +1,8 @@
 //! Adds an op with a WGSL kernel, profiles it, and then shows the error for a broken shader.
 
-use kernscope::{Attributes, CustomOp, Device, Dispatch, HostTensor, Result, Tensor, Wgsl, WgslKernel};
+use kernscope::{
+    Attributes, CustomOp, Device, Dispatch, HostTensor, Result, Tensor, Wgsl, WgslKernel,
+};
 
 fn slope(attributes: &Attributes) -> Result<f32> {
     Ok(attributes.float("slope")?.unwrap_or(0.01))
@@ -9,19 +11,25 @@ fn slope(attributes: &Attributes) -> Result<f32> {
 fn main() -> Result<()> {
     let device = Device::best();
 
-    let leaky_relu = CustomOp::new("LeakyRelu", &["x"], |inputs, _| Ok(inputs.to_vec())).with_reference(
-        |inputs, attributes| {
-            let (x, slope) = (inputs[0].to_vec::<f32>()?, slope(attributes)?);
-            let y: Vec<_> = x.into_iter().map(|x| if x < 0.0 { slope * x } else { x }).collect();
+    let leaky_relu = CustomOp::new("LeakyRelu", &["x"], |inputs, _| Ok(inputs.to_vec()))
+        .with_reference(|inputs, attributes| {
+            let x = inputs[0].to_vec::<f32>()?;
+            let slope = slope(attributes)?;
+            let y: Vec<_> = x
+                .into_iter()
+                .map(|x| if x < 0.0 { slope * x } else { x })
+                .collect();
             Ok(vec![HostTensor::new(&y, inputs[0].shape())?])
-        },
-    );
-    let kernel = WgslKernel::new(&leaky_relu, Wgsl::new("leaky_relu.wgsl", include_str!("leaky_relu.wgsl")))
-        .dispatch(|call| {
-            Ok(Dispatch::threads([call.outputs[0].shape.elements(), 1, 1])
-                .uniform(&[slope(call.attributes)?]))
-        })
-        .zero_outputs(false);
+        });
+    let kernel = WgslKernel::new(
+        &leaky_relu,
+        Wgsl::new("leaky_relu.wgsl", include_str!("leaky_relu.wgsl")),
+    )
+    .dispatch(|call| {
+        Ok(Dispatch::threads([call.outputs[0].shape.elements(), 1, 1])
+            .uniform(&[slope(call.attributes)?]))
+    })
+    .zero_outputs(false);
     device.register(&kernel)?;
 
     let x = device.tensor(&[-4.0_f32, -2.0, 0.0, 2.0], [2, 2])?;
@@ -30,8 +38,16 @@ fn main() -> Result<()> {
     println!("{}\n\n{profile}\n", y[0]);
 
     let conv_transpose = CustomOp::new("ConvTranspose2D", &["x"], |inputs, _| Ok(inputs.to_vec()));
-    let shader = Wgsl::new("conv_transpose_2d.wgsl", include_str!("conv_transpose_2d.wgsl"));
-    let error = device.register(&WgslKernel::new(&conv_transpose, shader)).expect_err("the shader is broken");
-    println!("{error}\n\nThe device still works: the sum is {}", apply()?[0].sum(..)?.item::<f32>()?);
+    let shader = Wgsl::new(
+        "conv_transpose_2d.wgsl",
+        include_str!("conv_transpose_2d.wgsl"),
+    );
+    let error = device
+        .register(&WgslKernel::new(&conv_transpose, shader))
+        .expect_err("the shader is broken");
+    println!(
+        "{error}\n\nThe device still works: the sum is {}",
+        apply()?[0].sum(..)?.item::<f32>()?
+    );
     Ok(())
 }

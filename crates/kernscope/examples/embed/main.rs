@@ -16,30 +16,55 @@ const SENTENCES: [&str; 4] = [
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let repository = hf_hub::HFClientSync::new()?.model("Xenova", "all-MiniLM-L6-v2");
-    let download = |file: &str| repository.download_file().filename(file).revision(REVISION).send();
+    let download = |file: &str| {
+        repository
+            .download_file()
+            .filename(file)
+            .revision(REVISION)
+            .send()
+    };
     let tokenizer = WordPiece::new(&std::fs::read_to_string(download("vocab.txt")?)?);
     let device = Device::best();
     let model = Model::load(&device, download("onnx/model.onnx")?)?;
 
-    let texts: Vec<_> = [QUESTION].iter().chain(&SENTENCES).map(|text| tokenizer.encode(text)).collect();
+    let texts: Vec<_> = [QUESTION]
+        .iter()
+        .chain(&SENTENCES)
+        .map(|text| tokenizer.encode(text))
+        .collect();
     let embeddings = embed(&device, &model, texts)?;
-    let similarities = embeddings.slice(0, 1..)?.matmul(&embeddings.slice(0, ..1)?.squeeze(0)?)?;
+    let similarities = embeddings
+        .slice(0, 1..)?
+        .matmul(&embeddings.slice(0, ..1)?.squeeze(0)?)?;
 
-    let mut ranked: Vec<_> = similarities.to_vec::<f32>()?.into_iter().zip(SENTENCES).collect();
+    let mut ranked: Vec<_> = similarities
+        .to_vec::<f32>()?
+        .into_iter()
+        .zip(SENTENCES)
+        .collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     println!("{QUESTION} (on {})", device.name());
-    ranked.iter().for_each(|(similarity, sentence)| println!("{similarity:7.3}  {sentence}"));
+    ranked
+        .iter()
+        .for_each(|(similarity, sentence)| println!("{similarity:7.3}  {sentence}"));
     Ok(())
 }
 
 /// A unit vector for each text: the direction of its tokens' mean. Everything stays on the device.
 fn embed(device: &Device, model: &Model, mut texts: Vec<Vec<i64>>) -> kernscope::Result<Tensor> {
     let shape = [texts.len(), texts.iter().map(Vec::len).max().unwrap_or(0)];
-    texts.iter_mut().for_each(|tokens| tokens.resize(shape[1], 0));
+    texts
+        .iter_mut()
+        .for_each(|tokens| tokens.resize(shape[1], 0));
     let ids = device.tensor(&texts.concat(), shape)?;
-    let (mask, types) = (ids.ne(0)?.cast(DType::I64)?, device.zeros(DType::I64, shape)?);
+    let mask = ids.ne(0)?.cast(DType::I64)?;
+    let types = device.zeros(DType::I64, shape)?;
 
-    let tokens = model.run(&[("input_ids", &ids), ("attention_mask", &mask), ("token_type_ids", &types)])?;
+    let tokens = model.run(&[
+        ("input_ids", &ids),
+        ("attention_mask", &mask),
+        ("token_type_ids", &types),
+    ])?;
     let sums = (&tokens[0] * mask.cast(DType::F32)?.unsqueeze(-1)?)?.sum(1)?;
     &sums / sums.pow(2.0)?.sum(-1)?.sqrt()?.unsqueeze(-1)?
 }

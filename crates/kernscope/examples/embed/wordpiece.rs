@@ -11,11 +11,22 @@ impl WordPiece {
     }
 
     pub(crate) fn encode(&self, text: &str) -> Vec<i64> {
-        let apart = |c: char| if c.is_alphanumeric() { c.to_string() } else { format!(" {c} ") };
+        let apart = |c: char| {
+            if c.is_alphanumeric() {
+                c.to_string()
+            } else {
+                format!(" {c} ")
+            }
+        };
         let text: String = text.to_lowercase().chars().map(apart).collect();
-        let pieces =
-            text.split_whitespace().flat_map(|word| self.pieces(word).unwrap_or(vec![self.0["[UNK]"]]));
-        [self.0["[CLS]"]].into_iter().chain(pieces).chain([self.0["[SEP]"]]).collect()
+        let pieces = text
+            .split_whitespace()
+            .flat_map(|word| self.pieces(word).unwrap_or(vec![self.0["[UNK]"]]));
+        [self.0["[CLS]"]]
+            .into_iter()
+            .chain(pieces)
+            .chain([self.0["[SEP]"]])
+            .collect()
     }
 
     /// Takes the longest known piece from the front until the word is used up.

@@ -76,8 +76,22 @@ impl Model {
         inputs: &[(&str, impl Into<Value> + Clone)],
         work: impl FnOnce(&Case<'_>, &Onnx) -> Result<T>,
     ) -> Result<T> {
-        let names = self.inputs().iter().chain(self.overridable_inputs()).map(|port| port.name.clone());
-        let onnx = Onnx { model: self.0.onnx.clone(), custom_ops: self.0.device.custom_ops() };
-        work(&Case::new(&onnx, &self.0.plans, names.zip(self.in_order(inputs)?).collect()), &onnx)
+        let names = self
+            .inputs()
+            .iter()
+            .chain(self.overridable_inputs())
+            .map(|port| port.name.clone());
+        let onnx = Onnx {
+            model: self.0.onnx.clone(),
+            custom_ops: self.0.device.custom_ops(),
+        };
+        work(
+            &Case::new(
+                &onnx,
+                &self.0.plans,
+                names.zip(self.in_order(inputs)?).collect(),
+            ),
+            &onnx,
+        )
     }
 }

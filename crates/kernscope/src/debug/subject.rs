@@ -15,16 +15,25 @@ pub(super) struct Onnx {
 impl Onnx {
     /// The file of an excerpt. Its outputs get the types of `results`, if there are any.
     pub(super) fn write(&self, excerpt: &Excerpt, results: &[HostTensor]) -> Result<Vec<u8>> {
-        let typed = |(at, name): (usize, &String)| (name.clone(), results.get(at).map(|x| x.ty().clone()));
+        let typed =
+            |(at, name): (usize, &String)| (name.clone(), results.get(at).map(|x| x.ty().clone()));
         let outputs: Vec<_> = excerpt.outputs.iter().enumerate().map(typed).collect();
-        let border = Border { inputs: &excerpt.inputs, weights: &excerpt.weights, outputs: &outputs };
+        let border = Border {
+            inputs: &excerpt.inputs,
+            weights: &excerpt.weights,
+            outputs: &outputs,
+        };
         self.model.excerpt(&excerpt.nodes, border)
     }
 }
 
 impl Subject for Onnx {
     fn output_names(&self) -> Vec<String> {
-        self.model.outputs().iter().map(|port| port.name.clone()).collect()
+        self.model
+            .outputs()
+            .iter()
+            .map(|port| port.name.clone())
+            .collect()
     }
 
     fn visit(&self, visitor: &dyn Visitor, inputs: &[Value]) -> Result<Vec<Value>> {
@@ -34,13 +43,20 @@ impl Subject for Onnx {
 
 impl Divisible for Onnx {
     fn links(&self) -> Vec<Link> {
-        let given = |names: Vec<String>| names.into_iter().filter(|name| !name.is_empty()).collect();
-        self.model.main_nodes().map(|node| Link::new(node.name, node.reads, given(node.outputs))).collect()
+        let given =
+            |names: Vec<String>| names.into_iter().filter(|name| !name.is_empty()).collect();
+        self.model
+            .main_nodes()
+            .map(|node| Link::new(node.name, node.reads, given(node.outputs)))
+            .collect()
     }
 
     /// Each trial goes through a file, so what is written in the end is just what was tried.
     fn excerpt(&self, excerpt: &Excerpt) -> Result<Box<dyn Subject>> {
         let model = Arc::new(Model::from_bytes(self.write(excerpt, &[])?)?);
-        Ok(Box::new(Self { model, custom_ops: self.custom_ops.clone() }))
+        Ok(Box::new(Self {
+            model,
+            custom_ops: self.custom_ops.clone(),
+        }))
     }
 }

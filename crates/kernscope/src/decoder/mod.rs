@@ -49,7 +49,8 @@ impl Decoder {
 
     /// Like [`Decoder::new`], with room for this many tokens before the cache grows and is planned for again.
     pub fn with_capacity(model: &Model, capacity: usize) -> Result<Self> {
-        let signature = Signature::of(model).map_err(|error| error.at("the model cannot be decoded"))?;
+        let signature =
+            Signature::of(model).map_err(|error| error.at("the model cannot be decoded"))?;
         let plans = model.0.plans.sibling(model.0.plans.options().clone());
         let mut decoder = Self {
             model: model.clone(),
@@ -70,14 +71,24 @@ impl Decoder {
     /// Starts a new sequence, and keeps the capacity and the plans.
     pub fn clear(&mut self) -> Result<()> {
         let zeros = |part| self.zeros(part, self.capacity);
-        (self.cache, self.tokens) = (self.signature.parts.iter().map(zeros).collect::<Result<_>>()?, 0);
+        (self.cache, self.tokens) = (
+            self.signature
+                .parts
+                .iter()
+                .map(zeros)
+                .collect::<Result<_>>()?,
+            0,
+        );
         Ok(())
     }
 
     /// Adds tokens to the sequence, and queues the logits for the one that follows them, as a vector.
     #[track_caller]
     pub fn feed(&mut self, tokens: &[i64]) -> Result<Tensor> {
-        ensure!(!tokens.is_empty(), "a decoder must be fed at least one token");
+        ensure!(
+            !tokens.is_empty(),
+            "a decoder must be fed at least one token"
+        );
         self.step(self.device().tensor(tokens, [1, tokens.len()])?)
     }
 
@@ -89,7 +100,8 @@ impl Decoder {
         iter::from_fn(move || {
             Some(logits.take()?.and_then(|last| {
                 let token = last.argmax(0)?.reshape([1, 1])?;
-                let (reading, next) = (token.read(), self.step(token));
+                let reading = token.read();
+                let next = self.step(token);
                 let token = pollster::block_on(reading)?.to_vec()?[0];
                 logits = Some(next);
                 Ok(token)
@@ -103,12 +115,21 @@ impl Decoder {
         while self.capacity < tokens {
             self.double()?;
         }
-        let mut inputs = vec![ids.into(), self.device().tensor(&[self.tokens as i32], [])?.into()];
+        let mut inputs = vec![
+            ids.into(),
+            self.device().tensor(&[self.tokens as i32], [])?.into(),
+        ];
         for part in &self.cache {
             inputs.push(self.device().engine().donate(part)?.into());
         }
-        let run = self.plans.run(&inputs, |recorder, inputs| self.record(recorder, inputs))?;
-        let mut outputs = run.outputs.into_iter().map(Value::into_tensor).collect::<Result<Vec<_>>>()?;
+        let run = self
+            .plans
+            .run(&inputs, |recorder, inputs| self.record(recorder, inputs))?;
+        let mut outputs = run
+            .outputs
+            .into_iter()
+            .map(Value::into_tensor)
+            .collect::<Result<Vec<_>>>()?;
         (self.cache, self.tokens) = (outputs.split_off(1), tokens);
         Ok(outputs.swap_remove(0))
     }
@@ -117,9 +138,22 @@ impl Decoder {
         let doubled = |(part, held)| {
             let padding = &self.zeros(part, self.capacity)?;
             let left = self.signature.padding == Padding::Left;
-            Tensor::concat(&if left { [padding, held] } else { [held, padding] }, TOKENS)
+            Tensor::concat(
+                &if left {
+                    [padding, held]
+                } else {
+                    [held, padding]
+                },
+                TOKENS,
+            )
         };
-        self.cache = self.signature.parts.iter().zip(&self.cache).map(doubled).collect::<Result<_>>()?;
+        self.cache = self
+            .signature
+            .parts
+            .iter()
+            .zip(&self.cache)
+            .map(doubled)
+            .collect::<Result<_>>()?;
         self.capacity *= 2;
         Ok(())
     }
@@ -127,46 +161,83 @@ impl Decoder {
     /// One step: from the new tokens, the count of earlier ones and the cache, to the logits and the next cache.
     fn record(&self, recorder: &Arc<Recorder>, inputs: &[Value]) -> Result<Vec<Value>> {
         let inputs: Vec<_> = inputs.iter().flat_map(Value::tensors).collect();
-        let (ids, earlier, cache) = (inputs[0], inputs[1], &inputs[2..]);
-        let (new, padding) = (ids.shape()[1], self.signature.padding);
-        let counting =
-            |count: usize| ids.beside(HostTensor::new(&Vec::from_iter(0..count as i32), [1, count])?);
+        let ids = inputs[0];
+        let earlier = inputs[1];
+        let cache = &inputs[2..];
+        let new = ids.shape()[1];
+        let padding = self.signature.padding;
+        let counting = |count: usize| {
+            ids.beside(HostTensor::new(
+                &Vec::from_iter(0..count as i32),
+                [1, count],
+            )?)
+        };
         let input = |(role, port): (&Role, &Port)| {
             let value = match (*role, padding) {
                 (Role::Ids, _) => ids.clone(),
                 (Role::Positions, _) => counting(new)?.add(earlier)?,
-                (Role::Mask, Padding::Left) => {
-                    counting(self.capacity)?.add(earlier)?.ge((self.capacity - new) as i64)?
+                (Role::Mask, Padding::Left) => counting(self.capacity)?
+                    .add(earlier)?
+                    .ge((self.capacity - new) as i64)?,
+                (Role::Mask, Padding::Right) => {
+                    counting(self.capacity)?.sub(earlier)?.lt(new as i64)?
                 }
-                (Role::Mask, Padding::Right) => counting(self.capacity)?.sub(earlier)?.lt(new as i64)?,
                 (Role::Past(part), Padding::Left) => cache[part].slice(TOKENS, new..)?,
                 (Role::Past(part), Padding::Right) => cache[part].clone(),
             };
-            value.cast(port.dtype.unwrap_or(DType::I64)).map(Value::from)
+            value
+                .cast(port.dtype.unwrap_or(DType::I64))
+                .map(Value::from)
         };
-        let inputs =
-            self.signature.roles.iter().zip(self.model.inputs()).map(input).collect::<Result<Vec<_>>>()?;
-        let outputs =
-            self.model.0.onnx.lower_sharing_caches(recorder, &inputs, &self.device().custom_ops())?;
+        let inputs = self
+            .signature
+            .roles
+            .iter()
+            .zip(self.model.inputs())
+            .map(input)
+            .collect::<Result<Vec<_>>>()?;
+        let outputs = self.model.0.onnx.lower_sharing_caches(
+            recorder,
+            &inputs,
+            &self.device().custom_ops(),
+        )?;
 
         let logits = outputs[self.signature.logits].clone().into_tensor()?;
         let [1, rows @ (1..), vocabulary] = logits.shape()[..] else {
-            bail!(Unsupported, "output 'logits' is {}, not [1, tokens, vocabulary]", logits.ty());
+            bail!(
+                Unsupported,
+                "output 'logits' is {}, not [1, tokens, vocabulary]",
+                logits.ty()
+            );
         };
-        let last = logits.slice(1, rows - 1..)?.reshape([vocabulary]).map(Value::from);
+        let last = logits
+            .slice(1, rows - 1..)?
+            .reshape([vocabulary])
+            .map(Value::from);
         let present = |(part, past): (&Part, &&Tensor)| {
-            let (present, name) =
-                (outputs[part.output].clone().into_tensor()?, &self.model.outputs()[part.output].name);
+            let present = outputs[part.output].clone().into_tensor()?;
+            let name = &self.model.outputs()[part.output].name;
             if present.ty() != past.ty() {
-                bail!(Unsupported, "output '{}' is {}, not {}", name.escape_debug(), present.ty(), past.ty());
+                bail!(
+                    Unsupported,
+                    "output '{}' is {}, not {}",
+                    name.escape_debug(),
+                    present.ty(),
+                    past.ty()
+                );
             }
             Ok(present.into())
         };
-        iter::once(last).chain(self.signature.parts.iter().zip(cache).map(present)).collect()
+        iter::once(last)
+            .chain(self.signature.parts.iter().zip(cache).map(present))
+            .collect()
     }
 
     fn zeros(&self, part: &Part, rows: usize) -> Result<Tensor> {
-        self.device().zeros(part.empty.dtype, part.empty.shape.with(TOKENS as usize, rows))
+        self.device().zeros(
+            part.empty.dtype,
+            part.empty.shape.with(TOKENS as usize, rows),
+        )
     }
 
     fn device(&self) -> &Device {
@@ -176,7 +247,12 @@ impl Decoder {
 
 impl fmt::Debug for Decoder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { tokens, capacity, .. } = self;
-        f.debug_struct("Decoder").field("tokens", tokens).field("capacity", capacity).finish_non_exhaustive()
+        let Self {
+            tokens, capacity, ..
+        } = self;
+        f.debug_struct("Decoder")
+            .field("tokens", tokens)
+            .field("capacity", capacity)
+            .finish_non_exhaustive()
     }
 }

@@ -45,54 +45,99 @@ pub(super) struct Signature {
 
 impl Signature {
     pub(super) fn of(model: &Model) -> Result<Self> {
-        let (mut roles, mut parts) = (Vec::new(), Vec::new());
+        let mut roles = Vec::new();
+        let mut parts = Vec::new();
         for port in model.inputs() {
-            roles.push(match (port.name.as_str(), port.name.strip_prefix("past_key_values")) {
-                ("input_ids", _) => Role::Ids,
-                ("attention_mask", _) => Role::Mask,
-                ("position_ids", _) => Role::Positions,
-                (_, Some(suffix)) => {
-                    parts.push(Part {
-                        empty: empty(port)?,
-                        output: output(model, &format!("present{suffix}"))?,
-                    });
-                    Role::Past(parts.len() - 1)
-                }
-                (name, None) => {
-                    bail!(Unsupported, "its input '{}' has no known meaning", name.escape_debug())
-                }
-            });
+            roles.push(
+                match (
+                    port.name.as_str(),
+                    port.name.strip_prefix("past_key_values"),
+                ) {
+                    ("input_ids", _) => Role::Ids,
+                    ("attention_mask", _) => Role::Mask,
+                    ("position_ids", _) => Role::Positions,
+                    (_, Some(suffix)) => {
+                        parts.push(Part {
+                            empty: empty(port)?,
+                            output: output(model, &format!("present{suffix}"))?,
+                        });
+                        Role::Past(parts.len() - 1)
+                    }
+                    (name, None) => {
+                        bail!(
+                            Unsupported,
+                            "its input '{}' has no known meaning",
+                            name.escape_debug()
+                        )
+                    }
+                },
+            );
         }
-        let needed =
-            [(Role::Ids, "input_ids"), (Role::Past(0), "past_key_values.*"), (Role::Mask, "attention_mask")];
+        let needed = [
+            (Role::Ids, "input_ids"),
+            (Role::Past(0), "past_key_values.*"),
+            (Role::Mask, "attention_mask"),
+        ];
         if let Some((_, name)) = needed.iter().find(|(role, _)| !roles.contains(role)) {
             bail!(Unsupported, "it has no input '{name}'");
         }
         let padding = padding(model, roles.contains(&Role::Positions))?;
-        Ok(Self { roles, parts, logits: output(model, "logits")?, padding })
+        Ok(Self {
+            roles,
+            parts,
+            logits: output(model, "logits")?,
+            padding,
+        })
     }
 }
 
 /// A model must learn the length of its sequence from the mask and the positions, since its shapes count the padding.
 fn padding(model: &Model, takes_positions: bool) -> Result<Padding> {
     let nodes = model.nodes();
-    let find = |operators: &[&str]| nodes.iter().find(|node| operators.contains(&node.operator.as_str()));
+    let find = |operators: &[&str]| {
+        nodes
+            .iter()
+            .find(|node| operators.contains(&node.operator.as_str()))
+    };
     if let Some(node) = find(&["If"]) {
-        bail!(Unsupported, "its node '{}' may branch on the padded length", node.name.escape_debug());
+        bail!(
+            Unsupported,
+            "its node '{}' may branch on the padded length",
+            node.name.escape_debug()
+        );
     }
     let is_grouped = find(&["com.microsoft::GroupQueryAttention"]).is_some();
-    let counts_elsewhere = find(&["Range", "RotaryEmbedding", "com.microsoft::RotaryEmbedding"]).is_some();
+    let counts_elsewhere =
+        find(&["Range", "RotaryEmbedding", "com.microsoft::RotaryEmbedding"]).is_some();
     if !takes_positions && (counts_elsewhere || !is_grouped) {
-        bail!(Unsupported, "it has no input 'position_ids', so it may count padding as tokens");
+        bail!(
+            Unsupported,
+            "it has no input 'position_ids', so it may count padding as tokens"
+        );
     }
-    Ok(if is_grouped { Padding::Right } else { Padding::Left })
+    Ok(if is_grouped {
+        Padding::Right
+    } else {
+        Padding::Left
+    })
 }
 
 fn empty(port: &Port) -> Result<TensorType> {
-    match (port.dtype.filter(|dtype: &DType| dtype.is_float()), port.dims.as_deref()) {
-        (Some(dtype), Some(&[_, Dim::Fixed(heads), Dim::Named(_) | Dim::Unknown, Dim::Fixed(depth)])) => {
-            Ok(TensorType::new(dtype, [1, heads, 0, depth]))
-        }
+    match (
+        port.dtype.filter(|dtype: &DType| dtype.is_float()),
+        port.dims.as_deref(),
+    ) {
+        (
+            Some(dtype),
+            Some(
+                &[
+                    _,
+                    Dim::Fixed(heads),
+                    Dim::Named(_) | Dim::Unknown,
+                    Dim::Fixed(depth),
+                ],
+            ),
+        ) => Ok(TensorType::new(dtype, [1, heads, 0, depth])),
         _ => bail!(
             Unsupported,
             "its input '{}' is {port}, not floats as [batch, heads, any length, depth]",

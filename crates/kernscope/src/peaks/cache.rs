@@ -44,9 +44,14 @@ struct Cache {
 
 impl Cache {
     fn read(path: &Path) -> Self {
-        let saved = fs::read(path).ok().and_then(|json| serde_json::from_slice::<Self>(&json).ok());
+        let saved = fs::read(path)
+            .ok()
+            .and_then(|json| serde_json::from_slice::<Self>(&json).ok());
         let saved = saved.filter(|cache| cache.version == VERSION);
-        saved.unwrap_or(Self { version: VERSION, devices: BTreeMap::new() })
+        saved.unwrap_or(Self {
+            version: VERSION,
+            devices: BTreeMap::new(),
+        })
     }
 
     /// Readers take no lock, so the file changes in one step.
@@ -66,7 +71,8 @@ mod tests {
 
     #[test]
     fn a_version_1_cache_is_read_and_a_bad_one_is_replaced() {
-        let (folder, measured) = (tempfile::tempdir().unwrap(), Peaks::new(1.0, 2.0, 3.0));
+        let folder = tempfile::tempdir().unwrap();
+        let measured = Peaks::new(1.0, 2.0, 3.0);
         let sample = include_str!("peaks_v1.json");
         let open = |contents: &str| {
             fs::write(folder.path().join("peaks.json"), contents).unwrap();
@@ -78,27 +84,47 @@ mod tests {
             open(sample).to_string(),
             "1.00 TFLOP/s in f32, 4.00 TFLOP/s in f16, 100 GB/s, 2.0 µs a dispatch"
         );
-        for (from, to) in
-            [("\"version\": 1", "\"version\": 2"), ("}", ""), ("1e11", "0"), ("Example", "Other")]
-        {
-            assert_eq!(open(&sample.replace(from, to)), measured, "with {to:?} for {from:?}");
+        for (from, to) in [
+            ("\"version\": 1", "\"version\": 2"),
+            ("}", ""),
+            ("1e11", "0"),
+            ("Example", "Other"),
+        ] {
+            assert_eq!(
+                open(&sample.replace(from, to)),
+                measured,
+                "with {to:?} for {from:?}"
+            );
         }
     }
 
     #[test]
     fn callers_who_come_together_measure_once_and_a_failure_keeps_nothing() {
-        let (folder, count) = (tempfile::tempdir().unwrap(), AtomicUsize::new(0));
+        let folder = tempfile::tempdir().unwrap();
+        let count = AtomicUsize::new(0);
         assert_eq!(cached(folder.path(), "gpu", || Err("lost")), Err("lost"));
         let measure = || {
             thread::sleep(Duration::from_millis(50));
-            Ok::<_, ()>(Peaks::new(1.0, 2.0, count.fetch_add(1, Ordering::Relaxed) as f64))
+            Ok::<_, ()>(Peaks::new(
+                1.0,
+                2.0,
+                count.fetch_add(1, Ordering::Relaxed) as f64,
+            ))
         };
         thread::scope(|scope| {
             for _ in 0..3 {
-                scope.spawn(|| assert_eq!(cached(folder.path(), "gpu", measure).unwrap().dispatch_ms, 0.0));
+                scope.spawn(|| {
+                    assert_eq!(
+                        cached(folder.path(), "gpu", measure).unwrap().dispatch_ms,
+                        0.0
+                    )
+                });
             }
         });
         let not_a_folder = folder.path().join("peaks.json");
-        assert_eq!(cached(&not_a_folder, "gpu", measure).unwrap().dispatch_ms, 1.0);
+        assert_eq!(
+            cached(&not_a_folder, "gpu", measure).unwrap().dispatch_ms,
+            1.0
+        );
     }
 }

@@ -29,15 +29,32 @@ impl Device {
     /// this one counts. With a `cache` folder it is done once for each adapter, driver and release of Kernscope.
     pub fn peaks(&self, cache: Option<&Path>) -> Result<Peaks> {
         // What a timestamp costs depends on how it is taken, so the probes must take theirs as this device does.
-        let lacking = self.gpu.as_ref().map(|gpu| gpu.missing_timestamps()).unwrap_or_default();
+        let lacking = self
+            .gpu
+            .as_ref()
+            .map(|gpu| gpu.missing_timestamps())
+            .unwrap_or_default();
         let measure = || {
-            let Some(gpu) = &self.gpu else { return Probes::new(Self::cpu()).peaks() };
+            let Some(gpu) = &self.gpu else {
+                return Probes::new(Self::cpu()).peaks();
+            };
             let options = GpuOptions::new().adapter(&gpu.adapter_name());
-            let options = lacking.iter().fold(options, |options, name| options.disable(name));
+            let options = lacking
+                .iter()
+                .fold(options, |options, name| options.disable(name));
             Probes::new(Self::gpu_with(&options)?).peaks()
         };
-        let build = if cfg!(debug_assertions) { "debug" } else { "release" };
-        let mut key = format!("{}; {}; {} {build}", self.name(), self.driver(), env!("CARGO_PKG_VERSION"));
+        let build = if cfg!(debug_assertions) {
+            "debug"
+        } else {
+            "release"
+        };
+        let mut key = format!(
+            "{}; {}; {} {build}",
+            self.name(),
+            self.driver(),
+            env!("CARGO_PKG_VERSION")
+        );
         key.extend(lacking.iter().map(|name| format!("; no {name}")));
         cache.map_or_else(measure, |folder| cache::cached(folder, &key, measure))
     }
@@ -53,27 +70,41 @@ struct Probes {
 impl Probes {
     fn new(device: Device) -> Self {
         device.set_strict(true);
-        let is_hardware =
-            device.wgpu().is_some_and(|(gpu, _)| gpu.adapter_info().device_type != wgpu::DeviceType::Cpu);
+        let is_hardware = device
+            .wgpu()
+            .is_some_and(|(gpu, _)| gpu.adapter_info().device_type != wgpu::DeviceType::Cpu);
         let (warm_up, repeats) = if is_hardware { (400, 8) } else { (0, 1) };
         let benchmark = Benchmark::new(Duration::from_millis(warm_up), Duration::from_millis(100));
-        Self { device, benchmark, repeats }
+        Self {
+            device,
+            benchmark,
+            repeats,
+        }
     }
 
     fn peaks(&self) -> Result<Peaks> {
         let product = |dtype| self.rate(&SIDES, dtype, |x| x.matmul(x), |saved| saved.kernel.flops);
         let flops = product(DType::F32)?;
-        let has_f16 =
-            self.device.wgpu().is_some_and(|(gpu, _)| gpu.features().contains(wgpu::Features::SHADER_F16));
+        let has_f16 = self
+            .device
+            .wgpu()
+            .is_some_and(|(gpu, _)| gpu.features().contains(wgpu::Features::SHADER_F16));
         let f16_flops = has_f16.then(|| product(DType::F16)).transpose()?;
         let bytes = match self.device.is_gpu() {
-            true => self.rate(&STREAMED_SIDES, DType::F32, |x| x.neg(), |saved| saved.kernel.bytes)?,
+            true => self.rate(
+                &STREAMED_SIDES,
+                DType::F32,
+                |x| x.neg(),
+                |saved| saved.kernel.bytes,
+            )?,
             false => self.host_bandwidth(),
         };
 
         // The transposes cost nothing, and keep the negations from being fused.
         let link = |x: Tensor, _| x.transpose(0, 1)?.neg();
-        let chain = self.device.compile(|x| Ok(vec![(0..CHAIN).try_fold(x[0].clone(), link)?]));
+        let chain = self
+            .device
+            .compile(|x| Ok(vec![(0..CHAIN).try_fold(x[0].clone(), link)?]));
         let x = self.device.randn([2, 2], 0)?;
         let report = self.device.report(self.benchmark, || chain.run(&[&x]))?;
         let count = report.kernels.len() as f64;
@@ -86,7 +117,8 @@ impl Probes {
 
     /// The reference kernels are far too slow to fill the memory's bandwidth, so a plain copy tells it.
     fn host_bandwidth(&self) -> f64 {
-        let (from, mut to) = (vec![1_u8; COPIED_BYTES], vec![0; COPIED_BYTES]);
+        let from = vec![1_u8; COPIED_BYTES];
+        let mut to = vec![0; COPIED_BYTES];
         let Ok(runs) = self.benchmark.run(|| {
             black_box(&mut to).copy_from_slice(black_box(&from));
             Ok::<_, Infallible>(())
@@ -104,7 +136,8 @@ impl Probes {
     ) -> Result<f64> {
         let attempt = |side| {
             // Zeros would draw less power than real data does, and so allow a higher clock.
-            let x = (self.device.randn([side, 1], 1)? * self.device.randn([1, side], 2)?)?.cast(dtype)?;
+            let x = (self.device.randn([side, 1], 1)? * self.device.randn([1, side], 2)?)?
+                .cast(dtype)?;
             // The first compiles, and one stall must not leave the probe too small.
             let time = || self.device.time(|| kernel(&x)).map(|(_, times)| times.wall);
             let took = time()?.min(time()?).min(time()?);
@@ -114,15 +147,19 @@ impl Probes {
         for &side in &sides[1..] {
             match (took < LONG_ENOUGH).then(|| attempt(side)) {
                 Some(Ok(larger)) => (x, took) = larger,
-                Some(Err::<_, crate::Error>(error)) if !is_past_a_limit(error.kind()) => return Err(error),
+                Some(Err::<_, crate::Error>(error)) if !is_past_a_limit(error.kind()) => {
+                    return Err(error);
+                }
                 _ => break,
             }
         }
-        let report = self
-            .device
-            .report(self.benchmark, || (0..self.repeats).try_for_each(|_| kernel(&x).map(drop)))?;
+        let report = self.device.report(self.benchmark, || {
+            (0..self.repeats).try_for_each(|_| kernel(&x).map(drop))
+        })?;
         // A peak is the best that was seen, which something else on the machine is least likely to have spoilt.
-        let time_ms = report.spread.map_or_else(|| fastest_run_ms(&report), |spread| spread.min_ms);
+        let time_ms = report
+            .spread
+            .map_or_else(|| fastest_run_ms(&report), |spread| spread.min_ms);
         Ok(1e3 * report.kernels.iter().map(cost).sum::<u64>() as f64 / time_ms)
     }
 }
@@ -132,5 +169,8 @@ fn is_past_a_limit(kind: ErrorKind) -> bool {
 }
 
 fn fastest_run_ms(report: &Report) -> f64 {
-    report.unprofiled.as_ref().map_or(report.wall_ms, |runs| runs.min_ms)
+    report
+        .unprofiled
+        .as_ref()
+        .map_or(report.wall_ms, |runs| runs.min_ms)
 }

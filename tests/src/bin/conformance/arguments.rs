@@ -43,7 +43,10 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(crate) fn parse(mut words: impl Iterator<Item = String>) -> Result<Self> {
         let jobs = thread::available_parallelism().map_or(1, NonZero::get);
-        let mut this = Self { jobs, ..Self::default() };
+        let mut this = Self {
+            jobs,
+            ..Self::default()
+        };
         while let Some(word) = words.next() {
             let mut value = || words.next().ok_or_else(|| format!("{word} needs a value"));
             match word.as_str() {
@@ -70,8 +73,12 @@ impl Arguments {
         if self.backends.is_empty() {
             self.backends = both.into();
         }
-        if self.rewrite && (self.expected.is_none() || self.filter.is_some() || self.backends != both) {
-            return Err("--rewrite needs --expected, and a run of every case on both backends".into());
+        if self.rewrite
+            && (self.expected.is_none() || self.filter.is_some() || self.backends != both)
+        {
+            return Err(
+                "--rewrite needs --expected, and a run of every case on both backends".into(),
+            );
         }
         // A part of the cases would make a part of the document.
         self.document.take_if(|_| self.filter.is_some());

@@ -10,7 +10,10 @@ use crate::Result;
 use crate::outline::Outline;
 
 /// What ONNX's own runner allows for every type, unless a case's `data.json` gives an `rtol` or an `atol`.
-const SUITE_TOLERANCE: Tolerance = Tolerance { absolute: 1e-7, relative: 1e-3 };
+const SUITE_TOLERANCE: Tolerance = Tolerance {
+    absolute: 1e-7,
+    relative: 1e-3,
+};
 
 pub(crate) struct Case {
     pub(crate) name: String,
@@ -24,12 +27,17 @@ pub(crate) struct Case {
 impl Case {
     /// The cases in a folder by name, or the folder itself if it is a case.
     pub(crate) fn find_all(folder: &Path) -> Result<Vec<Self>> {
-        let mut folders = entries(folder).map_err(|error| format!("{}: {error}", folder.display()))?;
+        let mut folders =
+            entries(folder).map_err(|error| format!("{}: {error}", folder.display()))?;
         folders.push(folder.to_owned());
         folders.retain(|folder| folder.join("model.onnx").exists());
-        let read =
-            |folder: &PathBuf| Self::read(folder).map_err(|error| format!("{}: {error}", folder.display()));
-        let mut cases = folders.iter().map(read).collect::<std::result::Result<Vec<_>, _>>()?;
+        let read = |folder: &PathBuf| {
+            Self::read(folder).map_err(|error| format!("{}: {error}", folder.display()))
+        };
+        let mut cases = folders
+            .iter()
+            .map(read)
+            .collect::<std::result::Result<Vec<_>, _>>()?;
         file_expansions(&mut cases);
         Ok(cases)
     }
@@ -40,32 +48,49 @@ impl Case {
 
     /// Beyond ONNX's layout, `data.json` may give each output an `atol` of its own under `atol_by_output`.
     pub(crate) fn tolerance(&self, output: &str) -> Tolerance {
-        let absolute = self.settings["atol_by_output"][output].as_f64().or(self.settings["atol"].as_f64());
+        let absolute = self.settings["atol_by_output"][output]
+            .as_f64()
+            .or(self.settings["atol"].as_f64());
         Tolerance {
             absolute: absolute.unwrap_or(SUITE_TOLERANCE.absolute),
-            relative: self.settings["rtol"].as_f64().unwrap_or(SUITE_TOLERANCE.relative),
+            relative: self.settings["rtol"]
+                .as_f64()
+                .unwrap_or(SUITE_TOLERANCE.relative),
         }
     }
 
     fn read(folder: &Path) -> Result<Self> {
-        let (model, settings) = (folder.join("model.onnx"), folder.join("data.json"));
+        let model = folder.join("model.onnx");
+        let settings = folder.join("data.json");
         let outline = Outline::decode(fs::read(&model)?)?;
         let mut data_sets = entries(folder)?;
         data_sets.retain(|path| file_name(path).starts_with("test_data_set"));
         if data_sets.is_empty() {
             return Err("it has no test_data_set_0".into());
         }
-        let settings =
-            if settings.exists() { serde_json::from_slice(&fs::read(settings)?)? } else { Value::Null };
+        let settings = if settings.exists() {
+            serde_json::from_slice(&fs::read(settings)?)?
+        } else {
+            Value::Null
+        };
         let operator = outline.subject().to_owned();
-        Ok(Self { name: file_name(folder), operator, model, outline, data_sets, settings })
+        Ok(Self {
+            name: file_name(folder),
+            operator,
+            model,
+            outline,
+            data_sets,
+            settings,
+        })
     }
 }
 
 /// A case named `X_expanded` spells out the function that case `X` calls, so it counts under that operator.
 fn file_expansions(cases: &mut [Case]) {
     for index in 0..cases.len() {
-        let Some((name, _)) = cases[index].name.split_once("_expanded") else { continue };
+        let Some((name, _)) = cases[index].name.split_once("_expanded") else {
+            continue;
+        };
         if let Some(original) = cases.iter().find(|case| case.name == name) {
             cases[index].operator = original.operator.clone();
         }
@@ -73,11 +98,16 @@ fn file_expansions(cases: &mut [Case]) {
 }
 
 fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let mut paths = fs::read_dir(folder)?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<Vec<_>>>()?;
     paths.sort();
     Ok(paths)
 }
 
 fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+    path.file_name()
+        .unwrap_or(path.as_os_str())
+        .to_string_lossy()
+        .into_owned()
 }

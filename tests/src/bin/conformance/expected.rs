@@ -24,31 +24,57 @@ pub(crate) struct Expected {
 
 impl Expected {
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let entries = fs::read_to_string(path).map_err(Into::into).and_then(|text| parse(&text));
+        let entries = fs::read_to_string(path)
+            .map_err(Into::into)
+            .and_then(|text| parse(&text));
         let entries = entries.map_err(|error| format!("{}: {error}", path.display()))?;
-        Ok(Self { path: path.to_owned(), entries })
+        Ok(Self {
+            path: path.to_owned(),
+            entries,
+        })
     }
 
     pub(crate) fn grade(&self, case: &str, backend: Backend) -> Grade {
-        match self.entries.get(case).map_or(Grade::Passed, |outcome| outcome.grade) {
+        match self
+            .entries
+            .get(case)
+            .map_or(Grade::Passed, |outcome| outcome.grade)
+        {
             Grade::Host if backend == Backend::Cpu => Grade::Passed,
             grade => grade,
         }
     }
 
     pub(crate) fn check_names(&self, cases: &[Case]) -> Result<()> {
-        match self.entries.keys().find(|&name| cases.iter().all(|case| case.name != *name)) {
+        match self
+            .entries
+            .keys()
+            .find(|&name| cases.iter().all(|case| case.name != *name))
+        {
             Some(name) => Err(format!("{}: there is no case {name}", self.path.display()).into()),
             None => Ok(()),
         }
     }
 
-    pub(crate) fn rewrite(&mut self, cases: &[Case], runs: &[(Backend, Vec<Outcome>)]) -> Result<()> {
-        let worst = |index: usize| runs.iter().map(|run| &run.1[index]).max_by_key(|outcome| outcome.grade);
-        let outcomes =
-            cases.iter().enumerate().filter_map(|(index, case)| Some((&*case.name, worst(index)?)));
+    pub(crate) fn rewrite(
+        &mut self,
+        cases: &[Case],
+        runs: &[(Backend, Vec<Outcome>)],
+    ) -> Result<()> {
+        let worst = |index: usize| {
+            runs.iter()
+                .map(|run| &run.1[index])
+                .max_by_key(|outcome| outcome.grade)
+        };
+        let outcomes = cases
+            .iter()
+            .enumerate()
+            .filter_map(|(index, case)| Some((&*case.name, worst(index)?)));
         self.entries = self.successor(outcomes);
-        let lines = self.entries.iter().map(|(case, outcome)| format!("{case}: {outcome}\n"));
+        let lines = self
+            .entries
+            .iter()
+            .map(|(case, outcome)| format!("{case}: {outcome}\n"));
         let written = fs::write(&self.path, HEADER.to_owned() + &lines.collect::<String>());
         Ok(written.map_err(|error| format!("{}: {error}", self.path.display()))?)
     }
@@ -60,9 +86,16 @@ impl Expected {
         outcomes: impl Iterator<Item = (&'a str, &'a Outcome)>,
     ) -> BTreeMap<String, Outcome> {
         let entry = |(case, outcome): (&str, &Outcome)| {
-            let allowed =
-                if self.entries.is_empty() { Grade::Refused } else { self.grade(case, Backend::Gpu) };
-            let entry = if outcome.grade <= allowed { outcome } else { self.entries.get(case)? };
+            let allowed = if self.entries.is_empty() {
+                Grade::Refused
+            } else {
+                self.grade(case, Backend::Gpu)
+            };
+            let entry = if outcome.grade <= allowed {
+                outcome
+            } else {
+                self.entries.get(case)?
+            };
             (entry.grade != Grade::Passed).then(|| (case.to_owned(), entry.clone()))
         };
         outcomes.filter_map(entry).collect()
@@ -72,14 +105,22 @@ impl Expected {
 fn parse(text: &str) -> Result<BTreeMap<String, Outcome>> {
     let entry = |line: &str| {
         let (case, rest) = line.split_once(": ")?;
-        let (word, reason) = rest.split_once(": ").filter(|(_, reason)| !reason.trim().is_empty())?;
+        let (word, reason) = rest
+            .split_once(": ")
+            .filter(|(_, reason)| !reason.trim().is_empty())?;
         let excusable = [Grade::Host, Grade::Noise, Grade::Random, Grade::Refused];
-        let grade = excusable.into_iter().find(|grade| grade.to_string() == word)?;
+        let grade = excusable
+            .into_iter()
+            .find(|grade| grade.to_string() == word)?;
         Some((case.to_owned(), Outcome::new(grade, reason)))
     };
     let fault = |line| format!("'{line}' is not `case: host|noise|random|refused: reason`").into();
-    let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
-    lines.map(|line| entry(line).ok_or_else(|| fault(line))).collect()
+    let lines = text
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
+    lines
+        .map(|line| entry(line).ok_or_else(|| fault(line)))
+        .collect()
 }
 
 #[cfg(test)]
@@ -87,23 +128,39 @@ mod tests {
     use super::*;
 
     fn rewritten(list: &str, grades: &[(&str, Grade)]) -> Vec<String> {
-        let expected = Expected { path: PathBuf::new(), entries: parse(list).unwrap() };
-        let outcomes: Vec<_> =
-            grades.iter().map(|&(case, grade)| (case, Outcome::new(grade, "new"))).collect();
+        let expected = Expected {
+            path: PathBuf::new(),
+            entries: parse(list).unwrap(),
+        };
+        let outcomes: Vec<_> = grades
+            .iter()
+            .map(|&(case, grade)| (case, Outcome::new(grade, "new")))
+            .collect();
         let entries = expected.successor(outcomes.iter().map(|(case, outcome)| (*case, outcome)));
-        entries.iter().map(|(case, outcome)| format!("{case}: {outcome}")).collect()
+        entries
+            .iter()
+            .map(|(case, outcome)| format!("{case}: {outcome}"))
+            .collect()
     }
 
     #[test]
     fn the_list_shrinks_but_never_grows() {
-        let grades = [("a", Grade::Passed), ("b", Grade::Host), ("c", Grade::Refused), ("d", Grade::Refused)];
+        let grades = [
+            ("a", Grade::Passed),
+            ("b", Grade::Host),
+            ("c", Grade::Refused),
+            ("d", Grade::Refused),
+        ];
         let list = "a: refused: old\nb: refused: old\nc: host: old";
         assert_eq!(rewritten(list, &grades), ["b: host: new", "c: host: old"]);
     }
 
     #[test]
     fn no_wrong_answer_is_excused() {
-        assert_eq!(rewritten("", &[("a", Grade::Wrong), ("b", Grade::Refused)]), ["b: refused: new"]);
+        assert_eq!(
+            rewritten("", &[("a", Grade::Wrong), ("b", Grade::Refused)]),
+            ["b: refused: new"]
+        );
         for line in ["a: wrong: it is hard", "a: refused: ", "a"] {
             assert!(parse(line).is_err(), "{line}");
         }

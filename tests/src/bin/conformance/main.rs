@@ -35,7 +35,11 @@ fn main() -> ExitCode {
 /// Says whether every case did what was expected of it.
 fn run(arguments: &Arguments) -> Result<bool> {
     let mut cases = Case::find_all(&arguments.cases)?;
-    let mut expected = arguments.expected.as_deref().map(Expected::read).transpose()?;
+    let mut expected = arguments
+        .expected
+        .as_deref()
+        .map(Expected::read)
+        .transpose()?;
     if let Some(expected) = &expected {
         expected.check_names(&cases)?;
     }
@@ -47,7 +51,11 @@ fn run(arguments: &Arguments) -> Result<bool> {
     }
 
     let run_on = |&backend| Ok((backend, workers::run_all(&cases, backend, arguments)?));
-    let runs: Vec<(Backend, Vec<Outcome>)> = arguments.backends.iter().map(run_on).collect::<Result<_>>()?;
+    let runs: Vec<(Backend, Vec<Outcome>)> = arguments
+        .backends
+        .iter()
+        .map(run_on)
+        .collect::<Result<_>>()?;
     if let (Some(expected), true) = (&mut expected, arguments.rewrite) {
         expected.rewrite(&cases, &runs)?;
     }
@@ -59,7 +67,9 @@ fn run(arguments: &Arguments) -> Result<bool> {
     println!("{}", report::totals(&runs));
 
     // The document is made from the list, so it is true only if the run agrees with the list.
-    if let (Some(path), Some(expected), true) = (&arguments.document, &expected, surprises.is_empty()) {
+    if let (Some(path), Some(expected), true) =
+        (&arguments.document, &expected, surprises.is_empty())
+    {
         let written = fs::write(path, report::document(&cases, expected));
         written.map_err(|error| format!("{}: {error}", path.display()))?;
     }

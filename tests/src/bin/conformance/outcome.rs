@@ -35,7 +35,14 @@ impl Grade {
 
 impl Outcome {
     pub(crate) fn new(grade: Grade, reason: impl fmt::Display) -> Self {
-        Self { grade, reason: reason.to_string().split_whitespace().collect::<Vec<_>>().join(" ") }
+        Self {
+            grade,
+            reason: reason
+                .to_string()
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" "),
+        }
     }
 
     /// Whether the outputs are right, and the host stepped in because the device has no 64-bit numbers.

@@ -4,8 +4,14 @@ use prost::{Message, bytes::Bytes};
 
 use crate::Result;
 
-const RANDOM: [&str; 6] =
-    ["Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"];
+const RANDOM: [&str; 6] = [
+    "Bernoulli",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+];
 
 #[derive(Message)]
 struct ModelProto {
@@ -29,7 +35,9 @@ struct NodeProto {
 
 impl Outline {
     pub(crate) fn decode(contents: Vec<u8>) -> Result<Self> {
-        Ok(ModelProto::decode(Bytes::from(contents))?.graph.unwrap_or_default())
+        Ok(ModelProto::decode(Bytes::from(contents))?
+            .graph
+            .unwrap_or_default())
     }
 
     /// The operator that a case is about. Any nodes before the last only set the scene for it.
@@ -39,16 +47,25 @@ impl Outline {
 
     /// Whether it draws random numbers, whatever its inputs are.
     pub(crate) fn draws(&self) -> bool {
-        self.nodes.iter().any(|node| RANDOM.contains(&node.op_type.as_str()))
+        self.nodes
+            .iter()
+            .any(|node| RANDOM.contains(&node.op_type.as_str()))
     }
 
     /// Whether some inputs make it draw. Dropout does so if it is told to train with a ratio above zero.
     pub(crate) fn may_draw(&self) -> bool {
-        self.nodes.iter().any(|node| node.op_type == "Dropout" && node.input.len() == 3)
+        self.nodes
+            .iter()
+            .any(|node| node.op_type == "Dropout" && node.input.len() == 3)
     }
 
     #[cfg(test)]
     pub(crate) fn of_one(op_type: &str, inputs: usize) -> Self {
-        Self { nodes: vec![NodeProto { input: vec![String::new(); inputs], op_type: op_type.to_owned() }] }
+        Self {
+            nodes: vec![NodeProto {
+                input: vec![String::new(); inputs],
+                op_type: op_type.to_owned(),
+            }],
+        }
     }
 }

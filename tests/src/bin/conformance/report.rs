@@ -24,7 +24,10 @@ pub(crate) fn surprises(cases: &[Case], runs: &[Run], expected: Option<&Expected
         }
     };
     let lines = runs.iter().flat_map(|(backend, outcomes)| {
-        cases.iter().zip(outcomes).filter_map(|(case, outcome)| surprise(*backend, case, outcome))
+        cases
+            .iter()
+            .zip(outcomes)
+            .filter_map(|(case, outcome)| surprise(*backend, case, outcome))
     });
     lines.collect()
 }
@@ -34,27 +37,58 @@ pub(crate) fn table(cases: &[Case], runs: &[Run]) -> String {
     let mut columns = Vec::new();
     for (backend, outcomes) in runs {
         columns.push((backend.to_string(), outcomes, Grade::Host));
-        columns.extend((*backend != Backend::Cpu).then(|| ("strict".to_owned(), outcomes, Grade::Passed)));
+        columns.extend(
+            (*backend != Backend::Cpu).then(|| ("strict".to_owned(), outcomes, Grade::Passed)),
+        );
     }
-    let titles: String = columns.iter().map(|(title, ..)| format!("{title:>8}")).collect();
+    let titles: String = columns
+        .iter()
+        .map(|(title, ..)| format!("{title:>8}"))
+        .collect();
     let mut table = format!("{:<32}{:>8}{titles}\n", "operator", "cases");
     for (operator, indices) in by_operator(cases) {
         let counts = columns.iter().map(|(_, outcomes, worst)| {
-            format!("{:>8}", indices.iter().filter(|&&index| outcomes[index].grade <= *worst).count())
+            format!(
+                "{:>8}",
+                indices
+                    .iter()
+                    .filter(|&&index| outcomes[index].grade <= *worst)
+                    .count()
+            )
         });
-        table += &format!("{operator:<32}{:>8}{}\n", indices.len(), counts.collect::<String>());
+        table += &format!(
+            "{operator:<32}{:>8}{}\n",
+            indices.len(),
+            counts.collect::<String>()
+        );
     }
     table
 }
 
 pub(crate) fn totals(runs: &[Run]) -> String {
     let line = |(backend, outcomes): &Run| {
-        let count = |grade| outcomes.iter().filter(|outcome| outcome.grade == grade).count();
-        let [strict, host, noise, random, refused, wrong] =
-            [Grade::Passed, Grade::Host, Grade::Noise, Grade::Random, Grade::Refused, Grade::Wrong]
-                .map(count);
-        let (passed, all) = (strict + host, outcomes.len());
-        let strict = if *backend != Backend::Cpu { format!(" ({strict} strict)") } else { String::new() };
+        let count = |grade| {
+            outcomes
+                .iter()
+                .filter(|outcome| outcome.grade == grade)
+                .count()
+        };
+        let [strict, host, noise, random, refused, wrong] = [
+            Grade::Passed,
+            Grade::Host,
+            Grade::Noise,
+            Grade::Random,
+            Grade::Refused,
+            Grade::Wrong,
+        ]
+        .map(count);
+        let passed = strict + host;
+        let all = outcomes.len();
+        let strict = if *backend != Backend::Cpu {
+            format!(" ({strict} strict)")
+        } else {
+            String::new()
+        };
         format!(
             "{backend}: {passed} of {all} passed{strict}, {refused} refused, {random} random, {noise} noise, {wrong} wrong"
         )
@@ -64,11 +98,23 @@ pub(crate) fn totals(runs: &[Run]) -> String {
 
 /// The page of the manual that says which operators work.
 pub(crate) fn document(cases: &[Case], expected: &Expected) -> String {
-    let grades: Vec<_> = cases.iter().map(|case| expected.grade(&case.name, Backend::Gpu)).collect();
-    let (mut whole, mut partial, mut refused) = (Vec::new(), Vec::new(), Vec::new());
+    let grades: Vec<_> = cases
+        .iter()
+        .map(|case| expected.grade(&case.name, Backend::Gpu))
+        .collect();
+    let mut whole = Vec::new();
+    let mut partial = Vec::new();
+    let mut refused = Vec::new();
     for (operator, indices) in by_operator(cases) {
-        let count = |worst| indices.iter().filter(|&&index| grades[index] <= worst).count();
-        let (all, passed, strict) = (indices.len(), count(Grade::Host), count(Grade::Passed));
+        let count = |worst| {
+            indices
+                .iter()
+                .filter(|&&index| grades[index] <= worst)
+                .count()
+        };
+        let all = indices.len();
+        let passed = count(Grade::Host);
+        let strict = count(Grade::Passed);
         match count(Grade::Random) {
             0 => refused.push(operator),
             _ if strict == all => whole.push(operator),
@@ -90,7 +136,10 @@ pub(crate) fn document(cases: &[Case], expected: &Expected) -> String {
 fn by_operator(cases: &[Case]) -> BTreeMap<&str, Vec<usize>> {
     let mut indices: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (index, case) in cases.iter().enumerate() {
-        indices.entry(case.operator.as_str()).or_default().push(index);
+        indices
+            .entry(case.operator.as_str())
+            .or_default()
+            .push(index);
     }
     indices
 }

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use kernscope::{Device, Error, ErrorKind, Fate, HostTensor, Model, Port, Result, Tolerance, Value};
+use kernscope::{
+    Device, Error, ErrorKind, Fate, HostTensor, Model, Port, Result, Tolerance, Value,
+};
 
 use crate::case::Case;
 use crate::outcome::{Grade, Outcome};
@@ -12,13 +14,33 @@ const ERRORS_SHOWN: usize = 5;
 
 pub(crate) fn run(case: &Case, device: &Device) -> Outcome {
     let worst = Model::load(device, &case.model).and_then(|model| {
-        let trial = Trial { case, device, model };
-        let outcomes = case.data_sets.iter().map(|folder| trial.run(folder)).collect::<Result<Vec<_>>>()?;
-        Ok(outcomes.into_iter().max_by_key(|outcome| outcome.grade).expect("a case has a data set"))
+        let trial = Trial {
+            case,
+            device,
+            model,
+        };
+        let outcomes = case
+            .data_sets
+            .iter()
+            .map(|folder| trial.run(folder))
+            .collect::<Result<Vec<_>>>()?;
+        Ok(outcomes
+            .into_iter()
+            .max_by_key(|outcome| outcome.grade)
+            .expect("a case has a data set"))
     });
     worst.unwrap_or_else(|error| {
-        let grade = if error.kind() == ErrorKind::Unsupported { Grade::Refused } else { Grade::Wrong };
-        Outcome::new(grade, error.to_string().trim_start_matches(&format!("{}: ", case.model.display())))
+        let grade = if error.kind() == ErrorKind::Unsupported {
+            Grade::Refused
+        } else {
+            Grade::Wrong
+        };
+        Outcome::new(
+            grade,
+            error
+                .to_string()
+                .trim_start_matches(&format!("{}: ", case.model.display())),
+        )
     })
 }
 
@@ -33,7 +55,10 @@ impl Trial<'_> {
         let ports = self.model.inputs();
         let mut inputs = Vec::new();
         for (port, value) in ports.iter().zip(read(data_set, "input", ports)?) {
-            inputs.push((port.name.as_str(), value.try_map(|tensor| self.device.upload(tensor))?));
+            inputs.push((
+                port.name.as_str(),
+                value.try_map(|tensor| self.device.upload(tensor))?,
+            ));
         }
         let (outputs, on_host) = match self.outputs(&inputs, true) {
             Err(refusal) if refusal.kind() == ErrorKind::Unsupported && self.device.is_gpu() => {
@@ -50,7 +75,11 @@ impl Trial<'_> {
 
     fn outputs(&self, inputs: &[(&str, Value)], strict: bool) -> Result<Vec<Value<HostTensor>>> {
         self.device.set_strict(strict);
-        self.model.run_values(inputs)?.iter().map(|value| value.try_map(|tensor| tensor.to_host())).collect()
+        self.model
+            .run_values(inputs)?
+            .iter()
+            .map(|value| value.try_map(|tensor| tensor.to_host()))
+            .collect()
     }
 
     /// Strict mode allows folding, but an output that was folded is no result of the GPU.
@@ -58,19 +87,26 @@ impl Trial<'_> {
         if !self.device.is_gpu() {
             return Ok(None);
         }
-        let (nodes, fates) = (self.model.nodes(), self.model.source_nodes(inputs)?);
+        let nodes = self.model.nodes();
+        let fates = self.model.source_nodes(inputs)?;
         let is_folded = |port: &&Port| {
             let producer = nodes.iter().find(|node| node.outputs.contains(&port.name));
-            let source = producer.and_then(|node| fates.iter().find(|source| source.name == node.name));
+            let source =
+                producer.and_then(|node| fates.iter().find(|source| source.name == node.name));
             source.is_some_and(|source| source.fate == Fate::Folded)
         };
         let folded = self.model.outputs().iter().find(is_folded);
         Ok(folded.map(|port| format!("output '{}' is computed while planning", port.name)))
     }
 
-    fn grade(&self, outputs: &[Value<HostTensor>], expected: &[Value<HostTensor>]) -> Result<Outcome> {
+    fn grade(
+        &self,
+        outputs: &[Value<HostTensor>],
+        expected: &[Value<HostTensor>],
+    ) -> Result<Outcome> {
         let outline = &self.case.outline;
-        let (mut errors, mut shortfall) = (Vec::new(), None);
+        let mut errors = Vec::new();
+        let mut shortfall = None;
         for ((port, actual), expected) in self.model.outputs().iter().zip(outputs).zip(expected) {
             let place = |error: Error| error.at(format_args!("output '{}'", port.name));
             let tolerance = self.case.tolerance(&port.name);
@@ -78,11 +114,16 @@ impl Trial<'_> {
             match compare_values(actual, expected, tolerance).map_err(place) {
                 // A short draw can equal the expected one by luck, which must not change the grade.
                 compared if outline.draws() || (outline.may_draw() && compared.is_err()) => {
-                    shortfall =
-                        Some(Outcome::new(Grade::Random, "the expected values are one draw from NumPy"));
+                    shortfall = Some(Outcome::new(
+                        Grade::Random,
+                        "the expected values are one draw from NumPy",
+                    ));
                 }
                 Ok(difference) => errors.push(format!("{difference:.1e}")),
-                Err(error) if compare_values(actual, expected, with_noise(tolerance, expected)).is_ok() => {
+                Err(error)
+                    if compare_values(actual, expected, with_noise(tolerance, expected))
+                        .is_ok() =>
+                {
                     shortfall = Some(Outcome::new(Grade::Noise, error));
                 }
                 Err(error) => return Err(error),
@@ -96,16 +137,28 @@ impl Trial<'_> {
 
 /// Adds the last place of the greatest finite expected value, taken as an `f32`.
 fn with_noise(tolerance: Tolerance, expected: &Value<HostTensor>) -> Tolerance {
-    let magnitudes =
-        expected.tensors().iter().flat_map(HostTensor::scalars).map(|value| value.to_f64().abs());
-    let greatest = magnitudes.filter(|magnitude| magnitude.is_finite()).fold(0.0, f64::max);
-    Tolerance { absolute: tolerance.absolute + greatest * f64::from(f32::EPSILON), ..tolerance }
+    let magnitudes = expected
+        .tensors()
+        .iter()
+        .flat_map(HostTensor::scalars)
+        .map(|value| value.to_f64().abs());
+    let greatest = magnitudes
+        .filter(|magnitude| magnitude.is_finite())
+        .fold(0.0, f64::max);
+    Tolerance {
+        absolute: tolerance.absolute + greatest * f64::from(f32::EPSILON),
+        ..tolerance
+    }
 }
 
 fn compare_types(actual: &Value<HostTensor>, expected: &Value<HostTensor>) -> Result<()> {
-    let [actual, expected] = [actual, expected].map(|value| value.map(|tensor| tensor.ty().to_string()));
+    let [actual, expected] =
+        [actual, expected].map(|value| value.map(|tensor| tensor.ty().to_string()));
     if actual != expected {
-        return Err(Error::new(ErrorKind::Invalid, format_args!("got {actual:?}, expected {expected:?}")));
+        return Err(Error::new(
+            ErrorKind::Invalid,
+            format_args!("got {actual:?}, expected {expected:?}"),
+        ));
     }
     Ok(())
 }
@@ -117,12 +170,16 @@ fn compare_values(
     allowed: Tolerance,
 ) -> Result<f64> {
     let mut pairs = actual.tensors().iter().zip(expected.tensors());
-    pairs.try_fold(0.0, |greatest, (actual, expected)| Ok(allowed.check(actual, expected)?.max(greatest)))
+    pairs.try_fold(0.0, |greatest, (actual, expected)| {
+        Ok(allowed.check(actual, expected)?.max(greatest))
+    })
 }
 
 /// The files of a data set go by position.
 fn read(data_set: &Path, role: &str, ports: &[Port]) -> Result<Vec<Value<HostTensor>>> {
-    let read = |(position, port): (usize, &Port)| port.read(data_set.join(format!("{role}_{position}.pb")));
+    let read = |(position, port): (usize, &Port)| {
+        port.read(data_set.join(format!("{role}_{position}.pb")))
+    };
     // A file that cannot be read must not pass for a refusal of the model.
     ports
         .iter()
@@ -142,11 +199,15 @@ mod tests {
     /// Grades a field case after putting other files in the place of some of its own, and filing it
     /// under an operator with that many inputs.
     fn grade_with(replacements: &[(&str, &str)], (op_type, inputs): (&str, usize)) -> Outcome {
-        let (field, folder) =
-            (Path::new(env!("CARGO_MANIFEST_DIR")).join("cases/field"), tempfile::tempdir());
+        let field = Path::new(env!("CARGO_MANIFEST_DIR")).join("cases/field");
+        let folder = tempfile::tempdir();
         let folder = folder.as_ref().unwrap().path();
         fs::create_dir(folder.join("test_data_set_0")).unwrap();
-        for file in ["model.onnx", "test_data_set_0/input_0.pb", "test_data_set_0/output_0.pb"] {
+        for file in [
+            "model.onnx",
+            "test_data_set_0/input_0.pb",
+            "test_data_set_0/output_0.pb",
+        ] {
             fs::copy(field.join("tanh_large").join(file), folder.join(file)).unwrap();
         }
         for (file, other) in replacements {
@@ -166,13 +227,19 @@ mod tests {
         ];
         for (other, cause) in cases {
             let outcome = grade_with(&[("test_data_set_0/output_0.pb", other)], ("Tanh", 1));
-            assert!(outcome.grade == Grade::Wrong && outcome.reason.contains(cause), "{outcome}");
+            assert!(
+                outcome.grade == Grade::Wrong && outcome.reason.contains(cause),
+                "{outcome}"
+            );
         }
     }
 
     #[test]
     fn a_draw_has_one_grade_whether_or_not_it_matches() {
-        let other_values = [("test_data_set_0/output_0.pb", "tanh_large/test_data_set_0/input_0.pb")];
+        let other_values = [(
+            "test_data_set_0/output_0.pb",
+            "tanh_large/test_data_set_0/input_0.pb",
+        )];
         let grades = |node| [&[][..], &other_values].map(|files| grade_with(files, node).grade);
         assert_eq!(grades(("Bernoulli", 1)), [Grade::Random, Grade::Random]);
         assert_eq!(grades(("Dropout", 3)), [Grade::Passed, Grade::Random]);

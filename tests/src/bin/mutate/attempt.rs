@@ -21,12 +21,25 @@ pub(crate) fn attempt(contents: &[u8]) -> Result<()> {
 
     let input = |port: &Port| {
         let tensor = engine.upload(&made_up(port)?)?;
-        Ok(if port.is_sequence { Value::Sequence(vec![tensor; 2]) } else { tensor.into() })
+        Ok(if port.is_sequence {
+            Value::Sequence(vec![tensor; 2])
+        } else {
+            tensor.into()
+        })
     };
-    let inputs = model.inputs().iter().map(input).collect::<Result<Vec<_>>>()?;
+    let inputs = model
+        .inputs()
+        .iter()
+        .map(input)
+        .collect::<Result<Vec<_>>>()?;
     let plans = PlanCache::new(engine, PlanOptions::default());
-    let run = plans.run(&inputs, |recorder, inputs| model.lower(recorder, inputs, &[]))?;
-    run.outputs.iter().flat_map(Value::tensors).try_for_each(|output| output.to_host().map(drop))
+    let run = plans.run(&inputs, |recorder, inputs| {
+        model.lower(recorder, inputs, &[])
+    })?;
+    run.outputs
+        .iter()
+        .flat_map(Value::tensors)
+        .try_for_each(|output| output.to_host().map(drop))
 }
 
 fn made_up(port: &Port) -> Result<HostTensor> {
@@ -35,7 +48,10 @@ fn made_up(port: &Port) -> Result<HostTensor> {
     shape.check()?;
     let ty = TensorType::new(port.dtype.unwrap_or(DType::F32), &shape);
     ensure!(ty.bytes() as u64 <= BUDGET, "the input is over the budget");
-    HostTensor::from_scalars(ty, (0..shape.elements()).map(|index| (index as i64 + 1) % 2))
+    HostTensor::from_scalars(
+        ty,
+        (0..shape.elements()).map(|index| (index as i64 + 1) % 2),
+    )
 }
 
 /// The CPU's kernels, for calls within the budget.
@@ -52,7 +68,12 @@ impl Kernel for Thrifty {
 
     fn prepare(&self, call: &Call) -> Result<Choice> {
         let inputs: Vec<_> = call.inputs().iter().map(|input| input.ty()).collect();
-        let largest = inputs.iter().chain(call.outputs()).map(|ty| ty.bytes() as u64).max().unwrap_or(0);
+        let largest = inputs
+            .iter()
+            .chain(call.outputs())
+            .map(|ty| ty.bytes() as u64)
+            .max()
+            .unwrap_or(0);
         ensure!(
             call.op().cost(&inputs, call.outputs()).flops.max(largest) <= BUDGET,
             "the step is over the budget"

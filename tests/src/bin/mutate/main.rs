@@ -22,11 +22,16 @@ const SMALL_INPUT_BYTES: usize = 96;
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [out, seed, count, folders @ ..] = &arguments[..] else { return Err(USAGE.into()) };
-    let (out, first, count) = (Path::new(out), seed.parse::<u64>()?, count.parse::<u64>()?);
+    let [out, seed, count, folders @ ..] = &arguments[..] else {
+        return Err(USAGE.into());
+    };
+    let out = Path::new(out);
+    let first = seed.parse::<u64>()?;
+    let count = count.parse::<u64>()?;
     let models = gather(folders, &out.join("corpus"))?;
 
-    let (file, mut ran) = (out.join("mutant.onnx"), 0);
+    let file = out.join("mutant.onnx");
+    let mut ran = 0;
     for seed in first..first + count {
         let rng = &mut Rng::with_seed(seed);
         let [model, donor] = [(); 2].map(|()| rng.choice(&models));
@@ -35,10 +40,19 @@ fn main() -> Result<()> {
         fs::write(&file, &mutant)?;
         let (sender, outcome) = mpsc::channel();
         thread::spawn(move || sender.send(attempt::attempt(&mutant).is_ok()));
-        let failure = |_| format!("the mutant of seed {seed} panicked or hung; it is {}", file.display());
+        let failure = |_| {
+            format!(
+                "the mutant of seed {seed} panicked or hung; it is {}",
+                file.display()
+            )
+        };
         ran += u64::from(outcome.recv_timeout(PATIENCE).map_err(failure)?);
     }
-    println!("{count} mutants of {} models: {ran} ran and {} were refused", models.len(), count - ran);
+    println!(
+        "{count} mutants of {} models: {ran} ran and {} were refused",
+        models.len(),
+        count - ran
+    );
     if ran < count / 10 {
         return Err("too few mutants got past the importer to test what follows it".into());
     }
@@ -49,10 +63,18 @@ fn gather(folders: &[String], corpus: &Path) -> Result<Vec<Vec<u8>>> {
     let mut cases = Vec::<PathBuf>::new();
     for folder in folders {
         let entries = fs::read_dir(folder).map_err(|error| format!("{folder}: {error}"))?;
-        cases.extend(entries.flatten().map(|entry| entry.path()).filter(|case| case.is_dir()));
+        cases.extend(
+            entries
+                .flatten()
+                .map(|entry| entry.path())
+                .filter(|case| case.is_dir()),
+        );
     }
     cases.sort();
-    let mut models = cases.iter().map(|case| with_small_inputs(case)).collect::<Result<Vec<_>>>()?;
+    let mut models = cases
+        .iter()
+        .map(|case| with_small_inputs(case))
+        .collect::<Result<Vec<_>>>()?;
     models.retain(|model| model.len() <= MAX_MODEL_BYTES);
     fs::create_dir_all(corpus)?;
     for (number, model) in models.iter().enumerate() {
@@ -67,8 +89,18 @@ fn with_small_inputs(case: &Path) -> Result<Vec<u8>> {
     const INITIALIZER: u32 = 5;
     let read = |position| fs::read(case.join(format!("test_data_set_0/input_{position}.pb"))).ok();
     // The first input stays one, or the whole model would be folded and never planned.
-    let small = (1..).map_while(read).filter(|input| input.len() <= SMALL_INPUT_BYTES);
-    let graph = Field::Message(small.map(|input| (INITIALIZER, Field::Bytes(input))).collect());
+    let small = (1..)
+        .map_while(read)
+        .filter(|input| input.len() <= SMALL_INPUT_BYTES);
+    let graph = Field::Message(
+        small
+            .map(|input| (INITIALIZER, Field::Bytes(input)))
+            .collect(),
+    );
     // Protobuf merges a second graph into the first.
-    Ok([fs::read(case.join("model.onnx"))?, Field::Message(vec![(GRAPH, graph)]).encode()].concat())
+    Ok([
+        fs::read(case.join("model.onnx"))?,
+        Field::Message(vec![(GRAPH, graph)]).encode(),
+    ]
+    .concat())
 }

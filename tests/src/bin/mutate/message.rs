@@ -20,8 +20,13 @@ impl Field {
     }
 
     fn parse_at(contents: &[u8], depth: usize) -> Self {
-        let message = (depth < MAX_DEPTH).then(|| fields(contents, depth)).flatten().map(Self::Message);
-        message.filter(|message| message.encode() == contents).unwrap_or_else(|| Self::Bytes(contents.into()))
+        let message = (depth < MAX_DEPTH)
+            .then(|| fields(contents, depth))
+            .flatten()
+            .map(Self::Message);
+        message
+            .filter(|message| message.encode() == contents)
+            .unwrap_or_else(|| Self::Bytes(contents.into()))
     }
 
     /// The field's contents, without a tag or a length.
@@ -31,7 +36,9 @@ impl Field {
             Self::Number(number) => encode_varint(*number, &mut encoded),
             Self::Float(bytes) => encoded.extend(bytes),
             Self::Bytes(bytes) => encoded.extend(bytes),
-            Self::Message(fields) => fields.iter().for_each(|(tag, field)| field.append(*tag, &mut encoded)),
+            Self::Message(fields) => fields
+                .iter()
+                .for_each(|(tag, field)| field.append(*tag, &mut encoded)),
         }
         encoded
     }
@@ -47,12 +54,17 @@ impl Field {
 
     /// Every field below this one, with the tags that lead to it.
     pub(crate) fn descendants(&self) -> Vec<(Vec<u32>, &Self)> {
-        let Self::Message(fields) = self else { return Vec::new() };
+        let Self::Message(fields) = self else {
+            return Vec::new();
+        };
         let mut found = Vec::new();
         for (tag, field) in fields {
             found.push((vec![*tag], field));
             found.extend(
-                field.descendants().into_iter().map(|(path, inner)| ([&[*tag], &*path].concat(), inner)),
+                field
+                    .descendants()
+                    .into_iter()
+                    .map(|(path, inner)| ([&[*tag], &*path].concat(), inner)),
             );
         }
         found
@@ -60,7 +72,9 @@ impl Field {
 
     /// Puts what `edit` returns in the place of each field that these tags lead to.
     pub(crate) fn replace(&mut self, path: &[u32], edit: &mut impl FnMut(Self) -> Vec<Self>) {
-        let (Self::Message(fields), [first, rest @ ..]) = (self, path) else { return };
+        let (Self::Message(fields), [first, rest @ ..]) = (self, path) else {
+            return;
+        };
         for (tag, mut field) in std::mem::take(fields) {
             if tag == *first && rest.is_empty() {
                 fields.extend(edit(field).into_iter().map(|field| (tag, field)));

@@ -4,12 +4,26 @@ use fastrand::Rng;
 
 use crate::message::Field;
 
-const EDGES: [i64; 12] = [0, 0, 1, -1, -2, 1 << 16, 1 << 28, 1 << 31, 1 << 39, -1 << 31, i64::MAX, i64::MIN];
+const EDGES: [i64; 12] = [
+    0,
+    0,
+    1,
+    -1,
+    -2,
+    1 << 16,
+    1 << 28,
+    1 << 31,
+    1 << 39,
+    -1 << 31,
+    i64::MAX,
+    i64::MIN,
+];
 const FLOATS: [f32; 8] = [0.0, -1.0, 0.5, 1e-30, 1e9, 1e30, f32::INFINITY, f32::NAN];
 
 /// Changes one to three things. Some of the new parts come from `donor`.
 pub(crate) fn mutate(model: &[u8], donor: &[u8], rng: &mut Rng) -> Vec<u8> {
-    let (mut model, donor) = (Field::parse(model), Field::parse(donor));
+    let mut model = Field::parse(model);
+    let donor = Field::parse(donor);
     for _ in 0..rng.usize(1..=3) {
         change(&mut model, &donor, rng);
     }
@@ -21,7 +35,9 @@ fn change(model: &mut Field, donor: &Field, rng: &mut Rng) -> Option<()> {
     let wants_value = rng.u8(..4) > 0;
     let mut fields = model.descendants();
     fields.retain(|(_, field)| !wants_value || is_value(field));
-    let (path, old) = rng.choice(fields).map(|(path, field)| (path, field.clone()))?;
+    let (path, old) = rng
+        .choice(fields)
+        .map(|(path, field)| (path, field.clone()))?;
 
     let mut alike = donor.descendants();
     alike.retain(|(other, _)| *other == path);
@@ -34,7 +50,13 @@ fn change(model: &mut Field, donor: &Field, rng: &mut Rng) -> Option<()> {
     };
     // Changing all that are equal keeps sizes and types in agreement, so the model gets further.
     let everywhere = rng.bool();
-    let mut edit = |field| if field == old && (everywhere || rng.bool()) { new.clone() } else { vec![field] };
+    let mut edit = |field| {
+        if field == old && (everywhere || rng.bool()) {
+            new.clone()
+        } else {
+            vec![field]
+        }
+    };
     model.replace(&path, &mut edit);
     Some(())
 }
@@ -48,14 +70,23 @@ fn is_value(field: &Field) -> bool {
 }
 
 fn other_value(old: &Field, rng: &mut Rng) -> Field {
-    let integer = if rng.bool() { EDGES[rng.usize(..EDGES.len())] } else { rng.i64(-3..=17) };
+    let integer = if rng.bool() {
+        EDGES[rng.usize(..EDGES.len())]
+    } else {
+        rng.i64(-3..=17)
+    };
     let float = FLOATS[rng.usize(..FLOATS.len())].to_le_bytes();
     match old {
         Field::Number(_) => Field::Number(integer.cast_unsigned()),
         Field::Float(_) => Field::Float(float),
         _ => {
-            let (mut bytes, integer) = (old.encode(), integer.to_le_bytes());
-            let element = if bytes.len() % 8 == 0 && rng.bool() { &integer[..] } else { &float };
+            let mut bytes = old.encode();
+            let integer = integer.to_le_bytes();
+            let element = if bytes.len() % 8 == 0 && rng.bool() {
+                &integer[..]
+            } else {
+                &float
+            };
             let start = rng.usize(..bytes.len() / element.len()) * element.len();
             bytes[start..][..element.len()].copy_from_slice(element);
             Field::Bytes(bytes)

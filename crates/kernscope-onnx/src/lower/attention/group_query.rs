@@ -13,7 +13,11 @@ use crate::lower::positions::{filled, positions};
 
 pub(super) fn group_query_attention(node: &Node) -> Result<Vec<Tensor>> {
     refuse_unsupported(node)?;
-    let Heads { mut q, k: mut new_k, v: new_v } = operands(node)?;
+    let Heads {
+        mut q,
+        k: mut new_k,
+        v: new_v,
+    } = operands(node)?;
     let past = heads::past(node, 3)?;
     let cache = Cache::new(node, &q, past.map(|[k, _]| k))?;
     if let Some(rotation) = rotation(node, &cache)? {
@@ -21,12 +25,30 @@ pub(super) fn group_query_attention(node: &Node) -> Result<Vec<Tensor>> {
     }
     let k = cache.append(past.map(|[k, _]| k), &new_k)?;
     let v = cache.append(past.map(|[_, v]| v), &new_v)?;
-    let heads = Heads::new(q, k.slice(2, ..cache.longest)?, v.slice(2, ..cache.longest)?)?;
-    Ok(vec![heads::merge(&scoring(node, &heads, &cache)?.attend()?)?, k, v])
+    let heads = Heads::new(
+        q,
+        k.slice(2, ..cache.longest)?,
+        v.slice(2, ..cache.longest)?,
+    )?;
+    Ok(vec![
+        heads::merge(&scoring(node, &heads, &cache)?.attend()?)?,
+        k,
+        v,
+    ])
 }
 
 fn refuse_unsupported(node: &Node) -> Result<()> {
-    refuse_inputs(node, 12, &["k_scale", "v_scale", "q_norm_weight", "k_norm_weight", "query_seqlens"])?;
+    refuse_inputs(
+        node,
+        12,
+        &[
+            "k_scale",
+            "v_scale",
+            "q_norm_weight",
+            "k_norm_weight",
+            "query_seqlens",
+        ],
+    )?;
     // These only describe the inputs that were just refused.
     node.disregard(&["k_quant_type", "v_quant_type", "kv_cache_bit_width"]);
     node.disregard(&["qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"]);
@@ -36,13 +58,19 @@ fn refuse_unsupported(node: &Node) -> Result<()> {
 
 /// Without a key and a value, the first input holds the heads of all three.
 fn operands(node: &Node) -> Result<Heads> {
-    let (x, own, shared) = (node.input(0)?, count(node, "num_heads")?, count(node, "kv_num_heads")?);
+    let x = node.input(0)?;
+    let own = count(node, "num_heads")?;
+    let shared = count(node, "kv_num_heads")?;
     if node.optional_input(1).is_some() {
         let [k, v] = [1, 2].map(|index| heads::split(node.input(index)?, shared));
         return Heads::new(heads::split(x, own)?, k?, v?);
     }
     let all = heads::split(x, own + 2 * shared)?;
-    Heads::new(all.slice(1, ..own)?, all.slice(1, own..own + shared)?, all.slice(1, own + shared..)?)
+    Heads::new(
+        all.slice(1, ..own)?,
+        all.slice(1, own..own + shared)?,
+        all.slice(1, own + shared..)?,
+    )
 }
 
 fn rotation(node: &Node, cache: &Cache) -> Result<Option<Rotation>> {
@@ -69,8 +97,10 @@ fn rotate(node: &Node, rotation: &Rotation, [q, k]: [&Tensor; 2]) -> Result<[Ten
     if node.optional_input(1).is_some() {
         return Ok([rotation.apply(q)?, rotation.apply(k)?]);
     }
-    let (own, shared) = (q.shape()[1], k.shape()[1]);
-    let both = rotation.apply(&heads::split(node.input(0)?, own + 2 * shared)?.slice(1, ..own + shared)?)?;
+    let own = q.shape()[1];
+    let shared = k.shape()[1];
+    let both = rotation
+        .apply(&heads::split(node.input(0)?, own + 2 * shared)?.slice(1, ..own + shared)?)?;
     Ok([both.slice(1, ..own)?, both.slice(1, own..)?])
 }
 
@@ -78,7 +108,11 @@ fn scoring<'a>(node: &Node, heads: &'a Heads, cache: &Cache) -> Result<Scoring<'
     let mut scoring = Scoring::new(node, heads)?;
     let places = scoring.queries.add(&cache.starts)?;
     let causal = node.flag("causal")?.unwrap_or(true);
-    let last_seen = if causal { places.minimum(&cache.lasts)? } else { cache.lasts.clone() };
+    let last_seen = if causal {
+        places.minimum(&cache.lasts)?
+    } else {
+        cache.lasts.clone()
+    };
     scoring.mask(&scoring.keys.le(&last_seen)?)?;
     if let Some(window @ 0..) = node.int("local_window_size")? {
         scoring.mask(&places.sub(&scoring.keys)?.lt(window.min(i32::MAX.into()))?)?;
@@ -88,7 +122,9 @@ fn scoring<'a>(node: &Node, heads: &'a Heads, cache: &Cache) -> Result<Scoring<'
     }
     scoring.softcap = node.float("softcap")?.unwrap_or(0.0);
     let smooth = node.int("smooth_softmax")? == Some(1);
-    let zeros = smooth.then(|| filled(&heads.q, 0, DType::F32, [heads.q.shape()[1]])).transpose()?;
+    let zeros = smooth
+        .then(|| filled(&heads.q, 0, DType::F32, [heads.q.shape()[1]]))
+        .transpose()?;
     scoring.sinks = node.optional_input(11).cloned().or(zeros);
     Ok(scoring)
 }
@@ -96,7 +132,10 @@ fn scoring<'a>(node: &Node, heads: &'a Heads, cache: &Cache) -> Result<Scoring<'
 fn total_length(node: &Node, new_tokens: usize) -> Result<usize> {
     match node.input_ints(6)?[..] {
         [total] if total > 0 && total >= new_tokens as i64 => Ok(total as usize),
-        ref other => bail!(Invalid, "total_sequence_length is {other:?}, but {new_tokens} tokens are new"),
+        ref other => bail!(
+            Invalid,
+            "total_sequence_length is {other:?}, but {new_tokens} tokens are new"
+        ),
     }
 }
 
@@ -126,13 +165,25 @@ impl Cache {
             total_length(node, new_tokens)?
         };
         let held = longest <= past_rows + new_tokens;
-        ensure!(held, "total_sequence_length is {longest}, but there are {past_rows} + {new_tokens} tokens");
+        ensure!(
+            held,
+            "total_sequence_length is {longest}, but there are {past_rows} + {new_tokens} tokens"
+        );
 
         let lasts = below(&node.input(5)?.reshape([batch, 1, 1, 1])?, longest)?;
         // A first prompt starts at zero, even where it is padded and so has more tokens than its sequence.
         let starts = lasts.sub(new_tokens as i64 - 1)?.maximum(0)?;
-        let offsets = positions(q, longest.max(past_rows), DType::I32)?.unsqueeze(1)?.sub(&starts)?;
-        Ok(Self { new_tokens, longest, starts, lasts, offsets, is_shared: node.shares_caches() })
+        let offsets = positions(q, longest.max(past_rows), DType::I32)?
+            .unsqueeze(1)?
+            .sub(&starts)?;
+        Ok(Self {
+            new_tokens,
+            longest,
+            starts,
+            lasts,
+            offsets,
+            is_shared: node.shares_caches(),
+        })
     }
 
     fn is_first_prompt(&self) -> bool {
@@ -143,9 +194,16 @@ impl Cache {
     fn append(&self, past: Option<&Tensor>, new: &Tensor) -> Result<Tensor> {
         let rows = self.offsets.shape()[2];
         let padded = |x: &Tensor| {
-            pad_with(x, 2, [0, rows.saturating_sub(x.shape()[2])], &filled(x, 0, x.dtype(), [])?)
+            pad_with(
+                x,
+                2,
+                [0, rows.saturating_sub(x.shape()[2])],
+                &filled(x, 0, x.dtype(), [])?,
+            )
         };
-        let Some(past) = past.filter(|_| !self.is_first_prompt()) else { return padded(new) };
+        let Some(past) = past.filter(|_| !self.is_first_prompt()) else {
+            return padded(new);
+        };
         ensure!(
             past.shape().with(2, 0) == new.shape().with(2, 0),
             "the cache {} does not suit {}",
@@ -153,7 +211,11 @@ impl Cache {
             new.ty()
         );
         let past = padded(past)?;
-        let kept = if self.is_shared { past } else { self.offsets.lt(0)?.select(past, 0)? };
+        let kept = if self.is_shared {
+            past
+        } else {
+            self.offsets.lt(0)?.select(past, 0)?
+        };
         kept.splice(new, &self.starts.squeeze(1)?.squeeze(1)?, 2)
     }
 }

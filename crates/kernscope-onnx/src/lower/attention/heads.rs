@@ -9,9 +9,9 @@ use crate::lower::checks::dims;
 /// A view of `[batch, tokens, heads × depth]` by heads. A tensor that has them already stays as it is.
 pub(super) fn split(x: &Tensor, heads: usize) -> Result<Tensor> {
     match x.shape()[..] {
-        [batch, tokens, width] if heads > 0 && width.is_multiple_of(heads) => {
-            x.reshape([batch, tokens, heads, width / heads])?.transpose(1, 2)
-        }
+        [batch, tokens, width] if heads > 0 && width.is_multiple_of(heads) => x
+            .reshape([batch, tokens, heads, width / heads])?
+            .transpose(1, 2),
         [_, own, _, _] if own == heads => Ok(x.clone()),
         _ => bail!(Invalid, "{} does not have {heads} heads", x.ty()),
     }
@@ -27,7 +27,10 @@ pub(super) fn merge(x: &Tensor) -> Result<Tensor> {
 pub(super) fn group(x: &Tensor, groups: usize) -> Result<Tensor> {
     let [batch, heads, tokens, depth] = dims("an operand", x)?;
     let shared = groups > 0 && heads.is_multiple_of(groups);
-    ensure!(shared, "{heads} heads of queries cannot share {groups} heads of keys");
+    ensure!(
+        shared,
+        "{heads} heads of queries cannot share {groups} heads of keys"
+    );
     x.reshape([batch, groups, heads / groups, tokens, depth])
 }
 
@@ -54,9 +57,10 @@ pub(super) struct Heads {
 
 impl Heads {
     pub(super) fn new(q: Tensor, k: Tensor, v: Tensor) -> Result<Self> {
-        let ([batch, _, _, depth], [_, heads, keys, _]) = (dims("the query", &q)?, dims("the key", &k)?);
-        let suit =
-            *k.shape() == [batch, heads, keys, depth] && dims::<4>("the value", &v)?[..3] == k.shape()[..3];
+        let [batch, _, _, depth] = dims("the query", &q)?;
+        let [_, heads, keys, _] = dims("the key", &k)?;
+        let suit = *k.shape() == [batch, heads, keys, depth]
+            && dims::<4>("the value", &v)?[..3] == k.shape()[..3];
         ensure!(
             suit,
             "the query {}, the key {} and the value {} do not suit each other",
@@ -70,8 +74,11 @@ impl Heads {
     /// Puts past keys and values before the present ones, and returns how many there were.
     pub(super) fn prepend(&mut self, past: Option<[&Tensor; 2]>) -> Result<usize> {
         let Some([k, v]) = past else { return Ok(0) };
-        *self =
-            Self::new(self.q.clone(), Tensor::concat(&[k, &self.k], 2)?, Tensor::concat(&[v, &self.v], 2)?)?;
+        *self = Self::new(
+            self.q.clone(),
+            Tensor::concat(&[k, &self.k], 2)?,
+            Tensor::concat(&[v, &self.v], 2)?,
+        )?;
         Ok(k.shape()[2])
     }
 

@@ -15,16 +15,30 @@ pub(super) fn linear_attention(node: &Node) -> Result<Vec<Tensor>> {
     // The size of chunks is advice on speed.
     node.disregard(&["chunk_size"]);
     let [decay, rate] = gates(node)?;
-    let (own, shared) = (count(node, "q_num_heads")?, count(node, "kv_num_heads")?);
+    let own = count(node, "q_num_heads")?;
+    let shared = count(node, "kv_num_heads")?;
     let split = |x: &Tensor, count| heads::split(&x.cast(DType::F32)?, count);
-    let (query, past) = (node.input(0)?, node.optional_input(3));
-    let Heads { q, k, v } =
-        Heads::new(split(query, own)?, split(node.input(1)?, shared)?, split(node.input(2)?, shared)?)?;
+    let query = node.input(0)?;
+    let past = node.optional_input(3);
+    let Heads { q, k, v } = Heads::new(
+        split(query, own)?,
+        split(node.input(1)?, shared)?,
+        split(node.input(2)?, shared)?,
+    )?;
     let [batch, _, steps, depth] = dims("the query", &q)?;
     check_steps(steps)?;
-    ensure!(k.shape()[2] == steps, "the query {} and the key {} differ in length", q.ty(), k.ty());
-    let fading = decay.map(|decay| split(decay, shared)?.exp()?.broadcast_to(k.shape())).transpose()?;
-    let rate = rate.map(|rate| split(&rate.broadcast_to([batch, steps, shared])?, shared)).transpose()?;
+    ensure!(
+        k.shape()[2] == steps,
+        "the query {} and the key {} differ in length",
+        q.ty(),
+        k.ty()
+    );
+    let fading = decay
+        .map(|decay| split(decay, shared)?.exp()?.broadcast_to(k.shape()))
+        .transpose()?;
+    let rate = rate
+        .map(|rate| split(&rate.broadcast_to([batch, steps, shared])?, shared))
+        .transpose()?;
 
     let shape = [batch, shared, depth, v.shape()[3]];
     let mut state = match past {
@@ -46,7 +60,10 @@ pub(super) fn linear_attention(node: &Node) -> Result<Vec<Tensor>> {
         reads.push(Heads::product(&row(&q)?, &state)?);
     }
     let y = Tensor::concat(&reads.iter().collect::<Vec<_>>(), 2)?.mul(scale(node, depth)?)?;
-    Ok(vec![heads::merge(&y.cast(query.dtype())?)?, state.cast(past.unwrap_or(query).dtype())?])
+    Ok(vec![
+        heads::merge(&y.cast(query.dtype())?)?,
+        state.cast(past.unwrap_or(query).dtype())?,
+    ])
 }
 
 /// The logarithm of the decay and the rate of the delta rule, each if and only if the rule has it.
@@ -68,8 +85,10 @@ fn gates<'a>(node: &Node<'a>) -> Result<[Option<&'a Tensor>; 2]> {
 
 /// A convolution of each channel that continues from the last inputs of the call before.
 pub(super) fn causal_conv_with_state(node: &Node) -> Result<Vec<Tensor>> {
-    let (x, filter) = (node.input(0)?, node.input(1)?);
-    let ([batch, channels, length], [_, _, taps]) = (dims("the input", x)?, dims("the weight", filter)?);
+    let x = node.input(0)?;
+    let filter = node.input(1)?;
+    let [batch, channels, length] = dims("the input", x)?;
+    let [_, _, taps] = dims("the weight", filter)?;
     let filter = shaped("the weight", filter, &[channels, 1, taps])?;
     let kept = [batch, channels, taps.saturating_sub(1)];
     let past = match node.optional_input(3) {
@@ -78,7 +97,10 @@ pub(super) fn causal_conv_with_state(node: &Node) -> Result<Vec<Tensor>> {
     };
     let joined = Tensor::concat(&[&past, x], 2)?;
     let y = joined.conv(filter, node.optional_input(2), &Window::new())?;
-    let gated = node.choice("activation", &[("none", false), ("silu", true), ("swish", true)])?;
+    let gated = node.choice(
+        "activation",
+        &[("none", false), ("silu", true), ("swish", true)],
+    )?;
     let y = if gated { swish(&y, 1.0)? } else { y };
     Ok(vec![y, joined.slice(2, length..)?])
 }

@@ -19,10 +19,22 @@ pub(super) const OPERATORS: Table = &[
     ("CausalConvWithState", Many(linear::causal_conv_with_state)),
     ("LinearAttention", Many(linear::linear_attention)),
     ("RotaryEmbedding", One(rotary::standard)),
-    ("ai.onnx.preview::FlexAttention", One(standard::flex_attention)),
-    ("com.microsoft::Attention", Many(multi_head::projected_attention)),
-    ("com.microsoft::GroupQueryAttention", Many(group_query::group_query_attention)),
-    ("com.microsoft::MultiHeadAttention", Many(multi_head::multi_head_attention)),
+    (
+        "ai.onnx.preview::FlexAttention",
+        One(standard::flex_attention),
+    ),
+    (
+        "com.microsoft::Attention",
+        Many(multi_head::projected_attention),
+    ),
+    (
+        "com.microsoft::GroupQueryAttention",
+        Many(group_query::group_query_attention),
+    ),
+    (
+        "com.microsoft::MultiHeadAttention",
+        Many(multi_head::multi_head_attention),
+    ),
     ("com.microsoft::RotaryEmbedding", One(rotary::microsoft)),
 ];
 
@@ -38,10 +50,26 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
-            ("Attention-25 left_window_size=1 is_causal=1", EVEN, "f32[1,1,3,1] 2 3 8"),
-            ("Attention-25 left_window_size=0 right_window_size=1", EVEN, "f32[1,1,3,1] 3 8 12"),
-            ("Attention-24", &format!("{EVEN}, bool[2] 1 1"), "f32[1,1,3,1] 3 3 3"),
-            ("Attention-23", "f32[1,1,1,1] 1, f32[1,1,0,1], f32[1,1,0,1]", "f32[1,1,1,1] 0"),
+            (
+                "Attention-25 left_window_size=1 is_causal=1",
+                EVEN,
+                "f32[1,1,3,1] 2 3 8",
+            ),
+            (
+                "Attention-25 left_window_size=0 right_window_size=1",
+                EVEN,
+                "f32[1,1,3,1] 3 8 12",
+            ),
+            (
+                "Attention-24",
+                &format!("{EVEN}, bool[2] 1 1"),
+                "f32[1,1,3,1] 3 3 3",
+            ),
+            (
+                "Attention-23",
+                "f32[1,1,1,1] 1, f32[1,1,0,1], f32[1,1,0,1]",
+                "f32[1,1,1,1] 0",
+            ),
             (
                 "Attention-23 softcap=9.0",
                 "f16[1,1,1,1] 999, f16[1,1,1,1] 999, f16[1,1,1,1] 3",
@@ -68,11 +96,31 @@ mod tests {
     #[test]
     fn errors() {
         assert_errors(&[
-            ("Attention-23", "f32[1,3,0,1], f32[1,2,0,1], f32[1,2,0,1]", "3 heads of queries cannot share 2"),
-            ("Attention-23", "f32[1,1,1] 1, f32[1,1,1] 1, f32[1,1,1] 1", "it needs 'q_num_heads'"),
-            ("RotaryEmbedding-23", "f32[1,1,1,2] 1 2, f32[1,1] 1, f32[1,1] 0, i64[1,1] 1", "out of range"),
-            ("LinearAttention-27 update_rule=gated", "f32[] 1", "its update_rule needs decay"),
-            (GROUPED, &format!("{TOKEN}, i32[1] 2, i32[] 2"), "index 2 is out of range"),
+            (
+                "Attention-23",
+                "f32[1,3,0,1], f32[1,2,0,1], f32[1,2,0,1]",
+                "3 heads of queries cannot share 2",
+            ),
+            (
+                "Attention-23",
+                "f32[1,1,1] 1, f32[1,1,1] 1, f32[1,1,1] 1",
+                "it needs 'q_num_heads'",
+            ),
+            (
+                "RotaryEmbedding-23",
+                "f32[1,1,1,2] 1 2, f32[1,1] 1, f32[1,1] 0, i64[1,1] 1",
+                "out of range",
+            ),
+            (
+                "LinearAttention-27 update_rule=gated",
+                "f32[] 1",
+                "its update_rule needs decay",
+            ),
+            (
+                GROUPED,
+                &format!("{TOKEN}, i32[1] 2, i32[] 2"),
+                "index 2 is out of range",
+            ),
             (
                 GROUPED,
                 &format!("{TOKEN}, i32[1] 1, i32[] 2, _, _, _, _, _, f32[] 1"),

@@ -51,7 +51,11 @@ impl<'a> Scoring<'a> {
             self.visible = Some(both(self.visible.take(), mask)?);
         } else {
             let mask = mask.cast(self.heads.q.dtype())?;
-            self.bias = Some(self.bias.take().map_or(Ok(mask.clone()), |bias| bias.add(&mask))?);
+            self.bias = Some(
+                self.bias
+                    .take()
+                    .map_or(Ok(mask.clone()), |bias| bias.add(&mask))?,
+            );
         }
         Ok(())
     }
@@ -79,7 +83,14 @@ impl<'a> Scoring<'a> {
         };
         if let Some(mask) = mask {
             let mask = mask.reshape([&vec![1; 4 - mask.rank()], &mask.shape()[..]].concat())?;
-            settings = settings.mask(&group(&mask, if mask.shape()[1] == 1 { 1 } else { k.shape()[1] })?);
+            settings = settings.mask(&group(
+                &mask,
+                if mask.shape()[1] == 1 {
+                    1
+                } else {
+                    k.shape()[1]
+                },
+            )?);
         }
         let v = v.cast(q.dtype())?.unsqueeze(2)?;
         ungroup(&group(q, k.shape()[1])?.attention(&k.unsqueeze(2)?, &v, &settings)?)
@@ -102,16 +113,24 @@ impl<'a> Scoring<'a> {
     /// The scores with their bias, and `hidden` for the keys that are not seen.
     pub(super) fn masked(&self, hidden: f32) -> Result<Tensor> {
         let scores = plus(&self.capped()?, self.bias.as_ref())?;
-        self.all_visible()?.map_or(Ok(scores.clone()), |visible| visible.select(&scores, hidden))
+        self.all_visible()?.map_or(Ok(scores.clone()), |visible| {
+            visible.select(&scores, hidden)
+        })
     }
 
     pub(super) fn weights(&self) -> Result<Tensor> {
         let scores = self.masked(f32::MIN)?;
-        let Some(sinks) = &self.sinks else { return scores.softmax(-1) };
+        let Some(sinks) = &self.sinks else {
+            return scores.softmax(-1);
+        };
         let [batch, heads, queries, keys] = self.heads.scores_shape();
-        let sinks =
-            sinks.cast(scores.dtype())?.reshape([heads, 1, 1])?.broadcast_to([batch, heads, queries, 1])?;
-        Tensor::concat(&[&scores, &sinks], -1)?.softmax(-1)?.slice(-1, ..keys)
+        let sinks = sinks
+            .cast(scores.dtype())?
+            .reshape([heads, 1, 1])?
+            .broadcast_to([batch, heads, queries, 1])?;
+        Tensor::concat(&[&scores, &sinks], -1)?
+            .softmax(-1)?
+            .slice(-1, ..keys)
     }
 
     pub(super) fn combine(&self, weights: &Tensor) -> Result<Tensor> {
@@ -125,8 +144,14 @@ impl<'a> Scoring<'a> {
             (None, Some(_)) => self.all_visible()?,
             (None, None) => None,
         };
-        let Some(seen) = seen else { return Ok(x.clone()) };
-        let seen = if seen.rank() == 0 { seen } else { seen.reduce(Reduction::Max, -1, true)? };
+        let Some(seen) = seen else {
+            return Ok(x.clone());
+        };
+        let seen = if seen.rank() == 0 {
+            seen
+        } else {
+            seen.reduce(Reduction::Max, -1, true)?
+        };
         seen.select(x, 0)
     }
 

@@ -16,8 +16,15 @@ pub(in crate::lower) struct Quantised {
 }
 
 impl Quantised {
-    pub(in crate::lower) fn new(codes: &Tensor, scale: &Tensor, zero: Option<&Tensor>) -> Result<Self> {
-        Ok(Self { centred: centre(codes, zero)?, scale: scale.cast(DType::F32)? })
+    pub(in crate::lower) fn new(
+        codes: &Tensor,
+        scale: &Tensor,
+        zero: Option<&Tensor>,
+    ) -> Result<Self> {
+        Ok(Self {
+            centred: centre(codes, zero)?,
+            scale: scale.cast(DType::F32)?,
+        })
     }
 
     /// Quantises floats to eight bits, by their range over the axes from `first_axis` on.
@@ -32,24 +39,41 @@ impl Quantised {
 
     /// The matrix product, as `f32`. Neither scale may vary along the axis that is summed.
     pub(in crate::lower) fn matmul(&self, other: &Self) -> Result<Tensor> {
-        self.centred.matmul(&other.centred)?.cast(DType::F32)?.mul(self.scale.mul(&other.scale)?)
+        self.centred
+            .matmul(&other.centred)?
+            .cast(DType::F32)?
+            .mul(self.scale.mul(&other.scale)?)
     }
 }
 
 pub(super) fn centre(codes: &Tensor, zero: Option<&Tensor>) -> Result<Tensor> {
-    let fits = codes.dtype().is_integer() && (codes.dtype().size() < 4 || codes.dtype() == DType::I32);
+    let fits =
+        codes.dtype().is_integer() && (codes.dtype().size() < 4 || codes.dtype() == DType::I32);
     ensure!(fits, "{} is not quantised", codes.ty());
     let wide = codes.cast(DType::I32)?;
     let Some(zero) = zero else { return Ok(wide) };
-    ensure!(zero.dtype() == codes.dtype(), "the zero point {} does not suit {}", zero.ty(), codes.ty());
+    ensure!(
+        zero.dtype() == codes.dtype(),
+        "the zero point {} does not suit {}",
+        zero.ty(),
+        codes.ty()
+    );
     let centred = wide.sub(zero.cast(DType::I32)?)?;
-    ensure!(centred.shape() == codes.shape(), "the zero point {} does not suit {}", zero.ty(), codes.ty());
+    ensure!(
+        centred.shape() == codes.shape(),
+        "the zero point {} does not suit {}",
+        zero.ty(),
+        codes.ty()
+    );
     Ok(centred)
 }
 
 /// The codes for `f32` multiples of the scale. Ties go to even before the shift, and the cast saturates.
 pub(super) fn encode(multiples: &Tensor, zero: &Tensor) -> Result<Tensor> {
-    multiples.round()?.add(zero.cast(DType::F32)?)?.cast(zero.dtype())
+    multiples
+        .round()?
+        .add(zero.cast(DType::F32)?)?
+        .cast(zero.dtype())
 }
 
 pub(super) fn quantize_linear(node: &Node) -> Result<Tensor> {
@@ -58,22 +82,34 @@ pub(super) fn quantize_linear(node: &Node) -> Result<Tensor> {
     let x = node.input(0)?;
     let (scale, zero) = parameters(node)?;
     let own_precision = Some(scale.dtype()).filter(|dtype| node.opset() >= 23 && dtype.is_float());
-    let precision = type_attribute(node, "precision")?.or(own_precision).unwrap_or(DType::F32);
+    let precision = type_attribute(node, "precision")?
+        .or(own_precision)
+        .unwrap_or(DType::F32);
     let rounded = |x: &Tensor| x.cast(precision)?.cast(DType::F32);
     let multiples = rounded(&rounded(x)?.div(rounded(&scale)?)?)?;
 
     let declared = type_attribute(node, "output_dtype")?;
-    let output = declared.or(zero.as_ref().map(Tensor::dtype)).unwrap_or(DType::U8);
+    let output = declared
+        .or(zero.as_ref().map(Tensor::dtype))
+        .unwrap_or(DType::U8);
     ensure!(output.is_integer(), "it cannot quantise to {output}");
-    let Some(zero) = zero else { return multiples.round()?.cast(output) };
-    ensure!(zero.dtype() == output, "the zero point is {}, but output_dtype is {output}", zero.dtype());
+    let Some(zero) = zero else {
+        return multiples.round()?.cast(output);
+    };
+    ensure!(
+        zero.dtype() == output,
+        "the zero point is {}, but output_dtype is {output}",
+        zero.dtype()
+    );
     encode(&multiples, &zero)
 }
 
 pub(super) fn dequantize_linear(node: &Node) -> Result<Tensor> {
     let (scale, zero) = parameters(node)?;
     let output = type_attribute(node, "output_dtype")?.unwrap_or(scale.dtype());
-    Quantised::new(node.input(0)?, &scale, zero.as_ref())?.floats()?.cast(output)
+    Quantised::new(node.input(0)?, &scale, zero.as_ref())?
+        .floats()?
+        .cast(output)
 }
 
 pub(super) fn dynamic_quantize_linear(node: &Node) -> Result<Vec<Tensor>> {
@@ -94,12 +130,16 @@ fn quantise_by_range(x: &Tensor, first_axis: isize) -> Result<[Tensor; 3]> {
 }
 
 fn type_attribute(node: &Node, name: &str) -> Result<Option<DType>> {
-    node.int(name)?.filter(|&code| code != 0).map(dtype).transpose()
+    node.int(name)?
+        .filter(|&code| code != 0)
+        .map(dtype)
+        .transpose()
 }
 
 /// The scale and the zero point, shaped to broadcast against input 0.
 fn parameters(node: &Node) -> Result<(Tensor, Option<Tensor>)> {
-    let (x, axis) = (node.input(0)?, node.axis()?.unwrap_or(1));
+    let x = node.input(0)?;
+    let axis = node.axis()?.unwrap_or(1);
     let block = size("block_size", node.int("block_size")?.unwrap_or(0))?;
     let spread = |name: &str, values: &Tensor| {
         if values.shape().elements() == 1 {
@@ -108,18 +148,29 @@ fn parameters(node: &Node) -> Result<(Tensor, Option<Tensor>)> {
         let axis = x.shape().axis(axis)?;
         let size = x.shape()[axis];
         if block == 0 {
-            shaped(name, values, &[size])?.reshape([vec![size], vec![1; x.rank() - axis - 1]].concat())
+            shaped(name, values, &[size])?
+                .reshape([vec![size], vec![1; x.rank() - axis - 1]].concat())
         } else {
-            repeat(shaped(name, values, &x.shape().with(axis, size.div_ceil(block)))?, axis, block, size)
+            repeat(
+                shaped(name, values, &x.shape().with(axis, size.div_ceil(block)))?,
+                axis,
+                block,
+                size,
+            )
         }
     };
-    let zero = node.optional_input(2).map(|zero| spread("the zero point", zero));
+    let zero = node
+        .optional_input(2)
+        .map(|zero| spread("the zero point", zero));
     Ok((spread("the scale", node.input(1)?)?, zero.transpose()?))
 }
 
 /// Repeats each entry along an axis for a block of `block` entries, up to `size` entries in all.
 pub(super) fn repeat(values: &Tensor, axis: usize, block: usize, size: usize) -> Result<Tensor> {
-    let (block, column) = (block.min(size), values.unsqueeze(axis as isize + 1)?);
+    let block = block.min(size);
+    let column = values.unsqueeze(axis as isize + 1)?;
     let blocks = column.broadcast_to(column.shape().with(axis + 1, block))?;
-    blocks.reshape(values.shape().with(axis, values.shape()[axis] * block))?.slice(axis as isize, ..size)
+    blocks
+        .reshape(values.shape().with(axis, values.shape()[axis] * block))?
+        .slice(axis as isize, ..size)
 }

@@ -10,10 +10,20 @@ use crate::lower::positions::filled;
 use crate::lower::{Node, pooling, reduction, softmax};
 
 pub(super) fn binary(node: &Node, function: Function) -> Result<Tensor> {
-    to_codes(node, 6, &Tensor::map(function, &[to_floats(node, 0)?.into(), to_floats(node, 3)?.into()])?)
+    to_codes(
+        node,
+        6,
+        &Tensor::map(
+            function,
+            &[to_floats(node, 0)?.into(), to_floats(node, 3)?.into()],
+        )?,
+    )
 }
 
-pub(super) fn unary(node: &Node, formula: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+pub(super) fn unary(
+    node: &Node,
+    formula: impl FnOnce(&Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
     to_codes(node, 3, &formula(&to_floats(node, 0)?)?)
 }
 
@@ -23,7 +33,9 @@ pub(super) fn leaky_relu(node: &Node) -> Result<Tensor> {
 
 pub(super) fn softmax(node: &Node) -> Result<Tensor> {
     let opset = required("opset", node.int("opset")?)?;
-    unary(node, |x| softmax::along_axis(node, x, opset, Tensor::softmax))
+    unary(node, |x| {
+        softmax::along_axis(node, x, opset, Tensor::softmax)
+    })
 }
 
 pub(super) fn average_pool(node: &Node) -> Result<Tensor> {
@@ -38,9 +50,18 @@ pub(super) fn global_average_pool(node: &Node) -> Result<Tensor> {
 
 /// The result's scale and zero point come first, and then the parts.
 pub(super) fn concat(node: &Node) -> Result<Tensor> {
-    let parts = (2..node.values().len()).step_by(3).map(|first| to_floats(node, first));
+    let parts = (2..node.values().len())
+        .step_by(3)
+        .map(|first| to_floats(node, first));
     let parts = parts.collect::<Result<Vec<_>>>()?;
-    to_codes(node, 0, &Tensor::concat(&parts.iter().collect::<Vec<_>>(), required("axis", node.axis()?)?)?)
+    to_codes(
+        node,
+        0,
+        &Tensor::concat(
+            &parts.iter().collect::<Vec<_>>(),
+            required("axis", node.axis()?)?,
+        )?,
+    )
 }
 
 /// Input `first` and the next two are codes, their scale, and perhaps a zero point.
@@ -51,7 +72,8 @@ fn to_floats(node: &Node, first: usize) -> Result<Tensor> {
 
 /// Input `first` is the scale. Without a zero point after it, the codes have the type of input 0.
 fn to_codes(node: &Node, first: usize, x: &Tensor) -> Result<Tensor> {
-    let zero =
-        node.optional_scalar(first + 1)?.map_or_else(|| filled(x, 0, node.input(0)?.dtype(), []), Ok)?;
+    let zero = node
+        .optional_scalar(first + 1)?
+        .map_or_else(|| filled(x, 0, node.input(0)?.dtype(), []), Ok)?;
     encode(&x.div(node.scalar(first)?.cast(DType::F32)?)?, &zero)
 }

@@ -14,26 +14,59 @@ use super::Table;
 pub(super) const OPERATORS: Table = &[
     ("ConvInteger", One(products::conv_integer)),
     ("DequantizeLinear", One(conversion::dequantize_linear)),
-    ("DynamicQuantizeLinear", Many(conversion::dynamic_quantize_linear)),
+    (
+        "DynamicQuantizeLinear",
+        Many(conversion::dynamic_quantize_linear),
+    ),
     ("MatMulInteger", One(products::matmul_integer)),
     ("QLinearConv", One(products::qlinear_conv)),
     ("QLinearMatMul", One(products::qlinear_matmul)),
     ("QuantizeLinear", One(conversion::quantize_linear)),
-    ("com.microsoft::DequantizeLinear", One(conversion::dequantize_linear)),
-    ("com.microsoft::DynamicQuantizeMatMul", One(products::dynamic_quantize_matmul)),
-    ("com.microsoft::GatherBlockQuantized", One(packed::gather_block_quantized)),
-    ("com.microsoft::MatMulIntegerToFloat", One(products::matmul_integer_to_float)),
+    (
+        "com.microsoft::DequantizeLinear",
+        One(conversion::dequantize_linear),
+    ),
+    (
+        "com.microsoft::DynamicQuantizeMatMul",
+        One(products::dynamic_quantize_matmul),
+    ),
+    (
+        "com.microsoft::GatherBlockQuantized",
+        One(packed::gather_block_quantized),
+    ),
+    (
+        "com.microsoft::MatMulIntegerToFloat",
+        One(products::matmul_integer_to_float),
+    ),
     ("com.microsoft::MatMulNBits", One(packed::matmul_n_bits)),
     ("com.microsoft::QGemm", One(products::qgemm)),
-    ("com.microsoft::QLinearAdd", One(|node| layers::binary(node, Function::Add))),
-    ("com.microsoft::QLinearAveragePool", One(layers::average_pool)),
+    (
+        "com.microsoft::QLinearAdd",
+        One(|node| layers::binary(node, Function::Add)),
+    ),
+    (
+        "com.microsoft::QLinearAveragePool",
+        One(layers::average_pool),
+    ),
     ("com.microsoft::QLinearConcat", One(layers::concat)),
-    ("com.microsoft::QLinearGlobalAveragePool", One(layers::global_average_pool)),
+    (
+        "com.microsoft::QLinearGlobalAveragePool",
+        One(layers::global_average_pool),
+    ),
     ("com.microsoft::QLinearLeakyRelu", One(layers::leaky_relu)),
-    ("com.microsoft::QLinearMul", One(|node| layers::binary(node, Function::Mul))),
-    ("com.microsoft::QLinearSigmoid", One(|node| layers::unary(node, Tensor::sigmoid))),
+    (
+        "com.microsoft::QLinearMul",
+        One(|node| layers::binary(node, Function::Mul)),
+    ),
+    (
+        "com.microsoft::QLinearSigmoid",
+        One(|node| layers::unary(node, Tensor::sigmoid)),
+    ),
     ("com.microsoft::QLinearSoftmax", One(layers::softmax)),
-    ("com.microsoft::QuantizeLinear", One(conversion::quantize_linear)),
+    (
+        "com.microsoft::QuantizeLinear",
+        One(conversion::quantize_linear),
+    ),
 ];
 
 #[cfg(test)]
@@ -43,14 +76,42 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
-            ("QuantizeLinear-10", "f32[4] 1 3 -inf 1e30, f32[1] 2, i8[1] 1", "i8[4] 1 3 -128 127"),
+            (
+                "QuantizeLinear-10",
+                "f32[4] 1 3 -inf 1e30, f32[1] 2, i8[1] 1",
+                "i8[4] 1 3 -128 127",
+            ),
             // The quotient is 401.4, which is 401.5 as an f16.
-            ("QuantizeLinear-23 output_dtype=5", "f16[] 1003.5, f16[] 2.5", "i16[] 402"),
-            ("QuantizeLinear-23 output_dtype=5 precision=1", "f16[] 1003.5, f16[] 2.5", "i16[] 401"),
-            ("DequantizeLinear-23 output_dtype=10", "u8[2] 0 255, f32[] 0.5, u8[] 255", "f16[2] -127.5 0"),
-            ("DequantizeLinear-21 axis=0 block_size=99", "i8[2] 1 2, f32[1] 3", "f32[2] 3 6"),
-            ("DynamicQuantizeLinear-11", "f32[0]", "u8[0], f32[] 1, u8[] 0"),
-            ("MatMulInteger-10", "u8[2,1] 5 5, i8[1,2] 1 -2, u8[2] 1 7", "i32[2,2] 4 -8 -2 4"),
+            (
+                "QuantizeLinear-23 output_dtype=5",
+                "f16[] 1003.5, f16[] 2.5",
+                "i16[] 402",
+            ),
+            (
+                "QuantizeLinear-23 output_dtype=5 precision=1",
+                "f16[] 1003.5, f16[] 2.5",
+                "i16[] 401",
+            ),
+            (
+                "DequantizeLinear-23 output_dtype=10",
+                "u8[2] 0 255, f32[] 0.5, u8[] 255",
+                "f16[2] -127.5 0",
+            ),
+            (
+                "DequantizeLinear-21 axis=0 block_size=99",
+                "i8[2] 1 2, f32[1] 3",
+                "f32[2] 3 6",
+            ),
+            (
+                "DynamicQuantizeLinear-11",
+                "f32[0]",
+                "u8[0], f32[] 1, u8[] 0",
+            ),
+            (
+                "MatMulInteger-10",
+                "u8[2,1] 5 5, i8[1,2] 1 -2, u8[2] 1 7",
+                "i32[2,2] 4 -8 -2 4",
+            ),
             (
                 "ConvInteger-10 pads=[1,0]",
                 "u8[1,1,1] 5, u8[2,1,2] 9 3 9 3, u8[] 1, u8[2] 0 1",
@@ -62,12 +123,36 @@ mod tests {
     #[test]
     fn errors() {
         assert_errors(&[
-            ("QuantizeLinear-13", "f32[1,2] 1 2, f32[3] 1 2 3", "is f32[3], but must have the shape [2]"),
-            ("QuantizeLinear-21 output_dtype=3", "f32[] 1, f32[] 1, u8[] 0", "is u8, but output_dtype is i8"),
-            ("QuantizeLinear-21 output_dtype=22", "f32[] 1, f32[] 1", "is not supported"),
-            ("DequantizeLinear-21 axis=0 block_size=2", "i8[3] 1 2 3, f32[3] 1 2 3", "the shape [2]"),
-            ("MatMulInteger-10", "f32[1,1] 1, u8[1,1] 1", "f32[1, 1] is not quantised"),
-            ("com.microsoft::MatMulNBits-21 bits=3", "f32[1] 1", "bits = 3 is not supported"),
+            (
+                "QuantizeLinear-13",
+                "f32[1,2] 1 2, f32[3] 1 2 3",
+                "is f32[3], but must have the shape [2]",
+            ),
+            (
+                "QuantizeLinear-21 output_dtype=3",
+                "f32[] 1, f32[] 1, u8[] 0",
+                "is u8, but output_dtype is i8",
+            ),
+            (
+                "QuantizeLinear-21 output_dtype=22",
+                "f32[] 1, f32[] 1",
+                "is not supported",
+            ),
+            (
+                "DequantizeLinear-21 axis=0 block_size=2",
+                "i8[3] 1 2 3, f32[3] 1 2 3",
+                "the shape [2]",
+            ),
+            (
+                "MatMulInteger-10",
+                "f32[1,1] 1, u8[1,1] 1",
+                "f32[1, 1] is not quantised",
+            ),
+            (
+                "com.microsoft::MatMulNBits-21 bits=3",
+                "f32[1] 1",
+                "bits = 3 is not supported",
+            ),
         ]);
     }
 }

@@ -16,18 +16,35 @@ impl Activations {
     /// `defaults` names one activation for each role.
     pub(super) fn new(node: &Node, directions: usize, defaults: &[&str]) -> Result<Self> {
         let roles = defaults.len();
-        let given = node.texts("activations")?.map(|names| names.iter().map(String::as_str).collect());
+        let given = node
+            .texts("activations")?
+            .map(|names| names.iter().map(String::as_str).collect());
         let names: Vec<_> = given.unwrap_or_else(|| defaults.repeat(directions));
         // RNN's default names both directions, and files repeat it for a layer that has one.
         let suits = [roles * directions, roles * 2].contains(&names.len());
-        ensure!(suits, "it has {} activations, but takes {}", names.len(), roles * directions);
+        ensure!(
+            suits,
+            "it has {} activations, but takes {}",
+            names.len(),
+            roles * directions
+        );
 
-        let list = |name| node.floats(name).map(|factors| factors.unwrap_or_default().iter().copied());
+        let list = |name| {
+            node.floats(name)
+                .map(|factors| factors.unwrap_or_default().iter().copied())
+        };
         let mut factors = [list("activation_alpha")?, list("activation_beta")?];
-        let all = names.iter().map(|name| Activation::new(name, |index| factors[index].next()));
+        let all = names
+            .iter()
+            .map(|name| Activation::new(name, |index| factors[index].next()));
         let all = all.collect::<Result<Vec<_>>>()?;
-        let roles = (0..roles).map(|role| [all[role], all[(directions - 1) * roles + role]]).collect();
-        Ok(Self { roles, clip: node.float("clip")? })
+        let roles = (0..roles)
+            .map(|role| [all[role], all[(directions - 1) * roles + role]])
+            .collect();
+        Ok(Self {
+            roles,
+            clip: node.float("clip")?,
+        })
     }
 
     /// Applies a role's activation to `[directions, ...]`.
@@ -36,7 +53,13 @@ impl Activations {
         if first == last {
             return first.apply(x);
         }
-        Tensor::concat(&[&first.apply(&x.slice(0, ..1)?)?, &last.apply(&x.slice(0, 1..)?)?], 0)
+        Tensor::concat(
+            &[
+                &first.apply(&x.slice(0, ..1)?)?,
+                &last.apply(&x.slice(0, 1..)?)?,
+            ],
+            0,
+        )
     }
 
     /// Like [`Activations::apply`], for the sum that enters a gate, which is what the layer clips.

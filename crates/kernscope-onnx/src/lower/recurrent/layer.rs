@@ -28,15 +28,38 @@ pub(super) struct Layer<'a, 'n> {
 impl<'a, 'n> Layer<'a, 'n> {
     pub(super) fn new(node: &'a Node<'n>, gates: usize, hidden: usize) -> Result<Self> {
         let declared = node.int("hidden_size")?.unwrap_or(hidden as i64);
-        ensure!(declared == hidden as i64, "hidden_size is {declared}, but the weights have {hidden}");
-        let ways = [("forward", (1, false)), ("reverse", (1, true)), ("bidirectional", (2, true))];
+        ensure!(
+            declared == hidden as i64,
+            "hidden_size is {declared}, but the weights have {hidden}"
+        );
+        let ways = [
+            ("forward", (1, false)),
+            ("reverse", (1, true)),
+            ("bidirectional", (2, true)),
+        ];
         let (directions, reverses) = node.choice("direction", &ways)?;
         let batch_first = node.flag("layout")?.unwrap_or(false);
-        let x = if batch_first { node.input(0)?.transpose(0, 1)? } else { node.input(0)?.clone() };
+        let x = if batch_first {
+            node.input(0)?.transpose(0, 1)?
+        } else {
+            node.input(0)?.clone()
+        };
         let [steps, batch, features] = dims("X", &x)?;
         check_steps(steps)?;
-        let x = x.cast(x.dtype().arithmetic())?.reshape([steps * batch, features])?;
-        Ok(Self { node, x, directions, hidden, gates, steps, batch, reverses, batch_first })
+        let x = x
+            .cast(x.dtype().arithmetic())?
+            .reshape([steps * batch, features])?;
+        Ok(Self {
+            node,
+            x,
+            directions,
+            hidden,
+            gates,
+            steps,
+            batch,
+            reverses,
+            batch_first,
+        })
     }
 
     /// The part of the last axis that belongs to one gate.
@@ -46,20 +69,26 @@ impl<'a, 'n> Layer<'a, 'n> {
 
     /// An optional input with a row of `parts` gates for each direction, shaped to broadcast over a batch.
     pub(super) fn row(&self, name: &str, index: usize, parts: usize) -> Result<Option<Tensor>> {
-        let Some(rows) = self.node.optional_input(index) else { return Ok(None) };
+        let Some(rows) = self.node.optional_input(index) else {
+            return Ok(None);
+        };
         let rows = shaped(name, rows, &[self.directions, parts * self.hidden])?;
         rows.cast(self.x.dtype())?.unsqueeze(1).map(Some)
     }
 
     /// The bias of the input and that of the state.
     pub(super) fn biases(&self) -> Result<Option<(Tensor, Tensor)>> {
-        let Some(both) = self.row("B", 3, 2 * self.gates)? else { return Ok(None) };
+        let Some(both) = self.row("B", 3, 2 * self.gates)? else {
+            return Ok(None);
+        };
         let width = self.gates * self.hidden;
         Ok(Some((both.slice(2, ..width)?, both.slice(2, width..)?)))
     }
 
     pub(super) fn summed_bias(&self) -> Result<Option<Tensor>> {
-        self.biases()?.map(|(input, state)| input.add(state)).transpose()
+        self.biases()?
+            .map(|(input, state)| input.add(state))
+            .transpose()
     }
 
     /// Runs `cell` on each step of `[directions, steps × batch, gates × hidden]` and on the states before
@@ -69,10 +98,18 @@ impl<'a, 'n> Layer<'a, 'n> {
         inputs: &Tensor,
         cell: impl Fn(&Tensor, &[Tensor; STATES]) -> Result<[Tensor; STATES]>,
     ) -> Result<Vec<Tensor>> {
-        let inputs = inputs.reshape([self.directions, self.steps, self.batch, self.gates * self.hidden])?;
+        let inputs = inputs.reshape([
+            self.directions,
+            self.steps,
+            self.batch,
+            self.gates * self.hidden,
+        ])?;
         let inputs = self.turn(&inputs.transpose(0, 1)?)?;
         let (lengths, within) = self.lengths()?.unzip();
-        let active = within.as_ref().map(|within| self.turn(within)).transpose()?;
+        let active = within
+            .as_ref()
+            .map(|within| self.turn(within))
+            .transpose()?;
 
         let mut states = self.initial_states()?;
         // An empty start gives the history its shape, even if there are no steps.
@@ -83,15 +120,22 @@ impl<'a, 'n> Layer<'a, 'n> {
             // Past its end a sequence keeps its state, so in reverse it starts from its own last step.
             let active = active.as_ref().map(at_step).transpose()?;
             for (state, next) in states.iter_mut().zip(next) {
-                *state = active.as_ref().map_or(Ok(next.clone()), |active| active.select(&next, &*state))?;
+                *state = active
+                    .as_ref()
+                    .map_or(Ok(next.clone()), |active| active.select(&next, &*state))?;
             }
             history.push(states[0].unsqueeze(0)?);
         }
 
         let history = self.turn(&Tensor::concat(&history.iter().collect::<Vec<_>>(), 0)?)?;
         let started = lengths.map(|lengths| lengths.gt(0)).transpose()?;
-        let finals = states.iter().map(|state| self.output(state, started.as_ref(), &[1, 0, 2]));
-        [self.output(&history, within.as_ref(), &[2, 0, 1, 3])].into_iter().chain(finals).collect()
+        let finals = states
+            .iter()
+            .map(|state| self.output(state, started.as_ref(), &[1, 0, 2]));
+        [self.output(&history, within.as_ref(), &[2, 0, 1, 3])]
+            .into_iter()
+            .chain(finals)
+            .collect()
     }
 
     /// Converts `[steps, directions, ...]` between the order of time and the order in which steps are run.
@@ -106,11 +150,16 @@ impl<'a, 'n> Layer<'a, 'n> {
 
     /// The lengths as `[batch, 1]`, and where `[steps, directions, batch, 1]` lies within them.
     fn lengths(&self) -> Result<Option<(Tensor, Tensor)>> {
-        let Some(lengths) = self.node.optional_input(4) else { return Ok(None) };
+        let Some(lengths) = self.node.optional_input(4) else {
+            return Ok(None);
+        };
         let lengths = shaped("sequence_lens", lengths, &[self.batch])?;
         let lengths = below(lengths, self.steps + 1)?.unsqueeze(1)?;
         let steps = positions(&self.x, self.steps, DType::I32)?.reshape([self.steps, 1, 1, 1])?;
-        let within = steps.lt(&lengths)?.broadcast_to([self.steps, self.directions, self.batch, 1])?;
+        let within =
+            steps
+                .lt(&lengths)?
+                .broadcast_to([self.steps, self.directions, self.batch, 1])?;
         Ok(Some((lengths, within)))
     }
 
@@ -119,8 +168,14 @@ impl<'a, 'n> Layer<'a, 'n> {
         let zeros = filled(&self.x, 0, self.x.dtype(), shape)?;
         let mut states = std::array::from_fn(|_| zeros.clone());
         for (index, state) in states.iter_mut().enumerate() {
-            let Some(given) = self.node.optional_input(INITIAL_STATES + index) else { continue };
-            let given = if self.batch_first { given.transpose(0, 1)? } else { given.clone() };
+            let Some(given) = self.node.optional_input(INITIAL_STATES + index) else {
+                continue;
+            };
+            let given = if self.batch_first {
+                given.transpose(0, 1)?
+            } else {
+                given.clone()
+            };
             *state = shaped("an initial state", &given, &shape)?.cast(self.x.dtype())?;
         }
         Ok(states)
@@ -128,7 +183,13 @@ impl<'a, 'n> Layer<'a, 'n> {
 
     /// An output in the node's type and layout, with zeros where it is not `valid`.
     fn output(&self, x: &Tensor, valid: Option<&Tensor>, batch_first: &[usize]) -> Result<Tensor> {
-        let x = valid.map_or(Ok(x.clone()), |valid| valid.select(x, 0))?.cast(self.node.input(0)?.dtype())?;
-        if self.batch_first { x.permute(batch_first) } else { Ok(x) }
+        let x = valid
+            .map_or(Ok(x.clone()), |valid| valid.select(x, 0))?
+            .cast(self.node.input(0)?.dtype())?;
+        if self.batch_first {
+            x.permute(batch_first)
+        } else {
+            Ok(x)
+        }
     }
 }

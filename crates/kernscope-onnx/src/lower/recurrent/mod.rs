@@ -21,18 +21,31 @@ pub(super) const OPERATORS: Table = &[
     ("GRU", Many(gru)),
     ("LSTM", Many(lstm)),
     ("RNN", Many(rnn)),
-    ("com.microsoft::DynamicQuantizeLSTM", Many(dynamic_quantize_lstm)),
+    (
+        "com.microsoft::DynamicQuantizeLSTM",
+        Many(dynamic_quantize_lstm),
+    ),
 ];
 
 /// Reads a layer with `gates` gates, and its weights for the input and for the state as right operands.
-fn with_float_weights<'a, 'n>(node: &'a Node<'n>, gates: usize) -> Result<(Layer<'a, 'n>, [Tensor; 2])> {
+fn with_float_weights<'a, 'n>(
+    node: &'a Node<'n>,
+    gates: usize,
+) -> Result<(Layer<'a, 'n>, [Tensor; 2])> {
     let [_, _, hidden] = dims("R", node.input(2)?)?;
     let layer = Layer::new(node, gates, hidden)?;
     let weights = |name, index, depth| {
-        let weights = shaped(name, node.input(index)?, &[layer.directions, gates * hidden, depth])?;
+        let weights = shaped(
+            name,
+            node.input(index)?,
+            &[layer.directions, gates * hidden, depth],
+        )?;
         weights.cast(layer.x.dtype())?.transpose(1, 2)
     };
-    let weights = [weights("W", 1, layer.x.shape()[1])?, weights("R", 2, hidden)?];
+    let weights = [
+        weights("W", 1, layer.x.shape()[1])?,
+        weights("R", 2, hidden)?,
+    ];
     Ok((layer, weights))
 }
 
@@ -40,7 +53,9 @@ fn rnn(node: &Node) -> Result<Vec<Tensor>> {
     let (layer, [w, r]) = with_float_weights(node, 1)?;
     let activations = Activations::new(node, layer.directions, &["Tanh"])?;
     let inputs = plus(&layer.x.matmul(&w)?, layer.summed_bias()?.as_ref())?;
-    layer.run(&inputs, |input, [h]| Ok([activations.gate(0, &h.matmul(&r)?.add(input)?)?]))
+    layer.run(&inputs, |input, [h]| {
+        Ok([activations.gate(0, &h.matmul(&r)?.add(input)?)?])
+    })
 }
 
 fn gru(node: &Node) -> Result<Vec<Tensor>> {
@@ -48,14 +63,27 @@ fn gru(node: &Node) -> Result<Vec<Tensor>> {
     let activations = Activations::new(node, layer.directions, &["Sigmoid", "Tanh"])?;
     let resets_product = node.flag("linear_before_reset")?.unwrap_or(false);
     // The state's bias cannot join the input's if the reset gate multiplies it.
-    let (input_bias, state_bias) =
-        if resets_product { layer.biases()?.unzip() } else { (layer.summed_bias()?, None) };
+    let (input_bias, state_bias) = if resets_product {
+        layer.biases()?.unzip()
+    } else {
+        (layer.summed_bias()?, None)
+    };
     let inputs = plus(&layer.x.matmul(&w)?, input_bias.as_ref())?;
-    let first = if resets_product { r.clone() } else { r.slice(2, ..2 * layer.hidden)? };
+    let first = if resets_product {
+        r.clone()
+    } else {
+        r.slice(2, ..2 * layer.hidden)?
+    };
     layer.run(&inputs, |input, [h]| {
         let product = plus(&h.matmul(&first)?, state_bias.as_ref())?;
-        let gate = |gate| activations.gate(0, &layer.part(input, gate)?.add(layer.part(&product, gate)?)?);
-        let (update, reset) = (gate(0)?, gate(1)?);
+        let gate = |gate| {
+            activations.gate(
+                0,
+                &layer.part(input, gate)?.add(layer.part(&product, gate)?)?,
+            )
+        };
+        let update = gate(0)?;
+        let reset = gate(1)?;
         let recalled = if resets_product {
             reset.mul(layer.part(&product, 2)?)?
         } else {
@@ -77,15 +105,26 @@ fn dynamic_quantize_lstm(node: &Node) -> Result<Vec<Tensor>> {
     let layer = Layer::new(node, 4, hidden)?;
     let parameter = |index| {
         let values = node.input(index)?;
-        values.reshape([layer.directions, 1, if values.rank() == 2 { 4 * hidden } else { 1 }])
+        values.reshape([
+            layer.directions,
+            1,
+            if values.rank() == 2 { 4 * hidden } else { 1 },
+        ])
     };
     let weights = |name, index, depth, scale| {
-        let codes = shaped(name, node.input(index)?, &[layer.directions, depth, 4 * hidden])?;
+        let codes = shaped(
+            name,
+            node.input(index)?,
+            &[layer.directions, depth, 4 * hidden],
+        )?;
         Quantised::new(codes, &parameter(scale)?, Some(&parameter(scale + 1)?))
     };
-    let (w, r) = (weights("W", 1, layer.x.shape()[1], 8)?, weights("R", 2, hidden, 10)?);
+    let w = weights("W", 1, layer.x.shape()[1], 8)?;
+    let r = weights("R", 2, hidden, 10)?;
     let inputs = Quantised::dynamic(&layer.x, 0)?.matmul(&w)?;
-    run_lstm(node, &layer, &inputs, |h| Quantised::dynamic(h, 1)?.matmul(&r))
+    run_lstm(node, &layer, &inputs, |h| {
+        Quantised::dynamic(h, 1)?.matmul(&r)
+    })
 }
 
 /// `inputs` is the input times its weights, and `recur` multiplies a state by its own.
@@ -102,17 +141,31 @@ fn run_lstm(
     let activations = Activations::new(node, layer.directions, &["Sigmoid", "Tanh", "Tanh"])?;
     let coupled = node.flag("input_forget")?.unwrap_or(false);
     let peepholes = layer.row("P", 7, 3)?;
-    layer.run(&plus(inputs, layer.summed_bias()?.as_ref())?, |input, [h, c]| {
-        let sums = recur(h)?.add(input)?;
-        let gate = |gate, cell: &Tensor| {
-            let peek = peepholes.as_ref().map(|weights| layer.part(weights, gate)?.mul(cell));
-            activations.gate(0, &plus(&layer.part(&sums, gate)?, peek.transpose()?.as_ref())?)
-        };
-        let admitted = gate(INPUT, c)?;
-        let kept = if coupled { 1.0 - &admitted } else { gate(FORGET, c) }?;
-        let c = kept.mul(c)?.add(admitted.mul(activations.gate(1, &layer.part(&sums, CELL)?)?)?)?;
-        Ok([gate(OUTPUT, &c)?.mul(activations.apply(2, &c)?)?, c])
-    })
+    layer.run(
+        &plus(inputs, layer.summed_bias()?.as_ref())?,
+        |input, [h, c]| {
+            let sums = recur(h)?.add(input)?;
+            let gate = |gate, cell: &Tensor| {
+                let peek = peepholes
+                    .as_ref()
+                    .map(|weights| layer.part(weights, gate)?.mul(cell));
+                activations.gate(
+                    0,
+                    &plus(&layer.part(&sums, gate)?, peek.transpose()?.as_ref())?,
+                )
+            };
+            let admitted = gate(INPUT, c)?;
+            let kept = if coupled {
+                1.0 - &admitted
+            } else {
+                gate(FORGET, c)
+            }?;
+            let c = kept
+                .mul(c)?
+                .add(admitted.mul(activations.gate(1, &layer.part(&sums, CELL)?)?)?)?;
+            Ok([gate(OUTPUT, &c)?.mul(activations.apply(2, &c)?)?, c])
+        },
+    )
 }
 
 #[cfg(test)]
@@ -128,7 +181,11 @@ mod tests {
                 &format!("f16[2,2,1] 99 -99 -99 99, {WEIGHTS}, _, i32[2] 2 1"),
                 "f16[2,2,1,1] 1 -1 -1 0, f16[2,1,1] 1 -1",
             ),
-            ("RNN-7", &format!("f16[0,1,1], {WEIGHTS}, _, _, f16[1,1,1] 3"), "f16[0,1,1,1], f16[1,1,1] 3"),
+            (
+                "RNN-7",
+                &format!("f16[0,1,1], {WEIGHTS}, _, _, f16[1,1,1] 3"),
+                "f16[0,1,1,1], f16[1,1,1] 3",
+            ),
         ]);
     }
 
@@ -136,12 +193,32 @@ mod tests {
     fn errors() {
         const LAYER: &str = "f32[1,1,1] 1, f32[1,1,1] 1, f32[1,1,1] 1";
         assert_errors(&[
-            ("LSTM-14", LAYER, "W is f32[1, 1, 1], but must have the shape [1, 4, 1]"),
-            ("RNN-14 hidden_size=2", LAYER, "hidden_size is 2, but the weights have 1"),
+            (
+                "LSTM-14",
+                LAYER,
+                "W is f32[1, 1, 1], but must have the shape [1, 4, 1]",
+            ),
+            (
+                "RNN-14 hidden_size=2",
+                LAYER,
+                "hidden_size is 2, but the weights have 1",
+            ),
             ("RNN-14 direction=up", LAYER, "direction = 'up' is not"),
-            ("RNN-14", &format!("{LAYER}, _, i32[1] 2"), "index 2 is out of range"),
-            ("RNN-14", &format!("{LAYER}, _, i32[1] -1"), "is out of range"),
-            ("RNN-14", "f32[999999999,0,1], f32[1,1,1] 1, f32[1,1,1] 1", "999999999 steps is not supported"),
+            (
+                "RNN-14",
+                &format!("{LAYER}, _, i32[1] 2"),
+                "index 2 is out of range",
+            ),
+            (
+                "RNN-14",
+                &format!("{LAYER}, _, i32[1] -1"),
+                "is out of range",
+            ),
+            (
+                "RNN-14",
+                "f32[999999999,0,1], f32[1,1,1] 1, f32[1,1,1] 1",
+                "999999999 steps is not supported",
+            ),
         ]);
     }
 }

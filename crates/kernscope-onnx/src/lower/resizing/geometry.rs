@@ -31,7 +31,14 @@ impl Transform {
             ("half_pixel", Self::HalfPixel),
             ("half_pixel_symmetric", Self::Symmetric),
             ("pytorch_half_pixel", Self::PyTorch),
-            ("align_corners", if node.opset() < 19 { Self::AlignCorners } else { Self::AlignExtent }),
+            (
+                "align_corners",
+                if node.opset() < 19 {
+                    Self::AlignCorners
+                } else {
+                    Self::AlignExtent
+                },
+            ),
             ("asymmetric", Self::Asymmetric),
             ("tf_half_pixel_for_nn", Self::PixelCentre),
             ("tf_crop_and_resize", Self::Crop),
@@ -60,8 +67,11 @@ impl Stretch {
     /// One for each axis that the node names.
     pub(super) fn all_of(node: &Node, transform: Transform) -> Result<Vec<Self>> {
         let axes = axes(node)?;
-        let policies =
-            [("stretch", None), ("not_larger", Some(f32::min as Pick)), ("not_smaller", Some(f32::max))];
+        let policies = [
+            ("stretch", None),
+            ("not_larger", Some(f32::min as Pick)),
+            ("not_smaller", Some(f32::max)),
+        ];
         let policy = node.choice("keep_aspect_ratio_policy", &policies)?;
         let lengths = node.optional_input_ints(3)?.unwrap_or_default();
         let mut stretches = match (&scales(node)?[..], &lengths[..]) {
@@ -75,12 +85,22 @@ impl Stretch {
                 axes.len()
             ),
         };
-        if let Some(roi) = node.optional_input(1).filter(|_| transform == Transform::Crop) {
+        if let Some(roi) = node
+            .optional_input(1)
+            .filter(|_| transform == Transform::Crop)
+        {
             let count = axes.len();
-            ensure!(*roi.shape() == [2 * count], "roi is {}, not the two ends of {count} axes", roi.ty());
+            ensure!(
+                *roi.shape() == [2 * count],
+                "roi is {}, not the two ends of {count} axes",
+                roi.ty()
+            );
             let roi = roi.cast(DType::F32)?;
             for (at, stretch) in stretches.iter_mut().enumerate() {
-                stretch.crop = Some([roi.slice(0, at..=at)?, roi.slice(0, count + at..=count + at)?]);
+                stretch.crop = Some([
+                    roi.slice(0, at..=at)?,
+                    roi.slice(0, count + at..=count + at)?,
+                ]);
             }
         }
         Ok(stretches)
@@ -97,16 +117,27 @@ impl Stretch {
 
     /// The coordinate of each element of the result.
     pub(super) fn coordinates(&self, node: &Node, transform: Transform) -> Result<Tensor> {
-        let whole = tabulate(node, DType::F32, [self.to], |at| self.coordinate(transform, at as f32).into())?;
-        let Some([start, end]) = &self.crop else { return Ok(whole) };
-        whole.mul(end.sub(start)?)?.add(start.mul((self.from - 1) as f64)?)
+        let whole = tabulate(node, DType::F32, [self.to], |at| {
+            self.coordinate(transform, at as f32).into()
+        })?;
+        let Some([start, end]) = &self.crop else {
+            return Ok(whole);
+        };
+        whole
+            .mul(end.sub(start)?)?
+            .add(start.mul((self.from - 1) as f64)?)
     }
 
     fn coordinate(&self, transform: Transform, at: f32) -> f32 {
-        let (from, to) = (self.from as f32, self.to as f32);
+        let from = self.from as f32;
+        let to = self.to as f32;
         let centre = (at + 0.5) / self.scale;
         match transform {
-            Transform::PyTorch | Transform::AlignCorners | Transform::AlignExtent if self.to == 1 => 0.0,
+            Transform::PyTorch | Transform::AlignCorners | Transform::AlignExtent
+                if self.to == 1 =>
+            {
+                0.0
+            }
             Transform::Crop if self.to == 1 => (from - 1.0) / 2.0,
             Transform::HalfPixel | Transform::PyTorch => centre - 0.5,
             Transform::Symmetric => {
@@ -129,10 +160,16 @@ type Pick = fn(f32, f32) -> f32;
 fn axes(node: &Node) -> Result<Vec<(usize, usize)>> {
     let shape = node.input(0)?.shape();
     let axes: Vec<_> = match node.ints("axes")? {
-        Some(axes) => axes.iter().map(|&axis| shape.axis(axis as isize)).collect::<Result<_>>()?,
+        Some(axes) => axes
+            .iter()
+            .map(|&axis| shape.axis(axis as isize))
+            .collect::<Result<_>>()?,
         None => (0..shape.rank()).collect(),
     };
-    ensure!((0..axes.len()).all(|at| !axes[..at].contains(&axes[at])), "the axes {axes:?} repeat");
+    ensure!(
+        (0..axes.len()).all(|at| !axes[..at].contains(&axes[at])),
+        "the axes {axes:?} repeat"
+    );
     Ok(axes.into_iter().map(|axis| (axis, shape[axis])).collect())
 }
 
@@ -141,7 +178,9 @@ fn scales(node: &Node) -> Result<Vec<f32>> {
     match node.opset() {
         ..9 => Ok(required("scales", node.floats("scales")?)?.to_vec()),
         9..11 => node.input(1)?.to_vec(),
-        _ => node.optional_input(2).map_or(Ok(Vec::new()), Tensor::to_vec),
+        _ => node
+            .optional_input(2)
+            .map_or(Ok(Vec::new()), Tensor::to_vec),
     }
 }
 
@@ -151,20 +190,48 @@ fn by_scales(axes: &[(usize, usize)], scales: &[f32]) -> Result<Vec<Stretch>> {
     ensure!(usable, "the scales {scales:?} must be positive and finite");
     let stretch = |(&(axis, from), &scale): (&(usize, usize), &f32)| {
         let extent = from as f32 * scale;
-        let to = if scale.fract() == 0.0 { from.saturating_mul(scale as usize) } else { extent as usize };
-        Stretch { axis, from, to, scale, extent, crop: None }
+        let to = if scale.fract() == 0.0 {
+            from.saturating_mul(scale as usize)
+        } else {
+            extent as usize
+        };
+        Stretch {
+            axis,
+            from,
+            to,
+            scale,
+            extent,
+            crop: None,
+        }
     };
     Ok(axes.iter().zip(scales).map(stretch).collect())
 }
 
 /// With a policy, all axes take the one scale that it picks.
 fn by_lengths(axes: &[(usize, usize)], lengths: &[usize], policy: Option<Pick>) -> Vec<Stretch> {
-    let ratio = |from: usize, to: usize| if from == to { 1.0 } else { to as f32 / from as f32 };
-    let pairs = || axes.iter().zip(lengths).map(|(&(axis, from), &to)| (axis, from, to));
+    let ratio = |from: usize, to: usize| {
+        if from == to {
+            1.0
+        } else {
+            to as f32 / from as f32
+        }
+    };
+    let pairs = || {
+        axes.iter()
+            .zip(lengths)
+            .map(|(&(axis, from), &to)| (axis, from, to))
+    };
     let shared = policy.and_then(|pick| pairs().map(|(_, from, to)| ratio(from, to)).reduce(pick));
     let stretch = |(axis, from, to)| {
         let to = shared.map_or(to, |scale| (scale * from as f32).round() as usize);
-        Stretch { axis, from, to, scale: shared.unwrap_or(ratio(from, to)), extent: to as f32, crop: None }
+        Stretch {
+            axis,
+            from,
+            to,
+            scale: shared.unwrap_or(ratio(from, to)),
+            extent: to as f32,
+            crop: None,
+        }
     };
     pairs().map(stretch).collect()
 }

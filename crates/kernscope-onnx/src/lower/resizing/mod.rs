@@ -30,60 +30,99 @@ enum Rounding {
 #[derive(Clone, Copy)]
 enum Method {
     Nearest(Rounding),
-    Blend { filter: Filter, antialias: bool, exclude_outside: bool },
+    Blend {
+        filter: Filter,
+        antialias: bool,
+        exclude_outside: bool,
+    },
 }
 
 fn resize(node: &Node) -> Result<Tensor> {
-    let (x, transform, method) = (node.input(0)?, Transform::of(node)?, Method::of(node)?);
+    let x = node.input(0)?;
+    let transform = Transform::of(node)?;
+    let method = Method::of(node)?;
     let fill = node.float("extrapolation_value")?.unwrap_or(0.0);
     let mut stretches = Stretch::all_of(node, transform)?;
-    let shape = stretches.iter().fold(x.shape().clone(), |shape, axis| shape.with(axis.axis, axis.to));
+    let shape = stretches.iter().fold(x.shape().clone(), |shape, axis| {
+        shape.with(axis.axis, axis.to)
+    });
     shape.check()?;
     if shape.elements() == 0 {
         return x.slice(0, ..0)?.reshape(shape);
     }
-    ensure!(x.shape().elements() > 0, "{} has no elements to resize to {shape}", x.ty());
+    ensure!(
+        x.shape().elements() > 0,
+        "{} has no elements to resize to {shape}",
+        x.ty()
+    );
     stretches.retain(|stretch| !stretch.is_identity());
-    if stretches.iter().all(|stretch| method.repeats(transform, stretch)) {
+    if stretches
+        .iter()
+        .all(|stretch| method.repeats(transform, stretch))
+    {
         return repeat(x, &shape);
     }
     // Axes that shrink go first. Among equals the innermost does, since it is the dearest to gather along.
     stretches.sort_by(|a, b| a.scale.total_cmp(&b.scale).then(b.axis.cmp(&a.axis)));
-    let (mut y, mut crops) = (x.clone(), Vec::new());
+    let mut y = x.clone();
+    let mut crops = Vec::new();
     for stretch in &stretches {
         let coordinates = stretch.coordinates(node, transform)?;
         y = method.sample(node, &y, stretch, &coordinates)?;
         crops.extend(stretch.is_cropped().then_some((stretch, coordinates)));
     }
-    crops.iter().try_fold(narrow(&y, x.dtype())?, |y, (stretch, coordinates)| {
-        let outside = coordinates.lt(0.0)?.or(coordinates.gt((stretch.from - 1) as f64)?)?;
-        let outside = outside.reshape(Shape::from(vec![1; y.rank()]).with(stretch.axis, stretch.to))?;
-        outside.select(Scalar::from(fill).cast(y.dtype()), y)
-    })
+    crops
+        .iter()
+        .try_fold(narrow(&y, x.dtype())?, |y, (stretch, coordinates)| {
+            let outside = coordinates
+                .lt(0.0)?
+                .or(coordinates.gt((stretch.from - 1) as f64)?)?;
+            let outside =
+                outside.reshape(Shape::from(vec![1; y.rank()]).with(stretch.axis, stretch.to))?;
+            outside.select(Scalar::from(fill).cast(y.dtype()), y)
+        })
 }
 
 /// Repeats each element a whole number of times along each axis, in one copy.
 fn repeat(x: &Tensor, shape: &Shape) -> Result<Tensor> {
     let pairs = || x.shape().iter().zip(shape.iter());
     x.reshape(pairs().flat_map(|(&from, _)| [from, 1]).collect::<Shape>())?
-        .broadcast_to(pairs().flat_map(|(&from, &to)| [from, to / from]).collect::<Shape>())?
+        .broadcast_to(
+            pairs()
+                .flat_map(|(&from, &to)| [from, to / from])
+                .collect::<Shape>(),
+        )?
         .reshape(shape)
 }
 
 impl Method {
     fn of(node: &Node) -> Result<Self> {
         use Rounding::{Down, HalfDown, HalfUp, Up, UpIfShrinking};
-        let roundings =
-            [("round_prefer_floor", HalfDown), ("round_prefer_ceil", HalfUp), ("floor", Down), ("ceil", Up)];
-        let rounding =
-            if node.opset() < 11 { UpIfShrinking } else { node.choice("nearest_mode", &roundings)? };
+        let roundings = [
+            ("round_prefer_floor", HalfDown),
+            ("round_prefer_ceil", HalfUp),
+            ("floor", Down),
+            ("ceil", Up),
+        ];
+        let rounding = if node.opset() < 11 {
+            UpIfShrinking
+        } else {
+            node.choice("nearest_mode", &roundings)?
+        };
         let antialias = node.flag("antialias")?.unwrap_or(false);
         let exclude_outside = node.flag("exclude_outside")?.unwrap_or(false);
-        let blend = |filter| Self::Blend { filter, antialias, exclude_outside };
+        let blend = |filter| Self::Blend {
+            filter,
+            antialias,
+            exclude_outside,
+        };
         let methods = [
             ("nearest", Self::Nearest(rounding)),
             ("linear", blend(Filter::Linear)),
-            ("cubic", blend(Filter::Cubic(node.float("cubic_coeff_a")?.unwrap_or(-0.75)))),
+            (
+                "cubic",
+                blend(Filter::Cubic(node.float("cubic_coeff_a")?.unwrap_or(-0.75))),
+            ),
         ];
         node.choice("mode", &methods)
     }
@@ -94,31 +133,63 @@ impl Method {
         use Transform::{Asymmetric, HalfPixel, PixelCentre, PyTorch, Symmetric};
         let picks_own_cell = matches!(
             (self, transform),
-            (Self::Nearest(Down | UpIfShrinking), Asymmetric | PixelCentre)
-                | (Self::Nearest(HalfDown | HalfUp), HalfPixel | PyTorch | Symmetric)
+            (
+                Self::Nearest(Down | UpIfShrinking),
+                Asymmetric | PixelCentre
+            ) | (
+                Self::Nearest(HalfDown | HalfUp),
+                HalfPixel | PyTorch | Symmetric
+            )
         );
-        picks_own_cell && stretch.scale.fract() == 0.0 && stretch.to == stretch.from * stretch.scale as usize
+        picks_own_cell
+            && stretch.scale.fract() == 0.0
+            && stretch.to == stretch.from * stretch.scale as usize
     }
 
-    fn sample(self, node: &Node, x: &Tensor, stretch: &Stretch, coordinates: &Tensor) -> Result<Tensor> {
+    fn sample(
+        self,
+        node: &Node,
+        x: &Tensor,
+        stretch: &Stretch,
+        coordinates: &Tensor,
+    ) -> Result<Tensor> {
         match self {
             Self::Nearest(rounding) => {
                 let below = coordinates.floor()?;
-                let goes_up = coordinates.sub(&below)?.gt(rounding.threshold(stretch.scale))?;
+                let goes_up = coordinates
+                    .sub(&below)?
+                    .gt(rounding.threshold(stretch.scale))?;
                 let places = below.add(goes_up.cast(below.dtype())?)?;
-                x.gather(&Edge::Repeat.indices(&places, stretch.from)?, stretch.axis as isize)
+                x.gather(
+                    &Edge::Repeat.indices(&places, stretch.from)?,
+                    stretch.axis as isize,
+                )
             }
-            Self::Blend { filter, antialias, exclude_outside } => {
-                let scale = if antialias { stretch.scale.min(1.0) } else { 1.0 };
+            Self::Blend {
+                filter,
+                antialias,
+                exclude_outside,
+            } => {
+                let scale = if antialias {
+                    stretch.scale.min(1.0)
+                } else {
+                    1.0
+                };
                 let coordinates = coordinates.cast(blending_type(x.dtype()))?;
                 let [places, mut weights] = neighbours(node, &coordinates, filter, scale)?;
                 if exclude_outside {
-                    weights = places.ge(0.0)?.and(places.lt(stretch.from as f64)?)?.select(weights, 0.0)?;
+                    weights = places
+                        .ge(0.0)?
+                        .and(places.lt(stretch.from as f64)?)?
+                        .select(weights, 0.0)?;
                 }
                 if exclude_outside || scale < 1.0 {
                     weights = weights.div(weights.sum(0)?)?;
                 }
-                let taps = Taps { indices: Edge::Repeat.indices(&places, stretch.from)?, weights };
+                let taps = Taps {
+                    indices: Edge::Repeat.indices(&places, stretch.from)?,
+                    weights,
+                };
                 taps.blend(x, stretch.axis, Reduction::Sum)
             }
         }
@@ -145,8 +216,16 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
-            ("Upsample-7 scales=[1.0,2.0]", "u8[1,2] 1 2", "u8[1,4] 1 1 2 2"),
-            ("Upsample-9 mode=linear", "f32[2] 1 3, f32[1] 2", "f32[4] 1 2 3 3"),
+            (
+                "Upsample-7 scales=[1.0,2.0]",
+                "u8[1,2] 1 2",
+                "u8[1,4] 1 1 2 2",
+            ),
+            (
+                "Upsample-9 mode=linear",
+                "f32[2] 1 3, f32[1] 2",
+                "f32[4] 1 2 3 3",
+            ),
             ("Resize-10", "u8[4] 1 2 3 4, f32[1] 0.6", "u8[2] 1 3"),
             ("Resize-10", "u8[2] 1 2, f32[1] 1.5", "u8[3] 1 1 2"),
             (
@@ -154,16 +233,36 @@ mod tests {
                 "u8[4] 1 2 3 4, f32[0], f32[0], i64[1] 2",
                 "u8[2] 2 4",
             ),
-            ("Resize-13", "u8[10] 0 1 2 3 4 5 6 7 8 9, _, f32[1] 0.7", "u8[7] 0 2 3 4 6 7 9"),
+            (
+                "Resize-13",
+                "u8[10] 0 1 2 3 4 5 6 7 8 9, _, f32[1] 0.7",
+                "u8[7] 0 2 3 4 6 7 9",
+            ),
             (
                 "Resize-18 mode=linear coordinate_transformation_mode=align_corners",
                 "f32[4] 1 2 3 4, _, f32[1] 0.6",
                 "f32[2] 1 4",
             ),
-            ("Resize-13 nearest_mode=floor", "u8[2] 1 2, _, f32[1] 2", "u8[4] 1 1 1 2"),
-            ("Resize-13", "i64[2] 9007199254740993 2, _, _, i64[1] 1", "i64[1] 9007199254740993"),
-            ("Resize-13 mode=linear", "u8[2] 0 255, _, f32[1] 2", "u8[4] 0 64 191 255"),
-            ("Resize-13 mode=cubic", "f32[0,2], _, f32[2] 1 2", "f32[0,4]"),
+            (
+                "Resize-13 nearest_mode=floor",
+                "u8[2] 1 2, _, f32[1] 2",
+                "u8[4] 1 1 1 2",
+            ),
+            (
+                "Resize-13",
+                "i64[2] 9007199254740993 2, _, _, i64[1] 1",
+                "i64[1] 9007199254740993",
+            ),
+            (
+                "Resize-13 mode=linear",
+                "u8[2] 0 255, _, f32[1] 2",
+                "u8[4] 0 64 191 255",
+            ),
+            (
+                "Resize-13 mode=cubic",
+                "f32[0,2], _, f32[2] 1 2",
+                "f32[0,4]",
+            ),
             (
                 "Resize-18 mode=linear antialias=1 axes=[-1]",
                 "f16[1,4] 8 16 32 64, _, f32[1] 0.5",
@@ -180,12 +279,32 @@ mod tests {
     #[test]
     fn errors() {
         assert_errors(&[
-            ("Resize-13", "f32[1] 1, _, f32[1] 2, i64[1] 2", "either scales or sizes"),
-            ("Resize-13", "f32[1] 1, _, f32[1] NaN", "must be positive and finite"),
+            (
+                "Resize-13",
+                "f32[1] 1, _, f32[1] 2, i64[1] 2",
+                "either scales or sizes",
+            ),
+            (
+                "Resize-13",
+                "f32[1] 1, _, f32[1] NaN",
+                "must be positive and finite",
+            ),
             ("Resize-13", "f32[1] 1, _, f32[1] 1e30", "past the limit"),
-            ("Resize-13", "f32[0], _, _, i64[1] 2", "has no elements to resize"),
-            ("Resize-13 mode=area", "f32[1] 1", "mode = 'area' is not one of nearest, linear, cubic"),
-            ("Resize-18 axes=[0,-1]", "f32[1] 1", "the axes [0, 0] repeat"),
+            (
+                "Resize-13",
+                "f32[0], _, _, i64[1] 2",
+                "has no elements to resize",
+            ),
+            (
+                "Resize-13 mode=area",
+                "f32[1] 1",
+                "mode = 'area' is not one of nearest, linear, cubic",
+            ),
+            (
+                "Resize-18 axes=[0,-1]",
+                "f32[1] 1",
+                "the axes [0, 0] repeat",
+            ),
         ]);
     }
 }

@@ -49,12 +49,15 @@ impl Direction {
 fn direct(node: &Node, x: &Tensor, direction: Direction) -> Result<Tensor> {
     let [rows, length, parts] = dimensions(x);
     let entry = |at: usize| {
-        let (input, output) = (at / (2 * length), at % (2 * length));
+        let input = at / (2 * length);
+        let output = at % (2 * length);
         let [cos, sin] = direction.root(input / parts * (output / 2), length);
         [[cos, sin], [-sin, cos]][input % parts][output % 2]
     };
     let table = tabulate(node, x.dtype(), [length * parts, 2 * length], entry)?;
-    x.reshape([rows, length * parts])?.matmul(&table)?.reshape([rows, length, 2])
+    x.reshape([rows, length * parts])?
+        .matmul(&table)?
+        .reshape([rows, length, 2])
 }
 
 /// Sees a row as a matrix of `height` rows: transforms its columns, twiddles, and transforms its rows.
@@ -64,12 +67,20 @@ fn cooley_tukey(node: &Node, x: &Tensor, height: usize, direction: Direction) ->
     let along_columns = |x: &Tensor, height: usize, width: usize| {
         let parts = x.shape()[x.rank() - 1];
         let columns = x.reshape([rows, height, width, parts])?.transpose(1, 2)?;
-        transform(node, &columns.reshape([rows * width, height, parts])?, direction)?
-            .reshape([rows, width, height, 2])
+        transform(
+            node,
+            &columns.reshape([rows * width, height, parts])?,
+            direction,
+        )?
+        .reshape([rows, width, height, 2])
     };
-    let twiddles = roots(node, x, [width, height], |at| direction.root(at / height * (at % height), length))?;
+    let twiddles = roots(node, x, [width, height], |at| {
+        direction.root(at / height * (at % height), length)
+    })?;
     let twiddled = multiply(&along_columns(x, height, width)?, &twiddles)?;
-    along_columns(&twiddled, width, height)?.transpose(1, 2)?.reshape([rows, length, 2])
+    along_columns(&twiddled, width, height)?
+        .transpose(1, 2)?
+        .reshape([rows, length, 2])
 }
 
 /// For a length without small factors. Since `2jk = j² + k² - (k - j)²`, the transform is a convolution
@@ -85,7 +96,11 @@ fn bluestein(node: &Node, x: &Tensor, direction: Direction) -> Result<Tensor> {
     })?;
     let signal = with_length(&multiply(&with_length(x, 2, 2)?, &chirp)?, 1, padded)?;
     let forward = |x: &Tensor| transform(node, x, Direction::Forward);
-    let convolved = transform(node, &multiply(&forward(&signal)?, &forward(&kernel)?)?, Direction::Inverse)?;
+    let convolved = transform(
+        node,
+        &multiply(&forward(&signal)?, &forward(&kernel)?)?,
+        Direction::Inverse,
+    )?;
     multiply(&convolved.slice(1, ..length)?, &chirp)
 }
 
@@ -96,12 +111,15 @@ fn roots(
     shape: impl Into<Shape>,
     root: impl Fn(usize) -> [f64; 2],
 ) -> Result<Tensor> {
-    tabulate(node, x.dtype(), [&shape.into()[..], &[2]].concat(), |at| root(at / 2)[at % 2])
+    tabulate(node, x.dtype(), [&shape.into()[..], &[2]].concat(), |at| {
+        root(at / 2)[at % 2]
+    })
 }
 
 /// The product of complex numbers. The second operand should be the smaller.
 fn multiply(x: &Tensor, factors: &Tensor) -> Result<Tensor> {
-    let (real, imaginary) = (factors.slice(-1, ..1)?, factors.slice(-1, 1..)?);
+    let real = factors.slice(-1, ..1)?;
+    let imaginary = factors.slice(-1, 1..)?;
     let crossed = Tensor::concat(&[&imaginary.neg()?, &imaginary], -1)?;
     x.mul(real)?.add(x.slice_by(-1, .., -1)?.mul(crossed)?)
 }
@@ -127,22 +145,40 @@ mod tests {
             let bin = |bin: usize| {
                 let term = |[real, imaginary]: [f64; 2], (at, &[a, b]): (usize, &[f32; 2])| {
                     let (sin, cos) = (-TAU * (at * bin) as f64 / length as f64).sin_cos();
-                    let (a, b) = (f64::from(a), f64::from(b));
+                    let a = f64::from(a);
+                    let b = f64::from(b);
                     [real + a * cos - b * sin, imaginary + a * sin + b * cos]
                 };
-                signal.as_chunks().0.iter().enumerate().fold([0.0; 2], term).map(|part| part as f32)
+                signal
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .enumerate()
+                    .fold([0.0; 2], term)
+                    .map(|part| part as f32)
             };
             let checked = (0..length).step_by(length / 60);
             let expected: Vec<_> = checked.clone().flat_map(bin).collect();
 
             let model = fixture::load(&["x f32[1,n,2]"], &["y = DFT x"]).unwrap();
             let input = HostTensor::new(&signal, [1, length, 2]).unwrap();
-            let spectrum = fixture::run(&model, &[input], &[]).unwrap()[0].to_vec::<f32>().unwrap();
-            let actual: Vec<_> = checked.flat_map(|bin| [spectrum[2 * bin], spectrum[2 * bin + 1]]).collect();
+            let spectrum = fixture::run(&model, &[input], &[]).unwrap()[0]
+                .to_vec::<f32>()
+                .unwrap();
+            let actual: Vec<_> = checked
+                .flat_map(|bin| [spectrum[2 * bin], spectrum[2 * bin + 1]])
+                .collect();
             let [actual, expected] =
                 [actual, expected].map(|bins| HostTensor::new(&bins, [bins.len()]).unwrap());
-            let close = Tolerance { absolute: 1e-6 * (length as f64).sqrt(), relative: 1e-6 };
-            assert_eq!(close.check(&actual, &expected).map(drop), Ok(()), "{length}");
+            let close = Tolerance {
+                absolute: 1e-6 * (length as f64).sqrt(),
+                relative: 1e-6,
+            };
+            assert_eq!(
+                close.check(&actual, &expected).map(drop),
+                Ok(()),
+                "{length}"
+            );
         }
     }
 }

@@ -18,9 +18,15 @@ use super::{Node, Table, in_wide_floats};
 use crate::tensor::dtype;
 
 pub(super) const OPERATORS: Table = &[
-    ("BlackmanWindow", One(|node| cosine_window(node, 0.42, &[-0.5, 0.08]))),
+    (
+        "BlackmanWindow",
+        One(|node| cosine_window(node, 0.42, &[-0.5, 0.08])),
+    ),
     ("DFT", One(dft)),
-    ("HammingWindow", One(|node| cosine_window(node, 25.0 / 46.0, &[-21.0 / 46.0]))),
+    (
+        "HammingWindow",
+        One(|node| cosine_window(node, 25.0 / 46.0, &[-21.0 / 46.0])),
+    ),
     ("HannWindow", One(|node| cosine_window(node, 0.5, &[-0.5]))),
     ("MelWeightMatrix", One(mel_weight_matrix)),
     ("STFT", One(stft)),
@@ -32,7 +38,9 @@ pub(super) const OPERATORS: Table = &[
 const NOISE_FLOOR: f64 = 1e-30;
 
 fn count(node: &Node, index: usize, name: &str) -> Result<Option<usize>> {
-    node.input_int(index)?.map(|value| size(name, value)).transpose()
+    node.input_int(index)?
+        .map(|value| size(name, value))
+        .transpose()
 }
 
 fn output_type(node: &Node) -> Result<DType> {
@@ -41,15 +49,30 @@ fn output_type(node: &Node) -> Result<DType> {
 
 fn dft(node: &Node) -> Result<Tensor> {
     let x = node.input(0)?;
-    ensure!(matches!(x.shape()[..], [.., _, 1 | 2]), "{} is not [..., 1] if real or [..., 2]", x.ty());
-    let axis =
-        if node.opset() < 20 { node.int("axis")?.unwrap_or(1) } else { node.input_int(2)?.unwrap_or(-2) };
+    ensure!(
+        matches!(x.shape()[..], [.., _, 1 | 2]),
+        "{} is not [..., 1] if real or [..., 2]",
+        x.ty()
+    );
+    let axis = if node.opset() < 20 {
+        node.int("axis")?.unwrap_or(1)
+    } else {
+        node.input_int(2)?.unwrap_or(-2)
+    };
     let axis = x.shape().axis(axis as isize)?;
-    ensure!(axis + 1 < x.rank(), "the last axis of {} holds the parts of a number, not a signal", x.ty());
-    let (inverse, one_sided) =
-        (node.flag("inverse")?.unwrap_or(false), node.flag("onesided")?.unwrap_or(false));
+    ensure!(
+        axis + 1 < x.rank(),
+        "the last axis of {} holds the parts of a number, not a signal",
+        x.ty()
+    );
+    let inverse = node.flag("inverse")?.unwrap_or(false);
+    let one_sided = node.flag("onesided")?.unwrap_or(false);
     let given = x.shape()[axis];
-    let natural = if inverse && one_sided { 2 * given.saturating_sub(1) } else { given };
+    let natural = if inverse && one_sided {
+        2 * given.saturating_sub(1)
+    } else {
+        given
+    };
     let length = count(node, 1, "dft_length")?.unwrap_or(natural);
     ensure!(length > 0, "a transform cannot have a length of zero");
     in_wide_floats(x, |x| {
@@ -81,13 +104,23 @@ fn spectra(node: &Node, x: &Tensor, length: usize, one_sided: bool) -> Result<Te
 /// Inverts one-sided spectra. A bin's missing mirror image adds the same real part, so the bin counts twice.
 fn real_signals(node: &Node, x: &Tensor, length: usize) -> Result<Tensor> {
     let bins = length / 2 + 1;
-    let weight = |bin: usize| if bin == 0 || 2 * bin == length { 1.0 } else { 2.0 };
-    let weighted = with_length(x, x.rank() - 2, bins)?.mul(tabulate(node, x.dtype(), [bins, 1], weight)?)?;
-    transform_last(node, &weighted, length, Direction::Inverse)?.slice(-1, ..1)?.div(length as f64)
+    let weight = |bin: usize| {
+        if bin == 0 || 2 * bin == length {
+            1.0
+        } else {
+            2.0
+        }
+    };
+    let weighted =
+        with_length(x, x.rank() - 2, bins)?.mul(tabulate(node, x.dtype(), [bins, 1], weight)?)?;
+    transform_last(node, &weighted, length, Direction::Inverse)?
+        .slice(-1, ..1)?
+        .div(length as f64)
 }
 
 fn stft(node: &Node) -> Result<Tensor> {
-    let (x, window) = (node.input(0)?, node.optional_input(2));
+    let x = node.input(0)?;
+    let window = node.optional_input(2);
     // PyTorch's exporter leaves out the last axis of a real signal.
     let (batch, samples, parts) = match x.shape()[..] {
         [batch, samples] => (batch, samples, 1),
@@ -98,30 +131,56 @@ fn stft(node: &Node) -> Result<Tensor> {
     let length = count(node, 3, "frame_length")?.or(window.map(|window| window.shape().elements()));
     let length = length.unwrap_or(samples);
     let fits = step > 0 && (1..=samples).contains(&length);
-    ensure!(fits, "frames of {length} samples in steps of {step} do not suit {}", x.ty());
-    let starts = tabulate(node, DType::U32, [(samples - length) / step + 1, 1], |at| (at * step) as f64)?;
+    ensure!(
+        fits,
+        "frames of {length} samples in steps of {step} do not suit {}",
+        x.ty()
+    );
+    let starts = tabulate(node, DType::U32, [(samples - length) / step + 1, 1], |at| {
+        (at * step) as f64
+    })?;
     let indices = starts.add(counting(node, DType::U32, [length])?)?;
     in_wide_floats(x, |x| {
         let mut frames = x.reshape([batch, samples, parts])?.gather(&indices, 1)?;
         if let Some(window) = window {
-            ensure!(*window.shape() == [length], "the window {} is not {length} samples", window.ty());
+            ensure!(
+                *window.shape() == [length],
+                "the window {} is not {length} samples",
+                window.ty()
+            );
             frames = frames.mul(window.cast(x.dtype())?.unsqueeze(1)?)?;
         }
-        let bins = spectra(node, &frames, length, node.flag("onesided")?.unwrap_or(true))?;
-        bins.add(tabulate(node, x.dtype(), [2], |part| [NOISE_FLOOR, 0.0][part])?)
+        let bins = spectra(
+            node,
+            &frames,
+            length,
+            node.flag("onesided")?.unwrap_or(true),
+        )?;
+        bins.add(tabulate(node, x.dtype(), [2], |part| {
+            [NOISE_FLOOR, 0.0][part]
+        })?)
     })
 }
 
 /// A constant plus harmonics of the given amplitudes.
 fn cosine_window(node: &Node, constant: f64, amplitudes: &[f64]) -> Result<Tensor> {
-    let (length, dtype) = (required("size", count(node, 0, "size")?)?, output_type(node)?);
-    let (wide, periodic) = (blending_type(dtype), node.flag("periodic")?.unwrap_or(true));
-    let period = node.scalar(0)?.cast(wide)?.sub(i64::from(!periodic))?.maximum(1.0)?;
+    let length = required("size", count(node, 0, "size")?)?;
+    let dtype = output_type(node)?;
+    let wide = blending_type(dtype);
+    let periodic = node.flag("periodic")?.unwrap_or(true);
+    let period = node
+        .scalar(0)?
+        .cast(wide)?
+        .sub(i64::from(!periodic))?
+        .maximum(1.0)?;
     let turns = counting(node, wide, [length])?.div(period)?;
     let add_harmonic = |sum: Tensor, (order, &amplitude): (u8, &f64)| {
         sum.add(turns.mul(TAU * f64::from(order))?.cos()?.mul(amplitude)?)
     };
-    (1..).zip(amplitudes).try_fold(filled(&turns, constant, wide, [])?, add_harmonic)?.cast(dtype)
+    (1..)
+        .zip(amplitudes)
+        .try_fold(filled(&turns, constant, wide, [])?, add_harmonic)?
+        .cast(dtype)
 }
 
 /// Triangles whose corners are evenly spaced in mels, and then rounded down to bins of the spectrum.
@@ -131,16 +190,32 @@ fn mel_weight_matrix(node: &Node) -> Result<Tensor> {
     let bands = required("num_mel_bins", count(node, 0, "num_mel_bins")?)?;
     let length = required("dft_length", count(node, 1, "dft_length")?)?;
     let [rate, low, high] = [2, 3, 4].map(|index| node.scalar(index)?.cast(DType::F32));
-    let (low, shares) = (low?, tabulate(node, DType::F32, [bands + 2], |at| at as f64 / (bands + 2) as f64)?);
+    let low = low?;
+    let shares = tabulate(node, DType::F32, [bands + 2], |at| {
+        at as f64 / (bands + 2) as f64
+    })?;
     let base = low.add(KNEE_HERTZ)?;
-    let hertz = high?.add(KNEE_HERTZ)?.div(&base)?.pow(shares)?.sub(1.0)?.mul(base)?.add(low)?;
+    let hertz = high?
+        .add(KNEE_HERTZ)?
+        .div(&base)?
+        .pow(shares)?
+        .sub(1.0)?
+        .mul(base)?
+        .add(low)?;
     let corners = hertz.mul((length + 1) as f64)?.div(rate?)?.floor()?;
 
     let bins = counting(node, DType::F32, [length / 2 + 1, 1])?;
     let peaks = corners.slice(0, 1..bands + 1)?;
-    let feet = bins.lt(&peaks)?.select(corners.slice(0, ..bands)?, corners.slice(0, 2..)?)?;
-    let (distances, widths) = (bins.sub(&peaks)?.abs()?, feet.sub(&peaks)?.abs()?.maximum(1.0)?);
-    widths.sub(distances)?.relu()?.div(widths)?.cast(output_type(node)?)
+    let feet = bins
+        .lt(&peaks)?
+        .select(corners.slice(0, ..bands)?, corners.slice(0, 2..)?)?;
+    let distances = bins.sub(&peaks)?.abs()?;
+    let widths = feet.sub(&peaks)?.abs()?.maximum(1.0)?;
+    widths
+        .sub(distances)?
+        .relu()?
+        .div(widths)?
+        .cast(output_type(node)?)
 }
 
 #[cfg(test)]
@@ -150,11 +225,31 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
-            ("DFT-17", "f32[1,2,1] 1 2, i64[] 4", "f32[1,4,2] 3 0 1 -2 -1 0 1 2"),
-            ("DFT-20 inverse=1", "f16[3,2] 4 2 2 0 9 9, i64[] 2", "f16[2,2] 3 1 1 1"),
-            ("DFT-20 inverse=1 onesided=1", "f32[2,2] 6 0 -1.5 0.8660254, i64[] 3", "f32[3,1] 1 2 3"),
-            ("STFT-17", "f32[1,5] 1 2 3 4 5, i64[] 2, f32[2] 1 10", "f32[1,2,2,2] 21 0 -19 0 43 0 -37 0"),
-            ("HannWindow-17 periodic=0 output_datatype=10", "i64[] 3", "f16[3] 0 1 0"),
+            (
+                "DFT-17",
+                "f32[1,2,1] 1 2, i64[] 4",
+                "f32[1,4,2] 3 0 1 -2 -1 0 1 2",
+            ),
+            (
+                "DFT-20 inverse=1",
+                "f16[3,2] 4 2 2 0 9 9, i64[] 2",
+                "f16[2,2] 3 1 1 1",
+            ),
+            (
+                "DFT-20 inverse=1 onesided=1",
+                "f32[2,2] 6 0 -1.5 0.8660254, i64[] 3",
+                "f32[3,1] 1 2 3",
+            ),
+            (
+                "STFT-17",
+                "f32[1,5] 1 2 3 4 5, i64[] 2, f32[2] 1 10",
+                "f32[1,2,2,2] 21 0 -19 0 43 0 -37 0",
+            ),
+            (
+                "HannWindow-17 periodic=0 output_datatype=10",
+                "i64[] 3",
+                "f16[3] 0 1 0",
+            ),
         ]);
     }
 
@@ -168,9 +263,17 @@ mod tests {
     #[test]
     fn errors() {
         assert_errors(&[
-            ("DFT-17 axis=-1", "f32[1,1,1] 1", "holds the parts of a number"),
+            (
+                "DFT-17 axis=-1",
+                "f32[1,1,1] 1",
+                "holds the parts of a number",
+            ),
             ("DFT-17", "f32[1,1,1] 1, i64[] 0", "a length of zero"),
-            ("STFT-17", "f32[1,1,1] 1, i64[] 1, _, i64[] 2", "frames of 2 samples in steps of 1 do not suit"),
+            (
+                "STFT-17",
+                "f32[1,1,1] 1, i64[] 1, _, i64[] 2",
+                "frames of 2 samples in steps of 1 do not suit",
+            ),
             ("HannWindow-17", "i64[] 4000000000", "past the limit"),
         ]);
     }

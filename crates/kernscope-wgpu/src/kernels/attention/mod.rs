@@ -44,7 +44,9 @@ impl Tile {
     }
 
     fn workgroups(self, problem: &Problem<'_>) -> usize {
-        problem.batches.saturating_mul(problem.queries.div_ceil(self.queries()))
+        problem
+            .batches
+            .saturating_mul(problem.queries.div_ceil(self.queries()))
     }
 
     /// Ends a shader that keeps its state in `tiles.wgsl`, with `depth_quads` quads for each query and key.
@@ -64,14 +66,24 @@ impl Tile {
         source.constant("QUADS", self.quads(problem));
         source.constant("DEPTH_QUADS", depth_quads);
         // The quads that thread 0 fetches. Each other thread takes those that follow.
-        let firsts = |rows: usize, quads: usize| Vec::from_iter((0..rows * quads).step_by(down * across));
-        let (q, k) = (firsts(self.queries(), depth_quads), firsts(self.keys(), depth_quads));
+        let firsts =
+            |rows: usize, quads: usize| Vec::from_iter((0..rows * quads).step_by(down * across));
+        let q = firsts(self.queries(), depth_quads);
+        let k = firsts(self.keys(), depth_quads);
         source.variable(
             "firsts",
             minijinja::context!(q, k, v => firsts(self.keys(), across * self.quads(problem))),
         );
-        source.variable("SHUFFLES", problem.capabilities.shuffle_width >= across * pair);
-        source.iterations(problem.keys.div_ceil(self.keys()).saturating_mul(depth_quads + 2 * self.keys()));
+        source.variable(
+            "SHUFFLES",
+            problem.capabilities.shuffle_width >= across * pair,
+        );
+        source.iterations(
+            problem
+                .keys
+                .div_ceil(self.keys())
+                .saturating_mul(depth_quads + 2 * self.keys()),
+        );
         source.dispatch(self.workgroups(problem))
     }
 }
@@ -80,23 +92,44 @@ pub(super) fn tiled_attention(capabilities: &Capabilities, call: &Call) -> Resul
     tiled_among(TILES, capabilities, call)
 }
 
-pub(super) fn tiled_among(tiles: &[Tile], capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn tiled_among(
+    tiles: &[Tile],
+    capabilities: &Capabilities,
+    call: &Call,
+) -> Result<Recipe> {
     let problem = for_tiles(capabilities, call)?;
-    let (depth_quads, available) = (problem.depth.div_ceil(4), workgroup_memory(capabilities));
+    let depth_quads = problem.depth.div_ceil(4);
+    let available = workgroup_memory(capabilities);
     let memory = |tile: &Tile| {
         let slab = tile.keys() * (depth_quads | 1).max(tile.threads[1] * tile.quads(&problem));
-        let exchange =
-            if capabilities.shuffle_width >= 2 * tile.threads[1] { 0 } else { tile.threads[1] / 4 };
+        let exchange = if capabilities.shuffle_width >= 2 * tile.threads[1] {
+            0
+        } else {
+            tile.threads[1] / 4
+        };
         16 * (slab + tile.queries() * ((depth_quads | 1) + tile.keys() / 4 + 1 + exchange))
     };
     // A tall tile gains little, and only on a full device. So one sequence keeps one shader at any length.
-    let is_idle = |tile: &Tile| tile.rows > 1 && tile.workgroups(&problem) < 2 * capabilities.compute_units;
-    let tile = tiles.iter().copied().filter(|tile| memory(tile) <= available).min_by_key(is_idle);
-    let tile =
-        tile.ok_or_else(|| error!(Unsupported, "no tile fits {available} bytes of workgroup memory"))?;
+    let is_idle =
+        |tile: &Tile| tile.rows > 1 && tile.workgroups(&problem) < 2 * capabilities.compute_units;
+    let tile = tiles
+        .iter()
+        .copied()
+        .filter(|tile| memory(tile) <= available)
+        .min_by_key(is_idle);
+    let tile = tile.ok_or_else(|| {
+        error!(
+            Unsupported,
+            "no tile fits {available} bytes of workgroup memory"
+        )
+    })?;
 
     let mut source = problem.source(wgsl!("tiled"), false)?;
-    source.label(format_args!("tiled attention {}x{}", tile.queries(), tile.keys()));
+    source.label(format_args!(
+        "tiled attention {}x{}",
+        tile.queries(),
+        tile.keys()
+    ));
     problem.define_finish(&mut source)?;
     Ok(tile.dispatch(source, &problem, depth_quads, 2)?.into())
 }
@@ -111,23 +144,42 @@ pub(super) fn cooperative_from(
     capabilities: &Capabilities,
     call: &Call,
 ) -> Result<Recipe> {
-    let (Some(subgroup @ 8..=64), DType::F16) = (capabilities.matrix_subgroup, call.inputs()[0].dtype) else {
-        bail!(Unsupported, "it takes f16, on a device with 16×16 cooperative matrices");
+    let (Some(subgroup @ 8..=64), DType::F16) =
+        (capabilities.matrix_subgroup, call.inputs()[0].dtype)
+    else {
+        bail!(
+            Unsupported,
+            "it takes f16, on a device with 16×16 cooperative matrices"
+        );
     };
     let problem = for_tiles(capabilities, call)?;
     // Four subgroups, with 16 queries each.
-    let (tile, depth) = (tile([subgroup / 2, 8], 128 / subgroup), problem.depth.next_multiple_of(16));
+    let tile = tile([subgroup / 2, 8], 128 / subgroup);
+    let depth = problem.depth.next_multiple_of(16);
     let halves = |rows: usize, columns: usize| 2 * rows * (columns + 8);
-    let (queries, keys, available) = (tile.queries(), tile.keys(), workgroup_memory(capabilities));
-    let in_turn = halves(keys, depth).max(halves(queries, keys)) + halves(keys, 32 * tile.quads(&problem));
+    let queries = tile.queries();
+    let keys = tile.keys();
+    let available = workgroup_memory(capabilities);
+    let in_turn =
+        halves(keys, depth).max(halves(queries, keys)) + halves(keys, 32 * tile.quads(&problem));
     if halves(queries, depth).max(in_turn) + 4 * queries * (keys + 4) > available {
-        bail!(Unsupported, "its tile does not fit {available} bytes of workgroup memory");
+        bail!(
+            Unsupported,
+            "its tile does not fit {available} bytes of workgroup memory"
+        );
     }
     if tile.workgroups(&problem) < workgroups {
-        bail!(Unsupported, "it takes enough queries for {workgroups} workgroups");
+        bail!(
+            Unsupported,
+            "it takes enough queries for {workgroups} workgroups"
+        );
     }
     let mut source = problem.source(wgsl!("cooperative"), true)?;
-    source.label(format_args!("cooperative attention {}x{}", tile.queries(), tile.keys()));
+    source.label(format_args!(
+        "cooperative attention {}x{}",
+        tile.queries(),
+        tile.keys()
+    ));
     problem.define_finish(&mut source)?;
     Ok(tile.dispatch(source, &problem, depth / 4, 1)?.into())
 }
@@ -135,11 +187,17 @@ pub(super) fn cooperative_from(
 /// For a few queries, and for heads that are too deep for any tile.
 pub(super) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
     let problem = Problem::new(capabilities, call)?;
-    let (rows, quads) = (problem.batches.saturating_mul(problem.queries), problem.width.div_ceil(4));
+    let rows = problem.batches.saturating_mul(problem.queries);
+    let quads = problem.width.div_ceil(4);
     let across = quads.next_power_of_two().min(64);
-    let (workgroups, steps) = (rows.saturating_mul(quads.div_ceil(across)), problem.keys.div_ceil(THREADS));
+    let workgroups = rows.saturating_mul(quads.div_ceil(across));
+    let steps = problem.keys.div_ceil(THREADS);
     // Merging the parts of a row takes about as long as a step.
-    let wanted_parts = if steps > 2 { capabilities.compute_units.div_ceil(workgroups) } else { 1 };
+    let wanted_parts = if steps > 2 {
+        capabilities.compute_units.div_ceil(workgroups)
+    } else {
+        1
+    };
     let part_steps = steps.div_ceil(wanted_parts).max(1);
     let parts = steps.div_ceil(part_steps).max(1);
     let scratch = rows.saturating_mul(quads * parts * 32);
@@ -156,7 +214,10 @@ pub(super) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Res
     let mut source = stage(wgsl!("rows"), true)?;
     source.label("attention by rows");
     source.constant("ACROSS", across);
-    source.constant("BURST", 1 << problem.depth.div_ceil(4).trailing_zeros().min(4));
+    source.constant(
+        "BURST",
+        1 << problem.depth.div_ceil(4).trailing_zeros().min(4),
+    );
     source.variable("IN_PARTS", parts > 1);
     source.size("part_length", part_steps * THREADS);
     source.iterations(part_steps.saturating_mul(problem.depth.div_ceil(4) + 2 * across));
@@ -164,16 +225,27 @@ pub(super) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Res
     if parts == 1 {
         return Ok(first.into());
     }
-    let shaders = vec![first, stage(wgsl!("merge"), false)?.dispatch_threads(rows * quads)?];
-    Ok(Recipe { shaders, scratch: vec![scratch], ..Recipe::default() })
+    let shaders = vec![
+        first,
+        stage(wgsl!("merge"), false)?.dispatch_threads(rows * quads)?,
+    ];
+    Ok(Recipe {
+        shaders,
+        scratch: vec![scratch],
+        ..Recipe::default()
+    })
 }
 
 fn for_tiles<'a>(capabilities: &'a Capabilities, call: &'a Call) -> Result<Problem<'a>> {
     let problem = Problem::new(capabilities, call)?;
     // A short sequence that attends to itself takes tiles too, so that it shares a shader with longer ones.
-    let is_step = problem.queries == 1 || problem.queries <= FEW_QUERIES && problem.keys > problem.queries;
+    let is_step =
+        problem.queries == 1 || problem.queries <= FEW_QUERIES && problem.keys > problem.queries;
     if is_step || problem.keys == 0 || problem.depth == 0 {
-        bail!(Unsupported, "it takes a whole sequence of queries, and keys that are not empty");
+        bail!(
+            Unsupported,
+            "it takes a whole sequence of queries, and keys that are not empty"
+        );
     }
     Ok(problem)
 }

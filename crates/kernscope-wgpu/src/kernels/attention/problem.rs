@@ -27,34 +27,68 @@ pub(super) struct Problem<'a> {
 
 impl<'a> Problem<'a> {
     pub(super) fn new(capabilities: &'a Capabilities, call: &'a Call) -> Result<Self> {
-        let (Op::Attention { scoring, heads, .. }, [q, _, v, ..]) = (call.op(), call.inputs()) else {
+        let (Op::Attention { scoring, heads, .. }, [q, _, v, ..]) = (call.op(), call.inputs())
+        else {
             return Err(wrong_op(call));
         };
         let (&[.., queries, depth], &[.., keys, width]) = (&q.shape()[..], &v.shape()[..]) else {
             return Err(wrong_op(call));
         };
         let result = &call.outputs()[0].shape;
-        let (axis, last) = (result.rank() - 2 - heads, result.rank() - 1);
+        let axis = result.rank() - 2 - heads;
+        let last = result.rank() - 1;
         let batch = Shape::from([&result[..axis], &result[axis + 1..last]].concat());
-        let (queries_last, batches) = (View::moving(axis, last - 1, result.rank()), batch.elements());
-        Ok(Self { capabilities, call, scoring, queries_last, batch, batches, queries, keys, depth, width })
+        let queries_last = View::moving(axis, last - 1, result.rank());
+        let batches = batch.elements();
+        Ok(Self {
+            capabilities,
+            call,
+            scoring,
+            queries_last,
+            batch,
+            batches,
+            queries,
+            keys,
+            depth,
+            width,
+        })
     }
 
     /// A shader with `load_q`, `load_k` and `load_v`, and what `weights.wgsl` needs.
-    pub(super) fn source(&self, file: (&'static str, &'static str), native_half: bool) -> Result<Source<'a>> {
-        let Self { queries, keys, depth, width, .. } = *self;
-        let (mut source, own) =
-            (Source::new(self.capabilities, file), self.call.op().split_inputs(self.call.inputs()).0);
+    pub(super) fn source(
+        &self,
+        file: (&'static str, &'static str),
+        native_half: bool,
+    ) -> Result<Source<'a>> {
+        let Self {
+            queries,
+            keys,
+            depth,
+            width,
+            ..
+        } = *self;
+        let mut source = Source::new(self.capabilities, file);
+        let own = self.call.op().split_inputs(self.call.inputs()).0;
         source.include(wgsl!("weights"));
         source.computes_in_f32(own[0].dtype);
         source.alias("Element", if native_half { "f16" } else { "f32" });
-        let matrices = [("q", [queries, depth]), ("k", [keys, depth]), ("v", [keys, width])];
+        let matrices = [
+            ("q", [queries, depth]),
+            ("k", [keys, depth]),
+            ("v", [keys, width]),
+        ];
         for (index, (name, sizes)) in matrices.into_iter().enumerate() {
-            source.load_quads(name, &self.input(index, sizes)?.with_native_half(native_half));
+            source.load_quads(
+                name,
+                &self.input(index, sizes)?.with_native_half(native_half),
+            );
         }
         // Quads of a mask are aligned only for some numbers of keys, which would then need a shader of their own.
         for index in 3..own.len() {
-            source.load(&format!("mask{}", index - 3), &self.input(index, [queries, keys])?);
+            source.load(
+                &format!("mask{}", index - 3),
+                &self.input(index, [queries, keys])?,
+            );
         }
         let dtypes: Vec<_> = own[2..].iter().map(|input| input.dtype).collect();
         source.function("adjust", &self.scoring.expr(dtypes[0]), &dtypes)?;
@@ -72,14 +106,20 @@ impl<'a> Problem<'a> {
     /// Defines `finish(batch, query, column, quad)`.
     pub(super) fn define_finish(&self, source: &mut Source<'_>) -> Result<()> {
         source.finish(&epilogue(self.call, |slot, view| {
-            let layout = self.queries_last.apply(&view.layout)?.ok_or_else(|| wrong_op(self.call))?;
+            let layout = self
+                .queries_last
+                .apply(&view.layout)?
+                .ok_or_else(|| wrong_op(self.call))?;
             Ok(self.matrices(slot, &Input::new(view.dtype, layout)))
         })?)
     }
 
     fn input(&self, index: usize, sizes: [usize; 2]) -> Result<Operand> {
         let shape = [&self.batch[..], &sizes].concat().into();
-        Ok(self.matrices(Slot::Input(index), &broadcast(&self.call.inputs()[index], &shape)?))
+        Ok(self.matrices(
+            Slot::Input(index),
+            &broadcast(&self.call.inputs()[index], &shape)?,
+        ))
     }
 
     fn matrices(&self, slot: Slot, view: &Input) -> Operand {

@@ -27,7 +27,10 @@ fn with_indices(
     entries: usize,
 ) -> Result<Recipe> {
     source.include(wgsl!("indices"));
-    source.load("indices", &Operand::new(Slot::Input(1), &as_bits(indices), &[indices.shape().rank()]));
+    source.load(
+        "indices",
+        &Operand::new(Slot::Input(1), &as_bits(indices), &[indices.shape().rank()]),
+    );
     source.bind("faults", Slot::Scratch(0), true, "atomic<u32>", FAULT_BYTES);
     source.flag("WIDE", indices.dtype.size() == 8);
     source.flag("SIGNED", indices.dtype.is_signed());
@@ -51,8 +54,15 @@ fn with_indices(
 }
 
 pub(super) fn gather(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let (&Op::Gather { axis }, [x, indices]) = (call.op(), call.inputs()) else { return Err(wrong_op(call)) };
-    pick(capabilities, [x, indices, &Input::dense(&call.outputs()[0])], axis, None)
+    let (&Op::Gather { axis }, [x, indices]) = (call.op(), call.inputs()) else {
+        return Err(wrong_op(call));
+    };
+    pick(
+        capabilities,
+        [x, indices, &Input::dense(&call.outputs()[0])],
+        axis,
+        None,
+    )
 }
 
 /// With `part`, a gather into any view of the output, from a part of a table that starts at entry `first` of
@@ -63,8 +73,13 @@ pub(super) fn pick(
     axis: usize,
     part: Option<[usize; 2]>,
 ) -> Result<Recipe> {
-    let (mut source, held) = (Source::new(capabilities, wgsl!("gather")), x.shape()[axis]);
-    let mut y = Operand::new(Slot::Output(0), &as_bits(y), &[axis, axis + indices.shape().rank()]);
+    let mut source = Source::new(capabilities, wgsl!("gather"));
+    let held = x.shape()[axis];
+    let mut y = Operand::new(
+        Slot::Output(0),
+        &as_bits(y),
+        &[axis, axis + indices.shape().rank()],
+    );
     let [first, entries] = part.unwrap_or([0, held]);
     source.variable("IS_PART", part.is_some());
     if part.is_some() {
@@ -75,53 +90,95 @@ pub(super) fn pick(
     }
     let quads = y.extent(2).div_ceil(4);
     let mut recipe = with_indices(capabilities, &mut source, indices, entries)?;
-    source.load_quads("x", &Operand::new(Slot::Input(0), &as_bits(x), &[axis, axis + 1]));
+    source.load_quads(
+        "x",
+        &Operand::new(Slot::Input(0), &as_bits(x), &[axis, axis + 1]),
+    );
     source.store_quads("y", &y);
     source.size("picks", y.extent(1));
     source.size("quads", quads);
-    recipe.shaders.push(source.dispatch_threads(y.extent(0) * y.extent(1) * quads)?);
+    recipe
+        .shaders
+        .push(source.dispatch_threads(y.extent(0) * y.extent(1) * quads)?);
     Ok(recipe)
 }
 
 /// A scatter without a reduction, which only moves bits.
 pub(super) fn overwrite(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let (&Op::Scatter { axis, reduction: None }, [x, indices, updates]) = (call.op(), call.inputs()) else {
+    let (
+        &Op::Scatter {
+            axis,
+            reduction: None,
+        },
+        [x, indices, updates],
+    ) = (call.op(), call.inputs())
+    else {
         return Err(wrong_op(call));
     };
-    let (rank, claim_bytes) = (indices.shape().rank(), 4 * x.shape()[axis]);
+    let rank = indices.shape().rank();
+    let claim_bytes = 4 * x.shape()[axis];
     let mut claim = Source::new(capabilities, wgsl!("claim"));
     let mut recipe = with_indices(capabilities, &mut claim, indices, x.shape()[axis])?;
     let claims = add_scratch(&mut recipe, claim_bytes);
     claim.bind("claims", claims, true, "atomic<u32>", claim_bytes);
-    recipe.shaders.push(fill(capabilities, claims, claim_bytes, [0, 0])?);
-    recipe.shaders.push(claim.dispatch_threads(indices.shape().elements())?);
+    recipe
+        .shaders
+        .push(fill(capabilities, claims, claim_bytes, [0, 0])?);
+    recipe
+        .shaders
+        .push(claim.dispatch_threads(indices.shape().elements())?);
 
-    let y = Operand::new(Slot::Output(0), &as_bits(&Input::dense(&call.outputs()[0])), &[axis, axis + 1]);
+    let y = Operand::new(
+        Slot::Output(0),
+        &as_bits(&Input::dense(&call.outputs()[0])),
+        &[axis, axis + 1],
+    );
     let quads = y.extent(2).div_ceil(4);
     let mut source = Source::new(capabilities, wgsl!("overwrite"));
-    source.load_quads("x", &Operand::new(Slot::Input(0), &as_bits(x), &[axis, axis + 1]));
-    source.load_quads("updates", &Operand::new(Slot::Input(2), &as_bits(updates), &[axis, axis + rank]));
+    source.load_quads(
+        "x",
+        &Operand::new(Slot::Input(0), &as_bits(x), &[axis, axis + 1]),
+    );
+    source.load_quads(
+        "updates",
+        &Operand::new(Slot::Input(2), &as_bits(updates), &[axis, axis + rank]),
+    );
     source.bind("claims", claims, false, "u32", claim_bytes);
     source.store_quads("y", &y);
     source.size("entries", y.extent(1));
     source.size("quads", quads);
-    recipe.shaders.push(source.dispatch_threads(y.extent(0) * y.extent(1) * quads)?);
+    recipe
+        .shaders
+        .push(source.dispatch_threads(y.extent(0) * y.extent(1) * quads)?);
     Ok(recipe)
 }
 
 /// A scatter with a reduction. Atomics would add floats in a different order on each run, so the updates
 /// are sorted by their entries instead.
 pub(super) fn accumulate(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let (&Op::Scatter { axis, reduction: Some(reduction) }, [x, indices, updates]) =
-        (call.op(), call.inputs())
+    let (
+        &Op::Scatter {
+            axis,
+            reduction: Some(reduction),
+        },
+        [x, indices, updates],
+    ) = (call.op(), call.inputs())
     else {
         return Err(wrong_op(call));
     };
-    let updates = Operand::new(Slot::Input(2), updates, &[axis, axis + indices.shape().rank()]);
+    let updates = Operand::new(
+        Slot::Input(2),
+        updates,
+        &[axis, axis + indices.shape().rank()],
+    );
     let [outer, picks, inner] = [0, 1, 2].map(|group| updates.extent(group));
     let (mut recipe, records) = sort_picks(capabilities, call, axis)?;
     let bundles = TensorType::new(carrier(x.dtype), [outer, picks / BUNDLE, inner]);
-    let totals = Operand::new(add_scratch(&mut recipe, bundles.bytes()), &Input::dense(&bundles), &[1, 2]);
+    let totals = Operand::new(
+        add_scratch(&mut recipe, bundles.bytes()),
+        &Input::dense(&bundles),
+        &[1, 2],
+    );
     let start = |file| {
         let mut source = Source::new(capabilities, file);
         source.bind("records", records, false, "vec4u", picks * RECORD_BYTES);
@@ -135,23 +192,32 @@ pub(super) fn accumulate(capabilities: &Capabilities, call: &Call) -> Result<Rec
         let mut source = start(wgsl!("bundles"))?;
         source.store("totals", &totals);
         source.size("bundles", picks / BUNDLE);
-        recipe.shaders.push(source.dispatch_threads(bundles.shape.elements())?);
+        recipe
+            .shaders
+            .push(source.dispatch_threads(bundles.shape.elements())?);
     }
     let mut source = start(wgsl!("accumulate"))?;
     source.load("x", &Operand::new(Slot::Input(0), x, &[axis, axis + 1]));
     source.load("totals", &totals);
-    source.store("y", &Operand::new(Slot::Output(0), &Input::dense(&call.outputs()[0]), &[]));
+    source.store(
+        "y",
+        &Operand::new(Slot::Output(0), &Input::dense(&call.outputs()[0]), &[]),
+    );
     source.size("entries", x.shape()[axis]);
     source.size("picks", picks);
     source.iterations(2 * BUNDLE + picks / BUNDLE);
-    recipe.shaders.push(source.dispatch_threads(x.shape().elements())?);
+    recipe
+        .shaders
+        .push(source.dispatch_threads(x.shape().elements())?);
     Ok(recipe)
 }
 
 /// Starts a recipe that leaves a record for each pick in a slot, in the order of the entries that they name.
 fn sort_picks(capabilities: &Capabilities, call: &Call, axis: usize) -> Result<(Recipe, Slot)> {
-    let (entries, indices) = (call.inputs()[0].shape()[axis], &call.inputs()[1]);
-    let (mut source, picks) = (Source::new(capabilities, wgsl!("destinations")), indices.shape().elements());
+    let entries = call.inputs()[0].shape()[axis];
+    let indices = &call.inputs()[1];
+    let mut source = Source::new(capabilities, wgsl!("destinations"));
+    let picks = indices.shape().elements();
     let mut recipe = with_indices(capabilities, &mut source, indices, entries)?;
     let records = add_scratch(&mut recipe, picks * RECORD_BYTES);
     source.bind("records", records, true, "vec4u", picks * RECORD_BYTES);

@@ -42,14 +42,23 @@ pub(super) fn matrix_vector(capabilities: &Capabilities, call: &Call) -> Result<
 
 /// A product of one row, which each workgroup first computes for itself.
 pub(super) fn chained(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let Op::Chain { ops, inputs: count } = call.op() else { return Err(wrong_op(call)) };
+    let Op::Chain { ops, inputs: count } = call.op() else {
+        return Err(wrong_op(call));
+    };
     let first = Call::new(ops[0].clone(), call.inputs()[..*count].to_vec())?;
-    let second =
-        Call::new(ops[1].clone(), [&[Input::dense(&first.outputs()[0])], &call.inputs()[*count..]].concat())?;
+    let second = Call::new(
+        ops[1].clone(),
+        [
+            &[Input::dense(&first.outputs()[0])],
+            &call.inputs()[*count..],
+        ]
+        .concat(),
+    )?;
     // The first op's inputs are numbered after the product's, until the shader is complete.
     let own = second.inputs().len();
-    let mut shader =
-        product(capabilities, &second, true, |source, left| row::define(source, &first, left, own))?;
+    let mut shader = product(capabilities, &second, true, |source, left| {
+        row::define(source, &first, left, own)
+    })?;
     for binding in &mut shader.bindings {
         if let Slot::Input(at) = &mut binding.slot {
             *at = at.checked_sub(own).unwrap_or(*at + count - 1);
@@ -64,23 +73,32 @@ fn product(
     computes_row: bool,
     define_left: impl FnOnce(&mut Source<'_>, &Operand) -> Result<()>,
 ) -> Result<Shader> {
-    let (Op::MatMul { .. } | Op::QuantisedMatMul { .. }, [a, b, ..]) = (call.op(), call.inputs()) else {
+    let (Op::MatMul { .. } | Op::QuantisedMatMul { .. }, [a, b, ..]) = (call.op(), call.inputs())
+    else {
         return Err(wrong_op(call));
     };
-    let (result, is_packed) = (&call.outputs()[0].shape, matches!(call.op(), Op::QuantisedMatMul { .. }));
+    let result = &call.outputs()[0].shape;
+    let is_packed = matches!(call.op(), Op::QuantisedMatMul { .. });
     let last = result.rank() - 1;
     // With one right operand for the whole batch, the batch is just more rows.
     let is_shared = is_packed || b.shape().iter().rev().skip(2).all(|&size| size == 1);
     let cuts = [if is_shared { 0 } else { last - 1 }, last];
-    let (k, n) = (a.shape()[a.shape().rank() - 1], result[last]);
+    let k = a.shape()[a.shape().rank() - 1];
+    let n = result[last];
     let left = Operand::new(Slot::Input(0), &broadcast(a, &result.with(last, k))?, &cuts);
     let [batches, m] = [0, 1].map(|group| left.extent(group));
     if m > FEW_ROWS || k == 0 || carrier(a.dtype) != DType::F32 {
-        bail!(Unsupported, "it takes up to {FEW_ROWS} rows of floats of up to 32 bits");
+        bail!(
+            Unsupported,
+            "it takes up to {FEW_ROWS} rows of floats of up to 32 bits"
+        );
     }
     // The next run most likely has another length, and on tiles that compiles nothing.
     if is_shared && matches!(result[..], [1, length, _] if length > 1) {
-        bail!(Unsupported, "it leaves a sequence to the kernel that takes every length");
+        bail!(
+            Unsupported,
+            "it leaves a sequence to the kernel that takes every length"
+        );
     }
 
     let mut source = Source::new(capabilities, wgsl!("matrix_vector"));
@@ -89,14 +107,21 @@ fn product(
         _ if is_shared => plain(&mut source, b)?,
         _ => plain(&mut source, &broadcast(b, &result.with(last - 1, k))?)?,
     };
-    let (quads, steps) = (batches.saturating_mul(n.div_ceil(4)), k.div_ceil(weights.step));
+    let quads = batches.saturating_mul(n.div_ceil(4));
+    let steps = k.div_ceil(weights.step);
     let to_fill = (capabilities.compute_units * THREADS_PER_UNIT).div_ceil(quads);
-    let team = to_fill.clamp(weights.team[0], weights.team[1]).min(steps).next_power_of_two();
+    let team = to_fill
+        .clamp(weights.team[0], weights.team[1])
+        .min(steps)
+        .next_power_of_two();
     source.label("matrix-vector");
     source.constant("ROWS", m);
     source.constant("STEP", weights.step);
     source.constant("TEAM", team);
-    source.constant("UNROLLED", unrolled(steps.div_ceil(team), MAX_UNROLLED * 4 / weights.step / m));
+    source.constant(
+        "UNROLLED",
+        unrolled(steps.div_ceil(team), MAX_UNROLLED * 4 / weights.step / m),
+    );
     source.flag("BY_COLUMN", weights.by_column);
     source.flag("RAGGED", !k.is_multiple_of(weights.step));
     source.size("quads", quads);
@@ -105,7 +130,9 @@ fn product(
     source.iterations(steps / team);
     source.variable("COMPUTES_ROW", computes_row);
     define_left(&mut source, &left)?;
-    source.finish(&epilogue(call, |slot, view| Ok(Operand::new(slot, view, &cuts)))?)?;
+    source.finish(&epilogue(call, |slot, view| {
+        Ok(Operand::new(slot, view, &cuts))
+    })?)?;
     source.dispatch(quads.div_ceil(THREADS / team))
 }
 
@@ -115,20 +142,32 @@ fn unrolled(steps: usize, most: usize) -> usize {
 }
 
 fn plain(source: &mut Source<'_>, b: &Input) -> Result<Weights> {
-    let (terms, per_sector) = (b.shape().rank() - 2, SECTOR_BYTES / (4 * b.dtype.size()));
+    let terms = b.shape().rank() - 2;
+    let per_sector = SECTOR_BYTES / (4 * b.dtype.size());
     let by_row = Operand::new(Slot::Input(1), b, &[terms, terms + 1]);
     let by_column = by_row.is_dense_along(1);
     source.include(wgsl!("plain"));
     if by_column {
         let order: Vec<_> = (0..terms).chain([terms + 1, terms]).collect();
         let transposed = Input::new(b.dtype, b.layout.permute(&order)?);
-        source.load_quads("b", &Operand::new(Slot::Input(1), &transposed, &[terms, terms + 1]));
+        source.load_quads(
+            "b",
+            &Operand::new(Slot::Input(1), &transposed, &[terms, terms + 1]),
+        );
     } else {
         source.load_quads("b", &by_row);
     }
     // Two quads of `f16` are half a sector, but a narrow matrix gains more by having twice the workgroups.
-    let team = if by_column { [4 * per_sector, THREADS] } else { [1, THREADS / 2] };
-    Ok(Weights { step: 4, by_column, team })
+    let team = if by_column {
+        [4 * per_sector, THREADS]
+    } else {
+        [1, THREADS / 2]
+    };
+    Ok(Weights {
+        step: 4,
+        by_column,
+        team,
+    })
 }
 
 fn packed(source: &mut Source<'_>, call: &Call, bits: usize) -> Result<Weights> {
@@ -139,5 +178,9 @@ fn packed(source: &mut Source<'_>, call: &Call, bits: usize) -> Result<Weights> 
     source.include(wgsl!("packed"));
     quantised::define(source, call)?;
     source.load_quads("weights", &Operand::new(Slot::Input(1), weights, &[1]));
-    Ok(Weights { step: 32 / bits, by_column: true, team: [SECTOR_BYTES / 4, THREADS] })
+    Ok(Weights {
+        step: 32 / bits,
+        by_column: true,
+        team: [SECTOR_BYTES / 4, THREADS],
+    })
 }

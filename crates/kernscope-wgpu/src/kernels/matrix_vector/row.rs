@@ -12,23 +12,38 @@ use crate::program::Slot;
 const MAX_SHARES: usize = 2;
 
 /// Defines all that `row.wgsl` needs to give `left` as the result of `call`, whose slots start at `first_slot`.
-pub(super) fn define(source: &mut Source<'_>, call: &Call, left: &Operand, first_slot: usize) -> Result<()> {
+pub(super) fn define(
+    source: &mut Source<'_>,
+    call: &Call,
+    left: &Operand,
+    first_slot: usize,
+) -> Result<()> {
     let result = &call.outputs()[0];
     let (before, after, centered, epsilon) = match *call.op() {
         Op::Map(ref expr) => (expr, &Expr::IDENTITY, false, None),
-        Op::Norm { axis, centered, epsilon, ref prologue, ref epilogue }
-            if axis + 1 == result.shape.rank() =>
-        {
-            (prologue, epilogue, centered, Some(epsilon))
-        }
+        Op::Norm {
+            axis,
+            centered,
+            epsilon,
+            ref prologue,
+            ref epilogue,
+        } if axis + 1 == result.shape.rank() => (prologue, epilogue, centered, Some(epsilon)),
         _ => return Err(wrong_op(call)),
     };
     let shares = left.extent(2).div_ceil(4 * THREADS);
     if left.extent(0) * left.extent(1) != 1 || shares > MAX_SHARES {
-        bail!(Unsupported, "it takes one row of up to {} terms", 4 * THREADS * MAX_SHARES);
+        bail!(
+            Unsupported,
+            "it takes one row of up to {} terms",
+            4 * THREADS * MAX_SHARES
+        );
     }
     for (at, input) in call.inputs().iter().enumerate() {
-        let operand = Operand::new(Slot::Input(first_slot + at), &broadcast(input, &result.shape)?, &[]);
+        let operand = Operand::new(
+            Slot::Input(first_slot + at),
+            &broadcast(input, &result.shape)?,
+            &[],
+        );
         source.load_quads(&format!("row{at}"), &operand);
     }
     let dtypes: Vec<_> = call.inputs().iter().map(|input| input.dtype).collect();

@@ -47,8 +47,11 @@ pub(super) fn transpose(capabilities: &Capabilities, call: &Call) -> Result<Reci
         &Input::new(x.dtype, merged.move_to_end(&[axis])?),
         &[axis, shape.rank() - 1],
     );
-    let to =
-        Operand::new(Slot::Output(0), &Input::new(x.dtype, Layout::contiguous(&shape)), &[axis, axis + 1]);
+    let to = Operand::new(
+        Slot::Output(0),
+        &Input::new(x.dtype, Layout::contiguous(&shape)),
+        &[axis, axis + 1],
+    );
     let [batches, rows, columns] = [0, 1, 2].map(|group| to.extent(group));
     if to.quad_bytes() < 16 && !columns.is_multiple_of(4) {
         bail!(Unsupported, "rows of {columns} narrow elements share words");
@@ -60,23 +63,37 @@ pub(super) fn transpose(capabilities: &Capabilities, call: &Call) -> Result<Reci
     source.size("batches", batches);
     source.size("rows", rows);
     source.size("columns", columns);
-    Ok(source.dispatch(batches * rows.div_ceil(TILE) * columns.div_ceil(TILE))?.into())
+    Ok(source
+        .dispatch(batches * rows.div_ceil(TILE) * columns.div_ceil(TILE))?
+        .into())
 }
 
 /// One dispatch for all inputs.
 pub(super) fn concat_few(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
     const MAX_PARTS: usize = 4;
-    let &Op::Concat { axis } = call.op() else { return Err(wrong_op(call)) };
-    let inputs = call.inputs().iter().enumerate().filter(|(_, input)| input.shape()[axis] > 0);
-    let parts: Vec<_> =
-        inputs.map(|(index, input)| Operand::new(Slot::Input(index), &as_bits(input), &[axis])).collect();
+    let &Op::Concat { axis } = call.op() else {
+        return Err(wrong_op(call));
+    };
+    let inputs = call
+        .inputs()
+        .iter()
+        .enumerate()
+        .filter(|(_, input)| input.shape()[axis] > 0);
+    let parts: Vec<_> = inputs
+        .map(|(index, input)| Operand::new(Slot::Input(index), &as_bits(input), &[axis]))
+        .collect();
     if parts.len() > MAX_PARTS {
         bail!(Unsupported, "it takes up to {MAX_PARTS} inputs");
     }
-    let (mut source, mut length) = (Source::new(capabilities, wgsl!("concat")), 0);
+    let mut source = Source::new(capabilities, wgsl!("concat"));
+    let mut length = 0;
     let whole_quads = parts.iter().all(|part| part.extent(1).is_multiple_of(4));
     for (index, part) in parts.iter().enumerate() {
-        let load = if whole_quads { Source::load_quads } else { Source::load };
+        let load = if whole_quads {
+            Source::load_quads
+        } else {
+            Source::load
+        };
         load(&mut source, &format!("x{index}"), part);
         source.size(format_args!("start{index}"), length);
         length += part.extent(1);
@@ -92,12 +109,28 @@ pub(super) fn concat_few(capabilities: &Capabilities, call: &Call) -> Result<Rec
 
 /// A dispatch for each input, so that there may be more inputs than the device has bindings.
 pub(super) fn concat(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let &Op::Concat { axis } = call.op() else { return Err(wrong_op(call)) };
-    let (whole, mut start, mut recipe) = (Layout::contiguous(&call.outputs()[0].shape), 0, Recipe::default());
-    for (index, input) in call.inputs().iter().enumerate().filter(|(_, input)| input.shape()[axis] > 0) {
-        let part = Input::new(input.dtype, whole.slice(axis, start, input.shape()[axis], 1)?);
+    let &Op::Concat { axis } = call.op() else {
+        return Err(wrong_op(call));
+    };
+    let whole = Layout::contiguous(&call.outputs()[0].shape);
+    let mut start = 0;
+    let mut recipe = Recipe::default();
+    for (index, input) in call
+        .inputs()
+        .iter()
+        .enumerate()
+        .filter(|(_, input)| input.shape()[axis] > 0)
+    {
+        let part = Input::new(
+            input.dtype,
+            whole.slice(axis, start, input.shape()[axis], 1)?,
+        );
         let target = Operand::bits(Slot::Output(0), &part).with_neighbours();
-        recipe.shaders.push(copy(capabilities, &Operand::bits(Slot::Input(index), input), &target)?);
+        recipe.shaders.push(copy(
+            capabilities,
+            &Operand::bits(Slot::Input(index), input),
+            &target,
+        )?);
         start += input.shape()[axis];
     }
     Ok(recipe)
@@ -105,5 +138,10 @@ pub(super) fn concat(capabilities: &Capabilities, call: &Call) -> Result<Recipe>
 
 pub(crate) fn bitcast(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
     let target = Operand::bits(Slot::Output(0), &Input::dense(&call.outputs()[0]));
-    Ok(copy(capabilities, &Operand::bits(Slot::Input(0), &call.inputs()[0]), &target)?.into())
+    Ok(copy(
+        capabilities,
+        &Operand::bits(Slot::Input(0), &call.inputs()[0]),
+        &target,
+    )?
+    .into())
 }

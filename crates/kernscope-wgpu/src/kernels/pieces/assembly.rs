@@ -21,25 +21,42 @@ pub(super) struct Assembly<'a> {
 
 impl<'a> Assembly<'a> {
     pub(super) fn new(capabilities: &'a Capabilities) -> Self {
-        Self { capabilities, recipe: Recipe::default() }
+        Self {
+            capabilities,
+            recipe: Recipe::default(),
+        }
     }
 
     /// An elementwise op reads and writes any views, so it needs no copies.
     pub(super) fn map(&mut self, expr: &Expr, inputs: &[Part], output: &Part) -> Result<()> {
         let shape = output.view.shape();
         let spread = |part: &Part| Ok(part.seen_as(part.view.layout.broadcast(shape)?));
-        let whole = inputs.iter().chain([output]).map(spread).collect::<Result<Piece>>()?;
+        let whole = inputs
+            .iter()
+            .chain([output])
+            .map(spread)
+            .collect::<Result<Piece>>()?;
         // With one axis, no row lies across the end of a page.
         let flat = Shape::from([shape.elements()]);
         let flatten = |part: &Part| Some(part.seen_as(part.view.layout.reshape(&flat).ok()??));
-        let whole = whole.iter().map(flatten).collect::<Option<Piece>>().unwrap_or(whole);
+        let whole = whole
+            .iter()
+            .map(flatten)
+            .collect::<Option<Piece>>()
+            .unwrap_or(whole);
 
         let seams = seams::elementwise(whole.len(), whole[0].view.shape().rank());
         for piece in cutting::to_pages(whole, &seams, self.capabilities.page_bytes)? {
             let views = self.views(&piece)?;
             let (inputs, output) = (&views[..inputs.len()], &views[inputs.len()]);
             self.append(
-                map::onto(self.capabilities, expr, inputs, output, Operand::with_neighbours)?,
+                map::onto(
+                    self.capabilities,
+                    expr,
+                    inputs,
+                    output,
+                    Operand::with_neighbours,
+                )?,
                 &piece,
             );
         }
@@ -57,11 +74,19 @@ impl<'a> Assembly<'a> {
     }
 
     pub(super) fn gather(&mut self, axis: usize, whole: Piece) -> Result<()> {
-        let (table, indices) = (whole[0].view.shape(), whole[1].view.shape());
-        let (entries, seams) = (table[axis], seams::gather(axis, table.rank(), indices.rank()));
+        let table = whole[0].view.shape();
+        let indices = whole[1].view.shape();
+        let entries = table[axis];
+        let seams = seams::gather(axis, table.rank(), indices.rank());
         for piece in cutting::to_pages(whole, &seams, self.capabilities.page_bytes)? {
-            let (views, held) = (self.views(&piece)?, [piece[0].corner[axis], entries]);
-            let recipe = indexing::pick(self.capabilities, [0, 1, 2].map(|at| &views[at]), axis, Some(held))?;
+            let views = self.views(&piece)?;
+            let held = [piece[0].corner[axis], entries];
+            let recipe = indexing::pick(
+                self.capabilities,
+                [0, 1, 2].map(|at| &views[at]),
+                axis,
+                Some(held),
+            )?;
             self.append(recipe, &piece);
         }
         Ok(())
@@ -103,13 +128,32 @@ impl<'a> Assembly<'a> {
     }
 
     fn views(&self, parts: &[Part]) -> Result<Vec<Input>> {
-        parts.iter().map(|part| part.in_its_page(self.capabilities.page_bytes)).collect()
+        parts
+            .iter()
+            .map(|part| part.in_its_page(self.capabilities.page_bytes))
+            .collect()
     }
 
     /// Adds a recipe that was made for the piece's views, with its bindings moved to where those are.
-    fn append(&mut self, Recipe { shaders, scratch, judge, .. }: Recipe, piece: &Piece) {
-        let (reports, page_bytes) = (judge.is_some(), self.capabilities.page_bytes);
-        let shared = |index| if reports && index == 0 { 0 } else { 1 + piece.len() + index };
+    fn append(
+        &mut self,
+        Recipe {
+            shaders,
+            scratch,
+            judge,
+            ..
+        }: Recipe,
+        piece: &Piece,
+    ) {
+        let reports = judge.is_some();
+        let page_bytes = self.capabilities.page_bytes;
+        let shared = |index| {
+            if reports && index == 0 {
+                0
+            } else {
+                1 + piece.len() + index
+            }
+        };
         let scratch: Vec<_> = scratch
             .into_iter()
             .enumerate()

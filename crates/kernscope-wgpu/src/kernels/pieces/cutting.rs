@@ -19,11 +19,18 @@ type Cut<'a> = (&'a Seam, usize);
 /// Cuts until every operand lies in one page. Each axis of each operand must be in a seam.
 pub(super) fn to_pages(whole: Piece, seams: &[Seam], page_bytes: usize) -> Result<Vec<Piece>> {
     cut(whole, |piece| {
-        let Some(at) = piece.iter().position(|part| !part.is_in_one_page(page_bytes)) else {
+        let Some(at) = piece
+            .iter()
+            .position(|part| !part.is_in_one_page(page_bytes))
+        else {
             return Ok(None);
         };
-        let (seam, axis) = outermost(seams, piece, at).ok_or_else(|| too_large(&piece[at], page_bytes))?;
-        Ok(Some((seam, piece[at].entries_in_page(axis, page_bytes)?.max(1))))
+        let (seam, axis) =
+            outermost(seams, piece, at).ok_or_else(|| too_large(&piece[at], page_bytes))?;
+        Ok(Some((
+            seam,
+            piece[at].entries_in_page(axis, page_bytes)?.max(1),
+        )))
     })
 }
 
@@ -32,21 +39,37 @@ pub(super) fn to_pages(whole: Piece, seams: &[Seam], page_bytes: usize) -> Resul
 pub(super) fn to_copyable(whole: Piece, seams: &[Seam], page_bytes: usize) -> Result<Vec<Piece>> {
     cut(whole.clone(), |piece| {
         for (at, part) in piece.iter().enumerate() {
-            let (shape, bytes, is_input) = (part.view.shape(), part.view.ty().bytes(), at + 1 < piece.len());
+            let shape = part.view.shape();
+            let bytes = part.view.ty().bytes();
+            let is_input = at + 1 < piece.len();
             if is_input && part.is_in_one_page(page_bytes) {
                 continue;
             }
             if let Some((seam, axis)) =
                 outermost(seams, piece, at).filter(|&(_, axis)| is_input && shape[axis] > QUAD)
             {
-                return Ok(Some((seam, (part.entries_in_page(axis, page_bytes)? / QUAD).max(1) * QUAD)));
+                return Ok(Some((
+                    seam,
+                    (part.entries_in_page(axis, page_bytes)? / QUAD).max(1) * QUAD,
+                )));
             }
             if bytes > page_bytes {
-                let sizes = seams.iter().filter_map(|seam| Some((seam, shape[seam[at]?])));
-                let longest = sizes.filter(|&(_, size)| size > 1).max_by_key(|&(_, size)| size);
+                let sizes = seams
+                    .iter()
+                    .filter_map(|seam| Some((seam, shape[seam[at]?])));
+                let longest = sizes
+                    .filter(|&(_, size)| size > 1)
+                    .max_by_key(|&(_, size)| size);
                 let (seam, size) = longest.ok_or_else(|| too_large(&whole[at], page_bytes))?;
                 let fitting = page_bytes / bytes.div_ceil(size);
-                return Ok(Some((seam, if fitting < QUAD { fitting.max(1) } else { fitting / QUAD * QUAD })));
+                return Ok(Some((
+                    seam,
+                    if fitting < QUAD {
+                        fitting.max(1)
+                    } else {
+                        fitting / QUAD * QUAD
+                    },
+                )));
             }
         }
         Ok(None)
@@ -55,17 +78,25 @@ pub(super) fn to_copyable(whole: Piece, seams: &[Seam], page_bytes: usize) -> Re
 
 /// Halves each piece where `next` says, until it has no more to say.
 fn cut<'a>(whole: Piece, next: impl Fn(&Piece) -> Result<Option<Cut<'a>>>) -> Result<Vec<Piece>> {
-    let (mut uncut, mut pieces) = (vec![whole], Vec::new());
+    let mut uncut = vec![whole];
+    let mut pieces = Vec::new();
     while let Some(mut piece) = uncut.pop() {
         let Some((seam, count)) = next(&piece)? else {
             pieces.push(piece);
             continue;
         };
         if pieces.len() >= MAX_PIECES {
-            bail!(Unsupported, "it would take more than {MAX_PIECES} pieces that fit a binding");
+            bail!(
+                Unsupported,
+                "it would take more than {MAX_PIECES} pieces that fit a binding"
+            );
         }
         let mut rest = piece.clone();
-        for (at, axis) in seam.iter().enumerate().filter_map(|(at, &axis)| Some((at, axis?))) {
+        for (at, axis) in seam
+            .iter()
+            .enumerate()
+            .filter_map(|(at, &axis)| Some((at, axis?)))
+        {
             rest[at] = piece[at].slice(axis, count, piece[at].view.shape()[axis] - count)?;
             piece[at] = piece[at].slice(axis, 0, count)?;
         }
@@ -77,7 +108,10 @@ fn cut<'a>(whole: Piece, next: impl Fn(&Piece) -> Result<Option<Cut<'a>>>) -> Re
 /// The seam through the outermost axis of one operand, and that axis.
 fn outermost<'a>(seams: &'a [Seam], piece: &Piece, at: usize) -> Option<(&'a Seam, usize)> {
     let axis = piece[at].outermost_axis()?;
-    seams.iter().find(|seam| seam[at] == Some(axis)).map(|seam| (seam, axis))
+    seams
+        .iter()
+        .find(|seam| seam[at] == Some(axis))
+        .map(|seam| (seam, axis))
 }
 
 fn too_large(part: &Part, page_bytes: usize) -> Error {

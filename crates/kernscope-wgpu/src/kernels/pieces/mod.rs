@@ -36,10 +36,19 @@ impl Kernel for Pieces {
     }
 
     fn concerns(&self, call: &Call) -> bool {
-        let Capabilities { page_bytes, switches, .. } = &self.0.capabilities;
-        let spans = call.inputs().iter().map(|input| input.layout.span().saturating_mul(input.dtype.size()));
+        let Capabilities {
+            page_bytes,
+            switches,
+            ..
+        } = &self.0.capabilities;
+        let spans = call
+            .inputs()
+            .iter()
+            .map(|input| input.layout.span().saturating_mul(input.dtype.size()));
         // A survey is left to the host, so that observing a run never makes it fail.
-        spans.chain([call.outputs()[0].bytes()]).any(|bytes| bytes > *page_bytes)
+        spans
+            .chain([call.outputs()[0].bytes()])
+            .any(|bytes| bytes > *page_bytes)
             && *call.op() != Op::Survey
             && KERNELS.iter().any(|entry| (entry.handles)(call.op()))
             && switches.allow(NAME)
@@ -47,7 +56,9 @@ impl Kernel for Pieces {
 
     fn prepare(&self, call: &Call) -> Result<Choice> {
         rounding::try_native_for(&self.0, call);
-        choice(recipe(&self.0.capabilities, call)?.and_then(|recipe| GpuProgram::new(&self.0, recipe)))
+        choice(
+            recipe(&self.0.capabilities, call)?.and_then(|recipe| GpuProgram::new(&self.0, recipe)),
+        )
     }
 }
 
@@ -56,10 +67,17 @@ impl Kernel for Pieces {
 pub(super) fn recipe(capabilities: &Capabilities, call: &Call) -> Result<Result<Recipe>> {
     storage::check_size(call.outputs()[0].bytes(), capabilities.page_bytes)?;
     // Cooperative matrices may yet fail their check, and then there would be no other kernel to fall back on.
-    let capabilities = &Capabilities { matrix_subgroup: None, ..capabilities.clone() };
-    let inputs = call.inputs().iter().enumerate().map(|(at, view)| Part::new(Slot::Input(at), view.clone()));
-    let (inputs, output) =
-        (Vec::from_iter(inputs), Part::new(Slot::Output(0), Input::dense(&call.outputs()[0])));
+    let capabilities = &Capabilities {
+        matrix_subgroup: None,
+        ..capabilities.clone()
+    };
+    let inputs = call
+        .inputs()
+        .iter()
+        .enumerate()
+        .map(|(at, view)| Part::new(Slot::Input(at), view.clone()));
+    let inputs = Vec::from_iter(inputs);
+    let output = Part::new(Slot::Output(0), Input::dense(&call.outputs()[0]));
 
     let mut assembly = Assembly::new(capabilities);
     let assembled = match *call.op() {
@@ -70,7 +88,9 @@ pub(super) fn recipe(capabilities: &Capabilities, call: &Call) -> Result<Result<
         _ => {
             let whole = [inputs, vec![output]].concat();
             let pieces = cutting::to_copyable(whole, &seams::of(call)?, capabilities.page_bytes)?;
-            pieces.into_iter().try_for_each(|piece| assembly.call(call.op(), piece))
+            pieces
+                .into_iter()
+                .try_for_each(|piece| assembly.call(call.op(), piece))
         }
     };
     Ok(assembled.map(|()| assembly.recipe))

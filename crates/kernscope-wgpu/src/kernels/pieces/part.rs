@@ -15,7 +15,11 @@ pub(super) struct Part {
 
 impl Part {
     pub(super) fn new(slot: Slot, view: Input) -> Self {
-        Self { slot, corner: vec![0; view.shape().rank()], view }
+        Self {
+            slot,
+            corner: vec![0; view.shape().rank()],
+            view,
+        }
     }
 
     /// Another view of the same buffer.
@@ -42,13 +46,19 @@ impl Part {
     /// The view as a kernel sees it that binds only its page.
     pub(super) fn in_its_page(&self, page_bytes: usize) -> Result<Input> {
         let before = self.page(page_bytes) * page_bytes / self.view.dtype.size();
-        Ok(Input::new(self.view.dtype, self.view.layout.rebase(before)?))
+        Ok(Input::new(
+            self.view.dtype,
+            self.view.layout.rebase(before)?,
+        ))
     }
 
     /// The axis whose entries lie furthest apart. They do not interleave, so it is the one to cut between pages.
     pub(super) fn outermost_axis(&self) -> Option<usize> {
-        let (shape, strides) = (self.view.shape(), self.view.layout.strides());
-        (0..shape.rank()).filter(|&axis| shape[axis] > 1).max_by_key(|&axis| strides[axis].unsigned_abs())
+        let shape = self.view.shape();
+        let strides = self.view.layout.strides();
+        (0..shape.rank())
+            .filter(|&axis| shape[axis] > 1)
+            .max_by_key(|&axis| strides[axis].unsigned_abs())
     }
 
     /// How many entries of the outermost axis lie in one page with the first, for a part that leaves that page.
@@ -57,9 +67,13 @@ impl Part {
         if !first.is_in_one_page(page_bytes) {
             return Ok(0);
         }
-        let (layout, stride) = (first.in_its_page(page_bytes)?.layout, self.view.layout.strides()[axis]);
-        let room =
-            if stride < 0 { layout.lowest() } else { page_bytes / self.view.dtype.size() - layout.span() };
+        let layout = first.in_its_page(page_bytes)?.layout;
+        let stride = self.view.layout.strides()[axis];
+        let room = if stride < 0 {
+            layout.lowest()
+        } else {
+            page_bytes / self.view.dtype.size() - layout.span()
+        };
         Ok(1 + room / stride.unsigned_abs())
     }
 }

@@ -25,7 +25,11 @@ pub(in crate::kernels) struct Variant {
 }
 
 const fn variant([m, n, depth]: [usize; 3], share: [usize; 2], work: usize) -> Variant {
-    Variant { tile: Tile { m, n, depth }, share, work }
+    Variant {
+        tile: Tile { m, n, depth },
+        share,
+        work,
+    }
 }
 
 // Workgroups that share a compute unit hide each other's waits, but on some drivers they must together keep to
@@ -58,8 +62,12 @@ pub(in crate::kernels) enum Body {
 
 impl Body {
     pub(super) fn cooperative(capabilities: &Capabilities, call: &Call) -> Result<Self> {
-        let (Some(subgroup), DType::F16) = (capabilities.matrix_subgroup, call.inputs()[0].dtype) else {
-            bail!(Unsupported, "it takes f16, on a device with 16×16 cooperative matrices");
+        let (Some(subgroup), DType::F16) = (capabilities.matrix_subgroup, call.inputs()[0].dtype)
+        else {
+            bail!(
+                Unsupported,
+                "it takes f16, on a device with 16×16 cooperative matrices"
+            );
         };
         Ok(Self::Cooperative(subgroup))
     }
@@ -80,40 +88,81 @@ impl Body {
     }
 
     /// The variants that the device can run on this type.
-    pub(in crate::kernels) fn variants(self, capabilities: &Capabilities, dtype: DType) -> Vec<Variant> {
+    pub(in crate::kernels) fn variants(
+        self,
+        capabilities: &Capabilities,
+        dtype: DType,
+    ) -> Vec<Variant> {
         let limits = &capabilities.limits;
-        let most_threads =
-            limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x);
+        let most_threads = limits
+            .max_compute_invocations_per_workgroup
+            .min(limits.max_compute_workgroup_size_x);
         let fits = |variant: &Variant| {
-            let (Tile { m, n, depth }, threads) = (variant.tile, self.threads(variant));
+            let Tile { m, n, depth } = variant.tile;
+            let threads = self.threads(variant);
             threads <= most_threads as usize
                 && !matches!(self, Self::Cooperative(subgroup) if subgroup > 64)
-                && [m, n].iter().all(|side| (side * depth / 4).is_multiple_of(threads))
+                && [m, n]
+                    .iter()
+                    .all(|side| (side * depth / 4).is_multiple_of(threads))
                 && self.workgroup_memory(variant, dtype, true)
                     <= limits.max_compute_workgroup_storage_size as usize
         };
-        if self.is_half() { COOPERATIVE } else { TILED }.iter().copied().filter(fits).collect()
+        if self.is_half() { COOPERATIVE } else { TILED }
+            .iter()
+            .copied()
+            .filter(fits)
+            .collect()
     }
 
     /// About how many workgroups run on a compute unit at a time.
-    pub(super) fn residents(self, capabilities: &Capabilities, variant: &Variant, dtype: DType) -> usize {
+    pub(super) fn residents(
+        self,
+        capabilities: &Capabilities,
+        variant: &Variant,
+        dtype: DType,
+    ) -> usize {
         let available = capabilities.limits.max_compute_workgroup_storage_size as usize;
         (available / self.workgroup_memory(variant, dtype, false)).clamp(1, MOST_RESIDENTS)
     }
 
     /// The start of a shader, which `tiles.wgsl` and a problem's loaders complete.
-    pub(super) fn source<'a>(self, capabilities: &'a Capabilities, variant: &Variant) -> Source<'a> {
-        let file = if self.is_half() { wgsl!("cooperative") } else { wgsl!("tiled") };
-        let (Tile { m, n, depth }, [rows, columns]) = (variant.tile, variant.share);
+    pub(super) fn source<'a>(
+        self,
+        capabilities: &'a Capabilities,
+        variant: &Variant,
+    ) -> Source<'a> {
+        let file = if self.is_half() {
+            wgsl!("cooperative")
+        } else {
+            wgsl!("tiled")
+        };
+        let Tile { m, n, depth } = variant.tile;
+        let [rows, columns] = variant.share;
         let mut source = Source::new(capabilities, file);
         source.label(format_args!("{} {m}x{n}", file.0));
-        let sizes = [("TILE_M", m), ("TILE_N", n), ("DEPTH", depth), ("ROWS", rows), ("COLUMNS", columns)];
-        sizes.into_iter().for_each(|(name, size)| source.constant(name, size));
+        let sizes = [
+            ("TILE_M", m),
+            ("TILE_N", n),
+            ("DEPTH", depth),
+            ("ROWS", rows),
+            ("COLUMNS", columns),
+        ];
+        sizes
+            .into_iter()
+            .for_each(|(name, size)| source.constant(name, size));
         source.constant("GROUP", self.threads(variant));
         source
     }
 
-    fn threads(self, &Variant { tile, share: [rows, columns], .. }: &Variant) -> usize {
+    fn threads(
+        self,
+        &Variant {
+            tile,
+            share: [rows, columns],
+            ..
+        }: &Variant,
+    ) -> usize {
         let shares = tile.m * tile.n / (rows * columns);
         match self {
             Self::Tiled => shares / 4,

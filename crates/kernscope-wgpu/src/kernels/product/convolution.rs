@@ -27,13 +27,19 @@ pub(super) enum Convolution<'a> {
 
 pub(super) fn problem(call: &Call) -> Result<Problem<'_>> {
     let form = match call.op() {
-        Op::Conv { slides, channels_last: false, .. } => Convolution::Patches(slides),
+        Op::Conv {
+            slides,
+            channels_last: false,
+            ..
+        } => Convolution::Patches(slides),
         Op::Conv { slides, .. } => Convolution::Pixels(slides),
         Op::ConvTranspose { slides, .. } => Convolution::Phases(slides),
         _ => return Err(wrong_op(call)),
     };
-    let (x, filter) = (grouped_input(call, 0, 1)?, grouped_input(call, 1, 0)?);
-    let (result, last) = (grouped(call, &call.outputs()[0].shape, channel_axis(call)), x.shape().rank() - 1);
+    let x = grouped_input(call, 0, 1)?;
+    let filter = grouped_input(call, 1, 0)?;
+    let result = grouped(call, &call.outputs()[0].shape, channel_axis(call));
+    let last = x.shape().rank() - 1;
     let pixels = Operand::new(Slot::Input(0), &by_group(&x, 1)?, &[1, 2, last]);
     let (a, b, cuts) = match form {
         Convolution::Patches(_) => {
@@ -44,7 +50,14 @@ pub(super) fn problem(call: &Call) -> Result<Problem<'_>> {
         Convolution::Pixels(_) => (pixels, weights(call, &[1, last])?, [1, last]),
         Convolution::Phases(_) => (pixels, filter_by_tap(call)?, [1, last]),
     };
-    Ok(Problem { call, a, b, form: Form::Convolution(form), result, cuts })
+    Ok(Problem {
+        call,
+        a,
+        b,
+        form: Form::Convolution(form),
+        result,
+        cuts,
+    })
 }
 
 /// The filter by group, tap, channel and column.
@@ -56,8 +69,18 @@ pub(super) fn filter_by_tap(call: &Call) -> Result<Operand> {
 /// The filter as `[groups, taps..., channels, columns]`.
 fn weights(call: &Call, cuts: &[usize]) -> Result<Operand> {
     let filter = grouped_input(call, 1, 0)?;
-    let moved = filter.layout.move_to_end(if let Op::Conv { .. } = call.op() { &[2, 1] } else { &[1, 2] })?;
-    Ok(Operand::new(Slot::Input(1), &Input::new(filter.dtype, moved), cuts))
+    let moved = filter
+        .layout
+        .move_to_end(if let Op::Conv { .. } = call.op() {
+            &[2, 1]
+        } else {
+            &[1, 2]
+        })?;
+    Ok(Operand::new(
+        Slot::Input(1),
+        &Input::new(filter.dtype, moved),
+        cuts,
+    ))
 }
 
 fn grouped_input(call: &Call, input: usize, axis: usize) -> Result<Input> {
@@ -71,37 +94,67 @@ fn grouped(call: &Call, shape: &Shape, axis: usize) -> Shape {
         Op::ConvTranspose { groups, .. } => *groups,
         _ => call.inputs()[0].shape()[1] / call.inputs()[1].shape()[1],
     };
-    [&shape[..axis], &[groups, shape[axis] / groups], &shape[axis + 1..]].concat().into()
+    [
+        &shape[..axis],
+        &[groups, shape[axis] / groups],
+        &shape[axis + 1..],
+    ]
+    .concat()
+    .into()
 }
 
 fn channel_axis(call: &Call) -> usize {
-    if call.op().has_channels_last() { call.outputs()[0].shape.rank() - 1 } else { 1 }
+    if call.op().has_channels_last() {
+        call.outputs()[0].shape.rank() - 1
+    } else {
+        1
+    }
 }
 
 /// The view with its groups, which are at `axis`, first, and with the channels that follow them last.
 fn by_group(view: &Input, axis: usize) -> Result<Input> {
     let others = (0..view.shape().rank()).filter(|other| ![axis, axis + 1].contains(other));
-    Ok(Input::new(view.dtype, view.layout.move_to_end(&others.chain([axis + 1]).collect::<Vec<_>>())?))
+    Ok(Input::new(
+        view.dtype,
+        view.layout
+            .move_to_end(&others.chain([axis + 1]).collect::<Vec<_>>())?,
+    ))
 }
 
 impl Convolution<'_> {
     pub(super) fn sizes(self, Problem { call, a, b, .. }: &Problem<'_>) -> Sizes {
         let positions = windows::result_lengths(call).iter().product();
         match self {
-            Self::Patches(_) => Sizes { batches: a.extent(0), m: a.extent(1), n: positions, k: a.extent(2) },
-            Self::Pixels(_) => {
-                Sizes { batches: a.extent(0), m: a.extent(1) * positions, n: b.extent(2), k: b.extent(1) }
-            }
+            Self::Patches(_) => Sizes {
+                batches: a.extent(0),
+                m: a.extent(1),
+                n: positions,
+                k: a.extent(2),
+            },
+            Self::Pixels(_) => Sizes {
+                batches: a.extent(0),
+                m: a.extent(1) * positions,
+                n: b.extent(2),
+                k: b.extent(1),
+            },
             Self::Phases(slides) => {
                 let [phases, steps, positions] = phases::counts(call, slides);
                 let batches = a.extent(0).saturating_mul(phases);
-                Sizes { batches, m: a.extent(1) * positions, n: b.extent(3), k: steps * a.extent(3) }
+                Sizes {
+                    batches,
+                    m: a.extent(1) * positions,
+                    n: b.extent(3),
+                    k: steps * a.extent(3),
+                }
             }
         }
     }
 
     pub(super) fn transposed(self, problem: &Problem<'_>) -> [bool; 2] {
-        [matches!(self, Self::Patches(_)) && problem.a.is_dense_along(1), false]
+        [
+            matches!(self, Self::Patches(_)) && problem.a.is_dense_along(1),
+            false,
+        ]
     }
 
     /// Makes an operand of a view that has the shape of the problem's result.
@@ -150,7 +203,8 @@ impl Convolution<'_> {
 fn define_pixels(source: &mut Source<'_>, x: &Operand, most_terms: usize, has_phases: bool) {
     /// Below this many bits, a multiplication and a shift divide exactly within a word.
     const TERM_BITS: u32 = 15;
-    let (channels, few_terms) = (x.extent(3), most_terms.next_multiple_of(4) <= 1 << TERM_BITS);
+    let channels = x.extent(3);
+    let few_terms = most_terms.next_multiple_of(4) <= 1 << TERM_BITS;
     // Otherwise a quad of terms may belong to several taps.
     let whole_quads = channels.is_multiple_of(4);
     source.include(wgsl!("pixels"));
@@ -163,7 +217,11 @@ fn define_pixels(source: &mut Source<'_>, x: &Operand, most_terms: usize, has_ph
         source.word("shift", shift);
         source.size("reciprocal", (1_usize << shift).div_ceil(channels));
     }
-    if whole_quads { source.load_quads("x", x) } else { source.load("x", x) }
+    if whole_quads {
+        source.load_quads("x", x)
+    } else {
+        source.load("x", x)
+    }
 }
 
 /// For convolutions with few filters in a group.
@@ -175,15 +233,24 @@ pub(in crate::kernels) fn direct(capabilities: &Capabilities, call: &Call) -> Re
     let quads = batches.saturating_mul(n.div_ceil(4));
     let (filters, rows) = match problem.form {
         Form::Convolution(Convolution::Patches(_)) => (m, m),
-        _ => (n, windows::rows_of_a_thread(capabilities, quads.saturating_mul(m))),
+        _ => (
+            n,
+            windows::rows_of_a_thread(capabilities, quads.saturating_mul(m)),
+        ),
     };
     if filters > FEW_FILTERS {
-        bail!(Unsupported, "it takes up to {FEW_FILTERS} filters in a group");
+        bail!(
+            Unsupported,
+            "it takes up to {FEW_FILTERS} filters in a group"
+        );
     }
     // A thread waits for each term's load, which only shows if the sum is long and few others are running.
     let threads = quads.saturating_mul(m.div_ceil(rows));
     if k > FEW_TERMS && threads < capabilities.compute_units * THREADS {
-        bail!(Unsupported, "{threads} threads are too few for sums of {k} terms");
+        bail!(
+            Unsupported,
+            "{threads} threads are too few for sums of {k} terms"
+        );
     }
     let mut source = Source::new(capabilities, wgsl!("direct"));
     source.constant("ROWS", rows);

@@ -39,7 +39,10 @@ pub(super) fn tiled_rivals(capabilities: &Capabilities, call: &Call) -> Result<V
     rivals(capabilities, Body::Tiled, call)
 }
 
-pub(super) fn cooperative_rivals(capabilities: &Capabilities, call: &Call) -> Result<Vec<Candidate>> {
+pub(super) fn cooperative_rivals(
+    capabilities: &Capabilities,
+    call: &Call,
+) -> Result<Vec<Candidate>> {
     rivals(capabilities, Body::cooperative(capabilities, call)?, call)
 }
 
@@ -49,7 +52,16 @@ fn best(capabilities: &Capabilities, body: Body, call: &Call) -> Result<Candidat
     }
     let schedule = Scheduler::new(capabilities, body, &Problem::new(call)?).best()?;
     // Slices need one more binding, which the device may not have.
-    let unsliced = |_| candidate(capabilities, call, Schedule { slices: None, ..schedule });
+    let unsliced = |_| {
+        candidate(
+            capabilities,
+            call,
+            Schedule {
+                slices: None,
+                ..schedule
+            },
+        )
+    };
     candidate(capabilities, call, schedule).or_else(unsliced)
 }
 
@@ -57,11 +69,16 @@ fn best(capabilities: &Capabilities, body: Body, call: &Call) -> Result<Candidat
 fn rivals(capabilities: &Capabilities, body: Body, call: &Call) -> Result<Vec<Candidate>> {
     let best = best(capabilities, body, call)?;
     let schedules = Scheduler::new(capabilities, body, &Problem::new(call)?).promising();
-    let others = schedules.into_iter().filter_map(|schedule| candidate(capabilities, call, schedule).ok());
+    let others = schedules
+        .into_iter()
+        .filter_map(|schedule| candidate(capabilities, call, schedule).ok());
     let others: Vec<_> = others.filter(|other| other.name != best.name).collect();
     Ok([best].into_iter().chain(others).collect())
 }
 
 fn candidate(capabilities: &Capabilities, call: &Call, schedule: Schedule) -> Result<Candidate> {
-    Ok(Candidate { name: schedule.to_string(), recipe: recipe(capabilities, call, schedule)? })
+    Ok(Candidate {
+        name: schedule.to_string(),
+        recipe: recipe(capabilities, call, schedule)?,
+    })
 }

@@ -35,7 +35,8 @@ pub(super) fn pad(
     problem: &mut Problem<'_>,
     recipe: &mut Recipe,
 ) -> Result<Option<Detour>> {
-    let (Sizes { batches, m, n, k }, dtype) = (problem.sizes(), problem.call.inputs()[0].dtype);
+    let Sizes { batches, m, n, k } = problem.sizes();
+    let dtype = problem.call.inputs()[0].dtype;
     let work = [m, n, k].into_iter().fold(batches, usize::saturating_mul);
     let has_matrices = matches!(problem.form, Form::Matrices | Form::Columns);
     if !has_matrices || work < MUCH_WORK || !capabilities.switches.allow("padding") {
@@ -49,7 +50,9 @@ pub(super) fn pad(
     let output = &problem.call.outputs()[0];
     let is_slow_to_store = output.dtype.size() < 4 && n > PITCH && !n.is_multiple_of(4);
     let is_worthwhile = is_slow_to_store && work / k >= MANY_RESULTS;
-    is_worthwhile.then(|| detour(capabilities, output, [batches, m, n], recipe)).transpose()
+    is_worthwhile
+        .then(|| detour(capabilities, output, [batches, m, n], recipe))
+        .transpose()
 }
 
 fn detour(
@@ -58,7 +61,8 @@ fn detour(
     [batches, m, n]: [usize; 3],
     recipe: &mut Recipe,
 ) -> Result<Detour> {
-    let (pitch, quads) = (n.next_multiple_of(PITCH), (batches * m * n).div_ceil(4));
+    let pitch = n.next_multiple_of(PITCH);
+    let quads = (batches * m * n).div_ceil(4);
     let whole = Input::new(output.dtype, Layout::contiguous([batches, m, pitch]));
     let slot = add_scratch(recipe, whole.ty().bytes());
 
@@ -66,12 +70,19 @@ fn detour(
     source.constant("QUADS", QUADS);
     source.load("x", &Operand::bits(slot, &whole));
     source.store_quads("y", &Operand::bits(Slot::Output(0), &Input::dense(output)));
-    for (name, size) in [("length", n), ("pitch", pitch), ("last", whole.layout.span() - 1), ("quads", quads)]
-    {
+    for (name, size) in [
+        ("length", n),
+        ("pitch", pitch),
+        ("last", whole.layout.span() - 1),
+        ("quads", quads),
+    ] {
         source.size(name, size);
     }
     let trimming = source.dispatch(quads.div_ceil(QUADS * THREADS))?;
-    Ok(Detour { target: Operand::new(slot, &whole, &[1, 2]), trimming })
+    Ok(Detour {
+        target: Operand::new(slot, &whole, &[1, 2]),
+        trimming,
+    })
 }
 
 fn copy(
@@ -81,7 +92,8 @@ fn copy(
     recipe: &mut Recipe,
 ) -> Result<Operand> {
     let [batches, rows, columns] = [0, 1, 2].map(|group| operand.extent(group));
-    let (bands, quads) = (rows.div_ceil(QUADS), columns.div_ceil(4));
+    let bands = rows.div_ceil(QUADS);
+    let quads = columns.div_ceil(4);
     let whole = Layout::contiguous([batches, bands * QUADS, columns.next_multiple_of(PITCH)]);
     let slot = add_scratch(recipe, whole.span() * dtype.size());
     let view = |layout| Operand::new(slot, &Input::new(dtype, layout), &[1, 2]);
@@ -93,6 +105,8 @@ fn copy(
     for (name, size) in [("rows", rows), ("bands", bands), ("quads", quads)] {
         source.size(name, size);
     }
-    recipe.shaders.push(source.dispatch_threads(batches * bands * quads)?);
+    recipe
+        .shaders
+        .push(source.dispatch_threads(batches * bands * quads)?);
     Ok(view(whole.slice(1, 0, rows, 1)?.slice(2, 0, columns, 1)?))
 }

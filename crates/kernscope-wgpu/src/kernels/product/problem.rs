@@ -53,14 +53,27 @@ impl<'a> Problem<'a> {
 
     fn matmul(call: &'a Call, a: &Input, b: &Input) -> Result<Self> {
         let result = call.outputs()[0].shape.clone();
-        let (rows, b_rows) = (result.rank() - 2, b.shape().rank() - 2);
-        let batched =
-            |x: &Input| broadcast(x, &[&result[..rows], &x.shape()[x.shape().rank() - 2..]].concat().into());
+        let rows = result.rank() - 2;
+        let b_rows = b.shape().rank() - 2;
+        let batched = |x: &Input| {
+            broadcast(
+                x,
+                &[&result[..rows], &x.shape()[x.shape().rank() - 2..]]
+                    .concat()
+                    .into(),
+            )
+        };
         // With one right operand for the whole batch, the batch is just more rows, and fills tiles better.
         let (cuts, b) = if b.shape()[..b_rows].iter().all(|&size| size == 1) {
-            ([0, rows + 1], Operand::new(Slot::Input(1), b, &[b_rows, b_rows + 1]))
+            (
+                [0, rows + 1],
+                Operand::new(Slot::Input(1), b, &[b_rows, b_rows + 1]),
+            )
         } else {
-            ([rows, rows + 1], Operand::new(Slot::Input(1), &batched(b)?, &[rows, rows + 1]))
+            (
+                [rows, rows + 1],
+                Operand::new(Slot::Input(1), &batched(b)?, &[rows, rows + 1]),
+            )
         };
         Ok(Self {
             call,
@@ -73,9 +86,18 @@ impl<'a> Problem<'a> {
     }
 
     fn quantised(call: &'a Call, a: &Input, weights: &Input) -> Self {
-        let (result, cuts) = (call.outputs()[0].shape.clone(), [0, a.shape().rank() - 1]);
-        let (a, b) = (Operand::new(Slot::Input(0), a, &cuts), Operand::new(Slot::Input(1), weights, &[1]));
-        Self { call, a, b, form: Form::Quantised, result, cuts }
+        let result = call.outputs()[0].shape.clone();
+        let cuts = [0, a.shape().rank() - 1];
+        let a = Operand::new(Slot::Input(0), a, &cuts);
+        let b = Operand::new(Slot::Input(1), weights, &[1]);
+        Self {
+            call,
+            a,
+            b,
+            form: Form::Quantised,
+            result,
+            cuts,
+        }
     }
 
     pub(super) fn sizes(&self) -> Sizes {
@@ -83,15 +105,22 @@ impl<'a> Problem<'a> {
             return form.sizes(self);
         }
         let [batches, m, k] = [0, 1, 2].map(|group| self.a.extent(group));
-        Sizes { batches, m, n: self.result[self.cuts[1]..].iter().product(), k }
+        Sizes {
+            batches,
+            m,
+            n: self.result[self.cuts[1]..].iter().product(),
+            k,
+        }
     }
 
     /// The same problem, with the right operand loaded along its columns if that is how it is stored.
     pub(super) fn along_memory(self) -> Self {
         match self.form {
-            Form::Matrices if self.b.is_dense_along(1) && !self.b.is_dense_along(2) => {
-                Self { b: self.b.swap_groups(1, 2), form: Form::Columns, ..self }
-            }
+            Form::Matrices if self.b.is_dense_along(1) && !self.b.is_dense_along(2) => Self {
+                b: self.b.swap_groups(1, 2),
+                form: Form::Columns,
+                ..self
+            },
             _ => self,
         }
     }
@@ -118,16 +147,20 @@ impl<'a> Problem<'a> {
         half: bool,
         target: Option<&Operand>,
     ) -> Result<()> {
-        let (call, Sizes { batches, m, n, k }) = (self.call, self.sizes());
+        let call = self.call;
+        let Sizes { batches, m, n, k } = self.sizes();
         source.alias("Sum", carrier(call.inputs()[0].dtype));
         source.alias("Element", if half { "f16" } else { "Sum" });
         for (name, size) in [("batches", batches), ("m", m), ("n", n), ("k", k)] {
             source.size(name, size);
         }
-        let (a, b) = (self.a.clone().with_native_half(half), self.b.clone().with_native_half(half));
-        let mut end = epilogue(call, |slot, view| match (self.form, split(view, &self.result)?) {
-            (Form::Convolution(form), view) => form.index(self, slot, &view),
-            (_, view) => Ok(Operand::new(slot, &view, &self.cuts)),
+        let a = self.a.clone().with_native_half(half);
+        let b = self.b.clone().with_native_half(half);
+        let mut end = epilogue(call, |slot, view| {
+            match (self.form, split(view, &self.result)?) {
+                (Form::Convolution(form), view) => form.index(self, slot, &view),
+                (_, view) => Ok(Operand::new(slot, &view, &self.cuts)),
+            }
         })?;
         end.output = target.cloned().unwrap_or(end.output).with_native_half(half);
         match self.form {
@@ -147,7 +180,9 @@ impl<'a> Problem<'a> {
 
 /// The view under a shape that only splits axes, which any strides allow.
 pub(super) fn split(view: &Input, shape: &Shape) -> Result<Input> {
-    let layout =
-        view.layout.reshape(shape)?.ok_or_else(|| error!(Invalid, "{} has no view as {shape}", view.ty()))?;
+    let layout = view
+        .layout
+        .reshape(shape)?
+        .ok_or_else(|| error!(Invalid, "{} has no view as {shape}", view.ty()))?;
     Ok(Input::new(view.dtype, layout))
 }

@@ -10,7 +10,12 @@ use crate::program::Slot;
 
 /// Defines all that `quantised.wgsl` needs to give weights their values.
 pub(in crate::kernels) fn define(source: &mut Source<'_>, call: &Call) -> Result<()> {
-    let &Op::QuantisedMatMul { bits, zero_points, .. } = call.op() else { return Err(wrong_op(call)) };
+    let &Op::QuantisedMatMul {
+        bits, zero_points, ..
+    } = call.op()
+    else {
+        return Err(wrong_op(call));
+    };
     let by_column = |at: usize| Operand::new(Slot::Input(at), &call.inputs()[at], &[1]);
     source.include(wgsl!("quantised"));
     source.computes_in_f32(call.inputs()[0].dtype);
@@ -19,7 +24,14 @@ pub(in crate::kernels) fn define(source: &mut Source<'_>, call: &Call) -> Result
     source.load("scales", &by_column(2));
     if zero_points {
         source.load("zero_points", &by_column(3));
-        source.variable("ZERO_POINTS", if call.inputs()[3].dtype == DType::U8 { "packed" } else { "plain" });
+        source.variable(
+            "ZERO_POINTS",
+            if call.inputs()[3].dtype == DType::U8 {
+                "packed"
+            } else {
+                "plain"
+            },
+        );
     } else {
         source.variable("ZERO_POINTS", "none");
     }

@@ -34,12 +34,19 @@ pub(in crate::kernels) struct Schedule {
 impl Schedule {
     /// The number of slices that have terms, and the terms in each but the last.
     pub(super) fn split(&self, terms: usize) -> [usize; 2] {
-        let each = terms.div_ceil(self.slices.unwrap_or(1)).max(1).next_multiple_of(self.variant.tile.depth);
+        let each = terms
+            .div_ceil(self.slices.unwrap_or(1))
+            .max(1)
+            .next_multiple_of(self.variant.tile.depth);
         [terms.div_ceil(each).max(1), each]
     }
 
     pub(super) fn workgroups(&self, Sizes { batches, m, n, k }: Sizes) -> usize {
-        let factors = [m.div_ceil(self.variant.tile.m), n.div_ceil(self.variant.tile.n), self.split(k)[0]];
+        let factors = [
+            m.div_ceil(self.variant.tile.m),
+            n.div_ceil(self.variant.tile.n),
+            self.split(k)[0],
+        ];
         factors.into_iter().fold(batches, usize::saturating_mul)
     }
 
@@ -52,7 +59,8 @@ impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Tile { m, n, depth } = self.variant.tile;
         write!(f, "{m}x{n}x{depth}")?;
-        self.slices.map_or(Ok(()), |slices| write!(f, " in {slices} slices"))
+        self.slices
+            .map_or(Ok(()), |slices| write!(f, " in {slices} slices"))
     }
 }
 
@@ -70,26 +78,45 @@ impl<'a> Scheduler<'a> {
         let is_image = problem.result.rank() > 3 || matches!(problem.form, Form::Convolution(_));
         let sizes = problem.sizes();
         let rows_may_change = !is_image && sizes.batches == 1 && sizes.m <= FEW_ROWS;
-        Self { capabilities, body, dtype: problem.call.inputs()[0].dtype, sizes, rows_may_change }
+        Self {
+            capabilities,
+            body,
+            dtype: problem.call.inputs()[0].dtype,
+            sizes,
+            rows_may_change,
+        }
     }
 
     pub(super) fn best(&self) -> Result<Schedule> {
         let ranked = self.ranked(self.sizes);
-        let &(least, fastest) =
-            ranked.first().ok_or_else(|| error!(Unsupported, "no tile fits the device"))?;
+        let &(least, fastest) = ranked
+            .first()
+            .ok_or_else(|| error!(Unsupported, "no tile fits the device"))?;
         if !self.rows_may_change {
             return Ok(fastest);
         }
-        let usual = self.ranked(Sizes { m: USUAL_ROWS, ..self.sizes })[0].1;
-        let mut tolerable = ranked.iter().take_while(|(time, _)| *time <= TOLERATED * least);
-        Ok(tolerable.find(|(_, other)| other.has_shaders_of(&usual)).map_or(fastest, |found| found.1))
+        let usual = self.ranked(Sizes {
+            m: USUAL_ROWS,
+            ..self.sizes
+        })[0]
+            .1;
+        let mut tolerable = ranked
+            .iter()
+            .take_while(|(time, _)| *time <= TOLERATED * least);
+        Ok(tolerable
+            .find(|(_, other)| other.has_shaders_of(&usual))
+            .map_or(fastest, |found| found.1))
     }
 
     /// A few schedules for each shader, but for those that no error of the estimate would make the fastest.
     pub(super) fn promising(&self) -> Vec<Schedule> {
-        let (ranked, mut chosen) = (self.ranked(self.sizes), Vec::new());
+        let ranked = self.ranked(self.sizes);
+        let mut chosen = Vec::new();
         for &(time, schedule) in &ranked {
-            let alike = chosen.iter().filter(|other| schedule.has_shaders_of(other)).count();
+            let alike = chosen
+                .iter()
+                .filter(|other| schedule.has_shaders_of(other))
+                .count();
             if time <= 2.5 * ranked[0].0 && alike < 3 && schedule.slices != Some(1) {
                 chosen.push(schedule);
             }
@@ -99,12 +126,23 @@ impl<'a> Scheduler<'a> {
 
     /// Every schedule with its time, fastest first.
     fn ranked(&self, sizes: Sizes) -> Vec<(f64, Schedule)> {
-        let counts = if self.capabilities.switches.allow("slices") { &SLICES[..] } else { &[] };
+        let counts = if self.capabilities.switches.allow("slices") {
+            &SLICES[..]
+        } else {
+            &[]
+        };
         let mut all = Vec::new();
         for variant in self.body.variants(self.capabilities, self.dtype) {
-            let counts = counts.iter().filter(|&&count| count * variant.tile.depth <= sizes.k).copied();
+            let counts = counts
+                .iter()
+                .filter(|&&count| count * variant.tile.depth <= sizes.k)
+                .copied();
             let schedules = [None].into_iter().chain(counts.map(Some));
-            let schedules = schedules.map(|slices| Schedule { body: self.body, variant, slices });
+            let schedules = schedules.map(|slices| Schedule {
+                body: self.body,
+                variant,
+                slices,
+            });
             all.extend(schedules.map(|schedule| (self.time(schedule, sizes), schedule)));
         }
         all.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -114,12 +152,23 @@ impl<'a> Scheduler<'a> {
     /// The time of the busiest compute unit. That counts against a large tile both what it wastes past the
     /// edges and the units that it leaves idle.
     fn time(&self, schedule: Schedule, sizes: Sizes) -> f64 {
-        let (Variant { tile, work, .. }, units) = (schedule.variant, self.capabilities.compute_units);
-        let ([slices, terms], queued) = (schedule.split(sizes.k), schedule.workgroups(sizes).div_ceil(units));
-        let rounds = queued.div_ceil(self.body.residents(self.capabilities, &schedule.variant, self.dtype));
+        let Variant { tile, work, .. } = schedule.variant;
+        let units = self.capabilities.compute_units;
+        let [slices, terms] = schedule.split(sizes.k);
+        let queued = schedule.workgroups(sizes).div_ceil(units);
+        let rounds = queued.div_ceil(self.body.residents(
+            self.capabilities,
+            &schedule.variant,
+            self.dtype,
+        ));
         let slabs = (terms + self.body.overhead_terms()) as f64 / tile.depth as f64;
-        let partial_sums: f64 = [sizes.batches, sizes.m, sizes.n, slices].iter().map(|&x| x as f64).product();
-        let adding = schedule.slices.map_or(0.0, |_| ADDING[0] + ADDING[1] * partial_sums / units as f64);
+        let partial_sums: f64 = [sizes.batches, sizes.m, sizes.n, slices]
+            .iter()
+            .map(|&x| x as f64)
+            .product();
+        let adding = schedule
+            .slices
+            .map_or(0.0, |_| ADDING[0] + ADDING[1] * partial_sums / units as f64);
         slabs * (queued as f64 * work as f64 + rounds as f64 * self.body.wait()) + adding
     }
 }

@@ -18,7 +18,8 @@ pub(in crate::kernels) fn recipe(
     schedule: Schedule,
 ) -> Result<Recipe> {
     let problem = || Problem::new(call).map(Problem::along_memory);
-    let (mut padded, mut copies) = (problem()?, Recipe::default());
+    let mut padded = problem()?;
+    let mut copies = Recipe::default();
     // A copy may be past a limit of the device that its original is not.
     padding::pad(capabilities, &mut padded, &mut copies)
         .and_then(|detour| {
@@ -38,12 +39,15 @@ fn multiply(
 ) -> Result<Recipe> {
     let target = detour.as_ref().map(|detour| &detour.target);
     let mut source = tiles(capabilities, problem, schedule, target)?;
-    let (Sizes { batches, m, n, k }, mut adding) = (problem.sizes(), None);
+    let Sizes { batches, m, n, k } = problem.sizes();
+    let mut adding = None;
     if schedule.slices.is_some() {
-        let (slices, quads) = (schedule.split(k)[0], batches.saturating_mul(m * n.div_ceil(4)));
-        let bytes = quads.saturating_mul(slices * 4 * carrier(problem.call.inputs()[0].dtype).size());
-        let (slot, mut second) =
-            (add_scratch(&mut recipe, bytes), Source::new(capabilities, wgsl!("slices")));
+        let slices = schedule.split(k)[0];
+        let quads = batches.saturating_mul(m * n.div_ceil(4));
+        let bytes =
+            quads.saturating_mul(slices * 4 * carrier(problem.call.inputs()[0].dtype).size());
+        let slot = add_scratch(&mut recipe, bytes);
+        let mut second = Source::new(capabilities, wgsl!("slices"));
         for (source, writes) in [(&mut source, true), (&mut second, false)] {
             source.bind("partial_sums", slot, writes, "vec4<Sum>", bytes);
             source.size("slices", slices);
@@ -51,7 +55,9 @@ fn multiply(
         problem.define_into(&mut second, false, target)?;
         adding = Some(second.dispatch_threads(quads)?);
     }
-    recipe.shaders.push(source.dispatch(schedule.workgroups(problem.sizes()))?);
+    recipe
+        .shaders
+        .push(source.dispatch(schedule.workgroups(problem.sizes()))?);
     recipe.shaders.extend(adding);
     recipe.shaders.extend(detour.map(|detour| detour.trimming));
     Ok(recipe)
@@ -63,8 +69,10 @@ fn tiles<'a>(
     schedule: Schedule,
     target: Option<&Operand>,
 ) -> Result<Source<'a>> {
-    let (terms, depth) = (problem.sizes().k, schedule.variant.tile.depth);
-    let (slice_terms, transposed) = (schedule.split(terms)[1], problem.transposed());
+    let terms = problem.sizes().k;
+    let depth = schedule.variant.tile.depth;
+    let slice_terms = schedule.split(terms)[1];
+    let transposed = problem.transposed();
     let mut source = schedule.body.source(capabilities, &schedule.variant);
     source.include(wgsl!("tiles"));
     source.variable("SLICED", schedule.slices.is_some());

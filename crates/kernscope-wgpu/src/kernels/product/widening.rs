@@ -21,18 +21,31 @@ pub(super) fn widen(
     problem: &mut Problem<'_>,
     recipe: &mut Recipe,
 ) -> Result<()> {
-    let Form::Convolution(Convolution::Pixels(_)) = problem.form else { return Ok(()) };
-    let (Sizes { batches, m, n, k }, dtype) = (problem.sizes(), problem.call.inputs()[0].dtype);
-    let (channels, work) = (problem.a.extent(3), [m, n, k].into_iter().fold(batches, usize::saturating_mul));
-    let (is_whole, wider) = (channels.is_multiple_of(4), channels.next_multiple_of(4));
-    let pays = channels > 2 && problem.a.extent(2) > 0 && work >= MUCH_WORK * capabilities.compute_units;
-    if is_whole && problem.a.has_aligned_quads() || !pays || !capabilities.switches.allow("padding") {
+    let Form::Convolution(Convolution::Pixels(_)) = problem.form else {
+        return Ok(());
+    };
+    let Sizes { batches, m, n, k } = problem.sizes();
+    let dtype = problem.call.inputs()[0].dtype;
+    let channels = problem.a.extent(3);
+    let work = [m, n, k].into_iter().fold(batches, usize::saturating_mul);
+    let is_whole = channels.is_multiple_of(4);
+    let wider = channels.next_multiple_of(4);
+    let pays =
+        channels > 2 && problem.a.extent(2) > 0 && work >= MUCH_WORK * capabilities.compute_units;
+    if is_whole && problem.a.has_aligned_quads() || !pays || !capabilities.switches.allow("padding")
+    {
         return Ok(());
     }
     let (slot, x) = copy(capabilities, &problem.a, problem.a.extent(2), dtype, recipe)?;
     problem.a = Operand::new(slot, &Input::new(dtype, x), &[1, 2, 3]);
     if !is_whole {
-        let (slot, filter) = copy(capabilities, &filter_by_tap(problem.call)?, wider, dtype, recipe)?;
+        let (slot, filter) = copy(
+            capabilities,
+            &filter_by_tap(problem.call)?,
+            wider,
+            dtype,
+            recipe,
+        )?;
         problem.b = Operand::new(slot, &Input::new(dtype, filter.slice(3, 0, n, 1)?), &[1, 3]);
     }
     Ok(())
@@ -53,13 +66,23 @@ fn copy(
     let mut source = Source::new(capabilities, wgsl!("widening"));
     source.alias("Element", carrier(dtype));
     source.load_quads("x", operand);
-    source.store_quads("y", &Operand::new(slot, &Input::new(dtype, wide.clone()), &[]));
+    source.store_quads(
+        "y",
+        &Operand::new(slot, &Input::new(dtype, wide.clone()), &[]),
+    );
     let quads = columns.div_ceil(4);
-    let sizes =
-        [("matrices", matrices), ("rows", rows), ("columns", columns), ("height", height), ("quads", quads)];
+    let sizes = [
+        ("matrices", matrices),
+        ("rows", rows),
+        ("columns", columns),
+        ("height", height),
+        ("quads", quads),
+    ];
     for (name, size) in sizes {
         source.size(name, size);
     }
-    recipe.shaders.push(source.dispatch_threads(wide.span() / 4)?);
+    recipe
+        .shaders
+        .push(source.dispatch_threads(wide.span() / 4)?);
     Ok((slot, wide))
 }

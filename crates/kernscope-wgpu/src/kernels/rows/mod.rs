@@ -22,7 +22,11 @@ const MAX_HELD: usize = 8;
 /// The view with `axes` as the second coordinate, and the others as the first.
 pub(super) fn as_rows(slot: Slot, view: &Input, axes: &[usize]) -> Result<Operand> {
     let moved = Input::new(view.dtype, view.layout.move_to_end(axes)?);
-    Ok(Operand::new(slot, &moved, &[view.shape().rank() - axes.len()]))
+    Ok(Operand::new(
+        slot,
+        &moved,
+        &[view.shape().rank() - axes.len()],
+    ))
 }
 
 /// How a kernel's threads are divided among rows.
@@ -45,7 +49,13 @@ impl Teams {
         combiners: &'static [&'static str],
         shuffle_width: usize,
     ) -> Self {
-        Self { rows: x.extent(0), length: x.extent(1), passes, combiners, shuffle_width }
+        Self {
+            rows: x.extent(0),
+            length: x.extent(1),
+            passes,
+            combiners,
+            shuffle_width,
+        }
     }
 
     fn size(&self, x: &Operand) -> usize {
@@ -54,19 +64,38 @@ impl Teams {
 
     fn size_for(&self, quads_per_member: usize, x: &Operand) -> usize {
         // Across strided rows, a small team leaves enough neighbouring rows to use whole cache lines.
-        let largest = if has_dense_rows(x) { THREADS } else { THREADS / 32 };
-        self.length.div_ceil(4 * quads_per_member).next_power_of_two().min(largest)
+        let largest = if has_dense_rows(x) {
+            THREADS
+        } else {
+            THREADS / 32
+        };
+        self.length
+            .div_ceil(4 * quads_per_member)
+            .next_power_of_two()
+            .min(largest)
     }
 
     pub(super) fn dispatch(self, source: Source<'_>, x: &Operand) -> Result<Shader> {
         self.dispatch_teams_of(self.size(x), source, x)
     }
 
-    fn dispatch_teams_of(&self, team: usize, mut source: Source<'_>, x: &Operand) -> Result<Shader> {
+    fn dispatch_teams_of(
+        &self,
+        team: usize,
+        mut source: Source<'_>,
+        x: &Operand,
+    ) -> Result<Shader> {
         source.include(wgsl!("teams"));
         source.variable("COMBINERS", self.combiners.to_vec());
         source.constant("TEAM", team);
-        source.constant("LANES", if has_dense_rows(x) { team.min(self.shuffle_width) } else { 1 });
+        source.constant(
+            "LANES",
+            if has_dense_rows(x) {
+                team.min(self.shuffle_width)
+            } else {
+                1
+            },
+        );
         source.flag("DENSE_ROWS", has_dense_rows(x));
         source.size("rows", self.rows);
         source.size("length", x.extent(1));
@@ -89,32 +118,58 @@ fn has_dense_rows(x: &Operand) -> bool {
 }
 
 pub(super) fn softmax(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let &Op::Softmax { axis } = call.op() else { return Err(wrong_op(call)) };
+    let &Op::Softmax { axis } = call.op() else {
+        return Err(wrong_op(call));
+    };
     let x = as_rows(Slot::Input(0), &call.inputs()[0], &[axis])?;
     let mut source = Source::new(capabilities, wgsl!("softmax"));
     source.computes_in_f32(call.inputs()[0].dtype);
     source.load_quads("x", &x);
-    source.store_quads("y", &as_rows(Slot::Output(0), &Input::dense(&call.outputs()[0]), &[axis])?);
+    source.store_quads(
+        "y",
+        &as_rows(Slot::Output(0), &Input::dense(&call.outputs()[0]), &[axis])?,
+    );
     let teams = Teams::whole_rows(&x, 3, &["max", "add_f32"], capabilities.shuffle_width);
     Ok(teams.dispatch_holding(source, &x)?.into())
 }
 
 pub(super) fn norm(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let &Op::Norm { axis, centered, epsilon, ref prologue, .. } = call.op() else {
+    let &Op::Norm {
+        axis,
+        centered,
+        epsilon,
+        ref prologue,
+        ..
+    } = call.op()
+    else {
         return Err(wrong_op(call));
     };
     let index = |slot, view: &Input| Ok(Operand::new(slot, view, &[axis]));
     let own = call.op().split_inputs(call.inputs()).0;
-    let operand = |(at, input)| index(Slot::Input(at), &broadcast(input, &call.outputs()[0].shape)?);
-    let operands = own.iter().enumerate().map(operand).collect::<Result<Vec<_>>>()?;
-    let dtype = prologue.types(&Vec::from_iter(own.iter().map(|input| input.dtype)))?.1;
+    let operand = |(at, input)| {
+        index(
+            Slot::Input(at),
+            &broadcast(input, &call.outputs()[0].shape)?,
+        )
+    };
+    let operands = own
+        .iter()
+        .enumerate()
+        .map(operand)
+        .collect::<Result<Vec<_>>>()?;
+    let dtype = prologue
+        .types(&Vec::from_iter(own.iter().map(|input| input.dtype)))?
+        .1;
 
     let mut source = Source::new(capabilities, wgsl!("norm"));
     source.computes_in_f32(dtype);
     source.load_computed("x", prologue, &operands)?;
     source.flag("CENTERED", centered);
     source.scalar("epsilon", epsilon, DType::F32);
-    source.finish(&Epilogue { dtype, ..epilogue(call, index)? })?;
+    source.finish(&Epilogue {
+        dtype,
+        ..epilogue(call, index)?
+    })?;
     let teams = Teams::whole_rows(&operands[0], 3, &["add_f32"], capabilities.shuffle_width);
     Ok(teams.dispatch_holding(source, &operands[0])?.into())
 }
@@ -126,9 +181,25 @@ pub(super) fn arg_reduce(capabilities: &Capabilities, call: &Call) -> Result<Rec
     let x = as_rows(Slot::Input(0), input, &[axis])?;
     let mut source = Source::new(capabilities, wgsl!("arg_reduce"));
     source.load("x", &x);
-    source.bind("y", Slot::Output(0), true, "vec2u", call.outputs()[0].bytes());
+    source.bind(
+        "y",
+        Slot::Output(0),
+        true,
+        "vec2u",
+        call.outputs()[0].bytes(),
+    );
     source.alias("Element", carrier(input.dtype));
-    source.binary("beats", if greatest { Function::Greater } else { Function::Less }, input.dtype)?;
+    source.binary(
+        "beats",
+        if greatest {
+            Function::Greater
+        } else {
+            Function::Less
+        },
+        input.dtype,
+    )?;
     source.binary("differs", Function::NotEqual, input.dtype)?;
-    Ok(Teams::whole_rows(&x, 4, &["best"], 1).dispatch(source, &x)?.into())
+    Ok(Teams::whole_rows(&x, 4, &["best"], 1)
+        .dispatch(source, &x)?
+        .into())
 }

@@ -28,29 +28,51 @@ struct Stages<'a> {
 
 pub(in crate::kernels) fn reduce(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
     let stages = Stages::new(capabilities, call)?;
-    let (rows, length) = (stages.x.extent(0), stages.x.extent(1));
+    let rows = stages.x.extent(0);
+    let length = stages.x.extent(1);
     if length <= PART_LENGTH {
         return Ok(stages.last(&stages.x)?.into());
     }
     let parts = TensorType::new(carrier(stages.dtype), [rows, length.div_ceil(PART_LENGTH)]);
     let partial = Operand::new(Slot::Scratch(0), &Input::dense(&parts), &[1]);
-    let shaders =
-        vec![stages.along_rows(&stages.x, &partial, PART_LENGTH, &Expr::IDENTITY)?, stages.last(&partial)?];
-    Ok(Recipe { shaders, scratch: vec![parts.bytes()], ..Recipe::default() })
+    let shaders = vec![
+        stages.along_rows(&stages.x, &partial, PART_LENGTH, &Expr::IDENTITY)?,
+        stages.last(&partial)?,
+    ];
+    Ok(Recipe {
+        shaders,
+        scratch: vec![parts.bytes()],
+        ..Recipe::default()
+    })
 }
 
 /// For a reduction in which neighbours in memory belong to different results.
-pub(in crate::kernels) fn reduce_columns(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let (Op::Reduce { axes, .. }, [input]) = (call.op(), call.inputs()) else { return Err(wrong_op(call)) };
+pub(in crate::kernels) fn reduce_columns(
+    capabilities: &Capabilities,
+    call: &Call,
+) -> Result<Recipe> {
+    let (Op::Reduce { axes, .. }, [input]) = (call.op(), call.inputs()) else {
+        return Err(wrong_op(call));
+    };
     let stages = Stages::new(capabilities, call)?;
-    let (columns, length) = (stages.x.extent(0), stages.x.extent(1));
+    let columns = stages.x.extent(0);
+    let length = stages.x.extent(1);
     if !stages.x.is_dense_along(0) || columns < 32 || length < 4 * COLUMN_PART_LENGTH {
-        bail!(Unsupported, "it takes many long columns that are neighbours in memory");
+        bail!(
+            Unsupported,
+            "it takes many long columns that are neighbours in memory"
+        );
     }
-    let (parts, quads, wide) =
-        (length.div_ceil(COLUMN_PART_LENGTH), columns.div_ceil(4), carrier(input.dtype));
-    let partial = Input::new(wide, Layout::contiguous([parts, 4 * quads]).slice(1, 0, columns, 1)?);
-    let kept: Vec<_> = (0..input.shape().rank()).filter(|axis| !axes.contains(axis)).collect();
+    let parts = length.div_ceil(COLUMN_PART_LENGTH);
+    let quads = columns.div_ceil(4);
+    let wide = carrier(input.dtype);
+    let partial = Input::new(
+        wide,
+        Layout::contiguous([parts, 4 * quads]).slice(1, 0, columns, 1)?,
+    );
+    let kept: Vec<_> = (0..input.shape().rank())
+        .filter(|axis| !axes.contains(axis))
+        .collect();
 
     let mut source = stages.source(wgsl!("columns"), &as_rows(Slot::Input(0), input, &kept)?)?;
     source.store_quads("y", &Operand::new(Slot::Scratch(0), &partial, &[1]));
@@ -62,15 +84,32 @@ pub(in crate::kernels) fn reduce_columns(capabilities: &Capabilities, call: &Cal
         source.dispatch_threads(parts * quads)?,
         stages.last(&as_rows(Slot::Scratch(0), &partial, &[0])?)?,
     ];
-    Ok(Recipe { shaders, scratch: vec![parts * 4 * quads * wide.size()], ..Recipe::default() })
+    Ok(Recipe {
+        shaders,
+        scratch: vec![parts * 4 * quads * wide.size()],
+        ..Recipe::default()
+    })
 }
 
 impl<'a> Stages<'a> {
     fn new(capabilities: &'a Capabilities, call: &Call) -> Result<Self> {
-        let (&Op::Reduce { reduction, ref axes, .. }, [input]) = (call.op(), call.inputs()) else {
+        let (
+            &Op::Reduce {
+                reduction,
+                ref axes,
+                ..
+            },
+            [input],
+        ) = (call.op(), call.inputs())
+        else {
             return Err(wrong_op(call));
         };
-        Ok(Self { capabilities, reduction, dtype: input.dtype, x: as_rows(Slot::Input(0), input, axes)? })
+        Ok(Self {
+            capabilities,
+            reduction,
+            dtype: input.dtype,
+            x: as_rows(Slot::Input(0), input, axes)?,
+        })
     }
 
     fn source(&self, file: (&'static str, &'static str), x: &Operand) -> Result<Source<'a>> {
@@ -90,19 +129,47 @@ impl<'a> Stages<'a> {
             _ => Expr::IDENTITY,
         };
         let y = Input::dense(&TensorType::new(self.dtype, [x.extent(0), 1]));
-        self.along_rows(x, &Operand::new(Slot::Output(0), &y, &[1]), x.extent(1), &conclusion)
+        self.along_rows(
+            x,
+            &Operand::new(Slot::Output(0), &y, &[1]),
+            x.extent(1),
+            &conclusion,
+        )
     }
 
-    fn along_rows(&self, x: &Operand, y: &Operand, part_length: usize, conclusion: &Expr) -> Result<Shader> {
-        let (mut source, wide) = (self.source(wgsl!("reduce"), x)?, carrier(self.dtype));
+    fn along_rows(
+        &self,
+        x: &Operand,
+        y: &Operand,
+        part_length: usize,
+        conclusion: &Expr,
+    ) -> Result<Shader> {
+        let mut source = self.source(wgsl!("reduce"), x)?;
+        let wide = carrier(self.dtype);
         source.store("y", y);
         source.function("conclude", conclusion, &[wide])?;
         source.size("whole_rows", x.extent(0));
         source.size("part_length", part_length);
-        let shuffle_width = if wide.size() == 4 { self.capabilities.shuffle_width } else { 1 };
+        let shuffle_width = if wide.size() == 4 {
+            self.capabilities.shuffle_width
+        } else {
+            1
+        };
         let rows = x.extent(0) * y.extent(1);
-        let teams = Teams { rows, length: part_length, passes: 1, combiners: &["combine"], shuffle_width };
-        source.constant("BURST", part_length.div_ceil(4 * teams.size(x)).next_power_of_two().min(BURST));
+        let teams = Teams {
+            rows,
+            length: part_length,
+            passes: 1,
+            combiners: &["combine"],
+            shuffle_width,
+        };
+        source.constant(
+            "BURST",
+            part_length
+                .div_ceil(4 * teams.size(x))
+                .next_power_of_two()
+                .min(BURST),
+        );
         teams.dispatch(source, x)
     }
 }

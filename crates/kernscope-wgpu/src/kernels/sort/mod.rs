@@ -18,27 +18,49 @@ pub(super) fn arg_sort(capabilities: &Capabilities, call: &Call) -> Result<Recip
     let (&Op::ArgSort { axis, descending }, [x]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
-    let (rank, count, length) = (x.shape().rank(), x.shape().elements(), x.shape()[axis]);
-    let (mut recipe, bits) = (Recipe::default(), 8 * x.dtype.size());
+    let rank = x.shape().rank();
+    let count = x.shape().elements();
+    let length = x.shape()[axis];
+    let mut recipe = Recipe::default();
+    let bits = 8 * x.dtype.size();
     let records = add_scratch(&mut recipe, count * RECORD_BYTES);
-    let axis_last =
-        |view: &Input| view.layout.move_to_end(&[axis]).map(|moved| Input::new(view.dtype, moved));
+    let axis_last = |view: &Input| {
+        view.layout
+            .move_to_end(&[axis])
+            .map(|moved| Input::new(view.dtype, moved))
+    };
 
     let mut source = Source::new(capabilities, wgsl!("keys"));
-    source.load("x", &Operand::new(Slot::Input(0), &as_bits(&axis_last(x)?), &[rank - 1, rank]));
+    source.load(
+        "x",
+        &Operand::new(Slot::Input(0), &as_bits(&axis_last(x)?), &[rank - 1, rank]),
+    );
     source.bind("records", records, true, "vec4u", count * RECORD_BYTES);
     source.constant("BITS", bits);
     source.flag("FLOAT", x.dtype.is_float());
     source.flag("SIGNED", x.dtype.is_signed());
     source.flag("DESCENDING", descending);
-    source.word("infinite", (Scalar::Float(f64::INFINITY).to_bits(x.dtype) << (64 - bits) >> 32) as u32);
+    source.word(
+        "infinite",
+        (Scalar::Float(f64::INFINITY).to_bits(x.dtype) << (64 - bits) >> 32) as u32,
+    );
     source.size("length", length);
     recipe.shaders.push(source.dispatch_threads(count)?);
 
     let sorted = sort(capabilities, &mut recipe, records, count, length)?;
-    let positions = Input::new(DType::U32, Layout::contiguous([count, 4]).slice(1, 2, 2, 1)?);
-    let y = Operand::bits(Slot::Output(0), &axis_last(&Input::dense(&call.outputs()[0]))?);
-    recipe.shaders.push(copy(capabilities, &Operand::new(sorted, &positions, &[]), &y)?);
+    let positions = Input::new(
+        DType::U32,
+        Layout::contiguous([count, 4]).slice(1, 2, 2, 1)?,
+    );
+    let y = Operand::bits(
+        Slot::Output(0),
+        &axis_last(&Input::dense(&call.outputs()[0]))?,
+    );
+    recipe.shaders.push(copy(
+        capabilities,
+        &Operand::new(sorted, &positions, &[]),
+        &y,
+    )?);
     Ok(recipe)
 }
 
@@ -50,7 +72,8 @@ pub(super) fn sort(
     count: usize,
     length: usize,
 ) -> Result<Slot> {
-    let (mut runs, mut merged) = (records, add_scratch(recipe, count * RECORD_BYTES));
+    let mut runs = records;
+    let mut merged = add_scratch(recipe, count * RECORD_BYTES);
     let mut run_length = 1;
     while run_length < length {
         let mut source = Source::new(capabilities, wgsl!("merge"));

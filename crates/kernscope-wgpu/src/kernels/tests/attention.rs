@@ -7,7 +7,9 @@ use proptest::sample::select;
 use super::harness::{cases, check, check_with, gpu};
 use super::tensors::{FLOATS, Storage, Viewed, collapsed, storage};
 use crate::capabilities::Capabilities;
-use crate::kernels::attention::{TILES, attention_by_rows, cooperative_from, tiled_among, tiled_attention};
+use crate::kernels::attention::{
+    TILES, attention_by_rows, cooperative_from, tiled_among, tiled_attention,
+};
 use crate::program::Recipe;
 
 /// Two heads of keys, each shared by `members` heads of queries.
@@ -26,39 +28,70 @@ struct Case {
 
 fn case(queries: &'static [usize], keys: &'static [usize]) -> impl Strategy<Value = Case> {
     let features = || select(&[1, 6, 16, 32, 40][..]);
-    let (sizes, stored) =
-        ([select(queries), select(keys), features(), features()], [(); 4].map(|()| storage()));
-    (1..3_usize, sizes, 0..3_usize, any::<(bool, bool, Option<(bool, u8)>)>(), stored).prop_map(
-        |(members, sizes, heads, (causal, zero_nan, mask), stored)| Case {
-            members,
-            sizes,
-            heads,
-            causal,
-            zero_nan,
-            mask,
-            stored,
-        },
+    let sizes = [select(queries), select(keys), features(), features()];
+    let stored = [(); 4].map(|()| storage());
+    (
+        1..3_usize,
+        sizes,
+        0..3_usize,
+        any::<(bool, bool, Option<(bool, u8)>)>(),
+        stored,
     )
+        .prop_map(
+            |(members, sizes, heads, (causal, zero_nan, mask), stored)| Case {
+                members,
+                sizes,
+                heads,
+                causal,
+                zero_nan,
+                mask,
+                stored,
+            },
+        )
 }
 
 impl Case {
     fn call(&self, dtype: DType) -> (Op, Vec<Viewed>) {
-        let Self { members, sizes: [queries, keys, depth, width], heads, stored, .. } = *self;
-        let shapes = [[2, members, queries, depth], [2, 1, keys, depth], [2, 1, keys, width]];
-        let mut inputs: Vec<_> =
-            stored.iter().zip(shapes).map(|(stored, shape)| stored.tensor(dtype, &shape)).collect();
+        let Self {
+            members,
+            sizes: [queries, keys, depth, width],
+            heads,
+            stored,
+            ..
+        } = *self;
+        let shapes = [
+            [2, members, queries, depth],
+            [2, 1, keys, depth],
+            [2, 1, keys, width],
+        ];
+        let mut inputs: Vec<_> = stored
+            .iter()
+            .zip(shapes)
+            .map(|(stored, shape)| stored.tensor(dtype, &shape))
+            .collect();
         let mut scoring = Scoring::scaled(0.3);
         (scoring.causal, scoring.zero_nan) = (self.causal, self.zero_nan);
         if let Some((is_boolean, ones)) = self.mask {
             let hidden = Arg::Constant(f32::NEG_INFINITY.into(), dtype);
             let (mask_type, adjustment) = match is_boolean {
-                true => (DType::Bool, Expr::new(Function::Select, [Arg::Input(1), Arg::Input(0), hidden])),
+                true => (
+                    DType::Bool,
+                    Expr::new(Function::Select, [Arg::Input(1), Arg::Input(0), hidden]),
+                ),
                 false => (dtype, plus_mask()),
             };
             scoring.adjustment = adjustment;
-            inputs.push(stored[3].tensor(mask_type, &collapsed(&[2, members, queries, keys], ones)));
+            inputs
+                .push(stored[3].tensor(mask_type, &collapsed(&[2, members, queries, keys], ones)));
         }
-        (Op::Attention { scoring, heads, epilogue: Expr::unary(Function::Neg) }, inputs)
+        (
+            Op::Attention {
+                scoring,
+                heads,
+                epilogue: Expr::unary(Function::Neg),
+            },
+            inputs,
+        )
     }
 }
 
@@ -107,23 +140,49 @@ proptest! {
 
 #[test]
 fn hidden_rows_nan_and_infinity_give_what_they_give_on_the_cpu() {
-    let (nan, inf) = (f32::NAN, f32::INFINITY);
-    for (dtype, queries, keys) in [(DType::F32, 6, 70), (DType::F16, 6, 70), (DType::F32, 3, 900)] {
+    let nan = f32::NAN;
+    let inf = f32::INFINITY;
+    for (dtype, queries, keys) in [
+        (DType::F32, 6, 70),
+        (DType::F16, 6, 70),
+        (DType::F32, 3, 900),
+    ] {
         // Each row has one value in its first and last key, and another in the rest.
-        let rows = [[-inf, -inf], [nan, 0.0], [inf, 0.0], [f32::MIN; 2], [0.0, -inf], [-inf, 0.0]];
+        let rows = [
+            [-inf, -inf],
+            [nan, 0.0],
+            [inf, 0.0],
+            [f32::MIN; 2],
+            [0.0, -inf],
+            [-inf, 0.0],
+        ];
+        let mask = rows
+            .iter()
+            .flat_map(|row| (0..keys).map(move |key| row[usize::from(key % (keys - 1) > 0)]));
         let mask =
-            rows.iter().flat_map(|row| (0..keys).map(move |key| row[usize::from(key % (keys - 1) > 0)]));
-        let mask = HostTensor::new(&mask.collect::<Vec<_>>(), [6 / queries, queries, keys]).unwrap();
+            HostTensor::new(&mask.collect::<Vec<_>>(), [6 / queries, queries, keys]).unwrap();
         let tensor = |seed, rows| Storage::dense(seed).tensor(dtype, &[6 / queries, rows, 8]);
         let mut v = tensor(3, keys);
-        let spoilt =
-            v.storage.scalars().enumerate().map(|(at, x)| if at == 10 { Scalar::from(nan) } else { x });
+        let spoilt = v
+            .storage
+            .scalars()
+            .enumerate()
+            .map(|(at, x)| if at == 10 { Scalar::from(nan) } else { x });
         v.storage = HostTensor::from_scalars(v.storage.ty().clone(), spoilt).unwrap();
-        let inputs = [tensor(1, queries), tensor(2, keys), v, mask.cast(dtype).unwrap().into()];
+        let inputs = [
+            tensor(1, queries),
+            tensor(2, keys),
+            v,
+            mask.cast(dtype).unwrap().into(),
+        ];
         for zero_nan in [false, true] {
             let mut scoring = Scoring::scaled(0.5);
             (scoring.adjustment, scoring.zero_nan) = (plus_mask(), zero_nan);
-            let op = Op::Attention { scoring, heads: 0, epilogue: Expr::IDENTITY };
+            let op = Op::Attention {
+                scoring,
+                heads: 0,
+                epilogue: Expr::IDENTITY,
+            };
             if dtype == DType::F16 && gpu(false).capabilities.matrix_subgroup.is_some() {
                 check_with(gpu(false), op.clone(), &inputs, on_matrices);
             }
@@ -134,7 +193,11 @@ fn hidden_rows_nan_and_infinity_give_what_they_give_on_the_cpu() {
 
 #[test]
 fn heads_too_deep_for_a_tile_go_by_rows() {
-    let case = Case { members: 1, sizes: [5, 9, 700, 300], ..plain() };
+    let case = Case {
+        members: 1,
+        sizes: [5, 9, 700, 300],
+        ..plain()
+    };
     let (op, inputs) = case.call(DType::F32);
     check(gpu(false), op, &inputs);
 }
@@ -142,9 +205,17 @@ fn heads_too_deep_for_a_tile_go_by_rows() {
 #[test]
 fn a_new_length_is_the_same_shader() {
     let text = |kernel: fn(&Capabilities, &Call) -> Result<Recipe>, queries, keys| {
-        let (op, inputs) = Case { sizes: [queries, keys, 32, 32], ..plain() }.call(DType::F32);
+        let (op, inputs) = Case {
+            sizes: [queries, keys, 32, 32],
+            ..plain()
+        }
+        .call(DType::F32);
         let call = Call::new(op, inputs.into_iter().map(|input| input.view).collect()).unwrap();
-        kernel(&gpu(false).capabilities, &call).unwrap().shaders.remove(0).text
+        kernel(&gpu(false).capabilities, &call)
+            .unwrap()
+            .shaders
+            .remove(0)
+            .text
     };
     assert!(text(tiled_attention, 3, 3) == text(tiled_attention, 15, 15));
     assert!(text(attention_by_rows, 1, 16) == text(attention_by_rows, 1, 301));

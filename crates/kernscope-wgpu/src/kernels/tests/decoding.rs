@@ -40,7 +40,9 @@ proptest! {
         stored in [storage(), storage(), storage(), storage(), storage()],
     ) {
         let with = |function| Expr::IDENTITY.then(function, Arg::Input(1));
-        let (prologue, epilogue, epsilon) = (with(Function::Sub), with(Function::Mul), Scalar::Float(0.25));
+let prologue = with(Function::Sub);
+let epilogue = with(Function::Mul);
+let epsilon = Scalar::Float(0.25);
         let (first, count) = match centered {
             Some(centered) => (Op::Norm { axis: 1, centered, epsilon, prologue, epilogue }, 3),
             None => (Op::Map(prologue), 2),
@@ -60,7 +62,8 @@ proptest! {
         (axis, size) in (0..12_usize, 0..100_usize),
         stored in [storage(), storage(), storage()],
     ) {
-        let (axis, shape) = (axis % shape.len(), Shape::from(shape));
+let axis = axis % shape.len();
+let shape = Shape::from(shape);
         let start = |random: &mut fastrand::Rng| Scalar::Int(random.i128(-1..=shape[axis] as i128));
         let inputs = [
             stored[0].tensor(dtype, &shape),

@@ -16,8 +16,13 @@ use crate::{Gpu, GpuOptions};
 
 /// The adapter with all its features and no runtime checks, and with none of its features and all checks.
 static GPUS: LazyLock<[Arc<Gpu>; 2]> = LazyLock::new(|| {
-    [GpuOptions::new(), GpuOptions::new().portable(true).runtime_checks(true)].map(|options| {
-        let gpu = Gpu::open(&options).expect("the GPU tests need an adapter: run `cargo xtask test`");
+    [
+        GpuOptions::new(),
+        GpuOptions::new().portable(true).runtime_checks(true),
+    ]
+    .map(|options| {
+        let gpu =
+            Gpu::open(&options).expect("the GPU tests need an adapter: run `cargo xtask test`");
         rounding::try_native(&gpu);
         gpu
     })
@@ -53,17 +58,28 @@ pub(super) fn check_with(
     if call.outputs()[0].bytes() == 0 {
         return;
     }
-    let dense: Vec<_> = inputs.iter().map(|input| input.storage.view(&input.view.layout).unwrap()).collect();
+    let dense: Vec<_> = inputs
+        .iter()
+        .map(|input| input.storage.view(&input.view.layout).unwrap())
+        .collect();
     let expected = kernscope_cpu::evaluate(call.op(), &dense).map(|mut outputs| outputs.remove(0));
     let actual = match recipe(&gpu.capabilities, &call) {
         Err(declined) if declined.kind() == ErrorKind::Unsupported => {
-            let has_all = gpu.capabilities.features.contains(Features::SHADER_INT64 | Features::SHADER_F64);
+            let has_all = gpu
+                .capabilities
+                .features
+                .contains(Features::SHADER_INT64 | Features::SHADER_F64);
             return assert!(
                 !has_all && declined.to_string().contains("64 arithmetic"),
                 "{declined}: {call:?}"
             );
         }
-        recipe => run(gpu, &call, recipe.unwrap_or_else(|error| panic!("{error}")), inputs),
+        recipe => run(
+            gpu,
+            &call,
+            recipe.unwrap_or_else(|error| panic!("{error}")),
+            inputs,
+        ),
     };
     match (actual, expected) {
         (Ok(actual), Ok(expected)) => {
@@ -72,7 +88,8 @@ pub(super) fn check_with(
             }
         }
         (actual, expected) => {
-            let message = |result: Result<HostTensor>| result.map(drop).map_err(|error| error.to_string());
+            let message =
+                |result: Result<HostTensor>| result.map(drop).map_err(|error| error.to_string());
             assert_eq!(message(actual), message(expected), "{call:?}");
         }
     }
@@ -83,17 +100,32 @@ fn tolerance(call: &Call) -> Tolerance {
     let absolute = match call.op() {
         Op::MatMul { .. } | Op::Conv { .. } | Op::Reduce { .. } | Op::Norm { .. } => 1e-4,
         Op::ConvTranspose { .. } | Op::QuantisedMatMul { .. } | Op::Scan { .. } => 1e-4,
-        Op::Scatter { reduction: Some(_), .. } | Op::Chain { .. } => 1e-4,
+        Op::Scatter {
+            reduction: Some(_), ..
+        }
+        | Op::Chain { .. } => 1e-4,
         // Matrix units take weights that are rounded to `f16`, and values are up to 2.
         Op::Attention { .. } if call.inputs()[0].dtype == DType::F16 => 1e-3,
         Op::Attention { .. } => 1e-5,
         _ => 1e-6,
     };
     match call.outputs()[0].dtype {
-        DType::F64 => Tolerance { absolute: absolute * 1e-8, relative: 1e-13 },
-        DType::F32 => Tolerance { absolute, relative: 2e-5 },
-        DType::F16 => Tolerance { absolute, relative: 1.0 / 1024.0 },
-        DType::BF16 => Tolerance { absolute, relative: 1.0 / 128.0 },
+        DType::F64 => Tolerance {
+            absolute: absolute * 1e-8,
+            relative: 1e-13,
+        },
+        DType::F32 => Tolerance {
+            absolute,
+            relative: 2e-5,
+        },
+        DType::F16 => Tolerance {
+            absolute,
+            relative: 1.0 / 1024.0,
+        },
+        DType::BF16 => Tolerance {
+            absolute,
+            relative: 1.0 / 128.0,
+        },
         _ => Tolerance::EXACT,
     }
 }
@@ -101,7 +133,13 @@ fn tolerance(call: &Call) -> Tolerance {
 /// The result of an elementwise op, for tests that are stricter than [`check`].
 pub(super) fn run_map(op: Op, inputs: &[Viewed]) -> HostTensor {
     let call = Call::new(op, inputs.iter().map(|input| input.view.clone()).collect()).unwrap();
-    run(gpu(true), &call, map::map(&gpu(true).capabilities, &call).unwrap(), inputs).unwrap()
+    run(
+        gpu(true),
+        &call,
+        map::map(&gpu(true).capabilities, &call).unwrap(),
+        inputs,
+    )
+    .unwrap()
 }
 
 fn run(gpu: &Arc<Gpu>, call: &Call, recipe: Recipe, inputs: &[Viewed]) -> Result<HostTensor> {
@@ -109,12 +147,19 @@ fn run(gpu: &Arc<Gpu>, call: &Call, recipe: Recipe, inputs: &[Viewed]) -> Result
         let buffer = poisoned(gpu, input.storage.bytes().len());
         gpu.write(&buffer, input.storage.bytes()).map(|()| buffer)
     };
-    let (ty, inputs) = (&call.outputs()[0], inputs.iter().map(upload).collect::<Result<Vec<_>>>()?);
+    let ty = &call.outputs()[0];
+    let inputs = inputs.iter().map(upload).collect::<Result<Vec<_>>>()?;
     // A kernel may write a last group of elements whole, and nothing after that.
     let guard = ty.bytes().next_multiple_of(32)..(ty.bytes() + 64).next_multiple_of(256);
     let output = [poisoned(gpu, guard.end)];
     // The pool hands these out again as the program's scratch.
-    drop(recipe.scratch.iter().map(|&size| poisoned(gpu, size)).collect::<Vec<_>>());
+    drop(
+        recipe
+            .scratch
+            .iter()
+            .map(|&size| poisoned(gpu, size))
+            .collect::<Vec<_>>(),
+    );
 
     let check = GpuProgram::new(gpu, recipe)?.dispatch(&inputs, &output, None)?;
     let data = gpu.read(&output[0], guard.end)?;
@@ -124,11 +169,15 @@ fn run(gpu: &Arc<Gpu>, call: &Call, recipe: Recipe, inputs: &[Viewed]) -> Result
         check.outcome().unwrap()?;
     }
     let data = pollster::block_on(data)?;
-    assert!(data[guard].iter().all(|&byte| byte == 0xff), "it wrote past its output: {call:?}");
+    assert!(
+        data[guard].iter().all(|&byte| byte == 0xff),
+        "it wrote past its output: {call:?}"
+    );
     HostTensor::from_bytes(ty.clone(), data.slice(..ty.bytes()))
 }
 
 /// All bits set is NaN in every float type. The padding that kernels may touch has them too.
 fn poisoned(gpu: &Gpu, size: usize) -> Buffer {
-    gpu.upload(&Bytes::from(vec![0xff; size.max(1).next_multiple_of(256)])).unwrap()
+    gpu.upload(&Bytes::from(vec![0xff; size.max(1).next_multiple_of(256)]))
+        .unwrap()
 }

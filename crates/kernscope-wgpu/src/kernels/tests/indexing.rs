@@ -16,16 +16,38 @@ struct Picks {
 
 impl Picks {
     fn indices(&self) -> Viewed {
-        let ((dtype, shape, stored), entries) = (&self.indices, self.shape[self.axis] as i64);
+        let (dtype, shape, stored) = &self.indices;
+        let entries = self.shape[self.axis] as i64;
         let least = if dtype.is_signed() { -entries } else { 0 };
         stored.tensor_of(*dtype, shape, |random| random.i64(least..entries).into())
     }
 
-    fn scatter(&self, portable: bool, dtype: DType, reduction: Option<Reduction>, stored: [Storage; 2]) {
-        let Self { shape, axis, indices } = self;
+    fn scatter(
+        &self,
+        portable: bool,
+        dtype: DType,
+        reduction: Option<Reduction>,
+        stored: [Storage; 2],
+    ) {
+        let Self {
+            shape,
+            axis,
+            indices,
+        } = self;
         let picked = [&shape[..*axis], &indices.1, &shape[axis + 1..]].concat();
-        let inputs = [stored[0].tensor(dtype, shape), self.indices(), stored[1].tensor(dtype, &picked)];
-        check(gpu(portable), Op::Scatter { axis: *axis, reduction }, &inputs);
+        let inputs = [
+            stored[0].tensor(dtype, shape),
+            self.indices(),
+            stored[1].tensor(dtype, &picked),
+        ];
+        check(
+            gpu(portable),
+            Op::Scatter {
+                axis: *axis,
+                reduction,
+            },
+            &inputs,
+        );
     }
 }
 
@@ -69,7 +91,11 @@ proptest! {
 fn any_number_of_updates_may_go_to_few_entries_or_to_many() {
     for (entries, count) in [(3, 0), (1, 256), (3, 200_003), (50_000, 100_000)] {
         let indices = (DType::I64, vec![count], Storage::dense(0));
-        let picks = Picks { shape: [2, entries, 2].into(), axis: 1, indices };
+        let picks = Picks {
+            shape: [2, entries, 2].into(),
+            axis: 1,
+            indices,
+        };
         for reduction in [None, Some(Reduction::Sum)] {
             picks.scatter(true, DType::I16, reduction, [1, 2].map(Storage::dense));
         }
@@ -79,8 +105,12 @@ fn any_number_of_updates_may_go_to_few_entries_or_to_many() {
 #[test]
 fn an_index_out_of_range_gives_the_references_error() {
     let tensor = |shape: &[usize]| Storage::dense(0).tensor(DType::F32, shape);
-    let wide = [5, -6, 1 << 32, -(1 << 32), i64::MIN].map(|index| HostTensor::new(&[0, index, 1], [3]));
-    let narrow = [HostTensor::new(&[-6_i32], []), HostTensor::new(&[u32::MAX], [])];
+    let wide =
+        [5, -6, 1 << 32, -(1 << 32), i64::MIN].map(|index| HostTensor::new(&[0, index, 1], [3]));
+    let narrow = [
+        HostTensor::new(&[-6_i32], []),
+        HostTensor::new(&[u32::MAX], []),
+    ];
     for indices in wide.into_iter().chain(narrow).map(Result::unwrap) {
         let updates = tensor(&[&[2], &indices.shape()[..], &[9]].concat());
         let inputs = [tensor(&[2, 5, 9]), indices.into(), updates];

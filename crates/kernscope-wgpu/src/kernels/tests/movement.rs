@@ -23,7 +23,8 @@ proptest! {
         axis in 0..6_usize,
         parts in prop::collection::vec((size(), storage()), 1..7),
     ) {
-        let (axis, shape) = (axis % shape.len(), Shape::from(shape));
+let axis = axis % shape.len();
+let shape = Shape::from(shape);
         let inputs: Vec<_> = parts.iter().map(|(size, stored)| stored.tensor(dtype, &shape.with(axis, *size))).collect();
         check(gpu(portable), Op::Concat { axis }, &inputs);
     }

@@ -101,40 +101,89 @@ proptest! {
 }
 
 fn floats<const COUNT: usize>(shapes: [&[usize]; COUNT]) -> Vec<Viewed> {
-    (0..).zip(shapes).map(|(seed, shape)| Storage::dense(seed).tensor(DType::F32, shape)).collect()
+    (0..)
+        .zip(shapes)
+        .map(|(seed, shape)| Storage::dense(seed).tensor(DType::F32, shape))
+        .collect()
 }
 
 #[test]
 fn packed_weights_and_a_row_that_the_product_computes() {
     let mut inputs = floats([&[3, 32], &[110, 2], &[110]]);
     inputs.insert(1, Storage::dense(7).tensor(DType::U8, &[110, 2, 8]));
-    check(Op::QuantisedMatMul { bits: 4, zero_points: false, epilogue: with(Function::Add) }, &inputs);
+    check(
+        Op::QuantisedMatMul {
+            bits: 4,
+            zero_points: false,
+            epilogue: with(Function::Add),
+        },
+        &inputs,
+    );
 
-    let ops = Box::new([Op::Map(with(Function::Mul)), Op::MatMul { epilogue: with(Function::Add) }]);
-    check(Op::Chain { ops, inputs: 2 }, &floats([&[1, 12], &[12], &[12, 50], &[50]]));
+    let ops = Box::new([
+        Op::Map(with(Function::Mul)),
+        Op::MatMul {
+            epilogue: with(Function::Add),
+        },
+    ]);
+    check(
+        Op::Chain { ops, inputs: 2 },
+        &floats([&[1, 12], &[12], &[12, 50], &[50]]),
+    );
 }
 
 #[test]
 fn layers_are_cut_between_the_members_of_a_batch() {
-    let (slides, epilogue) = (Window::new().slides(&[3]).unwrap(), with(Function::Add));
-    let conv = Op::Conv { slides: slides.clone(), channels_last: true, epilogue: epilogue.clone() };
+    let slides = Window::new().slides(&[3]).unwrap();
+    let epilogue = with(Function::Add);
+    let conv = Op::Conv {
+        slides: slides.clone(),
+        channels_last: true,
+        epilogue: epilogue.clone(),
+    };
     check(conv, &floats([&[7, 4, 20], &[4, 4, 3], &[4]]));
-    check(Op::Pool { pooling: Pooling::Max, slides, channels_last: false }, &floats([&[7, 4, 20]]));
-    let (prologue, epsilon) = (with(Function::Sub), 0.1.into());
     check(
-        Op::Norm { axis: 1, centered: true, epsilon, prologue, epilogue },
+        Op::Pool {
+            pooling: Pooling::Max,
+            slides,
+            channels_last: false,
+        },
+        &floats([&[7, 4, 20]]),
+    );
+    let prologue = with(Function::Sub);
+    let epsilon = 0.1.into();
+    check(
+        Op::Norm {
+            axis: 1,
+            centered: true,
+            epsilon,
+            prologue,
+            epilogue,
+        },
         &floats([&[30, 20], &[30, 1], &[20]]),
     );
     // One member is past a page, so the heads are cut too.
-    let attention = Op::Attention { scoring: Scoring::scaled(0.5), heads: 1, epilogue: Expr::IDENTITY };
-    check(attention, &floats([&[2, 6, 5, 8], &[2, 6, 7, 8], &[2, 1, 7, 8]]));
+    let attention = Op::Attention {
+        scoring: Scoring::scaled(0.5),
+        heads: 1,
+        epilogue: Expr::IDENTITY,
+    };
+    check(
+        attention,
+        &floats([&[2, 6, 5, 8], &[2, 6, 7, 8], &[2, 1, 7, 8]]),
+    );
 }
 
 #[test]
 fn a_bad_index_is_reported_whichever_piece_finds_it() {
     for at in [0, 299] {
-        let indices: Vec<_> = (0..300).map(|pick| if pick == at { 500 } else { pick }).collect();
-        let inputs = [floats([&[500]]).remove(0), HostTensor::new::<i32>(&indices, [300]).unwrap().into()];
+        let indices: Vec<_> = (0..300)
+            .map(|pick| if pick == at { 500 } else { pick })
+            .collect();
+        let inputs = [
+            floats([&[500]]).remove(0),
+            HostTensor::new::<i32>(&indices, [300]).unwrap().into(),
+        ];
         check(Op::Gather { axis: 0 }, &inputs);
     }
 }

@@ -24,15 +24,34 @@ fn choice() -> impl Strategy<Value = (Index, Option<usize>)> {
 #[test]
 fn unaligned_matrices_of_a_large_product_are_padded() {
     let tensor = |seed, shape: &[usize]| {
-        Storage::dense(seed).tensor_of(DType::F16, shape, |random| f64::from(random.i8(-4..5)).into())
+        Storage::dense(seed).tensor_of(DType::F16, shape, |random| {
+            f64::from(random.i8(-4..5)).into()
+        })
     };
-    let inputs = [tensor(1, &[513, 1023]), tensor(2, &[1023, 515]), tensor(3, &[515])];
-    check_with(gpu(false), Op::MatMul { epilogue: with_bias() }, &inputs, |capabilities, call| {
-        let recipe = cooperative(capabilities, call).or_else(|_| tiled(capabilities, call))?;
-        let count = |label: &str| recipe.shaders.iter().filter(|shader| shader.label == label).count();
-        assert_eq!((count("padding"), count("trimming")), (2, 1));
-        Ok(recipe)
-    });
+    let inputs = [
+        tensor(1, &[513, 1023]),
+        tensor(2, &[1023, 515]),
+        tensor(3, &[515]),
+    ];
+    check_with(
+        gpu(false),
+        Op::MatMul {
+            epilogue: with_bias(),
+        },
+        &inputs,
+        |capabilities, call| {
+            let recipe = cooperative(capabilities, call).or_else(|_| tiled(capabilities, call))?;
+            let count = |label: &str| {
+                recipe
+                    .shaders
+                    .iter()
+                    .filter(|shader| shader.label == label)
+                    .count()
+            };
+            assert_eq!((count("padding"), count("trimming")), (2, 1));
+            Ok(recipe)
+        },
+    );
 }
 
 #[test]
@@ -52,10 +71,21 @@ fn lengths_of_a_sequence_share_their_shaders() {
             [3072, 768],
         ] {
             let texts = |rows: usize| {
-                let inputs = [[rows, k], [k, n]].map(|shape| Input::dense(&TensorType::new(dtype, shape)));
-                let call = Call::new(Op::MatMul { epilogue: Expr::IDENTITY }, inputs.into()).unwrap();
+                let inputs =
+                    [[rows, k], [k, n]].map(|shape| Input::dense(&TensorType::new(dtype, shape)));
+                let call = Call::new(
+                    Op::MatMul {
+                        epilogue: Expr::IDENTITY,
+                    },
+                    inputs.into(),
+                )
+                .unwrap();
                 Vec::from_iter(
-                    kernel(&capabilities, &call).unwrap().shaders.into_iter().map(|shader| shader.text),
+                    kernel(&capabilities, &call)
+                        .unwrap()
+                        .shaders
+                        .into_iter()
+                        .map(|shader| shader.text),
                 )
             };
             for rows in [9, 31, 64, 100, 200, 256, 384, 512] {
@@ -131,14 +161,26 @@ prop_compose! {
 }
 
 fn bias_shape(filters: usize, slides: &[Slide], channels_last: bool) -> Vec<usize> {
-    [vec![filters], vec![1; if channels_last { 0 } else { slides.len() }]].concat()
+    [
+        vec![filters],
+        vec![1; if channels_last { 0 } else { slides.len() }],
+    ]
+    .concat()
 }
 
 /// Runs a kernel as it would run a call that fills the device.
 fn when_full(
     recipe: impl Fn(&Capabilities, &Call) -> Result<Recipe>,
 ) -> impl Fn(&Capabilities, &Call) -> Result<Recipe> {
-    move |capabilities, call| recipe(&Capabilities { compute_units: 0, ..capabilities.clone() }, call)
+    move |capabilities, call| {
+        recipe(
+            &Capabilities {
+                compute_units: 0,
+                ..capabilities.clone()
+            },
+            call,
+        )
+    }
 }
 
 prop_compose! {
@@ -185,28 +227,52 @@ prop_compose! {
 
 impl Quantised {
     fn call(&self, dtype: DType) -> (Op, Vec<Viewed>) {
-        let Self { sizes: [m, n, k], bits, block, zero_points, stored } = *self;
+        let Self {
+            sizes: [m, n, k],
+            bits,
+            block,
+            zero_points,
+            stored,
+        } = *self;
         let blocks = k.div_ceil(block);
         // With so few digits, a weight is the same whether or not a kernel rounds it to 16 bits.
-        let scale = |random: &mut fastrand::Rng| (f64::from(random.i8(-3..4)) / f64::from(1 << bits)).into();
+        let scale = |random: &mut fastrand::Rng| {
+            (f64::from(random.i8(-3..4)) / f64::from(1 << bits)).into()
+        };
         let mut inputs = vec![
-            stored[0].tensor(dtype, &collapsed(&[m], 0).into_iter().chain([k]).collect::<Vec<_>>()),
+            stored[0].tensor(
+                dtype,
+                &collapsed(&[m], 0)
+                    .into_iter()
+                    .chain([k])
+                    .collect::<Vec<_>>(),
+            ),
             stored[1].tensor(DType::U8, &[n, blocks, block * bits / 8]),
             stored[2].tensor_of(dtype, &[n, blocks], scale),
         ];
         inputs.extend(zero_points.map(|packed| match packed {
             true => stored[3].tensor(DType::U8, &[n, (blocks * bits).div_ceil(8)]),
-            false => {
-                stored[3].tensor_of(dtype, &[n, blocks], |random| (f64::from(random.u8(..8)) / 2.0).into())
-            }
+            false => stored[3].tensor_of(dtype, &[n, blocks], |random| {
+                (f64::from(random.u8(..8)) / 2.0).into()
+            }),
         }));
         inputs.push(stored[4].tensor(dtype, &[n]));
-        (Op::QuantisedMatMul { bits, zero_points: zero_points.is_some(), epilogue: with_bias() }, inputs)
+        (
+            Op::QuantisedMatMul {
+                bits,
+                zero_points: zero_points.is_some(),
+                epilogue: with_bias(),
+            },
+            inputs,
+        )
     }
 }
 
 fn tensors(dtype: DType, inputs: &[(Storage, Vec<usize>)]) -> Vec<Viewed> {
-    inputs.iter().map(|(stored, shape)| stored.tensor(dtype, shape)).collect()
+    inputs
+        .iter()
+        .map(|(stored, shape)| stored.tensor(dtype, shape))
+        .collect()
 }
 
 proptest! {

@@ -7,8 +7,13 @@ use super::harness::{cases, check, check_with, gpu};
 use super::tensors::{ALL, FLOATS, NUMBERS, Storage, collapsed, size, storage};
 use crate::kernels::rows::reduce_columns;
 
-const REDUCTIONS: &[Reduction] =
-    &[Reduction::Sum, Reduction::Prod, Reduction::Mean, Reduction::Max, Reduction::Min];
+const REDUCTIONS: &[Reduction] = &[
+    Reduction::Sum,
+    Reduction::Prod,
+    Reduction::Mean,
+    Reduction::Max,
+    Reduction::Min,
+];
 
 /// A shape, and an axis of it that may be long enough for any size of team.
 fn rows() -> impl Strategy<Value = (Vec<usize>, usize)> {
@@ -93,51 +98,114 @@ proptest! {
 
 #[test]
 fn long_rows_are_reduced_in_two_stages() {
-    for (dtype, reduction) in
-        [(DType::F16, Reduction::Mean), (DType::I8, Reduction::Mean), (DType::F32, Reduction::Max)]
-    {
+    for (dtype, reduction) in [
+        (DType::F16, Reduction::Mean),
+        (DType::I8, Reduction::Mean),
+        (DType::F32, Reduction::Max),
+    ] {
         let x = Storage::dense(1).tensor(dtype, &[3, 40_001]);
-        check(gpu(false), Op::Reduce { reduction, axes: vec![1], keep_dims: false }, &[x]);
+        check(
+            gpu(false),
+            Op::Reduce {
+                reduction,
+                axes: vec![1],
+                keep_dims: false,
+            },
+            &[x],
+        );
     }
 }
 
 #[test]
 fn long_rows_are_scanned_and_sorted_in_several_stages() {
     let tensor = |dtype, length| [Storage::dense(1).tensor(dtype, &[2, length])];
-    check(gpu(true), Op::Scan { reduction: Reduction::Sum, axis: 1 }, &tensor(DType::I32, 300_001));
-    check(gpu(true), Op::ArgSort { axis: 1, descending: true }, &tensor(DType::F16, 50_257));
+    check(
+        gpu(true),
+        Op::Scan {
+            reduction: Reduction::Sum,
+            axis: 1,
+        },
+        &tensor(DType::I32, 300_001),
+    );
+    check(
+        gpu(true),
+        Op::ArgSort {
+            axis: 1,
+            descending: true,
+        },
+        &tensor(DType::F16, 50_257),
+    );
 }
 
 #[test]
 fn a_sort_puts_nan_last_and_holds_the_zeros_equal() {
-    let values = [0.0, f64::NAN, f64::INFINITY, -0.0, -f64::NAN, 1e-40, -1.0, f64::NEG_INFINITY, 0.0];
+    let values = [
+        0.0,
+        f64::NAN,
+        f64::INFINITY,
+        -0.0,
+        -f64::NAN,
+        1e-40,
+        -1.0,
+        f64::NEG_INFINITY,
+        0.0,
+    ];
     for dtype in [DType::F16, DType::BF16, DType::F32, DType::F64] {
-        let x = [HostTensor::new(&values, [9]).unwrap().cast(dtype).unwrap().into()];
+        let x = [HostTensor::new(&values, [9])
+            .unwrap()
+            .cast(dtype)
+            .unwrap()
+            .into()];
         for descending in [false, true] {
-            check(gpu(true), Op::ArgSort { axis: 0, descending }, &x);
+            check(
+                gpu(true),
+                Op::ArgSort {
+                    axis: 0,
+                    descending,
+                },
+                &x,
+            );
         }
     }
 }
 
 #[test]
 fn nan_and_infinity_spread_as_on_the_cpu() {
-    let (nan, inf) = (f32::NAN, f32::INFINITY);
-    let rows =
-        [[1.0, nan, 2.0, nan, 0.0], [-inf; 5], [-inf, 0.0, -inf, 1e30, -1e30], [0.0, inf, 1.0, inf, 2.0]];
+    let nan = f32::NAN;
+    let inf = f32::INFINITY;
+    let rows = [
+        [1.0, nan, 2.0, nan, 0.0],
+        [-inf; 5],
+        [-inf, 0.0, -inf, 1e30, -1e30],
+        [0.0, inf, 1.0, inf, 2.0],
+    ];
     let x = [HostTensor::new(rows.as_flattened(), [4, 5]).unwrap().into()];
     check(gpu(false), Op::Softmax { axis: 1 }, &x);
     for greatest in [true, false] {
         check(gpu(false), Op::ArgReduce { axis: 1, greatest }, &x);
-        let reduction = if greatest { Reduction::Max } else { Reduction::Min };
-        check(gpu(false), Op::Reduce { reduction, axes: vec![1], keep_dims: false }, &x);
+        let reduction = if greatest {
+            Reduction::Max
+        } else {
+            Reduction::Min
+        };
+        check(
+            gpu(false),
+            Op::Reduce {
+                reduction,
+                axes: vec![1],
+                keep_dims: false,
+            },
+            &x,
+        );
         check(gpu(false), Op::Scan { reduction, axis: 1 }, &x);
     }
 }
 
 #[test]
 fn a_norm_of_large_halves_neither_overflows_nor_cancels() {
-    let x =
-        Storage::dense(2).tensor_of(DType::F16, &[2, 64], |random| (60_000.0 + 4000.0 * random.f64()).into());
+    let x = Storage::dense(2).tensor_of(DType::F16, &[2, 64], |random| {
+        (60_000.0 + 4000.0 * random.f64()).into()
+    });
     check(
         gpu(false),
         Op::Norm {
@@ -156,8 +224,19 @@ fn rows_too_long_for_registers_are_read_again() {
     let x = [Storage::dense(4).tensor(DType::F32, &[2, 17_001])];
     check(gpu(false), Op::Softmax { axis: 1 }, &x);
     for centered in [true, false] {
-        let (prologue, epilogue) = (Expr::IDENTITY, Expr::IDENTITY);
-        check(gpu(centered), Op::Norm { axis: 1, centered, epsilon: 1e-5.into(), prologue, epilogue }, &x);
+        let prologue = Expr::IDENTITY;
+        let epilogue = Expr::IDENTITY;
+        check(
+            gpu(centered),
+            Op::Norm {
+                axis: 1,
+                centered,
+                epsilon: 1e-5.into(),
+                prologue,
+                epilogue,
+            },
+            &x,
+        );
     }
 }
 
@@ -170,6 +249,15 @@ fn long_columns_are_reduced_in_two_stages() {
     ];
     for (dtype, reduction, shape) in cases {
         let x = [Storage::dense(5).tensor(dtype, &shape)];
-        check_with(gpu(false), Op::Reduce { reduction, axes: vec![1], keep_dims: true }, &x, reduce_columns);
+        check_with(
+            gpu(false),
+            Op::Reduce {
+                reduction,
+                axes: vec![1],
+                keep_dims: true,
+            },
+            &x,
+            reduce_columns,
+        );
     }
 }

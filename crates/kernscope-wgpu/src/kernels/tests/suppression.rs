@@ -7,7 +7,13 @@ use super::tensors::Storage;
 /// Whole coordinates make many ratios equal the threshold. The longest row takes several dispatches.
 #[test]
 fn crowds_of_boxes() {
-    for (count, limit, field) in [(0, 2, 9), (5, 9, 3), (300, 7, 20), (300, 300, 20), (3000, 3000, 150)] {
+    for (count, limit, field) in [
+        (0, 2, 9),
+        (5, 9, 3),
+        (300, 7, 20),
+        (300, 300, 20),
+        (3000, 3000, 150),
+    ] {
         let mut random = fastrand::Rng::with_seed(1);
         let mut corners = || {
             let [y, x, height, width] = [field, field, 9, 9].map(|end| f32::from(random.u8(..end)));

@@ -7,8 +7,12 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 pub(super) const FLOATS: &[DType] = &[F32, F32, F16, BF16];
-pub(super) const NUMBERS: &[DType] = &[F32, F32, F16, BF16, F64, I32, I64, U32, U64, I8, U8, I16, U16];
-pub(super) const ALL: &[DType] = &[F32, F16, BF16, F64, I32, I64, U32, U64, I8, U8, I16, U16, Bool];
+pub(super) const NUMBERS: &[DType] = &[
+    F32, F32, F16, BF16, F64, I32, I64, U32, U64, I8, U8, I16, U16,
+];
+pub(super) const ALL: &[DType] = &[
+    F32, F16, BF16, F64, I32, I64, U32, U64, I8, U8, I16, U16, Bool,
+];
 
 /// A view, and the data that it looks at.
 #[derive(Clone)]
@@ -19,7 +23,10 @@ pub(super) struct Viewed {
 
 impl From<HostTensor> for Viewed {
     fn from(storage: HostTensor) -> Self {
-        Self { view: Input::dense(storage.ty()), storage }
+        Self {
+            view: Input::dense(storage.ty()),
+            storage,
+        }
     }
 }
 
@@ -66,7 +73,11 @@ pub(super) fn shape(ranks: std::ops::RangeInclusive<usize>) -> impl Strategy<Val
 
 impl Storage {
     pub(super) fn dense(seed: u64) -> Self {
-        Self { arrangement: Arrangement::Dense, axis: 0, seed }
+        Self {
+            arrangement: Arrangement::Dense,
+            axis: 0,
+            seed,
+        }
     }
 
     /// Floats lie in ±2. Integers cover their type, but half are small, so that there are ties.
@@ -88,18 +99,27 @@ impl Storage {
         let layout = self.layout(&shape.into());
         let mut random = fastrand::Rng::with_seed(self.seed);
         let values = (0..layout.span()).map(|_| value(&mut random));
-        let storage = HostTensor::from_scalars(TensorType::new(dtype, [layout.span()]), values).unwrap();
-        Viewed { storage, view: Input::new(dtype, layout) }
+        let storage =
+            HostTensor::from_scalars(TensorType::new(dtype, [layout.span()]), values).unwrap();
+        Viewed {
+            storage,
+            view: Input::new(dtype, layout),
+        }
     }
 
     fn layout(self, shape: &Shape) -> Layout {
-        let (rank, axis) = (shape.rank(), self.axis % shape.rank().max(1));
+        let rank = shape.rank();
+        let axis = self.axis % shape.rank().max(1);
         match self.arrangement {
             _ if rank == 0 => Ok(Layout::contiguous(shape)),
             Arrangement::Dense => Ok(Layout::contiguous(shape)),
             Arrangement::Innermost => {
-                let stored =
-                    Layout::contiguous(Layout::contiguous(shape).move_to_end(&[axis]).unwrap().shape());
+                let stored = Layout::contiguous(
+                    Layout::contiguous(shape)
+                        .move_to_end(&[axis])
+                        .unwrap()
+                        .shape(),
+                );
                 stored.move_to_end(&(axis..rank - 1).collect::<Vec<_>>())
             }
             Arrangement::Slice { start, step } => {
@@ -115,6 +135,9 @@ impl Storage {
 
 /// A shape that broadcasts to `shape`: each bit of `ones` collapses an axis, and leading ones are dropped.
 pub(super) fn collapsed(shape: &[usize], ones: u8) -> Vec<usize> {
-    let sizes = shape.iter().enumerate().map(|(axis, &size)| if ones >> axis & 1 == 1 { 1 } else { size });
+    let sizes = shape
+        .iter()
+        .enumerate()
+        .map(|(axis, &size)| if ones >> axis & 1 == 1 { 1 } else { size });
     sizes.skip_while(|&size| size == 1).collect()
 }

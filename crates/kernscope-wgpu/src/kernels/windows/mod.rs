@@ -14,17 +14,29 @@ use crate::program::{Recipe, Slot};
 /// The sizes of the spatial axes of a call's result.
 pub(super) fn result_lengths(call: &Call) -> &[usize] {
     let shape = &call.outputs()[0].shape;
-    if call.op().has_channels_last() { &shape[1..shape.rank() - 1] } else { &shape[2..] }
+    if call.op().has_channels_last() {
+        &shape[1..shape.rank() - 1]
+    } else {
+        &shape[2..]
+    }
 }
 
 /// Defines `find_window`, `locate` and `params.taps` for the leading spatial axes of a call on
 /// `[batch, channels, ...]`, and returns the number of taps.
 pub(super) fn window(source: &mut Source<'_>, call: &Call, slides: &[Slide]) -> usize {
-    let (lengths, positions) = (&call.inputs()[0].shape()[2..], result_lengths(call));
+    let lengths = &call.inputs()[0].shape()[2..];
+    let positions = result_lengths(call);
     source.include(wgsl!("window"));
     source.variable("AXES", slides.len());
     // As constants these cost no division. A model has few sizes of window, whatever the size of its input.
-    source.variable("INNER_TAPS", slides.iter().skip(1).map(|slide| slide.size).collect::<Vec<_>>());
+    source.variable(
+        "INNER_TAPS",
+        slides
+            .iter()
+            .skip(1)
+            .map(|slide| slide.size)
+            .collect::<Vec<_>>(),
+    );
     for (axis, slide) in slides.iter().enumerate() {
         for (name, value) in [
             ("length", lengths[axis]),
@@ -37,17 +49,27 @@ pub(super) fn window(source: &mut Source<'_>, call: &Call, slides: &[Slide]) -> 
             source.size(format_args!("{name}{axis}"), value);
         }
     }
-    let taps = slides.iter().fold(1, |taps: usize, slide| taps.saturating_mul(slide.size));
+    let taps = slides
+        .iter()
+        .fold(1, |taps: usize, slide| taps.saturating_mul(slide.size));
     source.size("taps", taps);
     taps
 }
 
 pub(super) fn pool(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let (Op::Pool { pooling, slides, channels_last }, [x]) = (call.op(), call.inputs()) else {
+    let (
+        Op::Pool {
+            pooling,
+            slides,
+            channels_last,
+        },
+        [x],
+    ) = (call.op(), call.inputs())
+    else {
         return Err(wrong_op(call));
     };
-    let (output, averages) =
-        (&call.outputs()[0], matches!(pooling, Pooling::Average | Pooling::AverageWithPadding));
+    let output = &call.outputs()[0];
+    let averages = matches!(pooling, Pooling::Average | Pooling::AverageWithPadding);
 
     has_pixels(x)?;
     let mut source = Source::new(capabilities, wgsl!("pool"));
@@ -55,18 +77,31 @@ pub(super) fn pool(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
     source.iterations(taps);
     source.constant("TAPS", taps);
     let rank = x.shape().rank();
-    let (x, cuts) = if *channels_last { (moved_channels(x)?, [1, rank - 1]) } else { (x.clone(), [2, rank]) };
+    let (x, cuts) = if *channels_last {
+        (moved_channels(x)?, [1, rank - 1])
+    } else {
+        (x.clone(), [2, rank])
+    };
     let y = Operand::new(Slot::Output(0), &Input::dense(output), &cuts[1..]);
     source.load_quads("x", &Operand::new(Slot::Input(0), &x, &cuts));
     source.store_quads("y", &y);
     source.size("quads", y.extent(1).div_ceil(4));
-    source.monoid(if *pooling == Pooling::Max { Reduction::Max } else { Reduction::Sum }, x.dtype)?;
+    source.monoid(
+        if *pooling == Pooling::Max {
+            Reduction::Max
+        } else {
+            Reduction::Sum
+        },
+        x.dtype,
+    )?;
     if averages {
         source.computes_in_f32(x.dtype);
     }
     source.variable("AVERAGES", averages);
     source.flag("COUNTS_PADDING", *pooling == Pooling::AverageWithPadding);
-    Ok(source.dispatch_threads(y.extent(0) * y.extent(1).div_ceil(4))?.into())
+    Ok(source
+        .dispatch_threads(y.extent(0) * y.extent(1).div_ceil(4))?
+        .into())
 }
 
 /// For a convolution in which each channel has one filter of its own.
@@ -76,14 +111,21 @@ pub(super) fn depthwise(capabilities: &Capabilities, call: &Call) -> Result<Reci
     let (Op::Conv { slides, .. }, [x, filter, ..]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
-    let (channels, last) = (x.shape()[1], x.shape().rank() - 1);
-    let (leading, along) = (&slides[..slides.len() - 1], slides[slides.len() - 1]);
+    let channels = x.shape()[1];
+    let last = x.shape().rank() - 1;
+    let leading = &slides[..slides.len() - 1];
+    let along = slides[slides.len() - 1];
     if filter.shape()[..2] != [channels, 1] || along.size > WIDEST {
-        bail!(Unsupported, "it takes one filter for each channel, at most {WIDEST} taps wide");
+        bail!(
+            Unsupported,
+            "it takes one filter for each channel, at most {WIDEST} taps wide"
+        );
     }
     has_pixels(x)?;
-    let (output, quads) = (&call.outputs()[0].shape, channels.div_ceil(4));
-    let (lines, results) = (output[..last - 1].iter().product::<usize>(), output[last - 1]);
+    let output = &call.outputs()[0].shape;
+    let quads = channels.div_ceil(4);
+    let lines = output[..last - 1].iter().product::<usize>();
+    let results = output[last - 1];
     let run = rows_of_a_thread(capabilities, lines * results * quads);
     let offset = |at: usize| at % run * along.stride + at / run * along.dilation;
 
@@ -91,29 +133,56 @@ pub(super) fn depthwise(capabilities: &Capabilities, call: &Call) -> Result<Reci
     let taps = window(&mut source, call, leading);
     source.iterations(taps);
     source.alias("Sum", carrier(x.dtype));
-    source.variable("OFFSETS", Vec::from_iter((0..run * along.size).map(offset).collect::<BTreeSet<_>>()));
-    let Slide { size, stride, dilation, before, .. } = along;
-    for (name, value) in
-        [("TAPS", taps), ("RUN", run), ("WIDTH", size), ("STRIDE", stride), ("DILATION", dilation)]
-    {
+    source.variable(
+        "OFFSETS",
+        Vec::from_iter((0..run * along.size).map(offset).collect::<BTreeSet<_>>()),
+    );
+    let Slide {
+        size,
+        stride,
+        dilation,
+        before,
+        ..
+    } = along;
+    for (name, value) in [
+        ("TAPS", taps),
+        ("RUN", run),
+        ("WIDTH", size),
+        ("STRIDE", stride),
+        ("DILATION", dilation),
+    ] {
         source.constant(name, value);
     }
-    let (runs, columns) = (results.div_ceil(run), x.shape()[last]);
-    for (name, value) in
-        [("quads", quads), ("runs", runs), ("results", results), ("columns", columns), ("before", before)]
-    {
+    let runs = results.div_ceil(run);
+    let columns = x.shape()[last];
+    for (name, value) in [
+        ("quads", quads),
+        ("runs", runs),
+        ("results", results),
+        ("columns", columns),
+        ("before", before),
+    ] {
         source.size(name, value);
     }
-    source.load_quads("x", &Operand::new(Slot::Input(0), &moved_channels(x)?, &[1, last - 1, last]));
+    source.load_quads(
+        "x",
+        &Operand::new(Slot::Input(0), &moved_channels(x)?, &[1, last - 1, last]),
+    );
     let by_tap = Input::new(filter.dtype, filter.layout.move_to_end(&[0])?);
     source.load_quads("weights", &Operand::new(Slot::Input(1), &by_tap, &[last]));
-    source.finish(&epilogue(call, |slot, view| Ok(Operand::new(slot, view, &[last - 1, last])))?)?;
+    source.finish(&epilogue(call, |slot, view| {
+        Ok(Operand::new(slot, view, &[last - 1, last]))
+    })?)?;
     Ok(source.dispatch_threads(lines * runs * quads)?.into())
 }
 
 /// A thread that takes several positions loads each weight once for all, but the device must still be full.
 pub(super) fn rows_of_a_thread(capabilities: &Capabilities, quads_of_results: usize) -> usize {
-    if quads_of_results >= 4 * THREADS * capabilities.compute_units { 4 } else { 1 }
+    if quads_of_results >= 4 * THREADS * capabilities.compute_units {
+        4
+    } else {
+        1
+    }
 }
 
 /// In place of padding, a kernel may load the first pixel.
@@ -129,8 +198,11 @@ fn moved_channels(x: &Input) -> Result<Input> {
 }
 
 pub(super) fn arg_pool(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let (Op::Pool { slides, .. }, [x]) = (call.op(), call.inputs()) else { return Err(wrong_op(call)) };
-    let (mut source, output) = (Source::new(capabilities, wgsl!("arg_pool")), &call.outputs()[0]);
+    let (Op::Pool { slides, .. }, [x]) = (call.op(), call.inputs()) else {
+        return Err(wrong_op(call));
+    };
+    let mut source = Source::new(capabilities, wgsl!("arg_pool"));
+    let output = &call.outputs()[0];
     let taps = window(&mut source, call, slides);
     source.iterations(taps);
     source.load("x", &Operand::new(Slot::Input(0), x, &[2]));
