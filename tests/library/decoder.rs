@@ -94,7 +94,10 @@ fn a_grouped_step_waits_for_nothing_and_copies_no_cache() -> Result<()> {
             .map(|record| record.programs.len())
             .collect::<Vec<_>>()
     };
-    assert_eq!((programs("Splice"), programs("Wait")), (vec![1, 1], vec![]));
+    assert_eq!(
+        (programs("DynamicUpdateSlice"), programs("Wait")),
+        (vec![1, 1], vec![])
+    );
     Ok(())
 }
 

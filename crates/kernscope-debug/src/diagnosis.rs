@@ -1,6 +1,6 @@
 //! The result of a check or a comparison, and its saved form.
 
-use kernscope_graph::Survey;
+use kernscope_graph::TensorStatistics;
 use kernscope_profiler::{debug_page, layer_path};
 use kernscope_tensor::{Error, Result, TensorType, ensure, error};
 use serde::{Deserialize, Serialize};
@@ -227,7 +227,7 @@ impl StepSummary {
         name: &str,
         nodes: Vec<String>,
         output: &TensorType,
-        survey: &Survey,
+        survey: &TensorStatistics,
     ) -> Self {
         Self {
             name: name.to_owned(),

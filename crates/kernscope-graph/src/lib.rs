@@ -28,7 +28,7 @@ mod visit;
 pub use graph::{Graph, Node, NodeId, Origin, Source, ValueId};
 pub use op::{
     Arg, Attribute, Attributes, Cost, CustomOp, Expr, Function, Op, Pooling, Reduction, Scoring,
-    Slide, Survey, Tally, Term, View, Window,
+    Slide, Tally, TensorStatistics, Term, View, Window,
 };
 pub use recorder::{Recorder, Target};
 pub use tensor::{Attention, Axes, Builder, Caller, Operand, Reading, Tensor};

@@ -70,7 +70,7 @@ impl Call {
     }
 
     /// The outputs, of which there is at least one. They are dense, and share no buffer with an input, except
-    /// that [`Op::Splice`] may be given the buffer of a dense first input to update in place.
+    /// that [`Op::DynamicUpdateSlice`] may be given the buffer of a dense first input to update in place.
     pub fn outputs(&self) -> &[TensorType] {
         &self.outputs
     }

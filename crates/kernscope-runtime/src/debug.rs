@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use kernscope_graph::{Caller, Op, Survey, Tally};
+use kernscope_graph::{Caller, Op, Tally, TensorStatistics};
 use kernscope_profiler::{Kernel, Logger, TerminalLogger};
 use kernscope_registry::{Buffer, Check, Input};
 use kernscope_tensor::{ErrorKind, Result, TensorType, bail};
@@ -93,7 +93,11 @@ impl Engine {
             .zip(buffers)
             .filter(|(ty, _)| ty.dtype.is_float() && ty.bytes() > 0);
         for (ty, buffer) in floats {
-            let search = self.prepare(&self.kernels(), Op::Survey, vec![Input::dense(ty)])?;
+            let search = self.prepare(
+                &self.kernels(),
+                Op::TensorStatistics,
+                vec![Input::dense(ty)],
+            )?;
             let size = search.call.outputs()[0].bytes();
             let findings = [self.backend.allocate(size)?];
             if let Some(program) = &search.program {
@@ -134,7 +138,7 @@ impl Engine {
 }
 
 fn judge(found: &[u32], kernel: &Kernel, ty: &TensorType, caller: Caller) -> Result<()> {
-    let survey = Survey::from_words(found, ty.dtype)?;
+    let survey = TensorStatistics::from_words(found, ty.dtype)?;
     let (what, Tally { count, first }, also) = match (survey.nans.count, survey.infinities().count)
     {
         (0, 0) => return Ok(()),

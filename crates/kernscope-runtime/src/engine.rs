@@ -239,7 +239,7 @@ impl Engine {
         )
     }
 
-    /// The same tensor, as an input that a plan may update in place if one [`Op::Splice`] is its only reader.
+    /// The same tensor, as an input that a plan may update in place if one [`Op::DynamicUpdateSlice`] is its only reader.
     /// Every tensor that shares its memory then changes with it.
     pub fn donate(self: &Arc<Self>, tensor: &Tensor) -> Result<Tensor> {
         let Stored {

@@ -35,7 +35,7 @@ pub(crate) type Judge = Arc<dyn Fn(&[u32]) -> Result<()> + Send + Sync>;
 
 /// How a built-in kernel computes one call. Making it takes no device.
 #[derive(Default)]
-pub(crate) struct Recipe {
+pub(crate) struct LaunchPlan {
     pub(crate) shaders: Vec<Shader>,
     /// The size of each scratch buffer.
     pub(crate) scratch: Vec<usize>,
@@ -44,7 +44,7 @@ pub(crate) struct Recipe {
     pub(crate) starts_with_copy: bool,
 }
 
-impl From<Shader> for Recipe {
+impl From<Shader> for LaunchPlan {
     fn from(shader: Shader) -> Self {
         Self {
             shaders: vec![shader],
@@ -130,8 +130,8 @@ pub(crate) struct GpuProgram {
 
 impl GpuProgram {
     /// Compiles the recipe's shaders, or finds them compiled.
-    pub(crate) fn new(gpu: &Arc<Gpu>, recipe: Recipe) -> Result<Self> {
-        let Recipe {
+    pub(crate) fn new(gpu: &Arc<Gpu>, recipe: LaunchPlan) -> Result<Self> {
+        let LaunchPlan {
             shaders,
             scratch,
             judge,

@@ -90,7 +90,7 @@ mod tests {
         let names = "accumulate arg_pool arg_reduce arg_sort attention_by_rows bitcast chained concat \
             concat_few cooperative cooperative_attention depthwise direct gather map \
             matrix_vector native_halves norm overwrite padding pieces pool range reduce \
-            reduce_columns scan slices softmax splice suppress survey tiled tiled_attention \
+            reduce_columns scan slices softmax dynamic_update_slice non_max_suppression tensor_statistics tiled tiled_attention \
             transpose \
             timestamps in_pass_timestamps in_encoder_timestamps f16 f64 int64 subgroups immediates \
             cooperative_matrices";

@@ -75,7 +75,9 @@ pub fn evaluate(op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
         Op::Concat { axis } => movement::concat(own, axis, ty),
         Op::Gather { axis } => movement::gather(x, &own[1], axis, ty),
         Op::Scatter { axis, reduction } => movement::scatter(x, &own[1], &own[2], axis, reduction),
-        Op::Splice { axis } => movement::splice(x, &own[1], &own[2], axis),
+        Op::DynamicUpdateSlice { axis } => {
+            movement::dynamic_update_slice(x, &own[1], &own[2], axis)
+        }
         Op::Scan { reduction, axis } => rows::scan(x, reduction, axis),
         Op::ArgSort { axis, descending } => rows::arg_sort(x, axis, descending),
         Op::Reduce {
@@ -115,8 +117,8 @@ pub fn evaluate(op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
                     .swap_remove(0),
             )
         }
-        Op::Suppress { .. } => suppression::suppress(x, &own[1], &own[2], ty),
-        Op::Survey => rows::survey(x),
+        Op::NonMaxSuppression { .. } => suppression::non_max_suppression(x, &own[1], &own[2], ty),
+        Op::TensorStatistics => rows::survey(x),
         Op::MatMul { .. } => product::matmul(x, &own[1], wide),
         Op::QuantisedMatMul { bits, .. } => product::quantised_matmul(own, bits, wide),
         Op::ConvTranspose {

@@ -72,7 +72,7 @@ pub(super) fn scatter(
     HostTensor::from_scalars(x.ty().clone(), values)
 }
 
-pub(super) fn splice(
+pub(super) fn dynamic_update_slice(
     x: &HostTensor,
     update: &HostTensor,
     starts: &HostTensor,

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use kernscope_graph::{Function, Reduction, Survey};
+use kernscope_graph::{Function, Reduction, TensorStatistics};
 use kernscope_tensor::{DType, HostTensor, Layout, Result, Scalar, TensorType};
 use rayon::prelude::*;
 
@@ -156,7 +156,7 @@ pub(super) fn norm(
 }
 
 pub(super) fn survey(x: &HostTensor) -> Result<HostTensor> {
-    let mut survey = Survey::default();
+    let mut survey = TensorStatistics::default();
     x.scalars()
         .enumerate()
         .for_each(|(index, value)| survey.add(index, value.to_f64()));

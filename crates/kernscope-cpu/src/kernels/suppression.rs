@@ -7,7 +7,7 @@ use super::room_for;
 
 type Corners = [f32; 4];
 
-pub(super) fn suppress(
+pub(super) fn non_max_suppression(
     boxes: &HostTensor,
     candidates: &HostTensor,
     threshold: &HostTensor,

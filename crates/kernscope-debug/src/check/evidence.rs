@@ -1,6 +1,6 @@
 //! Says where a tensor is not finite, and what went into it there.
 
-use kernscope_graph::{Op, Survey, Tally};
+use kernscope_graph::{Op, Tally, TensorStatistics};
 use kernscope_registry::Call;
 use kernscope_tensor::{HostTensor, Layout, Result, Scalar, Shape, TensorType};
 
@@ -13,12 +13,14 @@ const SHOWN_INPUTS: usize = 6;
 
 /// What is new in a result: a NaN where no input had one, or else an infinity where all were finite.
 pub(super) fn novelty<'s>(
-    mut inputs: impl Iterator<Item = &'s Survey>,
-    output: &Survey,
+    mut inputs: impl Iterator<Item = &'s TensorStatistics>,
+    output: &TensorStatistics,
 ) -> Option<FindingKind> {
     match (output.nans.count, output.infinities().count) {
         (0, 0) => None,
-        (0, _) => inputs.all(Survey::is_finite).then_some(FindingKind::Inf),
+        (0, _) => inputs
+            .all(TensorStatistics::is_finite)
+            .then_some(FindingKind::Inf),
         _ => inputs
             .all(|input| input.nans.count == 0)
             .then_some(FindingKind::Nan),
@@ -26,7 +28,7 @@ pub(super) fn novelty<'s>(
 }
 
 /// Whether a survey has the sort of value that a finding is about.
-pub(super) fn has(survey: &Survey, kind: FindingKind) -> bool {
+pub(super) fn has(survey: &TensorStatistics, kind: FindingKind) -> bool {
     match kind {
         FindingKind::Nan => survey.nans.count > 0,
         _ => !survey.is_finite(),
@@ -39,7 +41,7 @@ pub(super) fn locate(
     name: &str,
     op: &str,
     ty: &TensorType,
-    survey: &Survey,
+    survey: &TensorStatistics,
 ) -> Finding {
     let (what, Tally { count, first, .. }) = match (
         survey.nans.count,
@@ -79,10 +81,10 @@ pub(super) fn add_inputs<'n>(
             .and_then(|(shape, at)| element(&input, shape, at));
         let value = match (element, survey_host(&input)?) {
             (Some(element), _) => element.to_string(),
-            (None, Survey { range: None, .. }) => continue,
+            (None, TensorStatistics { range: None, .. }) => continue,
             (
                 None,
-                survey @ Survey {
+                survey @ TensorStatistics {
                     range: Some((least, greatest)),
                     ..
                 },

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kernscope_graph::{Arg, Function, Op, Survey};
+use kernscope_graph::{Arg, Function, Op, TensorStatistics};
 use kernscope_runtime::Watched;
 use kernscope_tensor::{DType, HostTensor, Result, bf16, f16};
 use parking_lot::Mutex;
@@ -15,19 +15,23 @@ use crate::walk::{Held, Node, Ran, Setting, survey_host};
 const FINITE_MASK: f64 = -1e4;
 
 /// Whether a tensor holds only -Inf and zero, as a mask that is added does.
-pub(super) fn is_mask(survey: &Survey) -> bool {
+pub(super) fn is_mask(survey: &TensorStatistics) -> bool {
     survey.nans.count + survey.positive.count == 0
         && survey.range.is_none_or(|range| range == (0.0, 0.0))
 }
 
 /// Whether a constant is wrong whatever reads it: it has NaN or +Inf among ordinary numbers. One with no
 /// finite value may be a bound or a marker, as in `clip(x, 0, inf)`.
-pub(super) fn is_damaged(survey: &Survey) -> bool {
+pub(super) fn is_damaged(survey: &TensorStatistics) -> bool {
     survey.range.is_some() && survey.nans.count + survey.positive.count > 0
 }
 
 /// Whether a constant that is not damaged does harm in the node that reads it.
-pub(super) fn does_harm(constant: &Survey, ran: &Ran, outputs: &[Survey]) -> bool {
+pub(super) fn does_harm(
+    constant: &TensorStatistics,
+    ran: &Ran,
+    outputs: &[TensorStatistics],
+) -> bool {
     if constant.nans.count + constant.positive.count > 0 {
         return outputs
             .iter()
@@ -46,9 +50,9 @@ pub(super) fn does_harm(constant: &Survey, ran: &Ran, outputs: &[Survey]) -> boo
 /// Whether a new -Inf is only a finite mask that has overflowed: the lowest number of a type plus anything,
 /// or a mask in a type too narrow for it.
 pub(super) fn is_overflowed_mask(
-    inputs: &[(&Held, &Survey)],
+    inputs: &[(&Held, &TensorStatistics)],
     ran: &Ran,
-    output: &Survey,
+    output: &TensorStatistics,
 ) -> Result<bool> {
     let applies_only = |allowed: fn(Function) -> bool| {
         let suits = |op: &Op| matches!(op, Op::Map(expr) if expr.terms().iter().all(|term| allowed(term.function)));

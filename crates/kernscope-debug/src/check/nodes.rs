@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use kernscope_graph::Survey;
+use kernscope_graph::TensorStatistics;
 use kernscope_profiler::layer_path;
 use kernscope_tensor::{HostTensor, Result, TensorType};
 
@@ -28,16 +28,16 @@ pub(super) struct Examiner {
     pub(super) faults: Vec<Fault>,
     pub(super) summaries: Vec<StepSummary>,
     /// For each node, its position and those of its results that were not finite.
-    pub(super) seen: HashMap<String, (usize, Vec<Survey>)>,
+    pub(super) seen: HashMap<String, (usize, Vec<TensorStatistics>)>,
     /// A node in a loop is reported once.
     reported: HashMap<(String, FindingKind), usize>,
     /// The surveys of weights, by the address of the data, which is kept alive so that it stays unique.
-    weights: HashMap<(usize, usize), (HostTensor, Survey)>,
+    weights: HashMap<(usize, usize), (HostTensor, TensorStatistics)>,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Note {
-    survey: Survey,
+    survey: TensorStatistics,
     /// The faults from which its bad values stem.
     causes: BTreeSet<usize>,
     /// If it is a constant whose infinities or NaNs may be meant, the name of the weight that it comes from.
@@ -131,7 +131,7 @@ impl Examiner {
             .is_some_and(|(_, results)| results.iter().any(|result| has(result, kind)))
     }
 
-    fn constant(&mut self, name: &str, ty: &TensorType, survey: Survey) -> Note {
+    fn constant(&mut self, name: &str, ty: &TensorType, survey: TensorStatistics) -> Note {
         if masks::is_damaged(&survey) {
             let cause = self.report_given(FindingKind::Weight, name, ty, &survey);
             return Note {
@@ -153,7 +153,7 @@ impl Examiner {
         node: &Node<'_>,
         notes: &[Note],
         ran: &Ran,
-        outputs: &[Survey],
+        outputs: &[TensorStatistics],
     ) -> BTreeSet<usize> {
         let mut causes: BTreeSet<_> = notes
             .iter()
@@ -195,7 +195,7 @@ impl Examiner {
         notes: &[Note],
         ran: &Ran,
         ty: &TensorType,
-        result: &Survey,
+        result: &TensorStatistics,
     ) -> Result<Option<usize>> {
         let surveys = notes.iter().map(|note| &note.survey);
         let Some(kind) = evidence::novelty(surveys.clone(), result) else {
@@ -232,7 +232,7 @@ impl Examiner {
         kind: FindingKind,
         name: &str,
         ty: &TensorType,
-        survey: &Survey,
+        survey: &TensorStatistics,
     ) -> usize {
         let mut finding = evidence::locate(kind, name, "", ty, survey);
         finding.message.push('.');
@@ -255,7 +255,7 @@ impl Examiner {
             })
     }
 
-    fn record(&mut self, node: &Node<'_>, ran: &Ran, surveys: &[Survey]) {
+    fn record(&mut self, node: &Node<'_>, ran: &Ran, surveys: &[TensorStatistics]) {
         let position = self.seen.len();
         let (_, bad) = self
             .seen

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use kernscope_graph::{Op, Survey, Tensor};
+use kernscope_graph::{Op, Tensor, TensorStatistics};
 use kernscope_profiler::{Fate, Kernel, SourceNode};
 use kernscope_runtime::{Engine, Watched};
 use kernscope_tensor::{Result, TensorType};
@@ -32,7 +32,7 @@ pub(super) struct Surveyed {
 struct Stored {
     kernel: Arc<Kernel>,
     ty: TensorType,
-    survey: Survey,
+    survey: TensorStatistics,
     /// The earlier results that its step read.
     reads: Vec<usize>,
 }
@@ -85,7 +85,10 @@ impl Surveyor {
             let result = self.results.len();
             let kernel = step.kernel.clone();
             if ty.dtype.is_float() && ty.bytes() > 0 {
-                let words = Tensor::apply(Op::Survey, &[&self.engine.adopt(ty, buffer.clone())])?;
+                let words = Tensor::apply(
+                    Op::TensorStatistics,
+                    &[&self.engine.adopt(ty, buffer.clone())],
+                )?;
                 self.waiting
                     .extend(words.into_iter().map(|words| (result, words)));
             }
@@ -93,7 +96,7 @@ impl Surveyor {
             self.results.push(Stored {
                 kernel,
                 ty: ty.clone(),
-                survey: Survey::default(),
+                survey: TensorStatistics::default(),
                 reads: reads.clone(),
             });
         }
@@ -114,7 +117,7 @@ impl Surveyor {
         )?;
         for ((result, _), words) in self.waiting.drain(..).zip(fetched) {
             let result = &mut self.results[result];
-            result.survey = Survey::from_words(&words.to_vec()?, result.ty.dtype)?;
+            result.survey = TensorStatistics::from_words(&words.to_vec()?, result.ty.dtype)?;
         }
         Ok(())
     }

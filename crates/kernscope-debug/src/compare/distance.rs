@@ -33,7 +33,9 @@ pub(super) fn errors<'a>(
             _ if actual.is_finite() && expected.is_finite() => (actual - expected).abs(),
             // The order of a sum decides between an infinity and NaN, so only opposite infinities differ.
             _ => {
-                return f64::from(actual.is_finite() || expected.is_finite() || actual == -expected);
+                return f64::from(
+                    actual.is_finite() || expected.is_finite() || actual == -expected,
+                );
             }
         };
         if difference <= flushed {

@@ -75,7 +75,9 @@ fn is_exact(op: &Op) -> bool {
     };
     match op {
         Op::Map(expr) => expr.terms().iter().all(|term| is_exact(term.function)),
-        Op::Bitcast(_) | Op::Concat { .. } | Op::Gather { .. } | Op::Splice { .. } => true,
+        Op::Bitcast(_) | Op::Concat { .. } | Op::Gather { .. } | Op::DynamicUpdateSlice { .. } => {
+            true
+        }
         Op::Scatter {
             reduction: None, ..
         }

@@ -1,6 +1,6 @@
 //! A tensor's value during a walk.
 
-use kernscope_graph::{Op, Survey, Tensor};
+use kernscope_graph::{Op, Tensor, TensorStatistics};
 use kernscope_tensor::{HostTensor, Result, TensorType};
 
 /// Constants stay on the host, so that each node is planned around them as it is in the whole model.
@@ -34,23 +34,23 @@ impl Held {
     }
 
     /// Surveys the value where it is.
-    pub(crate) fn survey(&self) -> Result<Survey> {
+    pub(crate) fn survey(&self) -> Result<TensorStatistics> {
         match self {
             Self::Known(value) => survey_host(value),
-            Self::Computed(tensor) if tensor.dtype().is_float() => Survey::from_words(
-                &Tensor::apply(Op::Survey, &[tensor])?[0].to_vec()?,
+            Self::Computed(tensor) if tensor.dtype().is_float() => TensorStatistics::from_words(
+                &Tensor::apply(Op::TensorStatistics, &[tensor])?[0].to_vec()?,
                 tensor.dtype(),
             ),
-            Self::Computed(_) => Ok(Survey::default()),
+            Self::Computed(_) => Ok(TensorStatistics::default()),
         }
     }
 }
 
 /// Integers have nothing to find, and get an empty survey.
-pub(crate) fn survey_host(value: &HostTensor) -> Result<Survey> {
+pub(crate) fn survey_host(value: &HostTensor) -> Result<TensorStatistics> {
     if !value.dtype().is_float() {
-        return Ok(Survey::default());
+        return Ok(TensorStatistics::default());
     }
-    let words = kernscope_cpu::evaluate(&Op::Survey, std::slice::from_ref(value))?;
-    Survey::from_words(&words[0].to_vec()?, value.dtype())
+    let words = kernscope_cpu::evaluate(&Op::TensorStatistics, std::slice::from_ref(value))?;
+    TensorStatistics::from_words(&words[0].to_vec()?, value.dtype())
 }

@@ -58,11 +58,11 @@ impl Op {
                     bytes: bytes(outputs).saturating_mul(2).saturating_add(indices),
                 };
             }
-            Self::Bitcast(_) | Self::Concat { .. } | Self::Survey => 0,
+            Self::Bitcast(_) | Self::Concat { .. } | Self::TensorStatistics => 0,
             Self::Scatter {
                 reduction: None, ..
             }
-            | Self::Splice { .. } => 0,
+            | Self::DynamicUpdateSlice { .. } => 0,
             Self::Scatter { .. } => elements(inputs.get(2..).unwrap_or_default()),
             Self::Chain { ops, inputs: count } => {
                 let (first, second) = inputs.split_at(inputs.len().min(*count));
@@ -93,7 +93,7 @@ impl Op {
                 .iter()
                 .fold(written, |n, slide| n.saturating_mul(slide.size as u64)),
             // At worst, a dozen operations for each pair of a candidate and a box that is kept.
-            Self::Suppress { .. } => written.saturating_mul(12 * from_end(1, 0)),
+            Self::NonMaxSuppression { .. } => written.saturating_mul(12 * from_end(1, 0)),
             // Maximum, subtraction, exponential, sum and division.
             Self::Softmax { .. } => 5 * read,
             // Square, sum and division, after a sum and a subtraction if centered.

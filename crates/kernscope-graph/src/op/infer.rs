@@ -103,7 +103,9 @@ impl Op {
                     .map_or(Ok(()), |reduction| accumulates(reduction, x))
                     .map(|()| x.clone())
             }
-            (&Self::Splice { axis }, [x, update, starts]) => splice(axis, x, update, starts),
+            (&Self::DynamicUpdateSlice { axis }, [x, update, starts]) => {
+                dynamic_update_slice(axis, x, update, starts)
+            }
             (&Self::Scan { reduction, axis }, [x]) => {
                 has_axis(x, axis)?;
                 accumulates(reduction, x).map(|()| x.clone())
@@ -162,10 +164,10 @@ impl Op {
             (Self::Attention { scoring, heads, .. }, [q, k, v, others @ ..]) => {
                 attention(scoring, *heads, [q, k, v], others)
             }
-            (&Self::Suppress { limit }, [boxes, candidates, threshold]) => {
-                suppress(limit, boxes, candidates, threshold)
+            (&Self::NonMaxSuppression { limit }, [boxes, candidates, threshold]) => {
+                non_max_suppression(limit, boxes, candidates, threshold)
             }
-            (Self::Survey, [x]) => floats(x).map(|_| TensorType::new(DType::U32, [8])),
+            (Self::TensorStatistics, [x]) => floats(x).map(|_| TensorType::new(DType::U32, [8])),
             _ => bail!(
                 Invalid,
                 "{} cannot take {} inputs",
@@ -232,7 +234,7 @@ fn concat(axis: usize, first: &TensorType, inputs: &[TensorType]) -> Result<Tens
     Ok(TensorType::new(first.dtype, first.shape.with(axis, size)))
 }
 
-fn splice(
+fn dynamic_update_slice(
     axis: usize,
     x: &TensorType,
     update: &TensorType,
@@ -440,7 +442,7 @@ fn attention(
     Ok(TensorType::new(result.dtype, shape))
 }
 
-fn suppress(
+fn non_max_suppression(
     limit: usize,
     boxes: &TensorType,
     candidates: &TensorType,

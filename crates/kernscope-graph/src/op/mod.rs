@@ -5,7 +5,7 @@ mod custom;
 mod expr;
 mod infer;
 mod scoring;
-mod survey;
+mod statistics;
 mod window;
 
 pub use cost::Cost;
@@ -13,7 +13,7 @@ pub use custom::{Attribute, Attributes, CustomOp};
 pub use expr::{Arg, Expr, Function, Term};
 use kernscope_tensor::{DType, Layout, Result, Scalar, Shape};
 pub use scoring::Scoring;
-pub use survey::{Survey, Tally};
+pub use statistics::{Tally, TensorStatistics};
 pub use window::{Slide, Window};
 
 /// A primitive operation with its attributes. Axes count from zero, and sizes are concrete.
@@ -54,8 +54,8 @@ pub enum Op {
         /// How an entry is combined with its updates. With none, the last update replaces it.
         reduction: Option<Reduction>,
     },
-    /// The first input, with a stretch of one axis replaced by the second, as [`Tensor::splice`](crate::Tensor::splice) has it.
-    Splice {
+    /// The first input, with a stretch of one axis replaced by the second, as [`Tensor::dynamic_update_slice`](crate::Tensor::dynamic_update_slice) has it.
+    DynamicUpdateSlice {
         /// The axis.
         axis: usize,
     },
@@ -168,14 +168,14 @@ pub enum Op {
         /// How many inputs the first has.
         inputs: usize,
     },
-    /// Non-maximum suppression, as [`Tensor::suppress`](crate::Tensor::suppress) has it.
-    Suppress {
+    /// Non-maximum suppression, as [`Tensor::non_max_suppression`](crate::Tensor::non_max_suppression) has it.
+    NonMaxSuppression {
         /// The most boxes that are kept from each row of candidates.
         limit: usize,
     },
     /// Eight `u32`s that tell of a tensor's NaNs, its infinities and its range.
     #[doc(hidden)]
-    Survey,
+    TensorStatistics,
     /// An op that a user defined, with the attributes of this use.
     Custom(CustomOp, Attributes),
 }
@@ -322,7 +322,7 @@ impl Op {
             Self::Range { .. } => "Range",
             Self::Gather { .. } => "Gather",
             Self::Scatter { .. } => "Scatter",
-            Self::Splice { .. } => "Splice",
+            Self::DynamicUpdateSlice { .. } => "DynamicUpdateSlice",
             Self::Reduce {
                 reduction: Reduction::Sum,
                 ..
@@ -369,8 +369,8 @@ impl Op {
             Self::Norm { .. } => "RmsNorm",
             Self::Attention { .. } => "Attention",
             Self::Chain { ops, .. } => ops[1].name(),
-            Self::Suppress { .. } => "Suppress",
-            Self::Survey => "Survey",
+            Self::NonMaxSuppression { .. } => "NonMaxSuppression",
+            Self::TensorStatistics => "TensorStatistics",
             Self::Custom(custom, _) => custom.name(),
         }
     }
@@ -379,9 +379,9 @@ impl Op {
     /// copies and fused expressions are the planner's own.
     #[doc(hidden)]
     pub fn replaceable_names() -> impl Iterator<Item = &'static str> {
-        let ops = "Bitcast Range Concat Gather Scatter Splice Sum Prod Mean Max Min ArgMax ArgMin Scan ArgSort \
+        let ops = "Bitcast Range Concat Gather Scatter DynamicUpdateSlice Sum Prod Mean Max Min ArgMax ArgMin Scan ArgSort \
                    MatMul QuantisedMatMul Conv ConvTranspose MaxPool ArgMaxPool SumPool AveragePool Softmax \
-                   LayerNorm RmsNorm Attention Suppress";
+                   LayerNorm RmsNorm Attention NonMaxSuppression";
         ops.split_whitespace()
             .chain(Function::NAMES.iter().copied())
     }
@@ -424,9 +424,9 @@ impl Op {
             Self::Conv { .. } | Self::ConvTranspose { .. } => &["x", "filter"],
             Self::Range { .. } => &["start", "delta"],
             Self::Scatter { .. } => &["x", "indices", "updates"],
-            Self::Splice { .. } => &["x", "update", "starts"],
+            Self::DynamicUpdateSlice { .. } => &["x", "update", "starts"],
             Self::Gather { .. } => &["x", "indices"],
-            Self::Suppress { .. } => &["boxes", "candidates", "threshold"],
+            Self::NonMaxSuppression { .. } => &["boxes", "candidates", "threshold"],
             Self::Attention { scoring, .. } if scoring.adjustment.arity() > 1 => {
                 &["q", "k", "v", "mask"]
             }

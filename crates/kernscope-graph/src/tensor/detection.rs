@@ -14,7 +14,15 @@ impl Tensor {
     /// it is above `threshold`, which has one element. The result `[batch, classes, limit]` lists the first
     /// boxes to be kept, and then -1.
     #[track_caller]
-    pub fn suppress(&self, candidates: &Self, threshold: &Self, limit: usize) -> Result<Self> {
-        Self::single(Op::Suppress { limit }, &[self, candidates, threshold])
+    pub fn non_max_suppression(
+        &self,
+        candidates: &Self,
+        threshold: &Self,
+        limit: usize,
+    ) -> Result<Self> {
+        Self::single(
+            Op::NonMaxSuppression { limit },
+            &[self, candidates, threshold],
+        )
     }
 }

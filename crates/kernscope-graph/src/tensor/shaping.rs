@@ -159,10 +159,10 @@ impl Tensor {
     ///
     /// `starts` is broadcast to the axes before `axis`, and is clamped so that the update fits.
     #[track_caller]
-    pub fn splice(&self, update: &Self, starts: &Self, axis: isize) -> Result<Self> {
+    pub fn dynamic_update_slice(&self, update: &Self, starts: &Self, axis: isize) -> Result<Self> {
         let axis = self.shape().axis(axis)?;
         Self::single(
-            Op::Splice { axis },
+            Op::DynamicUpdateSlice { axis },
             &[self, update, &starts.broadcast_to(&self.shape()[..axis])?],
         )
     }

@@ -36,8 +36,11 @@ fn non_max_suppression(node: &Node) -> Result<Tensor> {
             .gt(least)?
             .select(&candidates, -1)?;
     }
-    let kept =
-        corners(node, &boxes.cast(DType::F32)?)?.suppress(&candidates, &overlap, limit as usize)?;
+    let kept = corners(node, &boxes.cast(DType::F32)?)?.non_max_suppression(
+        &candidates,
+        &overlap,
+        limit as usize,
+    )?;
     let places = true_positions(&kept.ge(0)?)?.unsqueeze(1)?;
     let rows = places.div(limit)?;
     let numbers = kept

@@ -221,7 +221,7 @@ impl<'a> Planner<'a> {
 
     /// The input that a step could update in place. The result must be an output, whose slot no other takes over.
     fn overwritable(&self, draft: &Draft<'_>) -> Option<usize> {
-        let (Op::Splice { .. }, Some(node)) = (&draft.op, draft.node) else {
+        let (Op::DynamicUpdateSlice { .. }, Some(node)) = (&draft.op, draft.node) else {
             return None;
         };
         let &Origin::Input(input) = self.graph.origin(node.inputs[0]) else {

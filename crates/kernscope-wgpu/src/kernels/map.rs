@@ -7,7 +7,7 @@ use kernscope_tensor::Result;
 use super::{broadcast, movement, wrong_op};
 use crate::capabilities::Capabilities;
 use crate::codegen::{Operand, Shader, Source, THREADS, wgsl};
-use crate::program::{Recipe, Slot};
+use crate::program::{LaunchPlan, Slot};
 
 /// Memory only runs at full speed if each thread has asked for about this much at once.
 const BYTES_PER_THREAD: usize = 32;
@@ -16,7 +16,7 @@ const LARGE_SHARE: usize = 4096;
 
 pub(super) const SHADER: (&str, &str) = wgsl!("map");
 
-pub(super) fn map(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn map(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (Op::Map(expr), [output]) = (call.op(), call.outputs()) else {
         return Err(wrong_op(call));
     };
@@ -35,7 +35,7 @@ pub(super) fn onto(
     inputs: &[Input],
     output: &Input,
     adjust: fn(Operand) -> Operand,
-) -> Result<Recipe> {
+) -> Result<LaunchPlan> {
     if *expr == Expr::IDENTITY {
         let target = adjust(Operand::bits(Slot::Output(0), output));
         return Ok(movement::copy(

@@ -1,7 +1,8 @@
-//! The built-in kernels. Each is a `.wgsl` file, a function that turns a call into a [`Recipe`], and a row
+//! The built-in kernels. Each is a `.wgsl` file, a function that turns a call into a [`LaunchPlan`], and a row
 //! in [`KERNELS`]. A function declines a call by returning an `Unsupported` error.
 
 mod attention;
+mod dynamic_update_slice;
 mod indexing;
 mod map;
 mod matrix_vector;
@@ -14,9 +15,8 @@ mod rows;
 mod scan;
 mod self_check;
 mod sort;
-mod splice;
 mod suppression;
-mod survey;
+mod tensor_statistics;
 #[cfg(test)]
 mod tests;
 mod windows;
@@ -31,10 +31,10 @@ pub(crate) use self::self_check::SelfCheck;
 use crate::Gpu;
 use crate::capabilities::Capabilities;
 use crate::codegen::{Epilogue, Operand};
-use crate::program::{GpuProgram, Recipe, Slot};
+use crate::program::{GpuProgram, LaunchPlan, Slot};
 use crate::tuner::Candidate;
 
-type RecipeFor = fn(&Capabilities, &Call) -> Result<Recipe>;
+type RecipeFor = fn(&Capabilities, &Call) -> Result<LaunchPlan>;
 type CandidatesFor = fn(&Capabilities, &Call) -> Result<Vec<Candidate>>;
 
 #[derive(Clone, Copy)]
@@ -67,7 +67,7 @@ const KERNELS: &[Entry] = kernels! {
     Op::Gather { .. } => indexing::gather,
     Op::Scatter { reduction: None, .. } => indexing::overwrite,
     Op::Scatter { reduction: Some(_), .. } => indexing::accumulate,
-    Op::Splice { .. } => splice::splice,
+    Op::DynamicUpdateSlice { .. } => dynamic_update_slice::dynamic_update_slice,
     Op::Scan { .. } => scan::scan,
     Op::ArgSort { .. } => sort::arg_sort,
     Op::Reduce { .. } => rows::reduce_columns,
@@ -86,8 +86,8 @@ const KERNELS: &[Entry] = kernels! {
     any_product!() => product::tiled,
     Op::Pool { pooling: Pooling::ArgMax, channels_last: false, .. } => windows::arg_pool,
     Op::Pool { pooling: Pooling::Max | Pooling::Sum | Pooling::Average | Pooling::AverageWithPadding, .. } => windows::pool,
-    Op::Suppress { .. } => suppression::suppress,
-    Op::Survey => survey::survey,
+    Op::NonMaxSuppression { .. } => suppression::non_max_suppression,
+    Op::TensorStatistics => tensor_statistics::tensor_statistics,
 };
 
 /// The kernels that can run a call in several ways, among which a tuner may choose.
@@ -121,7 +121,7 @@ pub(crate) fn registry(gpu: &Arc<Gpu>) -> Registry {
 }
 
 /// The recipe of the best kernel that takes the call, or why the last one declined it.
-fn best(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+fn best(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let mut recipe = Err(error!(
         Unsupported,
         "the kernels for {} are disabled",
@@ -151,7 +151,7 @@ struct BuiltIn {
 }
 
 impl BuiltIn {
-    fn program(&self, call: &Call, untuned: Recipe) -> Result<GpuProgram> {
+    fn program(&self, call: &Call, untuned: LaunchPlan) -> Result<GpuProgram> {
         let gpu = &self.gpu;
         let name = self.entry.name;
         match (&gpu.tuner, TUNABLE.iter().find(|tunable| tunable.0 == name)) {
@@ -195,7 +195,7 @@ pub(crate) fn broadcast(input: &Input, shape: &Shape) -> Result<Input> {
     Ok(Input::new(input.dtype, input.layout.broadcast(shape)?))
 }
 
-fn add_scratch(recipe: &mut Recipe, bytes: usize) -> Slot {
+fn add_scratch(recipe: &mut LaunchPlan, bytes: usize) -> Slot {
     recipe.scratch.push(bytes);
     Slot::Scratch(recipe.scratch.len() - 1)
 }

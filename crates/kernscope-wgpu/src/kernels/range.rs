@@ -5,9 +5,9 @@ use kernscope_tensor::Result;
 
 use crate::capabilities::Capabilities;
 use crate::codegen::{Operand, Source, carrier, wgsl};
-use crate::program::{Recipe, Slot};
+use crate::program::{LaunchPlan, Slot};
 
-pub(super) fn range(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn range(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let mut source = Source::new(capabilities, wgsl!("range"));
     let output = &call.outputs()[0];
     source.load(

@@ -8,18 +8,18 @@ use super::rows::as_rows;
 use super::{add_scratch, wrong_op};
 use crate::capabilities::Capabilities;
 use crate::codegen::{Operand, Shader, Source, carrier, wgsl};
-use crate::program::{Recipe, Slot};
+use crate::program::{LaunchPlan, Slot};
 
 /// The elements that one thread goes through.
 const PART_LENGTH: usize = 64;
 
-pub(super) fn scan(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn scan(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (&Op::Scan { reduction, axis }, [input]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
     let x = as_rows(Slot::Input(0), input, &[axis])?;
     let y = as_rows(Slot::Output(0), &Input::dense(&call.outputs()[0]), &[axis])?;
-    let mut recipe = Recipe::default();
+    let mut recipe = LaunchPlan::default();
     Scan {
         capabilities,
         reduction,
@@ -42,7 +42,7 @@ enum Pass<'a> {
 }
 
 impl Scan<'_> {
-    fn add_to(&self, recipe: &mut Recipe, x: &Operand, y: &Operand) -> Result<()> {
+    fn add_to(&self, recipe: &mut LaunchPlan, x: &Operand, y: &Operand) -> Result<()> {
         let parts = TensorType::new(
             carrier(self.dtype),
             [x.extent(0), x.extent(1).div_ceil(PART_LENGTH)],

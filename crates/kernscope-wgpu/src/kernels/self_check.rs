@@ -13,7 +13,7 @@ use kernscope_tensor::{DType, Result, TensorType, error};
 
 use super::{RecipeFor, product};
 use crate::Gpu;
-use crate::program::{GpuProgram, Recipe};
+use crate::program::{GpuProgram, LaunchPlan};
 use crate::trial::{self, Trial};
 
 /// A product with several tiles and slabs, of which the last are partial.
@@ -26,8 +26,8 @@ pub(crate) struct SelfCheck(OnceLock<Result<()>>);
 /// Compiles a recipe, and declines it if the device cannot be trusted with it.
 pub(super) fn guard(
     gpu: &Arc<Gpu>,
-    recipe: Recipe,
-    compile: impl FnOnce(Recipe) -> Result<GpuProgram>,
+    recipe: LaunchPlan,
+    compile: impl FnOnce(LaunchPlan) -> Result<GpuProgram>,
 ) -> Result<GpuProgram> {
     if !recipe
         .shaders

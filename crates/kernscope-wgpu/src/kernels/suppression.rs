@@ -8,15 +8,16 @@ use super::movement::fill;
 use super::wrong_op;
 use crate::capabilities::Capabilities;
 use crate::codegen::{Operand, Source, wgsl};
-use crate::program::{Recipe, Slot};
+use crate::program::{LaunchPlan, Slot};
 
 /// The candidates that a workgroup settles at a time: one for each bit of a `vec4u`.
 const BLOCK: usize = 128;
 /// A dispatch takes as many blocks as fit in this many rounds of a loop, since drivers end one that runs long.
 const ROUNDS: usize = 1 << 15;
 
-pub(super) fn suppress(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let (&Op::Suppress { limit }, [boxes, candidates, threshold]) = (call.op(), call.inputs())
+pub(super) fn non_max_suppression(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+    let (&Op::NonMaxSuppression { limit }, [boxes, candidates, threshold]) =
+        (call.op(), call.inputs())
     else {
         return Err(wrong_op(call));
     };
@@ -51,9 +52,9 @@ pub(super) fn suppress(capabilities: &Capabilities, call: &Call) -> Result<Recip
         source.iterations(blocks * rounds_per_block);
         shaders.push(source.dispatch(rows)?);
     }
-    Ok(Recipe {
+    Ok(LaunchPlan {
         shaders,
         scratch: vec![4 * rows],
-        ..Recipe::default()
+        ..LaunchPlan::default()
     })
 }

@@ -16,14 +16,14 @@ pub use options::{Tuned, Tuning};
 use parking_lot::{Mutex, RwLock};
 
 use crate::Gpu;
-use crate::program::{GpuProgram, Recipe};
+use crate::program::{GpuProgram, LaunchPlan};
 use crate::trial::{self, Trial};
 
 /// One way to run a call.
 pub(crate) struct Candidate {
     /// What the cache knows it by.
     pub(crate) name: String,
-    pub(crate) recipe: Recipe,
+    pub(crate) recipe: LaunchPlan,
 }
 
 pub(crate) struct Tuner {

@@ -63,7 +63,7 @@ impl WgslKernel {
     ///
     /// | Op | Attributes |
     /// |---|---|
-    /// | `Softmax`, `Concat`, `Gather`, `Splice`, `ArgMax`, `ArgMin` | `axis` |
+    /// | `Softmax`, `Concat`, `Gather`, `DynamicUpdateSlice`, `ArgMax`, `ArgMin` | `axis` |
     /// | `Scan`, `Scatter` | `axis`, and any `reduction` as the text `Sum`, `Prod`, `Max` or `Min` |
     /// | `ArgSort` | `axis`, `descending` |
     /// | `Sum`, `Prod`, `Mean`, `Max`, `Min` | `axes` |

@@ -12,7 +12,7 @@ use crate::Gpu;
 use crate::codegen::Operand;
 use crate::kernels::broadcast;
 use crate::kernels::movement::{copy, fill};
-use crate::program::{GpuProgram, Launch, Recipe, Slot};
+use crate::program::{GpuProgram, Launch, LaunchPlan, Slot};
 use crate::shader::Pipeline;
 
 pub(super) struct Compiled {
@@ -40,7 +40,7 @@ impl Compiled {
     fn program(&self, call: &Call) -> Result<Choice> {
         let capabilities = &self.gpu.capabilities;
         let interface = &self.pipeline.interface;
-        let mut recipe = Recipe::default();
+        let mut recipe = LaunchPlan::default();
         let (slots, inputs): (Vec<_>, Vec<_>) =
             self.arguments(call, &mut recipe)?.into_iter().unzip();
         let Dispatch { grid, uniform } = self.ask(call, &inputs)?;
@@ -98,7 +98,7 @@ impl Compiled {
     }
 
     /// Where the shader finds each of its inputs. The recipe gets the launches that put them there.
-    fn arguments(&self, call: &Call, recipe: &mut Recipe) -> Result<Vec<(Slot, TensorType)>> {
+    fn arguments(&self, call: &Call, recipe: &mut LaunchPlan) -> Result<Vec<(Slot, TensorType)>> {
         let Op::Map(expr) = call.op() else {
             let inputs = call.inputs().iter().enumerate();
             return inputs
@@ -132,7 +132,12 @@ impl Compiled {
             .collect()
     }
 
-    fn dense(&self, index: usize, view: &Input, recipe: &mut Recipe) -> Result<(Slot, TensorType)> {
+    fn dense(
+        &self,
+        index: usize,
+        view: &Input,
+        recipe: &mut LaunchPlan,
+    ) -> Result<(Slot, TensorType)> {
         let input = Slot::Input(index);
         let scratch = Slot::Scratch(recipe.scratch.len());
         let ty = view.ty();

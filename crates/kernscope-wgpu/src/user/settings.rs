@@ -8,9 +8,10 @@ pub(super) fn of(op: &Op) -> Attributes {
     let along = |axis: usize| Attributes::new().with("axis", axis as i64);
     match op {
         Op::Custom(_, attributes) => attributes.clone(),
-        Op::Concat { axis } | Op::Gather { axis } | Op::Splice { axis } | Op::Softmax { axis } => {
-            along(*axis)
-        }
+        Op::Concat { axis }
+        | Op::Gather { axis }
+        | Op::DynamicUpdateSlice { axis }
+        | Op::Softmax { axis } => along(*axis),
         Op::ArgReduce { axis, .. }
         | Op::Scatter {
             axis,

@@ -216,6 +216,6 @@ impl Cache {
         } else {
             self.offsets.lt(0)?.select(past, 0)?
         };
-        kept.splice(new, &self.starts.squeeze(1)?.squeeze(1)?, 2)
+        kept.dynamic_update_slice(new, &self.starts.squeeze(1)?.squeeze(1)?, 2)
     }
 }

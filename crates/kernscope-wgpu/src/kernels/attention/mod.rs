@@ -8,7 +8,7 @@ use problem::Problem;
 
 use crate::capabilities::Capabilities;
 use crate::codegen::{Shader, Source, THREADS, wgsl};
-use crate::program::{Recipe, Slot};
+use crate::program::{LaunchPlan, Slot};
 
 /// Up to this many queries would leave a tile almost empty.
 const FEW_QUERIES: usize = 4;
@@ -88,7 +88,7 @@ impl Tile {
     }
 }
 
-pub(super) fn tiled_attention(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn tiled_attention(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     tiled_among(TILES, capabilities, call)
 }
 
@@ -96,7 +96,7 @@ pub(super) fn tiled_among(
     tiles: &[Tile],
     capabilities: &Capabilities,
     call: &Call,
-) -> Result<Recipe> {
+) -> Result<LaunchPlan> {
     let problem = for_tiles(capabilities, call)?;
     let depth_quads = problem.depth.div_ceil(4);
     let available = workgroup_memory(capabilities);
@@ -135,7 +135,10 @@ pub(super) fn tiled_among(
 }
 
 /// With few workgroups the time is that of the slowest, and the small tiles of the portable kernel win.
-pub(super) fn cooperative_attention(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn cooperative_attention(
+    capabilities: &Capabilities,
+    call: &Call,
+) -> Result<LaunchPlan> {
     cooperative_from(capabilities.compute_units, capabilities, call)
 }
 
@@ -143,7 +146,7 @@ pub(super) fn cooperative_from(
     workgroups: usize,
     capabilities: &Capabilities,
     call: &Call,
-) -> Result<Recipe> {
+) -> Result<LaunchPlan> {
     let (Some(subgroup @ 8..=64), DType::F16) =
         (capabilities.matrix_subgroup, call.inputs()[0].dtype)
     else {
@@ -185,7 +188,7 @@ pub(super) fn cooperative_from(
 }
 
 /// For a few queries, and for heads that are too deep for any tile.
-pub(super) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let problem = Problem::new(capabilities, call)?;
     let rows = problem.batches.saturating_mul(problem.queries);
     let quads = problem.width.div_ceil(4);
@@ -229,10 +232,10 @@ pub(super) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Res
         first,
         stage(wgsl!("merge"), false)?.dispatch_threads(rows * quads)?,
     ];
-    Ok(Recipe {
+    Ok(LaunchPlan {
         shaders,
         scratch: vec![scratch],
-        ..Recipe::default()
+        ..LaunchPlan::default()
     })
 }
 

@@ -12,7 +12,7 @@ use super::sort::{RECORD_BYTES, sort};
 use super::{add_scratch, wrong_op};
 use crate::capabilities::Capabilities;
 use crate::codegen::{Operand, Source, as_bits, carrier, wgsl};
-use crate::program::{Recipe, Slot};
+use crate::program::{LaunchPlan, Slot};
 
 /// The three words that `indices.wgsl` reports.
 const FAULT_BYTES: usize = 12;
@@ -25,7 +25,7 @@ fn with_indices(
     source: &mut Source<'_>,
     indices: &Input,
     entries: usize,
-) -> Result<Recipe> {
+) -> Result<LaunchPlan> {
     source.include(wgsl!("indices"));
     source.load(
         "indices",
@@ -45,15 +45,15 @@ fn with_indices(
         _ => Ok(()),
     };
     let clear = fill(capabilities, Slot::Scratch(0), FAULT_BYTES, [0, 0])?;
-    Ok(Recipe {
+    Ok(LaunchPlan {
         shaders: vec![clear],
         scratch: vec![FAULT_BYTES],
         judge: Some(Arc::new(judge)),
-        ..Recipe::default()
+        ..LaunchPlan::default()
     })
 }
 
-pub(super) fn gather(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn gather(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (&Op::Gather { axis }, [x, indices]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
@@ -72,7 +72,7 @@ pub(super) fn pick(
     [x, indices, y]: [&Input; 3],
     axis: usize,
     part: Option<[usize; 2]>,
-) -> Result<Recipe> {
+) -> Result<LaunchPlan> {
     let mut source = Source::new(capabilities, wgsl!("gather"));
     let held = x.shape()[axis];
     let mut y = Operand::new(
@@ -104,7 +104,7 @@ pub(super) fn pick(
 }
 
 /// A scatter without a reduction, which only moves bits.
-pub(super) fn overwrite(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn overwrite(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (
         &Op::Scatter {
             axis,
@@ -155,7 +155,7 @@ pub(super) fn overwrite(capabilities: &Capabilities, call: &Call) -> Result<Reci
 
 /// A scatter with a reduction. Atomics would add floats in a different order on each run, so the updates
 /// are sorted by their entries instead.
-pub(super) fn accumulate(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn accumulate(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (
         &Op::Scatter {
             axis,
@@ -213,7 +213,7 @@ pub(super) fn accumulate(capabilities: &Capabilities, call: &Call) -> Result<Rec
 }
 
 /// Starts a recipe that leaves a record for each pick in a slot, in the order of the entries that they name.
-fn sort_picks(capabilities: &Capabilities, call: &Call, axis: usize) -> Result<(Recipe, Slot)> {
+fn sort_picks(capabilities: &Capabilities, call: &Call, axis: usize) -> Result<(LaunchPlan, Slot)> {
     let entries = call.inputs()[0].shape()[axis];
     let indices = &call.inputs()[1];
     let mut source = Source::new(capabilities, wgsl!("destinations"));

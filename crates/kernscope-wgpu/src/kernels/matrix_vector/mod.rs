@@ -11,7 +11,7 @@ use super::product::quantised;
 use super::{broadcast, epilogue, wrong_op};
 use crate::capabilities::Capabilities;
 use crate::codegen::{Operand, Shader, Source, THREADS, carrier, wgsl};
-use crate::program::{Recipe, Slot};
+use crate::program::{LaunchPlan, Slot};
 
 /// Up to this many rows, a tile would be mostly empty.
 const FEW_ROWS: usize = 8;
@@ -32,7 +32,7 @@ struct Weights {
     team: [usize; 2],
 }
 
-pub(super) fn matrix_vector(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn matrix_vector(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let load = |source: &mut Source<'_>, left: &Operand| {
         source.load_quads("a", left);
         Ok(())
@@ -41,7 +41,7 @@ pub(super) fn matrix_vector(capabilities: &Capabilities, call: &Call) -> Result<
 }
 
 /// A product of one row, which each workgroup first computes for itself.
-pub(super) fn chained(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn chained(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let Op::Chain { ops, inputs: count } = call.op() else {
         return Err(wrong_op(call));
     };

@@ -7,7 +7,7 @@ use kernscope_tensor::{Layout, Result, Shape, bail};
 use super::{map, wrong_op};
 use crate::capabilities::Capabilities;
 use crate::codegen::{Operand, Shader, Source, as_bits, wgsl};
-use crate::program::{Recipe, Slot};
+use crate::program::{LaunchPlan, Slot};
 
 /// Both operands have one coordinate.
 pub(crate) fn copy(capabilities: &Capabilities, from: &Operand, to: &Operand) -> Result<Shader> {
@@ -31,7 +31,7 @@ pub(crate) fn fill(
 }
 
 /// A copy whose source is dense along another axis than the last.
-pub(super) fn transpose(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn transpose(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     /// The rows and the columns of a workgroup's tile.
     const TILE: usize = 64;
     let x = as_bits(&call.inputs()[0]);
@@ -69,7 +69,7 @@ pub(super) fn transpose(capabilities: &Capabilities, call: &Call) -> Result<Reci
 }
 
 /// One dispatch for all inputs.
-pub(super) fn concat_few(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn concat_few(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     const MAX_PARTS: usize = 4;
     let &Op::Concat { axis } = call.op() else {
         return Err(wrong_op(call));
@@ -108,13 +108,13 @@ pub(super) fn concat_few(capabilities: &Capabilities, call: &Call) -> Result<Rec
 }
 
 /// A dispatch for each input, so that there may be more inputs than the device has bindings.
-pub(super) fn concat(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn concat(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let &Op::Concat { axis } = call.op() else {
         return Err(wrong_op(call));
     };
     let whole = Layout::contiguous(&call.outputs()[0].shape);
     let mut start = 0;
-    let mut recipe = Recipe::default();
+    let mut recipe = LaunchPlan::default();
     for (index, input) in call
         .inputs()
         .iter()
@@ -136,7 +136,7 @@ pub(super) fn concat(capabilities: &Capabilities, call: &Call) -> Result<Recipe>
     Ok(recipe)
 }
 
-pub(crate) fn bitcast(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(crate) fn bitcast(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let target = Operand::bits(Slot::Output(0), &Input::dense(&call.outputs()[0]));
     Ok(copy(
         capabilities,

@@ -10,20 +10,20 @@ use super::seams;
 use crate::capabilities::Capabilities;
 use crate::codegen::Operand;
 use crate::kernels::{best, indexing, map};
-use crate::program::{Recipe, Slot};
+use crate::program::{LaunchPlan, Slot};
 
 /// Pieces run one after another, so they share scratch buffers: the first is for the report of faults, then there
 /// is one for a copy of each operand, and then come those of a piece's own recipe.
 pub(super) struct Assembly<'a> {
     capabilities: &'a Capabilities,
-    pub(super) recipe: Recipe,
+    pub(super) recipe: LaunchPlan,
 }
 
 impl<'a> Assembly<'a> {
     pub(super) fn new(capabilities: &'a Capabilities) -> Self {
         Self {
             capabilities,
-            recipe: Recipe::default(),
+            recipe: LaunchPlan::default(),
         }
     }
 
@@ -137,12 +137,12 @@ impl<'a> Assembly<'a> {
     /// Adds a recipe that was made for the piece's views, with its bindings moved to where those are.
     fn append(
         &mut self,
-        Recipe {
+        LaunchPlan {
             shaders,
             scratch,
             judge,
             ..
-        }: Recipe,
+        }: LaunchPlan,
         piece: &Piece,
     ) {
         let reports = judge.is_some();

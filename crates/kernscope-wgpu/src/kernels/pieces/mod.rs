@@ -18,7 +18,7 @@ use part::Part;
 
 use super::{KERNELS, choice, rounding};
 use crate::capabilities::Capabilities;
-use crate::program::{GpuProgram, Recipe, Slot};
+use crate::program::{GpuProgram, LaunchPlan, Slot};
 use crate::{Gpu, storage};
 
 pub(super) const NAME: &str = "pieces";
@@ -49,7 +49,7 @@ impl Kernel for Pieces {
         spans
             .chain([call.outputs()[0].bytes()])
             .any(|bytes| bytes > *page_bytes)
-            && *call.op() != Op::Survey
+            && *call.op() != Op::TensorStatistics
             && KERNELS.iter().any(|entry| (entry.handles)(call.op()))
             && switches.allow(NAME)
     }
@@ -64,7 +64,7 @@ impl Kernel for Pieces {
 
 /// The outer error is that the call cannot be cut small enough. It ends the run, since the reference on the host
 /// might take hours over so much data. The inner one is why the kernels decline a piece.
-pub(super) fn recipe(capabilities: &Capabilities, call: &Call) -> Result<Result<Recipe>> {
+pub(super) fn recipe(capabilities: &Capabilities, call: &Call) -> Result<Result<LaunchPlan>> {
     storage::check_size(call.outputs()[0].bytes(), capabilities.page_bytes)?;
     // Cooperative matrices may yet fail their check, and then there would be no other kernel to fall back on.
     let capabilities = &Capabilities {

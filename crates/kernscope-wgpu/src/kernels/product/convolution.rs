@@ -9,7 +9,7 @@ use super::problem::{Form, Problem, Sizes, split};
 use crate::capabilities::Capabilities;
 use crate::codegen::{Epilogue, Operand, Source, THREADS, wgsl};
 use crate::kernels::{broadcast, windows, wrong_op};
-use crate::program::{Recipe, Slot};
+use crate::program::{LaunchPlan, Slot};
 
 /// Which product a convolution is. A product's columns should lie together in the result.
 #[derive(Clone, Copy)]
@@ -225,7 +225,7 @@ fn define_pixels(source: &mut Source<'_>, x: &Operand, most_terms: usize, has_ph
 }
 
 /// For convolutions with few filters in a group.
-pub(in crate::kernels) fn direct(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(in crate::kernels) fn direct(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     const FEW_FILTERS: usize = 8;
     const FEW_TERMS: usize = 256;
     let problem = Problem::new(call)?;

@@ -24,14 +24,14 @@ pub(super) use tiles::recipe;
 
 use crate::capabilities::Capabilities;
 use crate::codegen::missing_arithmetic;
-use crate::program::Recipe;
+use crate::program::LaunchPlan;
 use crate::tuner::Candidate;
 
-pub(super) fn tiled(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn tiled(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     best(capabilities, Body::Tiled, call).map(|best| best.recipe)
 }
 
-pub(super) fn cooperative(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn cooperative(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     best(capabilities, Body::cooperative(capabilities, call)?, call).map(|best| best.recipe)
 }
 

@@ -10,7 +10,7 @@ use super::problem::{Form, Problem, Sizes};
 use crate::capabilities::Capabilities;
 use crate::codegen::{Operand, Shader, Source, THREADS, wgsl};
 use crate::kernels::add_scratch;
-use crate::program::{Recipe, Slot};
+use crate::program::{LaunchPlan, Slot};
 
 /// The least number of results to which an element must contribute.
 const MANY_USES: usize = 512;
@@ -33,7 +33,7 @@ pub(super) struct Detour {
 pub(super) fn pad(
     capabilities: &Capabilities,
     problem: &mut Problem<'_>,
-    recipe: &mut Recipe,
+    recipe: &mut LaunchPlan,
 ) -> Result<Option<Detour>> {
     let Sizes { batches, m, n, k } = problem.sizes();
     let dtype = problem.call.inputs()[0].dtype;
@@ -59,7 +59,7 @@ fn detour(
     capabilities: &Capabilities,
     output: &TensorType,
     [batches, m, n]: [usize; 3],
-    recipe: &mut Recipe,
+    recipe: &mut LaunchPlan,
 ) -> Result<Detour> {
     let pitch = n.next_multiple_of(PITCH);
     let quads = (batches * m * n).div_ceil(4);
@@ -89,7 +89,7 @@ fn copy(
     capabilities: &Capabilities,
     operand: &Operand,
     dtype: DType,
-    recipe: &mut Recipe,
+    recipe: &mut LaunchPlan,
 ) -> Result<Operand> {
     let [batches, rows, columns] = [0, 1, 2].map(|group| operand.extent(group));
     let bands = rows.div_ceil(QUADS);

@@ -10,23 +10,31 @@ use super::widening;
 use crate::capabilities::Capabilities;
 use crate::codegen::{Operand, Source, carrier, wgsl};
 use crate::kernels::add_scratch;
-use crate::program::Recipe;
+use crate::program::LaunchPlan;
 
 pub(in crate::kernels) fn recipe(
     capabilities: &Capabilities,
     call: &Call,
     schedule: Schedule,
-) -> Result<Recipe> {
+) -> Result<LaunchPlan> {
     let problem = || Problem::new(call).map(Problem::along_memory);
     let mut padded = problem()?;
-    let mut copies = Recipe::default();
+    let mut copies = LaunchPlan::default();
     // A copy may be past a limit of the device that its original is not.
     padding::pad(capabilities, &mut padded, &mut copies)
         .and_then(|detour| {
             widening::widen(capabilities, &mut padded, &mut copies)?;
             multiply(capabilities, &padded, schedule, detour, copies)
         })
-        .or_else(|_| multiply(capabilities, &problem()?, schedule, None, Recipe::default()))
+        .or_else(|_| {
+            multiply(
+                capabilities,
+                &problem()?,
+                schedule,
+                None,
+                LaunchPlan::default(),
+            )
+        })
 }
 
 /// Appends the product to a recipe.
@@ -35,8 +43,8 @@ fn multiply(
     problem: &Problem<'_>,
     schedule: Schedule,
     detour: Option<Detour>,
-    mut recipe: Recipe,
-) -> Result<Recipe> {
+    mut recipe: LaunchPlan,
+) -> Result<LaunchPlan> {
     let target = detour.as_ref().map(|detour| &detour.target);
     let mut source = tiles(capabilities, problem, schedule, target)?;
     let Sizes { batches, m, n, k } = problem.sizes();

@@ -10,7 +10,7 @@ use super::problem::{Form, Problem, Sizes};
 use crate::capabilities::Capabilities;
 use crate::codegen::{Operand, Source, carrier, wgsl};
 use crate::kernels::add_scratch;
-use crate::program::{Recipe, Slot};
+use crate::program::{LaunchPlan, Slot};
 
 /// The least number of multiplications, for each compute unit, that makes up for two more dispatches.
 const MUCH_WORK: usize = 1 << 18;
@@ -19,7 +19,7 @@ const MUCH_WORK: usize = 1 << 18;
 pub(super) fn widen(
     capabilities: &Capabilities,
     problem: &mut Problem<'_>,
-    recipe: &mut Recipe,
+    recipe: &mut LaunchPlan,
 ) -> Result<()> {
     let Form::Convolution(Convolution::Pixels(_)) = problem.form else {
         return Ok(());
@@ -57,7 +57,7 @@ fn copy(
     operand: &Operand,
     height: usize,
     dtype: DType,
-    recipe: &mut Recipe,
+    recipe: &mut LaunchPlan,
 ) -> Result<(Slot, Layout)> {
     let [groups, matrices, rows, columns] = [0, 1, 2, 3].map(|group| operand.extent(group));
     let wide = Layout::contiguous([groups, matrices, height, columns.next_multiple_of(4)]);

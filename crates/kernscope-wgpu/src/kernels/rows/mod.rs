@@ -10,7 +10,7 @@ pub(super) use reduce::{reduce, reduce_columns};
 use super::{broadcast, epilogue, wrong_op};
 use crate::capabilities::Capabilities;
 use crate::codegen::{Epilogue, Operand, Shader, Source, THREADS, carrier, wgsl};
-use crate::program::{Recipe, Slot};
+use crate::program::{LaunchPlan, Slot};
 
 /// A team is large enough that each member has about this many bytes of a row, up to a whole workgroup.
 const BYTES_PER_MEMBER: usize = 64;
@@ -117,7 +117,7 @@ fn has_dense_rows(x: &Operand) -> bool {
     !x.is_dense_along(0) || x.extent(0) < 32
 }
 
-pub(super) fn softmax(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn softmax(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let &Op::Softmax { axis } = call.op() else {
         return Err(wrong_op(call));
     };
@@ -133,7 +133,7 @@ pub(super) fn softmax(capabilities: &Capabilities, call: &Call) -> Result<Recipe
     Ok(teams.dispatch_holding(source, &x)?.into())
 }
 
-pub(super) fn norm(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn norm(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let &Op::Norm {
         axis,
         centered,
@@ -174,7 +174,7 @@ pub(super) fn norm(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
     Ok(teams.dispatch_holding(source, &operands[0])?.into())
 }
 
-pub(super) fn arg_reduce(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn arg_reduce(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (&Op::ArgReduce { axis, greatest }, [input]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };

@@ -8,7 +8,7 @@ use super::{Teams, as_rows};
 use crate::capabilities::Capabilities;
 use crate::codegen::{Operand, Shader, Source, carrier, wgsl};
 use crate::kernels::wrong_op;
-use crate::program::{Recipe, Slot};
+use crate::program::{LaunchPlan, Slot};
 
 /// A long row is cut into parts of this length, so that a few rows still fill the device.
 const PART_LENGTH: usize = 16_384;
@@ -26,7 +26,7 @@ struct Stages<'a> {
     x: Operand,
 }
 
-pub(in crate::kernels) fn reduce(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(in crate::kernels) fn reduce(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let stages = Stages::new(capabilities, call)?;
     let rows = stages.x.extent(0);
     let length = stages.x.extent(1);
@@ -39,10 +39,10 @@ pub(in crate::kernels) fn reduce(capabilities: &Capabilities, call: &Call) -> Re
         stages.along_rows(&stages.x, &partial, PART_LENGTH, &Expr::IDENTITY)?,
         stages.last(&partial)?,
     ];
-    Ok(Recipe {
+    Ok(LaunchPlan {
         shaders,
         scratch: vec![parts.bytes()],
-        ..Recipe::default()
+        ..LaunchPlan::default()
     })
 }
 
@@ -50,7 +50,7 @@ pub(in crate::kernels) fn reduce(capabilities: &Capabilities, call: &Call) -> Re
 pub(in crate::kernels) fn reduce_columns(
     capabilities: &Capabilities,
     call: &Call,
-) -> Result<Recipe> {
+) -> Result<LaunchPlan> {
     let (Op::Reduce { axes, .. }, [input]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
@@ -84,10 +84,10 @@ pub(in crate::kernels) fn reduce_columns(
         source.dispatch_threads(parts * quads)?,
         stages.last(&as_rows(Slot::Scratch(0), &partial, &[0])?)?,
     ];
-    Ok(Recipe {
+    Ok(LaunchPlan {
         shaders,
         scratch: vec![parts * 4 * quads * wide.size()],
-        ..Recipe::default()
+        ..LaunchPlan::default()
     })
 }
 

@@ -8,20 +8,20 @@ use super::movement::copy;
 use super::{add_scratch, wrong_op};
 use crate::capabilities::Capabilities;
 use crate::codegen::{Operand, Source, as_bits, wgsl};
-use crate::program::{Recipe, Slot};
+use crate::program::{LaunchPlan, Slot};
 
 pub(super) const RECORD_BYTES: usize = 16;
 /// The runs that one pass merges. More would take fewer passes, but more searches in all.
 const WAYS: usize = 8;
 
-pub(super) fn arg_sort(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn arg_sort(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (&Op::ArgSort { axis, descending }, [x]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
     let rank = x.shape().rank();
     let count = x.shape().elements();
     let length = x.shape()[axis];
-    let mut recipe = Recipe::default();
+    let mut recipe = LaunchPlan::default();
     let bits = 8 * x.dtype.size();
     let records = add_scratch(&mut recipe, count * RECORD_BYTES);
     let axis_last = |view: &Input| {
@@ -67,7 +67,7 @@ pub(super) fn arg_sort(capabilities: &Capabilities, call: &Call) -> Result<Recip
 /// Adds the passes that sort each `length` of `count` records, and returns where they end up.
 pub(super) fn sort(
     capabilities: &Capabilities,
-    recipe: &mut Recipe,
+    recipe: &mut LaunchPlan,
     records: Slot,
     count: usize,
     length: usize,

@@ -10,7 +10,7 @@ use crate::capabilities::Capabilities;
 use crate::kernels::attention::{
     TILES, attention_by_rows, cooperative_from, tiled_among, tiled_attention,
 };
-use crate::program::Recipe;
+use crate::program::LaunchPlan;
 
 /// Two heads of keys, each shared by `members` heads of queries.
 #[derive(Clone, Debug)]
@@ -95,7 +95,7 @@ impl Case {
     }
 }
 
-fn on_matrices(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+fn on_matrices(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     cooperative_from(0, capabilities, call)
 }
 
@@ -204,7 +204,7 @@ fn heads_too_deep_for_a_tile_go_by_rows() {
 
 #[test]
 fn a_new_length_is_the_same_shader() {
-    let text = |kernel: fn(&Capabilities, &Call) -> Result<Recipe>, queries, keys| {
+    let text = |kernel: fn(&Capabilities, &Call) -> Result<LaunchPlan>, queries, keys| {
         let (op, inputs) = Case {
             sizes: [queries, keys, 32, 32],
             ..plain()

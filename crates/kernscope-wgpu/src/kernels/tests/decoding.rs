@@ -55,7 +55,7 @@ let epsilon = Scalar::Float(0.25);
     }
 
     #[test]
-    fn splice(
+    fn dynamic_update_slice(
         portable: bool,
         dtype in select(ALL),
         shape in shape(1..=4),
@@ -70,6 +70,6 @@ let shape = Shape::from(shape);
             stored[1].tensor(dtype, &shape.with(axis, size % (shape[axis] + 1))),
             stored[2].tensor_of(DType::I32, &shape[..axis], start),
         ];
-        check(gpu(portable), Op::Splice { axis }, &inputs);
+        check(gpu(portable), Op::DynamicUpdateSlice { axis }, &inputs);
     }
 }

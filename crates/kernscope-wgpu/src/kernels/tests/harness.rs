@@ -11,7 +11,7 @@ use wgpu::Features;
 use super::tensors::Viewed;
 use crate::capabilities::Capabilities;
 use crate::kernels::{best, map, rounding};
-use crate::program::{GpuProgram, Recipe};
+use crate::program::{GpuProgram, LaunchPlan};
 use crate::{Gpu, GpuOptions};
 
 /// The adapter with all its features and no runtime checks, and with none of its features and all checks.
@@ -52,7 +52,7 @@ pub(super) fn check_with(
     gpu: &Arc<Gpu>,
     op: Op,
     inputs: &[Viewed],
-    recipe: impl Fn(&Capabilities, &Call) -> Result<Recipe>,
+    recipe: impl Fn(&Capabilities, &Call) -> Result<LaunchPlan>,
 ) {
     let call = Call::new(op, inputs.iter().map(|input| input.view.clone()).collect()).unwrap();
     if call.outputs()[0].bytes() == 0 {
@@ -142,7 +142,7 @@ pub(super) fn run_map(op: Op, inputs: &[Viewed]) -> HostTensor {
     .unwrap()
 }
 
-fn run(gpu: &Arc<Gpu>, call: &Call, recipe: Recipe, inputs: &[Viewed]) -> Result<HostTensor> {
+fn run(gpu: &Arc<Gpu>, call: &Call, recipe: LaunchPlan, inputs: &[Viewed]) -> Result<HostTensor> {
     let upload = |input: &Viewed| {
         let buffer = poisoned(gpu, input.storage.bytes().len());
         gpu.write(&buffer, input.storage.bytes()).map(|()| buffer)

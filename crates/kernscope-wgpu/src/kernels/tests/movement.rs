@@ -46,7 +46,7 @@ let shape = Shape::from(shape);
     ) {
         let special = [f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY];
         let value = |random: &mut fastrand::Rng| Scalar::Float(special.get(random.usize(..rarity)).copied().unwrap_or(offset + 100.0 * random.f64()));
-        check(gpu(portable), Op::Survey, &[stored.tensor_of(dtype, &[shape.0, shape.1], value)]);
+        check(gpu(portable), Op::TensorStatistics, &[stored.tensor_of(dtype, &[shape.0, shape.1], value)]);
     }
 }
 

@@ -12,7 +12,7 @@ use super::harness::{cases, check_with};
 use super::tensors::{ALL, FLOATS, Storage, Viewed, collapsed, storage};
 use crate::capabilities::Capabilities;
 use crate::kernels::{pieces, rounding};
-use crate::program::Recipe;
+use crate::program::LaunchPlan;
 use crate::{Gpu, GpuOptions};
 
 const PAGE_BYTES: usize = 768;
@@ -25,7 +25,7 @@ static GPU: LazyLock<Arc<Gpu>> = LazyLock::new(|| {
 });
 
 fn check(op: Op, inputs: &[Viewed]) {
-    let in_pieces = |capabilities: &Capabilities, call: &Call| -> Result<Recipe> {
+    let in_pieces = |capabilities: &Capabilities, call: &Call| -> Result<LaunchPlan> {
         pieces::recipe(capabilities, call).unwrap_or_else(|error| panic!("{error}: {call:?}"))
     };
     check_with(&GPU, op, inputs, in_pieces);

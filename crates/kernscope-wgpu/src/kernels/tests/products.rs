@@ -10,7 +10,7 @@ use crate::capabilities::Capabilities;
 use crate::kernels::RecipeFor;
 use crate::kernels::product::{Body, Schedule, cooperative, direct, recipe, tiled};
 use crate::kernels::windows::depthwise;
-use crate::program::Recipe;
+use crate::program::LaunchPlan;
 
 fn side() -> impl Strategy<Value = usize> {
     prop_oneof![1..20_usize, select(&[32, 33, 64, 67, 128, 132][..])]
@@ -170,8 +170,8 @@ fn bias_shape(filters: usize, slides: &[Slide], channels_last: bool) -> Vec<usiz
 
 /// Runs a kernel as it would run a call that fills the device.
 fn when_full(
-    recipe: impl Fn(&Capabilities, &Call) -> Result<Recipe>,
-) -> impl Fn(&Capabilities, &Call) -> Result<Recipe> {
+    recipe: impl Fn(&Capabilities, &Call) -> Result<LaunchPlan>,
+) -> impl Fn(&Capabilities, &Call) -> Result<LaunchPlan> {
     move |capabilities, call| {
         recipe(
             &Capabilities {

@@ -26,6 +26,6 @@ fn crowds_of_boxes() {
             Storage::dense(1).tensor_of(DType::I32, &[2, 2, count + 1], number),
             HostTensor::new(&[0.25_f32], []).unwrap().into(),
         ];
-        check(gpu(true), Op::Suppress { limit }, &inputs);
+        check(gpu(true), Op::NonMaxSuppression { limit }, &inputs);
     }
 }

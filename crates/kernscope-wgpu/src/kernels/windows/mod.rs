@@ -9,7 +9,7 @@ use kernscope_tensor::{Result, bail};
 use super::{epilogue, wrong_op};
 use crate::capabilities::Capabilities;
 use crate::codegen::{Operand, Source, THREADS, carrier, wgsl};
-use crate::program::{Recipe, Slot};
+use crate::program::{LaunchPlan, Slot};
 
 /// The sizes of the spatial axes of a call's result.
 pub(super) fn result_lengths(call: &Call) -> &[usize] {
@@ -56,7 +56,7 @@ pub(super) fn window(source: &mut Source<'_>, call: &Call, slides: &[Slide]) -> 
     taps
 }
 
-pub(super) fn pool(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn pool(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (
         Op::Pool {
             pooling,
@@ -105,7 +105,7 @@ pub(super) fn pool(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
 }
 
 /// For a convolution in which each channel has one filter of its own.
-pub(super) fn depthwise(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn depthwise(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     /// The taps along the last axis are unrolled.
     const WIDEST: usize = 64;
     let (Op::Conv { slides, .. }, [x, filter, ..]) = (call.op(), call.inputs()) else {
@@ -197,7 +197,7 @@ fn moved_channels(x: &Input) -> Result<Input> {
     Ok(Input::new(x.dtype, x.layout.move_to_end(&[1])?))
 }
 
-pub(super) fn arg_pool(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn arg_pool(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (Op::Pool { slides, .. }, [x]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };

@@ -8,10 +8,10 @@ use super::movement::copy;
 use super::wrong_op;
 use crate::capabilities::Capabilities;
 use crate::codegen::{Operand, Source, as_bits, wgsl};
-use crate::program::{Recipe, Slot};
+use crate::program::{LaunchPlan, Slot};
 
-pub(super) fn splice(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
-    let (&Op::Splice { axis }, [x, update, starts]) = (call.op(), call.inputs()) else {
+pub(super) fn dynamic_update_slice(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+    let (&Op::DynamicUpdateSlice { axis }, [x, update, starts]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
     let y = Input::dense(&call.outputs()[0]);
@@ -20,7 +20,7 @@ pub(super) fn splice(capabilities: &Capabilities, call: &Call) -> Result<Recipe>
         &Operand::bits(Slot::Input(0), x),
         &Operand::bits(Slot::Output(0), &y),
     )?;
-    let mut recipe = Recipe {
+    let mut recipe = LaunchPlan {
         starts_with_copy: true,
         ..whole.into()
     };
@@ -35,7 +35,7 @@ pub(super) fn splice(capabilities: &Capabilities, call: &Call) -> Result<Recipe>
         update.extent(1),
         update.extent(2).div_ceil(4),
     ];
-    let mut source = Source::new(capabilities, wgsl!("splice"));
+    let mut source = Source::new(capabilities, wgsl!("dynamic_update_slice"));
     source.load_quads("update", &update);
     source.load("starts", &Operand::new(Slot::Input(2), starts, &[]));
     source.store_quads("y", &by_entry(Slot::Output(0), &y).with_neighbours());

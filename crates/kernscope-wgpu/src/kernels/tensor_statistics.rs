@@ -6,21 +6,27 @@ use kernscope_tensor::{Result, Scalar};
 use super::movement::fill;
 use crate::capabilities::Capabilities;
 use crate::codegen::{Operand, Source, THREADS, wgsl};
-use crate::program::{Recipe, Slot};
+use crate::program::{LaunchPlan, Slot};
 
 /// A thread touches the shared words once for this many quads.
 const QUADS: usize = 8;
 
-pub(super) fn survey(capabilities: &Capabilities, call: &Call) -> Result<Recipe> {
+pub(super) fn tensor_statistics(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let input = &call.inputs()[0];
     let bytes = call.outputs()[0].bytes();
     let x = Operand::bits(Slot::Input(0), input);
     let size = input.dtype.size();
     let infinity = Scalar::Float(f64::INFINITY).to_bits(input.dtype) << (64 - 8 * size) >> 32;
 
-    let mut source = Source::new(capabilities, wgsl!("survey"));
+    let mut source = Source::new(capabilities, wgsl!("tensor_statistics"));
     source.load_quads("x", &x);
-    source.bind("survey", Slot::Output(0), true, "atomic<u32>", bytes);
+    source.bind(
+        "statistics",
+        Slot::Output(0),
+        true,
+        "atomic<u32>",
+        bytes,
+    );
     source.constant("QUADS", QUADS);
     source.constant("WORDS", size.div_ceil(4));
     source.constant("SHIFT", 32 - 8 * size.min(4));
@@ -31,8 +37,8 @@ pub(super) fn survey(capabilities: &Capabilities, call: &Call) -> Result<Recipe>
         nothing_found,
         source.dispatch(x.extent(0).div_ceil(4 * QUADS * THREADS))?,
     ];
-    Ok(Recipe {
+    Ok(LaunchPlan {
         shaders,
-        ..Recipe::default()
+        ..LaunchPlan::default()
     })
 }

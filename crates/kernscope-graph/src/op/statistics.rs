@@ -1,4 +1,4 @@
-//! The result of [`Op::Survey`](super::Op::Survey), and the eight words in which a kernel gives it.
+//! The result of [`Op::TensorStatistics`](super::Op::TensorStatistics), and the eight words in which a kernel gives it.
 //!
 //! The words are a count and a first index for NaN, for +Inf and for -Inf, then the keys of the greatest and the
 //! least finite value. Where there is nothing, an even word is 0 and an odd one `u32::MAX`. A *key* is a
@@ -12,7 +12,7 @@ const SIGN: u32 = 1 << 31;
 /// What a tensor of floats holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
-pub struct Survey {
+pub struct TensorStatistics {
     /// Its NaNs.
     pub nans: Tally,
     /// Its positive infinities.
@@ -50,7 +50,7 @@ impl Tally {
     }
 }
 
-impl Survey {
+impl TensorStatistics {
     /// Takes in the element at an index.
     #[inline]
     pub fn add(&mut self, index: usize, value: f64) {
@@ -87,7 +87,11 @@ impl Survey {
     /// Reads the words for a tensor of `dtype`.
     pub fn from_words(words: &[u32], dtype: DType) -> Result<Self> {
         let &[nans, positive, negative, [greatest, least]] = words.as_chunks().0 else {
-            bail!(Device, "a survey has eight words, not {}", words.len());
+            bail!(
+                Device,
+                "tensor statistics have eight words, not {}",
+                words.len()
+            );
         };
         let value = |key: u32| {
             let bits = if key & SIGN == 0 { !key } else { key ^ SIGN };
@@ -128,23 +132,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_words_hold_a_survey_of_any_float_type() {
-        let mut survey = Survey::default();
+    fn the_words_hold_the_statistics_of_any_float_type() {
+        let mut statistics = TensorStatistics::default();
         for (index, value) in [0.5, f64::NEG_INFINITY, -3.0, f64::NAN, f64::NAN, -0.0]
             .into_iter()
             .enumerate()
         {
-            survey.add(index, value);
+            statistics.add(index, value);
         }
         assert_eq!(
-            (survey.nans, survey.range),
+            (statistics.nans, statistics.range),
             (Tally { count: 2, first: 3 }, Some((-3.0, 0.5)))
         );
         for dtype in [DType::F16, DType::BF16, DType::F32, DType::F64] {
-            for survey in [survey, Survey::default()] {
+            for statistics in [statistics, TensorStatistics::default()] {
                 assert_eq!(
-                    Survey::from_words(&survey.to_words(dtype), dtype),
-                    Ok(survey)
+                    TensorStatistics::from_words(&statistics.to_words(dtype), dtype),
+                    Ok(statistics)
                 );
             }
         }

@@ -1,5 +1,5 @@
 // Counts NaNs and infinities, finds the first of each, and the range of the other values. It reads bits, so no
-// compiler can assume them away. `Survey` describes the eight words, and the keys that put values in order.
+// compiler can assume them away. `TensorStatistics` describes the eight words, and the keys that put values in order.
 
 const SIGN = 1u << 31u;
 
@@ -54,10 +54,10 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     if thread >= 8u { return; }
     let word = atomicLoad(&gathered[thread]);
     if thread % 2u == 1u {
-        atomicMin(&survey[thread], word);
+        atomicMin(&statistics[thread], word);
     } else if thread == 6u {
-        atomicMax(&survey[thread], word);
+        atomicMax(&statistics[thread], word);
     } else {
-        atomicAdd(&survey[thread], word);
+        atomicAdd(&statistics[thread], word);
     }
 }
