@@ -6,7 +6,8 @@ use crate::cargo::{self, items, name};
 
 /// Each crate with the siblings right below it. It may also depend on whatever is below those.
 const LAYERS: &[(&str, &[&str])] = &[
-    ("kernscope-tensor", &[]),
+    ("kernscope-platform", &[]),
+    ("kernscope-tensor", &["kernscope-platform"]),
     ("kernscope-profiler", &[]),
     ("kernscope-graph", &["kernscope-tensor"]),
     // A backend reports its lap times in the profiler's types.

@@ -1,8 +1,9 @@
 //! Host memory as a device.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use kernscope_graph::Op;
+use kernscope_profiler::clock::Instant;
 use kernscope_profiler::{Lap, Time};
 use kernscope_registry::{
     Backend, Buffer, Call, Check, Choice, Kernel, Memory, Pending, Program, Registry,

@@ -1,7 +1,8 @@
 //! Timing a function without being fooled by a GPU that is still raising its clock.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use crate::clock::Instant;
 use crate::statistics::{STEADY_WITHIN, quantile};
 use crate::time::milliseconds;
 use crate::{Accounting, Profiler, Report, Statistics};

@@ -28,6 +28,7 @@
 //! ```
 
 mod benchmark;
+pub mod clock;
 mod diff;
 #[cfg(feature = "wgpu")]
 mod gpu;

@@ -1,8 +1,8 @@
 //! The per-thread log of events.
 
-use std::time::Instant;
 use std::{marker::PhantomData, panic::Location, sync::Arc};
 
+use crate::clock::Instant;
 use crate::replay::Replay;
 use crate::{Activity, BufferId, Kernel, Lap, Profile, Profiler, Timing, Usage};
 

@@ -1,7 +1,8 @@
 //! How a stretch of events becomes a profile.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use crate::clock::Instant;
 use crate::ledger::Ledger;
 use crate::recording::{Event, Opening, Run};
 use crate::time::{GpuStart, milliseconds};

@@ -1,7 +1,9 @@
 //! Measured times, and times that are still being measured.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fmt, iter::Sum, sync::Arc};
+
+use crate::clock::Instant;
 
 /// A measurement together with the clock that took it, or the reason why there is none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,8 @@
 //! The last resort for a call that no kernel of the device takes: compute it on the host.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
+use kernscope_profiler::clock::Instant;
 use kernscope_profiler::{Lap, Time};
 use kernscope_registry::{Backend, Buffer, Call, Check, Program};
 use kernscope_tensor::{HostTensor, Result};

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+use kernscope_platform::memory::free_bytes;
 
 use crate::{Result, bail, error};
 
@@ -19,7 +19,6 @@ thread_local! {
 ///
 /// Some systems grant any request, and kill the process once it uses too much. So a request must also fit
 /// in the memory that is free, and be at most 64 GiB.
-#[doc(hidden)]
 pub fn room_for<T>(length: usize) -> Result<Vec<T>> {
     let mut values = Vec::new();
     let bytes = length.saturating_mul(size_of::<T>()) as u64;
@@ -42,32 +41,6 @@ pub fn room_for<T>(length: usize) -> Result<Vec<T>> {
         .try_reserve_exact(length)
         .map_err(|_| error!(OutOfMemory, "no host memory for {bytes} bytes"))?;
     Ok(values)
-}
-
-/// The most that this process could still fill, if the system tells.
-fn free_bytes() -> Option<u64> {
-    let mut system = System::new();
-    let process = sysinfo::get_current_pid().ok()?;
-    system.refresh_memory();
-    if !cfg!(target_os = "linux") {
-        // Other systems make room by growing their swap file, so what is free now says little.
-        return Some(system.total_memory()).filter(|&total| total > 0);
-    }
-    let only_this = ProcessesToUpdate::Some(&[process]);
-    system.refresh_processes_specifics(
-        only_this,
-        false,
-        ProcessRefreshKind::nothing().without_tasks(),
-    );
-    let group = system
-        .process(process)
-        .and_then(|process| process.cgroup_limits());
-    // A control group's own figure for what is free leaves out the cached files that it would drop.
-    let in_group = group
-        .or_else(|| system.cgroup_limits())
-        .map(|it| it.total_memory.saturating_sub(it.rss));
-    let free = system.available_memory().min(in_group.unwrap_or(u64::MAX));
-    (system.total_memory() > 0).then(|| free + system.free_swap())
 }
 
 #[cfg(test)]

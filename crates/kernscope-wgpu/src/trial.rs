@@ -1,7 +1,8 @@
 //! Runs programs on made-up inputs, to compare their results and their times.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use kernscope_profiler::clock::Instant;
 use kernscope_registry::{Backend, Buffer, Call, Input, Program};
 use kernscope_tensor::{Bytes, DType, HostTensor, Result, Scalar, TensorType, Tolerance};
 

@@ -1,9 +1,10 @@
 //! One run of a function, as it goes from segment to segment.
 
 use std::collections::HashMap;
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use kernscope_graph::{Caller, Source, Tensor, Value};
+use kernscope_profiler::clock::Instant;
 use kernscope_profiler::{Fate, Kernel, Lap, SourceNode, TensorInfo, Time};
 use kernscope_tensor::{HostTensor, Result, error};
 

@@ -20,13 +20,7 @@ pub(super) fn tensor_statistics(capabilities: &Capabilities, call: &Call) -> Res
 
     let mut source = Source::new(capabilities, wgsl!("tensor_statistics"));
     source.load_quads("x", &x);
-    source.bind(
-        "statistics",
-        Slot::Output(0),
-        true,
-        "atomic<u32>",
-        bytes,
-    );
+    source.bind("statistics", Slot::Output(0), true, "atomic<u32>", bytes);
     source.constant("QUADS", QUADS);
     source.constant("WORDS", size.div_ceil(4));
     source.constant("SHIFT", 32 - 8 * size.min(4));

@@ -7,9 +7,9 @@ mod race;
 mod tests;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use cache::Cache;
+use kernscope_profiler::clock::Instant;
 use kernscope_registry::Call;
 use kernscope_tensor::Result;
 pub use options::{Tuned, Tuning};

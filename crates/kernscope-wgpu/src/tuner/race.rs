@@ -1,8 +1,9 @@
 //! Finds the fastest of several programs on a device whose clock follows its load.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kernscope_profiler::Benchmark;
+use kernscope_profiler::clock::Instant;
 use kernscope_tensor::Result;
 
 /// An idle GPU drops its clock, and needs about this much work to recover.

@@ -1,9 +1,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kernscope_graph::{Expr, Function, Op};
+use kernscope_profiler::clock::Instant;
 use kernscope_registry::{Call, Choice, Input};
 use kernscope_tensor::{DType, TensorType};
 use parking_lot::Mutex;
