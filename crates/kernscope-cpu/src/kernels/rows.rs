@@ -41,12 +41,10 @@ pub(super) fn reduce(
             let values = (0..length).map(|at| element(&rows, row * length + at));
             let total = values.fold(neutral, |total, value| combine(function, total, value));
             match reduction {
-                // An integer sum wraps before it is divided.
-                Reduction::Mean if ty.dtype.is_integer() => combine(
-                    Function::Div,
-                    total.cast(ty.dtype),
-                    Scalar::Int(length as i128),
-                ),
+                // The sum is exact in `i128`, so the mean never wraps. The division truncates.
+                Reduction::Mean if ty.dtype.is_integer() => {
+                    combine(Function::Div, total, Scalar::Int(length as i128))
+                }
                 Reduction::Mean => (total.to_f64() / length as f64).into(),
                 _ => total,
             }
