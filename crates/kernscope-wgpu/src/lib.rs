@@ -12,25 +12,38 @@
 //! assert!(error.contains("return vec4f(0.25);"));
 //! ```
 
-mod adapter;
-mod capabilities;
-mod codegen;
-mod context;
-mod gpu;
-mod interop;
-mod kernels;
-mod pool;
-mod program;
+// The modules in floors, from the bottom up. A module imports only from those before it.
+
+// The device and its memory.
+mod device;
+mod memory;
+
+// Shaders, their generation, and running them.
 mod shader;
-mod storage;
+
+mod codegen;
 mod stream;
-mod switches;
-mod trial;
+
+mod execution;
+
+// The built-in kernels.
+mod kernels;
+
+// Choosing a kernel for a call.
+mod probes;
 mod tuner;
+
+mod selection;
+
+// What users see.
+mod gpu;
 mod user;
 
-pub use adapter::{Adapter, GpuOptions, adapters};
-pub use gpu::Gpu;
+#[cfg(test)]
+mod tests;
+
+pub use device::adapter::{Adapter, adapters};
+pub use gpu::{Gpu, GpuOptions};
 pub use shader::{Wgsl, validate};
 pub use tuner::{Tuned, Tuning};
 pub use user::{Dispatch, KernelCall, WgslKernel};

@@ -68,7 +68,7 @@ impl Source<'_> {
             Quads::Aligned => {
                 self.bind(
                     name,
-                    operand.slot,
+                    operand.buffer,
                     false,
                     &quad_type(&value, packed_bits),
                     operand.bytes,
@@ -103,7 +103,7 @@ impl Source<'_> {
             let spelling = self.spell(name, operand);
             self.bind(
                 name,
-                operand.slot,
+                operand.buffer,
                 true,
                 &quad_type(&spelling.value, spelling.packed_bits),
                 operand.bytes,
@@ -150,7 +150,7 @@ impl Source<'_> {
         } = &spelling;
         self.bind(
             name,
-            operand.slot,
+            operand.buffer,
             false,
             packed_bits.map_or(value, |_| "u32"),
             operand.bytes,
@@ -196,7 +196,7 @@ let per_word = 32 / bits;
                 ("atomic<u32>", write)
             }
         };
-        self.bind(name, operand.slot, true, element, operand.bytes);
+        self.bind(name, operand.buffer, true, element, operand.bytes);
         self.emit(format_args!(
             "fn {function}({parameters}, value: {value}) {{\n    let at = {address};\n    {write}\n}}"
         ));

@@ -7,7 +7,7 @@ use kernscope_graph::{Arg, Expr, Function, Reduction};
 use kernscope_tensor::{DType, Result, Scalar};
 
 use super::{Source, wgsl};
-use crate::capabilities::Capabilities;
+use crate::device::Capabilities;
 
 /// The type in which a shader holds an element. It prints as its name in WGSL. A boolean is 0 or 1.
 pub(crate) fn carrier(dtype: DType) -> DType {

@@ -8,6 +8,7 @@
 mod access;
 mod epilogue;
 mod expression;
+mod launch_plan;
 mod operand;
 mod prologue;
 mod text;
@@ -17,12 +18,14 @@ use std::fmt::Display;
 pub(crate) use epilogue::Epilogue;
 pub(crate) use expression::{carrier, missing_arithmetic};
 use kernscope_tensor::{Result, bail};
+pub(crate) use launch_plan::{Candidate, ErrorDecoder, LaunchPlan, Planner, Shader};
 use minijinja::Value;
 pub(crate) use operand::{Operand, as_bits};
 pub(crate) use text::Text;
 
-use crate::capabilities::Capabilities;
-use crate::program::{Binding, Slot};
+use crate::device::Capabilities;
+use crate::shader::Binding;
+pub(crate) use crate::shader::CallBuffer;
 
 /// The threads of a workgroup, for kernels with no reason to choose. Every device allows this many.
 pub(crate) const THREADS: usize = 256;
@@ -36,15 +39,6 @@ macro_rules! wgsl {
     };
 }
 pub(crate) use wgsl;
-
-/// A complete shader and one dispatch of it.
-pub(crate) struct Shader {
-    pub(crate) label: String,
-    pub(crate) text: Text,
-    pub(crate) bindings: Vec<Binding>,
-    pub(crate) parameters: Vec<u32>,
-    pub(crate) workgroups: [u32; 3],
-}
 
 /// A shader under construction. What the device cannot do is noted, and reported by [`Source::dispatch`].
 pub(crate) struct Source<'a> {
@@ -78,6 +72,12 @@ impl<'a> Source<'a> {
     /// Sets what profiles and GPU debuggers call the shader. By default that is the file's name.
     pub(crate) fn label(&mut self, label: impl Display) {
         self.label = label.to_string();
+    }
+
+    /// States that the shader uses cooperative matrices. It does not compile without this, and runs only on a
+    /// device that has passed their self-check.
+    pub(crate) fn use_matrix_units(&mut self) {
+        self.text.uses_matrix_units = true;
     }
 
     /// Appends a file that several kernels share.
@@ -137,13 +137,13 @@ impl<'a> Source<'a> {
     pub(crate) fn bind(
         &mut self,
         name: &str,
-        slot: Slot,
+        buffer: CallBuffer,
         writes: bool,
         element: &str,
         bytes: usize,
     ) {
         let number = self.bindings.len() as u32;
-        let limit = self.capabilities.page_bytes as u64;
+        let limit = self.capabilities.chunk_bytes as u64;
         // A last group of four elements is moved whole, even if the tensor ends inside it.
         let size = (bytes as u64).max(1).next_multiple_of(32);
         self.require(size <= limit, || {
@@ -151,8 +151,7 @@ impl<'a> Source<'a> {
         });
         self.bindings.push(Binding {
             number,
-            slot,
-            page: 0,
+            buffer,
             size,
         });
         let access = if writes { "read_write" } else { "read" };

@@ -3,14 +3,14 @@
 use kernscope_registry::Input;
 use kernscope_tensor::{DType, Run};
 
-use crate::program::Slot;
+use crate::shader::CallBuffer;
 
 /// A view whose axes are split into groups, each of which a kernel indexes with one coordinate.
 ///
 /// A product, for one, sees `[batch, row, column]` whatever the ranks and strides of its tensors.
 #[derive(Clone, Debug)]
 pub(crate) struct Operand {
-    pub(super) slot: Slot,
+    pub(super) buffer: CallBuffer,
     pub(super) dtype: DType,
     pub(super) offset: usize,
     pub(super) groups: Vec<Vec<Run>>,
@@ -33,11 +33,11 @@ pub(super) enum Quads {
 
 impl Operand {
     /// `cuts` are the axes at which the second and later groups begin. A group may have no axes.
-    pub(crate) fn new(slot: Slot, view: &Input, cuts: &[usize]) -> Self {
+    pub(crate) fn new(buffer: CallBuffer, view: &Input, cuts: &[usize]) -> Self {
         let layout = &view.layout;
         let bounds = [&[0], cuts, &[layout.shape().rank()]].concat();
         Self {
-            slot,
+            buffer,
             dtype: view.dtype,
             offset: layout.offset(),
             groups: bounds
@@ -51,8 +51,8 @@ impl Operand {
     }
 
     /// The view's words, [as bits](as_bits), under one coordinate.
-    pub(crate) fn bits(slot: Slot, view: &Input) -> Self {
-        Self::new(slot, &as_bits(view), &[])
+    pub(crate) fn bits(buffer: CallBuffer, view: &Input) -> Self {
+        Self::new(buffer, &as_bits(view), &[])
     }
 
     /// For a part of an output, so that no store reaches past it.
@@ -151,7 +151,7 @@ mod tests {
     #[test]
     fn quads_are_vectors_only_where_every_one_is_aligned() {
         let quads = |layout, cuts: &[usize]| {
-            Operand::new(Slot::Input(0), &Input::new(DType::F32, layout), cuts).quads()
+            Operand::new(CallBuffer::Input(0), &Input::new(DType::F32, layout), cuts).quads()
         };
         let matrix = |columns: usize| Layout::contiguous([3, columns]);
         assert_eq!(quads(matrix(7), &[]), Quads::Aligned);

@@ -6,7 +6,7 @@ use kernscope_tensor::{Result, error};
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 
 use super::wgsl;
-use crate::Wgsl;
+use crate::shader::Wgsl;
 
 /// Everything that a shader's text is made from. Pipelines are cached by it, so nothing that specialises a
 /// shader can be missing from the key, and a shader that is already compiled is not expanded again.
@@ -22,16 +22,11 @@ pub(crate) struct Text {
     /// Whether the driver converts to `f16`, and whether a generated buffer has that type.
     pub(super) native_halves: bool,
     pub(super) binds_halves: bool,
+    /// Whether the shader may use cooperative matrices.
+    pub(crate) uses_matrix_units: bool,
 }
 
 impl Text {
-    /// Whether one of the shader's files has these words.
-    pub(crate) fn mentions(&self, words: &str) -> bool {
-        self.templates
-            .iter()
-            .any(|template| template.contains(words))
-    }
-
     pub(crate) fn expand(&self) -> Result<Wgsl> {
         let mut jinja = Environment::new();
         let file = format!("{}.wgsl", self.name);

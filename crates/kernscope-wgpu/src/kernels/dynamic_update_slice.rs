@@ -4,32 +4,31 @@ use kernscope_graph::Op;
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::Result;
 
-use super::movement::copy;
-use super::wrong_op;
-use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Source, as_bits, wgsl};
-use crate::program::{LaunchPlan, Slot};
+use crate::codegen::{CallBuffer, LaunchPlan, Operand, Source, as_bits, wgsl};
+use crate::device::Capabilities;
+use crate::kernels::call::wrong_op;
+use crate::kernels::map::copy;
 
-pub(super) fn dynamic_update_slice(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn dynamic_update_slice(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (&Op::DynamicUpdateSlice { axis }, [x, update, starts]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
     let y = Input::dense(&call.outputs()[0]);
     let whole = copy(
         capabilities,
-        &Operand::bits(Slot::Input(0), x),
-        &Operand::bits(Slot::Output(0), &y),
+        &Operand::bits(CallBuffer::Input(0), x),
+        &Operand::bits(CallBuffer::Output(0), &y),
     )?;
-    let mut recipe = LaunchPlan {
+    let mut plan = LaunchPlan {
         starts_with_copy: true,
         ..whole.into()
     };
     if update.shape().elements() == 0 {
-        return Ok(recipe);
+        return Ok(plan);
     }
 
-    let by_entry = |slot, view| Operand::new(slot, &as_bits(view), &[axis, axis + 1]);
-    let update = by_entry(Slot::Input(1), update);
+    let by_entry = |buffer, view| Operand::new(buffer, &as_bits(view), &[axis, axis + 1]);
+    let update = by_entry(CallBuffer::Input(1), update);
     let [blocks, entries, quads] = [
         update.extent(0),
         update.extent(1),
@@ -37,13 +36,12 @@ pub(super) fn dynamic_update_slice(capabilities: &Capabilities, call: &Call) -> 
     ];
     let mut source = Source::new(capabilities, wgsl!("dynamic_update_slice"));
     source.load_quads("update", &update);
-    source.load("starts", &Operand::new(Slot::Input(2), starts, &[]));
-    source.store_quads("y", &by_entry(Slot::Output(0), &y).with_neighbours());
+    source.load("starts", &Operand::new(CallBuffer::Input(2), starts, &[]));
+    source.store_quads("y", &by_entry(CallBuffer::Output(0), &y).with_neighbours());
     source.size("entries", entries);
     source.size("quads", quads);
     source.size("last_start", x.shape()[axis] - entries);
-    recipe
-        .shaders
+    plan.shaders
         .push(source.dispatch_threads(blocks * entries * quads)?);
-    Ok(recipe)
+    Ok(plan)
 }

@@ -4,19 +4,18 @@ use kernscope_graph::{Expr, Op};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::Result;
 
-use super::{broadcast, movement, wrong_op};
-use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Shader, Source, THREADS, wgsl};
-use crate::program::{LaunchPlan, Slot};
+use crate::codegen::{CallBuffer, LaunchPlan, Operand, Shader, Source, THREADS, wgsl};
+use crate::device::Capabilities;
+use crate::kernels::call::{broadcast, wrong_op};
 
 /// Memory only runs at full speed if each thread has asked for about this much at once.
 const BYTES_PER_THREAD: usize = 32;
 /// The quads for each compute unit from which there are more threads than can run at once.
 const LARGE_SHARE: usize = 4096;
 
-pub(super) const SHADER: (&str, &str) = wgsl!("map");
+const SHADER: (&str, &str) = wgsl!("map");
 
-pub(super) fn map(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn map(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (Op::Map(expr), [output]) = (call.op(), call.outputs()) else {
         return Err(wrong_op(call));
     };
@@ -29,7 +28,7 @@ pub(super) fn map(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan
 }
 
 /// Computes any view of the output from inputs of its shape. `adjust` has the last word on how it is stored.
-pub(super) fn onto(
+pub(crate) fn onto(
     capabilities: &Capabilities,
     expr: &Expr,
     inputs: &[Input],
@@ -37,10 +36,10 @@ pub(super) fn onto(
     adjust: fn(Operand) -> Operand,
 ) -> Result<LaunchPlan> {
     if *expr == Expr::IDENTITY {
-        let target = adjust(Operand::bits(Slot::Output(0), output));
-        return Ok(movement::copy(
+        let target = adjust(Operand::bits(CallBuffer::Output(0), output));
+        return Ok(copy(
             capabilities,
-            &Operand::bits(Slot::Input(0), &inputs[0]),
+            &Operand::bits(CallBuffer::Input(0), &inputs[0]),
             &target,
         )?
         .into());
@@ -48,23 +47,27 @@ pub(super) fn onto(
     let operands = inputs
         .iter()
         .enumerate()
-        .map(|(index, input)| Operand::new(Slot::Input(index), input, &[]));
+        .map(|(index, input)| Operand::new(CallBuffer::Input(index), input, &[]));
     let mut source = Source::new(capabilities, SHADER);
     source.load_computed("x", expr, &operands.collect::<Vec<_>>())?;
     Ok(stream(
         source,
         capabilities,
-        &adjust(Operand::new(Slot::Output(0), output, &[])),
+        &adjust(Operand::new(CallBuffer::Output(0), output, &[])),
     )?
     .into())
 }
 
+/// Both operands have one coordinate.
+pub(crate) fn copy(capabilities: &Capabilities, from: &Operand, to: &Operand) -> Result<Shader> {
+    let mut source = Source::new(capabilities, SHADER);
+    source.label("copy");
+    source.load_quads("x", from);
+    stream(source, capabilities, to)
+}
+
 /// Ends a `map` shader whose `load_x` is defined.
-pub(super) fn stream(
-    mut source: Source<'_>,
-    capabilities: &Capabilities,
-    y: &Operand,
-) -> Result<Shader> {
+fn stream(mut source: Source<'_>, capabilities: &Capabilities, y: &Operand) -> Result<Shader> {
     let quads = y.extent(0).div_ceil(4);
     let is_large = quads >= capabilities.compute_units * LARGE_SHARE;
     let per_thread = if is_large {

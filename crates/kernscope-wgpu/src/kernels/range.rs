@@ -3,24 +3,23 @@
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::Result;
 
-use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Source, carrier, wgsl};
-use crate::program::{LaunchPlan, Slot};
+use crate::codegen::{CallBuffer, LaunchPlan, Operand, Source, carrier, wgsl};
+use crate::device::Capabilities;
 
-pub(super) fn range(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn range(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let mut source = Source::new(capabilities, wgsl!("range"));
     let output = &call.outputs()[0];
     source.load(
         "start",
-        &Operand::new(Slot::Input(0), &call.inputs()[0], &[]),
+        &Operand::new(CallBuffer::Input(0), &call.inputs()[0], &[]),
     );
     source.load(
         "delta",
-        &Operand::new(Slot::Input(1), &call.inputs()[1], &[]),
+        &Operand::new(CallBuffer::Input(1), &call.inputs()[1], &[]),
     );
     source.store_quads(
         "y",
-        &Operand::new(Slot::Output(0), &Input::dense(output), &[]),
+        &Operand::new(CallBuffer::Output(0), &Input::dense(output), &[]),
     );
     source.alias("Element", carrier(output.dtype));
     Ok(source

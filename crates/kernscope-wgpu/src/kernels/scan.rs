@@ -4,29 +4,32 @@ use kernscope_graph::{Op, Reduction};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Result, TensorType};
 
-use super::rows::as_rows;
-use super::{add_scratch, wrong_op};
-use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Shader, Source, carrier, wgsl};
-use crate::program::{LaunchPlan, Slot};
+use crate::codegen::{CallBuffer, LaunchPlan, Operand, Shader, Source, carrier, wgsl};
+use crate::device::Capabilities;
+use crate::kernels::call::wrong_op;
+use crate::kernels::rows::as_rows;
 
 /// The elements that one thread goes through.
 const PART_LENGTH: usize = 64;
 
-pub(super) fn scan(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn scan(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (&Op::Scan { reduction, axis }, [input]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
-    let x = as_rows(Slot::Input(0), input, &[axis])?;
-    let y = as_rows(Slot::Output(0), &Input::dense(&call.outputs()[0]), &[axis])?;
-    let mut recipe = LaunchPlan::default();
+    let x = as_rows(CallBuffer::Input(0), input, &[axis])?;
+    let y = as_rows(
+        CallBuffer::Output(0),
+        &Input::dense(&call.outputs()[0]),
+        &[axis],
+    )?;
+    let mut plan = LaunchPlan::default();
     Scan {
         capabilities,
         reduction,
         dtype: input.dtype,
     }
-    .add_to(&mut recipe, &x, &y)?;
-    Ok(recipe)
+    .add_to(&mut plan, &x, &y)?;
+    Ok(plan)
 }
 
 struct Scan<'a> {
@@ -42,27 +45,22 @@ enum Pass<'a> {
 }
 
 impl Scan<'_> {
-    fn add_to(&self, recipe: &mut LaunchPlan, x: &Operand, y: &Operand) -> Result<()> {
+    fn add_to(&self, plan: &mut LaunchPlan, x: &Operand, y: &Operand) -> Result<()> {
         let parts = TensorType::new(
             carrier(self.dtype),
             [x.extent(0), x.extent(1).div_ceil(PART_LENGTH)],
         );
         let mut carries = None;
         if parts.shape[1] > 1 {
-            let mut matrix = || {
-                Operand::new(
-                    add_scratch(recipe, parts.bytes()),
-                    &Input::dense(&parts),
-                    &[1],
-                )
-            };
+            let mut matrix =
+                || Operand::new(plan.add_scratch(parts.bytes()), &Input::dense(&parts), &[1]);
             let totals = matrix();
             let running = matrix();
-            recipe.shaders.push(self.shader(x, &totals, Pass::Totals)?);
-            self.add_to(recipe, &totals, &running)?;
+            plan.shaders.push(self.shader(x, &totals, Pass::Totals)?);
+            self.add_to(plan, &totals, &running)?;
             carries = Some(running);
         }
-        recipe.shaders.push(self.shader(
+        plan.shaders.push(self.shader(
             x,
             y,
             Pass::Elements {

@@ -4,18 +4,17 @@ use kernscope_graph::Op;
 use kernscope_registry::Call;
 use kernscope_tensor::Result;
 
-use super::movement::fill;
-use super::wrong_op;
-use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Source, wgsl};
-use crate::program::{LaunchPlan, Slot};
+use crate::codegen::{CallBuffer, LaunchPlan, Operand, Source, wgsl};
+use crate::device::Capabilities;
+use crate::kernels::call::wrong_op;
+use crate::kernels::movement::fill;
 
 /// The candidates that a workgroup settles at a time: one for each bit of a `vec4u`.
 const BLOCK: usize = 128;
 /// A dispatch takes as many blocks as fit in this many rounds of a loop, since drivers end one that runs long.
 const ROUNDS: usize = 1 << 15;
 
-pub(super) fn non_max_suppression(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn non_max_suppression(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (&Op::NonMaxSuppression { limit }, [boxes, candidates, threshold]) =
         (call.op(), call.inputs())
     else {
@@ -29,19 +28,22 @@ pub(super) fn non_max_suppression(capabilities: &Capabilities, call: &Call) -> R
     let blocks = (ROUNDS / rounds_per_block).max(1);
 
     let mut shaders = vec![
-        fill(capabilities, Slot::Output(0), bytes, [u32::MAX; 2])?,
-        fill(capabilities, Slot::Scratch(0), 4 * rows, [0; 2])?,
+        fill(capabilities, CallBuffer::Output(0), bytes, [u32::MAX; 2])?,
+        fill(capabilities, CallBuffer::Scratch(0), 4 * rows, [0; 2])?,
     ];
     for start in (0..length).step_by(blocks * BLOCK) {
         let mut source = Source::new(capabilities, wgsl!("suppression"));
-        source.load("boxes", &Operand::new(Slot::Input(0), boxes, &[1, 2]));
+        source.load("boxes", &Operand::new(CallBuffer::Input(0), boxes, &[1, 2]));
         source.load(
             "candidates",
-            &Operand::new(Slot::Input(1), candidates, &[2]),
+            &Operand::new(CallBuffer::Input(1), candidates, &[2]),
         );
-        source.load("threshold", &Operand::new(Slot::Input(2), threshold, &[]));
-        source.bind("kept", Slot::Output(0), true, "u32", bytes);
-        source.bind("counts", Slot::Scratch(0), true, "u32", 4 * rows);
+        source.load(
+            "threshold",
+            &Operand::new(CallBuffer::Input(2), threshold, &[]),
+        );
+        source.bind("kept", CallBuffer::Output(0), true, "u32", bytes);
+        source.bind("counts", CallBuffer::Scratch(0), true, "u32", 4 * rows);
         source.constant("BLOCK", BLOCK);
         source.size("rows", rows);
         source.size("classes", classes);

@@ -1,19 +1,15 @@
-//! Turns shaders into pipelines, each once.
+//! Turns shaders into pipelines.
 
-use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use kernscope_tensor::{ErrorKind, Result};
-use parking_lot::Mutex;
 use wgpu::{BufferBindingType, naga::valid::Capabilities};
 
-use super::{Access, Interface, UsedBuffer, Wgsl};
-use crate::codegen::Text;
-use crate::context::Context;
+use super::interface::{Access, Interface, UsedBuffer};
+use super::wgsl::{self, Wgsl};
+use crate::device::Context;
 
-/// The cache starts afresh at this size, which is many times what a large model needs. Steps keep their own.
-const MAX_PIPELINES: usize = 2048;
-
+/// A compiled shader.
 pub(crate) struct Pipeline {
     pub(crate) compiled: wgpu::ComputePipeline,
     pub(crate) layout: wgpu::BindGroupLayout,
@@ -22,14 +18,10 @@ pub(crate) struct Pipeline {
     pub(crate) wgsl: Arc<str>,
 }
 
-/// Threads that want one pipeline wait for one compilation; threads that want different ones do not wait.
-type Compilation = Arc<OnceLock<Result<Arc<Pipeline>>>>;
-
 pub(crate) struct Compiler {
     context: Context,
     capabilities: Capabilities,
     check_built_ins: bool,
-    built_ins: Mutex<HashMap<Text, Compilation>>,
 }
 
 impl Compiler {
@@ -38,31 +30,28 @@ impl Compiler {
         downlevel: wgpu::DownlevelFlags,
         check_built_ins: bool,
     ) -> Self {
-        let capabilities = super::capabilities(context.device.features(), downlevel);
+        let capabilities = wgsl::capabilities(context.device.features(), downlevel);
         Self {
             context: context.clone(),
             capabilities,
             check_built_ins,
-            built_ins: Mutex::default(),
         }
     }
 
-    pub(crate) fn built_in(&self, label: &str, text: &Text) -> Result<Arc<Pipeline>> {
-        let compilation = self.compilation(text);
-        let compile = || {
-            let shader = text.expand()?;
-            let interface = Interface::of(label, &shader, None, self.capabilities)?;
-            self.compile(label, &shader, interface, self.check_built_ins)
-        };
-        compilation.get_or_init(compile).clone()
-    }
-
-    fn compilation(&self, text: &Text) -> Compilation {
-        let mut built_ins = self.built_ins.lock();
-        if built_ins.len() >= MAX_PIPELINES && !built_ins.contains_key(text) {
-            built_ins.clear();
+    /// Compiles a built-in shader. It may use cooperative matrices only if it says so, since that is what
+    /// subjects it to their self-check.
+    pub(crate) fn built_in(
+        &self,
+        label: &str,
+        shader: &Wgsl,
+        uses_matrix_units: bool,
+    ) -> Result<Arc<Pipeline>> {
+        let mut capabilities = self.capabilities;
+        if !uses_matrix_units {
+            capabilities.remove(Capabilities::COOPERATIVE_MATRIX);
         }
-        built_ins.entry(text.clone()).or_default().clone()
+        let interface = Interface::of(label, shader, None, capabilities)?;
+        self.compile(label, shader, interface, self.check_built_ins)
     }
 
     /// A user's shader keeps every runtime check. Cooperative matrices have none, so it cannot use them.
@@ -164,27 +153,5 @@ fn layout_entry(buffer: &UsedBuffer) -> wgpu::BindGroupLayoutEntry {
             min_binding_size: buffer.min_size.try_into().ok(),
         },
         count: None,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::codegen::Source;
-    use crate::{Gpu, GpuOptions};
-
-    #[test]
-    fn the_cache_levels_off_and_still_finds_the_latest() {
-        let gpu = Gpu::open(&GpuOptions::new()).unwrap();
-        for variant in 0..3 * MAX_PIPELINES {
-            let mut source = Source::new(&gpu.capabilities, ("empty", ""));
-            source.constant("VARIANT", variant);
-            let text = source.dispatch(1).unwrap().text;
-            assert!(Arc::ptr_eq(
-                &gpu.compiler.compilation(&text),
-                &gpu.compiler.compilation(&text)
-            ));
-            assert!(gpu.compiler.built_ins.lock().len() <= MAX_PIPELINES);
-        }
     }
 }

@@ -3,7 +3,7 @@
 use kernscope_tensor::{Result, bail, error};
 use wgpu::naga::{self, AddressSpace, StorageAccess, TypeInner};
 
-use super::Wgsl;
+use super::wgsl::Wgsl;
 
 pub(crate) struct Interface {
     pub(crate) entry_point: String,

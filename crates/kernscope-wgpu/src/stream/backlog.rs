@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use kernscope_tensor::Result;
 
-use crate::context::Context;
+use crate::device::Context;
 
 /// A stretch of work ends at this many batches, or at this many bytes in staging memory.
 const MAX_BATCHES: usize = 128;

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use kernscope_tensor::{ErrorKind, Result};
 use smallvec::SmallVec;
 
-use crate::context::Context;
-use crate::pool::Lease;
-use crate::program::Launch;
+use super::launch::Launch;
+use crate::device::Context;
+use crate::memory::Lease;
 
 /// The cache starts afresh at this size, which is many times the steps of a large model.
 const MAX_GROUPS: usize = 16_384;

@@ -6,6 +6,7 @@
 mod backlog;
 mod bind_groups;
 mod copying;
+mod launch;
 mod passes;
 mod readback;
 mod watcher;
@@ -22,10 +23,9 @@ use passes::Passes;
 use readback::Readback;
 use watcher::Watcher;
 
-use crate::context::Context;
-use crate::pool::{Lease, Pool};
-use crate::program::Launch;
-use crate::storage::Storage;
+use crate::device::Context;
+use crate::memory::{Lease, Pool, Storage};
+pub(crate) use launch::Launch;
 
 /// A batch is submitted at this many dispatches, so that the GPU works while the host goes on.
 const MAX_DISPATCHES: usize = 128;
@@ -127,7 +127,7 @@ impl Stream {
 
     pub(crate) fn read(&mut self, storage: &Storage, size: usize) -> Result<Pending<Bytes>> {
         storage
-            .pages
+            .chunks
             .iter()
             .for_each(|page| page.batch.store(self.batch, Ordering::Relaxed));
         self.backlog.stage(size);

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use kernscope_profiler::{PassStamps, Stamp, Time, Timestamps, Timing};
 use kernscope_tensor::{ErrorKind, Result};
 
-use crate::context::Context;
-use crate::program::Launch;
+use super::launch::Launch;
+use crate::device::Context;
 
 pub(super) struct Passes {
     context: Context,

@@ -8,9 +8,8 @@ use parking_lot::Mutex;
 use wgpu::BufferUsages;
 
 use super::copying;
-use crate::context::Context;
-use crate::pool::{Lease, Pool};
-use crate::storage::Storage;
+use crate::device::Context;
+use crate::memory::{Lease, Pool, Storage};
 
 /// Small reads, such as a check after each kernel, share a staging buffer of this size and one mapping.
 const SHARED_SIZE: usize = 16 << 10;

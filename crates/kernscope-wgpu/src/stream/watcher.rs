@@ -4,7 +4,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 
 use kernscope_tensor::Result;
 
-use crate::context::Context;
+use crate::device::Context;
 
 /// The thread starts with the first request, and ends when this is dropped.
 #[derive(Default)]

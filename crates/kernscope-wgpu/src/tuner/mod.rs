@@ -15,16 +15,9 @@ use kernscope_tensor::Result;
 pub use options::{Tuned, Tuning};
 use parking_lot::{Mutex, RwLock};
 
-use crate::Gpu;
-use crate::program::{GpuProgram, LaunchPlan};
-use crate::trial::{self, Trial};
-
-/// One way to run a call.
-pub(crate) struct Candidate {
-    /// What the cache knows it by.
-    pub(crate) name: String,
-    pub(crate) recipe: LaunchPlan,
-}
+use crate::codegen::Candidate;
+use crate::execution::trial::{self, Trial};
+use crate::execution::{Executor, GpuProgram};
 
 pub(crate) struct Tuner {
     options: Tuning,
@@ -53,7 +46,7 @@ impl Tuner {
     /// The fastest candidate that computes what the first does.
     pub(crate) fn choose(
         &self,
-        gpu: &Arc<Gpu>,
+        executor: &Arc<Executor>,
         kernel: &str,
         call: &Call,
         mut candidates: Vec<Candidate>,
@@ -64,12 +57,12 @@ impl Tuner {
             .iter()
             .position(|candidate| Some(&candidate.name) == remembered.as_ref());
         if known.is_some() || candidates.len() == 1 {
-            return GpuProgram::new(gpu, candidates.swap_remove(known.unwrap_or(0)).recipe);
+            return GpuProgram::new(executor, candidates.swap_remove(known.unwrap_or(0)).plan);
         }
-        let (runners, mut rejected) = self.compile(gpu, candidates)?;
+        let (runners, mut rejected) = self.compile(executor, candidates)?;
 
         let mut last_race = self.last_race.write();
-        let trial = Trial::new(gpu, call)?;
+        let trial = Trial::new(executor, call)?;
         let mut runners = keep_correct(&trial, runners, &mut rejected)?;
         let programs: Vec<_> = runners.iter().map(|runner| &runner.program).collect();
         let outcome = race::run(*last_race, programs.len(), |at, runs| {
@@ -99,14 +92,14 @@ impl Tuner {
     /// Only the first candidate has to compile. The others that do not are returned with the reason.
     fn compile(
         &self,
-        gpu: &Arc<Gpu>,
+        executor: &Arc<Executor>,
         candidates: Vec<Candidate>,
     ) -> Result<(Vec<Runner>, Vec<String>)> {
         let _no_race = self.last_race.read();
         let mut runners = Vec::new();
         let mut rejected = Vec::new();
-        for Candidate { name, recipe } in candidates {
-            match GpuProgram::new(gpu, recipe) {
+        for Candidate { name, plan } in candidates {
+            match GpuProgram::new(executor, plan) {
                 Ok(program) => runners.push(Runner { name, program }),
                 Err(error) if runners.is_empty() => return Err(error),
                 Err(error) => rejected.push(format!("{name}: {error}")),

@@ -159,12 +159,13 @@ fn a_wrong_candidate_is_rejected_and_a_cache_that_cannot_be_written_is_reported(
     let [whole, half] = [8, 4].map(|rows| call(Op::Bitcast(DType::I32), &[[rows, 64]]));
     let candidates = [("whole", &whole), ("half", &half)].map(|(name, call)| Candidate {
         name: name.to_owned(),
-        recipe: bitcast(&gpu.capabilities, call).unwrap(),
+        plan: bitcast(gpu.capabilities(), call).unwrap(),
     });
-    gpu.tuner
+    gpu.built_ins
+        .tuner
         .as_ref()
         .unwrap()
-        .choose(&gpu, "bitcast", &whole, candidates.into())
+        .choose(&gpu.executor, "bitcast", &whole, candidates.into())
         .unwrap();
     let line = reports.lock()[0].to_string();
     assert!(

@@ -3,13 +3,12 @@
 use kernscope_tensor::{DType, Result, TensorType, bail, ensure};
 use wgpu::naga::{Scalar, ScalarKind};
 
-use crate::program::{Binding, Slot};
-use crate::shader::{Access, Interface, UsedBuffer};
+use crate::shader::{Access, Binding, CallBuffer, Interface, UsedBuffer};
 
-/// The bindings for a call whose tensors, inputs first, are in the given slots.
+/// The bindings for a call whose tensors, inputs first, are in the given buffers.
 pub(super) fn bind(
     interface: &Interface,
-    tensors: &[(Slot, &TensorType)],
+    tensors: &[(CallBuffer, &TensorType)],
     uniform_bytes: usize,
     max_size: u64,
 ) -> Result<Vec<Binding>> {
@@ -26,12 +25,11 @@ pub(super) fn bind(
             ..
         } = used;
         match tensors.get(*number as usize) {
-            Some(&(slot, ty)) => {
-                let size = check(used, slot, ty, max_size)?;
+            Some(&(buffer, ty)) => {
+                let size = check(used, buffer, ty, max_size)?;
                 bindings.push(Binding {
                     number: *number,
-                    slot,
-                    page: 0,
+                    buffer,
                     size,
                 });
             }
@@ -46,9 +44,9 @@ pub(super) fn bind(
             ),
         }
     }
-    for (number, (slot, ty)) in tensors.iter().enumerate() {
-        let unwritten =
-            matches!(slot, Slot::Output(_)) && bindings.iter().all(|binding| binding.slot != *slot);
+    for (number, (buffer, ty)) in tensors.iter().enumerate() {
+        let unwritten = matches!(buffer, CallBuffer::Output(_))
+            && bindings.iter().all(|binding| binding.buffer != *buffer);
         ensure!(
             !unwritten || ty.bytes() == 0,
             "it never uses binding {number}, which is the output {ty}"
@@ -58,14 +56,14 @@ pub(super) fn bind(
 }
 
 /// Returns the bytes to bind.
-fn check(used: &UsedBuffer, slot: Slot, ty: &TensorType, max_size: u64) -> Result<u64> {
+fn check(used: &UsedBuffer, buffer: CallBuffer, ty: &TensorType, max_size: u64) -> Result<u64> {
     let UsedBuffer {
         declaration,
         min_size,
         ..
     } = used;
-    let (role, access, wanted) = match slot {
-        Slot::Output(_) => ("output", Access::Write, "var<storage, read_write>"),
+    let (role, access, wanted) = match buffer {
+        CallBuffer::Output(_) => ("output", Access::Write, "var<storage, read_write>"),
         _ => ("input", Access::Read, "var<storage, read>"),
     };
     ensure!(

@@ -13,8 +13,8 @@ use kernscope_registry::Kernel;
 use kernscope_tensor::{Result, ensure};
 use wgpu::naga::valid::Capabilities;
 
-use crate::shader::Interface;
-use crate::{Gpu, Wgsl};
+use crate::gpu::Gpu;
+use crate::shader::{Interface, Wgsl};
 
 type Rule = dyn Fn(&KernelCall<'_>) -> Result<Dispatch> + Send + Sync;
 
@@ -147,11 +147,12 @@ impl WgslKernel {
     #[doc(hidden)]
     pub fn compile(&self, gpu: &Arc<Gpu>) -> Result<Arc<dyn Kernel>> {
         let pipeline = self.checked(|| {
-            gpu.compiler
+            gpu.executor
+                .compiler
                 .users(&self.label, &self.shader, self.entry_point.as_deref())
         })?;
         Ok(Arc::new(prepare::Compiled {
-            gpu: gpu.clone(),
+            executor: gpu.executor.clone(),
             kernel: self.clone(),
             pipeline,
         }))

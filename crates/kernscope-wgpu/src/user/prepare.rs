@@ -8,15 +8,16 @@ use kernscope_tensor::{HostTensor, Result, TensorType, bail};
 
 use super::dispatch::{self, Grid};
 use super::{Dispatch, KernelCall, WgslKernel, bindings, settings};
-use crate::Gpu;
-use crate::codegen::Operand;
-use crate::kernels::broadcast;
-use crate::kernels::movement::{copy, fill};
-use crate::program::{GpuProgram, Launch, LaunchPlan, Slot};
-use crate::shader::Pipeline;
+use crate::codegen::{LaunchPlan, Operand};
+use crate::execution::{Executor, GpuProgram};
+use crate::kernels::call::broadcast;
+use crate::kernels::map::copy;
+use crate::kernels::movement::fill;
+use crate::shader::{CallBuffer, Pipeline};
+use crate::stream::Launch;
 
 pub(super) struct Compiled {
-    pub(super) gpu: Arc<Gpu>,
+    pub(super) executor: Arc<Executor>,
     pub(super) kernel: WgslKernel,
     pub(super) pipeline: Arc<Pipeline>,
 }
@@ -38,11 +39,11 @@ impl Kernel for Compiled {
 
 impl Compiled {
     fn program(&self, call: &Call) -> Result<Choice> {
-        let capabilities = &self.gpu.capabilities;
+        let capabilities = &self.executor.capabilities;
         let interface = &self.pipeline.interface;
-        let mut recipe = LaunchPlan::default();
+        let mut plan = LaunchPlan::default();
         let (slots, inputs): (Vec<_>, Vec<_>) =
-            self.arguments(call, &mut recipe)?.into_iter().unzip();
+            self.arguments(call, &mut plan)?.into_iter().unzip();
         let Dispatch { grid, uniform } = self.ask(call, &inputs)?;
         let (counts, per_workgroup) = match grid {
             Grid::Threads(counts) => (counts, interface.workgroup_size),
@@ -56,7 +57,7 @@ impl Compiled {
             limits.max_compute_workgroups_per_dimension,
         )?;
 
-        let outputs = (0..).map(Slot::Output).zip(call.outputs());
+        let outputs = (0..).map(CallBuffer::Output).zip(call.outputs());
         let tensors: Vec<_> = slots
             .into_iter()
             .zip(&inputs)
@@ -66,16 +67,15 @@ impl Compiled {
             interface,
             &tensors,
             uniform.len(),
-            capabilities.page_bytes as u64,
+            capabilities.chunk_bytes as u64,
         )?;
         for (slot, ty) in outputs.filter(|_| self.kernel.zero_outputs) {
-            recipe
-                .shaders
+            plan.shaders
                 .push(fill(capabilities, slot, ty.bytes(), [0, 0])?);
         }
-        let mut program = GpuProgram::new(&self.gpu, recipe)?;
-        program.launches.push(Launch::new(
-            &self.gpu,
+        let mut program = GpuProgram::new(&self.executor, plan)?;
+        program.push(Launch::new(
+            &self.executor.context,
             self.name(),
             self.pipeline.clone(),
             bindings,
@@ -97,30 +97,35 @@ impl Compiled {
         }
     }
 
-    /// Where the shader finds each of its inputs. The recipe gets the launches that put them there.
-    fn arguments(&self, call: &Call, recipe: &mut LaunchPlan) -> Result<Vec<(Slot, TensorType)>> {
+    /// Where the shader finds each of its inputs. The launch plan gets the launches that put them there.
+    fn arguments(
+        &self,
+        call: &Call,
+        plan: &mut LaunchPlan,
+    ) -> Result<Vec<(CallBuffer, TensorType)>> {
         let Op::Map(expr) = call.op() else {
             let inputs = call.inputs().iter().enumerate();
             return inputs
-                .map(|(index, view)| self.dense(index, view, recipe))
+                .map(|(index, view)| self.dense(index, view, plan))
                 .collect();
         };
         let shape = &call.outputs()[0].shape;
         let argument = |arg: &Arg| match *arg {
-            Arg::Input(index) => {
-                self.dense(index, &broadcast(&call.inputs()[index], shape)?, recipe)
-            }
+            Arg::Input(index) => self.dense(index, &broadcast(&call.inputs()[index], shape)?, plan),
             Arg::Constant(value, dtype) => {
-                let slot = Slot::Scratch(recipe.scratch.len());
+                let slot = CallBuffer::Scratch(plan.scratch.len());
                 let ty = TensorType::new(dtype, shape);
                 let count = 8 / dtype.size();
                 let pattern =
                     HostTensor::from_scalars(TensorType::new(dtype, [count]), vec![value; count])?;
                 let pattern = bytemuck::pod_read_unaligned(pattern.bytes());
-                recipe
-                    .shaders
-                    .push(fill(&self.gpu.capabilities, slot, ty.bytes(), pattern)?);
-                recipe.scratch.push(ty.bytes());
+                plan.shaders.push(fill(
+                    &self.executor.capabilities,
+                    slot,
+                    ty.bytes(),
+                    pattern,
+                )?);
+                plan.scratch.push(ty.bytes());
                 Ok((slot, ty))
             }
             Arg::Term(_) => bail!(Invalid, "it cannot replace a fused expression"),
@@ -136,21 +141,21 @@ impl Compiled {
         &self,
         index: usize,
         view: &Input,
-        recipe: &mut LaunchPlan,
-    ) -> Result<(Slot, TensorType)> {
-        let input = Slot::Input(index);
-        let scratch = Slot::Scratch(recipe.scratch.len());
+        plan: &mut LaunchPlan,
+    ) -> Result<(CallBuffer, TensorType)> {
+        let input = CallBuffer::Input(index);
+        let scratch = CallBuffer::Scratch(plan.scratch.len());
         let ty = view.ty();
         if view.layout.is_contiguous() {
             return Ok((input, ty));
         }
         let target = Operand::bits(scratch, &Input::dense(&ty));
-        recipe.shaders.push(copy(
-            &self.gpu.capabilities,
+        plan.shaders.push(copy(
+            &self.executor.capabilities,
             &Operand::bits(input, view),
             &target,
         )?);
-        recipe.scratch.push(ty.bytes());
+        plan.scratch.push(ty.bytes());
         Ok((scratch, ty))
     }
 }

@@ -6,16 +6,15 @@ use kernscope_registry::Call;
 use kernscope_tensor::{DType, Result, bail, error};
 use problem::Problem;
 
-use crate::capabilities::Capabilities;
-use crate::codegen::{Shader, Source, THREADS, wgsl};
-use crate::program::{LaunchPlan, Slot};
+use crate::codegen::{CallBuffer, LaunchPlan, Shader, Source, THREADS, wgsl};
+use crate::device::Capabilities;
 
 /// Up to this many queries would leave a tile almost empty.
 const FEW_QUERIES: usize = 4;
 
 /// How a workgroup is laid over a tile of scores.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Tile {
+pub(crate) struct Tile {
     /// The threads down and across the tile.
     threads: [usize; 2],
     /// The queries that one thread takes, with a quad of keys for each.
@@ -27,7 +26,7 @@ const fn tile(threads: [usize; 2], rows: usize) -> Tile {
 }
 
 /// Fastest first. Larger tiles reuse more, but are no faster: too few of their workgroups fit on a compute unit.
-pub(super) const TILES: &[Tile] = &[tile([16, 8], 2), tile([16, 8], 1), tile([16, 4], 1)];
+pub(crate) const TILES: &[Tile] = &[tile([16, 8], 2), tile([16, 8], 1), tile([16, 4], 1)];
 
 impl Tile {
     fn queries(self) -> usize {
@@ -88,11 +87,11 @@ impl Tile {
     }
 }
 
-pub(super) fn tiled_attention(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn tiled_attention(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     tiled_among(TILES, capabilities, call)
 }
 
-pub(super) fn tiled_among(
+pub(crate) fn tiled_among(
     tiles: &[Tile],
     capabilities: &Capabilities,
     call: &Call,
@@ -135,14 +134,14 @@ pub(super) fn tiled_among(
 }
 
 /// With few workgroups the time is that of the slowest, and the small tiles of the portable kernel win.
-pub(super) fn cooperative_attention(
+pub(crate) fn cooperative_attention(
     capabilities: &Capabilities,
     call: &Call,
 ) -> Result<LaunchPlan> {
     cooperative_from(capabilities.compute_units, capabilities, call)
 }
 
-pub(super) fn cooperative_from(
+pub(crate) fn cooperative_from(
     workgroups: usize,
     capabilities: &Capabilities,
     call: &Call,
@@ -178,6 +177,7 @@ pub(super) fn cooperative_from(
         );
     }
     let mut source = problem.source(wgsl!("cooperative"), true)?;
+    source.use_matrix_units();
     source.label(format_args!(
         "cooperative attention {}x{}",
         tile.queries(),
@@ -188,7 +188,7 @@ pub(super) fn cooperative_from(
 }
 
 /// For a few queries, and for heads that are too deep for any tile.
-pub(super) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let problem = Problem::new(capabilities, call)?;
     let rows = problem.batches.saturating_mul(problem.queries);
     let quads = problem.width.div_ceil(4);
@@ -210,7 +210,7 @@ pub(super) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Res
         source.include(wgsl!("partials"));
         source.size("parts", parts);
         if parts > 1 {
-            source.bind("parts", Slot::Scratch(0), writes, "Partial", scratch);
+            source.bind("parts", CallBuffer::Scratch(0), writes, "Partial", scratch);
         }
         problem.define_finish(&mut source).map(|()| source)
     };

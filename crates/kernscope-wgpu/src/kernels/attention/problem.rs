@@ -4,10 +4,9 @@ use kernscope_graph::{Op, Scoring, View};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Result, Shape};
 
-use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Source, wgsl};
-use crate::kernels::{broadcast, epilogue, wrong_op};
-use crate::program::Slot;
+use crate::codegen::{CallBuffer, Operand, Source, wgsl};
+use crate::device::Capabilities;
+use crate::kernels::call::{broadcast, epilogue, wrong_op};
 
 pub(super) struct Problem<'a> {
     pub(super) capabilities: &'a Capabilities,
@@ -105,24 +104,24 @@ impl<'a> Problem<'a> {
 
     /// Defines `finish(batch, query, column, quad)`.
     pub(super) fn define_finish(&self, source: &mut Source<'_>) -> Result<()> {
-        source.finish(&epilogue(self.call, |slot, view| {
+        source.finish(&epilogue(self.call, |buffer, view| {
             let layout = self
                 .queries_last
                 .apply(&view.layout)?
                 .ok_or_else(|| wrong_op(self.call))?;
-            Ok(self.matrices(slot, &Input::new(view.dtype, layout)))
+            Ok(self.matrices(buffer, &Input::new(view.dtype, layout)))
         })?)
     }
 
     fn input(&self, index: usize, sizes: [usize; 2]) -> Result<Operand> {
         let shape = [&self.batch[..], &sizes].concat().into();
         Ok(self.matrices(
-            Slot::Input(index),
+            CallBuffer::Input(index),
             &broadcast(&self.call.inputs()[index], &shape)?,
         ))
     }
 
-    fn matrices(&self, slot: Slot, view: &Input) -> Operand {
-        Operand::new(slot, view, &[self.batch.rank(), self.batch.rank() + 1])
+    fn matrices(&self, buffer: CallBuffer, view: &Input) -> Operand {
+        Operand::new(buffer, view, &[self.batch.rank(), self.batch.rank() + 1])
     }
 }

@@ -7,19 +7,18 @@ use kernscope_graph::Op;
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Result, TensorType};
 
-use super::movement::fill;
-use super::sort::{RECORD_BYTES, sort};
-use super::{add_scratch, wrong_op};
-use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Source, as_bits, carrier, wgsl};
-use crate::program::{LaunchPlan, Slot};
+use crate::codegen::{CallBuffer, LaunchPlan, Operand, Source, as_bits, carrier, wgsl};
+use crate::device::Capabilities;
+use crate::kernels::call::wrong_op;
+use crate::kernels::movement::fill;
+use crate::kernels::sort::{RECORD_BYTES, sort};
 
 /// The three words that `indices.wgsl` reports.
 const FAULT_BYTES: usize = 12;
 /// The updates that one thread combines ahead of time, if they all go to one entry.
 const BUNDLE: usize = 256;
 
-/// Defines `entry_of` for the indices in input 1, and starts a recipe that reports those out of range.
+/// Defines `entry_of` for the indices in input 1, and starts a launch plan that reports those out of range.
 fn with_indices(
     capabilities: &Capabilities,
     source: &mut Source<'_>,
@@ -29,9 +28,19 @@ fn with_indices(
     source.include(wgsl!("indices"));
     source.load(
         "indices",
-        &Operand::new(Slot::Input(1), &as_bits(indices), &[indices.shape().rank()]),
+        &Operand::new(
+            CallBuffer::Input(1),
+            &as_bits(indices),
+            &[indices.shape().rank()],
+        ),
     );
-    source.bind("faults", Slot::Scratch(0), true, "atomic<u32>", FAULT_BYTES);
+    source.bind(
+        "faults",
+        CallBuffer::Scratch(0),
+        true,
+        "atomic<u32>",
+        FAULT_BYTES,
+    );
     source.flag("WIDE", indices.dtype.size() == 8);
     source.flag("SIGNED", indices.dtype.is_signed());
     source.size("entries", entries);
@@ -44,16 +53,16 @@ fn with_indices(
         }
         _ => Ok(()),
     };
-    let clear = fill(capabilities, Slot::Scratch(0), FAULT_BYTES, [0, 0])?;
+    let clear = fill(capabilities, CallBuffer::Scratch(0), FAULT_BYTES, [0, 0])?;
     Ok(LaunchPlan {
         shaders: vec![clear],
         scratch: vec![FAULT_BYTES],
-        judge: Some(Arc::new(judge)),
+        deferred_error: Some(Arc::new(judge)),
         ..LaunchPlan::default()
     })
 }
 
-pub(super) fn gather(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn gather(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (&Op::Gather { axis }, [x, indices]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
@@ -67,7 +76,7 @@ pub(super) fn gather(capabilities: &Capabilities, call: &Call) -> Result<LaunchP
 
 /// With `part`, a gather into any view of the output, from a part of a table that starts at entry `first` of
 /// `entries`. The picks of other entries are left as they are.
-pub(super) fn pick(
+pub(crate) fn pick(
     capabilities: &Capabilities,
     [x, indices, y]: [&Input; 3],
     axis: usize,
@@ -76,7 +85,7 @@ pub(super) fn pick(
     let mut source = Source::new(capabilities, wgsl!("gather"));
     let held = x.shape()[axis];
     let mut y = Operand::new(
-        Slot::Output(0),
+        CallBuffer::Output(0),
         &as_bits(y),
         &[axis, axis + indices.shape().rank()],
     );
@@ -89,22 +98,21 @@ pub(super) fn pick(
         y = y.with_neighbours();
     }
     let quads = y.extent(2).div_ceil(4);
-    let mut recipe = with_indices(capabilities, &mut source, indices, entries)?;
+    let mut plan = with_indices(capabilities, &mut source, indices, entries)?;
     source.load_quads(
         "x",
-        &Operand::new(Slot::Input(0), &as_bits(x), &[axis, axis + 1]),
+        &Operand::new(CallBuffer::Input(0), &as_bits(x), &[axis, axis + 1]),
     );
     source.store_quads("y", &y);
     source.size("picks", y.extent(1));
     source.size("quads", quads);
-    recipe
-        .shaders
+    plan.shaders
         .push(source.dispatch_threads(y.extent(0) * y.extent(1) * quads)?);
-    Ok(recipe)
+    Ok(plan)
 }
 
 /// A scatter without a reduction, which only moves bits.
-pub(super) fn overwrite(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn overwrite(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (
         &Op::Scatter {
             axis,
@@ -118,18 +126,16 @@ pub(super) fn overwrite(capabilities: &Capabilities, call: &Call) -> Result<Laun
     let rank = indices.shape().rank();
     let claim_bytes = 4 * x.shape()[axis];
     let mut claim = Source::new(capabilities, wgsl!("claim"));
-    let mut recipe = with_indices(capabilities, &mut claim, indices, x.shape()[axis])?;
-    let claims = add_scratch(&mut recipe, claim_bytes);
+    let mut plan = with_indices(capabilities, &mut claim, indices, x.shape()[axis])?;
+    let claims = plan.add_scratch(claim_bytes);
     claim.bind("claims", claims, true, "atomic<u32>", claim_bytes);
-    recipe
-        .shaders
+    plan.shaders
         .push(fill(capabilities, claims, claim_bytes, [0, 0])?);
-    recipe
-        .shaders
+    plan.shaders
         .push(claim.dispatch_threads(indices.shape().elements())?);
 
     let y = Operand::new(
-        Slot::Output(0),
+        CallBuffer::Output(0),
         &as_bits(&Input::dense(&call.outputs()[0])),
         &[axis, axis + 1],
     );
@@ -137,25 +143,28 @@ pub(super) fn overwrite(capabilities: &Capabilities, call: &Call) -> Result<Laun
     let mut source = Source::new(capabilities, wgsl!("overwrite"));
     source.load_quads(
         "x",
-        &Operand::new(Slot::Input(0), &as_bits(x), &[axis, axis + 1]),
+        &Operand::new(CallBuffer::Input(0), &as_bits(x), &[axis, axis + 1]),
     );
     source.load_quads(
         "updates",
-        &Operand::new(Slot::Input(2), &as_bits(updates), &[axis, axis + rank]),
+        &Operand::new(
+            CallBuffer::Input(2),
+            &as_bits(updates),
+            &[axis, axis + rank],
+        ),
     );
     source.bind("claims", claims, false, "u32", claim_bytes);
     source.store_quads("y", &y);
     source.size("entries", y.extent(1));
     source.size("quads", quads);
-    recipe
-        .shaders
+    plan.shaders
         .push(source.dispatch_threads(y.extent(0) * y.extent(1) * quads)?);
-    Ok(recipe)
+    Ok(plan)
 }
 
 /// A scatter with a reduction. Atomics would add floats in a different order on each run, so the updates
 /// are sorted by their entries instead.
-pub(super) fn accumulate(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn accumulate(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (
         &Op::Scatter {
             axis,
@@ -167,15 +176,15 @@ pub(super) fn accumulate(capabilities: &Capabilities, call: &Call) -> Result<Lau
         return Err(wrong_op(call));
     };
     let updates = Operand::new(
-        Slot::Input(2),
+        CallBuffer::Input(2),
         updates,
         &[axis, axis + indices.shape().rank()],
     );
     let [outer, picks, inner] = [0, 1, 2].map(|group| updates.extent(group));
-    let (mut recipe, records) = sort_picks(capabilities, call, axis)?;
+    let (mut plan, records) = sort_picks(capabilities, call, axis)?;
     let bundles = TensorType::new(carrier(x.dtype), [outer, picks / BUNDLE, inner]);
     let totals = Operand::new(
-        add_scratch(&mut recipe, bundles.bytes()),
+        plan.add_scratch(bundles.bytes()),
         &Input::dense(&bundles),
         &[1, 2],
     );
@@ -192,36 +201,45 @@ pub(super) fn accumulate(capabilities: &Capabilities, call: &Call) -> Result<Lau
         let mut source = start(wgsl!("bundles"))?;
         source.store("totals", &totals);
         source.size("bundles", picks / BUNDLE);
-        recipe
-            .shaders
+        plan.shaders
             .push(source.dispatch_threads(bundles.shape.elements())?);
     }
     let mut source = start(wgsl!("accumulate"))?;
-    source.load("x", &Operand::new(Slot::Input(0), x, &[axis, axis + 1]));
+    source.load(
+        "x",
+        &Operand::new(CallBuffer::Input(0), x, &[axis, axis + 1]),
+    );
     source.load("totals", &totals);
     source.store(
         "y",
-        &Operand::new(Slot::Output(0), &Input::dense(&call.outputs()[0]), &[]),
+        &Operand::new(
+            CallBuffer::Output(0),
+            &Input::dense(&call.outputs()[0]),
+            &[],
+        ),
     );
     source.size("entries", x.shape()[axis]);
     source.size("picks", picks);
     source.iterations(2 * BUNDLE + picks / BUNDLE);
-    recipe
-        .shaders
+    plan.shaders
         .push(source.dispatch_threads(x.shape().elements())?);
-    Ok(recipe)
+    Ok(plan)
 }
 
-/// Starts a recipe that leaves a record for each pick in a slot, in the order of the entries that they name.
-fn sort_picks(capabilities: &Capabilities, call: &Call, axis: usize) -> Result<(LaunchPlan, Slot)> {
+/// Starts a launch plan that leaves a record for each pick in a buffer, in the order of the entries that they name.
+fn sort_picks(
+    capabilities: &Capabilities,
+    call: &Call,
+    axis: usize,
+) -> Result<(LaunchPlan, CallBuffer)> {
     let entries = call.inputs()[0].shape()[axis];
     let indices = &call.inputs()[1];
     let mut source = Source::new(capabilities, wgsl!("destinations"));
     let picks = indices.shape().elements();
-    let mut recipe = with_indices(capabilities, &mut source, indices, entries)?;
-    let records = add_scratch(&mut recipe, picks * RECORD_BYTES);
+    let mut plan = with_indices(capabilities, &mut source, indices, entries)?;
+    let records = plan.add_scratch(picks * RECORD_BYTES);
     source.bind("records", records, true, "vec4u", picks * RECORD_BYTES);
-    recipe.shaders.push(source.dispatch_threads(picks)?);
-    let sorted = sort(capabilities, &mut recipe, records, picks, picks)?;
-    Ok((recipe, sorted))
+    plan.shaders.push(source.dispatch_threads(picks)?);
+    let sorted = sort(capabilities, &mut plan, records, picks, picks)?;
+    Ok((plan, sorted))
 }

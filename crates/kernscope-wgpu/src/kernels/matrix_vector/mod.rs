@@ -7,11 +7,10 @@ use kernscope_graph::Op;
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Result, bail};
 
-use super::product::quantised;
-use super::{broadcast, epilogue, wrong_op};
-use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Shader, Source, THREADS, carrier, wgsl};
-use crate::program::{LaunchPlan, Slot};
+use crate::codegen::{CallBuffer, LaunchPlan, Operand, Shader, Source, THREADS, carrier, wgsl};
+use crate::device::Capabilities;
+use crate::kernels::call::{broadcast, epilogue, wrong_op};
+use crate::kernels::matmul::quantised;
 
 /// Up to this many rows, a tile would be mostly empty.
 const FEW_ROWS: usize = 8;
@@ -32,7 +31,7 @@ struct Weights {
     team: [usize; 2],
 }
 
-pub(super) fn matrix_vector(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn matrix_vector(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let load = |source: &mut Source<'_>, left: &Operand| {
         source.load_quads("a", left);
         Ok(())
@@ -41,7 +40,7 @@ pub(super) fn matrix_vector(capabilities: &Capabilities, call: &Call) -> Result<
 }
 
 /// A product of one row, which each workgroup first computes for itself.
-pub(super) fn chained(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn chained(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let Op::Chain { ops, inputs: count } = call.op() else {
         return Err(wrong_op(call));
     };
@@ -60,7 +59,7 @@ pub(super) fn chained(capabilities: &Capabilities, call: &Call) -> Result<Launch
         row::define(source, &first, left, own)
     })?;
     for binding in &mut shader.bindings {
-        if let Slot::Input(at) = &mut binding.slot {
+        if let CallBuffer::Input(at) = &mut binding.buffer {
             *at = at.checked_sub(own).unwrap_or(*at + count - 1);
         }
     }
@@ -85,7 +84,11 @@ fn product(
     let cuts = [if is_shared { 0 } else { last - 1 }, last];
     let k = a.shape()[a.shape().rank() - 1];
     let n = result[last];
-    let left = Operand::new(Slot::Input(0), &broadcast(a, &result.with(last, k))?, &cuts);
+    let left = Operand::new(
+        CallBuffer::Input(0),
+        &broadcast(a, &result.with(last, k))?,
+        &cuts,
+    );
     let [batches, m] = [0, 1].map(|group| left.extent(group));
     if m > FEW_ROWS || k == 0 || carrier(a.dtype) != DType::F32 {
         bail!(
@@ -130,8 +133,8 @@ fn product(
     source.iterations(steps / team);
     source.variable("COMPUTES_ROW", computes_row);
     define_left(&mut source, &left)?;
-    source.finish(&epilogue(call, |slot, view| {
-        Ok(Operand::new(slot, view, &cuts))
+    source.finish(&epilogue(call, |buffer, view| {
+        Ok(Operand::new(buffer, view, &cuts))
     })?)?;
     source.dispatch(quads.div_ceil(THREADS / team))
 }
@@ -144,7 +147,7 @@ fn unrolled(steps: usize, most: usize) -> usize {
 fn plain(source: &mut Source<'_>, b: &Input) -> Result<Weights> {
     let terms = b.shape().rank() - 2;
     let per_sector = SECTOR_BYTES / (4 * b.dtype.size());
-    let by_row = Operand::new(Slot::Input(1), b, &[terms, terms + 1]);
+    let by_row = Operand::new(CallBuffer::Input(1), b, &[terms, terms + 1]);
     let by_column = by_row.is_dense_along(1);
     source.include(wgsl!("plain"));
     if by_column {
@@ -152,7 +155,7 @@ fn plain(source: &mut Source<'_>, b: &Input) -> Result<Weights> {
         let transposed = Input::new(b.dtype, b.layout.permute(&order)?);
         source.load_quads(
             "b",
-            &Operand::new(Slot::Input(1), &transposed, &[terms, terms + 1]),
+            &Operand::new(CallBuffer::Input(1), &transposed, &[terms, terms + 1]),
         );
     } else {
         source.load_quads("b", &by_row);
@@ -177,7 +180,10 @@ fn packed(source: &mut Source<'_>, call: &Call, bits: usize) -> Result<Weights> 
     }
     source.include(wgsl!("packed"));
     quantised::define(source, call)?;
-    source.load_quads("weights", &Operand::new(Slot::Input(1), weights, &[1]));
+    source.load_quads(
+        "weights",
+        &Operand::new(CallBuffer::Input(1), weights, &[1]),
+    );
     Ok(Weights {
         step: 32 / bits,
         by_column: true,

@@ -4,9 +4,8 @@ use kernscope_graph::{Expr, Op};
 use kernscope_registry::Call;
 use kernscope_tensor::{DType, Result, Scalar, bail};
 
-use crate::codegen::{Operand, Source, THREADS, wgsl};
-use crate::kernels::{broadcast, wrong_op};
-use crate::program::Slot;
+use crate::codegen::{CallBuffer, Operand, Source, THREADS, wgsl};
+use crate::kernels::call::{broadcast, wrong_op};
 
 /// The quads of the row that a thread may compute. More would not fit WebGPU's least workgroup memory.
 const MAX_SHARES: usize = 2;
@@ -40,7 +39,7 @@ pub(super) fn define(
     }
     for (at, input) in call.inputs().iter().enumerate() {
         let operand = Operand::new(
-            Slot::Input(first_slot + at),
+            CallBuffer::Input(first_slot + at),
             &broadcast(input, &result.shape)?,
             &[],
         );

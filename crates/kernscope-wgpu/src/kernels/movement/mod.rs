@@ -4,34 +4,26 @@ use kernscope_graph::Op;
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Layout, Result, Shape, bail};
 
-use super::{map, wrong_op};
-use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Shader, Source, as_bits, wgsl};
-use crate::program::{LaunchPlan, Slot};
-
-/// Both operands have one coordinate.
-pub(crate) fn copy(capabilities: &Capabilities, from: &Operand, to: &Operand) -> Result<Shader> {
-    let mut source = Source::new(capabilities, map::SHADER);
-    source.label("copy");
-    source.load_quads("x", from);
-    map::stream(source, capabilities, to)
-}
+use crate::codegen::{CallBuffer, LaunchPlan, Operand, Shader, Source, as_bits, wgsl};
+use crate::device::Capabilities;
+use crate::kernels::call::wrong_op;
+use crate::kernels::map::copy;
 
 pub(crate) fn fill(
     capabilities: &Capabilities,
-    slot: Slot,
+    buffer: CallBuffer,
     bytes: usize,
     [even, odd]: [u32; 2],
 ) -> Result<Shader> {
     let mut source = Source::new(capabilities, wgsl!("fill"));
-    source.bind("y", slot, true, "vec4u", bytes);
+    source.bind("y", buffer, true, "vec4u", bytes);
     source.word("even", even);
     source.word("odd", odd);
     source.dispatch_threads(bytes.div_ceil(16))
 }
 
 /// A copy whose source is dense along another axis than the last.
-pub(super) fn transpose(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn transpose(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     /// The rows and the columns of a workgroup's tile.
     const TILE: usize = 64;
     let x = as_bits(&call.inputs()[0]);
@@ -43,12 +35,12 @@ pub(super) fn transpose(capabilities: &Capabilities, call: &Call) -> Result<Laun
         bail!(Unsupported, "it takes a copy that swaps two long axes");
     };
     let from = Operand::new(
-        Slot::Input(0),
+        CallBuffer::Input(0),
         &Input::new(x.dtype, merged.move_to_end(&[axis])?),
         &[axis, shape.rank() - 1],
     );
     let to = Operand::new(
-        Slot::Output(0),
+        CallBuffer::Output(0),
         &Input::new(x.dtype, Layout::contiguous(&shape)),
         &[axis, axis + 1],
     );
@@ -69,7 +61,7 @@ pub(super) fn transpose(capabilities: &Capabilities, call: &Call) -> Result<Laun
 }
 
 /// One dispatch for all inputs.
-pub(super) fn concat_few(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn concat_few(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     const MAX_PARTS: usize = 4;
     let &Op::Concat { axis } = call.op() else {
         return Err(wrong_op(call));
@@ -80,7 +72,7 @@ pub(super) fn concat_few(capabilities: &Capabilities, call: &Call) -> Result<Lau
         .enumerate()
         .filter(|(_, input)| input.shape()[axis] > 0);
     let parts: Vec<_> = inputs
-        .map(|(index, input)| Operand::new(Slot::Input(index), &as_bits(input), &[axis]))
+        .map(|(index, input)| Operand::new(CallBuffer::Input(index), &as_bits(input), &[axis]))
         .collect();
     if parts.len() > MAX_PARTS {
         bail!(Unsupported, "it takes up to {MAX_PARTS} inputs");
@@ -98,7 +90,7 @@ pub(super) fn concat_few(capabilities: &Capabilities, call: &Call) -> Result<Lau
         source.size(format_args!("start{index}"), length);
         length += part.extent(1);
     }
-    let y = Operand::bits(Slot::Output(0), &Input::dense(&call.outputs()[0]));
+    let y = Operand::bits(CallBuffer::Output(0), &Input::dense(&call.outputs()[0]));
     source.store_quads("y", &y);
     source.variable("PARTS", parts.len());
     source.variable("WHOLE_QUADS", whole_quads);
@@ -108,13 +100,13 @@ pub(super) fn concat_few(capabilities: &Capabilities, call: &Call) -> Result<Lau
 }
 
 /// A dispatch for each input, so that there may be more inputs than the device has bindings.
-pub(super) fn concat(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn concat(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let &Op::Concat { axis } = call.op() else {
         return Err(wrong_op(call));
     };
     let whole = Layout::contiguous(&call.outputs()[0].shape);
     let mut start = 0;
-    let mut recipe = LaunchPlan::default();
+    let mut plan = LaunchPlan::default();
     for (index, input) in call
         .inputs()
         .iter()
@@ -125,22 +117,22 @@ pub(super) fn concat(capabilities: &Capabilities, call: &Call) -> Result<LaunchP
             input.dtype,
             whole.slice(axis, start, input.shape()[axis], 1)?,
         );
-        let target = Operand::bits(Slot::Output(0), &part).with_neighbours();
-        recipe.shaders.push(copy(
+        let target = Operand::bits(CallBuffer::Output(0), &part).with_neighbours();
+        plan.shaders.push(copy(
             capabilities,
-            &Operand::bits(Slot::Input(index), input),
+            &Operand::bits(CallBuffer::Input(index), input),
             &target,
         )?);
         start += input.shape()[axis];
     }
-    Ok(recipe)
+    Ok(plan)
 }
 
 pub(crate) fn bitcast(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let target = Operand::bits(Slot::Output(0), &Input::dense(&call.outputs()[0]));
+    let target = Operand::bits(CallBuffer::Output(0), &Input::dense(&call.outputs()[0]));
     Ok(copy(
         capabilities,
-        &Operand::bits(Slot::Input(0), &call.inputs()[0]),
+        &Operand::bits(CallBuffer::Input(0), &call.inputs()[0]),
         &target,
     )?
     .into())

@@ -5,12 +5,13 @@ mod reduce;
 use kernscope_graph::{Function, Op};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Result};
-pub(super) use reduce::{reduce, reduce_columns};
+pub(crate) use reduce::{reduce, reduce_columns};
 
-use super::{broadcast, epilogue, wrong_op};
-use crate::capabilities::Capabilities;
-use crate::codegen::{Epilogue, Operand, Shader, Source, THREADS, carrier, wgsl};
-use crate::program::{LaunchPlan, Slot};
+use crate::codegen::{
+    CallBuffer, Epilogue, LaunchPlan, Operand, Shader, Source, THREADS, carrier, wgsl,
+};
+use crate::device::Capabilities;
+use crate::kernels::call::{broadcast, epilogue, wrong_op};
 
 /// A team is large enough that each member has about this many bytes of a row, up to a whole workgroup.
 const BYTES_PER_MEMBER: usize = 64;
@@ -20,17 +21,17 @@ const HELD_PER_MEMBER: usize = 4;
 const MAX_HELD: usize = 8;
 
 /// The view with `axes` as the second coordinate, and the others as the first.
-pub(super) fn as_rows(slot: Slot, view: &Input, axes: &[usize]) -> Result<Operand> {
+pub(crate) fn as_rows(buffer: CallBuffer, view: &Input, axes: &[usize]) -> Result<Operand> {
     let moved = Input::new(view.dtype, view.layout.move_to_end(axes)?);
     Ok(Operand::new(
-        slot,
+        buffer,
         &moved,
         &[view.shape().rank() - axes.len()],
     ))
 }
 
 /// How a kernel's threads are divided among rows.
-pub(super) struct Teams {
+pub(crate) struct Teams {
     pub(super) rows: usize,
     /// The elements that each team goes through.
     pub(super) length: usize,
@@ -117,23 +118,27 @@ fn has_dense_rows(x: &Operand) -> bool {
     !x.is_dense_along(0) || x.extent(0) < 32
 }
 
-pub(super) fn softmax(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn softmax(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let &Op::Softmax { axis } = call.op() else {
         return Err(wrong_op(call));
     };
-    let x = as_rows(Slot::Input(0), &call.inputs()[0], &[axis])?;
+    let x = as_rows(CallBuffer::Input(0), &call.inputs()[0], &[axis])?;
     let mut source = Source::new(capabilities, wgsl!("softmax"));
     source.computes_in_f32(call.inputs()[0].dtype);
     source.load_quads("x", &x);
     source.store_quads(
         "y",
-        &as_rows(Slot::Output(0), &Input::dense(&call.outputs()[0]), &[axis])?,
+        &as_rows(
+            CallBuffer::Output(0),
+            &Input::dense(&call.outputs()[0]),
+            &[axis],
+        )?,
     );
     let teams = Teams::whole_rows(&x, 3, &["max", "add_f32"], capabilities.shuffle_width);
     Ok(teams.dispatch_holding(source, &x)?.into())
 }
 
-pub(super) fn norm(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn norm(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let &Op::Norm {
         axis,
         centered,
@@ -144,11 +149,11 @@ pub(super) fn norm(capabilities: &Capabilities, call: &Call) -> Result<LaunchPla
     else {
         return Err(wrong_op(call));
     };
-    let index = |slot, view: &Input| Ok(Operand::new(slot, view, &[axis]));
+    let index = |buffer, view: &Input| Ok(Operand::new(buffer, view, &[axis]));
     let own = call.op().split_inputs(call.inputs()).0;
     let operand = |(at, input)| {
         index(
-            Slot::Input(at),
+            CallBuffer::Input(at),
             &broadcast(input, &call.outputs()[0].shape)?,
         )
     };
@@ -174,16 +179,16 @@ pub(super) fn norm(capabilities: &Capabilities, call: &Call) -> Result<LaunchPla
     Ok(teams.dispatch_holding(source, &operands[0])?.into())
 }
 
-pub(super) fn arg_reduce(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn arg_reduce(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (&Op::ArgReduce { axis, greatest }, [input]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
-    let x = as_rows(Slot::Input(0), input, &[axis])?;
+    let x = as_rows(CallBuffer::Input(0), input, &[axis])?;
     let mut source = Source::new(capabilities, wgsl!("arg_reduce"));
     source.load("x", &x);
     source.bind(
         "y",
-        Slot::Output(0),
+        CallBuffer::Output(0),
         true,
         "vec2u",
         call.outputs()[0].bytes(),

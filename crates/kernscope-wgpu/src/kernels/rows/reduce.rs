@@ -5,10 +5,9 @@ use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Layout, Result, Scalar, TensorType, bail};
 
 use super::{Teams, as_rows};
-use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Shader, Source, carrier, wgsl};
-use crate::kernels::wrong_op;
-use crate::program::{LaunchPlan, Slot};
+use crate::codegen::{CallBuffer, LaunchPlan, Operand, Shader, Source, carrier, wgsl};
+use crate::device::Capabilities;
+use crate::kernels::call::wrong_op;
 
 /// A long row is cut into parts of this length, so that a few rows still fill the device.
 const PART_LENGTH: usize = 16_384;
@@ -26,7 +25,7 @@ struct Stages<'a> {
     x: Operand,
 }
 
-pub(in crate::kernels) fn reduce(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn reduce(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let stages = Stages::new(capabilities, call)?;
     let rows = stages.x.extent(0);
     let length = stages.x.extent(1);
@@ -34,7 +33,7 @@ pub(in crate::kernels) fn reduce(capabilities: &Capabilities, call: &Call) -> Re
         return Ok(stages.last(&stages.x)?.into());
     }
     let parts = TensorType::new(carrier(stages.dtype), [rows, length.div_ceil(PART_LENGTH)]);
-    let partial = Operand::new(Slot::Scratch(0), &Input::dense(&parts), &[1]);
+    let partial = Operand::new(CallBuffer::Scratch(0), &Input::dense(&parts), &[1]);
     let shaders = vec![
         stages.along_rows(&stages.x, &partial, PART_LENGTH, &Expr::IDENTITY)?,
         stages.last(&partial)?,
@@ -47,10 +46,7 @@ pub(in crate::kernels) fn reduce(capabilities: &Capabilities, call: &Call) -> Re
 }
 
 /// For a reduction in which neighbours in memory belong to different results.
-pub(in crate::kernels) fn reduce_columns(
-    capabilities: &Capabilities,
-    call: &Call,
-) -> Result<LaunchPlan> {
+pub(crate) fn reduce_columns(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (Op::Reduce { axes, .. }, [input]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
@@ -74,15 +70,18 @@ pub(in crate::kernels) fn reduce_columns(
         .filter(|axis| !axes.contains(axis))
         .collect();
 
-    let mut source = stages.source(wgsl!("columns"), &as_rows(Slot::Input(0), input, &kept)?)?;
-    source.store_quads("y", &Operand::new(Slot::Scratch(0), &partial, &[1]));
+    let mut source = stages.source(
+        wgsl!("columns"),
+        &as_rows(CallBuffer::Input(0), input, &kept)?,
+    )?;
+    source.store_quads("y", &Operand::new(CallBuffer::Scratch(0), &partial, &[1]));
     source.constant("BURST", BURST);
     source.size("quads", quads);
     source.size("length", length);
     source.size("part_length", COLUMN_PART_LENGTH);
     let shaders = vec![
         source.dispatch_threads(parts * quads)?,
-        stages.last(&as_rows(Slot::Scratch(0), &partial, &[0])?)?,
+        stages.last(&as_rows(CallBuffer::Scratch(0), &partial, &[0])?)?,
     ];
     Ok(LaunchPlan {
         shaders,
@@ -108,7 +107,7 @@ impl<'a> Stages<'a> {
             capabilities,
             reduction,
             dtype: input.dtype,
-            x: as_rows(Slot::Input(0), input, axes)?,
+            x: as_rows(CallBuffer::Input(0), input, axes)?,
         })
     }
 
@@ -131,7 +130,7 @@ impl<'a> Stages<'a> {
         let y = Input::dense(&TensorType::new(self.dtype, [x.extent(0), 1]));
         self.along_rows(
             x,
-            &Operand::new(Slot::Output(0), &y, &[1]),
+            &Operand::new(CallBuffer::Output(0), &y, &[1]),
             x.extent(1),
             &conclusion,
         )

@@ -4,26 +4,25 @@ use kernscope_graph::Op;
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Layout, Result, Scalar};
 
-use super::movement::copy;
-use super::{add_scratch, wrong_op};
-use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Source, as_bits, wgsl};
-use crate::program::{LaunchPlan, Slot};
+use crate::codegen::{CallBuffer, LaunchPlan, Operand, Source, as_bits, wgsl};
+use crate::device::Capabilities;
+use crate::kernels::call::wrong_op;
+use crate::kernels::map::copy;
 
-pub(super) const RECORD_BYTES: usize = 16;
+pub(crate) const RECORD_BYTES: usize = 16;
 /// The runs that one pass merges. More would take fewer passes, but more searches in all.
 const WAYS: usize = 8;
 
-pub(super) fn arg_sort(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn arg_sort(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (&Op::ArgSort { axis, descending }, [x]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
     let rank = x.shape().rank();
     let count = x.shape().elements();
     let length = x.shape()[axis];
-    let mut recipe = LaunchPlan::default();
+    let mut plan = LaunchPlan::default();
     let bits = 8 * x.dtype.size();
-    let records = add_scratch(&mut recipe, count * RECORD_BYTES);
+    let records = plan.add_scratch(count * RECORD_BYTES);
     let axis_last = |view: &Input| {
         view.layout
             .move_to_end(&[axis])
@@ -33,7 +32,11 @@ pub(super) fn arg_sort(capabilities: &Capabilities, call: &Call) -> Result<Launc
     let mut source = Source::new(capabilities, wgsl!("keys"));
     source.load(
         "x",
-        &Operand::new(Slot::Input(0), &as_bits(&axis_last(x)?), &[rank - 1, rank]),
+        &Operand::new(
+            CallBuffer::Input(0),
+            &as_bits(&axis_last(x)?),
+            &[rank - 1, rank],
+        ),
     );
     source.bind("records", records, true, "vec4u", count * RECORD_BYTES);
     source.constant("BITS", bits);
@@ -45,35 +48,35 @@ pub(super) fn arg_sort(capabilities: &Capabilities, call: &Call) -> Result<Launc
         (Scalar::Float(f64::INFINITY).to_bits(x.dtype) << (64 - bits) >> 32) as u32,
     );
     source.size("length", length);
-    recipe.shaders.push(source.dispatch_threads(count)?);
+    plan.shaders.push(source.dispatch_threads(count)?);
 
-    let sorted = sort(capabilities, &mut recipe, records, count, length)?;
+    let sorted = sort(capabilities, &mut plan, records, count, length)?;
     let positions = Input::new(
         DType::U32,
         Layout::contiguous([count, 4]).slice(1, 2, 2, 1)?,
     );
     let y = Operand::bits(
-        Slot::Output(0),
+        CallBuffer::Output(0),
         &axis_last(&Input::dense(&call.outputs()[0]))?,
     );
-    recipe.shaders.push(copy(
+    plan.shaders.push(copy(
         capabilities,
         &Operand::new(sorted, &positions, &[]),
         &y,
     )?);
-    Ok(recipe)
+    Ok(plan)
 }
 
 /// Adds the passes that sort each `length` of `count` records, and returns where they end up.
-pub(super) fn sort(
+pub(crate) fn sort(
     capabilities: &Capabilities,
-    recipe: &mut LaunchPlan,
-    records: Slot,
+    plan: &mut LaunchPlan,
+    records: CallBuffer,
     count: usize,
     length: usize,
-) -> Result<Slot> {
+) -> Result<CallBuffer> {
     let mut runs = records;
-    let mut merged = add_scratch(recipe, count * RECORD_BYTES);
+    let mut merged = plan.add_scratch(count * RECORD_BYTES);
     let mut run_length = 1;
     while run_length < length {
         let mut source = Source::new(capabilities, wgsl!("merge"));
@@ -82,7 +85,7 @@ pub(super) fn sort(
         source.size("length", length);
         source.size("run_length", run_length);
         source.size("merged_length", length.min(run_length * WAYS));
-        recipe.shaders.push(source.dispatch_threads(count)?);
+        plan.shaders.push(source.dispatch_threads(count)?);
         (runs, merged, run_length) = (merged, runs, run_length * WAYS);
     }
     Ok(runs)

@@ -6,13 +6,12 @@ use kernscope_graph::{Function, Op, Pooling, Reduction, Slide};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Result, bail};
 
-use super::{epilogue, wrong_op};
-use crate::capabilities::Capabilities;
-use crate::codegen::{Operand, Source, THREADS, carrier, wgsl};
-use crate::program::{LaunchPlan, Slot};
+use crate::codegen::{CallBuffer, LaunchPlan, Operand, Source, THREADS, carrier, wgsl};
+use crate::device::Capabilities;
+use crate::kernels::call::{epilogue, wrong_op};
 
 /// The sizes of the spatial axes of a call's result.
-pub(super) fn result_lengths(call: &Call) -> &[usize] {
+pub(crate) fn result_lengths(call: &Call) -> &[usize] {
     let shape = &call.outputs()[0].shape;
     if call.op().has_channels_last() {
         &shape[1..shape.rank() - 1]
@@ -23,7 +22,7 @@ pub(super) fn result_lengths(call: &Call) -> &[usize] {
 
 /// Defines `find_window`, `locate` and `params.taps` for the leading spatial axes of a call on
 /// `[batch, channels, ...]`, and returns the number of taps.
-pub(super) fn window(source: &mut Source<'_>, call: &Call, slides: &[Slide]) -> usize {
+pub(crate) fn window(source: &mut Source<'_>, call: &Call, slides: &[Slide]) -> usize {
     let lengths = &call.inputs()[0].shape()[2..];
     let positions = result_lengths(call);
     source.include(wgsl!("window"));
@@ -56,7 +55,7 @@ pub(super) fn window(source: &mut Source<'_>, call: &Call, slides: &[Slide]) -> 
     taps
 }
 
-pub(super) fn pool(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn pool(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (
         Op::Pool {
             pooling,
@@ -82,8 +81,8 @@ pub(super) fn pool(capabilities: &Capabilities, call: &Call) -> Result<LaunchPla
     } else {
         (x.clone(), [2, rank])
     };
-    let y = Operand::new(Slot::Output(0), &Input::dense(output), &cuts[1..]);
-    source.load_quads("x", &Operand::new(Slot::Input(0), &x, &cuts));
+    let y = Operand::new(CallBuffer::Output(0), &Input::dense(output), &cuts[1..]);
+    source.load_quads("x", &Operand::new(CallBuffer::Input(0), &x, &cuts));
     source.store_quads("y", &y);
     source.size("quads", y.extent(1).div_ceil(4));
     source.monoid(
@@ -105,7 +104,7 @@ pub(super) fn pool(capabilities: &Capabilities, call: &Call) -> Result<LaunchPla
 }
 
 /// For a convolution in which each channel has one filter of its own.
-pub(super) fn depthwise(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn depthwise(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     /// The taps along the last axis are unrolled.
     const WIDEST: usize = 64;
     let (Op::Conv { slides, .. }, [x, filter, ..]) = (call.op(), call.inputs()) else {
@@ -166,18 +165,25 @@ pub(super) fn depthwise(capabilities: &Capabilities, call: &Call) -> Result<Laun
     }
     source.load_quads(
         "x",
-        &Operand::new(Slot::Input(0), &moved_channels(x)?, &[1, last - 1, last]),
+        &Operand::new(
+            CallBuffer::Input(0),
+            &moved_channels(x)?,
+            &[1, last - 1, last],
+        ),
     );
     let by_tap = Input::new(filter.dtype, filter.layout.move_to_end(&[0])?);
-    source.load_quads("weights", &Operand::new(Slot::Input(1), &by_tap, &[last]));
-    source.finish(&epilogue(call, |slot, view| {
-        Ok(Operand::new(slot, view, &[last - 1, last]))
+    source.load_quads(
+        "weights",
+        &Operand::new(CallBuffer::Input(1), &by_tap, &[last]),
+    );
+    source.finish(&epilogue(call, |buffer, view| {
+        Ok(Operand::new(buffer, view, &[last - 1, last]))
     })?)?;
     Ok(source.dispatch_threads(lines * runs * quads)?.into())
 }
 
 /// A thread that takes several positions loads each weight once for all, but the device must still be full.
-pub(super) fn rows_of_a_thread(capabilities: &Capabilities, quads_of_results: usize) -> usize {
+pub(crate) fn rows_of_a_thread(capabilities: &Capabilities, quads_of_results: usize) -> usize {
     if quads_of_results >= 4 * THREADS * capabilities.compute_units {
         4
     } else {
@@ -197,7 +203,7 @@ fn moved_channels(x: &Input) -> Result<Input> {
     Ok(Input::new(x.dtype, x.layout.move_to_end(&[1])?))
 }
 
-pub(super) fn arg_pool(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+pub(crate) fn arg_pool(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (Op::Pool { slides, .. }, [x]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
@@ -205,8 +211,8 @@ pub(super) fn arg_pool(capabilities: &Capabilities, call: &Call) -> Result<Launc
     let output = &call.outputs()[0];
     let taps = window(&mut source, call, slides);
     source.iterations(taps);
-    source.load("x", &Operand::new(Slot::Input(0), x, &[2]));
-    source.bind("y", Slot::Output(0), true, "vec2u", output.bytes());
+    source.load("x", &Operand::new(CallBuffer::Input(0), x, &[2]));
+    source.bind("y", CallBuffer::Output(0), true, "vec2u", output.bytes());
     source.alias("Element", carrier(x.dtype));
     source.binary("beats", Function::Greater, x.dtype)?;
     source.binary("differs", Function::NotEqual, x.dtype)?;

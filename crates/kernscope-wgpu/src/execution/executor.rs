@@ -1,0 +1,116 @@
+//! Joins a device to its memory, its stream of work and its pipelines.
+
+use std::sync::Arc;
+
+use kernscope_registry::{Backend, Buffer, Memory, Pending};
+use kernscope_tensor::{Bytes, ErrorKind, Result};
+use parking_lot::Mutex;
+use wgpu::BufferUsages;
+
+use super::pipelines::PipelineCache;
+use crate::codegen::Shader;
+use crate::device::{Capabilities, Context, DeviceOptions, OpenDevice};
+use crate::memory::{Pool, Storage};
+use crate::shader::{Compiler, Pipeline};
+use crate::stream::Stream;
+
+/// All that it takes to run shaders on one device. It knows no kernel.
+pub(crate) struct Executor {
+    pub(crate) context: Context,
+    pub(crate) capabilities: Capabilities,
+    pub(crate) compiler: Compiler,
+    pub(crate) stream: Mutex<Stream>,
+    pipelines: PipelineCache,
+    pool: Arc<Pool>,
+    memory: Arc<Mutex<Memory>>,
+}
+
+impl Executor {
+    pub(crate) fn new(device: OpenDevice, options: &DeviceOptions) -> Self {
+        let context = device.context;
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        let pool = Pool::new(&context, "kernscope tensor", usage, options.memory_limit);
+        Self {
+            capabilities: device.capabilities,
+            compiler: Compiler::new(&context, device.downlevel, options.runtime_checks),
+            stream: Mutex::new(Stream::new(&context, &pool)),
+            pipelines: PipelineCache::default(),
+            context,
+            pool,
+            memory: Arc::default(),
+        }
+    }
+
+    /// The pipeline of a built-in shader, which is compiled on first use.
+    pub(super) fn pipeline(&self, shader: &Shader) -> Result<Arc<Pipeline>> {
+        self.pipelines.get_or_compile(&self.compiler, shader)
+    }
+
+    /// A buffer of each size.
+    pub(crate) fn allocate_each(&self, sizes: &[usize]) -> Result<Vec<Buffer>> {
+        sizes.iter().map(|&size| self.allocate(size)).collect()
+    }
+
+    fn lease(&self, size: usize, not_in_batch: Option<u64>) -> Result<Buffer> {
+        let chunk = |size| self.making_room(|| self.pool.lease(size, not_in_batch));
+        Storage::new(size, self.capabilities.chunk_bytes, &self.memory, chunk).map(Buffer::new)
+    }
+
+    /// If memory is short, this frees all that is idle and tries once more.
+    fn making_room<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
+        match allocate() {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                self.trim();
+                allocate()
+            }
+            allocated => allocated,
+        }
+    }
+}
+
+impl Backend for Executor {
+    fn allocate(&self, size: usize) -> Result<Buffer> {
+        self.lease(size, None)
+    }
+
+    fn upload(&self, data: &Bytes) -> Result<Buffer> {
+        // Writing to a buffer that the open batch uses would force a submit.
+        let batch = self.stream.lock().batch();
+        let buffer = self.lease(data.len(), Some(batch))?;
+        self.write(&buffer, data).map(|()| buffer)
+    }
+
+    fn write(&self, buffer: &Buffer, data: &Bytes) -> Result<()> {
+        let storage = Storage::of(buffer, data.len())?;
+        let mut stream = self.stream.lock();
+        storage
+            .parts(data.len())
+            .try_for_each(|(chunk, range)| stream.write(chunk, &data[range]))
+    }
+
+    fn read(&self, buffer: &Buffer, size: usize) -> Result<Pending<Bytes>> {
+        let storage = Storage::of(buffer, size)?;
+        self.making_room(|| self.stream.lock().read(storage, size))
+    }
+
+    fn submit(&self, wait: bool) -> Result<()> {
+        if wait {
+            self.stream.lock().flush_before_wait()?;
+            self.context.wait()
+        } else {
+            self.stream.lock().flush_and_watch()
+        }
+    }
+
+    fn memory(&self) -> Memory {
+        let mut memory = *self.memory.lock();
+        memory.bytes_reserved = self.pool.reserved_bytes();
+        memory
+    }
+
+    fn trim(&self) {
+        // A buffer's memory is only freed once the work on it is done. A failure stays, for the next call.
+        let _ = self.submit(true);
+        self.stream.lock().trim();
+    }
+}

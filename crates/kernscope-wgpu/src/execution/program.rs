@@ -1,0 +1,120 @@
+//! A launch plan that is compiled and ready to run.
+
+use std::sync::Arc;
+
+use kernscope_profiler::Lap;
+use kernscope_registry::{Backend, Buffer, Check, Program};
+use kernscope_tensor::{Result, error};
+use smallvec::SmallVec;
+
+use super::executor::Executor;
+use crate::codegen::{ErrorDecoder, LaunchPlan};
+use crate::memory::{Lease, Storage};
+use crate::shader::CallBuffer;
+use crate::stream::Launch;
+
+/// A list of launches, and the sizes of the scratch buffers that they share.
+pub(crate) struct GpuProgram {
+    executor: Arc<Executor>,
+    launches: Vec<Arc<Launch>>,
+    scratch: Vec<usize>,
+    deferred_error: Option<ErrorDecoder>,
+    starts_with_copy: bool,
+}
+
+impl GpuProgram {
+    /// Compiles the plan's shaders, or finds them compiled.
+    pub(crate) fn new(executor: &Arc<Executor>, plan: LaunchPlan) -> Result<Self> {
+        let mut launches = Vec::new();
+        for shader in plan.shaders {
+            let pipeline = executor.pipeline(&shader)?;
+            let parameters = bytemuck::cast_slice(&shader.parameters);
+            launches.push(Launch::new(
+                &executor.context,
+                &shader.label,
+                pipeline,
+                shader.bindings,
+                parameters,
+                shader.workgroups,
+            )?);
+        }
+        Ok(Self {
+            executor: executor.clone(),
+            launches,
+            scratch: plan.scratch,
+            deferred_error: plan.deferred_error,
+            starts_with_copy: plan.starts_with_copy,
+        })
+    }
+
+    /// Adds a launch that runs after the others.
+    pub(crate) fn push(&mut self, launch: Arc<Launch>) {
+        self.launches.push(launch);
+    }
+}
+
+impl Program for GpuProgram {
+    fn dispatch(
+        &self,
+        inputs: &[Buffer],
+        outputs: &[Buffer],
+        mut laps: Option<&mut Vec<Lap>>,
+    ) -> Result<Option<Check>> {
+        let scratch = self.executor.allocate_each(&self.scratch)?;
+        let buffers = CallBuffers {
+            inputs,
+            outputs,
+            scratch: &scratch,
+        };
+        let is_in_place = self.starts_with_copy && inputs[0].is_same(&outputs[0]);
+        let launches = if is_in_place {
+            &self.launches[1..]
+        } else {
+            &self.launches[..]
+        };
+        for launch in launches {
+            let mut leases = SmallVec::<[&Lease; 8]>::new();
+            for binding in &launch.bindings {
+                leases.push(buffers.storage(binding.buffer)?.first_chunk());
+            }
+            let timing = self
+                .executor
+                .stream
+                .lock()
+                .dispatch(launch, &leases, laps.is_some())?;
+            if let (Some(laps), Some(timing)) = (&mut laps, timing) {
+                let lap = Lap::new(launch.label.clone(), timing);
+                laps.push(lap.with_shader(launch.pipeline.wgsl.clone()));
+            }
+        }
+        let Some(decode) = self.deferred_error.clone() else {
+            return Ok(None);
+        };
+        let report = self.executor.read(&scratch[0], self.scratch[0])?;
+        Ok(Some(Check::new(report, move |words| decode(words))))
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        self.scratch.iter().sum()
+    }
+}
+
+/// The buffers of one dispatch of a program.
+pub(crate) struct CallBuffers<'a> {
+    pub(crate) inputs: &'a [Buffer],
+    pub(crate) outputs: &'a [Buffer],
+    pub(crate) scratch: &'a [Buffer],
+}
+
+impl<'a> CallBuffers<'a> {
+    pub(crate) fn storage(&self, wanted: CallBuffer) -> Result<&'a Storage> {
+        let buffer = match wanted {
+            CallBuffer::Input(index) => self.inputs.get(index),
+            CallBuffer::Output(index) => self.outputs.get(index),
+            CallBuffer::Scratch(index) => self.scratch.get(index),
+        };
+        buffer
+            .ok_or_else(|| error!(Invalid, "there is no buffer for {wanted:?}"))?
+            .storage()
+    }
+}

@@ -1,0 +1,7 @@
+//! The device's memory: a pool of wgpu buffers, and the storage of tensors in them.
+
+mod pool;
+mod storage;
+
+pub(crate) use pool::{Lease, Pool};
+pub(crate) use storage::{Storage, check_size};

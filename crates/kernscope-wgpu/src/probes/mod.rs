@@ -1,0 +1,53 @@
+//! Small shaders that find out, once for each device, whether its driver does what WGSL does not promise.
+//!
+//! A probe runs when the first call needs it. There are two kinds:
+//!
+//! - One that changes how shaders are generated runs in [`Probes::before_planning`], and leaves its answer in a
+//!   `OnceLock` of the device's `Capabilities`, as [`rounding`] does.
+//! - One that vouches for a finished launch plan runs in [`Probes::compile_if_trusted`], as [`self_check`] does.
+//!   A plan that it rejects is declined, and the next kernel takes the call.
+
+pub(crate) mod rounding;
+pub(crate) mod self_check;
+
+use std::sync::Arc;
+
+use kernscope_registry::Call;
+use kernscope_tensor::Result;
+use self_check::SelfCheck;
+
+use crate::codegen::LaunchPlan;
+use crate::execution::{Executor, GpuProgram};
+
+/// The probes of one device. Every call of a built-in kernel passes through both methods.
+pub(crate) struct Probes {
+    executor: Arc<Executor>,
+    pub(crate) self_check: SelfCheck,
+}
+
+impl Probes {
+    pub(crate) fn new(executor: &Arc<Executor>) -> Self {
+        Self {
+            executor: executor.clone(),
+            self_check: SelfCheck::default(),
+        }
+    }
+
+    /// Settles the capabilities that a kernel may ask about for this call.
+    pub(crate) fn before_planning(&self, call: &Call) {
+        rounding::try_native_for(&self.executor, call);
+    }
+
+    /// Compiles a launch plan, and declines it if the device cannot be trusted with it.
+    pub(crate) fn compile_if_trusted(
+        &self,
+        plan: LaunchPlan,
+        compile: impl FnOnce(LaunchPlan) -> Result<GpuProgram>,
+    ) -> Result<GpuProgram> {
+        if plan.uses_matrix_units() {
+            self.self_check.guard(&self.executor, || compile(plan))
+        } else {
+            compile(plan)
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Makes a registry's kernel from each row of the table.
+
+use std::sync::Arc;
+
+use kernscope_graph::Op;
+use kernscope_registry::{Call, Choice, Kernel, Program, Registry};
+use kernscope_tensor::{ErrorKind, Result};
+
+use super::table::{KERNELS, KernelRow};
+use crate::execution::{Executor, GpuProgram};
+use crate::probes::Probes;
+use crate::tuner::Tuner;
+
+/// What the built-in kernels of one device share.
+pub(crate) struct BuiltIns {
+    pub(super) executor: Arc<Executor>,
+    pub(crate) probes: Probes,
+    pub(crate) tuner: Option<Tuner>,
+}
+
+impl BuiltIns {
+    pub(crate) fn new(executor: &Arc<Executor>, tuner: Option<Tuner>) -> Self {
+        Self {
+            executor: executor.clone(),
+            probes: Probes::new(executor),
+            tuner,
+        }
+    }
+
+    /// Adds the table's kernels, in its order.
+    pub(super) fn add_to(self: &Arc<Self>, registry: &mut Registry) {
+        for row in KERNELS {
+            registry.add(Arc::new(BuiltInKernel {
+                built_ins: self.clone(),
+                row,
+            }));
+        }
+    }
+
+    /// Takes a call through the probes, the kernel's function, the tuner and the compiler.
+    fn program(&self, row: &KernelRow, call: &Call) -> Result<GpuProgram> {
+        let capabilities = &self.executor.capabilities;
+        self.probes.before_planning(call);
+        let plan = (row.plan)(capabilities, call)?;
+        self.probes.compile_if_trusted(plan, |plan| {
+            if let Some(tuner) = &self.tuner
+                && let Some(list_candidates) = row.candidates
+            {
+                let candidates = list_candidates(capabilities, call)?;
+                return tuner.choose(&self.executor, row.name, call, candidates);
+            }
+            GpuProgram::new(&self.executor, plan)
+        })
+    }
+}
+
+struct BuiltInKernel {
+    built_ins: Arc<BuiltIns>,
+    row: &'static KernelRow,
+}
+
+impl BuiltInKernel {
+    fn is_off(&self, name: &str) -> bool {
+        self.built_ins.executor.capabilities.switches.is_off(name)
+    }
+}
+
+impl Kernel for BuiltInKernel {
+    fn name(&self) -> &str {
+        self.row.name
+    }
+
+    fn handles(&self, op: &Op) -> bool {
+        // No other kernel takes a chain, so planning must not make one that would be declined.
+        if matches!(op, Op::Chain { .. })
+            && (self.is_off("chained") || self.is_off("matrix_vector"))
+        {
+            return false;
+        }
+        (self.row.handles)(op)
+    }
+
+    fn prepare(&self, call: &Call) -> Result<Choice> {
+        if self.is_off(self.row.name) {
+            return Ok(Choice::Declined("it is disabled".to_owned()));
+        }
+        into_choice(self.built_ins.program(self.row, call))
+    }
+}
+
+/// Accepts a call with its program. An `Unsupported` error declines it, and any other error stays one.
+pub(super) fn into_choice(program: Result<impl Program + 'static>) -> Result<Choice> {
+    match program {
+        Ok(program) => Ok(Choice::Accepted(Arc::new(program))),
+        Err(error) if error.kind() == ErrorKind::Unsupported => {
+            Ok(Choice::Declined(error.to_string()))
+        }
+        Err(error) => Err(error),
+    }
+}

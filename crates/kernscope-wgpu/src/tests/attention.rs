@@ -1,0 +1,235 @@
+use kernscope_graph::{Arg, Expr, Function, Op, Scoring};
+use kernscope_registry::Call;
+use kernscope_tensor::{DType, HostTensor, Result, Scalar};
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use super::harness::{cases, check, check_with, gpu};
+use super::tensors::{FLOATS, Storage, Viewed, collapsed, storage};
+use crate::codegen::LaunchPlan;
+use crate::device::Capabilities;
+use crate::kernels::attention::{
+    TILES, attention_by_rows, cooperative_from, tiled_among, tiled_attention,
+};
+
+/// Two heads of keys, each shared by `members` heads of queries.
+#[derive(Clone, Debug)]
+struct Case {
+    members: usize,
+    /// The queries, the keys, the depth and the width.
+    sizes: [usize; 4],
+    heads: usize,
+    causal: bool,
+    zero_nan: bool,
+    /// Whether the mask is boolean, and which of its axes are collapsed.
+    mask: Option<(bool, u8)>,
+    stored: [Storage; 4],
+}
+
+fn case(queries: &'static [usize], keys: &'static [usize]) -> impl Strategy<Value = Case> {
+    let features = || select(&[1, 6, 16, 32, 40][..]);
+    let sizes = [select(queries), select(keys), features(), features()];
+    let stored = [(); 4].map(|()| storage());
+    (
+        1..3_usize,
+        sizes,
+        0..3_usize,
+        any::<(bool, bool, Option<(bool, u8)>)>(),
+        stored,
+    )
+        .prop_map(
+            |(members, sizes, heads, (causal, zero_nan, mask), stored)| Case {
+                members,
+                sizes,
+                heads,
+                causal,
+                zero_nan,
+                mask,
+                stored,
+            },
+        )
+}
+
+impl Case {
+    fn call(&self, dtype: DType) -> (Op, Vec<Viewed>) {
+        let Self {
+            members,
+            sizes: [queries, keys, depth, width],
+            heads,
+            stored,
+            ..
+        } = *self;
+        let shapes = [
+            [2, members, queries, depth],
+            [2, 1, keys, depth],
+            [2, 1, keys, width],
+        ];
+        let mut inputs: Vec<_> = stored
+            .iter()
+            .zip(shapes)
+            .map(|(stored, shape)| stored.tensor(dtype, &shape))
+            .collect();
+        let mut scoring = Scoring::scaled(0.3);
+        (scoring.causal, scoring.zero_nan) = (self.causal, self.zero_nan);
+        if let Some((is_boolean, ones)) = self.mask {
+            let hidden = Arg::Constant(f32::NEG_INFINITY.into(), dtype);
+            let (mask_type, adjustment) = match is_boolean {
+                true => (
+                    DType::Bool,
+                    Expr::new(Function::Select, [Arg::Input(1), Arg::Input(0), hidden]),
+                ),
+                false => (dtype, plus_mask()),
+            };
+            scoring.adjustment = adjustment;
+            inputs
+                .push(stored[3].tensor(mask_type, &collapsed(&[2, members, queries, keys], ones)));
+        }
+        (
+            Op::Attention {
+                scoring,
+                heads,
+                epilogue: Expr::unary(Function::Neg),
+            },
+            inputs,
+        )
+    }
+}
+
+fn on_matrices(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+    cooperative_from(0, capabilities, call)
+}
+
+fn plus_mask() -> Expr {
+    Expr::IDENTITY.then(Function::Add, Arg::Input(1))
+}
+
+proptest! {
+    #![proptest_config(cases(12))]
+
+    #[test]
+    fn tiled(portable: bool, dtype in select(FLOATS), tile in select(TILES), case in case(&[5, 33, 70], &[1, 31, 64, 133])) {
+        let (op, inputs) = case.call(dtype);
+        // The last tile fits any device.
+        let plan = |device: &Capabilities, call: &Call| {
+            tiled_among(&[tile], device, call).or_else(|_| tiled_among(&TILES[TILES.len() - 1..], device, call))
+        };
+        check_with(gpu(portable), op, &inputs, plan);
+    }
+
+    #[test]
+    fn by_rows(portable: bool, dtype in select(FLOATS), case in case(&[1, 1, 3], &[0, 1, 50, 257, 1100])) {
+        let (op, inputs) = case.call(dtype);
+        check_with(gpu(portable), op, &inputs, attention_by_rows);
+    }
+
+    #[test]
+    fn cooperative(case in case(&[5, 64, 70], &[1, 31, 64, 133])) {
+        let (op, inputs) = case.call(DType::F16);
+        let mut capabilities = gpu(false).capabilities().clone();
+        if capabilities.matrix_subgroup.is_some() {
+            check_with(gpu(false), op, &inputs, on_matrices);
+        } else {
+            eprintln!("{} has no cooperative matrices: the shader is validated, not run", gpu(false).name());
+            (capabilities.matrix_subgroup, capabilities.shuffle_width) = (Some(32), 32);
+            let call = Call::new(op, inputs.into_iter().map(|input| input.view).collect()).unwrap();
+            let shader = on_matrices(&capabilities, &call).unwrap().shaders.remove(0);
+            crate::validate(&shader.label, &shader.text.expand().unwrap(), wgpu::Features::all()).unwrap_or_else(|error| panic!("{error}"));
+        }
+    }
+}
+
+#[test]
+fn hidden_rows_nan_and_infinity_give_what_they_give_on_the_cpu() {
+    let nan = f32::NAN;
+    let inf = f32::INFINITY;
+    for (dtype, queries, keys) in [
+        (DType::F32, 6, 70),
+        (DType::F16, 6, 70),
+        (DType::F32, 3, 900),
+    ] {
+        // Each row has one value in its first and last key, and another in the rest.
+        let rows = [
+            [-inf, -inf],
+            [nan, 0.0],
+            [inf, 0.0],
+            [f32::MIN; 2],
+            [0.0, -inf],
+            [-inf, 0.0],
+        ];
+        let mask = rows
+            .iter()
+            .flat_map(|row| (0..keys).map(move |key| row[usize::from(key % (keys - 1) > 0)]));
+        let mask =
+            HostTensor::new(&mask.collect::<Vec<_>>(), [6 / queries, queries, keys]).unwrap();
+        let tensor = |seed, rows| Storage::dense(seed).tensor(dtype, &[6 / queries, rows, 8]);
+        let mut v = tensor(3, keys);
+        let spoilt = v
+            .storage
+            .scalars()
+            .enumerate()
+            .map(|(at, x)| if at == 10 { Scalar::from(nan) } else { x });
+        v.storage = HostTensor::from_scalars(v.storage.ty().clone(), spoilt).unwrap();
+        let inputs = [
+            tensor(1, queries),
+            tensor(2, keys),
+            v,
+            mask.cast(dtype).unwrap().into(),
+        ];
+        for zero_nan in [false, true] {
+            let mut scoring = Scoring::scaled(0.5);
+            (scoring.adjustment, scoring.zero_nan) = (plus_mask(), zero_nan);
+            let op = Op::Attention {
+                scoring,
+                heads: 0,
+                epilogue: Expr::IDENTITY,
+            };
+            if dtype == DType::F16 && gpu(false).capabilities().matrix_subgroup.is_some() {
+                check_with(gpu(false), op.clone(), &inputs, on_matrices);
+            }
+            check(gpu(false), op, &inputs);
+        }
+    }
+}
+
+#[test]
+fn heads_too_deep_for_a_tile_go_by_rows() {
+    let case = Case {
+        members: 1,
+        sizes: [5, 9, 700, 300],
+        ..plain()
+    };
+    let (op, inputs) = case.call(DType::F32);
+    check(gpu(false), op, &inputs);
+}
+
+#[test]
+fn a_new_length_is_the_same_shader() {
+    let text = |kernel: fn(&Capabilities, &Call) -> Result<LaunchPlan>, queries, keys| {
+        let (op, inputs) = Case {
+            sizes: [queries, keys, 32, 32],
+            ..plain()
+        }
+        .call(DType::F32);
+        let call = Call::new(op, inputs.into_iter().map(|input| input.view).collect()).unwrap();
+        kernel(gpu(false).capabilities(), &call)
+            .unwrap()
+            .shaders
+            .remove(0)
+            .text
+    };
+    assert!(text(tiled_attention, 3, 3) == text(tiled_attention, 15, 15));
+    assert!(text(attention_by_rows, 1, 16) == text(attention_by_rows, 1, 301));
+}
+
+fn plain() -> Case {
+    let stored = [1, 2, 3, 4].map(Storage::dense);
+    Case {
+        members: 2,
+        sizes: [1; 4],
+        heads: 2,
+        causal: false,
+        zero_nan: false,
+        mask: Some((false, 2)),
+        stored,
+    }
+}

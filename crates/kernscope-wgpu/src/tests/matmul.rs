@@ -1,0 +1,372 @@
+use kernscope_graph::{Arg, Expr, Function, Op, Pooling, Slide, Window};
+use kernscope_registry::{Call, Input};
+use kernscope_tensor::{DType, Result, TensorType};
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+
+use super::harness::{cases, check, check_with, gpu};
+use super::tensors::{FLOATS, Storage, Viewed, collapsed, storage};
+use crate::codegen::LaunchPlan;
+use crate::codegen::Planner;
+use crate::device::Capabilities;
+use crate::kernels::matmul::{Body, Schedule, cooperative, direct, plan, tiled};
+use crate::kernels::windows::depthwise;
+
+fn side() -> impl Strategy<Value = usize> {
+    prop_oneof![1..20_usize, select(&[32, 33, 64, 67, 128, 132][..])]
+}
+
+/// One of a body's variants, and a number of slices.
+fn choice() -> impl Strategy<Value = (Index, Option<usize>)> {
+    (any::<Index>(), prop::option::of(1..7_usize))
+}
+
+#[test]
+fn unaligned_matrices_of_a_large_product_are_padded() {
+    let tensor = |seed, shape: &[usize]| {
+        Storage::dense(seed).tensor_of(DType::F16, shape, |random| {
+            f64::from(random.i8(-4..5)).into()
+        })
+    };
+    let inputs = [
+        tensor(1, &[513, 1023]),
+        tensor(2, &[1023, 515]),
+        tensor(3, &[515]),
+    ];
+    check_with(
+        gpu(false),
+        Op::MatMul {
+            epilogue: with_bias(),
+        },
+        &inputs,
+        |capabilities, call| {
+            let plan = cooperative(capabilities, call).or_else(|_| tiled(capabilities, call))?;
+            let count = |label: &str| {
+                plan.shaders
+                    .iter()
+                    .filter(|shader| shader.label == label)
+                    .count()
+            };
+            assert_eq!((count("padding"), count("trimming")), (2, 1));
+            Ok(plan)
+        },
+    );
+}
+
+#[test]
+fn lengths_of_a_sequence_share_their_shaders() {
+    let mut capabilities = gpu(false).capabilities().clone();
+    (capabilities.compute_units, capabilities.matrix_subgroup) = (128, Some(32));
+    capabilities.limits.max_compute_workgroup_storage_size = 48 << 10;
+    for (dtype, kernel) in [(DType::F32, tiled as Planner), (DType::F16, cooperative)] {
+        for [k, n] in [
+            [384, 384],
+            [384, 1152],
+            [384, 1536],
+            [1536, 384],
+            [768, 768],
+            [768, 2304],
+            [768, 3072],
+            [3072, 768],
+        ] {
+            let texts = |rows: usize| {
+                let inputs =
+                    [[rows, k], [k, n]].map(|shape| Input::dense(&TensorType::new(dtype, shape)));
+                let call = Call::new(
+                    Op::MatMul {
+                        epilogue: Expr::IDENTITY,
+                    },
+                    inputs.into(),
+                )
+                .unwrap();
+                Vec::from_iter(
+                    kernel(&capabilities, &call)
+                        .unwrap()
+                        .shaders
+                        .into_iter()
+                        .map(|shader| shader.text),
+                )
+            };
+            for rows in [9, 31, 64, 100, 200, 256, 384, 512] {
+                assert!(texts(rows) == texts(128), "{dtype}: {rows}×{k} by {k}×{n}");
+            }
+        }
+    }
+}
+
+fn with_bias() -> Expr {
+    Expr::IDENTITY.then(Function::Add, Arg::Input(1))
+}
+
+prop_compose! {
+    /// The operands and a bias of a product, as a function of the type.
+    fn product()(
+        [m, n, k] in [side().boxed(), side().boxed(), prop_oneof![1 => Just(0), 9 => side()].boxed()],
+        batch in prop::collection::vec(1..4_usize, 0..=2),
+        ones: [u8; 3],
+        stored in [storage(), storage(), storage()],
+    ) -> [(Storage, Vec<usize>); 3] {
+        [
+            (stored[0], [collapsed(&batch, ones[0]), vec![m, k]].concat()),
+            (stored[1], [collapsed(&batch, ones[1]), vec![k, n]].concat()),
+            (stored[2], collapsed(&[m, n], ones[2])),
+        ]
+    }
+}
+
+prop_compose! {
+    /// The movement of a window, and the spatial sizes of an input that it fits.
+    fn window()(
+        axes in prop::collection::vec([1..4_usize, 1..4, 1..3, 0..3, 0..3, 0..8], 1..=3),
+        ceil: bool,
+    ) -> (Vec<Slide>, Vec<usize>) {
+        let column = |at: usize| axes.iter().map(|axis| axis[at]).collect::<Vec<_>>();
+        let window = Window::new().stride(column(1)).dilation(column(2)).uneven_padding(column(3), column(4));
+        let lengths = axes.iter().map(|[size, _, dilation, .., extra]| (size - 1) * dilation + 1 + extra).collect();
+        (window.ceil(ceil).slides(&column(0)).unwrap(), lengths)
+    }
+}
+
+prop_compose! {
+    fn convolution()(
+        (slides, lengths) in window(),
+        [images, groups, channels, filters] in [1..3_usize, 1..4, 1..9, 1..9],
+        channels_last: bool,
+        stored in [storage(), storage(), storage()],
+    ) -> (Op, [(Storage, Vec<usize>); 3]) {
+        let taps = slides.iter().map(|slide| slide.size).collect();
+        let inputs = [
+            (stored[0], [vec![images, groups * channels], lengths].concat()),
+            (stored[1], [vec![groups * filters, channels], taps].concat()),
+            (stored[2], bias_shape(groups * filters, &slides, channels_last)),
+        ];
+        (Op::Conv { slides, channels_last, epilogue: with_bias() }, inputs)
+    }
+}
+
+prop_compose! {
+    fn depthwise_convolution()(
+        (slides, lengths) in window(),
+        [images, channels] in [1..3_usize, 1..13],
+        stored in [storage(), storage(), storage()],
+    ) -> (Op, [(Storage, Vec<usize>); 3]) {
+        let inputs = [
+            (stored[0], [vec![images, channels], lengths].concat()),
+            (stored[1], [channels, 1].into_iter().chain(slides.iter().map(|slide| slide.size)).collect()),
+            (stored[2], vec![channels]),
+        ];
+        (Op::Conv { slides, channels_last: true, epilogue: with_bias() }, inputs)
+    }
+}
+
+fn bias_shape(filters: usize, slides: &[Slide], channels_last: bool) -> Vec<usize> {
+    [
+        vec![filters],
+        vec![1; if channels_last { 0 } else { slides.len() }],
+    ]
+    .concat()
+}
+
+/// Runs a kernel as it would run a call that fills the device.
+fn when_full(
+    plan: impl Fn(&Capabilities, &Call) -> Result<LaunchPlan>,
+) -> impl Fn(&Capabilities, &Call) -> Result<LaunchPlan> {
+    move |capabilities, call| {
+        plan(
+            &Capabilities {
+                compute_units: 0,
+                ..capabilities.clone()
+            },
+            call,
+        )
+    }
+}
+
+prop_compose! {
+    fn transposed_convolution()(
+        axes in prop::collection::vec([1..6_usize, 1..5, 1..4, 0..3, 0..3, 0..3, 0..5], 1..=3),
+        [images, groups, channels, filters] in [1..3_usize, 1..3, 1..5, 1..11],
+        channels_last: bool,
+        stored in [storage(), storage(), storage()],
+    ) -> (Op, [(Storage, Vec<usize>); 3]) {
+        let column = |at: usize| axes.iter().map(|axis| axis[at]).collect::<Vec<_>>();
+        let window = Window::new().stride(column(1)).dilation(column(2)).uneven_padding(column(3), column(4));
+        let slides = window.output_padding(column(5)).slides(&column(0)).unwrap();
+        let lengths = axes.iter().map(|[_, stride, _, before, after, _, more]| 1 + (before + after).div_ceil(*stride) + more);
+        let inputs = [
+            (stored[0], [images, groups * channels].into_iter().chain(lengths).collect()),
+            (stored[1], [vec![groups * channels, filters], column(0)].concat()),
+            (stored[2], bias_shape(groups * filters, &slides, channels_last)),
+        ];
+        (Op::ConvTranspose { slides, groups, channels_last, epilogue: with_bias() }, inputs)
+    }
+}
+
+/// A product with packed weights and a bias.
+#[derive(Debug)]
+struct Quantised {
+    sizes: [usize; 3],
+    bits: usize,
+    block: usize,
+    /// If there are any, whether they are packed.
+    zero_points: Option<bool>,
+    stored: [Storage; 5],
+}
+
+prop_compose! {
+    fn quantised()(
+        sizes in [prop_oneof![1..9_usize, side()].boxed(), side().boxed(), prop_oneof![side(), 0..600_usize].boxed()],
+        (bits, block) in (select(&[2_usize, 4, 8][..]), select(&[4_usize, 16, 32, 128][..])),
+        zero_points: Option<bool>,
+        stored in [storage(), storage(), storage(), storage(), storage()],
+    ) -> Quantised {
+        Quantised { sizes, bits, block, zero_points, stored }
+    }
+}
+
+impl Quantised {
+    fn call(&self, dtype: DType) -> (Op, Vec<Viewed>) {
+        let Self {
+            sizes: [m, n, k],
+            bits,
+            block,
+            zero_points,
+            stored,
+        } = *self;
+        let blocks = k.div_ceil(block);
+        // With so few digits, a weight is the same whether or not a kernel rounds it to 16 bits.
+        let scale = |random: &mut fastrand::Rng| {
+            (f64::from(random.i8(-3..4)) / f64::from(1 << bits)).into()
+        };
+        let mut inputs = vec![
+            stored[0].tensor(
+                dtype,
+                &collapsed(&[m], 0)
+                    .into_iter()
+                    .chain([k])
+                    .collect::<Vec<_>>(),
+            ),
+            stored[1].tensor(DType::U8, &[n, blocks, block * bits / 8]),
+            stored[2].tensor_of(dtype, &[n, blocks], scale),
+        ];
+        inputs.extend(zero_points.map(|packed| match packed {
+            true => stored[3].tensor(DType::U8, &[n, (blocks * bits).div_ceil(8)]),
+            false => stored[3].tensor_of(dtype, &[n, blocks], |random| {
+                (f64::from(random.u8(..8)) / 2.0).into()
+            }),
+        }));
+        inputs.push(stored[4].tensor(dtype, &[n]));
+        (
+            Op::QuantisedMatMul {
+                bits,
+                zero_points: zero_points.is_some(),
+                epilogue: with_bias(),
+            },
+            inputs,
+        )
+    }
+}
+
+fn tensors(dtype: DType, inputs: &[(Storage, Vec<usize>)]) -> Vec<Viewed> {
+    inputs
+        .iter()
+        .map(|(stored, shape)| stored.tensor(dtype, shape))
+        .collect()
+}
+
+proptest! {
+    #![proptest_config(cases(16))]
+
+    #[test]
+    fn each_tile_of_the_portable_product(
+        (variant, slices) in choice(),
+        dtype in select(&[DType::F32, DType::F32, DType::F16, DType::I32, DType::U8][..]),
+        inputs in product(),
+    ) {
+        let op = Op::MatMul { epilogue: with_bias() };
+        let body = Body::Tiled;
+        let schedule = Schedule { body, variant: *variant.get(&body.variants(gpu(false).capabilities(), dtype)), slices };
+        check_with(gpu(false), op, &tensors(dtype, &inputs), |device, call| plan(device, call, schedule));
+    }
+
+    #[test]
+    fn a_product_within_default_limits(dtype in select(FLOATS), inputs in product()) {
+        check(gpu(true), Op::MatMul { epilogue: with_bias() }, &tensors(dtype, &inputs));
+    }
+
+    #[test]
+    fn conv(portable: bool, dtype in select(&[DType::F32, DType::F16, DType::BF16, DType::I32][..]), (op, inputs) in convolution()) {
+        check(gpu(portable), op.clone(), &tensors(dtype, &inputs));
+        check_with(gpu(portable), op.clone(), &tensors(dtype, &inputs), when_full(direct));
+        check_with(gpu(portable), op, &tensors(dtype, &inputs), tiled);
+    }
+
+    #[test]
+    fn widened_conv(dtype in select(&[DType::F32, DType::F16, DType::F16][..]), (op, inputs) in convolution()) {
+        let smallest_tile = |device: &Capabilities, call: &Call| {
+            let body = device.matrix_subgroup.filter(|_| dtype == DType::F16).map_or(Body::Tiled, Body::Cooperative);
+            plan(device, call, Schedule { body, variant: body.variants(device, dtype).pop().unwrap(), slices: None })
+        };
+        if op.has_channels_last() {
+            check_with(gpu(false), op, &tensors(dtype, &inputs), when_full(smallest_tile));
+        }
+    }
+
+    #[test]
+    fn depthwise_conv(portable: bool, dtype in select(FLOATS), (op, inputs) in depthwise_convolution()) {
+        check_with(gpu(portable), op.clone(), &tensors(dtype, &inputs), depthwise);
+        check_with(gpu(portable), op, &tensors(dtype, &inputs), when_full(depthwise));
+    }
+
+    #[test]
+    fn conv_transpose(portable: bool, dtype in select(FLOATS), (op, inputs) in transposed_convolution()) {
+        check(gpu(portable), op.clone(), &tensors(dtype, &inputs));
+        check_with(gpu(portable), op, &tensors(dtype, &inputs), tiled);
+    }
+
+    #[test]
+    fn quantised_matmul(portable: bool, dtype in select(FLOATS), product in quantised()) {
+        let (op, inputs) = product.call(dtype);
+        check(gpu(portable), op, &inputs);
+    }
+
+    #[test]
+    fn pool(
+        portable: bool,
+        (dtype, pooling) in prop_oneof![
+            (select(&[DType::F32, DType::F16, DType::I8][..]), select(&[Pooling::Max, Pooling::ArgMax][..])),
+            (select(FLOATS), select(&[Pooling::Sum, Pooling::Average, Pooling::AverageWithPadding][..])),
+        ],
+        (slides, lengths) in window(),
+        (channels, channels_last) in (1..9_usize, any::<bool>()),
+        stored in storage(),
+    ) {
+        let op = Op::Pool { pooling, slides, channels_last: channels_last && pooling != Pooling::ArgMax };
+        check(gpu(portable), op, &[stored.tensor(dtype, &[vec![2, channels], lengths].concat())]);
+    }
+
+    /// Only some GPUs can run this kernel. On the others its shaders are still generated and validated.
+    #[test]
+    fn each_tile_of_the_cooperative_product(
+        (variant, slices) in choice(),
+        (op, inputs) in prop_oneof![
+            2 => (Just(Op::MatMul { epilogue: with_bias() }), product()),
+            1 => convolution(),
+            1 => transposed_convolution(),
+        ],
+        packed in prop::option::weighted(0.25, quantised()),
+    ) {
+        let (op, inputs) = packed.map_or_else(|| (op, tensors(DType::F16, &inputs)), |packed| packed.call(DType::F16));
+        let capabilities = gpu(false).capabilities();
+        let body = Body::Cooperative(capabilities.matrix_subgroup.unwrap_or(32));
+        let schedule = Schedule { body, variant: *variant.get(&body.variants(capabilities, DType::F16)), slices };
+        if capabilities.matrix_subgroup.is_some() {
+            check_with(gpu(false), op, &inputs, |device, call| plan(device, call, schedule));
+        } else {
+            eprintln!("{} has no cooperative matrices: the shader is validated, not run", gpu(false).name());
+            let call = Call::new(op, inputs.into_iter().map(|input| input.view).collect()).unwrap();
+            let shader = plan(capabilities, &call, schedule).unwrap().shaders.remove(0);
+            crate::validate(&shader.label, &shader.text.expand().unwrap(), wgpu::Features::all()).unwrap_or_else(|error| panic!("{error}"));
+        }
+    }
+}

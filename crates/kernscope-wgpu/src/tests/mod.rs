@@ -1,0 +1,18 @@
+//! Each kernel against the CPU reference, on the real adapter.
+//!
+//! The cases are seeded and few, since each compiles a shader. Set `PROPTEST_CASES` for a deeper search.
+
+mod attention;
+mod chunked;
+mod decoding;
+mod elementwise;
+mod harness;
+mod indexing;
+mod limits;
+mod matmul;
+mod movement;
+mod rows;
+mod self_check;
+mod suppression;
+mod switches;
+mod tensors;
