@@ -52,6 +52,7 @@ const CONFINED: &[(&str, &[&str])] = &[
     ("naga", &["kernscope-wgpu"]),
     ("prost", &["kernscope-onnx", "kernscope-tests"]),
     ("hf-hub", &[COMMAND]),
+    ("reqwest", &[COMMAND]),
 ];
 
 fn row(table: &[(&str, &'static [&'static str])], key: &str) -> Option<&'static [&'static str]> {

@@ -1,6 +1,6 @@
 //! The command line's grammar. The doc comments here are the text of `--help`.
 
-use std::{ffi::OsString, path::PathBuf, time::Duration};
+use std::{ffi::OsString, path::PathBuf, sync::OnceLock, time::Duration};
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, ValueEnum};
@@ -8,6 +8,7 @@ use clap_complete::Shell;
 use clap_lex::OsStrExt;
 
 use crate::examples;
+use crate::model_files::ModelFiles;
 
 /// Runs ONNX models on any GPU, and shows where the time goes.
 #[derive(Parser)]
@@ -148,8 +149,10 @@ pub(crate) struct DebugArguments {
 
 #[derive(Args)]
 pub(crate) struct WorkloadArguments {
-    /// An ONNX file, a folder in the layout of ONNX's tests, or hf:OWNER/REPO[/PATH]
+    /// An ONNX file, a folder that holds one, hf:OWNER/REPO[@REVISION][/PATH], or a URL on huggingface.co
     pub(crate) model: PathBuf,
+    #[arg(skip)]
+    model_files: OnceLock<ModelFiles>,
     #[command(flatten)]
     pub(crate) device: DeviceArguments,
     /// Compute in this type, and not in the one that the model declares
@@ -168,6 +171,18 @@ pub(crate) struct WorkloadArguments {
     pub(crate) inputs: InputArguments,
 }
 
+impl WorkloadArguments {
+    /// The files that `model` stands for. They are found once, so that all of a command sees one commit of a
+    /// model on the Hub.
+    pub(crate) fn model_files(&self) -> anyhow::Result<&ModelFiles> {
+        if let Some(files) = self.model_files.get() {
+            return Ok(files);
+        }
+        let files = ModelFiles::find(&self.model)?;
+        Ok(self.model_files.get_or_init(|| files))
+    }
+}
+
 #[derive(Args)]
 pub(crate) struct DeviceArguments {
     /// Where to run: gpu, cpu, or a part of a name from `kernscope devices` [default: gpu if there is one]
@@ -179,29 +194,36 @@ pub(crate) struct DeviceArguments {
     /// Turn off GPU kernels or features, such as cooperative or subgroups
     #[arg(long = "disable", value_name = "NAME,...", value_delimiter = ',')]
     pub(crate) disabled: Vec<String>,
-    /// Time the ways to run each product and convolution, and keep the fastest in a cache on disk
+    /// Time the ways to run each matmul and convolution, and keep the fastest in a cache on disk
     #[arg(long)]
     pub(crate) tune: bool,
 }
 
 #[derive(Args)]
 pub(crate) struct InputArguments {
-    /// Take inputs from an archive whose keys are their names
-    #[arg(long = "inputs", value_name = "IN.npz")]
+    /// Take inputs from an .npz or .safetensors file, by name or else in order, or from a lone .npy file
+    #[arg(long = "inputs", value_name = "FILE")]
     pub(crate) archive: Option<PathBuf>,
-    /// Take one input from an .npy or .pb file
-    #[arg(long = "input", value_name = "NAME=FILE", value_parser = OsStringValueParser::new().try_map(named_file))]
-    pub(crate) files: Vec<(String, PathBuf)>,
+    /// Take one input from an .npy, .pb, .npz or .safetensors file
+    #[arg(long = "input", value_name = "[NAME=]FILE", value_parser = OsStringValueParser::new().map(input_file))]
+    pub(crate) files: Vec<InputFile>,
     /// Size a named dimension of the inputs that are made up
     #[arg(long = "dim", value_name = "NAME=N", value_parser = named_size)]
     pub(crate) dims: Vec<(String, usize)>,
+}
+
+/// The value of one `--input`.
+#[derive(Clone)]
+pub(crate) struct InputFile {
+    pub(crate) name: Option<String>,
+    pub(crate) path: PathBuf,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Precision {
     /// Every node of a half-precision model runs in f32
     F32,
-    /// Products of f32 round their operands to f16, and keep their sums in f32
+    /// Matmuls and convolutions of f32 round their operands to f16, and keep their sums in f32
     F16,
 }
 
@@ -217,32 +239,54 @@ pub(crate) enum By {
     Node,
 }
 
-fn percent(text: &str) -> Result<f64, &'static str> {
-    let percent = text.strip_suffix('%').unwrap_or(text).parse().ok();
-    percent
-        .filter(|percent| (0.0..f64::INFINITY).contains(percent))
-        .ok_or("it must be a number that is not negative")
-}
+const NOT_NEGATIVE: &str = "it must be a number that is not negative";
 
-/// A path need not be Unicode.
-fn named_file(text: OsString) -> Result<(String, PathBuf), &'static str> {
-    let (name, file) = text.split_once("=").ok_or("write it as NAME=FILE")?;
-    Ok((name.to_string_lossy().into(), file.into()))
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.strip_suffix('%').unwrap_or(text);
+    match number.parse::<f64>() {
+        Ok(percent) if percent.is_finite() && percent >= 0.0 => Ok(percent),
+        _ => Err(NOT_NEGATIVE),
+    }
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text
-        .parse()
-        .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    seconds.ok_or("it must be a number that is not negative")
+    let seconds = text.parse().map_err(|_| NOT_NEGATIVE)?;
+    Duration::try_from_secs_f64(seconds).map_err(|_| NOT_NEGATIVE)
+}
+
+/// It takes an `OsString` because a path need not be Unicode.
+fn input_file(text: OsString) -> InputFile {
+    match text.split_once("=") {
+        Some((name, path)) => InputFile {
+            name: Some(name.to_string_lossy().into()),
+            path: path.into(),
+        },
+        None => InputFile {
+            name: None,
+            path: text.into(),
+        },
+    }
 }
 
 fn named_size(text: &str) -> Result<(String, usize), &'static str> {
     let (name, size) = text.rsplit_once('=').ok_or("write it as NAME=N")?;
-    Ok((
-        name.to_owned(),
-        size.parse()
-            .map_err(|_| "the size must be a whole number")?,
-    ))
+    let size = size
+        .parse()
+        .map_err(|_| "the size must be a whole number")?;
+    Ok((name.to_owned(), size))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_example_parses() {
+        for (_, arguments) in examples::EXAMPLES {
+            let before_redirection = arguments.split(' ').take_while(|&word| word != ">");
+            let words = ["kernscope"].into_iter().chain(before_redirection);
+            let parsed = grammar().try_get_matches_from(words);
+            assert!(parsed.is_ok(), "{arguments}: {parsed:?}");
+        }
+    }
 }

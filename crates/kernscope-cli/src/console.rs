@@ -43,6 +43,19 @@ pub(crate) fn error(error: &anyhow::Error) {
     report("error", format_args!("{error:#}"));
 }
 
+/// Escapes control characters, so that a name from a file cannot steer the terminal.
+pub(crate) fn escape_controls(text: &str) -> String {
+    let mut escaped = String::new();
+    for letter in text.chars() {
+        if letter.is_control() {
+            escaped.extend(letter.escape_debug());
+        } else {
+            escaped.push(letter);
+        }
+    }
+    escaped
+}
+
 fn report(label: &str, message: impl Display) {
     // If stderr is closed, there is nowhere left to say so.
     let _ = writeln!(io::stderr().lock(), "{label}: {message}");

@@ -3,7 +3,7 @@
 use clap::Command;
 
 /// What each example does, and its arguments. The first for a subcommand is also in the overview.
-const EXAMPLES: &[(&str, &str)] = &[
+pub(crate) const EXAMPLES: &[(&str, &str)] = &[
     (
         "See what a model needs, and what of it would leave the GPU",
         "inspect model.onnx",
@@ -54,42 +54,34 @@ const EXAMPLES: &[(&str, &str)] = &[
     ),
 ];
 
+/// Adds the examples to the help of the command and of each subcommand.
 pub(crate) fn add_to(command: Command) -> Command {
-    let overview = section(
-        command
-            .get_subcommands()
-            .filter_map(|subcommand| examples_of(subcommand).next()),
-    );
-    command.after_help(overview).mut_subcommands(|subcommand| {
-        let own = examples_of(&subcommand)
-            .next()
-            .map(|_| section(examples_of(&subcommand)));
-        own.into_iter().fold(subcommand, Command::after_help)
-    })
+    let overview: Vec<_> = command
+        .get_subcommands()
+        .filter_map(|subcommand| examples_of(subcommand).into_iter().next())
+        .collect();
+    command
+        .after_help(section(&overview))
+        .mut_subcommands(|subcommand| {
+            let examples = examples_of(&subcommand);
+            if examples.is_empty() {
+                subcommand
+            } else {
+                subcommand.after_help(section(&examples))
+            }
+        })
 }
 
-fn examples_of(subcommand: &Command) -> impl Iterator<Item = (&str, &str)> {
-    EXAMPLES
-        .iter()
-        .copied()
-        .filter(|(_, arguments)| arguments.split(' ').next() == Some(subcommand.get_name()))
+fn examples_of(subcommand: &Command) -> Vec<(&'static str, &'static str)> {
+    let mut examples = EXAMPLES.to_vec();
+    examples.retain(|(_, arguments)| arguments.split(' ').next() == Some(subcommand.get_name()));
+    examples
 }
 
-fn section<'e>(examples: impl Iterator<Item = (&'e str, &'e str)>) -> String {
-    let entry = |(purpose, arguments)| format!("\n  # {purpose}\n  kernscope {arguments}");
-    format!("Examples:{}", examples.map(entry).collect::<String>())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn every_example_parses() {
-        for (_, arguments) in super::EXAMPLES {
-            let words = ["kernscope"]
-                .into_iter()
-                .chain(arguments.split(' ').take_while(|&word| word != ">"));
-            let parsed = crate::arguments::grammar().try_get_matches_from(words);
-            assert!(parsed.is_ok(), "{arguments}: {parsed:?}");
-        }
+fn section(examples: &[(&str, &str)]) -> String {
+    let mut text = "Examples:".to_owned();
+    for (purpose, arguments) in examples {
+        text += &format!("\n  # {purpose}\n  kernscope {arguments}");
     }
+    text
 }

@@ -7,8 +7,10 @@ mod device;
 mod examples;
 mod hub;
 mod inputs;
+mod model_files;
 mod output_file;
-mod source;
+mod overwrite_guard;
+mod temporary_file;
 mod workload;
 
 use std::process::ExitCode;
@@ -21,7 +23,8 @@ const FAILURE: u8 = 2;
 
 fn main() -> ExitCode {
     match execute(arguments::parse()) {
-        Ok(has_finding) => ExitCode::from(if has_finding { FINDING } else { 0 }),
+        Ok(false) => ExitCode::SUCCESS,
+        Ok(true) => ExitCode::from(FINDING),
         Err(error) => {
             console::error(&error);
             ExitCode::from(FAILURE)
@@ -29,51 +32,51 @@ fn main() -> ExitCode {
     }
 }
 
-/// Tells whether the command has a finding.
+/// Runs the command, and returns whether it has a finding.
 fn execute(command: Command) -> anyhow::Result<bool> {
+    overwrite_guard::check(&command)?;
+    let mut has_finding = false;
     match command {
-        Command::Completions { shell } => commands::completions(shell),
-        Command::Devices => commands::devices(),
-        Command::Inspect { workload } => commands::inspect(&workload),
+        Command::Devices => commands::devices()?,
+        Command::Inspect { workload } => commands::inspect(&workload)?,
         Command::Run {
             workload,
             outputs,
             kept,
-        } => commands::run(&workload, &kept, outputs.as_deref()),
+        } => commands::run(&workload, &kept, outputs.as_deref())?,
         Command::Bench {
             workload,
             seconds,
             outputs,
             json,
-        } => commands::bench(&workload, seconds, outputs.as_deref(), json.as_deref()),
+        } => commands::bench(&workload, seconds, outputs.as_deref(), json.as_deref())?,
         Command::Profile {
             workload,
             by,
             seconds,
             files,
-        } => commands::profile(&workload, by, seconds, &files),
-        Command::Reduce {
-            arguments,
-            against,
-            to,
-        } => commands::reduce(&arguments, against.as_deref(), &to),
+        } => commands::profile(&workload, by, seconds, &files)?,
         Command::Diff {
             before,
             after,
             fail_above,
-        } => return commands::diff(&before, &after, fail_above),
+        } => has_finding = commands::diff(&before, &after, fail_above)?,
         Command::Check {
             arguments,
             quick,
             files,
-        } => return commands::check(&arguments, quick, &files),
+        } => has_finding = commands::check(&arguments, quick, &files)?,
         Command::Compare {
             arguments,
             against,
             files,
-        } => {
-            return commands::compare(&arguments, &against, &files);
-        }
-    }?;
-    Ok(false)
+        } => has_finding = commands::compare(&arguments, &against, &files)?,
+        Command::Reduce {
+            arguments,
+            against,
+            to,
+        } => commands::reduce(&arguments, against.as_deref(), &to)?,
+        Command::Completions { shell } => commands::completions(shell)?,
+    }
+    Ok(has_finding)
 }

@@ -1,81 +1,113 @@
-//! Files that are written whole or not at all.
+//! Output files, which are written whole or not at all.
 
-use std::fs;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
+use std::{fs, iter};
 
-use anyhow::{Context, Result, ensure};
-use tempfile::NamedTempFile;
+use anyhow::{Context, Result, bail, ensure};
 
-/// A path that was found to be writable. Nothing exists there until [`OutputFile::write`].
-pub(crate) struct OutputFile(PathBuf);
+use crate::temporary_file::TemporaryFile;
+
+/// The most symbolic links that Linux follows in a row. A longer chain is taken for a loop.
+const MAX_LINKS: usize = 40;
+
+/// A path that was found to be writable. Nothing changes there until [`OutputFile::write`].
+pub(crate) struct OutputFile {
+    /// The path as the user wrote it.
+    path: PathBuf,
+    /// The regular file that a write makes or replaces, with all links resolved. A pipe or a device has none:
+    /// it is written into, since renaming a file over it would destroy it.
+    target: Option<PathBuf>,
+}
 
 impl OutputFile {
     /// Tries the path, so that a mistake in it shows before the long work and not after.
     pub(crate) fn check(path: &Path) -> Result<Self> {
-        let file = Self(path.to_owned());
-        file.probe().with_context(|| file.failure())?;
-        Ok(file)
+        Ok(Self {
+            path: path.to_owned(),
+            target: writable_target(path).with_context(|| cannot_write(path))?,
+        })
     }
 
     /// Replaces the file in one step, so that a failure leaves an earlier one as it was.
     pub(crate) fn write(&self, contents: &[u8]) -> Result<()> {
-        let written = if self.is_stream() {
-            fs::write(&self.0, contents)
-        } else {
-            self.replace(contents)
+        let written = match &self.target {
+            Some(target) => replace(target, contents),
+            None => fs::write(&self.path, contents),
         };
-        written.with_context(|| self.failure())
+        written.with_context(|| cannot_write(&self.path))
     }
 
-    fn probe(&self) -> Result<()> {
-        let ends_as_folder = self.0.to_string_lossy().ends_with(std::path::is_separator);
-        ensure!(!self.0.is_dir() && !ends_as_folder, "it is a folder");
-        ensure!(
-            !fs::metadata(&self.0).is_ok_and(|old| old.permissions().readonly()),
-            "it is read-only"
-        );
-        if !self.is_stream() {
-            // The error's own text would name the temporary file, which the user has never heard of.
-            temporary_beside(&self.target()?).map_err(|error| match error.kind() {
-                io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
-                kind => kind.into(),
-            })?;
-        }
-        Ok(())
-    }
-
-    fn replace(&self, contents: &[u8]) -> io::Result<()> {
-        let target = self.target()?;
-        let mut temporary = temporary_beside(&target)?;
-        if let Ok(old) = fs::metadata(&target) {
-            temporary.as_file().set_permissions(old.permissions())?;
-        }
-        temporary.as_file_mut().write_all(contents)?;
-        temporary.as_file().sync_all()?;
-        temporary.persist(target)?;
-        Ok(())
-    }
-
-    /// A pipe or a device must be written into, since renaming a file over it would destroy it.
-    fn is_stream(&self) -> bool {
-        fs::metadata(&self.0).is_ok_and(|existing| !existing.is_file())
-    }
-
-    /// The file itself, and not a symbolic link to it.
-    fn target(&self) -> io::Result<PathBuf> {
-        fs::canonicalize(&self.0).or_else(|_| std::path::absolute(&self.0))
-    }
-
-    fn failure(&self) -> String {
-        format!("cannot write {}", self.0.display())
+    /// The regular file that a write makes or replaces, which need not exist yet.
+    pub(crate) fn target(&self) -> Option<&Path> {
+        self.target.as_deref()
     }
 }
 
-/// A rename is atomic only within one file system, so the temporary file is made in the target's folder.
-fn temporary_beside(target: &Path) -> io::Result<NamedTempFile> {
-    // Opening it here gives it the permissions of any new file, where `tempfile` would keep it private.
-    tempfile::Builder::new().make_in(target.parent().unwrap_or(target), |path| {
-        fs::File::create_new(path)
-    })
+/// Checks that a folder exists or can be made, and that it will be where its path seems to say.
+pub(crate) fn check_folder(folder: &Path) -> Result<()> {
+    let check = || {
+        for ancestor in path::absolute(folder)?.ancestors() {
+            if ancestor.exists() {
+                ensure!(ancestor.is_dir(), "{} is a file", ancestor.display());
+                return try_creating_beside(&ancestor.join("file"));
+            }
+            // `new/..` passes for a new folder, and is the current one as soon as `new` has been made.
+            ensure!(
+                !ancestor.ends_with(".."),
+                "it has `..` after a folder that does not exist"
+            );
+        }
+        Ok(())
+    };
+    check().with_context(|| cannot_write(folder))
+}
+
+/// The path, and then what each symbolic link leads to in turn. The last need not exist.
+pub(crate) fn link_chain(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS + 1)
+}
+
+pub(crate) fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+fn writable_target(path: &Path) -> Result<Option<PathBuf>> {
+    let ends_as_folder = path.to_string_lossy().ends_with(path::is_separator);
+    ensure!(!path.is_dir() && !ends_as_folder, "it is a folder");
+    let target = match fs::metadata(path) {
+        Ok(existing) if existing.permissions().readonly() => bail!("it is read-only"),
+        Ok(existing) if !existing.is_file() => return Ok(None),
+        Ok(_) => fs::canonicalize(path)?,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => new_target(path)?,
+        Err(error) => return Err(error.into()),
+    };
+    try_creating_beside(&target)?;
+    Ok(Some(target))
+}
+
+/// Where a file that does not exist yet will be. The path may be a link to there.
+fn new_target(path: &Path) -> Result<PathBuf> {
+    let end = link_chain(path).last().unwrap_or_default();
+    let end = path::absolute(end)?;
+    let folder = end.parent().and_then(|folder| folder.canonicalize().ok());
+    match (folder, end.file_name()) {
+        (Some(folder), Some(name)) => Ok(folder.join(name)),
+        _ => bail!("its folder does not exist"),
+    }
+}
+
+fn try_creating_beside(target: &Path) -> Result<()> {
+    drop(TemporaryFile::beside(target)?);
+    Ok(())
+}
+
+fn replace(target: &Path, contents: &[u8]) -> io::Result<()> {
+    let mut temporary = TemporaryFile::beside(target)?;
+    if let Ok(old) = fs::metadata(target) {
+        temporary.file.set_permissions(old.permissions())?;
+    }
+    temporary.file.write_all(contents)?;
+    temporary.rename_to(target)
 }

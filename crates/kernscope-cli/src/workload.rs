@@ -7,7 +7,6 @@ use kernscope::{Device, HostTensor, Model, ModelOptions, SourceNode, TensorInfo,
 
 use crate::arguments::{Precision, WorkloadArguments};
 use crate::inputs::{self, Input};
-use crate::source::Source;
 use crate::{console, device};
 
 pub(crate) struct Workload {
@@ -23,37 +22,24 @@ impl Workload {
         Self::open_with(arguments, &[], &[])
     }
 
-    /// `kept` are further outputs. `saved` gives the inputs that it has and that the arguments do not.
+    /// Like [`Workload::open`]. `kept` names further tensors to return as outputs, and `saved` supplies any
+    /// inputs that the arguments do not.
     pub(crate) fn open_with(
         arguments: &WorkloadArguments,
         kept: &[String],
         saved: &[(String, HostTensor)],
     ) -> Result<Self> {
-        let source = Source::find(&arguments.model)?;
-        let options = match arguments.precision {
-            Some(Precision::F16) => ModelOptions::new().precision(kernscope::Precision::F16),
-            Some(Precision::F32) => ModelOptions::new().keep_f32("*"),
-            None => ModelOptions::new(),
-        }
-        .follow_links(arguments.follow_links);
-        let options = arguments
-            .kept_in_f32
-            .iter()
-            .fold(options, |options, pattern| options.keep_f32(pattern));
-        let options = kept
-            .iter()
-            .fold(options, |options, name| options.keep(name));
+        let files = arguments.model_files()?;
+        let options = model_options(arguments, kept);
+
         let start = Instant::now();
         let device = device::open(&arguments.device)?;
         device.set_strict(arguments.strict);
-        let model = Model::load_with(&device, &source.file, &options)?;
+        let model = Model::load_with(&device, &files.model, &options)?;
         let load_time = start.elapsed();
-        let inputs = inputs::gather(
-            &model,
-            &arguments.inputs,
-            saved,
-            source.test_data.as_deref(),
-        )?;
+
+        let test_data = files.test_data.as_deref();
+        let inputs = inputs::gather(&model, &arguments.inputs, saved, test_data)?;
         Ok(Self {
             device,
             model,
@@ -78,19 +64,18 @@ impl Workload {
     /// The tensors of an output `y` that is a sequence are named `y[0]`, `y[1]` and so on.
     pub(crate) fn run(&self) -> kernscope::Result<Vec<(String, HostTensor)>> {
         let outputs = self.model.run_values(&self.upload_inputs()?)?;
-        let names =
-            self.model
-                .outputs()
-                .iter()
-                .zip(&outputs)
-                .flat_map(|(port, value)| match value {
-                    Value::Tensor(_) => vec![port.name.clone()],
-                    _ => (0..value.tensors().len())
-                        .map(|index| format!("{}[{index}]", port.name))
-                        .collect(),
-                });
+        let mut names = Vec::new();
+        for (port, value) in self.model.outputs().iter().zip(&outputs) {
+            if let Value::Tensor(_) = value {
+                names.push(port.name.clone());
+            } else {
+                let indices = 0..value.tensors().len();
+                names.extend(indices.map(|index| format!("{}[{index}]", port.name)));
+            }
+        }
         let tensors: Vec<_> = outputs.iter().flat_map(Value::tensors).collect();
-        Ok(names.zip(self.device.download(&tensors)?).collect())
+        let values = self.device.download(&tensors)?;
+        Ok(names.into_iter().zip(values).collect())
     }
 
     pub(crate) fn describe_inputs(&self) -> Vec<TensorInfo> {
@@ -111,4 +96,20 @@ impl Workload {
             .map(|input| Ok((&*input.name, self.device.upload(&input.value)?.into())))
             .collect()
     }
+}
+
+fn model_options(arguments: &WorkloadArguments, kept: &[String]) -> ModelOptions {
+    let mut options = ModelOptions::new().follow_links(arguments.follow_links);
+    match arguments.precision {
+        Some(Precision::F16) => options = options.precision(kernscope::Precision::F16),
+        Some(Precision::F32) => options = options.keep_f32("*"),
+        None => {}
+    }
+    for pattern in &arguments.kept_in_f32 {
+        options = options.keep_f32(pattern);
+    }
+    for name in kept {
+        options = options.keep(name);
+    }
+    options
 }

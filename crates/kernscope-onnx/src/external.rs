@@ -2,18 +2,24 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
-use std::{fs::File, io};
+use std::{io, iter};
 
+use kernscope_platform::files;
 use kernscope_tensor::{Bytes, Result, bail, ensure, error};
 
 use crate::proto::StringStringEntryProto;
 
-/// The files of one model's external data. By default there is no folder to find them in.
+/// The most symbolic links that Linux follows in a row.
+const MAX_LINKS: usize = 40;
+
+/// The files of one model's external data. The default is for a model that has no path, and finds none.
 #[derive(Default)]
 pub(crate) struct Storage {
     model: Option<PathBuf>,
     follows_links: bool,
+    /// Each location that was asked for, so that a file is mapped only once.
     files: RefCell<BTreeMap<String, Result<Bytes>>>,
 }
 
@@ -31,56 +37,47 @@ impl Storage {
         self.files.into_inner().into_keys().collect()
     }
 
-    /// The `size` bytes that a tensor's entries point at.
+    /// The `size` bytes that a tensor's `external_data` entries point at.
     pub(crate) fn read(&self, entries: &[StringStringEntryProto], size: usize) -> Result<Bytes> {
-        let entry = |key: &str| {
-            entries
-                .iter()
-                .find(|entry| entry.key == key)
-                .map(|entry| entry.value.as_str())
+        let Some(location) = entry(entries, "location") else {
+            bail!(Invalid, "its external data has no location");
         };
-        let location = entry("location")
-            .ok_or_else(|| error!(Invalid, "its external data has no location"))?;
-        let number = |key: &str, default: usize| {
-            let parse = |text: &str| {
-                text.parse()
-                    .map_err(|_| error!(Invalid, "its {key} {text:?} is not a size"))
-            };
-            entry(key).map_or(Ok(default), parse)
-        };
-        let slice = || {
-            let offset = number("offset", 0)?;
-            let length = number("length", size)?;
-            ensure!(
-                length == size,
-                "its length is {length}, but the tensor takes {size} bytes"
-            );
-            let file = self.file(location)?;
-            let end = offset.checked_add(length).filter(|&end| end <= file.len());
-            let short = || {
-                error!(
-                    Invalid,
-                    "it has {} bytes, too few for {length} at {offset}",
-                    file.len()
-                )
-            };
-            Ok(file.slice(offset..end.ok_or_else(short)?))
-        };
-        slice().map_err(|error: kernscope_tensor::Error| {
-            error.at(format_args!("external data '{}'", location.escape_debug()))
-        })
+        self.read_range(location, entries, size)
+            .map_err(|error| error.at(format_args!("external data '{}'", location.escape_debug())))
+    }
+
+    fn read_range(
+        &self,
+        location: &str,
+        entries: &[StringStringEntryProto],
+        size: usize,
+    ) -> Result<Bytes> {
+        let offset = size_entry(entries, "offset")?.unwrap_or(0);
+        let length = size_entry(entries, "length")?.unwrap_or(size);
+        ensure!(
+            length == size,
+            "its length is {length}, but the tensor takes {size} bytes"
+        );
+        let file = self.file(location)?;
+        match offset.checked_add(length) {
+            Some(end) if end <= file.len() => Ok(file.slice(offset..end)),
+            _ => bail!(
+                Invalid,
+                "it has {} bytes, too few for {length} at {offset}",
+                file.len()
+            ),
+        }
     }
 
     fn file(&self, location: &str) -> Result<Bytes> {
-        let location = plain(location)?;
         self.files
             .borrow_mut()
-            .entry(location)
+            .entry(normalise(location)?)
             .or_insert_with_key(|location| self.map(location))
             .clone()
     }
 
-    #[allow(unsafe_code)]
+    /// Looks for the file beside the model's path and, if that is a link, then beside what it leads to.
     fn map(&self, location: &str) -> Result<Bytes> {
         let Some(model) = &self.model else {
             bail!(
@@ -88,61 +85,117 @@ impl Storage {
                 "it can only be found if the model is loaded from its file"
             );
         };
-        let real = model
-            .with_file_name(location)
-            .canonicalize()
-            .map_err(|why| match why.kind() {
-                io::ErrorKind::NotFound => error!(Io, "no such file in the model's folder"),
-                _ => why.into(),
-            })?;
-        // Opening a named pipe would wait for a writer.
-        ensure!(real.is_file(), "it is not a regular file");
-        if !self.follows_links {
-            check_links(model, &real)?;
+        for link in link_chain(model) {
+            let data = match files::canonicalize(link.with_file_name(location)) {
+                Ok(data) => data,
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                Err(error) => return Err(error.into()),
+            };
+            // Opening a named pipe would wait for a writer.
+            ensure!(
+                files::metadata(&data)?.is_file(),
+                "it is not a regular file"
+            );
+            if !self.follows_links {
+                check_links(model, &data)?;
+            }
+            return Ok(files::map(&data)?);
         }
-        let file = File::open(real)?;
-        // SAFETY: the mapping is read-only, and loading a model states that its files must not change while
-        // it lives. Any bytes are valid elements, and no offset or size is taken from them.
-        Ok(Bytes::from_owner(unsafe { memmap2::Mmap::map(&file) }?))
+        bail!(Io, "no such file in the model's folder")
     }
 }
 
-/// The location as names with slashes between them, if it only goes down from the model's folder.
-fn plain(location: &str) -> Result<String> {
-    let name = |component| match component {
-        Component::Normal(name) => Ok(name.to_string_lossy()),
-        _ => bail!(Invalid, "it lies outside the model's folder"),
+fn entry<'a>(entries: &'a [StringStringEntryProto], key: &str) -> Option<&'a str> {
+    let entry = entries.iter().find(|entry| entry.key == key)?;
+    Some(&entry.value)
+}
+
+fn size_entry(entries: &[StringStringEntryProto], key: &str) -> Result<Option<usize>> {
+    let Some(text) = entry(entries, key) else {
+        return Ok(None);
     };
-    let components = Path::new(location)
-        .components()
-        .filter(|&component| component != Component::CurDir);
-    Ok(components.map(name).collect::<Result<Vec<_>>>()?.join("/"))
+    let size = text
+        .parse()
+        .map_err(|_| error!(Invalid, "its {key} {text:?} is not a size"))?;
+    Ok(Some(size))
+}
+
+/// The location as names with slashes between them. It may only go down from the model's folder.
+fn normalise(location: &str) -> Result<String> {
+    let mut names = Vec::new();
+    for component in Path::new(location).components() {
+        match component {
+            Component::Normal(name) => names.push(name.to_string_lossy()),
+            Component::CurDir => {}
+            _ => bail!(Invalid, "it lies outside the model's folder"),
+        }
+    }
+    Ok(names.join("/"))
+}
+
+/// The path, and then what each symbolic link leads to in turn.
+fn link_chain(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let follow = |link: &PathBuf| Some(link.parent()?.join(files::read_link(link).ok()?));
+    iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS + 1)
 }
 
 /// Refuses a file that a link may have brought from elsewhere. A model from a stranger could otherwise turn
-/// any of the user's files into an output.
-///
-/// The Hub's cache links a model and its data to one folder of blobs, so the data may also lie beside the
-/// file that the model's own link leads to.
-fn check_links(model: &Path, real: &Path) -> Result<()> {
+/// any of the user's files into an output. `data` is a canonical path.
+fn check_links(model: &Path, data: &Path) -> Result<()> {
     const ADVICE: &str = "if you trust it, allow that with --follow-links or `follow_links`";
-    let folder = model.with_file_name(".").canonicalize()?;
-    let near = real.starts_with(folder) || real.parent() == model.canonicalize()?.parent();
+    let mut belongs_to_model = false;
+    for link in link_chain(model) {
+        let folder = files::canonicalize(link.with_file_name("."))?;
+        belongs_to_model |= data.starts_with(&folder) || is_blob_of_hub_cache(&folder, data);
+    }
     ensure!(
-        near,
-        "it is a link to {real:?}, outside the model's folder; {ADVICE}"
+        belongs_to_model,
+        "it is a link to {data:?}, outside the model's folder; {ADVICE}"
     );
     #[cfg(unix)]
     ensure!(
-        std::os::unix::fs::MetadataExt::nlink(&real.metadata()?) <= 1,
+        std::os::unix::fs::MetadataExt::nlink(&files::metadata(data)?) <= 1,
         "it is a hard link, perhaps to a file outside the model's folder; {ADVICE}"
     );
     Ok(())
 }
 
+/// Whether the model's folder is in a snapshot of the Hugging Face Hub's cache, and `data` is where that cache
+/// keeps the contents of the snapshot's files. Both paths are canonical.
+///
+/// ```text
+/// CACHE/models--OWNER--REPO/snapshots/COMMIT/...   links to the repository's blobs
+/// CACHE/models--OWNER--REPO/blobs/ETAG             contents, or a link to a shared blob
+/// CACHE/blobs/XX/HASH                              contents that came through Xet; XX is two hex digits
+/// ```
+fn is_blob_of_hub_cache(model_folder: &Path, data: &Path) -> bool {
+    let Some(repository) = model_folder.ancestors().find_map(repository_of_snapshots) else {
+        return false;
+    };
+    let (Some(cache), Some(data_folder)) = (repository.parent(), data.parent()) else {
+        return false;
+    };
+    let prefix = name_of(data_folder);
+    let is_prefix = prefix.len() == 2 && prefix.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_shared_blob = is_prefix && data_folder == cache.join("blobs").join(prefix);
+    is_shared_blob || data_folder == repository.join("blobs")
+}
+
+/// The folder of a repository in the Hub's cache, if this is its `snapshots` folder.
+fn repository_of_snapshots(folder: &Path) -> Option<&Path> {
+    let repository = folder.parent()?;
+    let kind = name_of(repository).split_once("--")?.0;
+    let is_repository = matches!(kind, "models" | "datasets" | "spaces");
+    (is_repository && name_of(folder) == "snapshots").then_some(repository)
+}
+
+fn name_of(path: &Path) -> &str {
+    path.file_name().and_then(OsStr::to_str).unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
-    use std::fs;
+    use std::fs::{self, File};
     use std::io::{Seek, SeekFrom, Write};
 
     use kernscope_tensor::HostTensor;
@@ -161,7 +214,8 @@ mod tests {
             key: key.into(),
             value: value.into(),
         };
-        (weight.data_location, weight.raw_data) = (1, Bytes::new());
+        weight.data_location = 1;
+        weight.raw_data = Bytes::new();
         weight.external_data = entries.iter().map(entry).collect();
         fs::write(path, proto.encode_to_vec()).unwrap();
     }
@@ -208,9 +262,8 @@ mod tests {
         let secret = outer.path().join("secret");
         let path = outer.path().join("inner/model.onnx");
         fs::create_dir_all(outer.path().join("inner/folder")).unwrap();
-        [&secret, &path.with_file_name("weights")]
-            .iter()
-            .for_each(|file| fs::write(file, WEIGHT).unwrap());
+        fs::write(&secret, WEIGHT).unwrap();
+        fs::write(path.with_file_name("weights"), WEIGHT).unwrap();
         let cases: [(&[(&str, &str)], &str); 8] = [
             (&[("location", "../secret")], "outside the model's folder"),
             (
@@ -251,15 +304,13 @@ mod tests {
 
     #[test]
     #[cfg(unix)]
-    fn links_are_followed_as_the_hub_makes_them_and_no_further() {
+    fn links_are_followed_to_the_folder_of_the_real_model_and_no_further() {
         let cache = tempfile::tempdir().unwrap();
         let at = |name: &str| cache.path().join(name);
-        ["blobs", "snapshot"]
-            .iter()
-            .for_each(|folder| fs::create_dir(at(folder)).unwrap());
-        ["blobs/data", "secret"]
-            .iter()
-            .for_each(|file| fs::write(at(file), WEIGHT).unwrap());
+        fs::create_dir(at("blobs")).unwrap();
+        fs::create_dir(at("snapshot")).unwrap();
+        fs::write(at("blobs/data"), WEIGHT).unwrap();
+        fs::write(at("secret"), WEIGHT).unwrap();
         let links = [
             ("model.onnx", "../blobs/model"),
             ("good", "../blobs/data"),

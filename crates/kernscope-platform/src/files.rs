@@ -1,6 +1,8 @@
 //! The file system.
 
-pub use std::fs::{File, canonicalize, create_dir_all, metadata, read, read_to_string, write};
+pub use std::fs::{
+    File, canonicalize, create_dir_all, metadata, read, read_link, read_to_string, write,
+};
 use std::io;
 use std::path::Path;
 

@@ -1,5 +1,6 @@
 //! `kernscope inspect`: what a model is made of, and what of it Kernscope cannot keep on the GPU.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
@@ -8,80 +9,91 @@ use kernscope::{Device, Kernel, ModelNode, ModelOptions, Outline, Port, Profile}
 use crate::arguments::WorkloadArguments;
 use crate::console;
 use crate::inputs::required_sequence;
-use crate::source::Source;
 use crate::workload::Workload;
 
 const ON_HOST: &str = "nodes that leave the GPU";
 const WAITING: &str = "nodes that wait for a shape or a condition";
 
 pub(crate) fn inspect(arguments: &WorkloadArguments) -> Result<()> {
-    let source = Source::find(&arguments.model)?;
-    // Operators are the same on every device, so none need be opened for a model that cannot run.
-    let outline = Outline::read(
-        &Device::cpu(),
-        &source.file,
-        &ModelOptions::new().follow_links(arguments.follow_links),
-    )?;
-    let workload =
-        obstacle(&outline).map_or_else(|| Workload::open(arguments).map(Ok), |why| Ok(Err(why)))?;
+    let files = arguments.model_files()?;
+    let options = ModelOptions::new().follow_links(arguments.follow_links);
+    // Operators are the same on every device, so no GPU is opened for a model that cannot run.
+    let outline = Outline::read(&Device::cpu(), &files.model, &options)?;
+    if let Some(reason) = why_it_cannot_run(&outline) {
+        print_outline(&outline)?;
+        return print_no_run(&reason);
+    }
 
+    // A mistake in the flags is an error, which must come before any result is printed.
+    let workload = Workload::open(arguments)?;
+    print_outline(&outline)?;
+    // Kernels are chosen and attributes are checked for concrete types and shapes, so only a run can tell the rest.
+    match workload.device.profile(|| workload.run()) {
+        Ok((_, profile)) => print_run(&profile, workload.device.is_gpu()),
+        Err(error) => print_no_run(&format!("a run failed: {error}")),
+    }
+}
+
+fn why_it_cannot_run(outline: &Outline) -> Option<String> {
+    if let Some(refusal) = &outline.refusal {
+        // Unsupported nodes have a section of their own, which the refusal would repeat.
+        return Some(if outline.unsupported.is_empty() {
+            format!("the model cannot run: {refusal}")
+        } else {
+            "the model cannot run".to_owned()
+        });
+    }
+    let port = required_sequence(&outline.inputs)?;
+    Some(format!(
+        "input '{}' is a sequence",
+        port.name.escape_debug()
+    ))
+}
+
+fn print_outline(outline: &Outline) -> Result<()> {
     print_section("inputs", outline.inputs.iter().map(describe_port))?;
     print_section("outputs", outline.outputs.iter().map(describe_port))?;
-    let count = outline.nodes.len();
-    let plural = if outline.nodes.len() == 1 { "" } else { "s" };
-    print_section(
-        &format!("operators in {count} node{plural}"),
-        operators(&outline.nodes),
-    )?;
+    let title = match outline.nodes.len() {
+        1 => "operators in 1 node".to_owned(),
+        count => format!("operators in {count} nodes"),
+    };
+    print_section(&title, count_operators(&outline.nodes))?;
     let unsupported = outline
         .unsupported
         .iter()
         .map(|node| format!("{} ({})", node.name, node.operator));
-    print_section("unsupported nodes", unsupported)?;
-    match workload.and_then(|workload| Ok((trial_run(&workload)?, workload.device.is_gpu()))) {
-        Ok((profile, on_gpu)) => print_run(&profile, on_gpu),
-        Err(why) => console::print(format_args!("{ON_HOST} or wait: not known, because {why}")),
-    }
+    print_section("unsupported nodes", unsupported)
 }
 
-/// Why there can be no trial run.
-fn obstacle(outline: &Outline) -> Option<String> {
-    match (&outline.refusal, required_sequence(&outline.inputs)) {
-        (Some(_), _) if !outline.unsupported.is_empty() => Some("the model cannot run".to_owned()),
-        (Some(refusal), _) => Some(format!("the model cannot run: {refusal}")),
-        (None, port) => {
-            port.map(|port| format!("input '{}' is a sequence", port.name.escape_debug()))
-        }
-    }
-}
-
-/// Kernels are chosen for concrete types and shapes, and attributes are judged with them, so only a run can tell.
-fn trial_run(workload: &Workload) -> Result<Profile, String> {
-    let profiled = workload.device.profile(|| workload.run());
-    profiled
-        .map(|(_, profile)| profile)
-        .map_err(|error| format!("a run failed: {error}"))
+fn print_no_run(reason: &str) -> Result<()> {
+    console::print(format_args!(
+        "{ON_HOST} or wait: not known, because {reason}"
+    ))
 }
 
 fn print_run(profile: &Profile, on_gpu: bool) -> Result<()> {
-    let kernels = || profile.kernels.iter().map(|record| &*record.kernel);
+    let mut host_steps = Vec::new();
+    let mut waits = Vec::new();
+    for record in &profile.kernels {
+        let kernel = &record.kernel;
+        if let Some(reason) = &kernel.on_host {
+            host_steps.push(describe_step(kernel, reason));
+        }
+        if kernel.op == Kernel::WAIT {
+            waits.push(describe_step(
+                kernel,
+                &format!("reads {} bytes", kernel.bytes),
+            ));
+        }
+    }
     if on_gpu {
-        let on_host = |kernel: &Kernel| Some(describe_step(kernel, kernel.on_host.as_ref()?));
-        print_section(ON_HOST, counted(kernels().filter_map(on_host)))?;
+        print_section(ON_HOST, merge_repeats(host_steps))?;
     } else {
         console::print(format_args!(
             "{ON_HOST}: not known, because the run was on the CPU"
         ))?;
     }
-    let wait = |kernel: &Kernel| describe_step(kernel, &format!("reads {} bytes", kernel.bytes));
-    print_section(
-        WAITING,
-        counted(
-            kernels()
-                .filter(|kernel| kernel.op == Kernel::WAIT)
-                .map(wait),
-        ),
-    )
+    print_section(WAITING, merge_repeats(waits))
 }
 
 fn describe_port(port: &Port) -> String {
@@ -97,14 +109,14 @@ fn describe_step(kernel: &Kernel, what: &str) -> String {
     format!("{nodes}: {what}")
 }
 
-/// The commonest first.
-fn operators(nodes: &[ModelNode]) -> Vec<String> {
-    let mut counts = BTreeMap::<_, usize>::new();
-    nodes
-        .iter()
-        .for_each(|node| *counts.entry(&node.operator).or_default() += 1);
-    let mut counts = Vec::from_iter(counts);
-    counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+/// A line for each operator with its count, the commonest first.
+fn count_operators(nodes: &[ModelNode]) -> Vec<String> {
+    let mut by_operator = BTreeMap::<_, usize>::new();
+    for node in nodes {
+        *by_operator.entry(&node.operator).or_default() += 1;
+    }
+    let mut counts = Vec::from_iter(by_operator);
+    counts.sort_by_key(|&(_, count)| Reverse(count));
     let width = counts
         .first()
         .map_or(0, |(_, count)| count.to_string().len());
@@ -114,36 +126,31 @@ fn operators(nodes: &[ModelNode]) -> Vec<String> {
         .collect()
 }
 
-/// Lists a line that recurs, as that of a node in a loop does, only where it first came.
-fn counted(lines: impl Iterator<Item = String>) -> Vec<String> {
-    let mut order = Vec::new();
+/// Keeps only the first of a line that recurs, as that of a node in a loop does, and adds its count.
+fn merge_repeats(lines: Vec<String>) -> Vec<String> {
     let mut counts = BTreeMap::<_, usize>::new();
-    for line in lines {
-        *counts.entry(line).or_insert_with_key(|line| {
-            order.push(line.clone());
-            0
-        }) += 1;
+    for line in &lines {
+        *counts.entry(line).or_default() += 1;
     }
-    let with_count = |line: String| match counts[&line] {
-        1 => line,
-        times => format!("{line} ({times} times)"),
-    };
-    order.into_iter().map(with_count).collect()
+    let mut merged = Vec::new();
+    for line in &lines {
+        match counts.remove(line) {
+            Some(1) => merged.push(line.clone()),
+            Some(times) => merged.push(format!("{line} ({times} times)")),
+            None => {}
+        }
+    }
+    merged
 }
 
 fn print_section(title: &str, lines: impl IntoIterator<Item = String>) -> Result<()> {
-    // Names come from the file, and must not be able to steer the terminal.
-    let shown = |letter: char| {
-        if letter.is_control() {
-            letter.escape_debug().to_string()
-        } else {
-            letter.into()
-        }
-    };
-    let indented = |line: String| format!("\n  {}", line.chars().map(shown).collect::<String>());
-    let body: String = lines.into_iter().map(indented).collect();
-    console::print(format_args!(
-        "{title}:{}",
-        if body.is_empty() { " none" } else { &body }
-    ))
+    let mut body = String::new();
+    for line in lines {
+        body += "\n  ";
+        body += &console::escape_controls(&line);
+    }
+    if body.is_empty() {
+        body += " none";
+    }
+    console::print(format_args!("{title}:{body}"))
 }

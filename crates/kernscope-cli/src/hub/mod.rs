@@ -1,90 +1,236 @@
 //! Fetches models from the Hugging Face Hub, through the cache that its other clients use.
+//!
+//! The Hub is asked once which commit the revision stands for, and every file is then taken from that commit.
 
-mod download;
-mod repository;
+mod address;
+mod cache;
+mod client;
+mod failure;
+mod settings;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use address::Address;
+pub(crate) use address::is_address;
+use anyhow::{Context, Result, bail, ensure};
+use cache::{Cache, Existing};
+use client::{Client, Patience, RemoteFile};
+use failure::Failure;
 use kernscope::{Device, ErrorKind, Model, ModelOptions, Outline};
-use repository::{Repository, Use};
 
 use crate::console;
 
-/// Where repositories keep their model, in the order in which to look.
-const USUAL_PATHS: [&str; 2] = ["onnx/model.onnx", "model.onnx"];
+/// A model that is in the cache with all its external data.
+pub(crate) struct Fetched {
+    pub(crate) model: PathBuf,
+    /// The other files that fetching it reads.
+    pub(crate) also_read: Vec<PathBuf>,
+}
 
-/// The cached file for `OWNER/REPO[/PATH]`, which is downloaded with its external data if it is not there.
-///
-/// A cached file is used without asking the Hub. So it works offline, and two profiles are of one model.
-pub(crate) fn fetch(address: &str) -> Result<PathBuf> {
-    // Each part becomes a part of a path in the cache, which must not lead out of it.
-    let plain = address
-        .split(['/', '\\'])
-        .all(|part| !matches!(part, "" | "." | ".."));
-    let (owner, name, paths) = match address.splitn(3, '/').collect::<Vec<_>>()[..] {
-        [owner, name] if plain => (owner, name, USUAL_PATHS.to_vec()),
-        [owner, name, path] if plain => (owner, name, vec![path]),
-        _ => bail!("write a model on the Hub as hf:OWNER/REPO or hf:OWNER/REPO/PATH"),
+/// A model's file at one commit.
+#[derive(Clone, PartialEq)]
+struct Version {
+    commit: String,
+    path: String,
+}
+
+/// The model at an address, on the Hub and in the cache.
+struct HubModel {
+    address: Address,
+    cache: Cache,
+}
+
+/// Brings the cache up to date if the Hub can be reached, and otherwise uses what it has.
+pub(crate) fn fetch(address: &str) -> Result<Fetched> {
+    let address = Address::parse(address, &settings::endpoint())?;
+    let model = HubModel {
+        cache: Cache::of(&address.repository),
+        address,
     };
-    let repository = Repository::open(owner, name)?;
-    let how = match gather(&repository, &paths, Use::Cache) {
-        Ok(file) => return Ok(file),
-        Err(error) if is_damage(&error) => {
-            console::notice(format_args!(
-                "the cached copy is damaged, so it is fetched again: {error:#}"
-            ));
-            Use::Hub
+    let version = model.choose_version()?;
+    Ok(Fetched {
+        model: model.file(&version),
+        also_read: vec![
+            model.cache.ref_file(&model.address.revision),
+            settings::token_file(),
+        ],
+    })
+}
+
+impl HubModel {
+    fn choose_version(&self) -> Result<Version> {
+        let cached = self.cached_version();
+        if let Some(variable) = settings::offline_variable() {
+            return cached.with_context(|| format!("{variable} is set"));
         }
-        Err(_) => Use::Either,
-    };
-    let _turn = repository.take_turn()?;
-    gather(&repository, &paths, how)
-}
+        match cached {
+            Ok(cached) => self.refresh(cached),
+            Err(error) if is_damage(&error) => {
+                console::notice(format_args!(
+                    "the cached copy is damaged, so it is fetched again: {error:#}"
+                ));
+                self.download_current(None, Existing::Replace)
+            }
+            Err(_) => self.download_current(None, Existing::Keep),
+        }
+    }
 
-/// The model's file, once it and its external data are in the cache and can be read.
-fn gather<'p>(repository: &Repository, paths: &[&'p str], how: Use) -> Result<PathBuf> {
-    let present = |&path: &&'p str| {
-        repository
-            .get(path, how)
-            .map(|file| Some((path, file?)))
-            .transpose()
-    };
-    let Some((path, file)) = paths.iter().find_map(present).transpose()? else {
+    /// The version that the revision last stood for, if the cache has all its files and they can be read.
+    fn cached_version(&self) -> Result<Version> {
+        let not_cached = || {
+            format!(
+                "it is not in the cache at {}",
+                settings::cache_folder().display()
+            )
+        };
+        let commit = self.cache.commit(&self.address.revision);
+        let commit = commit.with_context(not_cached)?;
+        let mut candidates = self.address.candidates.iter();
+        let path = candidates.find(|path| self.cache.snapshot_file(&commit, path).is_file());
+        let version = Version {
+            path: path.with_context(not_cached)?.clone(),
+            commit,
+        };
+        self.require_external_data(&version, |path| {
+            let file = self.cache.snapshot_file(&version.commit, path);
+            ensure!(file.is_file(), not_cached());
+            Ok(())
+        })?;
+        Ok(version)
+    }
+
+    /// The current version, or else the cached one if the Hub cannot give it.
+    fn refresh(&self, cached: Version) -> Result<Version> {
+        // A commit never changes, though a candidate that is preferred to the cached one might exist.
+        if cached.commit == self.address.revision && cached.path == self.address.candidates[0] {
+            return Ok(cached);
+        }
+        let is_hub_failure = |error: &anyhow::Error| {
+            let failure = error.downcast_ref::<Failure>();
+            failure.is_some_and(|failure| !failure.is_absence())
+        };
+        match self.download_current(Some(&cached), Existing::Keep) {
+            Err(error) if is_hub_failure(&error) => {
+                console::notice(format_args!(
+                    "using the cached commit {:.7}, because {error:#}",
+                    cached.commit
+                ));
+                Ok(cached)
+            }
+            current => current,
+        }
+    }
+
+    /// Asks for the current version, and downloads it unless it is the `cached` one.
+    fn download_current(&self, cached: Option<&Version>, existing: Existing) -> Result<Version> {
+        let client = Client::new(&self.address.repository)?;
+        let patience = match cached {
+            Some(_) => Patience::Brief,
+            None => Patience::Full,
+        };
+        let model = self.look_up_model(&client, patience)?;
+        let current = Version {
+            commit: model.commit.clone(),
+            path: model.path.clone(),
+        };
+        if cached == Some(&current) {
+            return Ok(current);
+        }
+
+        let add = |remote: &RemoteFile| {
+            self.cache
+                .add(remote, existing, |file| client.download(remote, file))
+        };
+        add(&model)?;
+        self.require_external_data(&current, |path| {
+            let data = client.look_up(&current.commit, path, Patience::Full)?;
+            ensure!(
+                data.commit == current.commit,
+                "the Hub gave commit {} in place of {}",
+                data.commit,
+                current.commit
+            );
+            add(&data)
+        })?;
+        // The revision moves last, so that an update that fails leaves the earlier commit in use.
+        if let Err(error) = self
+            .cache
+            .set_commit(&self.address.revision, &current.commit)
+        {
+            console::warning(format_args!("{error:#}"));
+        }
+        if let Some(cached) = cached
+            && cached.commit != current.commit
+        {
+            console::notice(format_args!(
+                "{} has moved from commit {:.7} to {:.7}",
+                self.address.revision, cached.commit, current.commit
+            ));
+        }
+        Ok(current)
+    }
+
+    /// The first of the address's candidates that the repository has.
+    fn look_up_model(&self, client: &Client, patience: Patience) -> Result<RemoteFile> {
+        let mut revision = self.address.revision.clone();
+        for path in &self.address.candidates {
+            let error = match client.look_up(&revision, path, patience) {
+                Ok(model) => return Ok(model),
+                Err(error) => error,
+            };
+            match error.downcast_ref() {
+                Some(Failure::NoSuchFile {
+                    commit: Some(commit),
+                }) => revision.clone_from(commit),
+                Some(Failure::NoSuchFile { commit: None }) => {}
+                Some(Failure::NoSuchRevision) => {
+                    return Err(error.context(format!("revision '{revision}'")));
+                }
+                _ => return Err(error),
+            }
+        }
         bail!(
-            "found no {} there; name the model's file, as in hf:{repository}/PATH",
-            paths.join(" or ")
-        );
-    };
-    let folder = &path[..path.rfind('/').map_or(0, |slash| slash + 1)];
-    let locations = Model::external_files(&file)?;
-    for data in locations
-        .iter()
-        .map(|location| format!("{folder}{location}"))
-    {
-        let fetched = repository
-            .get(&data, how)
-            .and_then(|file| file.context("the repository lacks it"));
-        fetched.with_context(|| format!("its external data '{}'", data.escape_debug()))?;
+            "found no {} there; name the model's file, as in hf:{}/PATH",
+            self.address.candidates.join(" or "),
+            self.address.repository
+        )
     }
-    if !locations.is_empty() {
-        check_external_data(&file)?;
+
+    /// Calls `provide` with the path in the repository of each file of external data, and then checks that the
+    /// files are long enough.
+    fn require_external_data(
+        &self,
+        version: &Version,
+        provide: impl Fn(&str) -> Result<()>,
+    ) -> Result<()> {
+        let model = self.file(version);
+        let locations = Model::external_files(&model)?;
+        for location in &locations {
+            let path = match version.path.rsplit_once('/') {
+                Some((folder, _)) => format!("{folder}/{location}"),
+                None => location.clone(),
+            };
+            provide(&path)
+                .with_context(|| format!("its external data '{}'", path.escape_debug()))?;
+        }
+        if !locations.is_empty() {
+            check_sizes_of_weights(&model)?;
+        }
+        Ok(())
     }
-    Ok(file)
+
+    fn file(&self, version: &Version) -> PathBuf {
+        self.cache.snapshot_file(&version.commit, &version.path)
+    }
 }
 
-/// Whether links may be followed is left to the load that counts. This one reads no weight.
-fn check_external_data(model: &Path) -> kernscope::Result<()> {
-    Outline::read(
-        &Device::cpu(),
-        model,
-        &ModelOptions::new().follow_links(true),
-    )
-    .map(drop)
+/// This reads no weight, so it can leave the rules on links to the real load.
+fn check_sizes_of_weights(model: &Path) -> kernscope::Result<()> {
+    let options = ModelOptions::new().follow_links(true);
+    Outline::read(&Device::cpu(), model, &options).map(drop)
 }
 
 fn is_damage(error: &anyhow::Error) -> bool {
-    error
-        .downcast_ref::<kernscope::Error>()
-        .is_some_and(|error| error.kind() == ErrorKind::Invalid)
+    let cause = error.downcast_ref::<kernscope::Error>();
+    cause.is_some_and(|cause| cause.kind() == ErrorKind::Invalid)
 }

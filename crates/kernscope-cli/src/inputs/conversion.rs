@@ -1,13 +1,15 @@
-//! NumPy makes `float64` and `int64` arrays unless it is told otherwise, whatever the model takes.
+//! Converts inputs whose type the user did not choose to the type that the model takes.
+//!
+//! NumPy makes `float64` and `int64` arrays unless it is told otherwise, and a comparison makes a `bool` mask.
 
 use std::collections::HashMap;
 
 use anyhow::{Result, bail};
 use kernscope::{DType, Port, Scalar};
 
-use super::Input;
+use super::input::Input;
 
-/// Converts inputs to the types that the model takes, with a notice for each.
+/// Converts the inputs in place, and returns a notice for each that it changed.
 pub(super) fn convert(ports: &[Port], inputs: &mut [Input]) -> Result<Vec<String>> {
     let declared: HashMap<_, _> = ports
         .iter()
@@ -15,15 +17,14 @@ pub(super) fn convert(ports: &[Port], inputs: &mut [Input]) -> Result<Vec<String
         .collect();
     let mut notices = Vec::new();
     for input in inputs {
-        let wanted = declared
-            .get(&input.name)
-            .filter(|&&wanted| converts(input.value.dtype(), wanted));
-        let Some(&wanted) = wanted else { continue };
-        if let Some(value) = input
-            .value
-            .scalars()
-            .find(|&value| !survives(value, wanted))
-        {
+        let Some(&wanted) = declared.get(&input.name) else {
+            continue;
+        };
+        if !should_convert(input.value.dtype(), wanted) {
+            continue;
+        }
+        let misfit = input.value.scalars().find(|&value| !fits(value, wanted));
+        if let Some(value) = misfit {
             bail!(
                 "input {input} holds {value}, which does not fit the {wanted} that the model takes"
             );
@@ -36,16 +37,21 @@ pub(super) fn convert(ports: &[Port], inputs: &mut [Input]) -> Result<Vec<String
     Ok(notices)
 }
 
-/// Whether the type is one that nobody chose, or differs only in precision. Any other, such as `uint8` pixels
-/// where floats are wanted, is more likely a mistake, so it is left for the model to refuse.
-fn converts(given: DType, wanted: DType) -> bool {
-    // Before version 2, NumPy's default integer on Windows had 32 bits.
-    let is_default = matches!(given, DType::F64 | DType::I64 | DType::I32);
-    given != wanted && (is_default || given.is_float() && wanted.is_float())
+/// Any other mismatch, such as `uint8` pixels where floats are wanted, is more likely a mistake, so it is left
+/// for the model to refuse.
+fn should_convert(given: DType, wanted: DType) -> bool {
+    match given {
+        _ if given == wanted => false,
+        // Before version 2, NumPy's default integer on Windows had 32 bits.
+        DType::F64 | DType::I64 | DType::I32 => true,
+        // A mask of floats may be one that is added, in which 0 means the opposite of false.
+        DType::Bool => !wanted.is_float(),
+        _ => given.is_float() && wanted.is_float(),
+    }
 }
 
 /// A float may be rounded to another. Every other value must stay exactly what it is.
-fn survives(value: Scalar, wanted: DType) -> bool {
+fn fits(value: Scalar, wanted: DType) -> bool {
     match value {
         Scalar::Float(_) => value.fits(wanted),
         Scalar::Int(whole) => value.cast(wanted).to_i128() == whole,

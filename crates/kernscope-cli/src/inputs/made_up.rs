@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::{Context, Result, bail, ensure};
 use kernscope::{Dim, HostTensor, Port, Shape, TensorType};
 
-use super::{Input, by_name};
+use super::input::{Input, by_name};
 
 /// A leading axis of open size is usually the batch, and any other a length.
 const DEFAULT_BATCH: usize = 1;

@@ -2,22 +2,19 @@
 
 mod conversion;
 mod files;
+mod input;
 mod made_up;
+mod positional;
 
-use std::{collections::HashMap, fmt, path::Path};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 pub(crate) use files::read_archive;
+pub(crate) use input::Input;
 use kernscope::{HostTensor, Model, Port};
 
 use crate::arguments::InputArguments;
 use crate::console;
-
-/// A value for one of a model's inputs. It prints as its name and type.
-pub(crate) struct Input {
-    pub(crate) name: String,
-    pub(crate) value: HostTensor,
-}
 
 /// Takes each input from the user's files, or else from `saved` or the model's test data, or else makes it up.
 ///
@@ -35,20 +32,23 @@ pub(crate) fn gather(
             port.name.escape_debug()
         );
     }
-    let mut inputs = files::read_given(arguments)?;
-    for (name, value) in saved
-        .iter()
-        .filter(|(name, _)| ports.iter().any(|port| port.name == *name))
-    {
-        if inputs.iter().all(|input| input.name != *name) {
+    let accepted_ports = [ports, model.overridable_inputs()].concat();
+    let mut notices = Vec::new();
+
+    let given = files::read_given(arguments, &accepted_ports)?;
+    let mut inputs = given.named;
+    notices.extend(positional::assign(given.unnamed, ports, &mut inputs)?);
+    for (name, value) in saved {
+        let is_input = ports.iter().any(|port| port.name == *name);
+        if is_input && inputs.iter().all(|input| input.name != *name) {
             inputs.push(Input {
                 name: name.clone(),
                 value: value.clone(),
             });
         }
     }
-    let mut notices =
-        conversion::convert(&[ports, model.overridable_inputs()].concat(), &mut inputs)?;
+    notices.extend(conversion::convert(&accepted_ports, &mut inputs)?);
+
     if let Some(folder) = test_data {
         inputs.extend(files::read_test_data(folder, ports, &inputs)?);
     }
@@ -56,12 +56,11 @@ pub(crate) fn gather(
     notices.extend(made_up.notice);
     inputs.extend(made_up.inputs);
 
-    model.check_inputs(
-        &inputs
-            .iter()
-            .map(|input| (input.name.as_str(), input.value.ty()))
-            .collect::<Vec<_>>(),
-    )?;
+    let types: Vec<_> = inputs
+        .iter()
+        .map(|input| (input.name.as_str(), input.value.ty()))
+        .collect();
+    model.check_inputs(&types)?;
     notices.iter().for_each(console::notice);
     Ok(inputs)
 }
@@ -71,17 +70,4 @@ pub(crate) fn required_sequence(ports: &[Port]) -> Option<&Port> {
     ports
         .iter()
         .find(|port| port.is_sequence && !port.is_optional)
-}
-
-fn by_name(inputs: &[Input]) -> HashMap<&str, &HostTensor> {
-    inputs
-        .iter()
-        .map(|input| (input.name.as_str(), &input.value))
-        .collect()
-}
-
-impl fmt::Display for Input {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "'{}' {}", self.name.escape_debug(), self.value.ty())
-    }
 }

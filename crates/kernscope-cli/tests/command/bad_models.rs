@@ -3,6 +3,8 @@
 use std::fs::{self, File};
 use std::io::{Seek, SeekFrom, Write};
 
+use kernscope::{HostTensor, safetensors};
+
 use crate::models::{
     FLOAT, INT64, dense, field, input, model, node, number, weight, with_external_data,
 };
@@ -55,6 +57,14 @@ fn a_download_that_went_wrong_says_what_was_saved() {
         (
             "\u{feff}<!DOCTYPE html>\r\n<html>".into(),
             "m.onnx: not an ONNX model: it is a web page",
+        ),
+        (
+            b"\x14\0\0\0ORTM\0\0\0\0\x08\0\x0c\0".into(),
+            "m.onnx: not an ONNX model: it is in ONNX Runtime's own ORT format",
+        ),
+        (
+            safetensors::write(&[("w", HostTensor::new(&[1.0_f32], [1]).unwrap())]).unwrap(),
+            "m.onnx: not an ONNX model: it is a safetensors file",
         ),
         (
             dense()[..dense().len() - 1].into(),

@@ -41,6 +41,7 @@ fn a_bad_input_is_named_with_what_the_model_takes() {
     sandbox.write_npy("flat.npy", &[1.0_f32, 2.0], [2]);
     sandbox.write_npy("huge.npy", &[1.0, 1e300], [1, 2]);
     sandbox.write("text.npy", "1,2\n");
+    sandbox.write("text.npz", "1,2\n");
     sandbox.write("text.pb", "1,2\n");
     let cases = [
         (
@@ -77,7 +78,7 @@ fn a_bad_input_is_named_with_what_the_model_takes() {
             "--input x=values.csv",
             "values.csv: --input takes an .npy or a .pb file",
         ),
-        ("--inputs good.npy", "good.npy: not an npz archive"),
+        ("--inputs text.npz", "text.npz: not an npz archive"),
         (
             "--dim rows=4",
             "--dim rows=4: the model's inputs have no such dimension; they name 'batch'",

@@ -1,8 +1,6 @@
 //! The ways in which a model gets its inputs.
 
-use std::fs::File;
-
-use kernscope::{HostTensor, npy};
+use kernscope::{HostTensor, safetensors};
 
 use crate::models;
 use crate::sandbox::Sandbox;
@@ -11,7 +9,11 @@ use crate::sandbox::Sandbox;
 fn every_kind_of_file_gives_the_same_result_without_a_notice() {
     let sandbox = Sandbox::new();
     let x = HostTensor::new(&[1.0_f32, 2.0], [1, 2]).unwrap();
-    npy::write_archive(File::create(sandbox.path("in.npz")).unwrap(), &[("x", x)]).unwrap();
+    let other = HostTensor::new(&[0_u8], [1]).unwrap();
+    sandbox.write_npz("in.npz", &[("x", x.clone())]);
+    sandbox.write_npz("positional.npz", &[("arr_0", x.clone())]);
+    sandbox.write_npz("more.npz", &[("label", other), ("x", x.clone())]);
+    sandbox.write("in.safetensors", safetensors::write(&[("x", x)]).unwrap());
     sandbox.write_npy("x.npy", &[1.0_f32, 2.0], [1, 2]);
     sandbox.write("x.pb", models::matrix("", [1, 2], &[1.0, 2.0]));
     sandbox.write("case/model.onnx", models::dense());
@@ -21,7 +23,15 @@ fn every_kind_of_file_gives_the_same_result_without_a_notice() {
     );
     for source in [
         "dense.onnx --inputs in.npz",
+        "dense.onnx --inputs positional.npz",
+        "dense.onnx --inputs in.safetensors",
+        "dense.onnx --inputs x.npy",
+        "dense.onnx --inputs x.pb",
+        "dense.onnx --input x.npy",
         "dense.onnx --input x=x.npy",
+        "dense.onnx --input x=positional.npz",
+        "dense.onnx --input x=more.npz",
+        "dense.onnx --input x=in.safetensors",
         "dense.onnx --input x=x.pb",
         "case",
     ] {
@@ -54,11 +64,9 @@ fn a_given_input_wins_over_the_test_data() {
 #[test]
 fn made_up_inputs_are_valid_repeatable_and_announced() {
     let sandbox = Sandbox::new();
-    let [first, second] = [(); 2].map(|()| {
-        sandbox
-            .run("run embedding.onnx --device cpu --dim batch=2")
-            .succeeded()
-    });
+    let arguments = "run embedding.onnx --device cpu --dim batch=2";
+    let first = sandbox.run(arguments).succeeded();
+    let second = sandbox.run(arguments).succeeded();
     assert_eq!(
         first.stderr,
         "note: made up 'ids' i32[2, 128] (random below 3), 'mask' i64[2, 128] (ones), as if by --dim length=128\n"
@@ -99,4 +107,77 @@ fn a_sequence_is_refused_as_an_input_and_numbered_as_an_output() {
         .succeeded()
         .stdout;
     assert_eq!(printed, "y[0]: i32[1]\n[1]\ny[1]: i32[1]\n[1]\n");
+}
+
+#[test]
+fn unnamed_tensors_go_by_order_and_a_mask_of_booleans_becomes_integers() {
+    let sandbox = Sandbox::new();
+    let ids = HostTensor::new(&[2_i32, 0], [1, 2]).unwrap();
+    let mask = HostTensor::new(&[true, false], [1, 2]).unwrap();
+    sandbox.write_npz(
+        "both.npz",
+        &[("arr_1", mask.clone()), ("arr_0", ids.clone())],
+    );
+    sandbox.write_npz("mixed.npz", &[("ids", ids), ("arr_0", mask)]);
+    for (file, pairs) in [
+        (
+            "both.npz",
+            "arr_0 of both.npz as 'ids', arr_1 of both.npz as 'mask'",
+        ),
+        ("mixed.npz", "arr_0 of mixed.npz as 'mask'"),
+    ] {
+        let arguments = format!("run embedding.onnx --device cpu --keep mask --inputs {file}");
+        let outcome = sandbox.run(&arguments).succeeded();
+        assert_eq!(
+            outcome.stdout,
+            "y: f32[1, 2, 1]\n[[[30.0],\n  [10.0]]]\nmask: i64[1, 2]\n[[1, 0]]\n"
+        );
+        let converted = "converted input 'mask' bool[1, 2] to the i64 that the model takes";
+        assert_eq!(
+            outcome.stderr,
+            format!("note: took {pairs}\nnote: {converted}\n")
+        );
+    }
+}
+
+#[test]
+fn tensors_that_could_be_meant_in_several_ways_are_refused() {
+    let sandbox = Sandbox::new();
+    let ids = || HostTensor::new(&[2_i32, 0], [1, 2]).unwrap();
+    sandbox.write_npy("ids.npy", &[2_i32, 0], [1, 2]);
+    sandbox.write_npy("mask.npy", &[true, false], [1, 2]);
+    sandbox.write_npz("two.npz", &[("arr_0", ids()), ("arr_1", ids())]);
+    sandbox.write_npz("gap.npz", &[("arr_0", ids()), ("arr_2", ids())]);
+    sandbox.write_npz("empty.npz", &[]);
+    let cases = [
+        (
+            "embedding.onnx --inputs ids.npy",
+            "cannot tell which input ids.npy is for, as the model takes 2 inputs, 'ids' i32[batch, length], 'mask'",
+        ),
+        (
+            "dense.onnx --inputs two.npz",
+            "cannot tell which input arr_0 of two.npz or arr_1 of two.npz is for, as the model takes 1 input, 'x'",
+        ),
+        (
+            "embedding.onnx --inputs gap.npz",
+            "gap.npz: it has arr_2 but no arr_1",
+        ),
+        (
+            "dense.onnx --input x=two.npz",
+            "two.npz: it holds 2 tensors, and none is named 'x'",
+        ),
+        (
+            "dense.onnx --inputs empty.npz",
+            "empty.npz: it holds no tensor",
+        ),
+        (
+            "dense.onnx --inputs mask.npy",
+            "input 'x' is bool[1, 2], but the model takes f32",
+        ),
+    ];
+    for (arguments, error) in cases {
+        sandbox
+            .run(&format!("run {arguments} --device cpu"))
+            .assert_error(error);
+    }
 }

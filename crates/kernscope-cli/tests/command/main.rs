@@ -4,12 +4,14 @@
 mod bad_models;
 mod debugging;
 mod errors;
+mod folders;
 mod help;
 mod hub;
 mod inputs;
 mod inspect;
 mod mock_hub;
 mod models;
+mod overwriting;
 mod profiles;
 mod results;
 mod sandbox;

@@ -1,5 +1,6 @@
 //! A temporary folder with the tiny models in it, in which the command runs.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::Command;
@@ -42,6 +43,32 @@ impl Sandbox {
             &HostTensor::new(values, shape).unwrap(),
         )
         .unwrap();
+    }
+
+    pub(crate) fn write_npz(&self, name: &str, tensors: &[(&str, HostTensor)]) {
+        npy::write_archive(File::create(self.path(name)).unwrap(), tensors).unwrap();
+    }
+
+    /// Makes a symbolic link. A relative `target` starts from the link's folder.
+    #[cfg(unix)]
+    pub(crate) fn link(&self, name: &str, target: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink(target, self.path(name)).unwrap();
+    }
+
+    /// The contents of every file in a folder and below it. A link that leads nowhere counts as empty.
+    pub(crate) fn files(&self, folder: &str) -> BTreeMap<String, Vec<u8>> {
+        let mut files = BTreeMap::new();
+        for entry in fs::read_dir(self.path(folder)).unwrap() {
+            let entry = entry.unwrap();
+            let name = format!("{folder}/{}", entry.file_name().display());
+            if entry.file_type().unwrap().is_dir() {
+                files.extend(self.files(&name));
+            } else {
+                files.insert(name, fs::read(entry.path()).unwrap_or_default());
+            }
+        }
+        files
     }
 
     pub(crate) fn read_json(&self, name: &str) -> serde_json::Value {
