@@ -1,14 +1,14 @@
 //! Generates the functions through which kernels read and write tensors.
 //!
-//! Each takes one coordinate per group of its [`Operand`]. A *quad* is four neighbours along the last
+//! Each takes one coordinate per group of its [`ShaderTensor`]. A *quad* is four neighbours along the last
 //! coordinate, from a multiple of four. Its first element must exist; past the end, its other lanes read as
 //! anything and are not written. Types narrower than 32 bits are packed into words, so no device feature is
 //! needed for them.
 
 use kernscope_tensor::DType;
 
-use super::Source;
-use super::operand::{Operand, Quads};
+use super::ShaderBuilder;
+use super::tensor::{Quads, ShaderTensor};
 
 /// `c0, c1` for two groups, or with a suffix `c0: u32, c1: u32`.
 pub(super) fn coordinates(groups: usize, suffix: &str) -> String {
@@ -35,14 +35,14 @@ struct Spelling {
     address: String,
 }
 
-impl Source<'_> {
+impl ShaderBuilder<'_> {
     /// Defines `load_name(coordinates) -> value`.
-    pub(crate) fn load(&mut self, name: &str, operand: &Operand) {
+    pub(crate) fn load(&mut self, name: &str, operand: &ShaderTensor) {
         self.load_one(&format!("load_{name}"), name, operand);
     }
 
     /// Defines `load_name(coordinates) -> quad`.
-    pub(crate) fn load_quads(&mut self, name: &str, operand: &Operand) {
+    pub(crate) fn load_quads(&mut self, name: &str, operand: &ShaderTensor) {
         let Spelling {
             value,
             packed_bits,
@@ -93,12 +93,12 @@ impl Source<'_> {
     }
 
     /// Defines `store_name(coordinates, value)`.
-    pub(crate) fn store(&mut self, name: &str, operand: &Operand) {
+    pub(crate) fn store(&mut self, name: &str, operand: &ShaderTensor) {
         self.store_one(&format!("store_{name}"), name, operand);
     }
 
     /// Defines `store_name(coordinates, quad)`.
-    pub(crate) fn store_quads(&mut self, name: &str, operand: &Operand) {
+    pub(crate) fn store_quads(&mut self, name: &str, operand: &ShaderTensor) {
         let (spelling, body) = if operand.quads() == Quads::Aligned {
             let spelling = self.spell(name, operand);
             self.bind(
@@ -139,7 +139,7 @@ impl Source<'_> {
         ));
     }
 
-    fn load_one(&mut self, function: &str, name: &str, operand: &Operand) -> Spelling {
+    fn load_one(&mut self, function: &str, name: &str, operand: &ShaderTensor) -> Spelling {
         let spelling = self.spell(name, operand);
         let Spelling {
             value,
@@ -168,7 +168,7 @@ let per_word = 32 / bits;
         spelling
     }
 
-    fn store_one(&mut self, function: &str, name: &str, operand: &Operand) -> Spelling {
+    fn store_one(&mut self, function: &str, name: &str, operand: &ShaderTensor) -> Spelling {
         let spelling = self.spell(name, operand);
         let Spelling {
             value,
@@ -203,7 +203,7 @@ let per_word = 32 / bits;
         spelling
     }
 
-    fn spell(&mut self, name: &str, operand: &Operand) -> Spelling {
+    fn spell(&mut self, name: &str, operand: &ShaderTensor) -> Spelling {
         let groups = operand.groups.len();
         let size = operand.dtype.size();
         Spelling {
@@ -222,7 +222,7 @@ let per_word = 32 / bits;
 
     /// The index of an element in its buffer. Only what the layout needs is computed, so a dense tensor
     /// costs no division. Negative strides work because the sum wraps.
-    fn address(&mut self, name: &str, operand: &Operand) -> String {
+    fn address(&mut self, name: &str, operand: &ShaderTensor) -> String {
         let mut terms = Vec::new();
         if operand.offset > 0 {
             terms.push(self.size(format_args!("{name}_offset"), operand.offset));

@@ -4,7 +4,7 @@ use kernscope_graph::Expr;
 use kernscope_tensor::{DType, Result};
 
 use super::access::{coordinates, lanes};
-use super::{Operand, Source};
+use super::{ShaderBuilder, ShaderTensor};
 
 /// An expression with its operands, which all have the same coordinates.
 pub(crate) struct Epilogue<'a> {
@@ -12,11 +12,11 @@ pub(crate) struct Epilogue<'a> {
     /// The type of the kernel's own result, which is the expression's input 0.
     pub(crate) dtype: DType,
     /// The expression's other inputs.
-    pub(crate) others: Vec<Operand>,
-    pub(crate) output: Operand,
+    pub(crate) others: Vec<ShaderTensor>,
+    pub(crate) output: ShaderTensor,
 }
 
-impl Source<'_> {
+impl ShaderBuilder<'_> {
     /// Defines `finish(coordinates, quad)`.
     pub(crate) fn finish(&mut self, epilogue: &Epilogue<'_>) -> Result<()> {
         self.finish_as("finish", epilogue)

@@ -6,11 +6,11 @@
 use kernscope_graph::{Arg, Expr, Function, Reduction};
 use kernscope_tensor::{DType, Result, Scalar};
 
-use super::{Source, wgsl};
+use super::{ShaderBuilder, wgsl};
 use crate::device::Capabilities;
 
 /// The type in which a shader holds an element. It prints as its name in WGSL. A boolean is 0 or 1.
-pub(crate) fn carrier(dtype: DType) -> DType {
+pub(crate) fn shader_type(dtype: DType) -> DType {
     match dtype {
         DType::I8 | DType::I16 => DType::I32,
         DType::U8 | DType::U16 | DType::Bool => DType::U32,
@@ -21,7 +21,7 @@ pub(crate) fn carrier(dtype: DType) -> DType {
 /// Why no shader on this device can compute on `dtype`, if that is so.
 pub(crate) fn missing_arithmetic(capabilities: &Capabilities, dtype: DType) -> Option<String> {
     let features = capabilities.features;
-    let known = match carrier(dtype) {
+    let known = match shader_type(dtype) {
         DType::I64 | DType::U64 => features.contains(wgpu::Features::SHADER_INT64),
         DType::F64 => features.contains(wgpu::Features::SHADER_INT64 | wgpu::Features::SHADER_F64),
         other => other.size() == 4,
@@ -29,25 +29,25 @@ pub(crate) fn missing_arithmetic(capabilities: &Capabilities, dtype: DType) -> O
     (!known).then(|| format!("there is no {dtype} arithmetic on this device"))
 }
 
-impl Source<'_> {
+impl ShaderBuilder<'_> {
     /// The WGSL type for elements of `dtype`. The functions on that type become available.
     pub(crate) fn value_type(&mut self, dtype: DType) -> String {
-        let carrier = carrier(dtype);
+        let shader_type = shader_type(dtype);
         self.refusal = self
             .refusal
             .take()
             .or_else(|| missing_arithmetic(self.capabilities, dtype));
-        if carrier.is_integer() {
-            self.text.integer_types.insert(carrier.to_string());
+        if shader_type.is_integer() {
+            self.text.integer_types.insert(shader_type.to_string());
         }
         self.text.native_halves |= dtype == DType::F16 && self.native_halves();
-        self.text.has_doubles |= carrier == DType::F64;
-        carrier.to_string()
+        self.text.has_doubles |= shader_type == DType::F64;
+        shader_type.to_string()
     }
 
     /// States that the kernel's file computes on elements of `dtype` as `f32`.
     pub(crate) fn computes_in_f32(&mut self, dtype: DType) {
-        self.require(carrier(dtype) == DType::F32, || {
+        self.require(shader_type(dtype) == DType::F32, || {
             format!("it has no {dtype} arithmetic")
         });
     }
@@ -130,7 +130,7 @@ impl Source<'_> {
 
     fn parameter(&mut self, value: Scalar, dtype: DType) -> String {
         let ty = self.value_type(dtype);
-        let bits = value.cast(dtype.arithmetic()).to_bits(carrier(dtype));
+        let bits = value.cast(dtype.arithmetic()).to_bits(shader_type(dtype));
         let mut word =
             |bits: u64| self.word(format!("value{}", self.parameters.len()), bits as u32);
         match dtype.size() {
@@ -163,8 +163,8 @@ fn narrow(value: String, dtype: DType) -> String {
 }
 
 fn cast(value: &str, from: DType, to: DType) -> String {
-    let source = carrier(from);
-    let target = carrier(to);
+    let source = shader_type(from);
+    let target = shader_type(to);
     match to {
         DType::Bool => format!("notequal_{source}({value}, {source}(0))"),
         _ if to.is_float() => narrow(format!("{target}({value})"), to),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kernscope_registry::Call;
 use kernscope_tensor::Result;
 
-use super::text::Text;
+use super::text::ShaderText;
 use crate::device::Capabilities;
 use crate::shader::{Binding, CallBuffer};
 
@@ -18,7 +18,7 @@ pub(crate) type ErrorDecoder = Arc<dyn Fn(&[u32]) -> Result<()> + Send + Sync>;
 /// A complete shader and one dispatch of it.
 pub(crate) struct Shader {
     pub(crate) label: String,
-    pub(crate) text: Text,
+    pub(crate) text: ShaderText,
     pub(crate) bindings: Vec<Binding>,
     pub(crate) parameters: Vec<u32>,
     pub(crate) workgroups: [u32; 3],

@@ -9,19 +9,19 @@ mod access;
 mod epilogue;
 mod expression;
 mod launch_plan;
-mod operand;
 mod prologue;
+mod tensor;
 mod text;
 
 use std::fmt::Display;
 
 pub(crate) use epilogue::Epilogue;
-pub(crate) use expression::{carrier, missing_arithmetic};
+pub(crate) use expression::{missing_arithmetic, shader_type};
 use kernscope_tensor::{Result, bail};
 pub(crate) use launch_plan::{Candidate, ErrorDecoder, LaunchPlan, Planner, Shader};
 use minijinja::Value;
-pub(crate) use operand::{Operand, as_bits};
-pub(crate) use text::Text;
+pub(crate) use tensor::{ShaderTensor, as_bits};
+pub(crate) use text::ShaderText;
 
 use crate::device::Capabilities;
 use crate::shader::Binding;
@@ -40,17 +40,17 @@ macro_rules! wgsl {
 }
 pub(crate) use wgsl;
 
-/// A shader under construction. What the device cannot do is noted, and reported by [`Source::dispatch`].
-pub(crate) struct Source<'a> {
+/// A shader under construction. What the device cannot do is noted, and reported by [`ShaderBuilder::dispatch`].
+pub(crate) struct ShaderBuilder<'a> {
     capabilities: &'a Capabilities,
     label: String,
-    text: Text,
+    text: ShaderText,
     parameters: Vec<(String, u32)>,
     bindings: Vec<Binding>,
     refusal: Option<String>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> ShaderBuilder<'a> {
     pub(crate) fn new(
         capabilities: &'a Capabilities,
         (name, text): (&'static str, &'static str),
@@ -58,10 +58,10 @@ impl<'a> Source<'a> {
         Self {
             capabilities,
             label: name.to_owned(),
-            text: Text {
+            text: ShaderText {
                 name,
                 templates: vec![text],
-                ..Text::default()
+                ..ShaderText::default()
             },
             parameters: Vec::new(),
             bindings: Vec::new(),

@@ -4,15 +4,15 @@ use kernscope_graph::Expr;
 use kernscope_tensor::Result;
 
 use super::access::{coordinates, lanes};
-use super::{Operand, Source};
+use super::{ShaderBuilder, ShaderTensor};
 
-impl Source<'_> {
+impl ShaderBuilder<'_> {
     /// Defines `load_name(coordinates) -> quad` as an expression of operands that have the same coordinates.
     pub(crate) fn load_computed(
         &mut self,
         name: &str,
         expr: &Expr,
-        operands: &[Operand],
+        operands: &[ShaderTensor],
     ) -> Result<()> {
         let groups = operands[0].groups.len();
         let dtypes = Vec::from_iter(operands.iter().map(|x| x.dtype));

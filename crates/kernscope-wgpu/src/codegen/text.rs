@@ -11,7 +11,7 @@ use crate::shader::Wgsl;
 /// Everything that a shader's text is made from. Pipelines are cached by it, so nothing that specialises a
 /// shader can be missing from the key, and a shader that is already compiled is not expanded again.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Text {
+pub(crate) struct ShaderText {
     pub(super) name: &'static str,
     /// The kernel's file, then the files that it shares with other kernels.
     pub(super) templates: Vec<&'static str>,
@@ -26,7 +26,7 @@ pub(crate) struct Text {
     pub(crate) uses_matrix_units: bool,
 }
 
-impl Text {
+impl ShaderText {
     pub(crate) fn expand(&self) -> Result<Wgsl> {
         let mut jinja = Environment::new();
         let file = format!("{}.wgsl", self.name);

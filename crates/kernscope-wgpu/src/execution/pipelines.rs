@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use kernscope_tensor::Result;
 use parking_lot::Mutex;
 
-use crate::codegen::{Shader, Text};
+use crate::codegen::{Shader, ShaderText};
 use crate::shader::{Compiler, Pipeline};
 
 /// The cache is emptied at this size, which is many times what a large model needs. Programs keep their pipelines.
@@ -17,7 +17,7 @@ type Compilation = Arc<OnceLock<Result<Arc<Pipeline>>>>;
 
 #[derive(Default)]
 pub(super) struct PipelineCache {
-    compilations: Mutex<HashMap<Text, Compilation>>,
+    compilations: Mutex<HashMap<ShaderText, Compilation>>,
 }
 
 impl PipelineCache {
@@ -31,7 +31,7 @@ impl PipelineCache {
         self.compilation(text).get_or_init(compile).clone()
     }
 
-    fn compilation(&self, text: &Text) -> Compilation {
+    fn compilation(&self, text: &ShaderText) -> Compilation {
         let mut compilations = self.compilations.lock();
         if compilations.len() >= MAX_PIPELINES && !compilations.contains_key(text) {
             compilations.clear();
@@ -43,7 +43,7 @@ impl PipelineCache {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::codegen::Source;
+    use crate::codegen::ShaderBuilder;
     use crate::device::{DeviceOptions, OpenDevice};
 
     #[test]
@@ -51,7 +51,7 @@ mod tests {
         let device = OpenDevice::open(&DeviceOptions::default()).unwrap();
         let cache = PipelineCache::default();
         for variant in 0..3 * MAX_PIPELINES {
-            let mut source = Source::new(&device.capabilities, ("empty", ""));
+            let mut source = ShaderBuilder::new(&device.capabilities, ("empty", ""));
             source.constant("VARIANT", variant);
             let text = source.dispatch(1).unwrap().text;
             assert!(Arc::ptr_eq(

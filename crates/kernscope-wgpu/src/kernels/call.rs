@@ -3,7 +3,7 @@
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Error, Result, Shape, error};
 
-use crate::codegen::{CallBuffer, Epilogue, Operand};
+use crate::codegen::{CallBuffer, Epilogue, ShaderTensor};
 
 /// The error of a kernel that was given an op which its row does not name.
 pub(super) fn wrong_op(call: &Call) -> Error {
@@ -18,7 +18,7 @@ pub(crate) fn broadcast(input: &Input, shape: &Shape) -> Result<Input> {
 /// The call's epilogue. `index` turns any view of the output's shape into an operand.
 pub(super) fn epilogue(
     call: &Call,
-    index: impl Fn(CallBuffer, &Input) -> Result<Operand>,
+    index: impl Fn(CallBuffer, &Input) -> Result<ShaderTensor>,
 ) -> Result<Epilogue<'_>> {
     let op = call.op();
     let output = &call.outputs()[0];

@@ -4,7 +4,7 @@ use kernscope_graph::Op;
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::Result;
 
-use crate::codegen::{CallBuffer, LaunchPlan, Operand, Source, as_bits, wgsl};
+use crate::codegen::{CallBuffer, LaunchPlan, ShaderBuilder, ShaderTensor, as_bits, wgsl};
 use crate::device::Capabilities;
 use crate::kernels::call::wrong_op;
 use crate::kernels::map::copy;
@@ -16,8 +16,8 @@ pub(crate) fn dynamic_update_slice(capabilities: &Capabilities, call: &Call) -> 
     let y = Input::dense(&call.outputs()[0]);
     let whole = copy(
         capabilities,
-        &Operand::bits(CallBuffer::Input(0), x),
-        &Operand::bits(CallBuffer::Output(0), &y),
+        &ShaderTensor::bits(CallBuffer::Input(0), x),
+        &ShaderTensor::bits(CallBuffer::Output(0), &y),
     )?;
     let mut plan = LaunchPlan {
         starts_with_copy: true,
@@ -27,16 +27,19 @@ pub(crate) fn dynamic_update_slice(capabilities: &Capabilities, call: &Call) -> 
         return Ok(plan);
     }
 
-    let by_entry = |buffer, view| Operand::new(buffer, &as_bits(view), &[axis, axis + 1]);
+    let by_entry = |buffer, view| ShaderTensor::new(buffer, &as_bits(view), &[axis, axis + 1]);
     let update = by_entry(CallBuffer::Input(1), update);
     let [blocks, entries, quads] = [
         update.extent(0),
         update.extent(1),
         update.extent(2).div_ceil(4),
     ];
-    let mut source = Source::new(capabilities, wgsl!("dynamic_update_slice"));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("dynamic_update_slice"));
     source.load_quads("update", &update);
-    source.load("starts", &Operand::new(CallBuffer::Input(2), starts, &[]));
+    source.load(
+        "starts",
+        &ShaderTensor::new(CallBuffer::Input(2), starts, &[]),
+    );
     source.store_quads("y", &by_entry(CallBuffer::Output(0), &y).with_neighbours());
     source.size("entries", entries);
     source.size("quads", quads);

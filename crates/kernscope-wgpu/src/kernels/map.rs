@@ -4,7 +4,7 @@ use kernscope_graph::{Expr, Op};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::Result;
 
-use crate::codegen::{CallBuffer, LaunchPlan, Operand, Shader, Source, THREADS, wgsl};
+use crate::codegen::{CallBuffer, LaunchPlan, Shader, ShaderBuilder, ShaderTensor, THREADS, wgsl};
 use crate::device::Capabilities;
 use crate::kernels::call::{broadcast, wrong_op};
 
@@ -33,13 +33,13 @@ pub(crate) fn onto(
     expr: &Expr,
     inputs: &[Input],
     output: &Input,
-    adjust: fn(Operand) -> Operand,
+    adjust: fn(ShaderTensor) -> ShaderTensor,
 ) -> Result<LaunchPlan> {
     if *expr == Expr::IDENTITY {
-        let target = adjust(Operand::bits(CallBuffer::Output(0), output));
+        let target = adjust(ShaderTensor::bits(CallBuffer::Output(0), output));
         return Ok(copy(
             capabilities,
-            &Operand::bits(CallBuffer::Input(0), &inputs[0]),
+            &ShaderTensor::bits(CallBuffer::Input(0), &inputs[0]),
             &target,
         )?
         .into());
@@ -47,27 +47,35 @@ pub(crate) fn onto(
     let operands = inputs
         .iter()
         .enumerate()
-        .map(|(index, input)| Operand::new(CallBuffer::Input(index), input, &[]));
-    let mut source = Source::new(capabilities, SHADER);
+        .map(|(index, input)| ShaderTensor::new(CallBuffer::Input(index), input, &[]));
+    let mut source = ShaderBuilder::new(capabilities, SHADER);
     source.load_computed("x", expr, &operands.collect::<Vec<_>>())?;
     Ok(stream(
         source,
         capabilities,
-        &adjust(Operand::new(CallBuffer::Output(0), output, &[])),
+        &adjust(ShaderTensor::new(CallBuffer::Output(0), output, &[])),
     )?
     .into())
 }
 
 /// Both operands have one coordinate.
-pub(crate) fn copy(capabilities: &Capabilities, from: &Operand, to: &Operand) -> Result<Shader> {
-    let mut source = Source::new(capabilities, SHADER);
+pub(crate) fn copy(
+    capabilities: &Capabilities,
+    from: &ShaderTensor,
+    to: &ShaderTensor,
+) -> Result<Shader> {
+    let mut source = ShaderBuilder::new(capabilities, SHADER);
     source.label("copy");
     source.load_quads("x", from);
     stream(source, capabilities, to)
 }
 
 /// Ends a `map` shader whose `load_x` is defined.
-fn stream(mut source: Source<'_>, capabilities: &Capabilities, y: &Operand) -> Result<Shader> {
+fn stream(
+    mut source: ShaderBuilder<'_>,
+    capabilities: &Capabilities,
+    y: &ShaderTensor,
+) -> Result<Shader> {
     let quads = y.extent(0).div_ceil(4);
     let is_large = quads >= capabilities.compute_units * LARGE_SHARE;
     let per_thread = if is_large {

@@ -4,7 +4,9 @@ use kernscope_graph::{Op, Reduction};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Result, TensorType};
 
-use crate::codegen::{CallBuffer, LaunchPlan, Operand, Shader, Source, carrier, wgsl};
+use crate::codegen::{
+    CallBuffer, LaunchPlan, Shader, ShaderBuilder, ShaderTensor, shader_type, wgsl,
+};
 use crate::device::Capabilities;
 use crate::kernels::call::wrong_op;
 use crate::kernels::rows::as_rows;
@@ -41,19 +43,19 @@ struct Scan<'a> {
 /// What a pass over the parts stores.
 enum Pass<'a> {
     Totals,
-    Elements { carries: Option<&'a Operand> },
+    Elements { carries: Option<&'a ShaderTensor> },
 }
 
 impl Scan<'_> {
-    fn add_to(&self, plan: &mut LaunchPlan, x: &Operand, y: &Operand) -> Result<()> {
+    fn add_to(&self, plan: &mut LaunchPlan, x: &ShaderTensor, y: &ShaderTensor) -> Result<()> {
         let parts = TensorType::new(
-            carrier(self.dtype),
+            shader_type(self.dtype),
             [x.extent(0), x.extent(1).div_ceil(PART_LENGTH)],
         );
         let mut carries = None;
         if parts.shape[1] > 1 {
             let mut matrix =
-                || Operand::new(plan.add_scratch(parts.bytes()), &Input::dense(&parts), &[1]);
+                || ShaderTensor::new(plan.add_scratch(parts.bytes()), &Input::dense(&parts), &[1]);
             let totals = matrix();
             let running = matrix();
             plan.shaders.push(self.shader(x, &totals, Pass::Totals)?);
@@ -70,10 +72,10 @@ impl Scan<'_> {
         Ok(())
     }
 
-    fn shader(&self, x: &Operand, y: &Operand, pass: Pass<'_>) -> Result<Shader> {
+    fn shader(&self, x: &ShaderTensor, y: &ShaderTensor, pass: Pass<'_>) -> Result<Shader> {
         let rows = x.extent(0);
         let parts = x.extent(1).div_ceil(PART_LENGTH);
-        let mut source = Source::new(self.capabilities, wgsl!("scan"));
+        let mut source = ShaderBuilder::new(self.capabilities, wgsl!("scan"));
         source.load_quads("x", x);
         match pass {
             Pass::Totals => source.store("y", y),

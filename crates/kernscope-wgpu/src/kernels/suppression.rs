@@ -4,7 +4,7 @@ use kernscope_graph::Op;
 use kernscope_registry::Call;
 use kernscope_tensor::Result;
 
-use crate::codegen::{CallBuffer, LaunchPlan, Operand, Source, wgsl};
+use crate::codegen::{CallBuffer, LaunchPlan, ShaderBuilder, ShaderTensor, wgsl};
 use crate::device::Capabilities;
 use crate::kernels::call::wrong_op;
 use crate::kernels::movement::fill;
@@ -32,15 +32,18 @@ pub(crate) fn non_max_suppression(capabilities: &Capabilities, call: &Call) -> R
         fill(capabilities, CallBuffer::Scratch(0), 4 * rows, [0; 2])?,
     ];
     for start in (0..length).step_by(blocks * BLOCK) {
-        let mut source = Source::new(capabilities, wgsl!("suppression"));
-        source.load("boxes", &Operand::new(CallBuffer::Input(0), boxes, &[1, 2]));
+        let mut source = ShaderBuilder::new(capabilities, wgsl!("suppression"));
+        source.load(
+            "boxes",
+            &ShaderTensor::new(CallBuffer::Input(0), boxes, &[1, 2]),
+        );
         source.load(
             "candidates",
-            &Operand::new(CallBuffer::Input(1), candidates, &[2]),
+            &ShaderTensor::new(CallBuffer::Input(1), candidates, &[2]),
         );
         source.load(
             "threshold",
-            &Operand::new(CallBuffer::Input(2), threshold, &[]),
+            &ShaderTensor::new(CallBuffer::Input(2), threshold, &[]),
         );
         source.bind("kept", CallBuffer::Output(0), true, "u32", bytes);
         source.bind("counts", CallBuffer::Scratch(0), true, "u32", 4 * rows);

@@ -3,7 +3,7 @@
 use kernscope_registry::Call;
 use kernscope_tensor::{Result, Scalar};
 
-use crate::codegen::{CallBuffer, LaunchPlan, Operand, Source, THREADS, wgsl};
+use crate::codegen::{CallBuffer, LaunchPlan, ShaderBuilder, ShaderTensor, THREADS, wgsl};
 use crate::device::Capabilities;
 use crate::kernels::movement::fill;
 
@@ -13,11 +13,11 @@ const QUADS: usize = 8;
 pub(crate) fn tensor_statistics(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let input = &call.inputs()[0];
     let bytes = call.outputs()[0].bytes();
-    let x = Operand::bits(CallBuffer::Input(0), input);
+    let x = ShaderTensor::bits(CallBuffer::Input(0), input);
     let size = input.dtype.size();
     let infinity = Scalar::Float(f64::INFINITY).to_bits(input.dtype) << (64 - 8 * size) >> 32;
 
-    let mut source = Source::new(capabilities, wgsl!("tensor_statistics"));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("tensor_statistics"));
     source.load_quads("x", &x);
     source.bind(
         "statistics",

@@ -9,7 +9,7 @@ use kernscope_registry::{Backend, Call, Program};
 use kernscope_tensor::{DType, HostTensor, Result, TensorType};
 use wgpu::Features;
 
-use crate::codegen::{CallBuffer, Source, wgsl};
+use crate::codegen::{CallBuffer, ShaderBuilder, wgsl};
 use crate::device::{Capabilities, Technique};
 use crate::execution::{Executor, GpuProgram};
 
@@ -63,7 +63,7 @@ fn is_exact(executor: &Arc<Executor>) -> Result<bool> {
         native_halves: true.into(),
         ..executor.capabilities.clone()
     };
-    let mut source = Source::new(&hoped, wgsl!("rounding"));
+    let mut source = ShaderBuilder::new(&hoped, wgsl!("rounding"));
     source.value_type(DType::F16);
     source.bind("x", CallBuffer::Input(0), false, "f32", 4 * count);
     source.bind("y", CallBuffer::Output(0), true, "Conversions", 12 * count);

@@ -8,7 +8,7 @@ use kernscope_tensor::{HostTensor, Result, TensorType, bail};
 
 use super::dispatch::{self, Grid};
 use super::{Dispatch, KernelCall, WgslKernel, bindings, settings};
-use crate::codegen::{LaunchPlan, Operand};
+use crate::codegen::{LaunchPlan, ShaderTensor};
 use crate::execution::{Executor, GpuProgram};
 use crate::kernels::call::broadcast;
 use crate::kernels::map::copy;
@@ -149,10 +149,10 @@ impl Compiled {
         if view.layout.is_contiguous() {
             return Ok((input, ty));
         }
-        let target = Operand::bits(scratch, &Input::dense(&ty));
+        let target = ShaderTensor::bits(scratch, &Input::dense(&ty));
         plan.shaders.push(copy(
             &self.executor.capabilities,
-            &Operand::bits(input, view),
+            &ShaderTensor::bits(input, view),
             &target,
         )?);
         plan.scratch.push(ty.bytes());

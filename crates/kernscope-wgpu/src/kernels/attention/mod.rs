@@ -6,7 +6,7 @@ use kernscope_registry::Call;
 use kernscope_tensor::{DType, Result, bail, error};
 use problem::Problem;
 
-use crate::codegen::{CallBuffer, LaunchPlan, Shader, Source, THREADS, wgsl};
+use crate::codegen::{CallBuffer, LaunchPlan, Shader, ShaderBuilder, THREADS, wgsl};
 use crate::device::Capabilities;
 
 /// Up to this many queries would leave a tile almost empty.
@@ -51,7 +51,7 @@ impl Tile {
     /// Ends a shader that keeps its state in `tiles.wgsl`, with `depth_quads` quads for each query and key.
     fn dispatch(
         self,
-        mut source: Source<'_>,
+        mut source: ShaderBuilder<'_>,
         problem: &Problem<'_>,
         depth_quads: usize,
         pair: usize,

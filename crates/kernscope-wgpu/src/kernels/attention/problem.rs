@@ -4,7 +4,7 @@ use kernscope_graph::{Op, Scoring, View};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Result, Shape};
 
-use crate::codegen::{CallBuffer, Operand, Source, wgsl};
+use crate::codegen::{CallBuffer, ShaderBuilder, ShaderTensor, wgsl};
 use crate::device::Capabilities;
 use crate::kernels::call::{broadcast, epilogue, wrong_op};
 
@@ -58,7 +58,7 @@ impl<'a> Problem<'a> {
         &self,
         file: (&'static str, &'static str),
         native_half: bool,
-    ) -> Result<Source<'a>> {
+    ) -> Result<ShaderBuilder<'a>> {
         let Self {
             queries,
             keys,
@@ -66,7 +66,7 @@ impl<'a> Problem<'a> {
             width,
             ..
         } = *self;
-        let mut source = Source::new(self.capabilities, file);
+        let mut source = ShaderBuilder::new(self.capabilities, file);
         let own = self.call.op().split_inputs(self.call.inputs()).0;
         source.include(wgsl!("weights"));
         source.computes_in_f32(own[0].dtype);
@@ -103,7 +103,7 @@ impl<'a> Problem<'a> {
     }
 
     /// Defines `finish(batch, query, column, quad)`.
-    pub(super) fn define_finish(&self, source: &mut Source<'_>) -> Result<()> {
+    pub(super) fn define_finish(&self, source: &mut ShaderBuilder<'_>) -> Result<()> {
         source.finish(&epilogue(self.call, |buffer, view| {
             let layout = self
                 .queries_last
@@ -113,7 +113,7 @@ impl<'a> Problem<'a> {
         })?)
     }
 
-    fn input(&self, index: usize, sizes: [usize; 2]) -> Result<Operand> {
+    fn input(&self, index: usize, sizes: [usize; 2]) -> Result<ShaderTensor> {
         let shape = [&self.batch[..], &sizes].concat().into();
         Ok(self.matrices(
             CallBuffer::Input(index),
@@ -121,7 +121,7 @@ impl<'a> Problem<'a> {
         ))
     }
 
-    fn matrices(&self, buffer: CallBuffer, view: &Input) -> Operand {
-        Operand::new(buffer, view, &[self.batch.rank(), self.batch.rank() + 1])
+    fn matrices(&self, buffer: CallBuffer, view: &Input) -> ShaderTensor {
+        ShaderTensor::new(buffer, view, &[self.batch.rank(), self.batch.rank() + 1])
     }
 }

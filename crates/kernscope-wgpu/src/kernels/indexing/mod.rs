@@ -7,7 +7,9 @@ use kernscope_graph::Op;
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Result, TensorType};
 
-use crate::codegen::{CallBuffer, LaunchPlan, Operand, Source, as_bits, carrier, wgsl};
+use crate::codegen::{
+    CallBuffer, LaunchPlan, ShaderBuilder, ShaderTensor, as_bits, shader_type, wgsl,
+};
 use crate::device::Capabilities;
 use crate::kernels::call::wrong_op;
 use crate::kernels::movement::fill;
@@ -21,14 +23,14 @@ const BUNDLE: usize = 256;
 /// Defines `entry_of` for the indices in input 1, and starts a launch plan that reports those out of range.
 fn with_indices(
     capabilities: &Capabilities,
-    source: &mut Source<'_>,
+    source: &mut ShaderBuilder<'_>,
     indices: &Input,
     entries: usize,
 ) -> Result<LaunchPlan> {
     source.include(wgsl!("indices"));
     source.load(
         "indices",
-        &Operand::new(
+        &ShaderTensor::new(
             CallBuffer::Input(1),
             &as_bits(indices),
             &[indices.shape().rank()],
@@ -82,9 +84,9 @@ pub(crate) fn pick(
     axis: usize,
     part: Option<[usize; 2]>,
 ) -> Result<LaunchPlan> {
-    let mut source = Source::new(capabilities, wgsl!("gather"));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("gather"));
     let held = x.shape()[axis];
-    let mut y = Operand::new(
+    let mut y = ShaderTensor::new(
         CallBuffer::Output(0),
         &as_bits(y),
         &[axis, axis + indices.shape().rank()],
@@ -101,7 +103,7 @@ pub(crate) fn pick(
     let mut plan = with_indices(capabilities, &mut source, indices, entries)?;
     source.load_quads(
         "x",
-        &Operand::new(CallBuffer::Input(0), &as_bits(x), &[axis, axis + 1]),
+        &ShaderTensor::new(CallBuffer::Input(0), &as_bits(x), &[axis, axis + 1]),
     );
     source.store_quads("y", &y);
     source.size("picks", y.extent(1));
@@ -125,7 +127,7 @@ pub(crate) fn overwrite(capabilities: &Capabilities, call: &Call) -> Result<Laun
     };
     let rank = indices.shape().rank();
     let claim_bytes = 4 * x.shape()[axis];
-    let mut claim = Source::new(capabilities, wgsl!("claim"));
+    let mut claim = ShaderBuilder::new(capabilities, wgsl!("claim"));
     let mut plan = with_indices(capabilities, &mut claim, indices, x.shape()[axis])?;
     let claims = plan.add_scratch(claim_bytes);
     claim.bind("claims", claims, true, "atomic<u32>", claim_bytes);
@@ -134,20 +136,20 @@ pub(crate) fn overwrite(capabilities: &Capabilities, call: &Call) -> Result<Laun
     plan.shaders
         .push(claim.dispatch_threads(indices.shape().elements())?);
 
-    let y = Operand::new(
+    let y = ShaderTensor::new(
         CallBuffer::Output(0),
         &as_bits(&Input::dense(&call.outputs()[0])),
         &[axis, axis + 1],
     );
     let quads = y.extent(2).div_ceil(4);
-    let mut source = Source::new(capabilities, wgsl!("overwrite"));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("overwrite"));
     source.load_quads(
         "x",
-        &Operand::new(CallBuffer::Input(0), &as_bits(x), &[axis, axis + 1]),
+        &ShaderTensor::new(CallBuffer::Input(0), &as_bits(x), &[axis, axis + 1]),
     );
     source.load_quads(
         "updates",
-        &Operand::new(
+        &ShaderTensor::new(
             CallBuffer::Input(2),
             &as_bits(updates),
             &[axis, axis + rank],
@@ -175,21 +177,21 @@ pub(crate) fn accumulate(capabilities: &Capabilities, call: &Call) -> Result<Lau
     else {
         return Err(wrong_op(call));
     };
-    let updates = Operand::new(
+    let updates = ShaderTensor::new(
         CallBuffer::Input(2),
         updates,
         &[axis, axis + indices.shape().rank()],
     );
     let [outer, picks, inner] = [0, 1, 2].map(|group| updates.extent(group));
     let (mut plan, records) = sort_picks(capabilities, call, axis)?;
-    let bundles = TensorType::new(carrier(x.dtype), [outer, picks / BUNDLE, inner]);
-    let totals = Operand::new(
+    let bundles = TensorType::new(shader_type(x.dtype), [outer, picks / BUNDLE, inner]);
+    let totals = ShaderTensor::new(
         plan.add_scratch(bundles.bytes()),
         &Input::dense(&bundles),
         &[1, 2],
     );
     let start = |file| {
-        let mut source = Source::new(capabilities, file);
+        let mut source = ShaderBuilder::new(capabilities, file);
         source.bind("records", records, false, "vec4u", picks * RECORD_BYTES);
         source.load("updates", &updates);
         source.constant("BUNDLE", BUNDLE);
@@ -207,12 +209,12 @@ pub(crate) fn accumulate(capabilities: &Capabilities, call: &Call) -> Result<Lau
     let mut source = start(wgsl!("accumulate"))?;
     source.load(
         "x",
-        &Operand::new(CallBuffer::Input(0), x, &[axis, axis + 1]),
+        &ShaderTensor::new(CallBuffer::Input(0), x, &[axis, axis + 1]),
     );
     source.load("totals", &totals);
     source.store(
         "y",
-        &Operand::new(
+        &ShaderTensor::new(
             CallBuffer::Output(0),
             &Input::dense(&call.outputs()[0]),
             &[],
@@ -234,7 +236,7 @@ fn sort_picks(
 ) -> Result<(LaunchPlan, CallBuffer)> {
     let entries = call.inputs()[0].shape()[axis];
     let indices = &call.inputs()[1];
-    let mut source = Source::new(capabilities, wgsl!("destinations"));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("destinations"));
     let picks = indices.shape().elements();
     let mut plan = with_indices(capabilities, &mut source, indices, entries)?;
     let records = plan.add_scratch(picks * RECORD_BYTES);

@@ -3,7 +3,7 @@
 use kernscope_registry::Call;
 use kernscope_tensor::{DType, Result, bail};
 
-use crate::codegen::{Source, carrier, wgsl};
+use crate::codegen::{ShaderBuilder, shader_type, wgsl};
 use crate::device::Capabilities;
 
 /// The part of a product that one workgroup computes, and the terms that it takes at a time.
@@ -127,7 +127,7 @@ impl Body {
         self,
         capabilities: &'a Capabilities,
         variant: &Variant,
-    ) -> Source<'a> {
+    ) -> ShaderBuilder<'a> {
         let file = if self.is_half() {
             wgsl!("cooperative")
         } else {
@@ -135,7 +135,7 @@ impl Body {
         };
         let Tile { m, n, depth } = variant.tile;
         let [rows, columns] = variant.share;
-        let mut source = Source::new(capabilities, file);
+        let mut source = ShaderBuilder::new(capabilities, file);
         source.label(format_args!("{} {m}x{n}", file.0));
         if self.is_half() {
             source.use_matrix_units();
@@ -178,7 +178,7 @@ impl Body {
         };
         let elements = (m + n) * depth + padding;
         match self {
-            Self::Tiled => carrier(dtype).size() * elements,
+            Self::Tiled => shader_type(dtype).size() * elements,
             Self::Cooperative(subgroup) => 2 * elements + self.threads(variant) / subgroup * 1024,
         }
     }

@@ -6,7 +6,9 @@ use kernscope_tensor::{Result, Shape, bail};
 
 use super::phases;
 use super::problem::{Form, Problem, Sizes, split};
-use crate::codegen::{CallBuffer, Epilogue, LaunchPlan, Operand, Source, THREADS, wgsl};
+use crate::codegen::{
+    CallBuffer, Epilogue, LaunchPlan, ShaderBuilder, ShaderTensor, THREADS, wgsl,
+};
 use crate::device::Capabilities;
 use crate::kernels::call::{broadcast, wrong_op};
 use crate::kernels::windows;
@@ -40,11 +42,11 @@ pub(super) fn problem(call: &Call) -> Result<Problem<'_>> {
     let filter = grouped_input(call, 1, 0)?;
     let result = grouped(call, &call.outputs()[0].shape, channel_axis(call));
     let last = x.shape().rank() - 1;
-    let pixels = Operand::new(CallBuffer::Input(0), &by_group(&x, 1)?, &[1, 2, last]);
+    let pixels = ShaderTensor::new(CallBuffer::Input(0), &by_group(&x, 1)?, &[1, 2, last]);
     let (a, b, cuts) = match form {
         Convolution::Patches(_) => {
             let filters = broadcast(&filter, &[&result[..1], filter.shape()].concat().into())?;
-            let cut = |input, view| Operand::new(CallBuffer::Input(input), view, &[2, 3]);
+            let cut = |input, view| ShaderTensor::new(CallBuffer::Input(input), view, &[2, 3]);
             (cut(1, &filters), cut(0, &x), [2, 3])
         }
         Convolution::Pixels(_) => (pixels, weights(call, &[1, last])?, [1, last]),
@@ -61,13 +63,13 @@ pub(super) fn problem(call: &Call) -> Result<Problem<'_>> {
 }
 
 /// The filter by group, tap, channel and column.
-pub(super) fn filter_by_tap(call: &Call) -> Result<Operand> {
+pub(super) fn filter_by_tap(call: &Call) -> Result<ShaderTensor> {
     let last = call.inputs()[1].shape().rank();
     weights(call, &[1, last - 1, last])
 }
 
 /// The filter as `[groups, taps..., channels, columns]`.
-fn weights(call: &Call, cuts: &[usize]) -> Result<Operand> {
+fn weights(call: &Call, cuts: &[usize]) -> Result<ShaderTensor> {
     let filter = grouped_input(call, 1, 0)?;
     let moved = filter
         .layout
@@ -76,7 +78,7 @@ fn weights(call: &Call, cuts: &[usize]) -> Result<Operand> {
         } else {
             &[1, 2]
         })?;
-    Ok(Operand::new(
+    Ok(ShaderTensor::new(
         CallBuffer::Input(1),
         &Input::new(filter.dtype, moved),
         cuts,
@@ -163,21 +165,21 @@ impl Convolution<'_> {
         problem: &Problem<'_>,
         buffer: CallBuffer,
         view: &Input,
-    ) -> Result<Operand> {
+    ) -> Result<ShaderTensor> {
         let moved = by_group(view, channel_axis(problem.call))?;
         Ok(match self {
-            Self::Patches(_) => Operand::new(buffer, view, &problem.cuts),
-            Self::Pixels(_) => Operand::new(buffer, &moved, &problem.cuts),
-            Self::Phases(_) => Operand::new(buffer, &moved, &[1, 2, problem.cuts[1]]),
+            Self::Patches(_) => ShaderTensor::new(buffer, view, &problem.cuts),
+            Self::Pixels(_) => ShaderTensor::new(buffer, &moved, &problem.cuts),
+            Self::Phases(_) => ShaderTensor::new(buffer, &moved, &[1, 2, problem.cuts[1]]),
         })
     }
 
     /// Defines `find_row`, `load_a`, `load_b` and `finish`.
     pub(super) fn define(
         self,
-        source: &mut Source<'_>,
+        source: &mut ShaderBuilder<'_>,
         call: &Call,
-        [a, b]: [&Operand; 2],
+        [a, b]: [&ShaderTensor; 2],
         end: &Epilogue<'_>,
     ) -> Result<()> {
         match self {
@@ -205,7 +207,12 @@ impl Convolution<'_> {
     }
 }
 
-fn define_pixels(source: &mut Source<'_>, x: &Operand, most_terms: usize, has_phases: bool) {
+fn define_pixels(
+    source: &mut ShaderBuilder<'_>,
+    x: &ShaderTensor,
+    most_terms: usize,
+    has_phases: bool,
+) {
     /// Below this many bits, a multiplication and a shift divide exactly within a word.
     const TERM_BITS: u32 = 15;
     let channels = x.extent(3);
@@ -257,7 +264,7 @@ pub(crate) fn direct(capabilities: &Capabilities, call: &Call) -> Result<LaunchP
             "{threads} threads are too few for sums of {k} terms"
         );
     }
-    let mut source = Source::new(capabilities, wgsl!("direct"));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("direct"));
     source.constant("ROWS", rows);
     source.flag("RAGGED_TERMS", !k.is_multiple_of(4));
     source.iterations(k.div_ceil(4));

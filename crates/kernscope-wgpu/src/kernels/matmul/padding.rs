@@ -7,7 +7,7 @@ use kernscope_registry::Input;
 use kernscope_tensor::{DType, Layout, Result, TensorType};
 
 use super::problem::{Form, Problem, Sizes};
-use crate::codegen::{CallBuffer, LaunchPlan, Operand, Shader, Source, THREADS, wgsl};
+use crate::codegen::{CallBuffer, LaunchPlan, Shader, ShaderBuilder, ShaderTensor, THREADS, wgsl};
 use crate::device::{Capabilities, Technique};
 
 /// The least number of results to which an element must contribute.
@@ -23,7 +23,7 @@ const QUADS: usize = 4;
 
 /// Where a product leaves its results, and the shader that takes them from there to the output.
 pub(super) struct Detour {
-    pub(super) target: Operand,
+    pub(super) target: ShaderTensor,
     pub(super) trimming: Shader,
 }
 
@@ -64,12 +64,12 @@ fn detour(
     let whole = Input::new(output.dtype, Layout::contiguous([batches, m, pitch]));
     let buffer = plan.add_scratch(whole.ty().bytes());
 
-    let mut source = Source::new(capabilities, wgsl!("trimming"));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("trimming"));
     source.constant("QUADS", QUADS);
-    source.load("x", &Operand::bits(buffer, &whole));
+    source.load("x", &ShaderTensor::bits(buffer, &whole));
     source.store_quads(
         "y",
-        &Operand::bits(CallBuffer::Output(0), &Input::dense(output)),
+        &ShaderTensor::bits(CallBuffer::Output(0), &Input::dense(output)),
     );
     for (name, size) in [
         ("length", n),
@@ -81,25 +81,25 @@ fn detour(
     }
     let trimming = source.dispatch(quads.div_ceil(QUADS * THREADS))?;
     Ok(Detour {
-        target: Operand::new(buffer, &whole, &[1, 2]),
+        target: ShaderTensor::new(buffer, &whole, &[1, 2]),
         trimming,
     })
 }
 
 fn copy(
     capabilities: &Capabilities,
-    operand: &Operand,
+    operand: &ShaderTensor,
     dtype: DType,
     plan: &mut LaunchPlan,
-) -> Result<Operand> {
+) -> Result<ShaderTensor> {
     let [batches, rows, columns] = [0, 1, 2].map(|group| operand.extent(group));
     let bands = rows.div_ceil(QUADS);
     let quads = columns.div_ceil(4);
     let whole = Layout::contiguous([batches, bands * QUADS, columns.next_multiple_of(PITCH)]);
     let buffer = plan.add_scratch(whole.span() * dtype.size());
-    let view = |layout| Operand::new(buffer, &Input::new(dtype, layout), &[1, 2]);
+    let view = |layout| ShaderTensor::new(buffer, &Input::new(dtype, layout), &[1, 2]);
 
-    let mut source = Source::new(capabilities, wgsl!("padding"));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("padding"));
     source.constant("ROWS", QUADS);
     source.load_quads("x", &operand.clone().unconverted());
     source.store_quads("y", &view(whole.clone()).unconverted());

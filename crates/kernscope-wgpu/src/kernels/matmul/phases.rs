@@ -3,7 +3,7 @@
 use kernscope_graph::Slide;
 use kernscope_registry::Call;
 
-use crate::codegen::{Source, wgsl};
+use crate::codegen::{ShaderBuilder, wgsl};
 use crate::kernels::windows::result_lengths;
 
 /// The number of phases, and of the steps through its taps and the positions that each has.
@@ -17,7 +17,7 @@ pub(super) fn counts(call: &Call, slides: &[Slide]) -> [usize; 3] {
     })
 }
 
-pub(super) fn define(source: &mut Source<'_>, call: &Call, slides: &[Slide]) {
+pub(super) fn define(source: &mut ShaderBuilder<'_>, call: &Call, slides: &[Slide]) {
     let inputs = &call.inputs()[0].shape()[2..];
     let outputs = result_lengths(call);
     source.include(wgsl!("phases"));

@@ -6,7 +6,7 @@ use kernscope_tensor::{Result, Shape, error};
 
 use super::convolution::{self, Convolution};
 use super::quantised;
-use crate::codegen::{CallBuffer, Operand, Source, carrier, wgsl};
+use crate::codegen::{CallBuffer, ShaderBuilder, ShaderTensor, shader_type, wgsl};
 use crate::kernels::call::{broadcast, epilogue, wrong_op};
 
 #[derive(Clone, Copy)]
@@ -31,8 +31,8 @@ pub(super) enum Form<'a> {
 
 pub(super) struct Problem<'a> {
     pub(super) call: &'a Call,
-    pub(super) a: Operand,
-    pub(super) b: Operand,
+    pub(super) a: ShaderTensor,
+    pub(super) b: ShaderTensor,
     pub(super) form: Form<'a>,
     /// The output's shape, with a convolution's channels split into groups.
     pub(super) result: Shape,
@@ -66,17 +66,17 @@ impl<'a> Problem<'a> {
         let (cuts, b) = if b.shape()[..b_rows].iter().all(|&size| size == 1) {
             (
                 [0, rows + 1],
-                Operand::new(CallBuffer::Input(1), b, &[b_rows, b_rows + 1]),
+                ShaderTensor::new(CallBuffer::Input(1), b, &[b_rows, b_rows + 1]),
             )
         } else {
             (
                 [rows, rows + 1],
-                Operand::new(CallBuffer::Input(1), &batched(b)?, &[rows, rows + 1]),
+                ShaderTensor::new(CallBuffer::Input(1), &batched(b)?, &[rows, rows + 1]),
             )
         };
         Ok(Self {
             call,
-            a: Operand::new(CallBuffer::Input(0), &batched(a)?, &cuts),
+            a: ShaderTensor::new(CallBuffer::Input(0), &batched(a)?, &cuts),
             b,
             form: Form::Matrices,
             result,
@@ -87,8 +87,8 @@ impl<'a> Problem<'a> {
     fn quantised(call: &'a Call, a: &Input, weights: &Input) -> Self {
         let result = call.outputs()[0].shape.clone();
         let cuts = [0, a.shape().rank() - 1];
-        let a = Operand::new(CallBuffer::Input(0), a, &cuts);
-        let b = Operand::new(CallBuffer::Input(1), weights, &[1]);
+        let a = ShaderTensor::new(CallBuffer::Input(0), a, &cuts);
+        let b = ShaderTensor::new(CallBuffer::Input(1), weights, &[1]);
         Self {
             call,
             a,
@@ -135,20 +135,20 @@ impl<'a> Problem<'a> {
 
     /// Defines the sizes, `load_a(batch, find_row(row), term)`, `load_b(batch, term, column)` and `finish`. With
     /// `half`, operands stay `f16`, and the device rounds results.
-    pub(super) fn define(&self, source: &mut Source<'_>, half: bool) -> Result<()> {
+    pub(super) fn define(&self, source: &mut ShaderBuilder<'_>, half: bool) -> Result<()> {
         self.define_into(source, half, None)
     }
 
     /// As [`Problem::define`], but the results may go to another place than the output.
     pub(super) fn define_into(
         &self,
-        source: &mut Source<'_>,
+        source: &mut ShaderBuilder<'_>,
         half: bool,
-        target: Option<&Operand>,
+        target: Option<&ShaderTensor>,
     ) -> Result<()> {
         let call = self.call;
         let Sizes { batches, m, n, k } = self.sizes();
-        source.alias("Sum", carrier(call.inputs()[0].dtype));
+        source.alias("Sum", shader_type(call.inputs()[0].dtype));
         source.alias("Element", if half { "f16" } else { "Sum" });
         for (name, size) in [("batches", batches), ("m", m), ("n", n), ("k", k)] {
             source.size(name, size);
@@ -158,7 +158,7 @@ impl<'a> Problem<'a> {
         let mut end = epilogue(call, |buffer, view| {
             match (self.form, split(view, &self.result)?) {
                 (Form::Convolution(form), view) => form.index(self, buffer, &view),
-                (_, view) => Ok(Operand::new(buffer, &view, &self.cuts)),
+                (_, view) => Ok(ShaderTensor::new(buffer, &view, &self.cuts)),
             }
         })?;
         end.output = target.cloned().unwrap_or(end.output).with_native_half(half);

@@ -4,18 +4,18 @@ use kernscope_graph::Op;
 use kernscope_registry::Call;
 use kernscope_tensor::{DType, Result};
 
-use crate::codegen::{CallBuffer, Operand, Source, wgsl};
+use crate::codegen::{CallBuffer, ShaderBuilder, ShaderTensor, wgsl};
 use crate::kernels::call::wrong_op;
 
 /// Defines all that `quantised.wgsl` needs to give weights their values.
-pub(crate) fn define(source: &mut Source<'_>, call: &Call) -> Result<()> {
+pub(crate) fn define(source: &mut ShaderBuilder<'_>, call: &Call) -> Result<()> {
     let &Op::QuantisedMatMul {
         bits, zero_points, ..
     } = call.op()
     else {
         return Err(wrong_op(call));
     };
-    let by_column = |at: usize| Operand::new(CallBuffer::Input(at), &call.inputs()[at], &[1]);
+    let by_column = |at: usize| ShaderTensor::new(CallBuffer::Input(at), &call.inputs()[at], &[1]);
     source.include(wgsl!("quantised"));
     source.computes_in_f32(call.inputs()[0].dtype);
     source.constant("BITS", bits);

@@ -7,7 +7,7 @@ use super::padding::{self, Detour};
 use super::problem::{Form, Problem, Sizes};
 use super::schedule::Schedule;
 use super::widening;
-use crate::codegen::{LaunchPlan, Operand, Source, carrier, wgsl};
+use crate::codegen::{LaunchPlan, ShaderBuilder, ShaderTensor, shader_type, wgsl};
 use crate::device::Capabilities;
 
 pub(crate) fn plan(
@@ -51,9 +51,9 @@ fn multiply(
         let slices = schedule.split(k)[0];
         let quads = batches.saturating_mul(m * n.div_ceil(4));
         let bytes =
-            quads.saturating_mul(slices * 4 * carrier(problem.call.inputs()[0].dtype).size());
+            quads.saturating_mul(slices * 4 * shader_type(problem.call.inputs()[0].dtype).size());
         let buffer = plan.add_scratch(bytes);
-        let mut second = Source::new(capabilities, wgsl!("slices"));
+        let mut second = ShaderBuilder::new(capabilities, wgsl!("slices"));
         for (source, writes) in [(&mut source, true), (&mut second, false)] {
             source.bind("partial_sums", buffer, writes, "vec4<Sum>", bytes);
             source.size("slices", slices);
@@ -72,8 +72,8 @@ fn tiles<'a>(
     capabilities: &'a Capabilities,
     problem: &Problem<'_>,
     schedule: Schedule,
-    target: Option<&Operand>,
-) -> Result<Source<'a>> {
+    target: Option<&ShaderTensor>,
+) -> Result<ShaderBuilder<'a>> {
     let terms = problem.sizes().k;
     let depth = schedule.variant.tile.depth;
     let slice_terms = schedule.split(terms)[1];

@@ -7,7 +7,7 @@ use kernscope_tensor::{DType, Layout, Result};
 
 use super::convolution::{Convolution, filter_by_tap};
 use super::problem::{Form, Problem, Sizes};
-use crate::codegen::{CallBuffer, LaunchPlan, Operand, Source, carrier, wgsl};
+use crate::codegen::{CallBuffer, LaunchPlan, ShaderBuilder, ShaderTensor, shader_type, wgsl};
 use crate::device::{Capabilities, Technique};
 
 /// The least number of multiplications, for each compute unit, that makes up for two more dispatches.
@@ -37,7 +37,7 @@ pub(super) fn widen(
         return Ok(());
     }
     let (buffer, x) = copy(capabilities, &problem.a, problem.a.extent(2), dtype, plan)?;
-    problem.a = Operand::new(buffer, &Input::new(dtype, x), &[1, 2, 3]);
+    problem.a = ShaderTensor::new(buffer, &Input::new(dtype, x), &[1, 2, 3]);
     if !is_whole {
         let (buffer, filter) = copy(
             capabilities,
@@ -46,7 +46,7 @@ pub(super) fn widen(
             dtype,
             plan,
         )?;
-        problem.b = Operand::new(
+        problem.b = ShaderTensor::new(
             buffer,
             &Input::new(dtype, filter.slice(3, 0, n, 1)?),
             &[1, 3],
@@ -58,7 +58,7 @@ pub(super) fn widen(
 /// A copy with `height` values of the third coordinate, and whole quads along the fourth.
 fn copy(
     capabilities: &Capabilities,
-    operand: &Operand,
+    operand: &ShaderTensor,
     height: usize,
     dtype: DType,
     plan: &mut LaunchPlan,
@@ -67,12 +67,12 @@ fn copy(
     let wide = Layout::contiguous([groups, matrices, height, columns.next_multiple_of(4)]);
     let buffer = plan.add_scratch(wide.span() * dtype.size());
 
-    let mut source = Source::new(capabilities, wgsl!("widening"));
-    source.alias("Element", carrier(dtype));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("widening"));
+    source.alias("Element", shader_type(dtype));
     source.load_quads("x", operand);
     source.store_quads(
         "y",
-        &Operand::new(buffer, &Input::new(dtype, wide.clone()), &[]),
+        &ShaderTensor::new(buffer, &Input::new(dtype, wide.clone()), &[]),
     );
     let quads = columns.div_ceil(4);
     let sizes = [

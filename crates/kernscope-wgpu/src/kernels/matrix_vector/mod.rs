@@ -7,7 +7,9 @@ use kernscope_graph::Op;
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Result, bail};
 
-use crate::codegen::{CallBuffer, LaunchPlan, Operand, Shader, Source, THREADS, carrier, wgsl};
+use crate::codegen::{
+    CallBuffer, LaunchPlan, Shader, ShaderBuilder, ShaderTensor, THREADS, shader_type, wgsl,
+};
 use crate::device::Capabilities;
 use crate::kernels::call::{broadcast, epilogue, wrong_op};
 use crate::kernels::matmul::quantised;
@@ -32,7 +34,7 @@ struct Weights {
 }
 
 pub(crate) fn matrix_vector(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let load = |source: &mut Source<'_>, left: &Operand| {
+    let load = |source: &mut ShaderBuilder<'_>, left: &ShaderTensor| {
         source.load_quads("a", left);
         Ok(())
     };
@@ -70,7 +72,7 @@ fn product(
     capabilities: &Capabilities,
     call: &Call,
     computes_row: bool,
-    define_left: impl FnOnce(&mut Source<'_>, &Operand) -> Result<()>,
+    define_left: impl FnOnce(&mut ShaderBuilder<'_>, &ShaderTensor) -> Result<()>,
 ) -> Result<Shader> {
     let (Op::MatMul { .. } | Op::QuantisedMatMul { .. }, [a, b, ..]) = (call.op(), call.inputs())
     else {
@@ -84,13 +86,13 @@ fn product(
     let cuts = [if is_shared { 0 } else { last - 1 }, last];
     let k = a.shape()[a.shape().rank() - 1];
     let n = result[last];
-    let left = Operand::new(
+    let left = ShaderTensor::new(
         CallBuffer::Input(0),
         &broadcast(a, &result.with(last, k))?,
         &cuts,
     );
     let [batches, m] = [0, 1].map(|group| left.extent(group));
-    if m > FEW_ROWS || k == 0 || carrier(a.dtype) != DType::F32 {
+    if m > FEW_ROWS || k == 0 || shader_type(a.dtype) != DType::F32 {
         bail!(
             Unsupported,
             "it takes up to {FEW_ROWS} rows of floats of up to 32 bits"
@@ -104,7 +106,7 @@ fn product(
         );
     }
 
-    let mut source = Source::new(capabilities, wgsl!("matrix_vector"));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("matrix_vector"));
     let weights = match *call.op() {
         Op::QuantisedMatMul { bits, .. } => packed(&mut source, call, bits)?,
         _ if is_shared => plain(&mut source, b)?,
@@ -134,7 +136,7 @@ fn product(
     source.variable("COMPUTES_ROW", computes_row);
     define_left(&mut source, &left)?;
     source.finish(&epilogue(call, |buffer, view| {
-        Ok(Operand::new(buffer, view, &cuts))
+        Ok(ShaderTensor::new(buffer, view, &cuts))
     })?)?;
     source.dispatch(quads.div_ceil(THREADS / team))
 }
@@ -144,10 +146,10 @@ fn unrolled(steps: usize, most: usize) -> usize {
     steps.div_ceil(steps.div_ceil(most.max(1)))
 }
 
-fn plain(source: &mut Source<'_>, b: &Input) -> Result<Weights> {
+fn plain(source: &mut ShaderBuilder<'_>, b: &Input) -> Result<Weights> {
     let terms = b.shape().rank() - 2;
     let per_sector = SECTOR_BYTES / (4 * b.dtype.size());
-    let by_row = Operand::new(CallBuffer::Input(1), b, &[terms, terms + 1]);
+    let by_row = ShaderTensor::new(CallBuffer::Input(1), b, &[terms, terms + 1]);
     let by_column = by_row.is_dense_along(1);
     source.include(wgsl!("plain"));
     if by_column {
@@ -155,7 +157,7 @@ fn plain(source: &mut Source<'_>, b: &Input) -> Result<Weights> {
         let transposed = Input::new(b.dtype, b.layout.permute(&order)?);
         source.load_quads(
             "b",
-            &Operand::new(CallBuffer::Input(1), &transposed, &[terms, terms + 1]),
+            &ShaderTensor::new(CallBuffer::Input(1), &transposed, &[terms, terms + 1]),
         );
     } else {
         source.load_quads("b", &by_row);
@@ -173,7 +175,7 @@ fn plain(source: &mut Source<'_>, b: &Input) -> Result<Weights> {
     })
 }
 
-fn packed(source: &mut Source<'_>, call: &Call, bits: usize) -> Result<Weights> {
+fn packed(source: &mut ShaderBuilder<'_>, call: &Call, bits: usize) -> Result<Weights> {
     let weights = &call.inputs()[1];
     if !weights.shape()[2].is_multiple_of(4) {
         bail!(Unsupported, "it takes blocks of whole words");
@@ -182,7 +184,7 @@ fn packed(source: &mut Source<'_>, call: &Call, bits: usize) -> Result<Weights> 
     quantised::define(source, call)?;
     source.load_quads(
         "weights",
-        &Operand::new(CallBuffer::Input(1), weights, &[1]),
+        &ShaderTensor::new(CallBuffer::Input(1), weights, &[1]),
     );
     Ok(Weights {
         step: 32 / bits,

@@ -4,7 +4,7 @@ use kernscope_graph::{Expr, Op};
 use kernscope_registry::Call;
 use kernscope_tensor::{DType, Result, Scalar, bail};
 
-use crate::codegen::{CallBuffer, Operand, Source, THREADS, wgsl};
+use crate::codegen::{CallBuffer, ShaderBuilder, ShaderTensor, THREADS, wgsl};
 use crate::kernels::call::{broadcast, wrong_op};
 
 /// The quads of the row that a thread may compute. More would not fit WebGPU's least workgroup memory.
@@ -12,9 +12,9 @@ const MAX_SHARES: usize = 2;
 
 /// Defines all that `row.wgsl` needs to give `left` as the result of `call`, whose slots start at `first_slot`.
 pub(super) fn define(
-    source: &mut Source<'_>,
+    source: &mut ShaderBuilder<'_>,
     call: &Call,
-    left: &Operand,
+    left: &ShaderTensor,
     first_slot: usize,
 ) -> Result<()> {
     let result = &call.outputs()[0];
@@ -38,7 +38,7 @@ pub(super) fn define(
         );
     }
     for (at, input) in call.inputs().iter().enumerate() {
-        let operand = Operand::new(
+        let operand = ShaderTensor::new(
             CallBuffer::Input(first_slot + at),
             &broadcast(input, &result.shape)?,
             &[],

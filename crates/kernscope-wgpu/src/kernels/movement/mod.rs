@@ -4,7 +4,7 @@ use kernscope_graph::Op;
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Layout, Result, Shape, bail};
 
-use crate::codegen::{CallBuffer, LaunchPlan, Operand, Shader, Source, as_bits, wgsl};
+use crate::codegen::{CallBuffer, LaunchPlan, Shader, ShaderBuilder, ShaderTensor, as_bits, wgsl};
 use crate::device::Capabilities;
 use crate::kernels::call::wrong_op;
 use crate::kernels::map::copy;
@@ -15,7 +15,7 @@ pub(crate) fn fill(
     bytes: usize,
     [even, odd]: [u32; 2],
 ) -> Result<Shader> {
-    let mut source = Source::new(capabilities, wgsl!("fill"));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("fill"));
     source.bind("y", buffer, true, "vec4u", bytes);
     source.word("even", even);
     source.word("odd", odd);
@@ -34,12 +34,12 @@ pub(crate) fn transpose(capabilities: &Capabilities, call: &Call) -> Result<Laun
     let (Some(axis), Some(merged)) = (axis, x.layout.reshape(&shape)?) else {
         bail!(Unsupported, "it takes a copy that swaps two long axes");
     };
-    let from = Operand::new(
+    let from = ShaderTensor::new(
         CallBuffer::Input(0),
         &Input::new(x.dtype, merged.move_to_end(&[axis])?),
         &[axis, shape.rank() - 1],
     );
-    let to = Operand::new(
+    let to = ShaderTensor::new(
         CallBuffer::Output(0),
         &Input::new(x.dtype, Layout::contiguous(&shape)),
         &[axis, axis + 1],
@@ -48,7 +48,7 @@ pub(crate) fn transpose(capabilities: &Capabilities, call: &Call) -> Result<Laun
     if to.quad_bytes() < 16 && !columns.is_multiple_of(4) {
         bail!(Unsupported, "rows of {columns} narrow elements share words");
     }
-    let mut source = Source::new(capabilities, wgsl!("transpose"));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("transpose"));
     source.load_quads("x", &from);
     source.store_quads("y", &to);
     source.constant("TILE", TILE);
@@ -72,25 +72,25 @@ pub(crate) fn concat_few(capabilities: &Capabilities, call: &Call) -> Result<Lau
         .enumerate()
         .filter(|(_, input)| input.shape()[axis] > 0);
     let parts: Vec<_> = inputs
-        .map(|(index, input)| Operand::new(CallBuffer::Input(index), &as_bits(input), &[axis]))
+        .map(|(index, input)| ShaderTensor::new(CallBuffer::Input(index), &as_bits(input), &[axis]))
         .collect();
     if parts.len() > MAX_PARTS {
         bail!(Unsupported, "it takes up to {MAX_PARTS} inputs");
     }
-    let mut source = Source::new(capabilities, wgsl!("concat"));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("concat"));
     let mut length = 0;
     let whole_quads = parts.iter().all(|part| part.extent(1).is_multiple_of(4));
     for (index, part) in parts.iter().enumerate() {
         let load = if whole_quads {
-            Source::load_quads
+            ShaderBuilder::load_quads
         } else {
-            Source::load
+            ShaderBuilder::load
         };
         load(&mut source, &format!("x{index}"), part);
         source.size(format_args!("start{index}"), length);
         length += part.extent(1);
     }
-    let y = Operand::bits(CallBuffer::Output(0), &Input::dense(&call.outputs()[0]));
+    let y = ShaderTensor::bits(CallBuffer::Output(0), &Input::dense(&call.outputs()[0]));
     source.store_quads("y", &y);
     source.variable("PARTS", parts.len());
     source.variable("WHOLE_QUADS", whole_quads);
@@ -117,10 +117,10 @@ pub(crate) fn concat(capabilities: &Capabilities, call: &Call) -> Result<LaunchP
             input.dtype,
             whole.slice(axis, start, input.shape()[axis], 1)?,
         );
-        let target = Operand::bits(CallBuffer::Output(0), &part).with_neighbours();
+        let target = ShaderTensor::bits(CallBuffer::Output(0), &part).with_neighbours();
         plan.shaders.push(copy(
             capabilities,
-            &Operand::bits(CallBuffer::Input(index), input),
+            &ShaderTensor::bits(CallBuffer::Input(index), input),
             &target,
         )?);
         start += input.shape()[axis];
@@ -129,10 +129,10 @@ pub(crate) fn concat(capabilities: &Capabilities, call: &Call) -> Result<LaunchP
 }
 
 pub(crate) fn bitcast(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let target = Operand::bits(CallBuffer::Output(0), &Input::dense(&call.outputs()[0]));
+    let target = ShaderTensor::bits(CallBuffer::Output(0), &Input::dense(&call.outputs()[0]));
     Ok(copy(
         capabilities,
-        &Operand::bits(CallBuffer::Input(0), &call.inputs()[0]),
+        &ShaderTensor::bits(CallBuffer::Input(0), &call.inputs()[0]),
         &target,
     )?
     .into())

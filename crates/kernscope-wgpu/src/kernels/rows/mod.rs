@@ -8,7 +8,8 @@ use kernscope_tensor::{DType, Result};
 pub(crate) use reduce::{reduce, reduce_columns};
 
 use crate::codegen::{
-    CallBuffer, Epilogue, LaunchPlan, Operand, Shader, Source, THREADS, carrier, wgsl,
+    CallBuffer, Epilogue, LaunchPlan, Shader, ShaderBuilder, ShaderTensor, THREADS, shader_type,
+    wgsl,
 };
 use crate::device::Capabilities;
 use crate::kernels::call::{broadcast, epilogue, wrong_op};
@@ -21,9 +22,9 @@ const HELD_PER_MEMBER: usize = 4;
 const MAX_HELD: usize = 8;
 
 /// The view with `axes` as the second coordinate, and the others as the first.
-pub(crate) fn as_rows(buffer: CallBuffer, view: &Input, axes: &[usize]) -> Result<Operand> {
+pub(crate) fn as_rows(buffer: CallBuffer, view: &Input, axes: &[usize]) -> Result<ShaderTensor> {
     let moved = Input::new(view.dtype, view.layout.move_to_end(axes)?);
-    Ok(Operand::new(
+    Ok(ShaderTensor::new(
         buffer,
         &moved,
         &[view.shape().rank() - axes.len()],
@@ -45,7 +46,7 @@ pub(crate) struct Teams {
 
 impl Teams {
     fn whole_rows(
-        x: &Operand,
+        x: &ShaderTensor,
         passes: usize,
         combiners: &'static [&'static str],
         shuffle_width: usize,
@@ -59,11 +60,11 @@ impl Teams {
         }
     }
 
-    fn size(&self, x: &Operand) -> usize {
+    fn size(&self, x: &ShaderTensor) -> usize {
         self.size_for((BYTES_PER_MEMBER / x.quad_bytes()).max(4), x)
     }
 
-    fn size_for(&self, quads_per_member: usize, x: &Operand) -> usize {
+    fn size_for(&self, quads_per_member: usize, x: &ShaderTensor) -> usize {
         // Across strided rows, a small team leaves enough neighbouring rows to use whole cache lines.
         let largest = if has_dense_rows(x) {
             THREADS
@@ -76,15 +77,15 @@ impl Teams {
             .min(largest)
     }
 
-    pub(super) fn dispatch(self, source: Source<'_>, x: &Operand) -> Result<Shader> {
+    pub(super) fn dispatch(self, source: ShaderBuilder<'_>, x: &ShaderTensor) -> Result<Shader> {
         self.dispatch_teams_of(self.size(x), source, x)
     }
 
     fn dispatch_teams_of(
         &self,
         team: usize,
-        mut source: Source<'_>,
-        x: &Operand,
+        mut source: ShaderBuilder<'_>,
+        x: &ShaderTensor,
     ) -> Result<Shader> {
         source.include(wgsl!("teams"));
         source.variable("COMBINERS", self.combiners.to_vec());
@@ -105,7 +106,7 @@ impl Teams {
     }
 
     /// For a kernel that reads its rows through `held.wgsl`.
-    fn dispatch_holding(self, mut source: Source<'_>, x: &Operand) -> Result<Shader> {
+    fn dispatch_holding(self, mut source: ShaderBuilder<'_>, x: &ShaderTensor) -> Result<Shader> {
         let team = self.size_for(HELD_PER_MEMBER, x);
         let steps = self.length.div_ceil(4 * team);
         source.include(wgsl!("held"));
@@ -114,7 +115,7 @@ impl Teams {
     }
 }
 
-fn has_dense_rows(x: &Operand) -> bool {
+fn has_dense_rows(x: &ShaderTensor) -> bool {
     !x.is_dense_along(0) || x.extent(0) < 32
 }
 
@@ -123,7 +124,7 @@ pub(crate) fn softmax(capabilities: &Capabilities, call: &Call) -> Result<Launch
         return Err(wrong_op(call));
     };
     let x = as_rows(CallBuffer::Input(0), &call.inputs()[0], &[axis])?;
-    let mut source = Source::new(capabilities, wgsl!("softmax"));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("softmax"));
     source.computes_in_f32(call.inputs()[0].dtype);
     source.load_quads("x", &x);
     source.store_quads(
@@ -149,7 +150,7 @@ pub(crate) fn norm(capabilities: &Capabilities, call: &Call) -> Result<LaunchPla
     else {
         return Err(wrong_op(call));
     };
-    let index = |buffer, view: &Input| Ok(Operand::new(buffer, view, &[axis]));
+    let index = |buffer, view: &Input| Ok(ShaderTensor::new(buffer, view, &[axis]));
     let own = call.op().split_inputs(call.inputs()).0;
     let operand = |(at, input)| {
         index(
@@ -166,7 +167,7 @@ pub(crate) fn norm(capabilities: &Capabilities, call: &Call) -> Result<LaunchPla
         .types(&Vec::from_iter(own.iter().map(|input| input.dtype)))?
         .1;
 
-    let mut source = Source::new(capabilities, wgsl!("norm"));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("norm"));
     source.computes_in_f32(dtype);
     source.load_computed("x", prologue, &operands)?;
     source.flag("CENTERED", centered);
@@ -184,7 +185,7 @@ pub(crate) fn arg_reduce(capabilities: &Capabilities, call: &Call) -> Result<Lau
         return Err(wrong_op(call));
     };
     let x = as_rows(CallBuffer::Input(0), input, &[axis])?;
-    let mut source = Source::new(capabilities, wgsl!("arg_reduce"));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("arg_reduce"));
     source.load("x", &x);
     source.bind(
         "y",
@@ -193,7 +194,7 @@ pub(crate) fn arg_reduce(capabilities: &Capabilities, call: &Call) -> Result<Lau
         "vec2u",
         call.outputs()[0].bytes(),
     );
-    source.alias("Element", carrier(input.dtype));
+    source.alias("Element", shader_type(input.dtype));
     source.binary(
         "beats",
         if greatest {

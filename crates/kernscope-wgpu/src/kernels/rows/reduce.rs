@@ -5,7 +5,9 @@ use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Layout, Result, Scalar, TensorType, bail};
 
 use super::{Teams, as_rows};
-use crate::codegen::{CallBuffer, LaunchPlan, Operand, Shader, Source, carrier, wgsl};
+use crate::codegen::{
+    CallBuffer, LaunchPlan, Shader, ShaderBuilder, ShaderTensor, shader_type, wgsl,
+};
 use crate::device::Capabilities;
 use crate::kernels::call::wrong_op;
 
@@ -22,7 +24,7 @@ struct Stages<'a> {
     reduction: Reduction,
     dtype: DType,
     /// The input, as one row for each element of the result.
-    x: Operand,
+    x: ShaderTensor,
 }
 
 pub(crate) fn reduce(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
@@ -32,8 +34,11 @@ pub(crate) fn reduce(capabilities: &Capabilities, call: &Call) -> Result<LaunchP
     if length <= PART_LENGTH {
         return Ok(stages.last(&stages.x)?.into());
     }
-    let parts = TensorType::new(carrier(stages.dtype), [rows, length.div_ceil(PART_LENGTH)]);
-    let partial = Operand::new(CallBuffer::Scratch(0), &Input::dense(&parts), &[1]);
+    let parts = TensorType::new(
+        shader_type(stages.dtype),
+        [rows, length.div_ceil(PART_LENGTH)],
+    );
+    let partial = ShaderTensor::new(CallBuffer::Scratch(0), &Input::dense(&parts), &[1]);
     let shaders = vec![
         stages.along_rows(&stages.x, &partial, PART_LENGTH, &Expr::IDENTITY)?,
         stages.last(&partial)?,
@@ -61,7 +66,7 @@ pub(crate) fn reduce_columns(capabilities: &Capabilities, call: &Call) -> Result
     }
     let parts = length.div_ceil(COLUMN_PART_LENGTH);
     let quads = columns.div_ceil(4);
-    let wide = carrier(input.dtype);
+    let wide = shader_type(input.dtype);
     let partial = Input::new(
         wide,
         Layout::contiguous([parts, 4 * quads]).slice(1, 0, columns, 1)?,
@@ -74,7 +79,10 @@ pub(crate) fn reduce_columns(capabilities: &Capabilities, call: &Call) -> Result
         wgsl!("columns"),
         &as_rows(CallBuffer::Input(0), input, &kept)?,
     )?;
-    source.store_quads("y", &Operand::new(CallBuffer::Scratch(0), &partial, &[1]));
+    source.store_quads(
+        "y",
+        &ShaderTensor::new(CallBuffer::Scratch(0), &partial, &[1]),
+    );
     source.constant("BURST", BURST);
     source.size("quads", quads);
     source.size("length", length);
@@ -111,18 +119,25 @@ impl<'a> Stages<'a> {
         })
     }
 
-    fn source(&self, file: (&'static str, &'static str), x: &Operand) -> Result<Source<'a>> {
-        let mut source = Source::new(self.capabilities, file);
+    fn source(
+        &self,
+        file: (&'static str, &'static str),
+        x: &ShaderTensor,
+    ) -> Result<ShaderBuilder<'a>> {
+        let mut source = ShaderBuilder::new(self.capabilities, file);
         source.include(wgsl!("quads"));
         source.load_quads("x", x);
-        source.alias("Partial", carrier(self.dtype));
+        source.alias("Partial", shader_type(self.dtype));
         source.monoid(self.reduction, self.dtype)?;
         Ok(source)
     }
 
     /// Reduces whole rows into the output.
-    fn last(&self, x: &Operand) -> Result<Shader> {
-        let count = Arg::Constant(Scalar::Int(self.x.extent(1) as i128), carrier(self.dtype));
+    fn last(&self, x: &ShaderTensor) -> Result<Shader> {
+        let count = Arg::Constant(
+            Scalar::Int(self.x.extent(1) as i128),
+            shader_type(self.dtype),
+        );
         let conclusion = match self.reduction {
             Reduction::Mean => Expr::IDENTITY.then(Function::Div, count),
             _ => Expr::IDENTITY,
@@ -130,7 +145,7 @@ impl<'a> Stages<'a> {
         let y = Input::dense(&TensorType::new(self.dtype, [x.extent(0), 1]));
         self.along_rows(
             x,
-            &Operand::new(CallBuffer::Output(0), &y, &[1]),
+            &ShaderTensor::new(CallBuffer::Output(0), &y, &[1]),
             x.extent(1),
             &conclusion,
         )
@@ -138,13 +153,13 @@ impl<'a> Stages<'a> {
 
     fn along_rows(
         &self,
-        x: &Operand,
-        y: &Operand,
+        x: &ShaderTensor,
+        y: &ShaderTensor,
         part_length: usize,
         conclusion: &Expr,
     ) -> Result<Shader> {
         let mut source = self.source(wgsl!("reduce"), x)?;
-        let wide = carrier(self.dtype);
+        let wide = shader_type(self.dtype);
         source.store("y", y);
         source.function("conclude", conclusion, &[wide])?;
         source.size("whole_rows", x.extent(0));

@@ -4,7 +4,7 @@ use kernscope_graph::Op;
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Layout, Result, Scalar};
 
-use crate::codegen::{CallBuffer, LaunchPlan, Operand, Source, as_bits, wgsl};
+use crate::codegen::{CallBuffer, LaunchPlan, ShaderBuilder, ShaderTensor, as_bits, wgsl};
 use crate::device::Capabilities;
 use crate::kernels::call::wrong_op;
 use crate::kernels::map::copy;
@@ -29,10 +29,10 @@ pub(crate) fn arg_sort(capabilities: &Capabilities, call: &Call) -> Result<Launc
             .map(|moved| Input::new(view.dtype, moved))
     };
 
-    let mut source = Source::new(capabilities, wgsl!("keys"));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("keys"));
     source.load(
         "x",
-        &Operand::new(
+        &ShaderTensor::new(
             CallBuffer::Input(0),
             &as_bits(&axis_last(x)?),
             &[rank - 1, rank],
@@ -55,13 +55,13 @@ pub(crate) fn arg_sort(capabilities: &Capabilities, call: &Call) -> Result<Launc
         DType::U32,
         Layout::contiguous([count, 4]).slice(1, 2, 2, 1)?,
     );
-    let y = Operand::bits(
+    let y = ShaderTensor::bits(
         CallBuffer::Output(0),
         &axis_last(&Input::dense(&call.outputs()[0]))?,
     );
     plan.shaders.push(copy(
         capabilities,
-        &Operand::new(sorted, &positions, &[]),
+        &ShaderTensor::new(sorted, &positions, &[]),
         &y,
     )?);
     Ok(plan)
@@ -79,7 +79,7 @@ pub(crate) fn sort(
     let mut merged = plan.add_scratch(count * RECORD_BYTES);
     let mut run_length = 1;
     while run_length < length {
-        let mut source = Source::new(capabilities, wgsl!("merge"));
+        let mut source = ShaderBuilder::new(capabilities, wgsl!("merge"));
         source.bind("runs", runs, false, "vec4u", count * RECORD_BYTES);
         source.bind("merged", merged, true, "vec4u", count * RECORD_BYTES);
         source.size("length", length);

@@ -6,7 +6,9 @@ use kernscope_graph::{Function, Op, Pooling, Reduction, Slide};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Result, bail};
 
-use crate::codegen::{CallBuffer, LaunchPlan, Operand, Source, THREADS, carrier, wgsl};
+use crate::codegen::{
+    CallBuffer, LaunchPlan, ShaderBuilder, ShaderTensor, THREADS, shader_type, wgsl,
+};
 use crate::device::Capabilities;
 use crate::kernels::call::{epilogue, wrong_op};
 
@@ -22,7 +24,7 @@ pub(crate) fn result_lengths(call: &Call) -> &[usize] {
 
 /// Defines `find_window`, `locate` and `params.taps` for the leading spatial axes of a call on
 /// `[batch, channels, ...]`, and returns the number of taps.
-pub(crate) fn window(source: &mut Source<'_>, call: &Call, slides: &[Slide]) -> usize {
+pub(crate) fn window(source: &mut ShaderBuilder<'_>, call: &Call, slides: &[Slide]) -> usize {
     let lengths = &call.inputs()[0].shape()[2..];
     let positions = result_lengths(call);
     source.include(wgsl!("window"));
@@ -71,7 +73,7 @@ pub(crate) fn pool(capabilities: &Capabilities, call: &Call) -> Result<LaunchPla
     let averages = matches!(pooling, Pooling::Average | Pooling::AverageWithPadding);
 
     has_pixels(x)?;
-    let mut source = Source::new(capabilities, wgsl!("pool"));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("pool"));
     let taps = window(&mut source, call, slides);
     source.iterations(taps);
     source.constant("TAPS", taps);
@@ -81,8 +83,8 @@ pub(crate) fn pool(capabilities: &Capabilities, call: &Call) -> Result<LaunchPla
     } else {
         (x.clone(), [2, rank])
     };
-    let y = Operand::new(CallBuffer::Output(0), &Input::dense(output), &cuts[1..]);
-    source.load_quads("x", &Operand::new(CallBuffer::Input(0), &x, &cuts));
+    let y = ShaderTensor::new(CallBuffer::Output(0), &Input::dense(output), &cuts[1..]);
+    source.load_quads("x", &ShaderTensor::new(CallBuffer::Input(0), &x, &cuts));
     source.store_quads("y", &y);
     source.size("quads", y.extent(1).div_ceil(4));
     source.monoid(
@@ -128,10 +130,10 @@ pub(crate) fn depthwise(capabilities: &Capabilities, call: &Call) -> Result<Laun
     let run = rows_of_a_thread(capabilities, lines * results * quads);
     let offset = |at: usize| at % run * along.stride + at / run * along.dilation;
 
-    let mut source = Source::new(capabilities, wgsl!("depthwise"));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("depthwise"));
     let taps = window(&mut source, call, leading);
     source.iterations(taps);
-    source.alias("Sum", carrier(x.dtype));
+    source.alias("Sum", shader_type(x.dtype));
     source.variable(
         "OFFSETS",
         Vec::from_iter((0..run * along.size).map(offset).collect::<BTreeSet<_>>()),
@@ -165,7 +167,7 @@ pub(crate) fn depthwise(capabilities: &Capabilities, call: &Call) -> Result<Laun
     }
     source.load_quads(
         "x",
-        &Operand::new(
+        &ShaderTensor::new(
             CallBuffer::Input(0),
             &moved_channels(x)?,
             &[1, last - 1, last],
@@ -174,10 +176,10 @@ pub(crate) fn depthwise(capabilities: &Capabilities, call: &Call) -> Result<Laun
     let by_tap = Input::new(filter.dtype, filter.layout.move_to_end(&[0])?);
     source.load_quads(
         "weights",
-        &Operand::new(CallBuffer::Input(1), &by_tap, &[last]),
+        &ShaderTensor::new(CallBuffer::Input(1), &by_tap, &[last]),
     );
     source.finish(&epilogue(call, |buffer, view| {
-        Ok(Operand::new(buffer, view, &[last - 1, last]))
+        Ok(ShaderTensor::new(buffer, view, &[last - 1, last]))
     })?)?;
     Ok(source.dispatch_threads(lines * runs * quads)?.into())
 }
@@ -207,13 +209,13 @@ pub(crate) fn arg_pool(capabilities: &Capabilities, call: &Call) -> Result<Launc
     let (Op::Pool { slides, .. }, [x]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
-    let mut source = Source::new(capabilities, wgsl!("arg_pool"));
+    let mut source = ShaderBuilder::new(capabilities, wgsl!("arg_pool"));
     let output = &call.outputs()[0];
     let taps = window(&mut source, call, slides);
     source.iterations(taps);
-    source.load("x", &Operand::new(CallBuffer::Input(0), x, &[2]));
+    source.load("x", &ShaderTensor::new(CallBuffer::Input(0), x, &[2]));
     source.bind("y", CallBuffer::Output(0), true, "vec2u", output.bytes());
-    source.alias("Element", carrier(x.dtype));
+    source.alias("Element", shader_type(x.dtype));
     source.binary("beats", Function::Greater, x.dtype)?;
     source.binary("differs", Function::NotEqual, x.dtype)?;
     Ok(source.dispatch_threads(output.shape.elements())?.into())

@@ -10,7 +10,7 @@ use super::cutting::{self, Piece};
 use super::part::Part;
 use super::program::{Chunk, ChunkStep, ChunkedProgram, REPORT};
 use super::seams;
-use crate::codegen::{LaunchPlan, Operand};
+use crate::codegen::{LaunchPlan, ShaderTensor};
 use crate::device::Capabilities;
 use crate::execution::{Executor, GpuProgram};
 use crate::kernels::{indexing, map};
@@ -65,7 +65,7 @@ impl<'a> Assembly<'a> {
                     expr,
                     inputs,
                     output,
-                    Operand::with_neighbours,
+                    ShaderTensor::with_neighbours,
                 )?,
                 &piece,
             )?;

@@ -9,7 +9,7 @@ use crate::shader::CallBuffer;
 ///
 /// A product, for one, sees `[batch, row, column]` whatever the ranks and strides of its tensors.
 #[derive(Clone, Debug)]
-pub(crate) struct Operand {
+pub(crate) struct ShaderTensor {
     pub(super) buffer: CallBuffer,
     pub(super) dtype: DType,
     pub(super) offset: usize,
@@ -31,7 +31,7 @@ pub(super) enum Quads {
     Scattered,
 }
 
-impl Operand {
+impl ShaderTensor {
     /// `cuts` are the axes at which the second and later groups begin. A group may have no axes.
     pub(crate) fn new(buffer: CallBuffer, view: &Input, cuts: &[usize]) -> Self {
         let layout = &view.layout;
@@ -151,7 +151,7 @@ mod tests {
     #[test]
     fn quads_are_vectors_only_where_every_one_is_aligned() {
         let quads = |layout, cuts: &[usize]| {
-            Operand::new(CallBuffer::Input(0), &Input::new(DType::F32, layout), cuts).quads()
+            ShaderTensor::new(CallBuffer::Input(0), &Input::new(DType::F32, layout), cuts).quads()
         };
         let matrix = |columns: usize| Layout::contiguous([3, columns]);
         assert_eq!(quads(matrix(7), &[]), Quads::Aligned);
