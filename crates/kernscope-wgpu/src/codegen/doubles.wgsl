@@ -2,8 +2,9 @@
 // only the commonest are supplied here.
 
 fn double(high: u32) -> f64 { return bitcast<f64>(u64(high) << 32u); }
-fn double_nan() -> f64 { return double(0x7ff80000u); }
-fn double_infinity() -> f64 { return double(0x7ff00000u); }
+fn double_infinity() -> f64 { return double(params.infinity | 0x700000u); }
+fn double_nan() -> f64 { return double(params.infinity | 0x780000u); }
+fn opaque_f64(x: f64, id: u32) -> f64 { return bitcast<f64>(bitcast<u64>(x) ^ u64(params.zero * id)); }
 fn double_magnitude(x: f64) -> u64 { return (bitcast<u64>(x) << 1u) >> 1u; }
 fn power_of_two(exponent: i32) -> f64 { return double(u32(exponent + 1023) << 20u); }
 fn doubles_ordered(a: f64, b: f64) -> bool { return isnan_f64(a) + isnan_f64(b) == 0u; }

@@ -4,7 +4,7 @@ use kernscope_graph::Expr;
 use kernscope_tensor::{DType, Result};
 
 use super::access::{coordinates, lanes};
-use super::{ShaderBuilder, ShaderTensor};
+use super::{Placement, ShaderBuilder, ShaderTensor};
 
 /// An expression with its operands, which all have the same coordinates.
 pub(crate) struct Epilogue<'a> {
@@ -14,6 +14,7 @@ pub(crate) struct Epilogue<'a> {
     /// The expression's other inputs.
     pub(crate) others: Vec<ShaderTensor>,
     pub(crate) output: ShaderTensor,
+    pub(crate) placement: Placement,
 }
 
 impl ShaderBuilder<'_> {
@@ -58,13 +59,14 @@ impl ShaderBuilder<'_> {
             dtype,
             others,
             output,
+            placement,
         }: &Epilogue<'_>,
     ) -> Result<(String, String)> {
         let inputs: Vec<_> = [*dtype]
             .into_iter()
             .chain(others.iter().map(|other| other.dtype))
             .collect();
-        self.function("epilogue", expr, &inputs)?;
+        self.function("epilogue", expr, &inputs, *placement)?;
         Ok((
             coordinates(output.groups.len(), ""),
             coordinates(output.groups.len(), ": u32"),

@@ -6,8 +6,23 @@
 use kernscope_graph::{Arg, Expr, Function, Reduction};
 use kernscope_tensor::{DType, Result, Scalar};
 
-use super::{ShaderBuilder, wgsl};
+use super::{ShaderBuilder, barriers, subnormals, wgsl};
 use crate::device::Capabilities;
+
+/// Where an expression stands in its shader. That decides which of its values need an [optimisation
+/// barrier](barriers), and which must keep [subnormal numbers](subnormals).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Placement {
+    /// It is a whole elementwise kernel: its inputs are loaded, and its result is stored.
+    Map,
+    /// The kernel goes on to compute with its result.
+    Prologue,
+    /// Input 0 is the result of the kernel's arithmetic, which a compiler could merge with the expression's.
+    Epilogue,
+    /// Nothing can be merged with it, or that would do no harm. An example is the epilogue of a sum that comes out of
+    /// a loop whose length is known only at run time.
+    Isolated,
+}
 
 /// The type in which a shader holds an element. It prints as its name in WGSL. A boolean is 0 or 1.
 pub(crate) fn shader_type(dtype: DType) -> DType {
@@ -21,28 +36,27 @@ pub(crate) fn shader_type(dtype: DType) -> DType {
 /// Why no shader on this device can compute on `dtype`, if that is so.
 pub(crate) fn missing_arithmetic(capabilities: &Capabilities, dtype: DType) -> Option<String> {
     let features = capabilities.features;
-    let known = match shader_type(dtype) {
+    let is_supported = match shader_type(dtype) {
         DType::I64 | DType::U64 => features.contains(wgpu::Features::SHADER_INT64),
         DType::F64 => features.contains(wgpu::Features::SHADER_INT64 | wgpu::Features::SHADER_F64),
         other => other.size() == 4,
     };
-    (!known).then(|| format!("there is no {dtype} arithmetic on this device"))
+    (!is_supported).then(|| format!("there is no {dtype} arithmetic on this device"))
 }
 
 impl ShaderBuilder<'_> {
     /// The WGSL type for elements of `dtype`. The functions on that type become available.
     pub(crate) fn value_type(&mut self, dtype: DType) -> String {
-        let shader_type = shader_type(dtype);
-        self.refusal = self
-            .refusal
-            .take()
-            .or_else(|| missing_arithmetic(self.capabilities, dtype));
-        if shader_type.is_integer() {
-            self.text.integer_types.insert(shader_type.to_string());
+        if let Some(reason) = missing_arithmetic(self.capabilities, dtype) {
+            self.refusal.get_or_insert(reason);
+        }
+        let ty = shader_type(dtype);
+        if ty.is_integer() {
+            self.text.integer_types.insert(ty.to_string());
         }
         self.text.native_halves |= dtype == DType::F16 && self.native_halves();
-        self.text.has_doubles |= shader_type == DType::F64;
-        shader_type.to_string()
+        self.text.has_doubles |= ty == DType::F64;
+        ty.to_string()
     }
 
     /// States that the kernel's file computes on elements of `dtype` as `f32`.
@@ -52,109 +66,172 @@ impl ShaderBuilder<'_> {
         });
     }
 
-    /// Defines `name() -> value`, for a value that is passed at run time.
-    pub(crate) fn scalar(&mut self, name: &str, value: Scalar, dtype: DType) {
-        let ty = self.value_type(dtype);
-        let value = self.parameter(value, dtype);
-        self.emit(format_args!(
-            "fn {name}() -> {ty} {{\n    return {value};\n}}"
-        ));
-    }
-
     /// Defines `name(a, b)` as one function of two values of `dtype`.
     pub(crate) fn binary(&mut self, name: &str, function: Function, dtype: DType) -> Result<()> {
-        self.function(
-            name,
-            &Expr::IDENTITY.then(function, Arg::Input(1)),
-            &[dtype; 2],
-        )
+        let expr = Expr::IDENTITY.then(function, Arg::Input(1));
+        self.function(name, &expr, &[dtype; 2], Placement::Isolated)
     }
 
-    /// Defines `combine(a, b)` and `neutral()` for a reduction of `dtype`.
-    pub(crate) fn monoid(&mut self, reduction: Reduction, dtype: DType) -> Result<()> {
+    /// Defines three functions for a reduction of `dtype`:
+    ///
+    /// - `combine(a, b)`.
+    /// - `neutral()`, the result for no elements.
+    /// - `padding_for(element)`, a value that leaves unchanged a reduction in which `element` takes part. For a
+    ///   maximum or a minimum that is the element itself, so that finite inputs never meet an infinity.
+    pub(crate) fn reduction(&mut self, reduction: Reduction, dtype: DType) -> Result<()> {
         let (combine, neutral) = reduction.monoid(dtype);
-        self.scalar("neutral", neutral, dtype);
+        let ty = self.value_type(dtype);
+        let neutral = self.parameter(neutral, dtype);
+        let padding = match reduction {
+            Reduction::Max | Reduction::Min => "element",
+            _ => "neutral()",
+        };
+        self.emit(format_args!(
+            "fn neutral() -> {ty} {{\n    return {neutral};\n}}"
+        ));
+        self.emit(format_args!(
+            "fn padding_for(element: {ty}) -> {ty} {{\n    return {padding};\n}}"
+        ));
         self.binary("combine", combine, dtype)
     }
 
+    /// Defines `inverse_deviation(variance)`, which is `1 / sqrt(variance + epsilon)`.
+    pub(crate) fn inverse_deviation(&mut self, epsilon: Scalar) {
+        let parameter = self.parameter(epsilon, DType::F32);
+        let value = if subnormals::is_subnormal(epsilon) {
+            self.text.keeps_subnormals = true;
+            format!("1.0 / gradual_sqrt_f32(gradual_add_f32(variance, {parameter}))")
+        } else {
+            format!("inverseSqrt(variance + {parameter})")
+        };
+        self.emit(format_args!(
+            "fn inverse_deviation(variance: f32) -> f32 {{\n    return {value};\n}}"
+        ));
+    }
+
     /// Defines a function that takes one value for each input of the expression.
-    pub(crate) fn function(&mut self, name: &str, expr: &Expr, inputs: &[DType]) -> Result<()> {
-        let (types, result) = expr.types(inputs)?;
+    pub(crate) fn function(
+        &mut self,
+        name: &str,
+        expr: &Expr,
+        inputs: &[DType],
+        placement: Placement,
+    ) -> Result<()> {
+        let (term_types, result_type) = expr.types(inputs)?;
+        let keeps_subnormals = subnormals::terms_that_keep_them(expr, placement);
+
+        let mut parameters = Vec::new();
+        let mut input_values = Vec::new();
+        for (index, &dtype) in inputs.iter().enumerate() {
+            parameters.push(format!("input{index}: {}", self.value_type(dtype)));
+            // An input may be a sum that has outgrown its type.
+            input_values.push(wrap_integer(format!("input{index}"), dtype));
+        }
+
         let mut body = String::new();
-        for (index, (term, &dtype)) in expr.terms().iter().zip(&types).enumerate() {
-            let args: Vec<_> = term
-                .args
-                .iter()
-                .map(|arg| self.argument(arg, inputs))
-                .collect();
+        if placement == Placement::Epilogue && !expr.terms().is_empty() && inputs[0].is_float() {
+            let hidden = self.opaque("input0", inputs[0]);
+            body += &format!("    let computed = {hidden};\n");
+            input_values[0] = "computed".to_owned();
+        }
+        for (index, (term, &dtype)) in expr.terms().iter().zip(&term_types).enumerate() {
+            let mut args = Vec::new();
+            for arg in &term.args {
+                args.push(self.argument(arg, &input_values));
+            }
+            if dtype.is_float() && barriers::hides_second_argument(term) {
+                args[1] = self.opaque(&args[1], dtype);
+            }
             // The last argument has the type that the function works on, even for a selection.
-            let on = term.args[args.len() - 1].dtype(inputs, &types)?;
-            let ty = self.value_type(on);
-            let _ = self.value_type(dtype);
-            let value = match term.function {
-                Function::Cast(target) => cast(&args[0], on, target),
-                Function::Not if on == DType::Bool => format!("1u - {}", args[0]),
+            let arg_type = term.args[args.len() - 1].dtype(inputs, &term_types)?;
+            self.value_type(arg_type);
+            self.value_type(dtype);
+
+            let mut value = match term.function {
+                Function::Cast(DType::Bool) => {
+                    let test = self.callee(Function::NotEqual, arg_type, keeps_subnormals[index]);
+                    format!("{test}({}, {}(0))", args[0], shader_type(arg_type))
+                }
+                Function::Cast(target) => cast(&args[0], arg_type, target),
+                Function::Not if arg_type == DType::Bool => format!("1u - {}", args[0]),
                 function => {
-                    let name = format!("{}_{ty}", function.name().to_lowercase());
-                    let exists =
-                        on != DType::F64 || wgsl!("doubles").1.contains(&format!("fn {name}("));
-                    self.require(exists, || {
-                        format!("there is no {} in f64 arithmetic", function.name())
-                    });
-                    wrap(format!("{name}({})", args.join(", ")), dtype)
+                    let callee = self.callee(function, arg_type, keeps_subnormals[index]);
+                    wrap_integer(format!("{callee}({})", args.join(", ")), dtype)
                 }
             };
-            body += &format!("    let t{index} = {value};\n");
+            if dtype.is_float() && barriers::hides_term(expr, index, placement) {
+                value = self.opaque(&value, dtype);
+            }
+            body += &format!("    let term{index} = {value};\n");
         }
-        let parameters = inputs
-            .iter()
-            .enumerate()
-            .map(|(at, &dtype)| format!("a{at}: {}", self.value_type(dtype)));
-        let parameters = parameters.collect::<Vec<_>>().join(", ");
-        let ty = self.value_type(result);
-        let value = self.argument(&expr.result(), inputs);
+
+        let parameters = parameters.join(", ");
+        let ty = self.value_type(result_type);
+        let result = self.argument(&expr.result(), &input_values);
         self.emit(format_args!(
-            "fn {name}({parameters}) -> {ty} {{\n{body}    return {value};\n}}"
+            "fn {name}({parameters}) -> {ty} {{\n{body}    return {result};\n}}"
         ));
         Ok(())
     }
 
-    fn argument(&mut self, arg: &Arg, inputs: &[DType]) -> String {
+    /// The name of the WGSL function that computes `function` on arguments of `dtype`.
+    fn callee(&mut self, function: Function, dtype: DType, keeps_subnormals: bool) -> String {
+        let name = format!("{}_{}", function.name().to_lowercase(), shader_type(dtype));
+        let gradual = format!("gradual_{name}");
+        // A subnormal `f16` is a normal `f32`.
+        let can_be_flushed = matches!(dtype, DType::F32 | DType::BF16);
+        if keeps_subnormals && can_be_flushed && wgsl!("subnormals").defines(&gradual) {
+            self.text.keeps_subnormals = true;
+            return gradual;
+        }
+        self.require(
+            dtype != DType::F64 || wgsl!("doubles").defines(&name),
+            || format!("there is no {} in f64 arithmetic", function.name()),
+        );
+        name
+    }
+
+    /// The float `value` behind an optimisation barrier that no other value in the shader shares.
+    fn opaque(&mut self, value: &str, dtype: DType) -> String {
+        self.barriers += 1;
+        format!("opaque_{}({value}, {}u)", shader_type(dtype), self.barriers)
+    }
+
+    fn argument(&mut self, arg: &Arg, input_values: &[String]) -> String {
         match *arg {
-            // An input may be a sum that has outgrown its type.
-            Arg::Input(index) => wrap(format!("a{index}"), inputs[index]),
-            Arg::Term(index) => format!("t{index}"),
+            Arg::Input(index) => input_values[index].clone(),
+            Arg::Term(index) => format!("term{index}"),
             Arg::Constant(value, dtype) => self.parameter(value, dtype),
         }
     }
 
+    /// Passes a constant at run time, and returns the WGSL that reads it.
     fn parameter(&mut self, value: Scalar, dtype: DType) -> String {
         let ty = self.value_type(dtype);
         let bits = value.cast(dtype.arithmetic()).to_bits(shader_type(dtype));
-        let mut word =
-            |bits: u64| self.word(format!("value{}", self.parameters.len()), bits as u32);
-        match dtype.size() {
-            8 => format!(
-                "bitcast<{ty}>(u64({}) | (u64({}) << 32u))",
-                word(bits),
-                word(bits >> 32)
-            ),
-            _ => format!("bitcast<{ty}>({})", word(bits)),
+        let low = self.word(format!("value{}", self.parameters.len()), bits as u32);
+        if dtype.size() < 8 {
+            return format!("bitcast<{ty}>({low})");
         }
+        let high = self.word(
+            format!("value{}", self.parameters.len()),
+            (bits >> 32) as u32,
+        );
+        format!("bitcast<{ty}>(u64({low}) | (u64({high}) << 32u))")
     }
 }
 
-/// Wraps a narrow integer into its type's range.
-fn wrap(value: String, dtype: DType) -> String {
+/// Wraps an integer into the range of its type, which may be narrower than the shader's.
+fn wrap_integer(value: String, dtype: DType) -> String {
     if dtype.is_integer() {
-        narrow(value, dtype)
+        as_if_stored(value, dtype)
     } else {
         value
     }
 }
 
 /// The value as it would be after a store and a load.
-fn narrow(value: String, dtype: DType) -> String {
+fn as_if_stored(value: String, dtype: DType) -> String {
     if dtype.size() < 4 {
         format!("from_{dtype}(to_{dtype}({value}))")
     } else {
@@ -162,27 +239,23 @@ fn narrow(value: String, dtype: DType) -> String {
     }
 }
 
+/// A conversion to a type of number.
 fn cast(value: &str, from: DType, to: DType) -> String {
     let source = shader_type(from);
     let target = shader_type(to);
-    match to {
-        DType::Bool => format!("notequal_{source}({value}, {source}(0))"),
-        _ if to.is_float() => narrow(format!("{target}({value})"), to),
-        _ if from.is_float() && to == target => format!("saturate_{source}_{target}({value})"),
-        _ if from.is_float() => {
-            let (least, greatest) = to.range();
-            format!(
-                "clamp(saturate_{source}_{target}({value}), {target}({least}), {target}({greatest}))"
-            )
-        }
-        // The width changes first, so that the source's sign decides how it is extended.
-        _ => {
-            let resized = format!(
-                "{}{}",
-                if source.is_signed() { 'i' } else { 'u' },
-                8 * target.size()
-            );
-            narrow(format!("bitcast<{target}>({resized}({value}))"), to)
-        }
+    if to.is_float() {
+        return as_if_stored(format!("{target}({value})"), to);
     }
+    if from.is_float() {
+        let saturated = format!("saturate_{source}_{target}({value})");
+        if to == target {
+            return saturated;
+        }
+        let (least, greatest) = to.range();
+        return format!("clamp({saturated}, {target}({least}), {target}({greatest}))");
+    }
+    // The width changes first, so that the source's sign decides how it is extended.
+    let sign = if source.is_signed() { 'i' } else { 'u' };
+    let width = 8 * target.size();
+    as_if_stored(format!("bitcast<{target}>({sign}{width}({value}))"), to)
 }

@@ -2,13 +2,21 @@
 // compiler assume that neither occurs, so they are recognised by their bits.
 
 const INFINITY_BITS = 0x7f800000u;
+const LOWEST = -0x1.fffffep127f;
 const PI = 3.14159265;
 const LOG_2 = 0.69314718;
 
-// A constant expression may not be NaN or infinite, but a function's result may.
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
-fn nan() -> f32 { return from_bits(0x7fc00000u); }
-fn infinity() -> f32 { return from_bits(INFINITY_BITS); }
+
+// These come from the parameters, because a compiler with fast math may discard code that uses them as constants.
+// Use them only as results: no finite result may depend on them.
+fn infinity() -> f32 { return from_bits(params.infinity); }
+fn nan() -> f32 { return from_bits(params.infinity | 0x400000u); }
+
+// Returns `x`, but a compiler cannot know that, so it cannot simplify across the call. Nor can it know that calls
+// with different ids give equal results.
+fn opaque_f32(x: f32, id: u32) -> f32 { return from_bits(bitcast<u32>(x) ^ (params.zero * id)); }
+
 fn magnitude(x: f32) -> u32 { return bitcast<u32>(x) & 0x7fffffffu; }
 fn is_nan(x: f32) -> bool { return magnitude(x) > INFINITY_BITS; }
 fn is_inf(x: f32) -> bool { return magnitude(x) == INFINITY_BITS; }
@@ -126,8 +134,10 @@ fn acos_f32(x: f32) -> f32 {
 
 // 1 - erf(|x|), within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
 fn erf_tail(x: f32) -> f32 {
-    let t = 1.0 / (1.0 + 0.3275911 * min(abs(x), 100.0));
-    return t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)))) * exp(-x * x);
+    let size = min(abs(x), 100.0);
+    let t = 1.0 / (1.0 + 0.3275911 * size);
+    let series = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))));
+    return series * exp(-size * size);
 }
 
 fn erf_f32(x: f32) -> f32 {
@@ -186,7 +196,10 @@ fn pow_f32(x: f32, y: f32) -> f32 {
     let whole = floor(y) == y;
     if !ordered(x, y) || (x < 0.0 && !whole && !is_inf(x)) { return nan(); }
     var size = 1.0;
-    if whole && abs(y) < 32.0 {
+    if x == 0.0 {
+        size = select(0.0, infinity(), y < 0.0);
+    } else if whole && abs(y) < 32.0 && (y > 0.0 || y * log2(abs(x)) > -127.0) {
+        // The last condition keeps a power from overflowing before it is inverted.
         var square = abs(x);
         for (var bits = u32(abs(y)); bits > 0u; bits >>= 1u) {
             size = select(size, size * square, (bits & 1u) == 1u);
@@ -194,7 +207,7 @@ fn pow_f32(x: f32, y: f32) -> f32 {
         }
         size = select(size, 1.0 / size, y < 0.0);
     } else if abs(x) != 1.0 {
-        size = exp_f32(y * log_f32(abs(x)));
+        size = exp_f32(clamp(y, -1e30, 1e30) * log_f32(abs(x)));
     }
     let odd = whole && abs(y) < 0x1p24f && (u32(abs(y)) & 1u) == 1u;
     return select(size, times_sign_of(size, x), odd);

@@ -7,7 +7,7 @@ fn from_f16_quad(words: vec2u) -> vec4f {
 {% if NATIVE -%}
 // The zero is one that a compiler cannot know, or it would skip a conversion there and back.
 fn to_f16(value: f32) -> u32 {
-    return pack2x16float(vec2(value, 0.0)) | (params.grid_width >> 31u);
+    return pack2x16float(vec2(value, 0.0)) | params.zero;
 }
 
 fn to_f16_quad(quad: vec4f) -> vec2u {

@@ -6,22 +6,24 @@
 //! anything, and no text from a model ever enters a shader.
 
 mod access;
+mod barriers;
 mod epilogue;
 mod expression;
 mod launch_plan;
 mod prologue;
+mod subnormals;
 mod tensor;
 mod text;
 
 use std::fmt::Display;
 
 pub(crate) use epilogue::Epilogue;
-pub(crate) use expression::{missing_arithmetic, shader_type};
+pub(crate) use expression::{Placement, missing_arithmetic, shader_type};
 use kernscope_tensor::{Result, bail};
 pub(crate) use launch_plan::{Candidate, ErrorDecoder, LaunchPlan, Planner, Shader};
 use minijinja::Value;
 pub(crate) use tensor::{ShaderTensor, as_bits};
-pub(crate) use text::ShaderText;
+pub(crate) use text::{ShaderText, WgslFile};
 
 use crate::device::Capabilities;
 use crate::shader::Binding;
@@ -32,10 +34,13 @@ pub(crate) const THREADS: usize = 256;
 /// Sizes stay below this, so that a shader's 32-bit coordinates cannot wrap when they overshoot.
 const MAX_SIZE: usize = 1 << 31;
 
-/// A `.wgsl` file beside the Rust file that names it, as a label and a text.
+/// The [`WgslFile`] of this name beside the Rust file that names it.
 macro_rules! wgsl {
     ($name:literal) => {
-        ($name, include_str!(concat!($name, ".wgsl")))
+        $crate::codegen::WgslFile {
+            name: $name,
+            text: include_str!(concat!($name, ".wgsl")),
+        }
     };
 }
 pub(crate) use wgsl;
@@ -47,14 +52,13 @@ pub(crate) struct ShaderBuilder<'a> {
     text: ShaderText,
     parameters: Vec<(String, u32)>,
     bindings: Vec<Binding>,
+    /// The number of optimisation barriers so far.
+    barriers: usize,
     refusal: Option<String>,
 }
 
 impl<'a> ShaderBuilder<'a> {
-    pub(crate) fn new(
-        capabilities: &'a Capabilities,
-        (name, text): (&'static str, &'static str),
-    ) -> Self {
+    pub(crate) fn new(capabilities: &'a Capabilities, WgslFile { name, text }: WgslFile) -> Self {
         Self {
             capabilities,
             label: name.to_owned(),
@@ -65,6 +69,7 @@ impl<'a> ShaderBuilder<'a> {
             },
             parameters: Vec::new(),
             bindings: Vec::new(),
+            barriers: 0,
             refusal: None,
         }
     }
@@ -81,8 +86,8 @@ impl<'a> ShaderBuilder<'a> {
     }
 
     /// Appends a file that several kernels share.
-    pub(crate) fn include(&mut self, (_, text): (&'static str, &'static str)) {
-        self.text.templates.push(text);
+    pub(crate) fn include(&mut self, file: WgslFile) {
+        self.text.templates.push(file.text);
     }
 
     /// Defines a variable for the templates alone.
@@ -174,6 +179,9 @@ impl<'a> ShaderBuilder<'a> {
             format!("the device binds {most_buffers} buffers")
         });
         self.size("grid_width", width);
+        // `floats.wgsl` needs these two as values that the compiler cannot know.
+        self.word("zero", 0);
+        self.word("infinity", f32::INFINITY.to_bits());
         if let Some(reason) = &self.refusal {
             bail!(Unsupported, "{reason}");
         }

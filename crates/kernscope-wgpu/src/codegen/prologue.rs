@@ -4,7 +4,7 @@ use kernscope_graph::Expr;
 use kernscope_tensor::Result;
 
 use super::access::{coordinates, lanes};
-use super::{ShaderBuilder, ShaderTensor};
+use super::{Placement, ShaderBuilder, ShaderTensor};
 
 impl ShaderBuilder<'_> {
     /// Defines `load_name(coordinates) -> quad` as an expression of operands that have the same coordinates.
@@ -13,10 +13,11 @@ impl ShaderBuilder<'_> {
         name: &str,
         expr: &Expr,
         operands: &[ShaderTensor],
+        placement: Placement,
     ) -> Result<()> {
         let groups = operands[0].groups.len();
         let dtypes = Vec::from_iter(operands.iter().map(|x| x.dtype));
-        self.function(&format!("compute_{name}"), expr, &dtypes)?;
+        self.function(&format!("compute_{name}"), expr, &dtypes, placement)?;
         let mut loads = String::new();
         for (index, operand) in operands.iter().enumerate() {
             self.load_quads(&format!("{name}{index}"), operand);

@@ -11,7 +11,7 @@ use crate::shader::CallBuffer;
 #[derive(Clone, Debug)]
 pub(crate) struct ShaderTensor {
     pub(super) buffer: CallBuffer,
-    pub(super) dtype: DType,
+    pub(crate) dtype: DType,
     pub(super) offset: usize,
     pub(super) groups: Vec<Vec<Run>>,
     pub(super) bytes: usize,

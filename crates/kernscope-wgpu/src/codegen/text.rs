@@ -8,80 +8,104 @@ use minijinja::{Environment, UndefinedBehavior, Value, context};
 use super::wgsl;
 use crate::shader::Wgsl;
 
+/// A `.wgsl` file that is built into the crate. It may be a Jinja template.
+#[derive(Clone, Copy)]
+pub(crate) struct WgslFile {
+    /// The file's name, without its extension.
+    pub(crate) name: &'static str,
+    pub(crate) text: &'static str,
+}
+
+impl WgslFile {
+    /// Whether the file has a function of this name.
+    pub(super) fn defines(self, function: &str) -> bool {
+        self.text.contains(&format!("fn {function}("))
+    }
+}
+
 /// Everything that a shader's text is made from. Pipelines are cached by it, so nothing that specialises a
 /// shader can be missing from the key, and a shader that is already compiled is not expanded again.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct ShaderText {
+    /// The name of the kernel's file, which errors show.
     pub(super) name: &'static str,
     /// The kernel's file, then the files that it shares with other kernels.
     pub(super) templates: Vec<&'static str>,
+    /// What those templates can read.
     pub(super) variables: BTreeMap<&'static str, Value>,
+    /// The constants, bindings and functions that were generated for the call.
     pub(super) generated: String,
+    /// The types for which `integers.wgsl` is appended.
     pub(super) integer_types: BTreeSet<String>,
+    /// Whether `doubles.wgsl` is appended.
     pub(super) has_doubles: bool,
-    /// Whether the driver converts to `f16`, and whether a generated buffer has that type.
+    /// Whether `subnormals.wgsl` is appended.
+    pub(super) keeps_subnormals: bool,
+    /// Whether the driver converts to `f16`. Otherwise `halves.wgsl` does that with integers.
     pub(super) native_halves: bool,
+    /// Whether a generated binding is an array of `f16`.
     pub(super) binds_halves: bool,
     /// Whether the shader may use cooperative matrices.
     pub(crate) uses_matrix_units: bool,
 }
 
 impl ShaderText {
+    /// The whole shader: the kernel's files, then the generated code, then the library of functions.
     pub(crate) fn expand(&self) -> Result<Wgsl> {
+        let mut parts = self.specific_parts()?;
+        parts.extend(self.library()?);
+        let text = self.directives() + &parts.join("\n\n");
+        Ok(Wgsl::new(&format!("{}.wgsl", self.name), &text))
+    }
+
+    /// The parts that are particular to this kernel and call.
+    pub(crate) fn specific_parts(&self) -> Result<Vec<String>> {
+        let mut parts = Vec::new();
+        for template in &self.templates {
+            parts.push(self.render(template, self.variables.clone().into())?);
+        }
+        parts.push(self.generated.clone());
+        Ok(parts)
+    }
+
+    /// The files of functions that any shader may call.
+    pub(crate) fn library(&self) -> Result<Vec<String>> {
+        let mut files = vec![wgsl!("grid"), wgsl!("packing"), wgsl!("floats")];
+        let mut float_types = vec!["f32"];
+        if self.keeps_subnormals {
+            files.push(wgsl!("subnormals"));
+        }
+        if self.has_doubles {
+            files.push(wgsl!("doubles"));
+            float_types.push("f64");
+        }
+        let mut parts: Vec<_> = files.iter().map(|file| file.text.to_owned()).collect();
+        for ty in &self.integer_types {
+            let variables = context!(T => ty, FLOATS => float_types.clone());
+            parts.push(self.render(wgsl!("integers").text, variables)?);
+        }
+        let variables = context!(NATIVE => self.native_halves);
+        parts.push(self.render(wgsl!("halves").text, variables)?);
+        Ok(parts)
+    }
+
+    /// A directive must come first. These share the file's first line, so that no line's number changes.
+    fn directives(&self) -> String {
+        let mut directives = String::new();
+        if self.has_doubles {
+            directives += "enable wgpu_f64; ";
+        }
+        if self.binds_halves {
+            directives += "enable f16; ";
+        }
+        directives
+    }
+
+    fn render(&self, template: &str, variables: Value) -> Result<String> {
         let mut jinja = Environment::new();
-        let file = format!("{}.wgsl", self.name);
         jinja.set_undefined_behavior(UndefinedBehavior::Strict);
-        let render = |template, variables: Value| {
-            jinja
-                .render_str(template, variables)
-                .map_err(|cause| error!(Shader, "{file}: {cause}"))
-        };
-        let files = self
-            .templates
-            .iter()
-            .map(|template| render(template, self.variables.clone().into()));
-        let floats: &[&str] = if self.has_doubles {
-            &["f32", "f64"]
-        } else {
-            &["f32"]
-        };
-        let integers = self.integer_types.iter();
-        let integers = integers.map(|ty| {
-            render(
-                wgsl!("integers").1,
-                context!(T => ty, FLOATS => floats.to_vec()),
-            )
-        });
-        let halves = render(wgsl!("halves").1, context!(NATIVE => self.native_halves));
-        let plain = [
-            &self.generated,
-            wgsl!("grid").1,
-            wgsl!("packing").1,
-            wgsl!("floats").1,
-        ];
-        let plain = plain
-            .into_iter()
-            .chain(self.has_doubles.then_some(wgsl!("doubles").1));
-        let parts = files
-            .chain(plain.map(|text| Ok(text.to_owned())))
-            .chain(integers)
-            .chain([halves]);
-        // A directive must come first. It shares the file's first line, so that no line's number changes.
-        let directives = [
-            (self.has_doubles, "enable wgpu_f64; "),
-            (self.binds_halves, "enable f16; "),
-        ];
-        let directive: String = directives
-            .iter()
-            .filter(|(needed, _)| *needed)
-            .map(|(_, text)| *text)
-            .collect();
-        Ok(Wgsl::new(
-            &file,
-            &format!(
-                "{directive}{}",
-                parts.collect::<Result<Vec<_>>>()?.join("\n\n")
-            ),
-        ))
+        jinja
+            .render_str(template, variables)
+            .map_err(|cause| error!(Shader, "{}.wgsl: {cause}", self.name))
     }
 }

@@ -20,8 +20,11 @@ pub(crate) struct Capabilities {
     /// The size of a subgroup, if it is fixed and can multiply 16×16 `f16` matrices into `f32`. A kernel may rely
     /// on this: its launch plan is declined for it if the driver fails the self-check.
     pub(crate) matrix_subgroup: Option<usize>,
-    /// The fewest threads of a subgroup, which can always exchange values by shuffles. It is 1 without subgroups.
-    pub(crate) shuffle_width: usize,
+    /// The fewest threads of a subgroup.
+    pub(crate) min_subgroup_size: usize,
+    /// Whether the device has subgroups, and fills them with consecutive threads. It is tried before the first
+    /// kernel that could use them.
+    pub(crate) consecutive_lanes: OnceLock<bool>,
     /// Whether the driver's own conversion to `f16` is exact. It is tried before the first kernel on that type.
     pub(crate) native_halves: OnceLock<bool>,
     /// About how many workgroups make progress at once. No API tells, so it is a guess by kind of device.
@@ -52,11 +55,8 @@ impl Capabilities {
             limits,
             chunk_bytes: (largest / GRAIN).max(1) as usize * GRAIN as usize,
             matrix_subgroup: has_matrices.then_some(info.subgroup_max_size as usize),
-            shuffle_width: if features.contains(Features::SUBGROUP) {
-                info.subgroup_min_size as usize
-            } else {
-                1
-            },
+            min_subgroup_size: info.subgroup_min_size as usize,
+            consecutive_lanes: OnceLock::new(),
             native_halves: OnceLock::new(),
             compute_units: match info.device_type {
                 DeviceType::DiscreteGpu => 128,
@@ -69,6 +69,15 @@ impl Capabilities {
                 usize::MAX
             },
             switches,
+        }
+    }
+
+    /// How many consecutive threads are known to be able to exchange values by shuffles.
+    pub(crate) fn shuffle_width(&self) -> usize {
+        if self.consecutive_lanes.get() == Some(&true) {
+            self.min_subgroup_size
+        } else {
+            1
         }
     }
 }

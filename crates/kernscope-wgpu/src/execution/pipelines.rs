@@ -43,7 +43,7 @@ impl PipelineCache {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::codegen::ShaderBuilder;
+    use crate::codegen::{ShaderBuilder, WgslFile};
     use crate::device::{DeviceOptions, OpenDevice};
 
     #[test]
@@ -51,7 +51,13 @@ mod tests {
         let device = OpenDevice::open(&DeviceOptions::default()).unwrap();
         let cache = PipelineCache::default();
         for variant in 0..3 * MAX_PIPELINES {
-            let mut source = ShaderBuilder::new(&device.capabilities, ("empty", ""));
+            let mut source = ShaderBuilder::new(
+                &device.capabilities,
+                WgslFile {
+                    name: "empty",
+                    text: "",
+                },
+            );
             source.constant("VARIANT", variant);
             let text = source.dispatch(1).unwrap().text;
             assert!(Arc::ptr_eq(

@@ -3,7 +3,7 @@
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Error, Result, Shape, error};
 
-use crate::codegen::{CallBuffer, Epilogue, ShaderTensor};
+use crate::codegen::{CallBuffer, Epilogue, Placement, ShaderTensor};
 
 /// The error of a kernel that was given an op which its row does not name.
 pub(super) fn wrong_op(call: &Call) -> Error {
@@ -34,5 +34,6 @@ pub(super) fn epilogue(
         dtype: call.inputs()[0].dtype,
         others,
         output,
+        placement: Placement::Epilogue,
     })
 }

@@ -4,7 +4,9 @@ use kernscope_graph::{Expr, Op};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::Result;
 
-use crate::codegen::{CallBuffer, LaunchPlan, Shader, ShaderBuilder, ShaderTensor, THREADS, wgsl};
+use crate::codegen::{
+    CallBuffer, LaunchPlan, Placement, Shader, ShaderBuilder, ShaderTensor, THREADS, WgslFile, wgsl,
+};
 use crate::device::Capabilities;
 use crate::kernels::call::{broadcast, wrong_op};
 
@@ -13,7 +15,7 @@ const BYTES_PER_THREAD: usize = 32;
 /// The quads for each compute unit from which there are more threads than can run at once.
 const LARGE_SHARE: usize = 4096;
 
-const SHADER: (&str, &str) = wgsl!("map");
+const SHADER: WgslFile = wgsl!("map");
 
 pub(crate) fn map(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (Op::Map(expr), [output]) = (call.op(), call.outputs()) else {
@@ -49,7 +51,7 @@ pub(crate) fn onto(
         .enumerate()
         .map(|(index, input)| ShaderTensor::new(CallBuffer::Input(index), input, &[]));
     let mut source = ShaderBuilder::new(capabilities, SHADER);
-    source.load_computed("x", expr, &operands.collect::<Vec<_>>())?;
+    source.load_computed("x", expr, &operands.collect::<Vec<_>>(), Placement::Map)?;
     Ok(stream(
         source,
         capabilities,

@@ -92,7 +92,7 @@ impl Scan<'_> {
             "CARRIES",
             matches!(pass, Pass::Elements { carries: Some(_) }),
         );
-        source.monoid(self.reduction, self.dtype)?;
+        source.reduction(self.reduction, self.dtype)?;
         source.constant("PART_LENGTH", PART_LENGTH);
         source.flag("DENSE_ROWS", !x.is_dense_along(0));
         source.size("rows", rows);

@@ -10,10 +10,12 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let part = select(item / params.rows, item % params.parts, DENSE_ROWS);
     let end = min((part + 1u) * PART_LENGTH, params.length);
 
-    var total = neutral();
+    let padding = padding_for(load_x(row, part * PART_LENGTH).x);
+
+    var total = padding;
     {% if CARRIES %}if part > 0u { total = load_carries(row, part - 1u); }{% endif %}
     for (var at = part * PART_LENGTH; at < end; at += 4u) {
-        var quad = select(vec4(neutral()), load_x(row, at), lanes_before(at, end));
+        var quad = select(vec4(padding), load_x(row, at), lanes_before(at, end));
         quad.x = combine(total, quad.x);
         quad.y = combine(quad.x, quad.y);
         quad.z = combine(quad.y, quad.z);

@@ -30,7 +30,7 @@ pub(crate) fn tensor_statistics(capabilities: &Capabilities, call: &Call) -> Res
     source.constant("WORDS", size.div_ceil(4));
     source.constant("SHIFT", 32 - 8 * size.min(4));
     source.size("words", x.extent(0));
-    source.word("infinity", infinity as u32);
+    source.word("infinity_bits", infinity as u32);
     let nothing_found = fill(capabilities, CallBuffer::Output(0), bytes, [0, u32::MAX])?;
     let shaders = vec![
         nothing_found,

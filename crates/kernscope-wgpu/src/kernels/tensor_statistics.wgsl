@@ -26,14 +26,14 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
             size |= vec4u(bits.xxzz != vec4(0u));
             exists &= vec4(false, true, false, true);
         }
-        let is_finite = exists & (size < vec4(params.infinity));
+        let is_finite = exists & (size < vec4(params.infinity_bits));
         let keys = select(~bits, bits | vec4(SIGN), bits < vec4(SIGN));
         greatest = max(greatest, select(vec4(0u), keys, is_finite));
         least = min(least, select(vec4(~0u), keys, is_finite));
         if all(is_finite == exists) { continue; }
         {% for lane in range(4) -%}
         if exists[{{lane}}] && !is_finite[{{lane}}] {
-            let sort = select(1u + bits[{{lane}}] / SIGN, 0u, size[{{lane}}] > params.infinity);
+            let sort = select(1u + bits[{{lane}}] / SIGN, 0u, size[{{lane}}] > params.infinity_bits);
             let found = vec3(sort) == vec3(0u, 1u, 2u);
             counts += vec3u(found);
             firsts = select(firsts, min(firsts, vec3((at + {{lane}}u) / WORDS)), found);

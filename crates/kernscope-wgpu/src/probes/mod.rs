@@ -3,11 +3,13 @@
 //! A probe runs when the first call needs it. There are two kinds:
 //!
 //! - One that changes how shaders are generated runs in [`Probes::before_planning`], and leaves its answer in a
-//!   `OnceLock` of the device's `Capabilities`, as [`rounding`] does.
+//!   `OnceLock` of the device's `Capabilities`, as [`rounding`] and [`lanes`] do.
 //! - One that vouches for a finished launch plan runs in [`Probes::compile_if_trusted`], as [`self_check`] does.
 //!   A plan that it rejects is declined, and the next kernel takes the call.
 
+pub(crate) mod lanes;
 pub(crate) mod rounding;
+mod run;
 pub(crate) mod self_check;
 
 use std::sync::Arc;
@@ -36,6 +38,7 @@ impl Probes {
     /// Settles the capabilities that a kernel may ask about for this call.
     pub(crate) fn before_planning(&self, call: &Call) {
         rounding::try_native_for(&self.executor, call);
+        lanes::probe_for(&self.executor, call);
     }
 
     /// Compiles a launch plan, and declines it if the device cannot be trusted with it.

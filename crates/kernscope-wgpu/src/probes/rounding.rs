@@ -5,13 +5,14 @@
 
 use std::sync::Arc;
 
-use kernscope_registry::{Backend, Call, Program};
+use kernscope_registry::{Backend, Call};
 use kernscope_tensor::{DType, HostTensor, Result, TensorType};
 use wgpu::Features;
 
+use super::run::run_once;
 use crate::codegen::{CallBuffer, ShaderBuilder, wgsl};
 use crate::device::{Capabilities, Technique};
-use crate::execution::{Executor, GpuProgram};
+use crate::execution::Executor;
 
 const STEP: f32 = 1.0 / 1024.0;
 const LEAST: f32 = 1.0 / 16_777_216.0;
@@ -67,16 +68,13 @@ fn is_exact(executor: &Arc<Executor>) -> Result<bool> {
     source.value_type(DType::F16);
     source.bind("x", CallBuffer::Input(0), false, "f32", 4 * count);
     source.bind("y", CallBuffer::Output(0), true, "Conversions", 12 * count);
-    let output = [executor.allocate(12 * count)?];
-    GpuProgram::new(executor, source.dispatch_threads(count)?.into())?.dispatch(
-        &[executor.upload(x.bytes())?],
-        &output,
-        None,
+    let inputs = [executor.upload(x.bytes())?];
+    let data = run_once(
+        executor,
+        source.dispatch_threads(count)?,
+        &inputs,
+        12 * count,
     )?;
-    let data = executor.read(&output[0], 12 * count)?;
-    executor.submit(true)?;
-
-    let data = kernscope_platform::block_on(data)?;
     let as_type = |dtype: DType| {
         HostTensor::from_bytes(
             TensorType::new(dtype, [data.len() / dtype.size()]),

@@ -9,8 +9,9 @@ use std::sync::{Arc, OnceLock};
 use kernscope_graph::{Expr, Op};
 use kernscope_platform::threads;
 use kernscope_registry::{Call, Input};
-use kernscope_tensor::{DType, Result, TensorType, error};
+use kernscope_tensor::{DType, Result, TensorType, bail, error};
 
+use super::lanes;
 use crate::codegen::Planner;
 use crate::execution::trial::{self, Trial};
 use crate::execution::{Executor, GpuProgram};
@@ -68,5 +69,12 @@ fn compare_with_plain(executor: &Arc<Executor>, suspect: Planner) -> Result<()> 
             kernel(&executor.capabilities, &call)?,
         )?)
     };
-    trial::compare(&result(suspect)?, &result(matmul::tiled)?)
+    trial::compare(&result(suspect)?, &result(matmul::tiled)?)?;
+    if !lanes::are_consecutive(executor) {
+        bail!(
+            Unsupported,
+            "its subgroups are not full runs of consecutive threads"
+        );
+    }
+    Ok(())
 }

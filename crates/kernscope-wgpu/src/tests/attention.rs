@@ -130,7 +130,9 @@ proptest! {
             check_with(gpu(false), op, &inputs, on_matrices);
         } else {
             eprintln!("{} has no cooperative matrices: the shader is validated, not run", gpu(false).name());
-            (capabilities.matrix_subgroup, capabilities.shuffle_width) = (Some(32), 32);
+            capabilities.matrix_subgroup = Some(32);
+            capabilities.min_subgroup_size = 32;
+            capabilities.consecutive_lanes = true.into();
             let call = Call::new(op, inputs.into_iter().map(|input| input.view).collect()).unwrap();
             let shader = on_matrices(&capabilities, &call).unwrap().shaders.remove(0);
             crate::validate(&shader.label, &shader.text.expand().unwrap(), wgpu::Features::all()).unwrap_or_else(|error| panic!("{error}"));

@@ -13,7 +13,7 @@ use crate::codegen::LaunchPlan;
 use crate::device::Capabilities;
 use crate::execution::GpuProgram;
 use crate::kernels::map;
-use crate::probes::rounding;
+use crate::probes::{lanes, rounding};
 use crate::selection::table::KERNELS;
 use crate::{Gpu, GpuOptions};
 
@@ -27,6 +27,7 @@ static GPUS: LazyLock<[Arc<Gpu>; 2]> = LazyLock::new(|| {
         let gpu =
             Gpu::open(&options).expect("the GPU tests need an adapter: run `cargo xtask test`");
         rounding::try_native(&gpu.executor);
+        lanes::are_consecutive(&gpu.executor);
         gpu
     })
 });

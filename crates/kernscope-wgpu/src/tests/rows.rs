@@ -1,5 +1,6 @@
 use kernscope_graph::{Arg, Expr, Function, Op, Reduction};
-use kernscope_tensor::{DType, HostTensor, Scalar};
+use kernscope_registry::{Call, Choice, Input};
+use kernscope_tensor::{DType, HostTensor, Scalar, TensorType};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -37,6 +38,8 @@ proptest! {
         (more, keep_dims) in any::<(u8, bool)>(),
         stored in storage(),
     ) {
+        // The host computes those.
+        prop_assume!(!(reduction == Reduction::Mean && matches!(dtype, DType::I64 | DType::U64)));
         let axes = (0..shape.len()).filter(|&at| at == axis || more >> at & 1 == 1).collect();
         let x = match reduction {
             Reduction::Prod if dtype.is_float() => stored.tensor_of(dtype, &shape, |random| {
@@ -260,4 +263,34 @@ fn long_columns_are_reduced_in_two_stages() {
             reduce_columns,
         );
     }
+}
+
+#[test]
+fn the_mean_of_large_integers_does_not_wrap() {
+    let mean = Op::Reduce {
+        reduction: Reduction::Mean,
+        axes: vec![0],
+        keep_dims: false,
+    };
+    // One stage, two stages along a row, and two stages down columns.
+    let cases: [(DType, &[usize]); 4] = [
+        (DType::I32, &[3]),
+        (DType::U32, &[20_000]),
+        (DType::I32, &[600, 36]),
+        (DType::U8, &[3, 5]),
+    ];
+    for (dtype, shape) in cases {
+        let (least, greatest) = dtype.range();
+        let x = Storage::dense(1).tensor_of(dtype, shape, |random| {
+            if random.u8(..8) == 0 { least } else { greatest }
+        });
+        check(gpu(false), mean.clone(), &[x]);
+    }
+
+    let input = Input::dense(&TensorType::new(DType::I64, [3]));
+    let choice = gpu(false)
+        .registry()
+        .select(&Call::new(mean, vec![input]).unwrap())
+        .unwrap();
+    assert!(matches!(choice, Choice::Declined(reason) if reason.contains("may not fit 64 bits")));
 }

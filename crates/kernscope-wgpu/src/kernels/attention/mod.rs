@@ -75,7 +75,7 @@ impl Tile {
         );
         source.variable(
             "SHUFFLES",
-            problem.capabilities.shuffle_width >= across * pair,
+            problem.capabilities.shuffle_width() >= across * pair,
         );
         source.iterations(
             problem
@@ -101,7 +101,7 @@ pub(crate) fn tiled_among(
     let available = workgroup_memory(capabilities);
     let memory = |tile: &Tile| {
         let slab = tile.keys() * (depth_quads | 1).max(tile.threads[1] * tile.quads(&problem));
-        let exchange = if capabilities.shuffle_width >= 2 * tile.threads[1] {
+        let exchange = if capabilities.shuffle_width() >= 2 * tile.threads[1] {
             0
         } else {
             tile.threads[1] / 4

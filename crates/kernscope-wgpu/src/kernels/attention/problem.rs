@@ -4,7 +4,7 @@ use kernscope_graph::{Op, Scoring, View};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Result, Shape};
 
-use crate::codegen::{CallBuffer, ShaderBuilder, ShaderTensor, wgsl};
+use crate::codegen::{CallBuffer, Placement, ShaderBuilder, ShaderTensor, WgslFile, wgsl};
 use crate::device::Capabilities;
 use crate::kernels::call::{broadcast, epilogue, wrong_op};
 
@@ -54,11 +54,7 @@ impl<'a> Problem<'a> {
     }
 
     /// A shader with `load_q`, `load_k` and `load_v`, and what `weights.wgsl` needs.
-    pub(super) fn source(
-        &self,
-        file: (&'static str, &'static str),
-        native_half: bool,
-    ) -> Result<ShaderBuilder<'a>> {
+    pub(super) fn source(&self, file: WgslFile, native_half: bool) -> Result<ShaderBuilder<'a>> {
         let Self {
             queries,
             keys,
@@ -90,7 +86,12 @@ impl<'a> Problem<'a> {
             );
         }
         let dtypes: Vec<_> = own[2..].iter().map(|input| input.dtype).collect();
-        source.function("adjust", &self.scoring.expr(dtypes[0]), &dtypes)?;
+        source.function(
+            "adjust",
+            &self.scoring.expr(dtypes[0]),
+            &dtypes,
+            Placement::Prologue,
+        )?;
         source.variable("MASKS", own.len() - 3);
         source.flag("CAUSAL", self.scoring.causal);
         source.flag("ZERO_NAN", self.scoring.zero_nan || keys == 0);

@@ -13,7 +13,7 @@ fn within_depth(column: u32, quad: vec4f) -> vec4f {
 
 // Here and for the values, many loads start before the first is used, so that their latencies overlap.
 fn score_key(batch: u32, query: u32, key: u32) -> f32 {
-    if key >= params.keys { return -infinity(); }
+    if key >= params.keys { return LOWEST; }
     var products = vec4(0.0);
     for (var first = 0u; first < DEPTH; first += 4u * BURST) {
         {% for quad in range(BURST) -%}
@@ -35,9 +35,10 @@ fn weigh(batch: u32, first_key: u32, team: u32, column: u32) -> Partial {
         {% for key in range(burst) -%}
         let value{{key}} = load_v(batch, min(first_key + at + {{key}}u, params.keys - 1u), column);
         {% endfor %}{% for key in range(burst) -%}
-        let weight{{key}} = exp(scores[team][at + {{key}}u] - partial.peak);
+        let exists{{key}} = first_key + at + {{key}}u < params.keys;
+        let weight{{key}} = select(0.0, exp(scores[team][at + {{key}}u] - partial.peak), exists{{key}});
         partial.total += weight{{key}};
-        partial.sums += select(vec4(0.0), usable(weight{{key}}) * value{{key}}, first_key + at + {{key}}u < params.keys);
+        partial.sums += select(vec4(0.0), usable(weight{{key}}) * value{{key}}, exists{{key}});
         {% endfor %}
     }
     return partial;

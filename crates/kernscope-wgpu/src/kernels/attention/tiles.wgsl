@@ -95,13 +95,13 @@ fn weigh(tile: Tile, first_key: u32) {
     {% endfor %}{% endfor -%}
     highest = across_max(tile, highest);
     {% for row in range(ROWS) -%}
-    raise({{row}}u, highest[{{row}}]);
+    raise({{row}}u, highest[{{row}}], lanes_before(key, params.keys));
     {% endfor %}
 }
 
-fn raise(row: u32, peak: f32) {
+fn raise(row: u32, peak: f32, exists: vec4<bool>) {
     let shrink = exp(peaks[row] - peak);
-    let weights = exp(scores[row] - peak);
+    let weights = select(vec4(0.0), exp(scores[row] - peak), exists);
     peaks[row] = peak;
     totals[row] = totals[row] * shrink + (weights.x + weights.y) + (weights.z + weights.w);
     scores[row] = vec4(usable(weights.x), usable(weights.y), usable(weights.z), usable(weights.w));

@@ -1,16 +1,15 @@
 // The softmax of attention, taken a few keys at a time. For each query there is the greatest score so far, its
 // peak; the total of the weights exp(score - peak); and the sums of the weighted values. When the peak rises, total
 // and sums shrink to match.
+// Peaks start at LOWEST and not at -inf, so that a score of -inf has the weight zero even if no other has come yet.
 
-// Peaks start here and not at -inf, so that a score of -inf has the weight zero even if no other has come yet.
-const LOWEST = -0x1.fffffep127f;
-
-// Places past the last query or key are allowed. Such a key gets no weight.
+// Places past the last query or key repeat the last one, which changes no peak. The caller must give such a key the
+// weight zero.
 fn score(batch: u32, query: u32, key: u32, product: f32) -> f32 {
     let row = min(query, params.queries - 1u);
     let column = min(key, params.keys - 1u);
     let adjusted = adjust(product{% for mask in range(MASKS) %}, load_mask{{mask}}(batch, row, column){% endfor %});
-    return select(select(adjusted, LOWEST, CAUSAL && key > query), -infinity(), key >= params.keys);
+    return select(adjusted, LOWEST, CAUSAL && key > query);
 }
 
 // A weight of NaN always reaches the total. If its row is to be zero, it must not reach the sums.

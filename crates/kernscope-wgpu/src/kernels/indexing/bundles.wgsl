@@ -10,7 +10,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let first = bundle * BUNDLE;
     if records[first].x != records[first + BUNDLE - 1u].x { return; }
 
-    var total = neutral();
+    var total = padding_for(load_updates(outer, records[first].z, inner));
     for (var at = first; at < first + BUNDLE; at++) {
         total = combine(total, load_updates(outer, records[at].z, inner));
     }

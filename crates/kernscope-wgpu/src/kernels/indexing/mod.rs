@@ -196,7 +196,7 @@ pub(crate) fn accumulate(capabilities: &Capabilities, call: &Call) -> Result<Lau
         source.load("updates", &updates);
         source.constant("BUNDLE", BUNDLE);
         source.size("inner", inner);
-        source.monoid(reduction, x.dtype).map(|()| source)
+        source.reduction(reduction, x.dtype).map(|()| source)
     };
 
     if picks >= BUNDLE {

@@ -136,7 +136,7 @@ impl Body {
         let Tile { m, n, depth } = variant.tile;
         let [rows, columns] = variant.share;
         let mut source = ShaderBuilder::new(capabilities, file);
-        source.label(format_args!("{} {m}x{n}", file.0));
+        source.label(format_args!("{} {m}x{n}", file.name));
         if self.is_half() {
             source.use_matrix_units();
         }

@@ -6,7 +6,7 @@ use kernscope_tensor::{Result, Shape, error};
 
 use super::convolution::{self, Convolution};
 use super::quantised;
-use crate::codegen::{CallBuffer, ShaderBuilder, ShaderTensor, shader_type, wgsl};
+use crate::codegen::{CallBuffer, Placement, ShaderBuilder, ShaderTensor, shader_type, wgsl};
 use crate::kernels::call::{broadcast, epilogue, wrong_op};
 
 #[derive(Clone, Copy)]
@@ -161,6 +161,8 @@ impl<'a> Problem<'a> {
                 (_, view) => Ok(ShaderTensor::new(buffer, &view, &self.cuts)),
             }
         })?;
+        // Every matmul sums in a loop over `params.k`.
+        end.placement = Placement::Isolated;
         end.output = target.cloned().unwrap_or(end.output).with_native_half(half);
         match self.form {
             Form::Matrices | Form::Columns => source.load_quads("b", &b),

@@ -2,9 +2,9 @@
 
 use kernscope_graph::{Expr, Op};
 use kernscope_registry::Call;
-use kernscope_tensor::{DType, Result, Scalar, bail};
+use kernscope_tensor::{Result, Scalar, bail};
 
-use crate::codegen::{CallBuffer, ShaderBuilder, ShaderTensor, THREADS, wgsl};
+use crate::codegen::{CallBuffer, Placement, ShaderBuilder, ShaderTensor, THREADS, wgsl};
 use crate::kernels::call::{broadcast, wrong_op};
 
 /// The quads of the row that a thread may compute. More would not fit WebGPU's least workgroup memory.
@@ -49,9 +49,14 @@ pub(super) fn define(
     let (own, others) = call.op().split_inputs(&dtypes);
     let between = before.types(own)?.1;
     source.computes_in_f32(between);
-    source.function("before", before, own)?;
-    source.function("after", after, &[&[between], others].concat())?;
-    source.scalar("epsilon", epsilon.unwrap_or(Scalar::Float(0.0)), DType::F32);
+    source.function("before", before, own, Placement::Prologue)?;
+    source.function(
+        "after",
+        after,
+        &[&[between], others].concat(),
+        Placement::Epilogue,
+    )?;
+    source.inverse_deviation(epsilon.unwrap_or(Scalar::Float(0.0)));
     source.value_type(result.dtype);
     source.include(wgsl!("row"));
     source.constant("SHARES", shares);

@@ -27,7 +27,7 @@ fn compute_row(thread: u32) {
     var scale = 1.0;
     if NORMALISES {
         let squares = vec4f(){% for share in range(SHARES) %} + x{{share}} * x{{share}}{% endfor %};
-        scale = inverseSqrt(row_mean(thread, squares) + epsilon());
+        scale = inverse_deviation(row_mean(thread, squares));
     }
     {% for share in range(SHARES) -%}
     row_quads[thread + {{share}}u * THREADS] = vec4f({% for lane in range(4) %}

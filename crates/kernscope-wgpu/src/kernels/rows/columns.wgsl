@@ -8,12 +8,15 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let part = number / params.quads;
     let end = min((part + 1u) * params.part_length, params.length);
 
-    var totals = vec4(neutral());
+    let first = load_x(part * params.part_length, column);
+    let padding = vec4(padding_for(first.x), padding_for(first.y), padding_for(first.z), padding_for(first.w));
+
+    var totals = padding;
     for (var at = part * params.part_length; at < end; at += BURST) {
         {% for step in range(BURST) -%}
         let quad{{step}} = load_x(min(at + {{step}}u, end - 1u), column);
         {% endfor %}{% for step in range(BURST) -%}
-        totals = combine_quads(totals, select(vec4(neutral()), quad{{step}}, at + {{step}}u < end));
+        totals = combine_quads(totals, select(padding, quad{{step}}, at + {{step}}u < end));
         {% endfor %}
     }
     store_y(part, column, totals);

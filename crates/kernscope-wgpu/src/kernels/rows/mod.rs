@@ -4,12 +4,12 @@ mod reduce;
 
 use kernscope_graph::{Function, Op};
 use kernscope_registry::{Call, Input};
-use kernscope_tensor::{DType, Result};
+use kernscope_tensor::Result;
 pub(crate) use reduce::{reduce, reduce_columns};
 
 use crate::codegen::{
-    CallBuffer, Epilogue, LaunchPlan, Shader, ShaderBuilder, ShaderTensor, THREADS, shader_type,
-    wgsl,
+    CallBuffer, Epilogue, LaunchPlan, Placement, Shader, ShaderBuilder, ShaderTensor, THREADS,
+    shader_type, wgsl,
 };
 use crate::device::Capabilities;
 use crate::kernels::call::{broadcast, epilogue, wrong_op};
@@ -135,7 +135,7 @@ pub(crate) fn softmax(capabilities: &Capabilities, call: &Call) -> Result<Launch
             &[axis],
         )?,
     );
-    let teams = Teams::whole_rows(&x, 3, &["max", "add_f32"], capabilities.shuffle_width);
+    let teams = Teams::whole_rows(&x, 3, &["max", "add_f32"], capabilities.shuffle_width());
     Ok(teams.dispatch_holding(source, &x)?.into())
 }
 
@@ -169,14 +169,14 @@ pub(crate) fn norm(capabilities: &Capabilities, call: &Call) -> Result<LaunchPla
 
     let mut source = ShaderBuilder::new(capabilities, wgsl!("norm"));
     source.computes_in_f32(dtype);
-    source.load_computed("x", prologue, &operands)?;
+    source.load_computed("x", prologue, &operands, Placement::Prologue)?;
     source.flag("CENTERED", centered);
-    source.scalar("epsilon", epsilon, DType::F32);
+    source.inverse_deviation(epsilon);
     source.finish(&Epilogue {
         dtype,
         ..epilogue(call, index)?
     })?;
-    let teams = Teams::whole_rows(&operands[0], 3, &["add_f32"], capabilities.shuffle_width);
+    let teams = Teams::whole_rows(&operands[0], 3, &["add_f32"], capabilities.shuffle_width());
     Ok(teams.dispatch_holding(source, &operands[0])?.into())
 }
 

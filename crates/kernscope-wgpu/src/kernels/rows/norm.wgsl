@@ -20,7 +20,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         squares += deviations * deviations;
     }
     let variance = team_add_f32(member, dot(squares, vec4(1.0))) / f32(params.length);
-    let scale = inverseSqrt(variance + epsilon());
+    let scale = inverse_deviation(variance);
 
     for (var step = 0u; step < steps(); step++) {
         if stores(member, step) {

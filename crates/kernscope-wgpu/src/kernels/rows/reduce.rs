@@ -6,7 +6,8 @@ use kernscope_tensor::{DType, Layout, Result, Scalar, TensorType, bail};
 
 use super::{Teams, as_rows};
 use crate::codegen::{
-    CallBuffer, LaunchPlan, Shader, ShaderBuilder, ShaderTensor, shader_type, wgsl,
+    CallBuffer, LaunchPlan, Placement, Shader, ShaderBuilder, ShaderTensor, WgslFile, shader_type,
+    wgsl,
 };
 use crate::device::Capabilities;
 use crate::kernels::call::wrong_op;
@@ -23,6 +24,8 @@ struct Stages<'a> {
     capabilities: &'a Capabilities,
     reduction: Reduction,
     dtype: DType,
+    /// The type in which elements are combined, and in which the first of two stages stores its results.
+    accumulator: DType,
     /// The input, as one row for each element of the result.
     x: ShaderTensor,
 }
@@ -34,10 +37,7 @@ pub(crate) fn reduce(capabilities: &Capabilities, call: &Call) -> Result<LaunchP
     if length <= PART_LENGTH {
         return Ok(stages.last(&stages.x)?.into());
     }
-    let parts = TensorType::new(
-        shader_type(stages.dtype),
-        [rows, length.div_ceil(PART_LENGTH)],
-    );
+    let parts = TensorType::new(stages.accumulator, [rows, length.div_ceil(PART_LENGTH)]);
     let partial = ShaderTensor::new(CallBuffer::Scratch(0), &Input::dense(&parts), &[1]);
     let shaders = vec![
         stages.along_rows(&stages.x, &partial, PART_LENGTH, &Expr::IDENTITY)?,
@@ -66,7 +66,7 @@ pub(crate) fn reduce_columns(capabilities: &Capabilities, call: &Call) -> Result
     }
     let parts = length.div_ceil(COLUMN_PART_LENGTH);
     let quads = columns.div_ceil(4);
-    let wide = shader_type(input.dtype);
+    let wide = stages.accumulator;
     let partial = Input::new(
         wide,
         Layout::contiguous([parts, 4 * quads]).slice(1, 0, columns, 1)?,
@@ -115,33 +115,40 @@ impl<'a> Stages<'a> {
             capabilities,
             reduction,
             dtype: input.dtype,
+            accumulator: accumulator(reduction, input.dtype)?,
             x: as_rows(CallBuffer::Input(0), input, axes)?,
         })
     }
 
-    fn source(
-        &self,
-        file: (&'static str, &'static str),
-        x: &ShaderTensor,
-    ) -> Result<ShaderBuilder<'a>> {
+    fn source(&self, file: WgslFile, x: &ShaderTensor) -> Result<ShaderBuilder<'a>> {
         let mut source = ShaderBuilder::new(self.capabilities, file);
         source.include(wgsl!("quads"));
-        source.load_quads("x", x);
-        source.alias("Partial", shader_type(self.dtype));
-        source.monoid(self.reduction, self.dtype)?;
+        if shader_type(x.dtype) == self.accumulator {
+            source.load_quads("x", x);
+        } else {
+            let widen = Expr::unary(Function::Cast(self.accumulator));
+            source.load_computed("x", &widen, std::slice::from_ref(x), Placement::Isolated)?;
+        }
+        source.alias("Partial", self.accumulator);
+        // An integer mean is the one reduction whose elements must not wrap to their own type.
+        let combined = match self.reduction {
+            Reduction::Mean => self.accumulator,
+            _ => self.dtype,
+        };
+        source.reduction(self.reduction, combined)?;
         Ok(source)
     }
 
     /// Reduces whole rows into the output.
     fn last(&self, x: &ShaderTensor) -> Result<Shader> {
-        let count = Arg::Constant(
-            Scalar::Int(self.x.extent(1) as i128),
-            shader_type(self.dtype),
-        );
-        let conclusion = match self.reduction {
-            Reduction::Mean => Expr::IDENTITY.then(Function::Div, count),
-            _ => Expr::IDENTITY,
-        };
+        let mut conclusion = Expr::IDENTITY;
+        if self.reduction == Reduction::Mean {
+            let count = Scalar::Int(self.x.extent(1) as i128);
+            conclusion = conclusion.then(Function::Div, Arg::Constant(count, self.accumulator));
+        }
+        if self.accumulator != shader_type(self.dtype) {
+            conclusion = Expr::unary(Function::Cast(self.dtype)).after(conclusion);
+        }
         let y = Input::dense(&TensorType::new(self.dtype, [x.extent(0), 1]));
         self.along_rows(
             x,
@@ -159,13 +166,14 @@ impl<'a> Stages<'a> {
         conclusion: &Expr,
     ) -> Result<Shader> {
         let mut source = self.source(wgsl!("reduce"), x)?;
-        let wide = shader_type(self.dtype);
+        let wide = self.accumulator;
         source.store("y", y);
-        source.function("conclude", conclusion, &[wide])?;
+        source.function("conclude", conclusion, &[wide], Placement::Isolated)?;
+        source.flag("EMPTY_ROWS", x.extent(1) == 0);
         source.size("whole_rows", x.extent(0));
         source.size("part_length", part_length);
         let shuffle_width = if wide.size() == 4 {
-            self.capabilities.shuffle_width
+            self.capabilities.shuffle_width()
         } else {
             1
         };
@@ -186,4 +194,18 @@ impl<'a> Stages<'a> {
         );
         teams.dispatch(source, x)
     }
+}
+
+/// The mean of integers is that of their exact sum. 64 bits hold that for any row, since rows are shorter than 2^31.
+fn accumulator(reduction: Reduction, dtype: DType) -> Result<DType> {
+    if reduction != Reduction::Mean || !dtype.is_integer() {
+        return Ok(shader_type(dtype));
+    }
+    if dtype.size() == 8 {
+        bail!(
+            Unsupported,
+            "the sum for a mean of {dtype} may not fit 64 bits"
+        );
+    }
+    Ok(DType::I64)
 }

@@ -7,8 +7,11 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let part = member.row / params.whole_rows;
     let end = min((part + 1u) * params.part_length, params.length);
 
+    var padding = vec4(neutral());
+    if !EMPTY_ROWS { padding = vec4(padding_for(load_x(row, part * params.part_length).x)); }
+
     // Several quads are loaded before any is used, so that their latencies overlap.
-    var totals = vec4(neutral());
+    var totals = padding;
     for (var at = part * params.part_length + 4u * member.place; at < end; at += 4u * TEAM * BURST) {
         {% for step in range(BURST) -%}
         let at{{step}} = at + {{4 * step}}u * TEAM;
@@ -20,7 +23,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
             {% endfor %}
         } else {
             {% for step in range(BURST) -%}
-            totals = combine_quads(totals, select(vec4(neutral()), quad{{step}}, lanes_before(at{{step}}, end)));
+            totals = combine_quads(totals, select(padding, quad{{step}}, lanes_before(at{{step}}, end)));
             {% endfor %}
         }
     }

@@ -6,18 +6,21 @@ alias Partial = f32;
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
     let member = join_team(workgroup, thread);
 
-    var peaks = vec4(-infinity());
+    var peaks = vec4(LOWEST);
     for (var step = 0u; step < steps(); step++) {
-        peaks = max(peaks, hold(step, read_first(member, step, -infinity())));
+        peaks = max(peaks, hold(step, read_first(member, step, LOWEST)));
     }
     let peak = team_max(member, max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)));
 
     // A NaN that `max` passed over comes back here, and through the sum reaches the whole row.
     var sums = vec4(0.0);
     for (var step = 0u; step < steps(); step++) {
-        sums += hold(step, exp(read_again(member, step, -infinity()) - peak));
+        let weights = exp(read_again(member, step, peak) - peak);
+        sums += hold(step, padded(member, step, weights, 0.0));
     }
-    let scale = 1.0 / team_add_f32(member, dot(sums, vec4(1.0)));
+    // The total is zero only if the whole row is -inf.
+    let total = team_add_f32(member, dot(sums, vec4(1.0)));
+    let scale = select(nan(), 1.0 / total, is_normal(total));
 
     for (var step = 0u; step < steps(); step++) {
         if stores(member, step) {

@@ -87,7 +87,7 @@ pub(crate) fn pool(capabilities: &Capabilities, call: &Call) -> Result<LaunchPla
     source.load_quads("x", &ShaderTensor::new(CallBuffer::Input(0), &x, &cuts));
     source.store_quads("y", &y);
     source.size("quads", y.extent(1).div_ceil(4));
-    source.monoid(
+    source.reduction(
         if *pooling == Pooling::Max {
             Reduction::Max
         } else {
@@ -98,6 +98,7 @@ pub(crate) fn pool(capabilities: &Capabilities, call: &Call) -> Result<LaunchPla
     if averages {
         source.computes_in_f32(x.dtype);
     }
+    source.variable("TAKES_MAX", *pooling == Pooling::Max);
     source.variable("AVERAGES", averages);
     source.flag("COUNTS_PADDING", *pooling == Pooling::AverageWithPadding);
     Ok(source

@@ -14,8 +14,15 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         let found = locate(window, tap);
         // With a branch, each load would be awaited before the next began.
         let loaded = load_x(window.image, select(0u, found.pixel, found.inside), channel);
+        {% if TAKES_MAX -%}
+        // The first pixel replaces the neutral -inf, which is the result only over nothing but padding.
+        let so_far = select(total, loaded, count == 0u);
+        let greatest = vec4({% for lane in range(4) %}combine(so_far[{{lane}}], loaded[{{lane}}]), {% endfor %});
+        total = select(total, greatest, found.inside);
+        {% else -%}
         let quad = select(vec4(neutral()), loaded, found.inside);
         total = vec4({% for lane in range(4) %}combine(total[{{lane}}], quad[{{lane}}]), {% endfor %});
+        {% endif -%}
         count += u32(select(found.inside, found.covered, COUNTS_PADDING));
     }
     {% if AVERAGES %}total = select(total / f32(count), vec4(nan()), count == 0u);{% endif %}

@@ -1,0 +1,78 @@
+//! Finds out whether consecutive threads of a workgroup are consecutive lanes of full subgroups.
+//!
+//! Every driver that we know of lays them out so, but WGSL does not promise it. Kernels that exchange values by
+//! shuffles rely on the order, and otherwise use workgroup memory. Kernels on cooperative matrices rely on the number
+//! of subgroups, and are otherwise declined.
+
+use std::sync::Arc;
+
+use kernscope_graph::Op;
+use kernscope_registry::Call;
+use kernscope_tensor::Result;
+use wgpu::Features;
+
+use super::run::run_once;
+use crate::codegen::{CallBuffer, ShaderBuilder, THREADS, wgsl};
+use crate::execution::Executor;
+
+/// What one thread reports: its lane, the thread in lane 0 of its subgroup, and the size and number of subgroups.
+type Position = [u32; 4];
+
+/// Runs the probe if the call is the first that could use shuffles.
+pub(super) fn probe_for(executor: &Arc<Executor>, call: &Call) {
+    if matches!(
+        call.op(),
+        Op::Reduce { .. } | Op::Softmax { .. } | Op::Norm { .. } | Op::Attention { .. }
+    ) {
+        are_consecutive(executor);
+    }
+}
+
+/// The device's `consecutive_lanes`, which the first call finds out.
+pub(crate) fn are_consecutive(executor: &Arc<Executor>) -> bool {
+    let capabilities = &executor.capabilities;
+    *capabilities.consecutive_lanes.get_or_init(|| {
+        // A device that fails here will say so to the kernel that follows.
+        capabilities.features.contains(Features::SUBGROUP)
+            && positions(executor).is_ok_and(|positions| are_in_order(&positions))
+    })
+}
+
+fn positions(executor: &Arc<Executor>) -> Result<Vec<Position>> {
+    let bytes = THREADS * size_of::<Position>();
+    let mut builder = ShaderBuilder::new(&executor.capabilities, wgsl!("lanes"));
+    builder.bind("y", CallBuffer::Output(0), true, "vec4u", bytes);
+    let data = run_once(executor, builder.dispatch(1)?, &[], bytes)?;
+    let positions = data.chunks_exact(size_of::<Position>());
+    Ok(positions.map(bytemuck::pod_read_unaligned).collect())
+}
+
+fn are_in_order(positions: &[Position]) -> bool {
+    let threads = positions.len() as u32;
+    (0..threads).zip(positions).all(|(thread, position)| {
+        let [lane, first_thread, size, count] = *position;
+        size.checked_mul(count) == Some(threads)
+            && lane == thread % size
+            && first_thread == thread - lane
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_consecutive_lanes_of_full_subgroups_pass() {
+        let passes =
+            |position: fn(u32) -> Position| are_in_order(&Vec::from_iter((0..64).map(position)));
+        assert!(passes(|thread| [thread % 16, thread / 16 * 16, 16, 4]));
+
+        let dealt_in_turn = |thread| [thread / 4, thread % 4, 16, 4];
+        let reversed = |thread| [15 - thread % 16, thread / 16 * 16 + 15, 16, 4];
+        let half_empty = |thread| [thread % 8, thread / 8 * 8, 16, 8];
+        let never_written = |_| [0; 4];
+        for position in [dealt_in_turn, reversed, half_empty, never_written] {
+            assert!(!passes(position), "thread 1 at {:?}", position(1));
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Runs a probe's shader and waits for its result.
+
+use std::sync::Arc;
+
+use kernscope_registry::{Backend, Buffer, Program};
+use kernscope_tensor::{Bytes, Result};
+
+use crate::codegen::Shader;
+use crate::execution::{Executor, GpuProgram};
+
+/// Compiles and dispatches a shader that has one output, and returns that output's bytes.
+pub(super) fn run_once(
+    executor: &Arc<Executor>,
+    shader: Shader,
+    inputs: &[Buffer],
+    output_bytes: usize,
+) -> Result<Bytes> {
+    let output = [executor.allocate(output_bytes)?];
+    GpuProgram::new(executor, shader.into())?.dispatch(inputs, &output, None)?;
+    let data = executor.read(&output[0], output_bytes)?;
+    executor.submit(true)?;
+    kernscope_platform::block_on(data)
+}
