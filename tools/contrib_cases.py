@@ -6,7 +6,7 @@ That is the `com.microsoft` operators, and the rarer settings of the standard on
 import argparse
 from pathlib import Path
 
-from contrib import attention, fused, quantised, recurrent
+from contrib import attention, disputed, fused, quantised, recurrent
 from contrib.case import write
 
 
@@ -14,7 +14,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="receives a folder in the ONNX test layout for each case")
     folder = parser.parse_args().folder
-    for family in (attention, fused, quantised, recurrent):
+    for family in (attention, disputed, fused, quantised, recurrent):
         for case in family.cases():
             write(case, folder)
 

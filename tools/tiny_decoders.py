@@ -1,4 +1,4 @@
-"""Writes language models of one small layer: two that `Decoder` serves, and several that it must refuse."""
+"""Writes language models of one small layer: three that `Decoder` serves, and several that it must refuse."""
 
 import argparse
 from pathlib import Path
@@ -72,9 +72,20 @@ grouped (int64[1, new] input_ids, int64[1, total] attention_mask, {CACHE}) => ({
     logits = MatMul(y, head)
 }}"""
 
+# Its second layer has no keys and values of its own, and reads the cache of the first.
+BORROWING = GROUPED.replace(
+    "logits = MatMul(y, head)",
+    """nothing = Slice(y, zero, zero, second)
+    z, borrowed_key, borrowed_value = com.microsoft.GroupQueryAttention
+        <num_heads = 2, kv_num_heads = 2, do_rotary = 1>
+        (y, nothing, nothing, "present.0.key", "present.0.value", lasts, longest, cos, sin)
+    logits = MatMul(z, head)""",
+).replace("int32 one = {1}", "int32 one = {1}, int64[1] zero = {0}")
+
 MODELS = {
     "appending": APPENDING,
     "grouped": GROUPED,
+    "borrowing": BORROWING,
     "no_mask": GROUPED.replace("int64[1, total] attention_mask, ", "").replace("attention_mask", "input_ids"),
     "no_positions": APPENDING.replace("int64[1, new] position_ids, ", "").replace(
         "position_ids", "input_ids"

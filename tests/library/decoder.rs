@@ -50,7 +50,7 @@ fn logits_are_those_of_a_growing_cache_across_doublings() {
     // From a capacity of four, a single token and then a stretch of three each overflow.
     let stretches: [&[i64]; 7] = [&[7, 31, 2], &[49], &[0], &[18], &[5], &[40, 9, 26], &[11]];
     on_both(|device| {
-        for name in ["appending", "grouped"] {
+        for name in ["appending", "grouped", "borrowing"] {
             let mut decoder = Decoder::with_capacity(&load(device, name)?, 4)?;
             for (tokens, expected) in stretches.iter().zip(with_growing_cache(name, &stretches)?) {
                 SAME_SUMS.check(&decoder.feed(tokens)?.to_host()?, &expected.to_host()?)?;

@@ -1,15 +1,18 @@
 """Attention and rotary embedding."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from contrib.case import Case, Cases, Input, floats, halves, i32, integers
+from contrib.case import Array, Case, Cases, Input, floats, halves, i32, integers
 
 HEADS, KV_HEADS, DEPTH = 4, 2, 16
 WIDTH = HEADS * DEPTH
 WITH_CACHE = (True, True, True)
+LEAST_F32 = float(np.finfo(np.float32).min)
 
 
 def rotary() -> Cases:
@@ -71,6 +74,43 @@ def group_query() -> Cases:
     yield Case("GroupQueryAttention", "f16_partial_rotary", inputs, attributes, WITH_CACHE)
 
 
+def borrowing(variant: str, steps: int, totals: list[int], *extra: Input, **attributes: object) -> Case:
+    """A layer that has no keys and values of its own, and reads the cache that another has filled."""
+    case = grouped(f"borrowed_{variant}", steps, totals, 8, extra, packed=False, **attributes)
+    nothing = floats(len(totals), 0, KV_HEADS * DEPTH)
+    return replace(case, inputs=[case.inputs[0], nothing, nothing, *case.inputs[3:]])
+
+
+def borrowed_caches() -> Cases:
+    tables = [floats(12, DEPTH // 2)] * 2
+    yield borrowing("prompt", 5, [5, 3], *tables, do_rotary=1)
+    yield borrowing("continuation", 3, [7], *tables, do_rotary=1, local_window_size=4)
+    yield borrowing("decode", 1, [8, 2], *tables, do_rotary=1)
+
+
+def left_padding(padded: int, tokens: int, value: float, dtype: DTypeLike = np.float32) -> Array:
+    """A bias that masks the first keys, which are all that the first queries of a causal layer see."""
+    bias = np.zeros((1, 1, tokens, tokens), dtype)
+    bias[..., :padded] = value
+    return bias
+
+
+def fully_masked_rows() -> Cases:
+    for name, value in (("infinite", -np.inf), ("least", LEAST_F32), ("mild", -20.0)):
+        yield grouped(f"{name}_bias", 4, [4], None, [None, None, None, left_padding(2, 4, value)])
+    least_bias = [None, None, None, left_padding(2, 4, LEAST_F32)]
+    yield grouped("least_bias_softcap", 4, [4], None, least_bias, softcap=0.5)
+    yield grouped("empty_window", 3, [3], None, local_window_size=0)
+    yield grouped("padding_past_window", 6, [6, 2], None, local_window_size=2)
+    yield grouped("padding_past_window_softcap", 6, [6, 2], None, local_window_size=2, softcap=0.5)
+    # The scores are all zero, so that adding this bias to them rounds nothing.
+    zeros = np.zeros((1, 4, DEPTH), np.float16)
+    bias = left_padding(2, 4, -65504, np.float16)
+    inputs = [zeros, zeros, halves(1, 4, DEPTH), None, None, i32([3]), i32(4), None, None, None, bias]
+    heads = {"num_heads": 1, "kv_num_heads": 1}
+    yield Case("GroupQueryAttention", "f16_least_bias", inputs, heads, WITH_CACHE)
+
+
 def key_masks(queries: int, keys: int) -> dict[str, Input]:
     visible = np.arange(keys) < np.array([[keys], [2]])
     return {
@@ -96,12 +136,31 @@ def multi_head() -> Cases:
     yield case("decode", [token, token, token, None, mask, None, past, past], causal, WITH_CACHE)
 
 
+def multi_head_masks() -> Cases:
+    case = partial(Case, "MultiHeadAttention")
+    heads = {"num_heads": HEADS}
+    causal = {"unidirectional": 1, **heads}
+    q = floats(2, 3, WIDTH)
+    longer = floats(2, 5, WIDTH)
+    past = floats(2, HEADS, 4, DEPTH)
+    yield case("causal_more_keys", [q, longer, longer], causal)
+    yield case("causal_fewer_keys", [longer, q, q], causal)
+    yield case("causal_more_keys_past", [q, longer, longer, None, None, None, past, past], causal, WITH_CACHE)
+    yield case("causal_left_padding", [q, q, q, None, None, left_padding(2, 3, LEAST_F32)], causal)
+    yield case("lengths_and_offsets", [q, longer, longer, None, i32([4, 2, 0, 3, 6, 0, 5, 10])], heads)
+    all_padding = [halves(2, 3, WIDTH)] * 3 + [None, i32([[0, 1, 1], [0, 0, 0]])]
+    for name, value in (("least", LEAST_F32), ("large", -1e9)):
+        yield case(f"f16_{name}_filter", all_padding, {"mask_filter_value": value, **heads})
+        yield case(f"f16_{name}_filter_causal", all_padding, {"mask_filter_value": value, **causal})
+
+
 def projected() -> Cases:
     case, heads = partial(Case, "Attention"), {"num_heads": 2}
     layer, causal = [floats(2, 4, 6), floats(6, 24), floats(24)], {"unidirectional": 1, **heads}
     yield case("plain", layer, heads)
     for name, mask in key_masks(4, 4).items():
         yield case(name, [*layer, mask], heads)
+    yield case("placeholder_mask", [*layer, i32([[0], [1]])], {"mask_filter_value": LEAST_F32, **heads})
     yield case("ends_and_starts", [*layer, i32([4, 3, 2, 0])], heads)
     yield case("sizes", [*layer, None, None, floats(2, 2, 4, 4)], {"qkv_hidden_sizes": [6, 6, 12], **heads})
     yield case("causal", layer, {"scale": 0.7, **causal}, [True] * 2)
@@ -126,6 +185,9 @@ def standard() -> Cases:
 def cases() -> Cases:
     yield from rotary()
     yield from group_query()
+    yield from borrowed_caches()
+    yield from fully_masked_rows()
     yield from multi_head()
+    yield from multi_head_masks()
     yield from projected()
     yield from standard()

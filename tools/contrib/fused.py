@@ -31,7 +31,9 @@ def products() -> Cases:
         "LeakyRelu": {"activation_alpha": 0.2},
         "ThresholdedRelu": {"activation_alpha": 0.3},
         "HardSigmoid": {"activation_alpha": 0.3, "activation_beta": 0.4},
-        "Selu": {"activation_alpha": 1.5, "activation_gamma": 1.1},
+        "Selu": {"activation_alpha": 1.5, "activation_beta": 9.0, "activation_gamma": 1.1},
+        "Celu": {"activation_alpha": 0.7},
+        "ParametricSoftplus": {"activation_alpha": 0.3, "activation_beta": 2.0},
     }
     for name, settings in factors.items():
         yield Case("FusedGemm", name.lower(), operands, {"transB": 1, "activation": name, **settings})
@@ -39,6 +41,7 @@ def products() -> Cases:
     operands, window = [floats(1, 4, 5, 5), floats(6, 2, 3, 3), floats(6)], {"group": 2, "pads": [1] * 4}
     yield Case("FusedConv", "residual", [*operands, floats(1, 6, 5, 5)], {"activation": "Relu", **window})
     yield Case("FusedConv", "tanh", operands[:2], {"activation": "Tanh", **window})
+    yield Case("FusedConv", "hard_swish", operands, {"activation": "HardSwish", **window})
     for name, values in (("Clip", [-0.5, 0.7]), ("LeakyRelu", [0.1]), ("HardSigmoid", [0.3, 0.4])):
         activation = {"activation": name, "activation_params": values}
         yield Case("FusedConv", name.lower(), operands, {**activation, **window})

@@ -14,6 +14,7 @@ def conversions() -> Cases:
     yield Case("QuantizeLinear", "per_tensor", [x, scales(), u8s()])
     yield Case("QuantizeLinear", "per_axis", [x, scales(5), i8s(5)], {"axis": -1})
     yield Case("QuantizeLinear", "u16", [x, scales(), integers(0, 300, np.uint16)])
+    yield Case("QuantizeLinear", "f16_opset_23", [halves(200), scales(dtype=np.float16), i8s()], opset=23)
     yield Case("DequantizeLinear", "per_tensor", [u8s(2, 3), scales(), u8s()])
     yield Case("DequantizeLinear", "per_axis", [i8s(2, 3), scales(2), i8s(2)], {"axis": 0})
     ties = (np.arange(-20, 20, dtype=np.float32) + 0.5) * 3
@@ -52,6 +53,7 @@ def integer_products() -> Cases:
     yield Case("MatMulIntegerToFloat", "plain", [u8s(3, 9), i8s(9, 5), scales(1), scales(1)])
     operands = [u8s(2, 3, 9), u8s(9, 5), scales(), scales(5), u8s(), u8s(5), floats(5)]
     yield Case("MatMulIntegerToFloat", "per_column", operands)
+    yield Case("MatMulIntegerToFloat", "a_scale_per_column", [u8s(5, 9), u8s(9, 5), scales(5), scales()])
 
 
 def static_layers() -> Cases:
@@ -68,10 +70,21 @@ def static_layers() -> Cases:
     for opset in (11, 13):
         attributes = {"axis": 2, "opset": opset}
         yield Case("QLinearSoftmax", f"opset_{opset}", [*x, *chances], attributes, weights=[1, 2, 3, 4])
+    yield Case("QLinearSoftmax", "default_axis", [*x, *chances], {"opset": 11}, weights=[1, 2, 3, 4])
     a: list[Input] = [u8s(3, 9), scales(), u8s()]
     bias = integers(-999, 999, np.int32, 5)
     yield Case("QGemm", "codes", [*a, i8s(5, 9), scales(5), i8s(5), bias, *y], {"transB": 1})
     yield Case("QGemm", "floats", [*a, i8s(3, 5), scales(), i8s()], {"transA": 1, "alpha": 0.5})
+
+
+def ties() -> Cases:
+    """Scales that are powers of two put many results halfway between two codes, and the zero point is odd."""
+    x: list[Input] = [u8s(2, 3, 6, 6), np.array(0.5, np.float32), np.array(128, np.uint8)]
+    y: list[Input] = [np.array(1, np.float32), np.array(127, np.uint8)]
+    yield Case("QLinearAdd", "ties", [*x, *x, *y])
+    yield Case("QLinearAveragePool", "ties", [*x, *y], {"kernel_shape": [2, 2]})
+    past_the_end = {"kernel_shape": [4, 4], "strides": [3, 3], "ceil_mode": 1, "count_include_pad": 1}
+    yield Case("QLinearAveragePool", "past_the_end", [*x, *y], past_the_end)
 
 
 def low_bit_product(variant: str, k: int, bits: int, block: int, *extra: Input, flat: bool = False) -> Case:
@@ -94,6 +107,8 @@ def low_bit_weights() -> Cases:
     yield low_bit_product("2_bits", 80, 2, 16, u8s(7, 2))
     inputs = [halves(1, 64), u8s(5, 2, 16), scales(5, 2, dtype=np.float16), None, None, halves(5)]
     yield Case("MatMulNBits", "f16", inputs, {"K": 64, "N": 5, "block_size": 32}, weights=[1, 2, 5])
+    omitted = [floats(2, 64), u8s(0, 2, 16), scales(0), None, None, floats(5)]
+    yield Case("MatMulNBits", "omitted", omitted, {"K": 64, "N": 5, "block_size": 32})
 
     ids = integers(-9, 9, np.int64, 2, 3)
     for bits in (2, 4, 8):
@@ -109,4 +124,5 @@ def cases() -> Cases:
     yield from conversions()
     yield from integer_products()
     yield from static_layers()
+    yield from ties()
     yield from low_bit_weights()

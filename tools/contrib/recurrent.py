@@ -43,7 +43,7 @@ def factors(alphas: list[float], betas: list[float]) -> dict[str, Any]:
     return {"activation_alpha": alphas, "activation_beta": betas}
 
 
-def quantised_lstm(variant: str, direction: str, signed: bool, per_column: bool) -> Case:
+def quantised_lstm(variant: str, direction: str, signed: bool, per_column: bool, length: int = STEPS) -> Case:
     """One sequence, since ONNX Runtime quantises the states of a batch in a group for each thread."""
     sides, width = 2 if direction == "bidirectional" else 1, 4 * HIDDEN
     codes, state = i8s if signed else u8s, floats(sides, 1, HIDDEN)
@@ -52,7 +52,7 @@ def quantised_lstm(variant: str, direction: str, signed: bool, per_column: bool)
     zero = np.zeros(shape, np.int8) if signed else np.full(shape, 120, np.uint8)
     x = floats(STEPS, 1, FEATURES)
     weights = [codes(sides, FEATURES, width), codes(sides, HIDDEN, width), floats(sides, 2 * width)]
-    lengths = i32([STEPS])
+    lengths = i32([length])
     inputs = [x, *weights, lengths, state, state, None, scales(*shape), zero, scales(*shape), zero]
     attributes = {"hidden_size": HIDDEN, "direction": direction}
     return Case("DynamicQuantizeLSTM", variant, inputs, attributes, [True] * 3, weights=[1, 2, 8, 9, 10, 11])
@@ -64,3 +64,4 @@ def cases() -> Cases:
     yield quantised_lstm("bidirectional", "bidirectional", signed=True, per_column=False)
     yield quantised_lstm("per_column", "bidirectional", signed=True, per_column=True)
     yield quantised_lstm("reverse", "reverse", signed=False, per_column=True)
+    yield quantised_lstm("short", "bidirectional", signed=False, per_column=False, length=1)

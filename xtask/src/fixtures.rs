@@ -16,6 +16,7 @@ const FIXTURES: [(&str, &str, &[&str]); 3] = [
         &[
             "tools/contrib/attention.py",
             "tools/contrib/case.py",
+            "tools/contrib/disputed.py",
             "tools/contrib/fused.py",
             "tools/contrib/quantised.py",
             "tools/contrib/recurrent.py",

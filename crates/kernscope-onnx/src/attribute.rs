@@ -9,6 +9,7 @@ use crate::graph::GraphDef;
 use crate::proto::{AttributeProto, AttributeType};
 use crate::tensor;
 
+#[derive(Clone)]
 pub(crate) enum Attribute {
     Int(i64),
     Float(f32),

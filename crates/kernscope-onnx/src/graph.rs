@@ -10,6 +10,7 @@ use crate::proto::{GraphProto, NodeProto, TensorProto, ValueInfoProto};
 use crate::{Port, order, tensor};
 
 /// No name in it is defined twice, and each node comes after those that it depends on.
+#[derive(Clone)]
 pub(crate) struct GraphDef {
     /// The inputs that have no initializer, which are those that a caller must give.
     pub(crate) inputs: Vec<Port>,
@@ -27,6 +28,8 @@ pub(crate) struct GraphDef {
     last_readers: HashMap<String, usize>,
 }
 
+/// A node as the file describes it.
+#[derive(Clone)]
 pub(crate) struct NodeDef {
     pub(crate) name: String,
     pub(crate) op: String,
@@ -174,6 +177,18 @@ impl GraphDef {
             .chain(self.initializers.keys())
             .chain(computed);
         !name.is_empty() && names.any(|own| own == name)
+    }
+
+    /// Changes each of its nodes, and each of its subgraphs' nodes. `edit` must not change what a node reads.
+    pub(crate) fn edit_nodes(&mut self, edit: &mut impl FnMut(&mut NodeDef)) {
+        for node in &mut self.nodes {
+            edit(node);
+            for attribute in node.attributes.values_mut() {
+                if let Attribute::Graph(subgraph) = attribute {
+                    subgraph.edit_nodes(edit);
+                }
+            }
+        }
     }
 
     /// The inputs, and then those that are overridable.

@@ -6,6 +6,7 @@ use kernscope_graph::{CustomOp, Value, Visitor};
 use kernscope_tensor::{Bytes, ErrorKind, Result, TensorType, error};
 use prost::Message;
 
+use crate::attribute::Attribute;
 use crate::excerpt::{self, Border};
 use crate::external::Storage;
 use crate::file::{not_onnx, parse_file};
@@ -147,7 +148,7 @@ impl Model {
     }
 
     /// The contents of a file that has only the nodes at these positions among [`Model::main_nodes`].
-    #[doc(hidden)]
+
     pub fn excerpt(&self, nodes: &[usize], border: Border<'_>) -> Result<Vec<u8>> {
         let node = |&at: &usize| {
             self.program
@@ -203,27 +204,6 @@ impl Model {
         inputs: &[Value],
         custom_ops: &[CustomOp],
     ) -> Result<Vec<Value>> {
-        self.record(visitor, inputs, custom_ops, false)
-    }
-
-    /// Like [`Model::lower`], but `GroupQueryAttention` does not clear the rows of a cache that follow the
-    /// sequence, so that it can update the cache in place. ONNX Runtime does the same if past and present share a buffer.
-    pub fn lower_sharing_caches(
-        &self,
-        visitor: &dyn Visitor,
-        inputs: &[Value],
-        custom_ops: &[CustomOp],
-    ) -> Result<Vec<Value>> {
-        self.record(visitor, inputs, custom_ops, true)
-    }
-
-    fn record(
-        &self,
-        visitor: &dyn Visitor,
-        inputs: &[Value],
-        custom_ops: &[CustomOp],
-        shares_caches: bool,
-    ) -> Result<Vec<Value>> {
         self.check_supported(custom_ops)?;
         let graph = &self.program.graph;
         let types: Vec<_> = inputs
@@ -231,12 +211,33 @@ impl Model {
             .map(|input| input.map(|x| x.ty().clone()))
             .collect();
         inputs::check_types(graph, &types)?;
-        lower::record(&self.program, visitor, inputs, custom_ops, shares_caches).map_err(|error| {
+        lower::record(&self.program, visitor, inputs, custom_ops).map_err(|error| {
+            // Axes of one name may differ in size, but if the model then fails, that is the likely cause.
             match inputs::check_named_sizes(graph, &types) {
                 Err(cause) if error.kind() == ErrorKind::Invalid => error.at(cause),
                 _ => error,
             }
         })
+    }
+
+    /// A copy of the model whose `GroupQueryAttention` nodes update their caches in place. It shares the weights.
+    ///
+    /// A present cache then has the size of its past one, which must have room for the new tokens, and the rows
+    /// after the sequence are not cleared. ONNX Runtime does the same when past and present share a buffer.
+    #[must_use]
+    pub fn with_caches_updated_in_place(&self) -> Self {
+        let mut program = self.program.clone();
+        program.edit_nodes(|node| {
+            let is_built_in = self.program.function(node).is_none();
+            if is_built_in && node.operator() == "com.microsoft::GroupQueryAttention" {
+                node.attributes
+                    .insert(lower::SHARES_BUFFER.to_owned(), Attribute::Int(1));
+            }
+        });
+        Self {
+            program,
+            contents: self.contents.clone(),
+        }
     }
 }
 

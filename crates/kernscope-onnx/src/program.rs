@@ -9,6 +9,7 @@ use crate::external::Storage;
 use crate::graph::{GraphDef, NodeDef, foreign};
 use crate::proto::{FunctionProto, GraphProto, OperatorSetIdProto, ValueInfoProto};
 
+#[derive(Clone)]
 pub(crate) struct Program {
     pub(crate) graph: GraphDef,
     /// The version of ONNX's own operators. A model that uses none of them need not name one.
@@ -17,6 +18,7 @@ pub(crate) struct Program {
     functions: HashMap<String, Vec<FunctionDef>>,
 }
 
+#[derive(Clone)]
 pub(crate) struct FunctionDef {
     domain: Option<String>,
     overload: String,
@@ -54,6 +56,14 @@ impl Program {
             function.domain == node.domain && function.overload == node.overload
         };
         self.functions.get(&node.op)?.iter().find(is_called)
+    }
+
+    /// Changes every node, with those of subgraphs and functions. `edit` must not change what a node reads.
+    pub(crate) fn edit_nodes(&mut self, mut edit: impl FnMut(&mut NodeDef)) {
+        self.graph.edit_nodes(&mut edit);
+        for function in self.functions.values_mut().flatten() {
+            function.body.edit_nodes(&mut edit);
+        }
     }
 
     /// Each graph that a run may reach, once, with its opset. The main graph is first.

@@ -6,10 +6,13 @@ use kernscope_graph::{Function, Operand, Tensor};
 use kernscope_tensor::{Result, Scalar, bail};
 
 use super::Lowering::{Map, One};
-use super::{Node, Table, in_wide_floats};
+use super::{OnnxNode, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
-    ("Celu", One(celu)),
+    (
+        "Celu",
+        One(|node| celu(node.input(0)?, node.float("alpha")?.unwrap_or(1.0))),
+    ),
     ("Clip", One(clip)),
     (
         "Elu",
@@ -17,10 +20,7 @@ pub(super) const OPERATORS: Table = &[
     ),
     ("Gelu", One(gelu)),
     ("HardSigmoid", One(hard_sigmoid)),
-    (
-        "HardSwish",
-        One(|node| in_wide_floats(node.input(0)?, |x| x.div(6)?.add(0.5)?.clamp(0, 1)?.mul(x))),
-    ),
+    ("HardSwish", One(|node| hard_swish(node.input(0)?))),
     (
         "LeakyRelu",
         One(|node| leaky(node.input(0)?, node.float("alpha")?.unwrap_or(0.01))),
@@ -50,14 +50,17 @@ pub(super) const OPERATORS: Table = &[
     ("ThresholdedRelu", One(thresholded_relu)),
 ];
 
-fn celu(node: &Node) -> Result<Tensor> {
-    let alpha = node.float("alpha")?.unwrap_or(1.0);
-    in_wide_floats(node.input(0)?, |x| {
+pub(super) fn celu(x: &Tensor, alpha: f32) -> Result<Tensor> {
+    in_wide_floats(x, |x| {
         x.lt(0)?.select(x.div(alpha)?.expm1()?.mul(alpha)?, x)
     })
 }
 
-fn clip(node: &Node) -> Result<Tensor> {
+pub(super) fn hard_swish(x: &Tensor) -> Result<Tensor> {
+    in_wide_floats(x, |x| x.div(6)?.add(0.5)?.clamp(0, 1)?.mul(x))
+}
+
+fn clip(node: &OnnxNode) -> Result<Tensor> {
     let mut x = node.input(0)?.clone();
     for (name, index, function) in [("min", 1, Function::Maximum), ("max", 2, Function::Minimum)] {
         let limit: Option<Operand> = if node.opset() < 11 {
@@ -78,13 +81,13 @@ pub(super) fn scaled_elu(x: &Tensor, alpha: f32) -> Result<Tensor> {
     in_wide_floats(x, |x| x.lt(0)?.select(x.expm1()?.mul(alpha)?, x))
 }
 
-fn selu(node: &Node) -> Result<Tensor> {
+fn selu(node: &OnnxNode) -> Result<Tensor> {
     let alpha = node.float("alpha")?.unwrap_or(1.673_263_2);
     let gamma = node.float("gamma")?.unwrap_or(1.050_701);
     in_wide_floats(node.input(0)?, |x| scaled_elu(x, alpha)?.mul(gamma))
 }
 
-fn gelu(node: &Node) -> Result<Tensor> {
+fn gelu(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     if node.choice("approximate", &[("none", false), ("tanh", true)])? {
         in_wide_floats(x, tanh_gelu)
@@ -104,7 +107,7 @@ pub(super) fn tanh_gelu(x: &Tensor) -> Result<Tensor> {
     inner.mul(2)?.sigmoid()?.mul(x)
 }
 
-fn hard_sigmoid(node: &Node) -> Result<Tensor> {
+fn hard_sigmoid(node: &OnnxNode) -> Result<Tensor> {
     let alpha = node.float("alpha")?.unwrap_or(0.2);
     let beta = node.float("beta")?.unwrap_or(0.5);
     in_wide_floats(node.input(0)?, |x| x.mul(alpha)?.add(beta)?.clamp(0, 1))
@@ -114,7 +117,7 @@ pub(super) fn leaky(x: &Tensor, slope: impl Into<Operand>) -> Result<Tensor> {
     x.lt(0)?.select(x.mul(slope)?, x)
 }
 
-fn prelu(node: &Node) -> Result<Tensor> {
+fn prelu(node: &OnnxNode) -> Result<Tensor> {
     if node.opset() < 7 {
         bail!(
             Unsupported,
@@ -124,7 +127,7 @@ fn prelu(node: &Node) -> Result<Tensor> {
     leaky(node.input(0)?, node.input(1)?)
 }
 
-fn shrink(node: &Node) -> Result<Tensor> {
+fn shrink(node: &OnnxNode) -> Result<Tensor> {
     let bias = node.float("bias")?.unwrap_or(0.0);
     let threshold = node.float("lambd")?.unwrap_or(0.5);
     in_wide_floats(node.input(0)?, |x| {
@@ -142,7 +145,7 @@ pub(super) fn swish(x: &Tensor, alpha: f32) -> Result<Tensor> {
     in_wide_floats(x, |x| x.mul(alpha)?.sigmoid()?.mul(x))
 }
 
-fn thresholded_relu(node: &Node) -> Result<Tensor> {
+fn thresholded_relu(node: &OnnxNode) -> Result<Tensor> {
     let alpha = node.float("alpha")?.unwrap_or(1.0);
     in_wide_floats(node.input(0)?, |x| x.gt(alpha)?.select(x, 0))
 }

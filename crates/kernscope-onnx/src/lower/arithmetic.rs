@@ -5,7 +5,7 @@ use kernscope_tensor::{DType, Result};
 
 use super::Lowering::{Map, One};
 use super::node::required;
-use super::{Node, Table, in_wide_floats};
+use super::{OnnxNode, Table, in_wide_floats};
 use crate::tensor::dtype;
 
 pub(super) const OPERATORS: Table = &[
@@ -75,7 +75,7 @@ pub(super) const OPERATORS: Table = &[
     ("Xor", Map(Function::Xor)),
 ];
 
-fn bit_shift(node: &Node) -> Result<Tensor> {
+fn bit_shift(node: &OnnxNode) -> Result<Tensor> {
     required("direction", node.text("direction")?)?;
     combine(
         node,
@@ -89,9 +89,9 @@ fn bit_shift(node: &Node) -> Result<Tensor> {
     )
 }
 
-fn cast(node: &Node, target: DType) -> Result<Tensor> {
+fn cast(node: &OnnxNode, target: DType) -> Result<Tensor> {
     // These apply only to 8-bit floats, which are refused as types.
-    node.disregard(&["saturate", "round_mode"]);
+    node.ignore(&["saturate", "round_mode"]);
     node.input(0)?.cast(if node.is_widened() {
         target.arithmetic()
     } else {
@@ -100,7 +100,7 @@ fn cast(node: &Node, target: DType) -> Result<Tensor> {
 }
 
 /// Folds any number of inputs with a function of two.
-fn combine(node: &Node, function: Function) -> Result<Tensor> {
+fn combine(node: &OnnxNode, function: Function) -> Result<Tensor> {
     let step = |so_far: Tensor, next: &Tensor| Tensor::map(function, &[so_far.into(), next.into()]);
     node.inputs()?
         .into_iter()
@@ -108,7 +108,7 @@ fn combine(node: &Node, function: Function) -> Result<Tensor> {
         .try_fold(node.input(0)?.clone(), step)
 }
 
-fn mean(node: &Node) -> Result<Tensor> {
+fn mean(node: &OnnxNode) -> Result<Tensor> {
     let inputs = node.inputs()?;
     in_wide_floats(node.input(0)?, |first| {
         let sum = inputs[1..].iter().try_fold(first.clone(), |sum, next| {
@@ -118,7 +118,7 @@ fn mean(node: &Node) -> Result<Tensor> {
     })
 }
 
-fn is_inf(node: &Node) -> Result<Tensor> {
+fn is_inf(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     match (
         node.flag("detect_negative")?.unwrap_or(true),
@@ -132,7 +132,7 @@ fn is_inf(node: &Node) -> Result<Tensor> {
 }
 
 /// The remainder has the divisor's sign, as in Python, unless `fmod` asks for the dividend's, as in C.
-fn modulo(node: &Node) -> Result<Tensor> {
+fn modulo(node: &OnnxNode) -> Result<Tensor> {
     let divisor = node.input(1)?;
     let remainder = node.input(0)?.rem(divisor)?;
     if node.flag("fmod")?.unwrap_or(false) || !divisor.dtype().is_signed() {
@@ -145,7 +145,7 @@ fn modulo(node: &Node) -> Result<Tensor> {
 }
 
 /// The exponent may have any type, and the result has the base's.
-fn pow(node: &Node) -> Result<Tensor> {
+fn pow(node: &OnnxNode) -> Result<Tensor> {
     let base = node.input(0)?;
     let exponent = node.input(1)?;
     let power = |base: &Tensor| base.pow(exponent.cast(base.dtype())?);

@@ -6,11 +6,11 @@ use kernscope_tensor::{DType, HostTensor, Layout, Result, TensorType, ensure};
 
 use super::Lowering::One;
 use super::positions::{filled, index_type, positions};
-use super::{Node, Table};
+use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[("Compress", One(compress)), ("NonZero", One(non_zero))];
 
-fn compress(node: &Node) -> Result<Tensor> {
+fn compress(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let condition = node.input(1)?;
     let suits = condition.rank() == 1 && condition.dtype() == DType::Bool;
@@ -27,7 +27,7 @@ fn compress(node: &Node) -> Result<Tensor> {
 }
 
 /// The result has a row for each axis, and so none for a scalar.
-fn non_zero(node: &Node) -> Result<Tensor> {
+fn non_zero(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let found = true_positions(&x.cast(DType::Bool)?)?;
     let column = TensorType::new(found.dtype(), [x.rank(), 1]);

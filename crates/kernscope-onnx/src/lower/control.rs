@@ -10,7 +10,7 @@ use super::node::{required, sizes};
 use super::padding::with_length;
 use super::scope::Subgraph;
 use super::sequence::stack;
-use super::{Node, Table};
+use super::{OnnxNode, Table};
 use crate::graph::GraphDef;
 use crate::{Dim, Port};
 
@@ -27,7 +27,7 @@ const STEADY: &[&str] = &[
 /// A stack joins this many entries at a time, since each tensor that is alive adds to the cost of every wait.
 const BUNDLE: usize = 100;
 
-fn branch(node: &Node) -> Result<Vec<Value>> {
+fn branch(node: &OnnxNode) -> Result<Vec<Value>> {
     let then = node.subgraph("then_branch")?;
     let otherwise = node.subgraph("else_branch")?;
     let then = required("then_branch", then)?;
@@ -42,7 +42,7 @@ fn branch(node: &Node) -> Result<Vec<Value>> {
 
 /// The body takes the iteration's number, the condition and the carried values. It gives the next condition,
 /// the next carried values, and one entry of each stacked output.
-fn repeat(node: &Node) -> Result<Vec<Value>> {
+fn repeat(node: &OnnxNode) -> Result<Vec<Value>> {
     let body = required("body", node.subgraph("body")?)?;
     let limit = node.optional_input(0).map_or(Ok(i64::MAX), Tensor::item)?;
     let given = node.optional_input(1);
@@ -145,7 +145,7 @@ impl<'a> Stacks<'a> {
     }
 
     /// With no iteration, only the file tells an entry's type. A size that it leaves open counts as zero.
-    fn finish(&self, node: &Node, index: usize) -> Result<Tensor> {
+    fn finish(&self, node: &OnnxNode, index: usize) -> Result<Tensor> {
         let port = &self.ports[index];
         let parts = &self.parts[index];
         let axis = self.axes[index];
@@ -182,7 +182,7 @@ struct Way {
 
 impl Way {
     /// One for each of `count` tensors, from a pair of attributes whose values default to zero.
-    fn list(node: &Node, [axes, directions]: [&str; 2], count: usize) -> Result<Vec<Self>> {
+    fn list(node: &OnnxNode, [axes, directions]: [&str; 2], count: usize) -> Result<Vec<Self>> {
         let values = |name| {
             let values = node
                 .ints(name)?
@@ -213,7 +213,7 @@ impl Way {
     }
 }
 
-fn scan(node: &Node) -> Result<Vec<Tensor>> {
+fn scan(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let first = usize::from(node.opset() < 9);
     let inputs = (first..node.values().len())
         .map(|index| node.input(index).cloned())
@@ -234,7 +234,7 @@ fn scan(node: &Node) -> Result<Vec<Tensor>> {
 
 /// The body takes the states and one entry of each scanned input. It gives the next states, and one entry of
 /// each stacked output.
-fn scan_once(node: &Node, states: &[Tensor], scanned: &[Tensor]) -> Result<Vec<Tensor>> {
+fn scan_once(node: &OnnxNode, states: &[Tensor], scanned: &[Tensor]) -> Result<Vec<Tensor>> {
     let body = required("body", node.subgraph("body")?)?;
     let (mut states, mut stacks) = (states.to_vec(), Stacks::new(&body, states.len())?);
     let directions = if node.opset() < 9 {
@@ -282,7 +282,7 @@ fn scan_once(node: &Node, states: &[Tensor], scanned: &[Tensor]) -> Result<Vec<T
 
 /// In opset 8 all tensors have a batch axis, and each item may be cut to a length of its own. Its stacked
 /// outputs are then padded with zeros.
-fn scan_batch(node: &Node, states: &[Tensor], scanned: &[Tensor]) -> Result<Vec<Tensor>> {
+fn scan_batch(node: &OnnxNode, states: &[Tensor], scanned: &[Tensor]) -> Result<Vec<Tensor>> {
     let &[batch, longest, ..] = &scanned[0].shape()[..] else {
         bail!(Invalid, "{} is not [batch, steps, ...]", scanned[0].ty());
     };

@@ -6,7 +6,7 @@ use kernscope_tensor::{DType, HostTensor, Result, bail};
 
 use super::Lowering::One;
 use super::node::sizes;
-use super::{Node, Table};
+use super::{OnnxNode, Table};
 use crate::tensor::dtype;
 
 pub(super) const OPERATORS: Table = &[
@@ -25,7 +25,7 @@ pub(super) const OPERATORS: Table = &[
     ),
 ];
 
-fn constant(node: &Node) -> Result<Tensor> {
+fn constant(node: &OnnxNode) -> Result<Tensor> {
     node.constant(if let Some(value) = node.tensor("value")? {
         value.clone()
     } else if let Some(value) = node.int("value_int")? {
@@ -44,7 +44,7 @@ fn constant(node: &Node) -> Result<Tensor> {
 }
 
 /// The result is a view of one element, so that a large one takes no memory.
-fn constant_of_shape(node: &Node) -> Result<Tensor> {
+fn constant_of_shape(node: &OnnxNode) -> Result<Tensor> {
     let value = node
         .tensor("value")?
         .map_or_else(|| HostTensor::new(&[0.0_f32], []), |v| Ok(v.clone()))?;
@@ -53,9 +53,9 @@ fn constant_of_shape(node: &Node) -> Result<Tensor> {
         .broadcast_to(sizes("shape", &node.input_ints(0)?)?)
 }
 
-fn range(node: &Node) -> Result<Tensor> {
+fn range(node: &OnnxNode) -> Result<Tensor> {
     // Each element is computed on its own and in at least 32 bits, so no error accumulates.
-    node.disregard(&["stash_type"]);
+    node.ignore(&["stash_type"]);
     let dtype = node.input(0)?.dtype();
     let wide = |index| node.scalar(index)?.cast(dtype.arithmetic());
     let start = wide(0)?;
@@ -84,11 +84,11 @@ fn step_count(start: &Tensor, limit: &Tensor, delta: &Tensor) -> Result<usize> {
 }
 
 /// The element type that the attribute `dtype` names.
-pub(super) fn dtype_or(node: &Node, default: DType) -> Result<DType> {
+pub(super) fn dtype_or(node: &OnnxNode, default: DType) -> Result<DType> {
     node.int("dtype")?.map_or(Ok(default), dtype)
 }
 
-fn shape(node: &Node) -> Result<Tensor> {
+fn shape(node: &OnnxNode) -> Result<Tensor> {
     let shape = node.input(0)?.shape();
     let rank = shape.rank() as i64;
     let position = |axis: i64| (if axis < 0 { axis + rank } else { axis }).clamp(0, rank) as usize;

@@ -3,7 +3,7 @@
 use kernscope_graph::{Attributes, CustomOp, Tensor};
 use kernscope_tensor::Result;
 
-use super::Node;
+use super::OnnxNode;
 
 /// An op that names the domain wins over one that does not, and a later op over an earlier one.
 pub(super) fn find<'a>(domain: &str, op: &str, custom_ops: &'a [CustomOp]) -> Option<&'a CustomOp> {
@@ -11,7 +11,7 @@ pub(super) fn find<'a>(domain: &str, op: &str, custom_ops: &'a [CustomOp]) -> Op
     named(&format!("{domain}::{op}")).or_else(|| named(op))
 }
 
-pub(super) fn apply(op: &CustomOp, node: &Node) -> Result<Vec<Tensor>> {
+pub(super) fn apply(op: &CustomOp, node: &OnnxNode) -> Result<Vec<Tensor>> {
     let mut attributes = Attributes::new();
     for (name, value) in node.attributes() {
         let place = format_args!("the attribute '{}'", name.escape_debug());

@@ -7,12 +7,12 @@ use super::Lowering::One;
 use super::compaction::true_positions;
 use super::positions::filled;
 use super::selection::take_along;
-use super::{Node, Table};
+use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[("NonMaxSuppression", One(non_max_suppression))];
 
 /// Gives a row of image, class and box for each box that is kept. Only their number is read on the host.
-fn non_max_suppression(node: &Node) -> Result<Tensor> {
+fn non_max_suppression(node: &OnnxNode) -> Result<Tensor> {
     let boxes = node.input(0)?;
     let scores = node.input(1)?;
     let suits = scores.rank() == 3 && *boxes.shape() == [scores.shape()[0], scores.shape()[2], 4];
@@ -58,7 +58,7 @@ fn non_max_suppression(node: &Node) -> Result<Tensor> {
 }
 
 /// Boxes as their least and their greatest corner, from any two opposite corners or a centre and a size.
-fn corners(node: &Node, boxes: &Tensor) -> Result<Tensor> {
+fn corners(node: &OnnxNode, boxes: &Tensor) -> Result<Tensor> {
     let first = boxes.slice(2, ..2)?;
     let second = boxes.slice(2, 2..)?;
     let [least, greatest] = if node.flag("center_point_box")?.unwrap_or(false) {

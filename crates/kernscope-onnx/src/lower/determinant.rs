@@ -6,14 +6,14 @@ use kernscope_tensor::{DType, Result, bail};
 use super::Lowering::One;
 use super::positions::filled;
 use super::tabulate::tabulate;
-use super::{Node, Table, in_wide_floats};
+use super::{OnnxNode, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[("Det", One(determinant))];
 
 /// Each column takes a few steps of the plan, so their number needs a bound.
 const MAX_SIZE: usize = 2048;
 
-fn determinant(node: &Node) -> Result<Tensor> {
+fn determinant(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let (batch, size) = match x.shape()[..] {
         [ref batch @ .., rows, columns] if rows == columns => (batch, rows),
@@ -38,7 +38,7 @@ fn determinant(node: &Node) -> Result<Tensor> {
 }
 
 /// Splits each determinant into a factor and that of a matrix with one row and one column less.
-fn eliminate(node: &Node, matrices: &Tensor) -> Result<[Tensor; 2]> {
+fn eliminate(node: &OnnxNode, matrices: &Tensor) -> Result<[Tensor; 2]> {
     let count = matrices.shape()[0];
     let size = matrices.shape()[1];
     let best = matrices.slice(2, ..1)?.abs()?.argmax(1)?.cast(DType::I32)?;

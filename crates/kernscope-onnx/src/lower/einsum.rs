@@ -7,7 +7,7 @@ use kernscope_tensor::{Result, Shape, bail, ensure};
 
 use super::Lowering::One;
 use super::node::required;
-use super::{Node, Table};
+use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[("Einsum", One(einsum))];
 
@@ -28,7 +28,7 @@ struct Factor {
     labels: Vec<Label>,
 }
 
-fn einsum(node: &Node) -> Result<Tensor> {
+fn einsum(node: &OnnxNode) -> Result<Tensor> {
     let inputs = node.inputs()?;
     let equation: String = required("equation", node.text("equation")?)?
         .split_whitespace()

@@ -1,18 +1,18 @@
 //! The operators that ONNX Runtime's optimiser puts in place of a few standard ones.
 
 use kernscope_graph::{Reduction, Tensor};
-use kernscope_tensor::{DType, Result};
+use kernscope_tensor::{DType, Result, ensure};
 
 use super::Lowering::{Many, One};
 use super::activation::{swish, tanh_gelu};
-use super::checks::{dims, shaped};
+use super::checks::{as_unsigned_indices, dims, shaped};
+use super::matmul::{add_bias, gemm};
 use super::named_activation::Activation;
 use super::node::required;
 use super::normalisation::{epsilon, mean_and_inverse_deviation, rms_norm};
 use super::positions::filled;
-use super::product::{gemm, plus};
 use super::window::convolve;
-use super::{Node, Table, in_wide_floats};
+use super::{OnnxNode, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
     ("SimplifiedLayerNormalization", Many(simplified_norm)),
@@ -49,32 +49,54 @@ pub(super) const OPERATORS: Table = &[
     ),
 ];
 
-fn biased(node: &Node, activation: fn(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
-    in_wide_floats(node.input(0)?, |x| {
-        activation(&plus(x, node.optional_input(1))?)
-    })
+/// An activation of the input plus a bias, if there is one, along its last axis.
+fn biased(node: &OnnxNode, activation: fn(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    let x = node.input(0)?;
+    let bias = optional_per_feature(node, 1, "the bias", x)?;
+    in_wide_floats(x, |x| activation(&add_bias(x, bias)?))
 }
 
-fn fused_gemm(node: &Node) -> Result<Tensor> {
-    let second = node
-        .float("activation_beta")?
-        .or(node.float("activation_gamma")?);
-    let factors = [node.float("activation_alpha")?, second];
+/// Returns `values` if it has one value for each entry of the last axis of `x`.
+fn per_feature<'t>(name: &str, values: &'t Tensor, x: &Tensor) -> Result<&'t Tensor> {
+    let last_axis = x.shape().axis(-1)?;
+    shaped(name, values, &x.shape()[last_axis..])
+}
+
+fn optional_per_feature<'a>(
+    node: &OnnxNode<'a>,
+    index: usize,
+    name: &str,
+    x: &Tensor,
+) -> Result<Option<&'a Tensor>> {
+    match node.optional_input(index) {
+        Some(values) => per_feature(name, values, x).map(Some),
+        None => Ok(None),
+    }
+}
+
+fn fused_gemm(node: &OnnxNode) -> Result<Tensor> {
     let name = required("activation", node.text("activation")?)?;
+    let alpha = node.float("activation_alpha")?;
+    let beta = node.float("activation_beta")?;
+    let gamma = node.float("activation_gamma")?;
+    let factors = [alpha, if name == "Selu" { gamma } else { beta }];
     Activation::new(name, |index| factors[index])?.apply(&gemm(node)?)
 }
 
-fn fused_conv(node: &Node) -> Result<Tensor> {
-    let y = convolve(node, node.input(0)?, node.input(1)?, node.optional_input(2))?;
-    let y = plus(&y, node.optional_input(3))?;
-    let Some(name) = node.text("activation")? else {
-        return Ok(y);
-    };
+/// A convolution, plus a residual of the result's shape, and then an activation.
+fn fused_conv(node: &OnnxNode) -> Result<Tensor> {
+    let mut y = convolve(node, node.input(0)?, node.input(1)?, node.optional_input(2))?;
+    if let Some(residual) = node.optional_input(3) {
+        y = y.add(shaped("Z", residual, y.shape())?)?;
+    }
     let factors = node.floats("activation_params")?.unwrap_or_default();
-    Activation::new(name, |index| factors.get(index).copied())?.apply(&y)
+    match node.text("activation")? {
+        Some(name) => Activation::new(name, |index| factors.get(index).copied())?.apply(&y),
+        None => Ok(y),
+    }
 }
 
-fn simplified_norm(node: &Node) -> Result<Vec<Tensor>> {
+fn simplified_norm(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let axis = node.axis()?.unwrap_or(-1);
     Ok(vec![
         rms_norm(node)?,
@@ -92,25 +114,30 @@ fn inverse_root_mean_square(x: &Tensor, first_axis: isize, epsilon: f64) -> Resu
         .sqrt()?
 }
 
-fn small_epsilon(node: &Node) -> Result<f64> {
+/// These operators have a smaller default than the standard norms.
+fn small_epsilon(node: &OnnxNode) -> Result<f64> {
     Ok(node.float("epsilon")?.unwrap_or(1e-12).into())
 }
 
 /// The input, the skip and the bias. Their sum stays wide, since only its norm has to fit a 16-bit float.
-fn skip_sum(node: &Node, bias: usize) -> Result<Tensor> {
+fn skip_sum(node: &OnnxNode, bias_index: usize) -> Result<Tensor> {
     let x = node.input(0)?;
-    plus(
-        &plus(&x.cast(x.dtype().arithmetic())?, Some(node.input(1)?))?,
-        node.optional_input(bias),
-    )
+    let bias = optional_per_feature(node, bias_index, "the bias", x)?;
+    let wide = x.cast(x.dtype().arithmetic())?;
+    let with_skip = add_bias(&wide, Some(node.input(1)?)).map_err(|error| error.at("the skip"))?;
+    add_bias(&with_skip, bias)
 }
 
-fn scale_and_shift(x: &Tensor, scale: &Tensor, shift: Option<&Tensor>) -> Result<Tensor> {
-    let scale = shaped("gamma", scale, &x.shape()[x.rank() - 1..])?;
-    plus(&x.mul(scale.cast(x.dtype())?)?, shift)?.cast(scale.dtype())
+/// `x × gamma + beta`, in the type of `gamma`.
+fn scale_and_shift(x: &Tensor, gamma: &Tensor, beta: Option<&Tensor>) -> Result<Tensor> {
+    per_feature("gamma", gamma, x)?;
+    if let Some(beta) = beta {
+        per_feature("beta", beta, x)?;
+    }
+    add_bias(&x.mul(gamma.cast(x.dtype())?)?, beta)?.cast(gamma.dtype())
 }
 
-fn skip_layer_norm(node: &Node) -> Result<Vec<Tensor>> {
+fn skip_layer_norm(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let sum = skip_sum(node, 4)?;
     let epsilon = small_epsilon(node)?;
     let y = scale_and_shift(
@@ -122,7 +149,7 @@ fn skip_layer_norm(node: &Node) -> Result<Vec<Tensor>> {
     Ok(vec![y, mean, inverse, sum.cast(node.input(0)?.dtype())?])
 }
 
-fn skip_simplified_norm(node: &Node) -> Result<Vec<Tensor>> {
+fn skip_simplified_norm(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let sum = skip_sum(node, 3)?;
     let epsilon = small_epsilon(node)?;
     let y = scale_and_shift(&sum.rms_norm(-1, None, epsilon)?, node.input(2)?, None)?;
@@ -132,33 +159,57 @@ fn skip_simplified_norm(node: &Node) -> Result<Vec<Tensor>> {
 }
 
 /// Gives the norm, the number of words that the mask keeps in each sequence, and the sum before the norm.
-fn embed_layer_norm(node: &Node) -> Result<Vec<Tensor>> {
+fn embed_layer_norm(node: &OnnxNode) -> Result<Vec<Tensor>> {
     // It only declares the type of the second output.
-    node.disregard(&["mask_index_type"]);
-    let ids = node.input(0)?;
-    let words = node.input(2)?;
-    let places = node.input(3)?;
-    let [batch, length] = dims("input_ids", ids)?;
-    let places = match node.optional_input(8) {
-        Some(positions) => places.gather(positions, 0)?,
-        None => places.slice(0, ..length)?,
+    node.ignore(&["mask_index_type"]);
+    let input_ids = node.input(0)?;
+    let [batch, length] = dims("input_ids", input_ids)?;
+    let [_, width] = dims("word_embedding", node.input(2)?)?;
+    let table = |name: &str, index: usize| {
+        let table = node.input(index)?;
+        let [rows, _] = dims(name, table)?;
+        shaped(name, table, &[rows, width])
     };
-    let segments = node
-        .optional_input(1)
-        .map(|ids| node.input(4)?.gather(ids, 0))
-        .transpose()?;
-    let sum = words.gather(ids, 0)?.cast(words.dtype().arithmetic())?;
-    let sum = plus(&plus(&sum, Some(&places))?, segments.as_ref())?;
+    let look_up = |table: &Tensor, ids: &Tensor| table.gather(&as_unsigned_indices(ids)?, 0);
+
+    let words = look_up(node.input(2)?, input_ids)?;
+    let position_table = table("position_embedding", 3)?;
+    let positions = match node.optional_input(8) {
+        Some(ids) => {
+            ensure!(
+                *ids.shape() == [batch, length] || *ids.shape() == [1, length],
+                "position_ids is {}, but input_ids is {}",
+                ids.ty(),
+                input_ids.ty()
+            );
+            look_up(position_table, ids)?
+        }
+        None => {
+            ensure!(
+                length <= position_table.shape()[0],
+                "position_embedding is {}, but there are {length} tokens",
+                position_table.ty()
+            );
+            position_table.slice(0, ..length)?
+        }
+    };
+    let mut sum = add_bias(&words.cast(words.dtype().arithmetic())?, Some(&positions))?;
+    if node.optional_input(1).is_some() || node.optional_input(4).is_some() {
+        let segment_ids = shaped("segment_ids", node.input(1)?, &[batch, length])?;
+        let segments = look_up(table("segment_embedding", 4)?, segment_ids)?;
+        sum = add_bias(&sum, Some(&segments))?;
+    }
+
     let normalised = sum.layer_norm(-1, None, None, small_epsilon(node)?)?;
     let y = scale_and_shift(&normalised, node.input(5)?, Some(node.input(6)?))?;
-    let kept = match node.optional_input(7) {
+    let lengths = match node.optional_input(7) {
         Some(mask) => shaped("mask", mask, &[batch, length])?
             .eq(1)?
             .cast(DType::I32)?
             .sum(1)?,
-        None => filled(ids, 0, DType::I32, [batch])?,
+        None => filled(input_ids, 0, DType::I32, [batch])?,
     };
-    Ok(vec![y, kept, sum.cast(words.dtype())?])
+    Ok(vec![y, lengths, sum.cast(words.dtype())?])
 }
 
 #[cfg(test)]
@@ -187,12 +238,27 @@ mod tests {
             (
                 "com.microsoft::BiasGelu-17",
                 "f32[1] 1, f32[2] 1 2",
-                "[2] does not broadcast to [1]",
+                "the bias is f32[2], but must have the shape [1]",
             ),
             (
                 "com.microsoft::FusedGemm-17 activation=Sine",
                 "f32[1,1] 1, f32[1,1] 1",
                 "'Sine' is not supported",
+            ),
+            (
+                "com.microsoft::EmbedLayerNormalization-17",
+                "i32[1,1] -1, _, f32[1,1] 0, f32[1,1] 0, _, f32[1] 1, f32[1] 0",
+                "out of range",
+            ),
+            (
+                "com.microsoft::EmbedLayerNormalization-17",
+                "i32[1,1] 0, _, f32[1,1] 0, f32[1,1] 0, f32[1,1] 0, f32[1] 1, f32[1] 0",
+                "input 1 is missing",
+            ),
+            (
+                "SimplifiedLayerNormalization-17",
+                "f32[2] 1 2, f32[2,1] 1 2",
+                "the scale: ",
             ),
         ]);
     }

@@ -5,10 +5,10 @@ use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, Result, ensure, error};
 
 use super::Lowering::One;
-use super::checks::below;
+use super::checks::checked_below;
 use super::positions::positions;
 use super::selection::{Selection, take_along};
-use super::{Node, Table};
+use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[
     (
@@ -26,18 +26,18 @@ pub(super) const OPERATORS: Table = &[
     ("TensorScatter", One(tensor_scatter)),
 ];
 
-fn gather_nd(node: &Node) -> Result<Tensor> {
+fn gather_nd(node: &OnnxNode) -> Result<Tensor> {
     by_tuples(node, node.int("batch_dims")?.unwrap_or(0))?.read(node.input(0)?)
 }
 
-fn scatter_elements(node: &Node) -> Result<Tensor> {
+fn scatter_elements(node: &OnnxNode) -> Result<Tensor> {
     write_updates(
         node,
         &Selection::along(node.input(0)?, node.input(1)?, node.axis()?.unwrap_or(0))?,
     )
 }
 
-fn write_updates(node: &Node, selection: &Selection) -> Result<Tensor> {
+fn write_updates(node: &OnnxNode, selection: &Selection) -> Result<Tensor> {
     let x = node.input(0)?;
     let [add, mul] = if x.dtype() == DType::Bool {
         [Max, Min]
@@ -56,7 +56,7 @@ fn write_updates(node: &Node, selection: &Selection) -> Result<Tensor> {
 }
 
 /// The last axis of the indices holds coordinates, for the axes of the data that follow the batch axes.
-fn by_tuples(node: &Node, batch_dims: i64) -> Result<Selection> {
+fn by_tuples(node: &OnnxNode, batch_dims: i64) -> Result<Selection> {
     let x = node.input(0)?;
     let indices = node.input(1)?;
     let batch = usize::try_from(batch_dims)
@@ -85,7 +85,7 @@ fn by_tuples(node: &Node, batch_dims: i64) -> Result<Selection> {
 }
 
 /// Writes a run of new entries into each sample of a cache, from that sample's own start.
-fn tensor_scatter(node: &Node) -> Result<Tensor> {
+fn tensor_scatter(node: &OnnxNode) -> Result<Tensor> {
     let cache = node.input(0)?;
     let update = node.input(1)?;
     let axis = cache.shape().axis(node.axis()?.unwrap_or(-2))?;
@@ -122,7 +122,7 @@ fn tensor_scatter(node: &Node) -> Result<Tensor> {
     Selection::new(cache, places, &coordinates)?.write(cache, update, None)
 }
 
-fn reverse_sequence(node: &Node) -> Result<Tensor> {
+fn reverse_sequence(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let lengths = node.input(1)?;
     let axes = [
@@ -143,7 +143,7 @@ fn reverse_sequence(node: &Node) -> Result<Tensor> {
     );
 
     let places = &x.shape()[..2];
-    let lengths = below(lengths, places[time] + 1)?.unsqueeze(time as isize)?;
+    let lengths = checked_below(lengths, places[time] + 1)?.unsqueeze(time as isize)?;
     let step = positions(x, places[time], lengths.dtype())?.unsqueeze(batch as isize)?;
     let mut coordinates = [None, None];
     coordinates[time] = Some(

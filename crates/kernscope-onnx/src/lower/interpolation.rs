@@ -8,7 +8,7 @@ use std::ops::Range;
 use kernscope_graph::{Reduction, Tensor};
 use kernscope_tensor::{DType, Result, Shape, bail, ensure};
 
-use super::Node;
+use super::OnnxNode;
 use super::padding::pad_with_zeros;
 use super::tabulate::tabulate;
 
@@ -109,7 +109,7 @@ impl Edge {
 ///
 /// The filter is stretched by `1 / scale`, and its weights then no longer sum to one.
 pub(super) fn neighbours(
-    node: &Node,
+    node: &OnnxNode,
     coordinates: &Tensor,
     filter: Filter,
     scale: f32,
@@ -134,7 +134,7 @@ pub(super) struct Taps {
 impl Taps {
     /// The taps of a filter at some coordinates along an axis of `length` elements.
     pub(super) fn around(
-        node: &Node,
+        node: &OnnxNode,
         coordinates: &Tensor,
         filter: Filter,
         edge: Edge,
@@ -227,7 +227,7 @@ pub(super) struct Images {
 
 impl Images {
     /// `x` is `[batch, channels, ...]`.
-    pub(super) fn new(node: &Node, x: &Tensor) -> Result<Self> {
+    pub(super) fn new(node: &OnnxNode, x: &Tensor) -> Result<Self> {
         let &[batch, channels, _, ..] = &x.shape()[..] else {
             bail!(
                 Invalid,

@@ -8,7 +8,7 @@ use super::Lowering::{Many, One};
 use super::positions::filled;
 use super::selection::take_along;
 use super::softmax::log_softmax;
-use super::{Node, Table, in_wide_floats};
+use super::{OnnxNode, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
     (
@@ -18,7 +18,7 @@ pub(super) const OPERATORS: Table = &[
     ("SoftmaxCrossEntropyLoss", Many(softmax_cross_entropy)),
 ];
 
-fn softmax_cross_entropy(node: &Node) -> Result<Vec<Tensor>> {
+fn softmax_cross_entropy(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let scores = node.input(0)?;
     let log_probabilities = log_softmax(&scores.cast(scores.dtype().arithmetic())?, 1)?;
     Ok(vec![
@@ -28,7 +28,7 @@ fn softmax_cross_entropy(node: &Node) -> Result<Vec<Tensor>> {
 }
 
 /// The negative log-likelihood of the node's labels, where the classes run along axis 1.
-fn loss(node: &Node, log_probabilities: &Tensor) -> Result<Tensor> {
+fn loss(node: &OnnxNode, log_probabilities: &Tensor) -> Result<Tensor> {
     let labels = node.input(1)?;
     let shape = log_probabilities.shape();
     let dtype = log_probabilities.dtype();

@@ -7,7 +7,7 @@ use super::Lowering::One;
 use super::creation::dtype_or;
 use super::positions::{filled, index_type, positions, positions_along};
 use super::shaping::flatten;
-use super::{Node, Table};
+use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[
     ("EyeLike", One(eye_like)),
@@ -16,7 +16,7 @@ pub(super) const OPERATORS: Table = &[
     ("Trilu", One(trilu)),
 ];
 
-fn eye_like(node: &Node) -> Result<Tensor> {
+fn eye_like(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     ensure!(x.rank() == 2, "{} is not a matrix", x.ty());
     let (column, diagonal) =
@@ -24,7 +24,7 @@ fn eye_like(node: &Node) -> Result<Tensor> {
     column.eq(diagonal)?.cast(dtype_or(node, x.dtype())?)
 }
 
-fn trilu(node: &Node) -> Result<Tensor> {
+fn trilu(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let offset = node
         .optional_scalar(1)?
@@ -53,7 +53,7 @@ fn columns_and_diagonal(x: &Tensor, offset: &Tensor) -> Result<(Tensor, Tensor)>
 }
 
 /// Before opset 13, the axis and all those after it count as one.
-fn hardmax(node: &Node) -> Result<Tensor> {
+fn hardmax(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     if node.opset() < 13 {
         mark_greatest(&flatten(x, node.axis()?.unwrap_or(1))?, 1)?.reshape(x.shape())
@@ -75,7 +75,7 @@ fn mark_greatest(x: &Tensor, axis: isize) -> Result<Tensor> {
 
 /// An index outside the depth marks nothing. A negative one counts from the end, which opset 11 wrote down
 /// and ONNX Runtime does in every opset.
-fn one_hot(node: &Node) -> Result<Tensor> {
+fn one_hot(node: &OnnxNode) -> Result<Tensor> {
     let indices = node.input(0)?;
     let values = node.input(2)?;
     let axis = node.axis()?.unwrap_or(-1);

@@ -19,6 +19,7 @@ mod indexing;
 mod interpolation;
 mod loss;
 mod masks;
+mod matmul;
 mod movement;
 mod named_activation;
 mod node;
@@ -27,7 +28,6 @@ mod padding;
 mod patches;
 mod pooling;
 mod positions;
-mod product;
 mod quantised;
 mod random;
 mod recurrent;
@@ -50,9 +50,10 @@ mod window;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+pub(crate) use attention::SHARES_BUFFER;
 use kernscope_graph::{CustomOp, Function, Operand, Tensor, Value};
 use kernscope_tensor::{DType, Result};
-use node::Node;
+use node::OnnxNode;
 pub(crate) use scope::record;
 pub(crate) use support::{check_supported, unsupported_nodes};
 
@@ -65,11 +66,11 @@ enum Lowering {
     /// It is this elementwise function of all its inputs.
     Map(Function),
     /// This function gives its only output.
-    One(fn(&Node) -> Result<Tensor>),
+    One(fn(&OnnxNode) -> Result<Tensor>),
     /// This function gives its outputs.
-    Many(fn(&Node) -> Result<Vec<Tensor>>),
+    Many(fn(&OnnxNode) -> Result<Vec<Tensor>>),
     /// This function gives its outputs, and it may take or give sequences and optionals.
-    Values(fn(&Node) -> Result<Vec<Value>>),
+    Values(fn(&OnnxNode) -> Result<Vec<Value>>),
 }
 
 /// Operators by their names. One outside ONNX's own domain is written as `com.microsoft::Gelu`.
@@ -94,7 +95,7 @@ const FAMILIES: &[Table] = &[
     padding::OPERATORS,
     patches::OPERATORS,
     pooling::OPERATORS,
-    product::OPERATORS,
+    matmul::OPERATORS,
     quantised::OPERATORS,
     random::OPERATORS,
     recurrent::OPERATORS,
@@ -137,7 +138,7 @@ impl<'a> Implementation<'a> {
             })
     }
 
-    fn apply(self, node: &Node) -> Result<Vec<Value>> {
+    fn apply(self, node: &OnnxNode) -> Result<Vec<Value>> {
         if !matches!(self, Self::Function(_) | Self::BuiltIn(Lowering::Values(_))) {
             node.refuse_sequences()?;
         }

@@ -7,7 +7,7 @@ use kernscope_tensor::{Result, Shape, ensure};
 
 use super::Lowering::{Many, One};
 use super::node::{required, sizes};
-use super::{Node, Table};
+use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[
     (
@@ -26,7 +26,7 @@ pub(super) const OPERATORS: Table = &[
     ("Tile", One(tile)),
 ];
 
-fn slice(node: &Node) -> Result<Tensor> {
+fn slice(node: &OnnxNode) -> Result<Tensor> {
     let starts = required("starts", node.moved_ints("starts", 1, 10)?)?;
     let ends = required("ends", node.moved_ints("ends", 2, 10)?)?;
     let count = starts.len();
@@ -55,17 +55,24 @@ fn slice(node: &Node) -> Result<Tensor> {
 /// The entries that a slice walks over. Bounds count from the end when negative, and are then clamped.
 fn covered(length: usize, start: i64, end: i64, step: i64) -> Range<usize> {
     let length = length as i64;
-    let [start, end] = [start, end].map(|bound| if bound < 0 { bound + length } else { bound });
-    let bounds = if step > 0 {
-        [start, end]
+    let from_start = |bound: i64| if bound < 0 { bound + length } else { bound };
+    let clamp = |bound: i64| bound.clamp(0, length) as usize;
+    if step > 0 {
+        let low = clamp(from_start(start));
+        return low..clamp(from_start(end)).max(low);
+    }
+    // Exporters write the greatest integer for "to the end" in either direction, and ONNX Runtime reads it so.
+    let is_open_ended = end == i64::MAX || end == i64::from(i32::MAX);
+    let low = if is_open_ended {
+        0
     } else {
-        [end.saturating_add(1), start.max(0).saturating_add(1)]
+        clamp(from_start(end).saturating_add(1))
     };
-    let [low, high] = bounds.map(|bound| bound.clamp(0, length) as usize);
+    let high = clamp(from_start(start).max(0).saturating_add(1));
     low..high.max(low)
 }
 
-fn split(node: &Node) -> Result<Vec<Tensor>> {
+fn split(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let x = node.input(0)?;
     let axis = node.axis()?.unwrap_or(0);
     let parts = node.output_count();
@@ -121,7 +128,7 @@ fn even_lengths(length: usize, parts: usize) -> Vec<usize> {
 }
 
 /// Each axis gets a broadcast one in front of it, and merging the pairs makes the copies.
-fn tile(node: &Node) -> Result<Tensor> {
+fn tile(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let repeats = sizes("repeats", &node.input_ints(1)?)?;
     ensure!(
@@ -153,7 +160,9 @@ mod tests {
             ((5, i64::MAX, i64::MIN, -1), 0..5),
             ((5, -2, 0, -1), 1..4),
             ((5, -99, -99, -1), 0..1),
-            ((5, 1, i64::MAX, -1), 5..5),
+            ((5, 1, i64::MAX, -1), 0..2),
+            ((5, -1, i32::MAX.into(), -2), 0..5),
+            ((5, 1, 99, -1), 5..5),
             ((0, -1, i64::MIN, -1), 0..0),
         ];
         for ((length, start, end, step), expected) in cases {

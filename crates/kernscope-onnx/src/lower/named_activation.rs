@@ -3,7 +3,7 @@
 use kernscope_graph::Tensor;
 use kernscope_tensor::{Result, error};
 
-use super::activation::{leaky, scaled_elu, softplus};
+use super::activation::{celu, hard_swish, leaky, scaled_elu, softplus};
 use super::in_wide_floats;
 
 /// A function of a tensor and of up to two factors.
@@ -14,6 +14,7 @@ const ACTIVATIONS: &[(&str, &[f32], Formula)] = &[
     ("Affine", &[1.0, 0.0], |x, [alpha, beta]| {
         x.mul(alpha)?.add(beta)
     }),
+    ("Celu", &[1.0], |x, [alpha, _]| celu(x, alpha)),
     ("Clip", &[f32::MIN, f32::MAX], |x, [low, high]| {
         x.clamp(low, high)
     }),
@@ -21,7 +22,11 @@ const ACTIVATIONS: &[(&str, &[f32], Formula)] = &[
     ("HardSigmoid", &[0.2, 0.5], |x, [alpha, beta]| {
         x.mul(alpha)?.add(beta)?.clamp(0, 1)
     }),
+    ("HardSwish", &[], |x, _| hard_swish(x)),
     ("LeakyRelu", &[0.01], |x, [alpha, _]| leaky(x, alpha)),
+    ("ParametricSoftplus", &[1.0, 1.0], |x, [alpha, beta]| {
+        softplus(&x.mul(beta)?)?.mul(alpha)
+    }),
     ("Relu", &[], |x, _| x.relu()),
     ("ScaledTanh", &[1.0, 1.0], |x, [alpha, beta]| {
         x.mul(beta)?.tanh()?.mul(alpha)
@@ -40,6 +45,7 @@ const ACTIVATIONS: &[(&str, &[f32], Formula)] = &[
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Activation {
+    /// Its position in [`ACTIVATIONS`].
     row: usize,
     factors: [f32; 2],
 }
@@ -49,7 +55,7 @@ impl Activation {
     pub(super) fn new(name: &str, mut factor: impl FnMut(usize) -> Option<f32>) -> Result<Self> {
         let row = ACTIVATIONS
             .iter()
-            .position(|row| row.0.eq_ignore_ascii_case(name));
+            .position(|(known, ..)| known.eq_ignore_ascii_case(name));
         let row = row.ok_or_else(|| {
             error!(
                 Unsupported,
@@ -57,14 +63,16 @@ impl Activation {
                 name.escape_debug()
             )
         })?;
+        let (_, defaults, _) = ACTIVATIONS[row];
         let mut factors = [0.0; 2];
-        for (index, &default) in ACTIVATIONS[row].1.iter().enumerate() {
+        for (index, &default) in defaults.iter().enumerate() {
             factors[index] = factor(index).unwrap_or(default);
         }
         Ok(Self { row, factors })
     }
 
     pub(super) fn apply(self, x: &Tensor) -> Result<Tensor> {
-        in_wide_floats(x, |x| ACTIVATIONS[self.row].2(x, self.factors))
+        let (_, _, formula) = ACTIVATIONS[self.row];
+        in_wide_floats(x, |x| formula(x, self.factors))
     }
 }

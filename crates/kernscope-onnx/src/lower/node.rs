@@ -17,7 +17,7 @@ pub(super) const MAX_LIST: usize = 1 << 20;
 /// So no lowering can give a wrong answer by overlooking an input or an attribute.
 ///
 /// The getter of an attribute gives `None` if it is absent, and an error if it is of another kind.
-pub(super) struct Node<'a> {
+pub(super) struct OnnxNode<'a> {
     scope: &'a Scope<'a>,
     visitor: &'a dyn Visitor,
     definition: &'a NodeDef,
@@ -28,7 +28,7 @@ pub(super) struct Node<'a> {
     unread_attributes: RefCell<Vec<&'a str>>,
 }
 
-impl<'a> Node<'a> {
+impl<'a> OnnxNode<'a> {
     pub(super) fn new(
         scope: &'a Scope<'a>,
         visitor: &'a dyn Visitor,
@@ -68,9 +68,9 @@ impl<'a> Node<'a> {
             .is_some_and(|name| self.scope.is_read(name))
     }
 
-    /// Whether a present cache is its past one updated, so that the rows after the sequence stay as they were.
-    pub(super) fn shares_caches(&self) -> bool {
-        self.scope.shares_caches()
+    /// For a node with a `seed`, how many times the run has reached it before, as it does in a loop's body.
+    pub(super) fn earlier_draws(&self) -> u32 {
+        self.scope.earlier_draws(self.definition)
     }
 
     /// Whether it is kept in `f32`, so that a 16-bit float among its attributes stands for that.
@@ -174,14 +174,14 @@ impl<'a> Node<'a> {
             .collect())
     }
 
-    /// Like [`Node::input_ints`], for an input that may be left out.
+    /// Like [`OnnxNode::input_ints`], for an input that may be left out.
     pub(super) fn optional_input_ints(&self, index: usize) -> Result<Option<Vec<i64>>> {
         self.optional_input(index)
             .map(|_| self.input_ints(index))
             .transpose()
     }
 
-    /// Like [`Node::optional_input_ints`], for an input that is one integer.
+    /// Like [`OnnxNode::optional_input_ints`], for an input that is one integer.
     pub(super) fn input_int(&self, index: usize) -> Result<Option<i64>> {
         match self.optional_input_ints(index)?.as_deref() {
             None => Ok(None),
@@ -330,7 +330,7 @@ impl<'a> Node<'a> {
     }
 
     /// Accepts attributes that cannot change the result.
-    pub(super) fn disregard(&self, names: &[&str]) {
+    pub(super) fn ignore(&self, names: &[&str]) {
         self.unread_attributes
             .borrow_mut()
             .retain(|unread| !names.contains(unread));
@@ -365,7 +365,7 @@ impl<'a> Node<'a> {
         kind: &str,
         pick: fn(&'a Attribute) -> Option<T>,
     ) -> Result<Option<T>> {
-        self.disregard(&[name]);
+        self.ignore(&[name]);
         match self.attributes.get(name).map(|argument| argument.0) {
             None => Ok(None),
             Some(Attribute::Unreadable(error)) => {

@@ -1,11 +1,11 @@
 //! The normalising layers.
 
 use kernscope_graph::{Pooling, Reduction, Tensor, Window};
-use kernscope_tensor::{DType, Result, bail, ensure};
+use kernscope_tensor::{DType, Layout, Result, bail, ensure};
 
 use super::Lowering::{Many, One};
 use super::node::required;
-use super::{Node, Table, in_wide_floats};
+use super::{OnnxNode, Table, in_wide_floats};
 use crate::tensor::dtype;
 
 pub(super) const OPERATORS: Table = &[
@@ -20,7 +20,7 @@ pub(super) const OPERATORS: Table = &[
 ];
 
 /// The type that a node asks for its statistics. They are computed in wide floats, which must be no coarser.
-fn stash_type(node: &Node) -> Result<DType> {
+fn stash_type(node: &OnnxNode) -> Result<DType> {
     let stash = node
         .int("stash_type")?
         .filter(|&code| code != 0)
@@ -36,12 +36,12 @@ fn stash_type(node: &Node) -> Result<DType> {
     Ok(stash)
 }
 
-pub(super) fn epsilon(node: &Node) -> Result<f64> {
+pub(super) fn epsilon(node: &OnnxNode) -> Result<f64> {
     Ok(node.float("epsilon")?.unwrap_or(1e-5).into())
 }
 
 /// An input with one value for each channel of `x`, in the type of `x` and shaped to broadcast against it.
-fn per_channel(node: &Node, index: usize, x: &Tensor) -> Result<Tensor> {
+fn per_channel(node: &OnnxNode, index: usize, x: &Tensor) -> Result<Tensor> {
     let values = node.input(index)?;
     let channels = x.shape().get(1).copied().unwrap_or(1);
     let suits = *values.shape() == [channels];
@@ -57,7 +57,7 @@ fn per_channel(node: &Node, index: usize, x: &Tensor) -> Result<Tensor> {
 }
 
 /// The statistics fold into one factor and one shift, which a convolution can take as its epilogue.
-fn batch_norm(node: &Node) -> Result<Vec<Tensor>> {
+fn batch_norm(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let input = node.input(0)?;
     let x = input.cast(input.dtype().arithmetic())?;
     // Before opset 9, each position of a channel could have statistics of its own.
@@ -113,7 +113,7 @@ fn moments(x: &Tensor, axes: &[isize]) -> Result<[Tensor; 2]> {
 }
 
 /// Before opset 21, the scale and the bias have one value for each group and not for each channel.
-fn group_norm(node: &Node) -> Result<Tensor> {
+fn group_norm(node: &OnnxNode) -> Result<Tensor> {
     stash_type(node)?;
     let x = node.input(0)?;
     let groups = required("num_groups", node.int("num_groups")?)?;
@@ -155,7 +155,7 @@ fn around_channels(x: &Tensor) -> Result<[usize; 3]> {
 }
 
 /// The mean square of neighbouring channels is a pooling, once the channels are a spatial axis.
-fn local_response_norm(node: &Node) -> Result<Tensor> {
+fn local_response_norm(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let size = required("size", node.int("size")?)?;
     ensure!(size > 0, "size is {size}, but must be positive");
@@ -178,7 +178,7 @@ fn local_response_norm(node: &Node) -> Result<Tensor> {
 }
 
 /// A vector of zeros stays as it is.
-fn lp_norm(node: &Node) -> Result<Tensor> {
+fn lp_norm(node: &OnnxNode) -> Result<Tensor> {
     let axis = node.axis()?.unwrap_or(-1);
     in_wide_floats(node.input(0)?, |x| {
         let norm = match node.int("p")?.unwrap_or(2) {
@@ -190,7 +190,7 @@ fn lp_norm(node: &Node) -> Result<Tensor> {
     })
 }
 
-fn mean_variance_norm(node: &Node) -> Result<Tensor> {
+fn mean_variance_norm(node: &OnnxNode) -> Result<Tensor> {
     let axes: Vec<_> = node
         .ints("axes")?
         .unwrap_or(&[0, 2, 3])
@@ -204,7 +204,7 @@ fn mean_variance_norm(node: &Node) -> Result<Tensor> {
     })
 }
 
-fn instance_norm(node: &Node) -> Result<Tensor> {
+fn instance_norm(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     x.layer_norm(
         2,
@@ -214,7 +214,7 @@ fn instance_norm(node: &Node) -> Result<Tensor> {
     )
 }
 
-fn layer_norm(node: &Node) -> Result<Vec<Tensor>> {
+fn layer_norm(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let x = node.input(0)?;
     let axis = node.axis()?.unwrap_or(-1);
     let epsilon = epsilon(node)?;
@@ -242,10 +242,13 @@ pub(super) fn mean_and_inverse_deviation(
 }
 
 /// The result has the type of the scale, which may differ from the input's.
-pub(super) fn rms_norm(node: &Node) -> Result<Tensor> {
+pub(super) fn rms_norm(node: &OnnxNode) -> Result<Tensor> {
     stash_type(node)?;
     let x = node.input(0)?;
     let scale = node.input(1)?;
+    Layout::contiguous(scale.shape())
+        .broadcast(x.shape())
+        .map_err(|error| error.at("the scale"))?;
     x.rms_norm(node.axis()?.unwrap_or(-1), None, epsilon(node)?)?
         .cast(scale.dtype())?
         .mul(scale)

@@ -7,7 +7,7 @@ use super::Lowering::One;
 use super::node::{required, sizes};
 use super::positions::{filled, index_type, positions};
 use super::shaping::distinct_axes;
-use super::{Node, Table};
+use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[("CenterCropPad", One(center_crop_pad)), ("Pad", One(pad))];
 
@@ -22,7 +22,7 @@ const MODES: &[(&str, Option<Continuation>)] = &[
     ("wrap", Some(|at, length| at.rem(length))),
 ];
 
-fn pad(node: &Node) -> Result<Tensor> {
+fn pad(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let pads = required("pads", node.moved_ints("pads", 1, 11)?)?;
     let axes = named_or_all(
@@ -50,7 +50,7 @@ fn pad(node: &Node) -> Result<Tensor> {
         })
 }
 
-fn padding_value(node: &Node) -> Result<Tensor> {
+fn padding_value(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     if node.opset() < 11 {
         return filled(x, node.float("value")?.unwrap_or(0.0), x.dtype(), []);
@@ -60,7 +60,7 @@ fn padding_value(node: &Node) -> Result<Tensor> {
 }
 
 /// An odd difference leaves its extra entry at the end, whether that is cut or added.
-fn center_crop_pad(node: &Node) -> Result<Tensor> {
+fn center_crop_pad(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let lengths = sizes("shape", &node.input_ints(1)?)?;
     let axes = named_or_all(x, node.ints("axes")?.map(<[i64]>::to_vec))?;

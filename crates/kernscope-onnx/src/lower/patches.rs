@@ -9,7 +9,7 @@ use super::node::sizes;
 use super::positions::filled;
 use super::tabulate::{counting, tabulate};
 use super::window::{filter_taps, setting};
-use super::{Node, Table};
+use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[("Col2Im", One(col2im)), ("DeformConv", One(deform_conv))];
 
@@ -21,7 +21,7 @@ struct Walk {
 }
 
 impl Walk {
-    fn all_of(node: &Node, image: &[usize], taps: &[usize]) -> Result<Vec<Self>> {
+    fn all_of(node: &OnnxNode, image: &[usize], taps: &[usize]) -> Result<Vec<Self>> {
         let axes = image.len();
         ensure!(
             axes > 0 && taps.len() == axes,
@@ -49,7 +49,7 @@ impl Walk {
     }
 
     /// `[taps, positions]`: the coordinate that each tap reads, counted from the start of the padding.
-    fn places(&self, node: &Node, dtype: DType) -> Result<Tensor> {
+    fn places(&self, node: &OnnxNode, dtype: DType) -> Result<Tensor> {
         let Slide {
             size,
             stride,
@@ -63,7 +63,7 @@ impl Walk {
 }
 
 /// Adds each patch to the pixels that it covers, one axis at a time.
-fn col2im(node: &Node) -> Result<Tensor> {
+fn col2im(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let taps = sizes("block_shape", &node.input_ints(2)?)?;
     let walks = Walk::all_of(node, &sizes("image_shape", &node.input_ints(1)?)?, &taps)?;
@@ -106,7 +106,7 @@ fn col2im(node: &Node) -> Result<Tensor> {
 }
 
 /// A product of the filters with patches whose every tap is moved by its own offset.
-fn deform_conv(node: &Node) -> Result<Tensor> {
+fn deform_conv(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let filter = node.input(1)?;
     let (&[batch, channels, ref image @ ..], &[filters, per_group, ..]) =
@@ -154,7 +154,7 @@ fn deform_conv(node: &Node) -> Result<Tensor> {
 }
 
 /// `[batch × offset groups, channels of a group, taps..., positions...]`.
-fn deformed_patches(node: &Node, walks: &[Walk]) -> Result<Tensor> {
+fn deformed_patches(node: &OnnxNode, walks: &[Walk]) -> Result<Tensor> {
     let x = node.input(0)?;
     let axes = walks.len();
     let batch = x.shape()[0];
@@ -218,7 +218,7 @@ fn deformed_patches(node: &Node, walks: &[Walk]) -> Result<Tensor> {
 }
 
 /// An attribute that splits the channels into equal groups.
-fn divisor(node: &Node, name: &str, channels: usize) -> Result<usize> {
+fn divisor(node: &OnnxNode, name: &str, channels: usize) -> Result<usize> {
     let groups = node.int(name)?.unwrap_or(1);
     let divides =
         (1..=channels.max(1) as i64).contains(&groups) && channels.is_multiple_of(groups as usize);

@@ -5,23 +5,20 @@ use kernscope_tensor::{DType, Result, bail, ensure};
 
 use super::Lowering::{Many, One};
 use super::node::{required, sizes};
-use super::padding::with_length;
+
 use super::positions::{filled, positions};
 use super::window::{lengths, setting, span, window};
-use super::{Node, Table, in_wide_floats};
+use super::{OnnxNode, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
-    (
-        "AveragePool",
-        One(|node| average_pool(node, node.input(0)?)),
-    ),
+    ("AveragePool", One(average_pool)),
     ("GlobalLpPool", One(global_lp_pool)),
     ("LpPool", One(lp_pool)),
     ("MaxPool", Many(max_pool)),
     ("MaxUnpool", One(max_unpool)),
 ];
 
-fn kernel_shape(node: &Node) -> Result<Vec<usize>> {
+fn kernel_shape(node: &OnnxNode) -> Result<Vec<usize>> {
     sizes(
         "kernel_shape",
         required("kernel_shape", node.ints("kernel_shape")?)?,
@@ -29,39 +26,36 @@ fn kernel_shape(node: &Node) -> Result<Vec<usize>> {
 }
 
 /// The size of the node's window, and how it moves.
-fn pool_window(node: &Node) -> Result<(Vec<usize>, Window)> {
+pub(super) fn pool_window(node: &OnnxNode) -> Result<(Vec<usize>, Window)> {
     let taps = kernel_shape(node)?;
     let window = window(node, &taps)?.ceil(node.flag("ceil_mode")?.unwrap_or(false));
     Ok((taps, window))
 }
 
-pub(super) fn average_pool(node: &Node, x: &Tensor) -> Result<Tensor> {
+fn average_pool(node: &OnnxNode) -> Result<Tensor> {
     let (taps, window) = pool_window(node)?;
     let counts_padding = node.flag("count_include_pad")?.unwrap_or(false);
-    x.pool(
-        if counts_padding {
-            Pooling::AverageWithPadding
-        } else {
-            Pooling::Average
-        },
-        taps,
-        &window,
-    )
+    let pooling = if counts_padding {
+        Pooling::AverageWithPadding
+    } else {
+        Pooling::Average
+    };
+    node.input(0)?.pool(pooling, taps, &window)
 }
 
-fn lp_pool(node: &Node) -> Result<Tensor> {
+fn lp_pool(node: &OnnxNode) -> Result<Tensor> {
     let (taps, window) = pool_window(node)?;
     lp_norm(node, |powers| powers.pool(Pooling::Sum, taps, &window))
 }
 
-fn global_lp_pool(node: &Node) -> Result<Tensor> {
+fn global_lp_pool(node: &OnnxNode) -> Result<Tensor> {
     let spatial: Vec<_> = (2..node.input(0)?.rank() as isize).collect();
     lp_norm(node, |powers| {
         powers.reduce(Reduction::Sum, &spatial[..], true)
     })
 }
 
-fn lp_norm(node: &Node, sum: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+fn lp_norm(node: &OnnxNode, sum: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
     in_wide_floats(node.input(0)?, |x| match node.int("p")?.unwrap_or(2) {
         p @ ..1 => bail!(Invalid, "p = {p} is not positive"),
         1 => sum(&x.abs()?),
@@ -71,7 +65,7 @@ fn lp_norm(node: &Node, sum: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<T
 }
 
 /// The indices count through the whole tensor. The storage order concerns only the spatial axes.
-fn max_pool(node: &Node) -> Result<Vec<Tensor>> {
+fn max_pool(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let x = node.input(0)?;
     let (taps, window) = pool_window(node)?;
     let by_columns = node.flag("storage_order")?.unwrap_or(false);
@@ -107,43 +101,35 @@ fn column_major(pixels: &Tensor, lengths: &[usize]) -> Result<Tensor> {
     Ok(renumbered)
 }
 
-/// The indices count through the least input that pools to this shape. As in ONNX's reference, a larger
-/// `output_shape` only appends zeros to that.
-fn max_unpool(node: &Node) -> Result<Tensor> {
+/// The indices count through the whole result, as those of `MaxPool` count through its input. Without
+/// `output_shape`, the result is the smallest input that pools to the shape of `x`.
+fn max_unpool(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let indices = node.input(1)?;
-    let shape = unpooled_shape(node)?;
+    let mut shape = unpooled_shape(node)?;
     ensure!(
         x.shape() == indices.shape(),
         "{} and its indices {} differ in shape",
         x.ty(),
         indices.ty()
     );
+    if let Some(given) = node.optional_input_ints(2)? {
+        let given = sizes("output_shape", &given)?;
+        ensure!(
+            given.len() == shape.len() && given[..2] == shape[..2],
+            "output_shape is {given:?}, but must have the rank, the batch and the channels of {}",
+            x.ty()
+        );
+        shape = given;
+    }
     let zeros = filled(x, 0, x.dtype(), &shape[..])?;
-    let result = zeros
+    zeros
         .reshape([zeros.shape().elements()])?
         .scatter(indices, x, 0, None)?
-        .reshape(&shape[..])?;
-
-    let Some(wanted) = node.optional_input_ints(2)? else {
-        return Ok(result);
-    };
-    let wanted = sizes("output_shape", &wanted)?;
-    let holds = wanted.len() == shape.len()
-        && wanted
-            .iter()
-            .zip(&shape)
-            .all(|(wanted, least)| wanted >= least);
-    ensure!(
-        holds,
-        "output_shape is {wanted:?}, but must be at least {shape:?}"
-    );
-    (0..shape.len()).try_fold(result, |result, axis| {
-        with_length(&result, axis, wanted[axis])
-    })
+        .reshape(shape)
 }
 
-fn unpooled_shape(node: &Node) -> Result<Vec<usize>> {
+fn unpooled_shape(node: &OnnxNode) -> Result<Vec<usize>> {
     let x = node.input(0)?;
     let taps = kernel_shape(node)?;
     let lengths = lengths(node, &taps)?;
@@ -232,6 +218,11 @@ mod tests {
                 "f32[1,1,2] 5 6, i64[1,1,2] 0 2",
                 "f32[1,1,3] 5 0 6",
             ),
+            (
+                "MaxUnpool-11 kernel_shape=[2] strides=[2]",
+                "f32[1,2,1] 5 6, i64[1,2,1] 1 3, i64[3] 1 2 3",
+                "f32[1,2,3] 0 5 0 6 0 0",
+            ),
         ]);
     }
 
@@ -255,8 +246,8 @@ mod tests {
             ),
             (
                 "MaxUnpool-11 kernel_shape=[2]",
-                "f32[1,1,1] 1, i64[1,1,1] 0, i64[3] 1 1 1",
-                "at least [1, 1, 2]",
+                "f32[1,1,1] 1, i64[1,1,1] 0, i64[3] 1 2 2",
+                "the batch and the channels of f32[1, 1, 1]",
             ),
         ]);
     }

@@ -13,7 +13,7 @@ use super::Lowering::{Many, One};
 use super::creation::dtype_or;
 use super::node::{required, size, sizes};
 use super::positions::{filled, positions};
-use super::{Node, Table, in_wide_floats};
+use super::{OnnxNode, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
     ("Bernoulli", One(bernoulli)),
@@ -37,19 +37,19 @@ pub(super) const OPERATORS: Table = &[
     ),
 ];
 
-fn declared_type(node: &Node) -> Result<TensorType> {
+fn declared_type(node: &OnnxNode) -> Result<TensorType> {
     Ok(TensorType::new(
         dtype_or(node, DType::F32)?,
         sizes("shape", required("shape", node.ints("shape")?)?)?,
     ))
 }
 
-fn type_like_input(node: &Node) -> Result<TensorType> {
+fn type_like_input(node: &OnnxNode) -> Result<TensorType> {
     let x = node.input(0)?;
     Ok(TensorType::new(dtype_or(node, x.dtype())?, x.shape()))
 }
 
-fn uniform(node: &Node, ty: TensorType) -> Result<Tensor> {
+fn uniform(node: &OnnxNode, ty: TensorType) -> Result<Tensor> {
     let low = node.float("low")?.unwrap_or(0.0);
     let high = node.float("high")?.unwrap_or(1.0);
     stretch(
@@ -61,7 +61,7 @@ fn uniform(node: &Node, ty: TensorType) -> Result<Tensor> {
 }
 
 /// The Box–Muller transform. The angle is centred on zero, where GPUs promise an accurate cosine.
-fn normal(node: &Node, ty: TensorType) -> Result<Tensor> {
+fn normal(node: &OnnxNode, ty: TensorType) -> Result<Tensor> {
     let mean = node.float("mean")?.unwrap_or(0.0);
     let scale = node.float("scale")?.unwrap_or(1.0);
     let pairs = fractions(node, seed(node)?, &[&[2], &ty.shape[..]].concat().into())?;
@@ -79,7 +79,7 @@ fn stretch(standard: &Tensor, scale: f64, offset: f32, dtype: DType) -> Result<T
         .cast(dtype)
 }
 
-fn bernoulli(node: &Node) -> Result<Tensor> {
+fn bernoulli(node: &OnnxNode) -> Result<Tensor> {
     let chance = node.input(0)?;
     let ty = type_like_input(node)?;
     fractions(node, seed(node)?, &ty.shape)?
@@ -88,8 +88,8 @@ fn bernoulli(node: &Node) -> Result<Tensor> {
 }
 
 /// Gives the result and the mask of what is kept. Outside training that is everything.
-fn dropout(node: &Node) -> Result<Vec<Tensor>> {
-    node.disregard(&["ratio", "seed"]);
+fn dropout(node: &OnnxNode) -> Result<Vec<Tensor>> {
+    node.ignore(&["ratio", "seed"]);
     let x = node.input(0)?;
     let ratio = node.optional_scalar(1)?;
     if !node.optional_input(2).map_or(Ok(false), Tensor::item)? {
@@ -112,7 +112,7 @@ fn dropout(node: &Node) -> Result<Vec<Tensor>> {
 }
 
 /// A sample is the first class whose cumulative probability exceeds a uniform number.
-fn multinomial(node: &Node) -> Result<Tensor> {
+fn multinomial(node: &OnnxNode) -> Result<Tensor> {
     let logits = node.input(0)?;
     let dtype = dtype_or(node, DType::I32)?;
     let samples = size("sample_size", node.int("sample_size")?.unwrap_or(1))?;
@@ -135,12 +135,12 @@ fn multinomial(node: &Node) -> Result<Tensor> {
         .cast(dtype)
 }
 
-fn seed(node: &Node) -> Result<Option<u32>> {
+fn seed(node: &OnnxNode) -> Result<Option<u32>> {
     Ok(node.float("seed")?.map(f32::to_bits))
 }
 
 /// Uniform `f32`s in `[0, 1)`, each made of as many random bits as it holds exactly.
-fn fractions(node: &Node, seed: Option<u32>, shape: &Shape) -> Result<Tensor> {
+fn fractions(node: &OnnxNode, seed: Option<u32>, shape: &Shape) -> Result<Tensor> {
     if u32::try_from(shape.elements()).is_err() {
         bail!(
             Unsupported,
@@ -157,12 +157,23 @@ fn fractions(node: &Node, seed: Option<u32>, shape: &Shape) -> Result<Tensor> {
         .reshape(shape)
 }
 
-/// Two words. A seed is spread over both, so that seeds which are alike give unrelated numbers.
-fn key(node: &Node, seed: Option<u32>) -> Result<Tensor> {
+/// The two words that pick a node's stream of random bits.
+///
+/// A seed is spread over both, so that seeds which are alike give unrelated numbers. Each further visit of the node
+/// in one run, as in a loop, moves the two words by different odd steps, and so draws from a stream of its own.
+fn key(node: &OnnxNode, seed: Option<u32>) -> Result<Tensor> {
     let Some(seed) = seed else {
         return node.entropy();
     };
-    let words = [0x9e37_79b9_u32, 0x3c6e_f372].map(|offset| seed.wrapping_add(offset));
+    let visit = node.earlier_draws();
+    let word = |offset: u32, step: u32| {
+        seed.wrapping_add(offset)
+            .wrapping_add(visit.wrapping_mul(step))
+    };
+    let words = [
+        word(0x9e37_79b9, 0x27d4_eb2f),
+        word(0x3c6e_f372, 0x1656_67b1),
+    ];
     mix(&node.constant(HostTensor::new(&words, [2])?)?)
 }
 
@@ -175,7 +186,7 @@ fn mix(x: &Tensor) -> Result<Tensor> {
 
 #[cfg(test)]
 mod tests {
-    use crate::fixture::{self, assert_errors, assert_results, tensor};
+    use crate::fixture::{self, assert_errors, assert_results, model, nest, run_proto, tensor};
 
     const SAMPLES: usize = 20_000;
 
@@ -323,6 +334,58 @@ mod tests {
             "y = Sub a b",
         ];
         assert_ne!(draw("u8[] 0", &twins), [0.0; 4]);
+    }
+
+    #[test]
+    fn each_iteration_draws_anew_and_each_run_repeats_them() {
+        let draws = [
+            "r = RandomUniform shape=[32] seed=1.0",
+            "r = RandomNormalLike half seed=1.0",
+            "r = Bernoulli half seed=1.0",
+            "r = Dropout half _ on seed=1",
+        ];
+        let half = format!("half f32[32] {}", ["0.5"; 32].join(" "));
+        let given = ["x f32[3]", "three i64[] 3", "on bool[] 1", &half];
+        for draw in draws {
+            let in_loop = nest(
+                model(17, &given, &["y = Loop three _"], &["y"]),
+                "body",
+                model(17, &["i i64[]", "c bool[]"], &[draw], &["c", "r"]),
+            );
+            let in_scan = nest(
+                model(17, &given, &["y = Scan x num_scan_inputs=1"], &["y"]),
+                "body",
+                model(17, &["entry f32[]"], &[draw], &["r"]),
+            );
+            let mapped = ["entries = SplitToSequence x", "rows = SequenceMap entries"];
+            let mut in_map = nest(
+                model(17, &given, &mapped, &["y"]),
+                "body",
+                model(17, &["entry f32[1]"], &[draw], &["r"]),
+            );
+            let join = model(17, &[], &["y = ConcatFromSequence rows axis=0"], &[]);
+            in_map
+                .graph
+                .as_mut()
+                .unwrap()
+                .node
+                .extend(join.graph.unwrap().node);
+
+            for proto in [in_loop, in_scan, in_map] {
+                let run = || {
+                    run_proto(&proto, "f32[3] 0 0 0").unwrap()[0]
+                        .to_vec::<f32>()
+                        .unwrap()
+                };
+                let values = run();
+                let rows: Vec<_> = values.chunks(32).collect();
+                assert!(
+                    rows[0] != rows[1] && rows[1] != rows[2] && rows[0] != rows[2],
+                    "{draw}"
+                );
+                assert_eq!(run(), values, "{draw}");
+            }
+        }
     }
 
     #[test]

@@ -8,7 +8,7 @@ use super::Lowering::One;
 use super::node::required;
 use super::padding::pad_with;
 use super::positions::filled;
-use super::{Node, Table, in_wide_floats};
+use super::{OnnxNode, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
     ("ArgMax", One(|node| position(node, Tensor::argmax))),
@@ -58,7 +58,7 @@ struct Extent {
 
 impl Extent {
     /// Naming no axes means all of them, unless `noop_with_empty_axes` makes it mean none.
-    fn of(node: &Node, axes_input_since: i64) -> Result<Self> {
+    fn of(node: &OnnxNode, axes_input_since: i64) -> Result<Self> {
         let named = node
             .moved_ints("axes", 1, axes_input_since)?
             .unwrap_or_default();
@@ -85,22 +85,22 @@ impl Extent {
     }
 }
 
-fn reduce(node: &Node, reduction: Reduction, x: &Tensor) -> Result<Tensor> {
+fn reduce(node: &OnnxNode, reduction: Reduction, x: &Tensor) -> Result<Tensor> {
     Extent::of(node, AXES_INPUT_SINCE)?.reduce(reduction, x)
 }
 
-fn reduce_sum(node: &Node) -> Result<Tensor> {
+fn reduce_sum(node: &OnnxNode) -> Result<Tensor> {
     Extent::of(node, 13)?.reduce(Sum, node.input(0)?)
 }
 
-fn sum_square(node: &Node) -> Result<Tensor> {
+fn sum_square(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let wide = x.cast(x.dtype().arithmetic())?;
     reduce(node, Sum, &wide.mul(&wide)?)?.cast(x.dtype())
 }
 
 /// The greatest element is taken out first, so that no exponential overflows.
-fn log_sum_exp(node: &Node, x: &Tensor) -> Result<Tensor> {
+fn log_sum_exp(node: &OnnxNode, x: &Tensor) -> Result<Tensor> {
     let extent = Extent::of(node, AXES_INPUT_SINCE)?;
     let greatest = Extent {
         axes: extent.axes.clone(),
@@ -113,7 +113,7 @@ fn log_sum_exp(node: &Node, x: &Tensor) -> Result<Tensor> {
     sum.log()?.add(shift.reshape(sum.shape())?)
 }
 
-fn position(node: &Node, find_first: fn(&Tensor, isize) -> Result<Tensor>) -> Result<Tensor> {
+fn position(node: &OnnxNode, find_first: fn(&Tensor, isize) -> Result<Tensor>) -> Result<Tensor> {
     let x = node.input(0)?;
     let axis = node.axis()?.unwrap_or(0);
     let position = if node.flag("select_last_index")?.unwrap_or(false) {
@@ -129,7 +129,7 @@ fn position(node: &Node, find_first: fn(&Tensor, isize) -> Result<Tensor>) -> Re
     }
 }
 
-fn cumulative(node: &Node, reduction: Reduction) -> Result<Tensor> {
+fn cumulative(node: &OnnxNode, reduction: Reduction) -> Result<Tensor> {
     let x = node.input(0)?;
     let axis = required("axis", node.input_int(1)?)?;
     let axis = x.shape().axis(axis as isize)?;
@@ -213,6 +213,22 @@ mod tests {
                 "ReduceMean-18 keepdims=0",
                 "f32[2,2] 1 2 3 5, i64[1] 0",
                 "f32[2] 2 3.5",
+            ),
+            (
+                "ReduceMean-13 axes=[1]",
+                "i32[2,2] 2147483647 2147483645 -2147483648 -2147483647",
+                "i32[2,1] 2147483646 -2147483647",
+            ),
+            ("ReduceMean-13", "u8[3] 255 255 254", "u8[1] 254"),
+            (
+                "ReduceMean-13 axes=[1]",
+                "i64[3,2] 9223372036854775807 9223372036854775805 4 -1 -4 1",
+                "i64[3,1] 9223372036854775806 1 -1",
+            ),
+            (
+                "ReduceMean-13",
+                "u64[2] 18446744073709551615 18446744073709551613",
+                "u64[1] 18446744073709551614",
             ),
             ("ReduceMin-20", "bool[2] 1 0", "bool[1] 0"),
             ("ReduceProd-13", "i64[3] 2 3 4", "i64[1] 24"),

@@ -11,7 +11,7 @@ use super::interpolation::{Edge, Filter, Images, Taps, blending_type, combine};
 use super::node::{required, sizes};
 use super::positions::filled;
 use super::tabulate::counting;
-use super::{Node, Table};
+use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[
     ("MaxRoiPool", One(max_roi_pool)),
@@ -56,11 +56,11 @@ impl Side {
         Ok([column(1 - self.axis)?, column(3 - self.axis)?])
     }
 
-    fn bin_numbers(self, node: &Node, dtype: DType) -> Result<Tensor> {
+    fn bin_numbers(self, node: &OnnxNode, dtype: DType) -> Result<Tensor> {
         counting(node, dtype, &[self.bins, 1][..2 - self.axis])
     }
 
-    fn sample_numbers(self, node: &Node, dtype: DType, count: usize) -> Result<Tensor> {
+    fn sample_numbers(self, node: &OnnxNode, dtype: DType, count: usize) -> Result<Tensor> {
         if count > MAX_SAMPLES {
             bail!(
                 Unsupported,
@@ -98,7 +98,7 @@ fn pool(
 }
 
 /// The maximum is over the weighted pixels, and not over their sums: ONNX's own case requires that.
-fn roi_align(node: &Node) -> Result<Tensor> {
+fn roi_align(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let regions = node.input(1)?;
     let numbers = node.input(2)?;
@@ -136,7 +136,12 @@ fn roi_align(node: &Node) -> Result<Tensor> {
 }
 
 /// Samples that are evenly spaced over each bin.
-fn aligned_taps(node: &Node, side: Side, corners: &Tensor, reduction: Reduction) -> Result<Taps> {
+fn aligned_taps(
+    node: &OnnxNode,
+    side: Side,
+    corners: &Tensor,
+    reduction: Reduction,
+) -> Result<Taps> {
     let dtype = corners.dtype();
     let length = side.length as f64;
     let transforms = [("half_pixel", true), ("output_half_pixel", false)];
@@ -185,7 +190,7 @@ fn aligned_taps(node: &Node, side: Side, corners: &Tensor, reduction: Reduction)
     .scaled(&shares)
 }
 
-fn max_roi_pool(node: &Node) -> Result<Tensor> {
+fn max_roi_pool(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let regions = node.input(1)?;
     ensure!(
@@ -210,7 +215,7 @@ fn max_roi_pool(node: &Node) -> Result<Tensor> {
 }
 
 /// The indices that each bin touches. The surplus repeats the last, and an empty bin reads zeros.
-fn covered_pixels(node: &Node, side: Side, corners: &Tensor) -> Result<Tensor> {
+fn covered_pixels(node: &OnnxNode, side: Side, corners: &Tensor) -> Result<Tensor> {
     let [first, last] = side.ends(corners)?;
     let size = side.bin_size(&last.sub(&first)?.add(1.0)?.maximum(1.0)?)?;
     let bins = side.bin_numbers(node, DType::F32)?;

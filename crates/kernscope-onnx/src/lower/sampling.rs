@@ -9,7 +9,7 @@ use super::Lowering::One;
 use super::interpolation::{Edge, Filter, Images, Taps, blending_type, narrow};
 use super::node::sizes;
 use super::tabulate::{counting, tabulate};
-use super::{Node, Table, in_wide_floats};
+use super::{OnnxNode, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
     ("AffineGrid", One(affine_grid)),
@@ -26,7 +26,7 @@ const MODES: &[(&str, Option<Filter>)] = &[
     ("nearest", None),
 ];
 
-fn grid_sample(node: &Node) -> Result<Tensor> {
+fn grid_sample(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let grid = node.input(1)?;
     let images = Images::new(node, x)?;
@@ -108,7 +108,7 @@ fn pixel_coordinates(
 }
 
 /// Each column of the matrices scales one axis's coordinates, and the last is the translation.
-fn affine_grid(node: &Node) -> Result<Tensor> {
+fn affine_grid(node: &OnnxNode) -> Result<Tensor> {
     let theta = node.input(0)?;
     let size = sizes("size", &node.input_ints(1)?)?;
     let &[batch, _, _, ..] = &size[..] else {

@@ -10,7 +10,7 @@ use kernscope_graph::{CustomOp, Tensor, Value, Visit, Visitor};
 use kernscope_tensor::{Result, bail, ensure, error};
 
 use super::widening::{self, Defined, half_type, narrow};
-use super::{Implementation, Node};
+use super::{Implementation, OnnxNode};
 use crate::Port;
 use crate::attribute::Attribute;
 use crate::graph::{GraphDef, NodeDef};
@@ -20,12 +20,17 @@ use crate::program::{FunctionDef, Program};
 /// A node's attributes, each with the scope in which it was written, whose values a graph may capture.
 pub(super) type Arguments<'a> = BTreeMap<&'a str, (&'a Attribute, &'a Scope<'a>)>;
 
+/// A node, with the prefix of the function call that it is in. A call stands for a copy of the function's body, so
+/// each has nodes of its own, while all iterations of a loop share theirs.
+type NodeInstance = (*const NodeDef, String);
+
 /// What all the scopes of one lowering share.
 struct Context<'a> {
     program: &'a Program,
     visitor: &'a dyn Visitor,
     custom_ops: &'a [CustomOp],
-    shares_caches: bool,
+    /// How many times each node with a `seed` has been visited.
+    draws: RefCell<HashMap<NodeInstance, u32>>,
     visits: Cell<usize>,
     depth: Cell<usize>,
 }
@@ -60,13 +65,12 @@ pub(crate) fn record(
     visitor: &dyn Visitor,
     inputs: &[Value],
     custom_ops: &[CustomOp],
-    shares_caches: bool,
 ) -> Result<Vec<Value>> {
     let context = &Context {
         program,
         visitor,
         custom_ops,
-        shares_caches,
+        draws: RefCell::default(),
         visits: Cell::new(0),
         depth: Cell::new(0),
     };
@@ -129,8 +133,14 @@ impl<'a> Scope<'a> {
         self.call.opset.unwrap_or_default()
     }
 
-    pub(super) fn shares_caches(&self) -> bool {
-        self.call.context.shares_caches
+    /// How many visits of a node with a `seed` are complete. The visitor may lower it several times in one visit.
+    pub(super) fn earlier_draws(&self, node: &NodeDef) -> u32 {
+        let draws = self.call.context.draws.borrow();
+        draws.get(&self.instance(node)).copied().unwrap_or(0)
+    }
+
+    fn instance(&self, node: &NodeDef) -> NodeInstance {
+        (std::ptr::from_ref(node), self.call.prefix.to_owned())
     }
 
     pub(super) fn is_read(&self, name: &str) -> bool {
@@ -212,7 +222,7 @@ impl<'a> Scope<'a> {
             let apply = |inputs: &[Value], is_widened| {
                 self.apply(
                     node,
-                    &Node::new(self, visitor, node, inputs, &attributes, is_widened),
+                    &OnnxNode::new(self, visitor, node, inputs, &attributes, is_widened),
                 )
             };
             let narrowed = inputs
@@ -237,6 +247,13 @@ impl<'a> Scope<'a> {
         } else {
             context.visitor.node(&visit)
         }?;
+        if attributes.contains_key("seed") {
+            *context
+                .draws
+                .borrow_mut()
+                .entry(self.instance(node))
+                .or_default() += 1;
+        }
         Ok(outputs
             .into_iter()
             .zip(declared_halves.take())
@@ -244,7 +261,7 @@ impl<'a> Scope<'a> {
             .collect())
     }
 
-    fn apply(&self, definition: &NodeDef, node: &Node<'_>) -> Result<Vec<Value>> {
+    fn apply(&self, definition: &NodeDef, node: &OnnxNode<'_>) -> Result<Vec<Value>> {
         let context = self.call.context;
         let implementation = Implementation::find(definition, context.program, context.custom_ops);
         let outputs = implementation

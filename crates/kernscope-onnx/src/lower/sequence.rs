@@ -6,7 +6,7 @@ use kernscope_tensor::{HostTensor, Result, bail, ensure, error};
 use super::Lowering::Values;
 use super::movement::split_into;
 use super::node::{MAX_LIST, required, sizes};
-use super::{Node, Table};
+use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[
     ("ConcatFromSequence", Values(concat)),
@@ -43,7 +43,7 @@ pub(super) fn stack(tensors: &[Tensor], axis: isize) -> Result<Tensor> {
     Tensor::concat(&raised.iter().collect::<Vec<_>>(), axis)
 }
 
-fn sequence<'a>(node: &Node<'a>) -> Result<&'a [Tensor]> {
+fn sequence<'a>(node: &OnnxNode<'a>) -> Result<&'a [Tensor]> {
     let Value::Sequence(tensors) = node.value(0) else {
         bail!(Invalid, "input 0 must be a sequence")
     };
@@ -66,7 +66,7 @@ fn give(tensors: Vec<Tensor>) -> Result<Vec<Value>> {
 }
 
 /// The position that input `index` names, by default the last. With `gaps`, the end is a position too.
-fn position(node: &Node, index: usize, gaps: bool) -> Result<usize> {
+fn position(node: &OnnxNode, index: usize, gaps: bool) -> Result<usize> {
     let length = sequence(node)?.len() as i64;
     let end = length + i64::from(gaps);
     let position = node.input_int(index)?.unwrap_or(end - 1);
@@ -81,31 +81,31 @@ fn position(node: &Node, index: usize, gaps: bool) -> Result<usize> {
     } as usize)
 }
 
-fn empty(node: &Node) -> Result<Vec<Value>> {
-    node.disregard(&["dtype"]);
+fn empty(node: &OnnxNode) -> Result<Vec<Value>> {
+    node.ignore(&["dtype"]);
     give(Vec::new())
 }
 
-fn insert(node: &Node) -> Result<Vec<Value>> {
+fn insert(node: &OnnxNode) -> Result<Vec<Value>> {
     let mut tensors = sequence(node)?.to_vec();
     tensors.insert(position(node, 2, true)?, node.input(1)?.clone());
     give(tensors)
 }
 
-fn erase(node: &Node) -> Result<Vec<Value>> {
+fn erase(node: &OnnxNode) -> Result<Vec<Value>> {
     let mut tensors = sequence(node)?.to_vec();
     tensors.remove(position(node, 1, false)?);
     give(tensors)
 }
 
-fn length(node: &Node) -> Result<Vec<Value>> {
+fn length(node: &OnnxNode) -> Result<Vec<Value>> {
     Ok(vec![
         node.constant(HostTensor::new(&[sequence(node)?.len() as i64], [])?)?
             .into(),
     ])
 }
 
-fn concat(node: &Node) -> Result<Vec<Value>> {
+fn concat(node: &OnnxNode) -> Result<Vec<Value>> {
     let tensors = sequence(node)?;
     let axis = required("axis", node.axis()?)?;
     let joined = if node.flag("new_axis")?.unwrap_or(false) {
@@ -117,7 +117,7 @@ fn concat(node: &Node) -> Result<Vec<Value>> {
 }
 
 /// `split` is a list of lengths, or one length for all parts but the last. Without it, each part is one entry.
-fn split(node: &Node) -> Result<Vec<Value>> {
+fn split(node: &OnnxNode) -> Result<Vec<Value>> {
     let x = node.input(0)?;
     let axis = node.axis()?.unwrap_or(0);
     let given = node.optional_input(1);
@@ -148,7 +148,7 @@ fn split(node: &Node) -> Result<Vec<Value>> {
 }
 
 /// The body gets one tensor of each sequence at a time, and the other inputs whole.
-fn map(node: &Node) -> Result<Vec<Value>> {
+fn map(node: &OnnxNode) -> Result<Vec<Value>> {
     let body = required("body", node.subgraph("body")?)?;
     let length = sequence(node)?.len();
     let inputs = node.values();
@@ -172,12 +172,12 @@ fn map(node: &Node) -> Result<Vec<Value>> {
     Ok(outputs.into_iter().map(Value::Sequence).collect())
 }
 
-fn optional(node: &Node) -> Result<Vec<Value>> {
-    node.disregard(&["type"]);
+fn optional(node: &OnnxNode) -> Result<Vec<Value>> {
+    node.ignore(&["type"]);
     Ok(vec![node.value(0).clone()])
 }
 
-fn has_element(node: &Node) -> Result<Vec<Value>> {
+fn has_element(node: &OnnxNode) -> Result<Vec<Value>> {
     Ok(vec![
         node.constant(HostTensor::new(
             &[!matches!(node.value(0), Value::Absent)],
@@ -187,7 +187,7 @@ fn has_element(node: &Node) -> Result<Vec<Value>> {
     ])
 }
 
-fn get_element(node: &Node) -> Result<Vec<Value>> {
+fn get_element(node: &OnnxNode) -> Result<Vec<Value>> {
     ensure!(
         !matches!(node.value(0), Value::Absent),
         "its input is absent"

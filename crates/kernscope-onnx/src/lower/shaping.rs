@@ -6,7 +6,7 @@ use kernscope_tensor::{Result, Shape, ensure, error};
 use super::Lowering::One;
 use super::checks::dims;
 use super::node::{required, sizes};
-use super::{Node, Table};
+use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[
     ("DepthToSpace", One(depth_to_space)),
@@ -23,7 +23,7 @@ pub(super) const OPERATORS: Table = &[
 ];
 
 /// The mode says whether the place in a block or the new channel varies slowest along the old channels.
-fn depth_to_space(node: &Node) -> Result<Tensor> {
+fn depth_to_space(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let ([batch, depth, height, width], block) = images_and_block(node)?;
     let area = block.saturating_mul(block);
@@ -43,7 +43,7 @@ fn depth_to_space(node: &Node) -> Result<Tensor> {
     blocks?.reshape([batch, channels, height * block, width * block])
 }
 
-fn space_to_depth(node: &Node) -> Result<Tensor> {
+fn space_to_depth(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let ([batch, channels, height, width], block) = images_and_block(node)?;
     let whole = height.is_multiple_of(block) && width.is_multiple_of(block);
@@ -60,7 +60,7 @@ fn space_to_depth(node: &Node) -> Result<Tensor> {
     blocks.reshape([batch, block * block * channels, rows, columns])
 }
 
-fn images_and_block(node: &Node) -> Result<([usize; 4], usize)> {
+fn images_and_block(node: &OnnxNode) -> Result<([usize; 4], usize)> {
     let x = node.input(0)?;
     let block = required("blocksize", node.int("blocksize")?)?;
     ensure!(block > 0, "the block size is {block}, but must be positive");
@@ -68,7 +68,7 @@ fn images_and_block(node: &Node) -> Result<([usize; 4], usize)> {
 }
 
 /// The broadcast goes both ways: where the given shape has a one, the input keeps its size.
-fn expand(node: &Node) -> Result<Tensor> {
+fn expand(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     x.broadcast_to(
         x.shape()
@@ -88,7 +88,7 @@ pub(super) fn flatten(x: &Tensor, axis: isize) -> Result<Tensor> {
 }
 
 /// A size of 0 copies the input's unless `allowzero` is set, and one size of -1 takes what is left.
-fn reshape(node: &Node) -> Result<Tensor> {
+fn reshape(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let wanted = node.input_ints(1)?;
     let zero_copies = !node.flag("allowzero")?.unwrap_or(false);
@@ -118,7 +118,7 @@ fn reshape(node: &Node) -> Result<Tensor> {
 }
 
 /// An empty list of axes is the same as none, as in ONNX Runtime.
-fn squeeze(node: &Node) -> Result<Tensor> {
+fn squeeze(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let shape = x.shape();
     let dropped = match node
@@ -140,7 +140,7 @@ fn squeeze(node: &Node) -> Result<Tensor> {
     )
 }
 
-fn transpose(node: &Node) -> Result<Tensor> {
+fn transpose(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     x.permute(match node.ints("perm")? {
         Some(order) => sizes("perm", order)?,
@@ -149,7 +149,7 @@ fn transpose(node: &Node) -> Result<Tensor> {
 }
 
 /// The axes are those of the result, in any order.
-fn unsqueeze(node: &Node) -> Result<Tensor> {
+fn unsqueeze(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let axes = required("axes", node.moved_ints("axes", 1, 13)?)?;
     let mut shape = x.shape().to_vec();

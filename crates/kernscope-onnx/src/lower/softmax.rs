@@ -5,31 +5,29 @@ use kernscope_tensor::Result;
 
 use super::Lowering::One;
 use super::shaping::flatten;
-use super::{Node, Table, in_wide_floats};
+use super::{OnnxNode, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
-    (
-        "LogSoftmax",
-        One(|node| along_axis(node, node.input(0)?, node.opset(), log_softmax)),
-    ),
-    (
-        "Softmax",
-        One(|node| along_axis(node, node.input(0)?, node.opset(), Tensor::softmax)),
-    ),
+    ("LogSoftmax", One(|node| standard(node, log_softmax))),
+    ("Softmax", One(|node| standard(node, Tensor::softmax))),
 ];
 
 type Normalise = fn(&Tensor, isize) -> Result<Tensor>;
 
+fn standard(node: &OnnxNode, normalise: Normalise) -> Result<Tensor> {
+    let default_axis = if node.opset() < 13 { 1 } else { -1 };
+    let axis = node.axis()?.unwrap_or(default_axis);
+    along_axis(node.input(0)?, axis, node.opset(), normalise)
+}
+
 /// Before opset 13, the axis and all those after it count as one.
 pub(super) fn along_axis(
-    node: &Node,
     x: &Tensor,
+    axis: isize,
     opset: i64,
     normalise: Normalise,
 ) -> Result<Tensor> {
-    let flattens = opset < 13;
-    let axis = node.axis()?.unwrap_or(if flattens { 1 } else { -1 });
-    if flattens && x.shape().axis(axis)? + 1 < x.rank() {
+    if opset < 13 && x.shape().axis(axis)? + 1 < x.rank() {
         normalise(&flatten(x, axis)?, 1)?.reshape(x.shape())
     } else {
         normalise(x, axis)

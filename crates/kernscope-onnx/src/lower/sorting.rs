@@ -11,13 +11,13 @@ use super::padding::pad_with_zeros;
 use super::positions::{filled, index_type, positions};
 use super::selection::{Selection, take_along};
 use super::shaping::flatten;
-use super::{Node, Table};
+use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[("TopK", Many(top_k)), ("Unique", Many(unique))];
 
-fn top_k(node: &Node) -> Result<Vec<Tensor>> {
+fn top_k(node: &OnnxNode) -> Result<Vec<Tensor>> {
     // Where the order is left open, the sorted one will do.
-    node.disregard(&["sorted"]);
+    node.ignore(&["sorted"]);
     let x = node.input(0)?;
     let axis = node.axis()?.unwrap_or(-1);
     let largest = node.flag("largest")?.unwrap_or(true);
@@ -43,7 +43,7 @@ fn top_k(node: &Node) -> Result<Vec<Tensor>> {
 }
 
 /// Gives the distinct entries, where each first occurs, which of them each entry is, and how often each occurs.
-fn unique(node: &Node) -> Result<Vec<Tensor>> {
+fn unique(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let x = node.input(0)?;
     let (x, axis) = match node.axis()? {
         Some(axis) => (x.clone(), x.shape().axis(axis)?),

@@ -3,14 +3,14 @@
 use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, HostTensor, Result, Shape, TensorType, bail};
 
-use super::Node;
+use super::OnnxNode;
 
 /// A few bytes of a model can ask for a table of any size, and the host would have to fill it.
 const MAX_ENTRIES: usize = 1 << 27;
 
 /// A constant whose element at each row-major index is `entry` of that index, rounded once.
 pub(super) fn tabulate(
-    node: &Node,
+    node: &OnnxNode,
     dtype: DType,
     shape: impl Into<Shape>,
     entry: impl Fn(usize) -> f64,
@@ -27,6 +27,6 @@ pub(super) fn tabulate(
 }
 
 /// The numbers from zero up, in a shape that lays them along some axis.
-pub(super) fn counting(node: &Node, dtype: DType, shape: impl Into<Shape>) -> Result<Tensor> {
+pub(super) fn counting(node: &OnnxNode, dtype: DType, shape: impl Into<Shape>) -> Result<Tensor> {
     tabulate(node, dtype, shape, |at| at as f64)
 }

@@ -5,7 +5,7 @@ use kernscope_tensor::{Result, bail, ensure};
 
 use super::Lowering::One;
 use super::node::{size, sizes};
-use super::{Node, Table};
+use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[("Conv", One(conv)), ("ConvTranspose", One(conv_transpose))];
 
@@ -20,7 +20,7 @@ enum Padding {
 }
 
 impl Padding {
-    fn of(node: &Node, pads: &[usize]) -> Result<Self> {
+    fn of(node: &OnnxNode, pads: &[usize]) -> Result<Self> {
         Ok(match node.text("auto_pad")?.unwrap_or("NOTSET") {
             "NOTSET" | "" => Self::Given,
             _ if pads.iter().any(|&pad| pad > 0) => {
@@ -50,13 +50,13 @@ impl Padding {
     }
 }
 
-fn conv(node: &Node) -> Result<Tensor> {
+fn conv(node: &OnnxNode) -> Result<Tensor> {
     convolve(node, node.input(0)?, node.input(1)?, node.optional_input(2))
 }
 
 /// Convolves by the attributes that all of ONNX's convolutions share. `x` has the shape of input 0.
 pub(super) fn convolve(
-    node: &Node,
+    node: &OnnxNode,
     x: &Tensor,
     filter: &Tensor,
     bias: Option<&Tensor>,
@@ -80,7 +80,7 @@ pub(super) fn convolve(
     x.conv(filter, bias, &window(node, filter_taps(node, filter)?)?)
 }
 
-fn conv_transpose(node: &Node) -> Result<Tensor> {
+fn conv_transpose(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let filter = node.input(1)?;
     let groups = size("group", node.int("group")?.unwrap_or(1))?;
@@ -93,7 +93,7 @@ fn conv_transpose(node: &Node) -> Result<Tensor> {
 }
 
 /// The filter's spatial sizes, which `kernel_shape` may repeat.
-pub(super) fn filter_taps<'a>(node: &Node, filter: &'a Tensor) -> Result<&'a [usize]> {
+pub(super) fn filter_taps<'a>(node: &OnnxNode, filter: &'a Tensor) -> Result<&'a [usize]> {
     let taps = filter.shape().get(2..).unwrap_or_default();
     if let Some(declared) = node.ints("kernel_shape")? {
         let agrees = sizes("kernel_shape", declared)? == taps;
@@ -107,7 +107,7 @@ pub(super) fn filter_taps<'a>(node: &Node, filter: &'a Tensor) -> Result<&'a [us
 }
 
 /// The movement of a window of the given size over the node's first input.
-pub(super) fn window(node: &Node, taps: &[usize]) -> Result<Window> {
+pub(super) fn window(node: &OnnxNode, taps: &[usize]) -> Result<Window> {
     let lengths = lengths(node, taps)?;
     let axes = taps.len();
     let strides = setting(node, "strides", axes, 1)?;
@@ -129,7 +129,7 @@ pub(super) fn window(node: &Node, taps: &[usize]) -> Result<Window> {
 
 /// The padding is cut from the result, and `output_shape` overrules it. Opset 1 has the formulas for an odd
 /// total the wrong way round, against its own text, so all versions follow those of opset 11.
-fn transposed_window(node: &Node, taps: &[usize]) -> Result<Window> {
+fn transposed_window(node: &OnnxNode, taps: &[usize]) -> Result<Window> {
     let lengths = lengths(node, taps)?;
     let axes = taps.len();
     let strides = setting(node, "strides", axes, 1)?;
@@ -157,7 +157,7 @@ fn transposed_window(node: &Node, taps: &[usize]) -> Result<Window> {
 }
 
 /// The result's spatial sizes. Some exporters put the batch and the channels before them.
-fn output_shape(node: &Node, axes: usize) -> Result<Option<Vec<usize>>> {
+fn output_shape(node: &OnnxNode, axes: usize) -> Result<Option<Vec<usize>>> {
     let Some(shape) = node.ints("output_shape")? else {
         return Ok(None);
     };
@@ -169,7 +169,7 @@ fn output_shape(node: &Node, axes: usize) -> Result<Option<Vec<usize>>> {
 }
 
 /// The spatial sizes of the node's first input.
-pub(super) fn lengths(node: &Node, taps: &[usize]) -> Result<Vec<usize>> {
+pub(super) fn lengths(node: &OnnxNode, taps: &[usize]) -> Result<Vec<usize>> {
     let x = node.input(0)?;
     let axes = taps.len();
     ensure!(
@@ -181,7 +181,12 @@ pub(super) fn lengths(node: &Node, taps: &[usize]) -> Result<Vec<usize>> {
 }
 
 /// An attribute that has `count` sizes.
-pub(super) fn setting(node: &Node, name: &str, count: usize, default: usize) -> Result<Vec<usize>> {
+pub(super) fn setting(
+    node: &OnnxNode,
+    name: &str,
+    count: usize,
+    default: usize,
+) -> Result<Vec<usize>> {
     let Some(values) = node.ints(name)? else {
         return Ok(vec![default; count]);
     };

@@ -33,6 +33,8 @@ const DEFAULT_CAPACITY: usize = 256;
 /// ```
 pub struct Decoder {
     model: Model,
+    /// The model's graph, changed to update its cache in place.
+    onnx: kernscope_onnx::Model,
     signature: Signature,
     plans: PlanCache,
     /// No tensor outside shares their memory, so a plan may update them in place.
@@ -54,6 +56,7 @@ impl Decoder {
         let plans = model.0.plans.sibling(model.0.plans.options().clone());
         let mut decoder = Self {
             model: model.clone(),
+            onnx: model.0.onnx.with_caches_updated_in_place(),
             signature,
             plans,
             cache: Vec::new(),
@@ -196,11 +199,9 @@ impl Decoder {
             .zip(self.model.inputs())
             .map(input)
             .collect::<Result<Vec<_>>>()?;
-        let outputs = self.model.0.onnx.lower_sharing_caches(
-            recorder,
-            &inputs,
-            &self.device().custom_ops(),
-        )?;
+        let outputs = self
+            .onnx
+            .lower(recorder, &inputs, &self.device().custom_ops())?;
 
         let logits = outputs[self.signature.logits].clone().into_tensor()?;
         let [1, rows @ (1..), vocabulary] = logits.shape()[..] else {

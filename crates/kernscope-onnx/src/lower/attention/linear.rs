@@ -4,16 +4,16 @@ use kernscope_graph::{Tensor, Window};
 use kernscope_tensor::{DType, Result, ensure};
 
 use super::heads::{self, Heads};
-use super::scoring::scale;
-use crate::lower::Node;
+use super::scores::scale;
+use crate::lower::OnnxNode;
 use crate::lower::activation::swish;
 use crate::lower::checks::{check_steps, count, dims, shaped};
 use crate::lower::positions::filled;
 
 /// Each token fades a `[depth, width]` state, writes its value under its key, and reads with its query.
-pub(super) fn linear_attention(node: &Node) -> Result<Vec<Tensor>> {
+pub(super) fn linear_attention(node: &OnnxNode) -> Result<Vec<Tensor>> {
     // The size of chunks is advice on speed.
-    node.disregard(&["chunk_size"]);
+    node.ignore(&["chunk_size"]);
     let [decay, rate] = gates(node)?;
     let own = count(node, "q_num_heads")?;
     let shared = count(node, "kv_num_heads")?;
@@ -57,7 +57,7 @@ pub(super) fn linear_attention(node: &Node) -> Result<Vec<Tensor>> {
             None => row(&v)?,
         };
         state = state.add(row(&k)?.transpose(2, 3)?.mul(written)?)?;
-        reads.push(Heads::product(&row(&q)?, &state)?);
+        reads.push(heads::grouped_matmul(&row(&q)?, &state)?);
     }
     let y = Tensor::concat(&reads.iter().collect::<Vec<_>>(), 2)?.mul(scale(node, depth)?)?;
     Ok(vec![
@@ -67,7 +67,7 @@ pub(super) fn linear_attention(node: &Node) -> Result<Vec<Tensor>> {
 }
 
 /// The logarithm of the decay and the rate of the delta rule, each if and only if the rule has it.
-fn gates<'a>(node: &Node<'a>) -> Result<[Option<&'a Tensor>; 2]> {
+fn gates<'a>(node: &OnnxNode<'a>) -> Result<[Option<&'a Tensor>; 2]> {
     let rules = [
         ("gated_delta", [true, true]),
         ("gated", [true, false]),
@@ -84,7 +84,7 @@ fn gates<'a>(node: &Node<'a>) -> Result<[Option<&'a Tensor>; 2]> {
 }
 
 /// A convolution of each channel that continues from the last inputs of the call before.
-pub(super) fn causal_conv_with_state(node: &Node) -> Result<Vec<Tensor>> {
+pub(super) fn causal_conv_with_state(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let x = node.input(0)?;
     let filter = node.input(1)?;
     let [batch, channels, length] = dims("the input", x)?;

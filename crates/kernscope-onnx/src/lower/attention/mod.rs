@@ -1,15 +1,17 @@
 //! Attention in its standard and its Microsoft forms, and the layers that go with it.
 //!
-//! Each form brings its operands into the shape `[batch, heads, tokens, depth]`, describes its masks in a
-//! [`scoring::Scoring`], and leaves the rest to that.
+//! Each form brings its operands into the shape `[batch, heads, tokens, head size]`, gives its masks to a
+//! [`scores::Scores`], and leaves the rest to that.
 
 mod group_query;
 mod heads;
 mod linear;
 mod multi_head;
 mod rotary;
-mod scoring;
+mod scores;
 mod standard;
+
+pub(crate) use group_query::SHARES_BUFFER;
 
 use super::Lowering::{Many, One};
 use super::Table;
@@ -45,6 +47,7 @@ mod tests {
     /// All scores are equal, so each query gives the mean of the values that it sees.
     const EVEN: &str = "f32[1,1,3,1] 0 0 0, f32[1,1,3,1] 0 0 0, f32[1,1,3,1] 2 4 12";
     const GROUPED: &str = "com.microsoft::GroupQueryAttention-21 num_heads=1 kv_num_heads=1";
+    const MULTI_HEAD: &str = "com.microsoft::MultiHeadAttention-21 num_heads=1";
     const TOKEN: &str = "f32[1,1,3] 0 0 5, _, _, f32[1,1,1,1] 0, f32[1,1,1,1] 1";
 
     #[test]
@@ -70,6 +73,17 @@ mod tests {
                 "f32[1,1,1,1] 1, f32[1,1,0,1], f32[1,1,0,1]",
                 "f32[1,1,1,1] 0",
             ),
+            // The least number of a type masks every key alike, and must not let a query see later ones.
+            (
+                "Attention-23 is_causal=1",
+                &format!("{EVEN}, f32[3] -3.4028235e38 -3.4028235e38 0"),
+                "f32[1,1,3,1] 2 3 12",
+            ),
+            (
+                "Attention-25 left_window_size=0 is_causal=1",
+                "f16[1,1,2,1] 0 0, f16[1,1,2,1] 0 0, f16[1,1,2,1] 2 4, f16[2] -65504 -65504",
+                "f16[1,1,2,1] 2 4",
+            ),
             (
                 "Attention-23 softcap=9.0",
                 "f16[1,1,1,1] 999, f16[1,1,1,1] 999, f16[1,1,1,1] 3",
@@ -89,6 +103,12 @@ mod tests {
                 GROUPED,
                 &format!("{TOKEN}, i32[1] 1, i32[] 2"),
                 "f32[1,1,1] 3, f32[1,1,2,1] 0 0, f32[1,1,2,1] 1 5",
+            ),
+            // ONNX Runtime gives zeros for such a row in f32, but NaN in f16.
+            (
+                GROUPED,
+                "f16[1,1,3] 0 0 5, _, _, _, _, i32[1] 0, i32[] 1, _, _, _, f16[1,1,1,1] -inf",
+                "f16[1,1,1] 0",
             ),
         ]);
     }
@@ -125,6 +145,66 @@ mod tests {
                 GROUPED,
                 &format!("{TOKEN}, i32[1] 1, i32[] 2, _, _, _, _, _, f32[] 1"),
                 "'k_scale' is not supported",
+            ),
+            (
+                GROUPED,
+                "f32[1,1,1] 0, f32[1,2,1] 0 0, f32[1,2,1] 0 0, _, _, i32[1] 1, i32[] 2",
+                "it has 1 queries and 2 new keys",
+            ),
+            (
+                GROUPED,
+                "f32[1,1,1] 0, f32[1,0,1], f32[1,0,1], _, _, i32[1] 0, i32[] 1",
+                "it has 1 queries and 0 new keys",
+            ),
+            (
+                GROUPED,
+                "f32[1,1,1] 0, f32[1,0,1], f32[1,0,1], f32[1,1,1,1] 0, f32[1,1,1,1] 0, i32[1] 1, i32[] 2",
+                "total_sequence_length is 2, but there are 1 + 0 tokens",
+            ),
+            (
+                GROUPED,
+                "f32[1,1,3] 0 0 0, _, f32[1,1,1] 0, _, _, i32[1] 0, i32[] 1",
+                "input 1 is missing",
+            ),
+            (
+                GROUPED,
+                "f32[1,1,3] 0 0 0, _, _, f32[1,1,1,1] 0, f32[1,1,0,1], i32[1] 0, i32[] 1",
+                "past_value is f32[1, 1, 0, 1], but must have the shape [1, 1, 1, 1]",
+            ),
+            (
+                GROUPED,
+                &format!("{TOKEN}, i32[1] 1, i32[] 2, _, _, _, f32[1,1,1,1] 0"),
+                "attention_bias is f32[1, 1, 1, 1], but there are 2 keys",
+            ),
+            (
+                &format!("{GROUPED} causal=0 local_window_size=1"),
+                &format!("{TOKEN}, i32[1] 1, i32[] 2"),
+                "must be -1 when causal is 0",
+            ),
+            (
+                MULTI_HEAD,
+                "f32[1,1,1,2,1] 0 0, f32[1,1,1] 0",
+                "is not [batch, tokens, 1 heads × head size]",
+            ),
+            (
+                MULTI_HEAD,
+                "f32[1,1,1] 0, f32[1,2,1] 0 0, f32[1,2,1] 0 0, _, i32[1,1] 0",
+                "the padding mask i32[1, 1] is not supported",
+            ),
+            (
+                &format!("{MULTI_HEAD} unidirectional=2"),
+                "f32[1,1,1,3,1] 0 0 0",
+                "'unidirectional' is 2, but must be 0 or 1",
+            ),
+            (
+                "com.microsoft::RotaryEmbedding-21",
+                "f32[1,1,2] 1 2, i64[1,1] -1, f32[1,1] 1, f32[1,1] 0",
+                "out of range",
+            ),
+            (
+                "com.microsoft::RotaryEmbedding-21 num_heads=1 rotary_embedding_dim=2",
+                "f32[1,1,4] 1 2 3 4, i64[1] 0, f32[1,2] 1 1, f32[1,2] 0 0",
+                "must have a column for each of the 1 pairs",
             ),
         ]);
     }

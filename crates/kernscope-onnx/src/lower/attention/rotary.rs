@@ -4,134 +4,179 @@ use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, HostTensor, Result, bail, ensure};
 
 use super::heads;
-use crate::lower::Node;
-use crate::lower::checks::{count, dims, shaped};
+use crate::lower::OnnxNode;
+use crate::lower::checks::{as_unsigned_indices, count, dims, shaped, switch};
 use crate::lower::positions::positions;
 
-/// The angles by which each token turns pairs of its first features.
+/// The angles by which each token rotates pairs of the first features of each head.
 pub(super) struct Rotation {
-    /// The cosines and the sines, as `[batch or 1, tokens, pairs]`.
-    angles: [Tensor; 2],
+    /// As `[batch or 1, tokens, pairs]`.
+    cos: Tensor,
+    sin: Tensor,
     /// Whether a pair is two neighbours, rather than one feature from each half.
     interleaved: bool,
 }
 
 impl Rotation {
-    /// Looks up places `[batch or 1, tokens]` in tables of cosines and sines.
-    pub(super) fn at(places: &Tensor, [cos, sin]: [&Tensor; 2], interleaved: bool) -> Result<Self> {
+    /// Looks up positions `[batch or 1, tokens]` in tables of cosines and sines.
+    pub(super) fn look_up(
+        position_ids: &Tensor,
+        cos_cache: &Tensor,
+        sin_cache: &Tensor,
+        interleaved: bool,
+    ) -> Result<Self> {
+        dims::<2>("position_ids", position_ids)?;
+        dims::<2>("cos_cache", cos_cache)?;
         Ok(Self {
-            angles: [cos.gather(places, 0)?, sin.gather(places, 0)?],
+            cos: cos_cache.gather(position_ids, 0)?,
+            sin: sin_cache.gather(position_ids, 0)?,
             interleaved,
         })
     }
 
-    /// Rotates `[batch, heads, tokens, depth]`. A view swaps each pair, so it takes one kernel.
+    /// Rotates `[batch, heads, tokens, head size]`. A view swaps each pair, so it takes one kernel.
     pub(super) fn apply(&self, x: &Tensor) -> Result<Tensor> {
-        let [batch, heads, tokens, depth] = dims("the input", x)?;
-        let [cos, sin] = &self.angles;
-        let [own_batch, own_tokens, pairs] = dims("the table of cosines, at the positions,", cos)?;
-        let suits = [1, batch].contains(&own_batch) && own_tokens == tokens && 2 * pairs <= depth;
-        ensure!(suits, "the cosines {} do not suit {}", cos.ty(), x.ty());
-        shaped("the table of sines, at the positions,", sin, cos.shape())?;
-
-        let (axis, split, signs) = if self.interleaved {
-            (4, [pairs, 2], [1, 2])
-        } else {
-            (3, [2, pairs], [2, 1])
-        };
-        let spread = |angles: &Tensor| angles.cast(x.dtype())?.unsqueeze(1)?.unsqueeze(axis);
-        let signs = x.beside(HostTensor::new(&[-1.0_f32, 1.0], signs)?.cast(x.dtype())?)?;
-        let paired = x
-            .slice(3, ..2 * pairs)?
-            .reshape([batch, heads, tokens, split[0], split[1]])?;
-        let crossed = paired
-            .slice_by(axis, .., -1)?
-            .mul(spread(sin)?)?
-            .mul(signs)?;
-        let turned =
-            paired
-                .mul(spread(cos)?)?
-                .add(crossed)?
-                .reshape([batch, heads, tokens, 2 * pairs])?;
-        if 2 * pairs == depth {
-            Ok(turned)
-        } else {
-            Tensor::concat(&[&turned, &x.slice(3, 2 * pairs..)?], 3)
-        }
-    }
-
-    /// Rotates a node's input, which may have its `heads` merged, as far as `rotary_embedding_dim` says.
-    fn apply_to_input(
-        mut self,
-        node: &Node,
-        heads: impl FnOnce() -> Result<usize>,
-    ) -> Result<Tensor> {
-        let x = node.input(0)?;
-        node.disregard(&["num_heads"]);
-        let split = if x.rank() == 4 {
-            x.clone()
-        } else {
-            heads::split(x, heads()?)?
-        };
-        let width = rotated_width(node)?.unwrap_or(split.shape()[3]);
+        let [batch, heads, tokens, head_size] = dims("the input", x)?;
+        let [angle_batch, angle_tokens, pairs] =
+            dims("the table of cosines, at the positions,", &self.cos)?;
+        let rotated_size = 2 * pairs;
         ensure!(
-            width.is_multiple_of(2),
-            "it cannot rotate {width} features, which is an odd number"
+            [1, batch].contains(&angle_batch)
+                && angle_tokens == tokens
+                && rotated_size <= head_size,
+            "the cosines {} do not suit {}",
+            self.cos.ty(),
+            x.ty()
         );
-        for angles in &mut self.angles {
-            *angles = angles.slice(-1, ..width / 2)?;
-        }
-        if x.rank() == 4 {
-            self.apply(&split)
+        shaped(
+            "the table of sines, at the positions,",
+            &self.sin,
+            self.cos.shape(),
+        )?;
+
+        // The two members of a pair get an axis of their own.
+        let (member_axis, paired_shape, signs_shape) = if self.interleaved {
+            (4, [batch, heads, tokens, pairs, 2], [1, 2])
         } else {
-            heads::merge(&self.apply(&split)?)
+            (3, [batch, heads, tokens, 2, pairs], [2, 1])
+        };
+        let per_pair =
+            |angles: &Tensor| angles.cast(x.dtype())?.unsqueeze(1)?.unsqueeze(member_axis);
+        let signs = x.beside(HostTensor::new(&[-1.0_f32, 1.0], signs_shape)?.cast(x.dtype())?)?;
+        let paired = x.slice(3, ..rotated_size)?.reshape(paired_shape)?;
+        let swapped = paired.slice_by(member_axis, .., -1)?;
+        let sine_terms = swapped.mul(per_pair(&self.sin)?)?.mul(signs)?;
+        let cosine_terms = paired.mul(per_pair(&self.cos)?)?;
+        let rotated =
+            cosine_terms
+                .add(sine_terms)?
+                .reshape([batch, heads, tokens, rotated_size])?;
+        if rotated_size == head_size {
+            Ok(rotated)
+        } else {
+            Tensor::concat(&[&rotated, &x.slice(3, rotated_size..)?], 3)
+        }
+    }
+
+    /// Like [`Rotation::apply`], for an input that may have `head_count` heads merged in its last axis.
+    fn apply_to_input(&self, x: &Tensor, head_count: usize) -> Result<Tensor> {
+        if x.rank() == 4 {
+            self.apply(x)
+        } else {
+            heads::merge(&self.apply(&heads::split(x, head_count)?)?)
         }
     }
 }
 
-fn rotated_width(node: &Node) -> Result<Option<usize>> {
-    let given = node
-        .int("rotary_embedding_dim")?
-        .is_some_and(|width| width != 0);
-    given
-        .then(|| count(node, "rotary_embedding_dim"))
-        .transpose()
+/// A size that an attribute gives, unless it is absent or zero.
+fn optional_count(node: &OnnxNode, name: &str) -> Result<Option<usize>> {
+    match node.int(name)? {
+        None | Some(0) => Ok(None),
+        Some(_) => count(node, name).map(Some),
+    }
 }
 
-pub(super) fn standard(node: &Node) -> Result<Tensor> {
-    let tables = [node.input(1)?, node.input(2)?];
+/// The number of pairs that each head rotates.
+fn rotated_pairs(node: &OnnxNode, head_size: usize) -> Result<usize> {
+    let features = optional_count(node, "rotary_embedding_dim")?.unwrap_or(head_size);
+    ensure!(
+        features.is_multiple_of(2),
+        "it cannot rotate {features} features, which is an odd number"
+    );
+    Ok(features / 2)
+}
+
+pub(super) fn standard(node: &OnnxNode) -> Result<Tensor> {
+    let x = node.input(0)?;
+    node.ignore(&["num_heads"]);
+    let split = if x.rank() == 4 {
+        x.clone()
+    } else {
+        heads::split(x, count(node, "num_heads")?)?
+    };
+    let [_, head_count, _, head_size] = dims("the input", &split)?;
+
+    let cos = node.input(1)?;
+    let sin = node.input(2)?;
     let interleaved = node.flag("interleaved")?.unwrap_or(false);
-    let rotation = match node.optional_input(3) {
-        Some(places) => Rotation::at(places, tables, interleaved)?,
+    let mut rotation = match node.optional_input(3) {
+        Some(position_ids) => Rotation::look_up(position_ids, cos, sin, interleaved)?,
         None => Rotation {
-            angles: tables.map(Tensor::clone),
+            cos: cos.clone(),
+            sin: sin.clone(),
             interleaved,
         },
     };
-    rotation.apply_to_input(node, || count(node, "num_heads"))
+    let pairs = rotated_pairs(node, head_size)?;
+    rotation.cos = rotation.cos.slice(-1, ..pairs)?;
+    rotation.sin = rotation.sin.slice(-1, ..pairs)?;
+    rotation.apply_to_input(x, head_count)
 }
 
-pub(super) fn microsoft(node: &Node) -> Result<Tensor> {
+pub(super) fn microsoft(node: &OnnxNode) -> Result<Tensor> {
     node.supports_only("is_packed_batching", 0)?;
     if let Some(scale) = node.float("scale")?.filter(|&scale| scale != 1.0) {
         bail!(Unsupported, "scale = {scale} is not supported");
     }
     let x = node.input(0)?;
+    let cos_cache = node.input(2)?;
+    let sin_cache = node.input(3)?;
+    let [_, cached_pairs] = dims("cos_cache", cos_cache)?;
+    let declared_heads = optional_count(node, "num_heads")?;
+    let is_partial = optional_count(node, "rotary_embedding_dim")?.is_some();
+
+    let (head_count, tokens, head_size) = match x.shape()[..] {
+        [_, head_count, tokens, head_size] => (head_count, tokens, head_size),
+        [_, tokens, width] => {
+            // Where whole heads rotate, the width of the tables tells their size.
+            let head_count = match declared_heads {
+                Some(head_count) => head_count,
+                None if is_partial => count(node, "num_heads")?,
+                None => width / (2 * cached_pairs).max(1),
+            };
+            (head_count, tokens, heads::split(x, head_count)?.shape()[3])
+        }
+        _ => bail!(Invalid, "the input {} must have 3 or 4 axes", x.ty()),
+    };
+    let pairs = rotated_pairs(node, head_size)?;
+    if pairs != cached_pairs {
+        bail!(
+            Unsupported,
+            "cos_cache is {}, but must have a column for each of the {pairs} pairs that rotate",
+            cos_cache.ty()
+        );
+    }
+
     let ids = node.input(1)?;
-    let tables = [node.input(2)?, node.input(3)?];
-    let ([.., tokens, width], [_, pairs]) = (&x.shape()[..], dims("cos_cache", tables[0])?) else {
-        bail!(Invalid, "the input {} has no tokens", x.ty());
+    let position_ids = if ids.rank() < 2 {
+        // A single number is the position of the first token.
+        let first = node.scalar(1)?.reshape([1, 1])?;
+        first.add(positions(ids, tokens, DType::I64)?)?
+    } else {
+        ids.clone()
     };
-    // A single number is the place of the first token.
-    let places = match ids.rank() {
-        0 | 1 => ids
-            .reshape([1, 1])?
-            .add(positions(ids, *tokens, DType::I64)?)?,
-        _ => ids.clone(),
-    };
-    let rotation = Rotation::at(&places, tables, node.flag("interleaved")?.unwrap_or(false))?;
-    rotation.apply_to_input(node, || match rotated_width(node)? {
-        Some(_) => count(node, "num_heads"),
-        None => Ok(width / (2 * pairs).max(1)),
-    })
+    let position_ids = as_unsigned_indices(&position_ids)?;
+    let interleaved = switch(node, "interleaved")?.unwrap_or(false);
+    Rotation::look_up(&position_ids, cos_cache, sin_cache, interleaved)?
+        .apply_to_input(x, head_count)
 }

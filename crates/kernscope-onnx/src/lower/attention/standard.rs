@@ -4,52 +4,55 @@ use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, Result, bail, ensure};
 
 use super::heads::{self, Heads};
-use super::scoring::Scoring;
-use crate::lower::Node;
+use super::scores::Scores;
+use crate::lower::OnnxNode;
 use crate::lower::checks::{count, shaped};
 use crate::lower::padding::pad_with;
 use crate::lower::positions::filled;
 use crate::tensor::dtype;
 
-pub(super) fn attention(node: &Node) -> Result<Vec<Tensor>> {
+pub(super) fn attention(node: &OnnxNode) -> Result<Vec<Tensor>> {
     // The softmax is always in wide floats, which is as precise as the result can show.
-    node.disregard(&["softmax_precision"]);
-    let operand = |index, name| match node.input(index)? {
-        x if x.rank() == 4 && node.int(name)?.is_none() => Ok(x.clone()),
-        x => heads::split(x, count(node, name)?),
+    node.ignore(&["softmax_precision"]);
+    let operand = |index, heads_attribute| {
+        let x = node.input(index)?;
+        if x.rank() == 4 && node.int(heads_attribute)?.is_none() {
+            return Ok(x.clone());
+        }
+        heads::split_if_merged(x, count(node, heads_attribute)?)
     };
     let q = operand(0, "q_num_heads")?;
     let k = operand(1, "kv_num_heads")?;
     let v = operand(2, "kv_num_heads")?;
     let mut heads = Heads::new(q, k, v)?;
-    let past = heads.prepend(heads::past(node, 4)?)?;
+    let past_length = heads.prepend(heads::past(node, 4)?)?;
 
-    let mut scoring = Scoring::new(node, &heads)?;
-    scoring.softcap = node.float("softcap")?.unwrap_or(0.0);
+    let mut scores = Scores::new(node, &heads)?;
+    scores.softcap = node.float("softcap")?.unwrap_or(0.0);
     if let Some(mask) = node.optional_input(3) {
-        scoring.mask(&widen(mask, heads.k.shape()[2])?)?;
+        let mask = pad_mask(mask, heads.k.shape()[2])?;
+        if mask.dtype() == DType::Bool {
+            scores.show_only(&mask)?;
+        } else {
+            scores.add_bias(&mask)?;
+        }
     }
-    mask_by_position(node, &mut scoring, heads.scores_shape(), past)?;
+    mask_by_position(node, &mut scores, heads.scores_shape(), past_length)?;
 
-    let y = scoring.zero_blind_rows(&scoring.attend()?)?;
-    let y = if node.input(0)?.rank() == 3 {
-        heads::merge(&y)?
-    } else {
-        y
-    };
+    let mut y = scores.zero_fully_masked_rows(&scores.attend()?)?;
+    if node.input(0)?.rank() == 3 {
+        y = heads::merge(&y)?;
+    }
+    let mut outputs = vec![y, heads.k.clone(), heads.v.clone()];
     let mode = node.int("qk_matmul_output_mode")?.unwrap_or(0);
-    let stage = node
-        .wants_output(3)
-        .then(|| stage(&scoring, mode)?.cast(y.dtype()))
-        .transpose()?;
-    Ok([y, heads.k.clone(), heads.v.clone()]
-        .into_iter()
-        .chain(stage)
-        .collect())
+    if node.wants_output(3) {
+        outputs.push(qk_matmul_output(&scores, mode)?.cast(heads.q.dtype())?);
+    }
+    Ok(outputs)
 }
 
 /// A mask may stop short of the last keys, which it then hides.
-fn widen(mask: &Tensor, keys: usize) -> Result<Tensor> {
+fn pad_mask(mask: &Tensor, keys: usize) -> Result<Tensor> {
     let missing = mask
         .shape()
         .last()
@@ -69,49 +72,54 @@ fn widen(mask: &Tensor, keys: usize) -> Result<Tensor> {
 
 /// Applies the lengths, causality and the window. The queries are the last tokens of each sequence.
 fn mask_by_position(
-    node: &Node,
-    scoring: &mut Scoring,
-    shape: [usize; 4],
-    past: usize,
+    node: &OnnxNode,
+    scores: &mut Scores,
+    scores_shape: [usize; 4],
+    past_length: usize,
 ) -> Result<()> {
-    let [batch, _, queries, _] = shape;
-    let causal = node.flag("is_causal")?.unwrap_or(false);
-    let keys = scoring.keys.clone();
-    let places = if let Some(lengths) = node.optional_input(6) {
-        ensure!(past == 0, "it has both past keys and nonpad_kv_seqlen");
+    let [batch, _, query_count, _] = scores_shape;
+    let is_causal = node.flag("is_causal")?.unwrap_or(false);
+    let keys = scores.key_positions.clone();
+    let queries = if let Some(lengths) = node.optional_input(6) {
+        ensure!(
+            past_length == 0,
+            "it has both past keys and nonpad_kv_seqlen"
+        );
         let lengths = shaped("nonpad_kv_seqlen", lengths, &[batch])?
             .cast(DType::I32)?
             .reshape([batch, 1, 1, 1])?;
-        let places = scoring.queries.add(lengths.sub(queries as i64)?)?;
-        scoring.mask(&if causal {
-            keys.le(&places)
+        let queries = scores
+            .query_positions
+            .add(lengths.sub(query_count as i64)?)?;
+        let visible = if is_causal {
+            keys.le(&queries)?
         } else {
-            keys.lt(lengths)
-        }?)?;
-        places
+            keys.lt(lengths)?
+        };
+        scores.show_only(&visible)?;
+        queries
     } else {
-        if causal {
-            scoring.causal(past)?;
+        if is_causal {
+            scores.make_causal(past_length)?;
         }
-        scoring.queries.add(past as i64)?
+        scores.query_positions.add(past_length as i64)?
     };
-    for (name, from, to) in [
-        ("left_window_size", &keys, &places),
-        ("right_window_size", &places, &keys),
-    ] {
-        if let Some(reach @ 0..) = node.int(name)? {
-            scoring.mask(&to.sub(from)?.le(reach.min(i32::MAX.into()))?)?;
-        }
+    if let Some(reach @ 0..) = node.int("left_window_size")? {
+        scores.show_only(&queries.sub(&keys)?.le(reach.min(i32::MAX.into()))?)?;
+    }
+    if let Some(reach @ 0..) = node.int("right_window_size")? {
+        scores.show_only(&keys.sub(&queries)?.le(reach.min(i32::MAX.into()))?)?;
     }
     Ok(())
 }
 
-fn stage(scoring: &Scoring, mode: i64) -> Result<Tensor> {
+/// The scores at the stage that `mode` names.
+fn qk_matmul_output(scores: &Scores, mode: i64) -> Result<Tensor> {
     match mode {
-        0 => scoring.scores(),
-        1 => scoring.capped(),
-        2 => scoring.masked(f32::NEG_INFINITY),
-        3 => scoring.zero_blind_rows(&scoring.weights()?),
+        0 => scores.scaled(),
+        1 => scores.capped(),
+        2 => scores.masked(f32::NEG_INFINITY),
+        3 => scores.zero_fully_masked_rows(&scores.weights()?),
         _ => bail!(
             Invalid,
             "qk_matmul_output_mode is {mode}, but must be 0 to 3"
@@ -120,17 +128,20 @@ fn stage(scoring: &Scoring, mode: i64) -> Result<Tensor> {
 }
 
 /// Attention whose scores and weights each pass through a graph of the model's own.
-pub(super) fn flex_attention(node: &Node) -> Result<Tensor> {
+pub(super) fn flex_attention(node: &OnnxNode) -> Result<Tensor> {
     let heads = Heads::new(
         node.input(0)?.clone(),
         node.input(1)?.clone(),
         node.input(2)?.clone(),
     )?;
-    let scoring = Scoring::new(node, &heads)?;
+    let scores = Scores::new(node, &heads)?;
     let wide = heads.q.dtype().arithmetic();
-    let precision = node.int("softmax_precision")?.map_or(Ok(wide), dtype)?;
+    let precision = match node.int("softmax_precision")? {
+        Some(code) => dtype(code)?,
+        None => wide,
+    };
     if node.subgraph("score_mod")?.is_none() && node.subgraph("prob_mod")?.is_none() {
-        return scoring.attend();
+        return scores.attend();
     }
     let modify = |name, x: Tensor| {
         let Some(graph) = node.subgraph(name)? else {
@@ -145,8 +156,6 @@ pub(super) fn flex_attention(node: &Node) -> Result<Tensor> {
             ),
         }
     };
-    scoring.combine(&modify(
-        "prob_mod",
-        modify("score_mod", scoring.scores()?)?.softmax(-1)?,
-    )?)
+    let weights = modify("score_mod", scores.scaled()?)?.softmax(-1)?;
+    scores.weigh_values(&modify("prob_mod", weights)?)
 }

@@ -3,7 +3,7 @@
 use kernscope_graph::{Reduction, Tensor};
 use kernscope_tensor::{DType, Result, ensure};
 
-use crate::lower::Node;
+use crate::lower::OnnxNode;
 use crate::lower::checks::shaped;
 use crate::lower::node::size;
 use crate::tensor::dtype;
@@ -39,10 +39,17 @@ impl Quantised {
 
     /// The matrix product, as `f32`. Neither scale may vary along the axis that is summed.
     pub(in crate::lower) fn matmul(&self, other: &Self) -> Result<Tensor> {
-        self.centred
-            .matmul(&other.centred)?
-            .cast(DType::F32)?
-            .mul(self.scale.mul(&other.scale)?)
+        let sums = self.centred.matmul(&other.centred)?;
+        let scale = self.scale.mul(&other.scale)?;
+        let product = sums.cast(DType::F32)?.mul(&scale)?;
+        ensure!(
+            product.shape() == sums.shape(),
+            "the scales {} and {} do not suit the product {}",
+            self.scale.ty(),
+            other.scale.ty(),
+            sums.ty()
+        );
+        Ok(product)
     }
 }
 
@@ -76,17 +83,32 @@ pub(super) fn encode(multiples: &Tensor, zero: &Tensor) -> Result<Tensor> {
         .cast(zero.dtype())
 }
 
-pub(super) fn quantize_linear(node: &Node) -> Result<Tensor> {
+/// From opset 23, the division is by default in the precision of the scale.
+pub(super) fn quantize_linear(node: &OnnxNode) -> Result<Tensor> {
+    let scale_type = node.input(1)?.dtype();
+    let default_precision = if node.opset() >= 23 && scale_type.is_float() {
+        scale_type
+    } else {
+        DType::F32
+    };
+    quantise(
+        node,
+        type_attribute(node, "precision")?.unwrap_or(default_precision),
+    )
+}
+
+/// Microsoft's operator divides in `f32`, whatever the opset of the standard ones.
+pub(super) fn microsoft_quantize_linear(node: &OnnxNode) -> Result<Tensor> {
+    quantise(node, DType::F32)
+}
+
+fn quantise(node: &OnnxNode, precision: DType) -> Result<Tensor> {
     // Only 8-bit floats can do anything but saturate.
-    node.disregard(&["saturate"]);
-    let x = node.input(0)?;
+    node.ignore(&["saturate"]);
     let (scale, zero) = parameters(node)?;
-    let own_precision = Some(scale.dtype()).filter(|dtype| node.opset() >= 23 && dtype.is_float());
-    let precision = type_attribute(node, "precision")?
-        .or(own_precision)
-        .unwrap_or(DType::F32);
     let rounded = |x: &Tensor| x.cast(precision)?.cast(DType::F32);
-    let multiples = rounded(&rounded(x)?.div(rounded(&scale)?)?)?;
+    let quotient = rounded(node.input(0)?)?.div(rounded(&scale)?)?;
+    let multiples = rounded(&quotient)?;
 
     let declared = type_attribute(node, "output_dtype")?;
     let output = declared
@@ -104,7 +126,7 @@ pub(super) fn quantize_linear(node: &Node) -> Result<Tensor> {
     encode(&multiples, &zero)
 }
 
-pub(super) fn dequantize_linear(node: &Node) -> Result<Tensor> {
+pub(super) fn dequantize_linear(node: &OnnxNode) -> Result<Tensor> {
     let (scale, zero) = parameters(node)?;
     let output = type_attribute(node, "output_dtype")?.unwrap_or(scale.dtype());
     Quantised::new(node.input(0)?, &scale, zero.as_ref())?
@@ -112,7 +134,7 @@ pub(super) fn dequantize_linear(node: &Node) -> Result<Tensor> {
         .cast(output)
 }
 
-pub(super) fn dynamic_quantize_linear(node: &Node) -> Result<Vec<Tensor>> {
+pub(super) fn dynamic_quantize_linear(node: &OnnxNode) -> Result<Vec<Tensor>> {
     Ok(quantise_by_range(node.input(0)?, 0)?.into())
 }
 
@@ -129,7 +151,7 @@ fn quantise_by_range(x: &Tensor, first_axis: isize) -> Result<[Tensor; 3]> {
     Ok([encode(&x.div(&scale)?, &zero)?, scale, zero])
 }
 
-fn type_attribute(node: &Node, name: &str) -> Result<Option<DType>> {
+fn type_attribute(node: &OnnxNode, name: &str) -> Result<Option<DType>> {
     node.int(name)?
         .filter(|&code| code != 0)
         .map(dtype)
@@ -137,7 +159,7 @@ fn type_attribute(node: &Node, name: &str) -> Result<Option<DType>> {
 }
 
 /// The scale and the zero point, shaped to broadcast against input 0.
-fn parameters(node: &Node) -> Result<(Tensor, Option<Tensor>)> {
+fn parameters(node: &OnnxNode) -> Result<(Tensor, Option<Tensor>)> {
     let x = node.input(0)?;
     let axis = node.axis()?.unwrap_or(1);
     let block = size("block_size", node.int("block_size")?.unwrap_or(0))?;

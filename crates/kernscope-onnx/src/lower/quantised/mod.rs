@@ -2,8 +2,8 @@
 
 mod conversion;
 mod layers;
+mod matmul;
 mod packed;
-mod products;
 
 pub(super) use conversion::Quantised;
 use kernscope_graph::{Function, Tensor};
@@ -12,15 +12,15 @@ use super::Lowering::{Many, One};
 use super::Table;
 
 pub(super) const OPERATORS: Table = &[
-    ("ConvInteger", One(products::conv_integer)),
+    ("ConvInteger", One(matmul::conv_integer)),
     ("DequantizeLinear", One(conversion::dequantize_linear)),
     (
         "DynamicQuantizeLinear",
         Many(conversion::dynamic_quantize_linear),
     ),
-    ("MatMulInteger", One(products::matmul_integer)),
-    ("QLinearConv", One(products::qlinear_conv)),
-    ("QLinearMatMul", One(products::qlinear_matmul)),
+    ("MatMulInteger", One(matmul::matmul_integer)),
+    ("QLinearConv", One(matmul::qlinear_conv)),
+    ("QLinearMatMul", One(matmul::qlinear_matmul)),
     ("QuantizeLinear", One(conversion::quantize_linear)),
     (
         "com.microsoft::DequantizeLinear",
@@ -28,7 +28,7 @@ pub(super) const OPERATORS: Table = &[
     ),
     (
         "com.microsoft::DynamicQuantizeMatMul",
-        One(products::dynamic_quantize_matmul),
+        One(matmul::dynamic_quantize_matmul),
     ),
     (
         "com.microsoft::GatherBlockQuantized",
@@ -36,10 +36,10 @@ pub(super) const OPERATORS: Table = &[
     ),
     (
         "com.microsoft::MatMulIntegerToFloat",
-        One(products::matmul_integer_to_float),
+        One(matmul::matmul_integer_to_float),
     ),
     ("com.microsoft::MatMulNBits", One(packed::matmul_n_bits)),
-    ("com.microsoft::QGemm", One(products::qgemm)),
+    ("com.microsoft::QGemm", One(matmul::qgemm)),
     (
         "com.microsoft::QLinearAdd",
         One(|node| layers::binary(node, Function::Add)),
@@ -65,7 +65,7 @@ pub(super) const OPERATORS: Table = &[
     ("com.microsoft::QLinearSoftmax", One(layers::softmax)),
     (
         "com.microsoft::QuantizeLinear",
-        One(conversion::quantize_linear),
+        One(conversion::microsoft_quantize_linear),
     ),
 ];
 
@@ -152,6 +152,21 @@ mod tests {
                 "com.microsoft::MatMulNBits-21 bits=3",
                 "f32[1] 1",
                 "bits = 3 is not supported",
+            ),
+            (
+                "com.microsoft::DynamicQuantizeMatMul-21",
+                "f32[1,1] 1, u8[1,1] 1, f32[2] 1 2",
+                "do not suit the product",
+            ),
+            (
+                "com.microsoft::DynamicQuantizeMatMul-21",
+                "f32[1,2] 1 1, u8[2,1] 1 1, f32[] 1, u8[2,1] 0 1",
+                "b_zero_point is u8[2, 1], but must be one number, or one for each column",
+            ),
+            (
+                "com.microsoft::MatMulIntegerToFloat-21",
+                "u8[2,1] 1 1, u8[1,1] 1, f32[2,1] 1 2, f32[] 1, _, _, f32[1] 1",
+                "input 2 is f32[2, 1], but must be one number",
             ),
         ]);
     }

@@ -1,23 +1,24 @@
 //! Weights of 2, 4 or 8 bits that are packed into bytes, with a scale for each block.
 
 use kernscope_graph::Tensor;
-use kernscope_tensor::{DType, HostTensor, Result, bail, ensure};
+use kernscope_tensor::{DType, HostTensor, Result, Shape, bail, ensure};
 
 use super::conversion::repeat;
-use crate::lower::Node;
-use crate::lower::checks::{count, refuse_inputs, shaped};
-use crate::lower::product::plus;
+use super::matmul::add_column_bias;
+use crate::lower::OnnxNode;
+use crate::lower::checks::{count, refuse_inputs, same_type, shaped};
+use crate::lower::positions::filled;
 
-fn bits(node: &Node) -> Result<usize> {
+fn bits(node: &OnnxNode) -> Result<usize> {
     match node.int("bits")?.unwrap_or(4) {
         bits @ (2 | 4 | 8) => Ok(bits as usize),
         bits => bail!(Unsupported, "bits = {bits} is not supported"),
     }
 }
 
-pub(super) fn matmul_n_bits(node: &Node) -> Result<Tensor> {
+pub(super) fn matmul_n_bits(node: &OnnxNode) -> Result<Tensor> {
     // The level permits less precision, but never asks for it.
-    node.disregard(&["accuracy_level"]);
+    node.ignore(&["accuracy_level"]);
     node.supports_only("weight_prepacked", 0)?;
     refuse_inputs(node, 4, &["g_idx"])?;
     let x = node.input(0)?;
@@ -35,38 +36,47 @@ pub(super) fn matmul_n_bits(node: &Node) -> Result<Tensor> {
         "'block_size' is {block}, but must be a multiple of 8"
     );
 
-    // Older files store the scales and the zero points flat.
+    let weights = node.input(1)?;
+    let bias = node.optional_input(5);
+    // Empty weights stand for a projection that is left out, such as an adapter that is not in use.
+    if weights.rank() == 3 && weights.shape().elements() == 0 {
+        let zeros = filled(x, 0, x.dtype(), x.shape().with(x.rank() - 1, n))?;
+        return add_column_bias(&zeros, bias);
+    }
+
     let blocks = k.div_ceil(block);
-    let weights = in_shape(node.input(1)?, &[n, blocks, block * bits / 8])?;
-    let scales = in_shape(node.input(2)?, &[n, blocks])?;
-    let width = |zero: &Tensor| {
-        if zero.dtype() == DType::U8 {
-            (blocks * bits).div_ceil(8)
-        } else {
-            blocks
+    let weights = unflatten("B", weights, &[n, blocks, block * bits / 8])?;
+    let scales = unflatten("scales", node.input(2)?, &[n, blocks])?;
+    let zero_points = match node.optional_input(3) {
+        Some(zero_points) => {
+            let is_packed = zero_points.dtype() == DType::U8;
+            let width = if is_packed {
+                (blocks * bits).div_ceil(8)
+            } else {
+                blocks
+            };
+            Some(unflatten("zero_points", zero_points, &[n, width])?)
         }
+        None => None,
     };
-    let zero_points = node
-        .optional_input(3)
-        .map(|zero| in_shape(zero, &[n, width(zero)]))
-        .transpose()?;
-    plus(
-        &x.quantised_matmul(&weights, &scales, zero_points.as_ref(), bits)?,
-        node.optional_input(5),
-    )
+    let product = x.quantised_matmul(&weights, &scales, zero_points.as_ref(), bits)?;
+    add_column_bias(&product, bias)
 }
 
-/// A weight that needs no view stays a constant, which rewrites can join with others.
-fn in_shape(weight: &Tensor, shape: &[usize]) -> Result<Tensor> {
-    if weight.shape()[..] == *shape {
-        Ok(weight.clone())
-    } else {
-        weight.reshape(shape)
+/// A weight in its shape. Older files store it with its last axes merged, or flat.
+///
+/// One that needs no view stays a constant, which rewrites can join with others.
+fn unflatten(name: &str, weight: &Tensor, shape: &[usize]) -> Result<Tensor> {
+    let has_rows = weight.rank() == 1 || weight.shape().first() == shape.first();
+    let is_merged = has_rows && weight.rank() < shape.len();
+    if is_merged && weight.shape().elements() == Shape::from(shape).elements() {
+        return weight.reshape(shape);
     }
+    shaped(name, weight, shape).cloned()
 }
 
 /// Only the rows that are picked are unpacked. An index that is out of range picks zeros.
-pub(super) fn gather_block_quantized(node: &Node) -> Result<Tensor> {
+pub(super) fn gather_block_quantized(node: &OnnxNode) -> Result<Tensor> {
     let data = node.input(0)?;
     let indices = node.input(1)?;
     let scales = node.input(2)?;
@@ -100,15 +110,15 @@ pub(super) fn gather_block_quantized(node: &Node) -> Result<Tensor> {
     let spread = |values: &Tensor| repeat(values, values.rank() - 1, block, size);
     let codes = unpack(&data.gather(&indices, 0)?, bits)?;
     let centred = match node.optional_input(3) {
-        Some(zero) => codes.sub(spread(&unpack(
-            &pick("zero_points", zero, (blocks * bits).div_ceil(8))?,
-            bits,
-        )?)?),
-        None => codes.sub(1 << (bits - 1)),
+        Some(zero_points) => {
+            same_type("zero_points", zero_points, data)?;
+            let packed = pick("zero_points", zero_points, (blocks * bits).div_ceil(8))?;
+            codes.sub(spread(&unpack(&packed, bits)?)?)?
+        }
+        None => codes.sub(1 << (bits - 1))?,
     };
-    let values = centred?
-        .cast(scales.dtype())?
-        .mul(spread(&pick("scales", scales, blocks)?)?)?;
+    let picked_scales = spread(&pick("scales", scales, blocks)?)?;
+    let values = centred.cast(scales.dtype())?.mul(picked_scales)?;
     inside
         .reshape([&inside.shape()[..], &vec![1; last]].concat())?
         .select(values, 0)

@@ -3,7 +3,7 @@
 use kernscope_graph::Tensor;
 use kernscope_tensor::{Result, ensure};
 
-use crate::lower::Node;
+use crate::lower::OnnxNode;
 use crate::lower::named_activation::Activation;
 
 pub(super) struct Activations {
@@ -14,7 +14,7 @@ pub(super) struct Activations {
 
 impl Activations {
     /// `defaults` names one activation for each role.
-    pub(super) fn new(node: &Node, directions: usize, defaults: &[&str]) -> Result<Self> {
+    pub(super) fn new(node: &OnnxNode, directions: usize, defaults: &[&str]) -> Result<Self> {
         let roles = defaults.len();
         let given = node
             .texts("activations")?

@@ -1,10 +1,10 @@
 //! What all recurrent layers share: directions, layouts, lengths, and the loop over steps.
 
-use kernscope_graph::Tensor;
+use kernscope_graph::{Reduction, Tensor};
 use kernscope_tensor::{DType, Result, ensure};
 
-use crate::lower::Node;
-use crate::lower::checks::{below, check_steps, dims, shaped};
+use crate::lower::OnnxNode;
+use crate::lower::checks::{check_steps, checked_below, dims, shaped};
 use crate::lower::positions::{filled, positions};
 
 /// The first of the inputs that hold initial states.
@@ -12,7 +12,7 @@ const INITIAL_STATES: usize = 5;
 
 /// A state is `[directions, batch, hidden]`, and is kept in wide floats between steps.
 pub(super) struct Layer<'a, 'n> {
-    node: &'a Node<'n>,
+    node: &'a OnnxNode<'n>,
     /// The input as `[steps × batch, features]`, in wide floats.
     pub(super) x: Tensor,
     pub(super) directions: usize,
@@ -26,7 +26,7 @@ pub(super) struct Layer<'a, 'n> {
 }
 
 impl<'a, 'n> Layer<'a, 'n> {
-    pub(super) fn new(node: &'a Node<'n>, gates: usize, hidden: usize) -> Result<Self> {
+    pub(super) fn new(node: &'a OnnxNode<'n>, gates: usize, hidden: usize) -> Result<Self> {
         let declared = node.int("hidden_size")?.unwrap_or(hidden as i64);
         ensure!(
             declared == hidden as i64,
@@ -60,6 +60,18 @@ impl<'a, 'n> Layer<'a, 'n> {
             reverses,
             batch_first,
         })
+    }
+
+    /// The input with zeros for the steps that no sequence reaches.
+    pub(super) fn input_within_longest(&self) -> Result<Tensor> {
+        let Some((_, within)) = self.lengths()? else {
+            return Ok(self.x.clone());
+        };
+        let is_reached = within.reduce(Reduction::Max, [1, 2], false)?.unsqueeze(2)?;
+        let by_step = self
+            .x
+            .reshape([self.steps, self.batch, self.x.shape()[1]])?;
+        is_reached.select(by_step, 0)?.reshape(self.x.shape())
     }
 
     /// The part of the last axis that belongs to one gate.
@@ -154,7 +166,7 @@ impl<'a, 'n> Layer<'a, 'n> {
             return Ok(None);
         };
         let lengths = shaped("sequence_lens", lengths, &[self.batch])?;
-        let lengths = below(lengths, self.steps + 1)?.unsqueeze(1)?;
+        let lengths = checked_below(lengths, self.steps + 1)?.unsqueeze(1)?;
         let steps = positions(&self.x, self.steps, DType::I32)?.reshape([self.steps, 1, 1, 1])?;
         let within =
             steps

@@ -13,9 +13,9 @@ use layer::Layer;
 
 use super::Lowering::Many;
 use super::checks::{dims, shaped};
-use super::product::plus;
+use super::matmul::add_bias;
 use super::quantised::Quantised;
-use super::{Node, Table};
+use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[
     ("GRU", Many(gru)),
@@ -29,7 +29,7 @@ pub(super) const OPERATORS: Table = &[
 
 /// Reads a layer with `gates` gates, and its weights for the input and for the state as right operands.
 fn with_float_weights<'a, 'n>(
-    node: &'a Node<'n>,
+    node: &'a OnnxNode<'n>,
     gates: usize,
 ) -> Result<(Layer<'a, 'n>, [Tensor; 2])> {
     let [_, _, hidden] = dims("R", node.input(2)?)?;
@@ -49,16 +49,16 @@ fn with_float_weights<'a, 'n>(
     Ok((layer, weights))
 }
 
-fn rnn(node: &Node) -> Result<Vec<Tensor>> {
+fn rnn(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let (layer, [w, r]) = with_float_weights(node, 1)?;
     let activations = Activations::new(node, layer.directions, &["Tanh"])?;
-    let inputs = plus(&layer.x.matmul(&w)?, layer.summed_bias()?.as_ref())?;
+    let inputs = add_bias(&layer.x.matmul(&w)?, layer.summed_bias()?.as_ref())?;
     layer.run(&inputs, |input, [h]| {
         Ok([activations.gate(0, &h.matmul(&r)?.add(input)?)?])
     })
 }
 
-fn gru(node: &Node) -> Result<Vec<Tensor>> {
+fn gru(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let (layer, [w, r]) = with_float_weights(node, 3)?;
     let activations = Activations::new(node, layer.directions, &["Sigmoid", "Tanh"])?;
     let resets_product = node.flag("linear_before_reset")?.unwrap_or(false);
@@ -68,14 +68,14 @@ fn gru(node: &Node) -> Result<Vec<Tensor>> {
     } else {
         (layer.summed_bias()?, None)
     };
-    let inputs = plus(&layer.x.matmul(&w)?, input_bias.as_ref())?;
+    let inputs = add_bias(&layer.x.matmul(&w)?, input_bias.as_ref())?;
     let first = if resets_product {
         r.clone()
     } else {
         r.slice(2, ..2 * layer.hidden)?
     };
     layer.run(&inputs, |input, [h]| {
-        let product = plus(&h.matmul(&first)?, state_bias.as_ref())?;
+        let product = add_bias(&h.matmul(&first)?, state_bias.as_ref())?;
         let gate = |gate| {
             activations.gate(
                 0,
@@ -94,22 +94,29 @@ fn gru(node: &Node) -> Result<Vec<Tensor>> {
     })
 }
 
-fn lstm(node: &Node) -> Result<Vec<Tensor>> {
+fn lstm(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let (layer, [w, r]) = with_float_weights(node, 4)?;
     run_lstm(node, &layer, &layer.x.matmul(&w)?, |h| h.matmul(&r))
 }
 
-/// The whole input is quantised once, and each direction's state at every step.
-fn dynamic_quantize_lstm(node: &Node) -> Result<Vec<Tensor>> {
+/// The input is quantised once, by its range up to the end of the longest sequence. So is each
+/// direction's state, at every step.
+fn dynamic_quantize_lstm(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let [_, hidden, _] = dims("R", node.input(2)?)?;
     let layer = Layer::new(node, 4, hidden)?;
+    // A scale or a zero point is for a whole direction, or for each of its columns.
     let parameter = |index| {
         let values = node.input(index)?;
-        values.reshape([
-            layer.directions,
-            1,
-            if values.rank() == 2 { 4 * hidden } else { 1 },
-        ])
+        if values.rank() == 2 {
+            shaped(
+                "a scale or a zero point",
+                values,
+                &[layer.directions, 4 * hidden],
+            )?
+            .unsqueeze(1)
+        } else {
+            values.reshape([layer.directions, 1, 1])
+        }
     };
     let weights = |name, index, depth, scale| {
         let codes = shaped(
@@ -121,7 +128,7 @@ fn dynamic_quantize_lstm(node: &Node) -> Result<Vec<Tensor>> {
     };
     let w = weights("W", 1, layer.x.shape()[1], 8)?;
     let r = weights("R", 2, hidden, 10)?;
-    let inputs = Quantised::dynamic(&layer.x, 0)?.matmul(&w)?;
+    let inputs = Quantised::dynamic(&layer.input_within_longest()?, 0)?.matmul(&w)?;
     run_lstm(node, &layer, &inputs, |h| {
         Quantised::dynamic(h, 1)?.matmul(&r)
     })
@@ -129,7 +136,7 @@ fn dynamic_quantize_lstm(node: &Node) -> Result<Vec<Tensor>> {
 
 /// `inputs` is the input times its weights, and `recur` multiplies a state by its own.
 fn run_lstm(
-    node: &Node,
+    node: &OnnxNode,
     layer: &Layer,
     inputs: &Tensor,
     recur: impl Fn(&Tensor) -> Result<Tensor>,
@@ -142,7 +149,7 @@ fn run_lstm(
     let coupled = node.flag("input_forget")?.unwrap_or(false);
     let peepholes = layer.row("P", 7, 3)?;
     layer.run(
-        &plus(inputs, layer.summed_bias()?.as_ref())?,
+        &add_bias(inputs, layer.summed_bias()?.as_ref())?,
         |input, [h, c]| {
             let sums = recur(h)?.add(input)?;
             let gate = |gate, cell: &Tensor| {
@@ -151,7 +158,7 @@ fn run_lstm(
                     .map(|weights| layer.part(weights, gate)?.mul(cell));
                 activations.gate(
                     0,
-                    &plus(&layer.part(&sums, gate)?, peek.transpose()?.as_ref())?,
+                    &add_bias(&layer.part(&sums, gate)?, peek.transpose()?.as_ref())?,
                 )
             };
             let admitted = gate(INPUT, c)?;

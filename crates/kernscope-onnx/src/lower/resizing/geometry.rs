@@ -6,7 +6,7 @@
 use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, Result, bail, ensure};
 
-use crate::lower::Node;
+use crate::lower::OnnxNode;
 use crate::lower::node::{required, sizes};
 use crate::lower::tabulate::tabulate;
 
@@ -16,29 +16,21 @@ pub(super) enum Transform {
     HalfPixel,
     Symmetric,
     PyTorch,
+    /// Aligns the first and the last elements, as PyTorch and ONNX Runtime do. ONNX's own cases instead align the
+    /// end of the length before it is rounded down.
     AlignCorners,
-    /// Aligns the end of the length before it was rounded down, as ONNX's own cases of opset 19 do. Earlier
-    /// opsets know no such length, and their files are checked against runtimes that align the last element.
-    AlignExtent,
     Asymmetric,
     PixelCentre,
     Crop,
 }
 
 impl Transform {
-    pub(super) fn of(node: &Node) -> Result<Self> {
+    pub(super) fn of(node: &OnnxNode) -> Result<Self> {
         let transforms = [
             ("half_pixel", Self::HalfPixel),
             ("half_pixel_symmetric", Self::Symmetric),
             ("pytorch_half_pixel", Self::PyTorch),
-            (
-                "align_corners",
-                if node.opset() < 19 {
-                    Self::AlignCorners
-                } else {
-                    Self::AlignExtent
-                },
-            ),
+            ("align_corners", Self::AlignCorners),
             ("asymmetric", Self::Asymmetric),
             ("tf_half_pixel_for_nn", Self::PixelCentre),
             ("tf_crop_and_resize", Self::Crop),
@@ -57,15 +49,14 @@ pub(super) struct Stretch {
     pub(super) from: usize,
     pub(super) to: usize,
     pub(super) scale: f32,
-    /// The new length before it was rounded down to `to`.
-    extent: f32,
+
     /// The ends of the part that is kept, from 0 to 1. They decide no shape, so they stay on the device.
     crop: Option<[Tensor; 2]>,
 }
 
 impl Stretch {
     /// One for each axis that the node names.
-    pub(super) fn all_of(node: &Node, transform: Transform) -> Result<Vec<Self>> {
+    pub(super) fn all_of(node: &OnnxNode, transform: Transform) -> Result<Vec<Self>> {
         let axes = axes(node)?;
         let policies = [
             ("stretch", None),
@@ -116,7 +107,7 @@ impl Stretch {
     }
 
     /// The coordinate of each element of the result.
-    pub(super) fn coordinates(&self, node: &Node, transform: Transform) -> Result<Tensor> {
+    pub(super) fn coordinates(&self, node: &OnnxNode, transform: Transform) -> Result<Tensor> {
         let whole = tabulate(node, DType::F32, [self.to], |at| {
             self.coordinate(transform, at as f32).into()
         })?;
@@ -133,11 +124,7 @@ impl Stretch {
         let to = self.to as f32;
         let centre = (at + 0.5) / self.scale;
         match transform {
-            Transform::PyTorch | Transform::AlignCorners | Transform::AlignExtent
-                if self.to == 1 =>
-            {
-                0.0
-            }
+            Transform::PyTorch | Transform::AlignCorners if self.to == 1 => 0.0,
             Transform::Crop if self.to == 1 => (from - 1.0) / 2.0,
             Transform::HalfPixel | Transform::PyTorch => centre - 0.5,
             Transform::Symmetric => {
@@ -145,7 +132,7 @@ impl Stretch {
                 (f64::from(offset) + (f64::from(at) + 0.5) / f64::from(self.scale) - 0.5) as f32
             }
             Transform::AlignCorners => at * (from - 1.0) / (to - 1.0),
-            Transform::AlignExtent => at * (from - 1.0) / (self.extent - 1.0),
+
             Transform::Asymmetric => at / self.scale,
             Transform::PixelCentre => centre,
             Transform::Crop => (f64::from(at) * f64::from(from - 1.0) / f64::from(to - 1.0)) as f32,
@@ -157,7 +144,7 @@ impl Stretch {
 type Pick = fn(f32, f32) -> f32;
 
 /// The axes to resize, each with its length.
-fn axes(node: &Node) -> Result<Vec<(usize, usize)>> {
+fn axes(node: &OnnxNode) -> Result<Vec<(usize, usize)>> {
     let shape = node.input(0)?.shape();
     let axes: Vec<_> = match node.ints("axes")? {
         Some(axes) => axes
@@ -174,7 +161,7 @@ fn axes(node: &Node) -> Result<Vec<(usize, usize)>> {
 }
 
 /// Exporters leave the scales out by giving an empty tensor.
-fn scales(node: &Node) -> Result<Vec<f32>> {
+fn scales(node: &OnnxNode) -> Result<Vec<f32>> {
     match node.opset() {
         ..9 => Ok(required("scales", node.floats("scales")?)?.to_vec()),
         9..11 => node.input(1)?.to_vec(),
@@ -189,18 +176,16 @@ fn by_scales(axes: &[(usize, usize)], scales: &[f32]) -> Result<Vec<Stretch>> {
     let usable = scales.iter().all(|&scale| scale > 0.0 && scale.is_finite());
     ensure!(usable, "the scales {scales:?} must be positive and finite");
     let stretch = |(&(axis, from), &scale): (&(usize, usize), &f32)| {
-        let extent = from as f32 * scale;
         let to = if scale.fract() == 0.0 {
             from.saturating_mul(scale as usize)
         } else {
-            extent as usize
+            (from as f32 * scale) as usize
         };
         Stretch {
             axis,
             from,
             to,
             scale,
-            extent,
             crop: None,
         }
     };
@@ -229,7 +214,7 @@ fn by_lengths(axes: &[(usize, usize)], lengths: &[usize], policy: Option<Pick>) 
             from,
             to,
             scale: shared.unwrap_or(ratio(from, to)),
-            extent: to as f32,
+
             crop: None,
         }
     };

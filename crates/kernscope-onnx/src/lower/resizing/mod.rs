@@ -8,7 +8,7 @@ use kernscope_tensor::{Result, Scalar, Shape, ensure};
 
 use super::Lowering::One;
 use super::interpolation::{Edge, Filter, Taps, blending_type, narrow, neighbours};
-use super::{Node, Table};
+use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[("Resize", One(resize)), ("Upsample", One(resize))];
 
@@ -37,7 +37,7 @@ enum Method {
     },
 }
 
-fn resize(node: &Node) -> Result<Tensor> {
+fn resize(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let transform = Transform::of(node)?;
     let method = Method::of(node)?;
@@ -96,7 +96,7 @@ fn repeat(x: &Tensor, shape: &Shape) -> Result<Tensor> {
 }
 
 impl Method {
-    fn of(node: &Node) -> Result<Self> {
+    fn of(node: &OnnxNode) -> Result<Self> {
         use Rounding::{Down, HalfDown, HalfUp, Up, UpIfShrinking};
         let roundings = [
             ("round_prefer_floor", HalfDown),
@@ -148,7 +148,7 @@ impl Method {
 
     fn sample(
         self,
-        node: &Node,
+        node: &OnnxNode,
         x: &Tensor,
         stretch: &Stretch,
         coordinates: &Tensor,
@@ -239,7 +239,7 @@ mod tests {
                 "u8[7] 0 2 3 4 6 7 9",
             ),
             (
-                "Resize-18 mode=linear coordinate_transformation_mode=align_corners",
+                "Resize-19 mode=linear coordinate_transformation_mode=align_corners",
                 "f32[4] 1 2 3 4, _, f32[1] 0.6",
                 "f32[2] 1 4",
             ),

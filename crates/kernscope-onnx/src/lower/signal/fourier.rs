@@ -7,7 +7,7 @@ use std::f64::consts::FRAC_PI_2;
 use kernscope_graph::Tensor;
 use kernscope_tensor::{Result, Shape};
 
-use crate::lower::Node;
+use crate::lower::OnnxNode;
 use crate::lower::padding::with_length;
 use crate::lower::tabulate::tabulate;
 
@@ -22,7 +22,7 @@ pub(super) enum Direction {
 }
 
 /// The transform of each row. Neither direction divides by the length.
-pub(super) fn transform(node: &Node, x: &Tensor, direction: Direction) -> Result<Tensor> {
+pub(super) fn transform(node: &OnnxNode, x: &Tensor, direction: Direction) -> Result<Tensor> {
     let length = x.shape()[1];
     if length <= DIRECT {
         return direct(node, x, direction);
@@ -46,7 +46,7 @@ impl Direction {
     }
 }
 
-fn direct(node: &Node, x: &Tensor, direction: Direction) -> Result<Tensor> {
+fn direct(node: &OnnxNode, x: &Tensor, direction: Direction) -> Result<Tensor> {
     let [rows, length, parts] = dimensions(x);
     let entry = |at: usize| {
         let input = at / (2 * length);
@@ -61,7 +61,12 @@ fn direct(node: &Node, x: &Tensor, direction: Direction) -> Result<Tensor> {
 }
 
 /// Sees a row as a matrix of `height` rows: transforms its columns, twiddles, and transforms its rows.
-fn cooley_tukey(node: &Node, x: &Tensor, height: usize, direction: Direction) -> Result<Tensor> {
+fn cooley_tukey(
+    node: &OnnxNode,
+    x: &Tensor,
+    height: usize,
+    direction: Direction,
+) -> Result<Tensor> {
     let [rows, length, _] = dimensions(x);
     let width = length / height;
     let along_columns = |x: &Tensor, height: usize, width: usize| {
@@ -85,7 +90,7 @@ fn cooley_tukey(node: &Node, x: &Tensor, height: usize, direction: Direction) ->
 
 /// For a length without small factors. Since `2jk = j² + k² - (k - j)²`, the transform is a convolution
 /// with a chirp, and that can be padded to a power of two.
-fn bluestein(node: &Node, x: &Tensor, direction: Direction) -> Result<Tensor> {
+fn bluestein(node: &OnnxNode, x: &Tensor, direction: Direction) -> Result<Tensor> {
     let length = x.shape()[1];
     let padded = (2 * length - 1).next_power_of_two();
     let chirp_at = |at: usize| direction.root(at * at, 2 * length);
@@ -106,7 +111,7 @@ fn bluestein(node: &Node, x: &Tensor, direction: Direction) -> Result<Tensor> {
 
 /// A complex constant of the given shape, in the type of `x`.
 fn roots(
-    node: &Node,
+    node: &OnnxNode,
     x: &Tensor,
     shape: impl Into<Shape>,
     root: impl Fn(usize) -> [f64; 2],

@@ -5,8 +5,8 @@ mod fourier;
 use std::f64::consts::TAU;
 
 use fourier::{Direction, transform};
-use kernscope_graph::Tensor;
-use kernscope_tensor::{DType, Result, bail, ensure};
+use kernscope_graph::{Reduction, Tensor};
+use kernscope_tensor::{DType, HostTensor, Result, bail, ensure};
 
 use super::Lowering::One;
 use super::interpolation::blending_type;
@@ -14,7 +14,7 @@ use super::node::{required, size};
 use super::padding::with_length;
 use super::positions::filled;
 use super::tabulate::{counting, tabulate};
-use super::{Node, Table, in_wide_floats};
+use super::{OnnxNode, Table, in_wide_floats};
 use crate::tensor::dtype;
 
 pub(super) const OPERATORS: Table = &[
@@ -32,22 +32,25 @@ pub(super) const OPERATORS: Table = &[
     ("STFT", One(stft)),
 ];
 
-/// Added to the real part of each bin of an STFT. ONNX has no `atan2`, so vocoders take a phase as
-/// `atan(imaginary / real)`, and rely on an FFT's rounding noise to keep the empty bins of a steady frame from
-/// giving 0 / 0. A product with a table can cancel exactly. This is far below that noise.
-const NOISE_FLOOR: f64 = 1e-30;
+/// The share of a frame's peak that is added to the real part of each of its bins.
+///
+/// ONNX has no `atan2`, so vocoders take a phase as `atan(imaginary / real)`. They rely on rounding noise to keep
+/// the empty bins of a steady frame from giving 0 / 0, and ONNX Runtime's FFT always leaves some. A product with a
+/// table can cancel exactly, so this stands in for the noise. It is far too small to change any other bin, and a
+/// silent frame, whose peak is zero, stays zero.
+const NOISE_SHARE: f64 = 1e-20;
 
-fn count(node: &Node, index: usize, name: &str) -> Result<Option<usize>> {
+fn count(node: &OnnxNode, index: usize, name: &str) -> Result<Option<usize>> {
     node.input_int(index)?
         .map(|value| size(name, value))
         .transpose()
 }
 
-fn output_type(node: &Node) -> Result<DType> {
+fn output_type(node: &OnnxNode) -> Result<DType> {
     node.int("output_datatype")?.map_or(Ok(DType::F32), dtype)
 }
 
-fn dft(node: &Node) -> Result<Tensor> {
+fn dft(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     ensure!(
         matches!(x.shape()[..], [.., _, 1 | 2]),
@@ -89,20 +92,25 @@ fn dft(node: &Node) -> Result<Tensor> {
 }
 
 /// Transforms `[..., samples, parts]`, cut or padded to `length` samples.
-fn transform_last(node: &Node, x: &Tensor, length: usize, direction: Direction) -> Result<Tensor> {
+fn transform_last(
+    node: &OnnxNode,
+    x: &Tensor,
+    length: usize,
+    direction: Direction,
+) -> Result<Tensor> {
     let x = with_length(x, x.rank() - 2, length)?;
     let (batch, signal) = x.shape().split_at(x.rank() - 2);
     let rows = x.reshape([&[batch.iter().product()], signal].concat())?;
     transform(node, &rows, direction)?.reshape([batch, &[length, 2]].concat())
 }
 
-fn spectra(node: &Node, x: &Tensor, length: usize, one_sided: bool) -> Result<Tensor> {
+fn spectra(node: &OnnxNode, x: &Tensor, length: usize, one_sided: bool) -> Result<Tensor> {
     let bins = if one_sided { length / 2 + 1 } else { length };
     transform_last(node, x, length, Direction::Forward)?.slice(-2, ..bins)
 }
 
 /// Inverts one-sided spectra. A bin's missing mirror image adds the same real part, so the bin counts twice.
-fn real_signals(node: &Node, x: &Tensor, length: usize) -> Result<Tensor> {
+fn real_signals(node: &OnnxNode, x: &Tensor, length: usize) -> Result<Tensor> {
     let bins = length / 2 + 1;
     let weight = |bin: usize| {
         if bin == 0 || 2 * bin == length {
@@ -118,7 +126,7 @@ fn real_signals(node: &Node, x: &Tensor, length: usize) -> Result<Tensor> {
         .div(length as f64)
 }
 
-fn stft(node: &Node) -> Result<Tensor> {
+fn stft(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let window = node.optional_input(2);
     // PyTorch's exporter leaves out the last axis of a real signal.
@@ -156,14 +164,14 @@ fn stft(node: &Node) -> Result<Tensor> {
             length,
             node.flag("onesided")?.unwrap_or(true),
         )?;
-        bins.add(tabulate(node, x.dtype(), [2], |part| {
-            [NOISE_FLOOR, 0.0][part]
-        })?)
+        let peaks = frames.abs()?.reduce(Reduction::Max, [-2, -1], true)?;
+        let shares = HostTensor::new(&[NOISE_SHARE, 0.0], [2])?.cast(x.dtype())?;
+        bins.add(peaks.mul(node.constant(shares)?)?)
     })
 }
 
 /// A constant plus harmonics of the given amplitudes.
-fn cosine_window(node: &Node, constant: f64, amplitudes: &[f64]) -> Result<Tensor> {
+fn cosine_window(node: &OnnxNode, constant: f64, amplitudes: &[f64]) -> Result<Tensor> {
     let length = required("size", count(node, 0, "size")?)?;
     let dtype = output_type(node)?;
     let wide = blending_type(dtype);
@@ -184,7 +192,7 @@ fn cosine_window(node: &Node, constant: f64, amplitudes: &[f64]) -> Result<Tenso
 }
 
 /// Triangles whose corners are evenly spaced in mels, and then rounded down to bins of the spectrum.
-fn mel_weight_matrix(node: &Node) -> Result<Tensor> {
+fn mel_weight_matrix(node: &OnnxNode) -> Result<Tensor> {
     /// Mels are proportional to the logarithm of the frequency plus this.
     const KNEE_HERTZ: f64 = 700.0;
     let bands = required("num_mel_bins", count(node, 0, "num_mel_bins")?)?;
@@ -254,10 +262,13 @@ mod tests {
     }
 
     #[test]
-    fn an_empty_bin_has_a_phase() {
-        let spectrum = run_operator("STFT-17", "f32[1,2] 3 3, i64[] 1, _, i64[] 2", 1).unwrap();
+    fn a_steady_frame_has_a_phase_in_each_bin_and_a_silent_one_is_zero() {
+        let spectrum = run_operator("STFT-17", "f32[1,4] 3 3 0 0, i64[] 2, _, i64[] 2", 1).unwrap();
         let bins = spectrum[0].to_vec::<f32>().unwrap();
-        assert_eq!((bins[0], bins[3] / bins[2]), (6.0, 0.0));
+        let (steady, silent) = bins.split_at(4);
+        assert_eq!(steady[0], 6.0);
+        assert_eq!(steady[3] / steady[2], 0.0);
+        assert_eq!(silent, [0.0; 4]);
     }
 
     #[test]

@@ -1,10 +1,10 @@
 //! Matrix products.
 
 use kernscope_graph::Tensor;
-use kernscope_tensor::{Layout, Result, ensure};
+use kernscope_tensor::{Layout, Result, bail, ensure};
 
 use super::Lowering::One;
-use super::{Node, Table};
+use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[
     ("Gemm", One(gemm)),
@@ -13,7 +13,7 @@ pub(super) const OPERATORS: Table = &[
 ];
 
 /// `alpha × A B + beta × C`, where either matrix may be transposed first.
-pub(super) fn gemm(node: &Node) -> Result<Tensor> {
+pub(super) fn gemm(node: &OnnxNode) -> Result<Tensor> {
     let matrix = |index: usize, transposed: &str| oriented(node, transposed, node.input(index)?);
     let alpha = node.float("alpha")?.unwrap_or(1.0);
     let beta = node.float("beta")?.unwrap_or(1.0);
@@ -22,11 +22,11 @@ pub(super) fn gemm(node: &Node) -> Result<Tensor> {
     let Some(bias) = node.optional_input(2).filter(|_| beta != 0.0) else {
         return Ok(product);
     };
-    plus(&product, Some(&scaled(bias, beta)?))
+    add_bias(&product, Some(&scaled(bias, beta)?))
 }
 
 /// A matrix, or its transpose if the attribute `transposed` is set.
-pub(super) fn oriented(node: &Node, transposed: &str, x: &Tensor) -> Result<Tensor> {
+pub(super) fn oriented(node: &OnnxNode, transposed: &str, x: &Tensor) -> Result<Tensor> {
     ensure!(x.rank() == 2, "{} is not a matrix", x.ty());
     if node.flag(transposed)?.unwrap_or(false) {
         x.transpose(0, 1)
@@ -35,27 +35,31 @@ pub(super) fn oriented(node: &Node, transposed: &str, x: &Tensor) -> Result<Tens
     }
 }
 
-fn fused_matmul(node: &Node) -> Result<Tensor> {
-    let operand = |index: usize, transposed: &str, batch_transposed: &str| {
+/// `alpha × A B`, where each operand may first have its first axis moved behind its batch, and be transposed.
+fn fused_matmul(node: &OnnxNode) -> Result<Tensor> {
+    let operand = |index: usize, transpose_flag: &str, batch_flag: &str| {
         let mut x = node.input(index)?.clone();
-        let rank = node.input(index)?.rank();
-        if node.flag(batch_transposed)?.unwrap_or(false) {
-            ensure!(
-                rank > 2,
-                "{batch_transposed} is set, but {} has no batch",
-                x.ty()
-            );
+        let rank = x.rank();
+        if node.flag(batch_flag)?.unwrap_or(false) {
+            ensure!(rank > 2, "{batch_flag} is set, but {} has no batch", x.ty());
             x = x.permute((1..rank - 1).chain([0, rank - 1]).collect::<Vec<_>>())?;
         }
-        if node.flag(transposed)?.unwrap_or(false) && rank > 1 {
-            x.transpose(-1, -2)
-        } else {
-            Ok(x)
+        if node.flag(transpose_flag)?.unwrap_or(false) && rank > 1 {
+            x = x.transpose(-1, -2)?;
         }
+        Ok(x)
     };
-    let product =
-        operand(0, "transA", "transBatchA")?.matmul(&operand(1, "transB", "transBatchB")?)?;
-    scaled(&product, node.float("alpha")?.unwrap_or(1.0))
+    let a = operand(0, "transA", "transBatchA")?;
+    let b = operand(1, "transB", "transBatchB")?;
+    // ONNX Runtime's result for this form is not the product that its definition gives.
+    if a.rank() > 1 && b.rank() == 1 && node.flag("transA")?.unwrap_or(false) {
+        bail!(
+            Unsupported,
+            "transA is not supported when B is the vector {}",
+            b.ty()
+        );
+    }
+    scaled(&a.matmul(&b)?, node.float("alpha")?.unwrap_or(1.0))
 }
 
 fn scaled(x: &Tensor, factor: f32) -> Result<Tensor> {
@@ -67,7 +71,7 @@ fn scaled(x: &Tensor, factor: f32) -> Result<Tensor> {
 }
 
 /// Adds a bias, if there is one. It takes the type of `x`, and must broadcast to its shape.
-pub(super) fn plus(x: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
+pub(super) fn add_bias(x: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
     let Some(bias) = bias else {
         return Ok(x.clone());
     };
@@ -112,6 +116,11 @@ mod tests {
                 "MatMul-13",
                 "f32[1,2] 1 2, f32[1,1] 1",
                 "inner sizes differ: [1, 2] × [1, 1]",
+            ),
+            (
+                "com.microsoft::FusedMatMul-17 transA=1",
+                "f32[1,1] 1, f32[1] 1",
+                "transA is not supported when B is the vector",
             ),
             ("Gemm-13", "f32[1] 1, f32[1,1] 1", "f32[1] is not a matrix"),
             (
