@@ -22,21 +22,36 @@ const WHEEL_TAGS: [&str; 4] = [
 const EXPECTED_FAILURES: &str = "tests/cases/expected_failures.txt";
 const DOCUMENT: &str = "docs/operators.md";
 
-/// Small models rebuilt from reports of faults in other runtimes, and cases for what ONNX's suite leaves out.
-pub(crate) const OWN_CASES: [&str; 2] = ["tests/cases/field", "target/fixtures/contrib"];
+/// The project's own cases, all of which must pass on every device.
+pub(crate) const OWN_CASES: [&str; 3] = [
+    // Small models rebuilt from reports of faults in other runtimes.
+    "tests/cases/field",
+    // Small models whose results are easy to get wrong without any error.
+    "tests/cases/results",
+    // The operators and settings that ONNX's suite leaves out.
+    "target/fixtures/contrib",
+];
 
 pub(crate) fn run(python: &Python, built: &Executables, options: &Options) -> Result<()> {
     let mut runner = built.runner(suite(python)?)?;
     runner.args(["--expected", EXPECTED_FAILURES, "--document", DOCUMENT]);
-    options.select(runner.args(options.rewrite.then_some("--rewrite")));
+    if options.rewrite {
+        runner.arg("--rewrite");
+    }
+    options.select(&mut runner);
     runner.run()
 }
 
 pub(crate) fn run_own_cases(built: &Executables) -> Result<()> {
     let devices = ["--device", "cpu", "--device", "gpu", "--device", "portable"];
-    OWN_CASES
-        .iter()
-        .try_for_each(|folder| built.runner(folder)?.args(devices).arg("--no-table").run())
+    for folder in OWN_CASES {
+        built
+            .runner(folder)?
+            .args(devices)
+            .arg("--no-table")
+            .run()?;
+    }
+    Ok(())
 }
 
 /// The folder of ONNX's node cases, which is downloaded if need be.

@@ -21,6 +21,9 @@ pub(crate) struct Case {
     pub(crate) model: PathBuf,
     pub(crate) outline: Outline,
     pub(crate) data_sets: Vec<PathBuf>,
+    /// Whether the list of expected failures disputes its expected values.
+    pub(crate) is_disputed: bool,
+    /// The contents of `data.json`.
     settings: Value,
 }
 
@@ -80,6 +83,7 @@ impl Case {
             model,
             outline,
             data_sets,
+            is_disputed: false,
             settings,
         })
     }

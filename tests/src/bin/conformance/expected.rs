@@ -11,10 +11,11 @@ use crate::outcome::{Grade, Outcome};
 
 const HEADER: &str = "\
 # The cases that fall short, as `case: grade: reason`. The list may only shrink.
-#   host     right on both backends, but the host computes some of it for the GPU
-#   noise    off by less than f32 resolves at the size of the tensor, but by more than the tolerance
-#   random   the values cannot match, because they are random
-#   refused  not supported, and the error says so
+#   host      right on both backends, but the host computes some of it for the GPU
+#   noise     off by less than f32 resolves at the size of the tensor, but by more than the tolerance
+#   random    the values cannot match, because they are random
+#   disputed  the exporting framework and ONNX Runtime agree on other values, which Kernscope gives
+#   refused   not supported, and the error says so
 ";
 
 pub(crate) struct Expected {
@@ -79,26 +80,30 @@ impl Expected {
         Ok(written.map_err(|error| format!("{}: {error}", self.path.display()))?)
     }
 
-    /// Takes over each outcome that is no worse than its entry, so any other remains a surprise. Only an
-    /// empty list takes new entries.
+    /// The list after a run. It takes over each outcome that is no worse than its entry, so any other remains a
+    /// surprise. Only an empty list takes new entries.
     fn successor<'a>(
         &self,
         outcomes: impl Iterator<Item = (&'a str, &'a Outcome)>,
     ) -> BTreeMap<String, Outcome> {
-        let entry = |(case, outcome): (&str, &Outcome)| {
+        let mut entries = BTreeMap::new();
+        for (case, outcome) in outcomes {
             let allowed = if self.entries.is_empty() {
                 Grade::Refused
             } else {
                 self.grade(case, Backend::Gpu)
             };
-            let entry = if outcome.grade <= allowed {
-                outcome
+            // The reason for a dispute is written in the list, and no run can give it.
+            let entry = if outcome.grade <= allowed && outcome.grade != Grade::Disputed {
+                Some(outcome)
             } else {
-                self.entries.get(case)?
+                self.entries.get(case)
             };
-            (entry.grade != Grade::Passed).then(|| (case.to_owned(), entry.clone()))
-        };
-        outcomes.filter_map(entry).collect()
+            if let Some(entry) = entry.filter(|entry| entry.grade != Grade::Passed) {
+                entries.insert(case.to_owned(), entry.clone());
+            }
+        }
+        entries
     }
 }
 
@@ -108,13 +113,20 @@ fn parse(text: &str) -> Result<BTreeMap<String, Outcome>> {
         let (word, reason) = rest
             .split_once(": ")
             .filter(|(_, reason)| !reason.trim().is_empty())?;
-        let excusable = [Grade::Host, Grade::Noise, Grade::Random, Grade::Refused];
+        let excusable = [
+            Grade::Host,
+            Grade::Noise,
+            Grade::Random,
+            Grade::Disputed,
+            Grade::Refused,
+        ];
         let grade = excusable
             .into_iter()
             .find(|grade| grade.to_string() == word)?;
         Some((case.to_owned(), Outcome::new(grade, reason)))
     };
-    let fault = |line| format!("'{line}' is not `case: host|noise|random|refused: reason`").into();
+    let fault =
+        |line| format!("'{line}' is not `case: host|noise|random|disputed|refused: reason`").into();
     let lines = text
         .lines()
         .filter(|line| !line.is_empty() && !line.starts_with('#'));
@@ -153,6 +165,20 @@ mod tests {
         ];
         let list = "a: refused: old\nb: refused: old\nc: host: old";
         assert_eq!(rewritten(list, &grades), ["b: host: new", "c: host: old"]);
+    }
+
+    #[test]
+    fn a_dispute_keeps_its_reason_and_excuses_no_error() {
+        let list = "a: disputed: old\nb: disputed: old\nc: disputed: old";
+        let grades = [
+            ("a", Grade::Disputed),
+            ("b", Grade::Wrong),
+            ("c", Grade::Passed),
+        ];
+        assert_eq!(
+            rewritten(list, &grades),
+            ["a: disputed: old", "b: disputed: old"]
+        );
     }
 
     #[test]

@@ -17,7 +17,7 @@ use std::{fs, process::ExitCode};
 use arguments::{Arguments, Backend};
 use case::Case;
 use expected::Expected;
-use outcome::Outcome;
+use outcome::{Grade, Outcome};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -42,6 +42,9 @@ fn run(arguments: &Arguments) -> Result<bool> {
         .transpose()?;
     if let Some(expected) = &expected {
         expected.check_names(&cases)?;
+        for case in &mut cases {
+            case.is_disputed = expected.grade(&case.name, Backend::Gpu) == Grade::Disputed;
+        }
     }
     if let Some(filter) = &arguments.filter {
         cases.retain(|case| case.matches(filter));

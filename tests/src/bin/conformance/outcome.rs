@@ -14,6 +14,9 @@ pub(crate) enum Grade {
     Noise,
     /// The outputs have the right types, and the expected values are one draw from another generator.
     Random,
+    /// The outputs have the right types, and the expected values are ones that the exporting framework and ONNX
+    /// Runtime both contradict. Only the list can say so, and a contrib case then holds the operator to theirs.
+    Disputed,
     /// Kernscope said that it does not support the model.
     Refused,
     /// A wrong output, a panic or any other error. No list excuses it.
@@ -58,6 +61,7 @@ impl fmt::Display for Grade {
             Self::Host => "host",
             Self::Noise => "noise",
             Self::Random => "random",
+            Self::Disputed => "disputed",
             Self::Refused => "refused",
             Self::Wrong => "wrong",
         })

@@ -65,35 +65,34 @@ pub(crate) fn table(cases: &[Case], runs: &[Run]) -> String {
     table
 }
 
+/// A line for each backend, with the number of cases of each grade.
 pub(crate) fn totals(runs: &[Run]) -> String {
-    let line = |(backend, outcomes): &Run| {
+    let mut lines = Vec::new();
+    for (backend, outcomes) in runs {
         let count = |grade| {
             outcomes
                 .iter()
                 .filter(|outcome| outcome.grade == grade)
                 .count()
         };
-        let [strict, host, noise, random, refused, wrong] = [
-            Grade::Passed,
-            Grade::Host,
-            Grade::Noise,
-            Grade::Random,
+        let strict = count(Grade::Passed);
+        let passed = strict + count(Grade::Host);
+        let mut line = format!("{backend}: {passed} of {} passed", outcomes.len());
+        if *backend != Backend::Cpu {
+            line += &format!(" ({strict} strict)");
+        }
+        for grade in [
             Grade::Refused,
+            Grade::Disputed,
+            Grade::Random,
+            Grade::Noise,
             Grade::Wrong,
-        ]
-        .map(count);
-        let passed = strict + host;
-        let all = outcomes.len();
-        let strict = if *backend != Backend::Cpu {
-            format!(" ({strict} strict)")
-        } else {
-            String::new()
-        };
-        format!(
-            "{backend}: {passed} of {all} passed{strict}, {refused} refused, {random} random, {noise} noise, {wrong} wrong"
-        )
-    };
-    runs.iter().map(line).collect::<Vec<_>>().join("\n")
+        ] {
+            line += &format!(", {} {grade}", count(grade));
+        }
+        lines.push(line);
+    }
+    lines.join("\n")
 }
 
 /// The page of the manual that says which operators work.
@@ -115,7 +114,7 @@ pub(crate) fn document(cases: &[Case], expected: &Expected) -> String {
         let all = indices.len();
         let passed = count(Grade::Host);
         let strict = count(Grade::Passed);
-        match count(Grade::Random) {
+        match count(Grade::Disputed) {
             0 => refused.push(operator),
             _ if strict == all => whole.push(operator),
             _ => partial.push(format!("| {operator} | {all} | {passed} | {strict} |")),

@@ -126,6 +126,9 @@ impl Trial<'_> {
                 {
                     shortfall = Some(Outcome::new(Grade::Noise, error));
                 }
+                Err(error) if self.case.is_disputed => {
+                    shortfall = Some(Outcome::new(Grade::Disputed, error));
+                }
                 Err(error) => return Err(error),
             }
         }
