@@ -26,7 +26,7 @@ pub enum NoTime {
     BelowResolution,
     /// The device has no timestamp queries.
     NoTimestamps,
-    /// The driver gave a zero, stale or decreasing timestamp.
+    /// The driver gave an error value, or a zero, stale or decreasing timestamp.
     BadTimestamps,
     /// The work was never submitted, or the device failed before it finished.
     NeverFinished,
@@ -85,16 +85,22 @@ pub(crate) fn milliseconds(duration: Duration) -> f64 {
 /// together: where there are GPU times, the total is theirs alone.
 impl Sum for Time {
     fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
-        use NoTime::{BelowResolution, NothingRan};
-        use Time::{Gpu, Host, Unavailable};
-        parts.fold(Unavailable(NothingRan), |total, part| match (total, part) {
-            (Unavailable(NothingRan), other) | (other, Unavailable(NothingRan)) => other,
-            (Unavailable(BelowResolution), other) | (other, Unavailable(BelowResolution)) => other,
-            (Unavailable(reason), _) | (_, Unavailable(reason)) => Unavailable(reason),
-            (Gpu(a), Gpu(b)) => Gpu(a + b),
-            (Host(a), Host(b)) => Host(a + b),
-            (Gpu(gpu), Host(_)) | (Host(_), Gpu(gpu)) => Gpu(gpu),
-        })
+        let mut gpu: Option<Duration> = None;
+        let mut host: Option<Duration> = None;
+        let mut reason_for_nothing = NoTime::NothingRan;
+        for part in parts {
+            match part {
+                Self::Gpu(duration) => *gpu.get_or_insert_default() += duration,
+                Self::Host(duration) => *host.get_or_insert_default() += duration,
+                Self::Unavailable(NoTime::NothingRan) => {}
+                Self::Unavailable(NoTime::BelowResolution) => {
+                    reason_for_nothing = NoTime::BelowResolution;
+                }
+                Self::Unavailable(_) => return part,
+            }
+        }
+        let total = gpu.map(Self::Gpu).or(host.map(Self::Host));
+        total.unwrap_or(Self::Unavailable(reason_for_nothing))
     }
 }
 
@@ -110,14 +116,37 @@ impl fmt::Display for Time {
 
 /// A [`Time`] that may not be known until the device has caught up.
 #[derive(Clone, Debug)]
-pub struct Timing(pub(crate) Promise);
+pub struct Timing(TimingKind);
 
 #[derive(Clone, Debug)]
-pub(crate) enum Promise {
+enum TimingKind {
     Known(Time),
-    Total(Arc<[Timing]>),
-    #[cfg(feature = "wgpu")]
-    Stamped(crate::gpu::Interval),
+    Pending(Arc<dyn PendingTime>),
+}
+
+/// A time that a device is still measuring.
+pub(crate) trait PendingTime: fmt::Debug + Send + Sync {
+    /// The time, if it has arrived. With `has_run`, the device is known to have run the work, so the time is at
+    /// most moments away, and this waits for it.
+    fn resolve(&self, has_run: bool) -> Option<Time>;
+
+    /// Where it begins, if it has arrived and is valid.
+    fn gpu_start(&self) -> Option<GpuStart>;
+}
+
+/// The total of several times.
+#[derive(Debug)]
+struct TotalTime(Vec<Timing>);
+
+impl PendingTime for TotalTime {
+    fn resolve(&self, has_run: bool) -> Option<Time> {
+        let parts: Option<Vec<Time>> = self.0.iter().map(|part| part.resolve(has_run)).collect();
+        Some(parts?.into_iter().sum())
+    }
+
+    fn gpu_start(&self) -> Option<GpuStart> {
+        self.0.iter().find_map(Timing::gpu_start)
+    }
 }
 
 /// Where a resolved [`Timing`] begins on the GPU's clock.
@@ -135,30 +164,29 @@ impl Timing {
         self.resolve(false)
     }
 
-    /// With `finished`, the device is known to have run the work, so the time is at most moments away on
-    /// another thread, and this waits for it.
-    pub(crate) fn resolve(&self, finished: bool) -> Option<Time> {
+    pub(crate) fn pending(time: Arc<dyn PendingTime>) -> Self {
+        Self(TimingKind::Pending(time))
+    }
+
+    /// See [`PendingTime::resolve`].
+    pub(crate) fn resolve(&self, has_run: bool) -> Option<Time> {
         match &self.0 {
-            Promise::Known(time) => Some(*time),
-            Promise::Total(parts) => parts.iter().map(|part| part.resolve(finished)).sum(),
-            #[cfg(feature = "wgpu")]
-            Promise::Stamped(interval) => interval.resolve(finished),
+            TimingKind::Known(time) => Some(*time),
+            TimingKind::Pending(time) => time.resolve(has_run),
         }
     }
 
     pub(crate) fn gpu_start(&self) -> Option<GpuStart> {
         match &self.0 {
-            Promise::Known(_) => None,
-            Promise::Total(parts) => parts.iter().find_map(Self::gpu_start),
-            #[cfg(feature = "wgpu")]
-            Promise::Stamped(interval) => interval.start(),
+            TimingKind::Known(_) => None,
+            TimingKind::Pending(time) => time.gpu_start(),
         }
     }
 }
 
 impl From<Time> for Timing {
     fn from(time: Time) -> Self {
-        Self(Promise::Known(time))
+        Self(TimingKind::Known(time))
     }
 }
 
@@ -210,12 +238,12 @@ pub struct DeviceTimer;
 
 impl Timer for DeviceTimer {
     fn time(&self, launch: &mut dyn FnMut() -> Vec<Lap>) -> Timing {
-        match <[Lap; 1]>::try_from(launch()) {
-            Ok([only]) => only.timing,
-            Err(laps) => Timing(Promise::Total(
-                laps.into_iter().map(|lap| lap.timing).collect(),
-            )),
+        let laps = launch();
+        if let [only] = &laps[..] {
+            return only.timing.clone();
         }
+        let parts = laps.into_iter().map(|lap| lap.timing).collect();
+        Timing::pending(Arc::new(TotalTime(parts)))
     }
 }
 

@@ -1,15 +1,17 @@
 //! Timing by wgpu's timestamp queries.
 
+mod readback;
 mod timestamps;
 
 use std::collections::VecDeque;
 
-pub(crate) use timestamps::Interval;
 pub use timestamps::{PassStamps, Stamp, Timestamps};
 
 use crate::{NoTime, ProgramTime, Time, Timing};
 
-/// Times the passes of any wgpu program. It shares the caller's device, never submits and never waits.
+/// Times the passes of any wgpu program. It shares the caller's device, and never waits for the caller's work.
+///
+/// It submits nothing, except on Metal: see [`GpuTimer::resolve_after_completion`].
 ///
 /// The device needs [`wgpu::Features::TIMESTAMP_QUERY`]. Without it, every pass is still reported, with
 /// [`NoTime::NoTimestamps`].
@@ -46,6 +48,14 @@ impl GpuTimer {
         }
     }
 
+    /// Reads the times back in a small submission of the timer's own, which the first poll or submit after the
+    /// passes have completed makes. Metal needs this and always gets it. The timer is used in the same way.
+    #[must_use]
+    pub fn resolve_after_completion(mut self) -> Self {
+        self.timestamps = self.timestamps.map(Timestamps::resolve_after_completion);
+        self
+    }
+
     /// Begins a labelled compute pass and times it.
     pub fn begin_compute_pass<'a>(
         &mut self,
@@ -63,15 +73,15 @@ impl GpuTimer {
     /// Times a pass that the caller begins, such as a render pass. Put the stamps in its descriptor.
     pub fn pass(&mut self, label: &str) -> Option<PassStamps> {
         let stamps = self.timestamps.as_mut().map(Timestamps::reserve_for_pass);
-        let timing = stamps.as_ref().map_or(
-            Time::Unavailable(NoTime::NoTimestamps).into(),
-            PassStamps::timing,
-        );
+        let timing = match &stamps {
+            Some(stamps) => stamps.timing(),
+            None => Time::Unavailable(NoTime::NoTimestamps).into(),
+        };
         self.passes.push_back((label.to_owned(), timing));
         stamps
     }
 
-    /// Adds the commands that fetch the times of the passes so far. Submit `encoder` after those passes,
+    /// Arranges for the times of the passes so far to be read back. Submit `encoder` after those passes,
     /// and before any that are timed later.
     pub fn resolve(&mut self, encoder: &mut wgpu::CommandEncoder) {
         if let Some(timestamps) = &mut self.timestamps {
@@ -81,18 +91,17 @@ impl GpuTimer {
 
     /// Takes the passes whose times have arrived, in order.
     pub fn finished(&mut self) -> Vec<ProgramTime> {
-        let times: Vec<Time> = self
-            .passes
-            .iter()
-            .map_while(|(_, timing)| timing.get())
-            .collect();
-        let passes = self.passes.drain(..times.len()).zip(times);
-        passes
-            .map(|((label, _), time)| ProgramTime {
-                name: label.into(),
+        let mut finished = Vec::new();
+        while let Some((label, timing)) = self.passes.front()
+            && let Some(time) = timing.get()
+        {
+            finished.push(ProgramTime {
+                name: label.as_str().into(),
                 time,
                 shader: None,
-            })
-            .collect()
+            });
+            self.passes.pop_front();
+        }
+        finished
     }
 }
