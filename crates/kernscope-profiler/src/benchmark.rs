@@ -7,12 +7,12 @@ use crate::statistics::{STEADY_WITHIN, quantile};
 use crate::time::milliseconds;
 use crate::{Accounting, Profiler, Report, Statistics};
 
-/// The warm-up is judged in windows of this share of its length.
+/// The warm-up is cut into this many windows, whose medians show whether runs still get faster.
 const WINDOWS: u32 = 4;
 /// The turns that runs with and without profiling take.
 const ROUNDS: u32 = 5;
 /// More profiles than this in a round would cost memory and move no median.
-const MOST_PROFILES: u32 = 20;
+const MAX_PROFILES_PER_ROUND: u32 = 20;
 
 /// How long to warm up, and how long to measure.
 ///
@@ -49,18 +49,20 @@ impl Benchmark {
             run().map(|()| recording.finish(|| true))
         };
         let first_run = Accounting::of(&profile(&mut run)?);
-        // A run that keeps the device busy for longer than a warm-up has been one.
+        // A run that keeps the device busy for longer than a warm-up needs no other.
         if first_run.gpu_ms + first_run.host_ms < milliseconds(self.warm_up) {
             self.warm(&mut || timed(&mut run))?;
         }
 
-        let mut unprofiled = Samples::default();
+        let mut unprofiled = TimedRuns::default();
         let mut profiles = Vec::new();
         let mut profiling = Duration::ZERO;
         for round in 1..=ROUNDS {
+            // Each kind of run gets half of the time. Both targets are totals up to the end of this round.
             let length = self.measure / (2 * ROUNDS) * round;
-            unprofiled.fill(length, round.div_ceil(2), &mut || timed(&mut run))?;
-            for _ in 0..MOST_PROFILES {
+            let min_runs = round.div_ceil(2);
+            unprofiled.fill(length, min_runs, &mut || timed(&mut run))?;
+            for _ in 0..MAX_PROFILES_PER_ROUND {
                 let start = Instant::now();
                 profiles.push(profile(&mut run)?);
                 profiling += start.elapsed();
@@ -72,9 +74,10 @@ impl Benchmark {
 
         let mut report = Report::from_runs(&profiles);
         let unprofiled = Statistics::of(&unprofiled.times_ms);
-        (report.wall_ms, report.drifted) =
-            (unprofiled.median_ms, report.drifted || !unprofiled.steady);
-        (report.first_run, report.unprofiled) = (Some(first_run), Some(unprofiled));
+        report.wall_ms = unprofiled.median_ms;
+        report.drifted |= !unprofiled.steady;
+        report.first_run = Some(first_run);
+        report.unprofiled = Some(unprofiled);
         report.analyse();
         Ok(report)
     }
@@ -84,7 +87,7 @@ impl Benchmark {
         mut timed_run: impl FnMut() -> Result<Duration, E>,
     ) -> Result<Statistics, E> {
         self.warm(&mut timed_run)?;
-        let mut samples = Samples::default();
+        let mut samples = TimedRuns::default();
         samples.fill(self.measure, 3, &mut timed_run)?;
         Ok(Statistics::of(&samples.times_ms))
     }
@@ -93,11 +96,12 @@ impl Benchmark {
         let mut warmed = Duration::ZERO;
         let mut previous = f64::INFINITY;
         while warmed < self.warm_up.saturating_mul(3) {
-            let mut window = Samples::default();
+            let mut window = TimedRuns::default();
             window.fill(self.warm_up / WINDOWS, 1, timed_run)?;
             let median = quantile(&window.times_ms, 0.5);
             warmed += window.spent;
-            if warmed >= self.warm_up && median > previous * (1.0 - STEADY_WITHIN) {
+            let is_getting_faster = median <= previous * (1.0 - STEADY_WITHIN);
+            if warmed >= self.warm_up && !is_getting_faster {
                 break;
             }
             previous = median;
@@ -107,20 +111,20 @@ impl Benchmark {
 }
 
 #[derive(Default)]
-struct Samples {
+struct TimedRuns {
     times_ms: Vec<f64>,
     spent: Duration,
 }
 
-impl Samples {
+impl TimedRuns {
     /// Adds runs until all of them together have this length and this number.
     fn fill<E>(
         &mut self,
         length: Duration,
-        least_runs: u32,
+        min_runs: u32,
         timed_run: &mut impl FnMut() -> Result<Duration, E>,
     ) -> Result<(), E> {
-        while self.spent < length || self.times_ms.len() < least_runs as usize {
+        while self.spent < length || self.times_ms.len() < min_runs as usize {
             let took = timed_run()?;
             self.spent += took.max(Duration::from_nanos(1));
             self.times_ms.push(milliseconds(took));

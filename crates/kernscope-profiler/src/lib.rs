@@ -29,12 +29,14 @@
 
 mod benchmark;
 pub mod clock;
+mod deferred;
 mod diff;
+mod events;
 #[cfg(feature = "wgpu")]
 mod gpu;
 mod kernel;
-mod ledger;
 mod log;
+mod memory;
 mod page;
 mod peaks;
 mod profile;
@@ -42,30 +44,33 @@ mod profiler;
 mod recording;
 mod replay;
 mod report;
-mod spans;
+mod span;
 mod statistics;
+mod table;
 mod text;
 mod time;
 mod timeline;
 mod totals;
 mod trace;
+mod tracing_spans;
 
 pub use benchmark::Benchmark;
 pub use diff::{Change, Diff, Verdict};
 #[cfg(feature = "wgpu")]
 pub use gpu::{GpuTimer, PassStamps, Stamp, Timestamps};
 pub use kernel::{Declined, Kernel, TensorInfo};
-pub use ledger::BufferId;
 pub use log::{LogEntry, Logger, TerminalLogger};
+pub use memory::{BufferId, LiveTensor, PeakMemory, Usage};
 pub use page::debug_page;
 pub use peaks::Peaks;
-pub use profile::{Profile, ProgramTime, Record, TreeNode, Usage};
+pub use profile::{Profile, ProgramTime, Record, TreeNode};
 pub use profiler::Profiler;
 pub use recording::Recording;
 pub use report::{
-    Accounting, Activity, Bound, Fate, Grouping, Interval, Layer, LiveTensor, Opportunity,
-    PeakMemory, Report, SavedKernel, SavedProgram, SourceNode, Span, Spread, layer_path,
+    Accounting, Bound, Fate, Grouping, Layer, Opportunity, Report, SavedKernel, SavedProgram,
+    SourceNode, Warning, layer_path,
 };
-pub use statistics::Statistics;
+pub use span::{Activity, Interval, Span};
+pub use statistics::{Spread, Statistics};
 pub use time::{DeviceTimer, Lap, NoTime, Time, Timer, Timing};
 pub use totals::{KernelTotals, OpTotal};

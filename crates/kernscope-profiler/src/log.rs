@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Write};
 use std::{fmt, panic::Location};
 
-use crate::text::{BLUE, BOLD, CYAN, GREEN, RED, YELLOW, paint};
+use crate::text::{TextStyle, paint};
 use crate::{Kernel, ProgramTime, TensorInfo, Time};
 
 /// Receives debug mode's output, in the order in which kernels ended, once their times are known.
@@ -35,38 +35,24 @@ impl fmt::Display for LogEntry<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let TensorInfo { dtype, shape, .. } = self.output;
         let size: usize = shape.iter().product();
-        let program =
-            |program: &ProgramTime| format!("{}: {}", program.name.escape_debug(), program.time);
+        let name = self.kernel.name.escape_debug().to_string();
+        let rank = shape.len();
+        let tensor_type = format!("{}{shape:?}", dtype.escape_debug());
+        let programs: Vec<_> = self
+            .programs
+            .iter()
+            .map(|program| format!("{}: {}", program.name.escape_debug(), program.time))
+            .collect();
         let columns = [
-            (
-                BOLD,
-                format!("{:<16}", self.kernel.name.escape_debug().to_string()),
-            ),
-            (RED, format!("{:>16}", self.time)),
-            (
-                BLUE,
-                format!(
-                    "{}D {:<20}",
-                    shape.len(),
-                    format!("{}{shape:?}", dtype.escape_debug())
-                ),
-            ),
-            (YELLOW, format!("{size:>8}")),
-            (GREEN, TensorInfo::list(&self.kernel.inputs)),
-            (
-                CYAN,
-                self.programs
-                    .iter()
-                    .map(program)
-                    .collect::<Vec<_>>()
-                    .join(", "),
-            ),
+            (TextStyle::Bold, format!("{name:<16}")),
+            (TextStyle::Red, format!("{:>16}", self.time)),
+            (TextStyle::Blue, format!("{rank}D {tensor_type:<20}")),
+            (TextStyle::Yellow, format!("{size:>8}")),
+            (TextStyle::Green, TensorInfo::list(&self.kernel.inputs)),
+            (TextStyle::Cyan, programs.join(", ")),
         ];
-        f.write_str(
-            &columns
-                .map(|(style, text)| paint(f.alternate(), style, &text))
-                .join("  "),
-        )
+        let painted = columns.map(|(style, text)| paint(f.alternate(), style, &text));
+        f.write_str(&painted.join("  "))
     }
 }
 
@@ -100,7 +86,7 @@ impl Logger for TerminalLogger {
         let _ = writeln!(
             std::io::stderr(),
             "{} {message}",
-            paint(self.coloured, YELLOW, "warning:")
+            paint(self.coloured, TextStyle::Yellow, "warning:")
         );
     }
 }

@@ -13,7 +13,7 @@ use crate::text::rate;
 pub struct Peaks {
     /// Arithmetic in `f32`.
     pub flops_per_second: f64,
-    /// Arithmetic in products of `f16`, if the device has that type.
+    /// Arithmetic in `f16` matmuls, if the device has that type.
     pub f16_flops_per_second: Option<f64>,
     /// Reads and writes of its memory.
     pub bytes_per_second: f64,
@@ -21,6 +21,9 @@ pub struct Peaks {
     pub dispatch_ms: f64,
     /// The time that timestamps give for such a dispatch, if the device has them. No kernel reads as less.
     pub floor_ms: Option<f64>,
+    /// Whether the machine was busy or the measurements disagreed, so that the device may be faster than this.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unsteady: bool,
 }
 
 impl Peaks {
@@ -35,12 +38,12 @@ impl Peaks {
     }
 
     /// Whether a time can be worked out from them. Those of an edited file may be zero.
-    #[doc(hidden)]
     pub fn are_usable(&self) -> bool {
-        let rates = [self.flops_per_second, self.bytes_per_second]
-            .into_iter()
-            .chain(self.f16_flops_per_second);
-        rates.into_iter().all(|rate| rate.is_finite() && rate > 0.0) && self.dispatch_ms >= 0.0
+        let is_usable = |rate: f64| rate.is_finite() && rate > 0.0;
+        is_usable(self.flops_per_second)
+            && is_usable(self.bytes_per_second)
+            && self.f16_flops_per_second.is_none_or(is_usable)
+            && self.dispatch_ms >= 0.0
     }
 }
 
@@ -50,11 +53,11 @@ impl fmt::Display for Peaks {
         if let Some(half) = self.f16_flops_per_second {
             write!(f, "{} in f16, ", rate(half, "FLOP/s"))?;
         }
-        write!(
-            f,
-            "{}, {:.1} µs a dispatch",
-            rate(self.bytes_per_second, "B/s"),
-            1e3 * self.dispatch_ms
-        )
+        write!(f, "{}, ", rate(self.bytes_per_second, "B/s"))?;
+        write!(f, "{:.1} µs a dispatch", 1e3 * self.dispatch_ms)?;
+        if self.unsteady {
+            f.write_str(" (not steady)")?;
+        }
+        Ok(())
     }
 }

@@ -2,24 +2,7 @@
 
 use std::{panic::Location, sync::Arc, time::Duration};
 
-use crate::{Interval, Kernel, Lap, PeakMemory, Span, Time};
-
-/// The memory that is in use on a device at one moment.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Usage {
-    /// Bytes held by tensors.
-    pub bytes: u64,
-    /// Live tensors, views included.
-    pub tensors: u64,
-}
-
-impl Usage {
-    /// So many bytes in so many tensors.
-    pub fn new(bytes: u64, tensors: u64) -> Self {
-        Self { bytes, tensors }
-    }
-}
+use crate::{Interval, Kernel, Lap, PeakMemory, Span, Time, Usage};
 
 /// The kernels that one thread ran during a recording, with their times and memory.
 ///

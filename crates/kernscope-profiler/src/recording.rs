@@ -1,133 +1,36 @@
-//! The per-thread log of events.
+//! Records one thread's kernels, from a start to a finish.
 
-use std::{marker::PhantomData, panic::Location, sync::Arc};
+use std::marker::PhantomData;
 
 use crate::clock::Instant;
-use crate::replay::Replay;
-use crate::{Activity, BufferId, Kernel, Lap, Profile, Profiler, Timing, Usage};
-
-/// One run of a kernel, before its times are known.
-#[derive(Clone)]
-pub(crate) struct Run {
-    pub(crate) kernel: Arc<Kernel>,
-    pub(crate) caller: &'static Location<'static>,
-    pub(crate) timing: Timing,
-    pub(crate) laps: Vec<Lap>,
-    pub(crate) before: Usage,
-}
-
-/// What a frame holds.
-#[derive(Clone)]
-pub(crate) enum Opening {
-    Kernel,
-    Scope(String),
-    Activity(Activity),
-}
-
-#[derive(Clone)]
-pub(crate) enum Event {
-    Open(Opening, Instant),
-    /// The innermost frame ends. Only a kernel that did not panic has a run.
-    Close(Option<Run>, Instant, Usage),
-    /// Buffers that are read, and buffers that are written, with the bytes written to each.
-    Touch(Vec<BufferId>, Vec<(BufferId, u64)>),
-}
-
-/// What is open on one thread. Nested recordings read overlapping stretches of the same events.
-#[derive(Default)]
-pub(crate) struct Thread {
-    recordings: usize,
-    events: Vec<Event>,
-    open_frames: usize,
-    /// For each open kernel, the laps of the kernels that have run inside it.
-    nested_laps: Vec<Vec<Lap>>,
-}
-
-impl Thread {
-    pub(crate) fn is_idle(&self) -> bool {
-        self.recordings == 0 && self.open_frames == 0
-    }
-
-    pub(crate) fn log(&mut self, event: Event) {
-        if self.recordings > 0 {
-            self.events.push(event);
-        }
-    }
-}
-
-/// An open kernel, scope or activity. Dropping it closes it, so a panic leaves the thread's state balanced.
-pub(crate) struct Frame<'a> {
-    profiler: &'a Profiler,
-    is_kernel: bool,
-    run: Option<Run>,
-}
-
-impl<'a> Frame<'a> {
-    pub(crate) fn open(profiler: &'a Profiler, opening: Opening) -> Self {
-        let is_kernel = matches!(opening, Opening::Kernel);
-        profiler.with_thread(|thread| {
-            thread.open_frames += 1;
-            thread.nested_laps.extend(is_kernel.then(Vec::new));
-            thread.log(Event::Open(opening, Instant::now()));
-        });
-        Self {
-            profiler,
-            is_kernel,
-            run: None,
-        }
-    }
-
-    /// Adds the laps of nested kernels to this kernel's, and reports them all to the enclosing kernel.
-    pub(crate) fn exchange_laps(&self, laps: &mut Vec<Lap>) {
-        self.profiler.with_thread(|thread| {
-            if let [enclosing @ .., nested] = &mut thread.nested_laps[..] {
-                laps.splice(0..0, nested.drain(..));
-                enclosing
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|outer| outer.extend_from_slice(laps));
-            }
-        });
-    }
-
-    pub(crate) fn close(mut self, run: Run) {
-        self.run = Some(run);
-    }
-}
-
-impl Drop for Frame<'_> {
-    fn drop(&mut self) {
-        let close = Event::Close(self.run.take(), Instant::now(), (self.profiler.usage)());
-        self.profiler.with_thread(|thread| {
-            thread.open_frames -= 1;
-            thread.nested_laps.pop_if(|_| self.is_kernel);
-            thread.log(close);
-        });
-    }
-}
+use crate::deferred::DeferredTasks;
+use crate::events::EventLog;
+use crate::replay::ProfileBuilder;
+use crate::{Profile, Usage};
 
 /// Collects the kernels of the thread that started it. Dropping it discards them.
 #[must_use]
 pub struct Recording<'a> {
-    profiler: &'a Profiler,
+    device: &'a str,
+    log: &'a EventLog,
+    deferred: &'a DeferredTasks,
     first_event: usize,
     start: Instant,
-    usage: Usage,
-    on_one_thread: PhantomData<*const ()>,
+    usage_at_start: Usage,
+    /// Keeps it from being sent to another thread.
+    not_send: PhantomData<*const ()>,
 }
 
 impl<'a> Recording<'a> {
-    pub(crate) fn start(profiler: &'a Profiler) -> Self {
-        let first_event = profiler.with_thread(|thread| {
-            thread.recordings += 1;
-            thread.events.len()
-        });
+    pub(crate) fn start(device: &'a str, log: &'a EventLog, deferred: &'a DeferredTasks) -> Self {
         Self {
-            profiler,
-            first_event,
+            device,
+            log,
+            deferred,
+            first_event: log.start_recording(),
             start: Instant::now(),
-            usage: (profiler.usage)(),
-            on_one_thread: PhantomData,
+            usage_at_start: log.usage(),
+            not_send: PhantomData,
         }
     }
 
@@ -135,23 +38,21 @@ impl<'a> Recording<'a> {
     ///
     /// `wait` submits what is queued, blocks until the device has run it, and returns whether it has.
     pub fn finish(self, wait: impl FnOnce() -> bool) -> Profile {
-        let finished = wait();
+        let has_run = wait();
         let wall = self.start.elapsed();
-        let usage = (self.profiler.usage)();
-        let events = self.profiler.with_thread(|thread| match thread.recordings {
-            1 => thread.events.split_off(self.first_event),
-            _ => thread.events[self.first_event..].to_vec(),
-        });
-        let mut replay = Replay::new(self.start, self.usage, finished);
-        events.into_iter().for_each(|event| replay.apply(event));
-        let profile = replay.finish(&self.profiler.device, wall, usage);
-        self.profiler.settle();
+        let usage_at_end = self.log.usage();
+        let mut builder = ProfileBuilder::new(self.start, self.usage_at_start, has_run);
+        for event in self.log.take_events(self.first_event) {
+            builder.replay(event);
+        }
+        let profile = builder.finish(self.device, wall, usage_at_end);
+        self.deferred.run_ready();
         profile
     }
 }
 
 impl Drop for Recording<'_> {
     fn drop(&mut self) {
-        self.profiler.with_thread(|thread| thread.recordings -= 1);
+        self.log.end_recording();
     }
 }

@@ -1,262 +1,275 @@
-//! How a stretch of events becomes a profile.
+//! Builds a profile by replaying a recording's events.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use crate::clock::Instant;
-use crate::ledger::Ledger;
-use crate::recording::{Event, Opening, Run};
+use crate::events::{FrameKind, LaunchedKernel, ThreadEvent};
+use crate::memory::LivenessTracker;
 use crate::time::{GpuStart, milliseconds};
 use crate::{
-    Activity, Interval, NoTime, Profile, ProgramTime, Record, Span, Time, Timing, TreeNode, Usage,
+    Activity, Interval, Lap, NoTime, Profile, ProgramTime, Record, Span, Time, Timing, TreeNode,
+    Usage,
 };
 
-pub(crate) struct Replay {
+pub(crate) struct ProfileBuilder {
     start: Instant,
-    usage: Usage,
+    usage_at_start: Usage,
     /// Whether the device is known to have run all the work.
-    finished: bool,
-    open: Vec<Open>,
+    has_run: bool,
+    open_frames: Vec<OpenFrame>,
     /// What has ended so far inside the innermost open frame.
-    level: Vec<TreeNode>,
-    /// A slot for each kernel that started. That of one which panicked stays empty.
+    ended: Vec<TreeNode>,
+    /// An entry for each kernel that started. That of one which panicked stays empty.
     records: Vec<Option<(Record, Option<GpuStart>)>>,
     spans: Vec<Span>,
-    /// Each scope's place among the spans, and the slots of the kernels inside it.
-    scopes: Vec<(usize, std::ops::Range<usize>)>,
-    ledger: Ledger,
+    /// For each scope, its index in `spans` and the `records` inside it.
+    scopes: Vec<(usize, Range<usize>)>,
+    liveness: LivenessTracker,
     upload_wait: Duration,
     download_wait: Duration,
 }
 
-struct Open {
-    opening: Opening,
-    at: Instant,
-    slot: usize,
-    span: usize,
-    siblings: Vec<TreeNode>,
+struct OpenFrame {
+    kind: FrameKind,
+    opened_at: Instant,
+    /// The index of a kernel's own record, or else of the first record inside the frame.
+    record_index: usize,
+    /// The index of a scope's or an activity's span.
+    span_index: usize,
+    /// What ended before it, in the enclosing frame.
+    earlier_siblings: Vec<TreeNode>,
 }
 
-impl Replay {
-    pub(crate) fn new(start: Instant, usage: Usage, finished: bool) -> Self {
+impl ProfileBuilder {
+    pub(crate) fn new(start: Instant, usage_at_start: Usage, has_run: bool) -> Self {
         Self {
             start,
-            usage,
-            finished,
-            open: Vec::new(),
-            level: Vec::new(),
+            usage_at_start,
+            has_run,
+            open_frames: Vec::new(),
+            ended: Vec::new(),
             records: Vec::new(),
             spans: Vec::new(),
             scopes: Vec::new(),
-            ledger: Ledger::new(usage.bytes),
+            liveness: LivenessTracker::new(usage_at_start.bytes),
             upload_wait: Duration::ZERO,
             download_wait: Duration::ZERO,
         }
     }
 
-    pub(crate) fn apply(&mut self, event: Event) {
+    pub(crate) fn replay(&mut self, event: ThreadEvent) {
         match event {
-            Event::Open(opening, at) => {
-                let slot = self.records.len();
-                let span = self.spans.len();
-                match opening {
-                    Opening::Kernel => self.records.push(None),
-                    _ => self.spans.push(Span::default()),
-                }
-                self.open.push(Open {
-                    opening,
-                    at,
-                    slot,
-                    span,
-                    siblings: std::mem::take(&mut self.level),
-                });
-            }
-            Event::Close(run, at, usage) => self.close(run, at, usage),
-            Event::Touch(reads, writes) => {
-                self.ledger
-                    .touch(self.records.len().saturating_sub(1), &reads, writes);
+            ThreadEvent::Open { kind, at } => self.open(kind, at),
+            ThreadEvent::Close {
+                launched,
+                at,
+                usage,
+            } => self.close(launched, at, usage),
+            ThreadEvent::Touch { reads, writes } => {
+                let latest_kernel = self.records.len().saturating_sub(1);
+                self.liveness.touch(latest_kernel, &reads, writes);
             }
         }
     }
 
-    fn close(&mut self, run: Option<Run>, end: Instant, usage: Usage) {
-        let Some(Open {
-            opening,
-            at,
-            slot,
-            span,
-            siblings,
-        }) = self.open.pop()
-        else {
+    /// Keeps a place for the frame, since records and spans are listed in the order in which they started.
+    fn open(&mut self, kind: FrameKind, opened_at: Instant) {
+        let record_index = self.records.len();
+        let span_index = self.spans.len();
+        match kind {
+            FrameKind::Kernel => self.records.push(None),
+            FrameKind::Scope(_) | FrameKind::Activity(_) => self.spans.push(Span::default()),
+        }
+        self.open_frames.push(OpenFrame {
+            kind,
+            opened_at,
+            record_index,
+            span_index,
+            earlier_siblings: std::mem::take(&mut self.ended),
+        });
+    }
+
+    fn close(&mut self, launched: Option<LaunchedKernel>, closed_at: Instant, usage: Usage) {
+        let Some(frame) = self.open_frames.pop() else {
             return;
         };
-        let children = std::mem::replace(&mut self.level, siblings);
-        let total = children.iter().map(|child| child.total).sum();
+        let children = std::mem::replace(&mut self.ended, frame.earlier_siblings);
+        let duration = closed_at - frame.opened_at;
         let host = Interval {
-            start_ms: milliseconds(at - self.start),
-            duration_ms: milliseconds(end - at),
+            start_ms: milliseconds(frame.opened_at - self.start),
+            duration_ms: milliseconds(duration),
         };
-        let depth = self.open.len();
-        let bytes_in_use = usage.bytes;
-        let as_span = |name: &str, activity| Span {
+        let depth = self.open_frames.len();
+        let span = |name: &str, activity| Span {
             name: name.to_owned(),
             activity,
             depth,
             host,
             gpu: None,
-            bytes_in_use,
+            bytes_in_use: usage.bytes,
         };
-        match (opening, run) {
-            (Opening::Scope(name), _) => {
-                self.spans[span] = as_span(&name, None);
-                self.scopes.push((span, slot..self.records.len()));
-                let kernels = children.iter().filter(|child| child.kernel.is_some());
-                let self_time = kernels.map(|child| child.total).sum();
-                self.level.push(TreeNode {
+        match frame.kind {
+            FrameKind::Scope(name) => {
+                self.spans[frame.span_index] = span(&name, None);
+                let records_inside = frame.record_index..self.records.len();
+                self.scopes.push((frame.span_index, records_inside));
+                let own_kernels = children.iter().filter(|child| child.kernel.is_some());
+                self.ended.push(TreeNode {
                     name,
                     kernel: None,
-                    total,
-                    self_time,
+                    total: children.iter().map(|child| child.total).sum(),
+                    self_time: own_kernels.map(|child| child.total).sum(),
                     children,
                 });
             }
-            (Opening::Activity(activity), _) => {
-                self.spans[span] = as_span(activity.name(), Some(activity));
-                self.ledger.between_kernels(self.records.len(), usage.bytes);
+            FrameKind::Activity(activity) => {
+                self.spans[frame.span_index] = span(activity.name(), Some(activity));
+                self.liveness
+                    .sample_between_kernels(self.records.len(), usage.bytes);
                 match activity {
-                    Activity::Upload => self.upload_wait += end - at,
-                    Activity::Download => self.download_wait += end - at,
+                    Activity::Upload => self.upload_wait += duration,
+                    Activity::Download => self.download_wait += duration,
                     Activity::Plan | Activity::Compile => {}
                 }
-                self.level.extend(children);
+                self.ended.extend(children);
             }
-            (
-                Opening::Kernel,
-                Some(Run {
-                    kernel,
-                    caller,
-                    timing,
-                    laps,
-                    before,
-                }),
-            ) => {
-                let known = |timing: &Timing| {
-                    timing
-                        .resolve(self.finished)
-                        .unwrap_or(Time::Unavailable(NoTime::NeverFinished))
-                };
-                let time = known(&timing);
-                let name = kernel.name.clone();
-                let self_time = time.without(total);
-                self.ledger
-                    .in_kernel(slot, usage.bytes, kernel.scratch_bytes);
-                let record = Record {
-                    kernel,
-                    time,
-                    self_time,
-                    programs: laps
-                        .iter()
-                        .map(|lap| ProgramTime::of(lap, known(&lap.timing)))
-                        .collect(),
-                    bytes_added: usage.bytes as i64 - before.bytes as i64,
-                    tensors_added: usage.tensors as i64 - before.tensors as i64,
-                    totals: usage,
-                    caller,
-                    depth,
-                    host,
-                    gpu: None,
-                    follows_a_kernel: self.ledger.reads_a_result(slot),
-                };
-                self.records[slot] = Some((record, timing.gpu_start()));
-                self.level.push(TreeNode {
-                    name,
-                    kernel: Some(slot),
-                    total: time,
-                    self_time,
-                    children,
-                });
-            }
-            (Opening::Kernel, None) => self.level.extend(children),
+            FrameKind::Kernel => match launched {
+                Some(launched) => {
+                    self.close_kernel(frame.record_index, launched, host, usage, children);
+                }
+                None => self.ended.extend(children),
+            },
         }
     }
 
+    fn close_kernel(
+        &mut self,
+        index: usize,
+        launched: LaunchedKernel,
+        host: Interval,
+        usage: Usage,
+        children: Vec<TreeNode>,
+    ) {
+        let time = self.final_time(&launched.timing);
+        let self_time = time.without(children.iter().map(|child| child.total).sum());
+        self.liveness
+            .sample_in_kernel(index, usage.bytes, launched.kernel.scratch_bytes);
+        self.ended.push(TreeNode {
+            name: launched.kernel.name.clone(),
+            kernel: Some(index),
+            total: time,
+            self_time,
+            children,
+        });
+
+        let program_time = |lap: &Lap| ProgramTime::of(lap, self.final_time(&lap.timing));
+        let record = Record {
+            kernel: launched.kernel,
+            time,
+            self_time,
+            programs: launched.laps.iter().map(program_time).collect(),
+            bytes_added: usage.bytes as i64 - launched.usage_before.bytes as i64,
+            tensors_added: usage.tensors as i64 - launched.usage_before.tensors as i64,
+            totals: usage,
+            caller: launched.caller,
+            depth: self.open_frames.len(),
+            host,
+            gpu: None,
+            follows_a_kernel: self.liveness.reads_a_result(index),
+        };
+        self.records[index] = Some((record, launched.timing.gpu_start()));
+    }
+
+    fn final_time(&self, timing: &Timing) -> Time {
+        let time = timing.resolve(self.has_run);
+        time.unwrap_or(Time::Unavailable(NoTime::NeverFinished))
+    }
+
     pub(crate) fn finish(mut self, device: &str, wall: Duration, usage: Usage) -> Profile {
-        self.place_on_gpu();
-        for (span, slots) in self.scopes {
-            let inside = self.records[slots]
-                .iter()
-                .flatten()
-                .filter_map(|(record, _)| record.gpu);
-            self.spans[span].gpu = inside.reduce(|all, next| Interval {
-                duration_ms: all.duration_ms.max(next.end_ms() - all.start_ms),
-                ..all
-            });
-        }
+        self.place_kernels_on_gpu();
+        self.place_scopes_on_gpu();
+        self.liveness
+            .sample_between_kernels(self.records.len(), usage.bytes);
 
         // Kernels are numbered without the gaps of those that panicked.
-        let mut count = 0;
-        let number = |record: &Option<_>| record.is_some().then(|| (count, count += 1).0);
-        let numbers: Vec<Option<usize>> = self.records.iter().map(number).collect();
-        renumber(&mut self.level, &numbers);
-        self.ledger.between_kernels(self.records.len(), usage.bytes);
-        let (peak_bytes, memory) = self.ledger.peak(&numbers);
+        let mut kernels = Vec::new();
+        let mut numbers = Vec::new();
+        for entry in self.records {
+            match entry {
+                Some((record, _)) => {
+                    numbers.push(Some(kernels.len()));
+                    kernels.push(record);
+                }
+                None => numbers.push(None),
+            }
+        }
+        renumber(&mut self.ended, &numbers);
+        let (peak_bytes, memory) = self.liveness.peak(&numbers);
         Profile {
             device: device.to_owned(),
             wall,
             upload_wait: self.upload_wait,
             download_wait: self.download_wait,
-            new_bytes: usage.bytes as i64 - self.usage.bytes as i64,
-            new_tensors: usage.tensors as i64 - self.usage.tensors as i64,
+            new_bytes: usage.bytes as i64 - self.usage_at_start.bytes as i64,
+            new_tensors: usage.tensors as i64 - self.usage_at_start.tensors as i64,
             peak_bytes,
             memory,
-            kernels: self
-                .records
-                .into_iter()
-                .flatten()
-                .map(|(record, _)| record)
-                .collect(),
-            tree: self.level,
+            kernels,
+            tree: self.ended,
             spans: self.spans,
         }
     }
 
-    /// No API relates the two clocks. But no kernel starts before its batch is encoded, and one that finds the
-    /// GPU idle starts just after, so the GPU's clock is set to the earliest that no kernel contradicts.
+    /// Gives each kernel its interval on the GPU, counted by the host's clock.
     ///
+    /// No API relates the two clocks. But no kernel starts before its batch is encoded, and one that finds the
+    /// GPU idle starts just after. So the offset between the clocks is the least that no kernel contradicts.
     /// A time that comes without timestamps is put after the one before it.
-    fn place_on_gpu(&mut self) {
-        let starts = || {
-            self.records
-                .iter()
-                .flatten()
-                .filter_map(|(_, start)| *start)
-        };
+    fn place_kernels_on_gpu(&mut self) {
+        let timed = self.records.iter().flatten();
+        let starts: Vec<GpuStart> = timed.filter_map(|(_, start)| *start).collect();
         // Ticks can be too large for a float to tell apart.
-        let first_tick = starts().map(|start| start.tick).min().unwrap_or(0);
-        let on_gpu = |start: GpuStart| (start.tick - first_tick) as f64 * start.period_ns / 1e6;
-        let offsets =
-            starts().map(|start| milliseconds(start.encoded - self.start) - on_gpu(start));
-        let offset = offsets.fold(0.0, f64::max);
+        let first_tick = starts.iter().map(|start| start.tick).min().unwrap_or(0);
+        let gpu_ms = |start: GpuStart| (start.tick - first_tick) as f64 * start.period_ns / 1e6;
+        let offset_ms = starts
+            .iter()
+            .map(|&start| milliseconds(start.encoded - self.start) - gpu_ms(start))
+            .fold(0.0, f64::max);
 
-        let mut busy_until = 0.0_f64;
+        let mut busy_until_ms = 0.0_f64;
         for (record, start) in self.records.iter_mut().flatten() {
-            let (Some(time), Some(own)) = (record.time.gpu(), record.self_time.gpu()) else {
+            let (Some(time), Some(self_time)) = (record.time.gpu(), record.self_time.gpu()) else {
                 continue;
             };
-            let start_ms = start.map_or(busy_until.max(record.host.start_ms), |start| {
-                offset + on_gpu(start)
-            });
+            let start_ms = match *start {
+                Some(start) => offset_ms + gpu_ms(start),
+                None => busy_until_ms.max(record.host.start_ms),
+            };
             record.gpu = Some(Interval {
                 start_ms,
                 duration_ms: milliseconds(time),
             });
-            busy_until = start_ms + milliseconds(own);
+            busy_until_ms = start_ms + milliseconds(self_time);
+        }
+    }
+
+    /// On the GPU, a scope lasts from the start of its first kernel to the end of its last.
+    fn place_scopes_on_gpu(&mut self) {
+        for (span_index, records_inside) in &self.scopes {
+            let records = self.records[records_inside.clone()].iter().flatten();
+            let intervals = records.filter_map(|(record, _)| record.gpu);
+            self.spans[*span_index].gpu = intervals.reduce(|so_far, next| Interval {
+                start_ms: so_far.start_ms,
+                duration_ms: so_far.duration_ms.max(next.end_ms() - so_far.start_ms),
+            });
         }
     }
 }
 
 fn renumber(nodes: &mut [TreeNode], numbers: &[Option<usize>]) {
     for node in nodes {
-        node.kernel = node.kernel.and_then(|slot| numbers[slot]);
+        node.kernel = node.kernel.and_then(|index| numbers[index]);
         renumber(&mut node.children, numbers);
     }
 }

@@ -1,8 +1,6 @@
-//! What repeated times are reduced to.
+//! Medians and spreads of repeated times.
 
 use serde::{Deserialize, Serialize};
-
-use crate::Spread;
 
 /// Medians that differ by less than this share count as the same.
 pub(crate) const STEADY_WITHIN: f64 = 0.05;
@@ -28,40 +26,45 @@ pub struct Statistics {
 
 impl Statistics {
     pub(crate) fn of(samples: &[f64]) -> Self {
-        let [min_ms, p10_ms, median_ms, p90_ms] =
-            [0.0, 0.1, 0.5, 0.9].map(|share| quantile(samples, share));
         Self {
             runs: samples.len(),
-            median_ms,
-            min_ms,
-            p10_ms,
-            p90_ms,
+            median_ms: quantile(samples, 0.5),
+            min_ms: quantile(samples, 0.0),
+            p10_ms: quantile(samples, 0.1),
+            p90_ms: quantile(samples, 0.9),
             steady: is_steady(samples),
         }
     }
 }
 
+/// How a time varied from run to run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Spread {
+    /// The fastest run.
+    pub min_ms: f64,
+    /// The run that a tenth were faster than.
+    pub p10_ms: f64,
+    /// The median run.
+    pub median_ms: f64,
+    /// The run that a tenth were slower than.
+    pub p90_ms: f64,
+}
+
 impl Spread {
     /// One sample has no spread.
     pub(crate) fn of(samples: &[f64]) -> Option<Self> {
-        let Statistics {
-            runs,
-            median_ms,
-            min_ms,
-            p10_ms,
-            p90_ms,
-            ..
-        } = Statistics::of(samples);
-        (runs > 1).then_some(Self {
-            min_ms,
-            p10_ms,
-            median_ms,
-            p90_ms,
+        (samples.len() > 1).then(|| Self {
+            min_ms: quantile(samples, 0.0),
+            p10_ms: quantile(samples, 0.1),
+            median_ms: quantile(samples, 0.5),
+            p90_ms: quantile(samples, 0.9),
         })
     }
 
     /// How far the median may be off. Only the faster runs tell that: a stall can make a slow one any length.
-    pub(crate) fn doubt_ms(self) -> f64 {
+    pub(crate) fn uncertainty_ms(self) -> f64 {
         (self.median_ms - self.p10_ms).max(0.0)
     }
 
@@ -71,20 +74,23 @@ impl Spread {
     }
 }
 
+/// Whether the earlier and the later half of the samples have about the same median.
 pub(crate) fn is_steady(samples: &[f64]) -> bool {
+    if samples.len() < 2 {
+        return true;
+    }
     let (earlier, later) = samples.split_at(samples.len() / 2);
-    earlier.is_empty()
-        || (quantile(earlier, 0.5) - quantile(later, 0.5)).abs()
-            <= STEADY_WITHIN * quantile(samples, 0.5)
+    let drift = (quantile(earlier, 0.5) - quantile(later, 0.5)).abs();
+    drift <= STEADY_WITHIN * quantile(samples, 0.5)
 }
 
-/// It is zero without samples.
+/// The sample that this share of the others lie below, or zero if there are none.
 pub(crate) fn quantile(samples: &[f64], share: f64) -> f64 {
     let Some(last) = samples.len().checked_sub(1) else {
         return 0.0;
     };
-    *samples
-        .to_vec()
-        .select_nth_unstable_by((last as f64 * share).round() as usize, f64::total_cmp)
-        .1
+    let rank = (last as f64 * share).round() as usize;
+    let mut reordered = samples.to_vec();
+    let (_, sample, _) = reordered.select_nth_unstable_by(rank, f64::total_cmp);
+    *sample
 }

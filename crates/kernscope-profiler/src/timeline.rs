@@ -15,10 +15,10 @@ pub(crate) enum Track {
     Gpu,
 }
 
-/// What a slice shows, by its place in the report's list of those.
+/// What a slice shows, by its index in the report's list of those.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Subject {
+pub(crate) enum SliceSubject {
     Kernel(usize),
     Span(usize),
     Layer(usize),
@@ -28,7 +28,7 @@ pub(crate) enum Subject {
 pub(crate) struct Slice {
     pub(crate) track: Track,
     #[serde(flatten)]
-    pub(crate) subject: Subject,
+    pub(crate) subject: SliceSubject,
     pub(crate) start_ns: u64,
     pub(crate) end_ns: u64,
     /// How many slices enclose it.
@@ -36,7 +36,7 @@ pub(crate) struct Slice {
 }
 
 impl Slice {
-    fn new(track: Track, subject: Subject, interval: Interval, depth: usize) -> Self {
+    fn new(track: Track, subject: SliceSubject, interval: Interval, depth: usize) -> Self {
         let start_ns = nanoseconds(interval.start_ms);
         Self {
             track,
@@ -54,20 +54,23 @@ pub(crate) fn nanoseconds(ms: f64) -> u64 {
 
 /// The slices by track and then by time, each before those inside it.
 pub(crate) fn slices(report: &Report) -> Vec<Slice> {
-    let spans = report
-        .spans
-        .iter()
-        .enumerate()
-        .map(|(at, it)| (Subject::Span(at), it.host, it.gpu, it.depth));
-    let kernels = report
-        .kernels
-        .iter()
-        .enumerate()
-        .map(|(at, it)| (Subject::Kernel(at), it.host, it.gpu, it.depth));
     let mut slices = layer_slices(report);
-    for (subject, host, gpu, depth) in spans.chain(kernels) {
+    let mut add = |subject, host, gpu: Option<Interval>, depth| {
         slices.push(Slice::new(Track::Host, subject, host, depth));
-        slices.extend(gpu.map(|gpu| Slice::new(Track::Gpu, subject, gpu, depth)));
+        if let Some(gpu) = gpu {
+            slices.push(Slice::new(Track::Gpu, subject, gpu, depth));
+        }
+    };
+    for (index, span) in report.spans.iter().enumerate() {
+        add(SliceSubject::Span(index), span.host, span.gpu, span.depth);
+    }
+    for (index, saved) in report.kernels.iter().enumerate() {
+        add(
+            SliceSubject::Kernel(index),
+            saved.host,
+            saved.gpu,
+            saved.depth,
+        );
     }
     slices.sort_by_key(|slice| {
         (
@@ -88,20 +91,24 @@ pub(crate) fn slices(report: &Report) -> Vec<Slice> {
 fn layer_slices(report: &Report) -> Vec<Slice> {
     let on_gpu = report.kernels.iter().any(|kernel| kernel.gpu.is_some());
     let mut slices = Vec::<Slice>::new();
+    // The slices of the layers around the previous kernel, outermost first.
     let mut open = Vec::<usize>::new();
-    for kernel in report
-        .kernels
-        .iter()
-        .filter(|saved| !saved.kernel.nodes.is_empty())
-    {
-        let Some(interval) = (if on_gpu {
+    for kernel in &report.kernels {
+        let interval = if on_gpu {
             kernel.gpu
         } else {
             Some(kernel.host)
-        }) else {
+        };
+        let Some(interval) = interval else {
             continue;
         };
-        let mut path: Vec<_> = report.ancestry(kernel.layer).map(Subject::Layer).collect();
+        if kernel.kernel.nodes.is_empty() {
+            continue;
+        }
+        let mut path: Vec<_> = report
+            .ancestry(kernel.layer)
+            .map(SliceSubject::Layer)
+            .collect();
         path.reverse();
         let shared = open
             .iter()
@@ -124,20 +131,17 @@ fn layer_slices(report: &Report) -> Vec<Slice> {
 /// viewer would drop it, so it goes to the side on which its middle lies.
 fn nest(track: &mut [Slice]) {
     let mut open = Vec::<usize>::new();
-    for at in 0..track.len() {
-        let Slice {
-            start_ns, end_ns, ..
-        } = track[at];
-        while let Some(ended) =
-            open.pop_if(|outer| track[*outer].end_ns <= start_ns.midpoint(end_ns))
-        {
+    for index in 0..track.len() {
+        let start_ns = track[index].start_ns;
+        let middle_ns = start_ns.midpoint(track[index].end_ns);
+        while let Some(ended) = open.pop_if(|outer| track[*outer].end_ns <= middle_ns) {
             track[ended].end_ns = track[ended].end_ns.min(start_ns);
         }
-        track[at].end_ns = open
-            .last()
-            .map_or(end_ns, |&outer| end_ns.min(track[outer].end_ns));
-        track[at].depth = open.len();
-        open.push(at);
+        if let Some(&outer) = open.last() {
+            track[index].end_ns = track[index].end_ns.min(track[outer].end_ns);
+        }
+        track[index].depth = open.len();
+        open.push(index);
     }
 }
 
@@ -145,13 +149,13 @@ fn nest(track: &mut [Slice]) {
 mod tests {
     use serde_json::{Value, json};
 
-    use super::{Subject::*, *};
+    use super::{SliceSubject::*, *};
 
     fn between(start_ns: u32, end_ns: u32) -> Value {
         json!({"start_ms": f64::from(start_ns) / 1e6, "duration_ms": f64::from(end_ns - start_ns) / 1e6})
     }
 
-    fn track(report: Value, track: Track) -> Vec<(Subject, u64, u64, usize)> {
+    fn track(report: Value, track: Track) -> Vec<(SliceSubject, u64, u64, usize)> {
         let slices = slices(&serde_json::from_value(report).unwrap()).into_iter();
         slices
             .filter(|it| it.track == track)

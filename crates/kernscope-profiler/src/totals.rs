@@ -8,7 +8,7 @@ use tracing::{Subscriber, span};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::spans::TARGET;
+use crate::tracing_spans::TARGET;
 
 /// The kernels of one operator that a [`KernelTotals`] has seen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,9 +50,9 @@ impl KernelTotals {
 
 /// The operator of a span that is to be counted.
 #[derive(Default)]
-struct Operator(String);
+struct CountedOp(String);
 
-impl Visit for Operator {
+impl Visit for CountedOp {
     fn record_str(&mut self, field: &Field, value: &str) {
         if field.name() == "op" {
             value.clone_into(&mut self.0);
@@ -62,9 +62,10 @@ impl Visit for Operator {
     fn record_debug(&mut self, _: &Field, _: &dyn fmt::Debug) {}
 }
 
-struct Adder<'a>(&'a mut OpTotal);
+/// Adds the time that is recorded on a span, which is a number, or else counts the reason why there is none.
+struct TimeAdder<'a>(&'a mut OpTotal);
 
-impl Visit for Adder<'_> {
+impl Visit for TimeAdder<'_> {
     fn record_u64(&mut self, field: &Field, nanoseconds: u64) {
         let sum = if field.name() == "gpu_time_ns" {
             &mut self.0.gpu_time
@@ -89,27 +90,29 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for KernelTotals {
         let is_kernel = |metadata: &tracing::Metadata<'_>| {
             metadata.target() == TARGET && metadata.name() == "kernel"
         };
-        if let Some(span) = context.span(id)
-            && is_kernel(span.metadata())
-            && !span
-                .scope()
-                .skip(1)
-                .any(|outer| is_kernel(outer.metadata()))
-        {
-            let mut operator = Operator::default();
-            attributes.record(&mut operator);
-            span.extensions_mut().replace(operator);
+        let Some(span) = context.span(id) else {
+            return;
+        };
+        if !is_kernel(span.metadata()) {
+            return;
         }
+        let mut enclosing = span.scope().skip(1);
+        if enclosing.any(|outer| is_kernel(outer.metadata())) {
+            return;
+        }
+        let mut op = CountedOp::default();
+        attributes.record(&mut op);
+        span.extensions_mut().replace(op);
     }
 
     fn on_record(&self, id: &span::Id, values: &span::Record<'_>, context: Context<'_, S>) {
         if let Some(span) = context.span(id)
-            && let Some(Operator(op)) = span.extensions().get()
+            && let Some(CountedOp(op)) = span.extensions().get()
         {
             let mut totals = self.0.lock();
             let total = totals.entry(op.clone()).or_default();
             total.count += 1;
-            values.record(&mut Adder(total));
+            values.record(&mut TimeAdder(total));
         }
     }
 }

@@ -52,7 +52,7 @@ pub use kernscope_profiler::{
     Interval, Kernel, KernelTotals, Lap, Layer, LiveTensor, LogEntry, Logger, NoTime, OpTotal,
     Opportunity, PeakMemory, Peaks, Profile, ProgramTime, Record, Report, SavedKernel,
     SavedProgram, SourceNode, Span, Spread, Statistics, TensorInfo, TerminalLogger, Time, Timer,
-    Timing, TreeNode, Usage, Verdict,
+    Timing, TreeNode, Usage, Verdict, Warning,
 };
 pub use kernscope_registry::Memory;
 pub use kernscope_runtime::{DebugMode, OnNonFinite, Precision};

@@ -4,8 +4,10 @@ mod diff;
 mod layers;
 mod opportunities;
 mod runs;
+mod sizes;
 mod statistics;
 mod text;
+mod warnings;
 
 use std::{mem, panic::Location, sync::Arc, time::Duration};
 
@@ -18,7 +20,8 @@ fn profiler() -> Profiler {
 /// 1 GFLOP and 0.1 GB in a millisecond. A dispatch costs 0.002 ms, and its timestamp 0.004 more.
 fn peaks() -> Peaks {
     let mut peaks = Peaks::new(1e12, 1e11, 0.002);
-    (peaks.f16_flops_per_second, peaks.floor_ms) = (Some(4e12), Some(0.006));
+    peaks.f16_flops_per_second = Some(4e12);
+    peaks.floor_ms = Some(0.006);
     peaks
 }
 
@@ -29,6 +32,13 @@ fn kernel(name: &str, nodes: &str) -> Kernel {
     kernel
 }
 
+fn costing(name: &str, nodes: &str, flops: f64, bytes: f64) -> Kernel {
+    let mut kernel = kernel(name, nodes);
+    kernel.flops = flops as u64;
+    kernel.bytes = bytes as u64;
+    kernel
+}
+
 fn gpu_ms(time: f64) -> Time {
     Time::Gpu(Duration::from_secs_f64(time / 1e3))
 }
@@ -36,7 +46,9 @@ fn gpu_ms(time: f64) -> Time {
 fn launch(profiler: &Profiler, kernel: &Kernel, time: Time) {
     let lap = Lap::new("program", time);
     profiler.kernel(&Arc::new(kernel.clone()), Location::caller(), |laps| {
-        laps.map(|laps| laps.push(lap))
+        if let Some(laps) = laps {
+            laps.push(lap);
+        }
     });
 }
 
@@ -44,9 +56,9 @@ fn launch(profiler: &Profiler, kernel: &Kernel, time: Time) {
 fn run(kernels: impl IntoIterator<Item = (Kernel, Time)>) -> Profile {
     let profiler = profiler();
     let recording = profiler.record();
-    kernels
-        .into_iter()
-        .for_each(|(kernel, time)| launch(&profiler, &kernel, time));
+    for (kernel, time) in kernels {
+        launch(&profiler, &kernel, time);
+    }
     let mut profile = recording.finish(|| true);
     profile.wall = profile
         .kernels
@@ -58,13 +70,13 @@ fn run(kernels: impl IntoIterator<Item = (Kernel, Time)>) -> Profile {
 
 /// Five runs, in which each time strays from the given milliseconds by up to a share of them.
 fn report(kernels: &[(Kernel, f64)], stray: f64) -> Report {
-    let scaled = |by: f64| {
+    let scaled = |factor: f64| {
         kernels
             .iter()
-            .map(move |(kernel, time)| (kernel.clone(), gpu_ms(time * by)))
+            .map(move |(kernel, time)| (kernel.clone(), gpu_ms(time * factor)))
     };
-    let mut report =
-        Report::from_runs(&[-1.0, 0.0, 0.0, 1.0, 0.0].map(|way| run(scaled(1.0 + way * stray))));
+    let factors = [1.0 - stray, 1.0, 1.0, 1.0 + stray, 1.0];
+    let mut report = Report::from_runs(&factors.map(|factor| run(scaled(factor))));
     // Kernels start by the real clock, so a busy machine leaves gaps that the made-up times do not have.
     report.accounting.gpu_ms += mem::take(&mut report.accounting.idle_ms);
     report

@@ -2,15 +2,9 @@
 
 use std::time::Duration;
 
-use kernscope_profiler::{Bound, Declined, Kernel, Lap, Report, TensorInfo, Time};
+use kernscope_profiler::{Bound, Declined, Lap, Report, TensorInfo, Time};
 
-use super::{assert_near, assert_says, gpu_ms, kernel, peaks, report, run};
-
-fn costing(name: &str, nodes: &str, flops: f64, bytes: f64) -> Kernel {
-    let mut kernel = kernel(name, nodes);
-    (kernel.flops, kernel.bytes) = (flops as u64, bytes as u64);
-    kernel
-}
+use super::{assert_near, assert_says, costing, gpu_ms, kernel, peaks, report, run};
 
 fn titles(report: &Report) -> Vec<&str> {
     report
@@ -25,7 +19,7 @@ fn a_kernel_is_held_against_the_roof_that_it_meets_first_without_its_timestamp()
     let mut half = costing("Half", "", 1e9, 1e6);
     half.inputs.push(TensorInfo::new("a", "f16", &[1]));
     let cases = [
-        (costing("Product", "", 1e9, 1e6), 3.004, Bound::Compute, 2.0),
+        (costing("MatMul", "", 1e9, 1e6), 3.004, Bound::Compute, 2.0),
         (half, 3.004, Bound::Compute, 2.75),
         (costing("Stream", "", 1e6, 1e8), 1.504, Bound::Memory, 0.5),
         (costing("Cached", "", 1e6, 1e8), 0.5, Bound::Memory, 0.0),
@@ -37,23 +31,8 @@ fn a_kernel_is_held_against_the_roof_that_it_meets_first_without_its_timestamp()
         assert_near(saved.winnable_ms, winnable);
     }
     let of_unknown_cost = report(&[(kernel("Mine", ""), 1.0)], 0.0).with_peaks(peaks());
-    assert_eq!(
-        (
-            of_unknown_cost.kernels[0].bound,
-            titles(&of_unknown_cost).len()
-        ),
-        (None, 0)
-    );
-}
-
-#[test]
-fn a_kernel_far_above_the_roof_casts_doubt_on_the_peaks() {
-    let text = |time| report(&[(costing("Product", "", 1e9, 1e6), time)], 0.0).with_peaks(peaks());
-    assert_says(
-        &format!("{:200}", text(0.5)),
-        &["peaks too low", "#0 computes at 200% of the peak"],
-    );
-    assert!(!text(0.9).to_string().contains("peaks too low"));
+    assert_eq!(of_unknown_cost.kernels[0].bound, None);
+    assert!(of_unknown_cost.opportunities.is_empty());
 }
 
 #[test]
@@ -130,7 +109,8 @@ fn a_host_step_says_why_and_is_not_blamed_for_the_kernels_that_it_waits_for() {
         (on_host, host(10)),
     ]);
     let wait = &mut profile.kernels[1].programs[0];
-    (wait.name, wait.time) = (Lap::WAIT.into(), host(8));
+    wait.name = Lap::WAIT.into();
+    wait.time = host(8);
     let report = Report::from(&profile).with_peaks(peaks());
     let step = report
         .opportunities

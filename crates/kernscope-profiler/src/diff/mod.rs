@@ -4,16 +4,18 @@ mod matching;
 mod noise;
 mod tables;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use matching::{Match, matches};
-use noise::Noise;
+use matching::{MatchedKernels, match_kernels};
+use noise::NoiseModel;
 
 use crate::report::first_few;
-use crate::{Kernel, Report, SavedKernel, Spread};
+use crate::{Report, SavedKernel, Spread, TensorInfo};
 
 /// The share of all kernels' time that the kernels of one kind must gain or lose together, for it to count.
-const LEAST_SHARE: f64 = 0.01;
+const MIN_SHARE: f64 = 0.01;
+/// How many kernels a change names.
+const MAX_NAMED: usize = 4;
 
 /// A comparison of two reports. It prints as tables, with a width and colours as a [`Report`] does.
 ///
@@ -52,9 +54,9 @@ pub struct Change {
     pub name: String,
     /// The first few of its source nodes, or else the code that asked for it.
     pub source: String,
-    /// Its places among the earlier report's kernels. New work has none.
+    /// Its indices among the earlier report's kernels. New work has none.
     pub before: Vec<usize>,
-    /// Its places among the later report's kernels.
+    /// Its indices among the later report's kernels.
     pub after: Vec<usize>,
     /// Its time in the earlier report.
     pub before_ms: f64,
@@ -81,59 +83,46 @@ pub enum Verdict {
 impl Diff {
     /// Matches the kernels of two reports by their source nodes, and tells change from noise.
     pub fn new(before: &Report, after: &Report) -> Self {
-        let reports = [before, after];
-        let matches = matches(reports);
-        let count = matches.len();
-        let mut changes: Vec<_> = matches
-            .into_iter()
-            .filter_map(|sides| compare(reports, sides))
-            .collect();
-        let noise = Noise::among(&changes);
-        let total = |time: fn(&Change) -> f64| changes.iter().map(time).sum::<f64>();
-        let before_ms = total(|change| change.before_ms);
-        let after_ms = total(|change| change.after_ms);
+        let mut changes = Vec::new();
+        let mut untimed = 0;
+        for matched in match_kernels(before, after) {
+            match Change::of_kernels(before, after, matched) {
+                Some(change) => changes.push(change),
+                None => untimed += 1,
+            }
+        }
+        let noise = NoiseModel::estimate(&changes);
+        let before_ms: f64 = changes.iter().map(|change| change.before_ms).sum();
+        let after_ms: f64 = changes.iter().map(|change| change.after_ms).sum();
 
-        let mut by_kind: HashMap<_, f64> = HashMap::new();
         for change in &mut changes {
-            let doubt = doubt_ms(before, &change.before) + doubt_ms(after, &change.after);
-            change.verdict = noise.judge_kernel(change, doubt);
+            let uncertainty_ms = kernel_uncertainty_ms(before, &change.before)
+                + kernel_uncertainty_ms(after, &change.after);
+            change.verdict = noise.judge_kernel(change, uncertainty_ms);
             if change.before_ms == 0.0 {
                 change.percent = percent(change.after_ms, before_ms);
             }
-            *by_kind
-                .entry((change.name.clone(), change.verdict))
-                .or_default() += change.difference_ms().abs();
         }
-        for change in &mut changes {
-            if by_kind[&(change.name.clone(), change.verdict)] < LEAST_SHARE * before_ms {
-                change.verdict = Verdict::Same;
-            }
-        }
+        dismiss_small_kinds(&mut changes, MIN_SHARE * before_ms);
         changes.sort_by(|a, b| b.difference_ms().total_cmp(&a.difference_ms()));
 
-        let whole =
-            |name: &str, times: [f64; 2], doubt: fn(&Report) -> Option<f64>, is_whole_run| {
-                let change = Change::new(name.to_owned(), String::new(), Match::default(), times);
-                let doubt = reports.into_iter().filter_map(doubt).sum();
-                Change {
-                    verdict: noise.judge_total(&change, doubt, is_whole_run),
-                    ..change
-                }
-            };
-        let of_run = |report: &Report| {
-            report
-                .unprofiled
-                .as_ref()
-                .map(|runs| runs.median_ms - runs.p10_ms)
-        };
-        let of_kernels = |report: &Report| report.spread.map(Spread::doubt_ms);
+        let run = (before.wall_ms > 0.0 && after.wall_ms > 0.0).then(|| {
+            let mut change = Change::new("whole run", before.wall_ms, after.wall_ms);
+            let uncertainty_ms = run_uncertainty_ms(before) + run_uncertainty_ms(after);
+            change.verdict = noise.judge_whole_run(&change, uncertainty_ms);
+            change
+        });
+        let kernels = (!changes.is_empty()).then(|| {
+            let mut change = Change::new("all kernels", before_ms, after_ms);
+            let uncertainty_ms = total_uncertainty_ms(before) + total_uncertainty_ms(after);
+            change.verdict = noise.judge_total(&change, uncertainty_ms);
+            change
+        });
         Self {
-            run: (before.wall_ms > 0.0 && after.wall_ms > 0.0)
-                .then(|| whole("whole run", [before.wall_ms, after.wall_ms], of_run, true)),
-            kernels: (!changes.is_empty())
-                .then(|| whole("all kernels", [before_ms, after_ms], of_kernels, false)),
-            warnings: warnings(reports, count - changes.len(), noise.common),
+            run,
+            kernels,
             changes,
+            warnings: warnings(before, after, untimed, noise.common_factor),
         }
     }
 
@@ -154,23 +143,48 @@ impl Diff {
 }
 
 impl Change {
-    fn new(
-        name: String,
-        source: String,
-        [before, after]: Match,
-        [before_ms, after_ms]: [f64; 2],
-    ) -> Self {
-        let percent = percent(after_ms - before_ms, before_ms);
+    fn new(name: &str, before_ms: f64, after_ms: f64) -> Self {
         Self {
-            name,
-            source,
-            before,
-            after,
+            name: name.to_owned(),
+            source: String::new(),
+            before: Vec::new(),
+            after: Vec::new(),
             before_ms,
             after_ms,
-            percent,
+            percent: percent(after_ms - before_ms, before_ms),
             verdict: Verdict::Same,
         }
+    }
+
+    /// `None` if a kernel has no time.
+    fn of_kernels(before: &Report, after: &Report, matched: MatchedKernels) -> Option<Self> {
+        let earlier: Vec<_> = matched
+            .before
+            .iter()
+            .map(|&at| &before.kernels[at])
+            .collect();
+        let later: Vec<_> = matched.after.iter().map(|&at| &after.kernels[at]).collect();
+        let before_ms: Option<f64> = earlier.iter().map(|saved| saved.own_ms()).sum();
+        let after_ms: Option<f64> = later.iter().map(|saved| saved.own_ms()).sum();
+
+        let old_names = names(&earlier);
+        let new_names = names(&later);
+        let name = if old_names == new_names {
+            new_names
+        } else if earlier.is_empty() {
+            new_names + " (new)"
+        } else if later.is_empty() {
+            old_names + " (gone)"
+        } else {
+            format!("{old_names} → {new_names}")
+        };
+        Some(Self {
+            source: source(if later.is_empty() { &earlier } else { &later }),
+            before: matched.before,
+            after: matched.after,
+            // An empty sum is -0.0, and adding zero drops that sign.
+            ..Self::new(&name, before_ms? + 0.0, after_ms? + 0.0)
+        })
     }
 
     fn difference_ms(&self) -> f64 {
@@ -186,105 +200,104 @@ fn percent(part: f64, whole: f64) -> f64 {
     }
 }
 
-/// `None` if a kernel has no time.
-fn compare(reports: [&Report; 2], sides: Match) -> Option<Change> {
-    let [before, after]: [Vec<&SavedKernel>; 2] = [0, 1].map(|side| {
-        sides[side]
-            .iter()
-            .map(|&index| &reports[side].kernels[index])
-            .collect()
-    });
-    let time = |kernels: &[&SavedKernel]| {
-        kernels
-            .iter()
-            .try_fold(0.0, |sum, one| Some(sum + one.own_ms()?))
-    };
-    let name = match [names(&before), names(&after)] {
-        [old, new] if old == new => new,
-        [old, new] if old.is_empty() => new + " (new)",
-        [old, new] if new.is_empty() => old + " (gone)",
-        [old, new] => format!("{old} → {new}"),
-    };
-    let latest = if after.is_empty() { &before } else { &after };
-    let mut seen = std::collections::HashSet::new();
-    let nodes = latest
-        .iter()
-        .flat_map(|saved| &saved.kernel.nodes)
-        .map(String::as_str);
-    let nodes: Vec<_> = nodes.filter(|node| seen.insert(*node)).collect();
-    let source = if nodes.is_empty() {
-        latest.first()?.source()
-    } else {
-        first_few(&nodes)
-    };
-    Some(Change::new(
-        name,
-        source,
-        sides,
-        [time(&before)?, time(&after)?],
-    ))
+fn names(kernels: &[&SavedKernel]) -> String {
+    let mut names = Vec::new();
+    for SavedKernel { kernel, .. } in kernels.iter().take(MAX_NAMED) {
+        match kernel.on_host {
+            Some(_) => names.push(format!("{} on the host", kernel.name)),
+            None => names.push(kernel.name.clone()),
+        }
+    }
+    if kernels.len() > MAX_NAMED {
+        names.push(format!("{} more", kernels.len() - MAX_NAMED));
+    }
+    names.join(", ")
 }
 
-fn names(kernels: &[&SavedKernel]) -> String {
-    const MOST: usize = 4;
-    let name = |saved: &&SavedKernel| match &saved.kernel {
-        Kernel {
-            name,
-            on_host: Some(_),
-            ..
-        } => format!("{name} on the host"),
-        Kernel { name, .. } => name.clone(),
-    };
-    let more = (kernels.len() > MOST).then(|| format!("{} more", kernels.len() - MOST));
-    kernels
+/// The first few source nodes of some kernels, or else the code that asked for the first.
+fn source(kernels: &[&SavedKernel]) -> String {
+    let mut seen = HashSet::new();
+    let nodes: Vec<&str> = kernels
         .iter()
-        .take(MOST)
-        .map(name)
-        .chain(more)
-        .collect::<Vec<_>>()
-        .join(", ")
+        .flat_map(|saved| &saved.kernel.nodes)
+        .map(String::as_str)
+        .filter(|node| seen.insert(*node))
+        .collect();
+    match kernels.first() {
+        Some(first) if nodes.is_empty() => first.source(),
+        _ => first_few(&nodes),
+    }
+}
+
+/// Calls the changes of one name and verdict noise, if together they come to less than `min_ms`.
+fn dismiss_small_kinds(changes: &mut [Change], min_ms: f64) {
+    let kind = |change: &Change| (change.name.clone(), change.verdict);
+    let mut totals_ms: HashMap<_, f64> = HashMap::new();
+    for change in changes.iter() {
+        *totals_ms.entry(kind(change)).or_default() += change.difference_ms().abs();
+    }
+    for change in changes {
+        if totals_ms[&kind(change)] < min_ms {
+            change.verdict = Verdict::Same;
+        }
+    }
 }
 
 /// How far the kernels' medians may be off. For none is that less than a part of what an empty kernel reads as,
 /// since a coarse clock can give the same reading every time and the next one in another process.
-fn doubt_ms(report: &Report, kernels: &[usize]) -> f64 {
-    let least = report.peaks.and_then(|peaks| peaks.floor_ms).unwrap_or(0.0) / 4.0;
-    kernels
-        .iter()
-        .map(|&index| {
-            report.kernels[index]
-                .spread
-                .map_or(0.0, Spread::doubt_ms)
-                .max(least)
-        })
-        .sum()
+fn kernel_uncertainty_ms(report: &Report, kernels: &[usize]) -> f64 {
+    let floor_ms = report.peaks.and_then(|peaks| peaks.floor_ms).unwrap_or(0.0);
+    let of_kernel = |&index: &usize| {
+        let spread = report.kernels[index].spread;
+        let measured_ms = spread.map_or(0.0, Spread::uncertainty_ms);
+        measured_ms.max(floor_ms / 4.0)
+    };
+    kernels.iter().map(of_kernel).sum()
 }
 
-fn warnings([before, after]: [&Report; 2], untimed: usize, common: f64) -> Vec<String> {
-    let differ = |what: &str, text: fn(&Report) -> String| {
-        let [old, new] = [before, after].map(text);
+fn total_uncertainty_ms(report: &Report) -> f64 {
+    report.spread.map_or(0.0, Spread::uncertainty_ms)
+}
+
+fn run_uncertainty_ms(report: &Report) -> f64 {
+    let unprofiled = report.unprofiled.as_ref();
+    unprofiled.map_or(0.0, |runs| runs.median_ms - runs.p10_ms)
+}
+
+fn warnings(before: &Report, after: &Report, untimed: usize, common_factor: f64) -> Vec<String> {
+    let difference = |what: &str, describe: fn(&Report) -> String| {
+        let old = describe(before);
+        let new = describe(after);
         let are_known = !old.is_empty() && !new.is_empty();
         (are_known && old != new).then(|| format!("the {what} differ: {old}, then {new}"))
     };
-    let devices = differ("adapters", |report| {
+    let adapters = difference("adapters", |report| {
         report.device.escape_debug().to_string()
     });
-    let drivers = differ("drivers", |report| report.driver.escape_debug().to_string());
-    let inputs = differ("inputs", |report| crate::TensorInfo::list(&report.inputs));
-    let lone = [before, after].iter().any(|report| report.spread.is_none());
-    let found = [
-        devices.or(drivers),
-        inputs,
-        lone.then(|| "a profile of one run has no spread, so noise may pass for change".to_owned()),
-        (before.drifted || after.drifted).then(|| "the times drifted while a profile was measured".to_owned()),
-        (untimed > 0).then(|| format!("{untimed} of the kernels cannot be compared, because a profile has no time for them")),
-        (common.ln().abs() > 0.1).then(|| {
-            format!(
-                "most kernels changed by {:+.0}% or more, as they do when the machine's clock or load differs; \
-                 only those that changed beyond that are listed",
-                100.0 * (common - 1.0)
-            )
-        }),
-    ];
-    found.into_iter().flatten().collect()
+    let drivers = difference("drivers", |report| report.driver.escape_debug().to_string());
+    let inputs = difference("inputs", |report| TensorInfo::list(&report.inputs));
+
+    let mut warnings = Vec::new();
+    warnings.extend(adapters.or(drivers));
+    warnings.extend(inputs);
+    if before.spread.is_none() || after.spread.is_none() {
+        warnings
+            .push("a profile of one run has no spread, so noise may pass for change".to_owned());
+    }
+    if before.drifted || after.drifted {
+        warnings.push("the times drifted while a profile was measured".to_owned());
+    }
+    if untimed > 0 {
+        warnings.push(format!(
+            "{untimed} of the kernels cannot be compared, because a profile has no time for them"
+        ));
+    }
+    if common_factor.ln().abs() > 0.1 {
+        warnings.push(format!(
+            "most kernels changed by {:+.0}% or more, as they do when the machine's clock or load differs; \
+             only those that changed beyond that are listed",
+            100.0 * (common_factor - 1.0)
+        ));
+    }
+    warnings
 }

@@ -3,18 +3,19 @@
 use std::fmt;
 
 use super::{Change, Diff, Verdict};
-use crate::text::{GREEN, RED, Rows, Sheet, counted, ms};
+use crate::table::{TableColumn, TableWriter, TextTable};
+use crate::text::{TextStyle, counted, ms};
 
 /// Prints the kernels that changed, and then the totals. The warnings are left to the caller.
 impl fmt::Display for Diff {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut sheet = Sheet::new(f);
+        let mut writer = TableWriter::new(f);
         let changed = self
             .changes
             .iter()
             .filter(|change| change.verdict != Verdict::Same);
-        sheet.write(&table("kernel", changed))?;
-        sheet.write(&table("total", self.kernels.iter().chain(&self.run)))?;
+        writer.write(table("kernel", changed))?;
+        writer.write(table("total", self.kernels.iter().chain(&self.run)))?;
 
         let count = |verdict| {
             self.changes
@@ -22,50 +23,41 @@ impl fmt::Display for Diff {
                 .filter(|change| change.verdict == verdict)
                 .count()
         };
-        let mut summary = Rows::new([("", 0)]);
+        let mut summary = TextTable::new([TableColumn::text("")]);
         summary.add([format!(
             "{}, {}, {} unchanged",
             counted(count(Verdict::Slower), "regression"),
             counted(count(Verdict::Faster), "improvement"),
             count(Verdict::Same),
         )]);
-        sheet.write(&summary)
+        writer.write(summary)
     }
 }
 
-fn table<'a>(heading: &'static str, changes: impl Iterator<Item = &'a Change>) -> Rows<6> {
-    let columns = [
-        (heading, 0),
-        (">before", 70),
-        (">after", 70),
-        (">change", 0),
-        ("<verdict", 0),
-        ("source", 0),
-    ];
-    let mut rows = Rows::new(columns);
+fn table<'a>(heading: &'static str, changes: impl Iterator<Item = &'a Change>) -> TextTable<6> {
+    let mut table = TextTable::new([
+        TableColumn::text(heading),
+        TableColumn::number("before").shown_from(70),
+        TableColumn::number("after").shown_from(70),
+        TableColumn::number("change"),
+        TableColumn::label("verdict"),
+        TableColumn::text("source"),
+    ]);
     for change in changes {
-        let (verdict, colour) = match change.verdict {
-            Verdict::Slower => ("slower", Some(RED)),
+        let (verdict, style) = match change.verdict {
+            Verdict::Slower => ("slower", Some(TextStyle::Red)),
             Verdict::Same => ("noise", None),
-            Verdict::Faster => ("faster", Some(GREEN)),
+            Verdict::Faster => ("faster", Some(TextStyle::Green)),
         };
-        let Change {
-            name,
-            source,
-            before_ms,
-            after_ms,
-            percent,
-            ..
-        } = change.clone();
         let cells = [
-            name,
-            ms(before_ms),
-            ms(after_ms),
-            format!("{percent:+.1}%"),
+            change.name.clone(),
+            ms(change.before_ms),
+            ms(change.after_ms),
+            format!("{:+.1}%", change.percent),
             verdict.to_owned(),
-            source,
+            change.source.clone(),
         ];
-        rows.add_styled(cells, colour);
+        table.add_styled(cells, style);
     }
-    rows
+    table
 }

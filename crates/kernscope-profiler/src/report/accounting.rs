@@ -1,11 +1,13 @@
-//! Shares a run's wall time out among the things that took it.
+//! Splits a run's wall time among the things that took it.
+
+use std::collections::BTreeMap;
 
 use crate::time::milliseconds;
-use crate::{Accounting, Activity, Kernel, Profile, Time};
+use crate::{Accounting, Activity, Interval, Kernel, Profile, Time};
 
-/// Where several overlap, the moment goes to the first.
-#[derive(Clone, Copy)]
-enum Claim {
+/// What a moment of a run can be spent on. Where several are under way, it goes to the first in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum RunPart {
     Gpu,
     HostStep,
     Compile,
@@ -13,8 +15,6 @@ enum Claim {
     Download,
     Plan,
 }
-
-const CLAIMS: usize = Claim::Plan as usize + 1;
 
 impl Accounting {
     /// The parts with their names, in the order in which a run goes through them.
@@ -31,61 +31,60 @@ impl Accounting {
     }
 
     pub(crate) fn of(profile: &Profile) -> Self {
-        let kernels = profile
-            .kernels
-            .iter()
-            .filter_map(|record| match record.time {
-                Time::Host(_) if record.kernel.op != Kernel::WAIT => {
-                    Some((Claim::HostStep, record.host))
-                }
-                _ => Some((Claim::Gpu, record.gpu?)),
-            });
-        let activities = profile.spans.iter().filter_map(|span| {
-            let claim = match span.activity? {
-                Activity::Plan => Claim::Plan,
-                Activity::Compile => Claim::Compile,
-                Activity::Upload => Claim::Upload,
-                Activity::Download => Claim::Download,
-            };
-            Some((claim, span.host))
-        });
-        let wall = milliseconds(profile.wall);
-        let mut edges: Vec<_> = (kernels.chain(activities))
-            .flat_map(|(claim, interval)| {
-                [
-                    (interval.start_ms, claim, 1),
-                    (interval.end_ms(), claim, -1),
-                ]
-            })
-            .chain([(wall, Claim::Plan, 0)])
-            .collect();
+        // A sweep over the starts and ends of all intervals, which counts how many of each part are open.
+        let mut edges = Vec::new();
+        for (part, interval) in intervals(profile) {
+            edges.push((interval.start_ms, part, 1));
+            edges.push((interval.end_ms(), part, -1));
+        }
         edges.sort_by(|a, b| a.0.total_cmp(&b.0));
 
-        let mut open = [0; CLAIMS];
-        let mut spent = [0.0; CLAIMS + 1];
-        let mut now = 0.0;
-        for (at, claim, change) in edges {
-            spent[open.iter().position(|&count| count > 0).unwrap_or(CLAIMS)] += at.min(wall) - now;
-            now = at.min(wall);
-            open[claim as usize] += change;
+        let wall_ms = milliseconds(profile.wall);
+        let mut accounting = Self::default();
+        let mut open_counts: BTreeMap<RunPart, i32> = BTreeMap::new();
+        let mut previous_ms = 0.0;
+        for (edge_ms, part, change) in edges {
+            let now_ms = edge_ms.min(wall_ms);
+            let first_open = open_counts.iter().find(|(_, count)| **count > 0);
+            *accounting.total_for(first_open.map(|(part, _)| *part)) += now_ms - previous_ms;
+            previous_ms = now_ms;
+            *open_counts.entry(part).or_default() += change;
         }
-        let [
-            gpu_ms,
-            host_ms,
-            compile_ms,
-            upload_ms,
-            download_ms,
-            plan_ms,
-            idle_ms,
-        ] = spent;
-        Self {
-            plan_ms,
-            compile_ms,
-            upload_ms,
-            gpu_ms,
-            host_ms,
-            idle_ms,
-            download_ms,
+        accounting.idle_ms += wall_ms - previous_ms;
+        accounting
+    }
+
+    fn total_for(&mut self, part: Option<RunPart>) -> &mut f64 {
+        match part {
+            Some(RunPart::Gpu) => &mut self.gpu_ms,
+            Some(RunPart::HostStep) => &mut self.host_ms,
+            Some(RunPart::Compile) => &mut self.compile_ms,
+            Some(RunPart::Upload) => &mut self.upload_ms,
+            Some(RunPart::Download) => &mut self.download_ms,
+            Some(RunPart::Plan) => &mut self.plan_ms,
+            None => &mut self.idle_ms,
         }
     }
+}
+
+fn intervals(profile: &Profile) -> Vec<(RunPart, Interval)> {
+    let mut intervals = Vec::new();
+    for record in &profile.kernels {
+        if matches!(record.time, Time::Host(_)) && record.kernel.op != Kernel::WAIT {
+            intervals.push((RunPart::HostStep, record.host));
+        } else if let Some(on_gpu) = record.gpu {
+            intervals.push((RunPart::Gpu, on_gpu));
+        }
+    }
+    for span in &profile.spans {
+        let part = match span.activity {
+            Some(Activity::Plan) => RunPart::Plan,
+            Some(Activity::Compile) => RunPart::Compile,
+            Some(Activity::Upload) => RunPart::Upload,
+            Some(Activity::Download) => RunPart::Download,
+            None => continue,
+        };
+        intervals.push((part, span.host));
+    }
+    intervals
 }

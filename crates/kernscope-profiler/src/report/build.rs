@@ -34,26 +34,25 @@ impl Report {
             .filter_map(|run| run.kernel_time().ms())
             .collect();
 
-        let mut shaders = Shaders::default();
+        let mut shaders = ShaderList::default();
         let mut times = Vec::new();
         let mut kernels = Vec::new();
         for (index, record) in typical.kernels.iter().enumerate() {
             let records = || runs.iter().map(|run| &run.kernels[index]);
             let (time, spread) = summarise(records().map(|record| record.self_time));
-            let programs = record
-                .programs
-                .iter()
-                .enumerate()
-                .map(|(at, program)| SavedProgram {
+            let mut programs = Vec::new();
+            for (position, program) in record.programs.iter().enumerate() {
+                let program_times = records().map(|record| record.programs[position].time);
+                let (program_time, _) = summarise(program_times);
+                programs.push(SavedProgram {
                     name: program.name.to_string(),
-                    time_ms: summarise(records().map(|record| record.programs[at].time))
-                        .0
-                        .ms(),
-                    shader: program.shader.as_ref().map(|wgsl| shaders.place(wgsl)),
+                    time_ms: program_time.ms(),
+                    shader: program.shader.as_ref().map(|wgsl| shaders.index_of(wgsl)),
                 });
+            }
             kernels.push(SavedKernel {
                 spread,
-                programs: programs.collect(),
+                programs,
                 ..describe(record, time)
             });
             times.push(time);
@@ -95,21 +94,29 @@ fn summarise(times: impl Iterator<Item = Time>) -> (Time, Option<Spread>) {
         time.duration().is_some() || *time == Time::Unavailable(NoTime::BelowResolution)
     });
     samples.sort_by_key(|time| time.duration());
-    let median = samples.get(samples.len() / 2).or(faulty.first());
-    let median = median
-        .copied()
-        .unwrap_or(Time::Unavailable(NoTime::NothingRan));
-    let lengths: Vec<_> = samples
+    let Some(&median) = samples.get(samples.len() / 2) else {
+        let reason = faulty.first().copied();
+        return (
+            reason.unwrap_or(Time::Unavailable(NoTime::NothingRan)),
+            None,
+        );
+    };
+    if median.duration().is_none() {
+        return (median, None);
+    }
+    let samples_ms: Vec<_> = samples
         .iter()
         .map(|time| time.ms().unwrap_or(0.0))
         .collect();
-    (median, median.duration().and(Spread::of(&lengths)))
+    (median, Spread::of(&samples_ms))
 }
 
 fn describe(record: &Record, time: Time) -> SavedKernel {
     let mut kernel = Arc::unwrap_or_clone(record.kernel.clone());
     // Whatever its kind, a kernel that reads no other's result has nothing to fuse with.
-    kernel.unfused.take_if(|_| !record.follows_a_kernel);
+    if !record.follows_a_kernel {
+        kernel.unfused = None;
+    }
     SavedKernel {
         time_ms: time.ms(),
         clock: match time {
@@ -130,16 +137,17 @@ fn describe(record: &Record, time: Time) -> SavedKernel {
     }
 }
 
+/// The distinct shaders of a report.
 #[derive(Default)]
-struct Shaders<'a> {
+struct ShaderList<'a> {
     texts: Vec<String>,
     /// Kernels share their shaders' text, so its address spares comparing it.
     by_address: HashMap<*const u8, usize>,
     by_text: HashMap<&'a str, usize>,
 }
 
-impl<'a> Shaders<'a> {
-    fn place(&mut self, wgsl: &'a str) -> usize {
+impl<'a> ShaderList<'a> {
+    fn index_of(&mut self, wgsl: &'a str) -> usize {
         let Self {
             texts,
             by_address,

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Kernel, Peaks, Statistics, TensorInfo};
+use crate::{Interval, Kernel, PeakMemory, Peaks, Span, Spread, Statistics, TensorInfo};
 
 /// What one or more profiled runs add up to, in the form in which it is saved.
 ///
@@ -50,6 +50,9 @@ pub struct Report {
     pub peak_bytes: u64,
     /// What those bytes were.
     pub memory: PeakMemory,
+    /// Reasons to trust the figures less. The terminal and the page both show this list.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Warning>,
     /// Where time could be won, largest first.
     pub opportunities: Vec<Opportunity>,
     /// The kernels, in the order in which they started.
@@ -80,13 +83,13 @@ pub struct SavedKernel {
     pub spread: Option<Spread>,
     /// What limits it, if the device's peaks are known.
     pub bound: Option<Bound>,
-    /// The time that it would take at that limit.
+    /// The time that it would take at that limit, unless the report's kernels show that peak to be too low.
     pub ideal_ms: Option<f64>,
     /// Its time beyond that, without the cost of its timestamps.
     pub winnable_ms: Option<f64>,
     /// The programs that it launched.
     pub programs: Vec<SavedProgram>,
-    /// Its place in [`Report::layers`], unless it belongs to none.
+    /// Its index in [`Report::layers`], unless it belongs to none.
     pub layer: Option<usize>,
     /// The file and line that asked for it, if it has no source nodes.
     pub caller: Option<String>,
@@ -109,23 +112,8 @@ pub struct SavedProgram {
     pub name: String,
     /// Its median time, if that is valid.
     pub time_ms: Option<f64>,
-    /// Its place in [`Report::shaders`], if it is a shader.
+    /// Its index in [`Report::shaders`], if it is a shader.
     pub shader: Option<usize>,
-}
-
-/// How a time varied from run to run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Spread {
-    /// The fastest run.
-    pub min_ms: f64,
-    /// The run that a tenth were faster than.
-    pub p10_ms: f64,
-    /// The median run.
-    pub median_ms: f64,
-    /// The run that a tenth were slower than.
-    pub p90_ms: f64,
 }
 
 /// The limit that a kernel would meet first, if it were perfect.
@@ -139,54 +127,6 @@ pub enum Bound {
     Memory,
     /// The cost of a dispatch, which is more than that of the work.
     Launch,
-}
-
-/// A stretch of a run, counted from its start.
-///
-/// The GPU's clock cannot be read from the host, so the GPU's intervals are exact among themselves, but are
-/// placed against the host's only roughly: as early as the times at which they were queued allow.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Interval {
-    /// When it began.
-    pub start_ms: f64,
-    /// How long it lasted.
-    pub duration_ms: f64,
-}
-
-/// A scope, or work of the host's that is no kernel.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Span {
-    /// The name of the scope, or of the activity.
-    pub name: String,
-    /// What the host did. A scope has none.
-    pub activity: Option<Activity>,
-    /// How many spans and kernels enclose it.
-    pub depth: usize,
-    /// When the host was inside it.
-    pub host: Interval,
-    /// For a scope, from the start of its first kernel on the GPU to the end of its last.
-    pub gpu: Option<Interval>,
-    /// The bytes in use at its end.
-    pub bytes_in_use: u64,
-}
-
-/// Work of the host's that is no kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Activity {
-    /// Turning a model or a function into a list of kernels.
-    Plan,
-    /// Choosing kernels, and compiling their shaders.
-    Compile,
-    /// Handing data to the device.
-    Upload,
-    /// Waiting for data from the device.
-    Download,
 }
 
 /// The wall time of one run, in parts that add up to it.
@@ -212,36 +152,6 @@ pub struct Accounting {
     pub download_ms: f64,
 }
 
-/// The memory at the moment at which the most was in use. Its three parts add up to [`Report::peak_bytes`].
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct PeakMemory {
-    /// What was on the device before the run.
-    pub weight_bytes: u64,
-    /// What the run had added: inputs, results, and buffers that it keeps for later results.
-    pub activation_bytes: u64,
-    /// What the running kernel had borrowed.
-    pub scratch_bytes: u64,
-    /// That kernel's place in [`Report::kernels`], unless the peak fell outside all kernels.
-    pub kernel: Option<usize>,
-    /// The results that were then still needed, largest first.
-    pub live: Vec<LiveTensor>,
-}
-
-/// A kernel's result that was live at the peak.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct LiveTensor {
-    /// The place in [`Report::kernels`] of the kernel that wrote it.
-    pub kernel: usize,
-    /// Which of that kernel's outputs it is.
-    pub output: usize,
-    /// Its size.
-    pub bytes: u64,
-}
-
 /// A scope, or a part of a model as its nodes' names tell it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -249,7 +159,7 @@ pub struct LiveTensor {
 pub struct Layer {
     /// The last part of its path, such as `attention`.
     pub name: String,
-    /// The place in [`Report::layers`] of the layer that holds it.
+    /// The index in [`Report::layers`] of the layer that holds it.
     pub parent: Option<usize>,
     /// How many kernels it holds, with those of its inner layers.
     pub kernels: usize,
@@ -257,6 +167,17 @@ pub struct Layer {
     pub time_ms: f64,
     /// The part of that which could be won.
     pub winnable_ms: f64,
+}
+
+/// A reason to trust the figures of a [`Report`] less.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Warning {
+    /// What is wrong, in a few words, such as `not steady`.
+    pub title: String,
+    /// What was seen, and what follows from it.
+    pub detail: String,
 }
 
 /// Time that could be won, and how.
@@ -270,7 +191,7 @@ pub struct Opportunity {
     pub title: String,
     /// Why, in sentences.
     pub detail: String,
-    /// The places in [`Report::kernels`] of the kernels that it is about.
+    /// The indices in [`Report::kernels`] of the kernels that it is about.
     pub kernels: Vec<usize>,
 }
 

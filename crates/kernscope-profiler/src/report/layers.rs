@@ -23,10 +23,14 @@ pub fn layer_path(node: &str) -> Vec<&str> {
     let mut path = Vec::new();
     let mut start = 0;
     for (at, _) in node.match_indices(separator) {
-        if separator == '/' || !node[at + 1..].starts_with(|next: char| next.is_ascii_digit()) {
-            path.extend(Some(&node[start..at]).filter(|name| !name.is_empty()));
-            start = at + 1;
+        let precedes_number = node[at + 1..].starts_with(|next: char| next.is_ascii_digit());
+        if separator == '.' && precedes_number {
+            continue;
         }
+        if at > start {
+            path.push(&node[start..at]);
+        }
+        start = at + 1;
     }
     path
 }
@@ -36,35 +40,42 @@ pub(super) fn assign(tree: &[TreeNode], kernels: &mut [SavedKernel]) -> Vec<Laye
     let mut paths = vec![Vec::new(); kernels.len()];
     find_paths(tree, kernels, &mut Vec::new(), &mut paths);
 
-    // Sorting by when each layer was first entered puts parents before children, and keeps siblings in order.
-    let mut numbers = HashMap::new();
-    let mut order = BTreeMap::new();
+    // Each layer is numbered when it is first entered. Sorting the layers by the numbers along their paths puts
+    // parents before children, and keeps siblings in order.
+    let mut entry_numbers = HashMap::new();
+    let mut sorted_paths = BTreeMap::new();
     for path in &paths {
-        let mut key = Vec::new();
+        let mut numbers_along_path = Vec::new();
         for depth in 1..=path.len() {
-            let next = numbers.len();
-            key.push(*numbers.entry(&path[..depth]).or_insert(next));
-            order.entry(key.clone()).or_insert(&path[..depth]);
+            let prefix = &path[..depth];
+            let next_number = entry_numbers.len();
+            numbers_along_path.push(*entry_numbers.entry(prefix).or_insert(next_number));
+            sorted_paths.insert(numbers_along_path.clone(), prefix);
         }
     }
-    let places: HashMap<&[&str], usize> = order.values().copied().zip(0..).collect();
-    let layer = |path: &&[&str]| Layer {
-        name: path[path.len() - 1].to_owned(),
-        parent: places.get(&path[..path.len() - 1]).copied(),
-        ..Layer::default()
-    };
-    let layers = order.values().map(layer).collect();
-    let homes: Vec<_> = paths
+
+    let mut layers = Vec::new();
+    let mut layer_indices: HashMap<&[&str], usize> = HashMap::new();
+    for path in sorted_paths.into_values() {
+        let (parent_path, name) = path.split_at(path.len() - 1);
+        layer_indices.insert(path, layers.len());
+        layers.push(Layer {
+            name: name[0].to_owned(),
+            parent: layer_indices.get(parent_path).copied(),
+            ..Layer::default()
+        });
+    }
+    let kernel_layers: Vec<_> = paths
         .iter()
-        .map(|path| places.get(&path[..]).copied())
+        .map(|path| layer_indices.get(&path[..]).copied())
         .collect();
-    kernels
-        .iter_mut()
-        .zip(homes)
-        .for_each(|(kernel, home)| kernel.layer = home);
+    for (kernel, layer) in kernels.iter_mut().zip(kernel_layers) {
+        kernel.layer = layer;
+    }
     layers
 }
 
+/// Sets the path of each kernel in `nodes`: the scopes and kernels around it, and then its layer in the model.
 fn find_paths<'a>(
     nodes: &'a [TreeNode],
     kernels: &'a [SavedKernel],
@@ -73,7 +84,7 @@ fn find_paths<'a>(
 ) {
     for node in nodes {
         if let Some(index) = node.kernel {
-            let own = home(&kernels[index].kernel.nodes);
+            let own = majority_layer(&kernels[index].kernel.nodes);
             paths[index] = enclosing
                 .iter()
                 .copied()
@@ -89,18 +100,20 @@ fn find_paths<'a>(
 
 /// The innermost layer that holds more than half of the nodes. A kernel often takes in a node from far away,
 /// such as that of a mask, so the layer that holds them all would say little.
-fn home(nodes: &[String]) -> Vec<&str> {
+fn majority_layer(nodes: &[String]) -> Vec<&str> {
     let mut paths: Vec<_> = nodes.iter().map(|node| layer_path(node)).collect();
     paths.sort();
     // In sorted order, whatever more than half have in common, the middle one has too.
-    let mut home = paths.get(paths.len() / 2).cloned().unwrap_or_default();
-    home.truncate(MAX_DEPTH);
-    while !home.is_empty()
-        && 2 * paths.iter().filter(|path| path.starts_with(&home)).count() <= paths.len()
-    {
-        home.pop();
+    let mut layer = paths.get(paths.len() / 2).cloned().unwrap_or_default();
+    layer.truncate(MAX_DEPTH);
+    while !layer.is_empty() {
+        let nodes_inside = paths.iter().filter(|path| path.starts_with(&layer)).count();
+        if 2 * nodes_inside > paths.len() {
+            break;
+        }
+        layer.pop();
     }
-    home
+    layer
 }
 
 impl Report {

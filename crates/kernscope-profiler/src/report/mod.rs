@@ -5,20 +5,22 @@ mod build;
 mod format;
 mod layers;
 mod opportunities;
+mod refutation;
 mod roofline;
-mod steps;
+mod saved_kernel;
 mod summary;
 mod tables;
+mod warnings;
 
 use std::io::{Error, ErrorKind, Result};
 
 pub use format::{
-    Accounting, Activity, Bound, Fate, Interval, Layer, LiveTensor, Opportunity, PeakMemory,
-    Report, SavedKernel, SavedProgram, SourceNode, Span, Spread,
+    Accounting, Bound, Fate, Layer, Opportunity, Report, SavedKernel, SavedProgram, SourceNode,
+    Warning,
 };
 pub use layers::layer_path;
+pub(crate) use saved_kernel::first_few;
 use serde::{Deserialize, de::IgnoredAny};
-pub(crate) use steps::first_few;
 pub use tables::Grouping;
 
 impl Report {
@@ -34,45 +36,30 @@ impl Report {
     pub fn from_json(json: &str) -> Result<Self> {
         #[derive(Deserialize)]
         #[serde(expecting = "a profile")]
-        struct Header {
+        struct ProfileHeader {
             version: u32,
             kernels: Option<Vec<IgnoredAny>>,
         }
         // Some editors start a file with a byte order mark, which is not JSON.
         let json = json.trim_start_matches('\u{feff}');
-        let invalid = |message| Err(Error::new(ErrorKind::InvalidData, message));
-        match serde_json::from_str(json)? {
-            Header {
-                version: Self::VERSION,
-                kernels: Some(_),
-            } => Ok(serde_json::from_str(json)?),
-            Header {
-                version: Self::VERSION,
-                ..
-            } => invalid("it has no `kernels`".to_owned()),
-            Header { version, .. } => invalid(format!(
-                "the profile has version {version}, but this release reads {}",
+        let header: ProfileHeader = serde_json::from_str(json)?;
+        if header.version != Self::VERSION {
+            let message = format!(
+                "the profile has version {}, but this release reads {}",
+                header.version,
                 Self::VERSION
-            )),
+            );
+            return Err(Error::new(ErrorKind::InvalidData, message));
         }
-    }
-}
-
-impl Activity {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Plan => "plan",
-            Self::Compile => "compile",
-            Self::Upload => "upload",
-            Self::Download => "download",
+        if header.kernels.is_none() {
+            return Err(Error::new(ErrorKind::InvalidData, "it has no `kernels`"));
         }
-    }
-}
-
-impl Interval {
-    /// When it ended.
-    pub fn end_ms(self) -> f64 {
-        self.start_ms + self.duration_ms
+        let mut report: Self = serde_json::from_str(json)?;
+        // The field is optional, and a file that lacks it may still give cause for a warning.
+        if report.warnings.is_empty() {
+            report.update_warnings();
+        }
+        Ok(report)
     }
 }
 

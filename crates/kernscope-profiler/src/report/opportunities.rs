@@ -6,56 +6,61 @@ use crate::statistics::quantile;
 use crate::text::{counted, ms, rate};
 use crate::{Bound, Declined, Kernel, Opportunity, Peaks, Report, SavedKernel};
 
-const MOST_LISTED: usize = 5;
+const MAX_LISTED: usize = 5;
 /// The share of a run below which an opportunity is not worth reading.
-const LEAST_SHARE: f64 = 0.01;
+const MIN_SHARE: f64 = 0.01;
 /// A kernel that takes this many times as long as others with the same work has a cause of its own.
-const OUTLIER: f64 = 2.0;
+const OUTLIER_FACTOR: f64 = 2.0;
 
+/// The largest opportunities, largest first.
 pub(super) fn find(report: &Report) -> Vec<Opportunity> {
-    let finder = Finder {
+    let finder = OpportunityFinder {
         report,
-        peaks: report.peaks.filter(Peaks::are_usable),
+        peaks: report.usable_peaks(),
     };
-    let mut found = finder.kernels();
+    let mut found = finder.slow_kernels();
     found.extend(finder.launches());
     found.extend(finder.outside_kernels());
-    found.retain(|one| one.winnable_ms > 0.0 && one.winnable_ms >= LEAST_SHARE * report.wall_ms);
+    found.retain(|one| one.winnable_ms > 0.0 && one.winnable_ms >= MIN_SHARE * report.wall_ms);
     found.sort_by(|a, b| b.winnable_ms.total_cmp(&a.winnable_ms));
-    found.truncate(MOST_LISTED);
+    found.truncate(MAX_LISTED);
 
     // Kernels of one kind are declined for the same reasons, which need be read only once.
-    let mut told = HashSet::new();
-    for one in &mut found {
-        let mut lists = one
-            .kernels
-            .iter()
-            .map(|&index| &report.kernels[index].kernel.declined);
-        let shared = lists
-            .next()
-            .filter(|&first| lists.all(|other| other == first));
-        for Declined { kernel, reason } in shared.into_iter().flatten() {
-            if told.insert((kernel, reason)) {
-                one.detail += &format!(" The kernel '{kernel}' declined: {reason}.");
+    let mut already_told = HashSet::new();
+    for opportunity in &mut found {
+        for Declined { kernel, reason } in declined_for_all(report, &opportunity.kernels) {
+            if already_told.insert((kernel, reason)) {
+                opportunity.detail += &format!(" The kernel '{kernel}' declined: {reason}.");
             }
         }
     }
     found
 }
 
-struct Finder<'a> {
+/// The faster kernels that declined, if those are the same for all of `kernels`.
+fn declined_for_all<'a>(report: &'a Report, kernels: &[usize]) -> &'a [Declined] {
+    let mut lists = kernels
+        .iter()
+        .map(|&index| &report.kernels[index].kernel.declined);
+    match lists.next() {
+        Some(first) if lists.all(|other| other == first) => first,
+        _ => &[],
+    }
+}
+
+struct OpportunityFinder<'a> {
     report: &'a Report,
     peaks: Option<Peaks>,
 }
 
-impl Finder<'_> {
+impl OpportunityFinder<'_> {
     fn net_ms(&self, index: usize) -> f64 {
         self.report.kernels[index].net_ms(self.peaks).unwrap_or(0.0)
     }
 
     /// One for each set of kernels that do the same work, since one change would speed them all up.
-    fn kernels(&self) -> Vec<Opportunity> {
-        let mut alike: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+    fn slow_kernels(&self) -> Vec<Opportunity> {
+        let mut by_work: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         for (index, SavedKernel { kernel, .. }) in self.report.kernels.iter().enumerate() {
             let inputs: Vec<_> = kernel
                 .inputs
@@ -69,91 +74,100 @@ impl Finder<'_> {
                 kernel.bytes,
                 &kernel.unfused,
             );
-            alike.entry(work).or_default().push(index);
+            by_work.entry(work).or_default().push(index);
         }
         let mut found = Vec::new();
-        for indices in alike.into_values() {
+        for indices in by_work.into_values() {
             let times: Vec<_> = indices.iter().map(|&index| self.net_ms(index)).collect();
             // Just under the middle, so that of two kernels the faster is the usual one.
-            let usual = quantile(&times, 0.49);
-            let (slow, others): (Vec<_>, Vec<_>) = indices
-                .into_iter()
-                .partition(|&index| usual > 0.0 && self.net_ms(index) > OUTLIER * usual);
-            found.extend(self.describe(
-                slow,
-                &format!(" Others with the same work take {}.", ms(usual)),
-            ));
+            let usual_ms = quantile(&times, 0.49);
+            let is_outlier =
+                |&index: &usize| usual_ms > 0.0 && self.net_ms(index) > OUTLIER_FACTOR * usual_ms;
+            let (outliers, others): (Vec<_>, Vec<_>) = indices.into_iter().partition(is_outlier);
+            let remark = format!(" Others with the same work take {}.", ms(usual_ms));
+            found.extend(self.describe(outliers, &remark));
             found.extend(self.describe(others, ""));
         }
         found
     }
 
+    /// The opportunity in kernels that do the same work, if there are any and their least time is known.
     fn describe(&self, kernels: Vec<usize>, remark: &str) -> Option<Opportunity> {
         let first = &self.report.kernels[*kernels.first()?];
-        let Kernel {
-            name,
-            on_host,
-            unfused,
-            ..
-        } = &first.kernel;
-        let total: f64 = kernels.iter().map(|&index| self.net_ms(index)).sum();
-        let each = total / kernels.len() as f64;
-        // A fusion would leave nothing of the kernel. Without peaks, neither is a host step known to need any time.
-        let ideal_ms = match unfused.is_some() || on_host.is_some() && self.peaks.is_none() {
-            true => 0.0,
-            false => first.ideal_ms?,
-        };
-        let winnable_ms = (each - ideal_ms) * kernels.len() as f64;
+        let kernel = &first.kernel;
+        let count = kernels.len();
+        let total_ms: f64 = kernels.iter().map(|&index| self.net_ms(index)).sum();
+        let each_ms = total_ms / count as f64;
 
-        let mut title = format!("{name} at {}", first.brief_source());
-        let mut detail = String::new();
-        if kernels.len() > 1 {
-            title += &format!(", and {} like it", kernels.len() - 1);
-        }
-        detail += &format!(
-            "{} takes {}",
-            if kernels.len() > 1 { "Each" } else { "It" },
-            ms(each)
-        );
-        detail += &match (on_host, self.peaks.zip(first.bound)) {
-            (Some(why), _) => {
-                format!(" on the host, and stalls the GPU. No kernel took it: {why}.")
-            }
-            (None, Some((peaks, bound))) => against_the_roof(first, each, peaks, bound),
-            (None, None) => ".".to_owned(),
+        // A fusion would leave nothing of the kernel. Without a roof, neither is a host step known to need any time.
+        let is_host_step_without_roof = kernel.on_host.is_some() && self.peaks.is_none();
+        let ideal_ms = if kernel.unfused.is_some() || is_host_step_without_roof {
+            0.0
+        } else {
+            first.ideal_ms?
         };
-        detail += remark;
-        detail.extend(
-            unfused
-                .as_ref()
-                .map(|why| format!(" It was not fused: {why}.")),
-        );
+
+        let mut title = format!("{} at {}", kernel.name, first.brief_source());
+        if count > 1 {
+            title += &format!(", and {} like it", count - 1);
+        }
+        let subject = if count > 1 { "Each" } else { "It" };
+        let cause = match &kernel.on_host {
+            Some(why) => format!(" on the host, and stalls the GPU. No kernel took it: {why}"),
+            None => self.share_of_peak(first, each_ms).unwrap_or_default(),
+        };
+        let mut detail = format!("{subject} takes {}{cause}.{remark}", ms(each_ms));
+        if let Some(why) = &kernel.unfused {
+            detail += &format!(" It was not fused: {why}.");
+        }
         Some(Opportunity {
-            winnable_ms,
+            winnable_ms: (each_ms - ideal_ms) * count as f64,
             title,
             detail,
             kernels,
         })
     }
 
+    /// The clause that says how near a kernel comes to its roof, if that is known.
+    fn share_of_peak(&self, saved: &SavedKernel, time_ms: f64) -> Option<String> {
+        let peaks = self.peaks?;
+        let bound = saved.bound?;
+        let percent = 100.0 * saved.ideal_ms? / time_ms;
+        let peak = match bound {
+            Bound::Compute => rate(peaks.flops_per_second_for(&saved.kernel), "FLOP/s"),
+            Bound::Memory => rate(peaks.bytes_per_second, "B/s"),
+            Bound::Launch => {
+                return Some(", though its work need take no longer than its launch".to_owned());
+            }
+        };
+        let decimals = if percent < 10.0 { 1 } else { 0 };
+        Some(format!(
+            ", and is {}-bound at {percent:.decimals$}% of the peak of {peak}",
+            bound.name()
+        ))
+    }
+
     /// What small kernels would still cost if each were perfect.
     fn launches(&self) -> Option<Opportunity> {
         let peaks = self.peaks?;
-        let all = &self.report.kernels;
-        let is_small = |&index: &usize| {
-            let Kernel {
-                unfused, on_host, ..
-            } = &all[index].kernel;
-            all[index].bound == Some(Bound::Launch) && unfused.is_none() && on_host.is_none()
-        };
-        let kernels: Vec<_> = (0..all.len()).filter(is_small).collect();
-        let launching = |&index: &usize| {
-            let [compute, memory] = peaks.work_ms(&all[index].kernel);
-            (all[index].ideal_ms.unwrap_or(0.0).min(self.net_ms(index)) - compute.max(memory))
-                .max(0.0)
-        };
-        (kernels.len() > 1).then(|| Opportunity {
-            winnable_ms: kernels.iter().map(launching).sum(),
+        let mut kernels = Vec::new();
+        let mut winnable_ms = 0.0;
+        for (index, saved) in self.report.kernels.iter().enumerate() {
+            let kernel = &saved.kernel;
+            let is_listed_elsewhere = kernel.unfused.is_some() || kernel.on_host.is_some();
+            if saved.bound != Some(Bound::Launch) || is_listed_elsewhere {
+                continue;
+            }
+            let launch_ms = saved.ideal_ms.unwrap_or(0.0).min(self.net_ms(index));
+            let work_ms = peaks.compute_ms(kernel).max(peaks.memory_ms(kernel));
+            winnable_ms += (launch_ms - work_ms).max(0.0);
+            kernels.push(index);
+        }
+        if kernels.len() < 2 {
+            return None;
+        }
+        Some(Opportunity {
+            winnable_ms,
             title: counted(kernels.len(), "kernel") + " whose launch costs more than their work",
             detail: format!(
                 "A dispatch costs {:.1} µs however little it does. A larger batch would do more in each.",
@@ -163,82 +177,58 @@ impl Finder<'_> {
         })
     }
 
+    /// Transfers, idle gaps and planning.
     fn outside_kernels(&self) -> Vec<Opportunity> {
-        let Report {
-            accounting,
-            kernels,
-            wall_ms,
-            ..
-        } = self.report;
-        let waits: Vec<_> = (0..kernels.len())
-            .filter(|&at| kernels[at].kernel.op == Kernel::WAIT)
-            .collect();
+        let kernels = &self.report.kernels;
         if kernels.iter().any(|kernel| kernel.own_ms().is_none()) {
             // The time of a kernel that was not measured cannot be told from a gap.
             return Vec::new();
         }
-        let preparing = accounting.plan_ms + accounting.compile_ms;
-        let moving = accounting.upload_ms + accounting.download_ms;
-        let idle = accounting.idle_ms;
+        let accounting = &self.report.accounting;
+        let preparing_ms = accounting.plan_ms + accounting.compile_ms;
+        let transfer_ms = accounting.upload_ms + accounting.download_ms;
         // Profiling lengthens these parts, so they are scaled down to what a run without it leaves for them.
-        let left = wall_ms
-            - (0..kernels.len())
-                .map(|index| self.net_ms(index))
-                .sum::<f64>();
-        let scale = (left / (preparing + moving + idle)).clamp(0.0, 1.0);
+        let kernels_ms: f64 = (0..kernels.len()).map(|index| self.net_ms(index)).sum();
+        let unprofiled_ms = self.report.wall_ms - kernels_ms;
+        let profiled_ms = preparing_ms + transfer_ms + accounting.idle_ms;
+        let scale = (unprofiled_ms / profiled_ms).clamp(0.0, 1.0);
 
-        let opportunity = |time: f64, title: &str, detail: String, kernels| Opportunity {
-            winnable_ms: scale * time,
-            title: title.to_owned(),
-            detail,
-            kernels,
-        };
-        let upload = ms(scale * accounting.upload_ms);
-        let download = ms(scale * accounting.download_ms);
         let mut transfers = format!(
-            "Uploads take {upload}, and downloads {download} beyond the GPU's work. Tensors that stay on the \
-             device need neither."
+            "Uploads take {}, and downloads {} beyond the GPU's work. Tensors that stay on the device need neither.",
+            ms(scale * accounting.upload_ms),
+            ms(scale * accounting.download_ms),
         );
-        transfers.extend(waits.first().map(|&first| {
-let count = counted(waits.len(), "time");
-let source = kernels[first].source();
-            format!(
-                " The host waits {count} for a value that decides a shape or a branch, first at {source}."
-            )
-        }));
-        let gaps = "The device has nothing to do while the host queues and submits work. Fewer and larger \
-                    kernels, or a second run in flight, would fill the gaps.";
-        let once = "Only the first run with inputs of these shapes pays for this.";
+        let waits: Vec<usize> = (0..kernels.len())
+            .filter(|&index| kernels[index].kernel.op == Kernel::WAIT)
+            .collect();
+        if let Some(&first) = waits.first() {
+            transfers += &format!(
+                " The host waits {} for a value that decides a shape or a branch, first at {}.",
+                counted(waits.len(), "time"),
+                kernels[first].source(),
+            );
+        }
         vec![
-            opportunity(moving, "Transfers and waits", transfers, waits),
-            opportunity(idle, "Idle gaps", gaps.to_owned(), Vec::new()),
-            opportunity(
-                preparing,
-                "Planning and compiling",
-                once.to_owned(),
-                Vec::new(),
-            ),
+            Opportunity {
+                winnable_ms: scale * transfer_ms,
+                title: "Transfers and waits".to_owned(),
+                detail: transfers,
+                kernels: waits,
+            },
+            Opportunity {
+                winnable_ms: scale * accounting.idle_ms,
+                title: "Idle gaps".to_owned(),
+                detail: "The device has nothing to do while the host queues and submits work. Fewer and \
+                         larger kernels, or a second run in flight, would fill the gaps."
+                    .to_owned(),
+                kernels: Vec::new(),
+            },
+            Opportunity {
+                winnable_ms: scale * preparing_ms,
+                title: "Planning and compiling".to_owned(),
+                detail: "Only the first run with inputs of these shapes pays for this.".to_owned(),
+                kernels: Vec::new(),
+            },
         ]
     }
-}
-
-fn against_the_roof(saved: &SavedKernel, time_ms: f64, peaks: Peaks, bound: Bound) -> String {
-    let (amount, peak, unit) = match bound {
-        Bound::Compute => (
-            saved.kernel.flops,
-            peaks.compute_for(&saved.kernel),
-            "FLOP/s",
-        ),
-        Bound::Memory => (saved.kernel.bytes, peaks.bytes_per_second, "B/s"),
-        Bound::Launch => {
-            return ", though its work need take no longer than its launch.".to_owned();
-        }
-    };
-    let share = 100.0 * (1e3 * amount as f64 / time_ms) / peak;
-    let digits = usize::from(share < 10.0);
-    format!(
-        ", and is {}-bound at {share:.digits$}% of the peak of {}.",
-        bound.name(),
-        rate(peak, unit)
-    )
 }

@@ -1,9 +1,11 @@
-//! Holds each kernel against the limits of its device.
+//! Compares each kernel with the limits of its device.
 
 use crate::{Bound, Kernel, Peaks, Report, SavedKernel};
 
 impl Report {
     /// Marks each kernel with its bound and the time that could be won, and lists the opportunities anew.
+    ///
+    /// A peak that the report's own kernels show to be too low gives a warning, and no time to win.
     #[must_use]
     pub fn with_peaks(mut self, peaks: Peaks) -> Self {
         self.peaks = Some(peaks);
@@ -11,85 +13,101 @@ impl Report {
         self
     }
 
+    pub(super) fn usable_peaks(&self) -> Option<Peaks> {
+        self.peaks.filter(Peaks::are_usable)
+    }
+
     /// Works out all that follows from the times and the peaks.
     pub(crate) fn analyse(&mut self) {
-        let peaks = self.peaks.filter(Peaks::are_usable);
-        for kernel in &mut self.kernels {
-            let limit = peaks.and_then(|peaks| peaks.limit(&kernel.kernel));
-            (kernel.bound, kernel.ideal_ms) = limit.unzip();
-            let net = kernel.net_ms(peaks);
-            kernel.winnable_ms = net
-                .zip(kernel.ideal_ms)
-                .map(|(net, ideal)| (net - ideal).max(0.0));
+        let peaks = self.usable_peaks();
+        let refutations = self.refutations();
+        for saved in &mut self.kernels {
+            saved.bound = None;
+            saved.ideal_ms = None;
+            saved.winnable_ms = None;
+            let Some((bound, ideal_ms)) = peaks.and_then(|peaks| peaks.limit(&saved.kernel)) else {
+                continue;
+            };
+            saved.bound = Some(bound);
+
+            let winnable_ms = saved.net_ms(peaks).map(|net| (net - ideal_ms).max(0.0));
+            let is_refuted = refutations.iter().any(|refuted| refuted.bound == bound);
+            // The peaks are measured together. If one is too low, reaching another proves nothing either.
+            let is_in_doubt = !refutations.is_empty() && winnable_ms == Some(0.0);
+            if !is_refuted && !is_in_doubt {
+                saved.ideal_ms = Some(ideal_ms);
+                saved.winnable_ms = winnable_ms;
+            }
         }
         self.total_layers();
         self.opportunities = super::opportunities::find(self);
+        self.update_warnings();
     }
 }
 
 impl SavedKernel {
     /// The time that it takes in a run without timestamps.
     pub(crate) fn net_ms(&self, peaks: Option<Peaks>) -> Option<f64> {
-        let stamps = if self.clock == "gpu" {
-            self.programs.len().max(1)
-        } else {
-            0
+        let stamps_ms = match peaks {
+            Some(peaks) if self.clock == "gpu" => {
+                self.programs.len().max(1) as f64 * peaks.stamp_ms()
+            }
+            _ => 0.0,
         };
-        Some(
-            (self.own_ms()? - stamps as f64 * peaks.map_or(0.0, |peaks| peaks.stamp_ms())).max(0.0),
-        )
+        Some((self.own_ms()? - stamps_ms).max(0.0))
     }
 }
 
 impl Peaks {
     /// What a timestamp adds to the time of a dispatch.
-    pub(crate) fn stamp_ms(&self) -> f64 {
+    fn stamp_ms(&self) -> f64 {
         self.floor_ms
             .map_or(0.0, |floor| (floor - self.dispatch_ms).max(0.0))
     }
 
-    /// The peak for a kernel's arithmetic. Only products use matrix units, and they alone do more than a few
-    /// operations for each byte, so the type of the first input decides.
-    pub(crate) fn compute_for(&self, kernel: &Kernel) -> f64 {
-        let is_half = kernel
-            .inputs
-            .first()
-            .is_some_and(|input| input.dtype == "f16");
-        self.f16_flops_per_second
-            .filter(|_| is_half)
-            .unwrap_or(self.flops_per_second)
+    /// The peak for a kernel's arithmetic. Only matmuls and their kin use matrix units, and they alone do more
+    /// than a few operations for each byte, so the type of the first input decides.
+    pub(super) fn flops_per_second_for(&self, kernel: &Kernel) -> f64 {
+        let first_input = kernel.inputs.first();
+        let is_f16 = first_input.is_some_and(|input| input.dtype == "f16");
+        match self.f16_flops_per_second {
+            Some(f16_peak) if is_f16 => f16_peak,
+            _ => self.flops_per_second,
+        }
     }
 
-    /// The least times that a kernel's arithmetic and its traffic can take.
-    pub(crate) fn work_ms(&self, kernel: &Kernel) -> [f64; 2] {
-        [
-            1e3 * kernel.flops as f64 / self.compute_for(kernel),
-            1e3 * kernel.bytes as f64 / self.bytes_per_second,
-        ]
+    /// The least time that a kernel's arithmetic can take.
+    pub(super) fn compute_ms(&self, kernel: &Kernel) -> f64 {
+        1e3 * kernel.flops as f64 / self.flops_per_second_for(kernel)
     }
 
-    /// Work whose cost is unknown has no bound, since all its time would seem to be wasted.
-    fn limit(&self, kernel: &Kernel) -> Option<(Bound, f64)> {
-        let [compute, memory] = self.work_ms(kernel);
+    /// The least time that a kernel's memory traffic can take.
+    pub(super) fn memory_ms(&self, kernel: &Kernel) -> f64 {
+        1e3 * kernel.bytes as f64 / self.bytes_per_second
+    }
+
+    /// The limit that a kernel meets first, and its time at that limit.
+    ///
+    /// Work whose cost is unknown has none, since all its time would seem to be wasted.
+    pub(super) fn limit(&self, kernel: &Kernel) -> Option<(Bound, f64)> {
+        if kernel.op == Kernel::WAIT || (kernel.flops == 0 && kernel.bytes == 0) {
+            return None;
+        }
         // Where the host is the slower side, a dispatch costs more than timestamps can see of it.
-        let launch = self
+        let launch_ms = self
             .floor_ms
             .map_or(self.dispatch_ms, |floor| floor.min(self.dispatch_ms));
         let limits = [
-            (Bound::Launch, launch),
-            (Bound::Memory, memory),
-            (Bound::Compute, compute),
+            (Bound::Launch, launch_ms),
+            (Bound::Memory, self.memory_ms(kernel)),
+            (Bound::Compute, self.compute_ms(kernel)),
         ];
-        let is_work = kernel.op != Kernel::WAIT && (kernel.flops > 0 || kernel.bytes > 0);
-        limits
-            .into_iter()
-            .max_by(|a, b| a.1.total_cmp(&b.1))
-            .filter(|_| is_work)
+        limits.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))
     }
 }
 
 impl Bound {
-    pub(crate) fn name(self) -> &'static str {
+    pub(super) fn name(self) -> &'static str {
         match self {
             Self::Compute => "compute",
             Self::Memory => "memory",

@@ -35,14 +35,8 @@ export function headlineFigures(profile) {
 }
 
 /** Reasons to trust the figures less. */
-export function notices({ kernels, drifted, unprofiled }) {
-  const untimed = kernels.filter(({ time_ms: ms, clock }) => ms === null && !["nothing ran", "below resolution"].includes(clock));
-  const reasons = [...new Set(untimed.map((kernel) => kernel.clock))].join(", ");
-  const lines = [
-    untimed.length > 0 && `There is no GPU time for ${counted(untimed.length, "kernel")}: ${reasons}.`,
-    (drifted || unprofiled?.steady === false) && "The times were not steady. The device's clock or other work on it changed between runs.",
-  ].filter(Boolean);
-  return notice(lines);
+export function notices({ warnings = [] }) {
+  return notice(warnings.map(({ title, detail }) => [h("strong", title), `: ${detail}`]));
 }
 
 export function opportunitiesSection(profile) {
@@ -53,7 +47,8 @@ export function opportunitiesSection(profile) {
     const gain = [h("strong.good", duration(ms)), profile.wall_ms > 0 && h("p.muted", percent(ms / profile.wall_ms))];
     return h("li", h("div", gain), h("div", heading, h("p.muted", detail)));
   };
-  const reason = profile.peaks && profile.totalMs > 0 ? "Nothing stands out." : "That takes kernel times and the device's peaks.";
+  const verdict = profile.warnings ? "The figures are in doubt, as the warnings above say." : "Nothing stands out.";
+  const reason = profile.peaks && profile.totalMs > 0 ? verdict : "That takes kernel times and the device's peaks.";
   return card(
     { id: "summary", title: "What to fix", note: "The most that each change could win, in one run.", half: true },
     profile.opportunities.length > 0 ? h("ol.entries", profile.opportunities.map(entry)) : empty(reason),

@@ -1,5 +1,6 @@
 //! What tables, opportunities and diffs all ask of a saved kernel.
 
+use std::cmp::Reverse;
 use std::path::Path;
 
 use crate::{Kernel, Lap, NoTime, Report, SavedKernel};
@@ -17,9 +18,10 @@ impl Report {
 }
 
 impl SavedKernel {
+    /// Its time, if this clock took it. `clock` is `host` or `gpu`.
     pub(crate) fn time_by(&self, clock: &str) -> Option<f64> {
-        self.time_ms
-            .filter(|_| (self.clock == "host") == (clock == "host"))
+        let own_clock = if self.clock == "host" { "host" } else { "gpu" };
+        self.time_ms.filter(|_| own_clock == clock)
     }
 
     /// Its time without any wait for earlier kernels, so that the steps of a run can be added by either clock.
@@ -34,7 +36,8 @@ impl SavedKernel {
             .programs
             .iter()
             .filter(|program| program.name == Lap::WAIT);
-        Some((self.time_ms? - waits.filter_map(|wait| wait.time_ms).sum::<f64>()).max(0.0))
+        let waiting_ms: f64 = waits.filter_map(|wait| wait.time_ms).sum();
+        Some((self.time_ms? - waiting_ms).max(0.0))
     }
 
     fn ran_nothing(&self) -> bool {
@@ -64,6 +67,7 @@ impl SavedKernel {
     }
 }
 
+/// The names of up to three nodes, or else of the first two.
 pub(crate) fn first_few(nodes: &[&str]) -> String {
     if nodes.len() > 3 {
         abridge(&nodes[..2]) + "…"
@@ -74,26 +78,38 @@ pub(crate) fn first_few(nodes: &[&str]) -> String {
 
 /// Names with the folder that most of them are in given once, as in `/dense/{MatMul, Add}, /Mul`.
 fn abridge(nodes: &[&str]) -> String {
-    let mut sorted = nodes.to_vec();
-    sorted.sort_unstable();
-    let middle = sorted.get(nodes.len() / 2).copied().unwrap_or_default();
-    let count = |folder: &str| nodes.iter().filter(|node| node.starts_with(folder)).count();
-    let mut folders = middle
-        .rmatch_indices('/')
-        .map(|(at, _)| &middle[..=at])
-        .filter(|folder| folder.len() > 1);
-    let Some(folder) =
-        folders.find(|folder| count(folder) > 1 && 4 * count(folder) >= 3 * nodes.len())
-    else {
+    let Some(folder) = shared_folder(nodes) else {
         return nodes.join(", ");
     };
     let inside: Vec<_> = nodes
         .iter()
         .filter_map(|node| node.strip_prefix(folder))
         .collect();
-    let outside = nodes.iter().filter(|node| !node.starts_with(folder));
-    outside.fold(
-        format!("{folder}{{{}}}", inside.join(", ")),
-        |text, node| text + ", " + node,
-    )
+    let mut text = format!("{folder}{{{}}}", inside.join(", "));
+    for outside in nodes.iter().filter(|node| !node.starts_with(folder)) {
+        text += ", ";
+        text += outside;
+    }
+    text
+}
+
+/// The deepest folder, with its last `/`, that holds several of the names and at least three in four.
+fn shared_folder<'a>(nodes: &[&'a str]) -> Option<&'a str> {
+    // In sorted order, whatever most names start with, the middle one does too.
+    let mut sorted = nodes.to_vec();
+    sorted.sort_unstable();
+    let middle = *sorted.get(nodes.len() / 2)?;
+
+    let shared_length = |node: &&str| {
+        let pairs = node.bytes().zip(middle.bytes());
+        pairs.take_while(|(a, b)| a == b).count()
+    };
+    let mut shared_lengths: Vec<usize> = nodes.iter().map(shared_length).collect();
+    shared_lengths.sort_unstable_by_key(|&length| Reverse(length));
+    let min_inside = (3 * nodes.len()).div_ceil(4).max(2);
+    let prefix = &middle.as_bytes()[..*shared_lengths.get(min_inside - 1)?];
+    match prefix.iter().rposition(|&byte| byte == b'/') {
+        None | Some(0) => None,
+        Some(slash) => Some(&middle[..=slash]),
+    }
 }
