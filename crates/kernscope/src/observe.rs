@@ -25,12 +25,14 @@ pub struct Times {
 
 impl fmt::Display for Times {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [wall, upload, download] =
-            [self.wall, self.upload_wait, self.download_wait].map(|t| t.as_secs_f64() * 1e3);
+        let ms = |duration: Duration| duration.as_secs_f64() * 1e3;
         write!(
             f,
-            "wall {wall:.3} ms, kernels {}, upload {upload:.3} ms, download {download:.3} ms",
-            self.kernel
+            "wall {:.3} ms, kernels {}, upload {:.3} ms, download {:.3} ms",
+            ms(self.wall),
+            self.kernel,
+            ms(self.upload_wait),
+            ms(self.download_wait),
         )
     }
 }
@@ -48,25 +50,19 @@ impl Device {
     /// ```
     pub fn time<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Times)> {
         let (result, profile) = self.profile(work)?;
-        let Profile {
-            wall,
-            upload_wait,
-            download_wait,
-            ..
-        } = profile;
         let kernel = match profile.kernel_time() {
-            Time::Unavailable(NoTime::NoTimestamps) => Time::Host(wall.saturating_sub(upload_wait)),
+            Time::Unavailable(NoTime::NoTimestamps) => {
+                Time::Host(profile.wall.saturating_sub(profile.upload_wait))
+            }
             measured => measured,
         };
-        Ok((
-            result,
-            Times {
-                wall,
-                kernel,
-                upload_wait,
-                download_wait,
-            },
-        ))
+        let times = Times {
+            wall: profile.wall,
+            kernel,
+            upload_wait: profile.upload_wait,
+            download_wait: profile.download_wait,
+        };
+        Ok((result, times))
     }
 
     /// Runs `work`, and records each kernel that it starts on this thread.
@@ -93,7 +89,8 @@ impl Device {
             waited = self.wait();
             waited.is_ok()
         });
-        waited.map(|()| (result, profile))
+        waited?;
+        Ok((result, profile))
     }
 
     /// Runs `work` many times, and gives each kernel's median time once the device is warm.
@@ -117,7 +114,11 @@ impl Device {
         mut work: impl FnMut() -> Result<T>,
     ) -> Result<Report> {
         self.wait()?;
-        let run = || work().and_then(|_held_until_done| self.wait());
+        let run = || {
+            // The result lives until the device is done, as it would for a real caller.
+            let _result = work()?;
+            self.wait()
+        };
         let mut report = benchmark.report(self.engine().profiler(), run)?;
         report.driver = self.driver();
         Ok(report)

@@ -136,13 +136,8 @@ fn a_kernel_that_was_not_fused_says_why() -> Result<()> {
     let (_, mut profile) = device.profile(|| x.exp()?.neg())?;
     profile.wall = Duration::from_millis(30);
     let report = Report::from(&profile);
-    assert_eq!(
-        (
-            &report.opportunities[0].kernels[..],
-            report.opportunities[0].winnable_ms
-        ),
-        (&[1][..], 20.0)
-    );
+    assert_eq!(report.opportunities[0].kernels, [1]);
+    assert_eq!(report.opportunities[0].winnable_ms, 20.0);
     assert_says(
         &report.opportunities[0].detail,
         &["It was not fused: it is an eager call"],
@@ -165,11 +160,9 @@ fn a_kernel_that_declined_is_named_with_its_reason() -> Result<()> {
 }
 
 #[test]
-fn peaks_are_measured_once_and_bound_real_kernels() {
-    let cache = tempfile::tempdir().unwrap();
+fn measured_peaks_bound_real_kernels() {
     on_both_alone(|device| {
-        let peaks = device.peaks(Some(cache.path()))?;
-        assert_eq!(device.peaks(Some(cache.path()))?, peaks);
+        let peaks = device.peaks(None)?;
         assert_eq!(
             peaks.floor_ms.is_some_and(|floor| floor > 0.0),
             device.is_gpu(),

@@ -3,7 +3,7 @@
 use std::{io, time::Duration};
 
 use anyhow::Result;
-use kernscope::{Benchmark, Grouping, Report};
+use kernscope::{Benchmark, Grouping, Report, Warning};
 
 use crate::arguments::{By, ProfileFiles, WorkloadArguments};
 use crate::output_file::OutputFile;
@@ -44,9 +44,15 @@ fn measure(workload: Workload, length: Duration) -> Result<Report> {
     let Workload { device, model, .. } = workload;
     drop(model);
     device.trim();
-    Ok(device::peaks(&device)
-        .into_iter()
-        .fold(report, Report::with_peaks))
+    let Some(mut peaks) = device::peaks(&device) else {
+        let detail = "they could not be measured, so there is no roofline";
+        report.warnings.push(Warning::new("peaks unknown", detail));
+        return Ok(report);
+    };
+    if report.beats(peaks) {
+        peaks = device.peaks_for(&report, None).unwrap_or(peaks);
+    }
+    Ok(report.with_peaks(peaks))
 }
 
 type Format = fn(&Report) -> io::Result<String>;
