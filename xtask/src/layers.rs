@@ -32,6 +32,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ),
     (COMMAND, &[FACADE]),
     ("kernscope-tests", &[FACADE]),
+    ("kernscope-onnx-writer", &["kernscope-tensor"]),
     ("xtask", &[]),
 ];
 
@@ -50,7 +51,10 @@ const CONFINED: &[(&str, &[&str])] = &[
         ],
     ),
     ("naga", &["kernscope-wgpu"]),
-    ("prost", &["kernscope-onnx", "kernscope-tests"]),
+    (
+        "prost",
+        &["kernscope-onnx", "kernscope-onnx-writer", "kernscope-tests"],
+    ),
     ("hf-hub", &[COMMAND]),
     ("reqwest", &[COMMAND]),
 ];

@@ -1,86 +1,39 @@
-//! Writes small ONNX files. The numbers are those of the fields in `onnx.proto`.
+//! Small ONNX models, in the notation of `kernscope_onnx_writer`.
 
 use std::path::{Path, PathBuf};
 
-use kernscope::{DType, HostTensor, TensorType};
-use prost::encoding::{bytes, float, int64};
+use kernscope::HostTensor;
+use kernscope_onnx_writer::{GraphWriter, NodeWriter, TensorWriter, parse_tensor};
 
-/// A protobuf message that is being written.
-#[derive(Clone, Default)]
-struct Message(Vec<u8>);
-
-impl Message {
-    fn int(mut self, field: u32, value: i64) -> Self {
-        int64::encode(field, &value, &mut self.0);
-        self
-    }
-
-    fn float(mut self, field: u32, value: f32) -> Self {
-        float::encode(field, &value, &mut self.0);
-        self
-    }
-
-    fn text(self, field: u32, value: &str) -> Self {
-        self.nested(field, Self(value.into()))
-    }
-
-    fn nested(mut self, field: u32, value: Self) -> Self {
-        bytes::encode(field, &value.0, &mut self.0);
-        self
-    }
-}
+const DEFAULT_OPSET: i64 = 17;
 
 /// A node's name, its operator as `Log` or `com.example::Scale`, and its attributes.
-pub(crate) type Node<'a> = (&'a str, &'a str, &'a [(&'a str, f32)]);
+pub(crate) type Link<'a> = (&'a str, &'a str, &'a [(&'a str, f32)]);
 
 /// A model that passes its `f32` vector `x` through the nodes in turn.
-pub(crate) fn chain(nodes: &[Node<'_>]) -> Vec<u8> {
-    const FLOAT: i64 = 1;
-    let new = Message::default;
-    let mut graph = new();
+pub(crate) fn chain(nodes: &[Link<'_>]) -> Vec<u8> {
+    let mut graph = GraphWriter::new().input("x f32[n]");
     let mut value = "x";
     for &(name, operator, attributes) in nodes {
-        let (domain, op) = operator.split_once("::").unwrap_or(("", operator));
-        let mut node = new()
-            .text(1, value)
-            .text(2, name)
-            .text(3, name)
-            .text(4, op)
-            .text(7, domain);
-        for &(name, number) in attributes {
-            node = node.nested(5, new().text(1, name).float(2, number).int(20, FLOAT));
+        let mut node = NodeWriter::new(operator, &[value], &[name]).named(name);
+        for &(attribute, number) in attributes {
+            node = node.float_attribute(attribute, number);
         }
-        (graph, value) = (graph.nested(1, node), name);
+        graph = graph.node(node);
+        value = name;
     }
-    let vector = new()
-        .int(1, FLOAT)
-        .nested(2, new().nested(1, new().text(2, "n")));
-    let input = new().text(1, "x").nested(2, new().nested(1, vector));
-    let graph = graph.nested(11, input).nested(12, new().text(1, value));
-    new()
-        .int(1, 8)
-        .nested(7, graph)
-        .nested(8, new().int(2, 17))
-        .0
+    graph.output(value).model(DEFAULT_OPSET)
 }
 
-/// A graph, together with values for its inputs.
+/// A graph, together with values for its inputs. The inputs declare no types.
 #[derive(Clone)]
 pub(crate) struct Graph {
     inputs: Vec<(&'static str, HostTensor)>,
-    weights: Vec<(&'static str, HostTensor)>,
-    nodes: Vec<Message>,
+    weights: Vec<TensorWriter>,
+    nodes: Vec<NodeWriter>,
     outputs: Vec<&'static str>,
     opset: i64,
 }
-
-/// The types that a tensor's text may name, with ONNX's codes for them.
-const TYPES: [(DType, i64); 4] = [
-    (DType::F32, 1),
-    (DType::I64, 7),
-    (DType::Bool, 9),
-    (DType::F16, 10),
-];
 
 impl Graph {
     /// Tensors are written as `x f32[1,2] 0.5 -inf`, and nodes as `y = Cast x to=10`. A node has the name of its
@@ -90,14 +43,17 @@ impl Graph {
         weights: &[&'static str],
         nodes: &[&'static str],
     ) -> Self {
-        let tensors = |texts: &[&'static str]| texts.iter().copied().map(tensor).collect();
-        let outputs = nodes[nodes.len() - 1].split([' ', ',']).take(1).collect();
+        let input = |text: &&'static str| {
+            let (name, value) = text.split_once(' ').unwrap();
+            (name, parse_tensor(value))
+        };
+        let node = |text: &&str| NodeWriter::parse(text).named(first_result(text));
         Self {
-            inputs: tensors(inputs),
-            weights: tensors(weights),
-            nodes: nodes.iter().copied().map(node).collect(),
-            outputs,
-            opset: 17,
+            inputs: inputs.iter().map(input).collect(),
+            weights: weights.iter().copied().map(TensorWriter::parse).collect(),
+            nodes: nodes.iter().map(node).collect(),
+            outputs: vec![first_result(nodes[nodes.len() - 1])],
+            opset: DEFAULT_OPSET,
         }
     }
 
@@ -130,13 +86,8 @@ impl Graph {
 
     /// Gives the last node a graph as an attribute.
     pub(crate) fn with_subgraph(mut self, name: &str, graph: &Self) -> Self {
-        const GRAPH: i64 = 5;
-        let attribute = Message::default()
-            .text(1, name)
-            .nested(6, graph.message())
-            .int(20, GRAPH);
         let last = self.nodes.pop().unwrap();
-        self.nodes.push(last.nested(5, attribute));
+        self.nodes.push(last.subgraph(name, graph.writer()));
         self
     }
 
@@ -145,77 +96,29 @@ impl Graph {
     }
 
     pub(crate) fn file(&self) -> Vec<u8> {
-        let opset = Message::default().int(2, self.opset);
-        Message::default()
-            .int(1, 8)
-            .nested(7, self.message())
-            .nested(8, opset)
-            .0
+        self.writer().model(self.opset)
     }
 
-    /// Its ports have no types, which ONNX asks for and the importer does without.
-    fn message(&self) -> Message {
-        let port = |name| Message::default().text(1, name);
-        let weight = |(name, value): &(&str, HostTensor)| {
-            let code = TYPES.iter().find(|ty| ty.0 == value.dtype()).unwrap().1;
-            let dims = value
-                .shape()
-                .iter()
-                .fold(Message::default(), |dims, &size| dims.int(1, size as i64));
-            dims.int(2, code)
-                .text(8, name)
-                .nested(9, Message(value.bytes().to_vec()))
-        };
-        let fields = (self.nodes.iter().map(|node| (1, node.clone())))
-            .chain(self.weights.iter().map(|named| (5, weight(named))))
-            .chain(self.inputs.iter().map(|input| (11, port(input.0))))
-            .chain(self.outputs.iter().map(|name| (12, port(name))));
-        fields.fold(Message::default(), |graph, (field, value)| {
-            graph.nested(field, value)
-        })
+    fn writer(&self) -> GraphWriter {
+        let mut graph = GraphWriter::new();
+        for node in &self.nodes {
+            graph = graph.node(node.clone());
+        }
+        for weight in &self.weights {
+            graph = graph.weight(weight.clone());
+        }
+        for (name, _) in &self.inputs {
+            graph = graph.input(name);
+        }
+        for name in &self.outputs {
+            graph = graph.output(name);
+        }
+        graph
     }
 }
 
-fn tensor(text: &'static str) -> (&'static str, HostTensor) {
-    let [name, ty, values @ ..] = &text.split(' ').collect::<Vec<_>>()[..] else {
-        panic!("{text} has no type")
-    };
-    let (dtype, sizes) = ty.trim_end_matches(']').split_once('[').unwrap();
-    let dtype = TYPES.iter().find(|ty| ty.0.to_string() == dtype).unwrap().0;
-    let shape: Vec<usize> = sizes
-        .split_terminator(',')
-        .map(|size| size.parse().unwrap())
-        .collect();
-    let values = values.iter().map(|value| value.parse::<f64>().unwrap());
-    (
-        name,
-        HostTensor::from_scalars(TensorType::new(dtype, shape), values).unwrap(),
-    )
-}
-
-fn node(text: &str) -> Message {
-    const INT: i64 = 2;
-    let [outputs, "=", op, words @ ..] = &text.split(' ').collect::<Vec<_>>()[..] else {
-        panic!("{text} is no node")
-    };
-    let named = Message::default()
-        .text(3, outputs.split(',').next().unwrap())
-        .text(4, op);
-    let node = outputs
-        .split(',')
-        .fold(named, |node, output| node.text(2, output));
-    words
-        .iter()
-        .fold(node, |node, word| match word.split_once('=') {
-            Some((name, value)) => node.nested(
-                5,
-                Message::default()
-                    .text(1, name)
-                    .int(3, value.parse().unwrap())
-                    .int(20, INT),
-            ),
-            None => node.text(1, word),
-        })
+fn first_result(node: &str) -> &str {
+    node.split([' ', ',']).next().unwrap()
 }
 
 /// The folder that `cargo xtask fixtures` fills.

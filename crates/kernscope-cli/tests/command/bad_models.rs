@@ -3,39 +3,11 @@
 use std::fs::{self, File};
 use std::io::{Seek, SeekFrom, Write};
 
-use kernscope::{HostTensor, safetensors};
+use kernscope::{DType, HostTensor, safetensors};
+use kernscope_onnx_writer::{GraphWriter, NodeWriter, TensorWriter};
 
-use crate::models::{
-    FLOAT, INT64, dense, field, input, model, node, number, weight, with_external_data,
-};
+use crate::models::{OPSET, dense, graph, model, negation_of, with_external_data};
 use crate::sandbox::Sandbox;
-
-fn integers(name: &str, dims: &[i64], values: &[i64]) -> Vec<u8> {
-    weight(
-        name,
-        INT64,
-        dims,
-        values.iter().flat_map(|&value| number(7, value)).collect(),
-    )
-}
-
-/// A node `n` with a graph as its attribute `body`.
-fn with_body(op: &str, inputs: &[&str], body: &[Vec<u8>]) -> Vec<u8> {
-    // The tag of an attribute's type takes two bytes, and 5 stands for a graph.
-    let attribute = [field(1, "body"), field(6, body.concat()), vec![0xa0, 1, 5]].concat();
-    let inputs = inputs.iter().flat_map(|input| field(1, input)).collect();
-    field(
-        1,
-        [
-            inputs,
-            field(2, "y"),
-            field(3, "n"),
-            field(4, op),
-            field(5, attribute),
-        ]
-        .concat(),
-    )
-}
 
 fn assert_refused(cases: &[(Vec<u8>, &str)]) {
     let sandbox = Sandbox::new();
@@ -76,10 +48,7 @@ fn a_download_that_went_wrong_says_what_was_saved() {
 #[test]
 fn a_weight_must_fill_its_shape() {
     let negated = |dims: &[i64]| {
-        model(&[
-            weight("w", FLOAT, dims, field(9, [0; 8])),
-            node("n", "Neg", &["w"], "y"),
-        ])
+        negation_of(TensorWriter::without_data("w", DType::F32, dims).raw_data(&[0; 8]))
     };
     assert_refused(&[
         (
@@ -103,38 +72,30 @@ fn a_weight_must_fill_its_shape() {
 
 #[test]
 fn wrong_wiring_names_the_node() {
-    let x = || input("x", FLOAT, &["1"]);
+    let x = ["x f32[1]"];
     assert_refused(&[
         (
-            model(&[
-                x(),
-                node("a", "Add", &["x", "y"], "h"),
-                node("b", "Neg", &["h"], "y"),
-            ]),
+            model(&x, &[], &[("a", "h = Add x y"), ("b", "y = Neg h")]),
             "m.onnx: node 'a' depends on its own output through a cycle",
         ),
         (
-            model(&[x(), node("a", "Add", &["x", "z"], "y")]),
+            model(&x, &[], &[("a", "y = Add x z")]),
             "m.onnx: node 'a' reads 'z', which nothing defines",
         ),
         (
-            model(&[
-                x(),
-                node("a", "Neg", &["x"], "y"),
-                node("b", "Abs", &["x"], "y"),
-            ]),
+            model(&x, &[], &[("a", "y = Neg x"), ("b", "y = Abs x")]),
             "m.onnx: node 'b' defines 'y' a second time",
         ),
         (
-            [dense(), field(8, number(2, 99))].concat(),
+            graph(&x, &[], &[("a", "y = Neg x")]).model(99),
             "m.onnx: opset 99 is not supported",
         ),
         (
-            model(&[
-                integers("x", &[], &[1]),
-                integers("axes", &[1], &[7]),
-                node("a", "Unsqueeze", &["x", "axes"], "y"),
-            ]),
+            model(
+                &[],
+                &["x i64[] 1", "axes i64[1] 7"],
+                &[("a", "y = Unsqueeze x axes")],
+            ),
             "node 'a' (Unsqueeze): the axes [7] are out of range",
         ),
     ]);
@@ -143,24 +104,18 @@ fn wrong_wiring_names_the_node() {
 #[test]
 fn a_tiny_model_cannot_ask_for_terabytes() {
     // The first is past the limit on shapes, the next past that on the host, and the last past the test's own.
-    for size in [1 << 40, 1 << 38, 1 << 31] {
-        let constants = [
-            integers("shape", &[1], &[size]),
-            integers("end", &[], &[size]),
-            integers("one", &[], &[1]),
-        ];
+    for size in [1_i64 << 40, 1 << 38, 1 << 31] {
+        let shape = format!("shape i64[1] {size}");
+        let end = format!("end i64[] {size}");
+        let constants = [&shape, &end, "zero i64[] 0", "one i64[] 1"];
         let sandbox = Sandbox::new();
         for (op, inputs) in [
-            ("ConstantOfShape", &["shape"][..]),
-            ("Expand", &["one", "shape"]),
-            ("Range", &["zero", "end", "one"]),
+            ("ConstantOfShape", "shape"),
+            ("Expand", "one shape"),
+            ("Range", "zero end one"),
         ] {
-            let graph = [
-                constants.concat(),
-                integers("zero", &[], &[0]),
-                node("n", op, inputs, "y"),
-            ];
-            sandbox.write("m.onnx", model(&graph));
+            let node = format!("y = {op} {inputs}");
+            sandbox.write("m.onnx", model(&[], &constants, &[("n", &node)]));
             let outcome = sandbox.run_confined("run m.onnx --device cpu");
             outcome.assert_error(&format!("node 'n' ({op}): "));
             assert!(
@@ -174,23 +129,33 @@ fn a_tiny_model_cannot_ask_for_terabytes() {
 
 #[test]
 fn nothing_nests_or_loops_for_ever() {
-    let nested = (0..10_000).fold(Vec::new(), |inner, _| with_body("Loop", &[], &[inner]));
-    let ports = [(11, "i"), (11, "go"), (11, "v"), (12, "go"), (12, "v")]
-        .map(|(tag, name)| field(tag, field(1, name)));
-    let repeated = |count| {
-        model(&[
-            integers("count", &[], &[1 << 40]),
-            with_body("Loop", &[count, "", "count"], &ports),
-        ])
+    let with_body = |node, body| NodeWriter::parse(node).named("n").subgraph("body", body);
+    let mut nested = GraphWriter::new();
+    for _ in 0..10_000 {
+        nested = GraphWriter::new().node(with_body("y = Loop", nested));
+    }
+    let repeated = |node| {
+        let body = GraphWriter::new()
+            .input("i")
+            .input("go")
+            .input("v")
+            .output("go")
+            .output("v");
+        graph(&[], &["count i64[] 1099511627776"], &[])
+            .node(with_body(node, body))
+            .model(OPSET)
     };
     assert_refused(&[
         (
-            model(&[nested]),
+            nested.output("y").model(OPSET),
             "m.onnx: functions and subgraphs may nest at most 30 deep",
         ),
-        (repeated(""), "node 'n' (Loop): it never ends"),
         (
-            repeated("count"),
+            repeated("y = Loop _ _ count"),
+            "node 'n' (Loop): it never ends",
+        ),
+        (
+            repeated("y = Loop count _ count"),
             "node 'n' (Loop): it runs 1099511627776 times",
         ),
     ]);
@@ -262,11 +227,11 @@ fn a_name_cannot_steer_the_terminal() {
     let name = "a\n\0\x1b[2J";
     assert_refused(&[
         (
-            model(&[node(name, "Neg", &[name], "y")]),
+            model(&[], &[], &[(name, &format!("y = Neg {name}"))]),
             r"m.onnx: node 'a\n\0\u{1b}[2J' reads 'a\n\0\u{1b}[2J', which",
         ),
         (
-            model(&[integers("x", &[], &[1]), node("n", name, &["x"], "y")]),
+            model(&[], &["x i64[] 1"], &[("n", &format!("y = {name} x"))]),
             r"m.onnx: the model uses an unsupported operator: a\n",
         ),
     ]);

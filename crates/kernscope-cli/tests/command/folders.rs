@@ -1,7 +1,7 @@
 //! Models that are found through a folder or a link.
 
 use crate::models;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Outcome, Sandbox};
 
 const RESULT: &str = "y: f32[1]\n[-7.0]\n";
 
@@ -85,7 +85,7 @@ fn the_shared_blobs_of_the_hubs_cache_are_read_and_nothing_else_is() {
         command
             .env("HF_HUB_CACHE", "cache")
             .env("HF_HUB_OFFLINE", "1");
-        crate::sandbox::Outcome::of(&mut command)
+        Outcome::of(&mut command)
     };
     let add_model = |folder: &str, model_blob: &str, weights: &str| {
         sandbox.link(

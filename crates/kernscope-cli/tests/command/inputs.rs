@@ -15,11 +15,11 @@ fn every_kind_of_file_gives_the_same_result_without_a_notice() {
     sandbox.write_npz("more.npz", &[("label", other), ("x", x.clone())]);
     sandbox.write("in.safetensors", safetensors::write(&[("x", x)]).unwrap());
     sandbox.write_npy("x.npy", &[1.0_f32, 2.0], [1, 2]);
-    sandbox.write("x.pb", models::matrix("", [1, 2], &[1.0, 2.0]));
+    sandbox.write("x.pb", models::tensor_file(" f32[1,2] 1 2"));
     sandbox.write("case/model.onnx", models::dense());
     sandbox.write(
         "case/test_data_set_0/input_0.pb",
-        models::matrix("x", [1, 2], &[1.0, 2.0]),
+        models::tensor_file("x f32[1,2] 1 2"),
     );
     for source in [
         "dense.onnx --inputs in.npz",
@@ -52,7 +52,7 @@ fn a_given_input_wins_over_the_test_data() {
     sandbox.write("case/model.onnx", models::dense());
     sandbox.write(
         "case/test_data_set_0/input_0.pb",
-        models::matrix("x", [1, 2], &[1.0, 2.0]),
+        models::tensor_file("x f32[1,2] 1 2"),
     );
     sandbox.write_npy("x.npy", &[1.0_f32, 0.0], [1, 2]);
     let outcome = sandbox

@@ -1,157 +1,107 @@
-//! Tiny ONNX files, written field by field. The numbers are the tags of `onnx.proto`.
+//! The tiny models that the tests give to the command.
 
-pub(crate) const FLOAT: u8 = 1;
-const INT32: u8 = 6;
-pub(crate) const INT64: u8 = 7;
-const FLOAT16: u8 = 10;
-const DOUBLE: u8 = 11;
+use kernscope::DType;
+use kernscope_onnx_writer::{GraphWriter, NodeWriter, TensorWriter};
 
-/// A field that holds bytes, text or a message.
-pub(crate) fn field(tag: u8, contents: impl AsRef<[u8]>) -> Vec<u8> {
-    let mut field = vec![tag << 3 | 2];
-    prost::encode_length_delimiter(contents.as_ref().len(), &mut field).unwrap();
-    [&field, contents.as_ref()].concat()
+/// A graph with these inputs, weights and named nodes, in the writer's notation. Its output is `y`.
+pub(crate) fn graph(inputs: &[&str], weights: &[&str], nodes: &[(&str, &str)]) -> GraphWriter {
+    let mut graph = GraphWriter::new().output("y");
+    for input in inputs {
+        graph = graph.input(input);
+    }
+    for weight in weights {
+        graph = graph.weight(TensorWriter::parse(weight));
+    }
+    for (name, node) in nodes {
+        graph = graph.node(NodeWriter::parse(node).named(name));
+    }
+    graph
 }
 
-pub(crate) fn number(tag: u8, value: impl Into<i64>) -> Vec<u8> {
-    let mut field = Vec::new();
-    prost::encoding::int64::encode(tag.into(), &value.into(), &mut field);
-    field
+/// The file of a model whose graph [`graph`] makes.
+pub(crate) fn model(inputs: &[&str], weights: &[&str], nodes: &[(&str, &str)]) -> Vec<u8> {
+    graph(inputs, weights, nodes).model(OPSET)
 }
 
-pub(crate) fn node(name: &str, op: &str, inputs: &[&str], output: &str) -> Vec<u8> {
-    let inputs = inputs.iter().flat_map(|input| field(1, input)).collect();
-    field(
-        1,
-        [inputs, field(2, output), field(3, name), field(4, op)].concat(),
-    )
+pub(crate) const OPSET: i64 = 17;
+
+/// The contents of a `.pb` file, for a tensor in the writer's notation.
+pub(crate) fn tensor_file(tensor: &str) -> Vec<u8> {
+    TensorWriter::parse(tensor).file()
 }
 
-pub(crate) fn input(name: &str, dtype: u8, dims: &[&str]) -> Vec<u8> {
-    let dim = |dim: &&str| {
-        field(
-            1,
-            dim.parse::<i64>()
-                .map_or_else(|_| field(2, dim), |size| number(1, size)),
-        )
-    };
-    let tensor_type = [
-        number(1, dtype),
-        field(2, dims.iter().flat_map(dim).collect::<Vec<_>>()),
-    ]
-    .concat();
-    field(
-        11,
-        [field(1, name), field(2, field(1, tensor_type))].concat(),
-    )
-}
-
-/// An initializer of the given type and shape, with these further fields.
-pub(crate) fn weight(name: &str, dtype: u8, dims: &[i64], data: Vec<u8>) -> Vec<u8> {
-    let dims = dims.iter().flat_map(|&size| number(1, size)).collect();
-    field(5, [dims, number(2, dtype), field(8, name), data].concat())
-}
-
-/// A model of opset 17 whose output is `y`.
-pub(crate) fn model(graph: &[Vec<u8>]) -> Vec<u8> {
-    let graph = [graph.concat(), field(12, field(1, "y"))].concat();
-    [number(1, 8), field(7, graph), field(8, number(2, 17))].concat()
-}
-
-/// A `TensorProto`, which is also what a `.pb` file holds.
-pub(crate) fn matrix(name: &str, [rows, columns]: [u8; 2], values: &[f32]) -> Vec<u8> {
-    let data: Vec<_> = values
-        .iter()
-        .flat_map(|value| value.to_le_bytes())
-        .collect();
-    [
-        number(1, rows),
-        number(1, columns),
-        number(2, FLOAT),
-        field(8, name),
-        field(9, data),
-    ]
-    .concat()
-}
-
-/// `y = relu(x × [[1, 2], [3, -4]])` for `x: f32[batch, 2]`.
+/// `y = relu(x × [[1, 2], [3, -4]])`.
 pub(crate) fn dense() -> Vec<u8> {
-    model(&[
-        input("x", FLOAT, &["batch", "2"]),
-        field(5, matrix("w", [2, 2], &[1.0, 2.0, 3.0, -4.0])),
-        node("/dense/MatMul", "MatMul", &["x", "w"], "h"),
-        node("/dense/Relu", "Relu", &["h"], "y"),
-    ])
+    model(
+        &["x f32[batch,2]"],
+        &["w f32[2,2] 1 2 3 -4"],
+        &[
+            ("/dense/MatMul", "h = MatMul x w"),
+            ("/dense/Relu", "y = Relu h"),
+        ],
+    )
 }
 
-/// `y = [[10], [20], [30]][ids]` for `ids: i32[batch, length]`. It also takes a `mask` of that shape.
+/// `y = [[10], [20], [30]][ids]`. It also takes a mask.
 pub(crate) fn embedding() -> Vec<u8> {
-    model(&[
-        input("ids", INT32, &["batch", "length"]),
-        input("mask", INT64, &["batch", "length"]),
-        field(5, matrix("table", [3, 1], &[10.0, 20.0, 30.0])),
-        node("lookup", "Gather", &["table", "ids"], "y"),
-    ])
+    model(
+        &["ids i32[batch,length]", "mask i64[batch,length]"],
+        &["table f32[3,1] 10 20 30"],
+        &[("lookup", "y = Gather table ids")],
+    )
 }
 
 /// `y = erf(x)` in `f64`, for which no GPU has a kernel.
 pub(crate) fn double_precision() -> Vec<u8> {
-    model(&[input("x", DOUBLE, &["2"]), node("wide", "Erf", &["x"], "y")])
+    model(&["x f64[2]"], &[], &[("wide", "y = Erf x")])
 }
 
 /// `y = sqrt(x²)` in `f16`, whose square overflows long before its result would.
 pub(crate) fn half_precision() -> Vec<u8> {
-    model(&[
-        input("x", FLOAT16, &["1", "1"]),
-        node("square", "MatMul", &["x", "x"], "s"),
-        node("turn", "Transpose", &["s"], "t"),
-        node("root", "Sqrt", &["t"], "y"),
-    ])
+    let nodes = [
+        ("square", "s = MatMul x x"),
+        ("turn", "t = Transpose s"),
+        ("root", "y = Sqrt t"),
+    ];
+    model(&["x f16[1,1]"], &[], &nodes)
 }
 
 /// Three nodes of two operators that do not exist.
 pub(crate) fn unsupported() -> Vec<u8> {
-    model(&[
-        input("x", FLOAT, &["1"]),
-        node("first", "Frob", &["x"], "a"),
-        node("second", "Twiddle", &["a"], "b"),
-        node("third", "Frob", &["b"], "y"),
-    ])
+    let nodes = [
+        ("first", "a = Frob x"),
+        ("second", "b = Twiddle a"),
+        ("third", "y = Frob b"),
+    ];
+    model(&["x f32[1]"], &[], &nodes)
 }
 
 /// The positions of the elements of `x` that are not zero, whose number only a run can tell.
 pub(crate) fn non_zero() -> Vec<u8> {
-    model(&[
-        input("x", FLOAT, &["4"]),
-        node("find", "NonZero", &["x"], "y"),
-    ])
+    model(&["x f32[4]"], &[], &[("find", "y = NonZero x")])
 }
 
 /// The length of a sequence `xs`.
 pub(crate) fn takes_sequence() -> Vec<u8> {
-    let sequence_type = field(4, field(1, field(1, number(1, FLOAT))));
-    let input = field(11, [field(1, "xs"), field(2, sequence_type)].concat());
-    model(&[input, node("count", "SequenceLength", &["xs"], "y")])
+    graph(&[], &[], &[("count", "y = SequenceLength xs")])
+        .sequence_input("xs", DType::F32)
+        .model(OPSET)
 }
 
 /// The sequence `[x, x]`.
 pub(crate) fn gives_sequence() -> Vec<u8> {
-    model(&[
-        input("x", INT32, &["1"]),
-        node("pair", "SequenceConstruct", &["x", "x"], "y"),
-    ])
+    model(&["x i32[1]"], &[], &[("pair", "y = SequenceConstruct x x")])
+}
+
+/// `y = -w`, for a weight that is named `w`.
+pub(crate) fn negation_of(weight: TensorWriter) -> Vec<u8> {
+    graph(&[], &[], &[("n", "y = Neg w")])
+        .weight(weight)
+        .model(OPSET)
 }
 
 /// `y = -w`, for a weight `w: f32[1]` at this offset of another file.
 pub(crate) fn with_external_data(location: &str, offset: u64) -> Vec<u8> {
-    let entry = |key, value: &str| field(13, [field(1, key), field(2, value)].concat());
-    let data = [
-        entry("location", location),
-        entry("offset", &offset.to_string()),
-        number(14, 1),
-    ];
-    model(&[
-        weight("w", FLOAT, &[1], data.concat()),
-        node("n", "Neg", &["w"], "y"),
-    ])
+    let entries = [("location", location), ("offset", &offset.to_string())];
+    negation_of(TensorWriter::without_data("w", DType::F32, &[1]).external_data(&entries))
 }

@@ -31,7 +31,7 @@ fn sandbox() -> Sandbox {
     sandbox.write("case/model.onnx", models::dense());
     sandbox.write(
         "case/test_data_set_0/input_0.pb",
-        models::matrix("x", [1, 2], &[1.0, 2.0]),
+        models::tensor_file("x f32[1,2] 1 2"),
     );
     sandbox
 }

@@ -57,7 +57,7 @@ fn without_an_adapter_the_default_is_the_cpu() {
 }
 
 #[test]
-fn half_precision_rounds_the_operands_of_a_product() {
+fn half_precision_rounds_the_operands_of_a_matmul() {
     let sandbox = Sandbox::new();
     sandbox.write_npy("x.npy", &[2049.0_f32, 0.0], [1, 2]);
     let run = |flags: &str| {

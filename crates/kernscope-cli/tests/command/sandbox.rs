@@ -137,11 +137,9 @@ impl Outcome {
     /// Asserts the status 2, no results, and one line on stderr, which is an error that starts like this.
     #[track_caller]
     pub(crate) fn assert_error(&self, start: &str) {
-        assert_eq!(
-            (self.status, &*self.stdout, self.stderr.lines().count()),
-            (Some(2), "", 1),
-            "{self:?}"
-        );
+        assert_eq!(self.status, Some(2), "{self:?}");
+        assert_eq!(self.stdout, "", "{self:?}");
+        assert_eq!(self.stderr.lines().count(), 1, "{self:?}");
         assert!(
             self.stderr.starts_with(&format!("error: {start}")),
             "{self:?}"

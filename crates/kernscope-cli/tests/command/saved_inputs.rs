@@ -109,11 +109,11 @@ fn paths_may_have_spaces_and_any_script() {
     for folder in folders {
         let sandbox = Sandbox::new();
         let folder = sandbox.path("").join(folder);
-        let [model, x, y] =
-            ["模型 1.onnx", "קלט 1.NPY", "έξοδος 1.npz"].map(|name| folder.join(name));
-        std::fs::create_dir(&folder)
-            .and_then(|()| std::fs::write(&model, models::dense()))
-            .unwrap();
+        let model = folder.join("模型 1.onnx");
+        let x = folder.join("קלט 1.NPY");
+        let y = folder.join("έξοδος 1.npz");
+        std::fs::create_dir(&folder).unwrap();
+        std::fs::write(&model, models::dense()).unwrap();
         npy::write(
             File::create(&x).unwrap(),
             &HostTensor::new(&[1.0_f32, 2.0, 3.0, 1.0], [2, 2]).unwrap(),
