@@ -1,7 +1,7 @@
 //! Opens the device that `--device` names.
 
-use std::env;
 use std::path::PathBuf;
+use std::{env, fs};
 
 use kernscope::{Device, ErrorKind, GpuOptions, Peaks, Result, Tuning};
 
@@ -9,16 +9,13 @@ use crate::arguments::DeviceArguments;
 use crate::console;
 
 pub(crate) fn open(arguments: &DeviceArguments) -> Result<Device> {
-    let options = GpuOptions::new().portable(arguments.portable);
-    let options = arguments
-        .disabled
-        .iter()
-        .fold(options, |options, name| options.disable(name));
-    let options = if arguments.tune {
-        options.tune(tuning())
-    } else {
-        options
-    };
+    let mut options = GpuOptions::new().portable(arguments.portable);
+    for name in &arguments.disabled {
+        options = options.disable(name);
+    }
+    if arguments.tune {
+        options = options.tune(tuning());
+    }
     match arguments.choice.as_deref() {
         Some("cpu") => {
             if arguments.portable || arguments.tune || !arguments.disabled.is_empty() {
@@ -38,32 +35,49 @@ pub(crate) fn open(arguments: &DeviceArguments) -> Result<Device> {
     }
 }
 
-/// The device's peaks, which are measured only the first time. All else works without them.
+/// The device's peaks, from the cache if it has them. A failure is only a warning, since all else works without them.
 pub(crate) fn peaks(device: &Device) -> Option<Peaks> {
-    let warn = |error| {
-        console::warning(format_args!(
-            "the peaks of {} are unknown: {error}",
-            device.name()
-        ))
-    };
-    device.peaks(cache_folder().as_deref()).map_err(warn).ok()
+    match device.peaks(cache_folder().as_deref()) {
+        Ok(peaks) => Some(peaks),
+        Err(error) => {
+            console::warning(format_args!(
+                "the peaks of {} are unknown: {error}",
+                device.name()
+            ));
+            None
+        }
+    }
 }
 
 fn tuning() -> Tuning {
     let tuning = Tuning::new().progress(|tuned| console::notice(format_args!("tuned {tuned}")));
-    cache_folder().into_iter().fold(tuning, Tuning::cache)
+    match cache_folder() {
+        Some(folder) => tuning.cache(folder),
+        None => tuning,
+    }
 }
 
-fn cache_folder() -> Option<PathBuf> {
-    let named = |variable| {
-        env::var_os(variable)
-            .filter(|path| !path.is_empty())
-            .map(PathBuf::from)
+/// The files of peaks and of tuning choices that a command may read.
+pub(crate) fn cache_files() -> Vec<PathBuf> {
+    let Some(Ok(entries)) = cache_folder().map(fs::read_dir) else {
+        return Vec::new();
     };
-    let caches = named("XDG_CACHE_HOME").or_else(|| named("LOCALAPPDATA"));
-    Some(
-        caches
-            .or_else(|| Some(env::home_dir()?.join(".cache")))?
-            .join("kernscope"),
-    )
+    let mut files = Vec::new();
+    for entry in entries.flatten() {
+        let name = entry.file_name().display().to_string();
+        if name.starts_with("peaks") || name.starts_with("tuning") {
+            files.push(entry.path());
+        }
+    }
+    files
+}
+
+/// Where peaks and tuning choices are kept.
+fn cache_folder() -> Option<PathBuf> {
+    for variable in ["XDG_CACHE_HOME", "LOCALAPPDATA"] {
+        if let Some(caches) = env::var_os(variable).filter(|path| !path.is_empty()) {
+            return Some(PathBuf::from(caches).join("kernscope"));
+        }
+    }
+    Some(env::home_dir()?.join(".cache").join("kernscope"))
 }

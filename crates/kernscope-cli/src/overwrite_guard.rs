@@ -9,9 +9,9 @@ use kernscope::Model;
 use same_file::Handle;
 
 use crate::arguments::{Command, DiagnosisFiles, ProfileFiles, WorkloadArguments};
-use crate::console;
 use crate::model_files::ModelFiles;
 use crate::output_file::{self, OutputFile, cannot_write, link_chain};
+use crate::{console, device};
 
 /// The paths in the arguments of a command that runs a model and saves something.
 struct Paths<'a> {
@@ -51,6 +51,9 @@ pub(crate) fn check(command: &Command) -> Result<()> {
         && !matches!(reference.to_str(), Some("cpu" | "f32"))
     {
         protect(&outputs, reference, "the reference")?;
+    }
+    for path in device::cache_files() {
+        protect(&outputs, &path, "the cache")?;
     }
     protect_model(&outputs, paths.workload.model_files()?)
 }

@@ -73,6 +73,17 @@ fn no_flag_overwrites_any_file_that_is_read() {
 }
 
 #[test]
+fn the_cache_of_tuning_choices_is_no_output() {
+    let sandbox = sandbox();
+    let file = "cache/kernscope/tuning-0.json";
+    sandbox.write(file, "{}");
+    let mut command = sandbox.command(&format!("bench dense.onnx --tune --json {file}"));
+    Outcome::of(command.env("XDG_CACHE_HOME", "cache")).assert_error(&format!(
+        "cannot write {file}: --json would overwrite the cache"
+    ));
+}
+
+#[test]
 fn two_flags_cannot_share_a_file() {
     let sandbox = sandbox();
     for [(command, first), (next_command, second)] in WRITERS.array_windows() {
