@@ -17,9 +17,8 @@ pub(crate) fn print(result: impl Display) -> Result<()> {
 pub(crate) fn print_tables(tables: impl Display) -> Result<()> {
     let coloured =
         io::stdout().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let columns = env::var("COLUMNS")
-        .ok()
-        .and_then(|columns| columns.parse::<u16>().ok());
+    // A format's width must fit 16 bits, and its alternate form, `#`, asks for colour.
+    let columns = env::var("COLUMNS").unwrap_or_default().parse::<u16>().ok();
     match (columns.map(usize::from), coloured) {
         (Some(width), true) => print(format_args!("{tables:#width$}")),
         (Some(width), false) => print(format_args!("{tables:width$}")),

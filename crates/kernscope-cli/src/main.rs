@@ -1,5 +1,6 @@
 //! The `kernscope` command. `docs/command.md` is its manual.
 
+mod archive;
 mod arguments;
 mod commands;
 mod console;

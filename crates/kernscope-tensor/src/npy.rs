@@ -2,7 +2,7 @@
 //!
 //! Either byte order, either axis order and compressed archives are read. Pickled arrays are refused.
 
-use std::io::{Read, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::panic::catch_unwind;
 
 use npyz::{Endianness, NpyHeader, Order, TypeChar};
@@ -12,6 +12,13 @@ use crate::{DType, HostTensor, Layout, Result, Shape, TensorType, bail, ensure, 
 
 /// NumPy writes far less for any array of plain numbers.
 const MAX_HEADER: u32 = 4096;
+/// What every `.npy` file starts with. Two bytes of version follow, and then the length of the header.
+const MAGIC: &[u8] = b"\x93NUMPY";
+/// The bytes before the header, whose length takes two of them in version 1 and four later.
+const PREAMBLE_V1: usize = 10;
+const PREAMBLE: usize = 12;
+/// The brackets that the header of a plain array opens: its dictionary, its shape, and one to spare.
+const MAX_BRACKETS: usize = 3;
 
 /// Reads an `.npy` file.
 pub fn read(mut file: impl Read) -> Result<HostTensor> {
@@ -36,8 +43,10 @@ pub fn read(mut file: impl Read) -> Result<HostTensor> {
     if header.order() == Order::C {
         return Ok(stored);
     }
-    let reversed = Layout::contiguous(shape.iter().rev().copied().collect::<Shape>());
-    stored.view(&reversed.permute(&(0..shape.rank()).rev().collect::<Vec<_>>())?)
+    // Fortran order is the C order of the transposed array.
+    let reversed_shape: Shape = shape.iter().rev().copied().collect();
+    let reversed_axes: Vec<_> = (0..shape.rank()).rev().collect();
+    stored.view(&Layout::contiguous(reversed_shape).permute(&reversed_axes)?)
 }
 
 /// Writes an `.npy` file.
@@ -78,7 +87,16 @@ pub fn write(file: impl Write, tensor: &HostTensor) -> Result<()> {
 }
 
 /// Reads the named arrays of an `.npz` archive, in the order in which they are stored.
-pub fn read_archive(file: impl Read + Seek) -> Result<Vec<(String, HostTensor)>> {
+pub fn read_archive(mut file: impl Read + Seek) -> Result<Vec<(String, HostTensor)>> {
+    // A zip file is read from its end, so this need not be undone.
+    let mut start = Vec::new();
+    file.by_ref()
+        .take(MAGIC.len() as u64)
+        .read_to_end(&mut start)?;
+    ensure!(
+        start != MAGIC,
+        "not an npz archive: it is a single array in the npy format"
+    );
     let malformed = |why| {
         error!(
             Invalid,
@@ -98,16 +116,18 @@ pub fn read_archive(file: impl Read + Seek) -> Result<Vec<(String, HostTensor)>>
             .strip_suffix(".npy")
             .unwrap_or(&file_name)
             .to_owned();
-        let tensor = read(&mut entry).and_then(|tensor| {
-            // An entry's checksum is verified when its end is reached.
-            std::io::copy(&mut entry, &mut std::io::sink())?;
-            Ok(tensor)
-        });
-        let tensor =
-            tensor.map_err(|error| error.at(format_args!("array '{}'", name.escape_debug())))?;
+        let tensor = read_entry(&mut entry)
+            .map_err(|error| error.at(format_args!("array '{}'", name.escape_debug())))?;
         arrays.push((name, tensor));
     }
     Ok(arrays)
+}
+
+fn read_entry(entry: &mut impl Read) -> Result<HostTensor> {
+    let tensor = read(&mut *entry)?;
+    // An entry's checksum is verified when its end is reached.
+    io::copy(entry, &mut io::sink())?;
+    Ok(tensor)
 }
 
 /// Writes named arrays as an uncompressed `.npz` archive.
@@ -122,61 +142,59 @@ pub fn write_archive(
     for (name, tensor) in tensors {
         archive
             .start_file(format!("{}.npy", name.as_ref()), options)
-            .map_err(std::io::Error::from)?;
-        let mut entry = std::io::BufWriter::new(&mut archive);
+            .map_err(io::Error::from)?;
+        let mut entry = io::BufWriter::new(&mut archive);
         write(&mut entry, tensor)?;
         entry.flush()?;
     }
-    Ok(archive.finish().map_err(std::io::Error::from)?.flush()?)
+    Ok(archive.finish().map_err(io::Error::from)?.flush()?)
 }
 
-/// npyz believes any length, and takes exponential time over nested brackets, so it gets only plain headers.
+/// Checks the header before npyz parses it, since npyz allocates whatever length a file claims and takes
+/// exponential time over nested brackets.
 fn read_header(file: &mut impl Read) -> Result<NpyHeader> {
     let mut bytes = Vec::new();
-    file.take(12).read_to_end(&mut bytes)?;
-    let (start, length) = match *bytes.strip_prefix(b"\x93NUMPY").unwrap_or_default() {
-        [1, _, a, b, _, _] => (10, u32::from_le_bytes([a, b, 0, 0])),
-        [_, _, a, b, c, d] => (12, u32::from_le_bytes([a, b, c, d])),
-        _ if bytes.starts_with(b"\x80") => {
-            bail!(
-                Unsupported,
-                "it is a pickle; save the array with numpy.save"
-            )
+    file.take(PREAMBLE as u64).read_to_end(&mut bytes)?;
+    if bytes.starts_with(b"\x80") {
+        bail!(
+            Unsupported,
+            "it is a pickle; save the array with numpy.save"
+        );
+    }
+    ensure!(
+        !bytes.starts_with(b"PK"),
+        "not an npy file: it is a zip archive, such as an npz"
+    );
+    let (header_start, length) = match bytes.strip_prefix(MAGIC) {
+        Some(&[1, _minor, low, high, _, _]) => {
+            (PREAMBLE_V1, u16::from_le_bytes([low, high]).into())
         }
-        _ if bytes.starts_with(b"PK") => {
-            bail!(
-                Invalid,
-                "not an npy file: it is a zip archive, such as an npz"
-            )
-        }
+        Some(&[_major, _minor, a, b, c, d]) => (PREAMBLE, u32::from_le_bytes([a, b, c, d])),
         _ => bail!(Invalid, "not an npy file"),
     };
     ensure!(
         length <= MAX_HEADER,
         "its header of {length} bytes is past the limit of {MAX_HEADER}"
     );
-    file.take(u64::from(start + length).saturating_sub(12))
-        .read_to_end(&mut bytes)?;
-    if bytes[start as usize..]
-        .iter()
-        .filter(|byte| b"{([".contains(byte))
-        .count()
-        > 3
-    {
+    let unread = (header_start + length as usize).saturating_sub(PREAMBLE);
+    file.take(unread as u64).read_to_end(&mut bytes)?;
+
+    let header = &bytes[header_start..];
+    let brackets = header.iter().filter(|byte| b"{([".contains(byte)).count();
+    if brackets > MAX_BRACKETS {
         bail!(
             Unsupported,
             "the array has a structured type, or its header is damaged"
         );
     }
     // npyz multiplies the sizes unchecked, which panics in a debug build if they overflow.
-    catch_unwind(|| NpyHeader::from_reader(&bytes[..]))
-        .map_err(|_| {
-            error!(
-                Invalid,
-                "the array's shape is past the limit of 2^40 elements"
-            )
-        })?
-        .map_err(|_| error!(Invalid, "its header is truncated or damaged"))
+    let Ok(parsed) = catch_unwind(|| NpyHeader::from_reader(&bytes[..])) else {
+        bail!(
+            Invalid,
+            "the array's shape is past the limit of 2^40 elements"
+        );
+    };
+    parsed.map_err(|_| error!(Invalid, "its header is truncated or damaged"))
 }
 
 /// The element type, and whether it is stored big-endian.
@@ -280,6 +298,13 @@ mod tests {
             let message = read(&saved[..]).unwrap_err().to_string();
             assert!(message.contains(fault), "{message}");
         }
+    }
+
+    #[test]
+    fn a_single_array_is_told_from_an_archive() {
+        let saved = file("<i2", "False", "(1,)", &[7, 0]);
+        let message = read_archive(Cursor::new(saved)).unwrap_err().to_string();
+        assert!(message.contains("a single array"), "{message}");
     }
 
     #[test]

@@ -1,10 +1,13 @@
 //! The safetensors format.
 
+use std::collections::BTreeMap;
+
 use ::safetensors::tensor::{Dtype, SafeTensors, TensorView};
 use bytes::Bytes;
 
-use crate::{DType, HostTensor, Result, TensorType, error};
+use crate::{DType, HostTensor, Result, TensorType, bail, ensure, error};
 
+/// Each element type, with the format's name for it.
 const TYPES: [(DType, Dtype); 13] = [
     (DType::F16, Dtype::F16),
     (DType::BF16, Dtype::BF16),
@@ -27,43 +30,37 @@ pub fn read(contents: impl Into<Bytes>) -> Result<Vec<(String, HostTensor)>> {
     let file = SafeTensors::deserialize(&contents)
         .map_err(|why| error!(Invalid, "not a safetensors file: {why}"))?;
     let mut views = file.tensors();
-    views.sort_by(|a, b| a.0.cmp(&b.0));
-    views
-        .into_iter()
-        .map(|(name, view)| {
-            let (dtype, _) = TYPES
-                .into_iter()
-                .find(|pair| pair.1 == view.dtype())
-                .ok_or_else(|| {
-                    error!(
-                        Unsupported,
-                        "tensor '{}' has the type {}",
-                        name.escape_debug(),
-                        view.dtype()
-                    )
-                })?;
-            let ty = TensorType::new(dtype, view.shape());
-            Ok((
-                name,
-                HostTensor::from_bytes(ty, contents.slice_ref(view.data()))?,
-            ))
-        })
-        .collect()
+    views.sort_by(|(first, _), (second, _)| first.cmp(second));
+
+    let mut tensors = Vec::new();
+    for (name, view) in views {
+        let Some(&(dtype, _)) = TYPES.iter().find(|(_, stored)| *stored == view.dtype()) else {
+            bail!(
+                Unsupported,
+                "tensor '{}' has the type {}",
+                name.escape_debug(),
+                view.dtype()
+            );
+        };
+        let ty = TensorType::new(dtype, view.shape());
+        let tensor = HostTensor::from_bytes(ty, contents.slice_ref(view.data()))?;
+        tensors.push((name, tensor));
+    }
+    Ok(tensors)
 }
 
 /// Returns the contents of a file that holds the named tensors.
 pub fn write(tensors: &[(impl AsRef<str>, HostTensor)]) -> Result<Vec<u8>> {
     let unwritable = |why| error!(Invalid, "cannot write safetensors: {why}");
-    let mut views = std::collections::BTreeMap::new();
+    let mut views = BTreeMap::new();
     for (name, tensor) in tensors {
-        let (_, dtype) = TYPES
-            .into_iter()
-            .find(|pair| pair.0 == tensor.dtype())
-            .ok_or_else(|| error!(Unsupported, "safetensors has no {}", tensor.dtype()))?;
+        let Some(&(_, stored)) = TYPES.iter().find(|(dtype, _)| *dtype == tensor.dtype()) else {
+            bail!(Unsupported, "safetensors has no {}", tensor.dtype());
+        };
         let view =
-            TensorView::new(dtype, tensor.shape().to_vec(), tensor.bytes()).map_err(unwritable)?;
+            TensorView::new(stored, tensor.shape().to_vec(), tensor.bytes()).map_err(unwritable)?;
         let name = name.as_ref();
-        crate::ensure!(
+        ensure!(
             views.insert(name, view).is_none(),
             "two tensors are named '{}'",
             name.escape_debug()

@@ -7,11 +7,10 @@ use anyhow::Result;
 use kernscope::{Benchmark, Statistics, TensorInfo};
 use serde::Serialize;
 
-use super::run::archive;
 use crate::arguments::{Precision, WorkloadArguments};
-use crate::console;
 use crate::output_file::OutputFile;
 use crate::workload::Workload;
+use crate::{archive, console};
 
 /// What a benchmark found, in the form in which it is saved. `docs/command.md` describes the fields.
 #[derive(Serialize)]
@@ -37,19 +36,19 @@ pub(crate) fn bench(
     outputs: Option<&Path>,
     json: Option<&Path>,
 ) -> Result<()> {
-    let outputs = outputs.map(OutputFile::check).transpose()?;
-    let file = json.map(OutputFile::check).transpose()?;
+    let outputs_file = outputs.map(OutputFile::check).transpose()?;
+    let json_file = json.map(OutputFile::check).transpose()?;
     let workload = Workload::open_for_timing(arguments)?;
     let figures = measure(&workload, arguments, length)?;
-    if let Some(outputs) = outputs {
-        outputs.write(&archive(&workload.run()?)?)?;
+    if let Some(file) = outputs_file {
+        file.write(&archive::encode(&workload.run()?)?)?;
     }
     if !figures.warm.steady {
         console::notice(
             "the times drifted while they were measured; is something else using the machine?",
         );
     }
-    if let Some(file) = file {
+    if let Some(file) = json_file {
         file.write((serde_json::to_string_pretty(&figures)? + "\n").as_bytes())?;
     }
     console::print(figures)

@@ -28,9 +28,13 @@ pub(crate) fn devices() -> Result<()> {
     for adapter in adapters {
         let largest = HumanBytes(adapter.max_tensor_bytes).to_string();
         let features = adapter.features.join(", ");
-        let opened =
-            Device::gpu_with(&GpuOptions::new().adapter(&adapter.name)).map_err(console::warning);
-        let peaks = opened.as_ref().map(peaks).unwrap_or_default();
+        let peaks = match Device::gpu_with(&GpuOptions::new().adapter(&adapter.name)) {
+            Ok(device) => describe_peaks(&device),
+            Err(error) => {
+                console::warning(error);
+                String::new()
+            }
+        };
         table.add_row([
             &*adapter.name,
             adapter.kind,
@@ -40,14 +44,14 @@ pub(crate) fn devices() -> Result<()> {
             &features,
         ]);
     }
-    table.add_row(["cpu", "reference", "", "", &peaks(&Device::cpu())]);
+    table.add_row(["cpu", "reference", "", "", &describe_peaks(&Device::cpu())]);
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }
     console::print(table.trim_fmt())
 }
 
-fn peaks(device: &Device) -> String {
+fn describe_peaks(device: &Device) -> String {
     device::peaks(device)
         .map(|peaks| peaks.to_string())
         .unwrap_or_default()

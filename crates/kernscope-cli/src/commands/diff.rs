@@ -16,16 +16,15 @@ pub(crate) fn diff(before: &Path, after: &Path, fail_above: Option<f64>) -> Resu
     );
     diff.warnings.iter().for_each(console::warning);
     console::print_tables(&diff)?;
-    let excess = diff
-        .worst_percent()
-        .zip(fail_above)
-        .filter(|(worst, limit)| worst > limit);
-    if let Some((worst, limit)) = excess {
+    if let (Some(worst), Some(limit)) = (diff.worst_percent(), fail_above)
+        && worst > limit
+    {
         console::notice(format_args!(
             "a slowdown of {worst:.1}% is above the limit of {limit}%"
         ));
+        return Ok(true);
     }
-    Ok(excess.is_some())
+    Ok(false)
 }
 
 fn read(path: &Path) -> Result<Report> {

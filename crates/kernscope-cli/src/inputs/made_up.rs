@@ -29,58 +29,77 @@ pub(super) fn complete(
     let given = by_name(given);
     let mut sizes = sizes_of_given(ports, &given);
     request_sizes(&mut sizes, ports, dims)?;
-    let settled = sizes.clone();
+    let requested = sizes.clone();
+
     let mut inputs = Vec::new();
-    let mut described = Vec::new();
-    for (seed, port) in (0..)
-        .zip(ports)
-        .filter(|(_, port)| !port.is_optional && !given.contains_key(&*port.name))
-    {
-        let (value, how) = choose_type(port, &mut sizes)
-            .and_then(|ty| values(ty, port.index_bound, seed))
+    let mut descriptions = Vec::new();
+    for (position, port) in ports.iter().enumerate() {
+        if port.is_optional || given.contains_key(port.name.as_str()) {
+            continue;
+        }
+        let seed = position as u64;
+        let (value, description) = choose_type(port, &mut sizes)
+            .and_then(|ty| make_values(ty, port.index_bound, seed))
             .with_context(|| format!("cannot make up input '{}'", port.name.escape_debug()))?;
         let input = Input {
             name: port.name.clone(),
             value,
         };
-        described.push(format!("{input} ({how})"));
+        descriptions.push(format!("{input} ({description})"));
         inputs.push(input);
     }
-    let chosen = sizes
-        .iter()
-        .filter(|(name, _)| !settled.contains_key(*name));
-    let flags: BTreeSet<_> = chosen
-        .map(|(name, size)| format!(" --dim {}={size}", name.escape_debug()))
-        .collect();
-    let sized = if flags.is_empty() {
-        String::new()
-    } else {
-        format!(", as if by{}", String::from_iter(flags))
-    };
-    let notice = (!inputs.is_empty()).then(|| format!("made up {}{sized}", described.join(", ")));
-    Ok(MadeUp { inputs, notice })
+    if inputs.is_empty() {
+        return Ok(MadeUp {
+            inputs,
+            notice: None,
+        });
+    }
+
+    let mut notice = format!("made up {}", descriptions.join(", "));
+    let mut default_flags = Vec::new();
+    for (name, size) in sizes {
+        if !requested.contains_key(name) {
+            default_flags.push(dim_flag(name, size));
+        }
+    }
+    default_flags.sort();
+    if !default_flags.is_empty() {
+        notice += &format!(", as if by {}", default_flags.join(" "));
+    }
+    Ok(MadeUp {
+        inputs,
+        notice: Some(notice),
+    })
+}
+
+fn dim_flag(name: &str, size: usize) -> String {
+    format!("--dim {}={size}", name.escape_debug())
 }
 
 /// The name of each axis of a port, if it has one.
 fn dim_names(port: &Port) -> impl Iterator<Item = Option<&str>> {
-    port.dims.iter().flatten().map(|dim| {
-        if let Dim::Named(name) = dim {
-            Some(name.as_str())
-        } else {
-            None
-        }
+    port.dims.iter().flatten().map(|dim| match dim {
+        Dim::Named(name) => Some(name.as_str()),
+        _ => None,
     })
 }
 
 fn sizes_of_given<'a>(ports: &'a [Port], given: &HashMap<&str, &HostTensor>) -> Sizes<'a> {
-    let shapes = ports
-        .iter()
-        .filter_map(|port| Some((port, given.get(&*port.name)?.shape())));
-    let axes = shapes.flat_map(|(port, shape)| dim_names(port).zip(shape.iter()));
-    axes.filter_map(|(name, &size)| Some((name?, size)))
-        .collect()
+    let mut sizes = Sizes::new();
+    for port in ports {
+        let Some(value) = given.get(port.name.as_str()) else {
+            continue;
+        };
+        for (name, &size) in dim_names(port).zip(value.shape().iter()) {
+            if let Some(name) = name {
+                sizes.insert(name, size);
+            }
+        }
+    }
+    sizes
 }
 
+/// Adds the sizes of `--dim`, each of which must name a dimension and agree with any size that it has.
 fn request_sizes<'a>(
     sizes: &mut Sizes<'a>,
     ports: &[Port],
@@ -88,7 +107,7 @@ fn request_sizes<'a>(
 ) -> Result<()> {
     let known: BTreeSet<_> = ports.iter().flat_map(dim_names).flatten().collect();
     for (name, size) in dims {
-        let flag = format!("--dim {}={size}", name.escape_debug());
+        let flag = dim_flag(name, *size);
         if !known.contains(name.as_str()) {
             let names: Vec<_> = known
                 .iter()
@@ -110,6 +129,7 @@ fn request_sizes<'a>(
     Ok(())
 }
 
+/// The port's type, with a default for each size that is still open. A named one is added to `sizes`.
 fn choose_type<'a>(port: &'a Port, sizes: &mut Sizes<'a>) -> Result<TensorType> {
     let (Some(dtype), Some(dims)) = (port.dtype, &port.dims) else {
         bail!("the model declares it only as {port}; give it with --input");
@@ -136,24 +156,24 @@ fn choose_type<'a>(port: &'a Port, sizes: &mut Sizes<'a>) -> Result<TensorType> 
 ///
 /// Floats are never negative, so that roots and logarithms of them exist. Integers that index no table are
 /// most often a mask, a count or a divisor, for all of which one is valid.
-fn values(ty: TensorType, index_bound: Option<usize>, seed: u64) -> Result<(HostTensor, String)> {
+fn make_values(
+    ty: TensorType,
+    index_bound: Option<usize>,
+    seed: u64,
+) -> Result<(HostTensor, String)> {
     let mut random = fastrand::Rng::with_seed(seed);
     let elements = 0..ty.shape.elements();
-    Ok(if ty.dtype.is_float() {
-        (
-            HostTensor::from_scalars(ty, elements.map(|_| random.f32()))?,
-            "random in 0..1".to_owned(),
-        )
-    } else if let Some(bound) = index_bound {
-        let bound = (bound as i128).min(ty.dtype.range().1.to_i128() + 1) as u64;
-        (
-            HostTensor::from_scalars(ty, elements.map(|_| random.u64(..bound)))?,
-            format!("random below {bound}"),
-        )
-    } else {
-        (
-            HostTensor::from_scalars(ty, elements.map(|_| 1))?,
-            "ones".to_owned(),
-        )
-    })
+    if ty.dtype.is_float() {
+        let value = HostTensor::from_scalars(ty, elements.map(|_| random.f32()))?;
+        return Ok((value, "random in 0..1".to_owned()));
+    }
+    if let Some(table_size) = index_bound {
+        // A table may have more entries than the type of its indices can count.
+        let (_, largest) = ty.dtype.range();
+        let bound = (table_size as i128).min(largest.to_i128() + 1) as u64;
+        let value = HostTensor::from_scalars(ty, elements.map(|_| random.u64(..bound)))?;
+        return Ok((value, format!("random below {bound}")));
+    }
+    let value = HostTensor::from_scalars(ty, elements.map(|_| 1))?;
+    Ok((value, "ones".to_owned()))
 }

@@ -1,4 +1,4 @@
-//! Takes any bytes as far as they go as a model: through the importer and the planner to the CPU's kernels.
+//! Treats any bytes as a model, and takes them through the importer and the planner to the CPU's kernels.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ const BUDGET: u64 = 1 << 22;
 pub(crate) fn attempt(contents: &[u8]) -> Result<()> {
     let model = Model::from_bytes(contents.to_vec())?;
     let mut registry = Registry::default();
-    registry.add(Arc::new(Thrifty(CpuBackend::registry())));
+    registry.add(Arc::new(WithinBudget(CpuBackend::registry())));
     let engine = Engine::new("cpu", Arc::new(CpuBackend::default()), registry);
 
     let input = |port: &Port| {
@@ -42,6 +42,7 @@ pub(crate) fn attempt(contents: &[u8]) -> Result<()> {
         .try_for_each(|output| output.to_host().map(drop))
 }
 
+/// Alternating ones and zeros, with 2 for every open size.
 fn made_up(port: &Port) -> Result<HostTensor> {
     let size = |dim: &Dim| if let Dim::Fixed(size) = dim { *size } else { 2 };
     let shape: Shape = port.dims.iter().flatten().map(size).collect();
@@ -55,11 +56,11 @@ fn made_up(port: &Port) -> Result<HostTensor> {
 }
 
 /// The CPU's kernels, for calls within the budget.
-struct Thrifty(Registry);
+struct WithinBudget(Registry);
 
-impl Kernel for Thrifty {
+impl Kernel for WithinBudget {
     fn name(&self) -> &str {
-        "thrifty"
+        "within_budget"
     }
 
     fn handles(&self, op: &Op) -> bool {
@@ -68,14 +69,15 @@ impl Kernel for Thrifty {
 
     fn prepare(&self, call: &Call) -> Result<Choice> {
         let inputs: Vec<_> = call.inputs().iter().map(|input| input.ty()).collect();
-        let largest = inputs
+        let largest_bytes = inputs
             .iter()
             .chain(call.outputs())
             .map(|ty| ty.bytes() as u64)
             .max()
             .unwrap_or(0);
+        let flops = call.op().cost(&inputs, call.outputs()).flops;
         ensure!(
-            call.op().cost(&inputs, call.outputs()).flops.max(largest) <= BUDGET,
+            flops <= BUDGET && largest_bytes <= BUDGET,
             "the step is over the budget"
         );
         self.0.select(call)

@@ -14,7 +14,8 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const USAGE: &str = "usage: mutate OUT SEED COUNT CASES...
 Fills OUT/corpus with the cases, for the fuzzer. OUT/mutant.onnx is the last mutant that was tried.";
-const PATIENCE: Duration = Duration::from_secs(60);
+/// A mutant that takes longer counts as a hang.
+const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// A larger model would take the time of many small ones.
 const MAX_MODEL_BYTES: usize = 8 << 10;
 /// An input this small is likely to be a shape, an axis or a scale.
@@ -22,31 +23,32 @@ const SMALL_INPUT_BYTES: usize = 96;
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [out, seed, count, folders @ ..] = &arguments[..] else {
+    let [out, first_seed, count, folders @ ..] = &arguments[..] else {
         return Err(USAGE.into());
     };
     let out = Path::new(out);
-    let first = seed.parse::<u64>()?;
+    let first_seed = first_seed.parse::<u64>()?;
     let count = count.parse::<u64>()?;
     let models = gather(folders, &out.join("corpus"))?;
 
     let file = out.join("mutant.onnx");
     let mut ran = 0;
-    for seed in first..first + count {
+    for seed in first_seed..first_seed + count {
         let rng = &mut Rng::with_seed(seed);
-        let [model, donor] = [(); 2].map(|()| rng.choice(&models));
-        let mutant = mutation::mutate(model.ok_or(USAGE)?, donor.ok_or(USAGE)?, rng);
+        let model = rng.choice(&models).ok_or(USAGE)?;
+        let donor = rng.choice(&models).ok_or(USAGE)?;
+        let mutant = mutation::mutate(model, donor, rng);
         // It is saved first, because an abort leaves no later chance.
         fs::write(&file, &mutant)?;
-        let (sender, outcome) = mpsc::channel();
+
+        // A panic drops the sender, so it shows as a missing answer, just as a hang does.
+        let (sender, receiver) = mpsc::channel();
         thread::spawn(move || sender.send(attempt::attempt(&mutant).is_ok()));
-        let failure = |_| {
-            format!(
-                "the mutant of seed {seed} panicked or hung; it is {}",
-                file.display()
-            )
+        let Ok(did_run) = receiver.recv_timeout(TIME_LIMIT) else {
+            let file = file.display();
+            return Err(format!("the mutant of seed {seed} panicked or hung; it is {file}").into());
         };
-        ran += u64::from(outcome.recv_timeout(PATIENCE).map_err(failure)?);
+        ran += u64::from(did_run);
     }
     println!(
         "{count} mutants of {} models: {ran} ran and {} were refused",
@@ -59,6 +61,7 @@ fn main() -> Result<()> {
     Ok(())
 }
 
+/// Reads the small models among the cases in `folders`, and also saves them in `corpus`.
 fn gather(folders: &[String], corpus: &Path) -> Result<Vec<Vec<u8>>> {
     let mut cases = Vec::<PathBuf>::new();
     for folder in folders {
@@ -87,20 +90,19 @@ fn gather(folders: &[String], corpus: &Path) -> Result<Vec<Vec<u8>>> {
 fn with_small_inputs(case: &Path) -> Result<Vec<u8>> {
     const GRAPH: u32 = 7;
     const INITIALIZER: u32 = 5;
-    let read = |position| fs::read(case.join(format!("test_data_set_0/input_{position}.pb"))).ok();
-    // The first input stays one, or the whole model would be folded and never planned.
-    let small = (1..)
-        .map_while(read)
-        .filter(|input| input.len() <= SMALL_INPUT_BYTES);
-    let graph = Field::Message(
-        small
-            .map(|input| (INITIALIZER, Field::Bytes(input)))
-            .collect(),
-    );
+    let mut initializers = Vec::new();
+    // The first input stays an input, or the whole model would be folded and never planned.
+    for position in 1.. {
+        let Ok(input) = fs::read(case.join(format!("test_data_set_0/input_{position}.pb"))) else {
+            break;
+        };
+        if input.len() <= SMALL_INPUT_BYTES {
+            initializers.push((INITIALIZER, Field::Bytes(input)));
+        }
+    }
     // Protobuf merges a second graph into the first.
-    Ok([
-        fs::read(case.join("model.onnx"))?,
-        Field::Message(vec![(GRAPH, graph)]).encode(),
-    ]
-    .concat())
+    let second_graph = Field::Message(vec![(GRAPH, Field::Message(initializers))]);
+    let mut model = fs::read(case.join("model.onnx"))?;
+    model.extend(second_graph.encode());
+    Ok(model)
 }

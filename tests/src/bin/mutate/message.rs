@@ -5,6 +5,7 @@ use prost::encoding::{WireType, decode_key, decode_varint, encode_key, encode_va
 /// Anything deeper stays bytes, which bounds the recursion.
 const MAX_DEPTH: usize = 16;
 
+/// The value of one field. A message lists its own fields with their tags.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Field {
     Number(u64),
@@ -20,13 +21,15 @@ impl Field {
     }
 
     fn parse_at(contents: &[u8], depth: usize) -> Self {
-        let message = (depth < MAX_DEPTH)
-            .then(|| fields(contents, depth))
-            .flatten()
-            .map(Self::Message);
-        message
-            .filter(|message| message.encode() == contents)
-            .unwrap_or_else(|| Self::Bytes(contents.into()))
+        if depth < MAX_DEPTH
+            && let Some(fields) = parse_fields(contents, depth)
+        {
+            let message = Self::Message(fields);
+            if message.encode() == contents {
+                return message;
+            }
+        }
+        Self::Bytes(contents.into())
     }
 
     /// The field's contents, without a tag or a length.
@@ -36,20 +39,27 @@ impl Field {
             Self::Number(number) => encode_varint(*number, &mut encoded),
             Self::Float(bytes) => encoded.extend(bytes),
             Self::Bytes(bytes) => encoded.extend(bytes),
-            Self::Message(fields) => fields
-                .iter()
-                .for_each(|(tag, field)| field.append(*tag, &mut encoded)),
+            Self::Message(fields) => {
+                for (tag, field) in fields {
+                    field.append(*tag, &mut encoded);
+                }
+            }
         }
         encoded
     }
 
+    /// Encodes the field with its tag and, if it needs one, its length.
     fn append(&self, tag: u32, encoded: &mut Vec<u8>) {
+        let contents = self.encode();
         match self {
             Self::Number(_) => encode_key(tag, WireType::Varint, encoded),
             Self::Float(_) => encode_key(tag, WireType::ThirtyTwoBit, encoded),
-            _ => return prost::encoding::bytes::encode(tag, &self.encode(), encoded),
+            Self::Bytes(_) | Self::Message(_) => {
+                encode_key(tag, WireType::LengthDelimited, encoded);
+                encode_varint(contents.len() as u64, encoded);
+            }
         }
-        encoded.extend(self.encode());
+        encoded.extend(contents);
     }
 
     /// Every field below this one, with the tags that lead to it.
@@ -60,21 +70,18 @@ impl Field {
         let mut found = Vec::new();
         for (tag, field) in fields {
             found.push((vec![*tag], field));
-            found.extend(
-                field
-                    .descendants()
-                    .into_iter()
-                    .map(|(path, inner)| ([&[*tag], &*path].concat(), inner)),
-            );
+            for (mut path, inner) in field.descendants() {
+                path.insert(0, *tag);
+                found.push((path, inner));
+            }
         }
         found
     }
 
     /// Puts what `edit` returns in the place of each field that these tags lead to.
     pub(crate) fn replace(&mut self, path: &[u32], edit: &mut impl FnMut(Self) -> Vec<Self>) {
-        let (Self::Message(fields), [first, rest @ ..]) = (self, path) else {
-            return;
-        };
+        let Self::Message(fields) = self else { return };
+        let [first, rest @ ..] = path else { return };
         for (tag, mut field) in std::mem::take(fields) {
             if tag == *first && rest.is_empty() {
                 fields.extend(edit(field).into_iter().map(|field| (tag, field)));
@@ -88,7 +95,7 @@ impl Field {
     }
 }
 
-fn fields(mut contents: &[u8], depth: usize) -> Option<Vec<(u32, Field)>> {
+fn parse_fields(mut contents: &[u8], depth: usize) -> Option<Vec<(u32, Field)>> {
     let mut fields = Vec::new();
     while !contents.is_empty() {
         let (tag, wire_type) = decode_key(&mut contents).ok()?;

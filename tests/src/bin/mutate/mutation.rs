@@ -4,6 +4,7 @@ use fastrand::Rng;
 
 use crate::message::Field;
 
+/// Integers at the edges of what sizes, axes and types allow. Zero is listed twice, to be drawn more often.
 const EDGES: [i64; 12] = [
     0,
     0,
@@ -30,23 +31,32 @@ pub(crate) fn mutate(model: &[u8], donor: &[u8], rng: &mut Rng) -> Vec<u8> {
     model.encode()
 }
 
-fn change(model: &mut Field, donor: &Field, rng: &mut Rng) -> Option<()> {
-    // Most other changes only break a name, and end in the importer's first checks.
+/// Changes, removes, replaces or repeats one field.
+fn change(model: &mut Field, donor: &Field, rng: &mut Rng) {
+    // Values are preferred, since most other changes only break a name and end in the importer's first checks.
     let wants_value = rng.u8(..4) > 0;
     let mut fields = model.descendants();
-    fields.retain(|(_, field)| !wants_value || is_value(field));
-    let (path, old) = rng
-        .choice(fields)
-        .map(|(path, field)| (path, field.clone()))?;
+    if wants_value {
+        fields.retain(|(_, field)| is_value(field));
+    }
+    let Some((path, old)) = rng.choice(fields) else {
+        return;
+    };
+    let old = old.clone();
 
-    let mut alike = donor.descendants();
-    alike.retain(|(other, _)| *other == path);
-    let new = match (rng.u8(..4), rng.choice(alike)) {
-        _ if wants_value => vec![other_value(&old, rng)],
-        (0, _) => Vec::new(),
-        (1, Some((_, given))) => vec![old.clone(), given.clone()],
-        (_, Some((_, given))) => vec![given.clone()],
-        _ => vec![old.clone(); 2],
+    let mut counterparts = donor.descendants();
+    counterparts.retain(|(other_path, _)| *other_path == path);
+    let kind_of_change = rng.u8(..4);
+    let donated = rng.choice(counterparts).map(|(_, field)| field.clone());
+    let new = if wants_value {
+        vec![other_value(&old, rng)]
+    } else {
+        match (kind_of_change, donated) {
+            (0, _) => Vec::new(),
+            (1, Some(donated)) => vec![old.clone(), donated],
+            (_, Some(donated)) => vec![donated],
+            (_, None) => vec![old.clone(); 2],
+        }
     };
     // Changing all that are equal keeps sizes and types in agreement, so the model gets further.
     let everywhere = rng.bool();
@@ -58,7 +68,6 @@ fn change(model: &mut Field, donor: &Field, rng: &mut Rng) -> Option<()> {
         }
     };
     model.replace(&path, &mut edit);
-    Some(())
 }
 
 /// A number, or the elements of a small tensor.
@@ -69,6 +78,7 @@ fn is_value(field: &Field) -> bool {
     }
 }
 
+/// Another number, or the same bytes with one element changed.
 fn other_value(old: &Field, rng: &mut Rng) -> Field {
     let integer = if rng.bool() {
         EDGES[rng.usize(..EDGES.len())]
@@ -82,7 +92,7 @@ fn other_value(old: &Field, rng: &mut Rng) -> Field {
         _ => {
             let mut bytes = old.encode();
             let integer = integer.to_le_bytes();
-            let element = if bytes.len() % 8 == 0 && rng.bool() {
+            let element = if bytes.len().is_multiple_of(8) && rng.bool() {
                 &integer[..]
             } else {
                 &float
