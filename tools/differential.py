@@ -12,10 +12,11 @@ import numpy as np
 import onnx
 
 import cases
-from random_graphs import elementwise, images, movement, patterns, rows
+from random_graphs import elementwise, identities, images, movement, patterns, rows
 from random_graphs.graph import Graph, UnsuitableError
 
-RECIPES = elementwise.RECIPES + movement.RECIPES + rows.RECIPES + images.RECIPES + patterns.RECIPES
+GENERATORS = elementwise.GENERATORS + movement.GENERATORS + rows.GENERATORS + images.GENERATORS
+GENERATORS += patterns.GENERATORS + identities.GENERATORS
 
 
 def random_graph(seed: int) -> Graph:
@@ -23,7 +24,7 @@ def random_graph(seed: int) -> Graph:
     length = graph.between(2, 12)
     while len(graph.nodes) < length:
         with contextlib.suppress(UnsuitableError):
-            graph.choose(RECIPES)(graph)
+            graph.choose(GENERATORS)(graph)
     return graph
 
 

@@ -1,7 +1,6 @@
 """Nodes that work element by element. They are drawn most often, since they are what gets fused."""
 
 import numpy as np
-from onnx import helper
 
 from random_graphs.graph import Graph, require
 from random_graphs.values import BOOL, F32, F64, Error
@@ -37,7 +36,8 @@ def activation(g: Graph) -> None:
         "Shrink": {"lambd": alpha, "bias": g.maybe(0.25)},
         "ThresholdedRelu": {"alpha": alpha},
     }
-    op, x = g.choose(list(options)), g.pick("f")
+    op = g.choose(list(options))
+    x = g.pick("f")
     require(np.isfinite(x.array).all())
     g.add(op, [x], Error.ABSOLUTE, **options[op])
 
@@ -73,7 +73,8 @@ def power(g: Graph) -> None:
 
 
 def variadic(g: Graph) -> None:
-    op, x = g.choose(["Min", "Max", "Sum", "Mean"]), g.pick("fiu", tame=True)
+    op = g.choose(["Min", "Max", "Sum", "Mean"])
+    x = g.pick("fiu", tame=True)
     # The longer lists have more inputs than a shader has bindings.
     others = [g.broadcasting(x, tame=True) for _ in range(g.choose([0, 1, 1, 2, 3, 11, 34]))]
     require(op in ("Min", "Max") or x.dtype.itemsize > 2 or len(others) < 3)
@@ -86,7 +87,8 @@ def comparison(g: Graph) -> None:
 
 
 def logic(g: Graph) -> None:
-    op, x = g.choose(["And", "Or", "Xor", "Not"]), g.pick("biu")
+    op = g.choose(["And", "Or", "Xor", "Not"])
+    x = g.pick("biu")
     prefix = "" if x.dtype == BOOL else "Bitwise"
     g.add(prefix + op, [x] if op == "Not" else [x, g.broadcasting(x)])
 
@@ -103,7 +105,9 @@ def where(g: Graph) -> None:
 
 
 def clip(g: Graph) -> None:
-    x, low, high = g.pick("fiu", tame=True), g.maybe(g.between(0, 2)), g.maybe(g.between(1, 5))
+    x = g.pick("fiu", tame=True)
+    low = g.maybe(g.between(0, 2))
+    high = g.maybe(g.between(1, 5))
     if g.opset < 11:
         g.add("Clip", [x], min=None if low is None else float(low), max=None if high is None else float(high))
     else:
@@ -117,13 +121,14 @@ def prelu(g: Graph) -> None:
 
 
 def cast(g: Graph) -> None:
-    x, to = g.pick(), g.choose([F32, g.dtype("fiub"), g.dtype("iub")])
+    x = g.pick()
+    to = g.choose([F32, g.dtype("fiub"), g.dtype("iub")])
     if x.dtype.kind == "f" and to.kind in "iu":
         # A float that is out of the integer's range has no defined result.
         wide = x.array.astype(F64)
         require(np.all((wide >= np.iinfo(to).min) & (wide < np.iinfo(to).max)))
-    g.add("Cast", [x], to=helper.np_dtype_to_tensor_dtype(to))
+    g.cast(x, to)
 
 
-RECIPES = [function, arithmetic] * 4 + [exact, activation, cast, where, comparison, division] * 2
-RECIPES += [periodic, power, variadic, logic, shift, clip, prelu]
+GENERATORS = [function, arithmetic] * 4 + [exact, activation, cast, where, comparison, division] * 2
+GENERATORS += [periodic, power, variadic, logic, shift, clip, prelu]

@@ -155,6 +155,9 @@ class Graph:
         self._results += results
         return results
 
+    def cast(self, x: Value, to: DType) -> Value:
+        return self.add("Cast", [x], to=helper.np_dtype_to_tensor_dtype(to))
+
     def add_with_list(
         self, op: str, x: Value, name: str, items: list[int] | None, since: int, /, **attributes: object
     ) -> Value:

@@ -29,7 +29,8 @@ def window(g: Graph, x: Value, dilates: bool) -> tuple[list[int], dict[str, obje
 
 def convolution(g: Graph) -> None:
     x = image(g)
-    (kernel, attributes), channels = window(g, x, dilates=True), x.shape[1]
+    kernel, attributes = window(g, x, dilates=True)
+    channels = x.shape[1]
     groups = g.choose([count for count in range(1, channels + 1) if channels % count == 0])
     per_group = g.choose([1, 2, 3, 5, 9])
     bias = g.maybe(g.operand(x.dtype, [groups * per_group]))
@@ -66,7 +67,8 @@ def global_pool(g: Graph) -> None:
 
 
 def resize(g: Graph) -> None:
-    x, mode = image(g), g.choose(["nearest", "nearest", "linear", "cubic"])
+    x = image(g)
+    mode = g.choose(["nearest", "nearest", "linear", "cubic"])
     require(x.array.size > 0)
     error = Error.NONE if mode == "nearest" else Error.SUM
     scales = [1, 1, *(g.choose([0.5, 0.75, 1, 1.5, 2, 3]) for _ in x.shape[2:])]
@@ -109,4 +111,4 @@ def grid_sample(g: Graph) -> None:
     )
 
 
-RECIPES = [convolution] * 3 + [pool, resize] * 2 + [global_pool, grid_sample]
+GENERATORS = [convolution] * 3 + [pool, resize] * 2 + [global_pool, grid_sample]

@@ -27,7 +27,8 @@ def transpose(g: Graph) -> None:
 
 
 def reshape(g: Graph) -> None:
-    x, shape = g.pick(), []
+    x = g.pick()
+    shape = []
     rest = x.array.size
     require(rest > 0)
     for _ in range(g.between(0, 5)):
@@ -56,7 +57,8 @@ def squeeze(g: Graph) -> None:
 
 
 def unsqueeze(g: Graph) -> None:
-    x, count = g.pick(ranks=range(7)), g.between(1, 2)
+    x = g.pick(ranks=range(7))
+    count = g.between(1, 2)
     axes = [g.spell(int(axis), x.rank + count) for axis in g.random.permutation(x.rank + count)[:count]]
     g.add_with_list("Unsqueeze", x, "axes", axes, 13)
 
@@ -99,7 +101,8 @@ def concat(g: Graph) -> None:
 
 
 def split(g: Graph) -> None:
-    x, count = g.pick(ranks=RANKED), g.choose([1, 2, 2, 3, 11])
+    x = g.pick(ranks=RANKED)
+    count = g.choose([1, 2, 2, 3, 11])
     axis = g.axis(x.rank)
     sizes = np.diff([0, *sorted(g.each_between(0, x.shape[axis], count - 1)), x.shape[axis]]).tolist()
     if g.chance(0.3):
@@ -133,7 +136,8 @@ def gather(g: Graph) -> None:
 
 def gather_elements(g: Graph) -> None:
     x = g.pick(ranks=RANKED)
-    axis, shape = g.axis(x.rank), [g.between(1, size) for size in x.shape]
+    axis = g.axis(x.rank)
+    shape = [g.between(1, size) for size in x.shape]
     shape[axis] = g.between(1, 5)
     g.add("GatherElements", [x, indices(g, x.shape[axis], shape)], axis=axis)
 
@@ -152,8 +156,10 @@ def scatter_reduction(g: Graph) -> str | None:
 
 
 def scatter_elements(g: Graph) -> None:
-    x, reduction = g.pick("fiu", RANKED, tame=True), scatter_reduction(g)
-    axis, shape = g.axis(x.rank), [g.between(1, size) for size in x.shape]
+    x = g.pick("fiu", RANKED, tame=True)
+    reduction = scatter_reduction(g)
+    axis = g.axis(x.rank)
+    shape = [g.between(1, size) for size in x.shape]
     # Without a reduction, ONNX leaves open which of two updates to one place wins.
     distinct = g.given(g.random.random(shape).argsort(axis))
     inputs = [x, indices(g, x.shape[axis], shape) if reduction else distinct, g.operand(x.dtype, shape)]
@@ -163,7 +169,8 @@ def scatter_elements(g: Graph) -> None:
 
 
 def scatter_nd(g: Graph) -> None:
-    x, reduction = g.pick("fiu", RANKED, tame=True), scatter_reduction(g)
+    x = g.pick("fiu", RANKED, tame=True)
+    reduction = scatter_reduction(g)
     depth = g.between(1, x.rank)
     places = math.prod(x.shape[:depth])
     flat = g.random.choice(places, g.between(1, min(places, 6)), replace=reduction is not None)
@@ -177,14 +184,16 @@ def triangle(g: Graph) -> None:
 
 
 def blocks(g: Graph) -> None:
-    block, (channels, height, width) = g.between(2, 3), g.each_between(1, 3, 3)
+    block = g.between(2, 3)
+    channels, height, width = g.each_between(1, 3, 3)
     x = g.operand(g.float, [g.between(1, 2), channels, height * block, width * block])
     deep = g.add("SpaceToDepth", [x], blocksize=block)
     g.add("DepthToSpace", [deep], blocksize=block, mode=g.maybe("CRD", since=11))
 
 
 def one_hot(g: Graph) -> None:
-    depth, shape = g.between(1, 7), g.each_between(1, 4, g.between(1, 3))
+    depth = g.between(1, 7)
+    shape = g.each_between(1, 4, g.between(1, 3))
     inputs = [indices(g, depth + 1, shape), g.given(depth), g.fresh(g.dtype("fi"), [2])]
     g.add("OneHot", inputs, axis=g.maybe(g.axis(len(shape) + 1)))
 
@@ -203,6 +212,16 @@ def data_dependent(g: Graph) -> None:
             g.add_many("Unique", [x], g.between(1, 4), Error.NONE, axis=axis, sorted=g.maybe(0))
 
 
-RECIPES = [transpose, slicing] * 3 + [reshape, expand, concat] * 2
-RECIPES += [reshape_by_computed_shape, flatten, squeeze, unsqueeze, tile, split, pad, gather, gather_elements]
-RECIPES += [gather_nd, scatter_elements, scatter_nd, triangle, blocks, one_hot, data_dependent]
+GENERATORS = [transpose, slicing] * 3 + [reshape, expand, concat] * 2
+GENERATORS += [
+    reshape_by_computed_shape,
+    flatten,
+    squeeze,
+    unsqueeze,
+    tile,
+    split,
+    pad,
+    gather,
+    gather_elements,
+]
+GENERATORS += [gather_nd, scatter_elements, scatter_nd, triangle, blocks, one_hot, data_dependent]

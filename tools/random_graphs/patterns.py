@@ -2,9 +2,11 @@
 
 import math
 
-from random_graphs import elementwise, images, rows
+import numpy as np
+
+from random_graphs import elementwise, identities, images, rows
 from random_graphs.graph import Graph, require
-from random_graphs.values import Error, Value
+from random_graphs.values import F16, Error, Value
 
 
 def number(g: Graph, like: Value, usual: float) -> Value:
@@ -45,10 +47,27 @@ def spelled_gelu(g: Graph) -> None:
     either_way(g, "Mul", either_way(g, "Mul", a, b), c)
 
 
+def spelled_attention(g: Graph) -> None:
+    heads, queries, keys, depth = (g.choose([1, 2, 3, 5, 9, 33]) for _ in range(4))
+    # Scaled down only after their product, such queries and keys would overflow.
+    size = 1e20 if g.float != F16 and g.chance(0.2) else 1
+    q = g.given(g.random.normal(0, size, [heads, queries, depth]), g.float)
+    k = g.given(g.random.normal(0, size, [heads, depth, keys]), g.float)
+    scale = g.constant(depth**-0.25 / size, g.float)
+    scaled = [either_way(g, "Mul", x, scale) for x in (q, k)]
+    scores = g.add("MatMul", scaled, Error.SUM)
+    if g.chance(0.7):
+        hidden = g.choose([-np.inf, float(np.finfo(g.float).min), -1e4])
+        mask = np.where(g.random.random([g.choose([1, queries]), keys]) < 0.4, hidden, 0)
+        scores = either_way(g, "Add", scores, g.given(mask, g.float))
+    weights = g.add("Softmax", [scores], Error.SUM, axis=2)
+    g.add("MatMul", [weights, g.fresh(g.float, [heads, keys, depth])], Error.SUM)
+
+
 def epilogue(g: Graph) -> None:
     g.choose([rows.matmul, rows.gemm, rows.layer_norm, rows.softmax, rows.reduce, images.convolution])(g)
     for _ in range(g.between(1, 5)):
-        g.choose(elementwise.RECIPES)(g)
+        g.choose(elementwise.GENERATORS + identities.GENERATORS)(g)
 
 
-RECIPES = [spelled_norm, spelled_gelu] * 2 + [epilogue] * 5
+GENERATORS = [spelled_norm, spelled_gelu, spelled_attention] * 2 + [epilogue] * 5

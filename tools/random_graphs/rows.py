@@ -1,7 +1,7 @@
 """Nodes that combine the elements along axes: reductions, norms and products."""
 
 from random_graphs.graph import Graph, require
-from random_graphs.values import F32, I8, I32, U8, Error
+from random_graphs.values import F32, I8, I32, U8, Error, random_array
 
 RANKED = range(1, 9)
 
@@ -16,9 +16,18 @@ def reduce(g: Graph) -> None:
     g.add_with_list(f"Reduce{kind}", x, "axes", axes, 13 if kind == "Sum" else 18, keepdims=g.maybe(0))
 
 
+def integer_mean(g: Graph) -> None:
+    """The sum of these is past the limits of their type."""
+    shape = g.pick(ranks=RANKED).shape
+    require(all(shape))
+    x = g.given(random_array(g.random, I32, shape, extreme=True), I32)
+    g.add_with_list("ReduceMean", x, "axes", g.axes(x.rank), 18, keepdims=g.maybe(0))
+
+
 def arg_reduce(g: Graph) -> None:
     x = g.pick("fiu", RANKED, tame=True)
-    axis, last = g.axis(x.rank), g.maybe(1, since=12)
+    axis = g.axis(x.rank)
+    last = g.maybe(1, since=12)
     require(x.shape[axis] > 0)
     g.add(g.choose(["ArgMax", "ArgMin"]), [x], axis=axis, keepdims=g.maybe(0), select_last_index=last)
 
@@ -51,7 +60,8 @@ def softmax(g: Graph) -> None:
 def layer_norm(g: Graph) -> None:
     x = g.pick("f", RANKED, tame=True)
     axis = g.axis(x.rank)
-    scale, bias = g.operand(x.dtype, x.shape[axis:]), g.maybe(g.operand(x.dtype, x.shape[axis:]))
+    scale = g.operand(x.dtype, x.shape[axis:])
+    bias = g.maybe(g.operand(x.dtype, x.shape[axis:]))
     op, bias = ("RMSNormalization", None) if g.chance(0.3) else ("LayerNormalization", bias)
     # A row of equal values divides rounding by the root of epsilon.
     g.add(op, [x, scale, bias], Error.SUM, axis=axis, epsilon=g.choose([1e-2, 0.5]))
@@ -83,7 +93,10 @@ def matmul(g: Graph) -> None:
 
 
 def gemm(g: Graph) -> None:
-    x, flip_a, flip_b, columns = g.pick("f", range(2, 3), tame=True), g.maybe(1), g.maybe(1), g.size()
+    x = g.pick("f", range(2, 3), tame=True)
+    flip_a = g.maybe(1)
+    flip_b = g.maybe(1)
+    columns = g.size()
     rows, inner = x.shape[::-1] if flip_a else x.shape
     weights = g.operand(x.dtype, [columns, inner] if flip_b else [inner, columns])
     bias = g.operand(x.dtype, g.choose([[], [columns], [rows, 1], [rows, columns]]))
@@ -95,7 +108,8 @@ def einsum(g: Graph) -> None:
     x = g.pick("f", range(1, 5), tame=True)
     require(x.array.size > 0)
     sizes = dict(zip("abcd", x.shape, strict=False))
-    terms, operands = ["".join(sizes)], [x]
+    terms = ["".join(sizes)]
+    operands = [x]
     sizes |= {"y": g.between(1, 5), "z": g.between(1, 5)}
     for _ in range(g.between(0, 2)):
         terms.append("".join(g.choose(list(sizes)) for _ in range(g.between(1, 3))))
@@ -105,17 +119,21 @@ def einsum(g: Graph) -> None:
 
 
 def quantise(g: Graph) -> None:
-    x, dtype = g.pick("f", RANKED, tame=True), g.choose([I8, U8])
+    x = g.pick("f", RANKED, tame=True)
+    dtype = g.choose([I8, U8])
     axis = g.maybe(g.axis(x.rank), since=13)
     shape = [] if axis is None else [x.shape[axis]]
     # Dividing by a power of two is exact, so ties are ties in every runtime.
-    scale, zero = g.given(2.0 ** g.random.integers(-6, 1, shape), x.dtype), g.fresh(dtype, shape)
+    scale = g.given(2.0 ** g.random.integers(-6, 1, shape), x.dtype)
+    zero = g.fresh(dtype, shape)
     rounded = g.add("QuantizeLinear", [x, scale, zero], axis=axis)
     g.add("DequantizeLinear", [rounded, scale, g.maybe(zero)], Error.RELATIVE, axis=axis)
 
 
 def integer_matmul(g: Graph) -> None:
-    rows, inner, columns = g.size(), g.choose([1, 3, 4, 17, 64]), g.size()
+    rows = g.size()
+    inner = g.choose([1, 3, 4, 17, 64])
+    columns = g.size()
     a = g.given(g.random.integers(0, 256, [rows, inner]), U8)
     # On processors that lack VNNI, ONNX Runtime's products saturate if signed weights have more than 7 bits.
     dtype, low, high = g.choose([(U8, 0, 256), (I8, -64, 64)])
@@ -126,7 +144,8 @@ def integer_matmul(g: Graph) -> None:
 
 def recurrent(g: Graph) -> None:
     op, gates = g.choose([("RNN", 1), ("GRU", 3), ("LSTM", 4)])
-    x, hidden = g.pick("f", range(3, 4), tame=True), g.between(1, 5)
+    x = g.pick("f", range(3, 4), tame=True)
+    hidden = g.between(1, 5)
     steps, batch, width = x.shape
     require(x.dtype == F32 and x.array.size > 0 and steps < 10)
     direction, ways = g.choose([("forward", 1), ("reverse", 1), ("bidirectional", 2)])
@@ -138,5 +157,15 @@ def recurrent(g: Graph) -> None:
     g.add_many(op, inputs, 2, Error.SUM, hidden_size=hidden, direction=direction, linear_before_reset=reset)
 
 
-RECIPES = [reduce, matmul] * 3 + [softmax, layer_norm, channel_norm] * 2
-RECIPES += [arg_reduce, cumulative_sum, top_k, gemm, einsum, quantise, integer_matmul, recurrent]
+GENERATORS = [reduce, matmul] * 3 + [softmax, layer_norm, channel_norm] * 2
+GENERATORS += [
+    integer_mean,
+    arg_reduce,
+    cumulative_sum,
+    top_k,
+    gemm,
+    einsum,
+    quantise,
+    integer_matmul,
+    recurrent,
+]

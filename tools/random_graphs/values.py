@@ -10,11 +10,18 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 DType = np.dtype[Any]
 
-F16, F32, F64, BOOL = np.dtype("f2"), np.dtype("f4"), np.dtype("f8"), np.dtype("?")
-I8, U8, I32, I64 = np.dtype("i1"), np.dtype("u1"), np.dtype("i4"), np.dtype("i8")
+F16 = np.dtype("f2")
+F32 = np.dtype("f4")
+F64 = np.dtype("f8")
+BOOL = np.dtype("?")
+I8 = np.dtype("i1")
+U8 = np.dtype("u1")
+I32 = np.dtype("i4")
+I64 = np.dtype("i8")
 INTEGERS: list[DType] = [I32, I32, I64, I64, I64, I8, U8, *map(np.dtype, ["i2", "u2", "u4", "u8"])]
 
-EXTREME_FLOATS = [0.0, 1.0, 0.5, 2.5, 1e-20, 1e-6, 17.0, 45.0, 89.0, 200.0, 6e4, 1e20, np.inf, np.nan]
+EXTREME_FLOATS = [0.0, 1.0, 0.5, 2.5, 1e-30, 1e-20, 1e-6, 17.0, 45.0, 89.0, 200.0, 6e4, 2.0**24, 1e20, 3e38]
+EXTREME_FLOATS += [np.inf, np.nan]
 
 # What one node may be off by: half a unit in the last place for f16, and some units for the wider types,
 # whose sums and transcendental functions differ between runtimes.
@@ -64,7 +71,8 @@ class Value:
             return False
         if self.dtype.kind != "f":
             return all(np.array_equal(shadow, self.array) for shadow in self.shadows)
-        margin, wide = tolerance / 5, self.array.astype(F64)
+        margin = tolerance / 5
+        wide = self.array.astype(F64)
         return all(np.allclose(shadow, wide, margin, margin, equal_nan=True) for shadow in self.shadows)
 
 
