@@ -1,6 +1,9 @@
-// The functions of `f64`, for devices that have the type. WGSL's transcendental functions do not take it, and
-// only the commonest are supplied here.
+// The functions of `f64`, for devices that have the type. WGSL's transcendental functions do not take it, and only the
+// commonest are supplied here. A kernel that needs another is declined.
+//
+// Expects: `params.zero` and `params.infinity`, which every shader has.
 
+// The number whose high word has these bits, and whose low word is zero.
 fn double(high: u32) -> f64 { return bitcast<f64>(u64(high) << 32u); }
 fn double_infinity() -> f64 { return double(params.infinity | 0x700000u); }
 fn double_nan() -> f64 { return double(params.infinity | 0x780000u); }
@@ -88,8 +91,8 @@ fn log_f64(x: f64) -> f64 {
     return 2 * s * series + f64(twos - scaled_by) * 0.6931471805599453;
 }
 
-// A square for each whole place of the exponent and a root for each other place. Unlike a logarithm, they are
-// exact where the power is, so an integer's power can be truncated.
+// Multiplies a repeated square for each set bit of the exponent's whole part, and a repeated root for each set bit of
+// its fraction. Unlike exp(y log x), that is exact where the power is, so an integer's power can be truncated.
 fn pow_f64(x: f64, y: f64) -> f64 {
     if equal_f64(y, 0) + equal_f64(x, 1) > 0u { return 1; }
     let exponent = min(abs(y), 0x1p63lf);

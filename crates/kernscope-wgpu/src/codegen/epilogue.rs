@@ -3,11 +3,11 @@
 use kernscope_graph::Expr;
 use kernscope_tensor::{DType, Result};
 
-use super::access::{coordinates, lanes};
+use super::access::{comma_separated, coordinate_arguments, coordinate_parameters, vec4_of};
 use super::{Placement, ShaderBuilder, ShaderTensor};
 
-/// An expression with its operands, which all have the same coordinates.
-pub(crate) struct Epilogue<'a> {
+/// An epilogue with the tensors that it reads and writes, which all have the same coordinates.
+pub(crate) struct BoundEpilogue<'a> {
     pub(crate) expr: &'a Expr,
     /// The type of the kernel's own result, which is the expression's input 0.
     pub(crate) dtype: DType,
@@ -18,58 +18,41 @@ pub(crate) struct Epilogue<'a> {
 }
 
 impl ShaderBuilder<'_> {
-    /// Defines `finish(coordinates, quad)`.
-    pub(crate) fn finish(&mut self, epilogue: &Epilogue<'_>) -> Result<()> {
-        self.finish_as("finish", epilogue)
+    /// Defines `store_with_epilogue(coordinates, vec4)`.
+    pub(crate) fn epilogue(&mut self, epilogue: &BoundEpilogue<'_>) -> Result<()> {
+        self.epilogue_named("store_with_epilogue", epilogue)
     }
 
-    /// Defines `finish` under another name, for a kernel that has a `finish` of its own.
-    pub(crate) fn finish_as(&mut self, name: &str, epilogue: &Epilogue<'_>) -> Result<()> {
-        let (at, parameters) = self.declare(epilogue)?;
-        self.store_quads("y", &epilogue.output);
+    /// Defines that function under another name, for a kernel that wraps it.
+    pub(crate) fn epilogue_named(
+        &mut self,
+        name: &str,
+        epilogue: &BoundEpilogue<'_>,
+    ) -> Result<()> {
+        let mut dtypes = vec![epilogue.dtype];
+        dtypes.extend(epilogue.others.iter().map(|other| other.dtype));
+        self.function("epilogue", epilogue.expr, &dtypes, epilogue.placement)?;
+        self.store_vec4("y", &epilogue.output);
+
+        let coordinates = coordinate_arguments(&epilogue.output);
         let mut loads = String::new();
         for (index, other) in (1..).zip(&epilogue.others) {
-            self.load_quads(&format!("extra{index}"), other);
-            loads += &format!("    let q{index} = load_extra{index}({at});\n");
+            self.load_vec4(&format!("extra{index}"), other);
+            loads += &format!("    let in{index} = load_extra{index}({coordinates});\n");
         }
-        let rounding = if epilogue.output.native_half {
-            "f16"
-        } else {
-            ""
-        };
-        let lane = |lane| {
-            let args: Vec<_> = (0..=epilogue.others.len())
-                .map(|input| format!("q{input}[{lane}]"))
-                .collect();
-            format!("{rounding}(epilogue({}))", args.join(", "))
-        };
+        let results = vec4_of(|component| {
+            let args = comma_separated(dtypes.len(), |index| format!("in{index}[{component}]"));
+            if epilogue.output.native_half {
+                format!("f16(epilogue({args}))")
+            } else {
+                format!("epilogue({args})")
+            }
+        });
         let ty = self.value_type(epilogue.dtype);
-        let results = lanes(lane);
+        let parameters = coordinate_parameters(&epilogue.output);
         self.emit(format_args!(
-            "fn {name}({parameters}, q0: vec4<{ty}>) {{\n{loads}    store_y({at}, vec4({results}));\n}}"
+            "fn {name}({parameters}, in0: vec4<{ty}>) {{\n{loads}    store_y({coordinates}, {results});\n}}"
         ));
         Ok(())
-    }
-
-    /// Defines the expression as `epilogue`, and returns the coordinates as arguments and as parameters.
-    fn declare(
-        &mut self,
-        Epilogue {
-            expr,
-            dtype,
-            others,
-            output,
-            placement,
-        }: &Epilogue<'_>,
-    ) -> Result<(String, String)> {
-        let inputs: Vec<_> = [*dtype]
-            .into_iter()
-            .chain(others.iter().map(|other| other.dtype))
-            .collect();
-        self.function("epilogue", expr, &inputs, *placement)?;
-        Ok((
-            coordinates(output.groups.len(), ""),
-            coordinates(output.groups.len(), ": u32"),
-        ))
     }
 }

@@ -6,23 +6,8 @@
 use kernscope_graph::{Arg, Expr, Function, Reduction};
 use kernscope_tensor::{DType, Result, Scalar};
 
-use super::{ShaderBuilder, barriers, subnormals, wgsl};
+use super::{Placement, ShaderBuilder, barriers, subnormals, wgsl};
 use crate::device::Capabilities;
-
-/// Where an expression stands in its shader. That decides which of its values need an [optimisation
-/// barrier](barriers), and which must keep [subnormal numbers](subnormals).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Placement {
-    /// It is a whole elementwise kernel: its inputs are loaded, and its result is stored.
-    Map,
-    /// The kernel goes on to compute with its result.
-    Prologue,
-    /// Input 0 is the result of the kernel's arithmetic, which a compiler could merge with the expression's.
-    Epilogue,
-    /// Nothing can be merged with it, or that would do no harm. An example is the epilogue of a sum that comes out of
-    /// a loop whose length is known only at run time.
-    Isolated,
-}
 
 /// The type in which a shader holds an element. It prints as its name in WGSL. A boolean is 0 or 1.
 pub(crate) fn shader_type(dtype: DType) -> DType {

@@ -1,5 +1,8 @@
-// The functions of `f32`, with IEEE's results for NaN and infinity. WGSL leaves those undefined and lets a
-// compiler assume that neither occurs, so they are recognised by their bits.
+// The functions of `f32`, with IEEE's results for NaN and infinity. WGSL leaves those undefined and lets a compiler
+// assume that neither occurs, so they are recognised by their bits. A function whose name ends in `_f32` implements the
+// `Function` of that name, and returns a boolean as 0 or 1.
+//
+// Expects: `params.zero` and `params.infinity`, which every shader has.
 
 const INFINITY_BITS = 0x7f800000u;
 const LOWEST = -0x1.fffffep127f;
@@ -17,10 +20,12 @@ fn nan() -> f32 { return from_bits(params.infinity | 0x400000u); }
 // with different ids give equal results.
 fn opaque_f32(x: f32, id: u32) -> f32 { return from_bits(bitcast<u32>(x) ^ (params.zero * id)); }
 
+// The bits of |x|, which are ordered as the sizes are. NaN is above infinity.
 fn magnitude(x: f32) -> u32 { return bitcast<u32>(x) & 0x7fffffffu; }
 fn is_nan(x: f32) -> bool { return magnitude(x) > INFINITY_BITS; }
 fn is_inf(x: f32) -> bool { return magnitude(x) == INFINITY_BITS; }
 fn is_normal(x: f32) -> bool { return magnitude(x) >= 0x800000u && magnitude(x) < INFINITY_BITS; }
+// Whether neither is NaN.
 fn ordered(a: f32, b: f32) -> bool { return max(magnitude(a), magnitude(b)) <= INFINITY_BITS; }
 fn times_sign_of(value: f32, x: f32) -> f32 { return from_bits(bitcast<u32>(value) ^ (bitcast<u32>(x) & 0x80000000u)); }
 fn unless_nan(x: f32, result: f32) -> f32 { return select(result, x, is_nan(x)); }
@@ -108,7 +113,7 @@ fn acosh_f32(x: f32) -> f32 {
 
 fn atanh_f32(x: f32) -> f32 {
     let size = select(0.5 * log1p_f32(2.0 * abs(x) / (1.0 - abs(x))), infinity(), abs(x) == 1.0);
-    return within_one(x, times_sign_of(size, x));
+    return nan_outside_unit_range(x, times_sign_of(size, x));
 }
 
 // The angle of a point in the first quadrant. The built-in inverses are only accurate to 12 bits.
@@ -122,14 +127,15 @@ fn angle_of(run: f32, rise: f32) -> f32 {
     return select(angle, PI / 2.0 - angle, rise > run);
 }
 
-fn within_one(x: f32, result: f32) -> f32 { return select(nan(), result, magnitude(x) <= magnitude(1.0)); }
-fn other_leg(x: f32) -> f32 { return sqrt((1.0 - x) * (1.0 + x)); }
+fn nan_outside_unit_range(x: f32, result: f32) -> f32 { return select(nan(), result, magnitude(x) <= magnitude(1.0)); }
+// The cosine of the angle whose sine is `x`, or the reverse.
+fn complement(x: f32) -> f32 { return sqrt((1.0 - x) * (1.0 + x)); }
 fn atan_f32(x: f32) -> f32 { return unless_nan(x, times_sign_of(angle_of(1.0, min(abs(x), 1e30)), x)); }
-fn asin_f32(x: f32) -> f32 { return within_one(x, times_sign_of(angle_of(other_leg(x), abs(x)), x)); }
+fn asin_f32(x: f32) -> f32 { return nan_outside_unit_range(x, times_sign_of(angle_of(complement(x), abs(x)), x)); }
 
 fn acos_f32(x: f32) -> f32 {
-    let angle = angle_of(abs(x), other_leg(x));
-    return within_one(x, select(angle, PI - angle, x < 0.0));
+    let angle = angle_of(abs(x), complement(x));
+    return nan_outside_unit_range(x, select(angle, PI - angle, x < 0.0));
 }
 
 // 1 - erf(|x|), within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun.
@@ -221,7 +227,7 @@ fn turns_per_radian(place: u32) -> u32 {
 
 // The sine of |x| plus some quarter turns. The built-ins are only accurate within ±π, and only to 11 bits, so
 // whole turns are removed in fixed point, where they simply overflow.
-fn sine(x: f32, quarters: u32) -> f32 {
+fn shifted_sine(x: f32, quarters: u32) -> f32 {
     if magnitude(x) >= INFINITY_BITS { return nan(); }
     var angle = abs(x);
     var quadrant = quarters;
@@ -246,5 +252,5 @@ fn sine(x: f32, quarters: u32) -> f32 {
     return select(size, -size, (quadrant & 2u) == 2u);
 }
 
-fn sin_f32(x: f32) -> f32 { return times_sign_of(sine(x, 0u), x); }
-fn cos_f32(x: f32) -> f32 { return sine(x, 1u); }
+fn sin_f32(x: f32) -> f32 { return times_sign_of(shifted_sine(x, 0u), x); }
+fn cos_f32(x: f32) -> f32 { return shifted_sine(x, 1u); }

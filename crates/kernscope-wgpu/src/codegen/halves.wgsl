@@ -1,6 +1,8 @@
 // Conversions between `f32` and the bits of `f16`.
+//
+// Expects: `params.zero`, and the template variable NATIVE, which says that the driver rounds correctly.
 
-fn from_f16_quad(words: vec2u) -> vec4f {
+fn from_f16_vec4(words: vec2u) -> vec4f {
     return vec4(unpack2x16float(words.x), unpack2x16float(words.y));
 }
 
@@ -10,8 +12,8 @@ fn to_f16(value: f32) -> u32 {
     return pack2x16float(vec2(value, 0.0)) | params.zero;
 }
 
-fn to_f16_quad(quad: vec4f) -> vec2u {
-    return vec2(pack2x16float(quad.xy), pack2x16float(quad.zw));
+fn to_f16_vec4(vector: vec4f) -> vec2u {
+    return vec2(pack2x16float(vector.xy), pack2x16float(vector.zw));
 }
 {% else -%}
 // `pack2x16float` may truncate, and leaves overflow undefined.
@@ -23,7 +25,7 @@ fn to_f16(value: f32) -> u32 {
     return select(sign | select(normal, subnormal, size < 0x38800000u), 0x7e00u, is_nan(value));
 }
 
-fn to_f16_quad(quad: vec4f) -> vec2u {
-    return join_16(vec4(to_f16(quad.x), to_f16(quad.y), to_f16(quad.z), to_f16(quad.w)));
+fn to_f16_vec4(vector: vec4f) -> vec2u {
+    return join_16(vec4(to_f16(vector.x), to_f16(vector.y), to_f16(vector.z), to_f16(vector.w)));
 }
 {% endif %}

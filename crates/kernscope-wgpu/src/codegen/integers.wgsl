@@ -1,4 +1,7 @@
 // The functions of one integer type. They wrap, and none divides by zero or overflows in a division.
+//
+// Expects: the template variables T, which is that type, and FLOATS, the float types that may be converted to it.
+
 {% set signed = T[0] == "i" %}
 {% set value_bits = (T[1:] | int) - (1 if signed else 0) %}
 

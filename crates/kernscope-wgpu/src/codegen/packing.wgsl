@@ -1,4 +1,7 @@
-// Types narrower than a word: `from_*` reads one from the low bits, and `to_*` gives those bits.
+// Conversions for the types that are narrower than a 32-bit word, and so are packed into one. `from_*` reads a value
+// from the low bits, and `to_*` gives those bits.
+//
+// Expects: nothing generated.
 
 fn from_bool(bits: u32) -> u32 { return min(bits, 1u); }
 fn to_bool(value: u32) -> u32 { return value; }
@@ -22,6 +25,7 @@ fn drop_bits(bits: u32, count: u32) -> u32 {
     return (bits + (1u << (count - 1u)) - 1u + ((bits >> count) & 1u)) >> count;
 }
 
+// These take the four elements of a vec4 out of their words, and put them back.
 fn split_8(word: u32) -> vec4u { return (vec4(word) >> vec4(0u, 8u, 16u, 24u)) & vec4(0xffu); }
 fn join_8(bits: vec4u) -> u32 { return bits.x | (bits.y << 8u) | (bits.z << 16u) | (bits.w << 24u); }
 fn split_16(words: vec2u) -> vec4u { return (words.xxyy >> vec4(0u, 16u, 0u, 16u)) & vec4(0xffffu); }

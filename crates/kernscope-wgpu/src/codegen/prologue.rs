@@ -3,40 +3,36 @@
 use kernscope_graph::Expr;
 use kernscope_tensor::Result;
 
-use super::access::{coordinates, lanes};
+use super::access::{comma_separated, coordinate_arguments, coordinate_parameters, vec4_of};
 use super::{Placement, ShaderBuilder, ShaderTensor};
 
 impl ShaderBuilder<'_> {
-    /// Defines `load_name(coordinates) -> quad` as an expression of operands that have the same coordinates.
+    /// Defines `load_<name>(coordinates) -> vec4` as an expression of tensors that have the same coordinates.
     pub(crate) fn load_computed(
         &mut self,
         name: &str,
         expr: &Expr,
-        operands: &[ShaderTensor],
+        inputs: &[ShaderTensor],
         placement: Placement,
     ) -> Result<()> {
-        let groups = operands[0].groups.len();
-        let dtypes = Vec::from_iter(operands.iter().map(|x| x.dtype));
+        let dtypes: Vec<_> = inputs.iter().map(|input| input.dtype).collect();
         self.function(&format!("compute_{name}"), expr, &dtypes, placement)?;
+
+        let coordinates = coordinate_arguments(&inputs[0]);
         let mut loads = String::new();
-        for (index, operand) in operands.iter().enumerate() {
-            self.load_quads(&format!("{name}{index}"), operand);
-            loads += &format!(
-                "    let q{index} = load_{name}{index}({});\n",
-                coordinates(groups, "")
-            );
+        for (index, input) in inputs.iter().enumerate() {
+            self.load_vec4(&format!("{name}{index}"), input);
+            loads += &format!("    let in{index} = load_{name}{index}({coordinates});\n");
         }
-        let lane = |lane| {
-            let args: Vec<_> = (0..operands.len())
-                .map(|index| format!("q{index}[{lane}]"))
-                .collect();
-            format!("compute_{name}({})", args.join(", "))
-        };
-        let ty = self.value_type(expr.types(&dtypes)?.1);
-        let parameters = coordinates(groups, ": u32");
+        let results = vec4_of(|component| {
+            let args = comma_separated(inputs.len(), |index| format!("in{index}[{component}]"));
+            format!("compute_{name}({args})")
+        });
+        let (_, result_type) = expr.types(&dtypes)?;
+        let ty = self.value_type(result_type);
+        let parameters = coordinate_parameters(&inputs[0]);
         self.emit(format_args!(
-            "fn load_{name}({parameters}) -> vec4<{ty}> {{\n{loads}    return vec4({});\n}}",
-            lanes(lane)
+            "fn load_{name}({parameters}) -> vec4<{ty}> {{\n{loads}    return {results};\n}}"
         ));
         Ok(())
     }

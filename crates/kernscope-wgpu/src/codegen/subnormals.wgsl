@@ -2,7 +2,7 @@
 // to zero, so these read and write such numbers by their bits, and compute on copies that are scaled by 2^64.
 // `subnormals.rs` decides where they replace the functions in `floats.wgsl`.
 //
-// Expects: nothing generated.
+// Expects: `floats.wgsl`.
 
 const LEAST_NORMAL_BITS = 0x800000u;
 
@@ -23,20 +23,26 @@ fn scale_down(x: f32) -> f32 {
 fn scale_up_if_subnormal(x: f32) -> f32 { return select(x, scale_up(x), is_subnormal(x)); }
 
 // An integer that is ordered as the numbers are. Both zeros give 0.
-fn rank(x: f32) -> i32 { return select(i32(magnitude(x)), -i32(magnitude(x)), bitcast<i32>(x) < 0); }
+fn order_key(x: f32) -> i32 { return select(i32(magnitude(x)), -i32(magnitude(x)), bitcast<i32>(x) < 0); }
 
-fn gradual_equal_f32(a: f32, b: f32) -> u32 { return u32(ordered(a, b) & (rank(a) == rank(b))); }
+fn gradual_equal_f32(a: f32, b: f32) -> u32 { return u32(ordered(a, b) & (order_key(a) == order_key(b))); }
 fn gradual_notequal_f32(a: f32, b: f32) -> u32 { return 1u - gradual_equal_f32(a, b); }
-fn gradual_less_f32(a: f32, b: f32) -> u32 { return u32(ordered(a, b) & (rank(a) < rank(b))); }
-fn gradual_lessequal_f32(a: f32, b: f32) -> u32 { return u32(ordered(a, b) & (rank(a) <= rank(b))); }
+fn gradual_less_f32(a: f32, b: f32) -> u32 { return u32(ordered(a, b) & (order_key(a) < order_key(b))); }
+fn gradual_lessequal_f32(a: f32, b: f32) -> u32 { return u32(ordered(a, b) & (order_key(a) <= order_key(b))); }
 fn gradual_greater_f32(a: f32, b: f32) -> u32 { return gradual_less_f32(b, a); }
 fn gradual_greaterequal_f32(a: f32, b: f32) -> u32 { return gradual_lessequal_f32(b, a); }
-fn gradual_minimum_f32(a: f32, b: f32) -> f32 { return select(nan(), select(a, b, rank(b) < rank(a)), ordered(a, b)); }
-fn gradual_maximum_f32(a: f32, b: f32) -> f32 { return select(nan(), select(a, b, rank(b) > rank(a)), ordered(a, b)); }
-fn gradual_relu_f32(x: f32) -> f32 { return select(0.0, x, rank(x) > 0 || is_nan(x)); }
-fn gradual_sign_f32(x: f32) -> f32 { return unless_nan(x, f32(sign(rank(x)))); }
+fn gradual_relu_f32(x: f32) -> f32 { return select(0.0, x, order_key(x) > 0 || is_nan(x)); }
+fn gradual_sign_f32(x: f32) -> f32 { return unless_nan(x, f32(sign(order_key(x)))); }
 fn gradual_abs_f32(x: f32) -> f32 { return from_bits(magnitude(x)); }
 fn gradual_neg_f32(x: f32) -> f32 { return from_bits(bitcast<u32>(x) ^ 0x80000000u); }
+
+fn gradual_minimum_f32(a: f32, b: f32) -> f32 {
+    return select(nan(), select(a, b, order_key(b) < order_key(a)), ordered(a, b));
+}
+
+fn gradual_maximum_f32(a: f32, b: f32) -> f32 {
+    return select(nan(), select(a, b, order_key(b) > order_key(a)), ordered(a, b));
+}
 
 // Beside 2^-100 or more, a subnormal number is lost in rounding anyway. There is no branch here or in the product,
 // since a branch would keep a kernel from starting its next loads.

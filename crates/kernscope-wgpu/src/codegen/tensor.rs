@@ -1,41 +1,45 @@
 //! A tensor as a kernel indexes it.
 
 use kernscope_registry::Input;
-use kernscope_tensor::{DType, Run};
+use kernscope_tensor::{DType, Result, Run};
 
 use crate::shader::CallBuffer;
 
-/// A view whose axes are split into groups, each of which a kernel indexes with one coordinate.
+/// A view of a buffer whose axes are split into groups. A kernel indexes each group with one coordinate.
 ///
-/// A product, for one, sees `[batch, row, column]` whatever the ranks and strides of its tensors.
+/// A matmul, for example, sees `[batch, row, column]` whatever the ranks and strides of its tensors.
 #[derive(Clone, Debug)]
 pub(crate) struct ShaderTensor {
     pub(super) buffer: CallBuffer,
     pub(crate) dtype: DType,
+    /// The index of the first element in the buffer.
     pub(super) offset: usize,
+    /// For each coordinate, the sizes and strides of its axes, outermost first. Axes that can be merged are.
     pub(super) groups: Vec<Vec<Run>>,
+    /// How much of the buffer the view reaches.
     pub(super) bytes: usize,
     /// Whether `f16` elements stay `f16`, and are not widened to `f32`.
     pub(super) native_half: bool,
-    /// Whether what lies just past the view belongs to someone else.
+    /// Whether the elements just past the view belong to another view, so that a last vec4 must not overhang.
     has_neighbours: bool,
 }
 
 /// How four neighbours along the last coordinate, starting at a multiple of four, lie in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Quads {
+pub(super) enum Vec4Layout {
     /// As one aligned vector.
     Aligned,
-    /// As one element that is broadcast.
-    Repeated,
+    /// As one element, repeated.
+    Broadcast,
+    /// As four elements that need a load each.
     Scattered,
 }
 
 impl ShaderTensor {
-    /// `cuts` are the axes at which the second and later groups begin. A group may have no axes.
-    pub(crate) fn new(buffer: CallBuffer, view: &Input, cuts: &[usize]) -> Self {
+    /// `group_starts` are the axes at which the second and later groups begin. A group may have no axes.
+    pub(crate) fn new(buffer: CallBuffer, view: &Input, group_starts: &[usize]) -> Self {
         let layout = &view.layout;
-        let bounds = [&[0], cuts, &[layout.shape().rank()]].concat();
+        let bounds = [&[0], group_starts, &[layout.shape().rank()]].concat();
         Self {
             buffer,
             dtype: view.dtype,
@@ -50,12 +54,22 @@ impl ShaderTensor {
         }
     }
 
+    /// The view as a matrix: `axes` are the second coordinate, and the other axes the first.
+    pub(crate) fn rows(buffer: CallBuffer, view: &Input, axes: &[usize]) -> Result<Self> {
+        let moved = Input::new(view.dtype, view.layout.move_to_end(axes)?);
+        Ok(Self::new(
+            buffer,
+            &moved,
+            &[view.shape().rank() - axes.len()],
+        ))
+    }
+
     /// The view's words, [as bits](as_bits), under one coordinate.
     pub(crate) fn bits(buffer: CallBuffer, view: &Input) -> Self {
         Self::new(buffer, &as_bits(view), &[])
     }
 
-    /// For a part of an output, so that no store reaches past it.
+    /// The same view as a part of a larger output, so that no store reaches past it.
     pub(crate) fn with_neighbours(self) -> Self {
         Self {
             has_neighbours: true,
@@ -69,7 +83,7 @@ impl ShaderTensor {
         self
     }
 
-    /// For a copy, which has no need to widen 16-bit floats and round them again.
+    /// The same view with 16-bit floats as integers. A copy has no need to widen them and round them again.
     pub(crate) fn unconverted(self) -> Self {
         Self {
             dtype: if self.dtype.size() == 2 {
@@ -81,7 +95,7 @@ impl ShaderTensor {
         }
     }
 
-    /// For a shader that has `enable f16`. It changes nothing for another type.
+    /// Keeps `f16` elements in that type, for a shader that has `enable f16`. It changes nothing for another type.
     pub(crate) fn with_native_half(self, native_half: bool) -> Self {
         Self {
             native_half: native_half && self.dtype == DType::F16,
@@ -96,7 +110,18 @@ impl ShaderTensor {
             .fold(1, |product, run| product.saturating_mul(run.size))
     }
 
-    pub(crate) fn quad_bytes(&self) -> usize {
+    /// The extents of the first `N` coordinates.
+    pub(crate) fn extents<const N: usize>(&self) -> [usize; N] {
+        std::array::from_fn(|group| self.extent(group))
+    }
+
+    /// The width of an element, if several are packed into a word.
+    pub(super) fn packed_bits(&self) -> Option<usize> {
+        let bits = 8 * self.dtype.size();
+        (bits < 32 && !self.native_half).then_some(bits)
+    }
+
+    pub(crate) fn vec4_bytes(&self) -> usize {
         4 * self.dtype.size()
     }
 
@@ -105,28 +130,27 @@ impl ShaderTensor {
         self.groups[group].last().is_some_and(|run| run.stride == 1)
     }
 
-    /// Whether a quad takes one load.
-    pub(crate) fn has_aligned_quads(&self) -> bool {
-        self.quads() != Quads::Scattered
+    /// Whether each vec4 takes one load.
+    pub(crate) fn has_aligned_vec4s(&self) -> bool {
+        self.vec4_layout() != Vec4Layout::Scattered
     }
 
-    pub(super) fn quads(&self) -> Quads {
+    pub(super) fn vec4_layout(&self) -> Vec4Layout {
         let last = &self.groups[self.groups.len() - 1];
         let Some(innermost) = last.last() else {
-            return Quads::Repeated;
+            return Vec4Layout::Broadcast;
         };
-        // A last, partial quad may overhang if no further run follows in the same coordinate.
-        let whole = innermost.size.is_multiple_of(4) || last.len() == 1 && !self.has_neighbours;
-        let mut others = self.groups.iter().flatten().rev().skip(1);
+        // A last, partial vec4 may overhang if no further run follows in the same coordinate.
+        let may_overhang = last.len() == 1 && !self.has_neighbours;
+        if !innermost.size.is_multiple_of(4) && !may_overhang {
+            return Vec4Layout::Scattered;
+        }
+        let mut outer_runs = self.groups.iter().flatten().rev().skip(1);
+        let is_aligned = self.offset.is_multiple_of(4) && outer_runs.all(|run| run.stride % 4 == 0);
         match innermost.stride {
-            0 if whole => Quads::Repeated,
-            1 if whole
-                && self.offset.is_multiple_of(4)
-                && others.all(|run| run.stride % 4 == 0) =>
-            {
-                Quads::Aligned
-            }
-            _ => Quads::Scattered,
+            0 => Vec4Layout::Broadcast,
+            1 if is_aligned => Vec4Layout::Aligned,
+            _ => Vec4Layout::Scattered,
         }
     }
 }
@@ -149,32 +173,37 @@ mod tests {
     use super::*;
 
     #[test]
-    fn quads_are_vectors_only_where_every_one_is_aligned() {
-        let quads = |layout, cuts: &[usize]| {
-            ShaderTensor::new(CallBuffer::Input(0), &Input::new(DType::F32, layout), cuts).quads()
+    fn a_vec4_is_one_load_only_if_every_one_is_aligned() {
+        let vec4_layout = |layout, group_starts: &[usize]| {
+            ShaderTensor::new(
+                CallBuffer::Input(0),
+                &Input::new(DType::F32, layout),
+                group_starts,
+            )
+            .vec4_layout()
         };
         let matrix = |columns: usize| Layout::contiguous([3, columns]);
-        assert_eq!(quads(matrix(7), &[]), Quads::Aligned);
-        assert_eq!(quads(matrix(7), &[1]), Quads::Scattered);
+        assert_eq!(vec4_layout(matrix(7), &[]), Vec4Layout::Aligned);
+        assert_eq!(vec4_layout(matrix(7), &[1]), Vec4Layout::Scattered);
         assert_eq!(
-            quads(matrix(8).slice(1, 0, 7, 1).unwrap(), &[1]),
-            Quads::Aligned
+            vec4_layout(matrix(8).slice(1, 0, 7, 1).unwrap(), &[1]),
+            Vec4Layout::Aligned
         );
         assert_eq!(
-            quads(matrix(8).slice(1, 0, 7, 1).unwrap(), &[]),
-            Quads::Scattered
+            vec4_layout(matrix(8).slice(1, 0, 7, 1).unwrap(), &[]),
+            Vec4Layout::Scattered
         );
         assert_eq!(
-            quads(matrix(8).slice(1, 2, 4, 1).unwrap(), &[1]),
-            Quads::Scattered
+            vec4_layout(matrix(8).slice(1, 2, 4, 1).unwrap(), &[1]),
+            Vec4Layout::Scattered
         );
         assert_eq!(
-            quads(matrix(1).broadcast(&[3, 8].into()).unwrap(), &[]),
-            Quads::Repeated
+            vec4_layout(matrix(1).broadcast(&[3, 8].into()).unwrap(), &[]),
+            Vec4Layout::Broadcast
         );
         assert_eq!(
-            quads(matrix(1).broadcast(&[3, 6].into()).unwrap(), &[]),
-            Quads::Scattered
+            vec4_layout(matrix(1).broadcast(&[3, 6].into()).unwrap(), &[]),
+            Vec4Layout::Scattered
         );
     }
 }

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use kernscope_tensor::{Result, error};
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 
-use super::wgsl;
 use crate::shader::Wgsl;
 
 /// A `.wgsl` file that is built into the crate. It may be a Jinja template.
@@ -15,6 +14,17 @@ pub(crate) struct WgslFile {
     pub(crate) name: &'static str,
     pub(crate) text: &'static str,
 }
+
+/// The [`WgslFile`] of this name beside the Rust file that names it.
+macro_rules! wgsl {
+    ($name:literal) => {
+        $crate::codegen::WgslFile {
+            name: $name,
+            text: include_str!(concat!($name, ".wgsl")),
+        }
+    };
+}
+pub(crate) use wgsl;
 
 impl WgslFile {
     /// Whether the file has a function of this name.

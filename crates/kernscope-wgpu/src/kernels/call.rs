@@ -3,7 +3,7 @@
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Error, Result, Shape, error};
 
-use crate::codegen::{CallBuffer, Epilogue, Placement, ShaderTensor};
+use crate::codegen::{BoundEpilogue, CallBuffer, Placement, ShaderTensor};
 
 /// The error of a kernel that was given an op which its row does not name.
 pub(super) fn wrong_op(call: &Call) -> Error {
@@ -15,21 +15,24 @@ pub(crate) fn broadcast(input: &Input, shape: &Shape) -> Result<Input> {
     Ok(Input::new(input.dtype, input.layout.broadcast(shape)?))
 }
 
-/// The call's epilogue. `index` turns any view of the output's shape into an operand.
-pub(super) fn epilogue(
+/// The call's epilogue with its tensors. `index` gives any view of the output's shape the kernel's coordinates.
+pub(super) fn bind_epilogue(
     call: &Call,
     index: impl Fn(CallBuffer, &Input) -> Result<ShaderTensor>,
-) -> Result<Epilogue<'_>> {
+) -> Result<BoundEpilogue<'_>> {
     let op = call.op();
     let output = &call.outputs()[0];
     let expr = op.epilogue().ok_or_else(|| wrong_op(call))?;
-    let own = op.split_inputs(call.inputs()).0.len();
-    let others = call.inputs().iter().enumerate().skip(own);
-    let others =
-        others.map(|(at, input)| index(CallBuffer::Input(at), &broadcast(input, &output.shape)?));
-    let others = others.collect::<Result<Vec<_>>>()?;
+    let (own_inputs, _) = op.split_inputs(call.inputs());
+    let mut others = Vec::new();
+    for (number, input) in call.inputs().iter().enumerate().skip(own_inputs.len()) {
+        others.push(index(
+            CallBuffer::Input(number),
+            &broadcast(input, &output.shape)?,
+        )?);
+    }
     let output = index(CallBuffer::Output(0), &Input::dense(output))?;
-    Ok(Epilogue {
+    Ok(BoundEpilogue {
         expr,
         dtype: call.inputs()[0].dtype,
         others,

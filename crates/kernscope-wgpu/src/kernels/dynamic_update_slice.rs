@@ -29,22 +29,19 @@ pub(crate) fn dynamic_update_slice(capabilities: &Capabilities, call: &Call) -> 
 
     let by_entry = |buffer, view| ShaderTensor::new(buffer, &as_bits(view), &[axis, axis + 1]);
     let update = by_entry(CallBuffer::Input(1), update);
-    let [blocks, entries, quads] = [
-        update.extent(0),
-        update.extent(1),
-        update.extent(2).div_ceil(4),
-    ];
-    let mut source = ShaderBuilder::new(capabilities, wgsl!("dynamic_update_slice"));
-    source.load_quads("update", &update);
-    source.load(
+    let [blocks, entries, inner] = update.extents();
+    let vec4s = inner.div_ceil(4);
+    let mut builder = ShaderBuilder::new(capabilities, wgsl!("dynamic_update_slice"));
+    builder.load_vec4("update", &update);
+    builder.load(
         "starts",
         &ShaderTensor::new(CallBuffer::Input(2), starts, &[]),
     );
-    source.store_quads("y", &by_entry(CallBuffer::Output(0), &y).with_neighbours());
-    source.size("entries", entries);
-    source.size("quads", quads);
-    source.size("last_start", x.shape()[axis] - entries);
+    builder.store_vec4("y", &by_entry(CallBuffer::Output(0), &y).with_neighbours());
+    builder.size("entries", entries);
+    builder.size("vec4s", vec4s);
+    builder.size("last_start", x.shape()[axis] - entries);
     plan.shaders
-        .push(source.dispatch_threads(blocks * entries * quads)?);
+        .push(builder.dispatch_threads(blocks * entries * vec4s)?);
     Ok(plan)
 }

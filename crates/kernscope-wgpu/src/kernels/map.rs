@@ -1,4 +1,4 @@
-//! Elementwise expressions.
+//! Elementwise expressions, and copies between views.
 
 use kernscope_graph::{Expr, Op};
 use kernscope_registry::{Call, Input};
@@ -12,8 +12,8 @@ use crate::kernels::call::{broadcast, wrong_op};
 
 /// Memory only runs at full speed if each thread has asked for about this much at once.
 const BYTES_PER_THREAD: usize = 32;
-/// The quads for each compute unit from which there are more threads than can run at once.
-const LARGE_SHARE: usize = 4096;
+/// From this many vec4s for each compute unit, there are more threads than can run at once, so each takes several.
+const LARGE_VEC4S_PER_UNIT: usize = 4096;
 
 const SHADER: WgslFile = wgsl!("map");
 
@@ -29,7 +29,7 @@ pub(crate) fn map(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan
     onto(capabilities, expr, &inputs, &Input::dense(output), |y| y)
 }
 
-/// Computes any view of the output from inputs of its shape. `adjust` has the last word on how it is stored.
+/// Computes any view of the output from inputs of its shape. `adjust` may change how that view is stored.
 pub(crate) fn onto(
     capabilities: &Capabilities,
     expr: &Expr,
@@ -39,54 +39,46 @@ pub(crate) fn onto(
 ) -> Result<LaunchPlan> {
     if *expr == Expr::IDENTITY {
         let target = adjust(ShaderTensor::bits(CallBuffer::Output(0), output));
-        return Ok(copy(
-            capabilities,
-            &ShaderTensor::bits(CallBuffer::Input(0), &inputs[0]),
-            &target,
-        )?
-        .into());
+        let input = ShaderTensor::bits(CallBuffer::Input(0), &inputs[0]);
+        return Ok(copy(capabilities, &input, &target)?.into());
     }
-    let operands = inputs
-        .iter()
-        .enumerate()
-        .map(|(index, input)| ShaderTensor::new(CallBuffer::Input(index), input, &[]));
-    let mut source = ShaderBuilder::new(capabilities, SHADER);
-    source.load_computed("x", expr, &operands.collect::<Vec<_>>(), Placement::Map)?;
-    Ok(stream(
-        source,
-        capabilities,
-        &adjust(ShaderTensor::new(CallBuffer::Output(0), output, &[])),
-    )?
-    .into())
+    let mut tensors = Vec::new();
+    for (index, input) in inputs.iter().enumerate() {
+        tensors.push(ShaderTensor::new(CallBuffer::Input(index), input, &[]));
+    }
+    let y = adjust(ShaderTensor::new(CallBuffer::Output(0), output, &[]));
+    let mut builder = ShaderBuilder::new(capabilities, SHADER);
+    builder.load_computed("x", expr, &tensors, Placement::Map)?;
+    Ok(dispatch_elementwise(builder, capabilities, &y)?.into())
 }
 
-/// Both operands have one coordinate.
+/// Copies one view to another. Both must have a single coordinate.
 pub(crate) fn copy(
     capabilities: &Capabilities,
     from: &ShaderTensor,
     to: &ShaderTensor,
 ) -> Result<Shader> {
-    let mut source = ShaderBuilder::new(capabilities, SHADER);
-    source.label("copy");
-    source.load_quads("x", from);
-    stream(source, capabilities, to)
+    let mut builder = ShaderBuilder::new(capabilities, SHADER);
+    builder.label("copy");
+    builder.load_vec4("x", from);
+    dispatch_elementwise(builder, capabilities, to)
 }
 
 /// Ends a `map` shader whose `load_x` is defined.
-fn stream(
-    mut source: ShaderBuilder<'_>,
+fn dispatch_elementwise(
+    mut builder: ShaderBuilder<'_>,
     capabilities: &Capabilities,
     y: &ShaderTensor,
 ) -> Result<Shader> {
-    let quads = y.extent(0).div_ceil(4);
-    let is_large = quads >= capabilities.compute_units * LARGE_SHARE;
+    let vec4s = y.extent(0).div_ceil(4);
+    let is_large = vec4s >= capabilities.compute_units * LARGE_VEC4S_PER_UNIT;
     let per_thread = if is_large {
-        (BYTES_PER_THREAD / y.quad_bytes()).clamp(1, 4)
+        (BYTES_PER_THREAD / y.vec4_bytes()).clamp(1, 4)
     } else {
         1
     };
-    source.store_quads("y", y);
-    source.constant("QUADS", per_thread);
-    source.size("quads", quads);
-    source.dispatch(quads.div_ceil(per_thread * THREADS))
+    builder.store_vec4("y", y);
+    builder.constant("VEC4S_PER_THREAD", per_thread);
+    builder.size("vec4s", vec4s);
+    builder.dispatch(vec4s.div_ceil(per_thread * THREADS))
 }

@@ -9,7 +9,6 @@ use crate::codegen::{
 };
 use crate::device::Capabilities;
 use crate::kernels::call::wrong_op;
-use crate::kernels::rows::as_rows;
 
 /// The elements that one thread goes through.
 const PART_LENGTH: usize = 64;
@@ -18,35 +17,39 @@ pub(crate) fn scan(capabilities: &Capabilities, call: &Call) -> Result<LaunchPla
     let (&Op::Scan { reduction, axis }, [input]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
-    let x = as_rows(CallBuffer::Input(0), input, &[axis])?;
-    let y = as_rows(
+    let x = ShaderTensor::rows(CallBuffer::Input(0), input, &[axis])?;
+    let y = ShaderTensor::rows(
         CallBuffer::Output(0),
         &Input::dense(&call.outputs()[0]),
         &[axis],
     )?;
     let mut plan = LaunchPlan::default();
-    Scan {
+    let scanner = Scanner {
         capabilities,
         reduction,
         dtype: input.dtype,
-    }
-    .add_to(&mut plan, &x, &y)?;
+    };
+    scanner.add_to(&mut plan, &x, &y)?;
     Ok(plan)
 }
 
-struct Scan<'a> {
+/// What all passes of one scan have in common.
+struct Scanner<'a> {
     capabilities: &'a Capabilities,
     reduction: Reduction,
     dtype: DType,
 }
 
 /// What a pass over the parts stores.
-enum Pass<'a> {
+enum ScanPass<'a> {
+    /// The total of each part.
     Totals,
+    /// Every running total. `carries` has the running totals of the parts, if a row has several.
     Elements { carries: Option<&'a ShaderTensor> },
 }
 
-impl Scan<'_> {
+impl Scanner<'_> {
+    /// Appends the passes that scan the rows of `x` into `y`.
     fn add_to(&self, plan: &mut LaunchPlan, x: &ShaderTensor, y: &ShaderTensor) -> Result<()> {
         let parts = TensorType::new(
             shader_type(self.dtype),
@@ -58,46 +61,44 @@ impl Scan<'_> {
                 || ShaderTensor::new(plan.add_scratch(parts.bytes()), &Input::dense(&parts), &[1]);
             let totals = matrix();
             let running = matrix();
-            plan.shaders.push(self.shader(x, &totals, Pass::Totals)?);
+            plan.shaders
+                .push(self.shader(x, &totals, ScanPass::Totals)?);
             self.add_to(plan, &totals, &running)?;
             carries = Some(running);
         }
-        plan.shaders.push(self.shader(
-            x,
-            y,
-            Pass::Elements {
-                carries: carries.as_ref(),
-            },
-        )?);
+        let pass = ScanPass::Elements {
+            carries: carries.as_ref(),
+        };
+        plan.shaders.push(self.shader(x, y, pass)?);
         Ok(())
     }
 
-    fn shader(&self, x: &ShaderTensor, y: &ShaderTensor, pass: Pass<'_>) -> Result<Shader> {
+    fn shader(&self, x: &ShaderTensor, y: &ShaderTensor, pass: ScanPass<'_>) -> Result<Shader> {
         let rows = x.extent(0);
         let parts = x.extent(1).div_ceil(PART_LENGTH);
-        let mut source = ShaderBuilder::new(self.capabilities, wgsl!("scan"));
-        source.load_quads("x", x);
+        let mut builder = ShaderBuilder::new(self.capabilities, wgsl!("scan"));
+        builder.load_vec4("x", x);
         match pass {
-            Pass::Totals => source.store("y", y),
-            Pass::Elements { .. } => source.store_quads("y", y),
+            ScanPass::Totals => builder.store("y", y),
+            ScanPass::Elements { .. } => builder.store_vec4("y", y),
         }
-        if let Pass::Elements {
+        if let ScanPass::Elements {
             carries: Some(carries),
         } = pass
         {
-            source.load("carries", carries);
+            builder.load("carries", carries);
         }
-        source.variable("TOTALS", matches!(pass, Pass::Totals));
-        source.variable(
+        builder.variable("ONLY_TOTALS", matches!(pass, ScanPass::Totals));
+        builder.variable(
             "CARRIES",
-            matches!(pass, Pass::Elements { carries: Some(_) }),
+            matches!(pass, ScanPass::Elements { carries: Some(_) }),
         );
-        source.reduction(self.reduction, self.dtype)?;
-        source.constant("PART_LENGTH", PART_LENGTH);
-        source.flag("DENSE_ROWS", !x.is_dense_along(0));
-        source.size("rows", rows);
-        source.size("parts", parts);
-        source.size("length", x.extent(1));
-        source.dispatch_threads(rows * parts)
+        builder.reduction(self.reduction, self.dtype)?;
+        builder.constant("PART_LENGTH", PART_LENGTH);
+        builder.flag("DENSE_ROWS", !x.is_dense_along(0));
+        builder.size("rows", rows);
+        builder.size("parts", parts);
+        builder.size("length", x.extent(1));
+        builder.dispatch_threads(rows * parts)
     }
 }

@@ -1,5 +1,8 @@
-// Running totals along each row, with a thread for each part of a row. With TOTALS, only the last of each part
-// is stored. With CARRIES, a part starts from the total of the parts before it.
+// Running totals along each row, with a thread for each part of a row. With ONLY_TOTALS, just the last total of each
+// part is stored. With CARRIES, a part starts from the total of the parts before it.
+//
+// Expects: `load_x(row, column)`, `store_y`, `load_carries` with CARRIES, `combine`, `padding_for`, PART_LENGTH,
+// DENSE_ROWS, and `params.{threads, rows, parts, length}`.
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
@@ -15,13 +18,13 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     var total = padding;
     {% if CARRIES %}if part > 0u { total = load_carries(row, part - 1u); }{% endif %}
     for (var at = part * PART_LENGTH; at < end; at += 4u) {
-        var quad = select(vec4(padding), load_x(row, at), lanes_before(at, end));
-        quad.x = combine(total, quad.x);
-        quad.y = combine(quad.x, quad.y);
-        quad.z = combine(quad.y, quad.z);
-        quad.w = combine(quad.z, quad.w);
-        total = quad.w;
-        {% if not TOTALS %}store_y(row, at, quad);{% endif %}
+        var vector = select(vec4(padding), load_x(row, at), components_before(at, end));
+        vector.x = combine(total, vector.x);
+        vector.y = combine(vector.x, vector.y);
+        vector.z = combine(vector.y, vector.z);
+        vector.w = combine(vector.z, vector.w);
+        total = vector.w;
+        {% if not ONLY_TOTALS %}store_y(row, at, vector);{% endif %}
     }
-    {% if TOTALS %}store_y(row, part, total);{% endif %}
+    {% if ONLY_TOTALS %}store_y(row, part, total);{% endif %}
 }

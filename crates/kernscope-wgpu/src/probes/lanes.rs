@@ -41,7 +41,7 @@ pub(crate) fn are_consecutive(executor: &Arc<Executor>) -> bool {
 fn positions(executor: &Arc<Executor>) -> Result<Vec<Position>> {
     let bytes = THREADS * size_of::<Position>();
     let mut builder = ShaderBuilder::new(&executor.capabilities, wgsl!("lanes"));
-    builder.bind("y", CallBuffer::Output(0), true, "vec4u", bytes);
+    builder.bind_writable("y", CallBuffer::Output(0), "vec4u", bytes);
     let data = run_once(executor, builder.dispatch(1)?, &[], bytes)?;
     let positions = data.chunks_exact(size_of::<Position>());
     Ok(positions.map(bytemuck::pod_read_unaligned).collect())

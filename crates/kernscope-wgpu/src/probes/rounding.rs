@@ -14,7 +14,9 @@ use crate::codegen::{CallBuffer, ShaderBuilder, wgsl};
 use crate::device::{Capabilities, Technique};
 use crate::execution::Executor;
 
+/// The distance from 1 to the next `f16`.
 const STEP: f32 = 1.0 / 1024.0;
+/// The least subnormal `f16`.
 const LEAST: f32 = 1.0 / 16_777_216.0;
 /// Ties and values near them, among normal and subnormal numbers and at the point of overflow.
 const VALUES: [f32; 14] = [
@@ -34,6 +36,9 @@ const VALUES: [f32; 14] = [
     f32::NAN,
 ];
 
+/// The three words of the struct of this name in `rounding.wgsl`.
+type Conversions = [u32; 3];
+
 /// Tries the conversion if the call is the first to need it.
 pub(super) fn try_native_for(executor: &Arc<Executor>, call: &Call) {
     let mut dtypes = call
@@ -49,53 +54,50 @@ pub(super) fn try_native_for(executor: &Arc<Executor>, call: &Call) {
 /// Sets the device's `native_halves`, unless that is known.
 pub(crate) fn try_native(executor: &Arc<Executor>) {
     let capabilities = &executor.capabilities;
-    let may = capabilities.features.contains(Features::SHADER_F16)
+    let is_allowed = capabilities.features.contains(Features::SHADER_F16)
         && capabilities.switches.allows(Technique::NativeHalves);
     // A device that fails here will say so to the kernel that follows.
     capabilities
         .native_halves
-        .get_or_init(|| may && is_exact(executor).unwrap_or(false));
+        .get_or_init(|| is_allowed && is_exact(executor).unwrap_or(false));
 }
 
 fn is_exact(executor: &Arc<Executor>) -> Result<bool> {
     let count = VALUES.len();
+    let output_bytes = count * size_of::<Conversions>();
     let x = HostTensor::new(&VALUES, [VALUES.len()])?;
-    let hoped = Capabilities {
+    let assuming_native = Capabilities {
         native_halves: true.into(),
         ..executor.capabilities.clone()
     };
-    let mut source = ShaderBuilder::new(&hoped, wgsl!("rounding"));
-    source.value_type(DType::F16);
-    source.bind("x", CallBuffer::Input(0), false, "f32", 4 * count);
-    source.bind("y", CallBuffer::Output(0), true, "Conversions", 12 * count);
+    let mut builder = ShaderBuilder::new(&assuming_native, wgsl!("rounding"));
+    builder.value_type(DType::F16);
+    builder.bind_readable("x", CallBuffer::Input(0), "f32", 4 * count);
+    builder.bind_writable("y", CallBuffer::Output(0), "Conversions", output_bytes);
     let inputs = [executor.upload(x.bytes())?];
     let data = run_once(
         executor,
-        source.dispatch_threads(count)?,
+        builder.dispatch_threads(count)?,
         &inputs,
-        12 * count,
+        output_bytes,
     )?;
-    let as_type = |dtype: DType| {
-        HostTensor::from_bytes(
-            TensorType::new(dtype, [data.len() / dtype.size()]),
-            data.clone(),
-        )
+    let view_as = |dtype: DType| {
+        let ty = TensorType::new(dtype, [data.len() / dtype.size()]);
+        HostTensor::from_bytes(ty, data.clone())
     };
-    let halves = as_type(DType::F16)?;
-    let floats = as_type(DType::F32)?;
-    Ok(x.cast(DType::F16)?
-        .scalars()
-        .enumerate()
-        .all(|(at, wanted)| {
-            let found = [
-                halves.get(6 * at + 1),
-                floats.get(3 * at + 1),
-                halves.get(6 * at + 4),
-            ];
-            let wanted = wanted.to_f64();
-            found
-                .iter()
-                .flatten()
-                .all(|found| found.to_f64() == wanted || found.to_f64().is_nan() && wanted.is_nan())
-        }))
+    let halves = view_as(DType::F16)?;
+    let floats = view_as(DType::F32)?;
+    for (index, expected) in x.cast(DType::F16)?.scalars().enumerate() {
+        let packed = halves.get(6 * index + 1);
+        let rounded = floats.get(3 * index + 1);
+        let converted = halves.get(6 * index + 4);
+        let expected = expected.to_f64();
+        for actual in [packed, rounded, converted].into_iter().flatten() {
+            let actual = actual.to_f64();
+            if actual != expected && !(actual.is_nan() && expected.is_nan()) {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
 }

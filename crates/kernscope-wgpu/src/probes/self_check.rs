@@ -17,7 +17,7 @@ use crate::execution::trial::{self, Trial};
 use crate::execution::{Executor, GpuProgram};
 use crate::kernels::matmul;
 
-/// A product with several tiles and slabs, of which the last are partial.
+/// The operands of a matmul with several tiles and several steps along K, of which the last are partial.
 const SHAPES: [[usize; 2]; 2] = [[100, 200], [200, 120]];
 
 /// The outcome for one device, once a kernel has needed it.

@@ -1,3 +1,5 @@
+//! The three attention kernels.
+
 use kernscope_graph::{Arg, Expr, Function, Op, Scoring};
 use kernscope_registry::Call;
 use kernscope_tensor::{DType, HostTensor, Result, Scalar};
@@ -9,14 +11,14 @@ use super::tensors::{FLOATS, Storage, Viewed, collapsed, storage};
 use crate::codegen::LaunchPlan;
 use crate::device::Capabilities;
 use crate::kernels::attention::{
-    TILES, attention_by_rows, cooperative_from, tiled_among, tiled_attention,
+    TILES, attention_by_rows, cooperative_with_at_least, tiled_among, tiled_attention,
 };
 
 /// Two heads of keys, each shared by `members` heads of queries.
 #[derive(Clone, Debug)]
-struct Case {
+struct AttentionCase {
     members: usize,
-    /// The queries, the keys, the depth and the width.
+    /// The numbers of queries and of keys, the size of a head, and the size of a value.
     sizes: [usize; 4],
     heads: usize,
     causal: bool,
@@ -26,7 +28,7 @@ struct Case {
     stored: [Storage; 4],
 }
 
-fn case(queries: &'static [usize], keys: &'static [usize]) -> impl Strategy<Value = Case> {
+fn case(queries: &'static [usize], keys: &'static [usize]) -> impl Strategy<Value = AttentionCase> {
     let features = || select(&[1, 6, 16, 32, 40][..]);
     let sizes = [select(queries), select(keys), features(), features()];
     let stored = [(); 4].map(|()| storage());
@@ -38,7 +40,7 @@ fn case(queries: &'static [usize], keys: &'static [usize]) -> impl Strategy<Valu
         stored,
     )
         .prop_map(
-            |(members, sizes, heads, (causal, zero_nan, mask), stored)| Case {
+            |(members, sizes, heads, (causal, zero_nan, mask), stored)| AttentionCase {
                 members,
                 sizes,
                 heads,
@@ -50,19 +52,19 @@ fn case(queries: &'static [usize], keys: &'static [usize]) -> impl Strategy<Valu
         )
 }
 
-impl Case {
+impl AttentionCase {
     fn call(&self, dtype: DType) -> (Op, Vec<Viewed>) {
         let Self {
             members,
-            sizes: [queries, keys, depth, width],
+            sizes: [queries, keys, head_size, value_size],
             heads,
             stored,
             ..
         } = *self;
         let shapes = [
-            [2, members, queries, depth],
-            [2, 1, keys, depth],
-            [2, 1, keys, width],
+            [2, members, queries, head_size],
+            [2, 1, keys, head_size],
+            [2, 1, keys, value_size],
         ];
         let mut inputs: Vec<_> = stored
             .iter()
@@ -70,7 +72,8 @@ impl Case {
             .map(|(stored, shape)| stored.tensor(dtype, &shape))
             .collect();
         let mut scoring = Scoring::scaled(0.3);
-        (scoring.causal, scoring.zero_nan) = (self.causal, self.zero_nan);
+        scoring.causal = self.causal;
+        scoring.zero_nan = self.zero_nan;
         if let Some((is_boolean, ones)) = self.mask {
             let hidden = Arg::Constant(f32::NEG_INFINITY.into(), dtype);
             let (mask_type, adjustment) = match is_boolean {
@@ -96,7 +99,7 @@ impl Case {
 }
 
 fn on_matrices(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    cooperative_from(0, capabilities, call)
+    cooperative_with_at_least(0, capabilities, call)
 }
 
 fn plus_mask() -> Expr {
@@ -179,7 +182,8 @@ fn hidden_rows_nan_and_infinity_give_what_they_give_on_the_cpu() {
         ];
         for zero_nan in [false, true] {
             let mut scoring = Scoring::scaled(0.5);
-            (scoring.adjustment, scoring.zero_nan) = (plus_mask(), zero_nan);
+            scoring.adjustment = plus_mask();
+            scoring.zero_nan = zero_nan;
             let op = Op::Attention {
                 scoring,
                 heads: 0,
@@ -195,7 +199,7 @@ fn hidden_rows_nan_and_infinity_give_what_they_give_on_the_cpu() {
 
 #[test]
 fn heads_too_deep_for_a_tile_go_by_rows() {
-    let case = Case {
+    let case = AttentionCase {
         members: 1,
         sizes: [5, 9, 700, 300],
         ..plain()
@@ -207,7 +211,7 @@ fn heads_too_deep_for_a_tile_go_by_rows() {
 #[test]
 fn a_new_length_is_the_same_shader() {
     let text = |kernel: fn(&Capabilities, &Call) -> Result<LaunchPlan>, queries, keys| {
-        let (op, inputs) = Case {
+        let (op, inputs) = AttentionCase {
             sizes: [queries, keys, 32, 32],
             ..plain()
         }
@@ -223,9 +227,9 @@ fn a_new_length_is_the_same_shader() {
     assert!(text(attention_by_rows, 1, 16) == text(attention_by_rows, 1, 301));
 }
 
-fn plain() -> Case {
+fn plain() -> AttentionCase {
     let stored = [1, 2, 3, 4].map(Storage::dense);
-    Case {
+    AttentionCase {
         members: 2,
         sizes: [1; 4],
         heads: 2,

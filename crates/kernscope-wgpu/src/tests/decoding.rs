@@ -1,3 +1,5 @@
+//! The kernels that decoding uses: matmuls of a few rows, and the update of a cache.
+
 use kernscope_graph::{Arg, Expr, Function, Op};
 use kernscope_tensor::{DType, Scalar, Shape};
 use proptest::prelude::*;
@@ -10,7 +12,7 @@ use crate::kernels::matrix_vector::matrix_vector;
 proptest! {
     #![proptest_config(cases(24))]
 
-    /// Packed weights are among the products' tests.
+    /// Packed weights are among the tests of matmuls.
     #[test]
     fn a_few_rows(
         portable: bool,
@@ -31,18 +33,18 @@ proptest! {
         check_with(gpu(portable), Op::MatMul { epilogue }, &inputs, matrix_vector);
     }
 
-    /// In 16 bits the row may round the other way than on the CPU, which the product would then magnify.
+    /// In 16 bits the row may round the other way than on the CPU, which the matmul would then magnify.
     #[test]
-    fn a_row_that_the_product_computes(
+    fn a_row_that_the_matmul_computes(
         portable: bool,
         centered: Option<bool>,
         [n, k] in [(1..20_usize).boxed(), prop_oneof![2..20_usize, 570..2049_usize].boxed()],
         stored in [storage(), storage(), storage(), storage(), storage()],
     ) {
         let with = |function| Expr::IDENTITY.then(function, Arg::Input(1));
-let prologue = with(Function::Sub);
-let epilogue = with(Function::Mul);
-let epsilon = Scalar::Float(0.25);
+        let prologue = with(Function::Sub);
+        let epilogue = with(Function::Mul);
+        let epsilon = Scalar::Float(0.25);
         let (first, count) = match centered {
             Some(centered) => (Op::Norm { axis: 1, centered, epsilon, prologue, epilogue }, 3),
             None => (Op::Map(prologue), 2),
@@ -62,8 +64,8 @@ let epsilon = Scalar::Float(0.25);
         (axis, size) in (0..12_usize, 0..100_usize),
         stored in [storage(), storage(), storage()],
     ) {
-let axis = axis % shape.len();
-let shape = Shape::from(shape);
+        let axis = axis % shape.len();
+        let shape = Shape::from(shape);
         let start = |random: &mut fastrand::Rng| Scalar::Int(random.i128(-1..=shape[axis] as i128));
         let inputs = [
             stored[0].tensor(dtype, &shape),

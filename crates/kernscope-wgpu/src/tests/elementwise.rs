@@ -1,3 +1,5 @@
+//! Elementwise expressions, and the functions that they are made of.
+
 use kernscope_graph::Function::{self, *};
 use kernscope_graph::{Arg, Expr, Op};
 use kernscope_tensor::{DType, HostTensor, Scalar, TensorType, Tolerance};

@@ -3,9 +3,9 @@
 use kernscope_graph::Function::{self, *};
 use kernscope_graph::{Arg, Expr, Op, Scoring};
 use kernscope_registry::{Call, Input};
-use kernscope_tensor::{DType, HostTensor, TensorType, Tolerance};
+use kernscope_tensor::{DType, HostTensor, TensorType};
 
-use super::harness::{check, check_with, gpu, run_map};
+use super::harness::{check, check_with, gpu};
 use super::tensors::{Storage, Viewed};
 use crate::codegen::Planner;
 use crate::kernels::{attention, matmul, rows};
@@ -48,31 +48,6 @@ fn tensor(values: &[f32], shape: &[usize]) -> Viewed {
     HostTensor::new(values, shape).unwrap().into()
 }
 
-/// The reference for `f32` arithmetic: each term alone on the CPU, with its result stored.
-fn term_by_term(expr: &Expr, inputs: &[HostTensor]) -> HostTensor {
-    let mut results: Vec<HostTensor> = Vec::new();
-    for term in expr.terms() {
-        let value = |arg: &Arg| match *arg {
-            Arg::Input(index) => inputs[index].clone(),
-            Arg::Term(index) => results[index].clone(),
-            Arg::Constant(value, dtype) => {
-                HostTensor::from_scalars(TensorType::new(dtype, []), [value]).unwrap()
-            }
-        };
-        let args: Vec<_> = term.args.iter().map(value).collect();
-        let alone = Expr::new(
-            term.function,
-            Vec::from_iter((0..args.len()).map(Arg::Input)),
-        );
-        results.push(
-            kernscope_cpu::evaluate(&Op::Map(alone), &args)
-                .unwrap()
-                .remove(0),
-        );
-    }
-    results.pop().unwrap()
-}
-
 #[test]
 fn maps_of_extreme_values_and_repeated_operands() {
     let large = Arg::Constant(1e30_f32.into(), DType::F32);
@@ -103,17 +78,8 @@ fn maps_of_extreme_values_and_repeated_operands() {
     let count = EXTREMES.len();
     let inputs = [tensor(&EXTREMES, &[count, 1]), tensor(&EXTREMES, &[count])];
     for expr in expressions {
-        let inputs = &inputs[..expr.arity()];
-        let on_host: Vec<_> = inputs.iter().map(|input| input.storage.clone()).collect();
-        let expected = term_by_term(&expr, &on_host);
-        let actual = run_map(Op::Map(expr.clone()), inputs);
-        let rounding = Tolerance {
-            absolute: 1e-7,
-            relative: 1e-5,
-        };
-        if let Err(difference) = rounding.check(&actual, &expected) {
-            panic!("{difference}\n{expr:?}");
-        }
+        let arity = expr.arity();
+        check(gpu(false), Op::Map(expr), &inputs[..arity]);
     }
 }
 

@@ -1,3 +1,5 @@
+//! Gather and scatter.
+
 use kernscope_graph::{Op, Reduction};
 use kernscope_tensor::{DType, HostTensor, Shape};
 use proptest::prelude::*;
@@ -8,13 +10,13 @@ use super::tensors::{ALL, NUMBERS, Storage, Viewed, shape, storage};
 
 /// A table's shape and axis, and indices into it.
 #[derive(Debug)]
-struct Picks {
+struct IndexingCase {
     shape: Shape,
     axis: usize,
     indices: (DType, Vec<usize>, Storage),
 }
 
-impl Picks {
+impl IndexingCase {
     fn indices(&self) -> Viewed {
         let (dtype, shape, stored) = &self.indices;
         let entries = self.shape[self.axis] as i64;
@@ -52,13 +54,13 @@ impl Picks {
 }
 
 prop_compose! {
-    fn picks()(
+    fn indexing_case()(
         shape in shape(1..=3),
         axis in 0..6_usize,
         indices in (select(&[DType::I32, DType::I64, DType::U32][..]), shape(0..=2), storage()),
-    ) -> Picks {
+    ) -> IndexingCase {
         let axis = axis % shape.len();
-        Picks { shape: Shape::from(&shape[..]).with(axis, shape[axis].max(1)), axis, indices }
+        IndexingCase { shape: Shape::from(&shape[..]).with(axis, shape[axis].max(1)), axis, indices }
     }
 }
 
@@ -66,13 +68,13 @@ proptest! {
     #![proptest_config(cases(28))]
 
     #[test]
-    fn gather(portable: bool, dtype in select(ALL), picks in picks(), stored in storage()) {
-        check(gpu(portable), Op::Gather { axis: picks.axis }, &[stored.tensor(dtype, &picks.shape), picks.indices()]);
+    fn gather(portable: bool, dtype in select(ALL), case in indexing_case(), stored in storage()) {
+        check(gpu(portable), Op::Gather { axis: case.axis }, &[stored.tensor(dtype, &case.shape), case.indices()]);
     }
 
     #[test]
-    fn scatter(portable: bool, dtype in select(ALL), picks in picks(), stored in [storage(), storage()]) {
-        picks.scatter(portable, dtype, None, stored);
+    fn scatter(portable: bool, dtype in select(ALL), case in indexing_case(), stored in [storage(), storage()]) {
+        case.scatter(portable, dtype, None, stored);
     }
 
     #[test]
@@ -80,10 +82,10 @@ proptest! {
         portable: bool,
         dtype in select(NUMBERS),
         reduction in select(&[Reduction::Sum, Reduction::Prod, Reduction::Max, Reduction::Min][..]),
-        picks in picks(),
+        case in indexing_case(),
         stored in [storage(), storage()],
     ) {
-        picks.scatter(portable, dtype, Some(reduction), stored);
+        case.scatter(portable, dtype, Some(reduction), stored);
     }
 }
 
@@ -91,13 +93,13 @@ proptest! {
 fn any_number_of_updates_may_go_to_few_entries_or_to_many() {
     for (entries, count) in [(3, 0), (1, 256), (3, 200_003), (50_000, 100_000)] {
         let indices = (DType::I64, vec![count], Storage::dense(0));
-        let picks = Picks {
+        let case = IndexingCase {
             shape: [2, entries, 2].into(),
             axis: 1,
             indices,
         };
         for reduction in [None, Some(Reduction::Sum)] {
-            picks.scatter(true, DType::I16, reduction, [1, 2].map(Storage::dense));
+            case.scatter(true, DType::I16, reduction, [1, 2].map(Storage::dense));
         }
     }
 }

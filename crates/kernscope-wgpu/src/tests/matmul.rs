@@ -1,3 +1,5 @@
+//! Matmuls, convolutions and pooling.
+
 use kernscope_graph::{Arg, Expr, Function, Op, Pooling, Slide, Window};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Result, TensorType};
@@ -9,20 +11,20 @@ use super::tensors::{FLOATS, Storage, Viewed, collapsed, storage};
 use crate::codegen::LaunchPlan;
 use crate::codegen::Planner;
 use crate::device::Capabilities;
-use crate::kernels::matmul::{Body, Schedule, cooperative, direct, plan, tiled};
+use crate::kernels::matmul::{MainLoop, Schedule, cooperative, direct, plan, tiled};
 use crate::kernels::windows::depthwise;
 
 fn side() -> impl Strategy<Value = usize> {
     prop_oneof![1..20_usize, select(&[32, 33, 64, 67, 128, 132][..])]
 }
 
-/// One of a body's variants, and a number of slices.
+/// One of a main loop's variants, and a number of splits of K.
 fn choice() -> impl Strategy<Value = (Index, Option<usize>)> {
     (any::<Index>(), prop::option::of(1..7_usize))
 }
 
 #[test]
-fn unaligned_matrices_of_a_large_product_are_padded() {
+fn unaligned_matrices_of_a_large_matmul_are_padded() {
     let tensor = |seed, shape: &[usize]| {
         Storage::dense(seed).tensor_of(DType::F16, shape, |random| {
             f64::from(random.i8(-4..5)).into()
@@ -56,7 +58,8 @@ fn unaligned_matrices_of_a_large_product_are_padded() {
 #[test]
 fn lengths_of_a_sequence_share_their_shaders() {
     let mut capabilities = gpu(false).capabilities().clone();
-    (capabilities.compute_units, capabilities.matrix_subgroup) = (128, Some(32));
+    capabilities.compute_units = 128;
+    capabilities.matrix_subgroup = Some(32);
     capabilities.limits.max_compute_workgroup_storage_size = 48 << 10;
     for (dtype, kernel) in [(DType::F32, tiled as Planner), (DType::F16, cooperative)] {
         for [k, n] in [
@@ -99,8 +102,8 @@ fn with_bias() -> Expr {
 }
 
 prop_compose! {
-    /// The operands and a bias of a product, as a function of the type.
-    fn product()(
+    /// The operands and a bias of a matmul, as a function of the type.
+    fn matmul()(
         [m, n, k] in [side().boxed(), side().boxed(), prop_oneof![1 => Just(0), 9 => side()].boxed()],
         batch in prop::collection::vec(1..4_usize, 0..=2),
         ones: [u8; 3],
@@ -202,9 +205,9 @@ prop_compose! {
     }
 }
 
-/// A product with packed weights and a bias.
+/// A matmul with packed weights and a bias.
 #[derive(Debug)]
-struct Quantised {
+struct QuantisedCase {
     sizes: [usize; 3],
     bits: usize,
     block: usize,
@@ -219,12 +222,12 @@ prop_compose! {
         (bits, block) in (select(&[2_usize, 4, 8][..]), select(&[4_usize, 16, 32, 128][..])),
         zero_points: Option<bool>,
         stored in [storage(), storage(), storage(), storage(), storage()],
-    ) -> Quantised {
-        Quantised { sizes, bits, block, zero_points, stored }
+    ) -> QuantisedCase {
+        QuantisedCase { sizes, bits, block, zero_points, stored }
     }
 }
 
-impl Quantised {
+impl QuantisedCase {
     fn call(&self, dtype: DType) -> (Op, Vec<Viewed>) {
         let Self {
             sizes: [m, n, k],
@@ -278,19 +281,19 @@ proptest! {
     #![proptest_config(cases(16))]
 
     #[test]
-    fn each_tile_of_the_portable_product(
-        (variant, slices) in choice(),
+    fn each_tile_of_the_portable_matmul(
+        (variant, split_k) in choice(),
         dtype in select(&[DType::F32, DType::F32, DType::F16, DType::I32, DType::U8][..]),
-        inputs in product(),
+        inputs in matmul(),
     ) {
         let op = Op::MatMul { epilogue: with_bias() };
-        let body = Body::Tiled;
-        let schedule = Schedule { body, variant: *variant.get(&body.variants(gpu(false).capabilities(), dtype)), slices };
+        let main_loop = MainLoop::Tiled;
+        let schedule = Schedule { main_loop, variant: *variant.get(&main_loop.variants(gpu(false).capabilities(), dtype)), split_k };
         check_with(gpu(false), op, &tensors(dtype, &inputs), |device, call| plan(device, call, schedule));
     }
 
     #[test]
-    fn a_product_within_default_limits(dtype in select(FLOATS), inputs in product()) {
+    fn a_matmul_within_default_limits(dtype in select(FLOATS), inputs in matmul()) {
         check(gpu(true), Op::MatMul { epilogue: with_bias() }, &tensors(dtype, &inputs));
     }
 
@@ -304,8 +307,8 @@ proptest! {
     #[test]
     fn widened_conv(dtype in select(&[DType::F32, DType::F16, DType::F16][..]), (op, inputs) in convolution()) {
         let smallest_tile = |device: &Capabilities, call: &Call| {
-            let body = device.matrix_subgroup.filter(|_| dtype == DType::F16).map_or(Body::Tiled, Body::Cooperative);
-            plan(device, call, Schedule { body, variant: body.variants(device, dtype).pop().unwrap(), slices: None })
+            let main_loop = device.matrix_subgroup.filter(|_| dtype == DType::F16).map_or(MainLoop::Tiled, MainLoop::Cooperative);
+            plan(device, call, Schedule { main_loop, variant: main_loop.variants(device, dtype).pop().unwrap(), split_k: None })
         };
         if op.has_channels_last() {
             check_with(gpu(false), op, &tensors(dtype, &inputs), when_full(smallest_tile));
@@ -325,8 +328,8 @@ proptest! {
     }
 
     #[test]
-    fn quantised_matmul(portable: bool, dtype in select(FLOATS), product in quantised()) {
-        let (op, inputs) = product.call(dtype);
+    fn quantised_matmul(portable: bool, dtype in select(FLOATS), case in quantised()) {
+        let (op, inputs) = case.call(dtype);
         check(gpu(portable), op, &inputs);
     }
 
@@ -347,10 +350,10 @@ proptest! {
 
     /// Only some GPUs can run this kernel. On the others its shaders are still generated and validated.
     #[test]
-    fn each_tile_of_the_cooperative_product(
-        (variant, slices) in choice(),
+    fn each_tile_of_the_cooperative_matmul(
+        (variant, split_k) in choice(),
         (op, inputs) in prop_oneof![
-            2 => (Just(Op::MatMul { epilogue: with_bias() }), product()),
+            2 => (Just(Op::MatMul { epilogue: with_bias() }), matmul()),
             1 => convolution(),
             1 => transposed_convolution(),
         ],
@@ -358,8 +361,8 @@ proptest! {
     ) {
         let (op, inputs) = packed.map_or_else(|| (op, tensors(DType::F16, &inputs)), |packed| packed.call(DType::F16));
         let capabilities = gpu(false).capabilities();
-        let body = Body::Cooperative(capabilities.matrix_subgroup.unwrap_or(32));
-        let schedule = Schedule { body, variant: *variant.get(&body.variants(capabilities, DType::F16)), slices };
+        let main_loop = MainLoop::Cooperative(capabilities.matrix_subgroup.unwrap_or(32));
+        let schedule = Schedule { main_loop, variant: *variant.get(&main_loop.variants(capabilities, DType::F16)), split_k };
         if capabilities.matrix_subgroup.is_some() {
             check_with(gpu(false), op, &inputs, |device, call| plan(device, call, schedule));
         } else {

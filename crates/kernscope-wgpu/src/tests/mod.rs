@@ -16,6 +16,7 @@ mod matmul;
 mod movement;
 mod rows;
 mod self_check;
+mod snapshots;
 mod subnormals;
 mod suppression;
 mod switches;

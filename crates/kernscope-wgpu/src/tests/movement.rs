@@ -1,3 +1,5 @@
+//! Copies, concatenation, and the statistics of a tensor.
+
 use kernscope_graph::Op;
 use kernscope_tensor::{DType, Scalar, Shape};
 use proptest::prelude::*;
@@ -23,8 +25,8 @@ proptest! {
         axis in 0..6_usize,
         parts in prop::collection::vec((size(), storage()), 1..7),
     ) {
-let axis = axis % shape.len();
-let shape = Shape::from(shape);
+        let axis = axis % shape.len();
+        let shape = Shape::from(shape);
         let inputs: Vec<_> = parts.iter().map(|(size, stored)| stored.tensor(dtype, &shape.with(axis, *size))).collect();
         check(gpu(portable), Op::Concat { axis }, &inputs);
     }
@@ -36,7 +38,7 @@ let shape = Shape::from(shape);
     }
 
     #[test]
-    fn survey(
+    fn tensor_statistics(
         portable: bool,
         dtype in select(&[DType::F16, DType::BF16, DType::F32, DType::F64][..]),
         shape in (1..40_usize, 1..300_usize),
@@ -66,7 +68,7 @@ fn transposes_cover_ragged_tiles_and_merged_axes() {
 }
 
 #[test]
-fn a_large_copy_gives_each_thread_several_quads() {
+fn a_large_copy_gives_each_thread_several_vec4s() {
     for dtype in [DType::F32, DType::F16] {
         check_with(
             gpu(false),

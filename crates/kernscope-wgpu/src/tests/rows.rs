@@ -1,3 +1,5 @@
+//! Kernels that work along an axis: reductions, scans, sorting, softmax and norms.
+
 use kernscope_graph::{Arg, Expr, Function, Op, Reduction};
 use kernscope_registry::{Call, Choice, Input};
 use kernscope_tensor::{DType, HostTensor, Scalar, TensorType};
@@ -16,7 +18,7 @@ const REDUCTIONS: &[Reduction] = &[
     Reduction::Min,
 ];
 
-/// A shape, and an axis of it that may be long enough for any size of team.
+/// A shape, and an axis of it that may be long enough for any size of thread group.
 fn rows() -> impl Strategy<Value = (Vec<usize>, usize)> {
     let length = prop_oneof![size(), 18..200_usize, select(&[384, 1025, 4100][..])];
     let others = prop::collection::vec(select(&[1, 2, 3, 4, 9][..]), 0..=2);

@@ -1,3 +1,5 @@
+//! Non-max suppression.
+
 use kernscope_graph::Op;
 use kernscope_tensor::{DType, HostTensor};
 

@@ -1,6 +1,9 @@
-// Attention of `f16` on the GPU's matrix units, summed in `f32`. Each subgroup multiplies for 16 queries. A cooperative
-// matrix has no elements to take a softmax of or to shrink, so both products come back to the threads' registers, through
-// a strip of workgroup memory that holds one quad of each row for each thread across.
+// Flash attention of `f16` on the GPU's matrix units, summed in `f32`. Each subgroup multiplies for 16 queries. A
+// cooperative matrix has no elements to take a softmax of or to rescale, so the results of both matmuls come back to
+// the threads' registers. They pass through `strip`, which holds one vec4 of each row for each of THREADS_X threads.
+//
+// Expects: `tiles.wgsl` with all that it expects, and `fetch_offsets`, which lists the vec4s of q, k and v that thread
+// 0 fetches.
 
 enable f16;
 enable wgpu_cooperative_matrix;
@@ -9,58 +12,59 @@ alias BlockA = coop_mat16x16<f16, A>;
 alias BlockB = coop_mat16x16<f16, B>;
 alias Sums = coop_mat16x16<f32, C>;
 
-// Pitches count quads. Rows are padded by 16 bytes, which keeps them aligned and spreads them over the memory's banks.
-const PITCH = DEPTH_QUADS + 2u;
-const PITCH_WEIGHTS = TILE_K / 4u + 2u;
-const PITCH_V = WIDTH_QUADS + 2u;
-const PITCH_STRIP = ACROSS + 1u;
+// Row strides count vec4s. Rows are padded by 16 bytes, which keeps them aligned and spreads them over the memory's
+// banks.
+const ROW_STRIDE = HEAD_VEC4S + 2u;
+const ROW_STRIDE_WEIGHTS = TILE_K / 4u + 2u;
+const ROW_STRIDE_V = VALUE_VEC4S + 2u;
+const ROW_STRIDE_STRIP = THREADS_X + 1u;
 
-// The queries at first. Then keys and weights take turns at its start, and the values follow them.
-var<workgroup> slab: array<vec4<f16>, max(TILE_Q * PITCH, VALUES + TILE_K * PITCH_V)>;
-const VALUES = max(TILE_K * PITCH, TILE_Q * PITCH_WEIGHTS);
-var<workgroup> strip: array<vec4f, TILE_Q * PITCH_STRIP>;
+// This holds the queries at first. Then keys and weights take turns at its start, and the values follow them.
+var<workgroup> shared_tile: array<vec4<f16>, max(TILE_Q * ROW_STRIDE, VALUES + TILE_K * ROW_STRIDE_V)>;
+const VALUES = max(TILE_K * ROW_STRIDE, TILE_Q * ROW_STRIDE_WEIGHTS);
+var<workgroup> strip: array<vec4f, TILE_Q * ROW_STRIDE_STRIP>;
 
-{% set rows, depth_blocks, key_blocks = range(ROWS), range(DEPTH_QUADS // 4), range(2) %}
+{% set rows, head_blocks, key_blocks = range(ROWS), range(HEAD_VEC4S // 4), range(2) %}
 
-fn stage(rows: u32, index: u32, quad: vec4<f16>) {
-    if index < rows * DEPTH_QUADS { slab[index / DEPTH_QUADS * PITCH + index % DEPTH_QUADS] = quad; }
+fn stage(rows: u32, index: u32, vector: vec4<f16>) {
+    if index < rows * HEAD_VEC4S { shared_tile[index / HEAD_VEC4S * ROW_STRIDE + index % HEAD_VEC4S] = vector; }
 }
 
-fn stage_v(index: u32, quad: vec4<f16>) {
-    if index < TILE_K * WIDTH_QUADS { slab[VALUES + index / WIDTH_QUADS * PITCH_V + index % WIDTH_QUADS] = quad; }
+fn stage_v(index: u32, vector: vec4<f16>) {
+    if index < TILE_K * VALUE_VEC4S { shared_tile[VALUES + index / VALUE_VEC4S * ROW_STRIDE_V + index % VALUE_VEC4S] = vector; }
 }
 
 fn from_strip(tile: Tile, row: u32) -> vec4f {
-    return strip[(tile.y + row * DOWN) * PITCH_STRIP + tile.x];
+    return strip[(tile.y + row * THREADS_Y) * ROW_STRIDE_STRIP + tile.x];
 }
 
-@compute @workgroup_size(GROUP)
+@compute @workgroup_size(WORKGROUP_SIZE)
 fn main(
     @builtin(workgroup_id) workgroup: vec3u,
     @builtin(local_invocation_index) thread: u32,
     @builtin(subgroup_id) subgroup: u32,
 ) {
-    let tile = begin(workgroup, thread);
+    let tile = begin_tile(workgroup, thread);
     let top = 16u * subgroup;
-    {% for name in ["k", "v"] %}{% for at in firsts[name] -%}
+    {% for name in ["k", "v"] %}{% for at in fetch_offsets[name] -%}
     var {{name}}{{at}} = fetch_{{name}}(tile, 0u, thread + {{at}}u);
-    {% endfor %}{% endfor %}{% for at in firsts.q -%}
+    {% endfor %}{% endfor %}{% for at in fetch_offsets.q -%}
     stage(TILE_Q, thread + {{at}}u, fetch_q(tile, tile.query, thread + {{at}}u));
     {% endfor -%}
     workgroupBarrier();
-    {% for block in depth_blocks -%}
-    let q{{block}} = coopLoadT<BlockA>(&slab[top * PITCH + {{4 * block}}u], PITCH);
+    {% for block in head_blocks -%}
+    let q{{block}} = coopLoadT<BlockA>(&shared_tile[top * ROW_STRIDE + {{4 * block}}u], ROW_STRIDE);
     {% endfor -%}
     workgroupBarrier();
 
     for (var first_key = 0u; first_key < params.keys; first_key += TILE_K) {
-        {% for at in firsts.k -%}
+        {% for at in fetch_offsets.k -%}
         stage(TILE_K, thread + {{at}}u, k{{at}});
-        {% endfor %}{% for at in firsts.v -%}
-        stage_v(thread + {{at}}u, unless_past_end(first_key, thread + {{at}}u, v{{at}}));
+        {% endfor %}{% for at in fetch_offsets.v -%}
+        stage_v(thread + {{at}}u, zero_past_end(first_key, thread + {{at}}u, v{{at}}));
         {% endfor -%}
         if first_key + TILE_K < params.keys {
-            {% for name in ["k", "v"] %}{% for at in firsts[name] -%}
+            {% for name in ["k", "v"] %}{% for at in fetch_offsets[name] -%}
             {{name}}{{at}} = fetch_{{name}}(tile, first_key + TILE_K, thread + {{at}}u);
             {% endfor %}{% endfor %}
         }
@@ -70,10 +74,10 @@ fn main(
         {% for half in range(2) -%}
         {
             var products = Sums();
-            {% for block in depth_blocks -%}
-            products = coopMultiplyAdd(q{{block}}, coopLoad<BlockB>(&slab[{{16 * half}}u * PITCH + {{4 * block}}u], PITCH), products);
+            {% for block in head_blocks -%}
+            products = coopMultiplyAdd(q{{block}}, coopLoad<BlockB>(&shared_tile[{{16 * half}}u * ROW_STRIDE + {{4 * block}}u], ROW_STRIDE), products);
             {% endfor -%}
-            coopStoreT(products, &strip[top * PITCH_STRIP + {{4 * half}}u], PITCH_STRIP);
+            coopStoreT(products, &strip[top * ROW_STRIDE_STRIP + {{4 * half}}u], ROW_STRIDE_STRIP);
         }
         {% endfor -%}
         workgroupBarrier();
@@ -83,26 +87,26 @@ fn main(
 
         weigh(tile, first_key);
         {% for row in rows -%}
-        slab[(tile.y + {{row}}u * DOWN) * PITCH_WEIGHTS + tile.x] = vec4<f16>(scores[{{row}}]);
+        shared_tile[(tile.y + {{row}}u * THREADS_Y) * ROW_STRIDE_WEIGHTS + tile.x] = vec4<f16>(scores[{{row}}]);
         {% endfor %}
 
-        {% for quad in range(QUADS) -%}
+        {% for slot in range(VEC4S_PER_THREAD) -%}
         workgroupBarrier();
         {% if loop.first %}{% for block in key_blocks -%}
-        let weights{{block}} = coopLoadT<BlockA>(&slab[top * PITCH_WEIGHTS + {{4 * block}}u], PITCH_WEIGHTS);
+        let weights{{block}} = coopLoadT<BlockA>(&shared_tile[top * ROW_STRIDE_WEIGHTS + {{4 * block}}u], ROW_STRIDE_WEIGHTS);
         {% endfor %}{% endif %}{% for half in range(2) -%}
         {
             var products = Sums();
             {% for block in key_blocks -%}
-            products = coopMultiplyAdd(weights{{block}}, coopLoadT<BlockB>(&slab[VALUES + {{16 * block}}u * PITCH_V + {{8 * quad + 4 * half}}u], PITCH_V), products);
+            products = coopMultiplyAdd(weights{{block}}, coopLoadT<BlockB>(&shared_tile[VALUES + {{16 * block}}u * ROW_STRIDE_V + {{8 * slot + 4 * half}}u], ROW_STRIDE_V), products);
             {% endfor -%}
-            coopStoreT(products, &strip[top * PITCH_STRIP + {{4 * half}}u], PITCH_STRIP);
+            coopStoreT(products, &strip[top * ROW_STRIDE_STRIP + {{4 * half}}u], ROW_STRIDE_STRIP);
         }
         {% endfor -%}
         workgroupBarrier();
         {% for row in rows -%}
-        sums[{{row}}][{{quad}}] += from_strip(tile, {{row}}u);
+        sums[{{row}}][{{slot}}] += from_strip(tile, {{row}}u);
         {% endfor %}{% endfor %}
     }
-    end(tile);
+    end_tile(tile);
 }

@@ -1,4 +1,6 @@
-// Finishes attention whose keys were divided among workgroups.
+// The second stage of attention whose keys were divided among workgroups: merges their states.
+//
+// Expects: `partials.wgsl`, the buffer `parts`, and `params.{threads, parts}`.
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
@@ -8,5 +10,5 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     for (var part = 1u; part < params.parts; part++) {
         partial = merged(partial, parts[number * params.parts + part]);
     }
-    deliver_partial(number / WIDTH_QUADS, number % WIDTH_QUADS, partial);
+    store_partial(number / VALUE_VEC4S, number % VALUE_VEC4S, partial);
 }

@@ -1,19 +1,21 @@
-// The state of one query after some of its keys, for one quad of the result.
+// The online softmax of one query after some of its keys, for one vec4 of the result, and how two such states merge.
+//
+// Expects: `online_softmax.wgsl`.
 
-const WIDTH_QUADS = (WIDTH + 3u) / 4u;
+const VALUE_VEC4S = (VALUE_SIZE + 3u) / 4u;
 
 struct Partial {
     sums: vec4f,
-    peak: f32,
+    max_score: f32,
     total: f32,
 }
 
 fn merged(a: Partial, b: Partial) -> Partial {
-    let peak = max(a.peak, b.peak);
-    let shrink = exp(vec2(a.peak, b.peak) - peak);
-    return Partial(a.sums * usable(shrink.x) + b.sums * usable(shrink.y), peak, a.total * shrink.x + b.total * shrink.y);
+    let max_score = max(a.max_score, b.max_score);
+    let rescale = exp(vec2(a.max_score, b.max_score) - max_score);
+    return Partial(a.sums * drop_nan(rescale.x) + b.sums * drop_nan(rescale.y), max_score, a.total * rescale.x + b.total * rescale.y);
 }
 
-fn deliver_partial(row: u32, quad: u32, partial: Partial) {
-    deliver(row / params.queries, row % params.queries, 4u * quad, partial.sums, partial.total);
+fn store_partial(row: u32, vec4_index: u32, partial: Partial) {
+    store_output(row / params.queries, row % params.queries, 4u * vec4_index, partial.sums, partial.total);
 }

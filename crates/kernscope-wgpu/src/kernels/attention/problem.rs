@@ -6,38 +6,44 @@ use kernscope_tensor::{Result, Shape};
 
 use crate::codegen::{CallBuffer, Placement, ShaderBuilder, ShaderTensor, WgslFile, wgsl};
 use crate::device::Capabilities;
-use crate::kernels::call::{broadcast, epilogue, wrong_op};
+use crate::kernels::call::{bind_epilogue, broadcast, wrong_op};
 
-pub(super) struct Problem<'a> {
+/// The masks follow the queries, the keys and the values among the inputs.
+const FIRST_MASK: usize = 3;
+
+/// The sizes and tensors of one call.
+pub(super) struct AttentionProblem<'a> {
     pub(super) capabilities: &'a Capabilities,
     call: &'a Call,
     scoring: &'a Scoring,
-    /// Takes a view of the result to `[..., queries, width]`.
+    /// Takes a view of the result to `[..., queries, value_size]`.
     queries_last: View,
+    /// The axes before the matrices, to which all inputs are broadcast.
     batch: Shape,
     pub(super) batches: usize,
     pub(super) queries: usize,
     pub(super) keys: usize,
     /// The length of a query and of a key.
-    pub(super) depth: usize,
+    pub(super) head_size: usize,
     /// The length of a value.
-    pub(super) width: usize,
+    pub(super) value_size: usize,
 }
 
-impl<'a> Problem<'a> {
+impl<'a> AttentionProblem<'a> {
     pub(super) fn new(capabilities: &'a Capabilities, call: &'a Call) -> Result<Self> {
         let (Op::Attention { scoring, heads, .. }, [q, _, v, ..]) = (call.op(), call.inputs())
         else {
             return Err(wrong_op(call));
         };
-        let (&[.., queries, depth], &[.., keys, width]) = (&q.shape()[..], &v.shape()[..]) else {
+        let (&[.., queries, head_size], &[.., keys, value_size]) = (&q.shape()[..], &v.shape()[..])
+        else {
             return Err(wrong_op(call));
         };
         let result = &call.outputs()[0].shape;
-        let axis = result.rank() - 2 - heads;
+        let query_axis = result.rank() - 2 - heads;
         let last = result.rank() - 1;
-        let batch = Shape::from([&result[..axis], &result[axis + 1..last]].concat());
-        let queries_last = View::moving(axis, last - 1, result.rank());
+        let batch = Shape::from([&result[..query_axis], &result[query_axis + 1..last]].concat());
+        let queries_last = View::moving(query_axis, last - 1, result.rank());
         let batches = batch.elements();
         Ok(Self {
             capabilities,
@@ -48,72 +54,77 @@ impl<'a> Problem<'a> {
             batches,
             queries,
             keys,
-            depth,
-            width,
+            head_size,
+            value_size,
         })
     }
 
-    /// A shader with `load_q`, `load_k` and `load_v`, and what `weights.wgsl` needs.
-    pub(super) fn source(&self, file: WgslFile, native_half: bool) -> Result<ShaderBuilder<'a>> {
+    /// Starts a shader with `load_q`, `load_k`, `load_v`, `online_softmax.wgsl` and all that it expects but the
+    /// epilogue. With `native_half`, the three loads give `f16`.
+    pub(super) fn builder(&self, file: WgslFile, native_half: bool) -> Result<ShaderBuilder<'a>> {
         let Self {
             queries,
             keys,
-            depth,
-            width,
+            head_size,
+            value_size,
             ..
         } = *self;
-        let mut source = ShaderBuilder::new(self.capabilities, file);
-        let own = self.call.op().split_inputs(self.call.inputs()).0;
-        source.include(wgsl!("weights"));
-        source.computes_in_f32(own[0].dtype);
-        source.alias("Element", if native_half { "f16" } else { "f32" });
+        let mut builder = ShaderBuilder::new(self.capabilities, file);
+        let (own_inputs, _) = self.call.op().split_inputs(self.call.inputs());
+        builder.include(wgsl!("online_softmax"));
+        builder.computes_in_f32(own_inputs[0].dtype);
+        builder.alias("Element", if native_half { "f16" } else { "f32" });
         let matrices = [
-            ("q", [queries, depth]),
-            ("k", [keys, depth]),
-            ("v", [keys, width]),
+            ("q", [queries, head_size]),
+            ("k", [keys, head_size]),
+            ("v", [keys, value_size]),
         ];
         for (index, (name, sizes)) in matrices.into_iter().enumerate() {
-            source.load_quads(
-                name,
-                &self.input(index, sizes)?.with_native_half(native_half),
-            );
+            let matrix = self.input(index, sizes)?.with_native_half(native_half);
+            builder.load_vec4(name, &matrix);
         }
-        // Quads of a mask are aligned only for some numbers of keys, which would then need a shader of their own.
-        for index in 3..own.len() {
-            source.load(
-                &format!("mask{}", index - 3),
-                &self.input(index, [queries, keys])?,
-            );
+        // Masks are loaded by element. Their vec4s are aligned only for some numbers of keys, which would then need
+        // a shader of their own.
+        let masks = own_inputs.len() - FIRST_MASK;
+        for mask in 0..masks {
+            let matrix = self.input(FIRST_MASK + mask, [queries, keys])?;
+            builder.load(&format!("mask{mask}"), &matrix);
         }
-        let dtypes: Vec<_> = own[2..].iter().map(|input| input.dtype).collect();
-        source.function(
-            "adjust",
+        // The expression takes a score, which has the type of the values, and then the masks.
+        let dtypes: Vec<_> = own_inputs[FIRST_MASK - 1..]
+            .iter()
+            .map(|input| input.dtype)
+            .collect();
+        builder.function(
+            "adjust_score",
             &self.scoring.expr(dtypes[0]),
             &dtypes,
             Placement::Prologue,
         )?;
-        source.variable("MASKS", own.len() - 3);
-        source.flag("CAUSAL", self.scoring.causal);
-        source.flag("ZERO_NAN", self.scoring.zero_nan || keys == 0);
-        source.constant("DEPTH", depth);
-        source.constant("WIDTH", width);
-        source.size("batches", self.batches);
-        source.size("queries", queries);
-        source.size("keys", keys);
-        Ok(source)
+        builder.variable("MASKS", masks);
+        builder.flag("CAUSAL", self.scoring.causal);
+        builder.flag("ZERO_NAN", self.scoring.zero_nan || keys == 0);
+        builder.constant("HEAD_SIZE", head_size);
+        builder.constant("VALUE_SIZE", value_size);
+        builder.size("batches", self.batches);
+        builder.size("queries", queries);
+        builder.size("keys", keys);
+        Ok(builder)
     }
 
-    /// Defines `finish(batch, query, column, quad)`.
-    pub(super) fn define_finish(&self, source: &mut ShaderBuilder<'_>) -> Result<()> {
-        source.finish(&epilogue(self.call, |buffer, view| {
+    /// Defines `store_with_epilogue(batch, query, column, vec4)`.
+    pub(super) fn define_epilogue(&self, builder: &mut ShaderBuilder<'_>) -> Result<()> {
+        let epilogue = bind_epilogue(self.call, |buffer, view| {
             let layout = self
                 .queries_last
                 .apply(&view.layout)?
                 .ok_or_else(|| wrong_op(self.call))?;
             Ok(self.matrices(buffer, &Input::new(view.dtype, layout)))
-        })?)
+        })?;
+        builder.epilogue(&epilogue)
     }
 
+    /// An input as a batch of matrices of these sizes, to which it is broadcast.
     fn input(&self, index: usize, sizes: [usize; 2]) -> Result<ShaderTensor> {
         let shape = [&self.batch[..], &sizes].concat().into();
         Ok(self.matrices(

@@ -1,44 +1,50 @@
 // Attention for one query in each workgroup, over all its keys or a part of them. In each step every thread scores one
-// key. Then each of DOWN teams takes ACROSS of those keys, with a thread for each quad of their values.
+// key. Then each of THREADS_Y thread groups takes THREADS_X of those keys, with a thread for each vec4 of their values.
+//
+// Expects: `online_softmax.wgsl`, `partials.wgsl`, `load_q`, `load_k`, `load_v`, THREADS_X, UNROLL, HEAD_SIZE,
+// `params.{parts, part_length}`, and with IN_PARTS the buffer `parts`.
 
-const DOWN = THREADS / ACROSS;
-const STRIPS = (WIDTH_QUADS + ACROSS - 1u) / ACROSS;
+const THREADS_Y = THREADS / THREADS_X;
+// The workgroups that share the columns of one result.
+const STRIPS = (VALUE_VEC4S + THREADS_X - 1u) / THREADS_X;
 
-var<workgroup> scores: array<array<f32, ACROSS>, DOWN>;
+var<workgroup> scores: array<array<f32, THREADS_X>, THREADS_Y>;
 var<workgroup> partials: array<Partial, THREADS>;
 
-fn within_depth(column: u32, quad: vec4f) -> vec4f {
-    return select(vec4(0.0), quad, lanes_before(column, DEPTH) | vec4(DEPTH % 4u == 0u));
+// Clears the components past the end of a head.
+fn within_head(column: u32, vector: vec4f) -> vec4f {
+    return select(vec4(0.0), vector, components_before(column, HEAD_SIZE) | vec4(HEAD_SIZE % 4u == 0u));
 }
 
 // Here and for the values, many loads start before the first is used, so that their latencies overlap.
 fn score_key(batch: u32, query: u32, key: u32) -> f32 {
     if key >= params.keys { return LOWEST; }
     var products = vec4(0.0);
-    for (var first = 0u; first < DEPTH; first += 4u * BURST) {
-        {% for quad in range(BURST) -%}
-        let key{{quad}} = load_k(batch, key, first + {{4 * quad}}u);
-        {% endfor %}{% for quad in range(BURST) -%}
-        products += within_depth(first + {{4 * quad}}u, load_q(batch, query, first + {{4 * quad}}u) * key{{quad}});
+    for (var first = 0u; first < HEAD_SIZE; first += 4u * UNROLL) {
+        {% for slot in range(UNROLL) -%}
+        let key{{slot}} = load_k(batch, key, first + {{4 * slot}}u);
+        {% endfor %}{% for slot in range(UNROLL) -%}
+        products += within_head(first + {{4 * slot}}u, load_q(batch, query, first + {{4 * slot}}u) * key{{slot}});
         {% endfor %}
     }
     return score(batch, query, key, dot(products, vec4(1.0)));
 }
 
-fn weigh(batch: u32, first_key: u32, team: u32, column: u32) -> Partial {
+// The online softmax over one thread group's keys in this step, for one vec4 of the values.
+fn weigh(batch: u32, first_key: u32, group: u32, column: u32) -> Partial {
     var partial = Partial(vec4(0.0), LOWEST, 0.0);
-    for (var at = 0u; at < ACROSS; at++) {
-        partial.peak = max(partial.peak, scores[team][at]);
+    for (var at = 0u; at < THREADS_X; at++) {
+        partial.max_score = max(partial.max_score, scores[group][at]);
     }
-    {% set burst = [ACROSS, 16] | min -%}
-    for (var at = 0u; at < ACROSS; at += {{burst}}u) {
-        {% for key in range(burst) -%}
+    {% set unroll = [THREADS_X, 16] | min -%}
+    for (var at = 0u; at < THREADS_X; at += {{unroll}}u) {
+        {% for key in range(unroll) -%}
         let value{{key}} = load_v(batch, min(first_key + at + {{key}}u, params.keys - 1u), column);
-        {% endfor %}{% for key in range(burst) -%}
+        {% endfor %}{% for key in range(unroll) -%}
         let exists{{key}} = first_key + at + {{key}}u < params.keys;
-        let weight{{key}} = select(0.0, exp(scores[team][at + {{key}}u] - partial.peak), exists{{key}});
+        let weight{{key}} = select(0.0, exp(scores[group][at + {{key}}u] - partial.max_score), exists{{key}});
         partial.total += weight{{key}};
-        partial.sums += select(vec4(0.0), usable(weight{{key}}) * value{{key}}, exists{{key}});
+        partial.sums += select(vec4(0.0), drop_nan(weight{{key}}) * value{{key}}, exists{{key}});
         {% endfor %}
     }
     return partial;
@@ -51,28 +57,28 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let row = number / params.parts / STRIPS;
     let batch = row / params.queries;
     if batch >= params.batches { return; }
-    let quad = number / params.parts % STRIPS * ACROSS + thread % ACROSS;
-    let team = thread / ACROSS;
+    let vec4_index = number / params.parts % STRIPS * THREADS_X + thread % THREADS_X;
+    let group = thread / THREADS_X;
 
     var partial = Partial(vec4(0.0), LOWEST, 0.0);
     let end = min((part + 1u) * params.part_length, params.keys);
     for (var first_key = part * params.part_length; first_key < end; first_key += THREADS) {
-        scores[team][thread % ACROSS] = score_key(batch, row % params.queries, first_key + thread);
+        scores[group][thread % THREADS_X] = score_key(batch, row % params.queries, first_key + thread);
         workgroupBarrier();
-        partial = merged(partial, weigh(batch, first_key + team * ACROSS, team, 4u * min(quad, WIDTH_QUADS - 1u)));
+        partial = merged(partial, weigh(batch, first_key + group * THREADS_X, group, 4u * min(vec4_index, VALUE_VEC4S - 1u)));
         workgroupBarrier();
     }
 
-    for (var distance = DOWN / 2u; distance > 0u; distance /= 2u) {
-        if team >= distance && team < 2u * distance { partials[thread] = partial; }
+    for (var distance = THREADS_Y / 2u; distance > 0u; distance /= 2u) {
+        if group >= distance && group < 2u * distance { partials[thread] = partial; }
         workgroupBarrier();
-        if team < distance { partial = merged(partial, partials[thread + distance * ACROSS]); }
+        if group < distance { partial = merged(partial, partials[thread + distance * THREADS_X]); }
     }
-    if team == 0u && quad < WIDTH_QUADS {
+    if group == 0u && vec4_index < VALUE_VEC4S {
         {% if IN_PARTS -%}
-        parts[(row * WIDTH_QUADS + quad) * params.parts + part] = partial;
+        parts[(row * VALUE_VEC4S + vec4_index) * params.parts + part] = partial;
         {% else -%}
-        deliver_partial(row, quad, partial);
+        store_partial(row, vec4_index, partial);
         {% endif %}
     }
 }

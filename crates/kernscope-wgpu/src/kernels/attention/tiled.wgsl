@@ -1,39 +1,42 @@
-// Attention in `f32` arithmetic. Keys and values take turns in one slab of workgroup memory, and each is fetched
-// while the other is multiplied.
+// Flash attention in `f32` arithmetic. Keys and values take turns in one shared tile of workgroup memory, and each is
+// fetched while the other is multiplied.
+//
+// Expects: `tiles.wgsl` with all that it expects, and `fetch_offsets`, which lists the vec4s of q, k and v that thread
+// 0 fetches.
 
-// Odd pitches spread the quads of a column over the memory's banks.
-const PITCH = DEPTH_QUADS | 1u;
-const PITCH_WEIGHTS = TILE_K / 4u + 1u;
+// Row strides count vec4s. Odd ones spread a column over the memory's banks.
+const ROW_STRIDE = HEAD_VEC4S | 1u;
+const ROW_STRIDE_WEIGHTS = TILE_K / 4u + 1u;
 
-var<workgroup> slab_q: array<vec4f, TILE_Q * PITCH>;
-var<workgroup> slab: array<vec4f, TILE_K * max(PITCH, WIDTH_QUADS)>;
-var<workgroup> slab_weights: array<vec4f, TILE_Q * PITCH_WEIGHTS>;
+var<workgroup> shared_q: array<vec4f, TILE_Q * ROW_STRIDE>;
+var<workgroup> shared_tile: array<vec4f, TILE_K * max(ROW_STRIDE, VALUE_VEC4S)>;
+var<workgroup> shared_weights: array<vec4f, TILE_Q * ROW_STRIDE_WEIGHTS>;
 
-{% set rows, quads = range(ROWS), range(QUADS) %}
+{% set rows, vec4s = range(ROWS), range(VEC4S_PER_THREAD) %}
 
-fn stage_q(index: u32, quad: vec4f) {
-    if index < TILE_Q * DEPTH_QUADS { slab_q[index / DEPTH_QUADS * PITCH + index % DEPTH_QUADS] = quad; }
+fn stage_q(index: u32, vector: vec4f) {
+    if index < TILE_Q * HEAD_VEC4S { shared_q[index / HEAD_VEC4S * ROW_STRIDE + index % HEAD_VEC4S] = vector; }
 }
 
-// Keys are ordered by their lane in a quad, so that neighbouring threads read neighbouring rows.
-fn stage_k(index: u32, quad: vec4f) {
-    let key = index / DEPTH_QUADS;
-    if key < TILE_K { slab[(key % 4u * ACROSS + key / 4u) * PITCH + index % DEPTH_QUADS] = quad; }
+// Keys are ordered by their component in a vec4 of scores, so that neighbouring threads read neighbouring rows.
+fn stage_k(index: u32, vector: vec4f) {
+    let key = index / HEAD_VEC4S;
+    if key < TILE_K { shared_tile[(key % 4u * THREADS_X + key / 4u) * ROW_STRIDE + index % HEAD_VEC4S] = vector; }
 }
 
-fn stage_v(index: u32, quad: vec4f) {
-    if index < TILE_K * WIDTH_QUADS { slab[index] = quad; }
+fn stage_v(index: u32, vector: vec4f) {
+    if index < TILE_K * VALUE_VEC4S { shared_tile[index] = vector; }
 }
 
 fn multiply_keys(tile: Tile) {
     scores = array<vec4f, ROWS>();
-    for (var step = 0u; step < DEPTH_QUADS; step++) {
+    for (var step = 0u; step < HEAD_VEC4S; step++) {
         {% for row in rows -%}
-        let q{{row}} = slab_q[(tile.y + {{row}}u * DOWN) * PITCH + step];
-        {% endfor %}{% for lane in range(4) -%}
-        let k{{lane}} = slab[({{lane}}u * ACROSS + tile.x) * PITCH + step];
-        {% endfor %}{% for term in range(4) %}{% for row in rows -%}
-        scores[{{row}}] += q{{row}}[{{term}}] * vec4(k0[{{term}}], k1[{{term}}], k2[{{term}}], k3[{{term}}]);
+        let q{{row}} = shared_q[(tile.y + {{row}}u * THREADS_Y) * ROW_STRIDE + step];
+        {% endfor %}{% for component in range(4) -%}
+        let k{{component}} = shared_tile[({{component}}u * THREADS_X + tile.x) * ROW_STRIDE + step];
+        {% endfor %}{% for inner in range(4) %}{% for row in rows -%}
+        scores[{{row}}] += q{{row}}[{{inner}}] * vec4(k0[{{inner}}], k1[{{inner}}], k2[{{inner}}], k3[{{inner}}]);
         {% endfor %}{% endfor %}
     }
 }
@@ -41,28 +44,28 @@ fn multiply_keys(tile: Tile) {
 fn multiply_values(tile: Tile) {
     for (var step = 0u; step < TILE_K / 4u; step++) {
         {% for row in rows -%}
-        let weights{{row}} = slab_weights[(tile.y + {{row}}u * DOWN) * PITCH_WEIGHTS + step];
-        {% endfor %}{% for lane in range(4) %}{% for quad in quads -%}
-        let v{{lane}}_{{quad}} = slab[(4u * step + {{lane}}u) * WIDTH_QUADS + tile.x + {{quad}}u * ACROSS];
+        let weights{{row}} = shared_weights[(tile.y + {{row}}u * THREADS_Y) * ROW_STRIDE_WEIGHTS + step];
+        {% endfor %}{% for component in range(4) %}{% for slot in vec4s -%}
+        let v{{component}}_{{slot}} = shared_tile[(4u * step + {{component}}u) * VALUE_VEC4S + tile.x + {{slot}}u * THREADS_X];
         {% for row in rows -%}
-        sums[{{row}}][{{quad}}] += weights{{row}}[{{lane}}] * v{{lane}}_{{quad}};
+        sums[{{row}}][{{slot}}] += weights{{row}}[{{component}}] * v{{component}}_{{slot}};
         {% endfor %}{% endfor %}{% endfor %}
     }
 }
 
-@compute @workgroup_size(GROUP)
+@compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let tile = begin(workgroup, thread);
-    {% for at in firsts.k -%}
+    let tile = begin_tile(workgroup, thread);
+    {% for at in fetch_offsets.k -%}
     var k{{at}} = fetch_k(tile, 0u, thread + {{at}}u);
-    {% endfor %}{% for at in firsts.q -%}
+    {% endfor %}{% for at in fetch_offsets.q -%}
     stage_q(thread + {{at}}u, fetch_q(tile, tile.query, thread + {{at}}u));
     {% endfor %}
 
     for (var first_key = 0u; first_key < params.keys; first_key += TILE_K) {
-        {% for at in firsts.k -%}
+        {% for at in fetch_offsets.k -%}
         stage_k(thread + {{at}}u, k{{at}});
-        {% endfor %}{% for at in firsts.v -%}
+        {% endfor %}{% for at in fetch_offsets.v -%}
         let v{{at}} = fetch_v(tile, first_key, thread + {{at}}u);
         {% endfor -%}
         workgroupBarrier();
@@ -70,19 +73,19 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         weigh(tile, first_key);
         workgroupBarrier();
 
-        {% for at in firsts.v -%}
-        stage_v(thread + {{at}}u, unless_past_end(first_key, thread + {{at}}u, v{{at}}));
+        {% for at in fetch_offsets.v -%}
+        stage_v(thread + {{at}}u, zero_past_end(first_key, thread + {{at}}u, v{{at}}));
         {% endfor %}{% for row in rows -%}
-        slab_weights[(tile.y + {{row}}u * DOWN) * PITCH_WEIGHTS + tile.x] = scores[{{row}}];
+        shared_weights[(tile.y + {{row}}u * THREADS_Y) * ROW_STRIDE_WEIGHTS + tile.x] = scores[{{row}}];
         {% endfor -%}
         workgroupBarrier();
         if first_key + TILE_K < params.keys {
-            {% for at in firsts.k -%}
+            {% for at in fetch_offsets.k -%}
             k{{at}} = fetch_k(tile, first_key + TILE_K, thread + {{at}}u);
             {% endfor %}
         }
         multiply_values(tile);
         workgroupBarrier();
     }
-    end(tile);
+    end_tile(tile);
 }

@@ -1,9 +1,14 @@
-// Combines each element with its updates, whose records are neighbours once sorted. A whole bundle of them has
-// been combined already, so that no thread is slow if most indices are the same.
+// The last stage of a scatter with a reduction. It combines each element with its updates, whose records are neighbours
+// once sorted. Whole segments of them have been combined already, so that no thread is slow if most indices are the
+// same.
+//
+// Expects: the buffer `records`, `load_x`, `load_updates`, `load_totals`, `store_y`, `combine`, SEGMENT_LENGTH, and
+// `params.{threads, inner, entries, index_count}`.
 
+// A binary search for the first record that names this entry or a later one.
 fn first_record(entry: u32) -> u32 {
     var low = 0u;
-    var high = params.picks;
+    var high = params.index_count;
     while low < high {
         let middle = (low + high) / 2u;
         if records[middle].x < entry { low = middle + 1u; } else { high = middle; }
@@ -12,7 +17,7 @@ fn first_record(entry: u32) -> u32 {
 }
 
 fn goes_to(at: u32, entry: u32) -> bool {
-    return at < params.picks && records[at].x == entry;
+    return at < params.index_count && records[at].x == entry;
 }
 
 @compute @workgroup_size(THREADS)
@@ -26,9 +31,9 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     var total = load_x(outer, entry, inner);
     var at = first_record(entry);
     while goes_to(at, entry) {
-        if at % BUNDLE == 0u && goes_to(at + BUNDLE - 1u, entry) {
-            total = combine(total, load_totals(outer, at / BUNDLE, inner));
-            at += BUNDLE;
+        if at % SEGMENT_LENGTH == 0u && goes_to(at + SEGMENT_LENGTH - 1u, entry) {
+            total = combine(total, load_totals(outer, at / SEGMENT_LENGTH, inner));
+            at += SEGMENT_LENGTH;
         } else {
             total = combine(total, load_updates(outer, records[at].z, inner));
             at++;

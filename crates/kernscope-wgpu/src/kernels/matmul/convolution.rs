@@ -1,19 +1,17 @@
-//! Convolutions as products, whose operands are gathered while they are loaded.
+//! Convolutions as implicit matmuls, whose operands are gathered while they are loaded.
 
 use kernscope_graph::{Op, Slide};
 use kernscope_registry::{Call, Input};
-use kernscope_tensor::{Result, Shape, bail};
+use kernscope_tensor::{Result, Shape};
 
-use super::phases;
-use super::problem::{Form, Problem, Sizes, split};
-use crate::codegen::{
-    CallBuffer, Epilogue, LaunchPlan, ShaderBuilder, ShaderTensor, THREADS, wgsl,
-};
-use crate::device::Capabilities;
+use super::phases::{self, PhaseCounts};
+use super::problem::{MatmulProblem, MatmulSizes, OperandForm, split_axes};
+use crate::codegen::{BoundEpilogue, CallBuffer, ShaderBuilder, ShaderTensor, wgsl};
+
 use crate::kernels::call::{broadcast, wrong_op};
 use crate::kernels::windows;
 
-/// Which product a convolution is. A product's columns should lie together in the result.
+/// Which matmul a convolution becomes. It is chosen so that the columns lie together in the result.
 #[derive(Clone, Copy)]
 pub(super) enum Convolution<'a> {
     /// For each group of each image, the filters times the patches: a column for each position.
@@ -27,7 +25,7 @@ pub(super) enum Convolution<'a> {
     Phases(&'a [Slide]),
 }
 
-pub(super) fn problem(call: &Call) -> Result<Problem<'_>> {
+pub(super) fn problem(call: &Call) -> Result<MatmulProblem<'_>> {
     let form = match call.op() {
         Op::Conv {
             slides,
@@ -43,7 +41,7 @@ pub(super) fn problem(call: &Call) -> Result<Problem<'_>> {
     let result = grouped(call, &call.outputs()[0].shape, channel_axis(call));
     let last = x.shape().rank() - 1;
     let pixels = ShaderTensor::new(CallBuffer::Input(0), &by_group(&x, 1)?, &[1, 2, last]);
-    let (a, b, cuts) = match form {
+    let (a, b, group_starts) = match form {
         Convolution::Patches(_) => {
             let filters = broadcast(&filter, &[&result[..1], filter.shape()].concat().into())?;
             let cut = |input, view| ShaderTensor::new(CallBuffer::Input(input), view, &[2, 3]);
@@ -52,13 +50,13 @@ pub(super) fn problem(call: &Call) -> Result<Problem<'_>> {
         Convolution::Pixels(_) => (pixels, weights(call, &[1, last])?, [1, last]),
         Convolution::Phases(_) => (pixels, filter_by_tap(call)?, [1, last]),
     };
-    Ok(Problem {
+    Ok(MatmulProblem {
         call,
         a,
         b,
-        form: Form::Convolution(form),
+        form: OperandForm::Convolution(form),
         result,
-        cuts,
+        group_starts,
     })
 }
 
@@ -69,25 +67,25 @@ pub(super) fn filter_by_tap(call: &Call) -> Result<ShaderTensor> {
 }
 
 /// The filter as `[groups, taps..., channels, columns]`.
-fn weights(call: &Call, cuts: &[usize]) -> Result<ShaderTensor> {
+fn weights(call: &Call, group_starts: &[usize]) -> Result<ShaderTensor> {
     let filter = grouped_input(call, 1, 0)?;
-    let moved = filter
-        .layout
-        .move_to_end(if let Op::Conv { .. } = call.op() {
-            &[2, 1]
-        } else {
-            &[1, 2]
-        })?;
+    // A transposed convolution's filter has its input channels first, and a plain one's has them second.
+    let channels_and_columns = if let Op::Conv { .. } = call.op() {
+        [2, 1]
+    } else {
+        [1, 2]
+    };
+    let moved = filter.layout.move_to_end(&channels_and_columns)?;
     Ok(ShaderTensor::new(
         CallBuffer::Input(1),
         &Input::new(filter.dtype, moved),
-        cuts,
+        group_starts,
     ))
 }
 
 fn grouped_input(call: &Call, input: usize, axis: usize) -> Result<Input> {
     let input = &call.inputs()[input];
-    split(input, &grouped(call, input.shape(), axis))
+    split_axes(input, &grouped(call, input.shape(), axis))
 }
 
 /// The shape with an axis split into the call's groups.
@@ -113,36 +111,42 @@ fn channel_axis(call: &Call) -> usize {
     }
 }
 
-/// The view with its groups, which are at `axis`, first, and with the channels that follow them last.
+/// Moves the groups, which are at `axis`, to the front, and the channels, which follow them, to the back.
 fn by_group(view: &Input, axis: usize) -> Result<Input> {
-    let others = (0..view.shape().rank()).filter(|other| ![axis, axis + 1].contains(other));
+    let channels = axis + 1;
+    let mut after_groups: Vec<_> = (0..view.shape().rank()).collect();
+    after_groups.retain(|&other| other != axis && other != channels);
+    after_groups.push(channels);
     Ok(Input::new(
         view.dtype,
-        view.layout
-            .move_to_end(&others.chain([axis + 1]).collect::<Vec<_>>())?,
+        view.layout.move_to_end(&after_groups)?,
     ))
 }
 
 impl Convolution<'_> {
-    pub(super) fn sizes(self, Problem { call, a, b, .. }: &Problem<'_>) -> Sizes {
+    pub(super) fn sizes(self, MatmulProblem { call, a, b, .. }: &MatmulProblem<'_>) -> MatmulSizes {
         let positions = windows::result_lengths(call).iter().product();
         match self {
-            Self::Patches(_) => Sizes {
+            Self::Patches(_) => MatmulSizes {
                 batches: a.extent(0),
                 m: a.extent(1),
                 n: positions,
                 k: a.extent(2),
             },
-            Self::Pixels(_) => Sizes {
+            Self::Pixels(_) => MatmulSizes {
                 batches: a.extent(0),
                 m: a.extent(1) * positions,
                 n: b.extent(2),
                 k: b.extent(1),
             },
             Self::Phases(slides) => {
-                let [phases, steps, positions] = phases::counts(call, slides);
+                let PhaseCounts {
+                    phases,
+                    steps,
+                    positions,
+                } = PhaseCounts::new(call, slides);
                 let batches = a.extent(0).saturating_mul(phases);
-                Sizes {
+                MatmulSizes {
                     batches,
                     m: a.extent(1) * positions,
                     n: b.extent(3),
@@ -152,122 +156,80 @@ impl Convolution<'_> {
         }
     }
 
-    pub(super) fn transposed(self, problem: &Problem<'_>) -> [bool; 2] {
-        [
-            matches!(self, Self::Patches(_)) && problem.a.is_dense_along(1),
-            false,
-        ]
-    }
-
-    /// Makes an operand of a view that has the shape of the problem's result.
+    /// Gives a view that has the shape of the problem's result the coordinates that its epilogue takes.
     pub(super) fn index(
         self,
-        problem: &Problem<'_>,
+        problem: &MatmulProblem<'_>,
         buffer: CallBuffer,
         view: &Input,
     ) -> Result<ShaderTensor> {
         let moved = by_group(view, channel_axis(problem.call))?;
         Ok(match self {
-            Self::Patches(_) => ShaderTensor::new(buffer, view, &problem.cuts),
-            Self::Pixels(_) => ShaderTensor::new(buffer, &moved, &problem.cuts),
-            Self::Phases(_) => ShaderTensor::new(buffer, &moved, &[1, 2, problem.cuts[1]]),
+            Self::Patches(_) => ShaderTensor::new(buffer, view, &problem.group_starts),
+            Self::Pixels(_) => ShaderTensor::new(buffer, &moved, &problem.group_starts),
+            Self::Phases(_) => ShaderTensor::new(buffer, &moved, &[1, 2, problem.group_starts[1]]),
         })
     }
 
-    /// Defines `find_row`, `load_a`, `load_b` and `finish`.
+    /// Defines `find_row`, `load_a`, `load_b` and `store_with_epilogue`.
     pub(super) fn define(
         self,
-        source: &mut ShaderBuilder<'_>,
+        builder: &mut ShaderBuilder<'_>,
         call: &Call,
         [a, b]: [&ShaderTensor; 2],
-        end: &Epilogue<'_>,
+        epilogue: &BoundEpilogue<'_>,
     ) -> Result<()> {
         match self {
             Self::Patches(slides) => {
-                windows::window(source, call, slides);
-                source.include(wgsl!("patches"));
-                source.include(wgsl!("plain_rows"));
-                source.load_quads("a", a);
-                source.load("x", b);
-                source.finish(end)
+                windows::define_window(builder, call, slides);
+                builder.include(wgsl!("patches"));
+                builder.include(wgsl!("plain_rows"));
+                builder.load_vec4("a", a);
+                builder.load("x", b);
+                builder.epilogue(epilogue)
             }
             Self::Pixels(slides) => {
-                windows::window(source, call, slides);
-                define_pixels(source, a, b.extent(1), false);
-                source.load_quads("b", b);
-                source.finish(end)
+                windows::define_window(builder, call, slides);
+                define_pixels(builder, a, b.extent(1), false);
+                builder.load_vec4("b", b);
+                builder.epilogue(epilogue)
             }
             Self::Phases(slides) => {
-                phases::define(source, call, slides);
-                define_pixels(source, a, b.extent(1) * b.extent(2), true);
-                source.load_quads("weights", b);
-                source.finish_as("finish_pixel", end)
+                phases::define(builder, call, slides);
+                define_pixels(builder, a, b.extent(1) * b.extent(2), true);
+                builder.load_vec4("weights", b);
+                builder.epilogue_named("store_pixel", epilogue)
             }
         }
     }
 }
 
+/// Includes `pixels.wgsl` for the image `x`, and defines all that it expects but the windows.
 fn define_pixels(
-    source: &mut ShaderBuilder<'_>,
+    builder: &mut ShaderBuilder<'_>,
     x: &ShaderTensor,
-    most_terms: usize,
+    max_k: usize,
     has_phases: bool,
 ) {
-    /// Below this many bits, a multiplication and a shift divide exactly within a word.
-    const TERM_BITS: u32 = 15;
+    /// If k has no more bits than this, a multiplication and a shift divide it exactly within a word.
+    const K_BITS: u32 = 15;
     let channels = x.extent(3);
-    let few_terms = most_terms.next_multiple_of(4) <= 1 << TERM_BITS;
-    // Otherwise a quad of terms may belong to several taps.
-    let whole_quads = channels.is_multiple_of(4);
-    source.include(wgsl!("pixels"));
-    source.variable("PHASES", has_phases);
-    source.variable("WHOLE_QUADS", whole_quads);
-    source.variable("FEW_TERMS", few_terms);
-    source.size("channels", channels);
-    if few_terms {
-        let shift = TERM_BITS + channels.next_power_of_two().ilog2();
-        source.word("shift", shift);
-        source.size("reciprocal", (1_usize << shift).div_ceil(channels));
+    let is_short = max_k.next_multiple_of(4) <= 1 << K_BITS;
+    // Otherwise a vec4 along K may belong to several taps.
+    let whole_vec4s = channels.is_multiple_of(4);
+    builder.include(wgsl!("pixels"));
+    builder.variable("PHASES", has_phases);
+    builder.variable("WHOLE_VEC4S", whole_vec4s);
+    builder.variable("SHORT_K", is_short);
+    builder.size("channels", channels);
+    if is_short {
+        let shift = K_BITS + channels.next_power_of_two().ilog2();
+        builder.word("shift", shift);
+        builder.size("reciprocal", (1_usize << shift).div_ceil(channels));
     }
-    if whole_quads {
-        source.load_quads("x", x)
+    if whole_vec4s {
+        builder.load_vec4("x", x)
     } else {
-        source.load("x", x)
+        builder.load("x", x)
     }
-}
-
-/// For convolutions with few filters in a group.
-pub(crate) fn direct(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    const FEW_FILTERS: usize = 8;
-    const FEW_TERMS: usize = 256;
-    let problem = Problem::new(call)?;
-    let Sizes { batches, m, n, k } = problem.sizes();
-    let quads = batches.saturating_mul(n.div_ceil(4));
-    let (filters, rows) = match problem.form {
-        Form::Convolution(Convolution::Patches(_)) => (m, m),
-        _ => (
-            n,
-            windows::rows_of_a_thread(capabilities, quads.saturating_mul(m)),
-        ),
-    };
-    if filters > FEW_FILTERS {
-        bail!(
-            Unsupported,
-            "it takes up to {FEW_FILTERS} filters in a group"
-        );
-    }
-    // A thread waits for each term's load, which only shows if the sum is long and few others are running.
-    let threads = quads.saturating_mul(m.div_ceil(rows));
-    if k > FEW_TERMS && threads < capabilities.compute_units * THREADS {
-        bail!(
-            Unsupported,
-            "{threads} threads are too few for sums of {k} terms"
-        );
-    }
-    let mut source = ShaderBuilder::new(capabilities, wgsl!("direct"));
-    source.constant("ROWS", rows);
-    source.flag("RAGGED_TERMS", !k.is_multiple_of(4));
-    source.iterations(k.div_ceil(4));
-    problem.define(&mut source, false)?;
-    Ok(source.dispatch_threads(threads)?.into())
 }

@@ -1,33 +1,36 @@
-// A product with so few rows or columns that a tile would be mostly empty, such as that of a convolution with
-// small groups. Each thread sums one quad of ROWS rows, and nothing passes through workgroup memory.
+// A matmul with so few rows or columns that a tile would be mostly empty, such as that of a convolution with small
+// groups. Each thread sums one vec4 of ROWS rows, and nothing passes through workgroup memory.
+//
+// Expects: the problem's `find_row`, `load_a`, `load_b`, `store_with_epilogue`, the type Sum and `params.{batches, m,
+// n, k}`; ROWS, RAGGED_K if 4 does not divide K, and `params.threads`.
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
     let item = thread_number(workgroup, thread);
     if item >= params.threads { return; }
-    let quads = (params.n + 3u) / 4u;
-    let column = item % quads * 4u;
-    let batch = item / quads % params.batches;
-    let top = item / quads / params.batches * ROWS;
+    let vec4s = (params.n + 3u) / 4u;
+    let column = item % vec4s * 4u;
+    let batch = item / vec4s % params.batches;
+    let top = item / vec4s / params.batches * ROWS;
 
     {% for row in range(ROWS) -%}
     let row{{row}} = find_row(min(top + {{row}}u, params.m - 1u));
     var sum{{row}} = vec4<Sum>();
     {% endfor %}
-    for (var term = 0u; term < params.k; term += 4u) {
+    for (var k = 0u; k < params.k; k += 4u) {
         {% for row in range(ROWS) -%}
-        let a{{row}} = load_a(batch, row{{row}}, term);
+        let a{{row}} = load_a(batch, row{{row}}, k);
         {% endfor %}
-        {% for lane in range(4) -%}
-        if !RAGGED_TERMS || term + {{lane}}u < params.k {
-            let quad = load_b(batch, term + {{lane}}u, column);
+        {% for component in range(4) -%}
+        if !RAGGED_K || k + {{component}}u < params.k {
+            let vector = load_b(batch, k + {{component}}u, column);
             {% for row in range(ROWS) -%}
-            sum{{row}} += a{{row}}[{{lane}}] * quad;
+            sum{{row}} += a{{row}}[{{component}}] * vector;
             {% endfor %}
         }
         {% endfor %}
     }
     {% for row in range(ROWS) -%}
-    if top + {{row}}u < params.m { finish(batch, top + {{row}}u, column, sum{{row}}); }
+    if top + {{row}}u < params.m { store_with_epilogue(batch, top + {{row}}u, column, sum{{row}}); }
     {% endfor %}
 }

@@ -1,77 +1,85 @@
-//! Matrix products and convolutions: a portable kernel, and one for `f16` on matrix units.
+//! Matmuls, and convolutions as implicit matmuls: a tiled kernel for any device, one for `f16` on matrix units,
+//! and one without tiles for convolutions with few filters.
 //!
-//! A call becomes a [`Problem`], which gives a shader its loaders. A [`Schedule`] says which size of which
-//! [`Body`] multiplies them, and [`plan`] puts the two together.
+//! A call becomes a [`MatmulProblem`], which gives a shader its loads and its epilogue. A [`Schedule`] says which
+//! [`MainLoop`] multiplies the operands, with what size of tile, and whether K is split. [`plan`] puts the two
+//! together.
 
-mod body;
 mod convolution;
+mod direct;
+mod launch;
 mod padding;
 mod phases;
 mod problem;
 pub(super) mod quantised;
 mod schedule;
-mod tiles;
+mod variants;
 mod widening;
 
-pub(crate) use body::Body;
-pub(crate) use convolution::direct;
+pub(crate) use direct::direct;
 use kernscope_registry::Call;
 use kernscope_tensor::{Result, bail};
-use problem::Problem;
+pub(crate) use launch::plan;
+use problem::MatmulProblem;
 pub(crate) use schedule::Schedule;
 use schedule::Scheduler;
-pub(crate) use tiles::plan;
+pub(crate) use variants::MainLoop;
 
 use crate::codegen::{Candidate, LaunchPlan, missing_arithmetic};
 use crate::device::Capabilities;
 
 pub(crate) fn tiled(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    best(capabilities, Body::Tiled, call).map(|best| best.plan)
+    Ok(best(capabilities, MainLoop::Tiled, call)?.plan)
 }
 
 pub(crate) fn cooperative(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    best(capabilities, Body::cooperative(capabilities, call)?, call).map(|best| best.plan)
+    let main_loop = MainLoop::cooperative(capabilities, call)?;
+    Ok(best(capabilities, main_loop, call)?.plan)
 }
 
 pub(crate) fn tiled_candidates(capabilities: &Capabilities, call: &Call) -> Result<Vec<Candidate>> {
-    candidates(capabilities, Body::Tiled, call)
+    candidates(capabilities, MainLoop::Tiled, call)
 }
 
 pub(crate) fn cooperative_candidates(
     capabilities: &Capabilities,
     call: &Call,
 ) -> Result<Vec<Candidate>> {
-    candidates(capabilities, Body::cooperative(capabilities, call)?, call)
+    let main_loop = MainLoop::cooperative(capabilities, call)?;
+    candidates(capabilities, main_loop, call)
 }
 
-fn best(capabilities: &Capabilities, body: Body, call: &Call) -> Result<Candidate> {
+/// The schedule that the estimate chooses.
+fn best(capabilities: &Capabilities, main_loop: MainLoop, call: &Call) -> Result<Candidate> {
     if let Some(reason) = missing_arithmetic(capabilities, call.inputs()[0].dtype) {
         bail!(Unsupported, "{reason}");
     }
-    let schedule = Scheduler::new(capabilities, body, &Problem::new(call)?).best()?;
-    // Slices need one more binding, which the device may not have.
-    let unsliced = |_| {
-        candidate(
-            capabilities,
-            call,
-            Schedule {
-                slices: None,
-                ..schedule
-            },
-        )
+    let problem = MatmulProblem::new(call)?;
+    let schedule = Scheduler::new(capabilities, main_loop, &problem).best()?;
+    // Split-K needs one more binding, which the device may not have.
+    let unsplit = Schedule {
+        split_k: None,
+        ..schedule
     };
-    candidate(capabilities, call, schedule).or_else(unsliced)
+    candidate(capabilities, call, schedule).or_else(|_| candidate(capabilities, call, unsplit))
 }
 
 /// What a tuner should try, starting with what would run without one.
-fn candidates(capabilities: &Capabilities, body: Body, call: &Call) -> Result<Vec<Candidate>> {
-    let best = best(capabilities, body, call)?;
-    let schedules = Scheduler::new(capabilities, body, &Problem::new(call)?).promising();
-    let others = schedules
-        .into_iter()
-        .filter_map(|schedule| candidate(capabilities, call, schedule).ok());
-    let others: Vec<_> = others.filter(|other| other.name != best.name).collect();
-    Ok([best].into_iter().chain(others).collect())
+fn candidates(
+    capabilities: &Capabilities,
+    main_loop: MainLoop,
+    call: &Call,
+) -> Result<Vec<Candidate>> {
+    let mut candidates = vec![best(capabilities, main_loop, call)?];
+    let problem = MatmulProblem::new(call)?;
+    for schedule in Scheduler::new(capabilities, main_loop, &problem).promising() {
+        if let Ok(other) = candidate(capabilities, call, schedule)
+            && other.name != candidates[0].name
+        {
+            candidates.push(other);
+        }
+    }
+    Ok(candidates)
 }
 
 fn candidate(capabilities: &Capabilities, call: &Call, schedule: Schedule) -> Result<Candidate> {

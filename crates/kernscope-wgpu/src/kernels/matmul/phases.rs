@@ -1,4 +1,4 @@
-//! The sizes by which `phases.wgsl` splits a transposed convolution into products.
+//! The sizes by which `phases.wgsl` splits a transposed convolution into matmuls.
 
 use kernscope_graph::Slide;
 use kernscope_registry::Call;
@@ -6,61 +6,81 @@ use kernscope_registry::Call;
 use crate::codegen::{ShaderBuilder, wgsl};
 use crate::kernels::windows::result_lengths;
 
-/// The number of phases, and of the steps through its taps and the positions that each has.
-pub(super) fn counts(call: &Call, slides: &[Slide]) -> [usize; 3] {
-    let axes = slides
-        .iter()
-        .zip(result_lengths(call))
-        .map(|(slide, &outputs)| along(slide, outputs));
-    axes.fold([1; 3], |all, axis| {
-        std::array::from_fn(|at| all[at].saturating_mul(axis[at]))
-    })
+/// How a transposed convolution divides, along one axis or along all of them together.
+pub(super) struct PhaseCounts {
+    pub(super) phases: usize,
+    /// The most taps that reach one phase.
+    pub(super) steps: usize,
+    /// The most results in one phase.
+    pub(super) positions: usize,
 }
 
-pub(super) fn define(source: &mut ShaderBuilder<'_>, call: &Call, slides: &[Slide]) {
+impl PhaseCounts {
+    /// The counts over all spatial axes.
+    pub(super) fn new(call: &Call, slides: &[Slide]) -> Self {
+        let mut total = Self {
+            phases: 1,
+            steps: 1,
+            positions: 1,
+        };
+        for (slide, &outputs) in slides.iter().zip(result_lengths(call)) {
+            let axis = Self::along_axis(slide, outputs);
+            total.phases = total.phases.saturating_mul(axis.phases);
+            total.steps = total.steps.saturating_mul(axis.steps);
+            total.positions = total.positions.saturating_mul(axis.positions);
+        }
+        total
+    }
+
+    fn along_axis(slide: &Slide, outputs: usize) -> Self {
+        Self {
+            phases: slide.stride,
+            steps: slide.size.div_ceil(period(slide)),
+            positions: outputs.div_ceil(slide.stride),
+        }
+    }
+}
+
+/// Includes `phases.wgsl`, and passes its parameters.
+pub(super) fn define(builder: &mut ShaderBuilder<'_>, call: &Call, slides: &[Slide]) {
     let inputs = &call.inputs()[0].shape()[2..];
     let outputs = result_lengths(call);
-    source.include(wgsl!("phases"));
-    source.variable("AXES", slides.len());
+    builder.include(wgsl!("phases"));
+    builder.variable("AXES", slides.len());
     for (axis, slide) in slides.iter().enumerate() {
-        let [stride, steps, positions] = along(slide, outputs[axis]);
+        let counts = PhaseCounts::along_axis(slide, outputs[axis]);
         let period = period(slide);
-        source.counts_to((slide.size + period) * slide.dilation);
+        builder.coordinate_reaches((slide.size + period) * slide.dilation);
         for (name, value) in [
             ("inputs", inputs[axis]),
             ("outputs", outputs[axis]),
             ("taps", slide.size),
-            ("stride", stride),
+            ("stride", slide.stride),
             ("dilation", slide.dilation),
             ("before", slide.before),
             ("period", period),
-            ("steps", steps),
-            ("positions", positions),
+            ("steps", counts.steps),
+            ("positions", counts.positions),
             // How many inputs lie between those of one step and the next.
-            ("leap", period * slide.dilation / stride),
+            ("leap", period * slide.dilation / slide.stride),
         ] {
-            source.size(format_args!("{name}{axis}"), value);
+            builder.size(format_args!("{name}{axis}"), value);
         }
     }
-    let [phases, _, positions] = counts(call, slides);
-    source.size("phases", phases);
-    source.size("positions", positions);
-}
-
-fn along(slide: &Slide, outputs: usize) -> [usize; 3] {
-    [
-        slide.stride,
-        slide.size.div_ceil(period(slide)),
-        outputs.div_ceil(slide.stride),
-    ]
+    let counts = PhaseCounts::new(call, slides);
+    builder.size("phases", counts.phases);
+    builder.size("positions", counts.positions);
 }
 
 /// The distance between the taps that reach one phase.
 fn period(slide: &Slide) -> usize {
-    let mut divisor = slide.stride;
-    let mut rest = slide.dilation;
-    while rest > 0 {
-        (divisor, rest) = (rest, divisor % rest);
+    slide.stride / greatest_common_divisor(slide.stride, slide.dilation)
+}
+
+fn greatest_common_divisor(a: usize, b: usize) -> usize {
+    if b == 0 {
+        a
+    } else {
+        greatest_common_divisor(b, a % b)
     }
-    slide.stride / divisor
 }

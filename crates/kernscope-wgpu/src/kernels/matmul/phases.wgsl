@@ -1,7 +1,12 @@
-// A transposed convolution as products. Along an axis, the results that lie a stride apart form a phase, and
-// only every `period`th tap reaches them. Each phase is a product of its own over just those taps, so no time
-// goes to the zeros between the inputs. A batch counts groups and then phases; a row, images and then
-// positions; and a term, steps and then channels.
+// A transposed convolution as a batch of matmuls. Along an axis, the results that lie a stride apart form a phase, and
+// only every `period`th tap reaches them. Each phase is a matmul of its own over just those taps, so no time goes to
+// the zeros between the inputs.
+//
+// The batch counts groups and then phases. A row counts images and then positions. k counts steps through the taps, and
+// then channels.
+//
+// Expects: `pixels.wgsl`, `load_weights(group, tap, channel, column)`, `store_pixel(group, image, pixel, column,
+// vec4)`, AXES, `params.{phases, positions}`, and the parameters of each axis that `phases.rs` lists.
 
 struct Link {
     tap: u32,
@@ -17,7 +22,7 @@ struct Link {
 fn link(phase: u32, step: u32, position: u32) -> Link {
     var found = Link(0u, true, 0u, true, 0u, true);
     var rest = vec3(phase, step, position);
-    var pitch = vec3(1u);
+    var strides = vec3(1u);
     {% for axis in range(AXES) | reverse %}
     {
         let stride = params.stride{{axis}};
@@ -33,13 +38,13 @@ fn link(phase: u32, step: u32, position: u32) -> Link {
         let input = here.z + (offset + params.before{{axis}}) / stride - reach / stride - here.y * params.leap{{axis}};
         let output = here.z * stride + offset;
 
-        found.tap += tap * pitch.x;
+        found.tap += tap * strides.x;
         found.has_tap &= tap < params.taps{{axis}} && here.x < period;
-        found.input += input * pitch.y;
+        found.input += input * strides.y;
         found.has_input &= input < params.inputs{{axis}};
-        found.output += output * pitch.z;
+        found.output += output * strides.z;
         found.has_output &= output < params.outputs{{axis}};
-        pitch *= vec3(params.taps{{axis}}, params.inputs{{axis}}, params.outputs{{axis}});
+        strides *= vec3(params.taps{{axis}}, params.inputs{{axis}}, params.outputs{{axis}});
         rest /= counts;
     }
     {% endfor %}
@@ -55,21 +60,21 @@ fn find_window(number: u32) -> Window {
     return Window(number / params.positions, number % params.positions);
 }
 
-fn find_input(batch: u32, window: Window, step: u32) -> Under {
+fn find_input(batch: u32, window: Window, step: u32) -> TapInput {
     let found = link(batch % params.phases, step, window.position);
-    return Under(batch / params.phases, found.input, found.has_tap && found.has_input);
+    return TapInput(batch / params.phases, found.input, found.has_tap && found.has_input);
 }
 
-fn load_b(batch: u32, term: u32, column: u32) -> vec4<Element> {
-    let at = tap_and_channel(term);
+fn load_b(batch: u32, k: u32, column: u32) -> vec4<Element> {
+    let at = tap_and_channel(k);
     let found = link(batch % params.phases, at.x, 0u);
     if !found.has_tap { return vec4<Element>(); }
     return load_weights(batch / params.phases, found.tap, at.y, column);
 }
 
-fn finish(batch: u32, row: u32, column: u32, quad: vec4<Sum>) {
+fn store_with_epilogue(batch: u32, row: u32, column: u32, vector: vec4<Sum>) {
     let found = link(batch % params.phases, 0u, row % params.positions);
     if found.has_output {
-        finish_pixel(batch / params.phases, row / params.positions, found.output, column, quad);
+        store_pixel(batch / params.phases, row / params.positions, found.output, column, vector);
     }
 }

@@ -1,4 +1,7 @@
-// A kernel finds each of its rows of the left operand once, before its loop. A stored row needs no finding.
+// `find_row` for a left operand that is stored as a matrix. A matmul kernel calls it once for each of its rows, before
+// its loop, so that a convolution can do its divisions there.
+//
+// Expects: nothing generated.
 
 alias Row = u32;
 

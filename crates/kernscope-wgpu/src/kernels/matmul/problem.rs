@@ -1,46 +1,56 @@
-//! Matrix products and convolutions as one problem: a batch of `m × k` by `k × n`.
+//! Matmuls and convolutions as one problem: a batch of `m × k` matrices times `k × n` ones.
 
 use kernscope_graph::Op;
 use kernscope_registry::{Call, Input};
-use kernscope_tensor::{Result, Shape, error};
+use kernscope_tensor::{DType, Result, Shape, error};
 
 use super::convolution::{self, Convolution};
 use super::quantised;
 use crate::codegen::{CallBuffer, Placement, ShaderBuilder, ShaderTensor, shader_type, wgsl};
-use crate::kernels::call::{broadcast, epilogue, wrong_op};
+use crate::kernels::call::{bind_epilogue, broadcast, wrong_op};
 
 #[derive(Clone, Copy)]
-pub(super) struct Sizes {
+pub(super) struct MatmulSizes {
     pub(super) batches: usize,
     pub(super) m: usize,
     pub(super) n: usize,
     pub(super) k: usize,
 }
 
-/// How the operands are indexed. The left is indexed by batch, row and term unless this says otherwise.
+impl MatmulSizes {
+    /// The number of multiplications in the whole batch.
+    pub(super) fn multiplications(self) -> usize {
+        let results = self.batches.saturating_mul(self.m).saturating_mul(self.n);
+        results.saturating_mul(self.k)
+    }
+}
+
+/// How the operands are indexed. The left one is indexed by batch, row and k, but in a convolution.
 #[derive(Clone, Copy)]
-pub(super) enum Form<'a> {
-    /// The right by batch, term and column.
+pub(super) enum OperandForm<'a> {
+    /// The right operand is indexed by batch, k and column.
     Matrices,
-    /// The right by batch, column and term, and `load_b` takes these too.
+    /// The right operand is indexed by batch, column and k, and `load_b` takes them in that order too.
     Columns,
-    /// The right is packed weights, by column and byte.
+    /// The right operand is packed weights, indexed by column and byte.
     Quantised,
     Convolution(Convolution<'a>),
 }
 
-pub(super) struct Problem<'a> {
+/// The operands of one call, as a batch of matrices.
+#[derive(Clone)]
+pub(super) struct MatmulProblem<'a> {
     pub(super) call: &'a Call,
     pub(super) a: ShaderTensor,
     pub(super) b: ShaderTensor,
-    pub(super) form: Form<'a>,
+    pub(super) form: OperandForm<'a>,
     /// The output's shape, with a convolution's channels split into groups.
     pub(super) result: Shape,
     /// The axes of `result` at which rows and columns begin.
-    pub(super) cuts: [usize; 2],
+    pub(super) group_starts: [usize; 2],
 }
 
-impl<'a> Problem<'a> {
+impl<'a> MatmulProblem<'a> {
     pub(super) fn new(call: &'a Call) -> Result<Self> {
         match (call.op(), call.inputs()) {
             (Op::MatMul { .. }, [a, b, ..]) => Self::matmul(call, a, b),
@@ -52,62 +62,60 @@ impl<'a> Problem<'a> {
 
     fn matmul(call: &'a Call, a: &Input, b: &Input) -> Result<Self> {
         let result = call.outputs()[0].shape.clone();
-        let rows = result.rank() - 2;
-        let b_rows = b.shape().rank() - 2;
+        let row_axis = result.rank() - 2;
+        let b_row_axis = b.shape().rank() - 2;
         let batched = |x: &Input| {
-            broadcast(
-                x,
-                &[&result[..rows], &x.shape()[x.shape().rank() - 2..]]
-                    .concat()
-                    .into(),
-            )
+            let matrix = &x.shape()[x.shape().rank() - 2..];
+            broadcast(x, &[&result[..row_axis], matrix].concat().into())
         };
         // With one right operand for the whole batch, the batch is just more rows, and fills tiles better.
-        let (cuts, b) = if b.shape()[..b_rows].iter().all(|&size| size == 1) {
-            (
-                [0, rows + 1],
-                ShaderTensor::new(CallBuffer::Input(1), b, &[b_rows, b_rows + 1]),
-            )
+        let is_shared = b.shape()[..b_row_axis].iter().all(|&size| size == 1);
+        let first_row_axis = if is_shared { 0 } else { row_axis };
+        let group_starts = [first_row_axis, row_axis + 1];
+        let b = if is_shared {
+            ShaderTensor::new(CallBuffer::Input(1), b, &[b_row_axis, b_row_axis + 1])
         } else {
-            (
-                [rows, rows + 1],
-                ShaderTensor::new(CallBuffer::Input(1), &batched(b)?, &[rows, rows + 1]),
-            )
+            ShaderTensor::new(CallBuffer::Input(1), &batched(b)?, &group_starts)
         };
         Ok(Self {
             call,
-            a: ShaderTensor::new(CallBuffer::Input(0), &batched(a)?, &cuts),
+            a: ShaderTensor::new(CallBuffer::Input(0), &batched(a)?, &group_starts),
             b,
-            form: Form::Matrices,
+            form: OperandForm::Matrices,
             result,
-            cuts,
+            group_starts,
         })
     }
 
     fn quantised(call: &'a Call, a: &Input, weights: &Input) -> Self {
         let result = call.outputs()[0].shape.clone();
-        let cuts = [0, a.shape().rank() - 1];
-        let a = ShaderTensor::new(CallBuffer::Input(0), a, &cuts);
+        let group_starts = [0, a.shape().rank() - 1];
+        let a = ShaderTensor::new(CallBuffer::Input(0), a, &group_starts);
         let b = ShaderTensor::new(CallBuffer::Input(1), weights, &[1]);
         Self {
             call,
             a,
             b,
-            form: Form::Quantised,
+            form: OperandForm::Quantised,
             result,
-            cuts,
+            group_starts,
         }
     }
 
-    pub(super) fn sizes(&self) -> Sizes {
-        if let Form::Convolution(form) = self.form {
+    /// The type of the operands.
+    pub(super) fn dtype(&self) -> DType {
+        self.call.inputs()[0].dtype
+    }
+
+    pub(super) fn sizes(&self) -> MatmulSizes {
+        if let OperandForm::Convolution(form) = self.form {
             return form.sizes(self);
         }
-        let [batches, m, k] = [0, 1, 2].map(|group| self.a.extent(group));
-        Sizes {
+        let [batches, m, k] = self.a.extents();
+        MatmulSizes {
             batches,
             m,
-            n: self.result[self.cuts[1]..].iter().product(),
+            n: self.result[self.group_starts[1]..].iter().product(),
             k,
         }
     }
@@ -115,72 +123,86 @@ impl<'a> Problem<'a> {
     /// The same problem, with the right operand loaded along its columns if that is how it is stored.
     pub(super) fn along_memory(self) -> Self {
         match self.form {
-            Form::Matrices if self.b.is_dense_along(1) && !self.b.is_dense_along(2) => Self {
-                b: self.b.swap_groups(1, 2),
-                form: Form::Columns,
-                ..self
-            },
+            OperandForm::Matrices if self.b.is_dense_along(1) && !self.b.is_dense_along(2) => {
+                Self {
+                    b: self.b.swap_groups(1, 2),
+                    form: OperandForm::Columns,
+                    ..self
+                }
+            }
             _ => self,
         }
     }
 
-    /// Whether each operand is stored column by column.
-    pub(super) fn transposed(&self) -> [bool; 2] {
+    /// Whether the left operand is stored column by column.
+    pub(super) fn a_is_transposed(&self) -> bool {
         match self.form {
-            Form::Matrices | Form::Columns => [self.a.is_dense_along(1), self.b.is_dense_along(1)],
-            Form::Quantised => [self.a.is_dense_along(1), true],
-            Form::Convolution(form) => form.transposed(self),
+            OperandForm::Convolution(Convolution::Pixels(_) | Convolution::Phases(_)) => false,
+            _ => self.a.is_dense_along(1),
         }
     }
 
-    /// Defines the sizes, `load_a(batch, find_row(row), term)`, `load_b(batch, term, column)` and `finish`. With
-    /// `half`, operands stay `f16`, and the device rounds results.
-    pub(super) fn define(&self, source: &mut ShaderBuilder<'_>, half: bool) -> Result<()> {
-        self.define_into(source, half, None)
+    /// Whether the right operand is stored column by column.
+    pub(super) fn b_is_transposed(&self) -> bool {
+        match self.form {
+            OperandForm::Matrices | OperandForm::Columns => self.b.is_dense_along(1),
+            OperandForm::Quantised => true,
+            OperandForm::Convolution(_) => false,
+        }
     }
 
-    /// As [`Problem::define`], but the results may go to another place than the output.
-    pub(super) fn define_into(
+    /// Defines the sizes, `load_a(batch, find_row(row), k)`, `load_b(batch, k, column)` and `store_with_epilogue`.
+    ///
+    /// With `native_half`, operands stay `f16`, and the device rounds the results. They go to `target`, if there is
+    /// one, and otherwise to the output.
+    pub(super) fn define(
         &self,
-        source: &mut ShaderBuilder<'_>,
-        half: bool,
+        builder: &mut ShaderBuilder<'_>,
+        native_half: bool,
         target: Option<&ShaderTensor>,
     ) -> Result<()> {
         let call = self.call;
-        let Sizes { batches, m, n, k } = self.sizes();
-        source.alias("Sum", shader_type(call.inputs()[0].dtype));
-        source.alias("Element", if half { "f16" } else { "Sum" });
-        for (name, size) in [("batches", batches), ("m", m), ("n", n), ("k", k)] {
-            source.size(name, size);
-        }
-        let a = self.a.clone().with_native_half(half);
-        let b = self.b.clone().with_native_half(half);
-        let mut end = epilogue(call, |buffer, view| {
-            match (self.form, split(view, &self.result)?) {
-                (Form::Convolution(form), view) => form.index(self, buffer, &view),
-                (_, view) => Ok(ShaderTensor::new(buffer, &view, &self.cuts)),
+        let MatmulSizes { batches, m, n, k } = self.sizes();
+        builder.alias("Sum", shader_type(self.dtype()));
+        builder.alias("Element", if native_half { "f16" } else { "Sum" });
+        builder.size("batches", batches);
+        builder.size("m", m);
+        builder.size("n", n);
+        builder.size("k", k);
+        let a = self.a.clone().with_native_half(native_half);
+        let b = self.b.clone().with_native_half(native_half);
+        let mut epilogue = bind_epilogue(call, |buffer, view| {
+            let view = split_axes(view, &self.result)?;
+            match self.form {
+                OperandForm::Convolution(form) => form.index(self, buffer, &view),
+                _ => Ok(ShaderTensor::new(buffer, &view, &self.group_starts)),
             }
         })?;
         // Every matmul sums in a loop over `params.k`.
-        end.placement = Placement::Isolated;
-        end.output = target.cloned().unwrap_or(end.output).with_native_half(half);
+        epilogue.placement = Placement::Isolated;
+        epilogue.output = target
+            .cloned()
+            .unwrap_or(epilogue.output)
+            .with_native_half(native_half);
         match self.form {
-            Form::Matrices | Form::Columns => source.load_quads("b", &b),
-            Form::Quantised => {
-                source.include(wgsl!("unpacked"));
-                quantised::define(source, call)?;
-                source.load("weights", &self.b);
+            OperandForm::Matrices | OperandForm::Columns => builder.load_vec4("b", &b),
+            OperandForm::Quantised => {
+                builder.include(wgsl!("unpacked"));
+                quantised::define(builder, call)?;
+                builder.load("weights", &self.b);
             }
-            Form::Convolution(form) => return form.define(source, call, [&a, &b], &end),
+            OperandForm::Convolution(form) => {
+                return form.define(builder, call, [&a, &b], &epilogue);
+            }
         }
-        source.include(wgsl!("plain_rows"));
-        source.load_quads("a", &a);
-        source.finish(&end)
+        builder.include(wgsl!("plain_rows"));
+        builder.load_vec4("a", &a);
+        builder.epilogue(&epilogue)
     }
 }
 
 /// The view under a shape that only splits axes, which any strides allow.
-pub(super) fn split(view: &Input, shape: &Shape) -> Result<Input> {
+pub(super) fn split_axes(view: &Input, shape: &Shape) -> Result<Input> {
     let layout = view
         .layout
         .reshape(shape)?

@@ -1,4 +1,6 @@
-// Packed weights: each has BITS bits, and each BLOCK of them in a column shares a scale and a zero point.
+// Unpacks quantised weights. Each has BITS bits, and each BLOCK of them in a column shares a scale and a zero point.
+//
+// Expects: BITS, ZERO_POINTS, and `load_zero_points` unless that is "none".
 
 const PER_BYTE = 8u / BITS;
 

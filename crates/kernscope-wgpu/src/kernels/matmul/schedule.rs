@@ -1,123 +1,148 @@
-//! Chooses how a product is spread over the device, from an estimate of each way's time.
+//! Chooses how a matmul is spread over the device, from an estimate of each way's time.
 //!
 //! The times are those of one large GPU. Only their ratios matter, and a tuner can do without them.
 
 use std::fmt;
 
-use kernscope_tensor::{DType, Result, error};
+use kernscope_tensor::{DType, Result, bail};
 
-use super::body::{Body, Tile, Variant};
-use super::problem::{Form, Problem, Sizes};
+use super::problem::{MatmulProblem, MatmulSizes, OperandForm};
+use super::variants::{MainLoop, MatmulTile, Variant};
 use crate::device::{Capabilities, Technique};
 
-/// The nanoseconds of the dispatch that adds up slices, and of each partial sum on one compute unit.
-const ADDING: [f64; 2] = [3000.0, 0.3];
-const SLICES: [usize; 10] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32];
+/// The numbers of splits that are considered.
+const SPLIT_COUNTS: [usize; 10] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32];
+/// The fixed cost of the dispatch that adds up the splits.
+const SPLIT_K_DISPATCH_NANOS: f64 = 3000.0;
+/// Its cost for each partial sum, on one compute unit.
+const PARTIAL_SUM_NANOS: f64 = 0.3;
 
-/// A product by weights with up to this many rows is most likely a sequence, whose length will change.
-const FEW_ROWS: usize = 512;
-/// All such lengths take the shaders that suit this one, so that a new length compiles nothing...
-const USUAL_ROWS: usize = 128;
-/// ...unless that makes them this many times as slow.
-const TOLERATED: f64 = 2.1;
+/// A matmul by weights with up to this many rows is most likely a sequence, whose length will change.
+const MAX_SEQUENCE_ROWS: usize = 512;
+/// All such lengths take the shaders that suit this one, so that a new length compiles nothing.
+const USUAL_SEQUENCE_ROWS: usize = 128;
+/// A length takes other shaders after all if those would make it more than this many times as slow.
+const TOLERATED_SLOWDOWN: f64 = 2.1;
 
-/// One way to run a product.
+/// The estimate is not wrong by more than this factor, so a tuner need not try anything slower.
+const MAX_ESTIMATE_ERROR: f64 = 2.5;
+/// The most schedules with the same shaders that a tuner tries.
+const MAX_SCHEDULES_PER_SHADER: usize = 3;
+
+/// One way to run a matmul.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Schedule {
-    pub(crate) body: Body,
+    pub(crate) main_loop: MainLoop,
     pub(crate) variant: Variant,
-    /// Into how many parts the terms are split at most, so that few tiles still fill the device. A second
-    /// dispatch then adds up the parts. The shaders are the same for every number.
-    pub(crate) slices: Option<usize>,
+    /// Into how many parts K is split at most, so that few tiles still fill the device. A second dispatch then adds
+    /// up the parts. The shaders are the same for every number.
+    pub(crate) split_k: Option<usize>,
 }
 
 impl Schedule {
-    /// The number of slices that have terms, and the terms in each but the last.
-    pub(super) fn split(&self, terms: usize) -> [usize; 2] {
-        let each = terms
-            .div_ceil(self.slices.unwrap_or(1))
-            .max(1)
-            .next_multiple_of(self.variant.tile.depth);
-        [terms.div_ceil(each).max(1), each]
+    /// How much of K each split but the last takes. It is a whole number of steps.
+    pub(super) fn split_length(&self, k: usize) -> usize {
+        let share = k.div_ceil(self.split_k.unwrap_or(1)).max(1);
+        share.next_multiple_of(self.variant.tile.k)
     }
 
-    pub(super) fn workgroups(&self, Sizes { batches, m, n, k }: Sizes) -> usize {
-        let factors = [
-            m.div_ceil(self.variant.tile.m),
-            n.div_ceil(self.variant.tile.n),
-            self.split(k)[0],
-        ];
-        factors.into_iter().fold(batches, usize::saturating_mul)
+    /// The number of splits that are not empty, or 1 if K is.
+    pub(super) fn splits(&self, k: usize) -> usize {
+        k.div_ceil(self.split_length(k)).max(1)
+    }
+
+    pub(super) fn workgroups(&self, sizes: MatmulSizes) -> usize {
+        let tile = self.variant.tile;
+        sizes
+            .batches
+            .saturating_mul(sizes.m.div_ceil(tile.m))
+            .saturating_mul(sizes.n.div_ceil(tile.n))
+            .saturating_mul(self.splits(sizes.k))
     }
 
     fn has_shaders_of(&self, other: &Self) -> bool {
-        self.variant == other.variant && self.slices.is_some() == other.slices.is_some()
+        self.variant == other.variant && self.split_k.is_some() == other.split_k.is_some()
     }
 }
 
+/// The schedule's name in tuning files, which call the splits slices.
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Tile { m, n, depth } = self.variant.tile;
-        write!(f, "{m}x{n}x{depth}")?;
-        self.slices
-            .map_or(Ok(()), |slices| write!(f, " in {slices} slices"))
+        let MatmulTile { m, n, k } = self.variant.tile;
+        write!(f, "{m}x{n}x{k}")?;
+        if let Some(splits) = self.split_k {
+            write!(f, " in {splits} slices")?;
+        }
+        Ok(())
     }
 }
 
+/// A schedule with its estimated time.
+struct TimedSchedule {
+    schedule: Schedule,
+    nanos: f64,
+}
+
+/// Ranks the schedules of one main loop for one problem.
 pub(super) struct Scheduler<'a> {
     capabilities: &'a Capabilities,
-    body: Body,
+    main_loop: MainLoop,
     dtype: DType,
-    sizes: Sizes,
-    rows_may_change: bool,
+    sizes: MatmulSizes,
+    /// Whether the rows are most likely a sequence, whose length changes from run to run.
+    is_sequence: bool,
 }
 
 impl<'a> Scheduler<'a> {
-    pub(super) fn new(capabilities: &'a Capabilities, body: Body, problem: &Problem<'_>) -> Self {
-        // A filter of one tap is a plain product, whose rows have the axes of an image.
-        let is_image = problem.result.rank() > 3 || matches!(problem.form, Form::Convolution(_));
+    pub(super) fn new(
+        capabilities: &'a Capabilities,
+        main_loop: MainLoop,
+        problem: &MatmulProblem<'_>,
+    ) -> Self {
+        // A filter of one tap is a plain matmul, whose rows have the axes of an image.
+        let is_image =
+            problem.result.rank() > 3 || matches!(problem.form, OperandForm::Convolution(_));
         let sizes = problem.sizes();
-        let rows_may_change = !is_image && sizes.batches == 1 && sizes.m <= FEW_ROWS;
         Self {
             capabilities,
-            body,
-            dtype: problem.call.inputs()[0].dtype,
+            main_loop,
+            dtype: problem.dtype(),
             sizes,
-            rows_may_change,
+            is_sequence: !is_image && sizes.batches == 1 && sizes.m <= MAX_SEQUENCE_ROWS,
         }
     }
 
+    /// The schedule to run without a tuner.
     pub(super) fn best(&self) -> Result<Schedule> {
         let ranked = self.ranked(self.sizes);
-        let &(least, fastest) = ranked
-            .first()
-            .ok_or_else(|| error!(Unsupported, "no tile fits the device"))?;
-        if !self.rows_may_change {
-            return Ok(fastest);
+        let Some(fastest) = ranked.first() else {
+            bail!(Unsupported, "no tile fits the device");
+        };
+        if !self.is_sequence {
+            return Ok(fastest.schedule);
         }
-        let usual = self.ranked(Sizes {
-            m: USUAL_ROWS,
+        let usual_sizes = MatmulSizes {
+            m: USUAL_SEQUENCE_ROWS,
             ..self.sizes
-        })[0]
-            .1;
-        let mut tolerable = ranked
-            .iter()
-            .take_while(|(time, _)| *time <= TOLERATED * least);
-        Ok(tolerable
-            .find(|(_, other)| other.has_shaders_of(&usual))
-            .map_or(fastest, |found| found.1))
+        };
+        let usual = self.ranked(usual_sizes)[0].schedule;
+        let with_usual_shaders = ranked.iter().find(|other| {
+            other.schedule.has_shaders_of(&usual)
+                && other.nanos <= TOLERATED_SLOWDOWN * fastest.nanos
+        });
+        Ok(with_usual_shaders.unwrap_or(fastest).schedule)
     }
 
-    /// A few schedules for each shader, but for those that no error of the estimate would make the fastest.
+    /// The schedules that are worth a tuner's time, fastest first.
     pub(super) fn promising(&self) -> Vec<Schedule> {
         let ranked = self.ranked(self.sizes);
         let mut chosen = Vec::new();
-        for &(time, schedule) in &ranked {
-            let alike = chosen
-                .iter()
-                .filter(|other| schedule.has_shaders_of(other))
-                .count();
-            if time <= 2.5 * ranked[0].0 && alike < 3 && schedule.slices != Some(1) {
+        for &TimedSchedule { schedule, nanos } in &ranked {
+            let alike = chosen.iter().filter(|other| schedule.has_shaders_of(other));
+            if nanos <= MAX_ESTIMATE_ERROR * ranked[0].nanos
+                && alike.count() < MAX_SCHEDULES_PER_SHADER
+                && schedule.split_k != Some(1)
+            {
                 chosen.push(schedule);
             }
         }
@@ -125,50 +150,52 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Every schedule with its time, fastest first.
-    fn ranked(&self, sizes: Sizes) -> Vec<(f64, Schedule)> {
-        let counts = if self.capabilities.switches.allows(Technique::SplitK) {
-            &SLICES[..]
-        } else {
-            &[]
-        };
-        let mut all = Vec::new();
-        for variant in self.body.variants(self.capabilities, self.dtype) {
-            let counts = counts
-                .iter()
-                .filter(|&&count| count * variant.tile.depth <= sizes.k)
-                .copied();
-            let schedules = [None].into_iter().chain(counts.map(Some));
-            let schedules = schedules.map(|slices| Schedule {
-                body: self.body,
-                variant,
-                slices,
-            });
-            all.extend(schedules.map(|schedule| (self.time(schedule, sizes), schedule)));
+    fn ranked(&self, sizes: MatmulSizes) -> Vec<TimedSchedule> {
+        let may_split = self.capabilities.switches.allows(Technique::SplitK);
+        let mut ranked = Vec::new();
+        for variant in self.main_loop.variants(self.capabilities, self.dtype) {
+            let mut choices = vec![None];
+            for count in SPLIT_COUNTS {
+                if may_split && count * variant.tile.k <= sizes.k {
+                    choices.push(Some(count));
+                }
+            }
+            for split_k in choices {
+                let schedule = Schedule {
+                    main_loop: self.main_loop,
+                    variant,
+                    split_k,
+                };
+                let nanos = self.nanos(schedule, sizes);
+                ranked.push(TimedSchedule { schedule, nanos });
+            }
         }
-        all.sort_by(|a, b| a.0.total_cmp(&b.0));
-        all
+        ranked.sort_by(|a, b| a.nanos.total_cmp(&b.nanos));
+        ranked
     }
 
     /// The time of the busiest compute unit. That counts against a large tile both what it wastes past the
     /// edges and the units that it leaves idle.
-    fn time(&self, schedule: Schedule, sizes: Sizes) -> f64 {
-        let Variant { tile, work, .. } = schedule.variant;
+    fn nanos(&self, schedule: Schedule, sizes: MatmulSizes) -> f64 {
+        let variant = schedule.variant;
         let units = self.capabilities.compute_units;
-        let [slices, terms] = schedule.split(sizes.k);
-        let queued = schedule.workgroups(sizes).div_ceil(units);
-        let rounds = queued.div_ceil(self.body.residents(
-            self.capabilities,
-            &schedule.variant,
-            self.dtype,
-        ));
-        let slabs = (terms + self.body.overhead_terms()) as f64 / tile.depth as f64;
-        let partial_sums: f64 = [sizes.batches, sizes.m, sizes.n, slices]
-            .iter()
-            .map(|&x| x as f64)
-            .product();
-        let adding = schedule
-            .slices
-            .map_or(0.0, |_| ADDING[0] + ADDING[1] * partial_sums / units as f64);
-        slabs * (queued as f64 * work as f64 + rounds as f64 * self.body.wait()) + adding
+        let workgroups_per_unit = schedule.workgroups(sizes).div_ceil(units);
+        let occupancy = self
+            .main_loop
+            .occupancy(self.capabilities, &variant, self.dtype);
+        let waves = workgroups_per_unit.div_ceil(occupancy);
+
+        let busy = workgroups_per_unit as f64 * variant.step_nanos as f64;
+        let waiting = waves as f64 * self.main_loop.latency_nanos();
+        let effective_k = schedule.split_length(sizes.k) + self.main_loop.overhead_as_k();
+        let steps = effective_k as f64 / variant.tile.k as f64;
+        let mut nanos = steps * (busy + waiting);
+
+        if schedule.split_k.is_some() {
+            let results = sizes.batches as f64 * sizes.m as f64 * sizes.n as f64;
+            let partial_sums = results * schedule.splits(sizes.k) as f64;
+            nanos += SPLIT_K_DISPATCH_NANOS + PARTIAL_SUM_NANOS * partial_sums / units as f64;
+        }
+        nanos
     }
 }

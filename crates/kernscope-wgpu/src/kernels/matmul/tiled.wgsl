@@ -1,74 +1,76 @@
-// A matrix product in registers. Each thread sums ROWS × COLUMNS quads of the tile. Slabs of both operands pass
-// through workgroup memory, and the next slab is fetched while this one is multiplied. The loops are unrolled
-// in the source because drivers keep only named values in registers.
+// A matmul with its sums in registers. Each thread sums ROWS × COLUMNS vec4s of the tile. Both operands pass through
+// shared tiles in workgroup memory, and the next ones are fetched while these are multiplied. The loops are unrolled in
+// the source because drivers keep only named values in registers.
+//
+// Expects: `tiles.wgsl` with all that it expects, ROWS and COLUMNS.
 
-const ACROSS = TILE_N / 4u / COLUMNS;
-const DOWN = TILE_M / ROWS;
+const THREADS_X = TILE_N / 4u / COLUMNS;
+const THREADS_Y = TILE_M / ROWS;
 
-// Both slabs are stored term by term, so that a thread holds the factors of only one term at a time. An operand
-// whose quads run along the terms is turned as it is staged. A gap after every fourth term then spreads the
-// threads over the memory's banks.
-const GAP = 128u / DEPTH;
+// Both shared tiles are stored with k outermost, so that a thread holds the factors of only one k at a time. An operand
+// whose vec4s run along K is transposed as it is staged. A gap after every fourth k then spreads the threads over the
+// memory's banks.
+const GAP = 128u / TILE_K;
 {% for side, LENGTH in [["a", "TILE_M"], ["b", "TILE_N"]] if side == "a" or B_BY_COLUMN -%}
-var<workgroup> slab_{{side}}: array<Sum, DEPTH * {{LENGTH}} + DEPTH / 4u * GAP>;
-fn start_in_{{side}}(term: u32) -> u32 { return term * {{LENGTH}} + term / 4u * GAP; }
+var<workgroup> shared_{{side}}: array<Sum, TILE_K * {{LENGTH}} + TILE_K / 4u * GAP>;
+fn start_in_{{side}}(k: u32) -> u32 { return k * {{LENGTH}} + k / 4u * GAP; }
 
-fn put_{{side}}(place: vec2u, quad: vec4<Sum>) {
+fn put_{{side}}(place: vec2u, vector: vec4<Sum>) {
     let at = place.y / 4u * start_in_{{side}}(4u) + place.x;
-    {% for lane in range(4) %}slab_{{side}}[at + {{lane}}u * {{LENGTH}}] = quad[{{lane}}]; {% endfor %}
+    {% for component in range(4) %}shared_{{side}}[at + {{component}}u * {{LENGTH}}] = vector[{{component}}]; {% endfor %}
 }
 
 fn get_{{side}}(place: vec2u) -> vec4<Sum> {
     let at = place.y / 4u * start_in_{{side}}(4u) + place.x;
-    return vec4({% for lane in range(4) %}slab_{{side}}[at + {{lane}}u * {{LENGTH}}], {% endfor %});
+    return vec4({% for component in range(4) %}shared_{{side}}[at + {{component}}u * {{LENGTH}}], {% endfor %});
 }
 {% endfor %}
 
 {% if B_BY_COLUMN -%}
-fn factors_b(term: u32, quad: u32) -> vec4<Sum> {
-    return vec4({% for lane in range(4) %}slab_b[start_in_b(term) + 4u * quad + {{lane}}u], {% endfor %});
+fn factors_b(k: u32, index: u32) -> vec4<Sum> {
+    return vec4({% for component in range(4) %}shared_b[start_in_b(k) + 4u * index + {{component}}u], {% endfor %});
 }
 {% else -%}
-const PITCH_B = TILE_N / 4u + u32(B_TRANSPOSED);
-var<workgroup> slab_b: array<vec4<Sum>, DEPTH * PITCH_B>;
-fn put_b(place: vec2u, quad: vec4<Sum>) { slab_b[place.x * PITCH_B + place.y / 4u] = quad; }
-fn get_b(place: vec2u) -> vec4<Sum> { return slab_b[place.x * PITCH_B + place.y / 4u]; }
-fn factors_b(term: u32, quad: u32) -> vec4<Sum> { return slab_b[term * PITCH_B + quad]; }
+const ROW_STRIDE_B = TILE_N / 4u + u32(B_TRANSPOSED);
+var<workgroup> shared_b: array<vec4<Sum>, TILE_K * ROW_STRIDE_B>;
+fn put_b(place: vec2u, vector: vec4<Sum>) { shared_b[place.x * ROW_STRIDE_B + place.y / 4u] = vector; }
+fn get_b(place: vec2u) -> vec4<Sum> { return shared_b[place.x * ROW_STRIDE_B + place.y / 4u]; }
+fn factors_b(k: u32, index: u32) -> vec4<Sum> { return shared_b[k * ROW_STRIDE_B + index]; }
 {% endif %}
 
 // A thread's rows come in runs of neighbours, whose factors a driver can read at once.
 const RUN = min(ROWS, 4u);
-fn row_of(y: u32, row: u32) -> u32 { return RUN * (y + row / RUN * DOWN) + row % RUN; }
+fn row_of(y: u32, row: u32) -> u32 { return RUN * (y + row / RUN * THREADS_Y) + row % RUN; }
 
-@compute @workgroup_size(GROUP)
+@compute @workgroup_size(WORKGROUP_SIZE)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
     let tile = find_tile(workgroup);
     if tile.batch >= params.batches { return; }
-    // 32 threads cover four runs of rows and eight quads, so that each read of a slab serves several of them.
-    let x = thread / 2u % 8u + thread / 32u % (ACROSS / 8u) * 8u;
-    let y = thread % 2u + thread / 16u % 2u * 2u + thread / (4u * ACROSS) * 4u;
+    // 32 threads cover four runs of rows and eight vec4s, so that each read of a shared tile serves several of them.
+    let x = thread / 2u % 8u + thread / 32u % (THREADS_X / 8u) * 8u;
+    let y = thread % 2u + thread / 16u % 2u * 2u + thread / (4u * THREADS_X) * 4u;
 
     {% for row in range(ROWS) -%}
     let row{{row}} = row_of(y, {{row}}u);
-    {% for quad in range(COLUMNS) %}var sum{{row}}_{{quad}} = vec4<Sum>(); {% endfor %}
+    {% for slot in range(COLUMNS) %}var sum{{row}}_{{slot}} = vec4<Sum>(); {% endfor %}
     {% endfor %}
-    var next = find_share(tile, thread);
+    var next = new_prefetch(tile, thread);
     fetch(&next, tile, tile.start, thread);
 
-    for (var first_term = tile.start; first_term < tile.end; first_term += DEPTH) {
-        stage(next, first_term, thread);
+    for (var first_k = tile.start; first_k < tile.end; first_k += TILE_K) {
+        stage(next, first_k, thread);
         workgroupBarrier();
-        fetch(&next, tile, first_term + DEPTH, thread);
+        fetch(&next, tile, first_k + TILE_K, thread);
 
-        {% for term in range(DEPTH) -%}
+        {% for k in range(TILE_K) -%}
         {
-            let start = start_in_a({{term}}u);
+            let start = start_in_a({{k}}u);
             {% for row in range(ROWS) -%}
-            let a{{row}} = slab_a[start + row{{row}}];
-            {% endfor %}{% for quad in range(COLUMNS) -%}
-            let b{{quad}} = factors_b({{term}}u, x + {{quad}}u * ACROSS);
-            {% endfor %}{% for row in range(ROWS) %}{% for quad in range(COLUMNS) -%}
-            sum{{row}}_{{quad}} += a{{row}} * b{{quad}};
+            let a{{row}} = shared_a[start + row{{row}}];
+            {% endfor %}{% for slot in range(COLUMNS) -%}
+            let b{{slot}} = factors_b({{k}}u, x + {{slot}}u * THREADS_X);
+            {% endfor %}{% for row in range(ROWS) %}{% for slot in range(COLUMNS) -%}
+            sum{{row}}_{{slot}} += a{{row}} * b{{slot}};
             {% endfor %}{% endfor %}
         }
         {% endfor %}
@@ -76,14 +78,14 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     }
 
     if is_whole(tile) {
-        {% for row in range(ROWS) %}{% for quad in range(COLUMNS) -%}
-        deliver(tile, vec2(row_of(y, {{row}}u), 4u * (x + {{quad}}u * ACROSS)), sum{{row}}_{{quad}});
+        {% for row in range(ROWS) %}{% for slot in range(COLUMNS) -%}
+        store_sums(tile, vec2(row_of(y, {{row}}u), 4u * (x + {{slot}}u * THREADS_X)), sum{{row}}_{{slot}});
         {% endfor %}{% endfor %}
     } else {
         // A loop keeps the shader short, and so quick to compile.
-        var sums = array({% for row in range(ROWS) %}{% for quad in range(COLUMNS) %}sum{{row}}_{{quad}}, {% endfor %}{% endfor %});
+        var sums = array({% for row in range(ROWS) %}{% for slot in range(COLUMNS) %}sum{{row}}_{{slot}}, {% endfor %}{% endfor %});
         for (var at = 0u; at < ROWS * COLUMNS && tile.row + row_of(y, at / COLUMNS) < params.m; at++) {
-            deliver_if_inside(tile, vec2(row_of(y, at / COLUMNS), 4u * (x + at % COLUMNS * ACROSS)), sums[at]);
+            store_sums_if_inside(tile, vec2(row_of(y, at / COLUMNS), 4u * (x + at % COLUMNS * THREADS_X)), sums[at]);
         }
     }
 }

@@ -1,75 +1,80 @@
-// A product of a few rows. A team of threads sums a quad of columns of every row, and each member takes STEP terms
-// at a time. `load_step` fetches their weights, and `four_terms` gives some as a matrix with a column for each term.
+// A matmul of a few rows. A thread group sums one vec4 of columns for every row, and each member takes STEP values of k
+// at a time.
+//
+// Expects: `load_step` and `four_rows` from `plain.wgsl` or `packed.wgsl`, `load_a(batch, row, k)`,
+// `store_with_epilogue(batch, row, column, vec4)`, `row.wgsl` with COMPUTES_ROW, ROWS, STEP, GROUP_SIZE, UNROLL,
+// BY_COLUMN, RAGGED_K if STEP does not divide K, and `params.{vec4s, k, n}`.
 
-const TEAMS = THREADS / TEAM;
-// Neighbouring threads should read neighbouring memory: the next terms or the next columns.
-const MEMBER_STEP = select(TEAMS, 1u, BY_COLUMN);
+const GROUPS = THREADS / GROUP_SIZE;
+// The distance between two members of a group. Neighbouring threads should read neighbouring memory: the next k or the
+// next columns.
+const MEMBER_STRIDE = select(GROUPS, 1u, BY_COLUMN);
 // The members that add up the sums of the others, before the first adds up theirs.
-const LEADERS = 1u << (countTrailingZeros(TEAM) / 2u);
+const LEADERS = 1u << (countTrailingZeros(GROUP_SIZE) / 2u);
 
 var<workgroup> partials: array<vec4f, THREADS>;
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let place = thread / MEMBER_STEP % TEAM;
-    let team = workgroup_number(workgroup) * TEAMS + select(thread % TEAMS, thread / TEAM, BY_COLUMN);
-    // A team past the last quad repeats that quad, to reach the same barriers, but stores nothing.
-    let quad = min(team, params.quads - 1u);
-    let batch = quad / ((params.n + 3u) / 4u);
-    let column = quad % ((params.n + 3u) / 4u) * 4u;
+    let rank = thread / MEMBER_STRIDE % GROUP_SIZE;
+    let group = workgroup_number(workgroup) * GROUPS + select(thread % GROUPS, thread / GROUP_SIZE, BY_COLUMN);
+    // A group past the last vec4 repeats that vec4, to reach the same barriers, but stores nothing.
+    let vec4_index = min(group, params.vec4s - 1u);
+    let batch = vec4_index / ((params.n + 3u) / 4u);
+    let column = vec4_index % ((params.n + 3u) / 4u) * 4u;
 
     {% if COMPUTES_ROW %}compute_row(thread);{% endif %}
     {% for row in range(ROWS) -%}
     var sum{{row}} = vec4f();
     {% endfor %}
-    for (var first = place * STEP; first < params.k; first += UNROLLED * TEAM * STEP) {
+    for (var first = rank * STEP; first < params.k; first += UNROLL * GROUP_SIZE * STEP) {
         // No load is under a branch, so all of them can be under way at once. A step past the end repeats the first.
-        {% for turn in range(UNROLLED) -%}
-        let counts{{turn}} = first + {{turn}}u * TEAM * STEP < params.k;
-        let term{{turn}} = select(first, first + {{turn}}u * TEAM * STEP, counts{{turn}});
-        let step{{turn}} = load_step(batch, term{{turn}}, column);
+        {% for turn in range(UNROLL) -%}
+        let exists{{turn}} = first + {{turn}}u * GROUP_SIZE * STEP < params.k;
+        let k{{turn}} = select(first, first + {{turn}}u * GROUP_SIZE * STEP, exists{{turn}});
+        let step{{turn}} = load_step(batch, k{{turn}}, column);
         {% endfor %}
-        {% for turn in range(UNROLLED) %}{% for at in range(0, STEP, 4) -%}
+        {% for turn in range(UNROLL) %}{% for at in range(0, STEP, 4) -%}
         {
-            let weights = four_terms(step{{turn}}, {{at}}u);
+            let weights = four_rows(step{{turn}}, {{at}}u);
             {% for row in range(ROWS) -%}
-            sum{{row}} += select(vec4f(), product(batch, {{row}}u, term{{turn}} + {{at}}u, weights), counts{{turn}});
+            sum{{row}} += select(vec4f(), multiply(batch, {{row}}u, k{{turn}} + {{at}}u, weights), exists{{turn}});
             {% endfor %}
         }
         {% endfor %}{% endfor %}
     }
     {% for row in range(ROWS) -%}
-    sum{{row}} = team_sum(thread, place, sum{{row}});
+    sum{{row}} = group_sum(thread, rank, sum{{row}});
     {% endfor %}
-    if place == 0u && team == quad {
+    if rank == 0u && group == vec4_index {
         {% for row in range(ROWS) -%}
-        finish(batch, {{row}}u, column, sum{{row}});
+        store_with_epilogue(batch, {{row}}u, column, sum{{row}});
         {% endfor %}
     }
 }
 
-fn product(batch: u32, row: u32, term: u32, weights: mat4x4f) -> vec4f {
-    if !RAGGED { return weights * load_a(batch, row, term); }
-    // What lies past the last term may be NaN, so it is left out and not multiplied by zero.
-    let a = load_a(batch, row, select(0u, term, term < params.k));
-    let counts = lanes_before(term, params.k);
-    return {% for lane in range(4) %}select(vec4f(), weights[{{lane}}] * a[{{lane}}], counts[{{lane}}]){{ " + " if lane < 3 else ";" }}{% endfor %}
+fn multiply(batch: u32, row: u32, k: u32, weights: mat4x4f) -> vec4f {
+    if !RAGGED_K { return weights * load_a(batch, row, k); }
+    // What lies past the last k may be NaN, so it is left out and not multiplied by zero.
+    let a = load_a(batch, row, select(0u, k, k < params.k));
+    let exists = components_before(k, params.k);
+    return {% for component in range(4) %}select(vec4f(), weights[{{component}}] * a[{{component}}], exists[{{component}}]){{ " + " if component < 3 else ";" }}{% endfor %}
 }
 
-// Only the first member gets the team's sum.
-fn team_sum(thread: u32, place: u32, own: vec4f) -> vec4f {
-    if TEAM == 1u { return own; }
+// Only the first member gets the group's sum.
+fn group_sum(thread: u32, rank: u32, own: vec4f) -> vec4f {
+    if GROUP_SIZE == 1u { return own; }
     var sum = own;
     if ROWS > 1u { workgroupBarrier(); }
     partials[thread] = sum;
     workgroupBarrier();
-    if place < LEADERS {
-        for (var other = LEADERS; other < TEAM; other += LEADERS) { sum += partials[thread + other * MEMBER_STEP]; }
+    if rank < LEADERS {
+        for (var other = LEADERS; other < GROUP_SIZE; other += LEADERS) { sum += partials[thread + other * MEMBER_STRIDE]; }
         partials[thread] = sum;
     }
     workgroupBarrier();
-    if place == 0u {
-        for (var other = 1u; other < LEADERS; other++) { sum += partials[thread + other * MEMBER_STEP]; }
+    if rank == 0u {
+        for (var other = 1u; other < LEADERS; other++) { sum += partials[thread + other * MEMBER_STRIDE]; }
     }
     return sum;
 }

@@ -1,4 +1,4 @@
-//! Products of a few rows, as in decoding. Each weight is used once, so the time goes to waiting for weights, and
+//! Matmuls of a few rows, as in decoding. Each weight is used once, so the time goes to waiting for weights, and
 //! the aim is to have as many loads under way as the device can take.
 
 mod row;
@@ -11,11 +11,11 @@ use crate::codegen::{
     CallBuffer, LaunchPlan, Shader, ShaderBuilder, ShaderTensor, THREADS, shader_type, wgsl,
 };
 use crate::device::Capabilities;
-use crate::kernels::call::{broadcast, epilogue, wrong_op};
+use crate::kernels::call::{bind_epilogue, broadcast, wrong_op};
 use crate::kernels::matmul::quantised;
 
 /// Up to this many rows, a tile would be mostly empty.
-const FEW_ROWS: usize = 8;
+const MAX_ROWS: usize = 8;
 /// The threads that keep one compute unit's loads busy.
 const THREADS_PER_UNIT: usize = 1024;
 /// Memory moves in pieces of about this size, so neighbouring threads should share one.
@@ -24,51 +24,60 @@ const SECTOR_BYTES: usize = 32;
 const MAX_UNROLLED: usize = 6;
 
 /// How the work is shared, which depends on how the right operand is stored.
-struct Weights {
-    /// The terms that a thread takes at a time.
+struct WeightAccess {
+    /// How much of K a thread takes at a time.
     step: usize,
     /// Whether neighbours in memory belong to the same column.
     by_column: bool,
-    /// The bounds on the threads that share a quad of columns, within which neighbours read whole sectors.
-    team: [usize; 2],
+    /// The fewest threads that should share a vec4 of columns, so that neighbours read whole sectors.
+    min_group_size: usize,
+    /// The most such threads.
+    max_group_size: usize,
 }
 
 pub(crate) fn matrix_vector(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let load = |source: &mut ShaderBuilder<'_>, left: &ShaderTensor| {
-        source.load_quads("a", left);
+    let load = |builder: &mut ShaderBuilder<'_>, left: &ShaderTensor| {
+        builder.load_vec4("a", left);
         Ok(())
     };
-    Ok(product(capabilities, call, false, load)?.into())
+    Ok(matmul_shader(capabilities, call, false, load)?.into())
 }
 
-/// A product of one row, which each workgroup first computes for itself.
+/// A matmul of one row, which each workgroup first computes for itself.
 pub(crate) fn chained(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let Op::Chain { ops, inputs: count } = call.op() else {
+    let Op::Chain {
+        ops,
+        inputs: first_inputs,
+    } = call.op()
+    else {
         return Err(wrong_op(call));
     };
-    let first = Call::new(ops[0].clone(), call.inputs()[..*count].to_vec())?;
+    let first = Call::new(ops[0].clone(), call.inputs()[..*first_inputs].to_vec())?;
+    let row = Input::dense(&first.outputs()[0]);
     let second = Call::new(
         ops[1].clone(),
-        [
-            &[Input::dense(&first.outputs()[0])],
-            &call.inputs()[*count..],
-        ]
-        .concat(),
+        [&[row], &call.inputs()[*first_inputs..]].concat(),
     )?;
-    // The first op's inputs are numbered after the product's, until the shader is complete.
-    let own = second.inputs().len();
-    let mut shader = product(capabilities, &second, true, |source, left| {
-        row::define(source, &first, left, own)
+    // The first op's inputs are numbered after the matmul's until the shader is complete, and then as in the call.
+    let matmul_inputs = second.inputs().len();
+    let mut shader = matmul_shader(capabilities, &second, true, |builder, left| {
+        row::define(builder, &first, left, matmul_inputs)
     })?;
     for binding in &mut shader.bindings {
         if let CallBuffer::Input(at) = &mut binding.buffer {
-            *at = at.checked_sub(own).unwrap_or(*at + count - 1);
+            *at = if *at >= matmul_inputs {
+                *at - matmul_inputs
+            } else {
+                // The matmul's input 0 is the row, which has no buffer.
+                first_inputs + *at - 1
+            };
         }
     }
     Ok(shader.into())
 }
 
-fn product(
+/// The shader for a matmul. `define_left` defines its `load_a`, with `row.wgsl` if `computes_row`.
+fn matmul_shader(
     capabilities: &Capabilities,
     call: &Call,
     computes_row: bool,
@@ -83,19 +92,19 @@ fn product(
     let last = result.rank() - 1;
     // With one right operand for the whole batch, the batch is just more rows.
     let is_shared = is_packed || b.shape().iter().rev().skip(2).all(|&size| size == 1);
-    let cuts = [if is_shared { 0 } else { last - 1 }, last];
+    let group_starts = [if is_shared { 0 } else { last - 1 }, last];
     let k = a.shape()[a.shape().rank() - 1];
     let n = result[last];
     let left = ShaderTensor::new(
         CallBuffer::Input(0),
         &broadcast(a, &result.with(last, k))?,
-        &cuts,
+        &group_starts,
     );
-    let [batches, m] = [0, 1].map(|group| left.extent(group));
-    if m > FEW_ROWS || k == 0 || shader_type(a.dtype) != DType::F32 {
+    let [batches, m] = left.extents();
+    if m > MAX_ROWS || k == 0 || shader_type(a.dtype) != DType::F32 {
         bail!(
             Unsupported,
-            "it takes up to {FEW_ROWS} rows of floats of up to 32 bits"
+            "it takes up to {MAX_ROWS} rows of floats of up to 32 bits"
         );
     }
     // The next run most likely has another length, and on tiles that compiles nothing.
@@ -106,89 +115,96 @@ fn product(
         );
     }
 
-    let mut source = ShaderBuilder::new(capabilities, wgsl!("matrix_vector"));
+    let mut builder = ShaderBuilder::new(capabilities, wgsl!("matrix_vector"));
     let weights = match *call.op() {
-        Op::QuantisedMatMul { bits, .. } => packed(&mut source, call, bits)?,
-        _ if is_shared => plain(&mut source, b)?,
-        _ => plain(&mut source, &broadcast(b, &result.with(last - 1, k))?)?,
+        Op::QuantisedMatMul { bits, .. } => define_packed(&mut builder, call, bits)?,
+        _ if is_shared => define_plain(&mut builder, b)?,
+        _ => define_plain(&mut builder, &broadcast(b, &result.with(last - 1, k))?)?,
     };
-    let quads = batches.saturating_mul(n.div_ceil(4));
+    let vec4s = batches.saturating_mul(n.div_ceil(4));
     let steps = k.div_ceil(weights.step);
-    let to_fill = (capabilities.compute_units * THREADS_PER_UNIT).div_ceil(quads);
-    let team = to_fill
-        .clamp(weights.team[0], weights.team[1])
+    let size_that_fills_device = (capabilities.compute_units * THREADS_PER_UNIT).div_ceil(vec4s);
+    let group_size = size_that_fills_device
+        .clamp(weights.min_group_size, weights.max_group_size)
         .min(steps)
         .next_power_of_two();
-    source.label("matrix-vector");
-    source.constant("ROWS", m);
-    source.constant("STEP", weights.step);
-    source.constant("TEAM", team);
-    source.constant(
-        "UNROLLED",
-        unrolled(steps.div_ceil(team), MAX_UNROLLED * 4 / weights.step / m),
+    builder.label("matrix-vector");
+    builder.constant("ROWS", m);
+    builder.constant("STEP", weights.step);
+    builder.constant("GROUP_SIZE", group_size);
+    let max_unroll = MAX_UNROLLED * 4 / weights.step / m;
+    builder.constant(
+        "UNROLL",
+        even_unroll(steps.div_ceil(group_size), max_unroll),
     );
-    source.flag("BY_COLUMN", weights.by_column);
-    source.flag("RAGGED", !k.is_multiple_of(weights.step));
-    source.size("quads", quads);
-    source.size("k", k);
-    source.size("n", n);
-    source.iterations(steps / team);
-    source.variable("COMPUTES_ROW", computes_row);
-    define_left(&mut source, &left)?;
-    source.finish(&epilogue(call, |buffer, view| {
-        Ok(ShaderTensor::new(buffer, view, &cuts))
-    })?)?;
-    source.dispatch(quads.div_ceil(THREADS / team))
+    builder.flag("BY_COLUMN", weights.by_column);
+    builder.flag("RAGGED_K", !k.is_multiple_of(weights.step));
+    builder.size("vec4s", vec4s);
+    builder.size("k", k);
+    builder.size("n", n);
+    builder.longest_loop(steps / group_size);
+    builder.variable("COMPUTES_ROW", computes_row);
+    define_left(&mut builder, &left)?;
+    let epilogue = bind_epilogue(call, |buffer, view| {
+        Ok(ShaderTensor::new(buffer, view, &group_starts))
+    })?;
+    builder.epilogue(&epilogue)?;
+    builder.dispatch(vec4s.div_ceil(THREADS / group_size))
 }
 
-/// Splits a thread's steps evenly over as few rounds as `most` allows.
-fn unrolled(steps: usize, most: usize) -> usize {
-    steps.div_ceil(steps.div_ceil(most.max(1)))
+/// How many steps to unroll, up to `most`, so that a thread's steps spread evenly over the fewest loop iterations.
+fn even_unroll(steps: usize, most: usize) -> usize {
+    let iterations = steps.div_ceil(most.max(1));
+    steps.div_ceil(iterations)
 }
 
-fn plain(source: &mut ShaderBuilder<'_>, b: &Input) -> Result<Weights> {
-    let terms = b.shape().rank() - 2;
+/// Defines the loads of float weights.
+fn define_plain(builder: &mut ShaderBuilder<'_>, b: &Input) -> Result<WeightAccess> {
+    let k_axis = b.shape().rank() - 2;
     let per_sector = SECTOR_BYTES / (4 * b.dtype.size());
-    let by_row = ShaderTensor::new(CallBuffer::Input(1), b, &[terms, terms + 1]);
+    let by_row = ShaderTensor::new(CallBuffer::Input(1), b, &[k_axis, k_axis + 1]);
     let by_column = by_row.is_dense_along(1);
-    source.include(wgsl!("plain"));
+    builder.include(wgsl!("plain"));
     if by_column {
-        let order: Vec<_> = (0..terms).chain([terms + 1, terms]).collect();
+        let order: Vec<_> = (0..k_axis).chain([k_axis + 1, k_axis]).collect();
         let transposed = Input::new(b.dtype, b.layout.permute(&order)?);
-        source.load_quads(
+        builder.load_vec4(
             "b",
-            &ShaderTensor::new(CallBuffer::Input(1), &transposed, &[terms, terms + 1]),
+            &ShaderTensor::new(CallBuffer::Input(1), &transposed, &[k_axis, k_axis + 1]),
         );
     } else {
-        source.load_quads("b", &by_row);
+        builder.load_vec4("b", &by_row);
     }
-    // Two quads of `f16` are half a sector, but a narrow matrix gains more by having twice the workgroups.
-    let team = if by_column {
-        [4 * per_sector, THREADS]
-    } else {
-        [1, THREADS / 2]
-    };
-    Ok(Weights {
+    // Two vec4s of `f16` are half a sector, but a narrow matrix gains more by having twice the workgroups.
+    let max_group_size = if by_column { THREADS } else { THREADS / 2 };
+    Ok(WeightAccess {
         step: 4,
         by_column,
-        team,
+        min_group_size: if by_column { 4 * per_sector } else { 1 },
+        max_group_size,
     })
 }
 
-fn packed(source: &mut ShaderBuilder<'_>, call: &Call, bits: usize) -> Result<Weights> {
+/// Defines the loads of quantised weights.
+fn define_packed(
+    builder: &mut ShaderBuilder<'_>,
+    call: &Call,
+    bits: usize,
+) -> Result<WeightAccess> {
     let weights = &call.inputs()[1];
     if !weights.shape()[2].is_multiple_of(4) {
         bail!(Unsupported, "it takes blocks of whole words");
     }
-    source.include(wgsl!("packed"));
-    quantised::define(source, call)?;
-    source.load_quads(
+    builder.include(wgsl!("packed"));
+    quantised::define(builder, call)?;
+    builder.load_vec4(
         "weights",
         &ShaderTensor::new(CallBuffer::Input(1), weights, &[1]),
     );
-    Ok(Weights {
+    Ok(WeightAccess {
         step: 32 / bits,
         by_column: true,
-        team: [SECTOR_BYTES / 4, THREADS],
+        min_group_size: SECTOR_BYTES / 4,
+        max_group_size: THREADS,
     })
 }

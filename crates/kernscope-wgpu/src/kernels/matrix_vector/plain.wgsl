@@ -1,12 +1,15 @@
-// Weights that are floats, stored either way round. A step is four terms.
+// Loads float weights for `matrix_vector.wgsl`, stored either way round. A step is four values of k.
+//
+// Expects: `load_b`, BY_COLUMN and `params.{k, n}`.
 
-fn load_step(batch: u32, term: u32, column: u32) -> mat4x4f {
+fn load_step(batch: u32, k: u32, column: u32) -> mat4x4f {
     if BY_COLUMN {
-        return transpose(mat4x4f({% for lane in range(4) %}load_b(batch, min(column + {{lane}}u, params.n - 1u), term), {% endfor %}));
+        return transpose(mat4x4f({% for component in range(4) %}load_b(batch, min(column + {{component}}u, params.n - 1u), k), {% endfor %}));
     }
-    return mat4x4f({% for lane in range(4) %}load_b(batch, min(term + {{lane}}u, params.k - 1u), column), {% endfor %});
+    return mat4x4f({% for component in range(4) %}load_b(batch, min(k + {{component}}u, params.k - 1u), column), {% endfor %});
 }
 
-fn four_terms(weights: mat4x4f, first: u32) -> mat4x4f {
+// Four rows of the weights. Each is a column of the WGSL matrix.
+fn four_rows(weights: mat4x4f, first: u32) -> mat4x4f {
     return weights;
 }

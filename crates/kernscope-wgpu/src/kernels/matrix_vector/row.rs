@@ -1,4 +1,4 @@
-//! The left operand of a product as the result of a norm or of an elementwise op.
+//! The left operand of a matmul as the result of a norm or of an elementwise op.
 
 use kernscope_graph::{Expr, Op};
 use kernscope_registry::Call;
@@ -7,12 +7,12 @@ use kernscope_tensor::{Result, Scalar, bail};
 use crate::codegen::{CallBuffer, Placement, ShaderBuilder, ShaderTensor, THREADS, wgsl};
 use crate::kernels::call::{broadcast, wrong_op};
 
-/// The quads of the row that a thread may compute. More would not fit WebGPU's least workgroup memory.
-const MAX_SHARES: usize = 2;
+/// The vec4s of the row that a thread may compute. More would not fit WebGPU's least workgroup memory.
+const MAX_VEC4S_PER_THREAD: usize = 2;
 
 /// Defines all that `row.wgsl` needs to give `left` as the result of `call`, whose slots start at `first_slot`.
 pub(super) fn define(
-    source: &mut ShaderBuilder<'_>,
+    builder: &mut ShaderBuilder<'_>,
     call: &Call,
     left: &ShaderTensor,
     first_slot: usize,
@@ -29,12 +29,12 @@ pub(super) fn define(
         } if axis + 1 == result.shape.rank() => (prologue, epilogue, centered, Some(epsilon)),
         _ => return Err(wrong_op(call)),
     };
-    let shares = left.extent(2).div_ceil(4 * THREADS);
-    if left.extent(0) * left.extent(1) != 1 || shares > MAX_SHARES {
+    let vec4s_per_thread = left.extent(2).div_ceil(4 * THREADS);
+    if left.extent(0) * left.extent(1) != 1 || vec4s_per_thread > MAX_VEC4S_PER_THREAD {
         bail!(
             Unsupported,
-            "it takes one row of up to {} terms",
-            4 * THREADS * MAX_SHARES
+            "it takes one row of up to {} elements",
+            4 * THREADS * MAX_VEC4S_PER_THREAD
         );
     }
     for (at, input) in call.inputs().iter().enumerate() {
@@ -43,27 +43,27 @@ pub(super) fn define(
             &broadcast(input, &result.shape)?,
             &[],
         );
-        source.load_quads(&format!("row{at}"), &operand);
+        builder.load_vec4(&format!("row{at}"), &operand);
     }
     let dtypes: Vec<_> = call.inputs().iter().map(|input| input.dtype).collect();
-    let (own, others) = call.op().split_inputs(&dtypes);
-    let between = before.types(own)?.1;
-    source.computes_in_f32(between);
-    source.function("before", before, own, Placement::Prologue)?;
-    source.function(
-        "after",
+    let (prologue_types, epilogue_types) = call.op().split_inputs(&dtypes);
+    let normalised_type = before.types(prologue_types)?.1;
+    builder.computes_in_f32(normalised_type);
+    builder.function("row_prologue", before, prologue_types, Placement::Prologue)?;
+    builder.function(
+        "row_epilogue",
         after,
-        &[&[between], others].concat(),
+        &[&[normalised_type], epilogue_types].concat(),
         Placement::Epilogue,
     )?;
-    source.inverse_deviation(epsilon.unwrap_or(Scalar::Float(0.0)));
-    source.value_type(result.dtype);
-    source.include(wgsl!("row"));
-    source.constant("SHARES", shares);
-    source.flag("NORMALISES", epsilon.is_some());
-    source.flag("CENTERED", centered);
-    source.variable("OWN", own.len());
-    source.variable("INPUTS", dtypes.len());
-    source.variable("ROW_TYPE", result.dtype.to_string());
+    builder.inverse_deviation(epsilon.unwrap_or(Scalar::Float(0.0)));
+    builder.value_type(result.dtype);
+    builder.include(wgsl!("row"));
+    builder.constant("VEC4S_PER_THREAD", vec4s_per_thread);
+    builder.flag("NORMALISES", epsilon.is_some());
+    builder.flag("CENTERED", centered);
+    builder.variable("PROLOGUE_INPUTS", prologue_types.len());
+    builder.variable("INPUTS", dtypes.len());
+    builder.variable("ROW_TYPE", result.dtype.to_string());
     Ok(())
 }

@@ -1,43 +1,47 @@
-// Computes the one row of the left operand into workgroup memory: `before`, then perhaps a norm, then `after`.
+// Computes the one row of a matmul's left operand into workgroup memory: a prologue, then perhaps a norm, then an
+// epilogue.
+//
+// Expects: `load_row0` and so on for each of INPUTS, of which the first PROLOGUE_INPUTS go to `row_prologue` and the
+// rest to `row_epilogue`, `inverse_deviation`, VEC4S_PER_THREAD, CENTERED, NORMALISES, ROW_TYPE and `params.k`.
 
-var<workgroup> row_quads: array<vec4f, SHARES * THREADS>;
+var<workgroup> row_vec4s: array<vec4f, VEC4S_PER_THREAD * THREADS>;
 var<workgroup> row_sums: array<f32, THREADS>;
 
-fn load_a(batch: u32, row: u32, term: u32) -> vec4f {
-    return row_quads[term / 4u];
+fn load_a(batch: u32, row: u32, k: u32) -> vec4f {
+    return row_vec4s[k / 4u];
 }
 
 fn compute_row(thread: u32) {
-    {% for share in range(SHARES) -%}
-    let inside{{share}} = lanes_before(4u * (thread + {{share}}u * THREADS), params.k);
+    {% for step in range(VEC4S_PER_THREAD) -%}
+    let inside{{step}} = components_before(4u * (thread + {{step}}u * THREADS), params.k);
     {% for input in range(INPUTS) -%}
-    let in{{share}}_{{input}} = load_row{{input}}(select(0u, 4u * (thread + {{share}}u * THREADS), inside{{share}}.x));
+    let in{{step}}_{{input}} = load_row{{input}}(select(0u, 4u * (thread + {{step}}u * THREADS), inside{{step}}.x));
     {% endfor -%}
-    var x{{share}} = select(vec4f(), vec4f({% for lane in range(4) %}
-        before({% for input in range(OWN) %}in{{share}}_{{input}}[{{lane}}], {% endfor %}),{% endfor %}
-    ), inside{{share}});
+    var x{{step}} = select(vec4f(), vec4f({% for component in range(4) %}
+        row_prologue({% for input in range(PROLOGUE_INPUTS) %}in{{step}}_{{input}}[{{component}}], {% endfor %}),{% endfor %}
+    ), inside{{step}});
     {% endfor %}
     if CENTERED {
-        let mean = row_mean(thread, vec4f(){% for share in range(SHARES) %} + x{{share}}{% endfor %});
-        {% for share in range(SHARES) -%}
-        x{{share}} = select(vec4f(), x{{share}} - mean, inside{{share}});
+        let mean = row_mean(thread, vec4f(){% for step in range(VEC4S_PER_THREAD) %} + x{{step}}{% endfor %});
+        {% for step in range(VEC4S_PER_THREAD) -%}
+        x{{step}} = select(vec4f(), x{{step}} - mean, inside{{step}});
         {% endfor %}
         workgroupBarrier();
     }
     var scale = 1.0;
     if NORMALISES {
-        let squares = vec4f(){% for share in range(SHARES) %} + x{{share}} * x{{share}}{% endfor %};
+        let squares = vec4f(){% for step in range(VEC4S_PER_THREAD) %} + x{{step}} * x{{step}}{% endfor %};
         scale = inverse_deviation(row_mean(thread, squares));
     }
-    {% for share in range(SHARES) -%}
-    row_quads[thread + {{share}}u * THREADS] = vec4f({% for lane in range(4) %}
-        as_stored(after(x{{share}}[{{lane}}] * scale, {% for input in range(OWN, INPUTS) %}in{{share}}_{{input}}[{{lane}}], {% endfor %})),{% endfor %}
+    {% for step in range(VEC4S_PER_THREAD) -%}
+    row_vec4s[thread + {{step}}u * THREADS] = vec4f({% for component in range(4) %}
+        as_stored(row_epilogue(x{{step}}[{{component}}] * scale, {% for input in range(PROLOGUE_INPUTS, INPUTS) %}in{{step}}_{{input}}[{{component}}], {% endfor %})),{% endfor %}
     );
     {% endfor %}
     workgroupBarrier();
 }
 
-// The product sees what it would have read from a tensor.
+// The matmul sees what it would have read from a tensor.
 fn as_stored(value: f32) -> f32 {
     return {% if ROW_TYPE == "f32" %}value{% else %}from_{{ROW_TYPE}}(to_{{ROW_TYPE}}(value)){% endif %};
 }

@@ -9,17 +9,18 @@ use crate::device::Capabilities;
 use crate::kernels::call::wrong_op;
 use crate::kernels::map::copy;
 
+/// Fills a buffer with two alternating words.
 pub(crate) fn fill(
     capabilities: &Capabilities,
     buffer: CallBuffer,
     bytes: usize,
     [even, odd]: [u32; 2],
 ) -> Result<Shader> {
-    let mut source = ShaderBuilder::new(capabilities, wgsl!("fill"));
-    source.bind("y", buffer, true, "vec4u", bytes);
-    source.word("even", even);
-    source.word("odd", odd);
-    source.dispatch_threads(bytes.div_ceil(16))
+    let mut builder = ShaderBuilder::new(capabilities, wgsl!("fill"));
+    builder.bind_writable("y", buffer, "vec4u", bytes);
+    builder.word("even", even);
+    builder.word("odd", odd);
+    builder.dispatch_threads(bytes.div_ceil(16))
 }
 
 /// A copy whose source is dense along another axis than the last.
@@ -27,6 +28,7 @@ pub(crate) fn transpose(capabilities: &Capabilities, call: &Call) -> Result<Laun
     /// The rows and the columns of a workgroup's tile.
     const TILE: usize = 64;
     let x = as_bits(&call.inputs()[0]);
+    // Axes that can be merged are, so that only the true swaps are left.
     let runs = x.layout.runs(0..x.shape().rank());
     let shape: Shape = runs.iter().map(|run| run.size).collect();
     let is_long = |axis: &usize| shape[*axis].min(shape[axis + 1..].iter().product()) >= TILE / 4;
@@ -44,62 +46,63 @@ pub(crate) fn transpose(capabilities: &Capabilities, call: &Call) -> Result<Laun
         &Input::new(x.dtype, Layout::contiguous(&shape)),
         &[axis, axis + 1],
     );
-    let [batches, rows, columns] = [0, 1, 2].map(|group| to.extent(group));
-    if to.quad_bytes() < 16 && !columns.is_multiple_of(4) {
+    let [batches, rows, columns] = to.extents();
+    if to.vec4_bytes() < 16 && !columns.is_multiple_of(4) {
         bail!(Unsupported, "rows of {columns} narrow elements share words");
     }
-    let mut source = ShaderBuilder::new(capabilities, wgsl!("transpose"));
-    source.load_quads("x", &from);
-    source.store_quads("y", &to);
-    source.constant("TILE", TILE);
-    source.size("batches", batches);
-    source.size("rows", rows);
-    source.size("columns", columns);
-    Ok(source
-        .dispatch(batches * rows.div_ceil(TILE) * columns.div_ceil(TILE))?
-        .into())
+    let mut builder = ShaderBuilder::new(capabilities, wgsl!("transpose"));
+    builder.load_vec4("x", &from);
+    builder.store_vec4("y", &to);
+    builder.constant("TILE", TILE);
+    builder.size("batches", batches);
+    builder.size("rows", rows);
+    builder.size("columns", columns);
+    let tiles = batches * rows.div_ceil(TILE) * columns.div_ceil(TILE);
+    Ok(builder.dispatch(tiles)?.into())
 }
 
-/// One dispatch for all inputs.
+/// A concatenation of a few inputs, in one dispatch.
 pub(crate) fn concat_few(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     const MAX_PARTS: usize = 4;
     let &Op::Concat { axis } = call.op() else {
         return Err(wrong_op(call));
     };
-    let inputs = call
-        .inputs()
-        .iter()
-        .enumerate()
-        .filter(|(_, input)| input.shape()[axis] > 0);
-    let parts: Vec<_> = inputs
-        .map(|(index, input)| ShaderTensor::new(CallBuffer::Input(index), &as_bits(input), &[axis]))
-        .collect();
+    let mut parts = Vec::new();
+    for (index, input) in call.inputs().iter().enumerate() {
+        if input.shape()[axis] > 0 {
+            parts.push(ShaderTensor::new(
+                CallBuffer::Input(index),
+                &as_bits(input),
+                &[axis],
+            ));
+        }
+    }
     if parts.len() > MAX_PARTS {
         bail!(Unsupported, "it takes up to {MAX_PARTS} inputs");
     }
-    let mut source = ShaderBuilder::new(capabilities, wgsl!("concat"));
+    let mut builder = ShaderBuilder::new(capabilities, wgsl!("concat"));
     let mut length = 0;
-    let whole_quads = parts.iter().all(|part| part.extent(1).is_multiple_of(4));
+    let whole_vec4s = parts.iter().all(|part| part.extent(1).is_multiple_of(4));
     for (index, part) in parts.iter().enumerate() {
-        let load = if whole_quads {
-            ShaderBuilder::load_quads
+        let name = format!("x{index}");
+        if whole_vec4s {
+            builder.load_vec4(&name, part);
         } else {
-            ShaderBuilder::load
-        };
-        load(&mut source, &format!("x{index}"), part);
-        source.size(format_args!("start{index}"), length);
+            builder.load(&name, part);
+        }
+        builder.size(format_args!("start{index}"), length);
         length += part.extent(1);
     }
     let y = ShaderTensor::bits(CallBuffer::Output(0), &Input::dense(&call.outputs()[0]));
-    source.store_quads("y", &y);
-    source.variable("PARTS", parts.len());
-    source.variable("WHOLE_QUADS", whole_quads);
-    source.size("length", length);
-    source.size("elements", y.extent(0));
-    Ok(source.dispatch_threads(y.extent(0).div_ceil(4))?.into())
+    builder.store_vec4("y", &y);
+    builder.variable("PARTS", parts.len());
+    builder.variable("WHOLE_VEC4S", whole_vec4s);
+    builder.size("length", length);
+    builder.size("elements", y.extent(0));
+    Ok(builder.dispatch_threads(y.extent(0).div_ceil(4))?.into())
 }
 
-/// A dispatch for each input, so that there may be more inputs than the device has bindings.
+/// A concatenation with a dispatch for each input, so that there may be more inputs than the device has bindings.
 pub(crate) fn concat(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let &Op::Concat { axis } = call.op() else {
         return Err(wrong_op(call));
@@ -107,22 +110,17 @@ pub(crate) fn concat(capabilities: &Capabilities, call: &Call) -> Result<LaunchP
     let whole = Layout::contiguous(&call.outputs()[0].shape);
     let mut start = 0;
     let mut plan = LaunchPlan::default();
-    for (index, input) in call
-        .inputs()
-        .iter()
-        .enumerate()
-        .filter(|(_, input)| input.shape()[axis] > 0)
-    {
+    for (index, input) in call.inputs().iter().enumerate() {
+        if input.shape()[axis] == 0 {
+            continue;
+        }
         let part = Input::new(
             input.dtype,
             whole.slice(axis, start, input.shape()[axis], 1)?,
         );
         let target = ShaderTensor::bits(CallBuffer::Output(0), &part).with_neighbours();
-        plan.shaders.push(copy(
-            capabilities,
-            &ShaderTensor::bits(CallBuffer::Input(index), input),
-            &target,
-        )?);
+        let x = ShaderTensor::bits(CallBuffer::Input(index), input);
+        plan.shaders.push(copy(capabilities, &x, &target)?);
         start += input.shape()[axis];
     }
     Ok(plan)
@@ -130,10 +128,6 @@ pub(crate) fn concat(capabilities: &Capabilities, call: &Call) -> Result<LaunchP
 
 pub(crate) fn bitcast(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let target = ShaderTensor::bits(CallBuffer::Output(0), &Input::dense(&call.outputs()[0]));
-    Ok(copy(
-        capabilities,
-        &ShaderTensor::bits(CallBuffer::Input(0), &call.inputs()[0]),
-        &target,
-    )?
-    .into())
+    let x = ShaderTensor::bits(CallBuffer::Input(0), &call.inputs()[0]);
+    Ok(copy(capabilities, &x, &target)?.into())
 }

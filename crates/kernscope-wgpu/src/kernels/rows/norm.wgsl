@@ -1,30 +1,33 @@
-// Layer norm and RMS norm. The variance is taken around the mean, in a pass of its own, because
-// mean(x²) - mean(x)² cancels when the mean is large.
+// Layer norm and RMS norm. The variance is taken around the mean, in a pass of its own, because mean(x²) - mean(x)²
+// cancels when the mean is large.
+//
+// Expects: `thread_groups.wgsl`, `row_cache.wgsl`, `inverse_deviation`, `store_with_epilogue(row, column, vec4)` and
+// CENTERED.
 
 alias Partial = f32;
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let member = join_team(workgroup, thread);
+    let member = join_group(workgroup, thread);
 
     var sums = vec4(0.0);
-    for (var step = 0u; (CENTERED || HELD > 0u) && step < steps(); step++) {
-        sums += hold(step, read_first(member, step, 0.0));
+    for (var step = 0u; (CENTERED || CACHED_VEC4S > 0u) && step < steps(); step++) {
+        sums += cache(step, read_first(member, step, 0.0));
     }
     var mean = 0.0;
-    if CENTERED { mean = team_add_f32(member, dot(sums, vec4(1.0))) / f32(params.length); }
+    if CENTERED { mean = group_add_f32(member, dot(sums, vec4(1.0))) / f32(params.length); }
 
     var squares = vec4(0.0);
     for (var step = 0u; step < steps(); step++) {
         let deviations = padded(member, step, read_again(member, step, 0.0) - mean, 0.0);
         squares += deviations * deviations;
     }
-    let variance = team_add_f32(member, dot(squares, vec4(1.0))) / f32(params.length);
+    let variance = group_add_f32(member, dot(squares, vec4(1.0))) / f32(params.length);
     let scale = inverse_deviation(variance);
 
     for (var step = 0u; step < steps(); step++) {
         if stores(member, step) {
-            finish(member.row, column(member, step), (read_again(member, step, 0.0) - mean) * scale);
+            store_with_epilogue(member.row, column(member, step), (read_again(member, step, 0.0) - mean) * scale);
         }
     }
 }

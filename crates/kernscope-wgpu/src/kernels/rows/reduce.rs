@@ -4,7 +4,7 @@ use kernscope_graph::{Arg, Expr, Function, Op, Reduction};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Layout, Result, Scalar, TensorType, bail};
 
-use super::{Teams, as_rows};
+use super::thread_groups::ThreadGroups;
 use crate::codegen::{
     CallBuffer, LaunchPlan, Placement, Shader, ShaderBuilder, ShaderTensor, WgslFile, shader_type,
     wgsl,
@@ -16,11 +16,11 @@ use crate::kernels::call::wrong_op;
 const PART_LENGTH: usize = 16_384;
 /// The same for a column, of which a part is the work of one thread.
 const COLUMN_PART_LENGTH: usize = 128;
-/// The quads that a thread loads at once.
-const BURST: usize = 8;
+/// The vec4s that a thread loads at once.
+const UNROLL: usize = 8;
 
 /// What the stages of one reduction have in common.
-struct Stages<'a> {
+struct ReductionStages<'a> {
     capabilities: &'a Capabilities,
     reduction: Reduction,
     dtype: DType,
@@ -30,18 +30,19 @@ struct Stages<'a> {
     x: ShaderTensor,
 }
 
+/// A reduction with a thread group for each row, or for each part of a long row.
 pub(crate) fn reduce(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let stages = Stages::new(capabilities, call)?;
+    let stages = ReductionStages::new(capabilities, call)?;
     let rows = stages.x.extent(0);
     let length = stages.x.extent(1);
     if length <= PART_LENGTH {
-        return Ok(stages.last(&stages.x)?.into());
+        return Ok(stages.last_stage(&stages.x)?.into());
     }
     let parts = TensorType::new(stages.accumulator, [rows, length.div_ceil(PART_LENGTH)]);
     let partial = ShaderTensor::new(CallBuffer::Scratch(0), &Input::dense(&parts), &[1]);
     let shaders = vec![
         stages.along_rows(&stages.x, &partial, PART_LENGTH, &Expr::IDENTITY)?,
-        stages.last(&partial)?,
+        stages.last_stage(&partial)?,
     ];
     Ok(LaunchPlan {
         shaders,
@@ -50,12 +51,12 @@ pub(crate) fn reduce(capabilities: &Capabilities, call: &Call) -> Result<LaunchP
     })
 }
 
-/// For a reduction in which neighbours in memory belong to different results.
+/// A reduction in which neighbours in memory belong to different results.
 pub(crate) fn reduce_columns(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (Op::Reduce { axes, .. }, [input]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
-    let stages = Stages::new(capabilities, call)?;
+    let stages = ReductionStages::new(capabilities, call)?;
     let columns = stages.x.extent(0);
     let length = stages.x.extent(1);
     if !stages.x.is_dense_along(0) || columns < 32 || length < 4 * COLUMN_PART_LENGTH {
@@ -65,40 +66,40 @@ pub(crate) fn reduce_columns(capabilities: &Capabilities, call: &Call) -> Result
         );
     }
     let parts = length.div_ceil(COLUMN_PART_LENGTH);
-    let quads = columns.div_ceil(4);
-    let wide = stages.accumulator;
+    let vec4s = columns.div_ceil(4);
+    let accumulator = stages.accumulator;
     let partial = Input::new(
-        wide,
-        Layout::contiguous([parts, 4 * quads]).slice(1, 0, columns, 1)?,
+        accumulator,
+        Layout::contiguous([parts, 4 * vec4s]).slice(1, 0, columns, 1)?,
     );
     let kept: Vec<_> = (0..input.shape().rank())
         .filter(|axis| !axes.contains(axis))
         .collect();
 
-    let mut source = stages.source(
+    let mut builder = stages.builder(
         wgsl!("columns"),
-        &as_rows(CallBuffer::Input(0), input, &kept)?,
+        &ShaderTensor::rows(CallBuffer::Input(0), input, &kept)?,
     )?;
-    source.store_quads(
+    builder.store_vec4(
         "y",
         &ShaderTensor::new(CallBuffer::Scratch(0), &partial, &[1]),
     );
-    source.constant("BURST", BURST);
-    source.size("quads", quads);
-    source.size("length", length);
-    source.size("part_length", COLUMN_PART_LENGTH);
+    builder.constant("UNROLL", UNROLL);
+    builder.size("vec4s", vec4s);
+    builder.size("length", length);
+    builder.size("part_length", COLUMN_PART_LENGTH);
     let shaders = vec![
-        source.dispatch_threads(parts * quads)?,
-        stages.last(&as_rows(CallBuffer::Scratch(0), &partial, &[0])?)?,
+        builder.dispatch_threads(parts * vec4s)?,
+        stages.last_stage(&ShaderTensor::rows(CallBuffer::Scratch(0), &partial, &[0])?)?,
     ];
     Ok(LaunchPlan {
         shaders,
-        scratch: vec![parts * 4 * quads * wide.size()],
+        scratch: vec![parts * 4 * vec4s * accumulator.size()],
         ..LaunchPlan::default()
     })
 }
 
-impl<'a> Stages<'a> {
+impl<'a> ReductionStages<'a> {
     fn new(capabilities: &'a Capabilities, call: &Call) -> Result<Self> {
         let (
             &Op::Reduce {
@@ -116,83 +117,81 @@ impl<'a> Stages<'a> {
             reduction,
             dtype: input.dtype,
             accumulator: accumulator(reduction, input.dtype)?,
-            x: as_rows(CallBuffer::Input(0), input, axes)?,
+            x: ShaderTensor::rows(CallBuffer::Input(0), input, axes)?,
         })
     }
 
-    fn source(&self, file: WgslFile, x: &ShaderTensor) -> Result<ShaderBuilder<'a>> {
-        let mut source = ShaderBuilder::new(self.capabilities, file);
-        source.include(wgsl!("quads"));
+    /// Starts a shader that can load `x` and combine its elements.
+    fn builder(&self, file: WgslFile, x: &ShaderTensor) -> Result<ShaderBuilder<'a>> {
+        let mut builder = ShaderBuilder::new(self.capabilities, file);
+        builder.include(wgsl!("combine_vec4s"));
         if shader_type(x.dtype) == self.accumulator {
-            source.load_quads("x", x);
+            builder.load_vec4("x", x);
         } else {
             let widen = Expr::unary(Function::Cast(self.accumulator));
-            source.load_computed("x", &widen, std::slice::from_ref(x), Placement::Isolated)?;
+            builder.load_computed("x", &widen, std::slice::from_ref(x), Placement::Isolated)?;
         }
-        source.alias("Partial", self.accumulator);
+        builder.alias("Partial", self.accumulator);
         // An integer mean is the one reduction whose elements must not wrap to their own type.
         let combined = match self.reduction {
             Reduction::Mean => self.accumulator,
             _ => self.dtype,
         };
-        source.reduction(self.reduction, combined)?;
-        Ok(source)
+        builder.reduction(self.reduction, combined)?;
+        Ok(builder)
     }
 
     /// Reduces whole rows into the output.
-    fn last(&self, x: &ShaderTensor) -> Result<Shader> {
-        let mut conclusion = Expr::IDENTITY;
+    fn last_stage(&self, x: &ShaderTensor) -> Result<Shader> {
+        let mut finalise = Expr::IDENTITY;
         if self.reduction == Reduction::Mean {
             let count = Scalar::Int(self.x.extent(1) as i128);
-            conclusion = conclusion.then(Function::Div, Arg::Constant(count, self.accumulator));
+            finalise = finalise.then(Function::Div, Arg::Constant(count, self.accumulator));
         }
         if self.accumulator != shader_type(self.dtype) {
-            conclusion = Expr::unary(Function::Cast(self.dtype)).after(conclusion);
+            finalise = Expr::unary(Function::Cast(self.dtype)).after(finalise);
         }
         let y = Input::dense(&TensorType::new(self.dtype, [x.extent(0), 1]));
         self.along_rows(
             x,
             &ShaderTensor::new(CallBuffer::Output(0), &y, &[1]),
             x.extent(1),
-            &conclusion,
+            &finalise,
         )
     }
 
+    /// Reduces each `part_length` elements of a row of `x` to one of `y`, to which it applies `finalise`.
     fn along_rows(
         &self,
         x: &ShaderTensor,
         y: &ShaderTensor,
         part_length: usize,
-        conclusion: &Expr,
+        finalise: &Expr,
     ) -> Result<Shader> {
-        let mut source = self.source(wgsl!("reduce"), x)?;
-        let wide = self.accumulator;
-        source.store("y", y);
-        source.function("conclude", conclusion, &[wide], Placement::Isolated)?;
-        source.flag("EMPTY_ROWS", x.extent(1) == 0);
-        source.size("whole_rows", x.extent(0));
-        source.size("part_length", part_length);
-        let shuffle_width = if wide.size() == 4 {
+        let mut builder = self.builder(wgsl!("reduce"), x)?;
+        let accumulator = self.accumulator;
+        builder.store("y", y);
+        builder.function("finalise", finalise, &[accumulator], Placement::Isolated)?;
+        builder.flag("EMPTY_ROWS", x.extent(1) == 0);
+        builder.size("whole_rows", x.extent(0));
+        builder.size("part_length", part_length);
+        // Not every device can shuffle 64 bits.
+        let shuffle_width = if accumulator.size() == 4 {
             self.capabilities.shuffle_width()
         } else {
             1
         };
         let rows = x.extent(0) * y.extent(1);
-        let teams = Teams {
+        let groups = ThreadGroups {
             rows,
             length: part_length,
             passes: 1,
             combiners: &["combine"],
             shuffle_width,
         };
-        source.constant(
-            "BURST",
-            part_length
-                .div_ceil(4 * teams.size(x))
-                .next_power_of_two()
-                .min(BURST),
-        );
-        teams.dispatch(source, x)
+        let steps = part_length.div_ceil(4 * groups.size(x));
+        builder.constant("UNROLL", steps.next_power_of_two().min(UNROLL));
+        groups.dispatch(builder, x)
     }
 }
 

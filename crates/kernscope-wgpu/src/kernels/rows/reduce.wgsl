@@ -1,8 +1,12 @@
-// Combines the elements of each row. A long row is cut into parts, each with a team and a result of its own.
+// Reduces each row. A long row is cut into parts, each with a thread group and a result of its own.
+//
+// Expects: `thread_groups.wgsl`, `combine_vec4s.wgsl`, `load_x(row, column)`, `store_y(row, part, value)`, `combine`,
+// `neutral`, `padding_for`, `finalise`, which turns a sum into a mean, UNROLL, EMPTY_ROWS, and `params.{whole_rows,
+// length, part_length}`.
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let member = join_team(workgroup, thread);
+    let member = join_group(workgroup, thread);
     let row = member.row % params.whole_rows;
     let part = member.row / params.whole_rows;
     let end = min((part + 1u) * params.part_length, params.length);
@@ -10,26 +14,26 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     var padding = vec4(neutral());
     if !EMPTY_ROWS { padding = vec4(padding_for(load_x(row, part * params.part_length).x)); }
 
-    // Several quads are loaded before any is used, so that their latencies overlap.
+    // Several vec4s are loaded before any is used, so that their latencies overlap.
     var totals = padding;
-    for (var at = part * params.part_length + 4u * member.place; at < end; at += 4u * TEAM * BURST) {
-        {% for step in range(BURST) -%}
-        let at{{step}} = at + {{4 * step}}u * TEAM;
-        let quad{{step}} = load_x(row, min(at{{step}}, (end - 1u) & ~3u));
+    for (var at = part * params.part_length + 4u * member.rank; at < end; at += 4u * GROUP_SIZE * UNROLL) {
+        {% for step in range(UNROLL) -%}
+        let at{{step}} = at + {{4 * step}}u * GROUP_SIZE;
+        let vector{{step}} = load_x(row, min(at{{step}}, (end - 1u) & ~3u));
         {% endfor -%}
-        if at{{BURST - 1}} + 3u < end {
-            {% for step in range(BURST) -%}
-            totals = combine_quads(totals, quad{{step}});
+        if at{{UNROLL - 1}} + 3u < end {
+            {% for step in range(UNROLL) -%}
+            totals = combine_vec4s(totals, vector{{step}});
             {% endfor %}
         } else {
-            {% for step in range(BURST) -%}
-            totals = combine_quads(totals, select(padding, quad{{step}}, lanes_before(at{{step}}, end)));
+            {% for step in range(UNROLL) -%}
+            totals = combine_vec4s(totals, select(padding, vector{{step}}, components_before(at{{step}}, end)));
             {% endfor %}
         }
     }
     var total = combine(combine(totals.x, totals.y), combine(totals.z, totals.w));
-    total = team_combine(member, total);
-    if member.stores && member.place == 0u {
-        store_y(row, part, conclude(total));
+    total = group_combine(member, total);
+    if member.stores && member.rank == 0u {
+        store_y(row, part, finalise(total));
     }
 }

@@ -1,31 +1,33 @@
-// exp(x - max) / sum over each row.
+// Softmax: exp(x - max) / sum over each row.
+//
+// Expects: `thread_groups.wgsl`, `row_cache.wgsl` and `store_y(row, column, vec4)`.
 
 alias Partial = f32;
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let member = join_team(workgroup, thread);
+    let member = join_group(workgroup, thread);
 
-    var peaks = vec4(LOWEST);
+    var maxima = vec4(LOWEST);
     for (var step = 0u; step < steps(); step++) {
-        peaks = max(peaks, hold(step, read_first(member, step, LOWEST)));
+        maxima = max(maxima, cache(step, read_first(member, step, LOWEST)));
     }
-    let peak = team_max(member, max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)));
+    let row_max = group_max(member, max(max(maxima.x, maxima.y), max(maxima.z, maxima.w)));
 
     // A NaN that `max` passed over comes back here, and through the sum reaches the whole row.
     var sums = vec4(0.0);
     for (var step = 0u; step < steps(); step++) {
-        let weights = exp(read_again(member, step, peak) - peak);
-        sums += hold(step, padded(member, step, weights, 0.0));
+        let weights = exp(read_again(member, step, row_max) - row_max);
+        sums += cache(step, padded(member, step, weights, 0.0));
     }
     // The total is zero only if the whole row is -inf.
-    let total = team_add_f32(member, dot(sums, vec4(1.0)));
+    let total = group_add_f32(member, dot(sums, vec4(1.0)));
     let scale = select(nan(), 1.0 / total, is_normal(total));
 
     for (var step = 0u; step < steps(); step++) {
         if stores(member, step) {
-            let quad = read_again(member, step, 0.0);
-            store_y(member.row, column(member, step), select(exp(quad - peak), quad, HELD > 0u) * scale);
+            let vector = read_again(member, step, 0.0);
+            store_y(member.row, column(member, step), select(exp(vector - row_max), vector, CACHED_VEC4S > 0u) * scale);
         }
     }
 }

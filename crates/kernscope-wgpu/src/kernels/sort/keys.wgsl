@@ -1,5 +1,8 @@
-// Makes a record for each element, whose key has the elements' order as an unsigned number. Only bits are
-// looked at, so every type sorts on every device.
+// Makes a sort record for each element: a 64-bit key, high word first, then its position in its row. Keys have the
+// elements' order as unsigned numbers, with NaN last. Only bits are looked at, so every type sorts on every device.
+//
+// Expects: `load_x(row, column, word)`, the buffer `records`, BITS, FLOAT, SIGNED, DESCENDING, and `params.{threads,
+// length, infinity_bits}`.
 
 const SIGN = vec2(0x80000000u, 0u);
 
@@ -12,7 +15,7 @@ fn bits_at(row: u32, at: u32) -> vec2u {
 fn key_of(bits: vec2u) -> vec2u {
     if !FLOAT { return select(bits, bits ^ SIGN, SIGNED); }
     let size = bits & ~SIGN;
-    if (size.x | min(size.y, 1u)) > params.infinite { return vec2(~0u); }
+    if (size.x | min(size.y, 1u)) > params.infinity_bits { return vec2(~0u); }
     // Both zeros are equal.
     let negative = bits.x != size.x && any(size != vec2(0u));
     return select(size | SIGN, ~bits, negative);

@@ -1,5 +1,8 @@
-// Merges neighbouring sorted runs of each row into one. No two records are equal, so a record's place is the
-// number of records that precede it, which its own thread finds by a search of each other run.
+// One pass of a merge sort: merges neighbouring sorted runs of each row into one. No two records are equal, so the
+// place of a record is the number of records that precede it. Its own thread finds that by a binary search of each
+// other run.
+//
+// Expects: the buffers `runs` and `merged`, and `params.{threads, length, run_length, merged_length}`.
 
 fn precedes(a: vec4u, b: vec4u) -> bool {
     return select(select(a.z < b.z, a.y < b.y, a.y != b.y), a.x < b.x, a.x != b.x);

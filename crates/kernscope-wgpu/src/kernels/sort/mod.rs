@@ -29,8 +29,8 @@ pub(crate) fn arg_sort(capabilities: &Capabilities, call: &Call) -> Result<Launc
             .map(|moved| Input::new(view.dtype, moved))
     };
 
-    let mut source = ShaderBuilder::new(capabilities, wgsl!("keys"));
-    source.load(
+    let mut builder = ShaderBuilder::new(capabilities, wgsl!("keys"));
+    builder.load(
         "x",
         &ShaderTensor::new(
             CallBuffer::Input(0),
@@ -38,19 +38,19 @@ pub(crate) fn arg_sort(capabilities: &Capabilities, call: &Call) -> Result<Launc
             &[rank - 1, rank],
         ),
     );
-    source.bind("records", records, true, "vec4u", count * RECORD_BYTES);
-    source.constant("BITS", bits);
-    source.flag("FLOAT", x.dtype.is_float());
-    source.flag("SIGNED", x.dtype.is_signed());
-    source.flag("DESCENDING", descending);
-    source.word(
-        "infinite",
-        (Scalar::Float(f64::INFINITY).to_bits(x.dtype) << (64 - bits) >> 32) as u32,
-    );
-    source.size("length", length);
-    plan.shaders.push(source.dispatch_threads(count)?);
+    builder.bind_writable("records", records, "vec4u", count * RECORD_BYTES);
+    builder.constant("BITS", bits);
+    builder.flag("FLOAT", x.dtype.is_float());
+    builder.flag("SIGNED", x.dtype.is_signed());
+    builder.flag("DESCENDING", descending);
+    // The shader compares the top 32 bits of each element with these.
+    let infinity = Scalar::Float(f64::INFINITY).to_bits(x.dtype) << (64 - bits) >> 32;
+    builder.word("infinity_bits", infinity as u32);
+    builder.size("length", length);
+    plan.shaders.push(builder.dispatch_threads(count)?);
 
     let sorted = sort(capabilities, &mut plan, records, count, length)?;
+    // The last two words of each record are the result.
     let positions = Input::new(
         DType::U32,
         Layout::contiguous([count, 4]).slice(1, 2, 2, 1)?,
@@ -59,15 +59,12 @@ pub(crate) fn arg_sort(capabilities: &Capabilities, call: &Call) -> Result<Launc
         CallBuffer::Output(0),
         &axis_last(&Input::dense(&call.outputs()[0]))?,
     );
-    plan.shaders.push(copy(
-        capabilities,
-        &ShaderTensor::new(sorted, &positions, &[]),
-        &y,
-    )?);
+    let positions = ShaderTensor::new(sorted, &positions, &[]);
+    plan.shaders.push(copy(capabilities, &positions, &y)?);
     Ok(plan)
 }
 
-/// Adds the passes that sort each `length` of `count` records, and returns where they end up.
+/// Appends the passes that sort `count` records in rows of `length`, and returns the buffer in which they end up.
 pub(crate) fn sort(
     capabilities: &Capabilities,
     plan: &mut LaunchPlan,
@@ -79,14 +76,15 @@ pub(crate) fn sort(
     let mut merged = plan.add_scratch(count * RECORD_BYTES);
     let mut run_length = 1;
     while run_length < length {
-        let mut source = ShaderBuilder::new(capabilities, wgsl!("merge"));
-        source.bind("runs", runs, false, "vec4u", count * RECORD_BYTES);
-        source.bind("merged", merged, true, "vec4u", count * RECORD_BYTES);
-        source.size("length", length);
-        source.size("run_length", run_length);
-        source.size("merged_length", length.min(run_length * WAYS));
-        plan.shaders.push(source.dispatch_threads(count)?);
-        (runs, merged, run_length) = (merged, runs, run_length * WAYS);
+        let mut builder = ShaderBuilder::new(capabilities, wgsl!("merge"));
+        builder.bind_readable("runs", runs, "vec4u", count * RECORD_BYTES);
+        builder.bind_writable("merged", merged, "vec4u", count * RECORD_BYTES);
+        builder.size("length", length);
+        builder.size("run_length", run_length);
+        builder.size("merged_length", length.min(run_length * WAYS));
+        plan.shaders.push(builder.dispatch_threads(count)?);
+        std::mem::swap(&mut runs, &mut merged);
+        run_length *= WAYS;
     }
     Ok(runs)
 }

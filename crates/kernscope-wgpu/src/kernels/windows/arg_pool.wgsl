@@ -1,4 +1,7 @@
-// The pixel of the first greatest element under a window, stored as the two words of an `i64`.
+// The pixel of the first greatest element under each window, stored as the two words of an `i64`.
+//
+// Expects: `window.wgsl`, `load_x(image, pixel)`, the buffer `y`, the type Element, the tests `beats` and `differs`,
+// and `params.{threads, taps}`.
 
 const NONE = ~0u;
 

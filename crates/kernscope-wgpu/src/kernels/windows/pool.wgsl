@@ -1,12 +1,15 @@
-// Combines the elements under a window, with a thread for each position and quad of channels. Where the
-// channels come first, each counts as an image with one channel.
+// Max, sum and average pooling, with a thread for each position and vec4 of channels. Where the channels come first,
+// each counts as an image with one channel.
+//
+// Expects: `window.wgsl`, `load_x(image, pixel, channel)`, `store_y(position, channel, vec4)`, `combine`, `neutral`,
+// TAPS, TAKES_MAX, AVERAGES, COUNTS_PADDING, and `params.{threads, vec4s}`.
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
     let item = thread_number(workgroup, thread);
     if item >= params.threads { return; }
-    let channel = item % params.quads * 4u;
-    let window = find_window(item / params.quads);
+    let channel = item % params.vec4s * 4u;
+    let window = find_window(item / params.vec4s);
 
     var total = vec4(neutral());
     var count = 0u;
@@ -17,14 +20,14 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         {% if TAKES_MAX -%}
         // The first pixel replaces the neutral -inf, which is the result only over nothing but padding.
         let so_far = select(total, loaded, count == 0u);
-        let greatest = vec4({% for lane in range(4) %}combine(so_far[{{lane}}], loaded[{{lane}}]), {% endfor %});
+        let greatest = vec4({% for component in range(4) %}combine(so_far[{{component}}], loaded[{{component}}]), {% endfor %});
         total = select(total, greatest, found.inside);
         {% else -%}
-        let quad = select(vec4(neutral()), loaded, found.inside);
-        total = vec4({% for lane in range(4) %}combine(total[{{lane}}], quad[{{lane}}]), {% endfor %});
+        let vector = select(vec4(neutral()), loaded, found.inside);
+        total = vec4({% for component in range(4) %}combine(total[{{component}}], vector[{{component}}]), {% endfor %});
         {% endif -%}
         count += u32(select(found.inside, found.covered, COUNTS_PADDING));
     }
     {% if AVERAGES %}total = select(total / f32(count), vec4(nan()), count == 0u);{% endif %}
-    store_y(item / params.quads, channel, total);
+    store_y(item / params.vec4s, channel, total);
 }

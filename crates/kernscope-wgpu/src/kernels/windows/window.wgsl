@@ -1,5 +1,8 @@
-// Where the taps of a sliding window fall. Taps and pixels each count through all spatial axes. Finding a window
-// takes divisions, so kernels do that outside their loops.
+// Finds where the taps of a sliding window fall. Taps and pixels are each numbered through all spatial axes. Finding a
+// window takes divisions, so kernels do that outside their loops.
+//
+// Expects: AXES, INNER_TAPS, which is the window's size along each axis but the first, and for axis 0 `params.{length0,
+// padded_length0, positions0, stride0, dilation0, before0}`, and so on.
 
 struct Window {
     image: u32,

@@ -1,0 +1,104 @@
+//! Turns a problem and a schedule into a launch plan.
+
+use kernscope_registry::Call;
+use kernscope_tensor::Result;
+
+use super::problem::{MatmulProblem, MatmulSizes, OperandForm};
+use super::schedule::Schedule;
+use super::{padding, widening};
+use crate::codegen::{LaunchPlan, ShaderBuilder, ShaderTensor, shader_type, wgsl};
+use crate::device::Capabilities;
+
+pub(crate) fn plan(
+    capabilities: &Capabilities,
+    call: &Call,
+    schedule: Schedule,
+) -> Result<LaunchPlan> {
+    let problem = MatmulProblem::new(call)?.along_memory();
+    if let Ok(plan) = with_aligned_copies(capabilities, problem.clone(), schedule) {
+        return Ok(plan);
+    }
+    // A copy may be past a limit of the device that its original is not.
+    let mut plan = LaunchPlan::default();
+    multiply(capabilities, &problem, schedule, None, &mut plan)?;
+    Ok(plan)
+}
+
+/// A plan that takes operands and results through aligned scratch buffers, where that is worth its time.
+fn with_aligned_copies(
+    capabilities: &Capabilities,
+    mut problem: MatmulProblem<'_>,
+    schedule: Schedule,
+) -> Result<LaunchPlan> {
+    let mut plan = LaunchPlan::default();
+    let padded_output = padding::pad(capabilities, &mut problem, &mut plan)?;
+    widening::widen(capabilities, &mut problem, &mut plan)?;
+    let target = padded_output.as_ref().map(|output| &output.target);
+    multiply(capabilities, &problem, schedule, target, &mut plan)?;
+    if let Some(output) = padded_output {
+        plan.shaders.push(output.trimming);
+    }
+    Ok(plan)
+}
+
+/// Appends the matmul itself to a plan. Its results go to `target`, if there is one, and otherwise to the output.
+fn multiply(
+    capabilities: &Capabilities,
+    problem: &MatmulProblem<'_>,
+    schedule: Schedule,
+    target: Option<&ShaderTensor>,
+    plan: &mut LaunchPlan,
+) -> Result<()> {
+    let mut builder = main_shader(capabilities, problem, schedule, target)?;
+    let workgroups = schedule.workgroups(problem.sizes());
+    if schedule.split_k.is_none() {
+        plan.shaders.push(builder.dispatch(workgroups)?);
+        return Ok(());
+    }
+
+    let MatmulSizes { batches, m, n, k } = problem.sizes();
+    let splits = schedule.splits(k);
+    let vec4s = batches.saturating_mul(m * n.div_ceil(4));
+    let bytes = vec4s.saturating_mul(splits * 4 * shader_type(problem.dtype()).size());
+    let partial_sums = plan.add_scratch(bytes);
+    builder.bind_writable("partial_sums", partial_sums, "vec4<Sum>", bytes);
+    builder.size("splits", splits);
+    plan.shaders.push(builder.dispatch(workgroups)?);
+
+    let mut adder = ShaderBuilder::new(capabilities, wgsl!("split_k"));
+    // Profiles call it by the name that turns split-K off.
+    adder.label("slices");
+    adder.bind_readable("partial_sums", partial_sums, "vec4<Sum>", bytes);
+    adder.size("splits", splits);
+    problem.define(&mut adder, false, target)?;
+    plan.shaders.push(adder.dispatch_threads(vec4s)?);
+    Ok(())
+}
+
+fn main_shader<'a>(
+    capabilities: &'a Capabilities,
+    problem: &MatmulProblem<'_>,
+    schedule: Schedule,
+    target: Option<&ShaderTensor>,
+) -> Result<ShaderBuilder<'a>> {
+    let k = problem.sizes().k;
+    let tile_k = schedule.variant.tile.k;
+    let split_length = schedule.split_length(k);
+    let is_ragged = !k.is_multiple_of(tile_k);
+    let is_cooperative = schedule.main_loop.is_cooperative();
+
+    let mut builder = schedule.main_loop.builder(capabilities, &schedule.variant);
+    builder.include(wgsl!("tiles"));
+    builder.variable("SPLIT_K", schedule.split_k.is_some());
+    builder.variable("B_BY_COLUMN", matches!(problem.form, OperandForm::Columns));
+    builder.flag("RAGGED_K", is_ragged);
+    // With a branch after the staging, even one that is never taken, a matmul in registers measures up to 15%
+    // faster. One on matrix units measures slower.
+    builder.flag("CHECKS_K", is_ragged || !is_cooperative);
+    builder.flag("A_TRANSPOSED", problem.a_is_transposed());
+    builder.flag("B_TRANSPOSED", problem.b_is_transposed());
+    builder.size("split_length", split_length);
+    builder.longest_loop(split_length / tile_k);
+    problem.define(&mut builder, is_cooperative, target)?;
+    Ok(builder)
+}

@@ -1,0 +1,183 @@
+//! The two shaders that multiply tiles, and the sizes of tile in which each comes.
+
+use kernscope_registry::Call;
+use kernscope_tensor::{DType, Result, bail};
+
+use crate::codegen::{ShaderBuilder, shader_type, wgsl};
+use crate::device::Capabilities;
+
+/// The `m × n` part of the result that one workgroup computes, and how much of K it takes in each step.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct MatmulTile {
+    pub(super) m: usize,
+    pub(super) n: usize,
+    pub(super) k: usize,
+}
+
+/// One size of a main loop.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Variant {
+    pub(super) tile: MatmulTile,
+    /// One thread sums this many rows of the tile. On matrix units, one subgroup sums this many rows of blocks.
+    rows: usize,
+    /// The same for columns, which a thread counts in vec4s.
+    columns: usize,
+    /// The nanoseconds for which one step keeps a compute unit busy. A larger tile reuses each load more.
+    pub(super) step_nanos: usize,
+}
+
+const fn variant([m, n, k]: [usize; 3], [rows, columns]: [usize; 2], step_nanos: usize) -> Variant {
+    Variant {
+        tile: MatmulTile { m, n, k },
+        rows,
+        columns,
+        step_nanos,
+    }
+}
+
+// Workgroups that share a compute unit hide each other's waits, but on some drivers they must together keep to
+// the memory that one may have. These sizes are the largest that let two, three or four fit 48 KiB.
+const TILED: &[Variant] = &[
+    variant([64, 128, 16], [8, 2], 620),
+    variant([64, 64, 16], [8, 1], 315),
+    variant([128, 32, 16], [8, 1], 365),
+    variant([32, 64, 32], [4, 1], 375),
+    variant([32, 32, 32], [2, 1], 196),
+];
+
+const COOPERATIVE: &[Variant] = &[
+    variant([128, 128, 32], [4, 4], 385),
+    variant([128, 96, 32], [4, 3], 320),
+    variant([64, 64, 32], [2, 2], 105),
+    variant([32, 32, 64], [1, 1], 105),
+];
+
+/// Registers allow no more workgroups than this on a compute unit.
+const MAX_OCCUPANCY: usize = 4;
+/// The elements of a cooperative matrix.
+const BLOCK_ELEMENTS: usize = 16 * 16;
+const MAX_SUBGROUP_SIZE: usize = 64;
+
+/// The shader that loops over K.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum MainLoop {
+    /// `tiled.wgsl`: any type, in registers.
+    Tiled,
+    /// `cooperative.wgsl`: `f16` on matrix units, with subgroups of this size.
+    Cooperative(usize),
+}
+
+impl MainLoop {
+    pub(super) fn cooperative(capabilities: &Capabilities, call: &Call) -> Result<Self> {
+        let (Some(subgroup_size), DType::F16) =
+            (capabilities.matrix_subgroup, call.inputs()[0].dtype)
+        else {
+            bail!(
+                Unsupported,
+                "it takes f16, on a device with 16×16 cooperative matrices"
+            );
+        };
+        Ok(Self::Cooperative(subgroup_size))
+    }
+
+    /// Whether it runs on matrix units, and so keeps its operands in `f16`.
+    pub(super) fn is_cooperative(self) -> bool {
+        matches!(self, Self::Cooperative(_))
+    }
+
+    /// The nanoseconds that a compute unit waits for the loads of one step. Workgroups that share it wait together.
+    pub(super) fn latency_nanos(self) -> f64 {
+        if self.is_cooperative() { 350.0 } else { 240.0 }
+    }
+
+    /// Starting a tile and storing it takes about as long as this much more K.
+    pub(super) fn overhead_as_k(self) -> usize {
+        if self.is_cooperative() { 112 } else { 40 }
+    }
+
+    /// The variants that the device can run on this type.
+    pub(crate) fn variants(self, capabilities: &Capabilities, dtype: DType) -> Vec<Variant> {
+        let mut variants = match self {
+            Self::Tiled => TILED.to_vec(),
+            Self::Cooperative(..=MAX_SUBGROUP_SIZE) => COOPERATIVE.to_vec(),
+            Self::Cooperative(_) => Vec::new(),
+        };
+        let limits = &capabilities.limits;
+        let max_threads = limits
+            .max_compute_invocations_per_workgroup
+            .min(limits.max_compute_workgroup_size_x);
+        let max_memory = limits.max_compute_workgroup_storage_size as usize;
+        variants.retain(|variant| {
+            let MatmulTile { m, n, k } = variant.tile;
+            let threads = self.threads(variant);
+            let loads_evenly =
+                (m * k / 4).is_multiple_of(threads) && (n * k / 4).is_multiple_of(threads);
+            let memory = self.workgroup_memory(variant, dtype, true);
+            loads_evenly && threads <= max_threads as usize && memory <= max_memory
+        });
+        variants
+    }
+
+    /// About how many workgroups run on a compute unit at a time.
+    pub(super) fn occupancy(
+        self,
+        capabilities: &Capabilities,
+        variant: &Variant,
+        dtype: DType,
+    ) -> usize {
+        let available = capabilities.limits.max_compute_workgroup_storage_size as usize;
+        (available / self.workgroup_memory(variant, dtype, false)).clamp(1, MAX_OCCUPANCY)
+    }
+
+    /// The start of a shader, which `tiles.wgsl` and a problem's loads complete.
+    pub(super) fn builder<'a>(
+        self,
+        capabilities: &'a Capabilities,
+        variant: &Variant,
+    ) -> ShaderBuilder<'a> {
+        let file = match self {
+            Self::Tiled => wgsl!("tiled"),
+            Self::Cooperative(_) => wgsl!("cooperative"),
+        };
+        let MatmulTile { m, n, k } = variant.tile;
+        let mut builder = ShaderBuilder::new(capabilities, file);
+        if self.is_cooperative() {
+            builder.use_matrix_units();
+        }
+        builder.label(format!("{} {m}x{n}", file.name));
+        builder.constant("TILE_M", m);
+        builder.constant("TILE_N", n);
+        builder.constant("TILE_K", k);
+        builder.constant("ROWS", variant.rows);
+        builder.constant("COLUMNS", variant.columns);
+        builder.constant("WORKGROUP_SIZE", self.threads(variant));
+        builder
+    }
+
+    fn threads(self, variant: &Variant) -> usize {
+        let results = variant.tile.m * variant.tile.n;
+        let pieces = variant.rows * variant.columns;
+        match self {
+            Self::Tiled => results / (pieces * 4),
+            Self::Cooperative(subgroup_size) => results / (pieces * BLOCK_ELEMENTS) * subgroup_size,
+        }
+    }
+
+    /// The bytes of the shader's workgroup arrays. A right operand that is stored by column needs some more.
+    fn workgroup_memory(self, variant: &Variant, dtype: DType, b_by_column: bool) -> usize {
+        let MatmulTile { m, n, k } = variant.tile;
+        let operands = (m + n) * k;
+        match self {
+            Self::Tiled => {
+                let padding = if b_by_column { 32 + 4 * k } else { 32 };
+                shader_type(dtype).size() * (operands + padding)
+            }
+            Self::Cooperative(subgroup_size) => {
+                let rows_of_b = if b_by_column { n.max(k) } else { k };
+                let padding = 8 * (m + rows_of_b);
+                let subgroups = self.threads(variant) / subgroup_size;
+                2 * (operands + padding) + 4 * BLOCK_ELEMENTS * subgroups
+            }
+        }
+    }
+}

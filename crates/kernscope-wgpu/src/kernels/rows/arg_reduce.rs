@@ -1,0 +1,43 @@
+//! The position of the greatest or the least element along one axis.
+
+use kernscope_graph::{Function, Op};
+use kernscope_registry::Call;
+use kernscope_tensor::Result;
+
+use super::thread_groups::ThreadGroups;
+use crate::codegen::{CallBuffer, LaunchPlan, ShaderBuilder, ShaderTensor, shader_type, wgsl};
+use crate::device::Capabilities;
+use crate::kernels::call::wrong_op;
+
+pub(crate) fn arg_reduce(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+    let (&Op::ArgReduce { axis, greatest }, [input]) = (call.op(), call.inputs()) else {
+        return Err(wrong_op(call));
+    };
+    let x = ShaderTensor::rows(CallBuffer::Input(0), input, &[axis])?;
+    let beats = if greatest {
+        Function::Greater
+    } else {
+        Function::Less
+    };
+
+    let mut builder = ShaderBuilder::new(capabilities, wgsl!("arg_reduce"));
+    builder.load("x", &x);
+    builder.bind_writable(
+        "y",
+        CallBuffer::Output(0),
+        "vec2u",
+        call.outputs()[0].bytes(),
+    );
+    builder.alias("Element", shader_type(input.dtype));
+    builder.binary("beats", beats, input.dtype)?;
+    builder.binary("differs", Function::NotEqual, input.dtype)?;
+    let groups = ThreadGroups {
+        rows: x.extent(0),
+        length: x.extent(1),
+        passes: 4,
+        combiners: &["best"],
+        // A shuffle cannot move a struct.
+        shuffle_width: 1,
+    };
+    Ok(groups.dispatch(builder, &x)?.into())
+}
