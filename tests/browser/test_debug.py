@@ -48,6 +48,21 @@ def test_a_comparison_shows_errors_and_the_repair(show):
     expect(viewer.tooltip).to_contain_text("Inherited0.25")
 
 
+def test_a_harmless_value_is_shown_and_is_no_finding(show):
+    result = check()
+    viewer = show(result | {"findings": [], "harmless": result["findings"]})
+    expect(viewer.figure("Findings")).to_have_text("None")
+    expect(viewer.section("Harmless")).to_contain_text("/head/Exp")
+    expect(viewer.section("Findings")).to_have_count(0)
+
+
+def test_an_unjudged_output_leaves_no_verdict(show):
+    viewer = show(comparison() | {"findings": [], "repair": None, "unjudged": ["logits"]})
+    expect(viewer.figure("Findings")).to_have_text("No verdict")
+    expect(viewer.page.locator("main")).to_contain_text("Not judged: logits.")
+    expect(viewer.page.locator("main")).not_to_contain_text("no findings")
+
+
 def test_a_mask_does_not_flatten_the_other_ranges(show):
     result = check()
     result["steps"][1] |= {"min": -3.4e38, "max": 0}

@@ -1,4 +1,5 @@
-//! Compares Kernscope with ONNX Runtime on real models. It takes gigabytes, so CI leaves it out.
+//! Compares Kernscope with ONNX Runtime on real models, and holds that `kernscope check` finds nothing in them.
+//! It takes gigabytes, so CI leaves it out.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -19,25 +20,53 @@ const SCRIPT: &str = "tools/prepare_zoo.py";
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     let folder = prepare(options)?;
-    let built = Executables::build_runner(&["--example", EXAMPLE])?;
+    let built = Executables::build_runner(&["--example", EXAMPLE, "--bin", "kernscope"])?;
     let mut runner = built.runner(&folder)?;
     // One model at a time, since each takes all cores and much memory.
     options.select(runner.args(["--jobs", "1", "--verbose", "--no-table"]));
     runner.run()?;
 
-    if EXAMPLE_MODEL.contains(options.filter.as_deref().unwrap_or_default()) {
-        for device in options
-            .device
-            .as_deref()
-            .map_or(vec!["cpu", "gpu"], |device| vec![device])
-        {
+    let filter = options.filter.as_deref().unwrap_or_default();
+    let devices = match options.device.as_deref() {
+        Some(device) => vec![device],
+        None => vec!["cpu", "gpu"],
+    };
+    for device in devices {
+        for case in cases(&folder, filter)? {
+            check_is_healthy(built.binary()?, &case, device)?;
+        }
+        if EXAMPLE_MODEL.contains(filter) {
             check_greedy_text(built.example(EXAMPLE)?, &folder.join(EXAMPLE_MODEL), device)?;
         }
     }
     Ok(())
 }
 
-/// The script adds the models that the folder lacks. A change to the scripts starts the folder afresh.
+/// The folders of the models whose names contain `filter`, in order.
+fn cases(folder: &Path, filter: &str) -> Result<Vec<PathBuf>> {
+    let mut cases = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let is_model = entry.path().join("model.onnx").is_file();
+        if is_model && entry.file_name().to_string_lossy().contains(filter) {
+            cases.push(entry.path());
+        }
+    }
+    cases.sort();
+    Ok(cases)
+}
+
+/// Runs `kernscope check` on a model's first set of inputs. A finding is a failure.
+fn check_is_healthy(binary: &Path, case: &Path, device: &str) -> Result<()> {
+    println!("{device}: checking {}", case.display());
+    let flags = match device {
+        "portable" => vec!["--device", "gpu", "--portable"],
+        _ => vec!["--device", device],
+    };
+    command(binary).arg("check").arg(case).args(flags).run()
+}
+
+/// Makes the zoo's folder. The script adds the models that the folder lacks. A change to the scripts starts the folder afresh.
 fn prepare(options: &Options) -> Result<PathBuf> {
     let python = Python::ensure_for_zoo()?;
     let folder = root().join(if options.seeded {
@@ -47,7 +76,10 @@ fn prepare(options: &Options) -> Result<PathBuf> {
     });
     let mut sources = vec![root().join(SCRIPT)];
     for entry in fs::read_dir(root().join("tools/zoo"))? {
-        sources.extend(Some(entry?.path()).filter(|path| path.is_file()));
+        let path = entry?.path();
+        if path.is_file() {
+            sources.push(path);
+        }
     }
     sources.sort();
     stamp::refresh(&folder, &sources, || Ok(()))?;
@@ -60,6 +92,7 @@ fn prepare(options: &Options) -> Result<PathBuf> {
     Ok(folder)
 }
 
+/// Holds that the example generates the text that ONNX Runtime did.
 fn check_greedy_text(example: &Path, case: &Path, device: &str) -> Result<()> {
     let printed = command(example).arg(case).arg(device).read()?;
     let expected = fs::read_to_string(case.join("greedy.txt"))?;

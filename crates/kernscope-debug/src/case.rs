@@ -1,4 +1,4 @@
-//! What is debugged, and the ways to run it whole.
+//! A model with its inputs, and the ways to run it as a whole.
 
 use std::sync::Arc;
 
@@ -22,18 +22,21 @@ pub trait Subject {
 pub struct Case<'a> {
     pub(crate) model: &'a dyn Subject,
     pub(crate) plans: &'a PlanCache,
-    pub(crate) names: Vec<String>,
+    pub(crate) input_names: Vec<String>,
     pub(crate) inputs: Vec<Value>,
 }
 
+/// The outputs of a run, under their names.
+pub(crate) type NamedTensors = Vec<(String, HostTensor)>;
+
 impl<'a> Case<'a> {
-    /// `plans` is the cache through which the model runs in earnest. The inputs are in the model's order.
+    /// `plans` is the cache that the model's ordinary runs use. The inputs are in the model's order.
     pub fn new(model: &'a dyn Subject, plans: &'a PlanCache, inputs: Vec<(String, Value)>) -> Self {
-        let (names, inputs) = inputs.into_iter().unzip();
+        let (input_names, inputs) = inputs.into_iter().unzip();
         Self {
             model,
             plans,
-            names,
+            input_names,
             inputs,
         }
     }
@@ -42,44 +45,41 @@ impl<'a> Case<'a> {
         self.plans.engine()
     }
 
-    /// Runs the real plan, and waits for any fault that the device finds in it.
+    /// Runs the real plan, shows each step to the watcher, and waits for any deferred error.
     pub(crate) fn watch(&self, watcher: Watcher) -> Result<Run> {
-        let run = self.plans.watch(watcher, &self.inputs, |recorder, x| {
-            self.model.visit(recorder, x)
-        })?;
-        run.outputs
-            .iter()
-            .flat_map(Value::tensors)
-            .try_for_each(|x| self.engine().expose(x).map(drop))?;
+        let run = self
+            .plans
+            .watch(watcher, &self.inputs, |recorder, inputs| {
+                self.model.visit(recorder, inputs)
+            })?;
+        for output in run.outputs.iter().flat_map(Value::tensors) {
+            self.engine().expose(output)?;
+        }
         Ok(run)
     }
 
     /// The outputs of a fused plan with these options. Random numbers are the same in every such run.
-    pub(crate) fn outputs(&self, options: PlanOptions) -> Result<Vec<(String, HostTensor)>> {
+    pub(crate) fn outputs(&self, options: PlanOptions) -> Result<NamedTensors> {
         let plans = self.plans.sibling(options);
-        let run = plans.run(&self.inputs, |recorder, x| {
-            self.model.visit(&Seeded::new(recorder, SEED), x)
+        let run = plans.run(&self.inputs, |recorder, inputs| {
+            self.model.visit(&Seeded::new(recorder, SEED), inputs)
         })?;
-        let names = self.model.output_names();
-        let (names, tensors): (Vec<_>, Vec<_>) = flatten(&names, &run.outputs).unzip();
-        Ok(names
-            .into_iter()
-            .map(str::to_owned)
-            .zip(self.engine().download(&tensors)?)
-            .collect())
+        let output_names = self.model.output_names();
+        let (names, tensors): (Vec<_>, Vec<_>) = named_tensors(&output_names, &run.outputs).unzip();
+        let values = self.engine().download(&tensors)?;
+        Ok(names.into_iter().map(str::to_owned).zip(values).collect())
     }
 }
 
 /// Each tensor of the values, under the name of the value that it is in.
-pub(crate) fn flatten<'v, T>(
+pub(crate) fn named_tensors<'v, T>(
     names: &'v [String],
     values: &'v [Value<T>],
 ) -> impl Iterator<Item = (&'v str, &'v T)> {
-    let name = |index: usize| names.get(index).map_or("", String::as_str);
-    values
-        .iter()
-        .enumerate()
-        .flat_map(move |(at, value)| value.tensors().iter().map(move |x| (name(at), x)))
+    values.iter().enumerate().flat_map(|(index, value)| {
+        let name = names.get(index).map_or("", String::as_str);
+        value.tensors().iter().map(move |tensor| (name, tensor))
+    })
 }
 
 /// A watcher that shows each step to a method of some state.
@@ -91,12 +91,13 @@ pub(crate) fn watcher<S: Send + 'static>(
     Arc::new(move |step| see(&mut state.lock(), step))
 }
 
-/// For an experiment on altered data or nodes, which may well be refused. A failing device is still an error.
+/// Turns a refusal into `None`, for an experiment on altered data or nodes. A failing device is still an error.
 pub(crate) fn unless_refused<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
+        Ok(value) => Ok(Some(value)),
         Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Unsupported) => {
             Ok(None)
         }
-        result => result.map(Some),
+        Err(error) => Err(error),
     }
 }

@@ -1,11 +1,11 @@
 //! The result of a check or a comparison, and its saved form.
 
 use kernscope_graph::TensorStatistics;
-use kernscope_profiler::{debug_page, layer_path};
+use kernscope_profiler::layer_path;
 use kernscope_tensor::{Error, Result, TensorType, ensure, error};
 use serde::{Deserialize, Serialize};
 
-use crate::{Case, DebugOptions, Reference};
+use crate::options::{DebugOptions, Reference};
 
 const VERSION: u32 = 1;
 
@@ -24,6 +24,12 @@ pub struct Diagnosis {
     pub reference: Option<String>,
     /// The findings, in the order of execution.
     pub findings: Vec<Finding>,
+    /// For a check, the bad values that cannot affect an output. They are no findings.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub harmless: Vec<Finding>,
+    /// For a comparison, the outputs or nodes that it could not judge. The notes say why.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unjudged: Vec<String>,
     /// Each result that was examined: of a step of the real plan, or of a node in a comparison with `f32` or
     /// with saved tensors.
     pub steps: Vec<StepSummary>,
@@ -59,7 +65,7 @@ pub struct Finding {
     pub inputs: Vec<InputValue>,
     /// Whether a NaN or an infinity that stems from it is in an output of the model.
     pub reaches_output: Option<bool>,
-    /// In which of a check's two runs it occurs.
+    /// Whether it occurs in the real plan, node by node, or both.
     pub occurs: Option<Occurrence>,
 }
 
@@ -68,9 +74,9 @@ pub struct Finding {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FindingKind {
-    /// A result has a NaN, and the inputs had none.
+    /// A node makes a NaN.
     Nan,
-    /// A result has an infinity, and the inputs were finite.
+    /// A node makes an infinity from finite values.
     Inf,
     /// An input of the model is not finite.
     Input,
@@ -84,7 +90,7 @@ pub enum FindingKind {
     Precision,
 }
 
-/// Where a check saw a [`Finding`].
+/// In which way of running the model a [`Finding`] shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -107,7 +113,7 @@ pub struct InputValue {
     pub value: String,
 }
 
-/// The statistics of one result. An error is a share of the largest magnitude in the reference, at most 1.
+/// The statistics of one result. An error is relative to the size of its row in the reference, and at most 1.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -135,19 +141,24 @@ pub struct StepSummary {
 }
 
 impl Diagnosis {
-    pub(crate) fn new(case: &Case<'_>, reference: Option<&Reference>) -> Self {
+    /// An empty diagnosis: of a comparison if it has a reference, and otherwise of a check.
+    pub(crate) fn new(device: &str, reference: Option<&Reference>) -> Self {
+        let command = match reference {
+            Some(_) => "compare",
+            None => "check",
+        };
         Self {
             version: VERSION,
-            command: if reference.is_some() {
-                "compare"
-            } else {
-                "check"
-            }
-            .to_owned(),
-            device: case.engine().name().to_owned(),
+            command: command.to_owned(),
+            device: device.to_owned(),
             reference: reference.map(ToString::to_string),
             ..Self::default()
         }
+    }
+
+    /// Whether there is no finding, and nothing was left unjudged.
+    pub fn passed(&self) -> bool {
+        self.findings.is_empty() && self.unjudged.is_empty()
     }
 
     /// The diagnosis as JSON.
@@ -176,25 +187,22 @@ impl Diagnosis {
         Ok(diagnosis)
     }
 
-    /// The diagnosis as one HTML file that works offline, with the values and the error of each step.
-    pub fn to_html(&self) -> Result<String> {
-        Ok(debug_page(&self.to_json()?)?)
-    }
-
-    /// Drops the findings that the options ignore, and says how many those were.
-    pub(crate) fn silenced(mut self, options: &DebugOptions) -> Self {
-        let before = self.findings.len();
-        self.findings.retain(|finding| {
+    /// Drops what the options ignore, and says in a note how much that was.
+    pub(crate) fn drop_ignored(&mut self, options: &DebugOptions) {
+        let is_kept = |finding: &Finding| {
             let mut names = finding.nodes.iter().chain([&finding.node]);
             !names.any(|name| options.ignored.contains(name, &finding.op))
-        });
-        if self.findings.len() < before {
-            self.notes.push(format!(
-                "Findings that were ignored: {}.",
-                before - self.findings.len()
-            ));
+        };
+        let before = self.findings.len() + self.unjudged.len();
+        self.findings.retain(is_kept);
+        self.harmless.retain(is_kept);
+        self.unjudged
+            .retain(|name| !options.ignored.contains(name, ""));
+        let ignored = before - self.findings.len() - self.unjudged.len();
+        if ignored > 0 {
+            self.notes
+                .push(format!("Findings that were ignored: {ignored}."));
         }
-        self
     }
 }
 
@@ -227,18 +235,23 @@ impl StepSummary {
         name: &str,
         nodes: Vec<String>,
         output: &TensorType,
-        survey: &TensorStatistics,
+        statistics: &TensorStatistics,
     ) -> Self {
         Self {
             name: name.to_owned(),
             nodes,
             output: output.to_string(),
-            nans: survey.nans.count.into(),
-            infinities: survey.infinities().count.into(),
-            min: survey.range.map(|range| range.0),
-            max: survey.range.map(|range| range.1),
+            nans: statistics.nans.count.into(),
+            infinities: statistics.infinities().count.into(),
+            min: statistics.range.map(|(min, _)| min),
+            max: statistics.range.map(|(_, max)| max),
             ..Self::default()
         }
+    }
+
+    /// Its `error`, or zero if it was not compared.
+    pub(crate) fn own_error(&self) -> f64 {
+        self.error.unwrap_or(0.0)
     }
 }
 
@@ -256,6 +269,17 @@ mod tests {
             .unwrap();
         let parse = |json| serde_json::from_str::<serde_json::Value>(json).unwrap();
         assert_eq!(parse(&saved), parse(SAMPLE));
+    }
+
+    #[test]
+    fn harmless_values_and_unjudged_outputs_are_saved() {
+        let mut diagnosis = Diagnosis::from_json(SAMPLE).unwrap();
+        diagnosis.harmless = std::mem::take(&mut diagnosis.findings);
+        assert!(diagnosis.passed());
+        diagnosis.unjudged = vec!["y".to_owned()];
+        assert!(!diagnosis.passed());
+        let saved = diagnosis.to_json().unwrap();
+        assert_eq!(Diagnosis::from_json(&saved).unwrap(), diagnosis);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Names the node that made a NaN, or that is wrong on a device, and shrinks the model around it.
 //!
-//! A [`Case`] is a model, its plans and its inputs. Each question is put twice: to the real, fused plan, whose
-//! steps are watched as they run, and to the model node by node. This crate knows no file format and no
+//! A [`Case`] is a model, its plans and its inputs. The debugger runs it in two ways: as the real, fused plan,
+//! whose steps it watches, and node by node. This crate knows no file format and no
 //! backend, so anything that can show its nodes to a [`Visitor`](kernscope_graph::Visitor) is a [`Subject`].
 //!
 //! ```
@@ -34,20 +34,24 @@
 //! # Ok::<(), kernscope_tensor::Error>(())
 //! ```
 
+mod buffer_notes;
 mod case;
 mod check;
 mod compare;
 mod diagnosis;
-mod ledger;
+mod masks;
 mod minimise;
+mod ops;
 mod options;
+mod page;
 mod reduce;
 mod seeded;
-mod terms;
 mod text;
 mod walk;
+mod wording;
 
 pub use case::{Case, Subject};
 pub use diagnosis::{Diagnosis, Finding, FindingKind, InputValue, Occurrence, StepSummary};
 pub use options::{DebugOptions, Reference};
+pub use page::PAGE_SCRIPTS;
 pub use reduce::{Divisible, Excerpt, Link, Reduced};

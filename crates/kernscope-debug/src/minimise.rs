@@ -1,27 +1,28 @@
-//! Delta debugging: the least part of a list that still has some property.
+//! Delta debugging: finds a small part of a list that still has some property.
 
 use kernscope_tensor::Result;
 
 /// Each trial plans and runs a model, so a search settles for what it has after this many.
 pub(crate) const MAX_TRIALS: usize = 256;
 
-/// Takes out ever shorter stretches, last ones first, for as long as `holds` does. One item always stays.
+/// Removes ever shorter chunks of the items, last ones first, wherever `holds` stays true. One item always stays.
 pub(crate) fn minimise<T: Clone>(
     mut items: Vec<T>,
     mut holds: impl FnMut(&[T]) -> Result<bool>,
 ) -> Result<Vec<T>> {
-    let mut stretch = items.len();
+    let mut chunk = items.len();
     let mut trials = 0;
-    while stretch > 1 {
-        stretch = stretch.div_ceil(2);
+    while chunk > 1 {
+        chunk = chunk.div_ceil(2);
         let mut end = items.len();
         while end > 0 && trials < MAX_TRIALS {
-            let start = end.saturating_sub(stretch);
+            let start = end.saturating_sub(chunk);
             let rest = [&items[..start], &items[end..]].concat();
             if !rest.is_empty() && holds(&rest)? {
                 items = rest;
             }
-            (end, trials) = (start, trials + 1);
+            end = start;
+            trials += 1;
         }
     }
     Ok(items)

@@ -8,7 +8,7 @@ use kernscope_tensor::{HostTensor, Result};
 
 pub(crate) const SEED: u64 = 0;
 
-/// Gives each node bits that depend only on the seed and on its name.
+/// A visitor that gives each node random bits which depend only on the seed and on the node's name.
 pub(crate) struct Seeded<'a> {
     inner: &'a dyn Visitor,
     seed: u64,
@@ -24,6 +24,7 @@ impl<'a> Seeded<'a> {
         }
     }
 
+    /// Whether any node has asked for random bits.
     pub(crate) fn has_drawn(&self) -> bool {
         self.has_drawn.get()
     }
@@ -37,11 +38,9 @@ impl Visitor for Seeded<'_> {
     fn entropy(&self) -> Result<Tensor> {
         self.has_drawn.set(true);
         let bits = HostTensor::new(&[self.seed as u32, (self.seed >> 32) as u32], [2])?;
-        // As a plain constant they would be folded with all that follows, and the device would compute none of it.
-        self.inner
-            .entropy()?
-            .and(0_u32)?
-            .or(self.inner.weight("", bits)?)
+        // As a plain constant the bits would be folded with all that follows, and the device would compute none of it.
+        let computed_zeros = self.inner.entropy()?.and(0_u32)?;
+        computed_zeros.or(self.inner.weight("", bits)?)
     }
 
     fn node(&self, visit: &Visit<'_>) -> Result<Vec<Value>> {

@@ -1,45 +1,23 @@
-//! A diagnosis as a terminal shows it. Every name goes through `escape_debug`, here or in a message.
+//! A diagnosis as a terminal shows it. Every name is escaped, here or in the message that has it.
 
 use std::fmt;
 
-use crate::{Diagnosis, Finding, FindingKind, StepSummary};
+use crate::diagnosis::{Diagnosis, Finding, FindingKind, StepSummary};
+use crate::wording::{counted, listed, quoted};
 
 /// Later findings mostly follow from the first ones. The JSON has them all.
 const SHOWN_FINDINGS: usize = 20;
 const RANKED_STEPS: usize = 8;
 
-pub(crate) fn quoted(name: &str) -> String {
-    format!("'{}'", name.escape_debug())
-}
-
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// The first few names.
-pub(crate) fn listed(names: &[impl AsRef<str>]) -> String {
-    const SHOWN: usize = 3;
-    let shown = names
-        .iter()
-        .take(SHOWN)
-        .map(|name| quoted(name.as_ref()))
-        .collect::<Vec<_>>()
-        .join(", ");
-    if names.len() > SHOWN {
-        format!("{shown} and {} more", names.len() - SHOWN)
-    } else {
-        shown
-    }
-}
-
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let node = format!("node {} ({})", quoted(&self.node), self.op.escape_debug());
+        let name = quoted(&self.node);
+        let node = format!("node {name} ({})", self.op.escape_debug());
         match self.kind {
             FindingKind::Nan => write!(f, "NaN from {node}"),
             FindingKind::Inf => write!(f, "Inf from {node}"),
-            FindingKind::Input => write!(f, "Bad value in the input {}", quoted(&self.node)),
-            FindingKind::Weight => write!(f, "Bad value in the weight {}", quoted(&self.node)),
+            FindingKind::Input => write!(f, "Bad value in the input {name}"),
+            FindingKind::Weight => write!(f, "Bad value in the weight {name}"),
             FindingKind::Mismatch => write!(f, "Wrong result from {node}"),
             FindingKind::Fusion => write!(f, "Wrong result from the fusion that ends in {node}"),
             FindingKind::Precision => write!(f, "Half precision is too little for {node}"),
@@ -47,78 +25,85 @@ impl fmt::Display for Finding {
         if !self.layer.is_empty() {
             write!(f, ", in the layer {}", self.layer.escape_debug())?;
         }
-        self.message
-            .lines()
-            .try_for_each(|line| write!(f, "\n    {line}"))
+        for line in self.message.lines() {
+            write!(f, "\n    {line}")?;
+        }
+        Ok(())
     }
 }
 
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for finding in self.findings.iter().take(SHOWN_FINDINGS) {
-            write!(f, "{finding}\n\n")?;
+        write_findings(f, "", &self.findings)?;
+        write_findings(f, "Harmless: ", &self.harmless)?;
+        write_ranking(f, &self.steps)?;
+        for note in &self.notes {
+            writeln!(f, "{note}")?;
         }
-        if self.findings.len() > SHOWN_FINDINGS {
-            write!(
-                f,
-                "... and {} more\n\n",
-                self.findings.len() - SHOWN_FINDINGS
-            )?;
+        write_summary(f, self)?;
+        if let Some(repair) = &self.repair {
+            write!(f, "\nTo repair the model, add: {repair}")?;
         }
-        ranking(f, &self.steps)?;
-        self.notes
-            .iter()
-            .try_for_each(|note| writeln!(f, "{note}"))?;
-
-        let findings = match self.findings.len() {
-            0 => "No findings".to_owned(),
-            count => counted(count, "finding"),
-        };
-        let results = counted(self.steps.len(), "result");
-        match (&self.reference, self.nodes.len()) {
-            (Some(reference), _) => {
-                write!(
-                    f,
-                    "{findings} in {results}, against {}",
-                    reference.escape_debug()
-                )
-            }
-            (None, 0) => write!(f, "{findings} in {results} of the plan"),
-            (None, nodes) => write!(
-                f,
-                "{findings} in {results} of the plan and {nodes} of single nodes"
-            ),
-        }?;
-        write!(f, ", on {}.", self.device.escape_debug())?;
-        self.repair
-            .iter()
-            .try_for_each(|repair| write!(f, "\nTo repair the model, add: {repair}"))
+        Ok(())
     }
 }
 
-/// The steps with the largest errors of their own.
-fn ranking(f: &mut fmt::Formatter<'_>, steps: &[StepSummary]) -> fmt::Result {
-    let mut ranked: Vec<_> = steps
-        .iter()
-        .filter_map(|step| Some((step.error.filter(|&error| error > 0.0)?, step)))
-        .collect();
+fn write_findings(f: &mut fmt::Formatter<'_>, label: &str, findings: &[Finding]) -> fmt::Result {
+    for finding in findings.iter().take(SHOWN_FINDINGS) {
+        write!(f, "{label}{finding}\n\n")?;
+    }
+    if findings.len() > SHOWN_FINDINGS {
+        write!(f, "... and {} more\n\n", findings.len() - SHOWN_FINDINGS)?;
+    }
+    Ok(())
+}
+
+/// Writes a table of the steps with the largest errors of their own.
+fn write_ranking(f: &mut fmt::Formatter<'_>, steps: &[StepSummary]) -> fmt::Result {
+    let mut ranked: Vec<_> = steps.iter().filter(|step| step.own_error() > 0.0).collect();
     if ranked.is_empty() {
         return Ok(());
     }
-    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    ranked.sort_by(|a, b| b.own_error().total_cmp(&a.own_error()));
     let figure = |value: Option<f64>| value.map_or("-".to_owned(), |value| format!("{value:.1e}"));
     writeln!(f, "own error  inherited  tolerance  step")?;
-    for (error, step) in ranked.into_iter().take(RANKED_STEPS) {
-        let [own, inherited, tolerance] = [Some(error), step.inherited, step.tolerance].map(figure);
-        let node = step
-            .nodes
-            .last()
-            .map_or(String::new(), |node| format!(" {}", quoted(node)));
-        writeln!(
+    for step in ranked.into_iter().take(RANKED_STEPS) {
+        write!(
             f,
-            "{own:>9}  {inherited:>9}  {tolerance:>9}  {}{node}",
+            "{:>9}  {:>9}  {:>9}  {}",
+            figure(step.error),
+            figure(step.inherited),
+            figure(step.tolerance),
             step.name.escape_debug()
         )?;
+        if let Some(node) = step.nodes.last() {
+            write!(f, " {}", quoted(node))?;
+        }
+        writeln!(f)?;
     }
     writeln!(f)
+}
+
+/// Writes the verdict, and what it is based on.
+fn write_summary(f: &mut fmt::Formatter<'_>, diagnosis: &Diagnosis) -> fmt::Result {
+    if diagnosis.passed() {
+        write!(f, "No findings in ")?;
+    } else if diagnosis.findings.is_empty() {
+        write!(f, "No verdict from ")?;
+    } else {
+        write!(f, "{} in ", counted(diagnosis.findings.len(), "finding"))?;
+    }
+    write!(f, "{}", counted(diagnosis.steps.len(), "result"))?;
+    match &diagnosis.reference {
+        Some(reference) => write!(f, ", against {}", reference.escape_debug())?,
+        None => write!(f, " of the plan")?,
+    }
+    if !diagnosis.nodes.is_empty() {
+        write!(f, " and {} of single nodes", diagnosis.nodes.len())?;
+    }
+    write!(f, ", on {}.", diagnosis.device.escape_debug())?;
+    if !diagnosis.unjudged.is_empty() {
+        write!(f, "\nNot judged: {}.", listed(&diagnosis.unjudged))?;
+    }
+    Ok(())
 }

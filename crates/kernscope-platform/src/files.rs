@@ -1,7 +1,7 @@
 //! The file system.
 
 pub use std::fs::{
-    File, canonicalize, create_dir_all, metadata, read, read_link, read_to_string, write,
+    File, canonicalize, create_dir_all, metadata, read, read_dir, read_link, read_to_string, write,
 };
 use std::io;
 use std::path::Path;

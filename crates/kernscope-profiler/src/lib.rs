@@ -61,7 +61,7 @@ pub use gpu::{GpuTimer, PassStamps, Stamp, Timestamps};
 pub use kernel::{Declined, Kernel, TensorInfo};
 pub use log::{LogEntry, Logger, TerminalLogger};
 pub use memory::{BufferId, LiveTensor, PeakMemory, Usage};
-pub use page::debug_page;
+pub use page::html_page;
 pub use peaks::Peaks;
 pub use profile::{Profile, ProgramTime, Record, TreeNode};
 pub use profiler::Profiler;

@@ -1,17 +1,11 @@
 //! Which node is named for a NaN or an infinity, and which is not.
 
 use kernscope::FindingKind::{Inf, Input, Nan, Weight};
-use kernscope::{
-    DebugOptions, Diagnosis, FindingKind, ModelOptions, Occurrence, Precision, Result,
-};
+use kernscope::{DebugOptions, FindingKind, ModelOptions, Occurrence, Precision, Result};
 
 use super::{Loaded, assert_findings, gpu_with_wrong, load, load_with};
 use crate::harness::on_both;
 use crate::harness::onnx::Graph;
-
-fn check(Loaded { model, inputs }: &Loaded) -> Result<Diagnosis> {
-    model.check(inputs, &DebugOptions::new())
-}
 
 #[test]
 fn a_finding_tells_where_the_value_was_made_and_what_became_of_it() {
@@ -20,13 +14,13 @@ fn a_finding_tells_where_the_value_was_made_and_what_became_of_it() {
         &["zero f32[] 0"],
         &[
             "/net/block.1/root = Sqrt x",
-            "positive = Greater x zero",
-            "hidden = Where positive /net/block.1/root zero",
+            "positive = Greater /net/block.1/root zero",
+            "hidden = Where positive x zero",
             "log = Log hidden",
         ],
     );
     on_both(|device| {
-        let diagnosis = check(&load(device, &graph)?)?;
+        let diagnosis = load(device, &graph)?.check()?;
         assert_findings(&diagnosis, &[(Nan, "/net/block.1/root"), (Inf, "log")]);
         let [root, log] = &diagnosis.findings[..] else {
             unreachable!()
@@ -43,7 +37,7 @@ fn a_finding_tells_where_the_value_was_made_and_what_became_of_it() {
             (root.reaches_output, root.occurs),
             (Some(false), Some(Occurrence::Nodes))
         );
-        assert!(root.message.contains("vanishes in 'hidden'"), "{root}");
+        assert!(root.message.contains("vanishes in 'positive'"), "{root}");
         assert_eq!(
             (log.reaches_output, log.occurs),
             (Some(true), Some(Occurrence::Both))
@@ -53,7 +47,7 @@ fn a_finding_tells_where_the_value_was_made_and_what_became_of_it() {
             (diagnosis.steps.len(), step.nans, step.infinities),
             (1, 0, 2)
         );
-        assert!((step.max.unwrap() - 3_f64.ln()).abs() < 1e-6, "{step:?}");
+        assert!((step.max.unwrap() - 9_f64.ln()).abs() < 1e-6, "{step:?}");
         Ok(())
     });
 }
@@ -153,7 +147,7 @@ fn masks_and_bounds_are_meant_and_other_bad_values_are_not() {
         for (inputs, weights, nodes, expected) in cases {
             println!("{inputs:?} {weights:?} {nodes:?}");
             assert_findings(
-                &check(&load(device, &Graph::new(inputs, weights, nodes))?)?,
+                &load(device, &Graph::new(inputs, weights, nodes))?.check()?,
                 expected,
             );
         }
@@ -181,7 +175,7 @@ fn a_mask_within_an_operator_is_meant_and_an_overflow_beside_it_is_not() {
             let graph = Graph::new(&inputs, &[], &[node])
                 .with_outputs(outputs)
                 .with_opset(24);
-            assert_findings(&check(&load(device, &graph)?)?, expected);
+            assert_findings(&load(device, &graph)?.check()?, expected);
         }
         Ok(())
     });
@@ -207,7 +201,7 @@ fn a_node_that_is_folded_or_in_a_loop_is_named_once() {
     .with_subgraph("body", &body.with_outputs(&["again", "next", "root"]))
     .with_outputs(&["log", "roots"]);
     on_both(|device| {
-        let diagnosis = check(&load(device, &graph)?)?;
+        let diagnosis = load(device, &graph)?.check()?;
         assert_findings(&diagnosis, &[(Nan, "log"), (Nan, "root")]);
         assert!(
             diagnosis.findings[1]
@@ -235,11 +229,11 @@ fn an_operand_that_overflows_in_half_precision_is_the_products_fault() {
     on_both(|device| {
         let options = ModelOptions::new().precision(Precision::F16);
         assert_findings(
-            &check(&load_with(device, &graph, &options)?)?,
+            &load_with(device, &graph, &options)?.check()?,
             &[(Inf, "y")],
         );
         assert_findings(
-            &check(&load_with(device, &graph, &options.keep_f32("y"))?)?,
+            &load_with(device, &graph, &options.keep_f32("y"))?.check()?,
             &[],
         );
         Ok(())
@@ -249,7 +243,7 @@ fn an_operand_that_overflows_in_half_precision_is_the_products_fault() {
 #[test]
 fn a_fault_of_a_fused_kernel_occurs_only_in_the_plan() -> Result<()> {
     let device = gpu_with_wrong("Gelu", "sqrt(-x[i])");
-    let diagnosis = check(&load(&device, &Graph::spelled_gelu("x f32[2] -1 2"))?)?;
+    let diagnosis = load(&device, &Graph::spelled_gelu("x f32[2] -1 2"))?.check()?;
     assert_findings(&diagnosis, &[(Nan, "y")]);
     let finding = &diagnosis.findings[0];
     assert_eq!(
@@ -272,7 +266,7 @@ fn a_run_that_an_infinity_ends_still_names_its_source() {
     ];
     let graph = Graph::new(&["x f32[1] 0"], &["table f32[2] 1 2"], &nodes);
     on_both(|device| {
-        let diagnosis = check(&load(device, &graph)?)?;
+        let diagnosis = load(device, &graph)?.check()?;
         assert_findings(&diagnosis, &[(Inf, "inverse")]);
         assert!(diagnosis.notes[0].contains("out of range"), "{diagnosis}");
         Ok(())

@@ -1,23 +1,18 @@
 //! Comparisons with the CPU backend and with saved tensors.
 
 use kernscope::FindingKind::{Fusion, Mismatch};
-use kernscope::{
-    DebugOptions, Device, Diagnosis, ErrorKind, HostTensor, ModelOptions, Reference, Result,
-};
+use kernscope::{Device, Diagnosis, ErrorKind, HostTensor, ModelOptions, Reference, Result};
 
 use super::{assert_findings, gpu_with_wrong, load, load_with};
 use crate::harness::onnx::Graph;
 use crate::harness::{assert_error, gpu};
 
 fn compare(device: &Device, graph: &Graph, reference: &Reference) -> Result<Diagnosis> {
-    let loaded = load(device, graph)?;
-    loaded
-        .model
-        .compare(&loaded.inputs, reference, &DebugOptions::new())
+    load(device, graph)?.compare(reference)
 }
 
 /// What the CPU backend computes, as another runtime would save it.
-fn saved(graph: &Graph, kept: &[&str]) -> Result<Vec<(String, HostTensor)>> {
+pub(super) fn saved(graph: &Graph, kept: &[&str]) -> Result<Vec<(String, HostTensor)>> {
     let options = kept
         .iter()
         .fold(ModelOptions::new(), |options, name| options.keep(name));

@@ -4,7 +4,7 @@ use kernscope::{
     DebugOptions, Device, FindingKind, Model, ModelOptions, Reference, Result, Tensor,
 };
 
-use super::reduce::reopen;
+use super::cases::Folder;
 use super::{assert_findings, gpu_with_wrong};
 use crate::harness::{fixtures, gpu, gpu_alone};
 
@@ -95,14 +95,11 @@ fn a_wrong_kernel_is_named_alone_and_reduced_to_its_node() -> Result<()> {
         .reduce(&inputs, None, &options)?
         .unwrap()
         .save(&folder)?;
-    let (reduced, inputs) = reopen(&device, folder.path())?;
-    assert_eq!(
-        (reduced.nodes().len(), inputs[0].1.shape().elements()),
-        (1, 1)
-    );
-    assert_findings(
-        &reduced.compare(&[(&inputs[0].0, &inputs[0].1)], &Reference::Cpu, &options)?,
-        &expected[..1],
-    );
+    let reduced = Folder::open(&device, folder.path(), &ModelOptions::new())?;
+    let inputs = reduced.inputs();
+    assert_eq!(reduced.model.nodes().len(), 1);
+    assert_eq!(inputs[0].1.shape().elements(), 1);
+    let diagnosis = reduced.model.compare(&inputs, &Reference::Cpu, &options)?;
+    assert_findings(&diagnosis, &expected[..1]);
     Ok(())
 }

@@ -1,18 +1,32 @@
 //! Checks, comparisons and reductions.
 
+mod cases;
 mod check;
 mod compare;
+mod elements;
 mod minilm;
 mod precision;
 mod reduce;
+mod rows;
+
+use std::sync::LazyLock;
 
 use kernscope::{
-    Device, Diagnosis, Dispatch, FindingKind, HostTensor, Model, ModelOptions, Result, Tensor,
-    Wgsl, WgslKernel,
+    DebugOptions, Device, Diagnosis, Dispatch, FindingKind, GpuOptions, HostTensor, Model,
+    ModelOptions, Reference, Result, Tensor, Wgsl, WgslKernel,
 };
 
-use crate::harness::gpu_alone;
 use crate::harness::onnx::Graph;
+use crate::harness::{gpu_alone, gpu_with, on_both};
+
+/// Runs a test on the GPU, the CPU, and the GPU within WebGPU's default limits.
+fn on_all(test: impl Fn(&Device) -> Result<()>) {
+    static PORTABLE: LazyLock<Device> =
+        LazyLock::new(|| gpu_with(&GpuOptions::new().portable(true)));
+    on_both(&test);
+    println!("on the portable device");
+    test(&PORTABLE).unwrap();
+}
 
 /// A model on a device, with its inputs.
 struct Loaded {
@@ -36,15 +50,19 @@ fn load_with(device: &Device, graph: &Graph, options: &ModelOptions) -> Result<L
 }
 
 impl Loaded {
+    fn check(&self) -> Result<Diagnosis> {
+        self.model.check(&self.inputs, &DebugOptions::new())
+    }
+
+    fn compare(&self, reference: &Reference) -> Result<Diagnosis> {
+        self.model
+            .compare(&self.inputs, reference, &DebugOptions::new())
+    }
+
     /// The outputs under their names.
     fn run(&self) -> Result<Vec<(String, HostTensor)>> {
-        let outputs = self.model.run(
-            &self
-                .inputs
-                .iter()
-                .map(|(name, x)| (*name, x))
-                .collect::<Vec<_>>(),
-        )?;
+        let inputs: Vec<_> = self.inputs.iter().map(|(name, x)| (*name, x)).collect();
+        let outputs = self.model.run(&inputs)?;
         self.model
             .outputs()
             .iter()

@@ -1,11 +1,11 @@
 //! Keeping nodes in `f32`, and finding out which.
 
 use kernscope::{
-    DType, DebugOptions, Device, ErrorKind, FindingKind, ModelOptions, Precision, Reference,
-    Result, Tolerance,
+    DType, Device, ErrorKind, FindingKind, ModelOptions, Occurrence, Precision, Reference, Result,
+    Tolerance,
 };
 
-use super::{assert_findings, load, load_with};
+use super::{assert_findings, load, load_with, on_all};
 use crate::harness::onnx::Graph;
 use crate::harness::{assert_error, on_both};
 
@@ -27,8 +27,7 @@ fn repair(
         .check(&output, &right)
         .is_ok();
         loaded
-            .model
-            .compare(&loaded.inputs, &Reference::F32, &DebugOptions::new())
+            .compare(&Reference::F32)
             .map(|found| (is_right, found))
     };
     let (is_right, broken) = try_with(&options)?;
@@ -121,14 +120,79 @@ fn a_cast_to_half_precision_is_a_node_like_any_other() {
 }
 
 #[test]
+fn a_file_that_works_only_fused_is_a_finding() {
+    let overflows = Graph::new(
+        &["x f16[2] 300 2"],
+        &["scale f16[] 0.001"],
+        &["square = Mul x x", "y = Mul square scale"],
+    );
+    let cancels = Graph::new(
+        &["x f16[2] 0.3 0.7"],
+        &["big f16[] 2048"],
+        &["sum = Add x big", "y = Sub sum big"],
+    );
+    on_all(|device| {
+        for graph in [&overflows, &cancels] {
+            let broken = load(device, graph)?.compare(&Reference::F32)?;
+            assert_eq!(
+                broken.findings[0].occurs,
+                Some(Occurrence::Nodes),
+                "{broken}"
+            );
+            assert!(broken.findings[0].message.contains("only because fused"));
+
+            let kept = broken.keep_f32.iter();
+            let options = kept.fold(ModelOptions::new(), |options, node| options.keep_f32(node));
+            let repaired = load_with(device, graph, &options)?.compare(&Reference::F32)?;
+            assert!(repaired.passed(), "{repaired}");
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn an_outlier_hides_no_loss_of_precision() {
+    let graph = Graph::new(
+        &["x f16[4] 3000 0.3 0.7 0.4"],
+        &["big f16[] 2048"],
+        &["sum = Add x big", "y = Sub sum big"],
+    );
+    on_all(|device| {
+        let diagnosis = load(device, &graph)?.compare(&Reference::F32)?;
+        assert_eq!(diagnosis.findings[0].node, "sum", "{diagnosis}");
+        Ok(())
+    });
+}
+
+#[test]
+fn small_probabilities_are_no_loss_of_precision() {
+    let graph = Graph::new(
+        &["x f16[8] 30.1 24.3 23.7 22.9 24.6 23.1 22.2 24.9"],
+        &["scale f16[] 1.3"],
+        &["logits = Mul x scale", "y = Softmax logits"],
+    );
+    on_all(|device| {
+        let diagnosis = load(device, &graph)?.compare(&Reference::F32)?;
+        assert!(diagnosis.passed(), "{diagnosis}");
+        Ok(())
+    });
+}
+
+#[test]
+fn an_output_that_is_nan_in_f32_too_is_not_judged() -> Result<()> {
+    let graph = Graph::new(&["x f16[1] -1"], &[], &["y = Sqrt x"]);
+    let diagnosis = load(&Device::cpu(), &graph)?.compare(&Reference::F32)?;
+    assert_eq!(diagnosis.unjudged, ["y"]);
+    Ok(())
+}
+
+#[test]
 fn a_model_in_f32_has_nothing_to_compare_and_says_so() -> Result<()> {
     let loaded = load(
         &Device::cpu(),
         &Graph::new(&["x f32[1] 1"], &[], &["y = Exp x"]),
     )?;
-    let diagnosis = loaded
-        .model
-        .compare(&loaded.inputs, &Reference::F32, &DebugOptions::new())?;
+    let diagnosis = loaded.compare(&Reference::F32)?;
     assert!(
         diagnosis.findings.is_empty() && diagnosis.notes[0].contains("No node runs in half"),
         "{diagnosis}"

@@ -1,29 +1,11 @@
 //! What is left of a model, and that it still shows the finding.
 
-use std::path::Path;
+use kernscope::{DebugOptions, Device, ErrorKind, FindingKind, ModelOptions, Reference, Result};
 
-use kernscope::{
-    DebugOptions, Device, ErrorKind, FindingKind, Model, Reference, Result, Tensor,
-    read_onnx_tensor,
-};
-
+use super::cases::Folder;
 use super::{gpu_with_wrong, load};
 use crate::harness::onnx::Graph;
 use crate::harness::{assert_error, gpu, on_both};
-
-/// The model and the inputs in a folder that was saved.
-pub(super) fn reopen(device: &Device, folder: &Path) -> Result<(Model, Vec<(String, Tensor)>)> {
-    let model = Model::load(device, folder.join("model.onnx"))?;
-    let input = |position| {
-        let (name, value) =
-            read_onnx_tensor(folder.join(format!("test_data_set_0/input_{position}.pb")))?;
-        Ok((name, device.upload(&value)?))
-    };
-    let inputs = (0..model.inputs().len())
-        .map(input)
-        .collect::<Result<_>>()?;
-    Ok((model, inputs))
-}
 
 #[test]
 fn a_nan_comes_down_to_one_node_and_one_number() {
@@ -37,15 +19,13 @@ fn a_nan_comes_down_to_one_node_and_one_number() {
             .reduce(&loaded.inputs, None, &DebugOptions::new())?
             .unwrap();
         reproducer.save(&folder)?;
-        let (model, inputs) = reopen(device, folder.path())?;
+        let reduced = Folder::open(device, folder.path(), &ModelOptions::new())?;
+        let inputs = reduced.inputs();
+        assert_eq!(reduced.model.nodes().len(), 1);
+        assert_eq!(inputs[0].1.to_vec::<f32>()?, [-4.0]);
+        let diagnosis = reduced.model.check(&inputs, &DebugOptions::new())?;
         assert_eq!(
-            (model.nodes().len(), inputs[0].1.to_vec::<f32>()?),
-            (1, vec![-4.0])
-        );
-        assert_eq!(
-            model
-                .check(&[("b", &inputs[0].1)], &DebugOptions::new())?
-                .findings,
+            diagnosis.findings,
             std::slice::from_ref(&reproducer.finding)
         );
 

@@ -1,4 +1,4 @@
-//! `kernscope check`, `compare` and `reduce`. The first two tell whether there was a finding.
+//! `kernscope check`, `compare` and `reduce`. The first two return whether there was a finding.
 
 use std::path::Path;
 
@@ -17,9 +17,8 @@ pub(crate) fn check(
 ) -> Result<bool> {
     report(files, || {
         let workload = Workload::open(&arguments.workload)?;
-        Ok(workload
-            .model
-            .check(&workload.upload_inputs()?, &options(arguments).quick(quick))?)
+        let options = options(arguments).quick(quick);
+        Ok(workload.model.check(&workload.upload_inputs()?, &options)?)
     })
 }
 
@@ -30,14 +29,13 @@ pub(crate) fn compare(
 ) -> Result<bool> {
     report(files, || {
         let reference = reference(against)?;
-        let workload = open_beside(arguments, Some(&reference))?;
+        let workload = open_with_saved_inputs(arguments, Some(&reference))?;
         if matches!(reference, Reference::Cpu) && !workload.device.is_gpu() {
             console::warning("the CPU backend is being compared with itself");
         }
-        let mut diagnosis =
-            workload
-                .model
-                .compare(&workload.upload_inputs()?, &reference, &options(arguments))?;
+        let inputs = workload.upload_inputs()?;
+        let options = options(arguments);
+        let mut diagnosis = workload.model.compare(&inputs, &reference, &options)?;
         diagnosis.reference = Some(against.display().to_string());
         Ok(diagnosis)
     })
@@ -50,12 +48,12 @@ pub(crate) fn reduce(
 ) -> Result<()> {
     Reproducer::check_folder(folder)?;
     let reference = against.map(reference).transpose()?;
-    let workload = open_beside(arguments, reference.as_ref())?;
+    let workload = open_with_saved_inputs(arguments, reference.as_ref())?;
     let inputs: Vec<(_, Value)> = workload.upload_inputs()?;
-    let Some(reproducer) =
-        workload
-            .model
-            .reduce(&inputs, reference.as_ref(), &options(arguments))?
+    let options = options(arguments);
+    let Some(reproducer) = workload
+        .model
+        .reduce(&inputs, reference.as_ref(), &options)?
     else {
         bail!("the model has no finding on these inputs, so there is nothing to reduce");
     };
@@ -67,12 +65,11 @@ pub(crate) fn reduce(
 }
 
 fn options(arguments: &DebugArguments) -> DebugOptions {
-    arguments
-        .ignored
-        .iter()
-        .fold(DebugOptions::new(), |options, pattern| {
-            options.ignore(pattern)
-        })
+    let mut options = DebugOptions::new();
+    for pattern in &arguments.ignored {
+        options = options.ignore(pattern);
+    }
+    options
 }
 
 fn reference(against: &Path) -> Result<Reference> {
@@ -85,28 +82,34 @@ fn reference(against: &Path) -> Result<Reference> {
     })
 }
 
-/// An archive of results may hold the inputs that they were computed from, too.
-fn open_beside(arguments: &DebugArguments, reference: Option<&Reference>) -> Result<Workload> {
-    let saved = if let Some(Reference::Saved(tensors)) = reference {
-        &tensors[..]
-    } else {
-        &[]
+/// Opens the model. An archive of results may also hold the inputs that they were computed from.
+fn open_with_saved_inputs(
+    arguments: &DebugArguments,
+    reference: Option<&Reference>,
+) -> Result<Workload> {
+    let saved = match reference {
+        Some(Reference::Saved(tensors)) => tensors.as_slice(),
+        _ => &[],
     };
     Workload::open_with(&arguments.workload, &[], saved)
 }
 
-fn report(
-    DiagnosisFiles { json, html }: &DiagnosisFiles,
-    diagnose: impl FnOnce() -> Result<Diagnosis>,
-) -> Result<bool> {
-    let check = |path: &Option<_>| Option::as_deref(path).map(OutputFile::check).transpose();
-    let json = check(json)?;
-    let html = check(html)?;
+/// Makes a diagnosis, saves it and prints it. One that has neither a finding nor a full verdict is a failure.
+fn report(files: &DiagnosisFiles, diagnose: impl FnOnce() -> Result<Diagnosis>) -> Result<bool> {
+    let json = files.json.as_deref().map(OutputFile::check).transpose()?;
+    let html = files.html.as_deref().map(OutputFile::check).transpose()?;
     let diagnosis = diagnose()?;
-    json.iter()
-        .try_for_each(|file| file.write(diagnosis.to_json()?.as_bytes()))?;
-    html.iter()
-        .try_for_each(|file| file.write(diagnosis.to_html()?.as_bytes()))?;
+    if let Some(file) = json {
+        file.write(diagnosis.to_json()?.as_bytes())?;
+    }
+    if let Some(file) = html {
+        file.write(diagnosis.to_html()?.as_bytes())?;
+    }
     console::print(&diagnosis)?;
-    Ok(!diagnosis.findings.is_empty())
+
+    let has_finding = !diagnosis.findings.is_empty();
+    if !has_finding && !diagnosis.passed() {
+        bail!("not every output could be judged; --ignore NAME leaves one out");
+    }
+    Ok(has_finding)
 }

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use kernscope::{Diagnosis, npy};
+use kernscope::{Diagnosis, HostTensor, npy};
 
 use crate::sandbox::{Outcome, Sandbox};
 
@@ -16,33 +16,38 @@ fn run_case(sandbox: &Sandbox, case: &str, arguments: &str) -> Outcome {
 }
 
 #[test]
-fn each_case_has_exactly_its_findings_on_both_backends() {
-    let (sandbox, cases): (_, Vec<_>) = (Sandbox::new(), fs::read_dir(cases()).unwrap().collect());
-    assert!(cases.len() >= 4);
-    for (case, device) in cases
-        .iter()
-        .flat_map(|case| ["cpu", "gpu"].map(|device| (case.as_ref().unwrap(), device)))
-    {
-        let expected: Vec<String> =
-            serde_json::from_slice(&fs::read(case.path().join("findings.json")).unwrap()).unwrap();
-        let outcome = Outcome::of(
-            sandbox
-                .command(&format!("check --device {device} --json f.json"))
-                .arg(case.path()),
-        );
-        let diagnosis =
-            Diagnosis::from_json(&fs::read_to_string(sandbox.path("f.json")).unwrap()).unwrap();
-        let nodes: Vec<_> = diagnosis
-            .findings
-            .into_iter()
-            .map(|finding| finding.node)
-            .collect();
-        assert_eq!(
-            (outcome.status, &nodes),
-            (Some(i32::from(!expected.is_empty())), &expected),
-            "{outcome:?}"
-        );
-    }
+fn a_finding_has_the_status_1_and_is_saved() {
+    let sandbox = Sandbox::new();
+    let outcome = run_case(
+        &sandbox,
+        "first_nan_not_its_carriers",
+        "check --json f.json",
+    );
+    assert_eq!(outcome.status, Some(1), "{outcome:?}");
+    let saved = fs::read_to_string(sandbox.path("f.json")).unwrap();
+    assert_eq!(
+        Diagnosis::from_json(&saved).unwrap().findings[0].node,
+        "log"
+    );
+}
+
+#[test]
+fn a_harmless_value_is_shown_and_is_no_failure() {
+    let outcome = run_case(&Sandbox::new(), "nan_swallowed_by_where", "check").succeeded();
+    assert!(
+        outcome.stdout.starts_with("Harmless: NaN from node 'root'"),
+        "{outcome:?}"
+    );
+}
+
+#[test]
+fn a_comparison_with_no_verdict_is_a_failure() {
+    let sandbox = Sandbox::new();
+    let arguments = "compare --against f32 --precision f16";
+    let outcome = run_case(&sandbox, "first_nan_not_its_carriers", arguments);
+    assert_eq!(outcome.status, Some(2), "{outcome:?}");
+    assert!(outcome.stdout.contains("Not judged: 'y'"), "{outcome:?}");
+    assert!(!outcome.stdout.contains("No findings"), "{outcome:?}");
 }
 
 #[test]
@@ -50,8 +55,8 @@ fn an_ignored_finding_is_no_failure_and_a_page_is_saved() {
     let sandbox = Sandbox::new();
     let outcome = run_case(
         &sandbox,
-        "nan_swallowed_by_where",
-        "check --ignore ro* --html p.html",
+        "first_nan_not_its_carriers",
+        "check --ignore lo* --html p.html",
     )
     .succeeded();
     assert!(outcome.stdout.contains("ignored: 1"), "{outcome:?}");
@@ -95,11 +100,8 @@ fn kept_tensors_and_their_inputs_serve_as_a_reference() {
         .run("compare dense.onnx --against all.npz")
         .succeeded();
 
-    saved[0].1 = kernscope::HostTensor::from_scalars(
-        saved[0].1.ty().clone(),
-        saved[0].1.scalars().map(|_| 77.0),
-    )
-    .unwrap();
+    let (_, first) = &mut saved[0];
+    *first = HostTensor::from_scalars(first.ty().clone(), first.scalars().map(|_| 77.0)).unwrap();
     npy::write_archive(File::create(sandbox.path("other.npz")).unwrap(), &saved).unwrap();
     assert_eq!(
         sandbox.run("compare dense.onnx --against other.npz").status,

@@ -1,110 +1,71 @@
 //! Says where a tensor is not finite, and what went into it there.
 
-use kernscope_graph::{Op, Tally, TensorStatistics};
-use kernscope_registry::Call;
-use kernscope_tensor::{HostTensor, Layout, Result, Scalar, Shape, TensorType};
+use kernscope_graph::TensorStatistics;
+use kernscope_tensor::{HostTensor, Layout, Result, Scalar, Shape};
 
-use crate::text::quoted;
-use crate::walk::survey_host;
-use crate::{Finding, FindingKind, InputValue};
+use super::dependence::Levels;
+use crate::diagnosis::{Finding, FindingKind, InputValue};
+use crate::walk::statistics_of;
+use crate::wording::quoted;
 
 /// The inputs of a concatenation may be hundreds.
 const SHOWN_INPUTS: usize = 6;
 
-/// What is new in a result: a NaN where no input had one, or else an infinity where all were finite.
-pub(super) fn novelty<'s>(
-    mut inputs: impl Iterator<Item = &'s TensorStatistics>,
-    output: &TensorStatistics,
-) -> Option<FindingKind> {
-    match (output.nans.count, output.infinities().count) {
-        (0, 0) => None,
-        (0, _) => inputs
-            .all(TensorStatistics::is_finite)
-            .then_some(FindingKind::Inf),
-        _ => inputs
-            .all(|input| input.nans.count == 0)
-            .then_some(FindingKind::Nan),
-    }
-}
-
-/// Whether a survey has the sort of value that a finding is about.
-pub(super) fn has(survey: &TensorStatistics, kind: FindingKind) -> bool {
-    match kind {
-        FindingKind::Nan => survey.nans.count > 0,
-        _ => !survey.is_finite(),
-    }
-}
-
-/// A finding on a tensor's NaNs, or on its infinities if it has none. Its message has no full stop yet.
+/// A finding on the elements of a tensor that have a level above 0. Its message has no full stop yet.
 pub(super) fn locate(
     kind: FindingKind,
     name: &str,
     op: &str,
-    ty: &TensorType,
-    survey: &TensorStatistics,
+    tensor: &HostTensor,
+    elements: &Levels,
 ) -> Finding {
-    let (what, Tally { count, first, .. }) = match (
-        survey.nans.count,
-        survey.positive.count,
-        survey.negative.count,
-    ) {
-        (1.., ..) => ("NaN", survey.nans),
-        (_, 0, _) => ("-Inf", survey.negative),
-        (_, _, 0) => ("+Inf", survey.positive),
-        _ => ("Inf", survey.infinities()),
+    let mut bad = TensorStatistics::default();
+    for (index, (value, &level)) in tensor.scalars().zip(elements.as_slice()).enumerate() {
+        if level > 0 {
+            bad.add(index, value.to_f64());
+        }
+    }
+    let (what, tally) = if bad.nans.count > 0 {
+        ("NaN", bad.nans)
+    } else if bad.positive.count == 0 {
+        ("-Inf", bad.negative)
+    } else if bad.negative.count == 0 {
+        ("+Inf", bad.positive)
+    } else {
+        ("Inf", bad.infinities())
     };
-    let index = ty.shape.coordinates(first as usize);
-    let elements = ty.shape.elements();
-    let message =
-        format!("{what} in {count} of the {elements} elements of {ty}, first at {index:?}");
+    let index = tensor.shape().coordinates(tally.first as usize);
+    let message = format!(
+        "{what} in {} of the {} elements of {}, first at {index:?}",
+        tally.count,
+        tensor.shape().elements(),
+        tensor.ty()
+    );
     Finding {
         index: Some(index),
         ..Finding::new(kind, name, op, message)
     }
 }
 
-/// Whether an element of a result goes with the elements at the same place in the inputs.
-pub(super) fn keeps_places(call: &Call) -> bool {
-    matches!(call.op(), Op::Map(_) | Op::Softmax { .. } | Op::Norm { .. })
-}
-
-/// Ends a finding's first sentence with the values that went into its element, of a result of this shape.
-pub(super) fn add_inputs<'n>(
+/// Ends a finding's first sentence with the values that went into its element.
+///
+/// With the shape of an elementwise result, those are the inputs at the finding's index. Otherwise they are ranges.
+pub(super) fn add_inputs<'a>(
     finding: &mut Finding,
-    inputs: impl Iterator<Item = (&'n str, Result<HostTensor>)>,
-    same_places: Option<&Shape>,
+    inputs: impl Iterator<Item = (&'a str, &'a HostTensor)>,
+    elementwise_shape: Option<&Shape>,
 ) -> Result<()> {
     for (name, input) in inputs.take(SHOWN_INPUTS) {
-        let input = input?;
-        let element = same_places
-            .zip(finding.index.as_ref())
-            .and_then(|(shape, at)| element(&input, shape, at));
-        let value = match (element, survey_host(&input)?) {
-            (Some(element), _) => element.to_string(),
-            (None, TensorStatistics { range: None, .. }) => continue,
-            (
-                None,
-                survey @ TensorStatistics {
-                    range: Some((least, greatest)),
-                    ..
-                },
-            ) => {
-                let least = if survey.negative.count > 0 {
-                    f64::NEG_INFINITY
-                } else {
-                    least
-                };
-                let greatest = if survey.positive.count > 0 {
-                    f64::INFINITY
-                } else {
-                    greatest
-                };
-                format!(
-                    "from {} to {}",
-                    Scalar::Float(least),
-                    Scalar::Float(greatest)
-                )
-            }
+        let element = match (elementwise_shape, &finding.index) {
+            (Some(shape), Some(index)) => broadcast_element(input, shape, index),
+            _ => None,
+        };
+        let value = match element {
+            Some(element) => Some(element.to_string()),
+            None => describe_range(&statistics_of(input)?),
+        };
+        let Some(value) = value else {
+            continue;
         };
         let opening = if finding.inputs.is_empty() {
             ", where"
@@ -126,13 +87,25 @@ pub(super) fn add_inputs<'n>(
     Ok(())
 }
 
-fn element(input: &HostTensor, result: &Shape, index: &[usize]) -> Option<Scalar> {
-    let layout = Layout::contiguous(input.shape()).broadcast(result).ok()?;
-    input.get(
-        index
-            .iter()
-            .zip(layout.strides())
-            .map(|(&at, &stride)| at * stride as usize)
-            .sum(),
-    )
+/// The range of a tensor's values with its infinities, unless it has no finite float.
+fn describe_range(statistics: &TensorStatistics) -> Option<String> {
+    let (mut least, mut greatest) = statistics.range?;
+    if statistics.negative.count > 0 {
+        least = f64::NEG_INFINITY;
+    }
+    if statistics.positive.count > 0 {
+        greatest = f64::INFINITY;
+    }
+    let least = Scalar::Float(least);
+    let greatest = Scalar::Float(greatest);
+    Some(format!("from {least} to {greatest}"))
+}
+
+/// The element of an input that is at `index` when the input is broadcast to `shape`.
+fn broadcast_element(input: &HostTensor, shape: &Shape, index: &[usize]) -> Option<Scalar> {
+    let layout = Layout::contiguous(input.shape()).broadcast(shape).ok()?;
+    let offset = std::iter::zip(index, layout.strides())
+        .map(|(&coordinate, &stride)| coordinate * stride as usize)
+        .sum();
+    input.get(offset)
 }

@@ -6,160 +6,139 @@ use std::sync::Arc;
 use kernscope_tensor::Result;
 use parking_lot::Mutex;
 
-use super::steps::{Referee, Wrong};
-use crate::case::{unless_refused, watcher};
-use crate::text::{listed, quoted};
-use crate::walk::{Held, Node, Observer, Ran, Setting, walk};
-use crate::{Case, Diagnosis, Finding, FindingKind};
+use super::steps::{Referee, WrongStep};
+use crate::case::{Case, unless_refused, watcher};
+use crate::diagnosis::{Diagnosis, Finding, FindingKind};
+use crate::walk::{Held, NodeRun, Observer, Overrides, WalkNode, walk};
+use crate::wording::{listed, quoted};
 
 pub(super) fn compare(case: &Case<'_>, diagnosis: &mut Diagnosis) -> Result<()> {
-    let referee = Arc::new(Mutex::new(Referee::new()));
+    let referee = Arc::new(Mutex::new(Referee::default()));
     let run = case.watch(watcher(&referee, Referee::see));
-    let Referee {
-        summaries,
-        wrong,
-        unjudged,
-        ..
-    } = std::mem::replace(&mut *referee.lock(), Referee::new());
-    let sources = match run {
+    let referee = std::mem::take(&mut *referee.lock());
+    let source_nodes = match run {
+        Ok(run) => run.source_nodes(),
         // A wrong result can become an index that is out of range.
-        Err(error) if !wrong.is_empty() => {
+        Err(error) if !referee.wrong.is_empty() => {
             diagnosis
                 .notes
                 .push(format!("The run did not end: {error}"));
             Vec::new()
         }
-        run => run?.source_nodes(),
+        Err(error) => return Err(error),
     };
-    if !unjudged.is_empty() {
-        let ops = listed(&Vec::from_iter(unjudged));
+    diagnosis.steps = referee.summaries;
+    diagnosis.unjudged = Vec::from_iter(referee.unjudged);
+    if !diagnosis.unjudged.is_empty() {
         diagnosis.notes.push(format!(
-            "Not compared, for want of a result on the CPU: {ops}."
+            "Not compared, for want of a result on the CPU: {}.",
+            listed(&diagnosis.unjudged)
         ));
     }
-    diagnosis.steps = summaries;
 
-    let alone = run_alone(case, &wrong)?;
+    let operators: HashMap<_, _> = source_nodes
+        .iter()
+        .map(|node| (&node.name, &node.op))
+        .collect();
+    let wrong_alone = run_fused_nodes_alone(case, &referee.wrong)?;
     let mut reported = HashSet::new();
-    for step in wrong {
-        let operator = |node: &str| {
-            sources
-                .iter()
-                .find(|source| source.name == node)
-                .map(|source| &*source.op)
-        };
-        let findings =
-            blame(&step, &alone)
-                .into_iter()
-                .map(|(kind, node, Wrong { index, message, .. })| {
-                    let finding = Finding::new(
-                        kind,
-                        &node,
-                        operator(&node).unwrap_or(&step.kernel.op),
-                        message,
-                    );
-                    let nodes = if kind == FindingKind::Fusion {
-                        step.kernel.nodes.clone()
-                    } else {
-                        vec![node]
-                    };
-                    Finding {
-                        index,
-                        nodes,
-                        ..finding
-                    }
-                });
-        diagnosis
-            .findings
-            .extend(findings.filter(|finding| reported.insert(finding.node.clone())));
+    for step in &referee.wrong {
+        for mut finding in blame(step, &wrong_alone) {
+            if let Some(&operator) = operators.get(&finding.node) {
+                finding.op = operator.clone();
+            }
+            if reported.insert(finding.node.clone()) {
+                diagnosis.findings.push(finding);
+            }
+        }
     }
     Ok(())
 }
 
-/// The nodes of a wrong step that are wrong alone too, or else the fusion itself.
-fn blame(step: &Wrong, alone: &HashMap<String, Wrong>) -> Vec<(FindingKind, String, Wrong)> {
+/// The findings on a wrong step: its nodes that are wrong alone too, or else the fusion itself.
+fn blame(step: &WrongStep, wrong_alone: &HashMap<String, WrongStep>) -> Vec<Finding> {
     let kernel = quoted(&step.kernel.name);
     let nodes = &step.kernel.nodes;
-    let with = |wrong: &Wrong, remark: String| Wrong {
-        message: format!("{}\n{remark}", wrong.message),
-        ..wrong.clone()
+    let last_node = nodes.last().unwrap_or(&step.kernel.name);
+    let finding = |kind, node: &str, evidence: &WrongStep, remark: String| {
+        let message = format!("{}\n{remark}", evidence.message);
+        Finding {
+            index: evidence.index.clone(),
+            ..Finding::new(kind, node, &step.kernel.op, message)
+        }
     };
-    let last = nodes.last().unwrap_or(&step.kernel.name).clone();
     if nodes.len() < 2 {
-        return vec![(
-            FindingKind::Mismatch,
-            last,
-            with(step, format!("Its kernel is {kernel}.")),
-        )];
+        let remark = format!("Its kernel is {kernel}.");
+        return vec![finding(FindingKind::Mismatch, last_node, step, remark)];
     }
-    let guilty = nodes.iter().filter_map(|node| {
-        let remark = format!("It is wrong alone, and in the fused kernel {kernel}.");
-        Some((
-            FindingKind::Mismatch,
-            node.clone(),
-            with(alone.get(node)?, remark),
-        ))
-    });
-    let guilty: Vec<_> = guilty.collect();
-    if !guilty.is_empty() {
-        return guilty;
+
+    let mut findings = Vec::new();
+    for node in nodes {
+        if let Some(alone) = wrong_alone.get(node) {
+            let remark = format!("It is wrong alone, and in the fused kernel {kernel}.");
+            findings.push(finding(FindingKind::Mismatch, node, alone, remark));
+        }
     }
-    let remark = format!(
-        "The kernel {kernel} runs {}. Each is right alone, so the fusion is at fault.",
-        listed(nodes)
-    );
-    vec![(FindingKind::Fusion, last, with(step, remark))]
+    if findings.is_empty() {
+        let remark = format!(
+            "The kernel {kernel} runs {}. Each is right alone, so the fusion is at fault.",
+            listed(nodes)
+        );
+        findings.push(Finding {
+            nodes: nodes.clone(),
+            ..finding(FindingKind::Fusion, last_node, step, remark)
+        });
+    }
+    findings
 }
 
 /// Judges each node of the fused steps as it runs alone, and returns those that are wrong.
-fn run_alone(case: &Case<'_>, steps: &[Wrong]) -> Result<HashMap<String, Wrong>> {
-    let fused = steps
+fn run_fused_nodes_alone(
+    case: &Case<'_>,
+    steps: &[WrongStep],
+) -> Result<HashMap<String, WrongStep>> {
+    let suspects: HashSet<_> = steps
         .iter()
-        .map(|step| &step.kernel.nodes)
-        .filter(|nodes| nodes.len() > 1);
-    let suspects: HashSet<_> = fused.flatten().cloned().collect();
+        .filter(|step| step.kernel.nodes.len() > 1)
+        .flat_map(|step| step.kernel.nodes.clone())
+        .collect();
     if suspects.is_empty() {
         return Ok(HashMap::new());
     }
-    let trial = Arc::new(Mutex::new(Trial {
+    let isolator = Arc::new(Mutex::new(Isolator {
         suspects,
         wrong: HashMap::new(),
     }));
-    unless_refused(walk(case, &trial))?;
-    Ok(std::mem::take(&mut trial.lock().wrong))
+    unless_refused(walk(case, &isolator))?;
+    Ok(std::mem::take(&mut isolator.lock().wrong))
 }
 
-struct Trial {
+/// The observer that shows the steps of some nodes to a [`Referee`].
+struct Isolator {
     suspects: HashSet<String>,
-    wrong: HashMap<String, Wrong>,
+    wrong: HashMap<String, WrongStep>,
 }
 
-impl Observer for Trial {
+impl Observer for Isolator {
     type Note = ();
 
     fn given(&mut self, _: &str, _: &Held) -> Result<()> {
         Ok(())
     }
 
-    fn node(&mut self, node: &Node<'_>, _: &[()]) -> Result<(Ran, Vec<()>)> {
-        let referee = Arc::new(Mutex::new(Referee::new()));
-        let watcher = self
-            .suspects
-            .contains(node.name())
-            .then(|| watcher(&referee, Referee::see));
-        let ran = node.run_on(
-            &node.inputs,
-            Setting {
-                watcher,
-                ..Setting::default()
-            },
-        )?;
+    fn node(&mut self, node: &WalkNode<'_>, _: &[()]) -> Result<(NodeRun, Vec<()>)> {
+        let referee = Arc::new(Mutex::new(Referee::default()));
+        let mut overrides = Overrides::default();
+        if self.suspects.contains(node.name()) {
+            overrides.watcher = Some(watcher(&referee, Referee::see));
+        }
+        let run = node.run_on(&node.inputs, overrides)?;
         if let Some(wrong) = referee.lock().wrong.first() {
             self.wrong
                 .entry(node.name().to_owned())
                 .or_insert_with(|| wrong.clone());
         }
-        let notes = vec![(); ran.outputs.len()];
-        Ok((ran, notes))
+        let notes = vec![(); run.outputs.len()];
+        Ok((run, notes))
     }
 }

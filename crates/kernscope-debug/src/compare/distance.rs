@@ -1,99 +1,228 @@
-//! How far a tensor is from its reference.
+//! How far each element of a tensor is from its reference.
 //!
-//! A difference counts as a share of the largest magnitude in the reference. A share of the element itself
-//! would blame every sum that happens to come out near zero.
+//! A difference counts as a share of a *scale*. The element's own magnitude would blame every sum that happens to come
+//! out near zero, and the tensor's greatest would let one outlier hide all else. So the scale is that of the element's
+//! row, without its outliers, unless the element itself is greater.
 
-use kernscope_tensor::{DType, HostTensor, Scalar, f16};
+use kernscope_tensor::{DType, HostTensor, Scalar, Shape, f16};
 
-/// Values below this are taken for masked positions, and do not count as the largest. It is half of the
-/// mildest mask in use, since scores are added to that.
-const MASKED: f64 = -5e3;
+use crate::masks::MASKED;
 
-/// The error of each element, from 0 to 1. The shapes must be equal, but the types need not be.
-pub(super) fn errors<'a>(
+/// An element of more than this many times its row's median magnitude is an outlier. For normally distributed
+/// values that is beyond five standard deviations.
+const OUTLIER_RATIO: f64 = 8.0;
+/// Shorter rows share a scale with their neighbours, since all their few elements may be near zero by chance.
+const SHORTEST_ROW: usize = 8;
+
+/// The scales by which a result is measured against its reference.
+pub(super) struct Yardstick<'a> {
     actual: &'a HostTensor,
     reference: &'a HostTensor,
-) -> impl Iterator<Item = f64> + 'a {
-    // GPUs may flush what is below the least normal `f32` to zero.
-    let (flushed, least_normal) = match reference.dtype() {
-        DType::F64 => (0.0, f64::MIN_POSITIVE),
-        DType::F16 => (0.0, f16::MIN_POSITIVE.to_f64()),
-        _ => (f32::MIN_POSITIVE.into(), f32::MIN_POSITIVE.into()),
-    };
-    let unmasked = reference
-        .scalars()
-        .map(Scalar::to_f64)
-        .filter(|&x| x.is_finite() && x > MASKED);
-    let peak = unmasked.fold(least_normal, |peak, x| x.abs().max(peak));
-    actual.scalars().zip(reference.scalars()).map(move |pair| {
-        let actual = pair.0.to_f64();
-        let expected = pair.1.to_f64();
-        let difference = match pair {
-            (Scalar::Int(actual), Scalar::Int(expected)) => actual.abs_diff(expected) as f64,
-            _ if actual.is_finite() && expected.is_finite() => (actual - expected).abs(),
-            // The order of a sum decides between an infinity and NaN, so only opposite infinities differ.
-            _ => {
-                return f64::from(
-                    actual.is_finite() || expected.is_finite() || actual == -expected,
-                );
+    /// How many consecutive elements share each of `scales`.
+    group_length: usize,
+    scales: Vec<f64>,
+    /// The reference's greatest magnitude, without infinities and masked positions.
+    pub(super) peak: f64,
+}
+
+impl<'a> Yardstick<'a> {
+    pub(super) fn new(actual: &'a HostTensor, reference: &'a HostTensor) -> Self {
+        let group_length = SHORTEST_ROW.next_multiple_of(row_length(reference.shape()));
+        let elements = reference.shape().elements();
+        let groups = (elements / group_length).max(1);
+        let mut scales = Vec::with_capacity(groups);
+        let mut peak = 0.0_f64;
+        for group in 0..groups {
+            let start = group * group_length;
+            // The last group takes the rows that are left over.
+            let is_last = group + 1 == groups;
+            let end = if is_last {
+                elements
+            } else {
+                start + group_length
+            };
+            let mut magnitudes: Vec<_> = (start..end)
+                .filter_map(|at| magnitude(reference, at))
+                .collect();
+            let row_peak = greatest(&magnitudes);
+            // Among zeros a lone outlier would be the median, so there the result's own values count.
+            for at in start..end {
+                if reference.get(at).is_some_and(|value| value.to_f64() == 0.0) {
+                    magnitudes.extend(magnitude(actual, at));
+                }
             }
+            scales.push(greatest_without_outliers(&mut magnitudes, OUTLIER_RATIO).min(row_peak));
+            peak = peak.max(row_peak);
+        }
+
+        // A row of nothing but zeros and masks has no scale of its own.
+        let mut known: Vec<_> = scales
+            .iter()
+            .copied()
+            .filter(|&scale| scale > 0.0)
+            .collect();
+        let typical = median(&mut known);
+        let least_normal = match reference.dtype() {
+            DType::F64 => f64::MIN_POSITIVE,
+            DType::F16 => f16::MIN_POSITIVE.to_f64(),
+            _ => f32::MIN_POSITIVE.into(),
         };
-        if difference <= flushed {
-            0.0
+        for scale in &mut scales {
+            let own = if *scale > 0.0 { *scale } else { typical };
+            *scale = own.max(least_normal);
+        }
+        Self {
+            actual,
+            reference,
+            group_length,
+            scales,
+            peak,
+        }
+    }
+
+    /// What the difference at an index is a share of.
+    pub(super) fn scale(&self, index: usize) -> f64 {
+        let group = (index / self.group_length).min(self.scales.len() - 1);
+        match self.reference.get(index).map(Scalar::to_f64) {
+            Some(own) if own.is_finite() => self.scales[group].max(own.abs()),
+            _ => self.scales[group],
+        }
+    }
+
+    /// The error of each element of the result, from 0 to 1.
+    pub(super) fn errors(&self) -> Vec<f64> {
+        self.differences(self.actual, self.reference)
+    }
+
+    /// The differences between any two tensors of the reference's shape, on the same scales as the errors.
+    /// Tensors of different shapes are as far apart as can be, and have at least one difference.
+    pub(super) fn differences(&self, first: &HostTensor, second: &HostTensor) -> Vec<f64> {
+        if first.shape() != second.shape() {
+            return vec![1.0; self.reference.shape().elements().max(1)];
+        }
+        let pairs = first.scalars().zip(second.scalars());
+        pairs
+            .enumerate()
+            .map(|(index, (first, second))| self.error(index, first, second))
+            .collect()
+    }
+
+    fn error(&self, index: usize, actual: Scalar, expected: Scalar) -> f64 {
+        let difference = if let (Scalar::Int(actual), Scalar::Int(expected)) = (actual, expected) {
+            actual.abs_diff(expected) as f64
         } else {
-            (difference / peak.max(expected.abs())).min(1.0)
+            let actual = actual.to_f64();
+            let expected = expected.to_f64();
+            if !actual.is_finite() && !expected.is_finite() {
+                // The order of a sum decides between an infinity and NaN, so only opposite infinities differ.
+                return f64::from(actual == -expected);
+            }
+            if !actual.is_finite() || !expected.is_finite() {
+                return 1.0;
+            }
+            (actual - expected).abs()
+        };
+        // GPUs may flush what is below the least normal `f32` to zero.
+        if self.reference.dtype() != DType::F64 && difference <= f32::MIN_POSITIVE.into() {
+            return 0.0;
         }
-    })
+        (difference / self.scale(index)).min(1.0)
+    }
 }
 
-/// The largest error and its index. Tensors of different shapes are as far apart as can be.
-pub(super) fn worst(actual: &HostTensor, reference: &HostTensor) -> (f64, usize) {
-    if actual.shape() != reference.shape() {
-        return (1.0, 0);
-    }
-    if actual == reference {
-        return (0.0, 0);
-    }
-    errors(actual, reference).zip(0..).fold(
-        (0.0, 0),
-        |worst, next| if next.0 > worst.0 { next } else { worst },
-    )
+/// The magnitude of an element, unless it is zero, masked or not finite.
+fn magnitude(tensor: &HostTensor, index: usize) -> Option<f64> {
+    let number = tensor.get(index)?.to_f64();
+    let is_ordinary = number.is_finite() && number != 0.0 && number > -MASKED;
+    is_ordinary.then(|| number.abs())
 }
 
-/// The largest error.
+/// The length of a tensor's rows, which lie along its last axis of more than one element.
+pub(super) fn row_length(shape: &Shape) -> usize {
+    shape.iter().copied().rfind(|&size| size > 1).unwrap_or(1)
+}
+
+/// The greatest of some magnitudes, or 0 if there are none.
+pub(super) fn greatest(magnitudes: &[f64]) -> f64 {
+    magnitudes.iter().copied().fold(0.0, f64::max)
+}
+
+/// The greatest of some magnitudes, but at most `ratio` times their median. It reorders them.
+pub(super) fn greatest_without_outliers(magnitudes: &mut [f64], ratio: f64) -> f64 {
+    greatest(magnitudes).min(ratio * median(magnitudes))
+}
+
+/// The lower median, or 0 if there are no values. It reorders them.
+fn median(values: &mut [f64]) -> f64 {
+    if values.is_empty() {
+        return 0.0;
+    }
+    let middle = (values.len() - 1) / 2;
+    *values.select_nth_unstable_by(middle, f64::total_cmp).1
+}
+
+/// The greatest error of any element.
 pub(super) fn distance(actual: &HostTensor, reference: &HostTensor) -> f64 {
-    worst(actual, reference).0
+    if actual == reference {
+        return 0.0;
+    }
+    greatest(&Yardstick::new(actual, reference).errors())
 }
 
-/// Says how the tensors differ at an index, and gives its coordinates.
-pub(super) fn describe(
-    actual: &HostTensor,
-    reference: &HostTensor,
-    index: usize,
-) -> (String, Option<Vec<usize>>) {
-    match actual
-        .get(index)
-        .zip(reference.get(index))
-        .filter(|_| actual.shape() == reference.shape())
-    {
-        Some((got, wanted)) => {
-            let at = actual.shape().coordinates(index);
-            (
-                format!(
-                    "At {at:?} of {} it gives {got}, and the reference {wanted}",
-                    actual.ty()
-                ),
-                Some(at),
-            )
+/// One element of a result, with its error and the greatest error that rounding explains there.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Deviation {
+    pub(super) index: usize,
+    pub(super) error: f64,
+    pub(super) tolerance: f64,
+}
+
+impl Deviation {
+    /// The element that stands for a result: the furthest off among those that are wrong, or else among all.
+    pub(super) fn worst(errors: &[f64], tolerances: &[f64]) -> Self {
+        let mut worst = Self::default();
+        for (index, (&error, &tolerance)) in errors.iter().zip(tolerances).enumerate() {
+            let next = Self {
+                index,
+                error,
+                tolerance,
+            };
+            if index == 0 || (next.is_wrong(), next.error) > (worst.is_wrong(), worst.error) {
+                worst = next;
+            }
         }
-        None => (
-            format!(
-                "It gives {}, and the reference {}",
-                actual.ty(),
-                reference.ty()
-            ),
-            None,
-        ),
+        worst
+    }
+
+    pub(super) fn is_wrong(&self) -> bool {
+        self.error > self.tolerance
+    }
+}
+
+/// How two tensors differ at one index.
+#[derive(Clone)]
+pub(super) struct Description {
+    /// A sentence.
+    pub(super) text: String,
+    /// There are none if the shapes differ.
+    pub(super) coordinates: Option<Vec<usize>>,
+}
+
+pub(super) fn describe(actual: &HostTensor, reference: &HostTensor, index: usize) -> Description {
+    let ty = actual.ty();
+    if actual.shape() == reference.shape()
+        && let Some(given) = actual.get(index)
+        && let Some(expected) = reference.get(index)
+    {
+        let at = actual.shape().coordinates(index);
+        return Description {
+            text: format!("At {at:?} of {ty} it gives {given}, and the reference {expected}."),
+            coordinates: Some(at),
+        };
+    }
+    Description {
+        text: format!("It gives {ty}, and the reference {}.", reference.ty()),
+        coordinates: None,
     }
 }
 
@@ -101,27 +230,57 @@ pub(super) fn describe(
 mod tests {
     use super::*;
 
+    fn errors(actual: &[f32], reference: &[f32], shape: &[usize]) -> Vec<f64> {
+        let actual = HostTensor::new(actual, shape).unwrap();
+        let reference = HostTensor::new(reference, shape).unwrap();
+        Yardstick::new(&actual, &reference).errors()
+    }
+
     #[test]
     fn masked_positions_neither_differ_nor_hide_the_others() {
-        let between = |a: [f32; 3], b: [f32; 3]| {
-            worst(
-                &HostTensor::new(&a, [3]).unwrap(),
-                &HostTensor::new(&b, [3]).unwrap(),
-            )
-        };
         for mask in [-9990.0, f32::MIN, f32::NEG_INFINITY] {
-            assert_eq!(between([mask, 2.0, 1.5], [mask, 2.0, 1.0]), (0.25, 2));
-            assert_eq!(between([0.0, 2.0, 1.0], [mask, 2.0, 1.0]), (1.0, 0));
+            let reference = [mask, 2.0, 1.0];
+            assert_eq!(
+                errors(&[mask, 2.0, 1.5], &reference, &[3]),
+                [0.0, 0.0, 0.25]
+            );
+            assert_eq!(errors(&[0.0, 2.0, 1.0], &reference, &[3]), [1.0, 0.0, 0.0]);
         }
+        let nan = f32::NAN;
         assert_eq!(
-            between([f32::NAN, 1.0, f32::NAN], [f32::NAN, 1.0, 1.0]),
-            (1.0, 2)
+            errors(&[nan, 1.0, nan], &[nan, 1.0, 1.0], &[3]),
+            [0.0, 0.0, 1.0]
         );
     }
 
     #[test]
+    fn neither_an_outlier_nor_a_large_row_hides_an_error() {
+        assert_eq!(
+            errors(&[3e3, 1.0, 0.0], &[3e3, 1.0, 1.0], &[3]),
+            [0.0, 0.0, 0.125]
+        );
+
+        assert_eq!(
+            errors(&[3e3, 1.0, 1.0], &[3e3, 0.0, 0.0], &[3]),
+            [0.0, 0.125, 0.125]
+        );
+
+        let reference = [[1e6; 8], [1e6; 8], [2.0; 8]].concat();
+        let actual = [[1e6; 8], [1e6; 8], [1.0; 8]].concat();
+        assert_eq!(errors(&actual, &reference, &[3, 8])[16..], [0.5; 8]);
+    }
+
+    #[test]
+    fn a_row_of_zeros_has_the_scale_of_the_others() {
+        let reference = [[0.0; 8], [4.0; 8]].concat();
+        let actual = [[0.5; 8], [4.0; 8]].concat();
+        assert_eq!(errors(&actual, &reference, &[2, 8])[..8], [0.125; 8]);
+    }
+
+    #[test]
     fn large_integers_that_differ_by_one_are_not_equal() {
-        let [a, b] = [0, 1].map(|last| HostTensor::new(&[(1_i64 << 60) + last], [1]).unwrap());
-        assert!(distance(&a, &b) > 0.0);
+        let reference = HostTensor::new(&[1_i64 << 60], [1]).unwrap();
+        let actual = HostTensor::new(&[(1_i64 << 60) + 1], [1]).unwrap();
+        assert!(distance(&actual, &reference) > 0.0);
     }
 }

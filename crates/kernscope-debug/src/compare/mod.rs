@@ -1,4 +1,7 @@
-//! Finds where a run departs from a reference.
+//! Finds where a run differs from a reference.
+//!
+//! `cpu`, `saved` and `precision` are the three references. They share `distance`, which measures an error, and
+//! `rounding`, which says how large one may be.
 
 mod cpu;
 mod distance;
@@ -10,7 +13,9 @@ mod steps;
 
 use kernscope_tensor::Result;
 
-use crate::{Case, DebugOptions, Diagnosis, Reference};
+use crate::case::Case;
+use crate::diagnosis::Diagnosis;
+use crate::options::{DebugOptions, Reference};
 
 impl Case<'_> {
     /// Names the nodes whose own error, apart from what they inherit, is more than rounding explains.
@@ -18,12 +23,13 @@ impl Case<'_> {
     /// Against [`Reference::F32`] it ranks the nodes by the accuracy that they lose, and finds a set of them
     /// that repairs the model if it is kept in `f32`.
     pub fn compare(&self, reference: &Reference, options: &DebugOptions) -> Result<Diagnosis> {
-        let mut diagnosis = Diagnosis::new(self, Some(reference));
+        let mut diagnosis = Diagnosis::new(self.engine().name(), Some(reference));
         match reference {
-            Reference::Cpu => cpu::compare(self, &mut diagnosis),
-            Reference::F32 => precision::compare(self, &mut diagnosis),
-            Reference::Saved(tensors) => saved::compare(self, tensors, &mut diagnosis),
-        }?;
-        Ok(diagnosis.silenced(options))
+            Reference::Cpu => cpu::compare(self, &mut diagnosis)?,
+            Reference::F32 => precision::compare(self, &mut diagnosis)?,
+            Reference::Saved(tensors) => saved::compare(self, tensors, &mut diagnosis)?,
+        }
+        diagnosis.drop_ignored(options);
+        Ok(diagnosis)
     }
 }

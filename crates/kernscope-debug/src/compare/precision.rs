@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use kernscope_tensor::{DType, Result};
+use kernscope_tensor::{DType, HostTensor, Result};
 use parking_lot::Mutex;
 
 use super::distance::distance;
-use super::repair::{self, Standard, loss};
+use super::repair::{self, Baseline};
 use super::rounding::epsilon;
-use crate::case::unless_refused;
-use crate::text::quoted;
-use crate::walk::{Held, Node, Observer, Ran, Setting, survey_host, walk};
-use crate::{Case, Diagnosis, Finding, FindingKind, StepSummary};
+use crate::case::{Case, unless_refused};
+use crate::diagnosis::{Diagnosis, Finding, FindingKind, Occurrence, StepSummary};
+use crate::walk::{Held, NodeRun, Observer, Overrides, WalkNode, statistics_of, walk};
+use crate::wording::quoted;
 
 /// A model works if its outputs are within this many units of the last place of its narrowest type.
 const OUTPUT_ULPS: f64 = 16.0;
@@ -19,76 +19,98 @@ const OUTPUT_ULPS: f64 = 16.0;
 pub(super) fn compare(case: &Case<'_>, diagnosis: &mut Diagnosis) -> Result<()> {
     let ranker = Arc::new(Mutex::new(Ranker::default()));
     walk(case, &ranker)?;
-    let Ranker {
-        summaries,
-        narrowest,
-    } = std::mem::take(&mut *ranker.lock());
-    diagnosis.steps = summaries;
-    if narrowest == 0.0 {
-        diagnosis
-            .notes
-            .push("No node runs in half precision, so there is nothing to compare.".to_owned());
+    let ranker = std::mem::take(&mut *ranker.lock());
+    diagnosis.steps = ranker.summaries;
+    if ranker.half_epsilon == 0.0 {
+        let note = "No node runs in half precision, so there is nothing to compare.";
+        diagnosis.notes.push(note.to_owned());
         return Ok(());
     }
 
-    let standard = Standard::new(case)?;
-    let tolerance = OUTPUT_ULPS * narrowest;
-    for (name, expected) in &standard.expected {
-        if !survey_host(expected)?.is_finite() {
-            let remark = "is not finite even with every node in f32; a check tells why";
-            diagnosis
-                .notes
-                .push(format!("The output {} {remark}.", quoted(name)));
+    let tolerance = OUTPUT_ULPS * ranker.half_epsilon;
+    let baseline = Baseline::new(case, tolerance)?;
+    for (name, expected) in &baseline.outputs {
+        // -Inf may be a mask, and can be compared like any number.
+        let statistics = statistics_of(expected)?;
+        if statistics.nans.count + statistics.positive.count > 0 {
+            diagnosis.unjudged.push(name.clone());
+            diagnosis.notes.push(format!(
+                "The output {} is not finite even with every node in f32; a check tells why.",
+                quoted(name)
+            ));
         }
     }
-    let error = standard.error(&[])?;
+
+    let fused_error = baseline.fused_error(&[])?;
     diagnosis.notes.push(format!(
-        "The outputs are off by {error:.1e}, where {tolerance:.1e} is allowed."
+        "The outputs are off by {fused_error:.1e}, where {tolerance:.1e} is allowed."
     ));
-    if error <= tolerance {
-        return Ok(());
+    let works_fused = fused_error <= tolerance;
+    if works_fused {
+        let unfused_error = baseline.unfused_error(&[])?;
+        if unfused_error <= tolerance {
+            return Ok(());
+        }
+        diagnosis.notes.push(format!(
+            "Node by node they are off by {unfused_error:.1e}, so the model works only because it is fused."
+        ));
     }
 
-    let culprits = standard.repair(&diagnosis.steps, tolerance)?;
-    diagnosis.keep_f32 = culprits
-        .as_deref()
-        .map_or_else(|| vec!["*".to_owned()], repair::patterns);
+    let steps = &diagnosis.steps;
+    let culprits = match baseline.find_repair(steps)? {
+        Some(culprits) => {
+            diagnosis.keep_f32 = repair::patterns(steps, &culprits);
+            culprits
+        }
+        None => {
+            diagnosis.keep_f32 = vec!["*".to_owned()];
+            repair::by_own_error(steps).into_iter().take(1).collect()
+        }
+    };
+    let mut in_order = culprits;
+    in_order.sort_unstable();
+    for culprit in in_order {
+        diagnosis
+            .findings
+            .push(finding(&steps[culprit], works_fused));
+    }
+    if diagnosis.findings.is_empty() {
+        // No node loses anything alone, so there is none to name, and yet the outputs are off.
+        diagnosis.unjudged = case.model.output_names();
+    }
+
     diagnosis.repair = Some(repair::as_options(&diagnosis.keep_f32));
-    let left = standard.error(&diagnosis.keep_f32)?;
-    diagnosis
-        .notes
-        .push(format!("With the repair they are off by {left:.1e}."));
-    let worst = diagnosis
-        .steps
-        .iter()
-        .max_by(|a, b| loss(a).total_cmp(&loss(b)));
-    let mut culprits = culprits.unwrap_or_else(|| worst.into_iter().collect());
-    // They point into the steps, which are in the order of execution.
-    culprits.sort_by_key(|&step| std::ptr::from_ref(step));
-    diagnosis.findings = culprits.into_iter().map(finding).collect();
+    let fused_error = baseline.fused_error(&diagnosis.keep_f32)?;
+    let unfused_error = baseline.unfused_error(&diagnosis.keep_f32)?;
+    diagnosis.notes.push(format!(
+        "With the repair they are off by {fused_error:.1e}, and node by node by {unfused_error:.1e}."
+    ));
     Ok(())
 }
 
-fn finding(step: &StepSummary) -> Finding {
-    let range = step
-        .min
-        .zip(step.max)
-        .map(|(min, max)| format!(" In f32 its values go from {min:.3e} to {max:.3e}."));
-    let message = format!(
-        "Given exact inputs, it is off by {:.1e}.{}",
-        loss(step),
-        range.unwrap_or_default()
-    );
-    Finding::new(FindingKind::Precision, &step.nodes[0], &step.name, message)
+fn finding(step: &StepSummary, works_fused: bool) -> Finding {
+    let mut message = format!("Given exact inputs, it is off by {:.1e}.", step.own_error());
+    if let Some((min, max)) = step.min.zip(step.max) {
+        message += &format!(" In f32 its values go from {min:.3e} to {max:.3e}.");
+    }
+    let mut finding = Finding::new(FindingKind::Precision, &step.nodes[0], &step.name, message);
+    if works_fused {
+        finding.occurs = Some(Occurrence::Nodes);
+        finding.message += "\nThe model works here only because fused kernels keep such values in f32. \
+                            A runtime that rounds each node's result gets it wrong.";
+    }
+    finding
 }
 
-/// Walks the model in `f32`. Each node also runs as the options have it, once on the same inputs and once on
-/// the results of the earlier such runs, which are the notes.
+/// The observer that walks the model in `f32`, and runs each node twice more in its declared types.
+///
+/// The run on the exact inputs gives the node's own error. The run on the results of earlier such runs gives the
+/// inherited error, and those results are the notes. A note is `None` once half precision has made a node fail.
 #[derive(Default)]
 struct Ranker {
     summaries: Vec<StepSummary>,
-    /// The epsilon of the narrowest half-precision type that was met.
-    narrowest: f64,
+    /// The epsilon of the narrowest half-precision type that was met, or 0.
+    half_epsilon: f64,
 }
 
 impl Observer for Ranker {
@@ -100,75 +122,74 @@ impl Observer for Ranker {
 
     fn node(
         &mut self,
-        node: &Node<'_>,
-        halves: &[Option<Held>],
-    ) -> Result<(Ran, Vec<Option<Held>>)> {
-        let wide = node.run_on(
-            &node.inputs,
-            Setting {
-                in_f32: Some(true),
-                ..Setting::default()
-            },
-        )?;
-        let run = |inputs: &[Held]| -> Result<Option<Ran>> {
-            let ran = unless_refused(node.run_on(inputs, Setting::default()))?;
-            Ok(ran.filter(|ran| ran.outputs.len() == wide.outputs.len()))
+        node: &WalkNode<'_>,
+        rounded_inputs: &[Option<Held>],
+    ) -> Result<(NodeRun, Vec<Option<Held>>)> {
+        let in_f32 = Overrides {
+            in_f32: Some(true),
+            ..Overrides::default()
         };
-        let alone = run(&node.inputs)?;
-        let free = halves
-            .iter()
-            .cloned()
-            .collect::<Option<Vec<_>>>()
-            .map_or(Ok(None), |inputs| run(&inputs))?;
-        let output = |ran: &Option<Ran>, at: usize| ran.as_ref().map(|ran| ran.outputs[at].clone());
+        let exact = node.run_on(&node.inputs, in_f32)?;
+        let run_as_declared = |inputs: &[Held]| -> Result<Option<NodeRun>> {
+            let run = unless_refused(node.run_on(inputs, Overrides::default()))?;
+            Ok(run.filter(|run| run.outputs.len() == exact.outputs.len()))
+        };
+        let isolated = run_as_declared(&node.inputs)?;
+        let cumulative = match rounded_inputs.iter().cloned().collect::<Option<Vec<_>>>() {
+            Some(inputs) => run_as_declared(&inputs)?,
+            None => None,
+        };
 
-        let operands = alone
-            .iter()
-            .flat_map(|ran| &ran.calls)
-            .flat_map(|call| call.inputs());
-        let stored = node
-            .inputs
-            .iter()
-            .chain(alone.iter().flat_map(|ran| &ran.outputs))
-            .map(|x| x.ty().dtype);
-        let dtypes: Vec<DType> = operands.map(|input| input.dtype).chain(stored).collect();
-        let halves = dtypes
-            .iter()
-            .filter(|dtype| dtype.is_float() && dtype.size() == 2);
-        self.narrowest = halves.fold(self.narrowest, |narrowest, &dtype| {
-            narrowest.max(epsilon(dtype))
-        });
-
-        for (at, expected) in wide
-            .outputs
-            .iter()
-            .enumerate()
-            .filter(|_| dtypes.iter().any(|dtype| dtype.is_float()))
-        {
-            let [alone, free] =
-                [&alone, &free].map(|ran| output(ran, at).as_ref().map(Held::to_host).transpose());
-            let expected = expected.to_host()?;
-            let alone = unless_refused(alone)?.flatten();
-            let free = unless_refused(free)?.flatten();
-            let summary = StepSummary::new(
-                node.operator(),
-                vec![node.name().to_owned()],
-                expected.ty(),
-                &survey_host(&expected)?,
-            );
-            self.summaries.push(StepSummary {
-                error: Some(
-                    alone
-                        .as_ref()
-                        .map_or(1.0, |alone| distance(alone, &expected)),
-                ),
-                inherited: free.zip(alone).map(|(free, alone)| distance(&free, &alone)),
-                ..summary
-            });
+        let float_types = float_types(node, isolated.as_ref());
+        for &dtype in float_types.iter().filter(|dtype| dtype.size() == 2) {
+            self.half_epsilon = self.half_epsilon.max(epsilon(dtype));
         }
-        let notes = (0..wide.outputs.len())
-            .map(|at| output(&free, at))
-            .collect();
-        Ok((wide, notes))
+        let mut notes = Vec::new();
+        for (index, expected) in exact.outputs.iter().enumerate() {
+            let isolated = isolated.as_ref().map(|run| &run.outputs[index]);
+            let cumulative = cumulative.as_ref().map(|run| &run.outputs[index]);
+            if !float_types.is_empty() {
+                let summary = summarise(node, expected, isolated, cumulative)?;
+                self.summaries.push(summary);
+            }
+            notes.push(cumulative.cloned());
+        }
+        Ok((exact, notes))
     }
+}
+
+/// The float types among a node's inputs, its outputs and the operands of its kernels.
+fn float_types(node: &WalkNode<'_>, run: Option<&NodeRun>) -> Vec<DType> {
+    let mut dtypes: Vec<_> = node.inputs.iter().map(|input| input.ty().dtype).collect();
+    if let Some(run) = run {
+        let operands = run.calls.iter().flat_map(|call| call.inputs());
+        dtypes.extend(operands.map(|operand| operand.dtype));
+        dtypes.extend(run.outputs.iter().map(|output| output.ty().dtype));
+    }
+    dtypes.retain(|dtype| dtype.is_float());
+    dtypes
+}
+
+fn summarise(
+    node: &WalkNode<'_>,
+    exact: &Held,
+    isolated: Option<&Held>,
+    cumulative: Option<&Held>,
+) -> Result<StepSummary> {
+    // Reading a result gives the deferred error of its kernel, such as an index out of range.
+    let read = |result: Option<&Held>| -> Result<Option<HostTensor>> {
+        result.map_or(Ok(None), |result| unless_refused(result.to_host()))
+    };
+    let exact = exact.to_host()?;
+    let nodes = vec![node.name().to_owned()];
+    let mut summary = StepSummary::new(node.operator(), nodes, exact.ty(), &statistics_of(&exact)?);
+    match read(isolated)? {
+        Some(isolated) => {
+            summary.error = Some(distance(&isolated, &exact));
+            summary.inherited =
+                read(cumulative)?.map(|cumulative| distance(&cumulative, &isolated));
+        }
+        None => summary.error = Some(1.0),
+    }
+    Ok(summary)
 }

@@ -1,17 +1,19 @@
 //! How much error rounding alone can explain.
 
-use kernscope_graph::{Expr, Function, Op, Pooling, Reduction};
+use kernscope_graph::{Function, Op};
 use kernscope_registry::Call;
 use kernscope_tensor::{DType, HostTensor, Result, Scalar, bf16, f16};
 
-use crate::terms::terms;
+use crate::ops;
 
 /// The error of a short calculation, in units of the last place. WGSL allows its functions dozens.
 const BASE_ULPS: f64 = 128.0;
 /// The error of a sum grows as the root of its length, by at most this many units.
 const ULPS_PER_ROOT: f64 = 8.0;
-/// Sixteen-bit floats are computed in `f32`, and rounded only where they are stored or handed to a product.
+/// Sixteen-bit floats are computed in `f32`, and rounded only where they are stored or handed to a matmul.
 const STORAGE_ULPS: f64 = 4.0;
+/// An element may be off by this many times what a [`Nudge`] did to it.
+pub(super) const NUDGE_MARGIN: f64 = 2.0;
 
 /// The distance from 1 to the next number. An integer has none.
 pub(super) fn epsilon(dtype: DType) -> f64 {
@@ -25,74 +27,51 @@ pub(super) fn epsilon(dtype: DType) -> f64 {
 }
 
 /// The tolerance for a result of this type that combines `length` terms.
-pub(super) fn of_type(dtype: DType, length: u64) -> f64 {
-    let stored = if dtype == dtype.arithmetic() {
-        0.0
+pub(super) fn tolerance_of_type(dtype: DType, length: u64) -> f64 {
+    let arithmetic = dtype.arithmetic();
+    let computing = epsilon(arithmetic) * (BASE_ULPS + ULPS_PER_ROOT * (length as f64).sqrt());
+    if dtype == arithmetic {
+        computing
     } else {
-        STORAGE_ULPS * epsilon(dtype)
-    };
-    stored + epsilon(dtype.arithmetic()) * (BASE_ULPS + ULPS_PER_ROOT * (length as f64).sqrt())
+        computing + STORAGE_ULPS * epsilon(dtype)
+    }
 }
 
 /// The tolerance for a kernel, by its coarsest type. It is zero for one that never rounds.
-pub(super) fn of_call(call: &Call) -> f64 {
+pub(super) fn tolerance_of_call(call: &Call) -> f64 {
     let op = call.op();
-    let outputs = call.outputs();
-    if is_exact(op) {
+    if ops::never_rounds(op) {
         return 0.0;
     }
     let inputs: Vec<_> = call.inputs().iter().map(|input| input.ty()).collect();
-    let shape = &outputs[0].shape;
-    let written = outputs[0].shape.elements().max(1) as u64;
-    let row = match *op {
-        Op::Softmax { axis } | Op::Scan { axis, .. } => shape[axis],
-        Op::Norm { axis, .. } => shape[axis..].iter().product(),
-        // Nothing tells how much a user's op sums, so it may be all of its first input.
-        Op::Custom(..) => inputs[0].shape.elements(),
-        _ => 1,
-    };
-    let length = (op.cost(&inputs, outputs).flops / written).max(row as u64);
-    let casts = terms(op)
+    let length = ops::sum_length(op, &inputs, call.outputs());
+    let mut dtypes: Vec<_> = inputs
+        .iter()
+        .chain(call.outputs())
+        .map(|ty| ty.dtype)
+        .collect();
+    for term in ops::terms(op) {
+        if let Function::Cast(dtype) = term.function {
+            dtypes.push(dtype);
+        }
+    }
+    let tolerances = dtypes
         .into_iter()
-        .filter_map(|term| match term.function {
-            Function::Cast(dtype) => Some(dtype),
-            _ => None,
-        });
-    let dtypes = inputs.iter().chain(outputs).map(|ty| ty.dtype).chain(casts);
-    dtypes
-        .map(|dtype| of_type(dtype, length))
-        .fold(0.0, f64::max)
+        .map(|dtype| tolerance_of_type(dtype, length));
+    tolerances.fold(0.0, f64::max)
 }
 
-fn is_exact(op: &Op) -> bool {
-    use Function::*;
-    let is_exact = |function| match function {
-        Abs | Neg | Sign | Relu | Floor | Ceil | Round | IsNan | IsInf | Minimum | Maximum
-        | Select => true,
-        Equal | NotEqual | Less | LessEqual | Greater | GreaterEqual | Not | And | Or | Xor => true,
-        Cast(target) => !target.is_float(),
-        _ => false,
-    };
-    match op {
-        Op::Map(expr) => expr.terms().iter().all(|term| is_exact(term.function)),
-        Op::Bitcast(_) | Op::Concat { .. } | Op::Gather { .. } | Op::DynamicUpdateSlice { .. } => {
-            true
-        }
-        Op::Scatter {
-            reduction: None, ..
-        }
-        | Op::ArgReduce { .. }
-        | Op::ArgSort { .. } => true,
-        Op::Reduce { reduction, .. } => matches!(reduction, Reduction::Max | Reduction::Min),
-        Op::Pool { pooling, .. } => matches!(pooling, Pooling::Max | Pooling::ArgMax),
-        _ => false,
-    }
+/// How far a result of an op with [absolute accuracy](ops::has_absolute_accuracy) may be off, however small it is.
+/// Such functions have values of about 1, and `peak` is the greatest magnitude in the result.
+pub(super) fn absolute_tolerance(peak: f64, dtype: DType) -> f64 {
+    BASE_ULPS * epsilon(dtype.arithmetic()) * peak.min(1.0)
 }
 
 /// Moves numbers about as far as a kernel's rounding might have. What that does to a result shows how
 /// sensitive it is: a difference of near equals, the sine of a large angle, a value on the edge of a step.
 pub(super) struct Nudge {
     random: fastrand::Rng,
+    /// The signed size of a move.
     size: f64,
 }
 
@@ -106,45 +85,47 @@ impl Nudge {
         }
     }
 
-    pub(super) fn tensor(&mut self, x: &HostTensor) -> Result<HostTensor> {
-        if !x.dtype().is_float() {
-            return Ok(x.clone());
-        }
-        HostTensor::from_scalars(
-            x.ty().clone(),
-            x.scalars()
-                .map(|value| self.number(value.to_f64(), x.dtype())),
-        )
+    /// The tensor with each float moved by a share of itself.
+    pub(super) fn tensor(&mut self, tensor: &HostTensor) -> Result<HostTensor> {
+        self.each_float(tensor, |value| value)
+    }
+
+    /// The tensor with each float moved by the same amount, whatever its magnitude.
+    pub(super) fn tensor_absolutely(&mut self, tensor: &HostTensor) -> Result<HostTensor> {
+        self.each_float(tensor, |_| 1.0)
     }
 
     /// The op with the constants of its expression moved, which may be the only floats that it has.
     pub(super) fn op(&mut self, op: &Op) -> Op {
-        let mut expr = |expr: &Expr| {
-            expr.with_constants(|value, dtype| {
-                if dtype.is_float() {
-                    Scalar::Float(self.number(value.to_f64(), dtype)).cast(dtype)
-                } else {
-                    value
-                }
-            })
+        let nudge_constant = |constant: Scalar, dtype: DType| {
+            if !dtype.is_float() {
+                return constant;
+            }
+            let value = constant.to_f64();
+            Scalar::Float(self.number(value, value, dtype)).cast(dtype)
         };
-        match op {
-            Op::Map(map) => Op::Map(expr(map)),
-            _ => op
-                .epilogue()
-                .and_then(|epilogue| op.with_epilogue(expr(epilogue)))
-                .unwrap_or_else(|| op.clone()),
-        }
+        ops::with_expression(op, |expr| expr.with_constants(nudge_constant))
     }
 
-    /// A mask at the end of its type's range stays as it is.
-    fn number(&mut self, value: f64, dtype: DType) -> f64 {
-        let moved = value
-            * if self.random.bool() {
-                1.0 + self.size
-            } else {
-                1.0 - self.size
-            };
+    fn each_float(&mut self, tensor: &HostTensor, unit: fn(f64) -> f64) -> Result<HostTensor> {
+        let dtype = tensor.dtype();
+        if !dtype.is_float() {
+            return Ok(tensor.clone());
+        }
+        let values = tensor.scalars().map(Scalar::to_f64);
+        let moved = values.map(|value| self.number(value, unit(value), dtype));
+        HostTensor::from_scalars(tensor.ty().clone(), moved)
+    }
+
+    /// Moves a value up or down by the nudge's size times `unit`.
+    fn number(&mut self, value: f64, unit: f64, dtype: DType) -> f64 {
+        // Zeros and ones may be a mask. `1 - mask` is exact, and its nudge times 1e38 would drown all else.
+        if value == 0.0 || value == 1.0 || !value.is_finite() {
+            return value;
+        }
+        let direction = if self.random.bool() { 1.0 } else { -1.0 };
+        let moved = value + direction * self.size * unit;
+        // A mask at the end of its type's range stays as it is.
         if Scalar::Float(moved).fits(dtype) {
             moved
         } else {

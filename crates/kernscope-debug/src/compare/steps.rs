@@ -3,174 +3,150 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kernscope_graph::Op;
 use kernscope_profiler::Kernel;
+use kernscope_registry::Call;
 use kernscope_runtime::Watched;
 use kernscope_tensor::{HostTensor, Result};
 
-use super::distance::{self, distance};
-use super::rounding::{self, Nudge};
-use crate::StepSummary;
+use super::distance::{self, Deviation, Yardstick, distance};
+use super::rounding::{self, NUDGE_MARGIN, Nudge};
+use crate::buffer_notes::BufferNotes;
 use crate::case::unless_refused;
-use crate::ledger::Ledger;
-use crate::walk::survey_host;
+use crate::diagnosis::StepSummary;
+use crate::ops;
+use crate::walk::statistics_of;
 
 /// The nudged reruns that a step gets before it is called wrong.
 const TRIALS: u64 = 8;
-/// An element may be off by this many times what a nudge did to it.
-const MARGIN: f64 = 2.0;
 
+/// The watcher that compares each step with the CPU backend.
+#[derive(Default)]
 pub(super) struct Referee {
     /// What each buffer would hold if every step had run on the host.
-    shadows: Ledger<HostTensor>,
+    host_values: BufferNotes<HostTensor>,
     pub(super) summaries: Vec<StepSummary>,
-    pub(super) wrong: Vec<Wrong>,
-    /// The ops that have no reference.
+    pub(super) wrong: Vec<WrongStep>,
+    /// The nodes whose steps the CPU backend cannot compute.
     pub(super) unjudged: BTreeSet<String>,
 }
 
 /// A step whose own error is too large.
 #[derive(Clone)]
-pub(super) struct Wrong {
+pub(super) struct WrongStep {
     pub(super) kernel: Arc<Kernel>,
     pub(super) index: Option<Vec<usize>>,
     pub(super) message: String,
 }
 
-/// The element that stands for a result: one that is wrong if any is, and else the furthest off.
-struct Verdict {
-    index: usize,
-    error: f64,
-    tolerance: f64,
-}
-
 impl Referee {
-    pub(super) fn new() -> Self {
-        Self {
-            shadows: Ledger::new(),
-            summaries: Vec::new(),
-            wrong: Vec::new(),
-            unjudged: BTreeSet::new(),
-        }
-    }
-
     pub(super) fn see(&mut self, step: &Watched<'_>) -> Result<()> {
-        let op = step.call.op();
+        let kernel = step.kernel;
         let (inputs, outputs) = step.read()?;
-        // The device refuses the same data, with an error that names the node.
-        let expected = unless_refused(kernscope_cpu::evaluate(op, &inputs))?;
-        let Some(expected) = expected else {
-            self.unjudged.insert(op.name().to_owned());
-            step.outputs
-                .iter()
-                .zip(outputs)
-                .for_each(|(buffer, output)| self.shadows.set(buffer, output));
+        // Either the op is a user's that has no reference, or the device refuses the same data with a better error.
+        let Some(expected) = unless_refused(kernscope_cpu::evaluate(step.call.op(), &inputs))?
+        else {
+            let node = kernel.nodes.last().unwrap_or(&kernel.name);
+            self.unjudged.insert(node.clone());
+            for (buffer, output) in step.outputs.iter().zip(outputs) {
+                self.host_values.set(buffer, output);
+            }
             return Ok(());
         };
-        let shadows = self
-            .shadow(step, &inputs)?
-            .unwrap_or_else(|| expected.clone());
-        for (at, ((actual, expected), shadow)) in
-            outputs.iter().zip(&expected).zip(shadows).enumerate()
-        {
-            let rerun = |nudge: &mut Nudge| {
-                let inputs = inputs
-                    .iter()
-                    .map(|input| nudge.tensor(input))
-                    .collect::<Result<Vec<_>>>()?;
-                rerun(&nudge.op(op), &inputs, at)
-            };
-            let Verdict {
-                index,
-                error,
-                tolerance,
-            } = judge(actual, expected, rounding::of_call(step.call), rerun)?;
-            let inherited = distance(expected, &shadow);
-            if error > tolerance {
-                let (values, index) = distance::describe(actual, expected, index);
-                let message = format!(
-                    "{values}.\nIts own error is {error:.1e}, where rounding explains {tolerance:.1e}."
-                );
-                self.wrong.push(Wrong {
-                    kernel: step.kernel.clone(),
-                    index,
-                    message,
+        let all_on_host = self.results_on_host_values(step, &inputs)?;
+        let all_on_host = all_on_host.unwrap_or_else(|| expected.clone());
+
+        for (output, on_host) in all_on_host.into_iter().enumerate() {
+            let actual = &outputs[output];
+            let expected = &expected[output];
+            let worst = judge(step.call, &inputs, output, actual, expected)?;
+            if worst.is_wrong() {
+                let values = distance::describe(actual, expected, worst.index);
+                self.wrong.push(WrongStep {
+                    kernel: kernel.clone(),
+                    index: values.coordinates,
+                    message: format!(
+                        "{}\nIts own error is {:.1e}, where rounding explains {:.1e}.",
+                        values.text, worst.error, worst.tolerance
+                    ),
                 });
             }
-            let Kernel { name, nodes, .. } = &**step.kernel;
-            let summary = StepSummary::new(name, nodes.clone(), actual.ty(), &survey_host(actual)?);
+            let statistics = statistics_of(actual)?;
             self.summaries.push(StepSummary {
-                error: Some(error),
-                inherited: Some(inherited),
-                tolerance: Some(tolerance),
-                ..summary
+                error: Some(worst.error),
+                inherited: Some(distance(expected, &on_host)),
+                tolerance: Some(worst.tolerance),
+                ..StepSummary::new(&kernel.name, kernel.nodes.clone(), actual.ty(), &statistics)
             });
-            self.shadows.set(&step.outputs[at], shadow);
+            self.host_values.set(&step.outputs[output], on_host);
         }
         Ok(())
     }
 
-    /// The step's results on the shadows of its inputs, unless those are the inputs themselves.
-    fn shadow(&self, step: &Watched<'_>, inputs: &[HostTensor]) -> Result<Option<Vec<HostTensor>>> {
-        let views = step.call.inputs().iter().zip(step.inputs).zip(inputs);
-        let shadows = views.map(|((view, buffer), input)| {
-            self.shadows
-                .get(buffer)
-                .map_or(Ok(input.clone()), |shadow| shadow.view(&view.layout))
-        });
-        let shadows = shadows.collect::<Result<Vec<_>>>()?;
-        if shadows == inputs {
-            Ok(None)
-        } else {
-            unless_refused(kernscope_cpu::evaluate(step.call.op(), &shadows))
+    /// The step's results if all earlier steps had run on the host too, unless that gives the same inputs.
+    fn results_on_host_values(
+        &self,
+        step: &Watched<'_>,
+        inputs: &[HostTensor],
+    ) -> Result<Option<Vec<HostTensor>>> {
+        let mut host_inputs = Vec::new();
+        for (index, buffer) in step.inputs.iter().enumerate() {
+            host_inputs.push(match self.host_values.get(buffer) {
+                Some(value) => value.view(&step.call.inputs()[index].layout)?,
+                None => inputs[index].clone(),
+            });
         }
+        if host_inputs == inputs {
+            return Ok(None);
+        }
+        unless_refused(kernscope_cpu::evaluate(step.call.op(), &host_inputs))
     }
 }
 
-fn rerun(op: &Op, inputs: &[HostTensor], output: usize) -> Result<Option<HostTensor>> {
-    Ok(unless_refused(kernscope_cpu::evaluate(op, inputs))?
-        .map(|mut outputs| outputs.swap_remove(output)))
-}
-
-/// An element that is off by more than `tolerance` is excused if nudged inputs move the reference as far.
+/// Judges one output of a call. An element that exceeds the call's tolerance is excused if nudged inputs move the
+/// same element of the reference as far.
 fn judge(
+    call: &Call,
+    inputs: &[HostTensor],
+    output: usize,
     actual: &HostTensor,
     expected: &HostTensor,
-    tolerance: f64,
-    rerun: impl Fn(&mut Nudge) -> Result<Option<HostTensor>>,
-) -> Result<Verdict> {
-    let (error, index) = distance::worst(actual, expected);
-    if error <= tolerance || tolerance == 0.0 {
-        return Ok(Verdict {
-            index,
-            error,
+) -> Result<Deviation> {
+    let tolerance = rounding::tolerance_of_call(call);
+    if actual == expected {
+        return Ok(Deviation {
             tolerance,
+            ..Deviation::default()
         });
     }
-    let verdict = |(index, error)| Verdict {
-        index,
-        error,
-        tolerance,
-    };
-    let mut verdicts: Vec<_> = distance::errors(actual, expected)
-        .enumerate()
-        .map(verdict)
-        .collect();
-    let is_wrong = |verdict: &Verdict| verdict.error > verdict.tolerance;
-    for trial in 0..TRIALS {
-        let Some(nudged) = rerun(&mut Nudge::new(tolerance, trial))? else {
-            continue;
-        };
-        for (verdict, moved) in verdicts.iter_mut().zip(distance::errors(&nudged, expected)) {
-            verdict.tolerance = verdict.tolerance.max(tolerance + MARGIN * moved);
-        }
-        if !verdicts.iter().any(is_wrong) {
-            break;
+    let yardstick = Yardstick::new(actual, expected);
+    let errors = yardstick.errors();
+    let mut tolerances = vec![tolerance; errors.len()];
+    if ops::has_absolute_accuracy(call.op()) {
+        let absolute = rounding::absolute_tolerance(yardstick.peak, expected.dtype());
+        for (index, allowed) in tolerances.iter_mut().enumerate() {
+            *allowed = allowed.max(absolute / yardstick.scale(index));
         }
     }
-    let wrong = verdicts
-        .iter()
-        .filter(|verdict| is_wrong(verdict))
-        .max_by(|a, b| a.error.total_cmp(&b.error));
-    Ok(verdicts.swap_remove(wrong.map_or(index, |wrong| wrong.index)))
+
+    let mut worst = Deviation::worst(&errors, &tolerances);
+    for trial in 0..TRIALS {
+        if !worst.is_wrong() || tolerance == 0.0 {
+            break;
+        }
+        let mut nudge = Nudge::new(tolerance, trial);
+        let nudged_inputs = inputs.iter().map(|input| nudge.tensor(input));
+        let nudged_inputs = nudged_inputs.collect::<Result<Vec<_>>>()?;
+        let rerun = kernscope_cpu::evaluate(&nudge.op(call.op()), &nudged_inputs);
+        let Some(nudged) = unless_refused(rerun)? else {
+            continue;
+        };
+        for (allowed, moved) in tolerances
+            .iter_mut()
+            .zip(yardstick.differences(&nudged[output], expected))
+        {
+            *allowed = allowed.max(tolerance + NUDGE_MARGIN * moved);
+        }
+        worst = Deviation::worst(&errors, &tolerances);
+    }
+    Ok(worst)
 }

@@ -3,24 +3,30 @@
 use kernscope_graph::{Op, Tensor, TensorStatistics};
 use kernscope_tensor::{HostTensor, Result, TensorType};
 
-/// Constants stay on the host, so that each node is planned around them as it is in the whole model.
+/// A value, held on the host or on the device.
 #[derive(Clone)]
 pub(crate) enum Held {
-    Known(HostTensor),
+    /// A weight or a folded result. It stays on the host, so that each node is planned around it as in the whole model.
+    Constant(HostTensor),
+    /// An input, or the result of a kernel.
     Computed(Tensor),
 }
 
 impl Held {
     pub(crate) fn ty(&self) -> &TensorType {
         match self {
-            Self::Known(value) => value.ty(),
+            Self::Constant(value) => value.ty(),
             Self::Computed(tensor) => tensor.ty(),
         }
     }
 
+    pub(crate) fn is_constant(&self) -> bool {
+        matches!(self, Self::Constant(_))
+    }
+
     pub(crate) fn to_host(&self) -> Result<HostTensor> {
         match self {
-            Self::Known(value) => Ok(value.clone()),
+            Self::Constant(value) => Ok(value.clone()),
             Self::Computed(tensor) => tensor.to_host(),
         }
     }
@@ -28,26 +34,26 @@ impl Held {
     /// Another value, held where this one is.
     pub(crate) fn replaced(&self, value: HostTensor) -> Result<Self> {
         match self {
-            Self::Known(_) => Ok(Self::Known(value)),
+            Self::Constant(_) => Ok(Self::Constant(value)),
             Self::Computed(tensor) => tensor.beside(value).map(Self::Computed),
         }
     }
 
-    /// Surveys the value where it is.
-    pub(crate) fn survey(&self) -> Result<TensorStatistics> {
+    /// Gathers the value's statistics where it is, so that only they are read back.
+    pub(crate) fn statistics(&self) -> Result<TensorStatistics> {
         match self {
-            Self::Known(value) => survey_host(value),
-            Self::Computed(tensor) if tensor.dtype().is_float() => TensorStatistics::from_words(
-                &Tensor::apply(Op::TensorStatistics, &[tensor])?[0].to_vec()?,
-                tensor.dtype(),
-            ),
+            Self::Constant(value) => statistics_of(value),
+            Self::Computed(tensor) if tensor.dtype().is_float() => {
+                let words = Tensor::apply(Op::TensorStatistics, &[tensor])?;
+                TensorStatistics::from_words(&words[0].to_vec()?, tensor.dtype())
+            }
             Self::Computed(_) => Ok(TensorStatistics::default()),
         }
     }
 }
 
-/// Integers have nothing to find, and get an empty survey.
-pub(crate) fn survey_host(value: &HostTensor) -> Result<TensorStatistics> {
+/// The statistics of a tensor on the host. Those of integers are empty, since they are always finite.
+pub(crate) fn statistics_of(value: &HostTensor) -> Result<TensorStatistics> {
     if !value.dtype().is_float() {
         return Ok(TensorStatistics::default());
     }

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use kernscope_graph::{Op, Value, Visit, Visitor};
+use kernscope_graph::{Op, Recorder, Tensor, Value, Visit, Visitor};
 use kernscope_registry::Call;
 use kernscope_runtime::{Engine, PlanCache, PlanOptions, Selection, Watched, Watcher};
 use kernscope_tensor::{Result, error};
 use parking_lot::Mutex;
 
-use super::Held;
-use crate::case::flatten;
+use super::held::Held;
+use crate::case::named_tensors;
 use crate::seeded::{SEED, Seeded};
 
-pub(crate) struct Node<'a> {
+/// The node that a walk has come to, with the values of its inputs.
+pub(crate) struct WalkNode<'a> {
     pub(super) visit: &'a Visit<'a>,
     pub(super) engine: &'a Arc<Engine>,
     pub(super) options: &'a PlanOptions,
@@ -22,27 +23,29 @@ pub(crate) struct Node<'a> {
     pub(crate) outermost: Option<String>,
 }
 
-/// How a run of a node departs from the model's own options.
+/// How one run of a node differs from what the model's options ask for.
 #[derive(Clone, Default)]
-pub(crate) struct Setting {
-    /// Whether it is kept in `f32`, if not as the options have it.
+pub(crate) struct Overrides {
+    /// Whether the node is kept in `f32`.
     pub(crate) in_f32: Option<bool>,
     /// Whether it draws other random numbers than every other run does.
     pub(crate) is_reseeded: bool,
+    /// Sees each of its steps.
     pub(crate) watcher: Option<Watcher>,
 }
 
 /// The result of running a node.
-pub(crate) struct Ran {
+pub(crate) struct NodeRun {
     /// Every tensor among its outputs.
     pub(crate) outputs: Vec<Held>,
-    pub(super) groups: Vec<Value<()>>,
+    /// Which outputs are single tensors, and which are sequences.
+    pub(super) structure: Vec<Value<()>>,
     /// Its kernels. It has none if it was folded, or only changed a shape.
     pub(crate) calls: Vec<Arc<Call>>,
     pub(crate) is_random: bool,
 }
 
-impl Node<'_> {
+impl WalkNode<'_> {
     pub(crate) fn name(&self) -> &str {
         self.visit.name
     }
@@ -51,137 +54,139 @@ impl Node<'_> {
         self.visit.operator
     }
 
-    /// One for each of the inputs.
+    /// Whether the model's options keep it in `f32`.
+    pub(crate) fn is_kept_in_f32(&self) -> bool {
+        self.options.keep_f32.contains(self.name(), self.operator())
+    }
+
+    /// A name for each of [`WalkNode::inputs`].
     pub(crate) fn input_names(&self) -> impl Iterator<Item = &str> {
-        flatten(self.visit.input_names, self.visit.inputs).map(|(name, _)| name)
+        named_tensors(self.visit.input_names, self.visit.inputs).map(|(name, _)| name)
     }
 
-    /// For each of the outputs, its name if it is a single tensor of the main graph.
-    pub(crate) fn output_names(&self, ran: &Ran) -> Vec<Option<&str>> {
-        let name = |(index, group): (usize, &Value<()>)| {
-            let is_named = self.outermost.is_none() && matches!(group, Value::Tensor(()));
-            vec![
-                self.visit
-                    .output_names
-                    .get(index)
-                    .filter(|_| is_named)
-                    .map(String::as_str);
-                group.tensors().len()
-            ]
-        };
-        ran.groups.iter().enumerate().flat_map(name).collect()
-    }
-
-    /// Runs it as the walk has come to it.
-    pub(crate) fn run(&self) -> Result<Ran> {
-        self.run_on(&self.inputs, Setting::default())
-    }
-
-    pub(crate) fn run_on(&self, inputs: &[Held], setting: Setting) -> Result<Ran> {
-        let mut options = self.options.clone();
-        if let Some(in_f32) = setting.in_f32 {
-            options.keep_f32 = if in_f32 {
-                Selection::all()
+    /// For each of [`NodeRun::outputs`], its name if it is a single tensor of the main graph.
+    pub(crate) fn output_names(&self, run: &NodeRun) -> Vec<Option<&str>> {
+        let mut names = Vec::new();
+        for (index, output) in run.structure.iter().enumerate() {
+            if self.outermost.is_none() && matches!(output, Value::Tensor(())) {
+                names.push(self.visit.output_names.get(index).map(String::as_str));
             } else {
-                Selection::default()
-            };
+                names.extend(output.tensors().iter().map(|()| None));
+            }
+        }
+        names
+    }
+
+    /// Runs it on its own inputs, with the model's options.
+    pub(crate) fn run(&self) -> Result<NodeRun> {
+        self.run_on(&self.inputs, Overrides::default())
+    }
+
+    /// Plans it alone, and runs it on these inputs.
+    pub(crate) fn run_on(&self, inputs: &[Held], overrides: Overrides) -> Result<NodeRun> {
+        let mut options = self.options.clone();
+        match overrides.in_f32 {
+            Some(true) => options.keep_f32 = Selection::all(),
+            Some(false) => options.keep_f32 = Selection::default(),
+            None => {}
         }
         let calls = Arc::new(Mutex::new(Vec::new()));
         let watcher = {
             let calls = calls.clone();
             move |step: &Watched<'_>| {
                 calls.lock().push(step.call.clone());
-                setting
-                    .watcher
-                    .as_ref()
-                    .map_or(Ok(()), |watcher| watcher(step))
+                match &overrides.watcher {
+                    Some(watcher) => watcher(step),
+                    None => Ok(()),
+                }
             }
         };
-        let computed = |input: &Held| {
-            if let Held::Computed(x) = input {
-                Value::from(x)
-            } else {
-                Value::Absent
-            }
-        };
-        let on_device: Vec<_> = inputs.iter().map(computed).collect();
 
-        let mut known = Vec::new();
-        let mut groups = Vec::new();
+        // Constants neither enter nor leave the plan. They are absent among its inputs and its outputs.
+        let plan_inputs: Vec<_> = inputs
+            .iter()
+            .map(|input| match input {
+                Held::Constant(_) => Value::Absent,
+                Held::Computed(tensor) => tensor.into(),
+            })
+            .collect();
+        let mut folded = Vec::new();
+        let mut structure = Vec::new();
         let mut is_random = false;
-        let plans = PlanCache::new(self.engine.clone(), options);
-        let run = plans.watch(Arc::new(watcher), &on_device, |recorder, stand_ins| {
-            let enter = |(input, stand_in): (&Held, &Value)| match input {
-                Held::Known(value) => recorder.weight("", value.clone()),
-                Held::Computed(_) => stand_in.clone().into_tensor(),
-            };
-            let tensors = inputs
-                .iter()
-                .zip(stand_ins)
-                .map(enter)
-                .collect::<Result<Vec<_>>>()?;
-            let inputs = regroup(self.visit.inputs, tensors.into_iter())?;
-            let mut visit = *self.visit;
-            visit.inputs = &inputs;
-            let seeded = Seeded::new(recorder, SEED + u64::from(setting.is_reseeded));
-            let outputs = seeded.node(&visit)?;
+        let record = |recorder: &Arc<Recorder>, stand_ins: &[Value]| {
+            let mut recorded = Vec::new();
+            for (input, stand_in) in inputs.iter().zip(stand_ins) {
+                recorded.push(match input {
+                    Held::Constant(value) => recorder.weight("", value.clone())?,
+                    Held::Computed(_) => stand_in.clone().into_tensor()?,
+                });
+            }
+            let seeded = Seeded::new(recorder, SEED + u64::from(overrides.is_reseeded));
+            let outputs = self.lower(&seeded, recorded)?;
             is_random = seeded.has_drawn();
-            groups = outputs.iter().map(|output| output.map(|_| ())).collect();
-            let tensors = outputs.iter().flat_map(Value::tensors);
-            known = tensors
-                .clone()
-                .map(|output| recorder.constant_value(output))
-                .collect();
-            Ok(tensors
-                .zip(&known)
-                .map(|(x, known)| {
-                    if known.is_some() {
-                        Value::Absent
-                    } else {
-                        x.into()
-                    }
-                })
-                .collect())
-        })?;
+            structure = outputs.iter().map(|output| output.map(|_| ())).collect();
 
-        let hold = |(known, computed): (Option<_>, Value)| match known {
-            Some(value) => Ok(Held::Known(value)),
-            None => computed.into_tensor().map(Held::Computed),
+            let mut plan_outputs = Vec::new();
+            for output in outputs.iter().flat_map(Value::tensors) {
+                let constant = recorder.constant_value(output);
+                plan_outputs.push(match constant {
+                    Some(_) => Value::Absent,
+                    None => output.into(),
+                });
+                folded.push(constant);
+            }
+            Ok(plan_outputs)
         };
-        let outputs = known
-            .into_iter()
-            .zip(run.outputs)
-            .map(hold)
-            .collect::<Result<_>>()?;
+        let plans = PlanCache::new(self.engine.clone(), options);
+        let run = plans.watch(Arc::new(watcher), &plan_inputs, record)?;
+
+        let mut outputs = Vec::new();
+        for (constant, computed) in folded.into_iter().zip(run.outputs) {
+            outputs.push(match constant {
+                Some(value) => Held::Constant(value),
+                None => Held::Computed(computed.into_tensor()?),
+            });
+        }
         let calls = std::mem::take(&mut *calls.lock());
-        Ok(Ran {
+        Ok(NodeRun {
             outputs,
-            groups,
+            structure,
             calls,
             is_random,
         })
     }
-}
 
-impl Ran {
-    /// Whether it was folded, or did nothing but lay out its inputs anew.
-    pub(crate) fn computes_nothing(&self) -> bool {
-        self.calls.iter().all(|call| *call.op() == Op::COPY)
+    /// Hands the node to another visitor, with that visitor's tensors as its inputs.
+    pub(crate) fn lower(&self, visitor: &dyn Visitor, inputs: Vec<Tensor>) -> Result<Vec<Value>> {
+        let inputs = regroup(self.visit.inputs, inputs)?;
+        let mut visit = *self.visit;
+        visit.inputs = &inputs;
+        visitor.node(&visit)
     }
 }
 
-/// Puts tensors into values of the same kinds and lengths as `groups`.
-pub(super) fn regroup<T, U>(
-    groups: &[Value<T>],
-    mut tensors: impl Iterator<Item = U>,
-) -> Result<Vec<Value<U>>> {
+impl NodeRun {
+    /// The ops of its kernels.
+    pub(crate) fn ops(&self) -> impl Iterator<Item = &Op> {
+        self.calls.iter().map(|call| call.op())
+    }
+
+    /// Whether it was folded, or did nothing but lay out its inputs anew.
+    pub(crate) fn computes_nothing(&self) -> bool {
+        self.ops().all(|op| *op == Op::COPY)
+    }
+}
+
+/// Puts tensors into values of the same kinds and lengths as those of `structure`.
+pub(super) fn regroup<T>(structure: &[Value<T>], tensors: Vec<Tensor>) -> Result<Vec<Value>> {
+    let mut tensors = tensors.into_iter();
     let mut next = |_: &T| {
         tensors
             .next()
             .ok_or_else(|| error!(Invalid, "a node has too few tensors"))
     };
-    groups
+    structure
         .iter()
-        .map(|group| group.try_map(&mut next))
+        .map(|value| value.try_map(&mut next))
         .collect()
 }

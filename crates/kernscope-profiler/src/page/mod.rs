@@ -2,7 +2,7 @@
 
 use std::io::Result;
 
-use serde::{Serialize, de::IgnoredAny};
+use serde::Serialize;
 
 use crate::Report;
 use crate::timeline::{Slice, slices};
@@ -43,13 +43,6 @@ const PROFILE: &str = concat!(
     include_str!("profile/main.js"),
 );
 
-const DEBUG: &str = concat!(
-    include_str!("debug/steps.js"),
-    include_str!("debug/findings.js"),
-    include_str!("debug/plots.js"),
-    include_str!("debug/main.js"),
-);
-
 impl Report {
     /// The report as one HTML file that works offline, with a summary, a timeline, a flame graph of the
     /// layers, the roofline, the memory, and a table of the kernels.
@@ -59,37 +52,31 @@ impl Report {
             report: &'a Report,
             slices: Vec<Slice>,
         }
-        Ok(assemble(
-            PROFILE,
-            &serde_json::to_string(&Data {
-                report: self,
-                slices: slices(self),
-            })?,
-        ))
+        let data = Data {
+            report: self,
+            slices: slices(self),
+        };
+        Ok(html_page(PROFILE, &serde_json::to_string(&data)?))
     }
 }
 
-/// The page for the JSON of `kernscope check` or `compare`: the findings, and each step's values and error.
+/// One HTML file that works offline, in which `scripts` draw the data of `json`.
 ///
-/// It is one file that works offline. Text that is not JSON is an error.
-#[doc(hidden)]
-pub fn debug_page(json: &str) -> Result<String> {
-    serde_json::from_str::<IgnoredAny>(json)?;
-    Ok(assemble(DEBUG, json))
-}
-
-fn assemble(sections: &str, json: &str) -> String {
-    // The scripts become one module, in which each already sees what it imports.
-    let lines = PARTS
+/// The page has the profiler's style, and its scripts for elements, charts and tables, which are in the folder
+/// `src/page/parts`. `readData()` gives the data. Those scripts and `scripts` become one JavaScript module, so lines
+/// that start with `import` are dropped, and top-level names must be unique.
+pub fn html_page(scripts: &str, json: &str) -> String {
+    let module: String = PARTS
         .split_inclusive('\n')
-        .chain(sections.split_inclusive('\n'));
-    let script: String = lines.filter(|line| !line.starts_with("import ")).collect();
+        .chain(scripts.split_inclusive('\n'))
+        .filter(|line| !line.starts_with("import "))
+        .collect();
     // Only a `<` can end a script element or change how it is parsed, and JSON has one only inside a string.
     let data = json.replace('<', "\\u003c");
     // The data goes in last, so that nothing in it is taken for a placeholder.
     TEMPLATE
         .replace("{{style}}", STYLE)
-        .replace("{{script}}", &script)
+        .replace("{{script}}", &module)
         .replace("{{data}}", &data)
 }
 
@@ -100,17 +87,10 @@ mod tests {
     #[test]
     fn a_name_cannot_leave_the_data() {
         let name = "</script><!-- <script>{{script}}{{data}}";
-        let page = debug_page(&serde_json::json!({ "device": name }).to_string()).unwrap();
+        let page = html_page("", &serde_json::json!({ "device": name }).to_string());
         let (_, rest) = page.split_once(r#"id="data">"#).unwrap();
         let (data, _) = rest.split_once('<').unwrap();
-        assert_eq!(
-            serde_json::from_str::<serde_json::Value>(data).unwrap()["device"],
-            name
-        );
-    }
-
-    #[test]
-    fn text_that_is_not_json_is_refused() {
-        assert!(debug_page("<html>").is_err());
+        let data: serde_json::Value = serde_json::from_str(data).unwrap();
+        assert_eq!(data["device"], name);
     }
 }

@@ -7,16 +7,17 @@ use kernscope_debug::{Case, DebugOptions, Diagnosis, Reference};
 use kernscope_graph::Value;
 use kernscope_tensor::Result;
 pub use reproducer::Reproducer;
-use subject::Onnx;
+use subject::OnnxSubject;
 
-use crate::Model;
+use crate::model::Model;
 
 /// Debugging. `docs/debugging.md` is the guide. The inputs are those of [`Model::run`] or [`Model::run_values`].
 impl Model {
     /// Names the nodes that make a NaN or an infinity, and the inputs and weights that hold one.
     ///
     /// It gathers statistics on the device: of each step of the real, fused plan, and then of each node as
-    /// it runs alone in its declared types.
+    /// it runs alone in its declared types. A bad value that cannot affect an output is listed in
+    /// [`Diagnosis::harmless`], and is no finding.
     ///
     /// ```
     /// use kernscope::{DebugOptions, Device, FindingKind, Model, ModelOptions};
@@ -38,7 +39,7 @@ impl Model {
         inputs: &[(&str, impl Into<Value> + Clone)],
         options: &DebugOptions,
     ) -> Result<Diagnosis> {
-        self.debug(inputs, |case, _| case.check(options))
+        self.with_case(inputs, |case, _| case.check(options))
     }
 
     /// Names the nodes whose own error, apart from what they inherit, is more than rounding explains.
@@ -46,13 +47,15 @@ impl Model {
     /// Against [`Reference::F32`] it ranks the nodes by the accuracy that they lose. If the model breaks,
     /// [`Diagnosis::keep_f32`] has the patterns for [`ModelOptions::keep_f32`](crate::ModelOptions::keep_f32)
     /// that repair it.
+    ///
+    /// Ask [`Diagnosis::passed`] for the verdict, since an output that could not be judged is no finding.
     pub fn compare(
         &self,
         inputs: &[(&str, impl Into<Value> + Clone)],
         reference: &Reference,
         options: &DebugOptions,
     ) -> Result<Diagnosis> {
-        self.debug(inputs, |case, _| case.compare(reference, options))
+        self.with_case(inputs, |case, _| case.compare(reference, options))
     }
 
     /// Shrinks the model and its inputs to the least that still shows its first finding, if it has one.
@@ -64,34 +67,27 @@ impl Model {
         reference: Option<&Reference>,
         options: &DebugOptions,
     ) -> Result<Option<Reproducer>> {
-        self.debug(inputs, |case, onnx| {
-            case.reduce(onnx, reference, options)?
-                .map(|reduced| Reproducer::new(self, onnx, reduced))
-                .transpose()
+        self.with_case(inputs, |case, subject| {
+            match case.reduce(subject, reference, options)? {
+                Some(reduced) => Reproducer::new(self, subject, reduced).map(Some),
+                None => Ok(None),
+            }
         })
     }
 
-    fn debug<T>(
+    /// Does some work on this model and these inputs as the debugger sees them.
+    fn with_case<T>(
         &self,
         inputs: &[(&str, impl Into<Value> + Clone)],
-        work: impl FnOnce(&Case<'_>, &Onnx) -> Result<T>,
+        work: impl FnOnce(&Case<'_>, &OnnxSubject) -> Result<T>,
     ) -> Result<T> {
-        let names = self
-            .inputs()
-            .iter()
-            .chain(self.overridable_inputs())
-            .map(|port| port.name.clone());
-        let onnx = Onnx {
+        let ports = self.inputs().iter().chain(self.overridable_inputs());
+        let names = ports.map(|port| port.name.clone());
+        let named_inputs = names.zip(self.in_order(inputs)?).collect();
+        let subject = OnnxSubject {
             model: self.0.onnx.clone(),
             custom_ops: self.0.device.custom_ops(),
         };
-        work(
-            &Case::new(
-                &onnx,
-                &self.0.plans,
-                names.zip(self.in_order(inputs)?).collect(),
-            ),
-            &onnx,
-        )
+        work(&Case::new(&subject, &self.0.plans, named_inputs), &subject)
     }
 }

@@ -1,19 +1,21 @@
 //! A reduced model as the files of a bug report.
 
+use std::env::consts::{ARCH, OS};
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
+use std::{fmt, io};
 
 use kernscope_debug::{Finding, Reduced, Reference};
 use kernscope_onnx::write_tensor;
+use kernscope_platform::files;
 use kernscope_runtime::Precision;
 use kernscope_tensor::{Error, Result, ensure};
 
-use super::subject::Onnx;
-use crate::Model;
+use super::subject::OnnxSubject;
+use crate::model::Model;
 
 const DATA: &str = "test_data_set_0";
 
-/// The least model that [`Model::reduce`] found to show a finding. It prints as the note that is saved with it.
+/// The smallest model that [`Model::reduce`] found to show a finding. It prints as the note that is saved with it.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Reproducer {
@@ -22,51 +24,40 @@ pub struct Reproducer {
     /// The names of the nodes that are left.
     pub nodes: Vec<String>,
     note: String,
+    /// Each file's path in the folder and its contents, in the order of writing.
     files: Vec<(PathBuf, Vec<u8>)>,
 }
 
 impl Reproducer {
-    pub(super) fn new(model: &Model, onnx: &Onnx, reduced: Reduced) -> Result<Self> {
-        let all: Vec<_> = onnx.model.main_nodes().collect();
-        let nodes: Vec<_> = reduced
-            .excerpt
-            .nodes
-            .iter()
-            .map(|&node| all[node].name.clone())
-            .collect();
-        let note = note(model, &reduced, all.len());
+    pub(super) fn new(model: &Model, subject: &OnnxSubject, reduced: Reduced) -> Result<Self> {
+        let excerpt = &reduced.excerpt;
+        let all_nodes: Vec<_> = subject.model.main_nodes().collect();
+        let kept_nodes = excerpt.nodes.iter().map(|&node| &all_nodes[node]);
+        let note = note(model, &reduced, all_nodes.len());
 
-        let Reduced {
-            excerpt,
-            expected,
-            finding,
-            ..
-        } = reduced;
-        let mut files = vec![
-            ("model.onnx".into(), onnx.write(&excerpt, &expected)?),
-            ("README.md".into(), note.clone().into()),
-        ];
-        let inputs = excerpt
-            .inputs
-            .iter()
-            .map(|(name, value)| (name, value))
-            .enumerate()
-            .map(|file| ("input", file));
-        let outputs = excerpt
-            .outputs
-            .iter()
-            .zip(&expected)
-            .enumerate()
-            .map(|file| ("output", file));
-        for (role, (position, (name, value))) in inputs.chain(outputs) {
+        let mut files = Vec::new();
+        let data = Path::new(DATA);
+        for (position, (name, value)) in excerpt.inputs.iter().enumerate() {
             files.push((
-                Path::new(DATA).join(format!("{role}_{position}.pb")),
+                data.join(format!("input_{position}.pb")),
                 write_tensor(name, value),
             ));
         }
+        for (position, (name, value)) in excerpt.outputs.iter().zip(&reduced.expected).enumerate() {
+            files.push((
+                data.join(format!("output_{position}.pb")),
+                write_tensor(name, value),
+            ));
+        }
+        files.push(("README.md".into(), note.clone().into_bytes()));
+        // The model is written last, so a folder that has one is complete.
+        files.push((
+            "model.onnx".into(),
+            subject.write(excerpt, &reduced.expected)?,
+        ));
         Ok(Self {
-            finding,
-            nodes,
+            nodes: kept_nodes.map(|node| node.name.clone()).collect(),
+            finding: reduced.finding,
             note,
             files,
         })
@@ -75,10 +66,10 @@ impl Reproducer {
     /// Refuses a path that [`Reproducer::save`] would: a file, or a folder that has anything in it.
     pub fn check_folder(folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
-        let is_free = !folder.exists()
-            || folder
-                .read_dir()
-                .is_ok_and(|mut entries| entries.next().is_none());
+        let is_free = match files::read_dir(folder) {
+            Ok(mut entries) => entries.next().is_none(),
+            Err(_) => files::metadata(folder).is_err(),
+        };
         ensure!(
             is_free,
             "{} exists, and is not an empty folder",
@@ -92,68 +83,57 @@ impl Reproducer {
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
         Self::check_folder(folder)?;
-        // The model comes last, so a folder that has one is complete.
-        let write = || {
-            fs::create_dir_all(folder.join(DATA))?;
-            self.files
-                .iter()
-                .rev()
-                .try_for_each(|(name, contents)| fs::write(folder.join(name), contents))
-        };
-        write().map_err(|cause| {
+        self.write_files(folder).map_err(|cause| {
             Error::from(cause).at(format_args!("cannot write {}", folder.display()))
         })
     }
+
+    fn write_files(&self, folder: &Path) -> io::Result<()> {
+        files::create_dir_all(folder.join(DATA))?;
+        for (name, contents) in &self.files {
+            files::write(folder.join(name), contents)?;
+        }
+        Ok(())
+    }
 }
 
-fn note(
-    model: &Model,
-    Reduced {
-        excerpt,
-        finding,
-        reference,
-        ..
-    }: &Reduced,
-    all_nodes: usize,
-) -> String {
+/// The text of the bug report: the finding, where it was seen, and how to see it again.
+fn note(model: &Model, reduced: &Reduced, all_nodes: usize) -> String {
     let device = &model.0.device;
-    let options = &model.0.options;
-    let (command, outputs) = match reference {
+    let driver = if device.is_gpu() {
+        device.driver()
+    } else {
+        "none".to_owned()
+    };
+    let (command, expected) = match reduced.reference {
         None => ("check .", "those of the CPU backend"),
         Some(Reference::Cpu) => ("compare .", "those of the CPU backend"),
         Some(Reference::F32) => ("compare . --against f32", "those of the CPU backend in f32"),
         Some(_) => ("compare . --against SAVED.npz", "the saved ones"),
     };
-    let precision = if model.0.plans.options().precision == Precision::F16 {
-        " --precision f16"
-    } else {
-        ""
+    let precision = match model.0.plans.options().precision {
+        Precision::F16 => " --precision f16",
+        _ => "",
     };
-    let kept: String = options
-        .kept_in_f32
-        .iter()
-        .map(|pattern| format!("\n- Kept in f32: {pattern:?}"))
-        .collect();
-    let inputs = excerpt
-        .inputs
-        .iter()
-        .map(|(name, value)| format!("\n- Input: {name:?}, {}", value.ty()));
-    format!(
-        "{finding}\n\n\
-         - Adapter: {}\n- Driver: {}\n- System: {} on {}, Kernscope {}\n- Nodes: {} of {all_nodes}{}{kept}\n\
-         - Expected outputs: {outputs}\n- To see it, in this folder: `kernscope {command}{precision}`\n",
-        device.name(),
-        if device.is_gpu() {
-            device.driver()
-        } else {
-            "none".to_owned()
-        },
-        std::env::consts::OS,
-        std::env::consts::ARCH,
-        env!("CARGO_PKG_VERSION"),
-        excerpt.nodes.len(),
-        inputs.collect::<String>(),
-    )
+
+    let version = env!("CARGO_PKG_VERSION");
+    let mut facts = vec![
+        format!("Adapter: {}", device.name()),
+        format!("Driver: {driver}"),
+        format!("System: {OS} on {ARCH}, Kernscope {version}"),
+        format!("Nodes: {} of {all_nodes}", reduced.excerpt.nodes.len()),
+    ];
+    for (name, value) in &reduced.excerpt.inputs {
+        facts.push(format!("Input: {name:?}, {}", value.ty()));
+    }
+    for pattern in &model.0.options.kept_in_f32 {
+        facts.push(format!("Kept in f32: {pattern:?}"));
+    }
+    facts.push(format!("Expected outputs: {expected}"));
+    facts.push(format!(
+        "To see it, in this folder: `kernscope {command}{precision}`"
+    ));
+    format!("{}\n\n- {}\n", reduced.finding, facts.join("\n- "))
 }
 
 impl fmt::Display for Reproducer {

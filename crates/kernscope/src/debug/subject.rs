@@ -7,17 +7,19 @@ use kernscope_graph::{CustomOp, Value, Visitor};
 use kernscope_onnx::{Border, Model};
 use kernscope_tensor::{HostTensor, Result};
 
-pub(super) struct Onnx {
+pub(super) struct OnnxSubject {
     pub(super) model: Arc<Model>,
     pub(super) custom_ops: Vec<CustomOp>,
 }
 
-impl Onnx {
+impl OnnxSubject {
     /// The file of an excerpt. Its outputs get the types of `results`, if there are any.
     pub(super) fn write(&self, excerpt: &Excerpt, results: &[HostTensor]) -> Result<Vec<u8>> {
-        let typed =
-            |(at, name): (usize, &String)| (name.clone(), results.get(at).map(|x| x.ty().clone()));
-        let outputs: Vec<_> = excerpt.outputs.iter().enumerate().map(typed).collect();
+        let mut outputs = Vec::new();
+        for (position, name) in excerpt.outputs.iter().enumerate() {
+            let ty = results.get(position).map(|result| result.ty().clone());
+            outputs.push((name.clone(), ty));
+        }
         let border = Border {
             inputs: &excerpt.inputs,
             weights: &excerpt.weights,
@@ -27,7 +29,7 @@ impl Onnx {
     }
 }
 
-impl Subject for Onnx {
+impl Subject for OnnxSubject {
     fn output_names(&self) -> Vec<String> {
         self.model
             .outputs()
@@ -41,14 +43,15 @@ impl Subject for Onnx {
     }
 }
 
-impl Divisible for Onnx {
+impl Divisible for OnnxSubject {
     fn links(&self) -> Vec<Link> {
-        let given =
-            |names: Vec<String>| names.into_iter().filter(|name| !name.is_empty()).collect();
-        self.model
-            .main_nodes()
-            .map(|node| Link::new(node.name, node.reads, given(node.outputs)))
-            .collect()
+        let mut links = Vec::new();
+        for mut node in self.model.main_nodes() {
+            // An optional output that is left out has an empty name.
+            node.outputs.retain(|name| !name.is_empty());
+            links.push(Link::new(node.name, node.reads, node.outputs));
+        }
+        links
     }
 
     /// Each trial goes through a file, so what is written in the end is just what was tried.

@@ -7,11 +7,11 @@ import { counted, real, whole } from "../parts/format.js";
 import { largest } from "../parts/numbers.js";
 import { state } from "../parts/state.js";
 import { Zoom } from "../parts/zoom.js";
-import { findingsSection } from "./findings.js";
+import { findingsSection, harmlessSection } from "./findings.js";
 import { errorsSection, rangesSection } from "./plots.js";
 import { isNotFinite, linkSteps, stepsSection } from "./steps.js";
 
-function headlines({ findings, steps }) {
+function headlines({ findings, steps, unjudged = [] }) {
   const extreme = (name, measure) => {
     const most = largest(steps.map((step) => measure(step) ?? -1));
     const step = steps.find((step) => measure(step) === most);
@@ -19,8 +19,9 @@ function headlines({ findings, steps }) {
   };
   const magnitude = (step) => (step.min == null ? null : Math.max(Math.abs(step.min), Math.abs(step.max)));
   const kinds = [...new Set(findings.map((finding) => finding.kind))].join(", ");
+  const none = unjudged.length > 0 ? h("span.bad", "No verdict") : h("span.good", "None");
   const figures = [
-    ["Findings", findings.length > 0 ? h("span.bad", whole(findings.length)) : h("span.good", "None"), kinds],
+    ["Findings", findings.length > 0 ? h("span.bad", whole(findings.length)) : none, kinds],
     ["Steps", whole(steps.length), `${whole(steps.filter(isNotFinite).length)} with NaN or infinity`],
     extreme("Largest magnitude", magnitude),
     extreme("Largest own error", (step) => step.error),
@@ -39,22 +40,25 @@ function viewSwitch(isByNode) {
 }
 
 function showDebugPage(result) {
-  const { command, device, reference, findings, nodes } = result;
+  const { command, device, reference, findings, nodes, unjudged = [] } = result;
   const isByNode = nodes?.length > 0 && history.state?.isByNode;
   if (isByNode) result.steps = nodes;
   const steps = (state.rows = linkSteps(result));
   const hasErrors = steps.some((step) => step.error != null);
   const zoom = new Zoom(steps.length, 8);
-  const verdict = findings.length > 0 ? counted(findings.length, "finding") : "no findings";
+  const none = unjudged.length > 0 ? "no verdict" : "no findings";
+  const verdict = findings.length > 0 ? counted(findings.length, "finding") : none;
+  const gaps = unjudged.length > 0 ? [`Not judged: ${unjudged.join(", ")}.`] : [];
   showPage(
     {
       title: `${command === "check" ? "Check" : "Comparison"}: ${verdict}`,
       subtitle: [`On ${device}`, reference && `against ${reference}`].filter(Boolean).join(", "),
       noun: "steps",
     },
-    notice(result.notes ?? []),
+    notice([...(result.notes ?? []), ...gaps]),
     headlines(result),
     findingsSection(result),
+    harmlessSection(result),
     nodes?.length > 0 && viewSwitch(isByNode),
     hasErrors && errorsSection(steps, zoom),
     steps.length > 0 && rangesSection(steps, zoom),

@@ -71,7 +71,7 @@ export function errorsSection(steps, zoom) {
     if (step.inherited > 0) pen.fill("series-1", opacity).box(x, y(step.inherited) - 1.5, width, 3);
   };
   const tolerance = steps.some((step) => step.tolerance > 0) ? [["muted", "tolerance"]] : [];
-  const note = "As a share of the reference's largest value. A step is to blame for its own, and not for what came with its inputs.";
+  const note = "As a share of the size of the reference's row. A step is to blame for its own, and not for what came with its inputs.";
   return card(
     { id: "errors", title: "Errors", note, controls: zoom.controls() },
     stepChart("Errors by step", steps, zoom, [0, ...ticks].map((tick) => [y(tick), real(tick)]), [own, allowed, inherited]),

@@ -1,18 +1,20 @@
-//! Which nodes of a main graph touch which, and what a set of them needs from the rest.
+//! Which nodes of a main graph are connected, and what a set of them needs from the rest.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::capture::Captured;
-use super::{Excerpt, Link};
+use super::excerpt::{Excerpt, Link};
 
-pub(super) struct Outline {
+/// The main graph. Nodes go by their positions in it.
+pub(super) struct Topology {
     links: Vec<Link>,
     /// For each node, those that make its inputs or read its outputs.
     neighbours: Vec<Vec<usize>>,
-    read: HashSet<String>,
+    /// The tensors that any node reads.
+    read_anywhere: HashSet<String>,
 }
 
-impl Outline {
+impl Topology {
     pub(super) fn new(links: Vec<Link>) -> Self {
         let mut writers = HashMap::<&String, usize>::new();
         let mut neighbours = vec![Vec::new(); links.len()];
@@ -23,21 +25,18 @@ impl Outline {
             }
             writers.extend(link.writes.iter().map(|name| (name, node)));
         }
-        let read = links.iter().flat_map(|link| link.reads.clone()).collect();
+        let read_anywhere = links.iter().flat_map(|link| link.reads.clone()).collect();
         Self {
             links,
             neighbours,
-            read,
+            read_anywhere,
         }
     }
 
     /// The nodes that have one of these names, or make a tensor that has.
     pub(super) fn named(&self, names: &HashSet<String>) -> Vec<usize> {
         let is_named = |link: &Link| {
-            link.writes
-                .iter()
-                .chain([&link.name])
-                .any(|name| names.contains(name))
+            names.contains(&link.name) || link.writes.iter().any(|name| names.contains(name))
         };
         (0..self.links.len())
             .filter(|&node| is_named(&self.links[node]))
@@ -47,18 +46,20 @@ impl Outline {
     /// The nodes together with all that are at most `hops` away.
     pub(super) fn widen(&self, nodes: &[usize], hops: usize) -> Vec<usize> {
         let mut all = BTreeSet::from_iter(nodes.iter().copied());
-        let mut edge = nodes.to_vec();
+        let mut frontier = nodes.to_vec();
         for _ in 0..hops.min(self.links.len()) {
-            edge = edge
-                .iter()
-                .flat_map(|&node| &self.neighbours[node])
-                .copied()
-                .filter(|&node| all.insert(node))
-                .collect();
+            for node in std::mem::take(&mut frontier) {
+                for &neighbour in &self.neighbours[node] {
+                    if all.insert(neighbour) {
+                        frontier.push(neighbour);
+                    }
+                }
+            }
         }
         all.into_iter().collect()
     }
 
+    /// The tensors that these nodes read.
     pub(super) fn reads(&self, nodes: &[usize]) -> HashSet<String> {
         nodes
             .iter()
@@ -66,7 +67,7 @@ impl Outline {
             .collect()
     }
 
-    /// It is `None` if the nodes need a value that is not a single tensor.
+    /// The excerpt of these nodes. It is `None` if they need a value that is not a single tensor.
     pub(super) fn excerpt(&self, nodes: &[usize], values: &Captured) -> Option<Excerpt> {
         let mut excerpt = Excerpt {
             nodes: nodes.to_vec(),
@@ -74,27 +75,28 @@ impl Outline {
         };
         let mut defined = HashSet::new();
         let read_inside = self.reads(nodes);
-        for Link { reads, writes, .. } in nodes.iter().map(|&node| &self.links[node]) {
-            for name in reads.iter().filter(|&name| defined.insert(name)) {
-                let (value, is_constant) = values.get(name)?;
-                let list = if *is_constant {
-                    &mut excerpt.weights
+        for &node in nodes {
+            let link = &self.links[node];
+            for name in &link.reads {
+                if !defined.insert(name) {
+                    continue;
+                }
+                let captured = values.get(name)?;
+                let named = (name.clone(), captured.value.clone());
+                if captured.is_constant {
+                    excerpt.weights.push(named);
                 } else {
-                    &mut excerpt.inputs
-                };
-                list.push((name.clone(), value.clone()));
+                    excerpt.inputs.push(named);
+                }
             }
-            defined.extend(writes);
-            // Exporters name optional outputs that nothing reads, and that need not be supported.
-            let wanted = writes
-                .iter()
-                .enumerate()
-                .filter(|&(index, name)| index == 0 || self.read.contains(name));
-            excerpt.outputs.extend(
-                wanted
-                    .map(|(_, name)| name.clone())
-                    .filter(|name| !read_inside.contains(name)),
-            );
+            for (index, name) in link.writes.iter().enumerate() {
+                defined.insert(name);
+                // Exporters name optional outputs that nothing reads, and that need not be supported.
+                let is_wanted = index == 0 || self.read_anywhere.contains(name);
+                if is_wanted && !read_inside.contains(name) {
+                    excerpt.outputs.push(name.clone());
+                }
+            }
         }
         Some(excerpt)
     }

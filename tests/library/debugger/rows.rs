@@ -1,0 +1,107 @@
+//! A comparison judges by row and element, and says when it cannot judge.
+
+use kernscope::FindingKind::Mismatch;
+use kernscope::{DebugOptions, HostTensor, Reference, Result};
+
+use super::compare::saved;
+use super::{assert_findings, gpu_with_wrong, load, on_all};
+use crate::harness::gpu;
+use crate::harness::onnx::Graph;
+
+/// The right output of a graph, with the element at one index scaled.
+fn spoiled(graph: &Graph, index: usize, factor: f64) -> Result<Reference> {
+    let (name, right) = saved(graph, &[])?.remove(0);
+    let mut values: Vec<_> = right.scalars().map(|value| value.to_f64()).collect();
+    values[index] *= factor;
+    let wrong = HostTensor::from_scalars(right.ty().clone(), values)?;
+    Ok(Reference::Saved(vec![(name, wrong)]))
+}
+
+/// The softmax of three rows, of which the last two are all padding.
+fn padded() -> Graph {
+    let inputs = [
+        "x f32[3,3] 1 2 3 2 1 0.5 3 1 2",
+        "mask f32[3,3] 0 0 -1e9 -1e9 -1e9 -1e9 -1e9 -1e9 -1e9",
+    ];
+    Graph::new(&inputs, &[], &["a = Add x mask", "y = Softmax a"])
+}
+
+#[test]
+fn an_outlier_hides_no_wrong_kernel() -> Result<()> {
+    let graph = Graph::new(&["x f32[4] 1e18 2 3 5"], &[], &["y = Sqrt x"]);
+    let device = gpu_with_wrong("Sqrt", "sqrt(x[i]) + 0.01");
+    for reference in [Reference::Cpu, Reference::Saved(saved(&graph, &[])?)] {
+        assert!(load(gpu(), &graph)?.compare(&reference)?.passed());
+        assert_findings(
+            &load(&device, &graph)?.compare(&reference)?,
+            &[(Mismatch, "y")],
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn padding_rows_hide_no_error_in_another_row() {
+    let graph = padded();
+    on_all(|device| {
+        let loaded = load(device, &graph)?;
+        let right = loaded.compare(&spoiled(&graph, 0, 1.0)?)?;
+        assert!(right.passed(), "{right}");
+        assert_findings(
+            &loaded.compare(&spoiled(&graph, 1, 1.01)?)?,
+            &[(Mismatch, "y")],
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn a_difference_that_rounding_could_explain_leaves_no_verdict() -> Result<()> {
+    let graph = padded();
+    let diagnosis = load(gpu(), &graph)?.compare(&spoiled(&graph, 7, 2.0)?)?;
+    assert_findings(&diagnosis, &[]);
+    assert_eq!(diagnosis.unjudged, ["y"]);
+    assert!(
+        !diagnosis.to_string().contains("No findings"),
+        "{diagnosis}"
+    );
+    Ok(())
+}
+
+#[test]
+fn an_output_that_was_not_saved_leaves_no_verdict_unless_it_is_ignored() -> Result<()> {
+    let graph =
+        Graph::new(&["x f32[1] 1"], &[], &["a = Exp x", "b = Neg x"]).with_outputs(&["a", "b"]);
+    let only_first = Reference::Saved(saved(&graph, &[])?[..1].to_vec());
+    let loaded = load(gpu(), &graph)?;
+    assert_eq!(loaded.compare(&only_first)?.unjudged, ["b"]);
+    let options = DebugOptions::new().ignore("b");
+    assert!(
+        loaded
+            .model
+            .compare(&loaded.inputs, &only_first, &options)?
+            .passed()
+    );
+    Ok(())
+}
+
+#[test]
+fn results_near_zero_are_no_false_alarm() {
+    let x = "x f32[2,8] 0.5 1 2 3 -1 -2 0.1 0.2 3.1415927 6.2831855 -5 -6 -7 -8 1.0000001 1e-6";
+    on_all(|device| {
+        for node in [
+            "y = Sin x",
+            "y = Tanh x",
+            "y = Erf x",
+            "y = Softplus x",
+            "y = Gelu x",
+        ] {
+            let graph = Graph::new(&[x], &[], &[node]).with_opset(20);
+            for reference in [Reference::Cpu, Reference::Saved(saved(&graph, &[])?)] {
+                let diagnosis = load(device, &graph)?.compare(&reference)?;
+                assert!(diagnosis.passed(), "{diagnosis}");
+            }
+        }
+        Ok(())
+    });
+}
