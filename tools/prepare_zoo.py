@@ -12,7 +12,8 @@ from pathlib import Path
 
 from zoo import exported, published, smollm
 
-F32, INT8 = "onnx/model.onnx", "onnx/model_quantized.onnx"
+F32 = "onnx/model.onnx"
+INT8 = "onnx/model_quantized.onnx"
 
 PUBLISHED: dict[str, Callable[[Path], None]] = {
     "minilm_f32": partial(published.minilm, file=F32),

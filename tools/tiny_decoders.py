@@ -97,7 +97,8 @@ MODELS = {
 
 
 def write(text: str, file: Path) -> None:
-    model, random = onnx.parser.parse_model(HEADER + text), np.random.default_rng(0)
+    model = onnx.parser.parse_model(HEADER + text)
+    random = np.random.default_rng(0)
     for name, shape in WEIGHTS.items():
         weight = random.normal(0, 0.5, shape).astype(np.float32)
         model.graph.initializer.append(onnx.numpy_helper.from_array(weight, name))

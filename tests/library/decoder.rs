@@ -14,8 +14,8 @@ fn load(device: &Device, name: &str) -> Result<Model> {
     Model::load(device, file).map_err(|error| error.at("`cargo xtask fixtures` makes the model"))
 }
 
-/// The logits after each stretch of tokens, from plain runs on the CPU.
-fn with_growing_cache(name: &str, stretches: &[&[i64]]) -> Result<Vec<Tensor>> {
+/// The logits after each chunk of tokens, from plain runs on the CPU.
+fn with_growing_cache(name: &str, chunks: &[&[i64]]) -> Result<Vec<Tensor>> {
     let device = Device::cpu();
     let model = load(&device, name)?;
     let mut cache = vec![device.zeros(DType::F32, [1, 2, 0, 8])?; 2];
@@ -42,17 +42,17 @@ fn with_growing_cache(name: &str, stretches: &[&[i64]]) -> Result<Vec<Tensor>> {
         cache = outputs.split_off(1);
         outputs[0].slice(1, new - 1..)?.reshape([50])
     };
-    stretches.iter().map(step).collect()
+    chunks.iter().map(step).collect()
 }
 
 #[test]
 fn logits_are_those_of_a_growing_cache_across_doublings() {
-    // From a capacity of four, a single token and then a stretch of three each overflow.
-    let stretches: [&[i64]; 7] = [&[7, 31, 2], &[49], &[0], &[18], &[5], &[40, 9, 26], &[11]];
+    // From a capacity of four, a single token and then a chunk of three each overflow.
+    let chunks: [&[i64]; 7] = [&[7, 31, 2], &[49], &[0], &[18], &[5], &[40, 9, 26], &[11]];
     on_both(|device| {
         for name in ["appending", "grouped", "borrowing"] {
             let mut decoder = Decoder::with_capacity(&load(device, name)?, 4)?;
-            for (tokens, expected) in stretches.iter().zip(with_growing_cache(name, &stretches)?) {
+            for (tokens, expected) in chunks.iter().zip(with_growing_cache(name, &chunks)?) {
                 SAME_SUMS.check(&decoder.feed(tokens)?.to_host()?, &expected.to_host()?)?;
             }
             assert_eq!(decoder.tokens(), 11);
@@ -70,8 +70,8 @@ fn each_greedy_token_is_the_likeliest_whatever_came_before_a_clearing() {
             decoder.feed(&[1, 2, 3, 4])?;
             decoder.clear()?;
             let text = decoder.greedy(prompt).take(4).collect::<Result<Vec<_>>>()?;
-            let stretches: Vec<_> = [prompt].into_iter().chain(text.chunks(1)).collect();
-            for (&token, logits) in text.iter().zip(with_growing_cache(name, &stretches)?) {
+            let chunks: Vec<_> = [prompt].into_iter().chain(text.chunks(1)).collect();
+            for (&token, logits) in text.iter().zip(with_growing_cache(name, &chunks)?) {
                 assert_eq!(token, logits.argmax(0)?.item::<i64>()?, "{name}");
             }
             assert_eq!(decoder.tokens(), 8);
@@ -146,7 +146,7 @@ fn a_model_that_padding_could_change_is_refused() -> Result<()> {
 }
 
 #[test]
-fn a_product_of_one_row_computes_that_row_unless_its_kernel_is_off() -> Result<()> {
+fn a_matmul_of_one_row_absorbs_the_op_before_it_unless_its_kernel_is_off() -> Result<()> {
     let without = gpu_without("matrix_vector");
     for (device, kernels) in [(gpu(), 2), (&without, 4)] {
         let half = |shape: [usize; 2], seed| device.randn(shape, seed)?.cast(DType::F16);

@@ -10,11 +10,8 @@ fn what_a_reused_buffer_held_reaches_no_result() -> Result<()> {
     for dtype in [DType::F16, DType::U8, DType::Bool] {
         for shape in [&[][..], &[0, 3], &[3, 5]] {
             // All bits set is NaN in every float type, and these go back to the pool.
-            drop(
-                (0..16)
-                    .map(|_| device.full(u32::MAX, [64]))
-                    .collect::<Result<Vec<_>>>()?,
-            );
+            let poisoned = (0..16).map(|_| device.full(u32::MAX, [64]));
+            drop(poisoned.collect::<Result<Vec<_>>>()?);
             assert_as_on_cpu(&device, &[random(shape, 1)], |x| {
                 let narrow = x[0]
                     .abs()?
@@ -47,7 +44,7 @@ fn special_values_come_out_the_same_fused_and_unfused() -> Result<()> {
         HostTensor::new(&values, [9, 1])?,
         HostTensor::new(&[1.0_f32, -1.0, 3.0], [1, 3])?,
     ];
-    let ends: [fn(Tensor) -> Result<Tensor>; 6] = [
+    let epilogues: [fn(Tensor) -> Result<Tensor>; 6] = [
         |y| y.tanh(),
         |y| y.pow(3.0),
         |y| y.relu()?.cast(DType::F16),
@@ -55,23 +52,22 @@ fn special_values_come_out_the_same_fused_and_unfused() -> Result<()> {
         |y| y.abs()?.neg()?.softmax(-1),
         |y| y.layer_norm(-1, None, None, 1e-5),
     ];
-    for end in ends {
-        assert_as_on_cpu(gpu(), &column, |x| end(x[0].matmul(&x[1])?));
+    for epilogue in epilogues {
+        assert_as_on_cpu(gpu(), &column, |x| epilogue(x[0].matmul(&x[1])?));
     }
     Ok(())
 }
 
 #[test]
-fn products_of_awkward_sizes_agree_whatever_is_turned_off() {
-    let without = |name| GpuOptions::new().disable(name);
-    let features = ["f16", "subgroups", "immediates", "cooperative matrices"].map(without);
-    for options in [
+fn matmuls_of_awkward_sizes_agree_whatever_is_turned_off() {
+    let mut variants = vec![
         GpuOptions::new().runtime_checks(true),
         GpuOptions::new().portable(true),
-    ]
-    .iter()
-    .chain(&features)
-    {
+    ];
+    for feature in ["f16", "subgroups", "immediates", "cooperative matrices"] {
+        variants.push(GpuOptions::new().disable(feature));
+    }
+    for options in &variants {
         let device = gpu_with(options);
         for [m, k, n] in [[1, 4097, 15], [17, 15, 4097], [4097, 17, 1]] {
             // Sums of small whole numbers are exact in any order.
@@ -85,7 +81,7 @@ fn products_of_awkward_sizes_agree_whatever_is_turned_off() {
 }
 
 #[test]
-fn a_product_gives_the_same_bits_a_thousand_times() -> Result<()> {
+fn a_matmul_gives_the_same_bits_a_thousand_times() -> Result<()> {
     for dtype in [DType::F32, DType::F16] {
         let a = gpu().randn([17, 65], 1)?.cast(dtype)?;
         let b = gpu().randn([65, 15], 2)?.cast(dtype)?;

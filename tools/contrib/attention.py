@@ -9,15 +9,18 @@ from numpy.typing import DTypeLike
 
 from contrib.case import Array, Case, Cases, Input, floats, halves, i32, integers
 
-HEADS, KV_HEADS, DEPTH = 4, 2, 16
-WIDTH = HEADS * DEPTH
+HEADS = 4
+KV_HEADS = 2
+HEAD_SIZE = 16
+WIDTH = HEADS * HEAD_SIZE
 WITH_CACHE = (True, True, True)
 LEAST_F32 = float(np.finfo(np.float32).min)
 
 
 def rotary() -> Cases:
     case = partial(Case, "RotaryEmbedding")
-    ids, tables = integers(0, 9, np.int64, 2, 3), [floats(9, 4), floats(9, 4)]
+    ids = integers(0, 9, np.int64, 2, 3)
+    tables = [floats(9, 4), floats(9, 4)]
     yield case("hidden", [floats(2, 3, 24), ids, *tables])
     yield case("heads", [floats(2, 5, 3, 8), ids, *tables], {"interleaved": 1, "scale": 1.0})
     yield case("offset", [floats(2, 3, 24), np.array([4], np.int64), *tables])
@@ -35,17 +38,18 @@ def grouped(
     **attributes: object,
 ) -> Case:
     """`totals` counts each sequence's tokens after this call, and `capacity` the rows of the past cache."""
-    batch, kv_width = len(totals), KV_HEADS * DEPTH
+    batch = len(totals)
+    kv_width = KV_HEADS * HEAD_SIZE
     separate = [floats(batch, steps, WIDTH), floats(batch, steps, kv_width), floats(batch, steps, kv_width)]
     qkv: Sequence[Input] = [floats(batch, steps, WIDTH + 2 * kv_width), None, None] if packed else separate
-    past = None if capacity is None else floats(batch, KV_HEADS, capacity, DEPTH)
+    past = None if capacity is None else floats(batch, KV_HEADS, capacity, HEAD_SIZE)
     inputs = [*qkv, past, past, i32(totals) - 1, i32(max(totals)), *extra]
     heads = {"num_heads": HEADS, "kv_num_heads": KV_HEADS}
     return Case("GroupQueryAttention", variant, inputs, {**heads, **attributes}, WITH_CACHE)
 
 
 def group_query() -> Cases:
-    tables = [floats(12, DEPTH // 2)] * 2
+    tables = [floats(12, HEAD_SIZE // 2)] * 2
     yield grouped("prompt", 5, [5, 5], None)
     yield grouped("prompt_empty_cache", 5, [5], 0, tables, packed=True, do_rotary=1)
     yield grouped("prompt_padded", 5, [5, 3], None, tables, do_rotary=1)
@@ -77,12 +81,12 @@ def group_query() -> Cases:
 def borrowing(variant: str, steps: int, totals: list[int], *extra: Input, **attributes: object) -> Case:
     """A layer that has no keys and values of its own, and reads the cache that another has filled."""
     case = grouped(f"borrowed_{variant}", steps, totals, 8, extra, packed=False, **attributes)
-    nothing = floats(len(totals), 0, KV_HEADS * DEPTH)
+    nothing = floats(len(totals), 0, KV_HEADS * HEAD_SIZE)
     return replace(case, inputs=[case.inputs[0], nothing, nothing, *case.inputs[3:]])
 
 
 def borrowed_caches() -> Cases:
-    tables = [floats(12, DEPTH // 2)] * 2
+    tables = [floats(12, HEAD_SIZE // 2)] * 2
     yield borrowing("prompt", 5, [5, 3], *tables, do_rotary=1)
     yield borrowing("continuation", 3, [7], *tables, do_rotary=1, local_window_size=4)
     yield borrowing("decode", 1, [8, 2], *tables, do_rotary=1)
@@ -104,9 +108,10 @@ def fully_masked_rows() -> Cases:
     yield grouped("padding_past_window", 6, [6, 2], None, local_window_size=2)
     yield grouped("padding_past_window_softcap", 6, [6, 2], None, local_window_size=2, softcap=0.5)
     # The scores are all zero, so that adding this bias to them rounds nothing.
-    zeros = np.zeros((1, 4, DEPTH), np.float16)
+    zeros = np.zeros((1, 4, HEAD_SIZE), np.float16)
     bias = left_padding(2, 4, -65504, np.float16)
-    inputs = [zeros, zeros, halves(1, 4, DEPTH), None, None, i32([3]), i32(4), None, None, None, bias]
+    qkv: list[Input] = [zeros, zeros, halves(1, 4, HEAD_SIZE)]
+    inputs = [*qkv, None, None, i32([3]), i32(4), None, None, None, bias]
     heads = {"num_heads": 1, "kv_num_heads": 1}
     yield Case("GroupQueryAttention", "f16_least_bias", inputs, heads, WITH_CACHE)
 
@@ -121,9 +126,12 @@ def key_masks(queries: int, keys: int) -> dict[str, Input]:
 
 
 def multi_head() -> Cases:
-    case, heads = partial(Case, "MultiHeadAttention"), {"num_heads": HEADS}
-    q, causal = floats(2, 3, WIDTH), {"unidirectional": 1, **heads}
-    cross, past = [q, floats(2, 5, WIDTH), floats(2, 5, 8)], floats(2, HEADS, 4, DEPTH)
+    case = partial(Case, "MultiHeadAttention")
+    heads = {"num_heads": HEADS}
+    q = floats(2, 3, WIDTH)
+    causal = {"unidirectional": 1, **heads}
+    cross = [q, floats(2, 5, WIDTH), floats(2, 5, 8)]
+    past = floats(2, HEADS, 4, HEAD_SIZE)
     yield case("cross", [*cross, floats(2 * WIDTH + 8)], {"scale": 0.4, **heads})
     yield case("causal", [q, q, q], causal, WITH_CACHE)
     yield case("cached_cross", [q, past, past, floats(3 * WIDTH)], heads)
@@ -142,7 +150,7 @@ def multi_head_masks() -> Cases:
     causal = {"unidirectional": 1, **heads}
     q = floats(2, 3, WIDTH)
     longer = floats(2, 5, WIDTH)
-    past = floats(2, HEADS, 4, DEPTH)
+    past = floats(2, HEADS, 4, HEAD_SIZE)
     yield case("causal_more_keys", [q, longer, longer], causal)
     yield case("causal_fewer_keys", [longer, q, q], causal)
     yield case("causal_more_keys_past", [q, longer, longer, None, None, None, past, past], causal, WITH_CACHE)
@@ -155,8 +163,10 @@ def multi_head_masks() -> Cases:
 
 
 def projected() -> Cases:
-    case, heads = partial(Case, "Attention"), {"num_heads": 2}
-    layer, causal = [floats(2, 4, 6), floats(6, 24), floats(24)], {"unidirectional": 1, **heads}
+    case = partial(Case, "Attention")
+    heads = {"num_heads": 2}
+    layer = [floats(2, 4, 6), floats(6, 24), floats(24)]
+    causal = {"unidirectional": 1, **heads}
     yield case("plain", layer, heads)
     for name, mask in key_masks(4, 4).items():
         yield case(name, [*layer, mask], heads)
@@ -168,8 +178,10 @@ def projected() -> Cases:
 
 
 def standard() -> Cases:
-    case, causal = partial(Case, "Attention", domain="", opset=24), {"is_causal": 1}
-    q, kv = floats(2, HEADS, 3, 8), floats(2, KV_HEADS, 5, 8)
+    case = partial(Case, "Attention", domain="", opset=24)
+    causal = {"is_causal": 1}
+    q = floats(2, HEADS, 3, 8)
+    kv = floats(2, KV_HEADS, 5, 8)
     visible = np.array([[1, 0, 1, 1, 0], [1, 1, 0, 0, 1], [0, 1, 1, 0, 0]], bool)
     yield case("grouped_mask", [q, kv, kv, floats(1, HEADS, 3, 5)])
     yield case("causal_boolean", [q, kv, kv, visible], causal)

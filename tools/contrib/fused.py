@@ -17,7 +17,7 @@ def activations() -> Cases:
     yield Case("QuickGelu", "silu", [x], {"alpha": 1.0})
 
 
-def products() -> Cases:
+def matmuls() -> Cases:
     yield Case("FusedMatMul", "scores", [floats(2, 3, 4), floats(2, 5, 4)], {"transB": 1, "alpha": 0.5})
     yield Case("FusedMatMul", "broadcast", [floats(2, 4, 3), floats(4, 5)], {"transA": 1})
     yield Case("FusedMatMul", "vector", [floats(4), floats(5, 4)], {"transA": 1, "transB": 1})
@@ -38,7 +38,8 @@ def products() -> Cases:
     for name, settings in factors.items():
         yield Case("FusedGemm", name.lower(), operands, {"transB": 1, "activation": name, **settings})
 
-    operands, window = [floats(1, 4, 5, 5), floats(6, 2, 3, 3), floats(6)], {"group": 2, "pads": [1] * 4}
+    operands = [floats(1, 4, 5, 5), floats(6, 2, 3, 3), floats(6)]
+    window = {"group": 2, "pads": [1] * 4}
     yield Case("FusedConv", "residual", [*operands, floats(1, 6, 5, 5)], {"activation": "Relu", **window})
     yield Case("FusedConv", "tanh", operands[:2], {"activation": "Tanh", **window})
     yield Case("FusedConv", "hard_swish", operands, {"activation": "HardSwish", **window})
@@ -48,7 +49,8 @@ def products() -> Cases:
 
 
 def norms() -> Cases:
-    x, row = floats(2, 3, 10), floats(10)
+    x = floats(2, 3, 10)
+    row = floats(10)
     yield Case("SkipLayerNormalization", "plain", [x, x, row])
     yield Case("SkipLayerNormalization", "sum", [x, x, row, row, row], {"epsilon": 0.1}, WITH_SUM)
     yield Case("SkipLayerNormalization", "shared_skip", [x, floats(3, 10), row, row])
@@ -62,8 +64,10 @@ def norms() -> Cases:
 
 
 def embeddings() -> Cases:
-    words, segments = integers(0, 9, np.int32, 2, 3), integers(0, 2, np.int32, 2, 3)
-    tables, affine = [floats(9, 10), floats(5, 10)], [floats(10), floats(10)]
+    words = integers(0, 9, np.int32, 2, 3)
+    segments = integers(0, 2, np.int32, 2, 3)
+    tables = [floats(9, 10), floats(5, 10)]
+    affine = [floats(10), floats(10)]
     bert: list[Input] = [words, segments, *tables, floats(2, 10), *affine, i32([[1, 1, 0], [1, 1, 1]])]
     distilled = [words, None, *tables, None, *affine]
     yield Case("EmbedLayerNormalization", "bert", bert, {"mask_index_type": 1}, [True] * 3)
@@ -73,6 +77,6 @@ def embeddings() -> Cases:
 
 def cases() -> Cases:
     yield from activations()
-    yield from products()
+    yield from matmuls()
     yield from norms()
     yield from embeddings()

@@ -1,4 +1,4 @@
-"""Quantisation, and products of quantised operands."""
+"""Quantisation, and matmuls of quantised operands."""
 
 from functools import partial
 
@@ -30,17 +30,19 @@ def conversions() -> Cases:
         yield standard("DynamicQuantizeLinear", variant, [values], outputs=[True] * 3)
 
 
-def integer_products() -> Cases:
+def integer_matmuls() -> Cases:
     yield standard("MatMulInteger", "per_column", [u8s(2, 3, 9), i8s(9, 5), u8s(), i8s(5)])
     # These sums are past 2^24, where an f32 can no longer count.
     large = partial(integers, 200, 256, np.uint8)
     yield standard("MatMulInteger", "large_sums", [large(2, 999), large(999, 3)])
     yield standard("MatMulInteger", "vector", [u8s(9), u8s(9, 5), u8s(1), u8s(1)])
     y = [floats(low=0.02, high=0.03), u8s()]
-    a, b = [u8s(2, 3, 9), scales(), u8s()], [i8s(9, 5), scales(5), i8s(5)]
+    a = [u8s(2, 3, 9), scales(), u8s()]
+    b = [i8s(9, 5), scales(5), i8s(5)]
     yield standard("QLinearMatMul", "per_column", [*a, *b, *y])
     window = {"group": 2, "pads": [1, 0, 2, 1], "strides": [2, 1], "dilations": [1, 2]}
-    x, filters = u8s(2, 4, 6, 7), u8s(6, 2, 3, 2)
+    x = u8s(2, 4, 6, 7)
+    filters = u8s(6, 2, 3, 2)
     yield standard("ConvInteger", "grouped", [x, filters, u8s(), u8s()], window)
     yield standard("ConvInteger", "same", [u8s(1, 3, 9), u8s(2, 3, 4), u8s()], {"auto_pad": "SAME_LOWER"})
     w: list[Input] = [i8s(6, 2, 3, 2), scales(6), np.zeros(6, np.int8)]
@@ -87,8 +89,9 @@ def ties() -> Cases:
     yield Case("QLinearAveragePool", "past_the_end", [*x, *y], past_the_end)
 
 
-def low_bit_product(variant: str, k: int, bits: int, block: int, *extra: Input, flat: bool = False) -> Case:
-    n, blocks = 7, -(-k // block)
+def low_bit_matmul(variant: str, k: int, bits: int, block: int, *extra: Input, flat: bool = False) -> Case:
+    n = 7
+    blocks = -(-k // block)
     factors = scales(n * blocks) if flat else scales(n, blocks)
     inputs = [floats(2, 3, k), u8s(n, blocks, block * bits // 8), factors, *extra]
     attributes = {"K": k, "N": n, "bits": bits, "block_size": block, "accuracy_level": 0}
@@ -97,14 +100,14 @@ def low_bit_product(variant: str, k: int, bits: int, block: int, *extra: Input, 
 
 
 def low_bit_weights() -> Cases:
-    yield low_bit_product("symmetric", 64, 4, 32)
-    yield low_bit_product("flat_parameters", 96, 4, 32, u8s(14), flat=True)
-    yield low_bit_product("odd_blocks", 48, 4, 16, u8s(7, 2))
-    yield low_bit_product("ragged", 41, 4, 16, u8s(7, 2), None, floats(7))
-    yield low_bit_product("float_zero_points", 64, 4, 32, floats(7, 2, low=0, high=15))
-    yield low_bit_product("8_bits", 70, 8, 32, u8s(7, 3))
-    yield low_bit_product("8_bits_symmetric", 128, 8, 128)
-    yield low_bit_product("2_bits", 80, 2, 16, u8s(7, 2))
+    yield low_bit_matmul("symmetric", 64, 4, 32)
+    yield low_bit_matmul("flat_parameters", 96, 4, 32, u8s(14), flat=True)
+    yield low_bit_matmul("odd_blocks", 48, 4, 16, u8s(7, 2))
+    yield low_bit_matmul("ragged", 41, 4, 16, u8s(7, 2), None, floats(7))
+    yield low_bit_matmul("float_zero_points", 64, 4, 32, floats(7, 2, low=0, high=15))
+    yield low_bit_matmul("8_bits", 70, 8, 32, u8s(7, 3))
+    yield low_bit_matmul("8_bits_symmetric", 128, 8, 128)
+    yield low_bit_matmul("2_bits", 80, 2, 16, u8s(7, 2))
     inputs = [halves(1, 64), u8s(5, 2, 16), scales(5, 2, dtype=np.float16), None, None, halves(5)]
     yield Case("MatMulNBits", "f16", inputs, {"K": 64, "N": 5, "block_size": 32}, weights=[1, 2, 5])
     omitted = [floats(2, 64), u8s(0, 2, 16), scales(0), None, None, floats(5)]
@@ -112,7 +115,8 @@ def low_bit_weights() -> Cases:
 
     ids = integers(-9, 9, np.int64, 2, 3)
     for bits in (2, 4, 8):
-        table, attributes = [u8s(9, 6 * bits), ids, scales(9, 3)], {"bits": bits, "block_size": 16}
+        table = [u8s(9, 6 * bits), ids, scales(9, 3)]
+        attributes = {"bits": bits, "block_size": 16}
         yield Case("GatherBlockQuantized", f"{bits}_bits", table, attributes)
         zero_points = u8s(9, -(-3 * bits // 8))
         yield Case("GatherBlockQuantized", f"{bits}_bits_zero_points", [*table, zero_points], attributes)
@@ -122,7 +126,7 @@ def low_bit_weights() -> Cases:
 
 def cases() -> Cases:
     yield from conversions()
-    yield from integer_products()
+    yield from integer_matmuls()
     yield from static_layers()
     yield from ties()
     yield from low_bit_weights()

@@ -6,7 +6,10 @@ import numpy as np
 
 from contrib.case import Case, Cases, Input, floats, i8s, i32, scales, u8s
 
-STEPS, BATCH, FEATURES, HIDDEN = 5, 3, 4, 6
+STEPS = 5
+BATCH = 3
+FEATURES = 4
+HIDDEN = 6
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 LENGTHS = i32([5, 2, 3])
 
@@ -14,7 +17,8 @@ LENGTHS = i32([5, 2, 3])
 def layer(operator: str, variant: str, lengths: Input = None, **attributes: object) -> Case:
     """A layer with every optional input."""
     sides = 2 if attributes.get("direction") == "bidirectional" else 1
-    width, state = GATES[operator] * HIDDEN, floats(sides, BATCH, HIDDEN)
+    width = GATES[operator] * HIDDEN
+    state = floats(sides, BATCH, HIDDEN)
     weights = [floats(sides, width, FEATURES), floats(sides, width, HIDDEN), floats(sides, 2 * width)]
     inputs = [floats(STEPS, BATCH, FEATURES), *weights, lengths, state]
     if operator == "LSTM":
@@ -45,8 +49,10 @@ def factors(alphas: list[float], betas: list[float]) -> dict[str, Any]:
 
 def quantised_lstm(variant: str, direction: str, signed: bool, per_column: bool, length: int = STEPS) -> Case:
     """One sequence, since ONNX Runtime quantises the states of a batch in a group for each thread."""
-    sides, width = 2 if direction == "bidirectional" else 1, 4 * HIDDEN
-    codes, state = i8s if signed else u8s, floats(sides, 1, HIDDEN)
+    sides = 2 if direction == "bidirectional" else 1
+    width = 4 * HIDDEN
+    codes = i8s if signed else u8s
+    state = floats(sides, 1, HIDDEN)
     shape = (sides, width) if per_column else (sides,)
     # ONNX Runtime takes one zero point for all columns, and only 0 if it is signed.
     zero = np.zeros(shape, np.int8) if signed else np.full(shape, 120, np.uint8)

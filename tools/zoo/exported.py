@@ -48,7 +48,8 @@ def vit(case: Path, seeded: bool) -> None:
 
 
 def bert(case: Path, seeded: bool) -> None:
-    batches, outputs = [padded_batch(Shape(2, 13)), padded_batch(Shape(1, 7))], ["hidden", "pooled"]
+    batches = [padded_batch(Shape(2, 13)), padded_batch(Shape(1, 7))]
+    outputs = ["hidden", "pooled"]
     encode = Function(BERT.load(seeded), lambda model, ids, mask, types: model(ids, mask, types)[:2])
     axes = {name: {0: "batch", 1: "sequence"} for name in [*batches[0], "hidden"]} | {"pooled": {0: "batch"}}
     encode.trace(case, batches[0], outputs, axes, opset=14)

@@ -89,7 +89,8 @@ def kokoro_in_stages(case: Path, file: str) -> None:
 def kokoro_vocoder(case: Path, file: str) -> None:
     """The part after the sine generator, whose waveform can be compared when both get the same sines."""
     given = [KOKORO_FEATURES, KOKORO_SOURCE_SPECTRUM]
-    model, inputs = kokoro_showing(file, given), kokoro_inputs()
+    model = kokoro_showing(file, given)
+    inputs = kokoro_inputs()
     values = inputs | Oracle(model.SerializeToString()).run(inputs)
     for output in model.graph.output:
         output.type.tensor_type.elem_type = onnx.TensorProto.FLOAT

@@ -36,7 +36,8 @@ class Function(torch.nn.Module):
 
     def __init__(self, model: torch.nn.Module, call: Callable[..., Any]) -> None:
         super().__init__()
-        self.model, self.call = model, call
+        self.model = model
+        self.call = call
         self.eval()
 
     def forward(self, *inputs: torch.Tensor) -> object:

@@ -15,7 +15,10 @@ from zoo.published import fetch
 from zoo.pytorch import Function, Weights
 from zoo.reference import record
 
-LAYERS, KEY_HEADS, HEAD_SIZE, VOCABULARY = 30, 3, 64, 49152
+LAYERS = 30
+KEY_HEADS = 3
+HEAD_SIZE = 64
+VOCABULARY = 49152
 SMOLLM = Weights(
     "LlamaForCausalLM",
     "HuggingFaceTB/SmolLM2-135M",
@@ -36,7 +39,8 @@ PRESENT = [name.replace("past_key_values", "present") for name in PAST]
 EMPTY_CACHE: Arrays = {name: np.zeros((1, KEY_HEADS, 0, HEAD_SIZE), np.float32) for name in PAST}
 
 # The defaults of the `generate` example.
-PROMPT, NEW_TOKENS = "The capital of France is", 16
+PROMPT = "The capital of France is"
+NEW_TOKENS = 16
 
 
 def f32(case: Path, seeded: bool) -> None:
@@ -56,11 +60,12 @@ def four_bit(case: Path, seeded: bool) -> None:
 
 def step(model: torch.nn.Module, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
     """An exported decoder's usual inputs: tokens, a mask over all tokens, positions, and the cache."""
-    (ids, present, positions, *past), cache = inputs, DynamicCache()
+    ids, attention_mask, positions, *past = inputs
+    cache = DynamicCache()
     for layer in range(LAYERS):
         cache.update(past[2 * layer], past[2 * layer + 1], layer)
-    rows = torch.arange(present.shape[1])
-    seen = (rows[None] <= rows[past[0].shape[2] :, None]) & (present != 0)
+    rows = torch.arange(attention_mask.shape[1])
+    seen = (rows[None] <= rows[past[0].shape[2] :, None]) & (attention_mask != 0)
     mask = torch.where(seen, 0.0, torch.finfo(torch.float32).min)[None, None]
     logits = model(ids, attention_mask=mask, position_ids=positions, past_key_values=cache).logits
     return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
@@ -110,8 +115,10 @@ def next_inputs(outputs: Arrays) -> Arrays:
 
 def write_greedy_text(case: Path) -> None:
     """Writes what the example prints: the text, and then the new tokens."""
-    tokenizer, oracle = Tokenizer.from_file(str(case / "tokenizer.json")), Oracle(case / "model.onnx")
-    inputs, tokens = prompt_inputs(tokenizer), []
+    tokenizer = Tokenizer.from_file(str(case / "tokenizer.json"))
+    oracle = Oracle(case / "model.onnx")
+    inputs = prompt_inputs(tokenizer)
+    tokens = []
     for _ in range(NEW_TOKENS):
         inputs = next_inputs(oracle.run(inputs))
         tokens.append(inputs["input_ids"].item())

@@ -56,9 +56,9 @@ struct NodeIdentity {
     name: String,
 }
 
-/// What surrounds the nodes of an excerpt.
+/// The inputs, weights and outputs that make some nodes of a model into a whole graph.
 #[derive(Clone, Copy, Debug)]
-#[doc(hidden)]
+
 pub struct Border<'a> {
     /// The inputs, which get the types and the shapes of these values.
     pub inputs: &'a [(String, HostTensor)],
@@ -68,15 +68,15 @@ pub struct Border<'a> {
     pub outputs: &'a [(String, Option<TensorType>)],
 }
 
+/// The contents of a file with just these nodes of the model whose file holds `contents`.
 pub(crate) fn write(contents: &Bytes, nodes: &[&NodeDef], border: Border<'_>) -> Result<Vec<u8>> {
     let refuse = |fault| not_onnx("model", contents, fault);
     let mut model = RawModel::decode(contents.clone()).map_err(refuse)?;
+    // Loading sorts the nodes and makes up names, so only its outputs tell which node of the file one is.
     let mut by_outputs = HashMap::new();
     for node in model.graph.take().into_iter().flat_map(|graph| graph.node) {
-        by_outputs.insert(
-            NodeIdentity::decode(node.clone()).map_err(refuse)?.output,
-            node,
-        );
+        let identity = NodeIdentity::decode(node.clone()).map_err(refuse)?;
+        by_outputs.insert(identity.output, node);
     }
     let copy = |node: &&NodeDef| {
         let bytes = by_outputs

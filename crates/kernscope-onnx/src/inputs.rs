@@ -6,7 +6,7 @@ use kernscope_graph::Value;
 use kernscope_tensor::{Result, TensorType, bail, ensure};
 
 use crate::graph::GraphDef;
-use crate::{Dim, Port};
+use crate::port::{Dim, Port};
 
 /// For each port, the position of its name among `names`, which may leave out only optional ports. The list
 /// ends after the last port that is required or given.
@@ -17,19 +17,14 @@ pub(crate) fn match_names<'a>(
     let ports = &graph.inputs;
     let mut positions = vec![None; ports.len()];
     // Names mostly come in the ports' order, which then needs no table.
-    let by_name = LazyCell::new(|| {
-        graph
-            .ports()
-            .map(|port| &*port.name)
-            .zip(0..)
-            .collect::<HashMap<_, usize>>()
-    });
+    let port_by_name: LazyCell<HashMap<&str, usize>, _> =
+        LazyCell::new(|| graph.ports().map(|port| &*port.name).zip(0..).collect());
     for (position, name) in names.enumerate() {
-        let in_order = ports.get(position).is_some_and(|port| port.name == name);
-        let Some(port) = in_order
-            .then_some(position)
-            .or_else(|| by_name.get(name).copied())
-        else {
+        let port = if ports.get(position).is_some_and(|port| port.name == name) {
+            position
+        } else if let Some(&port) = port_by_name.get(name) {
+            port
+        } else {
             bail!(
                 Invalid,
                 "the model has no input '{}'; it takes {}",
@@ -39,18 +34,15 @@ pub(crate) fn match_names<'a>(
         };
         positions.resize(positions.len().max(port + 1), None);
         ensure!(
-            positions[port].replace(position).is_none(),
+            positions[port].is_none(),
             "input '{}' is given twice",
             name.escape_debug()
         );
+        positions[port] = Some(position);
     }
-    if let Some((port, _)) = ports
-        .iter()
-        .zip(&positions)
-        .find(|(port, at)| at.is_none() && !port.is_optional)
-    {
-        bail!(
-            Invalid,
+    for (port, position) in ports.iter().zip(&positions) {
+        ensure!(
+            position.is_some() || port.is_optional,
             "input '{}' is missing; the model takes {}",
             port.name.escape_debug(),
             list(ports)

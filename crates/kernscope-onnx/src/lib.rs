@@ -24,23 +24,20 @@
 //! # Ok::<(), kernscope_tensor::Error>(())
 //! ```
 
-mod attribute;
+mod decoded_size;
 mod excerpt;
 mod external;
 mod file;
 #[cfg(test)]
 mod fixture;
 mod graph;
-mod indices;
+mod index_bounds;
 mod inputs;
 mod limits;
 mod lower;
 mod model;
-mod order;
 mod port;
-mod program;
 mod proto;
-mod survey;
 mod tensor;
 
 pub use excerpt::Border;

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 
 use kernscope_tensor::{Error, Result, bail, ensure, error};
 
-use crate::graph::GraphDef;
-use crate::program::{FunctionDef, Program};
+use crate::graph::{FunctionDef, GraphDef, ModelDef};
 
 /// How deeply functions and subgraphs may nest. Protobuf's limit of 100 nested messages allows little more.
 pub(crate) const MAX_DEPTH: usize = 30;
@@ -30,32 +29,33 @@ pub(crate) fn check_visits(visits: usize) -> Result<()> {
 }
 
 /// Refuses functions that call themselves or expand past the limit, without expanding them.
-pub(crate) fn check_functions(program: &Program) -> Result<()> {
-    check_visits(
-        Expansion {
-            program,
-            open: Vec::new(),
-            known: HashMap::new(),
-        }
-        .of_graph(&program.graph)?,
-    )
+pub(crate) fn check_functions(model: &ModelDef) -> Result<()> {
+    let mut counter = NodeCounter {
+        model,
+        open: Vec::new(),
+        counted: HashMap::new(),
+    };
+    check_visits(counter.of_graph(&model.graph)?)
 }
 
-struct Expansion<'a> {
-    program: &'a Program,
+/// Counts the nodes that a graph has once its functions are inlined.
+struct NodeCounter<'a> {
+    model: &'a ModelDef,
     /// The functions that are being counted, outermost first.
     open: Vec<*const FunctionDef>,
-    known: HashMap<*const FunctionDef, usize>,
+    /// The functions that have been, with their counts.
+    counted: HashMap<*const FunctionDef, usize>,
 }
 
-impl Expansion<'_> {
+impl NodeCounter<'_> {
     /// The nodes that every run of a graph goes through. Those of its subgraphs may be skipped.
     fn of_graph(&mut self, graph: &GraphDef) -> Result<usize> {
         let mut nodes = graph.nodes.len();
         for node in &graph.nodes {
-            node.subgraphs()
-                .try_for_each(|subgraph| self.of_graph(subgraph).map(drop))?;
-            if let Some(function) = self.program.function(node) {
+            for subgraph in node.subgraphs() {
+                self.of_graph(subgraph)?;
+            }
+            if let Some(function) = self.model.function(node) {
                 nodes = nodes.saturating_add(self.of_function(function, &node.op)?);
             }
         }
@@ -65,7 +65,7 @@ impl Expansion<'_> {
     fn of_function(&mut self, function: &FunctionDef, name: &str) -> Result<usize> {
         let key = std::ptr::from_ref(function);
         let place = format_args!("function '{}'", name.escape_debug());
-        if let Some(&nodes) = self.known.get(&key) {
+        if let Some(&nodes) = self.counted.get(&key) {
             return Ok(nodes);
         }
         ensure!(
@@ -80,7 +80,7 @@ impl Expansion<'_> {
         self.open.pop();
         check_visits(nodes)
             .map_err(|error| error.at(format_args!("{place} expands to {nodes} nodes")))?;
-        self.known.insert(key, nodes);
+        self.counted.insert(key, nodes);
         Ok(nodes)
     }
 }

@@ -6,20 +6,20 @@ use kernscope_graph::{CustomOp, Value, Visitor};
 use kernscope_tensor::{Bytes, ErrorKind, Result, TensorType, error};
 use prost::Message;
 
-use crate::attribute::Attribute;
 use crate::excerpt::{self, Border};
 use crate::external::Storage;
 use crate::file::{not_onnx, parse_file};
-use crate::graph::NodeDef;
-use crate::program::Program;
+use crate::graph::{AttributeValue, ModelDef, NodeDef};
+use crate::port::Port;
 use crate::proto::ModelProto;
-use crate::{Port, indices, inputs, lower, survey};
+use crate::{decoded_size, index_bounds, inputs, lower};
 
 /// An ONNX model: its graph, and its weights, which stay where they lie in its files.
 ///
 /// A model loads even if its operators are not supported. [`Model::check_supported`] lists those.
 pub struct Model {
-    program: Program,
+    definition: ModelDef,
+    /// The whole file, from which excerpts are copied.
     contents: Bytes,
 }
 
@@ -78,7 +78,7 @@ impl Model {
     }
 
     fn decode(contents: Bytes, storage: &Storage) -> Result<Self> {
-        survey::check(&contents)?;
+        decoded_size::check(&contents)?;
         let refuse = |fault: &dyn fmt::Display| not_onnx("model", &contents, fault);
         let proto = ModelProto::decode(contents.clone()).map_err(|fault| refuse(&fault))?;
         let graph = proto.graph.ok_or_else(|| refuse(&"it has no graph"))?;
@@ -86,29 +86,32 @@ impl Model {
         if proto.opset_import.is_empty() {
             return Err(refuse(&"it names no opset"));
         }
-        let mut program = Program::decode(graph, proto.opset_import, proto.functions, storage)?;
-        indices::bound_inputs(&mut program.graph);
-        Ok(Self { program, contents })
+        let mut definition = ModelDef::decode(graph, proto.opset_import, proto.functions, storage)?;
+        index_bounds::bound_inputs(&mut definition.graph);
+        Ok(Self {
+            definition,
+            contents,
+        })
     }
 
     /// The inputs that a caller must give. An input that has an initializer is not listed.
     pub fn inputs(&self) -> &[Port] {
-        &self.program.graph.inputs
+        &self.definition.graph.inputs
     }
 
     /// The inputs that have an initializer, which a caller may give in its place.
     pub fn overridable_inputs(&self) -> &[Port] {
-        &self.program.graph.overridable
+        &self.definition.graph.overridable
     }
 
     /// The outputs.
     pub fn outputs(&self) -> &[Port] {
-        &self.program.graph.outputs
+        &self.definition.graph.outputs
     }
 
     /// The nodes of the graph, then those of its subgraphs and of the functions that it uses.
     pub fn nodes(&self) -> Vec<ModelNode> {
-        self.program
+        self.definition
             .graphs()
             .into_iter()
             .flat_map(|(graph, _)| &graph.nodes)
@@ -118,55 +121,51 @@ impl Model {
 
     /// The nodes of the main graph, each after those that it depends on.
     pub fn main_nodes(&self) -> impl Iterator<Item = ModelNode> {
-        self.program.graph.nodes.iter().map(ModelNode::of)
+        self.definition.graph.nodes.iter().map(ModelNode::of)
     }
 
-    /// Adds outputs: the value of the main graph that has this name, or else the results of those of its nodes
-    /// whose name and operator `is_wanted`. It tells whether there was any.
-    pub fn add_outputs(
-        &mut self,
-        name: &str,
-        is_wanted: impl Fn(&str, &str) -> bool,
-    ) -> Result<bool> {
-        let graph = &mut self.program.graph;
-        let nodes = graph
+    /// Adds outputs, and returns whether there was any to add.
+    ///
+    /// If a value of the main graph has this name, that is added. Otherwise they are the results of the main
+    /// graph's nodes for whose name and operator `is_wanted` is true.
+    pub fn add_outputs(&mut self, name: &str, is_wanted: impl Fn(&str, &str) -> bool) -> bool {
+        let graph = &mut self.definition.graph;
+        if graph.defines(name) {
+            graph.expose(name);
+            return true;
+        }
+        let mut results = Vec::new();
+        for node in graph
             .nodes
             .iter()
-            .filter(|node| is_wanted(&node.name, &node.op));
-        // An optional output that nothing reads need not be supported.
-        let results = nodes.flat_map(|node| node.outputs.iter().enumerate());
-        let results = results.filter(|&(index, name)| {
-            !name.is_empty() && (index == 0 || graph.is_read_from(0, name))
-        });
-        let names = if graph.defines(name) {
-            vec![name.to_owned()]
-        } else {
-            results.map(|(_, name)| name.clone()).collect()
-        };
-        names.iter().try_for_each(|name| graph.expose(name))?;
-        Ok(!names.is_empty())
+            .filter(|node| is_wanted(&node.name, &node.op))
+        {
+            for (index, output) in node.outputs.iter().enumerate() {
+                // An optional output that nothing reads need not be supported.
+                if !output.is_empty() && (index == 0 || graph.is_read_from(0, output)) {
+                    results.push(output.clone());
+                }
+            }
+        }
+        for result in &results {
+            graph.expose(result);
+        }
+        !results.is_empty()
     }
 
     /// The contents of a file that has only the nodes at these positions among [`Model::main_nodes`].
-
-    pub fn excerpt(&self, nodes: &[usize], border: Border<'_>) -> Result<Vec<u8>> {
-        let node = |&at: &usize| {
-            self.program
-                .graph
-                .nodes
-                .get(at)
-                .ok_or_else(|| error!(Invalid, "there is no node {at}"))
-        };
-        excerpt::write(
-            &self.contents,
-            &nodes.iter().map(node).collect::<Result<Vec<_>>>()?,
-            border,
-        )
+    pub fn excerpt(&self, positions: &[usize], border: Border<'_>) -> Result<Vec<u8>> {
+        let mut nodes = Vec::new();
+        for &position in positions {
+            let node = self.definition.graph.nodes.get(position);
+            nodes.push(node.ok_or_else(|| error!(Invalid, "there is no node {position}"))?);
+        }
+        excerpt::write(&self.contents, &nodes, border)
     }
 
     /// Those of the nodes whose operator is not built in, not a function of the model and not in `custom_ops`.
     pub fn unsupported_nodes(&self, custom_ops: &[CustomOp]) -> Vec<ModelNode> {
-        lower::unsupported_nodes(&self.program, custom_ops)
+        lower::unsupported_nodes(&self.definition, custom_ops)
             .into_iter()
             .map(ModelNode::of)
             .collect()
@@ -175,7 +174,7 @@ impl Model {
     /// Checks that the opset, every operator and every type can be lowered. One error lists all the
     /// operators that cannot. Attributes are judged only by [`Model::lower`], which knows the types.
     pub fn check_supported(&self, custom_ops: &[CustomOp]) -> Result<()> {
-        lower::check_supported(&self.program, custom_ops)
+        lower::check_supported(&self.definition, custom_ops)
     }
 
     /// Checks the names and types of a caller's inputs, which may come in any order.
@@ -183,14 +182,14 @@ impl Model {
     /// For each of [`Model::inputs`], it returns the position of that input in `given`. Only an optional
     /// input may have none. Any positions after those are for [`Model::overridable_inputs`].
     pub fn match_inputs(&self, given: &[(&str, Value<TensorType>)]) -> Result<Vec<Option<usize>>> {
-        let positions =
-            inputs::match_names(&self.program.graph, given.iter().map(|input| input.0))?;
-        let type_at =
-            |position: &Option<usize>| position.map_or(Value::Absent, |at| given[at].1.clone());
-        inputs::check_types(
-            &self.program.graph,
-            &positions.iter().map(type_at).collect::<Vec<_>>(),
-        )?;
+        let graph = &self.definition.graph;
+        let positions = inputs::match_names(graph, given.iter().map(|&(name, _)| name))?;
+        let type_at = |position: &Option<usize>| match *position {
+            Some(position) => given[position].1.clone(),
+            None => Value::Absent,
+        };
+        let types: Vec<_> = positions.iter().map(type_at).collect();
+        inputs::check_types(graph, &types)?;
         Ok(positions)
     }
 
@@ -205,13 +204,13 @@ impl Model {
         custom_ops: &[CustomOp],
     ) -> Result<Vec<Value>> {
         self.check_supported(custom_ops)?;
-        let graph = &self.program.graph;
+        let graph = &self.definition.graph;
         let types: Vec<_> = inputs
             .iter()
             .map(|input| input.map(|x| x.ty().clone()))
             .collect();
         inputs::check_types(graph, &types)?;
-        lower::record(&self.program, visitor, inputs, custom_ops).map_err(|error| {
+        lower::record(&self.definition, visitor, inputs, custom_ops).map_err(|error| {
             // Axes of one name may differ in size, but if the model then fails, that is the likely cause.
             match inputs::check_named_sizes(graph, &types) {
                 Err(cause) if error.kind() == ErrorKind::Invalid => error.at(cause),
@@ -226,16 +225,16 @@ impl Model {
     /// after the sequence are not cleared. ONNX Runtime does the same when past and present share a buffer.
     #[must_use]
     pub fn with_caches_updated_in_place(&self) -> Self {
-        let mut program = self.program.clone();
-        program.edit_nodes(|node| {
-            let is_built_in = self.program.function(node).is_none();
+        let mut definition = self.definition.clone();
+        definition.edit_nodes(|node| {
+            let is_built_in = self.definition.function(node).is_none();
             if is_built_in && node.operator() == "com.microsoft::GroupQueryAttention" {
                 node.attributes
-                    .insert(lower::SHARES_BUFFER.to_owned(), Attribute::Int(1));
+                    .insert(lower::SHARES_BUFFER.to_owned(), AttributeValue::Int(1));
             }
         });
         Self {
-            program,
+            definition,
             contents: self.contents.clone(),
         }
     }
@@ -245,8 +244,8 @@ impl fmt::Debug for Model {
     /// Prints a summary, without the nodes and the weights.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Model")
-            .field("opset", &self.program.opset)
-            .field("nodes", &self.program.graph.nodes.len())
+            .field("opset", &self.definition.opset)
+            .field("nodes", &self.definition.graph.nodes.len())
             .field("inputs", &self.inputs())
             .field("outputs", &self.outputs())
             .finish()

@@ -48,25 +48,37 @@ impl Port {
     /// Reads a `.pb` file that holds a value for this port, as ONNX's test data does.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Value<HostTensor>> {
         if !self.is_sequence && !self.is_optional {
-            return Ok(crate::read_tensor(path)?.1.into());
+            let (_, value) = tensor::read_tensor(path)?;
+            return Ok(value.into());
         }
         parse_file(path.as_ref(), |contents| {
             let decoded = ContainerProto::decode(contents.clone());
             let outer =
                 decoded.map_err(|fault| not_onnx("sequence or optional", &contents, fault))?;
-            let protos = match (self.is_sequence, self.is_optional) {
-                (true, false) => Some(Value::Sequence(outer.tensors)),
-                (true, true) => outer
-                    .sequences
-                    .into_iter()
-                    .next()
-                    .map(|inner| Value::Sequence(inner.tensors)),
-                (false, _) => outer.tensors.into_iter().next().map(Value::Tensor),
+            let protos = if !self.is_optional {
+                Some(Value::Sequence(outer.tensors))
+            } else if self.is_sequence {
+                let inner = outer.sequences.into_iter().next();
+                inner.map(|inner| Value::Sequence(inner.tensors))
+            } else {
+                outer.tensors.into_iter().next().map(Value::Tensor)
             };
             protos
                 .unwrap_or(Value::Absent)
                 .try_map(|proto| tensor::decode(proto, &Storage::default()))
         })
+    }
+
+    /// A port with a name, and no declared type.
+    pub(crate) fn untyped(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            dtype: None,
+            dims: None,
+            is_sequence: false,
+            is_optional: false,
+            index_bound: None,
+        }
     }
 
     pub(crate) fn decode(proto: &ValueInfoProto) -> Result<Self> {
@@ -92,11 +104,13 @@ impl Port {
                 "sequences of anything but tensors are not supported"
             ),
         };
+        let dtype = match elem_type {
+            0 => None,
+            code => Some(tensor::dtype(code.into())?),
+        };
         Ok(Self {
             name: proto.name.clone(),
-            dtype: (elem_type != 0)
-                .then(|| tensor::dtype(elem_type.into()))
-                .transpose()?,
+            dtype,
             dims: shape.map(|shape| shape.dim.into_iter().map(Dim::decode).collect()),
             is_sequence,
             is_optional,
@@ -129,14 +143,20 @@ impl Port {
 }
 
 impl Dim {
+    pub(crate) fn fixed_or_zero(&self) -> usize {
+        match self {
+            Self::Fixed(size) => *size,
+            Self::Named(_) | Self::Unknown => 0,
+        }
+    }
+
     /// Some exporters write an unknown size as `-1` or as `?`, and mean no relation between two of them.
     fn decode(proto: DimensionProto) -> Self {
-        match (
-            proto.dim_value.map(usize::try_from),
-            proto.dim_param.as_str(),
-        ) {
-            (Some(Ok(size)), _) => Self::Fixed(size),
-            (_, "" | "?" | "-1") => Self::Unknown,
+        if let Some(Ok(size)) = proto.dim_value.map(usize::try_from) {
+            return Self::Fixed(size);
+        }
+        match proto.dim_param.as_str() {
+            "" | "?" | "-1" => Self::Unknown,
             _ => Self::Named(proto.dim_param),
         }
     }

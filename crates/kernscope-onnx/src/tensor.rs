@@ -41,6 +41,11 @@ const ELEMENT_TYPES: [(&str, Option<DType>); 26] = [
     ("int2", None),
 ];
 
+const UINT4: i32 = 21;
+const INT4: i32 = 22;
+const UINT2: i32 = 25;
+const INT2: i32 = 26;
+
 /// Reads a `.pb` file that holds one `TensorProto`, as ONNX's test data does.
 ///
 /// It returns the name that the file gives the tensor, which may be empty, and the tensor.
@@ -73,10 +78,10 @@ pub(crate) fn encode(name: &str, value: &HostTensor) -> TensorProto {
 
 /// The code of an element type in ONNX's `DataType`.
 pub(crate) fn code(dtype: DType) -> i32 {
-    (1..)
-        .zip(ELEMENT_TYPES)
-        .find(|(_, (_, known))| *known == Some(dtype))
-        .map_or(0, |(code, _)| code)
+    let index = ELEMENT_TYPES
+        .iter()
+        .position(|&(_, known)| known == Some(dtype));
+    index.map_or(0, |index| index as i32 + 1)
 }
 
 /// The element type that a code of ONNX's `DataType` stands for.
@@ -120,17 +125,17 @@ pub(crate) fn decode(proto: &TensorProto, storage: &Storage) -> Result<HostTenso
 /// Like [`decode`], but integers of 2 and 4 bits become bytes. That keeps their values and loses their range.
 pub(crate) fn decode_widened(proto: &TensorProto, storage: &Storage) -> Result<HostTensor> {
     let (bits, dtype) = match proto.data_type {
-        21 => (4, DType::U8),
-        22 => (4, DType::I8),
-        25 => (2, DType::U8),
-        26 => (2, DType::I8),
+        UINT4 => (4, DType::U8),
+        INT4 => (4, DType::I8),
+        UINT2 => (2, DType::U8),
+        INT2 => (2, DType::I8),
         _ => return decode(proto, storage),
     };
     let ty = TensorType::new(dtype, shape(proto)?);
     let count = ty.shape.elements();
     let per_byte = 8 / bits;
     let as_bytes = TensorProto {
-        data_type: 2,
+        data_type: code(DType::U8),
         dims: vec![count.div_ceil(per_byte) as i64],
         ..proto.clone()
     };
@@ -155,10 +160,11 @@ fn shape(proto: &TensorProto) -> Result<Shape> {
         .collect();
     let shape =
         shape.map_err(|_| error!(Invalid, "the shape {:?} has a negative size", proto.dims))?;
-    shape.check().map(|()| shape)
+    shape.check()?;
+    Ok(shape)
 }
 
-/// The count is checked first, so that a false shape cannot cause a huge allocation.
+/// A tensor of these values. Their count is checked first, so that a false shape cannot cause a huge allocation.
 fn collect(
     ty: TensorType,
     values: impl ExactSizeIterator<Item: Into<Scalar>>,

@@ -81,6 +81,7 @@ impl ModelOptions {
 #[derive(Clone)]
 pub struct Model(pub(crate) Arc<Loaded>);
 
+/// What the clones of a [`Model`] share.
 pub(crate) struct Loaded {
     pub(crate) device: Device,
     pub(crate) onnx: Arc<kernscope_onnx::Model>,
@@ -203,7 +204,7 @@ impl Model {
         for name in &options.kept {
             let selection = Selection::of(name);
             let is_found =
-                onnx.add_outputs(name, |node, operator| selection.contains(node, operator))?;
+                onnx.add_outputs(name, |node, operator| selection.contains(node, operator));
             ensure!(
                 is_found,
                 "its main graph has no tensor and no node '{}' to keep",
@@ -215,12 +216,13 @@ impl Model {
         plan.precision = options.precision;
         for pattern in &options.kept_in_f32 {
             let selection = Selection::of(pattern);
-            // A node of a function gets its caller's name in front of its own only when it runs.
-            let is_selected = |ModelNode { name, operator, .. }: &ModelNode| {
-                selection.contains(name, operator.rsplit("::").next().unwrap_or(operator))
-                    || pattern
-                        .strip_suffix(name)
-                        .is_some_and(|caller| caller.ends_with('/') && caller != "/")
+            let is_selected = |node: &ModelNode| {
+                let without_domain = node.operator.rsplit("::").next().unwrap_or(&node.operator);
+                // A node of a function gets its caller's name in front of its own only when it runs.
+                let caller = pattern.strip_suffix(&node.name);
+                let is_in_a_call =
+                    caller.is_some_and(|caller| caller.ends_with('/') && caller != "/");
+                selection.contains(&node.name, without_domain) || is_in_a_call
             };
             ensure!(
                 nodes.iter().any(is_selected),
@@ -251,15 +253,12 @@ impl Model {
             .iter()
             .map(|(name, value)| (*name, value.map(|x| x.ty().clone())))
             .collect();
-        let value =
-            |position: Option<usize>| position.map_or(Value::Absent, |at| inputs[at].1.clone());
-        Ok(self
-            .0
-            .onnx
-            .match_inputs(&types)?
-            .into_iter()
-            .map(value)
-            .collect())
+        let positions = self.0.onnx.match_inputs(&types)?;
+        let value_at = |position: Option<usize>| match position {
+            Some(position) => inputs[position].1.clone(),
+            None => Value::Absent,
+        };
+        Ok(positions.into_iter().map(value_at).collect())
     }
 
     #[track_caller]

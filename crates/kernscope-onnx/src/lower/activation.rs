@@ -5,7 +5,7 @@ use std::f64::consts::PI;
 use kernscope_graph::{Function, Operand, Tensor};
 use kernscope_tensor::{Result, Scalar, bail};
 
-use super::Lowering::{Map, One};
+use super::LoweringFn::{Map, One};
 use super::{OnnxNode, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
@@ -60,19 +60,24 @@ pub(super) fn hard_swish(x: &Tensor) -> Result<Tensor> {
     in_wide_floats(x, |x| x.div(6)?.add(0.5)?.clamp(0, 1)?.mul(x))
 }
 
+/// The limits were attributes before opset 11, and are inputs since.
 fn clip(node: &OnnxNode) -> Result<Tensor> {
     let mut x = node.input(0)?.clone();
-    for (name, index, function) in [("min", 1, Function::Maximum), ("max", 2, Function::Minimum)] {
-        let limit: Option<Operand> = if node.opset() < 11 {
-            // The cast turns a limit that is too large for a 16-bit float into an infinity.
-            node.float(name)?
-                .map(|limit| Scalar::from(limit).cast(x.dtype()).into())
-        } else {
-            node.optional_scalar(index)?.map(Operand::from)
-        };
-        if let Some(limit) = limit {
-            x = Tensor::map(function, &[x.into(), limit])?;
+    let dtype = x.dtype();
+    let limit = |name: &str, index: usize| -> Result<Option<Operand>> {
+        if node.opset() >= 11 {
+            return Ok(node.optional_scalar(index)?.map(Operand::from));
         }
+        // The cast turns a limit that is too large for a 16-bit float into an infinity.
+        Ok(node
+            .float(name)?
+            .map(|limit| Scalar::from(limit).cast(dtype).into()))
+    };
+    if let Some(low) = limit("min", 1)? {
+        x = x.maximum(low)?;
+    }
+    if let Some(high) = limit("max", 2)? {
+        x = x.minimum(high)?;
     }
     Ok(x)
 }
@@ -131,8 +136,8 @@ fn shrink(node: &OnnxNode) -> Result<Tensor> {
     let bias = node.float("bias")?.unwrap_or(0.0);
     let threshold = node.float("lambd")?.unwrap_or(0.5);
     in_wide_floats(node.input(0)?, |x| {
-        x.lt(-threshold)?
-            .select(x.add(bias)?, x.gt(threshold)?.select(x.sub(bias)?, 0)?)
+        let above_or_zero = x.gt(threshold)?.select(x.sub(bias)?, 0)?;
+        x.lt(-threshold)?.select(x.add(bias)?, above_or_zero)
     })
 }
 

@@ -3,7 +3,7 @@
 use kernscope_graph::{Function, Tensor};
 use kernscope_tensor::{DType, Result};
 
-use super::Lowering::{Map, One};
+use super::LoweringFn::{Map, One};
 use super::node::required;
 use super::{OnnxNode, Table, in_wide_floats};
 use crate::tensor::dtype;
@@ -20,20 +20,14 @@ pub(super) const OPERATORS: Table = &[
     ("Atanh", Map(Function::Atanh)),
     (
         "BitCast",
-        One(|node| {
-            node.input(0)?
-                .bitcast(dtype(required("to", node.int("to")?)?)?)
-        }),
+        One(|node| node.input(0)?.bitcast(target_type(node)?)),
     ),
     ("BitShift", One(bit_shift)),
     ("BitwiseAnd", Map(Function::And)),
     ("BitwiseNot", Map(Function::Not)),
     ("BitwiseOr", Map(Function::Or)),
     ("BitwiseXor", Map(Function::Xor)),
-    (
-        "Cast",
-        One(|node| cast(node, dtype(required("to", node.int("to")?)?)?)),
-    ),
+    ("Cast", One(|node| cast(node, target_type(node)?))),
     ("CastLike", One(|node| cast(node, node.input(1)?.dtype()))),
     ("Ceil", Map(Function::Ceil)),
     ("Cos", Map(Function::Cos)),
@@ -77,53 +71,55 @@ pub(super) const OPERATORS: Table = &[
 
 fn bit_shift(node: &OnnxNode) -> Result<Tensor> {
     required("direction", node.text("direction")?)?;
-    combine(
-        node,
-        node.choice(
-            "direction",
-            &[
-                ("LEFT", Function::ShiftLeft),
-                ("RIGHT", Function::ShiftRight),
-            ],
-        )?,
-    )
+    let shifts = [
+        ("LEFT", Function::ShiftLeft),
+        ("RIGHT", Function::ShiftRight),
+    ];
+    combine(node, node.choice("direction", &shifts)?)
+}
+
+/// The element type that the attribute `to` names.
+fn target_type(node: &OnnxNode) -> Result<DType> {
+    dtype(required("to", node.int("to")?)?)
 }
 
 fn cast(node: &OnnxNode, target: DType) -> Result<Tensor> {
     // These apply only to 8-bit floats, which are refused as types.
     node.ignore(&["saturate", "round_mode"]);
-    node.input(0)?.cast(if node.is_widened() {
+    let target = if node.is_widened() {
         target.arithmetic()
     } else {
         target
-    })
+    };
+    node.input(0)?.cast(target)
 }
 
 /// Folds any number of inputs with a function of two.
 fn combine(node: &OnnxNode, function: Function) -> Result<Tensor> {
-    let step = |so_far: Tensor, next: &Tensor| Tensor::map(function, &[so_far.into(), next.into()]);
-    node.inputs()?
-        .into_iter()
-        .skip(1)
-        .try_fold(node.input(0)?.clone(), step)
+    let inputs = node.inputs()?;
+    let mut result = inputs[0].clone();
+    for &next in &inputs[1..] {
+        result = Tensor::map(function, &[result.into(), next.into()])?;
+    }
+    Ok(result)
 }
 
 fn mean(node: &OnnxNode) -> Result<Tensor> {
     let inputs = node.inputs()?;
     in_wide_floats(node.input(0)?, |first| {
-        let sum = inputs[1..].iter().try_fold(first.clone(), |sum, next| {
-            sum.add(next.cast(first.dtype())?)
-        })?;
+        let mut sum = first.clone();
+        for next in &inputs[1..] {
+            sum = sum.add(next.cast(first.dtype())?)?;
+        }
         sum.div(inputs.len() as f64)
     })
 }
 
 fn is_inf(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
-    match (
-        node.flag("detect_negative")?.unwrap_or(true),
-        node.flag("detect_positive")?.unwrap_or(true),
-    ) {
+    let negative = node.flag("detect_negative")?.unwrap_or(true);
+    let positive = node.flag("detect_positive")?.unwrap_or(true);
+    match (negative, positive) {
         (true, true) => x.is_inf(),
         (true, false) => x.eq(f64::NEG_INFINITY),
         (false, true) => x.eq(f64::INFINITY),

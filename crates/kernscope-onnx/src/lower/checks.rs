@@ -50,13 +50,12 @@ pub(super) fn count(node: &OnnxNode, name: &str) -> Result<usize> {
 
 /// Refuses optional inputs by name. They are numbered from `first`.
 pub(super) fn refuse_inputs(node: &OnnxNode, first: usize, names: &[&str]) -> Result<()> {
-    match (first..)
-        .zip(names)
-        .find(|&(index, _)| node.optional_input(index).is_some())
-    {
-        Some((_, name)) => bail!(Unsupported, "the input '{name}' is not supported"),
-        None => Ok(()),
+    for (index, name) in (first..).zip(names) {
+        if node.optional_input(index).is_some() {
+            bail!(Unsupported, "the input '{name}' is not supported");
+        }
     }
+    Ok(())
 }
 
 /// An attribute that is 0 or 1. ONNX Runtime takes any other value for 0 in some operators and for 1 in others.

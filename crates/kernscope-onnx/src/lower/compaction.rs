@@ -1,10 +1,10 @@
-//! Operators that keep only the places where something is true, so that the data decides their shape.
+//! Operators that keep only the elements where something is true, so that the data decides their shape.
 
 use kernscope_graph::Reduction::Sum;
 use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, HostTensor, Layout, Result, TensorType, ensure};
 
-use super::Lowering::One;
+use super::LoweringFn::One;
 use super::positions::{filled, index_type, positions};
 use super::{OnnxNode, Table};
 
@@ -30,16 +30,20 @@ fn compress(node: &OnnxNode) -> Result<Tensor> {
 fn non_zero(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let found = true_positions(&x.cast(DType::Bool)?)?;
-    let column = TensorType::new(found.dtype(), [x.rank(), 1]);
-    let strides = Layout::contiguous(x.shape())
-        .strides()
-        .iter()
-        .map(|&stride| stride as i64)
-        .collect();
-    let sizes = x.shape().iter().map(|&size| size as i64).collect();
-    let [strides, sizes] = [strides, sizes]
-        .map(|values: Vec<i64>| node.constant(HostTensor::from_scalars(column.clone(), values)?));
-    found.div(strides?)?.rem(sizes?)?.cast(DType::I64)
+    let column = |values: Vec<i64>| {
+        let ty = TensorType::new(found.dtype(), [x.rank(), 1]);
+        node.constant(HostTensor::from_scalars(ty, values)?)
+    };
+    let layout = Layout::contiguous(x.shape());
+    let strides = column(
+        layout
+            .strides()
+            .iter()
+            .map(|&stride| stride as i64)
+            .collect(),
+    )?;
+    let sizes = column(x.shape().iter().map(|&size| size as i64).collect())?;
+    found.div(strides)?.rem(sizes)?.cast(DType::I64)
 }
 
 /// The row-major positions of the true elements, in order. Only their number is read on the host.
@@ -49,13 +53,14 @@ pub(super) fn true_positions(mask: &Tensor) -> Result<Tensor> {
     if length == 0 {
         return filled(mask, 0, dtype, [0]);
     }
-    let so_far = mask.cast(dtype)?.reshape([length])?.scan(Sum, 0)?;
-    let count = read_count(&so_far.slice(0, length - 1..)?)?;
-    // A scatter keeps the last update, so slot `n` gets the position just past the elements that have counted
-    // `n` so far. That is where the next true one is. If there are no such elements, it is at the start.
+    let running_count = mask.cast(dtype)?.reshape([length])?.scan(Sum, 0)?;
+    let count = read_count(&running_count.slice(0, length - 1..)?)?;
+    // Each element writes the position after its own to the slot of its running count, and the last write wins.
+    // So slot `n` gets the position at which the count rises past `n`, which is that of true element `n`.
+    // Only slot 0 can be left unwritten, when the first element is true, and it holds 0 already.
     let next = positions(mask, length, dtype)?.add(1)?;
     filled(mask, 0, dtype, [count + 1])?
-        .scatter(&so_far, &next, 0, None)?
+        .scatter(&running_count, &next, 0, None)?
         .slice(0, ..count)
 }
 

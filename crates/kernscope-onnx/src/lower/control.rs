@@ -5,14 +5,14 @@ use std::collections::HashSet;
 use kernscope_graph::{Tensor, Value};
 use kernscope_tensor::{HostTensor, Result, Shape, TensorType, bail, ensure, error};
 
-use super::Lowering::{Many, Values};
+use super::LoweringFn::{Many, Values};
 use super::node::{required, sizes};
 use super::padding::with_length;
 use super::scope::Subgraph;
 use super::sequence::stack;
 use super::{OnnxNode, Table};
 use crate::graph::GraphDef;
-use crate::{Dim, Port};
+use crate::port::{Dim, Port};
 
 pub(super) const OPERATORS: Table = &[
     ("If", Values(branch)),
@@ -21,69 +21,68 @@ pub(super) const OPERATORS: Table = &[
 ];
 
 /// Operators whose result depends on nothing but their inputs, and of which a condition may be made.
-const STEADY: &[&str] = &[
+const PURE_OPERATORS: &[&str] = &[
     "And", "Cast", "Constant", "Equal", "Greater", "Identity", "Less", "Not", "Or",
 ];
-/// A stack joins this many entries at a time, since each tensor that is alive adds to the cost of every wait.
-const BUNDLE: usize = 100;
+/// A scan output joins this many entries at a time, since each live tensor adds to the cost of every wait for the host.
+const ENTRIES_PER_CONCAT: usize = 100;
 
 fn branch(node: &OnnxNode) -> Result<Vec<Value>> {
     let then = node.subgraph("then_branch")?;
     let otherwise = node.subgraph("else_branch")?;
     let then = required("then_branch", then)?;
     let otherwise = required("else_branch", otherwise)?;
-    (if node.input(0)?.item()? {
+    let taken = if node.input(0)?.item()? {
         then
     } else {
         otherwise
-    })
-    .call_values(Vec::new())
+    };
+    taken.call_values(Vec::new())
 }
 
 /// The body takes the iteration's number, the condition and the carried values. It gives the next condition,
 /// the next carried values, and one entry of each stacked output.
 fn repeat(node: &OnnxNode) -> Result<Vec<Value>> {
     let body = required("body", node.subgraph("body")?)?;
-    let limit = node.optional_input(0).map_or(Ok(i64::MAX), Tensor::item)?;
-    let given = node.optional_input(1);
+    let trip_count = match node.optional_input(0) {
+        Some(count) => count.item()?,
+        None => i64::MAX,
+    };
+    let has_condition = node.optional_input(1).is_some();
+    let mut condition = match node.optional_input(1) {
+        Some(condition) => condition.clone(),
+        None => node.constant(HostTensor::new(&[true], [])?)?,
+    };
     let mut carried = node.values().get(2..).unwrap_or_default().to_vec();
-    let mut condition = given
-        .cloned()
-        .map_or_else(|| node.constant(HostTensor::new(&[true], [])?), Ok)?;
-    let mut stacks = Stacks::new(&body, 1 + carried.len())?;
+    let carried_count = carried.len();
+    let mut scan_outputs = ScanOutputs::new(&body, 1 + carried_count)?;
 
-    for iteration in 0..limit {
+    for iteration in 0..trip_count {
         // A loop that is given no condition ignores the one that its body computes.
-        if given.is_some() && !condition.item::<bool>()? {
+        if has_condition && !condition.item::<bool>()? {
             break;
         }
-        if iteration == 1 && (given.is_none() || !condition_may_change(body.graph)) {
-            let cause = if limit == i64::MAX {
+        // If nothing can stop it from here on, a loop that is too long is refused at once.
+        if iteration == 1 && !(has_condition && condition_may_change(body.graph)) {
+            let cause = if trip_count == i64::MAX {
                 "it never ends".into()
             } else {
-                format!("it runs {limit} times")
+                format!("it runs {trip_count} times")
             };
-            body.check_iterations((limit - 1) as usize)
+            body.check_iterations((trip_count - 1) as usize)
                 .map_err(|error| error.at(cause))?;
         }
         let number = node.constant(HostTensor::new(&[iteration], [])?)?;
-        let count = carried.len();
-        carried = body.call_values(
-            [number.into(), condition.into()]
-                .into_iter()
-                .chain(carried)
-                .collect(),
-        )?;
-        stacks.push(
-            carried
-                .drain(1 + count..)
-                .map(Value::into_tensor)
-                .collect::<Result<_>>()?,
-        )?;
-        condition = carried.remove(0).into_tensor()?;
+        let mut inputs = vec![number.into(), condition.into()];
+        inputs.append(&mut carried);
+        let mut outputs = body.call_values(inputs)?;
+        let entries = outputs.drain(1 + carried_count..).map(Value::into_tensor);
+        scan_outputs.push(entries.collect::<Result<_>>()?)?;
+        condition = outputs.remove(0).into_tensor()?;
+        carried = outputs;
     }
-    for index in 0..stacks.ports.len() {
-        carried.push(stacks.finish(node, index)?.into());
+    for index in 0..scan_outputs.ports.len() {
+        carried.push(scan_outputs.finish(node, index)?.into());
     }
     Ok(carried)
 }
@@ -98,24 +97,24 @@ fn condition_may_change(body: &GraphDef) -> bool {
         .map(|(_, port)| port.name.as_str())
         .collect();
     for node in &body.nodes {
-        if !node.is_any_of(STEADY) || node.reads().any(|name| changing.contains(name)) {
+        if !node.is_any_of(PURE_OPERATORS) || node.reads().any(|name| changing.contains(name)) {
             changing.extend(node.outputs.iter().map(String::as_str));
         }
     }
     changing.contains(body.outputs[0].name.as_str())
 }
 
-/// The entries that the iterations give for the body's last outputs.
-struct Stacks<'a> {
+/// The outputs that get one entry from each iteration, and stack them. They are the body's last outputs.
+struct ScanOutputs<'a> {
     ports: &'a [Port],
     /// The new axis of each stack.
     axes: Vec<isize>,
-    /// For each stack, its bundles and then its single entries, all with that axis.
+    /// For each stack, the entries that are already joined and then the single ones, all with that axis.
     parts: Vec<Vec<Tensor>>,
     length: usize,
 }
 
-impl<'a> Stacks<'a> {
+impl<'a> ScanOutputs<'a> {
     fn new(body: &'a Subgraph<'_>, carried: usize) -> Result<Self> {
         let Some(ports) = body.outputs().get(carried..) else {
             bail!(
@@ -136,8 +135,8 @@ impl<'a> Stacks<'a> {
         self.length += 1;
         for ((parts, &axis), entry) in self.parts.iter_mut().zip(&self.axes).zip(entries) {
             parts.push(entry.unsqueeze(axis)?);
-            if self.length.is_multiple_of(BUNDLE) {
-                let singles = parts.split_off(parts.len() - BUNDLE);
+            if self.length.is_multiple_of(ENTRIES_PER_CONCAT) {
+                let singles = parts.split_off(parts.len() - ENTRIES_PER_CONCAT);
                 parts.push(Tensor::concat(&singles.iter().collect::<Vec<_>>(), axis)?);
             }
         }
@@ -159,28 +158,22 @@ impl<'a> Stacks<'a> {
                 port.name.escape_debug()
             )
         };
-        let size = |dim: &Dim| if let Dim::Fixed(size) = dim { *size } else { 0 };
-        let mut shape: Vec<_> = [0]
-            .into_iter()
-            .chain(port.dims.iter().flatten().map(size))
-            .collect();
-        let axis = Shape::from(&shape[..]).axis(axis)?;
-        shape[..=axis].rotate_left(1);
-        node.constant(HostTensor::from_bytes(
-            TensorType::new(port.dtype.ok_or_else(untyped)?, shape),
-            Vec::new(),
-        )?)
+        let mut shape: Vec<_> = port.dims.iter().flatten().map(Dim::fixed_or_zero).collect();
+        let axis = Shape::from(vec![0; shape.len() + 1]).axis(axis)?;
+        shape.insert(axis, 0);
+        let ty = TensorType::new(port.dtype.ok_or_else(untyped)?, shape);
+        node.constant(HostTensor::from_bytes(ty, Vec::new())?)
     }
 }
 
 /// The axis along which a tensor is scanned or stacked, and whether that goes from its end.
 #[derive(Clone, Copy)]
-struct Way {
+struct ScanAxis {
     axis: isize,
     reversed: bool,
 }
 
-impl Way {
+impl ScanAxis {
     /// One for each of `count` tensors, from a pair of attributes whose values default to zero.
     fn list(node: &OnnxNode, [axes, directions]: [&str; 2], count: usize) -> Result<Vec<Self>> {
         let values = |name| {
@@ -193,14 +186,14 @@ impl Way {
             );
             Ok(values)
         };
-        let way = |(axis, direction)| Self {
+        let scan_axis = |(axis, direction)| Self {
             axis: axis as isize,
             reversed: direction != 0,
         };
         Ok(values(axes)?
             .into_iter()
             .zip(values(directions)?)
-            .map(way)
+            .map(scan_axis)
             .collect())
     }
 
@@ -214,7 +207,8 @@ impl Way {
 }
 
 fn scan(node: &OnnxNode) -> Result<Vec<Tensor>> {
-    let first = usize::from(node.opset() < 9);
+    // In opset 8 the first input holds the lengths of the sequences.
+    let first = if node.opset() < 9 { 1 } else { 0 };
     let inputs = (first..node.values().len())
         .map(|index| node.input(index).cloned())
         .collect::<Result<Vec<_>>>()?;
@@ -236,24 +230,26 @@ fn scan(node: &OnnxNode) -> Result<Vec<Tensor>> {
 /// each stacked output.
 fn scan_once(node: &OnnxNode, states: &[Tensor], scanned: &[Tensor]) -> Result<Vec<Tensor>> {
     let body = required("body", node.subgraph("body")?)?;
-    let (mut states, mut stacks) = (states.to_vec(), Stacks::new(&body, states.len())?);
+    let mut scan_outputs = ScanOutputs::new(&body, states.len())?;
+    let mut states = states.to_vec();
     let directions = if node.opset() < 9 {
         "directions"
     } else {
         "scan_input_directions"
     };
-    let ways_in = Way::list(node, ["scan_input_axes", directions], scanned.len())?;
-    let ways_out = Way::list(
+    let input_axes = ScanAxis::list(node, ["scan_input_axes", directions], scanned.len())?;
+    let output_axes = ScanAxis::list(
         node,
         ["scan_output_axes", "scan_output_directions"],
-        stacks.ports.len(),
+        scan_outputs.ports.len(),
     )?;
-    stacks.axes = ways_out.iter().map(|way| way.axis).collect();
+    scan_outputs.axes = output_axes.iter().map(|scan_axis| scan_axis.axis).collect();
 
-    let length = |(x, way): (&Tensor, &Way)| Ok(x.shape()[x.shape().axis(way.axis)?]);
+    let length =
+        |(x, scan_axis): (&Tensor, &ScanAxis)| Ok(x.shape()[x.shape().axis(scan_axis.axis)?]);
     let lengths = scanned
         .iter()
-        .zip(&ways_in)
+        .zip(&input_axes)
         .map(length)
         .collect::<Result<Vec<_>>>()?;
     ensure!(
@@ -264,18 +260,19 @@ fn scan_once(node: &OnnxNode, states: &[Tensor], scanned: &[Tensor]) -> Result<V
         .map_err(|error| error.at(format_args!("it runs {} times", lengths[0])))?;
     for step in 0..lengths[0] {
         let count = states.len();
-        for (x, way) in scanned.iter().zip(&ways_in) {
+        for (x, scan_axis) in scanned.iter().zip(&input_axes) {
             states.push(
-                way.orient(x)?
-                    .slice(way.axis, step..=step)?
-                    .squeeze(way.axis)?,
+                scan_axis
+                    .orient(x)?
+                    .slice(scan_axis.axis, step..=step)?
+                    .squeeze(scan_axis.axis)?,
             );
         }
         states = body.call(&states)?;
-        stacks.push(states.split_off(count))?;
+        scan_outputs.push(states.split_off(count))?;
     }
-    for (index, way) in ways_out.into_iter().enumerate() {
-        states.push(way.orient(&stacks.finish(node, index)?)?);
+    for (index, scan_axis) in output_axes.into_iter().enumerate() {
+        states.push(scan_axis.orient(&scan_outputs.finish(node, index)?)?);
     }
     Ok(states)
 }
@@ -316,17 +313,12 @@ fn scan_batch(node: &OnnxNode, states: &[Tensor], scanned: &[Tensor]) -> Result<
         .first()
         .ok_or_else(|| error!(Unsupported, "an empty batch is not supported"))?
         .len();
-    (0..count)
-        .map(|index| {
-            stack(
-                &items
-                    .iter()
-                    .map(|item| item[index].clone())
-                    .collect::<Vec<_>>(),
-                0,
-            )
-        })
-        .collect()
+    let mut outputs = Vec::new();
+    for index in 0..count {
+        let per_item: Vec<_> = items.iter().map(|item| item[index].clone()).collect();
+        outputs.push(stack(&per_item, 0)?);
+    }
+    Ok(outputs)
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use kernscope_graph::Tensor;
 use kernscope_tensor::Scalar::{Float, Int};
 use kernscope_tensor::{DType, HostTensor, Result, bail};
 
-use super::Lowering::One;
+use super::LoweringFn::One;
 use super::node::sizes;
 use super::{OnnxNode, Table};
 use crate::tensor::dtype;
@@ -14,19 +14,11 @@ pub(super) const OPERATORS: Table = &[
     ("ConstantOfShape", One(constant_of_shape)),
     ("Range", One(range)),
     ("Shape", One(shape)),
-    (
-        "Size",
-        One(|node| {
-            node.constant(HostTensor::new(
-                &[node.input(0)?.shape().elements() as i64],
-                [],
-            )?)
-        }),
-    ),
+    ("Size", One(size)),
 ];
 
 fn constant(node: &OnnxNode) -> Result<Tensor> {
-    node.constant(if let Some(value) = node.tensor("value")? {
+    let value = if let Some(value) = node.tensor("value")? {
         value.clone()
     } else if let Some(value) = node.int("value_int")? {
         HostTensor::new(&[value], [])?
@@ -40,14 +32,16 @@ fn constant(node: &OnnxNode) -> Result<Tensor> {
         // A sparse or a string value is refused by name here.
         node.check_all_was_read()?;
         bail!(Invalid, "it has no value");
-    })
+    };
+    node.constant(value)
 }
 
 /// The result is a view of one element, so that a large one takes no memory.
 fn constant_of_shape(node: &OnnxNode) -> Result<Tensor> {
-    let value = node
-        .tensor("value")?
-        .map_or_else(|| HostTensor::new(&[0.0_f32], []), |v| Ok(v.clone()))?;
+    let value = match node.tensor("value")? {
+        Some(value) => value.clone(),
+        None => HostTensor::new(&[0.0_f32], [])?,
+    };
     node.constant(value)?
         .reshape([])?
         .broadcast_to(sizes("shape", &node.input_ints(0)?)?)
@@ -59,11 +53,14 @@ fn range(node: &OnnxNode) -> Result<Tensor> {
     let dtype = node.input(0)?.dtype();
     let wide = |index| node.scalar(index)?.cast(dtype.arithmetic());
     let start = wide(0)?;
+    let limit = wide(1)?;
     let delta = wide(2)?;
-    Tensor::range(&start, &delta, step_count(&start, &wide(1)?, &delta)?)?.cast(dtype)
+    let count = step_count(&start, &limit, &delta)?;
+    Tensor::range(&start, &delta, count)?.cast(dtype)
 }
 
-/// The start itself is not read, so that a window of one length can slide without a new plan.
+/// The number of elements in a range. The host reads only the distance and the step, and not the start, so that
+/// a window of one length can slide without a new plan.
 fn step_count(start: &Tensor, limit: &Tensor, delta: &Tensor) -> Result<usize> {
     let ahead = delta.gt(0)?.select(
         limit.maximum(start)?.sub(start)?,
@@ -86,6 +83,11 @@ fn step_count(start: &Tensor, limit: &Tensor, delta: &Tensor) -> Result<usize> {
 /// The element type that the attribute `dtype` names.
 pub(super) fn dtype_or(node: &OnnxNode, default: DType) -> Result<DType> {
     node.int("dtype")?.map_or(Ok(default), dtype)
+}
+
+fn size(node: &OnnxNode) -> Result<Tensor> {
+    let elements = node.input(0)?.shape().elements() as i64;
+    node.constant(HostTensor::new(&[elements], [])?)
 }
 
 fn shape(node: &OnnxNode) -> Result<Tensor> {

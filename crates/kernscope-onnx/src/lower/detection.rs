@@ -3,10 +3,10 @@
 use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, Result, ensure};
 
-use super::Lowering::One;
+use super::LoweringFn::One;
+use super::advanced_indexing::take_along;
 use super::compaction::true_positions;
 use super::positions::filled;
-use super::selection::take_along;
 use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[("NonMaxSuppression", One(non_max_suppression))];
@@ -15,58 +15,50 @@ pub(super) const OPERATORS: Table = &[("NonMaxSuppression", One(non_max_suppress
 fn non_max_suppression(node: &OnnxNode) -> Result<Tensor> {
     let boxes = node.input(0)?;
     let scores = node.input(1)?;
-    let suits = scores.rank() == 3 && *boxes.shape() == [scores.shape()[0], scores.shape()[2], 4];
     ensure!(
-        suits,
+        scores.rank() == 3 && *boxes.shape() == [scores.shape()[0], scores.shape()[2], 4],
         "{} and {} are not [batch, boxes, 4] and [batch, classes, boxes]",
         boxes.ty(),
         scores.ty()
     );
     let classes = scores.shape()[1] as i64;
-    let count = scores.shape()[2] as i64;
-    let limit = node.input_int(2)?.unwrap_or(0).clamp(0, count);
-    let overlap = node.optional_scalar(3)?.map_or_else(
-        || filled(boxes, 0, DType::F32, []),
-        |given| given.cast(DType::F32),
-    )?;
+    let box_count = scores.shape()[2] as i64;
+    let limit = node.input_int(2)?.unwrap_or(0).clamp(0, box_count);
+    let iou_threshold = match node.optional_scalar(3)? {
+        Some(threshold) => threshold.cast(DType::F32)?,
+        None => filled(boxes, 0, DType::F32, [])?,
+    };
 
+    // Both the candidates and the boxes that are kept are lists of box numbers, in which -1 stands for none.
     let mut candidates = scores.argsort(2, true)?.cast(DType::I32)?;
-    if let Some(least) = node.optional_scalar(4)? {
-        candidates = take_along(scores, &candidates, 2)?
-            .gt(least)?
-            .select(&candidates, -1)?;
+    if let Some(score_threshold) = node.optional_scalar(4)? {
+        let passes = take_along(scores, &candidates, 2)?.gt(score_threshold)?;
+        candidates = passes.select(&candidates, -1)?;
     }
-    let kept = corners(node, &boxes.cast(DType::F32)?)?.non_max_suppression(
-        &candidates,
-        &overlap,
-        limit as usize,
-    )?;
-    let places = true_positions(&kept.ge(0)?)?.unsqueeze(1)?;
-    let rows = places.div(limit)?;
-    let numbers = kept
+    let corners = corners(node, &boxes.cast(DType::F32)?)?;
+    let kept = corners.non_max_suppression(&candidates, &iou_threshold, limit as usize)?;
+
+    let positions = true_positions(&kept.ge(0)?)?.unsqueeze(1)?;
+    let lists = positions.div(limit)?;
+    let image = lists.div(classes)?;
+    let class = lists.rem(classes)?;
+    let box_number = kept
         .reshape([kept.shape().elements()])?
-        .gather(&places, 0)?;
-    Tensor::concat(
-        &[
-            &rows.div(classes)?,
-            &rows.rem(classes)?,
-            &numbers.cast(rows.dtype())?,
-        ],
-        1,
-    )?
-    .cast(DType::I64)
+        .gather(&positions, 0)?
+        .cast(lists.dtype())?;
+    Tensor::concat(&[&image, &class, &box_number], 1)?.cast(DType::I64)
 }
 
 /// Boxes as their least and their greatest corner, from any two opposite corners or a centre and a size.
 fn corners(node: &OnnxNode, boxes: &Tensor) -> Result<Tensor> {
     let first = boxes.slice(2, ..2)?;
     let second = boxes.slice(2, 2..)?;
-    let [least, greatest] = if node.flag("center_point_box")?.unwrap_or(false) {
-        [-0.5, 0.5].map(|share| second.mul(share)?.add(&first))
+    if node.flag("center_point_box")?.unwrap_or(false) {
+        let half_size = second.mul(0.5)?;
+        Tensor::concat(&[&first.sub(&half_size)?, &first.add(&half_size)?], 2)
     } else {
-        [first.minimum(&second), first.maximum(&second)]
-    };
-    Tensor::concat(&[&least?, &greatest?], 2)
+        Tensor::concat(&[&first.minimum(&second)?, &first.maximum(&second)?], 2)
+    }
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, Result, bail};
 
-use super::Lowering::One;
+use super::LoweringFn::One;
 use super::positions::filled;
 use super::tabulate::tabulate;
 use super::{OnnxNode, Table, in_wide_floats};
@@ -31,7 +31,8 @@ fn determinant(node: &OnnxNode) -> Result<Tensor> {
         let mut product = filled(x, 1, x.dtype(), batch)?;
         for _ in 0..size {
             let [factor, rest] = eliminate(node, &matrices)?;
-            (product, matrices) = (product.mul(factor.reshape(batch)?)?, rest);
+            product = product.mul(factor.reshape(batch)?)?;
+            matrices = rest;
         }
         Ok(product)
     })
@@ -41,18 +42,19 @@ fn determinant(node: &OnnxNode) -> Result<Tensor> {
 fn eliminate(node: &OnnxNode, matrices: &Tensor) -> Result<[Tensor; 2]> {
     let count = matrices.shape()[0];
     let size = matrices.shape()[1];
-    let best = matrices.slice(2, ..1)?.abs()?.argmax(1)?.cast(DType::I32)?;
+    let pivot_index = matrices.slice(2, ..1)?.abs()?.argmax(1)?.cast(DType::I32)?;
     let first_rows = tabulate(node, DType::I32, [count, 1], |matrix| {
         (matrix * size) as f64
     })?;
     let pivot_row = matrices
         .reshape([count * size, size])?
-        .gather(&best.add(first_rows)?, 0)?;
+        .gather(&pivot_index.add(first_rows)?, 0)?;
     // The first row takes the pivot row's place, and that swap changes the sign.
-    let best = best.unsqueeze(2)?;
+    let pivot_index = pivot_index.unsqueeze(2)?;
     let pivot = pivot_row.slice(2, ..1)?;
-    let is_best = tabulate(node, DType::I32, [size - 1, 1], |row| (row + 1) as f64)?.eq(&best)?;
-    let others = is_best.select(matrices.slice(1, ..1)?, matrices.slice(1, 1..)?)?;
+    let is_pivot_row =
+        tabulate(node, DType::I32, [size - 1, 1], |row| (row + 1) as f64)?.eq(&pivot_index)?;
+    let others = is_pivot_row.select(matrices.slice(1, ..1)?, matrices.slice(1, 1..)?)?;
     // A column of zeros has nothing to eliminate, and must not turn the result into NaN.
     let multiples = others
         .slice(2, ..1)?
@@ -60,7 +62,7 @@ fn eliminate(node: &OnnxNode, matrices: &Tensor) -> Result<[Tensor; 2]> {
     let rest = others
         .slice(2, 1..)?
         .sub(multiples.mul(pivot_row.slice(2, 1..)?)?)?;
-    Ok([best.eq(0)?.select(&pivot, pivot.neg()?)?, rest])
+    Ok([pivot_index.eq(0)?.select(&pivot, pivot.neg()?)?, rest])
 }
 
 #[cfg(test)]

@@ -1,11 +1,11 @@
-//! Einstein summation, as a series of matrix products.
+//! Einstein summation, as a series of matmuls.
 
 use std::collections::BTreeMap;
 
 use kernscope_graph::Tensor;
 use kernscope_tensor::{Result, Shape, bail, ensure};
 
-use super::Lowering::One;
+use super::LoweringFn::One;
 use super::node::required;
 use super::{OnnxNode, Table};
 
@@ -20,7 +20,7 @@ enum Label {
 }
 
 /// The size of the axes that have each label, once they are broadcast.
-type Sizes = BTreeMap<Label, usize>;
+type LabelSizes = BTreeMap<Label, usize>;
 
 /// A tensor with a label on each axis.
 struct Factor {
@@ -33,9 +33,10 @@ fn einsum(node: &OnnxNode) -> Result<Tensor> {
     let equation: String = required("equation", node.text("equation")?)?
         .split_whitespace()
         .collect();
-    let (left, right) = equation
-        .split_once("->")
-        .map_or((&*equation, None), |sides| (sides.0, Some(sides.1)));
+    let (left, right) = match equation.split_once("->") {
+        Some((left, right)) => (left, Some(right)),
+        None => (equation.as_str(), None),
+    };
     let terms: Vec<_> = left.split(',').collect();
     ensure!(
         terms.len() == inputs.len(),
@@ -43,11 +44,10 @@ fn einsum(node: &OnnxNode) -> Result<Tensor> {
         terms.len(),
         inputs.len()
     );
-    let factors = terms
-        .iter()
-        .zip(&inputs)
-        .map(|(term, input)| Factor::new(term, input));
-    let factors = factors.collect::<Result<Vec<_>>>()?;
+    let mut factors = Vec::new();
+    for (term, input) in terms.iter().zip(&inputs) {
+        factors.push(Factor::new(term, input)?);
+    }
     let sizes = sizes(&factors)?;
     let output = output_labels(right, &factors, &sizes)?;
 
@@ -58,24 +58,22 @@ fn einsum(node: &OnnxNode) -> Result<Tensor> {
     } else {
         dtype
     };
-    let distinct = |factor: Factor| {
-        Factor {
-            tensor: factor.tensor.cast(wide)?,
-            ..factor
-        }
-        .without_repeats(&sizes)
-    };
-    let factors = factors.into_iter().map(distinct).collect::<Result<_>>()?;
-    contract_all(factors, &output, &sizes)?
+    let mut prepared = Vec::new();
+    for mut factor in factors {
+        factor.tensor = factor.tensor.cast(wide)?;
+        prepared.push(factor.without_repeats(&sizes)?);
+    }
+    contract_all(prepared, &output, &sizes)?
         .arranged(&output)?
         .cast(dtype)
 }
 
 /// The labels of a term whose ellipsis, if it has one, stands for `unnamed` axes.
 fn labels(term: &str, unnamed: usize) -> Result<Vec<Label>> {
-    let (before, unnamed, after) = term
-        .split_once("...")
-        .map_or((term, 0, ""), |ends| (ends.0, unnamed, ends.1));
+    let (before, unnamed, after) = match term.split_once("...") {
+        Some((before, after)) => (before, unnamed, after),
+        None => (term, 0, ""),
+    };
     let well_formed = before
         .chars()
         .chain(after.chars())
@@ -94,8 +92,8 @@ fn labels(term: &str, unnamed: usize) -> Result<Vec<Label>> {
         .collect())
 }
 
-fn sizes(factors: &[Factor]) -> Result<Sizes> {
-    let mut sizes = Sizes::new();
+fn sizes(factors: &[Factor]) -> Result<LabelSizes> {
+    let mut sizes = LabelSizes::new();
     for Factor { tensor, labels } in factors {
         for (axis, (&label, &size)) in labels.iter().zip(tensor.shape().iter()).enumerate() {
             let known = sizes.entry(label).or_insert(1);
@@ -105,14 +103,16 @@ fn sizes(factors: &[Factor]) -> Result<Sizes> {
                 "axis {axis} of {} has the label of an axis of size {known}",
                 tensor.ty()
             );
-            *known = if size == 1 { *known } else { size };
+            if size != 1 {
+                *known = size;
+            }
         }
     }
     Ok(sizes)
 }
 
 /// Without a term of its own, the output has the unnamed axes and the letters that occur once.
-fn output_labels(term: Option<&str>, factors: &[Factor], sizes: &Sizes) -> Result<Vec<Label>> {
+fn output_labels(term: Option<&str>, factors: &[Factor], sizes: &LabelSizes) -> Result<Vec<Label>> {
     let is_unnamed = |label: &&Label| matches!(label, Label::Unnamed(_));
     let Some(term) = term else {
         let uses = |label: &Label| {
@@ -139,9 +139,10 @@ fn output_labels(term: Option<&str>, factors: &[Factor], sizes: &Sizes) -> Resul
 
 /// Multiplies the last factor by the best partner, until one is left. A partner is better if the product
 /// sums over something, and then if the product is smaller.
-fn contract_all(mut factors: Vec<Factor>, output: &[Label], sizes: &Sizes) -> Result<Factor> {
+fn contract_all(mut factors: Vec<Factor>, output: &[Label], sizes: &LabelSizes) -> Result<Factor> {
     while let Some(last) = factors.pop() {
-        let kept_without = |partner: usize| {
+        // The labels that the product of `last` and a partner must keep, for the output or for another factor.
+        let kept_labels = |partner: usize| {
             let is_needed = |label: &&Label| {
                 let mut others = factors.iter().enumerate().filter(|(at, _)| *at != partner);
                 output.contains(label) || others.any(|(_, other)| other.labels.contains(label))
@@ -157,17 +158,15 @@ fn contract_all(mut factors: Vec<Factor>, output: &[Label], sizes: &Sizes) -> Re
                 .collect::<Vec<_>>()
         };
         let cost = |&partner: &usize| {
-            let kept = kept_without(partner);
-            let sums = factors[partner]
-                .labels
-                .iter()
-                .any(|label| last.labels.contains(label) && !kept.contains(label));
-            (!sums, shape_of(&kept, sizes).elements())
+            let kept = kept_labels(partner);
+            let is_summed = |label: &Label| last.labels.contains(label) && !kept.contains(label);
+            let is_outer_product = !factors[partner].labels.iter().any(is_summed);
+            (is_outer_product, shape_of(&kept, sizes).elements())
         };
         let Some(partner) = (0..factors.len()).min_by_key(cost) else {
             return last.summed(|label| output.contains(label));
         };
-        let kept = kept_without(partner);
+        let kept = kept_labels(partner);
         let product = contract(factors.remove(partner), last, &kept, sizes)?;
         factors.push(product);
     }
@@ -175,7 +174,7 @@ fn contract_all(mut factors: Vec<Factor>, output: &[Label], sizes: &Sizes) -> Re
 }
 
 /// The product of two factors, summed over all labels but `kept`.
-fn contract(a: Factor, b: Factor, kept: &[Label], sizes: &Sizes) -> Result<Factor> {
+fn contract(a: Factor, b: Factor, kept: &[Label], sizes: &LabelSizes) -> Result<Factor> {
     let a = a.summed(|label| kept.contains(label) || b.labels.contains(label))?;
     let b = b.summed(|label| kept.contains(label) || a.labels.contains(label))?;
     let (shared, rows): (Vec<_>, Vec<_>) =
@@ -189,8 +188,9 @@ fn contract(a: Factor, b: Factor, kept: &[Label], sizes: &Sizes) -> Result<Facto
         .filter(|label| !a.labels.contains(label))
         .collect();
     let matrices = |factor: &Factor, rows: &[Label], columns: &[Label]| {
-        let matrix = [rows, columns].map(|labels| shape_of(labels, sizes).elements());
-        let shape = [&shape_of(&batch, sizes)[..], &matrix].concat();
+        let mut shape = shape_of(&batch, sizes).to_vec();
+        shape.push(shape_of(rows, sizes).elements());
+        shape.push(shape_of(columns, sizes).elements());
         factor
             .arranged(&[&batch, rows, columns].concat())?
             .reshape(shape)
@@ -209,7 +209,7 @@ fn contract(a: Factor, b: Factor, kept: &[Label], sizes: &Sizes) -> Result<Facto
     })
 }
 
-fn shape_of(labels: &[Label], sizes: &Sizes) -> Shape {
+fn shape_of(labels: &[Label], sizes: &LabelSizes) -> Shape {
     labels.iter().map(|label| sizes[label]).collect()
 }
 
@@ -229,7 +229,7 @@ impl Factor {
     }
 
     /// Drops the axes that are only broadcast, and takes the diagonal of those that share a label.
-    fn without_repeats(mut self, sizes: &Sizes) -> Result<Self> {
+    fn without_repeats(mut self, sizes: &LabelSizes) -> Result<Self> {
         for axis in (0..self.labels.len()).rev() {
             let label = self.labels[axis];
             let size = self.tensor.shape()[axis];
@@ -253,8 +253,8 @@ impl Factor {
     fn summed(self, stays: impl Fn(&Label) -> bool) -> Result<Self> {
         let axes: Vec<_> = (0..)
             .zip(&self.labels)
-            .filter(|axis| !stays(axis.1))
-            .map(|axis| axis.0)
+            .filter(|(_, label)| !stays(label))
+            .map(|(axis, _)| axis)
             .collect();
         let tensor = if axes.is_empty() {
             self.tensor

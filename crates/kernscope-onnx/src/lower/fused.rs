@@ -3,15 +3,15 @@
 use kernscope_graph::{Reduction, Tensor};
 use kernscope_tensor::{DType, Result, ensure};
 
-use super::Lowering::{Many, One};
+use super::LoweringFn::{Many, One};
 use super::activation::{swish, tanh_gelu};
 use super::checks::{as_unsigned_indices, dims, shaped};
+use super::convolution::convolve;
 use super::matmul::{add_bias, gemm};
 use super::named_activation::Activation;
 use super::node::required;
 use super::normalisation::{epsilon, mean_and_inverse_deviation, rms_norm};
 use super::positions::filled;
-use super::window::convolve;
 use super::{OnnxNode, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[

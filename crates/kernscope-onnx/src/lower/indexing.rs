@@ -2,12 +2,12 @@
 
 use kernscope_graph::Reduction::{Max, Min, Prod, Sum};
 use kernscope_graph::Tensor;
-use kernscope_tensor::{DType, Result, ensure, error};
+use kernscope_tensor::{DType, Result, ensure};
 
-use super::Lowering::One;
+use super::LoweringFn::One;
+use super::advanced_indexing::{AdvancedIndex, take_along};
 use super::checks::checked_below;
 use super::positions::positions;
-use super::selection::{Selection, take_along};
 use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[
@@ -31,19 +31,19 @@ fn gather_nd(node: &OnnxNode) -> Result<Tensor> {
 }
 
 fn scatter_elements(node: &OnnxNode) -> Result<Tensor> {
+    let axis = node.axis()?.unwrap_or(0);
     write_updates(
         node,
-        &Selection::along(node.input(0)?, node.input(1)?, node.axis()?.unwrap_or(0))?,
+        &AdvancedIndex::along(node.input(0)?, node.input(1)?, axis)?,
     )
 }
 
-fn write_updates(node: &OnnxNode, selection: &Selection) -> Result<Tensor> {
+fn write_updates(node: &OnnxNode, index: &AdvancedIndex) -> Result<Tensor> {
     let x = node.input(0)?;
-    let [add, mul] = if x.dtype() == DType::Bool {
-        [Max, Min]
-    } else {
-        [Sum, Prod]
-    };
+    // Adding booleans is "or", and multiplying them is "and".
+    let is_bool = x.dtype() == DType::Bool;
+    let add = if is_bool { Max } else { Sum };
+    let mul = if is_bool { Min } else { Prod };
     let reductions = [
         ("none", None),
         ("add", Some(add)),
@@ -52,24 +52,20 @@ fn write_updates(node: &OnnxNode, selection: &Selection) -> Result<Tensor> {
         ("min", Some(Min)),
     ];
     let reduction = node.choice("reduction", &reductions)?;
-    selection.write(x, node.input(2)?, reduction)
+    index.write(x, node.input(2)?, reduction)
 }
 
 /// The last axis of the indices holds coordinates, for the axes of the data that follow the batch axes.
-fn by_tuples(node: &OnnxNode, batch_dims: i64) -> Result<Selection> {
+fn by_tuples(node: &OnnxNode, batch_dims: i64) -> Result<AdvancedIndex> {
     let x = node.input(0)?;
     let indices = node.input(1)?;
-    let batch = usize::try_from(batch_dims)
-        .ok()
-        .filter(|&batch| batch < indices.rank());
-    let batch = batch.ok_or_else(|| {
-        error!(
-            Invalid,
-            "the indices {} have no axis after {batch_dims} batch axes",
-            indices.ty()
-        )
-    })?;
-    let places = &indices.shape()[..indices.rank() - 1];
+    ensure!(
+        (0..indices.rank() as i64).contains(&batch_dims),
+        "the indices {} have no axis after {batch_dims} batch axes",
+        indices.ty()
+    );
+    let batch = batch_dims as usize;
+    let index_shape = &indices.shape()[..indices.rank() - 1];
     let width = indices.shape()[indices.rank() - 1];
     ensure!(
         batch + width <= x.rank(),
@@ -79,9 +75,11 @@ fn by_tuples(node: &OnnxNode, batch_dims: i64) -> Result<Selection> {
     );
     let mut coordinates = vec![None; batch];
     for column in 0..width {
-        coordinates.push(Some(indices.slice(-1, column..=column)?.reshape(places)?));
+        coordinates.push(Some(
+            indices.slice(-1, column..=column)?.reshape(index_shape)?,
+        ));
     }
-    Selection::new(x, places, &coordinates)
+    AdvancedIndex::new(x, index_shape, &coordinates)
 }
 
 /// Writes a run of new entries into each sample of a cache, from that sample's own start.
@@ -91,8 +89,9 @@ fn tensor_scatter(node: &OnnxNode) -> Result<Tensor> {
     let axis = cache.shape().axis(node.axis()?.unwrap_or(-2))?;
     ensure!(axis > 0, "the sequence axis cannot be the batch axis");
     let batch = cache.shape()[0];
-    let room = cache.shape()[axis];
-    let fits = update.shape().with(axis, room) == *cache.shape() && update.shape()[axis] <= room;
+    let capacity = cache.shape()[axis];
+    let fits =
+        update.shape().with(axis, capacity) == *cache.shape() && update.shape()[axis] <= capacity;
     ensure!(
         fits,
         "the update {} does not fit along axis {axis} of {}",
@@ -100,26 +99,25 @@ fn tensor_scatter(node: &OnnxNode) -> Result<Tensor> {
         cache.ty()
     );
 
-    let places = &update.shape()[..=axis];
-    let mut slots = positions(cache, places[axis], DType::I64)?;
+    let index_shape = &update.shape()[..=axis];
+    let mut rows = positions(cache, index_shape[axis], DType::I64)?;
     if let Some(starts) = node.optional_input(2) {
         ensure!(
             *starts.shape() == [batch],
             "the write indices {} are not one for each sample",
             starts.ty()
         );
-        slots = starts
+        rows = starts
             .reshape([vec![batch], vec![1; axis]].concat())?
-            .add(slots)?;
+            .add(rows)?;
+    }
+    let is_circular = node.choice("mode", &[("linear", false), ("circular", true)])?;
+    if is_circular {
+        rows = rows.rem(capacity as u64)?;
     }
     let mut coordinates = vec![None; axis];
-    let wraps = node.choice("mode", &[("linear", false), ("circular", true)])?;
-    coordinates.push(Some(if wraps {
-        slots.rem(room as u64)?
-    } else {
-        slots
-    }));
-    Selection::new(cache, places, &coordinates)?.write(cache, update, None)
+    coordinates.push(Some(rows));
+    AdvancedIndex::new(cache, index_shape, &coordinates)?.write(cache, update, None)
 }
 
 fn reverse_sequence(node: &OnnxNode) -> Result<Tensor> {
@@ -133,7 +131,8 @@ fn reverse_sequence(node: &OnnxNode) -> Result<Tensor> {
         matches!(axes, [0, 1] | [1, 0]),
         "the time and batch axes are {axes:?}, but must be 0 and 1"
     );
-    let [time, batch] = axes.map(|axis| axis as usize);
+    let time = axes[0] as usize;
+    let batch = axes[1] as usize;
     let suits = x.rank() >= 2 && *lengths.shape() == [x.shape()[batch]];
     ensure!(
         suits,
@@ -142,15 +141,15 @@ fn reverse_sequence(node: &OnnxNode) -> Result<Tensor> {
         x.ty()
     );
 
-    let places = &x.shape()[..2];
-    let lengths = checked_below(lengths, places[time] + 1)?.unsqueeze(time as isize)?;
-    let step = positions(x, places[time], lengths.dtype())?.unsqueeze(batch as isize)?;
+    let index_shape = &x.shape()[..2];
+    let lengths = checked_below(lengths, index_shape[time] + 1)?.unsqueeze(time as isize)?;
+    let step = positions(x, index_shape[time], lengths.dtype())?.unsqueeze(batch as isize)?;
     let mut coordinates = [None, None];
     coordinates[time] = Some(
         step.lt(&lengths)?
             .select(lengths.sub(&step)?.sub(1)?, &step)?,
     );
-    Selection::new(x, places, &coordinates)?.read(x)
+    AdvancedIndex::new(x, index_shape, &coordinates)?.read(x)
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Reads tensors between their elements, for the operators that resize and sample.
 //!
+//! A tap is one element that contributes to a sample, with its weight.
+//!
 //! Element `i` of an axis lies at the coordinate `i`. Coordinates are tensors, so the same code folds into
 //! tables where they are constant, and runs on the device where they are data.
 
@@ -14,7 +16,7 @@ use super::tabulate::tabulate;
 
 /// Up to this many taps are gathered one by one and added in a fused expression; more are reduced.
 const FEW_TAPS: usize = 4;
-/// Taps multiply with each axis of an image. This allows cubic sampling in five.
+/// The number of taps is a product over the axes of an image. This allows cubic sampling in five axes.
 const MAX_TAPS: usize = 1024;
 /// The index of an element that is not there, and counts as zero.
 const OUTSIDE: i32 = -1;
@@ -82,23 +84,23 @@ pub(super) enum Edge {
 
 impl Edge {
     /// The `i32` index of the element at each whole coordinate. Even NaN gives one that can be read.
-    pub(super) fn indices(self, places: &Tensor, length: usize) -> Result<Tensor> {
+    pub(super) fn indices(self, points: &Tensor, length: usize) -> Result<Tensor> {
         let Ok(last) = i32::try_from(length.saturating_sub(1)) else {
             bail!(
                 Unsupported,
                 "an axis of {length} elements is past the limit of 2^31"
             );
         };
-        let clamped = |places: &Tensor| places.cast(DType::I32)?.clamp(0, last);
+        let clamped = |points: &Tensor| points.cast(DType::I32)?.clamp(0, last);
         match self {
-            Self::Zeros => places
+            Self::Zeros => points
                 .ge(0.0)?
-                .and(places.lt(length as f64)?)?
-                .select(clamped(places)?, OUTSIDE),
-            Self::Repeat => clamped(places),
+                .and(points.lt(length as f64)?)?
+                .select(clamped(points)?, OUTSIDE),
+            Self::Repeat => clamped(points),
             Self::Mirror(margin) => {
                 let period = (2.0 * (last as f32 + 2.0 * margin)).max(1.0);
-                let phase = places.add(margin)?.abs()?.rem(period)?;
+                let phase = points.add(margin)?.abs()?.rem(period)?;
                 clamped(&phase.minimum(phase.neg()?.add(period)?)?.sub(margin)?)
             }
         }
@@ -119,9 +121,9 @@ pub(super) fn neighbours(
     let offsets = tabulate(node, coordinates.dtype(), shape, |tap| {
         (tap + 1) as f64 - reach as f64
     })?;
-    let places = coordinates.floor()?.add(offsets)?;
-    let weights = filter.weight(&places.sub(coordinates)?.abs()?.mul(scale)?)?;
-    Ok([places, weights])
+    let points = coordinates.floor()?.add(offsets)?;
+    let weights = filter.weight(&points.sub(coordinates)?.abs()?.mul(scale)?)?;
+    Ok([points, weights])
 }
 
 /// For each of some points, the elements that make up its value. Both tensors are `[taps, points...]`.
@@ -140,9 +142,9 @@ impl Taps {
         edge: Edge,
         length: usize,
     ) -> Result<Self> {
-        let [places, weights] = neighbours(node, coordinates, filter, 1.0)?;
+        let [points, weights] = neighbours(node, coordinates, filter, 1.0)?;
         Ok(Self {
-            indices: edge.indices(&places, length)?,
+            indices: edge.indices(&points, length)?,
             weights,
         })
     }
@@ -175,9 +177,11 @@ impl Taps {
             return weighted(self)?.reduce(reduction, axis as isize, false);
         }
         let term = |tap: usize| weighted(&self.slice(0, tap..tap + 1)?);
-        let terms =
-            (1..count).try_fold(term(0)?, |total, tap| combine(reduction, total, term(tap)?));
-        terms?.squeeze(axis as isize)
+        let mut total = term(0)?;
+        for tap in 1..count {
+            total = combine(reduction, total, term(tap)?)?;
+        }
+        total.squeeze(axis as isize)
     }
 
     /// Every pair of a tap here and a tap along the next axis, which has `length` elements.
@@ -191,7 +195,11 @@ impl Taps {
         }
         let merged = |pairs: Tensor| pairs.reshape([&[count], &pairs.shape()[2..]].concat());
         Ok(Self {
-            indices: merged(nest(&self.indices.unsqueeze(1)?, &next.indices, length)?)?,
+            indices: merged(flat_index(
+                &self.indices.unsqueeze(1)?,
+                &next.indices,
+                length,
+            )?)?,
             weights: merged(self.weights.unsqueeze(1)?.mul(&next.weights)?)?,
         })
     }
@@ -199,14 +207,12 @@ impl Taps {
 
 /// One step of a reduction, element by element.
 pub(super) fn combine(reduction: Reduction, total: Tensor, term: Tensor) -> Result<Tensor> {
-    Tensor::map(
-        reduction.monoid(total.dtype()).0,
-        &[total.into(), term.into()],
-    )
+    let (function, _) = reduction.monoid(total.dtype());
+    Tensor::map(function, &[total.into(), term.into()])
 }
 
 /// The row-major index of a pair of indices, the second of which is below `length`.
-fn nest(outer: &Tensor, inner: &Tensor, length: usize) -> Result<Tensor> {
+fn flat_index(outer: &Tensor, inner: &Tensor, length: usize) -> Result<Tensor> {
     outer
         .minimum(inner)?
         .eq(OUTSIDE)?
@@ -254,11 +260,11 @@ impl Images {
 
     /// The pixels at these indices, unchanged.
     pub(super) fn pick(&self, images: &Tensor, indices: &[Tensor]) -> Result<Tensor> {
-        let mut inner = indices.iter().zip(self.lengths.iter()).skip(1);
-        let pixels = inner.try_fold(indices[0].clone(), |outer, (next, &length)| {
-            nest(&outer, next, length)
-        });
-        self.rows.gather(&self.row_numbers(images, &pixels?)?, 0)
+        let mut pixels = indices[0].clone();
+        for (next, &length) in indices.iter().zip(self.lengths.iter()).skip(1) {
+            pixels = flat_index(&pixels, next, length)?;
+        }
+        self.rows.gather(&self.row_numbers(images, &pixels)?, 0)
     }
 
     /// Combines the weighted pixels under these taps.
@@ -268,18 +274,15 @@ impl Images {
         taps: &[Taps],
         reduction: Reduction,
     ) -> Result<Tensor> {
-        let mut inner = taps.iter().zip(self.lengths.iter()).skip(1);
-        let taps = inner.try_fold(taps[0].clone(), |outer, (next, &length)| {
-            outer.cross(next, length)
-        })?;
-        Taps {
-            indices: self.row_numbers(images, &taps.indices)?,
-            ..taps
+        let mut combined = taps[0].clone();
+        for (next, &length) in taps.iter().zip(self.lengths.iter()).skip(1) {
+            combined = combined.cross(next, length)?;
         }
-        .blend(&self.rows, 0, reduction)
+        combined.indices = self.row_numbers(images, &combined.indices)?;
+        combined.blend(&self.rows, 0, reduction)
     }
 
-    /// The gather reports an image that does not exist.
+    /// The row of each pixel. For an image that does not exist, the gather gives an error.
     fn row_numbers(&self, images: &Tensor, pixels: &Tensor) -> Result<Tensor> {
         pixels
             .eq(OUTSIDE)?

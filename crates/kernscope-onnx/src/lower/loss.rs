@@ -4,9 +4,9 @@ use kernscope_graph::Reduction::{Mean, Sum};
 use kernscope_graph::Tensor;
 use kernscope_tensor::{Result, Scalar, ensure};
 
-use super::Lowering::{Many, One};
+use super::LoweringFn::{Many, One};
+use super::advanced_indexing::take_along;
 use super::positions::filled;
-use super::selection::take_along;
 use super::softmax::log_softmax;
 use super::{OnnxNode, Table, in_wide_floats};
 
@@ -42,15 +42,14 @@ fn loss(node: &OnnxNode, log_probabilities: &Tensor) -> Result<Tensor> {
     let ignored = node
         .int("ignore_index")?
         .filter(|&label| Scalar::from(label).fits(labels.dtype()));
-    let counts = ignored.map(|ignored| labels.ne(ignored)).transpose()?;
-    let or_zero = |x: Tensor| {
-        counts
-            .as_ref()
-            .map_or(Ok(x.clone()), |counts| counts.select(&x, 0))
+    let is_counted = ignored.map(|ignored| labels.ne(ignored)).transpose()?;
+    let zero_ignored = |x: Tensor| match &is_counted {
+        Some(is_counted) => is_counted.select(&x, 0),
+        None => Ok(x),
     };
 
     // The ignored label need not be a class.
-    let classes = or_zero(labels.clone())?;
+    let classes = zero_ignored(labels.clone())?;
     let weights = match node.optional_input(2) {
         Some(weights) => {
             ensure!(
@@ -63,12 +62,10 @@ fn loss(node: &OnnxNode, log_probabilities: &Tensor) -> Result<Tensor> {
         None => filled(labels, 1, dtype, labels.shape())?,
     };
     let picked = take_along(log_probabilities, &classes.unsqueeze(1)?, 1)?.squeeze(1)?;
-    let losses = or_zero(picked.neg()?.mul(&weights)?)?;
-    match node.choice(
-        "reduction",
-        &[("mean", Some(Mean)), ("sum", Some(Sum)), ("none", None)],
-    )? {
-        Some(Mean) => losses.sum(..)?.div(or_zero(weights)?.sum(..)?),
+    let losses = zero_ignored(picked.neg()?.mul(&weights)?)?;
+    let reductions = [("mean", Some(Mean)), ("sum", Some(Sum)), ("none", None)];
+    match node.choice("reduction", &reductions)? {
+        Some(Mean) => losses.sum(..)?.div(zero_ignored(weights)?.sum(..)?),
         Some(_) => losses.sum(..),
         None => Ok(losses),
     }

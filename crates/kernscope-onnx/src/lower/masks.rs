@@ -3,7 +3,7 @@
 use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, Result, bail, ensure};
 
-use super::Lowering::One;
+use super::LoweringFn::One;
 use super::creation::dtype_or;
 use super::positions::{filled, index_type, positions, positions_along};
 use super::shaping::flatten;
@@ -19,23 +19,24 @@ pub(super) const OPERATORS: Table = &[
 fn eye_like(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     ensure!(x.rank() == 2, "{} is not a matrix", x.ty());
-    let (column, diagonal) =
-        columns_and_diagonal(x, &filled(x, node.int("k")?.unwrap_or(0), DType::I64, [])?)?;
+    let offset = filled(x, node.int("k")?.unwrap_or(0), DType::I64, [])?;
+    let (column, diagonal) = columns_and_diagonal(x, &offset)?;
     column.eq(diagonal)?.cast(dtype_or(node, x.dtype())?)
 }
 
 fn trilu(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
-    let offset = node
-        .optional_scalar(1)?
-        .map_or_else(|| filled(x, 0, DType::I64, []), Ok)?;
+    let offset = match node.optional_scalar(1)? {
+        Some(offset) => offset,
+        None => filled(x, 0, DType::I64, [])?,
+    };
     let (column, diagonal) = columns_and_diagonal(x, &offset)?;
     let kept = if node.flag("upper")?.unwrap_or(true) {
-        column.ge(diagonal)
+        column.ge(diagonal)?
     } else {
-        column.le(diagonal)
+        column.le(diagonal)?
     };
-    kept?.select(x, 0)
+    kept.select(x, 0)
 }
 
 /// The columns of a matrix, and for each row the column of the diagonal that is `offset` above the main one.
@@ -93,11 +94,8 @@ fn one_hot(node: &OnnxNode) -> Result<Tensor> {
 
     let index = indices.unsqueeze(axis)?.cast(DType::I64)?;
     let axis = index.shape().axis(axis)?;
-    let position = positions_along(
-        &index.broadcast_to(index.shape().with(axis, depth as usize))?,
-        axis,
-        DType::I64,
-    )?;
+    let spread = index.broadcast_to(index.shape().with(axis, depth as usize))?;
+    let position = positions_along(&spread, axis, DType::I64)?;
     let is_on = index.eq(&position)?.or(index.eq(position.sub(depth)?)?)?;
     is_on.select(values.slice(0, 1..)?, values.slice(0, ..1)?)
 }

@@ -1,9 +1,9 @@
-//! Matrix products.
+//! Matrix multiplication.
 
 use kernscope_graph::Tensor;
 use kernscope_tensor::{Layout, Result, bail, ensure};
 
-use super::Lowering::One;
+use super::LoweringFn::One;
 use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[

@@ -1,14 +1,19 @@
-//! Turns a graph's nodes into calls of the tensor API.
+//! Lowers a graph's nodes to calls of the tensor API.
 //!
-//! An operator is a row in the table of its family's file, and usually one function beside that table.
+//! Each file here holds a family of operators. An operator is a row in that file's `OPERATORS`, and usually one
+//! function beside the table, which reads its inputs and attributes from an [`OnnxNode`]. `scope` walks the graph
+//! and calls those functions.
+//!
 //! Lowerings are plain and one-to-one: recognising and fusing patterns is the planner's job.
 
 mod activation;
+mod advanced_indexing;
 mod arithmetic;
 mod attention;
 mod checks;
 mod compaction;
 mod control;
+mod convolution;
 mod creation;
 mod custom;
 mod detection;
@@ -36,7 +41,6 @@ mod regions;
 mod resizing;
 mod sampling;
 mod scope;
-mod selection;
 mod sequence;
 mod shaping;
 mod signal;
@@ -57,12 +61,11 @@ use node::OnnxNode;
 pub(crate) use scope::record;
 pub(crate) use support::{check_supported, unsupported_nodes};
 
-use crate::graph::NodeDef;
-use crate::program::{FunctionDef, Program};
+use crate::graph::{FunctionDef, ModelDef, NodeDef};
 
 /// How an operator is lowered.
 #[derive(Clone, Copy)]
-enum Lowering {
+enum LoweringFn {
     /// It is this elementwise function of all its inputs.
     Map(Function),
     /// This function gives its only output.
@@ -74,7 +77,7 @@ enum Lowering {
 }
 
 /// Operators by their names. One outside ONNX's own domain is written as `com.microsoft::Gelu`.
-type Table = &'static [(&'static str, Lowering)];
+type Table = &'static [(&'static str, LoweringFn)];
 
 const FAMILIES: &[Table] = &[
     activation::OPERATORS,
@@ -82,6 +85,7 @@ const FAMILIES: &[Table] = &[
     attention::OPERATORS,
     compaction::OPERATORS,
     control::OPERATORS,
+    convolution::OPERATORS,
     creation::OPERATORS,
     detection::OPERATORS,
     determinant::OPERATORS,
@@ -90,12 +94,12 @@ const FAMILIES: &[Table] = &[
     indexing::OPERATORS,
     loss::OPERATORS,
     masks::OPERATORS,
+    matmul::OPERATORS,
     movement::OPERATORS,
     normalisation::OPERATORS,
     padding::OPERATORS,
     patches::OPERATORS,
     pooling::OPERATORS,
-    matmul::OPERATORS,
     quantised::OPERATORS,
     random::OPERATORS,
     recurrent::OPERATORS,
@@ -108,49 +112,49 @@ const FAMILIES: &[Table] = &[
     signal::OPERATORS,
     softmax::OPERATORS,
     sorting::OPERATORS,
-    window::OPERATORS,
 ];
 
-static LOWERINGS: LazyLock<HashMap<&str, Lowering>> =
+static LOWERINGS: LazyLock<HashMap<&str, LoweringFn>> =
     LazyLock::new(|| FAMILIES.iter().copied().flatten().copied().collect());
 
 /// What computes a node.
 enum Implementation<'a> {
     Custom(&'a CustomOp),
     Function(&'a FunctionDef),
-    BuiltIn(Lowering),
+    BuiltIn(LoweringFn),
 }
 
 impl<'a> Implementation<'a> {
     /// A user's op comes before the model's own function, and that before a built-in lowering.
-    fn find(node: &NodeDef, program: &'a Program, custom_ops: &'a [CustomOp]) -> Option<Self> {
-        let custom = node
-            .domain
-            .as_ref()
-            .and_then(|domain| custom::find(domain, &node.op, custom_ops));
-        (custom.map(Self::Custom))
-            .or_else(|| program.function(node).map(Self::Function))
-            .or_else(|| {
-                LOWERINGS
-                    .get(node.operator().as_str())
-                    .copied()
-                    .map(Self::BuiltIn)
-            })
+    fn find(node: &NodeDef, model: &'a ModelDef, custom_ops: &'a [CustomOp]) -> Option<Self> {
+        if let Some(domain) = &node.domain
+            && let Some(op) = custom::find(domain, &node.op, custom_ops)
+        {
+            return Some(Self::Custom(op));
+        }
+        if let Some(function) = model.function(node) {
+            return Some(Self::Function(function));
+        }
+        let lowering = LOWERINGS.get(node.operator().as_str())?;
+        Some(Self::BuiltIn(*lowering))
     }
 
     fn apply(self, node: &OnnxNode) -> Result<Vec<Value>> {
-        if !matches!(self, Self::Function(_) | Self::BuiltIn(Lowering::Values(_))) {
+        if !matches!(
+            self,
+            Self::Function(_) | Self::BuiltIn(LoweringFn::Values(_))
+        ) {
             node.refuse_sequences()?;
         }
         let tensors = match self {
             Self::Function(function) => return node.call(function),
-            Self::BuiltIn(Lowering::Values(lower)) => return lower(node),
-            Self::BuiltIn(Lowering::Map(function)) => {
+            Self::BuiltIn(LoweringFn::Values(lower)) => return lower(node),
+            Self::BuiltIn(LoweringFn::Map(function)) => {
                 let operands: Vec<_> = node.inputs()?.into_iter().map(Operand::from).collect();
                 vec![Tensor::map(function, &operands)?]
             }
-            Self::BuiltIn(Lowering::One(lower)) => vec![lower(node)?],
-            Self::BuiltIn(Lowering::Many(lower)) => lower(node)?,
+            Self::BuiltIn(LoweringFn::One(lower)) => vec![lower(node)?],
+            Self::BuiltIn(LoweringFn::Many(lower)) => lower(node)?,
             Self::Custom(op) => custom::apply(op, node)?,
         };
         Ok(tensors.into_iter().map(Value::from).collect())

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use kernscope_graph::Tensor;
-use kernscope_tensor::{Result, Shape, ensure};
+use kernscope_tensor::{Result, ensure};
 
-use super::Lowering::{Many, One};
+use super::LoweringFn::{Many, One};
 use super::node::{required, sizes};
 use super::{OnnxNode, Table};
 
@@ -27,11 +27,11 @@ pub(super) const OPERATORS: Table = &[
 ];
 
 fn slice(node: &OnnxNode) -> Result<Tensor> {
-    let starts = required("starts", node.moved_ints("starts", 1, 10)?)?;
-    let ends = required("ends", node.moved_ints("ends", 2, 10)?)?;
+    let starts = required("starts", node.attribute_or_input_ints("starts", 1, 10)?)?;
+    let ends = required("ends", node.attribute_or_input_ints("ends", 2, 10)?)?;
     let count = starts.len();
     let axes = node
-        .moved_ints("axes", 3, 10)?
+        .attribute_or_input_ints("axes", 3, 10)?
         .unwrap_or_else(|| (0..count as i64).collect());
     let steps = node
         .optional_input_ints(4)?
@@ -40,16 +40,15 @@ fn slice(node: &OnnxNode) -> Result<Tensor> {
         [ends.len(), axes.len(), steps.len()] == [count; 3],
         "the starts {starts:?}, ends {ends:?}, axes {axes:?} and steps {steps:?} differ in length"
     );
-    (0..count).try_fold(node.input(0)?.clone(), |x, index| {
+    let mut x = node.input(0)?.clone();
+    for index in 0..count {
         let axis = axes[index] as isize;
         let step = steps[index];
         let length = x.shape()[x.shape().axis(axis)?];
-        x.slice_by(
-            axis,
-            covered(length, starts[index], ends[index], step),
-            step as isize,
-        )
-    })
+        let range = covered(length, starts[index], ends[index], step);
+        x = x.slice_by(axis, range, step as isize)?;
+    }
+    Ok(x)
 }
 
 /// The entries that a slice walks over. Bounds count from the end when negative, and are then clamped.
@@ -82,7 +81,7 @@ fn split(node: &OnnxNode) -> Result<Vec<Tensor>> {
         declared == parts as i64,
         "num_outputs is {declared}, but it has {parts} outputs"
     );
-    let lengths = match node.moved_ints("split", 1, 13)? {
+    let lengths = match node.attribute_or_input_ints("split", 1, 13)? {
         Some(lengths) => sizes("split", &lengths)?,
         None => {
             let even = node.opset() >= 18 || length.is_multiple_of(parts);
@@ -104,19 +103,19 @@ fn split(node: &OnnxNode) -> Result<Vec<Tensor>> {
 
 /// Cuts an axis into parts, whose lengths must add up to its own.
 pub(super) fn split_into(x: &Tensor, axis: isize, lengths: &[usize]) -> Result<Vec<Tensor>> {
-    let fills = lengths.iter().copied().fold(0, usize::saturating_add)
-        == x.shape()[x.shape().axis(axis)?];
+    let total = lengths.iter().copied().fold(0, usize::saturating_add);
     ensure!(
-        fills,
+        total == x.shape()[x.shape().axis(axis)?],
         "{lengths:?} does not split axis {axis} of {}",
         x.ty()
     );
-    let mut end = 0;
-    let part = |&length: &usize| {
-        end += length;
-        x.slice(axis, end - length..end)
-    };
-    lengths.iter().map(part).collect()
+    let mut parts = Vec::new();
+    let mut start = 0;
+    for &length in lengths {
+        parts.push(x.slice(axis, start..start + length)?);
+        start += length;
+    }
+    Ok(parts)
 }
 
 /// Equal lengths, rounded up, so that it is the last that falls short.
@@ -136,14 +135,17 @@ fn tile(node: &OnnxNode) -> Result<Tensor> {
         "the repeats {repeats:?} are not one for each axis of {}",
         x.ty()
     );
-    let pairs = || repeats.iter().zip(x.shape().iter());
-    x.reshape(pairs().flat_map(|(_, &size)| [1, size]).collect::<Shape>())?
-        .broadcast_to(
-            pairs()
-                .flat_map(|(&times, &size)| [times, size])
-                .collect::<Shape>(),
-        )?
-        .reshape(pairs().map(|(times, size)| times * size).collect::<Shape>())
+    let mut with_ones = Vec::new();
+    let mut with_repeats = Vec::new();
+    let mut merged = Vec::new();
+    for (&times, &size) in repeats.iter().zip(x.shape().iter()) {
+        with_ones.extend([1, size]);
+        with_repeats.extend([times, size]);
+        merged.push(times.saturating_mul(size));
+    }
+    x.reshape(with_ones)?
+        .broadcast_to(with_repeats)?
+        .reshape(merged)
 }
 
 #[cfg(test)]

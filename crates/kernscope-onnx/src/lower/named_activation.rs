@@ -1,4 +1,4 @@
-//! Activations that an attribute names, as in recurrent layers and fused products.
+//! Activations that an attribute names, as in recurrent layers and fused matmuls.
 
 use kernscope_graph::Tensor;
 use kernscope_tensor::{Result, error};

@@ -5,15 +5,15 @@ use std::cell::{Cell, RefCell};
 use kernscope_graph::{Tensor, Value, Visitor};
 use kernscope_tensor::{HostTensor, Result, bail, ensure, error};
 
-use super::scope::{Arguments, Scope, Subgraph};
-use crate::attribute::Attribute;
-use crate::graph::NodeDef;
-use crate::program::FunctionDef;
+use super::scope::{BoundAttributes, Scope, Subgraph};
+use crate::graph::{AttributeValue, FunctionDef, NodeDef};
 
 /// The longest list of sizes or axes, and the longest sequence that a split may make.
 pub(super) const MAX_LIST: usize = 1 << 20;
 
-/// The node notes what its lowering asks for, and anything else that the file gives it is then refused.
+/// A node with its inputs as tensors, which is all that an operator's lowering is given.
+///
+/// It notes what the lowering asks for, and any other input or attribute that the file gives it is then refused.
 /// So no lowering can give a wrong answer by overlooking an input or an attribute.
 ///
 /// The getter of an attribute gives `None` if it is absent, and an error if it is of another kind.
@@ -22,8 +22,9 @@ pub(super) struct OnnxNode<'a> {
     visitor: &'a dyn Visitor,
     definition: &'a NodeDef,
     inputs: &'a [Value],
-    attributes: &'a Arguments<'a>,
+    attributes: &'a BoundAttributes<'a>,
     is_widened: bool,
+    /// One more than the greatest index of an input that the lowering has asked for.
     inputs_read: Cell<usize>,
     unread_attributes: RefCell<Vec<&'a str>>,
 }
@@ -34,7 +35,7 @@ impl<'a> OnnxNode<'a> {
         visitor: &'a dyn Visitor,
         definition: &'a NodeDef,
         inputs: &'a [Value],
-        attributes: &'a Arguments<'a>,
+        attributes: &'a BoundAttributes<'a>,
         is_widened: bool,
     ) -> Self {
         let unread_attributes = RefCell::new(attributes.keys().copied().collect());
@@ -73,7 +74,8 @@ impl<'a> OnnxNode<'a> {
         self.scope.earlier_draws(self.definition)
     }
 
-    /// Whether it is kept in `f32`, so that a 16-bit float among its attributes stands for that.
+    /// Whether it runs in `f32` though the file declares a 16-bit float. An attribute that names such a type then
+    /// stands for `f32`.
     pub(super) fn is_widened(&self) -> bool {
         self.is_widened
     }
@@ -152,8 +154,10 @@ impl<'a> OnnxNode<'a> {
             .transpose()
     }
 
-    /// The values of an input that decides a shape. Unless they are constant, each run waits for them, and
-    /// the plan holds only for these values, so data must never be read in this way.
+    /// Reads to the host an input that decides a shape.
+    ///
+    /// Unless it is constant, each run waits for it, and the plan holds only for these values. So use this for sizes
+    /// and axes, and never for data.
     pub(super) fn input_ints(&self, index: usize) -> Result<Vec<i64>> {
         let input = self.input(index)?;
         ensure!(
@@ -195,7 +199,7 @@ impl<'a> OnnxNode<'a> {
     }
 
     /// Integers that were the attribute `name` before opset `since`, and are input `index` from then on.
-    pub(super) fn moved_ints(
+    pub(super) fn attribute_or_input_ints(
         &self,
         name: &str,
         index: usize,
@@ -210,7 +214,7 @@ impl<'a> OnnxNode<'a> {
 
     pub(super) fn int(&self, name: &str) -> Result<Option<i64>> {
         self.attribute(name, "an integer", |value| match value {
-            Attribute::Int(value) => Some(*value),
+            AttributeValue::Int(value) => Some(*value),
             _ => None,
         })
     }
@@ -227,83 +231,79 @@ impl<'a> OnnxNode<'a> {
 
     pub(super) fn float(&self, name: &str) -> Result<Option<f32>> {
         self.attribute(name, "a float", |value| match value {
-            Attribute::Float(value) => Some(*value),
+            AttributeValue::Float(value) => Some(*value),
             _ => None,
         })
     }
 
     pub(super) fn text(&self, name: &str) -> Result<Option<&'a str>> {
         self.attribute(name, "text", |value| match value {
-            Attribute::Text(text) => Some(text.as_str()),
+            AttributeValue::Text(text) => Some(text.as_str()),
             _ => None,
         })
     }
 
     /// What a text attribute stands for. The first alternative is the default.
     pub(super) fn choice<T: Copy>(&self, name: &str, alternatives: &[(&str, T)]) -> Result<T> {
-        let text = self.text(name)?;
-        let found = alternatives
-            .iter()
-            .find(|alternative| text.is_none_or(|text| text == alternative.0));
-        found.map(|alternative| alternative.1).ok_or_else(|| {
-            let known: Vec<_> = alternatives
-                .iter()
-                .map(|alternative| alternative.0)
-                .collect();
-            let text = text.unwrap_or_default().escape_debug();
-            error!(
-                Unsupported,
-                "{name} = '{text}' is not one of {}",
-                known.join(", ")
-            )
-        })
+        let (default, _) = alternatives[0];
+        let text = self.text(name)?.unwrap_or(default);
+        if let Some(&(_, value)) = alternatives.iter().find(|&&(known, _)| known == text) {
+            return Ok(value);
+        }
+        let known: Vec<_> = alternatives.iter().map(|&(known, _)| known).collect();
+        bail!(
+            Unsupported,
+            "{name} = '{}' is not one of {}",
+            text.escape_debug(),
+            known.join(", ")
+        )
     }
 
     pub(super) fn ints(&self, name: &str) -> Result<Option<&'a [i64]>> {
         self.attribute(name, "a list of integers", |value| match value {
-            Attribute::Ints(values) => Some(&values[..]),
+            AttributeValue::Ints(values) => Some(&values[..]),
             _ => None,
         })
     }
 
     pub(super) fn floats(&self, name: &str) -> Result<Option<&'a [f32]>> {
         self.attribute(name, "a list of floats", |value| match value {
-            Attribute::Floats(values) => Some(&values[..]),
+            AttributeValue::Floats(values) => Some(&values[..]),
             _ => None,
         })
     }
 
     pub(super) fn tensor(&self, name: &str) -> Result<Option<&'a HostTensor>> {
         self.attribute(name, "a tensor", |value| match value {
-            Attribute::Tensor(value) => Some(value),
+            AttributeValue::Tensor(value) => Some(value),
             _ => None,
         })
     }
 
     pub(super) fn texts(&self, name: &str) -> Result<Option<&'a [String]>> {
         self.attribute(name, "a list of texts", |value| match value {
-            Attribute::Texts(texts) => Some(&texts[..]),
+            AttributeValue::Texts(texts) => Some(&texts[..]),
             _ => None,
         })
     }
 
     pub(super) fn subgraph(&self, name: &str) -> Result<Option<Subgraph<'a>>> {
         let graph = self.attribute(name, "a graph", |value| match value {
-            Attribute::Graph(graph) => Some(graph),
+            AttributeValue::Graph(graph) => Some(graph),
             _ => None,
         })?;
         Ok(graph.map(|graph| Subgraph {
             graph,
-            outer: self.attributes[name].1,
+            outer: self.attributes[name].scope,
         }))
     }
 
     /// All the attributes, whatever their kind.
-    pub(super) fn attributes(&self) -> impl Iterator<Item = (&'a str, &'a Attribute)> {
-        self.unread_attributes.take();
+    pub(super) fn attributes(&self) -> impl Iterator<Item = (&'a str, &'a AttributeValue)> {
+        self.unread_attributes.borrow_mut().clear();
         self.attributes
             .iter()
-            .map(|(&name, &(value, _))| (name, value))
+            .map(|(&name, bound)| (name, bound.value))
     }
 
     /// Lowers the node as a call of one of the model's functions.
@@ -336,6 +336,7 @@ impl<'a> OnnxNode<'a> {
             .retain(|unread| !names.contains(unread));
     }
 
+    /// Refuses any attribute or input that the lowering has not asked for.
     pub(super) fn check_all_was_read(&self) -> Result<()> {
         let opset = self.opset();
         if let Some(name) = self.unread_attributes.borrow().first() {
@@ -363,12 +364,12 @@ impl<'a> OnnxNode<'a> {
         &self,
         name: &str,
         kind: &str,
-        pick: fn(&'a Attribute) -> Option<T>,
+        pick: fn(&'a AttributeValue) -> Option<T>,
     ) -> Result<Option<T>> {
         self.ignore(&[name]);
-        match self.attributes.get(name).map(|argument| argument.0) {
+        match self.attributes.get(name).map(|bound| bound.value) {
             None => Ok(None),
-            Some(Attribute::Unreadable(error)) => {
+            Some(AttributeValue::Unreadable(error)) => {
                 Err(error.clone().at(format_args!("the attribute '{name}'")))
             }
             Some(value) => pick(value)

@@ -3,7 +3,7 @@
 use kernscope_graph::{Pooling, Reduction, Tensor, Window};
 use kernscope_tensor::{DType, Layout, Result, bail, ensure};
 
-use super::Lowering::{Many, One};
+use super::LoweringFn::{Many, One};
 use super::node::required;
 use super::{OnnxNode, Table, in_wide_floats};
 use crate::tensor::dtype;
@@ -61,17 +61,18 @@ fn batch_norm(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let input = node.input(0)?;
     let x = input.cast(input.dtype().arithmetic())?;
     // Before opset 9, each position of a channel could have statistics of its own.
-    let spatial = node.flag("spatial")?.unwrap_or(true);
-    let [scale, bias, mean, variance] = [1, 2, 3, 4].map(|index| match spatial {
-        true => per_channel(node, index, &x),
-        false => node
-            .input(index)?
-            .cast(x.dtype())?
-            .reshape(x.shape().get(1..).unwrap_or_default()),
-    });
-    let scale = scale?;
-    let bias = bias?;
-    let running = [mean?, variance?];
+    let is_per_channel = node.flag("spatial")?.unwrap_or(true);
+    let parameter = |index| {
+        if is_per_channel {
+            return per_channel(node, index, &x);
+        }
+        let sample_shape = x.shape().get(1..).unwrap_or_default();
+        node.input(index)?.cast(x.dtype())?.reshape(sample_shape)
+    };
+    let scale = parameter(1)?;
+    let bias = parameter(2)?;
+    let running_mean = parameter(3)?;
+    let running_variance = parameter(4)?;
     let normalised = |mean: &Tensor, variance: &Tensor| {
         let factor = scale.div(variance.add(epsilon(node)?)?.sqrt()?)?;
         let shift = bias.sub(mean.mul(&factor)?)?;
@@ -80,23 +81,23 @@ fn batch_norm(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let momentum = node.float("momentum")?.unwrap_or(0.9);
     let asks_for_statistics = node.opset() < 14 && node.output_count() > 1;
     if !node.flag("training_mode")?.unwrap_or(asks_for_statistics) {
-        return Ok(vec![normalised(&running[0], &running[1])?]);
+        return Ok(vec![normalised(&running_mean, &running_variance)?]);
     }
 
-    let axes: Vec<_> = (0..x.rank() as isize)
-        .filter(|&axis| axis == 0 || spatial && axis > 1)
-        .collect();
+    let mut axes = vec![0];
+    if is_per_channel {
+        axes.extend(2..x.rank() as isize);
+    }
     let [mean, variance] = moments(&x, &axes)?;
-    let like_input = |index: usize, value: Tensor| {
-        value
-            .cast(node.input(index)?.dtype())?
-            .reshape(node.input(index)?.shape())
+    let updated = |index: usize, old: &Tensor, new: &Tensor| {
+        let given = node.input(index)?;
+        let average = old.mul(momentum)?.add(new.mul(1.0 - momentum)?)?;
+        average.cast(given.dtype())?.reshape(given.shape())
     };
-    let updated = |old: &Tensor, new: &Tensor| old.mul(momentum)?.add(new.mul(1.0 - momentum)?);
     Ok(vec![
         normalised(&mean, &variance)?,
-        like_input(3, updated(&running[0], &mean)?)?,
-        like_input(4, updated(&running[1], &variance)?)?,
+        updated(3, &running_mean, &mean)?,
+        updated(4, &running_variance, &variance)?,
     ])
 }
 
@@ -104,12 +105,10 @@ fn batch_norm(node: &OnnxNode) -> Result<Vec<Tensor>> {
 fn moments(x: &Tensor, axes: &[isize]) -> Result<[Tensor; 2]> {
     let mean = x.reduce(Reduction::Mean, axes, true)?;
     let deviation = x.sub(&mean)?;
-    Ok([
-        mean,
-        deviation
-            .mul(&deviation)?
-            .reduce(Reduction::Mean, axes, true)?,
-    ])
+    let variance = deviation
+        .mul(&deviation)?
+        .reduce(Reduction::Mean, axes, true)?;
+    Ok([mean, variance])
 }
 
 /// Before opset 21, the scale and the bias have one value for each group and not for each channel.
@@ -124,7 +123,8 @@ fn group_norm(node: &OnnxNode) -> Result<Tensor> {
         "num_groups = {groups} does not divide the channels of {}",
         x.ty()
     );
-    let (groups, members) = (groups as usize, channels / groups as usize);
+    let groups = groups as usize;
+    let members = channels / groups;
     let parameter = |index: usize| {
         let values = node.input(index)?;
         let per_group = if node.opset() < 21 { 1 } else { members };
@@ -136,13 +136,10 @@ fn group_norm(node: &OnnxNode) -> Result<Tensor> {
         );
         values.reshape([groups, per_group, 1])
     };
+    let scale = parameter(1)?;
+    let bias = parameter(2)?;
     x.reshape([batch, groups, members, positions])?
-        .layer_norm(
-            2,
-            Some(&parameter(1)?),
-            Some(&parameter(2)?),
-            epsilon(node)?,
-        )?
+        .layer_norm(2, Some(&scale), Some(&bias), epsilon(node)?)?
         .reshape(x.shape())
 }
 
@@ -206,12 +203,9 @@ fn mean_variance_norm(node: &OnnxNode) -> Result<Tensor> {
 
 fn instance_norm(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
-    x.layer_norm(
-        2,
-        Some(&per_channel(node, 1, x)?),
-        Some(&per_channel(node, 2, x)?),
-        epsilon(node)?,
-    )
+    let scale = per_channel(node, 1, x)?;
+    let bias = per_channel(node, 2, x)?;
+    x.layer_norm(2, Some(&scale), Some(&bias), epsilon(node)?)
 }
 
 fn layer_norm(node: &OnnxNode) -> Result<Vec<Tensor>> {
@@ -222,9 +216,8 @@ fn layer_norm(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let mut outputs =
         vec![x.layer_norm(axis, Some(node.input(1)?), node.optional_input(2), epsilon)?];
     if node.output_count() > 1 {
-        for statistic in
-            mean_and_inverse_deviation(&x.cast(x.dtype().arithmetic())?, axis, epsilon)?
-        {
+        let wide = x.cast(x.dtype().arithmetic())?;
+        for statistic in mean_and_inverse_deviation(&wide, axis, epsilon)? {
             outputs.push(statistic.cast(stash)?);
         }
     }

@@ -3,7 +3,7 @@
 use kernscope_graph::Tensor;
 use kernscope_tensor::{Result, ensure, error};
 
-use super::Lowering::One;
+use super::LoweringFn::One;
 use super::node::{required, sizes};
 use super::positions::{filled, index_type, positions};
 use super::shaping::distinct_axes;
@@ -11,7 +11,7 @@ use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[("CenterCropPad", One(center_crop_pad)), ("Pad", One(pad))];
 
-/// Gives the entry of an axis of some length that stands at each position, inside the axis or beyond it.
+/// Maps positions, which may lie outside an axis of the given length, to the indices that they read.
 type Continuation = fn(&Tensor, i64) -> Result<Tensor>;
 
 const MODES: &[(&str, Option<Continuation>)] = &[
@@ -23,31 +23,28 @@ const MODES: &[(&str, Option<Continuation>)] = &[
 ];
 
 fn pad(node: &OnnxNode) -> Result<Tensor> {
-    let x = node.input(0)?;
-    let pads = required("pads", node.moved_ints("pads", 1, 11)?)?;
-    let axes = named_or_all(
-        x,
-        if node.opset() < 18 {
-            None
-        } else {
-            node.optional_input_ints(3)?
-        },
-    )?;
+    let mut x = node.input(0)?.clone();
+    let pads = required("pads", node.attribute_or_input_ints("pads", 1, 11)?)?;
+    let named_axes = if node.opset() < 18 {
+        None
+    } else {
+        node.optional_input_ints(3)?
+    };
+    let axes = named_or_all(&x, named_axes)?;
     ensure!(
         pads.len() == 2 * axes.len(),
         "the pads {pads:?} are not two for each of the axes {axes:?}"
     );
     let value = padding_value(node)?;
     let continuation = node.choice("mode", MODES)?;
-    axes.iter()
-        .enumerate()
-        .try_fold(x.clone(), |x, (index, &axis)| {
-            let (kept, margins) = crop(&x, axis, [pads[index], pads[index + axes.len()]])?;
-            match continuation {
-                None => pad_with(&kept, axis, margins, &value),
-                Some(continuation) => extend(&kept, axis, margins, continuation),
-            }
-        })
+    for (index, &axis) in axes.iter().enumerate() {
+        let (kept, margins) = crop(&x, axis, [pads[index], pads[index + axes.len()]])?;
+        x = match continuation {
+            None => pad_with(&kept, axis, margins, &value)?,
+            Some(continuation) => extend(&kept, axis, margins, continuation)?,
+        };
+    }
+    Ok(x)
 }
 
 fn padding_value(node: &OnnxNode) -> Result<Tensor> {
@@ -55,8 +52,10 @@ fn padding_value(node: &OnnxNode) -> Result<Tensor> {
     if node.opset() < 11 {
         return filled(x, node.float("value")?.unwrap_or(0.0), x.dtype(), []);
     }
-    node.optional_scalar(2)?
-        .map_or_else(|| filled(x, 0, x.dtype(), []), Ok)
+    match node.optional_scalar(2)? {
+        Some(value) => Ok(value),
+        None => filled(x, 0, x.dtype(), []),
+    }
 }
 
 /// An odd difference leaves its extra entry at the end, whether that is cut or added.
@@ -68,13 +67,13 @@ fn center_crop_pad(node: &OnnxNode) -> Result<Tensor> {
         lengths.len() == axes.len(),
         "the sizes {lengths:?} are not one for each of the axes {axes:?}"
     );
-    axes.into_iter()
-        .zip(lengths)
-        .try_fold(x.clone(), |x, (axis, length)| {
-            let growth = length as i64 - x.shape()[axis] as i64;
-            let (kept, margins) = crop(&x, axis, [growth / 2, growth - growth / 2])?;
-            pad_with_zeros(&kept, axis, margins)
-        })
+    let mut x = x.clone();
+    for (axis, length) in axes.into_iter().zip(lengths) {
+        let growth = length as i64 - x.shape()[axis] as i64;
+        let (kept, margins) = crop(&x, axis, [growth / 2, growth - growth / 2])?;
+        x = pad_with_zeros(&kept, axis, margins)?;
+    }
+    Ok(x)
 }
 
 fn named_or_all(x: &Tensor, named: Option<Vec<i64>>) -> Result<Vec<usize>> {
@@ -91,7 +90,8 @@ fn named_or_all(x: &Tensor, named: Option<Vec<i64>>) -> Result<Vec<usize>> {
 /// Applies the negative ones of two pads, and gives the margins that are left to add.
 fn crop(x: &Tensor, axis: usize, pads: [i64; 2]) -> Result<(Tensor, [usize; 2])> {
     let length = x.shape()[axis] as i128;
-    let [before, after] = pads.map(i128::from);
+    let before = i128::from(pads[0]);
+    let after = i128::from(pads[1]);
     let total = usize::try_from(length + before + after).map_err(|_| {
         error!(
             Invalid,
@@ -101,16 +101,14 @@ fn crop(x: &Tensor, axis: usize, pads: [i64; 2]) -> Result<(Tensor, [usize; 2])>
     })?;
     let start = (-before).clamp(0, length);
     let kept = start as usize..(length + after).clamp(start, length) as usize;
-    let before = before.clamp(0, total as i128) as usize;
-    let after = total - before - kept.len();
-    Ok((
-        if kept.len() == x.shape()[axis] {
-            x.clone()
-        } else {
-            x.slice(axis as isize, kept)?
-        },
-        [before, after],
-    ))
+    let margin_before = before.clamp(0, total as i128) as usize;
+    let margin_after = total - margin_before - kept.len();
+    let cropped = if kept.len() == x.shape()[axis] {
+        x.clone()
+    } else {
+        x.slice(axis as isize, kept)?
+    };
+    Ok((cropped, [margin_before, margin_after]))
 }
 
 /// Adds margins before and after an axis, filled with `value`, which is a scalar of the type of `x`.
@@ -123,8 +121,9 @@ pub(super) fn pad_with(
     if margins == [0, 0] {
         return Ok(x.clone());
     }
-    let [before, after] = margins.map(|size| value.broadcast_to(x.shape().with(axis, size)));
-    Tensor::concat(&[&before?, x, &after?], axis as isize)
+    let before = value.broadcast_to(x.shape().with(axis, margins[0]))?;
+    let after = value.broadcast_to(x.shape().with(axis, margins[1]))?;
+    Tensor::concat(&[&before, x, &after], axis as isize)
 }
 
 pub(super) fn pad_with_zeros(x: &Tensor, axis: usize, margins: [usize; 2]) -> Result<Tensor> {
@@ -139,6 +138,7 @@ pub(super) fn with_length(x: &Tensor, axis: usize, length: usize) -> Result<Tens
     }
 }
 
+/// Adds margins that repeat entries of the axis.
 fn extend(
     x: &Tensor,
     axis: usize,

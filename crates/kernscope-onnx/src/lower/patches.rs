@@ -3,24 +3,27 @@
 use kernscope_graph::{Reduction, Slide, Tensor, Window};
 use kernscope_tensor::{DType, Result, Shape, bail, ensure};
 
-use super::Lowering::One;
+use super::LoweringFn::One;
+use super::convolution::{check_channel_axes, filter_taps};
 use super::interpolation::{Edge, Filter, Images, Taps, blending_type};
 use super::node::sizes;
 use super::positions::filled;
 use super::tabulate::{counting, tabulate};
-use super::window::{filter_taps, setting};
+use super::window::setting;
 use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[("Col2Im", One(col2im)), ("DeformConv", One(deform_conv))];
 
-/// A window's way along one axis of an image.
-struct Walk {
+/// How a window slides along one axis of an image.
+struct WindowAxis {
     slide: Slide,
+    /// The image's size.
     length: usize,
+    /// The number of positions that the window takes.
     positions: usize,
 }
 
-impl Walk {
+impl WindowAxis {
     fn all_of(node: &OnnxNode, image: &[usize], taps: &[usize]) -> Result<Vec<Self>> {
         let axes = image.len();
         ensure!(
@@ -33,7 +36,7 @@ impl Walk {
             .stride(setting(node, "strides", axes, 1)?)
             .dilation(setting(node, "dilations", axes, 1)?)
             .uneven_padding(&pads[..axes], &pads[axes..]);
-        let walk = |(slide, &length): (Slide, _)| {
+        let axis = |(slide, &length): (Slide, _)| {
             Ok(Self {
                 slide,
                 length,
@@ -44,21 +47,21 @@ impl Walk {
             .slides(taps)?
             .into_iter()
             .zip(image)
-            .map(walk)
+            .map(axis)
             .collect()
     }
 
     /// `[taps, positions]`: the coordinate that each tap reads, counted from the start of the padding.
-    fn places(&self, node: &OnnxNode, dtype: DType) -> Result<Tensor> {
+    fn coordinates(&self, node: &OnnxNode, dtype: DType) -> Result<Tensor> {
         let Slide {
             size,
             stride,
             dilation,
             ..
         } = self.slide;
-        let place =
+        let coordinate =
             |at: usize| (at / self.positions * dilation + at % self.positions * stride) as f64;
-        tabulate(node, dtype, [size, self.positions], place)
+        tabulate(node, dtype, [size, self.positions], coordinate)
     }
 }
 
@@ -66,8 +69,9 @@ impl Walk {
 fn col2im(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let taps = sizes("block_shape", &node.input_ints(2)?)?;
-    let walks = Walk::all_of(node, &sizes("image_shape", &node.input_ints(1)?)?, &taps)?;
-    let positions: Shape = walks.iter().map(|walk| walk.positions).collect();
+    let window_axes =
+        WindowAxis::all_of(node, &sizes("image_shape", &node.input_ints(1)?)?, &taps)?;
+    let positions: Shape = window_axes.iter().map(|along| along.positions).collect();
     let block = Shape::from(&taps[..]).elements();
     let (batch, channels) = match x.shape()[..] {
         [batch, rows, count] if rows.is_multiple_of(block) && count == positions.elements() => {
@@ -79,49 +83,45 @@ fn col2im(node: &OnnxNode) -> Result<Tensor> {
             x.ty()
         ),
     };
-    let pairs = (0..walks.len()).flat_map(|axis| [2 + axis, 2 + walks.len() + axis]);
+    let pairs = (0..window_axes.len()).flat_map(|axis| [2 + axis, 2 + window_axes.len() + axis]);
     let mut image = x
         .cast(x.dtype().arithmetic())?
         .reshape([&[batch, channels], &taps[..], &positions[..]].concat())?
         .permute([0, 1].into_iter().chain(pairs).collect::<Vec<_>>())?;
-    for (axis, walk) in (2..).zip(&walks) {
-        let Slide { before, after, .. } = walk.slide;
+    for (axis, along) in (2..).zip(&window_axes) {
+        let Slide { before, after, .. } = along.slide;
         let shape = image.shape();
         let padded = [
             &shape[..axis],
-            &[before + walk.length + after],
+            &[before + along.length + after],
             &shape[axis + 2..],
         ]
         .concat();
         image = filled(x, 0, image.dtype(), padded)?
             .scatter(
-                &walk.places(node, DType::I32)?,
+                &along.coordinates(node, DType::I32)?,
                 &image,
                 axis as isize,
                 Some(Reduction::Sum),
             )?
-            .slice(axis as isize, before..before + walk.length)?;
+            .slice(axis as isize, before..before + along.length)?;
     }
     image.cast(x.dtype())
 }
 
-/// A product of the filters with patches whose every tap is moved by its own offset.
+/// A matmul of the filters with patches whose every tap is moved by its own offset.
 fn deform_conv(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let filter = node.input(1)?;
-    let (&[batch, channels, ref image @ ..], &[filters, per_group, ..]) =
-        (&x.shape()[..], &filter.shape()[..])
-    else {
-        bail!(
-            Invalid,
-            "{} and the filter {} must both have channels",
-            x.ty(),
-            filter.ty()
-        );
-    };
+    check_channel_axes(x, filter)?;
+    let batch = x.shape()[0];
+    let channels = x.shape()[1];
+    let image = &x.shape()[2..];
+    let filters = filter.shape()[0];
+    let per_group = filter.shape()[1];
     let taps = filter_taps(node, filter)?;
     let groups = divisor(node, "group", channels)?;
-    let walks = Walk::all_of(node, image, taps)?;
+    let window_axes = WindowAxis::all_of(node, image, taps)?;
     let agrees = per_group == channels / groups && filters.is_multiple_of(groups);
     ensure!(
         agrees,
@@ -130,10 +130,14 @@ fn deform_conv(node: &OnnxNode) -> Result<Tensor> {
         x.ty()
     );
 
-    let positions: Shape = walks.iter().map(|walk| walk.positions).collect();
+    let positions: Shape = window_axes.iter().map(|along| along.positions).collect();
     let depth = per_group * taps.iter().product::<usize>();
-    let patches =
-        deformed_patches(node, &walks)?.reshape([batch, groups, depth, positions.elements()])?;
+    let patches = deformed_patches(node, &window_axes)?.reshape([
+        batch,
+        groups,
+        depth,
+        positions.elements(),
+    ])?;
     let filter = filter
         .cast(patches.dtype())?
         .reshape([groups, filters / groups, depth])?;
@@ -154,15 +158,15 @@ fn deform_conv(node: &OnnxNode) -> Result<Tensor> {
 }
 
 /// `[batch × offset groups, channels of a group, taps..., positions...]`.
-fn deformed_patches(node: &OnnxNode, walks: &[Walk]) -> Result<Tensor> {
+fn deformed_patches(node: &OnnxNode, window_axes: &[WindowAxis]) -> Result<Tensor> {
     let x = node.input(0)?;
-    let axes = walks.len();
+    let axes = window_axes.len();
     let batch = x.shape()[0];
     let channels = x.shape()[1];
     let dtype = blending_type(x.dtype());
     let groups = divisor(node, "offset_group", channels)?;
-    let taps: Shape = walks.iter().map(|walk| walk.slide.size).collect();
-    let positions: Vec<_> = walks.iter().map(|walk| walk.positions).collect();
+    let taps: Shape = window_axes.iter().map(|along| along.slide.size).collect();
+    let positions: Vec<_> = window_axes.iter().map(|along| along.positions).collect();
     // Gives `[batch × groups, taps..., values, positions...]`.
     let per_tap = |name: &str, input: &Tensor, values: usize| {
         let rows = groups
@@ -181,25 +185,25 @@ fn deformed_patches(node: &OnnxNode, walks: &[Walk]) -> Result<Tensor> {
     let offsets = per_tap("offset", node.input(2)?, axes)?;
     let values_axis = 1 + axes as isize;
     let ones = Shape::from(vec![1; 1 + 2 * axes]);
-    let along = |(axis, walk): (usize, &Walk)| {
+    let taps_along = |(axis, along): (usize, &WindowAxis)| {
         let shape = ones
-            .with(1 + axis, walk.slide.size)
-            .with(1 + axes + axis, walk.positions);
-        let regular = walk
-            .places(node, dtype)?
-            .sub(walk.slide.before as f64)?
+            .with(1 + axis, along.slide.size)
+            .with(1 + axes + axis, along.positions);
+        let regular = along
+            .coordinates(node, dtype)?
+            .sub(along.slide.before as f64)?
             .reshape(shape)?;
         let moved = regular.add(
             offsets
                 .slice(values_axis, axis..=axis)?
                 .squeeze(values_axis)?,
         )?;
-        Taps::around(node, &moved, Filter::Linear, Edge::Zeros, walk.length)
+        Taps::around(node, &moved, Filter::Linear, Edge::Zeros, along.length)
     };
-    let mut samples = walks
+    let mut samples = window_axes
         .iter()
         .enumerate()
-        .map(along)
+        .map(taps_along)
         .collect::<Result<Vec<_>>>()?;
     if let Some(mask) = node.optional_input(4) {
         samples[0] = samples[0]
@@ -210,10 +214,10 @@ fn deformed_patches(node: &OnnxNode, walks: &[Walk]) -> Result<Tensor> {
         node,
         &x.reshape(x.shape().with(0, batch * groups).with(1, channels / groups))?,
     )?;
-    let numbers = counting(node, DType::I32, ones.with(0, batch * groups))?;
+    let image_numbers = counting(node, DType::I32, ones.with(0, batch * groups))?;
     let order: Vec<_> = [0, 1 + 2 * axes].into_iter().chain(1..=2 * axes).collect();
     images
-        .blend(&numbers, &samples, Reduction::Sum)?
+        .blend(&image_numbers, &samples, Reduction::Sum)?
         .permute(order)
 }
 

@@ -3,7 +3,7 @@
 use kernscope_graph::{Pooling, Reduction, Tensor, Window};
 use kernscope_tensor::{DType, Result, bail, ensure};
 
-use super::Lowering::{Many, One};
+use super::LoweringFn::{Many, One};
 use super::node::{required, sizes};
 
 use super::positions::{filled, positions};
@@ -80,12 +80,11 @@ fn max_pool(node: &OnnxNode) -> Result<Vec<Tensor>> {
     } else {
         pixels
     };
-    let starts = positions(x, planes.iter().product(), DType::I64)?
-        .mul(lengths.iter().product::<usize>() as i64)?;
-    Ok(vec![
-        greatest,
-        pixels.add(starts.reshape([planes, &vec![1; taps.len()]].concat())?)?,
-    ])
+    let plane_size: usize = lengths.iter().product();
+    let plane_starts = positions(x, planes.iter().product(), DType::I64)?
+        .mul(plane_size as i64)?
+        .reshape([planes, &vec![1; taps.len()]].concat())?;
+    Ok(vec![greatest, pixels.add(plane_starts)?])
 }
 
 /// Renumbers row-major positions so that the first axis changes fastest.
@@ -93,10 +92,8 @@ fn column_major(pixels: &Tensor, lengths: &[usize]) -> Result<Tensor> {
     let mut rest = pixels.clone();
     let mut renumbered = pixels.mul(0)?;
     for length in lengths.iter().rev().map(|&length| length as i64) {
-        (renumbered, rest) = (
-            renumbered.mul(length)?.add(rest.rem(length)?)?,
-            rest.div(length)?,
-        );
+        renumbered = renumbered.mul(length)?.add(rest.rem(length)?)?;
+        rest = rest.div(length)?;
     }
     Ok(renumbered)
 }

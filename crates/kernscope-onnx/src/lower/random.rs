@@ -9,7 +9,7 @@ use kernscope_graph::Reduction::{Max, Sum};
 use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, HostTensor, Result, Shape, TensorType, bail, ensure};
 
-use super::Lowering::{Many, One};
+use super::LoweringFn::{Many, One};
 use super::creation::dtype_or;
 use super::node::{required, size, sizes};
 use super::positions::{filled, positions};
@@ -52,25 +52,21 @@ fn type_like_input(node: &OnnxNode) -> Result<TensorType> {
 fn uniform(node: &OnnxNode, ty: TensorType) -> Result<Tensor> {
     let low = node.float("low")?.unwrap_or(0.0);
     let high = node.float("high")?.unwrap_or(1.0);
-    stretch(
-        &fractions(node, seed(node)?, &ty.shape)?,
-        f64::from(high) - f64::from(low),
-        low,
-        ty.dtype,
-    )
+    let unit = unit_uniform(node, seed(node)?, &ty.shape)?;
+    scale_and_shift(&unit, f64::from(high) - f64::from(low), low, ty.dtype)
 }
 
 /// The Box–Muller transform. The angle is centred on zero, where GPUs promise an accurate cosine.
 fn normal(node: &OnnxNode, ty: TensorType) -> Result<Tensor> {
     let mean = node.float("mean")?.unwrap_or(0.0);
     let scale = node.float("scale")?.unwrap_or(1.0);
-    let pairs = fractions(node, seed(node)?, &[&[2], &ty.shape[..]].concat().into())?;
+    let pairs = unit_uniform(node, seed(node)?, &[&[2], &ty.shape[..]].concat().into())?;
     let radius = pairs.slice(0, ..1)?.neg()?.log1p()?.mul(-2)?.sqrt()?;
     let angle = pairs.slice(0, 1..)?.sub(0.5)?.mul(TAU)?;
-    stretch(&radius.mul(angle.cos()?)?, scale.into(), mean, ty.dtype)?.reshape(ty.shape)
+    scale_and_shift(&radius.mul(angle.cos()?)?, scale.into(), mean, ty.dtype)?.reshape(ty.shape)
 }
 
-fn stretch(standard: &Tensor, scale: f64, offset: f32, dtype: DType) -> Result<Tensor> {
+fn scale_and_shift(standard: &Tensor, scale: f64, offset: f32, dtype: DType) -> Result<Tensor> {
     ensure!(dtype.is_float(), "it makes floats, not {dtype}");
     standard
         .cast(dtype.arithmetic())?
@@ -82,7 +78,7 @@ fn stretch(standard: &Tensor, scale: f64, offset: f32, dtype: DType) -> Result<T
 fn bernoulli(node: &OnnxNode) -> Result<Tensor> {
     let chance = node.input(0)?;
     let ty = type_like_input(node)?;
-    fractions(node, seed(node)?, &ty.shape)?
+    unit_uniform(node, seed(node)?, &ty.shape)?
         .lt(chance.cast(DType::F32)?)?
         .cast(ty.dtype)
 }
@@ -92,7 +88,11 @@ fn dropout(node: &OnnxNode) -> Result<Vec<Tensor>> {
     node.ignore(&["ratio", "seed"]);
     let x = node.input(0)?;
     let ratio = node.optional_scalar(1)?;
-    if !node.optional_input(2).map_or(Ok(false), Tensor::item)? {
+    let is_training = match node.optional_input(2) {
+        Some(mode) => mode.item()?,
+        None => false,
+    };
+    if !is_training {
         let mask_type = if node.opset() < 10 {
             x.dtype()
         } else {
@@ -100,11 +100,12 @@ fn dropout(node: &OnnxNode) -> Result<Vec<Tensor>> {
         };
         return Ok(vec![x.clone(), filled(x, 1, mask_type, x.shape())?]);
     }
-    let ratio = ratio.map_or_else(
-        || filled(x, 0.5, DType::F32, []),
-        |ratio| ratio.cast(DType::F32),
-    )?;
-    let kept = fractions(node, node.int("seed")?.map(|seed| seed as u32), x.shape())?.ge(&ratio)?;
+    let ratio = match ratio {
+        Some(ratio) => ratio.cast(DType::F32)?,
+        None => filled(x, 0.5, DType::F32, [])?,
+    };
+    let seed = node.int("seed")?.map(|seed| seed as u32);
+    let kept = unit_uniform(node, seed, x.shape())?.ge(&ratio)?;
     let y = in_wide_floats(x, |x| {
         kept.select(x.div((1.0 - &ratio)?.cast(x.dtype())?)?, 0)
     })?;
@@ -126,7 +127,7 @@ fn multinomial(node: &OnnxNode) -> Result<Tensor> {
     let chances = logits.cast(DType::F32)?.softmax(1)?.unsqueeze(1)?;
     // A parallel sum may round upwards at a class that has no chance, and need not end at exactly one.
     let cumulative = chances.gt(0)?.select(chances.scan(Sum, 2)?, 0)?;
-    let thresholds = fractions(node, seed(node)?, &[batch, samples, 1].into())?
+    let thresholds = unit_uniform(node, seed(node)?, &[batch, samples, 1].into())?
         .mul(cumulative.reduce(Max, 2, true)?)?;
     cumulative
         .gt(thresholds)?
@@ -140,7 +141,7 @@ fn seed(node: &OnnxNode) -> Result<Option<u32>> {
 }
 
 /// Uniform `f32`s in `[0, 1)`, each made of as many random bits as it holds exactly.
-fn fractions(node: &OnnxNode, seed: Option<u32>, shape: &Shape) -> Result<Tensor> {
+fn unit_uniform(node: &OnnxNode, seed: Option<u32>, shape: &Shape) -> Result<Tensor> {
     if u32::try_from(shape.elements()).is_err() {
         bail!(
             Unsupported,
@@ -149,7 +150,8 @@ fn fractions(node: &OnnxNode, seed: Option<u32>, shape: &Shape) -> Result<Tensor
     }
     let key = key(node, seed)?;
     let counter = positions(&key, shape.elements(), DType::U32)?;
-    let bits = mix(&mix(&counter.xor(key.slice(0, ..1)?)?)?.add(key.slice(0, 1..)?)?)?;
+    let first_round = mix(&counter.xor(key.slice(0, ..1)?)?)?;
+    let bits = mix(&first_round.add(key.slice(0, 1..)?)?)?;
     let digits = f32::MANTISSA_DIGITS;
     bits.shr(u32::BITS - digits)?
         .cast(DType::F32)?

@@ -4,7 +4,7 @@ use kernscope_graph::Reduction::{self, Max, Mean, Min, Prod, Sum};
 use kernscope_graph::Tensor;
 use kernscope_tensor::{Result, ensure};
 
-use super::Lowering::One;
+use super::LoweringFn::One;
 use super::node::required;
 use super::padding::pad_with;
 use super::positions::filled;
@@ -51,21 +51,21 @@ pub(super) const OPERATORS: Table = &[
 const AXES_INPUT_SINCE: i64 = 18;
 
 /// The axes that a node reduces, and whether they stay with size one.
-struct Extent {
+struct ReducedAxes {
     axes: Vec<isize>,
     keep_dims: bool,
 }
 
-impl Extent {
+impl ReducedAxes {
     /// Naming no axes means all of them, unless `noop_with_empty_axes` makes it mean none.
     fn of(node: &OnnxNode, axes_input_since: i64) -> Result<Self> {
         let named = node
-            .moved_ints("axes", 1, axes_input_since)?
+            .attribute_or_input_ints("axes", 1, axes_input_since)?
             .unwrap_or_default();
-        let none_is_none = node.flag("noop_with_empty_axes")?.unwrap_or(false);
+        let empty_means_none = node.flag("noop_with_empty_axes")?.unwrap_or(false);
         let rank = node.input(0)?.rank() as isize;
         let axes = match named[..] {
-            [] if !none_is_none => (0..rank).collect(),
+            [] if !empty_means_none => (0..rank).collect(),
             // PyTorch lets a scalar have one axis, and exports it.
             [0 | -1] if rank == 0 => Vec::new(),
             _ => named.into_iter().map(|axis| axis as isize).collect(),
@@ -86,11 +86,11 @@ impl Extent {
 }
 
 fn reduce(node: &OnnxNode, reduction: Reduction, x: &Tensor) -> Result<Tensor> {
-    Extent::of(node, AXES_INPUT_SINCE)?.reduce(reduction, x)
+    ReducedAxes::of(node, AXES_INPUT_SINCE)?.reduce(reduction, x)
 }
 
 fn reduce_sum(node: &OnnxNode) -> Result<Tensor> {
-    Extent::of(node, 13)?.reduce(Sum, node.input(0)?)
+    ReducedAxes::of(node, 13)?.reduce(Sum, node.input(0)?)
 }
 
 fn sum_square(node: &OnnxNode) -> Result<Tensor> {
@@ -101,18 +101,19 @@ fn sum_square(node: &OnnxNode) -> Result<Tensor> {
 
 /// The greatest element is taken out first, so that no exponential overflows.
 fn log_sum_exp(node: &OnnxNode, x: &Tensor) -> Result<Tensor> {
-    let extent = Extent::of(node, AXES_INPUT_SINCE)?;
-    let greatest = Extent {
-        axes: extent.axes.clone(),
+    let reduced = ReducedAxes::of(node, AXES_INPUT_SINCE)?;
+    let kept = ReducedAxes {
+        axes: reduced.axes.clone(),
         keep_dims: true,
-    }
-    .reduce(Max, x)?;
+    };
+    let greatest = kept.reduce(Max, x)?;
     // Taking an infinity from itself would give NaN.
     let shift = greatest.is_inf()?.select(0, &greatest)?;
-    let sum = extent.reduce(Sum, &x.sub(&shift)?.exp()?)?;
+    let sum = reduced.reduce(Sum, &x.sub(&shift)?.exp()?)?;
     sum.log()?.add(shift.reshape(sum.shape())?)
 }
 
+/// `ArgMax` or `ArgMin`.
 fn position(node: &OnnxNode, find_first: fn(&Tensor, isize) -> Result<Tensor>) -> Result<Tensor> {
     let x = node.input(0)?;
     let axis = node.axis()?.unwrap_or(0);
@@ -134,29 +135,30 @@ fn cumulative(node: &OnnxNode, reduction: Reduction) -> Result<Tensor> {
     let axis = required("axis", node.input_int(1)?)?;
     let axis = x.shape().axis(axis as isize)?;
     let reverse = node.flag("reverse")?.unwrap_or(false);
-    let turn = |x: Tensor| {
+    let orient = |x: Tensor| {
         if reverse {
             x.slice_by(axis as isize, .., -1)
         } else {
             Ok(x)
         }
     };
-    let mut terms = turn(x.clone())?;
+    let mut terms = orient(x.clone())?;
     if node.flag("exclusive")?.unwrap_or(false) {
-        let neutral = filled(x, reduction.monoid(x.dtype()).1, x.dtype(), [])?;
+        let (_, identity) = reduction.monoid(x.dtype());
+        let neutral = filled(x, identity, x.dtype(), [])?;
         terms =
             pad_with(&terms, axis, [1, 0], &neutral)?.slice(axis as isize, ..x.shape()[axis])?;
     }
-    turn(terms.scan(reduction, axis as isize)?)
+    orient(terms.scan(reduction, axis as isize)?)
 }
 
 pub(super) fn global_pool(x: &Tensor, reduction: Reduction) -> Result<Tensor> {
     ensure!(x.rank() >= 2, "{} is not [batch, channels, ...]", x.ty());
-    Extent {
+    let spatial = ReducedAxes {
         axes: (2..x.rank() as isize).collect(),
         keep_dims: true,
-    }
-    .reduce(reduction, x)
+    };
+    spatial.reduce(reduction, x)
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@
 use kernscope_graph::{Reduction, Tensor};
 use kernscope_tensor::{DType, Result, bail, ensure};
 
-use super::Lowering::One;
+use super::LoweringFn::One;
 use super::interpolation::{Edge, Filter, Images, Taps, blending_type, combine};
 use super::node::{required, sizes};
 use super::positions::filled;
@@ -23,14 +23,14 @@ const MAX_SAMPLES: usize = 4096;
 
 /// One of the two axes of the images. Tensors of samples are `[row, column, region, bin row, bin column]`.
 #[derive(Clone, Copy)]
-struct Side {
+struct ImageAxis {
     /// 0 for the height and 1 for the width.
     axis: usize,
     length: usize,
     bins: usize,
 }
 
-impl Side {
+impl ImageAxis {
     fn both(x: &Tensor, bins: &[i64]) -> Result<[Self; 2]> {
         ensure!(
             x.rank() == 4,
@@ -43,11 +43,12 @@ impl Side {
                 "the pooled shape {bins:?} is not a positive height and width"
             );
         };
-        Ok([(0, rows), (1, columns)].map(|(axis, bins)| Self {
+        let side = |axis: usize, bins| Self {
             axis,
             length: x.shape()[2 + axis],
             bins,
-        }))
+        };
+        Ok([side(0, rows), side(1, columns)])
     }
 
     /// The two ends of each region, from rows of `x1 y1 x2 y2`.
@@ -57,7 +58,11 @@ impl Side {
     }
 
     fn bin_numbers(self, node: &OnnxNode, dtype: DType) -> Result<Tensor> {
-        counting(node, dtype, &[self.bins, 1][..2 - self.axis])
+        if self.axis == 0 {
+            counting(node, dtype, [self.bins, 1])
+        } else {
+            counting(node, dtype, [self.bins])
+        }
     }
 
     fn sample_numbers(self, node: &OnnxNode, dtype: DType, count: usize) -> Result<Tensor> {
@@ -72,7 +77,8 @@ impl Side {
         counting(node, dtype, shape)
     }
 
-    /// A GPU's division can miss even a whole quotient, which would change what it is rounded to.
+    /// A region's extent over its number of bins. A GPU's division can miss even a whole quotient, which would
+    /// change what it is rounded to.
     fn bin_size(self, extent: &Tensor) -> Result<Tensor> {
         let size = extent.div(self.bins as f64)?;
         let whole = size.round()?;
@@ -92,22 +98,24 @@ fn pool(
     row: impl Fn(usize) -> Result<Tensor>,
 ) -> Result<Tensor> {
     let reduced = |at: usize| row(at)?.reduce(reduction, [0, 1], false);
-    (1..rows).try_fold(reduced(0)?, |total, at| {
-        combine(reduction, total, reduced(at)?)
-    })
+    let mut total = reduced(0)?;
+    for at in 1..rows {
+        total = combine(reduction, total, reduced(at)?)?;
+    }
+    Ok(total)
 }
 
 /// The maximum is over the weighted pixels, and not over their sums: ONNX's own case requires that.
 fn roi_align(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let regions = node.input(1)?;
-    let numbers = node.input(2)?;
-    let suits = numbers.rank() == 1 && *regions.shape() == [numbers.shape()[0], 4];
+    let image_numbers = node.input(2)?;
+    let suits = image_numbers.rank() == 1 && *regions.shape() == [image_numbers.shape()[0], 4];
     ensure!(
         suits,
         "{} is not four coordinates for each of the images {}",
         regions.ty(),
-        numbers.ty()
+        image_numbers.ty()
     );
     let bins = [
         node.int("output_height")?.unwrap_or(1),
@@ -117,15 +125,14 @@ fn roi_align(node: &OnnxNode) -> Result<Tensor> {
     let corners = regions
         .cast(blending_type(x.dtype()))?
         .mul(node.float("spatial_scale")?.unwrap_or(1.0))?;
-    let [rows, columns] =
-        Side::both(x, &bins)?.map(|side| aligned_taps(node, side, &corners, reduction));
-    let rows = rows?;
-    let columns = columns?;
+    let [height, width] = ImageAxis::both(x, &bins)?;
+    let rows = aligned_taps(node, height, &corners, reduction)?;
+    let columns = aligned_taps(node, width, &corners, reduction)?;
     let images = Images::new(node, x)?;
-    let numbers = numbers.reshape([numbers.shape()[0], 1, 1])?;
+    let image_numbers = image_numbers.reshape([image_numbers.shape()[0], 1, 1])?;
     let row = |at: usize| {
         images.blend(
-            &numbers,
+            &image_numbers,
             &[rows.slice(1, at..at + 1)?, columns.clone()],
             reduction,
         )
@@ -138,7 +145,7 @@ fn roi_align(node: &OnnxNode) -> Result<Tensor> {
 /// Samples that are evenly spaced over each bin.
 fn aligned_taps(
     node: &OnnxNode,
-    side: Side,
+    side: ImageAxis,
     corners: &Tensor,
     reduction: Reduction,
 ) -> Result<Taps> {
@@ -148,15 +155,17 @@ fn aligned_taps(
     let centred =
         node.opset() >= 16 && node.choice("coordinate_transformation_mode", &transforms)?;
     let [start, end] = side.ends(&corners.sub(if centred { 0.5 } else { 0.0 })?)?;
-    let size = side.bin_size(&if centred {
-        end.sub(&start)?
-    } else {
-        end.sub(&start)?.maximum(1.0)?
-    })?;
+    let mut extent = end.sub(&start)?;
+    if !centred {
+        extent = extent.maximum(1.0)?;
+    }
+    let size = side.bin_size(&extent)?;
     let (counts, most) = match node.int("sampling_ratio")?.unwrap_or(0) {
-        ..=0 => size
-            .ceil()
-            .and_then(|counts| Ok((counts.clone(), greatest(&counts)?)))?,
+        ..=0 => {
+            let counts = size.ceil()?;
+            let most = greatest(&counts)?;
+            (counts, most)
+        }
         fixed => (filled(corners, fixed, dtype, [])?, fixed as usize),
     };
     let samples = side.sample_numbers(node, dtype, most)?;
@@ -198,24 +207,24 @@ fn max_roi_pool(node: &OnnxNode) -> Result<Tensor> {
         "{} is not rows of an image and its corners",
         regions.ty()
     );
-    let numbers = regions.slice(1, ..1)?.cast(DType::I32)?.unsqueeze(2)?;
+    let image_numbers = regions.slice(1, ..1)?.cast(DType::I32)?.unsqueeze(2)?;
     let corners = regions
         .slice(1, 1..)?
         .cast(DType::F32)?
         .mul(node.float("spatial_scale")?.unwrap_or(1.0))?;
     // Halves round away from zero.
     let corners = corners.abs()?.add(0.5)?.floor()?.mul(corners.sign()?)?;
-    let sides = Side::both(x, required("pooled_shape", node.ints("pooled_shape")?)?)?;
-    let [rows, columns] = sides.map(|side| covered_pixels(node, side, &corners));
-    let rows = rows?;
-    let columns = columns?;
+    let [height, width] =
+        ImageAxis::both(x, required("pooled_shape", node.ints("pooled_shape")?)?)?;
+    let rows = covered_pixels(node, height, &corners)?;
+    let columns = covered_pixels(node, width, &corners)?;
     let images = Images::new(node, x)?;
-    let row = |at: usize| images.pick(&numbers, &[rows.slice(0, at..=at)?, columns.clone()]);
+    let row = |at: usize| images.pick(&image_numbers, &[rows.slice(0, at..=at)?, columns.clone()]);
     pool(rows.shape()[0], Reduction::Max, row)?.permute([0, 3, 1, 2])
 }
 
 /// The indices that each bin touches. The surplus repeats the last, and an empty bin reads zeros.
-fn covered_pixels(node: &OnnxNode, side: Side, corners: &Tensor) -> Result<Tensor> {
+fn covered_pixels(node: &OnnxNode, side: ImageAxis, corners: &Tensor) -> Result<Tensor> {
     let [first, last] = side.ends(corners)?;
     let size = side.bin_size(&last.sub(&first)?.add(1.0)?.maximum(1.0)?)?;
     let bins = side.bin_numbers(node, DType::F32)?;
@@ -223,10 +232,10 @@ fn covered_pixels(node: &OnnxNode, side: Side, corners: &Tensor) -> Result<Tenso
     let start = inside(bins.mul(&size)?.floor()?)?;
     let end = inside(bins.add(1.0)?.mul(&size)?.ceil()?)?;
     let samples = side.sample_numbers(node, DType::F32, greatest(&end.sub(&start)?)?)?;
-    let places = end
+    let pixels = end
         .gt(&start)?
         .select(start.add(samples)?.minimum(end.sub(1.0)?)?, -1.0)?;
-    Edge::Zeros.indices(&places, side.length)
+    Edge::Zeros.indices(&pixels, side.length)
 }
 
 #[cfg(test)]

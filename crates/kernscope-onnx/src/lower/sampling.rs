@@ -5,7 +5,7 @@
 use kernscope_graph::{Reduction, Tensor};
 use kernscope_tensor::{DType, Result, Shape, bail, ensure};
 
-use super::Lowering::One;
+use super::LoweringFn::One;
 use super::interpolation::{Edge, Filter, Images, Taps, blending_type, narrow};
 use super::node::sizes;
 use super::tabulate::{counting, tabulate};
@@ -62,7 +62,7 @@ fn grid_sample(node: &OnnxNode) -> Result<Tensor> {
         ))
     };
     let coordinates = (0..axes).map(along).collect::<Result<Vec<_>>>()?;
-    let numbers = counting(
+    let image_numbers = counting(
         node,
         DType::I32,
         [vec![x.shape()[0]], vec![1; axes]].concat(),
@@ -71,19 +71,19 @@ fn grid_sample(node: &OnnxNode) -> Result<Tensor> {
         let taps = coordinates
             .iter()
             .map(|(at, length)| Taps::around(node, at, filter, edge, *length));
-        images.blend(&numbers, &taps.collect::<Result<Vec<_>>>()?, Reduction::Sum)?
+        images.blend(
+            &image_numbers,
+            &taps.collect::<Result<Vec<_>>>()?,
+            Reduction::Sum,
+        )?
     } else {
         let indices = coordinates
             .iter()
             .map(|(at, length)| edge.indices(&at.round()?, *length));
-        images.pick(&numbers, &indices.collect::<Result<Vec<_>>>()?)?
+        images.pick(&image_numbers, &indices.collect::<Result<Vec<_>>>()?)?
     };
-    narrow(&samples, x.dtype())?.permute(
-        [0, axes + 1]
-            .into_iter()
-            .chain(1..=axes)
-            .collect::<Vec<_>>(),
-    )
+    let channels_first: Vec<_> = [0, axes + 1].into_iter().chain(1..=axes).collect();
+    narrow(&samples, x.dtype())?.permute(channels_first)
 }
 
 /// With aligned corners, -1 and 1 are the centres of the outer pixels, and otherwise their outer edges.
@@ -127,19 +127,20 @@ fn affine_grid(node: &OnnxNode) -> Result<Tensor> {
                 .slice(2, at..=at)?
                 .reshape([vec![batch], vec![1; axes], vec![axes]].concat())
         };
-        (0..axes).try_fold(column(axes)?, |grid, axis| {
+        let mut grid = column(axes)?;
+        for axis in 0..axes {
             let length = size[2 + axis];
             let span = if aligned {
                 length.saturating_sub(1).max(1)
             } else {
                 length
-            } as f64;
-            let coordinate = |at: usize| ((2 * at + 1) as f64 - length as f64) / span;
+            };
+            let coordinate = |at: usize| ((2 * at + 1) as f64 - length as f64) / span as f64;
             let shape = Shape::from(vec![1; axes + 1]).with(axis, length);
-            grid.add(
-                tabulate(node, theta.dtype(), shape, coordinate)?.mul(column(axes - 1 - axis)?)?,
-            )
-        })
+            let coordinates = tabulate(node, theta.dtype(), shape, coordinate)?;
+            grid = grid.add(coordinates.mul(column(axes - 1 - axis)?)?)?;
+        }
+        Ok(grid)
     })
 }
 

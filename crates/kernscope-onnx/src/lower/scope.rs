@@ -9,48 +9,60 @@ use std::collections::{BTreeMap, HashMap};
 use kernscope_graph::{CustomOp, Tensor, Value, Visit, Visitor};
 use kernscope_tensor::{Result, bail, ensure, error};
 
-use super::widening::{self, Defined, half_type, narrow};
+use super::widening::{self, DeclaredValue, half_type, narrow};
 use super::{Implementation, OnnxNode};
-use crate::Port;
-use crate::attribute::Attribute;
-use crate::graph::{GraphDef, NodeDef};
+use crate::graph::{AttributeValue, FunctionDef, GraphDef, ModelDef, NodeDef};
 use crate::limits::{MAX_DEPTH, check_visits, too_deep};
-use crate::program::{FunctionDef, Program};
+use crate::port::Port;
 
-/// A node's attributes, each with the scope in which it was written, whose values a graph may capture.
-pub(super) type Arguments<'a> = BTreeMap<&'a str, (&'a Attribute, &'a Scope<'a>)>;
+/// An attribute's value, and the scope in which it was written. If it is a graph, it captures that scope's values.
+#[derive(Clone, Copy)]
+pub(super) struct BoundAttribute<'a> {
+    pub(super) value: &'a AttributeValue,
+    pub(super) scope: &'a Scope<'a>,
+}
+
+/// The attributes of a node or of a function call, by name.
+pub(super) type BoundAttributes<'a> = BTreeMap<&'a str, BoundAttribute<'a>>;
+
+/// Copying this many tensors, or this many bytes of a name, counts as one more node against the limit of a run.
+const TENSORS_PER_VISIT: usize = 64;
+const NAME_BYTES_PER_VISIT: usize = 1024;
 
 /// A node, with the prefix of the function call that it is in. A call stands for a copy of the function's body, so
 /// each has nodes of its own, while all iterations of a loop share theirs.
 type NodeInstance = (*const NodeDef, String);
 
 /// What all the scopes of one lowering share.
-struct Context<'a> {
-    program: &'a Program,
+struct GraphWalk<'a> {
+    model: &'a ModelDef,
     visitor: &'a dyn Visitor,
     custom_ops: &'a [CustomOp],
     /// How many times each node with a `seed` has been visited.
     draws: RefCell<HashMap<NodeInstance, u32>>,
+    /// The nodes and iterations so far.
     visits: Cell<usize>,
+    /// The functions and subgraphs that are open.
     depth: Cell<usize>,
 }
 
 /// The main graph or one call of a function: what its subgraphs have in common.
 #[derive(Clone, Copy)]
-struct Call<'a> {
-    context: &'a Context<'a>,
+struct CallFrame<'a> {
+    walk: &'a GraphWalk<'a>,
     opset: Option<i64>,
-    arguments: &'a Arguments<'a>,
+    arguments: &'a BoundAttributes<'a>,
     /// Starts the names of the nodes, to tell one call's from another's.
     prefix: &'a str,
 }
 
+/// One pass over a graph, with the values of its names.
 pub(super) struct Scope<'a> {
-    call: Call<'a>,
+    call: CallFrame<'a>,
     graph: &'a GraphDef,
     outer: Option<&'a Scope<'a>>,
-    /// Only those that are still to be read, since a value that is alive is kept across a wait.
-    values: HashMap<&'a str, Defined>,
+    /// Only those that are still to be read, since a plan must keep each live value across a wait for the host.
+    values: HashMap<&'a str, DeclaredValue>,
 }
 
 /// A graph that is an attribute of a node.
@@ -61,36 +73,36 @@ pub(super) struct Subgraph<'a> {
 
 /// Shows a model to a visitor, on one value for each of its inputs, and returns its outputs.
 pub(crate) fn record(
-    program: &Program,
+    model: &ModelDef,
     visitor: &dyn Visitor,
     inputs: &[Value],
     custom_ops: &[CustomOp],
 ) -> Result<Vec<Value>> {
-    let context = &Context {
-        program,
+    let walk = &GraphWalk {
+        model,
         visitor,
         custom_ops,
         draws: RefCell::default(),
         visits: Cell::new(0),
         depth: Cell::new(0),
     };
-    let call = Call {
-        context,
-        opset: program.opset,
-        arguments: &Arguments::new(),
+    let call = CallFrame {
+        walk,
+        opset: model.opset,
+        arguments: &BoundAttributes::new(),
         prefix: "",
     };
-    call.lower(&program.graph, None, inputs.to_vec())
+    call.lower(&model.graph, None, inputs.to_vec())
 }
 
-impl Context<'_> {
+impl GraphWalk<'_> {
     fn count_visits(&self, count: usize) -> Result<()> {
         self.visits.set(self.visits.get() + count);
         check_visits(self.visits.get())
     }
 }
 
-impl<'a> Call<'a> {
+impl<'a> CallFrame<'a> {
     fn lower(
         self,
         graph: &'a GraphDef,
@@ -99,31 +111,34 @@ impl<'a> Call<'a> {
     ) -> Result<Vec<Value>> {
         let wanted = graph.inputs.len();
         let given = inputs.len();
-        let depth = self.context.depth.get();
-        let allowed = wanted..=wanted + graph.overridable.len();
         ensure!(
-            allowed.contains(&given),
+            (wanted..=wanted + graph.overridable.len()).contains(&given),
             "its graph takes {wanted} inputs, but gets {given}"
         );
+        let depth = self.walk.depth.get();
         if depth > MAX_DEPTH {
             return Err(too_deep());
         }
-        self.context
-            .count_visits(1 + (given + graph.outputs.len()) / 64)?;
-        let given = graph.ports().map(|input| input.name.as_str()).zip(inputs);
-        let given = given.filter(|(name, value)| {
-            !matches!(value, Value::Absent) || !graph.initializers.contains_key(*name)
-        });
-        let values = given.map(|(name, value)| (name, value.into())).collect();
-        self.context.depth.set(depth + 1);
-        let outputs = Scope {
+        self.walk
+            .count_visits(1 + (given + graph.outputs.len()) / TENSORS_PER_VISIT)?;
+
+        let mut values = HashMap::new();
+        for (port, value) in graph.ports().zip(inputs) {
+            let takes_default =
+                matches!(value, Value::Absent) && graph.initializers.contains_key(&port.name);
+            if !takes_default {
+                values.insert(port.name.as_str(), value.into());
+            }
+        }
+        let scope = Scope {
             call: self,
             graph,
             outer,
             values,
-        }
-        .lower();
-        self.context.depth.set(depth);
+        };
+        self.walk.depth.set(depth + 1);
+        let outputs = scope.lower();
+        self.walk.depth.set(depth);
         outputs
     }
 }
@@ -135,7 +150,7 @@ impl<'a> Scope<'a> {
 
     /// How many visits of a node with a `seed` are complete. The visitor may lower it several times in one visit.
     pub(super) fn earlier_draws(&self, node: &NodeDef) -> u32 {
-        let draws = self.call.context.draws.borrow();
+        let draws = self.call.walk.draws.borrow();
         draws.get(&self.instance(node)).copied().unwrap_or(0)
     }
 
@@ -153,17 +168,17 @@ impl<'a> Scope<'a> {
         caller: &str,
         function: &FunctionDef,
         inputs: &[Value],
-        given: &Arguments<'_>,
+        given: &BoundAttributes<'_>,
     ) -> Result<Vec<Value>> {
         let defaults = function
             .defaults
             .iter()
-            .map(|(name, value)| (name.as_str(), (value, self)));
+            .map(|(name, value)| (name.as_str(), BoundAttribute { value, scope: self }));
         let arguments = defaults.chain(given.clone()).collect();
         let prefix = format!("{}{caller}/", self.call.prefix);
         let mut inputs = inputs.to_vec();
         inputs.resize(inputs.len().max(function.body.inputs.len()), Value::Absent);
-        let call = Call {
+        let call = CallFrame {
             opset: function.opset,
             arguments: &arguments,
             prefix: &prefix,
@@ -175,14 +190,12 @@ impl<'a> Scope<'a> {
     fn lower(mut self) -> Result<Vec<Value>> {
         for (position, node) in self.graph.nodes.iter().enumerate() {
             let outputs = self.visit(node)?;
-            let defined = node.outputs.iter().map(String::as_str);
-            self.values.extend(defined.clone().zip(outputs));
-            for name in node
-                .reads()
-                .chain(defined)
-                .filter(|name| !self.graph.is_read_from(position + 1, name))
-            {
-                self.values.remove(name);
+            let output_names = node.outputs.iter().map(String::as_str);
+            self.values.extend(output_names.clone().zip(outputs));
+            for name in node.reads().chain(output_names) {
+                if !self.graph.is_read_from(position + 1, name) {
+                    self.values.remove(name);
+                }
             }
         }
         self.graph
@@ -192,86 +205,80 @@ impl<'a> Scope<'a> {
             .collect()
     }
 
-    fn visit(&self, node: &NodeDef) -> Result<Vec<Defined>> {
-        let context = self.call.context;
+    /// Hands one node to the visitor, together with a function that lowers it, and returns its outputs.
+    fn visit(&self, node: &NodeDef) -> Result<Vec<DeclaredValue>> {
+        let walk = self.call.walk;
         let name = [self.call.prefix, &node.name].concat();
-        let attributes = self.resolve(node);
-        let is_group = context.program.function(node).is_some()
-            || attributes
-                .values()
-                .any(|(attribute, _)| matches!(attribute, Attribute::Graph(_)));
-        let input = |name: &String| {
-            let Defined { value, half } = match name.as_str() {
-                "" => Value::Absent.into(),
-                _ if is_group => self.look_up_declared(name)?.into(),
-                _ => self.look_up(name)?,
+        let attributes = self.bind_attributes(node);
+        let has_subgraph = attributes
+            .values()
+            .any(|bound| matches!(bound.value, AttributeValue::Graph(_)));
+        let is_group = has_subgraph || walk.model.function(node).is_some();
+
+        let mut inputs = Vec::new();
+        let mut input_halves = Vec::new();
+        for input_name in &node.inputs {
+            let input = if input_name.is_empty() {
+                Value::Absent.into()
+            } else if is_group {
+                self.look_up_declared(input_name)?.into()
+            } else {
+                self.look_up(input_name)?
             };
-            Ok((value, half))
-        };
-        let (inputs, halves): (Vec<_>, Vec<_>) =
-            node.inputs.iter().map(input).collect::<Result<_>>()?;
-        // Long lists and names are copied at each visit, so they count as more nodes.
+            inputs.push(input.value);
+            input_halves.push(input.half);
+        }
         let tensors: usize = inputs
             .iter()
             .map(|input| input.tensors().len().max(1))
             .sum();
-        context.count_visits(1 + tensors / 64 + name.len() / 1024)?;
+        walk.count_visits(1 + tensors / TENSORS_PER_VISIT + name.len() / NAME_BYTES_PER_VISIT)?;
 
-        let declared_halves = RefCell::new(Vec::new());
+        // The node is always lowered in its declared types, which alone tells which outputs are 16-bit floats.
+        let output_halves = RefCell::new(Vec::new());
         let lower = |visitor: &dyn Visitor, inputs: &[Value], in_f32: bool| {
             let apply = |inputs: &[Value], is_widened| {
-                self.apply(
-                    node,
-                    &OnnxNode::new(self, visitor, node, inputs, &attributes, is_widened),
-                )
+                let onnx_node = OnnxNode::new(self, visitor, node, inputs, &attributes, is_widened);
+                self.apply(node, &onnx_node)
             };
-            let narrowed = inputs
-                .iter()
-                .zip(&halves)
-                .map(|(input, &half)| narrow(input, half));
-            let declared = apply(&narrowed.collect::<Result<Vec<_>>>()?, false)?;
-            declared_halves.replace(declared.iter().map(half_type).collect());
+            let mut narrowed = Vec::new();
+            for (input, &half) in inputs.iter().zip(&input_halves) {
+                narrowed.push(narrow(input, half)?);
+            }
+            let declared = apply(&narrowed, false)?;
+            output_halves.replace(declared.iter().map(half_type).collect());
             if !in_f32 || is_group {
                 return Ok(declared);
             }
-            widening::widen(
-                inputs,
-                halves.iter().any(Option::is_some),
-                declared,
-                |inputs| apply(inputs, true),
-            )
+            let has_half_input = input_halves.iter().any(Option::is_some);
+            widening::widen(inputs, has_half_input, declared, |wide| apply(wide, true))
         };
         let visit = Visit::new(&name, &node.op, &inputs, &lower).named(&node.inputs, &node.outputs);
         let outputs = if is_group {
-            context.visitor.group(&visit)
+            walk.visitor.group(&visit)?
         } else {
-            context.visitor.node(&visit)
-        }?;
+            walk.visitor.node(&visit)?
+        };
         if attributes.contains_key("seed") {
-            *context
-                .draws
-                .borrow_mut()
-                .entry(self.instance(node))
-                .or_default() += 1;
+            let mut draws = walk.draws.borrow_mut();
+            *draws.entry(self.instance(node)).or_default() += 1;
         }
+        let outputs = outputs.into_iter().zip(output_halves.take());
         Ok(outputs
-            .into_iter()
-            .zip(declared_halves.take())
-            .map(|(value, half)| Defined { value, half })
+            .map(|(value, half)| DeclaredValue { value, half })
             .collect())
     }
 
     fn apply(&self, definition: &NodeDef, node: &OnnxNode<'_>) -> Result<Vec<Value>> {
-        let context = self.call.context;
-        let implementation = Implementation::find(definition, context.program, context.custom_ops);
+        let walk = self.call.walk;
+        let implementation = Implementation::find(definition, walk.model, walk.custom_ops);
         let outputs = implementation
             .ok_or_else(|| error!(Unsupported, "it is not supported"))?
             .apply(node)?;
         node.check_all_was_read()?;
         // Exporters name optional outputs that nothing reads, so only one that is read has to exist.
-        if let Some(missing) =
-            (outputs.len()..node.output_count()).find(|&index| node.wants_output(index))
-        {
+        let mut not_given = outputs.len()..node.output_count();
+        if let Some(missing) = not_given.find(|&index| node.wants_output(index)) {
             bail!(
                 Unsupported,
                 "its output '{}' is not supported",
@@ -282,14 +289,20 @@ impl<'a> Scope<'a> {
     }
 
     /// A node's attributes. One that refers to an attribute which the function was not given is left out.
-    fn resolve<'s>(&'s self, node: &'s NodeDef) -> Arguments<'s> {
-        let resolve = |(name, value): (&'s String, &'s Attribute)| match value {
-            Attribute::Reference(target) => {
-                Some((name.as_str(), *self.call.arguments.get(target.as_str())?))
+    fn bind_attributes<'s>(&'s self, node: &'s NodeDef) -> BoundAttributes<'s> {
+        let mut attributes = BoundAttributes::new();
+        for (name, value) in &node.attributes {
+            let bound = match value {
+                AttributeValue::Reference(target) => {
+                    self.call.arguments.get(target.as_str()).copied()
+                }
+                _ => Some(BoundAttribute { value, scope: self }),
+            };
+            if let Some(bound) = bound {
+                attributes.insert(name.as_str(), bound);
             }
-            _ => Some((name.as_str(), (value, self))),
-        };
-        node.attributes.iter().filter_map(resolve).collect()
+        }
+        attributes
     }
 
     /// A value in the type that the file gives it. A cast that this takes is a node with the value's name.
@@ -302,21 +315,20 @@ impl<'a> Scope<'a> {
         let inputs = [defined.value.clone()];
         let names = [name.to_owned()];
         let visit = Visit::new(name, "Cast", &inputs, &lower).named(&names, &[]);
-        Ok(self.call.context.visitor.node(&visit)?.swap_remove(0))
+        Ok(self.call.walk.visitor.node(&visit)?.swap_remove(0))
     }
 
-    fn look_up(&self, name: &str) -> Result<Defined> {
-        match (
-            self.values.get(name),
-            self.graph.initializers.get(name),
-            self.outer,
-        ) {
-            (Some(value), ..) => Ok(value.clone()),
-            (_, Some(weight), _) => {
-                Ok(Value::from(self.call.context.visitor.weight(name, weight.clone()?)?).into())
-            }
-            (.., Some(outer)) => outer.look_up(name),
-            _ => bail!(Invalid, "nothing defines '{}'", name.escape_debug()),
+    fn look_up(&self, name: &str) -> Result<DeclaredValue> {
+        if let Some(value) = self.values.get(name) {
+            return Ok(value.clone());
+        }
+        if let Some(weight) = self.graph.initializers.get(name) {
+            let tensor = self.call.walk.visitor.weight(name, weight.clone()?)?;
+            return Ok(Value::from(tensor).into());
+        }
+        match self.outer {
+            Some(outer) => outer.look_up(name),
+            None => bail!(Invalid, "nothing defines '{}'", name.escape_debug()),
         }
     }
 }
@@ -329,7 +341,7 @@ impl Subgraph<'_> {
     /// Refuses at once a number of iterations that would pass the limit of a run.
     pub(super) fn check_iterations(&self, count: usize) -> Result<()> {
         let visits = count.saturating_mul(1 + self.graph.nodes.len());
-        check_visits(visits.saturating_add(self.outer.call.context.visits.get()))
+        check_visits(visits.saturating_add(self.outer.call.walk.visits.get()))
     }
 
     /// Lowers the graph once, on one value for each of its inputs.

@@ -3,7 +3,7 @@
 use kernscope_graph::{Tensor, Value};
 use kernscope_tensor::{HostTensor, Result, bail, ensure, error};
 
-use super::Lowering::Values;
+use super::LoweringFn::Values;
 use super::movement::split_into;
 use super::node::{MAX_LIST, required, sizes};
 use super::{OnnxNode, Table};
@@ -14,17 +14,10 @@ pub(super) const OPERATORS: Table = &[
     ("Optional", Values(optional)),
     ("OptionalGetElement", Values(get_element)),
     ("OptionalHasElement", Values(has_element)),
-    (
-        "SequenceAt",
-        Values(|node| {
-            Ok(vec![
-                sequence(node)?[position(node, 1, false)?].clone().into(),
-            ])
-        }),
-    ),
+    ("SequenceAt", Values(at)),
     (
         "SequenceConstruct",
-        Values(|node| give(node.inputs()?.into_iter().cloned().collect())),
+        Values(|node| sequence_output(node.inputs()?.into_iter().cloned().collect())),
     ),
     ("SequenceEmpty", Values(empty)),
     ("SequenceErase", Values(erase)),
@@ -50,7 +43,7 @@ fn sequence<'a>(node: &OnnxNode<'a>) -> Result<&'a [Tensor]> {
     Ok(tensors)
 }
 
-fn give(tensors: Vec<Tensor>) -> Result<Vec<Value>> {
+fn sequence_output(tensors: Vec<Tensor>) -> Result<Vec<Value>> {
     if let Some(pair) = tensors
         .windows(2)
         .find(|pair| pair[0].dtype() != pair[1].dtype())
@@ -65,44 +58,48 @@ fn give(tensors: Vec<Tensor>) -> Result<Vec<Value>> {
     Ok(vec![Value::Sequence(tensors)])
 }
 
-/// The position that input `index` names, by default the last. With `gaps`, the end is a position too.
-fn position(node: &OnnxNode, index: usize, gaps: bool) -> Result<usize> {
+/// The position that input `index` names, by default the last. With `allows_end`, the end is a position too.
+fn position(node: &OnnxNode, index: usize, allows_end: bool) -> Result<usize> {
     let length = sequence(node)?.len() as i64;
-    let end = length + i64::from(gaps);
+    let end = length + i64::from(allows_end);
     let position = node.input_int(index)?.unwrap_or(end - 1);
     ensure!(
         (-length..end).contains(&position),
         "position {position} is outside a sequence of {length}"
     );
-    Ok(if position < 0 {
+    let from_start = if position < 0 {
         position + length
     } else {
         position
-    } as usize)
+    };
+    Ok(from_start as usize)
+}
+
+fn at(node: &OnnxNode) -> Result<Vec<Value>> {
+    let tensor = &sequence(node)?[position(node, 1, false)?];
+    Ok(vec![tensor.clone().into()])
 }
 
 fn empty(node: &OnnxNode) -> Result<Vec<Value>> {
     node.ignore(&["dtype"]);
-    give(Vec::new())
+    sequence_output(Vec::new())
 }
 
 fn insert(node: &OnnxNode) -> Result<Vec<Value>> {
     let mut tensors = sequence(node)?.to_vec();
     tensors.insert(position(node, 2, true)?, node.input(1)?.clone());
-    give(tensors)
+    sequence_output(tensors)
 }
 
 fn erase(node: &OnnxNode) -> Result<Vec<Value>> {
     let mut tensors = sequence(node)?.to_vec();
     tensors.remove(position(node, 1, false)?);
-    give(tensors)
+    sequence_output(tensors)
 }
 
 fn length(node: &OnnxNode) -> Result<Vec<Value>> {
-    Ok(vec![
-        node.constant(HostTensor::new(&[sequence(node)?.len() as i64], [])?)?
-            .into(),
-    ])
+    let length = HostTensor::new(&[sequence(node)?.len() as i64], [])?;
+    Ok(vec![node.constant(length)?.into()])
 }
 
 fn concat(node: &OnnxNode) -> Result<Vec<Value>> {
@@ -126,7 +123,7 @@ fn split(node: &OnnxNode) -> Result<Vec<Value>> {
     let is_even = given.is_none_or(|split| split.rank() == 0);
     // The standard ignores `keepdims` if there is a `split`, but PyTorch exports `unbind` with both.
     let keeps_axis = node.flag("keepdims")?.unwrap_or(true) || !is_even || lengths != [1];
-    if let (true, &[each]) = (is_even, &lengths[..]) {
+    if is_even && let [each] = lengths[..] {
         ensure!(
             each > 0 && total / each <= MAX_LIST,
             "cannot split {total} entries into parts of {each}"
@@ -136,15 +133,13 @@ fn split(node: &OnnxNode) -> Result<Vec<Value>> {
             .map(|start| each.min(total - start))
             .collect();
     }
-    let parts = split_into(x, axis, &lengths)?;
-    give(if keeps_axis {
-        parts
-    } else {
-        parts
-            .iter()
-            .map(|part| part.squeeze(axis))
-            .collect::<Result<_>>()?
-    })
+    let mut parts = split_into(x, axis, &lengths)?;
+    if !keeps_axis {
+        for part in &mut parts {
+            *part = part.squeeze(axis)?;
+        }
+    }
+    sequence_output(parts)
 }
 
 /// The body gets one tensor of each sequence at a time, and the other inputs whole.
@@ -164,10 +159,9 @@ fn map(node: &OnnxNode) -> Result<Vec<Value>> {
             _ => input.clone().into_tensor(),
         };
         let results = body.call(&inputs.iter().map(pick).collect::<Result<Vec<_>>>()?)?;
-        outputs
-            .iter_mut()
-            .zip(results)
-            .for_each(|(output, result)| output.push(result));
+        for (output, result) in outputs.iter_mut().zip(results) {
+            output.push(result);
+        }
     }
     Ok(outputs.into_iter().map(Value::Sequence).collect())
 }
@@ -178,12 +172,9 @@ fn optional(node: &OnnxNode) -> Result<Vec<Value>> {
 }
 
 fn has_element(node: &OnnxNode) -> Result<Vec<Value>> {
+    let is_present = !matches!(node.value(0), Value::Absent);
     Ok(vec![
-        node.constant(HostTensor::new(
-            &[!matches!(node.value(0), Value::Absent)],
-            [],
-        )?)?
-        .into(),
+        node.constant(HostTensor::new(&[is_present], [])?)?.into(),
     ])
 }
 

@@ -3,7 +3,7 @@
 use kernscope_graph::Tensor;
 use kernscope_tensor::{Result, Shape, ensure, error};
 
-use super::Lowering::One;
+use super::LoweringFn::One;
 use super::checks::dims;
 use super::node::{required, sizes};
 use super::{OnnxNode, Table};
@@ -22,7 +22,7 @@ pub(super) const OPERATORS: Table = &[
     ("Unsqueeze", One(unsqueeze)),
 ];
 
-/// The mode says whether the place in a block or the new channel varies slowest along the old channels.
+/// In mode DCR the position within a block varies slowest along the old channels, and in CRD the new channel does.
 fn depth_to_space(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let ([batch, depth, height, width], block) = images_and_block(node)?;
@@ -33,14 +33,15 @@ fn depth_to_space(node: &OnnxNode) -> Result<Tensor> {
         x.ty()
     );
     let channels = depth / area;
-    let blocks = if node.choice("mode", &[("DCR", true), ("CRD", false)])? {
+    let is_dcr = node.choice("mode", &[("DCR", true), ("CRD", false)])?;
+    let blocks = if is_dcr {
         x.reshape([batch, block, block, channels, height, width])?
-            .permute([0, 3, 4, 1, 5, 2])
+            .permute([0, 3, 4, 1, 5, 2])?
     } else {
         x.reshape([batch, channels, block, block, height, width])?
-            .permute([0, 1, 4, 2, 5, 3])
+            .permute([0, 1, 4, 2, 5, 3])?
     };
-    blocks?.reshape([batch, channels, height * block, width * block])
+    blocks.reshape([batch, channels, height * block, width * block])
 }
 
 fn space_to_depth(node: &OnnxNode) -> Result<Tensor> {
@@ -70,10 +71,8 @@ fn images_and_block(node: &OnnxNode) -> Result<([usize; 4], usize)> {
 /// The broadcast goes both ways: where the given shape has a one, the input keeps its size.
 fn expand(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
-    x.broadcast_to(
-        x.shape()
-            .broadcast(&sizes("shape", &node.input_ints(1)?)?.into())?,
-    )
+    let given = Shape::from(sizes("shape", &node.input_ints(1)?)?);
+    x.broadcast_to(x.shape().broadcast(&given)?)
 }
 
 /// A matrix whose rows run over the axes before `axis`, which may be the rank.
@@ -93,9 +92,9 @@ fn reshape(node: &OnnxNode) -> Result<Tensor> {
     let wanted = node.input_ints(1)?;
     let zero_copies = !node.flag("allowzero")?.unwrap_or(false);
     let impossible = || error!(Invalid, "cannot reshape {} to {wanted:?}", x.ty());
-    let open = wanted.iter().position(|&size| size == -1);
+    let inferred_axis = wanted.iter().position(|&size| size == -1);
     let size = |(axis, &size): (usize, &i64)| match size {
-        _ if open == Some(axis) => Some(1),
+        _ if inferred_axis == Some(axis) => Some(1),
         0 if zero_copies => x.shape().get(axis).copied(),
         _ => usize::try_from(size).ok(),
     };
@@ -105,16 +104,16 @@ fn reshape(node: &OnnxNode) -> Result<Tensor> {
         .map(size)
         .collect::<Option<_>>()
         .ok_or_else(impossible)?;
-    let Some(open) = open else {
+    let Some(inferred_axis) = inferred_axis else {
         return x.reshape(shape);
     };
     let total = x.shape().elements();
     let known = shape.elements();
-    let left = total
+    let inferred = total
         .checked_div(known)
-        .filter(|left| left * known == total)
+        .filter(|inferred| inferred * known == total)
         .ok_or_else(impossible)?;
-    x.reshape(shape.with(open, left))
+    x.reshape(shape.with(inferred_axis, inferred))
 }
 
 /// An empty list of axes is the same as none, as in ONNX Runtime.
@@ -122,7 +121,7 @@ fn squeeze(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
     let shape = x.shape();
     let dropped = match node
-        .moved_ints("axes", 1, 13)?
+        .attribute_or_input_ints("axes", 1, 13)?
         .filter(|axes| !axes.is_empty())
     {
         Some(axes) => distinct_axes(&axes, shape.rank())?,
@@ -151,7 +150,7 @@ fn transpose(node: &OnnxNode) -> Result<Tensor> {
 /// The axes are those of the result, in any order.
 fn unsqueeze(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
-    let axes = required("axes", node.moved_ints("axes", 1, 13)?)?;
+    let axes = required("axes", node.attribute_or_input_ints("axes", 1, 13)?)?;
     let mut shape = x.shape().to_vec();
     for axis in distinct_axes(&axes, x.rank() + axes.len())? {
         shape.insert(axis, 1);

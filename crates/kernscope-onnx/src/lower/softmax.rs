@@ -3,7 +3,7 @@
 use kernscope_graph::{Reduction, Tensor};
 use kernscope_tensor::Result;
 
-use super::Lowering::One;
+use super::LoweringFn::One;
 use super::shaping::flatten;
 use super::{OnnxNode, Table, in_wide_floats};
 

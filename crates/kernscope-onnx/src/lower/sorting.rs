@@ -4,12 +4,12 @@ use kernscope_graph::Reduction::{Min, Sum};
 use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, Result, ensure};
 
-use super::Lowering::Many;
+use super::LoweringFn::Many;
+use super::advanced_indexing::{AdvancedIndex, take_along};
 use super::compaction::read_count;
 use super::node::required;
 use super::padding::pad_with_zeros;
 use super::positions::{filled, index_type, positions};
-use super::selection::{Selection, take_along};
 use super::shaping::flatten;
 use super::{OnnxNode, Table};
 
@@ -21,14 +21,12 @@ fn top_k(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let x = node.input(0)?;
     let axis = node.axis()?.unwrap_or(-1);
     let largest = node.flag("largest")?.unwrap_or(true);
-    let k = required(
-        "k",
-        if node.opset() < 10 {
-            node.int("k")?
-        } else {
-            node.input_int(1)?
-        },
-    )?;
+    let k = if node.opset() < 10 {
+        node.int("k")?
+    } else {
+        node.input_int(1)?
+    };
+    let k = required("k", k)?;
     let length = x.shape()[x.shape().axis(axis)?];
     ensure!(
         (0..=length as i64).contains(&k),
@@ -59,6 +57,7 @@ fn unique(node: &OnnxNode) -> Result<Vec<Tensor>> {
         .filter(|&other| other != axis)
         .chain([axis])
         .collect();
+    // Equal entries have equal ranks, so an entry's rank is the number of its group.
     let mut groups = column_ranks(&flatten(&x.permute(order)?, -1)?)?;
     let count = if length == 0 {
         0
@@ -110,8 +109,8 @@ fn column_ranks(matrix: &Tensor) -> Result<Tensor> {
 /// For each element of a matrix, the number of distinct lesser values in its row. All NaNs count as one.
 fn element_ranks(matrix: &Tensor) -> Result<Tensor> {
     let length = matrix.shape()[1];
-    let dtype = index_type(matrix.shape()[1]);
-    let in_order = Selection::along(matrix, &matrix.argsort(1, false)?, 1)?;
+    let dtype = index_type(length);
+    let in_order = AdvancedIndex::along(matrix, &matrix.argsort(1, false)?, 1)?;
     let sorted = in_order.read(matrix)?;
     let earlier = sorted.slice(1, ..length - 1)?;
     let later = sorted.slice(1, 1..)?;

@@ -6,32 +6,31 @@ use kernscope_graph::CustomOp;
 use kernscope_tensor::{Result, bail};
 
 use super::Implementation;
-use crate::graph::{GraphDef, NodeDef};
+use crate::graph::{GraphDef, ModelDef, NodeDef};
 use crate::limits;
-use crate::program::Program;
 
 /// A later opset may change what an operator means, so it is refused rather than guessed at.
 const NEWEST_OPSET: i64 = 27;
 
-pub(crate) fn check_supported(program: &Program, custom_ops: &[CustomOp]) -> Result<()> {
-    check_operators(&unsupported_nodes(program, custom_ops))?;
-    limits::check_functions(program)?;
-    program
-        .graphs()
-        .into_iter()
-        .try_for_each(|(graph, opset)| check_graph(graph, opset))
+pub(crate) fn check_supported(model: &ModelDef, custom_ops: &[CustomOp]) -> Result<()> {
+    check_operators(&unsupported_nodes(model, custom_ops))?;
+    limits::check_functions(model)?;
+    for (graph, opset) in model.graphs() {
+        check_graph(graph, opset)?;
+    }
+    Ok(())
 }
 
 pub(crate) fn unsupported_nodes<'a>(
-    program: &'a Program,
+    model: &'a ModelDef,
     custom_ops: &[CustomOp],
 ) -> Vec<&'a NodeDef> {
-    let nodes = program
+    let nodes = model
         .graphs()
         .into_iter()
         .flat_map(|(graph, _)| &graph.nodes);
     nodes
-        .filter(|node| Implementation::find(node, program, custom_ops).is_none())
+        .filter(|node| Implementation::find(node, model, custom_ops).is_none())
         .collect()
 }
 
@@ -58,11 +57,11 @@ fn check_operators(unsupported: &[&NodeDef]) -> Result<()> {
     for node in unsupported {
         uses.entry((&node.domain, &node.op)).or_default().push(node);
     }
-    match &uses
+    let descriptions: Vec<_> = uses
         .values()
         .map(|nodes| describe(nodes[0], nodes.len()))
-        .collect::<Vec<_>>()[..]
-    {
+        .collect();
+    match &descriptions[..] {
         [] => Ok(()),
         [only] => bail!(
             Unsupported,

@@ -6,21 +6,21 @@
 use kernscope_graph::{Tensor, Value};
 use kernscope_tensor::{DType, Result};
 
-/// The value of a name.
+/// The value of a name, with the type that the file declares for it.
 #[derive(Clone)]
-pub(super) struct Defined {
+pub(super) struct DeclaredValue {
     pub(super) value: Value,
-    /// The 16-bit float that the file gives it, which it may not be held in.
+    /// Its declared type, if that is a 16-bit float. The value itself may be held in `f32`.
     pub(super) half: Option<DType>,
 }
 
-impl Defined {
+impl DeclaredValue {
     pub(super) fn is_widened(&self) -> bool {
         self.half.is_some() && self.half != half_type(&self.value)
     }
 }
 
-impl From<Value> for Defined {
+impl From<Value> for DeclaredValue {
     fn from(value: Value) -> Self {
         Self {
             half: half_type(&value),
@@ -29,6 +29,7 @@ impl From<Value> for Defined {
     }
 }
 
+/// The type of a tensor of 16-bit floats, and `None` for any other value.
 pub(super) fn half_type(value: &Value) -> Option<DType> {
     let Value::Tensor(tensor) = value else {
         return None;
@@ -41,8 +42,8 @@ pub(super) fn narrow(value: &Value, half: Option<DType>) -> Result<Value> {
     value.try_map(|tensor| tensor.cast(half.unwrap_or(tensor.dtype())))
 }
 
-/// Lowers again, on wide inputs, a node that has been lowered to `declared`. Only that tells which of its results
-/// are 16-bit floats, and it is dead code afterwards.
+/// Lowers a node a second time, on inputs in `f32`. `declared` holds its outputs from the first time, which are then
+/// dead code.
 ///
 /// A node that has no meaning in `f32`, such as one that takes a float's bits, stays as declared.
 pub(super) fn widen(
@@ -51,24 +52,26 @@ pub(super) fn widen(
     declared: Vec<Value>,
     lower: impl FnOnce(&[Value]) -> Result<Vec<Value>>,
 ) -> Result<Vec<Value>> {
-    let has_half = has_half_input || declared.iter().any(|output| half_type(output).is_some());
-    if !has_half
-        || inputs
-            .iter()
-            .chain(&declared)
-            .any(|value| matches!(value, Value::Sequence(_)))
-    {
+    let has_half_output = declared.iter().any(|output| half_type(output).is_some());
+    let has_sequence = inputs
+        .iter()
+        .chain(&declared)
+        .any(|value| matches!(value, Value::Sequence(_)));
+    if has_sequence || !(has_half_input || has_half_output) {
         return Ok(declared);
     }
-    let wide = inputs
-        .iter()
-        .map(|input| input.try_map(|x| x.cast(x.dtype().arithmetic())));
-    let outline = |values: &[Value]| {
+    let mut wide_inputs = Vec::new();
+    for input in inputs {
+        wide_inputs.push(input.try_map(|x| x.cast(x.dtype().arithmetic()))?);
+    }
+    let wide_types_and_ranks = |values: &[Value]| {
         let of = |x: &Tensor| (x.dtype().arithmetic(), x.rank());
         values.iter().map(|value| value.map(of)).collect::<Vec<_>>()
     };
-    let outputs = lower(&wide.collect::<Result<Vec<_>>>()?).ok();
-    Ok(outputs
-        .filter(|outputs| outline(outputs) == outline(&declared))
-        .unwrap_or(declared))
+    match lower(&wide_inputs) {
+        Ok(outputs) if wide_types_and_ranks(&outputs) == wide_types_and_ranks(&declared) => {
+            Ok(outputs)
+        }
+        _ => Ok(declared),
+    }
 }

@@ -5,12 +5,13 @@ mod signature;
 use std::{fmt, iter, sync::Arc};
 
 use kernscope_graph::{Recorder, Tensor, Value};
-use kernscope_onnx::Port;
+
 use kernscope_runtime::PlanCache;
 use kernscope_tensor::{DType, HostTensor, Result, bail, ensure};
-use signature::{Padding, Part, Role, Signature, TOKENS};
+use signature::{CacheTensor, InputRole, PaddingSide, Signature, TOKEN_AXIS};
 
-use crate::{Device, Model};
+use crate::device::Device;
+use crate::model::Model;
 
 const DEFAULT_CAPACITY: usize = 256;
 
@@ -63,7 +64,8 @@ impl Decoder {
             capacity: capacity.max(1),
             tokens: 0,
         };
-        decoder.clear().map(|()| decoder)
+        decoder.clear()?;
+        Ok(decoder)
     }
 
     /// The number of tokens in the sequence.
@@ -73,15 +75,11 @@ impl Decoder {
 
     /// Starts a new sequence, and keeps the capacity and the plans.
     pub fn clear(&mut self) -> Result<()> {
-        let zeros = |part| self.zeros(part, self.capacity);
-        (self.cache, self.tokens) = (
-            self.signature
-                .parts
-                .iter()
-                .map(zeros)
-                .collect::<Result<_>>()?,
-            0,
-        );
+        let tensors = self.signature.cache.iter();
+        self.cache = tensors
+            .map(|tensor| self.zeros(tensor))
+            .collect::<Result<_>>()?;
+        self.tokens = 0;
         Ok(())
     }
 
@@ -101,29 +99,32 @@ impl Decoder {
     pub fn greedy<'a>(&'a mut self, prompt: &[i64]) -> impl Iterator<Item = Result<i64>> + use<'a> {
         let mut logits = Some(self.feed(prompt));
         iter::from_fn(move || {
-            Some(logits.take()?.and_then(|last| {
-                let token = last.argmax(0)?.reshape([1, 1])?;
+            // An error leaves no logits, which ends the iterator.
+            let last_logits = logits.take()?;
+            Some(last_logits.and_then(|last_logits| {
+                let token = last_logits.argmax(0)?.reshape([1, 1])?;
                 let reading = token.read();
-                let next = self.step(token);
-                let token = pollster::block_on(reading)?.to_vec()?[0];
-                logits = Some(next);
-                Ok(token)
+                let next_logits = self.step(token);
+                let id = kernscope_platform::block_on(reading)?.to_vec()?[0];
+                logits = Some(next_logits);
+                Ok(id)
             }))
         })
     }
 
+    /// Runs the model on `[1, tokens]` ids, keeps the new cache, and returns the last logits.
     #[track_caller]
     fn step(&mut self, ids: Tensor) -> Result<Tensor> {
         let tokens = self.tokens + ids.shape()[1];
         while self.capacity < tokens {
-            self.double()?;
+            self.double_capacity()?;
         }
         let mut inputs = vec![
             ids.into(),
             self.device().tensor(&[self.tokens as i32], [])?.into(),
         ];
-        for part in &self.cache {
-            inputs.push(self.device().engine().donate(part)?.into());
+        for tensor in &self.cache {
+            inputs.push(self.device().engine().donate(tensor)?.into());
         }
         let run = self
             .plans
@@ -133,75 +134,42 @@ impl Decoder {
             .into_iter()
             .map(Value::into_tensor)
             .collect::<Result<Vec<_>>>()?;
-        (self.cache, self.tokens) = (outputs.split_off(1), tokens);
+        self.cache = outputs.split_off(1);
+        self.tokens = tokens;
         Ok(outputs.swap_remove(0))
     }
 
-    fn double(&mut self) -> Result<()> {
-        let doubled = |(part, held)| {
-            let padding = &self.zeros(part, self.capacity)?;
-            let left = self.signature.padding == Padding::Left;
-            Tensor::concat(
-                &if left {
-                    [padding, held]
-                } else {
-                    [held, padding]
-                },
-                TOKENS,
-            )
-        };
-        self.cache = self
-            .signature
-            .parts
-            .iter()
-            .zip(&self.cache)
-            .map(doubled)
-            .collect::<Result<_>>()?;
+    fn double_capacity(&mut self) -> Result<()> {
+        let mut doubled = Vec::new();
+        for (tensor, held) in self.signature.cache.iter().zip(&self.cache) {
+            let padding = self.zeros(tensor)?;
+            let halves = match self.signature.padding {
+                PaddingSide::Left => [&padding, held],
+                PaddingSide::Right => [held, &padding],
+            };
+            doubled.push(Tensor::concat(&halves, TOKEN_AXIS)?);
+        }
+        self.cache = doubled;
         self.capacity *= 2;
         Ok(())
     }
 
-    /// One step: from the new tokens, the count of earlier ones and the cache, to the logits and the next cache.
+    /// Records one step: from the new ids, the number of earlier tokens and the cache, to the last logits and the
+    /// next cache.
     fn record(&self, recorder: &Arc<Recorder>, inputs: &[Value]) -> Result<Vec<Value>> {
         let inputs: Vec<_> = inputs.iter().flat_map(Value::tensors).collect();
         let ids = inputs[0];
-        let earlier = inputs[1];
+        let past_length = inputs[1];
         let cache = &inputs[2..];
-        let new = ids.shape()[1];
-        let padding = self.signature.padding;
-        let counting = |count: usize| {
-            ids.beside(HostTensor::new(
-                &Vec::from_iter(0..count as i32),
-                [1, count],
-            )?)
-        };
-        let input = |(role, port): (&Role, &Port)| {
-            let value = match (*role, padding) {
-                (Role::Ids, _) => ids.clone(),
-                (Role::Positions, _) => counting(new)?.add(earlier)?,
-                (Role::Mask, Padding::Left) => counting(self.capacity)?
-                    .add(earlier)?
-                    .ge((self.capacity - new) as i64)?,
-                (Role::Mask, Padding::Right) => {
-                    counting(self.capacity)?.sub(earlier)?.lt(new as i64)?
-                }
-                (Role::Past(part), Padding::Left) => cache[part].slice(TOKENS, new..)?,
-                (Role::Past(part), Padding::Right) => cache[part].clone(),
-            };
-            value
-                .cast(port.dtype.unwrap_or(DType::I64))
-                .map(Value::from)
-        };
-        let inputs = self
-            .signature
-            .roles
-            .iter()
-            .zip(self.model.inputs())
-            .map(input)
-            .collect::<Result<Vec<_>>>()?;
+
+        let mut model_inputs = Vec::new();
+        for (&role, port) in self.signature.roles.iter().zip(self.model.inputs()) {
+            let input = self.model_input(role, ids, past_length, cache)?;
+            model_inputs.push(input.cast(port.dtype.unwrap_or(DType::I64))?.into());
+        }
         let outputs = self
             .onnx
-            .lower(recorder, &inputs, &self.device().custom_ops())?;
+            .lower(recorder, &model_inputs, &self.device().custom_ops())?;
 
         let logits = outputs[self.signature.logits].clone().into_tensor()?;
         let [1, rows @ (1..), vocabulary] = logits.shape()[..] else {
@@ -211,34 +179,59 @@ impl Decoder {
                 logits.ty()
             );
         };
-        let last = logits
-            .slice(1, rows - 1..)?
-            .reshape([vocabulary])
-            .map(Value::from);
-        let present = |(part, past): (&Part, &&Tensor)| {
-            let present = outputs[part.output].clone().into_tensor()?;
-            let name = &self.model.outputs()[part.output].name;
+        let mut results = vec![logits.slice(1, rows - 1..)?.reshape([vocabulary])?.into()];
+        for (tensor, past) in self.signature.cache.iter().zip(cache) {
+            let present = outputs[tensor.output].clone().into_tensor()?;
             if present.ty() != past.ty() {
+                let name = self.model.outputs()[tensor.output].name.escape_debug();
                 bail!(
                     Unsupported,
-                    "output '{}' is {}, not {}",
-                    name.escape_debug(),
+                    "output '{name}' is {}, not {}",
                     present.ty(),
                     past.ty()
                 );
             }
-            Ok(present.into())
-        };
-        iter::once(last)
-            .chain(self.signature.parts.iter().zip(cache).map(present))
-            .collect()
+            results.push(present.into());
+        }
+        Ok(results)
     }
 
-    fn zeros(&self, part: &Part, rows: usize) -> Result<Tensor> {
-        self.device().zeros(
-            part.empty.dtype,
-            part.empty.shape.with(TOKENS as usize, rows),
-        )
+    /// Computes one of the model's inputs. The past length is a tensor, so that one plan serves every length.
+    fn model_input(
+        &self,
+        role: InputRole,
+        ids: &Tensor,
+        past_length: &Tensor,
+        cache: &[&Tensor],
+    ) -> Result<Tensor> {
+        let new_tokens = ids.shape()[1];
+        let range = |count: usize| {
+            let numbers = Vec::from_iter(0..count as i32);
+            ids.beside(HostTensor::new(&numbers, [1, count])?)
+        };
+        match (role, self.signature.padding) {
+            (InputRole::Ids, _) => Ok(ids.clone()),
+            (InputRole::Positions, _) => range(new_tokens)?.add(past_length),
+            // The tokens fill the last rows.
+            (InputRole::Mask, PaddingSide::Left) => range(self.capacity)?
+                .add(past_length)?
+                .ge((self.capacity - new_tokens) as i64),
+            // The tokens fill the first rows.
+            (InputRole::Mask, PaddingSide::Right) => range(self.capacity)?
+                .sub(past_length)?
+                .lt(new_tokens as i64),
+            // The model appends a row for each new token, so as many rows of padding are dropped.
+            (InputRole::Past(index), PaddingSide::Left) => {
+                cache[index].slice(TOKEN_AXIS, new_tokens..)
+            }
+            (InputRole::Past(index), PaddingSide::Right) => Ok(cache[index].clone()),
+        }
+    }
+
+    /// A tensor of the cache, at the present capacity and all zeros.
+    fn zeros(&self, tensor: &CacheTensor) -> Result<Tensor> {
+        let shape = tensor.empty.shape.with(TOKEN_AXIS as usize, self.capacity);
+        self.device().zeros(tensor.empty.dtype, shape)
     }
 
     fn device(&self) -> &Device {
@@ -248,12 +241,9 @@ impl Decoder {
 
 impl fmt::Debug for Decoder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            tokens, capacity, ..
-        } = self;
         f.debug_struct("Decoder")
-            .field("tokens", tokens)
-            .field("capacity", capacity)
+            .field("tokens", &self.tokens)
+            .field("capacity", &self.capacity)
             .finish_non_exhaustive()
     }
 }

@@ -1,26 +1,26 @@
 //! What each input and output of a decoder is for, and whether padding its cache leaves its results alone.
 
 use kernscope_onnx::{Dim, Port};
-use kernscope_tensor::{DType, Result, TensorType, bail, error};
+use kernscope_tensor::{Result, TensorType, bail, error};
 
-use crate::Model;
+use crate::model::Model;
 
-/// The axis of a cache that counts tokens, in `[batch, heads, tokens, depth]`.
-pub(super) const TOKENS: isize = 2;
+/// The axis of a cache that counts tokens, in `[batch, heads, tokens, head size]`.
+pub(super) const TOKEN_AXIS: isize = 2;
 
 /// What an input is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum InputRole {
     Ids,
     Mask,
     Positions,
-    /// The part of the cache with this index.
+    /// The tensor at this index of [`Signature::cache`].
     Past(usize),
 }
 
 /// Where the unused rows of a cache are.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Padding {
+pub(super) enum PaddingSide {
     /// Before the tokens, as in a padded batch. The model appends to the cache, and as many rows drop off its front.
     Left,
     /// After the tokens. `GroupQueryAttention` writes new ones into a cache that keeps its size.
@@ -28,71 +28,71 @@ pub(super) enum Padding {
 }
 
 /// The keys or the values of one layer.
-pub(super) struct Part {
+pub(super) struct CacheTensor {
     /// Its type while it holds no tokens.
     pub(super) empty: TensorType,
     /// The position of its `present` among the outputs.
     pub(super) output: usize,
 }
 
+/// How a decoder drives a model.
 pub(super) struct Signature {
-    pub(super) roles: Vec<Role>,
-    pub(super) parts: Vec<Part>,
+    /// One for each of the model's inputs.
+    pub(super) roles: Vec<InputRole>,
+    pub(super) cache: Vec<CacheTensor>,
     /// The position of the logits among the outputs.
     pub(super) logits: usize,
-    pub(super) padding: Padding,
+    pub(super) padding: PaddingSide,
 }
 
 impl Signature {
     pub(super) fn of(model: &Model) -> Result<Self> {
         let mut roles = Vec::new();
-        let mut parts = Vec::new();
+        let mut cache = Vec::new();
         for port in model.inputs() {
-            roles.push(
-                match (
-                    port.name.as_str(),
-                    port.name.strip_prefix("past_key_values"),
-                ) {
-                    ("input_ids", _) => Role::Ids,
-                    ("attention_mask", _) => Role::Mask,
-                    ("position_ids", _) => Role::Positions,
-                    (_, Some(suffix)) => {
-                        parts.push(Part {
-                            empty: empty(port)?,
-                            output: output(model, &format!("present{suffix}"))?,
-                        });
-                        Role::Past(parts.len() - 1)
-                    }
-                    (name, None) => {
+            let role = match port.name.as_str() {
+                "input_ids" => InputRole::Ids,
+                "attention_mask" => InputRole::Mask,
+                "position_ids" => InputRole::Positions,
+                name => {
+                    let Some(suffix) = name.strip_prefix("past_key_values") else {
                         bail!(
                             Unsupported,
                             "its input '{}' has no known meaning",
                             name.escape_debug()
-                        )
-                    }
-                },
-            );
+                        );
+                    };
+                    cache.push(CacheTensor {
+                        empty: empty(port)?,
+                        output: output(model, &format!("present{suffix}"))?,
+                    });
+                    InputRole::Past(cache.len() - 1)
+                }
+            };
+            roles.push(role);
         }
         let needed = [
-            (Role::Ids, "input_ids"),
-            (Role::Past(0), "past_key_values.*"),
-            (Role::Mask, "attention_mask"),
+            (InputRole::Ids, "input_ids"),
+            (InputRole::Past(0), "past_key_values.*"),
+            (InputRole::Mask, "attention_mask"),
         ];
         if let Some((_, name)) = needed.iter().find(|(role, _)| !roles.contains(role)) {
             bail!(Unsupported, "it has no input '{name}'");
         }
-        let padding = padding(model, roles.contains(&Role::Positions))?;
+        let padding = padding(model, roles.contains(&InputRole::Positions))?;
         Ok(Self {
             roles,
-            parts,
+            cache,
             logits: output(model, "logits")?,
             padding,
         })
     }
 }
 
+/// The side on which the cache can be padded, or why it cannot be.
+///
 /// A model must learn the length of its sequence from the mask and the positions, since its shapes count the padding.
-fn padding(model: &Model, takes_positions: bool) -> Result<Padding> {
+fn padding(model: &Model, takes_positions: bool) -> Result<PaddingSide> {
     let nodes = model.nodes();
     let find = |operators: &[&str]| {
         nodes
@@ -116,34 +116,26 @@ fn padding(model: &Model, takes_positions: bool) -> Result<Padding> {
         );
     }
     Ok(if is_grouped {
-        Padding::Right
+        PaddingSide::Right
     } else {
-        Padding::Left
+        PaddingSide::Left
     })
 }
 
+/// The type of a past input while it holds no tokens.
 fn empty(port: &Port) -> Result<TensorType> {
-    match (
-        port.dtype.filter(|dtype: &DType| dtype.is_float()),
-        port.dims.as_deref(),
-    ) {
-        (
-            Some(dtype),
-            Some(
-                &[
-                    _,
-                    Dim::Fixed(heads),
-                    Dim::Named(_) | Dim::Unknown,
-                    Dim::Fixed(depth),
-                ],
-            ),
-        ) => Ok(TensorType::new(dtype, [1, heads, 0, depth])),
-        _ => bail!(
-            Unsupported,
-            "its input '{}' is {port}, not floats as [batch, heads, any length, depth]",
-            port.name.escape_debug()
-        ),
+    if let Some(dtype) = port.dtype
+        && dtype.is_float()
+        && let Some([_, Dim::Fixed(heads), tokens, Dim::Fixed(head_size)]) = port.dims.as_deref()
+        && !matches!(tokens, Dim::Fixed(_))
+    {
+        return Ok(TensorType::new(dtype, [1, *heads, 0, *head_size]));
     }
+    bail!(
+        Unsupported,
+        "its input '{}' is {port}, not floats as [batch, heads, any length, head size]",
+        port.name.escape_debug()
+    )
 }
 
 fn output(model: &Model, name: &str) -> Result<usize> {

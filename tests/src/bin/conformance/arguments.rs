@@ -21,7 +21,7 @@ Usage: conformance --cases FOLDER [OPTIONS] [FILTER]
   --document FILE   Write the table of operators as Markdown";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Backend {
+pub(crate) enum DeviceName {
     Cpu,
     Gpu,
     Portable,
@@ -31,7 +31,7 @@ pub(crate) enum Backend {
 pub(crate) struct Arguments {
     pub(crate) cases: PathBuf,
     pub(crate) filter: Option<String>,
-    pub(crate) backends: Vec<Backend>,
+    pub(crate) devices: Vec<DeviceName>,
     pub(crate) jobs: usize,
     pub(crate) verbose: bool,
     pub(crate) no_table: bool,
@@ -43,50 +43,54 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(crate) fn parse(mut words: impl Iterator<Item = String>) -> Result<Self> {
         let jobs = thread::available_parallelism().map_or(1, NonZero::get);
-        let mut this = Self {
+        let mut arguments = Self {
             jobs,
             ..Self::default()
         };
         while let Some(word) = words.next() {
             let mut value = || words.next().ok_or_else(|| format!("{word} needs a value"));
             match word.as_str() {
-                "--cases" => this.cases = value()?.into(),
-                "--device" => this.backends.push(Backend::parse(&value()?)?),
-                "--jobs" => this.jobs = value()?.parse::<NonZero<usize>>()?.get(),
-                "--verbose" => this.verbose = true,
-                "--no-table" => this.no_table = true,
-                "--expected" => this.expected = Some(value()?.into()),
-                "--rewrite" => this.rewrite = true,
-                "--document" => this.document = Some(value()?.into()),
-                _ if this.filter.is_none() && !word.starts_with('-') => this.filter = Some(word),
+                "--cases" => arguments.cases = value()?.into(),
+                "--device" => arguments.devices.push(DeviceName::parse(&value()?)?),
+                "--jobs" => arguments.jobs = value()?.parse::<NonZero<usize>>()?.get(),
+                "--verbose" => arguments.verbose = true,
+                "--no-table" => arguments.no_table = true,
+                "--expected" => arguments.expected = Some(value()?.into()),
+                "--rewrite" => arguments.rewrite = true,
+                "--document" => arguments.document = Some(value()?.into()),
+                _ if arguments.filter.is_none() && !word.starts_with('-') => {
+                    arguments.filter = Some(word)
+                }
                 _ => return Err(format!("unexpected argument '{word}'\n\n{USAGE}").into()),
             }
         }
-        this.checked()
+        arguments.checked()
     }
 
     fn checked(mut self) -> Result<Self> {
         if self.cases.as_os_str().is_empty() {
             return Err(format!("--cases is missing\n\n{USAGE}").into());
         }
-        let both = [Backend::Cpu, Backend::Gpu];
-        if self.backends.is_empty() {
-            self.backends = both.into();
+        let both = [DeviceName::Cpu, DeviceName::Gpu];
+        if self.devices.is_empty() {
+            self.devices = both.into();
         }
         if self.rewrite
-            && (self.expected.is_none() || self.filter.is_some() || self.backends != both)
+            && (self.expected.is_none() || self.filter.is_some() || self.devices != both)
         {
             return Err(
                 "--rewrite needs --expected, and a run of every case on both backends".into(),
             );
         }
-        // A part of the cases would make a part of the document.
-        self.document.take_if(|_| self.filter.is_some());
+        // The document must count all the cases.
+        if self.filter.is_some() {
+            self.document = None;
+        }
         Ok(self)
     }
 }
 
-impl Backend {
+impl DeviceName {
     fn parse(word: &str) -> Result<Self> {
         match word {
             "cpu" => Ok(Self::Cpu),
@@ -105,7 +109,7 @@ impl Backend {
     }
 }
 
-impl fmt::Display for Backend {
+impl fmt::Display for DeviceName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Cpu => "cpu",

@@ -7,7 +7,7 @@ use kernscope::Tolerance;
 use serde_json::Value;
 
 use crate::Result;
-use crate::outline::Outline;
+use crate::operators::Operators;
 
 /// What ONNX's own runner allows for every type, unless a case's `data.json` gives an `rtol` or an `atol`.
 const SUITE_TOLERANCE: Tolerance = Tolerance {
@@ -19,7 +19,7 @@ pub(crate) struct Case {
     pub(crate) name: String,
     pub(crate) operator: String,
     pub(crate) model: PathBuf,
-    pub(crate) outline: Outline,
+    pub(crate) operators: Operators,
     pub(crate) data_sets: Vec<PathBuf>,
     /// Whether the list of expected failures disputes its expected values.
     pub(crate) is_disputed: bool,
@@ -41,7 +41,7 @@ impl Case {
             .iter()
             .map(read)
             .collect::<std::result::Result<Vec<_>, _>>()?;
-        file_expansions(&mut cases);
+        group_expansions(&mut cases);
         Ok(cases)
     }
 
@@ -65,7 +65,7 @@ impl Case {
     fn read(folder: &Path) -> Result<Self> {
         let model = folder.join("model.onnx");
         let settings = folder.join("data.json");
-        let outline = Outline::decode(fs::read(&model)?)?;
+        let operators = Operators::decode(fs::read(&model)?)?;
         let mut data_sets = entries(folder)?;
         data_sets.retain(|path| file_name(path).starts_with("test_data_set"));
         if data_sets.is_empty() {
@@ -76,12 +76,12 @@ impl Case {
         } else {
             Value::Null
         };
-        let operator = outline.subject().to_owned();
+        let operator = operators.subject().to_owned();
         Ok(Self {
             name: file_name(folder),
             operator,
             model,
-            outline,
+            operators,
             data_sets,
             is_disputed: false,
             settings,
@@ -90,7 +90,7 @@ impl Case {
 }
 
 /// A case named `X_expanded` spells out the function that case `X` calls, so it counts under that operator.
-fn file_expansions(cases: &mut [Case]) {
+fn group_expansions(cases: &mut [Case]) {
     for index in 0..cases.len() {
         let Some((name, _)) = cases[index].name.split_once("_expanded") else {
             continue;

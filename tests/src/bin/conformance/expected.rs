@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::Result;
-use crate::arguments::Backend;
+use crate::arguments::DeviceName;
 use crate::case::Case;
 use crate::outcome::{Grade, Outcome};
 
@@ -35,13 +35,13 @@ impl Expected {
         })
     }
 
-    pub(crate) fn grade(&self, case: &str, backend: Backend) -> Grade {
+    pub(crate) fn grade(&self, case: &str, backend: DeviceName) -> Grade {
         match self
             .entries
             .get(case)
             .map_or(Grade::Passed, |outcome| outcome.grade)
         {
-            Grade::Host if backend == Backend::Cpu => Grade::Passed,
+            Grade::Host if backend == DeviceName::Cpu => Grade::Passed,
             grade => grade,
         }
     }
@@ -60,7 +60,7 @@ impl Expected {
     pub(crate) fn rewrite(
         &mut self,
         cases: &[Case],
-        runs: &[(Backend, Vec<Outcome>)],
+        runs: &[(DeviceName, Vec<Outcome>)],
     ) -> Result<()> {
         let worst = |index: usize| {
             runs.iter()
@@ -91,7 +91,7 @@ impl Expected {
             let allowed = if self.entries.is_empty() {
                 Grade::Refused
             } else {
-                self.grade(case, Backend::Gpu)
+                self.grade(case, DeviceName::Gpu)
             };
             // The reason for a dispute is written in the list, and no run can give it.
             let entry = if outcome.grade <= allowed && outcome.grade != Grade::Disputed {

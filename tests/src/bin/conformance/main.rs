@@ -6,18 +6,19 @@
 mod arguments;
 mod case;
 mod expected;
+mod grading;
+mod operators;
 mod outcome;
-mod outline;
 mod report;
-mod trial;
+
 mod workers;
 
 use std::{fs, process::ExitCode};
 
-use arguments::{Arguments, Backend};
+use arguments::{Arguments, DeviceName};
 use case::Case;
 use expected::Expected;
-use outcome::{Grade, Outcome};
+use outcome::Grade;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -43,7 +44,7 @@ fn run(arguments: &Arguments) -> Result<bool> {
     if let Some(expected) = &expected {
         expected.check_names(&cases)?;
         for case in &mut cases {
-            case.is_disputed = expected.grade(&case.name, Backend::Gpu) == Grade::Disputed;
+            case.is_disputed = expected.grade(&case.name, DeviceName::Gpu) == Grade::Disputed;
         }
     }
     if let Some(filter) = &arguments.filter {
@@ -53,25 +54,28 @@ fn run(arguments: &Arguments) -> Result<bool> {
         return Err(format!("{}: there is no case to run", arguments.cases.display()).into());
     }
 
-    let run_on = |&backend| Ok((backend, workers::run_all(&cases, backend, arguments)?));
-    let runs: Vec<(Backend, Vec<Outcome>)> = arguments
-        .backends
-        .iter()
-        .map(run_on)
-        .collect::<Result<_>>()?;
-    if let (Some(expected), true) = (&mut expected, arguments.rewrite) {
+    let mut runs = Vec::new();
+    for &backend in &arguments.devices {
+        runs.push((backend, workers::run_all(&cases, backend, arguments)?));
+    }
+    if arguments.rewrite
+        && let Some(expected) = &mut expected
+    {
         expected.rewrite(&cases, &runs)?;
     }
     let surprises = report::surprises(&cases, &runs, expected.as_ref());
     if !arguments.no_table {
         println!("{}", report::table(&cases, &runs));
     }
-    surprises.iter().for_each(|surprise| println!("{surprise}"));
+    for surprise in &surprises {
+        println!("{surprise}");
+    }
     println!("{}", report::totals(&runs));
 
     // The document is made from the list, so it is true only if the run agrees with the list.
-    if let (Some(path), Some(expected), true) =
-        (&arguments.document, &expected, surprises.is_empty())
+    if surprises.is_empty()
+        && let Some(path) = &arguments.document
+        && let Some(expected) = &expected
     {
         let written = fs::write(path, report::document(&cases, expected));
         written.map_err(|error| format!("{}: {error}", path.display()))?;

@@ -2,25 +2,33 @@
 
 use std::collections::BTreeMap;
 
-use crate::arguments::Backend;
+use crate::arguments::DeviceName;
 use crate::case::Case;
 use crate::expected::Expected;
 use crate::outcome::{Grade, Outcome};
 
-type Run = (Backend, Vec<Outcome>);
+/// A device, and the outcome of each case on it.
+type DeviceOutcomes = (DeviceName, Vec<Outcome>);
 
 /// A line for each outcome that differs from the list, or for each failure if there is no list.
-pub(crate) fn surprises(cases: &[Case], runs: &[Run], expected: Option<&Expected>) -> Vec<String> {
-    let surprise = |backend: Backend, case: &Case, outcome: &Outcome| {
+pub(crate) fn surprises(
+    cases: &[Case],
+    runs: &[DeviceOutcomes],
+    expected: Option<&Expected>,
+) -> Vec<String> {
+    let surprise = |backend: DeviceName, case: &Case, outcome: &Outcome| {
         let line = format!("{} on {backend}: {outcome}", case.name);
         match expected.map(|expected| expected.grade(&case.name, backend)) {
             Some(grade) if grade == outcome.grade => None,
-            Some(Grade::Passed) if backend == Backend::Portable && outcome.needs_64_bits() => None,
+            Some(Grade::Passed) if backend == DeviceName::Portable && outcome.needs_64_bits() => {
+                None
+            }
             Some(grade) if grade > outcome.grade => {
                 Some(format!("{line}; --rewrite drops its entry '{grade}'"))
             }
             Some(_) => Some(line),
-            None => (!outcome.grade.is_right()).then_some(line),
+            None if outcome.grade.is_right() => None,
+            None => Some(line),
         }
     };
     let lines = runs.iter().flat_map(|(backend, outcomes)| {
@@ -33,13 +41,14 @@ pub(crate) fn surprises(cases: &[Case], runs: &[Run], expected: Option<&Expected
 }
 
 /// For each operator, its cases and how many of them pass.
-pub(crate) fn table(cases: &[Case], runs: &[Run]) -> String {
+pub(crate) fn table(cases: &[Case], runs: &[DeviceOutcomes]) -> String {
+    // Each column has a title, outcomes, and the worst grade that it counts.
     let mut columns = Vec::new();
     for (backend, outcomes) in runs {
         columns.push((backend.to_string(), outcomes, Grade::Host));
-        columns.extend(
-            (*backend != Backend::Cpu).then(|| ("strict".to_owned(), outcomes, Grade::Passed)),
-        );
+        if *backend != DeviceName::Cpu {
+            columns.push(("strict".to_owned(), outcomes, Grade::Passed));
+        }
     }
     let titles: String = columns
         .iter()
@@ -66,7 +75,7 @@ pub(crate) fn table(cases: &[Case], runs: &[Run]) -> String {
 }
 
 /// A line for each backend, with the number of cases of each grade.
-pub(crate) fn totals(runs: &[Run]) -> String {
+pub(crate) fn totals(runs: &[DeviceOutcomes]) -> String {
     let mut lines = Vec::new();
     for (backend, outcomes) in runs {
         let count = |grade| {
@@ -78,7 +87,7 @@ pub(crate) fn totals(runs: &[Run]) -> String {
         let strict = count(Grade::Passed);
         let passed = strict + count(Grade::Host);
         let mut line = format!("{backend}: {passed} of {} passed", outcomes.len());
-        if *backend != Backend::Cpu {
+        if *backend != DeviceName::Cpu {
             line += &format!(" ({strict} strict)");
         }
         for grade in [
@@ -99,7 +108,7 @@ pub(crate) fn totals(runs: &[Run]) -> String {
 pub(crate) fn document(cases: &[Case], expected: &Expected) -> String {
     let grades: Vec<_> = cases
         .iter()
-        .map(|case| expected.grade(&case.name, Backend::Gpu))
+        .map(|case| expected.grade(&case.name, DeviceName::Gpu))
         .collect();
     let mut whole = Vec::new();
     let mut partial = Vec::new();
@@ -114,10 +123,13 @@ pub(crate) fn document(cases: &[Case], expected: &Expected) -> String {
         let all = indices.len();
         let passed = count(Grade::Host);
         let strict = count(Grade::Passed);
-        match count(Grade::Disputed) {
-            0 => refused.push(operator),
-            _ if strict == all => whole.push(operator),
-            _ => partial.push(format!("| {operator} | {all} | {passed} | {strict} |")),
+        let accepted = count(Grade::Disputed);
+        if accepted == 0 {
+            refused.push(operator);
+        } else if strict == all {
+            whole.push(operator);
+        } else {
+            partial.push(format!("| {operator} | {all} | {passed} | {strict} |"));
         }
     }
     let count = |worst| grades.iter().filter(|&&grade| grade <= worst).count();

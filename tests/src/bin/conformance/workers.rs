@@ -6,16 +6,16 @@ use std::{thread, time::Instant};
 
 use kernscope::Device;
 
-use crate::arguments::{Arguments, Backend};
+use crate::arguments::{Arguments, DeviceName};
 use crate::case::Case;
 use crate::outcome::{Grade, Outcome};
-use crate::{Result, trial};
+use crate::{Result, grading};
 
 /// Each thread has a device of its own, because strict mode belongs to the device. It keeps that device from
 /// case to case, so that a fault in a cache or in the reuse of buffers has its chance to show.
 pub(crate) fn run_all(
     cases: &[Case],
-    backend: Backend,
+    backend: DeviceName,
     arguments: &Arguments,
 ) -> Result<Vec<Outcome>> {
     let next = AtomicUsize::new(0);
@@ -47,7 +47,7 @@ pub(crate) fn run_all(
 
 fn run_one(case: &Case, device: &Device, verbose: bool) -> Outcome {
     let start = Instant::now();
-    let outcome = panic::catch_unwind(AssertUnwindSafe(|| trial::run(case, device)))
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| grading::run(case, device)))
         .unwrap_or_else(|panic| {
             let message = panic
                 .downcast_ref::<String>()

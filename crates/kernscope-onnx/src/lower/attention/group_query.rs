@@ -6,7 +6,7 @@ use kernscope_tensor::{DType, Result, bail, ensure};
 
 use super::heads::{self, Heads, KeyValue};
 use super::rotary::Rotation;
-use super::scores::Scores;
+use super::scores::AttentionScores;
 use crate::lower::OnnxNode;
 use crate::lower::checks::{
     as_unsigned_indices, checked_below, count, dims, refuse_inputs, same_type, shaped, switch,
@@ -132,7 +132,7 @@ fn rotate(node: &OnnxNode, rotation: &Rotation, new: &mut Heads) -> Result<()> {
 
 /// Attention over the present cache. A query that sees no key gives zeros.
 fn attend(node: &OnnxNode, heads: &Heads, cache: &CacheLayout) -> Result<Tensor> {
-    let mut scores = Scores::new(node, heads)?;
+    let mut scores = AttentionScores::new(node, heads)?;
     scores.softcap = node.float("softcap")?.unwrap_or(0.0);
     scores.sinks = sinks(node, &heads.q)?;
 

@@ -10,22 +10,22 @@ use crate::lower::activation::swish;
 use crate::lower::checks::{check_steps, count, dims, shaped};
 use crate::lower::positions::filled;
 
-/// Each token fades a `[depth, width]` state, writes its value under its key, and reads with its query.
+/// Each token decays a `[key size, value size]` state, writes its value under its key, and reads with its query.
 pub(super) fn linear_attention(node: &OnnxNode) -> Result<Vec<Tensor>> {
     // The size of chunks is advice on speed.
     node.ignore(&["chunk_size"]);
     let [decay, rate] = gates(node)?;
-    let own = count(node, "q_num_heads")?;
-    let shared = count(node, "kv_num_heads")?;
+    let query_heads = count(node, "q_num_heads")?;
+    let kv_heads = count(node, "kv_num_heads")?;
     let split = |x: &Tensor, count| heads::split(&x.cast(DType::F32)?, count);
     let query = node.input(0)?;
     let past = node.optional_input(3);
     let Heads { q, k, v } = Heads::new(
-        split(query, own)?,
-        split(node.input(1)?, shared)?,
-        split(node.input(2)?, shared)?,
+        split(query, query_heads)?,
+        split(node.input(1)?, kv_heads)?,
+        split(node.input(2)?, kv_heads)?,
     )?;
-    let [batch, _, steps, depth] = dims("the query", &q)?;
+    let [batch, _, steps, head_size] = dims("the query", &q)?;
     check_steps(steps)?;
     ensure!(
         k.shape()[2] == steps,
@@ -33,24 +33,29 @@ pub(super) fn linear_attention(node: &OnnxNode) -> Result<Vec<Tensor>> {
         q.ty(),
         k.ty()
     );
-    let fading = decay
-        .map(|decay| split(decay, shared)?.exp()?.broadcast_to(k.shape()))
+    let decay_factor = decay
+        .map(|decay| split(decay, kv_heads)?.exp()?.broadcast_to(k.shape()))
         .transpose()?;
     let rate = rate
-        .map(|rate| split(&rate.broadcast_to([batch, steps, shared])?, shared))
+        .map(|rate| split(&rate.broadcast_to([batch, steps, kv_heads])?, kv_heads))
         .transpose()?;
 
-    let shape = [batch, shared, depth, v.shape()[3]];
+    let shape = [batch, kv_heads, head_size, v.shape()[3]];
     let mut state = match past {
         Some(past) => shaped("past_state", past, &shape)?.cast(DType::F32)?,
         None => filled(query, 0, DType::F32, shape)?,
     };
     // An empty start gives the result its shape, even if there are no steps.
-    let mut reads = vec![filled(query, 0, DType::F32, [batch, own, 0, shape[3]])?];
+    let mut reads = vec![filled(
+        query,
+        0,
+        DType::F32,
+        [batch, query_heads, 0, shape[3]],
+    )?];
     for step in 0..steps {
         let row = |x: &Tensor| x.slice(2, step..=step);
-        if let Some(fading) = &fading {
-            state = state.mul(row(fading)?.transpose(2, 3)?)?;
+        if let Some(decay_factor) = &decay_factor {
+            state = state.mul(row(decay_factor)?.transpose(2, 3)?)?;
         }
         let written = match &rate {
             Some(rate) => row(&v)?.sub(row(&k)?.matmul(&state)?)?.mul(row(rate)?)?,
@@ -59,28 +64,30 @@ pub(super) fn linear_attention(node: &OnnxNode) -> Result<Vec<Tensor>> {
         state = state.add(row(&k)?.transpose(2, 3)?.mul(written)?)?;
         reads.push(heads::grouped_matmul(&row(&q)?, &state)?);
     }
-    let y = Tensor::concat(&reads.iter().collect::<Vec<_>>(), 2)?.mul(scale(node, depth)?)?;
+    let y = Tensor::concat(&reads.iter().collect::<Vec<_>>(), 2)?.mul(scale(node, head_size)?)?;
     Ok(vec![
         heads::merge(&y.cast(query.dtype())?)?,
         state.cast(past.unwrap_or(query).dtype())?,
     ])
 }
 
-/// The logarithm of the decay and the rate of the delta rule, each if and only if the rule has it.
+/// The inputs `decay`, which is a logarithm, and `beta`, which is the rate of the delta rule. Each must be given
+/// if and only if the update rule uses it.
 fn gates<'a>(node: &OnnxNode<'a>) -> Result<[Option<&'a Tensor>; 2]> {
     let rules = [
-        ("gated_delta", [true, true]),
-        ("gated", [true, false]),
-        ("delta", [false, true]),
-        ("linear", [false, false]),
+        ("gated_delta", (true, true)),
+        ("gated", (true, false)),
+        ("delta", (false, true)),
+        ("linear", (false, false)),
     ];
-    let needed = node.choice("update_rule", &rules)?;
-    let gates = [node.optional_input(4), node.optional_input(5)];
-    for ((name, gate), needed) in ["decay", "beta"].into_iter().zip(gates).zip(needed) {
-        let verb = if needed { "needs" } else { "takes no" };
-        ensure!(gate.is_some() == needed, "its update_rule {verb} {name}");
-    }
-    Ok(gates)
+    let (uses_decay, uses_beta) = node.choice("update_rule", &rules)?;
+    let gate = |name: &str, index: usize, is_used: bool| {
+        let input = node.optional_input(index);
+        let verb = if is_used { "needs" } else { "takes no" };
+        ensure!(input.is_some() == is_used, "its update_rule {verb} {name}");
+        Ok(input)
+    };
+    Ok([gate("decay", 4, uses_decay)?, gate("beta", 5, uses_beta)?])
 }
 
 /// A convolution of each channel that continues from the last inputs of the call before.

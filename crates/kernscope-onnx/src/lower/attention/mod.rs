@@ -1,7 +1,7 @@
 //! Attention in its standard and its Microsoft forms, and the layers that go with it.
 //!
 //! Each form brings its operands into the shape `[batch, heads, tokens, head size]`, gives its masks to a
-//! [`scores::Scores`], and leaves the rest to that.
+//! [`scores::AttentionScores`], and leaves the rest to that.
 
 mod group_query;
 mod heads;
@@ -13,7 +13,7 @@ mod standard;
 
 pub(crate) use group_query::SHARES_BUFFER;
 
-use super::Lowering::{Many, One};
+use super::LoweringFn::{Many, One};
 use super::Table;
 
 pub(super) const OPERATORS: Table = &[

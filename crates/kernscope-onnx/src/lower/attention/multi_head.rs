@@ -4,7 +4,7 @@ use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, Result, Scalar, bail, ensure};
 
 use super::heads::{self, Heads, KeyValue};
-use super::scores::Scores;
+use super::scores::AttentionScores;
 use crate::lower::OnnxNode;
 use crate::lower::checks::{count, dims, refuse_inputs, same_type, shaped, switch};
 use crate::lower::matmul::add_bias;
@@ -163,7 +163,7 @@ fn attend(
     padding_mask: Option<&Tensor>,
 ) -> Result<Tensor> {
     let [_, _, queries, keys] = heads.scores_shape();
-    let mut scores = Scores::new(node, heads)?;
+    let mut scores = AttentionScores::new(node, heads)?;
     let filter_value = node.float("mask_filter_value")?.unwrap_or(-10_000.0);
     if let Some(mask) = padding_mask {
         let is_token = is_token(mask, &scores.key_positions, heads.scores_shape())?;
@@ -194,7 +194,7 @@ fn attend(
 
 /// Adds `filter_value` to the scores of padding. It is an `f32`, whatever the type of the queries.
 fn mask_padding(
-    scores: &mut Scores,
+    scores: &mut AttentionScores,
     is_token: &Tensor,
     filter_value: f32,
     query_type: DType,

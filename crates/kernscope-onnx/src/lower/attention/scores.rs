@@ -14,7 +14,7 @@ const HIDDEN: f32 = f32::MIN;
 /// The scores of queries against keys, with all that is applied to them before the softmax.
 ///
 /// Every mask and bias broadcasts to `[batch, heads, queries, keys]`.
-pub(super) struct Scores<'a> {
+pub(super) struct AttentionScores<'a> {
     heads: &'a Heads,
     scale: f64,
     /// The `i32` position of each query among the new tokens, as a column.
@@ -32,7 +32,7 @@ pub(super) struct Scores<'a> {
     is_triangular: bool,
 }
 
-impl<'a> Scores<'a> {
+impl<'a> AttentionScores<'a> {
     /// Scales by the attribute `scale`, unless it is absent or zero, and hides nothing.
     pub(super) fn new(node: &OnnxNode, heads: &'a Heads) -> Result<Self> {
         let [_, _, queries, keys] = heads.scores_shape();

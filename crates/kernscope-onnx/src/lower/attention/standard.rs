@@ -4,7 +4,7 @@ use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, Result, bail, ensure};
 
 use super::heads::{self, Heads};
-use super::scores::Scores;
+use super::scores::AttentionScores;
 use crate::lower::OnnxNode;
 use crate::lower::checks::{count, shaped};
 use crate::lower::padding::pad_with;
@@ -27,7 +27,7 @@ pub(super) fn attention(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let mut heads = Heads::new(q, k, v)?;
     let past_length = heads.prepend(heads::past(node, 4)?)?;
 
-    let mut scores = Scores::new(node, &heads)?;
+    let mut scores = AttentionScores::new(node, &heads)?;
     scores.softcap = node.float("softcap")?.unwrap_or(0.0);
     if let Some(mask) = node.optional_input(3) {
         let mask = pad_mask(mask, heads.k.shape()[2])?;
@@ -73,7 +73,7 @@ fn pad_mask(mask: &Tensor, keys: usize) -> Result<Tensor> {
 /// Applies the lengths, causality and the window. The queries are the last tokens of each sequence.
 fn mask_by_position(
     node: &OnnxNode,
-    scores: &mut Scores,
+    scores: &mut AttentionScores,
     scores_shape: [usize; 4],
     past_length: usize,
 ) -> Result<()> {
@@ -114,7 +114,7 @@ fn mask_by_position(
 }
 
 /// The scores at the stage that `mode` names.
-fn qk_matmul_output(scores: &Scores, mode: i64) -> Result<Tensor> {
+fn qk_matmul_output(scores: &AttentionScores, mode: i64) -> Result<Tensor> {
     match mode {
         0 => scores.scaled(),
         1 => scores.capped(),
@@ -134,7 +134,7 @@ pub(super) fn flex_attention(node: &OnnxNode) -> Result<Tensor> {
         node.input(1)?.clone(),
         node.input(2)?.clone(),
     )?;
-    let scores = Scores::new(node, &heads)?;
+    let scores = AttentionScores::new(node, &heads)?;
     let wide = heads.q.dtype().arithmetic();
     let precision = match node.int("softmax_precision")? {
         Some(code) => dtype(code)?,

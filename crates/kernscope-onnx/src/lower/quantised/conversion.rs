@@ -53,6 +53,7 @@ impl Quantised {
     }
 }
 
+/// The codes less their zero point, as `i32`.
 pub(super) fn centre(codes: &Tensor, zero: Option<&Tensor>) -> Result<Tensor> {
     let fits =
         codes.dtype().is_integer() && (codes.dtype().size() < 4 || codes.dtype() == DType::I32);
@@ -173,12 +174,8 @@ fn parameters(node: &OnnxNode) -> Result<(Tensor, Option<Tensor>)> {
             shaped(name, values, &[size])?
                 .reshape([vec![size], vec![1; x.rank() - axis - 1]].concat())
         } else {
-            repeat(
-                shaped(name, values, &x.shape().with(axis, size.div_ceil(block)))?,
-                axis,
-                block,
-                size,
-            )
+            let per_block = shaped(name, values, &x.shape().with(axis, size.div_ceil(block)))?;
+            repeat(per_block, axis, block, size)
         }
     };
     let zero = node

@@ -1,4 +1,4 @@
-//! Products and convolutions of codes, which are summed exactly as `i32`.
+//! Matmuls and convolutions of quantised tensors, which are summed exactly as `i32`.
 
 use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, Result, bail, ensure};
@@ -6,8 +6,8 @@ use kernscope_tensor::{DType, Result, bail, ensure};
 use super::conversion::{Quantised, centre, encode};
 use crate::lower::OnnxNode;
 use crate::lower::checks::shaped;
+use crate::lower::convolution::convolve;
 use crate::lower::matmul::{add_bias, oriented};
-use crate::lower::window::convolve;
 
 /// An input that may be a scale or a zero point for each entry of one axis, shaped to broadcast.
 ///

@@ -1,4 +1,4 @@
-//! Operators on integers that stand for `(code - zero point) × scale`.
+//! Operators on quantised tensors. Their integers, the "codes", stand for `(code - zero point) × scale`.
 
 mod conversion;
 mod layers;
@@ -8,7 +8,7 @@ mod packed;
 pub(super) use conversion::Quantised;
 use kernscope_graph::{Function, Tensor};
 
-use super::Lowering::{Many, One};
+use super::LoweringFn::{Many, One};
 use super::Table;
 
 pub(super) const OPERATORS: Table = &[

@@ -90,22 +90,26 @@ pub(super) fn gather_block_quantized(node: &OnnxNode) -> Result<Tensor> {
         data.shape()
             .axis(node.int(name)?.unwrap_or(default) as isize)
     };
-    let picked = axis("gather_axis", 0)?;
-    let last = axis("quantize_axis", 1)?;
-    if data.dtype() != DType::U8 || picked != 0 || last == 0 || last + 1 != data.rank() {
+    let gather_axis = axis("gather_axis", 0)?;
+    let quantize_axis = axis("quantize_axis", 1)?;
+    if data.dtype() != DType::U8
+        || gather_axis != 0
+        || quantize_axis == 0
+        || quantize_axis + 1 != data.rank()
+    {
         bail!(
             Unsupported,
             "only u8 data that is picked by its first axis and packed along its last is supported"
         );
     }
     let rows = data.shape()[0] as i64;
-    let size = data.shape()[last] * 8 / bits;
+    let size = data.shape()[quantize_axis] * 8 / bits;
     let blocks = size.div_ceil(block);
 
     let inside = indices.ge(-rows)?.and(indices.lt(rows)?)?;
     let indices = inside.select(indices, 0)?;
     let pick = |name, table, width| {
-        shaped(name, table, &data.shape().with(last, width))?.gather(&indices, 0)
+        shaped(name, table, &data.shape().with(quantize_axis, width))?.gather(&indices, 0)
     };
     let spread = |values: &Tensor| repeat(values, values.rank() - 1, block, size);
     let codes = unpack(&data.gather(&indices, 0)?, bits)?;
@@ -120,7 +124,7 @@ pub(super) fn gather_block_quantized(node: &OnnxNode) -> Result<Tensor> {
     let picked_scales = spread(&pick("scales", scales, blocks)?)?;
     let values = centred.cast(scales.dtype())?.mul(picked_scales)?;
     inside
-        .reshape([&inside.shape()[..], &vec![1; last]].concat())?
+        .reshape([&inside.shape()[..], &vec![1; quantize_axis]].concat())?
         .select(values, 0)
 }
 
@@ -130,10 +134,6 @@ fn unpack(bytes: &Tensor, bits: usize) -> Result<Tensor> {
     let last = bytes.rank() - 1;
     let shape = bytes.shape().with(last, bytes.shape()[last] * shifts.len());
     let shifts = bytes.beside(HostTensor::new(&shifts, [shifts.len()])?)?;
-    bytes
-        .unsqueeze(-1)?
-        .cast(DType::I32)?
-        .shr(shifts)?
-        .and((1 << bits) - 1)?
-        .reshape(shape)
+    let shifted = bytes.unsqueeze(-1)?.cast(DType::I32)?.shr(shifts)?;
+    shifted.and((1 << bits) - 1)?.reshape(shape)
 }

@@ -34,10 +34,11 @@ impl Activations {
                 .map(|factors| factors.unwrap_or_default().iter().copied())
         };
         let mut factors = [list("activation_alpha")?, list("activation_beta")?];
-        let all = names
-            .iter()
-            .map(|name| Activation::new(name, |index| factors[index].next()));
-        let all = all.collect::<Result<Vec<_>>>()?;
+        // Each activation takes the next alpha and the next beta, if it needs them.
+        let mut all = Vec::new();
+        for name in names {
+            all.push(Activation::new(name, |index| factors[index].next())?);
+        }
         let roles = (0..roles)
             .map(|role| [all[role], all[(directions - 1) * roles + role]])
             .collect();
@@ -53,13 +54,9 @@ impl Activations {
         if first == last {
             return first.apply(x);
         }
-        Tensor::concat(
-            &[
-                &first.apply(&x.slice(0, ..1)?)?,
-                &last.apply(&x.slice(0, 1..)?)?,
-            ],
-            0,
-        )
+        let forward = first.apply(&x.slice(0, ..1)?)?;
+        let backward = last.apply(&x.slice(0, 1..)?)?;
+        Tensor::concat(&[&forward, &backward], 0)
     }
 
     /// Like [`Activations::apply`], for the sum that enters a gate, which is what the layer clips.

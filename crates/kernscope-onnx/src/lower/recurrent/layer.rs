@@ -11,7 +11,7 @@ use crate::lower::positions::{filled, positions};
 const INITIAL_STATES: usize = 5;
 
 /// A state is `[directions, batch, hidden]`, and is kept in wide floats between steps.
-pub(super) struct Layer<'a, 'n> {
+pub(super) struct RecurrentLayer<'a, 'n> {
     node: &'a OnnxNode<'n>,
     /// The input as `[steps × batch, features]`, in wide floats.
     pub(super) x: Tensor,
@@ -25,19 +25,19 @@ pub(super) struct Layer<'a, 'n> {
     batch_first: bool,
 }
 
-impl<'a, 'n> Layer<'a, 'n> {
+impl<'a, 'n> RecurrentLayer<'a, 'n> {
     pub(super) fn new(node: &'a OnnxNode<'n>, gates: usize, hidden: usize) -> Result<Self> {
         let declared = node.int("hidden_size")?.unwrap_or(hidden as i64);
         ensure!(
             declared == hidden as i64,
             "hidden_size is {declared}, but the weights have {hidden}"
         );
-        let ways = [
+        let choices = [
             ("forward", (1, false)),
             ("reverse", (1, true)),
             ("bidirectional", (2, true)),
         ];
-        let (directions, reverses) = node.choice("direction", &ways)?;
+        let (directions, reverses) = node.choice("direction", &choices)?;
         let batch_first = node.flag("layout")?.unwrap_or(false);
         let x = if batch_first {
             node.input(0)?.transpose(0, 1)?
@@ -116,11 +116,11 @@ impl<'a, 'n> Layer<'a, 'n> {
             self.batch,
             self.gates * self.hidden,
         ])?;
-        let inputs = self.turn(&inputs.transpose(0, 1)?)?;
+        let inputs = self.reorder_steps(&inputs.transpose(0, 1)?)?;
         let (lengths, within) = self.lengths()?.unzip();
         let active = within
             .as_ref()
-            .map(|within| self.turn(within))
+            .map(|within| self.reorder_steps(within))
             .transpose()?;
 
         let mut states = self.initial_states()?;
@@ -132,31 +132,33 @@ impl<'a, 'n> Layer<'a, 'n> {
             // Past its end a sequence keeps its state, so in reverse it starts from its own last step.
             let active = active.as_ref().map(at_step).transpose()?;
             for (state, next) in states.iter_mut().zip(next) {
-                *state = active
-                    .as_ref()
-                    .map_or(Ok(next.clone()), |active| active.select(&next, &*state))?;
+                *state = match &active {
+                    Some(active) => active.select(&next, &*state)?,
+                    None => next,
+                };
             }
             history.push(states[0].unsqueeze(0)?);
         }
 
-        let history = self.turn(&Tensor::concat(&history.iter().collect::<Vec<_>>(), 0)?)?;
+        let history =
+            self.reorder_steps(&Tensor::concat(&history.iter().collect::<Vec<_>>(), 0)?)?;
         let started = lengths.map(|lengths| lengths.gt(0)).transpose()?;
-        let finals = states
-            .iter()
-            .map(|state| self.output(state, started.as_ref(), &[1, 0, 2]));
-        [self.output(&history, within.as_ref(), &[2, 0, 1, 3])]
-            .into_iter()
-            .chain(finals)
-            .collect()
+        let mut outputs = vec![self.output(&history, within.as_ref(), &[2, 0, 1, 3])?];
+        for state in &states {
+            outputs.push(self.output(state, started.as_ref(), &[1, 0, 2])?);
+        }
+        Ok(outputs)
     }
 
     /// Converts `[steps, directions, ...]` between the order of time and the order in which steps are run.
-    fn turn(&self, x: &Tensor) -> Result<Tensor> {
+    fn reorder_steps(&self, x: &Tensor) -> Result<Tensor> {
         let backward = x.slice_by(0, .., -1)?;
-        match (self.directions, self.reverses) {
-            (1, false) => Ok(x.clone()),
-            (1, true) => Ok(backward),
-            _ => Tensor::concat(&[&x.slice(1, ..1)?, &backward.slice(1, 1..)?], 1),
+        if self.directions == 2 {
+            Tensor::concat(&[&x.slice(1, ..1)?, &backward.slice(1, 1..)?], 1)
+        } else if self.reverses {
+            Ok(backward)
+        } else {
+            Ok(x.clone())
         }
     }
 
@@ -195,9 +197,11 @@ impl<'a, 'n> Layer<'a, 'n> {
 
     /// An output in the node's type and layout, with zeros where it is not `valid`.
     fn output(&self, x: &Tensor, valid: Option<&Tensor>, batch_first: &[usize]) -> Result<Tensor> {
-        let x = valid
-            .map_or(Ok(x.clone()), |valid| valid.select(x, 0))?
-            .cast(self.node.input(0)?.dtype())?;
+        let x = match valid {
+            Some(valid) => valid.select(x, 0)?,
+            None => x.clone(),
+        };
+        let x = x.cast(self.node.input(0)?.dtype())?;
         if self.batch_first {
             x.permute(batch_first)
         } else {

@@ -1,7 +1,7 @@
 //! Recurrent layers.
 //!
-//! The inputs of all steps go through one product. Each step is then another product and a few
-//! elementwise kernels, which advance both directions at once.
+//! The inputs of all steps go through one matmul. Each step is then another matmul and a few elementwise kernels,
+//! which advance both directions at once.
 
 mod activations;
 mod layer;
@@ -9,9 +9,9 @@ mod layer;
 use activations::Activations;
 use kernscope_graph::Tensor;
 use kernscope_tensor::Result;
-use layer::Layer;
+use layer::RecurrentLayer;
 
-use super::Lowering::Many;
+use super::LoweringFn::Many;
 use super::checks::{dims, shaped};
 use super::matmul::add_bias;
 use super::quantised::Quantised;
@@ -31,9 +31,9 @@ pub(super) const OPERATORS: Table = &[
 fn with_float_weights<'a, 'n>(
     node: &'a OnnxNode<'n>,
     gates: usize,
-) -> Result<(Layer<'a, 'n>, [Tensor; 2])> {
+) -> Result<(RecurrentLayer<'a, 'n>, [Tensor; 2])> {
     let [_, _, hidden] = dims("R", node.input(2)?)?;
-    let layer = Layer::new(node, gates, hidden)?;
+    let layer = RecurrentLayer::new(node, gates, hidden)?;
     let weights = |name, index, depth| {
         let weights = shaped(
             name,
@@ -61,21 +61,22 @@ fn rnn(node: &OnnxNode) -> Result<Vec<Tensor>> {
 fn gru(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let (layer, [w, r]) = with_float_weights(node, 3)?;
     let activations = Activations::new(node, layer.directions, &["Sigmoid", "Tanh"])?;
-    let resets_product = node.flag("linear_before_reset")?.unwrap_or(false);
+    let linear_before_reset = node.flag("linear_before_reset")?.unwrap_or(false);
     // The state's bias cannot join the input's if the reset gate multiplies it.
-    let (input_bias, state_bias) = if resets_product {
+    let (input_bias, state_bias) = if linear_before_reset {
         layer.biases()?.unzip()
     } else {
         (layer.summed_bias()?, None)
     };
     let inputs = add_bias(&layer.x.matmul(&w)?, input_bias.as_ref())?;
-    let first = if resets_product {
+    // Without `linear_before_reset`, the candidate has a matmul of its own, after the reset gate.
+    let gate_weights = if linear_before_reset {
         r.clone()
     } else {
         r.slice(2, ..2 * layer.hidden)?
     };
     layer.run(&inputs, |input, [h]| {
-        let product = add_bias(&h.matmul(&first)?, state_bias.as_ref())?;
+        let product = add_bias(&h.matmul(&gate_weights)?, state_bias.as_ref())?;
         let gate = |gate| {
             activations.gate(
                 0,
@@ -84,12 +85,12 @@ fn gru(node: &OnnxNode) -> Result<Vec<Tensor>> {
         };
         let update = gate(0)?;
         let reset = gate(1)?;
-        let recalled = if resets_product {
+        let reset_state = if linear_before_reset {
             reset.mul(layer.part(&product, 2)?)?
         } else {
             reset.mul(h)?.matmul(&layer.part(&r, 2)?)?
         };
-        let candidate = activations.gate(1, &recalled.add(layer.part(input, 2)?)?)?;
+        let candidate = activations.gate(1, &reset_state.add(layer.part(input, 2)?)?)?;
         Ok([(1.0 - &update)?.mul(candidate)?.add(update.mul(h)?)?])
     })
 }
@@ -103,7 +104,7 @@ fn lstm(node: &OnnxNode) -> Result<Vec<Tensor>> {
 /// direction's state, at every step.
 fn dynamic_quantize_lstm(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let [_, hidden, _] = dims("R", node.input(2)?)?;
-    let layer = Layer::new(node, 4, hidden)?;
+    let layer = RecurrentLayer::new(node, 4, hidden)?;
     // A scale or a zero point is for a whole direction, or for each of its columns.
     let parameter = |index| {
         let values = node.input(index)?;
@@ -137,7 +138,7 @@ fn dynamic_quantize_lstm(node: &OnnxNode) -> Result<Vec<Tensor>> {
 /// `inputs` is the input times its weights, and `recur` multiplies a state by its own.
 fn run_lstm(
     node: &OnnxNode,
-    layer: &Layer,
+    layer: &RecurrentLayer,
     inputs: &Tensor,
     recur: impl Fn(&Tensor) -> Result<Tensor>,
 ) -> Result<Vec<Tensor>> {
@@ -148,31 +149,28 @@ fn run_lstm(
     let activations = Activations::new(node, layer.directions, &["Sigmoid", "Tanh", "Tanh"])?;
     let coupled = node.flag("input_forget")?.unwrap_or(false);
     let peepholes = layer.row("P", 7, 3)?;
-    layer.run(
-        &add_bias(inputs, layer.summed_bias()?.as_ref())?,
-        |input, [h, c]| {
-            let sums = recur(h)?.add(input)?;
-            let gate = |gate, cell: &Tensor| {
-                let peek = peepholes
-                    .as_ref()
-                    .map(|weights| layer.part(weights, gate)?.mul(cell));
-                activations.gate(
-                    0,
-                    &add_bias(&layer.part(&sums, gate)?, peek.transpose()?.as_ref())?,
-                )
-            };
-            let admitted = gate(INPUT, c)?;
-            let kept = if coupled {
-                1.0 - &admitted
-            } else {
-                gate(FORGET, c)
-            }?;
-            let c = kept
-                .mul(c)?
-                .add(admitted.mul(activations.gate(1, &layer.part(&sums, CELL)?)?)?)?;
-            Ok([gate(OUTPUT, &c)?.mul(activations.apply(2, &c)?)?, c])
-        },
-    )
+    let inputs = add_bias(inputs, layer.summed_bias()?.as_ref())?;
+    layer.run(&inputs, |input, [h, c]| {
+        let sums = recur(h)?.add(input)?;
+        let gate = |gate, cell: &Tensor| {
+            let mut sum = layer.part(&sums, gate)?;
+            if let Some(weights) = &peepholes {
+                sum = sum.add(layer.part(weights, gate)?.mul(cell)?)?;
+            }
+            activations.gate(0, &sum)
+        };
+        let input_gate = gate(INPUT, c)?;
+        let forget_gate = if coupled {
+            (1.0 - &input_gate)?
+        } else {
+            gate(FORGET, c)?
+        };
+        let remembered = forget_gate.mul(c)?;
+        let candidate = activations.gate(1, &layer.part(&sums, CELL)?)?;
+        let next_c = remembered.add(input_gate.mul(candidate)?)?;
+        let next_h = gate(OUTPUT, &next_c)?.mul(activations.apply(2, &next_c)?)?;
+        Ok([next_h, next_c])
+    })
 }
 
 #[cfg(test)]

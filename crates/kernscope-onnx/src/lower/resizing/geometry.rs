@@ -43,18 +43,19 @@ impl Transform {
     }
 }
 
-/// What happens to one axis.
-pub(super) struct Stretch {
+/// How one axis is resized.
+pub(super) struct ResizedAxis {
     pub(super) axis: usize,
+    /// Its size in the input.
     pub(super) from: usize,
+    /// Its size in the result.
     pub(super) to: usize,
     pub(super) scale: f32,
-
     /// The ends of the part that is kept, from 0 to 1. They decide no shape, so they stay on the device.
     crop: Option<[Tensor; 2]>,
 }
 
-impl Stretch {
+impl ResizedAxis {
     /// One for each axis that the node names.
     pub(super) fn all_of(node: &OnnxNode, transform: Transform) -> Result<Vec<Self>> {
         let axes = axes(node)?;
@@ -65,7 +66,7 @@ impl Stretch {
         ];
         let policy = node.choice("keep_aspect_ratio_policy", &policies)?;
         let lengths = node.optional_input_ints(3)?.unwrap_or_default();
-        let mut stretches = match (&scales(node)?[..], &lengths[..]) {
+        let mut resized_axes = match (&scales(node)?[..], &lengths[..]) {
             (scales, []) if scales.len() == axes.len() => by_scales(&axes, scales)?,
             ([], lengths) if lengths.len() == axes.len() => {
                 by_lengths(&axes, &sizes("sizes", lengths)?, policy)
@@ -87,14 +88,14 @@ impl Stretch {
                 roi.ty()
             );
             let roi = roi.cast(DType::F32)?;
-            for (at, stretch) in stretches.iter_mut().enumerate() {
-                stretch.crop = Some([
+            for (at, resized) in resized_axes.iter_mut().enumerate() {
+                resized.crop = Some([
                     roi.slice(0, at..=at)?,
                     roi.slice(0, count + at..=count + at)?,
                 ]);
             }
         }
-        Ok(stretches)
+        Ok(resized_axes)
     }
 
     pub(super) fn is_cropped(&self) -> bool {
@@ -172,16 +173,16 @@ fn scales(node: &OnnxNode) -> Result<Vec<f32>> {
 }
 
 /// The product is rounded to `f32` before it is cut, so a scale of 0.7 turns 10 elements into 7 and not 6.
-fn by_scales(axes: &[(usize, usize)], scales: &[f32]) -> Result<Vec<Stretch>> {
+fn by_scales(axes: &[(usize, usize)], scales: &[f32]) -> Result<Vec<ResizedAxis>> {
     let usable = scales.iter().all(|&scale| scale > 0.0 && scale.is_finite());
     ensure!(usable, "the scales {scales:?} must be positive and finite");
-    let stretch = |(&(axis, from), &scale): (&(usize, usize), &f32)| {
+    let resized = |(&(axis, from), &scale): (&(usize, usize), &f32)| {
         let to = if scale.fract() == 0.0 {
             from.saturating_mul(scale as usize)
         } else {
             (from as f32 * scale) as usize
         };
-        Stretch {
+        ResizedAxis {
             axis,
             from,
             to,
@@ -189,11 +190,15 @@ fn by_scales(axes: &[(usize, usize)], scales: &[f32]) -> Result<Vec<Stretch>> {
             crop: None,
         }
     };
-    Ok(axes.iter().zip(scales).map(stretch).collect())
+    Ok(axes.iter().zip(scales).map(resized).collect())
 }
 
 /// With a policy, all axes take the one scale that it picks.
-fn by_lengths(axes: &[(usize, usize)], lengths: &[usize], policy: Option<Pick>) -> Vec<Stretch> {
+fn by_lengths(
+    axes: &[(usize, usize)],
+    lengths: &[usize],
+    policy: Option<Pick>,
+) -> Vec<ResizedAxis> {
     let ratio = |from: usize, to: usize| {
         if from == to {
             1.0
@@ -207,9 +212,9 @@ fn by_lengths(axes: &[(usize, usize)], lengths: &[usize], policy: Option<Pick>) 
             .map(|(&(axis, from), &to)| (axis, from, to))
     };
     let shared = policy.and_then(|pick| pairs().map(|(_, from, to)| ratio(from, to)).reduce(pick));
-    let stretch = |(axis, from, to)| {
+    let resized = |(axis, from, to)| {
         let to = shared.map_or(to, |scale| (scale * from as f32).round() as usize);
-        Stretch {
+        ResizedAxis {
             axis,
             from,
             to,
@@ -218,5 +223,5 @@ fn by_lengths(axes: &[(usize, usize)], lengths: &[usize], policy: Option<Pick>) 
             crop: None,
         }
     };
-    pairs().map(stretch).collect()
+    pairs().map(resized).collect()
 }

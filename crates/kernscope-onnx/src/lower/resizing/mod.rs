@@ -2,11 +2,11 @@
 
 mod geometry;
 
-use geometry::{Stretch, Transform};
+use geometry::{ResizedAxis, Transform};
 use kernscope_graph::{Reduction, Tensor};
 use kernscope_tensor::{Result, Scalar, Shape, ensure};
 
-use super::Lowering::One;
+use super::LoweringFn::One;
 use super::interpolation::{Edge, Filter, Taps, blending_type, narrow, neighbours};
 use super::{OnnxNode, Table};
 
@@ -42,10 +42,11 @@ fn resize(node: &OnnxNode) -> Result<Tensor> {
     let transform = Transform::of(node)?;
     let method = Method::of(node)?;
     let fill = node.float("extrapolation_value")?.unwrap_or(0.0);
-    let mut stretches = Stretch::all_of(node, transform)?;
-    let shape = stretches.iter().fold(x.shape().clone(), |shape, axis| {
-        shape.with(axis.axis, axis.to)
-    });
+    let mut resized_axes = ResizedAxis::all_of(node, transform)?;
+    let mut shape = x.shape().clone();
+    for resized in &resized_axes {
+        shape = shape.with(resized.axis, resized.to);
+    }
     shape.check()?;
     if shape.elements() == 0 {
         return x.slice(0, ..0)?.reshape(shape);
@@ -55,43 +56,47 @@ fn resize(node: &OnnxNode) -> Result<Tensor> {
         "{} has no elements to resize to {shape}",
         x.ty()
     );
-    stretches.retain(|stretch| !stretch.is_identity());
-    if stretches
+    resized_axes.retain(|resized| !resized.is_identity());
+    if resized_axes
         .iter()
-        .all(|stretch| method.repeats(transform, stretch))
+        .all(|resized| method.repeats(transform, resized))
     {
         return repeat(x, &shape);
     }
-    // Axes that shrink go first. Among equals the innermost does, since it is the dearest to gather along.
-    stretches.sort_by(|a, b| a.scale.total_cmp(&b.scale).then(b.axis.cmp(&a.axis)));
+    // Axes that shrink go first. Among equals the innermost does, since it is the slowest to gather along.
+    resized_axes.sort_by(|a, b| a.scale.total_cmp(&b.scale).then(b.axis.cmp(&a.axis)));
     let mut y = x.clone();
     let mut crops = Vec::new();
-    for stretch in &stretches {
-        let coordinates = stretch.coordinates(node, transform)?;
-        y = method.sample(node, &y, stretch, &coordinates)?;
-        crops.extend(stretch.is_cropped().then_some((stretch, coordinates)));
+    for resized in &resized_axes {
+        let coordinates = resized.coordinates(node, transform)?;
+        y = method.sample(node, &y, resized, &coordinates)?;
+        if resized.is_cropped() {
+            crops.push((resized, coordinates));
+        }
     }
-    crops
-        .iter()
-        .try_fold(narrow(&y, x.dtype())?, |y, (stretch, coordinates)| {
-            let outside = coordinates
-                .lt(0.0)?
-                .or(coordinates.gt((stretch.from - 1) as f64)?)?;
-            let outside =
-                outside.reshape(Shape::from(vec![1; y.rank()]).with(stretch.axis, stretch.to))?;
-            outside.select(Scalar::from(fill).cast(y.dtype()), y)
-        })
+    y = narrow(&y, x.dtype())?;
+    // A crop may reach outside the input, and those elements get the extrapolation value.
+    for (resized, coordinates) in crops {
+        let outside = coordinates
+            .lt(0.0)?
+            .or(coordinates.gt((resized.from - 1) as f64)?)?;
+        let outside =
+            outside.reshape(Shape::from(vec![1; y.rank()]).with(resized.axis, resized.to))?;
+        y = outside.select(Scalar::from(fill).cast(y.dtype()), y)?;
+    }
+    Ok(y)
 }
 
 /// Repeats each element a whole number of times along each axis, in one copy.
 fn repeat(x: &Tensor, shape: &Shape) -> Result<Tensor> {
-    let pairs = || x.shape().iter().zip(shape.iter());
-    x.reshape(pairs().flat_map(|(&from, _)| [from, 1]).collect::<Shape>())?
-        .broadcast_to(
-            pairs()
-                .flat_map(|(&from, &to)| [from, to / from])
-                .collect::<Shape>(),
-        )?
+    let mut with_ones = Vec::new();
+    let mut with_repeats = Vec::new();
+    for (&from, &to) in x.shape().iter().zip(shape.iter()) {
+        with_ones.extend([from, 1]);
+        with_repeats.extend([from, to / from]);
+    }
+    x.reshape(with_ones)?
+        .broadcast_to(with_repeats)?
         .reshape(shape)
 }
 
@@ -128,7 +133,7 @@ impl Method {
     }
 
     /// Whether all that happens along an axis is that each element is repeated.
-    fn repeats(self, transform: Transform, stretch: &Stretch) -> bool {
+    fn repeats(self, transform: Transform, resized: &ResizedAxis) -> bool {
         use Rounding::{Down, HalfDown, HalfUp, UpIfShrinking};
         use Transform::{Asymmetric, HalfPixel, PixelCentre, PyTorch, Symmetric};
         let picks_own_cell = matches!(
@@ -142,15 +147,15 @@ impl Method {
             )
         );
         picks_own_cell
-            && stretch.scale.fract() == 0.0
-            && stretch.to == stretch.from * stretch.scale as usize
+            && resized.scale.fract() == 0.0
+            && resized.to == resized.from * resized.scale as usize
     }
 
     fn sample(
         self,
         node: &OnnxNode,
         x: &Tensor,
-        stretch: &Stretch,
+        resized: &ResizedAxis,
         coordinates: &Tensor,
     ) -> Result<Tensor> {
         match self {
@@ -158,11 +163,11 @@ impl Method {
                 let below = coordinates.floor()?;
                 let goes_up = coordinates
                     .sub(&below)?
-                    .gt(rounding.threshold(stretch.scale))?;
-                let places = below.add(goes_up.cast(below.dtype())?)?;
+                    .gt(rounding.threshold(resized.scale))?;
+                let points = below.add(goes_up.cast(below.dtype())?)?;
                 x.gather(
-                    &Edge::Repeat.indices(&places, stretch.from)?,
-                    stretch.axis as isize,
+                    &Edge::Repeat.indices(&points, resized.from)?,
+                    resized.axis as isize,
                 )
             }
             Self::Blend {
@@ -171,26 +176,26 @@ impl Method {
                 exclude_outside,
             } => {
                 let scale = if antialias {
-                    stretch.scale.min(1.0)
+                    resized.scale.min(1.0)
                 } else {
                     1.0
                 };
                 let coordinates = coordinates.cast(blending_type(x.dtype()))?;
-                let [places, mut weights] = neighbours(node, &coordinates, filter, scale)?;
+                let [points, mut weights] = neighbours(node, &coordinates, filter, scale)?;
                 if exclude_outside {
-                    weights = places
+                    weights = points
                         .ge(0.0)?
-                        .and(places.lt(stretch.from as f64)?)?
+                        .and(points.lt(resized.from as f64)?)?
                         .select(weights, 0.0)?;
                 }
                 if exclude_outside || scale < 1.0 {
                     weights = weights.div(weights.sum(0)?)?;
                 }
                 let taps = Taps {
-                    indices: Edge::Repeat.indices(&places, stretch.from)?,
+                    indices: Edge::Repeat.indices(&points, resized.from)?,
                     weights,
                 };
-                taps.blend(x, stretch.axis, Reduction::Sum)
+                taps.blend(x, resized.axis, Reduction::Sum)
             }
         }
     }

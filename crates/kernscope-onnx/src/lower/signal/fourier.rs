@@ -1,4 +1,4 @@
-//! The discrete Fourier transform of any length, as products with small tables.
+//! The discrete Fourier transform of any length, as matmuls with small tables.
 //!
 //! Signals are `[rows, length, parts]`, with one part if they are real and two if they are complex.
 
@@ -11,8 +11,8 @@ use crate::lower::OnnxNode;
 use crate::lower::padding::with_length;
 use crate::lower::tabulate::tabulate;
 
-/// A transform up to this length is one matrix product. A longer one is split into such transforms.
-const DIRECT: usize = 64;
+/// A transform up to this length is one matmul. A longer one is split into such transforms.
+const MAX_DIRECT_LENGTH: usize = 64;
 
 /// The sign of the exponent.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,10 +24,10 @@ pub(super) enum Direction {
 /// The transform of each row. Neither direction divides by the length.
 pub(super) fn transform(node: &OnnxNode, x: &Tensor, direction: Direction) -> Result<Tensor> {
     let length = x.shape()[1];
-    if length <= DIRECT {
+    if length <= MAX_DIRECT_LENGTH {
         return direct(node, x, direction);
     }
-    match (2..=DIRECT).rfind(|&factor| length.is_multiple_of(factor)) {
+    match (2..=MAX_DIRECT_LENGTH).rfind(|&factor| length.is_multiple_of(factor)) {
         Some(factor) => cooley_tukey(node, x, factor, direction),
         None => bluestein(node, x, direction),
     }
@@ -41,18 +41,30 @@ impl Direction {
     fn root(self, step: usize, steps: usize) -> [f64; 2] {
         let quarters = 4 * (step % steps);
         let (sin, cos) = ((quarters % steps) as f64 / steps as f64 * FRAC_PI_2).sin_cos();
-        let [cos, sin] = [[cos, sin], [-sin, cos], [-cos, -sin], [sin, -cos]][quarters / steps];
+        let [cos, sin] = match quarters / steps {
+            0 => [cos, sin],
+            1 => [-sin, cos],
+            2 => [-cos, -sin],
+            _ => [sin, -cos],
+        };
         [cos, if self == Self::Forward { -sin } else { sin }]
     }
 }
 
+/// One matmul with a table that has a row for each part of each sample, and a column for each part of each bin.
 fn direct(node: &OnnxNode, x: &Tensor, direction: Direction) -> Result<Tensor> {
     let [rows, length, parts] = dimensions(x);
     let entry = |at: usize| {
         let input = at / (2 * length);
         let output = at % (2 * length);
         let [cos, sin] = direction.root(input / parts * (output / 2), length);
-        [[cos, sin], [-sin, cos]][input % parts][output % 2]
+        let is_real_input = input.is_multiple_of(parts);
+        let contribution = if is_real_input {
+            [cos, sin]
+        } else {
+            [-sin, cos]
+        };
+        contribution[output % 2]
     };
     let table = tabulate(node, x.dtype(), [length * parts, 2 * length], entry)?;
     x.reshape([rows, length * parts])?
@@ -130,7 +142,7 @@ fn multiply(x: &Tensor, factors: &Tensor) -> Result<Tensor> {
 }
 
 fn dimensions(x: &Tensor) -> [usize; 3] {
-    [0, 1, 2].map(|axis| x.shape()[axis])
+    [x.shape()[0], x.shape()[1], x.shape()[2]]
 }
 
 #[cfg(test)]

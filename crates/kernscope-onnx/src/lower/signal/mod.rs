@@ -8,7 +8,7 @@ use fourier::{Direction, transform};
 use kernscope_graph::{Reduction, Tensor};
 use kernscope_tensor::{DType, HostTensor, Result, bail, ensure};
 
-use super::Lowering::One;
+use super::LoweringFn::One;
 use super::interpolation::blending_type;
 use super::node::{required, size};
 use super::padding::with_length;
@@ -35,7 +35,7 @@ pub(super) const OPERATORS: Table = &[
 /// The share of a frame's peak that is added to the real part of each of its bins.
 ///
 /// ONNX has no `atan2`, so vocoders take a phase as `atan(imaginary / real)`. They rely on rounding noise to keep
-/// the empty bins of a steady frame from giving 0 / 0, and ONNX Runtime's FFT always leaves some. A product with a
+/// the empty bins of a steady frame from giving 0 / 0, and ONNX Runtime's FFT always leaves some. A matmul with a
 /// table can cancel exactly, so this stands in for the noise. It is far too small to change any other bin, and a
 /// silent frame, whose peak is zero, stays zero.
 const NOISE_SHARE: f64 = 1e-20;
@@ -80,12 +80,12 @@ fn dft(node: &OnnxNode) -> Result<Tensor> {
     ensure!(length > 0, "a transform cannot have a length of zero");
     in_wide_floats(x, |x| {
         let signals = x.transpose(axis as isize, -2)?;
-        let transformed = match (inverse, one_sided) {
-            (false, _) => spectra(node, &signals, length, one_sided)?,
-            (true, false) => {
-                transform_last(node, &signals, length, Direction::Inverse)?.div(length as f64)?
-            }
-            (true, true) => real_signals(node, &signals, length)?,
+        let transformed = if !inverse {
+            spectra(node, &signals, length, one_sided)?
+        } else if one_sided {
+            real_signals(node, &signals, length)?
+        } else {
+            transform_last(node, &signals, length, Direction::Inverse)?.div(length as f64)?
         };
         transformed.transpose(axis as isize, -2)
     })
@@ -182,13 +182,12 @@ fn cosine_window(node: &OnnxNode, constant: f64, amplitudes: &[f64]) -> Result<T
         .sub(i64::from(!periodic))?
         .maximum(1.0)?;
     let turns = counting(node, wide, [length])?.div(period)?;
-    let add_harmonic = |sum: Tensor, (order, &amplitude): (u8, &f64)| {
-        sum.add(turns.mul(TAU * f64::from(order))?.cos()?.mul(amplitude)?)
-    };
-    (1..)
-        .zip(amplitudes)
-        .try_fold(filled(&turns, constant, wide, [])?, add_harmonic)?
-        .cast(dtype)
+    let mut window = filled(&turns, constant, wide, [])?;
+    for (order, &amplitude) in (1_u8..).zip(amplitudes) {
+        let harmonic = turns.mul(TAU * f64::from(order))?.cos()?;
+        window = window.add(harmonic.mul(amplitude)?)?;
+    }
+    window.cast(dtype)
 }
 
 /// Triangles whose corners are evenly spaced in mels, and then rounded down to bins of the spectrum.
@@ -197,20 +196,21 @@ fn mel_weight_matrix(node: &OnnxNode) -> Result<Tensor> {
     const KNEE_HERTZ: f64 = 700.0;
     let bands = required("num_mel_bins", count(node, 0, "num_mel_bins")?)?;
     let length = required("dft_length", count(node, 1, "dft_length")?)?;
-    let [rate, low, high] = [2, 3, 4].map(|index| node.scalar(index)?.cast(DType::F32));
-    let low = low?;
+    let rate = node.scalar(2)?.cast(DType::F32)?;
+    let low = node.scalar(3)?.cast(DType::F32)?;
+    let high = node.scalar(4)?.cast(DType::F32)?;
     let shares = tabulate(node, DType::F32, [bands + 2], |at| {
         at as f64 / (bands + 2) as f64
     })?;
     let base = low.add(KNEE_HERTZ)?;
-    let hertz = high?
+    let hertz = high
         .add(KNEE_HERTZ)?
         .div(&base)?
         .pow(shares)?
         .sub(1.0)?
         .mul(base)?
         .add(low)?;
-    let corners = hertz.mul((length + 1) as f64)?.div(rate?)?.floor()?;
+    let corners = hertz.mul((length + 1) as f64)?.div(rate)?.floor()?;
 
     let bins = counting(node, DType::F32, [length / 2 + 1, 1])?;
     let peaks = corners.slice(0, 1..bands + 1)?;

@@ -4,12 +4,11 @@ use std::collections::HashMap;
 
 use kernscope_tensor::{DType, Shape};
 
-use crate::attribute::Attribute;
-use crate::graph::{GraphDef, NodeDef};
-use crate::{Dim, Port};
+use crate::graph::{AttributeValue, GraphDef, NodeDef};
+use crate::port::Dim;
 
 /// Operators whose results hold only values of their first input.
-const CARRIERS: &[&str] = &[
+const PASS_THROUGH: &[&str] = &[
     "Cast",
     "CastLike",
     "Expand",
@@ -28,18 +27,16 @@ const CARRIERS: &[&str] = &[
 /// Gives each integer input the length of the shortest table that a `Gather` indexes with its values.
 pub(crate) fn bound_inputs(graph: &mut GraphDef) {
     let bounds = bounds(graph);
-    let bound = |input: &Port| {
-        bounds
-            .get(&input.name)
-            .copied()
-            .filter(|_| input.dtype.is_some_and(DType::is_integer))
-    };
-    let found: Vec<_> = graph.inputs.iter().map(bound).collect();
-    graph
+    let found: Vec<_> = graph
         .inputs
-        .iter_mut()
-        .zip(found)
-        .for_each(|(input, bound)| input.index_bound = bound);
+        .iter()
+        .map(|input| bounds.get(&input.name).copied())
+        .collect();
+    for (input, bound) in graph.inputs.iter_mut().zip(found) {
+        if input.dtype.is_some_and(DType::is_integer) {
+            input.index_bound = bound;
+        }
+    }
 }
 
 /// The bound of each value that has one. Going backwards finds them all in one pass.
@@ -50,16 +47,17 @@ fn bounds(graph: &GraphDef) -> HashMap<&String, usize> {
         .nodes
         .iter()
         .rev()
-        .filter(|node| node.is_any_of(CARRIERS))
+        .filter(|node| node.is_any_of(PASS_THROUGH))
     {
-        let carried = node
+        let passed_on = node
             .outputs
             .iter()
             .filter_map(|output| bounds.get(output))
             .min()
             .copied();
         let indexed = table_length(&shapes, node).filter(|_| node.op == "Gather");
-        for (name, bound) in node.inputs.iter().zip([carried, indexed]) {
+        // The first input is the one that is passed on, and the second holds the indices.
+        for (name, bound) in node.inputs.iter().zip([passed_on, indexed]) {
             let Some(bound) = bound else { continue };
             bounds
                 .entry(name)
@@ -72,7 +70,7 @@ fn bounds(graph: &GraphDef) -> HashMap<&String, usize> {
 
 fn table_length(shapes: &HashMap<&String, Shape>, gather: &NodeDef) -> Option<usize> {
     let axis = match gather.attributes.get("axis") {
-        Some(&Attribute::Int(axis)) => axis as isize,
+        Some(&AttributeValue::Int(axis)) => axis as isize,
         _ => 0,
     };
     let shape = shapes.get(gather.inputs.first()?)?;
@@ -81,29 +79,29 @@ fn table_length(shapes: &HashMap<&String, Shape>, gather: &NodeDef) -> Option<us
 
 /// The shapes that the file states. A size that is not fixed is zero.
 fn declared_shapes(graph: &GraphDef) -> HashMap<&String, Shape> {
-    let size = |dim: &Dim| if let Dim::Fixed(size) = dim { *size } else { 0 };
-    let inputs = graph
-        .inputs
-        .iter()
-        .filter_map(|input| Some((&input.name, input.dims.as_ref()?.iter().map(size).collect())));
-    let weights = graph
-        .initializers
-        .iter()
-        .filter_map(|(name, value)| Some((name, value.as_ref().ok()?)));
-    let constants = graph
+    let mut shapes = HashMap::new();
+    for (name, weight) in &graph.initializers {
+        if let Ok(weight) = weight {
+            shapes.insert(name, weight.shape().clone());
+        }
+    }
+    for node in graph
         .nodes
         .iter()
-        .filter_map(|node| match node.attributes.get("value")? {
-            Attribute::Tensor(value) if node.is_any_of(&["Constant"]) => {
-                Some((node.outputs.first()?, value))
-            }
-            _ => None,
-        });
-    weights
-        .chain(constants)
-        .map(|(name, value)| (name, value.shape().clone()))
-        .chain(inputs)
-        .collect()
+        .filter(|node| node.is_any_of(&["Constant"]))
+    {
+        if let Some(AttributeValue::Tensor(value)) = node.attributes.get("value")
+            && let Some(name) = node.outputs.first()
+        {
+            shapes.insert(name, value.shape().clone());
+        }
+    }
+    for input in &graph.inputs {
+        if let Some(dims) = &input.dims {
+            shapes.insert(&input.name, dims.iter().map(Dim::fixed_or_zero).collect());
+        }
+    }
+    shapes
 }
 
 #[cfg(test)]

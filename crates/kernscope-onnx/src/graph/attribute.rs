@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use kernscope_tensor::{Bytes, Error, HostTensor, Result, bail};
 
+use super::GraphDef;
 use crate::external::Storage;
-use crate::graph::GraphDef;
 use crate::proto::{AttributeProto, AttributeType};
 use crate::tensor;
 
 #[derive(Clone)]
-pub(crate) enum Attribute {
+pub(crate) enum AttributeValue {
     Int(i64),
     Float(f32),
     Text(String),
@@ -22,7 +22,8 @@ pub(crate) enum Attribute {
     Graph(GraphDef),
     /// In a function's body, the function's attribute of this name.
     Reference(String),
-    /// The error waits until the attribute is used, so that the model's operators can still be listed.
+    /// One that could not be decoded. Its error waits until it is used, so that the model's operators can
+    /// still be listed.
     Unreadable(Error),
 }
 
@@ -31,17 +32,18 @@ pub(crate) fn decode_all(
     protos: Vec<AttributeProto>,
     owner: &str,
     storage: &Storage,
-) -> BTreeMap<String, Attribute> {
-    let decode = |proto: AttributeProto| {
-        (
-            proto.name.clone(),
-            Attribute::decode(proto, owner, storage).unwrap_or_else(Attribute::Unreadable),
-        )
-    };
-    protos.into_iter().map(decode).collect()
+) -> BTreeMap<String, AttributeValue> {
+    let mut attributes = BTreeMap::new();
+    for proto in protos {
+        let name = proto.name.clone();
+        let value = AttributeValue::decode(proto, owner, storage)
+            .unwrap_or_else(AttributeValue::Unreadable);
+        attributes.insert(name, value);
+    }
+    attributes
 }
 
-impl Attribute {
+impl AttributeValue {
     fn decode(proto: AttributeProto, owner: &str, storage: &Storage) -> Result<Self> {
         let text = |bytes: &Bytes| String::from_utf8_lossy(bytes).into_owned();
         Ok(match proto.r#type() {

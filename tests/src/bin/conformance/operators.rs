@@ -16,11 +16,11 @@ const RANDOM: [&str; 6] = [
 #[derive(Message)]
 struct ModelProto {
     #[prost(message, optional, tag = "7")]
-    graph: Option<Outline>,
+    graph: Option<Operators>,
 }
 
 #[derive(Message)]
-pub(crate) struct Outline {
+pub(crate) struct Operators {
     #[prost(message, repeated, tag = "1")]
     nodes: Vec<NodeProto>,
 }
@@ -33,14 +33,14 @@ struct NodeProto {
     op_type: String,
 }
 
-impl Outline {
+impl Operators {
     pub(crate) fn decode(contents: Vec<u8>) -> Result<Self> {
         Ok(ModelProto::decode(Bytes::from(contents))?
             .graph
             .unwrap_or_default())
     }
 
-    /// The operator that a case is about. Any nodes before the last only set the scene for it.
+    /// The operator that a case is about. Any nodes before the last only prepare its inputs.
     pub(crate) fn subject(&self) -> &str {
         self.nodes.last().map_or("none", |node| &node.op_type)
     }

@@ -1,4 +1,4 @@
-//! Indexing along several axes at once, over the primitives that index along one.
+//! NumPy's advanced indexing, along several axes at once, built on the primitives that index along one.
 
 use kernscope_graph::{Reduction, Tensor};
 use kernscope_tensor::{DType, Result, Shape, ensure};
@@ -8,21 +8,21 @@ use super::positions::{filled, index_type, positions_along};
 /// Entries of a tensor that are named by their coordinates along its leading axes, as in NumPy's `x[i, j]`.
 ///
 /// It serves any tensor that has the shape of the one that it was made for.
-pub(super) struct Selection {
+pub(super) struct AdvancedIndex {
     /// The shape of the tensor with its leading axes merged.
     table: Shape,
     /// The row of that table for each entry.
     rows: Tensor,
 }
 
-impl Selection {
-    /// Selects an entry for each place in `places`, with one of `coordinates` for each leading axis of `x`.
+impl AdvancedIndex {
+    /// Selects an entry for each position in `index_shape`, with one of `coordinates` for each leading axis of `x`.
     ///
-    /// A coordinate is given by indices, which broadcast to `places` and count from the end when negative.
-    /// `None` stands for the place's own position along the same axis.
+    /// A coordinate is given by indices, which broadcast to `index_shape` and count from the end when negative.
+    /// `None` stands for that position's own coordinate along the same axis.
     pub(super) fn new(
         x: &Tensor,
-        places: &[usize],
+        index_shape: &[usize],
         coordinates: &[Option<Tensor>],
     ) -> Result<Self> {
         let count = coordinates.len();
@@ -32,17 +32,22 @@ impl Selection {
             x.ty()
         );
         let (leading, entry) = x.shape().split_at(count);
-        let fits = |axis: usize| places.get(axis).is_some_and(|&size| size <= leading[axis]);
+        let fits = |axis: usize| {
+            index_shape
+                .get(axis)
+                .is_some_and(|&size| size <= leading[axis])
+        };
         let inside = (0..count).all(|axis| coordinates[axis].is_some() || fits(axis));
         ensure!(
             inside,
-            "indices of the shape {places:?} do not fit inside {}",
+            "indices of the shape {index_shape:?} do not fit inside {}",
             x.ty()
         );
         // Empty entries are all alike, and there may be far too many of them to number.
-        let rows = match entry.contains(&0) {
-            true => filled(x, 0, DType::I32, places)?,
-            false => row_numbers(x, places, coordinates)?.broadcast_to(places)?,
+        let rows = if entry.contains(&0) {
+            filled(x, 0, DType::I32, index_shape)?
+        } else {
+            row_numbers(x, index_shape, coordinates)?.broadcast_to(index_shape)?
         };
         Ok(Self {
             table: [&[leading.iter().product()], entry].concat().into(),
@@ -63,7 +68,7 @@ impl Selection {
         Self::new(x, indices.shape(), &coordinates)
     }
 
-    /// The entries of `x`: the axes of the places, and then those of one entry.
+    /// The entries of `x`: the axes of the indices, and then those of one entry.
     pub(super) fn read(&self, x: &Tensor) -> Result<Tensor> {
         x.reshape(&self.table)?.gather(&self.rows, 0)
     }
@@ -89,20 +94,25 @@ impl Selection {
 
 /// NumPy's `take_along_axis`, without broadcasting: the result has the shape of `indices`.
 pub(super) fn take_along(x: &Tensor, indices: &Tensor, axis: isize) -> Result<Tensor> {
-    Selection::along(x, indices, axis)?.read(x)
+    AdvancedIndex::along(x, indices, axis)?.read(x)
 }
 
 /// The sum of `coordinate × stride` over the leading axes.
 ///
 /// Indices look their term up in a table, so that each is checked against its own axis. Multiplying would
 /// let one that is out of range reach into a neighbouring row.
-fn row_numbers(x: &Tensor, places: &[usize], coordinates: &[Option<Tensor>]) -> Result<Tensor> {
+fn row_numbers(
+    x: &Tensor,
+    index_shape: &[usize],
+    coordinates: &[Option<Tensor>],
+) -> Result<Tensor> {
     let leading = &x.shape()[..coordinates.len()];
     let given: Vec<_> = (0..)
         .zip(coordinates)
         .filter_map(|(axis, at)| Some((axis, at.as_ref()?)))
         .collect();
     let rows: usize = leading.iter().product();
+    // If every other leading axis has size one, the indices are the row numbers already.
     if let [(axis, indices)] = given[..]
         && leading[axis] == rows
     {
@@ -112,13 +122,14 @@ fn row_numbers(x: &Tensor, places: &[usize], coordinates: &[Option<Tensor>]) -> 
     let terms = |of: &Tensor, axis: usize| {
         positions_along(of, axis, dtype)?.mul(leading[axis + 1..].iter().product::<usize>() as u64)
     };
-    let zeros = filled(x, 0, dtype, places)?;
+    let zeros = filled(x, 0, dtype, index_shape)?;
     let looked_up = given.iter().map(|&(axis, indices)| {
         terms(x, axis)?
             .gather(indices, axis as isize)?
             .reshape(indices.shape())
     });
-    let own = (0..leading.len()).filter(|&axis| coordinates[axis].is_none() && places[axis] != 1);
+    let own =
+        (0..leading.len()).filter(|&axis| coordinates[axis].is_none() && index_shape[axis] != 1);
     // The indices come first, or the other terms would fold into a constant as large as the result.
     let mut all = looked_up.chain(own.map(|axis| terms(&zeros, axis)));
     let first = all.next().unwrap_or_else(|| Ok(zeros.clone()))?;

@@ -1,4 +1,4 @@
-//! A first pass over a model's bytes, which refuses what would be too deep or too large to decode.
+//! Refuses a file that would be too deep or too large in memory, by a pass over its bytes before it is decoded.
 //!
 //! Two bytes of a file can stand for a message that takes hundreds in memory.
 
@@ -13,8 +13,9 @@ use crate::proto::{
 /// The memory that the decoded messages may take, without the weights' values.
 const MAX_BYTES: usize = 1 << 30;
 
+/// What a field of the file holds.
 #[derive(Clone, Copy, PartialEq)]
-enum Part {
+enum MessageKind {
     Model,
     Function,
     Graph,
@@ -28,25 +29,34 @@ enum Part {
 
 /// A file that is malformed passes, since the decoder stops at the same place and can say more.
 pub(crate) fn check(contents: &[u8]) -> Result<()> {
-    survey(Part::Model, contents, 0, &mut 0)
+    measure(MessageKind::Model, contents, 0, &mut 0)
 }
 
-fn survey(part: Part, mut contents: &[u8], mut graphs: usize, bytes: &mut usize) -> Result<()> {
-    graphs += usize::from(matches!(part, Part::Graph | Part::Function));
-    if graphs > MAX_DEPTH + 1 {
+/// Adds a message's decoded size to `total_bytes`. `depth` counts the graphs and functions around it.
+fn measure(
+    kind: MessageKind,
+    mut contents: &[u8],
+    mut depth: usize,
+    total_bytes: &mut usize,
+) -> Result<()> {
+    if matches!(kind, MessageKind::Graph | MessageKind::Function) {
+        depth += 1;
+    }
+    if depth > MAX_DEPTH + 1 {
         return Err(too_deep());
     }
-    *bytes = bytes.saturating_add(part.bytes(contents.len()));
-    if *bytes > MAX_BYTES {
+    *total_bytes = total_bytes.saturating_add(kind.bytes(contents.len()));
+    if *total_bytes > MAX_BYTES {
         bail!(
             Unsupported,
             "its nodes, attributes and names are past the limit of 1 GiB when decoded"
         );
     }
-    while let Some((tag, field)) =
-        next_field(&mut contents).filter(|_| !matches!(part, Part::Port | Part::Other))
-    {
-        survey(part.child(tag), field, graphs, bytes)?;
+    if matches!(kind, MessageKind::Port | MessageKind::Other) {
+        return Ok(());
+    }
+    while let Some((tag, field)) = next_field(&mut contents) {
+        measure(kind.child(tag), field, depth, total_bytes)?;
     }
     Ok(())
 }
@@ -64,8 +74,8 @@ fn next_field<'a>(contents: &mut &'a [u8]) -> Option<(u32, &'a [u8])> {
     None
 }
 
-impl Part {
-    /// The tags are those of `proto.rs`.
+impl MessageKind {
+    /// The kind of this message's field. The tags are those of `proto.rs`.
     fn child(self, tag: u32) -> Self {
         match (self, tag) {
             (Self::Model, 25) => Self::Function,
@@ -78,7 +88,7 @@ impl Part {
         }
     }
 
-    /// About what the part itself takes in memory, if it has this length in the file.
+    /// About what the message itself takes in memory, if it has this length in the file.
     fn bytes(self, length: usize) -> usize {
         match self {
             Self::Model | Self::Graph => 0,

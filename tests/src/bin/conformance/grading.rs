@@ -14,7 +14,7 @@ const ERRORS_SHOWN: usize = 5;
 
 pub(crate) fn run(case: &Case, device: &Device) -> Outcome {
     let worst = Model::load(device, &case.model).and_then(|model| {
-        let trial = Trial {
+        let grader = Grader {
             case,
             device,
             model,
@@ -22,7 +22,7 @@ pub(crate) fn run(case: &Case, device: &Device) -> Outcome {
         let outcomes = case
             .data_sets
             .iter()
-            .map(|folder| trial.run(folder))
+            .map(|folder| grader.run(folder))
             .collect::<Result<Vec<_>>>()?;
         Ok(outcomes
             .into_iter()
@@ -44,13 +44,14 @@ pub(crate) fn run(case: &Case, device: &Device) -> Outcome {
     })
 }
 
-struct Trial<'a> {
+/// A case whose model has loaded.
+struct Grader<'a> {
     case: &'a Case,
     device: &'a Device,
     model: Model,
 }
 
-impl Trial<'_> {
+impl Grader<'_> {
     fn run(&self, data_set: &Path) -> Result<Outcome> {
         let ports = self.model.inputs();
         let mut inputs = Vec::new();
@@ -60,6 +61,7 @@ impl Trial<'_> {
                 value.try_map(|tensor| self.device.upload(tensor))?,
             ));
         }
+        // Strict mode refuses a step on the host. If it does, the case runs again without it, and keeps the reason.
         let (outputs, on_host) = match self.outputs(&inputs, true) {
             Err(refusal) if refusal.kind() == ErrorKind::Unsupported && self.device.is_gpu() => {
                 (self.outputs(&inputs, false)?, Some(refusal.to_string()))
@@ -104,7 +106,7 @@ impl Trial<'_> {
         outputs: &[Value<HostTensor>],
         expected: &[Value<HostTensor>],
     ) -> Result<Outcome> {
-        let outline = &self.case.outline;
+        let operators = &self.case.operators;
         let mut errors = Vec::new();
         let mut shortfall = None;
         for ((port, actual), expected) in self.model.outputs().iter().zip(outputs).zip(expected) {
@@ -113,7 +115,7 @@ impl Trial<'_> {
             compare_types(actual, expected).map_err(place)?;
             match compare_values(actual, expected, tolerance).map_err(place) {
                 // A short draw can equal the expected one by luck, which must not change the grade.
-                compared if outline.draws() || (outline.may_draw() && compared.is_err()) => {
+                compared if operators.draws() || (operators.may_draw() && compared.is_err()) => {
                     shortfall = Some(Outcome::new(
                         Grade::Random,
                         "the expected values are one draw from NumPy",
@@ -155,8 +157,8 @@ fn with_noise(tolerance: Tolerance, expected: &Value<HostTensor>) -> Tolerance {
 }
 
 fn compare_types(actual: &Value<HostTensor>, expected: &Value<HostTensor>) -> Result<()> {
-    let [actual, expected] =
-        [actual, expected].map(|value| value.map(|tensor| tensor.ty().to_string()));
+    let actual = actual.map(|tensor| tensor.ty().to_string());
+    let expected = expected.map(|tensor| tensor.ty().to_string());
     if actual != expected {
         return Err(Error::new(
             ErrorKind::Invalid,
@@ -172,10 +174,11 @@ fn compare_values(
     expected: &Value<HostTensor>,
     allowed: Tolerance,
 ) -> Result<f64> {
-    let mut pairs = actual.tensors().iter().zip(expected.tensors());
-    pairs.try_fold(0.0, |greatest, (actual, expected)| {
-        Ok(allowed.check(actual, expected)?.max(greatest))
-    })
+    let mut greatest = 0.0;
+    for (actual, expected) in actual.tensors().iter().zip(expected.tensors()) {
+        greatest = allowed.check(actual, expected)?.max(greatest);
+    }
+    Ok(greatest)
 }
 
 /// The files of a data set go by position.
@@ -197,7 +200,7 @@ mod tests {
     use std::fs;
 
     use super::*;
-    use crate::outline::Outline;
+    use crate::operators::Operators;
 
     /// Grades a field case after putting other files in the place of some of its own, and filing it
     /// under an operator with that many inputs.
@@ -217,7 +220,7 @@ mod tests {
             fs::copy(field.join(other), folder.join(file)).unwrap();
         }
         let mut case = Case::find_all(folder).unwrap().remove(0);
-        case.outline = Outline::of_one(op_type, inputs);
+        case.operators = Operators::of_one(op_type, inputs);
         run(&case, &Device::cpu())
     }
 

@@ -5,7 +5,7 @@ use std::collections::{BinaryHeap, HashMap, HashSet};
 
 use kernscope_tensor::{Result, bail};
 
-use crate::graph::NodeDef;
+use super::NodeDef;
 
 /// For each name, the position of the node that defines it, or `None` if it is given to the graph.
 type Definitions<'a> = HashMap<&'a str, Option<usize>>;
@@ -17,42 +17,37 @@ pub(crate) fn sort<'a>(
     given: impl Iterator<Item = &'a str>,
 ) -> Result<Vec<NodeDef>> {
     let definitions = definitions(&nodes, given.collect())?;
-    let turns = turns(&consumers(&nodes, &definitions));
-    if let Some(stuck) = turns.iter().position(Option::is_none) {
-        let looped = &nodes[on_cycle(stuck, &nodes, &definitions, &turns)];
+    let ranks = ranks(&consumers(&nodes, &definitions));
+    if let Some(stuck) = ranks.iter().position(Option::is_none) {
+        let looped = &nodes[on_cycle(stuck, &nodes, &definitions, &ranks)];
         bail!(
             Invalid,
             "node '{}' depends on its own output through a cycle",
             looped.name.escape_debug()
         );
     }
-    let mut sorted: Vec<_> = turns.into_iter().zip(nodes).collect();
-    sorted.sort_by_key(|&(turn, _)| turn);
+    let mut sorted: Vec<_> = ranks.into_iter().zip(nodes).collect();
+    sorted.sort_by_key(|&(rank, _)| rank);
     Ok(sorted.into_iter().map(|(_, node)| node).collect())
 }
 
 fn definitions<'a>(nodes: &'a [NodeDef], given: Vec<&'a str>) -> Result<Definitions<'a>> {
-    let computed = nodes.iter().enumerate().flat_map(|(position, node)| {
-        node.outputs
-            .iter()
-            .filter(|name| !name.is_empty())
-            .map(move |name| (name.as_str(), Some(position)))
-    });
     let mut definitions = Definitions::new();
-    for (name, producer) in given.into_iter().map(|name| (name, None)).chain(computed) {
-        match (
-            definitions.insert(name, producer),
-            producer.map(|at| nodes[at].name.escape_debug()),
-        ) {
-            (None, _) => {}
-            (_, Some(node)) => {
+    for name in given {
+        if definitions.insert(name, None).is_some() {
+            bail!(Invalid, "'{}' is defined twice", name.escape_debug());
+        }
+    }
+    for (position, node) in nodes.iter().enumerate() {
+        for name in node.outputs.iter().filter(|name| !name.is_empty()) {
+            if definitions.insert(name, Some(position)).is_some() {
                 bail!(
                     Invalid,
-                    "node '{node}' defines '{}' a second time",
+                    "node '{}' defines '{}' a second time",
+                    node.name.escape_debug(),
                     name.escape_debug()
-                )
+                );
             }
-            (_, None) => bail!(Invalid, "'{}' is defined twice", name.escape_debug()),
         }
     }
     Ok(definitions)
@@ -69,39 +64,38 @@ fn consumers(nodes: &[NodeDef], definitions: &Definitions<'_>) -> Vec<Vec<usize>
     consumers
 }
 
-/// Each node's place in the order, by Kahn's algorithm. A node on or behind a cycle gets none.
-fn turns(consumers: &[Vec<usize>]) -> Vec<Option<usize>> {
-    let mut waits = vec![0_usize; consumers.len()];
-    consumers
-        .iter()
-        .flatten()
-        .for_each(|&consumer| waits[consumer] += 1);
-    let mut ready: BinaryHeap<_> = (0..waits.len())
-        .filter(|&node| waits[node] == 0)
+/// Each node's rank in a topological order, by Kahn's algorithm. A node on or behind a cycle gets none.
+fn ranks(consumers: &[Vec<usize>]) -> Vec<Option<usize>> {
+    let mut unmet_inputs = vec![0_usize; consumers.len()];
+    for &consumer in consumers.iter().flatten() {
+        unmet_inputs[consumer] += 1;
+    }
+    let mut ready: BinaryHeap<_> = (0..unmet_inputs.len())
+        .filter(|&node| unmet_inputs[node] == 0)
         .map(Reverse)
         .collect();
-    let mut turns = vec![None; consumers.len()];
-    for turn in 0.. {
+    let mut ranks = vec![None; consumers.len()];
+    for rank in 0.. {
         let Some(Reverse(node)) = ready.pop() else {
             break;
         };
-        turns[node] = Some(turn);
+        ranks[node] = Some(rank);
         for &consumer in &consumers[node] {
-            waits[consumer] -= 1;
-            if waits[consumer] == 0 {
+            unmet_inputs[consumer] -= 1;
+            if unmet_inputs[consumer] == 0 {
                 ready.push(Reverse(consumer));
             }
         }
     }
-    turns
+    ranks
 }
 
-/// A node of the cycle that holds up node `stuck`. Each node without a turn waits for another such.
+/// A node of the cycle that holds up node `stuck`. Each node without a rank waits for another such.
 fn on_cycle(
     mut stuck: usize,
     nodes: &[NodeDef],
     definitions: &Definitions<'_>,
-    turns: &[Option<usize>],
+    ranks: &[Option<usize>],
 ) -> usize {
     let mut seen = HashSet::new();
     while seen.insert(stuck) {
@@ -109,7 +103,7 @@ fn on_cycle(
             .reads()
             .filter_map(|name| *definitions.get(name)?);
         stuck = producers
-            .find(|&producer| turns[producer].is_none())
+            .find(|&producer| ranks[producer].is_none())
             .unwrap_or(stuck);
     }
     stuck

@@ -1,15 +1,22 @@
 //! A graph as the file describes it, checked and put in order but not yet lowered.
 
+mod attribute;
+mod model_def;
+mod order;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use kernscope_tensor::{Error, ErrorKind, HostTensor, Result, bail, ensure};
 
-use crate::attribute::{self, Attribute};
 use crate::external::Storage;
+use crate::port::Port;
 use crate::proto::{GraphProto, NodeProto, TensorProto, ValueInfoProto};
-use crate::{Port, order, tensor};
+use crate::tensor;
+pub(crate) use attribute::AttributeValue;
+pub(crate) use model_def::{FunctionDef, ModelDef};
 
-/// No name in it is defined twice, and each node comes after those that it depends on.
+/// A main graph, a subgraph or a function's body. No name in it is defined twice,
+/// and each node comes after those that it depends on.
 #[derive(Clone)]
 pub(crate) struct GraphDef {
     /// The inputs that have no initializer, which are those that a caller must give.
@@ -17,10 +24,11 @@ pub(crate) struct GraphDef {
     /// The inputs that have one, as optional ports. The initializer is their default.
     pub(crate) overridable: Vec<Port>,
     pub(crate) outputs: Vec<Port>,
-    /// The error of an unsupported one waits, so that the model's operators can still be listed.
+    /// The weights. One of an unsupported type keeps its error for later, so that the model's operators can
+    /// still be listed.
     pub(crate) initializers: BTreeMap<String, Result<HostTensor>>,
-    /// So does that of a port.
-    refusal: Option<Error>,
+    /// The error of the first port that has an unsupported type, which is kept for the same reason.
+    port_error: Option<Error>,
     pub(crate) nodes: Vec<NodeDef>,
     /// The names that it reads but does not define, which must come from an enclosing graph.
     captures: BTreeSet<String>,
@@ -40,7 +48,7 @@ pub(crate) struct NodeDef {
     /// An empty name stands for an optional input or output that is left out.
     pub(crate) inputs: Vec<String>,
     pub(crate) outputs: Vec<String>,
-    pub(crate) attributes: BTreeMap<String, Attribute>,
+    pub(crate) attributes: BTreeMap<String, AttributeValue>,
 }
 
 impl GraphDef {
@@ -49,60 +57,41 @@ impl GraphDef {
         if !proto.sparse_initializer.is_empty() {
             bail!(Unsupported, "sparse initializers are not supported");
         }
-        let decode = |(position, node)| NodeDef::decode(node, prefix, position, storage);
-        let nodes: Vec<_> = proto.node.into_iter().enumerate().map(decode).collect();
-        // Dequantising is the one use of an integer that does not depend on its type's range.
-        let others = nodes
-            .iter()
-            .filter(|node| node.op != "DequantizeLinear")
-            .flat_map(NodeDef::reads);
-        let exact = others
-            .chain(proto.output.iter().map(|output| output.name.as_str()))
-            .collect();
-        let initializers = initializers(&proto.initializer, &exact, storage)?;
-        let (defaulted, required): (Vec<_>, Vec<_>) = proto
-            .input
-            .iter()
-            .partition(|input| initializers.contains_key(&input.name));
-        // A weight of a type that only the file can hold is still usable, though nothing can replace it.
-        let overridable = defaulted
-            .into_iter()
-            .filter_map(|input| Port::decode(input).ok());
-        let overridable = overridable
-            .map(|port| Port {
-                is_optional: true,
-                ..port
-            })
-            .collect();
-        let mut refusal = None;
-        let inputs = ports("input", required.into_iter(), &mut refusal)?;
-        let outputs = ports("output", proto.output.iter(), &mut refusal)?;
+        let mut nodes = Vec::new();
+        for (position, node) in proto.node.into_iter().enumerate() {
+            nodes.push(NodeDef::decode(node, prefix, position, storage));
+        }
+        let needing_exact_type = names_needing_exact_type(&nodes, &proto.output);
+        let initializers = initializers(&proto.initializer, &needing_exact_type, storage)?;
+
+        let mut required = Vec::new();
+        let mut overridable = Vec::new();
+        for input in &proto.input {
+            if !initializers.contains_key(&input.name) {
+                required.push(input);
+            } else if let Ok(port) = Port::decode(input) {
+                // A weight whose port has an unsupported type is still usable, though nothing can replace it.
+                overridable.push(Port {
+                    is_optional: true,
+                    ..port
+                });
+            }
+        }
+        let mut port_error = None;
+        let inputs = ports("input", required, &mut port_error);
+        let outputs = ports("output", &proto.output, &mut port_error);
         ensure!(!outputs.is_empty(), "the graph has no outputs");
 
-        let given = inputs
-            .iter()
-            .map(|input| &input.name)
-            .chain(initializers.keys())
-            .map(String::as_str);
+        let input_names = inputs.iter().map(|input| &input.name);
+        let given = input_names.chain(initializers.keys()).map(String::as_str);
         let nodes = order::sort(nodes, given.clone())?;
+        let last_readers = last_readers(&nodes, &outputs);
 
-        let reads = nodes
-            .iter()
-            .enumerate()
-            .flat_map(|(at, node)| node.reads().map(move |name| (name, at)));
-        let reads = reads.chain(
-            outputs
-                .iter()
-                .map(|output| (output.name.as_str(), nodes.len())),
-        );
-        let last_readers: HashMap<_, _> = reads.map(|(name, at)| (name.to_owned(), at)).collect();
         let computed = nodes
             .iter()
             .flat_map(|node| &node.outputs)
-            .map(String::as_str);
-        let defined: HashSet<_> = given
-            .chain(computed.filter(|name| !name.is_empty()))
-            .collect();
+            .filter(|name| !name.is_empty());
+        let defined: HashSet<_> = given.chain(computed.map(String::as_str)).collect();
         let captures = last_readers
             .keys()
             .filter(|name| !defined.contains(name.as_str()))
@@ -113,7 +102,7 @@ impl GraphDef {
             overridable,
             outputs,
             initializers,
-            refusal,
+            port_error,
             nodes,
             captures,
             last_readers,
@@ -144,27 +133,22 @@ impl GraphDef {
 
     /// Refuses a port or an initializer of a type that is not supported.
     pub(crate) fn check_types(&self) -> Result<()> {
-        let of_initializers = self
-            .initializers
-            .values()
-            .filter_map(|value| value.as_ref().err());
-        self.refusal
-            .iter()
-            .chain(of_initializers)
-            .next()
-            .cloned()
-            .map_or(Ok(()), Err)
+        if let Some(error) = &self.port_error {
+            return Err(error.clone());
+        }
+        for initializer in self.initializers.values() {
+            initializer.as_ref().map_err(Error::clone)?;
+        }
+        Ok(())
     }
 
     /// Makes an output of a value that the graph defines, unless it is one.
-    pub(crate) fn expose(&mut self, name: &str) -> Result<()> {
-        if self.last_readers.insert(name.to_owned(), self.nodes.len()) != Some(self.nodes.len()) {
-            self.outputs.push(Port::decode(&ValueInfoProto {
-                name: name.to_owned(),
-                r#type: None,
-            })?);
+    pub(crate) fn expose(&mut self, name: &str) {
+        let after_all_nodes = self.nodes.len();
+        let last_reader = self.last_readers.insert(name.to_owned(), after_all_nodes);
+        if last_reader != Some(after_all_nodes) {
+            self.outputs.push(Port::untyped(name));
         }
-        Ok(())
     }
 
     /// Whether an input, a weight or an output of one of its own nodes has this name.
@@ -184,7 +168,7 @@ impl GraphDef {
         for node in &mut self.nodes {
             edit(node);
             for attribute in node.attributes.values_mut() {
-                if let Attribute::Graph(subgraph) = attribute {
+                if let AttributeValue::Graph(subgraph) = attribute {
                     subgraph.edit_nodes(edit);
                 }
             }
@@ -216,7 +200,7 @@ impl NodeDef {
             attributes: attribute::decode_all(proto.attribute, &name, storage),
             name,
             op: proto.op_type,
-            domain: foreign(proto.domain),
+            domain: non_standard_domain(proto.domain),
             overload: proto.overload,
             inputs: proto.input,
             outputs: proto.output,
@@ -225,16 +209,16 @@ impl NodeDef {
 
     /// The operator, written as `com.example::Scale` if it is outside ONNX's own domain.
     pub(crate) fn operator(&self) -> String {
-        self.domain.as_ref().map_or_else(
-            || self.op.clone(),
-            |domain| format!("{domain}::{}", self.op),
-        )
+        match &self.domain {
+            Some(domain) => format!("{domain}::{}", self.op),
+            None => self.op.clone(),
+        }
     }
 
     /// The graphs among its attributes.
     pub(crate) fn subgraphs(&self) -> impl Iterator<Item = &GraphDef> {
         self.attributes.values().filter_map(|value| match value {
-            Attribute::Graph(graph) => Some(graph),
+            AttributeValue::Graph(graph) => Some(graph),
             _ => None,
         })
     }
@@ -254,29 +238,54 @@ impl NodeDef {
 }
 
 /// The domain, unless it is one of the two spellings of ONNX's own.
-pub(crate) fn foreign(domain: String) -> Option<String> {
+pub(crate) fn non_standard_domain(domain: String) -> Option<String> {
     Some(domain).filter(|domain| !matches!(domain.as_str(), "" | "ai.onnx"))
 }
 
-/// A port of a type that is not supported is left open, and the first such error is put in `refusal`.
-fn ports<'a>(
-    role: &str,
-    protos: impl Iterator<Item = &'a ValueInfoProto>,
-    refusal: &mut Option<Error>,
-) -> Result<Vec<Port>> {
-    let port = |proto: &ValueInfoProto| {
-        Port::decode(proto).or_else(|error| {
-            refusal.get_or_insert(error.at(format_args!("{role} '{}'", proto.name.escape_debug())));
-            Port::decode(&ValueInfoProto {
-                name: proto.name.clone(),
-                r#type: None,
-            })
-        })
-    };
-    protos.map(port).collect()
+/// The names that something other than `DequantizeLinear` reads. Integers of 4 and 2 bits are held as bytes, and
+/// dequantising is the one use of them that does not depend on their type's range.
+fn names_needing_exact_type<'a>(
+    nodes: &'a [NodeDef],
+    outputs: &'a [ValueInfoProto],
+) -> HashSet<&'a str> {
+    let others = nodes.iter().filter(|node| node.op != "DequantizeLinear");
+    let output_names = outputs.iter().map(|output| output.name.as_str());
+    others
+        .flat_map(NodeDef::reads)
+        .chain(output_names)
+        .collect()
 }
 
-/// Those that are named in `exact` must keep their type.
+fn last_readers(nodes: &[NodeDef], outputs: &[Port]) -> HashMap<String, usize> {
+    let mut last_readers = HashMap::new();
+    for (position, node) in nodes.iter().enumerate() {
+        for name in node.reads() {
+            last_readers.insert(name.to_owned(), position);
+        }
+    }
+    for output in outputs {
+        last_readers.insert(output.name.clone(), nodes.len());
+    }
+    last_readers
+}
+
+/// A port of a type that is not supported is left untyped, and the first such error is put in `first_error`.
+fn ports<'a>(
+    role: &str,
+    protos: impl IntoIterator<Item = &'a ValueInfoProto>,
+    first_error: &mut Option<Error>,
+) -> Vec<Port> {
+    let port = |proto: &ValueInfoProto| {
+        Port::decode(proto).unwrap_or_else(|error| {
+            first_error
+                .get_or_insert(error.at(format_args!("{role} '{}'", proto.name.escape_debug())));
+            Port::untyped(&proto.name)
+        })
+    };
+    protos.into_iter().map(port).collect()
+}
+
+/// Decodes the weights. Those that are not named in `exact` may be widened from 4 or 2 bits to bytes.
 fn initializers(
     protos: &[TensorProto],
     exact: &HashSet<&str>,
@@ -290,12 +299,13 @@ fn initializers(
         } else {
             tensor::decode_widened
         };
-        let value = match decode(proto, storage)
-            .map_err(|error| error.at(format_args!("initializer '{name}'")))
+        let value =
+            decode(proto, storage).map_err(|error| error.at(format_args!("initializer '{name}'")));
+        if let Err(error) = &value
+            && error.kind() != ErrorKind::Unsupported
         {
-            Err(error) if error.kind() != ErrorKind::Unsupported => return Err(error),
-            value => value,
-        };
+            return Err(error.clone());
+        }
         ensure!(
             initializers.insert(proto.name.clone(), value).is_none(),
             "'{name}' is defined twice"

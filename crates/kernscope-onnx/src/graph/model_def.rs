@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use kernscope_tensor::Result;
 
-use crate::attribute::{self, Attribute};
+use super::attribute::{self, AttributeValue};
+use super::{GraphDef, NodeDef, non_standard_domain};
 use crate::external::Storage;
-use crate::graph::{GraphDef, NodeDef, foreign};
 use crate::proto::{FunctionProto, GraphProto, OperatorSetIdProto, ValueInfoProto};
 
 #[derive(Clone)]
-pub(crate) struct Program {
+pub(crate) struct ModelDef {
     pub(crate) graph: GraphDef,
     /// The version of ONNX's own operators. A model that uses none of them need not name one.
     pub(crate) opset: Option<i64>,
@@ -24,11 +24,13 @@ pub(crate) struct FunctionDef {
     overload: String,
     pub(crate) body: GraphDef,
     pub(crate) opset: Option<i64>,
-    pub(crate) defaults: BTreeMap<String, Attribute>,
+    /// The attributes that a call may leave out.
+    pub(crate) defaults: BTreeMap<String, AttributeValue>,
+    /// The names of its other attributes.
     without_default: Vec<String>,
 }
 
-impl Program {
+impl ModelDef {
     pub(crate) fn decode(
         graph: GraphProto,
         opsets: Vec<OperatorSetIdProto>,
@@ -74,10 +76,11 @@ impl Program {
         while let Some(&(graph, opset)) = graphs.get(done) {
             for node in &graph.nodes {
                 graphs.extend(node.subgraphs().map(|subgraph| (subgraph, opset)));
-                let function = self
-                    .function(node)
-                    .filter(|&function| called.insert(std::ptr::from_ref(function)));
-                graphs.extend(function.map(|function| (&function.body, function.opset)));
+                if let Some(function) = self.function(node)
+                    && called.insert(std::ptr::from_ref(function))
+                {
+                    graphs.push((&function.body, function.opset));
+                }
             }
             done += 1;
         }
@@ -102,7 +105,7 @@ impl FunctionDef {
             ..GraphProto::default()
         };
         Ok(Self {
-            domain: foreign(proto.domain),
+            domain: non_standard_domain(proto.domain),
             overload: proto.overload,
             body: GraphDef::decode(body, "", storage)?.closed()?,
             opset: standard_opset(proto.opset_import).or(model_opset),
@@ -120,10 +123,10 @@ impl FunctionDef {
 
 /// If a domain is imported more than once, the standard takes the highest version.
 fn standard_opset(imports: Vec<OperatorSetIdProto>) -> Option<i64> {
-    imports
+    let standard = imports
         .into_iter()
-        .filter_map(|import| foreign(import.domain).is_none().then_some(import.version))
-        .max()
+        .filter(|import| non_standard_domain(import.domain.clone()).is_none());
+    standard.map(|import| import.version).max()
 }
 
 #[cfg(test)]
