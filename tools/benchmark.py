@@ -2,12 +2,12 @@
 
 `cargo xtask bench` runs this. By itself it needs no Cargo and no network: only a release build, MiniLM's
 graph, a Piper voice, and the packages of benchmarking/requirements.txt.
-A peer that cannot run leaves gaps in the tables.
+A peer that cannot run leaves gaps in the tables. The section `pages` needs no GPU, and is left out where
+there is no Chromium. Each table names the machine that it was measured on.
 The exit status is 1 if Kernscope fails, or if one of its results is wrong.
 """
 
 import argparse
-import datetime
 import re
 import sys
 import time
@@ -15,26 +15,30 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from pathlib import Path
 
-from benchmarking import ort_webgpu, torch_cuda, untuned, workloads
+from benchmarking import machine, ort_webgpu, torch_cuda, untuned, workloads
 from benchmarking.bench import Bench
 from benchmarking.isolation import Peer, processes
 from benchmarking.kernscope import Kernscope
 from benchmarking.language_model import LanguageModel
 from benchmarking.report import Report
-from benchmarking.sections import carry_over, checking, decoding, kernels, models, startup
+from benchmarking.sections import checking, decoding, kernels, models, pages, startup, untuned_models
 
 SECTIONS: dict[str, Callable[[Bench], None]] = {
     "products": kernels.products,
     "bandwidth": kernels.bandwidth,
     "models": models.run,
-    "untuned": carry_over.run,
+    "untuned": untuned_models.run,
     "checking": checking.run,
     "decoding": decoding.run,
     "first-results": startup.first_results,
     "new-lengths": startup.new_lengths,
     "overhead": kernels.overhead,
+    "pages": pages.run,
 }
 BESIDE_TORCH = {"products", "bandwidth", "models"}
+WITHOUT_GPU = {"pages"}
+# The sections that need the workloads of each batch size.
+SECTIONS_BY_BATCH = {1: {"models", "first-results", "new-lengths"}, 32: {"models", "checking"}}
 PREPARING_PROCESSES = 8
 
 
@@ -60,32 +64,43 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def set_up(arguments: argparse.Namespace) -> Bench:
+def set_up(arguments: argparse.Namespace, kernscope: Kernscope, report: Report) -> Bench:
     """Leaves out the models that no chosen section needs."""
-    sections, folder = set(arguments.sections), arguments.models.resolve()
-    rows = [row for row in workloads.all_in(folder) if re.search(arguments.only, row.name)]
-    if "models" not in sections:
-        readers = {1: {"first-results", "new-lengths"}, 32: {"checking"}}
-        rows = [row for row in rows if sections & readers[row.batch]]
+    sections = set(arguments.sections)
+    folder = arguments.models.resolve()
+    only = re.compile(arguments.only)
+    needed = [one for one in workloads.all_in(folder) if sections & SECTIONS_BY_BATCH[one.batch]]
     others = untuned.all_in(folder) if "untuned" in sections else []
     decoders = [LanguageModel(folder, four_bit) for four_bit in (False, True) if "decoding" in sections]
     return Bench(
-        Kernscope(arguments.binaries.resolve()),
-        Peer("ONNX Runtime WebGPU", ort_webgpu.MODULES),
-        Peer("PyTorch", torch_cuda.MODULES if sections & BESIDE_TORCH else []),
-        rows,
-        [model for model in others if re.search(arguments.only, model.name)],
-        [decoder for decoder in decoders if re.search(arguments.only, decoder.name)],
-        Report(arguments.write),
+        kernscope=kernscope,
+        ort=Peer("ONNX Runtime WebGPU", ort_webgpu.MODULES),
+        torch=Peer("PyTorch", torch_cuda.MODULES if sections & BESIDE_TORCH else []),
+        workloads=[workload for workload in needed if only.search(workload.name)],
+        untuned=[model for model in others if only.search(model.name)],
+        language_models=[decoder for decoder in decoders if only.search(decoder.name)],
+        report=report,
     )
+
+
+def start_report(arguments: argparse.Namespace, kernscope: Kernscope) -> Report:
+    """Begins with the machine's devices and their peaks, unless no chosen section uses them."""
+    if set(arguments.sections) <= WITHOUT_GPU:
+        return Report(arguments.write, machine.caption("No GPU"))
+    devices = kernscope.call("kernscope", "devices")
+    report = Report(arguments.write, machine.caption(machine.default_adapter(devices)))
+    report.text("machine", f"```text\n{devices}```")
+    return report
 
 
 def start_preparing(bench: Bench, arguments: argparse.Namespace, pool: Executor) -> list[Future[None]]:
     arguments.models.mkdir(parents=True, exist_ok=True)
-    exports = {(row.folder, row.network, row.batch, arguments.minilm) for row in bench.workloads}
+    # One export serves both precisions.
+    exports = {(one.folder, one.network, one.batch, arguments.minilm) for one in bench.workloads}
     jobs = [pool.submit(workloads.prepare, *export) for export in exports]
     jobs += [pool.submit(model.prepare, arguments.piper) for model in bench.untuned]
-    return jobs + [pool.submit(model.prepare) for model in bench.language_models]
+    jobs += [pool.submit(model.prepare) for model in bench.language_models]
+    return jobs
 
 
 def run_sections(bench: Bench, names: list[str], start: float) -> None:
@@ -98,10 +113,10 @@ def run_sections(bench: Bench, names: list[str], start: float) -> None:
 
 
 def main() -> int:
-    arguments, start = parse_arguments(), time.monotonic()
-    bench = set_up(arguments)
-    devices = bench.kernscope.call("kernscope", "devices")
-    bench.report.text("machine", f"Measured on {datetime.date.today()}.\n\n```text\n{devices}```")
+    arguments = parse_arguments()
+    start = time.monotonic()
+    kernscope = Kernscope(arguments.binaries.resolve())
+    bench = set_up(arguments, kernscope, start_report(arguments, kernscope))
 
     with processes(PREPARING_PROCESSES) as pool:
         jobs = start_preparing(bench, arguments, pool)

@@ -1,4 +1,4 @@
-"""Starts the machine's own Chromium without a window, for the tests of the pages and for their pictures."""
+"""Starts the machine's own Chromium without a window, to test, time and take pictures of the pages."""
 
 import os
 import shutil
@@ -11,11 +11,16 @@ from playwright.sync_api import Browser, sync_playwright
 FLAGS = ["--disable-gpu", "--disable-quic"]
 
 
-@contextmanager
-def headless() -> Iterator[Browser]:
+def find_program() -> str:
     name = os.environ.get("CHROMIUM", "chromium")
     program = shutil.which(name)
     if program is None:
         raise SystemExit(f"error: there is no '{name}' on PATH. Set CHROMIUM to Chromium or Chrome.")
+    return program
+
+
+@contextmanager
+def headless() -> Iterator[Browser]:
+    program = find_program()
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=FLAGS)

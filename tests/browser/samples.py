@@ -17,8 +17,11 @@ def small_profile():
 
 def long_profile(count, slowest):
     """Layers of ten kernels, of which the one at the index `slowest` takes 1 ms and each other far less."""
-    profile, chance = small_profile(), random.Random(0)
-    kernels, layers, now = [], [{"name": "model"}], 0.01
+    profile = small_profile()
+    chance = random.Random(0)
+    kernels = []
+    layers = [{"name": "model"}]
+    now = 0.01
     for index in range(count):
         if index % 10 == 0:
             layers.append({"name": f"layer.{index // 10}", "parent": 0})

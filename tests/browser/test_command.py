@@ -37,7 +37,9 @@ def kernscope(*words, status=0):
 
 def profile(folder, *words):
     """The JSON, and the paths of the page and of the trace."""
-    saved, page, trace = (folder / name for name in ["profile.json", "page.html", "trace.json"])
+    saved = folder / "profile.json"
+    page = folder / "page.html"
+    trace = folder / "trace.json"
     kernscope("profile", *words, "--seconds=0", "--json", saved, "--html", page, "--trace", trace)
     return json.loads(saved.read_text("utf-8")), page, trace
 

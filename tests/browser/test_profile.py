@@ -32,13 +32,15 @@ def test_bars_lie_where_their_times_are(viewer):
 
 
 def test_the_timeline_zooms_and_moves(viewer):
-    timeline, mouse = viewer.chart("Timeline"), viewer.page.mouse
+    timeline = viewer.chart("Timeline")
+    mouse = viewer.page.mouse
     whole = timeline.labels()
 
     def length():
         return timeline.place("700 µs")[0] - timeline.place("600 µs")[0]
 
-    before, (x, y) = length(), timeline.place("Exp")
+    before = length()
+    x, y = timeline.place("Exp")
     mouse.move(x, y)
     viewer.page.keyboard.down("Control")
     for _ in range(4):
@@ -133,9 +135,8 @@ def test_the_keyboard_reaches_every_chart_and_the_table(viewer):
     while "Kernels" not in reached and len(reached) < 60:
         viewer.press("Tab")
         reached.append(viewer.page.evaluate("document.activeElement.ariaLabel?.split('.')[0]"))
-    assert {"Timeline", "Flame graph of the layers", "Roofline", "Memory by kernel", "Kernels"} <= set(
-        reached
-    )
+    expected = {"Timeline", "Flame graph of the layers", "Roofline", "Memory by kernel", "Kernels"}
+    assert expected <= set(reached)
 
     viewer.press("ArrowDown", "ArrowDown", "Enter")
     expect(viewer.details).to_contain_text("/head/Exp")
@@ -169,6 +170,17 @@ def test_kernels_without_times_are_not_shown_as_fast(show):
     expect(viewer.figure("GPU time")).to_have_text("Unknown")
     expect(viewer.page.locator(".notice")).to_contain_text("no GPU time for 2 kernels: no timestamps")
     assert viewer.column("Time") == ["no timestamps"] * 2
+
+
+def test_a_peak_that_a_kernel_beats_is_a_warning_and_no_clean_bill(show):
+    profile = small_profile() | {"opportunities": []}
+    expect(show(profile).section("What to fix")).to_contain_text("Nothing stands out")
+
+    profile["peaks"] |= {"flops_per_second": 1e11, "unsteady": True}
+    viewer = show(profile | {"drifted": True})
+    for warning in ["not steady", "peaks too low: #0 computes at 336% of the peak", "peaks in doubt"]:
+        expect(viewer.page.locator(".notice")).to_contain_text(warning)
+    expect(viewer.section("What to fix")).not_to_contain_text("Nothing stands out")
 
 
 def test_host_time_is_not_counted_as_gpu_time(show):

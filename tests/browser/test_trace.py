@@ -14,9 +14,9 @@ def test_scopes_and_layers_nest_on_their_tracks(read, render):
         "Layers": [("classify", [("head", ["dense"])])],
         "GPU": [scope],
     }
-    product = tracks["GPU"][0]["inner"][0]
-    assert (product["ts"], product["dur"]) == pytest.approx((250, 400), abs=0.01)
-    assert product["args"]["nodes"] == ["/head/dense/MatMul", "/head/dense/Add"]
+    matmul = tracks["GPU"][0]["inner"][0]
+    assert (matmul["ts"], matmul["dur"]) == pytest.approx((250, 400), abs=0.01)
+    assert matmul["args"]["nodes"] == ["/head/dense/MatMul", "/head/dense/Add"]
 
 
 def test_an_arrow_leads_from_the_host_to_each_kernel(read, render):

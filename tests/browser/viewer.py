@@ -20,13 +20,15 @@ NEXT_FRAME = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)
 
 class Viewer:
     def __init__(self, page: Page):
-        self.page, self._url, self._faults = page, None, []
+        self.page = page
+        self._url = None
+        self._faults = []
         page.add_init_script(RECORD_LABELS)
         page.on("pageerror", lambda error: self._faults.append(error.stack))
-        page.on("dialog", lambda dialog: (self._faults.append(dialog.message), dialog.dismiss()))
+        page.on("dialog", self._on_dialog)
         # What the page's own policy blocks is no request, but is reported here.
         page.on("console", lambda message: self._faults.append(message.text))
-        page.on("request", lambda request: request.url == self._url or self._faults.append(request.url))
+        page.on("request", self._on_request)
         self.table = page.get_by_role("treegrid")
         self.rows = page.locator("tr[aria-expanded]")
         self.details = page.locator("tr.details")
@@ -34,6 +36,14 @@ class Viewer:
         self.found = page.locator("output")
         self.status = page.locator("footer [role=status]")
         self.tooltip = page.locator(".tooltip:visible")
+
+    def _on_dialog(self, dialog):
+        self._faults.append(dialog.message)
+        dialog.dismiss()
+
+    def _on_request(self, request):
+        if request.url != self._url:
+            self._faults.append(request.url)
 
     def open(self, path, width=1400, theme="light"):
         self._url = path.as_uri()
@@ -45,7 +55,8 @@ class Viewer:
         return self
 
     def take_faults(self):
-        faults, self._faults = self._faults, []
+        faults = self._faults
+        self._faults = []
         return faults
 
     def settle(self):
@@ -59,9 +70,8 @@ class Viewer:
         return self.page.locator(f'section[aria-label="{title}"]')
 
     def figure(self, name):
-        return self.page.locator(".tiles > div", has=self.page.get_by_text(name, exact=True)).locator(
-            "strong"
-        )
+        tile = self.page.locator(".tiles > div", has=self.page.get_by_text(name, exact=True))
+        return tile.locator("strong")
 
     def column(self, title):
         """The cells of the rows that exist."""
@@ -79,16 +89,16 @@ class Viewer:
 
 class Chart:
     def __init__(self, viewer, canvas):
-        self.viewer, self.canvas = viewer, canvas
+        self.viewer = viewer
+        self.canvas = canvas
 
     def labels(self):
         return [label["text"] for label in self._labels()]
 
     def place(self, text):
         """Where in the window the lowest label with this text begins."""
-        label = max(
-            (label for label in self._labels() if label["text"] == text), key=lambda label: label["y"]
-        )
+        matching = [label for label in self._labels() if label["text"] == text]
+        label = max(matching, key=lambda label: label["y"])
         box = self.canvas.bounding_box()
         return box["x"] + label["x"], box["y"] + label["y"]
 

@@ -1,6 +1,6 @@
 """SmolLM2-135M with seeded weights, as ONNX Runtime's own model builder spells it for WebGPU.
 
-That form has one product for Q, K and V, fused norms, and GroupQueryAttention with a cache of fixed size. It
+That form has one matmul for Q, K and V, fused norms, and GroupQueryAttention with a cache of fixed size. It
 is the one on which ONNX Runtime is fastest, and the only one whose decoding it can capture.
 """
 
@@ -15,10 +15,17 @@ from onnx import helper, numpy_helper
 
 from oracle import Oracle
 
-LAYERS, WIDTH, HIDDEN, VOCABULARY = 30, 576, 1536, 49152
-HEADS, KEY_HEADS, DEPTH, MAX_TOKENS = 9, 3, 64, 8192
+LAYERS = 30
+WIDTH = 576
+FEED_FORWARD_WIDTH = 1536
+VOCABULARY = 49152
+HEADS = 9
+KV_HEADS = 3
+HEAD_SIZE = 64
+MAX_TOKENS = 8192
+# The weights that share a scale, in the 4-bit model.
 BLOCK = 32
-DEVIATION = 0.05
+WEIGHT_STD = 0.05
 PAST = [f"past_key_values.{layer}.{part}" for layer in range(LAYERS) for part in ("key", "value")]
 PRESENT = [name.replace("past_key_values", "present") for name in PAST]
 CONTRIB = {"GroupQueryAttention", "MatMulNBits", "SkipSimplifiedLayerNormalization"}
@@ -51,10 +58,11 @@ class LanguageModel:
         """How far the worst token of each falls short of the best that the reference finds in its place.
 
         Rounding decides near ties, after which two texts differ. So each is judged by its own earlier tokens,
-        in deviations of the logits. A token that was picked at random falls short by about four.
+        in standard deviations of the logits. A random token falls short by about four.
         """
-        reference, found = Oracle(self.reference, threads=8), []
-        empty = dict.fromkeys(PAST, np.zeros((1, KEY_HEADS, 0, DEPTH), np.float32))
+        reference = Oracle(self.reference, threads=8)
+        found = []
+        empty = dict.fromkeys(PAST, np.zeros((1, KV_HEADS, 0, HEAD_SIZE), np.float32))
         for tokens in continuations:
             ids = np.array([prompt + tokens[:-1]], np.int64)
             outputs = reference.run({"input_ids": ids, "attention_mask": np.ones_like(ids), **empty})
@@ -66,68 +74,71 @@ class LanguageModel:
 
 class Builder:
     def __init__(self, dtype: type[np.floating[Any]], four_bit: bool) -> None:
-        self.dtype, self.four_bit, self.random = dtype, four_bit, np.random.default_rng(0)
+        self.dtype = dtype
+        self.four_bit = four_bit
+        self.random = np.random.default_rng(0)
         self.nodes: list[onnx.NodeProto] = []
         self.weights: list[onnx.TensorProto] = []
 
     def model(self) -> onnx.ModelProto:
-        angles = np.outer(np.arange(MAX_TOKENS), 1e5 ** (-np.arange(0, DEPTH, 2) / DEPTH))
+        angles = np.outer(np.arange(MAX_TOKENS), 1e5 ** (-np.arange(0, HEAD_SIZE, 2) / HEAD_SIZE))
         shared = [*self.lengths(), self.floats(np.cos(angles)), self.floats(np.sin(angles))]
         residual = self.node("Gather", [self.normal(VOCABULARY, WIDTH), "input_ids"])
         x = self.node("SimplifiedLayerNormalization", [residual, self.gain()], axis=-1, epsilon=1e-5)
         for layer in range(LAYERS):
             x, residual = self.add_and_norm(residual, self.attention(x, layer, shared))
             x, residual = self.add_and_norm(residual, self.feed_forward(x))
-        self.product(x, WIDTH, VOCABULARY)
+        self.matmul(x, WIDTH, VOCABULARY)
         self.nodes[-1].output[0] = "logits"
 
-        element, port = helper.np_dtype_to_tensor_dtype(np.dtype(self.dtype)), helper.make_tensor_value_info
+        element = helper.np_dtype_to_tensor_dtype(np.dtype(self.dtype))
+        port = helper.make_tensor_value_info
         inputs = [port("input_ids", onnx.TensorProto.INT64, [1, "new"])]
         inputs += [port("attention_mask", onnx.TensorProto.INT64, [1, "total"])]
-        inputs += [port(name, element, [1, KEY_HEADS, "past", DEPTH]) for name in PAST]
+        inputs += [port(name, element, [1, KV_HEADS, "past", HEAD_SIZE]) for name in PAST]
         outputs = [port("logits", element, [1, "new", VOCABULARY])]
-        outputs += [port(name, element, [1, KEY_HEADS, "total", DEPTH]) for name in PRESENT]
+        outputs += [port(name, element, [1, KV_HEADS, "total", HEAD_SIZE]) for name in PRESENT]
         opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
         graph = helper.make_graph(self.nodes, "smollm2", inputs, outputs, self.weights)
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def lengths(self) -> list[str]:
-        """The place of the last token, and the number of tokens."""
+        """The position of the last token, and the number of tokens."""
         mask = self.node("Cast", ["attention_mask"], to=onnx.TensorProto.INT32)
         total = self.node("ReduceSum", [mask, self.constant(np.array([1], np.int64))], keepdims=0)
         last = self.node("Sub", [total, self.constant(np.array([1], np.int32))])
         return [last, self.node("ReduceMax", [total], keepdims=0)]
 
     def attention(self, x: str, layer: int, shared: list[str]) -> str:
-        packed, parts = (
-            self.product(x, WIDTH, (HEADS + 2 * KEY_HEADS) * DEPTH),
-            slice(2 * layer, 2 * layer + 2),
-        )
-        inputs = [packed, "", "", *PAST[parts], *shared]
-        heads = self.node("GroupQueryAttention", inputs, num_heads=HEADS, kv_num_heads=KEY_HEADS, do_rotary=1)
-        self.nodes[-1].output.extend(PRESENT[parts])
-        return self.product(heads, WIDTH, WIDTH)
+        packed_qkv = self.matmul(x, WIDTH, (HEADS + 2 * KV_HEADS) * HEAD_SIZE)
+        key_and_value = slice(2 * layer, 2 * layer + 2)
+        inputs = [packed_qkv, "", "", *PAST[key_and_value], *shared]
+        heads = self.node("GroupQueryAttention", inputs, num_heads=HEADS, kv_num_heads=KV_HEADS, do_rotary=1)
+        self.nodes[-1].output.extend(PRESENT[key_and_value])
+        return self.matmul(heads, WIDTH, WIDTH)
 
     def feed_forward(self, x: str) -> str:
-        gate, up = self.product(x, WIDTH, HIDDEN), self.product(x, WIDTH, HIDDEN)
-        opened = self.node("Mul", [gate, self.node("Sigmoid", [gate])])
-        return self.product(self.node("Mul", [opened, up]), HIDDEN, WIDTH)
+        gate = self.matmul(x, WIDTH, FEED_FORWARD_WIDTH)
+        up = self.matmul(x, WIDTH, FEED_FORWARD_WIDTH)
+        silu = self.node("Mul", [gate, self.node("Sigmoid", [gate])])
+        return self.matmul(self.node("Mul", [silu, up]), FEED_FORWARD_WIDTH, WIDTH)
 
     def add_and_norm(self, residual: str, x: str) -> tuple[str, str]:
         normalised = self.node("SkipSimplifiedLayerNormalization", [residual, x, self.gain()], epsilon=1e-5)
         self.nodes[-1].output.extend(["", "", f"{normalised}_sum"])
         return normalised, f"{normalised}_sum"
 
-    def product(self, x: str, k: int, n: int) -> str:
+    def matmul(self, x: str, k: int, n: int) -> str:
         if not self.four_bit:
             return self.node("MatMul", [x, self.normal(k, n)])
         levels = self.constant(self.random.integers(0, 256, (n, k // BLOCK, BLOCK // 2), np.uint8))
         # The levels lie half a step below their zero on average, which scales of both signs cancel.
-        scales = self.floats(self.random.standard_normal((n, k // BLOCK)) * DEVIATION / 4.6)
+        scales = self.floats(self.random.standard_normal((n, k // BLOCK)) * WEIGHT_STD / 4.6)
         return self.node("MatMulNBits", [x, levels, scales], K=k, N=n, bits=4, block_size=BLOCK)
 
     def node(self, operator: str, inputs: list[str], **attributes: float) -> str:
-        name, domain = f"{operator}_{len(self.nodes)}", "com.microsoft" if operator in CONTRIB else ""
+        name = f"{operator}_{len(self.nodes)}"
+        domain = "com.microsoft" if operator in CONTRIB else ""
         self.nodes.append(helper.make_node(operator, inputs, [name], name, None, domain, None, **attributes))
         return name
 
@@ -135,7 +146,7 @@ class Builder:
         return self.floats(self.random.uniform(0.5, 1.5, WIDTH))
 
     def normal(self, *shape: int) -> str:
-        return self.floats(DEVIATION * self.random.standard_normal(shape, np.float32))
+        return self.floats(WEIGHT_STD * self.random.standard_normal(shape, np.float32))
 
     def floats(self, values: NDArray[Any]) -> str:
         return self.constant(values.astype(np.float16).astype(self.dtype))

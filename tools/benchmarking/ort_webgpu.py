@@ -27,7 +27,7 @@ def measure(task: Task) -> tuple[Timing, float]:
     """The time of the faster mode, and its error."""
     feed = task.feed()
     modes = {"plain": plain_run(task, feed)}
-    modes |= if_possible(lambda: captured_run(task, feed, modes["plain"]()))
+    modes |= captured_mode(lambda: captured_run(task, feed, modes["plain"]()))
     timing = fastest(dict(modes))
     return timing, task.error(modes[timing.mode]())
 
@@ -51,16 +51,17 @@ def decode(model: Path, prompt: list[int], count: int, capacity: int) -> tuple[T
         texts = [greedy(step, prompt, count) for _ in range(TIMED_TEXTS)]
         return min(texts)
 
-    modes = {"bound": measure_mode(False)} | if_possible(lambda: measure_mode(True))
+    modes = {"bound": measure_mode(False)} | captured_mode(lambda: measure_mode(True))
     return min((Timing(ms, mode), tokens) for mode, (ms, tokens) in modes.items())
 
 
 def greedy(step: Callable[[int, int], int], prompt: list[int], count: int) -> tuple[float, list[int]]:
     """A captured graph takes one token at a time, so the prompt does too. It is not timed."""
-    tokens = [step(token, place) for place, token in enumerate(prompt)][-1:]
+    predictions = [step(token, position) for position, token in enumerate(prompt)]
+    tokens = [predictions[-1]]
     start = time.perf_counter()
-    for place in range(len(prompt), len(prompt) + count - 1):
-        tokens.append(step(tokens[-1], place))
+    for position in range(len(prompt), len(prompt) + count - 1):
+        tokens.append(step(tokens[-1], position))
     return (time.perf_counter() - start) * 1e3 / (count - 1), tokens
 
 
@@ -71,10 +72,11 @@ def decoding_step(model: Path, capacity: int, capture: bool) -> Callable[[int, i
         "input_ids": np.zeros((1, 1), np.int64),
         "attention_mask": np.zeros((1, capacity), np.int64),
     }
-    zeros = np.zeros((1, language_model.KEY_HEADS, capacity, language_model.DEPTH), np.float16)
+    zeros = np.zeros((1, language_model.KV_HEADS, capacity, language_model.HEAD_SIZE), np.float16)
     logits = np.zeros((1, 1, language_model.VOCABULARY), np.float16)
     buffers = allocate_like(session, feed | dict.fromkeys(language_model.PAST, zeros) | {"logits": logits})
-    binding, on_host = session.io_binding(), ort.OrtValue.ortvalue_from_numpy(logits)
+    binding = session.io_binding()
+    on_host = ort.OrtValue.ortvalue_from_numpy(logits)
     binding.bind_ortvalue_output("logits", buffers["logits"])
     for name in feed:
         binding.bind_ortvalue_input(name, buffers[name])
@@ -83,20 +85,21 @@ def decoding_step(model: Path, capacity: int, capture: bool) -> Callable[[int, i
         binding.bind_ortvalue_input(past, buffers[past])
         binding.bind_ortvalue_output(present, buffers[past])
 
-    def step(token: int, place: int) -> int:
-        feed["input_ids"][:], feed["attention_mask"][:] = token, np.arange(capacity) <= place
+    def step(token: int, position: int) -> int:
+        feed["input_ids"][:] = token
+        feed["attention_mask"][:] = np.arange(capacity) <= position
         for name, value in feed.items():
             buffers[name].update_inplace(value)
         session.run_with_iobinding(binding)
         ort.copy_tensors([buffers["logits"]], [on_host])
-        # NumPy is slow with halves. The greatest is positive, and those are in the order of their bits.
+        # NumPy is slow with f16. The greatest logit is positive, and positive floats sort as their bits do.
         return int(logits.view(np.int16).argmax())
 
     return step
 
 
-def if_possible(captured: Callable[[], T]) -> dict[str, T]:
-    """A graph with a node on the CPU cannot be captured."""
+def captured_mode(captured: Callable[[], T]) -> dict[str, T]:
+    """The mode `captured`, or nothing: a graph with a node on the CPU cannot be captured."""
     try:
         return {"captured": captured()}
     except Exception as error:
@@ -114,7 +117,8 @@ def captured_run(task: Task, feed: Arrays, outputs: Arrays) -> Callable[[], Arra
     """A captured graph replays on fixed GPU buffers, so each run copies into them and out of them."""
     session = open_session(task.model, task.named_sizes(), capture=True)
     binding = session.io_binding()
-    input_buffers, output_buffers = allocate_like(session, feed), allocate_like(session, outputs)
+    input_buffers = allocate_like(session, feed)
+    output_buffers = allocate_like(session, outputs)
     for name, buffer in input_buffers.items():
         binding.bind_ortvalue_input(name, buffer)
     for name, buffer in output_buffers.items():
@@ -135,7 +139,8 @@ def allocate_like(session: ort.InferenceSession, arrays: Arrays) -> dict[str, or
 
 
 def open_session(model: Path, sizes: dict[str, int], capture: bool) -> ort.InferenceSession:
-    options, device = ort.SessionOptions(), webgpu_device()
+    options = ort.SessionOptions()
+    device = webgpu_device()
     options.enable_mem_pattern = False
     # With fixed sizes the shape arithmetic folds away. Otherwise it runs on the CPU, which bars capture.
     for name, size in sizes.items():

@@ -1,5 +1,6 @@
 """Prints figures as they come, and puts each table between its markers in a Markdown file."""
 
+import itertools
 import re
 import statistics
 import sys
@@ -14,35 +15,42 @@ GAP = "n/a"
 
 @dataclass
 class Report:
+    """A caption under each table names its machine, so a file may hold the tables of several runs."""
+
     document: Path | None
+    caption: str
     problems: list[str] = field(default_factory=list)
 
-    def table(self, name: str, header: Cells, rows: Iterable[Cells]) -> None:
+    def table(self, name: str, header: Cells, rows: Iterable[Cells], caption: str | None = None) -> None:
+        """`rows` may measure as it goes. `caption` is for a table that does not depend on the GPU."""
+        rule = ["---"] * len(header)
         lines = []
         print()
-        for part in [header, ["---"] * len(header)], rows:
-            for cells in part:
-                lines.append(f"| {' | '.join(cells)} |")
-                print(lines[-1], flush=True)
-        self._save(name, "\n".join(lines))
+        for cells in itertools.chain([header, rule], rows):
+            lines.append(f"| {' | '.join(cells)} |")
+            print(lines[-1], flush=True)
+        self._finish(name, "\n".join(lines), caption or self.caption)
 
     def text(self, name: str, text: str) -> None:
         print(f"\n{text}", flush=True)
-        self._save(name, text)
+        self._finish(name, text, self.caption)
 
     def problem(self, text: str) -> None:
         print(f"error: {text}", file=sys.stderr, flush=True)
         self.problems.append(text)
 
-    def _save(self, name: str, text: str) -> None:
+    def _finish(self, name: str, text: str, caption: str) -> None:
+        print(f"\n{caption}", flush=True)
         if self.document:
             old = self.document.read_text(encoding="utf-8") if self.document.exists() else ""
-            self.document.write_text(with_block(old, name, text), encoding="utf-8")
+            new = with_block(old, name, f"{text}\n\n{caption}")
+            self.document.write_text(new, encoding="utf-8")
 
 
 def with_block(document: str, name: str, text: str) -> str:
     """A block whose markers the document lacks is added at its end."""
-    begin, end = f"<!-- begin {name} -->", f"<!-- end {name} -->"
+    begin = f"<!-- begin {name} -->"
+    end = f"<!-- end {name} -->"
     block = f"{begin}\n\n{text}\n\n{end}"
     replaced, count = re.subn(f"{begin}.*?{end}", lambda _: block, document, flags=re.DOTALL)
     return replaced if count else f"{document}\n{block}\n"
@@ -52,8 +60,8 @@ def number(value: float | None, form: str = ".2f") -> str:
     return GAP if value is None else format(value, form)
 
 
-def ratio(above: float | None, below: float | None) -> float | None:
-    return above / below if above is not None and below else None
+def ratio(numerator: float | None, denominator: float | None) -> float | None:
+    return numerator / denominator if numerator is not None and denominator else None
 
 
 def geometric_mean(values: list[float | None]) -> float | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 # is a length of time and not a number of runs.
 WARM_UP_SECONDS = 1.0
 TIMED_SECONDS = 0.5
-FEWEST_RUNS = 3
+MIN_RUNS = 3
 
 Run = Callable[[], object]
 
@@ -30,15 +30,17 @@ def fastest(modes: dict[str, Run]) -> Timing:
         run()
     for run in modes.values():
         durations(run, WARM_UP_SECONDS / len(modes))
-    return min(
-        Timing(statistics.median(durations(run, TIMED_SECONDS)) * 1e3, mode) for mode, run in modes.items()
-    )
+    timings = []
+    for mode, run in modes.items():
+        median_seconds = statistics.median(durations(run, TIMED_SECONDS))
+        timings.append(Timing(1e3 * median_seconds, mode))
+    return min(timings)
 
 
 def durations(run: Run, seconds: float) -> list[float]:
     samples: list[float] = []
     deadline = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < deadline or len(samples) < FEWEST_RUNS:
+    while (start := time.perf_counter()) < deadline or len(samples) < MIN_RUNS:
         run()
         samples.append(time.perf_counter() - start)
     return samples

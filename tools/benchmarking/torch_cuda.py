@@ -27,7 +27,8 @@ def measure(workload: Workload) -> Timing:
     configure()
     x = torch.from_numpy(next(iter(workload.feed().values())))
     module = copy.deepcopy(on_gpu(workload.network)).to(getattr(torch, TYPES[workload.precision]))
-    resident, graph = x.cuda(), torch.cuda.CUDAGraph()
+    resident = x.cuda()
+    graph = torch.cuda.CUDAGraph()
     expected = module(resident).cpu()
     with torch.cuda.graph(graph):
         y = module(resident)
@@ -53,7 +54,7 @@ def load_libraries() -> None:
 
 
 def teraflops(size: int, precision: str) -> float:
-    """The rate of cuBLAS on a square product."""
+    """The rate of cuBLAS on a square matmul."""
     import torch
 
     configure()
@@ -97,5 +98,6 @@ def configure() -> None:
 
     torch.set_grad_enabled(False)
     # TF32 keeps ten bits of each mantissa, so it is no peer of an f32 kernel.
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True

@@ -35,9 +35,13 @@ class Untuned(Task):
         return self.case / "expected.npz"
 
     def named_sizes(self) -> dict[str, int]:
-        feed, ports = self.feed(), onnx.load(self.model, load_external_data=False).graph.input
-        axes = (zip(x.type.tensor_type.shape.dim, feed[x.name].shape, strict=True) for x in ports)
-        return {axis.dim_param: size for port in axes for axis, size in port if axis.dim_param}
+        feed = self.feed()
+        sizes = {}
+        for port in onnx.load(self.model, load_external_data=False).graph.input:
+            for axis, size in zip(port.type.tensor_type.shape.dim, feed[port.name].shape, strict=True):
+                if axis.dim_param:
+                    sizes[axis.dim_param] = size
+        return sizes
 
     def prepare(self, piper: Path | None) -> None:
         # Only the processes that export spend the seconds that these imports take.
@@ -50,7 +54,9 @@ class Untuned(Task):
         if self.name == "piper":
             published.piper(self.case, piper)
         else:
-            {"vit_b16": exported.vit, "whisper_tiny": exported.whisper}[self.name](self.case, True)
+            export = exported.vit if self.name == "vit_b16" else exported.whisper
+            seeded = True
+            export(self.case, seeded)
         oracle.save(self.inputs, cases.read_arrays(self.case, 0, "input"))
         oracle.save(self.expected, cases.read_arrays(self.case, 0, "output"))
 

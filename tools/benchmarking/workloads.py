@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from onnx import helper
 
 import minilm
 import oracle
@@ -95,7 +96,8 @@ def prepare(folder: Path, network: str, batch: int, minilm_graph: Path) -> None:
     """Writes the files for both types, unless they are there."""
     from onnxruntime.transformers.float16 import convert_float_to_float16
 
-    single, half = (Workload(folder, network, precision, batch) for precision in TYPES)
+    single = Workload(folder, network, "f32", batch)
+    half = Workload(folder, network, "f16", batch)
     if single.expected.exists():
         return
     inputs = seeded_inputs(network, batch)
@@ -115,7 +117,8 @@ def seeded_inputs(network: str, batch: int) -> Arrays:
 
 def reseed(graph: Path) -> onnx.ModelProto:
     """Replaces the matrices, so a file may have left them out."""
-    model, random = onnx.load(graph), np.random.default_rng(0)
+    model = onnx.load(graph)
+    random = np.random.default_rng(0)
     for weight in model.graph.initializer:
         if weight.data_type == onnx.TensorProto.FLOAT and len(weight.dims) == 2:
             weight.raw_data = (0.02 * random.standard_normal(tuple(weight.dims), np.float32)).tobytes()
@@ -130,7 +133,8 @@ def export(workload: Workload, inputs: Arrays) -> onnx.ModelProto:
 
     torch.set_num_threads(4)
     # ONNX Runtime runs the export of PyTorch's own attention several times slower.
-    module, x = architectures.build(workload.network, "eager"), torch.from_numpy(inputs["x"])
+    module = architectures.build(workload.network, "eager")
+    x = torch.from_numpy(inputs["x"])
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         torch.onnx.export(module, (x,), workload.model, dynamo=False, opset_version=17, input_names=["x"])
     return onnx.load(workload.model)
@@ -147,9 +151,11 @@ def save(workload: Workload, model: onnx.ModelProto, inputs: Arrays) -> None:
 
 def largest_live_set(model: onnx.ModelProto, inputs: Arrays) -> int:
     """The most bytes of inputs and results that are needed at once, if the nodes run in the file's order."""
-    sizes, nodes = computed_sizes(model, inputs), model.graph.node
+    sizes = computed_sizes(model, inputs)
+    nodes = model.graph.node
     last_read = {name: position for position, node in enumerate(nodes) for name in node.input}
-    live, largest = set(inputs), 0
+    live = set(inputs)
+    largest = 0
     for position, node in enumerate(nodes):
         if not live.isdisjoint(node.input):
             live.update(node.output)
@@ -163,7 +169,7 @@ def computed_sizes(model: onnx.ModelProto, inputs: Arrays) -> dict[str, int]:
     # ONNX's own inference loses track of shapes that the graph computes.
     from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
 
-    helper, graph = onnx.helper, model.graph
+    graph = model.graph
     small = [weight for weight in graph.initializer if len(weight.raw_data) <= MAX_SHAPE_BYTES]
     declared = [(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for name, x in inputs.items()]
     declared += [(x.name, x.data_type, tuple(x.dims)) for x in graph.initializer if x not in small]
@@ -173,10 +179,10 @@ def computed_sizes(model: onnx.ModelProto, inputs: Arrays) -> dict[str, int]:
         helper.make_graph(graph.node, "outline", ports, results, small), opset_imports=model.opset_import
     )
     inferred = SymbolicShapeInference.infer_shapes(outline, auto_merge=True).graph
-    types = {value.name: value.type.tensor_type for value in [*inferred.input, *inferred.value_info]}
-    return {
-        name: helper.tensor_dtype_to_np_dtype(ty.elem_type).itemsize
-        * math.prod(d.dim_value for d in ty.shape.dim)
-        for name, ty in types.items()
-        if ty.elem_type
-    }
+    sizes = {}
+    for value in [*inferred.input, *inferred.value_info]:
+        tensor = value.type.tensor_type
+        if tensor.elem_type:
+            elements = math.prod(axis.dim_value for axis in tensor.shape.dim)
+            sizes[value.name] = elements * helper.tensor_dtype_to_np_dtype(tensor.elem_type).itemsize
+    return sizes

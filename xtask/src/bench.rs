@@ -3,47 +3,43 @@
 use anyhow::{Context, Result};
 
 use crate::cargo::Executables;
-use crate::fixtures;
 use crate::process::{Run, root};
 use crate::python::Python;
-use crate::stamp;
+use crate::{fixtures, stamp};
 
-/// `words` go to the script, which knows the sections. Only a whole run rewrites the page, since the page names one
-/// machine for all of its tables.
+/// The files that the benchmark's models are made from. When one changes, the models are made again.
+const MODEL_SOURCES: [&str; 5] = [
+    "tools/benchmarking/architectures.py",
+    "tools/benchmarking/language_model.py",
+    "tools/benchmarking/untuned.py",
+    "tools/benchmarking/workloads.py",
+    "tools/benchmarking/requirements.txt",
+];
+
+/// `words` go to the script, which knows the sections.
 pub(crate) fn run(words: &[String]) -> Result<()> {
-    fixtures::ensure(&Python::ensure()?)?;
-    let python = Python::ensure_for_bench()?;
-    let built = Executables::build_release()?;
-    let models = root().join("target/bench-models");
-    let makers = [
-        "architectures.py",
-        "language_model.py",
-        "untuned.py",
-        "workloads.py",
-        "requirements.txt",
-    ];
-    stamp::refresh(
-        &models,
-        &makers.map(|file| root().join("tools/benchmarking").join(file)),
-        || Ok(()),
-    )?;
-    let page: &[&str] = if words.is_empty() {
-        &["--write", "docs/performance.md"]
+    // The pages need neither MiniLM nor the peers, which take gigabytes.
+    let python = if words == ["pages"] {
+        Python::ensure()?
     } else {
-        &[]
+        fixtures::ensure(&Python::ensure()?)?;
+        Python::ensure_for_bench()?
     };
-    python
-        .script("tools/benchmark.py")
-        .args(page)
-        .args(["--minilm", "target/fixtures/minilm/model.onnx", "--models"])
-        .arg(models)
-        .arg("--binaries")
-        .arg(
-            built
-                .binary()?
-                .parent()
-                .context("the command lies in no folder")?,
-        )
-        .args(words)
-        .run()
+    let built = Executables::build_release()?;
+    let binaries = built.binary()?.parent();
+    let binaries = binaries.context("the command lies in no folder")?;
+    let models = root().join("target/bench-models");
+    let sources = MODEL_SOURCES.map(|file| root().join(file));
+    stamp::refresh(&models, &sources, || Ok(()))?;
+
+    let mut script = python.script("tools/benchmark.py");
+    script.args(["--minilm", "target/fixtures/minilm/model.onnx"]);
+    script.arg("--models").arg(models);
+    script.arg("--binaries").arg(binaries);
+    // A table of only some models must not replace a whole one.
+    let has_every_row = !words.iter().any(|word| word.starts_with("--only"));
+    if has_every_row {
+        script.args(["--write", "docs/performance.md"]);
+    }
+    script.args(words).run()
 }

@@ -20,9 +20,10 @@ pub(crate) fn test(python: &Python, built: &Executables, options: &Options) -> R
     pytest
         .env("KERNSCOPE", built.binary()?)
         .env("RENDER", built.renderer()?);
-    pytest
-        .args(options.filter.iter().flat_map(|filter| ["-k", filter]))
-        .run()
+    if let Some(filter) = &options.filter {
+        pytest.args(["-k", filter]);
+    }
+    pytest.run()
 }
 
 pub(crate) fn screenshot(words: &[String]) -> Result<()> {

@@ -17,6 +17,10 @@ def cells(bench: Bench, workload: Workload) -> Cells:
     cost = json.loads(bench.kernscope.call("check_speed", workload.model, workload.inputs))
     if cost["findings"]:
         bench.report.problem(f"{workload.name}: a check has {cost['findings']} findings")
-    ratios = [cost["plan_ms"] / cost["run_ms"], cost["whole_ms"] / cost["run_ms"]]
-    ratios.append(cost["whole_bytes"] / cost["run_bytes"])
-    return [*workload.cells, number(cost["run_ms"], ".2f"), *(f"{ratio:.2f}x" for ratio in ratios)]
+    return [
+        *workload.cells,
+        number(cost["run_ms"]),
+        number(cost["plan_ms"] / cost["run_ms"]) + "x",
+        number(cost["whole_ms"] / cost["run_ms"]) + "x",
+        number(cost["whole_bytes"] / cost["run_bytes"]) + "x",
+    ]

@@ -8,8 +8,9 @@ from benchmarking.language_model import LanguageModel
 from benchmarking.report import GAP, Cells, number, ratio
 
 PROMPT = list(range(1000, 33000, 1000))
-NEW_TOKENS, CAPACITY = 200, 256
-# In deviations of the logits. Rounding to f16 moves them by about a hundredth of one.
+NEW_TOKENS = 200
+CACHE_CAPACITY = 256
+# In standard deviations of the logits. Rounding to f16 moves them by about a hundredth of one.
 MAX_SHORTFALL = 0.25
 
 
@@ -21,16 +22,24 @@ def run(bench: Bench) -> None:
 
 def cells(bench: Bench, model: LanguageModel) -> Cells:
     ours = json.loads(bench.kernscope.call("decode_speed", model.model, *map(str, [NEW_TOKENS, *PROMPT])))
-    theirs = bench.ort.measure(ort_webgpu.decode, model.model, PROMPT, NEW_TOKENS, CAPACITY)
-    shortfalls = model.shortfalls(PROMPT, [ours["tokens"], theirs[1]] if theirs else [ours["tokens"]])
-    if not shortfalls[0] <= MAX_SHORTFALL:
-        bench.report.problem(f"{model.name}: a token is {shortfalls[0]:.2f} deviations short of the best")
+    theirs = bench.ort.measure(ort_webgpu.decode, model.model, PROMPT, NEW_TOKENS, CACHE_CAPACITY)
+    if theirs:
+        timing, tokens = theirs
+        our_shortfall, shortfall = model.shortfalls(PROMPT, [ours["tokens"], tokens])
+        their_rate = f"{1e3 / timing.median_ms:.0f} ({timing.mode})"
+        our_speed = number(ratio(timing.median_ms, ours["token_ms"]))
+        their_shortfall = number(shortfall, ".3f")
+    else:
+        [our_shortfall] = model.shortfalls(PROMPT, [ours["tokens"]])
+        their_rate = our_speed = their_shortfall = GAP
+    if not our_shortfall <= MAX_SHORTFALL:
+        bench.report.problem(f"{model.name}: a token is {our_shortfall:.2f} deviations short of the best")
     return [
         "4-bit weights, f16" if model.four_bit else "f16",
         number(1e3 / ours["token_ms"], ".0f"),
-        f"{1e3 / theirs[0].median_ms:.0f} ({theirs[0].mode})" if theirs else GAP,
-        number(ratio(theirs[0].median_ms if theirs else None, ours["token_ms"])),
+        their_rate,
+        our_speed,
         str(ours["kernels"]),
-        number(shortfalls[0], ".3f"),
-        number(shortfalls[1] if theirs else None, ".3f"),
+        number(our_shortfall, ".3f"),
+        their_shortfall,
     ]

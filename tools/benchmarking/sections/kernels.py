@@ -6,7 +6,8 @@ from benchmarking import torch_cuda
 from benchmarking.bench import Bench
 from benchmarking.report import Cells, number, ratio
 
-ALIGNED, ODD = 4096, [4095, 4097]
+ALIGNED = 4096
+ODD = [4095, 4097]
 RATE = re.compile(r"^(\d+)x\S+ (f\d\d): ([\d.]+) TFLOP/s", re.MULTILINE)
 
 
@@ -17,11 +18,12 @@ def products(bench: Bench) -> None:
         raise ValueError(f"`product_speed` printed no rate: {printed}")
 
     def cells(precision: str, size: int) -> Cells:
-        ours, cublas = rates[precision, size], bench.torch.measure(torch_cuda.teraflops, size, precision)
+        ours = rates[precision, size]
+        cublas = bench.torch.measure(torch_cuda.teraflops, size, precision)
         shares = [ratio(ours, cublas), ratio(ours, rates[precision, ALIGNED])]
         return [f"{size}³", precision, number(ours, ".1f"), number(cublas, ".1f"), *map(number, shares)]
 
-    header = ["Product", "Type", "Kernscope TFLOP/s", "cuBLAS", "Share of cuBLAS", f"Share of our {ALIGNED}³"]
+    header = ["Matmul", "Type", "Kernscope TFLOP/s", "cuBLAS", "Share of cuBLAS", f"Share of our {ALIGNED}³"]
     bench.report.table("products", header, (cells(*row) for row in rates))
 
 

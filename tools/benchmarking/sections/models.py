@@ -1,5 +1,6 @@
 """Whole runs from host inputs to host outputs, with their errors and their memory."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -63,11 +64,13 @@ def speed_rows(bench: Bench, results: list[Result]) -> Iterator[Cells]:
 
 def measure(bench: Bench, workload: Workload) -> Result:
     figures, outputs = bench.kernscope.bench(workload)
-    error, bound = workload.error(outputs), MAX_ERRORS[workload.precision]
+    error = workload.error(outputs)
+    bound = MAX_ERRORS[workload.precision]
     if not error <= bound:
         bench.report.problem(f"{workload.name}: the error is {error:.1e}, not within {bound}")
     ort, ort_error = bench.ort.measure(ort_webgpu.measure, workload) or (None, None)
-    return Result(workload, figures, error, ort, ort_error, bench.torch.measure(torch_cuda.measure, workload))
+    torch = bench.torch.measure(torch_cuda.measure, workload)
+    return Result(workload, figures, error, ort, ort_error, torch)
 
 
 def speed_cells(result: Result) -> Cells:
@@ -83,19 +86,21 @@ def speed_cells(result: Result) -> Cells:
 
 def memory_cells(result: Result) -> Cells:
     """The bound on what is reserved is 1.1 times the weights and 1.5 times the live set."""
-    sizes, reserved = np.load(result.workload.sizes), result.figures["reserved_bytes"]
-    columns = [int(sizes["weights"]), int(sizes["live"]), result.figures["peak_bytes"], reserved]
-    share = reserved / (1.1 * columns[0] + 1.5 * columns[1])
-    return [*result.workload.cells, *(number(size / 1e6, ".1f") for size in columns), number(share)]
+    sizes = np.load(result.workload.sizes)
+    weights = int(sizes["weights"])
+    live_set = int(sizes["live"])
+    reserved = result.figures["reserved_bytes"]
+    columns = [weights, live_set, result.figures["peak_bytes"], reserved]
+    megabytes = [number(size / 1e6, ".1f") for size in columns]
+    share_of_bound = reserved / (1.1 * weights + 1.5 * live_set)
+    return [*result.workload.cells, *megabytes, number(share_of_bound)]
 
 
 def scaling_rows(results: list[Result]) -> Iterator[Cells]:
-    for small in results:
-        for large in results:
-            if (
-                small.workload.cells[:2] == large.workload.cells[:2]
-                and small.workload.batch < large.workload.batch
-            ):
-                time = ratio(large.figures["median_ms"], small.figures["median_ms"])
-                memory = ratio(large.activation_bytes, small.activation_bytes)
-                yield [*small.workload.cells[:2], number(time, ".1f"), number(memory, ".1f")]
+    """Compares the two batch sizes of each model and type."""
+    for small, large in itertools.combinations(results, 2):
+        model_and_type = small.workload.cells[:2]
+        if large.workload.cells[:2] == model_and_type:
+            time = ratio(large.figures["median_ms"], small.figures["median_ms"])
+            memory = ratio(large.activation_bytes, small.activation_bytes)
+            yield [*model_and_type, number(time, ".1f"), number(memory, ".1f")]

@@ -24,7 +24,7 @@ def first_results(bench: Bench) -> None:
         "ONNX Runtime WebGPU ms, empty",
         "Warm",
     ]
-    rows = (first_result_cells(bench, workload) for workload in smallest(bench))
+    rows = (first_result_cells(bench, workload) for workload in at_batch_one(bench))
     bench.report.table("first-results", header, rows)
 
 
@@ -32,7 +32,8 @@ def first_result_cells(bench: Bench, workload: Workload) -> Cells:
     """Each runtime starts twice on caches of its own, which the first process fills."""
 
     def ours(environment: dict[str, str]) -> float | None:
-        return float(bench.kernscope.bench(workload, 0, environment)[0]["first_result_ms"])
+        figures, _ = bench.kernscope.bench(workload, 0, environment)
+        return float(figures["first_result_ms"])
 
     def theirs(environment: dict[str, str]) -> float | None:
         peer = Peer(bench.ort.name, [])
@@ -43,12 +44,15 @@ def first_result_cells(bench: Bench, workload: Workload) -> Cells:
     cells = workload.cells[:2]
     for start in ours, theirs:
         with tempfile.TemporaryDirectory() as caches:
-            cells += [number(start(dict.fromkeys(CACHE_VARIABLES, caches)), ".0f") for _ in range(2)]
+            environment = dict.fromkeys(CACHE_VARIABLES, caches)
+            cold_ms = start(environment)
+            warm_ms = start(environment)
+        cells += [number(cold_ms, ".0f"), number(warm_ms, ".0f")]
     return cells
 
 
 def new_lengths(bench: Bench) -> None:
-    for workload in smallest(bench):
+    for workload in at_batch_one(bench):
         if (workload.network, workload.precision) == ("minilm", "f32"):
             with tempfile.TemporaryDirectory() as caches:
                 environment = dict.fromkeys(CACHE_VARIABLES, caches)
@@ -60,9 +64,10 @@ def new_lengths(bench: Bench) -> None:
 def length_cells(bench: Bench, workload: Workload, environment: dict[str, str]) -> Cells:
     lengths = map(str, [TOKENS, *NEW_LENGTHS])
     printed = bench.kernscope.call("new_length_speed", workload.model, *lengths, environment=environment)
-    extras = [run["first_ms"] - run["warm_ms"] for run in map(json.loads, printed.splitlines())][1:]
+    _usual_length, *new_runs = map(json.loads, printed.splitlines())
+    extras = [run["first_ms"] - run["warm_ms"] for run in new_runs]
     return [number(extra, ".1f") for extra in [statistics.median(extras), max(extras), *extras]]
 
 
-def smallest(bench: Bench) -> list[Workload]:
+def at_batch_one(bench: Bench) -> list[Workload]:
     return [workload for workload in bench.workloads if workload.batch == 1]

@@ -16,7 +16,8 @@ def run(bench: Bench) -> None:
 
 def cells(bench: Bench, model: Untuned) -> Cells:
     figures, outputs = bench.kernscope.bench(model)
-    error, ours = model.error(outputs), figures["median_ms"]
+    error = model.error(outputs)
+    ours = figures["median_ms"]
     if not error <= MAX_ERROR:
         bench.report.problem(f"{model.name}: the error is {error:.1e}, not within {MAX_ERROR}")
     ort, _ = bench.ort.measure(ort_webgpu.measure, model) or (None, None)
