@@ -16,16 +16,17 @@ fn a_record_says_what_ran_on_what_for_whom_and_at_what_cost() {
     on_both_alone(|device| {
         let a = device.ones(DType::F32, [32, 64])?;
         let b = device.ones(DType::F32, [64, 16])?;
-        let inputs = 4 * (32 * 64 + 64 * 16);
-        let product = 4 * 32 * 16;
+        let input_bytes = 4 * (32 * 64 + 64 * 16);
+        let result_bytes = 4 * 32 * 16;
         let (sum, profile) = device.profile(|| a.matmul(&b)?.sum(..))?;
         let line = line!();
         assert_eq!(sum.item::<f32>()?, 32.0 * 64.0 * 16.0);
-        let [in_product, in_sum] = [0, 1].map(|index| profile.kernels[index].kernel.scratch_bytes);
+        let matmul_scratch = profile.kernels[0].kernel.scratch_bytes;
+        let sum_scratch = profile.kernels[1].kernel.scratch_bytes;
         assert_eq!((profile.new_bytes, profile.new_tensors), (4, 1));
         assert_eq!(
             profile.peak_bytes,
-            inputs + product + in_product.max(in_sum + 4)
+            input_bytes + result_bytes + matmul_scratch.max(sum_scratch + 4)
         );
         assert_eq!(kernel_names(&profile), ["MatMul", "Sum"]);
 
@@ -38,13 +39,13 @@ fn a_record_says_what_ran_on_what_for_whom_and_at_what_cost() {
         assert_eq!(record.kernel.outputs, [info("y", [32, 16])]);
         assert_eq!(
             (record.kernel.flops, record.kernel.bytes),
-            (2 * 32 * 64 * 16, inputs + product)
+            (2 * 32 * 64 * 16, input_bytes + result_bytes)
         );
         assert_eq!(
             (record.bytes_added, record.tensors_added),
-            (product as i64, 1)
+            (result_bytes as i64, 1)
         );
-        assert_eq!(record.totals, Usage::new(inputs + product, 3));
+        assert_eq!(record.totals, Usage::new(input_bytes + result_bytes, 3));
         assert_eq!(
             (record.caller.file(), record.caller.line()),
             (file!(), line)
@@ -102,7 +103,8 @@ fn the_peak_includes_scratch_and_a_record_lists_each_program() {
 fn scopes_nest_with_total_and_self_times() {
     fn outline(nodes: &[TreeNode]) -> String {
         let describe = |node: &TreeNode| {
-            let [total, own] = [node.total, node.self_time].map(|time| time.ms().unwrap());
+            let total = node.total.ms().unwrap();
+            let own = node.self_time.ms().unwrap();
             format!("{} {total}/{own} ({})", node.name, outline(&node.children)).replace(" ()", "")
         };
         nodes.iter().map(describe).collect::<Vec<_>>().join(", ")
@@ -230,12 +232,14 @@ fn profiling_adds_no_submit_or_wait_between_kernels() -> Result<()> {
         for _ in 0..300 {
             x.relu()?;
             if touched() {
-                (touched, submits) = (application.tripwire(), submits + 1);
+                touched = application.tripwire();
+                submits += 1;
             }
         }
         Ok(submits)
     };
-    let unprofiled = device.wait().and_then(|()| count_submits())?;
+    device.wait()?;
+    let unprofiled = count_submits()?;
     let (profiled, profile) = device.profile(count_submits)?;
     assert!(
         profiled == unprofiled && (1..=5).contains(&profiled),

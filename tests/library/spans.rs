@@ -39,13 +39,9 @@ impl Layer<Registry> for Closed {
     }
 
     fn on_close(&self, id: Id, context: Context<'_, Registry>) {
-        self.0.lock().unwrap().extend(
-            context
-                .span(&id)
-                .unwrap()
-                .extensions_mut()
-                .remove::<Fields>(),
-        );
+        let span = context.span(&id).unwrap();
+        let fields = span.extensions_mut().remove::<Fields>();
+        self.0.lock().unwrap().extend(fields);
     }
 }
 

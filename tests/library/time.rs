@@ -79,24 +79,27 @@ fn stamps_at_the_ends_of_passes_still_time_each_kernel() -> Result<()> {
     let large = device.full(1.0_f32, [384, 384])?;
     let small = device.full(1.0_f32, [4])?;
     let work = || {
-        (0..3).try_fold(large.clone(), |x, _| {
-            small.relu().and_then(|_| x.matmul(&large))
-        })
+        let mut x = large.clone();
+        for _ in 0..3 {
+            small.relu()?;
+            x = x.matmul(&large)?;
+        }
+        Result::Ok(x)
     };
     work()?;
-    let (product, profile) = device.profile(work)?;
-    assert_values(&product.max(..)?, &[], &[384_f64.powi(3)]);
-    let total = |first| {
+    let (result, profile) = device.profile(work)?;
+    assert_values(&result.max(..)?, &[], &[384_f64.powi(3)]);
+    let total_of_every_other = |first| {
         profile.kernels[first..]
             .iter()
             .step_by(2)
             .map(|record| record.time)
             .sum::<Time>()
     };
-    let relus = total(0).gpu().unwrap_or_default();
-    let products = total(1).gpu().unwrap();
+    let relus = total_of_every_other(0).gpu().unwrap_or_default();
+    let matmuls = total_of_every_other(1).gpu().unwrap();
     assert!(
-        relus < products && relus + products < profile.wall,
+        relus < matmuls && relus + matmuls < profile.wall,
         "{profile}"
     );
     Ok(())

@@ -1,4 +1,4 @@
-//! Measures the kernels that memory limits, as shares of a plain copy's bandwidth, and checks their results.
+//! Measures memory-bound kernels, as shares of a plain copy's bandwidth, and checks their results.
 //! The argument is a size as `ROWSxCOLUMNS`. It should be far larger than the GPU's cache.
 
 use std::time::Duration;
@@ -8,105 +8,174 @@ use kernscope::{Benchmark, DType, Device, Result, Tensor, Tolerance};
 /// The kernels between two waits, so that the cost of a wait hardly counts.
 const BURST: usize = 20;
 /// The check takes every so many rows, which falls on many positions of a tile.
-const SAMPLE: isize = 127;
+const SAMPLE_STEP: isize = 127;
 
-/// A function of two matrices and a row.
-type Function = fn(&[Tensor; 3]) -> Result<Tensor>;
-
-/// How a result depends on the first matrix, and so what part of it can be checked against what part of that.
-#[derive(Clone, Copy)]
-enum Check {
-    RowByRow,
-    RowByColumn,
-    /// By the sums of the rows, which another case checks.
-    Total,
+/// Two matrices and a row.
+struct StreamInputs {
+    x: Tensor,
+    y: Tensor,
+    row: Tensor,
 }
 
-/// The name, the matrices that are read and written, the check, and the function.
-const CASES: &[(&str, usize, Check, Function)] = &[
-    ("copy", 2, Check::RowByRow, |[x, ..]| x.copy()),
-    ("add", 3, Check::RowByRow, |[x, y, _]| x.add(y)),
-    ("add a row", 2, Check::RowByRow, |[x, _, row]| x.add(row)),
-    ("gelu", 2, Check::RowByRow, |[x, ..]| x.gelu()),
-    ("softmax", 2, Check::RowByRow, |[x, ..]| x.softmax(-1)),
-    ("layer norm", 2, Check::RowByRow, |[x, _, row]| {
-        x.layer_norm(-1, Some(row), Some(row), 1e-5)
-    }),
-    ("RMS norm", 2, Check::RowByRow, |[x, _, row]| {
-        x.rms_norm(-1, Some(row), 1e-5)
-    }),
-    ("sum over the last axis", 1, Check::RowByRow, |[x, ..]| {
-        x.sum(1)
-    }),
-    (
-        "sum over the first axis",
-        1,
-        Check::RowByColumn,
-        |[x, ..]| x.sum(0),
-    ),
-    ("sum over all axes", 1, Check::Total, |[x, ..]| x.sum(..)),
-    ("transpose", 2, Check::RowByColumn, |[x, ..]| {
-        x.transpose(0, 1)?.copy()
-    }),
+impl StreamInputs {
+    fn map(&self, change: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
+        Ok(Self {
+            x: change(&self.x)?,
+            y: change(&self.y)?,
+            row: change(&self.row)?,
+        })
+    }
+}
+
+/// What part of `x` a sample of the result's rows can be checked against.
+enum Dependence {
+    /// Each row of the result depends on that row of `x`.
+    SameRow,
+    /// Each row of the result depends on that column of `x`.
+    SameColumn,
+    /// The result is checked against the sums of the rows, which another kernel's check covers.
+    Everything,
+}
+
+struct StreamingKernel {
+    name: &'static str,
+    /// How many matrices it reads and writes.
+    matrices: usize,
+    dependence: Dependence,
+    run: fn(&StreamInputs) -> Result<Tensor>,
+}
+
+const COPY: StreamingKernel = StreamingKernel {
+    name: "copy",
+    matrices: 2,
+    dependence: Dependence::SameRow,
+    run: |inputs| inputs.x.copy(),
+};
+
+const KERNELS: &[StreamingKernel] = &[
+    COPY,
+    StreamingKernel {
+        name: "add",
+        matrices: 3,
+        dependence: Dependence::SameRow,
+        run: |inputs| inputs.x.add(&inputs.y),
+    },
+    StreamingKernel {
+        name: "add a row",
+        matrices: 2,
+        dependence: Dependence::SameRow,
+        run: |inputs| inputs.x.add(&inputs.row),
+    },
+    StreamingKernel {
+        name: "gelu",
+        matrices: 2,
+        dependence: Dependence::SameRow,
+        run: |inputs| inputs.x.gelu(),
+    },
+    StreamingKernel {
+        name: "softmax",
+        matrices: 2,
+        dependence: Dependence::SameRow,
+        run: |inputs| inputs.x.softmax(-1),
+    },
+    StreamingKernel {
+        name: "layer norm",
+        matrices: 2,
+        dependence: Dependence::SameRow,
+        run: |StreamInputs { x, row, .. }| x.layer_norm(-1, Some(row), Some(row), 1e-5),
+    },
+    StreamingKernel {
+        name: "RMS norm",
+        matrices: 2,
+        dependence: Dependence::SameRow,
+        run: |inputs| inputs.x.rms_norm(-1, Some(&inputs.row), 1e-5),
+    },
+    StreamingKernel {
+        name: "sum over the last axis",
+        matrices: 1,
+        dependence: Dependence::SameRow,
+        run: |inputs| inputs.x.sum(1),
+    },
+    StreamingKernel {
+        name: "sum over the first axis",
+        matrices: 1,
+        dependence: Dependence::SameColumn,
+        run: |inputs| inputs.x.sum(0),
+    },
+    StreamingKernel {
+        name: "sum over all axes",
+        matrices: 1,
+        dependence: Dependence::Everything,
+        run: |inputs| inputs.x.sum(..),
+    },
+    StreamingKernel {
+        name: "transpose",
+        matrices: 2,
+        dependence: Dependence::SameColumn,
+        run: |inputs| inputs.x.transpose(0, 1)?.copy(),
+    },
 ];
 
-fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
-    let size = std::env::args()
-        .nth(1)
-        .unwrap_or_else(|| "32768x4096".to_owned());
-    let [rows, columns] = size
-        .split('x')
-        .map(str::parse)
-        .collect::<std::result::Result<Vec<usize>, _>>()?[..]
-    else {
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let argument = std::env::args().nth(1);
+    let size = argument.as_deref().unwrap_or("32768x4096");
+    let Some((rows, columns)) = size.split_once('x') else {
         return Err(format!("{size:?} is not ROWSxCOLUMNS").into());
     };
+    let rows: usize = rows.parse()?;
+    let columns: usize = columns.parse()?;
+
     let device = Device::gpu()?;
-    let floats = [
-        matrix(&device, [rows, columns], 1)?,
-        matrix(&device, [rows, columns], 2)?,
-        device.randn([columns], 3)?,
-    ];
-    let halves = try_each(&floats, |x| x.cast(DType::F16))?;
-    let seconds = |function: Function, inputs: &[Tensor; 3], warm_up| {
-        let burst = || {
-            (0..BURST)
-                .try_for_each(|_| function(inputs).map(drop))
-                .and_then(|()| device.wait())
-        };
-        let benchmark = Benchmark::new(Duration::from_millis(warm_up), Duration::from_millis(100));
-        benchmark
-            .run(burst)
-            .map(|statistics| statistics.median_ms / 1e3 / BURST as f64)
+    let in_f32 = StreamInputs {
+        x: matrix(&device, rows, columns, 1)?,
+        y: matrix(&device, rows, columns, 2)?,
+        row: device.randn([columns], 3)?,
     };
+    let in_f16 = in_f32.map(|tensor| tensor.cast(DType::F16))?;
     // Everything is compiled before the clock is warmed up, since it drops again in any pause.
-    for inputs in [&floats, &halves] {
-        for &(name, _, how, function) in CASES {
-            check(function, inputs, how)
-                .map_err(|error| error.at(format_args!("{name} of {}", inputs[0].ty())))?;
+    for inputs in [&in_f32, &in_f16] {
+        for kernel in KERNELS {
+            check(kernel, inputs)
+                .map_err(|error| error.at(format_args!("{} of {}", kernel.name, inputs.x.ty())))?;
         }
     }
-    let peak = (2 * floats[0].ty().bytes()) as f64 / seconds(CASES[0].3, &floats, 500)?;
+    let peak = gigabytes_per_second(&device, &COPY, &in_f32, Duration::from_millis(500))?;
 
     println!(
-        "{}, {size}: a copy moves {:.0} GB/s. All results agree with the CPU's.\n",
-        device.name(),
-        peak / 1e9
+        "{}, {size}: a copy moves {peak:.0} GB/s. All results agree with the CPU's.\n",
+        device.name()
     );
     println!("| Kernel | f32, GB/s | Share | f16, GB/s | Share |\n|---|--:|--:|--:|--:|");
-    for &(name, matrices, _, function) in CASES {
-        print!("| {name} |");
-        for inputs in [&floats, &halves] {
-            let rate = (matrices * inputs[0].ty().bytes()) as f64 / seconds(function, inputs, 50)?;
-            print!(" {:.0} | {:.2} |", rate / 1e9, rate / peak);
+    for kernel in KERNELS {
+        print!("| {} |", kernel.name);
+        for inputs in [&in_f32, &in_f16] {
+            let rate = gigabytes_per_second(&device, kernel, inputs, Duration::from_millis(50))?;
+            print!(" {rate:.0} | {:.2} |", rate / peak);
         }
         println!();
     }
     Ok(())
 }
 
+fn gigabytes_per_second(
+    device: &Device,
+    kernel: &StreamingKernel,
+    inputs: &StreamInputs,
+    warm_up: Duration,
+) -> Result<f64> {
+    let burst = || {
+        for _ in 0..BURST {
+            (kernel.run)(inputs)?;
+        }
+        device.wait()
+    };
+    let bursts = Benchmark::new(warm_up, Duration::from_millis(100)).run(burst)?;
+    let bytes = BURST * kernel.matrices * inputs.x.ty().bytes();
+    Ok(bytes as f64 / bursts.median_ms / 1e6)
+}
+
 /// Random values with a prime period, so that the host draws few and no two rows are alike. Their sum stays small.
-fn matrix(device: &Device, [rows, columns]: [usize; 2], seed: u64) -> Result<Tensor> {
+fn matrix(device: &Device, rows: usize, columns: usize, seed: u64) -> Result<Tensor> {
     const PERIOD: usize = 100_003;
     let values = device.randn([PERIOD], seed)?;
     let repeats = (rows * columns).div_ceil(PERIOD);
@@ -119,36 +188,31 @@ fn matrix(device: &Device, [rows, columns]: [usize; 2], seed: u64) -> Result<Ten
         .reshape([rows, columns])
 }
 
-fn check(function: Function, inputs: &[Tensor; 3], how: Check) -> Result<()> {
-    let cpu = Device::cpu();
-    let [x, y, row] = inputs;
-    let mut result = function(inputs)?;
-    let part = match how {
-        Check::RowByRow => [
-            x.slice_by(0, .., SAMPLE)?,
-            y.slice_by(0, .., SAMPLE)?,
-            row.clone(),
-        ],
-        Check::RowByColumn => [x.slice_by(1, .., SAMPLE)?, row.clone(), row.clone()],
-        Check::Total => [x.cast(DType::F32)?.sum(1)?, row.clone(), row.clone()],
-    };
-    let terms = (x.shape().elements() / result.shape().elements()) as f64;
+/// Compares a sample of the result's rows with the CPU's.
+fn check(kernel: &StreamingKernel, inputs: &StreamInputs) -> Result<()> {
+    let x = &inputs.x;
+    let mut result = (kernel.run)(inputs)?;
+    let summed_elements = (x.shape().elements() / result.shape().elements()) as f64;
     if result.rank() > 0 {
-        result = result.slice_by(0, .., SAMPLE)?;
+        result = result.slice_by(0, .., SAMPLE_STEP)?;
     }
-    let expected = function(&try_each(&part, |x| cpu.upload(&x.to_host()?))?)?.cast(x.dtype())?;
-    let relative = if x.dtype() == DType::F16 { 1e-3 } else { 1e-5 };
-    Tolerance {
-        absolute: 1e-5 * terms.sqrt(),
-        relative,
-    }
-    .check(&result.to_host()?, &expected.to_host()?)
-    .map(drop)
-}
 
-fn try_each(
-    [x, y, row]: &[Tensor; 3],
-    change: impl Fn(&Tensor) -> Result<Tensor>,
-) -> Result<[Tensor; 3]> {
-    Ok([change(x)?, change(y)?, change(row)?])
+    let sample = StreamInputs {
+        x: match kernel.dependence {
+            Dependence::SameRow => x.slice_by(0, .., SAMPLE_STEP)?,
+            Dependence::SameColumn => x.slice_by(1, .., SAMPLE_STEP)?,
+            Dependence::Everything => x.cast(DType::F32)?.sum(1)?,
+        },
+        y: inputs.y.slice_by(0, .., SAMPLE_STEP)?,
+        row: inputs.row.clone(),
+    };
+    let cpu = Device::cpu();
+    let on_cpu = sample.map(|tensor| cpu.upload(&tensor.to_host()?))?;
+    let expected = (kernel.run)(&on_cpu)?.cast(x.dtype())?;
+    let tolerance = Tolerance {
+        absolute: 1e-5 * summed_elements.sqrt(),
+        relative: if x.dtype() == DType::F16 { 1e-3 } else { 1e-5 },
+    };
+    tolerance.check(&result.to_host()?, &expected.to_host()?)?;
+    Ok(())
 }

@@ -21,15 +21,10 @@ fn main() -> Result<(), Box<dyn Error>> {
             .collect()
     };
     let run = || {
-        let outputs = model.run(
-            &upload()?
-                .iter()
-                .map(|(name, x)| (*name, x))
-                .collect::<Vec<_>>(),
-        )?;
-        device
-            .download(&outputs.iter().collect::<Vec<_>>())
-            .map(drop)
+        let tensors = upload()?;
+        let inputs: Vec<_> = tensors.iter().map(|(name, x)| (*name, x)).collect();
+        let outputs = model.run(&inputs)?;
+        device.download(&Vec::from_iter(&outputs)).map(drop)
     };
     let check = |quick| model.check(&upload()?, &DebugOptions::new().quick(quick));
 

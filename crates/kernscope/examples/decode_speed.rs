@@ -26,13 +26,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     for _ in 0..TEXTS {
         decoder.clear()?;
         let mut text = decoder.greedy(&prompt);
-        let first = text.next();
+        tokens.clear();
+        // The first token comes with the prompt's own time, so it is not timed.
+        tokens.extend(text.next().transpose()?);
         let start = Instant::now();
-        tokens = first
-            .into_iter()
-            .chain(text)
-            .take(count)
-            .collect::<Result<_, _>>()?;
+        for token in text.take(count - 1) {
+            tokens.push(token?);
+        }
         times.push(start.elapsed().as_secs_f64() * 1e3 / (count - 1) as f64);
     }
     times.sort_by(f64::total_cmp);

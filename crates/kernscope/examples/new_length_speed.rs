@@ -8,13 +8,10 @@ use kernscope::{Benchmark, Device, Model};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = std::env::args().skip(1);
+    let usage = "usage: new_length_speed MODEL LENGTH...";
+    let file = arguments.next().ok_or(usage)?;
     let device = Device::gpu()?;
-    let model = Model::load(
-        &device,
-        arguments
-            .next()
-            .ok_or("usage: new_length_speed MODEL LENGTH...")?,
-    )?;
+    let model = Model::load(&device, file)?;
     for length in arguments {
         let length: usize = length.parse()?;
         let run = || {
@@ -24,9 +21,8 @@ fn main() -> Result<(), Box<dyn Error>> {
                 .iter()
                 .map(|port| (port.name.as_str(), &ones))
                 .collect();
-            device
-                .download(&model.run(&inputs)?.iter().collect::<Vec<_>>())
-                .map(drop)
+            let outputs = model.run(&inputs)?;
+            device.download(&Vec::from_iter(&outputs)).map(drop)
         };
         let start = Instant::now();
         run()?;

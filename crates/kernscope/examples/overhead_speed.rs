@@ -23,7 +23,7 @@ const SHADER: &str = "
 
 fn main() -> Result<()> {
     let device = Device::gpu()?;
-    let bare = Bare::new(&device)?;
+    let bare = BareChain::new(&device)?;
     let x = device.full(0.0_f32, [ELEMENTS])?;
     let chain = || (0..CHAIN).try_fold(x.clone(), |x, _| x + 1.0);
     assert_eq!(chain()?.to_vec::<f32>()?, [CHAIN as f32; ELEMENTS]);
@@ -57,7 +57,9 @@ fn microseconds_each<const N: usize>(chains: [&dyn Fn() -> Result<()>; N]) -> Re
         for (chain, samples) in chains.iter().zip(&mut samples) {
             let began = Instant::now();
             chain()?;
-            samples.extend(is_warm.then(|| began.elapsed()));
+            if is_warm {
+                samples.push(began.elapsed());
+            }
         }
     }
     Ok(samples.map(|mut samples| {
@@ -67,7 +69,7 @@ fn microseconds_each<const N: usize>(chains: [&dyn Fn() -> Result<()>; N]) -> Re
 }
 
 /// The same chain in plain wgpu: one pass and one submit.
-struct Bare<'a> {
+struct BareChain<'a> {
     device: &'a wgpu::Device,
     queue: &'a wgpu::Queue,
     pipeline: wgpu::ComputePipeline,
@@ -77,7 +79,7 @@ struct Bare<'a> {
     ticks: wgpu::Buffer,
 }
 
-impl<'a> Bare<'a> {
+impl<'a> BareChain<'a> {
     fn new(owner: &'a Device) -> Result<Self> {
         use wgpu::BufferUsages as Usage;
         let stamps_in_passes = wgpu::Features::TIMESTAMP_QUERY_INSIDE_PASSES;
@@ -115,7 +117,7 @@ impl<'a> Bare<'a> {
             device,
             queue,
             pipeline,
-            tensors: [Usage::STORAGE; 2].map(buffer),
+            tensors: [buffer(Usage::STORAGE), buffer(Usage::STORAGE)],
             queries: device.create_query_set(&queries),
             resolved: buffer(Usage::QUERY_RESOLVE | Usage::COPY_SRC),
             ticks: buffer(Usage::MAP_READ | Usage::COPY_DST),
@@ -128,6 +130,7 @@ impl<'a> Bare<'a> {
         let mut pass = encoder.begin_compute_pass(&Default::default());
         pass.set_pipeline(&self.pipeline);
         for step in 0..CHAIN {
+            // The two buffers take turns as the input and the output.
             let entries = &[0, 1].map(|binding| wgpu::BindGroupEntry {
                 binding,
                 resource: self.tensors[(step + binding) as usize % 2].as_entire_binding(),

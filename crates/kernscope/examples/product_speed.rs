@@ -1,10 +1,10 @@
-//! Measures matrix products in TFLOP/s, and checks their results. Each argument is a size as `MxNxK`.
+//! Measures matmuls in TFLOP/s, and checks their results. Each argument is a size as `MxNxK`.
 
 use std::time::Duration;
 
 use kernscope::{Benchmark, DType, Device, Tensor, Tolerance};
 
-/// The products between two waits, so that the cost of a wait hardly counts.
+/// The matmuls between two waits, so that the cost of a wait hardly counts.
 const BURST: usize = 10;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -15,34 +15,32 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     println!("{}", device.name());
     for size in sizes {
-        let [m, n, k] = size
-            .split('x')
-            .map(str::parse)
-            .collect::<Result<Vec<usize>, _>>()?[..]
-        else {
+        let sides: Vec<usize> = size.split('x').map(str::parse).collect::<Result<_, _>>()?;
+        let [m, n, k] = sides[..] else {
             return Err(format!("{size:?} is not MxNxK").into());
         };
         for dtype in [DType::F32, DType::F16] {
             let a = device.randn([m, k], 1)?.cast(dtype)?;
             let b = device.randn([k, n], 2)?.cast(dtype)?;
-            let (product, profile) = device.profile(|| a.matmul(&b))?;
-            let error = check(&a, &b, &product)?;
+            let (result, profile) = device.profile(|| a.matmul(&b))?;
+            let error = check(&a, &b, &result)?;
             let burst = || {
-                (0..BURST)
-                    .try_for_each(|_| a.matmul(&b).map(drop))
-                    .and_then(|()| device.wait())
+                for _ in 0..BURST {
+                    a.matmul(&b)?;
+                }
+                device.wait()
             };
-            let statistics =
-                Benchmark::new(Duration::from_secs(1), Duration::from_secs(1)).run(burst)?;
+            let second = Duration::from_secs(1);
+            let bursts = Benchmark::new(second, second).run(burst)?;
+            let teraflops = (BURST * 2 * m * n * k) as f64 / bursts.median_ms / 1e9;
+            let program = &profile.kernels[0].programs[0].name;
+            let steadiness = if bursts.steady {
+                "steady"
+            } else {
+                "not steady"
+            };
             println!(
-                "{size} {dtype}: {:.1} TFLOP/s by {}, {}; greatest error {error:.1e}",
-                (BURST * 2 * m * n * k) as f64 / statistics.median_ms / 1e9,
-                profile.kernels[0].programs[0].name,
-                if statistics.steady {
-                    "steady"
-                } else {
-                    "not steady"
-                },
+                "{size} {dtype}: {teraflops:.1} TFLOP/s by {program}, {steadiness}; greatest error {error:.1e}"
             );
         }
     }
@@ -50,7 +48,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 }
 
 /// Compares every 61st row, which falls on many positions of a tile, with the CPU's result.
-fn check(a: &Tensor, b: &Tensor, product: &Tensor) -> kernscope::Result<f64> {
+fn check(a: &Tensor, b: &Tensor, result: &Tensor) -> kernscope::Result<f64> {
     let cpu = Device::cpu();
     let sample = |x: &Tensor| x.slice_by(0, .., 61)?.to_host();
     let expected = cpu
@@ -62,5 +60,5 @@ fn check(a: &Tensor, b: &Tensor, product: &Tensor) -> kernscope::Result<f64> {
         absolute: 1e-6 * a.shape()[1] as f64,
         relative,
     }
-    .check(&sample(product)?, &expected)
+    .check(&sample(result)?, &expected)
 }

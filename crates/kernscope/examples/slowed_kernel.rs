@@ -25,8 +25,8 @@ const CLASSES: usize = 64;
 
 fn main() -> Result<()> {
     let device = Device::gpu()?;
-    let peaks = device.peaks(None)?;
     let first = measure(&device, None)?;
+    let peaks = device.peaks_for(&first, None)?;
     assert!(
         first.gpu_ms.is_some(),
         "this needs an adapter with timestamps"
@@ -39,10 +39,8 @@ fn main() -> Result<()> {
     let mut rounds = 1;
     let mut slowed = first.clone();
     while softmax_ms(&slowed).is_some_and(|time| time < slowed.wall_ms / 2.0) {
-        (slowed, rounds) = (
-            measure(&Device::gpu()?, Some(rounds))?.with_peaks(peaks),
-            4 * rounds,
-        );
+        slowed = measure(&Device::gpu()?, Some(rounds))?.with_peaks(peaks);
+        rounds *= 4;
     }
     let diff = Diff::new(&first, &slowed);
     println!("With a slowed softmax:\n\n{slowed}\n\nAgainst the first profile:\n\n{diff}");
@@ -68,16 +66,16 @@ fn measure(device: &Device, rounds: Option<u32>) -> Result<Report> {
     if let Some(rounds) = rounds {
         let kernel = WgslKernel::replacing("Softmax", Wgsl::new("slow_softmax.wgsl", SLOW_SOFTMAX));
         device.register(&kernel.dispatch(move |call| {
-            Ok(Dispatch::threads([call.outputs[0].shape.elements(), 1, 1])
-                .uniform(&[CLASSES as u32, rounds]))
+            let elements = call.outputs[0].shape.elements();
+            Ok(Dispatch::threads([elements, 1, 1]).uniform(&[CLASSES as u32, rounds]))
         }))?;
     }
     let weights = |shape: [usize; 2], seed| device.randn(shape, seed)? / 16.0;
     let up = weights([128, 256], 1)?;
     let down = weights([256, 128], 2)?;
     let head = weights([128, CLASSES], 3)?;
-    let network = device.compile(|x| {
-        let mut x = x[0].clone();
+    let network = device.compile(|inputs| {
+        let mut x = inputs[0].clone();
         for _ in 0..2 {
             x = x
                 .matmul(&up)?

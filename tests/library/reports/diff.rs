@@ -51,7 +51,8 @@ fn a_slowed_kernel_is_the_only_regression_among_noisy_ones() {
 #[test]
 fn a_difference_within_the_spread_is_noise() {
     let diff = |stray| {
-        let [before, after] = [1.0, 1.3].map(|time| report(&[(kernel("Exp", "exp"), time)], stray));
+        let before = report(&[(kernel("Exp", "exp"), 1.0)], stray);
+        let after = report(&[(kernel("Exp", "exp"), 1.3)], stray);
         Diff::new(&before, &after).changes[0].verdict
     };
     assert_eq!((diff(0.01), diff(0.2)), (Verdict::Slower, Verdict::Same));
@@ -80,9 +81,9 @@ fn a_slower_machine_blames_no_kernel_but_still_fails_the_gate() {
 #[test]
 fn one_kind_that_makes_up_most_of_a_model_is_not_taken_for_the_machine() {
     let model = |time| {
-        let products = (0..20).map(|at| (kernel("MatMul", &format!("dense{at}")), time));
+        let matmuls = (0..20).map(|at| (kernel("MatMul", &format!("dense{at}")), time));
         let others = ["Exp", "Sum", "Div"].map(|name| (kernel(name, name), 1.0));
-        report(&products.chain(others).collect::<Vec<_>>(), 0.01)
+        report(&matmuls.chain(others).collect::<Vec<_>>(), 0.01)
     };
     assert_eq!(
         Diff::new(&model(1.0), &model(1.2)).regressions().count(),
@@ -106,13 +107,11 @@ fn kernels_that_were_fused_differently_match_as_sets() {
         ("E", "e mask", 3.0),
         ("G", "g", 3.0),
     ];
-    let [before, after] = [before, after].map(|side| {
-        report(
-            &side.map(|(name, nodes, time)| (kernel(name, nodes), time)),
-            0.0,
-        )
-    });
-    let diff = Diff::new(&before, &after);
+    let report_of = |kernels: [(&str, &str, f64); 5]| {
+        let timed = kernels.map(|(name, nodes, time)| (kernel(name, nodes), time));
+        report(&timed, 0.0)
+    };
+    let diff = Diff::new(&report_of(before), &report_of(after));
     let mut found: Vec<_> = diff
         .changes
         .iter()

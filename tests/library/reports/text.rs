@@ -6,15 +6,14 @@ use super::{assert_says, kernel, peaks, report};
 
 fn named(name: &str, time: f64) -> Report {
     let mut kernel = kernel(name, "");
-    (kernel.nodes, kernel.flops) = (vec![format!("/{name}/{name}"); 3], 1000);
+    kernel.nodes = vec![format!("/{name}/{name}"); 3];
+    kernel.flops = 1000;
     kernel
         .outputs
         .push(TensorInfo::new(name, name, &[1, 12, 128, 128]));
     let mut report = report(&[(kernel, time)], 0.1).with_peaks(peaks());
-    (report.device, report.source_nodes) = (
-        name.to_owned(),
-        vec![SourceNode::new(name, name, Fate::Ran(vec![0]))],
-    );
+    report.device = name.to_owned();
+    report.source_nodes = vec![SourceNode::new(name, name, Fate::Ran(vec![0]))];
     report
 }
 

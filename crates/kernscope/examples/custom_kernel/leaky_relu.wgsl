@@ -1,3 +1,5 @@
+// y = x where x is positive, and slope * x elsewhere. Each thread computes one element.
+
 @group(0) @binding(0) var<storage, read> x: array<f32>;
 @group(0) @binding(1) var<storage, read_write> y: array<f32>;
 @group(0) @binding(2) var<uniform> slope: f32;

@@ -21,15 +21,14 @@ fn main() -> Result<()> {
                 .collect();
             Ok(vec![HostTensor::new(&y, inputs[0].shape())?])
         });
-    let kernel = WgslKernel::new(
-        &leaky_relu,
-        Wgsl::new("leaky_relu.wgsl", include_str!("leaky_relu.wgsl")),
-    )
-    .dispatch(|call| {
-        Ok(Dispatch::threads([call.outputs[0].shape.elements(), 1, 1])
-            .uniform(&[slope(call.attributes)?]))
-    })
-    .zero_outputs(false);
+    let shader = Wgsl::new("leaky_relu.wgsl", include_str!("leaky_relu.wgsl"));
+    let kernel = WgslKernel::new(&leaky_relu, shader)
+        .dispatch(|call| {
+            let elements = call.outputs[0].shape.elements();
+            let slope = slope(call.attributes)?;
+            Ok(Dispatch::threads([elements, 1, 1]).uniform(&[slope]))
+        })
+        .zero_outputs(false);
     device.register(&kernel)?;
 
     let x = device.tensor(&[-4.0_f32, -2.0, 0.0, 2.0], [2, 2])?;

@@ -33,9 +33,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .map(|text| tokenizer.encode(text))
         .collect();
     let embeddings = embed(&device, &model, texts)?;
-    let similarities = embeddings
-        .slice(0, 1..)?
-        .matmul(&embeddings.slice(0, ..1)?.squeeze(0)?)?;
+    let question = embeddings.slice(0, ..1)?.squeeze(0)?;
+    let similarities = embeddings.slice(0, 1..)?.matmul(&question)?;
 
     let mut ranked: Vec<_> = similarities
         .to_vec::<f32>()?
@@ -44,18 +43,19 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     println!("{QUESTION} (on {})", device.name());
-    ranked
-        .iter()
-        .for_each(|(similarity, sentence)| println!("{similarity:7.3}  {sentence}"));
+    for (similarity, sentence) in ranked {
+        println!("{similarity:7.3}  {sentence}");
+    }
     Ok(())
 }
 
 /// A unit vector for each text: the direction of its tokens' mean. Everything stays on the device.
 fn embed(device: &Device, model: &Model, mut texts: Vec<Vec<i64>>) -> kernscope::Result<Tensor> {
-    let shape = [texts.len(), texts.iter().map(Vec::len).max().unwrap_or(0)];
-    texts
-        .iter_mut()
-        .for_each(|tokens| tokens.resize(shape[1], 0));
+    let longest = texts.iter().map(Vec::len).max().unwrap_or(0);
+    for tokens in &mut texts {
+        tokens.resize(longest, 0);
+    }
+    let shape = [texts.len(), longest];
     let ids = device.tensor(&texts.concat(), shape)?;
     let mask = ids.ne(0)?.cast(DType::I64)?;
     let types = device.zeros(DType::I64, shape)?;
@@ -66,5 +66,6 @@ fn embed(device: &Device, model: &Model, mut texts: Vec<Vec<i64>>) -> kernscope:
         ("token_type_ids", &types),
     ])?;
     let sums = (&tokens[0] * mask.cast(DType::F32)?.unsqueeze(-1)?)?.sum(1)?;
-    &sums / sums.pow(2.0)?.sum(-1)?.sqrt()?.unsqueeze(-1)?
+    let norms = sums.pow(2.0)?.sum(-1)?.sqrt()?;
+    &sums / norms.unsqueeze(-1)?
 }

@@ -11,22 +11,24 @@ impl WordPiece {
     }
 
     pub(crate) fn encode(&self, text: &str) -> Vec<i64> {
-        let apart = |c: char| {
-            if c.is_alphanumeric() {
-                c.to_string()
+        // Each mark of punctuation is a word of its own.
+        let mut spaced = String::new();
+        for character in text.to_lowercase().chars() {
+            if character.is_alphanumeric() {
+                spaced.push(character);
             } else {
-                format!(" {c} ")
+                spaced.extend([' ', character, ' ']);
             }
-        };
-        let text: String = text.to_lowercase().chars().map(apart).collect();
-        let pieces = text
-            .split_whitespace()
-            .flat_map(|word| self.pieces(word).unwrap_or(vec![self.0["[UNK]"]]));
-        [self.0["[CLS]"]]
-            .into_iter()
-            .chain(pieces)
-            .chain([self.0["[SEP]"]])
-            .collect()
+        }
+        let mut tokens = vec![self.0["[CLS]"]];
+        for word in spaced.split_whitespace() {
+            match self.pieces(word) {
+                Some(pieces) => tokens.extend(pieces),
+                None => tokens.push(self.0["[UNK]"]),
+            }
+        }
+        tokens.push(self.0["[SEP]"]);
+        tokens
     }
 
     /// Takes the longest known piece from the front until the word is used up.
@@ -34,8 +36,11 @@ impl WordPiece {
         let mut pieces = Vec::new();
         while !word.is_empty() {
             let marker = if pieces.is_empty() { "" } else { "##" };
-            let known = |end| Some((*self.0.get(&format!("{marker}{}", word.get(..end)?))?, end));
-            let (piece, end) = (1..=word.len()).rev().find_map(known)?;
+            let (piece, end) = (1..=word.len()).rev().find_map(|end| {
+                let prefix = word.get(..end)?;
+                let piece = self.0.get(&format!("{marker}{prefix}"))?;
+                Some((*piece, end))
+            })?;
             pieces.push(piece);
             word = &word[end..];
         }
