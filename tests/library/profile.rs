@@ -19,7 +19,7 @@ fn a_record_says_what_ran_on_what_for_whom_and_at_what_cost() {
         let input_bytes = 4 * (32 * 64 + 64 * 16);
         let result_bytes = 4 * 32 * 16;
         let (sum, profile) = device.profile(|| a.matmul(&b)?.sum(..))?;
-        let line = line!();
+        let line = line!() - 1;
         assert_eq!(sum.item::<f32>()?, 32.0 * 64.0 * 16.0);
         let matmul_scratch = profile.kernels[0].kernel.scratch_bytes;
         let sum_scratch = profile.kernels[1].kernel.scratch_bytes;

@@ -56,6 +56,13 @@ fn measuring_error_a_cache_and_one_small_kernel_refute_nothing() {
 }
 
 #[test]
+fn a_kernel_just_above_the_peak_of_arithmetic_is_not_called_perfect() {
+    let report = report(&[(matmul(), 0.9)], 0.0).with_peaks(peaks());
+    assert_eq!(report.kernels[0].winnable_ms, None);
+    assert!(!format!("{report:200}").contains("winnable"), "{report}");
+}
+
+#[test]
 fn under_one_refuted_peak_the_others_still_show_waste_but_prove_no_kernel_perfect() {
     let kernels = [(matmul(), 0.5), (stream(1e8), 3.004), (stream(2e8), 1.9)];
     let report = report(&kernels, 0.0).with_peaks(peaks());

@@ -55,20 +55,20 @@ fn measure(workload: Workload, length: Duration) -> Result<Report> {
     Ok(report.with_peaks(peaks))
 }
 
-type Format = fn(&Report) -> io::Result<String>;
+type ReportFormat = fn(&Report) -> io::Result<String>;
 
-fn check_files(
-    ProfileFiles { json, trace, html }: &ProfileFiles,
-) -> Result<Vec<(OutputFile, Format)>> {
-    let formats: [(_, Format); 3] = [
-        (json, Report::to_json),
-        (trace, Report::to_trace),
-        (html, Report::to_html),
+/// The files that were asked for, each with what to write to it.
+fn check_files(files: &ProfileFiles) -> Result<Vec<(OutputFile, ReportFormat)>> {
+    let formats: [(_, ReportFormat); 3] = [
+        (&files.json, Report::to_json),
+        (&files.trace, Report::to_trace),
+        (&files.html, Report::to_html),
     ];
-    let asked = formats
-        .into_iter()
-        .filter_map(|(path, format)| Some((path.as_ref()?, format)));
-    asked
-        .map(|(path, format)| Ok((OutputFile::check(path)?, format)))
-        .collect()
+    let mut checked = Vec::new();
+    for (path, format) in formats {
+        if let Some(path) = path {
+            checked.push((OutputFile::check(path)?, format));
+        }
+    }
+    Ok(checked)
 }

@@ -30,14 +30,19 @@ impl Report {
             };
             saved.bound = Some(bound);
 
-            let winnable_ms = saved.net_ms(peaks).map(|net| (net - ideal_ms).max(0.0));
-            let is_refuted = refutations.iter().any(|refuted| refuted.bound == bound);
-            // The peaks are measured together. If one is too low, reaching another proves nothing either.
-            let is_in_doubt = !refutations.is_empty() && winnable_ms == Some(0.0);
-            if !is_refuted && !is_in_doubt {
-                saved.ideal_ms = Some(ideal_ms);
-                saved.winnable_ms = winnable_ms;
+            if refutations.iter().any(|refuted| refuted.bound == bound) {
+                continue;
             }
+            saved.ideal_ms = Some(ideal_ms);
+
+            // A kernel that is above its roof has nothing to win only if the roof is right. No cache explains
+            // beating the peak of arithmetic, and if one peak is too low, those measured with it may be too.
+            let is_roof_in_doubt = bound == Bound::Compute || !refutations.is_empty();
+            saved.winnable_ms = match saved.net_ms(peaks) {
+                Some(net_ms) if net_ms < ideal_ms && is_roof_in_doubt => None,
+                Some(net_ms) => Some((net_ms - ideal_ms).max(0.0)),
+                None => None,
+            };
         }
         self.total_layers();
         self.opportunities = super::opportunities::find(self);

@@ -198,7 +198,11 @@ impl<'a> ReportTables<'a> {
         shown.sort_unstable();
 
         let mut self_ms = vec![0.0; layers.len()];
+        let mut has_winnable = vec![false; layers.len()];
         for saved in &self.report.kernels {
+            for layer in self.report.ancestry(saved.layer) {
+                has_winnable[layer] |= saved.winnable_ms.is_some();
+            }
             if let Some(total) = saved.layer.and_then(|layer| self_ms.get_mut(layer)) {
                 *total += saved.time_by(self.clock).unwrap_or(0.0);
             }
@@ -233,7 +237,7 @@ impl<'a> ReportTables<'a> {
                 time_if_any(layer.time_ms),
                 time_if_any(self_ms[index]),
                 self.share(Some(layer.time_ms)),
-                self.winnable(self.report.peaks.map(|_| layer.winnable_ms)),
+                self.winnable(has_winnable[index].then_some(layer.winnable_ms)),
             ]);
         }
         table
