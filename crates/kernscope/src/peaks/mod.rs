@@ -11,7 +11,7 @@ use kernscope_profiler::{Peaks, Report};
 use kernscope_tensor::Result;
 use kernscope_wgpu::GpuOptions;
 
-use self::probes::Probes;
+use self::probes::PeakProbes;
 use crate::Device;
 
 /// Peaks.
@@ -37,7 +37,7 @@ impl Device {
         is_plausible: &dyn Fn(Peaks) -> bool,
     ) -> Result<Peaks> {
         let measure = || {
-            let probes = Probes::prepare(self.open_for_probes()?)?;
+            let probes = PeakProbes::prepare(self.open_for_probes()?)?;
             rounds::best_of_rounds(|| probes.run_round(), is_plausible)
         };
         match cache {

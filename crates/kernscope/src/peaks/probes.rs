@@ -39,7 +39,7 @@ const CHAIN_LENGTH: usize = 512;
 /// Queues one kernel on inputs that it holds.
 type ProbeKernel = Box<dyn Fn() -> Result<Tensor>>;
 
-pub(super) struct Probes {
+pub(super) struct PeakProbes {
     device: Device,
     /// False for the CPU backend and for a software driver, which both run on the host's processors.
     is_hardware: bool,
@@ -49,7 +49,7 @@ pub(super) struct Probes {
     stream: Option<ProbeKernel>,
 }
 
-impl Probes {
+impl PeakProbes {
     /// Finds the size of each probe for this device.
     pub(super) fn prepare(device: Device) -> Result<Self> {
         device.set_strict(true);
