@@ -27,24 +27,12 @@ fn a_portable_device_has_the_default_limits_and_no_feature() {
     let device = gpu_with(&GpuOptions::new().portable(true));
     let (wgpu, _) = device.wgpu().unwrap();
     let limits = wgpu.limits();
-    assert_eq!(
-        (wgpu.features(), limits.max_immediate_size),
-        (Features::CORE_FEATURES_AND_LIMITS, 0)
-    );
-    assert_eq!(
-        [
-            limits.max_storage_buffer_binding_size,
-            limits.max_buffer_size
-        ],
-        [128 << 20, 256 << 20]
-    );
-    assert_eq!(
-        [
-            limits.max_storage_buffers_per_shader_stage,
-            limits.max_compute_workgroup_storage_size
-        ],
-        [8, 16 << 10]
-    );
+    assert_eq!(wgpu.features(), Features::CORE_FEATURES_AND_LIMITS);
+    assert_eq!(limits.max_immediate_size, 0);
+    assert_eq!(limits.max_storage_buffer_binding_size, 128 << 20);
+    assert_eq!(limits.max_buffer_size, 256 << 20);
+    assert_eq!(limits.max_storage_buffers_per_shader_stage, 8);
+    assert_eq!(limits.max_compute_workgroup_storage_size, 16 << 10);
     assert!(device.name().ends_with(", portable"), "{}", device.name());
 }
 
@@ -53,7 +41,7 @@ fn elementwise_ops_take_tensors_on_either_side_of_each_limit() {
     let device = small_bindings();
     for limit in [BINDING, 4 * BINDING] {
         for length in [limit - 1, limit, limit + 1] {
-            let inputs = [1, 2].map(|seed| random(&[length], seed));
+            let inputs = [random(&[length], 1), random(&[length], 2)];
             assert_as_on_cpu(&device, &inputs, |x| x[0].mul(&x[1])?.relu());
         }
     }
@@ -67,7 +55,7 @@ fn elementwise_ops_take_tensors_on_either_side_of_each_limit() {
 fn a_table_past_both_limits_is_an_embedding_and_the_tied_projection() -> Result<()> {
     let device = small_bindings();
     let table = random(&[500, 12], 1);
-    // Entry 85 lies across the end of the first page. One token makes a product that computes its own row.
+    // Entry 85 lies across the end of the first chunk. One token makes a matmul that computes its own row.
     for tokens in [&[0_i64, 84, 85, 86, 499, -1, 250, 3, 341, 7][..], &[85]] {
         let inputs = [
             table.clone(),
@@ -107,7 +95,7 @@ fn any_op_takes_a_small_view_of_a_large_tensor() {
 }
 
 #[test]
-fn what_cannot_be_cut_is_an_error_with_the_node_the_size_and_the_limit() -> Result<()> {
+fn what_cannot_be_split_is_an_error_with_the_node_the_size_and_the_limit() -> Result<()> {
     let device = Application::with_bindings_of(4096).kernscope();
     let file = onnx::chain(&[("first", "Relu", &[]), ("weights", "Softmax", &[])]);
     let model = Model::from_bytes(&device, file, &ModelOptions::new())?;
@@ -128,7 +116,7 @@ fn what_cannot_be_cut_is_an_error_with_the_node_the_size_and_the_limit() -> Resu
 }
 
 #[test]
-fn the_host_and_debug_mode_see_every_page() -> Result<()> {
+fn the_host_and_debug_mode_see_every_chunk() -> Result<()> {
     let device = Application::with_bindings_of(4096).kernscope();
     // This device has no 64-bit arithmetic.
     let doubled = device.arange(DType::I64, 3000)?.mul(2)?;

@@ -35,6 +35,7 @@ fn cube() -> impl Strategy<Value = [usize; 3]> {
     [10..13_usize, 10..13, 8..13]
 }
 
+/// A function of the first two inputs.
 fn with(function: Function) -> Expr {
     Expr::IDENTITY.then(function, Arg::Input(1))
 }
@@ -72,7 +73,7 @@ proptest! {
     }
 
     #[test]
-    fn product(
+    fn matmul(
         dtype in select(FLOATS),
         [batch, m, n, k] in [1..3_usize, 1..14, 45..70, 9..17],
         ones: [u8; 3],
@@ -107,7 +108,7 @@ fn floats<const COUNT: usize>(shapes: [&[usize]; COUNT]) -> Vec<Viewed> {
 }
 
 #[test]
-fn packed_weights_and_a_row_that_the_product_computes() {
+fn packed_weights_and_a_row_that_the_matmul_computes() {
     let mut inputs = floats([&[3, 32], &[110, 2], &[110]]);
     inputs.insert(1, Storage::dense(7).tensor(DType::U8, &[110, 2, 8]));
     check(
@@ -132,7 +133,7 @@ fn packed_weights_and_a_row_that_the_product_computes() {
 }
 
 #[test]
-fn layers_are_cut_between_the_members_of_a_batch() {
+fn layers_are_split_between_the_members_of_a_batch() {
     let slides = Window::new().slides(&[3]).unwrap();
     let epilogue = with(Function::Add);
     let conv = Op::Conv {
@@ -161,7 +162,7 @@ fn layers_are_cut_between_the_members_of_a_batch() {
         },
         &floats([&[30, 20], &[30, 1], &[20]]),
     );
-    // One member is past a chunk, so the heads are cut too.
+    // One member is past a chunk, so the heads are split too.
     let attention = Op::Attention {
         scoring: Scoring::scaled(0.5),
         heads: 1,
@@ -174,7 +175,7 @@ fn layers_are_cut_between_the_members_of_a_batch() {
 }
 
 #[test]
-fn a_bad_index_is_reported_whichever_piece_finds_it() {
+fn a_bad_index_is_reported_whichever_sub_call_finds_it() {
     for at in [0, 299] {
         let indices: Vec<_> = (0..300)
             .map(|pick| if pick == at { 500 } else { pick })

@@ -1,22 +1,24 @@
 //! Chunked dispatch: runs a call on tensors that are past the limit for a binding, as many smaller calls.
 //!
-//! Such a tensor lies in several [chunks](crate::memory::Storage). The call is cut until each operand of a
+//! Such a tensor lies in several [chunks](crate::memory::Storage). The call is split until each operand of a
 //! sub-call lies in one chunk, or is small enough to be copied to one. The ordinary kernels do the rest.
 
-mod assembly;
-mod cutting;
-mod part;
+mod builder;
 mod program;
-mod seams;
+mod region;
+mod splitting;
+mod strategy;
 
 use std::sync::Arc;
 
-use assembly::Assembly;
-use kernscope_graph::{Expr, Op};
+use builder::ChunkedBuilder;
+use kernscope_graph::Op;
 use kernscope_registry::{Call, Choice, Input, Kernel, Registry};
-use kernscope_tensor::Result;
-use part::Part;
+use kernscope_tensor::{Result, error};
 use program::ChunkedProgram;
+use region::Region;
+use splitting::{Splitter, SubCall};
+use strategy::Chunking;
 
 use super::built_in::{BuiltIns, into_choice};
 use crate::memory;
@@ -41,37 +43,54 @@ impl ChunkedKernel {
         }
     }
 
-    /// The outer error is that the call cannot be cut small enough. It ends the run, since the reference on the host
-    /// might take hours over so much data. The inner one is why the kernels decline a sub-call.
+    /// The outer error is that the call cannot be split small enough. It ends the run, since the reference on the
+    /// host might take hours over so much data. The inner one is why the kernels decline a sub-call.
     pub(crate) fn program(&self, call: &Call) -> Result<Result<ChunkedProgram>> {
         let executor = &self.built_ins.executor;
         let chunk_bytes = executor.capabilities.chunk_bytes;
         memory::check_size(call.outputs()[0].bytes(), chunk_bytes)?;
         self.built_ins.probes.before_planning(call);
-        let inputs = call
-            .inputs()
-            .iter()
-            .enumerate()
-            .map(|(at, view)| Part::new(CallBuffer::Input(at), view.clone()));
-        let inputs = Vec::from_iter(inputs);
-        let output = Part::new(CallBuffer::Output(0), Input::dense(&call.outputs()[0]));
 
-        let mut assembly = Assembly::new(executor, &self.kernels);
-        let assembled = match *call.op() {
-            Op::Map(ref expr) => assembly.map(expr, &inputs, &output),
-            Op::Bitcast(_) => assembly.map(&Expr::IDENTITY, &inputs, &output),
-            Op::Concat { axis } => assembly.concat(axis, &inputs, &output),
-            Op::Gather { axis } => assembly.gather(axis, [inputs, vec![output]].concat()),
-            _ => {
-                let whole = [inputs, vec![output]].concat();
-                let pieces = cutting::to_copyable(whole, &seams::of(call)?, chunk_bytes)?;
-                pieces
-                    .into_iter()
-                    .try_for_each(|piece| assembly.call(call.op(), piece))
+        let whole = whole_call(call);
+        let mut builder = ChunkedBuilder::new(executor, &self.kernels);
+        let built = match Chunking::of(call)? {
+            Chunking::Elementwise(expr) => builder.elementwise(&expr, &whole),
+            Chunking::Concat { axis } => builder.concat(axis, &whole),
+            Chunking::Gather { axis } => builder.gather(axis, &whole),
+            Chunking::Split(axes) => {
+                let splitter = Splitter {
+                    axes: &axes,
+                    chunk_bytes,
+                };
+                let sub_calls = splitter.until_copyable(&whole)?;
+                sub_calls
+                    .iter()
+                    .try_for_each(|sub_call| builder.sub_call(call.op(), sub_call))
             }
+            Chunking::Never => Err(error!(
+                Unsupported,
+                "{} does not run in chunks",
+                call.op().name()
+            )),
         };
-        Ok(assembled.map(|()| assembly.program))
+        Ok(built.map(|()| builder.finish()))
     }
+}
+
+fn whole_call(call: &Call) -> SubCall {
+    let mut inputs = Vec::new();
+    for (index, view) in call.inputs().iter().enumerate() {
+        inputs.push(Region::new(CallBuffer::Input(index), view.clone()));
+    }
+    let output = Region::new(CallBuffer::Output(0), Input::dense(&call.outputs()[0]));
+    SubCall::new(&inputs, &output)
+}
+
+/// Whether any operand reaches past its first chunk.
+fn has_large_operand(call: &Call, chunk_bytes: usize) -> bool {
+    let end = |input: &Input| input.layout.span().saturating_mul(input.dtype.size());
+    call.outputs()[0].bytes() > chunk_bytes
+        || call.inputs().iter().any(|input| end(input) > chunk_bytes)
 }
 
 impl Kernel for ChunkedKernel {
@@ -79,23 +98,17 @@ impl Kernel for ChunkedKernel {
         NAME
     }
 
+    /// It makes no op available that the other kernels lack.
     fn handles(&self, _: &Op) -> bool {
         false
     }
 
     fn concerns(&self, call: &Call) -> bool {
         let capabilities = &self.built_ins.executor.capabilities;
-        let spans = call
-            .inputs()
-            .iter()
-            .map(|input| input.layout.span().saturating_mul(input.dtype.size()));
-        // Statistics are left to the host, so that observing a run never makes it fail.
-        spans
-            .chain([call.outputs()[0].bytes()])
-            .any(|bytes| bytes > capabilities.chunk_bytes)
-            && *call.op() != Op::TensorStatistics
-            && self.kernels.handles(call.op())
+        has_large_operand(call, capabilities.chunk_bytes)
             && !capabilities.switches.is_off(NAME)
+            && self.kernels.handles(call.op())
+            && !matches!(Chunking::of(call), Ok(Chunking::Never))
     }
 
     fn prepare(&self, call: &Call) -> Result<Choice> {

@@ -2,20 +2,17 @@
 
 use std::sync::Arc;
 
+use kernscope_platform::block_on;
 use kernscope_profiler::Lap;
 use kernscope_registry::{Backend, Buffer, Check, Program};
-use kernscope_tensor::{Result, bail};
+use kernscope_tensor::Result;
 
-use crate::codegen::ErrorDecoder;
 use crate::execution::{CallBuffers, Executor};
 use crate::shader::CallBuffer;
 
-/// The scratch buffer in which sub-calls report a deferred error.
-pub(super) const REPORT: usize = 0;
-
 /// One chunk of one of the buffers of the whole call.
 #[derive(Clone, Copy)]
-pub(super) struct Chunk {
+pub(super) struct ChunkId {
     pub(super) buffer: CallBuffer,
     pub(super) index: usize,
 }
@@ -23,16 +20,34 @@ pub(super) struct Chunk {
 /// An ordinary program, and the chunks that it is given as its buffers.
 pub(super) struct ChunkStep {
     pub(super) program: Arc<dyn Program>,
-    pub(super) inputs: Vec<Chunk>,
-    pub(super) outputs: Vec<Chunk>,
+    pub(super) inputs: Vec<ChunkId>,
+    pub(super) output: ChunkId,
 }
 
 pub(crate) struct ChunkedProgram {
     pub(super) executor: Arc<Executor>,
     pub(super) steps: Vec<ChunkStep>,
-    /// The sizes of the scratch buffers that the steps share: the [`REPORT`], and then one for a copy of each operand.
+    /// The size of the scratch buffer for the dense copies of each operand.
     pub(crate) scratch: Vec<usize>,
-    pub(super) deferred_error: Option<ErrorDecoder>,
+}
+
+impl ChunkedProgram {
+    /// One check that fails with the first error of any of `checks`.
+    fn join_checks(&self, mut checks: Vec<Check>) -> Result<Option<Check>> {
+        if checks.len() <= 1 {
+            return Ok(checks.pop());
+        }
+        // An empty read that is queued after the reports of all the checks tells when the GPU has written them.
+        let end_of_work = self.executor.read(&self.executor.allocate(0)?, 0)?;
+        Ok(Some(Check::new(end_of_work, move |_| {
+            for check in &checks {
+                // At most, this waits for a callback that another thread is about to run.
+                block_on(check.report().clone())?;
+                check.outcome().transpose()?;
+            }
+            Ok(())
+        })))
+    }
 }
 
 impl Program for ChunkedProgram {
@@ -48,38 +63,26 @@ impl Program for ChunkedProgram {
             outputs,
             scratch: &scratch,
         };
+        let as_buffer =
+            |chunk: &ChunkId| buffers.storage(chunk.buffer)?.chunk_as_buffer(chunk.index);
         let mut checks = Vec::new();
         for step in &self.steps {
-            let inputs = as_buffers(&step.inputs, &buffers)?;
-            let outputs = as_buffers(&step.outputs, &buffers)?;
-            checks.extend(
-                step.program
-                    .dispatch(&inputs, &outputs, laps.as_deref_mut())?,
-            );
+            let step_inputs = step
+                .inputs
+                .iter()
+                .map(as_buffer)
+                .collect::<Result<Vec<_>>>()?;
+            let step_outputs = [as_buffer(&step.output)?];
+            let check = step
+                .program
+                .dispatch(&step_inputs, &step_outputs, laps.as_deref_mut())?;
+            checks.extend(check);
         }
-        if let Some(decode) = self.deferred_error.clone() {
-            let report = self.executor.read(&scratch[REPORT], self.scratch[REPORT])?;
-            checks.push(Check::new(report, move |words| decode(words)));
-        }
-        // A program returns one check, and dropping another would hide its error.
-        if checks.len() > 1 {
-            bail!(
-                Unsupported,
-                "the chunks of this op do not share their report of errors"
-            );
-        }
-        Ok(checks.pop())
+        self.join_checks(checks)
     }
 
     fn scratch_bytes(&self) -> usize {
-        let steps = self.steps.iter().map(|step| step.program.scratch_bytes());
-        self.scratch.iter().sum::<usize>() + steps.max().unwrap_or(0)
+        let of_steps = self.steps.iter().map(|step| step.program.scratch_bytes());
+        self.scratch.iter().sum::<usize>() + of_steps.max().unwrap_or(0)
     }
-}
-
-fn as_buffers(chunks: &[Chunk], buffers: &CallBuffers<'_>) -> Result<Vec<Buffer>> {
-    chunks
-        .iter()
-        .map(|chunk| buffers.storage(chunk.buffer)?.chunk_as_buffer(chunk.index))
-        .collect()
 }
