@@ -21,3 +21,4 @@ mod subnormals;
 mod suppression;
 mod switches;
 mod tensors;
+mod tuning;

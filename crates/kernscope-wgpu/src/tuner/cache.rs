@@ -3,49 +3,45 @@
 //! A choice is only ever matched against the names of a call's candidates, so a file cannot make a result wrong.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 
+use kernscope_platform::files;
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Error, Result};
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 const VERSION: u32 = 1;
 
-pub(super) struct Cache {
-    file: Option<PathBuf>,
-    contents: Contents,
+pub(super) struct TuningCache {
+    /// Without one, the choices last only as long as the device.
+    path: Option<PathBuf>,
+    contents: TuningFile,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Contents {
+struct TuningFile {
     version: u32,
     adapter: String,
     driver: String,
+    /// The name of a candidate for each [`key`].
     choices: BTreeMap<String, String>,
 }
 
-impl Cache {
+impl TuningCache {
     pub(super) fn open(folder: Option<&Path>, adapter: &str, driver: &str) -> Self {
-        let name = format!(
-            "tuning-{:016x}.json",
-            digest(&format!("{adapter}\n{driver}"))
-        );
-        let adapter = adapter.to_owned();
-        let driver = driver.to_owned();
-        let choices = BTreeMap::new();
-        let contents = Contents {
-            version: VERSION,
-            adapter,
-            driver,
-            choices,
-        };
+        let device_digest = digest(&format!("{adapter}\n{driver}"));
+        let file_name = format!("tuning-{device_digest:016x}.json");
         let mut cache = Self {
-            file: folder.map(|folder| folder.join(name)),
-            contents,
+            path: folder.map(|folder| folder.join(file_name)),
+            contents: TuningFile {
+                version: VERSION,
+                adapter: adapter.to_owned(),
+                driver: driver.to_owned(),
+                choices: BTreeMap::new(),
+            },
         };
-        cache.contents.choices = cache.saved().unwrap_or_default();
+        cache.merge_saved_choices();
         cache
     }
 
@@ -56,53 +52,46 @@ impl Cache {
     /// Remembers a choice, even if it cannot be saved.
     pub(super) fn insert(&mut self, key: String, choice: String) -> Result<()> {
         // Another process may have added choices in the meantime.
-        let saved = self.saved().unwrap_or_default();
-        self.contents
-            .choices
-            .extend(saved.into_iter().chain([(key, choice)]));
-        let Some(file) = &self.file else {
+        self.merge_saved_choices();
+        self.contents.choices.insert(key, choice);
+        let Some(path) = &self.path else {
             return Ok(());
         };
-        replace(file, &self.contents).map_err(|cause| Error::from(cause).at(file.display()))
+        self.contents
+            .write(path)
+            .map_err(|cause| Error::from(cause).at(path.display()))
     }
 
-    /// Nothing if the file is absent, corrupt, of another version or for another device.
-    fn saved(&self) -> Option<BTreeMap<String, String>> {
-        let (saved, own): (Contents, _) = (
-            serde_json::from_slice(&fs::read(self.file.as_ref()?).ok()?).ok()?,
-            &self.contents,
-        );
-        (saved.version == VERSION && saved.adapter == own.adapter && saved.driver == own.driver)
-            .then_some(saved.choices)
+    /// Ignores a file that is absent, corrupt, of another version or for another device.
+    fn merge_saved_choices(&mut self) {
+        if let Some(path) = &self.path
+            && let Ok(saved) = TuningFile::read(path)
+            && saved.version == VERSION
+            && saved.adapter == self.contents.adapter
+            && saved.driver == self.contents.driver
+        {
+            self.contents.choices.extend(saved.choices);
+        }
     }
 }
 
-/// Replaces the file in one step, so that a reader finds either the old or the new.
-fn replace(file: &Path, contents: &Contents) -> std::io::Result<()> {
-    let folder = file.parent().unwrap_or(Path::new(""));
-    fs::create_dir_all(folder)?;
-    let temporary = NamedTempFile::new_in(folder)?;
-    fs::write(&temporary, serde_json::to_vec_pretty(contents)?)?;
-    Ok(temporary.persist(file).map(drop)?)
+impl TuningFile {
+    fn read(path: &Path) -> io::Result<Self> {
+        Ok(serde_json::from_slice(&files::read(path)?)?)
+    }
+
+    fn write(&self, path: &Path) -> io::Result<()> {
+        files::replace(path, &serde_json::to_vec_pretty(self)?)
+    }
 }
 
 /// Names what the best choice depends on. Saved files hold this text, so a change to it needs a new version.
 pub(super) fn key(kernel: &str, call: &Call) -> String {
-    let view = |input: &Input| format!("{} by {:?}", input.ty(), input.layout.strides());
-    let inputs = Vec::from_iter(call.inputs().iter().map(view)).join(", ");
-    format!(
-        "{kernel} {}: {inputs} to {}",
-        call.op().fused_name(),
-        call.outputs()[0]
-    )
-}
-
-pub(super) fn describe(call: &Call) -> String {
-    call.inputs()
-        .iter()
-        .fold(call.op().name().to_string(), |text, input| {
-            format!("{text} {}", input.ty())
-        })
+    let describe = |input: &Input| format!("{} by {:?}", input.ty(), input.layout.strides());
+    let inputs: Vec<_> = call.inputs().iter().map(describe).collect();
+    let op = call.op().fused_name();
+    let output = &call.outputs()[0];
+    format!("{kernel} {op}: {} to {output}", inputs.join(", "))
 }
 
 /// FNV-1a. The standard library's hash may change with any release.

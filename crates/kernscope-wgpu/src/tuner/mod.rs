@@ -2,13 +2,13 @@
 
 mod cache;
 mod options;
-mod race;
 #[cfg(test)]
 mod tests;
+mod timing;
 
 use std::sync::Arc;
 
-use cache::Cache;
+use cache::TuningCache;
 use kernscope_profiler::clock::Instant;
 use kernscope_registry::Call;
 use kernscope_tensor::Result;
@@ -19,31 +19,31 @@ use crate::codegen::Candidate;
 use crate::execution::trial::{self, Trial};
 use crate::execution::{Executor, GpuProgram};
 
+/// The tuner of one device.
 pub(crate) struct Tuner {
     options: Tuning,
-    cache: Mutex<Cache>,
-    /// When the last race ended. Threads share this lock to compile and hold it alone to race, so that nothing
-    /// of the tuner's disturbs a time.
-    last_race: RwLock<Option<Instant>>,
+    cache: Mutex<TuningCache>,
+    /// When candidates were last timed. Threads share this lock to compile and hold it alone to time, so that
+    /// nothing of the tuner's disturbs a measurement.
+    last_timed: RwLock<Option<Instant>>,
 }
 
-/// A candidate that is compiled.
-struct Runner {
+struct CompiledCandidate {
     name: String,
     program: GpuProgram,
 }
 
 impl Tuner {
     pub(crate) fn new(options: &Tuning, adapter: &str, driver: &str) -> Self {
-        let cache = Cache::open(options.folder.as_deref(), adapter, driver);
+        let cache = TuningCache::open(options.folder.as_deref(), adapter, driver);
         Self {
             options: options.clone(),
             cache: Mutex::new(cache),
-            last_race: RwLock::default(),
+            last_timed: RwLock::default(),
         }
     }
 
-    /// The fastest candidate that computes what the first does.
+    /// The fastest candidate that computes what the first does. There must be at least one.
     pub(crate) fn choose(
         &self,
         executor: &Arc<Executor>,
@@ -52,80 +52,90 @@ impl Tuner {
         mut candidates: Vec<Candidate>,
     ) -> Result<GpuProgram> {
         let key = cache::key(kernel, call);
-        let remembered = self.cache.lock().get(&key).map(str::to_owned);
-        let known = candidates
-            .iter()
-            .position(|candidate| Some(&candidate.name) == remembered.as_ref());
-        if known.is_some() || candidates.len() == 1 {
-            return GpuProgram::new(executor, candidates.swap_remove(known.unwrap_or(0)).plan);
+        if let Some(index) = self.known_choice(&key, &candidates) {
+            return GpuProgram::new(executor, candidates.swap_remove(index).plan);
         }
-        let (runners, mut rejected) = self.compile(executor, candidates)?;
+        let mut rejected = Vec::new();
+        let compiled = self.compile(executor, candidates, &mut rejected)?;
 
-        let mut last_race = self.last_race.write();
+        let mut last_timed = self.last_timed.write();
         let trial = Trial::new(executor, call)?;
-        let mut runners = keep_correct(&trial, runners, &mut rejected)?;
-        let programs: Vec<_> = runners.iter().map(|runner| &runner.program).collect();
-        let outcome = race::run(*last_race, programs.len(), |at, runs| {
-            trial.time(programs[at], runs)
+        let mut correct = keep_correct(&trial, compiled, &mut rejected)?;
+        let timed = correct.len();
+        let idle_for = last_timed.map(|then| then.elapsed());
+        let fastest = timing::find_fastest(idle_for, timed, |index, runs| {
+            trial.time(&correct[index].program, runs)
         })?;
-        let timed = runners.len();
-        let winner = runners.swap_remove(outcome.winner);
-        let unsaved = self.cache.lock().insert(key, winner.name.clone()).err();
-        *last_race = Some(Instant::now());
+        let chosen = correct.swap_remove(fastest.index);
+        let saved = self.cache.lock().insert(key, chosen.name.clone());
+        *last_timed = Some(Instant::now());
 
-        let race::Outcome {
-            speedup, steady, ..
-        } = outcome;
-        let call = cache::describe(call);
         self.options.report(&Tuned {
-            call,
-            choice: winner.name,
+            call: describe(call),
+            choice: chosen.name,
             timed,
             rejected,
-            speedup,
-            steady,
-            unsaved,
+            speedup: fastest.speedup,
+            steady: fastest.is_steady,
+            unsaved: saved.err(),
         });
-        Ok(winner.program)
+        Ok(chosen.program)
     }
 
-    /// Only the first candidate has to compile. The others that do not are returned with the reason.
+    /// The index of the candidate to take, if that needs no timing.
+    fn known_choice(&self, key: &str, candidates: &[Candidate]) -> Option<usize> {
+        if candidates.len() == 1 {
+            return Some(0);
+        }
+        let cache = self.cache.lock();
+        let name = cache.get(key)?;
+        candidates
+            .iter()
+            .position(|candidate| candidate.name == name)
+    }
+
+    /// Only the first candidate has to compile. Any other that does not is added to `rejected`, with the reason.
     fn compile(
         &self,
         executor: &Arc<Executor>,
         candidates: Vec<Candidate>,
-    ) -> Result<(Vec<Runner>, Vec<String>)> {
-        let _no_race = self.last_race.read();
-        let mut runners = Vec::new();
-        let mut rejected = Vec::new();
+        rejected: &mut Vec<String>,
+    ) -> Result<Vec<CompiledCandidate>> {
+        let _nothing_is_timed = self.last_timed.read();
+        let mut compiled = Vec::new();
         for Candidate { name, plan } in candidates {
             match GpuProgram::new(executor, plan) {
-                Ok(program) => runners.push(Runner { name, program }),
-                Err(error) if runners.is_empty() => return Err(error),
+                Ok(program) => compiled.push(CompiledCandidate { name, program }),
+                Err(error) if compiled.is_empty() => return Err(error),
                 Err(error) => rejected.push(format!("{name}: {error}")),
             }
         }
-        Ok((runners, rejected))
+        Ok(compiled)
     }
 }
 
-/// The first runner, and those that agree with it.
+/// The first candidate, and those that agree with it. The others are added to `rejected`, with the reason.
 fn keep_correct(
     trial: &Trial<'_>,
-    runners: Vec<Runner>,
+    mut candidates: Vec<CompiledCandidate>,
     rejected: &mut Vec<String>,
-) -> Result<Vec<Runner>> {
-    let expected = trial.result(&runners[0].program)?;
-    let mut runners = runners.into_iter();
-    let mut correct = Vec::from_iter(runners.next());
-    for runner in runners {
-        match trial
-            .result(&runner.program)
-            .and_then(|actual| trial::compare(&actual, &expected))
-        {
-            Ok(()) => correct.push(runner),
-            Err(error) => rejected.push(format!("{}: {error}", runner.name)),
+) -> Result<Vec<CompiledCandidate>> {
+    let first = candidates.remove(0);
+    let expected = trial.result(&first.program)?;
+    let mut correct = vec![first];
+    for candidate in candidates {
+        let result = trial.result(&candidate.program);
+        match result.and_then(|actual| trial::compare(&actual, &expected)) {
+            Ok(()) => correct.push(candidate),
+            Err(error) => rejected.push(format!("{}: {error}", candidate.name)),
         }
     }
     Ok(correct)
+}
+
+/// The op and the types of its inputs.
+fn describe(call: &Call) -> String {
+    let mut words = vec![call.op().name().to_owned()];
+    words.extend(call.inputs().iter().map(|input| input.ty().to_string()));
+    words.join(" ")
 }

@@ -5,14 +5,14 @@ use std::{fmt, sync::Arc};
 
 use kernscope_tensor::Error;
 
-type Progress = Arc<dyn Fn(&Tuned) + Send + Sync>;
+type ProgressCallback = Arc<dyn Fn(&Tuned) + Send + Sync>;
 
 /// How to tune, for [`GpuOptions::tune`](crate::GpuOptions::tune). By default it is silent and saves nothing.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Tuning {
     pub(super) folder: Option<PathBuf>,
-    progress: Option<Progress>,
+    progress: Option<ProgressCallback>,
 }
 
 impl Tuning {
@@ -38,7 +38,9 @@ impl Tuning {
     }
 
     pub(super) fn report(&self, tuned: &Tuned) {
-        self.progress.iter().for_each(|progress| progress(tuned));
+        if let Some(progress) = &self.progress {
+            progress(tuned);
+        }
     }
 }
 
@@ -86,11 +88,13 @@ impl fmt::Display for Tuned {
         if !self.steady {
             write!(f, "; times were not steady")?;
         }
-        self.rejected
-            .iter()
-            .try_for_each(|why| write!(f, "; rejected {}", why.lines().next().unwrap_or("")))?;
-        self.unsaved
-            .iter()
-            .try_for_each(|cause| write!(f, "; not saved: {cause}"))
+        for reason in &self.rejected {
+            let first_line = reason.lines().next().unwrap_or_default();
+            write!(f, "; rejected {first_line}")?;
+        }
+        if let Some(cause) = &self.unsaved {
+            write!(f, "; not saved: {cause}")?;
+        }
+        Ok(())
     }
 }

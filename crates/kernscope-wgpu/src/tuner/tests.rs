@@ -1,25 +1,22 @@
+//! The tuning file and the timing, which need no device.
+
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use kernscope_graph::{Expr, Function, Op};
-use kernscope_profiler::clock::Instant;
-use kernscope_registry::{Call, Choice, Input};
+use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, TensorType};
-use parking_lot::Mutex;
 
-use super::cache::{self, Cache};
-use super::{Candidate, Tuned, Tuning, race};
-use crate::kernels::movement::bitcast;
-use crate::{Gpu, GpuOptions};
+use super::cache::{self, TuningCache};
+use super::timing;
 
 const SAMPLE: &str = include_str!("tuning_v1.json");
 const KEY: &str =
     "tiled MatMul+Neg: f32[128, 3072] by [3072, 1], f32[3072, 768] by [768, 1] to f32[128, 768]";
 
-fn open(folder: &Path) -> Cache {
-    Cache::open(Some(folder), "NVIDIA H200 (vulkan)", "NVIDIA 580")
+fn open(folder: &Path) -> TuningCache {
+    TuningCache::open(Some(folder), "NVIDIA H200 (vulkan)", "NVIDIA 580")
 }
 
 fn only_file(folder: &Path) -> PathBuf {
@@ -31,16 +28,6 @@ fn only_file(folder: &Path) -> PathBuf {
     files[0].clone()
 }
 
-/// A device that tunes, and what it has reported.
-fn tuning_into(folder: &Path) -> (Arc<Gpu>, Arc<Mutex<Vec<Tuned>>>) {
-    let reports = Arc::<Mutex<Vec<Tuned>>>::default();
-    let sink = reports.clone();
-    let tuning = Tuning::new()
-        .cache(folder)
-        .progress(move |tuned| sink.lock().push(tuned.clone()));
-    (Gpu::open(&GpuOptions::new().tune(tuning)).unwrap(), reports)
-}
-
 fn call(op: Op, shapes: &[[usize; 2]]) -> Call {
     let input = |shape: &[usize; 2]| Input::dense(&TensorType::new(DType::F32, *shape));
     Call::new(op, shapes.iter().map(input).collect()).unwrap()
@@ -49,7 +36,7 @@ fn call(op: Op, shapes: &[[usize; 2]]) -> Call {
 #[test]
 fn the_sample_of_version_1_is_read_and_written() {
     let folder = tempfile::tempdir().unwrap();
-    let product = call(
+    let matmul = call(
         Op::MatMul {
             epilogue: Expr::unary(Function::Neg),
         },
@@ -57,7 +44,7 @@ fn the_sample_of_version_1_is_read_and_written() {
     );
     open(folder.path())
         .insert(
-            cache::key("tiled", &product),
+            cache::key("tiled", &matmul),
             "32x64x32 in 8 slices".to_owned(),
         )
         .unwrap();
@@ -71,7 +58,7 @@ fn the_sample_of_version_1_is_read_and_written() {
     );
     assert_eq!(open(folder.path()).get(KEY), Some("32x64x32 in 8 slices"));
     assert_eq!(
-        Cache::open(Some(folder.path()), "NVIDIA H200 (vulkan)", "NVIDIA 590").get(KEY),
+        TuningCache::open(Some(folder.path()), "NVIDIA H200 (vulkan)", "NVIDIA 590").get(KEY),
         None
     );
 }
@@ -110,67 +97,14 @@ fn two_writers_keep_each_others_choices() {
 }
 
 #[test]
-fn a_rising_clock_does_not_favour_the_later_runners() {
+fn a_rising_clock_does_not_favour_the_later_candidates() {
     let costs = [1.0, 0.8, 0.9, 0.9, 0.9];
     let mut slowness = 4.0_f64;
-    let outcome = race::run(
-        Some(Instant::now() + Duration::from_secs(60)),
-        costs.len(),
-        |runner, runs| {
-            slowness *= 0.96;
-            Ok(Duration::from_millis(runs.into()).mul_f64(costs[runner] * slowness))
-        },
-    );
-    let outcome = outcome.unwrap();
-    assert_eq!((outcome.winner, outcome.steady), (1, false));
-}
-
-#[test]
-fn a_call_is_tuned_once_for_each_cache() {
-    let folder = tempfile::tempdir().unwrap();
-    let product = call(
-        Op::MatMul {
-            epilogue: Expr::unary(Function::Neg),
-        },
-        &[[40, 96], [96, 40]],
-    );
-    for expected in [1, 0] {
-        let (gpu, reports) = tuning_into(folder.path());
-        assert!(matches!(
-            gpu.registry().select(&product).unwrap(),
-            Choice::Accepted(_)
-        ));
-        let reports = reports.lock();
-        assert_eq!(reports.len(), expected);
-        assert!(
-            reports
-                .iter()
-                .all(|tuned| tuned.timed > 1 && tuned.rejected.is_empty()),
-            "{reports:?}"
-        );
-    }
-}
-
-#[test]
-fn a_wrong_candidate_is_rejected_and_a_cache_that_cannot_be_written_is_reported() {
-    let not_a_folder = tempfile::NamedTempFile::new().unwrap();
-    let (gpu, reports) = tuning_into(not_a_folder.path());
-    // The second candidate copies only half of the elements.
-    let [whole, half] = [8, 4].map(|rows| call(Op::Bitcast(DType::I32), &[[rows, 64]]));
-    let candidates = [("whole", &whole), ("half", &half)].map(|(name, call)| Candidate {
-        name: name.to_owned(),
-        plan: bitcast(gpu.capabilities(), call).unwrap(),
-    });
-    gpu.built_ins
-        .tuner
-        .as_ref()
-        .unwrap()
-        .choose(&gpu.executor, "bitcast", &whole, candidates.into())
-        .unwrap();
-    let line = reports.lock()[0].to_string();
-    assert!(
-        line.contains(": whole, the best of 1") && line.contains("rejected half: 256 elements"),
-        "{line}"
-    );
-    assert!(line.contains("not saved: "), "{line}");
+    let time = |index: usize, runs: u32| {
+        slowness *= 0.96;
+        Ok(Duration::from_millis(runs.into()).mul_f64(costs[index] * slowness))
+    };
+    let fastest = timing::find_fastest(Some(Duration::ZERO), costs.len(), time).unwrap();
+    assert_eq!(fastest.index, 1);
+    assert!(!fastest.is_steady);
 }
