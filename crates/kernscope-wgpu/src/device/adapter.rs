@@ -1,12 +1,11 @@
-//! Finds adapters, and opens a device on one.
+//! Finds adapters, and describes them.
 
 use kernscope_platform::block_on;
-use kernscope_tensor::{Result, error};
+use kernscope_tensor::{Result, bail};
 use wgpu::{DeviceType, Features};
 
 /// The features that kernels use where they find them, by the names that [`Adapter::features`] gives.
-/// Subgroups are there for users' kernels.
-pub(super) const OPTIONAL: [(Features, &str); 9] = [
+pub(super) const OPTIONAL_FEATURES: [(Features, &str); 9] = [
     (Features::TIMESTAMP_QUERY, "timestamps"),
     (
         Features::TIMESTAMP_QUERY_INSIDE_PASSES,
@@ -39,44 +38,73 @@ pub struct Adapter {
     pub driver: String,
     /// The optional features that kernels and the profiler can use.
     pub features: Vec<&'static str>,
-    /// The largest tensor that a kernel can read or write in one piece, in bytes.
+    /// The largest tensor that a kernel can read or write in one binding, in bytes.
     pub max_tensor_bytes: u64,
+}
+
+impl Adapter {
+    fn describe(adapter: &wgpu::Adapter) -> Self {
+        let info = adapter.get_info();
+        let kind = match info.device_type {
+            DeviceType::DiscreteGpu => "discrete",
+            DeviceType::IntegratedGpu => "integrated",
+            DeviceType::VirtualGpu => "virtual",
+            DeviceType::Other => "unknown",
+            DeviceType::Cpu => "software",
+        };
+        Self {
+            name: name(&info),
+            kind,
+            driver: driver(&info),
+            features: feature_names(adapter.features()).collect(),
+            max_tensor_bytes: adapter.limits().max_storage_buffer_binding_size,
+        }
+    }
 }
 
 /// The adapters of this machine, best first.
 pub fn adapters() -> Vec<Adapter> {
-    let describe = |adapter: &wgpu::Adapter| {
-        let info = adapter.get_info();
-        let features = adapter.features();
-        Adapter {
-            name: name(&info),
-            kind: kind(&info).1,
-            driver: driver(&info),
-            features: OPTIONAL
-                .iter()
-                .filter(|entry| features.contains(entry.0))
-                .map(|entry| entry.1)
-                .collect(),
-            max_tensor_bytes: adapter.limits().max_storage_buffer_binding_size,
-        }
-    };
-    ranked().iter().map(describe).collect()
+    best_first().iter().map(Adapter::describe).collect()
 }
 
-pub(crate) fn feature_names() -> impl Iterator<Item = &'static str> {
-    OPTIONAL.iter().map(|entry| entry.1)
+/// The best adapter whose name contains `wanted`, in any case.
+pub(super) fn choose(wanted: &str) -> Result<wgpu::Adapter> {
+    let mut other_names = Vec::new();
+    for adapter in best_first() {
+        let name = name(&adapter.get_info());
+        if name.to_lowercase().contains(&wanted.to_lowercase()) {
+            return Ok(adapter);
+        }
+        other_names.push(name);
+    }
+    if other_names.is_empty() {
+        bail!(
+            NoDevice,
+            "there is no GPU adapter: no Vulkan, Metal or DirectX 12 driver was found"
+        );
+    }
+    bail!(
+        NoDevice,
+        "no adapter is called '{}'; there is {}",
+        wanted.escape_debug(),
+        other_names.join(", ")
+    )
+}
+
+/// The names of the optional features that are among `features`.
+pub(super) fn feature_names(features: Features) -> impl Iterator<Item = &'static str> {
+    OPTIONAL_FEATURES
+        .into_iter()
+        .filter(move |&(feature, _)| features.contains(feature))
+        .map(|(_, name)| name)
 }
 
 /// The names of the kinds of timestamp that are not among `features`.
 pub(crate) fn missing_timestamps(features: Features) -> Vec<&'static str> {
-    let all = Features::TIMESTAMP_QUERY
+    let timestamps = Features::TIMESTAMP_QUERY
         | Features::TIMESTAMP_QUERY_INSIDE_PASSES
         | Features::TIMESTAMP_QUERY_INSIDE_ENCODERS;
-    OPTIONAL
-        .iter()
-        .filter(|entry| (all - features).contains(entry.0))
-        .map(|entry| entry.1)
-        .collect()
+    feature_names(timestamps - features).collect()
 }
 
 pub(crate) fn name(info: &wgpu::AdapterInfo) -> String {
@@ -89,48 +117,19 @@ pub(crate) fn driver(info: &wgpu::AdapterInfo) -> String {
         .to_owned()
 }
 
-fn kind(info: &wgpu::AdapterInfo) -> (u8, &'static str) {
-    match info.device_type {
-        DeviceType::DiscreteGpu => (0, "discrete"),
-        DeviceType::IntegratedGpu => (1, "integrated"),
-        DeviceType::VirtualGpu => (2, "virtual"),
-        DeviceType::Other => (3, "unknown"),
-        DeviceType::Cpu => (4, "software"),
-    }
-}
-
-fn ranked() -> Vec<wgpu::Adapter> {
+fn best_first() -> Vec<wgpu::Adapter> {
     // wgpu's default turns the driver's validation on in debug builds, which would distort their times.
     let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
     descriptor.flags = wgpu::InstanceFlags::empty();
     let descriptor = descriptor.with_env();
     let backends = descriptor.backends;
     let mut adapters = block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends));
-    adapters.sort_by_key(|adapter| kind(&adapter.get_info()).0);
+    adapters.sort_by_key(|adapter| match adapter.get_info().device_type {
+        DeviceType::DiscreteGpu => 0,
+        DeviceType::IntegratedGpu => 1,
+        DeviceType::VirtualGpu => 2,
+        DeviceType::Other => 3,
+        DeviceType::Cpu => 4,
+    });
     adapters
-}
-
-pub(crate) fn choose(wanted: &str) -> Result<wgpu::Adapter> {
-    let adapters = ranked();
-    let names: Vec<_> = adapters
-        .iter()
-        .map(|adapter| name(&adapter.get_info()))
-        .collect();
-    let found = names
-        .iter()
-        .position(|name| name.to_lowercase().contains(&wanted.to_lowercase()));
-    found
-        .map(|index| adapters[index].clone())
-        .ok_or_else(|| match &names[..] {
-            [] => error!(
-                NoDevice,
-                "there is no GPU adapter: no Vulkan, Metal or DirectX 12 driver was found"
-            ),
-            _ => error!(
-                NoDevice,
-                "no adapter is called '{}'; there is {}",
-                wanted.escape_debug(),
-                names.join(", ")
-            ),
-        })
 }

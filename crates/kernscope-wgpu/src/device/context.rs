@@ -1,15 +1,22 @@
 //! A wgpu device whose failures all become errors.
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kernscope_registry::{Pending, Resolver};
-use kernscope_tensor::{Bytes, Error, ErrorKind, Result, error};
+use kernscope_tensor::{Bytes, ErrorKind, Result};
 use parking_lot::Mutex;
-use wgpu::ErrorFilter;
-use wgpu::wgc::device::WaitIdleError;
-use wgpu::wgt::PollType;
 
+use super::error_scopes::{self, Validity};
+use super::health::Health;
+use super::waiting;
+
+/// A device and its queue. Every wgpu call that can fail goes through one of three methods:
+///
+/// - [`attempt`](Self::attempt), for making an object. Its failure concerns only the users of that object.
+/// - [`attempt_and_wait`](Self::attempt_and_wait), for rare calls whose caller needs the answer now.
+/// - [`commit`](Self::commit), for work on the queue. Its failure loses work, and so fails the device.
 #[derive(Clone)]
 pub(crate) struct Context {
     pub(crate) device: wgpu::Device,
@@ -17,32 +24,20 @@ pub(crate) struct Context {
     /// How long a wait may last.
     timeout: Option<Duration>,
     health: Arc<Health>,
+    /// Oldest first.
+    unconfirmed: Arc<Mutex<VecDeque<Unconfirmed>>>,
+    /// Whether error scopes settle late, as in a browser.
+    #[cfg(test)]
+    pub(crate) delays_scopes: bool,
 }
 
-#[derive(Default)]
-struct Health {
-    /// Once work is lost, no buffer can be trusted, so the first failure is the result of everything after.
-    failure: OnceLock<Error>,
-    /// The reads that have not arrived. wgpu may never call back for them after a failure.
-    promises: Mutex<Vec<Weak<Resolver<Bytes>>>>,
-}
-
-impl Health {
-    fn check(&self) -> Result<()> {
-        self.failure.get().cloned().map_or(Ok(()), Err)
-    }
-
-    fn fail(&self, cause: impl std::fmt::Display) -> Error {
-        let failure = self
-            .failure
-            .get_or_init(|| error!(Device, "the device failed: {cause}"));
-        let promises = std::mem::take(&mut *self.promises.lock());
-        promises
-            .iter()
-            .filter_map(Weak::upgrade)
-            .for_each(|promise| promise.resolve(Err(failure.clone())));
-        failure.clone()
-    }
+/// Work on the queue that is not yet known to have succeeded, or calls that have to follow such work.
+enum Unconfirmed {
+    Work {
+        validity: Validity,
+        target: Validity,
+    },
+    Waiting(Box<dyn FnOnce() + Send>),
 }
 
 impl Context {
@@ -52,104 +47,131 @@ impl Context {
             queue,
             timeout,
             health: Arc::default(),
+            unconfirmed: Arc::default(),
+            #[cfg(test)]
+            delays_scopes: false,
         }
     }
 
     /// Takes over the device's two handlers, which is only right if the device is nobody else's.
     pub(crate) fn claim_handlers(&self) {
-        let on_loss = self.health.clone();
-        let on_error = self.health.clone();
+        let health = self.health.clone();
         self.device
             .set_device_lost_callback(move |reason, message| {
-                on_loss.fail(format_args!("it was lost ({reason:?}) {message}"));
+                health.fail(format_args!("it was lost ({reason:?}) {message}"));
             });
-        self.device
-            .on_uncaptured_error(Arc::new(move |error| drop(on_error.fail(error))));
+        let health = self.health.clone();
+        self.device.on_uncaptured_error(Arc::new(move |error| {
+            health.fail(error);
+        }));
     }
 
-    /// The failure that has made the device unusable, if there was one.
+    /// Fails if the device has become unusable.
     pub(crate) fn check(&self) -> Result<()> {
-        // wgpu ignores calls on a lost device, and tells only the callback, which may be the caller's.
-        if self
-            .device
-            .as_core()
-            .is_some_and(|device| !device.is_valid())
-        {
-            return Err(self.fail("it was lost or destroyed"));
+        if waiting::is_lost(&self.device) {
+            return Err(self.health.fail("it was lost or destroyed"));
         }
         self.health.check()
     }
 
-    /// Makes the device unusable.
-    pub(crate) fn fail(&self, cause: impl std::fmt::Display) -> Error {
-        self.health.fail(cause)
+    /// Makes wgpu calls without blocking. What wgpu refuses becomes an error of the given kind: at once if that is
+    /// known, and otherwise in the [`Validity`].
+    pub(crate) fn attempt<T>(
+        &self,
+        kind: ErrorKind,
+        calls: impl FnOnce() -> T,
+    ) -> Result<(T, Validity)> {
+        let (value, scope) = error_scopes::capture(&self.device, kind, calls);
+        #[cfg(test)]
+        let scope = if self.delays_scopes {
+            error_scopes::delayed(scope)
+        } else {
+            scope
+        };
+        self.check()?;
+        Ok((value, Validity::of(scope)?))
     }
 
-    /// Runs wgpu calls on this thread. What wgpu refuses becomes an error of the given kind.
-    pub(crate) fn guard<T>(&self, kind: ErrorKind, calls: impl FnOnce() -> T) -> Result<T> {
-        let refused = self.device.push_error_scope(ErrorFilter::Validation);
-        let internal = self.device.push_error_scope(ErrorFilter::Internal);
-        let exhausted = self.device.push_error_scope(ErrorFilter::OutOfMemory);
-        let result = calls();
-        let [exhausted, internal, refused] =
-            [exhausted, internal, refused].map(|s| pollster::block_on(s.pop()));
-        self.check()?;
-        match (exhausted, internal.or(refused)) {
-            (Some(_), _) => Err(error!(OutOfMemory, "the device is out of memory")),
-            (None, Some(error)) => Err(Error::new(kind, explanation(&error))),
-            (None, None) => Ok(result),
+    /// Makes wgpu calls, and blocks until it is known that wgpu accepted them.
+    pub(crate) fn attempt_and_wait<T>(
+        &self,
+        kind: ErrorKind,
+        calls: impl FnOnce() -> T,
+    ) -> Result<T> {
+        let (value, validity) = self.attempt(kind, calls)?;
+        validity.wait()?;
+        Ok(value)
+    }
+
+    /// Makes wgpu calls whose failure fails the device, without blocking.
+    pub(crate) fn commit<T>(&self, calls: impl FnOnce() -> T) -> Result<T> {
+        self.commit_to(&Validity::default(), calls)
+    }
+
+    /// Like [`commit`](Self::commit), for calls that only fill one buffer. If that `target` turns out to be
+    /// invalid, no work is lost, since every use of it fails.
+    pub(crate) fn commit_to<T>(&self, target: &Validity, calls: impl FnOnce() -> T) -> Result<T> {
+        let (value, validity) = self
+            .attempt(ErrorKind::Device, calls)
+            .map_err(|cause| self.health.fail(cause))?;
+        if !validity.is_confirmed() {
+            let target = target.clone();
+            self.unconfirmed
+                .lock()
+                .push_back(Unconfirmed::Work { validity, target });
+            self.confirm(false)?;
         }
+        Ok(value)
+    }
+
+    /// Commits the calls once all that was committed so far has succeeded. That is now, or else at the latest in the
+    /// next [`wait`](Self::wait).
+    pub(crate) fn commit_after_success(&self, calls: impl FnOnce() + Send + 'static) -> Result<()> {
+        self.unconfirmed
+            .lock()
+            .push_back(Unconfirmed::Waiting(Box::new(calls)));
+        self.confirm(false)
     }
 
     /// Blocks until everything that was submitted is done, and runs its callbacks.
     pub(crate) fn wait(&self) -> Result<()> {
         self.check()?;
-        let device = self
-            .device
-            .as_core()
-            .ok_or_else(|| error!(Unsupported, "this device cannot be waited for"))?;
-        // The `poll` of wgpu's own `Device` panics when the driver reports a loss.
-        match (
-            device.poll(PollType::Wait {
-                submission_index: None,
-                timeout: self.timeout,
-            }),
-            self.timeout,
-        ) {
-            (Ok(_), _) => self.check(),
-            (Err(WaitIdleError::Timeout), Some(timeout)) => {
-                // Dropping the last handle to a queue waits for its work, with no limit.
-                std::mem::forget(self.queue.clone());
-                Err(self.fail(format_args!("its work did not finish within {timeout:?}")))
+        self.confirm(true)?;
+        waiting::until_idle(&self.device, &self.queue, self.timeout)
+            .map_err(|cause| self.health.fail(cause))?;
+        self.check()
+    }
+
+    /// A result to deliver later, which becomes the device's failure if that comes first.
+    pub(crate) fn open_read(&self) -> Result<(Pending<Bytes>, Arc<Resolver<Bytes>>)> {
+        self.health.open_read()
+    }
+
+    /// Goes through the unconfirmed work in order. Unless it `may_block`, it stops where the answer is not there.
+    fn confirm(&self, may_block: bool) -> Result<()> {
+        let mut unconfirmed = self.unconfirmed.lock();
+        while let Some(oldest) = unconfirmed.pop_front() {
+            self.health.check()?;
+            match oldest {
+                Unconfirmed::Work { validity, target } => {
+                    let is_known = validity.is_known() && target.is_known();
+                    if !is_known && !may_block {
+                        unconfirmed.push_front(Unconfirmed::Work { validity, target });
+                        break;
+                    }
+                    if target.wait().is_ok() {
+                        validity.wait().map_err(|cause| self.health.fail(cause))?;
+                    }
+                }
+                Unconfirmed::Waiting(calls) => {
+                    let ((), validity) = self
+                        .attempt(ErrorKind::Device, calls)
+                        .map_err(|cause| self.health.fail(cause))?;
+                    let target = Validity::default();
+                    unconfirmed.push_back(Unconfirmed::Work { validity, target });
+                }
             }
-            (Err(cause), _) => Err(self.fail(cause)),
         }
+        Ok(())
     }
-
-    /// A result that becomes the device's failure if that comes first.
-    pub(crate) fn promise(&self) -> Result<(Pending<Bytes>, Arc<Resolver<Bytes>>)> {
-        let (pending, resolver) = Pending::new();
-        let mut promises = self.health.promises.lock();
-        self.health.check()?;
-        if promises.len() == promises.capacity() {
-            promises.retain(|promise| promise.strong_count() > 0);
-        }
-        let resolver = Arc::new(resolver);
-        promises.push(Arc::downgrade(&resolver));
-        Ok((pending, resolver))
-    }
-}
-
-/// wgpu's message on one line, without the heading that every error has.
-fn explanation(error: &wgpu::Error) -> String {
-    let text = error.to_string();
-    let causes = text
-        .split_once("Caused by:")
-        .map_or(&*text, |(_, causes)| causes);
-    causes
-        .lines()
-        .map(str::trim)
-        .filter(|line| !line.is_empty())
-        .collect::<Vec<_>>()
-        .join(": ")
 }

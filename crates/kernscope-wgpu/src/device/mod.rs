@@ -3,10 +3,14 @@
 pub(crate) mod adapter;
 mod capabilities;
 mod context;
+mod error_scopes;
+mod health;
 mod open;
 mod switches;
+mod waiting;
 
 pub(crate) use capabilities::{Capabilities, GRAIN};
 pub(crate) use context::Context;
+pub(crate) use error_scopes::Validity;
 pub(crate) use open::{DeviceOptions, OpenDevice};
 pub(crate) use switches::Technique;

@@ -75,7 +75,7 @@ fn request_device(
     if options.portable {
         limits = wgpu::Limits::defaults().or_worse_values_from(&limits);
     } else {
-        for (feature, name) in adapter::OPTIONAL {
+        for (feature, name) in adapter::OPTIONAL_FEATURES {
             if adapter.features().contains(feature) && !options.switches.is_off(name) {
                 features.insert(feature);
             }

@@ -54,7 +54,7 @@ impl Switches {
     pub(crate) fn check(&self, kernel_names: impl Iterator<Item = &'static str>) -> Result<()> {
         let techniques = Technique::ALL.map(Technique::name);
         let kernels = sorted(kernel_names.chain(techniques));
-        let features = sorted(adapter::feature_names());
+        let features = sorted(adapter::feature_names(wgpu::Features::all()));
         for name in &self.off {
             if !kernels.contains(name) && !features.contains(name) {
                 bail!(

@@ -10,7 +10,7 @@ use wgpu::BufferUsages;
 use super::pipelines::PipelineCache;
 use crate::codegen::Shader;
 use crate::device::{Capabilities, Context, DeviceOptions, OpenDevice};
-use crate::memory::{Pool, Storage};
+use crate::memory::{BufferPool, Storage};
 use crate::shader::{Compiler, Pipeline};
 use crate::stream::Stream;
 
@@ -21,7 +21,7 @@ pub(crate) struct Executor {
     pub(crate) compiler: Compiler,
     pub(crate) stream: Mutex<Stream>,
     pipelines: PipelineCache,
-    pool: Arc<Pool>,
+    pool: Arc<BufferPool>,
     memory: Arc<Mutex<Memory>>,
 }
 
@@ -29,7 +29,12 @@ impl Executor {
     pub(crate) fn new(device: OpenDevice, options: &DeviceOptions) -> Self {
         let context = device.context;
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        let pool = Pool::new(&context, "kernscope tensor", usage, options.memory_limit);
+        let pool = Arc::new(BufferPool::new(
+            &context,
+            "kernscope tensor",
+            usage,
+            options.memory_limit,
+        ));
         Self {
             capabilities: device.capabilities,
             compiler: Compiler::new(&context, device.downlevel, options.runtime_checks),
@@ -52,12 +57,18 @@ impl Executor {
     }
 
     fn lease(&self, size: usize, not_in_batch: Option<u64>) -> Result<Buffer> {
-        let chunk = |size| self.making_room(|| self.pool.lease(size, not_in_batch));
-        Storage::new(size, self.capabilities.chunk_bytes, &self.memory, chunk).map(Buffer::new)
+        let lease_chunk = |bytes| self.retry_after_trim(|| self.pool.lease(bytes, not_in_batch));
+        let storage = Storage::new(
+            size,
+            self.capabilities.chunk_bytes,
+            &self.memory,
+            lease_chunk,
+        )?;
+        Ok(Buffer::new(storage))
     }
 
     /// If memory is short, this frees all that is idle and tries once more.
-    fn making_room<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
+    fn retry_after_trim<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
         match allocate() {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {
                 self.trim();
@@ -77,20 +88,22 @@ impl Backend for Executor {
         // Writing to a buffer that the open batch uses would force a submit.
         let batch = self.stream.lock().batch();
         let buffer = self.lease(data.len(), Some(batch))?;
-        self.write(&buffer, data).map(|()| buffer)
+        self.write(&buffer, data)?;
+        Ok(buffer)
     }
 
     fn write(&self, buffer: &Buffer, data: &Bytes) -> Result<()> {
         let storage = Storage::of(buffer, data.len())?;
         let mut stream = self.stream.lock();
-        storage
-            .parts(data.len())
-            .try_for_each(|(chunk, range)| stream.write(chunk, &data[range]))
+        for (chunk, range) in storage.chunks(data.len()) {
+            stream.write(chunk, &data[range])?;
+        }
+        Ok(())
     }
 
     fn read(&self, buffer: &Buffer, size: usize) -> Result<Pending<Bytes>> {
         let storage = Storage::of(buffer, size)?;
-        self.making_room(|| self.stream.lock().read(storage, size))
+        self.retry_after_trim(|| self.stream.lock().read(storage, size))
     }
 
     fn submit(&self, wait: bool) -> Result<()> {
@@ -98,7 +111,7 @@ impl Backend for Executor {
             self.stream.lock().flush_before_wait()?;
             self.context.wait()
         } else {
-            self.stream.lock().flush_and_watch()
+            self.stream.lock().flush_and_poll()
         }
     }
 

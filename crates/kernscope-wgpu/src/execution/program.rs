@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::executor::Executor;
 use crate::codegen::{ErrorDecoder, LaunchPlan};
+use crate::device::Validity;
 use crate::memory::{Lease, Storage};
 use crate::shader::CallBuffer;
 use crate::stream::Launch;
@@ -51,6 +52,23 @@ impl GpuProgram {
     pub(crate) fn push(&mut self, launch: Arc<Launch>) {
         self.launches.push(launch);
     }
+
+    /// The check for the errors that are not known when a dispatch returns, if there can be any: a fault that
+    /// the kernel finds in its data, or a buffer or bind group that wgpu has yet to accept.
+    fn deferred_check(&self, scratch: &[Buffer], validity: Validity) -> Result<Option<Check>> {
+        if let Some(decode) = self.deferred_error.clone() {
+            let report = self.executor.read(&scratch[0], self.scratch[0])?;
+            return Ok(Some(Check::new(report, move |words| {
+                validity.check()?;
+                decode(words)
+            })));
+        }
+        if validity.is_confirmed() {
+            return Ok(None);
+        }
+        let receipt = self.executor.stream.lock().receipt()?;
+        Ok(Some(Check::new(receipt, move |_| validity.check())))
+    }
 }
 
 impl Program for GpuProgram {
@@ -72,26 +90,26 @@ impl Program for GpuProgram {
         } else {
             &self.launches[..]
         };
+        let mut validity = Validity::default();
         for launch in launches {
             let mut leases = SmallVec::<[&Lease; 8]>::new();
             for binding in &launch.bindings {
                 leases.push(buffers.storage(binding.buffer)?.first_chunk());
             }
-            let timing = self
-                .executor
-                .stream
-                .lock()
-                .dispatch(launch, &leases, laps.is_some())?;
-            if let (Some(laps), Some(timing)) = (&mut laps, timing) {
+            let dispatched =
+                self.executor
+                    .stream
+                    .lock()
+                    .dispatch(launch, &leases, laps.is_some())?;
+            validity.include(&dispatched.validity);
+            if let Some(laps) = &mut laps
+                && let Some(timing) = dispatched.timing
+            {
                 let lap = Lap::new(launch.label.clone(), timing);
                 laps.push(lap.with_shader(launch.pipeline.wgsl.clone()));
             }
         }
-        let Some(decode) = self.deferred_error.clone() else {
-            return Ok(None);
-        };
-        let report = self.executor.read(&scratch[0], self.scratch[0])?;
-        Ok(Some(Check::new(report, move |words| decode(words))))
+        self.deferred_check(&scratch, validity)
     }
 
     fn scratch_bytes(&self) -> usize {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use kernscope_platform::block_on;
 use kernscope_profiler::clock::Instant;
 use kernscope_registry::{Backend, Buffer, Call, Input, Program};
 use kernscope_tensor::{Bytes, DType, HostTensor, Result, Scalar, TensorType, Tolerance};
@@ -15,41 +16,48 @@ const PERIOD: usize = 4099;
 pub(crate) struct Trial<'a> {
     executor: &'a Executor,
     inputs: Vec<Buffer>,
-    output: [Buffer; 1],
-    ty: &'a TensorType,
+    outputs: [Buffer; 1],
+    output_type: &'a TensorType,
 }
 
 impl<'a> Trial<'a> {
     pub(crate) fn new(executor: &'a Executor, call: &'a Call) -> Result<Self> {
-        let inputs = call
-            .inputs()
-            .iter()
-            .zip(1..)
-            .map(|(input, seed)| executor.upload(&made_up(input, seed)?));
-        let ty = &call.outputs()[0];
+        let mut inputs = Vec::new();
+        for (seed, input) in (1..).zip(call.inputs()) {
+            inputs.push(executor.upload(&made_up_data(input, seed)?)?);
+        }
+        let output_type = &call.outputs()[0];
         Ok(Self {
             executor,
-            inputs: inputs.collect::<Result<_>>()?,
-            output: [executor.allocate(ty.bytes())?],
-            ty,
+            inputs,
+            outputs: [executor.allocate(output_type.bytes())?],
+            output_type,
         })
     }
 
     /// What the program computes. An element that it does not write has all bits set, which is NaN.
     pub(crate) fn result(&self, program: &dyn Program) -> Result<HostTensor> {
+        let [output] = &self.outputs;
+        let size = self.output_type.bytes();
         self.executor
-            .write(&self.output[0], &Bytes::from(vec![0xff; self.ty.bytes()]))?;
-        program.dispatch(&self.inputs, &self.output, None)?;
-        let data = self.executor.read(&self.output[0], self.ty.bytes())?;
+            .write(output, &Bytes::from(vec![0xff; size]))?;
+        let check = program.dispatch(&self.inputs, &self.outputs, None)?;
+        let data = self.executor.read(output, size)?;
         self.executor.submit(true)?;
-        HostTensor::from_bytes(self.ty.clone(), kernscope_platform::block_on(data)?)
+        if let Some(outcome) = check.and_then(|check| check.outcome()) {
+            outcome?;
+        }
+        HostTensor::from_bytes(self.output_type.clone(), block_on(data)?)
     }
 
     /// The time of several runs in a row, with the host's part in them.
     pub(crate) fn time(&self, program: &dyn Program, runs: u32) -> Result<Duration> {
         let start = Instant::now();
-        (0..runs).try_for_each(|_| program.dispatch(&self.inputs, &self.output, None).map(drop))?;
-        self.executor.submit(true).map(|()| start.elapsed())
+        for _ in 0..runs {
+            program.dispatch(&self.inputs, &self.outputs, None)?;
+        }
+        self.executor.submit(true)?;
+        Ok(start.elapsed())
     }
 }
 
@@ -63,23 +71,27 @@ pub(crate) fn compare(actual: &HostTensor, expected: &HostTensor) -> Result<()> 
         DType::F16 => 1.0 / 1024.0,
         _ => 1e-5,
     };
-    Tolerance {
+    let tolerance = Tolerance {
         absolute: 1e-5,
         relative,
-    }
-    .check(actual, expected)
-    .map(drop)
+    };
+    tolerance.check(actual, expected)?;
+    Ok(())
 }
 
 /// Values with so few digits that their products sum exactly in any order.
-fn made_up(input: &Input, seed: u64) -> Result<Bytes> {
+fn made_up_data(input: &Input, seed: u64) -> Result<Bytes> {
     let mut random = fastrand::Rng::with_seed(seed);
-    let values = (0..PERIOD).map(|_| match input.dtype.is_float() {
-        true => Scalar::from(f64::from(random.i8(-8..=8)) / 8.0),
-        false => Scalar::from(random.i64(0..4)),
+    let values = (0..PERIOD).map(|_| {
+        if input.dtype.is_float() {
+            Scalar::from(f64::from(random.i8(-8..=8)) / 8.0)
+        } else {
+            Scalar::from(random.i64(0..4))
+        }
     });
     let period = HostTensor::from_scalars(TensorType::new(input.dtype, [PERIOD]), values)?;
-    let mut bytes = period.bytes().repeat(input.layout.span().div_ceil(PERIOD));
-    bytes.truncate(input.layout.span() * input.dtype.size());
+    let elements = input.layout.span();
+    let mut bytes = period.bytes().repeat(elements.div_ceil(PERIOD));
+    bytes.truncate(elements * input.dtype.size());
     Ok(bytes.into())
 }

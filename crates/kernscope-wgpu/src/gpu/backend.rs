@@ -49,7 +49,7 @@ impl Gpu {
         Self::new(device, &options)
     }
 
-    fn new(device: OpenDevice, options: &GpuOptions) -> Arc<Self> {
+    pub(crate) fn new(device: OpenDevice, options: &GpuOptions) -> Arc<Self> {
         let mut name = adapter::name(&device.info);
         if options.device.portable {
             name.push_str(", portable");

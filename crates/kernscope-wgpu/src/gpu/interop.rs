@@ -17,66 +17,65 @@ impl Gpu {
 
     /// A copy of the first `size` bytes of a buffer that has the usage `COPY_SRC`.
     pub fn import(&self, source: &wgpu::Buffer, size: usize) -> Result<Buffer> {
-        let words = whole_words(source, size, BufferUsages::COPY_SRC)?;
+        let padded_size = checked_copy_size(source, size, BufferUsages::COPY_SRC)?;
         let buffer = self.allocate(size)?;
-        self.copy(
-            Storage::of(&buffer, size)?,
-            words,
-            |encoder, chunk, start, length| {
-                encoder.copy_buffer_to_buffer(source, start, chunk, 0, length);
-            },
-        )?;
+        let storage = Storage::of(&buffer, size)?;
+        self.submit_alone(|encoder| {
+            for (chunk, range) in storage.chunks(padded_size) {
+                encoder.copy_buffer_to_buffer(
+                    source,
+                    range.start as u64,
+                    &chunk.buffer,
+                    0,
+                    range.len() as u64,
+                );
+            }
+        })?;
         Ok(buffer)
     }
 
     /// Copies the first `size` bytes of `source` to the start of a buffer that has the usage `COPY_DST`.
     pub fn export(&self, source: &Buffer, target: &wgpu::Buffer, size: usize) -> Result<()> {
-        let words = whole_words(target, size, BufferUsages::COPY_DST)?;
-        self.copy(
-            Storage::of(source, size)?,
-            words,
-            |encoder, chunk, start, length| {
-                encoder.copy_buffer_to_buffer(chunk, 0, target, start, length);
-            },
-        )
-    }
-
-    /// The copy has a submission to itself, so that a buffer which wgpu refuses loses no other work.
-    fn copy(
-        &self,
-        storage: &Storage,
-        size: u64,
-        encode: impl Fn(&mut wgpu::CommandEncoder, &wgpu::Buffer, u64, u64),
-    ) -> Result<()> {
-        self.executor.stream.lock().flush()?;
-        self.executor.context.guard(ErrorKind::Invalid, || {
-            let label = Some("kernscope copy");
-            let mut encoder = self
-                .executor
-                .context
-                .device
-                .create_command_encoder(&wgpu::CommandEncoderDescriptor { label });
-            for (chunk, range) in storage.parts(size as usize) {
-                encode(
-                    &mut encoder,
+        let padded_size = checked_copy_size(target, size, BufferUsages::COPY_DST)?;
+        let storage = Storage::of(source, size)?;
+        self.submit_alone(|encoder| {
+            for (chunk, range) in storage.chunks(padded_size) {
+                encoder.copy_buffer_to_buffer(
                     &chunk.buffer,
+                    0,
+                    target,
                     range.start as u64,
                     range.len() as u64,
                 );
             }
-            self.executor.context.queue.submit([encoder.finish()]);
+        })
+    }
+
+    /// Gives some commands a submission to themselves, so that a buffer which wgpu refuses loses no other work.
+    fn submit_alone(&self, encode: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<()> {
+        self.executor.stream.lock().flush()?;
+        let context = &self.executor.context;
+        // The caller's buffer has no place for a deferred error.
+        context.attempt_and_wait(ErrorKind::Invalid, || {
+            let descriptor = wgpu::CommandEncoderDescriptor {
+                label: Some("kernscope copy"),
+            };
+            let mut encoder = context.device.create_command_encoder(&descriptor);
+            encode(&mut encoder);
+            context.queue.submit([encoder.finish()]);
         })
     }
 }
 
-fn whole_words(buffer: &wgpu::Buffer, size: usize, usage: BufferUsages) -> Result<u64> {
-    let size = (size as u64).next_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT);
+/// Rounds a size up to whole words, and checks that the caller's buffer has that size and the usage.
+fn checked_copy_size(buffer: &wgpu::Buffer, size: usize, usage: BufferUsages) -> Result<usize> {
+    let size = size.next_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT as usize);
     ensure!(
         buffer.usage().contains(usage),
         "the wgpu buffer lacks {usage:?}"
     );
     ensure!(
-        size <= buffer.size(),
+        size as u64 <= buffer.size(),
         "the copy takes {size} bytes, but the wgpu buffer has {}",
         buffer.size()
     );

@@ -58,7 +58,7 @@ impl GpuOptions {
         self
     }
 
-    /// Times the ways to run each new product and convolution, where otherwise an estimate chooses one. That
+    /// Times the ways to run each new matmul and convolution, where otherwise an estimate chooses one. That
     /// takes up to a few seconds for each shape, and results may then differ in rounding from device to device.
     pub fn tune(mut self, tuning: Tuning) -> Self {
         self.tuning = Some(tuning);

@@ -3,5 +3,5 @@
 mod pool;
 mod storage;
 
-pub(crate) use pool::{Lease, Pool};
+pub(crate) use pool::{BufferPool, Lease};
 pub(crate) use storage::{Storage, check_size};

@@ -7,132 +7,119 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use kernscope_tensor::{ErrorKind, Result, bail};
 use parking_lot::Mutex;
 
-use crate::device::{Context, GRAIN};
+use crate::device::{Context, GRAIN, Validity};
 
 /// Idle buffers may always take this many bytes. Beyond it, the allowance follows the peak.
 const IDLE_ALLOWANCE: u64 = 64 << 20;
 
-pub(crate) struct Pool {
+/// The wgpu buffers of one usage.
+pub(crate) struct BufferPool {
     context: Context,
     label: &'static str,
     usage: wgpu::BufferUsages,
-    max_size: u64,
+    max_buffer_bytes: u64,
     /// The most bytes that all buffers together may take.
     limit: Option<u64>,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<PoolState>>,
 }
 
 #[derive(Default)]
-struct State {
-    /// By capacity and id, each with the last batch that used it. A program that repeats itself so gets the
-    /// same buffers again, and with them the same bind groups.
-    idle: BTreeMap<(u64, u64), (wgpu::Buffer, u64)>,
+struct PoolState {
+    /// The order of the keys means that a program which repeats itself gets the same buffers again, and with them
+    /// the same bind groups.
+    idle: BTreeMap<IdleKey, IdleBuffer>,
     idle_bytes: u64,
     leased_bytes: u64,
-    most_leased: u64,
-    created: u64,
+    peak_leased_bytes: u64,
+    buffers_created: u64,
 }
 
-/// A buffer that goes back to its pool when this is dropped. Work that is already queued runs before any
-/// work of the next holder, so that is safe at once.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct IdleKey {
+    capacity: u64,
+    id: u64,
+}
+
+struct IdleBuffer {
+    id: u64,
+    buffer: wgpu::Buffer,
+    validity: Validity,
+    last_batch: u64,
+}
+
+/// A buffer that goes back to its pool when this is dropped. That is safe at once, because work that is already
+/// queued runs before any work of the next holder.
 pub(crate) struct Lease {
     pub(crate) buffer: wgpu::Buffer,
     /// Never the same for two buffers of a pool.
     pub(crate) id: u64,
+    /// Whether the buffer was really allocated.
+    pub(crate) validity: Validity,
     /// The number of the last batch that uses the buffer.
-    pub(crate) batch: AtomicU64,
+    last_batch: AtomicU64,
     /// Not the whole pool: wgpu keeps a lease in each callback that it owes, and one that held the queue would
     /// keep a lost device from ever being freed.
-    pool: Arc<Mutex<State>>,
+    pool: Arc<Mutex<PoolState>>,
 }
 
-impl Pool {
+impl BufferPool {
     pub(crate) fn new(
         context: &Context,
         label: &'static str,
         usage: wgpu::BufferUsages,
         limit: Option<u64>,
-    ) -> Arc<Self> {
-        let max_size = context.device.limits().max_buffer_size / GRAIN * GRAIN;
-        Arc::new(Self {
+    ) -> Self {
+        Self {
             context: context.clone(),
             label,
             usage,
-            max_size,
+            max_buffer_bytes: context.device.limits().max_buffer_size / GRAIN * GRAIN,
             limit,
             state: Arc::default(),
-        })
+        }
     }
 
-    /// A buffer of at least `size` bytes, which `not_in_batch` does not use.
+    /// A buffer of at least `size` bytes, which the batch with the number `not_in_batch` does not use.
     pub(crate) fn lease(&self, size: usize, not_in_batch: Option<u64>) -> Result<Lease> {
-        let size = size as u64;
-        if size > self.max_size {
-            bail!(
-                OutOfMemory,
-                "{size} bytes are past this device's limit of {} for a buffer",
-                self.max_size
-            );
-        }
-        // Sixteen sizes to each doubling waste little, and let nearby shapes share buffers.
-        let capacity = size
-            .max(1)
-            .next_multiple_of((size.next_power_of_two() / 32).max(GRAIN))
-            .min(self.max_size);
+        let capacity = self.capacity_for(size as u64)?;
         let mut state = self.state.lock();
-        let mut fitting = state
-            .idle
-            .range((capacity, 0)..=(capacity + capacity / 2, u64::MAX));
-        let key = fitting
-            .find(|(_, (_, batch))| Some(*batch) != not_in_batch)
-            .map(|(&key, _)| key);
-        let (id, (buffer, batch)) = match key.and_then(|key| state.take_idle(key)) {
+        let idle = match state.take_fitting(capacity, not_in_batch) {
             Some(reused) => reused,
-            None => {
-                let taken = state.leased_bytes + state.idle_bytes;
-                if let Some(limit) = self.limit.filter(|&limit| taken + capacity > limit) {
-                    bail!(
-                        OutOfMemory,
-                        "allocating {size} bytes: {taken} of the {limit} that are allowed are in use"
-                    );
-                }
-                state.created += 1;
-                (state.created, (self.create(capacity)?, 0))
-            }
+            None => self
+                .create(&mut state, capacity)
+                .map_err(|error| error.at(format_args!("allocating {size} bytes")))?,
         };
-        state.leased_bytes += buffer.size();
-        state.most_leased = state.most_leased.max(state.leased_bytes);
+        state.leased_bytes += idle.buffer.size();
+        state.peak_leased_bytes = state.peak_leased_bytes.max(state.leased_bytes);
         Ok(Lease {
-            buffer,
-            id,
-            batch: batch.into(),
+            buffer: idle.buffer,
+            id: idle.id,
+            validity: idle.validity,
+            last_batch: idle.last_batch.into(),
             pool: self.state.clone(),
         })
     }
 
+    /// The bytes of all buffers, leased or idle.
     pub(crate) fn reserved_bytes(&self) -> u64 {
-        let state = self.state.lock();
-        state.leased_bytes + state.idle_bytes
+        self.state.lock().reserved_bytes()
     }
 
-    /// Frees the longest unused buffers that are past the allowance, and returns whether there were any.
-    pub(crate) fn shed_excess(&self) -> bool {
+    /// If the idle buffers are past their allowance, frees those that were unused for longest. Returns whether it did.
+    pub(crate) fn free_excess(&self) -> bool {
         let mut state = self.state.lock();
-        // A run's slots are not all leased at once, so twice the peak is what lets a run reuse them all.
-        let allowance = IDLE_ALLOWANCE.max(2 * state.most_leased);
+        // A run's buffers are not all leased at once, so twice the peak is what lets a run reuse them all.
+        let allowance = IDLE_ALLOWANCE.max(2 * state.peak_leased_bytes);
         if state.idle_bytes <= allowance {
             return false;
         }
-        let mut by_age: Vec<_> = state
-            .idle
-            .iter()
-            .map(|(&key, &(_, batch))| (batch, key))
-            .collect();
-        by_age.sort_unstable();
-        for (_, key) in by_age {
-            if state.idle_bytes > allowance / 2 {
-                state.take_idle(key);
+        let mut oldest_first: Vec<IdleKey> = state.idle.keys().copied().collect();
+        oldest_first.sort_by_key(|key| state.idle[key].last_batch);
+        for key in oldest_first {
+            if state.idle_bytes <= allowance / 2 {
+                break;
             }
+            state.take(key);
         }
         true
     }
@@ -141,42 +128,112 @@ impl Pool {
     pub(crate) fn trim(&self) {
         let mut state = self.state.lock();
         state.idle.clear();
-        (state.idle_bytes, state.most_leased) = (0, state.leased_bytes);
+        state.idle_bytes = 0;
+        state.peak_leased_bytes = state.leased_bytes;
     }
 
-    fn create(&self, size: u64) -> Result<wgpu::Buffer> {
-        let label = Some(self.label);
-        let usage = self.usage;
+    /// Rounds a size up to one of sixteen in each doubling. That wastes little, and lets nearby shapes share buffers.
+    fn capacity_for(&self, size: u64) -> Result<u64> {
+        if size > self.max_buffer_bytes {
+            bail!(
+                OutOfMemory,
+                "{size} bytes are past this device's limit of {} for a buffer",
+                self.max_buffer_bytes
+            );
+        }
+        let step = (size.next_power_of_two() / 32).max(GRAIN);
+        Ok(size
+            .max(1)
+            .next_multiple_of(step)
+            .min(self.max_buffer_bytes))
+    }
+
+    fn create(&self, state: &mut PoolState, capacity: u64) -> Result<IdleBuffer> {
+        let reserved = state.reserved_bytes();
+        if let Some(limit) = self.limit
+            && reserved + capacity > limit
+        {
+            bail!(
+                OutOfMemory,
+                "{reserved} of the {limit} that are allowed are in use"
+            );
+        }
         let descriptor = wgpu::BufferDescriptor {
-            label,
-            size,
-            usage,
+            label: Some(self.label),
+            size: capacity,
+            usage: self.usage,
             mapped_at_creation: false,
         };
-        let created = self.context.guard(ErrorKind::Device, || {
+        let (buffer, validity) = self.context.attempt(ErrorKind::Device, || {
             self.context.device.create_buffer(&descriptor)
-        });
-        created.map_err(|error| error.at(format_args!("allocating {size} bytes")))
+        })?;
+        state.buffers_created += 1;
+        Ok(IdleBuffer {
+            id: state.buffers_created,
+            buffer,
+            validity,
+            last_batch: 0,
+        })
     }
 }
 
-impl State {
-    fn take_idle(&mut self, (capacity, id): (u64, u64)) -> Option<(u64, (wgpu::Buffer, u64))> {
-        let entry = self.idle.remove(&(capacity, id))?;
-        self.idle_bytes -= capacity;
-        Some((id, entry))
+impl PoolState {
+    fn reserved_bytes(&self) -> u64 {
+        self.leased_bytes + self.idle_bytes
+    }
+
+    /// Takes the smallest idle buffer that has this capacity, or up to half as much again.
+    fn take_fitting(&mut self, capacity: u64, not_in_batch: Option<u64>) -> Option<IdleBuffer> {
+        let smallest = IdleKey { capacity, id: 0 };
+        let largest = IdleKey {
+            capacity: capacity + capacity / 2,
+            id: u64::MAX,
+        };
+        let is_usable = |idle: &IdleBuffer| {
+            Some(idle.last_batch) != not_in_batch && idle.validity.check().is_ok()
+        };
+        let (&key, _) = self
+            .idle
+            .range(smallest..=largest)
+            .find(|(_, idle)| is_usable(idle))?;
+        self.take(key)
+    }
+
+    fn take(&mut self, key: IdleKey) -> Option<IdleBuffer> {
+        let idle = self.idle.remove(&key)?;
+        self.idle_bytes -= key.capacity;
+        Some(idle)
+    }
+}
+
+impl Lease {
+    pub(crate) fn last_batch(&self) -> u64 {
+        self.last_batch.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn mark_used_in(&self, batch: u64) {
+        self.last_batch.store(batch, Ordering::Relaxed);
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         let capacity = self.buffer.size();
+        let idle = IdleBuffer {
+            id: self.id,
+            buffer: self.buffer.clone(),
+            validity: std::mem::take(&mut self.validity),
+            last_batch: self.last_batch(),
+        };
         let mut state = self.pool.lock();
         state.leased_bytes -= capacity;
         state.idle_bytes += capacity;
         state.idle.insert(
-            (capacity, self.id),
-            (self.buffer.clone(), self.batch.load(Ordering::Relaxed)),
+            IdleKey {
+                capacity,
+                id: self.id,
+            },
+            idle,
         );
     }
 }

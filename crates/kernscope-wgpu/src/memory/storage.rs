@@ -14,10 +14,11 @@ use super::pool::Lease;
 /// model has is refused before anything is allocated.
 const MAX_CHUNKS: usize = 64;
 
-/// Bytes in a row of wgpu buffers, each of which a kernel can bind whole. Nearly all tensors have one such chunk.
+/// The bytes of a tensor, in one or more chunks: wgpu buffers that are small enough for a kernel to bind. Nearly all
+/// tensors have one.
 pub(crate) struct Storage {
     /// A read shares the leases until it is submitted, but does not count as a use of memory.
-    pub(crate) chunks: SmallVec<[Arc<Lease>; 1]>,
+    chunks: SmallVec<[Arc<Lease>; 1]>,
     chunk_bytes: usize,
     size: usize,
     /// Where its size is counted. A view of another tensor's chunk is not counted again.
@@ -25,7 +26,7 @@ pub(crate) struct Storage {
 }
 
 impl Storage {
-    /// Takes a chunk of each size from `lease`, and counts as in use until it is dropped.
+    /// Gets each chunk from `lease`, which is told its size. The bytes count as in use until this is dropped.
     pub(crate) fn new(
         size: usize,
         chunk_bytes: usize,
@@ -33,8 +34,10 @@ impl Storage {
         lease: impl Fn(usize) -> Result<Lease>,
     ) -> Result<Self> {
         check_size(size, chunk_bytes)?;
-        let chunks = ranges(size, chunk_bytes).map(|range| lease(range.len()).map(Arc::new));
-        let chunks = chunks.collect::<Result<_>>()?;
+        let mut chunks = SmallVec::new();
+        for range in chunk_ranges(size, chunk_bytes) {
+            chunks.push(Arc::new(lease(range.len())?));
+        }
         memory.lock().acquire(size);
         Ok(Self {
             chunks,
@@ -62,7 +65,7 @@ impl Storage {
 
     /// One chunk as a buffer of its own, which shares its memory.
     pub(crate) fn chunk_as_buffer(&self, index: usize) -> Result<Buffer> {
-        let (chunk, range) = self.parts(self.size).nth(index).ok_or_else(|| {
+        let (chunk, range) = self.chunks(self.size).nth(index).ok_or_else(|| {
             error!(
                 Invalid,
                 "a buffer of {} bytes has no chunk {index}", self.size
@@ -77,8 +80,8 @@ impl Storage {
     }
 
     /// The chunks that hold the first `size` bytes, each with the bytes that it holds. There is at least one.
-    pub(crate) fn parts(&self, size: usize) -> impl Iterator<Item = (&Arc<Lease>, Range<usize>)> {
-        self.chunks.iter().zip(ranges(size, self.chunk_bytes))
+    pub(crate) fn chunks(&self, size: usize) -> impl Iterator<Item = (&Arc<Lease>, Range<usize>)> {
+        self.chunks.iter().zip(chunk_ranges(size, self.chunk_bytes))
     }
 }
 
@@ -90,6 +93,7 @@ impl Drop for Storage {
     }
 }
 
+/// Fails for a tensor that would take too many chunks.
 pub(crate) fn check_size(size: usize, chunk_bytes: usize) -> Result<()> {
     let limit = chunk_bytes.saturating_mul(MAX_CHUNKS);
     if size > limit {
@@ -101,9 +105,8 @@ pub(crate) fn check_size(size: usize, chunk_bytes: usize) -> Result<()> {
     Ok(())
 }
 
-fn ranges(size: usize, chunk_bytes: usize) -> impl Iterator<Item = Range<usize>> {
-    let first = 0..size.min(chunk_bytes);
-    std::iter::successors(Some(first), move |last| {
-        (last.end < size).then(|| last.end..size.min(last.end + chunk_bytes))
-    })
+/// The bytes that each chunk holds. An empty tensor has one empty chunk.
+fn chunk_ranges(size: usize, chunk_bytes: usize) -> impl Iterator<Item = Range<usize>> {
+    let starts = (0..size.max(1)).step_by(chunk_bytes);
+    starts.map(move |start| start..size.min(start + chunk_bytes))
 }

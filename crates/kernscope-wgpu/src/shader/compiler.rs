@@ -21,6 +21,7 @@ pub(crate) struct Pipeline {
 pub(crate) struct Compiler {
     context: Context,
     capabilities: Capabilities,
+    /// Whether built-in shaders keep wgpu's bounds and loop checks.
     check_built_ins: bool,
 }
 
@@ -54,20 +55,17 @@ impl Compiler {
         self.compile(label, shader, interface, self.check_built_ins)
     }
 
-    /// A user's shader keeps every runtime check. Cooperative matrices have none, so it cannot use them.
-    pub(crate) fn users(
+    /// Compiles a user's shader, which keeps every runtime check. Cooperative matrices have none, so it cannot
+    /// use them.
+    pub(crate) fn user_shader(
         &self,
         label: &str,
         shader: &Wgsl,
         entry_point: Option<&str>,
     ) -> Result<Arc<Pipeline>> {
         let capabilities = self.capabilities - Capabilities::COOPERATIVE_MATRIX;
-        self.compile(
-            label,
-            shader,
-            Interface::of(label, shader, entry_point, capabilities)?,
-            true,
-        )
+        let interface = Interface::of(label, shader, entry_point, capabilities)?;
+        self.compile(label, shader, interface, true)
     }
 
     fn compile(
@@ -77,46 +75,52 @@ impl Compiler {
         interface: Interface,
         checked: bool,
     ) -> Result<Arc<Pipeline>> {
-        let device = &self.context.device;
-        let created = self.context.guard(ErrorKind::Shader, || {
-            let label = Some(label);
-            let entries = &interface
-                .buffers
-                .iter()
-                .map(layout_entry)
-                .collect::<Vec<_>>();
-            let layout = device
-                .create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries });
-            let whole_layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
-                label,
-                bind_group_layouts: &[Some(&layout)],
-                immediate_size: interface.immediate_size,
-            });
-            let compiled = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-                label,
-                layout: Some(&whole_layout),
-                module: &self.module(label, shader, checked),
-                entry_point: Some(&interface.entry_point),
-                compilation_options: wgpu::PipelineCompilationOptions {
-                    constants: &[],
-                    zero_initialize_workgroup_memory: checked,
-                },
-                cache: None,
-            });
-            (compiled, layout)
+        // Whoever prepares a kernel waits for its compilation, and needs its error.
+        let created = self.context.attempt_and_wait(ErrorKind::Shader, || {
+            self.create_pipeline(label, shader, interface, checked)
         });
-        let place = format_args!(
-            "the pipeline of the shader '{}' ({})",
-            label.escape_debug(),
-            shader.place(None)
-        );
-        let (compiled, layout) = created.map_err(|error| error.at(place))?;
-        Ok(Arc::new(Pipeline {
+        let pipeline = created.map_err(|error| {
+            error.at(format_args!("the pipeline of {}", shader.describe(label)))
+        })?;
+        Ok(Arc::new(pipeline))
+    }
+
+    fn create_pipeline(
+        &self,
+        label: &str,
+        shader: &Wgsl,
+        interface: Interface,
+        checked: bool,
+    ) -> Pipeline {
+        let device = &self.context.device;
+        let label = Some(label);
+        let entries: Vec<_> = interface.buffers.iter().map(layout_entry).collect();
+        let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+            label,
+            entries: &entries,
+        });
+        let pipeline_layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+            label,
+            bind_group_layouts: &[Some(&layout)],
+            immediate_size: interface.immediate_size,
+        });
+        let compiled = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label,
+            layout: Some(&pipeline_layout),
+            module: &self.module(label, shader, checked),
+            entry_point: Some(&interface.entry_point),
+            compilation_options: wgpu::PipelineCompilationOptions {
+                constants: &[],
+                zero_initialize_workgroup_memory: checked,
+            },
+            cache: None,
+        });
+        Pipeline {
             compiled,
             layout,
             interface,
             wgsl: shader.text.clone(),
-        }))
+        }
     }
 
     #[allow(unsafe_code)]
@@ -150,7 +154,7 @@ fn layout_entry(buffer: &UsedBuffer) -> wgpu::BindGroupLayoutEntry {
         ty: wgpu::BindingType::Buffer {
             ty,
             has_dynamic_offset: false,
-            min_binding_size: buffer.min_size.try_into().ok(),
+            min_binding_size: wgpu::BufferSize::new(buffer.min_size),
         },
         count: None,
     }

@@ -1,10 +1,11 @@
 //! What an entry point needs from its caller, found by reflection.
 
-use kernscope_tensor::{Result, bail, error};
+use kernscope_tensor::{Result, bail};
 use wgpu::naga::{self, AddressSpace, StorageAccess, TypeInner};
 
 use super::wgsl::Wgsl;
 
+/// The workgroup size and the resources of one compute entry point.
 pub(crate) struct Interface {
     pub(crate) entry_point: String,
     pub(crate) workgroup_size: [u32; 3],
@@ -13,6 +14,7 @@ pub(crate) struct Interface {
     pub(crate) immediate_size: u32,
 }
 
+/// A buffer of group 0 that an entry point uses.
 pub(crate) struct UsedBuffer {
     pub(crate) number: u32,
     pub(crate) access: Access,
@@ -20,7 +22,7 @@ pub(crate) struct UsedBuffer {
     pub(crate) declaration: String,
     /// The fewest bytes that can be bound.
     pub(crate) min_size: u64,
-    /// The one scalar type of which the buffer is a run without gaps, if it is that.
+    /// The scalar type of the buffer, if it holds only scalars of one type with no padding between them.
     pub(crate) element: Option<naga::Scalar>,
 }
 
@@ -40,44 +42,48 @@ impl Interface {
         capabilities: naga::valid::Capabilities,
     ) -> Result<Self> {
         let (module, info) = shader.parse(label, capabilities)?;
-        let in_shader = |error: kernscope_tensor::Error| {
-            error.at(format_args!(
-                "the shader '{}' ({})",
-                label.escape_debug(),
-                shader.place(None)
-            ))
-        };
-        let index = find_entry_point(&module, entry_point).map_err(in_shader)?;
+        Self::reflect(shader, &module, &info, entry_point)
+            .map_err(|error| error.at(shader.describe(label)))
+    }
+
+    fn reflect(
+        shader: &Wgsl,
+        module: &naga::Module,
+        info: &naga::valid::ModuleInfo,
+        entry_point: Option<&str>,
+    ) -> Result<Self> {
+        let index = find_entry_point(module, entry_point)?;
         let entry = &module.entry_points[index];
-        if entry
-            .workgroup_size_overrides
-            .is_some_and(|sizes| sizes.iter().any(Option::is_some))
+        if let Some(overrides) = entry.workgroup_size_overrides
+            && overrides.iter().any(Option::is_some)
         {
-            return Err(in_shader(error!(
+            bail!(
                 Shader,
                 "its workgroup size must be constant, not an override"
-            )));
+            );
         }
-        let entry_point = entry.name.clone();
-        let workgroup_size = entry.workgroup_size;
         let mut interface = Self {
-            entry_point,
-            workgroup_size,
+            entry_point: entry.name.clone(),
+            workgroup_size: entry.workgroup_size,
             buffers: Vec::new(),
             immediate_size: 0,
         };
+        let uses = info.get_entry_point(index);
         for (handle, global) in module.global_variables.iter() {
-            if !info.get_entry_point(index)[handle].is_empty() {
-                let place = shader.place(Some(
-                    module
-                        .global_variables
-                        .get_span(handle)
-                        .location(&shader.text),
-                ));
-                interface.add(&module, global, &place).map_err(in_shader)?;
+            if !uses[handle].is_empty() {
+                let location = module
+                    .global_variables
+                    .get_span(handle)
+                    .location(&shader.text);
+                interface.add(module, global, &shader.place(Some(location)))?;
             }
         }
         Ok(interface)
+    }
+
+    /// Whether the entry point uses the binding of this number.
+    pub(crate) fn uses(&self, number: u32) -> bool {
+        self.buffers.iter().any(|buffer| buffer.number == number)
     }
 
     pub(crate) fn uniform(&self) -> Option<&UsedBuffer> {
@@ -103,8 +109,10 @@ impl Interface {
             }
             return Ok(());
         };
+        if binding.group != 0 {
+            bail!(Shader, "{declaration} is not in group 0");
+        }
         let access = match global.space {
-            _ if binding.group != 0 => bail!(Shader, "{declaration} is not in group 0"),
             AddressSpace::Storage { access } if access.contains(StorageAccess::STORE) => {
                 Access::Write
             }
@@ -124,34 +132,46 @@ impl Interface {
     }
 }
 
+/// The index of the named compute entry point, or else of the only one.
 fn find_entry_point(module: &naga::Module, wanted: Option<&str>) -> Result<usize> {
-    let entries = || {
-        module
-            .entry_points
-            .iter()
-            .enumerate()
-            .filter(|(_, e)| e.stage == naga::ShaderStage::Compute)
-    };
-    let names: Vec<_> = entries().map(|(_, entry)| &entry.name).collect();
-    let mut matching = entries().filter(|(_, entry)| wanted.is_none_or(|name| name == entry.name));
-    match (matching.next(), matching.next(), wanted) {
-        (Some((index, _)), None, _) => Ok(index),
-        (Some(_), Some(_), _) => bail!(Shader, "it has the entry points {names:?}; choose one"),
-        (None, _, Some(name)) => bail!(
+    let mut indices = Vec::new();
+    let mut names = Vec::new();
+    for (index, entry) in module.entry_points.iter().enumerate() {
+        if entry.stage == naga::ShaderStage::Compute {
+            if wanted == Some(&entry.name) {
+                return Ok(index);
+            }
+            indices.push(index);
+            names.push(&entry.name);
+        }
+    }
+    if let Some(name) = wanted {
+        bail!(
             Shader,
             "it has no compute entry point {name:?}, only {names:?}"
-        ),
-        (None, _, None) => bail!(Shader, "it has no compute entry point"),
+        );
+    }
+    match indices[..] {
+        [] => bail!(Shader, "it has no compute entry point"),
+        [only] => Ok(only),
+        _ => bail!(Shader, "it has the entry points {names:?}; choose one"),
     }
 }
 
+/// See [`UsedBuffer::element`].
 fn element(module: &naga::Module, ty: naga::Handle<naga::Type>) -> Option<naga::Scalar> {
     match module.types[ty].inner {
         TypeInner::Scalar(scalar) | TypeInner::Atomic(scalar) => Some(scalar),
         // Vectors of three are padded to four.
-        TypeInner::Vector { size: rows, scalar } | TypeInner::Matrix { rows, scalar, .. } => {
-            (rows != naga::VectorSize::Tri).then_some(scalar)
+        TypeInner::Vector {
+            size: naga::VectorSize::Tri,
+            ..
         }
+        | TypeInner::Matrix {
+            rows: naga::VectorSize::Tri,
+            ..
+        } => None,
+        TypeInner::Vector { scalar, .. } | TypeInner::Matrix { scalar, .. } => Some(scalar),
         TypeInner::Array { base, .. } => element(module, base),
         TypeInner::Struct { ref members, .. } if members.len() == 1 => {
             element(module, members[0].ty)

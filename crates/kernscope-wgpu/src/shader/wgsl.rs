@@ -40,22 +40,25 @@ impl Wgsl {
             .into_owned()
     }
 
-    /// `file:line:column` for a span of the text, or just the file if the span is unknown.
-    pub(super) fn place(&self, location: Option<naga::SourceLocation>) -> String {
-        let position = location.map(|at| format!(":{}:{}", at.line_number, at.line_position));
-        printable(&self.file) + &position.unwrap_or_default()
-    }
-
-    fn error(&self, label: &str, location: Option<naga::SourceLocation>, report: &str) -> Error {
-        let label = label.escape_debug();
-        let place = self.place(location);
-        error!(
-            Shader,
-            "the shader '{label}' does not compile: {place}\n{}",
-            printable(report.trim_end())
+    /// What errors call the shader.
+    pub(super) fn describe(&self, label: &str) -> String {
+        format!(
+            "the shader '{}' ({})",
+            label.escape_debug(),
+            self.place(None)
         )
     }
 
+    /// `file:line:column` for a location in the text, or just the file if the location is unknown.
+    pub(super) fn place(&self, location: Option<naga::SourceLocation>) -> String {
+        let file = printable(&self.file);
+        match location {
+            Some(location) => format!("{file}:{}:{}", location.line_number, location.line_position),
+            None => file,
+        }
+    }
+
+    /// Parses and validates the text.
     pub(super) fn parse(
         &self,
         label: &str,
@@ -63,26 +66,39 @@ impl Wgsl {
     ) -> Result<(naga::Module, valid::ModuleInfo)> {
         let file = &*self.file;
         let text = &*self.text;
-        let module = wgsl::Frontend::new_with_options(wgsl::Options {
+        let options = wgsl::Options {
             capabilities,
             ..wgsl::Options::new()
-        })
-        .parse(text)
-        .map_err(|fault| {
-            self.error(
-                label,
-                fault.location(text),
-                &fault.emit_to_string_with_path(text, file),
-            )
+        };
+        let parsed = wgsl::Frontend::new_with_options(options).parse(text);
+        let module = parsed.map_err(|fault| {
+            let report = fault.emit_to_string_with_path(text, file);
+            self.compile_error(label, fault.location(text), &report)
         })?;
         let validated =
             valid::Validator::new(valid::ValidationFlags::all(), capabilities).validate(&module);
         let info = validated.map_err(|fault| {
             // The spans narrow from the whole function down to the expression at fault.
             let location = fault.spans().last().map(|(span, _)| span.location(text));
-            self.error(label, location, &fault.emit_to_string_with_path(text, file))
+            let report = fault.emit_to_string_with_path(text, file);
+            self.compile_error(label, location, &report)
         })?;
         Ok((module, info))
+    }
+
+    fn compile_error(
+        &self,
+        label: &str,
+        location: Option<naga::SourceLocation>,
+        report: &str,
+    ) -> Error {
+        let label = label.escape_debug();
+        let place = self.place(location);
+        let report = printable(report.trim_end());
+        error!(
+            Shader,
+            "the shader '{label}' does not compile: {place}\n{report}"
+        )
     }
 }
 
@@ -90,11 +106,11 @@ impl Wgsl {
 ///
 /// The error has the label, the file, line and column, and the lines at fault.
 pub fn validate(label: &str, shader: &Wgsl, features: wgpu::Features) -> Result<()> {
-    shader
-        .parse(label, capabilities(features, wgpu::DownlevelFlags::all()))
-        .map(drop)
+    shader.parse(label, capabilities(features, wgpu::DownlevelFlags::all()))?;
+    Ok(())
 }
 
+/// What naga allows in a shader for a device with these features.
 pub(super) fn capabilities(
     features: wgpu::Features,
     downlevel: wgpu::DownlevelFlags,

@@ -7,45 +7,43 @@ use kernscope_tensor::Result;
 
 use crate::device::Context;
 
-/// A stretch of work ends at this many batches, or at this many bytes in staging memory.
+/// A group of batches ends at this many, or at this many bytes in staging memory.
 const MAX_BATCHES: usize = 128;
-const MAX_STAGED: usize = 128 << 20;
+const MAX_STAGED_BYTES: usize = 128 << 20;
 
-/// Lets two stretches of work be unfinished. A GPU that keeps up is never waited for.
+/// Counts batches in groups, of which two may be unfinished. A GPU that keeps up is never waited for.
 #[derive(Default)]
 pub(super) struct Backlog {
     batches: usize,
-    staged: usize,
-    /// Whether the stretch before this one is done.
-    previous: Option<Arc<AtomicBool>>,
+    staged_bytes: usize,
+    /// Set until the GPU has finished the group before this one.
+    previous_is_running: Arc<AtomicBool>,
 }
 
 impl Backlog {
-    pub(super) fn stage(&mut self, bytes: usize) {
-        self.staged += bytes;
+    /// Counts the staging memory of a write or a read.
+    pub(super) fn add_staged(&mut self, bytes: usize) {
+        self.staged_bytes += bytes;
     }
 
     /// Counts a batch that is about to be submitted. If this waits, the GPU is idle only for that submission.
     pub(super) fn admit(&mut self, context: &Context) -> Result<()> {
         self.batches += 1;
-        if self.batches < MAX_BATCHES && self.staged < MAX_STAGED {
+        if self.batches < MAX_BATCHES && self.staged_bytes < MAX_STAGED_BYTES {
             return Ok(());
         }
-        if self
-            .previous
-            .as_ref()
-            .is_some_and(|done| !done.load(Ordering::Relaxed))
-        {
+        if self.previous_is_running.load(Ordering::Relaxed) {
             context.wait()?;
         }
-        let done = Arc::<AtomicBool>::default();
+        let is_running = Arc::new(AtomicBool::new(true));
         *self = Self {
-            previous: Some(done.clone()),
-            ..Self::default()
+            batches: 0,
+            staged_bytes: 0,
+            previous_is_running: is_running.clone(),
         };
         context
             .queue
-            .on_submitted_work_done(move || done.store(true, Ordering::Relaxed));
+            .on_submitted_work_done(move || is_running.store(false, Ordering::Relaxed));
         Ok(())
     }
 }

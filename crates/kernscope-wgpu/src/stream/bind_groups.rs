@@ -6,66 +6,88 @@ use kernscope_tensor::{ErrorKind, Result};
 use smallvec::SmallVec;
 
 use super::launch::Launch;
-use crate::device::Context;
+use crate::device::{Context, Validity};
 use crate::memory::Lease;
 
-/// The cache starts afresh at this size, which is many times the steps of a large model.
+/// The cache is emptied at this size, which is many times the steps of a large model.
 const MAX_GROUPS: usize = 16_384;
 
-/// Bind groups by the ids of the launch and of its buffers.
+/// The id of a launch, and then those of its buffers.
+type GroupKey = SmallVec<[u64; 8]>;
+
+#[derive(Clone)]
+pub(super) struct BoundBuffers {
+    pub(super) bind_group: wgpu::BindGroup,
+    /// Of the buffers, and of the bind group itself.
+    pub(super) validity: Validity,
+}
+
 #[derive(Default)]
-pub(super) struct BindGroups(HashMap<SmallVec<[u64; 8]>, wgpu::BindGroup>);
+pub(super) struct BindGroups {
+    groups: HashMap<GroupKey, BoundBuffers>,
+}
 
 impl BindGroups {
+    /// The bind group of a launch with a buffer for each of its bindings.
     pub(super) fn get(
         &mut self,
         context: &Context,
         launch: &Launch,
         buffers: &[&Lease],
-    ) -> Result<wgpu::BindGroup> {
-        let key = [launch.id]
-            .into_iter()
-            .chain(buffers.iter().map(|lease| lease.id))
-            .collect();
-        if let Some(group) = self.0.get(&key) {
-            return Ok(group.clone());
+    ) -> Result<BoundBuffers> {
+        let mut key = GroupKey::new();
+        key.push(launch.id);
+        key.extend(buffers.iter().map(|lease| lease.id));
+        if let Some(bound) = self.groups.get(&key) {
+            bound.validity.check()?;
+            return Ok(bound.clone());
         }
-        let tensors =
-            launch
-                .bindings
-                .iter()
-                .zip(buffers)
-                .map(|(binding, lease)| wgpu::BindGroupEntry {
-                    binding: binding.number,
-                    resource: wgpu::BindingResource::Buffer(wgpu::BufferBinding {
-                        buffer: &lease.buffer,
-                        offset: 0,
-                        size: binding.size.try_into().ok(),
-                    }),
-                });
-        let uniform = launch
-            .uniform
-            .iter()
-            .map(|(number, buffer)| wgpu::BindGroupEntry {
-                binding: *number,
-                resource: buffer.as_entire_binding(),
-            });
-        let descriptor = wgpu::BindGroupDescriptor {
-            label: Some(&launch.label),
-            layout: &launch.pipeline.layout,
-            entries: &tensors.chain(uniform).collect::<Vec<_>>(),
-        };
-        let group = context.guard(ErrorKind::Invalid, || {
-            context.device.create_bind_group(&descriptor)
-        })?;
-        if self.0.len() >= MAX_GROUPS {
+        let bound = create(context, launch, buffers)?;
+        if self.groups.len() >= MAX_GROUPS {
             self.clear();
         }
-        self.0.insert(key, group.clone());
-        Ok(group)
+        self.groups.insert(key, bound.clone());
+        Ok(bound)
     }
 
     pub(super) fn clear(&mut self) {
-        self.0.clear();
+        self.groups.clear();
     }
+}
+
+fn create(context: &Context, launch: &Launch, buffers: &[&Lease]) -> Result<BoundBuffers> {
+    // The buffers come first, so that a failed allocation is reported as that, and not as an invalid bind group.
+    let mut validity = Validity::default();
+    let mut entries = Vec::new();
+    for (binding, lease) in launch.bindings.iter().zip(buffers) {
+        validity.include(&lease.validity);
+        entries.push(wgpu::BindGroupEntry {
+            binding: binding.number,
+            resource: wgpu::BindingResource::Buffer(wgpu::BufferBinding {
+                buffer: &lease.buffer,
+                offset: 0,
+                size: wgpu::BufferSize::new(binding.size),
+            }),
+        });
+    }
+    if let Some(uniform) = &launch.uniform {
+        validity.include(&uniform.validity);
+        entries.push(wgpu::BindGroupEntry {
+            binding: uniform.number,
+            resource: uniform.buffer.as_entire_binding(),
+        });
+    }
+    let descriptor = wgpu::BindGroupDescriptor {
+        label: Some(&launch.label),
+        layout: &launch.pipeline.layout,
+        entries: &entries,
+    };
+    let (bind_group, own_validity) = context.attempt(ErrorKind::Invalid, || {
+        context.device.create_bind_group(&descriptor)
+    })?;
+    validity.include(&own_validity);
+    Ok(BoundBuffers {
+        bind_group,
+        validity,
+    })
 }

@@ -5,22 +5,30 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use kernscope_tensor::{ErrorKind, Result};
 
-use crate::device::Context;
+use crate::device::{Context, Validity};
 use crate::shader::{Binding, Pipeline};
 
 static NEXT_ID: AtomicU64 = AtomicU64::new(0);
 
-/// One dispatch, with all but its tensors fixed.
+/// One dispatch, with everything fixed except the buffers of its tensors.
 pub(crate) struct Launch {
-    /// Never the same for two launches of a device.
-    pub(crate) id: u64,
+    /// Never the same for two launches.
+    pub(super) id: u64,
     pub(crate) label: Arc<str>,
     pub(crate) pipeline: Arc<Pipeline>,
     pub(crate) bindings: Vec<Binding>,
-    /// The parameters are in one of these two, as the shader declares them.
-    pub(crate) immediates: Vec<u8>,
-    pub(crate) uniform: Option<(u32, wgpu::Buffer)>,
-    pub(crate) workgroups: [u32; 3],
+    /// The parameters, if the shader declares them as immediates.
+    pub(super) immediates: Vec<u8>,
+    /// The parameters, if the shader declares them as a uniform.
+    pub(super) uniform: Option<Uniform>,
+    pub(super) workgroups: [u32; 3],
+}
+
+/// A buffer of parameters, and its binding number.
+pub(super) struct Uniform {
+    pub(super) number: u32,
+    pub(super) buffer: wgpu::Buffer,
+    pub(super) validity: Validity,
 }
 
 impl Launch {
@@ -34,45 +42,48 @@ impl Launch {
         workgroups: [u32; 3],
     ) -> Result<Arc<Self>> {
         let interface = &pipeline.interface;
-        bindings.retain(|binding| {
-            interface
-                .buffers
-                .iter()
-                .any(|used| used.number == binding.number)
-        });
-        let upload = |number| {
-            Ok::<_, kernscope_tensor::Error>((number, uniform_buffer(context, label, parameters)?))
+        bindings.retain(|binding| interface.uses(binding.number));
+        let immediates = if interface.immediate_size > 0 {
+            parameters.to_vec()
+        } else {
+            Vec::new()
+        };
+        let uniform = match interface.uniform() {
+            Some(declared) => Some(Uniform::new(context, label, declared.number, parameters)?),
+            None => None,
         };
         Ok(Arc::new(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             label: label.into(),
-            bindings,
-            immediates: if interface.immediate_size > 0 {
-                parameters.to_vec()
-            } else {
-                Vec::new()
-            },
-            uniform: interface
-                .uniform()
-                .map(|used| upload(used.number))
-                .transpose()?,
-            workgroups,
             pipeline,
+            bindings,
+            immediates,
+            uniform,
+            workgroups,
         }))
     }
 }
 
-fn uniform_buffer(context: &Context, label: &str, contents: &[u8]) -> Result<wgpu::Buffer> {
-    let mut padded = contents.to_vec();
-    padded.resize(contents.len().next_multiple_of(16), 0);
-    context.guard(ErrorKind::Device, || {
-        let buffer = context.device.create_buffer(&wgpu::BufferDescriptor {
+impl Uniform {
+    fn new(context: &Context, label: &str, number: u32, contents: &[u8]) -> Result<Self> {
+        // WGSL may round the size of a uniform's struct up to 16 bytes.
+        let mut padded = contents.to_vec();
+        padded.resize(contents.len().next_multiple_of(16), 0);
+        let descriptor = wgpu::BufferDescriptor {
             label: Some(label),
             size: padded.len() as u64,
             usage: wgpu::BufferUsages::UNIFORM | wgpu::BufferUsages::COPY_DST,
             mapped_at_creation: false,
-        });
-        context.queue.write_buffer(&buffer, 0, &padded);
-        buffer
-    })
+        };
+        let (buffer, validity) = context.attempt(ErrorKind::Device, || {
+            let buffer = context.device.create_buffer(&descriptor);
+            context.queue.write_buffer(&buffer, 0, &padded);
+            buffer
+        })?;
+        Ok(Self {
+            number,
+            buffer,
+            validity,
+        })
+    }
 }

@@ -2,163 +2,210 @@
 //!
 //! A pass and a submit each cost as much as several dispatches, so work is collected into batches. A batch
 //! runs as its writes, then its dispatches in one pass, then its reads.
+//!
+//! One invalid buffer or bind group would make wgpu drop its whole batch. So a batch is submitted only once the
+//! [`Validity`] of all that it uses is known, and without the work that uses anything invalid. Natively that is
+//! always known. In a browser, a batch that uses new objects stays open until a caller needs its results.
 
 mod backlog;
 mod bind_groups;
 mod copying;
 mod launch;
 mod passes;
+mod poller;
 mod readback;
-mod watcher;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use backlog::Backlog;
 use bind_groups::BindGroups;
 use kernscope_profiler::Timing;
-use kernscope_registry::Pending;
-use kernscope_tensor::{Bytes, ErrorKind, Result};
-use passes::Passes;
-use readback::Readback;
-use watcher::Watcher;
-
-use crate::device::Context;
-use crate::memory::{Lease, Pool, Storage};
+use kernscope_registry::{Pending, Resolver};
+use kernscope_tensor::{Bytes, Result};
 pub(crate) use launch::Launch;
+use passes::Passes;
+use poller::Poller;
+use readback::{Readback, StagedReads};
+
+use crate::device::{Context, Validity};
+use crate::memory::{BufferPool, Lease, Storage};
 
 /// A batch is submitted at this many dispatches, so that the GPU works while the host goes on.
 const MAX_DISPATCHES: usize = 128;
 /// After a wait the GPU is idle, so the first batch is this short, and each next one twice as long.
 const FIRST_DISPATCHES: usize = 16;
+/// At this many dispatches a batch is submitted even if that means waiting for error scopes.
+const MAX_HELD_DISPATCHES: usize = 4096;
 /// A batch is submitted at this many written bytes. They wait in staging memory, and running out of that
 /// loses the device.
-const MAX_WRITTEN: usize = 32 << 20;
+const MAX_WRITTEN_BYTES: usize = 32 << 20;
 
+/// The open batch of a device, and what outlives batches.
 pub(crate) struct Stream {
     context: Context,
-    pool: Arc<Pool>,
+    pool: Arc<BufferPool>,
     /// The number of the open batch. No batch is number zero.
     batch: u64,
-    written: usize,
-    /// The dispatches at which the open batch is submitted.
+    written_bytes: usize,
+    /// The number of dispatches at which the open batch is submitted.
     full_at: usize,
+    /// Of the buffers and bind groups that the open batch uses.
+    validity: Validity,
+    /// Who is told when the open batch has been submitted.
+    receipts: Vec<Arc<Resolver<Bytes>>>,
     passes: Passes,
     readback: Readback,
     bind_groups: BindGroups,
     backlog: Backlog,
-    watcher: Watcher,
+    poller: Poller,
+}
+
+/// What is known of a dispatch when it has been queued.
+pub(crate) struct Dispatched {
+    /// Its time, if that was asked for.
+    pub(crate) timing: Option<Timing>,
+    /// If this turns out to be an error, the dispatch does not run.
+    pub(crate) validity: Validity,
 }
 
 impl Stream {
-    pub(crate) fn new(context: &Context, pool: &Arc<Pool>) -> Self {
+    pub(crate) fn new(context: &Context, pool: &Arc<BufferPool>) -> Self {
         Self {
             context: context.clone(),
             pool: pool.clone(),
             batch: 1,
-            written: 0,
+            written_bytes: 0,
             full_at: FIRST_DISPATCHES,
+            validity: Validity::default(),
+            receipts: Vec::new(),
             passes: Passes::new(context),
             readback: Readback::new(context),
             bind_groups: BindGroups::default(),
             backlog: Backlog::default(),
-            watcher: Watcher::default(),
+            poller: Poller::default(),
         }
     }
 
+    /// The number of the open batch.
     pub(crate) fn batch(&self) -> u64 {
         self.batch
     }
 
-    /// Queues a launch on a buffer for each of its bindings. If it is `timed`, this returns its time.
+    /// Queues a launch, with a buffer for each of its bindings.
     pub(crate) fn dispatch(
         &mut self,
         launch: &Arc<Launch>,
         buffers: &[&Lease],
-        timed: bool,
-    ) -> Result<Option<Timing>> {
+        is_timed: bool,
+    ) -> Result<Dispatched> {
         self.context.check()?;
         let bind_group = self.bind_groups.get(&self.context, launch, buffers)?;
-        buffers
-            .iter()
-            .for_each(|lease| lease.batch.store(self.batch, Ordering::Relaxed));
-        let timing = self.passes.push(launch.clone(), bind_group, timed)?;
-        if self.passes.len() >= self.full_at {
+        let validity = bind_group.validity.clone();
+        self.validity.include(&validity);
+        for lease in buffers {
+            lease.mark_used_in(self.batch);
+        }
+        let timing = self.passes.push(launch.clone(), bind_group, is_timed)?;
+        let dispatches = self.passes.len();
+        let can_submit = self.validity.is_known() || dispatches >= MAX_HELD_DISPATCHES;
+        if dispatches >= self.full_at && can_submit {
             self.full_at = MAX_DISPATCHES.min(2 * self.full_at);
             self.flush()?;
         }
-        Ok(timing)
+        Ok(Dispatched { timing, validity })
     }
 
+    /// Queues a copy of `data` to the start of a buffer.
     pub(crate) fn write(&mut self, lease: &Lease, data: &[u8]) -> Result<()> {
-        if lease.batch.load(Ordering::Relaxed) == self.batch {
+        // A batch's writes run first, so this one would overtake the work that already uses the buffer.
+        if lease.last_batch() == self.batch {
             self.flush()?;
         }
-        // wgpu writes whole words only.
-        let (words, rest) = data.as_chunks::<4>();
-        let mut last = [0; 4];
-        last[..rest.len()].copy_from_slice(rest);
-        let mut offset = 0;
-        for part in words
-            .as_flattened()
-            .chunks(MAX_WRITTEN)
-            .chain((!rest.is_empty()).then_some(&last[..]))
-        {
-            self.context.guard(ErrorKind::Device, || {
-                let size = wgpu::BufferSize::new(part.len() as u64);
-                // A write that is refused has no view, and its error goes to the guard.
-                let view = size.and_then(|size| {
-                    self.context
-                        .queue
-                        .write_buffer_with(&lease.buffer, offset, size)
-                });
-                view.into_iter()
-                    .for_each(|mut view| copying::write(view.slice(..), part));
-            })?;
-            offset += part.len() as u64;
-            self.written += part.len();
-            self.backlog.stage(part.len());
-            if self.written >= MAX_WRITTEN {
-                self.flush()?;
-            }
+        // wgpu writes whole 4-byte words only.
+        let (whole_words, rest) = data.split_at(data.len() / 4 * 4);
+        for (index, part) in whole_words.chunks(MAX_WRITTEN_BYTES).enumerate() {
+            self.write_words(lease, index * MAX_WRITTEN_BYTES, part)?;
+        }
+        if !rest.is_empty() {
+            let mut last_word = [0; 4];
+            last_word[..rest.len()].copy_from_slice(rest);
+            self.write_words(lease, whole_words.len(), &last_word)?;
         }
         Ok(())
     }
 
+    fn write_words(&mut self, lease: &Lease, offset: usize, words: &[u8]) -> Result<()> {
+        let queue = &self.context.queue;
+        self.context.commit_to(&lease.validity, || {
+            // A write that is refused has no view, and its error goes to the error scope.
+            if let Some(size) = wgpu::BufferSize::new(words.len() as u64)
+                && let Some(mut view) = queue.write_buffer_with(&lease.buffer, offset as u64, size)
+            {
+                copying::write(view.slice(..), words);
+            }
+        })?;
+        self.written_bytes += words.len();
+        self.backlog.add_staged(words.len());
+        if self.written_bytes >= MAX_WRITTEN_BYTES {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    /// Queues a copy of the first `size` bytes to the host.
     pub(crate) fn read(&mut self, storage: &Storage, size: usize) -> Result<Pending<Bytes>> {
-        storage
-            .chunks
-            .iter()
-            .for_each(|page| page.batch.store(self.batch, Ordering::Relaxed));
-        self.backlog.stage(size);
-        self.readback.push(storage, size)
+        for (chunk, _) in storage.chunks(size) {
+            chunk.mark_used_in(self.batch);
+        }
+        self.backlog.add_staged(size);
+        self.readback.push(storage, size, &mut self.validity)
+    }
+
+    /// An empty result that arrives when the open batch is submitted. By then the validity of all dispatches so
+    /// far is known.
+    pub(crate) fn receipt(&mut self) -> Result<Pending<Bytes>> {
+        let (receipt, resolver) = self.context.open_read()?;
+        self.receipts.push(resolver);
+        Ok(receipt)
     }
 
     /// Submits the open batch.
     pub(crate) fn flush(&mut self) -> Result<()> {
-        if self.passes.len() + self.written == 0 && self.readback.is_empty() {
-            return self.context.check();
+        self.context.check()?;
+        let uses_invalid_objects = std::mem::take(&mut self.validity).wait().is_err();
+        if self.passes.len() > 0 || self.written_bytes > 0 || !self.readback.is_empty() {
+            self.submit()?;
         }
+        for receipt in self.receipts.drain(..) {
+            receipt.resolve(Ok(Bytes::new()));
+        }
+        if uses_invalid_objects {
+            // Memory is probably short, and it is too late to try again. Make room for the next call.
+            self.trim();
+        }
+        Ok(())
+    }
+
+    fn submit(&mut self) -> Result<()> {
         self.backlog.admit(&self.context)?;
-        (self.batch, self.written) = (self.batch + 1, 0);
-        let submitted = self.context.guard(ErrorKind::Device, || {
+        self.batch += 1;
+        self.written_bytes = 0;
+        let staged = self.context.commit(|| {
             let descriptor = wgpu::CommandEncoderDescriptor {
                 label: Some("kernscope batch"),
             };
             let mut encoder = self.context.device.create_command_encoder(&descriptor);
             self.passes.encode(&mut encoder);
-            let copies = self.readback.encode(&mut encoder);
+            let staged = self.readback.encode(&mut encoder);
             self.context.queue.submit([encoder.finish()]);
-            copies
-        });
-        // Mapping only now keeps a batch that failed from delivering what its staging buffers held before.
-        let mapped = submitted.and_then(|copies| {
-            self.context.guard(ErrorKind::Device, || {
-                copies.into_iter().for_each(readback::Parcel::deliver)
-            })
-        });
-        mapped.map_err(|cause| self.context.fail(cause))?;
-        if self.pool.shed_excess() {
+            staged
+        })?;
+        if !staged.is_empty() {
+            // A batch that failed must not deliver what its staging buffers held before.
+            self.context
+                .commit_after_success(|| staged.into_iter().for_each(StagedReads::deliver))?;
+        }
+        if self.pool.free_excess() {
             self.bind_groups.clear();
         }
         Ok(())
@@ -166,14 +213,15 @@ impl Stream {
 
     /// Submits the open batch, for a caller who will wait until the GPU is idle.
     pub(crate) fn flush_before_wait(&mut self) -> Result<()> {
-        (self.full_at, self.backlog) = (FIRST_DISPATCHES, Backlog::default());
+        self.full_at = FIRST_DISPATCHES;
+        self.backlog = Backlog::default();
         self.flush()
     }
 
     /// Submits the open batch, and sees to it that its results arrive with no further call.
-    pub(crate) fn flush_and_watch(&mut self) -> Result<()> {
+    pub(crate) fn flush_and_poll(&mut self) -> Result<()> {
         self.flush()?;
-        self.watcher.watch(&self.context)
+        self.poller.request_poll(&self.context)
     }
 
     /// Frees idle buffers, and the bind groups that would keep them alive.

@@ -2,28 +2,32 @@
 
 use std::sync::Arc;
 
-use kernscope_profiler::{PassStamps, Stamp, Time, Timestamps, Timing};
-use kernscope_tensor::{ErrorKind, Result};
+use kernscope_profiler::{NoTime, PassStamps, Stamp, Time, Timestamps, Timing};
+use kernscope_tensor::Result;
 
+use super::bind_groups::BoundBuffers;
 use super::launch::Launch;
 use crate::device::Context;
 
 pub(super) struct Passes {
     context: Context,
-    queued: Vec<Queued>,
+    queued: Vec<QueuedDispatch>,
+    /// Absent if the device has no timestamps.
     timestamps: Option<Timestamps>,
-    stamps_inside_passes: bool,
+    has_stamps_inside_passes: bool,
 }
 
-struct Queued {
+struct QueuedDispatch {
     launch: Arc<Launch>,
-    bind_group: wgpu::BindGroup,
-    stamps: Stamps,
+    buffers: BoundBuffers,
+    stamps: DispatchStamps,
 }
 
-enum Stamps {
+/// The timestamps that are written around one dispatch.
+enum DispatchStamps {
     None,
-    /// A dispatch that follows a timed one starts at that one's end, so the times add up to the batch's.
+    /// A dispatch that follows a timed one has no start of its own. It starts at that one's end, so that the times
+    /// add up to the batch's.
     InPass {
         start: Option<Stamp>,
         end: Stamp,
@@ -34,88 +38,69 @@ enum Stamps {
 
 impl Passes {
     pub(super) fn new(context: &Context) -> Self {
+        let features = context.device.features();
         Self {
             context: context.clone(),
             queued: Vec::new(),
             timestamps: Timestamps::new(&context.device, &context.queue),
-            stamps_inside_passes: context
-                .device
-                .features()
+            has_stamps_inside_passes: features
                 .contains(wgpu::Features::TIMESTAMP_QUERY_INSIDE_PASSES),
         }
     }
 
+    /// The number of queued dispatches.
     pub(super) fn len(&self) -> usize {
         self.queued.len()
     }
 
+    /// Queues a dispatch. If it is timed, this returns the time that it will take.
     pub(super) fn push(
         &mut self,
         launch: Arc<Launch>,
-        bind_group: wgpu::BindGroup,
-        timed: bool,
+        buffers: BoundBuffers,
+        is_timed: bool,
     ) -> Result<Option<Timing>> {
-        let (stamps, timing) = if timed {
-            self.reserve().map(|(s, t)| (s, Some(t)))?
-        } else {
-            (Stamps::None, None)
-        };
-        self.queued.push(Queued {
+        let mut dispatch = QueuedDispatch {
             launch,
-            bind_group,
-            stamps,
-        });
+            buffers,
+            stamps: DispatchStamps::None,
+        };
+        let mut timing = None;
+        if is_timed {
+            let (stamps, measured) = self.reserve_stamps()?;
+            dispatch.stamps = stamps;
+            timing = Some(measured);
+        }
+        self.queued.push(dispatch);
         Ok(timing)
     }
 
-    fn reserve(&mut self) -> Result<(Stamps, Timing)> {
+    fn reserve_stamps(&mut self) -> Result<(DispatchStamps, Timing)> {
         let Some(timestamps) = &mut self.timestamps else {
-            return Ok((
-                Stamps::None,
-                Time::Unavailable(kernscope_profiler::NoTime::NoTimestamps).into(),
-            ));
+            let timing = Time::Unavailable(NoTime::NoTimestamps).into();
+            return Ok((DispatchStamps::None, timing));
         };
-        let reserved = self.context.guard(ErrorKind::Device, || {
-            if !self.stamps_inside_passes {
-                let stamps = timestamps.reserve_for_pass();
-                return (Stamps::OwnPass(stamps.clone()), stamps.timing());
-            }
-            let (from, start) = match self.queued.last() {
-                Some(Queued {
-                    stamps: Stamps::InPass { end, .. },
-                    ..
-                }) => (end.clone(), None),
-                _ => {
-                    let start = timestamps.reserve();
-                    (start.clone(), Some(start))
-                }
-            };
-            let end = timestamps.reserve();
-            (
-                Stamps::InPass {
-                    start,
-                    end: end.clone(),
-                },
-                from.until(&end),
-            )
-        });
         // A query set that could not be made would spoil the batch that resolves it.
-        reserved.map_err(|cause| self.context.fail(cause))
+        self.context.commit(|| {
+            if self.has_stamps_inside_passes {
+                reserve_in_pass(timestamps, self.queued.last())
+            } else {
+                let stamps = timestamps.reserve_for_pass();
+                let timing = stamps.timing();
+                (DispatchStamps::OwnPass(stamps), timing)
+            }
+        })
     }
 
+    /// Adds the queued dispatches to the encoder, in as few passes as their timestamps allow.
     pub(super) fn encode(&mut self, encoder: &mut wgpu::CommandEncoder) {
-        let own_pass = |queued: &Queued| matches!(queued.stamps, Stamps::OwnPass(_));
-        for together in self.queued.chunk_by(|a, b| !own_pass(a) && !own_pass(b)) {
-            let (label, timestamp_writes) = match &together[0].stamps {
-                Stamps::OwnPass(stamps) => (&*together[0].launch.label, Some(stamps.for_compute())),
-                _ => ("kernscope kernels", None),
-            };
-            let descriptor = wgpu::ComputePassDescriptor {
-                label: Some(label),
-                timestamp_writes,
-            };
-            let mut pass = encoder.begin_compute_pass(&descriptor);
-            together.iter().for_each(|queued| queued.encode(&mut pass));
+        let can_share_pass =
+            |a: &QueuedDispatch, b: &QueuedDispatch| !a.has_own_pass() && !b.has_own_pass();
+        for dispatches in self.queued.chunk_by(can_share_pass) {
+            let mut pass = encoder.begin_compute_pass(&dispatches[0].pass_descriptor());
+            for dispatch in dispatches {
+                dispatch.encode(&mut pass);
+            }
         }
         self.queued.clear();
         if let Some(timestamps) = &mut self.timestamps {
@@ -124,27 +109,69 @@ impl Passes {
     }
 }
 
-impl Queued {
+fn reserve_in_pass(
+    timestamps: &mut Timestamps,
+    previous: Option<&QueuedDispatch>,
+) -> (DispatchStamps, Timing) {
+    if let Some(previous) = previous
+        && let DispatchStamps::InPass {
+            end: previous_end, ..
+        } = &previous.stamps
+    {
+        let end = timestamps.reserve();
+        let timing = previous_end.until(&end);
+        return (DispatchStamps::InPass { start: None, end }, timing);
+    }
+    let start = timestamps.reserve();
+    let end = timestamps.reserve();
+    let timing = start.until(&end);
+    (
+        DispatchStamps::InPass {
+            start: Some(start),
+            end,
+        },
+        timing,
+    )
+}
+
+impl QueuedDispatch {
+    fn has_own_pass(&self) -> bool {
+        matches!(self.stamps, DispatchStamps::OwnPass(_))
+    }
+
+    /// For the pass that starts with this dispatch.
+    fn pass_descriptor(&self) -> wgpu::ComputePassDescriptor<'_> {
+        match &self.stamps {
+            DispatchStamps::OwnPass(stamps) => wgpu::ComputePassDescriptor {
+                label: Some(&self.launch.label),
+                timestamp_writes: Some(stamps.for_compute()),
+            },
+            _ => wgpu::ComputePassDescriptor {
+                label: Some("kernscope kernels"),
+                timestamp_writes: None,
+            },
+        }
+    }
+
     fn encode(&self, pass: &mut wgpu::ComputePass<'_>) {
-        let Launch {
-            pipeline,
-            immediates,
-            workgroups: [x, y, z],
-            ..
-        } = &*self.launch;
-        if let Stamps::InPass {
+        if let DispatchStamps::InPass {
             start: Some(start), ..
         } = &self.stamps
         {
             start.write(pass);
         }
-        pass.set_pipeline(&pipeline.compiled);
-        pass.set_bind_group(0, &self.bind_group, &[]);
-        if !immediates.is_empty() {
-            pass.set_immediates(0, immediates);
+        // The caller of an invalid dispatch gets its error as a deferred one.
+        if self.buffers.validity.is_confirmed() {
+            let launch = &self.launch;
+            pass.set_pipeline(&launch.pipeline.compiled);
+            pass.set_bind_group(0, &self.buffers.bind_group, &[]);
+            if !launch.immediates.is_empty() {
+                pass.set_immediates(0, &launch.immediates);
+            }
+            let [x, y, z] = launch.workgroups;
+            pass.dispatch_workgroups(x, y, z);
         }
-        pass.dispatch_workgroups(*x, *y, *z);
-        if let Stamps::InPass { end, .. } = &self.stamps {
+        if let DispatchStamps::InPass { end, .. } = &self.stamps {
             end.write(pass);
         }
     }

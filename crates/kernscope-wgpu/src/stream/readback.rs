@@ -3,47 +3,49 @@
 use std::sync::Arc;
 
 use kernscope_registry::{Pending, Resolver};
-use kernscope_tensor::{Bytes, Result, error};
+use kernscope_tensor::{Bytes, Error, Result, error};
 use parking_lot::Mutex;
 use wgpu::BufferUsages;
 
 use super::copying;
-use crate::device::Context;
-use crate::memory::{Lease, Pool, Storage};
+use crate::device::{Context, Validity};
+use crate::memory::{BufferPool, Lease, Storage};
 
 /// Small reads, such as a check after each kernel, share a staging buffer of this size and one mapping.
-const SHARED_SIZE: usize = 16 << 10;
+const SHARED_STAGING_BYTES: usize = 16 << 10;
 
 pub(super) struct Readback {
     context: Context,
-    staging: Arc<Pool>,
-    parcels: Vec<Parcel>,
+    staging_pool: BufferPool,
+    staged: Vec<StagedReads>,
 }
 
 /// A staging buffer and the reads that go through it.
-pub(super) struct Parcel {
+pub(super) struct StagedReads {
     staging: Lease,
-    used: usize,
-    /// The buffers to copy from, one for each read. They are held until the copies are encoded.
+    used_bytes: usize,
+    /// The buffer to copy from, for each read. They are held until the copies are encoded.
     sources: Vec<Arc<Lease>>,
-    reads: Vec<Read>,
+    reads: Vec<ChunkRead>,
 }
 
-struct Read {
-    offset: usize,
+/// The read of one chunk of a tensor.
+struct ChunkRead {
+    staging_offset: usize,
     size: usize,
     resolver: Arc<Resolver<Bytes>>,
-    /// If this is one page of several: the whole, and where in it the page starts.
-    part_of: Option<(Arc<Mutex<Assembly>>, usize)>,
+    /// Where the chunks are joined, if the read takes several.
+    joined: Option<Arc<Mutex<JoinedChunks>>>,
+    tensor_offset: usize,
 }
 
-/// A result whose pages are arriving.
-struct Assembly {
+/// A result whose chunks are arriving.
+struct JoinedChunks {
     bytes: Vec<u8>,
-    missing: usize,
+    missing_bytes: usize,
 }
 
-/// Copies and mappings both accept this many bytes, whatever the size was.
+/// A size that both copies and mappings accept.
 fn padded(size: usize) -> usize {
     size.max(1).next_multiple_of(wgpu::MAP_ALIGNMENT as usize)
 }
@@ -51,124 +53,147 @@ fn padded(size: usize) -> usize {
 impl Readback {
     pub(super) fn new(context: &Context) -> Self {
         let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
-        let staging = Pool::new(context, "kernscope readback", usage, None);
         Self {
             context: context.clone(),
-            staging,
-            parcels: Vec::new(),
+            staging_pool: BufferPool::new(context, "kernscope readback", usage, None),
+            staged: Vec::new(),
         }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.parcels.is_empty()
+        self.staged.is_empty()
     }
 
-    pub(super) fn push(&mut self, source: &Storage, size: usize) -> Result<Pending<Bytes>> {
-        let (pending, resolver) = self.context.promise()?;
-        let mut whole = None;
-        if source.parts(size).nth(1).is_some() {
+    /// Queues a read of the first `size` bytes, and includes the buffers that it uses in `validity`.
+    pub(super) fn push(
+        &mut self,
+        source: &Storage,
+        size: usize,
+        validity: &mut Validity,
+    ) -> Result<Pending<Bytes>> {
+        let (pending, resolver) = self.context.open_read()?;
+        let mut joined = None;
+        if source.chunks(size).count() > 1 {
             let mut bytes = copying::reserve(size)?;
             bytes.resize(size, 0);
-            whole = Some(Arc::new(Mutex::new(Assembly {
+            joined = Some(Arc::new(Mutex::new(JoinedChunks {
                 bytes,
-                missing: size,
+                missing_bytes: size,
             })));
         }
-        for (page, range) in source.parts(size) {
-            let size = range.len();
-            let part_of = whole.clone().map(|whole| (whole, range.start));
-            let mut parcel = self.parcel_for(size)?;
-            parcel.sources.push(page.clone());
-            parcel.reads.push(Read {
-                offset: parcel.used,
-                size,
+        for (chunk, range) in source.chunks(size) {
+            let mut staged = self.take_staging_for(range.len())?;
+            validity.include(&chunk.validity);
+            validity.include(&staged.staging.validity);
+            staged.sources.push(chunk.clone());
+            staged.reads.push(ChunkRead {
+                staging_offset: staged.used_bytes,
+                size: range.len(),
                 resolver: resolver.clone(),
-                part_of,
+                joined: joined.clone(),
+                tensor_offset: range.start,
             });
-            parcel.used += padded(size);
-            self.parcels.push(parcel);
+            staged.used_bytes += padded(range.len());
+            self.staged.push(staged);
         }
         Ok(pending)
     }
 
-    /// Takes out the last parcel if it has room, and otherwise starts one.
-    fn parcel_for(&mut self, size: usize) -> Result<Parcel> {
-        let has_room = |parcel: &mut Parcel| {
-            (parcel.used + padded(size)) as u64 <= parcel.staging.buffer.size()
-        };
-        if let Some(parcel) = self.parcels.pop_if(has_room) {
-            return Ok(parcel);
+    /// Takes out the last staging buffer if it has room, and otherwise leases one.
+    fn take_staging_for(&mut self, size: usize) -> Result<StagedReads> {
+        if let Some(last) = self.staged.pop_if(|last| last.has_room_for(size)) {
+            return Ok(last);
         }
-        let staging = self.staging.lease(size.max(SHARED_SIZE), None)?;
-        Ok(Parcel {
-            staging,
-            used: 0,
+        Ok(StagedReads {
+            staging: self
+                .staging_pool
+                .lease(size.max(SHARED_STAGING_BYTES), None)?,
+            used_bytes: 0,
             sources: Vec::new(),
             reads: Vec::new(),
         })
     }
 
-    /// Adds the copies. Deliver the parcels once `encoder` has been submitted.
-    pub(super) fn encode(&mut self, encoder: &mut wgpu::CommandEncoder) -> Vec<Parcel> {
-        for Parcel {
-            staging,
-            sources,
-            reads,
-            ..
-        } in &mut self.parcels
-        {
-            for (source, read) in sources.drain(..).zip(reads) {
-                let offset = read.offset as u64;
-                let size = padded(read.size) as u64;
-                encoder.copy_buffer_to_buffer(&source.buffer, 0, &staging.buffer, offset, size);
+    /// Adds the copies to the encoder. The caller delivers the reads once it has submitted that.
+    pub(super) fn encode(&mut self, encoder: &mut wgpu::CommandEncoder) -> Vec<StagedReads> {
+        let mut encoded = Vec::new();
+        for mut staged in self.staged.drain(..) {
+            if let Err(error) = staged.staging.validity.check() {
+                staged.fail(&error);
+                continue;
             }
+            staged.encode(encoder);
+            encoded.push(staged);
         }
-        self.staging.shed_excess();
-        std::mem::take(&mut self.parcels)
+        self.staging_pool.free_excess();
+        encoded
     }
 
     pub(super) fn trim(&self) {
-        self.staging.trim();
+        self.staging_pool.trim();
     }
 }
 
-impl Parcel {
+impl StagedReads {
+    fn has_room_for(&self, size: usize) -> bool {
+        (self.used_bytes + padded(size)) as u64 <= self.staging.buffer.size()
+    }
+
+    fn encode(&mut self, encoder: &mut wgpu::CommandEncoder) {
+        for (source, read) in self.sources.drain(..).zip(&self.reads) {
+            if let Err(error) = source.validity.check() {
+                // Only the first result counts, so the bytes that the mapping brings later are ignored.
+                read.resolver.resolve(Err(error));
+                continue;
+            }
+            let offset = read.staging_offset as u64;
+            let size = padded(read.size) as u64;
+            encoder.copy_buffer_to_buffer(&source.buffer, 0, &self.staging.buffer, offset, size);
+        }
+    }
+
+    /// Asks for the mapping, whose callback resolves the reads.
     pub(super) fn deliver(self) {
         let buffer = self.staging.buffer.clone();
-        let range = ..self.used as u64;
+        let range = ..self.used_bytes as u64;
         buffer.map_async(wgpu::MapMode::Read, range, move |mapped| {
-            let Some(view) = mapped
-                .ok()
-                .and_then(|()| self.staging.buffer.get_mapped_range(range).ok())
-            else {
-                let failure = error!(Device, "the device failed before it delivered the result");
-                return self
-                    .reads
-                    .iter()
-                    .for_each(|read| read.resolver.resolve(Err(failure.clone())));
-            };
-            self.reads
-                .iter()
-                .for_each(|read| read.receive(&view[read.offset..][..read.size]));
-            drop(view);
-            self.staging.buffer.unmap();
+            if mapped.is_ok()
+                && let Ok(view) = self.staging.buffer.get_mapped_range(range)
+            {
+                for read in &self.reads {
+                    read.receive(&view[read.staging_offset..][..read.size]);
+                }
+                drop(view);
+                self.staging.buffer.unmap();
+            } else {
+                self.fail(&error!(
+                    Device,
+                    "the device failed before it delivered the result"
+                ));
+            }
         });
+    }
+
+    fn fail(&self, error: &Error) {
+        for read in &self.reads {
+            read.resolver.resolve(Err(error.clone()));
+        }
     }
 }
 
-impl Read {
+impl ChunkRead {
     fn receive(&self, data: &[u8]) {
-        let Some((whole, start)) = &self.part_of else {
-            return self.resolver.resolve(copying::read(data));
+        let Some(joined) = &self.joined else {
+            self.resolver.resolve(copying::read(data));
+            return;
         };
-        let Assembly { bytes, missing } = &mut *whole.lock();
-        copying::write(
-            wgpu::WriteOnly::from_mut(&mut bytes[*start..][..data.len()]),
-            data,
-        );
-        *missing -= data.len();
-        if *missing == 0 {
-            self.resolver.resolve(Ok(std::mem::take(bytes).into()));
+        let mut joined = joined.lock();
+        let target = &mut joined.bytes[self.tensor_offset..][..data.len()];
+        copying::write(wgpu::WriteOnly::from_mut(target), data);
+        joined.missing_bytes -= data.len();
+        if joined.missing_bytes == 0 {
+            let bytes = std::mem::take(&mut joined.bytes);
+            self.resolver.resolve(Ok(bytes.into()));
         }
     }
 }

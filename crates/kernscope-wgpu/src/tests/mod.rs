@@ -11,6 +11,7 @@ mod fused_arithmetic;
 mod harness;
 mod indexing;
 mod lanes;
+mod late_errors;
 mod limits;
 mod matmul;
 mod movement;

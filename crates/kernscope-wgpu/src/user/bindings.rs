@@ -5,10 +5,16 @@ use wgpu::naga::{Scalar, ScalarKind};
 
 use crate::shader::{Access, Binding, CallBuffer, Interface, UsedBuffer};
 
-/// The bindings for a call whose tensors, inputs first, are in the given buffers.
+/// A dense tensor that a user's shader may bind.
+pub(super) struct BoundTensor {
+    pub(super) buffer: CallBuffer,
+    pub(super) ty: TensorType,
+}
+
+/// The bindings of a shader for a call. Each tensor has its position as its binding number.
 pub(super) fn bind(
     interface: &Interface,
-    tensors: &[(CallBuffer, &TensorType)],
+    tensors: &[BoundTensor],
     uniform_bytes: usize,
     max_size: u64,
 ) -> Result<Vec<Binding>> {
@@ -18,66 +24,69 @@ pub(super) fn bind(
     );
     let mut bindings = Vec::new();
     for used in &interface.buffers {
-        let UsedBuffer {
-            number,
-            declaration,
-            min_size,
-            ..
-        } = used;
-        match tensors.get(*number as usize) {
-            Some(&(buffer, ty)) => {
-                let size = check(used, buffer, ty, max_size)?;
-                bindings.push(Binding {
-                    number: *number,
-                    buffer,
-                    size,
-                });
-            }
-            None if *number as usize == tensors.len() && used.access == Access::Uniform => ensure!(
-                uniform_bytes > 0 && uniform_bytes.next_multiple_of(16) as u64 >= *min_size,
-                "the uniform {declaration} takes {min_size} bytes, but the dispatch gives {uniform_bytes}"
-            ),
-            None => bail!(
+        let number = used.number;
+        let declaration = &used.declaration;
+        if let Some(tensor) = tensors.get(number as usize) {
+            let size = checked_size(used, tensor, max_size)?;
+            bindings.push(Binding {
+                number,
+                buffer: tensor.buffer,
+                size,
+            });
+        } else if number as usize == tensors.len() && used.access == Access::Uniform {
+            let padded_bytes = uniform_bytes.next_multiple_of(16) as u64;
+            ensure!(
+                uniform_bytes > 0 && padded_bytes >= used.min_size,
+                "the uniform {declaration} takes {} bytes, but the dispatch gives {uniform_bytes}",
+                used.min_size
+            );
+        } else {
+            bail!(
                 Invalid,
                 "{declaration} has binding {number}, but the call has {} tensors, and then only a uniform",
                 tensors.len()
-            ),
+            );
         }
     }
-    for (number, (buffer, ty)) in tensors.iter().enumerate() {
-        let unwritten = matches!(buffer, CallBuffer::Output(_))
-            && bindings.iter().all(|binding| binding.buffer != *buffer);
-        ensure!(
-            !unwritten || ty.bytes() == 0,
-            "it never uses binding {number}, which is the output {ty}"
-        );
+    for (number, BoundTensor { buffer, ty }) in (0..).zip(tensors) {
+        if matches!(buffer, CallBuffer::Output(_)) && ty.bytes() > 0 {
+            ensure!(
+                interface.uses(number),
+                "it never uses binding {number}, which is the output {ty}"
+            );
+        }
     }
     Ok(bindings)
 }
 
-/// Returns the bytes to bind.
-fn check(used: &UsedBuffer, buffer: CallBuffer, ty: &TensorType, max_size: u64) -> Result<u64> {
+/// Checks a declaration against its tensor, and returns the bytes to bind.
+fn checked_size(used: &UsedBuffer, tensor: &BoundTensor, max_size: u64) -> Result<u64> {
     let UsedBuffer {
         declaration,
         min_size,
         ..
     } = used;
-    let (role, access, wanted) = match buffer {
+    let ty = &tensor.ty;
+    let (role, access, address_space) = match tensor.buffer {
         CallBuffer::Output(_) => ("output", Access::Write, "var<storage, read_write>"),
-        _ => ("input", Access::Read, "var<storage, read>"),
+        CallBuffer::Input(_) | CallBuffer::Scratch(_) => {
+            ("input", Access::Read, "var<storage, read>")
+        }
     };
     ensure!(
         used.access == access,
-        "{declaration} is bound to the {role} {ty}, so it must be {wanted}"
+        "{declaration} is bound to the {role} {ty}, so it must be {address_space}"
     );
-    let declared = used.element.and_then(dtype);
-    let as_words = declared == Some(DType::U32) && ty.dtype.size() != 4;
-    let holds = declared.map_or("no plain array".to_owned(), |dtype| {
-        format!("an array of {dtype}")
-    });
+    let Some(declared) = used.element.and_then(dtype) else {
+        bail!(
+            Invalid,
+            "{declaration} is no plain array, but the {role} is {ty}"
+        );
+    };
+    let is_bound_as_words = declared == DType::U32 && ty.dtype.size() != 4;
     ensure!(
-        declared == Some(ty.dtype) || as_words,
-        "{declaration} is {holds}, but the {role} is {ty}"
+        declared == ty.dtype || is_bound_as_words,
+        "{declaration} is an array of {declared}, but the {role} is {ty}"
     );
     // WebGPU cannot bind nothing, so an empty tensor appears as one element.
     let size = if ty.bytes() == 0 {
@@ -99,15 +108,16 @@ fn check(used: &UsedBuffer, buffer: CallBuffer, ty: &TensorType, max_size: u64) 
 }
 
 fn dtype(scalar: Scalar) -> Option<DType> {
-    let (float, signed, unsigned) = match scalar.width {
-        2 => (DType::F16, DType::I16, DType::U16),
-        4 => (DType::F32, DType::I32, DType::U32),
-        _ => (DType::F64, DType::I64, DType::U64),
-    };
-    match scalar.kind {
-        ScalarKind::Float => Some(float),
-        ScalarKind::Sint => Some(signed),
-        ScalarKind::Uint => Some(unsigned),
+    match (scalar.kind, scalar.width) {
+        (ScalarKind::Float, 2) => Some(DType::F16),
+        (ScalarKind::Float, 4) => Some(DType::F32),
+        (ScalarKind::Float, 8) => Some(DType::F64),
+        (ScalarKind::Sint, 2) => Some(DType::I16),
+        (ScalarKind::Sint, 4) => Some(DType::I32),
+        (ScalarKind::Sint, 8) => Some(DType::I64),
+        (ScalarKind::Uint, 2) => Some(DType::U16),
+        (ScalarKind::Uint, 4) => Some(DType::U32),
+        (ScalarKind::Uint, 8) => Some(DType::U64),
         _ => None,
     }
 }

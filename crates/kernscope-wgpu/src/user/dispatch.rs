@@ -68,7 +68,8 @@ pub(super) fn workgroups(
     per_workgroup: [u32; 3],
     limit: u32,
 ) -> Result<[u32; 3]> {
-    let grid = [0, 1, 2].map(|axis| counts[axis].div_ceil(per_workgroup[axis] as usize));
+    let grid: [usize; 3] =
+        std::array::from_fn(|axis| counts[axis].div_ceil(per_workgroup[axis] as usize));
     ensure!(
         grid.iter().all(|&side| side <= limit as usize),
         "a grid of {grid:?} workgroups is past the device's limit of {limit} a side; spread it over y and z"

@@ -2,32 +2,39 @@
 
 use std::sync::mpsc::{SyncSender, sync_channel};
 
+use kernscope_platform::threads;
 use kernscope_tensor::Result;
 
 use crate::device::Context;
 
 /// The thread starts with the first request, and ends when this is dropped.
 #[derive(Default)]
-pub(super) struct Watcher(Option<SyncSender<()>>);
+pub(super) struct Poller {
+    requests: Option<SyncSender<()>>,
+}
 
-impl Watcher {
+impl Poller {
     /// Has the thread wait for everything that was submitted so far.
-    pub(super) fn watch(&mut self, context: &Context) -> Result<()> {
-        let requests = match &self.0 {
+    pub(super) fn request_poll(&mut self, context: &Context) -> Result<()> {
+        let requests = match &self.requests {
             Some(requests) => requests,
-            None => {
-                let (requests, received) = sync_channel(1);
-                let context = context.clone();
-                let watch = move || received.iter().try_for_each(|()| context.wait());
-                std::thread::Builder::new()
-                    .name("kernscope poll".to_owned())
-                    .spawn(watch)?;
-                self.0.insert(requests)
-            }
+            None => self.requests.insert(start_thread(context.clone())?),
         };
         // If a request is still waiting, its poll covers this one. If the thread has ended, the device has
         // failed, and that has resolved every read.
         let _ = requests.try_send(());
         Ok(())
     }
+}
+
+fn start_thread(context: Context) -> Result<SyncSender<()>> {
+    let (sender, requests) = sync_channel(1);
+    threads::spawn("kernscope poll", move || {
+        for () in requests {
+            if context.wait().is_err() {
+                break;
+            }
+        }
+    })?;
+    Ok(sender)
 }

@@ -1,0 +1,39 @@
+//! Waiting for the GPU, and asking whether it is still there. Both reach below wgpu's portable API, so a port to
+//! the browser replaces this file.
+
+use std::time::Duration;
+
+use wgpu::wgc::device::WaitIdleError;
+use wgpu::wgt::PollType;
+
+/// Blocks until all submitted work is done, and runs its callbacks. The error says why the device is unusable.
+pub(super) fn until_idle(
+    device: &wgpu::Device,
+    queue: &wgpu::Queue,
+    timeout: Option<Duration>,
+) -> Result<(), String> {
+    // The `poll` of wgpu's own `Device` panics when the driver reports a loss.
+    let core_device = device.as_core().ok_or("it cannot be waited for")?;
+    let polled = core_device.poll(PollType::Wait {
+        submission_index: None,
+        timeout,
+    });
+    let Err(cause) = polled else {
+        return Ok(());
+    };
+    if let WaitIdleError::Timeout = cause
+        && let Some(timeout) = timeout
+    {
+        // Dropping the last handle to a queue waits for its work, with no limit.
+        std::mem::forget(queue.clone());
+        return Err(format!("its work did not finish within {timeout:?}"));
+    }
+    Err(cause.to_string())
+}
+
+/// wgpu ignores calls on a lost device, and tells only the callback for loss, which may be the caller's.
+pub(super) fn is_lost(device: &wgpu::Device) -> bool {
+    device
+        .as_core()
+        .is_some_and(|core_device| !core_device.is_valid())
+}
