@@ -23,13 +23,12 @@ fn uniform_weights(device: &Device) -> Result<Model> {
 }
 
 fn run(device: &Device, model: &Model, length: usize) -> Result<()> {
-    let weights = model.run(&[("x", &device.ones(DType::F32, [length])?)])?[0].to_vec::<f32>()?;
-    assert!(
-        weights.len() == length
-            && weights
-                .iter()
-                .all(|weight| (weight * length as f32 - 1.0).abs() < 1e-5)
-    );
+    let x = device.ones(DType::F32, [length])?;
+    let weights = model.run(&[("x", &x)])?[0].to_vec::<f32>()?;
+    assert_eq!(weights.len(), length);
+    for weight in weights {
+        assert!((weight * length as f32 - 1.0).abs() < 1e-5, "{weight}");
+    }
     Ok(())
 }
 
@@ -68,9 +67,12 @@ fn a_read_that_is_under_way_ends_with_the_loss_and_the_device_is_freed() -> Resu
     let device = gpu_with(&GpuOptions::new());
     let x = device.ones(DType::F32, [256, 256])?;
     let queue = Arc::downgrade(&device.wgpu().unwrap().1.as_core().unwrap());
-    let reading = (0..8)
-        .try_fold(x.clone(), |y, _| y.matmul(&x)?.div(256.0))?
-        .read();
+    let mut y = x.clone();
+    for _ in 0..8 {
+        y = y.matmul(&x)?.div(256.0)?;
+    }
+    let reading = y.read();
+    drop(y);
     device.wgpu().unwrap().0.destroy();
     // The work may win the race.
     match pollster::block_on(reading) {
@@ -150,9 +152,8 @@ fn whichever_allocation_fails_nothing_leaks_and_the_next_run_works() -> Result<(
     for room in (0..LIMIT / 2).step_by(256).chain([LIMIT]) {
         let compiled = device.compile(layers);
         let run = || {
-            device.download(&Vec::from_iter(
-                &compiled.run(&[&device.randn([4, 16], 2)?])?,
-            ))
+            let outputs = compiled.run(&[&device.randn([4, 16], 2)?])?;
+            device.download(&Vec::from_iter(&outputs))
         };
         device.trim();
         let ballast = (room..LIMIT)
@@ -174,10 +175,8 @@ fn whichever_allocation_fails_nothing_leaks_and_the_next_run_works() -> Result<(
             }
         }
         drop(compiled);
-        assert_eq!(
-            (device.memory().tensors, device.memory().bytes_in_use),
-            (0, 0)
-        );
+        assert_eq!(device.memory().tensors, 0);
+        assert_eq!(device.memory().bytes_in_use, 0);
     }
     for place in [
         "uploading f32[4, 16]",
@@ -210,10 +209,8 @@ fn an_impossible_allocation_is_an_error_and_the_device_goes_on() {
             ErrorKind::Invalid,
             &["past the limit"],
         );
-        assert_eq!(
-            (device.memory().bytes_in_use, device.memory().peak_bytes),
-            (4, 4)
-        );
+        assert_eq!(device.memory().bytes_in_use, 4);
+        assert_eq!(device.memory().peak_bytes, 4);
         assert_values(&(one + 1.0)?, &[1], &[2.0]);
         Ok(())
     });

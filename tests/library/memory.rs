@@ -4,6 +4,7 @@ use kernscope::{DType, Device, Model, ModelOptions};
 
 use crate::harness::{assert_values, on_both_alone, onnx};
 
+/// The number of tensors, the number of buffers, and the bytes in use.
 fn live(device: &Device) -> [u64; 3] {
     let memory = device.memory();
     assert!(memory.bytes_reserved >= memory.bytes_in_use, "{memory:?}");
@@ -21,7 +22,8 @@ fn a_buffer_is_freed_when_its_last_tensor_is_dropped() {
         drop((x, clone, flags));
         assert_eq!(live(device), [1, 1, 400]);
         drop(view);
-        assert_eq!((live(device), device.memory().peak_bytes), ([0; 3], 500));
+        assert_eq!(live(device), [0; 3]);
+        assert_eq!(device.memory().peak_bytes, 500);
         Ok(())
     });
 }
@@ -47,7 +49,10 @@ fn models_and_compiled_functions_leave_nothing_behind() {
         let model = Model::from_bytes(device, file, &ModelOptions::new())?;
         let weights = device.ones(DType::F32, [4])?;
         let compiled = device.compile(move |x| Ok(vec![x[0].mul(&weights)?]));
-        let outputs = compiled.run(&[&model.run(&[("x", &device.ones(DType::F32, [4])?)])?[0]])?;
+        let x = device.ones(DType::F32, [4])?;
+        let hidden = model.run(&[("x", &x)])?;
+        let outputs = compiled.run(&[&hidden[0]])?;
+        drop((x, hidden));
         assert_eq!(live(device), [2, 2, 32]);
         drop((model, compiled, outputs));
         assert_eq!(live(device), [0; 3]);

@@ -5,18 +5,20 @@ use kernscope::{DType, Device, GpuOptions, HostTensor, Model, ModelOptions, Resu
 
 use crate::harness::{gpu_with, onnx};
 
-/// The number and the bytes of all that the device has allocated, staging memory included.
-fn allocated(device: &Device) -> [u64; 2] {
-    let report = device
-        .wgpu()
-        .unwrap()
-        .0
-        .generate_allocator_report()
-        .unwrap();
-    [
-        report.allocations.len() as u64,
-        report.total_allocated_bytes,
-    ]
+/// All that the device has allocated, staging memory included.
+#[derive(Clone, Copy, Debug, Default)]
+struct Allocated {
+    count: usize,
+    bytes: u64,
+}
+
+fn allocated(device: &Device) -> Allocated {
+    let (wgpu, _) = device.wgpu().unwrap();
+    let report = wgpu.generate_allocator_report().unwrap();
+    Allocated {
+        count: report.allocations.len(),
+        bytes: report.total_allocated_bytes,
+    }
 }
 
 /// Checks that the second half of 10,000 runs takes no more memory than the first.
@@ -34,7 +36,7 @@ fn soak(operators: &[&str], length_of: impl Fn(usize) -> usize) -> Result<()> {
     );
     let model = Model::from_bytes(&device, onnx::chain(&nodes), &ModelOptions::new())?;
     let ones = device.ones(DType::F32, [RUNS])?;
-    let mut peaks = [[0; 2]; 2];
+    let mut peaks = [Allocated::default(); 2];
     for first in (0..RUNS).step_by(GROUP) {
         let lengths = Vec::from_iter((first..first + GROUP).map(&length_of));
         let run = |&length: &usize| Ok(model.run(&[("x", &ones.slice(0, ..length)?)])?.remove(0));
@@ -47,16 +49,14 @@ fn soak(operators: &[&str], length_of: impl Fn(usize) -> usize) -> Result<()> {
         if first % 100 == 0 {
             let peak = &mut peaks[2 * first / RUNS];
             let now = allocated(&device);
-            *peak = [0, 1].map(|at| now[at].max(peak[at]));
+            peak.count = peak.count.max(now.count);
+            peak.bytes = peak.bytes.max(now.bytes);
         }
     }
     let [first, second] = peaks;
-    assert!(
-        [0, 1]
-            .iter()
-            .all(|&at| second[at] < first[at] + first[at] / 8),
-        "from {first:?} to {second:?}"
-    );
+    let growth = format!("from {first:?} to {second:?}");
+    assert!(second.count < first.count + first.count / 8, "{growth}");
+    assert!(second.bytes < first.bytes + first.bytes / 8, "{growth}");
     Ok(())
 }
 
@@ -82,7 +82,7 @@ fn a_host_that_never_waits_does_not_fill_the_staging_memory() -> Result<()> {
     // These are 768 MiB.
     for _ in 0..48 {
         device.upload(&data)?.tanh()?;
-        peak = peak.max(allocated(&device)[1]);
+        peak = peak.max(allocated(&device).bytes);
     }
     assert!(peak < 400 << 20, "{peak} bytes");
     device.wait()

@@ -55,6 +55,7 @@ fn a_shader_is_validated_for_given_features_with_no_gpu() {
 #[test]
 fn declarations_are_checked_against_the_tensors_and_the_device() -> Result<()> {
     use ErrorKind::{Invalid, Shader};
+    // Each case replaces some text of a sound shader, and gives the kind and the parts of the error.
     let cases: [(&str, &str, ErrorKind, &[&str]); 8] = [
         (
             "f32",

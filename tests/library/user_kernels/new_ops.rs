@@ -27,9 +27,8 @@ fn scale() -> CustomOp {
 
 fn registered(device: &Device) -> Result<CustomOp> {
     let op = scale();
-    device
-        .register(&scaling(&op, SCALE).label("my scale"))
-        .map(|()| op)
+    device.register(&scaling(&op, SCALE).label("my scale"))?;
+    Ok(op)
 }
 
 #[test]
@@ -50,22 +49,15 @@ fn it_runs_on_views_with_attributes_and_is_profiled() {
         assert_values(&apply(&op, &x.slice(0, ..0)?)?, &[0, 2], &[]);
 
         let record = &profile.kernels[0];
-        assert_eq!(
-            (
-                &*record.kernel.name,
-                record.kernel.flops,
-                record.kernel.bytes
-            ),
-            ("Scale", 11, 13)
-        );
-        assert_eq!(
-            &*record.programs.last().unwrap().name,
-            if device.is_gpu() {
-                "my scale"
-            } else {
-                "reference"
-            }
-        );
+        assert_eq!(&*record.kernel.name, "Scale");
+        assert_eq!(record.kernel.flops, 11);
+        assert_eq!(record.kernel.bytes, 13);
+        let expected_program = if device.is_gpu() {
+            "my scale"
+        } else {
+            "reference"
+        };
+        assert_eq!(&*record.programs.last().unwrap().name, expected_program);
         Ok(())
     });
 }

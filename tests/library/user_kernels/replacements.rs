@@ -26,11 +26,8 @@ fn a_replacement_runs_where_it_accepts_and_the_built_in_kernel_elsewhere() {
         let x = device.ones(DType::F32, [2])?;
         assert_values(&x.softmax(0)?, &[2], &[0.5; 2]);
         device.register(&tenfold("Softmax"))?;
-        assert_values(
-            &x.softmax(0)?,
-            &[2],
-            &[if device.is_gpu() { 10.0 } else { 0.5 }; 2],
-        );
+        let expected = if device.is_gpu() { 10.0 } else { 0.5 };
+        assert_values(&x.softmax(0)?, &[2], &[expected; 2]);
         assert_values(&x.unsqueeze(0)?.softmax(1)?, &[1, 2], &[0.5; 2]);
         Ok(())
     });
@@ -39,10 +36,8 @@ fn a_replacement_runs_where_it_accepts_and_the_built_in_kernel_elsewhere() {
 #[test]
 fn plans_are_made_again_and_fuse_nothing_into_a_replacement() -> Result<()> {
     let device = gpu_alone();
-    let (x, function) = (
-        device.ones(DType::F32, [2])?,
-        device.compile(|x| Ok(vec![x[0].neg()?.relu()?.add(1.0)?])),
-    );
+    let x = device.ones(DType::F32, [2])?;
+    let function = device.compile(|x| Ok(vec![x[0].neg()?.relu()?.add(1.0)?]));
     assert_values(&function.run(&[&x])?[0], &[2], &[1.0; 2]);
     device.register(&tenfold("Relu"))?;
     let (y, profile) = device.profile(|| function.run(&[&x]))?;
