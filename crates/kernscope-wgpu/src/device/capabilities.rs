@@ -6,7 +6,8 @@ use wgpu::{CooperativeScalarType, DeviceType, Features};
 
 use super::switches::Switches;
 
-/// The sizes of all buffers are multiples of this. Kernels rely on it to move a last, partial group of four elements whole.
+/// The sizes of all buffers are multiples of this. Kernels rely on it to move a last, partial
+/// vec4 whole.
 pub(crate) const GRAIN: u64 = 256;
 
 /// The facts from which kernels are chosen and specialised. They hold no device, so the shaders for any
@@ -39,22 +40,15 @@ impl Capabilities {
         let info = adapter.get_info();
         let features = device.features();
         let limits = device.limits();
-        let largest = limits
+        let max_binding = limits
             .max_storage_buffer_binding_size
             .min(limits.max_buffer_size);
-        let has_matrices = features.contains(
-            Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16 | Features::SUBGROUP,
-        ) && info.subgroup_min_size == info.subgroup_max_size
-            && adapter.cooperative_matrix_properties().iter().any(|shape| {
-                [shape.m_size, shape.n_size, shape.k_size] == [16; 3]
-                    && (shape.ab_type, shape.cr_type)
-                        == (CooperativeScalarType::F16, CooperativeScalarType::F32)
-            });
+        let whole_grains = (max_binding / GRAIN).max(1);
         Self {
             features,
             limits,
-            chunk_bytes: (largest / GRAIN).max(1) as usize * GRAIN as usize,
-            matrix_subgroup: has_matrices.then_some(info.subgroup_max_size as usize),
+            chunk_bytes: (whole_grains * GRAIN) as usize,
+            matrix_subgroup: matrix_subgroup(adapter, features),
             min_subgroup_size: info.subgroup_min_size as usize,
             consecutive_lanes: OnceLock::new(),
             native_halves: OnceLock::new(),
@@ -80,4 +74,20 @@ impl Capabilities {
             1
         }
     }
+}
+
+/// See [`Capabilities::matrix_subgroup`].
+fn matrix_subgroup(adapter: &wgpu::Adapter, features: Features) -> Option<usize> {
+    let info = adapter.get_info();
+    let needed =
+        Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16 | Features::SUBGROUP;
+    if !features.contains(needed) || info.subgroup_min_size != info.subgroup_max_size {
+        return None;
+    }
+    let has_shape = adapter.cooperative_matrix_properties().iter().any(|shape| {
+        [shape.m_size, shape.n_size, shape.k_size] == [16; 3]
+            && shape.ab_type == CooperativeScalarType::F16
+            && shape.cr_type == CooperativeScalarType::F32
+    });
+    has_shape.then_some(info.subgroup_max_size as usize)
 }

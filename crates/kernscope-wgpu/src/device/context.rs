@@ -18,7 +18,7 @@ use super::waiting;
 /// - [`attempt_and_wait`](Self::attempt_and_wait), for rare calls whose caller needs the answer now.
 /// - [`commit`](Self::commit), for work on the queue. Its failure loses work, and so fails the device.
 #[derive(Clone)]
-pub(crate) struct Context {
+pub(crate) struct DeviceContext {
     pub(crate) device: wgpu::Device,
     pub(crate) queue: wgpu::Queue,
     /// How long a wait may last.
@@ -40,7 +40,7 @@ enum Unconfirmed {
     Waiting(Box<dyn FnOnce() + Send>),
 }
 
-impl Context {
+impl DeviceContext {
     pub(crate) fn new(device: wgpu::Device, queue: wgpu::Queue, timeout: Option<Duration>) -> Self {
         Self {
             device,

@@ -10,7 +10,7 @@ mod switches;
 mod waiting;
 
 pub(crate) use capabilities::{Capabilities, GRAIN};
-pub(crate) use context::Context;
+pub(crate) use context::DeviceContext;
 pub(crate) use error_scopes::Validity;
 pub(crate) use open::{DeviceOptions, OpenDevice};
 pub(crate) use switches::Technique;

@@ -8,7 +8,7 @@ use wgpu::{DeviceType, Features};
 
 use super::adapter;
 use super::capabilities::Capabilities;
-use super::context::Context;
+use super::context::DeviceContext;
 use super::switches::Switches;
 
 /// Far longer than a GPU needs for all the work that can be queued on it.
@@ -28,7 +28,7 @@ pub(crate) struct DeviceOptions {
 /// A device, and what is known of it.
 pub(crate) struct OpenDevice {
     pub(crate) info: wgpu::AdapterInfo,
-    pub(crate) context: Context,
+    pub(crate) context: DeviceContext,
     pub(crate) capabilities: Capabilities,
     pub(crate) downlevel: wgpu::DownlevelFlags,
 }
@@ -59,7 +59,7 @@ impl OpenDevice {
         Self {
             info,
             capabilities: Capabilities::new(adapter, &device, options.switches.clone()),
-            context: Context::new(device, queue, options.timeout.or(default_timeout)),
+            context: DeviceContext::new(device, queue, options.timeout.or(default_timeout)),
             downlevel: adapter.get_downlevel_capabilities().flags,
         }
     }

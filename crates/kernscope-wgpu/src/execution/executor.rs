@@ -9,14 +9,14 @@ use wgpu::BufferUsages;
 
 use super::pipelines::PipelineCache;
 use crate::codegen::Shader;
-use crate::device::{Capabilities, Context, DeviceOptions, OpenDevice};
-use crate::memory::{BufferPool, Storage};
+use crate::device::{Capabilities, DeviceContext, DeviceOptions, OpenDevice};
+use crate::memory::{BufferPool, GpuStorage};
 use crate::shader::{Compiler, Pipeline};
 use crate::stream::Stream;
 
 /// All that it takes to run shaders on one device. It knows no kernel.
 pub(crate) struct Executor {
-    pub(crate) context: Context,
+    pub(crate) context: DeviceContext,
     pub(crate) capabilities: Capabilities,
     pub(crate) compiler: Compiler,
     pub(crate) stream: Mutex<Stream>,
@@ -58,7 +58,7 @@ impl Executor {
 
     fn lease(&self, size: usize, not_in_batch: Option<u64>) -> Result<Buffer> {
         let lease_chunk = |bytes| self.retry_after_trim(|| self.pool.lease(bytes, not_in_batch));
-        let storage = Storage::new(
+        let storage = GpuStorage::new(
             size,
             self.capabilities.chunk_bytes,
             &self.memory,
@@ -93,7 +93,7 @@ impl Backend for Executor {
     }
 
     fn write(&self, buffer: &Buffer, data: &Bytes) -> Result<()> {
-        let storage = Storage::of(buffer, data.len())?;
+        let storage = GpuStorage::of(buffer, data.len())?;
         let mut stream = self.stream.lock();
         for (chunk, range) in storage.chunks(data.len()) {
             stream.write(chunk, &data[range])?;
@@ -102,7 +102,7 @@ impl Backend for Executor {
     }
 
     fn read(&self, buffer: &Buffer, size: usize) -> Result<Pending<Bytes>> {
-        let storage = Storage::of(buffer, size)?;
+        let storage = GpuStorage::of(buffer, size)?;
         self.retry_after_trim(|| self.stream.lock().read(storage, size))
     }
 

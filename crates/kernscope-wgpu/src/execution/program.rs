@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::executor::Executor;
 use crate::codegen::{ErrorDecoder, LaunchPlan};
 use crate::device::Validity;
-use crate::memory::{Lease, Storage};
+use crate::memory::{GpuStorage, Lease};
 use crate::shader::CallBuffer;
 use crate::stream::Launch;
 
@@ -125,7 +125,7 @@ pub(crate) struct CallBuffers<'a> {
 }
 
 impl<'a> CallBuffers<'a> {
-    pub(crate) fn storage(&self, wanted: CallBuffer) -> Result<&'a Storage> {
+    pub(crate) fn storage(&self, wanted: CallBuffer) -> Result<&'a GpuStorage> {
         let buffer = match wanted {
             CallBuffer::Input(index) => self.inputs.get(index),
             CallBuffer::Output(index) => self.outputs.get(index),

@@ -5,7 +5,7 @@ use kernscope_tensor::{ErrorKind, Result, ensure};
 use wgpu::BufferUsages;
 
 use super::backend::Gpu;
-use crate::memory::Storage;
+use crate::memory::GpuStorage;
 
 /// Both copies stay on the GPU, and are submitted before the call returns, so they fall between the caller's
 /// earlier and later submissions. They move whole 4-byte words.
@@ -19,7 +19,7 @@ impl Gpu {
     pub fn import(&self, source: &wgpu::Buffer, size: usize) -> Result<Buffer> {
         let padded_size = checked_copy_size(source, size, BufferUsages::COPY_SRC)?;
         let buffer = self.allocate(size)?;
-        let storage = Storage::of(&buffer, size)?;
+        let storage = GpuStorage::of(&buffer, size)?;
         self.submit_alone(|encoder| {
             for (chunk, range) in storage.chunks(padded_size) {
                 encoder.copy_buffer_to_buffer(
@@ -37,7 +37,7 @@ impl Gpu {
     /// Copies the first `size` bytes of `source` to the start of a buffer that has the usage `COPY_DST`.
     pub fn export(&self, source: &Buffer, target: &wgpu::Buffer, size: usize) -> Result<()> {
         let padded_size = checked_copy_size(target, size, BufferUsages::COPY_DST)?;
-        let storage = Storage::of(source, size)?;
+        let storage = GpuStorage::of(source, size)?;
         self.submit_alone(|encoder| {
             for (chunk, range) in storage.chunks(padded_size) {
                 encoder.copy_buffer_to_buffer(

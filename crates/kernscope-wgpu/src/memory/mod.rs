@@ -4,4 +4,4 @@ mod pool;
 mod storage;
 
 pub(crate) use pool::{BufferPool, Lease};
-pub(crate) use storage::{Storage, check_size};
+pub(crate) use storage::{GpuStorage, check_size};

@@ -7,14 +7,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use kernscope_tensor::{ErrorKind, Result, bail};
 use parking_lot::Mutex;
 
-use crate::device::{Context, GRAIN, Validity};
+use crate::device::{DeviceContext, GRAIN, Validity};
 
 /// Idle buffers may always take this many bytes. Beyond it, the allowance follows the peak.
 const IDLE_ALLOWANCE: u64 = 64 << 20;
 
+static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+
 /// The wgpu buffers of one usage.
 pub(crate) struct BufferPool {
-    context: Context,
+    context: DeviceContext,
     label: &'static str,
     usage: wgpu::BufferUsages,
     max_buffer_bytes: u64,
@@ -31,7 +33,6 @@ struct PoolState {
     idle_bytes: u64,
     leased_bytes: u64,
     peak_leased_bytes: u64,
-    buffers_created: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,7 +52,7 @@ struct IdleBuffer {
 /// queued runs before any work of the next holder.
 pub(crate) struct Lease {
     pub(crate) buffer: wgpu::Buffer,
-    /// Never the same for two buffers of a pool.
+    /// Never the same for two buffers.
     pub(crate) id: u64,
     /// Whether the buffer was really allocated.
     pub(crate) validity: Validity,
@@ -64,7 +65,7 @@ pub(crate) struct Lease {
 
 impl BufferPool {
     pub(crate) fn new(
-        context: &Context,
+        context: &DeviceContext,
         label: &'static str,
         usage: wgpu::BufferUsages,
         limit: Option<u64>,
@@ -86,7 +87,7 @@ impl BufferPool {
         let idle = match state.take_fitting(capacity, not_in_batch) {
             Some(reused) => reused,
             None => self
-                .create(&mut state, capacity)
+                .create(capacity, state.reserved_bytes())
                 .map_err(|error| error.at(format_args!("allocating {size} bytes")))?,
         };
         state.leased_bytes += idle.buffer.size();
@@ -148,8 +149,8 @@ impl BufferPool {
             .min(self.max_buffer_bytes))
     }
 
-    fn create(&self, state: &mut PoolState, capacity: u64) -> Result<IdleBuffer> {
-        let reserved = state.reserved_bytes();
+    /// A new buffer, unless it and the `reserved` bytes would be past the limit.
+    fn create(&self, capacity: u64, reserved: u64) -> Result<IdleBuffer> {
         if let Some(limit) = self.limit
             && reserved + capacity > limit
         {
@@ -167,9 +168,8 @@ impl BufferPool {
         let (buffer, validity) = self.context.attempt(ErrorKind::Device, || {
             self.context.device.create_buffer(&descriptor)
         })?;
-        state.buffers_created += 1;
         Ok(IdleBuffer {
-            id: state.buffers_created,
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             buffer,
             validity,
             last_batch: 0,

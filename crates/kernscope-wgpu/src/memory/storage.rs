@@ -16,7 +16,7 @@ const MAX_CHUNKS: usize = 64;
 
 /// The bytes of a tensor, in one or more chunks: wgpu buffers that are small enough for a kernel to bind. Nearly all
 /// tensors have one.
-pub(crate) struct Storage {
+pub(crate) struct GpuStorage {
     /// A read shares the leases until it is submitted, but does not count as a use of memory.
     chunks: SmallVec<[Arc<Lease>; 1]>,
     chunk_bytes: usize,
@@ -25,7 +25,7 @@ pub(crate) struct Storage {
     memory: Option<Arc<Mutex<Memory>>>,
 }
 
-impl Storage {
+impl GpuStorage {
     /// Gets each chunk from `lease`, which is told its size. The bytes count as in use until this is dropped.
     pub(crate) fn new(
         size: usize,
@@ -85,7 +85,7 @@ impl Storage {
     }
 }
 
-impl Drop for Storage {
+impl Drop for GpuStorage {
     fn drop(&mut self) {
         if let Some(memory) = &self.memory {
             memory.lock().release(self.size);

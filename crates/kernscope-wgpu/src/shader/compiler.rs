@@ -7,7 +7,7 @@ use wgpu::{BufferBindingType, naga::valid::Capabilities};
 
 use super::interface::{Access, Interface, UsedBuffer};
 use super::wgsl::{self, Wgsl};
-use crate::device::Context;
+use crate::device::DeviceContext;
 
 /// A compiled shader.
 pub(crate) struct Pipeline {
@@ -19,7 +19,7 @@ pub(crate) struct Pipeline {
 }
 
 pub(crate) struct Compiler {
-    context: Context,
+    context: DeviceContext,
     capabilities: Capabilities,
     /// Whether built-in shaders keep wgpu's bounds and loop checks.
     check_built_ins: bool,
@@ -27,7 +27,7 @@ pub(crate) struct Compiler {
 
 impl Compiler {
     pub(crate) fn new(
-        context: &Context,
+        context: &DeviceContext,
         downlevel: wgpu::DownlevelFlags,
         check_built_ins: bool,
     ) -> Self {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use kernscope_tensor::Result;
 
-use crate::device::Context;
+use crate::device::DeviceContext;
 
 /// A group of batches ends at this many, or at this many bytes in staging memory.
 const MAX_BATCHES: usize = 128;
@@ -27,7 +27,7 @@ impl Backlog {
     }
 
     /// Counts a batch that is about to be submitted. If this waits, the GPU is idle only for that submission.
-    pub(super) fn admit(&mut self, context: &Context) -> Result<()> {
+    pub(super) fn admit(&mut self, context: &DeviceContext) -> Result<()> {
         self.batches += 1;
         if self.batches < MAX_BATCHES && self.staged_bytes < MAX_STAGED_BYTES {
             return Ok(());

@@ -6,7 +6,7 @@ use kernscope_tensor::{ErrorKind, Result};
 use smallvec::SmallVec;
 
 use super::launch::Launch;
-use crate::device::{Context, Validity};
+use crate::device::{DeviceContext, Validity};
 use crate::memory::Lease;
 
 /// The cache is emptied at this size, which is many times the steps of a large model.
@@ -31,7 +31,7 @@ impl BindGroups {
     /// The bind group of a launch with a buffer for each of its bindings.
     pub(super) fn get(
         &mut self,
-        context: &Context,
+        context: &DeviceContext,
         launch: &Launch,
         buffers: &[&Lease],
     ) -> Result<BoundBuffers> {
@@ -55,7 +55,7 @@ impl BindGroups {
     }
 }
 
-fn create(context: &Context, launch: &Launch, buffers: &[&Lease]) -> Result<BoundBuffers> {
+fn create(context: &DeviceContext, launch: &Launch, buffers: &[&Lease]) -> Result<BoundBuffers> {
     // The buffers come first, so that a failed allocation is reported as that, and not as an invalid bind group.
     let mut validity = Validity::default();
     let mut entries = Vec::new();

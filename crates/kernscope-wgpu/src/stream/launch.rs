@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use kernscope_tensor::{ErrorKind, Result};
 
-use crate::device::{Context, Validity};
+use crate::device::{DeviceContext, Validity};
 use crate::shader::{Binding, Pipeline};
 
 static NEXT_ID: AtomicU64 = AtomicU64::new(0);
@@ -34,7 +34,7 @@ pub(super) struct Uniform {
 impl Launch {
     /// Bindings that the shader does not use are left out.
     pub(crate) fn new(
-        context: &Context,
+        context: &DeviceContext,
         label: &str,
         pipeline: Arc<Pipeline>,
         mut bindings: Vec<Binding>,
@@ -65,7 +65,7 @@ impl Launch {
 }
 
 impl Uniform {
-    fn new(context: &Context, label: &str, number: u32, contents: &[u8]) -> Result<Self> {
+    fn new(context: &DeviceContext, label: &str, number: u32, contents: &[u8]) -> Result<Self> {
         // WGSL may round the size of a uniform's struct up to 16 bytes.
         let mut padded = contents.to_vec();
         padded.resize(contents.len().next_multiple_of(16), 0);

@@ -27,8 +27,8 @@ use passes::Passes;
 use poller::Poller;
 use readback::{Readback, StagedReads};
 
-use crate::device::{Context, Validity};
-use crate::memory::{BufferPool, Lease, Storage};
+use crate::device::{DeviceContext, Validity};
+use crate::memory::{BufferPool, GpuStorage, Lease};
 
 /// A batch is submitted at this many dispatches, so that the GPU works while the host goes on.
 const MAX_DISPATCHES: usize = 128;
@@ -42,7 +42,7 @@ const MAX_WRITTEN_BYTES: usize = 32 << 20;
 
 /// The open batch of a device, and what outlives batches.
 pub(crate) struct Stream {
-    context: Context,
+    context: DeviceContext,
     pool: Arc<BufferPool>,
     /// The number of the open batch. No batch is number zero.
     batch: u64,
@@ -69,7 +69,7 @@ pub(crate) struct Dispatched {
 }
 
 impl Stream {
-    pub(crate) fn new(context: &Context, pool: &Arc<BufferPool>) -> Self {
+    pub(crate) fn new(context: &DeviceContext, pool: &Arc<BufferPool>) -> Self {
         Self {
             context: context.clone(),
             pool: pool.clone(),
@@ -153,7 +153,7 @@ impl Stream {
     }
 
     /// Queues a copy of the first `size` bytes to the host.
-    pub(crate) fn read(&mut self, storage: &Storage, size: usize) -> Result<Pending<Bytes>> {
+    pub(crate) fn read(&mut self, storage: &GpuStorage, size: usize) -> Result<Pending<Bytes>> {
         for (chunk, _) in storage.chunks(size) {
             chunk.mark_used_in(self.batch);
         }

@@ -7,10 +7,10 @@ use kernscope_tensor::Result;
 
 use super::bind_groups::BoundBuffers;
 use super::launch::Launch;
-use crate::device::Context;
+use crate::device::DeviceContext;
 
 pub(super) struct Passes {
-    context: Context,
+    context: DeviceContext,
     queued: Vec<QueuedDispatch>,
     /// Absent if the device has no timestamps.
     timestamps: Option<Timestamps>,
@@ -37,7 +37,7 @@ enum DispatchStamps {
 }
 
 impl Passes {
-    pub(super) fn new(context: &Context) -> Self {
+    pub(super) fn new(context: &DeviceContext) -> Self {
         let features = context.device.features();
         Self {
             context: context.clone(),

@@ -5,7 +5,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use kernscope_platform::threads;
 use kernscope_tensor::Result;
 
-use crate::device::Context;
+use crate::device::DeviceContext;
 
 /// The thread starts with the first request, and ends when this is dropped.
 #[derive(Default)]
@@ -15,7 +15,7 @@ pub(super) struct Poller {
 
 impl Poller {
     /// Has the thread wait for everything that was submitted so far.
-    pub(super) fn request_poll(&mut self, context: &Context) -> Result<()> {
+    pub(super) fn request_poll(&mut self, context: &DeviceContext) -> Result<()> {
         let requests = match &self.requests {
             Some(requests) => requests,
             None => self.requests.insert(start_thread(context.clone())?),
@@ -27,7 +27,7 @@ impl Poller {
     }
 }
 
-fn start_thread(context: Context) -> Result<SyncSender<()>> {
+fn start_thread(context: DeviceContext) -> Result<SyncSender<()>> {
     let (sender, requests) = sync_channel(1);
     threads::spawn("kernscope poll", move || {
         for () in requests {

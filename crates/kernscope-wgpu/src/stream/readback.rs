@@ -8,14 +8,14 @@ use parking_lot::Mutex;
 use wgpu::BufferUsages;
 
 use super::copying;
-use crate::device::{Context, Validity};
-use crate::memory::{BufferPool, Lease, Storage};
+use crate::device::{DeviceContext, Validity};
+use crate::memory::{BufferPool, GpuStorage, Lease};
 
 /// Small reads, such as a check after each kernel, share a staging buffer of this size and one mapping.
 const SHARED_STAGING_BYTES: usize = 16 << 10;
 
 pub(super) struct Readback {
-    context: Context,
+    context: DeviceContext,
     staging_pool: BufferPool,
     staged: Vec<StagedReads>,
 }
@@ -51,7 +51,7 @@ fn padded(size: usize) -> usize {
 }
 
 impl Readback {
-    pub(super) fn new(context: &Context) -> Self {
+    pub(super) fn new(context: &DeviceContext) -> Self {
         let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
         Self {
             context: context.clone(),
@@ -67,7 +67,7 @@ impl Readback {
     /// Queues a read of the first `size` bytes, and includes the buffers that it uses in `validity`.
     pub(super) fn push(
         &mut self,
-        source: &Storage,
+        source: &GpuStorage,
         size: usize,
         validity: &mut Validity,
     ) -> Result<Pending<Bytes>> {

@@ -8,7 +8,7 @@ use kernscope_registry::{Backend, Buffer, Call, Check, Choice, Input, Program};
 use kernscope_tensor::{Bytes, DType, ErrorKind, Result, TensorType};
 
 use crate::device::{DeviceOptions, OpenDevice};
-use crate::memory::{BufferPool, Storage};
+use crate::memory::{BufferPool, GpuStorage};
 use crate::{Gpu, GpuOptions};
 
 const CHUNK_BYTES: usize = 1024;
@@ -48,7 +48,7 @@ fn doomed_buffer(gpu: &Gpu, size: usize) -> Buffer {
         None,
     );
     let lease = |bytes| pool.lease(bytes, None);
-    Buffer::new(Storage::new(size, CHUNK_BYTES, &Arc::default(), lease).unwrap())
+    Buffer::new(GpuStorage::new(size, CHUNK_BYTES, &Arc::default(), lease).unwrap())
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn no_read_is_delivered_after_work_that_turns_out_to_be_lost() -> Result<()> {
     let gpu = late_gpu();
     let x = gpu.upload(&filled(2.0, 4))?;
     let context = &gpu.executor.context;
-    let storage = Storage::of(&x, 16)?;
+    let storage = GpuStorage::of(&x, 16)?;
     let past_the_end = 1 << 20;
     context.commit(|| {
         context

@@ -1,6 +1,6 @@
 //! Chunked dispatch: runs a call on tensors that are past the limit for a binding, as many smaller calls.
 //!
-//! Such a tensor lies in several [chunks](crate::memory::Storage). The call is split until each operand of a
+//! Such a tensor lies in several [chunks](crate::memory::GpuStorage). The call is split until each operand of a
 //! sub-call lies in one chunk, or is small enough to be copied to one. The ordinary kernels do the rest.
 
 mod builder;
