@@ -10,7 +10,7 @@ use crate::device::Capabilities;
 use crate::shader::{Binding, CallBuffer};
 
 /// The function of a built-in kernel. It declines a call with an `Unsupported` error.
-pub(crate) type Planner = fn(&Capabilities, &Call) -> Result<LaunchPlan>;
+pub(crate) type LaunchPlanner = fn(&Capabilities, &Call) -> Result<LaunchPlan>;
 
 /// Turns the words that a kernel has left in its first scratch buffer into the error that they report, if any.
 pub(crate) type ErrorDecoder = Arc<dyn Fn(&[u32]) -> Result<()> + Send + Sync>;

@@ -26,11 +26,11 @@ pub(crate) fn map(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan
         .iter()
         .map(|input| broadcast(input, &output.shape))
         .collect::<Result<Vec<_>>>()?;
-    onto(capabilities, expr, &inputs, &Input::dense(output), |y| y)
+    map_into_view(capabilities, expr, &inputs, &Input::dense(output), |y| y)
 }
 
 /// Computes any view of the output from inputs of its shape. `adjust` may change how that view is stored.
-pub(crate) fn onto(
+pub(crate) fn map_into_view(
     capabilities: &Capabilities,
     expr: &Expr,
     inputs: &[Input],

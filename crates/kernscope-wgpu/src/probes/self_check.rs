@@ -12,7 +12,7 @@ use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Result, TensorType, bail, error};
 
 use super::lanes;
-use crate::codegen::Planner;
+use crate::codegen::LaunchPlanner;
 use crate::execution::trial::{self, Trial};
 use crate::execution::{Executor, GpuProgram};
 use crate::kernels::matmul;
@@ -43,7 +43,7 @@ impl SelfCheck {
     }
 
     /// Whether the device passed. The first call decides that, by running `suspect`.
-    pub(crate) fn outcome(&self, executor: &Arc<Executor>, suspect: Planner) -> Result<()> {
+    pub(crate) fn outcome(&self, executor: &Arc<Executor>, suspect: LaunchPlanner) -> Result<()> {
         match self.0.get_or_init(|| compare_with_plain(executor, suspect)) {
             Ok(()) => Ok(()),
             Err(cause) => Err(error!(
@@ -54,7 +54,7 @@ impl SelfCheck {
     }
 }
 
-fn compare_with_plain(executor: &Arc<Executor>, suspect: Planner) -> Result<()> {
+fn compare_with_plain(executor: &Arc<Executor>, suspect: LaunchPlanner) -> Result<()> {
     let inputs = SHAPES.map(|shape| Input::dense(&TensorType::new(DType::F16, shape)));
     let call = Call::new(
         Op::MatMul {
@@ -63,7 +63,7 @@ fn compare_with_plain(executor: &Arc<Executor>, suspect: Planner) -> Result<()> 
         inputs.into(),
     )?;
     let trial = Trial::new(executor, &call)?;
-    let result = |kernel: Planner| {
+    let result = |kernel: LaunchPlanner| {
         trial.result(&GpuProgram::new(
             executor,
             kernel(&executor.capabilities, &call)?,

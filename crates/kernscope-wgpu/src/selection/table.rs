@@ -4,7 +4,7 @@ use kernscope_graph::{Op, Pooling};
 use kernscope_registry::Call;
 use kernscope_tensor::Result;
 
-use crate::codegen::{Candidate, Planner};
+use crate::codegen::{Candidate, LaunchPlanner};
 use crate::device::Capabilities;
 use crate::kernels::{
     attention, dynamic_update_slice, indexing, map, matmul, matrix_vector, movement, range, rows,
@@ -19,7 +19,7 @@ pub(crate) struct KernelRow {
     /// What profiles, tuning files and `GpuOptions::disable` call the kernel.
     pub(crate) name: &'static str,
     pub(crate) handles: fn(&Op) -> bool,
-    pub(crate) plan: Planner,
+    pub(crate) plan: LaunchPlanner,
     /// What a tuner may choose among, if the kernel can run a call in several ways.
     pub(crate) candidates: Option<CandidateLister>,
 }

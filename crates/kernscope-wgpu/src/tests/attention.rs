@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::harness::{cases, check, check_with, gpu};
-use super::tensors::{FLOATS, Storage, Viewed, collapsed, storage};
+use super::tensors::{FLOATS, TestStorage, Viewed, collapsed, storage};
 use crate::codegen::LaunchPlan;
 use crate::device::Capabilities;
 use crate::kernels::attention::{
@@ -25,7 +25,7 @@ struct AttentionCase {
     zero_nan: bool,
     /// Whether the mask is boolean, and which of its axes are collapsed.
     mask: Option<(bool, u8)>,
-    stored: [Storage; 4],
+    stored: [TestStorage; 4],
 }
 
 fn case(queries: &'static [usize], keys: &'static [usize]) -> impl Strategy<Value = AttentionCase> {
@@ -166,7 +166,7 @@ fn hidden_rows_nan_and_infinity_give_what_they_give_on_the_cpu() {
             .flat_map(|row| (0..keys).map(move |key| row[usize::from(key % (keys - 1) > 0)]));
         let mask =
             HostTensor::new(&mask.collect::<Vec<_>>(), [6 / queries, queries, keys]).unwrap();
-        let tensor = |seed, rows| Storage::dense(seed).tensor(dtype, &[6 / queries, rows, 8]);
+        let tensor = |seed, rows| TestStorage::dense(seed).tensor(dtype, &[6 / queries, rows, 8]);
         let mut v = tensor(3, keys);
         let spoilt = v
             .storage
@@ -228,7 +228,7 @@ fn a_new_length_is_the_same_shader() {
 }
 
 fn plain() -> AttentionCase {
-    let stored = [1, 2, 3, 4].map(Storage::dense);
+    let stored = [1, 2, 3, 4].map(TestStorage::dense);
     AttentionCase {
         members: 2,
         sizes: [1; 4],

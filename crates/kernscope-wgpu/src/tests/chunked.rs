@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::harness::{TestProgram, cases, check_program};
-use super::tensors::{ALL, FLOATS, Storage, Viewed, collapsed, storage};
+use super::tensors::{ALL, FLOATS, TestStorage, Viewed, collapsed, storage};
 use crate::Gpu;
 use crate::selection::chunked::ChunkedKernel;
 
@@ -103,14 +103,14 @@ proptest! {
 fn floats<const COUNT: usize>(shapes: [&[usize]; COUNT]) -> Vec<Viewed> {
     (0..)
         .zip(shapes)
-        .map(|(seed, shape)| Storage::dense(seed).tensor(DType::F32, shape))
+        .map(|(seed, shape)| TestStorage::dense(seed).tensor(DType::F32, shape))
         .collect()
 }
 
 #[test]
 fn packed_weights_and_a_row_that_the_matmul_computes() {
     let mut inputs = floats([&[3, 32], &[110, 2], &[110]]);
-    inputs.insert(1, Storage::dense(7).tensor(DType::U8, &[110, 2, 8]));
+    inputs.insert(1, TestStorage::dense(7).tensor(DType::U8, &[110, 2, 8]));
     check(
         Op::QuantisedMatMul {
             bits: 4,

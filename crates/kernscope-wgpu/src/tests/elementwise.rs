@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::harness::{cases, check, gpu, run_map};
-use super::tensors::{ALL, NUMBERS, Storage, Viewed, collapsed, shape, storage};
+use super::tensors::{ALL, NUMBERS, TestStorage, Viewed, collapsed, shape, storage};
 
 const UNARY: &[Function] = &[
     Abs, Neg, Sign, Relu, Floor, Ceil, Round, Sqrt, Exp, Log, Sin, Cos, Tanh, Sigmoid, Erf, Gelu,
@@ -177,7 +177,8 @@ fn quotients_are_correctly_rounded() {
         2 => [f32::INFINITY, f32::MAX, -2e38, f32::NAN][random.usize(..4)].into(),
         _ => f32::from_bits(random.u32(1 << 23..255 << 23)).into(),
     };
-    let inputs = [1, 2].map(|seed| Storage::dense(seed).tensor_of(DType::F32, &[100_000], number));
+    let inputs =
+        [1, 2].map(|seed| TestStorage::dense(seed).tensor_of(DType::F32, &[100_000], number));
     let quotients = run_map(Op::Map(Expr::IDENTITY.then(Div, Arg::Input(1))), &inputs)
         .to_vec::<f32>()
         .unwrap();
@@ -222,7 +223,7 @@ proptest! {
     #[test]
     fn range(portable: bool, dtype in select(NUMBERS), count in 0..700_usize, seed in 0..1000_u64) {
         // Quarters, so that a sum which passes through zero is exact.
-        let end = |seed| Storage::dense(seed).tensor_of(dtype, &[], |random| match dtype.is_float() {
+        let end = |seed| TestStorage::dense(seed).tensor_of(dtype, &[], |random| match dtype.is_float() {
             true => (f64::from(random.i8(..)) / 4.0).into(),
             false => random.i64(..).into(),
         });

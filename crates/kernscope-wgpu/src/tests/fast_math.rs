@@ -8,13 +8,13 @@ use kernscope_registry::Call;
 use kernscope_tensor::{DType, HostTensor};
 
 use super::harness::{check_with, gpu};
-use super::tensors::{Storage, Viewed};
-use crate::codegen::Planner;
+use super::tensors::{TestStorage, Viewed};
+use crate::codegen::LaunchPlanner;
 use crate::device::Capabilities;
 use crate::kernels::{attention, indexing, map, rows, scan, windows};
 
 /// Runs a kernel with 3 in place of -inf and -3 in place of +inf, so that either wins where it should lose.
-fn check_without_infinities(planner: Planner, op: Op, inputs: &[Viewed]) {
+fn check_without_infinities(planner: LaunchPlanner, op: Op, inputs: &[Viewed]) {
     let spoilt = |capabilities: &Capabilities, call: &Call| {
         let mut plan = planner(capabilities, call)?;
         for shader in &mut plan.shaders {
@@ -41,7 +41,7 @@ fn check_without_infinities(planner: Planner, op: Op, inputs: &[Viewed]) {
 }
 
 fn tensor(seed: u64, shape: &[usize]) -> Viewed {
-    Storage::dense(seed).tensor(DType::F32, shape)
+    TestStorage::dense(seed).tensor(DType::F32, shape)
 }
 
 #[test]

@@ -6,8 +6,8 @@ use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, HostTensor, TensorType};
 
 use super::harness::{check, check_with, gpu};
-use super::tensors::{Storage, Viewed};
-use crate::codegen::Planner;
+use super::tensors::{TestStorage, Viewed};
+use crate::codegen::LaunchPlanner;
 use crate::kernels::{attention, matmul, rows};
 
 const X: Arg = Arg::Input(0);
@@ -100,7 +100,7 @@ fn doubles() {
 fn epilogues_prologues_and_scores() {
     // Products of such values are exact, so a sum is near no tie by accident.
     let eighths = |seed, shape: &[usize]| {
-        Storage::dense(seed).tensor_of(DType::F32, shape, |random| {
+        TestStorage::dense(seed).tensor_of(DType::F32, shape, |random| {
             (f64::from(random.i8(-16..16)) / 8.0).into()
         })
     };
@@ -154,7 +154,7 @@ fn epilogues_prologues_and_scores() {
 /// These run once for each element of a large tensor, so a barrier that is not needed costs time.
 #[test]
 fn the_common_fusions_have_few_barriers() {
-    let barriers = |planner: Planner, op: Op, inputs: usize| {
+    let barriers = |planner: LaunchPlanner, op: Op, inputs: usize| {
         let input = Input::dense(&TensorType::new(DType::F32, [64, 64]));
         let call = Call::new(op, vec![input; inputs]).unwrap();
         let plan = planner(gpu(false).capabilities(), &call).unwrap();

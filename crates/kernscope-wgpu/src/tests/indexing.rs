@@ -6,14 +6,14 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::harness::{cases, check, gpu};
-use super::tensors::{ALL, NUMBERS, Storage, Viewed, shape, storage};
+use super::tensors::{ALL, NUMBERS, TestStorage, Viewed, shape, storage};
 
 /// A table's shape and axis, and indices into it.
 #[derive(Debug)]
 struct IndexingCase {
     shape: Shape,
     axis: usize,
-    indices: (DType, Vec<usize>, Storage),
+    indices: (DType, Vec<usize>, TestStorage),
 }
 
 impl IndexingCase {
@@ -29,7 +29,7 @@ impl IndexingCase {
         portable: bool,
         dtype: DType,
         reduction: Option<Reduction>,
-        stored: [Storage; 2],
+        stored: [TestStorage; 2],
     ) {
         let Self {
             shape,
@@ -92,21 +92,21 @@ proptest! {
 #[test]
 fn any_number_of_updates_may_go_to_few_entries_or_to_many() {
     for (entries, count) in [(3, 0), (1, 256), (3, 200_003), (50_000, 100_000)] {
-        let indices = (DType::I64, vec![count], Storage::dense(0));
+        let indices = (DType::I64, vec![count], TestStorage::dense(0));
         let case = IndexingCase {
             shape: [2, entries, 2].into(),
             axis: 1,
             indices,
         };
         for reduction in [None, Some(Reduction::Sum)] {
-            case.scatter(true, DType::I16, reduction, [1, 2].map(Storage::dense));
+            case.scatter(true, DType::I16, reduction, [1, 2].map(TestStorage::dense));
         }
     }
 }
 
 #[test]
 fn an_index_out_of_range_gives_the_references_error() {
-    let tensor = |shape: &[usize]| Storage::dense(0).tensor(DType::F32, shape);
+    let tensor = |shape: &[usize]| TestStorage::dense(0).tensor(DType::F32, shape);
     let wide =
         [5, -6, 1 << 32, -(1 << 32), i64::MIN].map(|index| HostTensor::new(&[0, index, 1], [3]));
     let narrow = [

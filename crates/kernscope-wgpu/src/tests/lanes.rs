@@ -8,7 +8,7 @@ use kernscope_tensor::{DType, TensorType};
 use wgpu::Features;
 
 use super::harness::check;
-use super::tensors::Storage;
+use super::tensors::TestStorage;
 use crate::kernels::rows;
 use crate::{Gpu, GpuOptions};
 
@@ -27,7 +27,7 @@ fn check_softmax(gpu: &Arc<Gpu>) {
     check(
         gpu,
         SOFTMAX,
-        &[Storage::dense(1).tensor(DType::F32, &SHAPE)],
+        &[TestStorage::dense(1).tensor(DType::F32, &SHAPE)],
     );
 }
 

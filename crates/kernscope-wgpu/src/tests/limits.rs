@@ -5,7 +5,7 @@ use kernscope_registry::{Call, Choice, Input};
 use kernscope_tensor::{DType, TensorType};
 
 use super::harness::{check, check_with, gpu};
-use super::tensors::Storage;
+use super::tensors::TestStorage;
 use crate::device::Capabilities;
 use crate::kernels::{map, matmul, rows};
 use crate::{Gpu, GpuOptions};
@@ -18,7 +18,7 @@ fn a_grid_past_the_limit_of_a_side_is_folded() {
         capabilities
     };
     // Each call has seven workgroups, so the second row of four overshoots.
-    let tensor = |shape: &[usize]| Storage::dense(3).tensor(DType::F32, shape);
+    let tensor = |shape: &[usize]| TestStorage::dense(3).tensor(DType::F32, shape);
     let negate = Op::Map(Expr::unary(Function::Neg));
     let matmul = Op::MatMul {
         epilogue: Expr::IDENTITY,
@@ -43,7 +43,7 @@ fn a_grid_past_the_limit_of_a_side_is_folded() {
 #[test]
 fn a_concat_may_have_more_inputs_than_the_device_has_bindings() {
     let inputs: Vec<_> = (0..150)
-        .map(|seed| Storage::dense(seed).tensor(DType::U8, &[2, 3]))
+        .map(|seed| TestStorage::dense(seed).tensor(DType::U8, &[2, 3]))
         .collect();
     check(gpu(true), Op::Concat { axis: 1 }, &inputs);
 }

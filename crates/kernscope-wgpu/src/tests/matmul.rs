@@ -7,9 +7,9 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
 use super::harness::{cases, check, check_with, gpu};
-use super::tensors::{FLOATS, Storage, Viewed, collapsed, storage};
+use super::tensors::{FLOATS, TestStorage, Viewed, collapsed, storage};
 use crate::codegen::LaunchPlan;
-use crate::codegen::Planner;
+use crate::codegen::LaunchPlanner;
 use crate::device::Capabilities;
 use crate::kernels::matmul::{MainLoop, Schedule, cooperative, direct, plan, tiled};
 use crate::kernels::windows::depthwise;
@@ -26,7 +26,7 @@ fn choice() -> impl Strategy<Value = (Index, Option<usize>)> {
 #[test]
 fn unaligned_matrices_of_a_large_matmul_are_padded() {
     let tensor = |seed, shape: &[usize]| {
-        Storage::dense(seed).tensor_of(DType::F16, shape, |random| {
+        TestStorage::dense(seed).tensor_of(DType::F16, shape, |random| {
             f64::from(random.i8(-4..5)).into()
         })
     };
@@ -61,7 +61,10 @@ fn lengths_of_a_sequence_share_their_shaders() {
     capabilities.compute_units = 128;
     capabilities.matrix_subgroup = Some(32);
     capabilities.limits.max_compute_workgroup_storage_size = 48 << 10;
-    for (dtype, kernel) in [(DType::F32, tiled as Planner), (DType::F16, cooperative)] {
+    for (dtype, kernel) in [
+        (DType::F32, tiled as LaunchPlanner),
+        (DType::F16, cooperative),
+    ] {
         for [k, n] in [
             [384, 384],
             [384, 1152],
@@ -108,7 +111,7 @@ prop_compose! {
         batch in prop::collection::vec(1..4_usize, 0..=2),
         ones: [u8; 3],
         stored in [storage(), storage(), storage()],
-    ) -> [(Storage, Vec<usize>); 3] {
+    ) -> [(TestStorage, Vec<usize>); 3] {
         [
             (stored[0], [collapsed(&batch, ones[0]), vec![m, k]].concat()),
             (stored[1], [collapsed(&batch, ones[1]), vec![k, n]].concat()),
@@ -136,7 +139,7 @@ prop_compose! {
         [images, groups, channels, filters] in [1..3_usize, 1..4, 1..9, 1..9],
         channels_last: bool,
         stored in [storage(), storage(), storage()],
-    ) -> (Op, [(Storage, Vec<usize>); 3]) {
+    ) -> (Op, [(TestStorage, Vec<usize>); 3]) {
         let taps = slides.iter().map(|slide| slide.size).collect();
         let inputs = [
             (stored[0], [vec![images, groups * channels], lengths].concat()),
@@ -152,7 +155,7 @@ prop_compose! {
         (slides, lengths) in window(),
         [images, channels] in [1..3_usize, 1..13],
         stored in [storage(), storage(), storage()],
-    ) -> (Op, [(Storage, Vec<usize>); 3]) {
+    ) -> (Op, [(TestStorage, Vec<usize>); 3]) {
         let inputs = [
             (stored[0], [vec![images, channels], lengths].concat()),
             (stored[1], [channels, 1].into_iter().chain(slides.iter().map(|slide| slide.size)).collect()),
@@ -191,7 +194,7 @@ prop_compose! {
         [images, groups, channels, filters] in [1..3_usize, 1..3, 1..5, 1..11],
         channels_last: bool,
         stored in [storage(), storage(), storage()],
-    ) -> (Op, [(Storage, Vec<usize>); 3]) {
+    ) -> (Op, [(TestStorage, Vec<usize>); 3]) {
         let column = |at: usize| axes.iter().map(|axis| axis[at]).collect::<Vec<_>>();
         let window = Window::new().stride(column(1)).dilation(column(2)).uneven_padding(column(3), column(4));
         let slides = window.output_padding(column(5)).slides(&column(0)).unwrap();
@@ -213,7 +216,7 @@ struct QuantisedCase {
     block: usize,
     /// If there are any, whether they are packed.
     zero_points: Option<bool>,
-    stored: [Storage; 5],
+    stored: [TestStorage; 5],
 }
 
 prop_compose! {
@@ -270,7 +273,7 @@ impl QuantisedCase {
     }
 }
 
-fn tensors(dtype: DType, inputs: &[(Storage, Vec<usize>)]) -> Vec<Viewed> {
+fn tensors(dtype: DType, inputs: &[(TestStorage, Vec<usize>)]) -> Vec<Viewed> {
     inputs
         .iter()
         .map(|(stored, shape)| stored.tensor(dtype, shape))

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::harness::{cases, check, check_with, gpu};
-use super::tensors::{ALL, Storage, shape, size, storage};
+use super::tensors::{ALL, TestStorage, shape, size, storage};
 use crate::kernels::{map, movement};
 
 proptest! {
@@ -61,7 +61,7 @@ fn transposes_cover_ragged_tiles_and_merged_axes() {
         (DType::I32, &[5, 7, 17], &[2, 1, 0]),
     ];
     for (dtype, shape, order) in cases {
-        let mut x = Storage::dense(6).tensor(dtype, shape);
+        let mut x = TestStorage::dense(6).tensor(dtype, shape);
         x.view.layout = x.view.layout.permute(order).unwrap();
         check_with(gpu(false), Op::COPY, &[x], movement::transpose);
     }
@@ -73,7 +73,7 @@ fn a_large_copy_gives_each_thread_several_vec4s() {
         check_with(
             gpu(false),
             Op::COPY,
-            &[Storage::dense(7).tensor(dtype, &[21_001])],
+            &[TestStorage::dense(7).tensor(dtype, &[21_001])],
             |capabilities, call| {
                 let mut capabilities = capabilities.clone();
                 capabilities.compute_units = 1;

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::harness::{cases, check, check_with, gpu};
-use super::tensors::{ALL, FLOATS, NUMBERS, Storage, collapsed, size, storage};
+use super::tensors::{ALL, FLOATS, NUMBERS, TestStorage, collapsed, size, storage};
 use crate::kernels::rows::reduce_columns;
 
 const REDUCTIONS: &[Reduction] = &[
@@ -108,7 +108,7 @@ fn long_rows_are_reduced_in_two_stages() {
         (DType::I8, Reduction::Mean),
         (DType::F32, Reduction::Max),
     ] {
-        let x = Storage::dense(1).tensor(dtype, &[3, 40_001]);
+        let x = TestStorage::dense(1).tensor(dtype, &[3, 40_001]);
         check(
             gpu(false),
             Op::Reduce {
@@ -123,7 +123,7 @@ fn long_rows_are_reduced_in_two_stages() {
 
 #[test]
 fn long_rows_are_scanned_and_sorted_in_several_stages() {
-    let tensor = |dtype, length| [Storage::dense(1).tensor(dtype, &[2, length])];
+    let tensor = |dtype, length| [TestStorage::dense(1).tensor(dtype, &[2, length])];
     check(
         gpu(true),
         Op::Scan {
@@ -208,7 +208,7 @@ fn nan_and_infinity_spread_as_on_the_cpu() {
 
 #[test]
 fn a_norm_of_large_halves_neither_overflows_nor_cancels() {
-    let x = Storage::dense(2).tensor_of(DType::F16, &[2, 64], |random| {
+    let x = TestStorage::dense(2).tensor_of(DType::F16, &[2, 64], |random| {
         (60_000.0 + 4000.0 * random.f64()).into()
     });
     check(
@@ -226,7 +226,7 @@ fn a_norm_of_large_halves_neither_overflows_nor_cancels() {
 
 #[test]
 fn rows_too_long_for_registers_are_read_again() {
-    let x = [Storage::dense(4).tensor(DType::F32, &[2, 17_001])];
+    let x = [TestStorage::dense(4).tensor(DType::F32, &[2, 17_001])];
     check(gpu(false), Op::Softmax { axis: 1 }, &x);
     for centered in [true, false] {
         let prologue = Expr::IDENTITY;
@@ -253,7 +253,7 @@ fn long_columns_are_reduced_in_two_stages() {
         (DType::F32, Reduction::Min, [2, 513, 40]),
     ];
     for (dtype, reduction, shape) in cases {
-        let x = [Storage::dense(5).tensor(dtype, &shape)];
+        let x = [TestStorage::dense(5).tensor(dtype, &shape)];
         check_with(
             gpu(false),
             Op::Reduce {
@@ -283,7 +283,7 @@ fn the_mean_of_large_integers_does_not_wrap() {
     ];
     for (dtype, shape) in cases {
         let (least, greatest) = dtype.range();
-        let x = Storage::dense(1).tensor_of(dtype, shape, |random| {
+        let x = TestStorage::dense(1).tensor_of(dtype, shape, |random| {
             if random.u8(..8) == 0 { least } else { greatest }
         });
         check(gpu(false), mean.clone(), &[x]);

@@ -11,7 +11,7 @@ use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, TensorType};
 use wgpu::{Features, Limits};
 
-use crate::codegen::Planner;
+use crate::codegen::LaunchPlanner;
 use crate::device::Capabilities;
 use crate::kernels::{attention, map, matmul, rows};
 
@@ -35,7 +35,7 @@ fn discrete_gpu() -> Capabilities {
     }
 }
 
-fn check_snapshot(name: &str, planner: Planner, op: Op, dtype: DType, shapes: &[&[usize]]) {
+fn check_snapshot(name: &str, planner: LaunchPlanner, op: Op, dtype: DType, shapes: &[&[usize]]) {
     let dense = |&shape| Input::dense(&TensorType::new(dtype, shape));
     let call = Call::new(op, shapes.iter().map(dense).collect()).unwrap();
     let plan = planner(&discrete_gpu(), &call).unwrap();

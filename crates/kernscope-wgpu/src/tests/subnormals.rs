@@ -5,7 +5,7 @@ use kernscope_graph::{Arg, Expr, Op};
 use kernscope_tensor::{DType, HostTensor, Tolerance};
 
 use super::harness::{check, gpu, run_map};
-use super::tensors::{Storage, Viewed};
+use super::tensors::{TestStorage, Viewed};
 
 const LEAST: f32 = 1e-45;
 
@@ -107,6 +107,6 @@ fn a_norm_of_zeros_with_a_subnormal_epsilon_is_zero() {
         prologue: Expr::IDENTITY,
         epilogue: Expr::IDENTITY,
     };
-    let zeros = Storage::dense(0).tensor_of(DType::F32, &[2, 8], |_| 0.0_f32.into());
+    let zeros = TestStorage::dense(0).tensor_of(DType::F32, &[2, 8], |_| 0.0_f32.into());
     check(gpu(false), norm, &[zeros]);
 }

@@ -4,7 +4,7 @@ use kernscope_graph::Op;
 use kernscope_tensor::{DType, HostTensor};
 
 use super::harness::{check, gpu};
-use super::tensors::Storage;
+use super::tensors::TestStorage;
 
 /// Whole coordinates make many ratios equal the threshold. The longest row takes several dispatches.
 #[test]
@@ -25,7 +25,7 @@ fn crowds_of_boxes() {
         let number = |random: &mut fastrand::Rng| random.i64(-2..count as i64 + 2).into();
         let inputs = [
             HostTensor::new(&boxes, [2, count, 4]).unwrap().into(),
-            Storage::dense(1).tensor_of(DType::I32, &[2, 2, count + 1], number),
+            TestStorage::dense(1).tensor_of(DType::I32, &[2, 2, count + 1], number),
             HostTensor::new(&[0.25_f32], []).unwrap().into(),
         ];
         check(gpu(true), Op::NonMaxSuppression { limit }, &inputs);

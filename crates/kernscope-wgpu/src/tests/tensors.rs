@@ -32,7 +32,7 @@ impl From<HostTensor> for Viewed {
 
 /// How a tensor lies in its buffer, and the seed of its values.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Storage {
+pub(super) struct TestStorage {
     arrangement: Arrangement,
     /// The axis that the arrangement concerns, modulo the rank.
     axis: usize,
@@ -47,7 +47,7 @@ enum Arrangement {
     Broadcast,
 }
 
-pub(super) fn storage() -> impl Strategy<Value = Storage> {
+pub(super) fn storage() -> impl Strategy<Value = TestStorage> {
     let slice = (select(&[0, 1, 4][..]), select(&[1, 1, 2, -1][..]));
     let arrangement = prop_oneof![
         3 => Just(Arrangement::Dense),
@@ -55,7 +55,7 @@ pub(super) fn storage() -> impl Strategy<Value = Storage> {
         2 => slice.prop_map(|(start, step)| Arrangement::Slice { start, step }),
         1 => Just(Arrangement::Broadcast),
     ];
-    (arrangement, 0..12_usize, 0..1000_u64).prop_map(|(arrangement, axis, seed)| Storage {
+    (arrangement, 0..12_usize, 0..1000_u64).prop_map(|(arrangement, axis, seed)| TestStorage {
         arrangement,
         axis,
         seed,
@@ -71,7 +71,7 @@ pub(super) fn shape(ranks: std::ops::RangeInclusive<usize>) -> impl Strategy<Val
     prop::collection::vec(size(), ranks)
 }
 
-impl Storage {
+impl TestStorage {
     pub(super) fn dense(seed: u64) -> Self {
         Self {
             arrangement: Arrangement::Dense,

@@ -14,14 +14,14 @@ pub(crate) fn gather(capabilities: &Capabilities, call: &Call) -> Result<LaunchP
         return Err(wrong_op(call));
     };
     let y = Input::dense(&call.outputs()[0]);
-    pick(capabilities, [x, indices, &y], axis, None)
+    gather_into_view(capabilities, [x, indices, &y], axis, None)
 }
 
 /// A gather into any view of the output.
 ///
 /// With `part = [first, entries]`, `x` is only a part of a table of `entries`, and starts at entry `first`. The
 /// results for indices outside that part are left as they are.
-pub(crate) fn pick(
+pub(crate) fn gather_into_view(
     capabilities: &Capabilities,
     [x, indices, y]: [&Input; 3],
     axis: usize,

@@ -5,5 +5,5 @@ mod gather;
 mod indices;
 mod scatter;
 
-pub(crate) use gather::{gather, pick};
+pub(crate) use gather::{gather, gather_into_view};
 pub(crate) use scatter::{accumulate, overwrite};

@@ -63,7 +63,7 @@ impl<'a> ChunkedBuilder<'a> {
         for sub_call in splitter.until_in_chunks(&whole)? {
             let inputs = self.views_in_chunks(sub_call.inputs())?;
             let output = sub_call.output().view_in_chunk(self.chunk_bytes)?;
-            let plan = map::onto(
+            let plan = map::map_into_view(
                 &self.executor.capabilities,
                 expr,
                 &inputs,
@@ -98,7 +98,7 @@ impl<'a> ChunkedBuilder<'a> {
         for sub_call in splitter.until_in_chunks(whole)? {
             let views = self.views_in_chunks(&sub_call.operands)?;
             let first_entry = sub_call.operands[0].origin[axis];
-            let plan = indexing::pick(
+            let plan = indexing::gather_into_view(
                 &self.executor.capabilities,
                 [&views[0], &views[1], &views[2]],
                 axis,
