@@ -73,7 +73,7 @@ pub(crate) fn cache_files() -> Vec<PathBuf> {
 }
 
 /// Where peaks and tuning choices are kept.
-fn cache_folder() -> Option<PathBuf> {
+pub(crate) fn cache_folder() -> Option<PathBuf> {
     for variable in ["XDG_CACHE_HOME", "LOCALAPPDATA"] {
         if let Some(caches) = env::var_os(variable).filter(|path| !path.is_empty()) {
             return Some(PathBuf::from(caches).join("kernscope"));

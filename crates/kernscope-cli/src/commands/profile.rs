@@ -44,15 +44,15 @@ fn measure(workload: Workload, length: Duration) -> Result<Report> {
     let Workload { device, model, .. } = workload;
     drop(model);
     device.trim();
-    let Some(mut peaks) = device::peaks(&device) else {
-        let detail = "they could not be measured, so there is no roofline";
-        report.warnings.push(Warning::new("peaks unknown", detail));
-        return Ok(report);
-    };
-    if report.beats(peaks) {
-        peaks = device.peaks_for(&report, None).unwrap_or(peaks);
+    match device.peaks_for(&report, device::cache_folder().as_deref()) {
+        Ok(peaks) => Ok(report.with_peaks(peaks)),
+        Err(error) => {
+            report
+                .warnings
+                .push(Warning::new("peaks unknown", error.to_string()));
+            Ok(report)
+        }
     }
-    Ok(report.with_peaks(peaks))
 }
 
 type ReportFormat = fn(&Report) -> io::Result<String>;

@@ -39,12 +39,18 @@ enum DispatchStamps {
 impl Passes {
     pub(super) fn new(context: &DeviceContext) -> Self {
         let features = context.device.features();
+        let has_stamps_inside_passes =
+            features.contains(wgpu::Features::TIMESTAMP_QUERY_INSIDE_PASSES);
+        let mut timestamps = Timestamps::new(&context.device, &context.queue);
+        if !has_stamps_inside_passes {
+            // Apple's GPUs are of this kind, and need it. Doing the same on all of the kind lets any of them test it.
+            timestamps = timestamps.map(Timestamps::resolve_after_completion);
+        }
         Self {
             context: context.clone(),
             queued: Vec::new(),
-            timestamps: Timestamps::new(&context.device, &context.queue),
-            has_stamps_inside_passes: features
-                .contains(wgpu::Features::TIMESTAMP_QUERY_INSIDE_PASSES),
+            timestamps,
+            has_stamps_inside_passes,
         }
     }
 
