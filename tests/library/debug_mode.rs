@@ -79,8 +79,8 @@ fn a_warning_follows_the_line_with_the_count_first_index_and_call_site() {
             device.set_debug(None);
             let x = x.cast(dtype)?;
             let log = Log::install(device, DebugMode::new());
+            let line = line!() + 1;
             let y = x.log()?;
-            let line = line!();
             assert_eq!(
                 y.to_host()?
                     .scalars()

@@ -1,6 +1,6 @@
-//! The larger patterns that planning recognises: attention, shared products and rotary embedding.
+//! The larger patterns that planning recognises: attention, joined matmuls and rotary embedding.
 
-use kernscope::{DType, Device, HostTensor, Reduction, Result, Tensor, Tolerance};
+use kernscope::{DType, Device, HostTensor, Reduction, Result, Tensor, Tolerance, Window};
 
 use crate::harness::{kernel_names, on_both, on_both_alone};
 
@@ -138,6 +138,84 @@ fn attention_is_one_kernel_however_it_is_spelled() {
 }
 
 #[test]
+fn fused_attention_overflows_just_where_its_nodes_do() {
+    /// Enlarges a tensor in a kernel of its own, so that attention sees only the factor that brings it back.
+    fn times(x: &Tensor, factor: f64) -> Result<Tensor> {
+        Tensor::concat(&[&x.mul(factor)?], 0)
+    }
+    fn attend(q: &Tensor, k: &Tensor, v: &Tensor) -> Result<Tensor> {
+        scores(q, k)?.softmax(-1)?.matmul(v)
+    }
+    let scaled = &["Mul", "Concat", "Mul", "Concat", "Attention"];
+    assert_plans(
+        DType::F32,
+        &[
+            // The dot products of the unscaled operands overflow.
+            (
+                |q, k, v, _| {
+                    attend(
+                        &times(q, 1e22)?.mul(1e-22)?,
+                        &times(k, 1e22)?.mul(1e-22)?,
+                        v,
+                    )
+                },
+                scaled,
+            ),
+            (
+                |q, k, v, _| {
+                    attend(
+                        &times(&q.slice(2, ..1)?, 1e22)?.mul(1e-22)?,
+                        &times(k, 1e22)?.div(1e22)?,
+                        v,
+                    )
+                },
+                scaled,
+            ),
+            // They underflow.
+            (
+                |q, k, v, _| {
+                    attend(
+                        &times(q, 1e-25)?.mul(1e25)?,
+                        &times(k, 1e-25)?.mul(1e25)?,
+                        v,
+                    )
+                },
+                scaled,
+            ),
+            // The scores overflow between two factors whose product is one.
+            (
+                |q, k, v, _| scores(q, k)?.mul(3e38)?.div(3e38)?.softmax(-1)?.matmul(v),
+                &["Attention"],
+            ),
+            (
+                |q, k, v, _| {
+                    scores(q, k)?
+                        .mul(1e30)?
+                        .mul(1e30)?
+                        .mul(1e-30)?
+                        .mul(1e-30)?
+                        .softmax(-1)?
+                        .matmul(v)
+                },
+                &["Attention"],
+            ),
+        ],
+    );
+}
+
+#[test]
+fn a_fused_norm_overflows_where_its_nodes_do() {
+    fn rms_norm(x: &Tensor) -> Result<Tensor> {
+        let variance = x.mul(x)?.reduce(Reduction::Mean, -1, true)?;
+        x.div(variance.add(1e-6)?.sqrt()?)
+    }
+    assert_plans(
+        DType::F32,
+        &[(|x, _, _, _| rms_norm(&x.mul(1e25)?), &["Mul+RmsNorm"])],
+    );
+}
+
+#[test]
 fn attention_of_halves_keeps_the_rounding_that_hides_a_row() {
     assert_plans(
         DType::F16,
@@ -178,7 +256,7 @@ fn what_only_looks_like_attention_stays_apart() {
 }
 
 #[test]
-fn products_with_one_left_operand_are_joined_unless_that_adds_kernels() {
+fn matmuls_with_one_left_operand_are_joined_unless_that_adds_kernels() {
     fn linear(x: &Tensor, columns: usize, seed: u64) -> Result<Tensor> {
         x.matmul(&constant(x, &[8, columns], seed)?)
     }
@@ -252,6 +330,32 @@ fn joined_weights_are_on_the_device_once() {
             );
         }
         assert_eq!(device.memory().bytes_in_use, 2 * 64 * 32 * 4);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_joined_bias_and_a_repacked_filter_serve_every_plan() {
+    on_both_alone(|device| {
+        let weight = |shape: &[usize], seed| Device::cpu().randn(shape, seed)?.to_host();
+        let filter = weight(&[8, 4, 3, 3], 1)?;
+        let left = weight(&[8, 4], 2)?;
+        let right = weight(&[8, 4], 3)?;
+        let bias = weight(&[4], 4)?;
+        let function = device.compile(|x| {
+            let constant = |value: &HostTensor| x[0].beside(value.clone());
+            let pixels = x[0]
+                .conv(&constant(&filter)?, None, &Window::new())?
+                .permute([0, 2, 3, 1])?;
+            let biased = pixels.matmul(&constant(&left)?)?.add(constant(&bias)?)?;
+            Ok(vec![scores(&biased, &pixels.matmul(&constant(&right)?)?)?])
+        });
+        let mut bytes_in_use = Vec::new();
+        for size in [5, 6, 7] {
+            function.run(&[&device.ones(DType::F32, [1, 4, size, size])?])?;
+            bytes_in_use.push(device.memory().bytes_in_use);
+        }
+        assert_eq!(bytes_in_use, [4 * (8 * 4 * 9 + 8 * 8 + 8); 3]);
         Ok(())
     });
 }

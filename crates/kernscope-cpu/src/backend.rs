@@ -6,22 +6,25 @@ use kernscope_graph::Op;
 use kernscope_profiler::clock::Instant;
 use kernscope_profiler::{Lap, Time};
 use kernscope_registry::{
-    Backend, Buffer, Call, Check, Choice, Kernel, Memory, Pending, Program, Registry,
+    Backend, Buffer, Call, Choice, DeferredCheck, Kernel, Memory, MemoryCounter, Pending, Program,
+    Registry,
 };
 use kernscope_tensor::{Bytes, HostTensor, Result, ensure, room_for};
 use parking_lot::Mutex;
 
+use crate::kernels::{can_evaluate, evaluate};
+
 /// The backend that computes each op at once, in the call that asks for it.
 #[derive(Default)]
 pub struct CpuBackend {
-    memory: Arc<Mutex<Memory>>,
+    memory: Arc<Mutex<MemoryCounter>>,
 }
 
 /// Writing swaps in new bytes, so uploads and downloads copy nothing.
 struct Storage {
     data: Mutex<Bytes>,
     size: usize,
-    memory: Arc<Mutex<Memory>>,
+    memory: Arc<Mutex<MemoryCounter>>,
 }
 
 impl Drop for Storage {
@@ -54,7 +57,8 @@ impl Backend for CpuBackend {
 
     fn upload(&self, data: &Bytes) -> Result<Buffer> {
         let buffer = self.allocate(data.len())?;
-        self.write(&buffer, data).map(|()| buffer)
+        self.write(&buffer, data)?;
+        Ok(buffer)
     }
 
     fn write(&self, buffer: &Buffer, data: &Bytes) -> Result<()> {
@@ -76,7 +80,7 @@ impl Backend for CpuBackend {
     }
 
     fn memory(&self) -> Memory {
-        let mut memory = *self.memory.lock();
+        let mut memory = self.memory.lock().memory();
         memory.bytes_reserved = memory.bytes_in_use;
         memory
     }
@@ -109,15 +113,19 @@ impl Kernel for Reference {
 
     /// Moving the channels would gain nothing here, and plans that do not are a check on those that do.
     fn handles(&self, op: &Op) -> bool {
-        crate::can_evaluate(op) && !op.has_channels_last()
+        can_evaluate(op) && !op.has_channels_last()
     }
 
     fn prepare(&self, call: &Call) -> Result<Choice> {
-        Ok(Choice::Accepted(Arc::new(Evaluation(call.clone()))))
+        Ok(Choice::Accepted(Arc::new(Evaluation {
+            call: call.clone(),
+        })))
     }
 }
 
-struct Evaluation(Call);
+struct Evaluation {
+    call: Call,
+}
 
 impl Program for Evaluation {
     fn dispatch(
@@ -125,17 +133,20 @@ impl Program for Evaluation {
         inputs: &[Buffer],
         outputs: &[Buffer],
         laps: Option<&mut Vec<Lap>>,
-    ) -> Result<Option<Check>> {
+    ) -> Result<Option<DeferredCheck>> {
         let start = Instant::now();
-        let dense = self.0.inputs().iter().zip(inputs);
-        let dense = dense.map(|(input, buffer)| {
-            HostTensor::from_storage(input.dtype, &load(buffer)?, &input.layout)
-        });
-        let results = crate::evaluate(self.0.op(), &dense.collect::<Result<Vec<_>>>()?)?;
-        outputs
-            .iter()
-            .zip(&results)
-            .try_for_each(|(buffer, result)| store(buffer, result.bytes()))?;
+        let mut values = Vec::new();
+        for (input, buffer) in self.call.inputs().iter().zip(inputs) {
+            values.push(HostTensor::from_storage(
+                input.dtype,
+                &load(buffer)?,
+                &input.layout,
+            )?);
+        }
+        let results = evaluate(self.call.op(), &values)?;
+        for (buffer, result) in outputs.iter().zip(&results) {
+            store(buffer, result.bytes())?;
+        }
         if let Some(laps) = laps {
             laps.push(Lap::new("reference", Time::Host(start.elapsed())));
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kernscope_graph::{Value, Visitor};
-use kernscope_runtime::{Engine, PlanCache, PlanOptions, Run, Watched, Watcher};
+use kernscope_runtime::{Engine, PlanCache, PlanOptions, QueuedRun, Watched, Watcher};
 use kernscope_tensor::{ErrorKind, HostTensor, Result};
 use parking_lot::Mutex;
 
@@ -46,7 +46,7 @@ impl<'a> Case<'a> {
     }
 
     /// Runs the real plan, shows each step to the watcher, and waits for any deferred error.
-    pub(crate) fn watch(&self, watcher: Watcher) -> Result<Run> {
+    pub(crate) fn watch(&self, watcher: Watcher) -> Result<QueuedRun> {
         let run = self
             .plans
             .watch(watcher, &self.inputs, |recorder, inputs| {
@@ -60,7 +60,7 @@ impl<'a> Case<'a> {
 
     /// The outputs of a fused plan with these options. Random numbers are the same in every such run.
     pub(crate) fn outputs(&self, options: PlanOptions) -> Result<NamedTensors> {
-        let plans = self.plans.sibling(options);
+        let plans = PlanCache::new(self.plans.engine().clone(), options);
         let run = plans.run(&self.inputs, |recorder, inputs| {
             self.model.visit(&Seeded::new(recorder, SEED), inputs)
         })?;

@@ -41,7 +41,7 @@ mod compare;
 mod diagnosis;
 mod masks;
 mod minimise;
-mod ops;
+mod op_properties;
 mod options;
 mod page;
 mod reduce;

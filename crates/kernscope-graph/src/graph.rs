@@ -4,7 +4,9 @@ use std::ops::Index;
 
 use kernscope_tensor::{HostTensor, Result, TensorType, ensure};
 
-use crate::{Caller, Op, Tensor};
+use crate::ops::Op;
+use crate::tensor::{Caller, Tensor};
+use crate::weight::Weight;
 
 /// Names a tensor of a [`Graph`]. Using it on another graph is a bug, and may panic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,12 +18,11 @@ pub struct NodeId(usize);
 
 /// Where a value comes from.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Origin {
     /// The graph's input with this index.
     Input(usize),
     /// A weight, or the result of folding.
-    Constant(HostTensor),
+    Constant(Weight),
     /// A tensor on a device that the recorded code used.
     Captured(Tensor),
     /// Two `u32`s of random bits, drawn anew for each run.
@@ -44,14 +45,15 @@ pub struct Node {
     pub sources: Vec<usize>,
     /// The code that applied the op.
     pub caller: Caller,
-    /// Nodes run in the order of this key, which ends in `usize::MAX` to leave room just before any node.
-    place: Vec<usize>,
+    /// Nodes run in the lexicographic order of this key. Each key ends in `usize::MAX`, so a node that is inserted
+    /// just before another can take that one's key with a smaller number put before the end.
+    order: Vec<usize>,
 }
 
 /// A node of the model from which a graph was recorded.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Source {
+pub struct NodeSource {
     /// The node's name.
     pub name: String,
     /// Its operator, in the model's own terms.
@@ -63,7 +65,7 @@ pub struct Source {
 }
 
 #[derive(Clone, Debug)]
-struct Definition {
+struct ValueInfo {
     ty: TensorType,
     origin: Origin,
     /// How many inputs of live nodes, and outputs of the graph, are this value.
@@ -75,11 +77,11 @@ struct Definition {
 /// A node is live while something uses one of its outputs. Index the graph by [`NodeId`] for a node.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
-    values: Vec<Definition>,
+    values: Vec<ValueInfo>,
     nodes: Vec<Node>,
     inputs: Vec<ValueId>,
     outputs: Vec<ValueId>,
-    pub(crate) sources: Vec<Source>,
+    pub(crate) sources: Vec<NodeSource>,
 }
 
 impl Graph {
@@ -94,7 +96,7 @@ impl Graph {
     }
 
     /// The nodes of the source model, in the order in which they were recorded.
-    pub fn sources(&self) -> &[Source] {
+    pub fn sources(&self) -> &[NodeSource] {
         &self.sources
     }
 
@@ -104,7 +106,7 @@ impl Graph {
             .map(NodeId)
             .filter(|&id| self.is_live(id))
             .collect();
-        live.sort_by_key(|&id| &self[id].place);
+        live.sort_by_key(|&id| &self[id].order);
         live
     }
 
@@ -121,6 +123,14 @@ impl Graph {
     /// Where a value comes from.
     pub fn origin(&self, value: ValueId) -> &Origin {
         &self.values[value.0].origin
+    }
+
+    /// The value on the host, if it is a constant that no rewrite derived.
+    pub fn stored_value(&self, value: ValueId) -> Option<&HostTensor> {
+        match self.origin(value) {
+            Origin::Constant(Weight::Stored(stored)) => Some(stored),
+            _ => None,
+        }
     }
 
     /// The node that defines a value, if one does.
@@ -149,12 +159,12 @@ impl Graph {
             "a rewrite to {} changes {old:?} to {new:?}",
             op.fused_name()
         );
-        let earlier = |&input: &ValueId| {
+        let is_earlier = |&input: &ValueId| {
             self.producer(input)
-                .is_none_or(|node| node.place < self[id].place)
+                .is_none_or(|node| node.order < self[id].order)
         };
         ensure!(
-            self.is_live(id) && inputs.iter().all(earlier),
+            self.is_live(id) && inputs.iter().all(is_earlier),
             "a rewrite to {} is out of order",
             op.fused_name()
         );
@@ -175,7 +185,10 @@ impl Graph {
                 did_work |= !matches!(self[producer].op, Op::View(_));
             }
         }
-        let heir = self.worker(id).filter(|_| did_work).unwrap_or(id);
+        let heir = match self.behind_views(id) {
+            Some(producer) if did_work => producer,
+            _ => id,
+        };
         sources.extend(&self[heir].sources);
         sources.sort_unstable();
         sources.dedup();
@@ -184,7 +197,7 @@ impl Graph {
     }
 
     /// The node that computes this node's data: itself, or the one behind its views.
-    fn worker(&self, mut id: NodeId) -> Option<NodeId> {
+    fn behind_views(&self, mut id: NodeId) -> Option<NodeId> {
         while matches!(self[id].op, Op::View(_)) {
             let &Origin::Node(producer) = self.origin(self[id].inputs[0]) else {
                 return None;
@@ -197,9 +210,9 @@ impl Graph {
     /// Adds a node that serves node `user` and runs just before it. It is dead until a rewrite uses it.
     pub fn insert(&mut self, user: NodeId, op: Op, inputs: Vec<ValueId>) -> Result<Vec<ValueId>> {
         let types = op.infer(&self.types(&inputs))?;
-        let mut place = self[user].place.clone();
+        let mut order = self[user].order.clone();
         let id = self.nodes.len();
-        place.insert(place.len() - 1, id);
+        order.insert(order.len() - 1, id);
         let outputs = self.push(
             op,
             inputs,
@@ -207,17 +220,22 @@ impl Graph {
             self[user].sources.clone(),
             self[user].caller,
         );
-        self.nodes[id].place = place;
+        self.nodes[id].order = order;
         Ok(outputs)
     }
 
     /// Adds a constant.
     pub fn constant(&mut self, value: HostTensor) -> ValueId {
-        self.value(value.ty().clone(), Origin::Constant(value))
+        self.weight(Weight::Stored(value))
+    }
+
+    /// Adds a constant that may be derived from others.
+    pub fn weight(&mut self, weight: Weight) -> ValueId {
+        self.value(weight.ty().clone(), Origin::Constant(weight))
     }
 
     pub(crate) fn value(&mut self, ty: TensorType, origin: Origin) -> ValueId {
-        self.values.push(Definition {
+        self.values.push(ValueInfo {
             ty,
             origin,
             uses: 0,
@@ -256,7 +274,7 @@ impl Graph {
             outputs: outputs.clone(),
             sources,
             caller,
-            place: vec![id.0, usize::MAX],
+            order: vec![id.0, usize::MAX],
         });
         outputs
     }

@@ -19,18 +19,20 @@
 //! ```
 
 mod graph;
-mod op;
+pub mod ops;
 mod recorder;
 mod tensor;
 mod value;
 mod visit;
+mod weight;
 
-pub use graph::{Graph, Node, NodeId, Origin, Source, ValueId};
-pub use op::{
-    Arg, Attribute, Attributes, Cost, CustomOp, Expr, Function, Op, Pooling, Reduction, Scoring,
-    Slide, Tally, TensorStatistics, Term, View, Window,
+pub use graph::{Graph, Node, NodeId, NodeSource, Origin, ValueId};
+pub use ops::{
+    Arg, Attribute, Attributes, Cost, CustomOp, Expr, Function, Op, OpKind, Pooling, Reduction,
+    Rounding, Scoring, Slide, Tally, TensorStatistics, Term, View, Window,
 };
 pub use recorder::{Recorder, Target};
-pub use tensor::{Attention, Axes, Builder, Caller, Operand, Reading, Tensor};
+pub use tensor::{Attention, Axes, Builder, Caller, Operand, Reading, Tensor, builder};
 pub use value::Value;
 pub use visit::{Lowering, Visit, Visitor};
+pub use weight::{Derivation, DerivedWeight, Weight, WeightId};

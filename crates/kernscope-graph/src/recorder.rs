@@ -5,9 +5,11 @@ use std::sync::{Arc, OnceLock, Weak};
 use kernscope_tensor::{DType, HostTensor, Result, TensorType, bail, ensure, error};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
-use crate::{
-    Builder, Caller, Graph, Op, Origin, Reading, Source, Tensor, Value, ValueId, Visit, Visitor,
-};
+use crate::graph::{Graph, NodeSource, Origin, ValueId};
+use crate::ops::Op;
+use crate::tensor::{Builder, Caller, Reading, Tensor, builder};
+use crate::value::Value;
+use crate::visit::{Visit, Visitor};
 
 /// An op on constants is folded if it moves at most this many bytes and does at most this many FLOPs.
 /// That covers shape arithmetic and small tables. Large weights stay as they are, so that the plans for
@@ -35,7 +37,7 @@ pub trait Target: Send + Sync {
     fn keeps_f32(&self, name: &str, operator: &str) -> bool;
 
     /// The value of an input of the segment that is being recorded, which then holds only for that value.
-    fn read(&self, input: usize, reader: Option<&Source>) -> Result<HostTensor>;
+    fn read(&self, input: usize, reader: Option<&NodeSource>) -> Result<HostTensor>;
 
     /// Runs a segment that has ended. Its outputs are the inputs of the next.
     fn run(&self, segment: Graph) -> Result<()>;
@@ -98,10 +100,8 @@ impl Recorder {
 
     /// The value of one of its tensors, if that is a weight or has been folded.
     pub fn constant_value(&self, tensor: &Tensor) -> Option<HostTensor> {
-        match self.state().ok()?.graph.origin(self.handle(tensor)?.id()) {
-            Origin::Constant(value) => Some(value.clone()),
-            _ => None,
-        }
+        let id = self.handle(tensor)?.id();
+        self.state().ok()?.graph.stored_value(id).cloned()
     }
 
     /// Ends the recording, and returns its last segment: the graph that computes `outputs`.
@@ -128,11 +128,11 @@ impl Recorder {
         });
         state.tensors += 1;
         state.handles.push(Arc::downgrade(&handle));
-        Tensor::from_parts(state.graph.ty(id).clone(), self.clone(), handle)
+        builder::tensor(state.graph.ty(id).clone(), self.clone(), handle)
     }
 
     fn handle<'t>(&self, tensor: &'t Tensor) -> Option<&'t Arc<Handle>> {
-        tensor.handle(self)
+        builder::handle(tensor, self)
     }
 
     fn value_of(&self, graph: &mut Graph, tensor: &Tensor) -> Result<ValueId> {
@@ -140,7 +140,7 @@ impl Recorder {
             return Ok(handle.id());
         }
         ensure!(
-            !tensor.is_recorded(),
+            !builder::is_recorded(tensor),
             "the tensor belongs to another recording"
         );
         Ok(graph.value(tensor.ty().clone(), Origin::Captured(tensor.clone())))
@@ -152,61 +152,65 @@ impl Recorder {
         state: &mut State,
         op: &Op,
         inputs: &[ValueId],
-        types: [&[TensorType]; 2],
+        input_types: &[TensorType],
+        output_types: &[TensorType],
     ) -> Result<Option<Vec<HostTensor>>> {
-        // An empty result needs no input, and a large one, such as the positions along a long axis, may then die.
-        let is_wasteful = types[1].iter().all(|ty| ty.bytes() == 0)
-            && types[0].iter().any(|ty| ty.bytes() as u64 > FOLD_LIMIT);
-        if is_wasteful && self.target.is_some() {
-            let empty = |ty: &TensorType| HostTensor::from_bytes(ty.clone(), Vec::new());
-            return types[1].iter().map(empty).collect::<Result<_>>().map(Some);
-        }
-        let constant = |&id: &ValueId| match state.graph.origin(id) {
-            Origin::Constant(value) => Some(value.clone()),
-            _ => None,
-        };
-        let (Some(target), Some(values)) = (
-            &self.target,
-            inputs.iter().map(constant).collect::<Option<Vec<_>>>(),
-        ) else {
+        let Some(target) = &self.target else {
             return Ok(None);
         };
-        let cost = op.cost(types[0], types[1]);
-        let bytes = types[1].iter().map(TensorType::bytes).sum::<usize>();
-        let limit = if matches!(op, Op::View(_)) {
-            VIEW_FOLD_LIMIT
-        } else {
-            FOLD_LIMIT
+        // An empty result needs no input. Folding it lets a large one, such as the positions along a long axis, die.
+        let is_empty = output_types.iter().all(|ty| ty.bytes() == 0);
+        if is_empty && input_types.iter().any(|ty| ty.bytes() as u64 > FOLD_LIMIT) {
+            let empty = |ty: &TensorType| HostTensor::from_bytes(ty.clone(), Vec::new());
+            return output_types
+                .iter()
+                .map(empty)
+                .collect::<Result<_>>()
+                .map(Some);
+        }
+        let values = inputs
+            .iter()
+            .map(|&id| state.graph.stored_value(id).cloned());
+        let Some(values) = values.collect::<Option<Vec<_>>>() else {
+            return Ok(None);
         };
-        let cheap = cost.flops.max(cost.bytes).max(bytes as u64) <= limit;
-        if !cheap || state.folded_bytes + bytes > FOLD_BUDGET || matches!(op, Op::Custom(..)) {
+        let cost = op.cost(input_types, output_types);
+        let bytes = output_types.iter().map(TensorType::bytes).sum::<usize>();
+        let limit = match op {
+            Op::View(_) => VIEW_FOLD_LIMIT,
+            _ => FOLD_LIMIT,
+        };
+        let is_cheap = cost.flops.max(cost.bytes).max(bytes as u64) <= limit;
+        if !is_cheap || state.folded_bytes + bytes > FOLD_BUDGET || matches!(op, Op::Custom(_)) {
             return Ok(None);
         }
         state.folded_bytes += bytes;
         target.evaluate(op, &values).map(Some)
     }
 
+    /// The value of a tensor. If it has yet to be computed, this ends the segment and has it run.
     fn fetch(&self, handle: &Handle) -> Result<HostTensor> {
         let mut state = self.state()?;
+        if let Some(value) = state.graph.stored_value(handle.id()) {
+            return Ok(value.clone());
+        }
+        let Some(target) = &self.target else {
+            bail!(Unsupported, "a value is needed, but only its type is known");
+        };
+        // Once a segment has ended, every live tensor is an input of the next.
         loop {
-            match (state.graph.origin(handle.id()), &self.target) {
-                (Origin::Constant(value), _) => return Ok(value.clone()),
-                (_, None) => bail!(Unsupported, "a value is needed, but only its type is known"),
-                (&Origin::Input(input), Some(target)) => {
-                    let reader = state
-                        .open_sources
-                        .last()
-                        .map(|&index| &state.graph.sources[index]);
-                    return target.read(input, reader);
-                }
-                (_, Some(target)) => {
-                    if let Err(error) = target.run(state.end_segment()?) {
-                        // The next segment has no inputs now, so code that ignores the error must not go on.
-                        drop(state);
-                        *self.state.lock() = None;
-                        return Err(error);
-                    }
-                }
+            if let &Origin::Input(input) = state.graph.origin(handle.id()) {
+                let reader = state
+                    .open_sources
+                    .last()
+                    .map(|&index| &state.graph.sources[index]);
+                return target.read(input, reader);
+            }
+            if let Err(error) = target.run(state.end_segment()?) {
+                // The next segment has no inputs now, so code that ignores the error must not go on.
+                drop(state);
+                *self.state.lock() = None;
+                return Err(error);
             }
         }
     }
@@ -221,7 +225,7 @@ impl Handle {
 impl State {
     fn open_source(&mut self, name: String, operator: String) {
         self.open_sources.push(self.graph.sources.len());
-        self.graph.sources.push(Source {
+        self.graph.sources.push(NodeSource {
             name,
             operator,
             folded: false,
@@ -245,7 +249,7 @@ impl State {
                 return false;
             };
             let mut id = handle.id.lock();
-            *id = if let Origin::Constant(value) = ended.origin(*id) {
+            *id = if let Some(value) = ended.stored_value(*id) {
                 self.graph.constant(value.clone())
             } else {
                 outputs.push(*id);
@@ -279,22 +283,15 @@ impl Visitor for Arc<Recorder> {
     }
 
     /// The ops that the node applies get it as their source.
-    fn node(
-        &self,
-        &Visit {
-            name,
-            operator,
-            inputs,
-            lower,
-            ..
-        }: &Visit<'_>,
-    ) -> Result<Vec<Value>> {
+    fn node(&self, visit: &Visit<'_>) -> Result<Vec<Value>> {
+        let name = visit.name;
+        let operator = visit.operator;
         self.state()?.open_source(name.into(), operator.into());
         let in_f32 = self
             .target
             .as_ref()
             .is_some_and(|target| target.keeps_f32(name, operator));
-        let outputs = lower(self, inputs, in_f32);
+        let outputs = (visit.lower)(self, visit.inputs, in_f32);
         let place = format_args!(
             "node '{}' ({})",
             name.escape_debug(),
@@ -310,9 +307,9 @@ impl Visitor for Arc<Recorder> {
             .flat_map(Value::tensors)
             .all(|x| self.constant_value(x).is_some());
         let mut state = self.state()?;
-        index
-            .into_iter()
-            .for_each(|index| state.graph.sources[index].folded = folded);
+        if let Some(index) = index {
+            state.graph.sources[index].folded = folded;
+        }
         Ok(outputs)
     }
 
@@ -323,11 +320,9 @@ impl Visitor for Arc<Recorder> {
 
 impl Builder for Recorder {
     fn apply(self: Arc<Self>, op: Op, inputs: &[&Tensor], caller: Caller) -> Result<Vec<Tensor>> {
-        if op.is_composite()
-            && self
-                .target
-                .as_ref()
-                .is_some_and(|target| target.decomposes(&op))
+        if let Some(target) = &self.target
+            && op.is_composite()
+            && target.decomposes(&op)
         {
             return Ok(vec![op.decompose(inputs, caller)?]);
         }
@@ -346,7 +341,7 @@ impl Builder for Recorder {
             .iter()
             .map(|input| self.value_of(&mut state.graph, input))
             .collect::<Result<Vec<_>>>()?;
-        let outputs = match self.fold(&mut state, &op, &inputs, [&input_types, &types])? {
+        let outputs = match self.fold(&mut state, &op, &inputs, &input_types, &types)? {
             Some(values) => values
                 .into_iter()
                 .map(|value| state.graph.constant(value))

@@ -1,8 +1,8 @@
 //! What a function of tensors can take and give besides single tensors.
 
-use kernscope_tensor::Result;
+use kernscope_tensor::{Result, bail};
 
-use crate::Tensor;
+use crate::tensor::Tensor;
 
 /// A tensor, a list of tensors, or nothing. `T` is how a tensor is held: on a device, on the host, or as
 /// only its type.
@@ -51,8 +51,8 @@ impl<T> Value<T> {
     pub fn into_tensor(self) -> Result<T> {
         match self {
             Self::Tensor(tensor) => Ok(tensor),
-            Self::Sequence(_) => kernscope_tensor::bail!(Invalid, "it is a sequence, not a tensor"),
-            Self::Absent => kernscope_tensor::bail!(Invalid, "it is an absent value, not a tensor"),
+            Self::Sequence(_) => bail!(Invalid, "it is a sequence, not a tensor"),
+            Self::Absent => bail!(Invalid, "it is an absent value, not a tensor"),
         }
     }
 }

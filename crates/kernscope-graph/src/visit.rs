@@ -2,7 +2,8 @@
 
 use kernscope_tensor::{HostTensor, Result};
 
-use crate::{Tensor, Value};
+use crate::tensor::Tensor;
+use crate::value::Value;
 
 /// Applies a node's ops to some inputs, and makes its constants through the visitor that it is given.
 ///

@@ -1,13 +1,13 @@
 //! Weights that lie in files beside the model's own, which is how a model passes protobuf's limit of 2 GiB.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 use std::{io, iter};
 
 use kernscope_platform::files;
-use kernscope_tensor::{Bytes, Result, bail, ensure, error};
+use kernscope_tensor::{Bytes, DType, HostTensor, Result, TensorType, bail, ensure, error};
 
 use crate::proto::StringStringEntryProto;
 
@@ -21,6 +21,8 @@ pub(crate) struct Storage {
     follows_links: bool,
     /// Each location that was asked for, so that a file is mapped only once.
     files: RefCell<BTreeMap<String, Result<Bytes>>>,
+    /// Each range that was read, by its location, offset and length. Tied weights thus have one id, and one upload.
+    ranges: RefCell<HashMap<(String, usize, usize), HostTensor>>,
 }
 
 impl Storage {
@@ -37,8 +39,12 @@ impl Storage {
         self.files.into_inner().into_keys().collect()
     }
 
-    /// The `size` bytes that a tensor's `external_data` entries point at.
-    pub(crate) fn read(&self, entries: &[StringStringEntryProto], size: usize) -> Result<Bytes> {
+    /// The `size` bytes that a tensor's `external_data` entries point at, as a vector of `u8`.
+    pub(crate) fn read(
+        &self,
+        entries: &[StringStringEntryProto],
+        size: usize,
+    ) -> Result<HostTensor> {
         let Some(location) = entry(entries, "location") else {
             bail!(Invalid, "its external data has no location");
         };
@@ -51,7 +57,7 @@ impl Storage {
         location: &str,
         entries: &[StringStringEntryProto],
         size: usize,
-    ) -> Result<Bytes> {
+    ) -> Result<HostTensor> {
         let offset = size_entry(entries, "offset")?.unwrap_or(0);
         let length = size_entry(entries, "length")?.unwrap_or(size);
         ensure!(
@@ -59,14 +65,22 @@ impl Storage {
             "its length is {length}, but the tensor takes {size} bytes"
         );
         let file = self.file(location)?;
-        match offset.checked_add(length) {
-            Some(end) if end <= file.len() => Ok(file.slice(offset..end)),
-            _ => bail!(
+        let Some(end) = offset.checked_add(length).filter(|&end| end <= file.len()) else {
+            bail!(
                 Invalid,
                 "it has {} bytes, too few for {length} at {offset}",
                 file.len()
-            ),
-        }
+            );
+        };
+        let bytes = HostTensor::from_bytes(
+            TensorType::new(DType::U8, [length]),
+            file.slice(offset..end),
+        )?;
+        let mut ranges = self.ranges.borrow_mut();
+        Ok(ranges
+            .entry((normalise(location)?, offset, length))
+            .or_insert(bytes)
+            .clone())
     }
 
     fn file(&self, location: &str) -> Result<Bytes> {

@@ -254,7 +254,7 @@ impl fmt::Debug for Model {
 
 #[cfg(test)]
 mod tests {
-    use kernscope_graph::{Origin, Recorder};
+    use kernscope_graph::Recorder;
 
     use super::*;
     use crate::fixture::{self, tensor, tensor_type};
@@ -289,7 +289,7 @@ mod tests {
         let graph = recorder
             .finish(model.lower(&recorder, &[x.into()], &[]).unwrap()[0].tensors())
             .unwrap();
-        let Origin::Constant(weight) = graph.origin(graph[graph.schedule()[0]].inputs[1]) else {
+        let Some(weight) = graph.stored_value(graph[graph.schedule()[0]].inputs[1]) else {
             panic!("the weight is not a constant")
         };
         assert!(contents.as_ptr_range().contains(&weight.bytes().as_ptr()));

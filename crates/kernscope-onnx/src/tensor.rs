@@ -104,8 +104,9 @@ pub(crate) fn dtype(code: i64) -> Result<DType> {
 pub(crate) fn decode(proto: &TensorProto, storage: &Storage) -> Result<HostTensor> {
     let ty = TensorType::new(dtype(proto.data_type.into())?, shape(proto)?);
     if proto.data_location != 0 {
-        let data = storage.read(&proto.external_data, ty.bytes())?;
-        return HostTensor::from_bytes(ty, data);
+        return storage
+            .read(&proto.external_data, ty.bytes())?
+            .reinterpret(ty);
     }
     if !proto.raw_data.is_empty() {
         return HostTensor::from_bytes(ty, proto.raw_data.clone());

@@ -49,20 +49,29 @@ pub struct Memory {
     pub peak_bytes: u64,
 }
 
-impl Memory {
-    /// For backends: counts a buffer that comes into use.
-    #[doc(hidden)]
+/// Keeps a backend's count of the buffers that are in use.
+#[derive(Debug, Default)]
+pub struct MemoryCounter(Memory);
+
+impl MemoryCounter {
+    /// Counts a buffer that comes into use.
     pub fn acquire(&mut self, size: usize) {
-        self.buffers += 1;
-        self.bytes_in_use += size as u64;
-        self.peak_bytes = self.peak_bytes.max(self.bytes_in_use);
+        let memory = &mut self.0;
+        memory.buffers += 1;
+        memory.bytes_in_use += size as u64;
+        memory.peak_bytes = memory.peak_bytes.max(memory.bytes_in_use);
     }
 
-    /// For backends: counts a buffer that goes out of use.
-    #[doc(hidden)]
+    /// Counts a buffer that goes out of use.
     pub fn release(&mut self, size: usize) {
-        self.buffers = self.buffers.saturating_sub(1);
-        self.bytes_in_use = self.bytes_in_use.saturating_sub(size as u64);
+        let memory = &mut self.0;
+        memory.buffers = memory.buffers.saturating_sub(1);
+        memory.bytes_in_use = memory.bytes_in_use.saturating_sub(size as u64);
+    }
+
+    /// The counts so far. `tensors` and `bytes_reserved` are zero.
+    pub fn memory(&self) -> Memory {
+        self.0
     }
 }
 

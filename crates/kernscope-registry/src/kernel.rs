@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use kernscope_graph::Op;
 use kernscope_profiler::Lap;
-use kernscope_tensor::{Bytes, DType, Layout, Result, Shape, TensorType};
+use kernscope_tensor::{DType, Layout, Result, Shape, TensorType};
 
-use crate::{Buffer, Pending};
+use crate::backend::Buffer;
+use crate::deferred::DeferredCheck;
 
 /// An input as a kernel sees it: elements of one type, laid out in a buffer.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -113,51 +114,10 @@ pub trait Program: Send + Sync {
         inputs: &[Buffer],
         outputs: &[Buffer],
         laps: Option<&mut Vec<Lap>>,
-    ) -> Result<Option<Check>>;
+    ) -> Result<Option<DeferredCheck>>;
 
     /// The memory that a dispatch borrows beyond its inputs and outputs.
     fn scratch_bytes(&self) -> usize {
         0
-    }
-}
-
-/// A few bytes that the device will write about some work, and the rule that judges them.
-#[derive(Clone)]
-pub struct Check {
-    report: Pending<Bytes>,
-    judge: Arc<Judge>,
-}
-
-type Judge = dyn Fn(&[u32]) -> Result<()> + Send + Sync;
-
-impl Check {
-    /// Judges the report, read as 32-bit words, once it has arrived.
-    pub fn new(
-        report: Pending<Bytes>,
-        judge: impl Fn(&[u32]) -> Result<()> + Send + Sync + 'static,
-    ) -> Self {
-        Self {
-            report,
-            judge: Arc::new(judge),
-        }
-    }
-
-    /// The report, to wait for.
-    pub fn report(&self) -> &Pending<Bytes> {
-        &self.report
-    }
-
-    /// Whether the work was sound, if the report has arrived.
-    pub fn outcome(&self) -> Option<Result<()>> {
-        Some(self.report.get()?.clone().and_then(|bytes| {
-            (self.judge)(
-                &bytes
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .map(|&word| u32::from_le_bytes(word))
-                    .collect::<Vec<_>>(),
-            )
-        }))
     }
 }

@@ -8,12 +8,12 @@ use parking_lot::Mutex;
 
 /// A result that arrives later. It can be looked at without waiting, or awaited, by any number of clones.
 #[derive(Clone)]
-pub struct Pending<T>(Arc<Slot<T>>);
+pub struct Pending<T>(Arc<Shared<T>>);
 
 /// The duty to deliver a [`Pending`] result. Dropping it delivers an error, so nobody waits for ever.
-pub struct Resolver<T>(Arc<Slot<T>>);
+pub struct Resolver<T>(Arc<Shared<T>>);
 
-struct Slot<T> {
+struct Shared<T> {
     result: OnceLock<Result<T>>,
     waiting: Mutex<Vec<Waker>>,
 }
@@ -21,16 +21,16 @@ struct Slot<T> {
 impl<T> Pending<T> {
     /// A result that has not arrived, and the means to deliver it.
     pub fn new() -> (Self, Resolver<T>) {
-        let slot = Arc::new(Slot {
+        let shared = Arc::new(Shared {
             result: OnceLock::new(),
             waiting: Mutex::default(),
         });
-        (Self(slot.clone()), Resolver(slot))
+        (Self(shared.clone()), Resolver(shared))
     }
 
     /// A result that is already there.
     pub fn ready(result: Result<T>) -> Self {
-        Self(Arc::new(Slot {
+        Self(Arc::new(Shared {
             result: result.into(),
             waiting: Mutex::default(),
         }))

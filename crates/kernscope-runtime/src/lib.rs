@@ -21,19 +21,16 @@
 //! # Ok::<(), kernscope_tensor::Error>(())
 //! ```
 
-mod debug;
-mod eager;
+mod debug_mode;
+mod decomposition;
 mod engine;
-mod host_step;
+mod options;
 mod plan;
 mod rewrite;
 mod selection;
-mod step;
-mod stored;
-mod transfer;
-mod verdicts;
 
-pub use debug::{DebugMode, OnNonFinite};
+pub use debug_mode::{DebugMode, OnNonFinite};
 pub use engine::Engine;
-pub use plan::{PlanCache, PlanOptions, Precision, Run, Watched, Watcher};
+pub use options::{PlanOptions, Precision};
+pub use plan::{PlanCache, QueuedRun, Watched, Watcher};
 pub use selection::Selection;

@@ -43,9 +43,9 @@ impl Error {
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
         let mut message = message.to_string();
         if message.len() > 2 * KEPT_AT_EACH_END {
-            let [start, end] = [KEPT_AT_EACH_END, message.len() - KEPT_AT_EACH_END]
-                .map(|at| message.floor_char_boundary(at));
-            message = [&message[..start], &message[end..]].join(" ... ");
+            let head_end = message.floor_char_boundary(KEPT_AT_EACH_END);
+            let tail_start = message.floor_char_boundary(message.len() - KEPT_AT_EACH_END);
+            message.replace_range(head_end..tail_start, " ... ");
         }
         Self { kind, message }
     }

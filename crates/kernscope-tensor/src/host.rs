@@ -1,9 +1,14 @@
 //! Tensors in host memory.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use bytes::Bytes;
 
-use crate::dtype::{sealed::Decode, with_element};
-use crate::{DType, Element, Layout, Result, Run, Scalar, Shape, TensorType, ensure, room_for};
+use crate::element::{DType, Decode, Element, Scalar, with_element};
+use crate::layout::{Layout, StridedAxis};
+use crate::memory::room_for;
+use crate::shape::{Shape, TensorType};
+use crate::{Result, ensure};
 
 const _: () = assert!(
     cfg!(target_endian = "little"),
@@ -13,12 +18,32 @@ const _: () = assert!(
 /// An immutable, dense, row-major tensor in host memory. Clones share the data.
 ///
 /// `==` compares types and bit patterns; [`Tolerance`](crate::Tolerance) compares values.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct HostTensor {
     ty: TensorType,
     /// Not aligned, so that weights can stay where they lie in a model's file.
     data: Bytes,
+    data_id: DataId,
 }
+
+/// Names the data of a [`HostTensor`]. Clones and reshapes share it, and no other data ever gets it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct DataId(u64);
+
+impl DataId {
+    fn next() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+impl PartialEq for HostTensor {
+    fn eq(&self, other: &Self) -> bool {
+        self.ty == other.ty && self.data == other.data
+    }
+}
+
+impl Eq for HostTensor {}
 
 impl HostTensor {
     /// Copies values, given in row-major order, into a tensor.
@@ -48,7 +73,11 @@ impl HostTensor {
         if ty.dtype == DType::Bool && data.iter().any(|&byte| byte > 1) {
             data = data.iter().map(|&byte| byte.min(1)).collect();
         }
-        Ok(Self { ty, data })
+        Ok(Self {
+            ty,
+            data,
+            data_id: DataId::next(),
+        })
     }
 
     /// Collects values, converting each as [`Scalar::cast`] does.
@@ -65,7 +94,6 @@ impl HostTensor {
     }
 
     /// Gathers the elements that `layout` picks out of `storage`. A contiguous layout copies nothing.
-    #[doc(hidden)]
     pub fn from_storage(dtype: DType, storage: &Bytes, layout: &Layout) -> Result<Self> {
         let ty = TensorType::new(dtype, layout.shape());
         let available = storage.len() / dtype.size();
@@ -79,8 +107,8 @@ impl HostTensor {
             return Self::from_bytes(ty, data);
         }
         let mut data = reserve(&ty)?;
-        let runs = layout.runs(0..ty.shape.rank());
-        with_element!(dtype, T => copy_runs::<{ size_of::<T>() }>(storage, layout.offset(), &runs, &mut data));
+        let axes = layout.coalesced(0..ty.shape.rank());
+        with_element!(dtype, T => copy_strided::<{ size_of::<T>() }>(storage, layout.offset(), &axes, &mut data));
         Self::from_bytes(ty, data)
     }
 
@@ -102,6 +130,11 @@ impl HostTensor {
     /// The elements as little-endian bytes.
     pub fn bytes(&self) -> &Bytes {
         &self.data
+    }
+
+    /// The id of its data, by which a device knows a weight that it already has.
+    pub fn data_id(&self) -> DataId {
+        self.data_id
     }
 
     /// Copies out the elements. `T` must be the tensor's own type.
@@ -130,7 +163,21 @@ impl HostTensor {
 
     /// The elements that `layout` picks out of this tensor's data.
     pub fn view(&self, layout: &Layout) -> Result<Self> {
+        if layout.is_contiguous() && layout.shape().elements() == self.shape().elements() {
+            return self.reinterpret(TensorType::new(self.dtype(), layout.shape()));
+        }
         Self::from_storage(self.dtype(), &self.data, layout)
+    }
+
+    /// The same bytes as a tensor of another type, which takes as many.
+    pub fn reinterpret(&self, ty: TensorType) -> Result<Self> {
+        // Bytes that become booleans are changed to 0 and 1.
+        let keeps_data = ty.dtype != DType::Bool || self.dtype() == DType::Bool;
+        let mut tensor = Self::from_bytes(ty, self.data.clone())?;
+        if keeps_data {
+            tensor.data_id = self.data_id;
+        }
+        Ok(tensor)
     }
 
     /// Converts each element as [`Scalar::cast`] does.
@@ -147,14 +194,21 @@ fn reserve(ty: &TensorType) -> Result<Vec<u8>> {
     room_for(ty.bytes()).map_err(|error| error.at(ty))
 }
 
-/// Runs have at least two steps and shapes are bounded, so the recursion is at most 40 deep.
-fn copy_runs<const SIZE: usize>(storage: &[u8], at: usize, runs: &[Run], out: &mut Vec<u8>) {
-    match *runs {
+/// Coalesced axes have at least two steps and shapes are bounded, so the recursion is at most 40 deep.
+fn copy_strided<const SIZE: usize>(
+    storage: &[u8],
+    at: usize,
+    axes: &[StridedAxis],
+    out: &mut Vec<u8>,
+) {
+    match *axes {
         [] => out.extend_from_slice(&storage[at * SIZE..][..SIZE]),
-        [Run { size, stride: 1 }] => out.extend_from_slice(&storage[at * SIZE..][..size * SIZE]),
-        [Run { size, stride }, ref inner @ ..] => {
+        [StridedAxis { size, stride: 1 }] => {
+            out.extend_from_slice(&storage[at * SIZE..][..size * SIZE])
+        }
+        [StridedAxis { size, stride }, ref inner @ ..] => {
             for step in 0..size as isize {
-                copy_runs::<SIZE>(storage, at.wrapping_add_signed(step * stride), inner, out);
+                copy_strided::<SIZE>(storage, at.wrapping_add_signed(step * stride), inner, out);
             }
         }
     }
@@ -186,6 +240,26 @@ mod tests {
         );
         assert!(pair.to_vec::<i8>().is_err());
         assert!(HostTensor::from_scalars(pair.ty().clone(), std::iter::repeat(1_u8)).is_err());
+    }
+
+    #[test]
+    fn only_the_same_bytes_have_the_same_id() -> Result<()> {
+        let matrix = HostTensor::new(&[1_u8, 2, 3, 4], [2, 2])?;
+        let id_of_view = |layout: Layout| matrix.view(&layout).map(|view| view.data_id());
+        assert_eq!(id_of_view(Layout::contiguous([4]))?, matrix.data_id());
+        assert_ne!(id_of_view(Layout::contiguous([2]))?, matrix.data_id());
+        assert_ne!(
+            id_of_view(Layout::contiguous([2, 2]).permute(&[1, 0])?)?,
+            matrix.data_id()
+        );
+        let id_as = |dtype| {
+            matrix
+                .reinterpret(TensorType::new(dtype, [4]))
+                .map(|same| same.data_id())
+        };
+        assert_eq!(id_as(DType::I8)?, matrix.data_id());
+        assert_ne!(id_as(DType::Bool)?, matrix.data_id());
+        Ok(())
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Strided views of a flat run of elements.
+//! Strided views of a flat array of elements.
 
 use std::ops::Range;
 
@@ -17,9 +17,9 @@ pub struct Layout {
     offset: usize,
 }
 
-/// Evenly spaced elements: one axis of a layout, or several that behave as one.
+/// One axis of a layout, or several that are coalesced because they behave as one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Run {
+pub struct StridedAxis {
     /// The number of steps.
     pub size: usize,
     /// The distance between steps, in elements.
@@ -58,12 +58,11 @@ impl Layout {
 
     /// Whether the elements follow each other in row-major order from the start of the storage.
     pub fn is_contiguous(&self) -> bool {
-        self.shape.elements() == 0
-            || self.offset == 0
-                && matches!(
-                    self.runs(0..self.shape.rank())[..],
-                    [] | [Run { stride: 1, .. }]
-                )
+        if self.shape.elements() == 0 {
+            return true;
+        }
+        let axes = self.coalesced(0..self.shape.rank());
+        self.offset == 0 && matches!(axes[..], [] | [StridedAxis { stride: 1, .. }])
     }
 
     /// The number of elements that the storage must have.
@@ -71,16 +70,15 @@ impl Layout {
         if self.shape.elements() == 0 {
             return 0;
         }
-        let reach = |run: Run| (run.size - 1).saturating_mul(run.stride.max(0) as usize);
+        let reach = |axis: StridedAxis| (axis.size - 1).saturating_mul(axis.stride.max(0) as usize);
         self.axes()
             .map(reach)
             .fold(self.offset + 1, usize::saturating_add)
     }
 
     /// The position of the element that comes first in the storage, or 0 if there is none.
-    #[doc(hidden)]
     pub fn lowest(&self) -> usize {
-        let reach = |run: Run| (run.size - 1) * run.stride.min(0).unsigned_abs();
+        let reach = |axis: StridedAxis| (axis.size - 1) * axis.stride.min(0).unsigned_abs();
         if self.shape.elements() == 0 {
             0
         } else {
@@ -89,7 +87,6 @@ impl Layout {
     }
 
     /// The same elements in a storage that lacks the first `count`, which must not be past [`Layout::lowest`].
-    #[doc(hidden)]
     pub fn rebase(&self, count: usize) -> Result<Self> {
         ensure!(
             count <= self.lowest(),
@@ -102,26 +99,22 @@ impl Layout {
         })
     }
 
-    /// The fewest runs, outermost first, that visit the given axes in row-major order.
-    pub fn runs(&self, axes: Range<usize>) -> Vec<Run> {
-        let mut runs: Vec<Run> = Vec::new();
-        for axis in self
-            .axes()
-            .take(axes.end)
-            .skip(axes.start)
-            .filter(|axis| axis.size != 1)
-        {
-            match runs.last_mut() {
+    /// The fewest strided axes, outermost first, that visit the elements of the given axes in row-major order.
+    pub fn coalesced(&self, axes: Range<usize>) -> Vec<StridedAxis> {
+        let mut coalesced: Vec<StridedAxis> = Vec::new();
+        for axis in self.axes().take(axes.end).skip(axes.start) {
+            if axis.size == 1 {
+                continue;
+            }
+            match coalesced.last_mut() {
                 Some(outer) if outer.stride == axis.stride.wrapping_mul(axis.size as isize) => {
-                    *outer = Run {
-                        size: outer.size.saturating_mul(axis.size),
-                        stride: axis.stride,
-                    };
+                    outer.size = outer.size.saturating_mul(axis.size);
+                    outer.stride = axis.stride;
                 }
-                _ => runs.push(axis),
+                _ => coalesced.push(axis),
             }
         }
-        runs
+        coalesced
     }
 
     /// Reorders the axes: axis `i` of the result is axis `order[i]` of this layout.
@@ -208,23 +201,20 @@ impl Layout {
         if elements == 0 {
             return Ok(Some(reshaped));
         }
-        // Each new axis, innermost first, must take a whole factor of the innermost run that is left.
-        let mut runs = self.runs(0..self.shape.rank());
-        for (stride, &size) in reshaped
-            .strides
-            .iter_mut()
-            .zip(shape.iter())
-            .rev()
-            .filter(|axis| *axis.1 > 1)
-        {
-            let Some(run) = runs.pop().filter(|run| run.size % size == 0) else {
+        // Each new axis, innermost first, must take a whole factor of the innermost coalesced axis that is left.
+        let mut remaining = self.coalesced(0..self.shape.rank());
+        for (stride, &size) in reshaped.strides.iter_mut().zip(shape.iter()).rev() {
+            if size == 1 {
+                continue;
+            }
+            let Some(axis) = remaining.pop().filter(|axis| axis.size % size == 0) else {
                 return Ok(None);
             };
-            *stride = run.stride;
-            if run.size > size {
-                runs.push(Run {
-                    size: run.size / size,
-                    stride: run.stride.wrapping_mul(size as isize),
+            *stride = axis.stride;
+            if axis.size > size {
+                remaining.push(StridedAxis {
+                    size: axis.size / size,
+                    stride: axis.stride.wrapping_mul(size as isize),
                 });
             }
         }
@@ -236,7 +226,6 @@ impl Layout {
 
     /// The layout of the parts when each element is split in `parts`, which become a new last axis.
     #[must_use]
-    #[doc(hidden)]
     pub fn split_elements(&self, parts: usize) -> Self {
         Self {
             shape: self.shape.iter().copied().chain([parts]).collect(),
@@ -250,11 +239,11 @@ impl Layout {
         }
     }
 
-    fn axes(&self) -> impl Iterator<Item = Run> {
+    fn axes(&self) -> impl Iterator<Item = StridedAxis> {
         self.shape
             .iter()
             .zip(&self.strides)
-            .map(|(&size, &stride)| Run { size, stride })
+            .map(|(&size, &stride)| StridedAxis { size, stride })
     }
 }
 
@@ -288,15 +277,15 @@ mod tests {
     }
 
     #[test]
-    fn runs_merge_dense_axes_and_broadcast_axes() {
+    fn dense_axes_and_broadcast_axes_coalesce() {
         let bias = Layout::contiguous([4, 5])
             .broadcast(&[2, 3, 4, 5].into())
             .unwrap();
         assert_eq!(
-            bias.runs(0..4),
+            bias.coalesced(0..4),
             [
-                Run { size: 6, stride: 0 },
-                Run {
+                StridedAxis { size: 6, stride: 0 },
+                StridedAxis {
                     size: 20,
                     stride: 1
                 }

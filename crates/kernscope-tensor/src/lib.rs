@@ -13,8 +13,7 @@
 //! # Ok::<(), kernscope_tensor::Error>(())
 //! ```
 
-mod closeness;
-mod dtype;
+mod element;
 mod error;
 mod host;
 mod layout;
@@ -24,16 +23,17 @@ pub mod npy;
 mod print;
 #[cfg(feature = "safetensors")]
 pub mod safetensors;
-mod scalar;
+mod tolerance;
+
 mod shape;
 
 pub use bytes::Bytes;
-pub use closeness::Tolerance;
-pub use dtype::{DType, Element};
+pub use element::{DType, Element, Scalar};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
-pub use host::HostTensor;
-pub use layout::{Layout, Run};
+pub use host::{DataId, HostTensor};
+pub use layout::{Layout, StridedAxis};
 pub use memory::room_for;
-pub use scalar::Scalar;
+pub use tolerance::Tolerance;
+
 pub use shape::{Shape, TensorType};

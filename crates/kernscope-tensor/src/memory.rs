@@ -9,10 +9,10 @@ use crate::{Result, bail, error};
 /// However large the host is, filling more than this would take minutes.
 const MAX_BYTES: u64 = 64 << 30;
 /// The system is asked what is free each time that a thread has taken this much, which is also what is left spare.
-const STRIDE: u64 = 64 << 20;
+const BYTES_BETWEEN_CHECKS: u64 = 64 << 20;
 
 thread_local! {
-    static TAKEN_UNASKED: Cell<u64> = const { Cell::new(0) };
+    static BYTES_SINCE_CHECK: Cell<u64> = const { Cell::new(0) };
 }
 
 /// An empty vector with room for `length` values, or an error where `Vec::with_capacity` would abort.
@@ -28,10 +28,10 @@ pub fn room_for<T>(length: usize) -> Result<Vec<T>> {
             "{bytes} bytes are past the limit of 64 GiB for a tensor on the host"
         );
     }
-    let taken = TAKEN_UNASKED.take() + bytes;
-    if taken < STRIDE {
-        TAKEN_UNASKED.set(taken);
-    } else if let Some(free) = free_bytes().filter(|&free| free < bytes + STRIDE) {
+    let taken = BYTES_SINCE_CHECK.take() + bytes;
+    if taken < BYTES_BETWEEN_CHECKS {
+        BYTES_SINCE_CHECK.set(taken);
+    } else if let Some(free) = free_bytes().filter(|&free| free < bytes + BYTES_BETWEEN_CHECKS) {
         bail!(
             OutOfMemory,
             "no host memory for {bytes} bytes: {free} are free"
@@ -59,6 +59,11 @@ mod tests {
                 .any(|cause| error.to_string().contains(cause)),
             "{error}"
         );
-        assert!(room_for::<u8>(STRIDE as usize).unwrap().capacity() >= STRIDE as usize);
+        assert!(
+            room_for::<u8>(BYTES_BETWEEN_CHECKS as usize)
+                .unwrap()
+                .capacity()
+                >= BYTES_BETWEEN_CHECKS as usize
+        );
     }
 }

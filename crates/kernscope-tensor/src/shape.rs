@@ -90,7 +90,8 @@ impl Shape {
     pub fn coordinates(&self, mut index: usize) -> Vec<usize> {
         let mut coordinates = vec![0; self.rank()];
         for (coordinate, &size) in coordinates.iter_mut().zip(self.iter()).rev() {
-            (index, *coordinate) = (index / size.max(1), index % size.max(1));
+            *coordinate = index % size.max(1);
+            index /= size.max(1);
         }
         coordinates
     }

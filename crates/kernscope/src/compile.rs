@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use kernscope_graph::{Tensor, Value};
+use kernscope_graph::{Tensor, Value, builder};
 use kernscope_runtime::{PlanCache, PlanOptions};
 use kernscope_tensor::Result;
 
@@ -18,7 +18,7 @@ pub struct Compiled<F> {
 impl Device {
     /// Turns a closure over the tensor API into a function that runs as a fused plan.
     ///
-    /// The closure is called once for each new set of input types, on stand-ins. Tensors that it captures
+    /// The closure is called once for each new set of input types, on placeholders. Tensors that it captures
     /// or makes are constants of the plan. If it reads a value that depends on an input, each run waits
     /// for that value, and the closure is called again whenever it is a new one.
     ///
@@ -45,12 +45,12 @@ impl<F: Fn(&[Tensor]) -> Result<Vec<Tensor>>> Compiled<F> {
     /// Queues a run and returns its outputs. Inside another compiled function, it becomes part of that one.
     #[track_caller]
     pub fn run(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
-        if inputs.iter().any(|input| input.is_recorded()) {
+        if inputs.iter().any(|input| builder::is_recorded(input)) {
             return (self.function)(&inputs.iter().copied().cloned().collect::<Vec<_>>());
         }
         let inputs: Vec<_> = inputs.iter().map(|&input| input.clone().into()).collect();
-        let run = self.plans.run(&inputs, |_, stand_ins| {
-            Ok((self.function)(&flatten(stand_ins))?
+        let run = self.plans.run(&inputs, |_, placeholders| {
+            Ok((self.function)(&flatten(placeholders))?
                 .into_iter()
                 .map(Value::from)
                 .collect())

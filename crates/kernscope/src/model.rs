@@ -5,7 +5,7 @@ use std::{fmt, path::Path, sync::Arc};
 use kernscope_graph::{Tensor, Value};
 use kernscope_onnx::{ModelNode, Port};
 use kernscope_profiler::SourceNode;
-use kernscope_runtime::{PlanCache, PlanOptions, Precision, Run, Selection};
+use kernscope_runtime::{PlanCache, PlanOptions, Precision, QueuedRun, Selection};
 use kernscope_tensor::{Bytes, Result, TensorType, ensure};
 
 use crate::Device;
@@ -262,7 +262,7 @@ impl Model {
     }
 
     #[track_caller]
-    fn start(&self, inputs: &[(&str, impl Into<Value> + Clone)]) -> Result<Run> {
+    fn start(&self, inputs: &[(&str, impl Into<Value> + Clone)]) -> Result<QueuedRun> {
         let Loaded {
             device,
             onnx,

@@ -129,3 +129,16 @@ fn attention_weighs_the_keys_that_count() {
         Ok(())
     });
 }
+
+#[test]
+fn the_mean_of_large_integers_does_not_wrap() {
+    on_both(|device| {
+        let x = device.tensor(&[i32::MAX, i32::MAX - 2, i32::MIN, i32::MIN + 3], [2, 2])?;
+        assert_eq!(x.mean(1)?.to_vec::<i32>()?, [i32::MAX - 1, i32::MIN + 2]);
+        let wide = device.tensor(&[i64::MAX, i64::MAX - 2], [2])?;
+        assert_eq!(wide.mean(0)?.item::<i64>()?, i64::MAX - 1);
+        let bytes = device.tensor(&[250_u8; 300], [300])?;
+        assert_eq!(bytes.mean(0)?.item::<u8>()?, 250);
+        Ok(())
+    });
+}

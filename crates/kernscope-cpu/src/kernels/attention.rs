@@ -1,75 +1,80 @@
 //! Attention, from the kernels for its parts. Nothing between them is rounded to a 16-bit float.
 
-use kernscope_graph::{Expr, Op, Scoring, View};
-use kernscope_tensor::{HostTensor, Result, Scalar};
+use kernscope_graph::{Arg, Expr, Function, Op, Scoring, View, ops};
+use kernscope_tensor::{HostTensor, Result, Scalar, TensorType};
 
-use super::{element, elementwise, evaluate, generate, rows};
+use super::elements::{element, generate};
+use super::{elementwise, matmul, movement, rows};
 
 pub(super) fn attention(
+    op: &ops::Attention,
     inputs: &[HostTensor],
-    scoring: &Scoring,
-    heads: usize,
+    ty: &TensorType,
 ) -> Result<HostTensor> {
-    let dtype = inputs[0].dtype().arithmetic();
-    let [q, k, v] = [0, 1, 2].map(|index| &inputs[index]);
-    let transposed = move_back(&k.cast(dtype)?, k.shape().rank() - 1, 1)?;
-    let products = product(q.cast(dtype)?, transposed)?;
-    let weights = if products.shape().elements() == 0 {
-        products
-    } else {
-        weigh(products, &inputs[3..], scoring)?
+    let scoring = &op.scoring;
+    let q = widen_and_scale(&inputs[0], scoring.query_scale)?;
+    let k = widen_and_scale(&inputs[1], scoring.key_scale)?;
+    let v = inputs[2].cast(q.dtype())?;
+
+    let transposed_keys = move_axis_back(&k, k.shape().rank() - 1, 1)?;
+    let dot_products = multiply(&q, &transposed_keys)?;
+    let weights = match dot_products.shape().elements() {
+        0 => dot_products,
+        _ => weigh(dot_products, &inputs[3..], scoring)?,
     };
-    let result = product(weights, v.cast(dtype)?)?;
-    move_back(&result, result.shape().rank() - 2, heads)
+    let result = multiply(&weights, &v)?;
+    move_axis_back(&result, result.shape().rank() - 2, op.heads)?.cast(ty.dtype)
 }
 
-fn weigh(products: HostTensor, others: &[HostTensor], scoring: &Scoring) -> Result<HostTensor> {
-    let ty = products.ty().clone();
-    let last = products.shape().rank() - 1;
-    let queries = ty.shape[last - 1];
-    let keys = ty.shape[last];
-    let mut scores = elementwise::map(
-        &scoring.expr(ty.dtype),
-        &[&[products], others].concat(),
-        &ty,
-    )?;
-    if scoring.causal {
-        let is_later = |at| at % keys > at / keys % queries;
-        scores = generate(&ty, || {
-            |at| {
-                if is_later(at) {
-                    f32::MIN.into()
-                } else {
-                    element(&scores, at)
-                }
-            }
-        })?;
+fn widen_and_scale(x: &HostTensor, factor: Scalar) -> Result<HostTensor> {
+    let wide = x.cast(x.dtype().arithmetic())?;
+    if factor.to_f64() == 1.0 {
+        return Ok(wide);
     }
-    let weights = rows::softmax(&scores, last)?;
+    let scale = Expr::IDENTITY.then(Function::Mul, Arg::Constant(factor, wide.dtype()));
+    elementwise::map(&scale, std::slice::from_ref(&wide), wide.ty())
+}
+
+fn weigh(dot_products: HostTensor, masks: &[HostTensor], scoring: &Scoring) -> Result<HostTensor> {
+    let ty = dot_products.ty().clone();
+    let key_axis = ty.shape.rank() - 1;
+    let queries = ty.shape[key_axis - 1];
+    let keys = ty.shape[key_axis];
+    let inputs = [&[dot_products], masks].concat();
+    let mut scores = elementwise::map(&scoring.expr(ty.dtype), &inputs, &ty)?;
+    if scoring.causal {
+        let score = |index: usize| {
+            let query = index / keys % queries;
+            let key = index % keys;
+            if key > query {
+                f32::MIN.into()
+            } else {
+                element(&scores, index)
+            }
+        };
+        scores = generate(&ty, || score)?;
+    }
+    let weights = rows::softmax(&scores, key_axis)?;
     if !scoring.zero_nan {
         return Ok(weights);
     }
-    let or_zero = |weight: Scalar| {
-        if weight.to_f64().is_nan() {
-            0.0.into()
-        } else {
-            weight
-        }
+    let weight_or_zero = |index| match element(&weights, index) {
+        weight if weight.to_f64().is_nan() => 0.0.into(),
+        weight => weight,
     };
-    generate(&ty, || |at| or_zero(element(&weights, at)))
+    generate(&ty, || weight_or_zero)
 }
 
-fn product(a: HostTensor, b: HostTensor) -> Result<HostTensor> {
-    Ok(evaluate(
-        &Op::MatMul {
-            epilogue: Expr::IDENTITY,
-        },
-        &[a, b],
-    )?
-    .swap_remove(0))
+fn multiply(a: &HostTensor, b: &HostTensor) -> Result<HostTensor> {
+    let ty = Op::from(ops::MatMul)
+        .infer(&[a.ty().clone(), b.ty().clone()])?
+        .swap_remove(0);
+    match ty.bytes() {
+        0 => HostTensor::from_bytes(ty, Vec::new()),
+        _ => matmul::matmul(a, b, &ty),
+    }
 }
 
-fn move_back(x: &HostTensor, axis: usize, places: usize) -> Result<HostTensor> {
-    let view = View::moving(axis, axis - places, x.shape().rank());
-    Ok(evaluate(&Op::View(view), std::slice::from_ref(x))?.swap_remove(0))
+fn move_axis_back(x: &HostTensor, axis: usize, places: usize) -> Result<HostTensor> {
+    movement::view(&View::moving(axis, axis - places, x.shape().rank()), x)
 }

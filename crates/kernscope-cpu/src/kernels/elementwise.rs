@@ -6,7 +6,7 @@ use kernscope_graph::{Arg, Expr, Function};
 use kernscope_tensor::Scalar::{self, Float, Int};
 use kernscope_tensor::{DType, HostTensor, Layout, Result, TensorType};
 
-use super::{element, generate};
+use super::elements::{element, generate};
 
 pub(super) fn map(expr: &Expr, inputs: &[HostTensor], ty: &TensorType) -> Result<HostTensor> {
     let broadcast = |x: &HostTensor| x.view(&Layout::contiguous(x.shape()).broadcast(&ty.shape)?);
@@ -14,25 +14,10 @@ pub(super) fn map(expr: &Expr, inputs: &[HostTensor], ty: &TensorType) -> Result
     if expr.terms().is_empty() {
         return inputs[0].cast(ty.dtype);
     }
-    // An epilogue's input 0 arrives widened, so widen the rest for the types to agree.
-    let widened = |term: &kernscope_graph::Term, types: &[DType]| match term.function {
-        Function::Cast(target) => Ok(target),
-        function => {
-            let dtypes: Vec<_> = inputs.iter().map(HostTensor::dtype).collect();
-            let args = term
-                .args
-                .iter()
-                .map(|arg| Ok(arg.dtype(&dtypes, types)?.arithmetic()));
-            function.result_type(&args.collect::<Result<Vec<_>>>()?)
-        }
-    };
-    let mut types = Vec::new();
-    for term in expr.terms() {
-        types.push(widened(term, &types)?);
-    }
-
+    let types = &term_types(expr, &inputs)?;
+    let inputs = &inputs;
     generate(ty, || {
-        let (inputs, types, mut values) = (&inputs, &types, vec![Int(0); types.len()]);
+        let mut values = vec![Int(0); types.len()];
         move |index| {
             for (at, term) in expr.terms().iter().enumerate() {
                 let mut args = [Int(0); 3];
@@ -50,24 +35,39 @@ pub(super) fn map(expr: &Expr, inputs: &[HostTensor], ty: &TensorType) -> Result
     })
 }
 
+/// The type to which each term is rounded. Only a cast rounds to a 16-bit float.
+fn term_types(expr: &Expr, inputs: &[HostTensor]) -> Result<Vec<DType>> {
+    let input_types: Vec<_> = inputs.iter().map(HostTensor::dtype).collect();
+    let mut types = Vec::new();
+    for term in expr.terms() {
+        let mut arg_types = Vec::new();
+        for arg in &term.args {
+            arg_types.push(arg.dtype(&input_types, &types)?.arithmetic());
+        }
+        types.push(term.function.result_type(&arg_types)?);
+    }
+    Ok(types)
+}
+
 pub(super) fn range(start: &HostTensor, delta: &HostTensor, ty: &TensorType) -> Result<HostTensor> {
-    let combine = |function, a, b| apply(function, [a, b, b], ty.dtype);
     let start = element(start, 0);
     let delta = element(delta, 0);
-    generate(ty, || {
-        |index| {
-            combine(
-                Function::Add,
-                start,
-                combine(Function::Mul, delta, Int(index as i128)),
-            )
-        }
-    })
+    let value = |index: usize| {
+        let offset = combine(Function::Mul, delta, Int(index as i128), ty.dtype);
+        combine(Function::Add, start, offset, ty.dtype)
+    };
+    generate(ty, || value)
+}
+
+/// Applies a function of two arguments.
+#[inline]
+pub(super) fn combine(function: Function, a: Scalar, b: Scalar, dtype: DType) -> Scalar {
+    apply(function, [a, b, Int(0)], dtype)
 }
 
 /// The exact result, or the nearest `f64` to it. Arguments that the function does not take are ignored.
 #[inline]
-pub(super) fn apply(function: Function, [a, b, c]: [Scalar; 3], dtype: DType) -> Scalar {
+fn apply(function: Function, [a, b, c]: [Scalar; 3], dtype: DType) -> Scalar {
     let is = |wanted: &[Ordering]| {
         Scalar::from(a.compare(b).is_some_and(|order| wanted.contains(&order)))
     };
@@ -78,7 +78,13 @@ pub(super) fn apply(function: Function, [a, b, c]: [Scalar; 3], dtype: DType) ->
     };
     match (function, a) {
         (Function::Cast(_), _) => a,
-        (Function::Select, _) => [c, b][usize::from(a.is_true())],
+        (Function::Select, _) => {
+            if a.is_true() {
+                b
+            } else {
+                c
+            }
+        }
         (Function::Equal, _) => is(&[Equal]),
         (Function::NotEqual, _) => (a.compare(b) != Some(Equal)).into(),
         (Function::Less, _) => is(&[Less]),
@@ -151,6 +157,7 @@ fn on_integers(function: Function, a: i128, b: i128) -> i128 {
         Function::Div => a.checked_div(b).unwrap_or(0),
         Function::Rem => a.checked_rem(b).unwrap_or(0),
         Function::Pow if b < 0 && a.abs() != 1 => 0,
+        // `wrapping_pow` takes 32 bits, so the exponent goes in two halves.
         Function::Pow => {
             let high = (b.unsigned_abs() >> 32) as u32;
             let low = b.unsigned_abs() as u32;

@@ -1,196 +1,121 @@
 //! Each op as a function of dense host tensors.
 
 mod attention;
+mod elements;
 mod elementwise;
+mod matmul;
 mod movement;
-mod product;
 mod rows;
 mod suppression;
 mod windows;
 
-use kernscope_graph::Op;
-use kernscope_tensor::{
-    DType, HostTensor, Layout, Result, Scalar, TensorType, bail, ensure, room_for,
-};
-use rayon::prelude::*;
+use kernscope_graph::{Op, ops};
+use kernscope_tensor::{HostTensor, Result, TensorType, ensure};
 
 /// Whether [`evaluate`] computes ops of this kind.
 pub fn can_evaluate(op: &Op) -> bool {
     match op {
-        Op::Custom(custom, _) => custom.has_reference(),
+        Op::Custom(custom) => custom.has_reference(),
         _ => true,
     }
 }
 
 /// Validates and computes an op.
 pub fn evaluate(op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
-    let types = op.infer(
-        &inputs
-            .iter()
-            .map(|input| input.ty().clone())
-            .collect::<Vec<_>>(),
-    )?;
+    let types = op.infer(&types_of(inputs))?;
     if types.iter().all(|ty| ty.bytes() == 0) {
-        return types
-            .into_iter()
-            .map(|ty| HostTensor::from_bytes(ty, Vec::new()))
-            .collect();
+        let empty = |ty| HostTensor::from_bytes(ty, Vec::new());
+        return types.into_iter().map(empty).collect();
     }
-    if let Op::Custom(custom, attributes) = op {
-        let outputs = custom.run_reference(inputs, attributes)?;
-        let list = |types: Vec<&TensorType>| {
-            types
-                .iter()
-                .map(ToString::to_string)
-                .collect::<Vec<_>>()
-                .join(", ")
-        };
-        let got = list(outputs.iter().map(HostTensor::ty).collect());
-        let wanted = list(types.iter().collect());
-        ensure!(
-            got == wanted,
-            "its CPU reference returned {got}, but its shape rule says {wanted}"
-        );
-        return Ok(outputs);
-    }
+    compute(op, inputs, &types)
+}
 
+/// Computes an op whose inputs are valid. A float result of a fusable op or a map may be asked for in a wider type.
+fn compute(op: &Op, inputs: &[HostTensor], types: &[TensorType]) -> Result<Vec<HostTensor>> {
     let ty = &types[0];
-    let (own, extra) = op.split_inputs(inputs);
-    let x = &own[0];
-    let moved = op.has_channels_last().then(|| ty.shape.rank() - 1);
-    let shape = moved.map_or(ty.shape.clone(), |last| {
-        [&ty.shape[..1], &ty.shape[last..], &ty.shape[1..last]]
-            .concat()
-            .into()
-    });
-    // What an epilogue sees is not yet rounded to a 16-bit float.
-    let wide = &TensorType::new(x.dtype().arithmetic(), &shape);
-    let mut result = match *op {
-        Op::View(ref view) => view
-            .apply(&Layout::contiguous(x.shape()))?
-            .map_or(Ok(x.clone()), |view| x.view(&view)),
-        Op::Map(ref expr) => elementwise::map(expr, own, ty),
-        Op::Bitcast(_) => HostTensor::from_bytes(ty.clone(), x.bytes().clone()),
-        Op::Range { .. } => elementwise::range(x, &own[1], ty),
-        Op::Concat { axis } => movement::concat(own, axis, ty),
-        Op::Gather { axis } => movement::gather(x, &own[1], axis, ty),
-        Op::Scatter { axis, reduction } => movement::scatter(x, &own[1], &own[2], axis, reduction),
-        Op::DynamicUpdateSlice { axis } => {
-            movement::dynamic_update_slice(x, &own[1], &own[2], axis)
+    let result = match op {
+        Op::View(view) => movement::view(view, &inputs[0]),
+        Op::Map(expr) => elementwise::map(expr, inputs, ty),
+        Op::Bitcast(_) => inputs[0].reinterpret(ty.clone()),
+        Op::Range(_) => elementwise::range(&inputs[0], &inputs[1], ty),
+        Op::Concat(op) => movement::concat(inputs, op.axis, ty),
+        Op::Gather(op) => movement::gather(&inputs[0], &inputs[1], op.axis, ty),
+        Op::Scatter(op) => {
+            movement::scatter(&inputs[0], &inputs[1], &inputs[2], op.axis, op.reduction)
         }
-        Op::Scan { reduction, axis } => rows::scan(x, reduction, axis),
-        Op::ArgSort { axis, descending } => rows::arg_sort(x, axis, descending),
-        Op::Reduce {
-            reduction,
-            ref axes,
-            ..
-        } => rows::reduce(x, reduction, axes, ty),
-        Op::ArgReduce { axis, greatest } => rows::arg_reduce(x, axis, greatest, ty),
-        Op::Softmax { axis } => rows::softmax(x, axis),
-        Op::Norm {
-            axis,
-            centered,
-            epsilon,
-            ref prologue,
-            ..
-        } => {
-            let dtypes: Vec<_> = own.iter().map(HostTensor::dtype).collect();
-            let wide = &TensorType::new(prologue.types(&dtypes)?.1.arithmetic(), &ty.shape);
-            rows::norm(
-                &elementwise::map(prologue, own, wide)?,
-                axis,
-                centered,
-                epsilon.to_f64(),
-                wide,
-            )
+        Op::DynamicUpdateSlice(op) => {
+            movement::dynamic_update_slice(&inputs[0], &inputs[1], &inputs[2], op.axis)
         }
-        Op::Attention {
-            ref scoring, heads, ..
-        } => attention::attention(own, scoring, heads),
-        Op::Chain {
-            ref ops,
-            inputs: count,
-        } => {
-            let (first, second) = own.split_at(count);
-            Ok(
-                evaluate(&ops[1], &[&evaluate(&ops[0], first)?[..1], second].concat())?
-                    .swap_remove(0),
-            )
+        Op::Reduce(op) => rows::reduce(&inputs[0], op.reduction, &op.axes, ty),
+        Op::ArgReduce(op) => rows::arg_reduce(&inputs[0], op.axis, op.greatest, ty),
+        Op::Scan(op) => rows::scan(&inputs[0], op.reduction, op.axis),
+        Op::ArgSort(op) => rows::arg_sort(&inputs[0], op.axis, op.descending),
+        Op::MatMul(_) => matmul::matmul(&inputs[0], &inputs[1], ty),
+        Op::QuantisedMatMul(op) => matmul::quantised_matmul(inputs, op.bits, ty),
+        Op::Conv(op) => windows::in_layout(op.channels_last, ty, |ty| {
+            windows::conv(&inputs[0], &inputs[1], &op.slides, ty)
+        }),
+        Op::ConvTranspose(op) => windows::in_layout(op.channels_last, ty, |ty| {
+            windows::conv_transpose(&inputs[0], &inputs[1], &op.slides, op.groups, ty)
+        }),
+        Op::Pool(op) => windows::in_layout(op.channels_last, ty, |ty| {
+            windows::pool(&inputs[0], op.pooling, &op.slides, ty)
+        }),
+        Op::Softmax(op) => rows::softmax(&inputs[0], op.axis),
+        Op::Norm(op) => rows::norm(op, &inputs[0], ty),
+        Op::Attention(op) => attention::attention(op, inputs, ty),
+        Op::NonMaxSuppression(_) => {
+            suppression::non_max_suppression(&inputs[0], &inputs[1], &inputs[2], ty)
         }
-        Op::NonMaxSuppression { .. } => suppression::non_max_suppression(x, &own[1], &own[2], ty),
-        Op::TensorStatistics => rows::survey(x),
-        Op::MatMul { .. } => product::matmul(x, &own[1], wide),
-        Op::QuantisedMatMul { bits, .. } => product::quantised_matmul(own, bits, wide),
-        Op::ConvTranspose {
-            ref slides, groups, ..
-        } => windows::conv_transpose(x, &own[1], slides, groups, wide),
-        Op::Conv { ref slides, .. } => windows::conv(x, &own[1], slides, wide),
-        Op::Pool {
-            pooling,
-            ref slides,
-            ..
-        } => windows::pool(x, pooling, slides, &TensorType::new(ty.dtype, &shape)),
-        _ => bail!(
-            Unsupported,
-            "the CPU backend has no kernel for {}",
-            op.name()
-        ),
-    }?;
-    if moved.is_some() {
-        result = result.view(&Layout::contiguous(shape).move_to_end(&[1])?)?;
+        Op::TensorStatistics(_) => rows::statistics(&inputs[0]),
+        Op::Custom(custom) => return run_reference(custom, inputs, types),
+        Op::Fused(_) => fused(op, inputs, ty),
+    };
+    Ok(vec![result?])
+}
+
+/// Computes the prologue, the core and the epilogue in turn.
+fn fused(op: &Op, inputs: &[HostTensor], ty: &TensorType) -> Result<HostTensor> {
+    let groups = op.group_inputs(inputs);
+    let mut core_inputs = groups.core.to_vec();
+    if let Some(prologue) = op.prologue() {
+        let mut types = prologue.op.infer(&types_of(groups.prologue))?;
+        // The operands of a matmul have one type, but a norm takes its input unrounded.
+        if let Op::Norm(_) = op.core() {
+            types[0].dtype = types[0].dtype.arithmetic();
+        }
+        let first = match types[0].bytes() {
+            0 => HostTensor::from_bytes(types.swap_remove(0), Vec::new())?,
+            _ => compute(&prologue.op, groups.prologue, &types)?.swap_remove(0),
+        };
+        core_inputs.insert(0, first);
     }
-    Ok(vec![match op.epilogue() {
-        Some(epilogue) => elementwise::map(epilogue, &[&[result], extra].concat(), ty)?,
-        None => result,
-    }])
+    let unrounded = TensorType::new(core_inputs[0].dtype().arithmetic(), &ty.shape);
+    let result = compute(op.core(), &core_inputs, &[unrounded])?;
+    elementwise::map(op.epilogue(), &[&result, groups.epilogue].concat(), ty)
 }
 
-/// Makes a tensor in parallel. Each thread calls `worker` for a function from an index to its element.
-fn generate<F>(ty: &TensorType, worker: impl Fn() -> F + Sync) -> Result<HostTensor>
-where
-    F: FnMut(usize) -> Scalar,
-{
-    const CHUNK: usize = 4096;
-    let size = ty.dtype.size();
-    let mut data = room_for(ty.bytes())?;
-    data.resize(ty.bytes(), 0);
-    data.par_chunks_mut(CHUNK * size)
-        .enumerate()
-        .for_each(|(chunk, bytes)| {
-            let mut element = worker();
-            for (index, bytes) in bytes.chunks_exact_mut(size).enumerate() {
-                bytes.copy_from_slice(
-                    &element(chunk * CHUNK + index)
-                        .to_bits(ty.dtype)
-                        .to_le_bytes()[..size],
-                );
-            }
-        });
-    HostTensor::from_bytes(ty.clone(), data)
+fn run_reference(
+    custom: &ops::Custom,
+    inputs: &[HostTensor],
+    types: &[TensorType],
+) -> Result<Vec<HostTensor>> {
+    let outputs = custom.run_reference(inputs)?;
+    let returned = types_of(&outputs);
+    ensure!(
+        returned == types,
+        "its CPU reference returned {}, but its shape rule says {}",
+        listed(&returned),
+        listed(types)
+    );
+    Ok(outputs)
 }
 
-/// The element at an index that inference has shown to be in range.
-#[inline]
-fn element(x: &HostTensor, index: usize) -> Scalar {
-    x.get(index)
-        .unwrap_or_else(|| unreachable!("{index} is outside {}", x.ty()))
+fn types_of(tensors: &[HostTensor]) -> Vec<TensorType> {
+    tensors.iter().map(|tensor| tensor.ty().clone()).collect()
 }
 
-fn to_f64s(x: &HostTensor) -> Result<Vec<f64>> {
-    let mut values = room_for(x.shape().elements())?;
-    match x.dtype() {
-        DType::F32 => values.extend(
-            x.bytes()
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&bytes| f64::from(f32::from_le_bytes(bytes))),
-        ),
-        _ => values.extend(x.scalars().map(Scalar::to_f64)),
-    }
-    Ok(values)
-}
-
-fn from_f64s(ty: &TensorType, values: &[f64]) -> Result<HostTensor> {
-    generate(ty, || |index| values[index].into())
+fn listed(types: &[TensorType]) -> String {
+    let names: Vec<_> = types.iter().map(ToString::to_string).collect();
+    names.join(", ")
 }

@@ -1,10 +1,18 @@
 //! Ops that put elements in other places.
 
-use kernscope_graph::{Op, Reduction};
-use kernscope_tensor::{HostTensor, Result, Scalar, TensorType};
+use kernscope_graph::{Reduction, View, ops};
+use kernscope_tensor::{HostTensor, Layout, Result, Scalar, TensorType, room_for};
 
-use super::elementwise::apply;
-use super::{element, room_for};
+use super::elements::element;
+use super::elementwise::combine;
+
+pub(super) fn view(view: &View, x: &HostTensor) -> Result<HostTensor> {
+    // A contiguous layout never needs a copy, so there is always a view.
+    match view.apply(&Layout::contiguous(x.shape()))? {
+        Some(layout) => x.view(&layout),
+        None => Ok(x.clone()),
+    }
+}
 
 pub(super) fn concat(inputs: &[HostTensor], axis: usize, ty: &TensorType) -> Result<HostTensor> {
     let outer = ty.shape[..axis].iter().product::<usize>();
@@ -62,12 +70,12 @@ pub(super) fn scatter(
         }
         return HostTensor::from_bytes(x.ty().clone(), data);
     };
-    let function = reduction.monoid(x.dtype()).0;
+    let function = reduction.function();
     let mut values = room_for(x.shape().elements())?;
     values.extend(x.scalars());
     for (from, to) in starts.flat_map(|start| start..start + entry).enumerate() {
         let update = element(updates, from);
-        values[to] = apply(function, [values[to], update, update], x.dtype());
+        values[to] = combine(function, values[to], update, x.dtype());
     }
     HostTensor::from_scalars(x.ty().clone(), values)
 }
@@ -81,13 +89,13 @@ pub(super) fn dynamic_update_slice(
     let size = x.shape()[axis];
     let replaced = update.shape()[axis];
     let entry = x.shape()[axis + 1..].iter().product::<usize>() * x.dtype().size();
-    let stretch = replaced * entry;
+    let slice_bytes = replaced * entry;
     let mut data = room_for(x.bytes().len())?;
     data.extend_from_slice(x.bytes());
     for (block, start) in starts.scalars().enumerate() {
         let first = block * size + (start.to_i128().max(0) as usize).min(size - replaced);
-        data[first * entry..][..stretch]
-            .copy_from_slice(&update.bytes()[block * stretch..][..stretch]);
+        data[first * entry..][..slice_bytes]
+            .copy_from_slice(&update.bytes()[block * slice_bytes..][..slice_bytes]);
     }
     HostTensor::from_bytes(x.ty().clone(), data)
 }
@@ -96,11 +104,11 @@ pub(super) fn dynamic_update_slice(
 fn resolve(indices: &HostTensor, x: &HostTensor, axis: usize) -> Result<Vec<usize>> {
     let limit = x.shape()[axis] as i128;
     let position = |index: Scalar| {
-        let inside = (-limit..limit).contains(&index.to_i128());
-        let outside = || Op::index_error(index.to_i128(), indices.dtype(), limit as usize);
-        inside
-            .then(|| index.to_i128().rem_euclid(limit) as usize)
-            .ok_or_else(outside)
+        let index = index.to_i128();
+        if !(-limit..limit).contains(&index) {
+            return Err(ops::index_error(index, indices.dtype(), limit as usize));
+        }
+        Ok(index.rem_euclid(limit) as usize)
     };
     indices.scalars().map(position).collect()
 }

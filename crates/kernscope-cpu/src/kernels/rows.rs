@@ -2,14 +2,14 @@
 
 use std::cmp::Ordering;
 
-use kernscope_graph::{Function, Reduction, TensorStatistics};
-use kernscope_tensor::{DType, HostTensor, Layout, Result, Scalar, TensorType};
-use rayon::prelude::*;
+use kernscope_graph::{Function, Reduction, TensorStatistics, ops};
+use kernscope_platform::threads;
+use kernscope_tensor::{DType, HostTensor, Layout, Result, Scalar, TensorType, room_for};
 
-use super::elementwise::apply;
-use super::{element, from_f64s, generate, room_for, to_f64s};
+use super::elements::{element, from_f64s, generate, to_f64s};
+use super::elementwise::combine;
 
-/// The tensor with `axes` moved last, so that each row is a dense stretch, and the length of a row.
+/// The tensor with `axes` moved last, so that each row is contiguous, and the length of a row.
 fn as_rows(x: &HostTensor, axes: &[usize]) -> Result<(HostTensor, usize)> {
     let rows = x.view(&Layout::contiguous(x.shape()).move_to_end(axes)?)?;
     Ok((rows, axes.iter().map(|&axis| x.shape()[axis]).product()))
@@ -34,22 +34,23 @@ pub(super) fn reduce(
     ty: &TensorType,
 ) -> Result<HostTensor> {
     let (rows, length) = as_rows(x, axes)?;
-    let (function, neutral) = reduction.monoid(ty.dtype);
-    let combine = |function, a, b| apply(function, [a, b, b], ty.dtype);
-    generate(ty, || {
-        |row| {
-            let values = (0..length).map(|at| element(&rows, row * length + at));
-            let total = values.fold(neutral, |total, value| combine(function, total, value));
-            match reduction {
-                // The sum is exact in `i128`, so the mean never wraps. The division truncates.
-                Reduction::Mean if ty.dtype.is_integer() => {
-                    combine(Function::Div, total, Scalar::Int(length as i128))
-                }
-                Reduction::Mean => (total.to_f64() / length as f64).into(),
-                _ => total,
+    let function = reduction.function();
+    let identity = reduction.identity(ty.dtype);
+    let reduce_row = |row: usize| {
+        let values = (0..length).map(|at| element(&rows, row * length + at));
+        let total = values.fold(identity, |total, value| {
+            combine(function, total, value, ty.dtype)
+        });
+        match reduction {
+            // The sum is exact in `i128`, so the mean never wraps. The division truncates.
+            Reduction::Mean if ty.dtype.is_integer() => {
+                combine(Function::Div, total, Scalar::Int(length as i128), ty.dtype)
             }
+            Reduction::Mean => (total.to_f64() / length as f64).into(),
+            _ => total,
         }
-    })
+    };
+    generate(ty, || reduce_row)
 }
 
 pub(super) fn arg_reduce(
@@ -85,12 +86,13 @@ pub(super) fn arg_reduce(
 
 pub(super) fn scan(x: &HostTensor, reduction: Reduction, axis: usize) -> Result<HostTensor> {
     let (rows, length) = as_rows(x, &[axis])?;
-    let (function, mut total) = reduction.monoid(x.dtype());
+    let function = reduction.function();
+    let mut total = reduction.identity(x.dtype());
     let totals = rows.scalars().enumerate().map(|(index, value)| {
         total = if index % length == 0 {
             value
         } else {
-            apply(function, [total, value, value], x.dtype())
+            combine(function, total, value, x.dtype())
         };
         total
     });
@@ -101,7 +103,7 @@ pub(super) fn arg_sort(x: &HostTensor, axis: usize, descending: bool) -> Result<
     let (rows, length) = as_rows(x, &[axis])?;
     let mut indices = room_for(x.shape().elements())?;
     indices.extend(0..x.shape().elements());
-    indices.par_chunks_mut(length).for_each(|row| {
+    threads::for_each_chunk(&mut indices, length, |_, row| {
         row.sort_by(|&a, &b| {
             let ascending = order(element(&rows, a), element(&rows, b));
             if descending {
@@ -121,7 +123,7 @@ pub(super) fn arg_sort(x: &HostTensor, axis: usize, descending: bool) -> Result<
 pub(super) fn softmax(x: &HostTensor, axis: usize) -> Result<HostTensor> {
     let (rows, length) = as_rows(x, &[axis])?;
     let mut values = to_f64s(&rows)?;
-    values.par_chunks_mut(length).for_each(|row| {
+    threads::for_each_chunk(&mut values, length, |_, row| {
         let greatest = row.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         row.iter_mut()
             .for_each(|value| *value = (*value - greatest).exp());
@@ -131,32 +133,30 @@ pub(super) fn softmax(x: &HostTensor, axis: usize) -> Result<HostTensor> {
     from_rows(&from_f64s(rows.ty(), &values)?, axis)
 }
 
-pub(super) fn norm(
-    x: &HostTensor,
-    axis: usize,
-    centered: bool,
-    epsilon: f64,
-    ty: &TensorType,
-) -> Result<HostTensor> {
+pub(super) fn norm(norm: &ops::Norm, x: &HostTensor, ty: &TensorType) -> Result<HostTensor> {
     let mut values = to_f64s(x)?;
-    let length = x.shape()[axis..].iter().product();
-    values.par_chunks_mut(length).for_each(|row| {
-        let mean = if centered {
+    let length = x.shape()[norm.axis..].iter().product();
+    threads::for_each_chunk(&mut values, length, |_, row| {
+        let mean = if norm.centered {
             row.iter().sum::<f64>() / length as f64
         } else {
             0.0
         };
-        let variance = row.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / length as f64;
-        row.iter_mut()
-            .for_each(|value| *value = (*value - mean) / (variance + epsilon).sqrt());
+        let squares: f64 = row.iter().map(|value| (value - mean).powi(2)).sum();
+        // The sum overflows where that of the spelled-out norm would, so that fusing hides nothing.
+        let squares = Scalar::Float(squares).cast(ty.dtype.arithmetic()).to_f64();
+        let deviation = (squares / length as f64 + norm.epsilon.to_f64()).sqrt();
+        for value in row {
+            *value = (*value - mean) / deviation;
+        }
     });
     from_f64s(ty, &values)
 }
 
-pub(super) fn survey(x: &HostTensor) -> Result<HostTensor> {
-    let mut survey = TensorStatistics::default();
-    x.scalars()
-        .enumerate()
-        .for_each(|(index, value)| survey.add(index, value.to_f64()));
-    HostTensor::new(&survey.to_words(x.dtype()), [8])
+pub(super) fn statistics(x: &HostTensor) -> Result<HostTensor> {
+    let mut statistics = TensorStatistics::default();
+    for (index, value) in x.scalars().enumerate() {
+        statistics.add(index, value.to_f64());
+    }
+    HostTensor::new(&statistics.to_words(x.dtype()), [8])
 }

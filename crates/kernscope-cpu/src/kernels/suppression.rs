@@ -1,9 +1,7 @@
 //! Non-maximum suppression.
 
-use kernscope_tensor::{HostTensor, Result, TensorType};
-use rayon::prelude::*;
-
-use super::room_for;
+use kernscope_platform::threads;
+use kernscope_tensor::{HostTensor, Result, TensorType, room_for};
 
 type Corners = [f32; 4];
 
@@ -22,34 +20,32 @@ pub(super) fn non_max_suppression(
     let threshold = threshold.to_vec::<f32>()?[0];
     let mut result = room_for(ty.shape.elements())?;
     result.resize(ty.shape.elements(), -1);
-    result
-        .par_chunks_mut(limit)
-        .enumerate()
-        .for_each(|(row, numbers)| {
-            let boxes: &[Corners] = &boxes.as_chunks().0[row / classes * count..][..count];
-            let mut kept: Vec<&Corners> = Vec::new();
-            for &number in &candidates[row * length..][..length] {
-                let Some(corners) = usize::try_from(number).ok().and_then(|at| boxes.get(at))
-                else {
-                    continue;
-                };
-                if kept.len() < limit
-                    && !kept
-                        .iter()
-                        .any(|better| overlaps(corners, better, threshold))
-                {
-                    numbers[kept.len()] = number;
-                    kept.push(corners);
-                }
+    threads::for_each_chunk(&mut result, limit, |row, numbers| {
+        let boxes: &[Corners] = &boxes.as_chunks().0[row / classes * count..][..count];
+        let mut kept: Vec<&Corners> = Vec::new();
+        for &number in &candidates[row * length..][..length] {
+            let Some(corners) = usize::try_from(number).ok().and_then(|at| boxes.get(at)) else {
+                continue;
+            };
+            if kept.len() < limit
+                && !kept
+                    .iter()
+                    .any(|better| overlaps(corners, better, threshold))
+            {
+                numbers[kept.len()] = number;
+                kept.push(corners);
             }
-        });
+        }
+    });
     HostTensor::new(&result, &ty.shape)
 }
 
 /// This stays in `f32`, where a ratio that equals the threshold on paper rounds to the same number.
 fn overlaps(a: &Corners, b: &Corners, threshold: f32) -> bool {
     let area = |corners: &Corners| (corners[2] - corners[0]) * (corners[3] - corners[1]);
-    let [height, width] = [0, 1].map(|axis| a[axis + 2].min(b[axis + 2]) - a[axis].max(b[axis]));
+    let overlap = |axis: usize| a[axis + 2].min(b[axis + 2]) - a[axis].max(b[axis]);
+    let height = overlap(0);
+    let width = overlap(1);
     let shared = height * width;
     height > 0.0 && width > 0.0 && shared / (area(a) + area(b) - shared) > threshold
 }

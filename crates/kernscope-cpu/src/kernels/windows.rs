@@ -1,12 +1,27 @@
 //! Convolution and pooling over any number of spatial axes.
 
 use kernscope_graph::{Function, Pooling, Slide};
-use kernscope_tensor::{DType, HostTensor, Layout, Result, Scalar, TensorType};
+use kernscope_tensor::{DType, HostTensor, Layout, Result, Scalar, TensorType, room_for};
 
-use super::elementwise::apply;
-use super::product::{multiply, suits_f64};
+use super::elements::{element, from_f64s, generate, to_f64s};
+use super::elementwise::combine;
+use super::matmul::{multiply, suits_f64};
 use super::rows::order;
-use super::{element, from_f64s, generate, room_for, to_f64s};
+
+/// Calls a kernel, which stores the channels first, for a result of type `ty` that may have them last.
+pub(super) fn in_layout(
+    channels_last: bool,
+    ty: &TensorType,
+    kernel: impl FnOnce(&TensorType) -> Result<HostTensor>,
+) -> Result<HostTensor> {
+    if !channels_last {
+        return kernel(ty);
+    }
+    let mut shape = ty.shape.to_vec();
+    shape[1..].rotate_right(1);
+    let result = kernel(&TensorType::new(ty.dtype, shape))?;
+    result.view(&Layout::contiguous(result.shape()).move_to_end(&[1])?)
+}
 
 /// What a tap of the window lies on.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,7 +47,9 @@ fn taps(input: &[usize], output: &[usize], slides: &[Slide]) -> Result<Vec<Tap>>
                 (Tap::Inside(index), Some(at)) if at < length => Tap::Inside(index + at * stride),
                 _ => Tap::Padding,
             };
-            (tap, position, stride) = (tap / slide.size, position / steps, stride * length);
+            tap /= slide.size;
+            position /= steps;
+            stride *= length;
         }
         found
     };
@@ -41,7 +58,7 @@ fn taps(input: &[usize], output: &[usize], slides: &[Slide]) -> Result<Vec<Tap>>
     Ok(table)
 }
 
-/// Each group of each image is one product: its filters times the patches under them.
+/// Each group of each image is one matmul: its filters times the patches under them.
 pub(super) fn conv(
     x: &HostTensor,
     filter: &HostTensor,
@@ -127,7 +144,7 @@ fn integer_conv(
     })
 }
 
-/// The steps of [`conv`] in reverse: a product gives the patches, which are added where they lie.
+/// The steps of [`conv`] in reverse: a matmul gives the patches, which are added where they lie.
 pub(super) fn conv_transpose(
     x: &HostTensor,
     filter: &HostTensor,
@@ -197,7 +214,7 @@ pub(super) fn pool(
             let count = match pooling {
                 Pooling::Max => {
                     return values.fold(ty.dtype.range().0, |a, b| {
-                        apply(Function::Maximum, [a, b, b], ty.dtype)
+                        combine(Function::Maximum, a, b, ty.dtype)
                     });
                 }
                 Pooling::ArgMax => {

@@ -3,7 +3,7 @@
 //! A *level* is a byte that is attached to an element. [`spread`] gives each element of a result the greatest level
 //! among those that it depends on. It may assume more dependence than there is, and never less.
 
-use kernscope_graph::{Expr, Function, Op, Pooling, Reduction, Slide};
+use kernscope_graph::{Expr, Function, Op, Pooling, Reduction, Slide, ops};
 use kernscope_tensor::{DType, HostTensor, Layout, Result, Shape, TensorType};
 
 /// A level for each element of a tensor, in row-major order.
@@ -60,11 +60,11 @@ impl Levels {
 
     /// The greatest level along some axes, which stay with size one.
     fn max_along(&self, axes: impl IntoIterator<Item = usize>) -> Result<Self> {
-        let op = Op::Reduce {
+        let op = Op::Reduce(ops::Reduce {
             reduction: Reduction::Max,
             axes: axes.into_iter().collect(),
             keep_dims: true,
-        };
+        });
         self.through(&op)
     }
 }
@@ -95,63 +95,75 @@ pub(super) fn spread(
     match *op {
         Op::Map(ref expr) => spread_elementwise(expr, values, levels, shape),
         Op::Bitcast(_) => Ok(data.clone()),
-        Op::View(_) | Op::Concat { .. } => {
+        Op::View(_) | Op::Concat(_) => {
             let inputs: Vec<_> = levels.iter().map(|input| input.0.clone()).collect();
             evaluate(op, &inputs)
         }
-        Op::Gather { axis } => {
+        Op::Gather(ops::Gather { axis }) => {
             let picked = evaluate(op, &[data.0.clone(), values[1].clone()])?;
             let mut index_shape = levels[1].shape().to_vec();
             index_shape.extend(vec![1; rank - axis - 1]);
             picked.join(&levels[1].reshape(index_shape)?.broadcast(shape)?)
         }
-        Op::Scatter { axis, reduction } => {
-            let op = Op::Scatter {
+        Op::Scatter(ops::Scatter { axis, reduction }) => {
+            let op = Op::Scatter(ops::Scatter {
                 axis,
                 reduction: reduction.and(Some(Reduction::Max)),
-            };
+            });
             let inputs = [data.0.clone(), values[1].clone(), levels[2].0.clone()];
             evaluate(&op, &inputs)?.join(&everywhere(&levels[1..2])?)
         }
-        Op::DynamicUpdateSlice { .. } => {
+        Op::DynamicUpdateSlice(_) => {
             let inputs = [data.0.clone(), levels[1].0.clone(), values[2].clone()];
             evaluate(op, &inputs)?.join(&everywhere(&levels[2..])?)
         }
-        Op::Reduce { ref axes, .. } => data.max_along(axes.iter().copied())?.reshape(shape),
-        Op::ArgReduce { axis, .. } => data.max_along([axis])?.reshape(shape),
-        Op::ArgSort { axis, .. } => data.max_along([axis])?.broadcast(shape),
-        Op::Scan { axis, .. } => {
-            let reduction = Reduction::Max;
-            data.through(&Op::Scan { reduction, axis })
+        Op::Reduce(ops::Reduce { ref axes, .. }) => {
+            data.max_along(axes.iter().copied())?.reshape(shape)
         }
-        Op::MatMul { .. } => {
+        Op::ArgReduce(ops::ArgReduce { axis, .. }) => data.max_along([axis])?.reshape(shape),
+        Op::ArgSort(ops::ArgSort { axis, .. }) => data.max_along([axis])?.broadcast(shape),
+        Op::Scan(ops::Scan { axis, .. }) => {
+            let reduction = Reduction::Max;
+            data.through(&Op::Scan(ops::Scan { reduction, axis }))
+        }
+        Op::MatMul(_) => {
             let rows = data.max_along([rank - 1])?;
             let columns = levels[1].max_along([levels[1].shape().rank() - 2])?;
             rows.broadcast(shape)?.join(&columns.broadcast(shape)?)
         }
-        Op::QuantisedMatMul { .. } => {
+        Op::QuantisedMatMul(_) => {
             let rows = data.max_along([rank - 1])?;
             rows.broadcast(shape)?.join(&everywhere(&levels[1..])?)
         }
-        Op::Pool {
+        Op::Pool(ops::Pool {
             ref slides,
             channels_last: false,
             ..
-        } => data.through(&max_pool(slides)),
-        Op::Conv {
+        }) => data.through(&max_pool(slides)),
+        Op::Conv(ops::Conv {
             ref slides,
             channels_last: false,
             ..
-        } => {
+        }) => {
             let pixels = data.max_along([1])?;
             let windows = pixels.through(&max_pool(slides))?;
             windows.broadcast(shape)?.join(&everywhere(&levels[1..])?)
         }
-        Op::ConvTranspose { .. } => {
+        Op::ConvTranspose(_) => {
             let images = data.max_along(1..rank)?;
             images.broadcast(shape)?.join(&everywhere(&levels[1..])?)
         }
-        _ => everywhere(levels),
+        // Nothing finer is known of these.
+        Op::Range(_) | Op::NonMaxSuppression(_) | Op::TensorStatistics(_) | Op::Custom(_) => {
+            everywhere(levels)
+        }
+        // Only plans store the channels last, and composite ops have been split up.
+        Op::Pool(_)
+        | Op::Conv(_)
+        | Op::Softmax(_)
+        | Op::Norm(_)
+        | Op::Attention(_)
+        | Op::Fused(_) => everywhere(levels),
     }
 }
 
@@ -225,11 +237,11 @@ pub(super) fn number_at(tensor: &HostTensor, index: usize) -> f64 {
 }
 
 fn max_pool(slides: &[Slide]) -> Op {
-    Op::Pool {
+    Op::Pool(ops::Pool {
         pooling: Pooling::Max,
         slides: slides.to_vec(),
         channels_last: false,
-    }
+    })
 }
 
 fn evaluate(op: &Op, inputs: &[HostTensor]) -> Result<Levels> {

@@ -17,7 +17,7 @@ use super::tracker::{Taint, Tracked, Tracker};
 use crate::case::{Case, unless_refused, watcher};
 use crate::diagnosis::{Finding, Occurrence};
 use crate::masks::MASKED;
-use crate::ops;
+use crate::op_properties;
 use crate::wording::{listed, quoted};
 
 /// The faults of the plan's own. `alone` has what each node gave in the walk.
@@ -157,7 +157,7 @@ fn examine(step: &Watched<'_>, output: usize) -> Result<Option<Finding>> {
     finding.nodes = step.kernel.nodes.clone();
     finding.occurs = Some(Occurrence::Plan);
     let names = step.kernel.inputs.iter().map(|input| input.name.as_str());
-    let elementwise_shape = ops::keeps_positions(op).then_some(result.value.shape());
+    let elementwise_shape = op_properties::keeps_positions(op).then_some(result.value.shape());
     evidence::add_inputs(&mut finding, names.zip(&values), elementwise_shape)?;
     Ok(Some(finding))
 }

@@ -1,8 +1,6 @@
 //! What is known of a bad value on its way through the model, and whether its use shows it to be a mask.
 
-use kernscope_graph::{Function, Op};
-
-use crate::ops;
+use kernscope_graph::{Function, Op, OpKind};
 
 /// A fault's position in the list of all that a check has met.
 pub(super) type FaultId = usize;
@@ -42,9 +40,9 @@ impl History {
     /// Notes that an op reads the infinities of a doubtful value. Returns whether that is a proper use of them, so
     /// that the op's finite results are unharmed.
     pub(super) fn note_use(&mut self, op: &Op) -> bool {
-        let terms = ops::terms(op);
+        let terms = op.terms();
         let Some(term) = terms.first() else {
-            return ops::only_ranks(op);
+            return op.kind() == OpKind::Ranking;
         };
         let is_constant = self.doubt == Some(Doubt::Constant);
         match term.function {

@@ -1,11 +1,10 @@
 //! Tells, element by element, an infinity that is meant from one that is a fault.
 
-use kernscope_graph::{Function, Op};
+use kernscope_graph::{Function, Op, OpKind};
 use kernscope_tensor::{DType, HostTensor, Result, Scalar, bf16, f16};
 
 use super::dependence::{Levels, broadcast, number_at, spread};
 use crate::masks::{MASKED, MILDEST_MASK};
-use crate::ops;
 
 /// Where an element's value comes from. A result inherits the greatest mark of the elements that it depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -113,7 +112,7 @@ pub(super) fn of_result(
 ) -> Result<Levels> {
     let mut handed_on = Vec::new();
     for (input, input_marks) in marks.iter().enumerate() {
-        handed_on.push(match ops::terms(op).first() {
+        handed_on.push(match op.terms().first() {
             Some(term) => through_function(term.function, input, input_marks, values, result)?,
             None => input_marks.map(|_, level| through_op(op, Mark::from_level(level)) as u8)?,
         });
@@ -126,11 +125,13 @@ fn through_op(op: &Op, mark: Mark) -> Mark {
     match mark {
         Mark::Fill if matches!(op, Op::View(_)) || *op == Op::COPY => Mark::Fill,
         // Among other elements, as after padding or a scatter, a fill value masks its positions.
-        Mark::Fill if ops::only_moves(op) => Mark::FiniteMask,
+        Mark::Fill if op.kind() == OpKind::Movement => Mark::FiniteMask,
         Mark::Fill => Mark::Plain,
         // A matmul spreads a mask over positions that were not meant to be masked.
-        Mark::FiniteMask | Mark::Mask if ops::is_contraction(op) => Mark::Plain,
-        Mark::Doubtful if !ops::only_moves(op) && !ops::only_ranks(op) => Mark::Carried,
+        Mark::FiniteMask | Mark::Mask if op.kind() == OpKind::Contraction => Mark::Plain,
+        Mark::Doubtful if op.kind() != OpKind::Movement && op.kind() != OpKind::Ranking => {
+            Mark::Carried
+        }
         _ => mark,
     }
 }

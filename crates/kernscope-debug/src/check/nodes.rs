@@ -6,9 +6,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use kernscope_graph::{Arg, Function, Op, TensorStatistics};
+use kernscope_graph::{Arg, Function, Op, OpKind, TensorStatistics};
 use kernscope_profiler::layer_path;
-use kernscope_tensor::{HostTensor, Result, Scalar};
+use kernscope_tensor::{DType, DataId, Result, Scalar};
 
 use super::dependence::{Levels, number_at};
 use super::evidence;
@@ -18,7 +18,7 @@ use super::marks::{self, Mark};
 use super::tracker::{Taint, Tracked, Tracker};
 use crate::diagnosis::{Finding, FindingKind, StepSummary};
 use crate::masks::MASKED;
-use crate::ops;
+use crate::op_properties;
 use crate::walk::{Held, NodeRun, Observer, WalkNode};
 use crate::wording::quoted;
 
@@ -38,8 +38,8 @@ pub(super) struct Examiner {
     pub(super) seen: HashMap<String, SeenNode>,
     /// The faults by name, kind and doubt, so that a node in a loop is reported once.
     reported: HashMap<(String, FindingKind, Option<Doubt>), FaultId>,
-    /// The statistics of weights, by the address and length of the data, which is kept alive so that they stay unique.
-    weights: HashMap<(usize, usize), (HostTensor, TensorStatistics)>,
+    /// The statistics of weights, by the id of their data and their type.
+    weights: HashMap<(DataId, DType), TensorStatistics>,
 }
 
 /// What a node gave when it ran alone.
@@ -71,12 +71,12 @@ impl Observer for Examiner {
         let Held::Constant(weight) = value else {
             return self.examine_given(FindingKind::Input, name, value, value.statistics()?);
         };
-        let key = (weight.bytes().as_ptr().addr(), weight.bytes().len());
+        let key = (weight.data_id(), weight.dtype());
         let statistics = match self.weights.get(&key) {
-            Some(&(_, statistics)) => statistics,
+            Some(&statistics) => statistics,
             None => value.statistics()?,
         };
-        self.weights.insert(key, (weight.clone(), statistics));
+        self.weights.insert(key, statistics);
         self.examine_given(FindingKind::Weight, name, value, statistics)
     }
 
@@ -238,7 +238,10 @@ impl Examiner {
                 let mut finding =
                     evidence::locate(kind, node.name(), node.operator(), &output.value, &elements);
                 let values = inputs.iter().map(|input| &input.value);
-                let elementwise_shape = run.ops().all(ops::keeps_positions).then_some(shape);
+                let elementwise_shape = run
+                    .ops()
+                    .all(op_properties::keeps_positions)
+                    .then_some(shape);
                 evidence::add_inputs(
                     &mut finding,
                     node.input_names().zip(values),
@@ -427,7 +430,7 @@ fn is_cleared_by_statistics(inputs: &[TensorNote], run: &NodeRun, outputs: &[Ten
 /// Whether no finite result of the op can be greater than the magnitudes of its inputs together.
 fn only_moves_or_adds_inputs(op: &Op) -> bool {
     let Op::Map(expr) = op else {
-        return ops::only_moves(op);
+        return op.kind() == OpKind::Movement;
     };
     match expr.terms() {
         [] => true,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kernscope_graph::{Op, Tensor, TensorStatistics};
+use kernscope_graph::{Op, Tensor, TensorStatistics, ops};
 use kernscope_profiler::{Fate, Kernel, SourceNode};
 use kernscope_runtime::{Engine, Watched};
 use kernscope_tensor::{Result, TensorType};
@@ -84,7 +84,9 @@ impl Gatherer {
             let position = self.results.len();
             if ty.dtype.is_float() && ty.bytes() > 0 {
                 let result = self.engine.adopt(ty, buffer.clone());
-                let words = Tensor::apply(Op::TensorStatistics, &[&result])?.swap_remove(0);
+                let words = Op::from(ops::ComputeStatistics)
+                    .apply(&[&result])?
+                    .swap_remove(0);
                 self.waiting.push((position, words));
             }
             self.contents.set(buffer, position);

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kernscope_graph::{
-    Arg, Builder, Caller, Expr, Op, Reading, Tensor, Value, View, Visit, Visitor,
+    Arg, Builder, Caller, Expr, Op, Reading, Tensor, Value, View, Visit, Visitor, builder,
 };
 use kernscope_tensor::{HostTensor, Result, TensorType, error};
 use parking_lot::Mutex;
@@ -64,7 +64,7 @@ impl Tracker {
         results: Vec<HostTensor>,
     ) -> Result<Vec<Tracked>> {
         self.explain(inputs, results, |tensors| {
-            Tensor::apply(op.clone(), &Vec::from_iter(&tensors))
+            op.clone().apply(&Vec::from_iter(&tensors))
         })
     }
 
@@ -101,12 +101,11 @@ impl Tracker {
     }
 
     fn tensor(self: &Arc<Self>, tracked: Tracked) -> Tensor {
-        Tensor::from_parts(tracked.value.ty().clone(), self.clone(), tracked)
+        builder::tensor(tracked.value.ty().clone(), self.clone(), tracked)
     }
 
     fn open<'t>(&self, tensor: &'t Tensor) -> Result<&'t Tracked> {
-        tensor
-            .handle(self)
+        builder::handle(tensor, self)
             .ok_or_else(|| error!(Invalid, "{} is not of this node", tensor.ty()))
     }
 
@@ -265,11 +264,6 @@ impl Builder for Tracker {
         let output_types = op.infer(&input_types)?;
         if op.is_composite() {
             return Ok(vec![op.decompose(inputs, caller)?]);
-        }
-        if let Op::Chain { ops, inputs: count } = &op {
-            let (of_first, of_second) = inputs.split_at(*count);
-            let between = Tensor::apply(ops[0].clone(), of_first)?;
-            return Tensor::apply(ops[1].clone(), &[&[&between[0]], of_second].concat());
         }
 
         let mut tracked = Vec::new();

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use kernscope_runtime::{PlanOptions, Selection};
+use kernscope_runtime::{PlanCache, PlanOptions, Selection};
 use kernscope_tensor::{HostTensor, Result};
 use parking_lot::Mutex;
 
@@ -78,7 +78,7 @@ impl<'a> Baseline<'a> {
     fn unfused_outputs(&self, kept: &[String]) -> Result<NamedTensors> {
         let case = Case {
             model: self.case.model,
-            plans: &self.case.plans.sibling(self.options(kept)),
+            plans: &PlanCache::new(self.case.plans.engine().clone(), self.options(kept)),
             input_names: self.case.input_names.clone(),
             inputs: self.case.inputs.clone(),
         };

@@ -4,7 +4,7 @@ use kernscope_graph::{Function, Op};
 use kernscope_registry::Call;
 use kernscope_tensor::{DType, HostTensor, Result, Scalar, bf16, f16};
 
-use crate::ops;
+use crate::op_properties;
 
 /// The error of a short calculation, in units of the last place. WGSL allows its functions dozens.
 const BASE_ULPS: f64 = 128.0;
@@ -40,17 +40,16 @@ pub(super) fn tolerance_of_type(dtype: DType, length: u64) -> f64 {
 /// The tolerance for a kernel, by its coarsest type. It is zero for one that never rounds.
 pub(super) fn tolerance_of_call(call: &Call) -> f64 {
     let op = call.op();
-    if ops::never_rounds(op) {
-        return 0.0;
-    }
     let inputs: Vec<_> = call.inputs().iter().map(|input| input.ty()).collect();
-    let length = ops::sum_length(op, &inputs, call.outputs());
+    let Some(length) = op_properties::sum_length(op, &inputs, call.outputs()) else {
+        return 0.0;
+    };
     let mut dtypes: Vec<_> = inputs
         .iter()
         .chain(call.outputs())
         .map(|ty| ty.dtype)
         .collect();
-    for term in ops::terms(op) {
+    for term in op.terms() {
         if let Function::Cast(dtype) = term.function {
             dtypes.push(dtype);
         }
@@ -61,7 +60,7 @@ pub(super) fn tolerance_of_call(call: &Call) -> f64 {
     tolerances.fold(0.0, f64::max)
 }
 
-/// How far a result of an op with [absolute accuracy](ops::has_absolute_accuracy) may be off, however small it is.
+/// How far a result of an op with [absolute accuracy](op_properties::has_absolute_accuracy) may be off, however small it is.
 /// Such functions have values of about 1, and `peak` is the greatest magnitude in the result.
 pub(super) fn absolute_tolerance(peak: f64, dtype: DType) -> f64 {
     BASE_ULPS * epsilon(dtype.arithmetic()) * peak.min(1.0)
@@ -104,7 +103,7 @@ impl Nudge {
             let value = constant.to_f64();
             Scalar::Float(self.number(value, value, dtype)).cast(dtype)
         };
-        ops::with_expression(op, |expr| expr.with_constants(nudge_constant))
+        op_properties::with_expression(op, |expr| expr.with_constants(nudge_constant))
     }
 
     fn each_float(&mut self, tensor: &HostTensor, unit: fn(f64) -> f64) -> Result<HostTensor> {

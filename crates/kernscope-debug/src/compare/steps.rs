@@ -13,7 +13,7 @@ use super::rounding::{self, NUDGE_MARGIN, Nudge};
 use crate::buffer_notes::BufferNotes;
 use crate::case::unless_refused;
 use crate::diagnosis::StepSummary;
-use crate::ops;
+use crate::op_properties;
 use crate::walk::statistics_of;
 
 /// The nudged reruns that a step gets before it is called wrong.
@@ -121,7 +121,7 @@ fn judge(
     let yardstick = Yardstick::new(actual, expected);
     let errors = yardstick.errors();
     let mut tolerances = vec![tolerance; errors.len()];
-    if ops::has_absolute_accuracy(call.op()) {
+    if op_properties::has_absolute_accuracy(call.op()) {
         let absolute = rounding::absolute_tolerance(yardstick.peak, expected.dtype());
         for (index, allowed) in tolerances.iter_mut().enumerate() {
             *allowed = allowed.max(absolute / yardstick.scale(index));

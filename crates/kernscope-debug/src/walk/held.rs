@@ -1,6 +1,6 @@
 //! A tensor's value during a walk.
 
-use kernscope_graph::{Op, Tensor, TensorStatistics};
+use kernscope_graph::{Op, Tensor, TensorStatistics, ops};
 use kernscope_tensor::{HostTensor, Result, TensorType};
 
 /// A value, held on the host or on the device.
@@ -44,7 +44,7 @@ impl Held {
         match self {
             Self::Constant(value) => statistics_of(value),
             Self::Computed(tensor) if tensor.dtype().is_float() => {
-                let words = Tensor::apply(Op::TensorStatistics, &[tensor])?;
+                let words = Op::from(ops::ComputeStatistics).apply(&[tensor])?;
                 TensorStatistics::from_words(&words[0].to_vec()?, tensor.dtype())
             }
             Self::Computed(_) => Ok(TensorStatistics::default()),
@@ -57,6 +57,9 @@ pub(crate) fn statistics_of(value: &HostTensor) -> Result<TensorStatistics> {
     if !value.dtype().is_float() {
         return Ok(TensorStatistics::default());
     }
-    let words = kernscope_cpu::evaluate(&Op::TensorStatistics, std::slice::from_ref(value))?;
+    let words = kernscope_cpu::evaluate(
+        &Op::from(ops::ComputeStatistics),
+        std::slice::from_ref(value),
+    )?;
     TensorStatistics::from_words(&words[0].to_vec()?, value.dtype())
 }

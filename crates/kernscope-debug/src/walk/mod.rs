@@ -9,7 +9,7 @@ mod node;
 use std::sync::Arc;
 
 pub(crate) use held::{Held, statistics_of};
-use kernscope_graph::{Builder, Caller, Op, Reading, Tensor, Value, Visit, Visitor};
+use kernscope_graph::{Builder, Caller, Op, Reading, Tensor, Value, Visit, Visitor, builder};
 use kernscope_runtime::{Engine, PlanOptions};
 use kernscope_tensor::{HostTensor, Result, error};
 pub(crate) use node::{NodeRun, Overrides, WalkNode};
@@ -83,12 +83,11 @@ struct Walker<O>(Arc<WalkState<O>>);
 
 impl<O: Observer> WalkState<O> {
     fn tensor(self: &Arc<Self>, value: Held, note: O::Note) -> Tensor {
-        Tensor::from_parts(value.ty().clone(), self.clone(), (value, note))
+        builder::tensor(value.ty().clone(), self.clone(), (value, note))
     }
 
     fn open<'t>(&self, tensor: &'t Tensor) -> Result<&'t (Held, O::Note)> {
-        tensor
-            .handle(self)
+        builder::handle(tensor, self)
             .ok_or_else(|| error!(Invalid, "{} is not of this model", tensor.ty()))
     }
 
@@ -177,7 +176,7 @@ impl<O: Observer> Visitor for Walker<O> {
 impl<O: Observer> Builder for WalkState<O> {
     fn apply(self: Arc<Self>, op: Op, inputs: &[&Tensor], _: Caller) -> Result<Vec<Tensor>> {
         let inputs: Vec<_> = inputs.iter().map(|&input| input.into()).collect();
-        self.run_for_group(&inputs, |_, inputs| Tensor::apply(op.clone(), inputs))
+        self.run_for_group(&inputs, |_, inputs| op.clone().apply(inputs))
     }
 
     fn constant(self: Arc<Self>, value: HostTensor) -> Result<Tensor> {

@@ -1,69 +1,31 @@
 //! Composite ops in terms of simpler ones: the fallback where a backend has no kernel, and an oracle
 //! for the kernels that exist.
 
-use kernscope_tensor::{DType, HostTensor, Result, Scalar, TensorType};
+use kernscope_tensor::{DType, HostTensor, Result, Scalar, TensorType, bail};
 
 use super::{Caller, Tensor};
-use crate::{Arg, Expr, Function, Op, Reduction, Scoring, View};
+use crate::ops::{self, Arg, Expr, Function, Op, Reduction, View};
 
 impl Op {
-    /// Whether [`Op::decompose`] knows this op. Any op with a function in its epilogue is composite.
+    /// Whether [`Op::decompose`] knows this op.
     pub fn is_composite(&self) -> bool {
-        self.is_fused()
-            || matches!(
-                self,
-                Self::Softmax { .. } | Self::Norm { .. } | Self::Attention { .. }
-            )
+        matches!(
+            self,
+            Self::Fused(_) | Self::Softmax(_) | Self::Norm(_) | Self::Attention(_)
+        )
     }
 
     /// Applies the simpler ops that a composite op stands for, on behalf of `caller`.
     pub fn decompose(&self, inputs: &[&Tensor], caller: Caller) -> Result<Tensor> {
-        self.infer(
-            &inputs
-                .iter()
-                .map(|input| input.ty().clone())
-                .collect::<Vec<_>>(),
-        )?;
-        let parts = Parts(caller);
-        if let (true, Some(epilogue), Some(plain)) = (
-            self.is_fused(),
-            self.epilogue(),
-            self.with_epilogue(Expr::IDENTITY),
-        ) {
-            let (own, extra) = self.split_inputs(inputs);
-            return parts.op(
-                Self::Map(epilogue.clone()),
-                &[&[&parts.op(plain, own)?], extra].concat(),
-            );
-        }
-        match *self {
-            Self::Softmax { axis } => parts.softmax(inputs[0], axis),
-            Self::Norm {
-                axis,
-                centered,
-                epsilon,
-                ref prologue,
-                ..
-            } => match prologue.terms() {
-                [] => parts.norm(inputs[0], axis, centered, epsilon),
-                _ => parts.norm(
-                    &parts.op(Self::Map(prologue.clone()), inputs)?,
-                    axis,
-                    centered,
-                    epsilon,
-                ),
-            },
-            Self::Attention {
-                ref scoring, heads, ..
-            } => {
-                let result = parts.attention(inputs, scoring)?;
-                let queries = result.rank() - 2;
-                parts.op(
-                    Self::View(View::moving(queries, queries - heads, result.rank())),
-                    &[&result],
-                )
-            }
-            _ => kernscope_tensor::bail!(
+        let types: Vec<_> = inputs.iter().map(|input| input.ty().clone()).collect();
+        self.infer(&types)?;
+        let parts = Parts { caller };
+        match self {
+            Self::Fused(_) => parts.fused(self, inputs),
+            Self::Softmax(softmax) => parts.softmax(softmax, inputs[0]),
+            Self::Norm(norm) => parts.norm(norm, inputs[0]),
+            Self::Attention(attention) => parts.attention(attention, inputs),
+            _ => bail!(
                 Unsupported,
                 "{} has no decomposition",
                 self.name().escape_debug()
@@ -73,66 +35,72 @@ impl Op {
 }
 
 /// Applies ops in the name of the composite op's caller, so that profiles point at the user's line.
-struct Parts(Caller);
+struct Parts {
+    caller: Caller,
+}
 
 impl Parts {
-    fn softmax(&self, x: &Tensor, axis: usize) -> Result<Tensor> {
+    fn fused(&self, op: &Op, inputs: &[&Tensor]) -> Result<Tensor> {
+        let groups = op.group_inputs(inputs);
+        let first = match op.prologue() {
+            Some(prologue) => Some(self.apply(prologue.op.clone(), groups.prologue)?),
+            None => None,
+        };
+        let core_inputs: Vec<_> = first.iter().chain(groups.core.iter().copied()).collect();
+        let result = self.apply(op.core().clone(), &core_inputs)?;
+        if op.epilogue().terms().is_empty() {
+            return Ok(result);
+        }
+        self.apply(
+            op.epilogue().clone(),
+            &[&[&result], groups.epilogue].concat(),
+        )
+    }
+
+    fn softmax(&self, softmax: &ops::Softmax, x: &Tensor) -> Result<Tensor> {
         let wide = self.cast(x, x.dtype().arithmetic())?;
-        let shifted = self.binary(
-            Function::Sub,
-            &wide,
-            &self.reduce(Reduction::Max, &wide, vec![axis])?,
-        )?;
-        let weights = self.op(Op::Map(Expr::unary(Function::Exp)), &[&shifted])?;
-        let total = self.reduce(Reduction::Sum, &weights, vec![axis])?;
+        let greatest = self.reduce(Reduction::Max, &wide, vec![softmax.axis])?;
+        let shifted = self.binary(Function::Sub, &wide, &greatest)?;
+        let weights = self.apply(Expr::unary(Function::Exp), &[&shifted])?;
+        let total = self.reduce(Reduction::Sum, &weights, vec![softmax.axis])?;
         self.cast(&self.binary(Function::Div, &weights, &total)?, x.dtype())
     }
 
-    fn norm(&self, x: &Tensor, axis: usize, centered: bool, epsilon: Scalar) -> Result<Tensor> {
-        let mean = |x: &Tensor| self.reduce(Reduction::Mean, x, (axis..x.rank()).collect());
+    fn norm(&self, norm: &ops::Norm, x: &Tensor) -> Result<Tensor> {
+        let mean = |x: &Tensor| self.reduce(Reduction::Mean, x, (norm.axis..x.rank()).collect());
         let mut wide = self.cast(x, x.dtype().arithmetic())?;
-        if centered {
+        if norm.centered {
             wide = self.binary(Function::Sub, &wide, &mean(&wide)?)?;
         }
-        let mut root = Expr::IDENTITY.then(Function::Add, Arg::Constant(epsilon, wide.dtype()));
-        let padded = root.result();
-        root.append(&Expr::unary(Function::Sqrt), |_| padded);
-        let deviation = self.op(
-            Op::Map(root),
-            &[&mean(&self.binary(Function::Mul, &wide, &wide)?)?],
-        )?;
+        let variance = mean(&self.binary(Function::Mul, &wide, &wide)?)?;
+        let add_epsilon =
+            Expr::IDENTITY.then(Function::Add, Arg::Constant(norm.epsilon, wide.dtype()));
+        let deviation = self.apply(Expr::unary(Function::Sqrt).after(add_epsilon), &[&variance])?;
         self.cast(&self.binary(Function::Div, &wide, &deviation)?, x.dtype())
     }
 
-    fn attention(&self, inputs: &[&Tensor], scoring: &Scoring) -> Result<Tensor> {
-        let q = inputs[0];
-        let k = inputs[1];
+    fn attention(&self, attention: &ops::Attention, inputs: &[&Tensor]) -> Result<Tensor> {
+        let scoring = &attention.scoring;
+        let q = self.scale(inputs[0], scoring.query_scale)?;
+        let k = self.scale(inputs[1], scoring.key_scale)?;
         let v = inputs[2];
+        let masks = &inputs[3..];
+
         // Scores stay wide until the softmax: they are the values that overflow a 16-bit float.
         let wide = q.dtype().arithmetic();
         let mut epilogue = scoring.expr(q.dtype());
         if wide != q.dtype() {
             epilogue = Expr::unary(Function::Cast(wide)).after(epilogue);
         }
-        let mut scores = self.op(
-            Op::MatMul { epilogue },
-            &[&[q, &k.transpose(-1, -2)?], &inputs[3..]].concat(),
-        )?;
+        let matmul = Op::from(ops::MatMul);
+        let scored = matmul.with_epilogue(epilogue).unwrap_or(matmul);
+        let mut scores = self.apply(scored, &[&[&q, &k.transpose(-1, -2)?], masks].concat())?;
         if scoring.causal {
-            let hidden = Arg::Constant(f32::MIN.into(), wide);
-            let hide = Op::Map(Expr::new(
-                Function::Select,
-                [Arg::Input(0), Arg::Input(1), hidden],
-            ));
-            let queries = q.shape()[q.rank() - 2];
-            let keys = k.shape()[k.rank() - 2];
-            let visible = (0..queries).flat_map(|query| (0..keys).map(move |key| key <= query));
-            let visible =
-                HostTensor::from_scalars(TensorType::new(DType::Bool, [queries, keys]), visible)?;
-            scores = self.op(hide, &[&scores.beside(visible)?, &scores])?;
+            scores = self.hide_later_keys(&scores)?;
         }
-        let mut weights = self.op(
-            Op::Softmax {
+
+        let mut weights = self.apply(
+            ops::Softmax {
                 axis: scores.rank() - 1,
             },
             &[&scores],
@@ -140,11 +108,31 @@ impl Parts {
         if scoring.zero_nan {
             weights = weights.is_nan()?.select(0, &weights)?;
         }
-        self.op(
-            Op::MatMul {
-                epilogue: Expr::IDENTITY,
-            },
-            &[&self.cast(&weights, v.dtype())?, v],
+        let result = self.apply(ops::MatMul, &[&self.cast(&weights, v.dtype())?, v])?;
+        let query_axis = result.rank() - 2;
+        let queries_before_heads =
+            View::moving(query_axis, query_axis - attention.heads, result.rank());
+        self.apply(queries_before_heads, &[&result])
+    }
+
+    fn hide_later_keys(&self, scores: &Tensor) -> Result<Tensor> {
+        let queries = scores.shape()[scores.rank() - 2];
+        let keys = scores.shape()[scores.rank() - 1];
+        let visible = (0..queries).flat_map(|query| (0..keys).map(move |key| key <= query));
+        let visible =
+            HostTensor::from_scalars(TensorType::new(DType::Bool, [queries, keys]), visible)?;
+        let hidden = Arg::Constant(f32::MIN.into(), scores.dtype());
+        let hide = Expr::new(Function::Select, [Arg::Input(0), Arg::Input(1), hidden]);
+        self.apply(hide, &[&scores.beside(visible)?, scores])
+    }
+
+    fn scale(&self, x: &Tensor, factor: Scalar) -> Result<Tensor> {
+        if factor.to_f64() == 1.0 {
+            return Ok(x.clone());
+        }
+        self.apply(
+            Expr::IDENTITY.then(Function::Mul, Arg::Constant(factor, x.dtype())),
+            &[x],
         )
     }
 
@@ -152,19 +140,16 @@ impl Parts {
         if dtype == x.dtype() {
             return Ok(x.clone());
         }
-        self.op(Op::Map(Expr::unary(Function::Cast(dtype))), &[x])
+        self.apply(Expr::unary(Function::Cast(dtype)), &[x])
     }
 
     fn binary(&self, function: Function, a: &Tensor, b: &Tensor) -> Result<Tensor> {
-        self.op(
-            Op::Map(Expr::IDENTITY.then(function, Arg::Input(1))),
-            &[a, b],
-        )
+        self.apply(Expr::IDENTITY.then(function, Arg::Input(1)), &[a, b])
     }
 
     fn reduce(&self, reduction: Reduction, x: &Tensor, axes: Vec<usize>) -> Result<Tensor> {
-        self.op(
-            Op::Reduce {
+        self.apply(
+            ops::Reduce {
                 reduction,
                 axes,
                 keep_dims: true,
@@ -173,7 +158,7 @@ impl Parts {
         )
     }
 
-    fn op(&self, op: Op, inputs: &[&Tensor]) -> Result<Tensor> {
-        Ok(Tensor::apply_for(self.0, op, inputs)?.swap_remove(0))
+    fn apply(&self, op: impl Into<Op>, inputs: &[&Tensor]) -> Result<Tensor> {
+        Ok(op.into().apply_for(self.caller, inputs)?.swap_remove(0))
     }
 }

@@ -3,7 +3,7 @@
 use kernscope_tensor::Result;
 
 use super::Tensor;
-use crate::Op;
+use crate::ops;
 
 /// Object detection.
 impl Tensor {
@@ -21,7 +21,7 @@ impl Tensor {
         limit: usize,
     ) -> Result<Self> {
         Self::single(
-            Op::NonMaxSuppression { limit },
+            ops::NonMaxSuppression { limit },
             &[self, candidates, threshold],
         )
     }

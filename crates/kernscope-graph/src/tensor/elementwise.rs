@@ -3,7 +3,7 @@
 use kernscope_tensor::{DType, Result, Scalar, bail, ensure};
 
 use super::Tensor;
-use crate::{Arg, Expr, Function, Op};
+use crate::ops::{self, Arg, Expr, Function};
 
 /// An argument of an elementwise function: a tensor, or a number that takes the tensors' element type.
 #[derive(Clone, Debug)]
@@ -38,7 +38,7 @@ macro_rules! unary {
         #[doc = $doc]
         #[track_caller]
         pub fn $method(&self) -> Result<Self> {
-            Self::map(Function::$function, &[self.into()])
+            Function::$function.apply(&[self.into()])
         }
     )*};
 }
@@ -48,7 +48,7 @@ macro_rules! binary {
         #[doc = $doc]
         #[track_caller]
         pub fn $method(&self, other: impl Into<Operand>) -> Result<Self> {
-            Self::map(Function::$function, &[self.into(), other.into()])
+            Function::$function.apply(&[self.into(), other.into()])
         }
     )*};
 }
@@ -115,7 +115,7 @@ impl Tensor {
         if dtype == self.dtype() {
             Ok(self.clone())
         } else {
-            Self::map(Function::Cast(dtype), &[self.into()])
+            Function::Cast(dtype).apply(&[self.into()])
         }
     }
 
@@ -125,14 +125,14 @@ impl Tensor {
         if dtype == self.dtype() {
             Ok(self.clone())
         } else {
-            Self::single(Op::Bitcast(dtype), &[self])
+            Self::single(ops::Bitcast { dtype }, &[self])
         }
     }
 
     /// The vector `start + i × delta` for each `i` below `count`, from two tensors of one element.
     #[track_caller]
     pub fn range(start: &Self, delta: &Self, count: usize) -> Result<Self> {
-        Self::single(Op::Range { count }, &[start, delta])
+        Self::single(ops::Range { count }, &[start, delta])
     }
 
     /// Limits each element to `low..=high`. If `low` is the greater, all become `high`.
@@ -148,20 +148,18 @@ impl Tensor {
         chosen: impl Into<Operand>,
         otherwise: impl Into<Operand>,
     ) -> Result<Self> {
-        Self::map(
-            Function::Select,
-            &[self.into(), chosen.into(), otherwise.into()],
-        )
+        Function::Select.apply(&[self.into(), chosen.into(), otherwise.into()])
     }
+}
 
-    /// Applies any elementwise function.
+impl Function {
+    /// Applies the function to each element of the operands, which are broadcast together.
     #[track_caller]
-    #[doc(hidden)]
-    pub fn map(function: Function, operands: &[Operand]) -> Result<Self> {
-        let name = function.name();
-        let mut values = operands
-            .iter()
-            .skip(usize::from(function == Function::Select));
+    pub fn apply(self, operands: &[Operand]) -> Result<Tensor> {
+        let name = self.name();
+        // Numbers take the type of the first tensor, of which a selection's condition does not count.
+        let conditions = if self == Self::Select { 1 } else { 0 };
+        let mut values = operands.iter().skip(conditions);
         let Some(Operand::Tensor(typed)) = values.find(|value| matches!(value, Operand::Tensor(_)))
         else {
             bail!(
@@ -187,6 +185,6 @@ impl Tensor {
                 }
             });
         }
-        Self::single(Op::Map(Expr::new(function, args)), &inputs)
+        Tensor::single(Expr::new(self, args), &inputs)
     }
 }

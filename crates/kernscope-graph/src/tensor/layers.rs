@@ -3,7 +3,7 @@
 use kernscope_tensor::{DType, Result, ensure};
 
 use super::Tensor;
-use crate::{Arg, Expr, Function, Op, Pooling, Scoring, Window};
+use crate::ops::{self, Arg, Expr, Function, Op, Pooling, Scoring, Slide, Window};
 
 /// The settings of [`Tensor::attention`]. By default all keys count, and the scale is `1 / √depth`.
 #[derive(Clone, Debug, Default)]
@@ -21,7 +21,8 @@ impl Attention {
     }
 
     /// Sets a mask that broadcasts to `[..., queries, keys]`. A float mask is added to the scores, and a
-    /// boolean one is true where a key counts. If none does, all count equally.
+    /// boolean one is true where a key counts. If none does, all count equally. Beside 16-bit floats, a
+    /// float mask may be `f32`.
     pub fn mask(self, mask: &Tensor) -> Self {
         Self {
             mask: Some(mask.clone()),
@@ -43,24 +44,17 @@ impl Attention {
     }
 }
 
-/// Products, convolution, pooling and normalisation. 16-bit floats are accumulated in `f32`.
+/// Matrix multiplication, convolution, pooling and normalisation. 16-bit floats are accumulated in `f32`.
 impl Tensor {
     /// The matrix product, by the rules of NumPy's `matmul`: leading axes broadcast, and a vector is a
     /// row on the left or a column on the right.
     #[track_caller]
     pub fn matmul(&self, other: &Self) -> Result<Self> {
         match (self.rank(), other.rank()) {
-            (1, 1..) => self
-                .unsqueeze(0)?
-                .matmul(other)?
-                .squeeze(if other.rank() == 1 { -1 } else { -2 }),
+            (1, 1) => self.unsqueeze(0)?.matmul(other)?.squeeze(-1),
+            (1, 2..) => self.unsqueeze(0)?.matmul(other)?.squeeze(-2),
             (2.., 1) => self.matmul(&other.unsqueeze(1)?)?.squeeze(-1),
-            _ => Self::single(
-                Op::MatMul {
-                    epilogue: Expr::IDENTITY,
-                },
-                &[self, other],
-            ),
+            _ => Self::single(ops::MatMul, &[self, other]),
         }
     }
 
@@ -78,37 +72,26 @@ impl Tensor {
         zero_points: Option<&Self>,
         bits: usize,
     ) -> Result<Self> {
-        let op = Op::QuantisedMatMul {
+        let op = ops::QuantisedMatMul {
             bits,
             zero_points: zero_points.is_some(),
-            epilogue: Expr::IDENTITY,
         };
-        Self::single(
-            op,
-            &[self, weights, scales]
-                .into_iter()
-                .chain(zero_points)
-                .collect::<Vec<_>>(),
-        )
+        let mut inputs = vec![self, weights, scales];
+        inputs.extend(zero_points);
+        Self::single(op, &inputs)
     }
 
     /// Convolves `[batch, channels, ...]` with `[filters, channels / groups, ...]` over any number of
     /// spatial axes, and adds a bias of shape `[filters]`. The filter's shape sets the number of groups.
-    /// Integers wrap, as in a product.
+    /// Integers wrap, as in a matmul.
     #[track_caller]
     pub fn conv(&self, filter: &Self, bias: Option<&Self>, window: &Window) -> Result<Self> {
-        let slides = window.slides(filter.shape().get(2..).unwrap_or_default())?;
+        let op = ops::Conv {
+            slides: filter_slides(filter, window)?,
+            channels_last: false,
+        };
         let filters = filter.shape().first().copied();
-        self.convolve(
-            |epilogue| Op::Conv {
-                slides,
-                channels_last: false,
-                epilogue,
-            },
-            filter,
-            bias,
-            filters,
-        )
+        self.convolve(op.into(), filter, bias, filters)
     }
 
     /// The transpose of [`Tensor::conv`]: each element of `[batch, channels, ...]` adds a multiple of
@@ -121,18 +104,16 @@ impl Tensor {
         groups: usize,
         window: &Window,
     ) -> Result<Self> {
-        let slides = window.slides(filter.shape().get(2..).unwrap_or_default())?;
+        let op = ops::ConvTranspose {
+            slides: filter_slides(filter, window)?,
+            groups,
+            channels_last: false,
+        };
         let filters = filter
             .shape()
             .get(1)
             .map(|per_group| per_group.saturating_mul(groups));
-        let op = |epilogue| Op::ConvTranspose {
-            slides,
-            groups,
-            channels_last: false,
-            epilogue,
-        };
-        self.convolve(op, filter, bias, filters)
+        self.convolve(op.into(), filter, bias, filters)
     }
 
     /// Combines the elements under a window of the given size that moves over `[batch, channels, ...]`.
@@ -144,9 +125,9 @@ impl Tensor {
         window: &Window,
     ) -> Result<Self> {
         Self::single(
-            Op::Pool {
+            ops::Pool {
                 pooling,
-                slides: window.slides(size.as_ref())?,
+                slides: Slide::of_window(window, size.as_ref())?,
                 channels_last: false,
             },
             &[self],
@@ -157,7 +138,7 @@ impl Tensor {
     #[track_caller]
     pub fn softmax(&self, axis: isize) -> Result<Self> {
         Self::single(
-            Op::Softmax {
+            ops::Softmax {
                 axis: self.shape().axis(axis)?,
             },
             &[self],
@@ -173,13 +154,13 @@ impl Tensor {
         bias: Option<&Self>,
         epsilon: f64,
     ) -> Result<Self> {
-        self.norm(axis, true, [scale, bias], epsilon)
+        self.norm(axis, true, scale, bias, epsilon)
     }
 
     /// Normalises the axes from `axis` on to a root mean square of 1, then scales.
     #[track_caller]
     pub fn rms_norm(&self, axis: isize, scale: Option<&Self>, epsilon: f64) -> Result<Self> {
-        self.norm(axis, false, [scale, None], epsilon)
+        self.norm(axis, false, scale, None, epsilon)
     }
 
     /// Scaled dot-product attention of these queries `[..., queries, depth]` over the keys
@@ -192,33 +173,23 @@ impl Tensor {
         if let Some(mask) = &settings.mask {
             scoring.adjustment = masking(mask, self.dtype())?;
         }
-        let inputs: Vec<_> = [self, keys, values]
-            .into_iter()
-            .chain(&settings.mask)
-            .collect();
-        Self::single(
-            Op::Attention {
-                scoring,
-                heads: 0,
-                epilogue: Expr::IDENTITY,
-            },
-            &inputs,
-        )
+        let mut inputs = vec![self, keys, values];
+        inputs.extend(&settings.mask);
+        Self::single(ops::Attention { scoring, heads: 0 }, &inputs)
     }
 
-    /// Applies the op that `with_epilogue` makes, with the bias in that epilogue.
+    /// Applies a convolution, with the bias as its epilogue. `filters` is the number of its output channels.
     #[track_caller]
     fn convolve(
         &self,
-        with_epilogue: impl FnOnce(Expr) -> Op,
+        op: Op,
         filter: &Self,
         bias: Option<&Self>,
         filters: Option<usize>,
     ) -> Result<Self> {
         let Some(bias) = bias else {
-            return Self::single(with_epilogue(Expr::IDENTITY), &[self, filter]);
+            return Self::single(op, &[self, filter]);
         };
-        let op = with_epilogue(Expr::IDENTITY.then(Function::Add, Arg::Input(1)));
         ensure!(
             filters.is_some_and(|filters| *bias.shape() == [filters]),
             "{}: the bias {} is not one value per filter of {}",
@@ -226,9 +197,13 @@ impl Tensor {
             bias.ty(),
             filter.ty()
         );
-        let bias =
-            bias.reshape([&bias.shape()[..], &vec![1; filter.rank().saturating_sub(2)]].concat())?;
-        Self::single(op, &[self, filter, &bias])
+        let spatial_ones = vec![1; filter.rank().saturating_sub(2)];
+        let bias = bias.reshape([&bias.shape()[..], &spatial_ones].concat())?;
+        let add_bias = Expr::IDENTITY.then(Function::Add, Arg::Input(1));
+        Self::single(
+            op.with_epilogue(add_bias).unwrap_or(op),
+            &[self, filter, &bias],
+        )
     }
 
     #[track_caller]
@@ -236,29 +211,30 @@ impl Tensor {
         &self,
         axis: isize,
         centered: bool,
-        affine: [Option<&Self>; 2],
+        scale: Option<&Self>,
+        bias: Option<&Self>,
         epsilon: f64,
     ) -> Result<Self> {
         let mut inputs = vec![self];
         let mut epilogue = Expr::IDENTITY;
-        for (function, operand) in [Function::Mul, Function::Add].into_iter().zip(affine) {
+        for (function, operand) in [(Function::Mul, scale), (Function::Add, bias)] {
             if let Some(operand) = operand {
                 epilogue = epilogue.then(function, Arg::Input(inputs.len()));
                 inputs.push(operand);
             }
         }
-        let axis = self.shape().axis(axis)?;
-        Self::single(
-            Op::Norm {
-                axis,
-                centered,
-                epsilon: epsilon.into(),
-                prologue: Expr::IDENTITY,
-                epilogue,
-            },
-            &inputs,
-        )
+        let norm = Op::from(ops::Norm {
+            axis: self.shape().axis(axis)?,
+            centered,
+            epsilon: epsilon.into(),
+        });
+        Self::single(norm.with_epilogue(epilogue).unwrap_or(norm), &inputs)
     }
+}
+
+/// The movement of a filter, whose spatial axes follow its first two.
+fn filter_slides(filter: &Tensor, window: &Window) -> Result<Vec<Slide>> {
+    Slide::of_window(window, filter.shape().get(2..).unwrap_or_default())
 }
 
 /// The expression that applies a mask to scores of `dtype`.
@@ -271,10 +247,14 @@ fn masking(mask: &Tensor, dtype: DType) -> Result<Expr> {
             [Arg::Input(1), Arg::Input(0), hidden],
         ));
     }
+    let add_mask = Expr::IDENTITY.then(Function::Add, Arg::Input(1));
+    if mask.dtype() == dtype {
+        return Ok(add_mask);
+    }
     ensure!(
-        mask.dtype() == dtype,
+        mask.dtype() == dtype.arithmetic(),
         "Attention: the mask {} is neither bool nor {dtype}",
         mask.ty()
     );
-    Ok(Expr::IDENTITY.then(Function::Add, Arg::Input(1)))
+    Ok(add_mask.after(Expr::unary(Function::Cast(mask.dtype()))))
 }

@@ -1,5 +1,6 @@
 //! The tensor API, written once for tensors that are computed and tensors that are recorded.
 
+pub mod builder;
 mod decompose;
 mod detection;
 mod elementwise;
@@ -11,11 +12,13 @@ mod shaping;
 use std::{any::Any, fmt, panic::Location, pin::Pin, sync::Arc};
 
 pub use elementwise::Operand;
-use kernscope_tensor::{DType, Element, HostTensor, Result, Shape, TensorType, error};
+use kernscope_tensor::{
+    DType, Element, HostTensor, Result, Shape, TensorType, bail, ensure, error,
+};
 pub use layers::Attention;
 pub use reductions::Axes;
 
-use crate::{Attributes, CustomOp, Op};
+use crate::ops::{self, Attributes, CustomOp, Op};
 
 /// The place in the user's source that asked for an op.
 pub type Caller = &'static Location<'static>;
@@ -96,7 +99,7 @@ impl Tensor {
     /// Copies the only element to the host. `T` must be the tensor's own type.
     #[track_caller]
     pub fn item<T: Element>(&self) -> Result<T> {
-        kernscope_tensor::ensure!(
+        ensure!(
             self.shape().elements() == 1,
             "{} is not a single element",
             self.ty()
@@ -112,68 +115,44 @@ impl Tensor {
     /// Applies an op that a user defined.
     #[track_caller]
     pub fn custom(op: &CustomOp, inputs: &[&Self], attributes: Attributes) -> Result<Vec<Self>> {
-        Self::apply(Op::Custom(op.clone(), attributes), inputs)
+        Op::from(ops::Custom {
+            op: op.clone(),
+            attributes,
+        })
+        .apply(inputs)
     }
 
-    /// Applies any op. The other methods are all written in terms of this one.
+    /// Applies a built-in op that has one output.
     #[track_caller]
-    #[doc(hidden)]
-    pub fn apply(op: Op, inputs: &[&Self]) -> Result<Vec<Self>> {
-        Self::apply_for(Location::caller(), op, inputs)
-    }
-
-    /// For implementers of [`Builder`]: makes a tensor that carries the builder's own `handle`.
-    #[doc(hidden)]
-    pub fn from_parts(
-        ty: TensorType,
-        builder: Arc<dyn Builder>,
-        handle: impl Any + Send + Sync,
-    ) -> Self {
-        Self(Arc::new(Inner {
-            ty,
-            builder,
-            handle,
-        }))
-    }
-
-    /// For implementers of [`Builder`]: the handle, if the tensor belongs to `builder`.
-    #[doc(hidden)]
-    pub fn handle<Handle: Any>(&self, builder: &dyn Builder) -> Option<&Handle> {
-        std::ptr::addr_eq(Arc::as_ptr(&self.0.builder), builder)
-            .then(|| self.0.handle.downcast_ref())?
-    }
-
-    /// Whether this is a stand-in inside a function that is being compiled.
-    #[doc(hidden)]
-    pub fn is_recorded(&self) -> bool {
-        self.0.builder.records()
-    }
-
-    fn apply_for(caller: Caller, op: Op, inputs: &[&Self]) -> Result<Vec<Self>> {
-        let owner = inputs
-            .iter()
-            .find(|input| input.0.builder.records())
-            .or(inputs.first());
-        let owner = owner.ok_or_else(|| {
-            error!(
-                Invalid,
-                "{} needs at least one input",
-                op.name().escape_debug()
-            )
-        })?;
-        owner.builder().apply(op, inputs, caller)
-    }
-
-    /// Applies a built-in op, all of which have one output.
-    #[track_caller]
-    fn single(op: Op, inputs: &[&Self]) -> Result<Self> {
-        Self::apply(op, inputs)?
+    fn single(op: impl Into<Op>, inputs: &[&Self]) -> Result<Self> {
+        let mut outputs = op.into().apply(inputs)?;
+        outputs
             .pop()
             .ok_or_else(|| error!(Invalid, "the op gave no output"))
     }
 
     fn builder(&self) -> Arc<dyn Builder> {
         Arc::clone(&self.0.builder)
+    }
+}
+
+impl Op {
+    /// Runs or records the op. The methods of [`Tensor`] are all written in terms of this one.
+    #[track_caller]
+    pub fn apply(self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        self.apply_for(Location::caller(), inputs)
+    }
+
+    fn apply_for(self, caller: Caller, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        let recorded = inputs.iter().find(|input| builder::is_recorded(input));
+        let Some(owner) = recorded.or(inputs.first()) else {
+            bail!(
+                Invalid,
+                "{} needs at least one input",
+                self.name().escape_debug()
+            );
+        };
+        owner.builder().apply(self, inputs, caller)
     }
 }
 
@@ -187,7 +166,7 @@ impl fmt::Debug for Tensor {
 impl fmt::Display for Tensor {
     /// Reads the tensor and prints its values, or the reason why it could not be read.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_recorded() {
+        if builder::is_recorded(self) {
             return write!(f, "{} (being recorded)", self.ty());
         }
         match self.to_host() {

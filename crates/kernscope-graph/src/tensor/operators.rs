@@ -7,7 +7,7 @@ use std::ops;
 use kernscope_tensor::Result;
 
 use super::{Operand, Tensor};
-use crate::Function;
+use crate::ops::Function;
 
 macro_rules! binary {
     ($($operator:ident $method:ident $function:ident,)*) => {$(
@@ -25,7 +25,7 @@ macro_rules! binary {
 
             #[track_caller]
             fn $method(self, other: $right) -> Result<Tensor> {
-                Tensor::map(Function::$function, &[self.into(), other.into()])
+                Function::$function.apply(&[self.into(), other.into()])
             }
         }
     };
@@ -49,7 +49,7 @@ macro_rules! unary {
 
             #[track_caller]
             fn $method(self) -> Result<Tensor> {
-                Tensor::map(Function::$operator, &[self.into()])
+                Function::$operator.apply(&[self.into()])
             }
         }
     )*};

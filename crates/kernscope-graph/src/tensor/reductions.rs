@@ -5,7 +5,7 @@ use std::ops::RangeFull;
 use kernscope_tensor::Result;
 
 use super::Tensor;
-use crate::{Op, Reduction};
+use crate::ops::{self, Reduction};
 
 /// The axes to reduce: one such as `-1`, several such as `[0, 2]`, or `..` for all.
 #[derive(Clone, Debug)]
@@ -72,7 +72,7 @@ impl Tensor {
         };
         axes.sort_unstable();
         Self::single(
-            Op::Reduce {
+            ops::Reduce {
                 reduction,
                 axes,
                 keep_dims,
@@ -85,7 +85,7 @@ impl Tensor {
     #[track_caller]
     pub fn argmax(&self, axis: isize) -> Result<Self> {
         Self::single(
-            Op::ArgReduce {
+            ops::ArgReduce {
                 axis: self.shape().axis(axis)?,
                 greatest: true,
             },
@@ -97,7 +97,7 @@ impl Tensor {
     #[track_caller]
     pub fn argmin(&self, axis: isize) -> Result<Self> {
         Self::single(
-            Op::ArgReduce {
+            ops::ArgReduce {
                 axis: self.shape().axis(axis)?,
                 greatest: false,
             },
@@ -109,7 +109,7 @@ impl Tensor {
     #[track_caller]
     pub fn scan(&self, reduction: Reduction, axis: isize) -> Result<Self> {
         Self::single(
-            Op::Scan {
+            ops::Scan {
                 reduction,
                 axis: self.shape().axis(axis)?,
             },
@@ -121,7 +121,7 @@ impl Tensor {
     #[track_caller]
     pub fn argsort(&self, axis: isize, descending: bool) -> Result<Self> {
         Self::single(
-            Op::ArgSort {
+            ops::ArgSort {
                 axis: self.shape().axis(axis)?,
                 descending,
             },

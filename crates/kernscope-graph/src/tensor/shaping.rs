@@ -5,7 +5,7 @@ use std::ops::{Bound, RangeBounds};
 use kernscope_tensor::{Result, Shape, ensure, error};
 
 use super::Tensor;
-use crate::{Op, Reduction, View};
+use crate::ops::{self, Op, Reduction, View};
 
 /// Views and data movement. A negative axis counts from the end.
 impl Tensor {
@@ -62,13 +62,14 @@ impl Tensor {
         );
         ensure!(step != 0, "a slice cannot step by zero");
         let size = (end - start).div_ceil(step.unsigned_abs());
+        let first = if step > 0 {
+            start
+        } else {
+            end.saturating_sub(1)
+        };
         self.view(View::Slice {
             axis,
-            start: if step > 0 {
-                start
-            } else {
-                end.saturating_sub(1)
-            },
+            start: first,
             size,
             step,
         })
@@ -117,7 +118,7 @@ impl Tensor {
             .first()
             .ok_or_else(|| error!(Invalid, "there are no tensors to concatenate"))?;
         Self::single(
-            Op::Concat {
+            ops::Concat {
                 axis: first.shape().axis(axis)?,
             },
             tensors,
@@ -128,7 +129,7 @@ impl Tensor {
     #[track_caller]
     pub fn gather(&self, indices: &Self, axis: isize) -> Result<Self> {
         Self::single(
-            Op::Gather {
+            ops::Gather {
                 axis: self.shape().axis(axis)?,
             },
             &[self, indices],
@@ -147,7 +148,7 @@ impl Tensor {
         reduction: Option<Reduction>,
     ) -> Result<Self> {
         Self::single(
-            Op::Scatter {
+            ops::Scatter {
                 axis: self.shape().axis(axis)?,
                 reduction,
             },
@@ -162,13 +163,13 @@ impl Tensor {
     pub fn dynamic_update_slice(&self, update: &Self, starts: &Self, axis: isize) -> Result<Self> {
         let axis = self.shape().axis(axis)?;
         Self::single(
-            Op::DynamicUpdateSlice { axis },
+            ops::DynamicUpdateSlice { axis },
             &[self, update, &starts.broadcast_to(&self.shape()[..axis])?],
         )
     }
 
     #[track_caller]
     fn view(&self, view: View) -> Result<Self> {
-        Self::single(Op::View(view), &[self])
+        Self::single(view, &[self])
     }
 }

@@ -99,7 +99,7 @@ fn combine(node: &OnnxNode, function: Function) -> Result<Tensor> {
     let inputs = node.inputs()?;
     let mut result = inputs[0].clone();
     for &next in &inputs[1..] {
-        result = Tensor::map(function, &[result.into(), next.into()])?;
+        result = function.apply(&[result.into(), next.into()])?;
     }
     Ok(result)
 }

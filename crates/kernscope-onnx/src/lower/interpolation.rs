@@ -207,8 +207,7 @@ impl Taps {
 
 /// One step of a reduction, element by element.
 pub(super) fn combine(reduction: Reduction, total: Tensor, term: Tensor) -> Result<Tensor> {
-    let (function, _) = reduction.monoid(total.dtype());
-    Tensor::map(function, &[total.into(), term.into()])
+    reduction.function().apply(&[total.into(), term.into()])
 }
 
 /// The row-major index of a pair of indices, the second of which is below `length`.

@@ -151,7 +151,7 @@ impl<'a> Implementation<'a> {
             Self::BuiltIn(LoweringFn::Values(lower)) => return lower(node),
             Self::BuiltIn(LoweringFn::Map(function)) => {
                 let operands: Vec<_> = node.inputs()?.into_iter().map(Operand::from).collect();
-                vec![Tensor::map(function, &operands)?]
+                vec![function.apply(&operands)?]
             }
             Self::BuiltIn(LoweringFn::One(lower)) => vec![lower(node)?],
             Self::BuiltIn(LoweringFn::Many(lower)) => lower(node)?,

@@ -43,8 +43,7 @@ impl WindowAxis {
                 positions: slide.positions(length)?,
             })
         };
-        window
-            .slides(taps)?
+        Slide::of_window(&window, taps)?
             .into_iter()
             .zip(image)
             .map(axis)

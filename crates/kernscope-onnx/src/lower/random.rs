@@ -164,10 +164,16 @@ fn unit_uniform(node: &OnnxNode, seed: Option<u32>, shape: &Shape) -> Result<Ten
 /// A seed is spread over both, so that seeds which are alike give unrelated numbers. Each further visit of the node
 /// in one run, as in a loop, moves the two words by different odd steps, and so draws from a stream of its own.
 fn key(node: &OnnxNode, seed: Option<u32>) -> Result<Tensor> {
-    let Some(seed) = seed else {
-        return node.entropy();
-    };
     let visit = node.earlier_draws();
+    let Some(seed) = seed else {
+        // The debugger gives a node the same bits on each visit, so that two runs can be compared.
+        let entropy = node.entropy()?;
+        return if visit == 0 {
+            Ok(entropy)
+        } else {
+            mix(&entropy.add(visit)?)
+        };
+    };
     let word = |offset: u32, step: u32| {
         seed.wrapping_add(offset)
             .wrapping_add(visit.wrapping_mul(step))

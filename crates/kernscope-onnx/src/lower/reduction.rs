@@ -144,8 +144,7 @@ fn cumulative(node: &OnnxNode, reduction: Reduction) -> Result<Tensor> {
     };
     let mut terms = orient(x.clone())?;
     if node.flag("exclusive")?.unwrap_or(false) {
-        let (_, identity) = reduction.monoid(x.dtype());
-        let neutral = filled(x, identity, x.dtype(), [])?;
+        let neutral = filled(x, reduction.identity(x.dtype()), x.dtype(), [])?;
         terms =
             pad_with(&terms, axis, [1, 0], &neutral)?.slice(axis as isize, ..x.shape()[axis])?;
     }

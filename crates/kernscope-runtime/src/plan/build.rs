@@ -1,30 +1,28 @@
-//! Turns a rewritten graph into a plan: resolves views, uploads weights, and prepares kernels.
+//! Turns a graph into a plan: optimises it, resolves views, uploads weights, and prepares kernels.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use kernscope_graph::{Graph, Node, Op, Origin, Source, ValueId};
+use kernscope_graph::{Graph, Node, NodeSource, Op, Origin, ValueId, View, Weight};
+use kernscope_platform::threads;
 use kernscope_profiler::{Activity, Fate, SourceNode};
 use kernscope_registry::{Buffer, Input};
-use kernscope_tensor::{Result, error};
-use rayon::prelude::*;
+use kernscope_tensor::{Result, bail, error};
 
-use super::residents::Resident;
+use super::replay::{Located, Place, Plan, PlannedStep};
 use super::slots::{self, Lifetime};
-use super::{Place, Plan, Scheduled};
-use crate::engine::{Engine, Kernels};
-use crate::rewrite::why_unfused;
-use crate::step::{self, Step};
-use crate::verdicts::Verdict;
+use crate::engine::{self, DeferredError, Engine, Kernels, Step, StepKey};
+use crate::options::PlanOptions;
+use crate::rewrite::{self, Reasons};
 
-/// A view of some data. Until slots are assigned, [`Place::Slot`] numbers the temporaries.
-type Located = (Place, Input);
+const VIEW_NEEDS_COPY: &str = "a reshape or an output needs this view as a dense copy";
 
-/// A step before its kernel is chosen.
-struct Draft<'g> {
+/// A step before its kernel is chosen. Until slots are assigned, [`Place::Slot`] numbers the temporaries.
+struct DraftStep<'g> {
     op: Op,
     inputs: Vec<Located>,
-    temporaries: Vec<usize>,
+    /// The temporaries that it writes.
+    outputs: Vec<usize>,
     /// The node that it comes from. Only the copy of a captured view that is an output has none.
     node: Option<&'g Node>,
 }
@@ -32,79 +30,142 @@ struct Draft<'g> {
 struct Planner<'a> {
     engine: &'a Arc<Engine>,
     graph: &'a Graph,
+    reasons: Reasons,
     located: HashMap<ValueId, Located>,
-    fixed: Vec<Buffer>,
-    residents: Vec<Arc<Resident>>,
-    draws: usize,
-    verdict: Verdict,
+    weights: Vec<&'a Weight>,
+    captured: Vec<Buffer>,
+    captured_error: DeferredError,
+    random_draws: usize,
     temporaries: Vec<Lifetime>,
-    drafts: Vec<Draft<'a>>,
+    drafts: Vec<DraftStep<'a>>,
 }
 
-pub(super) fn build(engine: &Arc<Engine>, kernels: &Kernels, graph: &Graph) -> Result<Plan> {
+pub(super) fn build(
+    engine: &Arc<Engine>,
+    kernels: &Kernels,
+    options: &PlanOptions,
+    mut graph: Graph,
+) -> Result<Plan> {
+    let reasons = rewrite::optimise(&mut graph, &kernels.registry, options)?;
     let mut planner = Planner {
         engine,
-        graph,
+        graph: &graph,
+        reasons,
         located: HashMap::new(),
-        fixed: Vec::new(),
-        residents: Vec::new(),
-        draws: 0,
-        verdict: None,
+        weights: Vec::new(),
+        captured: Vec::new(),
+        captured_error: None,
+        random_draws: 0,
         temporaries: Vec::new(),
         drafts: Vec::new(),
     };
     for id in graph.schedule() {
-        planner.add(&graph[id])?;
+        planner.add_node(&graph[id])?;
     }
     let outputs = graph
         .outputs()
         .iter()
-        .map(|&output| planner.output(output))
+        .map(|&output| planner.add_output(output))
         .collect::<Result<Vec<_>>>()?;
     planner.finish(kernels, outputs)
 }
 
+impl DraftStep<'_> {
+    fn key(&self) -> StepKey {
+        let views = self.inputs.iter().map(|input| input.view.clone());
+        (self.op.clone(), views.collect())
+    }
+}
+
+/// Drafting the steps.
 impl<'a> Planner<'a> {
-    fn add(&mut self, node: &'a Node) -> Result<()> {
-        let inputs = node
+    fn add_node(&mut self, node: &'a Node) -> Result<()> {
+        let mut inputs = node
             .inputs
             .iter()
             .map(|&input| self.locate(input))
             .collect::<Result<Vec<_>>>()?;
-        let outputs = if let (Op::View(view), [input]) = (&node.op, &inputs[..]) {
-            let (place, data) = match view.apply(&input.1.layout)? {
-                Some(_) => input.clone(),
-                None => self.copy(input.clone(), Some(node)),
-            };
-            let layout = view
-                .apply(&data.layout)?
-                .ok_or_else(|| error!(Invalid, "a dense tensor has no view"))?;
-            vec![(place, Input::new(data.dtype, layout))]
+        let outputs = if let Op::View(view) = &node.op {
+            vec![self.add_view(node, view, inputs.swap_remove(0))?]
         } else {
-            let outputs = node
-                .outputs
-                .iter()
-                .map(|&output| Input::dense(self.graph.ty(output)))
-                .collect();
-            self.draft(node.op.clone(), inputs, outputs, Some(node))
+            let dense = |&output: &ValueId| Input::dense(self.graph.ty(output));
+            let outputs = node.outputs.iter().map(dense).collect();
+            self.add_step(node.op.clone(), inputs, outputs, Some(node))
         };
         self.located
             .extend(node.outputs.iter().copied().zip(outputs));
         Ok(())
     }
 
-    /// An output is dense, so that its copy, if it needs one, is a step that the profile shows.
-    fn output(&mut self, value: ValueId) -> Result<Located> {
-        let mut located = self.locate(value)?;
-        if !located.1.layout.is_contiguous() {
-            located = self.copy(located, self.graph.producer(value));
+    /// A view is only another layout, unless it is a reshape that needs its input dense.
+    fn add_view(&mut self, node: &'a Node, view: &View, mut data: Located) -> Result<Located> {
+        let mut layout = view.apply(&data.view.layout)?;
+        if layout.is_none() {
+            data = self.add_copy(data, Some(node));
+            layout = view.apply(&data.view.layout)?;
         }
-        if let Place::Slot(temporary) = located.0 {
+        data.view.layout = layout.ok_or_else(|| error!(Invalid, "a dense tensor has no view"))?;
+        Ok(data)
+    }
+
+    /// An output is dense, so that its copy, if it needs one, is a step that the profile shows.
+    fn add_output(&mut self, value: ValueId) -> Result<Located> {
+        let mut located = self.locate(value)?;
+        if !located.view.layout.is_contiguous() {
+            located = self.add_copy(located, self.graph.producer(value));
+        }
+        if let Place::Slot(temporary) = located.place {
             self.temporaries[temporary].last_use = None;
         }
         Ok(located)
     }
 
+    fn add_copy(&mut self, input: Located, node: Option<&'a Node>) -> Located {
+        let dense = Input::dense(&input.view.ty());
+        self.add_step(Op::COPY, vec![input], vec![dense], node)
+            .swap_remove(0)
+    }
+
+    fn add_step(
+        &mut self,
+        op: Op,
+        inputs: Vec<Located>,
+        outputs: Vec<Input>,
+        node: Option<&'a Node>,
+    ) -> Vec<Located> {
+        let step = self.drafts.len();
+        for input in &inputs {
+            if let Place::Slot(temporary) = input.place
+                && let Some(last_use) = &mut self.temporaries[temporary].last_use
+            {
+                *last_use = step;
+            }
+        }
+        let mut temporaries = Vec::new();
+        let mut located = Vec::new();
+        for view in outputs {
+            let temporary = self.temporaries.len();
+            self.temporaries.push(Lifetime {
+                size: view.ty().bytes(),
+                written: step,
+                last_use: Some(step),
+            });
+            temporaries.push(temporary);
+            located.push(Located {
+                place: Place::Slot(temporary),
+                view,
+            });
+        }
+        self.drafts.push(DraftStep {
+            op,
+            inputs,
+            outputs: temporaries,
+            node,
+        });
+        located
+    }
+
+    /// Where a value lies. One that no node computes gets its place when it is first used.
     fn locate(&mut self, value: ValueId) -> Result<Located> {
         if let Some(located) = self.located.get(&value) {
             return Ok(located.clone());
@@ -113,137 +174,149 @@ impl<'a> Planner<'a> {
         let place = match self.graph.origin(value) {
             Origin::Input(index) => Place::Input(*index),
             Origin::Constant(weight) => {
-                let resident = self.engine.residents.get(self.engine, weight)?;
-                self.residents.push(resident.clone());
-                self.fix(resident.buffer.clone())
+                self.weights.push(weight);
+                Place::Weight(self.weights.len() - 1)
             }
             Origin::Captured(tensor) => {
                 let stored = self.engine.stored(tensor)?;
                 view.layout = stored.layout.clone();
-                self.verdict = self
+                self.captured_error = self
                     .engine
-                    .verdicts
-                    .join([&self.verdict, &stored.verdict], None);
-                self.fix(stored.buffer.clone())
+                    .deferred
+                    .join([&self.captured_error, &stored.error]);
+                self.captured.push(stored.buffer.clone());
+                Place::Captured(self.captured.len() - 1)
             }
             Origin::Entropy => {
-                self.draws += 1;
-                Place::Drawn(self.draws - 1)
+                self.random_draws += 1;
+                Place::Random(self.random_draws - 1)
             }
-            _ => {
-                return Err(error!(
-                    Invalid,
-                    "the graph uses a value before it is computed"
-                ));
-            }
+            Origin::Node(_) => bail!(Invalid, "the graph uses a value before it is computed"),
         };
-        let located = (place, view);
+        let located = Located { place, view };
         self.located.insert(value, located.clone());
         Ok(located)
     }
+}
 
-    fn fix(&mut self, buffer: Buffer) -> Place {
-        self.fixed.push(buffer);
-        Place::Fixed(self.fixed.len() - 1)
-    }
-
-    fn copy(&mut self, input: Located, node: Option<&'a Node>) -> Located {
-        let dense = Input::dense(&input.1.ty());
-        self.draft(Op::COPY, vec![input], vec![dense], node)
-            .swap_remove(0)
-    }
-
-    fn draft(
-        &mut self,
-        op: Op,
-        inputs: Vec<Located>,
-        outputs: Vec<Input>,
-        node: Option<&'a Node>,
-    ) -> Vec<Located> {
-        let step = self.drafts.len();
-        let first = self.temporaries.len();
-        for (place, _) in &inputs {
-            if let Place::Slot(temporary) = *place
-                && let Some(last_use) = &mut self.temporaries[temporary].last_use
-            {
-                *last_use = step;
-            }
-        }
-        let lifetime = |output: &Input| Lifetime {
-            size: output.ty().bytes(),
-            written: step,
-            last_use: Some(step),
+/// Making the plan of the drafts.
+impl<'a> Planner<'a> {
+    fn finish(self, kernels: &Kernels, mut outputs: Vec<Located>) -> Result<Plan> {
+        let weights = self.engine.upload_weights(&self.weights)?;
+        let steps = self.prepare_steps(kernels)?;
+        let slots = slots::assign(&self.temporaries, steps.len());
+        let in_slot = |place| match place {
+            Place::Slot(temporary) => Place::Slot(slots.of_temporary[temporary]),
+            other => other,
         };
-        self.temporaries.extend(outputs.iter().map(lifetime));
-        self.drafts.push(Draft {
-            op,
-            inputs,
-            temporaries: (first..self.temporaries.len()).collect(),
-            node,
-        });
-        (first..).map(Place::Slot).zip(outputs).collect()
-    }
 
-    fn sources(&self, draft: &Draft<'_>) -> Vec<&'a Source> {
-        draft
-            .node
-            .iter()
-            .flat_map(|node| &node.sources)
-            .map(|&source| &self.graph.sources()[source])
-            .collect()
+        let mut planned = Vec::with_capacity(steps.len());
+        for ((step, draft), releases) in steps
+            .into_iter()
+            .zip(&self.drafts)
+            .zip(slots.releases_by_step)
+        {
+            let node_from_code = draft.node.filter(|node| node.sources.is_empty());
+            planned.push(PlannedStep {
+                step,
+                inputs: draft
+                    .inputs
+                    .iter()
+                    .map(|input| in_slot(input.place))
+                    .collect(),
+                outputs: draft
+                    .outputs
+                    .iter()
+                    .map(|&temporary| slots.of_temporary[temporary])
+                    .collect(),
+                overwrites: self.overwritable_input(draft),
+                releases,
+                caller: node_from_code.map(|node| node.caller),
+            });
+        }
+        for output in &mut outputs {
+            output.place = in_slot(output.place);
+        }
+
+        let type_of = |&input: &ValueId| self.graph.ty(input).clone();
+        Ok(Plan {
+            engine: self.engine.clone(),
+            inputs: self.graph.inputs().iter().map(type_of).collect(),
+            source_nodes: self.fates(),
+            weights,
+            captured: self.captured,
+            captured_error: self.captured_error,
+            random_draws: self.random_draws,
+            slot_sizes: slots.sizes,
+            steps: planned,
+            outputs,
+        })
     }
 
     /// Prepares each distinct call once, all in parallel, since that is where shaders are compiled.
-    fn prepare(&self, kernels: &Kernels) -> Result<Vec<Step>> {
-        let call = |draft: &Draft<'_>| {
-            (
-                draft.op.clone(),
-                draft.inputs.iter().map(|input| input.1.clone()).collect(),
-            )
-        };
-        let distinct: HashSet<(Op, Vec<Input>)> = self.drafts.iter().map(call).collect();
-        let prepare =
-            |call: (Op, Vec<Input>)| (call.clone(), self.engine.prepare(kernels, call.0, call.1));
-        let prepare_all = || distinct.into_par_iter().map(prepare).collect();
-        let prepared: HashMap<_, _> = self
-            .engine
-            .profiler
-            .activity(Activity::Compile, prepare_all);
-        let unfused = |draft: &Draft<'_>| why_unfused(self.graph, &kernels.registry, draft.node?);
-        let step = |draft| match &prepared[&call(draft)] {
-            Ok(step) => Ok(step.for_nodes(&self.sources(draft)).unfused(unfused(draft))),
-            Err(error) => Err(error
-                .clone()
-                .at(step::place(draft.op.name(), &self.sources(draft)))),
+    fn prepare_steps(&self, kernels: &Kernels) -> Result<Vec<Step>> {
+        let profiler = &self.engine.profiler;
+        let distinct: HashSet<_> = self.drafts.iter().map(DraftStep::key).collect();
+        let prepare = |key: StepKey| (key.clone(), kernels.prepare(key, profiler));
+        let prepare_all = || threads::map(distinct.into_iter().collect(), prepare);
+        let prepared: HashMap<_, _> = profiler
+            .activity(Activity::Compile, prepare_all)
+            .into_iter()
+            .collect();
+
+        let step = |draft: &DraftStep<'_>| {
+            let sources = self.sources(draft);
+            match &prepared[&draft.key()] {
+                Ok(step) => Ok(step.in_plan(&sources, self.why_unfused(draft))),
+                Err(error) => Err(error.clone().at(engine::place(draft.op.name(), &sources))),
+            }
         };
         self.drafts.iter().map(step).collect()
     }
 
-    /// The input that a step could update in place. The result must be an output, whose slot no other takes over.
-    fn overwritable(&self, draft: &Draft<'_>) -> Option<usize> {
-        let (Op::DynamicUpdateSlice { .. }, Some(node)) = (&draft.op, draft.node) else {
-            return None;
-        };
-        let &Origin::Input(input) = self.graph.origin(node.inputs[0]) else {
-            return None;
-        };
-        let is_output = self.temporaries[draft.temporaries[0]].last_use.is_none();
-        (is_output && self.graph.uses(node.inputs[0]) == 1).then_some(input)
+    fn sources(&self, draft: &DraftStep<'_>) -> Vec<&'a NodeSource> {
+        let indices = draft.node.iter().flat_map(|node| &node.sources);
+        indices.map(|&index| &self.graph.sources()[index]).collect()
     }
 
+    fn why_unfused(&self, draft: &DraftStep<'_>) -> Option<String> {
+        let node = draft.node?;
+        match node.op {
+            Op::View(_) => Some(VIEW_NEEDS_COPY.to_owned()),
+            _ => self.reasons.get(&node.outputs[0]).cloned(),
+        }
+    }
+
+    /// The input that a step could update in place. The result must be an output, whose slot no other takes over.
+    fn overwritable_input(&self, draft: &DraftStep<'_>) -> Option<usize> {
+        let Op::DynamicUpdateSlice(_) = draft.op else {
+            return None;
+        };
+        let updated = draft.node?.inputs[0];
+        let &Origin::Input(input) = self.graph.origin(updated) else {
+            return None;
+        };
+        let is_output = self.temporaries[draft.outputs[0]].last_use.is_none();
+        (is_output && self.graph.uses(updated) == 1).then_some(input)
+    }
+
+    /// What became of each source node.
     fn fates(&self) -> Vec<SourceNode> {
         let sources = self.graph.sources();
-        let first_guess = |source: &Source| match (source.folded, source.recorded) {
-            (true, _) => Fate::Folded,
-            (false, true) => Fate::Dead,
-            (false, false) => Fate::View,
+        let fate_with_no_live_node = |source: &NodeSource| {
+            if source.folded {
+                Fate::Folded
+            } else if source.recorded {
+                Fate::Dead
+            } else {
+                Fate::View
+            }
         };
-        let mut fates: Vec<_> = sources.iter().map(first_guess).collect();
+        let mut fates: Vec<_> = sources.iter().map(fate_with_no_live_node).collect();
         for id in self.graph.schedule() {
-            self.graph[id]
-                .sources
-                .iter()
-                .for_each(|&source| fates[source] = Fate::View);
+            for &source in &self.graph[id].sources {
+                fates[source] = Fate::View;
+            }
         }
         for (step, draft) in self.drafts.iter().enumerate() {
             for &source in draft.node.iter().flat_map(|node| &node.sources) {
@@ -253,60 +326,9 @@ impl<'a> Planner<'a> {
                 }
             }
         }
-        sources
-            .iter()
-            .zip(fates)
-            .map(|(source, fate)| SourceNode::new(&source.name, &source.operator, fate))
-            .collect()
-    }
-
-    fn finish(self, kernels: &Kernels, outputs: Vec<Located>) -> Result<Plan> {
-        let steps = self.prepare(kernels)?;
-        let source_nodes = self.fates();
-        let slots = slots::assign(&self.temporaries, steps.len());
-        let in_slot = |place| match place {
-            Place::Slot(temporary) => Place::Slot(slots.of_temporary[temporary]),
-            other => other,
+        let source_node = |(source, fate): (&NodeSource, _)| {
+            SourceNode::new(&source.name, &source.operator, fate)
         };
-        let schedule = |((step, draft), vacates): ((Step, &Draft<'_>), _)| Scheduled {
-            step,
-            inputs: draft.inputs.iter().map(|input| in_slot(input.0)).collect(),
-            outputs: draft
-                .temporaries
-                .iter()
-                .map(|&temporary| slots.of_temporary[temporary])
-                .collect(),
-            overwrites: self.overwritable(draft),
-            vacates,
-            caller: draft
-                .node
-                .filter(|node| node.sources.is_empty())
-                .map(|node| node.caller),
-        };
-        Ok(Plan {
-            engine: self.engine.clone(),
-            inputs: self
-                .graph
-                .inputs()
-                .iter()
-                .map(|&input| self.graph.ty(input).clone())
-                .collect(),
-            steps: steps
-                .into_iter()
-                .zip(&self.drafts)
-                .zip(slots.vacated_by_step)
-                .map(schedule)
-                .collect(),
-            outputs: outputs
-                .into_iter()
-                .map(|(place, view)| (in_slot(place), view))
-                .collect(),
-            slot_sizes: slots.sizes,
-            fixed: self.fixed,
-            _residents: self.residents,
-            draws: self.draws,
-            verdict: self.verdict,
-            source_nodes,
-        })
+        sources.iter().zip(fates).map(source_node).collect()
     }
 }

@@ -3,42 +3,19 @@
 use std::collections::VecDeque;
 use std::{panic::Location, sync::Arc};
 
-use kernscope_graph::{Graph, Recorder, Value};
+use kernscope_graph::{Recorder, Value};
 use kernscope_profiler::Activity;
 use kernscope_tensor::{Result, TensorType};
 use parking_lot::Mutex;
 
-use super::run::{Progress, Run, Segment};
+use super::progress::{Progress, QueuedRun, Segment};
 use super::tracer::Tracer;
-use super::{Plan, Watcher, build::build};
-use crate::Selection;
+use super::watch::Watcher;
 use crate::engine::{Engine, Kernels};
-use crate::rewrite::{self, DerivedWeights};
+use crate::options::PlanOptions;
 
-/// The routes that are kept. They share weights and compiled code, so one that is dropped is cheap to remake.
-const MAX_ROUTES: usize = 64;
-
-/// The arithmetic in which a graph runs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Precision {
-    /// Every op runs in the type that it was given.
-    #[default]
-    Declared,
-    /// Products, convolutions and attention of `f32` round their operands to `f16`. They still accumulate in `f32`,
-    /// and everything else stays as declared.
-    F16,
-}
-
-/// How graphs are planned.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct PlanOptions {
-    /// The arithmetic.
-    pub precision: Precision,
-    /// The nodes of a source model that run in `f32`, whatever the precision and their declared types.
-    pub keep_f32: Selection,
-}
+/// The traces that are kept. They share weights and compiled code, so one that is dropped is cheap to remake.
+const MAX_TRACES: usize = 64;
 
 /// Runs one function of tensors, and keeps its most recently used plans.
 ///
@@ -46,20 +23,14 @@ pub struct PlanOptions {
 /// read while it was recorded. A function that reads what it has computed has a plan for each segment
 /// between two reads.
 pub struct PlanCache {
-    planning: Arc<Planning>,
-    /// Most recently used first.
-    routes: Mutex<VecDeque<Arc<Route>>>,
-}
-
-/// What all the plans of a function share.
-pub(super) struct Planning {
     engine: Arc<Engine>,
-    pub(super) options: PlanOptions,
-    derived: Arc<DerivedWeights>,
+    options: PlanOptions,
+    /// Most recently used first.
+    traces: Mutex<VecDeque<Arc<Trace>>>,
 }
 
-/// One way through the function. Routes share the segments before the read at which they part.
-struct Route {
+/// One way through the function, for some values of what it reads. Traces share the segments before the read at which they part.
+struct Trace {
     kernels: Arc<Kernels>,
     inputs: Vec<Value<TensorType>>,
     segments: Vec<Arc<Segment>>,
@@ -70,39 +41,30 @@ struct Route {
 impl PlanCache {
     /// An empty cache.
     pub fn new(engine: Arc<Engine>, options: PlanOptions) -> Self {
-        Self::of(Planning {
+        Self {
             engine,
             options,
-            derived: Arc::default(),
-        })
-    }
-
-    /// An empty cache for another function of the same weights, which it then does not convert a second time.
-    pub fn sibling(&self, options: PlanOptions) -> Self {
-        Self::of(Planning {
-            engine: self.engine().clone(),
-            options,
-            derived: self.planning.derived.clone(),
-        })
+            traces: Mutex::default(),
+        }
     }
 
     /// The engine on which its plans run.
     pub fn engine(&self) -> &Arc<Engine> {
-        &self.planning.engine
+        &self.engine
     }
 
     /// How its plans are made.
     pub fn options(&self) -> &PlanOptions {
-        &self.planning.options
+        &self.options
     }
 
-    /// Queues a run. Where no plan suits the inputs, `function` is recorded on stand-ins for them.
+    /// Queues a run. Where no plan suits the inputs, `function` is recorded on placeholders for them.
     #[track_caller]
     pub fn run(
         &self,
         inputs: &[Value],
         function: impl FnOnce(&Arc<Recorder>, &[Value]) -> Result<Vec<Value>>,
-    ) -> Result<Run> {
+    ) -> Result<QueuedRun> {
         self.start(None, inputs, function)
     }
 
@@ -113,15 +75,8 @@ impl PlanCache {
         watcher: Watcher,
         inputs: &[Value],
         function: impl FnOnce(&Arc<Recorder>, &[Value]) -> Result<Vec<Value>>,
-    ) -> Result<Run> {
+    ) -> Result<QueuedRun> {
         self.start(Some(watcher), inputs, function)
-    }
-
-    fn of(planning: Planning) -> Self {
-        Self {
-            planning: Arc::new(planning),
-            routes: Mutex::default(),
-        }
     }
 
     #[track_caller]
@@ -130,91 +85,72 @@ impl PlanCache {
         watcher: Option<Watcher>,
         inputs: &[Value],
         function: impl FnOnce(&Arc<Recorder>, &[Value]) -> Result<Vec<Value>>,
-    ) -> Result<Run> {
-        let engine = self.engine();
-        let tensors = inputs.iter().flat_map(Value::tensors);
-        let mut progress = Progress::new(
-            engine,
-            tensors.cloned().collect(),
-            Location::caller(),
-            watcher,
-        )?;
-        let kernels = engine.kernels();
-        let inputs: Vec<_> = inputs
+    ) -> Result<QueuedRun> {
+        let tensors = inputs.iter().flat_map(Value::tensors).cloned().collect();
+        let mut progress = Progress::new(&self.engine, tensors, Location::caller(), watcher)?;
+        let kernels = self.engine.kernels();
+        let types: Vec<_> = inputs
             .iter()
             .map(|input| input.map(|tensor| tensor.ty().clone()))
             .collect();
 
-        let route = match self.replay(&kernels, &inputs, &mut progress)? {
-            Some(route) => route,
-            None => {
-                let tracer = Tracer::new(self.planning.clone(), kernels.clone(), progress);
-                let outputs;
-                (progress, outputs) = engine
-                    .profiler
-                    .activity(Activity::Plan, || tracer.record(&inputs, function))?;
-                Arc::new(Route {
-                    kernels,
-                    inputs,
-                    segments: progress.segments().to_vec(),
-                    outputs,
-                })
-            }
-        };
-        let run = progress.finish(&route.outputs);
-        let mut routes = self.routes.lock();
-        routes.retain(|other| {
-            !Arc::ptr_eq(other, &route) && Arc::ptr_eq(&other.kernels, &route.kernels)
+        if let Some(trace) = self.replay(&kernels, &types, &mut progress)? {
+            return progress.finish(&self.remember(trace).outputs);
+        }
+        let tracer = Tracer::new(
+            self.engine.clone(),
+            kernels.clone(),
+            self.options.clone(),
+            progress,
+        );
+        let record = || tracer.record(&types, function);
+        let (progress, outputs) = self.engine.profiler.activity(Activity::Plan, record)?;
+        let trace = Arc::new(Trace {
+            kernels,
+            inputs: types,
+            segments: progress.segments().to_vec(),
+            outputs,
         });
-        routes.push_front(route);
-        routes.truncate(MAX_ROUTES);
-        run
+        progress.finish(&self.remember(trace).outputs)
     }
 
-    /// Runs segments for as long as a known route holds, and returns that route if it holds to the end.
+    /// Puts a trace first, and forgets those that are too old or were planned with other kernels.
+    fn remember(&self, trace: Arc<Trace>) -> Arc<Trace> {
+        let mut traces = self.traces.lock();
+        traces.retain(|other| {
+            !Arc::ptr_eq(other, &trace) && Arc::ptr_eq(&other.kernels, &trace.kernels)
+        });
+        traces.push_front(trace.clone());
+        traces.truncate(MAX_TRACES);
+        trace
+    }
+
+    /// Runs segments for as long as a known trace holds, and returns that trace if it holds to the end.
     fn replay(
         &self,
         kernels: &Arc<Kernels>,
         inputs: &[Value<TensorType>],
         progress: &mut Progress,
-    ) -> Result<Option<Arc<Route>>> {
+    ) -> Result<Option<Arc<Trace>>> {
         let suits =
-            |route: &&Arc<Route>| Arc::ptr_eq(&route.kernels, kernels) && route.inputs == inputs;
-        let mut routes: Vec<_> = self.routes.lock().iter().filter(suits).cloned().collect();
+            |trace: &&Arc<Trace>| Arc::ptr_eq(&trace.kernels, kernels) && trace.inputs == inputs;
+        let mut traces: Vec<_> = self.traces.lock().iter().filter(suits).cloned().collect();
         loop {
             let depth = progress.segments().len();
-            for route in std::mem::take(&mut routes) {
-                if let Some(segment) = route.segments.get(depth)
-                    && progress.meets(&segment.assumptions)?
+            for trace in std::mem::take(&mut traces) {
+                if let Some(segment) = trace.segments.get(depth)
+                    && progress.passes(&segment.guards)?
                 {
-                    routes.push(route);
+                    traces.push(trace);
                 }
             }
-            let Some(route) = routes.first() else {
+            let Some(trace) = traces.first() else {
                 return Ok(None);
             };
-            progress.advance(route.segments[depth].clone())?;
-            if route.segments.len() == depth + 1 {
-                return Ok(Some(route.clone()));
+            progress.advance(trace.segments[depth].clone())?;
+            if trace.segments.len() == depth + 1 {
+                return Ok(Some(trace.clone()));
             }
         }
-    }
-}
-
-impl Planning {
-    pub(super) fn plan(&self, kernels: &Kernels, mut graph: Graph) -> Result<Plan> {
-        self.derived.forget_unreachable();
-        rewrite::recognise(&mut graph, &kernels.registry, &self.derived)?;
-        if self.options.precision == Precision::F16 {
-            rewrite::narrow_products(
-                &mut graph,
-                &kernels.registry,
-                &self.options.keep_f32,
-                &self.derived,
-            )?;
-        }
-        rewrite::fuse(&mut graph, &kernels.registry)?;
-        rewrite::move_channels_last(&mut graph, &kernels.registry, &self.derived)?;
-        build(&self.engine, kernels, &graph)
     }
 }

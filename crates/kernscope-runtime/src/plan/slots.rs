@@ -20,59 +20,78 @@ pub(super) struct Lifetime {
 pub(super) struct Slots {
     pub(super) sizes: Vec<usize>,
     pub(super) of_temporary: Vec<usize>,
-    /// For each step, the slots that fall vacant after it, each with whether it is never used again.
-    pub(super) vacated_by_step: Vec<Vec<(usize, bool)>>,
+    /// For each step, the slots that fall vacant after it.
+    pub(super) releases_by_step: Vec<Vec<Release>>,
 }
 
+/// A slot whose tensor nothing reads any more.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Release {
+    pub(super) slot: usize,
+    /// Whether no later tensor takes the slot, so that its buffer can go back to the pool.
+    pub(super) is_last: bool,
+}
+
+/// The vacant slots, each as its size and its number.
+type Vacant = BTreeSet<(usize, usize)>;
+
 pub(super) fn assign(temporaries: &[Lifetime], steps: usize) -> Slots {
-    let mut sizes = Vec::new();
-    let mut of_temporary = Vec::new();
-    let mut vacated_by_step = vec![Vec::new(); steps];
-    let mut vacant = BTreeSet::<(usize, usize)>::new();
+    let mut slots = Slots {
+        sizes: Vec::new(),
+        of_temporary: Vec::new(),
+        releases_by_step: vec![Vec::new(); steps],
+    };
+    let mut vacant = Vacant::new();
     let mut steps_done = 0;
-
-    for &Lifetime {
-        size,
-        written,
-        last_use,
-    } in temporaries
-    {
-        for &(slot, _) in vacated_by_step[steps_done..written].iter().flatten() {
-            vacant.insert((sizes[slot], slot));
+    for temporary in temporaries {
+        for release in slots.releases_by_step[steps_done..temporary.written]
+            .iter()
+            .flatten()
+        {
+            vacant.insert((slots.sizes[release.slot], release.slot));
         }
-        steps_done = written;
+        steps_done = temporary.written;
+
+        let slot = take_vacant(&mut vacant, temporary).unwrap_or_else(|| {
+            slots.sizes.push(0);
+            slots.sizes.len() - 1
+        });
+        slots.sizes[slot] = slots.sizes[slot].max(temporary.size);
+        slots.of_temporary.push(slot);
+        if let Some(step) = temporary.last_use {
+            slots.releases_by_step[step].push(Release {
+                slot,
+                is_last: false,
+            });
+        }
+    }
+    mark_last_releases(&mut slots, temporaries);
+    slots
+}
+
+/// Takes the smallest slot that the temporary fits, or else the largest that can grow to its size.
+fn take_vacant(vacant: &mut Vacant, temporary: &Lifetime) -> Option<usize> {
+    let size = temporary.size;
+    let largest = match temporary.last_use {
+        Some(_) => size.saturating_mul(SIZE_RATIO),
         // The caller keeps an output, so it takes no slot that is larger than itself.
-        let largest = if last_use.is_some() {
-            size.saturating_mul(SIZE_RATIO)
-        } else {
-            size
-        };
-        let fitting = vacant.range((size, 0)..=(largest, usize::MAX)).next();
-        let reused = fitting
-            .or_else(|| vacant.range((size / SIZE_RATIO, 0)..(size, 0)).next_back())
-            .copied();
-        let slot = reused
-            .filter(|entry| vacant.remove(entry))
-            .map_or(sizes.len(), |(_, slot)| slot);
-        sizes.resize(sizes.len().max(slot + 1), 0);
-        sizes[slot] = size.max(sizes[slot]);
-        of_temporary.push(slot);
-        if let Some(step) = last_use {
-            vacated_by_step[step].push((slot, false));
-        }
-    }
+        None => size,
+    };
+    let fitting = vacant.range((size, 0)..=(largest, usize::MAX)).next();
+    let smaller = vacant.range((size / SIZE_RATIO, 0)..(size, 0)).next_back();
+    let &(slot_size, slot) = fitting.or(smaller)?;
+    vacant.remove(&(slot_size, slot));
+    Some(slot)
+}
 
-    let mut used_later = vec![false; sizes.len()];
-    for (temporary, &slot) in temporaries.iter().zip(&of_temporary) {
-        used_later[slot] |= temporary.last_use.is_none();
+fn mark_last_releases(slots: &mut Slots, temporaries: &[Lifetime]) {
+    let mut is_used_later = vec![false; slots.sizes.len()];
+    for (temporary, &slot) in temporaries.iter().zip(&slots.of_temporary) {
+        is_used_later[slot] |= temporary.last_use.is_none();
     }
-    for (slot, for_good) in vacated_by_step.iter_mut().flatten().rev() {
-        *for_good = !std::mem::replace(&mut used_later[*slot], true);
-    }
-    Slots {
-        sizes,
-        of_temporary,
-        vacated_by_step,
+    for release in slots.releases_by_step.iter_mut().flatten().rev() {
+        release.is_last = !is_used_later[release.slot];
+        is_used_later[release.slot] = true;
     }
 }
 
@@ -99,9 +118,8 @@ mod tests {
         );
         assert_eq!(slots.of_temporary, [0, 1, 0, 1, 2]);
         assert_eq!(slots.sizes, [300, 100, 4]);
-        assert_eq!(
-            slots.vacated_by_step.concat(),
-            [(0, false), (1, false), (0, true), (1, true)]
-        );
+        let releases = [(0, false), (1, false), (0, true), (1, true)]
+            .map(|(slot, is_last)| Release { slot, is_last });
+        assert_eq!(slots.releases_by_step.concat(), releases);
     }
 }

@@ -1,21 +1,24 @@
-//! Records a function from the point at which a run has left all known routes.
+//! Records a function from the point at which a run has left all known traces.
 //!
 //! A function can only be recorded from its start. The segments that the run is already past are recorded
 //! again and thrown away, with their reads answered from memory, so no kernel runs twice.
 
 use std::sync::Arc;
 
-use kernscope_graph::{Graph, Op, Recorder, Source, Target, Value};
+use kernscope_graph::{Graph, NodeSource, Op, Recorder, Target, Value};
 use kernscope_tensor::{Error, HostTensor, Result, TensorType, error};
 use parking_lot::Mutex;
 
-use super::cache::Planning;
-use super::run::{Assumption, Progress, Segment};
-use crate::engine::Kernels;
+use super::build::build;
+use super::progress::{Guard, Progress, Segment};
+use crate::decomposition::decomposes;
+use crate::engine::{Engine, Kernels};
+use crate::options::PlanOptions;
 
 pub(super) struct Tracer {
-    planning: Arc<Planning>,
+    engine: Arc<Engine>,
     kernels: Arc<Kernels>,
+    options: PlanOptions,
     state: Mutex<State>,
 }
 
@@ -23,24 +26,26 @@ struct State {
     progress: Progress,
     /// The number of segments that the recorder has ended.
     ended: usize,
-    /// Those of the segment that is being recorded.
-    assumptions: Vec<Assumption>,
+    /// The guards of the segment that is being recorded.
+    guards: Vec<Guard>,
 }
 
 impl Tracer {
     pub(super) fn new(
-        planning: Arc<Planning>,
+        engine: Arc<Engine>,
         kernels: Arc<Kernels>,
+        options: PlanOptions,
         progress: Progress,
     ) -> Arc<Self> {
         let state = Mutex::new(State {
             progress,
             ended: 0,
-            assumptions: Vec::new(),
+            guards: Vec::new(),
         });
         Arc::new(Self {
-            planning,
+            engine,
             kernels,
+            options,
             state,
         })
     }
@@ -52,27 +57,19 @@ impl Tracer {
         function: impl FnOnce(&Arc<Recorder>, &[Value]) -> Result<Vec<Value>>,
     ) -> Result<(Progress, Vec<Value<()>>)> {
         let recorder = Recorder::new(self.clone());
-        let stand_ins = inputs
-            .iter()
-            .map(|input| input.try_map(|ty| recorder.input(ty.clone())));
-        let outputs = function(&recorder, &stand_ins.collect::<Result<Vec<_>>>()?)?;
-        self.run(
-            recorder.finish(
-                &outputs
-                    .iter()
-                    .flat_map(Value::tensors)
-                    .cloned()
-                    .collect::<Vec<_>>(),
-            )?,
-        )?;
+        let placeholder =
+            |input: &Value<TensorType>| input.try_map(|ty| recorder.input(ty.clone()));
+        let placeholders = inputs.iter().map(placeholder).collect::<Result<Vec<_>>>()?;
+        let outputs = function(&recorder, &placeholders)?;
+        let tensors: Vec<_> = outputs.iter().flat_map(Value::tensors).cloned().collect();
+        self.run(recorder.finish(&tensors)?)?;
+
         let state = self.state.lock();
         if state.ended != state.progress.segments().len() {
             return Err(inconsistent());
         }
-        Ok((
-            state.progress.clone(),
-            outputs.iter().map(|output| output.map(|_| ())).collect(),
-        ))
+        let groups = outputs.iter().map(|output| output.map(|_| ())).collect();
+        Ok((state.progress.clone(), groups))
     }
 }
 
@@ -82,48 +79,33 @@ impl Target for Tracer {
     }
 
     fn decomposes(&self, op: &Op) -> bool {
-        self.kernels.decomposes(op)
+        decomposes(&self.kernels.registry, op)
     }
 
     fn keeps_f32(&self, name: &str, operator: &str) -> bool {
-        self.planning.options.keep_f32.contains(name, operator)
+        self.options.keep_f32.contains(name, operator)
     }
 
-    fn read(&self, input: usize, reader: Option<&Source>) -> Result<HostTensor> {
-        let State {
-            progress,
-            ended,
-            assumptions,
-        } = &mut *self.state.lock();
-        if let Some(past) = progress.segments().get(*ended) {
-            let remembered = past
-                .assumptions
-                .iter()
-                .find(|assumption| assumption.input == input);
-            return remembered
-                .map(|assumption| assumption.value.clone())
-                .ok_or_else(inconsistent);
+    fn read(&self, input: usize, reader: Option<&NodeSource>) -> Result<HostTensor> {
+        let mut state = self.state.lock();
+        if let Some(past) = state.progress.segments().get(state.ended) {
+            let guard = past.guards.iter().find(|guard| guard.input == input);
+            return Ok(guard.ok_or_else(inconsistent)?.value.clone());
         }
-        let assumption = progress.assume(input, reader)?;
-        let value = assumption.value.clone();
-        assumptions.push(assumption);
+        let guard = state.progress.read_as_guard(input, reader)?;
+        let value = guard.value.clone();
+        state.guards.push(guard);
         Ok(value)
     }
 
     fn run(&self, graph: Graph) -> Result<()> {
-        let State {
-            progress,
-            ended,
-            assumptions,
-        } = &mut *self.state.lock();
-        if *ended == progress.segments().len() {
-            let plan = self.planning.plan(&self.kernels, graph)?;
-            progress.advance(Arc::new(Segment {
-                plan,
-                assumptions: std::mem::take(assumptions),
-            }))?;
+        let mut state = self.state.lock();
+        if state.ended == state.progress.segments().len() {
+            let plan = build(&self.engine, &self.kernels, &self.options, graph)?;
+            let guards = std::mem::take(&mut state.guards);
+            state.progress.advance(Arc::new(Segment { plan, guards }))?;
         }
-        *ended += 1;
+        state.ended += 1;
         Ok(())
     }
 }

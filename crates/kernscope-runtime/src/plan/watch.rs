@@ -6,7 +6,7 @@ use kernscope_profiler::Kernel;
 use kernscope_registry::{Buffer, Call, Input};
 use kernscope_tensor::{HostTensor, Result, TensorType};
 
-use crate::Engine;
+use crate::engine::Engine;
 
 /// Is called after each step has been queued, and before the next. Its error ends the run.
 pub type Watcher = Arc<dyn Fn(&Watched<'_>) -> Result<()> + Send + Sync>;
@@ -30,25 +30,16 @@ impl Watched<'_> {
     ///
     /// Views are resolved on the host, so that no other kernel has a part in the values.
     pub fn read(&self) -> Result<(Vec<HostTensor>, Vec<HostTensor>)> {
-        let views: Vec<_> = self
-            .call
-            .inputs()
-            .iter()
-            .cloned()
-            .chain(self.call.outputs().iter().map(Input::dense))
-            .collect();
-        let whole = |(view, buffer): (&Input, &Buffer)| {
-            self.engine.adopt(
-                &TensorType::new(view.dtype, [view.layout.span()]),
-                buffer.clone(),
-            )
-        };
-        let stored: Vec<_> = views
-            .iter()
-            .zip(self.inputs.iter().chain(self.outputs))
-            .map(whole)
-            .collect();
-        let stored = self.engine.download(&stored.iter().collect::<Vec<_>>())?;
+        let mut views = self.call.inputs().to_vec();
+        views.extend(self.call.outputs().iter().map(Input::dense));
+        let mut whole_buffers = Vec::new();
+        for (view, buffer) in views.iter().zip(self.inputs.iter().chain(self.outputs)) {
+            let ty = TensorType::new(view.dtype, [view.layout.span()]);
+            whole_buffers.push(self.engine.adopt(&ty, buffer.clone()));
+        }
+        let stored = self
+            .engine
+            .download(&whole_buffers.iter().collect::<Vec<_>>())?;
         let values = stored
             .iter()
             .zip(&views)

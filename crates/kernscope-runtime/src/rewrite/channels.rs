@@ -1,135 +1,119 @@
 //! Stores images with their channels last, from each convolution on.
 //!
 //! A pixel's channels are then aligned vectors along a convolution's sum, and a batch is only more rows of one
-//! product. A node that changes is put behind a permuted view with the shape that it had, so those that read it
-//! need not change. This comes after fusion, which such views would hinder.
+//! matmul. A node that changes is put behind a permuted view with the shape that it had, so those that read it
+//! need not change.
 
-use std::collections::HashMap;
+use kernscope_graph::{Derivation, Node, Op, Origin, Pooling, Slide, ValueId, View, Weight, ops};
+use kernscope_tensor::{Result, TensorType};
 
-use kernscope_graph::{Graph, NodeId, Op, Origin, Pooling, Slide, ValueId, View};
-use kernscope_registry::Registry;
-use kernscope_tensor::{HostTensor, Layout, Result};
-
-use super::DerivedWeights;
+use super::editor::NodeEditor;
+use super::matcher::Matcher;
+use super::outcome::Replacement;
+use super::rewriter::Rewriter;
 
 /// With this many channels, one pass that moves them costs less than gathering them anew for each tap.
 const MANY_CHANNELS: usize = 16;
 
-pub(crate) fn move_channels_last(
-    graph: &mut Graph,
-    registry: &Registry,
-    weights: &DerivedWeights,
-) -> Result<()> {
-    let mut pass = Pass { graph, registry };
-    let schedule = pass.graph.schedule();
-    let Some(first) = schedule
-        .iter()
-        .position(|&id| pass.is_movable_convolution(id))
-    else {
-        return Ok(());
-    };
-    let mut filters = pass.repack_filters(&schedule, weights)?;
-    for &id in &schedule[first..] {
-        if pass.is_movable_convolution(id) {
-            pass.move_convolution(id, filters.remove(&id))?;
-        } else if pass.gains_by_following(id) {
-            pass.follow(id)?;
+pub(super) fn move_last(rewriter: &mut Rewriter<'_>) -> Result<()> {
+    let mut has_moved = false;
+    for id in rewriter.graph.schedule() {
+        let mut editor = rewriter.editor(id);
+        if is_movable_convolution(editor.matcher(), editor.node()) {
+            move_convolution(&mut editor)?;
+            has_moved = true;
+        } else if has_moved && gains_by_following(editor.matcher(), editor.node()) {
+            follow(&mut editor)?;
         }
     }
     Ok(())
 }
 
-struct Pass<'a> {
-    graph: &'a mut Graph,
-    registry: &'a Registry,
+fn is_movable_convolution(matcher: Matcher<'_>, node: &Node) -> bool {
+    let is_convolution = matches!(node.op.core(), Op::Conv(_) | Op::ConvTranspose(_));
+    let has_elements = |&input: &ValueId| matcher.graph.ty(input).bytes() > 0;
+    is_convolution
+        && node.inputs.iter().all(has_elements)
+        && node
+            .op
+            .with_channels_last()
+            .is_some_and(|op| is_built_in(matcher, &op))
 }
 
-impl Pass<'_> {
-    fn is_movable_convolution(&self, id: NodeId) -> bool {
-        let node = &self.graph[id];
-        matches!(node.op, Op::Conv { .. } | Op::ConvTranspose { .. })
-            && node
-                .op
-                .with_channels_last(true)
-                .is_some_and(|op| self.is_built_in(&op))
-            && node
-                .inputs
-                .iter()
-                .all(|&input| self.graph.ty(input).bytes() > 0)
+fn is_built_in(matcher: Matcher<'_>, op: &Op) -> bool {
+    matcher.registry.handles(op) && !matcher.registry.is_overridden(op)
+}
+
+fn move_convolution(editor: &mut NodeEditor<'_>) -> Result<()> {
+    let op = editor.node().op.clone();
+    let mut inputs = editor.node().inputs.clone();
+    let channels = editor.shape(inputs[0])[1];
+    let filter_shape = editor.shape(inputs[1]).clone();
+    let order = filter_order(op.core(), filter_shape.rank());
+    let has_taps = filter_shape[2..].iter().any(|&taps| taps > 1);
+
+    let filter = match repacked_constant(editor.matcher(), inputs[1], &order)? {
+        Some(repacked) => editor.graph.weight(repacked),
+        None if has_taps => permuted_copy(editor, inputs[1], &order)?,
+        None => permute(editor, inputs[1], &order)?,
+    };
+    for epilogue_input in &mut inputs[2..] {
+        *epilogue_input = view_channels_last(editor, *epilogue_input)?;
     }
 
-    fn is_built_in(&self, op: &Op) -> bool {
-        self.registry.handles(op) && !self.registry.is_overridden(op)
+    // A filter of one tap, with no groups and no padding, is a matmul.
+    let matmul = op.with_core(ops::MatMul.into());
+    let is_pointwise = |slide: &Slide| slide.size == 1 && slide.before == 0 && slide.after == 0;
+    if let Op::Conv(conv) = op.core()
+        && channels == filter_shape[1]
+        && conv.slides.iter().all(is_pointwise)
+        && is_built_in(editor.matcher(), &matmul)
+    {
+        inputs[0] = strided_pixels(editor, inputs[0], &conv.slides)?;
+        inputs[1] = filter;
+        return replace_behind_view(editor, matmul, inputs);
     }
 
-    /// The filters that are constant, each in [`filter_order`].
-    fn repack_filters(
-        &self,
-        schedule: &[NodeId],
-        weights: &DerivedWeights,
-    ) -> Result<HashMap<NodeId, HostTensor>> {
-        let mut users = Vec::new();
-        let mut views = Vec::new();
-        for &id in schedule
-            .iter()
-            .filter(|&&id| self.is_movable_convolution(id))
-        {
-            let (data, layout) = self.storage(self.graph[id].inputs[1]);
-            if let Origin::Constant(weight) = self.graph.origin(data)
-                && layout.shape().elements() <= weight.shape().elements()
-            {
-                users.push(id);
-                views.push((
-                    weight.clone(),
-                    layout.permute(&filter_order(&self.graph[id].op, layout.shape().rank()))?,
-                ));
-            }
-        }
-        Ok(users.into_iter().zip(weights.repack(views)?).collect())
+    let (_, layout) = editor.matcher().storage(inputs[0]);
+    if has_taps && channels >= MANY_CHANNELS && layout.strides()[1] != 1 {
+        inputs[0] = store_channels_last(editor, inputs[0])?;
     }
+    inputs[1] = permute(editor, filter, &inverse(&order))?;
+    replace_behind_view(editor, op.with_channels_last().unwrap_or(op), inputs)
+}
 
-    fn move_convolution(&mut self, id: NodeId, repacked: Option<HostTensor>) -> Result<()> {
-        let op = self.graph[id].op.clone();
-        let mut inputs = self.graph[id].inputs.clone();
-        let [x, filter] = [0, 1].map(|input| self.graph.ty(inputs[input]).shape.clone());
-        let order = filter_order(&op, x.rank());
-        let has_taps = filter[2..].iter().any(|&taps| taps > 1);
-        let weights = match repacked {
-            Some(repacked) => self.graph.constant(repacked),
-            None if has_taps => self.copy(id, inputs[1], &order)?,
-            None => self.permute(id, inputs[1], &order)?,
-        };
-        for extra in &mut inputs[2..] {
-            *extra = self.channels_last(id, *extra)?;
-        }
-        if let Op::Conv {
-            slides, epilogue, ..
-        } = &op
-            && let product = (Op::MatMul {
-                epilogue: epilogue.clone(),
-            })
-            && x[1] == filter[1]
-            && slides
-                .iter()
-                .all(|slide| (slide.size, slide.before, slide.after) == (1, 0, 0))
-            && self.is_built_in(&product)
-        {
-            [inputs[0], inputs[1]] = [self.pixels_under(id, inputs[0], slides)?, weights];
-            return self.replace(id, product, inputs);
-        }
-        if has_taps && x[1] >= MANY_CHANNELS && self.storage(inputs[0]).1.strides()[1] != 1 {
-            inputs[0] = self.store_with_channels_last(id, inputs[0])?;
-        }
-        inputs[1] = self.permute(id, weights, &inverse(&order))?;
-        self.replace(id, op.with_channels_last(true).unwrap_or(op), inputs)
+/// The filter with its axes in this order, if it is a constant and no broadcast makes it larger than that.
+fn repacked_constant(
+    matcher: Matcher<'_>,
+    filter: ValueId,
+    order: &[usize],
+) -> Result<Option<Weight>> {
+    let (data, layout) = matcher.storage(filter);
+    let Origin::Constant(weight) = matcher.graph.origin(data) else {
+        return Ok(None);
+    };
+    if layout.shape().elements() > weight.ty().shape.elements() {
+        return Ok(None);
     }
+    let layout = layout.permute(order)?;
+    let ty = TensorType::new(weight.ty().dtype, layout.shape());
+    Ok(Some(Weight::derived(
+        ty,
+        Derivation::Repack(layout),
+        vec![weight.clone()],
+    )))
+}
 
-    /// What a filter of one tap reads, as `[batch, ..., channels]`.
-    fn pixels_under(&mut self, user: NodeId, mut x: ValueId, slides: &[Slide]) -> Result<ValueId> {
-        for (axis, slide) in (2..).zip(slides).filter(|(_, slide)| slide.stride > 1) {
-            let size = slide.positions(self.graph.ty(x).shape[axis])?;
-            x = self.view(
-                user,
+/// What a filter of one tap reads, as `[batch, ..., channels]`.
+fn strided_pixels(
+    editor: &mut NodeEditor<'_>,
+    mut x: ValueId,
+    slides: &[Slide],
+) -> Result<ValueId> {
+    for (axis, slide) in (2..).zip(slides) {
+        if slide.stride > 1 {
+            let size = slide.positions(editor.shape(x)[axis])?;
+            x = editor.view(
                 x,
                 View::Slice {
                     axis,
@@ -139,127 +123,90 @@ impl Pass<'_> {
                 },
             )?;
         }
-        self.channels_last(user, x)
     }
+    view_channels_last(editor, x)
+}
 
-    /// The same image, stored anew by its own producer if that can, and otherwise by a copy.
-    fn store_with_channels_last(&mut self, user: NodeId, x: ValueId) -> Result<ValueId> {
-        if let Origin::Node(producer) = *self.graph.origin(x)
-            && self.graph.uses(x) == 1
-            && self.can_follow(producer)
-        {
-            return self.follow(producer).map(|()| x);
-        }
-        let order = image_order(self.graph.ty(x).shape.rank());
-        let copy = self.copy(user, x, &order)?;
-        self.permute(user, copy, &inverse(&order))
+/// The same image, stored with its channels last by its own producer if that can, and otherwise by a copy.
+fn store_channels_last(editor: &mut NodeEditor<'_>, x: ValueId) -> Result<ValueId> {
+    if let Origin::Node(producer) = *editor.graph.origin(x)
+        && editor.graph.uses(x) == 1
+        && can_follow(editor.matcher(), &editor.graph[producer])
+    {
+        follow(&mut editor.at(producer))?;
+        return Ok(x);
     }
+    let order = image_order(editor.shape(x).rank());
+    let copy = permuted_copy(editor, x, &order)?;
+    permute(editor, copy, &inverse(&order))
+}
 
-    fn can_follow(&self, id: NodeId) -> bool {
-        match &self.graph[id].op {
-            Op::Pool {
-                pooling: Pooling::ArgMax,
-                ..
-            } => false,
-            op @ (Op::Map(_) | Op::Concat { .. } | Op::Pool { .. }) => self.is_built_in(op),
-            _ => false,
-        }
-    }
+/// Whether the node can store its result with the channels last.
+fn can_follow(matcher: Matcher<'_>, node: &Node) -> bool {
+    let has_choice = match &node.op {
+        Op::Pool(pool) => pool.pooling != Pooling::ArgMax,
+        Op::Map(_) | Op::Concat(_) => true,
+        _ => false,
+    };
+    has_choice && is_built_in(matcher, &node.op)
+}
 
-    /// Whether the node would otherwise move the channels of a whole image back.
-    fn gains_by_following(&self, id: NodeId) -> bool {
-        let node = &self.graph[id];
-        let result = &self.graph.ty(self.graph[id].outputs[0]).shape;
-        let has_channels_last = |&input: &ValueId| {
-            let layout = self.storage(input).1;
-            let shape = &self.graph.ty(input).shape;
-            let is_whole = shape == result || !matches!(node.op, Op::Map(_));
-            is_whole
-                && shape.rank() > 2
-                && shape[1] > 1
-                && layout.strides()[1] == 1
-                && !layout.is_contiguous()
-        };
-        self.can_follow(id) && node.inputs.iter().any(has_channels_last)
-    }
+/// Whether the node can keep the channels last, and would otherwise move those of a whole image back.
+fn gains_by_following(matcher: Matcher<'_>, node: &Node) -> bool {
+    let has_channels_last = |&input: &ValueId| {
+        let shape = matcher.shape(input);
+        let is_broadcast = matches!(node.op, Op::Map(_)) && shape != matcher.shape(node.outputs[0]);
+        let is_image = shape.rank() > 2 && shape[1] > 1;
+        let (_, layout) = matcher.storage(input);
+        is_image && !is_broadcast && layout.strides()[1] == 1 && !layout.is_contiguous()
+    };
+    can_follow(matcher, node) && node.inputs.iter().any(has_channels_last)
+}
 
-    /// Makes a node that [can](Self::can_follow) store its result with the channels last.
-    fn follow(&mut self, id: NodeId) -> Result<()> {
-        let op = self.graph[id].op.clone();
-        let inputs = self.graph[id].inputs.clone();
-        if let Some(pool) = op.with_channels_last(true) {
-            return self.replace(id, pool, inputs);
-        }
-        let op = match op {
-            Op::Concat { axis } => Op::Concat {
-                axis: inverse(&image_order(self.rank(id)))[axis],
-            },
-            map => map,
-        };
-        let inputs = inputs
-            .into_iter()
-            .map(|input| self.channels_last(id, input))
-            .collect::<Result<_>>()?;
-        self.replace(id, op, inputs)
+/// Makes a node that [can](can_follow) store its result with the channels last.
+fn follow(editor: &mut NodeEditor<'_>) -> Result<()> {
+    let mut op = editor.node().op.clone();
+    let mut inputs = editor.node().inputs.clone();
+    if let Some(pool) = op.with_channels_last() {
+        return replace_behind_view(editor, pool, inputs);
     }
+    if let Op::Concat(concat) = &mut op {
+        concat.axis = inverse(&image_order(rank(editor)))[concat.axis];
+    }
+    for input in &mut inputs {
+        *input = view_channels_last(editor, *input)?;
+    }
+    replace_behind_view(editor, op, inputs)
+}
 
-    /// Makes the node a view of `op`, whose result has the channels last.
-    fn replace(&mut self, id: NodeId, op: Op, inputs: Vec<ValueId>) -> Result<()> {
-        let result = self.graph.insert(id, op, inputs)?;
-        self.graph.replace(
-            id,
-            Op::View(View::Permute(inverse(&image_order(self.rank(id))))),
-            result,
-        )
-    }
+/// Makes the node a view of `op`, whose result has the channels last.
+fn replace_behind_view(editor: &mut NodeEditor<'_>, op: Op, inputs: Vec<ValueId>) -> Result<()> {
+    let result = editor.add(op, inputs)?;
+    editor.move_reason(editor.output(), result);
+    let channels_first = View::Permute(inverse(&image_order(rank(editor))));
+    editor.replace(Replacement::new(channels_first, vec![result]))
+}
 
-    /// The value that holds the data which `value` views, and the layout that planning will give the view.
-    fn storage(&self, mut value: ValueId) -> (ValueId, Layout) {
-        let mut views = Vec::new();
-        while let Some(node) = self.graph.producer(value)
-            && let Op::View(view) = &node.op
-        {
-            views.push((view, value));
-            value = node.inputs[0];
-        }
-        let dense = |value| (value, Layout::contiguous(&self.graph.ty(value).shape));
-        views
-            .into_iter()
-            .rfold(dense(value), |(data, layout), (view, result)| {
-                match view.apply(&layout) {
-                    Ok(Some(layout)) => (data, layout),
-                    _ => dense(result),
-                }
-            })
-    }
+/// A view of a value that broadcasts to the node's result, with that result's channels last.
+fn view_channels_last(editor: &mut NodeEditor<'_>, value: ValueId) -> Result<ValueId> {
+    let rank = rank(editor);
+    let shape = editor.shape(value);
+    let full_rank = [&vec![1; rank - shape.rank()], &shape[..]].concat();
+    let value = editor.reshape(value, full_rank)?;
+    permute(editor, value, &image_order(rank))
+}
 
-    /// A view of a value that broadcasts to the result of `user`, with that result's channels last.
-    fn channels_last(&mut self, user: NodeId, mut value: ValueId) -> Result<ValueId> {
-        let shape = &self.graph.ty(value).shape;
-        let rank = self.rank(user);
-        if shape.rank() < rank {
-            let padded = [&vec![1; rank - shape.rank()], &shape[..]].concat();
-            value = self.view(user, value, View::Reshape(padded.into()))?;
-        }
-        self.permute(user, value, &image_order(rank))
-    }
+fn permuted_copy(editor: &mut NodeEditor<'_>, value: ValueId, order: &[usize]) -> Result<ValueId> {
+    let permuted = permute(editor, value, order)?;
+    editor.add(Op::COPY, vec![permuted])
+}
 
-    fn copy(&mut self, user: NodeId, value: ValueId, order: &[usize]) -> Result<ValueId> {
-        let permuted = self.permute(user, value, order)?;
-        Ok(self.graph.insert(user, Op::COPY, vec![permuted])?[0])
-    }
+fn permute(editor: &mut NodeEditor<'_>, value: ValueId, order: &[usize]) -> Result<ValueId> {
+    editor.view(value, View::Permute(order.to_vec()))
+}
 
-    fn permute(&mut self, user: NodeId, value: ValueId, order: &[usize]) -> Result<ValueId> {
-        self.view(user, value, View::Permute(order.to_vec()))
-    }
-
-    fn view(&mut self, user: NodeId, value: ValueId, view: View) -> Result<ValueId> {
-        Ok(self.graph.insert(user, Op::View(view), vec![value])?[0])
-    }
-
-    fn rank(&self, id: NodeId) -> usize {
-        self.graph.ty(self.graph[id].outputs[0]).shape.rank()
-    }
+fn rank(editor: &NodeEditor<'_>) -> usize {
+    editor.shape(editor.output()).rank()
 }
 
 /// The axes of `[batch, channels, ...]` as `[batch, ..., channels]`.
@@ -267,15 +214,13 @@ fn image_order(rank: usize) -> Vec<usize> {
     [0].into_iter().chain(2..rank).chain([1]).collect()
 }
 
-/// The axes of a filter as `[taps..., channels, filters]`, which is the right operand of a product.
-fn filter_order(op: &Op, rank: usize) -> Vec<usize> {
-    (2..rank)
-        .chain(if matches!(op, Op::Conv { .. }) {
-            [1, 0]
-        } else {
-            [0, 1]
-        })
-        .collect()
+/// The axes of a filter as `[taps..., channels, filters]`, which is the right operand of a matmul.
+fn filter_order(convolution: &Op, rank: usize) -> Vec<usize> {
+    let channels_and_filters = match convolution {
+        Op::ConvTranspose(_) => [0, 1],
+        _ => [1, 0],
+    };
+    (2..rank).chain(channels_and_filters).collect()
 }
 
 fn inverse(order: &[usize]) -> Vec<usize> {

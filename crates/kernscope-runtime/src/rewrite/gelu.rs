@@ -2,119 +2,136 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 
-use kernscope_graph::{Arg, Expr, Function, Node, Op, ValueId};
+use kernscope_graph::{Arg, Expr, Function, Node, ValueId};
 
-use super::matcher::Operand::{self, Number, Value};
-use super::{Matcher, Replacement};
+use super::matcher::Argument::{self, Number, Value};
+use super::matcher::Matcher;
+use super::outcome::Decline::NoMatch;
+use super::outcome::{Outcome, Replacement};
 
-/// The nodes between `x` and its cubic, at most.
+/// The most nodes between `x` and its cubic.
 const MAX_STEPS: usize = 5;
 
-/// Matches the product of `x`, `0.5` and `1 + erf(x / √2)` or `1 + tanh(a x + b x³)`, in any order and grouping.
-pub(super) fn recognise(matcher: Matcher<'_>, node: &Node) -> Option<Replacement> {
-    let result = Value(node.outputs[0]);
-    let split = |product| match matcher.call(Function::Div, product) {
-        Some([half_of, Number(2.0)]) => Some([half_of, Number(0.5)]),
-        _ => matcher.call(Function::Mul, product),
-    };
-    let [left, right] = split(result)?;
-    [(left, right), (right, left)]
-        .into_iter()
-        .find_map(|(pair, third)| {
-            let [first, second] = split(pair)?;
-            let ([Number(0.5), a, b] | [a, Number(0.5), b] | [a, b, Number(0.5)]) =
-                [first, second, third]
-            else {
-                return None;
-            };
-            gated(matcher, a, b).or_else(|| gated(matcher, b, a))
-        })
+/// The coefficients of a polynomial, from the constant up to the cube.
+type Cubic = [f64; 4];
+
+/// Matches the product of `x`, `0.5` and a gate, in any order and grouping.
+///
+/// The gate is `1 + erf(x / √2)` or `1 + tanh(a x + b x³)`.
+pub(super) fn recognise(matcher: Matcher<'_>, node: &Node) -> Outcome<Replacement> {
+    let [left, right] = factors(matcher, Value(node.outputs[0])).ok_or(NoMatch)?;
+    for (pair, third) in [(left, right), (right, left)] {
+        let Some([first, second]) = factors(matcher, pair) else {
+            continue;
+        };
+        let ([Number(0.5), a, b] | [a, Number(0.5), b] | [a, b, Number(0.5)]) =
+            [first, second, third]
+        else {
+            continue;
+        };
+        if let Some(gelu) = gated(matcher, a, b).or_else(|| gated(matcher, b, a)) {
+            return Ok(gelu);
+        }
+    }
+    Err(NoMatch)
+}
+
+/// The two factors of a multiplication. A division by two counts as one.
+fn factors(matcher: Matcher<'_>, result: Argument) -> Option<[Argument; 2]> {
+    match matcher.arguments(Function::Div, result) {
+        Some([dividend, Number(2.0)]) => Some([dividend, Number(0.5)]),
+        _ => matcher.arguments(Function::Mul, result),
+    }
 }
 
 /// The op for `x × gate / 2`.
-fn gated(matcher: Matcher<'_>, x: Operand, gate: Operand) -> Option<Replacement> {
+fn gated(matcher: Matcher<'_>, x: Argument, gate: Argument) -> Option<Replacement> {
     let Value(x) = x else { return None };
-    let curve = matcher.either_way(Function::Add, gate, |curve, one| {
-        (one == Number(1.0)).then_some(curve)
-    })?;
-    let expr = match matcher.call(Function::Erf, curve) {
-        Some([scaled]) => is_over_root_two(matcher, scaled, x).then(|| Expr::unary(Function::Gelu)),
-        None => by_sigmoid(matcher, curve, x),
+    let ([Number(1.0), curve] | [curve, Number(1.0)]) = matcher.arguments(Function::Add, gate)?
+    else {
+        return None;
     };
-    Some((Op::Map(expr?), vec![x]))
+    let expr = match matcher.arguments(Function::Erf, curve) {
+        Some([scaled]) if is_over_root_two(matcher, scaled, x) => Expr::unary(Function::Gelu),
+        Some(_) => return None,
+        None => with_sigmoid(matcher, curve, x)?,
+    };
+    Some(Replacement::new(expr, vec![x]))
 }
 
-fn is_over_root_two(matcher: Matcher<'_>, scaled: Operand, x: ValueId) -> bool {
-    let coarse = matcher.graph.ty(x).dtype.size() == 2;
-    let is = |value, number: Operand, wanted| value == Value(x) && number.is_about(wanted, coarse);
-    match (
-        matcher.call(Function::Div, scaled),
-        matcher.call(Function::Mul, scaled),
-    ) {
-        (Some([value, divisor]), _) => is(value, divisor, SQRT_2),
-        (_, Some([a, b])) => is(a, b, FRAC_1_SQRT_2) || is(b, a, FRAC_1_SQRT_2),
+/// Whether `scaled` is `x / √2`, as nearly as a model of that type can spell it.
+fn is_over_root_two(matcher: Matcher<'_>, scaled: Argument, x: ValueId) -> bool {
+    let is_half_precision = matcher.graph.ty(x).dtype.size() == 2;
+    let tolerance = if is_half_precision { 1e-3 } else { 1e-6 };
+    let is_near = |found: f64, wanted: f64| (found - wanted).abs() <= tolerance * wanted;
+    if let Some([Value(dividend), Number(divisor)]) = matcher.arguments(Function::Div, scaled) {
+        return dividend == x && is_near(divisor, SQRT_2);
+    }
+    match matcher.arguments(Function::Mul, scaled) {
+        Some([Value(value), Number(factor)] | [Number(factor), Value(value)]) => {
+            value == x && is_near(factor, FRAC_1_SQRT_2)
+        }
         _ => false,
     }
 }
 
 /// `(1 + tanh(y)) / 2` is `sigmoid(2 y)`, which is cheaper and does not cancel. The model's constants stay.
-fn by_sigmoid(matcher: Matcher<'_>, curve: Operand, x: ValueId) -> Option<Expr> {
-    let [argument] = matcher.call(Function::Tanh, curve)?;
+fn with_sigmoid(matcher: Matcher<'_>, curve: Argument, x: ValueId) -> Option<Expr> {
+    let [argument] = matcher.arguments(Function::Tanh, curve)?;
     let [0.0, linear, 0.0, cubic] = polynomial(matcher, argument, x, MAX_STEPS)? else {
         return None;
     };
-    let (x, twice) = (Arg::Input(0), |number: f64| {
-        Arg::Constant((2.0 * number).into(), matcher.graph.ty(x).dtype)
-    });
-    let squared = Expr::IDENTITY.then(Function::Mul, x);
-    let doubled = squared
+    if cubic == 0.0 {
+        return None;
+    }
+    let dtype = matcher.graph.ty(x).dtype;
+    let twice = |number: f64| Arg::Constant((2.0 * number).into(), dtype);
+    let input = Arg::Input(0);
+    let doubled_argument = Expr::IDENTITY
+        .then(Function::Mul, input)
         .then(Function::Mul, twice(cubic))
         .then(Function::Add, twice(linear))
-        .then(Function::Mul, x);
-    (cubic != 0.0).then(|| {
-        Expr::unary(Function::Sigmoid)
-            .after(doubled)
-            .then(Function::Mul, x)
-    })
+        .then(Function::Mul, input);
+    let gate = Expr::unary(Function::Sigmoid).after(doubled_argument);
+    Some(gate.then(Function::Mul, input))
 }
 
-/// The coefficients of `operand` as a polynomial in `x`, from the constant up to the cube.
-fn polynomial(
-    matcher: Matcher<'_>,
-    operand: Operand,
-    x: ValueId,
-    steps: usize,
-) -> Option<[f64; 4]> {
-    let both = |[a, b]: [Operand; 2]| {
-        let steps = steps.checked_sub(1)?;
-        Some((
-            polynomial(matcher, a, x, steps)?,
-            polynomial(matcher, b, x, steps)?,
-        ))
-    };
-    match operand {
-        Number(number) => Some([number, 0.0, 0.0, 0.0]),
-        _ if operand == Value(x) => Some([0.0, 1.0, 0.0, 0.0]),
-        _ if matcher.call(Function::Pow, operand) == Some([Value(x), Number(2.0)]) => {
-            Some([0.0, 0.0, 1.0, 0.0])
-        }
-        _ if matcher.call(Function::Pow, operand) == Some([Value(x), Number(3.0)]) => {
-            Some([0.0, 0.0, 0.0, 1.0])
-        }
-        _ => match matcher.call(Function::Add, operand) {
-            Some(terms) => {
-                both(terms).map(|(a, b)| std::array::from_fn(|power| a[power] + b[power]))
-            }
-            None => both(matcher.call(Function::Mul, operand)?).and_then(|(a, b)| multiply(a, b)),
-        },
+/// `argument` as a polynomial in `x`, through at most `steps` sums and products.
+fn polynomial(matcher: Matcher<'_>, argument: Argument, x: ValueId, steps: usize) -> Option<Cubic> {
+    if let Number(number) = argument {
+        return Some([number, 0.0, 0.0, 0.0]);
     }
+    if argument == Value(x) {
+        return Some([0.0, 1.0, 0.0, 0.0]);
+    }
+    match matcher.arguments(Function::Pow, argument) {
+        Some([Value(base), Number(2.0)]) if base == x => return Some([0.0, 0.0, 1.0, 0.0]),
+        Some([Value(base), Number(3.0)]) if base == x => return Some([0.0, 0.0, 0.0, 1.0]),
+        _ => {}
+    }
+    let steps_left = steps.checked_sub(1)?;
+    let expand = |argument| polynomial(matcher, argument, x, steps_left);
+    if let Some([a, b]) = matcher.arguments(Function::Add, argument) {
+        return Some(add(expand(a)?, expand(b)?));
+    }
+    let [a, b] = matcher.arguments(Function::Mul, argument)?;
+    multiply(expand(a)?, expand(b)?)
 }
 
-fn multiply(a: [f64; 4], b: [f64; 4]) -> Option<[f64; 4]> {
+fn add(a: Cubic, b: Cubic) -> Cubic {
+    std::array::from_fn(|power| a[power] + b[power])
+}
+
+/// The product, unless it has a power above the cube.
+fn multiply(a: Cubic, b: Cubic) -> Option<Cubic> {
     let mut product = [0.0; 7];
-    (0..4).for_each(|i| (0..4).for_each(|j| product[i + j] += a[i] * b[j]));
-    let [low @ .., 0.0, 0.0, 0.0] = product else {
-        return None;
-    };
-    Some(low)
+    for (a_power, a) in a.iter().enumerate() {
+        for (b_power, b) in b.iter().enumerate() {
+            product[a_power + b_power] += a * b;
+        }
+    }
+    match product {
+        [cubic @ .., 0.0, 0.0, 0.0] => Some(cubic),
+        _ => None,
+    }
 }

@@ -1,110 +1,66 @@
-//! Rewrites that make a graph cheaper to run. Each goes through [`Graph::replace`].
+//! The passes that make a graph cheaper to run. Every change goes through [`Graph::replace`].
 
 mod attention;
-mod chain;
 mod channels;
-mod derived;
-mod fuse;
+mod common_subexpressions;
+mod editor;
+mod elementwise;
 mod gelu;
 mod join;
 mod matcher;
 mod norm;
+mod outcome;
 mod precision;
-mod repeats;
+mod prologue;
+mod rewriter;
 mod rotary;
 mod scalars;
-mod site;
-mod unfused;
 
-pub(crate) use channels::move_channels_last;
-pub(crate) use derived::DerivedWeights;
-use kernscope_graph::{Expr, Graph, Node, Op, ValueId};
+use kernscope_graph::Graph;
 use kernscope_registry::Registry;
 use kernscope_tensor::Result;
-use matcher::Matcher;
-pub(crate) use precision::narrow_products;
-use site::Site;
-pub(crate) use unfused::why_unfused;
+pub(crate) use outcome::Reasons;
+use rewriter::Rewriter;
 
-/// Another way to compute a node's outputs: an op and its inputs.
-type Replacement = (Op, Vec<ValueId>);
+use crate::options::{PlanOptions, Precision};
 
-/// Looks at one node, and proposes a replacement if it can do better.
-type Rule = fn(Matcher<'_>, &Node) -> Option<Replacement>;
-
-/// A rule that adds nodes, and so makes the change itself.
-type Edit = fn(&mut Site<'_>) -> Result<()>;
-
-/// Finds the larger ops that a model spells out. This comes first, while each function is a node of its own.
-pub(crate) fn recognise(
+/// Runs every pass, and returns why the rules left nodes unfused.
+pub(crate) fn optimise(
     graph: &mut Graph,
     registry: &Registry,
-    derived: &DerivedWeights,
-) -> Result<()> {
-    apply(&[scalars::inline], graph, registry)?;
-    repeats::merge(graph)?;
-    apply(&[norm::recognise, gelu::recognise], graph, registry)?;
-    let attention = [
-        attention::recognise,
-        attention::absorb_scales,
-        attention::share_heads,
-        attention::absorb_transpose,
-    ];
-    edit(&attention, graph, registry)?;
-    edit(&[rotary::swap_by_view], graph, registry)?;
-    apply(&[fuse::merge_maps], graph, registry)?;
-    join::products(graph, registry, derived)
-}
+    options: &PlanOptions,
+) -> Result<Reasons> {
+    let mut rewriter = Rewriter::new(graph, registry);
 
-/// Moves elementwise work into the kernels around it.
-pub(crate) fn fuse(graph: &mut Graph, registry: &Registry) -> Result<()> {
-    apply(&[fuse::merge_maps, fuse::into_epilogue], graph, registry)?;
-    edit(&[fuse::across_reshapes], graph, registry)?;
-    apply(&[fuse::into_prologue, chain::into_product], graph, registry)
-}
+    // Simplify.
+    rewriter.apply(scalars::inline)?;
+    common_subexpressions::eliminate(rewriter.graph)?;
 
-/// Whether an op must run as its parts, because no kernel computes it whole or a user's kernel takes a part.
-pub(crate) fn decomposes(registry: &Registry, op: &Op) -> bool {
-    if registry.is_overridden(op) {
-        return op.is_fused();
+    // Recognise the larger ops that a model spells out, while each function is still a node of its own.
+    rewriter.apply(norm::recognise)?;
+    rewriter.apply(gelu::recognise)?;
+    attention::recognise(&mut rewriter)?;
+    rewriter.edit(attention::absorb_scales)?;
+    rewriter.edit(attention::share_heads)?;
+    rewriter.edit(attention::absorb_transpose)?;
+    rewriter.edit(rotary::swap_by_view)?;
+
+    // Join matmuls. This counts the elementwise kernels that follow each one, so those are merged first.
+    rewriter.apply(elementwise::merge_maps)?;
+    join::matmuls(&mut rewriter)?;
+
+    if options.precision == Precision::F16 {
+        precision::narrow_operands(&mut rewriter, &options.keep_f32)?;
     }
-    let parts = [
-        Op::MatMul {
-            epilogue: Expr::IDENTITY,
-        },
-        Op::Softmax { axis: 0 },
-    ];
-    op.is_composite() && !registry.handles(op)
-        || matches!(op, Op::Attention { .. })
-            && parts.iter().any(|part| registry.is_overridden(part))
-}
 
-fn apply(rules: &[Rule], graph: &mut Graph, registry: &Registry) -> Result<()> {
-    for rule in rules {
-        // Going from the outputs backwards lets a node absorb both arms of a diamond, and then its head.
-        for id in graph.schedule().into_iter().rev() {
-            while graph.is_live(id)
-                && !registry.is_overridden(&graph[id].op)
-                && let Some((op, inputs)) = rule(Matcher { graph, registry }, &graph[id])
-            {
-                graph.replace(id, op, inputs)?;
-            }
-        }
-    }
-    Ok(())
-}
+    // Fuse elementwise work into the kernels around it.
+    rewriter.apply(elementwise::merge_maps)?;
+    rewriter.apply(elementwise::into_epilogue)?;
+    rewriter.edit(elementwise::across_reshapes)?;
+    rewriter.apply(prologue::into_norm)?;
+    rewriter.apply(prologue::into_matmul)?;
 
-fn edit(edits: &[Edit], graph: &mut Graph, registry: &Registry) -> Result<()> {
-    for edit in edits {
-        for id in graph.schedule() {
-            if graph.is_live(id) && !registry.is_overridden(&graph[id].op) {
-                edit(&mut Site {
-                    graph,
-                    registry,
-                    id,
-                })?;
-            }
-        }
-    }
-    Ok(())
+    // This comes last, since the views that it adds would hinder fusion.
+    channels::move_last(&mut rewriter)?;
+    Ok(rewriter.reasons)
 }

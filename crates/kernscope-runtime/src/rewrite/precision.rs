@@ -1,83 +1,90 @@
-//! Mixed precision: gives `f32` products, convolutions and attention operands of `f16`.
+//! Mixed precision: gives `f32` matmuls, convolutions and attention operands of `f16`.
 
 use std::collections::HashMap;
 
-use kernscope_graph::{Expr, Function, Graph, Node, NodeId, Op, Origin, ValueId, View};
-use kernscope_registry::Registry;
-use kernscope_tensor::{DType, Result};
+use kernscope_graph::{Derivation, Expr, Function, Op, Origin, ValueId, View, Weight};
+use kernscope_tensor::{DType, Result, TensorType};
 
-use super::derived::{Derivation, DerivedWeights, part};
-use crate::Selection;
+use super::editor::NodeEditor;
+use super::outcome::Replacement;
+use super::rewriter::Rewriter;
+use crate::selection::Selection;
 
-const NARROW: Function = Function::Cast(DType::F16);
-
-pub(crate) fn narrow_products(
-    graph: &mut Graph,
-    registry: &Registry,
-    kept: &Selection,
-    weights: &DerivedWeights,
-) -> Result<()> {
+/// Narrows the operands of all such nodes but those that do the work of a `kept` source node.
+pub(super) fn narrow_operands(rewriter: &mut Rewriter<'_>, kept: &Selection) -> Result<()> {
     let mut narrowed = HashMap::new();
-    for id in graph.schedule() {
-        let op = graph[id].op.clone();
-        let mut inputs = graph[id].inputs.clone();
-        let operands = match op {
-            Op::MatMul { .. } | Op::Conv { .. } => 2,
-            Op::Attention { .. } => 3,
+    for id in rewriter.graph.schedule() {
+        let graph = &*rewriter.graph;
+        let node = &graph[id];
+        let operands = match node.op.core() {
+            Op::MatMul(_) | Op::Conv(_) => 2,
+            Op::Attention(_) => 3,
             _ => continue,
         };
-        let mut sources = graph[id]
-            .sources
-            .iter()
-            .map(|&source| &graph.sources()[source]);
+        let mut sources = node.sources.iter().map(|&source| &graph.sources()[source]);
         let is_kept = sources.any(|source| kept.contains(&source.name, &source.operator));
-        if is_kept || registry.is_overridden(&op) || graph.ty(inputs[0]).dtype != DType::F32 {
+        let is_f32 = graph.ty(node.inputs[0]).dtype == DType::F32;
+        if is_kept || !is_f32 || rewriter.registry.is_overridden(&node.op) {
             continue;
         }
+
+        let op = for_half_operands(&node.op);
+        let mut inputs = node.inputs.clone();
+        let mut editor = rewriter.editor(id);
         for operand in &mut inputs[..operands] {
-            *operand = narrow(graph, id, *operand, &mut narrowed, weights)?;
+            *operand = narrow(&mut editor, *operand, &mut narrowed)?;
         }
-        let widened = |expr: &Expr| expr.after(Expr::unary(Function::Cast(DType::F32)));
-        let mut op = op
-            .epilogue()
-            .and_then(|epilogue| op.with_epilogue(widened(epilogue)))
-            .unwrap_or(op);
-        if let Op::Attention { scoring, .. } = &mut op {
-            scoring.adjustment = widened(&scoring.adjustment);
-        }
-        graph.replace(id, op, inputs)?;
+        editor.replace(Replacement::new(op, inputs))?;
     }
     Ok(())
 }
 
+/// The op that takes operands of `f16`, and still gives its masks and its epilogue values of `f32`.
+fn for_half_operands(op: &Op) -> Op {
+    let on_widened = |expr: &Expr| expr.after(Expr::unary(Function::Cast(DType::F32)));
+    let mut core = op.core().clone();
+    if let Op::Attention(attention) = &mut core {
+        let scoring = &mut attention.scoring;
+        scoring.adjustment = on_widened(&scoring.adjustment);
+        if let Some(simpler) = scoring.with_one_scale() {
+            *scoring = simpler;
+        }
+    }
+    let op = op.with_core(core);
+    op.with_epilogue(on_widened(op.epilogue())).unwrap_or(op)
+}
+
 /// The value in `f16`. The cast goes before any views, where it can fuse with the kernel that made the data.
 fn narrow(
-    graph: &mut Graph,
-    user: NodeId,
+    editor: &mut NodeEditor<'_>,
     mut value: ValueId,
     narrowed: &mut HashMap<ValueId, ValueId>,
-    weights: &DerivedWeights,
 ) -> Result<ValueId> {
-    // Casting more than a slice needs is only worth it in an epilogue, where it costs nothing.
-    let has_epilogue = |node: &Node| node.op.epilogue().is_some();
+    let matcher = editor.matcher();
     let mut views = Vec::new();
-    while let Some(node) = graph.producer(value)
-        && let Op::View(view) = &node.op
-        && (!matches!(view, View::Slice { .. })
-            || graph.producer(node.inputs[0]).is_some_and(has_epilogue))
-    {
-        views.push(node.op.clone());
-        value = node.inputs[0];
+    while let Some((view, viewed)) = matcher.view(value) {
+        // Casting more than a slice needs is only worth it in an epilogue, where it costs nothing.
+        let producer = matcher.graph.producer(viewed);
+        if matches!(view, View::Slice { .. }) && !producer.is_some_and(|node| node.op.is_fusable())
+        {
+            break;
+        }
+        views.push(view.clone());
+        value = viewed;
     }
-    let half = match (narrowed.get(&value), graph.origin(value)) {
+
+    let mut half = match (narrowed.get(&value), editor.graph.origin(value)) {
         (Some(&half), _) => half,
         (None, Origin::Constant(weight)) => {
-            graph.constant(weights.get(Derivation::Half, vec![part(weight)])?)
+            let ty = TensorType::new(DType::F16, &weight.ty().shape);
+            let cast = Weight::derived(ty, Derivation::Cast, vec![weight.clone()]);
+            editor.graph.weight(cast)
         }
-        (None, _) => graph.insert(user, Op::Map(Expr::unary(NARROW)), vec![value])?[0],
+        (None, _) => editor.add(Expr::unary(Function::Cast(DType::F16)), vec![value])?,
     };
     narrowed.insert(value, half);
-    views.into_iter().rev().try_fold(half, |data, view| {
-        Ok(graph.insert(user, view, vec![data])?[0])
-    })
+    for view in views.into_iter().rev() {
+        half = editor.view(half, view)?;
+    }
+    Ok(half)
 }

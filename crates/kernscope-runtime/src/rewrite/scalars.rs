@@ -1,34 +1,38 @@
 //! Turns one-element constants into constants of the expressions that use them.
 
-use kernscope_graph::{Arg, Node, Op, Origin};
-use kernscope_tensor::Shape;
+use std::cmp::Ordering;
 
-use super::{Matcher, Replacement};
+use kernscope_graph::{Arg, Node, Op};
+
+use super::matcher::Matcher;
+use super::outcome::Decline::NoMatch;
+use super::outcome::{Outcome, Replacement};
 
 /// Inlines one such input, unless the node needs it to have an input at all, or to reach its rank.
-pub(super) fn inline(Matcher { graph, .. }: Matcher<'_>, node: &Node) -> Option<Replacement> {
-    let Op::Map(expr) = &node.op else { return None };
-    node.inputs
-        .iter()
-        .enumerate()
-        .find_map(|(inlined, &input)| {
-            let Origin::Constant(constant) = graph.origin(input) else {
-                return None;
-            };
-            let value = constant
-                .get(0)
-                .filter(|_| constant.shape().elements() == 1 && !expr.terms().is_empty())?;
-            let mut others = node.inputs.clone();
-            others.remove(inlined);
-            let rank = |&input| Shape::rank(&graph.ty(input).shape);
-            if others.iter().map(rank).max()? < constant.shape().rank() {
-                return None;
-            }
-            let expr = expr.rebind(|input| match input.cmp(&inlined) {
-                std::cmp::Ordering::Less => Arg::Input(input),
-                std::cmp::Ordering::Equal => Arg::Constant(value, constant.dtype()),
-                std::cmp::Ordering::Greater => Arg::Input(input - 1),
-            });
-            Some((Op::Map(expr), others))
-        })
+pub(super) fn inline(matcher: Matcher<'_>, node: &Node) -> Outcome<Replacement> {
+    let expr = match &node.op {
+        Op::Map(expr) if !expr.terms().is_empty() => expr,
+        _ => return Err(NoMatch),
+    };
+    for (position, &input) in node.inputs.iter().enumerate() {
+        let Some(constant) = matcher.graph.stored_value(input) else {
+            continue;
+        };
+        let (1, Some(value)) = (constant.shape().elements(), constant.get(0)) else {
+            continue;
+        };
+        let mut others = node.inputs.clone();
+        others.remove(position);
+        let keeps_rank = |&other: &_| matcher.shape(other).rank() >= constant.shape().rank();
+        if !others.iter().any(keeps_rank) {
+            continue;
+        }
+        let inlined = expr.rebind(|index| match index.cmp(&position) {
+            Ordering::Less => Arg::Input(index),
+            Ordering::Equal => Arg::Constant(value, constant.dtype()),
+            Ordering::Greater => Arg::Input(index - 1),
+        });
+        return Ok(Replacement::new(inlined, others));
+    }
+    Err(NoMatch)
 }

@@ -64,9 +64,8 @@ impl ShaderBuilder<'_> {
     /// - `padding_for(element)`, a value that leaves unchanged a reduction in which `element` takes part. For a
     ///   maximum or a minimum that is the element itself, so that finite inputs never meet an infinity.
     pub(crate) fn reduction(&mut self, reduction: Reduction, dtype: DType) -> Result<()> {
-        let (combine, neutral) = reduction.monoid(dtype);
         let ty = self.value_type(dtype);
-        let neutral = self.parameter(neutral, dtype);
+        let neutral = self.parameter(reduction.identity(dtype), dtype);
         let padding = match reduction {
             Reduction::Max | Reduction::Min => "element",
             _ => "neutral()",
@@ -77,7 +76,7 @@ impl ShaderBuilder<'_> {
         self.emit(format_args!(
             "fn padding_for(element: {ty}) -> {ty} {{\n    return {padding};\n}}"
         ));
-        self.binary("combine", combine, dtype)
+        self.binary("combine", reduction.function(), dtype)
     }
 
     /// Defines `inverse_deviation(variance)`, which is `1 / sqrt(variance + epsilon)`.

@@ -1,7 +1,7 @@
 //! A tensor as a kernel indexes it.
 
 use kernscope_registry::Input;
-use kernscope_tensor::{DType, Result, Run};
+use kernscope_tensor::{DType, Result, StridedAxis};
 
 use crate::shader::CallBuffer;
 
@@ -15,7 +15,7 @@ pub(crate) struct ShaderTensor {
     /// The index of the first element in the buffer.
     pub(super) offset: usize,
     /// For each coordinate, the sizes and strides of its axes, outermost first. Axes that can be merged are.
-    pub(super) groups: Vec<Vec<Run>>,
+    pub(super) groups: Vec<Vec<StridedAxis>>,
     /// How much of the buffer the view reaches.
     pub(super) bytes: usize,
     /// Whether `f16` elements stay `f16`, and are not widened to `f32`.
@@ -46,7 +46,7 @@ impl ShaderTensor {
             offset: layout.offset(),
             groups: bounds
                 .windows(2)
-                .map(|group| layout.runs(group[0]..group[1]))
+                .map(|group| layout.coalesced(group[0]..group[1]))
                 .collect(),
             bytes: layout.span() * view.dtype.size(),
             native_half: false,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kernscope_registry::{Backend, Buffer, Memory, Pending};
+use kernscope_registry::{Backend, Buffer, Memory, MemoryCounter, Pending};
 use kernscope_tensor::{Bytes, ErrorKind, Result};
 use parking_lot::Mutex;
 use wgpu::BufferUsages;
@@ -22,7 +22,7 @@ pub(crate) struct Executor {
     pub(crate) stream: Mutex<Stream>,
     pipelines: PipelineCache,
     pool: Arc<BufferPool>,
-    memory: Arc<Mutex<Memory>>,
+    memory: Arc<Mutex<MemoryCounter>>,
 }
 
 impl Executor {
@@ -116,7 +116,7 @@ impl Backend for Executor {
     }
 
     fn memory(&self) -> Memory {
-        let mut memory = *self.memory.lock();
+        let mut memory = self.memory.lock().memory();
         memory.bytes_reserved = self.pool.reserved_bytes();
         memory
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kernscope_profiler::Lap;
-use kernscope_registry::{Backend, Buffer, Check, Program};
+use kernscope_registry::{Backend, Buffer, DeferredCheck, Program};
 use kernscope_tensor::{Result, error};
 use smallvec::SmallVec;
 
@@ -55,10 +55,14 @@ impl GpuProgram {
 
     /// The check for the errors that are not known when a dispatch returns, if there can be any: a fault that
     /// the kernel finds in its data, or a buffer or bind group that wgpu has yet to accept.
-    fn deferred_check(&self, scratch: &[Buffer], validity: Validity) -> Result<Option<Check>> {
+    fn deferred_check(
+        &self,
+        scratch: &[Buffer],
+        validity: Validity,
+    ) -> Result<Option<DeferredCheck>> {
         if let Some(decode) = self.deferred_error.clone() {
             let report = self.executor.read(&scratch[0], self.scratch[0])?;
-            return Ok(Some(Check::new(report, move |words| {
+            return Ok(Some(DeferredCheck::new(report, move |words| {
                 validity.check()?;
                 decode(words)
             })));
@@ -67,7 +71,7 @@ impl GpuProgram {
             return Ok(None);
         }
         let receipt = self.executor.stream.lock().receipt()?;
-        Ok(Some(Check::new(receipt, move |_| validity.check())))
+        Ok(Some(DeferredCheck::new(receipt, move |_| validity.check())))
     }
 }
 
@@ -77,7 +81,7 @@ impl Program for GpuProgram {
         inputs: &[Buffer],
         outputs: &[Buffer],
         mut laps: Option<&mut Vec<Lap>>,
-    ) -> Result<Option<Check>> {
+    ) -> Result<Option<DeferredCheck>> {
         let scratch = self.executor.allocate_each(&self.scratch)?;
         let buffers = CallBuffers {
             inputs,

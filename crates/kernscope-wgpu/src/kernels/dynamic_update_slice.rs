@@ -1,6 +1,6 @@
 //! Replaces a stretch of one axis, which is how a key-value cache takes new tokens.
 
-use kernscope_graph::Op;
+use kernscope_graph::{Op, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::Result;
 
@@ -10,7 +10,9 @@ use crate::kernels::call::wrong_op;
 use crate::kernels::map::copy;
 
 pub(crate) fn dynamic_update_slice(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let (&Op::DynamicUpdateSlice { axis }, [x, update, starts]) = (call.op(), call.inputs()) else {
+    let (&Op::DynamicUpdateSlice(ops::DynamicUpdateSlice { axis }), [x, update, starts]) =
+        (call.op(), call.inputs())
+    else {
         return Err(wrong_op(call));
     };
     let y = Input::dense(&call.outputs()[0]);

@@ -1,6 +1,6 @@
 //! Running totals. A long row is cut into parts, and the totals of the parts are scanned in turn.
 
-use kernscope_graph::{Op, Reduction};
+use kernscope_graph::{Op, Reduction, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Result, TensorType};
 
@@ -14,7 +14,7 @@ use crate::kernels::call::wrong_op;
 const PART_LENGTH: usize = 64;
 
 pub(crate) fn scan(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let (&Op::Scan { reduction, axis }, [input]) = (call.op(), call.inputs()) else {
+    let (&Op::Scan(ops::Scan { reduction, axis }), [input]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
     let x = ShaderTensor::rows(CallBuffer::Input(0), input, &[axis])?;

@@ -1,6 +1,6 @@
 //! Non-maximum suppression.
 
-use kernscope_graph::Op;
+use kernscope_graph::{Op, ops};
 use kernscope_registry::Call;
 use kernscope_tensor::Result;
 
@@ -15,7 +15,7 @@ const BLOCK: usize = 128;
 const MAX_ITERATIONS: usize = 1 << 15;
 
 pub(crate) fn non_max_suppression(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let (&Op::NonMaxSuppression { limit }, [boxes, candidates, threshold]) =
+    let (&Op::NonMaxSuppression(ops::NonMaxSuppression { limit }), [boxes, candidates, threshold]) =
         (call.op(), call.inputs())
     else {
         return Err(wrong_op(call));

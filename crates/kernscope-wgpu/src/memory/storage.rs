@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use kernscope_registry::{Buffer, Memory};
+use kernscope_registry::{Buffer, MemoryCounter};
 use kernscope_tensor::{Result, bail, ensure, error};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -22,7 +22,7 @@ pub(crate) struct GpuStorage {
     chunk_bytes: usize,
     size: usize,
     /// Where its size is counted. A view of another tensor's chunk is not counted again.
-    memory: Option<Arc<Mutex<Memory>>>,
+    memory: Option<Arc<Mutex<MemoryCounter>>>,
 }
 
 impl GpuStorage {
@@ -30,7 +30,7 @@ impl GpuStorage {
     pub(crate) fn new(
         size: usize,
         chunk_bytes: usize,
-        memory: &Arc<Mutex<Memory>>,
+        memory: &Arc<Mutex<MemoryCounter>>,
         lease: impl Fn(usize) -> Result<Lease>,
     ) -> Result<Self> {
         check_size(size, chunk_bytes)?;

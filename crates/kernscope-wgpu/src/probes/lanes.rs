@@ -22,7 +22,7 @@ type Position = [u32; 4];
 pub(super) fn probe_for(executor: &Arc<Executor>, call: &Call) {
     if matches!(
         call.op(),
-        Op::Reduce { .. } | Op::Softmax { .. } | Op::Norm { .. } | Op::Attention { .. }
+        Op::Reduce(_) | Op::Softmax(_) | Op::Norm(_) | Op::Attention(_)
     ) {
         are_consecutive(executor);
     }

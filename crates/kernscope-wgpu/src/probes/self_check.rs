@@ -6,7 +6,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use kernscope_graph::{Expr, Op};
+use kernscope_graph::{Op, ops};
 use kernscope_platform::threads;
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Result, TensorType, bail, error};
@@ -56,12 +56,7 @@ impl SelfCheck {
 
 fn compare_with_plain(executor: &Arc<Executor>, suspect: LaunchPlanner) -> Result<()> {
     let inputs = SHAPES.map(|shape| Input::dense(&TensorType::new(DType::F16, shape)));
-    let call = Call::new(
-        Op::MatMul {
-            epilogue: Expr::IDENTITY,
-        },
-        inputs.into(),
-    )?;
+    let call = Call::new(Op::MatMul(ops::MatMul), inputs.into())?;
     let trial = Trial::new(executor, &call)?;
     let result = |kernel: LaunchPlanner| {
         trial.result(&GpuProgram::new(

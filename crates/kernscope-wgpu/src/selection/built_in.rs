@@ -71,10 +71,8 @@ impl Kernel for BuiltInKernel {
     }
 
     fn handles(&self, op: &Op) -> bool {
-        // No other kernel takes a chain, so planning must not make one that would be declined.
-        if matches!(op, Op::Chain { .. })
-            && (self.is_off("chained") || self.is_off("matrix_vector"))
-        {
+        // No other kernel takes a matmul with a prologue, so planning must not make one that would be declined.
+        if self.row.name == "chained" && (self.is_off("chained") || self.is_off("matrix_vector")) {
             return false;
         }
         (self.row.handles)(op)

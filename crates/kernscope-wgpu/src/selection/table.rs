@@ -1,6 +1,6 @@
 //! The table of built-in kernels.
 
-use kernscope_graph::{Op, Pooling};
+use kernscope_graph::{Op, Pooling, ops};
 use kernscope_registry::Call;
 use kernscope_tensor::Result;
 
@@ -24,24 +24,43 @@ pub(crate) struct KernelRow {
     pub(crate) candidates: Option<CandidateLister>,
 }
 
-/// Makes a row from each `ops => family::function`. The function's name is the kernel's.
+/// Makes a row from each `core ops => family::function`. The function's name is the kernel's.
+///
+/// A kernel for a fusable op must take any epilogue. It takes no prologue, unless its row names a test for one.
 macro_rules! kernels {
+    (@prologue) => { no_prologue };
+    (@prologue $test:ident) => { $test };
     (@candidates $family:ident) => { None };
     (@candidates $family:ident $candidates:ident) => { Some($family::$candidates) };
-    ($($ops:pat $(if $guard:expr)? => $family:ident::$name:ident $(tuned among $candidates:ident)?,)*) => {
+    ($($ops:pat $(if $guard:expr)? => $family:ident::$name:ident $(with $prologue_test:ident)? $(tuned among $candidates:ident)?,)*) => {
         &[$(KernelRow {
             name: stringify!($name),
-            handles: |op| matches!(op, $ops $(if $guard)?),
+            handles: |op| {
+                matches!(op.core(), $ops $(if $guard)?) && kernels!(@prologue $($prologue_test)?)(op)
+            },
             plan: $family::$name,
             candidates: kernels!(@candidates $family $($candidates)?),
         },)*]
     };
 }
 
+fn no_prologue(op: &Op) -> bool {
+    op.prologue().is_none()
+}
+
+fn any_prologue(op: &Op) -> bool {
+    op.prologue().is_some()
+}
+
+fn elementwise_prologue_if_any(op: &Op) -> bool {
+    op.prologue()
+        .is_none_or(|prologue| matches!(prologue.op, Op::Map(_)))
+}
+
 /// The ops that can be computed as a matmul.
 macro_rules! any_matmul {
     () => {
-        Op::MatMul { .. } | Op::QuantisedMatMul { .. } | Op::Conv { .. } | Op::ConvTranspose { .. }
+        Op::MatMul(_) | Op::QuantisedMatMul(_) | Op::Conv(_) | Op::ConvTranspose(_)
     };
 }
 
@@ -49,32 +68,32 @@ macro_rules! any_matmul {
 pub(crate) const KERNELS: &[KernelRow] = kernels! {
     copy if *copy == Op::COPY => movement::transpose,
     Op::Map(_) => map::map,
-    Op::Concat { .. } => movement::concat_few,
-    Op::Concat { .. } => movement::concat,
+    Op::Concat(_) => movement::concat_few,
+    Op::Concat(_) => movement::concat,
     Op::Bitcast(_) => movement::bitcast,
-    Op::Range { .. } => range::range,
-    Op::Gather { .. } => indexing::gather,
-    Op::Scatter { reduction: None, .. } => indexing::overwrite,
-    Op::Scatter { reduction: Some(_), .. } => indexing::accumulate,
-    Op::DynamicUpdateSlice { .. } => dynamic_update_slice::dynamic_update_slice,
-    Op::Scan { .. } => scan::scan,
-    Op::ArgSort { .. } => sort::arg_sort,
-    Op::Reduce { .. } => rows::reduce_columns,
-    Op::Reduce { .. } => rows::reduce,
-    Op::ArgReduce { .. } => rows::arg_reduce,
-    Op::Softmax { .. } => rows::softmax,
-    Op::Norm { .. } => rows::norm,
-    Op::Conv { channels_last: true, .. } => windows::depthwise,
-    Op::Attention { .. } => attention::cooperative_attention,
-    Op::Attention { .. } => attention::tiled_attention,
-    Op::Attention { .. } => attention::attention_by_rows,
-    Op::Conv { .. } | Op::ConvTranspose { .. } => matmul::direct,
-    Op::MatMul { .. } | Op::QuantisedMatMul { .. } => matrix_vector::matrix_vector,
-    Op::Chain { .. } => matrix_vector::chained,
+    Op::Range(_) => range::range,
+    Op::Gather(_) => indexing::gather,
+    Op::Scatter(ops::Scatter { reduction: None, .. }) => indexing::overwrite,
+    Op::Scatter(ops::Scatter { reduction: Some(_), .. }) => indexing::accumulate,
+    Op::DynamicUpdateSlice(_) => dynamic_update_slice::dynamic_update_slice,
+    Op::Scan(_) => scan::scan,
+    Op::ArgSort(_) => sort::arg_sort,
+    Op::Reduce(_) => rows::reduce_columns,
+    Op::Reduce(_) => rows::reduce,
+    Op::ArgReduce(_) => rows::arg_reduce,
+    Op::Softmax(_) => rows::softmax,
+    Op::Norm(_) => rows::norm with elementwise_prologue_if_any,
+    Op::Conv(ops::Conv { channels_last: true, .. }) => windows::depthwise,
+    Op::Attention(_) => attention::cooperative_attention,
+    Op::Attention(_) => attention::tiled_attention,
+    Op::Attention(_) => attention::attention_by_rows,
+    Op::Conv(_) | Op::ConvTranspose(_) => matmul::direct,
+    Op::MatMul(_) | Op::QuantisedMatMul(_) => matrix_vector::matrix_vector,
+    Op::MatMul(_) | Op::QuantisedMatMul(_) => matrix_vector::chained with any_prologue,
     any_matmul!() => matmul::cooperative tuned among cooperative_candidates,
     any_matmul!() => matmul::tiled tuned among tiled_candidates,
-    Op::Pool { pooling: Pooling::ArgMax, channels_last: false, .. } => windows::arg_pool,
-    Op::Pool { pooling: Pooling::Max | Pooling::Sum | Pooling::Average | Pooling::AverageWithPadding, .. } => windows::pool,
-    Op::NonMaxSuppression { .. } => suppression::non_max_suppression,
-    Op::TensorStatistics => tensor_statistics::tensor_statistics,
+    Op::Pool(ops::Pool { pooling: Pooling::ArgMax, channels_last: false, .. }) => windows::arg_pool,
+    Op::Pool(ops::Pool { pooling: Pooling::Max | Pooling::Sum | Pooling::Average | Pooling::AverageWithPadding, .. }) => windows::pool,
+    Op::NonMaxSuppression(_) => suppression::non_max_suppression,
+    Op::TensorStatistics(_) => tensor_statistics::tensor_statistics,
 };

@@ -1,6 +1,6 @@
 //! The three attention kernels.
 
-use kernscope_graph::{Arg, Expr, Function, Op, Scoring};
+use kernscope_graph::{Arg, Expr, Function, Op, Scoring, ops};
 use kernscope_registry::Call;
 use kernscope_tensor::{DType, HostTensor, Result, Scalar};
 use proptest::prelude::*;
@@ -72,6 +72,11 @@ impl AttentionCase {
             .map(|(stored, shape)| stored.tensor(dtype, &shape))
             .collect();
         let mut scoring = Scoring::scaled(0.3);
+        // The planner merges these into the scale only for `f16`.
+        if dtype != DType::F16 {
+            scoring.query_scale = 0.25.into();
+            scoring.key_scale = 3.0.into();
+        }
         scoring.causal = self.causal;
         scoring.zero_nan = self.zero_nan;
         if let Some((is_boolean, ones)) = self.mask {
@@ -88,11 +93,9 @@ impl AttentionCase {
                 .push(stored[3].tensor(mask_type, &collapsed(&[2, members, queries, keys], ones)));
         }
         (
-            Op::Attention {
-                scoring,
-                heads,
-                epilogue: Expr::unary(Function::Neg),
-            },
+            Op::Attention(ops::Attention { scoring, heads })
+                .with_epilogue(Expr::unary(Function::Neg))
+                .unwrap(),
             inputs,
         )
     }
@@ -184,11 +187,7 @@ fn hidden_rows_nan_and_infinity_give_what_they_give_on_the_cpu() {
             let mut scoring = Scoring::scaled(0.5);
             scoring.adjustment = plus_mask();
             scoring.zero_nan = zero_nan;
-            let op = Op::Attention {
-                scoring,
-                heads: 0,
-                epilogue: Expr::IDENTITY,
-            };
+            let op = Op::Attention(ops::Attention { scoring, heads: 0 });
             if dtype == DType::F16 && gpu(false).capabilities().matrix_subgroup.is_some() {
                 check_with(gpu(false), op.clone(), &inputs, on_matrices);
             }

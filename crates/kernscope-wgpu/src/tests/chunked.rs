@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, LazyLock};
 
-use kernscope_graph::{Arg, Expr, Function, Op, Pooling, Reduction, Scoring, Window};
+use kernscope_graph::{Arg, Expr, Function, Op, Pooling, Reduction, Scoring, Slide, Window, ops};
 use kernscope_tensor::{DType, HostTensor};
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::harness::{TestProgram, cases, check_program};
+use super::harness::{TestProgram, cases, check_program, fused_norm};
 use super::tensors::{ALL, FLOATS, TestStorage, Viewed, collapsed, storage};
 use crate::Gpu;
 use crate::selection::chunked::ChunkedKernel;
@@ -56,7 +56,7 @@ proptest! {
 
     #[test]
     fn concat(dtype in select(ALL), shape in cube(), axis in 0..3_usize, stored in [storage(), storage()]) {
-        check(Op::Concat { axis }, &stored.map(|stored| stored.tensor(dtype, &shape)));
+        check(Op::Concat(ops::Concat { axis }), &stored.map(|stored| stored.tensor(dtype, &shape)));
     }
 
     #[test]
@@ -69,7 +69,7 @@ proptest! {
     ) {
         let entries = shape[axis] as i64;
         let indices = stored[1].tensor_of(DType::I64, &picks, |random| random.i64(-entries..entries).into());
-        check(Op::Gather { axis }, &[stored[0].tensor(dtype, &shape), indices]);
+        check(Op::Gather(ops::Gather { axis }), &[stored[0].tensor(dtype, &shape), indices]);
     }
 
     #[test]
@@ -84,16 +84,16 @@ proptest! {
             stored[1].tensor(dtype, &[collapsed(&[batch], ones[1]), vec![k, n]].concat()),
             stored[2].tensor(dtype, &collapsed(&[m, n], ones[2])),
         ];
-        check(Op::MatMul { epilogue: with(Function::Add) }, &inputs);
+        check(Op::MatMul(ops::MatMul).with_epilogue(with(Function::Add)).unwrap(), &inputs);
     }
 
     #[test]
     fn ops_along_an_axis(shape in cube(), axis in 0..3_usize, keep_dims: bool, stored in storage()) {
         for op in [
-            Op::Softmax { axis },
-            Op::Scan { reduction: Reduction::Sum, axis },
-            Op::Reduce { reduction: Reduction::Mean, axes: vec![axis], keep_dims },
-            Op::ArgReduce { axis, greatest: true },
+            Op::Softmax(ops::Softmax { axis }),
+            Op::Scan(ops::Scan { reduction: Reduction::Sum, axis }),
+            Op::Reduce(ops::Reduce { reduction: Reduction::Mean, axes: vec![axis], keep_dims }),
+            Op::ArgReduce(ops::ArgReduce { axis, greatest: true }),
         ] {
             check(op, &[stored.tensor(DType::F32, &shape)]);
         }
@@ -112,62 +112,63 @@ fn packed_weights_and_a_row_that_the_matmul_computes() {
     let mut inputs = floats([&[3, 32], &[110, 2], &[110]]);
     inputs.insert(1, TestStorage::dense(7).tensor(DType::U8, &[110, 2, 8]));
     check(
-        Op::QuantisedMatMul {
+        Op::QuantisedMatMul(ops::QuantisedMatMul {
             bits: 4,
             zero_points: false,
-            epilogue: with(Function::Add),
-        },
+        })
+        .with_epilogue(with(Function::Add))
+        .unwrap(),
         &inputs,
     );
 
-    let ops = Box::new([
-        Op::Map(with(Function::Mul)),
-        Op::MatMul {
-            epilogue: with(Function::Add),
-        },
-    ]);
+    let row = Op::Map(with(Function::Mul));
+    let matmul = Op::MatMul(ops::MatMul)
+        .with_epilogue(with(Function::Add))
+        .unwrap();
     check(
-        Op::Chain { ops, inputs: 2 },
+        matmul.with_prologue(row, 2).unwrap(),
         &floats([&[1, 12], &[12], &[12, 50], &[50]]),
     );
 }
 
 #[test]
 fn layers_are_split_between_the_members_of_a_batch() {
-    let slides = Window::new().slides(&[3]).unwrap();
+    let slides = Slide::of_window(&Window::new(), &[3]).unwrap();
     let epilogue = with(Function::Add);
-    let conv = Op::Conv {
+    let conv = Op::Conv(ops::Conv {
         slides: slides.clone(),
         channels_last: true,
-        epilogue: epilogue.clone(),
-    };
+    })
+    .with_epilogue(epilogue.clone())
+    .unwrap();
     check(conv, &floats([&[7, 4, 20], &[4, 4, 3], &[4]]));
     check(
-        Op::Pool {
+        Op::Pool(ops::Pool {
             pooling: Pooling::Max,
             slides,
             channels_last: false,
-        },
+        }),
         &floats([&[7, 4, 20]]),
     );
     let prologue = with(Function::Sub);
     let epsilon = 0.1.into();
     check(
-        Op::Norm {
-            axis: 1,
-            centered: true,
-            epsilon,
+        fused_norm(
             prologue,
+            ops::Norm {
+                axis: 1,
+                centered: true,
+                epsilon,
+            },
             epilogue,
-        },
+        ),
         &floats([&[30, 20], &[30, 1], &[20]]),
     );
     // One member is past a chunk, so the heads are split too.
-    let attention = Op::Attention {
+    let attention = Op::Attention(ops::Attention {
         scoring: Scoring::scaled(0.5),
         heads: 1,
-        epilogue: Expr::IDENTITY,
-    };
+    });
     check(
         attention,
         &floats([&[2, 6, 5, 8], &[2, 6, 7, 8], &[2, 1, 7, 8]]),
@@ -184,6 +185,6 @@ fn a_bad_index_is_reported_whichever_sub_call_finds_it() {
             floats([&[500]]).remove(0),
             HostTensor::new::<i32>(&indices, [300]).unwrap().into(),
         ];
-        check(Op::Gather { axis: 0 }, &inputs);
+        check(Op::Gather(ops::Gather { axis: 0 }), &inputs);
     }
 }

@@ -1,11 +1,11 @@
 //! The kernels that decoding uses: matmuls of a few rows, and the update of a cache.
 
-use kernscope_graph::{Arg, Expr, Function, Op};
+use kernscope_graph::{Arg, Expr, Function, Op, ops};
 use kernscope_tensor::{DType, Scalar, Shape};
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::harness::{cases, check, check_with, gpu};
+use super::harness::{cases, check, check_with, fused_norm, gpu};
 use super::tensors::{ALL, FLOATS, collapsed, shape, storage};
 use crate::kernels::matrix_vector::matrix_vector;
 
@@ -30,7 +30,7 @@ proptest! {
             stored[2].tensor(dtype, &collapsed(&[m, n], ones[2])),
         ];
         let epilogue = Expr::IDENTITY.then(Function::Add, Arg::Input(1));
-        check_with(gpu(portable), Op::MatMul { epilogue }, &inputs, matrix_vector);
+        check_with(gpu(portable), Op::MatMul(ops::MatMul).with_epilogue(epilogue).unwrap(), &inputs, matrix_vector);
     }
 
     /// In 16 bits the row may round the other way than on the CPU, which the matmul would then magnify.
@@ -46,14 +46,14 @@ proptest! {
         let epilogue = with(Function::Mul);
         let epsilon = Scalar::Float(0.25);
         let (first, count) = match centered {
-            Some(centered) => (Op::Norm { axis: 1, centered, epsilon, prologue, epilogue }, 3),
+            Some(centered) => (fused_norm(prologue, ops::Norm { axis: 1, centered, epsilon }, epilogue), 3),
             None => (Op::Map(prologue), 2),
         };
         let shapes: [&[usize]; 5] = [&[k], &[1, k], &[1, k], &[k, n], &[n]];
         let tensor = |at: usize| stored[at].tensor(DType::F32, shapes[at]);
         let inputs: Vec<_> = (0..count).chain(3..5).map(tensor).collect();
-        let ops = Box::new([first, Op::MatMul { epilogue: with(Function::Add) }]);
-        check(gpu(portable), Op::Chain { ops, inputs: count }, &inputs);
+        let matmul = Op::from(ops::MatMul).with_epilogue(with(Function::Add)).unwrap();
+        check(gpu(portable), matmul.with_prologue(first, count).unwrap(), &inputs);
     }
 
     #[test]
@@ -72,6 +72,6 @@ proptest! {
             stored[1].tensor(dtype, &shape.with(axis, size % (shape[axis] + 1))),
             stored[2].tensor_of(DType::I32, &shape[..axis], start),
         ];
-        check(gpu(portable), Op::DynamicUpdateSlice { axis }, &inputs);
+        check(gpu(portable), Op::DynamicUpdateSlice(ops::DynamicUpdateSlice { axis }), &inputs);
     }
 }

@@ -1,7 +1,7 @@
 //! Elementwise expressions, and the functions that they are made of.
 
 use kernscope_graph::Function::{self, *};
-use kernscope_graph::{Arg, Expr, Op};
+use kernscope_graph::{Arg, Expr, Op, ops};
 use kernscope_tensor::{DType, HostTensor, Scalar, TensorType, Tolerance};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -227,6 +227,6 @@ proptest! {
             true => (f64::from(random.i8(..)) / 4.0).into(),
             false => random.i64(..).into(),
         });
-        check(gpu(portable), Op::Range { count }, &[end(seed), end(seed + 1)]);
+        check(gpu(portable), Op::Range(ops::Range { count }), &[end(seed), end(seed + 1)]);
     }
 }

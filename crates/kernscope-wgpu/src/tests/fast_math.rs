@@ -3,7 +3,7 @@
 //! Metal compiles with fast math, under which those may behave as any number. A shader gets both only from its
 //! parameters, so these tests put ordinary numbers there, and expect the same results.
 
-use kernscope_graph::{Arg, Expr, Function, Op, Pooling, Reduction, Scoring, Window};
+use kernscope_graph::{Arg, Expr, Function, Op, Pooling, Reduction, Scoring, Slide, Window, ops};
 use kernscope_registry::Call;
 use kernscope_tensor::{DType, HostTensor};
 
@@ -50,7 +50,7 @@ fn softmax() {
     for length in [37, 9001] {
         check_without_infinities(
             rows::softmax,
-            Op::Softmax { axis: 1 },
+            Op::Softmax(ops::Softmax { axis: 1 }),
             &[tensor(1, &[2, length])],
         );
     }
@@ -58,11 +58,10 @@ fn softmax() {
 
 #[test]
 fn attention() {
-    let op = Op::Attention {
+    let op = Op::Attention(ops::Attention {
         scoring: Scoring::scaled(0.5),
         heads: 0,
-        epilogue: Expr::IDENTITY,
-    };
+    });
     let inputs = [tensor(1, &[6, 8]), tensor(2, &[37, 8]), tensor(3, &[37, 8])];
     check_without_infinities(attention::tiled_attention, op.clone(), &inputs);
     check_without_infinities(attention::attention_by_rows, op, &inputs);
@@ -71,40 +70,38 @@ fn attention() {
 #[test]
 fn maxima_and_minima() {
     for reduction in [Reduction::Max, Reduction::Min] {
-        let reduce = Op::Reduce {
+        let reduce = Op::Reduce(ops::Reduce {
             reduction,
             axes: vec![0],
             keep_dims: false,
-        };
+        });
         check_without_infinities(rows::reduce, reduce.clone(), &[tensor(1, &[17_001])]);
         check_without_infinities(rows::reduce_columns, reduce, &[tensor(2, &[515, 36])]);
         check_without_infinities(
             scan::scan,
-            Op::Scan { reduction, axis: 0 },
+            Op::Scan(ops::Scan { reduction, axis: 0 }),
             &[tensor(3, &[131])],
         );
 
         let indices = HostTensor::new(&[1_i32; 300], [300]).unwrap();
         let inputs = [tensor(4, &[3]), indices.into(), tensor(5, &[300])];
-        let scatter = Op::Scatter {
+        let scatter = Op::Scatter(ops::Scatter {
             axis: 0,
             reduction: Some(reduction),
-        };
+        });
         check_without_infinities(indexing::accumulate, scatter, &inputs);
     }
 }
 
 #[test]
 fn max_pooling_over_padding() {
-    let slides = Window::new()
-        .uneven_padding(vec![2], vec![1])
-        .slides(&[3])
-        .unwrap();
-    let op = Op::Pool {
+    let window = Window::new().uneven_padding(vec![2], vec![1]);
+    let slides = Slide::of_window(&window, &[3]).unwrap();
+    let op = Op::Pool(ops::Pool {
         pooling: Pooling::Max,
         slides,
         channels_last: false,
-    };
+    });
     check_without_infinities(windows::pool, op, &[tensor(1, &[1, 2, 5])]);
 }
 

@@ -1,11 +1,11 @@
 //! A fused expression must give what its terms give one by one, though algebra would simplify it.
 
 use kernscope_graph::Function::{self, *};
-use kernscope_graph::{Arg, Expr, Op, Scoring};
+use kernscope_graph::{Arg, Expr, Op, Scoring, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, HostTensor, TensorType};
 
-use super::harness::{check, check_with, gpu};
+use super::harness::{check, check_with, fused_norm, gpu};
 use super::tensors::{TestStorage, Viewed};
 use crate::codegen::LaunchPlanner;
 use crate::kernels::{attention, matmul, rows};
@@ -114,20 +114,22 @@ fn epilogues_prologues_and_scores() {
         ];
         check(
             gpu(false),
-            Op::MatMul {
-                epilogue: round_by_adding(),
-            },
+            Op::MatMul(ops::MatMul)
+                .with_epilogue(round_by_adding())
+                .unwrap(),
             &inputs,
         );
     }
 
-    let norm = Op::Norm {
-        axis: 1,
-        centered: true,
-        epsilon: 0.01.into(),
-        prologue: round_by_adding(),
-        epilogue: round_by_adding(),
-    };
+    let norm = fused_norm(
+        round_by_adding(),
+        ops::Norm {
+            axis: 1,
+            centered: true,
+            epsilon: 0.01.into(),
+        },
+        round_by_adding(),
+    );
     check(
         gpu(false),
         norm,
@@ -136,11 +138,7 @@ fn epilogues_prologues_and_scores() {
 
     let mut scoring = Scoring::scaled(0.5);
     scoring.adjustment = round_by_adding();
-    let op = Op::Attention {
-        scoring,
-        heads: 0,
-        epilogue: Expr::IDENTITY,
-    };
+    let op = Op::Attention(ops::Attention { scoring, heads: 0 });
     let inputs = [
         eighths(4, &[6, 8]),
         eighths(5, &[9, 8]),
@@ -164,15 +162,29 @@ fn the_common_fusions_have_few_barriers() {
     };
     let bias = Expr::IDENTITY.then(Add, M);
     let gelu = Expr::unary(Gelu).after(bias.clone());
-    assert_eq!(barriers(matmul::tiled, Op::MatMul { epilogue: bias }, 3), 0);
-    assert_eq!(barriers(matmul::tiled, Op::MatMul { epilogue: gelu }, 3), 1);
+    assert_eq!(
+        barriers(
+            matmul::tiled,
+            Op::MatMul(ops::MatMul).with_epilogue(bias).unwrap(),
+            3
+        ),
+        0
+    );
+    assert_eq!(
+        barriers(
+            matmul::tiled,
+            Op::MatMul(ops::MatMul).with_epilogue(gelu).unwrap(),
+            3
+        ),
+        1
+    );
 
-    let layer_norm = Op::Norm {
+    let layer_norm = Op::Norm(ops::Norm {
         axis: 1,
         centered: true,
         epsilon: 1e-12.into(),
-        prologue: Expr::IDENTITY,
-        epilogue: Expr::IDENTITY.then(Mul, M).then(Add, Arg::Input(2)),
-    };
+    })
+    .with_epilogue(Expr::IDENTITY.then(Mul, M).then(Add, Arg::Input(2)))
+    .unwrap();
     assert_eq!(barriers(rows::norm, layer_norm, 3), 1);
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use kernscope_graph::Op;
+use kernscope_graph::{Expr, Op, ops};
 use kernscope_registry::{Backend, Buffer, Call, Choice, Program};
 use kernscope_tensor::{Bytes, DType, ErrorKind, HostTensor, Result, Tolerance, bail};
 use proptest::test_runner::{Config, RngSeed};
@@ -139,16 +139,15 @@ pub(super) fn check_program(
 
 /// One step of the output's rounding, and for sums the `f32` error of their terms.
 fn tolerance(call: &Call) -> Tolerance {
-    let absolute = match call.op() {
-        Op::MatMul { .. } | Op::Conv { .. } | Op::Reduce { .. } | Op::Norm { .. } => 1e-4,
-        Op::ConvTranspose { .. } | Op::QuantisedMatMul { .. } | Op::Scan { .. } => 1e-4,
-        Op::Scatter {
+    let absolute = match call.op().core() {
+        Op::MatMul(_) | Op::Conv(_) | Op::Reduce(_) | Op::Norm(_) => 1e-4,
+        Op::ConvTranspose(_) | Op::QuantisedMatMul(_) | Op::Scan(_) => 1e-4,
+        Op::Scatter(ops::Scatter {
             reduction: Some(_), ..
-        }
-        | Op::Chain { .. } => 1e-4,
+        }) => 1e-4,
         // Matrix units take weights that are rounded to `f16`, and values are up to 2.
-        Op::Attention { .. } if call.inputs()[0].dtype == DType::F16 => 1e-3,
-        Op::Attention { .. } => 1e-5,
+        Op::Attention(_) if call.inputs()[0].dtype == DType::F16 => 1e-3,
+        Op::Attention(_) => 1e-5,
         _ => 1e-6,
     };
     match call.outputs()[0].dtype {
@@ -225,4 +224,13 @@ fn run(gpu: &Arc<Gpu>, call: &Call, tested: TestProgram, inputs: &[Viewed]) -> R
 fn poisoned(gpu: &Gpu, size: usize) -> Buffer {
     gpu.upload(&Bytes::from(vec![0xff; size.max(1).next_multiple_of(256)]))
         .unwrap()
+}
+
+/// A norm with an elementwise prologue and an epilogue.
+pub(crate) fn fused_norm(prologue: Expr, norm: ops::Norm, epilogue: Expr) -> Op {
+    let inputs = prologue.arity();
+    let with_prologue = Op::Norm(norm)
+        .with_prologue(Op::Map(prologue), inputs)
+        .unwrap();
+    with_prologue.with_epilogue(epilogue).unwrap()
 }

@@ -1,6 +1,6 @@
 //! Gather and scatter.
 
-use kernscope_graph::{Op, Reduction};
+use kernscope_graph::{Op, Reduction, ops};
 use kernscope_tensor::{DType, HostTensor, Shape};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -44,10 +44,10 @@ impl IndexingCase {
         ];
         check(
             gpu(portable),
-            Op::Scatter {
+            Op::Scatter(ops::Scatter {
                 axis: *axis,
                 reduction,
-            },
+            }),
             &inputs,
         );
     }
@@ -69,7 +69,7 @@ proptest! {
 
     #[test]
     fn gather(portable: bool, dtype in select(ALL), case in indexing_case(), stored in storage()) {
-        check(gpu(portable), Op::Gather { axis: case.axis }, &[stored.tensor(dtype, &case.shape), case.indices()]);
+        check(gpu(portable), Op::Gather(ops::Gather { axis: case.axis }), &[stored.tensor(dtype, &case.shape), case.indices()]);
     }
 
     #[test]
@@ -116,9 +116,13 @@ fn an_index_out_of_range_gives_the_references_error() {
     for indices in wide.into_iter().chain(narrow).map(Result::unwrap) {
         let updates = tensor(&[&[2], &indices.shape()[..], &[9]].concat());
         let inputs = [tensor(&[2, 5, 9]), indices.into(), updates];
-        check(gpu(true), Op::Gather { axis: 1 }, &inputs[..2]);
+        check(gpu(true), Op::Gather(ops::Gather { axis: 1 }), &inputs[..2]);
         for reduction in [None, Some(Reduction::Max)] {
-            check(gpu(true), Op::Scatter { axis: 1, reduction }, &inputs);
+            check(
+                gpu(true),
+                Op::Scatter(ops::Scatter { axis: 1, reduction }),
+                &inputs,
+            );
         }
     }
 }

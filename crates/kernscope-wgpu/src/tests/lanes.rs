@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kernscope_graph::Op;
+use kernscope_graph::{Op, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, TensorType};
 use wgpu::Features;
@@ -12,7 +12,7 @@ use super::tensors::TestStorage;
 use crate::kernels::rows;
 use crate::{Gpu, GpuOptions};
 
-const SOFTMAX: Op = Op::Softmax { axis: 1 };
+const SOFTMAX: Op = Op::Softmax(ops::Softmax { axis: 1 });
 const SHAPE: [usize; 2] = [3, 1000];
 
 fn softmax_shuffles(gpu: &Arc<Gpu>) -> bool {

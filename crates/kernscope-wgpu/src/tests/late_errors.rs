@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kernscope_graph::{Expr, Function, Op};
 use kernscope_platform::block_on;
-use kernscope_registry::{Backend, Buffer, Call, Check, Choice, Input, Program};
+use kernscope_registry::{Backend, Buffer, Call, Choice, DeferredCheck, Input, Program};
 use kernscope_tensor::{Bytes, DType, ErrorKind, Result, TensorType};
 
 use crate::device::{DeviceOptions, OpenDevice};
@@ -35,7 +35,7 @@ fn negation(gpu: &Arc<Gpu>, length: usize) -> Arc<dyn Program> {
     }
 }
 
-fn dispatch(program: &dyn Program, x: &Buffer, y: &Buffer) -> Result<Option<Check>> {
+fn dispatch(program: &dyn Program, x: &Buffer, y: &Buffer) -> Result<Option<DeferredCheck>> {
     program.dispatch(std::slice::from_ref(x), std::slice::from_ref(y), None)
 }
 

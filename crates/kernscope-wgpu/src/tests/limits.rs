@@ -1,6 +1,6 @@
 //! Calls at the edges of what a device allows.
 
-use kernscope_graph::{Expr, Function, Op, Pooling, Window};
+use kernscope_graph::{Expr, Function, Op, Pooling, Slide, Window, ops};
 use kernscope_registry::{Call, Choice, Input};
 use kernscope_tensor::{DType, TensorType};
 
@@ -20,15 +20,13 @@ fn a_grid_past_the_limit_of_a_side_is_folded() {
     // Each call has seven workgroups, so the second row of four overshoots.
     let tensor = |shape: &[usize]| TestStorage::dense(3).tensor(DType::F32, shape);
     let negate = Op::Map(Expr::unary(Function::Neg));
-    let matmul = Op::MatMul {
-        epilogue: Expr::IDENTITY,
-    };
+    let matmul = Op::MatMul(ops::MatMul);
     check_with(gpu(false), negate, &[tensor(&[6 * 1024 + 1])], |c, call| {
         map::map(&narrowed(c), call)
     });
     check_with(
         gpu(false),
-        Op::Softmax { axis: 1 },
+        Op::Softmax(ops::Softmax { axis: 1 }),
         &[tensor(&[1600, 3])],
         |c, call| rows::softmax(&narrowed(c), call),
     );
@@ -45,27 +43,25 @@ fn a_concat_may_have_more_inputs_than_the_device_has_bindings() {
     let inputs: Vec<_> = (0..150)
         .map(|seed| TestStorage::dense(seed).tensor(DType::U8, &[2, 3]))
         .collect();
-    check(gpu(true), Op::Concat { axis: 1 }, &inputs);
+    check(gpu(true), Op::Concat(ops::Concat { axis: 1 }), &inputs);
 }
 
 #[test]
 fn what_is_written_for_f32_declines_f64() {
-    let slides = Window::new().slides(&[1]).unwrap();
+    let slides = Slide::of_window(&Window::new(), &[1]).unwrap();
     for op in [
         Op::Map(Expr::unary(Function::Erf)),
-        Op::Softmax { axis: 2 },
-        Op::Norm {
+        Op::Softmax(ops::Softmax { axis: 2 }),
+        Op::Norm(ops::Norm {
             axis: 2,
             centered: true,
             epsilon: 0.1.into(),
-            prologue: Expr::IDENTITY,
-            epilogue: Expr::IDENTITY,
-        },
-        Op::Pool {
+        }),
+        Op::Pool(ops::Pool {
             pooling: Pooling::Average,
             slides,
             channels_last: false,
-        },
+        }),
     ] {
         let call = Call::new(
             op,

@@ -1,6 +1,6 @@
 //! Matmuls, convolutions and pooling.
 
-use kernscope_graph::{Arg, Expr, Function, Op, Pooling, Slide, Window};
+use kernscope_graph::{Arg, Expr, Function, Op, Pooling, Slide, Window, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Result, TensorType};
 use proptest::prelude::*;
@@ -37,9 +37,7 @@ fn unaligned_matrices_of_a_large_matmul_are_padded() {
     ];
     check_with(
         gpu(false),
-        Op::MatMul {
-            epilogue: with_bias(),
-        },
+        Op::MatMul(ops::MatMul).with_epilogue(with_bias()).unwrap(),
         &inputs,
         |capabilities, call| {
             let plan = cooperative(capabilities, call).or_else(|_| tiled(capabilities, call))?;
@@ -78,13 +76,7 @@ fn lengths_of_a_sequence_share_their_shaders() {
             let texts = |rows: usize| {
                 let inputs =
                     [[rows, k], [k, n]].map(|shape| Input::dense(&TensorType::new(dtype, shape)));
-                let call = Call::new(
-                    Op::MatMul {
-                        epilogue: Expr::IDENTITY,
-                    },
-                    inputs.into(),
-                )
-                .unwrap();
+                let call = Call::new(Op::MatMul(ops::MatMul), inputs.into()).unwrap();
                 Vec::from_iter(
                     kernel(&capabilities, &call)
                         .unwrap()
@@ -129,7 +121,7 @@ prop_compose! {
         let column = |at: usize| axes.iter().map(|axis| axis[at]).collect::<Vec<_>>();
         let window = Window::new().stride(column(1)).dilation(column(2)).uneven_padding(column(3), column(4));
         let lengths = axes.iter().map(|[size, _, dilation, .., extra]| (size - 1) * dilation + 1 + extra).collect();
-        (window.ceil(ceil).slides(&column(0)).unwrap(), lengths)
+        (Slide::of_window(&window.ceil(ceil), &column(0)).unwrap(), lengths)
     }
 }
 
@@ -146,7 +138,7 @@ prop_compose! {
             (stored[1], [vec![groups * filters, channels], taps].concat()),
             (stored[2], bias_shape(groups * filters, &slides, channels_last)),
         ];
-        (Op::Conv { slides, channels_last, epilogue: with_bias() }, inputs)
+        (Op::Conv(ops::Conv { slides, channels_last }).with_epilogue(with_bias()).unwrap(), inputs)
     }
 }
 
@@ -161,7 +153,7 @@ prop_compose! {
             (stored[1], [channels, 1].into_iter().chain(slides.iter().map(|slide| slide.size)).collect()),
             (stored[2], vec![channels]),
         ];
-        (Op::Conv { slides, channels_last: true, epilogue: with_bias() }, inputs)
+        (Op::Conv(ops::Conv { slides, channels_last: true }).with_epilogue(with_bias()).unwrap(), inputs)
     }
 }
 
@@ -197,14 +189,14 @@ prop_compose! {
     ) -> (Op, [(TestStorage, Vec<usize>); 3]) {
         let column = |at: usize| axes.iter().map(|axis| axis[at]).collect::<Vec<_>>();
         let window = Window::new().stride(column(1)).dilation(column(2)).uneven_padding(column(3), column(4));
-        let slides = window.output_padding(column(5)).slides(&column(0)).unwrap();
+        let slides = Slide::of_window(&window.output_padding(column(5)), &column(0)).unwrap();
         let lengths = axes.iter().map(|[_, stride, _, before, after, _, more]| 1 + (before + after).div_ceil(*stride) + more);
         let inputs = [
             (stored[0], [images, groups * channels].into_iter().chain(lengths).collect()),
             (stored[1], [vec![groups * channels, filters], column(0)].concat()),
             (stored[2], bias_shape(groups * filters, &slides, channels_last)),
         ];
-        (Op::ConvTranspose { slides, groups, channels_last, epilogue: with_bias() }, inputs)
+        (Op::ConvTranspose(ops::ConvTranspose { slides, groups, channels_last }).with_epilogue(with_bias()).unwrap(), inputs)
     }
 }
 
@@ -263,11 +255,12 @@ impl QuantisedCase {
         }));
         inputs.push(stored[4].tensor(dtype, &[n]));
         (
-            Op::QuantisedMatMul {
+            Op::QuantisedMatMul(ops::QuantisedMatMul {
                 bits,
                 zero_points: zero_points.is_some(),
-                epilogue: with_bias(),
-            },
+            })
+            .with_epilogue(with_bias())
+            .unwrap(),
             inputs,
         )
     }
@@ -289,7 +282,7 @@ proptest! {
         dtype in select(&[DType::F32, DType::F32, DType::F16, DType::I32, DType::U8][..]),
         inputs in matmul(),
     ) {
-        let op = Op::MatMul { epilogue: with_bias() };
+        let op = Op::MatMul(ops::MatMul).with_epilogue(with_bias()).unwrap();
         let main_loop = MainLoop::Tiled;
         let schedule = Schedule { main_loop, variant: *variant.get(&main_loop.variants(gpu(false).capabilities(), dtype)), split_k };
         check_with(gpu(false), op, &tensors(dtype, &inputs), |device, call| plan(device, call, schedule));
@@ -297,7 +290,7 @@ proptest! {
 
     #[test]
     fn a_matmul_within_default_limits(dtype in select(FLOATS), inputs in matmul()) {
-        check(gpu(true), Op::MatMul { epilogue: with_bias() }, &tensors(dtype, &inputs));
+        check(gpu(true), Op::MatMul(ops::MatMul).with_epilogue(with_bias()).unwrap(), &tensors(dtype, &inputs));
     }
 
     #[test]
@@ -347,7 +340,7 @@ proptest! {
         (channels, channels_last) in (1..9_usize, any::<bool>()),
         stored in storage(),
     ) {
-        let op = Op::Pool { pooling, slides, channels_last: channels_last && pooling != Pooling::ArgMax };
+        let op = Op::Pool(ops::Pool { pooling, slides, channels_last: channels_last && pooling != Pooling::ArgMax });
         check(gpu(portable), op, &[stored.tensor(dtype, &[vec![2, channels], lengths].concat())]);
     }
 
@@ -356,7 +349,7 @@ proptest! {
     fn each_tile_of_the_cooperative_matmul(
         (variant, split_k) in choice(),
         (op, inputs) in prop_oneof![
-            2 => (Just(Op::MatMul { epilogue: with_bias() }), matmul()),
+            2 => (Just(Op::MatMul(ops::MatMul).with_epilogue(with_bias()).unwrap()), matmul()),
             1 => convolution(),
             1 => transposed_convolution(),
         ],

@@ -1,6 +1,6 @@
 //! Copies, concatenation, and the statistics of a tensor.
 
-use kernscope_graph::Op;
+use kernscope_graph::{Op, ops};
 use kernscope_tensor::{DType, Scalar, Shape};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -28,13 +28,13 @@ proptest! {
         let axis = axis % shape.len();
         let shape = Shape::from(shape);
         let inputs: Vec<_> = parts.iter().map(|(size, stored)| stored.tensor(dtype, &shape.with(axis, *size))).collect();
-        check(gpu(portable), Op::Concat { axis }, &inputs);
+        check(gpu(portable), Op::Concat(ops::Concat { axis }), &inputs);
     }
 
     #[test]
     fn bitcast(portable: bool, dtype in select(ALL), shape in shape(0..=3), stored in storage()) {
         let alike = |to: &&DType| to.size() == dtype.size() && to.is_integer() && **to != dtype;
-        check(gpu(portable), Op::Bitcast(*ALL.iter().find(alike).unwrap()), &[stored.tensor(dtype, &shape)]);
+        check(gpu(portable), Op::Bitcast(ops::Bitcast { dtype: *ALL.iter().find(alike).unwrap() }), &[stored.tensor(dtype, &shape)]);
     }
 
     #[test]
@@ -48,7 +48,7 @@ proptest! {
     ) {
         let special = [f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY];
         let value = |random: &mut fastrand::Rng| Scalar::Float(special.get(random.usize(..rarity)).copied().unwrap_or(offset + 100.0 * random.f64()));
-        check(gpu(portable), Op::TensorStatistics, &[stored.tensor_of(dtype, &[shape.0, shape.1], value)]);
+        check(gpu(portable), Op::from(ops::ComputeStatistics), &[stored.tensor_of(dtype, &[shape.0, shape.1], value)]);
     }
 }
 

@@ -1,12 +1,12 @@
 //! Kernels that work along an axis: reductions, scans, sorting, softmax and norms.
 
-use kernscope_graph::{Arg, Expr, Function, Op, Reduction};
+use kernscope_graph::{Arg, Expr, Function, Op, Reduction, ops};
 use kernscope_registry::{Call, Choice, Input};
 use kernscope_tensor::{DType, HostTensor, Scalar, TensorType};
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::harness::{cases, check, check_with, gpu};
+use super::harness::{cases, check, check_with, fused_norm, gpu};
 use super::tensors::{ALL, FLOATS, NUMBERS, TestStorage, collapsed, size, storage};
 use crate::kernels::rows::reduce_columns;
 
@@ -49,13 +49,13 @@ proptest! {
             }),
             _ => stored.tensor(dtype, &shape),
         };
-        check(gpu(portable), Op::Reduce { reduction, axes, keep_dims }, &[x]);
+        check(gpu(portable), Op::Reduce(ops::Reduce { reduction, axes, keep_dims }), &[x]);
     }
 
     #[test]
     fn arg_reduce(portable: bool, dtype in select(NUMBERS), (shape, axis) in rows(), greatest: bool, stored in storage()) {
         prop_assume!(shape[axis] > 0);
-        check(gpu(portable), Op::ArgReduce { axis, greatest }, &[stored.tensor(dtype, &shape)]);
+        check(gpu(portable), Op::ArgReduce(ops::ArgReduce { axis, greatest }), &[stored.tensor(dtype, &shape)]);
     }
 
     #[test]
@@ -72,17 +72,17 @@ proptest! {
             }),
             _ => stored.tensor(dtype, &shape),
         };
-        check(gpu(portable), Op::Scan { reduction, axis }, &[x]);
+        check(gpu(portable), Op::Scan(ops::Scan { reduction, axis }), &[x]);
     }
 
     #[test]
     fn arg_sort(dtype in select(ALL), (shape, axis) in rows(), descending: bool, stored in storage()) {
-        check(gpu(true), Op::ArgSort { axis, descending }, &[stored.tensor(dtype, &shape)]);
+        check(gpu(true), Op::ArgSort(ops::ArgSort { axis, descending }), &[stored.tensor(dtype, &shape)]);
     }
 
     #[test]
     fn softmax(portable: bool, dtype in select(FLOATS), (shape, axis) in rows(), stored in storage()) {
-        check(gpu(portable), Op::Softmax { axis }, &[stored.tensor(dtype, &shape)]);
+        check(gpu(portable), Op::Softmax(ops::Softmax { axis }), &[stored.tensor(dtype, &shape)]);
     }
 
     #[test]
@@ -97,7 +97,7 @@ proptest! {
         let prologue = if sum { Expr::IDENTITY.then(Function::Add, Arg::Input(1)) } else { Expr::IDENTITY };
         let mut inputs = vec![stored[0].tensor(dtype, &shape)];
         inputs.resize(2 + usize::from(sum), stored[1].tensor(dtype, &collapsed(&shape, ones)));
-        check(gpu(portable), Op::Norm { axis, centered, epsilon: 0.01.into(), prologue, epilogue }, &inputs);
+        check(gpu(portable), fused_norm(prologue, ops::Norm { axis, centered, epsilon: 0.01.into() }, epilogue), &inputs);
     }
 }
 
@@ -111,11 +111,11 @@ fn long_rows_are_reduced_in_two_stages() {
         let x = TestStorage::dense(1).tensor(dtype, &[3, 40_001]);
         check(
             gpu(false),
-            Op::Reduce {
+            Op::Reduce(ops::Reduce {
                 reduction,
                 axes: vec![1],
                 keep_dims: false,
-            },
+            }),
             &[x],
         );
     }
@@ -126,18 +126,18 @@ fn long_rows_are_scanned_and_sorted_in_several_stages() {
     let tensor = |dtype, length| [TestStorage::dense(1).tensor(dtype, &[2, length])];
     check(
         gpu(true),
-        Op::Scan {
+        Op::Scan(ops::Scan {
             reduction: Reduction::Sum,
             axis: 1,
-        },
+        }),
         &tensor(DType::I32, 300_001),
     );
     check(
         gpu(true),
-        Op::ArgSort {
+        Op::ArgSort(ops::ArgSort {
             axis: 1,
             descending: true,
-        },
+        }),
         &tensor(DType::F16, 50_257),
     );
 }
@@ -164,10 +164,10 @@ fn a_sort_puts_nan_last_and_holds_the_zeros_equal() {
         for descending in [false, true] {
             check(
                 gpu(true),
-                Op::ArgSort {
+                Op::ArgSort(ops::ArgSort {
                     axis: 0,
                     descending,
-                },
+                }),
                 &x,
             );
         }
@@ -185,9 +185,13 @@ fn nan_and_infinity_spread_as_on_the_cpu() {
         [0.0, inf, 1.0, inf, 2.0],
     ];
     let x = [HostTensor::new(rows.as_flattened(), [4, 5]).unwrap().into()];
-    check(gpu(false), Op::Softmax { axis: 1 }, &x);
+    check(gpu(false), Op::Softmax(ops::Softmax { axis: 1 }), &x);
     for greatest in [true, false] {
-        check(gpu(false), Op::ArgReduce { axis: 1, greatest }, &x);
+        check(
+            gpu(false),
+            Op::ArgReduce(ops::ArgReduce { axis: 1, greatest }),
+            &x,
+        );
         let reduction = if greatest {
             Reduction::Max
         } else {
@@ -195,14 +199,14 @@ fn nan_and_infinity_spread_as_on_the_cpu() {
         };
         check(
             gpu(false),
-            Op::Reduce {
+            Op::Reduce(ops::Reduce {
                 reduction,
                 axes: vec![1],
                 keep_dims: false,
-            },
+            }),
             &x,
         );
-        check(gpu(false), Op::Scan { reduction, axis: 1 }, &x);
+        check(gpu(false), Op::Scan(ops::Scan { reduction, axis: 1 }), &x);
     }
 }
 
@@ -213,13 +217,11 @@ fn a_norm_of_large_halves_neither_overflows_nor_cancels() {
     });
     check(
         gpu(false),
-        Op::Norm {
+        Op::Norm(ops::Norm {
             axis: 1,
             centered: true,
             epsilon: 1e-5.into(),
-            prologue: Expr::IDENTITY,
-            epilogue: Expr::IDENTITY,
-        },
+        }),
         &[x],
     );
 }
@@ -227,19 +229,15 @@ fn a_norm_of_large_halves_neither_overflows_nor_cancels() {
 #[test]
 fn rows_too_long_for_registers_are_read_again() {
     let x = [TestStorage::dense(4).tensor(DType::F32, &[2, 17_001])];
-    check(gpu(false), Op::Softmax { axis: 1 }, &x);
+    check(gpu(false), Op::Softmax(ops::Softmax { axis: 1 }), &x);
     for centered in [true, false] {
-        let prologue = Expr::IDENTITY;
-        let epilogue = Expr::IDENTITY;
         check(
             gpu(centered),
-            Op::Norm {
+            Op::Norm(ops::Norm {
                 axis: 1,
                 centered,
                 epsilon: 1e-5.into(),
-                prologue,
-                epilogue,
-            },
+            }),
             &x,
         );
     }
@@ -256,11 +254,11 @@ fn long_columns_are_reduced_in_two_stages() {
         let x = [TestStorage::dense(5).tensor(dtype, &shape)];
         check_with(
             gpu(false),
-            Op::Reduce {
+            Op::Reduce(ops::Reduce {
                 reduction,
                 axes: vec![1],
                 keep_dims: true,
-            },
+            }),
             &x,
             reduce_columns,
         );
@@ -269,11 +267,11 @@ fn long_columns_are_reduced_in_two_stages() {
 
 #[test]
 fn the_mean_of_large_integers_does_not_wrap() {
-    let mean = Op::Reduce {
+    let mean = Op::Reduce(ops::Reduce {
         reduction: Reduction::Mean,
         axes: vec![0],
         keep_dims: false,
-    };
+    });
     // One stage, two stages along a row, and two stages down columns.
     let cases: [(DType, &[usize]); 4] = [
         (DType::I32, &[3]),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kernscope_graph::{Expr, Function, Op};
+use kernscope_graph::{Expr, Function, Op, ops};
 use kernscope_registry::{Backend, Call, Choice, Input};
 use kernscope_tensor::{DType, TensorType};
 
@@ -13,13 +13,7 @@ use crate::{Gpu, GpuOptions};
 /// The shader that the registry runs for a product of `f16`.
 fn chosen(gpu: &Arc<Gpu>) -> String {
     let input = Input::dense(&TensorType::new(DType::F16, [32, 32]));
-    let call = Call::new(
-        Op::MatMul {
-            epilogue: Expr::IDENTITY,
-        },
-        vec![input; 2],
-    )
-    .unwrap();
+    let call = Call::new(Op::MatMul(ops::MatMul), vec![input; 2]).unwrap();
     let Choice::Accepted(program) = gpu.registry().select(&call).unwrap() else {
         panic!("none took it")
     };
@@ -39,9 +33,9 @@ fn claiming_matrices() -> Arc<Gpu> {
 #[test]
 fn a_wrong_result_makes_products_fall_back() {
     let negated = |capabilities: &Capabilities, call: &Call| {
-        let op = Op::MatMul {
-            epilogue: Expr::unary(Function::Neg),
-        };
+        let op = Op::MatMul(ops::MatMul)
+            .with_epilogue(Expr::unary(Function::Neg))
+            .unwrap();
         matmul::tiled(capabilities, &Call::new(op, call.inputs().to_vec())?)
     };
     let gpu = claiming_matrices();

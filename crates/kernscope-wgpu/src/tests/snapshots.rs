@@ -6,7 +6,7 @@
 use std::path::Path;
 use std::{env, fs};
 
-use kernscope_graph::{Arg, Expr, Function, Op, Scoring};
+use kernscope_graph::{Arg, Expr, Function, Op, Scoring, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, TensorType};
 use wgpu::{Features, Limits};
@@ -83,7 +83,7 @@ fn a_matmul_with_an_epilogue() {
     check_snapshot(
         "matmul_bias_gelu",
         matmul::tiled,
-        Op::MatMul { epilogue },
+        Op::MatMul(ops::MatMul).with_epilogue(epilogue).unwrap(),
         DType::F32,
         &shapes,
     );
@@ -94,7 +94,7 @@ fn a_softmax() {
     check_snapshot(
         "softmax",
         rows::softmax,
-        Op::Softmax { axis: 1 },
+        Op::Softmax(ops::Softmax { axis: 1 }),
         DType::F32,
         &[&[128, 1000]],
     );
@@ -104,11 +104,7 @@ fn a_softmax() {
 fn attention_with_a_mask() {
     let mut scoring = Scoring::scaled(0.125);
     scoring.adjustment = Expr::IDENTITY.then(Function::Add, Arg::Input(1));
-    let op = Op::Attention {
-        scoring,
-        heads: 0,
-        epilogue: Expr::IDENTITY,
-    };
+    let op = Op::Attention(ops::Attention { scoring, heads: 0 });
     let heads: &[usize] = &[12, 128, 32];
     let shapes = [heads, heads, heads, &[128]];
     check_snapshot(

@@ -1,7 +1,7 @@
 //! Subnormal numbers, which a GPU's own arithmetic may flush to zero.
 
 use kernscope_graph::Function::*;
-use kernscope_graph::{Arg, Expr, Op};
+use kernscope_graph::{Arg, Expr, Op, ops};
 use kernscope_tensor::{DType, HostTensor, Tolerance};
 
 use super::harness::{check, gpu, run_map};
@@ -94,19 +94,21 @@ fn a_guard_works_as_a_constant_and_as_a_tensor() {
             inputs[1].clone(),
         ];
         let arity = 1 + epilogue.arity();
-        check(gpu(false), Op::MatMul { epilogue }, &inputs[..arity]);
+        check(
+            gpu(false),
+            Op::MatMul(ops::MatMul).with_epilogue(epilogue).unwrap(),
+            &inputs[..arity],
+        );
     }
 }
 
 #[test]
 fn a_norm_of_zeros_with_a_subnormal_epsilon_is_zero() {
-    let norm = Op::Norm {
+    let norm = Op::Norm(ops::Norm {
         axis: 1,
         centered: false,
         epsilon: LEAST.into(),
-        prologue: Expr::IDENTITY,
-        epilogue: Expr::IDENTITY,
-    };
+    });
     let zeros = TestStorage::dense(0).tensor_of(DType::F32, &[2, 8], |_| 0.0_f32.into());
     check(gpu(false), norm, &[zeros]);
 }

@@ -1,6 +1,6 @@
 //! Non-max suppression.
 
-use kernscope_graph::Op;
+use kernscope_graph::{Op, ops};
 use kernscope_tensor::{DType, HostTensor};
 
 use super::harness::{check, gpu};
@@ -28,6 +28,10 @@ fn crowds_of_boxes() {
             TestStorage::dense(1).tensor_of(DType::I32, &[2, 2, count + 1], number),
             HostTensor::new(&[0.25_f32], []).unwrap().into(),
         ];
-        check(gpu(true), Op::NonMaxSuppression { limit }, &inputs);
+        check(
+            gpu(true),
+            Op::NonMaxSuppression(ops::NonMaxSuppression { limit }),
+            &inputs,
+        );
     }
 }

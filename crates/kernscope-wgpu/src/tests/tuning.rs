@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use kernscope_graph::{Expr, Function, Op};
+use kernscope_graph::{Expr, Function, Op, ops};
 use kernscope_registry::{Call, Choice, Input};
 use kernscope_tensor::{DType, TensorType};
 use parking_lot::Mutex;
@@ -31,9 +31,9 @@ fn call(op: Op, shapes: &[[usize; 2]]) -> Call {
 fn a_call_is_tuned_once_for_each_cache() {
     let folder = tempfile::tempdir().unwrap();
     let matmul = call(
-        Op::MatMul {
-            epilogue: Expr::unary(Function::Neg),
-        },
+        Op::MatMul(ops::MatMul)
+            .with_epilogue(Expr::unary(Function::Neg))
+            .unwrap(),
         &[[40, 96], [96, 40]],
     );
     for expected in [1, 0] {
@@ -58,8 +58,8 @@ fn a_wrong_candidate_is_rejected_and_a_cache_that_cannot_be_written_is_reported(
     let not_a_folder = tempfile::NamedTempFile::new().unwrap();
     let (gpu, reports) = tuning_into(not_a_folder.path());
     // The second candidate copies only half of the elements.
-    let whole = call(Op::Bitcast(DType::I32), &[[8, 64]]);
-    let half = call(Op::Bitcast(DType::I32), &[[4, 64]]);
+    let whole = call(Op::Bitcast(ops::Bitcast { dtype: DType::I32 }), &[[8, 64]]);
+    let half = call(Op::Bitcast(ops::Bitcast { dtype: DType::I32 }), &[[4, 64]]);
     let candidate = |name: &str, call| Candidate {
         name: name.to_owned(),
         plan: bitcast(gpu.capabilities(), call).unwrap(),

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use kernscope_graph::{Expr, Function, Op};
+use kernscope_graph::{Expr, Function, Op, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, TensorType};
 
@@ -37,9 +37,9 @@ fn call(op: Op, shapes: &[[usize; 2]]) -> Call {
 fn the_sample_of_version_1_is_read_and_written() {
     let folder = tempfile::tempdir().unwrap();
     let matmul = call(
-        Op::MatMul {
-            epilogue: Expr::unary(Function::Neg),
-        },
+        Op::MatMul(ops::MatMul)
+            .with_epilogue(Expr::unary(Function::Neg))
+            .unwrap(),
         &[[128, 3072], [3072, 768]],
     );
     open(folder.path())

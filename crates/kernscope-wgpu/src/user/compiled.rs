@@ -9,7 +9,7 @@ use kernscope_tensor::{HostTensor, Result, Scalar, TensorType, bail};
 use super::bindings::{self, BoundTensor};
 use super::dispatch::{self, Dispatch, Grid, KernelCall};
 use super::kernel::WgslKernel;
-use super::settings::op_settings;
+
 use crate::codegen::{LaunchPlan, ShaderTensor};
 use crate::execution::{Executor, GpuProgram};
 use crate::gpu::Gpu;
@@ -114,7 +114,7 @@ impl CompiledKernel {
         };
         let input_types: Vec<_> = inputs.iter().map(|input| input.ty.clone()).collect();
         rule(&KernelCall {
-            attributes: &op_settings(call.op())?,
+            attributes: &call.op().attributes(),
             inputs: &input_types,
             outputs,
         })

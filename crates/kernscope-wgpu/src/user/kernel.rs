@@ -139,7 +139,7 @@ impl WgslKernel {
     /// Fails if the kernel replaces an op that does not exist.
     pub(super) fn check_target(&self) -> Result<()> {
         if let TargetOp::BuiltIn(name) = &self.target {
-            let known: Vec<_> = Op::replaceable_names().collect();
+            let known = Op::replaceable_names();
             ensure!(
                 known.contains(&name.as_str()),
                 "no built-in op is called {name:?}; there are {}",
@@ -159,8 +159,8 @@ impl WgslKernel {
 
     pub(super) fn handles(&self, op: &Op) -> bool {
         match &self.target {
-            TargetOp::Custom(own) => matches!(op, Op::Custom(other, _) if own == other),
-            TargetOp::BuiltIn(name) => !matches!(op, Op::Custom(..)) && name == op.name(),
+            TargetOp::Custom(own) => matches!(op, Op::Custom(other) if *own == other.op),
+            TargetOp::BuiltIn(name) => !matches!(op, Op::Custom(_)) && name == op.name(),
         }
     }
 }

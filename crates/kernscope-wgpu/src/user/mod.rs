@@ -4,7 +4,6 @@ mod bindings;
 mod compiled;
 mod dispatch;
 mod kernel;
-mod settings;
 
 pub use dispatch::{Dispatch, KernelCall};
 pub use kernel::WgslKernel;

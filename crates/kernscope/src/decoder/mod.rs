@@ -54,7 +54,10 @@ impl Decoder {
     pub fn with_capacity(model: &Model, capacity: usize) -> Result<Self> {
         let signature =
             Signature::of(model).map_err(|error| error.at("the model cannot be decoded"))?;
-        let plans = model.0.plans.sibling(model.0.plans.options().clone());
+        let plans = PlanCache::new(
+            model.0.plans.engine().clone(),
+            model.0.plans.options().clone(),
+        );
         let mut decoder = Self {
             model: model.clone(),
             onnx: model.0.onnx.with_caches_updated_in_place(),

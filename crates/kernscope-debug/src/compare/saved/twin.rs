@@ -8,7 +8,7 @@ use kernscope_tensor::{HostTensor, Result};
 use crate::case::unless_refused;
 use crate::compare::distance::{Yardstick, greatest_without_outliers, row_length};
 use crate::compare::rounding::{self, Nudge};
-use crate::ops;
+use crate::op_properties;
 use crate::walk::{Held, NodeRun, Overrides, WalkNode};
 
 /// An element that drifts more than this many times as far as its row's median widens no tolerance but its own.
@@ -76,8 +76,9 @@ impl Twin {
 
         let mut twins = Vec::new();
         for (mut value, real) in twin_run.outputs.into_iter().zip(&run.outputs) {
-            let jumps = run.ops().any(ops::quantises) && value.to_host()? != real.to_host()?;
-            if run.ops().any(ops::has_absolute_accuracy) {
+            let jumps =
+                run.ops().any(op_properties::quantises) && value.to_host()? != real.to_host()?;
+            if run.ops().any(op_properties::has_absolute_accuracy) {
                 let result = value.to_host()?;
                 let peak = Yardstick::new(&result, &result).peak;
                 let size = rounding::absolute_tolerance(peak, result.dtype());

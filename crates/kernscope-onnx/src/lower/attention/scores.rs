@@ -1,6 +1,6 @@
 //! The core of all softmax attention: from queries, keys and masks to weighted values.
 
-use kernscope_graph::{Arg, Attention, Expr, Function, Op, Reduction, Scoring, Tensor};
+use kernscope_graph::{Attention, Reduction, Tensor};
 use kernscope_tensor::{DType, Layout, Result};
 
 use super::heads::{Heads, group, grouped_matmul, ungroup};
@@ -108,33 +108,9 @@ impl<'a> AttentionScores<'a> {
             .scale(self.scale)
             .causal(self.is_triangular);
         if let Some(mask) = self.single_mask()? {
-            let mask = group_mask(&mask, kv_heads)?;
-            if mask.dtype().is_float() && mask.dtype() != q.dtype() {
-                return ungroup(&self.attend_with_wide_bias(&q, &k, &v, &mask)?);
-            }
-            settings = settings.mask(&mask);
+            settings = settings.mask(&group_mask(&mask, kv_heads)?);
         }
         ungroup(&q.attention(&k, &v, &settings)?)
-    }
-
-    /// The fused op on 16-bit operands, with an `f32` bias.
-    fn attend_with_wide_bias(
-        &self,
-        q: &Tensor,
-        k: &Tensor,
-        v: &Tensor,
-        bias: &Tensor,
-    ) -> Result<Tensor> {
-        let mut scoring = Scoring::scaled(self.scale);
-        scoring.causal = self.is_triangular;
-        scoring.adjustment =
-            Expr::unary(Function::Cast(bias.dtype())).then(Function::Add, Arg::Input(1));
-        let op = Op::Attention {
-            scoring,
-            heads: 0,
-            epilogue: Expr::IDENTITY,
-        };
-        Ok(Tensor::apply(op, &[q, k, v, bias])?.swap_remove(0))
     }
 
     /// The boolean mask and the bias as one tensor, which is all that the fused op takes.

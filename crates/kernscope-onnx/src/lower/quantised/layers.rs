@@ -13,7 +13,7 @@ use crate::lower::{OnnxNode, pooling, reduction, softmax};
 pub(super) fn binary(node: &OnnxNode, function: Function) -> Result<Tensor> {
     let a = dequantise(node, 0)?;
     let b = dequantise(node, 3)?;
-    let y = Tensor::map(function, &[a.into(), b.into()])?;
+    let y = function.apply(&[a.into(), b.into()])?;
     OutputScale::at(node, 6, node.input(0)?)?.shift_then_round(&y)
 }
 

@@ -1,54 +1,69 @@
 //! Spares attention the kernels that scale its queries and keys, and that repeat its keys and values.
 
-use kernscope_graph::{Node, Op, ValueId, View};
-use kernscope_tensor::{Layout, Result};
+use kernscope_graph::{Op, ValueId, View, ops};
+use kernscope_tensor::{DType, Layout, Result, Scalar};
 
-use crate::rewrite::matcher::Operand::Value;
-use crate::rewrite::{Matcher, Site};
+use crate::rewrite::editor::NodeEditor;
+use crate::rewrite::matcher::Matcher;
+use crate::rewrite::outcome::Decline::NoMatch;
+use crate::rewrite::outcome::{Outcome, Replacement};
 
-/// Moves constant factors on the queries and on the keys into the scale.
-pub(in crate::rewrite) fn absorb_scales(site: &mut Site<'_>) -> Result<()> {
-    let Node {
-        op: Op::Attention { .. },
-        ..
-    } = site.node()
-    else {
-        return Ok(());
-    };
-    let mut op = site.node().op.clone();
-    let mut inputs = site.node().inputs.clone();
-    for operand in &mut inputs[..2] {
-        let (data, views) = site.matcher().behind_views(*operand);
-        let mut views: Vec<_> = views.into_iter().cloned().collect();
-        let scaled = site
-            .matcher()
-            .private(data)
-            .and(site.matcher().scaled(Value(data)));
-        if let (Some((unscaled, factor)), Op::Attention { scoring, .. }) = (scaled, &mut op) {
-            scoring.scale = (scoring.scale.to_f64() * factor).into();
-            *operand = views
-                .drain(..)
-                .try_fold(unscaled, |value, view| site.view(value, view))?;
-        }
-        *operand = before_round_trip(site.matcher(), *operand);
-    }
-    site.compute(op, inputs)
+/// How the heads of the queries share those of the keys and the values.
+#[derive(Clone, Copy, PartialEq)]
+struct HeadGroups {
+    groups: usize,
+    heads_per_group: usize,
 }
 
-/// The earliest value of which this one is a view that changes nothing. Keys come through such detours, as
-/// they are transposed for the product and back, and a reshape on the way might copy them.
+/// Has attention itself multiply the queries and the keys by their constant factors.
+pub(in crate::rewrite) fn absorb_scales(editor: &mut NodeEditor<'_>) -> Outcome<()> {
+    let Op::Attention(mut attention) = editor.node().op.clone() else {
+        return Err(NoMatch);
+    };
+    let mut inputs = editor.node().inputs.clone();
+    let scoring = &mut attention.scoring;
+    if scoring.scales_operands() {
+        return Err(NoMatch);
+    }
+    (inputs[0], scoring.query_scale) = without_scale(editor, inputs[0])?;
+    (inputs[1], scoring.key_scale) = without_scale(editor, inputs[1])?;
+    if editor.graph.ty(inputs[0]).dtype == DType::F16
+        && let Some(simpler) = scoring.with_one_scale()
+    {
+        *scoring = simpler;
+    }
+    Ok(editor.replace(Replacement::new(attention, inputs))?)
+}
+
+/// The operand before any constant factor that only it needs, and that factor.
+fn without_scale(editor: &mut NodeEditor<'_>, mut operand: ValueId) -> Result<(ValueId, Scalar)> {
+    let matcher = editor.matcher();
+    let (data, views) = matcher.behind_views(operand);
+    let views: Vec<_> = views.into_iter().cloned().collect();
+    let mut factor = 1.0;
+    if matcher.graph.uses(data) == 1
+        && let Some(scaled) = matcher.scaled(data)
+    {
+        factor = scaled.factor;
+        operand = scaled.value;
+        for view in views {
+            operand = editor.view(operand, view)?;
+        }
+    }
+    Ok((before_round_trip(editor.matcher(), operand), factor.into()))
+}
+
+/// The earliest value of which this one is a view that changes nothing.
+///
+/// Keys come through such detours, as they are transposed for the matmul and back, and a reshape on the way might
+/// copy them.
 fn before_round_trip(matcher: Matcher<'_>, value: ValueId) -> ValueId {
     let mut earliest = value;
     let mut views = Vec::new();
     let mut data = value;
-    while let Some(Node {
-        op: Op::View(view),
-        inputs,
-        ..
-    }) = matcher.producer(data)
-    {
+    while let Some((view, viewed)) = matcher.view(data) {
         views.push(view);
-        data = inputs[0];
+        data = viewed;
         let start = Layout::contiguous(matcher.shape(data));
         let end = views
             .iter()
@@ -62,60 +77,58 @@ fn before_round_trip(matcher: Matcher<'_>, value: ValueId) -> ValueId {
 }
 
 /// Splits the heads into groups, if keys and values are copied for each head of a group. They then broadcast.
-pub(in crate::rewrite) fn share_heads(site: &mut Site<'_>) -> Result<()> {
-    let matcher = site.matcher();
-    let node = site.node();
-    let (Op::Attention { heads: 0, .. }, &[q, k, v, ref others @ ..]) =
-        (&node.op, &node.inputs[..])
-    else {
-        return Ok(());
+pub(in crate::rewrite) fn share_heads(editor: &mut NodeEditor<'_>) -> Outcome<()> {
+    let op = editor.node().op.clone();
+    let Op::Attention(ops::Attention { heads: 0, .. }) = op else {
+        return Err(NoMatch);
     };
-    let (Some((k, groups)), Some((v, v_groups))) = (repeated(matcher, k), repeated(matcher, v))
-    else {
-        return Ok(());
-    };
-    if groups != v_groups || node.op.is_fused() {
-        return Ok(());
+    let mut inputs = editor.node().inputs.clone();
+    let (k, groups) = repeated_heads(editor.matcher(), inputs[1]).ok_or(NoMatch)?;
+    let (v, value_groups) = repeated_heads(editor.matcher(), inputs[2]).ok_or(NoMatch)?;
+    if groups != value_groups {
+        return Err(NoMatch);
     }
-    let op = node.op.clone();
-    let others = others.to_vec();
-    let mut inputs = vec![in_groups(site, q, groups)?, k, v];
-    for other in others {
-        inputs.push(in_groups(site, other, groups)?);
+    inputs[0] = split_heads(editor, inputs[0], groups)?;
+    inputs[1] = k;
+    inputs[2] = v;
+    for mask in &mut inputs[3..] {
+        *mask = split_heads(editor, *mask, groups)?;
     }
-    site.compute(op, inputs)
+    editor.replace_and_reshape(Replacement::new(op, inputs))?;
+    Ok(())
 }
 
-/// The broadcast `[..., groups, members, keys, depth]` and those two sizes, if `value` merges them into heads.
-fn repeated(matcher: Matcher<'_>, value: ValueId) -> Option<(ValueId, [usize; 2])> {
-    let Node {
-        op: Op::View(View::Reshape(merged)),
-        inputs,
-        ..
-    } = matcher.producer(value)?
-    else {
+/// The broadcast `[..., groups, heads per group, keys, depth]`, if `value` merges those two axes into its heads.
+fn repeated_heads(matcher: Matcher<'_>, value: ValueId) -> Option<(ValueId, HeadGroups)> {
+    let (View::Reshape(merged), broadcast) = matcher.view(value)? else {
         return None;
     };
-    let Op::View(View::Broadcast(split)) = &matcher.producer(inputs[0])?.op else {
+    let (View::Broadcast(split), _) = matcher.view(broadcast)? else {
         return None;
     };
-    let &[ref batch @ .., groups, members, keys, depth] = &split[..] else {
+    let &[ref batch @ .., groups, heads_per_group, keys, depth] = &split[..] else {
         return None;
     };
-    (merged[..] == [batch, &[groups * members, keys, depth]].concat() && groups * members > 1)
-        .then_some((inputs[0], [groups, members]))
+    let heads = groups * heads_per_group;
+    let merges_heads = heads > 1 && merged[..] == [batch, &[heads, keys, depth]].concat();
+    merges_heads.then_some((
+        broadcast,
+        HeadGroups {
+            groups,
+            heads_per_group,
+        },
+    ))
 }
 
-/// Splits the axis of heads, if the value has one.
-fn in_groups(site: &mut Site<'_>, value: ValueId, groups: [usize; 2]) -> Result<ValueId> {
-    let &[ref batch @ .., heads, rows, columns] = &site.graph.ty(value).shape[..] else {
+/// Splits the axis of heads in two, if the value has one.
+fn split_heads(editor: &mut NodeEditor<'_>, value: ValueId, groups: HeadGroups) -> Result<ValueId> {
+    let &[ref batch @ .., heads, rows, columns] = &editor.shape(value)[..] else {
         return Ok(value);
     };
-    let shape = [
-        batch,
-        &if heads == 1 { [1; 2] } else { groups },
-        &[rows, columns],
-    ]
-    .concat();
-    site.reshape(value, shape)
+    let split = match heads {
+        1 => [1, 1],
+        _ => [groups.groups, groups.heads_per_group],
+    };
+    let shape = [batch, &split, &[rows, columns]].concat();
+    editor.reshape(value, shape)
 }

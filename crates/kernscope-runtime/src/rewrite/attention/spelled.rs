@@ -1,170 +1,178 @@
-//! Finds a product, elementwise work, a softmax and another product.
+//! Finds a matmul, elementwise work, a softmax and another matmul, and makes them one op.
 
-use kernscope_graph::{Expr, Function, Node, Op, Scoring, ValueId, View};
-use kernscope_tensor::{DType, Result, Shape};
+use std::collections::HashMap;
 
-use super::before_batch_reshapes;
-use crate::rewrite::fuse::compose;
-use crate::rewrite::matcher::Operand::{Number, Value};
-use crate::rewrite::{Matcher, Site, decomposes};
+use kernscope_graph::{Function, Node, NodeId, Op, ValueId, View, ops};
+use kernscope_tensor::{DType, Result};
 
-/// Deeper heads leave room for such small tiles that two products are faster.
-pub(in crate::rewrite) const MAX_DEPTH: usize = 128;
-/// The elementwise nodes between the first product and the softmax.
-const MAX_STEPS: usize = 8;
+use super::reshapes::before_batch_reshapes;
+use super::scores::{self, OVERRIDDEN, SHARED, Scores};
+use crate::decomposition::decomposes;
+use crate::rewrite::editor::NodeEditor;
+use crate::rewrite::matcher::Argument::{Number, Value};
+use crate::rewrite::matcher::Matcher;
+use crate::rewrite::outcome::{Decline, Outcome, Replacement};
+use crate::rewrite::rewriter::Rewriter;
 
-/// The way from a product to scores.
-struct Scores {
-    /// The queries and the transposed keys.
-    factors: [ValueId; 2],
-    scoring: Scoring,
-    /// The inputs of the adjustment, of which the first is the product.
-    inputs: Vec<ValueId>,
-    /// The shape at which the masks apply. Some exporters merge batch and heads for all other steps.
-    shape: Shape,
+/// Deeper heads leave room for such small tiles that two matmuls are faster.
+const MAX_DEPTH: usize = 128;
+
+/// The matmul that weighs the values by a softmax, and is its only user.
+#[derive(Clone, Copy)]
+struct Weighing {
+    matmul: NodeId,
+    /// Whether the softmax's NaNs are replaced by zeros on the way.
+    zero_nan: bool,
 }
 
-pub(in crate::rewrite) fn recognise(site: &mut Site<'_>) -> Result<()> {
-    let Some((
-        Scores {
-            factors: [q, k],
-            scoring,
-            inputs,
-            shape,
-        },
-        v,
-    )) = find(site.matcher(), site.node())
-    else {
-        return Ok(());
-    };
-    let op = Op::Attention {
-        scoring,
-        heads: 0,
-        epilogue: Expr::IDENTITY,
-    };
-    if decomposes(site.registry, &op) || site.registry.is_overridden(&op) {
-        return Ok(());
-    }
-    let rank = site.graph.ty(k).shape.rank();
-    let mut operands = vec![q, site.view(k, View::moving(rank - 1, rank - 2, rank))?, v];
-    let batch = &shape[..shape.rank() - 2];
-    let weights = site.node().inputs[0];
-    if [inputs[0], weights]
-        .iter()
-        .any(|&value| site.graph.ty(value).shape != shape)
-    {
-        for operand in &mut operands {
-            let own = site.graph.ty(*operand).shape.clone();
-            let (own_batch, matrix) = own.split_at(own.rank() - 2);
-            if own_batch.iter().product::<usize>() != batch.iter().product::<usize>() {
-                return Ok(());
-            }
-            *operand = site.reshape(*operand, [batch, matrix].concat())?;
-        }
-    }
-    site.compute(op, [&operands, &inputs[1..]].concat())
-}
-
-/// The scores and the values, if the node is the last product of an attention.
-fn find(matcher: Matcher<'_>, node: &Node) -> Option<(Scores, ValueId)> {
-    let [weights, v] = plain_product(node)?;
-    let dtype = matcher.graph.ty(v).dtype;
-    let (input, zero_nan) = softmax_input(matcher, weights, dtype)?;
-    let mut scores = trace(matcher, input, MAX_STEPS)?;
-    scores.scoring.zero_nan = zero_nan;
-    let q = scores.factors[0];
-    let count = |value| matcher.shape(value).elements();
-    let is_shallow = [q, v]
-        .iter()
-        .all(|&value| matcher.shape(value).last() <= Some(&MAX_DEPTH));
-    let repeats_weights = count(node.outputs[0]) / matcher.shape(v).last()?.max(&1)
-        != count(weights) / matcher.shape(weights).last()?.max(&1);
-    (matcher.graph.ty(q).dtype == dtype && is_shallow && !repeats_weights).then_some((scores, v))
-}
-
-fn plain_product(node: &Node) -> Option<[ValueId; 2]> {
-    let is_plain = matches!(node.op, Op::MatMul { .. }) && !node.op.is_fused();
-    node.inputs[..].try_into().ok().filter(|_| is_plain)
-}
-
-/// The input of the softmax that gives these weights, and whether its NaNs are replaced by zeros.
-fn softmax_input(
-    matcher: Matcher<'_>,
-    mut weights: ValueId,
-    dtype: DType,
-) -> Option<(ValueId, bool)> {
-    let mut zero_nan = false;
-    let mut uses = 1;
-    loop {
-        let node = matcher
-            .producer(weights)
-            .filter(|_| matcher.graph.uses(weights) == uses)?;
-        let cast = |to| matcher.call(Function::Cast(to), Value(weights));
-        let unreshaped = before_batch_reshapes(matcher, weights);
-        if matches!(node.op, Op::Softmax { axis } if axis + 1 == matcher.shape(weights).rank()) {
-            return Some((node.inputs[0], zero_nan));
-        } else if unreshaped != weights {
-            (weights, uses) = (unreshaped, 1);
-        } else if let Some([Value(x)]) = cast(dtype).or_else(|| cast(DType::F32)) {
-            (weights, uses) = (x, 1);
-        } else if let [Value(test), Number(0.0), Value(x)] =
-            matcher.call(Function::Select, Value(weights))?
-            && matcher
-                .private(test)
-                .and(matcher.call(Function::IsNan, Value(test)))
-                == Some([Value(x)])
+/// Starts from each softmax, since that is the kernel which shows the reason if it stays.
+pub(in crate::rewrite) fn recognise(rewriter: &mut Rewriter<'_>) -> Result<()> {
+    let schedule = rewriter.graph.schedule();
+    let mut weighings = HashMap::new();
+    for &matmul in &schedule {
+        if let Some((softmax, zero_nan)) =
+            weighing_softmax(rewriter.matcher(), &rewriter.graph[matmul])
         {
-            (weights, uses, zero_nan) = (x, 2, true);
-        } else {
-            return None;
+            weighings.insert(softmax, Weighing { matmul, zero_nan });
         }
     }
+    for id in schedule {
+        let weighing = weighings.get(&rewriter.graph[id].outputs[0]).copied();
+        if let Err(decline) = fuse(rewriter, id, weighing) {
+            rewriter.record(id, decline)?;
+        }
+    }
+    Ok(())
 }
 
-/// Follows a value back to a product, through at most `steps` elementwise nodes that nothing else uses.
-fn trace(matcher: Matcher<'_>, value: ValueId, steps: usize) -> Option<Scores> {
-    let value = before_batch_reshapes(matcher, value);
-    let node = matcher.private(value)?;
-    let ty = matcher.graph.ty(value);
-    if ty.dtype.arithmetic() != DType::F32 {
-        return None;
+fn only_if(condition: &str) -> Decline {
+    Decline::Because(format!("attention becomes one kernel only if {condition}"))
+}
+
+fn fuse(rewriter: &mut Rewriter<'_>, softmax: NodeId, weighing: Option<Weighing>) -> Outcome<()> {
+    let matcher = rewriter.matcher();
+    let node = &matcher.graph[softmax];
+    let Op::Softmax(ops::Softmax { axis }) = node.op else {
+        return Err(Decline::NoMatch);
+    };
+    let mut scores = scores::trace(matcher, node.inputs[0]).ok_or(Decline::NoMatch)?;
+    // A classifier's matmul has a matrix of weights on its right, and nothing that it could be fused with.
+    let (keys, _) = matcher.behind_views(scores.transposed_keys);
+    if weighing.is_none() && matcher.graph.producer(keys).is_none() {
+        return Err(Decline::NoMatch);
     }
-    if let Some(factors) = plain_product(node) {
-        return Some(Scores {
-            factors,
-            scoring: Scoring::scaled(1.0),
-            inputs: vec![value],
-            shape: ty.shape.clone(),
-        });
+
+    if let Some(condition) = scores.unmet {
+        return Err(only_if(condition));
     }
-    let (Op::Map(expr), Some(steps)) = (&node.op, steps.checked_sub(1)) else {
+    if axis + 1 != matcher.shape(node.outputs[0]).rank() {
+        return Err(only_if("the softmax is along the last axis"));
+    }
+    let weighing = weighing.ok_or_else(|| only_if(SHARED))?;
+    ensure_operands_suit(matcher, &scores, &matcher.graph[weighing.matmul])?;
+
+    scores.scoring.zero_nan = weighing.zero_nan;
+    let op = Op::from(ops::Attention {
+        scoring: scores.scoring.clone(),
+        heads: 0,
+    });
+    if decomposes(matcher.registry, &op) || matcher.registry.is_overridden(&op) {
+        return Err(only_if(OVERRIDDEN));
+    }
+    replace(&mut rewriter.editor(weighing.matmul), op, &scores)
+}
+
+/// If the node is a matmul whose left operand comes from a softmax that nothing else uses: the softmax's result,
+/// and whether its NaNs are replaced by zeros. Reshapes and casts may lie between them.
+fn weighing_softmax(matcher: Matcher<'_>, node: &Node) -> Option<(ValueId, bool)> {
+    let (Op::MatMul(_), &[mut weights, values]) = (&node.op, &node.inputs[..]) else {
         return None;
     };
-    let mut candidates = node
-        .inputs
-        .iter()
-        .filter(|&&input| *matcher.shape(input) == ty.shape);
-    let (input, mut scores) =
-        candidates.find_map(|&input| Some((input, trace(matcher, input, steps)?)))?;
-    let Scoring {
-        scale, adjustment, ..
-    } = &mut scores.scoring;
-    if let (Some((_, factor)), []) = (matcher.scaled(Value(value)), adjustment.terms()) {
-        *scale = (scale.to_f64() * factor).into();
-        return Some(scores);
-    }
-    let had_masks = scores.inputs.len() > 1;
-    (*adjustment, scores.inputs) =
-        compose((adjustment, &scores.inputs), (expr, &node.inputs), input)?;
-    if node.inputs.len() > 1 {
-        if had_masks && scores.shape != ty.shape {
-            return None;
+    let dtype = matcher.graph.ty(values).dtype;
+    let mut zero_nan = false;
+    let mut own_uses = 1;
+    while matcher.graph.uses(weights) == own_uses {
+        if let Op::Softmax(_) = matcher.graph.producer(weights)?.op {
+            return Some((weights, zero_nan));
         }
-        scores.shape = ty.shape.clone();
-        // A huge mask hides a score by rounding it away, so a fully masked row depends on this rounding.
-        if ty.dtype != DType::F32 {
-            *adjustment = Expr::unary(Function::Cast(ty.dtype)).after(adjustment.clone());
+        let cast_from = |to| matcher.arguments(Function::Cast(to), Value(weights));
+        let unreshaped = before_batch_reshapes(matcher, weights);
+        own_uses = 1;
+        if unreshaped != weights {
+            weights = unreshaped;
+        } else if let Some([Value(uncast)]) = cast_from(dtype).or_else(|| cast_from(DType::F32)) {
+            weights = uncast;
+        } else {
+            weights = before_zeroing_nan(matcher, weights)?;
+            zero_nan = true;
+            // Both the test for NaN and the selection read it.
+            own_uses = 2;
         }
     }
-    (adjustment.arity() == scores.inputs.len()).then_some(scores)
+    None
+}
+
+/// `x`, if `result` is `where(isnan(x), 0, x)`.
+fn before_zeroing_nan(matcher: Matcher<'_>, result: ValueId) -> Option<ValueId> {
+    let [Value(test), Number(0.0), Value(x)] =
+        matcher.arguments(Function::Select, Value(result))?
+    else {
+        return None;
+    };
+    let tests_x = matcher.arguments(Function::IsNan, Value(test)) == Some([Value(x)]);
+    (tests_x && matcher.graph.uses(test) == 1).then_some(x)
+}
+
+fn ensure_operands_suit(matcher: Matcher<'_>, scores: &Scores, weighing: &Node) -> Outcome<()> {
+    let weights = weighing.inputs[0];
+    let values = weighing.inputs[1];
+    let row_length = |value| matcher.shape(value).last().copied().unwrap_or(0);
+    let rows = |value| matcher.shape(value).elements() / row_length(value).max(1);
+
+    let depth = row_length(scores.queries).max(row_length(values));
+    if depth > MAX_DEPTH {
+        return Err(only_if(&format!(
+            "a head has at most {MAX_DEPTH} elements, and this has {depth}"
+        )));
+    }
+    if matcher.graph.ty(scores.queries).dtype != matcher.graph.ty(values).dtype {
+        return Err(only_if("the queries and the values have one type"));
+    }
+    if rows(weighing.outputs[0]) != rows(weights) {
+        return Err(only_if(
+            "each row of the softmax weighs one matrix of values",
+        ));
+    }
+    Ok(())
+}
+
+/// Makes the matmul with the values compute the whole attention.
+fn replace(editor: &mut NodeEditor<'_>, attention: Op, scores: &Scores) -> Outcome<()> {
+    let weights = editor.node().inputs[0];
+    let values = editor.node().inputs[1];
+    let rank = editor.shape(scores.transposed_keys).rank();
+    let keys = editor.view(
+        scores.transposed_keys,
+        View::moving(rank - 1, rank - 2, rank),
+    )?;
+    let mut inputs = vec![scores.queries, keys, values];
+
+    // Where the matmuls have other leading axes than the masks, the operands take those of the masks.
+    let dot_products = scores.inputs[0];
+    if *editor.shape(dot_products) != scores.shape || *editor.shape(weights) != scores.shape {
+        let batch = &scores.shape[..scores.shape.rank() - 2];
+        for operand in &mut inputs {
+            let shape = editor.shape(*operand).clone();
+            let (own_batch, matrix) = shape.split_at(shape.rank() - 2);
+            if own_batch.iter().product::<usize>() != batch.iter().product::<usize>() {
+                return Err(only_if(
+                    "no operand is broadcast where the scores are reshaped",
+                ));
+            }
+            *operand = editor.reshape(*operand, [batch, matrix].concat())?;
+        }
+    }
+    inputs.extend(&scores.inputs[1..]);
+    editor.replace_and_reshape(Replacement::new(attention, inputs))?;
+    Ok(())
 }

@@ -32,6 +32,12 @@ pub(crate) fn cooperative_with_at_least(
         );
     };
     let problem = tileable(capabilities, call)?;
+    if problem.scoring.scales_operands() {
+        bail!(
+            Unsupported,
+            "it takes queries and keys with no factors of their own"
+        );
+    }
     // Four subgroups, with 16 queries each.
     let tile = ScoreTile {
         threads_y: subgroup_size / 2,

@@ -1,8 +1,8 @@
 //! A call of attention as all its kernels see it: a batch of matrices, whatever the ranks and strides.
 
-use kernscope_graph::{Op, Scoring, View};
+use kernscope_graph::{Arg, Expr, Function, Op, Scoring, View, ops};
 use kernscope_registry::{Call, Input};
-use kernscope_tensor::{Result, Shape};
+use kernscope_tensor::{DType, Result, Shape};
 
 use crate::codegen::{CallBuffer, Placement, ShaderBuilder, ShaderTensor, WgslFile, wgsl};
 use crate::device::Capabilities;
@@ -15,7 +15,7 @@ const FIRST_MASK: usize = 3;
 pub(super) struct AttentionProblem<'a> {
     pub(super) capabilities: &'a Capabilities,
     call: &'a Call,
-    scoring: &'a Scoring,
+    pub(super) scoring: &'a Scoring,
     /// Takes a view of the result to `[..., queries, value_size]`.
     queries_last: View,
     /// The axes before the matrices, to which all inputs are broadcast.
@@ -31,7 +31,8 @@ pub(super) struct AttentionProblem<'a> {
 
 impl<'a> AttentionProblem<'a> {
     pub(super) fn new(capabilities: &'a Capabilities, call: &'a Call) -> Result<Self> {
-        let (Op::Attention { scoring, heads, .. }, [q, _, v, ..]) = (call.op(), call.inputs())
+        let (Op::Attention(ops::Attention { scoring, heads, .. }), [q, _, v, ..]) =
+            (call.op().core(), call.inputs())
         else {
             return Err(wrong_op(call));
         };
@@ -70,7 +71,7 @@ impl<'a> AttentionProblem<'a> {
             ..
         } = *self;
         let mut builder = ShaderBuilder::new(self.capabilities, file);
-        let (own_inputs, _) = self.call.op().split_inputs(self.call.inputs());
+        let own_inputs = self.call.op().group_inputs(self.call.inputs()).core;
         builder.include(wgsl!("online_softmax"));
         builder.computes_in_f32(own_inputs[0].dtype);
         builder.alias("Element", if native_half { "f16" } else { "f32" });
@@ -110,6 +111,27 @@ impl<'a> AttentionProblem<'a> {
         builder.size("queries", queries);
         builder.size("keys", keys);
         Ok(builder)
+    }
+
+    /// Defines `scale_q` and `scale_k`, which multiply a vec4 of `f32` by the queries' and the keys' own factors.
+    pub(super) fn define_operand_scales(&self, builder: &mut ShaderBuilder<'_>) -> Result<()> {
+        for (name, factor) in [
+            ("q", self.scoring.query_scale),
+            ("k", self.scoring.key_scale),
+        ] {
+            let mut expr = Expr::IDENTITY;
+            if factor.to_f64() != 1.0 {
+                expr = expr.then(Function::Mul, Arg::Constant(factor, DType::F32));
+            }
+            builder.function(
+                &format!("scale_{name}_element"),
+                &expr,
+                &[DType::F32],
+                Placement::Prologue,
+            )?;
+        }
+        builder.include(wgsl!("operand_scales"));
+        Ok(())
     }
 
     /// Defines `store_with_epilogue(batch, query, column, vec4)`.

@@ -48,6 +48,7 @@ pub(crate) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Res
     if let Some(partials) = partials {
         builder.bind_writable("parts", partials, "Partial", partial_bytes);
     }
+    problem.define_operand_scales(&mut builder)?;
     problem.define_epilogue(&mut builder)?;
     builder.label("attention by rows");
     builder.constant("THREADS_X", threads_x);

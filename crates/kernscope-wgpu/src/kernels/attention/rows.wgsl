@@ -1,8 +1,8 @@
 // Attention for one query in each workgroup, over all its keys or a part of them. In each step every thread scores one
 // key. Then each of THREADS_Y thread groups takes THREADS_X of those keys, with a thread for each vec4 of their values.
 //
-// Expects: `online_softmax.wgsl`, `partials.wgsl`, `load_q`, `load_k`, `load_v`, THREADS_X, UNROLL, HEAD_SIZE,
-// `params.{parts, part_length}`, and with IN_PARTS the buffer `parts`.
+// Expects: `online_softmax.wgsl`, `partials.wgsl`, `operand_scales.wgsl`, `load_q`, `load_k`, `load_v`, THREADS_X,
+// UNROLL, HEAD_SIZE, `params.{parts, part_length}`, and with IN_PARTS the buffer `parts`.
 
 const THREADS_Y = THREADS / THREADS_X;
 // The workgroups that share the columns of one result.
@@ -24,7 +24,8 @@ fn score_key(batch: u32, query: u32, key: u32) -> f32 {
         {% for slot in range(UNROLL) -%}
         let key{{slot}} = load_k(batch, key, first + {{4 * slot}}u);
         {% endfor %}{% for slot in range(UNROLL) -%}
-        products += within_head(first + {{4 * slot}}u, load_q(batch, query, first + {{4 * slot}}u) * key{{slot}});
+        let query{{slot}} = scale_q(load_q(batch, query, first + {{4 * slot}}u));
+        products += within_head(first + {{4 * slot}}u, query{{slot}} * scale_k(key{{slot}}));
         {% endfor %}
     }
     return score(batch, query, key, dot(products, vec4(1.0)));

@@ -62,6 +62,7 @@ pub(crate) fn tiled_among(
         tile.queries(),
         tile.keys()
     ));
+    problem.define_operand_scales(&mut builder)?;
     problem.define_epilogue(&mut builder)?;
     let head_vec4s = problem.head_size.div_ceil(4);
     Ok(tile.dispatch(builder, &problem, head_vec4s, PAIR)?.into())

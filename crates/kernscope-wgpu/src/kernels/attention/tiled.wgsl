@@ -1,8 +1,8 @@
 // Flash attention in `f32` arithmetic. Keys and values take turns in one shared tile of workgroup memory, and each is
 // fetched while the other is multiplied.
 //
-// Expects: `tiles.wgsl` with all that it expects, and `fetch_offsets`, which lists the vec4s of q, k and v that thread
-// 0 fetches.
+// Expects: `tiles.wgsl` with all that it expects, `operand_scales.wgsl`, and `fetch_offsets`, which lists the vec4s of
+// q, k and v that thread 0 fetches.
 
 // Row strides count vec4s. Odd ones spread a column over the memory's banks.
 const ROW_STRIDE = HEAD_VEC4S | 1u;
@@ -15,13 +15,13 @@ var<workgroup> shared_weights: array<vec4f, TILE_Q * ROW_STRIDE_WEIGHTS>;
 {% set rows, vec4s = range(ROWS), range(VEC4S_PER_THREAD) %}
 
 fn stage_q(index: u32, vector: vec4f) {
-    if index < TILE_Q * HEAD_VEC4S { shared_q[index / HEAD_VEC4S * ROW_STRIDE + index % HEAD_VEC4S] = vector; }
+    if index < TILE_Q * HEAD_VEC4S { shared_q[index / HEAD_VEC4S * ROW_STRIDE + index % HEAD_VEC4S] = scale_q(vector); }
 }
 
 // Keys are ordered by their component in a vec4 of scores, so that neighbouring threads read neighbouring rows.
 fn stage_k(index: u32, vector: vec4f) {
     let key = index / HEAD_VEC4S;
-    if key < TILE_K { shared_tile[(key % 4u * THREADS_X + key / 4u) * ROW_STRIDE + index % HEAD_VEC4S] = vector; }
+    if key < TILE_K { shared_tile[(key % 4u * THREADS_X + key / 4u) * ROW_STRIDE + index % HEAD_VEC4S] = scale_k(vector); }
 }
 
 fn stage_v(index: u32, vector: vec4f) {

@@ -1,6 +1,6 @@
 //! Reads the entries that indices name.
 
-use kernscope_graph::Op;
+use kernscope_graph::{Op, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::Result;
 
@@ -10,7 +10,7 @@ use crate::device::Capabilities;
 use crate::kernels::call::wrong_op;
 
 pub(crate) fn gather(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let (&Op::Gather { axis }, [x, indices]) = (call.op(), call.inputs()) else {
+    let (&Op::Gather(ops::Gather { axis }), [x, indices]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
     let y = Input::dense(&call.outputs()[0]);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kernscope_graph::Op;
+use kernscope_graph::ops;
 use kernscope_registry::Input;
 use kernscope_tensor::Result;
 
@@ -36,7 +36,7 @@ pub(super) fn with_indices(
     let decode = move |errors: &[u32]| match *errors {
         [count, low, high] if count > 0 => {
             let index = i64::from(high.cast_signed()) << 32 | i64::from(low);
-            Err(Op::index_error(index.into(), dtype, entries))
+            Err(ops::index_error(index.into(), dtype, entries))
         }
         _ => Ok(()),
     };

@@ -1,6 +1,6 @@
 //! Writes updates to the entries that indices name.
 
-use kernscope_graph::Op;
+use kernscope_graph::{Op, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Result, TensorType};
 
@@ -19,10 +19,10 @@ const SEGMENT_LENGTH: usize = 256;
 /// A scatter without a reduction, which only moves bits.
 pub(crate) fn overwrite(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (
-        &Op::Scatter {
+        &Op::Scatter(ops::Scatter {
             axis,
             reduction: None,
-        },
+        }),
         [x, indices, updates],
     ) = (call.op(), call.inputs())
     else {
@@ -67,10 +67,10 @@ pub(crate) fn overwrite(capabilities: &Capabilities, call: &Call) -> Result<Laun
 /// are sorted by their entries instead.
 pub(crate) fn accumulate(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (
-        &Op::Scatter {
+        &Op::Scatter(ops::Scatter {
             axis,
             reduction: Some(reduction),
-        },
+        }),
         [x, indices, updates],
     ) = (call.op(), call.inputs())
     else {

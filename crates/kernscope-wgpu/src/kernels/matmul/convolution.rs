@@ -1,6 +1,6 @@
 //! Convolutions as implicit matmuls, whose operands are gathered while they are loaded.
 
-use kernscope_graph::{Op, Slide};
+use kernscope_graph::{Op, Slide, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Result, Shape};
 
@@ -26,14 +26,14 @@ pub(super) enum Convolution<'a> {
 }
 
 pub(super) fn problem(call: &Call) -> Result<MatmulProblem<'_>> {
-    let form = match call.op() {
-        Op::Conv {
+    let form = match call.op().core() {
+        Op::Conv(ops::Conv {
             slides,
             channels_last: false,
             ..
-        } => Convolution::Patches(slides),
-        Op::Conv { slides, .. } => Convolution::Pixels(slides),
-        Op::ConvTranspose { slides, .. } => Convolution::Phases(slides),
+        }) => Convolution::Patches(slides),
+        Op::Conv(ops::Conv { slides, .. }) => Convolution::Pixels(slides),
+        Op::ConvTranspose(ops::ConvTranspose { slides, .. }) => Convolution::Phases(slides),
         _ => return Err(wrong_op(call)),
     };
     let x = grouped_input(call, 0, 1)?;
@@ -70,7 +70,7 @@ pub(super) fn filter_by_tap(call: &Call) -> Result<ShaderTensor> {
 fn weights(call: &Call, group_starts: &[usize]) -> Result<ShaderTensor> {
     let filter = grouped_input(call, 1, 0)?;
     // A transposed convolution's filter has its input channels first, and a plain one's has them second.
-    let channels_and_columns = if let Op::Conv { .. } = call.op() {
+    let channels_and_columns = if let Op::Conv(_) = call.op().core() {
         [2, 1]
     } else {
         [1, 2]
@@ -90,8 +90,8 @@ fn grouped_input(call: &Call, input: usize, axis: usize) -> Result<Input> {
 
 /// The shape with an axis split into the call's groups.
 fn grouped(call: &Call, shape: &Shape, axis: usize) -> Shape {
-    let groups = match call.op() {
-        Op::ConvTranspose { groups, .. } => *groups,
+    let groups = match call.op().core() {
+        Op::ConvTranspose(ops::ConvTranspose { groups, .. }) => *groups,
         _ => call.inputs()[0].shape()[1] / call.inputs()[1].shape()[1],
     };
     [

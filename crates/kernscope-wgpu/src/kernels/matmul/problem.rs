@@ -52,10 +52,10 @@ pub(super) struct MatmulProblem<'a> {
 
 impl<'a> MatmulProblem<'a> {
     pub(super) fn new(call: &'a Call) -> Result<Self> {
-        match (call.op(), call.inputs()) {
-            (Op::MatMul { .. }, [a, b, ..]) => Self::matmul(call, a, b),
-            (Op::QuantisedMatMul { .. }, [a, weights, ..]) => Ok(Self::quantised(call, a, weights)),
-            (Op::Conv { .. } | Op::ConvTranspose { .. }, _) => convolution::problem(call),
+        match (call.op().core(), call.inputs()) {
+            (Op::MatMul(_), [a, b, ..]) => Self::matmul(call, a, b),
+            (Op::QuantisedMatMul(_), [a, weights, ..]) => Ok(Self::quantised(call, a, weights)),
+            (Op::Conv(_) | Op::ConvTranspose(_), _) => convolution::problem(call),
             _ => Err(wrong_op(call)),
         }
     }

@@ -1,6 +1,6 @@
 //! Quantised weights, for both the tiled matmuls and the matrix-vector kernel.
 
-use kernscope_graph::Op;
+use kernscope_graph::{Op, ops};
 use kernscope_registry::Call;
 use kernscope_tensor::{DType, Result};
 
@@ -9,9 +9,9 @@ use crate::kernels::call::wrong_op;
 
 /// Includes `quantised.wgsl`, and defines `load_scales` and all that the file expects.
 pub(crate) fn define(builder: &mut ShaderBuilder<'_>, call: &Call) -> Result<()> {
-    let &Op::QuantisedMatMul {
+    let &Op::QuantisedMatMul(ops::QuantisedMatMul {
         bits, zero_points, ..
-    } = call.op()
+    }) = call.op().core()
     else {
         return Err(wrong_op(call));
     };

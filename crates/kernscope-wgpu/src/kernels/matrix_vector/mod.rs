@@ -3,7 +3,7 @@
 
 mod row;
 
-use kernscope_graph::Op;
+use kernscope_graph::{Op, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Result, bail};
 
@@ -43,25 +43,20 @@ pub(crate) fn matrix_vector(capabilities: &Capabilities, call: &Call) -> Result<
     Ok(matmul_shader(capabilities, call, false, load)?.into())
 }
 
-/// A matmul of one row, which each workgroup first computes for itself.
+/// A matmul of one row, which each workgroup first computes for itself by the prologue.
 pub(crate) fn chained(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let Op::Chain {
-        ops,
-        inputs: first_inputs,
-    } = call.op()
-    else {
-        return Err(wrong_op(call));
-    };
-    let first = Call::new(ops[0].clone(), call.inputs()[..*first_inputs].to_vec())?;
-    let row = Input::dense(&first.outputs()[0]);
-    let second = Call::new(
-        ops[1].clone(),
-        [&[row], &call.inputs()[*first_inputs..]].concat(),
+    let prologue = call.op().prologue().ok_or_else(|| wrong_op(call))?;
+    let (row_inputs, other_inputs) = call.inputs().split_at(prologue.inputs);
+    let row_call = Call::new(prologue.op.clone(), row_inputs.to_vec())?;
+    let row = Input::dense(&row_call.outputs()[0]);
+    let matmul = Call::new(
+        call.op().without_prologue(),
+        [&[row], other_inputs].concat(),
     )?;
-    // The first op's inputs are numbered after the matmul's until the shader is complete, and then as in the call.
-    let matmul_inputs = second.inputs().len();
-    let mut shader = matmul_shader(capabilities, &second, true, |builder, left| {
-        row::define(builder, &first, left, matmul_inputs)
+    // The prologue's inputs are numbered after the matmul's until the shader is complete, and then as in the call.
+    let matmul_inputs = matmul.inputs().len();
+    let mut shader = matmul_shader(capabilities, &matmul, true, |builder, left| {
+        row::define(builder, &row_call, left, matmul_inputs)
     })?;
     for binding in &mut shader.bindings {
         if let CallBuffer::Input(at) = &mut binding.buffer {
@@ -69,7 +64,7 @@ pub(crate) fn chained(capabilities: &Capabilities, call: &Call) -> Result<Launch
                 *at - matmul_inputs
             } else {
                 // The matmul's input 0 is the row, which has no buffer.
-                first_inputs + *at - 1
+                prologue.inputs + *at - 1
             };
         }
     }
@@ -83,12 +78,12 @@ fn matmul_shader(
     computes_row: bool,
     define_left: impl FnOnce(&mut ShaderBuilder<'_>, &ShaderTensor) -> Result<()>,
 ) -> Result<Shader> {
-    let (Op::MatMul { .. } | Op::QuantisedMatMul { .. }, [a, b, ..]) = (call.op(), call.inputs())
+    let (Op::MatMul(_) | Op::QuantisedMatMul(_), [a, b, ..]) = (call.op().core(), call.inputs())
     else {
         return Err(wrong_op(call));
     };
     let result = &call.outputs()[0].shape;
-    let is_packed = matches!(call.op(), Op::QuantisedMatMul { .. });
+    let is_packed = matches!(call.op().core(), Op::QuantisedMatMul(_));
     let last = result.rank() - 1;
     // With one right operand for the whole batch, the batch is just more rows.
     let is_shared = is_packed || b.shape().iter().rev().skip(2).all(|&size| size == 1);
@@ -116,8 +111,10 @@ fn matmul_shader(
     }
 
     let mut builder = ShaderBuilder::new(capabilities, wgsl!("matrix_vector"));
-    let weights = match *call.op() {
-        Op::QuantisedMatMul { bits, .. } => define_packed(&mut builder, call, bits)?,
+    let weights = match *call.op().core() {
+        Op::QuantisedMatMul(ops::QuantisedMatMul { bits, .. }) => {
+            define_packed(&mut builder, call, bits)?
+        }
         _ if is_shared => define_plain(&mut builder, b)?,
         _ => define_plain(&mut builder, &broadcast(b, &result.with(last - 1, k))?)?,
     };

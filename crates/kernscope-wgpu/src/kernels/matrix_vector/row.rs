@@ -1,11 +1,11 @@
 //! The left operand of a matmul as the result of a norm or of an elementwise op.
 
-use kernscope_graph::{Expr, Op};
+use kernscope_graph::Op;
 use kernscope_registry::Call;
 use kernscope_tensor::{Result, Scalar, bail};
 
 use crate::codegen::{CallBuffer, Placement, ShaderBuilder, ShaderTensor, THREADS, wgsl};
-use crate::kernels::call::{broadcast, wrong_op};
+use crate::kernels::call::{broadcast, elementwise_prologue, wrong_op};
 
 /// The vec4s of the row that a thread may compute. More would not fit WebGPU's least workgroup memory.
 const MAX_VEC4S_PER_THREAD: usize = 2;
@@ -18,16 +18,15 @@ pub(super) fn define(
     first_slot: usize,
 ) -> Result<()> {
     let result = &call.outputs()[0];
-    let (before, after, centered, epsilon) = match *call.op() {
-        Op::Map(ref expr) => (expr, &Expr::IDENTITY, false, None),
-        Op::Norm {
-            axis,
-            centered,
-            epsilon,
-            ref prologue,
-            ref epilogue,
-        } if axis + 1 == result.shape.rank() => (prologue, epilogue, centered, Some(epsilon)),
+    let norm = match call.op().core() {
+        Op::Map(_) => None,
+        Op::Norm(norm) if norm.axis + 1 == result.shape.rank() => Some(norm),
         _ => return Err(wrong_op(call)),
+    };
+    // An elementwise op is all prologue, with no normalising and no epilogue after it.
+    let (prologue, prologue_inputs) = match call.op() {
+        Op::Map(expr) => (expr, call.inputs()),
+        _ => elementwise_prologue(call)?,
     };
     let vec4s_per_thread = left.extent(2).div_ceil(4 * THREADS);
     if left.extent(0) * left.extent(1) != 1 || vec4s_per_thread > MAX_VEC4S_PER_THREAD {
@@ -46,22 +45,27 @@ pub(super) fn define(
         builder.load_vec4(&format!("row{at}"), &operand);
     }
     let dtypes: Vec<_> = call.inputs().iter().map(|input| input.dtype).collect();
-    let (prologue_types, epilogue_types) = call.op().split_inputs(&dtypes);
-    let normalised_type = before.types(prologue_types)?.1;
+    let (prologue_types, epilogue_types) = dtypes.split_at(prologue_inputs.len());
+    let (_, normalised_type) = prologue.types(prologue_types)?;
     builder.computes_in_f32(normalised_type);
-    builder.function("row_prologue", before, prologue_types, Placement::Prologue)?;
+    builder.function(
+        "row_prologue",
+        prologue,
+        prologue_types,
+        Placement::Prologue,
+    )?;
     builder.function(
         "row_epilogue",
-        after,
+        call.op().epilogue(),
         &[&[normalised_type], epilogue_types].concat(),
         Placement::Epilogue,
     )?;
-    builder.inverse_deviation(epsilon.unwrap_or(Scalar::Float(0.0)));
+    builder.inverse_deviation(norm.map_or(Scalar::Float(0.0), |norm| norm.epsilon));
     builder.value_type(result.dtype);
     builder.include(wgsl!("row"));
     builder.constant("VEC4S_PER_THREAD", vec4s_per_thread);
-    builder.flag("NORMALISES", epsilon.is_some());
-    builder.flag("CENTERED", centered);
+    builder.flag("NORMALISES", norm.is_some());
+    builder.flag("CENTERED", norm.is_some_and(|norm| norm.centered));
     builder.variable("PROLOGUE_INPUTS", prologue_types.len());
     builder.variable("INPUTS", dtypes.len());
     builder.variable("ROW_TYPE", result.dtype.to_string());

@@ -1,6 +1,6 @@
 //! Kernels that move elements without looking at them.
 
-use kernscope_graph::Op;
+use kernscope_graph::{Op, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Layout, Result, Shape, bail};
 
@@ -29,7 +29,7 @@ pub(crate) fn transpose(capabilities: &Capabilities, call: &Call) -> Result<Laun
     const TILE: usize = 64;
     let x = as_bits(&call.inputs()[0]);
     // Axes that can be merged are, so that only the true swaps are left.
-    let runs = x.layout.runs(0..x.shape().rank());
+    let runs = x.layout.coalesced(0..x.shape().rank());
     let shape: Shape = runs.iter().map(|run| run.size).collect();
     let is_long = |axis: &usize| shape[*axis].min(shape[axis + 1..].iter().product()) >= TILE / 4;
     let axis = runs.iter().position(|run| run.stride == 1).filter(is_long);
@@ -64,7 +64,7 @@ pub(crate) fn transpose(capabilities: &Capabilities, call: &Call) -> Result<Laun
 /// A concatenation of a few inputs, in one dispatch.
 pub(crate) fn concat_few(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     const MAX_PARTS: usize = 4;
-    let &Op::Concat { axis } = call.op() else {
+    let &Op::Concat(ops::Concat { axis }) = call.op() else {
         return Err(wrong_op(call));
     };
     let mut parts = Vec::new();
@@ -104,7 +104,7 @@ pub(crate) fn concat_few(capabilities: &Capabilities, call: &Call) -> Result<Lau
 
 /// A concatenation with a dispatch for each input, so that there may be more inputs than the device has bindings.
 pub(crate) fn concat(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let &Op::Concat { axis } = call.op() else {
+    let &Op::Concat(ops::Concat { axis }) = call.op() else {
         return Err(wrong_op(call));
     };
     let whole = Layout::contiguous(&call.outputs()[0].shape);

@@ -1,6 +1,6 @@
 //! The position of the greatest or the least element along one axis.
 
-use kernscope_graph::{Function, Op};
+use kernscope_graph::{Function, Op, ops};
 use kernscope_registry::Call;
 use kernscope_tensor::Result;
 
@@ -10,7 +10,8 @@ use crate::device::Capabilities;
 use crate::kernels::call::wrong_op;
 
 pub(crate) fn arg_reduce(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let (&Op::ArgReduce { axis, greatest }, [input]) = (call.op(), call.inputs()) else {
+    let (&Op::ArgReduce(ops::ArgReduce { axis, greatest }), [input]) = (call.op(), call.inputs())
+    else {
         return Err(wrong_op(call));
     };
     let x = ShaderTensor::rows(CallBuffer::Input(0), input, &[axis])?;

@@ -1,27 +1,25 @@
 //! Layer norm and RMS norm, with a prologue and an epilogue.
 
-use kernscope_graph::Op;
+use kernscope_graph::{Op, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::Result;
 
 use super::thread_groups::ThreadGroups;
 use crate::codegen::{CallBuffer, LaunchPlan, Placement, ShaderBuilder, ShaderTensor, wgsl};
 use crate::device::Capabilities;
-use crate::kernels::call::{bind_epilogue, broadcast, wrong_op};
+use crate::kernels::call::{bind_epilogue, broadcast, elementwise_prologue, wrong_op};
 
 pub(crate) fn norm(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let &Op::Norm {
+    let &Op::Norm(ops::Norm {
         axis,
         centered,
         epsilon,
-        ref prologue,
-        ..
-    } = call.op()
+    }) = call.op().core()
     else {
         return Err(wrong_op(call));
     };
     let by_row = |buffer, view: &Input| ShaderTensor::new(buffer, view, &[axis]);
-    let (prologue_inputs, _) = call.op().split_inputs(call.inputs());
+    let (prologue, prologue_inputs) = elementwise_prologue(call)?;
     let mut inputs = Vec::new();
     for (index, input) in prologue_inputs.iter().enumerate() {
         let view = broadcast(input, &call.outputs()[0].shape)?;

@@ -1,6 +1,6 @@
 //! Reductions, in one stage or two.
 
-use kernscope_graph::{Arg, Expr, Function, Op, Reduction};
+use kernscope_graph::{Arg, Expr, Function, Op, Reduction, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Layout, Result, Scalar, TensorType, bail};
 
@@ -53,7 +53,7 @@ pub(crate) fn reduce(capabilities: &Capabilities, call: &Call) -> Result<LaunchP
 
 /// A reduction in which neighbours in memory belong to different results.
 pub(crate) fn reduce_columns(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let (Op::Reduce { axes, .. }, [input]) = (call.op(), call.inputs()) else {
+    let (Op::Reduce(ops::Reduce { axes, .. }), [input]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
     let stages = ReductionStages::new(capabilities, call)?;
@@ -102,11 +102,11 @@ pub(crate) fn reduce_columns(capabilities: &Capabilities, call: &Call) -> Result
 impl<'a> ReductionStages<'a> {
     fn new(capabilities: &'a Capabilities, call: &Call) -> Result<Self> {
         let (
-            &Op::Reduce {
+            &Op::Reduce(ops::Reduce {
                 reduction,
                 ref axes,
                 ..
-            },
+            }),
             [input],
         ) = (call.op(), call.inputs())
         else {

@@ -1,6 +1,6 @@
 //! Softmax along one axis.
 
-use kernscope_graph::Op;
+use kernscope_graph::{Op, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::Result;
 
@@ -10,7 +10,7 @@ use crate::device::Capabilities;
 use crate::kernels::call::wrong_op;
 
 pub(crate) fn softmax(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let &Op::Softmax { axis } = call.op() else {
+    let &Op::Softmax(ops::Softmax { axis }) = call.op() else {
         return Err(wrong_op(call));
     };
     let output = Input::dense(&call.outputs()[0]);

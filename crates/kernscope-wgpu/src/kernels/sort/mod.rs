@@ -1,6 +1,6 @@
 //! A merge sort of records. A record is four words: a key, high word first, and a position as an `i64`.
 
-use kernscope_graph::Op;
+use kernscope_graph::{Op, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Layout, Result, Scalar};
 
@@ -14,7 +14,7 @@ pub(crate) const RECORD_BYTES: usize = 16;
 const WAYS: usize = 8;
 
 pub(crate) fn arg_sort(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let (&Op::ArgSort { axis, descending }, [x]) = (call.op(), call.inputs()) else {
+    let (&Op::ArgSort(ops::ArgSort { axis, descending }), [x]) = (call.op(), call.inputs()) else {
         return Err(wrong_op(call));
     };
     let rank = x.shape().rank();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kernscope_graph::Op;
+use kernscope_graph::{Op, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Result, bail};
 
@@ -15,7 +15,8 @@ use crate::kernels::call::{bind_epilogue, wrong_op};
 pub(crate) fn depthwise(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     /// The taps along the last axis are unrolled.
     const MAX_WIDTH: usize = 64;
-    let (Op::Conv { slides, .. }, [x, filter, ..]) = (call.op(), call.inputs()) else {
+    let (Op::Conv(ops::Conv { slides, .. }), [x, filter, ..]) = (call.op().core(), call.inputs())
+    else {
         return Err(wrong_op(call));
     };
     let channels = x.shape()[1];

@@ -1,6 +1,6 @@
 //! Pooling.
 
-use kernscope_graph::{Function, Op, Pooling, Reduction};
+use kernscope_graph::{Function, Op, Pooling, Reduction, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::Result;
 
@@ -12,13 +12,13 @@ use crate::kernels::call::wrong_op;
 /// The greatest element, the sum or the average under each window.
 pub(crate) fn pool(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (
-        Op::Pool {
+        Op::Pool(ops::Pool {
             pooling,
             slides,
             channels_last,
-        },
+        }),
         [x],
-    ) = (call.op(), call.inputs())
+    ) = (call.op().core(), call.inputs())
     else {
         return Err(wrong_op(call));
     };
@@ -67,7 +67,7 @@ pub(crate) fn pool(capabilities: &Capabilities, call: &Call) -> Result<LaunchPla
 
 /// The position of the greatest element under each window.
 pub(crate) fn arg_pool(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let (Op::Pool { slides, .. }, [x]) = (call.op(), call.inputs()) else {
+    let (Op::Pool(ops::Pool { slides, .. }), [x]) = (call.op().core(), call.inputs()) else {
         return Err(wrong_op(call));
     };
     let mut builder = ShaderBuilder::new(capabilities, wgsl!("arg_pool"));

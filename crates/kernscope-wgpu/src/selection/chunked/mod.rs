@@ -53,7 +53,7 @@ impl ChunkedKernel {
 
         let whole = whole_call(call);
         let mut builder = ChunkedBuilder::new(executor, &self.kernels);
-        let built = match Chunking::of(call)? {
+        let built = match Chunking::of(call) {
             Chunking::Elementwise(expr) => builder.elementwise(&expr, &whole),
             Chunking::Concat { axis } => builder.concat(axis, &whole),
             Chunking::Gather { axis } => builder.gather(axis, &whole),
@@ -108,7 +108,7 @@ impl Kernel for ChunkedKernel {
         has_large_operand(call, capabilities.chunk_bytes)
             && !capabilities.switches.is_off(NAME)
             && self.kernels.handles(call.op())
-            && !matches!(Chunking::of(call), Ok(Chunking::Never))
+            && !matches!(Chunking::of(call), Chunking::Never)
     }
 
     fn prepare(&self, call: &Call) -> Result<Choice> {

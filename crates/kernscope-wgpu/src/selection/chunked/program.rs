@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kernscope_platform::block_on;
 use kernscope_profiler::Lap;
-use kernscope_registry::{Backend, Buffer, Check, Program};
+use kernscope_registry::{Backend, Buffer, DeferredCheck, Program};
 use kernscope_tensor::Result;
 
 use crate::execution::{CallBuffers, Executor};
@@ -33,13 +33,13 @@ pub(crate) struct ChunkedProgram {
 
 impl ChunkedProgram {
     /// One check that fails with the first error of any of `checks`.
-    fn join_checks(&self, mut checks: Vec<Check>) -> Result<Option<Check>> {
+    fn join_checks(&self, mut checks: Vec<DeferredCheck>) -> Result<Option<DeferredCheck>> {
         if checks.len() <= 1 {
             return Ok(checks.pop());
         }
         // An empty read that is queued after the reports of all the checks tells when the GPU has written them.
         let end_of_work = self.executor.read(&self.executor.allocate(0)?, 0)?;
-        Ok(Some(Check::new(end_of_work, move |_| {
+        Ok(Some(DeferredCheck::new(end_of_work, move |_| {
             for check in &checks {
                 // At most, this waits for a callback that another thread is about to run.
                 block_on(check.report().clone())?;
@@ -56,7 +56,7 @@ impl Program for ChunkedProgram {
         inputs: &[Buffer],
         outputs: &[Buffer],
         mut laps: Option<&mut Vec<Lap>>,
-    ) -> Result<Option<Check>> {
+    ) -> Result<Option<DeferredCheck>> {
         let scratch = self.executor.allocate_each(&self.scratch)?;
         let buffers = CallBuffers {
             inputs,

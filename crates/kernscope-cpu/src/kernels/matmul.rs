@@ -1,0 +1,156 @@
+//! Matrix multiplication.
+
+use kernscope_platform::threads;
+use kernscope_tensor::{DType, HostTensor, Layout, Result, Scalar, Shape, TensorType, room_for};
+
+use super::elements::{element, from_f64s, generate, to_f64s};
+
+/// The rows of the result that one thread computes at a time.
+const BAND: usize = 128;
+
+/// An `f64` holds every integer up to this.
+const EXACT_IN_F64: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+
+pub(super) fn matmul(a: &HostTensor, b: &HostTensor, ty: &TensorType) -> Result<HostTensor> {
+    let (batch, result) = ty.shape.split_at(ty.shape.rank() - 2);
+    let m = result[0];
+    let n = result[1];
+    let k = a.shape()[a.shape().rank() - 1];
+    let a_matrix = matrix_numbers(a, batch)?;
+    let b_matrix = matrix_numbers(b, batch)?;
+
+    if !suits_f64(a, b, k, ty) {
+        return generate(ty, || {
+            |index| {
+                let matrix = index / (m * n);
+                let row = index / n % m;
+                let column = index % n;
+                let term = |at| {
+                    let left = element(a, (a_matrix[matrix] * m + row) * k + at).to_i128();
+                    left.wrapping_mul(
+                        element(b, (b_matrix[matrix] * k + at) * n + column).to_i128(),
+                    )
+                };
+                Scalar::Int((0..k).map(term).fold(0, i128::wrapping_add))
+            }
+        });
+    }
+
+    let a = to_f64s(a)?;
+    let b = to_f64s(b)?;
+    let mut c = room_for(ty.shape.elements())?;
+    c.resize(ty.shape.elements(), 0.0);
+    threads::for_each_chunk(&mut c, m * n, |matrix, c| {
+        multiply(
+            &a[a_matrix[matrix] * m * k..][..m * k],
+            &b[b_matrix[matrix] * k * n..][..k * n],
+            c,
+            n,
+        );
+    });
+    from_f64s(ty, &c)
+}
+
+/// Whether sums of products can be taken in `f64`, which is far faster. Integers must be so small that no sum
+/// rounds or wraps, as quantised ones are.
+pub(super) fn suits_f64(a: &HostTensor, b: &HostTensor, k: usize, ty: &TensorType) -> bool {
+    if ty.dtype.is_float() {
+        return true;
+    }
+    let greatest = |x: &HostTensor| {
+        x.scalars()
+            .map(|value| value.to_f64().abs())
+            .fold(0.0, f64::max)
+    };
+    greatest(a) * greatest(b) * (k as f64) < ty.dtype.range().1.to_f64().min(EXACT_IN_F64)
+}
+
+/// The weights are unpacked for a band of columns at a time, so that they never take much memory.
+pub(super) fn quantised_matmul(
+    inputs: &[HostTensor],
+    bits: usize,
+    ty: &TensorType,
+) -> Result<HostTensor> {
+    let a = &inputs[0];
+    let weights = &inputs[1];
+    let scales = to_f64s(&inputs[2])?;
+    let n = weights.shape()[0];
+    let blocks = weights.shape()[1];
+    let per_block = weights.shape()[2] * 8 / bits;
+    let m = ty.shape.elements() / n;
+    let k = a.shape()[a.shape().rank() - 1];
+    let unpack = |x: &HostTensor, column: usize, at: usize| {
+        let byte = x.bytes()[column * (x.bytes().len() / n) + at * bits / 8];
+        let mask = u8::MAX >> (8 - bits);
+        f64::from((byte >> (at * bits % 8)) & mask)
+    };
+    let zero_point = |column: usize, block: usize| match inputs.get(3) {
+        None => f64::from(1 << (bits - 1)),
+        Some(packed) if packed.dtype() == DType::U8 => unpack(packed, column, block),
+        Some(plain) => element(plain, column * blocks + block).to_f64(),
+    };
+
+    // The transposed result has the weights' columns as its rows.
+    let a = to_f64s(&a.view(&Layout::contiguous([m, k]).permute(&[1, 0])?)?)?;
+    let mut c = room_for(n * m)?;
+    c.resize(n * m, 0.0);
+    threads::try_for_each_chunk(&mut c, BAND * m, |band, c| {
+        let mut unpacked = room_for(c.len() / m * k)?;
+        for column in (band * BAND..).take(c.len() / m) {
+            for block in 0..blocks {
+                let zero = zero_point(column, block);
+                let scale = scales[column * blocks + block];
+                let block_range = block * per_block..k.min((block + 1) * per_block);
+                unpacked.extend(block_range.map(|at| (unpack(weights, column, at) - zero) * scale));
+            }
+        }
+        multiply(&unpacked, &a, c, m);
+        Result::<()>::Ok(())
+    })?;
+    generate(ty, || |index| c[index % n * m + index / n].into())
+}
+
+/// For each matrix of the broadcast batch, the number of the operand's matrix that it uses.
+fn matrix_numbers(operand: &HostTensor, batch: &[usize]) -> Result<Vec<usize>> {
+    let own = Shape::from(&operand.shape()[..operand.shape().rank() - 2]);
+    let numbers = generate(&TensorType::new(DType::U64, &own), || {
+        |at| (at as u64).into()
+    })?;
+    let broadcast = numbers.view(&Layout::contiguous(own).broadcast(&batch.into())?)?;
+    Ok(broadcast
+        .scalars()
+        .map(|number| number.to_i128() as usize)
+        .collect())
+}
+
+/// Sets `c = a × b` for dense row-major matrices, of which `b` and `c` have `n` columns.
+#[allow(unsafe_code)]
+pub(super) fn multiply(a: &[f64], b: &[f64], c: &mut [f64], n: usize) {
+    let k = b.len() / n;
+    threads::for_each_chunk(c, BAND * n, |band, c| {
+        let m = c.len() / n;
+        let a = &a[band * BAND * k..][..m * k];
+        let n_stride = n as isize;
+        let k_stride = k as isize;
+        // SAFETY: `a`, `b` and `c` hold at least m × k, k × n and m × n elements, which is all that these
+        // strides reach, and `c` is borrowed mutably, so it overlaps neither.
+        unsafe {
+            matrixmultiply::dgemm(
+                m,
+                k,
+                n,
+                1.0,
+                a.as_ptr(),
+                k_stride,
+                1,
+                b.as_ptr(),
+                n_stride,
+                1,
+                0.0,
+                c.as_mut_ptr(),
+                n_stride,
+                1,
+            );
+        }
+    });
+}

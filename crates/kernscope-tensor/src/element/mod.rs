@@ -1,0 +1,8 @@
+//! The elements of tensors: their types, and single values.
+
+mod dtype;
+mod scalar;
+
+pub use dtype::{DType, Element};
+pub(crate) use dtype::{sealed::Decode, with_element};
+pub use scalar::Scalar;
