@@ -36,6 +36,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("xtask", &[]),
 ];
 
+const PLATFORM: &str = "kernscope-platform";
 const FACADE: &str = "kernscope";
 const COMMAND: &str = "kernscope-cli";
 
@@ -51,6 +52,10 @@ const CONFINED: &[(&str, &[&str])] = &[
         ],
     ),
     ("naga", &["kernscope-wgpu"]),
+    ("memmap2", &[PLATFORM]),
+    ("pollster", &[PLATFORM]),
+    ("rayon", &[PLATFORM]),
+    ("sysinfo", &[PLATFORM]),
     (
         "prost",
         &["kernscope-onnx", "kernscope-onnx-writer", "kernscope-tests"],
@@ -122,7 +127,8 @@ fn the_workspace_keeps_to_its_layers() {
 fn only_arrows_that_point_down_are_allowed() {
     let cases = [
         ("kernscope-cpu", json!({"name": "kernscope-tensor"}), true),
-        ("kernscope-cpu", json!({"name": "rayon"}), true),
+        ("kernscope-cpu", json!({"name": "libm"}), true),
+        ("kernscope-cpu", json!({"name": "rayon"}), false),
         (
             "kernscope-graph",
             json!({"name": "kernscope-cpu", "kind": "dev"}),

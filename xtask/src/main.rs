@@ -12,6 +12,8 @@ mod fixtures;
 mod install;
 #[cfg(test)]
 mod layers;
+#[cfg(test)]
+mod modules;
 mod mutation;
 mod options;
 mod process;
@@ -51,7 +53,7 @@ Tasks:
   zoo [--device NAME] [--seeded] [FILTER]
       Compare real models with ONNX Runtime; --seeded exports them with made-up weights
   bench [--only REGEX] [SECTION...]
-      Time a release build beside its peers; a whole run rewrites the tables of docs/performance.md
+      Time a release build beside its peers; without --only, it rewrites its tables in docs/performance.md
 
 --device takes gpu, cpu, or portable for the GPU with WebGPU's default limits. Without it, a task runs on gpu and cpu.";
 

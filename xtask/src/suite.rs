@@ -36,7 +36,7 @@ pub(crate) fn run() -> Result<()> {
     step("Pages and traces", || {
         browser::test(&python, &built, &Options::default())
     })?;
-    step("Field and contrib cases", || {
+    step("The project's own cases", || {
         conformance::run_own_cases(&built)
     })?;
     step("Conformance", || {
