@@ -27,11 +27,7 @@ pub(crate) struct TemporaryFile {
 impl TemporaryFile {
     /// Makes a file at a path where there is none.
     pub(crate) fn create(path: PathBuf) -> io::Result<Self> {
-        let mut unfinished = unfinished();
-        if !unfinished.handles_signals {
-            handle_signals()?;
-            unfinished.handles_signals = true;
-        }
+        let mut unfinished = unfinished_with_handler()?;
         let file = File::create_new(&path)?;
         unfinished.paths.push(path.clone());
         Ok(Self { path, file })
@@ -60,6 +56,21 @@ impl Drop for TemporaryFile {
             let _ = fs::remove_file(unfinished.paths.remove(index));
         }
     }
+}
+
+/// Lets `write` finish before Ctrl-C or SIGTERM ends the process. It must make no [`TemporaryFile`].
+pub(crate) fn with_signals_deferred<T>(write: impl FnOnce() -> T) -> io::Result<T> {
+    let _lock = unfinished_with_handler()?;
+    Ok(write())
+}
+
+fn unfinished_with_handler() -> io::Result<MutexGuard<'static, Unfinished>> {
+    let mut unfinished = unfinished();
+    if !unfinished.handles_signals {
+        handle_signals()?;
+        unfinished.handles_signals = true;
+    }
+    Ok(unfinished)
 }
 
 fn unfinished() -> MutexGuard<'static, Unfinished> {

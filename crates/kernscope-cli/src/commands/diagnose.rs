@@ -8,7 +8,7 @@ use kernscope::{DebugOptions, Diagnosis, Reference, Reproducer, Value};
 use crate::arguments::{DebugArguments, DiagnosisFiles};
 use crate::output_file::OutputFile;
 use crate::workload::Workload;
-use crate::{console, inputs};
+use crate::{console, inputs, temporary_file};
 
 pub(crate) fn check(
     arguments: &DebugArguments,
@@ -28,8 +28,8 @@ pub(crate) fn compare(
     files: &DiagnosisFiles,
 ) -> Result<bool> {
     report(files, || {
-        let reference = reference(against)?;
-        let workload = open_with_saved_inputs(arguments, Some(&reference))?;
+        let mut reference = reference(against)?;
+        let workload = open_beside(arguments, Some(&mut reference))?;
         if matches!(reference, Reference::Cpu) && !workload.device.is_gpu() {
             console::warning("the CPU backend is being compared with itself");
         }
@@ -47,8 +47,8 @@ pub(crate) fn reduce(
     folder: &Path,
 ) -> Result<()> {
     Reproducer::check_folder(folder)?;
-    let reference = against.map(reference).transpose()?;
-    let workload = open_with_saved_inputs(arguments, reference.as_ref())?;
+    let mut reference = against.map(reference).transpose()?;
+    let workload = open_beside(arguments, reference.as_mut())?;
     let inputs: Vec<(_, Value)> = workload.upload_inputs()?;
     let options = options(arguments);
     let Some(reproducer) = workload
@@ -57,7 +57,7 @@ pub(crate) fn reduce(
     else {
         bail!("the model has no finding on these inputs, so there is nothing to reduce");
     };
-    reproducer.save(folder)?;
+    temporary_file::with_signals_deferred(|| reproducer.save(folder))??;
     console::print(format_args!(
         "{reproducer}\n\nSaved in {}",
         folder.display()
@@ -82,16 +82,15 @@ fn reference(against: &Path) -> Result<Reference> {
     })
 }
 
-/// Opens the model. An archive of results may also hold the inputs that they were computed from.
-fn open_with_saved_inputs(
-    arguments: &DebugArguments,
-    reference: Option<&Reference>,
-) -> Result<Workload> {
-    let saved = match reference {
-        Some(Reference::Saved(tensors)) => tensors.as_slice(),
-        _ => &[],
+/// Opens the model. An archive of results may also hold the inputs that they were computed from, and its
+/// unnamed arrays get the names of the model's outputs.
+fn open_beside(arguments: &DebugArguments, reference: Option<&mut Reference>) -> Result<Workload> {
+    let Some(Reference::Saved(saved)) = reference else {
+        return Workload::open(&arguments.workload);
     };
-    Workload::open_with(&arguments.workload, &[], saved)
+    let workload = Workload::open_with(&arguments.workload, &[], saved)?;
+    inputs::name_outputs(saved, workload.model.outputs())?;
+    Ok(workload)
 }
 
 /// Makes a diagnosis, saves it and prints it. One that has neither a finding nor a full verdict is a failure.

@@ -140,7 +140,7 @@ impl Given {
 }
 
 /// `np.savez(file, a, b)` stores its arrays as `arr_0` and `arr_1`.
-fn position_in_key(key: &str) -> Option<usize> {
+pub(super) fn position_in_key(key: &str) -> Option<usize> {
     key.strip_prefix("arr_")?.parse().ok()
 }
 

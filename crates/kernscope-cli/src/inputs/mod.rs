@@ -12,6 +12,7 @@ use anyhow::{Result, bail};
 pub(crate) use files::read_archive;
 pub(crate) use input::Input;
 use kernscope::{HostTensor, Model, Port};
+pub(crate) use positional::name_outputs;
 
 use crate::arguments::InputArguments;
 use crate::console;

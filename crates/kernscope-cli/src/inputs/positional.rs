@@ -1,9 +1,9 @@
-//! Matches tensors that have no names, such as a lone `.npy` file, to a model's inputs.
+//! Matches tensors that have no names, such as a lone `.npy` file, to a model's inputs or outputs.
 
 use anyhow::{Result, bail};
-use kernscope::Port;
+use kernscope::{HostTensor, Port};
 
-use super::files::Unnamed;
+use super::files::{Unnamed, position_in_key};
 use super::input::{Input, by_name};
 
 /// Adds the unnamed tensors to `inputs`, as the values of the ports that have none yet, in the model's order.
@@ -50,6 +50,33 @@ pub(super) fn assign(
         return Ok(None);
     }
     Ok(Some(format!("took {}", pairs.join(", "))))
+}
+
+/// Names the tensors of an archive that `np.savez(file, *outputs)` wrote after the model's outputs, in order.
+///
+/// There must be one for each output. Any other number would need a guess.
+pub(crate) fn name_outputs(saved: &mut [(String, HostTensor)], outputs: &[Port]) -> Result<()> {
+    let position =
+        |key: &str| position_in_key(key).filter(|_| outputs.iter().all(|port| port.name != key));
+    let mut positions: Vec<_> = saved.iter().filter_map(|(key, _)| position(key)).collect();
+    if positions.is_empty() {
+        return Ok(());
+    }
+    positions.sort_unstable();
+    if !positions.iter().copied().eq(0..outputs.len()) {
+        bail!(
+            "cannot tell which of the model's {} outputs the archive's {} unnamed arrays are; name each, as in \
+             np.savez(file, NAME=array)",
+            outputs.len(),
+            positions.len()
+        );
+    }
+    for (key, _) in saved {
+        if let Some(position) = position(key) {
+            key.clone_from(&outputs[position].name);
+        }
+    }
+    Ok(())
 }
 
 /// Describes the ports that still need a value. `are_all` tells that no input was given by name.

@@ -113,6 +113,24 @@ fn kept_tensors_and_their_inputs_serve_as_a_reference() {
 }
 
 #[test]
+fn unnamed_arrays_are_the_outputs_in_order_if_there_is_one_for_each() {
+    let sandbox = Sandbox::new();
+    let case = cases().join("../compare/wrong_beside_an_outlier");
+    let compare = |archive: &str, keys: &[&str]| {
+        let saved = npy::read_archive(File::open(case.join(archive)).unwrap()).unwrap();
+        let unnamed: Vec<_> = keys
+            .iter()
+            .map(|&key| (key.to_owned(), saved[0].1.clone()))
+            .collect();
+        npy::write_archive(File::create(sandbox.path("y.npz")).unwrap(), &unnamed).unwrap();
+        Outcome::of(sandbox.command("compare --against y.npz").arg(&case))
+    };
+    compare("right.npz", &["arr_0"]).succeeded();
+    assert_eq!(compare("wrong.npz", &["arr_0"]).status, Some(1));
+    compare("right.npz", &["arr_0", "arr_1"]).assert_error("the archive's 2 unnamed arrays");
+}
+
+#[test]
 fn a_reduced_folder_is_a_model_with_the_same_finding_and_replaces_nothing() {
     let sandbox = Sandbox::new();
     run_case(
