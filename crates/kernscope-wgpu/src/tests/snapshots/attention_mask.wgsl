@@ -3,8 +3,8 @@
 // Flash attention in `f32` arithmetic. Keys and values take turns in one shared tile of workgroup memory, and each is
 // fetched while the other is multiplied.
 //
-// Expects: `tiles.wgsl` with all that it expects, and `fetch_offsets`, which lists the vec4s of q, k and v that thread
-// 0 fetches.
+// Expects: `tiles.wgsl` with all that it expects, `operand_scales.wgsl`, and `fetch_offsets`, which lists the vec4s of
+// q, k and v that thread 0 fetches.
 
 // Row strides count vec4s. Odd ones spread a column over the memory's banks.
 const ROW_STRIDE = HEAD_VEC4S | 1u;
@@ -15,13 +15,13 @@ var<workgroup> shared_tile: array<vec4f, TILE_K * max(ROW_STRIDE, VALUE_VEC4S)>;
 var<workgroup> shared_weights: array<vec4f, TILE_Q * ROW_STRIDE_WEIGHTS>;
 
 fn stage_q(index: u32, vector: vec4f) {
-    if index < TILE_Q * HEAD_VEC4S { shared_q[index / HEAD_VEC4S * ROW_STRIDE + index % HEAD_VEC4S] = vector; }
+    if index < TILE_Q * HEAD_VEC4S { shared_q[index / HEAD_VEC4S * ROW_STRIDE + index % HEAD_VEC4S] = scale_q(vector); }
 }
 
 // Keys are ordered by their component in a vec4 of scores, so that neighbouring threads read neighbouring rows.
 fn stage_k(index: u32, vector: vec4f) {
     let key = index / HEAD_VEC4S;
-    if key < TILE_K { shared_tile[(key % 4u * THREADS_X + key / 4u) * ROW_STRIDE + index % HEAD_VEC4S] = vector; }
+    if key < TILE_K { shared_tile[(key % 4u * THREADS_X + key / 4u) * ROW_STRIDE + index % HEAD_VEC4S] = scale_k(vector); }
 }
 
 fn stage_v(index: u32, vector: vec4f) {
@@ -120,6 +120,28 @@ fn store_output(batch: u32, query: u32, column: u32, sums: vec4f, total: f32) {
     if batch < params.batches && query < params.queries && column < VALUE_SIZE {
         store_with_epilogue(batch, query, column, sums * select(select(nan(), 0.0, ZERO_NAN), 1.0 / total, is_normal(total)));
     }
+}
+
+// Multiplies queries and keys by their own factors before their dot product, which could otherwise overflow.
+//
+// Expects: `scale_q_element` and `scale_k_element`.
+
+fn scale_q(vector: vec4f) -> vec4f {
+    return vec4(
+        scale_q_element(vector.x),
+        scale_q_element(vector.y),
+        scale_q_element(vector.z),
+        scale_q_element(vector.w),
+    );
+}
+
+fn scale_k(vector: vec4f) -> vec4f {
+    return vec4(
+        scale_k_element(vector.x),
+        scale_k_element(vector.y),
+        scale_k_element(vector.z),
+        scale_k_element(vector.w),
+    );
 }
 
 // What both tiled attention kernels share. A workgroup takes TILE_Q queries, and goes through the keys TILE_K at a
@@ -281,6 +303,12 @@ const CAUSAL = false;
 const ZERO_NAN = false;
 const HEAD_SIZE = 32u;
 const VALUE_SIZE = 32u;
+fn scale_q_element(input0: f32) -> f32 {
+    return input0;
+}
+fn scale_k_element(input0: f32) -> f32 {
+    return input0;
+}
 fn epilogue(input0: f32) -> f32 {
     return input0;
 }
