@@ -65,10 +65,10 @@ pub(crate) fn name_outputs(saved: &mut [(String, HostTensor)], outputs: &[Port])
     positions.sort_unstable();
     if !positions.iter().copied().eq(0..outputs.len()) {
         bail!(
-            "cannot tell which of the model's {} outputs the archive's {} unnamed arrays are; name each, as in \
-             np.savez(file, NAME=array)",
-            outputs.len(),
-            positions.len()
+            "cannot tell which output each unnamed array is, as the archive has {} and the model gives {}; \
+             name each, as in np.savez(file, NAME=array)",
+            positions.len(),
+            outputs.len()
         );
     }
     for (key, _) in saved {

@@ -127,7 +127,8 @@ fn unnamed_arrays_are_the_outputs_in_order_if_there_is_one_for_each() {
     };
     compare("right.npz", &["arr_0"]).succeeded();
     assert_eq!(compare("wrong.npz", &["arr_0"]).status, Some(1));
-    compare("right.npz", &["arr_0", "arr_1"]).assert_error("the archive's 2 unnamed arrays");
+    compare("right.npz", &["arr_0", "arr_1"])
+        .assert_error("cannot tell which output each unnamed array is");
 }
 
 #[test]
