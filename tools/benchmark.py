@@ -24,7 +24,7 @@ from benchmarking.report import Report
 from benchmarking.sections import checking, decoding, kernels, models, pages, startup, untuned_models
 
 SECTIONS: dict[str, Callable[[Bench], None]] = {
-    "products": kernels.products,
+    "matmuls": kernels.matmuls,
     "bandwidth": kernels.bandwidth,
     "models": models.run,
     "untuned": untuned_models.run,
@@ -35,7 +35,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "overhead": kernels.overhead,
     "pages": pages.run,
 }
-BESIDE_TORCH = {"products", "bandwidth", "models"}
+BESIDE_TORCH = {"matmuls", "bandwidth", "models"}
 WITHOUT_GPU = {"pages"}
 # The sections that need the workloads of each batch size.
 SECTIONS_BY_BATCH = {1: {"models", "first-results", "new-lengths"}, 32: {"models", "checking"}}

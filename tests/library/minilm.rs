@@ -195,16 +195,16 @@ fn half_precision_is_close_but_not_the_same() {
             error > AS_ONNX_RUNTIME.absolute,
             "an error of {error} means that nothing was rounded"
         );
-        for product in profile
+        for matmul in profile
             .kernels
             .iter()
             .filter(|record| ["MatMul", "Attention"].contains(&&*record.kernel.op))
         {
             assert!(
-                product.kernel.inputs[..2]
+                matmul.kernel.inputs[..2]
                     .iter()
                     .all(|input| input.dtype == "f16"),
-                "{product:?}"
+                "{matmul:?}"
             );
         }
         Ok(())

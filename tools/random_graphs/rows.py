@@ -1,4 +1,4 @@
-"""Nodes that combine the elements along axes: reductions, norms and products."""
+"""Nodes that combine the elements along axes: reductions, norms and matmuls."""
 
 from random_graphs.graph import Graph, require
 from random_graphs.values import F32, I8, I32, U8, Error, random_array
@@ -135,7 +135,7 @@ def integer_matmul(g: Graph) -> None:
     inner = g.choose([1, 3, 4, 17, 64])
     columns = g.size()
     a = g.given(g.random.integers(0, 256, [rows, inner]), U8)
-    # On processors that lack VNNI, ONNX Runtime's products saturate if signed weights have more than 7 bits.
+    # On processors that lack VNNI, ONNX Runtime's matmuls saturate if signed weights have more than 7 bits.
     dtype, low, high = g.choose([(U8, 0, 256), (I8, -64, 64)])
     b = g.given(g.random.integers(low, high, [inner, columns]), dtype)
     zeros = [g.maybe(g.fresh(U8, [])), g.maybe(g.fresh(b.dtype, g.choose([[], [columns]])))]

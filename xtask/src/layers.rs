@@ -60,7 +60,8 @@ const CONFINED: &[(&str, &[&str])] = &[
         "prost",
         &["kernscope-onnx", "kernscope-onnx-writer", "kernscope-tests"],
     ),
-    ("hf-hub", &[COMMAND]),
+    // Only an example uses it.
+    ("hf-hub", &[]),
     ("reqwest", &[COMMAND]),
 ];
 

@@ -11,10 +11,11 @@ use crate::process::root;
 type Imports = BTreeMap<String, BTreeSet<String>>;
 
 /// What library crates must reach through `kernscope-platform` and `kernscope_profiler::clock`.
-const PLATFORM_PATHS: [&str; 6] = [
+const PLATFORM_PATHS: [&str; 7] = [
     "std::fs",
     "std::time::Instant",
     "std::time::SystemTime",
+    "std::thread::available_parallelism",
     "std::thread::spawn",
     "std::thread::scope",
     "std::thread::Builder",

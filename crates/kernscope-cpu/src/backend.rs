@@ -37,7 +37,7 @@ impl CpuBackend {
     /// The kernels of this backend.
     pub fn registry() -> Registry {
         let mut registry = Registry::default();
-        registry.add(Arc::new(Reference));
+        registry.add(Arc::new(ReferenceKernel));
         registry
     }
 }
@@ -104,9 +104,9 @@ fn store(buffer: &Buffer, data: &Bytes) -> Result<()> {
     Ok(())
 }
 
-struct Reference;
+struct ReferenceKernel;
 
-impl Kernel for Reference {
+impl Kernel for ReferenceKernel {
     fn name(&self) -> &str {
         "reference"
     }

@@ -16,7 +16,7 @@ const MAX_LINKS: usize = 40;
 
 /// The files of one model's external data. The default is for a model that has no path, and finds none.
 #[derive(Default)]
-pub(crate) struct Storage {
+pub(crate) struct ExternalData {
     model: Option<PathBuf>,
     follows_links: bool,
     /// Each location that was asked for, so that a file is mapped only once.
@@ -25,7 +25,7 @@ pub(crate) struct Storage {
     ranges: RefCell<HashMap<(String, usize, usize), HostTensor>>,
 }
 
-impl Storage {
+impl ExternalData {
     pub(crate) fn beside(model: &Path, follows_links: bool) -> Self {
         Self {
             model: Some(model.to_owned()),

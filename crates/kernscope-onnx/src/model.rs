@@ -7,7 +7,7 @@ use kernscope_tensor::{Bytes, ErrorKind, Result, TensorType, error};
 use prost::Message;
 
 use crate::excerpt::{self, Border};
-use crate::external::Storage;
+use crate::external::ExternalData;
 use crate::file::{not_onnx, parse_file};
 use crate::graph::{AttributeValue, ModelDef, NodeDef};
 use crate::port::Port;
@@ -61,23 +61,23 @@ impl Model {
     pub fn load_with(path: impl AsRef<Path>, follow_links: bool) -> Result<Self> {
         let path = path.as_ref();
         parse_file(path, |contents| {
-            Self::decode(contents, &Storage::beside(path, follow_links))
+            Self::decode(contents, &ExternalData::beside(path, follow_links))
         })
     }
 
     /// Reads the contents of a model's file, and keeps them for the weights.
     pub fn from_bytes(contents: impl Into<Bytes>) -> Result<Self> {
-        Self::decode(contents.into(), &Storage::default())
+        Self::decode(contents.into(), &ExternalData::default())
     }
 
     /// The files of external data that a model's file names, relative to its folder. None of them is opened.
     pub fn external_files(path: impl AsRef<Path>) -> Result<Vec<String>> {
-        let storage = Storage::default();
+        let storage = ExternalData::default();
         parse_file(path.as_ref(), |contents| Self::decode(contents, &storage))?;
         Ok(storage.into_locations())
     }
 
-    fn decode(contents: Bytes, storage: &Storage) -> Result<Self> {
+    fn decode(contents: Bytes, storage: &ExternalData) -> Result<Self> {
         decoded_size::check(&contents)?;
         let refuse = |fault: &dyn fmt::Display| not_onnx("model", &contents, fault);
         let proto = ModelProto::decode(contents.clone()).map_err(|fault| refuse(&fault))?;

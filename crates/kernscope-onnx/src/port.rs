@@ -6,7 +6,7 @@ use kernscope_graph::Value;
 use kernscope_tensor::{DType, HostTensor, Result, TensorType, bail};
 use prost::Message;
 
-use crate::external::Storage;
+use crate::external::ExternalData;
 use crate::file::{not_onnx, parse_file};
 use crate::proto::{
     ContainerProto, ContainerTypeProto, DimensionProto, TensorTypeProto, TypeValue, ValueInfoProto,
@@ -65,7 +65,7 @@ impl Port {
             };
             protos
                 .unwrap_or(Value::Absent)
-                .try_map(|proto| tensor::decode(proto, &Storage::default()))
+                .try_map(|proto| tensor::decode(proto, &ExternalData::default()))
         })
     }
 

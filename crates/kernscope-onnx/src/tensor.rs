@@ -7,7 +7,7 @@ use kernscope_tensor::{
 };
 use prost::Message;
 
-use crate::external::Storage;
+use crate::external::ExternalData;
 use crate::file::{not_onnx, parse_file};
 use crate::proto::TensorProto;
 
@@ -53,7 +53,7 @@ pub fn read_tensor(path: impl AsRef<Path>) -> Result<(String, HostTensor)> {
     parse_file(path.as_ref(), |contents| {
         match TensorProto::decode(contents.clone()) {
             Ok(proto) if proto.data_type != 0 => {
-                decode(&proto, &Storage::default()).map(|tensor| (proto.name, tensor))
+                decode(&proto, &ExternalData::default()).map(|tensor| (proto.name, tensor))
             }
             Ok(_) => Err(not_onnx("tensor", &contents, "it has no element type")),
             Err(fault) => Err(not_onnx("tensor", &contents, fault)),
@@ -101,7 +101,7 @@ pub(crate) fn dtype(code: i64) -> Result<DType> {
 }
 
 /// The tensor that a message holds. Raw data is shared with the message, not copied.
-pub(crate) fn decode(proto: &TensorProto, storage: &Storage) -> Result<HostTensor> {
+pub(crate) fn decode(proto: &TensorProto, storage: &ExternalData) -> Result<HostTensor> {
     let ty = TensorType::new(dtype(proto.data_type.into())?, shape(proto)?);
     if proto.data_location != 0 {
         return storage
@@ -124,7 +124,7 @@ pub(crate) fn decode(proto: &TensorProto, storage: &Storage) -> Result<HostTenso
 }
 
 /// Like [`decode`], but integers of 2 and 4 bits become bytes. That keeps their values and loses their range.
-pub(crate) fn decode_widened(proto: &TensorProto, storage: &Storage) -> Result<HostTensor> {
+pub(crate) fn decode_widened(proto: &TensorProto, storage: &ExternalData) -> Result<HostTensor> {
     let (bits, dtype) = match proto.data_type {
         UINT4 => (4, DType::U8),
         INT4 => (4, DType::I8),
@@ -281,7 +281,7 @@ mod tests {
         ];
         for (proto, expected) in cases {
             assert_eq!(
-                decode(&proto, &Storage::default()).unwrap(),
+                decode(&proto, &ExternalData::default()).unwrap(),
                 tensor(expected)
             );
         }
@@ -353,7 +353,9 @@ mod tests {
             (pair(-1), "-1 is not the code of an element type"),
         ];
         for (proto, fault) in cases {
-            let message = decode(&proto, &Storage::default()).unwrap_err().to_string();
+            let message = decode(&proto, &ExternalData::default())
+                .unwrap_err()
+                .to_string();
             assert!(message.contains(fault), "{message}");
         }
     }

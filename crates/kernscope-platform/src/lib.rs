@@ -1,8 +1,9 @@
 //! What Kernscope's libraries ask of the operating system: blocking, threads, files and free memory.
 //!
-//! No other library crate does these things itself, so a port to another platform changes this one. The
-//! features `threads` and `files` add those modules. The clock is in `kernscope-profiler`, which must work with
-//! no other Kernscope crate.
+//! The other library crates do these things through this one, so a port to another platform starts here. The
+//! features `threads` and `files` add those modules. Three small places lie outside it: `kernscope-wgpu` waits for
+//! the GPU in `device/waiting.rs`, and `kernscope-profiler`, which must work with no other Kernscope crate, has
+//! the clock in `clock.rs` and its own wait for timestamps in `gpu/waiting.rs`.
 //!
 //! ```
 //! assert_eq!(kernscope_platform::block_on(async { 1 + 1 }), 2);

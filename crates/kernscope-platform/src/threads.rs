@@ -4,9 +4,15 @@
 //! which may be the user's. So a caller must hold no lock that such a job could want. [`join`] and [`repeat`] start
 //! threads of their own, and are safe under a lock.
 
+use std::num::NonZeroUsize;
 use std::{io, thread};
 
 use rayon::prelude::*;
+
+/// The number of threads that can run at once.
+pub fn processors() -> usize {
+    thread::available_parallelism().map_or(1, NonZeroUsize::get)
+}
 
 /// Applies `work` to each item in parallel, and returns the results in order.
 pub fn map<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Send + Sync) -> Vec<R> {

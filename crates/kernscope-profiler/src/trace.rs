@@ -42,7 +42,7 @@ enum TracePhase {
     #[serde(rename = "X")]
     Complete { dur: f64, args: Value },
     #[serde(rename = "C")]
-    Counter { args: MemoryCounter },
+    Counter { args: MemoryEvent },
     #[serde(rename = "s")]
     FlowStart { id: usize },
     /// The binding point `bp` is `e`, for the slice that encloses it.
@@ -51,7 +51,7 @@ enum TracePhase {
 }
 
 #[derive(Serialize)]
-struct MemoryCounter {
+struct MemoryEvent {
     weights: u64,
     activations: u64,
     scratch: u64,
@@ -200,7 +200,7 @@ fn memory_event(
 ) -> TraceEvent<'static> {
     let tensor_bytes = bytes_in_use.saturating_sub(scratch_bytes);
     let weight_bytes = tensor_bytes.min(report.memory.weight_bytes);
-    let args = MemoryCounter {
+    let args = MemoryEvent {
         weights: weight_bytes,
         activations: tensor_bytes - weight_bytes,
         scratch: scratch_bytes,

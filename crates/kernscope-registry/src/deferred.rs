@@ -10,10 +10,10 @@ use crate::pending::Pending;
 #[derive(Clone)]
 pub struct DeferredCheck {
     report: Pending<Bytes>,
-    rule: Arc<Rule>,
+    rule: Arc<ReportRule>,
 }
 
-type Rule = dyn Fn(&[u32]) -> Result<()> + Send + Sync;
+type ReportRule = dyn Fn(&[u32]) -> Result<()> + Send + Sync;
 
 impl DeferredCheck {
     /// `rule` gets the report as 32-bit words, once it has arrived.

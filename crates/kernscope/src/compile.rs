@@ -24,7 +24,8 @@ impl Device {
     ///
     /// ```
     /// let device = kernscope::Device::best();
-    /// let (weights, bias) = (device.randn([8, 4], 1)?, device.randn([4], 2)?);
+    /// let weights = device.randn([8, 4], 1)?;
+    /// let bias = device.randn([4], 2)?;
     /// let layer = device.compile(|x| Ok(vec![x[0].matmul(&weights)?.add(&bias)?.gelu()?]));
     ///
     /// let x = device.randn([3, 8], 3)?;

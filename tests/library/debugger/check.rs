@@ -220,7 +220,7 @@ fn a_node_that_is_folded_or_in_a_loop_is_named_once() {
 }
 
 #[test]
-fn an_operand_that_overflows_in_half_precision_is_the_products_fault() {
+fn an_operand_that_overflows_in_half_precision_is_the_matmuls_fault() {
     let graph = Graph::new(
         &["x f32[1,2] 300 1"],
         &["w f32[2,1] 1 1"],

@@ -80,7 +80,7 @@ fn a_file_in_half_precision_is_repaired_by_the_nodes_whose_values_overflow() {
 }
 
 #[test]
-fn mixed_precision_is_repaired_by_the_one_product_that_needs_it() {
+fn mixed_precision_is_repaired_by_the_one_matmul_that_needs_it() {
     let weights = ["up f32[2,2] 1e3 0 0 1e3", "down f32[2,2] 1e-3 0 0 1e-3"];
     let graph = Graph::new(
         &["x f32[1,2] 100 200"],

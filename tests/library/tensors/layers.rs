@@ -1,4 +1,4 @@
-//! Reductions, products, windows, norms and attention.
+//! Reductions, matmuls, windows, norms and attention.
 
 use kernscope::{Attention, DType, Pooling, Reduction, Window};
 
@@ -21,7 +21,7 @@ fn reductions() {
 }
 
 #[test]
-fn products_of_matrices_batches_and_vectors() {
+fn matmuls_of_matrices_batches_and_vectors() {
     on_both(|device| {
         for dtype in [DType::F32, DType::F16, DType::I32] {
             let x = device.arange(dtype, 6)?.reshape([2, 3])?;

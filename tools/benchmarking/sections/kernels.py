@@ -11,11 +11,11 @@ ODD = [4095, 4097]
 RATE = re.compile(r"^(\d+)x\S+ (f\d\d): ([\d.]+) TFLOP/s", re.MULTILINE)
 
 
-def products(bench: Bench) -> None:
-    printed = bench.kernscope.call("product_speed", *(f"{size}x{size}x{size}" for size in [ALIGNED, *ODD]))
+def matmuls(bench: Bench) -> None:
+    printed = bench.kernscope.call("matmul_speed", *(f"{size}x{size}x{size}" for size in [ALIGNED, *ODD]))
     rates = {(precision, int(size)): float(rate) for size, precision, rate in RATE.findall(printed)}
     if not rates:
-        raise ValueError(f"`product_speed` printed no rate: {printed}")
+        raise ValueError(f"`matmul_speed` printed no rate: {printed}")
 
     def cells(precision: str, size: int) -> Cells:
         ours = rates[precision, size]
@@ -24,7 +24,7 @@ def products(bench: Bench) -> None:
         return [f"{size}³", precision, number(ours, ".1f"), number(cublas, ".1f"), *map(number, shares)]
 
     header = ["Matmul", "Type", "Kernscope TFLOP/s", "cuBLAS", "Share of cuBLAS", f"Share of our {ALIGNED}³"]
-    bench.report.table("products", header, (cells(*row) for row in rates))
+    bench.report.table("matmuls", header, (cells(*row) for row in rates))
 
 
 def bandwidth(bench: Bench) -> None:

@@ -9,7 +9,7 @@ use super::attributes::Attributes;
 use super::cost::{self, Cost};
 use super::definition::{Definition, InputAxes, OpKind, Rounding, Signature};
 
-type Rule<In, Out> = Arc<dyn Fn(&[In], &Attributes) -> Out + Send + Sync>;
+type CustomRule<In, Out> = Arc<dyn Fn(&[In], &Attributes) -> Out + Send + Sync>;
 
 /// The definition of a new op: its name, its shape rule, and optionally a CPU reference and a cost.
 ///
@@ -19,9 +19,9 @@ type Rule<In, Out> = Arc<dyn Fn(&[In], &Attributes) -> Out + Send + Sync>;
 pub struct CustomOp {
     name: Arc<str>,
     input_names: Arc<[String]>,
-    infer: Rule<TensorType, Result<Vec<TensorType>>>,
-    reference: Option<Rule<HostTensor, Result<Vec<HostTensor>>>>,
-    cost: Option<Rule<TensorType, Cost>>,
+    infer: CustomRule<TensorType, Result<Vec<TensorType>>>,
+    reference: Option<CustomRule<HostTensor, Result<Vec<HostTensor>>>>,
+    cost: Option<CustomRule<TensorType, Cost>>,
 }
 
 impl CustomOp {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kernscope_tensor::{Bytes, Error, HostTensor, Result, bail};
 
 use super::GraphDef;
-use crate::external::Storage;
+use crate::external::ExternalData;
 use crate::proto::{AttributeProto, AttributeType};
 use crate::tensor;
 
@@ -31,7 +31,7 @@ pub(crate) enum AttributeValue {
 pub(crate) fn decode_all(
     protos: Vec<AttributeProto>,
     owner: &str,
-    storage: &Storage,
+    storage: &ExternalData,
 ) -> BTreeMap<String, AttributeValue> {
     let mut attributes = BTreeMap::new();
     for proto in protos {
@@ -44,7 +44,7 @@ pub(crate) fn decode_all(
 }
 
 impl AttributeValue {
-    fn decode(proto: AttributeProto, owner: &str, storage: &Storage) -> Result<Self> {
+    fn decode(proto: AttributeProto, owner: &str, storage: &ExternalData) -> Result<Self> {
         let text = |bytes: &Bytes| String::from_utf8_lossy(bytes).into_owned();
         Ok(match proto.r#type() {
             _ if !proto.ref_attr_name.is_empty() => Self::Reference(proto.ref_attr_name),

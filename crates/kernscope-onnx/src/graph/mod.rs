@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use kernscope_tensor::{Error, ErrorKind, HostTensor, Result, bail, ensure};
 
-use crate::external::Storage;
+use crate::external::ExternalData;
 use crate::port::Port;
 use crate::proto::{GraphProto, NodeProto, TensorProto, ValueInfoProto};
 use crate::tensor;
@@ -53,7 +53,7 @@ pub(crate) struct NodeDef {
 
 impl GraphDef {
     /// `prefix` starts the names of the nodes that have none.
-    pub(crate) fn decode(proto: GraphProto, prefix: &str, storage: &Storage) -> Result<Self> {
+    pub(crate) fn decode(proto: GraphProto, prefix: &str, storage: &ExternalData) -> Result<Self> {
         if !proto.sparse_initializer.is_empty() {
             bail!(Unsupported, "sparse initializers are not supported");
         }
@@ -190,7 +190,7 @@ impl GraphDef {
 
 impl NodeDef {
     /// A node without a name is called by its operator and its position in the file, as in `Relu#3`.
-    fn decode(proto: NodeProto, prefix: &str, position: usize, storage: &Storage) -> Self {
+    fn decode(proto: NodeProto, prefix: &str, position: usize, storage: &ExternalData) -> Self {
         let name = if proto.name.is_empty() {
             format!("{prefix}{}#{position}", proto.op_type)
         } else {
@@ -289,7 +289,7 @@ fn ports<'a>(
 fn initializers(
     protos: &[TensorProto],
     exact: &HashSet<&str>,
-    storage: &Storage,
+    storage: &ExternalData,
 ) -> Result<BTreeMap<String, Result<HostTensor>>> {
     let mut initializers = BTreeMap::new();
     for proto in protos {

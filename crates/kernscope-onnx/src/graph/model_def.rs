@@ -6,7 +6,7 @@ use kernscope_tensor::Result;
 
 use super::attribute::{self, AttributeValue};
 use super::{GraphDef, NodeDef, non_standard_domain};
-use crate::external::Storage;
+use crate::external::ExternalData;
 use crate::proto::{FunctionProto, GraphProto, OperatorSetIdProto, ValueInfoProto};
 
 #[derive(Clone)]
@@ -35,7 +35,7 @@ impl ModelDef {
         graph: GraphProto,
         opsets: Vec<OperatorSetIdProto>,
         function_protos: Vec<FunctionProto>,
-        storage: &Storage,
+        storage: &ExternalData,
     ) -> Result<Self> {
         let opset = standard_opset(opsets);
         let mut functions = HashMap::<_, Vec<_>>::new();
@@ -89,7 +89,11 @@ impl ModelDef {
 }
 
 impl FunctionDef {
-    fn decode(proto: FunctionProto, model_opset: Option<i64>, storage: &Storage) -> Result<Self> {
+    fn decode(
+        proto: FunctionProto,
+        model_opset: Option<i64>,
+        storage: &ExternalData,
+    ) -> Result<Self> {
         let untyped = |names: Vec<String>| {
             names
                 .into_iter()

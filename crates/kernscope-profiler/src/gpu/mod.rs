@@ -2,6 +2,7 @@
 
 mod readback;
 mod timestamps;
+mod waiting;
 
 use std::collections::VecDeque;
 

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use wgpu::BufferUsages;
 use wgpu::wgt::{PollStatus, PollType};
 
+use super::waiting::poll;
 use crate::clock::Instant;
 
 pub(super) const SET_SIZE: u32 = wgpu::QUERY_SET_MAX_QUERIES;
@@ -179,7 +180,10 @@ impl TickReader {
     }
 
     fn submit_readbacks(&self, batches: Vec<(QueryRange, TickDelivery)>) {
-        let was_idle = matches!(self.poll(PollType::Poll), Some(PollStatus::QueueEmpty));
+        let was_idle = matches!(
+            poll(&self.device, PollType::Poll),
+            Some(PollStatus::QueueEmpty)
+        );
         let mut encoder = self
             .device
             .create_command_encoder(&wgpu::CommandEncoderDescriptor {
@@ -200,13 +204,8 @@ impl TickReader {
         // A caller who has just waited for the device expects its times, and will not poll again. With nothing
         // else queued, this waits for the copy alone. Otherwise the poll for that other work brings the ticks.
         if was_idle {
-            self.poll(WAIT_FOR_READBACK);
+            poll(&self.device, WAIT_FOR_READBACK);
         }
-    }
-
-    /// Returns `None` if the device failed or timed out. `wgpu::Device::poll` would panic on a failure.
-    fn poll(&self, poll_type: PollType<u64>) -> Option<PollStatus> {
-        self.device.as_core()?.poll(poll_type).ok()
     }
 }
 
@@ -266,7 +265,7 @@ impl TickBatch {
         }
         // Another thread may be running the callbacks, and the readback may lie behind work of its own.
         self.readback_queued.wait();
-        if self.is_pending() && self.reader.poll(WAIT_FOR_READBACK).is_none() {
+        if self.is_pending() && poll(&self.reader.device, WAIT_FOR_READBACK).is_none() {
             self.give_up();
         }
         self.ticks.wait();

@@ -25,26 +25,17 @@ impl DeviceWeights {
     ) -> Result<Vec<Arc<Buffer>>> {
         let mut buffers = Vec::with_capacity(weights.len());
         for batch in batches(weights) {
-            let ids: Vec<_> = batch.iter().map(|weight| weight.id()).collect();
             // Holding the buffers that are there keeps them from being dropped meanwhile.
-            let present: Vec<_> = ids.iter().map(|id| self.find(id)).collect();
-            let missing = batch
-                .iter()
-                .zip(&present)
-                .filter(|(_, buffer)| buffer.is_none());
+            let mut found: Vec<_> = batch.iter().map(|weight| self.find(&weight.id())).collect();
+            let missing: Vec<_> = (0..batch.len())
+                .filter(|&index| found[index].is_none())
+                .collect();
             // No lock may be held here: a thread of the pool that waits runs other jobs, which may want it too.
-            let mut values = host_values(missing.map(|(&weight, _)| weight).collect())?.into_iter();
-            for (id, buffer) in ids.into_iter().zip(present) {
-                match buffer {
-                    Some(buffer) => buffers.push(buffer),
-                    None => buffers.extend(
-                        values
-                            .next()
-                            .map(|value| self.insert(id, &value, &upload))
-                            .transpose()?,
-                    ),
-                }
+            let values = host_values(missing.iter().map(|&index| batch[index]).collect())?;
+            for (index, value) in missing.into_iter().zip(values) {
+                found[index] = Some(self.insert(batch[index].id(), &value, &upload)?);
             }
+            buffers.extend(found.into_iter().flatten());
         }
         Ok(buffers)
     }

@@ -195,25 +195,25 @@ impl ShaderBuilder<'_> {
         if tensor.offset > 0 {
             summands.push(self.size(format!("{name}_offset"), tensor.offset));
         }
-        for (group, runs) in tensor.groups.iter().enumerate() {
-            for (index, run) in runs.iter().enumerate() {
-                if run.stride == 0 {
+        for (group, axes) in tensor.groups.iter().enumerate() {
+            for (index, axis) in axes.iter().enumerate() {
+                if axis.stride == 0 {
                     continue;
                 }
                 let mut summand = format!("c{group}");
-                let inner_runs = &runs[index + 1..];
-                if !inner_runs.is_empty() {
-                    let period = inner_runs.iter().map(|run| run.size).product();
+                let inner_axes = &axes[index + 1..];
+                if !inner_axes.is_empty() {
+                    let period = inner_axes.iter().map(|axis| axis.size).product();
                     let period = self.size(format!("{name}_period{group}_{index}"), period);
                     summand += &format!(" / {period}");
                 }
                 if index > 0 {
-                    let size = self.size(format!("{name}_size{group}_{index}"), run.size);
+                    let size = self.size(format!("{name}_size{group}_{index}"), axis.size);
                     summand += &format!(" % {size}");
                 }
-                if run.stride != 1 {
+                if axis.stride != 1 {
                     let stride =
-                        self.word(format!("{name}_stride{group}_{index}"), run.stride as u32);
+                        self.word(format!("{name}_stride{group}_{index}"), axis.stride as u32);
                     summand += &format!(" * {stride}");
                 }
                 summands.push(summand);

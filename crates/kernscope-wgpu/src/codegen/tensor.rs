@@ -107,7 +107,7 @@ impl ShaderTensor {
     pub(crate) fn extent(&self, group: usize) -> usize {
         self.groups[group]
             .iter()
-            .fold(1, |product, run| product.saturating_mul(run.size))
+            .fold(1, |product, axis| product.saturating_mul(axis.size))
     }
 
     /// The extents of the first `N` coordinates.
@@ -127,7 +127,9 @@ impl ShaderTensor {
 
     /// Whether a step in this coordinate is mostly a step to the next element in memory.
     pub(crate) fn is_dense_along(&self, group: usize) -> bool {
-        self.groups[group].last().is_some_and(|run| run.stride == 1)
+        self.groups[group]
+            .last()
+            .is_some_and(|axis| axis.stride == 1)
     }
 
     /// Whether each vec4 takes one load.
@@ -140,13 +142,14 @@ impl ShaderTensor {
         let Some(innermost) = last.last() else {
             return Vec4Layout::Broadcast;
         };
-        // A last, partial vec4 may overhang if no further run follows in the same coordinate.
+        // A last, partial vec4 may overhang if no further axis follows in the same coordinate.
         let may_overhang = last.len() == 1 && !self.has_neighbours;
         if !innermost.size.is_multiple_of(4) && !may_overhang {
             return Vec4Layout::Scattered;
         }
-        let mut outer_runs = self.groups.iter().flatten().rev().skip(1);
-        let is_aligned = self.offset.is_multiple_of(4) && outer_runs.all(|run| run.stride % 4 == 0);
+        let mut outer_axes = self.groups.iter().flatten().rev().skip(1);
+        let is_aligned =
+            self.offset.is_multiple_of(4) && outer_axes.all(|axis| axis.stride % 4 == 0);
         match innermost.stride {
             0 => Vec4Layout::Broadcast,
             1 if is_aligned => Vec4Layout::Aligned,

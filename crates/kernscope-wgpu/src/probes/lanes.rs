@@ -6,8 +6,6 @@
 
 use std::sync::Arc;
 
-use kernscope_graph::Op;
-use kernscope_registry::Call;
 use kernscope_tensor::Result;
 use wgpu::Features;
 
@@ -17,16 +15,6 @@ use crate::execution::Executor;
 
 /// What one thread reports: its lane, the thread in lane 0 of its subgroup, and the size and number of subgroups.
 type Position = [u32; 4];
-
-/// Runs the probe if the call is the first that could use shuffles.
-pub(super) fn probe_for(executor: &Arc<Executor>, call: &Call) {
-    if matches!(
-        call.op(),
-        Op::Reduce(_) | Op::Softmax(_) | Op::Norm(_) | Op::Attention(_)
-    ) {
-        are_consecutive(executor);
-    }
-}
 
 /// The device's `consecutive_lanes`, which the first call finds out.
 pub(crate) fn are_consecutive(executor: &Arc<Executor>) -> bool {

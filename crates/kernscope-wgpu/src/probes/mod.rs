@@ -38,7 +38,7 @@ impl Probes {
     /// Settles the capabilities that a kernel may ask about for this call.
     pub(crate) fn before_planning(&self, call: &Call) {
         rounding::try_native_for(&self.executor, call);
-        lanes::probe_for(&self.executor, call);
+        lanes::are_consecutive(&self.executor);
     }
 
     /// Compiles a launch plan, and declines it if the device cannot be trusted with it.

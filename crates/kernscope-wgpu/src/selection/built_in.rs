@@ -60,8 +60,13 @@ struct BuiltInKernel {
 }
 
 impl BuiltInKernel {
-    fn is_off(&self, name: &str) -> bool {
-        self.built_ins.executor.capabilities.switches.is_off(name)
+    fn is_off(&self) -> bool {
+        let switches = &self.built_ins.executor.capabilities.switches;
+        switches.is_off(self.row.name)
+            || self
+                .row
+                .variant_of
+                .is_some_and(|name| switches.is_off(name))
     }
 }
 
@@ -71,15 +76,15 @@ impl Kernel for BuiltInKernel {
     }
 
     fn handles(&self, op: &Op) -> bool {
-        // No other kernel takes a matmul with a prologue, so planning must not make one that would be declined.
-        if self.row.name == "chained" && (self.is_off("chained") || self.is_off("matrix_vector")) {
+        // A prologue has only one kernel, so planning must not fuse one that would be declined.
+        if op.prologue().is_some() && self.is_off() {
             return false;
         }
         (self.row.handles)(op)
     }
 
     fn prepare(&self, call: &Call) -> Result<Choice> {
-        if self.is_off(self.row.name) {
+        if self.is_off() {
             return Ok(Choice::Declined("it is disabled".to_owned()));
         }
         into_choice(self.built_ins.program(self.row, call))

@@ -18,6 +18,8 @@ type CandidateLister = fn(&Capabilities, &Call) -> Result<Vec<Candidate>>;
 pub(crate) struct KernelRow {
     /// What profiles, tuning files and `GpuOptions::disable` call the kernel.
     pub(crate) name: &'static str,
+    /// The kernel whose code it shares. Turning that off turns off this one too.
+    pub(crate) variant_of: Option<&'static str>,
     pub(crate) handles: fn(&Op) -> bool,
     pub(crate) plan: LaunchPlanner,
     /// What a tuner may choose among, if the kernel can run a call in several ways.
@@ -28,13 +30,16 @@ pub(crate) struct KernelRow {
 ///
 /// A kernel for a fusable op must take any epilogue. It takes no prologue, unless its row names a test for one.
 macro_rules! kernels {
+    (@variant_of) => { None };
+    (@variant_of $parent:ident) => { Some(stringify!($parent)) };
     (@prologue) => { no_prologue };
     (@prologue $test:ident) => { $test };
     (@candidates $family:ident) => { None };
     (@candidates $family:ident $candidates:ident) => { Some($family::$candidates) };
-    ($($ops:pat $(if $guard:expr)? => $family:ident::$name:ident $(with $prologue_test:ident)? $(tuned among $candidates:ident)?,)*) => {
+    ($($ops:pat $(if $guard:expr)? => $family:ident::$name:ident $(with $prologue_test:ident)? $(variant of $parent:ident)? $(tuned among $candidates:ident)?,)*) => {
         &[$(KernelRow {
             name: stringify!($name),
+            variant_of: kernels!(@variant_of $($parent)?),
             handles: |op| {
                 matches!(op.core(), $ops $(if $guard)?) && kernels!(@prologue $($prologue_test)?)(op)
             },
@@ -89,7 +94,7 @@ pub(crate) const KERNELS: &[KernelRow] = kernels! {
     Op::Attention(_) => attention::attention_by_rows,
     Op::Conv(_) | Op::ConvTranspose(_) => matmul::direct,
     Op::MatMul(_) | Op::QuantisedMatMul(_) => matrix_vector::matrix_vector,
-    Op::MatMul(_) | Op::QuantisedMatMul(_) => matrix_vector::chained with any_prologue,
+    Op::MatMul(_) | Op::QuantisedMatMul(_) => matrix_vector::chained with any_prologue variant of matrix_vector,
     any_matmul!() => matmul::cooperative tuned among cooperative_candidates,
     any_matmul!() => matmul::tiled tuned among tiled_candidates,
     Op::Pool(ops::Pool { pooling: Pooling::ArgMax, channels_last: false, .. }) => windows::arg_pool,

@@ -13,7 +13,7 @@ use crate::memory::Lease;
 const MAX_GROUPS: usize = 16_384;
 
 /// The id of a launch, and then those of its buffers.
-type GroupKey = SmallVec<[u64; 8]>;
+type BindGroupKey = SmallVec<[u64; 8]>;
 
 #[derive(Clone)]
 pub(super) struct BoundBuffers {
@@ -24,7 +24,7 @@ pub(super) struct BoundBuffers {
 
 #[derive(Default)]
 pub(super) struct BindGroups {
-    groups: HashMap<GroupKey, BoundBuffers>,
+    groups: HashMap<BindGroupKey, BoundBuffers>,
 }
 
 impl BindGroups {
@@ -35,7 +35,7 @@ impl BindGroups {
         launch: &Launch,
         buffers: &[&Lease],
     ) -> Result<BoundBuffers> {
-        let mut key = GroupKey::new();
+        let mut key = BindGroupKey::new();
         key.push(launch.id);
         key.extend(buffers.iter().map(|lease| lease.id));
         if let Some(bound) = self.groups.get(&key) {

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use kernscope_graph::{Op, ops};
+use kernscope_graph::{Expr, Function, Op, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, TensorType};
 use wgpu::Features;
 
-use super::harness::check;
+use super::harness::{check, fused_norm};
 use super::tensors::TestStorage;
 use crate::kernels::rows;
 use crate::{Gpu, GpuOptions};
@@ -38,6 +38,23 @@ fn shuffles_start_once_the_first_call_has_run_the_probe() {
     check_softmax(&gpu);
     let has_subgroups = gpu.capabilities().features.contains(Features::SUBGROUP);
     assert_eq!(softmax_shuffles(&gpu), has_subgroups);
+}
+
+#[test]
+fn a_fused_op_runs_the_probe_too() {
+    let gpu = Gpu::open(&GpuOptions::new()).unwrap();
+    let norm = ops::Norm {
+        axis: 1,
+        centered: true,
+        epsilon: 0.01.into(),
+    };
+    let op = fused_norm(Expr::IDENTITY, norm, Expr::unary(Function::Neg));
+    check(
+        &gpu,
+        op,
+        &[TestStorage::dense(1).tensor(DType::F32, &SHAPE)],
+    );
+    assert!(gpu.capabilities().consecutive_lanes.get().is_some());
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::device::Capabilities;
 use crate::kernels::matmul;
 use crate::{Gpu, GpuOptions};
 
-/// The shader that the registry runs for a product of `f16`.
+/// The shader that the registry runs for a matmul of `f16`.
 fn chosen(gpu: &Arc<Gpu>) -> String {
     let input = Input::dense(&TensorType::new(DType::F16, [32, 32]));
     let call = Call::new(Op::MatMul(ops::MatMul), vec![input; 2]).unwrap();
@@ -31,7 +31,7 @@ fn claiming_matrices() -> Arc<Gpu> {
 }
 
 #[test]
-fn a_wrong_result_makes_products_fall_back() {
+fn a_wrong_result_makes_matmuls_fall_back() {
     let negated = |capabilities: &Capabilities, call: &Call| {
         let op = Op::MatMul(ops::MatMul)
             .with_epilogue(Expr::unary(Function::Neg))

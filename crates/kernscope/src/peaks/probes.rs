@@ -1,6 +1,5 @@
 //! The kernels that the peaks are measured with.
 
-use std::num::NonZeroUsize;
 use std::{convert::Infallible, hint::black_box, time::Duration};
 
 use kernscope_graph::Tensor;
@@ -110,7 +109,7 @@ impl PeakProbes {
         if self.is_hardware {
             return 1;
         }
-        std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
+        kernscope_platform::threads::processors()
     }
 
     fn profile(&self, probe: &ProbeKernel) -> Result<Profile> {

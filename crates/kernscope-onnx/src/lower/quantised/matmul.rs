@@ -83,7 +83,7 @@ pub(super) fn qgemm(node: &OnnxNode) -> Result<Tensor> {
     encode(&sums.mul(scale.div(node.scalar(7)?)?)?, &node.scalar(8)?)
 }
 
-/// The right operand of one of Microsoft's products. Its scale and zero point are the inputs at these indices.
+/// The right operand of one of Microsoft's matmuls. Its scale and zero point are the inputs at these indices.
 fn right_operand(node: &OnnxNode, codes: &Tensor, scale: usize, zero: usize) -> Result<Quantised> {
     if let Some(zero_point) = node.optional_input(zero) {
         check_per_column("b_zero_point", zero_point, codes)?;
