@@ -142,3 +142,16 @@ fn the_mean_of_large_integers_does_not_wrap() {
         Ok(())
     });
 }
+
+#[test]
+fn the_least_probabilities_of_a_softmax_have_a_logarithm() {
+    on_both(|device| {
+        let scores = device.tensor(&[0.0_f32, -70.0, -88.0, -95.0], [4])?;
+        let logarithms = scores.softmax(0)?.log()?.to_host()?;
+        let tolerance = kernscope::Tolerance {
+            absolute: 1e-3,
+            relative: 0.0,
+        };
+        tolerance.check(&logarithms, &scores.to_host()?).map(drop)
+    });
+}

@@ -79,11 +79,16 @@ impl ShaderBuilder<'_> {
         self.binary("combine", reduction.function(), dtype)
     }
 
+    /// Makes the functions of `subnormals.wgsl` available to the kernel's file.
+    pub(crate) fn use_subnormal_functions(&mut self) {
+        self.text.keeps_subnormals = true;
+    }
+
     /// Defines `inverse_deviation(variance)`, which is `1 / sqrt(variance + epsilon)`.
     pub(crate) fn inverse_deviation(&mut self, epsilon: Scalar) {
         let parameter = self.parameter(epsilon, DType::F32);
         let value = if subnormals::is_subnormal(epsilon) {
-            self.text.keeps_subnormals = true;
+            self.use_subnormal_functions();
             format!("1.0 / gradual_sqrt_f32(gradual_add_f32(variance, {parameter}))")
         } else {
             format!("inverseSqrt(variance + {parameter})")
@@ -165,7 +170,7 @@ impl ShaderBuilder<'_> {
         // A subnormal `f16` is a normal `f32`.
         let can_be_flushed = matches!(dtype, DType::F32 | DType::BF16);
         if keeps_subnormals && can_be_flushed && wgsl!("subnormals").defines(&gradual) {
-            self.text.keeps_subnormals = true;
+            self.use_subnormal_functions();
             return gradual;
         }
         self.require(

@@ -5,7 +5,7 @@
 //! functions in `subnormals.wgsl` keep such numbers, for up to 30 more instructions each, so they are used only where
 //! the difference can show:
 //!
-//! - in a function that magnifies it, such as a logarithm, and in the terms that lead up to that;
+//! - in a function that magnifies it, such as a logarithm or a large factor, and in the terms that lead up to that;
 //! - throughout an expression that has a subnormal constant;
 //! - in the last term of an elementwise kernel, since the logarithm may be in the next kernel. Such a kernel waits
 //!   for memory, so one term more costs it nothing.
@@ -17,6 +17,9 @@ use super::Placement;
 
 /// Beside a number of this size, a subnormal one is lost in rounding. It is just over 2^-100.
 const ABSORBS_SUBNORMALS: f64 = 1e-30;
+
+/// A subnormal number times a smaller constant than this is still below 1e-30.
+const LARGE_FACTOR: f64 = 1e8;
 
 /// For each term, whether it should use its function from `subnormals.wgsl`, if there is one.
 pub(super) fn terms_that_keep_them(expr: &Expr, placement: Placement) -> Vec<bool> {
@@ -35,7 +38,9 @@ pub(super) fn terms_that_keep_them(expr: &Expr, placement: Placement) -> Vec<boo
         if absorbs_subnormals(term) {
             continue;
         }
-        let is_magnified = is_magnified_later[index] || magnifies_subnormals(term);
+        let is_magnified = is_magnified_later[index]
+            || magnifies_subnormals(term)
+            || scales_up_underflow(term, terms, placement);
         let is_stored = placement == Placement::Map && index + 1 == terms.len();
         keeps[index] = is_magnified || is_stored;
         for arg in &term.args {
@@ -61,6 +66,27 @@ fn magnifies_subnormals(term: &Term) -> bool {
         Function::Pow => second.is_none_or(|exponent| exponent < 1.0),
         _ => false,
     }
+}
+
+/// Whether the term multiplies a result that may have underflowed by a factor that may bring it back, as in
+/// `exp(-100) * exp(90)`.
+fn scales_up_underflow(term: &Term, terms: &[Term], placement: Placement) -> bool {
+    if term.function != Function::Mul {
+        return false;
+    }
+    if let Some(factor) = term.args.iter().find_map(constant) {
+        return factor.abs() >= LARGE_FACTOR;
+    }
+    let may_underflow = |arg: &Arg| match *arg {
+        Arg::Term(index) => match terms[index].function {
+            Function::Exp => true,
+            // These underflow only from extreme arguments, and other kernels have no time to spare for that.
+            Function::Mul | Function::Div | Function::Pow => placement == Placement::Map,
+            _ => false,
+        },
+        Arg::Input(_) | Arg::Constant(..) => false,
+    };
+    term.args.iter().any(may_underflow)
 }
 
 /// Whether the term is an ordinary guard, such as `x + 1e-5`, which gives the same for a subnormal `x` as for zero.

@@ -13,6 +13,19 @@ fn tensor(values: &[f32], shape: &[usize]) -> Viewed {
     HostTensor::new(values, shape).unwrap().into()
 }
 
+/// No absolute error is allowed, since even the least number is infinitely far from zero in its logarithm.
+fn assert_close_however_small(op: Op, inputs: &[Viewed]) {
+    let on_host: Vec<_> = inputs.iter().map(|input| input.storage.clone()).collect();
+    let expected = kernscope_cpu::evaluate(&op, &on_host).unwrap().remove(0);
+    let rounding = Tolerance {
+        absolute: 0.0,
+        relative: 2e-5,
+    };
+    if let Err(difference) = rounding.check(&run_map(op.clone(), inputs), &expected) {
+        panic!("{difference}\n{op:?}");
+    }
+}
+
 #[test]
 fn an_elementwise_kernel_reads_and_writes_them() {
     let sizes = [
@@ -52,17 +65,7 @@ fn an_elementwise_kernel_reads_and_writes_them() {
     let binary = binary.map(|function| Expr::IDENTITY.then(function, Arg::Input(1)));
     for expr in unary.into_iter().chain(binary) {
         let inputs = &inputs[..expr.arity()];
-        let op = Op::Map(expr);
-        let on_host: Vec<_> = inputs.iter().map(|input| input.storage.clone()).collect();
-        let expected = kernscope_cpu::evaluate(&op, &on_host).unwrap().remove(0);
-        // No absolute error is allowed, since even the least number is infinitely far from zero in its logarithm.
-        let rounding = Tolerance {
-            absolute: 0.0,
-            relative: 2e-5,
-        };
-        if let Err(difference) = rounding.check(&run_map(op.clone(), inputs), &expected) {
-            panic!("{difference}\n{op:?}");
-        }
+        assert_close_however_small(Op::Map(expr), inputs);
     }
 }
 
@@ -111,4 +114,30 @@ fn a_norm_of_zeros_with_a_subnormal_epsilon_is_zero() {
     });
     let zeros = TestStorage::dense(0).tensor_of(DType::F32, &[2, 8], |_| 0.0_f32.into());
     check(gpu(false), norm, &[zeros]);
+}
+
+#[test]
+fn a_factor_brings_back_a_result_that_underflowed() {
+    let large = Arg::Constant(1e30_f32.into(), DType::F32);
+    let exponentials = [
+        tensor(&[-91.0, -90.0, -88.0], &[3]),
+        tensor(&[1e35, 1e37, 1e38], &[3]),
+    ];
+    let squares = [
+        tensor(&[1e-20, -3e-20, 1.0], &[3]),
+        tensor(&[1e38, 1e38, 2.0], &[3]),
+    ];
+    let cases = [
+        (Expr::unary(Exp).then(Mul, Arg::Input(1)), &exponentials[..]),
+        (Expr::unary(Exp).then(Mul, large), &exponentials[..1]),
+        (
+            Expr::IDENTITY
+                .then(Mul, Arg::Input(0))
+                .then(Mul, Arg::Input(1)),
+            &squares[..],
+        ),
+    ];
+    for (expr, inputs) in cases {
+        assert_close_however_small(Op::Map(expr), inputs);
+    }
 }

@@ -2,7 +2,7 @@
 
 use kernscope_graph::{Op, ops};
 use kernscope_registry::{Call, Input};
-use kernscope_tensor::Result;
+use kernscope_tensor::{DType, Result};
 
 use super::thread_groups::ThreadGroups;
 use crate::codegen::{CallBuffer, LaunchPlan, ShaderBuilder, ShaderTensor, wgsl};
@@ -21,6 +21,12 @@ pub(crate) fn softmax(capabilities: &Capabilities, call: &Call) -> Result<Launch
     builder.computes_in_f32(x.dtype);
     builder.load_vec4("x", &x);
     builder.store_vec4("y", &y);
+    // What is subnormal in `f32` is zero in `f16` anyway.
+    let keeps_subnormals = x.dtype != DType::F16;
+    builder.variable("KEEPS_SUBNORMALS", keeps_subnormals);
+    if keeps_subnormals {
+        builder.use_subnormal_functions();
+    }
     let groups = ThreadGroups {
         rows: x.extent(0),
         length: x.extent(1),
