@@ -1,6 +1,8 @@
 //! Planned convolutional networks, whose images a GPU stores with their channels last.
 
-use kernscope::{Device, Dispatch, Pooling, Result, Tensor, Tolerance, Wgsl, WgslKernel, Window};
+use kernscope::{
+    Device, Dispatch, HostTensor, Pooling, Result, Tensor, Tolerance, Wgsl, WgslKernel, Window,
+};
 use rayon::prelude::*;
 
 use crate::harness::{gpu, gpu_alone, kernel_names};
@@ -52,9 +54,54 @@ fn upsampling(x: &Tensor) -> Result<Tensor> {
     )
 }
 
+/// Group norm and SiLU as exporters spell them, and then instance norm.
+fn normalised(x: &Tensor) -> Result<Tensor> {
+    let wide = conv(x, [20, 3, 3, 3], 1)?;
+    let of_groups = weights(x, [4, 1])?;
+    let of_channels = weights(x, [20, 1, 1])?;
+    let scaled = wide
+        .reshape([2, 4, 315])?
+        .layer_norm(2, Some(&of_groups), Some(&of_groups), 1e-5)?
+        .reshape(wide.shape())?
+        .mul(&of_channels)?
+        .add(&of_channels)?;
+    let second = conv(&scaled.mul(scaled.sigmoid()?)?, [20, 20, 3, 3], 1)?;
+    let instance = second.layer_norm(2, Some(&of_channels), None, 1e-5)?;
+    conv(&instance.relu()?, [4, 20, 3, 3], 1)?.mean([2, 3])
+}
+
+/// Doubles the height by blending, and then pads the height and the width.
+fn resampled(x: &Tensor) -> Result<Tensor> {
+    let table = |indices: Vec<i32>, taps: usize| {
+        x.beside(HostTensor::new(&indices, [taps, indices.len() / taps])?)
+    };
+    let neighbours = table((0..36).map(|at| at % 18 / 2 + at / 18).collect(), 2)?;
+    let rows = table((-1..19).collect(), 1)?;
+    let columns = table((-2..7).collect(), 1)?;
+    let padded = conv(x, [16, 3, 3, 3], 1)?
+        .resample_weighted(2, &[&neighbours], &[&weights(x, [2, 18])?])?
+        .resample(2, &[&rows, &columns], &weights(x, [])?)?;
+    conv(&padded, [4, 16, 3, 3], 1)?.mean([2, 3])
+}
+
 #[test]
 fn channels_stay_last_between_convolutions() -> Result<()> {
-    let cases: [(Network, &[&str]); 3] = [
+    let cases: [(Network, &[&str]); 5] = [
+        (
+            resampled,
+            &["Conv+Add", "Resample", "Resample", "Conv+Add", "Mean"],
+        ),
+        (
+            normalised,
+            &[
+                "Conv+Add",
+                "GroupNorm+Mul+Add+Mul+Add+Sigmoid+Mul",
+                "Conv+Add",
+                "GroupNorm+Mul+Relu",
+                "Conv+Add",
+                "Mean",
+            ],
+        ),
         (
             residual,
             &[

@@ -5,6 +5,7 @@ mod elements;
 mod elementwise;
 mod matmul;
 mod movement;
+mod resample;
 mod rows;
 mod suppression;
 mod windows;
@@ -40,6 +41,7 @@ fn compute(op: &Op, inputs: &[HostTensor], types: &[TensorType]) -> Result<Vec<H
         Op::Range(_) => elementwise::range(&inputs[0], &inputs[1], ty),
         Op::Concat(op) => movement::concat(inputs, op.axis, ty),
         Op::Gather(op) => movement::gather(&inputs[0], &inputs[1], op.axis, ty),
+        Op::Resample(op) => resample::resample(op, inputs, ty),
         Op::Scatter(op) => {
             movement::scatter(&inputs[0], &inputs[1], &inputs[2], op.axis, op.reduction)
         }
@@ -50,6 +52,7 @@ fn compute(op: &Op, inputs: &[HostTensor], types: &[TensorType]) -> Result<Vec<H
         Op::ArgReduce(op) => rows::arg_reduce(&inputs[0], op.axis, op.greatest, ty),
         Op::Scan(op) => rows::scan(&inputs[0], op.reduction, op.axis),
         Op::ArgSort(op) => rows::arg_sort(&inputs[0], op.axis, op.descending),
+        Op::TopK(op) => rows::top_k(op, &inputs[0]),
         Op::MatMul(_) => matmul::matmul(&inputs[0], &inputs[1], ty),
         Op::QuantisedMatMul(op) => matmul::quantised_matmul(inputs, op.bits, ty),
         Op::Conv(op) => windows::in_layout(op.channels_last, ty, |ty| {
@@ -63,6 +66,7 @@ fn compute(op: &Op, inputs: &[HostTensor], types: &[TensorType]) -> Result<Vec<H
         }),
         Op::Softmax(op) => rows::softmax(&inputs[0], op.axis),
         Op::Norm(op) => rows::norm(op, &inputs[0], ty),
+        Op::GroupNorm(op) => rows::group_norm(op, &inputs[0], ty),
         Op::Attention(op) => attention::attention(op, inputs, ty),
         Op::NonMaxSuppression(_) => {
             suppression::non_max_suppression(&inputs[0], &inputs[1], &inputs[2], ty)
@@ -81,7 +85,7 @@ fn fused(op: &Op, inputs: &[HostTensor], ty: &TensorType) -> Result<HostTensor> 
     if let Some(prologue) = op.prologue() {
         let mut types = prologue.op.infer(&types_of(groups.prologue))?;
         // The operands of a matmul have one type, but a norm takes its input unrounded.
-        if let Op::Norm(_) = op.core() {
+        if let Op::Norm(_) | Op::GroupNorm(_) = op.core() {
             types[0].dtype = types[0].dtype.arithmetic();
         }
         let first = match types[0].bytes() {

@@ -120,6 +120,11 @@ pub(super) fn arg_sort(x: &HostTensor, axis: usize, descending: bool) -> Result<
     )
 }
 
+pub(super) fn top_k(op: &ops::TopK, x: &HostTensor) -> Result<HostTensor> {
+    let positions = arg_sort(x, op.axis, op.descending)?;
+    positions.view(&Layout::contiguous(x.shape()).slice(op.axis, 0, op.k, 1)?)
+}
+
 pub(super) fn softmax(x: &HostTensor, axis: usize) -> Result<HostTensor> {
     let (rows, length) = as_rows(x, &[axis])?;
     let mut values = to_f64s(&rows)?;
@@ -151,6 +156,26 @@ pub(super) fn norm(norm: &ops::Norm, x: &HostTensor, ty: &TensorType) -> Result<
         }
     });
     from_f64s(ty, &values)
+}
+
+pub(super) fn group_norm(
+    op: &ops::GroupNorm,
+    x: &HostTensor,
+    ty: &TensorType,
+) -> Result<HostTensor> {
+    let swap_pixels_and_groups =
+        |x: &HostTensor| x.view(&Layout::contiguous(x.shape()).permute(&[0, 2, 1, 3])?);
+    let rows = swap_pixels_and_groups(x)?;
+    let over_rows = ops::Norm {
+        axis: 2,
+        centered: true,
+        epsilon: op.epsilon,
+    };
+    swap_pixels_and_groups(&norm(
+        &over_rows,
+        &rows,
+        &TensorType::new(ty.dtype, rows.shape()),
+    )?)
 }
 
 pub(super) fn statistics(x: &HostTensor) -> Result<HostTensor> {

@@ -4,7 +4,7 @@
 //! among those that it depends on. It may assume more dependence than there is, and never less.
 
 use kernscope_graph::{Expr, Function, Op, Pooling, Reduction, Slide, ops};
-use kernscope_tensor::{DType, HostTensor, Layout, Result, Shape, TensorType};
+use kernscope_tensor::{DType, HostTensor, Layout, Result, Scalar, Shape, TensorType};
 
 /// A level for each element of a tensor, in row-major order.
 #[derive(Clone)]
@@ -105,6 +105,7 @@ pub(super) fn spread(
             index_shape.extend(vec![1; rank - axis - 1]);
             picked.join(&levels[1].reshape(index_shape)?.broadcast(shape)?)
         }
+        Op::Resample(ref resample) => spread_resampled(resample, values, levels, shape),
         Op::Scatter(ops::Scatter { axis, reduction }) => {
             let op = Op::Scatter(ops::Scatter {
                 axis,
@@ -121,7 +122,9 @@ pub(super) fn spread(
             data.max_along(axes.iter().copied())?.reshape(shape)
         }
         Op::ArgReduce(ops::ArgReduce { axis, .. }) => data.max_along([axis])?.reshape(shape),
-        Op::ArgSort(ops::ArgSort { axis, .. }) => data.max_along([axis])?.broadcast(shape),
+        Op::ArgSort(ops::ArgSort { axis, .. }) | Op::TopK(ops::TopK { axis, .. }) => {
+            data.max_along([axis])?.broadcast(shape)
+        }
         Op::Scan(ops::Scan { axis, .. }) => {
             let reduction = Reduction::Max;
             data.through(&Op::Scan(ops::Scan { reduction, axis }))
@@ -162,9 +165,41 @@ pub(super) fn spread(
         | Op::Conv(_)
         | Op::Softmax(_)
         | Op::Norm(_)
+        | Op::GroupNorm(_)
         | Op::Attention(_)
         | Op::Fused(_) => everywhere(levels),
     }
+}
+
+/// An element depends on each of its taps, whatever the weight, and is taken to depend on the whole of every table.
+fn spread_resampled(
+    op: &ops::Resample,
+    values: &[HostTensor],
+    levels: &[Levels],
+    shape: &Shape,
+) -> Result<Levels> {
+    let (tables, _) = op.tables(values);
+    let (of_tables, of_rest) = op.tables(levels);
+    let greatest = |inputs: &[Levels]| inputs.iter().map(Levels::max).max().unwrap_or(0);
+    if !op.weighted {
+        let inputs = [&[levels[0].0.clone()], tables, &[of_rest[0].0.clone()]].concat();
+        return evaluate(&op.clone().into(), &inputs)?
+            .join(&Levels::filled(shape, greatest(of_tables))?);
+    }
+    let mut spread = levels[0].clone();
+    for (axis, table) in op.axes.clone().zip(tables) {
+        let length = spread.shape()[axis];
+        let clamped = table
+            .scalars()
+            .map(|index| index.to_i128().clamp(0, length as i128 - 1))
+            .map(Scalar::Int);
+        let indices = HostTensor::from_scalars(table.ty().clone(), clamped)?;
+        let taps = evaluate(&ops::Gather { axis }.into(), &[spread.0.clone(), indices])?;
+        spread = taps
+            .max_along([axis])?
+            .reshape(spread.shape().with(axis, shape[axis]))?;
+    }
+    spread.join(&Levels::filled(shape, greatest(&levels[1..]))?)
 }
 
 fn spread_elementwise(

@@ -21,6 +21,7 @@ mod movement;
 mod normalisation;
 mod pool;
 mod reduction;
+mod resample;
 mod statistics;
 #[cfg(test)]
 mod tests;
@@ -42,9 +43,10 @@ pub use fused::{Fused, InputGroups, Prologue};
 use kernscope_tensor::{Result, Shape, TensorType};
 pub use matmul::{MatMul, QuantisedMatMul};
 pub use movement::{Concat, DynamicUpdateSlice, Gather, Scatter, index_error};
-pub use normalisation::{Norm, Softmax};
+pub use normalisation::{GroupNorm, Norm, Softmax};
 pub use pool::{Pool, Pooling};
-pub use reduction::{ArgReduce, ArgSort, Reduce, Reduction, Scan};
+pub use reduction::{ArgReduce, ArgSort, Reduce, Reduction, Scan, TopK};
+pub use resample::Resample;
 pub use statistics::{ComputeStatistics, Tally, TensorStatistics};
 pub use view::View;
 pub use window::{Slide, Window};
@@ -92,6 +94,8 @@ ops! {
     Concat(Concat),
     /// Picks entries by their indices.
     Gather(Gather),
+    /// Copies or blends entries by tables, as in padding and resizing.
+    Resample(Resample),
     /// Updates entries by their indices.
     Scatter(Scatter),
     /// Replaces a slice whose position is data.
@@ -104,6 +108,8 @@ ops! {
     Scan(Scan),
     /// The order of the elements along an axis.
     ArgSort(ArgSort),
+    /// The start of that order.
+    TopK(TopK),
     /// Matrix multiplication.
     MatMul(MatMul),
     /// Matrix multiplication with packed weights.
@@ -118,6 +124,8 @@ ops! {
     Softmax(Softmax),
     /// Layer norm or RMS norm.
     Norm(Norm),
+    /// Group norm or instance norm, on images whose channels are last.
+    GroupNorm(GroupNorm),
     /// Scaled dot-product attention.
     Attention(Attention),
     /// Non-maximum suppression of boxes.

@@ -1,6 +1,6 @@
 //! Ops that scale each row by a sum over that row.
 
-use kernscope_tensor::{Result, Scalar, TensorType};
+use kernscope_tensor::{Result, Scalar, TensorType, ensure};
 
 use super::attributes::Attributes;
 use super::checks::{ensure_axis, ensure_floats, exactly};
@@ -111,5 +111,69 @@ impl Definition for Norm {
 
     fn cut(&self, inputs: &[TensorType], rank: usize, axis: usize) -> Option<InputAxes> {
         (axis < self.axis).then(|| cut_broadcast(inputs, rank, axis))
+    }
+}
+
+/// A centered [`Norm`] of images whose channels are last: `[batch, pixels, groups, channels of a group]`.
+///
+/// Each group of each image is normalised alone. Instance norm has one channel to a group.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct GroupNorm {
+    /// Keeps the divisor from zero.
+    pub epsilon: Scalar,
+}
+
+impl GroupNorm {
+    /// The axes over which the mean and the variance are taken.
+    pub const AXES: [usize; 2] = [1, 3];
+}
+
+impl Definition for GroupNorm {
+    /// A user's kernel replaces the `LayerNorm` that a plan would make this op from.
+    fn replaceable_names() -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    fn signature(&self) -> Signature<'_> {
+        Signature {
+            name: "GroupNorm",
+            kind: OpKind::Normalisation,
+            inputs: &["x"],
+            fusable_inputs: Some(1),
+            expression: None,
+        }
+    }
+
+    fn attributes(&self) -> Attributes {
+        Attributes::new().with("epsilon", self.epsilon.to_f64() as f32)
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        let [x] = exactly("GroupNorm", inputs)?;
+        ensure!(
+            x.shape.rank() == 4,
+            "{x} is not [batch, pixels, groups, channels]"
+        );
+        ensure_floats(x)?;
+        Ok(vec![x.clone()])
+    }
+
+    fn cost(&self, inputs: &[TensorType], outputs: &[TensorType]) -> Cost {
+        // A sum, a subtraction, a square, a sum and a division.
+        let flops = cost::per_element(&outputs[0], 5);
+        cost::touching_all(flops, inputs, outputs)
+    }
+
+    fn rounding(&self, inputs: &[TensorType]) -> Rounding {
+        Rounding::SharedSum(
+            Self::AXES
+                .iter()
+                .map(|&axis| inputs[0].shape[axis])
+                .product(),
+        )
+    }
+
+    fn cut(&self, inputs: &[TensorType], rank: usize, axis: usize) -> Option<InputAxes> {
+        (!Self::AXES.contains(&axis)).then(|| cut_broadcast(inputs, rank, axis))
     }
 }

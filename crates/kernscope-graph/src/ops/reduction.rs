@@ -305,3 +305,61 @@ impl Definition for ArgSort {
         None
     }
 }
+
+/// The first `k` of the positions that [`ArgSort`] gives.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TopK {
+    /// The axis, whose length in the result is `k`.
+    pub axis: usize,
+    /// How many positions are wanted.
+    pub k: usize,
+    /// Whether the greatest element comes first.
+    pub descending: bool,
+}
+
+impl Definition for TopK {
+    fn replaceable_names() -> Vec<&'static str> {
+        vec!["TopK"]
+    }
+
+    fn signature(&self) -> Signature<'_> {
+        Signature {
+            name: "TopK",
+            kind: OpKind::Ranking,
+            inputs: &["x"],
+            fusable_inputs: None,
+            expression: None,
+        }
+    }
+
+    fn attributes(&self) -> Attributes {
+        Attributes::new()
+            .with("axis", self.axis as i64)
+            .with("k", self.k as i64)
+            .with("descending", i64::from(self.descending))
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        let [x] = exactly("TopK", inputs)?;
+        let Self { axis, k, .. } = *self;
+        ensure_axis(x, axis)?;
+        ensure!(
+            k <= x.shape[axis],
+            "axis {axis} of {x} has fewer than {k} elements"
+        );
+        Ok(vec![TensorType::new(DType::I64, x.shape.with(axis, k))])
+    }
+
+    fn cost(&self, inputs: &[TensorType], outputs: &[TensorType]) -> Cost {
+        let flops = cost::per_element(&inputs[0], 1);
+        cost::touching_all(flops, inputs, outputs)
+    }
+
+    fn rounding(&self, _: &[TensorType]) -> Rounding {
+        Rounding::Exact
+    }
+
+    fn cut(&self, inputs: &[TensorType], rank: usize, axis: usize) -> Option<InputAxes> {
+        (axis != self.axis).then(|| cut_broadcast(inputs, rank, axis))
+    }
+}

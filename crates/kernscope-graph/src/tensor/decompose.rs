@@ -11,7 +11,11 @@ impl Op {
     pub fn is_composite(&self) -> bool {
         matches!(
             self,
-            Self::Fused(_) | Self::Softmax(_) | Self::Norm(_) | Self::Attention(_)
+            Self::Fused(_)
+                | Self::Softmax(_)
+                | Self::Norm(_)
+                | Self::GroupNorm(_)
+                | Self::Attention(_)
         )
     }
 
@@ -23,7 +27,13 @@ impl Op {
         match self {
             Self::Fused(_) => parts.fused(self, inputs),
             Self::Softmax(softmax) => parts.softmax(softmax, inputs[0]),
-            Self::Norm(norm) => parts.norm(norm, inputs[0]),
+            Self::Norm(norm) => {
+                let axes: Vec<_> = (norm.axis..inputs[0].rank()).collect();
+                parts.norm(inputs[0], &axes, norm.centered, norm.epsilon)
+            }
+            Self::GroupNorm(norm) => {
+                parts.norm(inputs[0], &ops::GroupNorm::AXES, true, norm.epsilon)
+            }
             Self::Attention(attention) => parts.attention(attention, inputs),
             _ => bail!(
                 Unsupported,
@@ -66,15 +76,14 @@ impl Parts {
         self.cast(&self.binary(Function::Div, &weights, &total)?, x.dtype())
     }
 
-    fn norm(&self, norm: &ops::Norm, x: &Tensor) -> Result<Tensor> {
-        let mean = |x: &Tensor| self.reduce(Reduction::Mean, x, (norm.axis..x.rank()).collect());
+    fn norm(&self, x: &Tensor, axes: &[usize], centered: bool, epsilon: Scalar) -> Result<Tensor> {
+        let mean = |x: &Tensor| self.reduce(Reduction::Mean, x, axes.to_vec());
         let mut wide = self.cast(x, x.dtype().arithmetic())?;
-        if norm.centered {
+        if centered {
             wide = self.binary(Function::Sub, &wide, &mean(&wide)?)?;
         }
         let variance = mean(&self.binary(Function::Mul, &wide, &wide)?)?;
-        let add_epsilon =
-            Expr::IDENTITY.then(Function::Add, Arg::Constant(norm.epsilon, wide.dtype()));
+        let add_epsilon = Expr::IDENTITY.then(Function::Add, Arg::Constant(epsilon, wide.dtype()));
         let deviation = self.apply(Expr::unary(Function::Sqrt).after(add_epsilon), &[&variance])?;
         self.cast(&self.binary(Function::Div, &wide, &deviation)?, x.dtype())
     }

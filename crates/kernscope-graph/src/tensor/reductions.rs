@@ -128,4 +128,18 @@ impl Tensor {
             &[self],
         )
     }
+
+    /// The first `k` of the positions that [`Tensor::argsort`] gives. For a small `k` it does not sort the rest.
+    #[track_caller]
+    pub fn top_k(&self, axis: isize, k: usize, descending: bool) -> Result<Self> {
+        let axis = self.shape().axis(axis)?;
+        Self::single(
+            ops::TopK {
+                axis,
+                k,
+                descending,
+            },
+            &[self],
+        )
+    }
 }

@@ -136,6 +136,35 @@ impl Tensor {
         )
     }
 
+    /// Copies entries along `axis`, and along the next axis too if there are two tables of `i32[1, new length]`
+    /// indices. An index outside its axis gives `fill`, which is a scalar.
+    #[track_caller]
+    pub fn resample(&self, axis: isize, indices: &[&Self], fill: &Self) -> Result<Self> {
+        let first = self.shape().axis(axis)?;
+        let op = ops::Resample {
+            axes: first..first + indices.len(),
+            weighted: false,
+        };
+        Self::single(op, &[&[self], indices, &[fill]].concat())
+    }
+
+    /// Like [`Tensor::resample`], but each new entry is a weighted sum of up to four. The indices and the weights of
+    /// an axis are `[taps, new length]`, and an index outside the axis stands for its nearer end.
+    #[track_caller]
+    pub fn resample_weighted(
+        &self,
+        axis: isize,
+        indices: &[&Self],
+        weights: &[&Self],
+    ) -> Result<Self> {
+        let first = self.shape().axis(axis)?;
+        let op = ops::Resample {
+            axes: first..first + indices.len(),
+            weighted: true,
+        };
+        Self::single(op, &[&[self], indices, weights].concat())
+    }
+
     /// A copy with `updates` in the entries that [`Tensor::gather`] would pick, and shaped as its result.
     ///
     /// With a reduction, each entry is combined with all its updates. Without, the last one replaces it.

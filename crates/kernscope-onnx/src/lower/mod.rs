@@ -38,6 +38,7 @@ mod random;
 mod recurrent;
 mod reduction;
 mod regions;
+mod resampling;
 mod resizing;
 mod sampling;
 mod scope;

@@ -1,11 +1,12 @@
 //! Operators that add or remove entries at the ends of axes.
 
 use kernscope_graph::Tensor;
-use kernscope_tensor::{Result, ensure, error};
+use kernscope_tensor::{DType, Result, ensure, error};
 
 use super::LoweringFn::One;
 use super::node::{required, sizes};
-use super::positions::{filled, index_type, positions};
+use super::positions::{filled, positions};
+use super::resampling::{AxisTable, resample};
 use super::shaping::distinct_axes;
 use super::{OnnxNode, Table};
 
@@ -18,8 +19,11 @@ const MODES: &[(&str, Option<Continuation>)] = &[
     ("constant", None),
     ("edge", Some(|at, length| at.clamp(0, length - 1))),
     ("reflect", Some(reflected)),
-    // A negative remainder is an index that counts from the end.
-    ("wrap", Some(|at, length| at.rem(length))),
+    // The first remainder may be negative.
+    (
+        "wrap",
+        Some(|at, length| at.rem(length)?.add(length)?.rem(length)),
+    ),
 ];
 
 fn pad(node: &OnnxNode) -> Result<Tensor> {
@@ -37,14 +41,27 @@ fn pad(node: &OnnxNode) -> Result<Tensor> {
     );
     let value = padding_value(node)?;
     let continuation = node.choice("mode", MODES)?;
+    let mut growing = Vec::new();
     for (index, &axis) in axes.iter().enumerate() {
         let (kept, margins) = crop(&x, axis, [pads[index], pads[index + axes.len()]])?;
-        x = match continuation {
-            None => pad_with(&kept, axis, margins, &value)?,
-            Some(continuation) => extend(&kept, axis, margins, continuation)?,
-        };
+        x = kept;
+        if margins != [0, 0] {
+            growing.push((axis, margins));
+        }
     }
-    Ok(x)
+    // A concatenation needs no table and no entries, but it takes a pass for each axis.
+    if continuation.is_none() && (growing.len() < 2 || x.shape().elements() == 0) {
+        for (axis, margins) in growing {
+            x = pad_with(&x, axis, margins, &value)?;
+        }
+        return Ok(x);
+    }
+    growing.sort_unstable();
+    let mut tables = Vec::new();
+    for (axis, margins) in growing.into_iter().rev() {
+        tables.push(padding_table(&x, axis, margins, continuation)?);
+    }
+    resample(&x, &tables, &value)
 }
 
 fn padding_value(node: &OnnxNode) -> Result<Tensor> {
@@ -138,16 +155,13 @@ pub(super) fn with_length(x: &Tensor, axis: usize, length: usize) -> Result<Tens
     }
 }
 
-/// Adds margins that repeat entries of the axis.
-fn extend(
+/// The entries of an axis with margins. With no continuation, the indices in those lie outside the axis.
+fn padding_table(
     x: &Tensor,
     axis: usize,
     margins: [usize; 2],
-    continuation: Continuation,
-) -> Result<Tensor> {
-    if margins == [0, 0] {
-        return Ok(x.clone());
-    }
+    continuation: Option<Continuation>,
+) -> Result<AxisTable> {
     let length = x.shape()[axis];
     let [before, after] = margins;
     ensure!(
@@ -156,8 +170,15 @@ fn extend(
         x.ty()
     );
     let total = before + length + after;
-    let at = positions(x, total, index_type(total.saturating_mul(2)))?.sub(before as u64)?;
-    x.gather(&continuation(&at, length as i64)?, axis as isize)
+    ensure!(
+        total < 1 << 30,
+        "an axis of {total} entries is past the limit of 2^30"
+    );
+    let mut indices = positions(x, total, DType::I32)?.sub(before as u64)?;
+    if let Some(continuation) = continuation {
+        indices = continuation(&indices, length as i64)?;
+    }
+    AxisTable::copying(axis, &indices)
 }
 
 /// A margin that is longer than the axis goes back and forth over it, as in NumPy.
@@ -180,6 +201,17 @@ mod tests {
             ),
             ("Pad-7 pads=[1,1] mode=edge", "f32[2] 1 2", "f32[4] 1 1 2 2"),
             ("Pad-11", "u8[3] 1 2 3, i64[2] -1 1, u8[1] 9", "u8[3] 2 3 9"),
+            (
+                "Pad-11",
+                "i64[1,1,2] 1 2, i64[6] 1 0 1 0 1 -1, i64[] -9",
+                "i64[2,2,2] -9 -9 -9 -9 -9 1 -9 -9",
+            ),
+            ("Pad-11", "u8[0,1], i64[4] 1 0 0 1, u8[] 9", "u8[1,2] 9 9"),
+            (
+                "Pad-13 mode=reflect",
+                "u8[2,2] 1 2 3 4, i64[4] 1 0 0 1",
+                "u8[3,3] 3 4 3 1 2 1 3 4 3",
+            ),
             ("Pad-11", "u8[2] 1 2, i64[2] -3 2", "u8[1] 0"),
             ("Pad-11", "u8[2] 1 2, i64[2] 4 -5", "u8[1] 0"),
             ("Pad-13", "bool[0], i64[2] 1 1, bool[] 1", "bool[2] 1 1"),

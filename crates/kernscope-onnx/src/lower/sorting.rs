@@ -15,6 +15,9 @@ use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[("TopK", Many(top_k)), ("Unique", Many(unique))];
 
+/// `argmax` is the cheapest way to the greatest element, but it does not share a longer row among workgroups.
+const SHORT_ROW: usize = 16_384;
+
 fn top_k(node: &OnnxNode) -> Result<Vec<Tensor>> {
     // Where the order is left open, the sorted one will do.
     node.ignore(&["sorted"]);
@@ -32,10 +35,10 @@ fn top_k(node: &OnnxNode) -> Result<Vec<Tensor>> {
         (0..=length as i64).contains(&k),
         "k is {k}, but must be from 0 to {length}"
     );
-    let indices = if k == 1 && largest {
+    let indices = if k == 1 && largest && length <= SHORT_ROW {
         x.argmax(axis)?.unsqueeze(axis)?
     } else {
-        x.argsort(axis, largest)?.slice(axis, ..k as usize)?
+        x.top_k(axis, k as usize, largest)?
     };
     Ok(vec![take_along(x, &indices, axis)?, indices])
 }

@@ -5,7 +5,7 @@
 //! need not change.
 
 use kernscope_graph::{Derivation, Node, Op, Origin, Pooling, Slide, ValueId, View, Weight, ops};
-use kernscope_tensor::{Result, TensorType};
+use kernscope_tensor::{Result, Shape, TensorType};
 
 use super::editor::NodeEditor;
 use super::matcher::Matcher;
@@ -24,6 +24,8 @@ pub(super) fn move_last(rewriter: &mut Rewriter<'_>) -> Result<()> {
             has_moved = true;
         } else if has_moved && gains_by_following(editor.matcher(), editor.node()) {
             follow(&mut editor)?;
+        } else if has_moved && let Some(norm) = as_group_norm(editor.matcher(), editor.node()) {
+            move_norm(&mut editor, norm)?;
         }
     }
     Ok(())
@@ -145,6 +147,7 @@ fn store_channels_last(editor: &mut NodeEditor<'_>, x: ValueId) -> Result<ValueI
 fn can_follow(matcher: Matcher<'_>, node: &Node) -> bool {
     let has_choice = match &node.op {
         Op::Pool(pool) => pool.pooling != Pooling::ArgMax,
+        Op::Resample(resample) => resample.axes.start >= 2,
         Op::Map(_) | Op::Concat(_) => true,
         _ => false,
     };
@@ -170,6 +173,11 @@ fn follow(editor: &mut NodeEditor<'_>) -> Result<()> {
     if let Some(pool) = op.with_channels_last() {
         return replace_behind_view(editor, pool, inputs);
     }
+    if let Op::Resample(resample) = &mut op {
+        resample.axes = resample.axes.start - 1..resample.axes.end - 1;
+        inputs[0] = view_channels_last(editor, inputs[0])?;
+        return replace_behind_view(editor, op, inputs);
+    }
     if let Op::Concat(concat) = &mut op {
         concat.axis = inverse(&image_order(rank(editor)))[concat.axis];
     }
@@ -177,6 +185,60 @@ fn follow(editor: &mut NodeEditor<'_>) -> Result<()> {
         *input = view_channels_last(editor, *input)?;
     }
     replace_behind_view(editor, op, inputs)
+}
+
+/// A norm of images whose channels are last, as the op that keeps them there.
+struct MovedNorm {
+    op: Op,
+    /// The first axis of the pixels: 2 in `[batch, channels, ...]`, and 3 in `[batch, groups, channels, ...]`.
+    pixel_axis: usize,
+}
+
+fn as_group_norm(matcher: Matcher<'_>, node: &Node) -> Option<MovedNorm> {
+    let &Op::Norm(ops::Norm {
+        axis: 2,
+        centered: true,
+        epsilon,
+    }) = node.op.core()
+    else {
+        return None;
+    };
+    let shape = matcher.shape(node.outputs[0]);
+    let (_, layout) = matcher.storage(node.inputs[0]);
+    if layout.shape() != shape || layout.is_contiguous() || shape.elements() == 0 {
+        return None;
+    }
+    let channel_axis = (1..=2).find(|&axis| shape[axis] > 1 && layout.strides()[axis] == 1)?;
+    let pixel_axis = channel_axis + 1;
+    // The pixels become one axis, so no input may be broadcast along only some of theirs.
+    let pixels = &shape[pixel_axis..];
+    let has_all_pixels_or_one = |&input: &ValueId| {
+        let sides = &with_rank(matcher.shape(input), shape.rank())[pixel_axis..];
+        sides == pixels || sides.iter().all(|&side| side == 1)
+    };
+    let op = node.op.with_core(ops::GroupNorm { epsilon }.into());
+    let can_move = !pixels.is_empty()
+        && node.inputs.iter().all(has_all_pixels_or_one)
+        && is_built_in(matcher, &node.op)
+        && is_built_in(matcher, &op);
+    can_move.then_some(MovedNorm { op, pixel_axis })
+}
+
+fn move_norm(editor: &mut NodeEditor<'_>, norm: MovedNorm) -> Result<()> {
+    let shape = editor.shape(editor.output()).clone();
+    let pixels_second = [0, 3, 1, 2];
+    let mut inputs = editor.node().inputs.clone();
+    for input in &mut inputs {
+        let sizes = with_rank(editor.shape(*input), shape.rank());
+        let members = sizes[2..norm.pixel_axis].iter().product();
+        let pixels = sizes[norm.pixel_axis..].iter().product();
+        let grouped = editor.reshape(*input, [sizes[0], sizes[1], members, pixels])?;
+        *input = permute(editor, grouped, &pixels_second)?;
+    }
+    let result = editor.add(norm.op, inputs)?;
+    editor.move_reason(editor.output(), result);
+    let pixels_last = permute(editor, result, &inverse(&pixels_second))?;
+    editor.replace(Replacement::new(View::Reshape(shape), vec![pixels_last]))
 }
 
 /// Makes the node a view of `op`, whose result has the channels last.
@@ -190,10 +252,14 @@ fn replace_behind_view(editor: &mut NodeEditor<'_>, op: Op, inputs: Vec<ValueId>
 /// A view of a value that broadcasts to the node's result, with that result's channels last.
 fn view_channels_last(editor: &mut NodeEditor<'_>, value: ValueId) -> Result<ValueId> {
     let rank = rank(editor);
-    let shape = editor.shape(value);
-    let full_rank = [&vec![1; rank - shape.rank()], &shape[..]].concat();
+    let full_rank = with_rank(editor.shape(value), rank);
     let value = editor.reshape(value, full_rank)?;
     permute(editor, value, &image_order(rank))
+}
+
+/// The shape with the leading ones that broadcasting would give it.
+fn with_rank(shape: &Shape, rank: usize) -> Vec<usize> {
+    [&vec![1; rank - shape.rank()], &shape[..]].concat()
 }
 
 fn permuted_copy(editor: &mut NodeEditor<'_>, value: ValueId, order: &[usize]) -> Result<ValueId> {

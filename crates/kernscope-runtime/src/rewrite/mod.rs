@@ -38,6 +38,7 @@ pub(crate) fn optimise(
 
     // Recognise the larger ops that a model spells out, while each function is still a node of its own.
     rewriter.apply(norm::recognise)?;
+    rewriter.edit(norm::separate_channels)?;
     rewriter.apply(gelu::recognise)?;
     attention::recognise(&mut rewriter)?;
     rewriter.edit(attention::absorb_scales)?;

@@ -1,9 +1,10 @@
-//! Recognises layer norm and RMS norm where a model spells them out.
+//! Recognises layer norm and RMS norm where a model spells them out, and the channels in a group norm.
 //!
 //! Only the normalising is matched. The scale and the bias that follow become an epilogue like any other.
 
-use kernscope_graph::{Function, Node, Op, Reduction, ops};
+use kernscope_graph::{Function, Node, Op, Reduction, ValueId, View, ops};
 
+use super::editor::NodeEditor;
 use super::matcher::Argument::{self, Number, Value};
 use super::matcher::Matcher;
 use super::outcome::Decline::NoMatch;
@@ -80,4 +81,48 @@ fn row_mean(matcher: Matcher<'_>, result: Argument) -> Option<RowMean> {
         input: Value(node.inputs[0]),
         first_axis,
     })
+}
+
+/// Gives the channels and the pixels an axis each, in a norm of images that were reshaped to `[batch, groups, rest]`.
+///
+/// That is how exporters spell group norm. With the two apart, the scale of each channel can join the epilogue, and
+/// the reshape needs no copy of an image whose channels are last.
+pub(super) fn separate_channels(editor: &mut NodeEditor<'_>) -> Outcome<()> {
+    let matcher = editor.matcher();
+    let node = editor.node().clone();
+    let Op::Norm(ops::Norm {
+        axis: 2,
+        centered: true,
+        ..
+    }) = node.op.core()
+    else {
+        return Err(NoMatch);
+    };
+    let Some((View::Reshape(grouped), image)) = matcher.view(node.inputs[0]) else {
+        return Err(NoMatch);
+    };
+    let (&[batch, groups, _], &[images, channels, ref sides @ ..]) =
+        (&grouped[..], &matcher.shape(image)[..])
+    else {
+        return Err(NoMatch);
+    };
+    let groups_channels = batch == images && groups < channels && channels.is_multiple_of(groups);
+    let is_per_group = |&input: &ValueId| matcher.shape(input).last().is_none_or(|&size| size == 1);
+    let epilogue_inputs = &node.inputs[1..];
+    if !groups_channels
+        || sides.is_empty()
+        || node.op.prologue().is_some()
+        || !epilogue_inputs.iter().all(is_per_group)
+    {
+        return Err(NoMatch);
+    }
+
+    let separated = [batch, groups, channels / groups, sides.iter().product()];
+    let mut inputs = vec![editor.reshape(image, separated)?];
+    for &input in epilogue_inputs {
+        let shape = [&editor.shape(input)[..], &[1]].concat();
+        inputs.push(editor.reshape(input, shape)?);
+    }
+    editor.replace_and_reshape(Replacement::new(node.op, inputs))?;
+    Ok(())
 }

@@ -6,8 +6,29 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::harness::{cases, check, check_with, gpu};
-use super::tensors::{ALL, TestStorage, shape, size, storage};
+use super::tensors::{ALL, FLOATS, TestStorage, Viewed, shape, size, storage};
 use crate::kernels::{map, movement};
+
+/// A shape of `[planes, sides..., inner]`, and a new length for each side.
+fn images() -> impl Strategy<Value = (Vec<usize>, Vec<usize>)> {
+    let sides = prop::collection::vec((1..9_usize, 1..14_usize), 1..=2);
+    (
+        select(&[1, 3, 9, 37][..]),
+        sides,
+        select(&[1, 1, 1, 3, 4, 68, 260][..]),
+    )
+        .prop_map(|(planes, sides, inner)| {
+            let (old, new): (Vec<_>, Vec<_>) = sides.into_iter().unzip();
+            ([&[planes], &old[..], &[inner]].concat(), new)
+        })
+}
+
+/// Indices, of which some lie before any axis of [`images`] and some after it.
+fn index_table(stored: TestStorage, taps: usize, length: usize) -> Viewed {
+    stored.tensor_of(DType::I32, &[taps, length], |random| {
+        Scalar::Int(random.i128(-1..9))
+    })
+}
 
 proptest! {
     #![proptest_config(cases(32))]
@@ -29,6 +50,32 @@ proptest! {
         let shape = Shape::from(shape);
         let inputs: Vec<_> = parts.iter().map(|(size, stored)| stored.tensor(dtype, &shape.with(axis, *size))).collect();
         check(gpu(portable), Op::Concat(ops::Concat { axis }), &inputs);
+    }
+
+    #[test]
+    fn resample_by_copying(portable: bool, dtype in select(ALL), (shape, lengths) in images(), stored in [storage(), storage()]) {
+        let mut inputs = vec![stored[0].tensor(dtype, &shape)];
+        inputs.extend(lengths.iter().map(|&length| index_table(stored[1], 1, length)));
+        inputs.push(TestStorage::dense(9).tensor(dtype, &[]));
+        let op = ops::Resample { axes: 1..1 + lengths.len(), weighted: false };
+        check(gpu(portable), op.into(), &inputs);
+    }
+
+    #[test]
+    fn resample_by_blending(
+        portable: bool,
+        dtype in prop_oneof![4 => select(FLOATS), 1 => Just(DType::F64)],
+        (shape, lengths) in images(),
+        taps in [1..=4_usize, 1..=4_usize],
+        stored in [storage(), storage()],
+    ) {
+        let tables = || taps.into_iter().zip(&lengths);
+        let weight = |random: &mut fastrand::Rng| Scalar::Float(random.f64() / 4.0);
+        let mut inputs = vec![stored[0].tensor(dtype, &shape)];
+        inputs.extend(tables().map(|(taps, &length)| index_table(stored[1], taps, length)));
+        inputs.extend(tables().map(|(taps, &length)| stored[1].tensor_of(dtype.arithmetic(), &[taps, length], weight)));
+        let op = ops::Resample { axes: 1..1 + lengths.len(), weighted: true };
+        check(gpu(portable), op.into(), &inputs);
     }
 
     #[test]

@@ -9,6 +9,7 @@ use proptest::sample::select;
 use super::harness::{cases, check, check_with, fused_norm, gpu};
 use super::tensors::{ALL, FLOATS, NUMBERS, TestStorage, collapsed, size, storage};
 use crate::kernels::rows::reduce_columns;
+use crate::kernels::sort;
 
 const REDUCTIONS: &[Reduction] = &[
     Reduction::Sum,
@@ -78,6 +79,32 @@ proptest! {
     #[test]
     fn arg_sort(dtype in select(ALL), (shape, axis) in rows(), descending: bool, stored in storage()) {
         check(gpu(true), Op::ArgSort(ops::ArgSort { axis, descending }), &[stored.tensor(dtype, &shape)]);
+    }
+
+    #[test]
+    fn top_k(portable: bool, dtype in select(ALL), (shape, axis) in rows(), k in 0..20_usize, descending: bool, stored in storage()) {
+        let op = ops::TopK { axis, k: k.min(shape[axis]), descending };
+        check(gpu(portable), op.into(), &[stored.tensor(dtype, &shape)]);
+    }
+
+    #[test]
+    fn group_norm(
+        portable: bool,
+        dtype in select(FLOATS),
+        (images, pixels) in (1..3_usize, select(&[1, 7, 64, 300, 2100][..])),
+        (groups, members) in select(&[(1, 1), (3, 1), (2, 5), (8, 4), (33, 4), (2, 70)][..]),
+        (sum, ones) in any::<(bool, u8)>(),
+        stored in [storage(), storage()],
+    ) {
+        let shape = [images, pixels, groups, members];
+        let epilogue = Expr::IDENTITY.then(Function::Mul, Arg::Input(1));
+        let mut op = Op::from(ops::GroupNorm { epsilon: 0.01.into() }).with_epilogue(epilogue).unwrap();
+        if sum {
+            op = op.with_prologue(Op::Map(Expr::IDENTITY.then(Function::Add, Arg::Input(1))), 2).unwrap();
+        }
+        let mut inputs = vec![stored[0].tensor(dtype, &shape)];
+        inputs.resize(2 + usize::from(sum), stored[1].tensor(dtype, &collapsed(&shape, ones)));
+        check(gpu(portable), op, &inputs);
     }
 
     #[test]
@@ -170,7 +197,65 @@ fn a_sort_puts_nan_last_and_holds_the_zeros_equal() {
                 }),
                 &x,
             );
+            check(
+                gpu(true),
+                ops::TopK {
+                    axis: 0,
+                    k: 9,
+                    descending,
+                }
+                .into(),
+                &x,
+            );
         }
+    }
+}
+
+#[test]
+fn top_k_of_long_rows_takes_ties_in_order_from_any_block() {
+    for (dtype, shape, axis) in [
+        (DType::F32, [2, 70_001], 1),
+        (DType::U8, [1, 300_000], 1),
+        (DType::F16, [2500, 36], 0),
+    ] {
+        let x = [TestStorage::dense(3).tensor(dtype, &shape)];
+        for descending in [false, true] {
+            check_with(
+                gpu(descending),
+                ops::TopK {
+                    axis,
+                    k: 30,
+                    descending,
+                }
+                .into(),
+                &x,
+                sort::top_k,
+            );
+        }
+    }
+}
+
+#[test]
+fn a_split_norm_keeps_its_variance_when_the_mean_is_large() {
+    // The squares of these are too coarse in `f32` to show their variance.
+    let x = [
+        TestStorage::dense(2).tensor_of(DType::F16, &[1, 40_001, 1, 3], |random| {
+            (60_000.0 + 32.0 * f64::from(random.u8(..2))).into()
+        }),
+    ];
+    let epsilon = 1e-5.into();
+    let ops = [
+        Op::from(ops::GroupNorm { epsilon }),
+        Op::from(ops::Norm {
+            axis: 1,
+            centered: true,
+            epsilon,
+        }),
+    ];
+    for op in ops {
+        // With the mean rounded to `f32`, the results are right to about 1e-3. The offset makes that relative.
+        let offset = Expr::IDENTITY.then(Function::Add, Arg::Constant(3.0.into(), DType::F16));
+        check(gpu(false), op.with_epilogue(offset).unwrap(), &x);
     }
 }
 
@@ -231,7 +316,7 @@ fn rows_too_long_for_registers_are_read_again() {
     let x = [TestStorage::dense(4).tensor(DType::F32, &[2, 17_001])];
     check(gpu(false), Op::Softmax(ops::Softmax { axis: 1 }), &x);
     for centered in [true, false] {
-        check(
+        check_with(
             gpu(centered),
             Op::Norm(ops::Norm {
                 axis: 1,
@@ -239,6 +324,29 @@ fn rows_too_long_for_registers_are_read_again() {
                 epsilon: 1e-5.into(),
             }),
             &x,
+            crate::kernels::rows::norm,
+        );
+    }
+}
+
+#[test]
+fn long_rows_are_normalised_in_parts() {
+    let norm = ops::Norm {
+        axis: 1,
+        centered: true,
+        epsilon: 1e-5.into(),
+    };
+    let sum = Expr::IDENTITY.then(Function::Add, Arg::Input(1));
+    let scale = Expr::IDENTITY.then(Function::Mul, Arg::Input(1));
+    for (portable, dtype, pixels) in [(false, DType::F32, 17_001), (true, DType::F16, 6000)] {
+        let x = TestStorage::dense(4).tensor(dtype, &[2, 3, pixels]);
+        let per_channel = TestStorage::dense(5).tensor(dtype, &[3, 1]);
+        let op = fused_norm(sum.clone(), norm.clone(), scale.clone());
+        check_with(
+            gpu(portable),
+            op,
+            &[x, per_channel.clone(), per_channel],
+            crate::kernels::rows::long_norm,
         );
     }
 }

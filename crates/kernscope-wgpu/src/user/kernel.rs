@@ -60,6 +60,8 @@ impl WgslKernel {
     /// | `Softmax`, `Concat`, `Gather`, `DynamicUpdateSlice`, `ArgMax`, `ArgMin` | `axis` |
     /// | `Scan`, `Scatter` | `axis`, and any `reduction` as the text `Sum`, `Prod`, `Max` or `Min` |
     /// | `ArgSort` | `axis`, `descending` |
+    /// | `TopK` | `axis`, `k`, `descending`. The result is the positions. |
+    /// | `Resample` | `axes`, `weighted` |
     /// | `Sum`, `Prod`, `Mean`, `Max`, `Min` | `axes` |
     /// | `LayerNorm`, `RmsNorm` | `axis`, which is the first of the trailing axes, and `epsilon` |
     /// | `Conv`, `ConvTranspose`, the pools | `size`, `stride`, `dilation`, `padding_before`, `padding_after` |

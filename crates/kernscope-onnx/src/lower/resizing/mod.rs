@@ -1,13 +1,15 @@
-//! Resize and Upsample, which work on one axis at a time.
+//! Resize and Upsample, which make a table of taps for each axis.
 
 mod geometry;
 
 use geometry::{ResizedAxis, Transform};
-use kernscope_graph::{Reduction, Tensor};
-use kernscope_tensor::{Result, Scalar, Shape, ensure};
+use kernscope_graph::Tensor;
+use kernscope_tensor::{DType, Result, Scalar, Shape, ensure};
 
 use super::LoweringFn::One;
-use super::interpolation::{Edge, Filter, Taps, blending_type, narrow, neighbours};
+use super::interpolation::{Edge, Filter, blending_type, narrow, neighbours};
+use super::positions::{filled, index_type, positions};
+use super::resampling::{AxisTable, resample};
 use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[("Resize", One(resize)), ("Upsample", One(resize))];
@@ -57,24 +59,35 @@ fn resize(node: &OnnxNode) -> Result<Tensor> {
         x.ty()
     );
     resized_axes.retain(|resized| !resized.is_identity());
-    if resized_axes
-        .iter()
-        .all(|resized| method.repeats(transform, resized))
+    // Along one axis, a table of repeats could be as large as the result.
+    if let [resized] = &resized_axes[..]
+        && method.repeats(transform, resized)
     {
         return repeat(x, &shape);
     }
-    // Axes that shrink go first. Among equals the innermost does, since it is the slowest to gather along.
+    // Axes that shrink go first. Among equals the innermost does, since it is the slowest to read along.
     resized_axes.sort_by(|a, b| a.scale.total_cmp(&b.scale).then(b.axis.cmp(&a.axis)));
-    let mut y = x.clone();
+    let mut tables = Vec::new();
     let mut crops = Vec::new();
     for resized in &resized_axes {
+        if method.repeats(transform, resized) {
+            let repeats = (resized.to / resized.from) as u64;
+            let indices = positions(x, resized.to, index_type(resized.to))?.div(repeats)?;
+            tables.push(AxisTable::copying(
+                resized.axis,
+                &indices.cast(DType::I32)?,
+            )?);
+            continue;
+        }
         let coordinates = resized.coordinates(node, transform)?;
-        y = method.sample(node, &y, resized, &coordinates)?;
+        tables.push(method.table(node, resized, &coordinates)?);
         if resized.is_cropped() {
             crops.push((resized, coordinates));
         }
     }
-    y = narrow(&y, x.dtype())?;
+    // No index lies outside its axis, so the fill is never read.
+    let resampled = resample(x, &tables, &filled(x, 0, x.dtype(), [])?)?;
+    let mut y = narrow(&resampled, x.dtype())?;
     // A crop may reach outside the input, and those elements get the extrapolation value.
     for (resized, coordinates) in crops {
         let outside = coordinates
@@ -151,13 +164,12 @@ impl Method {
             && resized.to == resized.from * resized.scale as usize
     }
 
-    fn sample(
+    fn table(
         self,
         node: &OnnxNode,
-        x: &Tensor,
         resized: &ResizedAxis,
         coordinates: &Tensor,
-    ) -> Result<Tensor> {
+    ) -> Result<AxisTable> {
         match self {
             Self::Nearest(rounding) => {
                 let below = coordinates.floor()?;
@@ -165,10 +177,7 @@ impl Method {
                     .sub(&below)?
                     .gt(rounding.threshold(resized.scale))?;
                 let points = below.add(goes_up.cast(below.dtype())?)?;
-                x.gather(
-                    &Edge::Repeat.indices(&points, resized.from)?,
-                    resized.axis as isize,
-                )
+                AxisTable::copying(resized.axis, &Edge::Repeat.indices(&points, resized.from)?)
             }
             Self::Blend {
                 filter,
@@ -180,7 +189,7 @@ impl Method {
                 } else {
                     1.0
                 };
-                let coordinates = coordinates.cast(blending_type(x.dtype()))?;
+                let coordinates = coordinates.cast(blending_type(node.input(0)?.dtype()))?;
                 let [points, mut weights] = neighbours(node, &coordinates, filter, scale)?;
                 if exclude_outside {
                     weights = points
@@ -191,11 +200,11 @@ impl Method {
                 if exclude_outside || scale < 1.0 {
                     weights = weights.div(weights.sum(0)?)?;
                 }
-                let taps = Taps {
+                Ok(AxisTable {
+                    axis: resized.axis,
                     indices: Edge::Repeat.indices(&points, resized.from)?,
-                    weights,
-                };
-                taps.blend(x, resized.axis, Reduction::Sum)
+                    weights: Some(weights),
+                })
             }
         }
     }
@@ -232,6 +241,16 @@ mod tests {
                 "f32[4] 1 2 3 3",
             ),
             ("Resize-10", "u8[4] 1 2 3 4, f32[1] 0.6", "u8[2] 1 3"),
+            (
+                "Resize-10",
+                "u8[2,1] 1 2, f32[2] 2 3",
+                "u8[4,3] 1 1 1 1 1 1 2 2 2 2 2 2",
+            ),
+            (
+                "Upsample-9 mode=linear",
+                "f16[2,1,2] 0 2 4 6, f32[3] 2 1 2",
+                "f16[4,1,4] 0 1 2 2 2 3 4 4 4 5 6 6 4 5 6 6",
+            ),
             ("Resize-10", "u8[2] 1 2, f32[1] 1.5", "u8[3] 1 1 2"),
             (
                 "Resize-11 coordinate_transformation_mode=tf_half_pixel_for_nn nearest_mode=floor",

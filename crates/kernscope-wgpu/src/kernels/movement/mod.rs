@@ -1,8 +1,11 @@
-//! Kernels that move elements without looking at them.
+//! Kernels that move elements. Only resampling may also look at them.
+
+mod resample;
 
 use kernscope_graph::{Op, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Layout, Result, Shape, bail};
+pub(crate) use resample::resample;
 
 use crate::codegen::{CallBuffer, LaunchPlan, Shader, ShaderBuilder, ShaderTensor, as_bits, wgsl};
 use crate::device::Capabilities;

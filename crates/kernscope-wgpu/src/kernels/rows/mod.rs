@@ -4,9 +4,12 @@ mod arg_reduce;
 mod norm;
 mod reduce;
 mod softmax;
+mod split_norm;
 mod thread_groups;
 
 pub(crate) use arg_reduce::arg_reduce;
 pub(crate) use norm::norm;
 pub(crate) use reduce::{reduce, reduce_columns};
 pub(crate) use softmax::softmax;
+pub(crate) use split_norm::{group_norm, long_norm};
+pub(super) use thread_groups::ThreadGroups;

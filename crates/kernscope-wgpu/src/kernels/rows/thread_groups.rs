@@ -14,34 +14,34 @@ const MAX_CACHED: usize = 8;
 const ROWS_PER_LINE: usize = 32;
 
 /// The work of a kernel that includes `thread_groups.wgsl`.
-pub(super) struct ThreadGroups {
+pub(crate) struct ThreadGroups {
     /// The number of groups, each of which has a row or a part of one.
-    pub(super) rows: usize,
+    pub(crate) rows: usize,
     /// The elements that each group goes through.
-    pub(super) length: usize,
+    pub(crate) length: usize,
     /// The loop iterations that a thread makes for each four of its elements.
-    pub(super) passes: usize,
+    pub(crate) passes: usize,
     /// The WGSL functions that combine two threads' values. For each, such as `max`, the shader gets a function that
     /// combines the values of a whole group, such as `group_max`.
-    pub(super) combiners: &'static [&'static str],
+    pub(crate) combiners: &'static [&'static str],
     /// How many neighbouring threads can exchange those values by shuffles.
-    pub(super) shuffle_width: usize,
+    pub(crate) shuffle_width: usize,
 }
 
 impl ThreadGroups {
     /// The threads in each group.
-    pub(super) fn size(&self, x: &ShaderTensor) -> usize {
+    pub(crate) fn size(&self, x: &ShaderTensor) -> usize {
         let vec4s_per_thread = (BYTES_PER_THREAD / x.vec4_bytes()).max(4);
         self.size_for(vec4s_per_thread, x)
     }
 
     /// Ends a shader that reads the rows of `x`.
-    pub(super) fn dispatch(self, builder: ShaderBuilder<'_>, x: &ShaderTensor) -> Result<Shader> {
+    pub(crate) fn dispatch(self, builder: ShaderBuilder<'_>, x: &ShaderTensor) -> Result<Shader> {
         self.dispatch_groups_of(self.size(x), builder, x)
     }
 
     /// Ends a shader that reads the rows of `x` several times, through `row_cache.wgsl`.
-    pub(super) fn dispatch_with_cache(
+    pub(crate) fn dispatch_with_cache(
         self,
         mut builder: ShaderBuilder<'_>,
         x: &ShaderTensor,

@@ -1,0 +1,32 @@
+// The last stage of a split norm: normalises one tile, and applies the epilogue.
+//
+// Expects: `pixel_tiles.wgsl`, `store_with_epilogue` with the coordinates of `load_x`, the buffer `statistics`, and
+// `params.{images, channels, tiles_down}`.
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let number = workgroup_number(workgroup);
+    let channel = first_channel(number, thread);
+    let first = first_pixel(number / params.tiles_across % params.tiles_down, thread);
+    let image = number / params.tiles_across / params.tiles_down;
+    if image >= params.images || channel >= params.channels { return; }
+
+    {% for step in range(UNROLL) -%}
+    let pixel{{step}} = first + {{step}}u * DOWN;
+    let vector{{step}} = load_pixel(image, pixel{{step}}, channel);
+    {% endfor %}
+    {% for at in range(4) -%}
+    let of{{at}} = statistics[image * params.channels + min(channel + {{at}}u, params.channels - 1u)];
+    {% endfor -%}
+    let mean = vec4(of0.x, of1.x, of2.x, of3.x);
+    let scale = vec4(of0.y, of1.y, of2.y, of3.y);
+
+    {% for step in range(UNROLL) -%}
+    if pixel{{step}} >= params.pixels { return; }
+    {% if IS_ROW -%}
+    store_with_epilogue(image, 4u * pixel{{step}}, (vector{{step}} - mean) * scale);
+    {% else -%}
+    store_with_epilogue(image, pixel{{step}}, channel, (vector{{step}} - mean) * scale);
+    {% endif -%}
+    {% endfor %}
+}
