@@ -6,8 +6,9 @@ use kernscope_registry::Registry;
 /// Whether an op must run as its parts, because no kernel computes it whole or a user's kernel takes a part.
 pub(crate) fn decomposes(registry: &Registry, op: &Op) -> bool {
     if registry.is_overridden(op) {
-        // A user's kernel computes only the core.
-        return matches!(op, Op::Fused(_));
+        // A user's kernel computes only the core, and one for attention knows masks but no ranges of keys.
+        let has_ranges = matches!(op, Op::Attention(attention) if attention.scoring.has_ranges);
+        return has_ranges || matches!(op, Op::Fused(_));
     }
     if op.is_composite() && !registry.handles(op) {
         return true;

@@ -3,11 +3,12 @@
 use std::sync::mpsc;
 
 use kernscope::{
-    Attention, Attribute, Attributes, DType, Dispatch, ErrorKind, Pooling, Reduction, Result,
-    Tensor, Wgsl, WgslKernel, Window,
+    Attention, Attribute, Attributes, DType, Dispatch, ErrorKind, Model, ModelOptions, Pooling,
+    Reduction, Result, Tensor, Wgsl, WgslKernel, Window,
 };
 
 use super::SCALE;
+use crate::harness::onnx::Graph;
 use crate::harness::{assert_error, assert_values, gpu_alone, kernel_names, on_both_alone};
 
 /// Multiplies a vector by ten, and declines anything else.
@@ -131,6 +132,32 @@ fn a_replacement_is_told_the_settings_of_its_op() -> Result<()> {
         assert_eq!(told.try_iter().next(), Some(expected), "{op}");
         told.try_iter().for_each(drop);
     }
+    Ok(())
+}
+
+#[test]
+fn a_kernel_for_attention_gets_ranges_of_keys_as_a_mask() -> Result<()> {
+    // Two keys are valid, so the first of three causal queries sees none.
+    let graph = Graph::new(
+        &["v f32[1,1,3,1] 10 30 90"],
+        &["zeros f32[1,1,3,1] 0 0 0", "length i64[1] 2"],
+        &["y = Attention zeros zeros v _ _ _ length is_causal=1"],
+    );
+    let device = gpu_alone();
+    let model = Model::from_bytes(&device, graph.with_opset(24).file(), &ModelOptions::new())?;
+    let v = device.tensor(&[10.0_f32, 30.0, 90.0], [1, 1, 3, 1])?;
+    let expected = [0.0, 10.0, 20.0];
+    let (y, profile) = device.profile(|| model.run(&[("v", &v)]))?;
+    assert_eq!(kernel_names(&profile), ["Attention"]);
+    assert_values(&y[0], &[1, 1, 3, 1], &expected);
+
+    let (sender, told) = mpsc::channel();
+    device.register(&tenfold("Attention").dispatch(move |call| {
+        sender.send(call.inputs[3].dtype).unwrap();
+        Ok(Dispatch::decline("it only listens"))
+    }))?;
+    assert_values(&model.run(&[("v", &v)])?[0], &[1, 1, 3, 1], &expected);
+    assert_eq!(told.try_iter().next(), Some(DType::Bool));
     Ok(())
 }
 

@@ -35,19 +35,41 @@ fn widen_and_scale(x: &HostTensor, factor: Scalar) -> Result<HostTensor> {
     elementwise::map(&scale, std::slice::from_ref(&wide), wide.ty())
 }
 
-fn weigh(dot_products: HostTensor, masks: &[HostTensor], scoring: &Scoring) -> Result<HostTensor> {
+/// `rest` holds the masks, or the ranges of keys.
+fn weigh(dot_products: HostTensor, rest: &[HostTensor], scoring: &Scoring) -> Result<HostTensor> {
     let ty = dot_products.ty().clone();
     let key_axis = ty.shape.rank() - 1;
     let queries = ty.shape[key_axis - 1];
     let keys = ty.shape[key_axis];
+    let (masks, ranges) = if scoring.has_ranges {
+        let pairs = View::Broadcast(ty.shape.with(key_axis, 2));
+        (
+            &[][..],
+            Some(movement::view(&pairs, &rest[0])?.to_vec::<i32>()?),
+        )
+    } else {
+        (rest, None)
+    };
+    let is_hidden = |index: usize| {
+        let row = index / keys;
+        let key = index % keys;
+        match &ranges {
+            Some(ranges) => !(ranges[2 * row]..ranges[2 * row + 1]).contains(&(key as i32)),
+            None => scoring.causal && key > row % queries,
+        }
+    };
+
     let inputs = [&[dot_products], masks].concat();
     let mut scores = elementwise::map(&scoring.expr(ty.dtype), &inputs, &ty)?;
-    if scoring.causal {
+    if scoring.causal || scoring.has_ranges {
+        let hidden = if scoring.has_masks() {
+            f32::MIN
+        } else {
+            f32::NEG_INFINITY
+        };
         let score = |index: usize| {
-            let query = index / keys % queries;
-            let key = index % keys;
-            if key > query {
-                f32::MIN.into()
+            if is_hidden(index) {
+                hidden.into()
             } else {
                 element(&scores, index)
             }
@@ -55,11 +77,13 @@ fn weigh(dot_products: HostTensor, masks: &[HostTensor], scoring: &Scoring) -> R
         scores = generate(&ty, || score)?;
     }
     let weights = rows::softmax(&scores, key_axis)?;
-    if !scoring.zero_nan {
+    if !scoring.zero_nan && !scoring.has_ranges {
         return Ok(weights);
     }
+    // The softmax of an empty range is NaN.
     let weight_or_zero = |index| match element(&weights, index) {
-        weight if weight.to_f64().is_nan() => 0.0.into(),
+        _ if scoring.has_ranges && is_hidden(index) => 0.0.into(),
+        weight if scoring.zero_nan && weight.to_f64().is_nan() => 0.0.into(),
         weight => weight,
     };
     generate(&ty, || weight_or_zero)

@@ -1,6 +1,6 @@
 //! Attention.
 
-use kernscope_tensor::{DType, Result, Scalar, TensorType, bail, ensure};
+use kernscope_tensor::{DType, Layout, Result, Scalar, TensorType, bail, ensure};
 
 use super::attributes::Attributes;
 use super::checks::{ensure_floats, wrong_count};
@@ -33,8 +33,13 @@ pub struct Scoring {
     /// Applied to each scaled dot product, as an epilogue would be. Masks and biases go here. Its other inputs
     /// follow the values, and are broadcast to `[..., queries, keys]`.
     pub adjustment: Expr,
-    /// Whether query `i` gives the keys after `i` the least finite `f32` as their score.
+    /// Whether query `i` sees only the keys up to `i`. Beside a mask, the later keys get the least finite `f32` as
+    /// their score, so they count in a row that is masked whole. Without one they take no part.
     pub causal: bool,
+    /// Whether the values are followed by `i32[..., queries, 2]`: for each query its first key, and the key after its
+    /// last. Other keys take no part, and a query with none gives zeros. Neither bound may fall from one query to the
+    /// next. Ranges take the place of masks and of `causal`.
+    pub has_ranges: bool,
     /// Whether a row whose softmax is NaN has weights of zero instead.
     pub zero_nan: bool,
 }
@@ -48,8 +53,19 @@ impl Scoring {
             scale: scale.into(),
             adjustment: Expr::IDENTITY,
             causal: false,
+            has_ranges: false,
             zero_nan: false,
         }
+    }
+
+    /// Whether an input besides the dot products decides the scores.
+    pub fn has_masks(&self) -> bool {
+        self.adjustment.arity() > 1
+    }
+
+    /// Whether the keys after each query take no part, so that a kernel may skip them.
+    pub fn skips_later_keys(&self) -> bool {
+        self.causal && !self.has_masks()
     }
 
     /// Whether the queries or the keys have a factor of their own.
@@ -77,6 +93,18 @@ impl Scoring {
     }
 }
 
+/// Checks that there is a pair of bounds for each row of the scores.
+fn check_ranges(ranges: &TensorType, scores: &TensorType) -> Result<()> {
+    ensure!(
+        ranges.dtype == DType::I32 && ranges.shape.last() == Some(&2),
+        "the ranges of keys {ranges} are not pairs of i32"
+    );
+    Layout::contiguous(&ranges.shape)
+        .broadcast(&scores.shape.with(scores.shape.rank() - 1, 2))
+        .map_err(|error| error.at("the ranges of keys"))?;
+    Ok(())
+}
+
 impl Definition for Attention {
     fn replaceable_names() -> Vec<&'static str> {
         vec!["Attention"]
@@ -86,12 +114,16 @@ impl Definition for Attention {
         Signature {
             name: "Attention",
             kind: OpKind::Other,
-            inputs: if self.scoring.adjustment.arity() > 1 {
+            inputs: if self.scoring.has_masks() {
                 &["q", "k", "v", "mask"]
+            } else if self.scoring.has_ranges {
+                &["q", "k", "v", "ranges"]
             } else {
                 &["q", "k", "v"]
             },
-            fusable_inputs: Some(2 + self.scoring.adjustment.arity()),
+            fusable_inputs: Some(
+                2 + self.scoring.adjustment.arity() + usize::from(self.scoring.has_ranges),
+            ),
             expression: Some(&self.scoring.adjustment),
         }
     }
@@ -103,7 +135,7 @@ impl Definition for Attention {
     }
 
     fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
-        let [q, k, v, masks @ ..] = inputs else {
+        let [q, k, v, rest @ ..] = inputs else {
             return Err(wrong_count("Attention", inputs));
         };
         let [batch @ .., keys, depth] = &k.shape[..] else {
@@ -113,6 +145,16 @@ impl Definition for Attention {
         let transposed_keys = TensorType::new(k.dtype, [batch, &[*depth, *keys]].concat());
         let scores = matmul_type(q, &transposed_keys)
             .map_err(|error| error.at("queries × transposed keys"))?;
+        let masks = if self.scoring.has_ranges {
+            let [ranges] = rest else {
+                return Err(wrong_count("Attention", inputs));
+            };
+            ensure!(!self.scoring.causal, "it is causal and has ranges of keys");
+            check_ranges(ranges, &scores)?;
+            &[]
+        } else {
+            rest
+        };
         let adjusted = self
             .scoring
             .adjustment
@@ -144,7 +186,15 @@ impl Definition for Attention {
         let queries = outputs[0].shape.elements() as u64 / width.max(1);
         // Each score takes a dot product, a scale, a softmax and a multiple of a value.
         let per_score = 2 * depth + 6 + 2 * width;
-        let flops = queries.saturating_mul(keys).saturating_mul(per_score);
+        let mut scores = queries.saturating_mul(keys);
+        if self.scoring.skips_later_keys() {
+            let rows = q[q.rank() - 2] as u64;
+            let side = rows.min(keys);
+            let triangle = side.saturating_mul(side + 1) / 2;
+            let per_matrix = triangle.saturating_add((rows - side).saturating_mul(keys));
+            scores = (queries / rows.max(1)).saturating_mul(per_matrix);
+        }
+        let flops = scores.saturating_mul(per_score);
         cost::touching_all(flops, inputs, outputs)
     }
 

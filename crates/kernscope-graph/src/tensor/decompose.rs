@@ -34,6 +34,9 @@ impl Op {
             Self::GroupNorm(norm) => {
                 parts.norm(inputs[0], &ops::GroupNorm::AXES, true, norm.epsilon)
             }
+            Self::Attention(attention) if attention.scoring.has_ranges => {
+                parts.attention_with_ranges(attention, inputs)
+            }
             Self::Attention(attention) => parts.attention(attention, inputs),
             _ => bail!(
                 Unsupported,
@@ -88,6 +91,30 @@ impl Parts {
         self.cast(&self.binary(Function::Div, &wide, &deviation)?, x.dtype())
     }
 
+    /// Turns the ranges into a boolean mask, which is a form that a user's kernel for attention knows.
+    fn attention_with_ranges(
+        &self,
+        attention: &ops::Attention,
+        inputs: &[&Tensor],
+    ) -> Result<Tensor> {
+        let [q, k, v, ranges] = [inputs[0], inputs[1], inputs[2], inputs[3]];
+        let keys = k.shape()[k.rank() - 2];
+        let positions =
+            HostTensor::from_scalars(TensorType::new(DType::I32, [keys]), 0..keys as i64)?;
+        let positions = ranges.beside(positions)?;
+        let first = ranges.slice(-1, ..1)?.maximum(0)?;
+        let end = ranges.slice(-1, 1..)?.minimum(keys as i64)?;
+        let visible = positions.ge(&first)?.and(positions.lt(&end)?)?;
+
+        let mut scoring = attention.scoring.clone();
+        let hidden = Arg::Constant(f32::MIN.into(), q.dtype());
+        let hide = Expr::new(Function::Select, [Arg::Input(1), Arg::Input(0), hidden]);
+        scoring.adjustment = hide.after(scoring.adjustment);
+        scoring.has_ranges = false;
+        let result = self.apply(ops::Attention { scoring, heads: 0 }, &[q, k, v, &visible])?;
+        self.move_queries(attention, &first.lt(&end)?.select(&result, 0)?)
+    }
+
     fn attention(&self, attention: &ops::Attention, inputs: &[&Tensor]) -> Result<Tensor> {
         let scoring = &attention.scoring;
         let q = self.scale(inputs[0], scoring.query_scale)?;
@@ -118,10 +145,14 @@ impl Parts {
             weights = weights.is_nan()?.select(0, &weights)?;
         }
         let result = self.apply(ops::MatMul, &[&self.cast(&weights, v.dtype())?, v])?;
+        self.move_queries(attention, &result)
+    }
+
+    fn move_queries(&self, attention: &ops::Attention, result: &Tensor) -> Result<Tensor> {
         let query_axis = result.rank() - 2;
         let queries_before_heads =
             View::moving(query_axis, query_axis - attention.heads, result.rank());
-        self.apply(queries_before_heads, &[&result])
+        self.apply(queries_before_heads, &[result])
     }
 
     fn hide_later_keys(&self, scores: &Tensor) -> Result<Tensor> {

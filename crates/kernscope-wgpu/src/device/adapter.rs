@@ -5,7 +5,7 @@ use kernscope_tensor::{Result, bail};
 use wgpu::{DeviceType, Features};
 
 /// The features that kernels use where they find them, by the names that [`Adapter::features`] gives.
-pub(super) const OPTIONAL_FEATURES: [(Features, &str); 9] = [
+pub(super) const OPTIONAL_FEATURES: [(Features, &str); 10] = [
     (Features::TIMESTAMP_QUERY, "timestamps"),
     (
         Features::TIMESTAMP_QUERY_INSIDE_PASSES,
@@ -19,6 +19,7 @@ pub(super) const OPTIONAL_FEATURES: [(Features, &str); 9] = [
     (Features::SHADER_F64, "f64"),
     (Features::SHADER_INT64, "int64"),
     (Features::SUBGROUP, "subgroups"),
+    (Features::SUBGROUP_BARRIER, "subgroup barriers"),
     (Features::IMMEDIATES, "immediates"),
     (
         Features::EXPERIMENTAL_COOPERATIVE_MATRIX,

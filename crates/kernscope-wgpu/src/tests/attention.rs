@@ -11,7 +11,7 @@ use super::tensors::{FLOATS, TestStorage, Viewed, collapsed, storage};
 use crate::codegen::LaunchPlan;
 use crate::device::Capabilities;
 use crate::kernels::attention::{
-    TILES, attention_by_rows, cooperative_with_at_least, tiled_among, tiled_attention,
+    MATRIX_TILES, TILES, attention_by_rows, cooperative_among, tiled_among, tiled_attention,
 };
 
 /// Two heads of keys, each shared by `members` heads of queries.
@@ -25,6 +25,9 @@ struct AttentionCase {
     zero_nan: bool,
     /// Whether the mask is boolean, and which of its axes are collapsed.
     mask: Option<(bool, u8)>,
+    /// For each head of keys, the end of query 0's range and the length of every range. They replace `causal` and
+    /// the mask.
+    ranges: Option<[(i32, i32); 2]>,
     stored: [TestStorage; 4],
 }
 
@@ -32,21 +35,29 @@ fn case(queries: &'static [usize], keys: &'static [usize]) -> impl Strategy<Valu
     let features = || select(&[1, 6, 16, 32, 40][..]);
     let sizes = [select(queries), select(keys), features(), features()];
     let stored = [(); 4].map(|()| storage());
+    let range = || {
+        (
+            select(&[-40, 0, 1, 30, 100, 1000][..]),
+            select(&[0, 1, 20, 70, 2000, 2000][..]),
+        )
+    };
     (
         1..3_usize,
         sizes,
         0..3_usize,
         any::<(bool, bool, Option<(bool, u8)>)>(),
+        prop::option::weighted(0.4, [range(), range()]),
         stored,
     )
         .prop_map(
-            |(members, sizes, heads, (causal, zero_nan, mask), stored)| AttentionCase {
+            |(members, sizes, heads, (causal, zero_nan, mask), ranges, stored)| AttentionCase {
                 members,
                 sizes,
                 heads,
                 causal,
                 zero_nan,
                 mask,
+                ranges,
                 stored,
             },
         )
@@ -79,7 +90,17 @@ impl AttentionCase {
         }
         scoring.causal = self.causal;
         scoring.zero_nan = self.zero_nan;
-        if let Some((is_boolean, ones)) = self.mask {
+        if let Some(ranges) = self.ranges {
+            scoring.causal = false;
+            scoring.has_ranges = true;
+            let mut bounds = Vec::new();
+            for (first_end, length) in ranges {
+                for end in (first_end..).take(queries) {
+                    bounds.extend([end - length, end]);
+                }
+            }
+            inputs.push(HostTensor::new(&bounds, [2, 1, queries, 2]).unwrap().into());
+        } else if let Some((is_boolean, ones)) = self.mask {
             let hidden = Arg::Constant(f32::NEG_INFINITY.into(), dtype);
             let (mask_type, adjustment) = match is_boolean {
                 true => (
@@ -101,8 +122,33 @@ impl AttentionCase {
     }
 }
 
-fn on_matrices(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    cooperative_with_at_least(0, capabilities, call)
+/// Checks the cooperative kernel with one of its tiles, or with the last if that one does not fit.
+/// On a device that cannot run it, its shader is only validated.
+fn check_on_matrices(tile: usize, op: Op, inputs: &[Viewed]) {
+    let on_matrices = |device: &Capabilities, call: &Call| {
+        cooperative_among(&MATRIX_TILES[tile..=tile], 0, device, call).or_else(|_| {
+            cooperative_among(&MATRIX_TILES[MATRIX_TILES.len() - 1..], 0, device, call)
+        })
+    };
+    let mut capabilities = gpu(false).capabilities().clone();
+    if capabilities.matrix_subgroup.is_some() {
+        return check_with(gpu(false), op, inputs, on_matrices);
+    }
+    eprintln!(
+        "{} has no cooperative matrices: the shader is validated, not run",
+        gpu(false).name()
+    );
+    capabilities.matrix_subgroup = Some(32);
+    capabilities.min_subgroup_size = 32;
+    capabilities.features |= wgpu::Features::SUBGROUP_BARRIER;
+    capabilities.consecutive_lanes = true.into();
+    capabilities.limits.max_compute_workgroup_storage_size = 48 << 10;
+    let views = inputs.iter().map(|input| input.view.clone()).collect();
+    let call = Call::new(op, views).unwrap();
+    let shader = on_matrices(&capabilities, &call).unwrap().shaders.remove(0);
+    let text = shader.text.expand().unwrap();
+    crate::validate(&shader.label, &text, wgpu::Features::all())
+        .unwrap_or_else(|error| panic!("{error}"));
 }
 
 fn plus_mask() -> Expr {
@@ -129,20 +175,9 @@ proptest! {
     }
 
     #[test]
-    fn cooperative(case in case(&[5, 64, 70], &[1, 31, 64, 133])) {
+    fn cooperative(tile in 0..MATRIX_TILES.len(), case in case(&[5, 64, 70, 200], &[1, 31, 64, 133])) {
         let (op, inputs) = case.call(DType::F16);
-        let mut capabilities = gpu(false).capabilities().clone();
-        if capabilities.matrix_subgroup.is_some() {
-            check_with(gpu(false), op, &inputs, on_matrices);
-        } else {
-            eprintln!("{} has no cooperative matrices: the shader is validated, not run", gpu(false).name());
-            capabilities.matrix_subgroup = Some(32);
-            capabilities.min_subgroup_size = 32;
-            capabilities.consecutive_lanes = true.into();
-            let call = Call::new(op, inputs.into_iter().map(|input| input.view).collect()).unwrap();
-            let shader = on_matrices(&capabilities, &call).unwrap().shaders.remove(0);
-            crate::validate(&shader.label, &shader.text.expand().unwrap(), wgpu::Features::all()).unwrap_or_else(|error| panic!("{error}"));
-        }
+        check_on_matrices(tile, op, &inputs);
     }
 }
 
@@ -188,11 +223,31 @@ fn hidden_rows_nan_and_infinity_give_what_they_give_on_the_cpu() {
             scoring.adjustment = plus_mask();
             scoring.zero_nan = zero_nan;
             let op = Op::Attention(ops::Attention { scoring, heads: 0 });
-            if dtype == DType::F16 && gpu(false).capabilities().matrix_subgroup.is_some() {
-                check_with(gpu(false), op.clone(), &inputs, on_matrices);
+            if dtype == DType::F16 {
+                check_on_matrices(0, op.clone(), &inputs);
             }
             check(gpu(false), op, &inputs);
         }
+    }
+}
+
+#[test]
+fn scores_that_keep_rising_rescale_the_sums() {
+    let (queries, keys) = (70, 300);
+    // Each row rises at its own pace, from not at all to past the range of `f16` weights within a step.
+    let mask: Vec<_> = (0..queries * keys)
+        .map(|at| (at / keys * (at % keys)) as f32 / 128.0)
+        .collect();
+    for size in [48, 128] {
+        let case = AttentionCase {
+            sizes: [queries, keys, size, size],
+            ..plain()
+        };
+        let (op, mut inputs) = case.call(DType::F16);
+        let mask = HostTensor::new(&mask, [queries, keys]).unwrap();
+        inputs[3] = mask.cast(DType::F16).unwrap().into();
+        check_on_matrices(1, op.clone(), &inputs);
+        check(gpu(false), op, &inputs);
     }
 }
 
@@ -235,6 +290,7 @@ fn plain() -> AttentionCase {
         causal: false,
         zero_nan: false,
         mask: Some((false, 2)),
+        ranges: None,
         stored,
     }
 }

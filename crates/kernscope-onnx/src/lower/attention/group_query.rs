@@ -154,7 +154,7 @@ fn attend(node: &OnnxNode, heads: &Heads, cache: &CacheLayout) -> Result<Tensor>
     } else {
         cache.lasts.clone()
     };
-    scores.show_only(&scores.key_positions.le(&last_visible)?)?;
+    scores.show_up_to(&last_visible)?;
 
     let mut may_hide_a_row = false;
     if let Some(window @ 0..) = node.int("local_window_size")? {
@@ -167,8 +167,7 @@ fn attend(node: &OnnxNode, heads: &Heads, cache: &CacheLayout) -> Result<Tensor>
         } else {
             &last_visible
         };
-        let distances = window_end.sub(&scores.key_positions)?;
-        scores.show_only(&distances.lt(window.min(i32::MAX.into()))?)?;
+        scores.show_from(&window_end.sub(window.min(i32::MAX.into()) - 1)?)?;
         // The padding of a prompt can reach a whole window past its last token.
         may_hide_a_row = window < cache.queries as i64;
     }
@@ -188,11 +187,10 @@ fn attend(node: &OnnxNode, heads: &Heads, cache: &CacheLayout) -> Result<Tensor>
         may_hide_a_row = true;
     }
 
-    let output = scores.attend()?;
     if may_hide_a_row {
-        scores.zero_fully_masked_rows(&output)
+        scores.attend_or_zero()
     } else {
-        Ok(output)
+        scores.attend()
     }
 }
 

@@ -1,12 +1,12 @@
 //! The core of all softmax attention: from queries, keys and masks to weighted values.
 
-use kernscope_graph::{Attention, Reduction, Tensor};
+use kernscope_graph::{Attention, Op, Reduction, Scoring, Tensor, ops};
 use kernscope_tensor::{DType, Layout, Result};
 
 use super::heads::{Heads, group, grouped_matmul, ungroup};
 use crate::lower::OnnxNode;
 use crate::lower::matmul::add_bias;
-use crate::lower::positions::positions;
+use crate::lower::positions::{filled, positions};
 
 /// The score of a key that a query may not see. It is finite, so that debug mode has no infinity to find.
 const HIDDEN: f32 = f32::MIN;
@@ -30,6 +30,10 @@ pub(super) struct AttentionScores<'a> {
     visible: Option<Tensor>,
     /// Whether query `i` sees only the keys up to `i`, which a kernel can do without a mask.
     is_triangular: bool,
+    /// The first key that each query sees, if not all see key 0.
+    first_keys: Option<Tensor>,
+    /// The last key that each query sees, if not all see the last of all.
+    last_keys: Option<Tensor>,
 }
 
 impl<'a> AttentionScores<'a> {
@@ -46,6 +50,8 @@ impl<'a> AttentionScores<'a> {
             bias: None,
             visible: None,
             is_triangular: false,
+            first_keys: None,
+            last_keys: None,
         })
     }
 
@@ -53,6 +59,24 @@ impl<'a> AttentionScores<'a> {
     pub(super) fn show_only(&mut self, visible: &Tensor) -> Result<()> {
         self.check_broadcasts(visible)?;
         self.visible = Some(and(self.visible.take(), visible)?);
+        Ok(())
+    }
+
+    /// Hides the keys before a column of `i32` positions, which must not fall from one query to the next.
+    pub(super) fn show_from(&mut self, first_keys: &Tensor) -> Result<()> {
+        self.first_keys = Some(match self.first_keys.take() {
+            Some(earlier) => earlier.maximum(first_keys)?,
+            None => first_keys.clone(),
+        });
+        Ok(())
+    }
+
+    /// Hides the keys after a column of `i32` positions, which must not fall from one query to the next.
+    pub(super) fn show_up_to(&mut self, last_keys: &Tensor) -> Result<()> {
+        self.last_keys = Some(match self.last_keys.take() {
+            Some(earlier) => earlier.minimum(last_keys)?,
+            None => last_keys.clone(),
+        });
         Ok(())
     }
 
@@ -78,6 +102,8 @@ impl<'a> AttentionScores<'a> {
             _ => return self.add_bias(bias),
         };
         self.is_triangular = false;
+        self.first_keys = None;
+        self.last_keys = None;
         self.visible = Some(visible.or(bias.gt(HIDDEN)?)?);
         self.add_bias(&visible.select(bias, HIDDEN)?)
     }
@@ -87,15 +113,14 @@ impl<'a> AttentionScores<'a> {
         if past_length == 0 {
             self.is_triangular = true;
         } else if past_length + 1 < self.key_positions.shape()[0] {
-            let last_visible = self.query_positions.add(past_length as i64)?;
-            self.show_only(&self.key_positions.le(last_visible)?)?;
+            self.show_up_to(&self.query_positions.add(past_length as i64)?)?;
         }
         Ok(())
     }
 
     /// The weighted values. They come from the fused attention op, unless there is a softcap or a sink.
     pub(super) fn attend(&self) -> Result<Tensor> {
-        if self.softcap > 0.0 || self.sinks.is_some() {
+        if !self.is_fused() {
             return self.weigh_values(&self.weights()?);
         }
         let Heads { q, k, v } = self.heads;
@@ -104,6 +129,13 @@ impl<'a> AttentionScores<'a> {
         let k = k.unsqueeze(2)?;
         let q = group(q, kv_heads)?;
 
+        if self.takes_ranges() {
+            let mut scoring = Scoring::scaled(self.scale);
+            scoring.has_ranges = true;
+            let ranges = group_mask(&self.ranges()?, kv_heads)?;
+            let op = Op::from(ops::Attention { scoring, heads: 0 });
+            return ungroup(&op.apply(&[&q, &k, &v, &ranges])?[0]);
+        }
         let mut settings = Attention::new()
             .scale(self.scale)
             .causal(self.is_triangular);
@@ -113,12 +145,54 @@ impl<'a> AttentionScores<'a> {
         ungroup(&q.attention(&k, &v, &settings)?)
     }
 
-    /// The boolean mask and the bias as one tensor, which is all that the fused op takes.
-    fn single_mask(&self) -> Result<Option<Tensor>> {
-        let Some(bias) = self.bias_above_hidden()? else {
-            return Ok(self.visible.clone());
+    /// Like [`Self::attend`], but a query that sees no key gives zeros.
+    pub(super) fn attend_or_zero(&self) -> Result<Tensor> {
+        let output = self.attend()?;
+        if self.takes_ranges() {
+            return Ok(output);
+        }
+        self.zero_fully_masked_rows(&output)
+    }
+
+    fn is_fused(&self) -> bool {
+        let is_capped = self.softcap > 0.0;
+        !is_capped && self.sinks.is_none()
+    }
+
+    fn has_bounds(&self) -> bool {
+        self.first_keys.is_some() || self.last_keys.is_some()
+    }
+
+    /// Whether positions alone hide keys. The fused op then needs no mask, and skips those keys.
+    fn takes_ranges(&self) -> bool {
+        self.is_fused() && self.has_bounds() && self.bias.is_none() && self.visible.is_none()
+    }
+
+    /// For each query, its first key and the key after its last.
+    fn ranges(&self) -> Result<Tensor> {
+        let q = &self.heads.q;
+        let keys = self.key_positions.shape()[0] as i64;
+        let mut ends = match &self.last_keys {
+            Some(last_keys) => last_keys.add(1)?,
+            None => filled(q, keys, DType::I32, [])?,
         };
-        match &self.visible {
+        if self.is_triangular {
+            ends = ends.minimum(self.query_positions.add(1)?)?;
+        }
+        let is_end = positions(q, 2, DType::I32)?.eq(1)?;
+        match &self.first_keys {
+            Some(first_keys) => is_end.select(&ends, first_keys),
+            None => is_end.select(&ends, 0),
+        }
+    }
+
+    /// The boolean mask, the bounds and the bias as one tensor, since the fused op takes only one.
+    fn single_mask(&self) -> Result<Option<Tensor>> {
+        let visible = self.visible_within_bounds()?;
+        let Some(bias) = self.bias_above_hidden()? else {
+            return Ok(visible);
+        };
+        match visible {
             Some(visible) => Ok(Some(visible.select(bias.cast(self.wide_type())?, HIDDEN)?)),
             None => Ok(Some(bias)),
         }
@@ -130,7 +204,7 @@ impl<'a> AttentionScores<'a> {
         let Some(bias) = &self.bias else {
             return Ok(None);
         };
-        let hides_keys = self.visible.is_some() || self.is_triangular;
+        let hides_keys = self.visible.is_some() || self.is_triangular || self.has_bounds();
         let can_reach_hidden = matches!(bias.dtype(), DType::F32 | DType::F64);
         if !hides_keys || !can_reach_hidden {
             return Ok(Some(bias.clone()));
@@ -185,7 +259,7 @@ impl<'a> AttentionScores<'a> {
 
     /// Zeroes the rows of `x` whose queries see no key at all. A bias of `-inf` hides its key too.
     pub(super) fn zero_fully_masked_rows(&self, x: &Tensor) -> Result<Tensor> {
-        if self.bias.is_none() && self.visible.is_none() {
+        if self.bias.is_none() && self.visible.is_none() && !self.has_bounds() {
             return Ok(x.clone());
         }
         let mut visible = self.visible_with_triangle()?;
@@ -199,12 +273,24 @@ impl<'a> AttentionScores<'a> {
         }
     }
 
+    fn visible_within_bounds(&self) -> Result<Option<Tensor>> {
+        let mut visible = self.visible.clone();
+        if let Some(first_keys) = &self.first_keys {
+            visible = Some(and(visible, &self.key_positions.ge(first_keys)?)?);
+        }
+        if let Some(last_keys) = &self.last_keys {
+            visible = Some(and(visible, &self.key_positions.le(last_keys)?)?);
+        }
+        Ok(visible)
+    }
+
     fn visible_with_triangle(&self) -> Result<Option<Tensor>> {
+        let visible = self.visible_within_bounds()?;
         if !self.is_triangular {
-            return Ok(self.visible.clone());
+            return Ok(visible);
         }
         let triangle = self.key_positions.le(&self.query_positions)?;
-        and(self.visible.clone(), &triangle).map(Some)
+        and(visible, &triangle).map(Some)
     }
 
     fn wide_type(&self) -> DType {

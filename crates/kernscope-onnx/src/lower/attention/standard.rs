@@ -11,6 +11,9 @@ use crate::lower::padding::pad_with;
 use crate::lower::positions::filled;
 use crate::tensor::dtype;
 
+/// A window is cut to this, so that its bounds fit an `i32`.
+const MAX_REACH: i64 = 1 << 30;
+
 pub(super) fn attention(node: &OnnxNode) -> Result<Vec<Tensor>> {
     // The softmax is always in wide floats, which is as precise as the result can show.
     node.ignore(&["softmax_precision"]);
@@ -39,7 +42,7 @@ pub(super) fn attention(node: &OnnxNode) -> Result<Vec<Tensor>> {
     }
     mask_by_position(node, &mut scores, heads.scores_shape(), past_length)?;
 
-    let mut y = scores.zero_fully_masked_rows(&scores.attend()?)?;
+    let mut y = scores.attend_or_zero()?;
     if node.input(0)?.rank() == 3 {
         y = heads::merge(&y)?;
     }
@@ -79,7 +82,6 @@ fn mask_by_position(
 ) -> Result<()> {
     let [batch, _, query_count, _] = scores_shape;
     let is_causal = node.flag("is_causal")?.unwrap_or(false);
-    let keys = scores.key_positions.clone();
     let queries = if let Some(lengths) = node.optional_input(6) {
         ensure!(
             past_length == 0,
@@ -91,12 +93,11 @@ fn mask_by_position(
         let queries = scores
             .query_positions
             .add(lengths.sub(query_count as i64)?)?;
-        let visible = if is_causal {
-            keys.le(&queries)?
+        if is_causal {
+            scores.show_up_to(&queries)?;
         } else {
-            keys.lt(lengths)?
-        };
-        scores.show_only(&visible)?;
+            scores.show_up_to(&lengths.sub(1)?)?;
+        }
         queries
     } else {
         if is_causal {
@@ -105,10 +106,10 @@ fn mask_by_position(
         scores.query_positions.add(past_length as i64)?
     };
     if let Some(reach @ 0..) = node.int("left_window_size")? {
-        scores.show_only(&queries.sub(&keys)?.le(reach.min(i32::MAX.into()))?)?;
+        scores.show_from(&queries.sub(reach.min(MAX_REACH))?)?;
     }
     if let Some(reach @ 0..) = node.int("right_window_size")? {
-        scores.show_only(&keys.sub(&queries)?.le(reach.min(i32::MAX.into()))?)?;
+        scores.show_up_to(&queries.add(reach.min(MAX_REACH))?)?;
     }
     Ok(())
 }

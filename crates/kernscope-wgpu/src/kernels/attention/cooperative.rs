@@ -2,24 +2,51 @@
 
 use kernscope_registry::Call;
 use kernscope_tensor::{DType, Result, bail};
+use wgpu::Features;
 
 use super::problem::AttentionProblem;
-use super::tiles::{ScoreTile, tileable};
+use super::tiles::{TileShape, tileable};
 use crate::codegen::{LaunchPlan, wgsl};
 use crate::device::Capabilities;
 
-/// Declines a call that leaves compute units idle. Its time is that of the slowest workgroup, so the small tiles of
-/// the portable kernel win.
+/// The queries and sums of longer heads do not fit a subgroup's registers.
+const MAX_HEAD_SIZE: usize = 256;
+/// A tile of this many subgroups is short: it suits any number of queries.
+const SHORT: usize = 4;
+
+/// The size of a workgroup's tile.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct MatrixTile {
+    /// Each takes 16 queries.
+    subgroups: usize,
+    /// The keys and values that workgroup memory holds at once.
+    keys: usize,
+}
+
+/// Fastest first, for many queries.
+pub(crate) const MATRIX_TILES: &[MatrixTile] = &[
+    MatrixTile::new(12, 64),
+    MatrixTile::new(12, 32),
+    MatrixTile::new(8, 64),
+    MatrixTile::new(8, 32),
+    MatrixTile::new(SHORT, 32),
+    MatrixTile::new(SHORT, 16),
+];
+
 pub(crate) fn cooperative_attention(
     capabilities: &Capabilities,
     call: &Call,
 ) -> Result<LaunchPlan> {
-    cooperative_with_at_least(capabilities.compute_units, capabilities, call)
+    cooperative_among(MATRIX_TILES, capabilities.compute_units, capabilities, call)
 }
 
-/// Declines a call that has fewer than `workgroups` tiles.
-pub(crate) fn cooperative_with_at_least(
-    workgroups: usize,
+/// Takes the first of `tiles` that fits the device and suits the call, or else the last that fits.
+///
+/// Declines a call that leaves some of `compute_units` idle. Its time is that of the slowest workgroup, so the small
+/// tiles of the portable kernel win.
+pub(crate) fn cooperative_among(
+    tiles: &[MatrixTile],
+    compute_units: usize,
     capabilities: &Capabilities,
     call: &Call,
 ) -> Result<LaunchPlan> {
@@ -31,6 +58,9 @@ pub(crate) fn cooperative_with_at_least(
             "it takes f16, on a device with 16×16 cooperative matrices"
         );
     };
+    if !capabilities.features.contains(Features::SUBGROUP_BARRIER) {
+        bail!(Unsupported, "it needs subgroup barriers");
+    }
     let problem = tileable(capabilities, call)?;
     if problem.scoring.scales_operands() {
         bail!(
@@ -38,24 +68,35 @@ pub(crate) fn cooperative_with_at_least(
             "it takes queries and keys with no factors of their own"
         );
     }
-    // Four subgroups, with 16 queries each.
-    let tile = ScoreTile {
-        threads_y: subgroup_size / 2,
-        threads_x: 8,
-        queries_per_thread: 128 / subgroup_size,
-    };
-    let padded_head_size = problem.head_size.next_multiple_of(16);
-    let available = capabilities.limits.max_compute_workgroup_storage_size as usize;
-    if workgroup_memory(tile, &problem, padded_head_size) > available {
-        bail!(
-            Unsupported,
-            "its tile does not fit {available} bytes of workgroup memory"
-        );
+    if problem.head_size.max(problem.value_size) > MAX_HEAD_SIZE {
+        bail!(Unsupported, "it takes heads of up to {MAX_HEAD_SIZE}");
     }
-    if tile.workgroups(&problem) < workgroups {
+
+    let limits = &capabilities.limits;
+    let available = limits.max_compute_workgroup_storage_size as usize;
+    let max_threads = limits
+        .max_compute_invocations_per_workgroup
+        .min(limits.max_compute_workgroup_size_x);
+    let mut fitting: Vec<_> = tiles
+        .iter()
+        .map(|tile| tile.shape(&problem, subgroup_size))
+        .collect();
+    fitting.retain(|&tile| {
+        workgroup_memory(tile) <= available && tile.threads <= max_threads as usize
+    });
+    let suiting = fitting
+        .iter()
+        .find(|&&tile| suits(tile, &problem, compute_units));
+    let Some(&tile) = suiting.or(fitting.last()) else {
         bail!(
             Unsupported,
-            "it takes enough queries for {workgroups} workgroups"
+            "no tile fits {available} bytes of workgroup memory"
+        );
+    };
+    if tile.workgroups(&problem) < compute_units {
+        bail!(
+            Unsupported,
+            "it takes enough queries for {compute_units} workgroups"
         );
     }
 
@@ -63,23 +104,50 @@ pub(crate) fn cooperative_with_at_least(
     builder.use_matrix_units();
     builder.label(format!(
         "cooperative attention {}x{}",
-        tile.queries(),
-        tile.keys()
+        tile.queries, tile.keys
     ));
+    builder.constant("SUBGROUPS", tile.threads / subgroup_size);
+    builder.constant("SUBGROUP_SIZE", subgroup_size);
     problem.define_epilogue(&mut builder)?;
-    Ok(tile
-        .dispatch(builder, &problem, padded_head_size / 4, 1)?
-        .into())
+    Ok(tile.dispatch(builder, &problem)?.into())
 }
 
-/// The bytes of the workgroup arrays in `cooperative.wgsl`.
-fn workgroup_memory(tile: ScoreTile, problem: &AttentionProblem<'_>, head_size: usize) -> usize {
-    // Each row is padded by 16 bytes.
-    let f16_matrix = |rows: usize, columns: usize| rows * (2 * columns + 16);
-    let queries = f16_matrix(tile.queries(), head_size);
-    let keys = f16_matrix(tile.keys(), head_size);
-    let weights = f16_matrix(tile.queries(), tile.keys());
-    let values = f16_matrix(tile.keys(), 4 * tile.value_vec4s(problem));
-    let strip = tile.queries() * (4 * tile.keys() + 16);
-    queries.max(keys.max(weights) + values) + strip
+impl MatrixTile {
+    const fn new(subgroups: usize, keys: usize) -> Self {
+        Self { subgroups, keys }
+    }
+
+    fn shape(self, problem: &AttentionProblem<'_>, subgroup_size: usize) -> TileShape {
+        TileShape {
+            threads: self.subgroups * subgroup_size,
+            queries: 16 * self.subgroups,
+            keys: self.keys,
+            head_vec4s: problem.head_size.next_multiple_of(16) / 4,
+            value_vec4s: problem.value_size.next_multiple_of(16) / 4,
+        }
+    }
+}
+
+/// A short tile must leave workgroup memory for a second one, to hide its loads. A taller one needs a sequence that
+/// wastes little of its last tile, and a round of workgroups on the device for each short tile by which it is taller.
+fn suits(tile: TileShape, problem: &AttentionProblem<'_>, compute_units: usize) -> bool {
+    let short_tiles = tile.queries / (16 * SHORT);
+    if short_tiles == 1 {
+        let available = problem
+            .capabilities
+            .limits
+            .max_compute_workgroup_storage_size;
+        return 2 * workgroup_memory(tile) <= available as usize;
+    }
+    let rounds = short_tiles - 1;
+    problem.queries >= 4 * tile.queries && tile.workgroups(problem) >= rounds * compute_units
+}
+
+/// The bytes of the workgroup arrays in `cooperative.wgsl`, whose rows are padded by two vec4s.
+fn workgroup_memory(tile: TileShape) -> usize {
+    let keys = tile.keys * 8 * (tile.head_vec4s + 2);
+    let values = tile.keys * 8 * (tile.value_vec4s + 2);
+    let floats = tile.queries * 16 * (4 + 2);
+    let halves = tile.queries * 8 * (4 + 2);
+    keys + values + floats + halves
 }

@@ -1,112 +1,217 @@
-// Flash attention of `f16` on the GPU's matrix units, summed in `f32`. Each subgroup multiplies for 16 queries. A
-// cooperative matrix has no elements to take a softmax of or to rescale, so the results of both matmuls come back to
-// the threads' registers. They pass through `strip`, which holds one vec4 of each row for each of THREADS_X threads.
+// Flash attention of `f16` on the GPU's matrix units, summed in `f32`. The workgroup shares its keys and values, and
+// otherwise each subgroup works alone, on 16 queries and 16 keys at a time.
 //
-// Expects: `tiles.wgsl` with all that it expects, and `fetch_offsets`, which lists the vec4s of q, k and v that thread
-// 0 fetches.
+// A cooperative matrix has no elements to work on. So scores reach the threads through the subgroup's rows of `floats`,
+// and weights go back through its rows of `halves`. There each thread has one vec4 in each of ROWS rows.
+//
+// The weighted sums stay in cooperative matrices, where rescaling them is slow. So weights are relative to a
+// *reference* score, which moves up to the greatest only when that is more than MAX_LEAD above it.
+//
+// Expects: `tiles.wgsl` with all that it expects; SUBGROUPS and SUBGROUP_SIZE; and `fetch_offsets`, which lists the
+// vec4s of k and v that thread 0 fetches.
 
 enable f16;
 enable wgpu_cooperative_matrix;
+// Every branch around a cooperative operation goes the same way in a whole subgroup, which naga cannot see.
+diagnostic(off, derivative_uniformity);
 
 alias BlockA = coop_mat16x16<f16, A>;
 alias BlockB = coop_mat16x16<f16, B>;
 alias Sums = coop_mat16x16<f32, C>;
 
-// Row strides count vec4s. Rows are padded by 16 bytes, which keeps them aligned and spreads them over the memory's
-// banks.
-const ROW_STRIDE = HEAD_VEC4S + 2u;
-const ROW_STRIDE_WEIGHTS = TILE_K / 4u + 2u;
+// A weight is at most exp(MAX_LEAD), which must fit an `f16`.
+const MAX_LEAD = 8.0;
+
+// Four threads share a row of a block.
+const ROWS = 64u / SUBGROUP_SIZE;
+{% set rows = range(64 // SUBGROUP_SIZE) -%}
+{% set head_blocks, value_blocks = range(HEAD_VEC4S // 4), range(VALUE_VEC4S // 4) %}
+// Row strides count vec4s. The padding keeps rows aligned and spreads them over the memory's banks.
+const ROW_STRIDE_K = HEAD_VEC4S + 2u;
 const ROW_STRIDE_V = VALUE_VEC4S + 2u;
-const ROW_STRIDE_STRIP = THREADS_X + 1u;
+const ROW_STRIDE = 6u;
 
-// This holds the queries at first. Then keys and weights take turns at its start, and the values follow them.
-var<workgroup> shared_tile: array<vec4<f16>, max(TILE_Q * ROW_STRIDE, VALUES + TILE_K * ROW_STRIDE_V)>;
-const VALUES = max(TILE_K * ROW_STRIDE, TILE_Q * ROW_STRIDE_WEIGHTS);
-var<workgroup> strip: array<vec4f, TILE_Q * ROW_STRIDE_STRIP>;
+var<workgroup> shared_k: array<vec4<f16>, TILE_K * ROW_STRIDE_K>;
+var<workgroup> shared_v: array<vec4<f16>, TILE_K * ROW_STRIDE_V>;
+var<workgroup> floats: array<vec4f, TILE_Q * ROW_STRIDE>;
+var<workgroup> halves: array<vec4<f16>, TILE_Q * ROW_STRIDE>;
 
-{% set rows, head_blocks, key_blocks = range(ROWS), range(HEAD_VEC4S // 4), range(2) %}
+// The thread's vec4 in a row, and its first row in the tile.
+var<private> place: vec2u;
+// Every index of these is a constant once functions are inlined, so they live in registers.
+var<private> scores: array<vec4f, ROWS>;
+var<private> references: array<f32, ROWS>;
+// Only the thread's own weights, until the end.
+var<private> totals: array<f32, ROWS>;
 
-fn stage(rows: u32, index: u32, vector: vec4<f16>) {
-    if index < rows * HEAD_VEC4S { shared_tile[index / HEAD_VEC4S * ROW_STRIDE + index % HEAD_VEC4S] = vector; }
+fn stage_k(index: u32, vector: vec4<f16>) {
+    if index < TILE_K * HEAD_VEC4S { shared_k[index / HEAD_VEC4S * ROW_STRIDE_K + index % HEAD_VEC4S] = vector; }
 }
 
 fn stage_v(index: u32, vector: vec4<f16>) {
-    if index < TILE_K * VALUE_VEC4S { shared_tile[VALUES + index / VALUE_VEC4S * ROW_STRIDE_V + index % VALUE_VEC4S] = vector; }
+    if index < TILE_K * VALUE_VEC4S { shared_v[index / VALUE_VEC4S * ROW_STRIDE_V + index % VALUE_VEC4S] = vector; }
 }
 
-fn from_strip(tile: Tile, row: u32) -> vec4f {
-    return strip[(tile.y + row * THREADS_Y) * ROW_STRIDE_STRIP + tile.x];
+// The thread's vec4 of one of its rows, in `floats` or `halves`.
+fn own(row: u32) -> u32 {
+    return (place.y + row) * ROW_STRIDE + place.x;
 }
 
-@compute @workgroup_size(WORKGROUP_SIZE)
+{% for combine in ["max", "add_f32"] -%}
+// Combines a value among the threads that share a row.
+fn row_{{combine}}(value: f32) -> f32 {
+    let pair = {{combine}}(value, subgroupShuffleXor(value, 1u));
+    return {{combine}}(pair, subgroupShuffleXor(pair, 2u));
+}
+
+{% endfor -%}
+fn greatest(vector: vec4f) -> f32 {
+    return max(max(vector.x, vector.y), max(vector.z, vector.w));
+}
+
+// Replaces the scores of the keys outside each row's range.
+fn fill_outside_ranges(tile: Tile, key: u32, filling: f32) {
+    {% for row in rows -%}
+    scores[{{row}}] = select(vec4(filling), scores[{{row}}], in_range(key, key_range(tile.batch, tile.query + place.y + {{row}}u)));
+    {% endfor %}
+}
+
+// Takes the scores from the dot products in `floats`.
+fn read_scores(tile: Tile, key: u32) {
+    {% for row in rows -%}
+    scores[{{row}}] = floats[own({{row}}u)];
+    {% for component in range(4) -%}
+    scores[{{row}}][{{component}}] = score(tile.batch, tile.query + place.y + {{row}}u, key + {{component}}u, scores[{{row}}][{{component}}]);
+    {% endfor %}{% endfor %}
+}
+
+fn leads_too_far() -> bool {
+    var lead = 0.0;
+    {% for row in rows -%}
+    lead = max(lead, greatest(scores[{{row}}]) - references[{{row}}]);
+    {% endfor -%}
+    return subgroupAny(lead > MAX_LEAD);
+}
+
+// Moves a row's reference and total to its greatest score, and returns the factor that its sums need.
+fn raise_reference(row: u32) -> f32 {
+    let reference = max(references[row], row_max(greatest(scores[row])));
+    let rescale = exp(references[row] - reference);
+    references[row] = reference;
+    totals[row] *= rescale;
+    return drop_nan(rescale);
+}
+
+// Adds a row's weights, which have replaced its scores, to its total, and puts them in `halves`.
+fn write_weights(row: u32) {
+    let weights = scores[row];
+    totals[row] += (weights.x + weights.y) + (weights.z + weights.w);
+    halves[own(row)] = vec4<f16>(vec4(drop_nan(weights.x), drop_nan(weights.y), drop_nan(weights.z), drop_nan(weights.w)));
+}
+
+@compute @workgroup_size(SUBGROUPS * SUBGROUP_SIZE)
 fn main(
     @builtin(workgroup_id) workgroup: vec3u,
     @builtin(local_invocation_index) thread: u32,
     @builtin(subgroup_id) subgroup: u32,
 ) {
-    let tile = begin_tile(workgroup, thread);
-    let top = 16u * subgroup;
+    let tile = find_tile(workgroup);
+    if !tile.stores { return; }
+    place = vec2(thread % 4u, thread / 4u * ROWS);
+    // Where the subgroup's block starts in `floats` and `halves`.
+    let corner = 16u * subgroup * ROW_STRIDE;
+    let top_range = key_range(tile.batch, tile.query + 16u * subgroup);
+    let bottom_range = key_range(tile.batch, tile.query + 16u * subgroup + 15u);
+
     {% for name in ["k", "v"] %}{% for at in fetch_offsets[name] -%}
-    var {{name}}{{at}} = fetch_{{name}}(tile, 0u, thread + {{at}}u);
-    {% endfor %}{% endfor %}{% for at in fetch_offsets.q -%}
-    stage(TILE_Q, thread + {{at}}u, fetch_q(tile, tile.query, thread + {{at}}u));
+    var {{name}}{{at}} = fetch_{{name}}(tile, tile.keys.first, thread + {{at}}u);
+    {% endfor %}{% endfor %}
+    {% for block in head_blocks %}{% for row in rows -%}
+    let query{{block}}_{{row}} = fetch_q(tile, tile.query + place.y + {{row}}u, {{4 * block}}u + place.x);
+    {% endfor %}{% endfor %}
+    {% for block in head_blocks %}{% for row in rows -%}
+    halves[own({{row}}u)] = query{{block}}_{{row}};
     {% endfor -%}
-    workgroupBarrier();
-    {% for block in head_blocks -%}
-    let q{{block}} = coopLoadT<BlockA>(&shared_tile[top * ROW_STRIDE + {{4 * block}}u], ROW_STRIDE);
-    {% endfor -%}
-    workgroupBarrier();
+    subgroupBarrier();
+    let q{{block}} = coopLoadT<BlockA>(&halves[corner], ROW_STRIDE);
+    subgroupBarrier();
+    {% endfor %}
+    {% for block in value_blocks -%}
+    var sums{{block}} = Sums();
+    {% endfor %}{% for row in rows -%}
+    references[{{row}}] = LOWEST;
+    {% endfor %}
 
-    for (var first_key = 0u; first_key < params.keys; first_key += TILE_K) {
+    for (var first_key = tile.keys.first; first_key < tile.keys.end; first_key += TILE_K) {
         {% for at in fetch_offsets.k -%}
-        stage(TILE_K, thread + {{at}}u, k{{at}});
+        stage_k(thread + {{at}}u, k{{at}});
         {% endfor %}{% for at in fetch_offsets.v -%}
-        stage_v(thread + {{at}}u, zero_past_end(first_key, thread + {{at}}u, v{{at}}));
+        stage_v(thread + {{at}}u, zero_past_end(tile, first_key, thread + {{at}}u, v{{at}}));
         {% endfor -%}
-        if first_key + TILE_K < params.keys {
-            {% for name in ["k", "v"] %}{% for at in fetch_offsets[name] -%}
-            {{name}}{{at}} = fetch_{{name}}(tile, first_key + TILE_K, thread + {{at}}u);
-            {% endfor %}{% endfor %}
-        }
-
         workgroupBarrier();
-        // Loading the keys by columns transposes them.
-        {% for half in range(2) -%}
-        {
+        {% for name in ["k", "v"] %}{% for at in fetch_offsets[name] -%}
+        {{name}}{{at}} = fetch_{{name}}(tile, first_key + TILE_K, thread + {{at}}u);
+        {% endfor %}{% endfor %}
+
+        for (var offset = 0u; offset < TILE_K; offset += 16u) {
+            let block_key = first_key + offset;
+            if block_key >= bottom_range.end { break; }
+            let is_at_edge = block_key < bottom_range.first || block_key + 16u > top_range.end;
+            let key = block_key + 4u * place.x;
+
+            // Loading the keys by columns transposes them.
             var products = Sums();
             {% for block in head_blocks -%}
-            products = coopMultiplyAdd(q{{block}}, coopLoad<BlockB>(&shared_tile[{{16 * half}}u * ROW_STRIDE + {{4 * block}}u], ROW_STRIDE), products);
+            products = coopMultiplyAdd(q{{block}}, coopLoad<BlockB>(&shared_k[offset * ROW_STRIDE_K + {{4 * block}}u], ROW_STRIDE_K), products);
             {% endfor -%}
-            coopStoreT(products, &strip[top * ROW_STRIDE_STRIP + {{4 * half}}u], ROW_STRIDE_STRIP);
-        }
-        {% endfor -%}
-        workgroupBarrier();
-        {% for row in rows -%}
-        scores[{{row}}] = from_strip(tile, {{row}}u);
-        {% endfor %}
+            coopStoreT(products, &floats[corner], ROW_STRIDE);
+            subgroupBarrier();
+            read_scores(tile, key);
+            if is_at_edge { fill_outside_ranges(tile, key, LOWEST); }
 
-        weigh(tile, first_key);
-        {% for row in rows -%}
-        shared_tile[(tile.y + {{row}}u * THREADS_Y) * ROW_STRIDE_WEIGHTS + tile.x] = vec4<f16>(scores[{{row}}]);
-        {% endfor %}
+            if leads_too_far() {
+                {% for row in rows -%}
+                let rescale{{row}} = raise_reference({{row}}u);
+                {% endfor -%}
+                // At the first keys the sums are still zero.
+                if block_key > tile.keys.first {
+                    {% for block in value_blocks -%}
+                    subgroupBarrier();
+                    coopStoreT(sums{{block}}, &floats[corner], ROW_STRIDE);
+                    subgroupBarrier();
+                    {% for row in rows -%}
+                    floats[own({{row}}u)] *= rescale{{row}};
+                    {% endfor -%}
+                    subgroupBarrier();
+                    sums{{block}} = coopLoadT<Sums>(&floats[corner], ROW_STRIDE);
+                    {% endfor %}
+                }
+            }
 
-        {% for slot in range(VEC4S_PER_THREAD) -%}
-        workgroupBarrier();
-        {% if loop.first %}{% for block in key_blocks -%}
-        let weights{{block}} = coopLoadT<BlockA>(&shared_tile[top * ROW_STRIDE_WEIGHTS + {{4 * block}}u], ROW_STRIDE_WEIGHTS);
-        {% endfor %}{% endif %}{% for half in range(2) -%}
-        {
-            var products = Sums();
-            {% for block in key_blocks -%}
-            products = coopMultiplyAdd(weights{{block}}, coopLoadT<BlockB>(&shared_tile[VALUES + {{16 * block}}u * ROW_STRIDE_V + {{8 * slot + 4 * half}}u], ROW_STRIDE_V), products);
+            {% for row in rows -%}
+            scores[{{row}}] = exp(scores[{{row}}] - references[{{row}}]);
             {% endfor -%}
-            coopStoreT(products, &strip[top * ROW_STRIDE_STRIP + {{4 * half}}u], ROW_STRIDE_STRIP);
+            if is_at_edge { fill_outside_ranges(tile, key, 0.0); }
+            {% for row in rows -%}
+            write_weights({{row}}u);
+            {% endfor -%}
+            subgroupBarrier();
+            let weights = coopLoadT<BlockA>(&halves[corner], ROW_STRIDE);
+            {% for block in value_blocks -%}
+            sums{{block}} = coopMultiplyAdd(weights, coopLoadT<BlockB>(&shared_v[offset * ROW_STRIDE_V + {{4 * block}}u], ROW_STRIDE_V), sums{{block}});
+            {% endfor %}
         }
-        {% endfor -%}
         workgroupBarrier();
-        {% for row in rows -%}
-        sums[{{row}}][{{slot}}] += from_strip(tile, {{row}}u);
-        {% endfor %}{% endfor %}
     }
-    end_tile(tile);
+
+    {% for row in rows -%}
+    let total{{row}} = row_add_f32(totals[{{row}}]);
+    {% endfor %}{% for block in value_blocks -%}
+    coopStoreT(sums{{block}}, &floats[corner], ROW_STRIDE);
+    subgroupBarrier();
+    {% for row in rows -%}
+    store_output(tile.batch, tile.query + place.y + {{row}}u, {{16 * block}}u + 4u * place.x, floats[own({{row}}u)], total{{row}});
+    {% endfor -%}
+    subgroupBarrier();
+    {% endfor %}
 }

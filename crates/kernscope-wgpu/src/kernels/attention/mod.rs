@@ -1,7 +1,7 @@
 //! Attention in one pass over the keys, with an online softmax, so that the scores never reach memory.
 //!
 //! Three kernels share an [`AttentionProblem`](problem::AttentionProblem): two that work on tiles of scores, and one
-//! that gives each query a workgroup of its own.
+//! that gives each query a workgroup of its own. Each goes only through the keys that its queries see.
 
 mod cooperative;
 mod problem;
@@ -11,7 +11,7 @@ mod tiles;
 
 pub(crate) use cooperative::cooperative_attention;
 #[cfg(test)]
-pub(crate) use cooperative::cooperative_with_at_least;
+pub(crate) use cooperative::{MATRIX_TILES, cooperative_among};
 pub(crate) use rows::attention_by_rows;
 pub(crate) use tiled::tiled_attention;
 #[cfg(test)]

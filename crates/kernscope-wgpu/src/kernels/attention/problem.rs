@@ -8,7 +8,7 @@ use crate::codegen::{CallBuffer, Placement, ShaderBuilder, ShaderTensor, WgslFil
 use crate::device::Capabilities;
 use crate::kernels::call::{bind_epilogue, broadcast, wrong_op};
 
-/// The masks follow the queries, the keys and the values among the inputs.
+/// The masks or the ranges of keys follow the queries, the keys and the values among the inputs.
 const FIRST_MASK: usize = 3;
 
 /// The sizes and tensors of one call.
@@ -86,13 +86,16 @@ impl<'a> AttentionProblem<'a> {
         }
         // Masks are loaded by element. Their vec4s are aligned only for some numbers of keys, which would then need
         // a shader of their own.
-        let masks = own_inputs.len() - FIRST_MASK;
+        let masks = own_inputs.len() - FIRST_MASK - usize::from(self.scoring.has_ranges);
         for mask in 0..masks {
             let matrix = self.input(FIRST_MASK + mask, [queries, keys])?;
             builder.load(&format!("mask{mask}"), &matrix);
         }
+        if self.scoring.has_ranges {
+            builder.load("ranges", &self.input(FIRST_MASK, [queries, 2])?);
+        }
         // The expression takes a score, which has the type of the values, and then the masks.
-        let dtypes: Vec<_> = own_inputs[FIRST_MASK - 1..]
+        let dtypes: Vec<_> = own_inputs[FIRST_MASK - 1..FIRST_MASK + masks]
             .iter()
             .map(|input| input.dtype)
             .collect();
@@ -103,7 +106,9 @@ impl<'a> AttentionProblem<'a> {
             Placement::Prologue,
         )?;
         builder.variable("MASKS", masks);
-        builder.flag("CAUSAL", self.scoring.causal);
+        builder.variable("HAS_RANGES", self.scoring.has_ranges);
+        builder.variable("SKIPS_LATER_KEYS", self.scoring.skips_later_keys());
+        builder.flag("MASKS_LATER_KEYS", self.scoring.causal && masks > 0);
         builder.flag("ZERO_NAN", self.scoring.zero_nan || keys == 0);
         builder.constant("HEAD_SIZE", head_size);
         builder.constant("VALUE_SIZE", value_size);

@@ -58,7 +58,6 @@ pub(crate) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Res
         1 << head_vec4s.trailing_zeros().min(MAX_UNROLL_LOG2),
     );
     builder.variable("IN_PARTS", partials.is_some());
-    builder.size("part_length", steps_per_part * THREADS);
     builder.longest_loop(steps_per_part.saturating_mul(head_vec4s + 2 * threads_x));
     let workgroups = workgroups_per_part.saturating_mul(parts);
     plan.shaders.push(builder.dispatch(workgroups)?);

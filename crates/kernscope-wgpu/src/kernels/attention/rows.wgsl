@@ -2,7 +2,7 @@
 // key. Then each of THREADS_Y thread groups takes THREADS_X of those keys, with a thread for each vec4 of their values.
 //
 // Expects: `online_softmax.wgsl`, `partials.wgsl`, `operand_scales.wgsl`, `load_q`, `load_k`, `load_v`, THREADS_X,
-// UNROLL, HEAD_SIZE, `params.{parts, part_length}`, and with IN_PARTS the buffer `parts`.
+// UNROLL, HEAD_SIZE, `params.parts`, and with IN_PARTS the buffer `parts`.
 
 const THREADS_Y = THREADS / THREADS_X;
 // The workgroups that share the columns of one result.
@@ -17,8 +17,8 @@ fn within_head(column: u32, vector: vec4f) -> vec4f {
 }
 
 // Here and for the values, many loads start before the first is used, so that their latencies overlap.
-fn score_key(batch: u32, query: u32, key: u32) -> f32 {
-    if key >= params.keys { return LOWEST; }
+fn score_key(batch: u32, query: u32, key: u32, end: u32) -> f32 {
+    if key >= end { return LOWEST; }
     var products = vec4(0.0);
     for (var first = 0u; first < HEAD_SIZE; first += 4u * UNROLL) {
         {% for slot in range(UNROLL) -%}
@@ -32,7 +32,7 @@ fn score_key(batch: u32, query: u32, key: u32) -> f32 {
 }
 
 // The online softmax over one thread group's keys in this step, for one vec4 of the values.
-fn weigh(batch: u32, first_key: u32, group: u32, column: u32) -> Partial {
+fn weigh(batch: u32, first_key: u32, end: u32, group: u32, column: u32) -> Partial {
     var partial = Partial(vec4(0.0), LOWEST, 0.0);
     for (var at = 0u; at < THREADS_X; at++) {
         partial.max_score = max(partial.max_score, scores[group][at]);
@@ -40,9 +40,9 @@ fn weigh(batch: u32, first_key: u32, group: u32, column: u32) -> Partial {
     {% set unroll = [THREADS_X, 16] | min -%}
     for (var at = 0u; at < THREADS_X; at += {{unroll}}u) {
         {% for key in range(unroll) -%}
-        let value{{key}} = load_v(batch, min(first_key + at + {{key}}u, params.keys - 1u), column);
+        let value{{key}} = load_v(batch, min(first_key + at + {{key}}u, end - 1u), column);
         {% endfor %}{% for key in range(unroll) -%}
-        let exists{{key}} = first_key + at + {{key}}u < params.keys;
+        let exists{{key}} = first_key + at + {{key}}u < end;
         let weight{{key}} = select(0.0, exp(scores[group][at + {{key}}u] - partial.max_score), exists{{key}});
         partial.total += weight{{key}};
         partial.sums += select(vec4(0.0), drop_nan(weight{{key}}) * value{{key}}, exists{{key}});
@@ -62,11 +62,16 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let group = thread / THREADS_X;
 
     var partial = Partial(vec4(0.0), LOWEST, 0.0);
-    let end = min((part + 1u) * params.part_length, params.keys);
-    for (var first_key = part * params.part_length; first_key < end; first_key += THREADS) {
-        scores[group][thread % THREADS_X] = score_key(batch, row % params.queries, first_key + thread);
+    // The parts share the query's own keys, in whole steps.
+    let range = key_range(batch, row % params.queries);
+    let steps = (max(range.end, range.first) - range.first + THREADS - 1u) / THREADS;
+    let part_length = (steps + params.parts - 1u) / params.parts * THREADS;
+    let start = range.first + part * part_length;
+    let end = min(start + part_length, range.end);
+    for (var first_key = start; first_key < end; first_key += THREADS) {
+        scores[group][thread % THREADS_X] = score_key(batch, row % params.queries, first_key + thread, end);
         workgroupBarrier();
-        partial = merged(partial, weigh(batch, first_key + group * THREADS_X, group, 4u * min(vec4_index, VALUE_VEC4S - 1u)));
+        partial = merged(partial, weigh(batch, first_key + group * THREADS_X, end, group, 4u * min(vec4_index, VALUE_VEC4S - 1u)));
         workgroupBarrier();
     }
 

@@ -10,13 +10,16 @@ use crate::device::Capabilities;
 /// Up to this many queries would leave a tile almost empty.
 const FEW_QUERIES: usize = 4;
 
-/// How a workgroup is laid over a tile of scores, which has a row for each query and a column for each key.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct ScoreTile {
-    pub(super) threads_y: usize,
-    /// Each of these takes a vec4 of keys.
-    pub(super) threads_x: usize,
-    pub(super) queries_per_thread: usize,
+/// What a workgroup takes at a time.
+#[derive(Clone, Copy)]
+pub(super) struct TileShape {
+    pub(super) threads: usize,
+    pub(super) queries: usize,
+    pub(super) keys: usize,
+    /// The vec4s of a query or a key, with any padding.
+    pub(super) head_vec4s: usize,
+    /// The vec4s of a value, with any padding.
+    pub(super) value_vec4s: usize,
 }
 
 /// The call as a problem, unless it suits no tile.
@@ -37,67 +40,35 @@ pub(super) fn tileable<'a>(
     Ok(problem)
 }
 
-impl ScoreTile {
-    pub(super) fn queries(self) -> usize {
-        self.threads_y * self.queries_per_thread
-    }
-
-    pub(super) fn keys(self) -> usize {
-        4 * self.threads_x
-    }
-
-    /// The vec4s of a row of the result that one thread takes.
-    pub(super) fn vec4s_per_thread(self, problem: &AttentionProblem<'_>) -> usize {
-        problem.value_size.div_ceil(4 * self.threads_x)
-    }
-
-    /// The vec4s of a value in workgroup memory, where it is padded so that all threads have equally many.
-    pub(super) fn value_vec4s(self, problem: &AttentionProblem<'_>) -> usize {
-        self.threads_x * self.vec4s_per_thread(problem)
-    }
-
+impl TileShape {
     pub(super) fn workgroups(self, problem: &AttentionProblem<'_>) -> usize {
-        let tiles_per_matrix = problem.queries.div_ceil(self.queries());
+        let tiles_per_matrix = problem.queries.div_ceil(self.queries);
         problem.batches.saturating_mul(tiles_per_matrix)
     }
 
-    /// Whether the threads that share a query can combine their values by shuffles.
-    pub(super) fn can_shuffle(self, capabilities: &Capabilities, pair: usize) -> bool {
-        capabilities.shuffle_width() >= self.threads_x * pair
-    }
-
-    /// Ends a shader that keeps its state in `tiles.wgsl`.
-    ///
-    /// A query or key takes `head_vec4s` vec4s of workgroup memory. `pair` is 2 if neighbouring threads alternate
-    /// between two rows, and otherwise 1.
+    /// Ends a shader that finds and fetches its tiles with `tiles.wgsl`.
     pub(super) fn dispatch(
         self,
         mut builder: ShaderBuilder<'_>,
         problem: &AttentionProblem<'_>,
-        head_vec4s: usize,
-        pair: usize,
     ) -> Result<Shader> {
         builder.include(wgsl!("tiles"));
-        builder.constant("THREADS_Y", self.threads_y);
-        builder.constant("THREADS_X", self.threads_x);
-        builder.constant("ROWS", self.queries_per_thread);
-        builder.constant("PAIR", pair);
-        builder.constant("VEC4S_PER_THREAD", self.vec4s_per_thread(problem));
-        builder.constant("HEAD_VEC4S", head_vec4s);
+        builder.constant("TILE_Q", self.queries);
+        builder.constant("TILE_K", self.keys);
+        builder.constant("HEAD_VEC4S", self.head_vec4s);
+        builder.constant("VALUE_VEC4S", self.value_vec4s);
 
         // The vec4s that thread 0 fetches. Each other thread adds its own index to these.
-        let threads = self.threads_y * self.threads_x;
-        let offsets = |vec4s: usize| (0..vec4s).step_by(threads).collect::<Vec<_>>();
+        let offsets = |vec4s: usize| (0..vec4s).step_by(self.threads).collect::<Vec<_>>();
         let fetch_offsets = minijinja::context! {
-            q => offsets(self.queries() * head_vec4s),
-            k => offsets(self.keys() * head_vec4s),
-            v => offsets(self.keys() * self.value_vec4s(problem)),
+            q => offsets(self.queries * self.head_vec4s),
+            k => offsets(self.keys * self.head_vec4s),
+            v => offsets(self.keys * self.value_vec4s),
         };
         builder.variable("fetch_offsets", fetch_offsets);
-        builder.variable("SHUFFLES", self.can_shuffle(problem.capabilities, pair));
 
-        let steps = problem.keys.div_ceil(self.keys());
-        builder.longest_loop(steps.saturating_mul(head_vec4s + 2 * self.keys()));
+        let steps = problem.keys.div_ceil(self.keys);
+        builder.longest_loop(steps.saturating_mul(self.head_vec4s + 2 * self.keys));
         builder.dispatch(self.workgroups(problem))
     }
 }

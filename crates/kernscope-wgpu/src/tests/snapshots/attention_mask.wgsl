@@ -3,7 +3,11 @@
 // Flash attention in `f32` arithmetic. Keys and values take turns in one shared tile of workgroup memory, and each is
 // fetched while the other is multiplied.
 //
-// Expects: `tiles.wgsl` with all that it expects, `operand_scales.wgsl`, and `fetch_offsets`, which lists the vec4s of
+// Each of the THREADS_Y × THREADS_X threads has ROWS queries, and for each of them one vec4 of the scores and
+// VEC4S_PER_THREAD vec4s of the result. Those are spread out, so that neighbouring threads touch neighbouring memory.
+//
+// Expects: `tiles.wgsl` with all that it expects; `operand_scales.wgsl`; THREADS_X, THREADS_Y, ROWS, VEC4S_PER_THREAD
+// and PAIR; SHUFFLES if the threads of a row are lanes of one subgroup; and `fetch_offsets`, which lists the vec4s of
 // q, k and v that thread 0 fetches.
 
 // Row strides count vec4s. Odd ones spread a column over the memory's banks.
@@ -13,6 +17,26 @@ const ROW_STRIDE_WEIGHTS = TILE_K / 4u + 1u;
 var<workgroup> shared_q: array<vec4f, TILE_Q * ROW_STRIDE>;
 var<workgroup> shared_tile: array<vec4f, TILE_K * max(ROW_STRIDE, VALUE_VEC4S)>;
 var<workgroup> shared_weights: array<vec4f, TILE_Q * ROW_STRIDE_WEIGHTS>;
+
+// The thread's place among the THREADS_X × THREADS_Y.
+var<private> place: vec2u;
+// Every index of these is a constant once functions are inlined, so they live in registers.
+var<private> scores: array<vec4f, ROWS>;
+var<private> sums: array<array<vec4f, VEC4S_PER_THREAD>, ROWS>;
+var<private> max_scores: array<f32, ROWS>;
+// Only the thread's own weights, until the end.
+var<private> totals: array<f32, ROWS>;
+var<private> ranges_of_rows: array<KeyRange, ROWS>;
+
+fn begin_tile(tile: Tile, thread: u32) {
+    // With PAIR = 2, four neighbours form a square. Then two of them share each read of workgroup memory, which halves
+    // its time on some GPUs.
+    place.x = thread % PAIR + thread / (PAIR * PAIR) % (THREADS_X / PAIR) * PAIR;
+    place.y = thread / PAIR % PAIR + thread / (PAIR * THREADS_X) * PAIR;
+    max_scores[0] = LOWEST;
+    ranges_of_rows[0] = key_range(tile.batch, tile.query + place.y + 0u * THREADS_Y);
+
+}
 
 fn stage_q(index: u32, vector: vec4f) {
     if index < TILE_Q * HEAD_VEC4S { shared_q[index / HEAD_VEC4S * ROW_STRIDE + index % HEAD_VEC4S] = scale_q(vector); }
@@ -28,14 +52,14 @@ fn stage_v(index: u32, vector: vec4f) {
     if index < TILE_K * VALUE_VEC4S { shared_tile[index] = vector; }
 }
 
-fn multiply_keys(tile: Tile) {
+fn multiply_keys() {
     scores = array<vec4f, ROWS>();
     for (var step = 0u; step < HEAD_VEC4S; step++) {
-        let q0 = shared_q[(tile.y + 0u * THREADS_Y) * ROW_STRIDE + step];
-        let k0 = shared_tile[(0u * THREADS_X + tile.x) * ROW_STRIDE + step];
-        let k1 = shared_tile[(1u * THREADS_X + tile.x) * ROW_STRIDE + step];
-        let k2 = shared_tile[(2u * THREADS_X + tile.x) * ROW_STRIDE + step];
-        let k3 = shared_tile[(3u * THREADS_X + tile.x) * ROW_STRIDE + step];
+        let q0 = shared_q[(place.y + 0u * THREADS_Y) * ROW_STRIDE + step];
+        let k0 = shared_tile[(0u * THREADS_X + place.x) * ROW_STRIDE + step];
+        let k1 = shared_tile[(1u * THREADS_X + place.x) * ROW_STRIDE + step];
+        let k2 = shared_tile[(2u * THREADS_X + place.x) * ROW_STRIDE + step];
+        let k3 = shared_tile[(3u * THREADS_X + place.x) * ROW_STRIDE + step];
         scores[0] += q0[0] * vec4(k0[0], k1[0], k2[0], k3[0]);
         scores[0] += q0[1] * vec4(k0[1], k1[1], k2[1], k3[1]);
         scores[0] += q0[2] * vec4(k0[2], k1[2], k2[2], k3[2]);
@@ -44,48 +68,116 @@ fn multiply_keys(tile: Tile) {
     }
 }
 
-fn multiply_values(tile: Tile) {
+fn multiply_values() {
     for (var step = 0u; step < TILE_K / 4u; step++) {
-        let weights0 = shared_weights[(tile.y + 0u * THREADS_Y) * ROW_STRIDE_WEIGHTS + step];
-        let v0_0 = shared_tile[(4u * step + 0u) * VALUE_VEC4S + tile.x + 0u * THREADS_X];
+        let weights0 = shared_weights[(place.y + 0u * THREADS_Y) * ROW_STRIDE_WEIGHTS + step];
+        let v0_0 = shared_tile[(4u * step + 0u) * VALUE_VEC4S + place.x + 0u * THREADS_X];
         sums[0][0] += weights0[0] * v0_0;
-        let v1_0 = shared_tile[(4u * step + 1u) * VALUE_VEC4S + tile.x + 0u * THREADS_X];
+        let v1_0 = shared_tile[(4u * step + 1u) * VALUE_VEC4S + place.x + 0u * THREADS_X];
         sums[0][0] += weights0[1] * v1_0;
-        let v2_0 = shared_tile[(4u * step + 2u) * VALUE_VEC4S + tile.x + 0u * THREADS_X];
+        let v2_0 = shared_tile[(4u * step + 2u) * VALUE_VEC4S + place.x + 0u * THREADS_X];
         sums[0][0] += weights0[2] * v2_0;
-        let v3_0 = shared_tile[(4u * step + 3u) * VALUE_VEC4S + tile.x + 0u * THREADS_X];
+        let v3_0 = shared_tile[(4u * step + 3u) * VALUE_VEC4S + place.x + 0u * THREADS_X];
         sums[0][0] += weights0[3] * v3_0;
 
     }
 }
 
-@compute @workgroup_size(WORKGROUP_SIZE)
+// Combines a value for each row among the threads that share the row. A barrier must come between two calls.
+fn row_max(own: array<f32, ROWS>) -> array<f32, ROWS> {
+    var values = own;
+    values[0] = max(values[0], subgroupShuffleXor(values[0], 1u));
+    values[0] = max(values[0], subgroupShuffleXor(values[0], 4u));
+    values[0] = max(values[0], subgroupShuffleXor(values[0], 8u));
+
+    return values;
+}
+
+// Combines a value for each row among the threads that share the row. A barrier must come between two calls.
+fn row_add_f32(own: array<f32, ROWS>) -> array<f32, ROWS> {
+    var values = own;
+    values[0] = add_f32(values[0], subgroupShuffleXor(values[0], 1u));
+    values[0] = add_f32(values[0], subgroupShuffleXor(values[0], 4u));
+    values[0] = add_f32(values[0], subgroupShuffleXor(values[0], 8u));
+
+    return values;
+}
+
+// Turns the dot products in `scores` into weights.
+fn weigh(tile: Tile, first_key: u32) {
+    var highest = max_scores;
+    let key = first_key + 4u * place.x;
+    let counts0 = in_range(key, ranges_of_rows[0]);
+    scores[0][0] = score(
+        tile.batch, tile.query + place.y + 0u * THREADS_Y, key + 0u, scores[0][0],
+    );
+    highest[0] = max(highest[0], select(LOWEST, scores[0][0], counts0[0]));
+    scores[0][1] = score(
+        tile.batch, tile.query + place.y + 0u * THREADS_Y, key + 1u, scores[0][1],
+    );
+    highest[0] = max(highest[0], select(LOWEST, scores[0][1], counts0[1]));
+    scores[0][2] = score(
+        tile.batch, tile.query + place.y + 0u * THREADS_Y, key + 2u, scores[0][2],
+    );
+    highest[0] = max(highest[0], select(LOWEST, scores[0][2], counts0[2]));
+    scores[0][3] = score(
+        tile.batch, tile.query + place.y + 0u * THREADS_Y, key + 3u, scores[0][3],
+    );
+    highest[0] = max(highest[0], select(LOWEST, scores[0][3], counts0[3]));
+    highest = row_max(highest);
+    update_softmax(0u, highest[0], counts0);
+
+}
+
+// Moves a row's total and sums to a new greatest score, and adds the weights of the keys that count to the total.
+fn update_softmax(row: u32, max_score: f32, counts: vec4<bool>) {
+    let rescale = exp(max_scores[row] - max_score);
+    let weights = select(vec4(0.0), exp(scores[row] - max_score), counts);
+    max_scores[row] = max_score;
+    totals[row] = totals[row] * rescale + (weights.x + weights.y) + (weights.z + weights.w);
+    scores[row] = vec4(drop_nan(weights.x), drop_nan(weights.y), drop_nan(weights.z), drop_nan(weights.w));
+    sums[row][0] *= drop_nan(rescale);
+
+}
+
+fn end_tile(tile: Tile) {
+    let row_totals = row_add_f32(totals);
+    if !tile.stores { return; }
+    store_output(
+        tile.batch, tile.query + place.y + 0u * THREADS_Y, 4u * (place.x + 0u * THREADS_X),
+        sums[0][0], row_totals[0],
+    );
+
+}
+
+@compute @workgroup_size(THREADS_Y * THREADS_X)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let tile = begin_tile(workgroup, thread);
-    var k0 = fetch_k(tile, 0u, thread + 0u);
-    var k128 = fetch_k(tile, 0u, thread + 128u);
+    let tile = find_tile(workgroup);
+    begin_tile(tile, thread);
+    var k0 = fetch_k(tile, tile.keys.first, thread + 0u);
+    var k128 = fetch_k(tile, tile.keys.first, thread + 128u);
     stage_q(thread + 0u, fetch_q(tile, tile.query, thread + 0u));
 
-    for (var first_key = 0u; first_key < params.keys; first_key += TILE_K) {
+    for (var first_key = tile.keys.first; first_key < tile.keys.end; first_key += TILE_K) {
         stage_k(thread + 0u, k0);
         stage_k(thread + 128u, k128);
         let v0 = fetch_v(tile, first_key, thread + 0u);
         let v128 = fetch_v(tile, first_key, thread + 128u);
         workgroupBarrier();
-        multiply_keys(tile);
+        multiply_keys();
         weigh(tile, first_key);
         workgroupBarrier();
 
-        stage_v(thread + 0u, zero_past_end(first_key, thread + 0u, v0));
-        stage_v(thread + 128u, zero_past_end(first_key, thread + 128u, v128));
-        shared_weights[(tile.y + 0u * THREADS_Y) * ROW_STRIDE_WEIGHTS + tile.x] = scores[0];
+        stage_v(thread + 0u, zero_past_end(tile, first_key, thread + 0u, v0));
+        stage_v(thread + 128u, zero_past_end(tile, first_key, thread + 128u, v128));
+        shared_weights[(place.y + 0u * THREADS_Y) * ROW_STRIDE_WEIGHTS + place.x] = scores[0];
         workgroupBarrier();
-        if first_key + TILE_K < params.keys {
+        if first_key + TILE_K < tile.keys.end {
             k0 = fetch_k(tile, first_key + TILE_K, thread + 0u);
             k128 = fetch_k(tile, first_key + TILE_K, thread + 128u);
 
         }
-        multiply_values(tile);
+        multiply_values();
         workgroupBarrier();
     }
     end_tile(tile);
@@ -97,15 +189,34 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
 // score of -inf has the weight zero even if no other has come yet.
 //
 // Expects: `adjust_score`, `load_mask0` and so on for each of MASKS, `store_with_epilogue(batch, query, column, vec4)`,
-// CAUSAL, ZERO_NAN, VALUE_SIZE, and `params.{batches, queries, keys}`.
+// `load_ranges` with HAS_RANGES, SKIPS_LATER_KEYS, MASKS_LATER_KEYS, ZERO_NAN, VALUE_SIZE, and
+// `params.{batches, queries, keys}`.
 
-// The score for the dot product of a query and a key. Places past the last query or key repeat the last one, which
-// changes no maximum. The caller must give such a key the weight zero.
+// The keys from `first` up to but without `end`.
+struct KeyRange {
+    first: u32,
+    end: u32,
+}
+
+// The keys that take part for a query. Neither bound falls from one query to the next. Places past the last query
+// repeat the last one.
+fn key_range(batch: u32, query: u32) -> KeyRange {
+    let row = min(query, params.queries - 1u);
+    return KeyRange(0u, params.keys);
+}
+
+// Which of the four keys from `key` on lie in a range.
+fn in_range(key: u32, range: KeyRange) -> vec4<bool> {
+    return components_before(key, range.end) & !components_before(key, range.first);
+}
+
+// The score for the dot product of a query and a key. Places past the last query or key repeat the last one. The
+// caller must keep a key outside the query's range from the maximum, and give it the weight zero.
 fn score(batch: u32, query: u32, key: u32, product: f32) -> f32 {
     let row = min(query, params.queries - 1u);
     let column = min(key, params.keys - 1u);
     let adjusted = adjust_score(product, load_mask0(batch, row, column));
-    return select(adjusted, LOWEST, CAUSAL && key > query);
+    return select(adjusted, LOWEST, MASKS_LATER_KEYS && key > query);
 }
 
 // With ZERO_NAN, a row whose softmax is NaN gives zeros. A weight of NaN must then reach the total, which marks the
@@ -118,7 +229,8 @@ fn drop_nan(weight: f32) -> f32 {
 // softmax NaN.
 fn store_output(batch: u32, query: u32, column: u32, sums: vec4f, total: f32) {
     if batch < params.batches && query < params.queries && column < VALUE_SIZE {
-        store_with_epilogue(batch, query, column, sums * select(select(nan(), 0.0, ZERO_NAN), 1.0 / total, is_normal(total)));
+        var output = sums * select(select(nan(), 0.0, ZERO_NAN), 1.0 / total, is_normal(total));
+        store_with_epilogue(batch, query, column, output);
     }
 }
 
@@ -144,46 +256,29 @@ fn scale_k(vector: vec4f) -> vec4f {
     );
 }
 
-// What both tiled attention kernels share. A workgroup takes TILE_Q queries, and goes through the keys TILE_K at a
-// time. Each of its THREADS_Y × THREADS_X threads has ROWS queries, and for each of them one vec4 of the scores and
-// VEC4S_PER_THREAD vec4s of the result. Those are spread out, so that neighbouring threads touch neighbouring memory.
+// What both tiled attention kernels share. A workgroup takes TILE_Q queries, and goes TILE_K at a time through the keys
+// that any of them sees.
 //
-// Expects: `online_softmax.wgsl`; `load_q`, `load_k` and `load_v` by batch, row and column; the type Element;
-// THREADS_X, THREADS_Y, ROWS, VEC4S_PER_THREAD, HEAD_SIZE, HEAD_VEC4S and PAIR; and SHUFFLES if the threads of a row
-// are lanes of one subgroup.
+// Expects: `online_softmax.wgsl`; `load_q`, `load_k` and `load_v` by batch, row and column; the type Element; TILE_Q,
+// HEAD_SIZE; and HEAD_VEC4S and VALUE_VEC4S, the padded lengths of a key and a value.
 
-const WORKGROUP_SIZE = THREADS_Y * THREADS_X;
-const TILE_Q = THREADS_Y * ROWS;
-const TILE_K = 4u * THREADS_X;
-const VALUE_VEC4S = THREADS_X * VEC4S_PER_THREAD;
-
-// Every index of these is a constant once functions are inlined, so they live in registers.
-var<private> scores: array<vec4f, ROWS>;
-var<private> sums: array<array<vec4f, VEC4S_PER_THREAD>, ROWS>;
-var<private> max_scores: array<f32, ROWS>;
-// Only the thread's own weights, until the end.
-var<private> totals: array<f32, ROWS>;
-
+// All threads of a workgroup have the same tile, so loops with barriers may depend on it.
 struct Tile {
     batch: u32,
     query: u32,
-    // The thread's place.
-    x: u32,
-    y: u32,
+    keys: KeyRange,
     // A workgroup past the end repeats the last matrix, to reach the same barriers, but must store nothing.
     stores: bool,
 }
 
-fn begin_tile(workgroup: vec3u, thread: u32) -> Tile {
-    max_scores[0] = LOWEST;
+fn find_tile(workgroup: vec3u) -> Tile {
     let tiles = (params.queries + TILE_Q - 1u) / TILE_Q;
-    let batch = workgroup_number(workgroup) / tiles;
-    let query = workgroup_number(workgroup) % tiles * TILE_Q;
-    // With PAIR = 2, four neighbours form a square. Then two of them share each read of workgroup memory, which halves
-    // its time on some GPUs.
-    let x = thread % PAIR + thread / (PAIR * PAIR) % (THREADS_X / PAIR) * PAIR;
-    let y = thread / PAIR % PAIR + thread / (PAIR * THREADS_X) * PAIR;
-    return Tile(min(batch, params.batches - 1u), query, x, y, batch < params.batches);
+    let matrix = workgroup_number(workgroup) / tiles;
+    let batch = min(matrix, params.batches - 1u);
+    // The last queries start first, since in causal attention they take longest.
+    let query = (tiles - 1u - workgroup_number(workgroup) % tiles) * TILE_Q;
+    let keys = KeyRange(key_range(batch, query).first, key_range(batch, query + TILE_Q - 1u).end);
+    return Tile(batch, query, keys, matrix < params.batches);
 }
 
 // The `index`th vec4 of the tile's queries, keys or values. Places past the end repeat the last ones, and no load is
@@ -206,74 +301,8 @@ fn fetch_v(tile: Tile, first: u32, index: u32) -> vec4<Element> {
 }
 
 // A value past the end has the weight zero, but zero times anything could be NaN.
-fn zero_past_end(first: u32, index: u32, vector: vec4<Element>) -> vec4<Element> {
-    return select(vec4<Element>(), vector, first + index / VALUE_VEC4S < params.keys);
-}
-
-// Combines a value for each row among the threads that share the row. A barrier must come between two calls.
-fn row_max(tile: Tile, own: array<f32, ROWS>) -> array<f32, ROWS> {
-    var values = own;
-    values[0] = max(values[0], subgroupShuffleXor(values[0], 1u));
-    values[0] = max(values[0], subgroupShuffleXor(values[0], 4u));
-    values[0] = max(values[0], subgroupShuffleXor(values[0], 8u));
-
-    return values;
-}
-
-// Combines a value for each row among the threads that share the row. A barrier must come between two calls.
-fn row_add_f32(tile: Tile, own: array<f32, ROWS>) -> array<f32, ROWS> {
-    var values = own;
-    values[0] = add_f32(values[0], subgroupShuffleXor(values[0], 1u));
-    values[0] = add_f32(values[0], subgroupShuffleXor(values[0], 4u));
-    values[0] = add_f32(values[0], subgroupShuffleXor(values[0], 8u));
-
-    return values;
-}
-
-// Turns the dot products in `scores` into weights.
-fn weigh(tile: Tile, first_key: u32) {
-    var highest = max_scores;
-    let key = first_key + 4u * tile.x;
-    scores[0][0] = score(
-        tile.batch, tile.query + tile.y + 0u * THREADS_Y, key + 0u, scores[0][0],
-    );
-    highest[0] = max(highest[0], scores[0][0]);
-    scores[0][1] = score(
-        tile.batch, tile.query + tile.y + 0u * THREADS_Y, key + 1u, scores[0][1],
-    );
-    highest[0] = max(highest[0], scores[0][1]);
-    scores[0][2] = score(
-        tile.batch, tile.query + tile.y + 0u * THREADS_Y, key + 2u, scores[0][2],
-    );
-    highest[0] = max(highest[0], scores[0][2]);
-    scores[0][3] = score(
-        tile.batch, tile.query + tile.y + 0u * THREADS_Y, key + 3u, scores[0][3],
-    );
-    highest[0] = max(highest[0], scores[0][3]);
-    highest = row_max(tile, highest);
-    update_softmax(0u, highest[0], components_before(key, params.keys));
-
-}
-
-// Moves a row's total and sums to a new greatest score, and adds the weights of the keys that exist to the total.
-fn update_softmax(row: u32, max_score: f32, exists: vec4<bool>) {
-    let rescale = exp(max_scores[row] - max_score);
-    let weights = select(vec4(0.0), exp(scores[row] - max_score), exists);
-    max_scores[row] = max_score;
-    totals[row] = totals[row] * rescale + (weights.x + weights.y) + (weights.z + weights.w);
-    scores[row] = vec4(drop_nan(weights.x), drop_nan(weights.y), drop_nan(weights.z), drop_nan(weights.w));
-    sums[row][0] *= drop_nan(rescale);
-
-}
-
-fn end_tile(tile: Tile) {
-    let row_totals = row_add_f32(tile, totals);
-    if !tile.stores { return; }
-    store_output(
-        tile.batch, tile.query + tile.y + 0u * THREADS_Y, 4u * (tile.x + 0u * THREADS_X),
-        sums[0][0], row_totals[0],
-    );
-
+fn zero_past_end(tile: Tile, first: u32, index: u32, vector: vec4<Element>) -> vec4<Element> {
+    return select(vec4<Element>(), vector, first + index / VALUE_VEC4S < tile.keys.end);
 }
 
 alias Element = f32;
@@ -299,7 +328,7 @@ fn adjust_score(input0: f32, input1: f32) -> f32 {
     let term1 = opaque_f32(add_f32(term0, input1), 1u);
     return term1;
 }
-const CAUSAL = false;
+const MASKS_LATER_KEYS = false;
 const ZERO_NAN = false;
 const HEAD_SIZE = 32u;
 const VALUE_SIZE = 32u;
@@ -324,7 +353,10 @@ const THREADS_X = 8u;
 const ROWS = 1u;
 const PAIR = 2u;
 const VEC4S_PER_THREAD = 1u;
+const TILE_Q = 16u;
+const TILE_K = 32u;
 const HEAD_VEC4S = 8u;
+const VALUE_VEC4S = 8u;
 struct Params {
     q_stride0_0: u32,
     q_stride1_0: u32,
