@@ -163,17 +163,6 @@ impl Tensor {
         self.norm(axis, false, scale, None, epsilon)
     }
 
-    /// Normalises each group of each image of `[batch, pixels, groups, channels of a group]` to mean 0 and variance 1.
-    #[track_caller]
-    pub fn group_norm_channels_last(&self, epsilon: f64) -> Result<Self> {
-        Self::single(
-            ops::GroupNorm {
-                epsilon: epsilon.into(),
-            },
-            &[self],
-        )
-    }
-
     /// Scaled dot-product attention of these queries `[..., queries, depth]` over the keys
     /// `[..., keys, depth]` and the values `[..., keys, width]`.
     #[track_caller]
