@@ -252,6 +252,22 @@ fn scores_that_keep_rising_rescale_the_sums() {
 }
 
 #[test]
+fn values_near_the_limit_of_f32_do_not_overflow() {
+    for queries in [1, 40] {
+        let case = AttentionCase {
+            sizes: [queries, 300, 8, 8],
+            mask: None,
+            ..plain()
+        };
+        let (op, mut inputs) = case.call(DType::F32);
+        let shape = [2, 1, 300, 8];
+        let values = vec![2e38f32; shape.iter().product()];
+        inputs[2] = HostTensor::new(&values, shape).unwrap().into();
+        check(gpu(false), op, &inputs);
+    }
+}
+
+#[test]
 fn heads_too_deep_for_a_tile_go_by_rows() {
     let case = AttentionCase {
         members: 1,

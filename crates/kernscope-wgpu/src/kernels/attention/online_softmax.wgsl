@@ -41,6 +41,12 @@ fn score(batch: u32, query: u32, key: u32, product: f32) -> f32 {
     return select(adjusted, LOWEST, MASKS_LATER_KEYS && key > query);
 }
 
+// A power of two that keeps the total of all weights under one, so that the sums overflow only if the result does.
+// It cancels in the division by the total. The cooperative kernel needs none, since its values are `f16`.
+fn weight_scale() -> f32 {
+    return bitcast<f32>((95u + countLeadingZeros(params.keys)) << 23u);
+}
+
 // With ZERO_NAN, a row whose softmax is NaN gives zeros. A weight of NaN must then reach the total, which marks the
 // row, but not the sums.
 fn drop_nan(weight: f32) -> f32 {

@@ -43,7 +43,7 @@ fn weigh(batch: u32, first_key: u32, end: u32, group: u32, column: u32) -> Parti
         let value{{key}} = load_v(batch, min(first_key + at + {{key}}u, end - 1u), column);
         {% endfor %}{% for key in range(unroll) -%}
         let exists{{key}} = first_key + at + {{key}}u < end;
-        let weight{{key}} = select(0.0, exp(scores[group][at + {{key}}u] - partial.max_score), exists{{key}});
+        let weight{{key}} = select(0.0, exp(scores[group][at + {{key}}u] - partial.max_score) * weight_scale(), exists{{key}});
         partial.total += weight{{key}};
         partial.sums += select(vec4(0.0), drop_nan(weight{{key}}) * value{{key}}, exists{{key}});
         {% endfor %}

@@ -126,7 +126,7 @@ fn weigh(tile: Tile, first_key: u32) {
 // Moves a row's total and sums to a new greatest score, and adds the weights of the keys that count to the total.
 fn update_softmax(row: u32, max_score: f32, counts: vec4<bool>) {
     let rescale = exp(max_scores[row] - max_score);
-    let weights = select(vec4(0.0), exp(scores[row] - max_score), counts);
+    let weights = select(vec4(0.0), exp(scores[row] - max_score) * weight_scale(), counts);
     max_scores[row] = max_score;
     totals[row] = totals[row] * rescale + (weights.x + weights.y) + (weights.z + weights.w);
     scores[row] = vec4(drop_nan(weights.x), drop_nan(weights.y), drop_nan(weights.z), drop_nan(weights.w));

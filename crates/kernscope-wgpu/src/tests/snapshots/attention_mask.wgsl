@@ -132,7 +132,7 @@ fn weigh(tile: Tile, first_key: u32) {
 // Moves a row's total and sums to a new greatest score, and adds the weights of the keys that count to the total.
 fn update_softmax(row: u32, max_score: f32, counts: vec4<bool>) {
     let rescale = exp(max_scores[row] - max_score);
-    let weights = select(vec4(0.0), exp(scores[row] - max_score), counts);
+    let weights = select(vec4(0.0), exp(scores[row] - max_score) * weight_scale(), counts);
     max_scores[row] = max_score;
     totals[row] = totals[row] * rescale + (weights.x + weights.y) + (weights.z + weights.w);
     scores[row] = vec4(drop_nan(weights.x), drop_nan(weights.y), drop_nan(weights.z), drop_nan(weights.w));
@@ -217,6 +217,12 @@ fn score(batch: u32, query: u32, key: u32, product: f32) -> f32 {
     let column = min(key, params.keys - 1u);
     let adjusted = adjust_score(product, load_mask0(batch, row, column));
     return select(adjusted, LOWEST, MASKS_LATER_KEYS && key > query);
+}
+
+// A power of two that keeps the total of all weights under one, so that the sums overflow only if the result does.
+// It cancels in the division by the total. The cooperative kernel needs none, since its values are `f16`.
+fn weight_scale() -> f32 {
+    return bitcast<f32>((95u + countLeadingZeros(params.keys)) << 23u);
 }
 
 // With ZERO_NAN, a row whose softmax is NaN gives zeros. A weight of NaN must then reach the total, which marks the
