@@ -102,6 +102,42 @@ fn mixed_precision_is_repaired_by_the_one_matmul_that_needs_it() {
 }
 
 #[test]
+fn mixed_precision_rounds_the_operands_of_quantised_matmuls_and_transposed_convolutions() {
+    // Each multiplies 2049, which is 2048 in `f16`, by 64. The product is too large for that type.
+    let x = ["x f32[1,1,1] 2049"];
+    let quantised = |zero_points: &'static str, node: &'static str| {
+        let weights = [
+            "w u8[1,1,8] 10 0 0 0 0 0 0 0",
+            "scales f32[1] 32",
+            zero_points,
+        ];
+        Graph::new(&x, &weights, &[node])
+    };
+    let without_zero_points =
+        "y = com.microsoft::MatMulNBits x w scales K=1 N=1 bits=4 block_size=16";
+    let with_zero_points =
+        "y = com.microsoft::MatMulNBits x w scales zeros K=1 N=1 bits=4 block_size=16";
+    let graphs = [
+        quantised("zeros u8[1] 8", without_zero_points),
+        quantised("zeros u8[1] 8", with_zero_points),
+        quantised("zeros f32[1] 8", with_zero_points),
+        Graph::new(&x, &["w f32[1,1,1] 64"], &["y = ConvTranspose x w"]),
+    ];
+    let mixed = ModelOptions::new().precision(Precision::F16);
+    let kept = mixed.clone().keep_f32("y");
+    on_both(|device| {
+        for graph in &graphs {
+            for (options, operand) in [(&mixed, 2048.0_f32), (&kept, 2049.0)] {
+                let output = load_with(device, graph, options)?.run()?.remove(0).1;
+                let expected = kernscope::HostTensor::new(&[operand * 64.0], [1, 1, 1])?;
+                Tolerance::EXACT.check(&output, &expected)?;
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_cast_to_half_precision_is_a_node_like_any_other() {
     let nodes = [
         "half = Cast x to=10",

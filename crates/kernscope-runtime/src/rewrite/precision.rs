@@ -17,7 +17,8 @@ pub(super) fn narrow_operands(rewriter: &mut Rewriter<'_>, kept: &Selection) -> 
         let graph = &*rewriter.graph;
         let node = &graph[id];
         let operands = match node.op.core() {
-            Op::MatMul(_) | Op::Conv(_) => 2,
+            Op::MatMul(_) | Op::Conv(_) | Op::ConvTranspose(_) => 2,
+            Op::QuantisedMatMul(op) => 3 + usize::from(op.zero_points),
             Op::Attention(_) => 3,
             _ => continue,
         };
@@ -32,7 +33,10 @@ pub(super) fn narrow_operands(rewriter: &mut Rewriter<'_>, kept: &Selection) -> 
         let mut inputs = node.inputs.clone();
         let mut editor = rewriter.editor(id);
         for operand in &mut inputs[..operands] {
-            *operand = narrow(&mut editor, *operand, &mut narrowed)?;
+            // Quantised weights and packed zero points stay as they are.
+            if editor.graph.ty(*operand).dtype == DType::F32 {
+                *operand = narrow(&mut editor, *operand, &mut narrowed)?;
+            }
         }
         editor.replace(Replacement::new(op, inputs))?;
     }
