@@ -15,16 +15,24 @@ pub(crate) enum Technique {
     Padding,
     /// Dividing the sums of a matmul among several workgroups.
     SplitK,
+    /// Unpacking quantised weights to scratch memory.
+    Unpacking,
 }
 
 impl Technique {
-    const ALL: [Self; 3] = [Self::NativeHalves, Self::Padding, Self::SplitK];
+    const ALL: [Self; 4] = [
+        Self::NativeHalves,
+        Self::Padding,
+        Self::SplitK,
+        Self::Unpacking,
+    ];
 
     fn name(self) -> &'static str {
         match self {
             Self::NativeHalves => "native_halves",
             Self::Padding => "padding",
             Self::SplitK => "slices",
+            Self::Unpacking => "unpacking",
         }
     }
 }

@@ -12,6 +12,7 @@ use crate::codegen::LaunchPlan;
 use crate::codegen::LaunchPlanner;
 use crate::device::Capabilities;
 use crate::kernels::matmul::{MainLoop, Schedule, cooperative, direct, plan, tiled};
+use crate::kernels::matrix_vector::{chained, matrix_vector};
 use crate::kernels::windows::depthwise;
 
 fn side() -> impl Strategy<Value = usize> {
@@ -90,6 +91,27 @@ fn lengths_of_a_sequence_share_their_shaders() {
             }
         }
     }
+}
+
+#[test]
+fn quantised_weights_past_the_bound_on_scratch_stay_packed() {
+    let mut capabilities = gpu(false).capabilities().clone();
+    capabilities.chunk_bytes = 1 << 30;
+    let unpacks = |n: usize| {
+        let inputs = vec![
+            Input::dense(&TensorType::new(DType::F32, [512, 4096])),
+            Input::dense(&TensorType::new(DType::U8, [n, 128, 16])),
+            Input::dense(&TensorType::new(DType::F32, [n, 128])),
+        ];
+        let op = ops::QuantisedMatMul {
+            bits: 4,
+            zero_points: false,
+        };
+        let call = Call::new(op.into(), inputs).unwrap();
+        tiled(&capabilities, &call).unwrap().shaders[0].label == "unpacking"
+    };
+    assert!(unpacks(16_384));
+    assert!(!unpacks(16_385));
 }
 
 fn with_bias() -> Expr {
@@ -214,7 +236,7 @@ struct QuantisedCase {
 prop_compose! {
     fn quantised()(
         sizes in [prop_oneof![1..9_usize, side()].boxed(), side().boxed(), prop_oneof![side(), 0..600_usize].boxed()],
-        (bits, block) in (select(&[2_usize, 4, 8][..]), select(&[4_usize, 16, 32, 128][..])),
+        (bits, block) in (select(&[2_usize, 4, 8][..]), select(&[4_usize, 12, 16, 32, 48, 128][..])),
         zero_points: Option<bool>,
         stored in [storage(), storage(), storage(), storage(), storage()],
     ) -> QuantisedCase {
@@ -366,6 +388,64 @@ proptest! {
             let call = Call::new(op, inputs.into_iter().map(|input| input.view).collect()).unwrap();
             let shader = plan(capabilities, &call, schedule).unwrap().shaders.remove(0);
             crate::validate(&shader.label, &shader.text.expand().unwrap(), wgpu::Features::all()).unwrap_or_else(|error| panic!("{error}"));
+        }
+    }
+}
+
+proptest! {
+    // A case of these compiles several shaders.
+    #![proptest_config(cases(6))]
+
+    /// Each tile gives a thread another share of a word.
+    #[test]
+    fn quantised_weights_in_every_tile(
+        dtype in select(&[DType::F32, DType::F16, DType::F16][..]),
+        split_k in prop::option::of(1..7_usize),
+        case in quantised(),
+    ) {
+        let (op, inputs) = case.call(dtype);
+        let capabilities = gpu(false).capabilities();
+        let subgroup_size = capabilities.matrix_subgroup.filter(|_| dtype == DType::F16);
+        let main_loop = subgroup_size.map_or(MainLoop::Tiled, MainLoop::Cooperative);
+        for variant in main_loop.variants(capabilities, dtype) {
+            let schedule = Schedule { main_loop, variant, split_k };
+            check_with(gpu(false), op.clone(), &inputs, |device, call| plan(device, call, schedule));
+        }
+    }
+
+    #[test]
+    fn quantised_weights_are_unpacked_once_for_many_rows(
+        portable: bool,
+        dtype in select(FLOATS),
+        rows in 512..530_usize,
+        mut case in quantised(),
+    ) {
+        case.sizes = [rows, case.sizes[1], case.sizes[2] % 150 + 1];
+        case.block = case.block.next_multiple_of(16);
+        let (op, inputs) = case.call(dtype);
+        check_with(gpu(portable), op, &inputs, |capabilities, call| {
+            let plan = cooperative(capabilities, call).or_else(|_| tiled(capabilities, call))?;
+            assert_eq!(plan.shaders[0].label, "unpacking");
+            Ok(plan)
+        });
+    }
+
+    #[test]
+    fn quantised_weights_are_loaded_four_words_at_a_time(
+        portable: bool,
+        dtype in select(FLOATS),
+        rows in 1..4_usize,
+        block_bytes in select(&[16_usize, 32, 48][..]),
+        mut case in quantised(),
+    ) {
+        case.sizes = [rows, case.sizes[1], case.sizes[2] + 1];
+        case.block = block_bytes * 8 / case.bits;
+        case.stored[1] = TestStorage::dense(1);
+        let (op, inputs) = case.call(dtype);
+        check_with(gpu(portable), op.clone(), &inputs, when_full(matrix_vector));
+        if rows == 1 {
+            let with_prologue = op.with_prologue(Op::Map(Expr::unary(Function::Neg)), 1).unwrap();
+            check_with(gpu(portable), with_prologue, &inputs, when_full(chained));
         }
     }
 }

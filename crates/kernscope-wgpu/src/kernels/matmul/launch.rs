@@ -5,7 +5,7 @@ use kernscope_tensor::Result;
 
 use super::problem::{MatmulProblem, MatmulSizes, OperandForm};
 use super::schedule::Schedule;
-use super::{padding, widening};
+use super::{padding, unpacking, widening};
 use crate::codegen::{LaunchPlan, ShaderBuilder, ShaderTensor, shader_type, wgsl};
 use crate::device::Capabilities;
 
@@ -31,6 +31,7 @@ fn with_aligned_copies(
     schedule: Schedule,
 ) -> Result<LaunchPlan> {
     let mut plan = LaunchPlan::default();
+    unpacking::unpack(capabilities, &mut problem, schedule.main_loop, &mut plan)?;
     let padded_output = padding::pad(capabilities, &mut problem, &mut plan)?;
     widening::widen(capabilities, &mut problem, &mut plan)?;
     let target = padded_output.as_ref().map(|output| &output.target);
@@ -75,6 +76,16 @@ fn multiply(
     Ok(())
 }
 
+/// How many vec4s of the right operand a thread gets from one load: as many of a word's as divide its share of a tile.
+fn vec4s_per_load(problem: &MatmulProblem<'_>, schedule: Schedule) -> usize {
+    let OperandForm::PackedWords { per_word } = problem.form else {
+        return 1;
+    };
+    let tile = schedule.variant.tile;
+    let share = tile.n * tile.k / 4 / schedule.main_loop.threads(&schedule.variant);
+    (per_word / 4).min(1 << share.trailing_zeros())
+}
+
 fn main_shader<'a>(
     capabilities: &'a Capabilities,
     problem: &MatmulProblem<'_>,
@@ -90,7 +101,11 @@ fn main_shader<'a>(
     let mut builder = schedule.main_loop.builder(capabilities, &schedule.variant);
     builder.include(wgsl!("tiles"));
     builder.variable("SPLIT_K", schedule.split_k.is_some());
-    builder.variable("B_BY_COLUMN", matches!(problem.form, OperandForm::Columns));
+    let is_packed = matches!(problem.form, OperandForm::PackedWords { .. });
+    let is_by_column = is_packed || matches!(problem.form, OperandForm::Columns);
+    builder.variable("B_PACKED", is_packed);
+    builder.variable("B_BY_COLUMN", is_by_column);
+    builder.variable("B_RUN", vec4s_per_load(problem, schedule));
     builder.flag("RAGGED_K", is_ragged);
     // With a branch after the staging, even one that is never taken, a matmul in registers measures up to 15%
     // faster. One on matrix units measures slower.

@@ -13,6 +13,7 @@ mod phases;
 mod problem;
 pub(super) mod quantised;
 mod schedule;
+mod unpacking;
 mod variants;
 mod widening;
 

@@ -5,7 +5,7 @@ use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Result, Shape, error};
 
 use super::convolution::{self, Convolution};
-use super::quantised;
+use super::quantised::{self, PackedLoads};
 use crate::codegen::{CallBuffer, Placement, ShaderBuilder, ShaderTensor, shader_type, wgsl};
 use crate::kernels::call::{bind_epilogue, broadcast, wrong_op};
 
@@ -32,8 +32,12 @@ pub(super) enum OperandForm<'a> {
     Matrices,
     /// The right operand is indexed by batch, column and k, and `load_b` takes them in that order too.
     Columns,
-    /// The right operand is packed weights, indexed by column and byte.
-    Quantised,
+    /// The right operand is quantised weights in blocks of whole words, which are unpacked a word at a time.
+    PackedWords {
+        per_word: usize,
+    },
+    /// The right operand is quantised weights in any other blocks, which are unpacked one by one.
+    PackedBytes,
     Convolution(Convolution<'a>),
 }
 
@@ -54,7 +58,9 @@ impl<'a> MatmulProblem<'a> {
     pub(super) fn new(call: &'a Call) -> Result<Self> {
         match (call.op().core(), call.inputs()) {
             (Op::MatMul(_), [a, b, ..]) => Self::matmul(call, a, b),
-            (Op::QuantisedMatMul(_), [a, weights, ..]) => Ok(Self::quantised(call, a, weights)),
+            (Op::QuantisedMatMul(op), [a, weights, ..]) => {
+                Ok(Self::quantised(call, a, weights, op.bits))
+            }
             (Op::Conv(_) | Op::ConvTranspose(_), _) => convolution::problem(call),
             _ => Err(wrong_op(call)),
         }
@@ -87,16 +93,23 @@ impl<'a> MatmulProblem<'a> {
         })
     }
 
-    fn quantised(call: &'a Call, a: &Input, weights: &Input) -> Self {
+    fn quantised(call: &'a Call, a: &Input, weights: &Input, bits: usize) -> Self {
         let result = call.outputs()[0].shape.clone();
         let group_starts = [0, a.shape().rank() - 1];
         let a = ShaderTensor::new(CallBuffer::Input(0), a, &group_starts);
         let b = ShaderTensor::new(CallBuffer::Input(1), weights, &[1]);
+        let form = if quantised::has_whole_words(weights) {
+            OperandForm::PackedWords {
+                per_word: 32 / bits,
+            }
+        } else {
+            OperandForm::PackedBytes
+        };
         Self {
             call,
             a,
             b,
-            form: OperandForm::Quantised,
+            form,
             result,
             group_starts,
         }
@@ -146,12 +159,13 @@ impl<'a> MatmulProblem<'a> {
     pub(super) fn b_is_transposed(&self) -> bool {
         match self.form {
             OperandForm::Matrices | OperandForm::Columns => self.b.is_dense_along(1),
-            OperandForm::Quantised => true,
+            OperandForm::PackedWords { .. } | OperandForm::PackedBytes => true,
             OperandForm::Convolution(_) => false,
         }
     }
 
     /// Defines the sizes, `load_a(batch, find_row(row), k)`, `load_b(batch, k, column)` and `store_with_epilogue`.
+    /// Packed words have the functions of `quantised.wgsl` in place of `load_b`.
     ///
     /// With `native_half`, operands stay `f16`, and the device rounds the results. They go to `target`, if there is
     /// one, and otherwise to the output.
@@ -184,12 +198,16 @@ impl<'a> MatmulProblem<'a> {
             .cloned()
             .unwrap_or(epilogue.output)
             .with_native_half(native_half);
+        let packed_loads = PackedLoads {
+            words: 1,
+            native_half,
+        };
         match self.form {
             OperandForm::Matrices | OperandForm::Columns => builder.load_vec4("b", &b),
-            OperandForm::Quantised => {
+            OperandForm::PackedWords { .. } => quantised::define(builder, call, packed_loads)?,
+            OperandForm::PackedBytes => {
                 builder.include(wgsl!("unpacked"));
-                quantised::define(builder, call)?;
-                builder.load("weights", &self.b);
+                quantised::define(builder, call, packed_loads)?;
             }
             OperandForm::Convolution(form) => {
                 return form.define(builder, call, [&a, &b], &epilogue);

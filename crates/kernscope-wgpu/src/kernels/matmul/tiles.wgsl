@@ -5,7 +5,8 @@
 // Expects: `put_a`, `get_a`, `put_b` and `get_b` from the kernel, which owns the shared tiles; the problem's
 // `find_row`, `load_a(batch, row, k)`, `load_b` and `store_with_epilogue`, its types Row, Element and Sum, and
 // `params.{batches, m, n, k}`; TILE_M, TILE_N, TILE_K, WORKGROUP_SIZE, A_TRANSPOSED, B_TRANSPOSED, B_BY_COLUMN,
-// RAGGED_K, CHECKS_K and `params.split_length`; and with SPLIT_K the buffer `partial_sums` and `params.splits`.
+// B_PACKED, B_RUN, RAGGED_K, CHECKS_K and `params.split_length`; with SPLIT_K the buffer `partial_sums` and
+// `params.splits`; and with B_PACKED `quantised.wgsl` in place of `load_b`.
 
 struct Tile {
     batch: u32,
@@ -57,13 +58,35 @@ fn within_k_a(first_k: u32, index: u32) -> vec4<bool> {
 
 {% if B_BY_COLUMN -%}
 // The right operand is loaded and staged as the left is, with a row for each column of the result.
+{% if B_PACKED -%}
+// A thread takes runs of {{B_RUN}} vec4s, each from one word. It unpacks them only as it stages them.
+fn place_in_b(index: u32) -> vec2u {
+    let slot = index / WORKGROUP_SIZE;
+    let run = slot / {{B_RUN}}u * WORKGROUP_SIZE + index % WORKGROUP_SIZE;
+    return vec4_place(run * {{B_RUN}}u + slot % {{B_RUN}}u, TILE_N, TILE_K, false);
+}
+
+fn fetch_b(tile: Tile, first_k: u32, index: u32) -> PackedWeights {
+    let at = vec2(tile.column, first_k) + place_in_b(index);
+    return load_packed(min(at.x, params.n - 1u), clamp_k(at.y));
+}
+
+fn put_run(packed: PackedWeights, index: u32) {
+    let place = place_in_b(index);
+    var run = packed;
+    {% if B_RUN * 4 * BITS < 32 %}run.words[0] >>= place.y % PER_WORD * BITS;{% endif %}
+    {% for first in range(0, 4 * B_RUN, 4) -%}
+    put_b(place + vec2(0u, {{first}}u), vec4<Element>(unpack_vec4(run, {{first}}u)));
+    {% endfor %}
+}
+{% else -%}
 fn place_in_b(index: u32) -> vec2u { return vec4_place(index, TILE_N, TILE_K, false); }
 
 fn fetch_b(tile: Tile, first_k: u32, index: u32) -> vec4<Element> {
     let at = vec2(tile.column, first_k) + place_in_b(index);
     return load_b(tile.batch, min(at.x, params.n - 1u), clamp_k_to_vec4(at.y));
 }
-
+{% endif %}
 fn within_k_b(first_k: u32, index: u32) -> vec4<bool> {
     return components_before(first_k + place_in_b(index).y, params.k);
 }
@@ -81,10 +104,11 @@ fn within_k_b(first_k: u32, index: u32) -> vec4<bool> {
 {% endif %}
 
 {% set vec4s = {"a": range(TILE_M * TILE_K // 4 // WORKGROUP_SIZE), "b": range(TILE_N * TILE_K // 4 // WORKGROUP_SIZE)} -%}
-// The vec4s of the next shared tiles that one thread moves, and the rows of the left operand that they come from.
+{% set loads = {"a": vec4s.a, "b": range(0, vec4s.b | length, B_RUN)} -%}
+// What one thread moves to the next shared tiles, and the rows of the left operand that they come from.
 struct Prefetch {
-    {% for side in vec4s %}{% for slot in vec4s[side] -%}
-    {{side}}{{slot}}: vec4<Element>,
+    {% for side in loads %}{% for slot in loads[side] -%}
+    {{side}}{{slot}}: {{"PackedWeights" if side == "b" and B_PACKED else "vec4<Element>"}},
     {% endfor %}{% endfor %}
     {% for slot in vec4s.a -%}
     row{{slot}}: Row,
@@ -103,7 +127,7 @@ fn new_prefetch(tile: Tile, thread: u32) -> Prefetch {
 // their first use, where nothing hides their latency.
 fn fetch(prefetch: ptr<function, Prefetch>, tile: Tile, first_k: u32, thread: u32) {
     if first_k < tile.end {
-        {% for side in vec4s %}{% for slot in vec4s[side] -%}
+        {% for side in loads %}{% for slot in loads[side] -%}
         (*prefetch).{{side}}{{slot}} = fetch_{{side}}(tile, {% if side == "a" %}(*prefetch).row{{slot}}, {% endif %}first_k, thread + {{slot}}u * WORKGROUP_SIZE);
         {% endfor %}{% endfor %}
     }
@@ -111,9 +135,11 @@ fn fetch(prefetch: ptr<function, Prefetch>, tile: Tile, first_k: u32, thread: u3
 
 // Writes what `fetch` has loaded to the shared tiles.
 fn stage(prefetch: Prefetch, first_k: u32, thread: u32) {
-    {% for side in vec4s %}{% for slot in vec4s[side] -%}
+    {% for side in loads %}{% for slot in loads[side] %}{% if side == "b" and B_PACKED -%}
+    put_run(prefetch.b{{slot}}, thread + {{slot}}u * WORKGROUP_SIZE);
+    {% else -%}
     put_{{side}}(place_in_{{side}}(thread + {{slot}}u * WORKGROUP_SIZE), prefetch.{{side}}{{slot}});
-    {% endfor %}{% endfor %}
+    {% endif %}{% endfor %}{% endfor %}
     // Values past the end of K must be zero in both operands, since anything else times zero could be NaN. They are
     // cleared once staged, because code that touches a vec4 on its way slows every step.
     if CHECKS_K && first_k + TILE_K > params.k {

@@ -1,13 +1,11 @@
-// `load_b` for a matmul with quantised weights. The dequantised matrix is never stored.
+// `load_b` for quantised weights whose blocks are not whole words, so that each weight needs a scale of its own.
 //
-// Expects: `quantised.wgsl`, `load_weights(column, byte)`, `load_scales(column, block)`, BLOCK, the type Element and
-// `params.n`.
+// Expects: `quantised.wgsl`, the type Element and `params.n`.
 
 fn load_b(batch: u32, k: u32, column: u32) -> vec4<Element> {
     return vec4({% for component in range(4) %}weight_at(k, min(column + {{component}}u, params.n - 1u)), {% endfor %});
 }
 
 fn weight_at(k: u32, column: u32) -> Element {
-    let level = unpack(load_weights(column, k / PER_BYTE), k);
-    return Element((level - zero_point(column, k / BLOCK)) * load_scales(column, k / BLOCK));
+    return Element(unpack_vec4(load_packed(column, k), k % PER_WORD / 4u * 4u)[k % 4u]);
 }

@@ -154,7 +154,7 @@ impl MainLoop {
         builder
     }
 
-    fn threads(self, variant: &Variant) -> usize {
+    pub(super) fn threads(self, variant: &Variant) -> usize {
         let results = variant.tile.m * variant.tile.n;
         let pieces = variant.rows * variant.columns;
         match self {

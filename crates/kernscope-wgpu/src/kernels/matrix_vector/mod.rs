@@ -12,7 +12,7 @@ use crate::codegen::{
 };
 use crate::device::Capabilities;
 use crate::kernels::call::{bind_epilogue, broadcast, wrong_op};
-use crate::kernels::matmul::quantised;
+use crate::kernels::matmul::quantised::{self, PackedLoads};
 
 /// Up to this many rows, a tile would be mostly empty.
 const MAX_ROWS: usize = 8;
@@ -22,6 +22,9 @@ const THREADS_PER_UNIT: usize = 1024;
 const SECTOR_BYTES: usize = 32;
 /// The most steps, times rows, whose loads a thread starts together.
 const MAX_UNROLLED: usize = 6;
+/// Steps of four words of quantised weights take a quarter of the loads. With fewer such steps than this for each
+/// compute unit, it gains more to spread the work over more threads.
+const MIN_WIDE_STEPS_PER_UNIT: usize = 2 * THREADS_PER_UNIT;
 
 /// How the work is shared, which depends on how the right operand is stored.
 struct WeightAccess {
@@ -113,7 +116,7 @@ fn matmul_shader(
     let mut builder = ShaderBuilder::new(capabilities, wgsl!("matrix_vector"));
     let weights = match *call.op().core() {
         Op::QuantisedMatMul(ops::QuantisedMatMul { bits, .. }) => {
-            define_packed(&mut builder, call, bits)?
+            define_packed(&mut builder, capabilities, call, bits)?
         }
         _ if is_shared => define_plain(&mut builder, b)?,
         _ => define_plain(&mut builder, &broadcast(b, &result.with(last - 1, k))?)?,
@@ -185,23 +188,35 @@ fn define_plain(builder: &mut ShaderBuilder<'_>, b: &Input) -> Result<WeightAcce
 /// Defines the loads of quantised weights.
 fn define_packed(
     builder: &mut ShaderBuilder<'_>,
+    capabilities: &Capabilities,
     call: &Call,
     bits: usize,
 ) -> Result<WeightAccess> {
     let weights = &call.inputs()[1];
-    if !weights.shape()[2].is_multiple_of(4) {
+    if !quantised::has_whole_words(weights) {
         bail!(Unsupported, "it takes blocks of whole words");
     }
+    let shape = weights.shape();
+    let wide_steps = shape[0].div_ceil(4) * (shape[1] * shape[2] / 16);
+    let fills_device = wide_steps >= capabilities.compute_units * MIN_WIDE_STEPS_PER_UNIT;
+    let words = if fills_device && quantised::has_whole_vec4s(weights) {
+        4
+    } else {
+        1
+    };
     builder.include(wgsl!("packed"));
-    quantised::define(builder, call)?;
-    builder.load_vec4(
-        "weights",
-        &ShaderTensor::new(CallBuffer::Input(1), weights, &[1]),
-    );
+    quantised::define(
+        builder,
+        call,
+        PackedLoads {
+            words,
+            native_half: false,
+        },
+    )?;
     Ok(WeightAccess {
-        step: 32 / bits,
+        step: words * 32 / bits,
         by_column: true,
-        min_group_size: SECTOR_BYTES / 4,
+        min_group_size: SECTOR_BYTES / (4 * words),
         max_group_size: THREADS,
     })
 }

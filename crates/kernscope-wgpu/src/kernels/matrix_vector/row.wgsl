@@ -2,13 +2,19 @@
 // epilogue.
 //
 // Expects: `load_row0` and so on for each of INPUTS, of which the first PROLOGUE_INPUTS go to `row_prologue` and the
-// rest to `row_epilogue`, `inverse_deviation`, VEC4S_PER_THREAD, CENTERED, NORMALISES, ROW_TYPE and `params.k`.
+// rest to `row_epilogue`, `inverse_deviation`, VEC4S_PER_THREAD, CENTERED, NORMALISES, ROW_TYPE, STEP and `params.k`.
 
 var<workgroup> row_vec4s: array<vec4f, VEC4S_PER_THREAD * THREADS>;
 var<workgroup> row_sums: array<f32, THREADS>;
 
+// Where a vec4 of the row is kept. With long steps, neighbouring threads would all read one bank of the memory, so each
+// eight vec4s are then in another order.
+fn row_slot(index: u32) -> u32 {
+    return select(index, index ^ (index / 8u % 8u), STEP > 8u);
+}
+
 fn load_a(batch: u32, row: u32, k: u32) -> vec4f {
-    return row_vec4s[k / 4u];
+    return row_vec4s[row_slot(k / 4u)];
 }
 
 fn compute_row(thread: u32) {
@@ -34,7 +40,7 @@ fn compute_row(thread: u32) {
         scale = inverse_deviation(row_mean(thread, squares));
     }
     {% for step in range(VEC4S_PER_THREAD) -%}
-    row_vec4s[thread + {{step}}u * THREADS] = vec4f({% for component in range(4) %}
+    row_vec4s[row_slot(thread + {{step}}u * THREADS)] = vec4f({% for component in range(4) %}
         as_stored(row_epilogue(x{{step}}[{{component}}] * scale, {% for input in range(PROLOGUE_INPUTS, INPUTS) %}in{{step}}_{{input}}[{{component}}], {% endfor %})),{% endfor %}
     );
     {% endfor %}

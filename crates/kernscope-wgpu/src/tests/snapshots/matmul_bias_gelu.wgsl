@@ -369,7 +369,8 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
 // Expects: `put_a`, `get_a`, `put_b` and `get_b` from the kernel, which owns the shared tiles; the problem's
 // `find_row`, `load_a(batch, row, k)`, `load_b` and `store_with_epilogue`, its types Row, Element and Sum, and
 // `params.{batches, m, n, k}`; TILE_M, TILE_N, TILE_K, WORKGROUP_SIZE, A_TRANSPOSED, B_TRANSPOSED, B_BY_COLUMN,
-// RAGGED_K, CHECKS_K and `params.split_length`; and with SPLIT_K the buffer `partial_sums` and `params.splits`.
+// B_PACKED, B_RUN, RAGGED_K, CHECKS_K and `params.split_length`; with SPLIT_K the buffer `partial_sums` and
+// `params.splits`; and with B_PACKED `quantised.wgsl` in place of `load_b`.
 
 struct Tile {
     batch: u32,
@@ -430,7 +431,7 @@ fn within_k_b(first_k: u32, index: u32) -> vec4<bool> {
     return vec4(first_k + place_in_b(index).x < params.k);
 }
 
-// The vec4s of the next shared tiles that one thread moves, and the rows of the left operand that they come from.
+// What one thread moves to the next shared tiles, and the rows of the left operand that they come from.
 struct Prefetch {
     a0: vec4<Element>,
     a1: vec4<Element>,
