@@ -19,7 +19,7 @@ const TIE: f32 = 1e-6;
 
 /// Which element a coordinate between two picks.
 #[derive(Clone, Copy)]
-enum Rounding {
+enum NearestMode {
     HalfDown,
     HalfUp,
     Down,
@@ -31,7 +31,7 @@ enum Rounding {
 /// How the values at coordinates are found.
 #[derive(Clone, Copy)]
 enum Method {
-    Nearest(Rounding),
+    Nearest(NearestMode),
     Blend {
         filter: Filter,
         antialias: bool,
@@ -115,7 +115,7 @@ fn repeat(x: &Tensor, shape: &Shape) -> Result<Tensor> {
 
 impl Method {
     fn of(node: &OnnxNode) -> Result<Self> {
-        use Rounding::{Down, HalfDown, HalfUp, Up, UpIfShrinking};
+        use NearestMode::{Down, HalfDown, HalfUp, Up, UpIfShrinking};
         let roundings = [
             ("round_prefer_floor", HalfDown),
             ("round_prefer_ceil", HalfUp),
@@ -147,7 +147,7 @@ impl Method {
 
     /// Whether all that happens along an axis is that each element is repeated.
     fn repeats(self, transform: Transform, resized: &ResizedAxis) -> bool {
-        use Rounding::{Down, HalfDown, HalfUp, UpIfShrinking};
+        use NearestMode::{Down, HalfDown, HalfUp, UpIfShrinking};
         use Transform::{Asymmetric, HalfPixel, PixelCentre, PyTorch, Symmetric};
         let picks_own_cell = matches!(
             (self, transform),
@@ -210,7 +210,7 @@ impl Method {
     }
 }
 
-impl Rounding {
+impl NearestMode {
     /// The fraction above which a coordinate picks the next element.
     fn threshold(self, scale: f32) -> f32 {
         match self {
