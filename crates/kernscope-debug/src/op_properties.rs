@@ -29,15 +29,24 @@ pub(crate) fn quantises(op: &Op) -> bool {
 /// Whether the op has a function that drivers and other runtimes compute only to an absolute accuracy, so that its
 /// results near zero have few correct digits.
 pub(crate) fn has_absolute_accuracy(op: &Op) -> bool {
+    op.terms().iter().any(|term| is_absolute(term.function))
+}
+
+/// Whether such a function comes last in the op, so that nothing scales its error.
+pub(crate) fn ends_with_absolute_accuracy(op: &Op) -> bool {
+    let terms = op.terms();
+    let last = terms.last();
+    last.is_some_and(|term| is_absolute(term.function))
+}
+
+fn is_absolute(function: Function) -> bool {
     use Function::*;
     const TRIGONOMETRIC: [Function; 5] = [Sin, Cos, Asin, Acos, Atan];
     const HYPERBOLIC: [Function; 5] = [Sinh, Tanh, Asinh, Acosh, Atanh];
     const OTHERS: [Function; 6] = [Log, Log1p, Expm1, Sigmoid, Erf, Gelu];
-    op.terms().iter().any(|term| {
-        TRIGONOMETRIC.contains(&term.function)
-            || HYPERBOLIC.contains(&term.function)
-            || OTHERS.contains(&term.function)
-    })
+    TRIGONOMETRIC.contains(&function)
+        || HYPERBOLIC.contains(&function)
+        || OTHERS.contains(&function)
 }
 
 /// How many terms are combined in one element of the op's first result, or `None` if the op never rounds.

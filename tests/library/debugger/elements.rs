@@ -72,6 +72,18 @@ fn a_mask_may_be_scaled_combined_and_narrowed() {
 }
 
 #[test]
+fn a_finite_mask_that_overflows_into_an_output_needs_a_softmax() {
+    #[rustfmt::skip]
+    assert_verdicts(&[
+        ("x f16[3] 0 -20000 0; k f16[3] 5 5 5 | | y = Mul x k", "y", ""),
+        ("x f16[3] 0 -20000 0; k f16[3] 5 5 5 | | a = Mul x k; y = Add a k", "a", ""),
+        ("x f32[2] 0 -1e9 | | y = Cast x to=10", "y", ""),
+        ("x f16[3] 0 -20000 0; k f16[3] 5 5 5 | | a = Mul x k; y = Softmax a", "", ""),
+        ("x f16[3] 0 -20000 0; k f16[3] 5 5 5 | | a = Mul x k; y = LogSoftmax a", "", ""),
+    ]);
+}
+
+#[test]
 fn an_input_with_negative_infinity_is_judged_by_its_use() {
     #[rustfmt::skip]
     assert_verdicts(&[

@@ -105,3 +105,76 @@ fn results_near_zero_are_no_false_alarm() {
         Ok(())
     });
 }
+
+#[test]
+fn padding_that_fills_most_of_a_row_hides_no_error() -> Result<()> {
+    for x in [
+        "x f32[8] 2 3 1e9 1e9 1e9 1e9 1e9 1e9",
+        "x f16[8] 2 3 -4000 -4000 -4000 -4000 -4000 -4000",
+    ] {
+        let graph = Graph::new(&[x], &[], &["y = Add x x"]);
+        let loaded = load(gpu(), &graph)?;
+        assert!(loaded.compare(&spoiled(&graph, 0, 1.0)?)?.passed());
+        assert_findings(
+            &loaded.compare(&spoiled(&graph, 0, 0.0)?)?,
+            &[(Mismatch, "y")],
+        );
+    }
+
+    let graph = Graph::new(
+        &["x f32[8] 2 3 1e18 1e18 1e18 1e18 1e18 1e18"],
+        &[],
+        &["y = Sqrt x"],
+    );
+    let device = gpu_with_wrong("Sqrt", "select(0.0, sqrt(x[i]), i > 1)");
+    for reference in [Reference::Cpu, Reference::Saved(saved(&graph, &[])?)] {
+        assert!(load(gpu(), &graph)?.compare(&reference)?.passed());
+        assert_findings(
+            &load(&device, &graph)?.compare(&reference)?,
+            &[(Mismatch, "y")],
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_result_that_dwarfs_the_reference_is_a_finding() -> Result<()> {
+    let graph = Graph::new(&["x f32[2] -1e9 -2e9"], &[], &["y = Add x x"]);
+    for factor in [0.0, 1e-9] {
+        let diagnosis = load(gpu(), &graph)?.compare(&spoiled(&graph, 0, factor)?)?;
+        assert_findings(&diagnosis, &[(Mismatch, "y")]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_tail_needs_only_absolute_accuracy() -> Result<()> {
+    let graph = Graph::new(&["x f32[4] -9 -10 -11 -12"], &[], &["y = Sigmoid x"]);
+    let coarse = gpu_with_wrong("Sigmoid", "1.0 / (1.0 + exp(-x[i])) + 1e-7");
+    let wrong = gpu_with_wrong("Sigmoid", "2.0 / (1.0 + exp(-x[i]))");
+    for reference in [Reference::Cpu, Reference::Saved(saved(&graph, &[])?)] {
+        let diagnosis = load(&coarse, &graph)?.compare(&reference)?;
+        assert!(diagnosis.passed(), "{diagnosis}");
+        assert_findings(
+            &load(&wrong, &graph)?.compare(&reference)?,
+            &[(Mismatch, "y")],
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn an_output_that_is_finite_only_in_the_reference_is_a_finding() -> Result<()> {
+    let nodes = ["p = Softmax x", "log = Log p", "y = ReduceSum log"];
+    let graph = Graph::new(&["x f32[3] 0 -90 -95"], &[], &nodes[..2]);
+    let flushing = gpu_with_wrong("Softmax", "select(0.0, 1.0, x[i] == 0.0)");
+    let diagnosis = load(&flushing, &graph)?.compare(&Reference::Cpu)?;
+    assert_findings(&diagnosis, &[(Mismatch, "log")]);
+
+    let graph = Graph::new(&["x f32[3] 0 -90 -95"], &[], &nodes);
+    for reference in [Reference::Cpu, Reference::Saved(saved(&graph, &[])?)] {
+        let diagnosis = load(&flushing, &graph)?.compare(&reference)?;
+        assert_eq!(diagnosis.findings.len(), 1, "{diagnosis}");
+    }
+    Ok(())
+}

@@ -47,7 +47,8 @@ impl Fault {
     pub(super) fn conclude(self, history: &History) -> Conclusion {
         let mut finding = self.finding;
         let is_harmless = !(self.affects_output || history.steers || history.is_lost);
-        if is_harmless && (history.is_mask() || history.doubt == Some(Doubt::Constant)) {
+        let is_presumed_meant = matches!(history.doubt, Some(Doubt::Constant | Doubt::Overflow));
+        if is_harmless && (history.is_mask() || is_presumed_meant) {
             return Conclusion::Meant;
         }
         if self.reaches.is_some() || !history.is_lost {

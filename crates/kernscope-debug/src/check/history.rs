@@ -12,6 +12,8 @@ pub(super) enum Doubt {
     Input,
     /// -Inf among the numbers of a weight, or a constant with no finite value, such as the bound in `clip(x, 0, inf)`.
     Constant,
+    /// -Inf from a number that looked like a finite mask. It is a fault if it reaches an output with no softmax after it.
+    Overflow,
 }
 
 /// What has happened to a fault's values so far.

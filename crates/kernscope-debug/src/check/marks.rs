@@ -16,6 +16,8 @@ pub(super) enum Mark {
     Fill,
     /// A large number at a masked position. It may overflow to -Inf.
     FiniteMask,
+    /// A finite mask that has overflowed in the present node. Later nodes see it as a mask.
+    Overflowed,
     /// An infinity that is meant.
     Mask,
     /// An infinity in an input or a weight, of which only its use shows whether it is meant.
@@ -28,10 +30,11 @@ pub(super) enum Mark {
 
 impl Mark {
     pub(super) fn from_level(level: u8) -> Self {
-        const ALL: [Mark; 7] = [
+        const ALL: [Mark; 8] = [
             Mark::Plain,
             Mark::Fill,
             Mark::FiniteMask,
+            Mark::Overflowed,
             Mark::Mask,
             Mark::Doubtful,
             Mark::New,
@@ -46,15 +49,15 @@ impl Mark {
             return match self {
                 _ if value.abs() < MASKED => Self::Plain,
                 Self::Fill => Self::Fill,
-                Self::FiniteMask | Self::Mask => Self::FiniteMask,
+                Self::FiniteMask | Self::Overflowed | Self::Mask => Self::FiniteMask,
                 _ => Self::Plain,
             };
         }
         match self {
             Self::Carried => Self::Carried,
             _ if value.is_nan() => Self::New,
-            Self::Mask | Self::Doubtful => self,
-            Self::Fill | Self::FiniteMask if value < 0.0 => Self::Mask,
+            Self::Overflowed | Self::Mask | Self::Doubtful => self,
+            Self::Fill | Self::FiniteMask if value < 0.0 => Self::Overflowed,
             _ => Self::New,
         }
     }
@@ -128,7 +131,9 @@ fn through_op(op: &Op, mark: Mark) -> Mark {
         Mark::Fill if op.kind() == OpKind::Movement => Mark::FiniteMask,
         Mark::Fill => Mark::Plain,
         // A matmul spreads a mask over positions that were not meant to be masked.
-        Mark::FiniteMask | Mark::Mask if op.kind() == OpKind::Contraction => Mark::Plain,
+        Mark::FiniteMask | Mark::Overflowed | Mark::Mask if op.kind() == OpKind::Contraction => {
+            Mark::Plain
+        }
         Mark::Doubtful if op.kind() != OpKind::Movement && op.kind() != OpKind::Ranking => {
             Mark::Carried
         }

@@ -127,15 +127,16 @@ impl Examiner {
         let histories = self.tracker.histories.lock();
         for (name, note) in outputs {
             for (&id, tainted) in &note.taint {
-                let is_only_mask = histories[id].is_mask()
-                    && note.statistics.nans.count + note.statistics.positive.count == 0
-                    && note.marks_among(tainted).all(|mark| mark == Mark::Doubtful);
-                if is_only_mask {
+                let is_overflow = histories[id].doubt == Some(Doubt::Overflow);
+                let has_only_its_infinities = is_overflow
+                    || (note.statistics.nans.count + note.statistics.positive.count == 0
+                        && note.marks_among(tainted).all(|mark| mark == Mark::Doubtful));
+                if histories[id].is_mask() && has_only_its_infinities {
                     continue;
                 }
                 let fault = &mut self.faults[id];
                 fault.affects_output = true;
-                if note.carried.contains(&id) {
+                if is_overflow || note.carried.contains(&id) {
                     fault.reaches.get_or_insert_with(|| name.clone());
                 }
             }
@@ -233,7 +234,15 @@ impl Examiner {
                     note.carried.insert(*id);
                 }
             }
+            let mut made = Vec::new();
             for (kind, elements) in output.new_bad_values()? {
+                made.push((kind, elements, None));
+            }
+            let overflowed = output.overflowed_masks()?;
+            if overflowed.max() > 0 {
+                made.push((FindingKind::Inf, overflowed, Some(Doubt::Overflow)));
+            }
+            for (kind, elements, doubt) in made {
                 let shape = output.value.shape();
                 let mut finding =
                     evidence::locate(kind, node.name(), node.operator(), &output.value, &elements);
@@ -247,8 +256,12 @@ impl Examiner {
                     node.input_names().zip(values),
                     elementwise_shape,
                 )?;
-                let id = self.report(finding, result, None);
+                let id = self.report(finding, result, doubt);
                 note.add_fault(id, elements)?;
+                if doubt.is_some() {
+                    // Later nodes see a mask, which they may absorb without blame.
+                    note.carried.remove(&id);
+                }
 
                 let has_large_input = input_notes
                     .iter()
@@ -302,6 +315,7 @@ impl Examiner {
     fn marks_to_keep(&self, marks: &Levels) -> Result<Option<Levels>> {
         let kept = marks.map(|_, level| match Mark::from_level(level) {
             Mark::New => Mark::Carried as u8,
+            Mark::Overflowed => Mark::Mask as u8,
             Mark::Fill | Mark::FiniteMask if !self.tracks_finite_masks => Mark::Plain as u8,
             _ => level,
         })?;

@@ -13,7 +13,7 @@ use kernscope_tensor::{HostTensor, Result, TensorType, error};
 use parking_lot::Mutex;
 
 use super::dependence::{Levels, number_at, spread};
-use super::history::{FaultId, History};
+use super::history::{Doubt, FaultId, History};
 use super::marks::{self, Mark};
 use crate::case::unless_refused;
 use crate::diagnosis::FindingKind;
@@ -171,7 +171,8 @@ impl Tracker {
         // A doubtful value does no harm where its infinities are used properly, but all that else depends on it does.
         const INFINITY: u8 = 1;
         const DERIVED: u8 = 2;
-        let is_doubtful = self.histories.lock()[fault].doubt.is_some();
+        let doubt = self.histories.lock()[fault].doubt;
+        let is_doubtful = doubt.is_some();
         let mut levels = Vec::new();
         for input in inputs {
             levels.push(match input.taint.get(&fault) {
@@ -192,6 +193,13 @@ impl Tracker {
 
         let history = &mut self.histories.lock()[fault];
         let is_proper_use = history.note_use(op);
+        if doubt == Some(Doubt::Overflow) {
+            // Only the infinities themselves are followed. What a node makes of them is judged as for any mask.
+            return tainted.map(|at, level| {
+                let is_mask = matches!(output.mark(at), Mark::Overflowed | Mark::Mask);
+                u8::from(level > 0 && is_mask)
+            });
+        }
         history.has_masked |= output.marks.max() == Mark::New as u8;
         tainted.map(|at, level| {
             // A NaN that follows from a mask is the fault of the node that makes it.
@@ -217,6 +225,12 @@ impl Tracked {
 
     fn mark(&self, index: usize) -> Mark {
         Mark::from_level(self.marks.as_slice()[index])
+    }
+
+    /// The elements in which a finite mask has just overflowed.
+    pub(super) fn overflowed_masks(&self) -> Result<Levels> {
+        self.marks
+            .map(|_, level| u8::from(level == Mark::Overflowed as u8))
     }
 
     /// The elements that are new NaNs and those that are new infinities, as far as there are any.

@@ -7,7 +7,7 @@ use kernscope_tensor::Result;
 use parking_lot::Mutex;
 
 use super::steps::{Referee, WrongStep};
-use crate::case::{Case, unless_refused, watcher};
+use crate::case::{Case, named_tensors, unless_refused, watcher};
 use crate::diagnosis::{Diagnosis, Finding, FindingKind};
 use crate::walk::{Held, NodeRun, Observer, Overrides, WalkNode, walk};
 use crate::wording::{listed, quoted};
@@ -16,8 +16,17 @@ pub(super) fn compare(case: &Case<'_>, diagnosis: &mut Diagnosis) -> Result<()> 
     let referee = Arc::new(Mutex::new(Referee::default()));
     let run = case.watch(watcher(&referee, Referee::see));
     let referee = std::mem::take(&mut *referee.lock());
+    let mut broken_outputs = Vec::new();
     let source_nodes = match run {
-        Ok(run) => run.source_nodes(),
+        Ok(run) => {
+            for (name, output) in named_tensors(&case.model.output_names(), &run.outputs) {
+                let buffer = case.engine().expose(output)?;
+                if let Some(step) = referee.breakdown(&buffer) {
+                    broken_outputs.push(broken_output(name, step));
+                }
+            }
+            run.source_nodes()
+        }
         // A wrong result can become an index that is out of range.
         Err(error) if !referee.wrong.is_empty() => {
             diagnosis
@@ -41,18 +50,39 @@ pub(super) fn compare(case: &Case<'_>, diagnosis: &mut Diagnosis) -> Result<()> 
         .map(|node| (&node.name, &node.op))
         .collect();
     let wrong_alone = run_fused_nodes_alone(case, &referee.wrong)?;
+    // After a wrong step, an output that is not finite is only a consequence.
+    let findings = if referee.wrong.is_empty() {
+        broken_outputs
+    } else {
+        let steps = referee.wrong.iter();
+        steps.flat_map(|step| blame(step, &wrong_alone)).collect()
+    };
     let mut reported = HashSet::new();
-    for step in &referee.wrong {
-        for mut finding in blame(step, &wrong_alone) {
-            if let Some(&operator) = operators.get(&finding.node) {
-                finding.op = operator.clone();
-            }
-            if reported.insert(finding.node.clone()) {
-                diagnosis.findings.push(finding);
-            }
+    for mut finding in findings {
+        if let Some(&operator) = operators.get(&finding.node) {
+            finding.op = operator.clone();
+        }
+        if reported.insert(finding.node.clone()) {
+            diagnosis.findings.push(finding);
         }
     }
     Ok(())
+}
+
+/// The finding on an output that is finite on the host and not on the device, although no step is wrong.
+fn broken_output(output: &str, origin: &WrongStep) -> Finding {
+    let kernel = &origin.kernel;
+    let node = kernel.nodes.last().unwrap_or(&kernel.name);
+    let message = format!(
+        "{}\nSo the output {} is not finite, where on the CPU it is.\n\
+         No step is off by more than rounding. The cause may be in an earlier one, such as a tiny value that became zero.",
+        origin.message,
+        quoted(output)
+    );
+    Finding {
+        index: origin.index.clone(),
+        ..Finding::new(FindingKind::Mismatch, node, &kernel.op, message)
+    }
 }
 
 /// The findings on a wrong step: its nodes that are wrong alone too, or else the fusion itself.

@@ -3,6 +3,9 @@
 //! A difference counts as a share of a *scale*. The element's own magnitude would blame every sum that happens to come
 //! out near zero, and the tensor's greatest would let one outlier hide all else. So the scale is that of the element's
 //! row, without its outliers, unless the element itself is greater.
+//!
+//! Padding can fill most of a row, and then sets its scale. So an element far below its row's scale gets only a
+//! [share](Yardstick::share) of the row's tolerance, and needs a nudged rerun to excuse more.
 
 use kernscope_tensor::{DType, HostTensor, Scalar, Shape, f16};
 
@@ -13,6 +16,11 @@ use crate::masks::MASKED;
 const OUTLIER_RATIO: f64 = 8.0;
 /// Shorter rows share a scale with their neighbours, since all their few elements may be near zero by chance.
 const SHORTEST_ROW: usize = 8;
+/// A scale of more than this many times an element's magnitude may stem from values that have nothing to do with it.
+const UNRELATED_RATIO: f64 = 32.0;
+/// One element in this many may be near zero by chance, up to [`MOST_BY_CHANCE`] in a row.
+const ONE_BY_CHANCE_IN: usize = 16;
+const MOST_BY_CHANCE: usize = 2;
 
 /// The scales by which a result is measured against its reference.
 pub(super) struct Yardstick<'a> {
@@ -21,6 +29,8 @@ pub(super) struct Yardstick<'a> {
     /// How many consecutive elements share each of `scales`.
     group_length: usize,
     scales: Vec<f64>,
+    /// For each scale, the least magnitude among its elements that is not small by mere chance.
+    floors: Vec<f64>,
     /// The reference's greatest magnitude, without infinities and masked positions.
     pub(super) peak: f64,
 }
@@ -31,6 +41,7 @@ impl<'a> Yardstick<'a> {
         let elements = reference.shape().elements();
         let groups = (elements / group_length).max(1);
         let mut scales = Vec::with_capacity(groups);
+        let mut floors = Vec::with_capacity(groups);
         let mut peak = 0.0_f64;
         for group in 0..groups {
             let start = group * group_length;
@@ -53,6 +64,8 @@ impl<'a> Yardstick<'a> {
             }
             scales.push(greatest_without_outliers(&mut magnitudes, OUTLIER_RATIO).min(row_peak));
             peak = peak.max(row_peak);
+            let sizes = (start..end).map(|at| size(actual, at).max(size(reference, at)));
+            floors.push(least_beyond_chance(sizes));
         }
 
         // A row of nothing but zeros and masks has no scale of its own.
@@ -71,22 +84,41 @@ impl<'a> Yardstick<'a> {
             let own = if *scale > 0.0 { *scale } else { typical };
             *scale = own.max(least_normal);
         }
+        for floor in &mut floors {
+            *floor = floor.max(least_normal);
+        }
         Self {
             actual,
             reference,
             group_length,
             scales,
+            floors,
             peak,
         }
     }
 
     /// What the difference at an index is a share of.
     pub(super) fn scale(&self, index: usize) -> f64 {
-        let group = (index / self.group_length).min(self.scales.len() - 1);
-        match self.reference.get(index).map(Scalar::to_f64) {
-            Some(own) if own.is_finite() => self.scales[group].max(own.abs()),
-            _ => self.scales[group],
+        // A result that dwarfs its reference has the greatest error on either scale. On the reference's scale, its
+        // rounding would seem as large as that error.
+        self.scales[self.group(index)]
+            .max(size(self.reference, index))
+            .max(size(self.actual, index) / OUTLIER_RATIO)
+    }
+
+    /// How much of the scale at an index the element's own magnitude accounts for, from 0 to 1.
+    pub(super) fn share(&self, index: usize) -> f64 {
+        if !self.reference.dtype().is_float() {
+            return 1.0;
         }
+        let own = self.floors[self.group(index)]
+            .max(size(self.reference, index))
+            .max(size(self.actual, index));
+        (UNRELATED_RATIO * own / self.scale(index)).min(1.0)
+    }
+
+    fn group(&self, index: usize) -> usize {
+        (index / self.group_length).min(self.scales.len() - 1)
     }
 
     /// The error of each element of the result, from 0 to 1.
@@ -128,6 +160,33 @@ impl<'a> Yardstick<'a> {
         }
         (difference / self.scale(index)).min(1.0)
     }
+}
+
+/// The first element that is finite in the reference, and not in the result.
+pub(super) fn first_newly_non_finite(actual: &HostTensor, reference: &HostTensor) -> Option<usize> {
+    if actual.shape() != reference.shape() {
+        return None;
+    }
+    let mut pairs = actual.scalars().zip(reference.scalars());
+    pairs.position(|(given, expected)| !given.to_f64().is_finite() && expected.to_f64().is_finite())
+}
+
+/// The magnitude of an element, or 0 if it is not finite.
+fn size(tensor: &HostTensor, index: usize) -> f64 {
+    match tensor.get(index).map(Scalar::to_f64) {
+        Some(number) if number.is_finite() => number.abs(),
+        _ => 0.0,
+    }
+}
+
+/// The least of a row's magnitudes, without zeros and the few that chance may have brought near zero.
+fn least_beyond_chance(sizes: impl Iterator<Item = f64>) -> f64 {
+    let mut sizes: Vec<_> = sizes.filter(|&size| size > 0.0).collect();
+    if sizes.is_empty() {
+        return 0.0;
+    }
+    let by_chance = (sizes.len() / ONE_BY_CHANCE_IN).min(MOST_BY_CHANCE);
+    *sizes.select_nth_unstable_by(by_chance, f64::total_cmp).1
 }
 
 /// The magnitude of an element, unless it is zero, masked or not finite.

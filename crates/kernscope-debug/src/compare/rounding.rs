@@ -14,6 +14,14 @@ const ULPS_PER_ROOT: f64 = 8.0;
 const STORAGE_ULPS: f64 = 4.0;
 /// An element may be off by this many times what a [`Nudge`] did to it.
 pub(super) const NUDGE_MARGIN: f64 = 2.0;
+/// The same for an element that is judged without its row. A few nudges of one element may all be small by chance.
+pub(super) const LONE_NUDGE_MARGIN: f64 = 16.0;
+/// The nudged reruns that an element gets before it is called wrong.
+pub(super) const TRIALS: u64 = 8;
+/// The error in a function's tail, which is often computed as a difference from 1, in units of the last place of 1.
+const TAIL_ULPS: f64 = 8.0;
+/// Activations such as GELU multiply that error by their argument, which is about this large in the tail.
+const TAIL_ARGUMENT: f64 = 4.0;
 
 /// The distance from 1 to the next number. An integer has none.
 pub(super) fn epsilon(dtype: DType) -> f64 {
@@ -64,6 +72,14 @@ pub(super) fn tolerance_of_call(call: &Call) -> f64 {
 /// Such functions have values of about 1, and `peak` is the greatest magnitude in the result.
 pub(super) fn absolute_tolerance(peak: f64, dtype: DType) -> f64 {
     BASE_ULPS * epsilon(dtype.arithmetic()) * peak.min(1.0)
+}
+
+/// How far the result of an activation made of these ops may be off, even if all its values are in the tail.
+pub(super) fn tail_tolerance<'a>(ops: impl Iterator<Item = &'a Op>, dtype: DType) -> f64 {
+    let mut terms = ops.flat_map(Op::terms);
+    let is_scaled = terms.any(|term| matches!(term.function, Function::Mul | Function::Gelu));
+    let factor = if is_scaled { TAIL_ARGUMENT } else { 1.0 };
+    factor * TAIL_ULPS * epsilon(dtype.arithmetic())
 }
 
 /// Moves numbers about as far as a kernel's rounding might have. What that does to a result shows how

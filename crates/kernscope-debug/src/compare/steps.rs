@@ -4,33 +4,37 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kernscope_profiler::Kernel;
-use kernscope_registry::Call;
+use kernscope_registry::{Buffer, Call};
 use kernscope_runtime::Watched;
 use kernscope_tensor::{HostTensor, Result};
 
 use super::distance::{self, Deviation, Yardstick, distance};
-use super::rounding::{self, NUDGE_MARGIN, Nudge};
+use super::rounding::{self, LONE_NUDGE_MARGIN, NUDGE_MARGIN, Nudge, TRIALS};
 use crate::buffer_notes::BufferNotes;
 use crate::case::unless_refused;
 use crate::diagnosis::StepSummary;
 use crate::op_properties;
 use crate::walk::statistics_of;
 
-/// The nudged reruns that a step gets before it is called wrong.
-const TRIALS: u64 = 8;
-
 /// The watcher that compares each step with the CPU backend.
 #[derive(Default)]
 pub(super) struct Referee {
-    /// What each buffer would hold if every step had run on the host.
-    host_values: BufferNotes<HostTensor>,
+    on_host: BufferNotes<OnHost>,
     pub(super) summaries: Vec<StepSummary>,
     pub(super) wrong: Vec<WrongStep>,
     /// The nodes whose steps the CPU backend cannot compute.
     pub(super) unjudged: BTreeSet<String>,
 }
 
-/// A step whose own error is too large.
+/// How a buffer compares with a run that is wholly on the host.
+struct OnHost {
+    /// What it would hold there.
+    value: HostTensor,
+    /// If the buffer is not finite where that value is, the step in which this began.
+    breakdown: Option<WrongStep>,
+}
+
+/// A step whose own error is too large, or whose result is not finite where the host's is.
 #[derive(Clone)]
 pub(super) struct WrongStep {
     pub(super) kernel: Arc<Kernel>,
@@ -48,7 +52,11 @@ impl Referee {
             let node = kernel.nodes.last().unwrap_or(&kernel.name);
             self.unjudged.insert(node.clone());
             for (buffer, output) in step.outputs.iter().zip(outputs) {
-                self.host_values.set(buffer, output);
+                let note = OnHost {
+                    value: output,
+                    breakdown: None,
+                };
+                self.on_host.set(buffer, note);
             }
             return Ok(());
         };
@@ -77,9 +85,39 @@ impl Referee {
                 tolerance: Some(worst.tolerance),
                 ..StepSummary::new(&kernel.name, kernel.nodes.clone(), actual.ty(), &statistics)
             });
-            self.host_values.set(&step.outputs[output], on_host);
+            let note = OnHost {
+                breakdown: self.find_breakdown(step, actual, &on_host),
+                value: on_host,
+            };
+            self.on_host.set(&step.outputs[output], note);
         }
         Ok(())
+    }
+
+    /// If a buffer is not finite where the host's value is, the step in which that began.
+    pub(super) fn breakdown(&self, buffer: &Buffer) -> Option<&WrongStep> {
+        self.on_host.get(buffer)?.breakdown.as_ref()
+    }
+
+    /// If a step's result is not finite where the host's is, the step in which that began.
+    fn find_breakdown(
+        &self,
+        step: &Watched<'_>,
+        actual: &HostTensor,
+        on_host: &HostTensor,
+    ) -> Option<WrongStep> {
+        let index = distance::first_newly_non_finite(actual, on_host)?;
+        for input in step.inputs {
+            if let Some(earlier) = self.breakdown(input) {
+                return Some(earlier.clone());
+            }
+        }
+        let values = distance::describe(actual, on_host, index);
+        Some(WrongStep {
+            kernel: step.kernel.clone(),
+            index: values.coordinates,
+            message: values.text,
+        })
     }
 
     /// The step's results if all earlier steps had run on the host too, unless that gives the same inputs.
@@ -90,8 +128,8 @@ impl Referee {
     ) -> Result<Option<Vec<HostTensor>>> {
         let mut host_inputs = Vec::new();
         for (index, buffer) in step.inputs.iter().enumerate() {
-            host_inputs.push(match self.host_values.get(buffer) {
-                Some(value) => value.view(&step.call.inputs()[index].layout)?,
+            host_inputs.push(match self.on_host.get(buffer) {
+                Some(note) => note.value.view(&step.call.inputs()[index].layout)?,
                 None => inputs[index].clone(),
             });
         }
@@ -120,9 +158,14 @@ fn judge(
     }
     let yardstick = Yardstick::new(actual, expected);
     let errors = yardstick.errors();
-    let mut tolerances = vec![tolerance; errors.len()];
+    let of_element = |index| tolerance * yardstick.share(index);
+    let mut tolerances: Vec<_> = (0..errors.len()).map(of_element).collect();
     if op_properties::has_absolute_accuracy(call.op()) {
-        let absolute = rounding::absolute_tolerance(yardstick.peak, expected.dtype());
+        let mut absolute = rounding::absolute_tolerance(yardstick.peak, expected.dtype());
+        if op_properties::ends_with_absolute_accuracy(call.op()) {
+            let in_tail = rounding::tail_tolerance(std::iter::once(call.op()), expected.dtype());
+            absolute = absolute.max(in_tail);
+        }
         for (index, allowed) in tolerances.iter_mut().enumerate() {
             *allowed = allowed.max(absolute / yardstick.scale(index));
         }
@@ -140,11 +183,11 @@ fn judge(
         let Some(nudged) = unless_refused(rerun)? else {
             continue;
         };
-        for (allowed, moved) in tolerances
-            .iter_mut()
-            .zip(yardstick.differences(&nudged[output], expected))
-        {
-            *allowed = allowed.max(tolerance + NUDGE_MARGIN * moved);
+        let moves = yardstick.differences(&nudged[output], expected);
+        for (index, (allowed, moved)) in tolerances.iter_mut().zip(moves).enumerate() {
+            let in_row = tolerance + NUDGE_MARGIN * moved;
+            let alone = of_element(index) + LONE_NUDGE_MARGIN * moved;
+            *allowed = allowed.max(in_row.min(alone));
         }
         worst = Deviation::worst(&errors, &tolerances);
     }

@@ -8,7 +8,7 @@ mod twin;
 
 use std::collections::{HashMap, HashSet};
 
-use follower::{Comparison, ContinueFrom, SavedTensors, follow};
+use follower::{Comparison, ContinueFrom, SavedTensors, follow, retry_suspects};
 use kernscope_graph::Value;
 use kernscope_tensor::{HostTensor, Result, ensure};
 
@@ -23,7 +23,8 @@ pub(super) fn compare(
     diagnosis: &mut Diagnosis,
 ) -> Result<()> {
     let saved = without_inputs(case, saved)?;
-    let isolated = follow(case, &saved, ContinueFrom::Saved)?;
+    let mut isolated = follow(case, &saved, ContinueFrom::Saved, 0)?;
+    retry_suspects(case, &saved, &mut isolated)?;
     note_gaps(case, &saved, &isolated, diagnosis)?;
     diagnosis.findings = isolated
         .iter()
@@ -31,7 +32,8 @@ pub(super) fn compare(
         .map(mismatch)
         .collect();
 
-    let cumulative = unless_refused(follow(case, &saved, ContinueFrom::Own))?.unwrap_or_default();
+    let cumulative =
+        unless_refused(follow(case, &saved, ContinueFrom::Own, 0))?.unwrap_or_default();
     let cumulative: HashMap<_, _> = cumulative
         .iter()
         .map(|comparison| (&comparison.tensor, comparison))
@@ -169,10 +171,14 @@ fn wrong_fusion(
 ) -> Option<Finding> {
     let errors = Yardstick::new(fused, saved).errors();
     let worst = Deviation::worst(&errors, &node_by_node.allowance);
-    if !worst.is_wrong() {
+    let index = if worst.is_wrong() {
+        worst.index
+    } else if node_by_node.is_vague {
         return None;
-    }
-    let values = distance::describe(fused, saved, worst.index);
+    } else {
+        distance::first_newly_non_finite(fused, saved)?
+    };
+    let values = distance::describe(fused, saved, index);
     let message = format!(
         "{}\nNode by node the output {} is right, so a fusion is at fault.",
         values.text,

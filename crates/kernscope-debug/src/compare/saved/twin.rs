@@ -81,7 +81,8 @@ impl Twin {
             if run.ops().any(op_properties::has_absolute_accuracy) {
                 let result = value.to_host()?;
                 let peak = Yardstick::new(&result, &result).peak;
-                let size = rounding::absolute_tolerance(peak, result.dtype());
+                let size = rounding::absolute_tolerance(peak, result.dtype())
+                    .max(rounding::tail_tolerance(run.ops(), result.dtype()));
                 value = value.replaced(Nudge::new(size, 2 * seed).tensor_absolutely(&result)?)?;
             }
             twins.push(Self::Apart {
@@ -96,21 +97,33 @@ impl Twin {
         matches!(self, Self::Same)
     }
 
-    /// How far rounding can take each element of a result, on the scales of its errors.
-    ///
-    /// One twin is one sample, so an element may drift as far as any ordinary element of its row did.
+    pub(super) fn has_jumped(&self) -> bool {
+        matches!(
+            self,
+            Self::Apart {
+                has_jumped: true,
+                ..
+            }
+        )
+    }
+
+    /// How far the twin is from each element of a result, on the scales of its errors.
     pub(super) fn drift(&self, actual: &HostTensor, yardstick: &Yardstick<'_>) -> Result<Vec<f64>> {
         let elements = actual.shape().elements();
-        let (value, has_jumped) = match self {
-            Self::Same => return Ok(vec![0.0; elements]),
-            Self::Lost => return Ok(vec![1.0; elements]),
-            Self::Apart { value, has_jumped } => (value, *has_jumped),
-        };
-        let mut drift = yardstick.differences(&value.to_host()?, actual);
+        Ok(match self {
+            Self::Same => vec![0.0; elements],
+            Self::Lost => vec![1.0; elements],
+            Self::Apart { value, .. } => yardstick.differences(&value.to_host()?, actual),
+        })
+    }
 
+    /// How far rounding can take each element of a result, given the twin's drift.
+    ///
+    /// One twin is one sample, so an element may drift as far as any ordinary element of its row did.
+    pub(super) fn drift_by_row(&self, actual: &HostTensor, mut drift: Vec<f64>) -> Vec<f64> {
         // Which values of a quantised model land on the next step is chance, so any row may do what one did.
         let mut in_any_row = 0.0;
-        if has_jumped {
+        if self.has_jumped() {
             let orderly = drift.iter().copied().filter(|&drift| drift < CHAOTIC);
             in_any_row = orderly.fold(0.0, f64::max);
         }
@@ -128,6 +141,6 @@ impl Twin {
                 *drift = drift.max(in_row);
             }
         }
-        Ok(drift)
+        drift
     }
 }
