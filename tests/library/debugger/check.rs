@@ -92,7 +92,12 @@ fn masks_and_bounds_are_meant_and_other_bad_values_are_not() {
             &["a = Add x m", "y = Softmax a"],
             &[],
         ),
-        (&["m f32[2] 0 -1e9"], &[], &["y = Cast m to=10"], &[]),
+        (
+            &["m f32[2] 0 -1e9"],
+            &[],
+            &["h = Cast m to=10", "y = Softmax h"],
+            &[],
+        ),
         (
             &[x],
             &["m f32[2] -inf -inf"],
