@@ -14,6 +14,10 @@ use crate::memory::{BufferPool, GpuStorage};
 use crate::shader::{Compiler, Pipeline};
 use crate::stream::Stream;
 
+const TENSOR_USAGE: BufferUsages = BufferUsages::STORAGE
+    .union(BufferUsages::COPY_SRC)
+    .union(BufferUsages::COPY_DST);
+
 /// All that it takes to run shaders on one device. It knows no kernel.
 pub(crate) struct Executor {
     pub(crate) context: DeviceContext,
@@ -28,11 +32,10 @@ pub(crate) struct Executor {
 impl Executor {
     pub(crate) fn new(device: OpenDevice, options: &DeviceOptions) -> Self {
         let context = device.context;
-        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let pool = Arc::new(BufferPool::new(
             &context,
             "kernscope tensor",
-            usage,
+            TENSOR_USAGE,
             options.memory_limit,
         ));
         Self {
@@ -54,6 +57,15 @@ impl Executor {
     /// A buffer of each size.
     pub(crate) fn allocate_each(&self, sizes: &[usize]) -> Result<Vec<Buffer>> {
         sizes.iter().map(|&size| self.allocate(size)).collect()
+    }
+
+    /// A buffer that counts neither in the device's memory figures nor towards its limit, which are about tensors.
+    pub(crate) fn allocate_for_probe(&self, size: usize) -> Result<Buffer> {
+        let pool = BufferPool::new(&self.context, "kernscope probe", TENSOR_USAGE, None);
+        let uncounted = Arc::default();
+        let lease_chunk = |bytes| pool.lease(bytes, None);
+        GpuStorage::new(size, self.capabilities.chunk_bytes, &uncounted, lease_chunk)
+            .map(Buffer::new)
     }
 
     fn lease(&self, size: usize, not_in_batch: Option<u64>) -> Result<Buffer> {

@@ -74,7 +74,8 @@ fn is_exact(executor: &Arc<Executor>) -> Result<bool> {
     builder.value_type(DType::F16);
     builder.bind_readable("x", CallBuffer::Input(0), "f32", 4 * count);
     builder.bind_writable("y", CallBuffer::Output(0), "Conversions", output_bytes);
-    let inputs = [executor.upload(x.bytes())?];
+    let inputs = [executor.allocate_for_probe(x.bytes().len())?];
+    executor.write(&inputs[0], x.bytes())?;
     let data = run_once(
         executor,
         builder.dispatch_threads(count)?,

@@ -15,7 +15,7 @@ pub(super) fn run_once(
     inputs: &[Buffer],
     output_bytes: usize,
 ) -> Result<Bytes> {
-    let output = [executor.allocate(output_bytes)?];
+    let output = [executor.allocate_for_probe(output_bytes)?];
     GpuProgram::new(executor, shader.into())?.dispatch(inputs, &output, None)?;
     let data = executor.read(&output[0], output_bytes)?;
     executor.submit(true)?;
