@@ -178,3 +178,18 @@ fn an_output_that_is_finite_only_in_the_reference_is_a_finding() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn subnormal_halves_need_no_relative_accuracy_against_a_wider_reference() -> Result<()> {
+    let graph = Graph::new(&["x f16[8] 1e-7 1 1 1 1 1 1 1"], &[], &["y = Add x x"]);
+    let against = |first: f32| {
+        let mut values = [2.0; 8];
+        values[0] = first;
+        let tensors = vec![("y".to_owned(), HostTensor::new(&values, [8])?)];
+        load(gpu(), &graph)?.compare(&Reference::Saved(tensors))
+    };
+    let diagnosis = against(1e-30)?;
+    assert!(diagnosis.passed(), "{diagnosis}");
+    assert_findings(&against(1e-3)?, &[(Mismatch, "y")]);
+    Ok(())
+}

@@ -75,17 +75,14 @@ impl<'a> Yardstick<'a> {
             .filter(|&scale| scale > 0.0)
             .collect();
         let typical = median(&mut known);
-        let least_normal = match reference.dtype() {
-            DType::F64 => f64::MIN_POSITIVE,
-            DType::F16 => f16::MIN_POSITIVE.to_f64(),
-            _ => f32::MIN_POSITIVE.into(),
-        };
         for scale in &mut scales {
             let own = if *scale > 0.0 { *scale } else { typical };
-            *scale = own.max(least_normal);
+            *scale = own.max(least_normal(reference));
         }
+        // Below this, one of the two types has no relative precision left.
+        let least_floor = least_normal(actual).max(least_normal(reference));
         for floor in &mut floors {
-            *floor = floor.max(least_normal);
+            *floor = floor.max(least_floor);
         }
         Self {
             actual,
@@ -169,6 +166,14 @@ pub(super) fn first_newly_non_finite(actual: &HostTensor, reference: &HostTensor
     }
     let mut pairs = actual.scalars().zip(reference.scalars());
     pairs.position(|(given, expected)| !given.to_f64().is_finite() && expected.to_f64().is_finite())
+}
+
+fn least_normal(tensor: &HostTensor) -> f64 {
+    match tensor.dtype() {
+        DType::F64 => f64::MIN_POSITIVE,
+        DType::F16 => f16::MIN_POSITIVE.to_f64(),
+        _ => f32::MIN_POSITIVE.into(),
+    }
 }
 
 /// The magnitude of an element, or 0 if it is not finite.
