@@ -30,14 +30,17 @@ const LAYERS: &[(&str, &[&str])] = &[
         "kernscope",
         &["kernscope-debug", "kernscope-wgpu", "kernscope-onnx"],
     ),
-    (COMMAND, &[FACADE]),
-    ("kernscope-tests", &[FACADE]),
+    (WORKLOAD, &[FACADE]),
+    (COMMAND, &[WORKLOAD]),
+    (TESTS, &[FACADE]),
     ("kernscope-onnx-writer", &["kernscope-tensor"]),
     ("xtask", &[]),
 ];
 
 const PLATFORM: &str = "kernscope-platform";
 const FACADE: &str = "kernscope";
+const WORKLOAD: &str = "kernscope-workload";
+const TESTS: &str = "kernscope-tests";
 const COMMAND: &str = "kernscope-cli";
 
 /// Libraries that only some crates may know, each with those crates.
@@ -62,7 +65,7 @@ const CONFINED: &[(&str, &[&str])] = &[
     ),
     // Only an example uses it.
     ("hf-hub", &[]),
-    ("reqwest", &[COMMAND]),
+    ("reqwest", &[WORKLOAD]),
 ];
 
 fn row(table: &[(&str, &'static [&'static str])], key: &str) -> Option<&'static [&'static str]> {
@@ -82,7 +85,11 @@ fn is_below(lower: &str, upper: &str) -> bool {
 fn may_depend(package: &str, dependency: &str) -> bool {
     match row(LAYERS, dependency) {
         // Whatever the command can do, a user of the library must be able to do too.
-        Some(_) if package == COMMAND => dependency == FACADE,
+        Some(_)
+            if is_below(FACADE, package) && is_below(dependency, FACADE) && package != TESTS =>
+        {
+            false
+        }
         Some(_) => is_below(dependency, package),
         None => row(CONFINED, dependency).is_none_or(|crates| crates.contains(&package)),
     }

@@ -22,8 +22,9 @@ const PLATFORM_PATHS: [&str; 7] = [
 ];
 
 /// The crates and files that may use those.
-const PLATFORM_PLACES: [&str; 3] = [
+const PLATFORM_PLACES: [&str; 4] = [
     "kernscope-cli",
+    "kernscope-workload",
     "kernscope-platform",
     "kernscope-profiler/src/clock.rs",
 ];

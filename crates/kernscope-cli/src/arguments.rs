@@ -6,9 +6,9 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, ValueEnum};
 use clap_complete::Shell;
 use clap_lex::OsStrExt;
+use kernscope_workload::{InputFile, ModelSource};
 
 use crate::examples;
-use crate::model_files::ModelFiles;
 
 /// Runs ONNX models on any GPU, and shows where the time goes.
 #[derive(Parser)]
@@ -111,8 +111,9 @@ pub(crate) fn grammar() -> clap::Command {
 }
 
 /// Exits with the help or with an error unless the arguments make a command.
-pub(crate) fn parse() -> Command {
-    Command::from_arg_matches(&grammar().get_matches()).unwrap_or_else(|error| error.exit())
+pub(crate) fn parse(words: Vec<OsString>) -> Command {
+    Command::from_arg_matches(&grammar().get_matches_from(words))
+        .unwrap_or_else(|error| error.exit())
 }
 
 #[derive(Args)]
@@ -152,7 +153,7 @@ pub(crate) struct WorkloadArguments {
     /// An ONNX file, a folder that holds one, hf:OWNER/REPO[@REVISION][/PATH], or a URL on huggingface.co
     pub(crate) model: PathBuf,
     #[arg(skip)]
-    model_files: OnceLock<ModelFiles>,
+    pub(crate) found_source: OnceLock<ModelSource>,
     #[command(flatten)]
     pub(crate) device: DeviceArguments,
     /// Compute in this type, and not in the one that the model declares
@@ -169,18 +170,6 @@ pub(crate) struct WorkloadArguments {
     pub(crate) follow_links: bool,
     #[command(flatten)]
     pub(crate) inputs: InputArguments,
-}
-
-impl WorkloadArguments {
-    /// The files that `model` stands for. They are found once, so that all of a command sees one commit of a
-    /// model on the Hub.
-    pub(crate) fn model_files(&self) -> anyhow::Result<&ModelFiles> {
-        if let Some(files) = self.model_files.get() {
-            return Ok(files);
-        }
-        let files = ModelFiles::find(&self.model)?;
-        Ok(self.model_files.get_or_init(|| files))
-    }
 }
 
 #[derive(Args)]
@@ -210,13 +199,6 @@ pub(crate) struct InputArguments {
     /// Size a named dimension of the inputs that are made up
     #[arg(long = "dim", value_name = "NAME=N", value_parser = named_size)]
     pub(crate) dims: Vec<(String, usize)>,
-}
-
-/// The value of one `--input`.
-#[derive(Clone)]
-pub(crate) struct InputFile {
-    pub(crate) name: Option<String>,
-    pub(crate) path: PathBuf,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

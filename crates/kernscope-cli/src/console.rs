@@ -1,9 +1,12 @@
 //! Results go to stdout, and all else to stderr. Unlike `println!`, nothing here panics on a closed stream.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::{Mutex, PoisonError};
 use std::{env, fmt::Display};
 
 use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use kernscope_workload::{Listener, Message, ProgressUnit};
 
 /// Prints a result. A reader that has seen enough and closed the pipe, as `head` does, is no failure.
 pub(crate) fn print(result: impl Display) -> Result<()> {
@@ -42,17 +45,43 @@ pub(crate) fn error(error: &anyhow::Error) {
     report("error", format_args!("{error:#}"));
 }
 
-/// Escapes control characters, so that a name from a file cannot steer the terminal.
-pub(crate) fn escape_controls(text: &str) -> String {
-    let mut escaped = String::new();
-    for letter in text.chars() {
-        if letter.is_control() {
-            escaped.extend(letter.escape_debug());
-        } else {
-            escaped.push(letter);
+/// Shows the messages of a task on stderr. Progress shows only if that is a terminal.
+pub(crate) fn listener() -> Listener {
+    let current_bar = Mutex::new(None::<ProgressBar>);
+    Listener::new(move |message| {
+        let mut bar = current_bar.lock().unwrap_or_else(PoisonError::into_inner);
+        let report_above_bar = |label, text: String| match &*bar {
+            Some(bar) => bar.suspend(|| report(label, text)),
+            None => report(label, text),
+        };
+        match message {
+            Message::Notice(text) => report_above_bar("note", text),
+            Message::Warning(text) => report_above_bar("warning", text),
+            Message::Progress {
+                label,
+                done,
+                total,
+                unit,
+            } => {
+                let bar = bar.get_or_insert_with(|| progress_bar(unit, total));
+                bar.set_length(total);
+                bar.set_message(label);
+                bar.set_position(done);
+            }
+            Message::ProgressEnded => *bar = None,
         }
-    }
-    escaped
+    })
+}
+
+fn progress_bar(unit: ProgressUnit, total: u64) -> ProgressBar {
+    let template = match unit {
+        ProgressUnit::Bytes => "{wide_bar} {bytes} of {total_bytes}, {eta} left",
+        ProgressUnit::Steps => "{msg} {wide_bar} {pos} of {len}",
+    };
+    let style = ProgressStyle::with_template(template);
+    ProgressBar::new(total)
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+        .with_finish(ProgressFinish::AndClear)
 }
 
 fn report(label: &str, message: impl Display) {

@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use kernscope::Model;
+use kernscope_workload::output_file::{self, OutputFile, cannot_write, link_chain};
+use kernscope_workload::{ModelFiles, device, escape_controls};
 use same_file::Handle;
 
 use crate::arguments::{Command, DiagnosisFiles, ProfileFiles, WorkloadArguments};
-use crate::model_files::ModelFiles;
-use crate::output_file::{self, OutputFile, cannot_write, link_chain};
-use crate::{console, device};
 
 /// The paths in the arguments of a command that runs a model and saves something.
 struct Paths<'a> {
@@ -55,7 +54,10 @@ pub(crate) fn check(command: &Command) -> Result<()> {
     for path in device::cache_files() {
         protect(&outputs, &path, "the cache")?;
     }
-    protect_model(&outputs, paths.workload.model_files()?)
+    match paths.workload.source()?.files() {
+        Some(files) => protect_model(&outputs, files),
+        None => Ok(()),
+    }
 }
 
 /// The patterns name every field, so that a new flag does not compile until it has been considered here.
@@ -190,7 +192,7 @@ fn protect(outputs: &[Output], input: &Path, role: &str) -> Result<()> {
                 "{}: {} would overwrite {role} {}",
                 cannot_write(output.path),
                 output.flag,
-                console::escape_controls(&input.to_string_lossy())
+                escape_controls(&input.to_string_lossy())
             );
         }
     }

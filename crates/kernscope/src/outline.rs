@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use kernscope_onnx::{ModelNode, Port};
-use kernscope_tensor::{Error, Result};
+use kernscope_tensor::{Bytes, Error, Result};
 
 use crate::{Device, ModelOptions};
 
@@ -37,13 +37,23 @@ impl Outline {
     /// Reads a model's file. Errors start with the path.
     pub fn read(device: &Device, path: impl AsRef<Path>, options: &ModelOptions) -> Result<Self> {
         let onnx = kernscope_onnx::Model::load_with(path, options.follow_links)?;
+        Ok(Self::of(device, &onnx))
+    }
+
+    /// Reads the contents of a model's file.
+    pub fn from_bytes(device: &Device, contents: impl Into<Bytes>) -> Result<Self> {
+        let onnx = kernscope_onnx::Model::from_bytes(contents)?;
+        Ok(Self::of(device, &onnx))
+    }
+
+    fn of(device: &Device, onnx: &kernscope_onnx::Model) -> Self {
         let custom_ops = device.custom_ops();
-        Ok(Self {
+        Self {
             inputs: onnx.inputs().to_vec(),
             outputs: onnx.outputs().to_vec(),
             nodes: onnx.nodes(),
             unsupported: onnx.unsupported_nodes(&custom_ops),
             refusal: onnx.check_supported(&custom_ops).err(),
-        })
+        }
     }
 }

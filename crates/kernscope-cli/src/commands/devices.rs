@@ -4,8 +4,9 @@ use anyhow::Result;
 use comfy_table::{ContentArrangement, Table, presets};
 use indicatif::HumanBytes;
 use kernscope::{Device, GpuOptions};
+use kernscope_workload::device;
 
-use crate::{console, device};
+use crate::console;
 
 /// Lists the adapters best first, so the first row is the default device.
 pub(crate) fn devices() -> Result<()> {
@@ -52,7 +53,7 @@ pub(crate) fn devices() -> Result<()> {
 }
 
 fn describe_peaks(device: &Device) -> String {
-    device::peaks(device)
+    device::peaks(device, &console::listener())
         .map(|peaks| peaks.to_string())
         .unwrap_or_default()
 }

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
-use kernscope::{DebugOptions, Diagnosis, Reference, Reproducer, Value};
+use anyhow::{Result, bail};
+use kernscope::{Diagnosis, Reproducer};
+use kernscope_workload::output_file::OutputFile;
+use kernscope_workload::{debug_options, read_reference, temporary_file};
 
 use crate::arguments::{DebugArguments, DiagnosisFiles};
-use crate::output_file::OutputFile;
-use crate::workload::Workload;
-use crate::{console, inputs, temporary_file};
+use crate::console;
 
 pub(crate) fn check(
     arguments: &DebugArguments,
@@ -16,9 +16,8 @@ pub(crate) fn check(
     files: &DiagnosisFiles,
 ) -> Result<bool> {
     report(files, || {
-        let workload = Workload::open(&arguments.workload)?;
-        let options = options(arguments).quick(quick);
-        Ok(workload.model.check(&workload.upload_inputs()?, &options)?)
+        let options = debug_options(&arguments.ignored).quick(quick);
+        kernscope_workload::check(&arguments.workload.open()?, &options)
     })
 }
 
@@ -28,16 +27,11 @@ pub(crate) fn compare(
     files: &DiagnosisFiles,
 ) -> Result<bool> {
     report(files, || {
-        let mut reference = reference(against)?;
-        let workload = open_beside(arguments, Some(&mut reference))?;
-        if matches!(reference, Reference::Cpu) && !workload.device.is_gpu() {
-            console::warning("the CPU backend is being compared with itself");
-        }
-        let inputs = workload.upload_inputs()?;
-        let options = options(arguments);
-        let mut diagnosis = workload.model.compare(&inputs, &reference, &options)?;
-        diagnosis.reference = Some(against.display().to_string());
-        Ok(diagnosis)
+        let mut reference = read_reference(against)?;
+        let workload = arguments.workload.open_for(Some(&mut reference))?;
+        let name = against.display().to_string();
+        let options = debug_options(&arguments.ignored);
+        kernscope_workload::compare(&workload, &reference, &name, &options)
     })
 }
 
@@ -47,50 +41,15 @@ pub(crate) fn reduce(
     folder: &Path,
 ) -> Result<()> {
     Reproducer::check_folder(folder)?;
-    let mut reference = against.map(reference).transpose()?;
-    let workload = open_beside(arguments, reference.as_mut())?;
-    let inputs: Vec<(_, Value)> = workload.upload_inputs()?;
-    let options = options(arguments);
-    let Some(reproducer) = workload
-        .model
-        .reduce(&inputs, reference.as_ref(), &options)?
-    else {
-        bail!("the model has no finding on these inputs, so there is nothing to reduce");
-    };
+    let mut reference = against.map(read_reference).transpose()?;
+    let workload = arguments.workload.open_for(reference.as_mut())?;
+    let options = debug_options(&arguments.ignored);
+    let reproducer = kernscope_workload::reduce(&workload, reference.as_ref(), &options)?;
     temporary_file::with_signals_deferred(|| reproducer.save(folder))??;
     console::print(format_args!(
         "{reproducer}\n\nSaved in {}",
         folder.display()
     ))
-}
-
-fn options(arguments: &DebugArguments) -> DebugOptions {
-    let mut options = DebugOptions::new();
-    for pattern in &arguments.ignored {
-        options = options.ignore(pattern);
-    }
-    options
-}
-
-fn reference(against: &Path) -> Result<Reference> {
-    Ok(match against.to_str() {
-        Some("cpu") => Reference::Cpu,
-        Some("f32") => Reference::F32,
-        _ => Reference::Saved(
-            inputs::read_archive(against).context("--against takes cpu, f32 or an archive")?,
-        ),
-    })
-}
-
-/// Opens the model. An archive of results may also hold the inputs that they were computed from, and its
-/// unnamed arrays get the names of the model's outputs.
-fn open_beside(arguments: &DebugArguments, reference: Option<&mut Reference>) -> Result<Workload> {
-    let Some(Reference::Saved(saved)) = reference else {
-        return Workload::open(&arguments.workload);
-    };
-    let workload = Workload::open_with(&arguments.workload, &[], saved)?;
-    inputs::name_outputs(saved, workload.model.outputs())?;
-    Ok(workload)
 }
 
 /// Makes a diagnosis, saves it and prints it. One that has neither a finding nor a full verdict is a failure.

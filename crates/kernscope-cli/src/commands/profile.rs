@@ -3,12 +3,11 @@
 use std::{io, time::Duration};
 
 use anyhow::Result;
-use kernscope::{Benchmark, Grouping, Report, Warning};
+use kernscope::{Grouping, Report};
+use kernscope_workload::output_file::OutputFile;
 
 use crate::arguments::{By, ProfileFiles, WorkloadArguments};
-use crate::output_file::OutputFile;
-use crate::workload::Workload;
-use crate::{console, device};
+use crate::console;
 
 pub(crate) fn profile(
     arguments: &WorkloadArguments,
@@ -17,8 +16,7 @@ pub(crate) fn profile(
     files: &ProfileFiles,
 ) -> Result<()> {
     let files = check_files(files)?;
-    let mut report = measure(Workload::open_for_timing(arguments)?, length)?;
-    report.title = arguments.model.display().to_string();
+    let report = kernscope_workload::profile(arguments.open()?, length)?;
     for (file, format) in files {
         file.write(format(&report)?.as_bytes())?;
     }
@@ -30,29 +28,6 @@ pub(crate) fn profile(
         Some(By::Node) => Grouping::Node,
     };
     console::print_tables(report.by(grouping))
-}
-
-fn measure(workload: Workload, length: Duration) -> Result<Report> {
-    let mut report = workload
-        .device
-        .report(Benchmark::new(length, length), || workload.run())?;
-    report.inputs = workload.describe_inputs();
-    report.load_ms = Some(workload.load_time.as_secs_f64() * 1e3);
-    report.source_nodes = workload.source_nodes()?;
-
-    // The probes get the device to themselves, and the memory that the model had.
-    let Workload { device, model, .. } = workload;
-    drop(model);
-    device.trim();
-    match device.peaks_for(&report, device::cache_folder().as_deref()) {
-        Ok(peaks) => Ok(report.with_peaks(peaks)),
-        Err(error) => {
-            report
-                .warnings
-                .push(Warning::new("peaks unknown", error.to_string()));
-            Ok(report)
-        }
-    }
 }
 
 type ReportFormat = fn(&Report) -> io::Result<String>;

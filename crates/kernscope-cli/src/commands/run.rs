@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use anyhow::Result;
+use kernscope_workload::output_file::OutputFile;
 
 use crate::arguments::WorkloadArguments;
-use crate::output_file::OutputFile;
-use crate::workload::Workload;
 use crate::{archive, console};
 
 pub(crate) fn run(
@@ -15,7 +14,9 @@ pub(crate) fn run(
     save_to: Option<&Path>,
 ) -> Result<()> {
     let file = save_to.map(OutputFile::check).transpose()?;
-    let workload = Workload::open_with(arguments, kept, &[])?;
+    let mut options = arguments.load_options();
+    options.kept = kept.to_vec();
+    let workload = arguments.open_with(&options)?;
     let outputs = workload.run()?;
     if let Some(file) = file {
         file.write(&archive::encode(&outputs)?)?;

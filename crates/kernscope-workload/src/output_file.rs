@@ -12,7 +12,7 @@ use crate::temporary_file::TemporaryFile;
 const MAX_LINKS: usize = 40;
 
 /// A path that was found to be writable. Nothing changes there until [`OutputFile::write`].
-pub(crate) struct OutputFile {
+pub struct OutputFile {
     /// The path as the user wrote it.
     path: PathBuf,
     /// The regular file that a write makes or replaces, with all links resolved. A pipe or a device has none:
@@ -22,7 +22,7 @@ pub(crate) struct OutputFile {
 
 impl OutputFile {
     /// Tries the path, so that a mistake in it shows before the long work and not after.
-    pub(crate) fn check(path: &Path) -> Result<Self> {
+    pub fn check(path: &Path) -> Result<Self> {
         Ok(Self {
             path: path.to_owned(),
             target: writable_target(path).with_context(|| cannot_write(path))?,
@@ -30,7 +30,7 @@ impl OutputFile {
     }
 
     /// Replaces the file in one step, so that a failure leaves an earlier one as it was.
-    pub(crate) fn write(&self, contents: &[u8]) -> Result<()> {
+    pub fn write(&self, contents: &[u8]) -> Result<()> {
         let written = match &self.target {
             Some(target) => replace(target, contents),
             None => fs::write(&self.path, contents),
@@ -39,13 +39,13 @@ impl OutputFile {
     }
 
     /// The regular file that a write makes or replaces, which need not exist yet.
-    pub(crate) fn target(&self) -> Option<&Path> {
+    pub fn target(&self) -> Option<&Path> {
         self.target.as_deref()
     }
 }
 
 /// Checks that a folder exists or can be made, and that it will be where its path seems to say.
-pub(crate) fn check_folder(folder: &Path) -> Result<()> {
+pub fn check_folder(folder: &Path) -> Result<()> {
     let check = || {
         for ancestor in path::absolute(folder)?.ancestors() {
             if ancestor.exists() {
@@ -64,12 +64,13 @@ pub(crate) fn check_folder(folder: &Path) -> Result<()> {
 }
 
 /// The path, and then what each symbolic link leads to in turn. The last need not exist.
-pub(crate) fn link_chain(path: &Path) -> impl Iterator<Item = PathBuf> {
+pub fn link_chain(path: &Path) -> impl Iterator<Item = PathBuf> {
     let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
     iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS + 1)
 }
 
-pub(crate) fn cannot_write(path: &Path) -> String {
+/// How an error about an output starts.
+pub fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }
 

@@ -4,28 +4,29 @@ mod conversion;
 mod files;
 mod input;
 mod made_up;
+mod options;
 mod positional;
-
-use std::path::Path;
 
 use anyhow::{Result, bail};
 pub(crate) use files::read_archive;
-pub(crate) use input::Input;
-use kernscope::{HostTensor, Model, Port};
+pub use input::Input;
+use kernscope::{HostTensor, Port};
+pub use options::{InputFile, InputOptions};
 pub(crate) use positional::name_outputs;
 
-use crate::arguments::InputArguments;
-use crate::console;
+use crate::listener::Listener;
+use crate::loading::LoadedModel;
 
-/// Takes each input from the user's files, or else from `saved` or the model's test data, or else makes it up.
+/// Takes each input from the user's tensors and files, or else from `saved` or the model's test data, or else makes it up.
 ///
 /// The notices wait until the inputs are known to suit the model, so that an error stands alone.
 pub(crate) fn gather(
-    model: &Model,
-    arguments: &InputArguments,
+    loaded: &LoadedModel,
+    options: &InputOptions,
     saved: &[(String, HostTensor)],
-    test_data: Option<&Path>,
+    listener: &Listener,
 ) -> Result<Vec<Input>> {
+    let model = &loaded.model;
     let ports = model.inputs();
     if let Some(port) = required_sequence(ports) {
         bail!(
@@ -36,8 +37,9 @@ pub(crate) fn gather(
     let accepted_ports = [ports, model.overridable_inputs()].concat();
     let mut notices = Vec::new();
 
-    let given = files::read_given(arguments, &accepted_ports)?;
-    let mut inputs = given.named;
+    let given = files::read_given(options, &accepted_ports)?;
+    let mut inputs = options.tensors.clone();
+    inputs.extend(given.named);
     notices.extend(positional::assign(given.unnamed, ports, &mut inputs)?);
     for (name, value) in saved {
         let is_input = ports.iter().any(|port| port.name == *name);
@@ -50,10 +52,11 @@ pub(crate) fn gather(
     }
     notices.extend(conversion::convert(&accepted_ports, &mut inputs)?);
 
-    if let Some(folder) = test_data {
+    let files = loaded.source.files();
+    if let Some(folder) = files.and_then(|files| files.test_data.as_deref()) {
         inputs.extend(files::read_test_data(folder, ports, &inputs)?);
     }
-    let made_up = made_up::complete(ports, &inputs, &arguments.dims)?;
+    let made_up = made_up::complete(ports, &inputs, &options.dims)?;
     notices.extend(made_up.notice);
     inputs.extend(made_up.inputs);
 
@@ -62,7 +65,9 @@ pub(crate) fn gather(
         .map(|input| (input.name.as_str(), input.value.ty()))
         .collect();
     model.check_inputs(&types)?;
-    notices.iter().for_each(console::notice);
+    for notice in notices {
+        listener.notice(notice);
+    }
     Ok(inputs)
 }
 

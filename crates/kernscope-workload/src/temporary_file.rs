@@ -1,4 +1,4 @@
-//! Files that are being written, which are removed if the command fails or is interrupted.
+//! Files that are being written, which are removed if the work fails or is interrupted.
 
 use std::fs::{self, File};
 use std::io;
@@ -10,12 +10,20 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 /// always agrees with the disk.
 static UNFINISHED: Mutex<Unfinished> = Mutex::new(Unfinished {
     paths: Vec::new(),
-    handles_signals: false,
+    handle_signals: None,
 });
 
 struct Unfinished {
     paths: Vec<PathBuf>,
-    handles_signals: bool,
+    /// Installs the program's handler of signals. It is `None` once it has been called.
+    handle_signals: Option<fn() -> io::Result<()>>,
+}
+
+/// Has `handle_signals` called before the first file is made. The handler that it installs calls [`remove_all`].
+///
+/// A program that turns signals into errors, as Python does, needs none: its files are removed as they are dropped.
+pub fn guard_with(handle_signals: fn() -> io::Result<()>) {
+    unfinished().handle_signals = Some(handle_signals);
 }
 
 /// A file that is removed when it is dropped, and on Ctrl-C or SIGTERM, unless it has been renamed.
@@ -58,17 +66,17 @@ impl Drop for TemporaryFile {
     }
 }
 
-/// Lets `write` finish before Ctrl-C or SIGTERM ends the process. It must make no [`TemporaryFile`].
-pub(crate) fn with_signals_deferred<T>(write: impl FnOnce() -> T) -> io::Result<T> {
+/// Lets `write` finish before Ctrl-C or SIGTERM ends the process. It must make no temporary file.
+pub fn with_signals_deferred<T>(write: impl FnOnce() -> T) -> io::Result<T> {
     let _lock = unfinished_with_handler()?;
     Ok(write())
 }
 
 fn unfinished_with_handler() -> io::Result<MutexGuard<'static, Unfinished>> {
     let mut unfinished = unfinished();
-    if !unfinished.handles_signals {
+    if let Some(handle_signals) = unfinished.handle_signals {
         handle_signals()?;
-        unfinished.handles_signals = true;
+        unfinished.handle_signals = None;
     }
     Ok(unfinished)
 }
@@ -77,37 +85,13 @@ fn unfinished() -> MutexGuard<'static, Unfinished> {
     UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Removes all unfinished files.
+///
 /// The caller holds the returned lock until the process ends, so that no other thread makes a new file.
-fn remove_all() -> MutexGuard<'static, Unfinished> {
+pub fn remove_all() -> impl Sized {
     let unfinished = unfinished();
     for path in &unfinished.paths {
         let _ = fs::remove_file(path);
     }
     unfinished
-}
-
-#[cfg(unix)]
-fn handle_signals() -> io::Result<()> {
-    use signal_hook::consts::{SIGINT, SIGTERM};
-
-    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
-    std::thread::Builder::new().spawn(move || {
-        if let Some(signal) = signals.forever().next() {
-            let _lock = remove_all();
-            // A shell leaves its loop or script only if the signal itself ends the process.
-            let _ = signal_hook::low_level::emulate_default_handler(signal);
-        }
-    })?;
-    Ok(())
-}
-
-#[cfg(windows)]
-fn handle_signals() -> io::Result<()> {
-    const STATUS_CONTROL_C_EXIT: u32 = 0xC000_013A;
-
-    let handler = || {
-        let _lock = remove_all();
-        process::exit(STATUS_CONTROL_C_EXIT.cast_signed());
-    };
-    ctrlc::set_handler(handler).map_err(io::Error::other)
 }

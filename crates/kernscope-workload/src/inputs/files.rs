@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use kernscope::{HostTensor, Port, Value, npy, read_onnx_tensor, safetensors};
 
 use super::input::{Input, by_name};
-use crate::arguments::{InputArguments, InputFile};
+use super::options::{InputFile, InputOptions};
 
 /// The tensors that `--inputs` and `--input` give.
 #[derive(Default)]
@@ -42,13 +42,13 @@ enum Format {
 }
 
 /// Reads the files of `--inputs` and `--input`. `ports` are all the inputs that the model accepts.
-pub(super) fn read_given(arguments: &InputArguments, ports: &[Port]) -> Result<Given> {
+pub(super) fn read_given(options: &InputOptions, ports: &[Port]) -> Result<Given> {
     let mut given = Given::default();
-    if let Some(path) = &arguments.archive {
+    if let Some(path) = &options.archive {
         let contents = read(path, Format::of(path).unwrap_or(Format::Npz))?;
         given.add(path, contents, ports)?;
     }
-    for InputFile { name, path } in &arguments.files {
+    for InputFile { name, path } in &options.files {
         let Some(format) = Format::of(path) else {
             bail!(
                 "{}: --input takes an .npy or a .pb file, or an .npz or a .safetensors archive",

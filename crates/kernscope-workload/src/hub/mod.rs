@@ -18,7 +18,7 @@ use client::{Client, Patience, RemoteFile};
 use failure::Failure;
 use kernscope::{Device, ErrorKind, Model, ModelOptions, Outline};
 
-use crate::console;
+use crate::listener::Listener;
 
 /// A model that is in the cache with all its external data.
 pub(crate) struct Fetched {
@@ -38,14 +38,16 @@ struct Version {
 struct HubModel {
     address: Address,
     cache: Cache,
+    listener: Listener,
 }
 
 /// Brings the cache up to date if the Hub can be reached, and otherwise uses what it has.
-pub(crate) fn fetch(address: &str) -> Result<Fetched> {
+pub(crate) fn fetch(address: &str, listener: &Listener) -> Result<Fetched> {
     let address = Address::parse(address, &settings::endpoint())?;
     let model = HubModel {
-        cache: Cache::of(&address.repository),
+        cache: Cache::of(&address.repository, listener),
         address,
+        listener: listener.clone(),
     };
     let version = model.choose_version()?;
     Ok(Fetched {
@@ -66,7 +68,7 @@ impl HubModel {
         match cached {
             Ok(cached) => self.refresh(cached),
             Err(error) if is_damage(&error) => {
-                console::notice(format_args!(
+                self.listener.notice(format_args!(
                     "the cached copy is damaged, so it is fetched again: {error:#}"
                 ));
                 self.download_current(None, Existing::Replace)
@@ -111,7 +113,7 @@ impl HubModel {
         };
         match self.download_current(Some(&cached), Existing::Keep) {
             Err(error) if is_hub_failure(&error) => {
-                console::notice(format_args!(
+                self.listener.notice(format_args!(
                     "using the cached commit {:.7}, because {error:#}",
                     cached.commit
                 ));
@@ -123,7 +125,7 @@ impl HubModel {
 
     /// Asks for the current version, and downloads it unless it is the `cached` one.
     fn download_current(&self, cached: Option<&Version>, existing: Existing) -> Result<Version> {
-        let client = Client::new(&self.address.repository)?;
+        let client = Client::new(&self.address.repository, &self.listener)?;
         let patience = match cached {
             Some(_) => Patience::Brief,
             None => Patience::Full,
@@ -157,12 +159,12 @@ impl HubModel {
             .cache
             .set_commit(&self.address.revision, &current.commit)
         {
-            console::warning(format_args!("{error:#}"));
+            self.listener.warning(format_args!("{error:#}"));
         }
         if let Some(cached) = cached
             && cached.commit != current.commit
         {
-            console::notice(format_args!(
+            self.listener.notice(format_args!(
                 "{} has moved from commit {:.7} to {:.7}",
                 self.address.revision, cached.commit, current.commit
             ));

@@ -4,10 +4,13 @@ use std::{collections::HashMap, fmt};
 
 use kernscope::HostTensor;
 
-/// It prints as its name and type.
-pub(crate) struct Input {
-    pub(crate) name: String,
-    pub(crate) value: HostTensor,
+/// A value for one of a model's inputs. It prints as its name and type.
+#[derive(Clone)]
+pub struct Input {
+    /// The input's name in the model.
+    pub name: String,
+    /// Its value.
+    pub value: HostTensor,
 }
 
 pub(super) fn by_name(inputs: &[Input]) -> HashMap<&str, &HostTensor> {

@@ -1,49 +1,52 @@
-//! Finds the files that the `MODEL` argument stands for.
+//! Finds the files that a model's path or address stands for.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use crate::{console, hub};
+use crate::hub;
+use crate::listener::Listener;
 
 /// How many of a folder's models an error lists.
 const MAX_LISTED: usize = 12;
 
 /// A model's files on this machine, apart from its external data.
-pub(crate) struct ModelFiles {
-    pub(crate) model: PathBuf,
+#[derive(Clone)]
+pub struct ModelFiles {
+    /// The ONNX file.
+    pub model: PathBuf,
     /// The folder of inputs that comes with a model in the layout of ONNX's tests.
-    pub(crate) test_data: Option<PathBuf>,
+    pub test_data: Option<PathBuf>,
     /// What else is read to find a model on the Hub: the token, and the cache's record of the commit.
-    pub(crate) hub_files: Vec<PathBuf>,
+    pub hub_files: Vec<PathBuf>,
 }
 
 impl ModelFiles {
     /// Downloads the model if it is on the Hub and the cache lacks its current commit.
-    pub(crate) fn find(argument: &Path) -> Result<Self> {
-        Self::find_unnamed(argument).with_context(|| argument.display().to_string())
+    pub(crate) fn find(argument: &Path, listener: &Listener) -> Result<Self> {
+        Self::find_unnamed(argument, listener).with_context(|| argument.display().to_string())
     }
 
-    fn find_unnamed(argument: &Path) -> Result<Self> {
+    fn find_unnamed(argument: &Path, listener: &Listener) -> Result<Self> {
         let mut files = Self {
             model: argument.to_owned(),
             test_data: None,
             hub_files: Vec::new(),
         };
         if let Some(address) = argument.to_str().filter(|text| hub::is_address(text)) {
-            let fetched = hub::fetch(address)?;
+            let fetched = hub::fetch(address, listener)?;
             files.model = fetched.model;
             files.hub_files = fetched.also_read;
         } else if argument.is_dir() {
-            files.model = model_in_folder(argument)?;
+            files.model = model_in_folder(argument, listener)?;
             files.test_data = Some(argument.join("test_data_set_0")).filter(|data| data.is_dir());
         }
         Ok(files)
     }
 
     /// The files of the test data that hold inputs.
-    pub(crate) fn test_inputs(&self) -> Vec<PathBuf> {
+    pub fn test_inputs(&self) -> Vec<PathBuf> {
         let mut files = match &self.test_data {
             Some(folder) => files_with_extension(folder, "pb"),
             None => Vec::new(),
@@ -54,7 +57,7 @@ impl ModelFiles {
 }
 
 /// The model under one of the usual names, or else the only one there is.
-fn model_in_folder(folder: &Path) -> Result<PathBuf> {
+fn model_in_folder(folder: &Path, listener: &Listener) -> Result<PathBuf> {
     let subfolder = folder.join("onnx");
     for usual in [folder.join("model.onnx"), subfolder.join("model.onnx")] {
         if usual.exists() {
@@ -66,7 +69,7 @@ fn model_in_folder(folder: &Path) -> Result<PathBuf> {
     models.extend(files_with_extension(&subfolder, "onnx"));
     match &models[..] {
         [only] => {
-            console::notice(format_args!(
+            listener.notice(format_args!(
                 "using {}, the only model in the folder",
                 file_name(only).escape_debug()
             ));

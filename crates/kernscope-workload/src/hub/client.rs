@@ -9,13 +9,13 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::HumanBytes;
 use reqwest::{Method, Response, Url, redirect};
 use tokio::runtime::{self, Runtime};
 
 use super::failure::{Failure, header};
 use super::settings;
-use crate::console;
+use crate::listener::{Listener, ProgressUnit};
 
 /// How long the Hub may take to answer when a cached copy can stand in for it.
 const BRIEF_TIMEOUT: Duration = Duration::from_secs(3);
@@ -31,6 +31,7 @@ pub(super) struct Client {
     endpoint: Url,
     token: Option<String>,
     http: reqwest::Client,
+    listener: Listener,
     /// It is `None` only while the client is dropped.
     runtime: Option<Runtime>,
 }
@@ -54,7 +55,7 @@ pub(super) struct RemoteFile {
 }
 
 impl Client {
-    pub(super) fn new(repository: &str) -> Result<Self> {
+    pub(super) fn new(repository: &str, listener: &Listener) -> Result<Self> {
         let endpoint = Url::parse(&settings::endpoint()).context("HF_ENDPOINT is not a URL")?;
         let http = reqwest::Client::builder()
             .user_agent(concat!("kernscope/", env!("CARGO_PKG_VERSION")))
@@ -66,6 +67,7 @@ impl Client {
             endpoint,
             token: settings::token(),
             http,
+            listener: listener.clone(),
             runtime: Some(
                 runtime::Builder::new_current_thread()
                     .enable_all()
@@ -84,7 +86,9 @@ impl Client {
         let timeout = settings::lookup_timeout();
         match patience {
             Patience::Brief => self.look_up_once(revision, path, timeout.min(BRIEF_TIMEOUT)),
-            Patience::Full => with_retries(|| self.look_up_once(revision, path, timeout)),
+            Patience::Full => with_retries(&self.listener, || {
+                self.look_up_once(revision, path, timeout)
+            }),
         }
     }
 
@@ -94,12 +98,12 @@ impl Client {
             Some(size) => format!(" ({})", HumanBytes(size)),
             None => String::new(),
         };
-        console::notice(format_args!(
+        self.listener.notice(format_args!(
             "downloading {}/{}{size}",
             self.repository,
             remote.path.escape_debug()
         ));
-        with_retries(|| self.download_once(remote, file))
+        with_retries(&self.listener, || self.download_once(remote, file))
     }
 
     fn look_up_once(&self, revision: &str, path: &str, timeout: Duration) -> Result<RemoteFile> {
@@ -161,7 +165,7 @@ impl Client {
 
         file.set_len(0)?;
         file.rewind()?;
-        let bar = progress_bar(remote.size);
+        let progress = self.listener.progress(ProgressUnit::Bytes);
         let mut received = 0;
         loop {
             let next = self.wait(timeout, response.chunk()).ok_or_else(stalled)?;
@@ -171,7 +175,9 @@ impl Client {
             file.write_all(&chunk)
                 .context("cannot write to the cache")?;
             received += chunk.len() as u64;
-            bar.set_position(received);
+            if let Some(size) = remote.size {
+                progress.set("", received, size);
+            }
         }
         // A proxy may send a page of its own with a status of success.
         if let Some(size) = remote.size
@@ -249,7 +255,7 @@ pub(super) fn is_hash(text: &str) -> bool {
     !text.is_empty() && !text.starts_with('.') && text.chars().all(is_allowed)
 }
 
-fn with_retries<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+fn with_retries<T>(listener: &Listener, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     let mut interruptions = 0;
     let mut busy_answers = 0;
     loop {
@@ -263,7 +269,7 @@ fn with_retries<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
                 if interruptions == ATTEMPTS_IF_INTERRUPTED {
                     return Err(error.context(format!("the download failed {interruptions} times")));
                 }
-                console::notice(format_args!(
+                listener.notice(format_args!(
                     "the download was interrupted, so it starts again: {why}"
                 ));
             }
@@ -274,7 +280,7 @@ fn with_retries<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
                 if busy_answers == ATTEMPTS_IF_BUSY || wait > LONGEST_WAIT {
                     return Err(error);
                 }
-                console::notice(format_args!(
+                listener.notice(format_args!(
                     "the Hub answers {status}, so it is asked again in {} s",
                     wait.as_secs()
                 ));
@@ -283,15 +289,4 @@ fn with_retries<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
             _ => return Err(error),
         }
     }
-}
-
-/// The bar shows only if stderr is a terminal.
-fn progress_bar(size: Option<u64>) -> ProgressBar {
-    let Some(size) = size else {
-        return ProgressBar::hidden();
-    };
-    let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left");
-    ProgressBar::new(size)
-        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
-        .with_finish(ProgressFinish::AndClear)
 }

@@ -19,12 +19,13 @@ use anyhow::{Context, Result};
 
 use super::client::{RemoteFile, is_hash};
 use super::settings;
-use crate::console;
+use crate::listener::Listener;
 use crate::temporary_file::TemporaryFile;
 
 pub(super) struct Cache {
     folder: PathBuf,
     lock_folder: PathBuf,
+    listener: Listener,
 }
 
 /// What to do with a copy that the cache already has.
@@ -35,12 +36,13 @@ pub(super) enum Existing {
 }
 
 impl Cache {
-    pub(super) fn of(repository: &str) -> Self {
+    pub(super) fn of(repository: &str, listener: &Listener) -> Self {
         let root = settings::cache_folder();
         let name = format!("models--{}", repository.replace('/', "--"));
         Self {
             folder: root.join(&name),
             lock_folder: root.join(".locks").join(&name),
+            listener: listener.clone(),
         }
     }
 
@@ -113,7 +115,7 @@ impl Cache {
         fs::create_dir_all(&self.lock_folder)?;
         let lock = File::create(self.lock_folder.join(format!("{}.lock", remote.etag)))?;
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            console::notice(format_args!(
+            self.listener.notice(format_args!(
                 "waiting for another process that is downloading {}",
                 remote.path.escape_debug()
             ));

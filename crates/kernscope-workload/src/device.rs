@@ -1,0 +1,105 @@
+//! Opens the device that the user names, and keeps its peaks and tuning choices in a cache.
+
+use std::path::PathBuf;
+use std::{env, fs};
+
+use kernscope::{Device, ErrorKind, GpuOptions, Peaks, Result, Tuning};
+
+use crate::listener::Listener;
+
+/// Which device to open, and how.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DeviceOptions {
+    /// `gpu`, `cpu`, or a part of an adapter's name. With none, it is the GPU if there is one.
+    pub choice: Option<String>,
+    /// Whether to keep to WebGPU's default limits and use no optional feature.
+    pub portable: bool,
+    /// The GPU kernels and features to turn off.
+    pub disabled: Vec<String>,
+    /// Whether to time the ways to run each matmul and convolution, and keep the fastest.
+    pub tune: bool,
+    /// Whether to refuse any step that would compute on the host from data on the device.
+    pub strict: bool,
+}
+
+/// Opens the device that the options ask for.
+pub fn open(options: &DeviceOptions, listener: &Listener) -> Result<Device> {
+    let device = choose(options, listener)?;
+    device.set_strict(options.strict);
+    Ok(device)
+}
+
+fn choose(request: &DeviceOptions, listener: &Listener) -> Result<Device> {
+    let mut options = GpuOptions::new().portable(request.portable);
+    for name in &request.disabled {
+        options = options.disable(name);
+    }
+    if request.tune {
+        options = options.tune(tuning(listener.clone()));
+    }
+    match request.choice.as_deref() {
+        Some("cpu") => {
+            if request.portable || request.tune || !request.disabled.is_empty() {
+                listener.warning("--portable, --disable and --tune have no effect on the CPU");
+            }
+            Ok(Device::cpu())
+        }
+        Some("gpu") => Device::gpu_with(&options),
+        Some(name) => Device::gpu_with(&options.adapter(name)),
+        None => match Device::gpu_with(&options) {
+            Err(error) if error.kind() == ErrorKind::NoDevice => {
+                listener.notice(format_args!("running on the CPU, because {error}"));
+                Ok(Device::cpu())
+            }
+            opened => opened,
+        },
+    }
+}
+
+/// The device's peaks, from the cache if it has them. A failure is only a warning, since all else works without them.
+pub fn peaks(device: &Device, listener: &Listener) -> Option<Peaks> {
+    match device.peaks(cache_folder().as_deref()) {
+        Ok(peaks) => Some(peaks),
+        Err(error) => {
+            listener.warning(format_args!(
+                "the peaks of {} are unknown: {error}",
+                device.name()
+            ));
+            None
+        }
+    }
+}
+
+fn tuning(listener: Listener) -> Tuning {
+    let tuning =
+        Tuning::new().progress(move |tuned| listener.notice(format_args!("tuned {tuned}")));
+    match cache_folder() {
+        Some(folder) => tuning.cache(folder),
+        None => tuning,
+    }
+}
+
+/// The files of peaks and of tuning choices that a task may read.
+pub fn cache_files() -> Vec<PathBuf> {
+    let Some(Ok(entries)) = cache_folder().map(fs::read_dir) else {
+        return Vec::new();
+    };
+    let mut files = Vec::new();
+    for entry in entries.flatten() {
+        let name = entry.file_name().display().to_string();
+        if name.starts_with("peaks") || name.starts_with("tuning") {
+            files.push(entry.path());
+        }
+    }
+    files
+}
+
+/// Where peaks and tuning choices are kept.
+pub fn cache_folder() -> Option<PathBuf> {
+    for variable in ["XDG_CACHE_HOME", "LOCALAPPDATA"] {
+        if let Some(caches) = env::var_os(variable).filter(|path| !path.is_empty()) {
+            return Some(PathBuf::from(caches).join("kernscope"));
+        }
+    }
+    Some(env::home_dir()?.join(".cache").join("kernscope"))
+}

@@ -1,0 +1,67 @@
+//! Checks, comparisons and reductions of a workload.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use kernscope::{DebugOptions, Diagnosis, Reference, Reproducer};
+
+use crate::inputs;
+use crate::workload::Workload;
+
+/// Names the nodes that make a NaN or an infinity.
+pub fn check(workload: &Workload, options: &DebugOptions) -> Result<Diagnosis> {
+    let inputs = workload.upload_inputs()?;
+    Ok(workload.loaded.model.check(&inputs, options)?)
+}
+
+/// Names the nodes whose results differ from a reference by more than rounding.
+///
+/// The workload comes from [`Workload::for_reference`]. `reference_name` is what the diagnosis calls the reference.
+pub fn compare(
+    workload: &Workload,
+    reference: &Reference,
+    reference_name: &str,
+    options: &DebugOptions,
+) -> Result<Diagnosis> {
+    let loaded = &workload.loaded;
+    if matches!(reference, Reference::Cpu) && !loaded.device.is_gpu() {
+        workload
+            .listener
+            .warning("the CPU backend is being compared with itself");
+    }
+    let inputs = workload.upload_inputs()?;
+    let mut diagnosis = loaded.model.compare(&inputs, reference, options)?;
+    diagnosis.reference = Some(reference_name.to_owned());
+    Ok(diagnosis)
+}
+
+/// Shrinks the model and its inputs to the least that shows its first finding. It is an error if there is none.
+pub fn reduce(
+    workload: &Workload,
+    reference: Option<&Reference>,
+    options: &DebugOptions,
+) -> Result<Reproducer> {
+    let inputs = workload.upload_inputs()?;
+    let reproducer = workload.loaded.model.reduce(&inputs, reference, options)?;
+    reproducer.context("the model has no finding on these inputs, so there is nothing to reduce")
+}
+
+/// Options that leave out the findings in the nodes that these patterns select.
+pub fn debug_options(ignored: &[String]) -> DebugOptions {
+    let mut options = DebugOptions::new();
+    for pattern in ignored {
+        options = options.ignore(pattern);
+    }
+    options
+}
+
+/// The reference that `cpu`, `f32` or the path of an archive stands for.
+pub fn read_reference(against: &Path) -> Result<Reference> {
+    Ok(match against.to_str() {
+        Some("cpu") => Reference::Cpu,
+        Some("f32") => Reference::F32,
+        _ => Reference::Saved(
+            inputs::read_archive(against).context("--against takes cpu, f32 or an archive")?,
+        ),
+    })
+}

@@ -1,0 +1,27 @@
+//! What the user says of a model's inputs.
+
+use std::path::PathBuf;
+
+use super::input::Input;
+
+/// Where the inputs come from. Those that it does not give are made up.
+#[derive(Clone, Default)]
+pub struct InputOptions {
+    /// Inputs that are already in memory.
+    pub tensors: Vec<Input>,
+    /// An `.npz` or `.safetensors` file of inputs, by name or else in order, or a lone `.npy` file.
+    pub archive: Option<PathBuf>,
+    /// Files that each give one input.
+    pub files: Vec<InputFile>,
+    /// The sizes of named dimensions, for the inputs that are made up.
+    pub dims: Vec<(String, usize)>,
+}
+
+/// An `.npy`, `.pb`, `.npz` or `.safetensors` file that gives an input.
+#[derive(Clone)]
+pub struct InputFile {
+    /// The input that it is for, if the user said.
+    pub name: Option<String>,
+    /// The file.
+    pub path: PathBuf,
+}
