@@ -1,7 +1,8 @@
-"""Times Kernscope beside ONNX Runtime's WebGPU provider and PyTorch on one GPU, and prints Markdown tables.
+"""Times Kernscope beside ONNX Runtime's WebGPU provider, PyTorch and llama.cpp, and prints Markdown tables.
 
 `cargo xtask bench` runs this. By itself it needs no Cargo and no network: only a release build, MiniLM's
-graph, a Piper voice, and the packages of benchmarking/requirements.txt.
+graph, a Piper voice, and the packages of benchmarking/requirements.txt. llama.cpp is measured if its
+`llama-bench`, built with Vulkan, is on the PATH. The language models take 18 GB of disk.
 A peer that cannot run leaves gaps in the tables. The section `pages` needs no GPU, and is left out where
 there is no Chromium. Each table names the machine that it was measured on.
 The exit status is 1 if Kernscope fails, or if one of its results is wrong.
@@ -15,31 +16,55 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from pathlib import Path
 
-from benchmarking import machine, ort_webgpu, torch_cuda, untuned, workloads
+from benchmarking import (
+    language_model,
+    llama_cpp,
+    machine,
+    ort_webgpu,
+    single_nodes,
+    torch_cuda,
+    untuned,
+    workloads,
+)
 from benchmarking.bench import Bench
 from benchmarking.isolation import Peer, processes
 from benchmarking.kernscope import Kernscope
-from benchmarking.language_model import LanguageModel
 from benchmarking.report import Report
-from benchmarking.sections import checking, decoding, kernels, models, pages, startup, untuned_models
+from benchmarking.sections import (
+    checking,
+    compiled,
+    decoding,
+    kernels,
+    language_models,
+    models,
+    operators,
+    pages,
+    startup,
+    untuned_models,
+)
+from benchmarking.torch_compile import Compilation
 
 SECTIONS: dict[str, Callable[[Bench], None]] = {
     "matmuls": kernels.matmuls,
     "bandwidth": kernels.bandwidth,
+    "attention": operators.attention,
+    "operators": operators.streaming,
     "models": models.run,
+    "compiled": compiled.run,
     "untuned": untuned_models.run,
     "checking": checking.run,
     "decoding": decoding.run,
+    "language-models": language_models.run,
     "first-results": startup.first_results,
     "new-lengths": startup.new_lengths,
     "overhead": kernels.overhead,
     "pages": pages.run,
 }
-BESIDE_TORCH = {"matmuls", "bandwidth", "models"}
+BESIDE_TORCH = {"matmuls", "bandwidth", "models", "decoding", "language-models"}
 WITHOUT_GPU = {"pages"}
 # The sections that need the workloads of each batch size.
 SECTIONS_BY_BATCH = {1: {"models", "first-results", "new-lengths"}, 32: {"models", "checking"}}
-PREPARING_PROCESSES = 8
+PREPARING_PROCESSES = 10
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -52,7 +77,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--piper", type=Path, metavar="FILE", help="a voice, so that none is downloaded")
     parser.add_argument("--models", type=Path, required=True, help="keeps the models from run to run")
     parser.add_argument(
-        "--only", default="", metavar="REGEX", help="models named like bert_f16_32 or smollm2_q4"
+        "--only", default="", metavar="REGEX", help="models named like bert_f16_32, llama8b_q4 or pad_f32"
     )
     parser.add_argument(
         "--write", type=Path, metavar="FILE", help="a Markdown file whose tables are replaced"
@@ -71,7 +96,12 @@ def set_up(arguments: argparse.Namespace, kernscope: Kernscope, report: Report) 
     only = re.compile(arguments.only)
     needed = [one for one in workloads.all_in(folder) if sections & SECTIONS_BY_BATCH[one.batch]]
     others = untuned.all_in(folder) if "untuned" in sections else []
-    decoders = [LanguageModel(folder, four_bit) for four_bit in (False, True) if "decoding" in sections]
+    decoders = language_model.smollm2_in(folder) if "decoding" in sections else []
+    llamas = language_model.llamas_in(folder) if "language-models" in sections else []
+    in_f16 = workloads.in_f16(folder) if "compiled" in sections else []
+    attention = single_nodes.attention_in(folder) if "attention" in sections else []
+    streaming = single_nodes.streaming_in(folder) if "operators" in sections else []
+    streaming = [node for node in streaming if only.search(node.name)]
     return Bench(
         kernscope=kernscope,
         ort=Peer("ONNX Runtime WebGPU", ort_webgpu.MODULES),
@@ -79,6 +109,10 @@ def set_up(arguments: argparse.Namespace, kernscope: Kernscope, report: Report) 
         workloads=[workload for workload in needed if only.search(workload.name)],
         untuned=[model for model in others if only.search(model.name)],
         language_models=[decoder for decoder in decoders if only.search(decoder.name)],
+        llamas=[llama for llama in llamas if only.search(llama.name)],
+        compilations=[Compilation(workload) for workload in in_f16 if only.search(workload.name)],
+        attention=[node for node in attention if only.search(node.name)],
+        streaming=[single_nodes.negation_in(folder), *streaming] if streaming else [],
         report=report,
     )
 
@@ -96,10 +130,13 @@ def start_report(arguments: argparse.Namespace, kernscope: Kernscope) -> Report:
 def start_preparing(bench: Bench, arguments: argparse.Namespace, pool: Executor) -> list[Future[None]]:
     arguments.models.mkdir(parents=True, exist_ok=True)
     # One export serves both precisions.
-    exports = {(one.folder, one.network, one.batch, arguments.minilm) for one in bench.workloads}
+    needed = bench.workloads + [compilation.workload for compilation in bench.compilations]
+    exports = {(one.folder, one.network, one.batch, arguments.minilm) for one in needed}
     jobs = [pool.submit(workloads.prepare, *export) for export in exports]
     jobs += [pool.submit(model.prepare, arguments.piper) for model in bench.untuned]
-    jobs += [pool.submit(model.prepare) for model in bench.language_models]
+    jobs += [pool.submit(model.prepare) for model in bench.language_models + bench.llamas]
+    jobs += [pool.submit(llama_cpp.prepare, model) for model in bench.llamas]
+    jobs += [pool.submit(node.prepare) for node in bench.attention + bench.streaming]
     return jobs
 
 
@@ -126,6 +163,8 @@ def main() -> int:
             job.result()
     for peer in bench.ort, bench.torch:
         peer.wait_until_idle()
+    for compilation in bench.compilations:
+        compilation.wait_until_idle()
     run_sections(bench, arguments.sections, start)
     print(f"{time.monotonic() - start:.0f} s: done", file=sys.stderr)
     return 1 if bench.report.problems else 0

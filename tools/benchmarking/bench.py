@@ -6,6 +6,8 @@ from benchmarking.isolation import Peer
 from benchmarking.kernscope import Kernscope
 from benchmarking.language_model import LanguageModel
 from benchmarking.report import Report
+from benchmarking.single_nodes import SingleNode
+from benchmarking.torch_compile import Compilation
 from benchmarking.untuned import Untuned
 from benchmarking.workloads import Workload
 
@@ -18,4 +20,8 @@ class Bench:
     workloads: list[Workload]
     untuned: list[Untuned]
     language_models: list[LanguageModel]
+    llamas: list[LanguageModel]
+    compilations: list[Compilation]
+    attention: list[SingleNode]
+    streaming: list[SingleNode]
     report: Report

@@ -28,20 +28,33 @@ class Peer:
     def __init__(self, name: str, modules: list[str]) -> None:
         self.name = name
         self._process = processes(1)
-        self._imports = self._process.submit(preload, modules)
+        self.prepare(preload, modules)
+
+    def prepare(self, work: Callable[P, None], *arguments: P.args, **options: P.kwargs) -> None:
+        """Starts work that is not measured, and does not wait for it."""
+        self._preparation = self._process.submit(work, *arguments, **options)
 
     def wait_until_idle(self) -> None:
-        self._imports.exception()
+        self._preparation.exception()
+
+    def is_prepared(self) -> bool:
+        error = self._preparation.exception()
+        if error:
+            self._notice(error)
+        return error is None
 
     def measure(self, work: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T | None:
         """A peer that is not installed, or that fails, only leaves a gap in a table."""
         try:
             return self._process.submit(work, *arguments, **options).result()
         except Exception as error:
-            print(f"notice: {self.name} was not measured: {type(error).__name__}: {error}", file=sys.stderr)
+            self._notice(error)
             if isinstance(error, BrokenProcessPool):
                 self._process = processes(1)
             return None
 
     def close(self) -> None:
         self._process.shutdown()
+
+    def _notice(self, error: BaseException) -> None:
+        print(f"notice: {self.name} was not measured: {type(error).__name__}: {error}", file=sys.stderr)

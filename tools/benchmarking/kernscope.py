@@ -43,3 +43,15 @@ class Kernscope:
             options += [f"--json={figures}", f"--outputs={outputs}"]
             self.call("kernscope", "bench", task.model, *options, environment=environment)
             return json.loads(figures.read_bytes()), dict(np.load(outputs))
+
+    def run_resident(self, task: Task) -> tuple[float, Arrays]:
+        """The milliseconds of a run whose tensors stay on the GPU, and its outputs."""
+        with tempfile.TemporaryDirectory() as scratch:
+            outputs = Path(scratch, "out.npz")
+            run_ms = float(self.call("resident_speed", task.model, task.inputs, outputs))
+            return run_ms, dict(np.load(outputs))
+
+    def decode(self, model: Path, prompts: list[list[int]], new_tokens: int) -> dict[str, Any]:
+        """The figures of the example `decode_speed`."""
+        lists = [",".join(map(str, prompt)) for prompt in prompts]
+        return dict(json.loads(self.call("decode_speed", model, str(new_tokens), *lists)))

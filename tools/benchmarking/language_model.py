@@ -1,4 +1,4 @@
-"""SmolLM2-135M with seeded weights, as ONNX Runtime's own model builder spells it for WebGPU.
+"""Llama models with seeded weights, as ONNX Runtime's own model builder spells them for WebGPU.
 
 That form has one matmul for Q, K and V, fused norms, and GroupQueryAttention with a cache of fixed size. It
 is the one on which ONNX Runtime is fastest, and the only one whose decoding it can capture.
@@ -6,101 +6,122 @@ is the one on which ONNX Runtime is fastest, and the only one whose decoding it 
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from oracle import Oracle
+from benchmarking import language_weights as weights
+from benchmarking.language_weights import BLOCK, NORM_EPSILON, Sizes
 
-LAYERS = 30
-WIDTH = 576
-FEED_FORWARD_WIDTH = 1536
-VOCABULARY = 49152
-HEADS = 9
-KV_HEADS = 3
-HEAD_SIZE = 64
-MAX_TOKENS = 8192
-# The weights that share a scale, in the 4-bit model.
-BLOCK = 32
-WEIGHT_STD = 0.05
-PAST = [f"past_key_values.{layer}.{part}" for layer in range(LAYERS) for part in ("key", "value")]
-PRESENT = [name.replace("past_key_values", "present") for name in PAST]
 CONTRIB = {"GroupQueryAttention", "MatMulNBits", "SkipSimplifiedLayerNormalization"}
+# Each tensor of the external data starts a page, so that it can be mapped.
+ALIGNMENT = 4096
 
 
 @dataclass(frozen=True)
 class LanguageModel:
     folder: Path
+    sizes: Sizes
     four_bit: bool
+    # Whether the file computes the logits of the last token alone, as llama.cpp does.
+    last_logits_only: bool
 
     @property
     def name(self) -> str:
-        return "smollm2_q4" if self.four_bit else "smollm2_f16"
+        return f"{self.sizes.name}_{'q4' if self.four_bit else 'f16'}"
+
+    @property
+    def weight_type(self) -> str:
+        return "4 bits" if self.four_bit else "f16"
 
     @property
     def model(self) -> Path:
         return self.folder / f"{self.name}.onnx"
 
     @property
-    def reference(self) -> Path:
-        """The same weights with f32 arithmetic."""
-        return self.folder / f"{self.name}_reference.onnx"
+    def external_data(self) -> Path:
+        return self.folder / f"{self.name}.onnx.data"
+
+    def cache(self, prefix: str) -> list[str]:
+        """The names of the cache's tensors, among the inputs or the outputs."""
+        layers = range(self.sizes.layers)
+        return [f"{prefix}.{layer}.{part}" for layer in layers for part in ("key", "value")]
 
     def prepare(self) -> None:
-        if not self.reference.exists():
-            onnx.save(Builder(np.float16, self.four_bit).model(), self.model)
-            onnx.save(Builder(np.float32, self.four_bit).model(), self.reference)
+        if self.model.exists():
+            return
+        with self.external_data.open("wb") as data:
+            model = Builder(self, data).model()
+        onnx.save(model, self.model)
 
-    def shortfalls(self, prompt: list[int], continuations: list[list[int]]) -> list[float]:
-        """How far the worst token of each falls short of the best that the reference finds in its place.
 
-        Rounding decides near ties, after which two texts differ. So each is judged by its own earlier tokens,
-        in standard deviations of the logits. A random token falls short by about four.
-        """
-        reference = Oracle(self.reference, threads=8)
-        found = []
-        empty = dict.fromkeys(PAST, np.zeros((1, KV_HEADS, 0, HEAD_SIZE), np.float32))
-        for tokens in continuations:
-            ids = np.array([prompt + tokens[:-1]], np.int64)
-            outputs = reference.run({"input_ids": ids, "attention_mask": np.ones_like(ids), **empty})
-            logits = outputs["logits"][0, -len(tokens) :]
-            picked = logits[np.arange(len(tokens)), tokens]
-            found.append(float(((logits.max(-1) - picked) / logits.std(-1)).max()))
-        return found
+def smollm2_in(folder: Path) -> list[LanguageModel]:
+    return [
+        LanguageModel(folder, weights.SMOLLM2, four_bit, last_logits_only=False) for four_bit in (False, True)
+    ]
+
+
+def llamas_in(folder: Path) -> list[LanguageModel]:
+    rows = [(weights.LLAMA_1B, False), (weights.LLAMA_1B, True), (weights.LLAMA_8B, True)]
+    return [LanguageModel(folder, sizes, four_bit, last_logits_only=True) for sizes, four_bit in rows]
 
 
 class Builder:
-    def __init__(self, dtype: type[np.floating[Any]], four_bit: bool) -> None:
-        self.dtype = dtype
-        self.four_bit = four_bit
-        self.random = np.random.default_rng(0)
+    """Writes each weight to `data` as it is made, so that only one is in memory."""
+
+    def __init__(self, spec: LanguageModel, data: BinaryIO) -> None:
+        self.spec = spec
+        self.sizes = spec.sizes
+        self.data = data
+        self.past = spec.cache("past_key_values")
+        self.present = spec.cache("present")
         self.nodes: list[onnx.NodeProto] = []
-        self.weights: list[onnx.TensorProto] = []
+        self.initializers: list[onnx.TensorProto] = []
 
     def model(self) -> onnx.ModelProto:
-        angles = np.outer(np.arange(MAX_TOKENS), 1e5 ** (-np.arange(0, HEAD_SIZE, 2) / HEAD_SIZE))
-        shared = [*self.lengths(), self.floats(np.cos(angles)), self.floats(np.sin(angles))]
-        residual = self.node("Gather", [self.normal(VOCABULARY, WIDTH), "input_ids"])
-        x = self.node("SimplifiedLayerNormalization", [residual, self.gain()], axis=-1, epsilon=1e-5)
-        for layer in range(LAYERS):
-            x, residual = self.add_and_norm(residual, self.attention(x, layer, shared))
-            x, residual = self.add_and_norm(residual, self.feed_forward(x))
-        self.matmul(x, WIDTH, VOCABULARY)
+        sizes = self.sizes
+        angles = sizes.rotary_angles()
+        cosines = self.weight("cosines", np.cos(angles).astype(np.float16))
+        sines = self.weight("sines", np.sin(angles).astype(np.float16))
+        shared = [*self.lengths(), cosines, sines]
+        residual = self.node("Gather", [self.weight("embeddings", weights.embeddings(sizes)), "input_ids"])
+        first_gain = self.gain("first_norm")
+        x = self.node("SimplifiedLayerNormalization", [residual, first_gain], axis=-1, epsilon=NORM_EPSILON)
+        for layer in range(sizes.layers):
+            x, residual = self.add_and_norm(
+                f"{layer}.middle_norm", residual, self.attention(x, layer, shared)
+            )
+            x, residual = self.add_and_norm(f"{layer}.last_norm", residual, self.feed_forward(x, layer))
+        if self.spec.last_logits_only:
+            start, end, axis = (self.constant(np.array([value])) for value in (-1, weights.MAX_TOKENS, 1))
+            x = self.node("Slice", [x, start, end, axis])
+        self.matmul("head", x, sizes.width, sizes.vocabulary)
         self.nodes[-1].output[0] = "logits"
 
-        element = helper.np_dtype_to_tensor_dtype(np.dtype(self.dtype))
-        port = helper.make_tensor_value_info
-        inputs = [port("input_ids", onnx.TensorProto.INT64, [1, "new"])]
-        inputs += [port("attention_mask", onnx.TensorProto.INT64, [1, "total"])]
-        inputs += [port(name, element, [1, KV_HEADS, "past", HEAD_SIZE]) for name in PAST]
-        outputs = [port("logits", element, [1, "new", VOCABULARY])]
-        outputs += [port(name, element, [1, KV_HEADS, "total", HEAD_SIZE]) for name in PRESENT]
+        graph = helper.make_graph(
+            self.nodes, self.spec.name, self.inputs(), self.outputs(), self.initializers
+        )
         opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
-        graph = helper.make_graph(self.nodes, "smollm2", inputs, outputs, self.weights)
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
+
+    def inputs(self) -> list[onnx.ValueInfoProto]:
+        ids = helper.make_tensor_value_info("input_ids", onnx.TensorProto.INT64, [1, "new"])
+        mask = helper.make_tensor_value_info("attention_mask", onnx.TensorProto.INT64, [1, "total"])
+        return [ids, mask, *(self.cache_port(name, "past") for name in self.past)]
+
+    def outputs(self) -> list[onnx.ValueInfoProto]:
+        rows = 1 if self.spec.last_logits_only else "new"
+        logits = helper.make_tensor_value_info(
+            "logits", onnx.TensorProto.FLOAT16, [1, rows, self.sizes.vocabulary]
+        )
+        return [logits, *(self.cache_port(name, "total") for name in self.present)]
+
+    def cache_port(self, name: str, length: str) -> onnx.ValueInfoProto:
+        shape: list[int | str] = [1, self.sizes.kv_heads, length, self.sizes.head_size]
+        return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT16, shape)
 
     def lengths(self) -> list[str]:
         """The position of the last token, and the number of tokens."""
@@ -110,30 +131,36 @@ class Builder:
         return [last, self.node("ReduceMax", [total], keepdims=0)]
 
     def attention(self, x: str, layer: int, shared: list[str]) -> str:
-        packed_qkv = self.matmul(x, WIDTH, (HEADS + 2 * KV_HEADS) * HEAD_SIZE)
+        sizes = self.sizes
+        packed_qkv = self.matmul(f"{layer}.qkv", x, sizes.width, sizes.width + 2 * sizes.kv_width)
         key_and_value = slice(2 * layer, 2 * layer + 2)
-        inputs = [packed_qkv, "", "", *PAST[key_and_value], *shared]
-        heads = self.node("GroupQueryAttention", inputs, num_heads=HEADS, kv_num_heads=KV_HEADS, do_rotary=1)
-        self.nodes[-1].output.extend(PRESENT[key_and_value])
-        return self.matmul(heads, WIDTH, WIDTH)
+        inputs = [packed_qkv, "", "", *self.past[key_and_value], *shared]
+        heads = self.node(
+            "GroupQueryAttention", inputs, num_heads=sizes.heads, kv_num_heads=sizes.kv_heads, do_rotary=1
+        )
+        self.nodes[-1].output.extend(self.present[key_and_value])
+        return self.matmul(f"{layer}.output", heads, sizes.width, sizes.width)
 
-    def feed_forward(self, x: str) -> str:
-        gate = self.matmul(x, WIDTH, FEED_FORWARD_WIDTH)
-        up = self.matmul(x, WIDTH, FEED_FORWARD_WIDTH)
+    def feed_forward(self, x: str, layer: int) -> str:
+        width = self.sizes.width
+        inner_width = self.sizes.feed_forward_width
+        gate = self.matmul(f"{layer}.gate", x, width, inner_width)
+        up = self.matmul(f"{layer}.up", x, width, inner_width)
         silu = self.node("Mul", [gate, self.node("Sigmoid", [gate])])
-        return self.matmul(self.node("Mul", [silu, up]), FEED_FORWARD_WIDTH, WIDTH)
+        return self.matmul(f"{layer}.down", self.node("Mul", [silu, up]), inner_width, width)
 
-    def add_and_norm(self, residual: str, x: str) -> tuple[str, str]:
-        normalised = self.node("SkipSimplifiedLayerNormalization", [residual, x, self.gain()], epsilon=1e-5)
+    def add_and_norm(self, name: str, residual: str, x: str) -> tuple[str, str]:
+        inputs = [residual, x, self.gain(name)]
+        normalised = self.node("SkipSimplifiedLayerNormalization", inputs, epsilon=NORM_EPSILON)
         self.nodes[-1].output.extend(["", "", f"{normalised}_sum"])
         return normalised, f"{normalised}_sum"
 
-    def matmul(self, x: str, k: int, n: int) -> str:
-        if not self.four_bit:
-            return self.node("MatMul", [x, self.normal(k, n)])
-        levels = self.constant(self.random.integers(0, 256, (n, k // BLOCK, BLOCK // 2), np.uint8))
-        # The levels lie half a step below their zero on average, which scales of both signs cancel.
-        scales = self.floats(self.random.standard_normal((n, k // BLOCK)) * WEIGHT_STD / 4.6)
+    def matmul(self, name: str, x: str, k: int, n: int) -> str:
+        if not self.spec.four_bit:
+            return self.node("MatMul", [x, self.weight(name, weights.matrix(name, k, n))])
+        blocks = (n, k // BLOCK)
+        levels = self.weight(name, weights.levels(name, blocks))
+        scales = self.weight(f"{name}.scales", weights.scales(name, k, blocks))
         return self.node("MatMulNBits", [x, levels, scales], K=k, N=n, bits=4, block_size=BLOCK)
 
     def node(self, operator: str, inputs: list[str], **attributes: float) -> str:
@@ -142,15 +169,28 @@ class Builder:
         self.nodes.append(helper.make_node(operator, inputs, [name], name, None, domain, None, **attributes))
         return name
 
-    def gain(self) -> str:
-        return self.floats(self.random.uniform(0.5, 1.5, WIDTH))
+    def gain(self, name: str) -> str:
+        return self.weight(name, weights.gain(name, self.sizes.width))
 
-    def normal(self, *shape: int) -> str:
-        return self.floats(WEIGHT_STD * self.random.standard_normal(shape, np.float32))
-
-    def floats(self, values: NDArray[Any]) -> str:
-        return self.constant(values.astype(np.float16).astype(self.dtype))
+    def weight(self, name: str, values: NDArray[Any]) -> str:
+        self.data.write(bytes(-self.data.tell() % ALIGNMENT))
+        place = {
+            "location": self.spec.external_data.name,
+            "offset": self.data.tell(),
+            "length": values.nbytes,
+        }
+        self.data.write(values.data)
+        tensor = onnx.TensorProto(
+            name=name,
+            dims=values.shape,
+            data_type=helper.np_dtype_to_tensor_dtype(values.dtype),
+            data_location=onnx.TensorProto.EXTERNAL,
+        )
+        for key, value in place.items():
+            tensor.external_data.add(key=key, value=str(value))
+        self.initializers.append(tensor)
+        return name
 
     def constant(self, values: NDArray[Any]) -> str:
-        self.weights.append(numpy_helper.from_array(values, f"weight_{len(self.weights)}"))
-        return self.weights[-1].name
+        self.initializers.append(numpy_helper.from_array(values, f"constant_{len(self.initializers)}"))
+        return self.initializers[-1].name

@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 import onnxruntime as ort
 
-from benchmarking import language_model
+from benchmarking.language_model import LanguageModel
 from benchmarking.timing import Timing, fastest
 from benchmarking.workloads import Task
 from oracle import Arrays
@@ -43,7 +43,7 @@ def first_result_ms(task: Task, environment: dict[str, str]) -> float:
     return (time.perf_counter() - start) * 1e3
 
 
-def decode(model: Path, prompt: list[int], count: int, capacity: int) -> tuple[Timing, list[int]]:
+def decode(model: LanguageModel, prompt: list[int], count: int, capacity: int) -> tuple[Timing, list[int]]:
     """The time for each token of a greedy text in the faster mode, and that text."""
 
     def measure_mode(capture: bool) -> tuple[float, list[int]]:
@@ -65,22 +65,23 @@ def greedy(step: Callable[[int, int], int], prompt: list[int], count: int) -> tu
     return (time.perf_counter() - start) * 1e3 / (count - 1), tokens
 
 
-def decoding_step(model: Path, capacity: int, capture: bool) -> Callable[[int, int], int]:
+def decoding_step(model: LanguageModel, capacity: int, capture: bool) -> Callable[[int, int], int]:
     """Each part of the cache is one buffer on the GPU, which is both past and present."""
-    session = open_session(model, {"new": 1, "past": capacity, "total": capacity}, capture)
+    session = open_session(model.model, {"new": 1, "past": capacity, "total": capacity}, capture)
     feed: Arrays = {
         "input_ids": np.zeros((1, 1), np.int64),
         "attention_mask": np.zeros((1, capacity), np.int64),
     }
-    zeros = np.zeros((1, language_model.KV_HEADS, capacity, language_model.HEAD_SIZE), np.float16)
-    logits = np.zeros((1, 1, language_model.VOCABULARY), np.float16)
-    buffers = allocate_like(session, feed | dict.fromkeys(language_model.PAST, zeros) | {"logits": logits})
+    past_names = model.cache("past_key_values")
+    zeros = np.zeros((1, model.sizes.kv_heads, capacity, model.sizes.head_size), np.float16)
+    logits = np.zeros((1, 1, model.sizes.vocabulary), np.float16)
+    buffers = allocate_like(session, feed | dict.fromkeys(past_names, zeros) | {"logits": logits})
     binding = session.io_binding()
     on_host = ort.OrtValue.ortvalue_from_numpy(logits)
     binding.bind_ortvalue_output("logits", buffers["logits"])
     for name in feed:
         binding.bind_ortvalue_input(name, buffers[name])
-    for past, present in zip(language_model.PAST, language_model.PRESENT, strict=True):
+    for past, present in zip(past_names, model.cache("present"), strict=True):
         buffers[past].update_inplace(zeros)
         binding.bind_ortvalue_input(past, buffers[past])
         binding.bind_ortvalue_output(present, buffers[past])

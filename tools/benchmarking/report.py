@@ -39,6 +39,12 @@ class Report:
         print(f"error: {text}", file=sys.stderr, flush=True)
         self.problems.append(text)
 
+    def check(self, what: str, value: float | None, bound: float) -> None:
+        if value is None:
+            self.problem(f"{what} is unknown, as there is no reference")
+        elif not value <= bound:
+            self.problem(f"{what} is {value:.1e}, not within {bound}")
+
     def _finish(self, name: str, text: str, caption: str) -> None:
         print(f"\n{caption}", flush=True)
         if self.document:
@@ -68,3 +74,9 @@ def geometric_mean(values: list[float | None]) -> float | None:
     """A mean of only some rows would mislead, so there is none if one is missing."""
     known = [value for value in values if value is not None]
     return statistics.geometric_mean(known) if known and len(known) == len(values) else None
+
+
+def least(values: list[float | None]) -> float | None:
+    """As for the mean, there is none if a row is missing."""
+    known = [value for value in values if value is not None]
+    return min(known) if known and len(known) == len(values) else None

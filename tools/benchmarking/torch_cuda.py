@@ -27,19 +27,30 @@ def measure(workload: Workload) -> Timing:
     configure()
     x = torch.from_numpy(next(iter(workload.feed().values())))
     module = copy.deepcopy(on_gpu(workload.network)).to(getattr(torch, TYPES[workload.precision]))
-    resident = x.cuda()
-    graph = torch.cuda.CUDAGraph()
-    expected = module(resident).cpu()
-    with torch.cuda.graph(graph):
-        y = module(resident)
+    return fastest({"eager": lambda: module(x.cuda()).cpu(), "graph": CapturedRun(module, x)})
 
-    def replay() -> "torch.Tensor":
-        resident.copy_(x)
-        graph.replay()
-        return y.cpu()
 
-    torch.testing.assert_close(replay(), expected, rtol=0, atol=1e-2 * expected.abs().max().item())
-    return fastest({"eager": lambda: module(x.cuda()).cpu(), "graph": replay})
+class CapturedRun:
+    """A run of a CUDA graph, from `x` on the host to the output on the host."""
+
+    def __init__(self, module: "torch.nn.Module", x: "torch.Tensor") -> None:
+        import torch
+
+        # The graph reads the module's weights, but does not keep them alive.
+        self._module = module
+        self._x = x
+        self._resident = x.cuda()
+        self._graph = torch.cuda.CUDAGraph()
+        # The first call compiles and tunes, which cannot be captured.
+        expected = module(self._resident).cpu()
+        with torch.cuda.graph(self._graph):
+            self._y = module(self._resident)
+        torch.testing.assert_close(self(), expected, rtol=0, atol=1e-2 * expected.abs().max().item())
+
+    def __call__(self) -> "torch.Tensor":
+        self._resident.copy_(self._x)
+        self._graph.replay()
+        return self._y.cpu()
 
 
 def load_libraries() -> None:

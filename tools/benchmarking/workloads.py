@@ -1,4 +1,4 @@
-"""Three networks with seeded weights, in two types and at two batch sizes, and their right outputs."""
+"""Networks with seeded weights, in two types, and their right outputs."""
 
 import itertools
 import math
@@ -6,17 +6,39 @@ import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import helper
 
 import minilm
 import oracle
 from oracle import Arrays
 
-NETWORKS = {"minilm": "MiniLM", "bert": "BERT-base", "resnet50": "ResNet-50"}
+NETWORKS = {
+    "minilm": "MiniLM",
+    "bert": "BERT-base",
+    "resnet50": "ResNet-50",
+    "swin": "Swin-T",
+    "image_decoder": "Stable Diffusion's image decoder",
+    "whisper_encoder": "Whisper-small's encoder",
+    "bert4096": "BERT-base on 4,096 tokens",
+}
+# These are measured in each type and at each batch size. The others have one row each, in f16.
+MAIN_NETWORKS = ("minilm", "bert", "resnet50")
+OTHER_BATCHES = {"swin": 8, "image_decoder": 1, "whisper_encoder": 1, "bert4096": 1}
+# The shape of one sample, for the networks that take floats.
+SAMPLE_SHAPES = {
+    "resnet50": (3, 224, 224),
+    "swin": (3, 224, 224),
+    "image_decoder": (4, 64, 64),
+    "whisper_encoder": (80, 3000),
+}
 TYPES = {"f32": np.float32, "f16": np.float16}
+# Past these, a result is wrong and not just rounded.
+MAX_ERRORS = {"f32": 1e-4, "f16": 1e-2}
 BATCHES = (1, 32)
 TOKENS = 128
 # Shape inference needs the values of small constants only.
@@ -46,11 +68,19 @@ class Task(ABC):
     def feed(self) -> Arrays:
         return dict(np.load(self.inputs))
 
+    def expected_output(self) -> NDArray[Any]:
+        (expected,) = np.load(self.expected).values()
+        return np.asarray(expected)
+
     def error(self, outputs: Arrays) -> float:
-        """The norm of the difference from the f32 result, as a share of that result's norm."""
         ((name, expected),) = np.load(self.expected).items()
-        difference = outputs[name].astype(np.float64).reshape(expected.shape) - expected
-        return math.sqrt(np.square(difference).sum() / np.square(expected, dtype=np.float64).sum())
+        return relative_error(outputs[name], expected)
+
+
+def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
+    """The norm of the difference from the f32 result, as a share of that result's norm."""
+    difference = actual.astype(np.float64).reshape(expected.shape) - expected
+    return math.sqrt(np.square(difference).sum() / np.square(expected, dtype=np.float64).sum())
 
 
 @dataclass(frozen=True)
@@ -89,7 +119,12 @@ class Workload(Task):
 
 
 def all_in(folder: Path) -> list[Workload]:
-    return [Workload(folder, *row) for row in itertools.product(NETWORKS, TYPES, BATCHES)]
+    return [Workload(folder, *row) for row in itertools.product(MAIN_NETWORKS, TYPES, BATCHES)]
+
+
+def in_f16(folder: Path) -> list[Workload]:
+    rows = [*itertools.product(MAIN_NETWORKS, BATCHES), *OTHER_BATCHES.items()]
+    return [Workload(folder, network, "f16", batch) for network, batch in rows]
 
 
 def prepare(folder: Path, network: str, batch: int, minilm_graph: Path) -> None:
@@ -109,9 +144,10 @@ def prepare(folder: Path, network: str, batch: int, minilm_graph: Path) -> None:
 
 
 def seeded_inputs(network: str, batch: int) -> Arrays:
-    if network == "resnet50":
-        return {"x": np.random.default_rng(0).standard_normal((batch, 3, 224, 224), np.float32)}
-    sentences = minilm.padded_batch(minilm.Shape(batch, TOKENS))
+    if network in SAMPLE_SHAPES:
+        return {"x": np.random.default_rng(0).standard_normal((batch, *SAMPLE_SHAPES[network]), np.float32)}
+    length = 4096 if network == "bert4096" else TOKENS
+    sentences = minilm.padded_batch(minilm.Shape(batch, length))
     return sentences if network == "minilm" else {"x": sentences["input_ids"]}
 
 
@@ -145,8 +181,9 @@ def save(workload: Workload, model: onnx.ModelProto, inputs: Arrays) -> None:
     inputs = {name: x.astype(dtype) if x.dtype.kind == "f" else x for name, x in inputs.items()}
     onnx.save(model, workload.model)
     oracle.save(workload.inputs, inputs)
-    weights = sum(len(weight.raw_data) for weight in model.graph.initializer)
-    np.savez(workload.sizes, weights=weights, live=largest_live_set(model, inputs))
+    if workload.network in MAIN_NETWORKS:
+        weights = sum(len(weight.raw_data) for weight in model.graph.initializer)
+        np.savez(workload.sizes, weights=weights, live=largest_live_set(model, inputs))
 
 
 def largest_live_set(model: onnx.ModelProto, inputs: Arrays) -> int:

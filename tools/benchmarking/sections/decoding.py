@@ -1,17 +1,14 @@
-"""Greedy decoding of one sequence, with the cache on the GPU."""
+"""Greedy decoding of one sequence by a small model, with the cache on the GPU."""
 
-import json
-
-from benchmarking import ort_webgpu
+from benchmarking import language_reference, ort_webgpu
 from benchmarking.bench import Bench
 from benchmarking.language_model import LanguageModel
+from benchmarking.language_reference import MAX_SHORTFALL, worst_shortfall
 from benchmarking.report import GAP, Cells, number, ratio
 
 PROMPT = list(range(1000, 33000, 1000))
 NEW_TOKENS = 200
 CACHE_CAPACITY = 256
-# In standard deviations of the logits. Rounding to f16 moves them by about a hundredth of one.
-MAX_SHORTFALL = 0.25
 
 
 def run(bench: Bench) -> None:
@@ -21,19 +18,16 @@ def run(bench: Bench) -> None:
 
 
 def cells(bench: Bench, model: LanguageModel) -> Cells:
-    ours = json.loads(bench.kernscope.call("decode_speed", model.model, *map(str, [NEW_TOKENS, *PROMPT])))
-    theirs = bench.ort.measure(ort_webgpu.decode, model.model, PROMPT, NEW_TOKENS, CACHE_CAPACITY)
+    [ours] = bench.kernscope.decode(model.model, [PROMPT], NEW_TOKENS)["texts"]
+    theirs = bench.ort.measure(ort_webgpu.decode, model, PROMPT, NEW_TOKENS, CACHE_CAPACITY)
+    their_rate = our_speed = their_shortfall = GAP
     if theirs:
         timing, tokens = theirs
-        our_shortfall, shortfall = model.shortfalls(PROMPT, [ours["tokens"], tokens])
         their_rate = f"{1e3 / timing.median_ms:.0f} ({timing.mode})"
         our_speed = number(ratio(timing.median_ms, ours["token_ms"]))
-        their_shortfall = number(shortfall, ".3f")
-    else:
-        [our_shortfall] = model.shortfalls(PROMPT, [ours["tokens"]])
-        their_rate = our_speed = their_shortfall = GAP
-    if not our_shortfall <= MAX_SHORTFALL:
-        bench.report.problem(f"{model.name}: a token is {our_shortfall:.2f} deviations short of the best")
+        their_shortfall = number(shortfall(bench, model, tokens), ".3f")
+    our_shortfall = shortfall(bench, model, ours["tokens"])
+    bench.report.check(f"{model.name}: a token's shortfall", our_shortfall, MAX_SHORTFALL)
     return [
         "4-bit weights, f16" if model.four_bit else "f16",
         number(1e3 / ours["token_ms"], ".0f"),
@@ -43,3 +37,8 @@ def cells(bench: Bench, model: LanguageModel) -> Cells:
         number(our_shortfall, ".3f"),
         their_shortfall,
     ]
+
+
+def shortfall(bench: Bench, model: LanguageModel, tokens: list[int]) -> float | None:
+    logits = bench.torch.measure(language_reference.last_logits, model, [PROMPT + tokens[:-1]], len(tokens))
+    return worst_shortfall(logits[0], tokens) if logits else None

@@ -11,10 +11,8 @@ from benchmarking import ort_webgpu, torch_cuda
 from benchmarking.bench import Bench
 from benchmarking.report import GAP, Cells, geometric_mean, number, ratio
 from benchmarking.timing import Timing
-from benchmarking.workloads import BATCHES, Workload
+from benchmarking.workloads import BATCHES, MAX_ERRORS, Workload
 
-# Past these, a result is wrong and not just rounded.
-MAX_ERRORS = {"f32": 1e-4, "f16": 1e-2}
 ROW = ["Model", "Type", "Batch"]
 
 
@@ -65,9 +63,7 @@ def speed_rows(bench: Bench, results: list[Result]) -> Iterator[Cells]:
 def measure(bench: Bench, workload: Workload) -> Result:
     figures, outputs = bench.kernscope.bench(workload)
     error = workload.error(outputs)
-    bound = MAX_ERRORS[workload.precision]
-    if not error <= bound:
-        bench.report.problem(f"{workload.name}: the error is {error:.1e}, not within {bound}")
+    bench.report.check(f"{workload.name}: the error", error, MAX_ERRORS[workload.precision])
     ort, ort_error = bench.ort.measure(ort_webgpu.measure, workload) or (None, None)
     torch = bench.torch.measure(torch_cuda.measure, workload)
     return Result(workload, figures, error, ort, ort_error, torch)

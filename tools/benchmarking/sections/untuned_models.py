@@ -18,8 +18,7 @@ def cells(bench: Bench, model: Untuned) -> Cells:
     figures, outputs = bench.kernscope.bench(model)
     error = model.error(outputs)
     ours = figures["median_ms"]
-    if not error <= MAX_ERROR:
-        bench.report.problem(f"{model.name}: the error is {error:.1e}, not within {MAX_ERROR}")
+    bench.report.check(f"{model.name}: the error", error, MAX_ERROR)
     ort, _ = bench.ort.measure(ort_webgpu.measure, model) or (None, None)
     peer = [str(ort), number(ratio(ort.median_ms, ours))] if ort else [GAP, GAP]
     return [TITLES[model.name], number(ours), *peer, str(figures["kernels"]), number(error, ".1e")]
