@@ -1,8 +1,9 @@
 //! A model with its inputs, and the ways to run it as a whole.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use kernscope_graph::{Value, Visitor};
+use kernscope_graph::{NodeDetails, Value, Visitor};
 use kernscope_runtime::{Engine, PlanCache, PlanOptions, QueuedRun, Watched, Watcher};
 use kernscope_tensor::{ErrorKind, HostTensor, Result};
 use parking_lot::Mutex;
@@ -16,6 +17,11 @@ pub trait Subject {
 
     /// Hands each node to the visitor, and returns the outputs.
     fn visit(&self, visitor: &dyn Visitor, inputs: &[Value]) -> Result<Vec<Value>>;
+
+    /// The module and the line of code of each node, by its name, where the model has them.
+    fn details(&self) -> HashMap<String, Arc<NodeDetails>> {
+        HashMap::new()
+    }
 }
 
 /// A model together with the inputs on which it misbehaves.

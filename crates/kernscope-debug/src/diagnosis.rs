@@ -5,7 +5,7 @@ use kernscope_profiler::layer_path;
 use kernscope_tensor::{Error, Result, TensorType, ensure, error};
 use serde::{Deserialize, Serialize};
 
-use crate::options::{DebugOptions, Reference};
+use crate::options::Reference;
 
 const VERSION: u32 = 1;
 
@@ -53,6 +53,15 @@ pub struct Finding {
     pub op: String,
     /// The layers that the node is in, joined by `/`.
     pub layer: String,
+    /// The module that the node was exported from, such as `model.layers.3.mlp`, if the model says.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub module: String,
+    /// The file and line that it was exported from, if the model says.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub location: String,
+    /// The text of that line.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub code: String,
     /// What is wrong.
     pub kind: FindingKind,
     /// The finding in words.
@@ -186,24 +195,6 @@ impl Diagnosis {
         );
         Ok(diagnosis)
     }
-
-    /// Drops what the options ignore, and says in a note how much that was.
-    pub(crate) fn drop_ignored(&mut self, options: &DebugOptions) {
-        let is_kept = |finding: &Finding| {
-            let mut names = finding.nodes.iter().chain([&finding.node]);
-            !names.any(|name| options.ignored.contains(name, &finding.op))
-        };
-        let before = self.findings.len() + self.unjudged.len();
-        self.findings.retain(is_kept);
-        self.harmless.retain(is_kept);
-        self.unjudged
-            .retain(|name| !options.ignored.contains(name, ""));
-        let ignored = before - self.findings.len() - self.unjudged.len();
-        if ignored > 0 {
-            self.notes
-                .push(format!("Findings that were ignored: {ignored}."));
-        }
-    }
 }
 
 fn not_a_diagnosis(cause: serde_json::Error) -> Error {
@@ -219,6 +210,9 @@ impl Finding {
             node: node.to_owned(),
             op: op.to_owned(),
             layer: layer_path(node).join("/"),
+            module: String::new(),
+            location: String::new(),
+            code: String::new(),
             kind,
             message,
             nodes: vec![node.to_owned()],

@@ -43,6 +43,7 @@ mod masks;
 mod minimise;
 mod op_properties;
 mod options;
+mod origins;
 mod page;
 mod reduce;
 mod seeded;

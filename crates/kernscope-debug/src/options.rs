@@ -19,8 +19,8 @@ impl DebugOptions {
         Self::default()
     }
 
-    /// Leaves out the findings in the nodes that a pattern selects: a name, an operator or a layer, with `*`
-    /// and `?` as wildcards. Each call adds a pattern.
+    /// Leaves out the findings in the nodes that a pattern selects: a name, an operator, a layer, a module or a
+    /// line such as `model.py:42`, with `*` and `?` as wildcards. Each call adds a pattern.
     pub fn ignore(mut self, pattern: &str) -> Self {
         self.ignored.add(pattern);
         self

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use kernscope_profiler::printable;
+
 use crate::diagnosis::{Diagnosis, Finding, FindingKind, StepSummary};
 use crate::wording::{counted, listed, quoted};
 
@@ -22,8 +24,16 @@ impl fmt::Display for Finding {
             FindingKind::Fusion => write!(f, "Wrong result from the fusion that ends in {node}"),
             FindingKind::Precision => write!(f, "Half precision is too little for {node}"),
         }?;
-        if !self.layer.is_empty() {
+        if !self.module.is_empty() {
+            write!(f, ", in the module {}", self.module.escape_debug())?;
+        } else if !self.layer.is_empty() {
             write!(f, ", in the layer {}", self.layer.escape_debug())?;
+        }
+        if !self.location.is_empty() {
+            write!(f, "\n    At {}", printable(&self.location))?;
+        }
+        if !self.code.is_empty() {
+            write!(f, ": {}", printable(&self.code))?;
         }
         for line in self.message.lines() {
             write!(f, "\n    {line}")?;

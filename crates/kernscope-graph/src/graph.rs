@@ -1,9 +1,11 @@
 //! A recorded program, and the one way to rewrite it.
 
 use std::ops::Index;
+use std::sync::Arc;
 
 use kernscope_tensor::{HostTensor, Result, TensorType, ensure};
 
+use crate::details::NodeDetails;
 use crate::ops::Op;
 use crate::tensor::{Caller, Tensor};
 use crate::weight::Weight;
@@ -58,6 +60,8 @@ pub struct NodeSource {
     pub name: String,
     /// Its operator, in the model's own terms.
     pub operator: String,
+    /// Its module, its line of code and its tensors.
+    pub details: Arc<NodeDetails>,
     /// Whether its results were computed while recording.
     pub folded: bool,
     /// Whether it added any op to the graph. One that did not, and is not folded, passed its input on.

@@ -18,6 +18,7 @@
 //! # Ok::<(), kernscope_tensor::Error>(())
 //! ```
 
+mod details;
 mod graph;
 pub mod ops;
 mod recorder;
@@ -26,6 +27,7 @@ mod value;
 mod visit;
 mod weight;
 
+pub use details::NodeDetails;
 pub use graph::{Graph, Node, NodeId, NodeSource, Origin, ValueId};
 pub use ops::{
     Arg, Attribute, Attributes, Cost, CustomOp, Expr, Function, Op, OpKind, Pooling, Reduction,

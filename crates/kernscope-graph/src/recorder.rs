@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use kernscope_tensor::{DType, HostTensor, Result, TensorType, bail, ensure, error};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
+use crate::details::NodeDetails;
 use crate::graph::{Graph, NodeSource, Origin, ValueId};
 use crate::ops::Op;
 use crate::tensor::{Builder, Caller, Reading, Tensor, builder};
@@ -34,7 +35,7 @@ pub trait Target: Send + Sync {
     fn decomposes(&self, op: &Op) -> bool;
 
     /// Whether a node of the source model should compute in `f32` what it declares in a 16-bit float.
-    fn keeps_f32(&self, name: &str, operator: &str) -> bool;
+    fn keeps_f32(&self, name: &str, operator: &str, details: &NodeDetails) -> bool;
 
     /// The value of an input of the segment that is being recorded, which then holds only for that value.
     fn read(&self, input: usize, reader: Option<&NodeSource>) -> Result<HostTensor>;
@@ -223,11 +224,12 @@ impl Handle {
 }
 
 impl State {
-    fn open_source(&mut self, name: String, operator: String) {
+    fn open_source(&mut self, name: &str, operator: &str, details: &Arc<NodeDetails>) {
         self.open_sources.push(self.graph.sources.len());
         self.graph.sources.push(NodeSource {
-            name,
-            operator,
+            name: name.to_owned(),
+            operator: operator.to_owned(),
+            details: details.clone(),
             folded: false,
             recorded: false,
         });
@@ -259,10 +261,8 @@ impl State {
         });
         self.tensors += self.handles.len();
         for index in std::mem::take(&mut self.open_sources) {
-            self.open_source(
-                ended.sources[index].name.clone(),
-                ended.sources[index].operator.clone(),
-            );
+            let source = &ended.sources[index];
+            self.open_source(&source.name, &source.operator, &source.details);
         }
         ended.set_outputs(outputs);
         Ok(ended)
@@ -286,11 +286,11 @@ impl Visitor for Arc<Recorder> {
     fn node(&self, visit: &Visit<'_>) -> Result<Vec<Value>> {
         let name = visit.name;
         let operator = visit.operator;
-        self.state()?.open_source(name.into(), operator.into());
+        self.state()?.open_source(name, operator, visit.details);
         let in_f32 = self
             .target
             .as_ref()
-            .is_some_and(|target| target.keeps_f32(name, operator));
+            .is_some_and(|target| target.keeps_f32(name, operator, visit.details));
         let outputs = (visit.lower)(self, visit.inputs, in_f32);
         let place = format_args!(
             "node '{}' ({})",

@@ -1,7 +1,10 @@
 //! How a front end hands over a model's nodes: to a recorder, or to a debugger that runs them one by one.
 
+use std::sync::{Arc, LazyLock};
+
 use kernscope_tensor::{HostTensor, Result};
 
+use crate::details::NodeDetails;
 use crate::tensor::Tensor;
 use crate::value::Value;
 
@@ -9,6 +12,8 @@ use crate::value::Value;
 ///
 /// With the flag, it computes in `f32` what the model declares in a 16-bit float, and leaves the results so.
 pub type Lowering<'a> = &'a dyn Fn(&dyn Visitor, &[Value], bool) -> Result<Vec<Value>>;
+
+static NO_DETAILS: LazyLock<Arc<NodeDetails>> = LazyLock::new(Arc::default);
 
 /// A node of a source model.
 #[derive(Clone, Copy)]
@@ -18,6 +23,8 @@ pub struct Visit<'a> {
     pub name: &'a str,
     /// Its operator, in the model's own terms.
     pub operator: &'a str,
+    /// Its module, its line of code and its tensors.
+    pub details: &'a Arc<NodeDetails>,
     /// Its inputs.
     pub inputs: &'a [Value],
     /// What the model calls its inputs, as far as it has names for them.
@@ -34,11 +41,18 @@ impl<'a> Visit<'a> {
         Self {
             name,
             operator,
+            details: &NO_DETAILS,
             inputs,
             input_names: &[],
             output_names: &[],
             lower,
         }
+    }
+
+    /// Says where the node comes from.
+    #[must_use]
+    pub fn with_details(self, details: &'a Arc<NodeDetails>) -> Self {
+        Self { details, ..self }
     }
 
     /// Names the inputs and the outputs.

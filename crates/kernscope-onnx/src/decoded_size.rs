@@ -7,7 +7,8 @@ use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_f
 
 use crate::limits::{MAX_DEPTH, too_deep};
 use crate::proto::{
-    AttributeProto, DimensionProto, FunctionProto, NodeProto, TensorProto, ValueInfoProto,
+    AttributeProto, DimensionProto, FunctionProto, MetadataEntry, NodeProto, TensorProto,
+    ValueInfoProto,
 };
 
 /// The memory that the decoded messages may take, without the weights' values.
@@ -23,6 +24,7 @@ enum MessageKind {
     Attribute,
     Tensor,
     Port,
+    Metadata,
     /// Text, numbers, or a message that is small or is not read.
     Other,
 }
@@ -52,7 +54,10 @@ fn measure(
             "its nodes, attributes and names are past the limit of 1 GiB when decoded"
         );
     }
-    if matches!(kind, MessageKind::Port | MessageKind::Other) {
+    if matches!(
+        kind,
+        MessageKind::Port | MessageKind::Metadata | MessageKind::Other
+    ) {
         return Ok(());
     }
     while let Some((tag, field)) = next_field(&mut contents) {
@@ -84,6 +89,7 @@ impl MessageKind {
             (Self::Node, 5) | (Self::Function, 11) => Self::Attribute,
             (Self::Graph | Self::Attribute, 5) => Self::Tensor,
             (Self::Graph, 11 | 12) => Self::Port,
+            (Self::Node, 9) => Self::Metadata,
             _ => Self::Other,
         }
     }
@@ -100,6 +106,7 @@ impl MessageKind {
                 size_of::<ValueInfoProto>()
                     + (length / 2).saturating_mul(size_of::<DimensionProto>())
             }
+            Self::Metadata => size_of::<MetadataEntry>(),
             Self::Other => size_of::<String>(),
         }
     }

@@ -1,8 +1,8 @@
 //! A model that has been read and checked.
 
-use std::{fmt, path::Path};
+use std::{fmt, path::Path, sync::Arc};
 
-use kernscope_graph::{CustomOp, Value, Visitor};
+use kernscope_graph::{CustomOp, NodeDetails, Value, Visitor};
 use kernscope_tensor::{Bytes, ErrorKind, Result, TensorType, error};
 use prost::Message;
 
@@ -35,6 +35,8 @@ pub struct ModelNode {
     pub reads: Vec<String>,
     /// The names of its outputs.
     pub outputs: Vec<String>,
+    /// The module and the line of code that it was exported from.
+    pub details: Arc<NodeDetails>,
 }
 
 impl ModelNode {
@@ -45,6 +47,7 @@ impl ModelNode {
             operator: node.operator(),
             reads,
             outputs: node.outputs.clone(),
+            details: node.details.clone(),
         }
     }
 }
@@ -127,8 +130,12 @@ impl Model {
     /// Adds outputs, and returns whether there was any to add.
     ///
     /// If a value of the main graph has this name, that is added. Otherwise they are the results of the main
-    /// graph's nodes for whose name and operator `is_wanted` is true.
-    pub fn add_outputs(&mut self, name: &str, is_wanted: impl Fn(&str, &str) -> bool) -> bool {
+    /// graph's nodes for whose name, operator and details `is_wanted` is true.
+    pub fn add_outputs(
+        &mut self,
+        name: &str,
+        is_wanted: impl Fn(&str, &str, &NodeDetails) -> bool,
+    ) -> bool {
         let graph = &mut self.definition.graph;
         if graph.defines(name) {
             graph.expose(name);
@@ -138,7 +145,7 @@ impl Model {
         for node in graph
             .nodes
             .iter()
-            .filter(|node| is_wanted(&node.name, &node.op))
+            .filter(|node| is_wanted(&node.name, &node.op, &node.details))
         {
             for (index, output) in node.outputs.iter().enumerate() {
                 // An optional output that nothing reads need not be supported.

@@ -78,6 +78,17 @@ pub(crate) struct NodeProto {
     pub(crate) domain: String,
     #[prost(string, tag = "8")]
     pub(crate) overload: String,
+    #[prost(message, repeated, tag = "9")]
+    pub(crate) metadata_props: Vec<MetadataEntry>,
+}
+
+/// A `StringStringEntryProto` that is read as bytes, since a note that is not UTF-8 is no reason to refuse a model.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct MetadataEntry {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub(crate) key: Bytes,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub(crate) value: Bytes,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -19,6 +19,12 @@ pub struct Kernel {
     pub outputs: Vec<TensorInfo>,
     /// The names of the model's nodes whose work it does.
     pub nodes: Vec<String>,
+    /// The module that its main nodes were exported from, such as `model.layers.3.mlp`, if the model says.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub module: String,
+    /// The file and line that they were exported from, if the model says.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub location: String,
     /// The arithmetic that it must do.
     pub flops: u64,
     /// The memory traffic that it must cause.

@@ -68,9 +68,10 @@ pub use profiler::Profiler;
 pub use recording::Recording;
 pub use report::{
     Accounting, Bound, Fate, Grouping, Layer, Opportunity, Report, SavedKernel, SavedProgram,
-    SourceNode, Warning, layer_path,
+    SourceNode, Warning, layer_of, layer_path, majority_module,
 };
 pub use span::{Activity, Interval, Span};
 pub use statistics::{Spread, Statistics};
+pub use text::printable;
 pub use time::{DeviceTimer, Lap, NoTime, Time, Timer, Timing};
 pub use totals::{KernelTotals, OpTotal};

@@ -20,7 +20,7 @@ pub(crate) fn paint(coloured: bool, style: TextStyle, text: &str) -> String {
 }
 
 /// Escapes what a terminal would obey or hide. Quotes and backslashes stay as they are.
-pub(crate) fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     const KEPT: [char; 3] = ['\'', '"', '\\'];
     let mut escaped = String::with_capacity(text.len());
     for piece in text.split_inclusive(KEPT) {

@@ -42,8 +42,8 @@ pub use kernscope_debug::{
     DebugOptions, Diagnosis, Finding, FindingKind, InputValue, Occurrence, Reference, StepSummary,
 };
 pub use kernscope_graph::{
-    Attention, Attribute, Attributes, Axes, Cost, CustomOp, Operand, Pooling, Reading, Reduction,
-    Tensor, Value, Window,
+    Attention, Attribute, Attributes, Axes, Cost, CustomOp, NodeDetails, Operand, Pooling, Reading,
+    Reduction, Tensor, Value, Window,
 };
 #[cfg(feature = "onnx")]
 pub use kernscope_onnx::{Dim, ModelNode, Port, read_tensor as read_onnx_tensor};

@@ -34,8 +34,8 @@ impl ModelOptions {
 
     /// Runs the nodes that a pattern selects in `f32`, whatever the precision and their declared types.
     ///
-    /// A pattern is a node's name, its operator, or a layer such as `layer.3`, with `*` and `?` as wildcards.
-    /// Each call adds one. One that selects no node is an error when the model is loaded.
+    /// A pattern is a node's name, its operator, a layer or a module such as `layer.3`, or a line such as
+    /// `model.py:42`, with `*` and `?` as wildcards. Each call adds one. One that selects no node is an error when the model is loaded.
     pub fn keep_f32(mut self, pattern: &str) -> Self {
         self.kept_in_f32.push(pattern.to_owned());
         self
@@ -203,8 +203,9 @@ impl Model {
         onnx.check_supported(&device.custom_ops())?;
         for name in &options.kept {
             let selection = Selection::of(name);
-            let is_found =
-                onnx.add_outputs(name, |node, operator| selection.contains(node, operator));
+            let is_found = onnx.add_outputs(name, |node, operator, details| {
+                selection.contains(node, operator, details)
+            });
             ensure!(
                 is_found,
                 "its main graph has no tensor and no node '{}' to keep",
@@ -222,7 +223,7 @@ impl Model {
                 let caller = pattern.strip_suffix(&node.name);
                 let is_in_a_call =
                     caller.is_some_and(|caller| caller.ends_with('/') && caller != "/");
-                selection.contains(&node.name, without_domain) || is_in_a_call
+                selection.contains(&node.name, without_domain, &node.details) || is_in_a_call
             };
             ensure!(
                 nodes.iter().any(is_selected),

@@ -10,6 +10,11 @@ const NAME: u32 = 3;
 const OP_TYPE: u32 = 4;
 const ATTRIBUTE: u32 = 5;
 const DOMAIN: u32 = 7;
+const METADATA: u32 = 9;
+
+// The fields of `StringStringEntryProto`.
+const KEY: u32 = 1;
+const VALUE: u32 = 2;
 
 // The fields of `AttributeProto`, apart from those for its value.
 const ATTRIBUTE_NAME: u32 = 1;
@@ -90,6 +95,19 @@ impl NodeWriter {
     /// Gives the node a name.
     pub fn named(self, name: &str) -> Self {
         Self(self.0.bytes(NAME, name))
+    }
+
+    /// Notes the module and the line of `net.py` that the node comes from, as PyTorch's exporter does.
+    pub fn exported_from(self, module: &str, line: u32, code: &str) -> Self {
+        let scopes = format!("['', '{module}', 'op']");
+        let trace = format!("File \"/src/net.py\", line {line}, in forward\n    {code}");
+        self.metadata("pkg.torch.onnx.name_scopes", &scopes)
+            .metadata("pkg.torch.onnx.stack_trace", &trace)
+    }
+
+    fn metadata(self, key: &str, value: &str) -> Self {
+        let entry = Message::new().bytes(KEY, key).bytes(VALUE, value);
+        Self(self.0.nested(METADATA, entry))
     }
 
     /// Adds an attribute that is one float.

@@ -89,7 +89,7 @@ impl Case<'_> {
                 .push(format!("The run did not end: {error}"));
         }
         diagnosis.nodes = examiner.summaries;
-        diagnosis.drop_ignored(options);
+        diagnosis.locate_and_filter(self.model, options);
         Ok(diagnosis)
     }
 }

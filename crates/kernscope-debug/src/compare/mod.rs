@@ -29,7 +29,7 @@ impl Case<'_> {
             Reference::F32 => precision::compare(self, &mut diagnosis)?,
             Reference::Saved(tensors) => saved::compare(self, tensors, &mut diagnosis)?,
         }
-        diagnosis.drop_ignored(options);
+        diagnosis.locate_and_filter(self.model, options);
         Ok(diagnosis)
     }
 }

@@ -185,7 +185,7 @@ mod tests {
         for (name, expected) in cases {
             let patterns = [pattern(name)];
             assert_eq!(as_options(&patterns), format!("--keep-f32{expected}"));
-            assert!(Selection::of(&patterns[0]).contains(name, ""));
+            assert!(Selection::of(&patterns[0]).contains(name, "", &Default::default()));
         }
     }
 }

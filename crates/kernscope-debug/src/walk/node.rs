@@ -56,7 +56,9 @@ impl WalkNode<'_> {
 
     /// Whether the model's options keep it in `f32`.
     pub(crate) fn is_kept_in_f32(&self) -> bool {
-        self.options.keep_f32.contains(self.name(), self.operator())
+        self.options
+            .keep_f32
+            .contains(self.name(), self.operator(), self.visit.details)
     }
 
     /// A name for each of [`WalkNode::inputs`].

@@ -1,11 +1,15 @@
 //! A graph as the file describes it, checked and put in order but not yet lowered.
 
 mod attribute;
+mod details;
 mod model_def;
 mod order;
+mod pytorch;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
+use kernscope_graph::NodeDetails;
 use kernscope_tensor::{Error, ErrorKind, HostTensor, Result, bail, ensure};
 
 use crate::external::ExternalData;
@@ -13,6 +17,7 @@ use crate::port::Port;
 use crate::proto::{GraphProto, NodeProto, TensorProto, ValueInfoProto};
 use crate::tensor;
 pub(crate) use attribute::AttributeValue;
+pub(crate) use details::CallNames;
 pub(crate) use model_def::{FunctionDef, ModelDef};
 
 /// A main graph, a subgraph or a function's body. No name in it is defined twice,
@@ -49,6 +54,7 @@ pub(crate) struct NodeDef {
     pub(crate) inputs: Vec<String>,
     pub(crate) outputs: Vec<String>,
     pub(crate) attributes: BTreeMap<String, AttributeValue>,
+    pub(crate) details: Arc<NodeDetails>,
 }
 
 impl GraphDef {
@@ -190,14 +196,17 @@ impl GraphDef {
 
 impl NodeDef {
     /// A node without a name is called by its operator and its position in the file, as in `Relu#3`.
-    fn decode(proto: NodeProto, prefix: &str, position: usize, storage: &ExternalData) -> Self {
+    fn decode(mut proto: NodeProto, prefix: &str, position: usize, storage: &ExternalData) -> Self {
         let name = if proto.name.is_empty() {
             format!("{prefix}{}#{position}", proto.op_type)
         } else {
-            proto.name
+            std::mem::take(&mut proto.name)
         };
+        let attribute_protos = std::mem::take(&mut proto.attribute);
+        let mut attributes = attribute::decode_all(attribute_protos, &name, storage);
         Self {
-            attributes: attribute::decode_all(proto.attribute, &name, storage),
+            details: Arc::new(details::decode(&proto, &mut attributes)),
+            attributes,
             name,
             op: proto.op_type,
             domain: non_standard_domain(proto.domain),

@@ -135,7 +135,11 @@ fn standard_opset(imports: Vec<OperatorSetIdProto>) -> Option<i64> {
 
 #[cfg(test)]
 mod tests {
-    use crate::fixture::{model, run_proto, tensors};
+    use kernscope_graph::Recorder;
+    use prost::Message;
+
+    use crate::Model;
+    use crate::fixture::{model, run_proto, tensor_type, tensors};
     use crate::proto::{FunctionProto, ModelProto};
 
     /// A model with the functions `my::F`, which has the given body, and `my::Unused`.
@@ -203,6 +207,24 @@ mod tests {
             let result = run_proto(&with_function(opset, &[body], calls), "f32[1,2] -4 4");
             assert_eq!(result, Ok(tensors(expected)), "{body} in {calls:?}");
         }
+    }
+
+    #[test]
+    fn the_tensors_of_each_call_join_up_with_those_around_it() {
+        let body = ["t = Neg a", "r = Abs t"];
+        let proto = with_function(17, &body, &["h = my::F x", "y = my::F h"]);
+        let model = Model::from_bytes(proto.encode_to_vec()).unwrap();
+        let recorder = Recorder::without_folding();
+        let x = recorder.input(tensor_type("f32[1,2]")).unwrap();
+        let outputs = model.lower(&recorder, &[x.into()], &[]).unwrap();
+        let graph = recorder.finish(outputs[0].tensors()).unwrap();
+
+        let mut edges = Vec::new();
+        for source in &graph.sources()[3..] {
+            let inputs = source.details.inputs.join(" ");
+            edges.push(format!("{inputs} > {}", source.details.outputs[0]));
+        }
+        assert_eq!(edges, ["h F#1/r > y", "h > F#1/t", "F#1/t > F#1/r"]);
     }
 
     #[test]

@@ -311,12 +311,8 @@ impl<'a> OnnxNode<'a> {
         self.unread_attributes
             .borrow_mut()
             .retain(|name| !function.declares(name));
-        self.scope.call(
-            &self.definition.name,
-            function,
-            self.values(),
-            self.attributes,
-        )
+        self.scope
+            .call(self.definition, function, self.values(), self.attributes)
     }
 
     /// Refuses an integer attribute that has any value but the one that is supported.

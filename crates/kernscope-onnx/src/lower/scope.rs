@@ -11,7 +11,7 @@ use kernscope_tensor::{Result, bail, ensure, error};
 
 use super::widening::{self, DeclaredValue, half_type, narrow};
 use super::{Implementation, OnnxNode};
-use crate::graph::{AttributeValue, FunctionDef, GraphDef, ModelDef, NodeDef};
+use crate::graph::{AttributeValue, CallNames, FunctionDef, GraphDef, ModelDef, NodeDef};
 use crate::limits::{MAX_DEPTH, check_visits, too_deep};
 use crate::port::Port;
 
@@ -52,8 +52,8 @@ struct CallFrame<'a> {
     walk: &'a GraphWalk<'a>,
     opset: Option<i64>,
     arguments: &'a BoundAttributes<'a>,
-    /// Starts the names of the nodes, to tell one call's from another's.
-    prefix: &'a str,
+    /// Tells one call's nodes and tensors from another's.
+    names: &'a CallNames,
 }
 
 /// One pass over a graph, with the values of its names.
@@ -90,7 +90,7 @@ pub(crate) fn record(
         walk,
         opset: model.opset,
         arguments: &BoundAttributes::new(),
-        prefix: "",
+        names: &CallNames::main(),
     };
     call.lower(&model.graph, None, inputs.to_vec())
 }
@@ -155,17 +155,17 @@ impl<'a> Scope<'a> {
     }
 
     fn instance(&self, node: &NodeDef) -> NodeInstance {
-        (std::ptr::from_ref(node), self.call.prefix.to_owned())
+        (std::ptr::from_ref(node), self.call.names.prefix.clone())
     }
 
     pub(super) fn is_read(&self, name: &str) -> bool {
         self.graph.is_read_from(0, name)
     }
 
-    /// Lowers a function's body on behalf of the node called `caller`. Missing inputs are absent.
+    /// Lowers a function's body on behalf of the node `caller`. Missing inputs are absent.
     pub(super) fn call(
         &self,
-        caller: &str,
+        caller: &NodeDef,
         function: &FunctionDef,
         inputs: &[Value],
         given: &BoundAttributes<'_>,
@@ -175,13 +175,13 @@ impl<'a> Scope<'a> {
             .iter()
             .map(|(name, value)| (name.as_str(), BoundAttribute { value, scope: self }));
         let arguments = defaults.chain(given.clone()).collect();
-        let prefix = format!("{}{caller}/", self.call.prefix);
+        let names = self.call.names.enter(caller, &function.body);
         let mut inputs = inputs.to_vec();
         inputs.resize(inputs.len().max(function.body.inputs.len()), Value::Absent);
         let call = CallFrame {
             opset: function.opset,
             arguments: &arguments,
-            prefix: &prefix,
+            names: &names,
             ..self.call
         };
         call.lower(&function.body, None, inputs)
@@ -208,12 +208,14 @@ impl<'a> Scope<'a> {
     /// Hands one node to the visitor, together with a function that lowers it, and returns its outputs.
     fn visit(&self, node: &NodeDef) -> Result<Vec<DeclaredValue>> {
         let walk = self.call.walk;
-        let name = [self.call.prefix, &node.name].concat();
+        let name = [self.call.names.prefix.as_str(), &node.name].concat();
+        let called = walk.model.function(node).map(|function| &function.body);
+        let details = self.call.names.details(node, called);
         let attributes = self.bind_attributes(node);
         let has_subgraph = attributes
             .values()
             .any(|bound| matches!(bound.value, AttributeValue::Graph(_)));
-        let is_group = has_subgraph || walk.model.function(node).is_some();
+        let is_group = has_subgraph || called.is_some();
 
         let mut inputs = Vec::new();
         let mut input_halves = Vec::new();
@@ -253,7 +255,9 @@ impl<'a> Scope<'a> {
             let has_half_input = input_halves.iter().any(Option::is_some);
             widening::widen(inputs, has_half_input, declared, |wide| apply(wide, true))
         };
-        let visit = Visit::new(&name, &node.op, &inputs, &lower).named(&node.inputs, &node.outputs);
+        let visit = Visit::new(&name, &node.op, &inputs, &lower)
+            .named(&node.inputs, &node.outputs)
+            .with_details(&details);
         let outputs = if is_group {
             walk.visitor.group(&visit)?
         } else {

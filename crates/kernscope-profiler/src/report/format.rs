@@ -152,7 +152,7 @@ pub struct Accounting {
     pub download_ms: f64,
 }
 
-/// A scope, or a part of a model as its nodes' names tell it.
+/// A scope, or a part of a model as its nodes' modules or names tell it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -205,6 +205,24 @@ pub struct SourceNode {
     pub op: String,
     /// What became of it.
     pub fate: Fate,
+    /// The layers that it is in, joined by `/`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub layer: String,
+    /// The module that it was exported from, such as `model.layers.3.mlp`, if the model says.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub module: String,
+    /// The file and line that it was exported from, if the model says.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub location: String,
+    /// The text of that line.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub code: String,
+    /// The names of the tensors that it reads. A branch, a loop or a call also reads what its body returns.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<String>,
+    /// The names of the tensors that it writes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<String>,
 }
 
 impl SourceNode {
@@ -214,6 +232,12 @@ impl SourceNode {
             name: name.to_owned(),
             op: op.to_owned(),
             fate,
+            layer: String::new(),
+            module: String::new(),
+            location: String::new(),
+            code: String::new(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
         }
     }
 }

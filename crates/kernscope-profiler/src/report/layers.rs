@@ -1,8 +1,8 @@
-//! The tree of layers that scopes and the names of nodes describe.
+//! The tree of layers that scopes and the modules or names of nodes describe.
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::{Layer, Report, SavedKernel, TreeNode};
+use crate::{Kernel, Layer, Report, SavedKernel, TreeNode};
 
 /// Deeper paths are cut short, since the work of building the tree grows with the square of their length.
 const MAX_DEPTH: usize = 32;
@@ -20,17 +20,51 @@ const MAX_DEPTH: usize = 32;
 /// ```
 pub fn layer_path(node: &str) -> Vec<&str> {
     let separator = if node.contains('/') { '/' } else { '.' };
+    let mut path = split(node, separator);
+    if !node.ends_with(separator) {
+        path.pop();
+    }
+    path
+}
+
+/// The layers of a node, outermost first: those of its module if the model names one, and else those in its name.
+///
+/// ```
+/// use kernscope_profiler::layer_of;
+///
+/// assert_eq!(layer_of("node_MatMul_112", "model.layers.0.mlp"), ["model", "layers.0", "mlp"]);
+/// assert_eq!(layer_of("/encoder/MatMul", ""), ["encoder"]);
+/// ```
+pub fn layer_of<'a>(node: &'a str, module: &'a str) -> Vec<&'a str> {
+    if module.is_empty() {
+        layer_path(node)
+    } else {
+        split(module, '.')
+    }
+}
+
+/// The innermost module that holds more than half of these. Empty names do not count.
+pub fn majority_module<'a>(modules: impl Iterator<Item = &'a str>) -> String {
+    let named = modules.filter(|module| !module.is_empty());
+    majority(named.map(|module| split(module, '.')).collect()).join(".")
+}
+
+/// The parts of a name that are not empty. A dot before a number separates nothing.
+fn split(name: &str, separator: char) -> Vec<&str> {
     let mut path = Vec::new();
     let mut start = 0;
-    for (at, _) in node.match_indices(separator) {
-        let precedes_number = node[at + 1..].starts_with(|next: char| next.is_ascii_digit());
+    for (at, _) in name.match_indices(separator) {
+        let precedes_number = name[at + 1..].starts_with(|next: char| next.is_ascii_digit());
         if separator == '.' && precedes_number {
             continue;
         }
         if at > start {
-            path.push(&node[start..at]);
+            path.push(&name[start..at]);
         }
         start = at + 1;
+    }
+    if start < name.len() {
+        path.push(&name[start..]);
     }
     path
 }
@@ -84,7 +118,7 @@ fn find_paths<'a>(
 ) {
     for node in nodes {
         if let Some(index) = node.kernel {
-            let own = majority_layer(&kernels[index].kernel.nodes);
+            let own = own_layer(&kernels[index].kernel);
             paths[index] = enclosing
                 .iter()
                 .copied()
@@ -98,10 +132,18 @@ fn find_paths<'a>(
     }
 }
 
-/// The innermost layer that holds more than half of the nodes. A kernel often takes in a node from far away,
+/// A kernel's layer in its model.
+fn own_layer(kernel: &Kernel) -> Vec<&str> {
+    if kernel.module.is_empty() {
+        majority(kernel.nodes.iter().map(|node| layer_path(node)).collect())
+    } else {
+        split(&kernel.module, '.')
+    }
+}
+
+/// The innermost layer that holds more than half of the paths. A kernel often takes in a node from far away,
 /// such as that of a mask, so the layer that holds them all would say little.
-fn majority_layer(nodes: &[String]) -> Vec<&str> {
-    let mut paths: Vec<_> = nodes.iter().map(|node| layer_path(node)).collect();
+fn majority(mut paths: Vec<Vec<&str>>) -> Vec<&str> {
     paths.sort();
     // In sorted order, whatever more than half have in common, the middle one has too.
     let mut layer = paths.get(paths.len() / 2).cloned().unwrap_or_default();

@@ -18,7 +18,7 @@ pub use format::{
     Accounting, Bound, Fate, Layer, Opportunity, Report, SavedKernel, SavedProgram, SourceNode,
     Warning,
 };
-pub use layers::layer_path;
+pub use layers::{layer_of, layer_path, majority_module};
 pub(crate) use saved_kernel::first_few;
 use serde::{Deserialize, de::IgnoredAny};
 pub use tables::Grouping;

@@ -1,7 +1,6 @@
 //! What tables, opportunities and diffs all ask of a saved kernel.
 
 use std::cmp::Reverse;
-use std::path::Path;
 
 use crate::{Kernel, Lap, NoTime, Report, SavedKernel};
 
@@ -44,14 +43,20 @@ impl SavedKernel {
         self.time_ms.is_none() && self.clock == NoTime::NothingRan.to_string()
     }
 
-    /// The source nodes, or else the caller's file and line.
+    /// Where it comes from: the module and the line if the model names them, or else the nodes, or else the caller.
     pub(crate) fn source(&self) -> String {
+        self.origin().unwrap_or_else(|| self.nodes_or_caller())
+    }
+
+    /// The module and the line that it was exported from, if either is known.
+    pub(crate) fn origin(&self) -> Option<String> {
+        origin(&self.kernel.module, &self.kernel.location)
+    }
+
+    /// All the source nodes, or else the caller's file and line.
+    pub(crate) fn nodes_or_caller(&self) -> String {
         match (&self.kernel.nodes[..], &self.caller) {
-            ([], Some(caller)) => Path::new(caller)
-                .file_name()
-                .unwrap_or_default()
-                .display()
-                .to_string(),
+            ([], Some(caller)) => without_folders(caller).to_owned(),
             (nodes, _) => abridge(&nodes.iter().map(String::as_str).collect::<Vec<_>>()),
         }
     }
@@ -59,12 +64,29 @@ impl SavedKernel {
     /// Enough of the source to find the kernel by.
     pub(crate) fn brief_source(&self) -> String {
         let nodes: Vec<_> = self.kernel.nodes.iter().map(String::as_str).collect();
-        if nodes.is_empty() {
+        if nodes.is_empty() || self.origin().is_some() {
             self.source()
         } else {
             first_few(&nodes)
         }
     }
+}
+
+/// A module and a location as `model.fc (net.py:7)`, if there is either.
+pub(super) fn origin(module: &str, location: &str) -> Option<String> {
+    let line = without_folders(location);
+    if module.is_empty() && line.is_empty() {
+        None
+    } else if module.is_empty() || line.is_empty() {
+        Some(format!("{module}{line}"))
+    } else {
+        Some(format!("{module} ({line})"))
+    }
+}
+
+/// The path may be from another system than this one, so either kind of slash ends a folder.
+fn without_folders(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
 }
 
 /// The names of up to three nodes, or else of the first two.

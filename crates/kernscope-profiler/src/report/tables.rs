@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use super::saved_kernel::origin;
 use crate::table::{TableColumn, TableWriter, TextTable};
 use crate::text::ms;
 use crate::{Bound, Fate, Profile, Report, SavedKernel, TensorInfo};
@@ -132,6 +133,9 @@ impl<'a> ReportTables<'a> {
                 saved.source(),
             ]);
             if in_full {
+                if saved.origin().is_some() {
+                    table.add_below(saved.nodes_or_caller());
+                }
                 table.add_below(signature);
             }
         }
@@ -243,11 +247,12 @@ impl<'a> ReportTables<'a> {
         table
     }
 
-    fn nodes(&self) -> TextTable<3> {
+    fn nodes(&self) -> TextTable<4> {
         let mut table = TextTable::new([
             TableColumn::text("node"),
             TableColumn::text("operator").shown_from(60),
             TableColumn::text("fate"),
+            TableColumn::text("source"),
         ]);
         let kernel_label = |&index: &usize| {
             let saved = self.report.kernels.get(index)?;
@@ -263,7 +268,8 @@ impl<'a> ReportTables<'a> {
                 Fate::View => "view".to_owned(),
                 Fate::Dead => "unused".to_owned(),
             };
-            table.add([node.name.clone(), node.op.clone(), fate]);
+            let source = origin(&node.module, &node.location).unwrap_or_default();
+            table.add([node.name.clone(), node.op.clone(), fate, source]);
         }
         table
     }

@@ -21,7 +21,7 @@ use kernscope_profiler::{Profiler, Usage};
 use kernscope_registry::{Backend, Buffer, Input, Kernel, Memory, Registry};
 use kernscope_tensor::{Error, Result, bail, error};
 use parking_lot::RwLock;
-pub(crate) use step::{Step, place};
+pub(crate) use step::{Step, place, set_sources};
 use stored::TensorCount;
 pub(crate) use stored::{CountedTensor, Stored};
 use weights::DeviceWeights;

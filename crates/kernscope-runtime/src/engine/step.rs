@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kernscope_graph::{NodeSource, Op};
-use kernscope_profiler::{Kernel, TensorInfo};
+use kernscope_profiler::{Kernel, TensorInfo, majority_module};
 use kernscope_registry::{Call, Input, Program};
 
 const EAGER: &str = "it is an eager call, and only compiled functions and models are fused";
@@ -38,7 +38,7 @@ impl Step {
     /// not fused away.
     pub(crate) fn in_plan(&self, sources: &[&NodeSource], unfused: Option<String>) -> Self {
         let mut description = Kernel::clone(&self.description);
-        description.nodes = sources.iter().map(|source| source.name.clone()).collect();
+        set_sources(&mut description, sources);
         description.unfused = unfused;
         Self {
             call: self.call.clone(),
@@ -46,6 +46,32 @@ impl Step {
             place: place(&description.op, sources).into(),
             description: Arc::new(description),
         }
+    }
+}
+
+/// Says whose work a kernel does: the nodes' names, and the module and the line of those that matter most.
+pub(crate) fn set_sources(kernel: &mut Kernel, sources: &[&NodeSource]) {
+    kernel.nodes = sources.iter().map(|source| source.name.clone()).collect();
+
+    // A matmul belongs where its `nn.Linear` is, however many nodes the activation that is fused into it has.
+    let is_core = |source: &&NodeSource| match kernel.op.as_str() {
+        "MatMul" | "QuantisedMatMul" => {
+            source.operator.contains("MatMul") || source.operator == "Gemm"
+        }
+        "Attention" => source.operator.contains("Attention") || source.operator == "Softmax",
+        op => source.operator.contains(op),
+    };
+    let mut main_sources: Vec<_> = sources.iter().copied().filter(is_core).collect();
+    if main_sources.is_empty() {
+        main_sources = sources.to_vec();
+    }
+    let details = || main_sources.iter().map(|source| &source.details);
+    kernel.module = majority_module(details().map(|details| details.module.as_str()));
+    let is_in_module = |module: &str| module.starts_with(&kernel.module);
+    let located =
+        details().find(|details| !details.location.is_empty() && is_in_module(&details.module));
+    if let Some(details) = located {
+        kernel.location.clone_from(&details.location);
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kernscope_graph::{Graph, Node, NodeSource, Op, Origin, ValueId, View, Weight};
 use kernscope_platform::threads;
-use kernscope_profiler::{Activity, Fate, SourceNode};
+use kernscope_profiler::{Activity, Fate};
 use kernscope_registry::{Buffer, Input};
 use kernscope_tensor::{Result, bail, error};
 
@@ -242,7 +242,7 @@ impl<'a> Planner<'a> {
         Ok(Plan {
             engine: self.engine.clone(),
             inputs: self.graph.inputs().iter().map(type_of).collect(),
-            source_nodes: self.fates(),
+            fates: self.fates(),
             weights,
             captured: self.captured,
             captured_error: self.captured_error,
@@ -301,7 +301,7 @@ impl<'a> Planner<'a> {
     }
 
     /// What became of each source node.
-    fn fates(&self) -> Vec<SourceNode> {
+    fn fates(&self) -> Vec<(NodeSource, Fate)> {
         let sources = self.graph.sources();
         let fate_with_no_live_node = |source: &NodeSource| {
             if source.folded {
@@ -326,9 +326,6 @@ impl<'a> Planner<'a> {
                 }
             }
         }
-        let source_node = |(source, fate): (&NodeSource, _)| {
-            SourceNode::new(&source.name, &source.operator, fate)
-        };
-        sources.iter().zip(fates).map(source_node).collect()
+        sources.iter().cloned().zip(fates).collect()
     }
 }

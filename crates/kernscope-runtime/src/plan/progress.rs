@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use kernscope_graph::{Caller, NodeSource, Tensor, Value};
 use kernscope_profiler::clock::Instant;
-use kernscope_profiler::{Fate, Kernel, Lap, SourceNode, TensorInfo, Time};
+use kernscope_profiler::{Fate, Kernel, Lap, SourceNode, TensorInfo, Time, layer_of};
 use kernscope_tensor::{HostTensor, Result, error};
 
 use super::replay::Plan;
 use super::watch::Watcher;
-use crate::engine::Engine;
+use crate::engine::{Engine, set_sources};
 
 /// The plan for a part of a function that reads nothing which it computes itself.
 pub(super) struct Segment {
@@ -88,7 +88,7 @@ impl Progress {
         let ty = self.tensor(input)?.ty();
         let mut wait = Kernel::new(Kernel::WAIT);
         wait.inputs.push(TensorInfo::new("x", ty.dtype, &ty.shape));
-        wait.nodes.extend(reader.map(|reader| reader.name.clone()));
+        set_sources(&mut wait, reader.as_slice());
         wait.bytes = ty.bytes() as u64;
         let wait = Arc::new(wait);
         Ok(Guard {
@@ -170,9 +170,10 @@ impl QueuedRun {
         let mut nodes = Vec::new();
         let mut positions = HashMap::new();
         for (first_step, segment) in &self.segments {
-            for SourceNode { name, op, fate, .. } in &segment.plan.source_nodes {
-                let position = *positions.entry((name, op)).or_insert_with(|| {
-                    nodes.push(SourceNode::new(name, op, Fate::Dead));
+            for (source, fate) in &segment.plan.fates {
+                let key = (&source.name, &source.operator);
+                let position = *positions.entry(key).or_insert_with(|| {
+                    nodes.push(describe(source));
                     nodes.len() - 1
                 });
                 merge(&mut nodes[position].fate, fate, *first_step);
@@ -180,6 +181,19 @@ impl QueuedRun {
         }
         nodes
     }
+}
+
+/// A node that has yet to be given its fate.
+fn describe(source: &NodeSource) -> SourceNode {
+    let details = &source.details;
+    let mut node = SourceNode::new(&source.name, &source.operator, Fate::Dead);
+    node.layer = layer_of(&source.name, &details.module).join("/");
+    node.module.clone_from(&details.module);
+    node.location.clone_from(&details.location);
+    node.code.clone_from(&details.code);
+    node.inputs.clone_from(&details.inputs);
+    node.outputs.clone_from(&details.outputs);
+    node
 }
 
 /// A node ran if any of its uses did, and is dead only if all are.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use kernscope_graph::{Caller, Tensor};
-use kernscope_profiler::SourceNode;
+use kernscope_graph::{Caller, NodeSource, Tensor};
+use kernscope_profiler::Fate;
 use kernscope_registry::{Buffer, Input};
 use kernscope_tensor::{HostTensor, Result, TensorType, ensure, error};
 
@@ -27,7 +27,7 @@ pub(super) struct Plan {
     pub(super) slot_sizes: Vec<usize>,
     pub(super) steps: Vec<PlannedStep>,
     pub(super) outputs: Vec<Located>,
-    pub(super) source_nodes: Vec<SourceNode>,
+    pub(super) fates: Vec<(NodeSource, Fate)>,
 }
 
 /// Which buffer holds a tensor's data during a run.

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use kernscope_graph::{Graph, NodeSource, Op, Recorder, Target, Value};
+use kernscope_graph::{Graph, NodeDetails, NodeSource, Op, Recorder, Target, Value};
 use kernscope_tensor::{Error, HostTensor, Result, TensorType, error};
 use parking_lot::Mutex;
 
@@ -82,8 +82,8 @@ impl Target for Tracer {
         decomposes(&self.kernels.registry, op)
     }
 
-    fn keeps_f32(&self, name: &str, operator: &str) -> bool {
-        self.options.keep_f32.contains(name, operator)
+    fn keeps_f32(&self, name: &str, operator: &str, details: &NodeDetails) -> bool {
+        self.options.keep_f32.contains(name, operator, details)
     }
 
     fn read(&self, input: usize, reader: Option<&NodeSource>) -> Result<HostTensor> {

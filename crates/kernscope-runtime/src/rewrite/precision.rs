@@ -23,7 +23,8 @@ pub(super) fn narrow_operands(rewriter: &mut Rewriter<'_>, kept: &Selection) -> 
             _ => continue,
         };
         let mut sources = node.sources.iter().map(|&source| &graph.sources()[source]);
-        let is_kept = sources.any(|source| kept.contains(&source.name, &source.operator));
+        let is_kept =
+            sources.any(|source| kept.contains(&source.name, &source.operator, &source.details));
         let is_f32 = graph.ty(node.inputs[0]).dtype == DType::F32;
         if is_kept || !is_f32 || rewriter.registry.is_overridden(&node.op) {
             continue;

@@ -1,9 +1,10 @@
 //! An ONNX model as the debugger, which knows no file format, sees it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use kernscope_debug::{Divisible, Excerpt, Link, Subject};
-use kernscope_graph::{CustomOp, Value, Visitor};
+use kernscope_graph::{CustomOp, NodeDetails, Value, Visitor};
 use kernscope_onnx::{Border, Model};
 use kernscope_tensor::{HostTensor, Result};
 
@@ -40,6 +41,11 @@ impl Subject for OnnxSubject {
 
     fn visit(&self, visitor: &dyn Visitor, inputs: &[Value]) -> Result<Vec<Value>> {
         self.model.lower(visitor, inputs, &self.custom_ops)
+    }
+
+    fn details(&self) -> HashMap<String, Arc<NodeDetails>> {
+        let nodes = self.model.nodes().into_iter();
+        nodes.map(|node| (node.name, node.details)).collect()
     }
 }
 
