@@ -77,6 +77,7 @@ impl WorkloadArguments {
     fn input_options(&self) -> InputOptions {
         InputOptions {
             tensors: Vec::new(),
+            in_order: Vec::new(),
             archive: self.inputs.archive.clone(),
             files: self.inputs.files.clone(),
             dims: self.inputs.dims.clone(),

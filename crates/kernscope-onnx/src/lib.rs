@@ -35,12 +35,14 @@ mod index_bounds;
 mod inputs;
 mod limits;
 mod lower;
+mod metadata;
 mod model;
 mod port;
 mod proto;
 mod tensor;
 
 pub use excerpt::Border;
+pub use metadata::ModelMetadata;
 pub use model::{Model, ModelNode};
 pub use port::{Dim, Port};
 pub use tensor::{read_tensor, write_tensor};

@@ -10,6 +10,7 @@ use crate::excerpt::{self, Border};
 use crate::external::ExternalData;
 use crate::file::{not_onnx, parse_file};
 use crate::graph::{AttributeValue, ModelDef, NodeDef};
+use crate::metadata::{self, ModelMetadata};
 use crate::port::Port;
 use crate::proto::ModelProto;
 use crate::{decoded_size, index_bounds, inputs, lower};
@@ -95,6 +96,11 @@ impl Model {
             definition,
             contents,
         })
+    }
+
+    /// What the file says about itself.
+    pub fn metadata(&self) -> Result<ModelMetadata> {
+        metadata::decode(&self.contents)
     }
 
     /// The inputs that a caller must give. An input that has an initializer is not listed.

@@ -1,4 +1,4 @@
-//! What Kernscope's libraries ask of the operating system: blocking, threads, files and free memory.
+//! What Kernscope's libraries ask of the operating system: blocking, threads, interruption, files and free memory.
 //!
 //! The other library crates do these things through this one, so a port to another platform starts here. The
 //! features `threads` and `files` add those modules. Three small places lie outside it: `kernscope-wgpu` waits for
@@ -11,6 +11,7 @@
 
 #[cfg(feature = "files")]
 pub mod files;
+pub mod interruption;
 pub mod memory;
 #[cfg(feature = "threads")]
 pub mod threads;

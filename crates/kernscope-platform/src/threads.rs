@@ -5,9 +5,46 @@
 //! threads of their own, and are safe under a lock.
 
 use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::{io, thread};
 
 use rayon::prelude::*;
+
+use crate::interruption::{self, Interrupted};
+
+static IS_POOL_ABANDONED: AtomicBool = AtomicBool::new(false);
+
+/// Has each thread do its own parallel work from now on.
+///
+/// The child of a `fork` must call this if its parent has used Kernscope, since the pool's threads are not copied.
+pub fn abandon_thread_pool() {
+    IS_POOL_ABANDONED.store(true, Ordering::Relaxed);
+}
+
+/// Whether this many items are for the pool to share out.
+fn suits_pool(items: usize) -> bool {
+    items > 1 && !IS_POOL_ABANDONED.load(Ordering::Relaxed)
+}
+
+/// Runs a job that uses the pool. A thread whose work can be interrupted keeps asking whether to stop meanwhile.
+fn run_in_pool<R: Send>(job: impl FnOnce() -> R + Send) -> R {
+    if !interruption::must_wake() || rayon::current_thread_index().is_some() {
+        return job();
+    }
+    let (sender, receiver) = mpsc::channel();
+    let received = rayon::in_place_scope(|scope| {
+        scope.spawn(move |_| drop(sender.send(job())));
+        loop {
+            match receiver.recv_timeout(interruption::WAKE_INTERVAL) {
+                // The job sees the flag that this sets.
+                Err(RecvTimeoutError::Timeout) => _ = interruption::check(),
+                received => return received,
+            }
+        }
+    });
+    received.unwrap_or_else(|_| unreachable!("the scope passes on the job's panic"))
+}
 
 /// The number of threads that can run at once.
 pub fn processors() -> usize {
@@ -16,7 +53,17 @@ pub fn processors() -> usize {
 
 /// Applies `work` to each item in parallel, and returns the results in order.
 pub fn map<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Send + Sync) -> Vec<R> {
-    items.into_par_iter().map(work).collect()
+    if !suits_pool(items.len()) {
+        return items.into_iter().map(work).collect();
+    }
+    let flag = interruption::flag();
+    let follow = || interruption::follow(flag.clone());
+    run_in_pool(|| {
+        items
+            .into_par_iter()
+            .map_init(follow, |_, item| work(item))
+            .collect()
+    })
 }
 
 /// Calls `work` in parallel with the index and the contents of each chunk of `length` items.
@@ -24,19 +71,33 @@ pub fn for_each_chunk<T: Send>(
     items: &mut [T],
     length: usize,
     work: impl Fn(usize, &mut [T]) + Send + Sync,
-) {
-    let chunks = items.par_chunks_mut(length).enumerate();
-    chunks.for_each(|(index, chunk)| work(index, chunk));
+) -> Result<(), Interrupted> {
+    try_for_each_chunk(items, length, |index, chunk| {
+        work(index, chunk);
+        Ok(())
+    })
 }
 
 /// Like [`for_each_chunk`], but stops at an error and returns it.
-pub fn try_for_each_chunk<T: Send, E: Send>(
+pub fn try_for_each_chunk<T: Send, E: Send + From<Interrupted>>(
     items: &mut [T],
     length: usize,
     work: impl Fn(usize, &mut [T]) -> Result<(), E> + Send + Sync,
 ) -> Result<(), E> {
+    let unless_stopped = |(index, chunk): (usize, &mut [T])| {
+        interruption::check()?;
+        work(index, chunk)
+    };
+    if !suits_pool(items.len().div_ceil(length)) {
+        return items
+            .chunks_mut(length)
+            .enumerate()
+            .try_for_each(unless_stopped);
+    }
+    let flag = interruption::flag();
+    let follow = || interruption::follow(flag.clone());
     let chunks = items.par_chunks_mut(length).enumerate();
-    chunks.try_for_each(|(index, chunk)| work(index, chunk))
+    run_in_pool(|| chunks.try_for_each_init(follow, |_, chunk| unless_stopped(chunk)))
 }
 
 /// Runs `work` on this thread and `head_start` on another, and waits for both.
@@ -65,4 +126,31 @@ pub fn repeat(count: usize, worker: impl Fn() + Sync) {
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let builder = thread::Builder::new().name(name.to_owned());
     builder.spawn(work).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+
+    #[test]
+    fn the_pool_stops_when_the_waiting_caller_is_told_to() {
+        let has_begun = Arc::new(AtomicBool::new(false));
+        let should_stop = {
+            let has_begun = has_begun.clone();
+            move || has_begun.load(Ordering::Relaxed)
+        };
+        let endless = |_, _: &mut [u8]| -> Result<(), Interrupted> {
+            has_begun.store(true, Ordering::Relaxed);
+            loop {
+                for_each_chunk(&mut [0; 2], 1, |_, _| thread::yield_now())?;
+            }
+        };
+        let result = interruption::interruptible(should_stop, || {
+            try_for_each_chunk(&mut [0; 8], 1, endless)
+        });
+        assert_eq!(result, Err(Interrupted));
+        assert_eq!(for_each_chunk(&mut [0; 8], 1, |_, _| {}), Ok(()));
+    }
 }

@@ -15,6 +15,7 @@ use crate::{Activity, BufferId, Kernel, Lap, Timing, Usage};
 pub(crate) struct LaunchedKernel {
     pub(crate) kernel: Arc<Kernel>,
     pub(crate) caller: &'static Location<'static>,
+    pub(crate) script_line: Option<Arc<str>>,
     pub(crate) timing: Timing,
     pub(crate) laps: Vec<Lap>,
     pub(crate) usage_before: Usage,
@@ -115,17 +116,41 @@ impl EventLog {
         }
     }
 
-    /// Starts to keep this thread's events, and returns the index that the next will have.
-    pub(crate) fn start_recording(&self) -> usize {
-        self.with_thread(|thread| {
+    /// Opens a scope on a thread, until [`EventLog::close_scope`].
+    pub(crate) fn open_scope(&self, id: ThreadId, name: &str) {
+        let open = ThreadEvent::Open {
+            kind: FrameKind::Scope(name.to_owned()),
+            at: Instant::now(),
+        };
+        self.with_log_of(id, |thread| {
+            thread.open_frames += 1;
+            thread.push(open);
+        });
+    }
+
+    pub(crate) fn close_scope(&self, id: ThreadId) {
+        let close = ThreadEvent::Close {
+            launched: None,
+            at: Instant::now(),
+            usage: self.usage(),
+        };
+        self.with_log_of(id, |thread| {
+            thread.open_frames -= 1;
+            thread.push(close);
+        });
+    }
+
+    /// Starts to keep a thread's events, and returns the index that the next will have.
+    pub(crate) fn start_recording(&self, id: ThreadId) -> usize {
+        self.with_log_of(id, |thread| {
             thread.recordings += 1;
             thread.events.len()
         })
     }
 
-    /// This thread's events from an index on. They are left in place if an outer recording needs them too.
-    pub(crate) fn take_events(&self, first: usize) -> Vec<ThreadEvent> {
-        self.with_thread(|thread| {
+    /// A thread's events from an index on. They are left in place if another recording needs them too.
+    pub(crate) fn take_events(&self, id: ThreadId, first: usize) -> Vec<ThreadEvent> {
+        self.with_log_of(id, |thread| {
             if thread.recordings == 1 {
                 thread.events.split_off(first)
             } else {
@@ -134,12 +159,15 @@ impl EventLog {
         })
     }
 
-    pub(crate) fn end_recording(&self) {
-        self.with_thread(|thread| thread.recordings -= 1);
+    pub(crate) fn end_recording(&self, id: ThreadId) {
+        self.with_log_of(id, |thread| thread.recordings -= 1);
     }
 
     fn with_thread<R>(&self, access: impl FnOnce(&mut ThreadLog) -> R) -> R {
-        let id = thread::current().id();
+        self.with_log_of(thread::current().id(), access)
+    }
+
+    fn with_log_of<R>(&self, id: ThreadId, access: impl FnOnce(&mut ThreadLog) -> R) -> R {
         let mut threads = self.threads.lock();
         let thread = threads.entry(id).or_default();
         let result = access(thread);

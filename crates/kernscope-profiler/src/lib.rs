@@ -27,6 +27,7 @@
 //! println!("{profile}");
 //! ```
 
+mod attribution;
 mod benchmark;
 pub mod clock;
 mod deferred;
@@ -54,6 +55,7 @@ mod totals;
 mod trace;
 mod tracing_spans;
 
+pub use attribution::{on_behalf_of, script_line};
 pub use benchmark::Benchmark;
 pub use diff::{Change, Diff, Verdict};
 #[cfg(feature = "wgpu")]
@@ -65,7 +67,7 @@ pub use page::html_page;
 pub use peaks::Peaks;
 pub use profile::{Profile, ProgramTime, Record, TreeNode};
 pub use profiler::Profiler;
-pub use recording::Recording;
+pub use recording::{OpenScope, Recording};
 pub use report::{
     Accounting, Bound, Fate, Grouping, Layer, Opportunity, Report, SavedKernel, SavedProgram,
     SourceNode, Warning, layer_of, layer_path, majority_module,

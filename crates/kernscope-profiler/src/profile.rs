@@ -60,6 +60,8 @@ pub struct Record {
     pub totals: Usage,
     /// The code that asked for it.
     pub caller: &'static Location<'static>,
+    /// The line of a script that asked for it, if [`on_behalf_of`](crate::on_behalf_of) gave one.
+    pub script_line: Option<Arc<str>>,
     pub(crate) depth: usize,
     pub(crate) host: Interval,
     pub(crate) gpu: Option<Interval>,

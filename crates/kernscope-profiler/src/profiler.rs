@@ -5,10 +5,10 @@ use std::{panic::Location, sync::Arc};
 use parking_lot::RwLock;
 
 use crate::deferred::{DeferredTasks, WorkStatus};
-use crate::events::{EventLog, FrameGuard, FrameKind, LaunchedKernel, ThreadEvent};
+use crate::events::{EventLog, FrameKind, LaunchedKernel, ThreadEvent};
 use crate::{
-    Activity, BufferId, DeviceTimer, Kernel, Lap, LogEntry, Logger, NoTime, ProgramTime, Recording,
-    Time, Timer, Timing, Usage, tracing_spans,
+    Activity, BufferId, DeviceTimer, Kernel, Lap, LogEntry, Logger, NoTime, OpenScope, ProgramTime,
+    Recording, Time, Timer, Timing, Usage, script_line, tracing_spans,
 };
 
 /// Observes the kernels of one device for recordings, a logger and `tracing` subscribers.
@@ -18,8 +18,8 @@ pub struct Profiler {
     device: String,
     timer: RwLock<Arc<dyn Timer>>,
     logger: RwLock<Option<Arc<dyn Logger>>>,
-    events: EventLog,
-    deferred: DeferredTasks,
+    events: Arc<EventLog>,
+    deferred: Arc<DeferredTasks>,
 }
 
 impl Profiler {
@@ -29,8 +29,8 @@ impl Profiler {
             device: device.to_owned(),
             timer: RwLock::new(Arc::new(DeviceTimer)),
             logger: RwLock::default(),
-            events: EventLog::new(usage),
-            deferred: DeferredTasks::default(),
+            events: Arc::new(EventLog::new(usage)),
+            deferred: Arc::default(),
         }
     }
 
@@ -45,15 +45,20 @@ impl Profiler {
     }
 
     /// Starts to record the kernels that this thread runs. Recordings nest.
-    pub fn record(&self) -> Recording<'_> {
+    pub fn record(&self) -> Recording {
         Recording::start(&self.device, &self.events, &self.deferred)
     }
 
     /// Groups the kernels that `work` runs under a name, in profiles and for `tracing`.
     pub fn scope<R>(&self, name: &str, work: impl FnOnce() -> R) -> R {
         let _span = tracing_spans::scope(name).entered();
-        let _frame = self.open_frame_if_observed(|| FrameKind::Scope(name.to_owned()));
+        let _scope = self.enter_scope(name);
         work()
+    }
+
+    /// Groups the kernels that this thread runs under a name in profiles, until the result is dropped.
+    pub fn enter_scope(&self, name: &str) -> OpenScope {
+        OpenScope::open(&self.events, name)
     }
 
     /// Runs `launch` as one kernel. If it is given a list, it adds a lap for each program that it launches.
@@ -91,6 +96,7 @@ impl Profiler {
         let launched = LaunchedKernel {
             kernel: kernel.clone(),
             caller,
+            script_line: script_line(),
             timing,
             laps,
             usage_before,
@@ -106,7 +112,8 @@ impl Profiler {
 
     /// Runs `work`, and accounts for its time as an activity of the host's.
     pub fn activity<R>(&self, activity: Activity, work: impl FnOnce() -> R) -> R {
-        let _frame = self.open_frame_if_observed(|| FrameKind::Activity(activity));
+        let is_observed = self.events.is_observing_thread();
+        let _frame = is_observed.then(|| self.events.open_frame(FrameKind::Activity(activity)));
         work()
     }
 
@@ -157,11 +164,6 @@ impl Profiler {
     /// Settles everything that is left, when the device will deliver nothing more.
     pub fn abandon(&self) {
         self.deferred.run(|_| WorkStatus::Abandoned);
-    }
-
-    fn open_frame_if_observed(&self, kind: impl FnOnce() -> FrameKind) -> Option<FrameGuard<'_>> {
-        let is_observed = self.events.is_observing_thread();
-        is_observed.then(|| self.events.open_frame(kind()))
     }
 }
 

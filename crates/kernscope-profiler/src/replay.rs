@@ -173,6 +173,7 @@ impl ProfileBuilder {
             tensors_added: usage.tensors as i64 - launched.usage_before.tensors as i64,
             totals: usage,
             caller: launched.caller,
+            script_line: launched.script_line,
             depth: self.open_frames.len(),
             host,
             gpu: None,

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use kernscope_platform::interruption::Interrupted;
+
 /// A message keeps this many bytes at each end. A file can make a name or a list in it as long as itself.
 const KEPT_AT_EACH_END: usize = 4096;
 
@@ -28,6 +30,8 @@ pub enum ErrorKind {
     Device,
     /// Debug mode found a NaN or an infinity.
     NotFinite,
+    /// The caller asked for the work to stop. The device remains usable.
+    Interrupted,
 }
 
 /// A failure, with a message that says where it happened and why.
@@ -65,6 +69,12 @@ impl Error {
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         Self::new(ErrorKind::Io, error)
+    }
+}
+
+impl From<Interrupted> for Error {
+    fn from(_: Interrupted) -> Self {
+        Self::new(ErrorKind::Interrupted, Interrupted)
     }
 }
 

@@ -46,25 +46,27 @@ pub use kernscope_graph::{
     Reduction, Tensor, Value, Window,
 };
 #[cfg(feature = "onnx")]
-pub use kernscope_onnx::{Dim, ModelNode, Port, read_tensor as read_onnx_tensor};
+pub use kernscope_onnx::{Dim, ModelMetadata, ModelNode, Port, read_tensor as read_onnx_tensor};
+pub use kernscope_platform::interruption;
+pub use kernscope_platform::threads::abandon_thread_pool;
 pub use kernscope_profiler::{
     Accounting, Activity, Benchmark, Bound, Change, Declined, DeviceTimer, Diff, Fate, Grouping,
     Interval, Kernel, KernelTotals, Lap, Layer, LiveTensor, LogEntry, Logger, NoTime, OpTotal,
-    Opportunity, PeakMemory, Peaks, Profile, ProgramTime, Record, Report, SavedKernel,
+    OpenScope, Opportunity, PeakMemory, Peaks, Profile, ProgramTime, Record, Report, SavedKernel,
     SavedProgram, SourceNode, Span, Spread, Statistics, TensorInfo, TerminalLogger, Time, Timer,
-    Timing, TreeNode, Usage, Verdict, Warning,
+    Timing, TreeNode, Usage, Verdict, Warning, on_behalf_of,
 };
 pub use kernscope_registry::Memory;
 pub use kernscope_runtime::{DebugMode, OnNonFinite, Precision};
 pub use kernscope_tensor::{
     Bytes, DType, Element, Error, ErrorKind, HostTensor, Result, Scalar, Shape, TensorType,
-    Tolerance, bf16, f16, npy, safetensors,
+    Tolerance, bf16, f16, npy, room_for, safetensors,
 };
 pub use kernscope_wgpu::{
     Adapter, Dispatch, GpuOptions, KernelCall, Tuned, Tuning, Wgsl, WgslKernel, wgpu,
 };
 #[cfg(feature = "onnx")]
 pub use model::{Model, ModelOptions};
-pub use observe::Times;
+pub use observe::{OpenProfile, Times};
 #[cfg(feature = "onnx")]
 pub use outline::Outline;

@@ -3,7 +3,7 @@
 use std::{fmt, path::Path, sync::Arc};
 
 use kernscope_graph::{Tensor, Value};
-use kernscope_onnx::{ModelNode, Port};
+use kernscope_onnx::{ModelMetadata, ModelNode, Port};
 use kernscope_profiler::SourceNode;
 use kernscope_runtime::{PlanCache, PlanOptions, Precision, QueuedRun, Selection};
 use kernscope_tensor::{Bytes, Result, TensorType, ensure};
@@ -141,6 +141,11 @@ impl Model {
     /// The outputs, in the order in which a run returns them.
     pub fn outputs(&self) -> &[Port] {
         self.0.onnx.outputs()
+    }
+
+    /// What the file says about itself, such as its producer and the properties that its exporter added.
+    pub fn metadata(&self) -> Result<ModelMetadata> {
+        self.0.onnx.metadata()
     }
 
     /// The nodes of the graph, then those of its subgraphs and of the functions that it uses.

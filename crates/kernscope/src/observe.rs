@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use kernscope_profiler::{Benchmark, NoTime, Profile, Report, Time, Timer};
+use kernscope_profiler::{Benchmark, NoTime, OpenScope, Profile, Recording, Report, Time, Timer};
 use kernscope_runtime::DebugMode;
 use kernscope_tensor::Result;
 
@@ -37,6 +37,42 @@ impl fmt::Display for Times {
     }
 }
 
+impl From<&Profile> for Times {
+    fn from(profile: &Profile) -> Self {
+        let kernel = match profile.kernel_time() {
+            Time::Unavailable(NoTime::NoTimestamps) => {
+                Time::Host(profile.wall.saturating_sub(profile.upload_wait))
+            }
+            measured => measured,
+        };
+        Self {
+            wall: profile.wall,
+            kernel,
+            upload_wait: profile.upload_wait,
+            download_wait: profile.download_wait,
+        }
+    }
+}
+
+/// Records the kernels of the thread that called [`Device::start_profile`]. Dropping it discards them.
+#[must_use]
+pub struct OpenProfile {
+    device: Device,
+    recording: Recording,
+}
+
+impl OpenProfile {
+    /// Waits for the device, and gives the profile.
+    pub fn finish(self) -> Result<Profile> {
+        let mut waited = Ok(());
+        let profile = self.recording.finish(|| {
+            waited = self.device.wait();
+            waited.is_ok()
+        });
+        waited.map(|()| profile)
+    }
+}
+
 /// Seeing what happens inside.
 impl Device {
     /// Runs `work`, waits for the device, and gives the times. It is [`Device::profile`] without the detail.
@@ -50,19 +86,7 @@ impl Device {
     /// ```
     pub fn time<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Times)> {
         let (result, profile) = self.profile(work)?;
-        let kernel = match profile.kernel_time() {
-            Time::Unavailable(NoTime::NoTimestamps) => {
-                Time::Host(profile.wall.saturating_sub(profile.upload_wait))
-            }
-            measured => measured,
-        };
-        let times = Times {
-            wall: profile.wall,
-            kernel,
-            upload_wait: profile.upload_wait,
-            download_wait: profile.download_wait,
-        };
-        Ok((result, times))
+        Ok((result, Times::from(&profile)))
     }
 
     /// Runs `work`, and records each kernel that it starts on this thread.
@@ -81,16 +105,18 @@ impl Device {
     /// # Ok::<(), kernscope::Error>(())
     /// ```
     pub fn profile<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Profile)> {
-        self.wait()?;
-        let recording = self.engine().profiler().record();
+        let profile = self.start_profile()?;
         let result = work()?;
-        let mut waited = Ok(());
-        let profile = recording.finish(|| {
-            waited = self.wait();
-            waited.is_ok()
-        });
-        waited?;
-        Ok((result, profile))
+        Ok((result, profile.finish()?))
+    }
+
+    /// Starts what [`Device::profile`] does, for work that does not fit in a closure.
+    pub fn start_profile(&self) -> Result<OpenProfile> {
+        self.wait()?;
+        Ok(OpenProfile {
+            device: self.clone(),
+            recording: self.engine().profiler().record(),
+        })
     }
 
     /// Runs `work` many times, and gives each kernel's median time once the device is warm.
@@ -127,6 +153,11 @@ impl Device {
     /// Groups the kernels that `work` starts under a name, in profiles and for `tracing`.
     pub fn scope<T>(&self, name: &str, work: impl FnOnce() -> T) -> T {
         self.engine().profiler().scope(name, work)
+    }
+
+    /// Groups the kernels that this thread starts under a name in profiles, until the result is dropped.
+    pub fn enter_scope(&self, name: &str) -> OpenScope {
+        self.engine().profiler().enter_scope(name)
     }
 
     /// Turns debug mode on or off for the kernels that start from now on, on any thread.

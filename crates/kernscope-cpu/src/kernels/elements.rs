@@ -18,7 +18,7 @@ where
             let bits = element(chunk * CHUNK + index).to_bits(ty.dtype);
             bytes.copy_from_slice(&bits.to_le_bytes()[..size]);
         }
-    });
+    })?;
     HostTensor::from_bytes(ty.clone(), data)
 }
 

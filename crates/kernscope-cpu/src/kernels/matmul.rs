@@ -40,14 +40,14 @@ pub(super) fn matmul(a: &HostTensor, b: &HostTensor, ty: &TensorType) -> Result<
     let b = to_f64s(b)?;
     let mut c = room_for(ty.shape.elements())?;
     c.resize(ty.shape.elements(), 0.0);
-    threads::for_each_chunk(&mut c, m * n, |matrix, c| {
+    threads::try_for_each_chunk(&mut c, m * n, |matrix, c| {
         multiply(
             &a[a_matrix[matrix] * m * k..][..m * k],
             &b[b_matrix[matrix] * k * n..][..k * n],
             c,
             n,
-        );
-    });
+        )
+    })?;
     from_f64s(ty, &c)
 }
 
@@ -104,8 +104,7 @@ pub(super) fn quantised_matmul(
                 unpacked.extend(block_range.map(|at| (unpack(weights, column, at) - zero) * scale));
             }
         }
-        multiply(&unpacked, &a, c, m);
-        Result::<()>::Ok(())
+        multiply(&unpacked, &a, c, m)
     })?;
     generate(ty, || |index| c[index % n * m + index / n].into())
 }
@@ -125,7 +124,7 @@ fn matrix_numbers(operand: &HostTensor, batch: &[usize]) -> Result<Vec<usize>> {
 
 /// Sets `c = a × b` for dense row-major matrices, of which `b` and `c` have `n` columns.
 #[allow(unsafe_code)]
-pub(super) fn multiply(a: &[f64], b: &[f64], c: &mut [f64], n: usize) {
+pub(super) fn multiply(a: &[f64], b: &[f64], c: &mut [f64], n: usize) -> Result<()> {
     let k = b.len() / n;
     threads::for_each_chunk(c, BAND * n, |band, c| {
         let m = c.len() / n;
@@ -152,5 +151,6 @@ pub(super) fn multiply(a: &[f64], b: &[f64], c: &mut [f64], n: usize) {
                 1,
             );
         }
-    });
+    })?;
+    Ok(())
 }

@@ -112,7 +112,7 @@ pub(super) fn arg_sort(x: &HostTensor, axis: usize, descending: bool) -> Result<
                 ascending
             }
         });
-    });
+    })?;
     let ty = TensorType::new(DType::I64, rows.shape());
     from_rows(
         &generate(&ty, || |at| Scalar::Int((indices[at] % length) as i128))?,
@@ -134,7 +134,7 @@ pub(super) fn softmax(x: &HostTensor, axis: usize) -> Result<HostTensor> {
             .for_each(|value| *value = (*value - greatest).exp());
         let total: f64 = row.iter().sum();
         row.iter_mut().for_each(|value| *value /= total);
-    });
+    })?;
     from_rows(&from_f64s(rows.ty(), &values)?, axis)
 }
 
@@ -154,7 +154,7 @@ pub(super) fn norm(norm: &ops::Norm, x: &HostTensor, ty: &TensorType) -> Result<
         for value in row {
             *value = (*value - mean) / deviation;
         }
-    });
+    })?;
     from_f64s(ty, &values)
 }
 

@@ -36,7 +36,7 @@ pub(super) fn non_max_suppression(
                 kept.push(corners);
             }
         }
-    });
+    })?;
     HostTensor::new(&result, &ty.shape)
 }
 

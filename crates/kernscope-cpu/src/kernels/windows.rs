@@ -99,7 +99,7 @@ pub(super) fn conv(
             &patches,
             result,
             positions,
-        );
+        )?;
     }
     from_f64s(ty, &result)
 }
@@ -178,7 +178,7 @@ pub(super) fn conv_transpose(
             image,
             &mut patches,
             positions,
-        );
+        )?;
         for (result, patches) in result.chunks_mut(plane).zip(patches.chunks(table.len())) {
             for (tap, value) in table.iter().zip(patches) {
                 if let Tap::Inside(at) = tap {

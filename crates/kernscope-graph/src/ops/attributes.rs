@@ -85,6 +85,11 @@ impl Attributes {
         self
     }
 
+    /// Each attribute with its name, in the order of the names.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Attribute)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value))
+    }
+
     /// A list of integers.
     pub fn ints(&self, name: &str) -> Result<Option<&[i64]>> {
         self.get(name, "a list of integers", |value| match value {

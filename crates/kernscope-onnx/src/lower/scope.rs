@@ -7,6 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 
 use kernscope_graph::{CustomOp, Tensor, Value, Visit, Visitor};
+use kernscope_platform::interruption;
 use kernscope_tensor::{Result, bail, ensure, error};
 
 use super::widening::{self, DeclaredValue, half_type, narrow};
@@ -189,6 +190,7 @@ impl<'a> Scope<'a> {
 
     fn lower(mut self) -> Result<Vec<Value>> {
         for (position, node) in self.graph.nodes.iter().enumerate() {
+            interruption::check()?;
             let outputs = self.visit(node)?;
             let output_names = node.outputs.iter().map(String::as_str);
             self.values.extend(output_names.clone().zip(outputs));

@@ -124,10 +124,7 @@ fn describe(record: &Record, time: Time) -> SavedKernel {
             Time::Host(_) => "host".to_owned(),
             Time::Unavailable(reason) => reason.to_string(),
         },
-        caller: kernel
-            .nodes
-            .is_empty()
-            .then(|| format!("{}:{}", record.caller.file(), record.caller.line())),
+        caller: caller(record),
         depth: record.depth,
         host: record.host,
         gpu: record.gpu,
@@ -135,6 +132,16 @@ fn describe(record: &Record, time: Time) -> SavedKernel {
         kernel,
         ..SavedKernel::default()
     }
+}
+
+/// A model's kernels all have the same caller in Rust, which tells less than their nodes. A script may run several
+/// models in one profile.
+fn caller(record: &Record) -> Option<String> {
+    if let Some(line) = &record.script_line {
+        return Some(line.to_string());
+    }
+    let is_eager = record.kernel.nodes.is_empty();
+    is_eager.then(|| format!("{}:{}", record.caller.file(), record.caller.line()))
 }
 
 /// The distinct shaders of a report.

@@ -91,7 +91,7 @@ pub struct SavedKernel {
     pub programs: Vec<SavedProgram>,
     /// Its index in [`Report::layers`], unless it belongs to none.
     pub layer: Option<usize>,
-    /// The file and line that asked for it, if it has no source nodes.
+    /// The file and line that asked for it: of a script, or else of Rust code if it has no source nodes.
     pub caller: Option<String>,
     /// How many spans and kernels enclose it.
     pub depth: usize,

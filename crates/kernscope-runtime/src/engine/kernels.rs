@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use kernscope_graph::Op;
+use kernscope_platform::interruption;
 use kernscope_profiler::{Activity, Profiler};
 use kernscope_registry::{Backend, Call, Choice, Input, Program, Registry};
 use kernscope_tensor::{Result, bail};
@@ -39,6 +40,7 @@ impl Kernels {
         if let Some(step) = self.steps.lock().get(&key) {
             return Ok(step.clone());
         }
+        interruption::check()?;
         let (op, inputs) = key.clone();
         let step = Arc::new(self.select(Call::new(op, inputs)?, profiler)?);
         let mut steps = self.steps.lock();

@@ -17,6 +17,7 @@ pub(crate) use deferred::DeferredError;
 use deferred::DeferredErrors;
 pub(crate) use kernels::{Kernels, StepKey};
 use kernscope_graph::{Caller, Tensor, builder};
+use kernscope_platform::interruption;
 use kernscope_profiler::{Profiler, Usage};
 use kernscope_registry::{Backend, Buffer, Input, Kernel, Memory, Registry};
 use kernscope_tensor::{Error, Result, bail, error};
@@ -124,6 +125,7 @@ impl Engine {
         error: &mut DeferredError,
         caller: Caller,
     ) -> Result<Produced> {
+        interruption::check()?;
         if let Some(why) = &step.description.on_host
             && self.strict.load(Ordering::Relaxed)
         {

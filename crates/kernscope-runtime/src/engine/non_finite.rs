@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kernscope_graph::{Caller, Tally, TensorStatistics, ops};
 use kernscope_platform::block_on;
-use kernscope_profiler::{Kernel, Logger};
+use kernscope_profiler::{Kernel, Logger, script_line};
 use kernscope_registry::{Buffer, DeferredCheck, Input};
 use kernscope_tensor::{ErrorKind, Result, TensorType, bail};
 
@@ -63,9 +63,10 @@ impl Engine {
         }
         let kernel = step.description.clone();
         let ty = ty.clone();
+        let caller = script_line().unwrap_or_else(|| caller.to_string().into());
         let report = self.backend.read(&words[0], size)?;
         Ok(DeferredCheck::new(report, move |words| {
-            ensure_finite(words, &kernel, &ty, caller)
+            ensure_finite(words, &kernel, &ty, &caller)
         }))
     }
 
@@ -89,7 +90,7 @@ impl Engine {
     }
 }
 
-fn ensure_finite(words: &[u32], kernel: &Kernel, ty: &TensorType, caller: Caller) -> Result<()> {
+fn ensure_finite(words: &[u32], kernel: &Kernel, ty: &TensorType, caller: &str) -> Result<()> {
     let statistics = TensorStatistics::from_words(words, ty.dtype)?;
     if statistics.is_finite() {
         return Ok(());

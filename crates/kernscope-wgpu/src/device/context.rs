@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kernscope_platform::interruption;
 use kernscope_registry::{Pending, Resolver};
 use kernscope_tensor::{Bytes, ErrorKind, Result};
 use parking_lot::Mutex;
@@ -140,6 +141,18 @@ impl DeviceContext {
         waiting::until_idle(&self.device, &self.queue, self.timeout)
             .map_err(|cause| self.health.fail(cause))?;
         self.check()
+    }
+
+    /// Like [`wait`](Self::wait), for a wait that the user may [interrupt](interruption). The work goes on.
+    pub(crate) fn wait_unless_interrupted(&self) -> Result<()> {
+        // A device with a timeout bounds the wait itself.
+        if interruption::must_wake() && self.timeout.is_none() {
+            self.check()?;
+            while waiting::is_busy_after(&self.device, interruption::WAKE_INTERVAL) {
+                interruption::check()?;
+            }
+        }
+        self.wait()
     }
 
     /// A result to deliver later, which becomes the device's failure if that comes first.

@@ -31,6 +31,19 @@ pub(super) fn until_idle(
     Err(cause.to_string())
 }
 
+/// Blocks until all submitted work is done or the time is up, and returns whether it is still running. A failure
+/// is left for [`until_idle`] to report.
+pub(super) fn is_busy_after(device: &wgpu::Device, time: Duration) -> bool {
+    let Some(core_device) = device.as_core() else {
+        return false;
+    };
+    let polled = core_device.poll(PollType::Wait {
+        submission_index: None,
+        timeout: Some(time),
+    });
+    matches!(polled, Err(WaitIdleError::Timeout))
+}
+
 /// wgpu ignores calls on a lost device, and tells only the callback for loss, which may be the caller's.
 pub(super) fn is_lost(device: &wgpu::Device) -> bool {
     device

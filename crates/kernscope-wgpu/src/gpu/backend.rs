@@ -116,7 +116,11 @@ impl Backend for Gpu {
     }
 
     fn submit(&self, wait: bool) -> Result<()> {
-        self.executor.submit(wait)
+        if wait {
+            self.executor.wait_unless_interrupted()
+        } else {
+            self.executor.submit(false)
+        }
     }
 
     fn memory(&self) -> Memory {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use kernscope_tensor::Result;
+use kernscope_tensor::{ErrorKind, Result};
 
 use crate::device::DeviceContext;
 
@@ -33,7 +33,11 @@ impl Backlog {
             return Ok(());
         }
         if self.previous_is_running.load(Ordering::Relaxed) {
-            context.wait()?;
+            match context.wait_unless_interrupted() {
+                // The batch must still be submitted. The caller stops at its next step.
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                waited => waited?,
+            }
         }
         let is_running = Arc::new(AtomicBool::new(true));
         *self = Self {

@@ -5,11 +5,13 @@
 
 use std::fs::File;
 use std::io::{Seek, Write};
+use std::pin::pin;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use indicatif::HumanBytes;
+use kernscope::interruption;
 use reqwest::{Method, Response, Url, redirect};
 use tokio::runtime::{self, Runtime};
 
@@ -130,7 +132,7 @@ impl Client {
             commit.is_some() && etag.is_some() && size.is_some()
         };
         let request = self.request(Method::HEAD, self.url(revision, path)?, learn);
-        self.wait(timeout, request).unwrap_or_else(|| {
+        self.wait(timeout, request)?.unwrap_or_else(|| {
             let why = format!("the Hub did not answer within {timeout:?}");
             Err(Failure::Unreachable(why))
         })?;
@@ -161,14 +163,14 @@ impl Client {
         };
         let url = self.url(&remote.commit, &remote.path)?;
         let request = self.request(Method::GET, url, |_| false);
-        let mut response = self.wait(timeout, request).ok_or_else(stalled)??;
+        let mut response = self.wait(timeout, request)?.ok_or_else(stalled)??;
 
         file.set_len(0)?;
         file.rewind()?;
         let progress = self.listener.progress(ProgressUnit::Bytes);
         let mut received = 0;
         loop {
-            let next = self.wait(timeout, response.chunk()).ok_or_else(stalled)?;
+            let next = self.wait(timeout, response.chunk())?.ok_or_else(stalled)?;
             let Some(chunk) = next.map_err(Failure::from)? else {
                 break;
             };
@@ -234,9 +236,19 @@ impl Client {
     }
 
     /// Blocks until the future is ready, or returns `None` after the timeout.
-    fn wait<F: Future>(&self, timeout: Duration, future: F) -> Option<F::Output> {
-        let limited = async { tokio::time::timeout(timeout, future).await };
-        self.runtime.as_ref()?.block_on(limited).ok()
+    fn wait<F: Future>(&self, timeout: Duration, future: F) -> Result<Option<F::Output>> {
+        let runtime = self.runtime.as_ref().context("the client is closed")?;
+        let mut future = pin!(future);
+        let start = Instant::now();
+        while start.elapsed() < timeout {
+            interruption::check()?;
+            let limited =
+                async { tokio::time::timeout(interruption::WAKE_INTERVAL, future.as_mut()).await };
+            if let Ok(output) = runtime.block_on(limited) {
+                return Ok(Some(output));
+            }
+        }
+        Ok(None)
     }
 }
 
@@ -284,9 +296,18 @@ fn with_retries<T>(listener: &Listener, mut attempt: impl FnMut() -> Result<T>) 
                     "the Hub answers {status}, so it is asked again in {} s",
                     wait.as_secs()
                 ));
-                thread::sleep(wait);
+                sleep(wait)?;
             }
             _ => return Err(error),
         }
     }
+}
+
+fn sleep(time: Duration) -> Result<()> {
+    let start = Instant::now();
+    while start.elapsed() < time {
+        interruption::check()?;
+        thread::sleep(interruption::WAKE_INTERVAL);
+    }
+    Ok(())
 }

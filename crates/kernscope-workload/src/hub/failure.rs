@@ -6,7 +6,7 @@ use std::{error::Error, fmt};
 use reqwest::{Response, StatusCode};
 
 #[derive(Debug)]
-pub(super) enum Failure {
+pub(crate) enum Failure {
     /// No connection could be made, or the Hub fell silent.
     Unreachable(String),
     /// The connection broke, or did not bring the whole file.

@@ -15,7 +15,7 @@ pub(crate) use address::is_address;
 use anyhow::{Context, Result, bail, ensure};
 use cache::{Cache, Existing};
 use client::{Client, Patience, RemoteFile};
-use failure::Failure;
+pub(crate) use failure::Failure;
 use kernscope::{Device, ErrorKind, Model, ModelOptions, Outline};
 
 use crate::listener::Listener;

@@ -10,7 +10,7 @@ use kernscope::{DType, Port, Scalar};
 use super::input::Input;
 
 /// Converts the inputs in place, and returns a notice for each that it changed.
-pub(super) fn convert(ports: &[Port], inputs: &mut [Input]) -> Result<Vec<String>> {
+pub fn convert(ports: &[Port], inputs: &mut [Input]) -> Result<Vec<String>> {
     let declared: HashMap<_, _> = ports
         .iter()
         .filter_map(|port| Some((&port.name, port.dtype?)))

@@ -44,6 +44,12 @@ enum Format {
 /// Reads the files of `--inputs` and `--input`. `ports` are all the inputs that the model accepts.
 pub(super) fn read_given(options: &InputOptions, ports: &[Port]) -> Result<Given> {
     let mut given = Given::default();
+    for (position, value) in options.in_order.iter().enumerate() {
+        given.unnamed.push(Unnamed {
+            origin: format!("array {position}"),
+            value: value.clone(),
+        });
+    }
     if let Some(path) = &options.archive {
         let contents = read(path, Format::of(path).unwrap_or(Format::Npz))?;
         given.add(path, contents, ports)?;

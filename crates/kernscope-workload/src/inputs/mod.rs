@@ -8,6 +8,7 @@ mod options;
 mod positional;
 
 use anyhow::{Result, bail};
+pub use conversion::convert as convert_inputs;
 pub(crate) use files::read_archive;
 pub use input::Input;
 use kernscope::{HostTensor, Port};

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use kernscope::HostTensor;
+
 use super::input::Input;
 
 /// Where the inputs come from. Those that it does not give are made up.
@@ -9,6 +11,8 @@ use super::input::Input;
 pub struct InputOptions {
     /// Inputs that are already in memory.
     pub tensors: Vec<Input>,
+    /// More of those, for the inputs that get no value by name, in the model's order.
+    pub in_order: Vec<HostTensor>,
     /// An `.npz` or `.safetensors` file of inputs, by name or else in order, or a lone `.npy` file.
     pub archive: Option<PathBuf>,
     /// Files that each give one input.
