@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::process::{Run, command};
 
 const BINARY: &str = "kernscope";
+const EXTENSION: &str = "kernscope_python";
 const MUTATOR: &str = "mutate";
 const RUNNER: &str = "conformance";
 const RENDERER: &str = "render";
@@ -51,9 +52,10 @@ pub(crate) fn name(item: &Value) -> &str {
 pub(crate) struct Executables(HashMap<(String, String), PathBuf>);
 
 impl Executables {
-    /// Builds the command, and everything that `cargo test` would build.
+    /// Builds the command, the Python extension, and everything that `cargo test` would build.
     pub(crate) fn build() -> Result<Self> {
         Self::build_runner(&[
+            "--lib",
             "--tests",
             "--examples",
             "--bin",
@@ -63,6 +65,17 @@ impl Executables {
             "--bin",
             MUTATOR,
         ])
+    }
+
+    /// Builds the Python extension. With an example, the dependencies get the features that they have in the tests.
+    pub(crate) fn build_extension() -> Result<Self> {
+        let flags = [
+            "--lib",
+            "--example",
+            "profile",
+            "--message-format=json-render-diagnostics",
+        ];
+        Ok(Self::parse(&workspace("build").args(flags).read()?))
     }
 
     /// Builds the two programs that write the browser's pages.
@@ -117,6 +130,11 @@ impl Executables {
             .with_context(|| format!("the build made no `{BINARY}` binary"))
     }
 
+    pub(crate) fn extension(&self) -> Result<&Path> {
+        self.find("cdylib", EXTENSION)
+            .context("the build made no Python extension")
+    }
+
     pub(crate) fn renderer(&self) -> Result<&Path> {
         self.find("bin", RENDERER)
             .with_context(|| format!("the build made no `{RENDERER}` binary"))
@@ -136,8 +154,11 @@ impl Executables {
 
     fn parse(messages: &str) -> Self {
         let entry = |message: Value| {
-            let path = message["executable"].as_str()?;
             let target = &message["target"];
+            let path = match target["kind"][0].as_str()? {
+                "cdylib" => message["filenames"][0].as_str()?,
+                _ => message["executable"].as_str()?,
+            };
             Some((
                 (
                     target["kind"][0].as_str()?.to_owned(),

@@ -6,12 +6,22 @@ use std::{env, fs, process::Command};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::cargo::{self, name};
+use crate::package;
 use crate::process::{Run, command, root};
+use crate::python::Python;
 
 const COMMAND: &str = "kernscope-cli";
 const MODEL: &str = "hf:Xenova/all-MiniLM-L6-v2";
 /// What only the command needs, and a user of the library must not have to build.
 const COMMAND_ONLY: [&str; 4] = ["clap", "hf-hub", "indicatif", "tokio"];
+const PROFILE_IN_PYTHON: &str = "
+import sys
+import kernscope
+
+report = kernscope.profile(sys.argv[1], dims={'sequence_length': 8}, seconds=0)
+report.save('profile.html')
+assert any(kernel.op == 'Attention' for kernel in report.kernels), report
+";
 const MANIFEST: &str = r#"
 [package]
 name = "project"
@@ -29,20 +39,25 @@ pub(crate) fn run() -> Result<()> {
     fs::create_dir(&outside)?;
     let checked = install_command(&outside)
         .and_then(|()| package_all(&outside))
-        .and_then(|()| use_library(&outside));
+        .and_then(|()| use_library(&outside))
+        .and_then(|()| install_wheel(&outside))
+        .and_then(|()| install_with_pip_from_git(&outside));
     checked.with_context(|| format!("the files are kept in {}", outside.display()))?;
     Ok(fs::remove_dir_all(outside)?)
 }
 
-/// All builds share one target folder and are not optimised, since speed is not what is tested.
 fn cargo_in(folder: &Path) -> Command {
-    let mut cargo = command("cargo");
-    cargo
+    building_in(folder, command("cargo"))
+}
+
+/// All builds share one target folder and are not optimised, since speed is not what is tested.
+fn building_in(folder: &Path, mut builder: Command) -> Command {
+    builder
         .current_dir(folder)
         .env("CARGO_TARGET_DIR", target())
         .env("CARGO_PROFILE_DEV_DEBUG", "false");
-    cargo.env("CARGO_INCREMENTAL", "0");
-    cargo
+    builder.env("CARGO_INCREMENTAL", "0");
+    builder
 }
 
 fn target() -> PathBuf {
@@ -58,8 +73,43 @@ fn install_command(outside: &Path) -> Result<()> {
         .args(["install", "--locked", "--debug", "--root", "."])
         .args(source)
         .run()?;
+    run_command(outside, command(outside.join("bin/kernscope")))
+}
 
-    let mut kernscope = command(outside.join("bin/kernscope"));
+fn install_wheel(outside: &Path) -> Result<()> {
+    let maturin = building_in(root(), Python::ensure_for_package()?.program("maturin"));
+    let wheel = package::build_wheel(maturin, "dev", &outside.join("wheels"))?;
+    let python = Python::create_empty(&outside.join("from-wheel"))?;
+    python
+        .module("pip")
+        .args(["install", "--quiet"])
+        .arg(wheel)
+        .run()?;
+    use_package(outside, &python)
+}
+
+/// Installs what is committed.
+fn install_with_pip_from_git(outside: &Path) -> Result<()> {
+    let commit = command("git").args(["rev-parse", "HEAD"]).read()?;
+    let url = format!("git+file://{}@{}", root().display(), commit.trim());
+    let python = Python::create_empty(&outside.join("from-git"))?;
+    building_in(outside, python.module("pip"))
+        .env("MATURIN_PEP517_ARGS", "--profile dev")
+        .args(["install", "--quiet", &url])
+        .run()?;
+    use_package(outside, &python)
+}
+
+fn use_package(outside: &Path, python: &Python) -> Result<()> {
+    python
+        .program("python")
+        .current_dir(outside)
+        .args(["-c", PROFILE_IN_PYTHON, MODEL])
+        .run()?;
+    run_command(outside, python.program("kernscope"))
+}
+
+fn run_command(outside: &Path, mut kernscope: Command) -> Result<()> {
     let printed = kernscope
         .current_dir(outside)
         .args(["run", MODEL, "--dim", "sequence_length=8"])

@@ -32,6 +32,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ),
     (WORKLOAD, &[FACADE]),
     (COMMAND, &[WORKLOAD]),
+    ("kernscope-python", &[COMMAND]),
     (TESTS, &[FACADE]),
     ("kernscope-onnx-writer", &["kernscope-tensor"]),
     ("xtask", &[]),
@@ -65,6 +66,7 @@ const CONFINED: &[(&str, &[&str])] = &[
     ),
     // Only an example uses it.
     ("hf-hub", &[]),
+    ("pyo3", &["kernscope-python"]),
     ("reqwest", &[WORKLOAD]),
 ];
 

@@ -16,6 +16,7 @@ mod layers;
 mod modules;
 mod mutation;
 mod options;
+mod package;
 mod process;
 mod python;
 mod stamp;
@@ -44,12 +45,18 @@ Tasks:
       Compare random graphs with ONNX Runtime
   browser [FILTER]
       Test the HTML pages and the trace in a headless Chromium
+  python [FILTER]
+      Test the Python package
+  develop
+      Put a debug build of the extension into python/kernscope/, so that the package can be imported from there
+  wheel [--debug]
+      Write the Python package's wheel to target/wheels/
   screenshot PAGE.html PICTURE.png [--dark] [--through SECTION]
       Take a picture of a saved page
   mutation [--seed N] [--count N]
       Run damaged copies of the cases, none of which may panic or hang
   install
-      Package each crate, and run MiniLM outside the checkout with the installed command and a new project
+      Package each crate, and run MiniLM outside the checkout with the installed command, a new project and pip
   zoo [--device NAME] [--seeded] [FILTER]
       Compare real models with ONNX Runtime; --seeded exports them with made-up weights
   bench [--only REGEX] [SECTION...]
@@ -97,6 +104,20 @@ fn perform(task: &str, words: &[String]) -> Result<()> {
             let python = Python::ensure()?;
             fixtures::ensure(&python)?;
             browser::test(&python, &Executables::build_for_browser()?, &options)
+        }
+        "python" => {
+            let options = options(&["FILTER"])?;
+            fixtures::ensure(&Python::ensure()?)?;
+            package::test(
+                &Python::ensure_for_package()?,
+                &Executables::build_extension()?,
+                &options,
+            )
+        }
+        "develop" => options(&[]).and_then(|_| package::develop(&Executables::build_extension()?)),
+        "wheel" => {
+            let options = options(&["--debug"])?;
+            package::wheel(&Python::ensure_for_package()?, &options)
         }
         "screenshot" => browser::screenshot(words),
         "mutation" => {

@@ -22,17 +22,19 @@ const PLATFORM_PATHS: [&str; 7] = [
 ];
 
 /// The crates and files that may use those.
-const PLATFORM_PLACES: [&str; 4] = [
-    "kernscope-cli",
-    "kernscope-workload",
-    "kernscope-platform",
-    "kernscope-profiler/src/clock.rs",
+const PLATFORM_PLACES: [&str; 5] = [
+    "crates/kernscope-cli",
+    "crates/kernscope-platform",
+    "crates/kernscope-profiler/src/clock.rs",
+    "crates/kernscope-workload",
+    "python/extension",
 ];
 
 fn source_folders() -> Vec<PathBuf> {
     let crates = fs::read_dir(root().join("crates")).unwrap();
     crates
         .map(|entry| entry.unwrap().path().join("src"))
+        .chain([root().join("python/extension/src")])
         .collect()
 }
 
@@ -173,7 +175,6 @@ fn no_crate_has_a_circle_of_imports_between_its_top_level_modules() {
 
 #[test]
 fn only_the_platform_crate_touches_files_threads_and_the_clock() {
-    let crates = root().join("crates");
     let mut found = Vec::new();
     for file in source_folders()
         .iter()
@@ -181,7 +182,7 @@ fn only_the_platform_crate_touches_files_threads_and_the_clock() {
     {
         if PLATFORM_PLACES
             .iter()
-            .any(|place| file.starts_with(crates.join(place)))
+            .any(|place| file.starts_with(root().join(place)))
         {
             continue;
         }

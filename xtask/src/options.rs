@@ -11,6 +11,7 @@ pub(crate) struct Options {
     pub(crate) filter: Option<String>,
     pub(crate) rewrite: bool,
     pub(crate) seeded: bool,
+    pub(crate) debug: bool,
     pub(crate) seed: Option<u64>,
     pub(crate) count: Option<u64>,
 }
@@ -39,6 +40,7 @@ impl Options {
             match name {
                 "--device" => options.device = Some(value()?.clone()),
                 "--rewrite" => options.rewrite = true,
+                "--debug" => options.debug = true,
                 "--seeded" => options.seeded = true,
                 "--seed" => options.seed = Some(number(value()?)?),
                 "--count" => options.count = Some(number(value()?)?),

@@ -10,6 +10,7 @@ use crate::{apt, stamp};
 
 pub(crate) const REQUIREMENTS: &str = "tools/requirements.txt";
 
+const PACKAGE_REQUIREMENTS: &str = "tests/python/requirements.txt";
 const ZOO_REQUIREMENTS: &str = "tools/zoo/requirements.txt";
 const BENCH_REQUIREMENTS: &str = "tools/benchmarking/requirements.txt";
 
@@ -31,12 +32,29 @@ impl Python {
         Self::ensure_in("target/python", REQUIREMENTS)
     }
 
-    /// A second environment that also has PyTorch, which is too large to install for every test run.
+    /// An environment that also has what building and testing the Python package take.
+    pub(crate) fn ensure_for_package() -> Result<Self> {
+        Self::ensure_in("target/package-python", PACKAGE_REQUIREMENTS)
+    }
+
+    /// A new environment that has only pip, as a user's would.
+    pub(crate) fn create_empty(folder: &Path) -> Result<Self> {
+        ensure_system_python().context(ADVICE)?;
+        command(SYSTEM_PYTHON)
+            .args(["-m", "venv"])
+            .arg(folder)
+            .run()?;
+        Ok(Self {
+            interpreter: folder.join(INTERPRETER),
+        })
+    }
+
+    /// An environment that also has PyTorch, which is too large to install for every test run.
     pub(crate) fn ensure_for_zoo() -> Result<Self> {
         Self::ensure_in("target/zoo-python", ZOO_REQUIREMENTS)
     }
 
-    /// A third that also has the benchmark's peers.
+    /// One that also has the benchmark's peers.
     pub(crate) fn ensure_for_bench() -> Result<Self> {
         Self::ensure_in("target/bench-python", BENCH_REQUIREMENTS)
     }
@@ -45,6 +63,11 @@ impl Python {
         let mut python = command(&self.interpreter);
         python.args(["-m", name]);
         python
+    }
+
+    /// A program that a package has installed.
+    pub(crate) fn program(&self, name: &str) -> Command {
+        command(self.interpreter.with_file_name(name))
     }
 
     pub(crate) fn script(&self, path: &str) -> Command {
@@ -59,17 +82,13 @@ impl Python {
         let python = Self {
             interpreter: folder.join(INTERPRETER),
         };
-        stamp::refresh(&folder, &pins, || python.create(&folder, requirements))?;
+        stamp::refresh(&folder, &pins, || Self::create(&folder, requirements))?;
         Ok(python)
     }
 
-    fn create(&self, folder: &Path, requirements: &str) -> Result<()> {
-        ensure_system_python().context(ADVICE)?;
-        command(SYSTEM_PYTHON)
-            .args(["-m", "venv"])
-            .arg(folder)
-            .run()?;
-        self.module("pip")
+    fn create(folder: &Path, requirements: &str) -> Result<()> {
+        Self::create_empty(folder)?
+            .module("pip")
             .args([
                 "install",
                 "--quiet",

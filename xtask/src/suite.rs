@@ -8,7 +8,7 @@ use crate::cargo::{self, Executables};
 use crate::options::Options;
 use crate::process::{Run, command};
 use crate::python::Python;
-use crate::{adapter, browser, conformance, differential, examples, fixtures, mutation};
+use crate::{adapter, browser, conformance, differential, examples, fixtures, mutation, package};
 
 pub(crate) fn run() -> Result<()> {
     let start = Instant::now();
@@ -20,8 +20,12 @@ pub(crate) fn run() -> Result<()> {
     step("Python formatting", || {
         python.module("ruff").args(["format", "--check"]).run()
     })?;
+    let package_python = step(
+        "The Python package's environment",
+        Python::ensure_for_package,
+    )?;
     step("Python types", || {
-        python.module("mypy").arg("--strict").run()
+        package_python.module("mypy").arg("--strict").run()
     })?;
     step("Fixtures", || fixtures::ensure(&python))?;
     step("Clippy", || {
@@ -33,6 +37,9 @@ pub(crate) fn run() -> Result<()> {
     let built = step("Build", Executables::build)?;
     step("GPU adapter", || adapter::ensure(built.binary()?))?;
     step("Tests", || cargo::workspace("test").run())?;
+    step("The Python package", || {
+        package::test(&package_python, &built, &Options::default())
+    })?;
     step("Pages and traces", || {
         browser::test(&python, &built, &Options::default())
     })?;

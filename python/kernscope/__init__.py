@@ -1,0 +1,78 @@
+"""Runs ONNX models on any GPU, and shows what happened inside. `docs/python.md` is the guide.
+
+model = kernscope.Model("model.onnx")
+outputs = model.run({"x": x})
+print(kernscope.profile(model))
+"""
+
+from . import _native
+from ._device import Adapter, Device, Memory, Peaks, adapters, shared_device
+from ._diagnosis import Diagnosis, Finding, Reproducer
+from ._diff import Change, Diff
+from ._errors import (
+    DeviceError,
+    FileError,
+    InvalidError,
+    KernscopeError,
+    NoDeviceError,
+    NotFiniteError,
+    OutOfMemoryError,
+    ShaderError,
+    UnsupportedError,
+)
+from ._kernels import CustomOp, Dispatch, KernelCall, TensorType, WgslKernel
+from ._model import Metadata, Model, Port
+from ._observing import Profile, Times
+from ._options import Options
+from ._report import Kernel, Report
+from ._summaries import Benchmark, Inspection
+from ._tasks import bench, check, compare, diff, inspect, profile, reduce
+from ._tensor import Tensor
+
+__version__: str = _native.VERSION
+
+__all__ = [
+    "Adapter",
+    "Benchmark",
+    "Change",
+    "CustomOp",
+    "Device",
+    "DeviceError",
+    "Diagnosis",
+    "Diff",
+    "Dispatch",
+    "FileError",
+    "Finding",
+    "Inspection",
+    "InvalidError",
+    "Kernel",
+    "KernelCall",
+    "KernscopeError",
+    "Memory",
+    "Metadata",
+    "Model",
+    "NoDeviceError",
+    "NotFiniteError",
+    "Options",
+    "OutOfMemoryError",
+    "Peaks",
+    "Port",
+    "Profile",
+    "Report",
+    "Reproducer",
+    "ShaderError",
+    "Tensor",
+    "TensorType",
+    "Times",
+    "UnsupportedError",
+    "WgslKernel",
+    "adapters",
+    "bench",
+    "check",
+    "compare",
+    "diff",
+    "inspect",
+    "profile",
+    "reduce",
+    "shared_device",
+]

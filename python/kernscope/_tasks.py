@@ -1,0 +1,186 @@
+"""The command's tasks as functions.
+
+Each takes a `Model`, or anything that one can be loaded from. The inputs are a dict by name, a tuple in the
+model's order, or a file as for `--inputs`. Those that are left out are made up.
+"""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias, Unpack
+
+from . import _native, _presentation
+from ._device import Device, shared_device
+from ._diagnosis import Diagnosis, Finding, Reproducer
+from ._diff import Diff
+from ._errors import InvalidError
+from ._model import Model, ModelLike, Port, Source
+from ._options import FilePath, InputRequest, Loading, Options, Patterns, TaskInputs, as_tuple, check_names
+from ._report import Report
+from ._summaries import Benchmark, Inspection
+
+Against: TypeAlias = FilePath | Mapping[str, Any]
+_NativeReference: TypeAlias = FilePath | list[tuple[str, Any]]
+
+_DEVICE_SETTINGS = ("portable", "disable", "tune", "strict")
+
+
+def inspect(model: Model | ModelLike, inputs: TaskInputs = None, **options: Unpack[Options]) -> Inspection:
+    """Lists a model's inputs, outputs and operators, and the nodes that are unsupported or leave the GPU."""
+    source, device, loading = _resolve(model, options)
+    request = InputRequest(inputs, options)
+    text, input_ports, output_ports, saved = _native.inspect(source.handle, device._handle, loading, request)
+    details = json.loads(saved)
+    return Inspection(
+        inputs=tuple(Port(*fields) for fields in input_ports),
+        outputs=tuple(Port(*fields) for fields in output_ports),
+        nodes=[tuple(node) for node in details["nodes"]],
+        unsupported=[tuple(node) for node in details["unsupported"]],
+        host_steps=details["host_steps"],
+        waits=details["waits"],
+        why_not_run=details["why_not_run"],
+        text=text,
+    )
+
+
+def bench(
+    model: Model | ModelLike, inputs: TaskInputs = None, *, seconds: float = 1.0, **options: Unpack[Options]
+) -> Benchmark:
+    """Times a model, from inputs on the host to outputs on the host.
+
+    It warms up for `seconds`, and measures for as long again.
+    """
+    model, inputs = _prepare(model, inputs, options)
+    return Benchmark(*_native.bench(model._handle, InputRequest(inputs, options), seconds))
+
+
+def profile(
+    model: Model | ModelLike, inputs: TaskInputs = None, *, seconds: float = 1.0, **options: Unpack[Options]
+) -> Report:
+    """Shows where the time of a warm run goes, by kernel, operator and layer, and how much could be won."""
+    model, inputs = _prepare(model, inputs, options)
+    return Report(_native.profile(model._handle, InputRequest(inputs, options), seconds))
+
+
+def diff(before: Report | FilePath, after: Report | FilePath) -> Diff:
+    """Compares two profiles, or their saved JSON, and tells change from noise."""
+    earlier = before if isinstance(before, Report) else Report.load(before)
+    later = after if isinstance(after, Report) else Report.load(after)
+    return Diff(_native.DiffHandle(earlier._handle, later._handle))
+
+
+def check(
+    model: Model | ModelLike,
+    inputs: TaskInputs = None,
+    *,
+    quick: bool = False,
+    ignore: Patterns = (),
+    **options: Unpack[Options],
+) -> Diagnosis:
+    """Names the nodes that make a NaN or an infinity.
+
+    With `quick`, it goes node by node only if a step of the fused plan is not finite. `ignore` leaves out the
+    findings in nodes, operators or layers.
+    """
+    model, inputs = _prepare(model, inputs, options)
+    return Diagnosis(_native.check(model._handle, InputRequest(inputs, options), as_tuple(ignore), quick))
+
+
+def compare(
+    model: Model | ModelLike,
+    inputs: TaskInputs = None,
+    *,
+    against: Against = "cpu",
+    ignore: Patterns = (),
+    reference_name: str | None = None,
+    **options: Unpack[Options],
+) -> Diagnosis:
+    """Names the nodes whose results differ from a reference by more than rounding.
+
+    `against` is `"cpu"`, `"f32"`, or another runtime's tensors under their names in the model, as a dict or a
+    file. `reference_name` is what the diagnosis calls it.
+    """
+    model, inputs = _prepare(model, inputs, options)
+    reference, name, inputs = _reference(against, model, inputs, options)
+    request = InputRequest(inputs, options)
+    return Diagnosis(
+        _native.compare(model._handle, request, reference, reference_name or name, as_tuple(ignore))
+    )
+
+
+def reduce(
+    model: Model | ModelLike,
+    inputs: TaskInputs = None,
+    *,
+    to: FilePath,
+    against: Against | None = None,
+    ignore: Patterns = (),
+    **options: Unpack[Options],
+) -> Reproducer:
+    """Shrinks a model and its inputs to the least that shows its first finding, and saves that.
+
+    `to` is a new or empty folder. Without `against`, the finding is the first of a comparison with the CPU,
+    or else of a check.
+    """
+    model, inputs = _prepare(model, inputs, options)
+    reference = None
+    if against is not None:
+        reference, _, inputs = _reference(against, model, inputs, options)
+    request = InputRequest(inputs, options)
+    note, nodes, finding = _native.reduce(model._handle, request, reference, as_tuple(ignore), to)
+    return Reproducer(Path(to), nodes, _presentation.from_saved(Finding, json.loads(finding)), note)
+
+
+def _prepare(model: Model | ModelLike, inputs: TaskInputs, options: Options) -> tuple[Model, TaskInputs]:
+    """The model as the options ask for it. One that is already loaded in that way is used as it is."""
+    source, device, loading = _resolve(model, options)
+    if isinstance(model, Model) and device is model.device and loading == model._loading:
+        return model, inputs
+    return Model._of(source, device, loading), inputs
+
+
+def _reference(
+    against: Against, model: Model, inputs: TaskInputs, options: Options
+) -> tuple[_NativeReference, str, TaskInputs]:
+    """The reference as the extension takes it, its name, and the inputs that it stands for."""
+    if isinstance(against, Mapping):
+        return list(against.items()), "given arrays", inputs
+    return against, os.fspath(against), inputs
+
+
+def _resolve(model: Model | ModelLike, options: Options) -> tuple[Source, Device, Loading]:
+    """Where the model is, where it is to run and how. A `Model` supplies whatever the options leave out."""
+    check_names(options, Options.__optional_keys__)
+    if isinstance(model, Model):
+        return model._source, _device(options, model.device), _loading(options, model._loading)
+    return Source(model), _device(options, None), _loading(options, Loading())
+
+
+def _loading(options: Options, earlier: Loading) -> Loading:
+    return replace(
+        earlier,
+        precision=options.get("precision", earlier.precision),
+        keep_f32=as_tuple(options.get("keep_f32", earlier.keep_f32)),
+        follow_links=options.get("follow_links", earlier.follow_links),
+    )
+
+
+def _device(options: Options, earlier: Device | None) -> Device:
+    choice = options.get("device") or earlier
+    settings = [name for name in _DEVICE_SETTINGS if options.get(name)]
+    if isinstance(choice, Device):
+        if settings:
+            raise InvalidError(
+                f"{settings[0]} is set when a device is opened; "
+                'give it to Device(), or name a device, as in device="gpu"'
+            )
+        return choice
+    return shared_device(
+        choice,
+        portable=options.get("portable", False),
+        disable=options.get("disable", ()),
+        tune=options.get("tune", False),
+        strict=options.get("strict", False),
+    )

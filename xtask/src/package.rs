@@ -1,0 +1,71 @@
+//! Builds and tests the Python package.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::cargo::Executables;
+use crate::options::Options;
+use crate::process::{Run, root};
+use crate::python::Python;
+
+const SOURCES: &str = "python";
+const EXTENSION: &str = if cfg!(windows) {
+    "python/kernscope/_native.pyd"
+} else {
+    "python/kernscope/_native.abi3.so"
+};
+const WHEELS: &str = "target/wheels";
+
+/// Puts a debug build of the extension beside the package's sources, which can then be imported from there.
+pub(crate) fn develop(built: &Executables) -> Result<()> {
+    let extension = root().join(EXTENSION);
+    // Writing over a library would crash a process that has it loaded.
+    if extension.exists() {
+        fs::remove_file(&extension)?;
+    }
+    fs::copy(built.extension()?, extension)?;
+    Ok(())
+}
+
+pub(crate) fn test(python: &Python, built: &Executables, options: &Options) -> Result<()> {
+    develop(built)?;
+    let sources = root().join(SOURCES);
+    let mut stub_test = python.module("mypy.stubtest");
+    stub_test
+        .env("PYTHONPATH", &sources)
+        .env("MYPYPATH", &sources);
+    stub_test
+        .args(["--mypy-config-file", "pyproject.toml", "kernscope._native"])
+        .run()?;
+
+    let mut pytest = python.module("pytest");
+    pytest.env("PYTHONPATH", sources).arg("tests/python");
+    if let Some(filter) = &options.filter {
+        pytest.args(["-k", filter]);
+    }
+    pytest.run()
+}
+
+/// Writes the wheel to `target/wheels/`, in place of any that are there.
+pub(crate) fn wheel(python: &Python, options: &Options) -> Result<()> {
+    let profile = if options.debug { "dev" } else { "release" };
+    let wheel = build_wheel(python.program("maturin"), profile, &root().join(WHEELS))?;
+    println!("{}", wheel.display());
+    Ok(())
+}
+
+/// Builds the wheel with one of Cargo's profiles, as the only file of `folder`.
+pub(crate) fn build_wheel(mut maturin: Command, profile: &str, folder: &Path) -> Result<PathBuf> {
+    if folder.exists() {
+        fs::remove_dir_all(folder)?;
+    }
+    maturin.args(["build", "--locked", "--profile", profile]);
+    maturin.arg("--out").arg(folder).run()?;
+    let wheel = fs::read_dir(folder)?
+        .next()
+        .context("maturin wrote no wheel")??;
+    Ok(wheel.path())
+}
