@@ -12,6 +12,7 @@ mod fixtures;
 mod install;
 #[cfg(test)]
 mod layers;
+mod matrices;
 #[cfg(test)]
 mod modules;
 mod mutation;
@@ -39,6 +40,8 @@ Tasks:
       Run every check and test, cheapest first
   fixtures
       Make the models and the reference outputs that the tests read
+  matrices
+      Test the cooperative kernels on a software driver with 8×8 matrices
   conformance [--device NAME] [--rewrite] [FILTER]
       Run ONNX's node cases and write docs/operators.md; --rewrite shrinks the list of expected failures
   differential [--device NAME] [--seed N] [--count N]
@@ -83,6 +86,7 @@ fn perform(task: &str, words: &[String]) -> Result<()> {
     match task {
         "test" => options(&[]).and_then(|_| suite::run()),
         "fixtures" => options(&[]).and_then(|_| fixtures::ensure(&Python::ensure()?)),
+        "matrices" => options(&[]).and_then(|_| matrices::test()),
         "conformance" => {
             let options = options(&["--device", "--rewrite", "FILTER"])?;
             conformance::run(

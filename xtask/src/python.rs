@@ -12,6 +12,7 @@ pub(crate) const REQUIREMENTS: &str = "tools/requirements.txt";
 
 const PACKAGE_REQUIREMENTS: &str = "tests/python/requirements.txt";
 const ZOO_REQUIREMENTS: &str = "tools/zoo/requirements.txt";
+const MATRIX_DRIVER_REQUIREMENTS: &str = "tools/matrix_driver/requirements.txt";
 const BENCH_REQUIREMENTS: &str = "tools/benchmarking/requirements.txt";
 
 const SYSTEM_PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
@@ -57,6 +58,11 @@ impl Python {
     /// One that also has the benchmark's peers.
     pub(crate) fn ensure_for_bench() -> Result<Self> {
         Self::ensure_in("target/bench-python", BENCH_REQUIREMENTS)
+    }
+
+    /// A small one that has only the installer of the driver with cooperative matrices.
+    pub(crate) fn ensure_for_matrix_driver() -> Result<Self> {
+        Self::ensure_in("target/matrix-driver-python", MATRIX_DRIVER_REQUIREMENTS)
     }
 
     pub(crate) fn module(&self, name: &str) -> Command {

@@ -8,7 +8,9 @@ use crate::cargo::{self, Executables};
 use crate::options::Options;
 use crate::process::{Run, command};
 use crate::python::Python;
-use crate::{adapter, browser, conformance, differential, examples, fixtures, mutation, package};
+use crate::{
+    adapter, browser, conformance, differential, examples, fixtures, matrices, mutation, package,
+};
 
 pub(crate) fn run() -> Result<()> {
     let start = Instant::now();
@@ -40,6 +42,7 @@ pub(crate) fn run() -> Result<()> {
     step("The Python package", || {
         package::test(&package_python, &built, &Options::default())
     })?;
+    step("Cooperative kernels", matrices::test)?;
     step("Pages and traces", || {
         browser::test(&python, &built, &Options::default())
     })?;

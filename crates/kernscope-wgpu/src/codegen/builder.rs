@@ -6,7 +6,7 @@ use kernscope_tensor::{Result, bail};
 use minijinja::Value;
 
 use super::{CallBuffer, Shader, ShaderText, WgslFile};
-use crate::device::Capabilities;
+use crate::device::{Capabilities, MatrixUnits};
 use crate::shader::Binding;
 
 /// The threads of a workgroup, for kernels with no reason to choose. Every device allows this many.
@@ -56,9 +56,22 @@ impl<'a> ShaderBuilder<'a> {
     }
 
     /// States that the shader uses cooperative matrices. It does not compile without this, and runs only on a
-    /// device that has passed their self-check.
-    pub(crate) fn use_matrix_units(&mut self) {
+    /// device that has passed their self-check. Its files get the macros of `matrix_blocks.wgsl`.
+    pub(crate) fn use_matrix_units(&mut self, units: MatrixUnits) {
         self.text.uses_matrix_units = true;
+        self.variable("MATRIX_SIZE", units.size);
+        self.variable("LOADS_FROM_VEC4S", units.loads_from_vec4s);
+        self.variable("EMULATED", units.are_emulated);
+    }
+
+    /// States that the threads of a subgroup share workgroup memory with only a subgroup barrier between them.
+    /// Beside cooperative matrices, that has a self-check of its own.
+    pub(crate) fn use_subgroup_barriers(&mut self) {
+        let features = self.capabilities.features;
+        self.require(features.contains(wgpu::Features::SUBGROUP_BARRIER), || {
+            "it needs subgroup barriers".to_owned()
+        });
+        self.text.uses_subgroup_barriers = true;
     }
 
     /// Appends a file that several kernels share.

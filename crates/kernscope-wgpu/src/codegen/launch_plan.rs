@@ -51,6 +51,13 @@ impl LaunchPlan {
             .iter()
             .any(|shader| shader.text.uses_matrix_units)
     }
+
+    /// Whether any of the shaders relies on subgroup barriers.
+    pub(crate) fn uses_subgroup_barriers(&self) -> bool {
+        self.shaders
+            .iter()
+            .any(|shader| shader.text.uses_subgroup_barriers)
+    }
 }
 
 impl From<Shader> for LaunchPlan {

@@ -57,6 +57,8 @@ pub(crate) struct ShaderText {
     pub(super) binds_halves: bool,
     /// Whether the shader may use cooperative matrices.
     pub(crate) uses_matrix_units: bool,
+    /// Whether the shader relies on subgroup barriers.
+    pub(super) uses_subgroup_barriers: bool,
 }
 
 impl ShaderText {
@@ -70,9 +72,15 @@ impl ShaderText {
 
     /// The parts that are particular to this kernel and call.
     pub(crate) fn specific_parts(&self) -> Result<Vec<String>> {
+        let macros = if self.uses_matrix_units {
+            wgsl!("matrix_blocks").text
+        } else {
+            ""
+        };
         let mut parts = Vec::new();
         for template in &self.templates {
-            parts.push(self.render(template, self.variables.clone().into())?);
+            let source = format!("{macros}{template}");
+            parts.push(self.render(&source, self.variables.clone().into())?);
         }
         parts.push(self.generated.clone());
         Ok(parts)

@@ -2,10 +2,12 @@
 
 pub(crate) mod adapter;
 mod capabilities;
+mod compute_units;
 mod context;
 mod error_scopes;
 mod health;
 mod open;
+mod subgroups;
 mod switches;
 mod waiting;
 
@@ -13,4 +15,5 @@ pub(crate) use capabilities::{Capabilities, GRAIN};
 pub(crate) use context::DeviceContext;
 pub(crate) use error_scopes::Validity;
 pub(crate) use open::{DeviceOptions, OpenDevice};
+pub(crate) use subgroups::{MatrixUnits, SubgroupSizes};
 pub(crate) use switches::Technique;

@@ -11,6 +11,7 @@ use wgpu::Features;
 
 use super::run::run_once;
 use crate::codegen::{CallBuffer, ShaderBuilder, THREADS, wgsl};
+use crate::device::SubgroupSizes;
 use crate::execution::Executor;
 
 /// What one thread reports: its lane, the thread in lane 0 of its subgroup, and the size and number of subgroups.
@@ -22,7 +23,8 @@ pub(crate) fn are_consecutive(executor: &Arc<Executor>) -> bool {
     *capabilities.consecutive_lanes.get_or_init(|| {
         // A device that fails here will say so to the kernel that follows.
         capabilities.features.contains(Features::SUBGROUP)
-            && positions(executor).is_ok_and(|positions| are_in_order(&positions))
+            && positions(executor)
+                .is_ok_and(|positions| are_in_order(&positions, capabilities.subgroup_sizes))
     })
 }
 
@@ -35,11 +37,12 @@ fn positions(executor: &Arc<Executor>) -> Result<Vec<Position>> {
     Ok(positions.map(bytemuck::pod_read_unaligned).collect())
 }
 
-fn are_in_order(positions: &[Position]) -> bool {
+fn are_in_order(positions: &[Position], sizes: SubgroupSizes) -> bool {
     let threads = positions.len() as u32;
     (0..threads).zip(positions).all(|(thread, position)| {
         let [lane, first_thread, size, count] = *position;
-        size.checked_mul(count) == Some(threads)
+        (sizes.min..=sizes.max).contains(&(size as usize))
+            && size.checked_mul(count) == Some(threads)
             && lane == thread % size
             && first_thread == thread - lane
     })
@@ -51,15 +54,26 @@ mod tests {
 
     #[test]
     fn only_consecutive_lanes_of_full_subgroups_pass() {
-        let passes =
-            |position: fn(u32) -> Position| are_in_order(&Vec::from_iter((0..64).map(position)));
+        let passes = |position: fn(u32) -> Position| {
+            are_in_order(
+                &Vec::from_iter((0..64).map(position)),
+                SubgroupSizes { min: 16, max: 32 },
+            )
+        };
         assert!(passes(|thread| [thread % 16, thread / 16 * 16, 16, 4]));
 
         let dealt_in_turn = |thread| [thread / 4, thread % 4, 16, 4];
         let reversed = |thread| [15 - thread % 16, thread / 16 * 16 + 15, 16, 4];
         let half_empty = |thread| [thread % 8, thread / 8 * 8, 16, 8];
+        let too_small = |thread| [thread % 8, thread / 8 * 8, 8, 8];
         let never_written = |_| [0; 4];
-        for position in [dealt_in_turn, reversed, half_empty, never_written] {
+        for position in [
+            dealt_in_turn,
+            reversed,
+            half_empty,
+            too_small,
+            never_written,
+        ] {
             assert!(!passes(position), "thread 1 at {:?}", position(1));
         }
     }

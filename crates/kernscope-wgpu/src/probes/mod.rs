@@ -24,14 +24,16 @@ use crate::execution::{Executor, GpuProgram};
 /// The probes of one device. Every call of a built-in kernel passes through both methods.
 pub(crate) struct Probes {
     executor: Arc<Executor>,
-    pub(crate) self_check: SelfCheck,
+    pub(crate) matmul_check: SelfCheck,
+    pub(crate) attention_check: SelfCheck,
 }
 
 impl Probes {
     pub(crate) fn new(executor: &Arc<Executor>) -> Self {
         Self {
             executor: executor.clone(),
-            self_check: SelfCheck::default(),
+            matmul_check: SelfCheck::of_matmul(),
+            attention_check: SelfCheck::of_attention(),
         }
     }
 
@@ -47,10 +49,14 @@ impl Probes {
         plan: LaunchPlan,
         compile: impl FnOnce(LaunchPlan) -> Result<GpuProgram>,
     ) -> Result<GpuProgram> {
-        if plan.uses_matrix_units() {
-            self.self_check.guard(&self.executor, || compile(plan))
-        } else {
-            compile(plan)
+        if !plan.uses_matrix_units() {
+            return compile(plan);
         }
+        let check = if plan.uses_subgroup_barriers() {
+            &self.attention_check
+        } else {
+            &self.matmul_check
+        };
+        check.guard(&self.executor, || compile(plan))
     }
 }

@@ -59,7 +59,7 @@ impl Wgsl {
     }
 
     /// Parses and validates the text.
-    pub(super) fn parse(
+    pub(crate) fn parse(
         &self,
         label: &str,
         capabilities: valid::Capabilities,

@@ -7,11 +7,13 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::harness::{cases, check, check_with, gpu};
+use super::matrix_units::{MatrixStyle, check_cooperative, matrix_style};
 use super::tensors::{FLOATS, TestStorage, Viewed, collapsed, storage};
 use crate::codegen::LaunchPlan;
 use crate::device::Capabilities;
 use crate::kernels::attention::{
-    MATRIX_TILES, TILES, attention_by_rows, cooperative_among, tiled_among, tiled_attention,
+    MATRIX_TILES, TILES, attention_by_rows, cooperative_among, smallest_cooperative, tiled_among,
+    tiled_attention,
 };
 
 /// Two heads of keys, each shared by `members` heads of queries.
@@ -123,32 +125,11 @@ impl AttentionCase {
 }
 
 /// Checks the cooperative kernel with one of its tiles, or with the last if that one does not fit.
-/// On a device that cannot run it, its shader is only validated.
-fn check_on_matrices(tile: usize, op: Op, inputs: &[Viewed]) {
-    let on_matrices = |device: &Capabilities, call: &Call| {
-        cooperative_among(&MATRIX_TILES[tile..=tile], 0, device, call).or_else(|_| {
-            cooperative_among(&MATRIX_TILES[MATRIX_TILES.len() - 1..], 0, device, call)
-        })
-    };
-    let mut capabilities = gpu(false).capabilities().clone();
-    if capabilities.matrix_subgroup.is_some() {
-        return check_with(gpu(false), op, inputs, on_matrices);
-    }
-    eprintln!(
-        "{} has no cooperative matrices: the shader is validated, not run",
-        gpu(false).name()
-    );
-    capabilities.matrix_subgroup = Some(32);
-    capabilities.min_subgroup_size = 32;
-    capabilities.features |= wgpu::Features::SUBGROUP_BARRIER;
-    capabilities.consecutive_lanes = true.into();
-    capabilities.limits.max_compute_workgroup_storage_size = 48 << 10;
-    let views = inputs.iter().map(|input| input.view.clone()).collect();
-    let call = Call::new(op, views).unwrap();
-    let shader = on_matrices(&capabilities, &call).unwrap().shaders.remove(0);
-    let text = shader.text.expand().unwrap();
-    crate::validate(&shader.label, &text, wgpu::Features::all())
-        .unwrap_or_else(|error| panic!("{error}"));
+fn check_on_matrices(style: MatrixStyle, tile: usize, op: Op, inputs: &[Viewed]) {
+    check_cooperative(style, op, inputs, |device, call| {
+        cooperative_among(&MATRIX_TILES[tile..=tile], 0, device, call)
+            .or_else(|_| smallest_cooperative(device, call))
+    });
 }
 
 fn plus_mask() -> Expr {
@@ -175,9 +156,9 @@ proptest! {
     }
 
     #[test]
-    fn cooperative(tile in 0..MATRIX_TILES.len(), case in case(&[5, 64, 70, 200], &[1, 31, 64, 133])) {
+    fn cooperative(style in matrix_style(), tile in 0..MATRIX_TILES.len(), case in case(&[5, 64, 70, 200], &[1, 31, 64, 133])) {
         let (op, inputs) = case.call(DType::F16);
-        check_on_matrices(tile, op, &inputs);
+        check_on_matrices(style, tile, op, &inputs);
     }
 }
 
@@ -224,7 +205,7 @@ fn hidden_rows_nan_and_infinity_give_what_they_give_on_the_cpu() {
             scoring.zero_nan = zero_nan;
             let op = Op::Attention(ops::Attention { scoring, heads: 0 });
             if dtype == DType::F16 {
-                check_on_matrices(0, op.clone(), &inputs);
+                check_on_matrices(MatrixStyle::NATIVE, 0, op.clone(), &inputs);
             }
             check(gpu(false), op, &inputs);
         }
@@ -238,7 +219,7 @@ fn scores_that_keep_rising_rescale_the_sums() {
     let mask: Vec<_> = (0..queries * keys)
         .map(|at| (at / keys * (at % keys)) as f32 / 128.0)
         .collect();
-    for size in [48, 128] {
+    for (size, style) in [(48, MatrixStyle::GENERAL), (128, MatrixStyle::NATIVE)] {
         let case = AttentionCase {
             sizes: [queries, keys, size, size],
             ..plain()
@@ -246,7 +227,7 @@ fn scores_that_keep_rising_rescale_the_sums() {
         let (op, mut inputs) = case.call(DType::F16);
         let mask = HostTensor::new(&mask, [queries, keys]).unwrap();
         inputs[3] = mask.cast(DType::F16).unwrap().into();
-        check_on_matrices(1, op.clone(), &inputs);
+        check_on_matrices(style, 1, op.clone(), &inputs);
         check(gpu(false), op, &inputs);
     }
 }

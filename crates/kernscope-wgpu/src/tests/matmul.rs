@@ -7,6 +7,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
 use super::harness::{cases, check, check_with, gpu};
+use super::matrix_units::{MatrixStyle, check_cooperative, claim_matrix_units, matrix_style};
 use super::tensors::{FLOATS, TestStorage, Viewed, collapsed, storage};
 use crate::codegen::LaunchPlan;
 use crate::codegen::LaunchPlanner;
@@ -55,11 +56,24 @@ fn unaligned_matrices_of_a_large_matmul_are_padded() {
 }
 
 #[test]
+fn a_cooperative_matmul_is_right_with_subgroups_left_over() {
+    let inputs = [
+        TestStorage::dense(1).tensor(DType::F16, &[70, 50]),
+        TestStorage::dense(2).tensor(DType::F16, &[50, 67]),
+    ];
+    check_cooperative(
+        MatrixStyle::GENERAL,
+        Op::MatMul(ops::MatMul),
+        &inputs,
+        cooperative,
+    );
+}
+
+#[test]
 fn lengths_of_a_sequence_share_their_shaders() {
     let mut capabilities = gpu(false).capabilities().clone();
     capabilities.compute_units = 128;
-    capabilities.matrix_subgroup = Some(32);
-    capabilities.limits.max_compute_workgroup_storage_size = 48 << 10;
+    claim_matrix_units(&mut capabilities, 16);
     for (dtype, kernel) in [
         (DType::F32, tiled as LaunchPlanner),
         (DType::F16, cooperative),
@@ -325,7 +339,7 @@ proptest! {
     #[test]
     fn widened_conv(dtype in select(&[DType::F32, DType::F16, DType::F16][..]), (op, inputs) in convolution()) {
         let smallest_tile = |device: &Capabilities, call: &Call| {
-            let main_loop = device.matrix_subgroup.filter(|_| dtype == DType::F16).map_or(MainLoop::Tiled, MainLoop::Cooperative);
+            let main_loop = MainLoop::cooperative(device, dtype).unwrap_or(MainLoop::Tiled);
             plan(device, call, Schedule { main_loop, variant: main_loop.variants(device, dtype).pop().unwrap(), split_k: None })
         };
         if op.has_channels_last() {
@@ -366,9 +380,9 @@ proptest! {
         check(gpu(portable), op, &[stored.tensor(dtype, &[vec![2, channels], lengths].concat())]);
     }
 
-    /// Only some GPUs can run this kernel. On the others its shaders are still generated and validated.
     #[test]
     fn each_tile_of_the_cooperative_matmul(
+        style in matrix_style(),
         (variant, split_k) in choice(),
         (op, inputs) in prop_oneof![
             2 => (Just(Op::MatMul(ops::MatMul).with_epilogue(with_bias()).unwrap()), matmul()),
@@ -378,17 +392,10 @@ proptest! {
         packed in prop::option::weighted(0.25, quantised()),
     ) {
         let (op, inputs) = packed.map_or_else(|| (op, tensors(DType::F16, &inputs)), |packed| packed.call(DType::F16));
-        let capabilities = gpu(false).capabilities();
-        let main_loop = MainLoop::Cooperative(capabilities.matrix_subgroup.unwrap_or(32));
-        let schedule = Schedule { main_loop, variant: *variant.get(&main_loop.variants(capabilities, DType::F16)), split_k };
-        if capabilities.matrix_subgroup.is_some() {
-            check_with(gpu(false), op, &inputs, |device, call| plan(device, call, schedule));
-        } else {
-            eprintln!("{} has no cooperative matrices: the shader is validated, not run", gpu(false).name());
-            let call = Call::new(op, inputs.into_iter().map(|input| input.view).collect()).unwrap();
-            let shader = plan(capabilities, &call, schedule).unwrap().shaders.remove(0);
-            crate::validate(&shader.label, &shader.text.expand().unwrap(), wgpu::Features::all()).unwrap_or_else(|error| panic!("{error}"));
-        }
+        check_cooperative(style, op, &inputs, |device, call| {
+            let main_loop = MainLoop::cooperative(device, DType::F16)?;
+            plan(device, call, Schedule { main_loop, variant: *variant.get(&main_loop.variants(device, DType::F16)), split_k })
+        });
     }
 }
 
@@ -405,8 +412,7 @@ proptest! {
     ) {
         let (op, inputs) = case.call(dtype);
         let capabilities = gpu(false).capabilities();
-        let subgroup_size = capabilities.matrix_subgroup.filter(|_| dtype == DType::F16);
-        let main_loop = subgroup_size.map_or(MainLoop::Tiled, MainLoop::Cooperative);
+        let main_loop = MainLoop::cooperative(capabilities, dtype).unwrap_or(MainLoop::Tiled);
         for variant in main_loop.variants(capabilities, dtype) {
             let schedule = Schedule { main_loop, variant, split_k };
             check_with(gpu(false), op.clone(), &inputs, |device, call| plan(device, call, schedule));

@@ -14,6 +14,7 @@ mod indexing;
 mod lanes;
 mod limits;
 mod matmul;
+mod matrix_units;
 mod movement;
 mod rows;
 mod self_check;

@@ -12,7 +12,7 @@ use kernscope_tensor::{DType, TensorType};
 use wgpu::{Features, Limits};
 
 use crate::codegen::LaunchPlanner;
-use crate::device::Capabilities;
+use crate::device::{Capabilities, SubgroupSizes};
 use crate::kernels::{attention, map, matmul, rows};
 
 /// A typical discrete GPU, so that the shaders do not depend on the machine that runs the tests.
@@ -25,8 +25,8 @@ fn discrete_gpu() -> Capabilities {
             ..Limits::default()
         },
         chunk_bytes: 1 << 30,
-        matrix_subgroup: None,
-        min_subgroup_size: 32,
+        matrix_units: None,
+        subgroup_sizes: SubgroupSizes::fixed(32),
         consecutive_lanes: true.into(),
         native_halves: true.into(),
         compute_units: 128,

@@ -2,7 +2,6 @@
 
 use kernscope_registry::Call;
 use kernscope_tensor::{DType, Result, bail};
-use wgpu::Features;
 
 use super::problem::AttentionProblem;
 use super::tiles::{TileShape, tileable};
@@ -40,6 +39,16 @@ pub(crate) fn cooperative_attention(
     cooperative_among(MATRIX_TILES, capabilities.compute_units, capabilities, call)
 }
 
+/// The kernel with its smallest tile, for a call of any size.
+pub(crate) fn smallest_cooperative(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+    cooperative_among(
+        &MATRIX_TILES[MATRIX_TILES.len() - 1..],
+        0,
+        capabilities,
+        call,
+    )
+}
+
 /// Takes the first of `tiles` that fits the device and suits the call, or else the last that fits.
 ///
 /// Declines a call that leaves some of `compute_units` idle. Its time is that of the slowest workgroup, so the small
@@ -50,16 +59,15 @@ pub(crate) fn cooperative_among(
     capabilities: &Capabilities,
     call: &Call,
 ) -> Result<LaunchPlan> {
-    let (Some(subgroup_size @ 8..=64), DType::F16) =
-        (capabilities.matrix_subgroup, call.inputs()[0].dtype)
-    else {
+    let (Some(units), DType::F16) = (capabilities.matrix_units, call.inputs()[0].dtype) else {
         bail!(
             Unsupported,
-            "it takes f16, on a device with 16×16 cooperative matrices"
+            "it takes f16, on a device with cooperative matrices"
         );
     };
-    if !capabilities.features.contains(Features::SUBGROUP_BARRIER) {
-        bail!(Unsupported, "it needs subgroup barriers");
+    let subgroup_sizes = capabilities.subgroup_sizes;
+    if subgroup_sizes.min < 4 || subgroup_sizes.max > 64 {
+        bail!(Unsupported, "it takes subgroups of 4 to 64 threads");
     }
     let problem = tileable(capabilities, call)?;
     if problem.scoring.scales_operands() {
@@ -79,7 +87,7 @@ pub(crate) fn cooperative_among(
         .min(limits.max_compute_workgroup_size_x);
     let mut fitting: Vec<_> = tiles
         .iter()
-        .map(|tile| tile.shape(&problem, subgroup_size))
+        .map(|tile| tile.shape(&problem, subgroup_sizes.max))
         .collect();
     fitting.retain(|&tile| {
         workgroup_memory(tile) <= available && tile.threads <= max_threads as usize
@@ -101,13 +109,15 @@ pub(crate) fn cooperative_among(
     }
 
     let mut builder = problem.builder(wgsl!("cooperative"), true)?;
-    builder.use_matrix_units();
+    builder.use_matrix_units(units);
+    builder.use_subgroup_barriers();
     builder.label(format!(
         "cooperative attention {}x{}",
         tile.queries, tile.keys
     ));
-    builder.constant("SUBGROUPS", tile.threads / subgroup_size);
-    builder.constant("SUBGROUP_SIZE", subgroup_size);
+    builder.constant("SUBGROUPS", tile.threads / subgroup_sizes.max);
+    builder.constant("MIN_SUBGROUP_SIZE", subgroup_sizes.min);
+    builder.constant("MAX_SUBGROUP_SIZE", subgroup_sizes.max);
     problem.define_epilogue(&mut builder)?;
     Ok(tile.dispatch(builder, &problem)?.into())
 }

@@ -7,37 +7,43 @@
 // The weighted sums stay in cooperative matrices, where rescaling them is slow. So weights are relative to a
 // *reference* score, which moves up to the greatest only when that is more than MAX_LEAD above it.
 //
-// Expects: `tiles.wgsl` with all that it expects; SUBGROUPS and SUBGROUP_SIZE; and `fetch_offsets`, which lists the
-// vec4s of k and v that thread 0 fetches.
+// Where the driver chooses the size of a subgroup, the workgroup has threads for SUBGROUPS of the largest size, and rows
+// are shared out as for the smallest. So either subgroups are left over, which only move keys and values, or lanes are,
+// which repeat the work of others and write nothing.
+//
+// Expects: the macros of `matrix_blocks.wgsl`; `tiles.wgsl` with all that it expects; SUBGROUPS, MIN_SUBGROUP_SIZE and
+// MAX_SUBGROUP_SIZE; and `fetch_offsets`, which lists the vec4s of k and v that thread 0 fetches.
 
 enable f16;
 enable wgpu_cooperative_matrix;
 // Every branch around a cooperative operation goes the same way in a whole subgroup, which naga cannot see.
 diagnostic(off, derivative_uniformity);
 
-alias BlockA = coop_mat16x16<f16, A>;
-alias BlockB = coop_mat16x16<f16, B>;
-alias Sums = coop_mat16x16<f32, C>;
+{{block_types()}}
 
 // A weight is at most exp(MAX_LEAD), which must fit an `f16`.
 const MAX_LEAD = 8.0;
 
+const SUBGROUP_SIZE_VARIES = MIN_SUBGROUP_SIZE != MAX_SUBGROUP_SIZE;
 // Four threads share a row of a block.
-const ROWS = 64u / SUBGROUP_SIZE;
-{% set rows = range(64 // SUBGROUP_SIZE) -%}
+const ROWS = 64u / MIN_SUBGROUP_SIZE;
+{% set rows = range(64 // MIN_SUBGROUP_SIZE) -%}
 {% set head_blocks, value_blocks = range(HEAD_VEC4S // 4), range(VALUE_VEC4S // 4) %}
 // Row strides count vec4s. The padding keeps rows aligned and spreads them over the memory's banks.
 const ROW_STRIDE_K = HEAD_VEC4S + 2u;
 const ROW_STRIDE_V = VALUE_VEC4S + 2u;
 const ROW_STRIDE = 6u;
 
-var<workgroup> shared_k: array<vec4<f16>, TILE_K * ROW_STRIDE_K>;
-var<workgroup> shared_v: array<vec4<f16>, TILE_K * ROW_STRIDE_V>;
-var<workgroup> floats: array<vec4f, TILE_Q * ROW_STRIDE>;
-var<workgroup> halves: array<vec4<f16>, TILE_Q * ROW_STRIDE>;
+// Loading the keys by columns transposes them.
+{{shared_tile("shared_k", "BlockB", "TILE_K", "ROW_STRIDE_K", by_column=true)}}
+{{shared_tile("shared_v", "BlockB", "TILE_K", "ROW_STRIDE_V")}}
+{{shared_tile("floats", "Sums", "TILE_Q", "ROW_STRIDE")}}
+{{shared_tile("halves", "BlockA", "TILE_Q", "ROW_STRIDE")}}
 
 // The thread's vec4 in a row, and its first row in the tile.
 var<private> place: vec2u;
+// Whether the thread is none of those left over.
+var<private> owns_rows: bool;
 // Every index of these is a constant once functions are inlined, so they live in registers.
 var<private> scores: array<vec4f, ROWS>;
 var<private> references: array<f32, ROWS>;
@@ -45,11 +51,11 @@ var<private> references: array<f32, ROWS>;
 var<private> totals: array<f32, ROWS>;
 
 fn stage_k(index: u32, vector: vec4<f16>) {
-    if index < TILE_K * HEAD_VEC4S { shared_k[index / HEAD_VEC4S * ROW_STRIDE_K + index % HEAD_VEC4S] = vector; }
+    if index < TILE_K * HEAD_VEC4S { write_shared_k(index / HEAD_VEC4S * ROW_STRIDE_K + index % HEAD_VEC4S, vector); }
 }
 
 fn stage_v(index: u32, vector: vec4<f16>) {
-    if index < TILE_K * VALUE_VEC4S { shared_v[index / VALUE_VEC4S * ROW_STRIDE_V + index % VALUE_VEC4S] = vector; }
+    if index < TILE_K * VALUE_VEC4S { write_shared_v(index / VALUE_VEC4S * ROW_STRIDE_V + index % VALUE_VEC4S, vector); }
 }
 
 // The thread's vec4 of one of its rows, in `floats` or `halves`.
@@ -79,7 +85,7 @@ fn fill_outside_ranges(tile: Tile, key: u32, filling: f32) {
 // Takes the scores from the dot products in `floats`.
 fn read_scores(tile: Tile, key: u32) {
     {% for row in rows -%}
-    scores[{{row}}] = floats[own({{row}}u)];
+    scores[{{row}}] = read_floats(own({{row}}u));
     {% for component in range(4) -%}
     scores[{{row}}][{{component}}] = score(tile.batch, tile.query + place.y + {{row}}u, key + {{component}}u, scores[{{row}}][{{component}}]);
     {% endfor %}{% endfor %}
@@ -106,18 +112,28 @@ fn raise_reference(row: u32) -> f32 {
 fn write_weights(row: u32) {
     let weights = scores[row];
     totals[row] += (weights.x + weights.y) + (weights.z + weights.w);
-    halves[own(row)] = vec4<f16>(vec4(drop_nan(weights.x), drop_nan(weights.y), drop_nan(weights.z), drop_nan(weights.w)));
+    let kept = vec4(drop_nan(weights.x), drop_nan(weights.y), drop_nan(weights.z), drop_nan(weights.w));
+    if owns_rows { write_halves(own(row), vec4<f16>(kept)); }
 }
 
-@compute @workgroup_size(SUBGROUPS * SUBGROUP_SIZE)
+@compute @workgroup_size(SUBGROUPS * MAX_SUBGROUP_SIZE)
 fn main(
     @builtin(workgroup_id) workgroup: vec3u,
     @builtin(local_invocation_index) thread: u32,
-    @builtin(subgroup_id) subgroup: u32,
+    @builtin(subgroup_id) subgroup_id: u32,
+    @builtin(subgroup_invocation_id) lane: u32,
 ) {
     let tile = find_tile(workgroup);
     if !tile.stores { return; }
+    {% if MIN_SUBGROUP_SIZE == MAX_SUBGROUP_SIZE -%}
+    let subgroup = subgroup_id;
     place = vec2(thread % 4u, thread / 4u * ROWS);
+    {% else -%}
+    let subgroup = subgroup_id % SUBGROUPS;
+    place = vec2(lane % 4u, 16u * subgroup + lane % MIN_SUBGROUP_SIZE / 4u * ROWS);
+    {% endif -%}
+    let has_queries = !SUBGROUP_SIZE_VARIES || subgroup_id < SUBGROUPS;
+    owns_rows = !SUBGROUP_SIZE_VARIES || (has_queries && lane < MIN_SUBGROUP_SIZE);
     // Where the subgroup's block starts in `floats` and `halves`.
     let corner = 16u * subgroup * ROW_STRIDE;
     let top_range = key_range(tile.batch, tile.query + 16u * subgroup);
@@ -130,11 +146,11 @@ fn main(
     let query{{block}}_{{row}} = fetch_q(tile, tile.query + place.y + {{row}}u, {{4 * block}}u + place.x);
     {% endfor %}{% endfor %}
     {% for block in head_blocks %}{% for row in rows -%}
-    halves[own({{row}}u)] = query{{block}}_{{row}};
+    if owns_rows { write_halves(own({{row}}u), query{{block}}_{{row}}); }
     {% endfor -%}
-    subgroupBarrier();
-    let q{{block}} = coopLoadT<BlockA>(&halves[corner], ROW_STRIDE);
-    subgroupBarrier();
+    {{subgroup_barrier()}}
+    let q{{block}} = load_halves(corner);
+    {{subgroup_barrier()}}
     {% endfor %}
     {% for block in value_blocks -%}
     var sums{{block}} = Sums();
@@ -155,17 +171,16 @@ fn main(
 
         for (var offset = 0u; offset < TILE_K; offset += 16u) {
             let block_key = first_key + offset;
-            if block_key >= bottom_range.end { break; }
+            if !has_queries || block_key >= bottom_range.end { break; }
             let is_at_edge = block_key < bottom_range.first || block_key + 16u > top_range.end;
             let key = block_key + 4u * place.x;
 
-            // Loading the keys by columns transposes them.
             var products = Sums();
             {% for block in head_blocks -%}
-            products = coopMultiplyAdd(q{{block}}, coopLoad<BlockB>(&shared_k[offset * ROW_STRIDE_K + {{4 * block}}u], ROW_STRIDE_K), products);
+            products = multiply_add(q{{block}}, load_shared_k(offset * ROW_STRIDE_K + {{4 * block}}u), products);
             {% endfor -%}
-            coopStoreT(products, &floats[corner], ROW_STRIDE);
-            subgroupBarrier();
+            store_floats(corner, products);
+            {{subgroup_barrier()}}
             read_scores(tile, key);
             if is_at_edge { fill_outside_ranges(tile, key, LOWEST); }
 
@@ -176,14 +191,14 @@ fn main(
                 // At the first keys the sums are still zero.
                 if block_key > tile.keys.first {
                     {% for block in value_blocks -%}
-                    subgroupBarrier();
-                    coopStoreT(sums{{block}}, &floats[corner], ROW_STRIDE);
-                    subgroupBarrier();
+                    {{subgroup_barrier()}}
+                    store_floats(corner, sums{{block}});
+                    {{subgroup_barrier()}}
                     {% for row in rows -%}
-                    floats[own({{row}}u)] *= rescale{{row}};
+                    if owns_rows { write_floats(own({{row}}u), read_floats(own({{row}}u)) * rescale{{row}}); }
                     {% endfor -%}
-                    subgroupBarrier();
-                    sums{{block}} = coopLoadT<Sums>(&floats[corner], ROW_STRIDE);
+                    {{subgroup_barrier()}}
+                    sums{{block}} = load_floats(corner);
                     {% endfor %}
                 }
             }
@@ -195,23 +210,26 @@ fn main(
             {% for row in rows -%}
             write_weights({{row}}u);
             {% endfor -%}
-            subgroupBarrier();
-            let weights = coopLoadT<BlockA>(&halves[corner], ROW_STRIDE);
+            {{subgroup_barrier()}}
+            let weights = load_halves(corner);
             {% for block in value_blocks -%}
-            sums{{block}} = coopMultiplyAdd(weights, coopLoadT<BlockB>(&shared_v[offset * ROW_STRIDE_V + {{4 * block}}u], ROW_STRIDE_V), sums{{block}});
+            sums{{block}} = multiply_add(weights, load_shared_v(offset * ROW_STRIDE_V + {{4 * block}}u), sums{{block}});
             {% endfor %}
         }
         workgroupBarrier();
     }
 
+    if !has_queries { return; }
     {% for row in rows -%}
     let total{{row}} = row_add_f32(totals[{{row}}]);
     {% endfor %}{% for block in value_blocks -%}
-    coopStoreT(sums{{block}}, &floats[corner], ROW_STRIDE);
-    subgroupBarrier();
+    store_floats(corner, sums{{block}});
+    {{subgroup_barrier()}}
     {% for row in rows -%}
-    store_output(tile.batch, tile.query + place.y + {{row}}u, {{16 * block}}u + 4u * place.x, floats[own({{row}}u)], total{{row}});
+    if owns_rows {
+        store_output(tile.batch, tile.query + place.y + {{row}}u, {{16 * block}}u + 4u * place.x, read_floats(own({{row}}u)), total{{row}});
+    }
     {% endfor -%}
-    subgroupBarrier();
+    {{subgroup_barrier()}}
     {% endfor %}
 }

@@ -9,9 +9,9 @@ mod rows;
 mod tiled;
 mod tiles;
 
-pub(crate) use cooperative::cooperative_attention;
 #[cfg(test)]
 pub(crate) use cooperative::{MATRIX_TILES, cooperative_among};
+pub(crate) use cooperative::{cooperative_attention, smallest_cooperative};
 pub(crate) use rows::attention_by_rows;
 pub(crate) use tiled::tiled_attention;
 #[cfg(test)]

@@ -2,15 +2,18 @@
 // Operands pass through workgroup memory, which takes care of edges and strides. So do the sums, since a cooperative
 // matrix has no elements for an epilogue to work on.
 //
-// Expects: `tiles.wgsl` with all that it expects, ROWS and COLUMNS.
+// Where the driver chooses the size of a subgroup, the workgroup has threads for SUBGROUPS of the largest size. Smaller
+// ones are then more than SUBGROUPS, and those left over only move data.
+//
+// Expects: the macros of `matrix_blocks.wgsl`, `tiles.wgsl` with all that it expects, ROWS, COLUMNS and
+// SUBGROUP_SIZE_VARIES.
 
 enable f16;
 enable wgpu_cooperative_matrix;
-// Every branch around a cooperative operation goes the same way in a whole workgroup, which naga cannot see.
+// Every branch around a cooperative operation goes the same way in a whole subgroup, which naga cannot see.
 diagnostic(off, derivative_uniformity);
 
-alias BlockA = coop_mat16x16<f16, A>;
-alias BlockB = coop_mat16x16<f16, B>;
+{{block_types()}}
 
 const SUBGROUPS_X = TILE_N / 16u / COLUMNS;
 const SUBGROUPS = TILE_M / 16u / ROWS * SUBGROUPS_X;
@@ -19,15 +22,15 @@ const SUBGROUPS = TILE_M / 16u / ROWS * SUBGROUPS_X;
 const ROW_STRIDE_A = TILE_K / 4u + 2u;
 const ROW_STRIDE_B = {{"TILE_K" if B_BY_COLUMN else "TILE_N"}} / 4u + 2u;
 
-var<workgroup> shared_a: array<vec4<f16>, TILE_M * ROW_STRIDE_A>;
-var<workgroup> shared_b: array<vec4<f16>, {{"TILE_N" if B_BY_COLUMN else "TILE_K"}} * ROW_STRIDE_B>;
+{{shared_tile("shared_a", "BlockA", "TILE_M", "ROW_STRIDE_A")}}
+{{shared_tile("shared_b", "BlockB", "TILE_N" if B_BY_COLUMN else "TILE_K", "ROW_STRIDE_B", by_column=B_BY_COLUMN)}}
 // One block of sums for each subgroup. More would let fewer workgroups share a compute unit.
-var<workgroup> blocks: array<vec4f, SUBGROUPS * 64u>;
+{{shared_tile("blocks", "Sums", "SUBGROUPS * 16u", "4u")}}
 
-fn put_a(place: vec2u, vector: vec4<f16>) { shared_a[place.x * ROW_STRIDE_A + place.y / 4u] = vector; }
-fn put_b(place: vec2u, vector: vec4<f16>) { shared_b[place.x * ROW_STRIDE_B + place.y / 4u] = vector; }
-fn get_a(place: vec2u) -> vec4<f16> { return shared_a[place.x * ROW_STRIDE_A + place.y / 4u]; }
-fn get_b(place: vec2u) -> vec4<f16> { return shared_b[place.x * ROW_STRIDE_B + place.y / 4u]; }
+fn put_a(place: vec2u, vector: vec4<f16>) { write_shared_a(place.x * ROW_STRIDE_A + place.y / 4u, vector); }
+fn put_b(place: vec2u, vector: vec4<f16>) { write_shared_b(place.x * ROW_STRIDE_B + place.y / 4u, vector); }
+fn get_a(place: vec2u) -> vec4<f16> { return read_shared_a(place.x * ROW_STRIDE_A + place.y / 4u); }
+fn get_b(place: vec2u) -> vec4<f16> { return read_shared_b(place.x * ROW_STRIDE_B + place.y / 4u); }
 
 // The first row and column of a subgroup's part of the tile.
 fn part(subgroup: u32) -> vec2u {
@@ -39,14 +42,14 @@ fn place_of(block: u32, index: u32) -> vec2u {
     return part(index / 64u) + 16u * vec2(block / COLUMNS, block % COLUMNS) + vec4_place(index % 64u, 16u, 16u, false);
 }
 
-fn store_blocks(tile: Tile, block: u32, thread: u32) {
+fn store_results(tile: Tile, block: u32, thread: u32) {
     if is_whole(tile) {
         {% for first in range(0, TILE_M * TILE_N // 4 // ROWS // COLUMNS, WORKGROUP_SIZE) -%}
-        store_sums(tile, place_of(block, thread + {{first}}u), blocks[thread + {{first}}u]);
+        store_sums(tile, place_of(block, thread + {{first}}u), read_blocks(thread + {{first}}u));
         {% endfor %}
     } else {
         for (var index = thread; index < SUBGROUPS * 64u; index += WORKGROUP_SIZE) {
-            store_sums_if_inside(tile, place_of(block, index), blocks[index]);
+            store_sums_if_inside(tile, place_of(block, index), read_blocks(index));
         }
     }
 }
@@ -59,11 +62,12 @@ fn main(
 ) {
     let tile = find_tile(workgroup);
     if tile.batch >= params.batches { return; }
+    let multiplies = !SUBGROUP_SIZE_VARIES || subgroup < SUBGROUPS;
     let top = part(subgroup).x;
     let left = part(subgroup).y;
 
     {% for row in range(ROWS) %}{% for column in range(COLUMNS) -%}
-    var sum{{row}}_{{column}} = coop_mat16x16<f32, C>();
+    var sum{{row}}_{{column}} = Sums();
     {% endfor %}{% endfor %}
     var next = new_prefetch(tile, thread);
     fetch(&next, tile, tile.start, thread);
@@ -74,16 +78,16 @@ fn main(
         fetch(&next, tile, first_k + TILE_K, thread);
 
         {% for k in range(0, TILE_K, 16) -%}
-        {
+        if multiplies {
             {% for row in range(ROWS) -%}
-            let a{{row}} = coopLoadT<BlockA>(&shared_a[(top + {{16 * row}}u) * ROW_STRIDE_A + {{k // 4}}u], ROW_STRIDE_A);
+            let a{{row}} = load_shared_a((top + {{16 * row}}u) * ROW_STRIDE_A + {{k // 4}}u);
             {% endfor %}
             {% for column in range(COLUMNS) %}{% if B_BY_COLUMN -%}
-            let b{{column}} = coopLoad<BlockB>(&shared_b[(left + {{16 * column}}u) * ROW_STRIDE_B + {{k // 4}}u], ROW_STRIDE_B);
+            let b{{column}} = load_shared_b((left + {{16 * column}}u) * ROW_STRIDE_B + {{k // 4}}u);
             {% else -%}
-            let b{{column}} = coopLoadT<BlockB>(&shared_b[{{k}}u * ROW_STRIDE_B + left / 4u + {{4 * column}}u], ROW_STRIDE_B);
+            let b{{column}} = load_shared_b({{k}}u * ROW_STRIDE_B + left / 4u + {{4 * column}}u);
             {% endif %}{% for row in range(ROWS) -%}
-            sum{{row}}_{{column}} = coopMultiplyAdd(a{{row}}, b{{column}}, sum{{row}}_{{column}});
+            sum{{row}}_{{column}} = multiply_add(a{{row}}, b{{column}}, sum{{row}}_{{column}});
             {% endfor %}{% endfor %}
         }
         {% endfor %}
@@ -92,14 +96,16 @@ fn main(
 
     // A loop keeps the epilogue from being compiled once for each block.
     for (var block = 0u; block < ROWS * COLUMNS; block++) {
-        switch block {
-            {% for row in range(ROWS) %}{% for column in range(COLUMNS) -%}
-            case {{row * COLUMNS + column}}u { coopStoreT(sum{{row}}_{{column}}, &blocks[subgroup * 64u], 4u); }
-            {% endfor %}{% endfor -%}
-            default {}
+        if multiplies {
+            switch block {
+                {% for row in range(ROWS) %}{% for column in range(COLUMNS) -%}
+                case {{row * COLUMNS + column}}u { store_blocks(subgroup * 64u, sum{{row}}_{{column}}); }
+                {% endfor %}{% endfor -%}
+                default {}
+            }
         }
         workgroupBarrier();
-        store_blocks(tile, block, thread);
+        store_results(tile, block, thread);
         workgroupBarrier();
     }
 }

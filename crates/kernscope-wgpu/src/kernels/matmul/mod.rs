@@ -34,7 +34,7 @@ pub(crate) fn tiled(capabilities: &Capabilities, call: &Call) -> Result<LaunchPl
 }
 
 pub(crate) fn cooperative(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let main_loop = MainLoop::cooperative(capabilities, call)?;
+    let main_loop = MainLoop::cooperative(capabilities, call.inputs()[0].dtype)?;
     Ok(best(capabilities, main_loop, call)?.plan)
 }
 
@@ -46,7 +46,7 @@ pub(crate) fn cooperative_candidates(
     capabilities: &Capabilities,
     call: &Call,
 ) -> Result<Vec<Candidate>> {
-    let main_loop = MainLoop::cooperative(capabilities, call)?;
+    let main_loop = MainLoop::cooperative(capabilities, call.inputs()[0].dtype)?;
     candidates(capabilities, main_loop, call)
 }
 

@@ -1,10 +1,9 @@
 //! The two shaders that multiply tiles, and the sizes of tile in which each comes.
 
-use kernscope_registry::Call;
 use kernscope_tensor::{DType, Result, bail};
 
 use crate::codegen::{ShaderBuilder, shader_type, wgsl};
-use crate::device::Capabilities;
+use crate::device::{Capabilities, MatrixUnits};
 
 /// The `m × n` part of the result that one workgroup computes, and how much of K it takes in each step.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,35 +53,42 @@ const COOPERATIVE: &[Variant] = &[
 
 /// Registers allow no more workgroups than this on a compute unit.
 const MAX_OCCUPANCY: usize = 4;
-/// The elements of a cooperative matrix.
+/// The elements of a block, which is one cooperative matrix or four.
 const BLOCK_ELEMENTS: usize = 16 * 16;
 const MAX_SUBGROUP_SIZE: usize = 64;
+/// GPUs with matrices of 8 × 8 have the registers for a subgroup to sum this many blocks.
+const MAX_BLOCKS_OF_SMALL_MATRICES: usize = 4;
 
 /// The shader that loops over K.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum MainLoop {
     /// `tiled.wgsl`: any type, in registers.
     Tiled,
-    /// `cooperative.wgsl`: `f16` on matrix units, with subgroups of this size.
-    Cooperative(usize),
+    /// `cooperative.wgsl`: `f16` on matrix units.
+    Cooperative {
+        units: MatrixUnits,
+        /// The most threads that a subgroup may have.
+        subgroup_size: usize,
+    },
 }
 
 impl MainLoop {
-    pub(super) fn cooperative(capabilities: &Capabilities, call: &Call) -> Result<Self> {
-        let (Some(subgroup_size), DType::F16) =
-            (capabilities.matrix_subgroup, call.inputs()[0].dtype)
-        else {
+    pub(crate) fn cooperative(capabilities: &Capabilities, dtype: DType) -> Result<Self> {
+        let (Some(units), DType::F16) = (capabilities.matrix_units, dtype) else {
             bail!(
                 Unsupported,
-                "it takes f16, on a device with 16×16 cooperative matrices"
+                "it takes f16, on a device with cooperative matrices"
             );
         };
-        Ok(Self::Cooperative(subgroup_size))
+        Ok(Self::Cooperative {
+            units,
+            subgroup_size: capabilities.subgroup_sizes.max,
+        })
     }
 
     /// Whether it runs on matrix units, and so keeps its operands in `f16`.
     pub(super) fn is_cooperative(self) -> bool {
-        matches!(self, Self::Cooperative(_))
+        matches!(self, Self::Cooperative { .. })
     }
 
     /// The nanoseconds that a compute unit waits for the loads of one step. Workgroups that share it wait together.
@@ -99,9 +105,16 @@ impl MainLoop {
     pub(crate) fn variants(self, capabilities: &Capabilities, dtype: DType) -> Vec<Variant> {
         let mut variants = match self {
             Self::Tiled => TILED.to_vec(),
-            Self::Cooperative(..=MAX_SUBGROUP_SIZE) => COOPERATIVE.to_vec(),
-            Self::Cooperative(_) => Vec::new(),
+            Self::Cooperative {
+                subgroup_size: ..=MAX_SUBGROUP_SIZE,
+                ..
+            } => COOPERATIVE.to_vec(),
+            Self::Cooperative { .. } => Vec::new(),
         };
+        if matches!(self, Self::Cooperative { units, .. } if units.size == 8) {
+            variants
+                .retain(|variant| variant.rows * variant.columns <= MAX_BLOCKS_OF_SMALL_MATRICES);
+        }
         let limits = &capabilities.limits;
         let max_threads = limits
             .max_compute_invocations_per_workgroup
@@ -137,12 +150,14 @@ impl MainLoop {
     ) -> ShaderBuilder<'a> {
         let file = match self {
             Self::Tiled => wgsl!("tiled"),
-            Self::Cooperative(_) => wgsl!("cooperative"),
+            Self::Cooperative { .. } => wgsl!("cooperative"),
         };
         let MatmulTile { m, n, k } = variant.tile;
         let mut builder = ShaderBuilder::new(capabilities, file);
-        if self.is_cooperative() {
-            builder.use_matrix_units();
+        if let Self::Cooperative { units, .. } = self {
+            let sizes = capabilities.subgroup_sizes;
+            builder.use_matrix_units(units);
+            builder.flag("SUBGROUP_SIZE_VARIES", sizes.min != sizes.max);
         }
         builder.label(format!("{} {m}x{n}", file.name));
         builder.constant("TILE_M", m);
@@ -159,7 +174,9 @@ impl MainLoop {
         let pieces = variant.rows * variant.columns;
         match self {
             Self::Tiled => results / (pieces * 4),
-            Self::Cooperative(subgroup_size) => results / (pieces * BLOCK_ELEMENTS) * subgroup_size,
+            Self::Cooperative { subgroup_size, .. } => {
+                results / (pieces * BLOCK_ELEMENTS) * subgroup_size
+            }
         }
     }
 
@@ -172,7 +189,7 @@ impl MainLoop {
                 let padding = if b_by_column { 32 + 4 * k } else { 32 };
                 shader_type(dtype).size() * (operands + padding)
             }
-            Self::Cooperative(subgroup_size) => {
+            Self::Cooperative { subgroup_size, .. } => {
                 let rows_of_b = if b_by_column { n.max(k) } else { k };
                 let padding = 8 * (m + rows_of_b);
                 let subgroups = self.threads(variant) / subgroup_size;
