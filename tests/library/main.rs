@@ -12,6 +12,7 @@ mod failures;
 mod hard_cases;
 mod harness;
 mod interop;
+mod interruption;
 mod memory;
 mod minilm;
 mod odd_models;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kernscope_platform::interruption;
+use kernscope_platform::interruption::{self, Interrupted};
 use kernscope_registry::{Pending, Resolver};
 use kernscope_tensor::{Bytes, ErrorKind, Result};
 use parking_lot::Mutex;
@@ -24,6 +24,8 @@ pub(crate) struct DeviceContext {
     pub(crate) queue: wgpu::Queue,
     /// How long a wait may last.
     timeout: Option<Duration>,
+    /// Whether submitting blocks until the work before it is done, as it does on Mesa's software driver.
+    submit_blocks: bool,
     health: Arc<Health>,
     /// Oldest first.
     unconfirmed: Arc<Mutex<VecDeque<Unconfirmed>>>,
@@ -44,6 +46,7 @@ enum Unconfirmed {
 impl DeviceContext {
     pub(crate) fn new(device: wgpu::Device, queue: wgpu::Queue, timeout: Option<Duration>) -> Self {
         Self {
+            submit_blocks: device.adapter_info().device_type == wgpu::DeviceType::Cpu,
             device,
             queue,
             timeout,
@@ -145,14 +148,28 @@ impl DeviceContext {
 
     /// Like [`wait`](Self::wait), for a wait that the user may [interrupt](interruption). The work goes on.
     pub(crate) fn wait_unless_interrupted(&self) -> Result<()> {
-        // A device with a timeout bounds the wait itself.
+        self.check()?;
+        self.watch_until_idle()?;
+        self.wait()
+    }
+
+    /// Blocks for as long as submitting would, but so that the user can interrupt it.
+    pub(crate) fn wait_to_submit(&self) -> Result<(), Interrupted> {
+        if self.submit_blocks {
+            self.watch_until_idle()?;
+        }
+        Ok(())
+    }
+
+    /// Waits in short steps if the user may interrupt, and otherwise leaves the waiting to the caller.
+    fn watch_until_idle(&self) -> Result<(), Interrupted> {
+        // A device with a timeout bounds its waits itself.
         if interruption::must_wake() && self.timeout.is_none() {
-            self.check()?;
             while waiting::is_busy_after(&self.device, interruption::WAKE_INTERVAL) {
                 interruption::check()?;
             }
         }
-        self.wait()
+        Ok(())
     }
 
     /// A result to deliver later, which becomes the device's failure if that comes first.

@@ -93,6 +93,7 @@ impl Executor {
     /// Submits the open batch and waits for it, for a user's call. Probes and the tuner wait with
     /// [`Backend::submit`], since they would keep an interruption as their result.
     pub(crate) fn wait_unless_interrupted(&self) -> Result<()> {
+        self.context.wait_to_submit()?;
         self.stream.lock().flush_before_wait()?;
         self.context.wait_unless_interrupted()
     }

@@ -108,7 +108,8 @@ impl Stream {
         let timing = self.passes.push(launch.clone(), bind_group, is_timed)?;
         let dispatches = self.passes.len();
         let can_submit = self.validity.is_known() || dispatches >= MAX_HELD_DISPATCHES;
-        if dispatches >= self.full_at && can_submit {
+        // After an interruption the batch stays open, and the caller stops at its next step.
+        if dispatches >= self.full_at && can_submit && self.context.wait_to_submit().is_ok() {
             self.full_at = MAX_DISPATCHES.min(2 * self.full_at);
             self.flush()?;
         }
