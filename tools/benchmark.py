@@ -2,7 +2,8 @@
 
 `cargo xtask bench` runs this. By itself it needs no Cargo and no network: only a release build, MiniLM's
 graph, a Piper voice, and the packages of benchmarking/requirements.txt. llama.cpp is measured if its
-`llama-bench`, built with Vulkan, is on the PATH. The language models take 18 GB of disk.
+`llama-bench`, built with Vulkan, is on the PATH. The language models take 18 GB of disk. The section
+`python` imports the package, from a wheel that is installed or unpacked on the PYTHONPATH.
 A peer that cannot run leaves gaps in the tables. The section `pages` needs no GPU, and is left out where
 there is no Chromium. Each table names the machine that it was measured on.
 The exit status is 1 if Kernscope fails, or if one of its results is wrong.
@@ -39,6 +40,7 @@ from benchmarking.sections import (
     models,
     operators,
     pages,
+    python_package,
     startup,
     untuned_models,
 )
@@ -58,12 +60,13 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "first-results": startup.first_results,
     "new-lengths": startup.new_lengths,
     "overhead": kernels.overhead,
+    "python": python_package.run,
     "pages": pages.run,
 }
 BESIDE_TORCH = {"matmuls", "bandwidth", "models", "decoding", "language-models"}
 WITHOUT_GPU = {"pages"}
 # The sections that need the workloads of each batch size.
-SECTIONS_BY_BATCH = {1: {"models", "first-results", "new-lengths"}, 32: {"models", "checking"}}
+SECTIONS_BY_BATCH = {1: {"models", "first-results", "new-lengths", "python"}, 32: {"models", "checking"}}
 PREPARING_PROCESSES = 10
 
 

@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use crate::cargo::Executables;
 use crate::process::{Run, root};
 use crate::python::Python;
-use crate::{fixtures, stamp};
+use crate::{fixtures, package, stamp};
 
 /// The files that the benchmark's models are made from. When one changes, the models are made again.
 const MODEL_SOURCES: [&str; 9] = [
@@ -27,7 +27,9 @@ pub(crate) fn run(words: &[String]) -> Result<()> {
         Python::ensure()?
     } else {
         fixtures::ensure(&Python::ensure()?)?;
-        Python::ensure_for_bench()?
+        let python = Python::ensure_for_bench()?;
+        package::install_release(&python)?;
+        python
     };
     let built = Executables::build_release()?;
     let binaries = built.binary()?.parent();

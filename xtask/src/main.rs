@@ -119,10 +119,7 @@ fn perform(task: &str, words: &[String]) -> Result<()> {
             )
         }
         "develop" => options(&[]).and_then(|_| package::develop(&Executables::build_extension()?)),
-        "wheel" => {
-            let options = options(&["--debug"])?;
-            package::wheel(&Python::ensure_for_package()?, &options)
-        }
+        "wheel" => package::wheel(options(&["--debug"])?.debug).map(drop),
         "screenshot" => browser::screenshot(words),
         "mutation" => {
             let options = options(&["--seed", "--count"])?;

@@ -50,11 +50,17 @@ pub(crate) fn test(python: &Python, built: &Executables, options: &Options) -> R
 }
 
 /// Writes the wheel to `target/wheels/`, in place of any that are there.
-pub(crate) fn wheel(python: &Python, options: &Options) -> Result<()> {
-    let profile = if options.debug { "dev" } else { "release" };
-    let wheel = build_wheel(python.program("maturin"), profile, &root().join(WHEELS))?;
-    println!("{}", wheel.display());
-    Ok(())
+pub(crate) fn wheel(is_debug: bool) -> Result<PathBuf> {
+    let maturin = Python::ensure_for_package()?.program("maturin");
+    let profile = if is_debug { "dev" } else { "release" };
+    build_wheel(maturin, profile, &root().join(WHEELS))
+}
+
+/// Installs the present sources into an environment that has NumPy.
+pub(crate) fn install_release(python: &Python) -> Result<()> {
+    let mut pip = python.module("pip");
+    pip.args(["install", "--quiet", "--force-reinstall", "--no-deps"]);
+    pip.arg(wheel(false)?).run()
 }
 
 /// Builds the wheel with one of Cargo's profiles, as the only file of `folder`.
