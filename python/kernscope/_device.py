@@ -73,6 +73,7 @@ class Device:
         strict: bool = False,
     ) -> None:
         self._handle = _native.DeviceHandle(name, portable, as_tuple(disable), tune, strict)
+        self._choice = name
         self._debug_mode: tuple[Callable[[str], object] | None, bool] = (None, False)
         _OPEN.add(self)
 

@@ -12,6 +12,33 @@ _Port: TypeAlias = tuple[str, np.dtype[Any] | None, tuple[int | str | None, ...]
 _Reference: TypeAlias = FilePath | list[tuple[str, Any]]
 _Rule: TypeAlias = Callable[..., object]
 
+__all__ = [
+    "VERSION",
+    "DeviceHandle",
+    "DiagnosisHandle",
+    "DiffHandle",
+    "KernelHandle",
+    "ModelHandle",
+    "OpHandle",
+    "ProfileHandle",
+    "ReportHandle",
+    "ScopeHandle",
+    "SourceHandle",
+    "TensorHandle",
+    "adapters",
+    "after_fork",
+    "bench",
+    "check",
+    "compare",
+    "inspect",
+    "make_inputs",
+    "profile",
+    "reduce",
+    "run_command",
+    "stop_other_threads",
+    "write_file",
+]
+
 VERSION: str
 
 def run_command(words: list[str]) -> int: ...

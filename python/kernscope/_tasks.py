@@ -168,15 +168,16 @@ def _loading(options: Options, earlier: Loading) -> Loading:
 
 
 def _device(options: Options, earlier: Device | None) -> Device:
-    choice = options.get("device") or earlier
+    choice = options.get("device")
     settings = [name for name in _DEVICE_SETTINGS if options.get(name)]
     if isinstance(choice, Device):
         if settings:
-            raise InvalidError(
-                f"{settings[0]} is set when a device is opened; "
-                'give it to Device(), or name a device, as in device="gpu"'
-            )
+            raise InvalidError(f"{settings[0]} is set when a device is opened, so give it to Device()")
         return choice
+    if choice is None and earlier is not None:
+        if not settings:
+            return earlier
+        choice = earlier._choice
     return shared_device(
         choice,
         portable=options.get("portable", False),

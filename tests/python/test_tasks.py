@@ -63,7 +63,7 @@ def test_bench_takes_the_options_of_the_command(gpu):
     benchmark = kernscope.bench(model, {"x": X}, precision="f16", seconds=0)
     assert benchmark.to_dict()["precision"] == "f16"
     assert benchmark.median_ms > 0
-    portable = kernscope.bench(model, device="gpu", portable=True, seconds=0)
+    portable = kernscope.bench(model, portable=True, seconds=0)
     assert portable.to_pandas()["device"][0].endswith("portable")
 
 
@@ -127,7 +127,11 @@ def test_reduce_leaves_a_model_that_shows_the_finding(tmp_path):
         ({"seconds": -1}, kernscope.InvalidError, "not negative"),
         ({"dims": {"batch": -1}}, kernscope.InvalidError, "negative"),
         ({"dims": {"rows": 1}}, kernscope.InvalidError, "'batch'"),
-        ({"tune": True}, kernscope.InvalidError, "when a device is opened"),
+        (
+            {"device": kernscope.Device("cpu"), "tune": True},
+            kernscope.InvalidError,
+            "when a device is opened",
+        ),
         ({"inputs": X}, TypeError, r"\(x,\)"),
     ],
 )
