@@ -13,6 +13,7 @@ mod hard_cases;
 mod harness;
 mod interop;
 mod interruption;
+mod made_up;
 mod memory;
 mod minilm;
 mod odd_models;

@@ -23,14 +23,19 @@ const PASS_THROUGH: &[&str] = &[
     "Transpose",
     "Unsqueeze",
 ];
+/// Operators whose result has the shape of their first input, and which stand between a weight and its use.
+const KEEP_SHAPE: &[&str] = &["Cast", "DequantizeLinear", "Identity"];
+
+/// For each value that has one, the length of the shortest table that it indexes.
+type Bounds<'a> = HashMap<&'a str, usize>;
 
 /// Gives each integer input the length of the shortest table that a `Gather` indexes with its values.
 pub(crate) fn bound_inputs(graph: &mut GraphDef) {
-    let bounds = bounds(graph);
+    let bounds = bounds(graph, None);
     let found: Vec<_> = graph
         .inputs
         .iter()
-        .map(|input| bounds.get(&input.name).copied())
+        .map(|input| bounds.get(input.name.as_str()).copied())
         .collect();
     for (input, bound) in graph.inputs.iter_mut().zip(found) {
         if input.dtype.is_some_and(DType::is_integer) {
@@ -39,36 +44,44 @@ pub(crate) fn bound_inputs(graph: &mut GraphDef) {
     }
 }
 
-/// The bound of each value that has one. Going backwards finds them all in one pass.
-fn bounds(graph: &GraphDef) -> HashMap<&String, usize> {
-    let shapes = declared_shapes(graph);
-    let mut bounds = HashMap::<_, usize>::new();
-    for node in graph
-        .nodes
-        .iter()
-        .rev()
-        .filter(|node| node.is_any_of(PASS_THROUGH))
-    {
+/// The bounds of a graph's values, and of those that it captures. Going backwards finds them all in one pass.
+fn bounds<'a>(graph: &'a GraphDef, outer: Option<&DeclaredShapes<'_>>) -> Bounds<'a> {
+    let shapes = DeclaredShapes::of(graph, outer);
+    let mut bounds = Bounds::new();
+    for node in graph.nodes.iter().rev() {
+        for subgraph in node.subgraphs() {
+            for (name, bound) in self::bounds(subgraph, Some(&shapes)) {
+                if subgraph.captures(name) {
+                    tighten(&mut bounds, name, bound);
+                }
+            }
+        }
+        if !node.is_any_of(PASS_THROUGH) {
+            continue;
+        }
         let passed_on = node
             .outputs
             .iter()
-            .filter_map(|output| bounds.get(output))
+            .filter_map(|output| bounds.get(output.as_str()))
             .min()
             .copied();
         let indexed = table_length(&shapes, node).filter(|_| node.op == "Gather");
         // The first input is the one that is passed on, and the second holds the indices.
         for (name, bound) in node.inputs.iter().zip([passed_on, indexed]) {
-            let Some(bound) = bound else { continue };
-            bounds
-                .entry(name)
-                .and_modify(|known| *known = bound.min(*known))
-                .or_insert(bound);
+            if let Some(bound) = bound {
+                tighten(&mut bounds, name, bound);
+            }
         }
     }
     bounds
 }
 
-fn table_length(shapes: &HashMap<&String, Shape>, gather: &NodeDef) -> Option<usize> {
+fn tighten<'a>(bounds: &mut Bounds<'a>, name: &'a str, bound: usize) {
+    let known = bounds.entry(name).or_insert(bound);
+    *known = bound.min(*known);
+}
+
+fn table_length(shapes: &DeclaredShapes<'_>, gather: &NodeDef) -> Option<usize> {
     let axis = match gather.attributes.get("axis") {
         Some(&AttributeValue::Int(axis)) => axis as isize,
         _ => 0,
@@ -77,31 +90,54 @@ fn table_length(shapes: &HashMap<&String, Shape>, gather: &NodeDef) -> Option<us
     Some(shape[shape.axis(axis).ok()?]).filter(|&length| length > 0)
 }
 
-/// The shapes that the file states. A size that is not fixed is zero.
-fn declared_shapes(graph: &GraphDef) -> HashMap<&String, Shape> {
-    let mut shapes = HashMap::new();
-    for (name, weight) in &graph.initializers {
-        if let Ok(weight) = weight {
-            shapes.insert(name, weight.shape().clone());
+/// The shapes that the file states in a graph and in those around it. A size that is not fixed is zero.
+struct DeclaredShapes<'a> {
+    own: HashMap<&'a str, Shape>,
+    outer: Option<&'a DeclaredShapes<'a>>,
+}
+
+impl<'a> DeclaredShapes<'a> {
+    fn of(graph: &'a GraphDef, outer: Option<&'a Self>) -> Self {
+        let mut shapes = Self {
+            own: HashMap::new(),
+            outer,
+        };
+        for (name, weight) in &graph.initializers {
+            if let Ok(weight) = weight {
+                shapes.own.insert(name, weight.shape().clone());
+            }
+        }
+        for input in &graph.inputs {
+            if let Some(dims) = &input.dims {
+                let shape = dims.iter().map(Dim::fixed_or_zero).collect();
+                shapes.own.insert(&input.name, shape);
+            }
+        }
+        for node in &graph.nodes {
+            if let Some(name) = node.outputs.first()
+                && let Some(shape) = shapes.of_result(node)
+            {
+                shapes.own.insert(name, shape);
+            }
+        }
+        shapes
+    }
+
+    fn of_result(&self, node: &NodeDef) -> Option<Shape> {
+        if node.is_any_of(KEEP_SHAPE) {
+            return self.get(node.inputs.first()?).cloned();
+        }
+        match node.attributes.get("value") {
+            Some(AttributeValue::Tensor(value)) if node.is_any_of(&["Constant"]) => {
+                Some(value.shape().clone())
+            }
+            _ => None,
         }
     }
-    for node in graph
-        .nodes
-        .iter()
-        .filter(|node| node.is_any_of(&["Constant"]))
-    {
-        if let Some(AttributeValue::Tensor(value)) = node.attributes.get("value")
-            && let Some(name) = node.outputs.first()
-        {
-            shapes.insert(name, value.shape().clone());
-        }
+
+    fn get(&self, name: &str) -> Option<&Shape> {
+        self.own.get(name).or_else(|| self.outer?.get(name))
     }
-    for input in &graph.inputs {
-        if let Some(dims) = &input.dims {
-            shapes.insert(&input.name, dims.iter().map(Dim::fixed_or_zero).collect());
-        }
-    }
-    shapes
 }
 
 #[cfg(test)]
@@ -110,7 +146,7 @@ mod tests {
 
     #[test]
     fn the_shortest_table_bounds_an_input_through_views_and_casts() {
-        let cases: [(&[&str], Option<usize>); 6] = [
+        let cases: [(&[&str], Option<usize>); 7] = [
             (&["y = Gather table ids"], Some(3)),
             (&["y = Gather table ids axis=-1"], Some(2)),
             (
@@ -127,6 +163,7 @@ mod tests {
                 &["c = Constant value=f32[4]:1:2:3:4", "y = Gather c ids"],
                 Some(4),
             ),
+            (&["t = Cast table to=10", "y = Gather t ids"], Some(3)),
             (&["a = Neg ids", "y = Gather table a"], None),
         ];
         for (nodes, expected) in cases {

@@ -25,6 +25,8 @@ mod debug;
 mod decoder;
 mod device;
 #[cfg(feature = "onnx")]
+mod made_up;
+#[cfg(feature = "onnx")]
 mod model;
 mod observe;
 #[cfg(feature = "onnx")]
@@ -65,6 +67,8 @@ pub use kernscope_tensor::{
 pub use kernscope_wgpu::{
     Adapter, Dispatch, GpuOptions, KernelCall, Tuned, Tuning, Wgsl, WgslKernel, wgpu,
 };
+#[cfg(feature = "onnx")]
+pub use made_up::{MadeUpInputs, MakeUpOptions};
 #[cfg(feature = "onnx")]
 pub use model::{Model, ModelOptions};
 pub use observe::{OpenProfile, Times};

@@ -72,6 +72,13 @@ impl GraphWriter {
         Self(self.0.nested(OUTPUT, port(name)))
     }
 
+    /// Adds the output that is written as `y f32[batch,2]`.
+    pub fn typed_output(self, text: &str) -> Self {
+        let (name, ty) = text.split_once(' ').expect("it has a name and a type");
+        let port = port(name).nested(PORT_TYPE, tensor_type(ty));
+        Self(self.0.nested(OUTPUT, port))
+    }
+
     /// The contents of a model's file that has this as its main graph.
     pub fn model(self, opset: i64) -> Vec<u8> {
         let model = Message::new()

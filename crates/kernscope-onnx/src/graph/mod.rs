@@ -169,6 +169,11 @@ impl GraphDef {
         !name.is_empty() && names.any(|own| own == name)
     }
 
+    /// Whether it reads a value of this name from an enclosing graph.
+    pub(crate) fn captures(&self, name: &str) -> bool {
+        self.captures.contains(name)
+    }
+
     /// Changes each of its nodes, and each of its subgraphs' nodes. `edit` must not change what a node reads.
     pub(crate) fn edit_nodes(&mut self, edit: &mut impl FnMut(&mut NodeDef)) {
         for node in &mut self.nodes {
