@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
@@ -26,6 +26,10 @@ class InputOptions(TypedDict, total=False):
 
     dims: Mapping[str, int]
     """The sizes of named dimensions."""
+    shapes: Mapping[str, Sequence[int]]
+    """The whole shapes of inputs, whether or not their axes have names."""
+    values: Mapping[str, float | Sequence[float]]
+    """A number that fills an input, or a list that fills its last axis."""
 
 
 class Options(InputOptions, total=False):
@@ -92,6 +96,10 @@ class InputRequest:
                 f"inputs are a dict by name, a tuple in order, or a file, not {type(inputs).__name__}{hint}"
             )
         self.dims = [(name, _size(size, name)) for name, size in options.get("dims", {}).items()]
+        self.shapes = [
+            (name, [_size(size, name) for size in shape]) for name, shape in options.get("shapes", {}).items()
+        ]
+        self.values = [(name, np.ravel(value).tolist()) for name, value in options.get("values", {}).items()]
 
 
 def _size(size: int, name: str) -> int:

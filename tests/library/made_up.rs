@@ -2,7 +2,9 @@
 
 use std::sync::LazyLock;
 
-use kernscope::{Device, HostTensor, MadeUpInputs, MakeUpOptions, Model, ModelOptions, Result};
+use kernscope::{
+    Device, HostTensor, MadeUpInputs, MakeUpOptions, Model, ModelOptions, Result, Spelling,
+};
 use kernscope_onnx_writer::{GraphWriter, NodeWriter, TensorWriter, parse_tensor, parse_type};
 
 static CPU: LazyLock<Device> = LazyLock::new(Device::cpu);
@@ -389,6 +391,11 @@ fn the_notice_folds_a_cache_and_quotes_names_for_a_shell() -> Result<()> {
     let notice = "made up 'x' f32[1, 2] (random in 0..1), 'past.0' and 59 like it f32[1, 2, 128, 4] (random in 0..1), \
                   as if by --dim '$(batch)'=1 --shape past.0=1x2x128x4";
     assert_eq!(made_up.notices, [notice]);
+
+    let keywords = MakeUpOptions::new().spelling(Spelling::Keywords);
+    let made_up = make_up(&lenient(&inputs), &[], &keywords)?;
+    let end = r#"as if by dims={"$(batch)": 1}, shapes={"past.0": [1, 2, 128, 4]}"#;
+    assert!(made_up.notices[0].ends_with(end), "{:?}", made_up.notices);
 
     let pasted = MakeUpOptions::new().shape("past.0", [1, 2, 7, 4]);
     let made_up = make_up(&lenient(&inputs), &[], &pasted)?;

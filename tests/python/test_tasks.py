@@ -92,6 +92,14 @@ def test_inputs_are_a_dict_a_tuple_a_file_or_made_up(tmp_path, caplog):
     assert caplog.messages[0].startswith("note: made up")
 
 
+def test_made_up_inputs_take_shapes_and_values_and_are_told_in_keywords(caplog):
+    model = kernscope.Model(DENSE, device="cpu")
+    made = model.make_inputs(shapes={"x": (2, 3)}, values={"x": [1, 2.5, True]})
+    np.testing.assert_array_equal(made["x"], np.float32([[1, 2.5, 1]] * 2), strict=True)
+    model.make_inputs()
+    assert caplog.messages[-1].endswith('as if by dims={"batch": 1}')
+
+
 def test_check_names_the_node_that_makes_a_nan(device, tmp_path):
     diagnosis = kernscope.check(LOGARITHM, {"x": [1.0]}, device=device)
     assert [(finding.node, finding.kind) for finding in diagnosis.findings] == [("logged", "nan")]

@@ -6,6 +6,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, ValueEnum};
 use clap_complete::Shell;
 use clap_lex::OsStrExt;
+use kernscope::{Scalar, Shape};
 use kernscope_workload::{InputFile, ModelSource};
 
 use crate::examples;
@@ -174,7 +175,7 @@ pub(crate) struct WorkloadArguments {
 
 #[derive(Args)]
 pub(crate) struct DeviceArguments {
-    /// Where to run: gpu, cpu, or a part of a name from `kernscope devices` [default: gpu if there is one]
+    /// Where to run: gpu, cpu, or a part of a name from `kernscope devices` [default: a hardware GPU, or else cpu]
     #[arg(long = "device", value_name = "gpu|cpu|NAME")]
     pub(crate) choice: Option<String>,
     /// Keep to WebGPU's default limits and use no optional feature, as a phone or a browser might
@@ -199,6 +200,12 @@ pub(crate) struct InputArguments {
     /// Size a named dimension of the inputs that are made up
     #[arg(long = "dim", value_name = "NAME=N", value_parser = named_size)]
     pub(crate) dims: Vec<(String, usize)>,
+    /// Set the whole shape of an input that is made up, such as x=1x3x48x320
+    #[arg(long = "shape", value_name = "NAME=SIZES", value_parser = named_shape)]
+    pub(crate) shapes: Vec<(String, Shape)>,
+    /// Fill an input with a number, such as sr=16000, or its last axis with a list, such as size=480,640
+    #[arg(long = "value", value_name = "NAME=NUMBER", value_parser = named_values)]
+    pub(crate) values: Vec<(String, Vec<Scalar>)>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -256,6 +263,38 @@ fn named_size(text: &str) -> Result<(String, usize), &'static str> {
         .parse()
         .map_err(|_| "the size must be a whole number")?;
     Ok((name.to_owned(), size))
+}
+
+/// It also takes a shape as messages print it, `[1, 3, 48, 320]`. No size at all is the shape of a scalar.
+fn named_shape(text: &str) -> Result<(String, Shape), &'static str> {
+    let (name, sizes) = text.rsplit_once('=').ok_or("write it as NAME=1x3x48x320")?;
+    let sizes = sizes
+        .trim_matches(['[', ']'])
+        .split_terminator(['x', '×', ',']);
+    let shape: Result<_, _> = sizes.map(|size| size.trim().parse::<usize>()).collect();
+    let shape = shape.map_err(|_| "the sizes must be whole numbers, as in 1x3x48x320")?;
+    Ok((name.to_owned(), shape))
+}
+
+fn named_values(text: &str) -> Result<(String, Vec<Scalar>), &'static str> {
+    let (name, values) = text.rsplit_once('=').ok_or("write it as NAME=NUMBER")?;
+    let values: Option<_> = values
+        .split(',')
+        .map(|value| scalar(value.trim()))
+        .collect();
+    let values = values.ok_or("the value must be a number, true or false")?;
+    Ok((name.to_owned(), values))
+}
+
+/// An integer is not read as a float, which would round a large one.
+fn scalar(text: &str) -> Option<Scalar> {
+    if let Ok(integer) = text.parse() {
+        Some(Scalar::Int(integer))
+    } else if let Ok(truth) = text.to_ascii_lowercase().parse::<bool>() {
+        Some(truth.into())
+    } else {
+        text.parse().ok().map(Scalar::Float)
+    }
 }
 
 #[cfg(test)]

@@ -17,6 +17,10 @@ pub(crate) const EXAMPLES: &[(&str, &str)] = &[
         "run model.onnx --input pixel_values=cat.npy --device cpu",
     ),
     (
+        "Set the shape and the value of inputs that are made up",
+        "run model.onnx --shape input=1x576 --value sr=16000",
+    ),
+    (
         "Time a batch in half precision",
         "bench hf:Xenova/all-MiniLM-L6-v2 --dim batch_size=32 --precision f16",
     ),

@@ -1,7 +1,7 @@
 //! Turns the flags into the options of `kernscope-workload`, and opens the workload that they describe.
 
 use anyhow::Result;
-use kernscope::Reference;
+use kernscope::{MakeUpOptions, Reference};
 use kernscope_workload::{
     ComputeType, DeviceOptions, InputOptions, LoadOptions, LoadedModel, ModelSource, Workload,
 };
@@ -24,17 +24,20 @@ impl WorkloadArguments {
         self.open_with(&self.load_options())
     }
 
+    /// Where the only adapter is a software driver, the default is the CPU backend.
     pub(crate) fn open_with(&self, options: &LoadOptions) -> Result<Workload> {
-        Workload::new(
-            self.load(options)?,
-            &self.input_options(),
-            &console::listener(),
-        )
+        let device = DeviceOptions {
+            avoid_software: true,
+            ..self.device_options()
+        };
+        let loaded = self.load(&device, options)?;
+        Workload::new(loaded, &self.input_options(), &console::listener())
     }
 
-    /// Opens the workload for a comparison, whose reference may supply inputs.
+    /// Opens the workload for a task that examines the GPU's kernels, and so takes even a software adapter. The
+    /// reference of a comparison may supply inputs.
     pub(crate) fn open_for(&self, reference: Option<&mut Reference>) -> Result<Workload> {
-        let loaded = self.load(&self.load_options())?;
+        let loaded = self.load(&self.device_options(), &self.load_options())?;
         Workload::for_reference(
             loaded,
             &self.input_options(),
@@ -55,13 +58,8 @@ impl WorkloadArguments {
         }
     }
 
-    fn load(&self, options: &LoadOptions) -> Result<LoadedModel> {
-        LoadedModel::open(
-            self.source()?,
-            &self.device_options(),
-            options,
-            &console::listener(),
-        )
+    fn load(&self, device: &DeviceOptions, options: &LoadOptions) -> Result<LoadedModel> {
+        LoadedModel::open(self.source()?, device, options, &console::listener())
     }
 
     fn device_options(&self) -> DeviceOptions {
@@ -71,16 +69,27 @@ impl WorkloadArguments {
             disabled: self.device.disabled.clone(),
             tune: self.device.tune,
             strict: self.strict,
+            avoid_software: false,
         }
     }
 
     fn input_options(&self) -> InputOptions {
+        let mut make_up = MakeUpOptions::new();
+        for (name, size) in &self.inputs.dims {
+            make_up = make_up.dim(name, *size);
+        }
+        for (name, shape) in &self.inputs.shapes {
+            make_up = make_up.shape(name, shape);
+        }
+        for (name, values) in &self.inputs.values {
+            make_up = make_up.values(name, values.iter().copied());
+        }
         InputOptions {
             tensors: Vec::new(),
             in_order: Vec::new(),
             archive: self.inputs.archive.clone(),
             files: self.inputs.files.clone(),
-            dims: self.inputs.dims.clone(),
+            make_up,
         }
     }
 }

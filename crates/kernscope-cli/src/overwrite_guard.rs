@@ -165,6 +165,9 @@ fn protect_model(outputs: &[Output], files: &ModelFiles) -> Result<()> {
     for path in files.test_inputs() {
         protect(outputs, &path, "the input")?;
     }
+    for path in files.configs() {
+        protect(outputs, &path, "the model's config")?;
+    }
     for path in &files.hub_files {
         protect(outputs, path, "the Hub's file")?;
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::{env, fs};
 
-use kernscope::{Device, ErrorKind, GpuOptions, Peaks, Result, Tuning};
+use kernscope::{Device, ErrorKind, GpuOptions, Peaks, Result, Tuning, wgpu};
 
 use crate::listener::Listener;
 
@@ -20,6 +20,15 @@ pub struct DeviceOptions {
     pub tune: bool,
     /// Whether to refuse any step that would compute on the host from data on the device.
     pub strict: bool,
+    /// Whether to take the CPU backend in place of a software adapter, which is several times slower. It counts only
+    /// if nothing above asks for a GPU.
+    pub avoid_software: bool,
+}
+
+impl DeviceOptions {
+    fn has_gpu_options(&self) -> bool {
+        self.portable || self.tune || !self.disabled.is_empty()
+    }
 }
 
 /// Opens the device that the options ask for.
@@ -37,9 +46,10 @@ fn choose(request: &DeviceOptions, listener: &Listener) -> Result<Device> {
     if request.tune {
         options = options.tune(tuning(listener.clone()));
     }
+    let avoids_software = request.avoid_software && !request.has_gpu_options() && !request.strict;
     match request.choice.as_deref() {
         Some("cpu") => {
-            if request.portable || request.tune || !request.disabled.is_empty() {
+            if request.has_gpu_options() {
                 listener.warning("--portable, --disable and --tune have no effect on the CPU");
             }
             Ok(Device::cpu())
@@ -51,9 +61,21 @@ fn choose(request: &DeviceOptions, listener: &Listener) -> Result<Device> {
                 listener.notice(format_args!("running on the CPU, because {error}"));
                 Ok(Device::cpu())
             }
+            Ok(gpu) if avoids_software && is_software(&gpu) => {
+                listener.notice(format_args!(
+                    "running on the CPU, because the only adapter is a software driver; --device gpu uses {}",
+                    gpu.name()
+                ));
+                Ok(Device::cpu())
+            }
             opened => opened,
         },
     }
+}
+
+fn is_software(device: &Device) -> bool {
+    let info = device.wgpu().map(|(device, _)| device.adapter_info());
+    info.is_some_and(|info| info.device_type == wgpu::DeviceType::Cpu)
 }
 
 /// The device's peaks, from the cache if it has them. A failure is only a warning, since all else works without them.

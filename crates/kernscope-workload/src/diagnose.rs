@@ -11,7 +11,8 @@ use crate::workload::Workload;
 /// Names the nodes that make a NaN or an infinity.
 pub fn check(workload: &Workload, options: &DebugOptions) -> Result<Diagnosis> {
     let inputs = workload.upload_inputs()?;
-    Ok(workload.loaded.model.check(&inputs, options)?)
+    let diagnosis = workload.loaded.model.check(&inputs, options);
+    Ok(diagnosis.map_err(|error| workload.explain(error))?)
 }
 
 /// Names the nodes whose results differ from a reference by more than rounding.
@@ -30,7 +31,8 @@ pub fn compare(
             .warning("the CPU backend is being compared with itself");
     }
     let inputs = workload.upload_inputs()?;
-    let mut diagnosis = loaded.model.compare(&inputs, reference, options)?;
+    let compared = loaded.model.compare(&inputs, reference, options);
+    let mut diagnosis = compared.map_err(|error| workload.explain(error))?;
     diagnosis.reference = Some(reference_name.to_owned());
     Ok(diagnosis)
 }
@@ -42,7 +44,8 @@ pub fn reduce(
     options: &DebugOptions,
 ) -> Result<Reproducer> {
     let inputs = workload.upload_inputs()?;
-    let reproducer = workload.loaded.model.reduce(&inputs, reference, options)?;
+    let reduced = workload.loaded.model.reduce(&inputs, reference, options);
+    let reproducer = reduced.map_err(|error| workload.explain(error))?;
     reproducer.context("the model has no finding on these inputs, so there is nothing to reduce")
 }
 

@@ -17,6 +17,7 @@
 //! ```
 
 mod bench;
+mod config_files;
 pub mod device;
 mod diagnose;
 mod diff;

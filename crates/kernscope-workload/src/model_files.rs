@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use crate::hub;
 use crate::listener::Listener;
+use crate::{config_files, hub};
 
 /// How many of a folder's models an error lists.
 const MAX_LISTED: usize = 12;
@@ -18,7 +18,7 @@ pub struct ModelFiles {
     pub model: PathBuf,
     /// The folder of inputs that comes with a model in the layout of ONNX's tests.
     pub test_data: Option<PathBuf>,
-    /// What else is read to find a model on the Hub: the token, and the cache's record of the commit.
+    /// What else is read to find a model on the Hub: the token, and the cache's records.
     pub hub_files: Vec<PathBuf>,
 }
 
@@ -43,6 +43,12 @@ impl ModelFiles {
             files.test_data = Some(argument.join("test_data_set_0")).filter(|data| data.is_dir());
         }
         Ok(files)
+    }
+
+    /// The `config.json` and `preprocessor_config.json` that describe the model, where it has them.
+    pub fn configs(&self) -> Vec<PathBuf> {
+        let found = config_files::NAMES.map(|name| config_files::find(&self.model, name));
+        found.into_iter().flatten().collect()
     }
 
     /// The files of the test data that hold inputs.

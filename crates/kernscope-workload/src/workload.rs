@@ -1,7 +1,7 @@
 //! A model on a device together with its inputs: what every task that runs a model starts from.
 
 use anyhow::Result;
-use kernscope::{HostTensor, Reference, SourceNode, TensorInfo, Value};
+use kernscope::{Error, HostTensor, MadeUpInputs, Reference, SourceNode, TensorInfo, Value};
 
 use crate::inputs::{self, Input, InputOptions};
 use crate::listener::Listener;
@@ -16,6 +16,8 @@ pub struct Workload {
     pub inputs: Vec<Input>,
     /// Where the tasks on this workload send their messages.
     pub listener: Listener,
+    /// Its tensors have moved to `inputs`.
+    made_up: MadeUpInputs,
 }
 
 impl Workload {
@@ -47,8 +49,10 @@ impl Workload {
         saved: &[(String, HostTensor)],
         listener: &Listener,
     ) -> Result<Self> {
+        let (inputs, made_up) = inputs::gather(&loaded, options, saved, listener)?;
         Ok(Self {
-            inputs: inputs::gather(&loaded, options, saved, listener)?,
+            inputs,
+            made_up,
             loaded,
             listener: listener.clone(),
         })
@@ -67,6 +71,15 @@ impl Workload {
     ///
     /// The tensors of an output `y` that is a sequence are named `y[0]`, `y[1]` and so on.
     pub fn run(&self) -> kernscope::Result<Vec<(String, HostTensor)>> {
+        self.run_unexplained().map_err(|error| self.explain(error))
+    }
+
+    /// Adds to the error of a run what would change the inputs, if any were made up and they may be its cause.
+    pub fn explain(&self, error: Error) -> Error {
+        self.made_up.explain(error)
+    }
+
+    fn run_unexplained(&self) -> kernscope::Result<Vec<(String, HostTensor)>> {
         let outputs = self.loaded.model.run_values(&self.upload_inputs()?)?;
         let mut names = Vec::new();
         for (port, value) in self.loaded.model.outputs().iter().zip(&outputs) {

@@ -68,7 +68,7 @@ pub use kernscope_wgpu::{
     Adapter, Dispatch, GpuOptions, KernelCall, Tuned, Tuning, Wgsl, WgslKernel, wgpu,
 };
 #[cfg(feature = "onnx")]
-pub use made_up::{MadeUpInputs, MakeUpOptions};
+pub use made_up::{MadeUpInputs, MakeUpOptions, Spelling};
 #[cfg(feature = "onnx")]
 pub use model::{Model, ModelOptions};
 pub use observe::{OpenProfile, Times};

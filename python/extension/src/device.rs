@@ -45,6 +45,7 @@ impl DeviceHandle {
             disabled,
             tune,
             strict,
+            avoid_software: false,
         };
         let device = work(py, || device::open(&options, &messages::listener()))?;
         let is_gpu = device.is_gpu();

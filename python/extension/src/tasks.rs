@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kernscope::{HostTensor, ModelNode, Reference, Reproducer};
+use kernscope::{HostTensor, MakeUpOptions, ModelNode, Reference, Reproducer, Scalar, Spelling};
 use kernscope_workload::{
     Input, InputOptions, LoadedModel, Workload, debug_options, output_file, read_reference,
 };
@@ -26,6 +26,24 @@ pub(crate) struct InputArguments<'py> {
     in_order: Vec<Bound<'py, PyAny>>,
     archive: Option<PathBuf>,
     dims: Vec<(String, usize)>,
+    shapes: Vec<(String, Vec<usize>)>,
+    values: Vec<(String, Vec<NumberArgument>)>,
+}
+
+/// An integer is not read as a float, which would round a large one.
+#[derive(FromPyObject)]
+enum NumberArgument {
+    Int(i128),
+    Float(f64),
+}
+
+impl From<NumberArgument> for Scalar {
+    fn from(number: NumberArgument) -> Self {
+        match number {
+            NumberArgument::Int(whole) => Self::Int(whole),
+            NumberArgument::Float(real) => Self::Float(real),
+        }
+    }
 }
 
 impl InputArguments<'_> {
@@ -35,12 +53,22 @@ impl InputArguments<'_> {
         for (position, array) in self.in_order.iter().enumerate() {
             in_order.push(copy_array("input", &position.to_string(), array)?);
         }
+        let mut make_up = MakeUpOptions::new().spelling(Spelling::Keywords);
+        for (name, size) in self.dims {
+            make_up = make_up.dim(&name, size);
+        }
+        for (name, shape) in self.shapes {
+            make_up = make_up.shape(&name, shape);
+        }
+        for (name, values) in self.values {
+            make_up = make_up.values(&name, values);
+        }
         Ok(InputOptions {
             in_order,
             tensors: tensors.map(|(name, value)| Input { name, value }).collect(),
             archive: self.archive,
             files: Vec::new(),
-            dims: self.dims,
+            make_up,
         })
     }
 }

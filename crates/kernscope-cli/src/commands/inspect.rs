@@ -9,7 +9,8 @@ use crate::console;
 pub(crate) fn inspect(arguments: &WorkloadArguments) -> Result<()> {
     let source = arguments.source()?;
     let options = arguments.load_options();
-    let inspection =
-        kernscope_workload::inspect(source, &Device::cpu(), &options, || arguments.open())?;
+    let inspection = kernscope_workload::inspect(source, &Device::cpu(), &options, || {
+        arguments.open_for(None)
+    })?;
     console::print(inspection)
 }

@@ -33,6 +33,43 @@ fn a_model_is_downloaded_once() {
 }
 
 #[test]
+fn configs_are_fetched_with_the_model_and_asked_for_once() {
+    let hub = Hub::start(&[]);
+    let first = hub.run("hf:acme/image").succeeded();
+    assert!(first.stdout.starts_with("y: f32[1, 3, 5, 5]"), "{first:?}");
+    let requests = hub.state().requests;
+    assert_eq!(hub.run("hf:acme/image").succeeded().stdout, first.stdout);
+    assert_eq!(hub.state().requests, requests + 1);
+
+    // Another client may have cached the model alone.
+    let snapshot = format!("home/hub/models--acme--image/snapshots/{FIRST_COMMIT}");
+    fs::remove_file(hub.sandbox.path(&snapshot).join("preprocessor_config.json")).unwrap();
+    assert_eq!(hub.run("hf:acme/image").succeeded().stdout, first.stdout);
+}
+
+#[test]
+fn a_config_that_cannot_be_fetched_is_a_warning_and_is_fetched_next_time() {
+    let whole = Fault::Pause(Duration::ZERO);
+    let hub = Hub::start(&[whole, Fault::Cut, Fault::Cut, Fault::Cut]);
+    let first = hub.run("hf:acme/image").succeeded();
+    assert!(
+        first
+            .stderr
+            .contains("warning: cannot fetch preprocessor_config.json"),
+        "{first:?}"
+    );
+    assert!(
+        first.stdout.starts_with("y: f32[1, 3, 128, 128]"),
+        "{first:?}"
+    );
+    let second = hub.run("hf:acme/image").succeeded();
+    assert!(
+        second.stdout.starts_with("y: f32[1, 3, 5, 5]"),
+        "{second:?}"
+    );
+}
+
+#[test]
 fn all_files_come_from_one_commit_and_the_next_run_takes_the_newer() {
     let hub = Hub::start(&[]);
     hub.state().moves_on_download = true;

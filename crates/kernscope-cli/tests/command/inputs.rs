@@ -1,5 +1,7 @@
 //! The ways in which a model gets its inputs.
 
+use std::fs;
+
 use kernscope::{HostTensor, safetensors};
 
 use crate::models;
@@ -77,6 +79,88 @@ fn made_up_inputs_are_valid_repeatable_and_announced() {
             .all(|part| first.stdout.contains(part))
     );
     assert_eq!(first.stdout, second.stdout);
+}
+
+#[test]
+fn shapes_and_values_are_set_by_flags_and_the_notice_can_be_pasted() {
+    let sandbox = Sandbox::new();
+    let nodes = [("cast", "r = Cast sr to=1"), ("scale", "y = Mul x r")];
+    sandbox.write(
+        "scale.onnx",
+        models::model(&["x f32[?,?]", "sr i64[]"], &[], &nodes),
+    );
+    let run = |flags: &str| sandbox.run(&format!("run scale.onnx --device cpu {flags}"));
+
+    let set = run("--shape x=2x2 --value x=0.5,2 --value sr=4").succeeded();
+    assert_eq!(set.stdout, "y: f32[2, 2]\n[[2.0, 8.0],\n [2.0, 8.0]]\n");
+
+    let first = sandbox.run("run scale.onnx --device cpu").succeeded();
+    let (_, flags) = first.stderr.trim_end().split_once("as if by ").unwrap();
+    assert_eq!(flags, "--shape x=1x128 --value sr=16000");
+    assert_eq!(run(flags).succeeded().stdout, first.stdout);
+
+    run("--value sr=0.5").assert_error("--value sr=0.5: the input's type, i64, cannot hold that");
+    run("--shape x=4").assert_error("--shape x=4: the model takes f32[?, ?]");
+    let misspelt = run("--shape x=1xtwo");
+    assert!(
+        misspelt.stderr.contains("the sizes must be whole numbers"),
+        "{misspelt:?}"
+    );
+}
+
+#[test]
+fn a_failure_on_made_up_inputs_ends_with_the_flag_to_give() {
+    let sandbox = Sandbox::new();
+    let nodes = [("split", "y = Reshape x sizes")];
+    sandbox.write(
+        "split.onnx",
+        models::model(&["x f32[6]", "sizes i64[2]"], &[], &nodes),
+    );
+    let nodes = [("pick", "y = Range count count step")];
+    let zero_step = models::model(&["count i64[]"], &["step i64[] 0"], &nodes);
+    sandbox.write("range.onnx", zero_step);
+    for command in ["run", "check", "profile"] {
+        let failed = sandbox.run(&format!("{command} range.onnx --device cpu"));
+        assert_eq!(failed.status, Some(2), "{failed:?}");
+        assert!(
+            failed.stderr.ends_with("expects in --value count=1\n"),
+            "{failed:?}"
+        );
+    }
+    let failed = sandbox.run("run split.onnx --device cpu");
+    assert!(
+        failed.stderr.ends_with("expects in --value sizes=1\n"),
+        "{failed:?}"
+    );
+    let fixed = sandbox
+        .run("run split.onnx --device cpu --value sizes=2,-1")
+        .succeeded();
+    assert!(fixed.stdout.starts_with("y: f32[2, 3]"), "{fixed:?}");
+}
+
+#[test]
+fn configs_are_read_beside_the_model_or_above_its_onnx_folder_and_never_overwritten() {
+    let sandbox = Sandbox::new();
+    fs::create_dir_all(sandbox.path("repository/onnx")).unwrap();
+    sandbox.write("repository/onnx/model.onnx", models::takes_image());
+    sandbox.write("repository/onnx/config.json", r#"{"num_channels": 2}"#);
+    sandbox.write("repository/config.json", r#"{"num_channels": 9}"#);
+    sandbox.write("repository/preprocessor_config.json", r#"{"size": 5}"#);
+    let outcomes = [
+        sandbox.run("run repository --device cpu"),
+        sandbox.run_in("repository/onnx", "run model.onnx --device cpu"),
+    ];
+    for outcome in outcomes {
+        assert!(
+            outcome.stdout.starts_with("y: f32[1, 2, 5, 5]"),
+            "{outcome:?}"
+        );
+    }
+    sandbox
+        .run("bench repository --json repository/onnx/config.json")
+        .assert_error(
+            "cannot write repository/onnx/config.json: --json would overwrite the model's config",
+        );
 }
 
 #[test]

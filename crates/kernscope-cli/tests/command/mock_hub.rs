@@ -21,6 +21,7 @@ pub(crate) const TOKEN: &str = "granted";
 /// - `dense` and `gated` have a `model.onnx`, and `renamed` redirects to `dense`.
 /// - `split` has an `onnx/model.onnx` whose external data is 7 in the first commit and 8 in the second. As on
 ///   the Hub, that file redirects to a content server.
+/// - `image` has an `onnx/model.onnx`, and above it a `preprocessor_config.json` for 5×5 pixels.
 /// - `empty` has no file.
 ///
 /// The tag `v1` is the first commit, and `refs/pr/1` the second.
@@ -213,7 +214,7 @@ fn route(request: &Request, state: &State) -> Response {
                 "401 Unauthorized\nx-error-message: Invalid credentials in Authorization header",
             );
         }
-        ("gated", Some(TOKEN)) | ("dense" | "split" | "empty", _) => {}
+        ("gated", Some(TOKEN)) | ("dense" | "split" | "image" | "empty", _) => {}
         ("gated", Some(_)) => return Response::empty("403 Forbidden\nx-error-code: GatedRepo"),
         ("gated", None) => return Response::empty("401 Unauthorized\nx-error-code: GatedRepo"),
         ("renamed", _) => {
@@ -230,6 +231,8 @@ fn route(request: &Request, state: &State) -> Response {
     };
     let body = match (repository, file) {
         ("dense" | "gated", "model.onnx") => models::dense(),
+        ("image", "onnx/model.onnx") => models::takes_image(),
+        ("image", "preprocessor_config.json") => r#"{"size": 5}"#.into(),
         ("split", "onnx/model.onnx") => models::with_external_data("weights", 0),
         ("split", "onnx/weights") => {
             return Response::empty(format!(

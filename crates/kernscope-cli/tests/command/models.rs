@@ -51,6 +51,15 @@ pub(crate) fn embedding() -> Vec<u8> {
     )
 }
 
+/// `y = -x`, for an image whose sizes are all open.
+pub(crate) fn takes_image() -> Vec<u8> {
+    model(
+        &["x f32[batch,channels,height,width]"],
+        &[],
+        &[("negate", "y = Neg x")],
+    )
+}
+
 /// `y = erf(x)` in `f64`, for which no GPU has a kernel.
 pub(crate) fn double_precision() -> Vec<u8> {
     model(&["x f64[2]"], &[], &[("wide", "y = Erf x")])

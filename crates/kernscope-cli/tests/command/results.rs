@@ -57,6 +57,39 @@ fn without_an_adapter_the_default_is_the_cpu() {
 }
 
 #[test]
+fn a_software_adapter_is_used_only_where_a_gpu_is_asked_for() {
+    let sandbox = Sandbox::new();
+    let is_software = kernscope::Device::adapters()[0].kind == "software";
+    let cases = [
+        ("run dense.onnx", is_software),
+        ("check dense.onnx", is_software),
+        ("run dense.onnx --device gpu", false),
+        ("run dense.onnx --portable", false),
+        ("run dense.onnx --strict", false),
+        ("run dense.onnx --disable subgroups", false),
+        ("inspect dense.onnx", false),
+        ("compare dense.onnx", false),
+    ];
+    for (arguments, takes_the_cpu) in cases {
+        let outcome = sandbox.run(arguments).succeeded();
+        let notice = "note: running on the CPU, because the only adapter is a software driver";
+        assert_eq!(
+            outcome.stderr.starts_with(notice),
+            takes_the_cpu,
+            "{arguments}: {outcome:?}"
+        );
+    }
+    sandbox
+        .run("profile dense.onnx --seconds 0 --json profile.json")
+        .succeeded();
+    let clock = if is_software { "host" } else { "gpu" };
+    assert_eq!(
+        sandbox.read_json("profile.json")["kernels"][0]["clock"],
+        clock
+    );
+}
+
+#[test]
 fn half_precision_rounds_the_operands_of_a_matmul() {
     let sandbox = Sandbox::new();
     sandbox.write_npy("x.npy", &[2049.0_f32, 0.0], [1, 2]);

@@ -4,6 +4,7 @@
 //! models--OWNER--REPO/refs/REVISION           the commit that a branch or a tag last stood for
 //! models--OWNER--REPO/blobs/ETAG              a file's contents, or a link into the cache's own `blobs/`
 //! models--OWNER--REPO/snapshots/COMMIT/PATH   a relative link to a blob
+//! models--OWNER--REPO/.no_exist/COMMIT/PATH   an empty file, for one that the commit does not have
 //! .locks/models--OWNER--REPO/ETAG.lock        locked by whoever is writing that blob
 //! ```
 
@@ -53,6 +54,17 @@ impl Cache {
     /// Where a file of a commit is, or would be.
     pub(super) fn snapshot_file(&self, commit: &str, path: &str) -> PathBuf {
         self.folder.join("snapshots").join(commit).join(path)
+    }
+
+    /// The file that records that a commit has no file at this path.
+    pub(super) fn absence_file(&self, commit: &str, path: &str) -> PathBuf {
+        self.folder.join(".no_exist").join(commit).join(path)
+    }
+
+    pub(super) fn record_absence(&self, commit: &str, path: &str) -> io::Result<()> {
+        let file = self.absence_file(commit, path);
+        create_folder_of(&file)?;
+        fs::write(file, [])
     }
 
     /// The commit that a revision stood for when the Hub was last asked.

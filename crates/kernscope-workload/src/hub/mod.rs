@@ -5,6 +5,7 @@
 mod address;
 mod cache;
 mod client;
+mod configs;
 mod failure;
 mod settings;
 
@@ -50,12 +51,12 @@ pub(crate) fn fetch(address: &str, listener: &Listener) -> Result<Fetched> {
         listener: listener.clone(),
     };
     let version = model.choose_version()?;
+    let mut also_read = configs::absence_files(&model.cache, &version.commit, &version.path);
+    also_read.push(model.cache.ref_file(&model.address.revision));
+    also_read.push(settings::token_file());
     Ok(Fetched {
         model: model.file(&version),
-        also_read: vec![
-            model.cache.ref_file(&model.address.revision),
-            settings::token_file(),
-        ],
+        also_read,
     })
 }
 
@@ -136,6 +137,7 @@ impl HubModel {
             path: model.path.clone(),
         };
         if cached == Some(&current) {
+            self.fetch_configs(&client, &current);
             return Ok(current);
         }
 
@@ -154,6 +156,7 @@ impl HubModel {
             );
             add(&data)
         })?;
+        self.fetch_configs(&client, &current);
         // The revision moves last, so that an update that fails leaves the earlier commit in use.
         if let Err(error) = self
             .cache
@@ -170,6 +173,13 @@ impl HubModel {
             ));
         }
         Ok(current)
+    }
+
+    /// A failure is only a warning, since the model may well run without its configs.
+    fn fetch_configs(&self, client: &Client, version: &Version) {
+        if let Err(error) = configs::fetch(client, &self.cache, &version.commit, &version.path) {
+            self.listener.warning(format_args!("{error:#}"));
+        }
     }
 
     /// The first of the address's candidates that the repository has.

@@ -3,7 +3,6 @@
 mod conversion;
 mod files;
 mod input;
-mod made_up;
 mod options;
 mod positional;
 
@@ -11,22 +10,24 @@ use anyhow::{Result, bail};
 pub use conversion::convert as convert_inputs;
 pub(crate) use files::read_archive;
 pub use input::Input;
-use kernscope::{HostTensor, Port};
+use kernscope::{HostTensor, MadeUpInputs, Port};
 pub use options::{InputFile, InputOptions};
 pub(crate) use positional::name_outputs;
 
+use crate::config_files;
 use crate::listener::Listener;
 use crate::loading::LoadedModel;
 
 /// Takes each input from the user's tensors and files, or else from `saved` or the model's test data, or else makes it up.
 ///
-/// The notices wait until the inputs are known to suit the model, so that an error stands alone.
+/// The notices wait until the inputs are known to suit the model, so that an error stands alone. Besides the
+/// inputs, it returns what explains a failure on those that were made up.
 pub(crate) fn gather(
     loaded: &LoadedModel,
     options: &InputOptions,
     saved: &[(String, HostTensor)],
     listener: &Listener,
-) -> Result<Vec<Input>> {
+) -> Result<(Vec<Input>, MadeUpInputs)> {
     let model = &loaded.model;
     let ports = model.inputs();
     if let Some(port) = required_sequence(ports) {
@@ -36,6 +37,7 @@ pub(crate) fn gather(
         );
     }
     let accepted_ports = [ports, model.overridable_inputs()].concat();
+    let mut make_up = options.make_up.clone();
     let mut notices = Vec::new();
 
     let given = files::read_given(options, &accepted_ports)?;
@@ -44,7 +46,8 @@ pub(crate) fn gather(
     notices.extend(positional::assign(given.unnamed, ports, &mut inputs)?);
     for (name, value) in saved {
         let is_input = ports.iter().any(|port| port.name == *name);
-        if is_input && inputs.iter().all(|input| input.name != *name) {
+        let is_given = inputs.iter().any(|input| input.name == *name);
+        if is_input && !is_given && !make_up.sets_input(name) {
             inputs.push(Input {
                 name: name.clone(),
                 value: value.clone(),
@@ -55,11 +58,22 @@ pub(crate) fn gather(
 
     let files = loaded.source.files();
     if let Some(folder) = files.and_then(|files| files.test_data.as_deref()) {
-        inputs.extend(files::read_test_data(folder, ports, &inputs)?);
+        let mut test_data = files::read_test_data(folder, ports, &inputs)?;
+        test_data.retain(|input| !make_up.sets_input(&input.name));
+        inputs.extend(test_data);
     }
-    let made_up = made_up::complete(ports, &inputs, &options.dims)?;
-    notices.extend(made_up.notice);
-    inputs.extend(made_up.inputs);
+    if let Some(files) = files {
+        make_up = config_files::add_to(make_up, &files.model, listener);
+    }
+    let given: Vec<_> = inputs
+        .iter()
+        .map(|input| (input.name.as_str(), &input.value))
+        .collect();
+    let mut made_up = model.make_up_inputs(&given, &make_up)?;
+    notices.append(&mut made_up.notices);
+    for (name, value) in made_up.tensors.drain(..) {
+        inputs.push(Input { name, value });
+    }
 
     let types: Vec<_> = inputs
         .iter()
@@ -69,7 +83,7 @@ pub(crate) fn gather(
     for notice in notices {
         listener.notice(notice);
     }
-    Ok(inputs)
+    Ok((inputs, made_up))
 }
 
 /// The first input that must be given, and that no file or flag can give.

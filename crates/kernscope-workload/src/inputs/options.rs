@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use kernscope::HostTensor;
+use kernscope::{HostTensor, MakeUpOptions};
 
 use super::input::Input;
 
@@ -17,8 +17,8 @@ pub struct InputOptions {
     pub archive: Option<PathBuf>,
     /// Files that each give one input.
     pub files: Vec<InputFile>,
-    /// The sizes of named dimensions, for the inputs that are made up.
-    pub dims: Vec<(String, usize)>,
+    /// The sizes and values of the inputs that are made up. The configs that lie beside the model are added.
+    pub make_up: MakeUpOptions,
 }
 
 /// An `.npy`, `.pb`, `.npz` or `.safetensors` file that gives an input.

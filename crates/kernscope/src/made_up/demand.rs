@@ -6,7 +6,8 @@ use kernscope_onnx::{Dim, Port};
 use kernscope_tensor::{DType, HostTensor, Result, Scalar, Shape, TensorType, bail, ensure};
 
 use super::conventions::dims;
-use super::{MakeUpOptions, flags};
+use super::options::MakeUpOptions;
+use super::spelling::{Setting, Spelling};
 
 /// An input that a run will have.
 pub(super) struct Demand<'a> {
@@ -33,23 +34,24 @@ pub(super) fn list<'a>(
         .chain(model.overridable_inputs())
         .collect();
     let given: HashMap<_, _> = given.iter().copied().collect();
-    let check_target = |input: &str, flag: String| {
+    let check_target = |input: &str, setting| {
+        let setting = options.spelling.write(&[setting]);
         ensure!(
             ports.iter().any(|port| port.name == input),
-            "{flag}: the model has no such input; it takes {}",
+            "{setting}: the model has no such input; it takes {}",
             quoted_list(model.inputs().iter().map(|port| port.name.as_str()))
         );
         ensure!(
             !given.contains_key(input),
-            "{flag}: that input is already given"
+            "{setting}: that input is already given"
         );
         Ok(())
     };
     for (input, shape) in &options.shapes {
-        check_target(input, flags::shape(input, shape))?;
+        check_target(input, Setting::Shape(input, shape))?;
     }
     for (input, values) in &options.values {
-        check_target(input, flags::value(input, values))?;
+        check_target(input, Setting::Value(input, values.clone()))?;
     }
 
     let mut demands = Vec::new();
@@ -73,10 +75,12 @@ pub(super) fn list<'a>(
 impl<'a> Demand<'a> {
     fn to_make_up(port: &'a Port, position: usize, options: &'a MakeUpOptions) -> Result<Self> {
         let name = port.name.escape_debug();
+        let spelling = options.spelling;
         let Some(dtype) = port.dtype.filter(|_| !port.is_sequence) else {
             bail!(
                 Invalid,
-                "cannot make up input '{name}': the model declares it only as {port}; give it with --input"
+                "cannot make up input '{name}': the model declares it only as {port}; give it with {}",
+                spelling.real_inputs()
             );
         };
         let demand = Self {
@@ -91,14 +95,14 @@ impl<'a> Demand<'a> {
         ensure!(
             port.dims.is_some() || demand.shape.is_some() || is_scalar,
             "cannot make up input '{name}': the model declares it only as {port}; give its shape, as in {}",
-            flags::shape(&port.name, &[1, 3, 224, 224])
+            spelling.write(&[Setting::Shape(&port.name, &[1, 3, 224, 224])])
         );
-        demand.check_shape()?;
-        demand.check_values()?;
+        demand.check_shape(spelling)?;
+        demand.check_values(spelling)?;
         Ok(demand)
     }
 
-    fn check_shape(&self) -> Result<()> {
+    fn check_shape(&self, spelling: Spelling) -> Result<()> {
         let (Some(shape), Some(dims)) = (self.shape, &self.port.dims) else {
             return Ok(());
         };
@@ -109,20 +113,20 @@ impl<'a> Demand<'a> {
         ensure!(
             dims.len() == shape.rank() && dims.iter().zip(shape.iter()).all(allows),
             "{}: the model takes {}",
-            flags::shape(&self.port.name, shape),
+            spelling.write(&[Setting::Shape(&self.port.name, shape)]),
             self.port
         );
         Ok(())
     }
 
-    fn check_values(&self) -> Result<()> {
+    fn check_values(&self, spelling: Spelling) -> Result<()> {
         let Some(values) = self.values else {
             return Ok(());
         };
-        let flag = flags::value(&self.port.name, values);
+        let setting = spelling.write(&[Setting::Value(&self.port.name, values.to_vec())]);
         ensure!(
             values.iter().all(|value| value.fits(self.dtype)),
-            "{flag}: the input's type, {}, cannot hold that",
+            "{setting}: the input's type, {}, cannot hold that",
             self.dtype
         );
         let last_size = match (self.shape, dims(self.port).last()) {
@@ -133,7 +137,7 @@ impl<'a> Demand<'a> {
         };
         ensure!(
             values.len() == 1 || values.len() == last_size,
-            "{flag}: give one value, or one for each place along the last axis, whose size is {last_size}"
+            "{setting}: give one value, or one for each place along the last axis, whose size is {last_size}"
         );
         Ok(())
     }

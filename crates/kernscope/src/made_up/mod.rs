@@ -8,10 +8,10 @@ mod conventions;
 mod demand;
 mod dry_run;
 mod filling;
-mod flags;
 mod formula;
 mod options;
 mod search;
+mod spelling;
 mod summary;
 mod trials;
 mod variables;
@@ -25,6 +25,7 @@ use conventions::TokenAxes;
 use demand::Demand;
 use filling::FillingContext;
 pub use options::MakeUpOptions;
+pub use spelling::Spelling;
 use summary::MadeUpInput;
 use variables::SizeVariables;
 
@@ -112,16 +113,9 @@ impl Model {
             return Ok(MadeUpInputs::default());
         }
 
-        let summary = summary::summarise(&inputs, &variables, &sizes);
+        let summary = summary::summarise(&inputs, &variables, &sizes, options.spelling);
         made_up.notices.push(summary.notice);
-        made_up.advice = Some(if summary.flags.is_empty() {
-            "the inputs were made up, so give ones that suit the model with --inputs FILE".into()
-        } else {
-            format!(
-                "the inputs were made up, so give them with --inputs FILE, or put what the model expects in {}",
-                summary.flags
-            )
-        });
+        made_up.advice = Some(summary.advice);
         Ok(made_up)
     }
 
@@ -134,9 +128,11 @@ impl Model {
     ) -> Result<(SizeVariables<'a>, Vec<usize>)> {
         let ports: Vec<&Port> = demands.iter().map(|demand| demand.port).collect();
         let token_axes = TokenAxes::find(&ports);
-        let variables = SizeVariables::new(demands, &options.dims, config, token_axes)?;
+        let variables = SizeVariables::new(demands, options, config, token_axes)?;
         let is_settled = (0..demands.len()).all(|demand| variables.open_in(demand).is_empty());
-        if is_settled && token_axes.is_none() {
+        let has_mask_to_size =
+            token_axes.is_some_and(|axes| demands[axes.mask.port].shape.is_none());
+        if is_settled && !has_mask_to_size {
             let sizes = variables.first_guess.clone();
             return Ok((variables, sizes));
         }
@@ -145,7 +141,7 @@ impl Model {
         let best = search::search(&self.0.onnx, &custom_ops, &variables, config);
         if !best.result.fit.runs()
             && token_axes.is_some()
-            && let Ok(as_named) = SizeVariables::new(demands, &options.dims, config, None)
+            && let Ok(as_named) = SizeVariables::new(demands, options, config, None)
         {
             let other = search::search(&self.0.onnx, &custom_ops, &as_named, config);
             if other.result.fit.runs() {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use kernscope_tensor::{Scalar, Shape};
 
-/// Steers [`Model::make_up_inputs`](crate::Model::make_up_inputs). Messages call the first three settings by the
-/// command's flags: `--dim`, `--shape` and `--value`.
+use super::spelling::Spelling;
+
+/// Steers [`Model::make_up_inputs`](crate::Model::make_up_inputs).
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct MakeUpOptions {
@@ -14,6 +15,7 @@ pub struct MakeUpOptions {
     pub(super) values: BTreeMap<String, Vec<Scalar>>,
     pub(super) config: Option<String>,
     pub(super) preprocessor_config: Option<String>,
+    pub(super) spelling: Spelling,
 }
 
 impl MakeUpOptions {
@@ -59,6 +61,12 @@ impl MakeUpOptions {
     /// Gives the text of the `preprocessor_config.json` that comes with the model.
     pub fn preprocessor_config(mut self, text: impl Into<String>) -> Self {
         self.preprocessor_config = Some(text.into());
+        self
+    }
+
+    /// Sets how notices and errors write these settings. The default is as the command's flags.
+    pub fn spelling(mut self, spelling: Spelling) -> Self {
+        self.spelling = spelling;
         self
     }
 

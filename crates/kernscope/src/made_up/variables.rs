@@ -8,8 +8,9 @@ use kernscope_tensor::{DType, Result, Shape, bail, ensure};
 use super::config::ModelConfig;
 use super::conventions::{AxisMeaning, PortAxis, TokenAxes, dim_name, dims};
 use super::demand::{Demand, quoted_list};
-use super::flags;
 use super::formula::{self, Formula, Operator};
+use super::options::MakeUpOptions;
+use super::spelling::Setting;
 
 const DEFAULT_BATCH: usize = 1;
 const DEFAULT_CHANNELS: usize = 3;
@@ -54,7 +55,7 @@ type FamilyKey = (DType, Vec<Option<usize>>, usize);
 impl<'a> SizeVariables<'a> {
     pub(super) fn new(
         demands: &'a [Demand<'a>],
-        requested: &'a [(String, usize)],
+        options: &'a MakeUpOptions,
         config: &ModelConfig,
         token_axes: Option<TokenAxes>,
     ) -> Result<Self> {
@@ -71,7 +72,7 @@ impl<'a> SizeVariables<'a> {
         if let Some(token_axes) = token_axes {
             this.make_mask_a_sum(token_axes);
         }
-        let set_by_name = this.sizes_set_by_name(requested)?;
+        let set_by_name = this.sizes_set_by_name(options)?;
         let equations = this.apply_settings(&set_by_name);
         this.guess(config);
         this.guess_factors(whole_axes, config);
@@ -89,7 +90,7 @@ impl<'a> SizeVariables<'a> {
             let Some(shape) = demand.shape.cloned().or_else(|| evaluated.collect()) else {
                 bail!(
                     Invalid,
-                    "cannot make up input '{}': a size of {} would be negative or undefined; set it with --shape",
+                    "cannot make up input '{}': a size of {} would be negative or undefined; set its shape",
                     demand.port.name.escape_debug(),
                     demand.port
                 );
@@ -207,10 +208,7 @@ impl<'a> SizeVariables<'a> {
     }
 
     /// The sizes that given tensors, shapes and `--dim` set. Each `--dim` must name a dimension, and agree with the rest.
-    fn sizes_set_by_name(
-        &self,
-        requested: &'a [(String, usize)],
-    ) -> Result<HashMap<&'a str, usize>> {
+    fn sizes_set_by_name(&self, options: &'a MakeUpOptions) -> Result<HashMap<&'a str, usize>> {
         let mut sizes = HashMap::new();
         let mut known: BTreeSet<_> = self.by_name.keys().copied().collect();
         for at in self.axes() {
@@ -220,17 +218,18 @@ impl<'a> SizeVariables<'a> {
                 sizes.entry(name).or_insert(size);
             }
         }
-        for (name, size) in requested {
-            let flag = flags::dim(name, *size);
+        for (name, size) in &options.dims {
+            let setting = options.spelling.write(&[Setting::Dim(name, *size)]);
             ensure!(
                 known.contains(name.as_str()),
-                "{flag}: the model's inputs have no such dimension; they name {}",
+                "{setting}: the model's inputs have no such dimension; they name {}",
                 quoted_list(known.into_iter())
             );
             let agreed = *sizes.entry(name).or_insert(*size);
             ensure!(
                 agreed == *size,
-                "{flag}: an input or another --dim has already made it {agreed}"
+                "{setting}: an input or another {} has already made it {agreed}",
+                options.spelling.dim()
             );
         }
         Ok(sizes)
