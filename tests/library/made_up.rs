@@ -230,6 +230,21 @@ fn a_decoders_mask_covers_its_past_and_new_tokens_whatever_it_is_called() -> Res
     Ok(())
 }
 
+/// A far longer input would seem to pass, since its indices are too many to check without a run.
+#[test]
+fn positions_past_their_table_shorten_both_the_cache_and_the_tokens() {
+    let inputs = [
+        "input_ids i64[batch,seq]",
+        "attention_mask i64[batch,total]",
+        "position_ids i64[batch,seq]",
+        "past f32[batch,1,past,1]",
+    ];
+    let weights = ["table f32[130,1024]", "offset i64[] 2"];
+    let nodes = ["rows = Add position_ids offset", "y = Gather table rows"];
+    let model = model(&inputs, &weights, &nodes);
+    assert_eq!(shapes(&model), "[1, 64] [1, 128] [1, 64] [1, 1, 64, 1]");
+}
+
 #[test]
 fn a_branch_gives_sizes_and_bounds_as_the_main_graph_does() -> Result<()> {
     let branch = |nodes: &[&str]| graph(&[], &[], nodes).output("z");
@@ -292,6 +307,12 @@ fn configs_give_the_first_guess() {
             "{}",
             r#"{"feature_size": 80, "nb_max_frames": 300, "sampling_rate": 8000}"#,
             "[1, 80, 300]",
+        ),
+        (
+            "input_ids i64[batch,num_choices,length]",
+            "{}",
+            "{}",
+            "[1, 1, 128]",
         ),
         (image, r#"{"image_size": -5}"#, "[]", "[1, 3, 128, 128]"),
     ];

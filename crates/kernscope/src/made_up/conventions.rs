@@ -41,6 +41,10 @@ pub(super) fn has_word(name: &str, words: &[&str]) -> bool {
         .any(|part| words.iter().any(|word| part.eq_ignore_ascii_case(word)))
 }
 
+pub(super) fn holds_positions(port: &Port) -> bool {
+    has_word(&port.name, &["position", "positions"])
+}
+
 pub(super) fn dims(port: &Port) -> &[Dim] {
     port.dims.as_deref().unwrap_or_default()
 }
@@ -68,6 +72,12 @@ impl AxisMeaning {
         }
         if cache_axis(port) == Some(axis) {
             return Self::Past;
+        }
+        // Integers of three axes are several sequences for each item of the batch, such as a question's choices.
+        let holds_sequences = port.dtype.is_some_and(DType::is_integer)
+            && matches!(dims(port), [_, _, last] if is_open(last));
+        if holds_sequences && axis == 1 && has_word(name, &["num", "n"]) {
+            return Self::Batch;
         }
         let holds_data = port.dtype.is_some_and(DType::is_float)
             && !has_word(&port.name, &["mask", "past", "cache"]);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use kernscope_graph::{
-    CustomOp, Graph, NodeSource, Op, Recorder, Target, Tensor, Value, Visit, Visitor,
+    CustomOp, Graph, NodeDetails, NodeSource, Op, Recorder, Target, Tensor, Value, Visit, Visitor,
 };
 use kernscope_tensor::{Error, ErrorKind, HostTensor, Result, Shape, TensorType, error};
 
@@ -48,6 +48,8 @@ pub(super) struct RefusingNode {
     pub(super) sizes: Vec<usize>,
     /// The number of elements that each operand has or, if it may be a shape, describes.
     pub(super) element_counts: Vec<usize>,
+    /// Whether it took its operands' shapes but not their values, as with an index out of range.
+    pub(super) refused_values: bool,
 }
 
 /// `inputs` is in the order of the model's ports.
@@ -95,6 +97,7 @@ fn shape_of(value: Value) -> Option<Shape> {
 struct FoldingOnly {
     work: AtomicUsize,
     needs_data: AtomicBool,
+    refused_values: AtomicBool,
 }
 
 impl FoldingOnly {
@@ -106,7 +109,8 @@ impl FoldingOnly {
 
 impl Target for FoldingOnly {
     fn evaluate(&self, op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
-        let outputs = kernscope_cpu::evaluate(op, inputs)?;
+        let outputs = kernscope_cpu::evaluate(op, inputs)
+            .inspect_err(|_| self.refused_values.store(true, Ordering::Relaxed))?;
         let bytes: usize = outputs.iter().map(|output| output.ty().bytes()).sum();
         self.work
             .fetch_add(bytes / BYTES_PER_NODE, Ordering::Relaxed);
@@ -117,7 +121,7 @@ impl Target for FoldingOnly {
         false
     }
 
-    fn keeps_f32(&self, _: &str, _: &str) -> bool {
+    fn keeps_f32(&self, _: &str, _: &str, _: &NodeDetails) -> bool {
         false
     }
 
@@ -141,7 +145,10 @@ struct CountingVisitor<'a> {
 
 impl CountingVisitor<'_> {
     fn describe(&self, visit: &Visit<'_>) -> RefusingNode {
-        let mut node = RefusingNode::default();
+        let mut node = RefusingNode {
+            refused_values: self.target.refused_values.load(Ordering::Relaxed),
+            ..RefusingNode::default()
+        };
         for operand in visit.inputs.iter().flat_map(Value::tensors) {
             let sizes = self.as_shape(operand).unwrap_or(operand.shape().clone());
             node.sizes.extend(sizes.iter());

@@ -5,7 +5,7 @@ use std::fmt;
 use kernscope_tensor::{HostTensor, Result, Scalar, Shape};
 
 use super::config::ModelConfig;
-use super::conventions::{AxisMeaning, TokenAxes, dims, has_word, is_open};
+use super::conventions::{AxisMeaning, TokenAxes, dims, has_word, holds_positions, is_open};
 use super::demand::Demand;
 
 /// What nearly all models of speech are trained on.
@@ -62,7 +62,7 @@ impl<'a> FillingContext<'a> {
             table_size = table_size.or(self.config.vocabulary_size());
         }
         let bound = table_size.unwrap_or(usize::MAX).min(type_bound);
-        if has_word(name, &["position", "positions"]) {
+        if holds_positions(demand.port) {
             let past = self.token_axes.map(|tokens| tokens.past);
             let first = past.and_then(|at| self.shapes[at.port].get(at.axis));
             return Filling::Positions {

@@ -145,7 +145,7 @@ impl SizeSearch<'_> {
                 (Tactic::Common, AxisMeaning::Samples) => SAMPLE_COUNTS.to_vec(),
                 (Tactic::Common, AxisMeaning::Channels) => vec![3, 1, 4],
                 (Tactic::Common, _) => Vec::new(),
-                (Tactic::Operands, _) => sizes_above_two(obstacle),
+                (Tactic::Operands, _) => operand_sizes(obstacle, self.best.sizes[group[0]]),
                 (Tactic::Declared, _) => obstacle.sizes.clone(),
                 (Tactic::PowersOfTwo, _) => POWERS_OF_TWO.to_vec(),
                 (Tactic::Bisection, _) if self.bisect(group, obstacle) => return true,
@@ -237,6 +237,14 @@ impl SizeSearch<'_> {
         if self.trials.are_spent() {
             return None;
         }
+        // Values are checked only where they are few enough to fold, so a larger input would just hide their fault.
+        let obstacle = self.best.result.obstacle.as_ref();
+        let grows = group
+            .iter()
+            .any(|&variable| size > self.best.sizes[variable]);
+        if grows && obstacle.is_some_and(|node| node.refused_values) {
+            return None;
+        }
         let mut sizes = self.best.sizes.clone();
         for &variable in group {
             sizes[variable] = size;
@@ -276,7 +284,7 @@ impl SizeSearch<'_> {
                 continue;
             }
             if let Some(&demand) = by_name.get(tensor) {
-                let open = self.variables.open_in(demand).into_iter();
+                let open = self.variables.affecting(demand).into_iter();
                 variables.extend(open.filter(|&variable| seen_variables.insert(variable)));
             }
             for producer in self.producers.get(tensor).into_iter().flatten() {
@@ -337,10 +345,14 @@ fn elements(variables: &SizeVariables, sizes: &[usize]) -> usize {
     counts.fold(0, usize::saturating_add)
 }
 
-/// Smaller sizes wait for the last tactic, since they often shrink to 1 and then broadcast.
-fn sizes_above_two(obstacle: &RefusingNode) -> Vec<usize> {
-    let sizes = obstacle.sizes.iter().copied();
-    sizes.filter(|&size| size > 2).collect()
+/// The sizes of a node's operands, from the nearest to `current` in ratio. Sizes of 1 and 2 wait for the last tactic,
+/// since they often pass only by broadcasting.
+fn operand_sizes(obstacle: &RefusingNode, current: usize) -> Vec<usize> {
+    let distance = |size: usize| (size as f64 / current as f64).ln().abs();
+    let mut sizes = obstacle.sizes.clone();
+    sizes.retain(|&size| size > 2);
+    sizes.sort_by(|&a, &b| distance(a).total_cmp(&distance(b)));
+    sizes
 }
 
 fn figures_of(obstacle: &RefusingNode) -> Vec<usize> {

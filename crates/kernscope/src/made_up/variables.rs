@@ -6,7 +6,7 @@ use kernscope_onnx::Dim;
 use kernscope_tensor::{DType, Result, Shape, bail, ensure};
 
 use super::config::ModelConfig;
-use super::conventions::{AxisMeaning, PortAxis, TokenAxes, dim_name, dims};
+use super::conventions::{AxisMeaning, PortAxis, TokenAxes, dim_name, dims, holds_positions};
 use super::demand::{Demand, quoted_list};
 use super::formula::{self, Formula, Operator};
 use super::options::MakeUpOptions;
@@ -107,6 +107,17 @@ impl<'a> SizeVariables<'a> {
             if !self.variables[variable].is_set && !open.contains(&variable) {
                 open.push(variable);
             }
+        }
+        open
+    }
+
+    /// The open variables that a demand's shape or values depend on. Positions count from the past tokens.
+    pub(super) fn affecting(&self, demand: usize) -> Vec<usize> {
+        let mut open = self.open_in(demand);
+        if let Some(tokens) = self.token_axes
+            && holds_positions(self.demands[demand].port)
+        {
+            open.extend(self.open_in(tokens.past.port));
         }
         open
     }
