@@ -8,7 +8,7 @@ import pytest
 
 import chromium
 import devtools
-from viewer import Viewer
+from viewer import DESKTOP, PHONE, Viewer
 
 
 @pytest.fixture(scope="session")
@@ -21,6 +21,16 @@ def browser():
 def tab(browser):
     """One for all tests, since opening another takes longer than most of them do."""
     return Viewer(browser.new_page(offline=True))
+
+
+@pytest.fixture(scope="session")
+def touch_tab(browser):
+    return Viewer(browser.new_page(offline=True, has_touch=True, is_mobile=True))
+
+
+@pytest.fixture(params=[DESKTOP, PHONE], ids=["desktop", "phone"])
+def width(request):
+    return request.param
 
 
 @pytest.fixture
@@ -36,16 +46,18 @@ def render(tmp_path):
 
 
 @pytest.fixture
-def show(tab, render):
+def show(tab, touch_tab, render):
     """Opens a file, or the page of some data. Any error in a script and any request fail the test."""
 
-    def show(source, **settings):
-        if isinstance(source, dict):
+    def show(source, touch=False, **settings):
+        if isinstance(source, list):
+            source = render("diff", source)
+        elif isinstance(source, dict):
             source = render("debug" if "findings" in source else "profile", source)
-        return tab.open(source, **settings)
+        return (touch_tab if touch else tab).open(source, **settings)
 
     yield show
-    assert tab.take_faults() == []
+    assert tab.take_faults() + touch_tab.take_faults() == []
 
 
 @pytest.fixture(scope="session")

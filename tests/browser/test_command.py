@@ -1,5 +1,6 @@
 """The files that the command itself writes, for a real model and for awkward ones."""
 
+import copy
 import json
 import os
 import subprocess
@@ -68,6 +69,38 @@ def test_a_page_agrees_with_the_json(show, minilm):
     assert viewer.details.locator("pre").first.text_content() == wgsl
 
 
+def test_the_graph_of_a_real_model_has_its_layers_in_order_and_leads_to_its_slowest_kernel(show, minilm):
+    saved, page, _ = minilm
+    viewer = show(page)
+    graph = viewer.chart("Graph")
+    layers = ["embeddings", *(f"layer.{number}" for number in range(6))]
+    viewer.section("Graph").get_by_role("button", name="Fit").click()
+    assert graph.order(*layers, "last_hidden_state") == [*layers, "last_hidden_state"]
+    assert any(label.startswith("input_ids") for label in graph.labels())
+
+    slowest = max(saved["kernels"], key=lambda kernel: kernel["time_ms"] or 0)
+    viewer.panel.get_by_role("button").first.click()
+    viewer.press("Enter")
+    expect(viewer.details).to_contain_text(slowest["nodes"][0])
+
+
+def test_the_page_of_a_diff_has_the_kernel_that_became_slower(show, minilm, tmp_path):
+    before, _, _ = minilm
+    after = copy.deepcopy(before)
+    slowed = next(kernel for kernel in after["kernels"] if kernel["op"] == "Attention")
+    slowed["time_ms"] += 100 * before["profiled_wall_ms"]
+    for name, saved in [("before.json", before), ("after.json", after)]:
+        (tmp_path / name).write_text(json.dumps(saved), "utf-8")
+    page = tmp_path / "diff.html"
+    kernscope(
+        "diff", tmp_path / "before.json", tmp_path / "after.json", "--html", page, "--fail-above=5", status=1
+    )
+    viewer = show(page)
+    expect(viewer.figure("Regressions")).to_have_text("1")
+    viewer.panel.get_by_role("button").click()
+    expect(viewer.panel).to_contain_text(slowed["nodes"][0])
+
+
 def test_a_trace_has_every_kernel_and_the_memory(read, minilm):
     saved, _, trace = minilm
     tracks = read(trace)
@@ -94,6 +127,8 @@ def test_waits_loops_and_hostile_names_reach_the_page_and_the_trace(show, read, 
     viewer = show(page)
     assert viewer.column("Kernel") == names
     expect(viewer.table).to_contain_text(HOSTILE)
+    graph = viewer.chart("Graph")
+    assert graph.order("y", "Softmax", "x  f32[4]") == ["x  f32[4]", "Softmax", "y"], "edges cross the loop"
     tracks = read(trace)
     assert [one["name"] for one in flattened(tracks["Host"]) if "index" in one["args"]] == names
     assert ("GPU" in tracks) == ("GPU" in viewer.chart("Timeline").labels()) == (device == "gpu")
@@ -115,6 +150,8 @@ def test_the_page_of_a_check_leads_to_the_node_that_made_a_nan(show, tmp_path):
     saved, page = diagnose(tmp_path, graph, "check")
     viewer = show(page)
     expect(viewer.section("Findings")).to_contain_text(saved["findings"][0]["message"])
+    expect(viewer.page.locator("h1")).to_contain_text("model.onnx")
+    assert "first NaN" in viewer.chart("Graph").labels()
     viewer.page.get_by_role("button", name="Show node by node").click()
     expect(viewer.rows).to_have_count(4)
     assert viewer.column("NaN") == ["", "", "16", "16"]
@@ -131,5 +168,7 @@ def test_the_page_of_a_comparison_shows_the_error_and_the_repair(show, tmp_path)
     viewer = show(page)
     expect(viewer.section("Findings")).to_contain_text(saved["repair"])
     assert viewer.chart("Errors").labels()
+    expect(viewer.page.locator("h1")).to_contain_text("model.onnx")
+    assert viewer.chart("Graph").order("MatMul", "Add") == ["Add", "MatMul"]
     viewer.sort("Own error")
     assert viewer.column("Source")[0] == f"{HOSTILE}/y"

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from samples import check, comparison
+from samples import check, comparison, transformer_check
 
 
 def test_a_check_shows_findings_notes_and_ranges(show):
@@ -90,3 +90,16 @@ def test_findings_need_no_step_and_many_wait_behind_a_button(show):
     expect(entries).to_have_count(10)
     viewer.page.get_by_role("button", name="Show all 30").click()
     expect(entries).to_have_count(30)
+
+
+def test_the_page_names_its_model_and_the_largest_error_leads_to_its_node(show, width):
+    viewer = show(comparison() | {"model": "net.onnx"}, width=width)
+    expect(viewer.page.locator("h1")).to_have_text("Comparison of net.onnx: 1 finding")
+    viewer.activate(viewer.button("Exp at /head/Exp"))
+    expect(viewer.details).to_contain_text("Own error0.25")
+
+
+def test_a_search_finds_a_shape_and_a_line_of_code(show):
+    viewer = show(transformer_check())
+    viewer.search.fill("1x16x1536 net.py:42 blocks.5")
+    assert viewer.column("Source") == ["blocks.5.dense · net.py:42"]

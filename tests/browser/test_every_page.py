@@ -3,9 +3,19 @@
 import pytest
 from playwright.sync_api import expect
 
-from samples import HOSTILE, comparison, small_profile, with_names
+from samples import (
+    HOSTILE,
+    comparison,
+    small_profile,
+    transformer,
+    transformer_check,
+    transformer_diff,
+    with_names,
+)
 
-pytestmark = pytest.mark.parametrize("sample", [small_profile, comparison])
+pytestmark = pytest.mark.parametrize(
+    "sample", [small_profile, comparison, transformer, transformer_check, transformer_diff]
+)
 
 # The least contrast, as WCAG defines it, between any text and the first opaque colour behind it.
 LEAST_CONTRAST = """() => {

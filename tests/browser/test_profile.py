@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from samples import long_profile, small_profile
+from samples import long_profile, small_profile, transformer
 
 
 @pytest.fixture
@@ -201,3 +201,43 @@ def test_the_barest_profiles_open(show, kernels):
         row.click()
     for word in ["NaN", "undefined", "null"]:
         expect(viewer.page.locator("main")).not_to_contain_text(word)
+
+
+@pytest.mark.parametrize(
+    "words", ["512x512", "[512, 512]", "(512, 512)", "f32[512,512]", "512 x 512 add", "512x51"]
+)
+def test_a_search_finds_a_shape_however_it_is_written(viewer, words):
+    viewer.search.fill(words)
+    assert viewer.column("Kernel") == ["MatMul+Add"]
+
+
+def test_a_search_finds_a_module_and_a_line_of_code(show):
+    viewer = show(transformer())
+    viewer.search.fill("blocks.2.dense net.py:42")
+    assert viewer.column("Source") == ["blocks.2.dense · net.py:42"]
+
+
+def test_a_bar_of_the_host_says_that_it_is_queueing_and_for_how_long(show):
+    profile = small_profile() | {"spans": []}
+    profile["kernels"][0]["host"] = {"start_ms": 0, "duration_ms": 0.2}
+    viewer = show(profile)
+    timeline = viewer.chart("Timeline")
+    viewer.page.mouse.move(*timeline.place("queue MatMul+Add"))
+    expect(viewer.tooltip).to_contain_text("Queueing on the host200 µsGPU time400 µs")
+    viewer.page.mouse.click(*timeline.place("queue MatMul+Add"))
+    expect(viewer.status).to_contain_text("Queueing on the host 200 µs")
+    viewer.press("ArrowDown", "ArrowDown", "ArrowDown", "ArrowDown")
+    expect(viewer.status).to_contain_text("This bar 400 µs")
+
+
+def test_no_label_of_the_roofline_covers_another(show, width):
+    profile = long_profile(9, slowest=4)
+    profile["peaks"]["f16_flops_per_second"] = 1.1e12
+    for index, kernel in enumerate(profile["kernels"]):
+        # All lie just under the corner of two roofs that nearly coincide.
+        flops = int(kernel["time_ms"] * 1e9 * (1 - index / 20))
+        kernel |= {"flops": flops, "bytes": flops // (10 + 3 * index), "inputs": [{"dtype": "f16"}]}
+    profile["kernels"][8] |= {"flops": 1000, "bytes": 100_000}
+    roofline = show(profile, width=width).chart("Roofline")
+    assert {"f32 1 TFLOP/s", "f16 1.1 TFLOP/s", "100 GB/s"} <= set(roofline.labels())
+    assert roofline.overprinted() == []

@@ -71,6 +71,9 @@ pub(crate) enum Command {
         /// Exit with status 1 if a kernel or a total is slower by more than this, and by more than noise
         #[arg(long, value_name = "PERCENT", value_parser = percent)]
         fail_above: Option<f64>,
+        /// Save a page with the changes, in a table and on the graph, which works offline
+        #[arg(long, value_name = "FILE")]
+        html: Option<PathBuf>,
     },
     /// Name the nodes that make a NaN or an infinity
     Check {

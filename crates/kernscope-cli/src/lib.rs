@@ -64,7 +64,8 @@ fn execute(command: Command) -> anyhow::Result<bool> {
             before,
             after,
             fail_above,
-        } => has_finding = commands::diff(&before, &after, fail_above)?,
+            html,
+        } => has_finding = commands::diff(&before, &after, fail_above, html.as_deref())?,
         Command::Check {
             arguments,
             quick,

@@ -36,10 +36,21 @@ pub(crate) fn check(command: &Command) -> Result<()> {
         // `reduce` itself refuses a folder that holds any file.
         return output_file::check_folder(to);
     }
+    if let Command::Diff {
+        before,
+        after,
+        html,
+        fail_above: _,
+    } = command
+    {
+        let outputs = distinct_outputs(&[("--html", html)])?;
+        protect(&outputs, before, "the profile")?;
+        return protect(&outputs, after, "the profile");
+    }
     let Some(paths) = paths(command) else {
         return Ok(());
     };
-    let outputs = distinct_outputs(&paths)?;
+    let outputs = distinct_outputs(&paths.outputs)?;
 
     let inputs = &paths.workload.inputs;
     let input_files = inputs.files.iter().map(|input| &input.path);
@@ -113,11 +124,7 @@ fn paths(command: &Command) -> Option<Paths<'_>> {
         Command::Devices
         | Command::Inspect { workload: _ }
         | Command::Completions { shell: _ }
-        | Command::Diff {
-            before: _,
-            after: _,
-            fail_above: _,
-        }
+        | Command::Diff { .. }
         | Command::Reduce {
             arguments: _,
             against: _,
@@ -127,9 +134,9 @@ fn paths(command: &Command) -> Option<Paths<'_>> {
 }
 
 /// Pipes and devices such as `/dev/null` are left out, since writing to them replaces nothing.
-fn distinct_outputs<'a>(paths: &Paths<'a>) -> Result<Vec<Output<'a>>> {
+fn distinct_outputs<'a>(flags: &[(&'static str, &'a Option<PathBuf>)]) -> Result<Vec<Output<'a>>> {
     let mut outputs = Vec::<Output>::new();
-    for &(flag, path) in &paths.outputs {
+    for &(flag, path) in flags {
         let Some(path) = path else { continue };
         let file = OutputFile::check(path)?;
         let Some(target) = file.target() else {

@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use kernscope_graph::{NodeDetails, Value, Visitor};
+use kernscope_profiler::TensorInfo;
 use kernscope_runtime::{Engine, PlanCache, PlanOptions, QueuedRun, Watched, Watcher};
 use kernscope_tensor::{ErrorKind, HostTensor, Result};
 use parking_lot::Mutex;
 
+use crate::diagnosis::Diagnosis;
 use crate::seeded::{SEED, Seeded};
 
 /// A model, in any format.
@@ -49,6 +51,14 @@ impl<'a> Case<'a> {
 
     pub(crate) fn engine(&self) -> &Arc<Engine> {
         self.plans.engine()
+    }
+
+    /// Gives a diagnosis the types of the inputs and the names of the outputs.
+    pub(crate) fn describe_ports(&self, diagnosis: &mut Diagnosis) {
+        diagnosis.inputs = named_tensors(&self.input_names, &self.inputs)
+            .map(|(name, tensor)| TensorInfo::new(name, tensor.dtype(), tensor.shape()))
+            .collect();
+        diagnosis.outputs = self.model.output_names();
     }
 
     /// Runs the real plan, shows each step to the watcher, and waits for any deferred error.

@@ -1,7 +1,7 @@
 //! The result of a check or a comparison, and its saved form.
 
 use kernscope_graph::TensorStatistics;
-use kernscope_profiler::layer_path;
+use kernscope_profiler::{SourceNode, TensorInfo, layer_path};
 use kernscope_tensor::{Error, Result, TensorType, ensure, error};
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,15 @@ pub struct Diagnosis {
     pub version: u32,
     /// `check` or `compare`.
     pub command: String,
+    /// What was examined, such as a model's path. It may be empty.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub model: String,
+    /// The inputs that the model was given.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<TensorInfo>,
+    /// The names of the model's outputs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<String>,
     /// The device's name.
     pub device: String,
     /// What a comparison took to be right.
@@ -35,6 +44,9 @@ pub struct Diagnosis {
     pub steps: Vec<StepSummary>,
     /// For a check, each floating-point result of a node that ran alone.
     pub nodes: Vec<StepSummary>,
+    /// The model's nodes with their tensors, as in a profile. It is empty if the real plan cannot run to its end.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub source_nodes: Vec<SourceNode>,
     /// What could not be examined, and anything else that qualifies the result.
     pub notes: Vec<String>,
     /// The patterns of the nodes to keep in `f32`, if half precision breaks the model.

@@ -11,8 +11,10 @@ use crate::workload::Workload;
 /// Names the nodes that make a NaN or an infinity.
 pub fn check(workload: &Workload, options: &DebugOptions) -> Result<Diagnosis> {
     let inputs = workload.upload_inputs()?;
-    let diagnosis = workload.loaded.model.check(&inputs, options);
-    Ok(diagnosis.map_err(|error| workload.explain(error))?)
+    let checked = workload.loaded.model.check(&inputs, options);
+    let mut diagnosis = checked.map_err(|error| workload.explain(error))?;
+    diagnosis.model.clone_from(&workload.loaded.source.name);
+    Ok(diagnosis)
 }
 
 /// Names the nodes whose results differ from a reference by more than rounding.
@@ -33,6 +35,7 @@ pub fn compare(
     let inputs = workload.upload_inputs()?;
     let compared = loaded.model.compare(&inputs, reference, options);
     let mut diagnosis = compared.map_err(|error| workload.explain(error))?;
+    diagnosis.model.clone_from(&loaded.source.name);
     diagnosis.reference = Some(reference_name.to_owned());
     Ok(diagnosis)
 }

@@ -18,6 +18,8 @@ pub fn profile(workload: Workload, length: Duration) -> Result<Report> {
         .report(Benchmark::new(length, length), || workload.run())?;
     report.title.clone_from(&workload.loaded.source.name);
     report.inputs = workload.describe_inputs();
+    let outputs = workload.loaded.model.outputs();
+    report.outputs = outputs.iter().map(|port| port.name.clone()).collect();
     report.load_ms = Some(workload.loaded.load_time.as_secs_f64() * 1e3);
     report.source_nodes = workload.source_nodes()?;
 

@@ -73,6 +73,24 @@ fn no_flag_overwrites_any_file_that_is_read() {
 }
 
 #[test]
+fn the_page_of_a_diff_overwrites_neither_profile() {
+    let sandbox = Sandbox::new();
+    let profiles = ["before.json", "after.json"];
+    for profile in profiles {
+        sandbox.write(profile, r#"{"version": 1, "wall_ms": 1, "kernels": []}"#);
+    }
+    let files = sandbox.files(".");
+    for profile in profiles {
+        sandbox
+            .run(&format!("diff before.json after.json --html {profile}"))
+            .assert_error(&format!(
+                "cannot write {profile}: --html would overwrite the profile"
+            ));
+    }
+    assert_eq!(sandbox.files("."), files);
+}
+
+#[test]
 fn the_cache_of_tuning_choices_is_no_output() {
     let sandbox = sandbox();
     let file = "cache/kernscope/tuning-0.json";

@@ -35,10 +35,12 @@ impl Case<'_> {
     /// output is listed in [`Diagnosis::harmless`], and is no finding.
     pub fn check(&self, options: &DebugOptions) -> Result<Diagnosis> {
         let mut diagnosis = Diagnosis::new(self.engine().name(), None);
+        self.describe_ports(&mut diagnosis);
         let (plan, plan_outcome) = plan::gather(self)?;
         diagnosis.steps = plan.summaries();
         if options.is_quick && plan.is_finite() {
             plan_outcome?;
+            diagnosis.source_nodes = plan.source_nodes;
             return Ok(diagnosis);
         }
 
@@ -89,6 +91,7 @@ impl Case<'_> {
                 .push(format!("The run did not end: {error}"));
         }
         diagnosis.nodes = examiner.summaries;
+        diagnosis.source_nodes = plan.source_nodes;
         diagnosis.locate_and_filter(self.model, options);
         Ok(diagnosis)
     }

@@ -24,6 +24,7 @@ impl Case<'_> {
     /// that repairs the model if it is kept in `f32`.
     pub fn compare(&self, reference: &Reference, options: &DebugOptions) -> Result<Diagnosis> {
         let mut diagnosis = Diagnosis::new(self.engine().name(), Some(reference));
+        self.describe_ports(&mut diagnosis);
         match reference {
             Reference::Cpu => cpu::compare(self, &mut diagnosis)?,
             Reference::F32 => precision::compare(self, &mut diagnosis)?,

@@ -2,7 +2,8 @@
 
 import { button, card, h } from "../parts/elements.js";
 import { whole } from "../parts/format.js";
-import { openRows } from "../parts/state.js";
+import { codeExcerpt } from "../parts/origin.js";
+import { openRows, showInGraph } from "../parts/state.js";
 
 const FINDINGS_AT_FIRST = 10;
 
@@ -26,14 +27,19 @@ function findingList(findings, tone) {
   const list = h("ol.entries", findings.slice(0, FINDINGS_AT_FIRST).map(entry));
   const more = button(`Show all ${whole(findings.length)}`, () => {
     for (const finding of findings.slice(FINDINGS_AT_FIRST)) list.append(entry(finding));
+    const firstNew = list.children[FINDINGS_AT_FIRST];
+    firstNew.tabIndex = -1;
+    firstNew.focus();
     more.remove();
   });
   return [list, findings.length > FINDINGS_AT_FIRST && more];
 }
 
-function findingEntry({ node, op, layer, kind, message, step }, tone) {
+function findingEntry({ node, op, layer, module, location, code, kind, message, step }, tone) {
   const name = h("strong", node);
-  const where = [op, layer && `in ${layer}`].filter(Boolean).join(" ");
+  const where = [op, (module || layer) && `in ${module || layer}`].filter(Boolean).join(" ");
   const heading = [step ? h("button.link", { onclick: () => openRows(step) }, name) : name, " ", h("span.muted", where)];
-  return h("li", h("div", h(`span.badge.${tone}`, kind)), h("div", h("div", heading), h("p", message)));
+  const locate = step?.box && button("Show in the graph", () => showInGraph(step));
+  const body = h("div", h("div.heading", h("div", heading), locate), codeExcerpt({ location, code }), h("p", message));
+  return h("li", h("div", h(`span.badge.${tone}`, kind)), body);
 }

@@ -11,11 +11,14 @@ pub const PAGE_SCRIPTS: &str = concat!(
     include_str!("steps.js"),
     include_str!("findings.js"),
     include_str!("plots.js"),
+    include_str!("graph.js"),
+    include_str!("views.js"),
     include_str!("main.js"),
 );
 
 impl Diagnosis {
-    /// The diagnosis as one HTML file that works offline, with the values and the error of each step.
+    /// The diagnosis as one HTML file that works offline, with the model's graph and the values and the error of
+    /// each step.
     pub fn to_html(&self) -> Result<String> {
         Ok(html_page(PAGE_SCRIPTS, &self.to_json()?))
     }

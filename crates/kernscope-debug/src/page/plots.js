@@ -8,7 +8,7 @@ import { state } from "../parts/state.js";
 import { isNotFinite, isPastTolerance } from "./steps.js";
 
 const PLOT = { height: 230, top: 22, bottom: 206, left: 54 };
-const LARGEST_F16 = 65504;
+export const LARGEST_F16 = 65504;
 
 /**
  * Linear near zero, and logarithmic on both sides of it. Beyond f16 the decades shrink, or else one mask that

@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 
 use matching::{MatchedKernels, match_kernels};
 use noise::NoiseModel;
+use serde::Serialize;
 
 use crate::report::first_few;
 use crate::{Report, SavedKernel, Spread, TensorInfo};
@@ -33,7 +34,7 @@ const MAX_NAMED: usize = 4;
 /// assert_eq!(diff.worst_percent(), Some(50.0));
 /// # Ok::<(), std::io::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Diff {
     /// The time of a whole run, if both reports have one.
@@ -47,7 +48,7 @@ pub struct Diff {
 }
 
 /// The time of some work in two reports.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Change {
     /// The names of its kernels, and what they became if they differ.
@@ -69,7 +70,8 @@ pub struct Change {
 }
 
 /// What a difference in time means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Verdict {
     /// A regression.

@@ -20,6 +20,9 @@ pub struct Report {
     pub title: String,
     /// The inputs that it was given.
     pub inputs: Vec<TensorInfo>,
+    /// The names of its outputs, if it is a model.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<String>,
     /// The name of the device.
     pub device: String,
     /// Its driver, if it has one.

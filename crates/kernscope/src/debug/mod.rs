@@ -5,7 +5,7 @@ mod subject;
 
 use kernscope_debug::{Case, DebugOptions, Diagnosis, Reference};
 use kernscope_graph::Value;
-use kernscope_tensor::Result;
+use kernscope_tensor::{ErrorKind, Result};
 pub use reproducer::Reproducer;
 use subject::OnnxSubject;
 
@@ -55,7 +55,14 @@ impl Model {
         reference: &Reference,
         options: &DebugOptions,
     ) -> Result<Diagnosis> {
-        self.with_case(inputs, |case, _| case.compare(reference, options))
+        let mut diagnosis = self.with_case(inputs, |case, _| case.compare(reference, options))?;
+        match self.source_nodes(inputs) {
+            Ok(nodes) => diagnosis.source_nodes = nodes,
+            // Wrong values can end the real plan early. The comparison explains them, and needs no graph for that.
+            Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Unsupported) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(diagnosis)
     }
 
     /// Shrinks the model and its inputs to the least that still shows its first finding, if it has one.

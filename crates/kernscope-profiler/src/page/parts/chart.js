@@ -1,6 +1,7 @@
 // A canvas that redraws itself when anything changes, and answers to the pointer and to keys.
 
 import { facts, h } from "./elements.js";
+import { followDragAndPinch } from "./gestures.js";
 import { clamp } from "./numbers.js";
 import { Pen } from "./pen.js";
 import { on, openRows, select, state } from "./state.js";
@@ -16,10 +17,11 @@ const openSelection = () => state.selected && openRows(state.selected);
  * - `move(across, down)` gives the item that an arrow key leads to.
  * - `zoom`, if there is one, is the horizontal axis, which `plot.x` and `plot.value` then convert to and from.
  * - `fit()` zooms to the selection, on a double click or F. Without it, a double click opens as Enter does.
+ * - `markFacts(item)` gives the facts of the mark that `pick` or `move` last found, beyond those of its item.
  */
-export function chart({ label, height, left = 0, zoom, draw, pick, move, fit }) {
+export function chart({ label, height, left = 0, zoom, draw, pick, move, fit, markFacts = () => [] }) {
   const keys = `Arrow keys select, and Enter opens.${zoom ? " Plus and minus zoom, and 0 fits." : ""}`;
-  const canvas = h("canvas", {
+  const canvas = h(zoom ? "canvas.zooms" : "canvas", {
     tabindex: 0,
     role: "application",
     "aria-label": `${label}. ${keys}`,
@@ -35,10 +37,10 @@ export function chart({ label, height, left = 0, zoom, draw, pick, move, fit }) 
     plot.width = plot.right = width;
     if (width > left) draw(new Pen(canvas, width, height), plot);
   });
-  followPointer(canvas, (event) => pick(event.offsetX, event.offsetY, plot));
+  followPointer(canvas, (event) => pick(event.offsetX, event.offsetY, plot), markFacts);
   canvas.addEventListener("dblclick", fit ?? openSelection);
   if (zoom) followGestures(canvas, zoom, plot);
-  followKeys(canvas, zoom, move, fit);
+  followKeys(canvas, zoom, move, fit, markFacts);
   return canvas;
 }
 
@@ -51,7 +53,7 @@ export function along(items) {
 }
 
 /** Paints at most once in a frame. A chart that is out of sight waits until it is seen. */
-function keepPainted(canvas, zoom, paint) {
+export function keepPainted(canvas, zoom, paint) {
   let [width, stale, visible] = [0, false, true];
   const paintIfStale = () => {
     if (!stale || !visible) return;
@@ -73,17 +75,17 @@ function keepPainted(canvas, zoom, paint) {
   zoom?.listeners.push(invalidate);
 }
 
-function followPointer(canvas, itemAt) {
+export function followPointer(canvas, itemAt, markFacts) {
   const tooltip = h("div.tooltip", { hidden: "" });
   document.body.append(tooltip);
   const hide = () => (tooltip.hidden = true);
-  let pressedAt = 0;
+  let pressedAt = { x: 0, y: 0 };
   canvas.addEventListener("pointermove", (event) => {
     const item = event.buttons === 0 && itemAt(event);
     canvas.style.cursor = item ? "pointer" : "";
     tooltip.hidden = !item;
     if (!item) return;
-    tooltip.replaceChildren(h("strong", item.title), facts(item.facts()));
+    tooltip.replaceChildren(h("strong", item.title), facts([...markFacts(item), ...item.facts()]));
     const x = clamp(event.clientX + 14, 0, document.documentElement.clientWidth - tooltip.offsetWidth - 4);
     const below = event.clientY + 18;
     const y = below + tooltip.offsetHeight > innerHeight ? event.clientY - 10 - tooltip.offsetHeight : below;
@@ -91,21 +93,21 @@ function followPointer(canvas, itemAt) {
   });
   canvas.addEventListener("pointerleave", hide);
   addEventListener("scroll", hide);
-  canvas.addEventListener("pointerdown", (event) => (pressedAt = event.clientX));
+  canvas.addEventListener("pointerdown", (event) => (pressedAt = { x: event.clientX, y: event.clientY }));
+  canvas.addEventListener("keydown", hide);
   canvas.addEventListener("click", (event) => {
-    if (Math.abs(event.clientX - pressedAt) < SLIP) select(itemAt(event) ?? null);
+    if (Math.hypot(event.clientX - pressedAt.x, event.clientY - pressedAt.y) >= SLIP) return;
+    const item = itemAt(event) ?? null;
+    select(item, markFacts(item));
   });
 }
 
-/** The wheel alone still scrolls the page. Browsers report a pinch as the wheel with Ctrl. */
+/** The wheel alone still scrolls the page. Browsers report a pinch on a trackpad as the wheel with Ctrl. */
 function followGestures(canvas, zoom, plot) {
-  let lastX = 0;
-  canvas.addEventListener("pointerdown", (event) => canvas.setPointerCapture(event.pointerId));
-  canvas.addEventListener("pointermove", (event) => {
-    if (canvas.hasPointerCapture(event.pointerId)) zoom.pan(plot.fraction(lastX) - plot.fraction(event.offsetX));
-    lastX = event.offsetX;
+  followDragAndPinch(canvas, {
+    drag: (across) => zoom.pan(-across / (plot.right - plot.left)),
+    pinch: (factor, x) => zoom.magnify(factor, clamp(plot.fraction(x), 0, 1)),
   });
-  canvas.addEventListener("pointerenter", (event) => (lastX = event.offsetX));
   const wheel = (event) => {
     if (event.ctrlKey || event.metaKey) {
       zoom.magnify(2 ** (-clamp(event.deltaY, -30, 30) / 50), clamp(plot.fraction(event.offsetX), 0, 1));
@@ -119,8 +121,11 @@ function followGestures(canvas, zoom, plot) {
   canvas.addEventListener("wheel", wheel, { passive: false });
 }
 
-function followKeys(canvas, zoom, move, fit) {
-  const go = (across, down) => select(move(across, down) ?? state.selected);
+function followKeys(canvas, zoom, move, fit, markFacts) {
+  const go = (across, down) => {
+    const item = move(across, down) ?? state.selected;
+    select(item, markFacts(item));
+  };
   const arrow = (across, event) => (zoom && event.shiftKey ? zoom.pan(across / 4) : go(across, 0));
   // Zooming ends with the selection still in view.
   const magnify = (factor) => {

@@ -2,7 +2,8 @@
 
 import { button, h } from "./elements.js";
 import { whole } from "./format.js";
-import { announce, on, openRows, search, select, state } from "./state.js";
+import { followHistory } from "./history.js";
+import { announce, on, openRows, search, select, showInGraph, state } from "./state.js";
 import { themeButton } from "./theme.js";
 
 /** `noun` is what the table's rows are. `total` may add a word on those that a search found. */
@@ -12,7 +13,19 @@ export function showPage({ title, subtitle, noun, total }, ...sections) {
   const link = (section) => h("a", { href: `#${section.id}` }, section.getAttribute("aria-label"));
   const links = h("nav", [...main.querySelectorAll("section[id]")].map(link));
   const top = h("header.top", h("strong", "Kernscope"), links, searchBox(noun, total), themeButton());
-  document.body.append(top, main, statusBar());
+  const status = statusBar();
+  document.body.append(top, main, status);
+  publishHeight(top, "--top-height");
+  publishHeight(status, "--status-height");
+  followHistory();
+}
+
+/** The bars wrap in a narrow window, and what is scrolled into view must stay clear of them. */
+function publishHeight(bar, property) {
+  const publish = () => document.documentElement.style.setProperty(property, `${bar.offsetHeight}px`);
+  new ResizeObserver(publish).observe(bar);
+  on("select", publish);
+  on("search", publish);
 }
 
 function searchBox(noun, total) {
@@ -23,11 +36,16 @@ function searchBox(noun, total) {
     placeholder: `Search ${noun}  ( / )`,
     "aria-label": `Search ${noun}`,
     oninput: () => search(input.value),
-    onkeydown: (event) => event.key === "Enter" && announce("open"),
+    onkeydown: (event) => {
+      if (event.key !== "Enter") return;
+      announce("jump");
+      announce("open");
+    },
   });
   on("search", () => {
     const rows = state.rows.filter((row) => !row.excluded);
     const parts = [`${whole(rows.length)} of ${whole(state.rows.length)}`, total?.(rows)];
+    if (!state.group && document.activeElement === group) input.focus({ preventScroll: true });
     group.hidden = !state.group;
     group.textContent = `× ${state.group?.title}`;
     found.value = state.query || state.group ? parts.filter(Boolean).join(" · ") : "";
@@ -38,21 +56,28 @@ function searchBox(noun, total) {
     event.preventDefault();
     input.select();
   });
-  return [found, group, input];
+  return [h("div.found", found, group), input];
 }
 
 /** A canvas tells a screen reader nothing, so this is also what speaks as the keys move through a chart. */
 function statusBar() {
-  const text = h("p.clipped", { role: "status" });
+  const text = h("p", { role: "status" });
   const open = button("Show in the table", () => openRows(state.selected));
-  const bar = h("footer.status", { hidden: "" }, text, open, button("×", () => select(null), "Clear the selection"));
-  on("select", () => {
+  const locate = button("Show in the graph", () => showInGraph(state.selected));
+  const clear = button("×", () => select(null), "Clear the selection");
+  const bar = h("footer.status", { hidden: "" }, text, h("div.controls", locate, open, clear));
+  // When the bar goes, the focus returns to where the selection was made.
+  let origin;
+  on("select", (markFacts) => {
     const item = state.selected;
+    if (!bar.contains(document.activeElement)) origin = document.activeElement.closest("main [tabindex]");
+    else if (!item) (origin?.isConnected ? origin : document.querySelector(".top input")).focus({ preventScroll: true });
     bar.hidden = !item;
     if (!item) return;
     open.hidden = item.index === undefined && !item.rows;
-    const stated = item.facts().filter(([, value]) => value);
-    text.replaceChildren(h("strong", item.title), ...stated.flatMap(([name, value]) => [h("span.muted", ` · ${name} `), value]));
+    locate.hidden = !item.box;
+    const stated = [...markFacts, ...item.facts()].filter(([, value]) => value);
+    text.replaceChildren(h("strong", item.title), ...stated.flatMap(([name, value]) => [" ", h("span", h("span.muted", `${name} `), value)]));
   });
   addEventListener("keydown", (event) => {
     if (event.key !== "Escape") return;

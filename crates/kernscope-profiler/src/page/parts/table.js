@@ -4,7 +4,9 @@ import { empty, h } from "./elements.js";
 import { bisect, clamp } from "./numbers.js";
 import { on, select, state } from "./state.js";
 
-const ROW_HEIGHT = 30;
+/** In a narrow window a row has a second line, for its source. `table.css` has the same width. */
+const NARROW = matchMedia("(max-width: 760px)");
+const rowHeight = () => (NARROW.matches ? 46 : 30);
 /** The share of the window's height that the table may take. */
 const HEIGHT_SHARE = 0.76;
 /** How far beyond the view rows are kept, in pixels. It covers one notch of a mouse's wheel. */
@@ -40,7 +42,7 @@ class Table {
       role: "treegrid",
       tabindex: 0,
       "aria-label": label,
-      style: `--row-height: ${ROW_HEIGHT}px; max-height: ${100 * HEIGHT_SHARE}vh`,
+      style: `max-height: ${100 * HEIGHT_SHARE}vh`,
       onscroll: () => this.#render(),
       onkeydown: (event) => this.#press(event),
     };
@@ -48,9 +50,10 @@ class Table {
     this.elements = [this.table, this.nothing];
 
     addEventListener("resize", () => this.#render());
+    NARROW.addEventListener("change", () => this.#layOut());
     on("filter", () => this.#arrange());
     on("select", () => this.#render());
-    on("open", (item) => this.#reveal(item));
+    on("open", (item) => this.table.isConnected && this.#reveal(item));
     this.#sortBy(columns[0]);
   }
 
@@ -74,16 +77,24 @@ class Table {
     this.nothing.hidden = this.#items.length > 0;
     this.table.setAttribute("aria-rowcount", this.#items.length + 1);
     this.table.scrollTop = 0;
+    this.#keepFocusOutside(this.body);
     this.body.replaceChildren();
     this.#layOut();
   }
 
+  /** An element that is removed while it has the focus would leave the focus nowhere. */
+  #keepFocusOutside(leaving) {
+    if (leaving.contains(document.activeElement)) this.table.focus({ preventScroll: true });
+  }
+
   #layOut() {
+    const height = rowHeight();
+    this.table.style.setProperty("--row-height", `${height}px`);
     for (const open of this.#open.values()) open.height = open.element.offsetHeight || open.height;
     let bottom = 0;
     this.#tops = [bottom];
     for (const item of this.#items) {
-      bottom += ROW_HEIGHT + (this.#open.get(item)?.height ?? 0);
+      bottom += height + (this.#open.get(item)?.height ?? 0);
       this.#tops.push(bottom);
     }
     this.body.style.height = `${bottom}px`;
@@ -105,7 +116,10 @@ class Table {
       return this.#open.has(item) ? [row, this.#open.get(item).element] : [row];
     });
     // Rows that stay are not moved, which would take the focus and the scrolling from their details.
-    for (const row of [...this.body.children]) if (!wanted.includes(row)) row.remove();
+    for (const row of [...this.body.children].filter((row) => !wanted.includes(row))) {
+      this.#keepFocusOutside(row);
+      row.remove();
+    }
     wanted.forEach((row, at) => this.body.children[at] === row || this.body.insertBefore(row, this.body.children[at] ?? null));
     this.body.style.paddingTop = `${this.#tops[first]}px`;
     this.table.setAttribute("aria-activedescendant", this.#rows.get(state.selected)?.id ?? "");
@@ -115,6 +129,7 @@ class Table {
     const onclick = () => {
       select(item);
       this.#setOpen(item, !this.#open.has(item));
+      this.#showDetails(item);
     };
     const cells = this.columns.map((column) => h(`td.${column.classes}`, column.cell(item)));
     return h("tr", { id: `row-${item.index}`, onclick }, cells);
@@ -134,6 +149,19 @@ class Table {
     this.#layOut();
   }
 
+  /** Scrolls the table and the page to as much of an open row's details as fits with the row itself. */
+  #showDetails(item) {
+    const details = this.#open.get(item)?.element;
+    if (!details) return;
+    const at = this.#items.indexOf(item);
+    const room = this.table.clientHeight - this.table.tHead.offsetHeight;
+    this.table.scrollTop = Math.min(this.#tops[at], Math.max(this.table.scrollTop, this.#tops[at + 1] - room));
+    this.#render();
+    const isWhole = this.#tops[at + 1] - this.#tops[at] <= room;
+    (isWhole ? details : this.table).scrollIntoView({ block: "nearest" });
+    this.#rows.get(item).scrollIntoView({ block: "nearest" });
+  }
+
   #reveal(item) {
     if (item) {
       const top = this.#tops[this.#items.indexOf(item)];
@@ -148,21 +176,27 @@ class Table {
   }
 
   #press(event) {
+    if (event.key === "ArrowDown" && this.table.tHead.contains(event.target) && this.#items.length > 0) {
+      event.preventDefault();
+      this.table.focus({ preventScroll: true });
+      this.#moveTo(0);
+    }
     if (event.target !== this.table || this.#items.length === 0 || event.altKey) return;
     const at = this.#items.indexOf(state.selected);
-    const page = Math.floor(this.table.clientHeight / ROW_HEIGHT) - 2;
+    const page = Math.floor(this.table.clientHeight / rowHeight()) - 2;
     const step = { ArrowUp: -1, ArrowDown: 1, PageUp: -page, PageDown: page, Home: -Infinity, End: Infinity }[event.key];
     const toggled = !this.#open.has(state.selected);
     const isOpen = { Enter: toggled, " ": toggled, ArrowRight: true, ArrowLeft: false }[event.key];
     if (step !== undefined) this.#moveTo(clamp(at + step, 0, this.#items.length - 1));
     else if (isOpen !== undefined && at >= 0) this.#setOpen(state.selected, isOpen);
     else return;
+    if (isOpen) this.#showDetails(state.selected);
     event.preventDefault();
   }
 
   #moveTo(at) {
     const top = this.#tops[at];
-    this.table.scrollTop = clamp(this.table.scrollTop, top + 2 * ROW_HEIGHT - this.table.clientHeight, top);
+    this.table.scrollTop = clamp(this.table.scrollTop, top + 2 * rowHeight() - this.table.clientHeight, top);
     select(this.#items[at]);
     this.#rows.get(state.selected).scrollIntoView({ block: "nearest" });
   }

@@ -2,6 +2,7 @@
 
 import { duration, metric, nodeList, percent, whole } from "../parts/format.js";
 import { sum } from "../parts/numbers.js";
+import { briefOrigin, originFacts } from "../parts/origin.js";
 
 const SERIES = 7;
 
@@ -55,17 +56,18 @@ function linkKernel(kernel, index, layer, share) {
   kernel.index = index;
   kernel.title = name;
   kernel.layers = layer?.ancestry ?? [];
-  kernel.source = nodeList(nodes) || [layer?.title, caller].filter(Boolean).join(" · ");
+  kernel.output = kernel.outputs.map(tensorType).join(" ");
+  kernel.source = briefOrigin(kernel) || nodeList(nodes) || [layer?.title, caller].filter(Boolean).join(" · ");
   kernel.time = ms === null ? clock : duration(ms) + (ms > kernel.deviceMs ? " (host)" : "");
   kernel.limit = kernel.on_host ? "host step" : (bound ?? "");
   const types = [...kernel.inputs, ...kernel.outputs].map(tensorType);
   const programs = kernel.programs.map((program) => program.name);
-  kernel.text = [name, kernel.op, kernel.limit, layer?.title, caller, nodes.join(" "), ...types, ...programs].join(" ");
+  kernel.text = [name, kernel.op, kernel.limit, layer?.title, caller, kernel.module, kernel.location, nodes.join(" "), ...types, ...programs].join(" ");
   kernel.facts = () => [
-    ["Time", share || kernel.time],
+    [clock === "gpu" ? "GPU time" : "Time", share || kernel.time],
     ["Bound", kernel.limit],
     ["Could win", kernel.winnable_ms > 0 && duration(kernel.winnable_ms)],
-    ["Output", kernel.outputs.map(tensorType).join(" ")],
-    ["Source", kernel.source],
+    ["Output", kernel.output],
+    ...(briefOrigin(kernel) ? originFacts(kernel) : [["Source", kernel.source]]),
   ];
 }

@@ -3,6 +3,7 @@
 import { card, empty, facts, h, meter } from "../parts/elements.js";
 import { counted, duration, metric, percent, size } from "../parts/format.js";
 import { largest } from "../parts/numbers.js";
+import { nodesByLine } from "../parts/origin.js";
 import { table } from "../parts/table.js";
 import { perSecond, tensorType } from "./items.js";
 import { wgslListing } from "./wgsl.js";
@@ -14,8 +15,8 @@ const FATES = {
 };
 
 export function kernelsSection(profile) {
-  const operators = new Map(profile.source_nodes.map((node) => [node.name, node.op]));
-  const details = (kernel) => kernelDetails(kernel, operators, profile.shaders);
+  const sourceNodes = new Map(profile.source_nodes.map((node) => [node.name, node]));
+  const details = (kernel) => kernelDetails(kernel, sourceNodes, profile.shaders);
   return card(
     { id: "kernels", title: "Kernels", note: "A heading sorts. A row opens to its shapes, source nodes and WGSL." },
     profile.kernels.length > 0 ? table("Kernels", kernelColumns(profile), details) : empty("No kernel ran."),
@@ -52,15 +53,16 @@ function kernelColumns({ kernels, totalMs }) {
   return columns.filter(({ title, key }) => title === "Time" || kernels.some((kernel) => key(kernel) !== null));
 }
 
-function kernelDetails(kernel, operators, shaders) {
+function kernelDetails(kernel, sourceNodes, shaders) {
   const { spread, flops, bytes, time_ms: ms } = kernel;
   const block = (title, content) => h("div", h("h3", title), content);
   const tensors = (list, arrow) => list.map((tensor) => [arrow + tensor.name, h("code", tensorType(tensor))]);
-  const node = (name) => h("li", h("code", name), operators.has(name) && h("span.muted", ` ${operators.get(name)}`));
+  const nodes = kernel.nodes.map((name) => sourceNodes.get(name) ?? { name });
   const withRate = (amount, rate) => (rate ? `${amount}, at ${rate}` : amount);
   const cost = facts([
     ["Time", kernel.time + (spread ? `, mostly ${duration(spread.p10_ms)} to ${duration(spread.p90_ms)}` : "")],
     ["At best", kernel.ideal_ms !== null && `${duration(kernel.ideal_ms)}, ${kernel.bound}-bound`],
+    ["Could win", kernel.winnable_ms > 0 && duration(kernel.winnable_ms)],
     ["Arithmetic", flops > 0 && withRate(metric(flops, "FLOP"), perSecond(flops, ms, "FLOP"))],
     ["Traffic", bytes > 0 && withRate(size(bytes), perSecond(bytes, ms, "B"))],
     ["Scratch", kernel.scratch_bytes > 0 && size(kernel.scratch_bytes)],
@@ -79,7 +81,7 @@ function kernelDetails(kernel, operators, shaders) {
   return [
     block(kernel.name, facts([...tensors(kernel.inputs, ""), ...tensors(kernel.outputs, "→ ")])),
     block("Cost", cost),
-    kernel.nodes.length > 0 ? block("Source nodes", h("ul", kernel.nodes.map(node))) : block("Source", h("code", kernel.source)),
+    kernel.nodes.length > 0 ? block("Source nodes", nodesByLine(nodes)) : block("Source", h("code", kernel.source)),
     reasons.length > 0 && h("div.whole", h("h3", "Why it is not faster"), facts(reasons)),
     kernel.programs.length > 0 && h("div.whole", h("h3", "Programs"), kernel.programs.map(program)),
   ];

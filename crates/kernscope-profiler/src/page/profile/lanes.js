@@ -8,7 +8,8 @@ export const LANE = { height: 23, bar: 21, stripe: 3, gap: 10, axis: 22, mostInT
 
 /**
  * `tracks` are `{ name, lanes }`. A lane is a list of `{ start, end, label, colour, item }` in order, which do
- * not overlap. A bar may have a `shortLabel` for when it is narrow, and the fraction of it that could be `won`.
+ * not overlap. A bar may have a `shortLabel` for when it is narrow, the fraction of it that could be `won`,
+ * and `facts()` of its own.
  * `tick(value, step)` labels the axis.
  */
 export function laneChart({ label, tracks, zoom, tick }) {
@@ -65,7 +66,8 @@ export function laneChart({ label, tracks, zoom, tick }) {
     const bar = findSelection()?.bar;
     if (bar) zoom.show(bar.start, bar.end - bar.start);
   };
-  return chart({ label, height: bottom + 2, left, zoom, draw, pick, move, fit });
+  const markFacts = (item) => (cursor?.bar.item === item && cursor.bar.facts?.()) || [];
+  return chart({ label, height: bottom + 2, left, zoom, draw, pick, move, fit, markFacts });
 }
 
 function nearestBar(bars, value) {

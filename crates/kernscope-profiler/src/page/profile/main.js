@@ -5,6 +5,7 @@ import { duration } from "../parts/format.js";
 import { showPage } from "../parts/frame.js";
 import { state } from "../parts/state.js";
 import { flameSection } from "./flame.js";
+import { profileGraphSection } from "./graph.js";
 import { linkProfile, tensorType, timeOf } from "./items.js";
 import { kernelsSection } from "./kernels.js";
 import { memorySection } from "./memory.js";
@@ -31,6 +32,7 @@ function showProfile({ report, slices }) {
     profile.kernels.length > 0 && [
       opportunitiesSection(profile),
       breakdownSection(profile),
+      profileGraphSection(profile),
       timelineSection(profile, slices),
       flameSection(profile),
       rooflineSection(profile),

@@ -18,8 +18,8 @@ export function memorySection({ kernels, memory, peak_bytes: peakBytes }) {
   const live = memory.live.filter((tensor) => kernels[tensor.kernel]?.outputs[tensor.output]);
   const entry = ({ kernel: at, output, bytes }) => {
     const kernel = kernels[at];
-    const name = [kernel.name, h("span.muted", ` ${tensorType(kernel.outputs[output])}`)];
-    const button = h("button.clipped", { onclick: () => openRows(kernel), title: kernel.source }, name);
+    const name = [h("span.clipped", kernel.name), h("span.muted", ` ${tensorType(kernel.outputs[output])}`)];
+    const button = h("button", { onclick: () => openRows(kernel), title: kernel.source }, name);
     return h("li", button, meter(bytes / live[0].bytes, "series-0"), h("span", size(bytes)), h("span.muted", `#${at}`));
   };
   const which = live.length > MEMORY.liveTensors ? `, the largest of ${whole(live.length)}` : "";
@@ -62,7 +62,7 @@ function memoryChart(kernels, memory) {
       const isEarly = memory.kernel < kernels.length / 2;
       const at = x(memory.kernel + 0.5);
       pen.line([[at, 2], [at, bottom]], "text", { dashed: true });
-      pen.text(`peak, in ${kernels[memory.kernel].name}`, at + (isEarly ? 6 : -6), 8, isEarly ? "left" : "right", plot.width / 2 - left);
+      pen.text(`peak, in ${kernels[memory.kernel].name}`, at + (isEarly ? 6 : -6), 8, isEarly ? "left" : "right", (isEarly ? plot.right - at : at - left) - 6);
     }
     const at = state.selected?.index;
     if (at !== undefined) pen.outline(x(at), y(totals[at]), pitch(plot), bottom - y(totals[at]));

@@ -3,6 +3,7 @@
 import { along, chart } from "../parts/chart.js";
 import { card, empty, h } from "../parts/elements.js";
 import { counted, duration, metric, real } from "../parts/format.js";
+import { LabelPlacer } from "../parts/labels.js";
 import { largest, multiples, smallest } from "../parts/numbers.js";
 import { state } from "../parts/state.js";
 
@@ -59,19 +60,30 @@ function rooflineChart(points, roofs, bandwidth) {
     }
     pen.fill("muted").text("FLOP for each byte", (left + plot.right) / 2, bottom + 29, "center");
   };
-  const drawRoofs = (pen, plot) => {
-    const foot = Math.max(10 ** west, 10 ** south / bandwidth);
+  const foot = Math.max(10 ** west, 10 ** south / bandwidth);
+  const drawRoofs = (pen, plot, labels) => {
     for (const { name, speed, intensity } of roofs) {
       const corners = [[x(foot, plot), y(foot * bandwidth)], [x(intensity, plot), y(speed)], [plot.right, y(speed)]];
       if (name === "f32") pen.fill("accent", 0.06).area([...corners, [plot.right, bottom], [corners[0][0], bottom]]);
       pen.line(corners, "accent", { width: 1.5, dashed: name === "f16" });
-      pen.text(`${name} ${metric(speed, "FLOP/s")}`, Math.min(x(intensity, plot), plot.right - 110), y(speed) - 9);
+      labels.avoidLine(corners[0], corners[1]);
+      labels.avoidLine(corners[1], corners[2]);
     }
-    if (roofs.length === 0) return;
-    const middle = Math.sqrt(foot * roofs[0].intensity);
-    pen.text(metric(bandwidth, "B/s"), x(middle, plot) - 6, y(middle * bandwidth) - 8, "right");
   };
-  const drawDots = (pen, plot) => {
+  const nameRoofs = (pen, plot, labels) => {
+    if (roofs.length === 0) return;
+    pen.fill("accent");
+    for (const { name, speed, intensity } of roofs) {
+      const corner = x(intensity, plot);
+      const beside = (down) => [[corner, down, "left"], [plot.right, down, "right"], [corner - 6, down, "right"], [left + 4, down, "left"]];
+      labels.write(`${name} ${metric(speed, "FLOP/s")}`, [-9, 10, -22, 24].flatMap((offset) => beside(y(speed) + offset)));
+    }
+    const onSlope = [0.5, 0.7, 0.3, 0.9, 0.1].map((part) => foot * (roofs[0].intensity / foot) ** part);
+    const above = onSlope.map((intensity) => [x(intensity, plot) - 6, y(intensity * bandwidth) - 9, "right"]);
+    const below = onSlope.map((intensity) => [x(intensity, plot) + 6, y(intensity * bandwidth) + 9, "left"]);
+    labels.write(metric(bandwidth, "B/s"), [...above, ...below]);
+  };
+  const drawDots = (pen, plot, labels) => {
     // Of the dots in one small square only the largest is drawn, but a dimmed one never hides another.
     const [taken, side] = [new Set(), points.length > ROOFLINE.crowd ? 7 : 1];
     for (const point of largestFirst) {
@@ -81,21 +93,23 @@ function rooflineChart(points, roofs, bandwidth) {
       if (taken.has(square)) continue;
       taken.add(square);
       pen.fill(colour, excluded ? 0.08 : 0.8).dot(across, down, radius(point) + (isRing ? 1 : 0), isRing);
+      if (!excluded) labels.avoidDot(across, down, radius(point));
     }
     const selected = points.find((point) => point.kernel === state.selected);
     if (selected) pen.fill("text").dot(x(selected.intensity, plot), y(selected.speed), radius(selected) + 4, true);
   };
-  // Each operator is named beside its largest dot, unless a more costly one's name is in the way.
+  // Each operator is named beside its largest dot, on a side where nothing is in the way.
   const leaders = [...Map.groupBy(largestFirst, (point) => point.kernel.op).values()].map(([first]) => first);
-  const drawNames = (pen, plot) => {
-    const taken = [];
+  const drawNames = (pen, plot, labels) => {
+    pen.fill("text");
     for (const point of leaders.filter(({ kernel }) => kernel.colour !== "other" && !kernel.excluded)) {
-      const [across, down, gap] = [x(point.intensity, plot), y(point.speed), radius(point) + 7];
-      const width = Math.min(120, pen.measure(point.kernel.op));
-      const start = across + gap + width < plot.right ? across + gap : across - gap - width;
-      if (taken.some((box) => Math.abs(box.down - down) < 13 && start < box.end && box.start < start + width)) continue;
-      taken.push({ start, end: start + width, down });
-      pen.fill("text").text(point.kernel.op, start, down, "left", 120);
+      const [across, down] = [x(point.intensity, plot), y(point.speed)];
+      const around = (gap) => [
+        [across + gap, down, "left"],
+        [across - gap, down, "right"],
+        ...["center", "left", "right"].flatMap((align) => [[across, down + gap + 3, align], [across, down - gap - 3, align]]),
+      ];
+      labels.write(point.kernel.op, [6, 13].flatMap((gap) => around(radius(point) + gap)), 120);
     }
   };
 
@@ -104,6 +118,9 @@ function rooflineChart(points, roofs, bandwidth) {
     const near = points.filter((point) => !point.kernel.excluded && distance(point) < radius(point) + 4);
     return near.sort((a, b) => distance(a) - distance(b))[0]?.kernel;
   };
-  const draw = (pen, plot) => [drawAxes, drawRoofs, drawDots, drawNames].forEach((part) => part(pen, plot));
+  const draw = (pen, plot) => {
+    const labels = new LabelPlacer(pen, { left, top: 0, right: plot.right, bottom });
+    for (const part of [drawAxes, drawRoofs, drawDots, nameRoofs, drawNames]) part(pen, plot, labels);
+  };
   return chart({ label: "Roofline", height, left, draw, pick, move: along(largestFirst.map((point) => point.kernel)) });
 }

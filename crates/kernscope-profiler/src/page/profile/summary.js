@@ -86,12 +86,12 @@ function operatorRanking({ operators, totalMs, kernels, group }) {
   const entry = (operator) => {
     const count = operator.rows().length;
     const share = totalMs > 0 ? operator.ms / totalMs : count / kernels.length;
-    const name = [swatch(operator.colour), operator.title, h("span.muted", ` × ${whole(count)}`)];
+    const name = [swatch(operator.colour), h("span.clipped", operator.title), h("span.muted", ` × ${whole(count)}`)];
     // An operator that has time, but none of the device's, ran on the host.
     const ms = operator.ms || sum(operator.rows().map((kernel) => kernel.time_ms ?? 0));
     return h(
       "li",
-      h("button.clipped", { onclick: () => openRows(operator) }, name),
+      h("button", { onclick: () => openRows(operator) }, name),
       meter(share, operator.colour),
       h("span", ms > 0 && duration(ms)),
       h("span.muted", ms > operator.ms ? "(host)" : share > 0 && percent(share)),

@@ -21,7 +21,13 @@ export function timelineSection(profile, slices) {
   const spans = profile.spans.map(spanItem);
   const bar = (slice) => {
     const item = profile.kernels[slice.kernel] ?? profile.layers[slice.layer] ?? spans[slice.span];
-    return { start: slice.start_ns / 1e6, end: slice.end_ns / 1e6, label: item.name, colour: item.colour ?? "frame", item };
+    const start = slice.start_ns / 1e6;
+    const end = slice.end_ns / 1e6;
+    const isQueueing = slice.track === "Host" && slice.kernel !== undefined && item.clock !== "host" && profile.onGpu;
+    const label = isQueueing ? `queue ${item.name}` : item.name;
+    // A kernel's and a layer's own facts are medians, and a layer's are of all its bars.
+    const facts = () => (slice.span === undefined ? [[isQueueing ? "Queueing on the host" : "This bar", duration(end - start)]] : []);
+    return { start, end, label, colour: item.colour ?? "frame", item, facts };
   };
   const tracks = [...Map.groupBy(slices, (slice) => slice.track)].map(([name, ofTrack]) => {
     return { name, lanes: [...Map.groupBy(ofTrack, (slice) => slice.depth).values()].map((lane) => lane.map(bar)) };
