@@ -16,6 +16,7 @@ mod matrices;
 #[cfg(test)]
 mod modules;
 mod mutation;
+mod node;
 mod options;
 mod package;
 mod process;

@@ -5,6 +5,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use crate::cargo::{self, Executables};
+use crate::node::NodeTools;
 use crate::options::Options;
 use crate::process::{Run, command};
 use crate::python::Python;
@@ -29,6 +30,10 @@ pub(crate) fn run() -> Result<()> {
     step("Python types", || {
         package_python.module("mypy").arg("--strict").run()
     })?;
+    let node = step("JavaScript tools", NodeTools::ensure)?;
+    step("JavaScript lints", || node.lint())?;
+    step("JavaScript types", || node.check_types())?;
+    step("Layout library", || node.check_bundle())?;
     step("Fixtures", || fixtures::ensure(&python))?;
     step("Clippy", || {
         cargo::workspace("clippy")

@@ -1,0 +1,68 @@
+//! The pinned tools that check the JavaScript. They run on Node.js, which no build needs.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::process::{Run, command, root};
+use crate::{apt, stamp};
+
+const NPM: &str = if cfg!(windows) { "npm.cmd" } else { "npm" };
+const ADVICE: &str = "the checks of the JavaScript need Node.js 18.18 or later, with npm";
+
+/// The copy of the layout library that travels in the profiler's crate, and the package that it is from.
+const BUNDLE_COPY: &str = "crates/kernscope-profiler/src/page/graph/dagre";
+const BUNDLE_SOURCE: &str = "node_modules/@dagrejs/dagre/dist";
+const BUNDLE_FILES: [&str; 2] = ["dagre.min.js", "dagre.min.js.LEGAL.txt"];
+
+/// The packages of `package-lock.json`, once they are installed.
+pub(crate) struct NodeTools(());
+
+impl NodeTools {
+    /// Installs the packages, unless they were already installed from the present pins.
+    pub(crate) fn ensure() -> Result<Self> {
+        let pins = ["package.json", "package-lock.json"].map(|file| root().join(file));
+        stamp::refresh(&root().join("node_modules"), &pins, install)?;
+        Ok(Self(()))
+    }
+
+    pub(crate) fn lint(&self) -> Result<()> {
+        self.program("eslint").arg("--max-warnings=0").run()
+    }
+
+    pub(crate) fn check_types(&self) -> Result<()> {
+        self.program("tsc").run()
+    }
+
+    /// Checks that the pages carry the published files of the version that `package.json` pins.
+    pub(crate) fn check_bundle(&self) -> Result<()> {
+        for file in BUNDLE_FILES {
+            let read = |folder| {
+                fs::read(root().join(folder).join(file))
+                    .with_context(|| format!("cannot read {folder}/{file}"))
+            };
+            ensure!(
+                read(BUNDLE_COPY)? == read(BUNDLE_SOURCE)?,
+                "{BUNDLE_COPY}/{file} is not the pinned version's; copy it from {BUNDLE_SOURCE}"
+            );
+        }
+        Ok(())
+    }
+
+    /// A program of the installed packages. With `--no`, npm fails rather than fetch one that is missing.
+    fn program(&self, name: &str) -> Command {
+        let mut npm = command(NPM);
+        npm.args(["exec", "--no", "--", name]);
+        npm
+    }
+}
+
+fn install() -> Result<()> {
+    if !command(NPM).arg("--version").succeeds() {
+        apt::install(&["nodejs", "npm"]).context(ADVICE)?;
+    }
+    command(NPM)
+        .args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"])
+        .run()
+}
