@@ -148,10 +148,45 @@ def test_a_node_in_several_kernels_joins_them_only_if_they_are_otherwise_its_own
     assert viewer.panel.locator("li").all_inner_texts() == [
         "Softmax\n8 ms\nsecond",
         "Softmax\n4 ms\nfirst",
-        "Conv+Relu\n3 ms",
+        "Conv+Relu\n3 ms\nconv",
     ]
     viewer.page.mouse.click(*viewer.chart("Graph").place("Cast"))
     expect(viewer.status).to_contain_text("Runs in 2 other kernels")
+
+
+@pytest.mark.parametrize("fused", [["second"], ["second", "bias"]])
+def test_a_matmul_stays_apart_from_the_kernel_that_only_casts_its_input(show, fused):
+    nodes = [
+        node("first", "Exp", ["x"]),
+        node("second", "MatMul", ["first"]),
+        node("bias", "Add", ["second"]),
+    ]
+    viewer = show(profile_of(nodes, [("Exp+Cast", ["first", "second"], 1), ("MatMul", fused, 2)]))
+    assert viewer.panel.locator("li").all_inner_texts() == ["MatMul\n2 ms\nsecond", "Exp\n1 ms\nfirst"]
+
+
+def test_a_decoders_caches_go_beside_their_nodes_or_fold_together(show):
+    profile = transformer()
+    for block, softmax in enumerate(one for one in profile["source_nodes"] if one["op"] == "Softmax"):
+        softmax["outputs"].append(f"present.{block}")
+        profile["source_nodes"][-1]["outputs"].append(f"cross.{block}")
+        profile["outputs"] += [f"present.{block}", f"cross.{block}"]
+    viewer = show(profile)
+    graph = viewer.chart("Graph")
+    graph.canvas.press("0")
+    assert {"logits", "6 outputs"} <= set(graph.labels())
+    assert not {"present.0", "cross.0"} & set(graph.labels())
+    viewer.page.mouse.dblclick(*graph.place("blocks.0"))
+    assert "present.0" in graph.labels()
+
+
+def test_a_node_with_no_layer_is_drawn_in_the_one_that_it_interrupts(show):
+    names = ["/a/one", "inside", "/a/two", "between", "/b/one", "/b/two"]
+    nodes = [node(name, "Exp", [previous]) for previous, name in zip(["x", *names], names, strict=False)]
+    viewer = show(profile_of(nodes, [("Exp", [name], 1) for name in names]))
+    viewer.button("Fold all").click()
+    graph = viewer.chart("Graph")
+    assert graph.order("b", "between", "3 nodes") == ["3 nodes", "between", "b"]
 
 
 def test_layers_that_read_each_other_are_drawn(show):

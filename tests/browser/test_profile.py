@@ -241,3 +241,35 @@ def test_no_label_of_the_roofline_covers_another(show, width):
     roofline = show(profile, width=width).chart("Roofline")
     assert {"f32 1 TFLOP/s", "f16 1.1 TFLOP/s", "100 GB/s"} <= set(roofline.labels())
     assert roofline.overprinted() == []
+
+
+def test_advice_comes_first_with_its_flag_and_leads_to_its_kernels(show, width):
+    half = {
+        "title": "Use half precision",
+        "action": "Give `--precision f16`.",
+        "winnable_ms": 0.3,
+        "kernels": [0],
+    }
+    viewer = show(small_profile() | {"advice": [half, {"title": "Quantise the weights"}]}, width=width)
+    section = viewer.section("What to fix")
+    expect(section.get_by_role("listitem").first).to_contain_text("300 µs40.0%Use half precision")
+    expect(section.locator("code")).to_have_text("--precision f16")
+    expect(section.get_by_text("reaches 34% of the peak")).to_be_hidden()
+    viewer.activate(section.get_by_text("For those who write kernels"))
+    expect(section.get_by_text("reaches 34% of the peak")).to_be_visible()
+    viewer.activate(viewer.button("Use half precision"))
+    expect(viewer.details).to_contain_text("/head/dense/MatMul")
+
+
+def test_each_trial_has_its_time_speed_and_error_or_why_it_failed(show):
+    trials = [
+        {"option": "as it is", "time_ms": 3},
+        {"option": "--precision f16", "time_ms": 2, "error": 0.004, "note": "in 'y'"},
+        {"option": "--dim batch=8", "note": "out of memory"},
+    ]
+    entries = show(small_profile() | {"what_if": trials}).section("What if").get_by_role("listitem")
+    assert entries.all_text_contents() == [
+        "as it is3 ms1.00×",
+        "--precision f162 ms1.50×error 0.004 · in 'y'",
+        "--dim batch=8failedout of memory",
+    ]

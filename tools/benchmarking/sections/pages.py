@@ -112,7 +112,7 @@ def profile_rows(timer: KeyTimer, file: Path) -> Iterator[Cells]:
     page = timer.page
     page.goto(file.as_uri())
     page.get_by_label("Merge repeats").uncheck()
-    for title in "Timeline", "Layers":
+    for title in "Graph", "Timeline", "Layers":
         yield [
             "Profile",
             f"Zoom or move: {title}",
@@ -120,6 +120,12 @@ def profile_rows(timer: KeyTimer, file: Path) -> Iterator[Cells]:
             str(FRAME_MS),
         ]
     answers = [
+        # Ranges of layers come first, then layers, and then nodes.
+        (
+            "Unfold a box of the graph",
+            timer.chart("Graph"),
+            ["End ArrowUp ArrowRight", "ArrowDown ArrowRight"],
+        ),
         ("Select in the roofline", timer.chart("Roofline"), ["ArrowRight"] * 5),
         ("Page through the table", page.get_by_role("treegrid"), ["PageDown"] * 10),
         ("Sort", page.locator("th button").first, ["Tab Enter"] * 3),

@@ -2,7 +2,7 @@
 
 import { card, empty, facts, h } from "../parts/elements.js";
 import { nodeList, real, whole } from "../parts/format.js";
-import { briefOrigin, nodesByLine, originFacts } from "../parts/origin.js";
+import { briefOrigin, nodesByLine, originCell, originFacts } from "../parts/origin.js";
 import { table } from "../parts/table.js";
 
 const optional = (value) => (value == null ? "" : real(value));
@@ -19,10 +19,10 @@ export function linkSteps({ steps, findings, source_nodes: sourceNodes = [] }) {
   const isSuspect = (step) => isNotFinite(step) || isPastTolerance(step);
   steps.forEach((step, index) => {
     const origins = step.nodes.map((name) => byName.get(name) ?? { name });
-    const origin = origins.find(briefOrigin);
+    const origin = origins.find((node) => briefOrigin(node) && step.name.startsWith(node.op)) ?? origins.find(briefOrigin);
     const source = origin ? briefOrigin(origin) : nodeList(step.nodes);
     const text = [step.name, step.output, ...origins.flatMap((node) => [node.name, node.module, node.location])].join(" ");
-    Object.assign(step, { index, title: step.name, origins, source, text, findings: [] });
+    Object.assign(step, { index, title: step.name, origin, origins, source, text, findings: [] });
     step.facts = () => [...measurements(step), ...(origin ? originFacts(origin) : [["Source", source]])];
     // A node in a loop has many steps, of which the first that went wrong is the one meant.
     for (const node of step.nodes) {
@@ -61,9 +61,9 @@ export function stepsSection(steps, hasErrors) {
   const name = (step) => [step.findings.length > 0 && [h("span.badge.bad", step.findings[0].kind), " "], step.name];
   // A narrow window has no columns for these counts.
   const source = (step) => [
-    hasErrors && step.nans > 0 && h("span.instead.bad", `${whole(step.nans)} NaN `),
-    step.infinities > 0 && h("span.instead.bad", `${whole(step.infinities)} ∞ `),
-    step.source,
+    hasErrors && step.nans > 0 && h("span.instead.bad", `${whole(step.nans)} NaN\u00a0`),
+    step.infinities > 0 && h("span.instead.bad", `${whole(step.infinities)} ∞\u00a0`),
+    originCell(step.origin) ?? step.source,
   ];
   const errors = [
     figure("Own error", "", "error", optional, isPastTolerance),

@@ -45,6 +45,8 @@ const GRAPH: &str = concat!(
     include_str!("graph/box.js"),
     include_str!("graph/nodes.js"),
     include_str!("graph/fusion.js"),
+    include_str!("graph/paths.js"),
+    include_str!("graph/ranges.js"),
     include_str!("graph/tree.js"),
     include_str!("graph/ranks.js"),
     include_str!("graph/layout.js"),
@@ -60,6 +62,7 @@ const GRAPH: &str = concat!(
 
 const PROFILE: &str = concat!(
     include_str!("profile/items.js"),
+    include_str!("profile/advice.js"),
     include_str!("profile/summary.js"),
     include_str!("profile/graph.js"),
     include_str!("profile/lanes.js"),

@@ -46,7 +46,7 @@ import { briefOrigin, originFacts } from "../parts/origin.js";
  * @property {"slower" | "same" | "faster" | "removed"} verdict
  */
 
-/** @typedef {Row & {change: Change, earlier: SavedKernel[], later: SavedKernel[], source: string, text: string}} ChangeRow */
+/** @typedef {Row & {change: Change, earlier: SavedKernel[], later: SavedKernel[], origin?: Origin, source: string, text: string}} ChangeRow */
 
 /** The word for each verdict, and the class of its text. */
 export const VERDICTS = {
@@ -130,7 +130,7 @@ export function changeRows(changes, before, after) {
       ["Change", signedPercent(change)],
       ...(origin ? originFacts(origin) : [/** @type {Fact} */ (["Source", source])]),
     ];
-    return { index, title: change.name, change, earlier, later, nodes, source, output, text, facts };
+    return { index, title: change.name, change, earlier, later, nodes, origin, source, output, text, facts };
   });
 }
 

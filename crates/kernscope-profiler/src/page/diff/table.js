@@ -3,7 +3,7 @@
 
 import { card, empty, facts, h } from "../parts/elements.js";
 import { duration, nodeList, whole } from "../parts/format.js";
-import { codeExcerpt } from "../parts/origin.js";
+import { codeExcerpt, originCell } from "../parts/origin.js";
 import { table } from "../parts/table.js";
 import { VERDICTS, differenceOf, signedDuration, signedPercent, typeOfTensor } from "./changes.js";
 
@@ -30,7 +30,7 @@ function changeColumns() {
   return [
     { title: "#", classes: "index", key: (row) => row.index, cell: (row) => row.index },
     { title: "Kernel", classes: "name", key: (row) => row.title, cell: (row) => row.title },
-    { title: "Source", classes: "source", key: (row) => row.source || null, cell: (row) => row.source },
+    { title: "Source", classes: "source", key: (row) => row.source || null, cell: (row) => originCell(row.origin) ?? row.source },
     {
       title: "Before",
       classes: "number.wide",

@@ -1,6 +1,8 @@
 // @ts-check
 // The boxes of a model's graph. They form a tree: layers hold layers and fused kernels, and those hold nodes.
 
+import { counted } from "../parts/format.js";
+
 /**
  * A node of the model, as a profile or a diagnosis saves it.
  * @typedef {object} SourceNode
@@ -87,12 +89,28 @@ export class Box {
     return this.kind === "layer" || this.kind === "range";
   }
 
+  /** Whether it is a node that takes most of a kernel's time, unlike a norm or an activation that is fused with it. */
+  get isMain() {
+    return /MatMul|Gemm|Conv/.test(this.node?.op ?? "");
+  }
+
   /** @param {Box[]} children */
   adopt(children) {
     this.children = children.toSorted((a, b) => a.position - b.position);
     this.position = this.children[this.children.length >> 1]?.position ?? 0;
     this.nodeCount = children.reduce((count, child) => count + child.nodeCount, 0);
     for (const child of children) child.parent = this;
+  }
+
+  /**
+   * Adopts children as a layer does, which stands for all their rows.
+   * @param {Box[]} children
+   */
+  enclose(children) {
+    this.adopt(children);
+    this.rows = this.children.flatMap((child) => child.rows);
+    this.linkedRows = [...new Set(this.children.flatMap((child) => child.linkedRows))];
+    if (this.nodeCount > 0) this.caption = counted(this.nodeCount, "node");
   }
 
   /** @returns {Box[]} The boxes from the root down to this one. */

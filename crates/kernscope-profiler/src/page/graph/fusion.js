@@ -5,7 +5,7 @@ import { Box } from "./box.js";
 
 /** @import { Row } from "./box.js" */
 
-/** @typedef {{nodes: Box[], rows: Row[]}} FusedNodes */
+/** `end` is the position of the last node. @typedef {{nodes: Box[], rows: Row[], end: number}} FusedNodes */
 
 /**
  * One box for each set of fused nodes, and the other nodes as they are.
@@ -19,9 +19,7 @@ export function fuseNodes(nodes) {
 }
 
 /**
- * Nodes and rows are many to many. A convolution may take a copy and then a kernel that also does its Relu, and
- * those belong together. A mask may be computed anew in each attention kernel, and belongs to none of them.
- * So nodes with few rows claim them first, and the rest join a group only if they overlap no other.
+ * Nodes and rows are many to many, so the nodes with fewest rows claim them first. The others then join those or stay apart.
  * @param {Box[]} nodes
  * @returns {FusedNodes[]}
  */
@@ -36,7 +34,8 @@ function groupByRows(nodes) {
   for (const members of fewestRowsFirst) {
     const rows = members[0].linkedRows;
     const overlapped = [...new Set(rows.flatMap((row) => owners.get(row) ?? []))];
-    const group = overlapped.length === 1 ? overlapped[0] : { nodes: [], rows: [] };
+    const group = groupToJoin(members, overlapped) ?? { nodes: [], rows: [], end: 0 };
+    group.end = Math.max(group.end, members[members.length - 1].position);
     groups.add(group);
     for (const node of members) group.nodes.push(node);
     for (const row of rows.filter((row) => !owners.has(row))) {
@@ -45,6 +44,24 @@ function groupByRows(nodes) {
     }
   }
   return [...groups];
+}
+
+/**
+ * Which of the groups that have some of their rows these nodes belong with, if any.
+ * @param {Box[]} members Nodes with the same rows.
+ * @param {FusedNodes[]} overlapped
+ * @returns {FusedNodes | undefined}
+ */
+function groupToJoin(members, overlapped) {
+  // A convolution may take a copy, and then the kernel that also does its Relu: it belongs with that. A mask may be
+  // computed anew in each attention kernel: it belongs with none.
+  const later = overlapped.filter(({ end }) => end > members[0].position);
+  if (later.length > 0) return later.length === 1 ? later[0] : undefined;
+
+  // An earlier kernel may do no more of a matmul's work than to cast its input.
+  const claimed = new Set(overlapped.flatMap(({ rows }) => rows));
+  const hasOwnKernel = members.some((node) => node.isMain) && members[0].linkedRows.some((row) => !claimed.has(row));
+  return overlapped.length === 1 && !hasOwnKernel ? overlapped[0] : undefined;
 }
 
 /**
@@ -58,6 +75,7 @@ function fusedBox({ nodes, rows }) {
     const label = widest?.title ?? [...new Set(nodes.map((node) => node.label))].join("+");
     box = new Box("fused", label, label);
     box.adopt(nodes);
+    box.caption = box.children[0].caption;
     box.linkedRows = [...new Set(nodes.flatMap((node) => node.linkedRows))];
   }
   box.rows = rows.toSorted((a, b) => a.index - b.index);

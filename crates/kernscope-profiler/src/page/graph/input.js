@@ -1,7 +1,7 @@
 // @ts-check
 // What the pointer, the wheel and the keys do in the graph.
 
-import { followPointer } from "../parts/chart.js";
+import { SLIP, followPointer } from "../parts/chart.js";
 import { followDragAndPinch } from "../parts/gestures.js";
 import { overlap } from "../parts/labels.js";
 import { clamp } from "../parts/numbers.js";
@@ -36,12 +36,15 @@ export function followGraphPointer(view) {
     pinch: (factor, x, y) => viewport.magnify(factor, x, y),
   });
 
-  // A drag also ends in a click, but selects nothing. So this asks that the box was selected.
+  let pressedAt = { x: 0, y: 0 };
   let wasHandleClicked = false;
+  canvas.addEventListener("pointerdown", (event) => (pressedAt = { x: event.clientX, y: event.clientY }));
   canvas.addEventListener("click", (event) => {
-    if (event.detail > 1) return;
+    // A drag also ends in a click, and a double click has two.
+    const wasDragged = Math.hypot(event.clientX - pressedAt.x, event.clientY - pressedAt.y) >= SLIP;
+    if (wasDragged || event.detail > 1) return;
     const target = pointedAt(event);
-    wasHandleClicked = target !== undefined && target.isOnHandle && target.box === view.selected;
+    wasHandleClicked = target !== undefined && target.isOnHandle && target.box.children.length > 0;
     if (target && wasHandleClicked) view.toggle(target.box);
   });
   canvas.addEventListener("dblclick", (event) => {

@@ -2,7 +2,7 @@
 // Lays out the children of one box. Dagre orders each rank, and chooses the coordinates.
 
 import dagre from "@dagrejs/dagre";
-import { sum } from "../parts/numbers.js";
+import { largest, smallest, sum } from "../parts/numbers.js";
 import { rankVertices } from "./ranks.js";
 
 /** @import { LayoutProblem } from "./ranks.js" */
@@ -11,6 +11,7 @@ import { rankVertices } from "./ranks.js";
 
 /**
  * @typedef {object} Layout
+ * @property {number} left
  * @property {number} width
  * @property {number} height
  * @property {Stretch[]} vertices The middle of each vertex, with the top and the bottom of its rank.
@@ -19,7 +20,7 @@ import { rankVertices } from "./ranks.js";
 
 /** A link, with how many ranks it leads down. @typedef {{from: number, to: number, span: number}} RankedLink */
 
-const SPACING = { nodesep: 18, edgesep: 12, ranksep: 28 };
+const SPACING = { nodesep: 18, edgesep: 14, ranksep: 28 };
 /** Dagre's time goes by how many ranks its edges cross in all. Past this many, the longest get no channel. */
 const MAX_CROSSED_RANKS = 1200;
 /** Up to this many, it is cheap to try several of dagre's alignments. */
@@ -120,6 +121,9 @@ function runDagre(problem, links, carriers, align) {
     const points = graph.edge(String(carrier.from), String(carrier.to)).points.slice(1, -1);
     return points.filter((_, index) => index % 2 === 1).slice(0, link.span - 1).map(throughRank);
   });
-  const { width, height } = graph.graph();
-  return { width, height, vertices: placed.map(throughRank), channels };
+  // Dagre's own width leaves out the edges.
+  const lanes = channels.flatMap((channel) => channel ?? []).map(({ x }) => x);
+  const left = Math.min(0, smallest(lanes));
+  const right = Math.max(graph.graph().width, largest(lanes));
+  return { left, width: right - left, height: graph.graph().height, vertices: placed.map(throughRank), channels };
 }

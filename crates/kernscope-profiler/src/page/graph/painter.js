@@ -52,7 +52,7 @@ export class Painter {
     const open = inView.filter(({ box }) => box.isOpen);
     const folded = inView.filter(({ box }) => !box.isOpen);
     for (const placed of open) this.#frame(placed);
-    this.#routes(scene.routes, "edge", 1.25);
+    this.#routes(scene.drawnRoutes, "edge", 1.25);
     this.#routes(selectedRoutes, "accent", 2);
     for (const placed of open) this.#titleBar(placed, lookOf(placed.box));
     for (const placed of folded) this.#body(placed, lookOf(placed.box));
@@ -65,6 +65,27 @@ export class Painter {
       this.#trace(outlined, cornerRadius(outlined.box) + 2, 2);
       this.#stroke("accent", 2.5);
     }
+    this.#breadcrumbs(open);
+  }
+
+  /**
+   * Names the innermost layer that is around the top of the view, since its own first line is out of sight.
+   * @param {PlacedBox[]} open
+   */
+  #breadcrumbs(open) {
+    const { left, top, right } = this.#visible;
+    const middle = (left + right) / 2;
+    const around = open.findLast((placed) => {
+      return placed.box.isLayer && placed.top + BOX_SIZE.header / 2 < top && placed.left < middle && middle < placed.right;
+    });
+    if (!around) return;
+    this.#context.translate(left, top);
+    this.#context.scale(1 / this.#scale, 1 / this.#scale);
+    this.#ink(11, 600, 1);
+    const width = Math.min(this.#pen.measure(around.box.name), (right - left) * this.#scale - 32);
+    this.#trace({ left: 8, top: 8, right: width + 24, bottom: 30 }, 6);
+    this.#fill("frame", 0.95);
+    this.#pen.fill("text", 1).text(around.box.name, 16, 19.5, "left", width);
   }
 
   /** @param {PlacedBox} placed */

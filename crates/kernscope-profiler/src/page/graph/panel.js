@@ -102,7 +102,7 @@ function boxLinks(boxes, view) {
   const entry = (/** @type {Box} */ box) => {
     const name = h("span.clipped.link", box.label);
     const figure = h("span", box.rows.length > 0 && view.colouring.figure(box.rows));
-    const place = h("span.muted.path", h("bdi", box.place || (box.node ? box.name : box.caption)));
+    const place = h("span.muted.path", h("bdi", box.place || box.caption));
     return h("li", h("button", { onclick: () => view.goTo(box) }, name, figure, place));
   };
   return h("ul.boxes", boxes.map(entry));

@@ -22,6 +22,7 @@ import { layOut } from "./layout.js";
  * @property {number} height
  * @property {Map<Box, PlacedBox>} boxes In reading order, each before those inside it.
  * @property {Route[]} routes
+ * @property {Route[]} drawnRoutes Those that are drawn even if they do not touch the selection.
  */
 
 /**
@@ -38,6 +39,10 @@ import { layOut } from "./layout.js";
 export const BOX_SIZE = { width: 248, slimWidth: 132, line: 26, twoLines: 44, threeLines: 66, header: 30, padding: 14 };
 /** Where more edges than this cross a border, they share one vertex of the layout. */
 const MAX_PORTS = 8;
+/** An edge that comes from the side enters a box at least this far from its middle. */
+const MIN_LEAN = 14;
+/** More loose routes than this would hide the graph, and be slow to draw. */
+const MAX_LOOSE_ROUTES = 150;
 
 /**
  * @param {Box} root
@@ -46,7 +51,7 @@ const MAX_PORTS = 8;
 export function composeScene(root) {
   const whole = arrange(root);
   /** @type {Scene} */
-  const scene = { width: whole.width, height: whole.height, boxes: new Map(), routes: [] };
+  const scene = { width: whole.width, height: whole.height, boxes: new Map(), routes: [], drawnRoutes: [] };
   /** @type {(arrangement: Arrangement, x: number, y: number) => void} */
   const add = ({ children, routes }, x, y) => {
     for (const route of routes) {
@@ -59,7 +64,23 @@ export function composeScene(root) {
     }
   };
   add(whole, 0, 0);
+  scene.drawnRoutes = thinOut(scene.routes);
   return scene;
+}
+
+/**
+ * One of each set of routes that coincide, as the many edges between two folded layers do, and few loose ones.
+ * @param {Route[]} routes
+ * @returns {Route[]}
+ */
+export function thinOut(routes) {
+  const byEnds = Map.groupBy(routes, ({ stretches }) => {
+    const last = stretches[stretches.length - 1];
+    return [stretches[0].x, stretches[0].top, last.x, last.bottom].join();
+  });
+  const distinct = [...byEnds.values()].map(([first]) => first);
+  const loose = distinct.filter((route) => route.isLoose);
+  return [...distinct.filter((route) => !route.isLoose), ...loose.slice(0, MAX_LOOSE_ROUTES)];
 }
 
 /**
@@ -108,7 +129,7 @@ function arrange(box) {
 
   const { padding, header } = BOX_SIZE;
   const width = Math.max(BOX_SIZE.width, layout.width + 2 * padding);
-  const marginLeft = (width - layout.width) / 2;
+  const marginLeft = (width - layout.width) / 2 - layout.left;
   const marginTop = (box.parent ? header : 0) + (entryPorts.size > 0 ? 0 : padding);
   const height = marginTop + layout.height + (exitPorts.size > 0 ? 0 : padding);
   const columns = layout.vertices.map((stretch) => shifted(stretch, marginLeft, marginTop));
@@ -130,7 +151,8 @@ function arrange(box) {
     if (wire.to) {
       const { left, top, inner } = children[to];
       // An edge enters a folded box on the side that it comes from, so that two arrows do not coincide.
-      const lean = clamp(((middle.at(-1) ?? first).x - last.x) / 4, -inner.width / 3, inner.width / 3);
+      const offset = (middle.at(-1) ?? first).x - last.x;
+      const lean = clamp(clamp(offset, -MIN_LEAN, MIN_LEAN) + offset / 6, -0.4 * inner.width, 0.4 * inner.width);
       last.x = left + (inner.entries.get(wire.writer) ?? inner.width / 2 + lean);
       last.bottom = top;
     }

@@ -16,8 +16,8 @@ import { GraphView } from "./view.js";
 
 /** A graph of up to this many kernels and views starts with all its layers unfolded. */
 const MAX_OPEN_AT_FIRST = 24;
-/** Laying out takes about a millisecond for each box, so a larger graph is unfolded a layer at a time. */
-const MAX_UNFOLDED_AT_ONCE = 3000;
+/** Laying out takes a few milliseconds for each box that repeats no other, so a larger graph is unfolded a layer at a time. */
+const MAX_UNFOLDED_AT_ONCE = 2000;
 
 /**
  * It is left out if the nodes were saved without their tensors, since there would be no edges.
@@ -35,9 +35,8 @@ export function graphSection(model, { colourings, summarise, firstRow }) {
   if (root.children.length === 0) return null;
   const boxes = root.subtree().slice(1);
   for (const box of boxes) box.item = itemOfBox(box, /** @type {(rows: Row[]) => Fact[]} */ (summarise));
-  const layers = boxes.filter((box) => box.isLayer);
-  const unfoldedCount = boxes.filter((box) => box.parent?.isLayer).length;
-  for (const layer of layers) layer.isOpen = unfoldedCount <= MAX_OPEN_AT_FIRST || layer.nodeCount > root.nodeCount / 2;
+  const isSmall = countUnfolded(boxes) <= MAX_OPEN_AT_FIRST;
+  for (const layer of boxes.filter((box) => box.isLayer)) layer.isOpen = isSmall || layer.nodeCount > root.nodeCount / 2;
 
   const view = new GraphView(root, colourings[0], firstRow?.box);
   followGraphPointer(view);
@@ -48,27 +47,11 @@ export function graphSection(model, { colourings, summarise, firstRow }) {
   view.listeners.push(updateLegend);
   updateLegend();
 
-  const foldAll = () => setAllOpen(view, boxes, false);
-  const unfoldAll = () => setAllOpen(view, layers, true);
-  const controls = [
-    colourings.length > 1 && colouringChoice(view, colourings),
-    layers.length > 0 && h(
-      "div.controls",
-      button("Fold all", foldAll, undefined),
-      unfoldedCount <= MAX_UNFOLDED_AT_ONCE && button("Unfold all", unfoldAll, undefined),
-    ),
-    h(
-      "div.controls",
-      button("+", () => view.viewport.magnify(ZOOM_STEP), "Zoom in"),
-      button("−", () => view.viewport.magnify(1 / ZOOM_STEP), "Zoom out"),
-      button("Fit", () => view.viewport.showWhole(), undefined),
-    ),
-  ];
-  const note = "Double-click a box to unfold it. Drag to move. Pinch, or scroll with Ctrl, to zoom.";
+  const note = "Double-click to unfold, drag to move. Pinch, or scroll with Ctrl, to zoom.";
   const hidden = model.nodes.length - root.nodeCount;
-  const omission = hidden > 0 ? ` Not drawn: ${counted(hidden, "node")} that no run computes, such as constants.` : "";
+  const omission = hidden > 0 ? ` Not drawn: ${counted(hidden, "node")} of constants, shapes or unused results.` : "";
   const section = card(
-    { id: "graph", title: "Graph", note, controls, half: false },
+    { id: "graph", title: "Graph", note, controls: graphControls(view, colourings), half: false },
     h("div.explorer", view.canvas, graphPanel(view)),
     h("footer.key", legend, h("p.legend", `A dashed box needs no kernel.${omission}`)),
   );
@@ -90,15 +73,21 @@ export function graphSection(model, { colourings, summarise, firstRow }) {
  */
 function itemOfBox(box, summarise) {
   if (!box.isLayer && box.rows.length === 1 && box.linkedRows.length === 1) return box.rows[0];
-  const facts = () => {
-    /** @type {Fact[]} */
-    const ofRows = box.rows.length > 0 ? summarise(box.rows) : [["Runs in", describeWork(box)]];
-    /** @type {Fact[]} */
-    const ofBox = box.node ? [["Operator", box.node.op], ...originFacts(box.node)] : [["Nodes", box.nodeCount > 0 && whole(box.nodeCount)]];
-    const isEnd = box.kind === "input" || box.kind === "output";
-    return isEnd ? [/** @type {Fact} */ ([`The model's ${box.kind}`, box.output || box.name])] : [...ofRows, ...ofBox];
-  };
+  const facts = () => factsOfBox(box, summarise);
   return { title: box.name, box, facts, rows: box.linkedRows.length > 0 ? () => box.linkedRows : undefined };
+}
+
+/**
+ * @param {Box} box
+ * @param {(rows: Row[]) => Fact[]} summarise
+ * @returns {Fact[]}
+ */
+function factsOfBox(box, summarise) {
+  if (box.kind === "input" || box.kind === "output") return [[`The model's ${box.kind}`, box.output || box.name]];
+  /** @type {Fact[]} */
+  const ofRows = box.rows.length > 0 ? summarise(box.rows) : [["Runs in", box.nodeCount > 0 && describeWork(box)]];
+  if (box.node) return [...ofRows, ["Operator", box.node.op], ...originFacts(box.node)];
+  return [...ofRows, ["Nodes", box.nodeCount > 0 && whole(box.nodeCount)]];
 }
 
 /**
@@ -112,6 +101,37 @@ function describeWork({ linkedRows }) {
 }
 
 /**
+ * @param {Box[]} boxes
+ * @returns {number} How many of them are drawn when all layers are unfolded.
+ */
+function countUnfolded(boxes) {
+  return boxes.filter((box) => box.parent?.isLayer).length;
+}
+
+/**
+ * @param {GraphView} view
+ * @param {Colouring[]} colourings
+ * @returns {(HTMLElement | false)[]}
+ */
+function graphControls(view, colourings) {
+  const { viewport } = view;
+  const boxes = view.root.subtree().slice(1);
+  const layers = boxes.filter((box) => box.isLayer);
+  const folding = [button("Fold all", () => setAllOpen(view, boxes, false), undefined)];
+  if (countUnfolded(boxes) <= MAX_UNFOLDED_AT_ONCE) folding.push(button("Unfold all", () => setAllOpen(view, layers, true), undefined));
+  const zooming = [
+    button("+", () => viewport.magnify(ZOOM_STEP), "Zoom in"),
+    button("−", () => viewport.magnify(1 / ZOOM_STEP), "Zoom out"),
+    button("Fit", () => viewport.showWhole(), undefined),
+  ];
+  return [
+    colourings.length > 1 && colouringChoice(view, colourings),
+    layers.length > 0 && h("div.controls", folding),
+    h("div.controls", zooming),
+  ];
+}
+
+/**
  * @param {GraphView} view
  * @param {Box[]} boxes
  * @param {boolean} isOpen
@@ -119,7 +139,7 @@ function describeWork({ linkedRows }) {
 function setAllOpen(view, boxes, isOpen) {
   for (const box of boxes) box.isOpen = isOpen;
   view.refold();
-  view.viewport.showStart();
+  view.showStart();
   if (view.selected) view.reach(view.selected);
 }
 

@@ -7,7 +7,7 @@ import { largest } from "../parts/numbers.js";
 import { Pen } from "../parts/pen.js";
 import { on, select, state } from "../parts/state.js";
 import { Painter } from "./painter.js";
-import { BOX_SIZE, composeScene } from "./scene.js";
+import { BOX_SIZE, composeScene, thinOut } from "./scene.js";
 import { Viewport } from "./viewport.js";
 
 /** @import { Box, Item } from "./box.js" */
@@ -91,6 +91,12 @@ export class GraphView {
     this.reach(box);
   }
 
+  /** Shows the top of the graph, above the folded box with most nodes. */
+  showStart() {
+    const folded = [...this.scene.boxes.values()].filter(({ box }) => !box.isOpen);
+    this.viewport.showStart(folded.reduce((main, placed) => (placed.box.nodeCount > main.box.nodeCount ? placed : main)));
+  }
+
   /** Lays the graph out again, after boxes were folded or unfolded. */
   refold() {
     this.scene = composeScene(this.root);
@@ -160,14 +166,14 @@ export class GraphView {
     const before = viewport.size;
     viewport.size = { width, height: canvas.clientHeight };
     if (before.width === 0) {
-      viewport.showStart();
+      this.showStart();
       if (this.#firstBox) viewport.showClosely(this.#placeOf(this.#firstBox));
     } else if (before.width !== width) {
       viewport.pan((width - before.width) / 2, 0);
     }
 
     const selected = this.selected?.shown();
-    this.#selectedRoutes ??= selected ? this.scene.routes.filter((route) => crossesBorder(route, selected)) : [];
+    this.#selectedRoutes ??= selected ? thinOut(this.scene.routes.filter((route) => crossesBorder(route, selected))) : [];
     const painter = new Painter(new Pen(canvas, width, viewport.size.height), viewport);
     painter.paint(this.scene, (box) => this.#lookOf(box), selected, this.#selectedRoutes);
   }

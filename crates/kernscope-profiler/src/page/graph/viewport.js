@@ -71,11 +71,14 @@ export class Viewport {
     this.centre({ left: 0, top: 0, right: this.extent.width, bottom: this.extent.height });
   }
 
-  /** Shows the whole graph if it can then be read, and otherwise its start. */
-  showStart() {
+  /**
+   * Shows the whole graph if it can then be read, and otherwise its start.
+   * @param {Rectangle} main The part to keep in the middle if the graph is too wide.
+   */
+  showStart({ left, right }) {
     const scaleOfWidth = (this.size.width - 2 * VIEW_MARGIN) / this.extent.width;
     this.scale = Math.max(clamp(scaleOfWidth, LEGIBLE_SCALE, READABLE_SCALE), this.#scaleOfWhole());
-    this.centre({ left: 0, top: 0, right: this.extent.width, bottom: this.extent.height });
+    this.centre({ left, top: 0, right, bottom: this.extent.height });
   }
 
   /**

@@ -7,7 +7,7 @@ import { Pen } from "./pen.js";
 import { on, openRows, select, state } from "./state.js";
 
 /** How far the pointer may slip in a click, in pixels. */
-const SLIP = 4;
+export const SLIP = 4;
 
 const openSelection = () => state.selected && openRows(state.selected);
 

@@ -45,7 +45,8 @@ function searchBox(noun, total) {
   on("search", () => {
     const rows = state.rows.filter((row) => !row.excluded);
     const parts = [`${whole(rows.length)} of ${whole(state.rows.length)}`, total?.(rows)];
-    if (!state.group && document.activeElement === group) input.focus({ preventScroll: true });
+    // Only for the keyboard, since under a finger the field would bring up the one on the screen.
+    if (!state.group && group.matches(":focus-visible")) input.focus({ preventScroll: true });
     group.hidden = !state.group;
     group.textContent = `× ${state.group?.title}`;
     found.value = state.query || state.group ? parts.filter(Boolean).join(" · ") : "";
@@ -68,10 +69,12 @@ function statusBar() {
   const bar = h("footer.status", { hidden: "" }, text, h("div.controls", locate, open, clear));
   // When the bar goes, the focus returns to where the selection was made.
   let origin;
+  addEventListener("focusin", ({ target }) => (origin = target.closest?.("main [tabindex='0']") ?? origin));
   on("select", (markFacts) => {
     const item = state.selected;
-    if (!bar.contains(document.activeElement)) origin = document.activeElement.closest("main [tabindex]");
-    else if (!item) (origin?.isConnected ? origin : document.querySelector(".top input")).focus({ preventScroll: true });
+    if (!item && bar.contains(document.activeElement)) {
+      (origin?.isConnected ? origin : document.querySelector("table"))?.focus({ preventScroll: true });
+    }
     bar.hidden = !item;
     if (!item) return;
     open.hidden = item.index === undefined && !item.rows;

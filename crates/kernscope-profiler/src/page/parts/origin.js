@@ -32,12 +32,22 @@ export function briefOrigin({ module, location }) {
 }
 
 /**
- * The whole path, to paste into an editor, above the text of the line.
+ * The same for a cell of a table, where the module gives way to the line.
+ * @param {Origin} [origin]
+ * @returns {HTMLElement | undefined}
+ */
+export function originCell({ module, location } = {}) {
+  if (!module || !location) return undefined;
+  return h("span.origin", h("span.path", h("bdi", module)), h("span", ` · ${shortLocation(location)}`));
+}
+
+/**
+ * The whole path, which can be copied even where it is cut short, above the text of the line.
  * @param {Origin} origin
  * @returns {HTMLElement | undefined}
  */
 export function codeExcerpt({ location, code }) {
-  return location ? h("div.excerpt", h("p.muted", location), code && h("code", code)) : undefined;
+  return location ? h("div.excerpt", h("p.muted.path", { title: location }, h("bdi", location)), code && h("code", code)) : undefined;
 }
 
 /**

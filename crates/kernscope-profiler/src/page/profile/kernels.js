@@ -3,7 +3,7 @@
 import { card, empty, facts, h, meter } from "../parts/elements.js";
 import { counted, duration, metric, percent, size } from "../parts/format.js";
 import { largest } from "../parts/numbers.js";
-import { nodesByLine } from "../parts/origin.js";
+import { nodesByLine, originCell } from "../parts/origin.js";
 import { table } from "../parts/table.js";
 import { perSecond, tensorType } from "./items.js";
 import { wgslListing } from "./wgsl.js";
@@ -42,7 +42,7 @@ function kernelColumns({ kernels, totalMs }) {
   const columns = [
     { title: "#", classes: "index", key: (kernel) => kernel.index, cell: (kernel) => kernel.index },
     { title: "Kernel", classes: "name", key: (kernel) => kernel.name, cell: (kernel) => kernel.name },
-    { title: "Source", classes: "source", key: (kernel) => kernel.source || null, cell: (kernel) => kernel.source },
+    { title: "Source", classes: "source", key: (kernel) => kernel.source || null, cell: (kernel) => originCell(kernel) ?? kernel.source },
     { title: "Time", classes: "number.rate", key: (kernel) => kernel.time_ms, cell: (kernel) => kernel.time },
     { title: "Share", classes: "share", key: (kernel) => kernel.deviceMs || null, cell: share },
     { title: "Bound", classes: "medium", key: (kernel) => kernel.limit || null, cell: limit },

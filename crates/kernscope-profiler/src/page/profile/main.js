@@ -4,6 +4,7 @@ import { readData } from "../parts/data.js";
 import { duration } from "../parts/format.js";
 import { showPage } from "../parts/frame.js";
 import { state } from "../parts/state.js";
+import { whatIfSection } from "./advice.js";
 import { flameSection } from "./flame.js";
 import { profileGraphSection } from "./graph.js";
 import { linkProfile, tensorType, timeOf } from "./items.js";
@@ -32,6 +33,7 @@ function showProfile({ report, slices }) {
     profile.kernels.length > 0 && [
       opportunitiesSection(profile),
       breakdownSection(profile),
+      whatIfSection(profile),
       profileGraphSection(profile),
       timelineSection(profile, slices),
       flameSection(profile),

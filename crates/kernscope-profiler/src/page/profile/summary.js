@@ -4,6 +4,7 @@ import { card, empty, h, meter, notice, stack, swatch, tiles } from "../parts/el
 import { counted, duration, percent, size, whole } from "../parts/format.js";
 import { sum } from "../parts/numbers.js";
 import { openRows } from "../parts/state.js";
+import { gainList } from "./advice.js";
 import { timeOf, winnableOf } from "./items.js";
 
 /** The name and the colour of each part of the accounting. */
@@ -40,18 +41,17 @@ export function notices({ warnings = [] }) {
 }
 
 export function opportunitiesSection(profile) {
-  const entry = ({ title, detail, winnable_ms: ms, kernels }) => {
-    const group = profile.group(title, () => kernels.map((at) => profile.kernels[at]).filter(Boolean));
-    const name = h("strong.brief", { title }, title);
-    const heading = kernels.length > 0 ? h("button.link", { onclick: () => openRows(group) }, name) : name;
-    const gain = [h("strong.good", duration(ms)), profile.wall_ms > 0 && h("p.muted", percent(ms / profile.wall_ms))];
-    return h("li", h("div", gain), h("div", heading, h("p.muted", detail)));
-  };
+  const { advice = [], opportunities } = profile;
   const verdict = profile.warnings ? "The figures are in doubt, as the warnings above say." : "Nothing stands out.";
   const reason = profile.peaks && profile.totalMs > 0 ? verdict : "That takes kernel times and the device's peaks.";
+  let content = opportunities.length > 0 ? gainList(opportunities, profile) : empty(reason);
+  if (advice.length > 0) {
+    const forAuthors = h("details", h("summary.muted", "For those who write kernels"), content);
+    content = [gainList(advice, profile), opportunities.length > 0 && forAuthors];
+  }
   return card(
-    { id: "summary", title: "What to fix", note: "The most that each change could win, in one run.", half: true },
-    profile.opportunities.length > 0 ? h("ol.entries", profile.opportunities.map(entry)) : empty(reason),
+    { id: "summary", title: "What to fix", note: "What each change could win, in one run.", half: true },
+    content,
   );
 }
 
