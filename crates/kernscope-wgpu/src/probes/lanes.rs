@@ -6,16 +6,37 @@
 
 use std::sync::Arc;
 
+use kernscope_registry::Call;
 use kernscope_tensor::Result;
 use wgpu::Features;
 
 use super::run::run_once;
-use crate::codegen::{CallBuffer, ShaderBuilder, THREADS, wgsl};
-use crate::device::SubgroupSizes;
+use crate::codegen::{CallBuffer, LaunchPlanner, ShaderBuilder, THREADS, wgsl};
+use crate::device::{Capabilities, SubgroupSizes};
 use crate::execution::Executor;
 
 /// What one thread reports: its lane, the thread in lane 0 of its subgroup, and the size and number of subgroups.
 type Position = [u32; 4];
+
+/// Runs the probe if its answer is still open, and would change the kernel's shaders for this call.
+pub(super) fn probe_if_needed(executor: &Arc<Executor>, kernel: LaunchPlanner, call: &Call) {
+    let capabilities = &executor.capabilities;
+    let shaders_for = |answer: bool| {
+        let assumed = Capabilities {
+            consecutive_lanes: answer.into(),
+            ..capabilities.clone()
+        };
+        let shaders = kernel(&assumed, call).ok()?.shaders;
+        Some(Vec::from_iter(
+            shaders.into_iter().map(|shader| shader.text),
+        ))
+    };
+    let is_open = capabilities.consecutive_lanes.get().is_none()
+        && capabilities.features.contains(Features::SUBGROUP);
+    if is_open && shaders_for(true) != shaders_for(false) {
+        are_consecutive(executor);
+    }
+}
 
 /// The device's `consecutive_lanes`, which the first call finds out.
 pub(crate) fn are_consecutive(executor: &Arc<Executor>) -> bool {

@@ -2,7 +2,7 @@
 //!
 //! A probe runs when the first call needs it. There are two kinds:
 //!
-//! - One that changes how shaders are generated runs in [`Probes::before_planning`], and leaves its answer in a
+//! - One that changes how shaders are generated runs in [`Probes::plan`], and leaves its answer in a
 //!   `OnceLock` of the device's `Capabilities`, as [`rounding`] and [`lanes`] do.
 //! - One that vouches for a finished launch plan runs in [`Probes::compile_if_trusted`], as [`self_check`] does.
 //!   A plan that it rejects is declined, and the next kernel takes the call.
@@ -18,10 +18,10 @@ use kernscope_registry::Call;
 use kernscope_tensor::Result;
 use self_check::SelfCheck;
 
-use crate::codegen::LaunchPlan;
+use crate::codegen::{LaunchPlan, LaunchPlanner};
 use crate::execution::{Executor, GpuProgram};
 
-/// The probes of one device. Every call of a built-in kernel passes through both methods.
+/// The probes of one device. Every call of a built-in kernel is planned and compiled through them.
 pub(crate) struct Probes {
     executor: Arc<Executor>,
     pub(crate) matmul_check: SelfCheck,
@@ -37,10 +37,16 @@ impl Probes {
         }
     }
 
-    /// Settles the capabilities that a kernel may ask about for this call.
+    /// Settles the capabilities that any kernel may ask about for this call.
     pub(crate) fn before_planning(&self, call: &Call) {
         rounding::try_native_for(&self.executor, call);
-        lanes::are_consecutive(&self.executor);
+    }
+
+    /// A kernel's plan for a call, once the probes that it depends on have run.
+    pub(crate) fn plan(&self, kernel: LaunchPlanner, call: &Call) -> Result<LaunchPlan> {
+        self.before_planning(call);
+        lanes::probe_if_needed(&self.executor, kernel, call);
+        kernel(&self.executor.capabilities, call)
     }
 
     /// Compiles a launch plan, and declines it if the device cannot be trusted with it.

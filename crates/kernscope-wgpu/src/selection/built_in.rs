@@ -40,8 +40,7 @@ impl BuiltIns {
     /// Takes a call through the probes, the kernel's function, the tuner and the compiler.
     fn program(&self, row: &KernelRow, call: &Call) -> Result<GpuProgram> {
         let capabilities = &self.executor.capabilities;
-        self.probes.before_planning(call);
-        let plan = (row.plan)(capabilities, call)?;
+        let plan = self.probes.plan(row.plan, call)?;
         self.probes.compile_if_trusted(plan, |plan| {
             if let Some(tuner) = &self.tuner
                 && let Some(list_candidates) = row.candidates

@@ -32,8 +32,14 @@ fn check_softmax(gpu: &Arc<Gpu>) {
 }
 
 #[test]
-fn shuffles_start_once_the_first_call_has_run_the_probe() {
+fn shuffles_start_once_a_call_that_wants_them_has_run_the_probe() {
     let gpu = Gpu::open(&GpuOptions::new()).unwrap();
+    let negate = Op::Map(Expr::unary(Function::Neg));
+    check(
+        &gpu,
+        negate,
+        &[TestStorage::dense(1).tensor(DType::F32, &SHAPE)],
+    );
     assert!(!softmax_shuffles(&gpu));
     check_softmax(&gpu);
     let has_subgroups = gpu.capabilities().features.contains(Features::SUBGROUP);
@@ -54,7 +60,12 @@ fn a_fused_op_runs_the_probe_too() {
         op,
         &[TestStorage::dense(1).tensor(DType::F32, &SHAPE)],
     );
-    assert!(gpu.capabilities().consecutive_lanes.get().is_some());
+    let capabilities = gpu.capabilities();
+    let has_subgroups = capabilities.features.contains(Features::SUBGROUP);
+    assert_eq!(
+        capabilities.consecutive_lanes.get().is_some(),
+        has_subgroups
+    );
 }
 
 #[test]

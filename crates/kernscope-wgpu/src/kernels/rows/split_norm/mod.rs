@@ -23,9 +23,6 @@ const MAX_ACROSS: usize = 32;
 /// As many workgroups of the first shader as a compute unit runs at once. More would only leave more to merge.
 const WORKGROUPS_PER_UNIT: usize = 4;
 
-const PARTIALS: CallBuffer = CallBuffer::Scratch(0);
-const STATISTICS: CallBuffer = CallBuffer::Scratch(1);
-
 /// A call as images of `[pixels, groups, members]`.
 struct SplitNorm<'a> {
     capabilities: &'a Capabilities,
@@ -95,30 +92,30 @@ pub(crate) fn long_norm(capabilities: &Capabilities, call: &Call) -> Result<Laun
 
 impl<'a> SplitNorm<'a> {
     fn plan(&self) -> Result<LaunchPlan> {
-        Ok(LaunchPlan {
-            shaders: vec![
-                self.take_moments()?,
-                self.merge_moments()?,
-                self.normalise()?,
-            ],
-            scratch: vec![self.partials().bytes(), self.statistics_bytes()],
-            ..LaunchPlan::default()
-        })
+        let mut plan = LaunchPlan::default();
+        let partials = plan.add_scratch(self.partials().bytes());
+        let statistics = plan.add_scratch(self.statistics_bytes());
+        plan.shaders = vec![
+            self.take_moments(partials)?,
+            self.merge_moments(partials, statistics)?,
+            self.normalise(statistics)?,
+        ];
+        Ok(plan)
     }
 
-    fn take_moments(&self) -> Result<Shader> {
+    fn take_moments(&self, partials: CallBuffer) -> Result<Shader> {
         let (mut builder, _) = self.tiled_builder(wgsl!("partial_moments"))?;
-        builder.bind_writable("partials", PARTIALS, "vec4f", self.partials().bytes());
+        builder.bind_writable("partials", partials, "vec4f", self.partials().bytes());
         builder.size("parts", self.parts());
         builder.longest_loop(self.tiles_down().div_ceil(self.parts()));
         builder.dispatch(self.images * self.parts() * self.tiles_across())
     }
 
-    fn merge_moments(&self) -> Result<Shader> {
-        let partials = ShaderTensor::new(PARTIALS, &Input::dense(&self.partials()), &[1]);
+    fn merge_moments(&self, partials: CallBuffer, statistics: CallBuffer) -> Result<Shader> {
+        let partials = ShaderTensor::new(partials, &Input::dense(&self.partials()), &[1]);
         let mut builder = ShaderBuilder::new(self.capabilities, wgsl!("merge_moments"));
         builder.load_vec4("partial", &partials);
-        builder.bind_writable("statistics", STATISTICS, "vec2f", self.statistics_bytes());
+        builder.bind_writable("statistics", statistics, "vec2f", self.statistics_bytes());
         builder.inverse_deviation(self.epsilon);
         builder.size("members", self.members);
         let groups = ThreadGroups {
@@ -132,12 +129,12 @@ impl<'a> SplitNorm<'a> {
         groups.dispatch(builder, &partials)
     }
 
-    fn normalise(&self) -> Result<Shader> {
+    fn normalise(&self, statistics: CallBuffer) -> Result<Shader> {
         let (mut builder, normalised_type) = self.tiled_builder(wgsl!("normalise"))?;
         let mut epilogue = bind_epilogue(self.call, |buffer, view| Ok(self.tensor(buffer, view)))?;
         epilogue.dtype = normalised_type;
         builder.epilogue(&epilogue)?;
-        builder.bind_readable("statistics", STATISTICS, "vec2f", self.statistics_bytes());
+        builder.bind_readable("statistics", statistics, "vec2f", self.statistics_bytes());
         builder.dispatch(self.images * self.tiles_down() * self.tiles_across())
     }
 
