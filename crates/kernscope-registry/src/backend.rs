@@ -3,7 +3,7 @@
 use std::{any::Any, sync::Arc};
 
 use kernscope_profiler::BufferId;
-use kernscope_tensor::{Bytes, Result, error};
+use kernscope_tensor::{Bytes, Result, error, room_for};
 
 use crate::Pending;
 
@@ -14,6 +14,21 @@ pub trait Backend: Send + Sync {
 
     /// A buffer that holds `data`.
     fn upload(&self, data: &Bytes) -> Result<Buffer>;
+
+    /// A buffer of `size` bytes that holds the pieces, one after another. Each starts at a multiple of four bytes.
+    ///
+    /// A backend with memory of its own should take one piece at a time, and not join them on the host.
+    fn upload_pieces(
+        &self,
+        size: usize,
+        pieces: &mut dyn Iterator<Item = Result<Bytes>>,
+    ) -> Result<Buffer> {
+        let mut data = room_for(size)?;
+        for piece in pieces {
+            data.extend_from_slice(&piece?);
+        }
+        self.upload(&data.into())
+    }
 
     /// Queues a copy of `data` to the start of a buffer.
     fn write(&self, buffer: &Buffer, data: &Bytes) -> Result<()>;

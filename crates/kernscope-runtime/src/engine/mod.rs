@@ -1,6 +1,7 @@
 //! A device's state, and the one place where kernels are dispatched.
 
 mod deferred;
+mod derivation;
 mod eager;
 mod host_step;
 mod kernels;

@@ -9,6 +9,7 @@ use kernscope_registry::{Buffer, Input};
 use kernscope_tensor::{HostTensor, Result, TensorType};
 
 use super::Engine;
+use super::weights::Uploader;
 
 impl Engine {
     /// Queues a copy of a host tensor to the device.
@@ -44,8 +45,7 @@ impl Engine {
 
     /// The buffer of each weight, which is uploaded unless a live plan already has it.
     pub(crate) fn upload_weights(&self, weights: &[&Weight]) -> Result<Vec<Arc<Buffer>>> {
-        self.weights
-            .buffers(weights, |value| self.upload_buffer(value))
+        self.weights.buffers(weights, self)
     }
 
     pub(crate) fn upload_buffer(&self, value: &HostTensor) -> Result<Buffer> {
@@ -99,5 +99,22 @@ impl Engine {
             deferred.wait(error).await?;
             HostTensor::from_bytes(ty, data)
         })
+    }
+}
+
+impl Uploader for Engine {
+    fn upload_whole(&self, value: &HostTensor) -> Result<Buffer> {
+        self.upload_buffer(value)
+    }
+
+    fn upload_pieces(
+        &self,
+        ty: &TensorType,
+        pieces: &mut dyn Iterator<Item = Result<HostTensor>>,
+    ) -> Result<Buffer> {
+        let mut data = pieces.map(|piece| Ok(piece?.bytes().clone()));
+        let upload = || self.backend.upload_pieces(ty.bytes(), &mut data);
+        let uploaded = self.profiler.activity(Activity::Upload, upload);
+        uploaded.map_err(|error| error.at(format_args!("uploading {ty}")))
     }
 }

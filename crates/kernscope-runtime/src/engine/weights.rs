@@ -3,37 +3,64 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use kernscope_graph::{Derivation, Weight, WeightId, ops};
+use kernscope_graph::{Weight, WeightId};
 use kernscope_platform::threads;
 use kernscope_registry::Buffer;
-use kernscope_tensor::{HostTensor, Result};
+use kernscope_tensor::{HostTensor, Result, TensorType};
 use parking_lot::Mutex;
+
+use super::derivation::{host_value, pieces};
 
 /// Weights are derived in parallel, in batches of about this size. That bounds the host memory that they take.
 const BATCH_BYTES: usize = 128 << 20;
+/// A weight that is larger than a batch is derived and uploaded in pieces of about this size.
+const PIECE_BYTES: usize = 32 << 20;
+
+/// What takes weights to the device.
+pub(crate) trait Uploader {
+    fn upload_whole(&self, value: &HostTensor) -> Result<Buffer>;
+
+    /// Uploads a tensor whose rows come a few at a time.
+    fn upload_pieces(
+        &self,
+        ty: &TensorType,
+        pieces: &mut dyn Iterator<Item = Result<HostTensor>>,
+    ) -> Result<Buffer>;
+}
 
 /// The weights that some live plan holds.
 #[derive(Default)]
 pub(crate) struct DeviceWeights(Mutex<HashMap<WeightId, Weak<Buffer>>>);
 
 impl DeviceWeights {
-    /// The buffer of each weight. Those that no live plan has are computed, given to `upload`, and dropped.
+    /// The buffer of each weight. Those that no live plan has are computed, uploaded, and dropped.
     pub(crate) fn buffers(
         &self,
         weights: &[&Weight],
-        upload: impl Fn(&HostTensor) -> Result<Buffer>,
+        uploader: &impl Uploader,
     ) -> Result<Vec<Arc<Buffer>>> {
         let mut buffers = Vec::with_capacity(weights.len());
         for batch in batches(weights) {
             // Holding the buffers that are there keeps them from being dropped meanwhile.
             let mut found: Vec<_> = batch.iter().map(|weight| self.find(&weight.id())).collect();
-            let missing: Vec<_> = (0..batch.len())
-                .filter(|&index| found[index].is_none())
-                .collect();
+            let mut missing = Vec::new();
+            for (index, &weight) in batch.iter().enumerate() {
+                if found[index].is_some() {
+                    continue;
+                }
+                if let Some(pieces) = pieces_if_large(weight) {
+                    let mut values = pieces.iter().map(host_value);
+                    let upload = || uploader.upload_pieces(weight.ty(), &mut values);
+                    found[index] = Some(self.insert(weight.id(), upload)?);
+                } else {
+                    missing.push(index);
+                }
+            }
             // No lock may be held here: a thread of the pool that waits runs other jobs, which may want it too.
             let values = host_values(missing.iter().map(|&index| batch[index]).collect())?;
             for (index, value) in missing.into_iter().zip(values) {
-                found[index] = Some(self.insert(batch[index].id(), &value, &upload)?);
+                let upload = || uploader.upload_whole(&value);
+                found[index] = Some(self.insert(batch[index].id(), upload)?);
             }
             buffers.extend(found.into_iter().flatten());
         }
@@ -45,12 +72,7 @@ impl DeviceWeights {
     }
 
     /// Uploads a weight, unless another thread or an earlier use has done so meanwhile.
-    fn insert(
-        &self,
-        id: WeightId,
-        value: &HostTensor,
-        upload: impl Fn(&HostTensor) -> Result<Buffer>,
-    ) -> Result<Arc<Buffer>> {
+    fn insert(&self, id: WeightId, upload: impl FnOnce() -> Result<Buffer>) -> Result<Arc<Buffer>> {
         let mut weights = self.0.lock();
         if let Some(buffer) = weights.get(&id).and_then(Weak::upgrade) {
             return Ok(buffer);
@@ -58,7 +80,7 @@ impl DeviceWeights {
         if weights.len() == weights.capacity() {
             weights.retain(|_, buffer| buffer.strong_count() > 0);
         }
-        let buffer = Arc::new(upload(value)?);
+        let buffer = Arc::new(upload()?);
         weights.insert(id, Arc::downgrade(&buffer));
         Ok(buffer)
     }
@@ -77,6 +99,13 @@ fn batches<'a, 'w>(weights: &'a [&'w Weight]) -> impl Iterator<Item = &'a [&'w W
     })
 }
 
+fn pieces_if_large(weight: &Weight) -> Option<Vec<Weight>> {
+    if matches!(weight, Weight::Stored(_)) || weight.ty().bytes() <= BATCH_BYTES {
+        return None;
+    }
+    pieces(weight, PIECE_BYTES)
+}
+
 fn host_values(weights: Vec<&Weight>) -> Result<Vec<HostTensor>> {
     // Waking the pool would cost more than handing over stored values.
     if weights
@@ -88,37 +117,47 @@ fn host_values(weights: Vec<&Weight>) -> Result<Vec<HostTensor>> {
     threads::map(weights, host_value).into_iter().collect()
 }
 
-fn host_value(weight: &Weight) -> Result<HostTensor> {
-    let derived = match weight {
-        Weight::Stored(value) => return Ok(value.clone()),
-        Weight::Derived(derived) => derived,
-    };
-    let parts = derived
-        .parts
-        .iter()
-        .map(host_value)
-        .collect::<Result<Vec<_>>>()?;
-    match &derived.derivation {
-        Derivation::Cast => parts[0].cast(derived.ty.dtype),
-        Derivation::Repack(layout) => parts[0].view(layout),
-        &Derivation::Concat(axis) => {
-            let mut joined = kernscope_cpu::evaluate(&ops::Concat { axis }.into(), &parts)?;
-            Ok(joined.swap_remove(0))
-        }
-        &Derivation::Fill(value) => {
-            let values = std::iter::repeat_n(value, derived.ty.shape.elements());
-            HostTensor::from_scalars(derived.ty.clone(), values)
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::cell::RefCell;
 
-    use kernscope_tensor::{DType, Layout, TensorType, f16};
+    use kernscope_graph::Derivation;
+    use kernscope_tensor::{DType, Layout, f16};
 
     use super::*;
+
+    /// Keeps each value or piece that it is given.
+    impl Uploader for RefCell<Vec<HostTensor>> {
+        fn upload_whole(&self, value: &HostTensor) -> Result<Buffer> {
+            self.borrow_mut().push(value.clone());
+            Ok(Buffer::new(()))
+        }
+
+        fn upload_pieces(
+            &self,
+            _: &TensorType,
+            pieces: &mut dyn Iterator<Item = Result<HostTensor>>,
+        ) -> Result<Buffer> {
+            for piece in pieces {
+                self.borrow_mut().push(piece?);
+            }
+            Ok(Buffer::new(()))
+        }
+    }
+
+    #[test]
+    fn a_weight_that_is_larger_than_a_batch_is_never_whole_on_the_host() -> Result<()> {
+        let part =
+            HostTensor::from_bytes(TensorType::new(DType::U8, [1024, 8192]), vec![1; 8 << 20])?;
+        let ty = TensorType::new(DType::U8, [1024, 17 * 8192]);
+        let joined = Weight::derived(ty, Derivation::Concat(1), vec![Weight::Stored(part); 17]);
+        let uploads = RefCell::new(Vec::new());
+        DeviceWeights::default().buffers(&[&joined], &uploads)?;
+        let sizes = Vec::from_iter(uploads.take().iter().map(|piece| piece.bytes().len()));
+        assert_eq!(sizes.iter().sum::<usize>(), joined.ty().bytes());
+        assert!(sizes.iter().all(|&size| size <= PIECE_BYTES), "{sizes:?}");
+        Ok(())
+    }
 
     #[test]
     fn a_derived_weight_is_uploaded_once_while_it_is_held_and_its_host_copy_is_not_kept()
@@ -135,14 +174,10 @@ mod tests {
             Weight::derived(ty, Derivation::Repack(transposed.clone()), vec![half])
         };
         let uploads = RefCell::new(Vec::new());
-        let upload = |value: &HostTensor| {
-            uploads.borrow_mut().push(value.clone());
-            Ok(Buffer::new(()))
-        };
         let weights = DeviceWeights::default();
 
-        let first = weights.buffers(&[&derive(), &derive()], upload)?;
-        let second = weights.buffers(&[&derive()], upload)?;
+        let first = weights.buffers(&[&derive(), &derive()], &uploads)?;
+        let second = weights.buffers(&[&derive()], &uploads)?;
         assert!(first[0].is_same(&first[1]) && first[0].is_same(&second[0]));
         assert_eq!(uploads.borrow().len(), 1);
         assert_eq!(
@@ -152,7 +187,7 @@ mod tests {
         assert!(uploads.borrow()[0].bytes().is_unique());
 
         drop((first, second));
-        weights.buffers(&[&derive()], upload)?;
+        weights.buffers(&[&derive()], &uploads)?;
         assert_eq!(uploads.borrow().len(), 2);
         Ok(())
     }

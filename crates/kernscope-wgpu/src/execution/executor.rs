@@ -79,6 +79,22 @@ impl Executor {
         Ok(Buffer::new(storage))
     }
 
+    /// Queues a copy of `data` to a buffer, from the byte `start` on, which is a multiple of four.
+    fn write_at(&self, buffer: &Buffer, start: usize, data: &[u8]) -> Result<()> {
+        let end = start + data.len();
+        let storage = GpuStorage::of(buffer, end)?;
+        let mut stream = self.stream.lock();
+        for (chunk, range) in storage.chunks(end).filter(|(_, range)| range.end > start) {
+            let first = range.start.max(start);
+            stream.write(
+                chunk,
+                first - range.start,
+                &data[first - start..range.end - start],
+            )?;
+        }
+        Ok(())
+    }
+
     /// If memory is short, this frees all that is idle and tries once more.
     fn retry_after_trim<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
         match allocate() {
@@ -105,20 +121,28 @@ impl Backend for Executor {
     }
 
     fn upload(&self, data: &Bytes) -> Result<Buffer> {
+        self.upload_pieces(data.len(), &mut std::iter::once(Ok(data.clone())))
+    }
+
+    fn upload_pieces(
+        &self,
+        size: usize,
+        pieces: &mut dyn Iterator<Item = Result<Bytes>>,
+    ) -> Result<Buffer> {
         // Writing to a buffer that the open batch uses would force a submit.
         let batch = self.stream.lock().batch();
-        let buffer = self.lease(data.len(), Some(batch))?;
-        self.write(&buffer, data)?;
+        let buffer = self.lease(size, Some(batch))?;
+        let mut start = 0;
+        for piece in pieces {
+            let piece = piece?;
+            self.write_at(&buffer, start, &piece)?;
+            start += piece.len();
+        }
         Ok(buffer)
     }
 
     fn write(&self, buffer: &Buffer, data: &Bytes) -> Result<()> {
-        let storage = GpuStorage::of(buffer, data.len())?;
-        let mut stream = self.stream.lock();
-        for (chunk, range) in storage.chunks(data.len()) {
-            stream.write(chunk, &data[range])?;
-        }
-        Ok(())
+        self.write_at(buffer, 0, data)
     }
 
     fn read(&self, buffer: &Buffer, size: usize) -> Result<Pending<Bytes>> {

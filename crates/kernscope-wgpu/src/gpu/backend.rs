@@ -107,6 +107,14 @@ impl Backend for Gpu {
         self.executor.upload(data)
     }
 
+    fn upload_pieces(
+        &self,
+        size: usize,
+        pieces: &mut dyn Iterator<Item = Result<Bytes>>,
+    ) -> Result<Buffer> {
+        self.executor.upload_pieces(size, pieces)
+    }
+
     fn write(&self, buffer: &Buffer, data: &Bytes) -> Result<()> {
         self.executor.write(buffer, data)
     }

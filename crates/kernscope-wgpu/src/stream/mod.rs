@@ -116,8 +116,8 @@ impl Stream {
         Ok(Dispatched { timing, validity })
     }
 
-    /// Queues a copy of `data` to the start of a buffer.
-    pub(crate) fn write(&mut self, lease: &Lease, data: &[u8]) -> Result<()> {
+    /// Queues a copy of `data` to a buffer, from the byte `start` on, which is a multiple of four.
+    pub(crate) fn write(&mut self, lease: &Lease, start: usize, data: &[u8]) -> Result<()> {
         // A batch's writes run first, so this one would overtake the work that already uses the buffer.
         if lease.last_batch() == self.batch {
             self.flush()?;
@@ -125,12 +125,12 @@ impl Stream {
         // wgpu writes whole 4-byte words only.
         let (whole_words, rest) = data.split_at(data.len() / 4 * 4);
         for (index, part) in whole_words.chunks(MAX_WRITTEN_BYTES).enumerate() {
-            self.write_words(lease, index * MAX_WRITTEN_BYTES, part)?;
+            self.write_words(lease, start + index * MAX_WRITTEN_BYTES, part)?;
         }
         if !rest.is_empty() {
             let mut last_word = [0; 4];
             last_word[..rest.len()].copy_from_slice(rest);
-            self.write_words(lease, whole_words.len(), &last_word)?;
+            self.write_words(lease, start + whole_words.len(), &last_word)?;
         }
         Ok(())
     }

@@ -3,7 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use kernscope_graph::{Arg, Expr, Function, Op, Pooling, Reduction, Scoring, Slide, Window, ops};
-use kernscope_tensor::{DType, HostTensor};
+use kernscope_registry::Backend;
+use kernscope_tensor::{Bytes, DType, HostTensor};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -187,4 +188,16 @@ fn a_bad_index_is_reported_whichever_sub_call_finds_it() {
         ];
         check(Op::Gather(ops::Gather { axis: 0 }), &inputs);
     }
+}
+
+#[test]
+fn pieces_of_an_upload_may_straddle_chunks() {
+    let gpu = Gpu::claiming(|capabilities| capabilities.chunk_bytes = 1024);
+    let data = Bytes::from_iter((0..3003).map(|at| (at % 251) as u8));
+    let ranges = [0..600, 600..1024, 1024..1028, 1028..3003];
+    let mut pieces = ranges.into_iter().map(|range| Ok(data.slice(range)));
+    let buffer = gpu.upload_pieces(data.len(), &mut pieces).unwrap();
+    let read = gpu.read(&buffer, data.len()).unwrap();
+    gpu.submit(true).unwrap();
+    assert_eq!(kernscope_platform::block_on(read).unwrap(), data);
 }
