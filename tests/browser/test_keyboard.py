@@ -1,5 +1,7 @@
 """The focus always has somewhere to be, what is opened comes into view, and Back undoes a jump."""
 
+import html
+
 import pytest
 from playwright.sync_api import expect
 
@@ -121,3 +123,17 @@ def test_back_undoes_a_link_to_a_section_and_a_jump_to_the_graph(show, width):
     expect(viewer.details).to_be_in_viewport()
     viewer.page.go_back()
     expect(viewer.page.locator("h1")).to_be_in_viewport()
+
+
+def test_a_link_and_a_jump_work_in_a_notebooks_frame(show, render, tmp_path):
+    page = html.escape(render("profile", transformer()).read_text("utf-8"))
+    notebook = tmp_path / "notebook.html"
+    notebook.write_text(
+        f'<meta charset="utf-8"><iframe width="1200" height="800" srcdoc="{page}"></iframe>', "utf-8"
+    )
+    frame = show(notebook).page.frame_locator("iframe")
+    frame.get_by_role("link", name="Graph").press("Enter")
+    expect(frame.locator("canvas.graph")).to_be_in_viewport()
+    frame.locator("aside button").first.click()
+    frame.get_by_role("button", name="Show in the table").click()
+    expect(frame.locator("tr.details")).to_contain_text("/blocks.3/Softmax")

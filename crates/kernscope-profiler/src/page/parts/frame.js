@@ -10,7 +10,7 @@ import { themeButton } from "./theme.js";
 export function showPage({ title, subtitle, noun, total }, ...sections) {
   document.title = `${title} · Kernscope`;
   const main = h("main", h("header", h("h1", title), h("p.muted", subtitle)), sections);
-  const link = (section) => h("a", { href: `#${section.id}` }, section.getAttribute("aria-label"));
+  const link = (section) => h("a", { href: `#${section.id}`, onclick: followLink }, section.getAttribute("aria-label"));
   const links = h("nav", [...main.querySelectorAll("section[id]")].map(link));
   const top = h("header.top", h("strong", "Kernscope"), links, searchBox(noun, total), themeButton());
   const status = statusBar();
@@ -18,6 +18,16 @@ export function showPage({ title, subtitle, noun, total }, ...sections) {
   publishHeight(top, "--top-height");
   publishHeight(status, "--status-height");
   followHistory();
+}
+
+/** In a notebook's frame an address is relative to the notebook, so following one would replace the page. */
+function followLink(event) {
+  event.preventDefault();
+  const section = document.querySelector(event.currentTarget.getAttribute("href"));
+  announce("jump");
+  section.tabIndex = -1;
+  section.focus({ preventScroll: true });
+  section.scrollIntoView();
 }
 
 /** The bars wrap in a narrow window, and what is scrolled into view must stay clear of them. */

@@ -24,7 +24,7 @@ export function followHistory() {
 
   addEventListener("popstate", (event) => {
     savePlace();
-    // A link to a section makes an entry that has no key yet.
+    // An address that the reader edits makes an entry that has no key yet.
     currentKey = event.state ?? newKey();
     history.replaceState(currentKey, "");
 

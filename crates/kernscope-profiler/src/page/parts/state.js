@@ -8,7 +8,7 @@ import { searchable } from "./shapes.js";
 
 /**
  * `search` follows every search, and `filter` only one that changes which rows are left. `jump` comes before the
- * page moves to the table, which is `open`, or to the graph, which is `locate`.
+ * page moves: to a section, to the table, which is `open`, or to the graph, which is `locate`.
  */
 const listeners = { select: [], search: [], filter: [], jump: [], open: [], locate: [], theme: [] };
 
