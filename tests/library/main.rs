@@ -13,6 +13,7 @@ mod hard_cases;
 mod harness;
 mod interop;
 mod interruption;
+mod loops;
 mod made_up;
 mod memory;
 mod minilm;

@@ -1,5 +1,6 @@
 //! A recorded program, and the one way to rewrite it.
 
+use std::collections::{HashMap, HashSet};
 use std::ops::Index;
 use std::sync::Arc;
 
@@ -236,6 +237,57 @@ impl Graph {
     /// Adds a constant that may be derived from others.
     pub fn weight(&mut self, weight: Weight) -> ValueId {
         self.value(weight.ty().clone(), Origin::Constant(weight))
+    }
+
+    /// A graph that computes `outputs`, and the values of this one that are its inputs. Those are the inputs that it
+    /// needs, and the `given` values. The source nodes of a given value count as folded.
+    pub fn extract(&self, outputs: &[ValueId], given: &HashSet<ValueId>) -> (Self, Vec<ValueId>) {
+        let mut part = Self {
+            sources: self.sources.clone(),
+            ..Self::default()
+        };
+        let mut inputs = Vec::new();
+        let mut copies = HashMap::new();
+        let mut copy_of = |part: &mut Self, copies: &mut HashMap<_, _>, value: ValueId| {
+            *copies
+                .entry(value)
+                .or_insert_with(|| match self.origin(value) {
+                    Origin::Input(_) | Origin::Node(_) => {
+                        inputs.push(value);
+                        part.input(self.ty(value).clone())
+                    }
+                    origin => part.value(self.ty(value).clone(), origin.clone()),
+                })
+        };
+        for id in self.schedule() {
+            let node = &self[id];
+            if given.contains(&node.outputs[0]) {
+                for &source in &node.sources {
+                    part.sources[source].folded = true;
+                }
+                continue;
+            }
+            let operands = node
+                .inputs
+                .iter()
+                .map(|&input| copy_of(&mut part, &mut copies, input))
+                .collect();
+            let types = self.types(&node.outputs);
+            let results = part.push(
+                node.op.clone(),
+                operands,
+                types,
+                node.sources.clone(),
+                node.caller,
+            );
+            copies.extend(node.outputs.iter().copied().zip(results));
+        }
+        let outputs = outputs
+            .iter()
+            .map(|&output| copy_of(&mut part, &mut copies, output))
+            .collect();
+        part.set_outputs(outputs);
+        (part, inputs)
     }
 
     pub(crate) fn value(&mut self, ty: TensorType, origin: Origin) -> ValueId {

@@ -20,6 +20,8 @@
 
 mod details;
 mod graph;
+mod limits;
+mod loops;
 pub mod ops;
 mod recorder;
 mod tensor;
@@ -29,6 +31,8 @@ mod weight;
 
 pub use details::NodeDetails;
 pub use graph::{Graph, Node, NodeId, NodeSource, Origin, ValueId};
+pub use limits::{check_visits, check_waits};
+pub use loops::{LoopBody, LoopCondition, RecordedLoop, Repetition};
 pub use ops::{
     Arg, Attribute, Attributes, Cost, CustomOp, Expr, Function, Op, OpKind, Pooling, Reduction,
     Rounding, Scoring, Slide, Tally, TensorStatistics, Term, View, Window,

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use kernscope_tensor::{HostTensor, Result};
 
 use crate::details::NodeDetails;
+use crate::loops::Repetition;
 use crate::tensor::Tensor;
 use crate::value::Value;
 
@@ -79,4 +80,11 @@ pub trait Visitor {
 
     /// Computes a node that has others inside it, as a loop has. It is lowered once, on this same visitor.
     fn group(&self, visit: &Visit<'_>) -> Result<Vec<Value>>;
+
+    /// Computes a loop from one pass over its body, and gives its results.
+    ///
+    /// A visitor that cannot, or that would rather see each trip, gives `None`. The caller then unrolls the loop.
+    fn repeat(&self, _: &Repetition<'_>) -> Result<Option<Vec<Tensor>>> {
+        Ok(None)
+    }
 }

@@ -2,30 +2,19 @@
 
 use std::collections::HashMap;
 
-use kernscope_tensor::{Error, Result, bail, ensure, error};
+use kernscope_graph::check_visits;
+use kernscope_tensor::{Error, Result, ensure, error};
 
 use crate::graph::{FunctionDef, GraphDef, ModelDef};
 
 /// How deeply functions and subgraphs may nest. Protobuf's limit of 100 nested messages allows little more.
 pub(crate) const MAX_DEPTH: usize = 30;
-/// The nodes and iterations that one run may go through.
-const MAX_VISITS: usize = 1_000_000;
 
 pub(crate) fn too_deep() -> Error {
     error!(
         Unsupported,
         "functions and subgraphs may nest at most {MAX_DEPTH} deep"
     )
-}
-
-pub(crate) fn check_visits(visits: usize) -> Result<()> {
-    if visits > MAX_VISITS {
-        bail!(
-            Unsupported,
-            "a run may go through at most {MAX_VISITS} nodes and iterations"
-        );
-    }
-    Ok(())
 }
 
 /// Refuses functions that call themselves or expand past the limit, without expanding them.

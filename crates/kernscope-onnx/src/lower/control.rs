@@ -1,8 +1,9 @@
-//! Branches and loops. Only the branch that is taken is lowered, and a loop's body once for each iteration.
+//! Branches and loops. Only the branch that is taken is lowered. A loop's body is lowered once if the visitor will
+//! replay it, and otherwise once for each iteration.
 
 use std::collections::HashSet;
 
-use kernscope_graph::{Tensor, Value};
+use kernscope_graph::{LoopCondition, Tensor, Value};
 use kernscope_tensor::{HostTensor, Result, Shape, TensorType, bail, ensure, error};
 
 use super::LoweringFn::{Many, Values};
@@ -44,10 +45,6 @@ fn branch(node: &OnnxNode) -> Result<Vec<Value>> {
 /// the next carried values, and one entry of each stacked output.
 fn repeat(node: &OnnxNode) -> Result<Vec<Value>> {
     let body = required("body", node.subgraph("body")?)?;
-    let trip_count = match node.optional_input(0) {
-        Some(count) => count.item()?,
-        None => i64::MAX,
-    };
     let has_condition = node.optional_input(1).is_some();
     let mut condition = match node.optional_input(1) {
         Some(condition) => condition.clone(),
@@ -57,13 +54,29 @@ fn repeat(node: &OnnxNode) -> Result<Vec<Value>> {
     let carried_count = carried.len();
     let mut scan_outputs = ScanOutputs::new(&body, 1 + carried_count)?;
 
+    let use_of_condition = if !has_condition {
+        LoopCondition::Ignored
+    } else if condition_may_change(body.graph) {
+        LoopCondition::Changing
+    } else {
+        LoopCondition::Settled
+    };
+    let max_trips = node.optional_input(0);
+    if let Some(results) = replay_loop(&body, max_trips, use_of_condition, &condition, &carried)? {
+        return Ok(results);
+    }
+
+    let trip_count = match max_trips {
+        Some(count) => count.item()?,
+        None => i64::MAX,
+    };
     for iteration in 0..trip_count {
         // A loop that is given no condition ignores the one that its body computes.
         if has_condition && !condition.item::<bool>()? {
             break;
         }
         // If nothing can stop it from here on, a loop that is too long is refused at once.
-        if iteration == 1 && !(has_condition && condition_may_change(body.graph)) {
+        if iteration == 1 && use_of_condition != LoopCondition::Changing {
             let cause = if trip_count == i64::MAX {
                 "it never ends".into()
             } else {
@@ -85,6 +98,31 @@ fn repeat(node: &OnnxNode) -> Result<Vec<Value>> {
         carried.push(scan_outputs.finish(node, index)?.into());
     }
     Ok(carried)
+}
+
+/// The outputs of a `Loop`, if the visitor replays it. A loop that carries a sequence or an absent value is unrolled.
+fn replay_loop(
+    body: &Subgraph<'_>,
+    max_trips: Option<&Tensor>,
+    use_of_condition: LoopCondition,
+    condition: &Tensor,
+    values: &[Value],
+) -> Result<Option<Vec<Value>>> {
+    let mut carried = vec![condition.clone()];
+    for value in values {
+        let Value::Tensor(tensor) = value else {
+            return Ok(None);
+        };
+        carried.push(tensor.clone());
+    }
+    let trip = |number: &Tensor, carried: &[Tensor]| {
+        body.call(&[std::slice::from_ref(number), carried].concat())
+    };
+    let Some(results) = body.repeat(max_trips, use_of_condition, &carried, &trip)? else {
+        return Ok(None);
+    };
+    // The last condition is no output.
+    Ok(Some(results.into_iter().skip(1).map(Value::from).collect()))
 }
 
 /// Whether a loop's body that has once turned a true condition into a true one may ever give a false one.
@@ -204,6 +242,13 @@ impl ScanAxis {
             Ok(x.clone())
         }
     }
+
+    /// The output for a stack that has its entries along its first axis.
+    fn arrange(self, stack: &Tensor) -> Result<Tensor> {
+        let mut order: Vec<_> = (1..stack.rank()).collect();
+        order.insert(stack.shape().axis(self.axis)?, 0);
+        self.orient(&stack.permute(order)?)
+    }
 }
 
 fn scan(node: &OnnxNode) -> Result<Vec<Tensor>> {
@@ -258,6 +303,22 @@ fn scan_once(node: &OnnxNode, states: &[Tensor], scanned: &[Tensor]) -> Result<V
     );
     body.check_iterations(lengths[0])
         .map_err(|error| error.at(format_args!("it runs {} times", lengths[0])))?;
+
+    let trips = node.constant(HostTensor::new(&[lengths[0] as i64], [])?)?;
+    let trip = |step: &Tensor, states: &[Tensor]| {
+        let mut inputs = states.to_vec();
+        for (x, scan_axis) in scanned.iter().zip(&input_axes) {
+            inputs.push(scan_axis.orient(x)?.gather(step, scan_axis.axis)?);
+        }
+        body.call(&inputs)
+    };
+    if let Some(mut results) = body.repeat(Some(&trips), LoopCondition::Ignored, &states, &trip)? {
+        for (stack, scan_axis) in results[states.len()..].iter_mut().zip(output_axes) {
+            *stack = scan_axis.arrange(stack)?;
+        }
+        return Ok(results);
+    }
+
     for step in 0..lengths[0] {
         let count = states.len();
         for (x, scan_axis) in scanned.iter().zip(&input_axes) {
@@ -419,7 +480,20 @@ mod tests {
             endless("y = Loop _ x x", &["d = Identity c"], &["d", "v"]),
             never
         );
-        let by_data = endless("y = Loop _ x x", &["d = Or c v"], &["d", "v", "d"]);
+
+        let inner = body(
+            &["i i64[]", "c bool[]", "v f32[]"],
+            &["d = Equal v v"],
+            &["d", "v", "d"],
+        );
+        let outer = model(
+            17,
+            &["x f32[]", "go bool[] 1"],
+            &["y = Loop _ go x"],
+            &["y"],
+        );
+        let outcome = run_proto(&nest(outer, "body", inner), "f32[] 1");
+        let by_data = outcome.unwrap_err().to_string();
         assert!(
             by_data.contains("wait for at most 10000 values"),
             "{by_data}"
@@ -430,12 +504,13 @@ mod tests {
     fn a_loop_that_never_waits_is_stopped_and_sooner_if_its_names_are_long() {
         let mut inner = body(&["i i64[]", "c bool[]"], &["d = Equal i i"], &["d", "d"]);
         inner.graph.as_mut().unwrap().node[0].name = "n".repeat(16 << 10);
+        // The condition loses its axis in the first trip, so the loop is unrolled, and copies the name for each.
         let proto = nest(
-            model(17, &["x bool[]"], &["y = Loop _ x"], &["y"]),
+            model(17, &["x bool[1]"], &["y = Loop _ x"], &["y"]),
             "body",
             inner,
         );
-        let message = run_proto(&proto, "bool[] 1").unwrap_err().to_string();
+        let message = run_proto(&proto, "bool[1] 1").unwrap_err().to_string();
         assert!(
             message.ends_with("at most 1000000 nodes and iterations"),
             "{message}"

@@ -1,19 +1,21 @@
 //! Walks a graph's nodes, and keeps the values that its names stand for.
 //!
 //! Functions, branches and loop bodies are lowered in place, each in a scope of its own. So a plan has no
-//! control flow, shapes may differ from one iteration to the next, and fusion sees across all of them.
+//! control flow, and fusion sees across all of them.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 
-use kernscope_graph::{CustomOp, Tensor, Value, Visit, Visitor};
+use kernscope_graph::{
+    CustomOp, LoopBody, LoopCondition, Repetition, Tensor, Value, Visit, Visitor, check_visits,
+};
 use kernscope_platform::interruption;
 use kernscope_tensor::{Result, bail, ensure, error};
 
 use super::widening::{self, DeclaredValue, half_type, narrow};
 use super::{Implementation, OnnxNode};
 use crate::graph::{AttributeValue, CallNames, FunctionDef, GraphDef, ModelDef, NodeDef};
-use crate::limits::{MAX_DEPTH, check_visits, too_deep};
+use crate::limits::{MAX_DEPTH, too_deep};
 use crate::port::Port;
 
 /// An attribute's value, and the scope in which it was written. If it is a graph, it captures that scope's values.
@@ -348,6 +350,34 @@ impl Subgraph<'_> {
     pub(super) fn check_iterations(&self, count: usize) -> Result<()> {
         let visits = count.saturating_mul(1 + self.graph.nodes.len());
         check_visits(visits.saturating_add(self.outer.call.walk.visits.get()))
+    }
+
+    /// Offers the visitor a loop whose `body` calls this graph. See [`Visitor::repeat`].
+    pub(super) fn repeat(
+        &self,
+        max_trips: Option<&Tensor>,
+        condition: LoopCondition,
+        carried: &[Tensor],
+        body: LoopBody<'_>,
+    ) -> Result<Option<Vec<Tensor>>> {
+        let walk = self.outer.call.walk;
+        let body_without_draws = |number: &Tensor, carried: &[Tensor]| {
+            let draws_before = walk.draws.borrow().clone();
+            let outputs = body(number, carried);
+            let draws_after = walk.draws.replace(draws_before);
+            ensure!(
+                draws_after == *walk.draws.borrow(),
+                "a node with a seed draws other numbers in each trip"
+            );
+            outputs
+        };
+        walk.visitor.repeat(&Repetition {
+            max_trips,
+            condition,
+            carried,
+            body_nodes: self.graph.nodes.len(),
+            body: &body_without_draws,
+        })
     }
 
     /// Lowers the graph once, on one value for each of its inputs.

@@ -8,7 +8,7 @@ use kernscope_profiler::Activity;
 use kernscope_tensor::{Result, TensorType};
 use parking_lot::Mutex;
 
-use super::progress::{Progress, QueuedRun, Segment};
+use super::progress::{Progress, QueuedRun, Segment, Work};
 use super::tracer::Tracer;
 use super::watch::Watcher;
 use crate::engine::{Engine, Kernels};
@@ -139,7 +139,7 @@ impl PlanCache {
             let depth = progress.segments().len();
             for trace in std::mem::take(&mut traces) {
                 if let Some(segment) = trace.segments.get(depth)
-                    && progress.passes(&segment.guards)?
+                    && progress.passes(segment)?
                 {
                     traces.push(trace);
                 }
@@ -147,7 +147,14 @@ impl PlanCache {
             let Some(trace) = traces.first() else {
                 return Ok(None);
             };
-            progress.advance(trace.segments[depth].clone())?;
+            let segment = &trace.segments[depth];
+            // While a function is recorded, the recorder names the loop.
+            progress
+                .advance(segment.clone())
+                .map_err(|error| match &segment.work {
+                    Work::Loop(plan) => plan.locate(error),
+                    Work::Once(_) => error,
+                })?;
             if trace.segments.len() == depth + 1 {
                 return Ok(Some(trace.clone()));
             }

@@ -2,6 +2,7 @@
 
 mod build;
 mod cache;
+mod loops;
 mod progress;
 mod replay;
 mod slots;

@@ -3,20 +3,37 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use kernscope_graph::{Caller, NodeSource, Tensor, Value};
+use kernscope_graph::{Caller, NodeSource, Tensor, Value, check_visits};
 use kernscope_profiler::clock::Instant;
 use kernscope_profiler::{Fate, Kernel, Lap, SourceNode, TensorInfo, Time, layer_of};
-use kernscope_tensor::{HostTensor, Result, error};
+use kernscope_tensor::{HostTensor, Result, TensorType, error};
 
+use super::loops::LoopPlan;
 use super::replay::Plan;
 use super::watch::Watcher;
 use crate::engine::{Engine, set_sources};
 
-/// The plan for a part of a function that reads nothing which it computes itself.
+/// A part of a function that reads nothing which it computes itself, or a loop.
 pub(super) struct Segment {
-    pub(super) plan: Plan,
+    pub(super) work: Work,
     /// The values for which the plan holds, in the order in which they were read.
     pub(super) guards: Vec<Guard>,
+}
+
+/// What a segment does.
+pub(super) enum Work {
+    Once(Arc<Plan>),
+    Loop(Box<LoopPlan>),
+}
+
+impl Work {
+    fn takes(&self, inputs: &[Tensor]) -> bool {
+        let types = inputs.iter().map(Tensor::ty);
+        match self {
+            Self::Once(plan) => types.eq(&plan.inputs),
+            Self::Loop(plan) => types.eq(plan.input_types()),
+        }
+    }
 }
 
 /// The value that one of a segment's inputs had when it decided a shape or a branch.
@@ -36,10 +53,13 @@ pub(super) struct Progress {
     /// The inputs of the next segment, and the values of those that have been read.
     tensors: Vec<Tensor>,
     values: HashMap<usize, HostTensor>,
-    /// The segments that have run, and the position of each one's first kernel in a profile of the run.
+    /// The segments that have run, and the types of the results of those that are loops.
     segments: Vec<Arc<Segment>>,
-    first_steps: Vec<usize>,
+    loop_results: HashMap<usize, Vec<TensorType>>,
+    /// Each run of a plan, after the position of its first kernel in a profile of the run.
+    plans: Vec<(usize, Arc<Plan>)>,
     steps: usize,
+    replayed_visits: usize,
 }
 
 impl Progress {
@@ -60,8 +80,10 @@ impl Progress {
             tensors: inputs,
             values: HashMap::new(),
             segments: Vec::new(),
-            first_steps: Vec::new(),
+            loop_results: HashMap::new(),
+            plans: Vec::new(),
             steps: 0,
+            replayed_visits: 0,
         })
     }
 
@@ -69,9 +91,26 @@ impl Progress {
         &self.segments
     }
 
-    /// Whether the next segment's inputs have these values. It reads none past the first that does not.
-    pub(super) fn passes(&mut self, guards: &[Guard]) -> Result<bool> {
-        for Guard { input, value, wait } in guards {
+    pub(super) fn engine(&self) -> &Arc<Engine> {
+        &self.engine
+    }
+
+    /// The types of the results of the loop that was the segment with this index.
+    pub(super) fn loop_results(&self, segment: usize) -> Option<&[TensorType]> {
+        self.loop_results.get(&segment).map(Vec::as_slice)
+    }
+
+    /// Whether a segment holds for the tensors at hand. It reads none past the first guard that fails.
+    pub(super) fn passes(&mut self, segment: &Segment) -> Result<bool> {
+        // Only a loop can give other types than it did when the trace was made: its stacks have an entry for each trip.
+        let follows_loop = self
+            .segments
+            .last()
+            .is_some_and(|last| matches!(last.work, Work::Loop(_)));
+        if follows_loop && !segment.work.takes(&self.tensors) {
+            return Ok(false);
+        }
+        for Guard { input, value, wait } in &segment.guards {
             if self.read(*input, wait)? != *value {
                 return Ok(false);
             }
@@ -85,12 +124,7 @@ impl Progress {
         input: usize,
         reader: Option<&NodeSource>,
     ) -> Result<Guard> {
-        let ty = self.tensor(input)?.ty();
-        let mut wait = Kernel::new(Kernel::WAIT);
-        wait.inputs.push(TensorInfo::new("x", ty.dtype, &ty.shape));
-        set_sources(&mut wait, reader.as_slice());
-        wait.bytes = ty.bytes() as u64;
-        let wait = Arc::new(wait);
+        let wait = wait_kernel(self.tensor(input)?.ty(), reader);
         Ok(Guard {
             input,
             value: self.read(input, &wait)?,
@@ -99,14 +133,34 @@ impl Progress {
     }
 
     pub(super) fn advance(&mut self, segment: Arc<Segment>) -> Result<()> {
-        self.tensors = segment
-            .plan
-            .run(&self.tensors, self.caller, self.watcher.as_ref())?;
+        let mut inputs = std::mem::take(&mut self.tensors);
+        self.tensors = match &segment.work {
+            Work::Once(plan) => self.run_plan(plan, &inputs)?,
+            Work::Loop(plan) => {
+                let mut results = plan.run(&inputs, self)?;
+                let types = results.iter().map(|result| result.ty().clone()).collect();
+                self.loop_results.insert(self.segments.len(), types);
+                inputs.append(&mut results);
+                inputs
+            }
+        };
         self.values.clear();
-        self.first_steps.push(self.steps);
-        self.steps += segment.plan.steps.len();
         self.segments.push(segment);
         Ok(())
+    }
+
+    /// Queues a plan as the next part of the run.
+    pub(super) fn run_plan(&mut self, plan: &Arc<Plan>, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let outputs = plan.run(inputs, self.caller, self.watcher.as_ref())?;
+        self.plans.push((self.steps, plan.clone()));
+        self.steps += plan.steps.len();
+        Ok(outputs)
+    }
+
+    /// Counts the nodes of a loop's trip against the limit of a run.
+    pub(super) fn count_visits(&mut self, visits: usize) -> Result<()> {
+        self.replayed_visits += visits;
+        check_visits(self.replayed_visits)
     }
 
     /// Groups the outputs of the last segment.
@@ -123,7 +177,7 @@ impl Progress {
             .collect::<Result<_>>()?;
         Ok(QueuedRun {
             outputs,
-            segments: self.first_steps.into_iter().zip(self.segments).collect(),
+            plans: self.plans,
         })
     }
 
@@ -137,7 +191,14 @@ impl Progress {
         if let Some(value) = self.values.get(&input) {
             return Ok(value.clone());
         }
-        let tensor = self.tensor(input)?;
+        let tensor = self.tensor(input)?.clone();
+        let value = self.wait_for(&tensor, wait)?;
+        self.values.insert(input, value.clone());
+        Ok(value)
+    }
+
+    /// Reads a tensor, as a step of the run.
+    pub(super) fn wait_for(&mut self, tensor: &Tensor, wait: &Arc<Kernel>) -> Result<HostTensor> {
         let mut read = self.engine.profiler.kernel(wait, self.caller, |laps| {
             let start = Instant::now();
             let read = self.engine.download_for(self.caller, &[tensor]);
@@ -150,18 +211,25 @@ impl Progress {
             read
         })?;
         self.steps += 1;
-        let value = read.swap_remove(0);
-        self.values.insert(input, value.clone());
-        Ok(value)
+        Ok(read.swap_remove(0))
     }
+}
+
+/// How a profile shows the wait for a value that a node reads.
+pub(super) fn wait_kernel(ty: &TensorType, reader: Option<&NodeSource>) -> Arc<Kernel> {
+    let mut wait = Kernel::new(Kernel::WAIT);
+    wait.inputs.push(TensorInfo::new("x", ty.dtype, &ty.shape));
+    set_sources(&mut wait, reader.as_slice());
+    wait.bytes = ty.bytes() as u64;
+    Arc::new(wait)
 }
 
 /// A run that has been queued.
 pub struct QueuedRun {
     /// What the function returned.
     pub outputs: Vec<Value>,
-    /// Each segment, after the position of its first kernel in a profile of the run.
-    segments: Vec<(usize, Arc<Segment>)>,
+    /// Each run of a plan, after the position of its first kernel in a profile of the run.
+    plans: Vec<(usize, Arc<Plan>)>,
 }
 
 impl QueuedRun {
@@ -169,8 +237,8 @@ impl QueuedRun {
     pub fn source_nodes(&self) -> Vec<SourceNode> {
         let mut nodes = Vec::new();
         let mut positions = HashMap::new();
-        for (first_step, segment) in &self.segments {
-            for (source, fate) in &segment.plan.fates {
+        for (first_step, plan) in &self.plans {
+            for (source, fate) in &plan.fates {
                 let key = (&source.name, &source.operator);
                 let position = *positions.entry(key).or_insert_with(|| {
                     nodes.push(describe(source));

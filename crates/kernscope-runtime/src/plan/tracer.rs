@@ -5,12 +5,13 @@
 
 use std::sync::Arc;
 
-use kernscope_graph::{Graph, NodeDetails, NodeSource, Op, Recorder, Target, Value};
+use kernscope_graph::{Graph, NodeDetails, NodeSource, Op, RecordedLoop, Recorder, Target, Value};
 use kernscope_tensor::{Error, HostTensor, Result, TensorType, error};
 use parking_lot::Mutex;
 
 use super::build::build;
-use super::progress::{Guard, Progress, Segment};
+use super::loops::LoopPlan;
+use super::progress::{Guard, Progress, Segment, Work};
 use crate::decomposition::decomposes;
 use crate::engine::{Engine, Kernels};
 use crate::options::PlanOptions;
@@ -99,13 +100,33 @@ impl Target for Tracer {
     }
 
     fn run(&self, graph: Graph) -> Result<()> {
-        let mut state = self.state.lock();
-        if state.ended == state.progress.segments().len() {
+        self.state.lock().end_segment(|| {
             let plan = build(&self.engine, &self.kernels, &self.options, graph)?;
-            let guards = std::mem::take(&mut state.guards);
-            state.progress.advance(Arc::new(Segment { plan, guards }))?;
+            Ok(Work::Once(Arc::new(plan)))
+        })
+    }
+
+    fn repeat(&self, recorded: RecordedLoop) -> Result<Vec<TensorType>> {
+        let mut state = self.state.lock();
+        let segment = state.ended;
+        state.end_segment(|| {
+            let plan = LoopPlan::new(&self.engine, &self.kernels, &self.options, recorded)?;
+            Ok(Work::Loop(Box::new(plan)))
+        })?;
+        let types = state.progress.loop_results(segment);
+        Ok(types.ok_or_else(inconsistent)?.to_vec())
+    }
+}
+
+impl State {
+    /// Plans and runs the segment that has ended, unless the run is already past it.
+    fn end_segment(&mut self, plan: impl FnOnce() -> Result<Work>) -> Result<()> {
+        if self.ended == self.progress.segments().len() {
+            let work = plan()?;
+            let guards = std::mem::take(&mut self.guards);
+            self.progress.advance(Arc::new(Segment { work, guards }))?;
         }
-        state.ended += 1;
+        self.ended += 1;
         Ok(())
     }
 }

@@ -1,5 +1,7 @@
 //! The builder that collects ops into graphs, and folds those whose inputs are constant.
 
+mod loops;
+
 use std::sync::{Arc, OnceLock, Weak};
 
 use kernscope_tensor::{DType, HostTensor, Result, TensorType, bail, ensure, error};
@@ -7,6 +9,8 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use crate::details::NodeDetails;
 use crate::graph::{Graph, NodeSource, Origin, ValueId};
+use crate::limits::check_waits;
+use crate::loops::{RecordedLoop, Repetition};
 use crate::ops::Op;
 use crate::tensor::{Builder, Caller, Reading, Tensor, builder};
 use crate::value::Value;
@@ -21,8 +25,6 @@ const VIEW_FOLD_LIMIT: u64 = 4 << 10;
 /// The bytes that folding may add to one graph. Past it, ops on constants are left to the device.
 const FOLD_BUDGET: usize = 256 << 20;
 
-/// The segments of one recording. Each costs a wait for the device, so this soon stops an endless loop.
-const MAX_SEGMENTS: usize = 10_000;
 /// The tensors of one recording, each counted in every segment that it lives in. This bounds its memory.
 const MAX_TENSORS: usize = 4_000_000;
 
@@ -42,6 +44,9 @@ pub trait Target: Send + Sync {
 
     /// Runs a segment that has ended. Its outputs are the inputs of the next.
     fn run(&self, segment: Graph) -> Result<()>;
+
+    /// Runs a segment that is a loop, and gives the types of the loop's results.
+    fn repeat(&self, segment: RecordedLoop) -> Result<Vec<TensorType>>;
 }
 
 /// Records the ops that are applied to its tensors.
@@ -63,7 +68,9 @@ struct State {
     /// The sources that are being lowered, outermost first.
     open_sources: Vec<usize>,
     folded_bytes: usize,
-    segments: usize,
+    /// While a loop's body is being recorded, how many of the graph's inputs come from outside the loop.
+    inputs_before_body: Option<usize>,
+    waits: usize,
     tensors: usize,
 }
 
@@ -191,29 +198,38 @@ impl Recorder {
 
     /// The value of a tensor. If it has yet to be computed, this ends the segment and has it run.
     fn fetch(&self, handle: &Handle) -> Result<HostTensor> {
-        let mut state = self.state()?;
-        if let Some(value) = state.graph.stored_value(handle.id()) {
+        if let Some(value) = self.state()?.graph.stored_value(handle.id()) {
             return Ok(value.clone());
         }
+        ensure!(
+            self.state()?.may_read(handle.id()),
+            "a value is needed that may differ from trip to trip"
+        );
         let Some(target) = &self.target else {
             bail!(Unsupported, "a value is needed, but only its type is known");
         };
         // Once a segment has ended, every live tensor is an input of the next.
-        loop {
-            if let &Origin::Input(input) = state.graph.origin(handle.id()) {
-                let reader = state
-                    .open_sources
-                    .last()
-                    .map(|&index| &state.graph.sources[index]);
-                return target.read(input, reader);
+        let input = loop {
+            if let &Origin::Input(input) = self.state()?.graph.origin(handle.id()) {
+                break input;
             }
-            if let Err(error) = target.run(state.end_segment()?) {
-                // The next segment has no inputs now, so code that ignores the error must not go on.
-                drop(state);
-                *self.state.lock() = None;
-                return Err(error);
-            }
+            self.run_or_end(|state| {
+                state.waits += 1;
+                check_waits(state.waits)?;
+                target.run(state.end_segment())
+            })?;
+        };
+        target.read(input, self.state()?.innermost_source())
+    }
+
+    /// Has the target run a segment. If that fails, the next segment has no inputs, so the recording ends: code that
+    /// ignores the error must not go on.
+    fn run_or_end<T>(&self, run: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+        let outcome = run(&mut *self.state()?);
+        if outcome.is_err() {
+            *self.state.lock() = None;
         }
+        outcome
     }
 }
 
@@ -224,6 +240,11 @@ impl Handle {
 }
 
 impl State {
+    fn innermost_source(&self) -> Option<&NodeSource> {
+        let &index = self.open_sources.last()?;
+        Some(&self.graph.sources[index])
+    }
+
     fn open_source(&mut self, name: &str, operator: &str, details: &Arc<NodeDetails>) {
         self.open_sources.push(self.graph.sources.len());
         self.graph.sources.push(NodeSource {
@@ -236,14 +257,7 @@ impl State {
     }
 
     /// Takes the graph so far, and moves the live tensors and the open sources to a new one.
-    fn end_segment(&mut self) -> Result<Graph> {
-        self.segments += 1;
-        if self.segments >= MAX_SEGMENTS {
-            bail!(
-                Unsupported,
-                "a run may wait for at most {MAX_SEGMENTS} values that decide shapes or branches"
-            );
-        }
+    fn end_segment(&mut self) -> Graph {
         let mut ended = std::mem::take(&mut self.graph);
         let mut outputs = Vec::new();
         self.handles.retain(|handle| {
@@ -265,7 +279,7 @@ impl State {
             self.open_source(&source.name, &source.operator, &source.details);
         }
         ended.set_outputs(outputs);
-        Ok(ended)
+        ended
     }
 }
 
@@ -315,6 +329,10 @@ impl Visitor for Arc<Recorder> {
 
     fn group(&self, visit: &Visit<'_>) -> Result<Vec<Value>> {
         self.node(visit)
+    }
+
+    fn repeat(&self, repetition: &Repetition<'_>) -> Result<Option<Vec<Tensor>>> {
+        self.record_loop(repetition)
     }
 }
 
