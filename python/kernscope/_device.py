@@ -74,6 +74,7 @@ class Device:
     ) -> None:
         self._handle = _native.DeviceHandle(name, portable, as_tuple(disable), tune, strict)
         self._choice = name
+        self._has_user_ops = False
         self._debug_mode: tuple[Callable[[str], object] | None, bool] = (None, False)
         _OPEN.add(self)
 
@@ -159,6 +160,7 @@ class Device:
             self._handle.register_op(kernel._handle)
         else:
             self._handle.register_kernel(kernel._handle)
+        self._has_user_ops = True
 
     def __repr__(self) -> str:
         return f"<Device {self.name}>"
@@ -179,11 +181,17 @@ def shared_device(
 ) -> Device:
     """The device that these arguments stand for where no `Device` is given. Its models can share tensors."""
     disabled = as_tuple(disable)
-    key = (name, portable, disabled, tune, strict)
+    settings = (portable, disabled, tune, strict)
     with _SHARED.lock:
-        if key not in _SHARED.devices:
-            _SHARED.devices[key] = Device(name, portable=portable, disable=disabled, tune=tune, strict=strict)
-        return _SHARED.devices[key]
+        devices = _SHARED.devices.setdefault(settings, {})
+        if name is None and "gpu" in devices:
+            return devices["gpu"]
+        if name not in devices:
+            device = Device(name, portable=portable, disable=disabled, tune=tune, strict=strict)
+            if name is None:
+                device = devices.setdefault("gpu" if device.is_gpu else "cpu", device)
+            devices[name] = device
+        return devices[name]
 
 
 def _log_to_stderr(line: str) -> None:
@@ -196,7 +204,8 @@ class _SharedDevices:
 
     def reset(self) -> None:
         self.lock = threading.RLock()
-        self.devices: dict[tuple[object, ...], Device] = {}
+        self.devices: dict[tuple[object, ...], dict[str | None, Device]] = {}
+        """By their settings, and then by their names."""
 
 
 _SHARED = _SharedDevices()

@@ -106,3 +106,7 @@ def test_debug_mode_can_raise(device, capsys):
 def test_the_first_adapter_is_the_gpu(gpu):
     assert kernscope.adapters()[0].name == gpu.name
     assert kernscope.Device("gpu", portable=True).name == f"{gpu.name}, portable"
+
+
+def test_models_with_no_device_share_the_gpu(gpu):
+    assert kernscope.Model(DENSE).device is gpu

@@ -1,4 +1,3 @@
-import html
 import json
 import subprocess
 import sys
@@ -6,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 
+import chromium
 import kernscope
 from models import CASES, DENSE, LOGARITHM, parse
 
@@ -30,7 +30,18 @@ def test_a_report_prints_as_the_command_does_and_has_tables(report):
     assert report.to_pandas("operator")["op"].tolist() == ["MatMul"]
     assert report.to_pandas("node")["kernels"].tolist() == [[0], [0]]
     assert report.to_pandas("layer").columns[0] == "layer"
-    assert html.escape(report.to_html()) in report._repr_html_()
+
+
+def test_a_notebook_shows_the_page_and_its_links_stay_inside_it(report, tmp_path):
+    notebook = tmp_path / "notebook.html"
+    notebook.write_text(report._repr_html_(), encoding="utf-8")
+    with chromium.headless() as browser:
+        tab = browser.new_page(offline=True)
+        tab.goto(notebook.as_uri())
+        _, frame = tab.frames
+        frame.locator("nav a").last.click()
+        frame.wait_for_url("about:srcdoc#*")
+        assert "MatMul+Relu" in frame.inner_text("body")
 
 
 def test_a_saved_report_opens_here_and_in_the_command(report, tmp_path):

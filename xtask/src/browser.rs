@@ -40,7 +40,7 @@ pub(crate) fn screenshot(words: &[String]) -> Result<()> {
         .run()
 }
 
-fn ensure_chromium() -> Result<()> {
+pub(crate) fn ensure_chromium() -> Result<()> {
     if env::var_os("CHROMIUM").is_some() || command("chromium").arg("--version").succeeds() {
         return Ok(());
     }

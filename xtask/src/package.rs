@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use crate::browser;
 use crate::cargo::Executables;
 use crate::options::Options;
 use crate::process::{Run, root};
@@ -31,6 +32,7 @@ pub(crate) fn develop(built: &Executables) -> Result<()> {
 }
 
 pub(crate) fn test(python: &Python, built: &Executables, options: &Options) -> Result<()> {
+    browser::ensure_chromium()?;
     develop(built)?;
     let sources = root().join(SOURCES);
     let mut stub_test = python.module("mypy.stubtest");

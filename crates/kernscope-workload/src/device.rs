@@ -73,7 +73,8 @@ fn choose(request: &DeviceOptions, listener: &Listener) -> Result<Device> {
     }
 }
 
-fn is_software(device: &Device) -> bool {
+/// Whether the device is a software driver, such as Mesa's.
+pub fn is_software(device: &Device) -> bool {
     let info = device.wgpu().map(|(device, _)| device.adapter_info());
     info.is_some_and(|info| info.device_type == wgpu::DeviceType::Cpu)
 }

@@ -21,6 +21,8 @@ pub(crate) struct DeviceHandle {
     name: String,
     #[pyo3(get)]
     is_gpu: bool,
+    #[pyo3(get)]
+    is_software: bool,
     /// It is there in debug mode, whose findings name the caller.
     attribution: Mutex<Option<Attribution>>,
 }
@@ -52,6 +54,7 @@ impl DeviceHandle {
         Ok(Self {
             name: device.name().to_owned(),
             is_gpu,
+            is_software: device::is_software(&device),
             device: Held::new(device, is_gpu),
             attribution: Mutex::default(),
         })
