@@ -165,6 +165,18 @@ fn declared_outputs_choose_among_the_sizes_that_run() {
     assert_eq!(shapes(&load(stale.typed_output("y f32[n,7]"))), "[1, 128]");
 }
 
+/// Each trial lowers thousands of nodes, so the budget allows only about a hundred.
+#[test]
+fn a_fault_deep_in_a_long_model_is_cured_within_the_budget() {
+    let mut nodes = vec!["h0 = Concat a b c axis=1".to_owned()];
+    nodes.extend((0..2000).map(|index| format!("h{} = Identity h{index}", index + 1)));
+    nodes.push("y = Add h2000 w".to_owned());
+    let nodes: Vec<_> = nodes.iter().map(String::as_str).collect();
+    let inputs = ["a f32[1,l,9]", "b f32[1,m,9]", "c f32[1,n,9]"];
+    let model = model(&inputs, &["w f32[11,3,9]"], &nodes);
+    assert_eq!(shapes(&model), "[1, 1, 9] [1, 1, 9] [1, 1, 9]");
+}
+
 #[test]
 fn a_waveform_that_is_too_short_becomes_a_second_long() {
     let model = model(

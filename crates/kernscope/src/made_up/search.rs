@@ -21,6 +21,8 @@ const IMAGE_SIDES: &[usize] = &[
 ];
 /// A second of speech, and the chunks that streaming models take.
 const SAMPLE_COUNTS: &[usize] = &[16_000, 512];
+/// Colour, grey, and the latents of diffusion models.
+const CHANNEL_COUNTS: &[usize] = &[3, 1, 4];
 const POWERS_OF_TWO: &[usize] = &[256, 512, 1024, 2048, 4096, 64, 32, 16];
 /// Every size up to this one is tried, last of all.
 const MAX_SMALL_SIZE: usize = 64;
@@ -137,20 +139,21 @@ impl SizeSearch<'_> {
         false
     }
 
+    /// Tries a tactic on each group, and returns whether it has found better sizes.
     fn apply(&mut self, tactic: Tactic, groups: &[Vec<usize>], obstacle: &RefusingNode) -> bool {
+        // Deep in a large model each trial is dear, and one tactic must not starve those after it.
+        self.trials.hold_back_half();
         let mut changes = Vec::new();
         for group in groups {
-            let sizes = match (tactic, self.meaning(group[0])) {
-                (Tactic::Common, AxisMeaning::Height | AxisMeaning::Width) => IMAGE_SIDES.to_vec(),
-                (Tactic::Common, AxisMeaning::Samples) => SAMPLE_COUNTS.to_vec(),
-                (Tactic::Common, AxisMeaning::Channels) => vec![3, 1, 4],
-                (Tactic::Common, _) => Vec::new(),
-                (Tactic::Operands, _) => operand_sizes(obstacle, self.best.sizes[group[0]]),
-                (Tactic::Declared, _) => obstacle.sizes.clone(),
-                (Tactic::PowersOfTwo, _) => POWERS_OF_TWO.to_vec(),
-                (Tactic::Bisection, _) if self.bisect(group, obstacle) => return true,
-                (Tactic::Bisection, _) => Vec::new(),
-                (Tactic::Small, _) => (1..=MAX_SMALL_SIZE).collect(),
+            let sizes = match tactic {
+                Tactic::Bisection => {
+                    return groups.iter().any(|group| self.bisect(group, obstacle));
+                }
+                Tactic::Common => common_sizes(self.meaning(group[0])).to_vec(),
+                Tactic::Operands => operand_sizes(obstacle, self.best.sizes[group[0]]),
+                Tactic::Declared => obstacle.sizes.clone(),
+                Tactic::PowersOfTwo => POWERS_OF_TWO.to_vec(),
+                Tactic::Small => (1..=MAX_SMALL_SIZE).collect(),
             };
             changes.extend(sizes.into_iter().map(|size| (group, size)));
         }
@@ -345,6 +348,15 @@ fn elements(variables: &SizeVariables, sizes: &[usize]) -> usize {
     counts.fold(0, usize::saturating_add)
 }
 
+fn common_sizes(meaning: AxisMeaning) -> &'static [usize] {
+    match meaning {
+        AxisMeaning::Height | AxisMeaning::Width => IMAGE_SIDES,
+        AxisMeaning::Samples => SAMPLE_COUNTS,
+        AxisMeaning::Channels => CHANNEL_COUNTS,
+        AxisMeaning::Batch | AxisMeaning::Past | AxisMeaning::Length => &[],
+    }
+}
+
 /// The sizes of a node's operands, from the nearest to `current` in ratio. Sizes of 1 and 2 wait for the last tactic,
 /// since they often pass only by broadcasting.
 fn operand_sizes(obstacle: &RefusingNode, current: usize) -> Vec<usize> {
@@ -355,6 +367,7 @@ fn operand_sizes(obstacle: &RefusingNode, current: usize) -> Vec<usize> {
     sizes
 }
 
+/// All the numbers that describe a node, in an order that is the same for any sizes of the inputs.
 fn figures_of(obstacle: &RefusingNode) -> Vec<usize> {
     [obstacle.sizes.as_slice(), &obstacle.element_counts].concat()
 }

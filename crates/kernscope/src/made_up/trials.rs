@@ -13,7 +13,7 @@ use super::dry_run::{DryInput, DryRun, DryRunEnd, RefusingNode, dry_run};
 use super::filling::FillingContext;
 use super::variables::SizeVariables;
 
-/// The work of all the trials of one search, in nodes lowered. It is about a second's.
+/// The work that finding sizes which run may take, in nodes lowered.
 const WORK_BUDGET: usize = 200_000;
 /// Before its first node, a lowering checks this many nodes of the model for the work of lowering one.
 const CHECKS_PER_NODE: usize = 32;
@@ -56,6 +56,8 @@ pub(super) struct Trials<'a> {
     /// The work of a trial that fails at once.
     fixed_work: usize,
     work_left: usize,
+    /// The part of that which no new trial may start on.
+    held_back: usize,
     tried: HashMap<Vec<usize>, TrialResult>,
 }
 
@@ -75,17 +77,23 @@ impl<'a> Trials<'a> {
             config,
             fixed_work: LEAST_WORK + node_count / CHECKS_PER_NODE + ports,
             work_left: WORK_BUDGET,
+            held_back: 0,
             tried: HashMap::new(),
         }
     }
 
     pub(super) fn are_spent(&self) -> bool {
-        self.work_left == 0
+        self.work_left <= self.held_back
+    }
+
+    pub(super) fn hold_back_half(&mut self) {
+        self.held_back = self.work_left / 2;
     }
 
     /// Sets what is left to a part of the whole budget.
     pub(super) fn allow_a_quarter(&mut self) {
         self.work_left = WORK_BUDGET / 4;
+        self.held_back = 0;
     }
 
     pub(super) fn try_sizes(&mut self, sizes: &[usize]) -> TrialResult {
@@ -99,7 +107,8 @@ impl<'a> Trials<'a> {
             fit: Fit::Fails(0),
             obstacle: None,
         });
-        if !self.are_spent() {
+        // A trial that ran out of work says nothing of its sizes.
+        if self.work_left > 0 {
             self.tried.insert(sizes.to_vec(), result.clone());
         }
         result
