@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use kernscope_graph::{
-    CustomOp, Graph, NodeDetails, NodeSource, Op, Recorder, Target, Tensor, Value, Visit, Visitor,
+    CustomOp, Graph, NodeDetails, NodeSource, Op, RecordedLoop, Recorder, Target, Tensor, Value,
+    Visit, Visitor,
 };
 use kernscope_tensor::{Error, ErrorKind, HostTensor, Result, Shape, TensorType, error};
 
@@ -132,9 +133,14 @@ impl Target for FoldingOnly {
     fn run(&self, _: Graph) -> Result<()> {
         Err(self.refuse_to_run())
     }
+
+    fn repeat(&self, _: RecordedLoop) -> Result<Vec<TensorType>> {
+        Err(self.refuse_to_run())
+    }
 }
 
-/// Passes nodes on to a recorder, counts them, and describes the one that fails.
+/// Passes nodes on to a recorder, counts them, and describes the one that fails. It has loops unrolled, since
+/// replaying one would take a run.
 struct CountingVisitor<'a> {
     recorder: Arc<Recorder>,
     target: &'a FoldingOnly,
