@@ -18,6 +18,7 @@ pub(super) const OPERATORS: Table = &[
         "Elu",
         One(|node| scaled_elu(node.input(0)?, node.float("alpha")?.unwrap_or(1.0))),
     ),
+    ("GeGLU", One(|node| gelu(node)?.mul(node.input(1)?))),
     ("Gelu", One(gelu)),
     ("HardSigmoid", One(hard_sigmoid)),
     ("HardSwish", One(|node| hard_swish(node.input(0)?))),
@@ -42,6 +43,7 @@ pub(super) const OPERATORS: Table = &[
         "Softsign",
         One(|node| in_wide_floats(node.input(0)?, |x| x.div(x.abs()?.add(1)?))),
     ),
+    ("SwiGLU", One(swiglu)),
     (
         "Swish",
         One(|node| swish(node.input(0)?, node.float("alpha")?.unwrap_or(1.0))),
@@ -110,6 +112,11 @@ pub(super) fn tanh_gelu(x: &Tensor) -> Result<Tensor> {
         .mul((2.0 / PI).sqrt())?;
     // This is (1 + tanh(inner)) / 2, but does not cancel where that is tiny.
     inner.mul(2)?.sigmoid()?.mul(x)
+}
+
+fn swiglu(node: &OnnxNode) -> Result<Tensor> {
+    let alpha = node.float("alpha")?.unwrap_or(1.0);
+    swish(node.input(0)?, alpha)?.mul(node.input(1)?)
 }
 
 fn hard_sigmoid(node: &OnnxNode) -> Result<Tensor> {

@@ -36,6 +36,7 @@ pub(super) const OPERATORS: Table = &[
     ("Equal", Map(Function::Equal)),
     ("Erf", Map(Function::Erf)),
     ("Exp", Map(Function::Exp)),
+    ("Expm1", Map(Function::Expm1)),
     ("Floor", Map(Function::Floor)),
     ("Greater", Map(Function::Greater)),
     ("GreaterOrEqual", Map(Function::GreaterEqual)),
@@ -44,6 +45,7 @@ pub(super) const OPERATORS: Table = &[
     ("Less", Map(Function::Less)),
     ("LessOrEqual", Map(Function::LessEqual)),
     ("Log", Map(Function::Log)),
+    ("Log1p", Map(Function::Log1p)),
     ("Max", One(|node| combine(node, Function::Maximum))),
     ("Mean", One(mean)),
     ("Min", One(|node| combine(node, Function::Minimum))),
@@ -130,9 +132,15 @@ fn is_inf(node: &OnnxNode) -> Result<Tensor> {
 /// The remainder has the divisor's sign, as in Python, unless `fmod` asks for the dividend's, as in C.
 fn modulo(node: &OnnxNode) -> Result<Tensor> {
     let divisor = node.input(1)?;
-    let remainder = node.input(0)?.rem(divisor)?;
+    let mut remainder = node.input(0)?.rem(divisor)?;
     if node.flag("fmod")?.unwrap_or(false) || !divisor.dtype().is_signed() {
         return Ok(remainder);
+    }
+    if divisor.dtype().is_float() {
+        // Even a zero takes the divisor's sign.
+        let zero = remainder.abs()?;
+        let signed_zero = divisor.lt(0)?.select(zero.neg()?, &zero)?;
+        remainder = remainder.eq(0)?.select(signed_zero, &remainder)?;
     }
     let has_wrong_sign = remainder
         .ne(0)?
@@ -203,6 +211,18 @@ mod tests {
                 "i32[4] 2 -2 0 5",
             ),
             ("Mod-13 fmod=1", "f32[2] -4 7, f32[2] 3 -3", "f32[2] -1 1"),
+            (
+                "Mod-28",
+                "f32[3] -4 7 1, f32[3] 3 -3 -inf",
+                "f32[3] 2 -2 -inf",
+            ),
+            (
+                "BitShift-28 direction=RIGHT",
+                "i8[3] -8 -8 8, i8[3] 1 -1 8",
+                "i8[3] -4 -1 0",
+            ),
+            ("Expm1-29", "f32[] 1e-8", "f32[] 1e-8"),
+            ("Log1p-29", "f32[2] 1e-8 -1", "f32[2] 1e-8 -inf"),
             ("Pow-15", "f32[2] -2 3, i64[] 3", "f32[2] -8 27"),
             ("Pow-15", "i32[2] 9 16, f32[] 0.5", "i32[2] 3 4"),
             ("Pow-15", "f16[] -1, i32[] 2049", "f16[] -1"),

@@ -14,10 +14,17 @@ pub(super) const OPERATORS: Table = &[
 
 /// `alpha × A B + beta × C`, where either matrix may be transposed first.
 pub(super) fn gemm(node: &OnnxNode) -> Result<Tensor> {
-    let matrix = |index: usize, transposed: &str| oriented(node, transposed, node.input(index)?);
     let alpha = node.float("alpha")?.unwrap_or(1.0);
     let beta = node.float("beta")?.unwrap_or(1.0);
-    let product = scaled(&matrix(0, "transA")?.matmul(&matrix(1, "transB")?)?, alpha)?;
+    // Since opset 29, A may be a vector or have a batch.
+    let mut a = node.input(0)?.clone();
+    if node.opset() < 29 {
+        a = oriented(node, "transA", &a)?;
+    } else if node.flag("transA")?.unwrap_or(false) && a.rank() > 1 {
+        a = a.transpose(-2, -1)?;
+    }
+    let b = oriented(node, "transB", node.input(1)?)?;
+    let product = scaled(&a.matmul(&b)?, alpha)?;
     // As in BLAS, a factor of zero means that C is not read, so a NaN in it does not spread.
     let Some(bias) = node.optional_input(2).filter(|_| beta != 0.0) else {
         return Ok(product);
@@ -100,6 +107,12 @@ mod tests {
                 "Gemm-13 transA=1 alpha=2.0 beta=0.5",
                 "f32[2,1] 1 2, f32[2,1] 3 4, f32[] 8",
                 "f32[1,1] 26",
+            ),
+            ("Gemm-29 transA=1", "f32[2] 1 2, f32[2,1] 3 4", "f32[1] 11"),
+            (
+                "Gemm-29 transA=1",
+                "f32[2,2,1] 1 2 0 1, f32[2,1] 3 4",
+                "f32[2,1,1] 11 4",
             ),
             (
                 "Gemm-13 beta=0.0",

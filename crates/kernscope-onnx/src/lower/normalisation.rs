@@ -194,10 +194,11 @@ fn mean_variance_norm(node: &OnnxNode) -> Result<Tensor> {
         .iter()
         .map(|&axis| axis as isize)
         .collect();
+    let epsilon = node.float("epsilon")?.unwrap_or(1e-9);
     in_wide_floats(node.input(0)?, |x| {
         let all: Vec<_> = (0..x.rank() as isize).collect();
         let [mean, variance] = moments(x, if axes.is_empty() { &all } else { &axes })?;
-        x.sub(mean)?.div(variance.sqrt()?.add(1e-9)?)
+        x.sub(mean)?.div(variance.sqrt()?.add(epsilon)?)
     })
 }
 

@@ -55,9 +55,10 @@ fn space_to_depth(node: &OnnxNode) -> Result<Tensor> {
     );
     let rows = height / block;
     let columns = width / block;
+    let orders = [("DCR", [0, 3, 5, 1, 2, 4]), ("CRD", [0, 1, 3, 5, 2, 4])];
     let blocks = x
         .reshape([batch, channels, rows, block, columns, block])?
-        .permute([0, 3, 5, 1, 2, 4])?;
+        .permute(node.choice("mode", &orders)?)?;
     blocks.reshape([batch, block * block * channels, rows, columns])
 }
 
@@ -205,6 +206,11 @@ mod tests {
             ),
             ("Reshape-14 allowzero=1", "u8[0,3], i64[2] 5 0", "u8[5,0]"),
             ("Reshape-14", "u8[1] 7, i64[0]", "u8[] 7"),
+            (
+                "SpaceToDepth-28 blocksize=2 mode=CRD",
+                "u8[1,2,2,2] 1 3 5 7 2 4 6 8",
+                "u8[1,8,1,1] 1 3 5 7 2 4 6 8",
+            ),
             (
                 "SpaceToDepth-7 blocksize=2",
                 "u8[1,2,2,2] 1 3 5 7 2 4 6 8",

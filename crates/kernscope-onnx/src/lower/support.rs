@@ -10,7 +10,7 @@ use crate::graph::{GraphDef, ModelDef, NodeDef};
 use crate::limits;
 
 /// A later opset may change what an operator means, so it is refused rather than guessed at.
-const NEWEST_OPSET: i64 = 27;
+const NEWEST_OPSET: i64 = 29;
 
 pub(crate) fn check_supported(model: &ModelDef, custom_ops: &[CustomOp]) -> Result<()> {
     check_operators(&unsupported_nodes(model, custom_ops))?;

@@ -23,10 +23,7 @@ pub(super) const OPERATORS: Table = &[
         One(|node| cosine_window(node, 0.42, &[-0.5, 0.08])),
     ),
     ("DFT", One(dft)),
-    (
-        "HammingWindow",
-        One(|node| cosine_window(node, 25.0 / 46.0, &[-21.0 / 46.0])),
-    ),
+    ("HammingWindow", One(hamming_window)),
     ("HannWindow", One(|node| cosine_window(node, 0.5, &[-0.5]))),
     ("MelWeightMatrix", One(mel_weight_matrix)),
     ("STFT", One(stft)),
@@ -39,6 +36,16 @@ pub(super) const OPERATORS: Table = &[
 /// table can cancel exactly, so this stands in for the noise. It is far too small to change any other bin, and a
 /// silent frame, whose peak is zero, stays zero.
 const NOISE_SHARE: f64 = 1e-20;
+
+/// The coefficients became attributes in opset 29, with other defaults.
+fn hamming_window(node: &OnnxNode) -> Result<Tensor> {
+    if node.opset() < 29 {
+        return cosine_window(node, 25.0 / 46.0, &[-21.0 / 46.0]);
+    }
+    let alpha = node.float("alpha")?.unwrap_or(0.54);
+    let beta = node.float("beta")?.unwrap_or(0.46);
+    cosine_window(node, alpha.into(), &[-f64::from(beta)])
+}
 
 fn count(node: &OnnxNode, index: usize, name: &str) -> Result<Option<usize>> {
     node.input_int(index)?
@@ -252,6 +259,11 @@ mod tests {
                 "STFT-17",
                 "f32[1,5] 1 2 3 4 5, i64[] 2, f32[2] 1 10",
                 "f32[1,2,2,2] 21 0 -19 0 43 0 -37 0",
+            ),
+            (
+                "HammingWindow-29 alpha=0.75 beta=0.25",
+                "i64[] 2",
+                "f32[2] 0.5 1",
             ),
             (
                 "HannWindow-17 periodic=0 output_datatype=10",
