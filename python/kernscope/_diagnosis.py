@@ -38,6 +38,12 @@ class Finding:
     """`nan`, `inf`, `input`, `weight`, `mismatch`, `fusion` or `precision`."""
     message: str
     layer: str = ""
+    module: str = ""
+    """The PyTorch module that the node came from, if the model says."""
+    location: str = ""
+    """Its file and line of Python."""
+    code: str = ""
+    """The text of that line."""
     nodes: list[str] = field(default_factory=list)
     """The nodes that show it: all those of a fused kernel, or the first reader of an input or a weight."""
     index: list[int] | None = None

@@ -32,6 +32,10 @@ class Kernel:
     """The model's nodes whose work it does."""
     layer: str = ""
     """The scopes and layers that it is in, joined by `/`."""
+    module: str = ""
+    """The PyTorch module that its main node came from, such as `layers.3.mlp`, if the model says."""
+    location: str = ""
+    """That node's file and line of Python, if the model says."""
     caller: str | None = None
     """The file and line that asked for it, within `Device.profile`."""
     input_shapes: list[tuple[int, ...]] = field(default_factory=list)

@@ -1,7 +1,8 @@
 """The command's tasks as functions.
 
 Each takes a `Model`, or anything that one can be loaded from. The inputs are a dict by name, a tuple in the
-model's order, or a file as for `--inputs`. Those that are left out are made up.
+model's order, or a file as for `--inputs`. Those that are left out are made up. The model may also be a
+`torch.nn.Module`, and the inputs are then an example of its arguments.
 """
 
 import json
@@ -11,25 +12,37 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias, Unpack
 
-from . import _native, _presentation
+from . import _native, _onnxruntime_reference, _presentation, _torch
 from ._device import Device, shared_device
 from ._diagnosis import Diagnosis, Finding, Reproducer
 from ._diff import Diff
 from ._errors import InvalidError
 from ._model import Model, ModelLike, Port, Source
-from ._options import FilePath, InputRequest, Loading, Options, Patterns, TaskInputs, as_tuple, check_names
+from ._options import (
+    Array,
+    FilePath,
+    InputRequest,
+    Loading,
+    Options,
+    Patterns,
+    TaskInputs,
+    as_tuple,
+    check_names,
+)
 from ._report import Report
 from ._summaries import Benchmark, Inspection
 
-Against: TypeAlias = FilePath | Mapping[str, Any]
+Subject: TypeAlias = Model | ModelLike | _torch.TorchModule
+Against: TypeAlias = FilePath | Mapping[str, Any] | _torch.TorchModule
 _NativeReference: TypeAlias = FilePath | list[tuple[str, Any]]
 
 _DEVICE_SETTINGS = ("portable", "disable", "tune", "strict")
 
 
-def inspect(model: Model | ModelLike, inputs: TaskInputs = None, **options: Unpack[Options]) -> Inspection:
+def inspect(model: Subject, inputs: TaskInputs = None, **options: Unpack[Options]) -> Inspection:
     """Lists a model's inputs, outputs and operators, and the nodes that are unsupported or leave the GPU."""
-    source, device, loading = _resolve(model, options)
+    subject, inputs = _exported(model, inputs, options)
+    source, device, loading = _resolve(subject, options)
     request = InputRequest(inputs, options)
     text, input_ports, output_ports, saved = _native.inspect(source.handle, device._handle, loading, request)
     details = json.loads(saved)
@@ -46,7 +59,7 @@ def inspect(model: Model | ModelLike, inputs: TaskInputs = None, **options: Unpa
 
 
 def bench(
-    model: Model | ModelLike, inputs: TaskInputs = None, *, seconds: float = 1.0, **options: Unpack[Options]
+    model: Subject, inputs: TaskInputs = None, *, seconds: float = 1.0, **options: Unpack[Options]
 ) -> Benchmark:
     """Times a model, from inputs on the host to outputs on the host.
 
@@ -57,7 +70,7 @@ def bench(
 
 
 def profile(
-    model: Model | ModelLike, inputs: TaskInputs = None, *, seconds: float = 1.0, **options: Unpack[Options]
+    model: Subject, inputs: TaskInputs = None, *, seconds: float = 1.0, **options: Unpack[Options]
 ) -> Report:
     """Shows where the time of a warm run goes, by kernel, operator and layer, and how much could be won."""
     model, inputs = _prepare(model, inputs, options)
@@ -72,7 +85,7 @@ def diff(before: Report | FilePath, after: Report | FilePath) -> Diff:
 
 
 def check(
-    model: Model | ModelLike,
+    model: Subject,
     inputs: TaskInputs = None,
     *,
     quick: bool = False,
@@ -89,7 +102,7 @@ def check(
 
 
 def compare(
-    model: Model | ModelLike,
+    model: Subject,
     inputs: TaskInputs = None,
     *,
     against: Against = "cpu",
@@ -99,8 +112,9 @@ def compare(
 ) -> Diagnosis:
     """Names the nodes whose results differ from a reference by more than rounding.
 
-    `against` is `"cpu"`, `"f32"`, or another runtime's tensors under their names in the model, as a dict or a
-    file. `reference_name` is what the diagnosis calls it.
+    `against` is `"cpu"`, `"f32"`, `"onnxruntime"`, the `torch.nn.Module` that the model was exported from, or
+    another runtime's tensors under their names in the model, as a dict or a file.
+    `reference_name` is what the diagnosis calls it.
     """
     model, inputs = _prepare(model, inputs, options)
     reference, name, inputs = _reference(against, model, inputs, options)
@@ -111,7 +125,7 @@ def compare(
 
 
 def reduce(
-    model: Model | ModelLike,
+    model: Subject,
     inputs: TaskInputs = None,
     *,
     to: FilePath,
@@ -133,12 +147,26 @@ def reduce(
     return Reproducer(Path(to), nodes, _presentation.from_saved(Finding, json.loads(finding)), note)
 
 
-def _prepare(model: Model | ModelLike, inputs: TaskInputs, options: Options) -> tuple[Model, TaskInputs]:
+def _prepare(model: Subject, inputs: TaskInputs, options: Options) -> tuple[Model, TaskInputs]:
     """The model as the options ask for it. One that is already loaded in that way is used as it is."""
-    source, device, loading = _resolve(model, options)
+    subject, inputs = _exported(model, inputs, options)
+    source, device, loading = _resolve(subject, options)
     if isinstance(model, Model) and device is model.device and loading == model._loading:
         return model, inputs
     return Model._of(source, device, loading), inputs
+
+
+def _exported(
+    model: Subject, inputs: TaskInputs, options: Options
+) -> tuple[Model | ModelLike | Source, TaskInputs]:
+    """A torch module as ONNX, and its example as arrays. Anything else is left as it is."""
+    if not _torch.is_module(model):
+        return model, inputs
+    from ._torch import calling, export
+
+    # An export takes seconds, so a misspelt option is refused first.
+    check_names(options, Options.__optional_keys__)
+    return export.export(model, calling.Call.of_example(model, inputs))
 
 
 def _reference(
@@ -147,15 +175,34 @@ def _reference(
     """The reference as the extension takes it, its name, and the inputs that it stands for."""
     if isinstance(against, Mapping):
         return list(against.items()), "given arrays", inputs
+    if _torch.is_module(against):
+        from ._torch import calling, reference
+
+        call = calling.call_given_as(against, inputs)
+        if call:
+            inputs = call.arrays([port.name for port in model.inputs])
+        arrays = _all_inputs(model, inputs, options)
+        results = reference.results(against, call or calling.Call.of_inputs(against, arrays), model, arrays)
+        return list(results.items()), f"PyTorch's {type(against).__name__}", arrays
+    if against == "onnxruntime":
+        arrays = _all_inputs(model, inputs, options)
+        results, name = _onnxruntime_reference.results(model, arrays)
+        return list(results.items()), name, arrays
     return against, os.fspath(against), inputs
 
 
-def _resolve(model: Model | ModelLike, options: Options) -> tuple[Source, Device, Loading]:
+def _all_inputs(model: Model, inputs: TaskInputs, options: Options) -> dict[str, Array]:
+    """The given inputs and the made-up ones, so that the model and its reference get the same."""
+    return dict(_native.make_inputs(model._handle, InputRequest(inputs, options)))
+
+
+def _resolve(model: Model | ModelLike | Source, options: Options) -> tuple[Source, Device, Loading]:
     """Where the model is, where it is to run and how. A `Model` supplies whatever the options leave out."""
     check_names(options, Options.__optional_keys__)
     if isinstance(model, Model):
         return model._source, _device(options, model.device), _loading(options, model._loading)
-    return Source(model), _device(options, None), _loading(options, Loading())
+    source = model if isinstance(model, Source) else Source(model)
+    return source, _device(options, None), _loading(options, Loading())
 
 
 def _loading(options: Options, earlier: Loading) -> Loading:

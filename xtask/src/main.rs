@@ -62,7 +62,8 @@ Tasks:
   install
       Package each crate, and run MiniLM outside the checkout with the installed command, a new project and pip
   zoo [--device NAME] [--seeded] [FILTER]
-      Compare real models with ONNX Runtime; --seeded exports them with made-up weights
+      Compare real models with ONNX Runtime; --seeded exports them with made-up weights.
+      The filter `python` tests the Python package with PyTorch and with programs written for ONNX Runtime
   bench [--only REGEX] [SECTION...]
       Time a release build beside its peers; without --only, it rewrites its tables in docs/performance.md
 

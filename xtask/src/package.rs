@@ -11,6 +11,7 @@ use crate::cargo::Executables;
 use crate::options::Options;
 use crate::process::{Run, root};
 use crate::python::Python;
+use crate::{conformance, stamp};
 
 const SOURCES: &str = "python";
 const EXTENSION: &str = if cfg!(windows) {
@@ -18,6 +19,8 @@ const EXTENSION: &str = if cfg!(windows) {
 } else {
     "python/kernscope/_native.abi3.so"
 };
+const CLIENT_PINS: &str = "tests/zoo/clients.txt";
+const CLIENTS: &str = "target/zoo-clients";
 const WHEELS: &str = "target/wheels";
 
 /// Puts a debug build of the extension beside the package's sources, which can then be imported from there.
@@ -34,6 +37,8 @@ pub(crate) fn develop(built: &Executables) -> Result<()> {
 pub(crate) fn test(python: &Python, built: &Executables, options: &Options) -> Result<()> {
     browser::ensure_chromium()?;
     develop(built)?;
+    // The backend's test takes the names of the conformance run's cases from there.
+    conformance::suite(python)?;
     let sources = root().join(SOURCES);
     let mut stub_test = python.module("mypy.stubtest");
     stub_test
@@ -47,6 +52,28 @@ pub(crate) fn test(python: &Python, built: &Executables, options: &Options) -> R
     pytest.env("PYTHONPATH", sources).arg("tests/python");
     if let Some(filter) = &options.filter {
         pytest.args(["-k", filter]);
+    }
+    pytest.run()
+}
+
+/// Runs the tests that need PyTorch or large downloads, in the zoo's environment.
+pub(crate) fn test_with_zoo(devices: &[&str]) -> Result<()> {
+    let python = Python::ensure_for_zoo()?;
+    develop(&Executables::build_extension()?)?;
+    let clients = root().join(CLIENTS);
+    stamp::refresh(&clients, &[root().join(CLIENT_PINS)], || {
+        let mut pip = python.module("pip");
+        pip.args(["install", "--quiet", "--no-compile", "--no-deps"]);
+        pip.args(["--requirement", CLIENT_PINS, "--target", CLIENTS])
+            .run()
+    })?;
+
+    let mut pytest = python.module("pytest");
+    pytest
+        .env("PYTHONPATH", root().join(SOURCES))
+        .arg("tests/zoo");
+    for device in devices {
+        pytest.arg(format!("--device={device}"));
     }
     pytest.run()
 }

@@ -10,7 +10,7 @@ use crate::cargo::Executables;
 use crate::options::Options;
 use crate::process::{Run, command, root};
 use crate::python::Python;
-use crate::stamp;
+use crate::{package, stamp};
 
 /// The example that needs a model of the zoo, and is therefore run from here.
 pub(crate) const EXAMPLE: &str = "generate";
@@ -18,7 +18,27 @@ const EXAMPLE_MODEL: &str = "smollm2_f32";
 
 const SCRIPT: &str = "tools/prepare_zoo.py";
 
+/// The filter that selects only the Python package's tests.
+const PACKAGE_FILTER: &str = "python";
+
 pub(crate) fn run(options: &Options) -> Result<()> {
+    let devices = match options.device.as_deref() {
+        Some(device) => vec![device],
+        None => vec!["cpu", "gpu"],
+    };
+    let filter = options.filter.as_deref();
+    if filter != Some(PACKAGE_FILTER) {
+        run_models(options, &devices)?;
+    }
+    // Those tests download models, which `--seeded` is there to avoid, and cannot name a portable device.
+    let can_test_package = !options.seeded && devices != ["portable"];
+    if filter == Some(PACKAGE_FILTER) || (filter.is_none() && can_test_package) {
+        package::test_with_zoo(&devices)?;
+    }
+    Ok(())
+}
+
+fn run_models(options: &Options, devices: &[&str]) -> Result<()> {
     let folder = prepare(options)?;
     let built = Executables::build_runner(&["--example", EXAMPLE, "--bin", "kernscope"])?;
     let mut runner = built.runner(&folder)?;
@@ -27,10 +47,6 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     runner.run()?;
 
     let filter = options.filter.as_deref().unwrap_or_default();
-    let devices = match options.device.as_deref() {
-        Some(device) => vec![device],
-        None => vec!["cpu", "gpu"],
-    };
     for device in devices {
         for case in cases(&folder, filter)? {
             check_is_healthy(built.binary()?, &case, device)?;

@@ -1,0 +1,18 @@
+"""A model's graph as the package onnx gives it."""
+
+from typing import TYPE_CHECKING
+
+from . import _extras
+from ._model import Model
+
+if TYPE_CHECKING:
+    import onnx
+
+
+def read(model: Model, *, extra: str, purpose: str) -> "onnx.ModelProto":
+    """External data is left in its files."""
+    _extras.require("onnx", extra=extra, purpose=purpose)
+    import onnx
+
+    contents = model.path.read_bytes() if model.path else model.contents
+    return onnx.load_model_from_string(contents or b"")
