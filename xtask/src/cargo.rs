@@ -78,6 +78,10 @@ impl Executables {
         Ok(Self::parse(&workspace("build").args(flags).read()?))
     }
 
+    pub(crate) fn build_command() -> Result<Self> {
+        Self::build_runner(&["--bin", BINARY])
+    }
+
     /// Builds the two programs that write the browser's pages.
     pub(crate) fn build_for_browser() -> Result<Self> {
         Self::build_runner(&["--bin", BINARY, "--bin", RENDERER])

@@ -21,6 +21,7 @@ mod options;
 mod package;
 mod process;
 mod python;
+mod runtimes;
 mod stamp;
 mod suite;
 mod zoo;
@@ -55,6 +56,8 @@ Tasks:
       Put a debug build of the extension into python/kernscope/, so that the package can be imported from there
   wheel [--debug]
       Write the Python package's wheel to target/wheels/
+  runtimes [FILTER]
+      Run repaired and reduced models in ONNX's reference evaluator and in ONNX Runtime
   screenshot PAGE.html PICTURE.png [--dark] [--through SECTION]
       Take a picture of a saved page
   mutation [--seed N] [--count N]
@@ -122,6 +125,11 @@ fn perform(task: &str, words: &[String]) -> Result<()> {
         }
         "develop" => options(&[]).and_then(|_| package::develop(&Executables::build_extension()?)),
         "wheel" => package::wheel(options(&["--debug"])?.debug).map(drop),
+        "runtimes" => {
+            let options = options(&["FILTER"])?;
+            let built = Executables::build_command()?;
+            runtimes::test(&Python::ensure()?, &built, &options)
+        }
         "screenshot" => browser::screenshot(words),
         "mutation" => {
             let options = options(&["--seed", "--count"])?;

@@ -11,6 +11,7 @@ use crate::process::{Run, command};
 use crate::python::Python;
 use crate::{
     adapter, browser, conformance, differential, examples, fixtures, matrices, mutation, package,
+    runtimes,
 };
 
 pub(crate) fn run() -> Result<()> {
@@ -50,6 +51,9 @@ pub(crate) fn run() -> Result<()> {
     step("Cooperative kernels", matrices::test)?;
     step("Pages and traces", || {
         browser::test(&python, &built, &Options::default())
+    })?;
+    step("Written models in other runtimes", || {
+        runtimes::test(&python, &built, &Options::default())
     })?;
     step("The project's own cases", || {
         conformance::run_own_cases(&built)

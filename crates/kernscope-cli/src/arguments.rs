@@ -106,6 +106,17 @@ pub(crate) enum Command {
         #[arg(long, value_name = "FOLDER")]
         to: PathBuf,
     },
+    /// Write a model in mixed precision that is right in any runtime, with casts around the nodes that need f32
+    Repair {
+        #[command(flatten)]
+        workload: WorkloadArguments,
+        /// The file for the repaired model; any external data goes to FIXED.onnx.data
+        #[arg(long, value_name = "FIXED.onnx")]
+        to: PathBuf,
+        /// The greatest error of an output, as a share of the size of its row [default: 0.016 for f16]
+        #[arg(long, value_name = "ERROR")]
+        tolerance: Option<f64>,
+    },
     /// Print a script with which a shell completes commands and flags
     Completions { shell: Shell },
 }

@@ -53,6 +53,14 @@ pub(crate) const EXAMPLES: &[(&str, &str)] = &[
         "reduce model.onnx --inputs in.npz --to bug",
     ),
     (
+        "Repair a model that is broken in half precision",
+        "repair model_fp16.onnx --inputs in.npz --to fixed.onnx",
+    ),
+    (
+        "Convert a model to half precision, wherever that is safe",
+        "repair model.onnx --precision f16 --inputs in.npz --to fixed.onnx",
+    ),
+    (
         "Complete commands and flags in Bash",
         "completions bash > ~/.local/share/bash-completion/completions/kernscope",
     ),

@@ -81,6 +81,11 @@ fn execute(command: Command) -> anyhow::Result<bool> {
             against,
             to,
         } => commands::reduce(&arguments, against.as_deref(), &to)?,
+        Command::Repair {
+            workload,
+            to,
+            tolerance,
+        } => commands::repair(&workload, &to, tolerance)?,
         Command::Completions { shell } => commands::completions(shell)?,
     }
     Ok(has_finding)

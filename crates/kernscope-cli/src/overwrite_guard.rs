@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use kernscope::Model;
 use kernscope_workload::output_file::{self, OutputFile, cannot_write, link_chain};
 use kernscope_workload::{ModelFiles, device, escape_controls};
@@ -47,9 +47,21 @@ pub(crate) fn check(command: &Command) -> Result<()> {
         protect(&outputs, before, "the profile")?;
         return protect(&outputs, after, "the profile");
     }
-    let Some(paths) = paths(command) else {
-        return Ok(());
-    };
+    if let Command::Repair { workload, to, .. } = command {
+        let is_regular = OutputFile::check(to)?.target().is_some();
+        ensure!(is_regular, "{}: it is not a regular file", cannot_write(to));
+        let model = Some(to.clone());
+        let data = Some(to.with_added_extension("data"));
+        return check_paths(&Paths {
+            workload,
+            reference: None,
+            outputs: vec![("--to", &model), ("the external data of --to", &data)],
+        });
+    }
+    paths(command).map_or(Ok(()), |paths| check_paths(&paths))
+}
+
+fn check_paths(paths: &Paths<'_>) -> Result<()> {
     let outputs = distinct_outputs(&paths.outputs)?;
 
     let inputs = &paths.workload.inputs;
@@ -129,6 +141,11 @@ fn paths(command: &Command) -> Option<Paths<'_>> {
             arguments: _,
             against: _,
             to: _,
+        }
+        | Command::Repair {
+            workload: _,
+            to: _,
+            tolerance: _,
         } => None,
     }
 }

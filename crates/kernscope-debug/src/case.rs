@@ -10,6 +10,7 @@ use kernscope_tensor::{ErrorKind, HostTensor, Result};
 use parking_lot::Mutex;
 
 use crate::diagnosis::Diagnosis;
+use crate::progress::ProgressMeter;
 use crate::seeded::{SEED, Seeded};
 
 /// A model, in any format.
@@ -32,6 +33,8 @@ pub struct Case<'a> {
     pub(crate) plans: &'a PlanCache,
     pub(crate) input_names: Vec<String>,
     pub(crate) inputs: Vec<Value>,
+    /// Counts the nodes of its walks.
+    pub(crate) progress: ProgressMeter,
 }
 
 /// The outputs of a run, under their names.
@@ -46,6 +49,18 @@ impl<'a> Case<'a> {
             plans,
             input_names,
             inputs,
+            progress: ProgressMeter::default(),
+        }
+    }
+
+    /// The same inputs for another model, or for plans with other options.
+    pub(crate) fn with<'b>(&self, model: &'b dyn Subject, plans: &'b PlanCache) -> Case<'b> {
+        Case {
+            model,
+            plans,
+            input_names: self.input_names.clone(),
+            inputs: self.inputs.clone(),
+            progress: self.progress.clone(),
         }
     }
 

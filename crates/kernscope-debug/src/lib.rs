@@ -45,6 +45,7 @@ mod op_properties;
 mod options;
 mod origins;
 mod page;
+mod progress;
 mod reduce;
 mod seeded;
 mod text;
@@ -52,7 +53,9 @@ mod walk;
 mod wording;
 
 pub use case::{Case, Subject};
+pub use compare::{Convertible, KeptNodes, MixedModel, OutputErrors, RepairOptions, Repaired};
 pub use diagnosis::{Diagnosis, Finding, FindingKind, InputValue, Occurrence, StepSummary};
 pub use options::{DebugOptions, Reference};
 pub use page::PAGE_SCRIPTS;
+pub use progress::SearchProgress;
 pub use reduce::{Divisible, Excerpt, Link, Reduced};

@@ -1,9 +1,12 @@
 //! What a caller chooses.
 
 use std::fmt;
+use std::ops::ControlFlow;
 
 use kernscope_runtime::Selection;
 use kernscope_tensor::HostTensor;
+
+use crate::progress::{SearchCallback, SearchProgress};
 
 /// The settings of a check, a comparison or a reduction.
 #[derive(Clone, Debug, Default)]
@@ -11,6 +14,7 @@ use kernscope_tensor::HostTensor;
 pub struct DebugOptions {
     pub(crate) ignored: Selection,
     pub(crate) is_quick: bool,
+    pub(crate) on_progress: SearchCallback,
 }
 
 impl DebugOptions {
@@ -30,6 +34,16 @@ impl DebugOptions {
     /// more than a run, but misses a value that vanishes inside the kernel that made it.
     pub fn quick(mut self, quick: bool) -> Self {
         self.is_quick = quick;
+        self
+    }
+
+    /// Calls a function after each node of each trial in a comparison with `f32`. If it breaks, the comparison
+    /// fails as interrupted.
+    pub fn on_progress(
+        mut self,
+        callback: impl Fn(&SearchProgress) -> ControlFlow<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.on_progress = SearchCallback::new(callback);
         self
     }
 }

@@ -26,11 +26,13 @@ pub struct Visit<'a> {
     pub operator: &'a str,
     /// Its module, its line of code and its tensors.
     pub details: &'a Arc<NodeDetails>,
+    /// A number that no other node of the model's file has. A step that the file does not list has none.
+    pub id: Option<usize>,
     /// Its inputs.
     pub inputs: &'a [Value],
     /// What the model calls its inputs, as far as it has names for them.
     pub input_names: &'a [String],
-    /// What the model calls its outputs.
+    /// What the model calls its outputs. No other value of a run has such a name, even in a loop.
     pub output_names: &'a [String],
     /// Computes it. A visitor may call this several times, on other values of the inputs.
     pub lower: Lowering<'a>,
@@ -43,6 +45,7 @@ impl<'a> Visit<'a> {
             name,
             operator,
             details: &NO_DETAILS,
+            id: None,
             inputs,
             input_names: &[],
             output_names: &[],
@@ -54,6 +57,13 @@ impl<'a> Visit<'a> {
     #[must_use]
     pub fn with_details(self, details: &'a Arc<NodeDetails>) -> Self {
         Self { details, ..self }
+    }
+
+    /// Says which node of the model's file it is.
+    #[must_use]
+    pub fn with_id(self, id: usize) -> Self {
+        let id = Some(id);
+        Self { id, ..self }
     }
 
     /// Names the inputs and the outputs.

@@ -23,6 +23,17 @@ pub(crate) struct ExternalData {
     files: RefCell<BTreeMap<String, Result<Bytes>>>,
     /// Each range that was read, by its location, offset and length. Tied weights thus have one id, and one upload.
     ranges: RefCell<HashMap<(String, usize, usize), HostTensor>>,
+    /// The canonical path of each file that was mapped.
+    paths: RefCell<Vec<PathBuf>>,
+}
+
+/// The files that a model was loaded from.
+#[derive(Clone)]
+pub(crate) struct SourceFiles {
+    /// The contents of each file of external data, by its location.
+    pub(crate) data: BTreeMap<String, Bytes>,
+    /// The canonical paths of those files and of the model's own.
+    pub(crate) paths: Vec<PathBuf>,
 }
 
 impl ExternalData {
@@ -32,6 +43,30 @@ impl ExternalData {
             follows_links,
             ..Self::default()
         }
+    }
+
+    /// External data that is in memory already, by its location.
+    pub(crate) fn in_memory(data: &BTreeMap<String, Bytes>) -> Self {
+        let found = |(location, bytes): (&String, &Bytes)| (location.clone(), Ok(bytes.clone()));
+        Self {
+            files: RefCell::new(data.iter().map(found).collect()),
+            ..Self::default()
+        }
+    }
+
+    /// The files that have been read.
+    pub(crate) fn sources(&self) -> SourceFiles {
+        let mut data = BTreeMap::new();
+        for (location, file) in self.files.borrow().iter() {
+            if let Ok(bytes) = file {
+                data.insert(location.clone(), bytes.clone());
+            }
+        }
+        let mut paths = self.paths.borrow().clone();
+        // A model that came through a pipe has no such path.
+        let model = self.model.as_ref();
+        paths.extend(model.and_then(|path| files::canonicalize(path).ok()));
+        SourceFiles { data, paths }
     }
 
     /// The files that were asked for, relative to the model's folder.
@@ -113,7 +148,9 @@ impl ExternalData {
             if !self.follows_links {
                 check_links(model, &data)?;
             }
-            return Ok(files::map(&data)?);
+            let bytes = files::map(&data)?;
+            self.paths.borrow_mut().push(data);
+            return Ok(bytes);
         }
         bail!(Io, "no such file in the model's folder")
     }

@@ -25,7 +25,6 @@
 //! ```
 
 mod decoded_size;
-mod excerpt;
 mod external;
 mod file;
 #[cfg(test)]
@@ -33,6 +32,7 @@ mod fixture;
 mod graph;
 mod index_bounds;
 mod inputs;
+mod kept;
 mod limits;
 mod lower;
 mod metadata;
@@ -40,9 +40,12 @@ mod model;
 mod port;
 mod proto;
 mod tensor;
+mod write;
 
-pub use excerpt::Border;
 pub use metadata::ModelMetadata;
 pub use model::{Model, ModelNode};
 pub use port::{Dim, Port};
 pub use tensor::{read_tensor, write_tensor};
+pub use write::{
+    Border, Converted, ConvertedNode, Converter, ExcerptNode, ModelFile, NodePrecision,
+};

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use kernscope_graph::check_visits;
 use kernscope_tensor::{Error, Result, ensure, error};
 
-use crate::graph::{FunctionDef, GraphDef, ModelDef};
+use crate::graph::{FunctionDef, GraphDef, ModelDef, PlacedNode};
 
 /// How deeply functions and subgraphs may nest. Protobuf's limit of 100 nested messages allows little more.
 pub(crate) const MAX_DEPTH: usize = 30;
@@ -25,6 +25,22 @@ pub(crate) fn check_functions(model: &ModelDef) -> Result<()> {
         counted: HashMap::new(),
     };
     check_visits(counter.of_graph(&model.graph)?)
+}
+
+/// Shows each node of a model to `see`, unless all its branches together are past the limits of a run.
+pub(crate) fn expand_within_limits(
+    model: &ModelDef,
+    mut see: impl FnMut(&PlacedNode<'_>),
+) -> Result<()> {
+    let mut visits = 0;
+    model.expand(&mut |placed| {
+        if placed.depth > MAX_DEPTH {
+            return Err(too_deep());
+        }
+        visits += 1;
+        see(placed);
+        check_visits(visits)
+    })
 }
 
 /// Counts the nodes that a graph has once its functions are inlined.

@@ -1,37 +1,43 @@
 //! A model that has been read and checked.
 
+use std::collections::HashMap;
 use std::{fmt, path::Path, sync::Arc};
 
 use kernscope_graph::{CustomOp, NodeDetails, Value, Visitor};
-use kernscope_tensor::{Bytes, ErrorKind, Result, TensorType, error};
+use kernscope_tensor::{Bytes, DType, ErrorKind, Result, TensorType};
 use prost::Message;
 
-use crate::excerpt::{self, Border};
-use crate::external::ExternalData;
+use crate::external::{ExternalData, SourceFiles};
 use crate::file::{not_onnx, parse_file};
 use crate::graph::{AttributeValue, ModelDef, NodeDef};
 use crate::metadata::{self, ModelMetadata};
 use crate::port::Port;
 use crate::proto::ModelProto;
-use crate::{decoded_size, index_bounds, inputs, lower};
+use crate::write::{self, Border, Converter, ExcerptNode, ModelFile};
+use crate::{decoded_size, index_bounds, inputs, kept, limits, lower};
 
 /// An ONNX model: its graph, and its weights, which stay where they lie in its files.
 ///
 /// A model loads even if its operators are not supported. [`Model::check_supported`] lists those.
 pub struct Model {
     definition: ModelDef,
-    /// The whole file, from which excerpts are copied.
+    /// The whole file, from which other files are made.
     contents: Bytes,
+    sources: SourceFiles,
 }
 
 /// A node of a [`Model`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ModelNode {
+    /// A number that no other node of the model has.
+    pub id: usize,
     /// Its name. One that has none in the file is called by its operator and position, as in `Relu#3`.
     pub name: String,
     /// Its operator, written as `com.example::Scale` if it is outside ONNX's own domain.
     pub operator: String,
+    /// The names of its inputs. One that is left out has an empty name.
+    pub inputs: Vec<String>,
     /// The names of the values that it reads, with those that its subgraphs do.
     pub reads: Vec<String>,
     /// The names of its outputs.
@@ -44,7 +50,9 @@ impl ModelNode {
     fn of(node: &NodeDef) -> Self {
         let reads = node.reads().map(str::to_owned).collect();
         Self {
+            id: node.id,
             name: node.name.clone(),
+            inputs: node.inputs.clone(),
             operator: node.operator(),
             reads,
             outputs: node.outputs.clone(),
@@ -74,6 +82,12 @@ impl Model {
         Self::decode(contents.into(), &ExternalData::default())
     }
 
+    /// Reads a file that has not been written, whatever its size, and shares its weights.
+    pub fn from_file(file: &ModelFile) -> Result<Self> {
+        let (contents, data) = file.split()?;
+        Self::decode(contents, &ExternalData::in_memory(&data))
+    }
+
     /// The files of external data that a model's file names, relative to its folder. None of them is opened.
     pub fn external_files(path: impl AsRef<Path>) -> Result<Vec<String>> {
         let storage = ExternalData::default();
@@ -95,6 +109,7 @@ impl Model {
         Ok(Self {
             definition,
             contents,
+            sources: storage.sources(),
         })
     }
 
@@ -133,47 +148,51 @@ impl Model {
         self.definition.graph.nodes.iter().map(ModelNode::of)
     }
 
+    /// Whether `is_wanted` is true for the name, the operator and the details of any node that a run may reach.
+    pub fn has_node(&self, is_wanted: impl Fn(&str, &str, &NodeDetails) -> bool) -> Result<bool> {
+        let mut is_found = false;
+        limits::expand_within_limits(&self.definition, |placed| {
+            let name = [placed.prefix, &placed.node.name].concat();
+            is_found = is_found || is_wanted(&name, &placed.node.op, &placed.details);
+        })?;
+        Ok(is_found)
+    }
+
     /// Adds outputs, and returns whether there was any to add.
     ///
-    /// If a value of the main graph has this name, that is added. Otherwise they are the results of the main
-    /// graph's nodes for whose name, operator and details `is_wanted` is true.
+    /// If a value has this name, that is added. Otherwise they are the results of the nodes for whose name, operator
+    /// and details `is_wanted` is true. A tensor inside a function is called `caller/name`. One inside a branch is
+    /// absent if the run takes the other, and one inside a loop is the sequence of its values.
     pub fn add_outputs(
         &mut self,
         name: &str,
         is_wanted: impl Fn(&str, &str, &NodeDetails) -> bool,
-    ) -> bool {
-        let graph = &mut self.definition.graph;
-        if graph.defines(name) {
-            graph.expose(name);
-            return true;
-        }
-        let mut results = Vec::new();
-        for node in graph
-            .nodes
-            .iter()
-            .filter(|node| is_wanted(&node.name, &node.op, &node.details))
-        {
-            for (index, output) in node.outputs.iter().enumerate() {
-                // An optional output that nothing reads need not be supported.
-                if !output.is_empty() && (index == 0 || graph.is_read_from(0, output)) {
-                    results.push(output.clone());
-                }
-            }
-        }
-        for result in &results {
-            graph.expose(result);
-        }
-        !results.is_empty()
+    ) -> Result<bool> {
+        kept::add_outputs(&mut self.definition, name, is_wanted)
     }
 
-    /// The contents of a file that has only the nodes at these positions among [`Model::main_nodes`].
-    pub fn excerpt(&self, positions: &[usize], border: Border<'_>) -> Result<Vec<u8>> {
-        let mut nodes = Vec::new();
-        for &position in positions {
-            let node = self.definition.graph.nodes.get(position);
-            nodes.push(node.ok_or_else(|| error!(Invalid, "there is no node {position}"))?);
-        }
-        excerpt::write(&self.contents, &nodes, border)
+    /// A file that has only these nodes.
+    pub fn excerpt(&self, nodes: &[ExcerptNode<'_>], border: Border<'_>) -> Result<ModelFile> {
+        write::excerpt(&self.definition, self.file()?, nodes, border)
+    }
+
+    /// What makes copies of the model in mixed precision. With `narrows`, its `f32` becomes `f16` where it can.
+    ///
+    /// `input_types` has the element type of each input that a caller gives, since a file may leave that open.
+    pub fn converter(
+        &self,
+        narrows: bool,
+        input_types: HashMap<String, DType>,
+    ) -> Result<Converter<'_>> {
+        // A conversion goes through every branch, which no run does.
+        limits::expand_within_limits(&self.definition, |_| {})?;
+        let file = self.file()?;
+        Ok(Converter::new(&self.definition, file, narrows, input_types))
+    }
+
+    /// Its file as it was loaded, without any outputs that were added.
+    pub fn file(&self) -> Result<ModelFile> {
+        ModelFile::new(&self.contents, &self.sources)
     }
 
     /// Those of the nodes whose operator is not built in, not a function of the model and not in `custom_ops`.
@@ -249,6 +268,7 @@ impl Model {
         Self {
             definition,
             contents: self.contents.clone(),
+            sources: self.sources.clone(),
         }
     }
 }

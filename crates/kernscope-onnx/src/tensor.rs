@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use kernscope_tensor::{
-    DType, HostTensor, Result, Scalar, Shape, TensorType, bail, bf16, ensure, error, f16,
+    Bytes, DType, HostTensor, Result, Scalar, Shape, TensorType, bail, bf16, ensure, error, f16,
 };
 use prost::Message;
 
@@ -125,12 +125,8 @@ pub(crate) fn decode(proto: &TensorProto, storage: &ExternalData) -> Result<Host
 
 /// Like [`decode`], but integers of 2 and 4 bits become bytes. That keeps their values and loses their range.
 pub(crate) fn decode_widened(proto: &TensorProto, storage: &ExternalData) -> Result<HostTensor> {
-    let (bits, dtype) = match proto.data_type {
-        UINT4 => (4, DType::U8),
-        INT4 => (4, DType::I8),
-        UINT2 => (2, DType::U8),
-        INT2 => (2, DType::I8),
-        _ => return decode(proto, storage),
+    let Some((bits, dtype)) = narrow_integer(proto.data_type) else {
+        return decode(proto, storage);
     };
     let ty = TensorType::new(dtype, shape(proto)?);
     let count = ty.shape.elements();
@@ -151,6 +147,27 @@ pub(crate) fn decode_widened(proto: &TensorProto, storage: &ExternalData) -> Res
         }
     };
     HostTensor::from_bytes(ty, (0..count).map(unpack).collect::<Vec<_>>())
+}
+
+/// The bytes of a tensor that is in external data, as they lie there.
+pub(crate) fn external_bytes(proto: &TensorProto, storage: &ExternalData) -> Result<Bytes> {
+    let elements = shape(proto)?.elements();
+    let size = match narrow_integer(proto.data_type) {
+        Some((bits, _)) => elements.div_ceil(8 / bits),
+        None => elements * dtype(proto.data_type.into())?.size(),
+    };
+    Ok(storage.read(&proto.external_data, size)?.bytes().clone())
+}
+
+/// For the code of an integer of 2 or 4 bits, that number and the type of a byte that holds it.
+fn narrow_integer(code: i32) -> Option<(usize, DType)> {
+    match code {
+        UINT4 => Some((4, DType::U8)),
+        INT4 => Some((4, DType::I8)),
+        UINT2 => Some((2, DType::U8)),
+        INT2 => Some((2, DType::I8)),
+        _ => None,
+    }
 }
 
 fn shape(proto: &TensorProto) -> Result<Shape> {

@@ -3,8 +3,8 @@
 pub use std::fs::{
     File, canonicalize, create_dir_all, metadata, read, read_dir, read_link, read_to_string, write,
 };
-use std::io;
-use std::path::Path;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use tempfile::NamedTempFile;
@@ -17,6 +17,38 @@ pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     write(&temporary, contents)?;
     temporary.persist(path)?;
     Ok(())
+}
+
+/// A user's file that is complete on the disk, under a temporary name. Dropping it removes it.
+pub struct StagedFile {
+    temporary: NamedTempFile,
+    path: PathBuf,
+}
+
+impl StagedFile {
+    /// Writes the contents that are to be at `path`. They get the permissions of a file that is there already.
+    pub fn write(
+        path: &Path,
+        contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<Self> {
+        let folder = path.parent().unwrap_or(Path::new(""));
+        // A temporary file of the usual kind could be read only by its owner.
+        let temporary = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+        if let Ok(old) = metadata(path) {
+            temporary.as_file().set_permissions(old.permissions())?;
+        }
+        let mut writer = BufWriter::new(temporary.as_file());
+        contents(&mut writer)?;
+        writer.into_inner()?.sync_all()?;
+        let path = path.to_owned();
+        Ok(Self { temporary, path })
+    }
+
+    /// Puts it at its path in one step.
+    pub fn commit(self) -> io::Result<()> {
+        self.temporary.persist(self.path)?;
+        Ok(())
+    }
 }
 
 /// Waits for the lock of a file, which other processes share. Dropping the result releases it.

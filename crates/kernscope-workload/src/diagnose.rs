@@ -1,11 +1,16 @@
-//! Checks, comparisons and reductions of a workload.
+//! Checks, comparisons, reductions and repairs of a workload.
 
+use std::ops::ControlFlow;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use kernscope::{DebugOptions, Diagnosis, Reference, Reproducer};
+use kernscope::{
+    DebugOptions, Diagnosis, ErrorKind, Reference, Repair, RepairOptions, Reproducer,
+    SearchProgress,
+};
 
 use crate::inputs;
+use crate::listener::{Listener, ProgressUnit};
 use crate::workload::Workload;
 
 /// Names the nodes that make a NaN or an infinity.
@@ -33,7 +38,8 @@ pub fn compare(
             .warning("the CPU backend is being compared with itself");
     }
     let inputs = workload.upload_inputs()?;
-    let compared = loaded.model.compare(&inputs, reference, options);
+    let options = options.clone().on_progress(show_trials(&workload.listener));
+    let compared = loaded.model.compare(&inputs, reference, &options);
     let mut diagnosis = compared.map_err(|error| workload.explain(error))?;
     diagnosis.model.clone_from(&loaded.source.name);
     diagnosis.reference = Some(reference_name.to_owned());
@@ -50,6 +56,39 @@ pub fn reduce(
     let reduced = workload.loaded.model.reduce(&inputs, reference, options);
     let reproducer = reduced.map_err(|error| workload.explain(error))?;
     reproducer.context("the model has no finding on these inputs, so there is nothing to reduce")
+}
+
+/// Makes a file in mixed precision whose outputs are within `tolerance`, or the default, of those in `f32`.
+pub fn repair(workload: &Workload, tolerance: Option<f64>) -> Result<Repair> {
+    workload.prepare_for_timing();
+    let listener = &workload.listener;
+    listener.notice("finding the nodes that need f32");
+    let mut options = RepairOptions::new().on_progress(show_trials(listener));
+    if let Some(tolerance) = tolerance {
+        options = options.tolerance(tolerance);
+    }
+    let inputs = workload.upload_inputs()?;
+    let repaired = workload.loaded.model.repair(&inputs, &options);
+    if matches!(&repaired, Err(error) if error.kind() == ErrorKind::Invalid) {
+        // If made-up inputs are the cause, a plain run fails too, and says which flags to give.
+        workload.run()?;
+    }
+    Ok(repaired?)
+}
+
+/// Shows each trial of a search as progress. A log has no progress bar, so some trials get a notice too.
+fn show_trials(listener: &Listener) -> impl Fn(&SearchProgress) -> ControlFlow<()> + use<> {
+    const TRIALS_PER_NOTICE: usize = 10;
+    let bar = listener.progress(ProgressUnit::Steps);
+    let listener = listener.clone();
+    move |progress| {
+        if progress.done == 1 && progress.trial.is_multiple_of(TRIALS_PER_NOTICE) {
+            listener.notice(progress);
+        }
+        let total = progress.total.unwrap_or(progress.done);
+        bar.set(&progress.to_string(), progress.done as u64, total as u64);
+        ControlFlow::Continue(())
+    }
 }
 
 /// Options that leave out the findings in the nodes that these patterns select.

@@ -35,7 +35,7 @@ mod workload;
 
 pub use bench::{BenchFigures, bench};
 pub use device::DeviceOptions;
-pub use diagnose::{check, compare, debug_options, read_reference, reduce};
+pub use diagnose::{check, compare, debug_options, read_reference, reduce, repair};
 pub use diff::{diff, read_report};
 pub use failure::error_kind;
 pub use inputs::{Input, InputFile, InputOptions, convert_inputs};

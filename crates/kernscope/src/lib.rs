@@ -35,13 +35,14 @@ mod peaks;
 
 pub use compile::Compiled;
 #[cfg(feature = "onnx")]
-pub use debug::Reproducer;
+pub use debug::{Repair, RepairFigures, Reproducer};
 #[cfg(feature = "onnx")]
 pub use decoder::Decoder;
 pub use device::Device;
 #[cfg(feature = "onnx")]
 pub use kernscope_debug::{
-    DebugOptions, Diagnosis, Finding, FindingKind, InputValue, Occurrence, Reference, StepSummary,
+    DebugOptions, Diagnosis, Finding, FindingKind, InputValue, Occurrence, Reference,
+    RepairOptions, SearchProgress, StepSummary,
 };
 pub use kernscope_graph::{
     Attention, Attribute, Attributes, Axes, Cost, CustomOp, NodeDetails, Operand, Pooling, Reading,

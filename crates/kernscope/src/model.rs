@@ -41,10 +41,13 @@ impl ModelOptions {
         self
     }
 
-    /// Adds a tensor of the main graph to the outputs, after the model's own. Each call adds one.
+    /// Adds a tensor to the outputs, after the model's own. Each call adds one.
     ///
     /// Where no tensor has the name, it is a pattern as for [`ModelOptions::keep_f32`], and adds the results of
     /// the nodes that it selects. No kernel is fused across a tensor that is kept.
+    ///
+    /// A tensor inside a function is called `caller/name`. One inside a loop is the sequence of its values, and
+    /// one in a branch that is not taken is absent. Those two need [`Model::run_values`].
     pub fn keep(mut self, name: &str) -> Self {
         self.kept.push(name.to_owned());
         self
@@ -200,7 +203,7 @@ impl Model {
         Ok(self.start(inputs)?.source_nodes())
     }
 
-    fn new(
+    pub(crate) fn new(
         device: &Device,
         mut onnx: kernscope_onnx::Model,
         options: &ModelOptions,
@@ -210,28 +213,21 @@ impl Model {
             let selection = Selection::of(name);
             let is_found = onnx.add_outputs(name, |node, operator, details| {
                 selection.contains(node, operator, details)
-            });
+            })?;
             ensure!(
                 is_found,
-                "its main graph has no tensor and no node '{}' to keep",
+                "it has no tensor and no node '{}' to keep",
                 name.escape_debug()
             );
         }
         let mut plan = PlanOptions::default();
-        let nodes = std::cell::LazyCell::new(|| onnx.nodes());
         plan.precision = options.precision;
         for pattern in &options.kept_in_f32 {
             let selection = Selection::of(pattern);
-            let is_selected = |node: &ModelNode| {
-                let without_domain = node.operator.rsplit("::").next().unwrap_or(&node.operator);
-                // A node of a function gets its caller's name in front of its own only when it runs.
-                let caller = pattern.strip_suffix(&node.name);
-                let is_in_a_call =
-                    caller.is_some_and(|caller| caller.ends_with('/') && caller != "/");
-                selection.contains(&node.name, without_domain, &node.details) || is_in_a_call
-            };
             ensure!(
-                nodes.iter().any(is_selected),
+                onnx.has_node(
+                    |node, operator, details| selection.contains(node, operator, details)
+                )?,
                 "it has no node '{}' to keep in f32",
                 pattern.escape_debug()
             );

@@ -1,4 +1,4 @@
-//! Checks, comparisons and reductions.
+//! Checks, comparisons, reductions and repairs.
 
 mod cases;
 mod check;
@@ -7,6 +7,7 @@ mod elements;
 mod minilm;
 mod precision;
 mod reduce;
+mod repair;
 mod rows;
 
 use std::sync::LazyLock;

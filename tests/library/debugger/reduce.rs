@@ -80,7 +80,7 @@ fn a_fusion_keeps_all_its_nodes_and_a_loss_of_precision_those_that_show_it() -> 
 }
 
 #[test]
-fn a_finding_inside_a_branch_keeps_the_branch_and_what_it_captures() -> Result<()> {
+fn a_finding_inside_a_branch_leaves_the_branch_behind() -> Result<()> {
     let branch = |node| Graph::new(&[], &[], &[node]);
     let graph = Graph::new(
         &["x f32[2] 1 2", "choice bool[] 1"],
@@ -96,8 +96,28 @@ fn a_finding_inside_a_branch_keeps_the_branch_and_what_it_captures() -> Result<(
         .unwrap();
     assert_eq!(
         (&*reproducer.finding.node, reproducer.nodes),
-        ("log", vec!["y".to_owned()])
+        ("log", vec!["log".to_owned()])
     );
+    Ok(())
+}
+
+#[test]
+fn a_finding_in_what_a_loop_does_between_its_nodes_keeps_the_loop() -> Result<()> {
+    let body = Graph::new(&["v f32[] 0"], &[], &["negated = Neg v"]);
+    let nodes = ["a = Exp x", "y = Scan a num_scan_inputs=1"];
+    let graph = Graph::new(&["x f32[2] 1 2"], &[], &nodes).with_subgraph("body", &body);
+    let loaded = load(&Device::cpu(), &graph)?;
+    let mut saved = loaded.run()?;
+    saved[0].1 = kernscope::HostTensor::new(&[1.0_f32, 2.0], [2])?;
+    let reproducer = loaded
+        .model
+        .reduce(
+            &loaded.inputs,
+            Some(&Reference::Saved(saved)),
+            &DebugOptions::new(),
+        )?
+        .unwrap();
+    assert_eq!(reproducer.nodes, ["y"]);
     Ok(())
 }
 

@@ -7,6 +7,7 @@ mod diagnose;
 mod diff;
 mod inspect;
 mod profile;
+mod repair;
 mod run;
 
 pub(crate) use bench::bench;
@@ -16,4 +17,5 @@ pub(crate) use diagnose::{check, compare, reduce};
 pub(crate) use diff::diff;
 pub(crate) use inspect::inspect;
 pub(crate) use profile::profile;
+pub(crate) use repair::repair;
 pub(crate) use run::run;

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
+use kernscope::Port;
 use kernscope_workload::output_file::OutputFile;
 
 use crate::arguments::WorkloadArguments;
@@ -23,6 +24,15 @@ pub(crate) fn run(
     }
     for (name, value) in &outputs {
         console::print(format_args!("{}: {value}", name.escape_debug()))?;
+    }
+    let was_given = |port: &&Port| outputs.iter().any(|(name, _)| *name == port.name);
+    let ports = workload.loaded.model.outputs().iter();
+    let mut named = ports.filter(|port| port.is_optional && kept.contains(&port.name));
+    if let Some(port) = named.find(|port| !was_given(port)) {
+        console::notice(format_args!(
+            "'{}' is in a branch that these inputs do not take",
+            port.name.escape_debug()
+        ));
     }
     Ok(())
 }

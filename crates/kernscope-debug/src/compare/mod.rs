@@ -6,16 +6,18 @@
 mod cpu;
 mod distance;
 mod precision;
-mod repair;
 mod rounding;
 mod saved;
 mod steps;
 
 use kernscope_tensor::Result;
+pub use precision::{Convertible, KeptNodes, MixedModel, OutputErrors, RepairOptions, Repaired};
+pub(crate) use saved::resolve_names;
 
 use crate::case::Case;
 use crate::diagnosis::Diagnosis;
 use crate::options::{DebugOptions, Reference};
+use crate::progress::ProgressMeter;
 
 impl Case<'_> {
     /// Names the nodes whose own error, apart from what they inherit, is more than rounding explains.
@@ -27,7 +29,11 @@ impl Case<'_> {
         self.describe_ports(&mut diagnosis);
         match reference {
             Reference::Cpu => cpu::compare(self, &mut diagnosis)?,
-            Reference::F32 => precision::compare(self, &mut diagnosis)?,
+            Reference::F32 => {
+                let mut case = self.with(self.model, self.plans);
+                case.progress = ProgressMeter::new(&options.on_progress);
+                precision::compare(&case, &mut diagnosis)?;
+            }
             Reference::Saved(tensors) => saved::compare(self, tensors, &mut diagnosis)?,
         }
         diagnosis.locate_and_filter(self.model, options);

@@ -17,19 +17,37 @@ pub trait Divisible {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Link {
-    pub(super) name: String,
-    pub(super) reads: Vec<String>,
-    pub(super) writes: Vec<String>,
+    /// Its name.
+    pub name: String,
+    /// The [ids](kernscope_graph::Visit::id) of the groups that it is inside, outermost first, and then its own.
+    pub path: Vec<usize>,
+    /// Its inputs. One that is left out has an empty name.
+    pub inputs: Vec<String>,
+    /// Its outputs, likewise.
+    pub outputs: Vec<String>,
+    /// What it reads besides, as its subgraphs do from around them.
+    pub captures: Vec<String>,
 }
 
 impl Link {
-    /// `reads` includes what the node's subgraphs take from around them.
-    pub fn new(name: String, reads: Vec<String>, writes: Vec<String>) -> Self {
+    /// A node that reads only its inputs.
+    pub fn new(name: String, path: Vec<usize>, inputs: Vec<String>, outputs: Vec<String>) -> Self {
         Self {
             name,
-            reads,
-            writes,
+            path,
+            inputs,
+            outputs,
+            captures: Vec::new(),
         }
+    }
+
+    pub(super) fn reads(&self) -> impl Iterator<Item = &String> {
+        let given = self.inputs.iter().filter(|name| !name.is_empty());
+        given.chain(&self.captures)
+    }
+
+    pub(super) fn writes(&self) -> impl Iterator<Item = &String> {
+        self.outputs.iter().filter(|name| !name.is_empty())
     }
 }
 
@@ -37,8 +55,8 @@ impl Link {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Excerpt {
-    /// Positions in [`Divisible::links`], in increasing order.
-    pub nodes: Vec<usize>,
+    /// The nodes, each after those that it depends on. The iterations of a loop share their names.
+    pub nodes: Vec<Link>,
     /// What was computed at run time.
     pub inputs: Vec<(String, HostTensor)>,
     /// What was constant.

@@ -5,6 +5,7 @@ mod excerpt;
 mod sizes;
 mod topology;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use capture::Captured;
@@ -15,6 +16,7 @@ use kernscope_tensor::{HostTensor, Result, bail};
 use topology::Topology;
 
 use crate::case::{Case, unless_refused};
+use crate::compare::resolve_names;
 use crate::diagnosis::{Finding, FindingKind};
 use crate::minimise::minimise;
 use crate::options::{DebugOptions, Reference};
@@ -44,6 +46,11 @@ impl Case<'_> {
         reference: Option<&Reference>,
         options: &DebugOptions,
     ) -> Result<Option<Reduced>> {
+        let resolved = match reference {
+            Some(Reference::Saved(saved)) => Some(Reference::Saved(resolve_names(self, saved)?)),
+            _ => None,
+        };
+        let reference = resolved.as_ref().or(reference);
         let references = match reference {
             Some(_) => vec![reference],
             // A wrong kernel can be the cause of a NaN, but a NaN makes no kernel wrong.
@@ -88,9 +95,33 @@ struct Reducer<'a> {
 }
 
 impl Reducer<'_> {
+    /// Takes nodes from inside branches, loops and functions. If the finding needs one of those whole, as one in the
+    /// stacking of a loop's results does, it takes them from the main graph.
     fn run(self) -> Result<Reduced> {
-        let topology = Topology::new(self.model.links());
-        let (nodes, values) = self.grow(&topology)?;
+        let unrolled = capture::unrolled(self.case, self.saved())?;
+        let mut suspects: HashSet<_> = self.finding.nodes.iter().cloned().collect();
+        let mut suspect_groups = HashSet::new();
+        for link in unrolled.iter().filter(|link| suspects.contains(&link.name)) {
+            suspect_groups.insert(link.path[0]);
+        }
+        if unrolled.iter().any(|link| link.path.len() > 1)
+            && let Some(reduced) = unless_refused(self.reduce(unrolled, &suspects))?
+        {
+            return Ok(reduced);
+        }
+        let links = self.model.links();
+        for link in links
+            .iter()
+            .filter(|link| suspect_groups.contains(&link.path[0]))
+        {
+            suspects.insert(link.name.clone());
+        }
+        self.reduce(links, &suspects)
+    }
+
+    fn reduce(&self, links: Vec<Link>, suspects: &HashSet<String>) -> Result<Reduced> {
+        let topology = Topology::new(links);
+        let (nodes, values) = self.grow(&topology, topology.named(suspects))?;
         let nodes = minimise(nodes, |nodes| self.is_shown_by(&topology, nodes, &values))?;
         let mut excerpt = topology.excerpt(&nodes, &values).unwrap_or_default();
         // Saved tensors hold only for the inputs that they were computed from.
@@ -101,14 +132,13 @@ impl Reducer<'_> {
         Ok(Reduced {
             expected: self.expected(&excerpt)?,
             excerpt,
-            finding: finding.unwrap_or(self.finding),
+            finding: finding.unwrap_or_else(|| self.finding.clone()),
             reference: self.reference.cloned(),
         })
     }
 
     /// Starts from the finding's own nodes, and takes in ever more neighbours until they show it.
-    fn grow(&self, topology: &Topology) -> Result<(Vec<usize>, Captured)> {
-        let mut nodes = topology.named(&capture::outermost(self.case, &self.finding.nodes)?);
+    fn grow(&self, topology: &Topology, mut nodes: Vec<usize>) -> Result<(Vec<usize>, Captured)> {
         let mut hops = 1;
         loop {
             let values = capture::values(self.case, topology.reads(&nodes), self.saved())?;

@@ -1,11 +1,11 @@
-//! Which nodes of a main graph are connected, and what a set of them needs from the rest.
+//! Which nodes of a graph are connected, and what a set of them needs from the rest.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::capture::Captured;
 use super::excerpt::{Excerpt, Link};
 
-/// The main graph. Nodes go by their positions in it.
+/// A graph whose nodes are in order. They go by their positions in it.
 pub(super) struct Topology {
     links: Vec<Link>,
     /// For each node, those that make its inputs or read its outputs.
@@ -19,13 +19,13 @@ impl Topology {
         let mut writers = HashMap::<&String, usize>::new();
         let mut neighbours = vec![Vec::new(); links.len()];
         for (node, link) in links.iter().enumerate() {
-            for &writer in link.reads.iter().filter_map(|name| writers.get(name)) {
+            for &writer in link.reads().filter_map(|name| writers.get(name)) {
                 neighbours[node].push(writer);
                 neighbours[writer].push(node);
             }
-            writers.extend(link.writes.iter().map(|name| (name, node)));
+            writers.extend(link.writes().map(|name| (name, node)));
         }
-        let read_anywhere = links.iter().flat_map(|link| link.reads.clone()).collect();
+        let read_anywhere = links.iter().flat_map(Link::reads).cloned().collect();
         Self {
             links,
             neighbours,
@@ -36,7 +36,7 @@ impl Topology {
     /// The nodes that have one of these names, or make a tensor that has.
     pub(super) fn named(&self, names: &HashSet<String>) -> Vec<usize> {
         let is_named = |link: &Link| {
-            names.contains(&link.name) || link.writes.iter().any(|name| names.contains(name))
+            names.contains(&link.name) || link.writes().any(|name| names.contains(name))
         };
         (0..self.links.len())
             .filter(|&node| is_named(&self.links[node]))
@@ -63,21 +63,21 @@ impl Topology {
     pub(super) fn reads(&self, nodes: &[usize]) -> HashSet<String> {
         nodes
             .iter()
-            .flat_map(|&node| self.links[node].reads.clone())
+            .flat_map(|&node| self.links[node].reads().cloned())
             .collect()
     }
 
     /// The excerpt of these nodes. It is `None` if they need a value that is not a single tensor.
     pub(super) fn excerpt(&self, nodes: &[usize], values: &Captured) -> Option<Excerpt> {
         let mut excerpt = Excerpt {
-            nodes: nodes.to_vec(),
+            nodes: nodes.iter().map(|&node| self.links[node].clone()).collect(),
             ..Excerpt::default()
         };
         let mut defined = HashSet::new();
         let read_inside = self.reads(nodes);
         for &node in nodes {
             let link = &self.links[node];
-            for name in &link.reads {
+            for name in link.reads() {
                 if !defined.insert(name) {
                     continue;
                 }
@@ -89,7 +89,7 @@ impl Topology {
                     excerpt.inputs.push(named);
                 }
             }
-            for (index, name) in link.writes.iter().enumerate() {
+            for (index, name) in link.writes().enumerate() {
                 defined.insert(name);
                 // Exporters name optional outputs that nothing reads, and that need not be supported.
                 let is_wanted = index == 0 || self.read_anywhere.contains(name);

@@ -16,6 +16,7 @@ pub(crate) use node::{NodeRun, Overrides, WalkNode};
 use parking_lot::Mutex;
 
 use crate::case::{Case, named_tensors};
+use crate::progress::ProgressMeter;
 use crate::wording::quoted;
 
 /// Decides how each node of a walk runs, and draws its conclusions.
@@ -42,7 +43,9 @@ pub(crate) fn walk<O: Observer>(
     case: &Case<'_>,
     observer: &Arc<Mutex<O>>,
 ) -> Result<Vec<(String, O::Note)>> {
+    case.progress.begin_trial();
     let state = Arc::new(WalkState {
+        progress: case.progress.clone(),
         engine: case.engine().clone(),
         options: case.plans.options().clone(),
         observer: observer.clone(),
@@ -64,6 +67,7 @@ pub(crate) fn walk<O: Observer>(
 
 /// What the tensors of a walk belong to.
 struct WalkState<O> {
+    progress: ProgressMeter,
     engine: Arc<Engine>,
     options: PlanOptions,
     observer: Arc<Mutex<O>>,
@@ -74,6 +78,7 @@ struct WalkState<O> {
 /// A node that has others inside it: a branch, a loop or a call of a function.
 #[derive(Clone, Default)]
 struct OpenGroup {
+    id: Option<usize>,
     name: String,
     operator: String,
 }
@@ -96,7 +101,7 @@ impl<O: Observer> WalkState<O> {
         Ok(self.tensor(value, note))
     }
 
-    fn run(self: &Arc<Self>, visit: &Visit<'_>) -> Result<Vec<Value>> {
+    fn run(self: &Arc<Self>, visit: &Visit<'_>, is_handover: bool) -> Result<Vec<Value>> {
         let mut inputs = Vec::new();
         let mut input_notes = Vec::new();
         for input in visit.inputs.iter().flat_map(Value::tensors) {
@@ -104,15 +109,22 @@ impl<O: Observer> WalkState<O> {
             inputs.push(value.clone());
             input_notes.push(note.clone());
         }
-        let outermost = self.open_groups.lock().first().cloned();
+        let enclosing = self
+            .open_groups
+            .lock()
+            .iter()
+            .map(|group| group.id)
+            .collect();
         let node = WalkNode {
             visit,
             inputs,
-            outermost: outermost.map(|group| group.name),
+            enclosing,
+            is_handover,
             engine: &self.engine,
             options: &self.options,
         };
         let (run, output_notes) = self.observer.lock().node(&node, &input_notes)?;
+        self.progress.count_node()?;
         let outputs = std::iter::zip(run.outputs, output_notes)
             .map(|(value, note)| self.tensor(value, note))
             .collect();
@@ -131,7 +143,10 @@ impl<O: Observer> WalkState<O> {
             let outputs = work(visitor, &tensors)?;
             Ok(outputs.into_iter().map(Value::from).collect())
         };
-        let outputs = self.run(&Visit::new(&group.name, &group.operator, inputs, &lower))?;
+        let outputs = self.run(
+            &Visit::new(&group.name, &group.operator, inputs, &lower),
+            false,
+        )?;
         outputs.into_iter().map(Value::into_tensor).collect()
     }
 }
@@ -149,11 +164,12 @@ impl<O: Observer> Visitor for Walker<O> {
     }
 
     fn node(&self, visit: &Visit<'_>) -> Result<Vec<Value>> {
-        self.0.run(visit)
+        self.0.run(visit, false)
     }
 
     fn group(&self, visit: &Visit<'_>) -> Result<Vec<Value>> {
         self.0.open_groups.lock().push(OpenGroup {
+            id: visit.id,
             name: visit.name.to_owned(),
             operator: visit.operator.to_owned(),
         });
@@ -169,7 +185,7 @@ impl<O: Observer> Visitor for Walker<O> {
         // A node that only passes the results on tells the observer under which names they leave the group.
         let pass_on = |_: &dyn Visitor, results: &[Value], _| Ok(results.to_vec());
         let handover = Visit::new(visit.name, visit.operator, &outputs, &pass_on);
-        self.0.run(&handover.named(&[], visit.output_names))
+        self.0.run(&handover.named(&[], visit.output_names), true)
     }
 }
 

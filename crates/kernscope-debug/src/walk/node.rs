@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kernscope_graph::{Op, Recorder, Tensor, Value, Visit, Visitor};
+use kernscope_graph::{NodeDetails, Op, Recorder, Tensor, Value, Visit, Visitor};
 use kernscope_registry::Call;
 use kernscope_runtime::{Engine, PlanCache, PlanOptions, Selection, Watched, Watcher};
 use kernscope_tensor::{Result, error};
@@ -14,13 +14,15 @@ use crate::seeded::{SEED, Seeded};
 
 /// The node that a walk has come to, with the values of its inputs.
 pub(crate) struct WalkNode<'a> {
-    pub(super) visit: &'a Visit<'a>,
+    pub(crate) visit: &'a Visit<'a>,
     pub(super) engine: &'a Arc<Engine>,
     pub(super) options: &'a PlanOptions,
     /// Every tensor among its inputs.
     pub(crate) inputs: Vec<Held>,
-    /// The node of the main graph that this one is inside, if it is not one itself.
-    pub(crate) outermost: Option<String>,
+    /// The id of each group that it is inside, outermost first.
+    pub(crate) enclosing: Vec<Option<usize>>,
+    /// Whether it only passes on the results of a group, under the names that they have outside.
+    pub(crate) is_handover: bool,
 }
 
 /// How one run of a node differs from what the model's options ask for.
@@ -39,7 +41,7 @@ pub(crate) struct NodeRun {
     /// Every tensor among its outputs.
     pub(crate) outputs: Vec<Held>,
     /// Which outputs are single tensors, and which are sequences.
-    pub(super) structure: Vec<Value<()>>,
+    pub(crate) structure: Vec<Value<()>>,
     /// Its kernels. It has none if it was folded, or only changed a shape.
     pub(crate) calls: Vec<Arc<Call>>,
     pub(crate) is_random: bool,
@@ -54,6 +56,16 @@ impl WalkNode<'_> {
         self.visit.operator
     }
 
+    pub(crate) fn details(&self) -> &Arc<NodeDetails> {
+        self.visit.details
+    }
+
+    /// The ids of the groups that it is inside and then its own, if it is a node of the model's file.
+    pub(crate) fn path(&self) -> Option<Vec<usize>> {
+        let ids = self.enclosing.iter().copied();
+        ids.chain([self.visit.id]).collect()
+    }
+
     /// Whether the model's options keep it in `f32`.
     pub(crate) fn is_kept_in_f32(&self) -> bool {
         self.options
@@ -66,11 +78,11 @@ impl WalkNode<'_> {
         named_tensors(self.visit.input_names, self.visit.inputs).map(|(name, _)| name)
     }
 
-    /// For each of [`NodeRun::outputs`], its name if it is a single tensor of the main graph.
+    /// For each of [`NodeRun::outputs`], its name if it is a single tensor.
     pub(crate) fn output_names(&self, run: &NodeRun) -> Vec<Option<&str>> {
         let mut names = Vec::new();
         for (index, output) in run.structure.iter().enumerate() {
-            if self.outermost.is_none() && matches!(output, Value::Tensor(())) {
+            if matches!(output, Value::Tensor(())) {
                 names.push(self.visit.output_names.get(index).map(String::as_str));
             } else {
                 names.extend(output.tensors().iter().map(|()| None));

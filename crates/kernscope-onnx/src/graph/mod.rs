@@ -2,6 +2,7 @@
 
 mod attribute;
 mod details;
+mod expansion;
 mod model_def;
 mod order;
 mod pytorch;
@@ -18,6 +19,7 @@ use crate::proto::{GraphProto, NodeProto, TensorProto, ValueInfoProto};
 use crate::tensor;
 pub(crate) use attribute::AttributeValue;
 pub(crate) use details::CallNames;
+pub(crate) use expansion::PlacedNode;
 pub(crate) use model_def::{FunctionDef, ModelDef};
 
 /// A main graph, a subgraph or a function's body. No name in it is defined twice,
@@ -44,6 +46,10 @@ pub(crate) struct GraphDef {
 /// A node as the file describes it.
 #[derive(Clone)]
 pub(crate) struct NodeDef {
+    /// A number that no other node of the model has.
+    pub(crate) id: usize,
+    /// Its position among the nodes of its graph in the file, where they need not be in order.
+    pub(crate) position: usize,
     pub(crate) name: String,
     pub(crate) op: String,
     /// `None` for ONNX's own domain.
@@ -211,6 +217,8 @@ impl NodeDef {
         let mut attributes = attribute::decode_all(attribute_protos, &name, storage);
         Self {
             details: Arc::new(details::decode(&proto, &mut attributes)),
+            id: 0,
+            position,
             attributes,
             name,
             op: proto.op_type,

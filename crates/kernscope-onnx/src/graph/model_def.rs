@@ -16,10 +16,14 @@ pub(crate) struct ModelDef {
     pub(crate) opset: Option<i64>,
     /// By name. Several may share one, in different domains or as overloads.
     functions: HashMap<String, Vec<FunctionDef>>,
+    /// The main graph's outputs that are tensors inside its branches, loops and functions.
+    pub(crate) kept_inside: HashSet<String>,
 }
 
 #[derive(Clone)]
 pub(crate) struct FunctionDef {
+    /// Its position among the file's functions.
+    pub(crate) position: usize,
     domain: Option<String>,
     overload: String,
     pub(crate) body: GraphDef,
@@ -39,17 +43,33 @@ impl ModelDef {
     ) -> Result<Self> {
         let opset = standard_opset(opsets);
         let mut functions = HashMap::<_, Vec<_>>::new();
-        for proto in function_protos {
+        for (position, proto) in function_protos.into_iter().enumerate() {
             let name = proto.name.clone();
-            let function = FunctionDef::decode(proto, opset, storage)
+            let function = FunctionDef::decode(proto, position, opset, storage)
                 .map_err(|error| error.at(format_args!("function '{}'", name.escape_debug())))?;
             functions.entry(name).or_default().push(function);
         }
-        Ok(Self {
+        let mut model = Self {
             graph: GraphDef::decode(graph, "", storage)?.closed()?,
             opset,
             functions,
-        })
+            kept_inside: HashSet::new(),
+        };
+        let mut count = 0;
+        model.edit_nodes(|node| {
+            node.id = count;
+            count += 1;
+        });
+        Ok(model)
+    }
+
+    /// All its functions, whether or not a node calls them.
+    pub(crate) fn functions(&self) -> impl Iterator<Item = &FunctionDef> {
+        self.functions.values().flatten()
+    }
+
+    pub(crate) fn has_function_named(&self, name: &str) -> bool {
+        self.functions.contains_key(name)
     }
 
     /// The function that a node calls, if it calls one.
@@ -91,6 +111,7 @@ impl ModelDef {
 impl FunctionDef {
     fn decode(
         proto: FunctionProto,
+        position: usize,
         model_opset: Option<i64>,
         storage: &ExternalData,
     ) -> Result<Self> {
@@ -109,6 +130,7 @@ impl FunctionDef {
             ..GraphProto::default()
         };
         Ok(Self {
+            position,
             domain: non_standard_domain(proto.domain),
             overload: proto.overload,
             body: GraphDef::decode(body, "", storage)?.closed()?,

@@ -21,6 +21,7 @@ mod determinant;
 mod einsum;
 mod fused;
 mod indexing;
+mod inner_tensors;
 mod interpolation;
 mod loss;
 mod masks;
@@ -117,6 +118,11 @@ const FAMILIES: &[Table] = &[
 
 static LOWERINGS: LazyLock<HashMap<&str, LoweringFn>> =
     LazyLock::new(|| FAMILIES.iter().copied().flatten().copied().collect());
+
+/// Whether the node's operator has a lowering of ours.
+pub(crate) fn is_built_in(node: &NodeDef) -> bool {
+    LOWERINGS.contains_key(node.operator().as_str())
+}
 
 /// What computes a node.
 enum Implementation<'a> {

@@ -3,6 +3,7 @@
 //! Functions, branches and loop bodies are lowered in place, each in a scope of its own. So a plan has no
 //! control flow, and fusion sees across all of them.
 
+use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 
@@ -12,6 +13,7 @@ use kernscope_graph::{
 use kernscope_platform::interruption;
 use kernscope_tensor::{Result, bail, ensure, error};
 
+use super::inner_tensors::InnerTensors;
 use super::widening::{self, DeclaredValue, half_type, narrow};
 use super::{Implementation, OnnxNode};
 use crate::graph::{AttributeValue, CallNames, FunctionDef, GraphDef, ModelDef, NodeDef};
@@ -47,6 +49,7 @@ struct GraphWalk<'a> {
     visits: Cell<usize>,
     /// The functions and subgraphs that are open.
     depth: Cell<usize>,
+    inner_tensors: InnerTensors,
 }
 
 /// The main graph or one call of a function: what its subgraphs have in common.
@@ -88,6 +91,7 @@ pub(crate) fn record(
         draws: RefCell::default(),
         visits: Cell::new(0),
         depth: Cell::new(0),
+        inner_tensors: InnerTensors::default(),
     };
     let call = CallFrame {
         walk,
@@ -196,6 +200,7 @@ impl<'a> Scope<'a> {
             let outputs = self.visit(node)?;
             let output_names = node.outputs.iter().map(String::as_str);
             self.values.extend(output_names.clone().zip(outputs));
+            self.collect_kept(node)?;
             for name in node.reads().chain(output_names) {
                 if !self.graph.is_read_from(position + 1, name) {
                     self.values.remove(name);
@@ -205,8 +210,54 @@ impl<'a> Scope<'a> {
         self.graph
             .outputs
             .iter()
-            .map(|output| self.look_up_declared(&output.name))
+            .map(|output| self.output(output))
             .collect()
+    }
+
+    fn is_main(&self) -> bool {
+        std::ptr::eq(self.graph, &self.call.walk.model.graph)
+    }
+
+    fn output(&self, port: &Port) -> Result<Value> {
+        let walk = self.call.walk;
+        if self.is_main() && walk.model.kept_inside.contains(&port.name) {
+            return Ok(walk.inner_tensors.take(&port.name, port.is_sequence));
+        }
+        self.look_up_declared(&port.name)
+    }
+
+    fn inner_name(&self, node: &NodeDef, result: &str) -> String {
+        let model = self.call.walk.model;
+        model.inner_tensor_name(&self.call.names.prefix, node, result)
+    }
+
+    /// Sets aside those results of an inner node that the model returns.
+    fn collect_kept(&self, node: &NodeDef) -> Result<()> {
+        let walk = self.call.walk;
+        if walk.model.kept_inside.is_empty() || self.is_main() {
+            return Ok(());
+        }
+        for result in &node.outputs {
+            let name = self.inner_name(node, result);
+            if walk.model.kept_inside.contains(&name) && self.values.contains_key(result.as_str()) {
+                walk.inner_tensors
+                    .keep(name, self.look_up_declared(result)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// The names of the values that a node is about to compute, which differ for each call and each iteration.
+    fn result_names<'n>(&self, node: &'n NodeDef) -> Cow<'n, [String]> {
+        if self.is_main() {
+            return Cow::Borrowed(&node.outputs);
+        }
+        let inner_tensors = &self.call.walk.inner_tensors;
+        let name = |result: &String| match result.as_str() {
+            "" => String::new(),
+            _ => inner_tensors.next_name(self.inner_name(node, result)),
+        };
+        node.outputs.iter().map(name).collect()
     }
 
     /// Hands one node to the visitor, together with a function that lowers it, and returns its outputs.
@@ -259,11 +310,17 @@ impl<'a> Scope<'a> {
             let has_half_input = input_halves.iter().any(Option::is_some);
             widening::widen(inputs, has_half_input, declared, |wide| apply(wide, true))
         };
+        let result_names = self.result_names(node);
         let visit = Visit::new(&name, &node.op, &inputs, &lower)
-            .named(&node.inputs, &node.outputs)
+            .named(&node.inputs, &result_names)
+            .with_id(node.id)
             .with_details(&details);
         let outputs = if is_group {
-            walk.visitor.group(&visit)?
+            let open_loops = &walk.inner_tensors.open_loops;
+            let outer_loops = open_loops.replace(open_loops.get() + usize::from(node.is_loop()));
+            let outputs = walk.visitor.group(&visit);
+            open_loops.set(outer_loops);
+            outputs?
         } else {
             walk.visitor.node(&visit)?
         };
@@ -361,6 +418,10 @@ impl Subgraph<'_> {
         body: LoopBody<'_>,
     ) -> Result<Option<Vec<Tensor>>> {
         let walk = self.outer.call.walk;
+        // A kept tensor may be inside the body, and is then wanted from each trip.
+        if !walk.model.kept_inside.is_empty() {
+            return Ok(None);
+        }
         let body_without_draws = |number: &Tensor, carried: &[Tensor]| {
             let draws_before = walk.draws.borrow().clone();
             let outputs = body(number, carried);

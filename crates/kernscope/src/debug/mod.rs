@@ -1,11 +1,15 @@
-//! Checks, comparisons and reductions of ONNX models.
+//! Checks, comparisons, reductions and repairs of ONNX models.
 
+mod repair;
 mod reproducer;
 mod subject;
 
-use kernscope_debug::{Case, DebugOptions, Diagnosis, Reference};
+use std::sync::Arc;
+
+use kernscope_debug::{Case, DebugOptions, Diagnosis, Reference, RepairOptions};
 use kernscope_graph::Value;
 use kernscope_tensor::{ErrorKind, Result};
+pub use repair::{Repair, RepairFigures};
 pub use reproducer::Reproducer;
 use subject::OnnxSubject;
 
@@ -82,15 +86,60 @@ impl Model {
         })
     }
 
+    /// Makes a file in mixed precision that is right in any runtime, with casts around the nodes that need `f32`.
+    ///
+    /// It repairs a model that is in half precision, and converts one in `f32` that was loaded with
+    /// [`Precision::F16`](crate::Precision::F16). The nodes of [`ModelOptions::keep_f32`](crate::ModelOptions::keep_f32)
+    /// stay in `f32` in any case. The file is checked on these inputs, both fused and node by node.
+    ///
+    /// ```no_run
+    /// use kernscope::{Device, Model, ModelOptions, Precision, RepairOptions};
+    ///
+    /// let device = Device::best();
+    /// let options = ModelOptions::new().precision(Precision::F16);
+    /// let model = Model::load_with(&device, "model.onnx", &options)?;
+    /// let x = device.tensor(&[300.0_f32, -400.0], [1, 2])?;
+    ///
+    /// let repair = model.repair(&[("x", &x)], &RepairOptions::new())?;
+    /// repair.save("fixed.onnx")?;
+    /// println!("{repair}");
+    /// # Ok::<(), kernscope::Error>(())
+    /// ```
+    pub fn repair(
+        &self,
+        inputs: &[(&str, impl Into<Value> + Clone)],
+        options: &RepairOptions,
+    ) -> Result<Repair> {
+        let inputs: Vec<(_, Value)> = inputs
+            .iter()
+            .map(|(name, value)| (*name, value.clone().into()))
+            .collect();
+        // Tensors that were kept to be looked at are no outputs of the file.
+        let file = self.0.onnx.file()?;
+        let subject = OnnxSubject {
+            model: Arc::new(kernscope_onnx::Model::from_file(&file)?),
+            custom_ops: self.0.device.custom_ops(),
+        };
+        let case = Case::new(&subject, &self.0.plans, self.named_inputs(&inputs)?);
+        Repair::new(self, &case, &inputs, options)
+    }
+
+    fn named_inputs(
+        &self,
+        inputs: &[(&str, impl Into<Value> + Clone)],
+    ) -> Result<Vec<(String, Value)>> {
+        let ports = self.inputs().iter().chain(self.overridable_inputs());
+        let names = ports.map(|port| port.name.clone());
+        Ok(names.zip(self.in_order(inputs)?).collect())
+    }
+
     /// Does some work on this model and these inputs as the debugger sees them.
     fn with_case<T>(
         &self,
         inputs: &[(&str, impl Into<Value> + Clone)],
         work: impl FnOnce(&Case<'_>, &OnnxSubject) -> Result<T>,
     ) -> Result<T> {
-        let ports = self.inputs().iter().chain(self.overridable_inputs());
-        let names = ports.map(|port| port.name.clone());
-        let named_inputs = names.zip(self.in_order(inputs)?).collect();
+        let named_inputs = self.named_inputs(inputs)?;
         let subject = OnnxSubject {
             model: self.0.onnx.clone(),
             custom_ops: self.0.device.custom_ops(),

@@ -1,10 +1,11 @@
 //! A reduced model as the files of a bug report.
 
+use std::collections::HashMap;
 use std::env::consts::{ARCH, OS};
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use kernscope_debug::{Finding, Reduced, Reference};
+use kernscope_debug::{Finding, Link, Reduced, Reference};
 use kernscope_onnx::write_tensor;
 use kernscope_platform::files;
 use kernscope_runtime::Precision;
@@ -29,11 +30,10 @@ pub struct Reproducer {
 }
 
 impl Reproducer {
-    pub(super) fn new(model: &Model, subject: &OnnxSubject, reduced: Reduced) -> Result<Self> {
+    pub(super) fn new(model: &Model, subject: &OnnxSubject, mut reduced: Reduced) -> Result<Self> {
+        number_namesakes(&mut reduced.excerpt.nodes);
         let excerpt = &reduced.excerpt;
-        let all_nodes: Vec<_> = subject.model.main_nodes().collect();
-        let kept_nodes = excerpt.nodes.iter().map(|&node| &all_nodes[node]);
-        let note = note(model, &reduced, all_nodes.len());
+        let note = note(model, &reduced, subject.model.nodes().len());
 
         let mut files = Vec::new();
         let data = Path::new(DATA);
@@ -53,10 +53,10 @@ impl Reproducer {
         // The model is written last, so a folder that has one is complete.
         files.push((
             "model.onnx".into(),
-            subject.write(excerpt, &reduced.expected)?,
+            subject.write(excerpt, &reduced.expected)?.to_bytes()?,
         ));
         Ok(Self {
-            nodes: kept_nodes.map(|node| node.name.clone()).collect(),
+            nodes: excerpt.nodes.iter().map(|node| node.name.clone()).collect(),
             finding: reduced.finding,
             note,
             files,
@@ -94,6 +94,18 @@ impl Reproducer {
             files::write(folder.join(name), contents)?;
         }
         Ok(())
+    }
+}
+
+/// The iterations of a loop share the names of their nodes, which ONNX Runtime refuses in one graph.
+fn number_namesakes(nodes: &mut [Link]) {
+    let mut counts = HashMap::<String, usize>::new();
+    for node in nodes {
+        let count = counts.entry(node.name.clone()).or_default();
+        *count += 1;
+        if *count > 1 {
+            node.name = format!("{}/{count}", node.name);
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kernscope_debug::{Divisible, Excerpt, Link, Subject};
 use kernscope_graph::{CustomOp, NodeDetails, Value, Visitor};
-use kernscope_onnx::{Border, Model};
+use kernscope_onnx::{Border, ExcerptNode, Model, ModelFile};
 use kernscope_tensor::{HostTensor, Result};
 
 pub(super) struct OnnxSubject {
@@ -15,7 +15,7 @@ pub(super) struct OnnxSubject {
 
 impl OnnxSubject {
     /// The file of an excerpt. Its outputs get the types of `results`, if there are any.
-    pub(super) fn write(&self, excerpt: &Excerpt, results: &[HostTensor]) -> Result<Vec<u8>> {
+    pub(super) fn write(&self, excerpt: &Excerpt, results: &[HostTensor]) -> Result<ModelFile> {
         let mut outputs = Vec::new();
         for (position, name) in excerpt.outputs.iter().enumerate() {
             let ty = results.get(position).map(|result| result.ty().clone());
@@ -26,7 +26,16 @@ impl OnnxSubject {
             weights: &excerpt.weights,
             outputs: &outputs,
         };
-        self.model.excerpt(&excerpt.nodes, border)
+        let mut nodes = Vec::new();
+        for link in &excerpt.nodes {
+            nodes.push(ExcerptNode {
+                path: &link.path,
+                name: &link.name,
+                inputs: &link.inputs,
+                outputs: &link.outputs,
+            });
+        }
+        self.model.excerpt(&nodes, border)
     }
 }
 
@@ -52,17 +61,18 @@ impl Subject for OnnxSubject {
 impl Divisible for OnnxSubject {
     fn links(&self) -> Vec<Link> {
         let mut links = Vec::new();
-        for mut node in self.model.main_nodes() {
-            // An optional output that is left out has an empty name.
-            node.outputs.retain(|name| !name.is_empty());
-            links.push(Link::new(node.name, node.reads, node.outputs));
+        for node in self.model.main_nodes() {
+            let mut link = Link::new(node.name, vec![node.id], node.inputs, node.outputs);
+            link.captures = node.reads;
+            link.captures.retain(|name| !link.inputs.contains(name));
+            links.push(link);
         }
         links
     }
 
     /// Each trial goes through a file, so what is written in the end is just what was tried.
     fn excerpt(&self, excerpt: &Excerpt) -> Result<Box<dyn Subject>> {
-        let model = Arc::new(Model::from_bytes(self.write(excerpt, &[])?)?);
+        let model = Arc::new(Model::from_file(&self.write(excerpt, &[])?)?);
         Ok(Box::new(Self {
             model,
             custom_ops: self.custom_ops.clone(),

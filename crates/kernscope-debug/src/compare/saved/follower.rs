@@ -112,20 +112,43 @@ struct Follower {
     comparisons: Vec<Comparison>,
 }
 
-impl Observer for Follower {
-    type Note = Twin;
+/// The node that computed a tensor.
+#[derive(Clone)]
+struct Maker {
+    name: String,
+    operator: String,
+}
 
-    fn given(&mut self, _: &str, _: &Held) -> Result<Twin> {
-        Ok(Twin::Same)
+impl Observer for Follower {
+    /// An input or a weight has no maker.
+    type Note = (Twin, Option<Maker>);
+
+    fn given(&mut self, _: &str, _: &Held) -> Result<Self::Note> {
+        Ok((Twin::Same, None))
     }
 
-    fn node(&mut self, node: &WalkNode<'_>, input_twins: &[Twin]) -> Result<(NodeRun, Vec<Twin>)> {
+    fn node(
+        &mut self,
+        node: &WalkNode<'_>,
+        notes: &[Self::Note],
+    ) -> Result<(NodeRun, Vec<Self::Note>)> {
+        let (input_twins, input_makers): (Vec<_>, Vec<_>) = notes.iter().cloned().unzip();
         let mut run = node.run()?;
+        let own = Maker {
+            name: node.name().to_owned(),
+            operator: node.operator().to_owned(),
+        };
+        // A result of a branch, a loop or a function was made by a node inside it.
+        let makers = if node.is_handover {
+            input_makers
+        } else {
+            vec![Some(own.clone()); run.outputs.len()]
+        };
         self.nodes_run += 1;
         let calls = run.calls.iter();
         let tolerance = calls.map(|call| rounding::tolerance_of_call(call)).sum();
         let seed = (self.trial << u32::BITS) + self.nodes_run;
-        let mut twins = Twin::of_outputs(node, &run, input_twins, tolerance, seed)?;
+        let mut twins = Twin::of_outputs(node, &run, &input_twins, tolerance, seed)?;
         let is_isolated = input_twins.iter().all(Twin::is_same);
         let has_absolute_accuracy = run.ops().any(op_properties::has_absolute_accuracy);
         // A twin seldom moves a zero, so it cannot show how near that was to being a small number. Only a node that
@@ -182,11 +205,12 @@ impl Observer for Follower {
             } else {
                 tolerances = Vec::new();
             }
-            let nodes = vec![node.name().to_owned()];
+            let maker = makers[output].as_ref().unwrap_or(&own);
+            let nodes = vec![maker.name.clone()];
             self.comparisons.push(Comparison {
                 tensor: name.clone(),
                 summary: StepSummary::new(
-                    node.operator(),
+                    &maker.operator,
                     nodes,
                     actual.ty(),
                     &statistics_of(&actual)?,
@@ -206,7 +230,7 @@ impl Observer for Follower {
                 twins[output] = Twin::Same;
             }
         }
-        Ok((run, twins))
+        Ok((run, twins.into_iter().zip(makers).collect()))
     }
 }
 

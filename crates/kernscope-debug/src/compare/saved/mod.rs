@@ -4,6 +4,7 @@
 //! walk goes on from the saved one.
 
 mod follower;
+mod names;
 mod twin;
 
 use std::collections::{HashMap, HashSet};
@@ -11,6 +12,7 @@ use std::collections::{HashMap, HashSet};
 use follower::{Comparison, ContinueFrom, SavedTensors, follow, retry_suspects};
 use kernscope_graph::Value;
 use kernscope_tensor::{HostTensor, Result, ensure};
+pub(crate) use names::resolve_names;
 
 use super::distance::{self, Deviation, Yardstick, distance};
 use crate::case::{Case, unless_refused};
@@ -22,7 +24,7 @@ pub(super) fn compare(
     saved: &[(String, HostTensor)],
     diagnosis: &mut Diagnosis,
 ) -> Result<()> {
-    let saved = without_inputs(case, saved)?;
+    let saved = without_inputs(case, &resolve_names(case, saved)?)?;
     let mut isolated = follow(case, &saved, ContinueFrom::Saved, 0)?;
     retry_suspects(case, &saved, &mut isolated)?;
     note_gaps(case, &saved, &isolated, diagnosis)?;
@@ -114,10 +116,7 @@ fn note_gaps(
 
     let mut unjudged = HashSet::<&String>::new();
     for (names, reason) in [
-        (
-            &strays,
-            "Not compared, since no node of the main graph makes them",
-        ),
+        (&strays, "Not compared, since no node that ran makes them"),
         (
             &unsaved,
             "Not compared, since they are not among the saved tensors",
