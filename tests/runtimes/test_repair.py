@@ -107,6 +107,19 @@ def test_a_loss_of_digits_is_repaired_though_nothing_overflows(repair):
     assert weight_types(fixed)["w"] == weight_types(fixed)["v"] == TensorProto.FLOAT16
 
 
+def test_a_search_among_many_unlike_nodes_is_short_and_keeps_to_a_tolerance(kernscope, tmp_path):
+    steps = "".join(f"a{n} = Add(h{n}, shift)  h{n + 1} = Mul(a{n}, gain)  " for n in range(100))
+    model = parse(f"""g (float[64] h0) => (float[64] h100) <float shift = {{0.0137}}, float gain = {{0.9993}}>
+        {{ {steps} }}""")
+    onnx.save(model, tmp_path / "model.onnx")
+    inputs = {"h0": normal(64)}
+    np.savez(tmp_path / "in.npz", **inputs)
+    result = kernscope("repair model.onnx --inputs in.npz --precision f16 --tolerance 1e-4 --to fixed.onnx")
+    assert_as_original(tmp_path / "fixed.onnx", inputs, tolerance=1e-4)
+    assert "trial 10" in result.stderr
+    assert "trial 40" not in result.stderr
+
+
 def test_an_operator_that_overflows_only_inside_another_runtime_is_widened(repair):
     model = parse("g (float16[1, 2] x) => (float16[1, 1] y) { y = ReduceL2(x) }")
     assert_right(repair(model, {"x": HALF_X}), {"x": HALF_X}, [[[500]]])

@@ -16,6 +16,8 @@ use crate::walk::{Held, NodeRun, WalkNode};
 pub(super) const SEARCHING: &str = "searching for the nodes that need f32";
 /// A costly node is tried before a cheap one only if it loses this many times as much.
 const COST_RATIO: f64 = 8.0;
+/// This many of the groups that lose most are each a bundle of their own.
+const UNBUNDLED: usize = 8;
 
 /// A node that runs in half precision, and so could be kept in `f32`.
 #[derive(Clone)]
@@ -167,21 +169,52 @@ impl NodeGroups {
         members.map(|member| harmless(&member.name)).collect()
     }
 
-    /// Few of the `ranked` groups with which the model works, if any do. The `settled` ones are kept in any case.
+    /// The `ranked` groups in few bundles, for a search that need not tell them all apart.
     ///
-    /// It keeps ever more of them until the model works, and then lets go of all that it can.
+    /// The first are each a bundle. Of the others, cheap ones are bundled by operator and costly ones in ever longer
+    /// runs. That keeps a search short where no layers repeat and many nodes each lose a little.
+    pub(super) fn bundles(&self, ranked: &[usize]) -> Vec<Vec<usize>> {
+        let (first, others) = ranked.split_at(ranked.len().min(UNBUNDLED));
+        let mut bundles: Vec<_> = first.iter().map(|&group| vec![group]).collect();
+        let mut by_operator = HashMap::new();
+        let mut by_run = HashMap::new();
+        let mut costly_groups = 0_usize;
+        for &group in others {
+            let node = self.worst(group);
+            let position = if node.is_costly {
+                costly_groups += 1;
+                *by_run.entry(costly_groups.ilog2()).or_insert(bundles.len())
+            } else {
+                *by_operator.entry(&node.operator).or_insert(bundles.len())
+            };
+            if position == bundles.len() {
+                bundles.push(Vec::new());
+            }
+            bundles[position].push(group);
+        }
+        bundles
+    }
+
+    /// The groups of few `bundles` with which the model works, if any do. The `settled` ones are kept in any case.
+    ///
+    /// It keeps ever more of the bundles, in their order, until the model works, and then lets go of all that it can.
     pub(super) fn search(
         &self,
         settled: &[usize],
-        ranked: &[usize],
+        bundles: &[Vec<usize>],
         works: impl Fn(&[String]) -> Result<bool>,
     ) -> Result<Option<Vec<usize>>> {
-        let is_enough = |further: &[usize]| works(&self.names(&[settled, further].concat()));
+        let is_enough = |further: &[Vec<usize>]| {
+            let mut kept = further.concat();
+            kept.extend(settled);
+            works(&self.names(&kept))
+        };
         let mut count = 0;
-        while count < ranked.len() {
-            count = (2 * count).clamp(1, ranked.len());
-            if is_enough(&ranked[..count])? {
-                return minimise(ranked[..count].to_vec(), is_enough).map(Some);
+        while count < bundles.len() {
+            count = (2 * count).clamp(1, bundles.len());
+            if is_enough(&bundles[..count])? {
+                let needed = minimise(bundles[..count].to_vec(), is_enough)?;
+                return Ok(Some(needed.concat()));
             }
         }
         Ok(None)

@@ -66,7 +66,9 @@ pub(super) fn compare(case: &Case<'_>, diagnosis: &mut Diagnosis) -> Result<()> 
     let mut ranked = groups.by_own_error();
     ranked.retain(|&group| groups.worst(group).own_error > 0.0);
     case.progress.set_stage(groups::SEARCHING);
-    let mut culprits = match groups.search(&[], &ranked, works)? {
+    // Each group that stays is a finding, so each is tried alone.
+    let alone: Vec<_> = ranked.iter().map(|&group| vec![group]).collect();
+    let mut culprits = match groups.search(&[], &alone, works)? {
         Some(culprits) => {
             diagnosis.keep_f32 = patterns::fewest_that_work(&groups, &culprits, works)?;
             culprits

@@ -213,7 +213,8 @@ impl RepairSearch<'_> {
             self.trial(patterns, |case| self.baseline.is_within(target, case))
         };
         self.source.progress.set_stage(SEARCHING);
-        let further = self.groups.search(&overflowing, &ranked, works)?;
+        let bundles = self.groups.bundles(&ranked);
+        let further = self.groups.search(&overflowing, &bundles, works)?;
         let patterns = match further {
             Some(further) => {
                 patterns::fewest_that_work(&self.groups, &[overflowing, further].concat(), works)?
