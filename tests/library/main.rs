@@ -20,6 +20,7 @@ mod minilm;
 mod odd_models;
 mod planner;
 mod profile;
+mod recurrent;
 mod reports;
 mod rewrites;
 mod segments;

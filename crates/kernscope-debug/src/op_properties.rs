@@ -19,6 +19,9 @@ pub(crate) fn keeps_positions(op: &Op) -> bool {
 
 /// Whether the op rounds to whole numbers, so that the least change of an input can move a result by a step.
 pub(crate) fn quantises(op: &Op) -> bool {
+    if let Op::Recurrence(recurrence) = op {
+        return recurrence.quantised;
+    }
     op.terms().iter().any(|term| match term.function {
         Function::Floor | Function::Ceil | Function::Round => true,
         Function::Cast(target) => target.is_integer(),

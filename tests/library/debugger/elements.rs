@@ -58,6 +58,18 @@ fn a_second_fault_is_found_beside_the_first_and_a_consequence_is_none() {
 }
 
 #[test]
+fn a_fault_reaches_only_the_later_steps_of_its_own_sequence() {
+    #[rustfmt::skip]
+    assert_verdicts(&[
+        ("x f32[2,1,1] -1 4 | w f32[1,1,1] 1; at i64[] 1 | root = Sqrt x; h = RNN root w w; y = Gather h at", "root", ""),
+        ("x f32[2,1,1] 4 -1 | w f32[1,1,1] 1; at i64[] 0 | root = Sqrt x; h = RNN root w w; y = Gather h at", "", "root"),
+        ("x f32[2,1,1] 4 -1 | w f32[1,1,1] 1; at i64[] 0 | root = Sqrt x; h = RNN root w w direction=reverse; y = Gather h at", "root", ""),
+        ("x f32[2,1,1] 4 -1 | w f32[1,1,1] 1; length i32[1] 1 | root = Sqrt x; y = RNN root w w _ length", "", "root"),
+        ("x f32[1,2,1] 4 -1 | w f32[1,1,1] 1; at i64[] 0 | root = Sqrt x; h = RNN root w w; y = Gather h at axis=2", "", "root"),
+    ]);
+}
+
+#[test]
 fn a_mask_may_be_scaled_combined_and_narrowed() {
     #[rustfmt::skip]
     assert_verdicts(&[

@@ -5,6 +5,8 @@ mod elements;
 mod elementwise;
 mod matmul;
 mod movement;
+mod quantisation;
+mod recurrence;
 mod resample;
 mod rows;
 mod suppression;
@@ -68,6 +70,7 @@ fn compute(op: &Op, inputs: &[HostTensor], types: &[TensorType]) -> Result<Vec<H
         Op::Norm(op) => rows::norm(op, &inputs[0], ty),
         Op::GroupNorm(op) => rows::group_norm(op, &inputs[0], ty),
         Op::Attention(op) => attention::attention(op, inputs, ty),
+        Op::Recurrence(op) => recurrence::recurrence(op, inputs, ty),
         Op::NonMaxSuppression(_) => {
             suppression::non_max_suppression(&inputs[0], &inputs[1], &inputs[2], ty)
         }

@@ -156,6 +156,7 @@ pub(super) fn spread(
             let images = data.max_along(1..rank)?;
             images.broadcast(shape)?.join(&everywhere(&levels[1..])?)
         }
+        Op::Recurrence(ref recurrence) => spread_recurrent(recurrence, values, levels, shape),
         // Nothing finer is known of these.
         Op::Range(_) | Op::NonMaxSuppression(_) | Op::TensorStatistics(_) | Op::Custom(_) => {
             everywhere(levels)
@@ -200,6 +201,46 @@ fn spread_resampled(
             .reshape(spread.shape().with(axis, shape[axis]))?;
     }
     spread.join(&Levels::filled(shape, greatest(&levels[1..]))?)
+}
+
+/// A state depends on all the units of the steps before it in its own sequence, and on all the weights.
+fn spread_recurrent(
+    op: &ops::Recurrence,
+    values: &[HostTensor],
+    levels: &[Levels],
+    shape: &Shape,
+) -> Result<Levels> {
+    let mut shared = levels[1].max();
+    for input in &levels[3..] {
+        shared = shared.max(input.max());
+    }
+    // Quantised sequences share their range.
+    if op.quantised {
+        return Levels::filled(shape, shared.max(levels[0].max()).max(levels[2].max()));
+    }
+    let steps = levels[0].shape()[0];
+    let directions = op.directions.len();
+    let of_steps = levels[0].max_along([3])?;
+    let of_initial = levels[2].max_along([0, 3])?;
+    let passes = of_initial.as_slice().len();
+
+    let mut result = vec![levels[3].max(); shape[0] * passes];
+    for (pass, &initial) in of_initial.as_slice().iter().enumerate() {
+        let length = (number_at(&values[3], pass / directions) as usize).min(steps);
+        let mut order: Vec<_> = (0..length).collect();
+        if op.directions[pass % directions].is_reversed {
+            order.reverse();
+        }
+        let mut level = shared.max(initial);
+        for step in order {
+            level = level.max(of_steps.as_slice()[step * passes + pass]);
+            result[step * passes + pass] = level;
+        }
+        for final_state in steps..shape[0] {
+            result[final_state * passes + pass] = level;
+        }
+    }
+    Levels::new(&shape.with(3, 1), result)?.broadcast(shape)
 }
 
 fn spread_elementwise(

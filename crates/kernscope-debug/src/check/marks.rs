@@ -115,9 +115,12 @@ pub(super) fn of_result(
 ) -> Result<Levels> {
     let mut handed_on = Vec::new();
     for (input, input_marks) in marks.iter().enumerate() {
-        handed_on.push(match op.terms().first() {
-            Some(term) => through_function(term.function, input, input_marks, values, result)?,
-            None => input_marks.map(|_, level| through_op(op, Mark::from_level(level)) as u8)?,
+        handed_on.push(match op {
+            Op::Map(expr) if !expr.terms().is_empty() => {
+                let function = expr.terms()[0].function;
+                through_function(function, input, input_marks, values, result)?
+            }
+            _ => input_marks.map(|_, level| through_op(op, Mark::from_level(level)) as u8)?,
         });
     }
     settle(&spread(op, values, &handed_on, result.shape())?, result)

@@ -124,6 +124,11 @@ impl Op {
         if let Some(expression) = self.core().definition().signature().expression {
             terms.extend(expression.terms());
         }
+        if let Self::Recurrence(recurrence) = self {
+            for direction in &recurrence.directions {
+                terms.extend(direction.activations.iter().flat_map(Expr::terms));
+            }
+        }
         terms.extend(self.epilogue().terms());
         terms
     }

@@ -20,6 +20,7 @@ mod matmul;
 mod movement;
 mod normalisation;
 mod pool;
+mod recurrence;
 mod reduction;
 mod resample;
 mod statistics;
@@ -45,6 +46,7 @@ pub use matmul::{MatMul, QuantisedMatMul};
 pub use movement::{Concat, DynamicUpdateSlice, Gather, Scatter, index_error};
 pub use normalisation::{GroupNorm, Norm, Softmax};
 pub use pool::{Pool, Pooling};
+pub use recurrence::{Recurrence, RecurrentCell, RecurrentPass};
 pub use reduction::{ArgReduce, ArgSort, Reduce, Reduction, Scan, TopK};
 pub use resample::Resample;
 pub use statistics::{ComputeStatistics, Tally, TensorStatistics};
@@ -128,6 +130,8 @@ ops! {
     GroupNorm(GroupNorm),
     /// Scaled dot-product attention.
     Attention(Attention),
+    /// The loop of a recurrent layer.
+    Recurrence(Recurrence),
     /// Non-maximum suppression of boxes.
     NonMaxSuppression(NonMaxSuppression),
     /// A tensor's NaNs, infinities and range.

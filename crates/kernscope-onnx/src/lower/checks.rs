@@ -7,7 +7,7 @@ use super::OnnxNode;
 use super::node::required;
 use super::positions::positions;
 
-/// A recurrence is recorded step by step, so its length decides the size of the plan.
+/// Steps run one after another, and those of linear attention are each a part of the plan.
 const MAX_STEPS: usize = 100_000;
 
 /// The sizes of a tensor that must have `N` axes.

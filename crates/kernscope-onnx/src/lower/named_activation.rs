@@ -43,7 +43,7 @@ const ACTIVATIONS: &[(&str, &[f32], Formula)] = &[
     }),
 ];
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(super) struct Activation {
     /// Its position in [`ACTIVATIONS`].
     row: usize,

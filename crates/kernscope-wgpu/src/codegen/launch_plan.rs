@@ -24,11 +24,20 @@ pub(crate) struct Shader {
     pub(crate) workgroups: [u32; 3],
 }
 
+/// A loop that ends a launch plan. Only what its shaders have written to their buffers tells one time from the next.
+#[derive(Clone, Copy)]
+pub(crate) struct ShaderLoop {
+    /// How many of the plan's last shaders it runs in turn.
+    pub(crate) shaders: usize,
+    pub(crate) times: usize,
+}
+
 /// How a built-in kernel computes one call. Making it takes no device.
 #[derive(Default)]
 pub(crate) struct LaunchPlan {
     /// They run in this order.
     pub(crate) shaders: Vec<Shader>,
+    pub(crate) repetition: Option<ShaderLoop>,
     /// The size of each scratch buffer, in bytes.
     pub(crate) scratch: Vec<usize>,
     /// Set by a kernel that can find a fault in its data, such as an index out of range. Its first shader
@@ -43,6 +52,17 @@ impl LaunchPlan {
     pub(crate) fn add_scratch(&mut self, bytes: usize) -> CallBuffer {
         self.scratch.push(bytes);
         CallBuffer::Scratch(self.scratch.len() - 1)
+    }
+
+    /// Binds another buffer wherever the shaders bind `from`, so that the plan of one call can be part of another's.
+    pub(crate) fn redirect(&mut self, from: CallBuffer, to: CallBuffer) {
+        for shader in &mut self.shaders {
+            for binding in &mut shader.bindings {
+                if binding.buffer == from {
+                    binding.buffer = to;
+                }
+            }
+        }
     }
 
     /// Whether any of the shaders uses cooperative matrices.

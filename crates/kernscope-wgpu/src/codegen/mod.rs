@@ -24,7 +24,9 @@ mod text;
 pub(crate) use builder::{ShaderBuilder, THREADS};
 pub(crate) use epilogue::BoundEpilogue;
 pub(crate) use expression::{missing_arithmetic, shader_type};
-pub(crate) use launch_plan::{Candidate, ErrorDecoder, LaunchPlan, LaunchPlanner, Shader};
+pub(crate) use launch_plan::{
+    Candidate, ErrorDecoder, LaunchPlan, LaunchPlanner, Shader, ShaderLoop,
+};
 pub(crate) use placement::Placement;
 pub(crate) use tensor::{ShaderTensor, as_bits};
 pub(crate) use text::{ShaderText, WgslFile, wgsl};

@@ -88,7 +88,12 @@ impl ShaderText {
 
     /// The files of functions that any shader may call.
     pub(crate) fn library(&self) -> Result<Vec<String>> {
-        let mut files = vec![wgsl!("grid"), wgsl!("packing"), wgsl!("floats")];
+        let mut files = vec![
+            wgsl!("grid"),
+            wgsl!("loads"),
+            wgsl!("packing"),
+            wgsl!("floats"),
+        ];
         let mut float_types = vec!["f32"];
         if self.keeps_subnormals {
             files.push(wgsl!("subnormals"));

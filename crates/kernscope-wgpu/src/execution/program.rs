@@ -8,11 +8,14 @@ use kernscope_tensor::{Result, error};
 use smallvec::SmallVec;
 
 use super::executor::Executor;
-use crate::codegen::{ErrorDecoder, LaunchPlan};
+use crate::codegen::{ErrorDecoder, LaunchPlan, Shader};
 use crate::device::Validity;
 use crate::memory::{GpuStorage, Lease};
 use crate::shader::CallBuffer;
 use crate::stream::Launch;
+
+/// The repeats of a lone shader are queued this many at a time, so that the GPU starts on them while the host goes on.
+const MAX_REPEATS: usize = 32;
 
 /// A list of launches, and the sizes of the scratch buffers that they share.
 pub(crate) struct GpuProgram {
@@ -26,18 +29,14 @@ pub(crate) struct GpuProgram {
 impl GpuProgram {
     /// Compiles the plan's shaders, or finds them compiled.
     pub(crate) fn new(executor: &Arc<Executor>, plan: LaunchPlan) -> Result<Self> {
+        let repeated_count = plan.repetition.map_or(0, |repetition| repetition.shaders);
+        let (once, repeated) = plan.shaders.split_at(plan.shaders.len() - repeated_count);
         let mut launches = Vec::new();
-        for shader in plan.shaders {
-            let pipeline = executor.pipeline(&shader)?;
-            let parameters = bytemuck::cast_slice(&shader.parameters);
-            launches.push(Launch::new(
-                &executor.context,
-                &shader.label,
-                pipeline,
-                shader.bindings,
-                parameters,
-                shader.workgroups,
-            )?);
+        for shader in once {
+            launches.push(launch(executor, shader, 1)?);
+        }
+        if let Some(repetition) = plan.repetition {
+            launches.extend(repeated_launches(executor, repeated, repetition.times)?);
         }
         Ok(Self {
             executor: executor.clone(),
@@ -73,6 +72,39 @@ impl GpuProgram {
         let receipt = self.executor.stream.lock().receipt()?;
         Ok(Some(DeferredCheck::new(receipt, move |_| validity.check())))
     }
+}
+
+/// The launch that dispatches a shader so many times in a row.
+fn launch(executor: &Executor, shader: &Shader, dispatches: usize) -> Result<Arc<Launch>> {
+    Launch::new(
+        &executor.context,
+        &shader.label,
+        executor.pipeline(shader)?,
+        shader.bindings.clone(),
+        bytemuck::cast_slice(&shader.parameters),
+        shader.workgroups,
+        dispatches,
+    )
+}
+
+/// The launches that run the shaders in turn, so many times. Repeats share a launch, and so its bind group.
+fn repeated_launches(
+    executor: &Executor,
+    shaders: &[Shader],
+    times: usize,
+) -> Result<Vec<Arc<Launch>>> {
+    if let [only] = shaders {
+        let mut launches = vec![launch(executor, only, MAX_REPEATS)?; times / MAX_REPEATS];
+        if !times.is_multiple_of(MAX_REPEATS) {
+            launches.push(launch(executor, only, times % MAX_REPEATS)?);
+        }
+        return Ok(launches);
+    }
+    let mut turn = Vec::new();
+    for shader in shaders {
+        turn.push(launch(executor, shader, 1)?);
+    }
+    Ok(vec![turn; times].concat())
 }
 
 impl Program for GpuProgram {

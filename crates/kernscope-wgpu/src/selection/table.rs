@@ -7,8 +7,8 @@ use kernscope_tensor::Result;
 use crate::codegen::{Candidate, LaunchPlanner};
 use crate::device::Capabilities;
 use crate::kernels::{
-    attention, dynamic_update_slice, indexing, map, matmul, matrix_vector, movement, range, rows,
-    scan, sort, suppression, tensor_statistics, windows,
+    attention, dynamic_update_slice, indexing, map, matmul, matrix_vector, movement, range,
+    recurrence, rows, scan, sort, suppression, tensor_statistics, windows,
 };
 
 /// Lists the ways in which a kernel can run a call, starting with the one that it takes without a tuner.
@@ -103,6 +103,9 @@ pub(crate) const KERNELS: &[KernelRow] = kernels! {
     any_matmul!() => matmul::tiled tuned among tiled_candidates,
     Op::Pool(ops::Pool { pooling: Pooling::ArgMax, channels_last: false, .. }) => windows::arg_pool,
     Op::Pool(ops::Pool { pooling: Pooling::Max | Pooling::Sum | Pooling::Average | Pooling::AverageWithPadding, .. }) => windows::pool,
+    Op::Recurrence(_) => recurrence::looped_recurrence,
+    Op::Recurrence(_) => recurrence::matmul_recurrence,
+    Op::Recurrence(_) => recurrence::stepped_recurrence,
     Op::NonMaxSuppression(_) => suppression::non_max_suppression,
     Op::TensorStatistics(_) => tensor_statistics::tensor_statistics,
 };

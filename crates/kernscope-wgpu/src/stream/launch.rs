@@ -10,7 +10,7 @@ use crate::shader::{Binding, Pipeline};
 
 static NEXT_ID: AtomicU64 = AtomicU64::new(0);
 
-/// One dispatch, with everything fixed except the buffers of its tensors.
+/// A dispatch, or several that are alike, with everything fixed except the buffers of its tensors.
 pub(crate) struct Launch {
     /// Never the same for two launches.
     pub(super) id: u64,
@@ -22,6 +22,8 @@ pub(crate) struct Launch {
     /// The parameters, if the shader declares them as a uniform.
     pub(super) uniform: Option<Uniform>,
     pub(super) workgroups: [u32; 3],
+    /// How many times it is dispatched in a row. They are timed as one.
+    pub(super) dispatches: usize,
 }
 
 /// A buffer of parameters, and its binding number.
@@ -40,6 +42,7 @@ impl Launch {
         mut bindings: Vec<Binding>,
         parameters: &[u8],
         workgroups: [u32; 3],
+        dispatches: usize,
     ) -> Result<Arc<Self>> {
         let interface = &pipeline.interface;
         bindings.retain(|binding| interface.uses(binding.number));
@@ -60,6 +63,7 @@ impl Launch {
             immediates,
             uniform,
             workgroups,
+            dispatches,
         }))
     }
 }

@@ -12,6 +12,8 @@ use crate::device::DeviceContext;
 pub(super) struct Passes {
     context: DeviceContext,
     queued: Vec<QueuedDispatch>,
+    /// The number of queued dispatches, with their repeats.
+    dispatches: usize,
     /// Absent if the device has no timestamps.
     timestamps: Option<Timestamps>,
     has_stamps_inside_passes: bool,
@@ -49,6 +51,7 @@ impl Passes {
         Self {
             context: context.clone(),
             queued: Vec::new(),
+            dispatches: 0,
             timestamps,
             has_stamps_inside_passes,
         }
@@ -56,7 +59,7 @@ impl Passes {
 
     /// The number of queued dispatches.
     pub(super) fn len(&self) -> usize {
-        self.queued.len()
+        self.dispatches
     }
 
     /// Queues a dispatch. If it is timed, this returns the time that it will take.
@@ -77,6 +80,7 @@ impl Passes {
             dispatch.stamps = stamps;
             timing = Some(measured);
         }
+        self.dispatches += dispatch.launch.dispatches;
         self.queued.push(dispatch);
         Ok(timing)
     }
@@ -109,6 +113,7 @@ impl Passes {
             }
         }
         self.queued.clear();
+        self.dispatches = 0;
         if let Some(timestamps) = &mut self.timestamps {
             timestamps.resolve(encoder);
         }
@@ -175,7 +180,9 @@ impl QueuedDispatch {
                 pass.set_immediates(0, &launch.immediates);
             }
             let [x, y, z] = launch.workgroups;
-            pass.dispatch_workgroups(x, y, z);
+            for _ in 0..launch.dispatches {
+                pass.dispatch_workgroups(x, y, z);
+            }
         }
         if let DispatchStamps::InPass { end, .. } = &self.stamps {
             end.write(pass);

@@ -148,7 +148,7 @@ fn tolerance(call: &Call) -> Tolerance {
         }) => 1e-4,
         // Matrix units take weights that are rounded to `f16`, and values are up to 2.
         Op::Attention(_) if call.inputs()[0].dtype == DType::F16 => 1e-3,
-        Op::Attention(_) => 1e-5,
+        Op::Attention(_) | Op::Recurrence(_) => 1e-5,
         _ => 1e-6,
     };
     match call.outputs()[0].dtype {

@@ -16,6 +16,7 @@ mod limits;
 mod matmul;
 mod matrix_units;
 mod movement;
+mod recurrence;
 mod rows;
 mod self_check;
 mod snapshots;

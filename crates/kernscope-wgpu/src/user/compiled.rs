@@ -102,6 +102,7 @@ impl CompiledKernel {
             bindings,
             &uniform,
             workgroups,
+            1,
         )?);
         Ok(Choice::Accepted(Arc::new(program)))
     }

@@ -1,0 +1,5 @@
+//! Kernels on 8-bit codes.
+
+use crate::codegen::{WgslFile, wgsl};
+
+pub(super) const QUANTISATION: WgslFile = wgsl!("quantisation");
