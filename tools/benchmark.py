@@ -22,6 +22,8 @@ from benchmarking import (
     llama_cpp,
     machine,
     ort_webgpu,
+    quantised,
+    recurrent,
     single_nodes,
     torch_cuda,
     untuned,
@@ -41,6 +43,8 @@ from benchmarking.sections import (
     operators,
     pages,
     python_package,
+    quantised_models,
+    recurrent_networks,
     startup,
     untuned_models,
 )
@@ -53,6 +57,8 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "operators": operators.streaming,
     "models": models.run,
     "compiled": compiled.run,
+    "int8": quantised_models.run,
+    "recurrent": recurrent_networks.run,
     "untuned": untuned_models.run,
     "checking": checking.run,
     "decoding": decoding.run,
@@ -63,7 +69,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "python": python_package.run,
     "pages": pages.run,
 }
-BESIDE_TORCH = {"matmuls", "bandwidth", "models", "decoding", "language-models"}
+BESIDE_TORCH = {"matmuls", "bandwidth", "models", "recurrent", "decoding", "language-models"}
 WITHOUT_GPU = {"pages"}
 # The sections that need the workloads of each batch size.
 SECTIONS_BY_BATCH = {1: {"models", "first-results", "new-lengths", "python"}, 32: {"models", "checking"}}
@@ -102,6 +108,8 @@ def set_up(arguments: argparse.Namespace, kernscope: Kernscope, report: Report) 
     decoders = language_model.smollm2_in(folder) if "decoding" in sections else []
     llamas = language_model.llamas_in(folder) if "language-models" in sections else []
     in_f16 = workloads.in_f16(folder) if "compiled" in sections else []
+    in_int8 = quantised.all_in(folder) if "int8" in sections else []
+    networks = recurrent.all_in(folder) if "recurrent" in sections else []
     attention = single_nodes.attention_in(folder) if "attention" in sections else []
     streaming = single_nodes.streaming_in(folder) if "operators" in sections else []
     streaming = [node for node in streaming if only.search(node.name)]
@@ -114,6 +122,8 @@ def set_up(arguments: argparse.Namespace, kernscope: Kernscope, report: Report) 
         language_models=[decoder for decoder in decoders if only.search(decoder.name)],
         llamas=[llama for llama in llamas if only.search(llama.name)],
         compilations=[Compilation(workload) for workload in in_f16 if only.search(workload.name)],
+        quantised=[workload for workload in in_int8 if only.search(workload.name)],
+        recurrent=[network for network in networks if only.search(network.name)],
         attention=[node for node in attention if only.search(node.name)],
         streaming=[single_nodes.negation_in(folder), *streaming] if streaming else [],
         report=report,
@@ -135,7 +145,12 @@ def start_preparing(bench: Bench, arguments: argparse.Namespace, pool: Executor)
     # One export serves both precisions.
     needed = bench.workloads + [compilation.workload for compilation in bench.compilations]
     exports = {(one.folder, one.network, one.batch, arguments.minilm) for one in needed}
-    jobs = [pool.submit(workloads.prepare, *export) for export in exports]
+    # A quantised workload exports its original itself, since it must wait for that.
+    originals = [workload.original for workload in bench.quantised]
+    exports -= {(one.folder, one.network, one.batch, arguments.minilm) for one in originals}
+    jobs = [pool.submit(workload.prepare, arguments.minilm) for workload in bench.quantised]
+    jobs += [pool.submit(workloads.prepare, *export) for export in exports]
+    jobs += [pool.submit(network.prepare) for network in bench.recurrent]
     jobs += [pool.submit(model.prepare, arguments.piper) for model in bench.untuned]
     jobs += [pool.submit(model.prepare) for model in bench.language_models + bench.llamas]
     jobs += [pool.submit(llama_cpp.prepare, model) for model in bench.llamas]

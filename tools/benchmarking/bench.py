@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from benchmarking.isolation import Peer
 from benchmarking.kernscope import Kernscope
 from benchmarking.language_model import LanguageModel
+from benchmarking.quantised import QuantisedWorkload
+from benchmarking.recurrent import RecurrentNetwork
 from benchmarking.report import Report
 from benchmarking.single_nodes import SingleNode
 from benchmarking.torch_compile import Compilation
@@ -22,6 +24,8 @@ class Bench:
     language_models: list[LanguageModel]
     llamas: list[LanguageModel]
     compilations: list[Compilation]
+    quantised: list[QuantisedWorkload]
+    recurrent: list[RecurrentNetwork]
     attention: list[SingleNode]
     streaming: list[SingleNode]
     report: Report

@@ -8,12 +8,14 @@ use crate::python::Python;
 use crate::{fixtures, package, stamp};
 
 /// The files that the benchmark's models are made from. When one changes, the models are made again.
-const MODEL_SOURCES: [&str; 9] = [
+const MODEL_SOURCES: [&str; 11] = [
     "tools/benchmarking/architectures.py",
     "tools/benchmarking/image_decoder.py",
     "tools/benchmarking/language_model.py",
     "tools/benchmarking/language_weights.py",
     "tools/benchmarking/llama_cpp.py",
+    "tools/benchmarking/quantised.py",
+    "tools/benchmarking/recurrent.py",
     "tools/benchmarking/single_nodes.py",
     "tools/benchmarking/untuned.py",
     "tools/benchmarking/workloads.py",
