@@ -11,6 +11,7 @@ mod exported_code;
 mod failures;
 mod hard_cases;
 mod harness;
+mod int8;
 mod interop;
 mod interruption;
 mod loops;

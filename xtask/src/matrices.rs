@@ -14,10 +14,11 @@ const INSTALLER: &str = "tools/matrix_driver/install.py";
 const PACKAGES: &str = "tools/matrix_driver/packages.txt";
 
 /// Parts of the names of the tests that run cooperative kernels.
-const TESTS: [&str; 5] = [
+const TESTS: [&str; 6] = [
     "cooperative",
     "tests::matrix_units",
     "tests::self_check",
+    "long_sums_of_extreme_codes",
     "scores_that_keep_rising",
     "hidden_rows_nan_and_infinity",
 ];

@@ -1,6 +1,6 @@
 //! What the debugger derives from the properties that each op states.
 
-use kernscope_graph::{Expr, Function, Op, OpKind, Rounding};
+use kernscope_graph::{Expr, Function, Op, OpKind, Rounding, Term};
 use kernscope_tensor::TensorType;
 
 /// The op with another expression in place of its own, or of its epilogue.
@@ -19,14 +19,16 @@ pub(crate) fn keeps_positions(op: &Op) -> bool {
 
 /// Whether the op rounds to whole numbers, so that the least change of an input can move a result by a step.
 pub(crate) fn quantises(op: &Op) -> bool {
-    if let Op::Recurrence(recurrence) = op {
-        return recurrence.quantised;
-    }
-    op.terms().iter().any(|term| match term.function {
+    let rounds_to_integer = |term: &&Term| match term.function {
         Function::Floor | Function::Ceil | Function::Round => true,
         Function::Cast(target) => target.is_integer(),
         _ => false,
-    })
+    };
+    match op {
+        Op::DynamicQuantise(_) => true,
+        Op::Recurrence(recurrence) => recurrence.quantised,
+        _ => op.terms().iter().any(rounds_to_integer),
+    }
 }
 
 /// Whether the op has a function that drivers and other runtimes compute only to an absolute accuracy, so that its

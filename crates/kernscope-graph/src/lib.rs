@@ -37,7 +37,7 @@ pub use ops::{
     Arg, Attribute, Attributes, Cost, CustomOp, Expr, Function, Op, OpKind, Pooling, Reduction,
     Rounding, Scoring, Slide, Tally, TensorStatistics, Term, View, Window,
 };
-pub use recorder::{Recorder, Target};
+pub use recorder::{FOLD_LIMIT, Recorder, Target};
 pub use tensor::{Attention, Axes, Builder, Caller, Operand, Reading, Tensor, builder};
 pub use value::Value;
 pub use visit::{Lowering, Visit, Visitor};

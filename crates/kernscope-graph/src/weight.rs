@@ -31,6 +31,11 @@ pub enum Derivation {
     Cast,
     /// A dense copy of this view of the one part.
     Repack(Layout),
+    /// This view of the one part's 8-bit codes, whose last axis has four, as `i32` words of signed bytes. A `u8`
+    /// counts from 128.
+    PackCodes(Layout),
+    /// The sums of such a view over all its axes but the last, as `i32`. A `u8` counts from 128.
+    SumCodes(Layout),
     /// The parts, joined along this axis.
     Concat(usize),
     /// This value everywhere. There are no parts.

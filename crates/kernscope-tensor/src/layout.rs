@@ -239,6 +239,26 @@ impl Layout {
         }
     }
 
+    /// The layout of wider elements, each made of `parts` neighbours along the last axis, if they are all aligned.
+    pub fn merge_elements(&self, parts: usize) -> Option<Self> {
+        let last = self.shape.rank().checked_sub(1)?;
+        let mut outer_axes = self.axes().take(last);
+        let is_aligned = self.offset.is_multiple_of(parts)
+            && outer_axes.all(|axis| axis.size == 1 || axis.stride % parts as isize == 0);
+        if !is_aligned || self.strides[last] != 1 || !self.shape[last].is_multiple_of(parts) {
+            return None;
+        }
+        let outer_strides = self.strides[..last].iter();
+        Some(Self {
+            shape: self.shape.with(last, self.shape[last] / parts),
+            strides: outer_strides
+                .map(|stride| stride / parts as isize)
+                .chain([1])
+                .collect(),
+            offset: self.offset / parts,
+        })
+    }
+
     fn axes(&self) -> impl Iterator<Item = StridedAxis> {
         self.shape
             .iter()

@@ -3,6 +3,7 @@
 mod attention;
 mod elements;
 mod elementwise;
+mod int8;
 mod matmul;
 mod movement;
 mod quantisation;
@@ -13,7 +14,7 @@ mod suppression;
 mod windows;
 
 use kernscope_graph::{Op, ops};
-use kernscope_tensor::{HostTensor, Result, TensorType, ensure};
+use kernscope_tensor::{DType, HostTensor, Result, TensorType, ensure};
 
 /// Whether [`evaluate`] computes ops of this kind.
 pub fn can_evaluate(op: &Op) -> bool {
@@ -57,6 +58,9 @@ fn compute(op: &Op, inputs: &[HostTensor], types: &[TensorType]) -> Result<Vec<H
         Op::TopK(op) => rows::top_k(op, &inputs[0]),
         Op::MatMul(_) => matmul::matmul(&inputs[0], &inputs[1], ty),
         Op::QuantisedMatMul(op) => matmul::quantised_matmul(inputs, op.bits, ty),
+        Op::Int8MatMul(_) => int8::matmul(&inputs[0], &inputs[1], ty),
+        Op::Int8Conv(op) => int8::conv(&op.0, &inputs[0], &inputs[1], ty),
+        Op::DynamicQuantise(_) => return int8::dynamic_quantise(&inputs[0], types),
         Op::Conv(op) => windows::in_layout(op.channels_last, ty, |ty| {
             windows::conv(&inputs[0], &inputs[1], &op.slides, ty)
         }),
@@ -97,7 +101,11 @@ fn fused(op: &Op, inputs: &[HostTensor], ty: &TensorType) -> Result<HostTensor> 
         };
         core_inputs.insert(0, first);
     }
-    let unrounded = TensorType::new(core_inputs[0].dtype().arithmetic(), &ty.shape);
+    let sum_type = match op.core() {
+        Op::Int8MatMul(_) | Op::Int8Conv(_) => DType::I32,
+        _ => core_inputs[0].dtype().arithmetic(),
+    };
+    let unrounded = TensorType::new(sum_type, &ty.shape);
     let result = compute(op.core(), &core_inputs, &[unrounded])?;
     elementwise::map(op.epilogue(), &[&result, groups.epilogue].concat(), ty)
 }

@@ -129,7 +129,7 @@ pub(super) fn spread(
             let reduction = Reduction::Max;
             data.through(&Op::Scan(ops::Scan { reduction, axis }))
         }
-        Op::MatMul(_) => {
+        Op::MatMul(_) | Op::Int8MatMul(_) => {
             let rows = data.max_along([rank - 1])?;
             let columns = levels[1].max_along([levels[1].shape().rank() - 2])?;
             rows.broadcast(shape)?.join(&columns.broadcast(shape)?)
@@ -157,13 +157,16 @@ pub(super) fn spread(
             images.broadcast(shape)?.join(&everywhere(&levels[1..])?)
         }
         Op::Recurrence(ref recurrence) => spread_recurrent(recurrence, values, levels, shape),
+        // Every code depends on the range of all the values.
+        Op::DynamicQuantise(_) => everywhere(levels),
         // Nothing finer is known of these.
         Op::Range(_) | Op::NonMaxSuppression(_) | Op::TensorStatistics(_) | Op::Custom(_) => {
             everywhere(levels)
         }
-        // Only plans store the channels last, and composite ops have been split up.
+        // Only plans store the channels last or pack codes, and composite ops have been split up.
         Op::Pool(_)
         | Op::Conv(_)
+        | Op::Int8Conv(_)
         | Op::Softmax(_)
         | Op::Norm(_)
         | Op::GroupNorm(_)

@@ -16,6 +16,7 @@ mod elementwise;
 mod expr;
 mod function;
 mod fused;
+mod int8;
 mod matmul;
 mod movement;
 mod normalisation;
@@ -41,6 +42,7 @@ pub use elementwise::{Bitcast, Range};
 pub use expr::{Arg, Expr, Term};
 pub use function::Function;
 pub use fused::{Fused, InputGroups, Prologue};
+pub use int8::{CODES_PER_WORD, DynamicQuantise, Int8Conv, Int8MatMul};
 use kernscope_tensor::{Result, Shape, TensorType};
 pub use matmul::{MatMul, QuantisedMatMul};
 pub use movement::{Concat, DynamicUpdateSlice, Gather, Scatter, index_error};
@@ -116,6 +118,12 @@ ops! {
     MatMul(MatMul),
     /// Matrix multiplication with packed weights.
     QuantisedMatMul(QuantisedMatMul),
+    /// Matrix multiplication of 8-bit codes.
+    Int8MatMul(Int8MatMul),
+    /// Convolution of 8-bit codes.
+    Int8Conv(Int8Conv),
+    /// Quantises to eight bits by the range of the data.
+    DynamicQuantise(DynamicQuantise),
     /// Convolution.
     Conv(Conv),
     /// Transposed convolution.
@@ -202,7 +210,7 @@ impl Op {
     /// Whether the core is a convolution or a pooling that stores the channels of its result last.
     pub fn has_channels_last(&self) -> bool {
         match self.core() {
-            Self::Conv(conv) => conv.channels_last,
+            Self::Conv(conv) | Self::Int8Conv(Int8Conv(conv)) => conv.channels_last,
             Self::ConvTranspose(conv) => conv.channels_last,
             Self::Pool(pool) => pool.channels_last,
             _ => false,
@@ -213,7 +221,7 @@ impl Op {
     pub fn with_channels_last(&self) -> Option<Self> {
         let mut core = self.core().clone();
         match &mut core {
-            Self::Conv(conv) => conv.channels_last = true,
+            Self::Conv(conv) | Self::Int8Conv(Int8Conv(conv)) => conv.channels_last = true,
             Self::ConvTranspose(conv) => conv.channels_last = true,
             Self::Pool(pool) => pool.channels_last = true,
             _ => return None,

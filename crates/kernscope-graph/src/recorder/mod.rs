@@ -11,7 +11,7 @@ use crate::details::NodeDetails;
 use crate::graph::{Graph, NodeSource, Origin, ValueId};
 use crate::limits::check_waits;
 use crate::loops::{RecordedLoop, Repetition};
-use crate::ops::Op;
+use crate::ops::{Expr, Function, Op};
 use crate::tensor::{Builder, Caller, Reading, Tensor, builder};
 use crate::value::Value;
 use crate::visit::{Visit, Visitor};
@@ -19,7 +19,7 @@ use crate::visit::{Visit, Visitor};
 /// An op on constants is folded if it moves at most this many bytes and does at most this many FLOPs.
 /// That covers shape arithmetic and small tables. Large weights stay as they are, so that the plans for
 /// all shapes share one upload.
-const FOLD_LIMIT: u64 = 4 << 20;
+pub const FOLD_LIMIT: u64 = 4 << 20;
 /// A view costs nothing at run time, so it is folded only if it is as small as a shape.
 const VIEW_FOLD_LIMIT: u64 = 4 << 10;
 /// The bytes that folding may add to one graph. Past it, ops on constants are left to the device.
@@ -189,6 +189,13 @@ impl Recorder {
             _ => FOLD_LIMIT,
         };
         let is_cheap = cost.flops.max(cost.bytes).max(bytes as u64) <= limit;
+        // A plan may multiply quantised weights as they are. If it does not, it folds their widening itself.
+        let widens_weights = *op == Op::Map(Expr::unary(Function::Cast(DType::I32)))
+            && matches!(input_types[0].dtype, DType::U8 | DType::I8)
+            && input_types[0].bytes() as u64 > VIEW_FOLD_LIMIT;
+        if widens_weights {
+            return Ok(None);
+        }
         if !is_cheap || state.folded_bytes + bytes > FOLD_BUDGET || matches!(op, Op::Custom(_)) {
             return Ok(None);
         }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use kernscope_graph::{Derivation, Weight, ops};
-use kernscope_tensor::{HostTensor, Layout, Result, TensorType};
+use kernscope_tensor::{DType, HostTensor, Layout, Result, TensorType};
 
 /// A piece has a multiple of this many rows, so that it starts at a whole word of its buffer.
 const ROW_MULTIPLE: usize = 4;
@@ -21,6 +21,18 @@ pub(super) fn host_value(weight: &Weight) -> Result<HostTensor> {
     match &derived.derivation {
         Derivation::Cast => parts[0].cast(derived.ty.dtype),
         Derivation::Repack(layout) => parts[0].view(layout),
+        Derivation::PackCodes(layout) => {
+            HostTensor::from_bytes(derived.ty.clone(), signed_bytes(&parts[0], layout)?)
+        }
+        Derivation::SumCodes(layout) => {
+            let mut sums = vec![0_i32; derived.ty.shape.elements()];
+            for row in signed_bytes(&parts[0], layout)?.chunks(sums.len()) {
+                for (sum, &byte) in sums.iter_mut().zip(row) {
+                    *sum = sum.wrapping_add(byte.cast_signed().into());
+                }
+            }
+            HostTensor::new(&sums, &derived.ty.shape)
+        }
         &Derivation::Concat(axis) => {
             let mut joined = kernscope_cpu::evaluate(&ops::Concat { axis }.into(), &parts)?;
             Ok(joined.swap_remove(0))
@@ -30,6 +42,13 @@ pub(super) fn host_value(weight: &Weight) -> Result<HostTensor> {
             HostTensor::from_scalars(derived.ty.clone(), values)
         }
     }
+}
+
+/// A view of 8-bit codes, each counted from the middle of its type.
+fn signed_bytes(codes: &HostTensor, layout: &Layout) -> Result<Vec<u8>> {
+    let flipped_bit = if codes.dtype() == DType::U8 { 0x80 } else { 0 };
+    let view = codes.view(layout)?;
+    Ok(view.bytes().iter().map(|byte| byte ^ flipped_bit).collect())
 }
 
 /// Weights of about `piece_bytes` each that are the rows of this one, in order. Nothing is computed yet.
@@ -67,6 +86,10 @@ fn rows_of(weight: &Weight, rows: Range<usize>) -> Option<Weight> {
             let repack = Derivation::Repack(cut(layout)?);
             return Some(Weight::derived(ty, repack, derived.parts.clone()));
         }
+        (Derivation::PackCodes(layout), [Weight::Stored(_)]) => {
+            let pack = Derivation::PackCodes(cut(layout)?);
+            return Some(Weight::derived(ty, pack, derived.parts.clone()));
+        }
         (Derivation::Concat(0), parts) => stacked_rows(parts, rows)?,
         (Derivation::Cast | Derivation::Concat(_) | Derivation::Fill(_), parts) => {
             let cut_parts = parts.iter().map(|part| rows_of(part, rows.clone()));
@@ -95,8 +118,6 @@ fn stacked_rows(parts: &[Weight], rows: Range<usize>) -> Option<Vec<Weight>> {
 
 #[cfg(test)]
 mod tests {
-    use kernscope_tensor::DType;
-
     use super::*;
 
     fn counting(shape: [usize; 2]) -> Weight {

@@ -4,6 +4,8 @@
 //! matmul. A node that changes is put behind a permuted view with the shape that it had, so those that read it
 //! need not change.
 
+use std::collections::HashMap;
+
 use kernscope_graph::{Derivation, Node, Op, Origin, Pooling, Slide, ValueId, View, Weight, ops};
 use kernscope_tensor::{Result, Shape, TensorType};
 
@@ -17,8 +19,10 @@ const MANY_CHANNELS: usize = 16;
 
 pub(super) fn move_last(rewriter: &mut Rewriter<'_>) -> Result<()> {
     let mut has_moved = false;
+    let mut substitutes = HashMap::new();
     for id in rewriter.graph.schedule() {
         let mut editor = rewriter.editor(id);
+        substitute_inputs(&mut editor, &substitutes)?;
         if is_movable_convolution(editor.matcher(), editor.node()) {
             move_convolution(&mut editor)?;
             has_moved = true;
@@ -26,13 +30,54 @@ pub(super) fn move_last(rewriter: &mut Rewriter<'_>) -> Result<()> {
             follow(&mut editor)?;
         } else if has_moved && let Some(norm) = as_group_norm(editor.matcher(), editor.node()) {
             move_norm(&mut editor, norm)?;
+        } else if has_moved && quantises_moved_image(editor.matcher(), editor.node()) {
+            substitutes.extend(quantise_as_stored(&mut editor)?);
         }
     }
     Ok(())
 }
 
+fn quantises_moved_image(matcher: Matcher<'_>, node: &Node) -> bool {
+    matches!(node.op, Op::DynamicQuantise(_)) && is_moved_image(matcher, node.inputs[0])
+}
+
+/// Adds a node that quantises the image as it is stored, and pairs each of the old outputs with its substitute. The old
+/// node cannot become a view, since it has three outputs.
+fn quantise_as_stored(editor: &mut NodeEditor<'_>) -> Result<Vec<(ValueId, ValueId)>> {
+    let node = editor.node().clone();
+    let image = view_channels_last(editor, node.inputs[0])?;
+    let mut outputs = editor.graph.insert(editor.id, node.op, vec![image])?;
+    outputs[0] = permute(editor, outputs[0], &inverse(&image_order(rank(editor))))?;
+    Ok(node.outputs.into_iter().zip(outputs).collect())
+}
+
+fn substitute_inputs(
+    editor: &mut NodeEditor<'_>,
+    substitutes: &HashMap<ValueId, ValueId>,
+) -> Result<()> {
+    let node = editor.node();
+    let substitute = |input: &ValueId| *substitutes.get(input).unwrap_or(input);
+    let inputs: Vec<_> = node.inputs.iter().map(substitute).collect();
+    if inputs == node.inputs {
+        return Ok(());
+    }
+    let op = node.op.clone();
+    editor.graph.replace(editor.id, op, inputs)
+}
+
+/// Whether the value is `[batch, channels, ...]`, and is stored with its channels last.
+fn is_moved_image(matcher: Matcher<'_>, value: ValueId) -> bool {
+    let shape = matcher.shape(value);
+    let is_image = shape.rank() > 2 && shape[1] > 1;
+    let (_, layout) = matcher.storage(value);
+    is_image && layout.strides()[1] == 1 && !layout.is_contiguous()
+}
+
 fn is_movable_convolution(matcher: Matcher<'_>, node: &Node) -> bool {
-    let is_convolution = matches!(node.op.core(), Op::Conv(_) | Op::ConvTranspose(_));
+    let is_convolution = matches!(
+        node.op.core(),
+        Op::Conv(_) | Op::Int8Conv(_) | Op::ConvTranspose(_)
+    );
     let has_elements = |&input: &ValueId| matcher.graph.ty(input).bytes() > 0;
     is_convolution
         && node.inputs.iter().all(has_elements)
@@ -64,10 +109,8 @@ fn move_convolution(editor: &mut NodeEditor<'_>) -> Result<()> {
     }
 
     // A filter of one tap, with no groups and no padding, is a matmul.
-    let matmul = op.with_core(ops::MatMul.into());
     let is_pointwise = |slide: &Slide| slide.size == 1 && slide.before == 0 && slide.after == 0;
-    if let Op::Conv(conv) = op.core()
-        && channels == filter_shape[1]
+    if let Some((conv, matmul)) = ungrouped(&op, channels, filter_shape[1])
         && conv.slides.iter().all(is_pointwise)
         && is_built_in(editor.matcher(), &matmul)
     {
@@ -82,6 +125,19 @@ fn move_convolution(editor: &mut NodeEditor<'_>) -> Result<()> {
     }
     inputs[1] = permute(editor, filter, &inverse(&order))?;
     replace_behind_view(editor, op.with_channels_last().unwrap_or(op), inputs)
+}
+
+/// If the op's core is a convolution with one group, that and the op with the matching matmul in its place.
+fn ungrouped(op: &Op, channels: usize, filter_depth: usize) -> Option<(&ops::Conv, Op)> {
+    match op.core() {
+        Op::Conv(conv) if channels == filter_depth => {
+            Some((conv, op.with_core(ops::MatMul.into())))
+        }
+        Op::Int8Conv(ops::Int8Conv(conv)) if channels == filter_depth * ops::CODES_PER_WORD => {
+            Some((conv, op.with_core(ops::Int8MatMul.into())))
+        }
+        _ => None,
+    }
 }
 
 /// The filter with its axes in this order, if it is a constant and no broadcast makes it larger than that.
@@ -159,9 +215,7 @@ fn gains_by_following(matcher: Matcher<'_>, node: &Node) -> bool {
     let has_channels_last = |&input: &ValueId| {
         let shape = matcher.shape(input);
         let is_broadcast = matches!(node.op, Op::Map(_)) && shape != matcher.shape(node.outputs[0]);
-        let is_image = shape.rank() > 2 && shape[1] > 1;
-        let (_, layout) = matcher.storage(input);
-        is_image && !is_broadcast && layout.strides()[1] == 1 && !layout.is_contiguous()
+        !is_broadcast && is_moved_image(matcher, input)
     };
     can_follow(matcher, node) && node.inputs.iter().any(has_channels_last)
 }

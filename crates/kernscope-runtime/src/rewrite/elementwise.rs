@@ -10,8 +10,8 @@ use super::outcome::{Outcome, Replacement};
 
 /// With its output, a fused kernel stays within WebGPU's eight storage buffers.
 pub(super) const MAX_KERNEL_INPUTS: usize = 7;
-/// The inputs of one expression.
-const MAX_EXPR_INPUTS: usize = 5;
+/// The inputs of one expression, which as an epilogue leave room for the two operands of a matmul.
+const MAX_EXPR_INPUTS: usize = 6;
 /// A matmul inlines its epilogue once for each result of a thread, so a long one is slow to compile.
 const MAX_TERMS: usize = 24;
 

@@ -12,7 +12,7 @@ use super::matcher::Matcher;
 use super::rewriter::Rewriter;
 
 /// Joined weights stay within the least limit that WebGPU allows for a binding.
-const MAX_BYTES: usize = 128 << 20;
+pub(super) const MAX_BYTES: usize = 128 << 20;
 
 /// What matmuls must have in common to be joined.
 #[derive(PartialEq, Eq, Hash)]
@@ -215,7 +215,7 @@ fn join(editor: &mut NodeEditor<'_>, key: GroupKey, members: &[Member]) -> Resul
     Ok(())
 }
 
-fn concat(parts: Vec<Weight>, axis: usize) -> Weight {
+pub(super) fn concat(parts: Vec<Weight>, axis: usize) -> Weight {
     let size = parts.iter().map(|part| part.ty().shape[axis]).sum();
     let first = parts[0].ty();
     let ty = TensorType::new(first.dtype, first.shape.with(axis, size));

@@ -6,6 +6,7 @@ mod common_subexpressions;
 mod editor;
 mod elementwise;
 mod gelu;
+mod int8;
 mod join;
 mod matcher;
 mod norm;
@@ -37,6 +38,7 @@ pub(crate) fn optimise(
     common_subexpressions::eliminate(rewriter.graph)?;
 
     // Recognise the larger ops that a model spells out, while each function is still a node of its own.
+    int8::multiply_codes(&mut rewriter)?;
     rewriter.apply(norm::recognise)?;
     rewriter.edit(norm::separate_channels)?;
     rewriter.apply(gelu::recognise)?;
@@ -48,6 +50,7 @@ pub(crate) fn optimise(
 
     // Join matmuls. This counts the elementwise kernels that follow each one, so those are merged first.
     rewriter.apply(elementwise::merge_maps)?;
+    rewriter.edit(int8::fold_widened_constants)?;
     join::matmuls(&mut rewriter)?;
 
     if options.precision == Precision::F16 {

@@ -45,6 +45,8 @@ pub(crate) struct LaunchPlan {
     pub(crate) deferred_error: Option<ErrorDecoder>,
     /// Whether the first shader only copies input 0 to the output, and so is left out if they are one buffer.
     pub(crate) starts_with_copy: bool,
+    /// Whether its result is right only if cooperative matrices sum whole numbers exactly.
+    pub(crate) needs_exact_matrix_sums: bool,
 }
 
 impl LaunchPlan {

@@ -7,12 +7,13 @@
 //! - One that vouches for a finished launch plan runs in [`Probes::compile_if_trusted`], as [`self_check`] does.
 //!   A plan that it rejects is declined, and the next kernel takes the call.
 
+pub(crate) mod exact_sums;
 pub(crate) mod lanes;
 pub(crate) mod rounding;
 mod run;
 pub(crate) mod self_check;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use kernscope_registry::Call;
 use kernscope_tensor::Result;
@@ -20,12 +21,15 @@ use self_check::SelfCheck;
 
 use crate::codegen::{LaunchPlan, LaunchPlanner};
 use crate::execution::{Executor, GpuProgram};
+use crate::kernels::int8;
 
 /// The probes of one device. Every call of a built-in kernel is planned and compiled through them.
 pub(crate) struct Probes {
     executor: Arc<Executor>,
     pub(crate) matmul_check: SelfCheck,
     pub(crate) attention_check: SelfCheck,
+    /// The outcome of [`exact_sums::check`], once a kernel has needed it.
+    exact_sums: OnceLock<Result<()>>,
 }
 
 impl Probes {
@@ -34,6 +38,7 @@ impl Probes {
             executor: executor.clone(),
             matmul_check: SelfCheck::of_matmul(),
             attention_check: SelfCheck::of_attention(),
+            exact_sums: OnceLock::new(),
         }
     }
 
@@ -56,6 +61,11 @@ impl Probes {
         compile: impl FnOnce(LaunchPlan) -> Result<GpuProgram>,
     ) -> Result<GpuProgram> {
         if !plan.uses_matrix_units() {
+            return compile(plan);
+        }
+        if plan.needs_exact_matrix_sums {
+            let check = || exact_sums::check(&self.executor, int8::cooperative_int8);
+            self.exact_sums.get_or_init(check).clone()?;
             return compile(plan);
         }
         let check = if plan.uses_subgroup_barriers() {

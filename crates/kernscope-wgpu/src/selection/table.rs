@@ -7,7 +7,7 @@ use kernscope_tensor::Result;
 use crate::codegen::{Candidate, LaunchPlanner};
 use crate::device::Capabilities;
 use crate::kernels::{
-    attention, dynamic_update_slice, indexing, map, matmul, matrix_vector, movement, range,
+    attention, dynamic_update_slice, indexing, int8, map, matmul, matrix_vector, movement, range,
     recurrence, rows, scan, sort, suppression, tensor_statistics, windows,
 };
 
@@ -101,6 +101,9 @@ pub(crate) const KERNELS: &[KernelRow] = kernels! {
     Op::MatMul(_) | Op::QuantisedMatMul(_) => matrix_vector::chained with any_prologue variant of matrix_vector,
     any_matmul!() => matmul::cooperative tuned among cooperative_candidates,
     any_matmul!() => matmul::tiled tuned among tiled_candidates,
+    Op::Int8MatMul(_) | Op::Int8Conv(_) => int8::cooperative_int8 variant of cooperative,
+    Op::Int8MatMul(_) | Op::Int8Conv(_) => int8::tiled_int8 variant of tiled,
+    Op::DynamicQuantise(_) => int8::dynamic_quantise,
     Op::Pool(ops::Pool { pooling: Pooling::ArgMax, channels_last: false, .. }) => windows::arg_pool,
     Op::Pool(ops::Pool { pooling: Pooling::Max | Pooling::Sum | Pooling::Average | Pooling::AverageWithPadding, .. }) => windows::pool,
     Op::Recurrence(_) => recurrence::looped_recurrence,

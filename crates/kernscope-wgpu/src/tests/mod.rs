@@ -11,6 +11,7 @@ mod fast_math;
 mod fused_arithmetic;
 mod harness;
 mod indexing;
+mod int8;
 mod lanes;
 mod limits;
 mod matmul;

@@ -1,6 +1,6 @@
 //! Conversions between floats and codes.
 
-use kernscope_graph::{Reduction, Tensor};
+use kernscope_graph::{Op, Tensor, ops};
 use kernscope_tensor::{DType, Result, ensure};
 
 use crate::lower::OnnxNode;
@@ -27,10 +27,10 @@ impl Quantised {
         })
     }
 
-    /// Quantises floats to eight bits, by their range over the axes from `first_axis` on.
-    pub(in crate::lower) fn dynamic(x: &Tensor, first_axis: isize) -> Result<Self> {
-        let [codes, scale, zero] = quantise_by_range(x, first_axis)?;
-        Self::new(&codes, &scale, Some(&zero))
+    /// Quantises floats to eight bits, by their range.
+    pub(in crate::lower) fn dynamic(x: &Tensor) -> Result<Self> {
+        let parts = quantise_by_range(x)?;
+        Self::new(&parts[0], &parts[1], Some(&parts[2]))
     }
 
     pub(super) fn floats(&self) -> Result<Tensor> {
@@ -136,20 +136,12 @@ pub(super) fn dequantize_linear(node: &OnnxNode) -> Result<Tensor> {
 }
 
 pub(super) fn dynamic_quantize_linear(node: &OnnxNode) -> Result<Vec<Tensor>> {
-    Ok(quantise_by_range(node.input(0)?, 0)?.into())
+    quantise_by_range(node.input(0)?)
 }
 
-/// The `u8` codes, the scale and the zero point that cover zero and all values from `first_axis` on.
-fn quantise_by_range(x: &Tensor, first_axis: isize) -> Result<[Tensor; 3]> {
-    let x = x.cast(DType::F32)?;
-    let axes: Vec<_> = (first_axis..x.rank() as isize).collect();
-    let extreme = |reduction| x.reduce(reduction, &axes[..], first_axis > 0);
-    let least = extreme(Reduction::Min)?.minimum(0)?;
-    let range = extreme(Reduction::Max)?.maximum(0)?.sub(&least)?;
-    // The standard's formula would divide by zero if all values are zero. ONNX Runtime takes 1 too.
-    let scale = range.eq(0)?.select(1, range.div(255)?)?;
-    let zero = least.neg()?.div(&scale)?.round()?.cast(DType::U8)?;
-    Ok([encode(&x.div(&scale)?, &zero)?, scale, zero])
+/// The `u8` codes, the scale and the zero point that cover zero and all the values.
+fn quantise_by_range(x: &Tensor) -> Result<Vec<Tensor>> {
+    Op::from(ops::DynamicQuantise).apply(&[&x.cast(DType::F32)?])
 }
 
 fn type_attribute(node: &OnnxNode, name: &str) -> Result<Option<DType>> {

@@ -135,7 +135,7 @@ pub(super) fn dynamic_quantize_matmul(node: &OnnxNode) -> Result<Tensor> {
         // ONNX Runtime would apply any other scale to the bias as well.
         check_per_column("b_scale", node.input(2)?, node.input(1)?)?;
     }
-    let product = Quantised::dynamic(a, 0)?.matmul(&b)?;
+    let product = Quantised::dynamic(a)?.matmul(&b)?;
     add_column_bias(&product, bias)?.cast(a.dtype())
 }
 

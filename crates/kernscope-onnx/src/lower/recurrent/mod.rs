@@ -83,23 +83,42 @@ fn dynamic_quantize_lstm(node: &OnnxNode) -> Result<Vec<Tensor>> {
             values.reshape([layer.directions, 1, 1])
         }
     };
-    let weights = |name, index, depth, scale| {
-        let codes = shaped(
-            name,
-            node.input(index)?,
-            &[layer.directions, depth, 4 * hidden],
-        )?;
-        Quantised::new(codes, &parameter(scale)?, Some(&parameter(scale + 1)?))
+    let codes = |name, index, depth| {
+        let shape = [layer.directions, depth, 4 * hidden];
+        shaped(name, node.input(index)?, &shape)
     };
-    let w = weights("W", 1, layer.x.shape()[1], 8)?;
-    let r = weights("R", 2, hidden, 10)?;
-    let by_direction = Quantised::dynamic(&layer.input_within_longest()?, 0)?.matmul(&w)?;
+    let w = [
+        codes("W", 1, layer.x.shape()[1])?.clone(),
+        parameter(8)?,
+        parameter(9)?,
+    ];
+    let r = [
+        codes("R", 2, hidden)?.clone(),
+        parameter(10)?,
+        parameter(11)?,
+    ];
+
+    let x = Quantised::dynamic(&layer.input_within_longest()?)?;
+    let mut projected = Vec::new();
+    for direction in 0..layer.directions {
+        let matrix = |part: &Tensor| part.slice(0, direction..=direction)?.squeeze(0);
+        projected.push(x.matmul(&viewed_weights(&w, matrix)?)?);
+    }
+    let r = viewed_weights(&r, |part| part.transpose(1, 2))?;
     layer.run(LayerOperands {
-        projected: by_direction.transpose(0, 1)?,
+        projected: Tensor::concat(&projected.iter().collect::<Vec<_>>(), 1)?,
         // Eight bits less a zero point are exact in `f16`.
-        weights: r.centred.transpose(1, 2)?.cast(DType::F16)?,
-        scales: Some(r.scale.squeeze(1)?.broadcast_to(columns)?),
+        weights: r.centred.cast(DType::F16)?,
+        scales: Some(r.scale.squeeze(2)?.broadcast_to(columns)?),
     })
+}
+
+/// The weights that one view makes of codes, of their scales and of their zero points.
+fn viewed_weights(
+    [codes, scale, zero_point]: &[Tensor; 3],
+    view: impl Fn(&Tensor) -> Result<Tensor>,
+) -> Result<Quantised> {
+    Quantised::new(&view(codes)?, &view(scale)?, Some(&view(zero_point)?))
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use kernscope_graph::{Expr, Function, Op, Scoring, ValueId};
 use kernscope_tensor::{DType, Shape};
 
 use super::reshapes::before_batch_reshapes;
-use crate::rewrite::elementwise::{BoundExpr, compose};
+use crate::rewrite::elementwise::{BoundExpr, MAX_KERNEL_INPUTS, compose};
 use crate::rewrite::matcher::Matcher;
 
 /// The most elementwise nodes between the matmul and the softmax.
@@ -115,6 +115,10 @@ impl Scores {
         let Some((mut adjustment, inputs)) = compose(so_far, map, input) else {
             return false;
         };
+        // The masks follow the queries, the keys and the values.
+        if 3 + inputs[1..].len() > MAX_KERNEL_INPUTS {
+            return false;
+        }
         let adds_mask = map.inputs.len() > 1;
         if adds_mask {
             let ty = matcher.graph.ty(result);

@@ -32,9 +32,16 @@ fn quantisation_of(extent: Extent) -> Quantisation {
 fn saturate_to_code(x: f32) -> f32 { return select(clamp(x, 0.0, 255.0), 0.0, is_nan(x)); }
 
 fn encode(values: vec4f, quantisation: Quantisation) -> vec4f {
-    return vec4(
-        {% for component in range(4) -%}
-        saturate_to_code(round(div_f32(values[{{component}}], quantisation.scale)) + quantisation.zero_point),
-        {% endfor %}
-    );
+    // A quotient is at most 255, so its error is below 0.0002. Only near a tie can that change how it rounds.
+    let quotients = values * (1.0 / quantisation.scale);
+    let nearest = round(quotients);
+    let is_moderate = magnitude(quantisation.scale) > magnitude(1e-30) && magnitude(quantisation.scale) < magnitude(1e30);
+    if is_moderate && all(abs(quotients - nearest) < vec4(0.4998)) {
+        return clamp(nearest + quantisation.zero_point, vec4(0.0), vec4(255.0));
+    }
+    var codes = vec4f();
+    {% for component in range(4) -%}
+    codes[{{component}}] = saturate_to_code(round(div_f32(values[{{component}}], quantisation.scale)) + quantisation.zero_point);
+    {% endfor %}
+    return codes;
 }

@@ -5,8 +5,8 @@
 // Where the driver chooses the size of a subgroup, the workgroup has threads for SUBGROUPS of the largest size. Smaller
 // ones are then more than SUBGROUPS, and those left over only move data.
 //
-// Expects: the macros of `matrix_blocks.wgsl`, `tiles.wgsl` with all that it expects, ROWS, COLUMNS and
-// SUBGROUP_SIZE_VARIES.
+// Expects: the macros of `matrix_blocks.wgsl`, `tiles.wgsl` with all that it expects, ROWS, COLUMNS,
+// SUBGROUP_SIZE_VARIES, STAGED_K, which is the depth of the shared tiles, and with CODES `code_tiles.wgsl`.
 
 enable f16;
 enable wgpu_cooperative_matrix;
@@ -19,18 +19,20 @@ const SUBGROUPS_X = TILE_N / 16u / COLUMNS;
 const SUBGROUPS = TILE_M / 16u / ROWS * SUBGROUPS_X;
 // Row strides count vec4s. Rows are padded by 16 bytes, which keeps them aligned and spreads them over the memory's
 // banks.
-const ROW_STRIDE_A = TILE_K / 4u + 2u;
-const ROW_STRIDE_B = {{"TILE_K" if B_BY_COLUMN else "TILE_N"}} / 4u + 2u;
+const ROW_STRIDE_A = STAGED_K / 4u + 2u;
+const ROW_STRIDE_B = {{"STAGED_K" if B_BY_COLUMN else "TILE_N"}} / 4u + 2u;
 
 {{shared_tile("shared_a", "BlockA", "TILE_M", "ROW_STRIDE_A")}}
-{{shared_tile("shared_b", "BlockB", "TILE_N" if B_BY_COLUMN else "TILE_K", "ROW_STRIDE_B", by_column=B_BY_COLUMN)}}
+{{shared_tile("shared_b", "BlockB", "TILE_N" if B_BY_COLUMN else "STAGED_K", "ROW_STRIDE_B", by_column=B_BY_COLUMN)}}
 // One block of sums for each subgroup. More would let fewer workgroups share a compute unit.
 {{shared_tile("blocks", "Sums", "SUBGROUPS * 16u", "4u")}}
 
+{% if not CODES -%}
 fn put_a(place: vec2u, vector: vec4<f16>) { write_shared_a(place.x * ROW_STRIDE_A + place.y / 4u, vector); }
 fn put_b(place: vec2u, vector: vec4<f16>) { write_shared_b(place.x * ROW_STRIDE_B + place.y / 4u, vector); }
 fn get_a(place: vec2u) -> vec4<f16> { return read_shared_a(place.x * ROW_STRIDE_A + place.y / 4u); }
 fn get_b(place: vec2u) -> vec4<f16> { return read_shared_b(place.x * ROW_STRIDE_B + place.y / 4u); }
+{%- endif %}
 
 // The first row and column of a subgroup's part of the tile.
 fn part(subgroup: u32) -> vec2u {
@@ -45,11 +47,11 @@ fn place_of(block: u32, index: u32) -> vec2u {
 fn store_results(tile: Tile, block: u32, thread: u32) {
     if is_whole(tile) {
         {% for first in range(0, TILE_M * TILE_N // 4 // ROWS // COLUMNS, WORKGROUP_SIZE) -%}
-        store_sums(tile, place_of(block, thread + {{first}}u), read_blocks(thread + {{first}}u));
+        store_sums(tile, place_of(block, thread + {{first}}u), vec4<Sum>(read_blocks(thread + {{first}}u)));
         {% endfor %}
     } else {
         for (var index = thread; index < SUBGROUPS * 64u; index += WORKGROUP_SIZE) {
-            store_sums_if_inside(tile, place_of(block, index), read_blocks(index));
+            store_sums_if_inside(tile, place_of(block, index), vec4<Sum>(read_blocks(index)));
         }
     }
 }
@@ -77,7 +79,7 @@ fn main(
         workgroupBarrier();
         fetch(&next, tile, first_k + TILE_K, thread);
 
-        {% for k in range(0, TILE_K, 16) -%}
+        {% for k in range(0, STAGED_K, 16) -%}
         if multiplies {
             {% for row in range(ROWS) -%}
             let a{{row}} = load_shared_a((top + {{16 * row}}u) * ROW_STRIDE_A + {{k // 4}}u);

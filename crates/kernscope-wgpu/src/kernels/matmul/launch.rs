@@ -1,7 +1,7 @@
 //! Turns a problem and a schedule into a launch plan.
 
 use kernscope_registry::Call;
-use kernscope_tensor::Result;
+use kernscope_tensor::{Result, bail};
 
 use super::problem::{MatmulProblem, MatmulSizes, OperandForm};
 use super::schedule::Schedule;
@@ -98,6 +98,10 @@ fn main_shader<'a>(
     let is_ragged = !k.is_multiple_of(tile_k);
     let is_cooperative = schedule.main_loop.is_cooperative();
 
+    if split_length > schedule.main_loop.max_split_length() {
+        bail!(Unsupported, "so long a sum would not be exact");
+    }
+
     let mut builder = schedule.main_loop.builder(capabilities, &schedule.variant);
     builder.include(wgsl!("tiles"));
     builder.variable("SPLIT_K", schedule.split_k.is_some());
@@ -114,6 +118,7 @@ fn main_shader<'a>(
     builder.flag("B_TRANSPOSED", problem.b_is_transposed());
     builder.size("split_length", split_length);
     builder.longest_loop(split_length / tile_k);
-    problem.define(&mut builder, is_cooperative, target)?;
+    let native_half = is_cooperative && schedule.main_loop.codes().is_none();
+    problem.define(&mut builder, native_half, target)?;
     Ok(builder)
 }

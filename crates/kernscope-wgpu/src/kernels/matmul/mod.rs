@@ -24,7 +24,7 @@ pub(crate) use launch::plan;
 use problem::MatmulProblem;
 pub(crate) use schedule::Schedule;
 use schedule::Scheduler;
-pub(crate) use variants::MainLoop;
+pub(crate) use variants::{MAX_EXACT_PRODUCTS, MainLoop};
 
 use crate::codegen::{Candidate, LaunchPlan, missing_arithmetic};
 use crate::device::Capabilities;
@@ -51,7 +51,11 @@ pub(crate) fn cooperative_candidates(
 }
 
 /// The schedule that the estimate chooses.
-fn best(capabilities: &Capabilities, main_loop: MainLoop, call: &Call) -> Result<Candidate> {
+pub(super) fn best(
+    capabilities: &Capabilities,
+    main_loop: MainLoop,
+    call: &Call,
+) -> Result<Candidate> {
     if let Some(reason) = missing_arithmetic(capabilities, call.inputs()[0].dtype) {
         bail!(Unsupported, "{reason}");
     }

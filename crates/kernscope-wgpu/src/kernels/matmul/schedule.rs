@@ -170,6 +170,8 @@ impl<'a> Scheduler<'a> {
                 ranked.push(TimedSchedule { schedule, nanos });
             }
         }
+        let longest = self.main_loop.max_split_length();
+        ranked.retain(|timed| timed.schedule.split_length(sizes.k) <= longest);
         ranked.sort_by(|a, b| a.nanos.total_cmp(&b.nanos));
         ranked
     }

@@ -2,7 +2,7 @@
 // shared tiles in workgroup memory, and the next ones are fetched while these are multiplied. The loops are unrolled in
 // the source because drivers keep only named values in registers.
 //
-// Expects: `tiles.wgsl` with all that it expects, ROWS and COLUMNS.
+// Expects: `tiles.wgsl` with all that it expects, ROWS, COLUMNS, and with CODES `packed_dots.wgsl`.
 
 const THREADS_X = TILE_N / 4u / COLUMNS;
 const THREADS_Y = TILE_M / ROWS;
@@ -70,7 +70,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
             {% endfor %}{% for slot in range(COLUMNS) -%}
             let b{{slot}} = factors_b({{k}}u, x + {{slot}}u * THREADS_X);
             {% endfor %}{% for row in range(ROWS) %}{% for slot in range(COLUMNS) -%}
-            sum{{row}}_{{slot}} += a{{row}} * b{{slot}};
+            sum{{row}}_{{slot}} += {% if CODES %}packed_dots(a{{row}}, b{{slot}}){% else %}a{{row}} * b{{slot}}{% endif %};
             {% endfor %}{% endfor %}
         }
         {% endfor %}

@@ -1,5 +1,6 @@
 //! The two shaders that multiply tiles, and the sizes of tile in which each comes.
 
+use kernscope_graph::ops::CODES_PER_WORD;
 use kernscope_tensor::{DType, Result, bail};
 
 use crate::codegen::{ShaderBuilder, shader_type, wgsl};
@@ -59,16 +60,23 @@ const MAX_SUBGROUP_SIZE: usize = 64;
 /// GPUs with matrices of 8 × 8 have the registers for a subgroup to sum this many blocks.
 const MAX_BLOCKS_OF_SMALL_MATRICES: usize = 4;
 
+/// Codes lie within ±128, so a sum of this many products stays within 2^24, up to which `f32` holds every integer.
+pub(crate) const MAX_EXACT_PRODUCTS: usize = 1024;
+
 /// The shader that loops over K.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum MainLoop {
     /// `tiled.wgsl`: any type, in registers.
     Tiled,
+    /// The same on words of four codes, which have this type in the left operand.
+    PackedDots(DType),
     /// `cooperative.wgsl`: `f16` on matrix units.
     Cooperative {
         units: MatrixUnits,
         /// The most threads that a subgroup may have.
         subgroup_size: usize,
+        /// If the operands are words of four codes, and not `f16`, the type of the left one's codes.
+        codes: Option<DType>,
     },
 }
 
@@ -83,12 +91,56 @@ impl MainLoop {
         Ok(Self::Cooperative {
             units,
             subgroup_size: capabilities.subgroup_sizes.max,
+            codes: None,
         })
     }
 
-    /// Whether it runs on matrix units, and so keeps its operands in `f16`.
+    pub(crate) fn cooperative_on_codes(capabilities: &Capabilities, codes: DType) -> Result<Self> {
+        let Some(units) = capabilities.matrix_units else {
+            bail!(Unsupported, "it takes a device with cooperative matrices");
+        };
+        Ok(Self::Cooperative {
+            units,
+            subgroup_size: capabilities.subgroup_sizes.max,
+            codes: Some(codes),
+        })
+    }
+
+    /// Whether it runs on matrix units, and so keeps its tiles in `f16`.
     pub(super) fn is_cooperative(self) -> bool {
         matches!(self, Self::Cooperative { .. })
+    }
+
+    /// The type of the left operand's codes, if it multiplies words of those.
+    pub(super) fn codes(self) -> Option<DType> {
+        match self {
+            Self::Tiled => None,
+            Self::PackedDots(codes) => Some(codes),
+            Self::Cooperative { codes, .. } => codes,
+        }
+    }
+
+    /// Whether matrix units sum codes. A word is then staged as four elements.
+    fn unpacks_codes(self) -> bool {
+        self.is_cooperative() && self.codes().is_some()
+    }
+
+    /// The elements of a shared tile that one k of the operands becomes.
+    fn staged_per_k(self) -> usize {
+        if self.unpacks_codes() {
+            CODES_PER_WORD
+        } else {
+            1
+        }
+    }
+
+    /// The most of K that one workgroup may sum.
+    pub(super) fn max_split_length(self) -> usize {
+        if self.unpacks_codes() {
+            MAX_EXACT_PRODUCTS / CODES_PER_WORD
+        } else {
+            usize::MAX
+        }
     }
 
     /// The nanoseconds that a compute unit waits for the loads of one step. Workgroups that share it wait together.
@@ -98,19 +150,26 @@ impl MainLoop {
 
     /// Starting a tile and storing it takes about as long as this much more K.
     pub(super) fn overhead_as_k(self) -> usize {
-        if self.is_cooperative() { 112 } else { 40 }
+        if self.is_cooperative() {
+            112 / self.staged_per_k()
+        } else {
+            40
+        }
     }
 
     /// The variants that the device can run on this type.
     pub(crate) fn variants(self, capabilities: &Capabilities, dtype: DType) -> Vec<Variant> {
         let mut variants = match self {
-            Self::Tiled => TILED.to_vec(),
+            Self::Tiled | Self::PackedDots(_) => TILED.to_vec(),
             Self::Cooperative {
                 subgroup_size: ..=MAX_SUBGROUP_SIZE,
                 ..
             } => COOPERATIVE.to_vec(),
             Self::Cooperative { .. } => Vec::new(),
         };
+        for variant in &mut variants {
+            variant.tile.k /= self.staged_per_k();
+        }
         if matches!(self, Self::Cooperative { units, .. } if units.size == 8) {
             variants
                 .retain(|variant| variant.rows * variant.columns <= MAX_BLOCKS_OF_SMALL_MATRICES);
@@ -149,7 +208,7 @@ impl MainLoop {
         variant: &Variant,
     ) -> ShaderBuilder<'a> {
         let file = match self {
-            Self::Tiled => wgsl!("tiled"),
+            Self::Tiled | Self::PackedDots(_) => wgsl!("tiled"),
             Self::Cooperative { .. } => wgsl!("cooperative"),
         };
         let MatmulTile { m, n, k } = variant.tile;
@@ -158,6 +217,16 @@ impl MainLoop {
             let sizes = capabilities.subgroup_sizes;
             builder.use_matrix_units(units);
             builder.flag("SUBGROUP_SIZE_VARIES", sizes.min != sizes.max);
+            builder.constant("STAGED_K", k * self.staged_per_k());
+        }
+        builder.variable("CODES", self.codes().is_some());
+        if let Some(codes) = self.codes() {
+            builder.flag("UNSIGNED_CODES", codes == DType::U8);
+            builder.include(if self.is_cooperative() {
+                wgsl!("code_tiles")
+            } else {
+                wgsl!("packed_dots")
+            });
         }
         builder.label(format!("{} {m}x{n}", file.name));
         builder.constant("TILE_M", m);
@@ -173,7 +242,7 @@ impl MainLoop {
         let results = variant.tile.m * variant.tile.n;
         let pieces = variant.rows * variant.columns;
         match self {
-            Self::Tiled => results / (pieces * 4),
+            Self::Tiled | Self::PackedDots(_) => results / (pieces * 4),
             Self::Cooperative { subgroup_size, .. } => {
                 results / (pieces * BLOCK_ELEMENTS) * subgroup_size
             }
@@ -183,9 +252,10 @@ impl MainLoop {
     /// The bytes of the shader's workgroup arrays. A right operand that is stored by column needs some more.
     fn workgroup_memory(self, variant: &Variant, dtype: DType, b_by_column: bool) -> usize {
         let MatmulTile { m, n, k } = variant.tile;
+        let k = k * self.staged_per_k();
         let operands = (m + n) * k;
         match self {
-            Self::Tiled => {
+            Self::Tiled | Self::PackedDots(_) => {
                 let padding = if b_by_column { 32 + 4 * k } else { 32 };
                 shader_type(dtype).size() * (operands + padding)
             }

@@ -34,6 +34,8 @@ impl Chunking {
             Op::Gather(gather) => Self::Gather { axis: gather.axis },
             // Statistics are left to the host, so that observing a run never makes it fail.
             Op::TensorStatistics(_) => Self::Never,
+            // A sub-call has only one output.
+            Op::DynamicQuantise(_) => Self::Never,
             _ => Self::Split(split_axes(call)),
         }
     }

@@ -4,7 +4,7 @@
 // shared tiles in workgroup memory, and the next ones are fetched while these are multiplied. The loops are unrolled in
 // the source because drivers keep only named values in registers.
 //
-// Expects: `tiles.wgsl` with all that it expects, ROWS and COLUMNS.
+// Expects: `tiles.wgsl` with all that it expects, ROWS, COLUMNS, and with CODES `packed_dots.wgsl`.
 
 const THREADS_X = TILE_N / 4u / COLUMNS;
 const THREADS_Y = TILE_M / ROWS;
