@@ -71,8 +71,7 @@ fn multiply(place: Place, slot: u32, first_gate: u32, end_gate: u32) -> vec4f {
         var weights{{turn}} = mat4x4f();
         {% for row in range(ROWS) %}var state{{turn}}_{{row}} = vec4f(); {% endfor %}
         {% endfor %}
-        // Several rows have work enough to overlap their loads, and too few registers to hold them all.
-        if ROWS > 1u || loads_together(first) {
+        if loads_together(first) {
             {% for turn in range(UNROLL) %}{% for gate in range(GATES) -%}
             if first_gate <= {{gate}}u && {{gate}}u < end_gate { weights{{turn}}[{{gate}}] = weight_vec4(place, {{gate}}u, index{{turn}}); }
             {% endfor %}{% for row in range(ROWS) -%}
