@@ -24,9 +24,10 @@ from ._kernels import CustomOp, Dispatch, KernelCall, TensorType, WgslKernel
 from ._model import Metadata, Model, Port
 from ._observing import Profile, Times
 from ._options import Options
+from ._repair import Repair, RepairFigures
 from ._report import Kernel, Report
 from ._summaries import Benchmark, Inspection
-from ._tasks import bench, check, compare, diff, inspect, profile, reduce
+from ._tasks import bench, check, compare, diff, inspect, profile, reduce, repair
 from ._tensor import Tensor
 
 __version__: str = _native.VERSION
@@ -58,6 +59,8 @@ __all__ = [
     "Peaks",
     "Port",
     "Profile",
+    "Repair",
+    "RepairFigures",
     "Report",
     "Reproducer",
     "ShaderError",
@@ -74,5 +77,6 @@ __all__ = [
     "inspect",
     "profile",
     "reduce",
+    "repair",
     "shared_device",
 ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from . import _native, _presentation
+from ._options import FilePath
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +27,7 @@ class Change:
 
 
 class Diff:
-    """A comparison of two profiles. It prints as in the terminal."""
+    """A comparison of two profiles. It prints as in the terminal, and shows its page in a notebook."""
 
     def __init__(self, handle: _native.DiffHandle) -> None:
         self._handle = handle
@@ -56,9 +57,20 @@ class Diff:
         """What the command prints."""
         return self._handle.text(_presentation.text_width(width))
 
+    def to_html(self) -> str:
+        """The page, which works offline."""
+        return self._handle.html()
+
     def to_pandas(self) -> "pd.DataFrame":
         """A row for each change."""
         return _presentation.data_frame(self._saved["changes"], _presentation.columns_of(Change))
 
+    def save(self, path: FilePath) -> None:
+        """Writes the page as `.html`."""
+        _presentation.save(path, {".html": self._handle.html})
+
     def __repr__(self) -> str:
         return self.to_text()
+
+    def _repr_html_(self) -> str:
+        return _presentation.frame(self.to_html())

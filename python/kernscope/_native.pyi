@@ -21,6 +21,7 @@ __all__ = [
     "ModelHandle",
     "OpHandle",
     "ProfileHandle",
+    "RepairHandle",
     "ReportHandle",
     "ScopeHandle",
     "SourceHandle",
@@ -34,6 +35,7 @@ __all__ = [
     "make_inputs",
     "profile",
     "reduce",
+    "repair",
     "run_command",
     "stop_other_threads",
     "write_file",
@@ -168,6 +170,14 @@ class DiffHandle:
     def worst_percent(self) -> float | None: ...
     def text(self, width: int) -> str: ...
     def json(self) -> str: ...
+    def html(self) -> str: ...
+
+@final
+class RepairHandle:
+    def text(self) -> str: ...
+    def json(self) -> str: ...
+    def save(self, path: FilePath) -> list[Path]: ...
+    def to_bytes(self) -> bytes: ...
 
 def make_inputs(model: ModelHandle, inputs: InputRequest) -> list[tuple[str, Array]]: ...
 def inspect(
@@ -188,3 +198,6 @@ def reduce(
     ignored: Sequence[str],
     folder: FilePath,
 ) -> tuple[str, list[str], str]: ...
+def repair(
+    model: ModelHandle, inputs: InputRequest, tolerance: float | None, to: FilePath | None
+) -> RepairHandle: ...

@@ -29,8 +29,6 @@ def text_width(width: int | None) -> int:
 
 def frame(page: str) -> str:
     """A whole page as a part of a notebook. The frame keeps its styles and scripts to itself."""
-    # Without this, a link to a section would load the notebook into the frame.
-    page = page.replace("<head>", '<head><base href="about:srcdoc">', 1)
     style = "width: 100%; height: 720px; border: 0; resize: vertical"
     return f'<iframe title="Kernscope" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
 

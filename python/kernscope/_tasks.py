@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias, Unpack
 
-from . import _native, _onnxruntime_reference, _presentation, _torch
+from . import _messages, _native, _onnxruntime_reference, _presentation, _torch
 from ._device import Device, shared_device
 from ._diagnosis import Diagnosis, Finding, Reproducer
 from ._diff import Diff
@@ -29,6 +29,7 @@ from ._options import (
     as_tuple,
     check_names,
 )
+from ._repair import Repair
 from ._report import Report
 from ._summaries import Benchmark, Inspection
 
@@ -65,7 +66,7 @@ def bench(
 
     It warms up for `seconds`, and measures for as long again.
     """
-    model, inputs = _prepare(model, inputs, options)
+    model, inputs = _prepare(model, inputs, options, avoid_software=True)
     return Benchmark(*_native.bench(model._handle, InputRequest(inputs, options), seconds))
 
 
@@ -73,7 +74,7 @@ def profile(
     model: Subject, inputs: TaskInputs = None, *, seconds: float = 1.0, **options: Unpack[Options]
 ) -> Report:
     """Shows where the time of a warm run goes, by kernel, operator and layer, and how much could be won."""
-    model, inputs = _prepare(model, inputs, options)
+    model, inputs = _prepare(model, inputs, options, avoid_software=True)
     return Report(_native.profile(model._handle, InputRequest(inputs, options), seconds))
 
 
@@ -97,7 +98,7 @@ def check(
     With `quick`, it goes node by node only if a step of the fused plan is not finite. `ignore` leaves out the
     findings in nodes, operators or layers.
     """
-    model, inputs = _prepare(model, inputs, options)
+    model, inputs = _prepare(model, inputs, options, avoid_software=True)
     return Diagnosis(_native.check(model._handle, InputRequest(inputs, options), as_tuple(ignore), quick))
 
 
@@ -147,13 +148,48 @@ def reduce(
     return Reproducer(Path(to), nodes, _presentation.from_saved(Finding, json.loads(finding)), note)
 
 
-def _prepare(model: Subject, inputs: TaskInputs, options: Options) -> tuple[Model, TaskInputs]:
+def repair(
+    model: Subject,
+    inputs: TaskInputs = None,
+    *,
+    to: FilePath | None = None,
+    tolerance: float | None = None,
+    **options: Unpack[Options],
+) -> Repair:
+    """Makes a model in mixed precision that is right in any runtime, and saves it if there is a path `to`.
+
+    It takes a broken `f16` model, or an `f32` one with `precision="f16"`. `tolerance` is the greatest error
+    of an output, relative to its row.
+    """
+    model, inputs = _prepare(model, inputs, options, avoid_software=True)
+    repaired = Repair(_native.repair(model._handle, InputRequest(inputs, options), tolerance, to))
+    if to is not None:
+        repaired.save(to)
+    return repaired
+
+
+def _prepare(
+    model: Subject, inputs: TaskInputs, options: Options, *, avoid_software: bool = False
+) -> tuple[Model, TaskInputs]:
     """The model as the options ask for it. One that is already loaded in that way is used as it is."""
     subject, inputs = _exported(model, inputs, options)
     source, device, loading = _resolve(subject, options)
     if isinstance(model, Model) and device is model.device and loading == model._loading:
         return model, inputs
+    if avoid_software and not isinstance(model, Model):
+        device = _cpu_for_software(device, options)
     return Model._of(source, device, loading), inputs
+
+
+def _cpu_for_software(device: Device, options: Options) -> Device:
+    """The CPU backend is several times faster than a software driver, so that is used only if asked for."""
+    is_asked_for = device._has_user_ops or any(options.get(name) for name in ("device", *_DEVICE_SETTINGS))
+    if is_asked_for or not device._handle.is_software:
+        return device
+    _messages.notice(
+        f'running on the CPU, because the only adapter is a software driver; device="gpu" uses {device.name}'
+    )
+    return shared_device("cpu")
 
 
 def _exported(

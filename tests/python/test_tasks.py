@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -40,7 +41,8 @@ def test_a_notebook_shows_the_page_and_its_links_stay_inside_it(report, tmp_path
         tab.goto(notebook.as_uri())
         _, frame = tab.frames
         frame.locator("nav a").last.click()
-        frame.wait_for_url("about:srcdoc#*")
+        frame.wait_for_function("() => scrollY > 0")
+        assert frame.url == "about:srcdoc"
         assert "MatMul+Relu" in frame.inner_text("body")
 
 
@@ -67,6 +69,8 @@ def test_diff_finds_a_slowdown(tmp_path):
     assert diff.fails_above(50) and not diff.fails_above(100)
     assert diff.to_pandas()["after_ms"].tolist() == [2.0]
     assert "Exp" in str(diff)
+    diff.save(tmp_path / "diff.html")
+    assert '"Exp"' in (tmp_path / "diff.html").read_text(encoding="utf-8")
 
 
 def test_bench_takes_the_options_of_the_command(gpu):
@@ -136,6 +140,26 @@ def test_reduce_leaves_a_model_that_shows_the_finding(tmp_path):
     assert reproducer.nodes == ["logged"]
     assert kernscope.check(reproducer.folder, device="cpu").findings[0].node == "logged"
     assert command("check", reproducer.folder, "--device", "cpu").returncode == 1
+
+
+def test_repair_gives_a_model_that_is_right_in_half_precision(tmp_path):
+    broken = shutil.copytree(CASES / "half/half_norm_works_only_fused", tmp_path / "broken")
+    inputs = kernscope.Model(broken, device="cpu").make_inputs()
+    repair = kernscope.repair(broken, to=tmp_path / "fixed.onnx", device="cpu")
+    assert repair.keep_f32
+    assert repair.after.error < repair.before.error
+    assert repair.to_bytes() == (tmp_path / "fixed.onnx").read_bytes()
+    assert kernscope.compare(repair.to_bytes(), inputs, against="f32", device="cpu").passed
+    with pytest.raises(kernscope.InvalidError, match=r"model\.onnx"):
+        repair.save(broken / "model.onnx")
+
+
+def test_a_task_leaves_a_software_driver_for_the_cpu_as_the_command_does(tmp_path):
+    file = tmp_path / "model.onnx"
+    file.write_bytes(DENSE)
+    printed = command("bench", file, "--seconds", "0").stdout
+    assert printed.splitlines()[0] == str(kernscope.bench(file, seconds=0)).splitlines()[0]
+    assert kernscope.compare(file).to_dict()["device"] != "cpu"
 
 
 @pytest.mark.parametrize(

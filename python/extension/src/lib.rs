@@ -35,9 +35,9 @@ mod _native {
     #[pymodule_export]
     use crate::process::{after_fork, stop_other_threads};
     #[pymodule_export]
-    use crate::reports::{DiagnosisHandle, DiffHandle, ReportHandle, write_file};
+    use crate::reports::{DiagnosisHandle, DiffHandle, RepairHandle, ReportHandle, write_file};
     #[pymodule_export]
-    use crate::tasks::{bench, check, compare, inspect, make_inputs, profile, reduce};
+    use crate::tasks::{bench, check, compare, inspect, make_inputs, profile, reduce, repair};
     #[pymodule_export]
     use crate::tensor::TensorHandle;
 

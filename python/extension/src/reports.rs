@@ -1,9 +1,9 @@
-//! Profiles, diagnoses and diffs, in the forms that the command prints and saves.
+//! Profiles, diagnoses, diffs and repairs, in the forms that the command prints and saves.
 
 use std::path::PathBuf;
 
 use anyhow::Context;
-use kernscope::{Change, Diagnosis, Diff, Grouping, Report};
+use kernscope::{Diagnosis, Diff, Grouping, Repair, RepairFigures, Report};
 use kernscope_workload::output_file::OutputFile;
 use pyo3::prelude::*;
 use serde_json::json;
@@ -85,41 +85,80 @@ impl DiagnosisHandle {
 }
 
 #[pyclass(frozen, module = "kernscope._native")]
-pub(crate) struct DiffHandle(Diff);
+pub(crate) struct DiffHandle {
+    diff: Diff,
+    before: Py<ReportHandle>,
+    after: Py<ReportHandle>,
+}
 
 #[pymethods]
 impl DiffHandle {
     #[new]
-    fn new(py: Python<'_>, before: &ReportHandle, after: &ReportHandle) -> PyResult<Self> {
-        work(py, || {
-            kernscope_workload::diff(&before.0, &after.0, &messages::listener())
+    fn new(py: Python<'_>, before: Py<ReportHandle>, after: Py<ReportHandle>) -> PyResult<Self> {
+        let diff = work(py, || {
+            kernscope_workload::diff(&before.get().0, &after.get().0, &messages::listener())
+        })?;
+        Ok(Self {
+            diff,
+            before,
+            after,
         })
-        .map(Self)
     }
 
     #[getter]
     fn worst_percent(&self) -> Option<f64> {
-        self.0.worst_percent()
+        self.diff.worst_percent()
     }
 
     fn text(&self, width: u16) -> String {
-        format!("{:1$}", self.0, usize::from(width))
+        let width = usize::from(width);
+        format!("{:width$}", self.diff)
+    }
+
+    fn json(&self, py: Python<'_>) -> PyResult<String> {
+        work(py, || serde_json::to_string(&self.diff))
+    }
+
+    fn html(&self, py: Python<'_>) -> PyResult<String> {
+        work(py, || {
+            self.diff.to_html(&self.before.get().0, &self.after.get().0)
+        })
+    }
+}
+
+#[pyclass(frozen, module = "kernscope._native")]
+pub(crate) struct RepairHandle(pub(crate) Repair);
+
+#[pymethods]
+impl RepairHandle {
+    fn text(&self) -> String {
+        self.0.to_string()
     }
 
     fn json(&self) -> String {
-        let describe = |change: &Change| {
+        let describe = |figures: RepairFigures| {
             json!({
-                "name": change.name, "source": change.source, "before_ms": change.before_ms, "after_ms": change.after_ms,
-                "percent": change.percent, "verdict": format!("{:?}", change.verdict).to_lowercase(),
+                "error": figures.error,
+                "fused_error": figures.fused_error,
+                "bytes": figures.bytes,
+                "time_ms": figures.time.as_secs_f64() * 1e3,
             })
         };
-        json!({
-            "run": self.0.run.as_ref().map(describe),
-            "kernels": self.0.kernels.as_ref().map(describe),
-            "changes": self.0.changes.iter().map(describe).collect::<Vec<_>>(),
-            "warnings": self.0.warnings,
-        })
-        .to_string()
+        let fields = json!({
+            "keep_f32": self.0.keep_f32,
+            "notes": self.0.notes,
+            "before": describe(self.0.before),
+            "after": describe(self.0.after),
+        });
+        fields.to_string()
+    }
+
+    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<Vec<PathBuf>> {
+        work(py, || self.0.save(&path))
+    }
+
+    fn to_bytes(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        work(py, || self.0.to_bytes())
     }
 }
 

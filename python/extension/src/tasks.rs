@@ -14,7 +14,7 @@ use serde_json::json;
 use crate::call::work;
 use crate::device::DeviceHandle;
 use crate::model::{LoadArguments, ModelHandle, SourceHandle, describe_ports};
-use crate::reports::{DiagnosisHandle, ReportHandle};
+use crate::reports::{DiagnosisHandle, RepairHandle, ReportHandle};
 use crate::{arrays, errors, messages};
 
 type NamedArrays<'py> = Vec<(String, Bound<'py, PyAny>)>;
@@ -293,4 +293,22 @@ pub(crate) fn reduce(
         let finding = json!(reproducer.finding).to_string();
         anyhow::Ok((reproducer.to_string(), reproducer.nodes, finding))
     })
+}
+
+/// `to` is only tried, so that a mistake in it shows before the long work and not after.
+#[pyfunction]
+pub(crate) fn repair(
+    py: Python<'_>,
+    model: &ModelHandle,
+    inputs: InputArguments<'_>,
+    tolerance: Option<f64>,
+    to: Option<PathBuf>,
+) -> PyResult<RepairHandle> {
+    with_workload(py, model, inputs, |workload| {
+        if let Some(path) = &to {
+            output_file::OutputFile::check(path)?;
+        }
+        kernscope_workload::repair(&workload, tolerance)
+    })
+    .map(RepairHandle)
 }
