@@ -1,5 +1,6 @@
 """A model's graph as the package onnx gives it."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from . import _extras
@@ -16,3 +17,12 @@ def read(model: Model, *, extra: str, purpose: str) -> "onnx.ModelProto":
 
     contents = model.path.read_bytes() if model.path else model.contents
     return onnx.load_model_from_string(contents or b"")
+
+
+def graphs_in(graph: "onnx.GraphProto") -> Iterator["onnx.GraphProto"]:
+    """The graph itself, and its branches and loops' bodies at any depth."""
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from graphs_in(attribute.g)

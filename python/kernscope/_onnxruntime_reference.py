@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from . import _onnx_file, _real_onnxruntime
+from ._branch_inlining import Inliner
 from ._errors import UnsupportedError
 from ._model import Model
 from ._options import Array
@@ -27,11 +29,18 @@ def results(model: Model, inputs: Mapping[str, Array]) -> tuple[dict[str, Array]
     proto = _onnx_file.read(model, extra="onnxruntime", purpose=_PURPOSE)
     _ask_for_exact_arithmetic(proto.graph)
     data_folder = _resolve_external_data(proto.graph, model.path.parent) if model.path else None
+    run = partial(_run, ort, proto, data_folder, inputs)
+
+    inliner = Inliner(proto.graph)
+    while conditions := inliner.conditions():
+        values = {**inputs, **run([name for name in conditions if name not in inputs])}
+        inliner.inline({name: bool(values[name].item()) for name in conditions})
+
     names = [name for node in proto.graph.node if node.op_type != "Constant" for name in node.output if name]
     names += [output.name for output in proto.graph.output if output.name not in inputs]
-    return _run(
-        ort, proto, data_folder, inputs, list(dict.fromkeys(names))
-    ), f"ONNX Runtime {ort.__version__}"
+    in_model = inliner.names_in_model()
+    tensors = run([name for name in names if name in in_model])
+    return {in_model[name]: tensor for name, tensor in tensors.items()}, f"ONNX Runtime {ort.__version__}"
 
 
 def _run(
@@ -42,10 +51,13 @@ def _run(
     names: list[str],
 ) -> dict[str, Array]:
     """Runs the graph as it is written, with no fusion, on the CPU's provider."""
-    declared = {output.name for output in proto.graph.output}
-    for name in names:
-        if name not in declared:
-            proto.graph.output.add(name=name)
+    names = list(dict.fromkeys(names))
+    declared = [output.name for output in proto.graph.output]
+    for name in sorted(set(names) - set(declared)):
+        proto.graph.output.add(name=name)
+    contents = proto.SerializeToString()
+    del proto.graph.output[len(declared) :]
+
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     # A failure is raised, so it need not be logged as well.
@@ -53,7 +65,7 @@ def _run(
     if data_folder:
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", data_folder)
     try:
-        session = ort.InferenceSession(proto.SerializeToString(), options, providers=["CPUExecutionProvider"])
+        session = ort.InferenceSession(contents, options, providers=["CPUExecutionProvider"])
         comparable = {output.name for output in session.get_outputs() if _COMPARABLE_TYPE.match(output.type)}
         wanted = [name for name in names if name in comparable]
         values: list[Any] = session.run(wanted, dict(inputs)) if wanted else []
@@ -93,9 +105,5 @@ def _resolve_external_data(graph: "onnx.GraphProto", model_folder: Path) -> str 
     return folder
 
 
-def _all_nodes(graph: "onnx.GraphProto") -> Iterator["onnx.NodeProto"]:
-    for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _all_nodes(attribute.g)
+def _all_nodes(graph: "onnx.GraphProto") -> "list[onnx.NodeProto]":
+    return [node for inner in _onnx_file.graphs_in(graph) for node in inner.node]

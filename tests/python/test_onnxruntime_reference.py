@@ -59,3 +59,35 @@ def test_a_model_that_it_cannot_run_has_no_reference():
     model = parse("g (float[2] x) => (float[2] y) { y = com.example.Twice(x) }")
     with pytest.raises(kernscope.UnsupportedError, match=r"ONNX Runtime cannot run the model.*Twice"):
         kernscope.compare(model, against="onnxruntime", device=device)
+
+
+# As in real exports, a branch calls its result as the node does, and two branches call a tensor alike.
+BRANCHES = parse("""
+    branches (float[2, 8] x, bool outer) => (float[2, 8] y, float[2, 8] z) {
+        y = If(outer) <
+            then_branch = first () => (float[2, 8] y) <float limit = {1000}> {
+                grown = Exp(x)
+                top = ReduceMax<keepdims = 0>(grown)
+                inner = Less(top, limit)
+                y = If(inner) <
+                    then_branch = second () => (float[2, 8] waves) {
+                        shares = Softmax(grown)
+                        alike = Neg(shares)
+                        waves = Sin(alike)
+                    },
+                    else_branch = third () => (float[2, 8] flat) { flat = Tanh(grown) }>
+            },
+            else_branch = fourth () => (float[2, 8] negated) { negated = Neg(x) }>
+        z = If(outer) <
+            then_branch = fifth () => (float[2, 8] alike) { alike = Cos(x) },
+            else_branch = sixth () => (float[2, 8] alike) { alike = Abs(x) }>
+    }""")
+
+
+@pytest.mark.parametrize(("outer", "wrong"), [(True, ["Softmax"]), (False, [])])
+def test_nodes_inside_the_branches_that_are_taken_are_compared(wrong_softmax, outer, wrong):
+    diagnosis = kernscope.compare(
+        BRANCHES, {"outer": np.array(outer)}, against="onnxruntime", device=wrong_softmax
+    )
+    assert [finding.op for finding in diagnosis.findings] == wrong
+    assert diagnosis.notes == []
