@@ -30,7 +30,7 @@ class Inliner:
         return [node.input[0] for node in self._graph.node if _is_if(node)]
 
     def inline(self, is_true: dict[str, bool]) -> None:
-        nodes = []
+        nodes: list[onnx.NodeProto] = []
         for node in self._graph.node:
             nodes += self._taken_nodes(node, is_true[node.input[0]]) if _is_if(node) else [node]
         self._graph.ClearField("node")

@@ -118,8 +118,7 @@ def compare(
     `reference_name` is what the diagnosis calls it.
     """
     model, inputs = _prepare(model, inputs, options)
-    reference, name, inputs = _reference(against, model, inputs, options)
-    request = InputRequest(inputs, options)
+    reference, name, request = _reference(against, model, inputs, options)
     return Diagnosis(
         _native.compare(model._handle, request, reference, reference_name or name, as_tuple(ignore))
     )
@@ -140,10 +139,11 @@ def reduce(
     or else of a check.
     """
     model, inputs = _prepare(model, inputs, options)
-    reference = None
-    if against is not None:
-        reference, _, inputs = _reference(against, model, inputs, options)
-    request = InputRequest(inputs, options)
+    if against is None:
+        reference = None
+        request = InputRequest(inputs, options)
+    else:
+        reference, _, request = _reference(against, model, inputs, options)
     note, nodes, finding = _native.reduce(model._handle, request, reference, as_tuple(ignore), to)
     return Reproducer(Path(to), nodes, _presentation.from_saved(Finding, json.loads(finding)), note)
 
@@ -207,10 +207,10 @@ def _exported(
 
 def _reference(
     against: Against, model: Model, inputs: TaskInputs, options: Options
-) -> tuple[_NativeReference, str, TaskInputs]:
+) -> tuple[_NativeReference, str, InputRequest]:
     """The reference as the extension takes it, its name, and the inputs that it stands for."""
     if isinstance(against, Mapping):
-        return list(against.items()), "given arrays", inputs
+        return list(against.items()), "given arrays", InputRequest(inputs, options)
     if _torch.is_module(against):
         from ._torch import calling, reference
 
@@ -219,12 +219,12 @@ def _reference(
             inputs = call.arrays([port.name for port in model.inputs])
         arrays = _all_inputs(model, inputs, options)
         results = reference.results(against, call or calling.Call.of_inputs(against, arrays), model, arrays)
-        return list(results.items()), f"PyTorch's {type(against).__name__}", arrays
+        return list(results.items()), f"PyTorch's {type(against).__name__}", InputRequest(arrays, {})
     if against == "onnxruntime":
         arrays = _all_inputs(model, inputs, options)
         results, name = _onnxruntime_reference.results(model, arrays)
-        return list(results.items()), name, arrays
-    return against, os.fspath(against), inputs
+        return list(results.items()), name, InputRequest(arrays, {})
+    return against, os.fspath(against), InputRequest(inputs, options)
 
 
 def _all_inputs(model: Model, inputs: TaskInputs, options: Options) -> dict[str, Array]:

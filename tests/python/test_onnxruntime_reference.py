@@ -51,6 +51,7 @@ def test_only_the_node_that_differs_is_named(wrong_softmax, tmp_path):
 def test_inputs_may_be_a_cases_own_or_of_numpys_types():
     assert kernscope.compare(CASES / "field/softmax_masked", against="onnxruntime", device="cpu")
     assert kernscope.compare(DENSE, {"x": np.ones((2, 3))}, against="onnxruntime", device="cpu")
+    assert kernscope.compare(DENSE, shapes={"x": [5, 3]}, against="onnxruntime", device="cpu")
 
 
 def test_a_model_that_it_cannot_run_has_no_reference():

@@ -95,9 +95,9 @@ def test_each_kernel_names_its_line_of_the_source(device):
     for kernel in report.kernels:
         file, line = kernel.location.rsplit(":", 1)
         assert file == __file__
-        code[kernel.module, kernel.op] = lines[int(line) - 1].strip()
-    assert code["blocks.1.second", "Conv"] == "y = self.second(self.dropout(y))"
-    assert code["head.0", "MatMul"] == "logits = self.head(image.mean((2, 3)))"
+        code[kernel.module] = lines[int(line) - 1].strip()
+    assert code["blocks.1.second"] == "y = self.second(self.dropout(y))"
+    assert code["head.0"] == "logits = self.head(image.mean((2, 3)))"
     assert report.to_dict()["title"] == "Network"
     assert (network.training, network.blocks[0].dropout.training, network.head.training) == (
         True,
@@ -164,6 +164,24 @@ def test_only_the_layer_that_has_changed_since_is_named(network_file, layer):
     [found] = layers_of(kernscope.compare(network_file, against=network, device="cpu"))
     # A convolution and its batch norm are one node, under the name of either.
     assert found.replace("/", ".").replace("norm", "first").endswith(layer)
+
+
+def test_a_difference_that_the_outputs_hide_is_found_and_a_rearrangement_is_none(tmp_path):
+    class Step(nn.Module):
+        def __init__(self, function):
+            super().__init__()
+            self.forward = function
+
+    module = nn.Sequential(nn.Linear(5, 5), nn.Softmax(-1))
+    file = save(module, (IMAGE,), tmp_path / "model.onnx", dynamo=False)
+    module[0].bias.data += 1
+    assert layers_of(kernscope.compare(file, (IMAGE,), against=module, device="cpu")) == ["0"]
+
+    # The same function, with the transposition on the other side of a layer's end.
+    late = nn.Sequential(Step(lambda x: x.tanh()), Step(lambda x: x.transpose(2, 3).softmax(-1)))
+    early = nn.Sequential(Step(lambda x: x.tanh().transpose(2, 3)), Step(lambda x: x.softmax(-1)))
+    file = save(late, (IMAGE,), tmp_path / "model.onnx", dynamo=False)
+    assert kernscope.compare(file, (IMAGE,), against=early, device="cpu")
 
 
 def test_a_value_that_tracing_froze_is_found(tmp_path):

@@ -30,9 +30,6 @@ _UNRELATED = 0.5
 # Outputs that are nearer than this show that the export computes what its source does.
 _SAME = 1e-4
 _SAME_IN_HALF_PRECISION = 1e-2
-# In such an export, a tensor that is this far from a layer's result is another one: the exporter moved work
-# across the layer's end.
-_REARRANGED = 0.05
 
 
 def results(
@@ -48,7 +45,9 @@ def results(
     inner = _pair_layers(leaving, recording.layers, ours)
     if outputs and all(_is_same(ours[name], theirs) for name, theirs in outputs.items()):
         inner = {
-            name: theirs for name, theirs in inner.items() if _distance(ours[name], theirs) < _REARRANGED
+            name: theirs
+            for name, theirs in inner.items()
+            if not _is_rearranged(ours[name], theirs, recording)
         }
     if recording.layers and not leaving:
         _messages.notice(
@@ -134,6 +133,18 @@ def _pair_nearest(
             paired[name] = theirs[index]
             taken.add(index)
     return paired
+
+
+def _is_rearranged(ours: Array, theirs: Array, recording: Recording) -> bool:
+    """Whether the exporter moved work across a layer's end.
+
+    Its tensor is then another layer's result, or has the right elements in another order.
+    """
+    if _is_same(ours, theirs):
+        return False
+    if _is_same(np.sort(ours, axis=None), np.sort(theirs, axis=None)):
+        return True
+    return any(_is_same(ours, output) for layer in recording.layers for output in layer.outputs)
 
 
 def _kind(array: Array) -> tuple[tuple[int, ...], bool]:
