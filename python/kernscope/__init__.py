@@ -25,7 +25,7 @@ from ._model import Metadata, Model, Port
 from ._observing import Profile, Times
 from ._options import Options
 from ._repair import Repair, RepairFigures
-from ._report import Kernel, Report
+from ._report import Advice, Kernel, Report, WhatIfTrial
 from ._summaries import Benchmark, Inspection
 from ._tasks import bench, check, compare, diff, inspect, profile, reduce, repair
 from ._tensor import Tensor
@@ -34,6 +34,7 @@ __version__: str = _native.VERSION
 
 __all__ = [
     "Adapter",
+    "Advice",
     "Benchmark",
     "Change",
     "CustomOp",
@@ -69,6 +70,7 @@ __all__ = [
     "Times",
     "UnsupportedError",
     "WgslKernel",
+    "WhatIfTrial",
     "adapters",
     "bench",
     "check",

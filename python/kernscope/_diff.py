@@ -23,7 +23,7 @@ class Change:
     after_ms: float
     percent: float
     verdict: str
-    """`slower`, `faster`, or `same` if the difference is within the noise."""
+    """`slower`, `faster`, `same` if the difference is within the noise, or `removed` if the work is gone."""
 
 
 class Diff:

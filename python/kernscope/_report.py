@@ -55,6 +55,33 @@ class Kernel:
     """The growth in live tensors while it ran, within `Device.profile`."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Advice:
+    """A change that the model's owner could make."""
+
+    kind: str
+    """Which change it is, such as `half_precision`."""
+    title: str
+    detail: str
+    """What the profile shows."""
+    action: str
+    """The command's flag, or the edit to make."""
+    winnable_ms: float | None
+    """An estimate of the time that it would save, unless the gain is in memory or on another device."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WhatIfTrial:
+    """A change to the model, as it was measured. One that failed has no figures."""
+
+    option: str
+    time_ms: float | None
+    error: float | None
+    """The largest error in any output, relative to the size of its row."""
+    note: str
+    """Which output has that error, or why the trial failed."""
+
+
 class Report:
     """A profile. It prints as in the terminal, and shows its page in a notebook."""
 
@@ -93,6 +120,16 @@ class Report:
     def kernels(self) -> list[Kernel]:
         """The kernels, in the order in which they started."""
         return [_presentation.from_saved(Kernel, row) for row in self._kernel_rows()]
+
+    @property
+    def advice(self) -> list[Advice]:
+        """What to change in the model, with the largest gain first."""
+        return [_presentation.from_saved(Advice, row) for row in self._saved.get("advice", [])]
+
+    @property
+    def what_if(self) -> list[WhatIfTrial]:
+        """The trials of `profile(..., what_if=True)`, starting with the model as it is."""
+        return [_presentation.from_saved(WhatIfTrial, row) for row in self._saved.get("what_if", [])]
 
     def to_text(self, by: Grouping | None = None, width: int | None = None) -> str:
         """What the command prints. `by` gives one table, with nothing cut from it."""

@@ -71,11 +71,19 @@ def bench(
 
 
 def profile(
-    model: Subject, inputs: TaskInputs = None, *, seconds: float = 1.0, **options: Unpack[Options]
+    model: Subject,
+    inputs: TaskInputs = None,
+    *,
+    seconds: float = 1.0,
+    what_if: bool = False,
+    **options: Unpack[Options],
 ) -> Report:
-    """Shows where the time of a warm run goes, by kernel, operator and layer, and how much could be won."""
+    """Shows where the time of a warm run goes, by kernel, operator and layer, and what to change.
+
+    With `what_if`, it also measures the time and the error of the changes that it can try.
+    """
     model, inputs = _prepare(model, inputs, options, avoid_software=True)
-    return Report(_native.profile(model._handle, InputRequest(inputs, options), seconds))
+    return Report(_native.profile(model._handle, InputRequest(inputs, options), seconds, what_if))
 
 
 def diff(before: Report | FilePath, after: Report | FilePath) -> Diff:

@@ -91,3 +91,26 @@ fn a_finding_names_its_module_and_its_line_and_can_be_ignored_by_them() -> Resul
     }
     Ok(())
 }
+
+#[test]
+fn an_error_names_the_line() -> Result<()> {
+    let node = NodeWriter::parse("y = MatMul x x")
+        .named("node_0")
+        .exported_from("fc", 7, "x @ x");
+    let file = GraphWriter::new()
+        .input("x")
+        .node(node)
+        .output("y")
+        .model(17);
+    let device = Device::cpu();
+    let model = Model::from_bytes(&device, file, &ModelOptions::new())?;
+    let error = model
+        .run(&[("x", &input(&device)?)])
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.starts_with("node 'node_0' (MatMul) from /src/net.py:7: "),
+        "{error}"
+    );
+    Ok(())
+}

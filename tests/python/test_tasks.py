@@ -46,6 +46,13 @@ def test_a_notebook_shows_the_page_and_its_links_stay_inside_it(report, tmp_path
         assert "MatMul+Relu" in frame.inner_text("body")
 
 
+def test_what_if_gives_trials_and_a_plain_profile_none(report):
+    tried = kernscope.profile(DENSE, device="cpu", dims={"batch": 5}, seconds=0, what_if=True)
+    assert [trial.option for trial in tried.what_if[:3]] == ["as it is", "--precision f16", "--dim batch=40"]
+    assert tried.what_if[0].error == 0
+    assert report.what_if == []
+
+
 def test_a_saved_report_opens_here_and_in_the_command(report, tmp_path):
     for name in ["p.html", "p.json", "p.trace.json"]:
         report.save(tmp_path / name)

@@ -47,20 +47,24 @@ pub(crate) enum Command {
         #[arg(long, value_name = "FILE")]
         json: Option<PathBuf>,
     },
-    /// Show where the time goes, by kernel, operator and layer, and how much of it could be won
+    /// Show where the time goes, by kernel, operator and layer, and what to change in the model
     Profile {
         #[command(flatten)]
         workload: WorkloadArguments,
         /// Show only this table, with nothing cut from it
         #[arg(long)]
         by: Option<By>,
+        /// Also run it in half precision, on a larger batch, with fewer logits and with quantised weights, and
+        /// measure the time and the error of each
+        #[arg(long)]
+        what_if: bool,
         /// Warm up for this long, and measure for as long again
         #[arg(long, default_value = "1", value_parser = seconds)]
         seconds: Duration,
         #[command(flatten)]
         files: ProfileFiles,
     },
-    /// Compare two saved profiles by source node, and tell change from noise
+    /// Compare two saved profiles by their nodes, tensors and layers, and tell change from noise
     Diff {
         /// The earlier profile, as `kernscope profile --json` saves it
         #[arg(value_name = "BEFORE.json")]
@@ -158,7 +162,7 @@ pub(crate) struct DiagnosisFiles {
 pub(crate) struct DebugArguments {
     #[command(flatten)]
     pub(crate) workload: WorkloadArguments,
-    /// Leave out the findings in a node, an operator or a layer; * and ? are wildcards
+    /// Leave out the findings in a node, an operator, a layer or a line such as model.py:42; * and ? are wildcards
     #[arg(long = "ignore", value_name = "PATTERN")]
     pub(crate) ignored: Vec<String>,
 }
@@ -174,7 +178,7 @@ pub(crate) struct WorkloadArguments {
     /// Compute in this type, and not in the one that the model declares
     #[arg(long)]
     pub(crate) precision: Option<Precision>,
-    /// Run a node, an operator or a layer in f32 in any case; * and ? are wildcards
+    /// Run a node, an operator, a layer or a line such as model.py:42 in f32 in any case; * and ? are wildcards
     #[arg(long = "keep-f32", value_name = "PATTERN")]
     pub(crate) kept_in_f32: Vec<String>,
     /// Refuse any step that would compute on the host from data on the device

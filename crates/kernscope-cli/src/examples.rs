@@ -33,6 +33,10 @@ pub(crate) const EXAMPLES: &[(&str, &str)] = &[
         "profile model.onnx --html page.html --json before.json",
     ),
     (
+        "Measure what half precision, a larger batch and quantised weights would gain and cost",
+        "profile model.onnx --what-if",
+    ),
+    (
         "Fail if a change has made something 5% slower",
         "diff before.json after.json --fail-above 5",
     ),

@@ -57,9 +57,10 @@ fn execute(command: Command) -> anyhow::Result<bool> {
         Command::Profile {
             workload,
             by,
+            what_if,
             seconds,
             files,
-        } => commands::profile(&workload, by, seconds, &files)?,
+        } => commands::profile(&workload, by, what_if, seconds, &files)?,
         Command::Diff {
             before,
             after,

@@ -109,6 +109,7 @@ fn paths(command: &Command) -> Option<Paths<'_>> {
             workload,
             files: ProfileFiles { json, trace, html },
             by: _,
+            what_if: _,
             seconds: _,
         } => Some(Paths {
             workload,

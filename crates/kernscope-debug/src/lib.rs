@@ -53,7 +53,9 @@ mod walk;
 mod wording;
 
 pub use case::{Case, Subject};
-pub use compare::{Convertible, KeptNodes, MixedModel, OutputErrors, RepairOptions, Repaired};
+pub use compare::{
+    Convertible, KeptNodes, MixedModel, OutputErrors, RepairOptions, Repaired, distance,
+};
 pub use diagnosis::{Diagnosis, Finding, FindingKind, InputValue, Occurrence, StepSummary};
 pub use options::{DebugOptions, Reference};
 pub use page::PAGE_SCRIPTS;

@@ -53,6 +53,19 @@ impl<'a> Visit<'a> {
         }
     }
 
+    /// How an error names the node, with its line of code if that is known.
+    pub(crate) fn place(&self) -> String {
+        let node = format!(
+            "node '{}' ({})",
+            self.name.escape_debug(),
+            self.operator.escape_debug()
+        );
+        match self.details.location.as_str() {
+            "" => node,
+            location => format!("{node} from {}", location.escape_debug()),
+        }
+    }
+
     /// Says where the node comes from.
     #[must_use]
     pub fn with_details(self, details: &'a Arc<NodeDetails>) -> Self {

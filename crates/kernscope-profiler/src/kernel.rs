@@ -15,6 +15,9 @@ pub struct Kernel {
     pub op: String,
     /// The tensors that it reads.
     pub inputs: Vec<TensorInfo>,
+    /// The indices of those that are a model's weights or constants.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub weights: Vec<usize>,
     /// The tensors that it writes.
     pub outputs: Vec<TensorInfo>,
     /// The names of the model's nodes whose work it does.
@@ -51,14 +54,21 @@ pub struct Declined {
     pub kernel: String,
     /// Its reason.
     pub reason: String,
+    /// Whether it is for this kind of work on this device, so that only a type, a size or a switch kept it out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub nearly_applied: bool,
 }
 
 impl Declined {
+    /// The reason of a kernel that the user turned off.
+    pub const DISABLED: &str = "it is disabled";
+
     /// Pairs a kernel's name with its reason.
     pub fn new(kernel: &str, reason: String) -> Self {
         Self {
             kernel: kernel.to_owned(),
             reason,
+            nearly_applied: false,
         }
     }
 }
@@ -74,6 +84,27 @@ impl Kernel {
             op: name.to_owned(),
             ..Self::default()
         }
+    }
+
+    /// Whether a model's operator, such as `Gemm`, is the kernel's main work, and not something fused into that.
+    pub fn is_main_operator(&self, operator: &str) -> bool {
+        match self.op.as_str() {
+            "MatMul" | "QuantisedMatMul" | "Int8MatMul" => {
+                operator.contains("MatMul") || operator.contains("Gemm")
+            }
+            "Int8Conv" => operator.contains("Conv"),
+            "Attention" => operator.contains("Attention") || operator.contains("Softmax"),
+            op => operator.contains(op),
+        }
+    }
+
+    /// Its nodes whose names end in its main operator, as `/dense/MatMul_1` does, or else all its nodes.
+    pub(crate) fn main_nodes(&self) -> Vec<&str> {
+        let all = self.nodes.iter().map(String::as_str);
+        let is_main =
+            |node: &&str| self.is_main_operator(node.rsplit(['/', '.']).next().unwrap_or(node));
+        let main: Vec<_> = all.clone().filter(is_main).collect();
+        if main.is_empty() { all.collect() } else { main }
     }
 }
 
@@ -98,6 +129,16 @@ impl TensorInfo {
             dtype: dtype.to_string(),
             shape: shape.to_vec(),
         }
+    }
+
+    pub(crate) fn elements(&self) -> f64 {
+        self.shape.iter().map(|&size| size as f64).product()
+    }
+
+    /// A type's name ends in its bits, but for `bool`, which takes a byte.
+    pub(crate) fn bytes(&self) -> f64 {
+        let bits = self.dtype.trim_start_matches(char::is_alphabetic).parse();
+        self.elements() * bits.unwrap_or(8.0) / 8.0
     }
 
     pub(crate) fn list(tensors: &[Self]) -> String {

@@ -43,6 +43,7 @@ mod peaks;
 mod profile;
 mod profiler;
 mod recording;
+mod repeats;
 mod replay;
 mod report;
 mod span;
@@ -69,8 +70,8 @@ pub use profile::{Profile, ProgramTime, Record, TreeNode};
 pub use profiler::Profiler;
 pub use recording::{OpenScope, Recording};
 pub use report::{
-    Accounting, Bound, Fate, Grouping, Layer, Opportunity, Report, SavedKernel, SavedProgram,
-    SourceNode, Warning, layer_of, layer_path, majority_module,
+    Accounting, Advice, Bound, Fate, Grouping, Layer, OpenAxis, Opportunity, Report, SavedKernel,
+    SavedProgram, SourceNode, Warning, WhatIfTrial, layer_of, layer_path, majority_layer,
 };
 pub use span::{Activity, Interval, Span};
 pub use statistics::{Spread, Statistics};

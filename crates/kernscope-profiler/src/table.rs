@@ -24,6 +24,8 @@ pub(crate) struct TableColumn {
     heading: &'static str,
     wraps: bool,
     is_right_aligned: bool,
+    /// Whether a cell that is too long loses its start, and not its end.
+    keeps_end: bool,
     /// The column is left out where lines are shorter than this.
     min_line_width: u16,
 }
@@ -35,7 +37,16 @@ impl TableColumn {
             heading,
             wraps: true,
             is_right_aligned: false,
+            keeps_end: false,
             min_line_width: 0,
+        }
+    }
+
+    /// A last column of paths, whose ends say most. One that is too long for the line loses its start.
+    pub(crate) fn path(heading: &'static str) -> Self {
+        Self {
+            keeps_end: true,
+            ..Self::text(heading)
         }
     }
 
@@ -65,12 +76,15 @@ impl TableColumn {
 }
 
 /// A table that is being filled.
+#[derive(Clone)]
 pub(crate) struct TextTable<const COLUMNS: usize> {
     columns: [TableColumn; COLUMNS],
     rows: Vec<TableRow>,
-    one_line_each: bool,
+    /// The most lines that a row may wrap to.
+    max_row_height: Option<usize>,
 }
 
+#[derive(Clone)]
 struct TableRow {
     cells: Vec<String>,
     style: Option<TextStyle>,
@@ -81,14 +95,14 @@ impl<const COLUMNS: usize> TextTable<COLUMNS> {
         Self {
             columns,
             rows: Vec::new(),
-            one_line_each: false,
+            max_row_height: None,
         }
     }
 
-    /// Cuts long cells short, where they would otherwise wrap.
-    pub(crate) fn one_line_each(self, one_line_each: bool) -> Self {
+    /// Cuts long cells short, where they would otherwise wrap to more lines than this.
+    pub(crate) fn max_row_height(self, lines: usize) -> Self {
         Self {
-            one_line_each,
+            max_row_height: Some(lines),
             ..self
         }
     }
@@ -131,6 +145,16 @@ impl<'a, 'f> TableWriter<'a, 'f> {
         }
     }
 
+    /// How many lines a table would take, with the blank line that parts it from another.
+    pub(crate) fn height<const COLUMNS: usize>(&self, table: &TextTable<COLUMNS>) -> usize {
+        let width = usize::from(self.line_width.unwrap_or(0));
+        let alone = fmt::from_fn(|f| TableWriter::new(f).write(table.clone()));
+        match format!("{alone:width$}").lines().count() {
+            0 => 0,
+            lines => lines + 1,
+        }
+    }
+
     /// Columns that are empty, or for which the line is too short, are left out.
     pub(crate) fn write<const COLUMNS: usize>(&mut self, table: TextTable<COLUMNS>) -> fmt::Result {
         let line_width = self.line_width.unwrap_or(u16::MAX);
@@ -163,7 +187,7 @@ impl<'a, 'f> TableWriter<'a, 'f> {
         }
         self.has_written = true;
         match self.line_width {
-            Some(width) => self.write_fitted(&columns, rows, width, table.one_line_each),
+            Some(width) => self.write_fitted(&columns, rows, width, table.max_row_height),
             None => self.write_unwrapped(&columns, &rows),
         }
     }
@@ -205,10 +229,13 @@ impl<'a, 'f> TableWriter<'a, 'f> {
     fn write_fitted(
         &mut self,
         columns: &[TableColumn],
-        rows: Vec<TableRow>,
+        mut rows: Vec<TableRow>,
         line_width: u16,
-        one_line_each: bool,
+        max_row_height: Option<usize>,
     ) -> fmt::Result {
+        if columns.last().is_some_and(|column| column.keeps_end) {
+            cut_paths(&mut rows, columns.len() - 1, line_width.into());
+        }
         let mut table = Table::new();
         table
             .force_no_tty()
@@ -221,8 +248,8 @@ impl<'a, 'f> TableWriter<'a, 'f> {
         }
         for TableRow { cells, style } in rows {
             let mut row = Row::from(cells.iter().map(|text| styled_cell(text, style)));
-            if one_line_each {
-                row.max_height(1);
+            if let Some(lines) = max_row_height {
+                row.max_height(lines);
             }
             table.add_row(row);
         }
@@ -237,6 +264,24 @@ impl<'a, 'f> TableWriter<'a, 'f> {
             }
         }
         self.out.write_str(&table.trim_fmt())
+    }
+}
+
+/// Cuts the start of each cell in the last column to what the other columns leave, or to a third of the line.
+fn cut_paths(rows: &mut [TableRow], last_column: usize, line_width: usize) {
+    let mut taken = 0;
+    for column in 0..last_column {
+        let widths = rows.iter().map(|row| row.cells[column].width());
+        taken += widths.max().unwrap_or(0) + usize::from(COLUMN_GAP);
+    }
+    let room = line_width.saturating_sub(taken).max(line_width / 3);
+    for row in rows {
+        let path = &mut row.cells[last_column];
+        let length = path.chars().count();
+        if length > room {
+            let end: String = path.chars().skip(length - room + 1).collect();
+            *path = format!("…{end}");
+        }
     }
 }
 

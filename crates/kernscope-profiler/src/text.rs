@@ -31,6 +31,14 @@ pub fn printable(text: &str) -> String {
     escaped
 }
 
+/// The text, cut to this many characters and an ellipsis if it is longer.
+pub(crate) fn clipped(text: &str, max_length: usize) -> String {
+    match text.char_indices().nth(max_length) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
 pub(crate) fn ms(time: f64) -> String {
     // An empty sum is -0.0, and adding zero drops that sign.
     format!("{:.3} ms", time + 0.0)

@@ -94,6 +94,12 @@ pub trait Kernel: Send + Sync {
     /// Does everything that needs no data, such as compiling. It is called from many threads at once,
     /// and never for a call whose outputs are all empty.
     fn prepare(&self, call: &Call) -> Result<Choice>;
+
+    /// Whether a call that it declined is of its kind, so that a profile should name it. `is_runner_up` says that
+    /// the very next kernel took the call.
+    fn nearly_took(&self, _call: &Call, _is_runner_up: bool) -> bool {
+        true
+    }
 }
 
 /// A kernel's answer to a call.

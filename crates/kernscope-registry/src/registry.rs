@@ -51,10 +51,20 @@ impl Registry {
     /// Like [`Registry::select`], and also gives the kernels that declined before one accepted.
     pub fn select_with_reasons(&self, call: &Call) -> Result<(Choice, Vec<Declined>)> {
         let mut declined = Vec::new();
+        let mut passed_over: Vec<&Arc<dyn Kernel>> = Vec::new();
         for kernel in self.kernels.iter().filter(|kernel| kernel.concerns(call)) {
             match kernel.prepare(call)? {
-                Choice::Declined(reason) => declined.push(Declined::new(kernel.name(), reason)),
-                accepted => return Ok((accepted, declined)),
+                Choice::Declined(reason) => {
+                    declined.push(Declined::new(kernel.name(), reason));
+                    passed_over.push(kernel);
+                }
+                accepted => {
+                    for (rank, kernel) in passed_over.iter().enumerate() {
+                        let is_runner_up = rank + 1 == passed_over.len();
+                        declined[rank].nearly_applied = kernel.nearly_took(call, is_runner_up);
+                    }
+                    return Ok((accepted, declined));
+                }
             }
         }
         let reasons: Vec<_> = declined

@@ -32,6 +32,8 @@ mod observe;
 #[cfg(feature = "onnx")]
 mod outline;
 mod peaks;
+#[cfg(feature = "onnx")]
+mod profiling;
 
 pub use compile::Compiled;
 #[cfg(feature = "onnx")]
@@ -53,11 +55,12 @@ pub use kernscope_onnx::{Dim, ModelMetadata, ModelNode, Port, read_tensor as rea
 pub use kernscope_platform::interruption;
 pub use kernscope_platform::threads::abandon_thread_pool;
 pub use kernscope_profiler::{
-    Accounting, Activity, Benchmark, Bound, Change, Declined, DeviceTimer, Diff, Fate, Grouping,
-    Interval, Kernel, KernelTotals, Lap, Layer, LiveTensor, LogEntry, Logger, NoTime, OpTotal,
-    OpenScope, Opportunity, PeakMemory, Peaks, Profile, ProgramTime, Record, Report, SavedKernel,
-    SavedProgram, SourceNode, Span, Spread, Statistics, TensorInfo, TerminalLogger, Time, Timer,
-    Timing, TreeNode, Usage, Verdict, Warning, on_behalf_of,
+    Accounting, Activity, Advice, Benchmark, Bound, Change, Declined, DeviceTimer, Diff, Fate,
+    Grouping, Interval, Kernel, KernelTotals, Lap, Layer, LiveTensor, LogEntry, Logger, NoTime,
+    OpTotal, OpenAxis, OpenScope, Opportunity, PeakMemory, Peaks, Profile, ProgramTime, Record,
+    Report, SavedKernel, SavedProgram, SourceNode, Span, Spread, Statistics, TensorInfo,
+    TerminalLogger, Time, Timer, Timing, TreeNode, Usage, Verdict, Warning, WhatIfTrial,
+    on_behalf_of,
 };
 pub use kernscope_registry::Memory;
 pub use kernscope_runtime::{DebugMode, OnNonFinite, Precision};

@@ -264,7 +264,7 @@ impl Model {
     }
 
     #[track_caller]
-    fn start(&self, inputs: &[(&str, impl Into<Value> + Clone)]) -> Result<QueuedRun> {
+    pub(crate) fn start(&self, inputs: &[(&str, impl Into<Value> + Clone)]) -> Result<QueuedRun> {
         let Loaded {
             device,
             onnx,

@@ -213,10 +213,15 @@ pub(crate) fn profile(
     model: &ModelHandle,
     inputs: InputArguments<'_>,
     seconds: f64,
+    what_if: bool,
 ) -> PyResult<ReportHandle> {
     let length = duration(seconds)?;
     with_workload(py, model, inputs, |workload| {
-        kernscope_workload::profile(workload, length)
+        if what_if {
+            kernscope_workload::profile_what_if(workload, length)
+        } else {
+            kernscope_workload::profile(workload, length)
+        }
     })
     .map(ReportHandle)
 }

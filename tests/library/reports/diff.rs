@@ -1,6 +1,8 @@
 //! Matching kernels, and telling change from noise.
 
-use kernscope_profiler::{Diff, Kernel, NoTime, Report, Time, Verdict};
+use kernscope_profiler::{
+    Diff, Fate, Kernel, NoTime, Report, SourceNode, TensorInfo, Time, Verdict,
+};
 
 use super::{assert_near, assert_says, gpu_ms, kernel, report, run};
 
@@ -122,10 +124,145 @@ fn kernels_that_were_fused_differently_match_as_sets() {
         ("A+B, C → A, B+C", Verdict::Same, 0.0),
         ("D", Verdict::Same, 0.0),
         ("E", Verdict::Slower, 200.0),
-        ("F (gone)", Verdict::Faster, -100.0),
+        ("F (gone)", Verdict::Removed, -100.0),
         ("G (new)", Verdict::Slower, 50.0),
     ];
     assert_eq!(found, expected);
+    let text = diff.to_string();
+    assert_says(
+        &text,
+        &["2 regressions, 0 improvements, 1 removed, 2 unchanged"],
+    );
+    assert!(!text.contains("-100"), "{text}");
+}
+
+/// Three layers whose kernels take a millisecond each. A kernel is its name and its nodes, which are written as
+/// `name: inputs > output`. `#` stands for the number of the layer, and `@` for that of the next.
+fn three_layers(layer: &[(&str, &[&str])]) -> Report {
+    let mut kernels = Vec::new();
+    let mut nodes = Vec::new();
+    for number in 0..3 {
+        for (name, texts) in layer {
+            let mut kernel = Kernel::new(name);
+            for text in *texts {
+                let text = text.replace('#', &number.to_string());
+                let text = text.replace('@', &(number + 1).to_string());
+                let (name, edges) = text.split_once(": ").unwrap();
+                let (inputs, output) = edges.split_once(" > ").unwrap();
+                let mut node = SourceNode::new(name, "Op", Fate::Ran(vec![kernels.len()]));
+                node.inputs = inputs.split(' ').map(str::to_owned).collect();
+                node.outputs = vec![output.to_owned()];
+                kernel.nodes.push(name.to_owned());
+                nodes.push(node);
+            }
+            kernels.push((kernel, 1.0));
+        }
+    }
+    report(&kernels, 0.0).with_source_nodes(nodes)
+}
+
+/// The indices of the kernels in each match, in the order of the earlier report.
+fn matches(diff: &Diff) -> Vec<String> {
+    let mut changes: Vec<_> = diff.changes.iter().collect();
+    changes.sort_by_key(|change| &change.before);
+    let describe = |change: &&kernscope::Change| format!("{:?} {:?}", change.before, change.after);
+    changes.iter().map(describe).collect()
+}
+
+#[test]
+fn an_optimised_model_matches_between_the_tensors_that_kept_their_names() {
+    let exported = three_layers(&[
+        (
+            "Attention",
+            &["mask: m > bias", "/h.#/Softmax: x# bias > a#"],
+        ),
+        ("Add", &["/h.#/Add: a# x# > sum#"]),
+        ("Norm", &["/h.#/Norm: sum# > x@"]),
+    ]);
+    let optimised = three_layers(&[
+        (
+            "Attention",
+            &["mask: m > bias", "Attention_#: x# bias > a#"],
+        ),
+        ("Add+Norm", &["SkipLayerNorm_#: a# x# > x@"]),
+    ]);
+    let diff = Diff::new(&exported, &optimised);
+    let expected = [
+        "[0] [0]",
+        "[1, 2] [1]",
+        "[3] [2]",
+        "[4, 5] [3]",
+        "[6] [4]",
+        "[7, 8] [5]",
+    ];
+    assert_eq!(matches(&diff), expected);
+    assert_says(
+        &format!("{diff:200}"),
+        &[
+            "Add, Norm → Add+Norm",
+            "×3",
+            "-50.0%",
+            "/h.*/{Add, Norm}",
+            "0 regressions, 3 improvements, 3 unchanged",
+        ],
+    );
+    let layer = &diff.layers[1];
+    assert_eq!(
+        (&*layer.name, layer.before_ms, layer.after_ms),
+        ("h.1", 3.0, 2.0)
+    );
+}
+
+#[test]
+fn work_that_all_layers_share_does_not_join_them() {
+    let before = ["a b c", "a", "b", "c"].map(|nodes| (kernel("Old", nodes), 1.0));
+    let after = ["a x", "b y", "c z"].map(|nodes| (kernel("New", nodes), 1.0));
+    let diff = Diff::new(&report(&before, 0.0), &report(&after, 0.0));
+    assert_eq!(matches(&diff), ["[0, 1] [0]", "[2] [1]", "[3] [2]"]);
+}
+
+#[test]
+fn exports_that_share_no_name_match_by_shapes_and_layers() {
+    let linear = |node: &str, module: &str, width: usize| {
+        let mut kernel = kernel("MatMul", node);
+        kernel.module = module.to_owned();
+        kernel.inputs = vec![TensorInfo::new("a", "f32", &[1, width])];
+        (kernel, 1.0)
+    };
+    let legacy = [
+        linear("/h.0/up/MatMul", "", 8),
+        linear("/h.1/up/MatMul", "", 8),
+        linear("/h.1/down/MatMul", "", 16),
+        linear("/head/MatMul", "", 4),
+    ];
+    let dynamo = [
+        linear("node_1", "model.h.1.up", 8),
+        linear("node_2", "model.h.0.up", 8),
+        linear("node_3", "model.h.1.narrower", 12),
+        linear("node_4", "model.classifier", 4),
+    ];
+    let diff = Diff::new(&report(&legacy, 0.0), &report(&dynamo, 0.0));
+    assert_eq!(matches(&diff), ["[0] [1]", "[1] [0]", "[2] [2]", "[3] [3]"]);
+}
+
+#[test]
+fn a_name_that_an_edit_gave_to_another_module_is_no_match() {
+    let export = |modules: [&str; 2]| {
+        let mut kernels = Vec::new();
+        let mut nodes = Vec::new();
+        for (index, module) in modules.into_iter().enumerate() {
+            let name = format!("node_{index}");
+            let mut kernel = kernel("MatMul", &name);
+            kernel.module = module.to_owned();
+            kernels.push((kernel, 1.0));
+            let mut node = SourceNode::new(&name, "MatMul", Fate::Ran(vec![index]));
+            node.module = module.to_owned();
+            nodes.push(node);
+        }
+        report(&kernels, 0.0).with_source_nodes(nodes)
+    };
+    let diff = Diff::new(&export(["a", "b"]), &export(["b", "a"]));
+    assert_eq!(matches(&diff), ["[0] [1]", "[1] [0]"]);
 }
 
 #[test]

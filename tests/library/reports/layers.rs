@@ -60,6 +60,14 @@ fn layers_come_from_scopes_and_then_from_the_names_of_most_nodes() {
 }
 
 #[test]
+fn a_matmul_stays_in_its_layer_whatever_is_fused_into_it() {
+    let fused = kernel("MatMul", "/norm/Pow /norm/Sqrt /norm/Div /head/MatMul_1");
+    let report = report(&[(fused, 1.0)], 0.0);
+    assert_eq!(outline(&report), ["/head 1 1"]);
+    assert_says(&format!("{report:100}"), &["/head/MatMul_1…"]);
+}
+
+#[test]
 fn a_name_of_endless_depth_is_cut_short() {
     assert_eq!(
         report(&[(kernel("A", &"/deep".repeat(100_000)), 1.0)], 0.0)

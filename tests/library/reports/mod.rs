@@ -1,13 +1,16 @@
 //! Reports and diffs: of made-up times, whose figures can be worked out by hand, and of real runs.
 
+mod advice;
 mod diff;
 mod layers;
 mod opportunities;
+mod overview;
 mod runs;
 mod sizes;
 mod statistics;
 mod text;
 mod warnings;
+mod what_if;
 
 use std::{mem, panic::Location, sync::Arc, time::Duration};
 

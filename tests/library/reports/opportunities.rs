@@ -38,9 +38,10 @@ fn a_kernel_is_held_against_the_roof_that_it_meets_first_without_its_timestamp()
 #[test]
 fn what_can_be_won_ranks_above_what_takes_longest() {
     let mut wasteful = costing("Conv", "/stem/Conv", 1e9, 1e6);
-    wasteful
-        .declined
-        .push(Declined::new("cooperative", "it takes f16".to_owned()));
+    let mut near_miss = Declined::new("cooperative", "it takes f16".to_owned());
+    near_miss.nearly_applied = true;
+    let for_other_work = Declined::new("depthwise", "it takes one filter".to_owned());
+    wasteful.declined = vec![for_other_work, near_miss];
     let kernels = [
         (costing("MatMul", "/head/MatMul", 9e9, 1e6), 10.004),
         (wasteful, 4.004),

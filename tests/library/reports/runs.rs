@@ -156,6 +156,11 @@ fn a_kernel_that_declined_is_named_with_its_reason() -> Result<()> {
         (&*declined.kernel, &*declined.reason),
         ("matrix_vector", "it is disabled")
     );
+    assert!(declined.nearly_applied);
+
+    // With this many rows it would not have applied anyway.
+    let (_, profile) = device.profile(|| weights.matmul(&weights))?;
+    assert!(!profile.kernels[0].kernel.declined[0].nearly_applied);
     Ok(())
 }
 

@@ -77,7 +77,7 @@ fn twice_the_steps_give_about_twice_the_output() {
 
 #[test]
 fn in_a_pipe_a_long_cell_is_whole_and_pads_no_other_row() {
-    let text = format!("{:0}", unrolled(300));
+    let text = format!("{:0}", unrolled(300).by(Grouping::Kernel));
     assert_says(&text, &[&["[1×1×8]"; 300].join(" "), &"Long".repeat(300)]);
     let first_step = text.lines().nth(1).unwrap();
     assert!(first_step.len() < 100, "{first_step}");

@@ -12,11 +12,17 @@ use crate::console;
 pub(crate) fn profile(
     arguments: &WorkloadArguments,
     by: Option<By>,
+    what_if: bool,
     length: Duration,
     files: &ProfileFiles,
 ) -> Result<()> {
     let files = check_files(files)?;
-    let report = kernscope_workload::profile(arguments.open()?, length)?;
+    let workload = arguments.open()?;
+    let report = if what_if {
+        kernscope_workload::profile_what_if(workload, length)?
+    } else {
+        kernscope_workload::profile(workload, length)?
+    };
     for (file, format) in files {
         file.write(format(&report)?.as_bytes())?;
     }

@@ -202,3 +202,14 @@ fn a_closed_stdout_loses_no_file_and_no_finding() {
         Some(1)
     );
 }
+
+#[test]
+fn what_if_prints_and_saves_its_trials() {
+    let sandbox = Sandbox::new();
+    let arguments = format!("{PROFILE} --device cpu --what-if --json profile.json");
+    let printed = sandbox.run(&arguments).succeeded().stdout;
+    assert!(printed.contains("\n--dim batch=32 "), "{printed}");
+    let trials = &sandbox.read_json("profile.json")["what_if"];
+    assert_eq!(trials[0]["error"], 0.0);
+    assert_eq!(trials[1]["option"], "--precision f16");
+}

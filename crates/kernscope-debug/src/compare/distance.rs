@@ -225,8 +225,10 @@ fn median(values: &mut [f64]) -> f64 {
     *values.select_nth_unstable_by(middle, f64::total_cmp).1
 }
 
-/// The greatest error of any element.
-pub(super) fn distance(actual: &HostTensor, reference: &HostTensor) -> f64 {
+/// The greatest error of any element of a result that has its reference's shape.
+///
+/// An error is relative to the size of its row in the reference, and at most 1.
+pub fn distance(actual: &HostTensor, reference: &HostTensor) -> f64 {
     if actual == reference {
         return 0.0;
     }

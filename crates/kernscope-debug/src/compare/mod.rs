@@ -10,6 +10,7 @@ mod rounding;
 mod saved;
 mod steps;
 
+pub use distance::distance;
 use kernscope_tensor::Result;
 pub use precision::{Convertible, KeptNodes, MixedModel, OutputErrors, RepairOptions, Repaired};
 pub(crate) use saved::resolve_names;

@@ -313,16 +313,11 @@ impl Visitor for Arc<Recorder> {
             .as_ref()
             .is_some_and(|target| target.keeps_f32(name, operator, visit.details));
         let outputs = (visit.lower)(self, visit.inputs, in_f32);
-        let place = format_args!(
-            "node '{}' ({})",
-            name.escape_debug(),
-            operator.escape_debug()
-        );
         let index = self
             .state()
             .ok()
             .and_then(|mut state| state.open_sources.pop());
-        let outputs = outputs.map_err(|error| error.at(place))?;
+        let outputs = outputs.map_err(|error| error.at(visit.place()))?;
         let folded = outputs
             .iter()
             .flat_map(Value::tensors)

@@ -10,10 +10,17 @@ use crate::proto::NodeProto;
 
 /// The details of a node with these attributes. In a loop's body, the inputs get the names of the loop's own.
 pub(super) fn decode(
+    name: &str,
     proto: &NodeProto,
     attributes: &mut BTreeMap<String, AttributeValue>,
 ) -> NodeDetails {
     let mut details = pytorch::details(&proto.metadata_props);
+    if details.module.is_empty() && !name.contains(['/', '.']) {
+        details.module = proto
+            .output
+            .first()
+            .map_or_else(String::new, |output| module_in_path(output));
+    }
     details.inputs = proto.input.clone();
     details.outputs = proto.output.clone();
     for attribute in attributes.values_mut() {
@@ -29,6 +36,16 @@ pub(super) fn decode(
     details.inputs.retain(|name| !name.is_empty());
     details.outputs.retain(|name| !name.is_empty());
     details
+}
+
+/// The module in a tensor's name such as `/encoder/layer.0/Add_output_0`, which PyTorch's earlier exporter gives.
+///
+/// An optimiser calls the node that it fuses `SkipLayerNorm_3`, but leaves the name of its result.
+fn module_in_path(tensor: &str) -> String {
+    let folders = tensor
+        .strip_prefix('/')
+        .and_then(|path| path.rsplit_once('/'));
+    folders.map_or_else(String::new, |(module, _)| module.replace('/', "."))
 }
 
 fn rename_inputs(body: &mut GraphDef, arguments: &[String]) {

@@ -216,7 +216,7 @@ impl NodeDef {
         let attribute_protos = std::mem::take(&mut proto.attribute);
         let mut attributes = attribute::decode_all(attribute_protos, &name, storage);
         Self {
-            details: Arc::new(details::decode(&proto, &mut attributes)),
+            details: Arc::new(details::decode(&name, &proto, &mut attributes)),
             id: 0,
             position,
             attributes,

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::{Report, SavedKernel};
+use super::evidence::KernelEvidence;
+use crate::Report;
 
 /// Kernels that do the same work, by their indices in the earlier and in the later report.
 #[derive(Default)]
@@ -11,103 +12,145 @@ pub(super) struct MatchedKernels {
     pub(super) after: Vec<usize>,
 }
 
-/// What a kernel is known by in both reports.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum KernelKey<'a> {
-    /// Its source nodes, sorted.
-    Nodes(Vec<&'a str>),
-    /// A kernel without source nodes has only its scope and its name.
-    Named { scope: String, name: &'a str },
-}
-
-/// What ties together kernels that have no exact match.
-#[derive(PartialEq, Eq, Hash)]
-enum SharedOrigin<'a> {
-    Node(&'a str),
-    Scope(&'a str),
-}
-
-/// Kernels with the same source nodes match. What is left was fused differently, and matches in the smallest
-/// sets that share no node with another, or else that share a scope.
+/// Matches kernels in rounds, from the surest evidence to the weakest. Each round sees only what is left.
 ///
-/// The exact matches come first because a node that many kernels take in, such as a mask, would join them all.
+/// Kernels with the same source nodes come first. Then come the smallest sets that hold the same nodes, or that lie
+/// between the same tensors. Two exports may share no names at all, and then only the kernels' shapes and layers tell.
 pub(super) fn match_kernels(before: &Report, after: &Report) -> Vec<MatchedKernels> {
-    let mut by_key: BTreeMap<KernelKey<'_>, MatchedKernels> = BTreeMap::new();
-    for (index, saved) in before.kernels.iter().enumerate() {
-        let matched = by_key.entry(key_of(before, saved)).or_default();
-        matched.before.push(index);
-    }
-    for (index, saved) in after.kernels.iter().enumerate() {
-        let matched = by_key.entry(key_of(after, saved)).or_default();
-        matched.after.push(index);
-    }
-    let (exact, one_sided): (Vec<_>, Vec<_>) = by_key
-        .into_iter()
-        .partition(|(_, matched)| !matched.before.is_empty() && !matched.after.is_empty());
+    let [earlier, later] = KernelEvidence::of_both(before, after);
+    let mut matcher = KernelMatcher {
+        earlier,
+        later,
+        matches: Vec::new(),
+        unmatched: MatchedKernels {
+            before: (0..before.kernels.len()).collect(),
+            after: (0..after.kernels.len()).collect(),
+        },
+    };
+    let any_counts = |_: &MatchedKernels| true;
+    let equal_counts = |set: &MatchedKernels| set.before.len() == set.after.len();
 
-    let mut matches = merge_by_shared_origin(one_sided);
-    for (_, matched) in exact {
-        if names(before, &matched.before) != names(after, &matched.after) {
-            matches.push(matched);
-            continue;
+    matcher.match_by(|evidence, index| Some(evidence.key(index)), any_counts);
+    matcher.match_by_shared_origin();
+    matcher.match_by(
+        |evidence, index| Some((evidence.work(index)?, evidence.layer(index)?)),
+        equal_counts,
+    );
+    matcher.match_by(KernelEvidence::work, equal_counts);
+    matcher.match_by(KernelEvidence::layer, any_counts);
+    matcher.match_by(KernelEvidence::block, any_counts);
+    matcher.finish()
+}
+
+struct KernelMatcher<'a> {
+    earlier: KernelEvidence<'a>,
+    later: KernelEvidence<'a>,
+    matches: Vec<MatchedKernels>,
+    unmatched: MatchedKernels,
+}
+
+impl<'a> KernelMatcher<'a> {
+    /// Matches the kernels that have equal keys, where their set passes a test.
+    fn match_by<Key: Ord>(
+        &mut self,
+        key: impl Fn(&KernelEvidence<'a>, usize) -> Option<Key>,
+        is_match: impl Fn(&MatchedKernels) -> bool,
+    ) {
+        let unmatched = std::mem::take(&mut self.unmatched);
+        let mut by_key: BTreeMap<Option<Key>, MatchedKernels> = BTreeMap::new();
+        for index in unmatched.before {
+            let set = by_key.entry(key(&self.earlier, index)).or_default();
+            set.before.push(index);
+        }
+        for index in unmatched.after {
+            let set = by_key.entry(key(&self.later, index)).or_default();
+            set.after.push(index);
+        }
+        for (key, set) in by_key {
+            if key.is_some() && is_match(&set) {
+                self.accept(set);
+            } else {
+                self.put_back(set);
+            }
+        }
+    }
+
+    /// Joins the kernels that have a node, a region or a scope in common, by union-find.
+    fn match_by_shared_origin(&mut self) {
+        let MatchedKernels { before, after } = std::mem::take(&mut self.unmatched);
+        let earlier_origins = before.iter().map(|&index| self.earlier.origins(index));
+        let later_origins = after.iter().map(|&index| self.later.origins(index));
+
+        // The entries are the earlier kernels, and then the later ones.
+        let mut parents: Vec<usize> = (0..before.len() + after.len()).collect();
+        let mut first_entry_with = HashMap::new();
+        for (entry, origins) in earlier_origins.chain(later_origins).enumerate() {
+            for origin in origins {
+                let first_entry = *first_entry_with.entry(origin).or_insert(entry);
+                let other_root = find_root(&mut parents, first_entry);
+                let own_root = find_root(&mut parents, entry);
+                parents[own_root] = other_root;
+            }
+        }
+
+        let mut by_root: BTreeMap<usize, MatchedKernels> = BTreeMap::new();
+        for (entry, &index) in before.iter().enumerate() {
+            let root = find_root(&mut parents, entry);
+            by_root.entry(root).or_default().before.push(index);
+        }
+        for (position, &index) in after.iter().enumerate() {
+            let root = find_root(&mut parents, before.len() + position);
+            by_root.entry(root).or_default().after.push(index);
+        }
+        for set in by_root.into_values() {
+            self.accept(set);
+        }
+    }
+
+    /// Takes a set as a match, unless all its kernels are of one report.
+    fn accept(&mut self, mut set: MatchedKernels) {
+        if set.before.is_empty() || set.after.is_empty() {
+            self.put_back(set);
+            return;
+        }
+        set.before.sort_unstable();
+        set.after.sort_unstable();
+        let earlier_names = set.before.iter().map(|&at| &self.earlier.kernel(at).name);
+        let later_names = set.after.iter().map(|&at| &self.later.kernel(at).name);
+        if !earlier_names.eq(later_names) {
+            self.matches.push(set);
+            return;
         }
         // The same kernels in the same order match one to one.
-        for (&earlier, &later) in matched.before.iter().zip(&matched.after) {
-            matches.push(MatchedKernels {
+        for (earlier, later) in set.before.into_iter().zip(set.after) {
+            self.matches.push(MatchedKernels {
                 before: vec![earlier],
                 after: vec![later],
             });
         }
     }
-    matches
-}
 
-fn key_of<'a>(report: &Report, saved: &'a SavedKernel) -> KernelKey<'a> {
-    if saved.kernel.nodes.is_empty() {
-        return KernelKey::Named {
-            scope: report.layer_name(saved.layer),
-            name: &saved.kernel.name,
-        };
+    fn put_back(&mut self, set: MatchedKernels) {
+        self.unmatched.before.extend(set.before);
+        self.unmatched.after.extend(set.after);
     }
-    let mut nodes: Vec<_> = saved.kernel.nodes.iter().map(String::as_str).collect();
-    nodes.sort_unstable();
-    nodes.dedup();
-    KernelKey::Nodes(nodes)
-}
 
-fn names<'a>(report: &'a Report, kernels: &[usize]) -> Vec<&'a str> {
-    let name = |&index: &usize| report.kernels[index].kernel.name.as_str();
-    kernels.iter().map(name).collect()
-}
-
-/// Merges the entries that have a node or a scope in common, by union-find.
-fn merge_by_shared_origin(entries: Vec<(KernelKey<'_>, MatchedKernels)>) -> Vec<MatchedKernels> {
-    let mut parents: Vec<usize> = (0..entries.len()).collect();
-    let mut first_entry_with = HashMap::new();
-    for (entry, (key, _)) in entries.iter().enumerate() {
-        let origins = match key {
-            KernelKey::Nodes(nodes) => nodes.iter().map(|node| SharedOrigin::Node(node)).collect(),
-            KernelKey::Named { scope, .. } => vec![SharedOrigin::Scope(scope)],
-        };
-        for origin in origins {
-            let first_entry = *first_entry_with.entry(origin).or_insert(entry);
-            let other_root = find_root(&mut parents, first_entry);
-            let own_root = find_root(&mut parents, entry);
-            parents[own_root] = other_root;
+    /// The matches, and then a set of its own for each kernel that has none.
+    fn finish(mut self) -> Vec<MatchedKernels> {
+        for index in self.unmatched.before {
+            self.matches.push(MatchedKernels {
+                before: vec![index],
+                after: Vec::new(),
+            });
         }
+        for index in self.unmatched.after {
+            self.matches.push(MatchedKernels {
+                before: Vec::new(),
+                after: vec![index],
+            });
+        }
+        self.matches
     }
-
-    let mut by_root: BTreeMap<usize, MatchedKernels> = BTreeMap::new();
-    for (entry, (_, matched)) in entries.into_iter().enumerate() {
-        let merged = by_root.entry(find_root(&mut parents, entry)).or_default();
-        merged.before.extend(matched.before);
-        merged.after.extend(matched.after);
-    }
-    for merged in by_root.values_mut() {
-        merged.before.sort_unstable();
-        merged.after.sort_unstable();
-    }
-    by_root.into_values().collect()
 }
 
 fn find_root(parents: &mut [usize], mut entry: usize) -> usize {

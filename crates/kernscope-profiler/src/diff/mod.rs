@@ -1,16 +1,18 @@
 //! What changed between two reports.
 
+mod evidence;
+mod landmarks;
 mod matching;
 mod noise;
 mod tables;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use matching::{MatchedKernels, match_kernels};
 use noise::NoiseModel;
 use serde::Serialize;
 
-use crate::report::first_few;
+use crate::report::{MAX_LAYER_DEPTH, first_few};
 use crate::{Report, SavedKernel, Spread, TensorInfo};
 
 /// The share of all kernels' time that the kernels of one kind must gain or lose together, for it to count.
@@ -43,6 +45,8 @@ pub struct Diff {
     pub kernels: Option<Change>,
     /// Each set of kernels that do the same work, from the largest loss of time to the largest gain.
     pub changes: Vec<Change>,
+    /// The sum of those changes in each layer, under its path joined by `/`. Parents come before their children.
+    pub layers: Vec<Change>,
     /// Why the comparison may mislead, such as that the devices differ.
     pub warnings: Vec<String>,
 }
@@ -53,8 +57,10 @@ pub struct Diff {
 pub struct Change {
     /// The names of its kernels, and what they became if they differ.
     pub name: String,
-    /// The first few of its source nodes, or else the code that asked for it.
+    /// Its module and line, or else the first few of its source nodes, or else the code that asked for it.
     pub source: String,
+    /// The layer of its slowest kernel, joined by `/`. The earlier report names it where it can.
+    pub layer: String,
     /// Its indices among the earlier report's kernels. New work has none.
     pub before: Vec<usize>,
     /// Its indices among the later report's kernels.
@@ -80,10 +86,12 @@ pub enum Verdict {
     Same,
     /// An improvement.
     Faster,
+    /// The later report has no such work. That is no improvement of a kernel, and counts only in the totals.
+    Removed,
 }
 
 impl Diff {
-    /// Matches the kernels of two reports by their source nodes, and tells change from noise.
+    /// Matches the kernels of two reports by their nodes, tensors, shapes and layers, and tells change from noise.
     pub fn new(before: &Report, after: &Report) -> Self {
         let mut changes = Vec::new();
         let mut untimed = 0;
@@ -93,17 +101,26 @@ impl Diff {
                 None => untimed += 1,
             }
         }
-        let noise = NoiseModel::estimate(&changes);
+        let noise = NoiseModel::estimate(
+            changes
+                .iter()
+                .filter(|change| change.keeps_its_kernels(before, after)),
+        );
         let before_ms: f64 = changes.iter().map(|change| change.before_ms).sum();
         let after_ms: f64 = changes.iter().map(|change| change.after_ms).sum();
 
-        for change in &mut changes {
-            let uncertainty_ms = kernel_uncertainty_ms(before, &change.before)
-                + kernel_uncertainty_ms(after, &change.after);
-            change.verdict = noise.judge_kernel(change, uncertainty_ms);
+        let mut layers = sum_by_layer(&changes);
+        for change in changes.iter_mut().chain(&mut layers) {
             if change.before_ms == 0.0 {
                 change.percent = percent(change.after_ms, before_ms);
             }
+            if change.after.is_empty() {
+                change.verdict = Verdict::Removed;
+                continue;
+            }
+            let uncertainty_ms = kernel_uncertainty_ms(before, &change.before)
+                + kernel_uncertainty_ms(after, &change.after);
+            change.verdict = noise.judge_kernel(change, uncertainty_ms);
         }
         dismiss_small_kinds(&mut changes, MIN_SHARE * before_ms);
         changes.sort_by(|a, b| b.difference_ms().total_cmp(&a.difference_ms()));
@@ -124,6 +141,7 @@ impl Diff {
             run,
             kernels,
             changes,
+            layers,
             warnings: warnings(before, after, untimed, noise.common_factor),
         }
     }
@@ -149,6 +167,7 @@ impl Change {
         Self {
             name: name.to_owned(),
             source: String::new(),
+            layer: String::new(),
             before: Vec::new(),
             after: Vec::new(),
             before_ms,
@@ -181,12 +200,26 @@ impl Change {
             format!("{old_names} → {new_names}")
         };
         Some(Self {
-            source: source(if later.is_empty() { &earlier } else { &later }),
+            // An optimiser's names say less than those that the model was exported with.
+            source: source(if earlier.is_empty() { &later } else { &earlier }),
+            layer: layer(before, &earlier)
+                .or_else(|| layer(after, &later))
+                .unwrap_or_default(),
             before: matched.before,
             after: matched.after,
             // An empty sum is -0.0, and adding zero drops that sign.
             ..Self::new(&name, before_ms? + 0.0, after_ms? + 0.0)
         })
+    }
+
+    /// Whether it is the same kernels in both reports. Only those can tell of a change in the machine.
+    fn keeps_its_kernels(&self, before: &Report, after: &Report) -> bool {
+        let earlier = self
+            .before
+            .iter()
+            .map(|&at| &before.kernels[at].kernel.name);
+        let later = self.after.iter().map(|&at| &after.kernels[at].kernel.name);
+        earlier.eq(later)
     }
 
     fn difference_ms(&self) -> f64 {
@@ -216,8 +249,58 @@ fn names(kernels: &[&SavedKernel]) -> String {
     names.join(", ")
 }
 
-/// The first few source nodes of some kernels, or else the code that asked for the first.
+fn slowest<'a>(kernels: impl Iterator<Item = &'a SavedKernel>) -> Option<&'a SavedKernel> {
+    let time_ms = |saved: &SavedKernel| saved.own_ms().unwrap_or(0.0);
+    kernels.max_by(|a, b| time_ms(a).total_cmp(&time_ms(b)))
+}
+
+/// The layer of the slowest kernel that is in one.
+fn layer(report: &Report, kernels: &[&SavedKernel]) -> Option<String> {
+    let in_layers = kernels
+        .iter()
+        .copied()
+        .filter(|saved| saved.layer.is_some());
+    Some(report.layer_name(slowest(in_layers)?.layer))
+}
+
+/// Adds each change to its layer and to those that hold it. The layers come in the order in which they first ran.
+fn sum_by_layer(changes: &[Change]) -> Vec<Change> {
+    let mut in_order: Vec<_> = changes
+        .iter()
+        .filter(|change| !change.layer.is_empty())
+        .collect();
+    in_order.sort_by_key(|change| change.before.first().or(change.after.first()));
+
+    // Each layer is numbered when it is first met, so sorting by the numbers along a path puts parents first.
+    let mut numbers: HashMap<&str, usize> = HashMap::new();
+    let mut layers: BTreeMap<Vec<usize>, Change> = BTreeMap::new();
+    for change in in_order {
+        let slashes = change.layer.match_indices('/').map(|(at, _)| at);
+        let mut numbers_along_path = Vec::new();
+        for end in slashes.chain([change.layer.len()]).take(MAX_LAYER_DEPTH) {
+            let path = &change.layer[..end];
+            let next_number = numbers.len();
+            numbers_along_path.push(*numbers.entry(path).or_insert(next_number));
+            let entry = layers.entry(numbers_along_path.clone());
+            let sum = entry.or_insert_with(|| Change::new(path, 0.0, 0.0));
+            sum.before.extend(&change.before);
+            sum.after.extend(&change.after);
+            sum.before_ms += change.before_ms;
+            sum.after_ms += change.after_ms;
+        }
+    }
+    for sum in layers.values_mut() {
+        sum.layer.clone_from(&sum.name);
+        sum.percent = percent(sum.difference_ms(), sum.before_ms);
+    }
+    layers.into_values().collect()
+}
+
+/// Where the slowest of some kernels was exported from, or else their first few nodes, or else the first's caller.
 fn source(kernels: &[&SavedKernel]) -> String {
+    if let Some(origin) = slowest(kernels.iter().copied()).and_then(SavedKernel::origin) {
+        return origin;
+    }
     let mut seen = HashSet::new();
     let nodes: Vec<&str> = kernels
         .iter()
@@ -239,7 +322,7 @@ fn dismiss_small_kinds(changes: &mut [Change], min_ms: f64) {
         *totals_ms.entry(kind(change)).or_default() += change.difference_ms().abs();
     }
     for change in changes {
-        if totals_ms[&kind(change)] < min_ms {
+        if change.verdict != Verdict::Removed && totals_ms[&kind(change)] < min_ms {
             change.verdict = Verdict::Same;
         }
     }

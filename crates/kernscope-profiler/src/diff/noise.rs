@@ -26,7 +26,7 @@ pub(super) struct NoiseModel {
 
 impl NoiseModel {
     /// Kernels of one name share their code, so together they are one sample of a change in the machine.
-    pub(super) fn estimate(changes: &[Change]) -> Self {
+    pub(super) fn estimate<'a>(changes: impl Iterator<Item = &'a Change>) -> Self {
         let mut log_ratios_by_kind: HashMap<&str, Vec<f64>> = HashMap::new();
         for change in changes {
             if change.before_ms > 0.0 && change.after_ms > 0.0 {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::time::milliseconds;
-use crate::{Accounting, Activity, Interval, Kernel, Profile, Time};
+use crate::{Accounting, Activity, Interval, Kernel, Profile, Report, Time};
 
 /// What a moment of a run can be spent on. Where several are under way, it goes to the first in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,6 +64,31 @@ impl Accounting {
             Some(RunPart::Plan) => &mut self.plan_ms,
             None => &mut self.idle_ms,
         }
+    }
+}
+
+impl Report {
+    /// The parts of a run that are outside its kernels. Profiling lengthens them, so they are scaled down to what
+    /// a run without it leaves for them. `None` if a kernel has no time, since that cannot be told from a gap.
+    pub(super) fn unprofiled_overheads(&self) -> Option<Accounting> {
+        let peaks = self.usable_peaks();
+        let times = self.kernels.iter().map(|saved| saved.net_ms(peaks));
+        let kernels_ms = times.sum::<Option<f64>>()?;
+        let parts = &self.accounting;
+        let profiled_ms =
+            parts.plan_ms + parts.compile_ms + parts.upload_ms + parts.download_ms + parts.idle_ms;
+        if profiled_ms <= 0.0 {
+            return Some(Accounting::default());
+        }
+        let scale = ((self.wall_ms - kernels_ms) / profiled_ms).clamp(0.0, 1.0);
+        Some(Accounting {
+            plan_ms: scale * parts.plan_ms,
+            compile_ms: scale * parts.compile_ms,
+            upload_ms: scale * parts.upload_ms,
+            download_ms: scale * parts.download_ms,
+            idle_ms: scale * parts.idle_ms,
+            ..Accounting::default()
+        })
     }
 }
 

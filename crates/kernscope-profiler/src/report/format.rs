@@ -20,9 +20,12 @@ pub struct Report {
     pub title: String,
     /// The inputs that it was given.
     pub inputs: Vec<TensorInfo>,
-    /// The names of its outputs, if it is a model.
+    /// The axes of those inputs whose size the model leaves open.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub outputs: Vec<String>,
+    pub open_axes: Vec<OpenAxis>,
+    /// The model's outputs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<TensorInfo>,
     /// The name of the device.
     pub device: String,
     /// Its driver, if it has one.
@@ -56,8 +59,14 @@ pub struct Report {
     /// Reasons to trust the figures less. The terminal and the page both show this list.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
-    /// Where time could be won, largest first.
+    /// Where better kernels could win time, largest first.
     pub opportunities: Vec<Opportunity>,
+    /// What the model's owner could change, with the largest gain first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub advice: Vec<Advice>,
+    /// Changes that were tried, after a trial of the model as it is.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub what_if: Vec<WhatIfTrial>,
     /// The kernels, in the order in which they started.
     pub kernels: Vec<SavedKernel>,
     /// The scopes and the host's other work, in the order in which they started.
@@ -196,6 +205,60 @@ pub struct Opportunity {
     pub detail: String,
     /// The indices in [`Report::kernels`] of the kernels that it is about.
     pub kernels: Vec<usize>,
+}
+
+/// A change that a model's owner could make.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Advice {
+    /// Which change it is, such as `half_precision`. `docs/profiling.md` lists them.
+    pub kind: String,
+    /// An estimate of the time that it would save. `None` if the gain is in memory, or on another device.
+    pub winnable_ms: Option<f64>,
+    /// The change, in a few words.
+    pub title: String,
+    /// What the profile shows, in sentences.
+    pub detail: String,
+    /// The flag to give or the edit to make. Flags and code are in backticks.
+    pub action: String,
+    /// The indices in [`Report::kernels`] of the kernels that it is about.
+    pub kernels: Vec<usize>,
+}
+
+/// A change to a model or to how it runs, as it was measured.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct WhatIfTrial {
+    /// The flag, or the change in a few words.
+    pub option: String,
+    /// The median warm run. That of a larger batch is scaled to the profile's. `None` if the trial failed.
+    pub time_ms: Option<f64>,
+    /// The largest error in any output, relative to the size of its row in the unchanged model's, and at most 1.
+    pub error: Option<f64>,
+    /// Which output has that error, or why the trial failed.
+    pub note: String,
+}
+
+/// An axis of a model's input that may have any size.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct OpenAxis {
+    /// The input's index in [`Report::inputs`].
+    pub input: usize,
+    /// The position of the axis.
+    pub axis: usize,
+    /// The model's name for its size, if it has one.
+    pub name: Option<String>,
+}
+
+impl OpenAxis {
+    /// Describes an axis.
+    pub fn new(input: usize, axis: usize, name: Option<String>) -> Self {
+        Self { input, axis, name }
+    }
 }
 
 /// A node of a model, and what became of it.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use crate::{Kernel, Layer, Report, SavedKernel, TreeNode};
 
 /// Deeper paths are cut short, since the work of building the tree grows with the square of their length.
-const MAX_DEPTH: usize = 32;
+pub(crate) const MAX_LAYER_DEPTH: usize = 32;
 
 /// The layers that a node's name places it in, outermost first.
 ///
@@ -41,12 +41,6 @@ pub fn layer_of<'a>(node: &'a str, module: &'a str) -> Vec<&'a str> {
     } else {
         split(module, '.')
     }
-}
-
-/// The innermost module that holds more than half of these. Empty names do not count.
-pub fn majority_module<'a>(modules: impl Iterator<Item = &'a str>) -> String {
-    let named = modules.filter(|module| !module.is_empty());
-    majority(named.map(|module| split(module, '.')).collect()).join(".")
 }
 
 /// The parts of a name that are not empty. A dot before a number separates nothing.
@@ -123,7 +117,7 @@ fn find_paths<'a>(
                 .iter()
                 .copied()
                 .chain(own)
-                .take(MAX_DEPTH)
+                .take(MAX_LAYER_DEPTH)
                 .collect();
         }
         enclosing.push(&node.name);
@@ -135,7 +129,7 @@ fn find_paths<'a>(
 /// A kernel's layer in its model.
 fn own_layer(kernel: &Kernel) -> Vec<&str> {
     if kernel.module.is_empty() {
-        majority(kernel.nodes.iter().map(|node| layer_path(node)).collect())
+        majority_layer(kernel.main_nodes().into_iter().map(layer_path).collect())
     } else {
         split(&kernel.module, '.')
     }
@@ -143,11 +137,11 @@ fn own_layer(kernel: &Kernel) -> Vec<&str> {
 
 /// The innermost layer that holds more than half of the paths. A kernel often takes in a node from far away,
 /// such as that of a mask, so the layer that holds them all would say little.
-fn majority(mut paths: Vec<Vec<&str>>) -> Vec<&str> {
+pub fn majority_layer(mut paths: Vec<Vec<&str>>) -> Vec<&str> {
     paths.sort();
     // In sorted order, whatever more than half have in common, the middle one has too.
     let mut layer = paths.get(paths.len() / 2).cloned().unwrap_or_default();
-    layer.truncate(MAX_DEPTH);
+    layer.truncate(MAX_LAYER_DEPTH);
     while !layer.is_empty() {
         let nodes_inside = paths.iter().filter(|path| path.starts_with(&layer)).count();
         if 2 * nodes_inside > paths.len() {
@@ -166,14 +160,19 @@ impl Report {
         std::iter::successors(layer.filter(|&layer| layer < self.layers.len()), parent)
     }
 
-    /// The names of a layer and of those that hold it, outermost first and joined by `/`.
-    pub(crate) fn layer_name(&self, layer: Option<usize>) -> String {
+    /// The names of a layer and of those that hold it, outermost first.
+    pub(crate) fn layer_path(&self, layer: Option<usize>) -> Vec<&str> {
         let mut names: Vec<_> = self
             .ancestry(layer)
             .map(|layer| &*self.layers[layer].name)
             .collect();
         names.reverse();
-        names.join("/")
+        names
+    }
+
+    /// Those names, joined by `/`.
+    pub(crate) fn layer_name(&self, layer: Option<usize>) -> String {
+        self.layer_path(layer).join("/")
     }
 
     pub(super) fn total_layers(&mut self) {

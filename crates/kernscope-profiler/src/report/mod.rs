@@ -1,10 +1,12 @@
 //! Profiles as people and programs read them.
 
 mod accounting;
+mod advice;
 mod build;
 mod format;
 mod layers;
 mod opportunities;
+mod overview;
 mod refutation;
 mod roofline;
 mod saved_kernel;
@@ -15,10 +17,11 @@ mod warnings;
 use std::io::{Error, ErrorKind, Result};
 
 pub use format::{
-    Accounting, Bound, Fate, Layer, Opportunity, Report, SavedKernel, SavedProgram, SourceNode,
-    Warning,
+    Accounting, Advice, Bound, Fate, Layer, OpenAxis, Opportunity, Report, SavedKernel,
+    SavedProgram, SourceNode, Warning, WhatIfTrial,
 };
-pub use layers::{layer_of, layer_path, majority_module};
+pub(crate) use layers::MAX_LAYER_DEPTH;
+pub use layers::{layer_of, layer_path, majority_layer};
 pub(crate) use saved_kernel::first_few;
 use serde::{Deserialize, de::IgnoredAny};
 pub use tables::Grouping;

@@ -1,4 +1,4 @@
-//! Says in plain words where time could be won.
+//! Says in plain words where better kernels, or a better runtime, could win time.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -28,8 +28,9 @@ pub(super) fn find(report: &Report) -> Vec<Opportunity> {
     // Kernels of one kind are declined for the same reasons, which need be read only once.
     let mut already_told = HashSet::new();
     for opportunity in &mut found {
-        for Declined { kernel, reason } in declined_for_all(report, &opportunity.kernels) {
-            if already_told.insert((kernel, reason)) {
+        for declined in declined_for_all(report, &opportunity.kernels) {
+            let Declined { kernel, reason, .. } = declined;
+            if declined.nearly_applied && already_told.insert((kernel, reason)) {
                 opportunity.detail += &format!(" The kernel '{kernel}' declined: {reason}.");
             }
         }
@@ -180,23 +181,14 @@ impl OpportunityFinder<'_> {
     /// Transfers, idle gaps and planning.
     fn outside_kernels(&self) -> Vec<Opportunity> {
         let kernels = &self.report.kernels;
-        if kernels.iter().any(|kernel| kernel.own_ms().is_none()) {
-            // The time of a kernel that was not measured cannot be told from a gap.
+        let Some(overheads) = self.report.unprofiled_overheads() else {
             return Vec::new();
-        }
-        let accounting = &self.report.accounting;
-        let preparing_ms = accounting.plan_ms + accounting.compile_ms;
-        let transfer_ms = accounting.upload_ms + accounting.download_ms;
-        // Profiling lengthens these parts, so they are scaled down to what a run without it leaves for them.
-        let kernels_ms: f64 = (0..kernels.len()).map(|index| self.net_ms(index)).sum();
-        let unprofiled_ms = self.report.wall_ms - kernels_ms;
-        let profiled_ms = preparing_ms + transfer_ms + accounting.idle_ms;
-        let scale = (unprofiled_ms / profiled_ms).clamp(0.0, 1.0);
+        };
 
         let mut transfers = format!(
             "Uploads take {}, and downloads {} beyond the GPU's work. Tensors that stay on the device need neither.",
-            ms(scale * accounting.upload_ms),
-            ms(scale * accounting.download_ms),
+            ms(overheads.upload_ms),
+            ms(overheads.download_ms),
         );
         let waits: Vec<usize> = (0..kernels.len())
             .filter(|&index| kernels[index].kernel.op == Kernel::WAIT)
@@ -210,13 +202,13 @@ impl OpportunityFinder<'_> {
         }
         vec![
             Opportunity {
-                winnable_ms: scale * transfer_ms,
+                winnable_ms: overheads.upload_ms + overheads.download_ms,
                 title: "Transfers and waits".to_owned(),
                 detail: transfers,
                 kernels: waits,
             },
             Opportunity {
-                winnable_ms: scale * accounting.idle_ms,
+                winnable_ms: overheads.idle_ms,
                 title: "Idle gaps".to_owned(),
                 detail: "The device has nothing to do while the host queues and submits work. Fewer and \
                          larger kernels, or a second run in flight, would fill the gaps."
@@ -224,7 +216,7 @@ impl OpportunityFinder<'_> {
                 kernels: Vec::new(),
             },
             Opportunity {
-                winnable_ms: scale * preparing_ms,
+                winnable_ms: overheads.plan_ms + overheads.compile_ms,
                 title: "Planning and compiling".to_owned(),
                 detail: "Only the first run with inputs of these shapes pays for this.".to_owned(),
                 kernels: Vec::new(),

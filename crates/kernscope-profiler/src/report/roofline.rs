@@ -1,14 +1,22 @@
 //! Compares each kernel with the limits of its device.
 
-use crate::{Bound, Kernel, Peaks, Report, SavedKernel};
+use crate::{Bound, Kernel, Peaks, Report, SavedKernel, SourceNode};
 
 impl Report {
-    /// Marks each kernel with its bound and the time that could be won, and lists the opportunities anew.
+    /// Marks each kernel with its bound and the time that could be won, and lists the opportunities and the advice anew.
     ///
     /// A peak that the report's own kernels show to be too low gives a warning, and no time to win.
     #[must_use]
     pub fn with_peaks(mut self, peaks: Peaks) -> Self {
         self.peaks = Some(peaks);
+        self.analyse();
+        self
+    }
+
+    /// Makes this the report of a model, which has advice for its owner. Set its inputs and outputs first.
+    #[must_use]
+    pub fn with_source_nodes(mut self, nodes: Vec<SourceNode>) -> Self {
+        self.source_nodes = nodes;
         self.analyse();
         self
     }
@@ -46,6 +54,7 @@ impl Report {
         }
         self.total_layers();
         self.opportunities = super::opportunities::find(self);
+        self.advice = super::advice::find(self);
         self.update_warnings();
     }
 }
@@ -91,6 +100,12 @@ impl Peaks {
         1e3 * kernel.bytes as f64 / self.bytes_per_second
     }
 
+    /// The least time of any kernel. Where the host is the slower side, a dispatch costs more than timestamps see.
+    pub(super) fn launch_ms(&self) -> f64 {
+        self.floor_ms
+            .map_or(self.dispatch_ms, |floor| floor.min(self.dispatch_ms))
+    }
+
     /// The limit that a kernel meets first, and its time at that limit.
     ///
     /// Work whose cost is unknown has none, since all its time would seem to be wasted.
@@ -98,12 +113,8 @@ impl Peaks {
         if kernel.op == Kernel::WAIT || (kernel.flops == 0 && kernel.bytes == 0) {
             return None;
         }
-        // Where the host is the slower side, a dispatch costs more than timestamps can see of it.
-        let launch_ms = self
-            .floor_ms
-            .map_or(self.dispatch_ms, |floor| floor.min(self.dispatch_ms));
         let limits = [
-            (Bound::Launch, launch_ms),
+            (Bound::Launch, self.launch_ms()),
             (Bound::Memory, self.memory_ms(kernel)),
             (Bound::Compute, self.compute_ms(kernel)),
         ];

@@ -4,6 +4,9 @@ use std::cmp::Reverse;
 
 use crate::{Kernel, Lap, NoTime, Report, SavedKernel};
 
+/// Of more nodes than this, a brief source names only some.
+const MAX_NAMED_NODES: usize = 3;
+
 impl Report {
     /// The clock of the device's own kernels. Totals and shares go by it, since the two are never added.
     pub(crate) fn clock(&self) -> &'static str {
@@ -65,10 +68,13 @@ impl SavedKernel {
     pub(crate) fn brief_source(&self) -> String {
         let nodes: Vec<_> = self.kernel.nodes.iter().map(String::as_str).collect();
         if nodes.is_empty() || self.origin().is_some() {
-            self.source()
-        } else {
-            first_few(&nodes)
+            return self.source();
         }
+        if nodes.len() <= MAX_NAMED_NODES {
+            return abridge(&nodes);
+        }
+        let main_node = self.kernel.main_nodes()[0];
+        format!("{main_node}…")
     }
 }
 
@@ -91,7 +97,7 @@ fn without_folders(path: &str) -> &str {
 
 /// The names of up to three nodes, or else of the first two.
 pub(crate) fn first_few(nodes: &[&str]) -> String {
-    if nodes.len() > 3 {
+    if nodes.len() > MAX_NAMED_NODES {
         abridge(&nodes[..2]) + "…"
     } else {
         abridge(nodes)

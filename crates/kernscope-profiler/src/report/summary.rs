@@ -1,22 +1,17 @@
-//! The lines that end a report's tables: the run as a whole, the warnings, and where to win time.
-
-use std::fmt;
+//! The lines that end a report's tables: the run as a whole, the warnings, where to win time, and what was tried.
 
 use super::tables::shapes;
-use crate::table::{TableColumn, TableWriter, TextTable};
+use crate::table::{TableColumn, TextTable};
 use crate::text::{TextStyle, counted, ms, size};
 use crate::{Accounting, Fate, LiveTensor, Report};
 
 /// How many of the live tensors are named.
 const LARGEST_TENSORS: usize = 3;
+/// A report has at most six warnings of its own. A caller may have added any number.
+const MAX_WARNINGS: usize = 8;
 
 impl Report {
-    pub(super) fn write_summary(&self, writer: &mut TableWriter<'_, '_>) -> fmt::Result {
-        writer.write(self.summary_table())?;
-        writer.write(self.opportunity_table())
-    }
-
-    fn summary_table(&self) -> TextTable<2> {
+    pub(super) fn summary_table(&self) -> TextTable<2> {
         let first_run = self.first_run.map(|first| parts(&first, self.load_ms));
         let lines = [
             ("device", Some(self.device.clone())),
@@ -36,28 +31,71 @@ impl Report {
                 table.add([label.to_owned(), text]);
             }
         }
-        for warning in &self.warnings {
+        for warning in self.warnings.iter().take(MAX_WARNINGS) {
             let cells = [warning.title.clone(), warning.detail.clone()];
             table.add_styled(cells, Some(TextStyle::Yellow));
         }
         table
     }
 
-    fn opportunity_table(&self) -> TextTable<3> {
-        let mut table = TextTable::new([
-            TableColumn::number("to win"),
-            TableColumn::number("of a run").shown_from(60),
-            TableColumn::text("opportunity"),
-        ]);
-        for opportunity in &self.opportunities {
-            let percent = (100.0 * opportunity.winnable_ms / self.wall_ms).min(100.0);
-            let heading = [
-                ms(opportunity.winnable_ms),
-                format!("{percent:.0}%"),
-                opportunity.title.clone(),
-            ];
-            table.add_styled(heading, Some(TextStyle::Bold));
+    pub(super) fn opportunity_table(&self, max_count: usize) -> TextTable<3> {
+        let mut table = gain_table("opportunity");
+        for opportunity in self.opportunities.iter().take(max_count) {
+            self.add_gain(
+                &mut table,
+                Some(opportunity.winnable_ms),
+                &opportunity.title,
+            );
             table.add_below(opportunity.detail.clone());
+        }
+        table
+    }
+
+    pub(super) fn advice_table(&self, max_count: usize) -> TextTable<3> {
+        let mut table = gain_table("advice");
+        for advice in self.advice.iter().take(max_count) {
+            self.add_gain(&mut table, advice.winnable_ms, &advice.title);
+            table.add_below(format!("{} {}", advice.detail, advice.action));
+        }
+        if (1..self.advice.len()).contains(&max_count) {
+            let more = self.advice.len() - max_count;
+            table.add_below(format!("{more} more with --by layer"));
+        }
+        table
+    }
+
+    fn add_gain(&self, table: &mut TextTable<3>, winnable_ms: Option<f64>, title: &str) {
+        let percent = |time: f64| format!("{:.0}%", (100.0 * time / self.wall_ms).min(100.0));
+        let heading = [
+            winnable_ms.map_or_else(|| "-".to_owned(), ms),
+            winnable_ms.map(percent).unwrap_or_default(),
+            title.to_owned(),
+        ];
+        table.add_styled(heading, Some(TextStyle::Bold));
+    }
+
+    /// The first trial is the model as it is, which the others' speeds are relative to.
+    pub(super) fn trial_table(&self) -> TextTable<5> {
+        let mut table = TextTable::new([
+            TableColumn::text("what if"),
+            TableColumn::number("time"),
+            TableColumn::number("speed"),
+            TableColumn::number("error"),
+            TableColumn::text(""),
+        ]);
+        let baseline_ms = self.what_if.first().and_then(|trial| trial.time_ms);
+        for trial in &self.what_if {
+            let speed = match (baseline_ms, trial.time_ms) {
+                (Some(baseline_ms), Some(time_ms)) => format!("{:.2}×", baseline_ms / time_ms),
+                _ => String::new(),
+            };
+            let error = match trial.error {
+                Some(0.0) => "0".to_owned(),
+                Some(error) => format!("{error:.1e}"),
+                None => String::new(),
+            };
+            let time = trial.time_ms.map(ms).unwrap_or_default();
+            table.add([trial.option.clone(), time, speed, error, trial.note.clone()]);
         }
         table
     }
@@ -164,6 +202,14 @@ impl Report {
             size(live.bytes)
         ))
     }
+}
+
+fn gain_table(heading: &'static str) -> TextTable<3> {
+    TextTable::new([
+        TableColumn::number("to win"),
+        TableColumn::number("of a run").shown_from(100),
+        TableColumn::text(heading),
+    ])
 }
 
 /// The total, and each part that would not print as zero.

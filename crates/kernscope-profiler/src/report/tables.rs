@@ -1,4 +1,4 @@
-//! A report as tables of text.
+//! The full tables of a report, and the cells that they share with its overview.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,10 +6,7 @@ use std::fmt;
 use super::saved_kernel::origin;
 use crate::table::{TableColumn, TableWriter, TextTable};
 use crate::text::ms;
-use crate::{Bound, Fate, Profile, Report, SavedKernel, TensorInfo};
-
-/// How many layers the overview shows.
-const LARGEST_LAYERS: usize = 10;
+use crate::{Bound, Fate, Kernel, Report, SavedKernel, TensorInfo};
 
 /// What the rows of a report's table are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,47 +22,30 @@ pub enum Grouping {
     Node,
 }
 
-/// Prints a line for each kernel, the operators, the largest layers, a summary and the opportunities.
-///
-/// The text fits the terminal, or the width that is asked for as in `{:100}`. `{:#}` colours it.
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut writer = TableWriter::new(f);
-        let tables = ReportTables::new(self);
-        writer.write(tables.kernels(false))?;
-        writer.write(tables.operators())?;
-        writer.write(tables.layers(LARGEST_LAYERS))?;
-        self.write_summary(&mut writer)
-    }
-}
-
-impl fmt::Display for Profile {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Report::from(self).fmt(f)
-    }
-}
-
 impl Report {
-    /// Prints as the report does, but with only one table, from which nothing is cut.
+    /// Prints one table in full, and then the summary, and all the opportunities and advice.
     pub fn by(&self, grouping: Grouping) -> impl fmt::Display {
         fmt::from_fn(move |f| {
             let mut writer = TableWriter::new(f);
             let tables = ReportTables::new(self);
             match grouping {
-                Grouping::Kernel => writer.write(tables.kernels(true)),
-                Grouping::Operator => writer.write(tables.operators()),
-                Grouping::Layer => writer.write(tables.layers(usize::MAX)),
+                Grouping::Kernel => writer.write(tables.kernels()),
+                Grouping::Operator => writer.write(tables.operators(usize::MAX)),
+                Grouping::Layer => writer.write(tables.layers()),
                 Grouping::Node => writer.write(tables.nodes()),
             }?;
-            self.write_summary(&mut writer)
+            writer.write(self.summary_table())?;
+            writer.write(self.opportunity_table(usize::MAX))?;
+            writer.write(self.advice_table(usize::MAX))?;
+            writer.write(self.trial_table())
         })
     }
 }
 
-struct ReportTables<'a> {
-    report: &'a Report,
+pub(super) struct ReportTables<'a> {
+    pub(super) report: &'a Report,
     /// The clock of the device's own kernels, and their time by it.
-    clock: &'static str,
+    pub(super) clock: &'static str,
     total_ms: f64,
     has_refuted_peaks: bool,
 }
@@ -79,7 +59,7 @@ struct OperatorGroup<'a> {
 }
 
 impl<'a> ReportTables<'a> {
-    fn new(report: &'a Report) -> Self {
+    pub(super) fn new(report: &'a Report) -> Self {
         let clock = report.clock();
         let times = report.kernels.iter().map(|kernel| kernel.time_by(clock));
         Self {
@@ -90,13 +70,8 @@ impl<'a> ReportTables<'a> {
         }
     }
 
-    /// In full, a kernel's shapes go below its source, so that they have room at any width.
-    fn kernels(&self, in_full: bool) -> TextTable<9> {
-        let last_heading = if in_full {
-            "source and shapes"
-        } else {
-            "source"
-        };
+    /// A kernel's shapes go below its source, so that they have room at any width.
+    fn kernels(&self) -> TextTable<8> {
         let mut table = TextTable::new([
             TableColumn::number("#").shown_from(60),
             TableColumn::text("kernel"),
@@ -105,52 +80,42 @@ impl<'a> ReportTables<'a> {
             TableColumn::number("share").shown_from(50),
             TableColumn::label("bound").shown_from(80),
             TableColumn::number("winnable").shown_from(100),
-            TableColumn::text("shapes").shown_from(140),
-            TableColumn::text(last_heading),
-        ])
-        .one_line_each(!in_full);
+            TableColumn::text("source and shapes"),
+        ]);
         for (index, saved) in self.report.kernels.iter().enumerate() {
-            let kernel = &saved.kernel;
-            let spread = match saved.spread {
-                Some(spread) if spread.median_ms > 0.0 => {
-                    format!("±{:.0}%", 50.0 * spread.width_ms() / spread.median_ms)
-                }
-                _ => String::new(),
-            };
-            let inputs = shapes(&kernel.inputs, false);
-            let outputs = shapes(&kernel.outputs, true);
-            let signature = format!("{inputs} → {outputs}");
-            let shapes_cell = if in_full { "" } else { &signature };
             table.add([
                 index.to_string(),
-                kernel.name.clone(),
+                saved.kernel.name.clone(),
                 time(saved.time_ms, &saved.clock),
-                spread,
+                spread(saved),
                 self.share(saved.time_by(self.clock)),
                 saved.bound.map_or("", Bound::name).to_owned(),
                 self.winnable(saved.winnable_ms),
-                shapes_cell.to_owned(),
                 saved.source(),
             ]);
-            if in_full {
-                if saved.origin().is_some() {
-                    table.add_below(saved.nodes_or_caller());
-                }
-                table.add_below(signature);
+            if saved.origin().is_some() {
+                table.add_below(saved.nodes_or_caller());
             }
+            table.add_below(signature(&saved.kernel));
         }
         table
     }
 
-    fn operators(&self) -> TextTable<5> {
+    pub(super) fn operators(&self, max_rows: usize) -> TextTable<5> {
+        let groups = self.operator_groups();
+        let heading = if groups.len() > max_rows {
+            "slowest operators"
+        } else {
+            "operator"
+        };
         let mut table = TextTable::new([
-            TableColumn::text("operator"),
+            TableColumn::text(heading),
             TableColumn::number("kernels").shown_from(50),
             TableColumn::number("time"),
             TableColumn::number("share"),
             TableColumn::number("winnable").shown_from(70),
         ]);
-        for group in self.operator_groups() {
+        for group in groups.into_iter().take(max_rows) {
             let clock_or_reason = match group.total_ms {
                 Some(_) => group.clock,
                 None => &group.kernels[0].clock,
@@ -193,58 +158,56 @@ impl<'a> ReportTables<'a> {
         groups
     }
 
-    /// No layer is slower than the one that holds it, so the slowest few are a tree.
-    fn layers(&self, max_rows: usize) -> TextTable<6> {
+    fn layers(&self) -> TextTable<6> {
         let layers = &self.report.layers;
-        let mut shown: Vec<usize> = (0..layers.len()).collect();
-        shown.sort_by(|&a, &b| layers[b].time_ms.total_cmp(&layers[a].time_ms));
-        shown.truncate(max_rows);
-        shown.sort_unstable();
-
+        let has_winnable = self.layers_with_winnable_time();
         let mut self_ms = vec![0.0; layers.len()];
-        let mut has_winnable = vec![false; layers.len()];
         for saved in &self.report.kernels {
-            for layer in self.report.ancestry(saved.layer) {
-                has_winnable[layer] |= saved.winnable_ms.is_some();
-            }
             if let Some(total) = saved.layer.and_then(|layer| self_ms.get_mut(layer)) {
                 *total += saved.time_by(self.clock).unwrap_or(0.0);
             }
         }
-        let time_if_any = |time_ms| {
-            if self.total_ms > 0.0 {
-                time(Some(time_ms), self.clock)
-            } else {
-                String::new()
-            }
-        };
 
-        let heading = if layers.len() > max_rows {
-            "largest layers"
-        } else {
-            "layer"
-        };
         let mut table = TextTable::new([
-            TableColumn::text(heading),
+            TableColumn::text("layer"),
             TableColumn::number("kernels").shown_from(60),
             TableColumn::number("time"),
             TableColumn::number("self").shown_from(90),
             TableColumn::number("share"),
             TableColumn::number("winnable").shown_from(75),
         ]);
-        for index in shown {
-            let layer = &layers[index];
+        for (index, layer) in layers.iter().enumerate() {
             let depth = self.report.ancestry(Some(index)).count() - 1;
             table.add([
                 "· ".repeat(depth) + &layer.name,
                 layer.kernels.to_string(),
-                time_if_any(layer.time_ms),
-                time_if_any(self_ms[index]),
+                self.time_if_any(layer.time_ms),
+                self.time_if_any(self_ms[index]),
                 self.share(Some(layer.time_ms)),
                 self.winnable(has_winnable[index].then_some(layer.winnable_ms)),
             ]);
         }
         table
+    }
+
+    /// For each layer, whether any of its kernels has a winnable time.
+    pub(super) fn layers_with_winnable_time(&self) -> Vec<bool> {
+        let mut has_winnable = vec![false; self.report.layers.len()];
+        for saved in &self.report.kernels {
+            for layer in self.report.ancestry(saved.layer) {
+                has_winnable[layer] |= saved.winnable_ms.is_some();
+            }
+        }
+        has_winnable
+    }
+
+    /// A layer's time, unless no kernel has one.
+    pub(super) fn time_if_any(&self, time_ms: f64) -> String {
+        if self.total_ms > 0.0 {
+            time(Some(time_ms), self.clock)
+        } else {
+            String::new()
+        }
     }
 
     fn nodes(&self) -> TextTable<4> {
@@ -274,7 +237,7 @@ impl<'a> ReportTables<'a> {
         table
     }
 
-    fn share(&self, time_ms: Option<f64>) -> String {
+    pub(super) fn share(&self, time_ms: Option<f64>) -> String {
         match time_ms {
             Some(time) if self.total_ms > 0.0 => format!("{:.1}%", 100.0 * time / self.total_ms),
             _ => String::new(),
@@ -283,7 +246,7 @@ impl<'a> ReportTables<'a> {
 
     /// Under a peak that is too low, a sum leaves kernels out and an earlier release's file has false zeros.
     /// So the column is then empty.
-    fn winnable(&self, winnable_ms: Option<f64>) -> String {
+    pub(super) fn winnable(&self, winnable_ms: Option<f64>) -> String {
         match winnable_ms {
             Some(time) if !self.has_refuted_peaks => ms(time),
             _ => String::new(),
@@ -292,17 +255,34 @@ impl<'a> ReportTables<'a> {
 }
 
 /// `None` if no time is known.
-fn sum_of_known(times: impl Iterator<Item = Option<f64>>) -> Option<f64> {
+pub(super) fn sum_of_known(times: impl Iterator<Item = Option<f64>>) -> Option<f64> {
     times.flatten().reduce(|sum, time| sum + time)
 }
 
 /// Without a time, `clock` is the reason for that.
-fn time(time_ms: Option<f64>, clock: &str) -> String {
+pub(super) fn time(time_ms: Option<f64>, clock: &str) -> String {
     match time_ms {
         Some(time) if clock == "host" => ms(time) + " (host)",
         Some(time) => ms(time),
         None => clock.to_owned(),
     }
+}
+
+/// Half the range of four runs in five, as a share of the median.
+pub(super) fn spread(saved: &SavedKernel) -> String {
+    match saved.spread {
+        Some(spread) if spread.median_ms > 0.0 => {
+            format!("±{:.0}%", 50.0 * spread.width_ms() / spread.median_ms)
+        }
+        _ => String::new(),
+    }
+}
+
+/// The shapes of the inputs, and then the outputs with their types.
+pub(super) fn signature(kernel: &Kernel) -> String {
+    let inputs = shapes(&kernel.inputs, false);
+    let outputs = shapes(&kernel.outputs, true);
+    format!("{inputs} → {outputs}")
 }
 
 /// Shapes as `[2×3]`, with no spaces inside, so that lines wrap between them.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kernscope_graph::{NodeSource, Op};
-use kernscope_profiler::{Kernel, TensorInfo, majority_module};
+use kernscope_profiler::{Kernel, TensorInfo, layer_of, layer_path, majority_layer};
 use kernscope_registry::{Call, Input, Program};
 
 const EAGER: &str = "it is an eager call, and only compiled functions and models are fused";
@@ -34,11 +34,17 @@ impl Step {
         }
     }
 
-    /// This step as it appears in a plan: it does the work of these source nodes, and may have a reason why it was
-    /// not fused away.
-    pub(crate) fn in_plan(&self, sources: &[&NodeSource], unfused: Option<String>) -> Self {
+    /// This step as it appears in a plan: it does the work of these source nodes, has weights at these positions
+    /// among its inputs, and may have a reason why it was not fused away.
+    pub(crate) fn in_plan(
+        &self,
+        sources: &[&NodeSource],
+        weights: Vec<usize>,
+        unfused: Option<String>,
+    ) -> Self {
         let mut description = Kernel::clone(&self.description);
         set_sources(&mut description, sources);
+        description.weights = weights;
         description.unfused = unfused;
         Self {
             call: self.call.clone(),
@@ -52,24 +58,29 @@ impl Step {
 /// Says whose work a kernel does: the nodes' names, and the module and the line of those that matter most.
 pub(crate) fn set_sources(kernel: &mut Kernel, sources: &[&NodeSource]) {
     kernel.nodes = sources.iter().map(|source| source.name.clone()).collect();
+    let has_origin = |source: &&NodeSource| {
+        !source.details.module.is_empty() || !source.details.location.is_empty()
+    };
+    if !sources.iter().any(has_origin) {
+        return;
+    }
 
     // A matmul belongs where its `nn.Linear` is, however many nodes the activation that is fused into it has.
-    let is_core = |source: &&NodeSource| match kernel.op.as_str() {
-        "MatMul" | "QuantisedMatMul" => {
-            source.operator.contains("MatMul") || source.operator == "Gemm"
-        }
-        "Attention" => source.operator.contains("Attention") || source.operator == "Softmax",
-        op => source.operator.contains(op),
-    };
+    let is_core = |source: &&NodeSource| kernel.is_main_operator(&source.operator);
     let mut main_sources: Vec<_> = sources.iter().copied().filter(is_core).collect();
+    // A quantiser's nodes do not say where they come from, but those that are fused with them may.
+    main_sources.retain(|source| has_origin(source) || !layer_path(&source.name).is_empty());
     if main_sources.is_empty() {
         main_sources = sources.to_vec();
     }
-    let details = || main_sources.iter().map(|source| &source.details);
-    kernel.module = majority_module(details().map(|details| details.module.as_str()));
-    let is_in_module = |module: &str| module.starts_with(&kernel.module);
-    let located =
-        details().find(|details| !details.location.is_empty() && is_in_module(&details.module));
+    let layers = main_sources
+        .iter()
+        .map(|source| layer_of(&source.name, &source.details.module));
+    kernel.module = majority_layer(layers.filter(|path| !path.is_empty()).collect()).join(".");
+
+    let mut details = main_sources.iter().map(|source| &source.details);
+    let located = details
+        .find(|details| !details.location.is_empty() && details.module.starts_with(&kernel.module));
     if let Some(details) = located {
         kernel.location.clone_from(&details.location);
     }

@@ -75,6 +75,12 @@ impl DraftStep<'_> {
         let views = self.inputs.iter().map(|input| input.view.clone());
         (self.op.clone(), views.collect())
     }
+
+    /// The positions of the inputs that are weights.
+    fn weights(&self) -> Vec<usize> {
+        let is_weight = |&at: &usize| matches!(self.inputs[at].place, Place::Weight(_));
+        (0..self.inputs.len()).filter(is_weight).collect()
+    }
 }
 
 /// Drafting the steps.
@@ -267,7 +273,7 @@ impl<'a> Planner<'a> {
         let step = |draft: &DraftStep<'_>| {
             let sources = self.sources(draft);
             match &prepared[&draft.key()] {
-                Ok(step) => Ok(step.in_plan(&sources, self.why_unfused(draft))),
+                Ok(step) => Ok(step.in_plan(&sources, draft.weights(), self.why_unfused(draft))),
                 Err(error) => Err(error.clone().at(engine::place(draft.op.name(), &sources))),
             }
         };

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use kernscope_graph::Op;
+use kernscope_profiler::Declined;
 use kernscope_registry::{Call, Choice, Kernel, Program, Registry};
 use kernscope_tensor::{ErrorKind, Result};
 
@@ -84,9 +85,21 @@ impl Kernel for BuiltInKernel {
 
     fn prepare(&self, call: &Call) -> Result<Choice> {
         if self.is_off() {
-            return Ok(Choice::Declined("it is disabled".to_owned()));
+            return Ok(Choice::Declined(Declined::DISABLED.to_owned()));
         }
         into_choice(self.built_ins.program(self.row, call))
+    }
+
+    /// Most kernels are for one shape of call, and rightly leave all others. Only one for matrix units does the same
+    /// work as the kernel after it, so it alone can be a near miss, and only on a device that has them.
+    fn nearly_took(&self, call: &Call, is_runner_up: bool) -> bool {
+        let capabilities = &self.built_ins.executor.capabilities;
+        if self.is_off() {
+            return (self.row.plan)(capabilities, call).is_ok();
+        }
+        let is_for_matrix_units = self.row.name.starts_with("cooperative");
+        let has_matrix_units = capabilities.matrix_units.is_some();
+        is_runner_up && is_for_matrix_units && has_matrix_units && call.inputs()[0].dtype.is_float()
     }
 }
 
