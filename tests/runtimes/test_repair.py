@@ -57,7 +57,8 @@ def test_a_half_case_gives_its_saved_output(kernscope, tmp_path, case):
     with pytest.raises(AssertionError), np.errstate(all="ignore"):
         assert_right(case / "model.onnx", inputs, expected)
 
-    kernscope("repair case --to fixed.onnx")
+    assert "made-up inputs" in kernscope("repair case/model.onnx --to guessed.onnx").stderr
+    assert "made-up inputs" not in kernscope("repair case --to fixed.onnx").stderr
     onnx.checker.check_model(tmp_path / "fixed.onnx", full_check=True)
     assert_right(tmp_path / "fixed.onnx", inputs, expected)
 
@@ -92,6 +93,22 @@ def test_few_patterns_make_a_deep_model_small_and_right_on_other_inputs(kernscop
 
     report = kernscope("repair model.onnx --inputs in.npz --precision f16 --to again.onnx").stdout
     assert 1 <= report.count("--keep-f32") <= 4, report
+
+
+def test_room_is_left_for_a_rare_token_and_its_embedding_is_still_rounded(repair):
+    table = normal(64, 8, scale=1e3)
+    table[63] = 2e4
+    model = parse(
+        """g (int64[n] ids) => (float[n, 8] y) <float small = {1e-3}> {
+            a = Gather(table, ids)  twice = Add(a, a)  large = Add(twice, twice)  y = Mul(large, small) }""",
+        table=table,
+    )
+    fixed = repair(model, {"ids": np.arange(8)}, "--precision f16")
+    assert_as_original(fixed, {"ids": np.array([63])})
+    assert (
+        weight_types(repair(model, {"ids": np.array([63])}, "--precision f16"))["table"]
+        == TensorProto.FLOAT16
+    )
 
 
 def test_a_loss_of_digits_is_repaired_though_nothing_overflows(repair):

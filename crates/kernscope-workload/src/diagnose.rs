@@ -62,6 +62,10 @@ pub fn reduce(
 pub fn repair(workload: &Workload, tolerance: Option<f64>) -> Result<Repair> {
     workload.prepare_for_timing();
     let listener = &workload.listener;
+    if workload.has_made_up_inputs() {
+        listener
+            .warning("the repair is checked on made-up inputs, and real ones may need more of f32");
+    }
     listener.notice("finding the nodes that need f32");
     let mut options = RepairOptions::new().on_progress(show_trials(listener));
     if let Some(tolerance) = tolerance {

@@ -58,6 +58,10 @@ impl Workload {
         })
     }
 
+    pub(crate) fn has_made_up_inputs(&self) -> bool {
+        !self.made_up.notices.is_empty()
+    }
+
     /// Warns if the times that a task is about to take will mislead.
     pub(crate) fn prepare_for_timing(&self) {
         if cfg!(debug_assertions) {

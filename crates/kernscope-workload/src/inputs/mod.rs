@@ -70,7 +70,7 @@ pub(crate) fn gather(
         .map(|input| (input.name.as_str(), &input.value))
         .collect();
     let mut made_up = model.make_up_inputs(&given, &make_up)?;
-    notices.append(&mut made_up.notices);
+    notices.extend_from_slice(&made_up.notices);
     for (name, value) in made_up.tensors.drain(..) {
         inputs.push(Input { name, value });
     }

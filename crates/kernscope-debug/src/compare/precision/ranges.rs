@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kernscope_graph::{Op, OpKind};
+use kernscope_graph::Op;
 use kernscope_tensor::{Result, f16};
 use parking_lot::Mutex;
 
@@ -12,8 +12,9 @@ use crate::masks::{MASKED, MILDEST_MASK};
 use crate::walk::{Held, NodeRun, Observer, WalkNode, walk};
 
 const GREATEST_HALF: f64 = f16::MAX.to_f64_const();
-/// A computed value must fit `f16` this many times over, since other inputs may make it larger.
-const HEADROOM: f64 = 4.0;
+/// A computed value must fit `f16` this many times over, since other inputs may make it larger. In a transformer a few
+/// tokens, such as the one that ends a text, get activations many times as large as all others do.
+const HEADROOM: f64 = 16.0;
 
 /// Each node that a run reaches, as often as it ran.
 pub(super) fn survey(case: &Case<'_>) -> Result<Vec<CandidateNode>> {
@@ -35,7 +36,7 @@ struct Extent {
     peak: f64,
     /// Whether it has masked elements. They may overflow, since -Inf masks as well.
     is_masked: bool,
-    /// Whether it holds only elements of constants, so that no input can make it larger.
+    /// Whether its floats come from constants alone, as an embedding's do, so that no input can make it much larger.
     is_bounded: bool,
     /// Whether it is a matrix of weights, or was computed from constants alone and from such a matrix.
     is_weights: bool,
@@ -72,10 +73,9 @@ impl Observer for RangeSurveyor {
         let run = node.run()?;
         let reads_mask = inputs.iter().any(|input| input.is_masked);
         let reads_weights = inputs.iter().any(|input| input.is_weights);
-        let only_moves = run.computes_nothing() || run.ops().all(is_movement);
         let pairs = std::iter::zip(&node.inputs, inputs);
         let mut float_inputs = pairs.filter(|(value, _)| value.ty().dtype.is_float());
-        let is_bounded = only_moves && float_inputs.all(|(_, input)| input.is_bounded);
+        let is_bounded = reads_weights && float_inputs.all(|(_, input)| input.is_bounded);
         // A large weight is not folded, so one that is only cast or transposed looks computed.
         let prepares_weights = reads_weights && inputs.len() == 1;
 
@@ -89,7 +89,7 @@ impl Observer for RangeSurveyor {
                 f64::NEG_INFINITY
             };
             let mut extent = Extent::of(output, masked_below)?;
-            extent.is_bounded |= is_bounded || prepares_weights;
+            extent.is_bounded |= is_bounded;
             extent.is_weights |= prepares_weights;
             outputs.push(extent);
         }
@@ -99,10 +99,6 @@ impl Observer for RangeSurveyor {
         self.nodes.push(candidate);
         Ok((run, outputs))
     }
-}
-
-fn is_movement(op: &Op) -> bool {
-    op.kind() == OpKind::Movement
 }
 
 /// A bound on the squares inside a norm and on the scores inside attention. Our kernels keep those in `f32`, and

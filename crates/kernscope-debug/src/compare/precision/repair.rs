@@ -209,12 +209,11 @@ impl RepairSearch<'_> {
         let mut ranked = self.groups.by_own_error();
         ranked.retain(|group| overflowing.binary_search(group).is_err());
         let target = self.tolerance / SEARCH_MARGIN;
-        let works = |patterns: &[String]| {
-            self.trial(patterns, |case| self.baseline.is_within(target, case))
-        };
+        let meets_target = |patterns: &[String]| self.is_within(target, patterns);
+        let works = |patterns: &[String]| self.is_within(self.tolerance, patterns);
         self.source.progress.set_stage(SEARCHING);
         let bundles = self.groups.bundles(&ranked);
-        let further = self.groups.search(&overflowing, &bundles, works)?;
+        let further = self.groups.search(&overflowing, &bundles, meets_target)?;
         let patterns = match further {
             Some(further) => {
                 patterns::fewest_that_work(&self.groups, &[overflowing, further].concat(), works)?
@@ -246,6 +245,10 @@ impl RepairSearch<'_> {
             node.own_error = errors.get(&node.name).copied().unwrap_or_default();
         }
         Ok(())
+    }
+
+    fn is_within(&self, tolerance: f64, patterns: &[String]) -> Result<bool> {
+        self.trial(patterns, |case| self.baseline.is_within(tolerance, case))
     }
 
     fn errors(&self, patterns: &[String]) -> Result<OutputErrors> {
