@@ -100,7 +100,7 @@ def profile_of(nodes, kernels):
         times = {"spread": None, "gpu": {"start_ms": now, "duration_ms": ms}, "depth": 0}
         saved.append(profile["kernels"][0] | own | times | {"winnable_ms": ms / 2})
         now += ms
-    own = {"kernels": saved, "source_nodes": nodes, "outputs": [nodes[-1]["name"]]}
+    own = {"kernels": saved, "source_nodes": nodes, "outputs": [{"name": nodes[-1]["name"]}]}
     return profile | own | {"layers": [], "spans": [], "profiled_wall_ms": now, "wall_ms": now}
 
 
@@ -158,7 +158,9 @@ def transformer_check():
         "findings": [finding],
         "steps": steps([(kernel["name"], kernel["nodes"]) for kernel in profile["kernels"]]),
         "nodes": steps([(one["op"], [one["name"]]) for one in profile["source_nodes"][1:]]),
-        **{field: profile[field] for field in ["source_nodes", "inputs", "outputs"]},
+        "source_nodes": profile["source_nodes"],
+        "inputs": profile["inputs"],
+        "outputs": ["logits"],
     }
 
 

@@ -56,7 +56,7 @@ def test_a_page_agrees_with_the_json(show, minilm):
     viewer = show(page)
     expect(viewer.figure("Kernels")).to_have_text(str(len(saved["kernels"])))
     titles = viewer.section("What to fix").locator("[title]").all_text_contents()
-    assert titles == [opportunity["title"] for opportunity in saved["opportunities"]]
+    assert titles == [entry["title"] for entry in saved.get("advice", []) + saved["opportunities"]]
     assert {"Host", "Layers", "GPU"} <= set(viewer.chart("Timeline").labels())
     assert any(label.startswith("layer.* × 6") for label in viewer.chart("Layers").labels())
     assert any(label.startswith("f32 ") for label in viewer.chart("Roofline").labels())

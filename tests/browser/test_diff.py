@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from samples import small_profile, transformer_diff
+from samples import small_profile, transformer, transformer_diff
 
 
 def test_the_top_names_both_profiles_and_counts_the_changes(show, width):
@@ -32,6 +32,18 @@ def test_the_graph_is_red_where_slower_and_green_where_faster(show):
     assert red < green
     assert graph.colour_under("blocks.1") == [255, 255, 255]
     assert graph.place("+3 ms")[1] == graph.place("blocks.3")[1]
+
+
+def test_work_that_is_gone_is_no_improvement(show):
+    before = transformer()
+    after = transformer()
+    after["kernels"].pop()
+    after["source_nodes"].pop()
+    viewer = show([before, after])
+    expect(viewer.figure("Removed")).to_have_text("1")
+    expect(viewer.figure("Improvements")).to_have_text("None")
+    viewer.search.fill("removed")
+    assert (viewer.column("Kernel"), viewer.column("Change")) == (["Tanh (gone)"], [""])
 
 
 def test_the_warnings_are_shown_and_equal_profiles_have_no_change(show):

@@ -170,7 +170,7 @@ def test_a_decoders_caches_go_beside_their_nodes_or_fold_together(show):
     for block, softmax in enumerate(one for one in profile["source_nodes"] if one["op"] == "Softmax"):
         softmax["outputs"].append(f"present.{block}")
         profile["source_nodes"][-1]["outputs"].append(f"cross.{block}")
-        profile["outputs"] += [f"present.{block}", f"cross.{block}"]
+        profile["outputs"] += [{"name": f"present.{block}"}, {"name": f"cross.{block}"}]
     viewer = show(profile)
     graph = viewer.chart("Graph")
     graph.canvas.press("0")

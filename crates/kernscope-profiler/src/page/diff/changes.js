@@ -28,7 +28,7 @@ import { briefOrigin, originFacts } from "../parts/origin.js";
  * @property {string} title
  * @property {string} device
  * @property {SavedTensor[]} inputs
- * @property {string[]} [outputs]
+ * @property {SavedTensor[]} [outputs]
  * @property {SavedKernel[]} kernels
  * @property {SourceNode[]} source_nodes
  */

@@ -29,6 +29,7 @@ export function diffGraphSection(after, rows) {
     legend: (most) => (most > 0 ? [ramp("fault", "0", `${duration(most)} slower`), ramp("gain", "0", `${duration(most)} faster`)] : []),
   };
   const inputs = after.inputs.map((input) => ({ name: input.name, type: typeOfTensor(input) }));
-  const model = { nodes: after.source_nodes, inputs, outputs: after.outputs ?? [], rows };
+  const outputs = (after.outputs ?? []).map((output) => output.name);
+  const model = { nodes: after.source_nodes, inputs, outputs, rows };
   return graphSection(model, { colourings: [byChange], summarise: summariseChanges });
 }

@@ -19,7 +19,7 @@ import { tensorType, timeOf, winnableOf } from "./items.js";
  * @property {KernelRow[]} kernels
  * @property {SourceNode[]} source_nodes
  * @property {{name: string, dtype: string, shape: number[]}[]} inputs
- * @property {string[]} [outputs]
+ * @property {{name: string}[]} [outputs]
  * @property {number} totalMs
  * @property {{title: string, colour: string}[]} operators
  * @property {(title: string, rows: () => KernelRow[]) => {facts(): Fact[]}} group
@@ -36,7 +36,8 @@ export function profileGraphSection(profile) {
   colourings.push(byOperator(profile));
 
   const inputs = profile.inputs.map((input) => ({ name: input.name, type: tensorType(input) }));
-  const model = { nodes: profile.source_nodes, inputs, outputs: profile.outputs ?? [], rows: profile.kernels };
+  const outputs = (profile.outputs ?? []).map((output) => output.name);
+  const model = { nodes: profile.source_nodes, inputs, outputs, rows: profile.kernels };
   return graphSection(model, { colourings, summarise: (kernels) => profile.group("", () => kernels).facts() });
 }
 
