@@ -41,7 +41,14 @@ impl Report {
         if axes.iter().any(|open| is_called_batch(open)) {
             axes.retain(|open| is_called_batch(open));
         } else {
-            axes.retain(|open| could_be_batch(open));
+            // A recurrent layer's state has its batch on a later axis, with the same size and the same name or none.
+            let leading = axes.iter().copied().find(|open| could_be_batch(open));
+            let is_like_leading = |open: &OpenAxis| {
+                leading.is_some_and(|leading| {
+                    leading.name == open.name && self.size_of(leading) == self.size_of(open)
+                })
+            };
+            axes.retain(|open| could_be_batch(open) || is_like_leading(open));
         }
         axes.dedup_by_key(|open| open.input);
         axes
@@ -323,4 +330,25 @@ fn unaligned_size(kernel: &Kernel) -> Option<UnalignedSize> {
     let is_unaligned = |&size: &usize| size >= SMALLEST_PADDED && !size.is_multiple_of(VECTOR);
     let size = sizes.into_iter().find(is_unaligned)?;
     Some(UnalignedSize { size, role })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_state_whose_batch_is_not_its_first_axis_grows_with_the_input() {
+        let report = Report {
+            inputs: vec![
+                TensorInfo::new("audio", "f32", &[1, 512]),
+                TensorInfo::new("state", "f32", &[2, 1, 128]),
+            ],
+            open_axes: [(0, 0), (0, 1), (1, 1)]
+                .map(|(input, axis)| OpenAxis::new(input, axis, None))
+                .into(),
+            ..Report::default()
+        };
+        let flags = report.larger_batch_flags().unwrap();
+        assert_eq!(flags, "--shape audio=8x512 --shape state=2x8x128");
+    }
 }
