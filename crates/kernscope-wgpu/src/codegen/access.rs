@@ -128,6 +128,10 @@ impl ShaderBuilder<'_> {
         let address = self.address(name, tensor);
         let (stored_type, value) = match tensor.packed_bits() {
             None => (ty.as_str(), format!("{name}[at]")),
+            Some(_) if tensor.dtype == DType::F16 && self.native_halves() => {
+                self.text.binds_halves = true;
+                ("f16", format!("f32({name}[at])"))
+            }
             Some(width) => {
                 let per_word = 32 / width;
                 let word = format!("{name}[at / {per_word}u]");
@@ -173,7 +177,7 @@ impl ShaderBuilder<'_> {
     }
 
     /// The WGSL type in which the shader holds an element of the tensor.
-    fn element_type(&mut self, tensor: &ShaderTensor) -> String {
+    pub(super) fn element_type(&mut self, tensor: &ShaderTensor) -> String {
         if tensor.native_half {
             "f16".to_owned()
         } else {

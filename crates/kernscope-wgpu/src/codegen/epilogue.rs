@@ -19,14 +19,17 @@ pub(crate) struct BoundEpilogue<'a> {
 
 impl ShaderBuilder<'_> {
     /// Defines `store_with_epilogue(coordinates, vec4)`.
+    ///
+    /// Its two halves are there too, for a kernel that starts the loads of several vec4s before it stores one:
+    /// `apply_epilogue(coordinates, vec4)` gives `Results`, and `store_results(coordinates, Results)` stores them.
     pub(crate) fn epilogue(&mut self, epilogue: &BoundEpilogue<'_>) -> Result<()> {
-        self.epilogue_named("store_with_epilogue", epilogue)
+        self.epilogue_with_prefix("", epilogue)
     }
 
-    /// Defines that function under another name, for a kernel that wraps it.
-    pub(crate) fn epilogue_named(
+    /// Defines those functions with a prefix to their names, for a kernel that wraps them.
+    pub(crate) fn epilogue_with_prefix(
         &mut self,
-        name: &str,
+        prefix: &str,
         epilogue: &BoundEpilogue<'_>,
     ) -> Result<()> {
         let mut dtypes = vec![epilogue.dtype];
@@ -50,8 +53,17 @@ impl ShaderBuilder<'_> {
         });
         let ty = self.value_type(epilogue.dtype);
         let parameters = coordinate_parameters(&epilogue.output);
+        let result_type = self.element_type(&epilogue.output);
+        self.alias("Results", format_args!("vec4<{result_type}>"));
         self.emit(format_args!(
-            "fn {name}({parameters}, in0: vec4<{ty}>) {{\n{loads}    store_y({coordinates}, {results});\n}}"
+            "fn {prefix}apply_epilogue({parameters}, in0: vec4<{ty}>) -> Results {{\n{loads}    return {results};\n}}"
+        ));
+        self.emit(format_args!(
+            "fn {prefix}store_results({parameters}, results: Results) {{\n    store_y({coordinates}, results);\n}}"
+        ));
+        self.emit(format_args!(
+            "fn {prefix}store_with_epilogue({parameters}, in0: vec4<{ty}>) {{\n    \
+             store_y({coordinates}, {prefix}apply_epilogue({coordinates}, in0));\n}}"
         ));
         Ok(())
     }

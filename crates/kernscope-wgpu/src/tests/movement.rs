@@ -129,3 +129,24 @@ fn a_large_copy_gives_each_thread_several_vec4s() {
         );
     }
 }
+
+#[test]
+fn a_large_resampling_gives_each_thread_several_rounds_of_planes() {
+    // A plane of the second size is not whole vec4s.
+    for length in [4000, 4001] {
+        let inputs = [
+            TestStorage::dense(3).tensor(DType::F16, &[70, 50]),
+            index_table(TestStorage::dense(4), 1, length),
+            TestStorage::dense(5).tensor(DType::F16, &[]),
+        ];
+        let op = ops::Resample {
+            axes: 1..2,
+            weighted: false,
+        };
+        check_with(gpu(false), op.into(), &inputs, |capabilities, call| {
+            let mut capabilities = capabilities.clone();
+            capabilities.compute_units = 1;
+            movement::resample(&capabilities, call)
+        });
+    }
+}

@@ -198,7 +198,7 @@ impl Convolution<'_> {
                 phases::define(builder, call, slides);
                 define_pixels(builder, a, b.extent(1) * b.extent(2), true);
                 builder.load_vec4("weights", b);
-                builder.epilogue_named("store_pixel", epilogue)
+                builder.epilogue_with_prefix("pixel_", epilogue)
             }
         }
     }

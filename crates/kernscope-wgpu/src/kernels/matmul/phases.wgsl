@@ -5,8 +5,9 @@
 // The batch counts groups and then phases. A row counts images and then positions. k counts steps through the taps, and
 // then channels.
 //
-// Expects: `pixels.wgsl`, `load_weights(group, tap, channel, column)`, `store_pixel(group, image, pixel, column,
-// vec4)`, AXES, `params.{phases, positions}`, and the parameters of each axis that `phases.rs` lists.
+// Expects: `pixels.wgsl`, `load_weights(group, tap, channel, column)`, the epilogue's functions with the prefix `pixel_`
+// by group, image, pixel and column, AXES, `params.{phases, positions}`, and the parameters of each axis that
+// `phases.rs` lists.
 
 struct Link {
     tap: u32,
@@ -72,9 +73,20 @@ fn load_b(batch: u32, k: u32, column: u32) -> vec4<Element> {
     return load_weights(batch / params.phases, found.tap, at.y, column);
 }
 
-fn store_with_epilogue(batch: u32, row: u32, column: u32, vector: vec4<Sum>) {
+// A position that has no pixel in the result reads the first pixel's inputs, and stores nothing.
+fn apply_epilogue(batch: u32, row: u32, column: u32, sums: vec4<Sum>) -> Results {
+    let found = link(batch % params.phases, 0u, row % params.positions);
+    let pixel = select(0u, found.output, found.has_output);
+    return pixel_apply_epilogue(batch / params.phases, row / params.positions, pixel, column, sums);
+}
+
+fn store_results(batch: u32, row: u32, column: u32, results: Results) {
     let found = link(batch % params.phases, 0u, row % params.positions);
     if found.has_output {
-        store_pixel(batch / params.phases, row / params.positions, found.output, column, vector);
+        pixel_store_results(batch / params.phases, row / params.positions, found.output, column, results);
     }
+}
+
+fn store_with_epilogue(batch: u32, row: u32, column: u32, sums: vec4<Sum>) {
+    store_results(batch, row, column, apply_epilogue(batch, row, column, sums));
 }

@@ -11,9 +11,14 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     var sum = vec4<Sum>();
     // Four loads at a time overlap their latency.
     for (var split = 0u; split < params.splits; split += 4u) {
+        var parts: array<vec4<Sum>, 4>;
+        if loads_together(split) {
+            {% for next in range(4) -%}
+            parts[{{next}}] = partial_sums[min(split + {{next}}u, params.splits - 1u) * params.threads + item];
+            {% endfor %}
+        }
         {% for next in range(4) -%}
-        let part{{next}} = partial_sums[min(split + {{next}}u, params.splits - 1u) * params.threads + item];
-        sum += select(vec4<Sum>(), part{{next}}, split + {{next}}u < params.splits);
+        sum += select(vec4<Sum>(), parts[{{next}}], split + {{next}}u < params.splits);
         {% endfor %}
     }
     let vec4s = (params.n + 3u) / 4u;

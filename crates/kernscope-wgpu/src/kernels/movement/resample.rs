@@ -8,10 +8,15 @@ use crate::codegen::{CallBuffer, LaunchPlan, ShaderBuilder, ShaderTensor, as_bit
 use crate::device::Capabilities;
 use crate::kernels::call::{broadcast, wrong_op};
 
-/// The most vec4s of the result that share a thread, and so one reading of the tables.
+/// The most vec4s of the result whose loads a thread starts together.
 const MAX_REPEATS: usize = 8;
 /// The same in taps, since each is a load that stays in a register until all have arrived.
 const MAX_TAPS_PER_THREAD: usize = 16;
+/// Where each component has a pixel of its own, reading the tables costs as much as those vec4s. So a thread goes on
+/// to more of them, up to this many times.
+const MAX_ROUNDS: usize = 8;
+/// It does so only as far as each compute unit still gets this many threads.
+const THREADS_PER_UNIT: usize = 4096;
 /// The neighbouring threads that keep to one pixel, so that they use whole sectors of the cache.
 const THREADS_PER_PIXEL: usize = 8;
 
@@ -81,12 +86,17 @@ pub(crate) fn resample(capabilities: &Capabilities, call: &Call) -> Result<Launc
         let slab = slab_planes * plane;
         let slabs = planes.div_ceil(slab_planes);
         let repeats = repeats_among(slabs);
+        let full_devices = elements / (4 * repeats * THREADS_PER_UNIT * capabilities.compute_units);
+        let rounds = full_devices.min(slabs / repeats).clamp(1, MAX_ROUNDS);
+        let slabs_per_thread = rounds * repeats;
+        builder.flag("SLAB_HAS_PLANES", slab_planes > 1);
+        builder.size("slabs_per_thread", slabs_per_thread);
         builder.size("planes", planes);
         builder.size("slab_planes", slab_planes);
         builder.size("slab", slab);
         builder.size("elements", elements);
-        builder.coordinate_reaches(slabs.next_multiple_of(repeats) * slab);
-        (repeats, slabs.div_ceil(repeats) * slab / 4)
+        builder.coordinate_reaches(slabs.next_multiple_of(slabs_per_thread) * slab);
+        (repeats, slabs.div_ceil(slabs_per_thread) * slab / 4)
     };
     builder.variable("TAPS", taps);
     builder.variable("WEIGHTED", op.weighted);

@@ -1,13 +1,13 @@
 // Resamples the middle axes of `[plane, row, column, inner]`. With one axis, there is only column 0.
 //
-// A thread looks a pixel's taps up once, and uses them for REPEATS vec4s of the result. With WHOLE_VEC4S, as when
-// channels are last, those lie along `inner`. Without, each component has a pixel of its own, and the vec4s lie a slab
-// apart. A slab is one plane or four, so that it is whole vec4s.
+// A thread looks a pixel's taps up once, and uses them for several vec4s of the result, REPEATS at a time. With
+// WHOLE_VEC4S, as when channels are last, those lie along `inner`. Without, each component has a pixel of its own, and
+// the vec4s lie a slab apart. A slab is one plane, or with SLAB_HAS_PLANES four, so that it is whole vec4s.
 //
 // Expects: `load_x`, `store_y(index, vec4)`, the type Element, TAPS for each axis, REPEATS, HAS_INNER, and
 // `params.{threads, inner}`. For each axis, `load_index0(tap, position)`, `params.{length0, new_length0}` and so on.
 // With WEIGHTED `load_weight0` and so on, and without it `load_fill`. With WHOLE_VEC4S `params.threads_per_pixel`, and
-// without it `params.{planes, slab_planes, slab, elements}`.
+// without it SLAB_HAS_PLANES and `params.{planes, slab_planes, slab, slabs_per_thread, elements}`.
 
 {% set AXES = TAPS | length -%}
 alias Sample = {{"vec4<Element>" if WHOLE_VEC4S else "Element"}};
@@ -73,30 +73,40 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let taps = taps_of(pixel);
     {% for step in range(REPEATS) -%}
     let inner{{step}} = 4u * (item % params.threads_per_pixel + {{step}}u * params.threads_per_pixel);
-    let vector{{step}} = sample_at(taps, taps.plane, min(inner{{step}}, params.inner - 4u));
-    {% endfor %}
+    var vector{{step}} = vec4<Element>();
+    {% endfor -%}
+    if loads_together(item) {
+        {% for step in range(REPEATS) -%}
+        vector{{step}} = sample_at(taps, taps.plane, min(inner{{step}}, params.inner - 4u));
+        {% endfor %}
+    }
     {% for step in range(REPEATS) -%}
     if inner{{step}} < params.inner { store_y(pixel * params.inner + inner{{step}}, vector{{step}}); }
     {% endfor %}
 {% else %}
     let in_slab = 4u * item % params.slab;
-    let first_slab = 4u * item / params.slab * REPEATS;
+    let first_slab = 4u * item / params.slab * params.slabs_per_thread;
     let inner_length = select(1u, params.inner, HAS_INNER);
     {% for at in range(4) -%}
     let taps{{at}} = taps_of((in_slab + {{at}}u) / inner_length);
     let inner{{at}} = (in_slab + {{at}}u) % inner_length;
     {% endfor %}
-    {% for step in range(REPEATS) -%}
-    let plane{{step}} = (first_slab + {{step}}u) * params.slab_planes;
-    let vector{{step}} = vec4(
-        {% for at in range(4) -%}
-        sample_at(taps{{at}}, min(plane{{step}} + taps{{at}}.plane, params.planes - 1u), inner{{at}}),
+    for (var slab = first_slab; slab < first_slab + params.slabs_per_thread; slab += REPEATS) {
+        var vectors: array<vec4<Element>, REPEATS>;
+        if loads_together(slab) {
+            {% for step in range(REPEATS) -%}
+            let plane{{step}} = (slab + {{step}}u) * params.slab_planes;
+            vectors[{{step}}] = vec4(
+                {% for at in range(4) -%}
+                sample_at(taps{{at}}, min(plane{{step}} + select(0u, taps{{at}}.plane, SLAB_HAS_PLANES), params.planes - 1u), inner{{at}}),
+                {% endfor %}
+            );
+            {% endfor %}
+        }
+        {% for step in range(REPEATS) -%}
+        let at{{step}} = (slab + {{step}}u) * params.slab + in_slab;
+        if at{{step}} < params.elements { store_y(at{{step}}, vectors[{{step}}]); }
         {% endfor %}
-    );
-    {% endfor %}
-    {% for step in range(REPEATS) -%}
-    let at{{step}} = (first_slab + {{step}}u) * params.slab + in_slab;
-    if at{{step}} < params.elements { store_y(at{{step}}, vector{{step}}); }
-    {% endfor %}
+    }
 {% endif %}
 }

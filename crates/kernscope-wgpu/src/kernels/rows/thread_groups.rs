@@ -53,7 +53,8 @@ impl ThreadGroups {
         self.dispatch_groups_of(group_size, builder, x)
     }
 
-    fn size_for(&self, vec4s_per_thread: usize, x: &ShaderTensor) -> usize {
+    /// The threads in each group, if each should have about this many vec4s.
+    pub(crate) fn size_for(&self, vec4s_per_thread: usize, x: &ShaderTensor) -> usize {
         let largest = if has_dense_rows(x) {
             THREADS
         } else {
@@ -63,7 +64,8 @@ impl ThreadGroups {
         wanted.next_power_of_two().min(largest)
     }
 
-    fn dispatch_groups_of(
+    /// Ends a shader whose groups have this size, which is a power of two up to a whole workgroup.
+    pub(crate) fn dispatch_groups_of(
         &self,
         group_size: usize,
         mut builder: ShaderBuilder<'_>,

@@ -22,9 +22,14 @@ fn merge(a: Moments, b: Moments) -> Moments {
 // The moments of the thread's pixels in one tile.
 fn tile_moments(image: u32, pixel: u32, channel: u32) -> Moments {
     {% for step in range(UNROLL) -%}
-    let vector{{step}} = load_pixel(image, pixel + {{step}}u * DOWN, channel);
     let present{{step}} = is_present(pixel + {{step}}u * DOWN);
-    {% endfor %}
+    var vector{{step}} = vec4f();
+    {% endfor -%}
+    if loads_together(pixel) {
+        {% for step in range(UNROLL) -%}
+        vector{{step}} = load_pixel(image, pixel + {{step}}u * DOWN, channel);
+        {% endfor %}
+    }
     var count = vec4(0.0);
     var sum = vec4(0.0);
     {% for step in range(UNROLL) -%}
