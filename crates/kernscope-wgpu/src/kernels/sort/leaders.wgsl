@@ -1,4 +1,4 @@
-// The first stage of top-k, and its one pass over all the elements: finds the leader of each block of each row.
+// The first stage of top-k, and its one pass over all the elements: finds the key that leads each block of each row.
 //
 // Expects: `blocks.wgsl`, the buffer `leaders`, and `params.blocks`.
 
@@ -8,7 +8,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let rows = params.rows / params.blocks;
     let row = member.row % rows;
     let block = member.row / rows;
-    let leader = leader_of(member, row, block, vec2(0u));
+    let leader = least_key_of(member, row, block);
     if member.stores && member.rank == 0u {
         leaders[row * params.blocks + block] = leader;
     }

@@ -20,8 +20,10 @@ const MAX_ROUNDS: usize = 256;
 const MIN_BLOCK_LENGTH: usize = 1024;
 /// A key and a position.
 const CANDIDATE_BYTES: usize = 8;
-/// The vec4s that a thread loads at once.
-const UNROLL: usize = 4;
+/// What a thread of the first stage loads at once.
+const BYTES_AT_ONCE: usize = 64;
+/// The vec4s that a thread of the tournament loads at once.
+const TOURNAMENT_UNROLL: usize = 2;
 
 pub(crate) fn top_k(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let (
@@ -56,13 +58,14 @@ pub(crate) fn top_k(capabilities: &Capabilities, call: &Call) -> Result<LaunchPl
 
     let mut plan = LaunchPlan::default();
     let leaders = plan.add_scratch(leaders_bytes);
-    let start_shader = |file| {
+    let start_shader = |file, unroll| {
         let mut builder = ShaderBuilder::new(capabilities, file);
         builder.include(wgsl!("blocks"));
         define_order(&mut builder, input.dtype, descending);
         builder.load_vec4("x", &x);
         builder.bind_writable("leaders", leaders, "vec2u", leaders_bytes);
-        builder.constant("UNROLL", UNROLL);
+        builder.constant("UNROLL", unroll);
+        builder.flag("RAGGED", !length.is_multiple_of(4));
         builder.size("block_length", block_length);
         builder.size("blocks", blocks);
         builder
@@ -76,7 +79,7 @@ pub(crate) fn top_k(capabilities: &Capabilities, call: &Call) -> Result<LaunchPl
     };
     let scanned = block_length.min(length);
 
-    let builder = start_shader(wgsl!("leaders"));
+    let builder = start_shader(wgsl!("leaders"), BYTES_AT_ONCE / x.vec4_bytes().max(8));
     plan.shaders
         .push(groups(rows * blocks, scanned, 1).dispatch(builder, &x)?);
 
@@ -86,14 +89,17 @@ pub(crate) fn top_k(capabilities: &Capabilities, call: &Call) -> Result<LaunchPl
         y.layout.move_to_end(&[axis, input.shape().rank()])?,
     );
     let rank = input.shape().rank();
-    let mut builder = start_shader(wgsl!("tournament"));
+    let mut builder = start_shader(wgsl!("tournament"), TOURNAMENT_UNROLL);
     builder.store(
         "y",
         &ShaderTensor::new(CallBuffer::Output(0), &y, &[rank - 1, rank]),
     );
     builder.size("k", k);
-    // A round goes through a block, the leaders, and two combinations across the group.
+    // A round goes through the leaders, twice through a block, and through three combinations across the group. The
+    // rounds follow one another, so a block gets more threads than in the first stage.
+    let tournament = groups(rows, scanned, 16 * k);
+    let group_size = tournament.size_for(TOURNAMENT_UNROLL, &x);
     plan.shaders
-        .push(groups(rows, scanned, 8 * k).dispatch(builder, &x)?);
+        .push(tournament.dispatch_groups_of(group_size, builder, &x)?);
     Ok(plan)
 }

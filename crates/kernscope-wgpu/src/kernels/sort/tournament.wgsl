@@ -16,6 +16,8 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
 
         // A group past the last row has no winner.
         let block = min(winner.y / params.block_length, params.blocks - 1u);
+        // The first stage has left the position open.
+        winner = leader_of(member, member.row, block, winner);
         let successor = leader_of(member, member.row, block, winner + vec2(0u, 1u));
         if member.stores && member.rank == block % GROUP_SIZE {
             leaders[first_leader + block] = successor;
