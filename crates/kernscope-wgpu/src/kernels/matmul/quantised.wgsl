@@ -53,11 +53,16 @@ fn zero_point(packed: PackedWeights) -> f32 {
     {% endif %}
 }
 
-// Four weights, from the one at `first`. A level is masked where it lies, and then divided by the value of its lowest
-// bit. That is exact, and it joins the subtraction in one instruction, where a shift would be one more.
-fn unpack_vec4(packed: PackedWeights, first: u32) -> vec4f {
+// Four levels less their zero point, from the one at `first`. A level is masked where it lies, and then divided by the
+// value of its lowest bit. That is exact, and it joins the subtraction in one instruction, where a shift would be one more.
+fn unpack_levels(packed: PackedWeights, first: u32) -> vec4f {
     let shifts = (first % PER_WORD + vec4(0u, 1u, 2u, 3u)) * BITS;
     let masked = vec4(packed.words[first / PER_WORD]) & (vec4(MAX_LEVEL) << shifts);
     let inverse_units = bitcast<vec4f>((127u - shifts) << vec4(23u));
-    return fma(vec4f(masked), inverse_units, vec4(-zero_point(packed))) * f32(packed.scale);
+    return fma(vec4f(masked), inverse_units, vec4(-zero_point(packed)));
+}
+
+// Four weights, from the one at `first`.
+fn unpack_vec4(packed: PackedWeights, first: u32) -> vec4f {
+    return unpack_levels(packed, first) * f32(packed.scale);
 }

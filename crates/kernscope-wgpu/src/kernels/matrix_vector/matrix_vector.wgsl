@@ -1,7 +1,7 @@
 // A matmul of a few rows. A thread group sums one vec4 of columns for every row, and each member takes STEP values of k
 // at a time.
 //
-// Expects: `load_step` and `four_rows` from `plain.wgsl` or `packed.wgsl`, `load_a(batch, row, k)`,
+// Expects: Step, `load_step`, `four_rows` and `column_scales` from `plain.wgsl` or `packed.wgsl`, `load_a(batch, row, k)`,
 // `store_with_epilogue(batch, row, column, vec4)`, `row.wgsl` with COMPUTES_ROW, ROWS, STEP, GROUP_SIZE, UNROLL,
 // BY_COLUMN, RAGGED_K if STEP does not divide K, and `params.{vec4s, k, n}`.
 
@@ -28,20 +28,30 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     var sum{{row}} = vec4f();
     {% endfor %}
     for (var first = rank * STEP; first < params.k; first += UNROLL * GROUP_SIZE * STEP) {
-        // No load is under a branch, so all of them can be under way at once. A step past the end repeats the first.
+        // A step past the end repeats the first.
         {% for turn in range(UNROLL) -%}
         let exists{{turn}} = first + {{turn}}u * GROUP_SIZE * STEP < params.k;
         let k{{turn}} = select(first, first + {{turn}}u * GROUP_SIZE * STEP, exists{{turn}});
-        let step{{turn}} = load_step(batch, k{{turn}}, column);
-        {% endfor %}
-        {% for turn in range(UNROLL) %}{% for at in range(0, STEP, 4) -%}
-        {
-            let weights = four_rows(step{{turn}}, {{at}}u);
-            {% for row in range(ROWS) -%}
-            sum{{row}} += select(vec4f(), multiply(batch, {{row}}u, k{{turn}} + {{at}}u, weights), exists{{turn}});
+        var step{{turn}}: Step;
+        {% endfor -%}
+        if loads_together(first) {
+            {% for turn in range(UNROLL) -%}
+            step{{turn}} = load_step(batch, k{{turn}}, column);
             {% endfor %}
         }
-        {% endfor %}{% endfor %}
+        {% for turn in range(UNROLL) -%}
+        {
+            {% for row in range(ROWS) -%}
+            var step_sum{{row}} = vec4f();
+            {% endfor %}{% for at in range(0, STEP, 4) -%}
+            let weights{{at}} = four_rows(step{{turn}}, {{at}}u);
+            {% for row in range(ROWS) -%}
+            step_sum{{row}} = add_products(step_sum{{row}}, batch, {{row}}u, k{{turn}} + {{at}}u, weights{{at}});
+            {% endfor %}{% endfor %}{% for row in range(ROWS) -%}
+            sum{{row}} += select(vec4f(), step_sum{{row}} * column_scales(step{{turn}}), exists{{turn}});
+            {% endfor %}
+        }
+        {% endfor %}
     }
     {% for row in range(ROWS) -%}
     sum{{row}} = group_sum(thread, rank, sum{{row}});
@@ -53,12 +63,16 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     }
 }
 
-fn multiply(batch: u32, row: u32, k: u32, weights: mat4x4f) -> vec4f {
-    if !RAGGED_K { return weights * load_a(batch, row, k); }
+// Adds the products of four values of a row, from `k` on, to the sums of four columns.
+fn add_products(sums: vec4f, batch: u32, row: u32, k: u32, weights: mat4x4f) -> vec4f {
     // What lies past the last k may be NaN, so it is left out and not multiplied by zero.
-    let a = load_a(batch, row, select(0u, k, k < params.k));
-    let exists = components_before(k, params.k);
-    return {% for component in range(4) %}select(vec4f(), weights[{{component}}] * a[{{component}}], exists[{{component}}]){{ " + " if component < 3 else ";" }}{% endfor %}
+    let exists = components_before(k, params.k) | vec4(!RAGGED_K);
+    let a = load_a(batch, row, select(0u, k, exists.x));
+    var added = sums;
+    {% for component in range(4) -%}
+    added = select(added, fma(weights[{{component}}], vec4(a[{{component}}]), added), exists[{{component}}]);
+    {% endfor -%}
+    return added;
 }
 
 // Only the first member gets the group's sum.

@@ -20,6 +20,8 @@ const MAX_ROWS: usize = 8;
 const THREADS_PER_UNIT: usize = 1024;
 /// Memory moves in pieces of about this size, so neighbouring threads should share one.
 const SECTOR_BYTES: usize = 32;
+/// The sectors of a cache line.
+const LINE_SECTORS: usize = 4;
 /// The most steps, times rows, whose loads a thread starts together.
 const MAX_UNROLLED: usize = 6;
 /// Steps of four words of quantised weights take a quarter of the loads. With fewer such steps than this for each
@@ -36,6 +38,8 @@ struct WeightAccess {
     min_group_size: usize,
     /// The most such threads.
     max_group_size: usize,
+    /// The threads that each compute unit should get.
+    threads_per_unit: usize,
 }
 
 pub(crate) fn matrix_vector(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
@@ -123,7 +127,8 @@ fn matmul_shader(
     };
     let vec4s = batches.saturating_mul(n.div_ceil(4));
     let steps = k.div_ceil(weights.step);
-    let size_that_fills_device = (capabilities.compute_units * THREADS_PER_UNIT).div_ceil(vec4s);
+    let size_that_fills_device =
+        (capabilities.compute_units * weights.threads_per_unit).div_ceil(vec4s);
     let group_size = size_that_fills_device
         .clamp(weights.min_group_size, weights.max_group_size)
         .min(steps)
@@ -175,13 +180,25 @@ fn define_plain(builder: &mut ShaderBuilder<'_>, b: &Input) -> Result<WeightAcce
     } else {
         builder.load_vec4("b", &by_row);
     }
-    // Two vec4s of `f16` are half a sector, but a narrow matrix gains more by having twice the workgroups.
-    let max_group_size = if by_column { THREADS } else { THREADS / 2 };
+    if by_column {
+        return Ok(WeightAccess {
+            step: 4,
+            by_column,
+            min_group_size: 4 * per_sector,
+            max_group_size: THREADS,
+            threads_per_unit: THREADS_PER_UNIT,
+        });
+    }
+    // The smaller the groups, the more neighbouring columns a workgroup reads, and a part of a cache line costs
+    // nearly as much as all of it. So one workgroup for each compute unit is enough.
+    let size_for_one_line = THREADS / (LINE_SECTORS * per_sector);
+    let size_for_one_round = b.shape()[k_axis].div_ceil(4 * MAX_UNROLLED);
     Ok(WeightAccess {
         step: 4,
         by_column,
-        min_group_size: if by_column { 4 * per_sector } else { 1 },
-        max_group_size,
+        min_group_size: size_for_one_line.min(size_for_one_round),
+        max_group_size: THREADS / 2,
+        threads_per_unit: THREADS,
     })
 }
 
@@ -218,5 +235,6 @@ fn define_packed(
         by_column: true,
         min_group_size: SECTOR_BYTES / (4 * words),
         max_group_size: THREADS,
+        threads_per_unit: THREADS_PER_UNIT,
     })
 }

@@ -2,7 +2,9 @@
 //
 // Expects: `load_b`, BY_COLUMN and `params.{k, n}`.
 
-fn load_step(batch: u32, k: u32, column: u32) -> mat4x4f {
+alias Step = mat4x4f;
+
+fn load_step(batch: u32, k: u32, column: u32) -> Step {
     if BY_COLUMN {
         return transpose(mat4x4f({% for component in range(4) %}load_b(batch, min(column + {{component}}u, params.n - 1u), k), {% endfor %}));
     }
@@ -10,6 +12,10 @@ fn load_step(batch: u32, k: u32, column: u32) -> mat4x4f {
 }
 
 // Four rows of the weights. Each is a column of the WGSL matrix.
-fn four_rows(weights: mat4x4f, first: u32) -> mat4x4f {
-    return weights;
+fn four_rows(step: Step, first: u32) -> mat4x4f {
+    return step;
+}
+
+fn column_scales(step: Step) -> vec4f {
+    return vec4(1.0);
 }
