@@ -44,7 +44,7 @@ fn case(queries: &'static [usize], keys: &'static [usize]) -> impl Strategy<Valu
         )
     };
     (
-        1..3_usize,
+        select(&[1, 2, 2, 7][..]),
         sizes,
         0..3_usize,
         any::<(bool, bool, Option<(bool, u8)>)>(),

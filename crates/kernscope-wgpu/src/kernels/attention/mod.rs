@@ -1,7 +1,7 @@
 //! Attention in one pass over the keys, with an online softmax, so that the scores never reach memory.
 //!
 //! Three kernels share an [`AttentionProblem`](problem::AttentionProblem): two that work on tiles of scores, and one
-//! that gives each query a workgroup of its own. Each goes only through the keys that its queries see.
+//! that gives a workgroup to each few queries. Each goes only through the keys that its queries see.
 
 mod cooperative;
 mod problem;

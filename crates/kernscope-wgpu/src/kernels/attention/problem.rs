@@ -60,6 +60,21 @@ impl<'a> AttentionProblem<'a> {
         })
     }
 
+    /// How many neighbouring matrices of the batch have the same keys and values, as the heads of a group do.
+    pub(super) fn batches_per_key(&self) -> Result<usize> {
+        let keys = self.broadcast_input(1, [self.keys, self.head_size])?;
+        let values = self.broadcast_input(2, [self.keys, self.value_size])?;
+        let mut count = 1;
+        for (axis, &size) in self.batch.iter().enumerate().rev() {
+            let is_shared = keys.layout.strides()[axis] == 0 && values.layout.strides()[axis] == 0;
+            if size > 1 && !is_shared {
+                break;
+            }
+            count *= size;
+        }
+        Ok(count)
+    }
+
     /// Starts a shader with `load_q`, `load_k`, `load_v`, `online_softmax.wgsl` and all that it expects but the
     /// epilogue. With `native_half`, the three loads give `f16`.
     pub(super) fn builder(&self, file: WgslFile, native_half: bool) -> Result<ShaderBuilder<'a>> {
@@ -153,11 +168,13 @@ impl<'a> AttentionProblem<'a> {
 
     /// An input as a batch of matrices of these sizes, to which it is broadcast.
     fn input(&self, index: usize, sizes: [usize; 2]) -> Result<ShaderTensor> {
+        let view = self.broadcast_input(index, sizes)?;
+        Ok(self.matrices(CallBuffer::Input(index), &view))
+    }
+
+    fn broadcast_input(&self, index: usize, sizes: [usize; 2]) -> Result<Input> {
         let shape = [&self.batch[..], &sizes].concat().into();
-        Ok(self.matrices(
-            CallBuffer::Input(index),
-            &broadcast(&self.call.inputs()[index], &shape)?,
-        ))
+        broadcast(&self.call.inputs()[index], &shape)
     }
 
     fn matrices(&self, buffer: CallBuffer, view: &Input) -> ShaderTensor {

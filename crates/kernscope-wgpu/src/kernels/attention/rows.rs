@@ -1,6 +1,7 @@
-//! Attention with a workgroup for each query: for decoding, and for heads that are too large for any tile.
+//! Attention with a workgroup for a few queries: for decoding, and for heads that are too large for any tile.
 //!
-//! If that leaves the device idle, the keys are divided into parts, and a second dispatch merges their results.
+//! Queries that share their keys, as grouped heads do, share a workgroup, which reads each key once for them all. If
+//! that leaves the device idle, the keys are divided into parts, and a second dispatch merges their results.
 
 use kernscope_registry::Call;
 use kernscope_tensor::Result;
@@ -11,23 +12,39 @@ use crate::device::Capabilities;
 
 /// The size of `Partial` in `partials.wgsl`.
 const PARTIAL_BYTES: usize = 32;
+/// The most queries of a workgroup. Their scores for a key are one vec4.
+const MAX_ROWS: usize = 4;
+/// The keys of one step. There is a thread for each score.
+const STEP_KEYS: usize = THREADS / MAX_ROWS;
+/// The vec4s of a key that its threads load at once, as in `rows.wgsl`.
+const KEY_LANES: usize = 8;
+/// The most vec4s of a key whose loads a thread starts together.
+const MAX_UNROLL: usize = 4;
 /// The most threads that share a value. A longer value takes several workgroups.
-const MAX_THREADS_X: usize = 64;
-/// The most vec4s of a key whose loads a thread starts together, as a power of two.
-const MAX_UNROLL_LOG2: u32 = 4;
+const MAX_GROUP_SIZE: usize = 64;
+/// A dispatch that merges parts takes about as long as half this many steps, and a cache is on average half full.
+const MAX_UNDIVIDED_STEPS: usize = 6;
+/// The workgroups that keep one compute unit's loads busy.
+const WORKGROUPS_PER_UNIT: usize = 2;
 
 pub(crate) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let problem = AttentionProblem::new(capabilities, call)?;
     let rows = problem.batches.saturating_mul(problem.queries);
-    let head_vec4s = problem.head_size.div_ceil(4);
-    let value_vec4s = problem.value_size.div_ceil(4);
-    let threads_x = value_vec4s.next_power_of_two().min(MAX_THREADS_X);
-    let workgroups_per_part = rows.saturating_mul(value_vec4s.div_ceil(threads_x));
+    let shared_rows = problem.batches_per_key()? * problem.queries;
+    let blocks_per_key = shared_rows.div_ceil(MAX_ROWS);
+    let blocks = rows / shared_rows * blocks_per_key;
 
-    // In a step, each thread scores one key. Merging the parts of a row takes about as long as a step.
-    let steps = problem.keys.div_ceil(THREADS);
-    let wanted_parts = if steps > 2 {
-        capabilities.compute_units.div_ceil(workgroups_per_part)
+    let value_vec4s = problem.value_size.div_ceil(4);
+    // Each thread group takes at least one key of a step.
+    let group_size = value_vec4s
+        .next_power_of_two()
+        .clamp(THREADS / STEP_KEYS, MAX_GROUP_SIZE);
+    let strips = value_vec4s.div_ceil(group_size);
+    let workgroups_per_part = blocks.saturating_mul(strips);
+
+    let steps = problem.keys.div_ceil(STEP_KEYS);
+    let wanted_parts = if steps > MAX_UNDIVIDED_STEPS {
+        (WORKGROUPS_PER_UNIT * capabilities.compute_units).div_ceil(workgroups_per_part)
     } else {
         1
     };
@@ -40,6 +57,7 @@ pub(crate) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Res
     let start_shader = |file| -> Result<_> {
         let mut builder = problem.builder(file, false)?;
         builder.include(wgsl!("partials"));
+        builder.constant("GROUP_SIZE", group_size);
         builder.size("parts", parts);
         Ok(builder)
     };
@@ -50,15 +68,14 @@ pub(crate) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Res
     }
     problem.define_operand_scales(&mut builder)?;
     problem.define_epilogue(&mut builder)?;
+    let vec4s_per_lane = problem.head_size.div_ceil(4 * KEY_LANES);
     builder.label("attention by rows");
-    builder.constant("THREADS_X", threads_x);
-    // A power of two that divides the vec4s of a key.
-    builder.constant(
-        "UNROLL",
-        1 << head_vec4s.trailing_zeros().min(MAX_UNROLL_LOG2),
-    );
+    builder.constant("ROWS", shared_rows.div_ceil(blocks_per_key));
+    builder.constant("STEP_KEYS", STEP_KEYS);
+    builder.constant("UNROLL", vec4s_per_lane.clamp(1, MAX_UNROLL));
     builder.variable("IN_PARTS", partials.is_some());
-    builder.longest_loop(steps_per_part.saturating_mul(head_vec4s + 2 * threads_x));
+    builder.size("shared_rows", shared_rows);
+    builder.longest_loop(steps_per_part.saturating_mul(vec4s_per_lane + 2 * KEY_LANES));
     let workgroups = workgroups_per_part.saturating_mul(parts);
     plan.shaders.push(builder.dispatch(workgroups)?);
 
@@ -66,8 +83,7 @@ pub(crate) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Res
         let mut merge = start_shader(wgsl!("merge"))?;
         merge.bind_readable("parts", partials, "Partial", partial_bytes);
         problem.define_epilogue(&mut merge)?;
-        plan.shaders
-            .push(merge.dispatch_threads(rows * value_vec4s)?);
+        plan.shaders.push(merge.dispatch(rows * strips)?);
     }
     Ok(plan)
 }
