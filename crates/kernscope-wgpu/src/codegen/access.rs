@@ -48,14 +48,16 @@ impl ShaderBuilder<'_> {
         let body = match tensor.vec4_layout() {
             Vec4Layout::Aligned => {
                 let address = self.address(name, tensor);
-                self.bind_readable(
-                    name,
-                    tensor.buffer,
-                    &stored_vec4_type(&ty, tensor),
-                    tensor.bytes,
-                );
+                // NVIDIA's compiler repacks a `vec4<f16>` as soon as it is loaded, and so waits for each load.
+                let stored_type = if tensor.native_half {
+                    "vec2<u32>".to_owned()
+                } else {
+                    stored_vec4_type(&ty, tensor)
+                };
+                self.bind_readable(name, tensor.buffer, &stored_type, tensor.bytes);
                 let stored = format!("{name}[({address}) / 4u]");
                 match tensor.packed_bits() {
+                    None if tensor.native_half => format!("return bitcast<vec4<f16>>({stored});"),
                     None => format!("return {stored};"),
                     Some(_) if tensor.dtype == DType::F16 => {
                         format!("return from_f16_vec4({stored});")

@@ -39,23 +39,13 @@ fn part(subgroup: u32) -> vec2u {
     return 16u * vec2(subgroup / SUBGROUPS_X * ROWS, subgroup % SUBGROUPS_X * COLUMNS);
 }
 
-// The place in the tile of a vec4 of `blocks`, while that holds each subgroup's block of this number.
-fn place_of(block: u32, index: u32) -> vec2u {
-    return part(index / 64u) + 16u * vec2(block / COLUMNS, block % COLUMNS) + vec4_place(index % 64u, 16u, 16u, false);
+// The place in the tile of a vec4 of `blocks`, while that holds each subgroup's block in this row and column.
+fn place_of(row: u32, column: u32, index: u32) -> vec2u {
+    return part(index / 64u) + 16u * vec2(row, column) + vec4_place(index % 64u, 16u, 16u, false);
 }
 
-fn store_results(tile: Tile, block: u32, thread: u32) {
-    if is_whole(tile) {
-        {% for first in range(0, TILE_M * TILE_N // 4 // ROWS // COLUMNS, WORKGROUP_SIZE) -%}
-        store_sums(tile, place_of(block, thread + {{first}}u), vec4<Sum>(read_blocks(thread + {{first}}u)));
-        {% endfor %}
-    } else {
-        for (var index = thread; index < SUBGROUPS * 64u; index += WORKGROUP_SIZE) {
-            store_sums_if_inside(tile, place_of(block, index), vec4<Sum>(read_blocks(index)));
-        }
-    }
-}
-
+{#- A thread takes one vec4 of `blocks` from each of these on. -#}
+{% set turns = range(0, TILE_M * TILE_N // 4 // ROWS // COLUMNS, WORKGROUP_SIZE) %}
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn main(
     @builtin(workgroup_id) workgroup: vec3u,
@@ -96,18 +86,32 @@ fn main(
         workgroupBarrier();
     }
 
-    // A loop keeps the epilogue from being compiled once for each block.
-    for (var block = 0u; block < ROWS * COLUMNS; block++) {
+    // The sums leave a row of blocks at a time. A loop keeps the epilogue from being compiled once for each row.
+    for (var row = 0u; row < ROWS && tile.row + 16u * row < params.m; row++) {
+        {% for column in range(COLUMNS) -%}
         if multiplies {
-            switch block {
-                {% for row in range(ROWS) %}{% for column in range(COLUMNS) -%}
-                case {{row * COLUMNS + column}}u { store_blocks(subgroup * 64u, sum{{row}}_{{column}}); }
-                {% endfor %}{% endfor -%}
+            switch row {
+                {% for row in range(ROWS) -%}
+                case {{row}}u { store_blocks(subgroup * 64u, sum{{row}}_{{column}}); }
+                {% endfor -%}
                 default {}
             }
         }
         workgroupBarrier();
-        store_results(tile, block, thread);
+        {% for first in turns -%}
+        let place{{column}}_{{first}} = place_of(row, {{column}}u, thread + {{first}}u);
+        let sums{{column}}_{{first}} = vec4<Sum>(read_blocks(thread + {{first}}u));
+        var finished{{column}}_{{first}} = Finished();
+        {% endfor -%}
         workgroupBarrier();
+        {% endfor %}
+        if loads_together(row) {
+            {% for column in range(COLUMNS) %}{% for first in turns -%}
+            finished{{column}}_{{first}} = finish(tile, place{{column}}_{{first}}, sums{{column}}_{{first}});
+            {% endfor %}{% endfor %}
+        }
+        {% for column in range(COLUMNS) %}{% for first in turns -%}
+        store_if_inside(tile, place{{column}}_{{first}}, finished{{column}}_{{first}});
+        {% endfor %}{% endfor %}
     }
 }

@@ -12,9 +12,9 @@ use crate::device::{Capabilities, Technique};
 
 /// The numbers of splits that are considered.
 const SPLIT_COUNTS: [usize; 10] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32];
-/// The fixed cost of the dispatch that adds up the splits.
-const SPLIT_K_DISPATCH_NANOS: f64 = 3000.0;
-/// Its cost for each partial sum, on one compute unit.
+/// The fixed cost of a dispatch.
+const DISPATCH_NANOS: f64 = 3000.0;
+/// The cost of adding one partial sum of a split, on one compute unit.
 const PARTIAL_SUM_NANOS: f64 = 0.3;
 
 /// A matmul by weights with up to this many rows is most likely a sequence, whose length will change.
@@ -187,16 +187,17 @@ impl<'a> Scheduler<'a> {
             .occupancy(self.capabilities, &variant, self.dtype);
         let waves = workgroups_per_unit.div_ceil(occupancy);
 
-        let busy = workgroups_per_unit as f64 * variant.step_nanos as f64;
-        let waiting = waves as f64 * self.main_loop.latency_nanos();
-        let effective_k = schedule.split_length(sizes.k) + self.main_loop.overhead_as_k();
+        let timing = variant.timing;
+        let busy = workgroups_per_unit as f64 * timing.busy_nanos as f64;
+        let waiting = waves as f64 * timing.latency_nanos as f64;
+        let effective_k = schedule.split_length(sizes.k) + timing.overhead_as_k;
         let steps = effective_k as f64 / variant.tile.k as f64;
-        let mut nanos = steps * (busy + waiting);
+        let mut nanos = DISPATCH_NANOS + steps * (busy + waiting);
 
         if schedule.split_k.is_some() {
             let results = sizes.batches as f64 * sizes.m as f64 * sizes.n as f64;
             let partial_sums = results * schedule.splits(sizes.k) as f64;
-            nanos += SPLIT_K_DISPATCH_NANOS + PARTIAL_SUM_NANOS * partial_sums / units as f64;
+            nanos += DISPATCH_NANOS + PARTIAL_SUM_NANOS * partial_sums / units as f64;
         }
         nanos
     }

@@ -77,15 +77,30 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         workgroupBarrier();
     }
 
-    if is_whole(tile) {
-        {% for row in range(ROWS) %}{% for slot in range(COLUMNS) -%}
-        store_sums(tile, vec2(row_of(y, {{row}}u), 4u * (x + {{slot}}u * THREADS_X)), sum{{row}}_{{slot}});
-        {% endfor %}{% endfor %}
+    if tile.row + TILE_M <= params.m && tile.column + TILE_N <= params.n {
+        {% for first in range(0, ROWS, 4) -%}
+        {% set rows = range(first, [first + 4, ROWS] | min) -%}
+        {
+            {% for row in rows %}{% for slot in range(COLUMNS) -%}
+            let place{{row}}_{{slot}} = vec2(row_of(y, {{row}}u), 4u * (x + {{slot}}u * THREADS_X));
+            var finished{{row}}_{{slot}} = Finished();
+            {% endfor %}{% endfor -%}
+            if loads_together({{first + 1}}u) {
+                {% for row in rows %}{% for slot in range(COLUMNS) -%}
+                finished{{row}}_{{slot}} = finish(tile, place{{row}}_{{slot}}, sum{{row}}_{{slot}});
+                {% endfor %}{% endfor %}
+            }
+            {% for row in rows %}{% for slot in range(COLUMNS) -%}
+            store_finished(tile, place{{row}}_{{slot}}, finished{{row}}_{{slot}});
+            {% endfor %}{% endfor %}
+        }
+        {% endfor %}
     } else {
         // A loop keeps the shader short, and so quick to compile.
         var sums = array({% for row in range(ROWS) %}{% for slot in range(COLUMNS) %}sum{{row}}_{{slot}}, {% endfor %}{% endfor %});
         for (var at = 0u; at < ROWS * COLUMNS && tile.row + row_of(y, at / COLUMNS) < params.m; at++) {
-            store_sums_if_inside(tile, vec2(row_of(y, at / COLUMNS), 4u * (x + at % COLUMNS * THREADS_X)), sums[at]);
+            let place = vec2(row_of(y, at / COLUMNS), 4u * (x + at % COLUMNS * THREADS_X));
+            store_if_inside(tile, place, finish(tile, place, sums[at]));
         }
     }
 }

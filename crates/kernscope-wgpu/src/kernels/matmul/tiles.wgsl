@@ -3,7 +3,7 @@
 // out.
 //
 // Expects: `put_a`, `get_a`, `put_b` and `get_b` from the kernel, which owns the shared tiles; the problem's
-// `find_row`, `load_a(batch, row, k)`, `load_b` and `store_with_epilogue`, its types Row, Element and Sum, and
+// `find_row`, `load_a(batch, row, k)`, `load_b` and the epilogue's functions, its types Row, Element and Sum, and
 // `params.{batches, m, n, k}`; TILE_M, TILE_N, TILE_K, WORKGROUP_SIZE, A_TRANSPOSED, B_TRANSPOSED, B_BY_COLUMN,
 // B_PACKED, B_RUN, RAGGED_K, CHECKS_K and `params.split_length`; with SPLIT_K the buffer `partial_sums` and
 // `params.splits`; and with B_PACKED `quantised.wgsl` in place of `load_b`.
@@ -152,23 +152,34 @@ fn stage(prefetch: Prefetch, first_k: u32, thread: u32) {
     }
 }
 
-// A whole tile is stored without a branch, so that the loads of its epilogue overlap.
-fn is_whole(tile: Tile) -> bool {
-    return tile.row + TILE_M <= params.m && tile.column + TILE_N <= params.n;
+// A tile is stored a few vec4s at a time. All of them are finished first, under one branch, so that the loads of the
+// epilogue overlap. Sums past an edge are finished with the last row's or column's inputs, and are not stored.
+{% if SPLIT_K -%}
+alias Finished = vec4<Sum>;
+
+fn finish(tile: Tile, place: vec2u, sums: vec4<Sum>) -> Finished {
+    return sums;
 }
 
-fn store_sums(tile: Tile, place: vec2u, vector: vec4<Sum>) {
+fn store_finished(tile: Tile, place: vec2u, sums: Finished) {
     let at = vec2(tile.row, tile.column) + place;
-    {% if SPLIT_K -%}
     let row = (tile.split * params.batches + tile.batch) * params.m + at.x;
-    partial_sums[row * ((params.n + 3u) / 4u) + at.y / 4u] = vector;
-    {% else -%}
-    store_with_epilogue(tile.batch, at.x, at.y, vector);
-    {% endif %}
+    partial_sums[row * ((params.n + 3u) / 4u) + at.y / 4u] = sums;
+}
+{% else -%}
+alias Finished = Results;
+
+fn finish(tile: Tile, place: vec2u, sums: vec4<Sum>) -> Finished {
+    let at = min(vec2(tile.row, tile.column) + place, vec2(params.m - 1u, (params.n - 1u) & ~3u));
+    return apply_epilogue(tile.batch, at.x, at.y, sums);
 }
 
-fn store_sums_if_inside(tile: Tile, place: vec2u, vector: vec4<Sum>) {
+fn store_finished(tile: Tile, place: vec2u, results: Finished) {
+    store_results(tile.batch, tile.row + place.x, tile.column + place.y, results);
+}
+{% endif %}
+fn store_if_inside(tile: Tile, place: vec2u, finished: Finished) {
     if tile.row + place.x < params.m && tile.column + place.y < params.n {
-        store_sums(tile, place, vector);
+        store_finished(tile, place, finished);
     }
 }

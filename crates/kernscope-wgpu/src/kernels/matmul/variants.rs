@@ -22,34 +22,57 @@ pub(crate) struct Variant {
     rows: usize,
     /// The same for columns, which a thread counts in vec4s.
     columns: usize,
-    /// The nanoseconds for which one step keeps a compute unit busy. A larger tile reuses each load more.
-    pub(super) step_nanos: usize,
+    pub(super) timing: StepTiming,
 }
 
-const fn variant([m, n, k]: [usize; 3], [rows, columns]: [usize; 2], step_nanos: usize) -> Variant {
+/// What the estimate of a schedule's time needs to know of a variant.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct StepTiming {
+    /// The nanoseconds for which one step keeps a compute unit busy. A larger tile reuses each load more.
+    pub(super) busy_nanos: usize,
+    /// The nanoseconds that it waits for the loads of one step. Workgroups that share it wait together.
+    pub(super) latency_nanos: usize,
+    /// Starting a tile and storing it takes about as long as this much more K.
+    pub(super) overhead_as_k: usize,
+}
+
+const fn variant(
+    [m, n, k]: [usize; 3],
+    [rows, columns]: [usize; 2],
+    [busy_nanos, latency_nanos, overhead_as_k]: [usize; 3],
+) -> Variant {
     Variant {
         tile: MatmulTile { m, n, k },
         rows,
         columns,
-        step_nanos,
+        timing: StepTiming {
+            busy_nanos,
+            latency_nanos,
+            overhead_as_k,
+        },
     }
 }
 
 // Workgroups that share a compute unit hide each other's waits, but on some drivers they must together keep to
 // the memory that one may have. These sizes are the largest that let two, three or four fit 48 KiB.
 const TILED: &[Variant] = &[
-    variant([64, 128, 16], [8, 2], 620),
-    variant([64, 64, 16], [8, 1], 315),
-    variant([128, 32, 16], [8, 1], 365),
-    variant([32, 64, 32], [4, 1], 375),
-    variant([32, 32, 32], [2, 1], 196),
+    variant([64, 128, 16], [8, 2], [620, 240, 40]),
+    variant([64, 64, 16], [8, 1], [315, 240, 40]),
+    variant([128, 32, 16], [8, 1], [365, 240, 40]),
+    variant([32, 64, 32], [4, 1], [375, 240, 40]),
+    variant([32, 32, 32], [2, 1], [196, 240, 40]),
 ];
 
+// Those with longer steps leave room for one or two workgroups. They win where there are no more to share a unit.
 const COOPERATIVE: &[Variant] = &[
-    variant([128, 128, 32], [4, 4], 385),
-    variant([128, 96, 32], [4, 3], 320),
-    variant([64, 64, 32], [2, 2], 105),
-    variant([32, 32, 64], [1, 1], 105),
+    variant([128, 128, 32], [4, 4], [330, 350, 175]),
+    variant([128, 128, 64], [2, 4], [770, 350, 215]),
+    variant([128, 96, 32], [4, 3], [270, 320, 175]),
+    variant([128, 96, 64], [2, 3], [570, 350, 215]),
+    variant([64, 64, 32], [2, 2], [140, 340, 105]),
+    variant([64, 64, 64], [2, 2], [380, 110, 170]),
+    variant([32, 32, 64], [1, 1], [150, 140, 130]),
+    variant([32, 32, 128], [1, 1], [390, 50, 200]),
 ];
 
 /// Registers allow no more workgroups than this on a compute unit.
@@ -143,20 +166,6 @@ impl MainLoop {
         }
     }
 
-    /// The nanoseconds that a compute unit waits for the loads of one step. Workgroups that share it wait together.
-    pub(super) fn latency_nanos(self) -> f64 {
-        if self.is_cooperative() { 350.0 } else { 240.0 }
-    }
-
-    /// Starting a tile and storing it takes about as long as this much more K.
-    pub(super) fn overhead_as_k(self) -> usize {
-        if self.is_cooperative() {
-            112 / self.staged_per_k()
-        } else {
-            40
-        }
-    }
-
     /// The variants that the device can run on this type.
     pub(crate) fn variants(self, capabilities: &Capabilities, dtype: DType) -> Vec<Variant> {
         let mut variants = match self {
@@ -169,6 +178,7 @@ impl MainLoop {
         };
         for variant in &mut variants {
             variant.tile.k /= self.staged_per_k();
+            variant.timing.overhead_as_k /= self.staged_per_k();
         }
         if matches!(self, Self::Cooperative { units, .. } if units.size == 8) {
             variants

@@ -351,8 +351,15 @@ fn epilogue(input0: f32) -> f32 {
 fn store_y(c0: u32, c1: u32, c2: u32, values: vec4<f32>) {
     y[(c0 * params.y_stride0_0 + c1 * params.y_stride1_0 + c2) / 4u] = values;
 }
+alias Results = vec4<f32>;
+fn apply_epilogue(c0: u32, c1: u32, c2: u32, in0: vec4<f32>) -> Results {
+    return vec4(epilogue(in0[0]), epilogue(in0[1]), epilogue(in0[2]), epilogue(in0[3]));
+}
+fn store_results(c0: u32, c1: u32, c2: u32, results: Results) {
+    store_y(c0, c1, c2, results);
+}
 fn store_with_epilogue(c0: u32, c1: u32, c2: u32, in0: vec4<f32>) {
-    store_y(c0, c1, c2, vec4(epilogue(in0[0]), epilogue(in0[1]), epilogue(in0[2]), epilogue(in0[3])));
+    store_y(c0, c1, c2, apply_epilogue(c0, c1, c2, in0));
 }
 const THREADS_Y = 16u;
 const THREADS_X = 8u;

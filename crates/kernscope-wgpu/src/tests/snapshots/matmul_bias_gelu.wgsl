@@ -349,15 +349,28 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         workgroupBarrier();
     }
 
-    if is_whole(tile) {
-        store_sums(tile, vec2(row_of(y, 0u), 4u * (x + 0u * THREADS_X)), sum0_0);
-        store_sums(tile, vec2(row_of(y, 1u), 4u * (x + 0u * THREADS_X)), sum1_0);
+    if tile.row + TILE_M <= params.m && tile.column + TILE_N <= params.n {
+        {
+            let place0_0 = vec2(row_of(y, 0u), 4u * (x + 0u * THREADS_X));
+            var finished0_0 = Finished();
+            let place1_0 = vec2(row_of(y, 1u), 4u * (x + 0u * THREADS_X));
+            var finished1_0 = Finished();
+            if loads_together(1u) {
+                finished0_0 = finish(tile, place0_0, sum0_0);
+                finished1_0 = finish(tile, place1_0, sum1_0);
+
+            }
+            store_finished(tile, place0_0, finished0_0);
+            store_finished(tile, place1_0, finished1_0);
+
+        }
 
     } else {
         // A loop keeps the shader short, and so quick to compile.
         var sums = array(sum0_0, sum1_0, );
         for (var at = 0u; at < ROWS * COLUMNS && tile.row + row_of(y, at / COLUMNS) < params.m; at++) {
-            store_sums_if_inside(tile, vec2(row_of(y, at / COLUMNS), 4u * (x + at % COLUMNS * THREADS_X)), sums[at]);
+            let place = vec2(row_of(y, at / COLUMNS), 4u * (x + at % COLUMNS * THREADS_X));
+            store_if_inside(tile, place, finish(tile, place, sums[at]));
         }
     }
 }
@@ -367,7 +380,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
 // out.
 //
 // Expects: `put_a`, `get_a`, `put_b` and `get_b` from the kernel, which owns the shared tiles; the problem's
-// `find_row`, `load_a(batch, row, k)`, `load_b` and `store_with_epilogue`, its types Row, Element and Sum, and
+// `find_row`, `load_a(batch, row, k)`, `load_b` and the epilogue's functions, its types Row, Element and Sum, and
 // `params.{batches, m, n, k}`; TILE_M, TILE_N, TILE_K, WORKGROUP_SIZE, A_TRANSPOSED, B_TRANSPOSED, B_BY_COLUMN,
 // B_PACKED, B_RUN, RAGGED_K, CHECKS_K and `params.split_length`; with SPLIT_K the buffer `partial_sums` and
 // `params.splits`; and with B_PACKED `quantised.wgsl` in place of `load_b`.
@@ -485,20 +498,22 @@ fn stage(prefetch: Prefetch, first_k: u32, thread: u32) {
     }
 }
 
-// A whole tile is stored without a branch, so that the loads of its epilogue overlap.
-fn is_whole(tile: Tile) -> bool {
-    return tile.row + TILE_M <= params.m && tile.column + TILE_N <= params.n;
+// A tile is stored a few vec4s at a time. All of them are finished first, under one branch, so that the loads of the
+// epilogue overlap. Sums past an edge are finished with the last row's or column's inputs, and are not stored.
+alias Finished = Results;
+
+fn finish(tile: Tile, place: vec2u, sums: vec4<Sum>) -> Finished {
+    let at = min(vec2(tile.row, tile.column) + place, vec2(params.m - 1u, (params.n - 1u) & ~3u));
+    return apply_epilogue(tile.batch, at.x, at.y, sums);
 }
 
-fn store_sums(tile: Tile, place: vec2u, vector: vec4<Sum>) {
-    let at = vec2(tile.row, tile.column) + place;
-    store_with_epilogue(tile.batch, at.x, at.y, vector);
-
+fn store_finished(tile: Tile, place: vec2u, results: Finished) {
+    store_results(tile.batch, tile.row + place.x, tile.column + place.y, results);
 }
 
-fn store_sums_if_inside(tile: Tile, place: vec2u, vector: vec4<Sum>) {
+fn store_if_inside(tile: Tile, place: vec2u, finished: Finished) {
     if tile.row + place.x < params.m && tile.column + place.y < params.n {
-        store_sums(tile, place, vector);
+        store_finished(tile, place, finished);
     }
 }
 
@@ -544,9 +559,16 @@ fn store_y(c0: u32, c1: u32, c2: u32, values: vec4<f32>) {
 fn load_extra1(c0: u32, c1: u32, c2: u32) -> vec4<f32> {
     return extra1[(c2) / 4u];
 }
-fn store_with_epilogue(c0: u32, c1: u32, c2: u32, in0: vec4<f32>) {
+alias Results = vec4<f32>;
+fn apply_epilogue(c0: u32, c1: u32, c2: u32, in0: vec4<f32>) -> Results {
     let in1 = load_extra1(c0, c1, c2);
-    store_y(c0, c1, c2, vec4(epilogue(in0[0], in1[0]), epilogue(in0[1], in1[1]), epilogue(in0[2], in1[2]), epilogue(in0[3], in1[3])));
+    return vec4(epilogue(in0[0], in1[0]), epilogue(in0[1], in1[1]), epilogue(in0[2], in1[2]), epilogue(in0[3], in1[3]));
+}
+fn store_results(c0: u32, c1: u32, c2: u32, results: Results) {
+    store_y(c0, c1, c2, results);
+}
+fn store_with_epilogue(c0: u32, c1: u32, c2: u32, in0: vec4<f32>) {
+    store_y(c0, c1, c2, apply_epilogue(c0, c1, c2, in0));
 }
 struct Params {
     split_length: u32,

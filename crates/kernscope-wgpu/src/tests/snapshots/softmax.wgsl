@@ -80,10 +80,14 @@ fn padded(member: GroupMember, step: u32, vector: vec4f, fill: f32) -> vec4f {
     return select(vec4(fill), vector, components_before(column(member, step), params.length));
 }
 
-fn read_first(member: GroupMember, step: u32, fill: f32) -> vec4f {
+// A step past the end of the row repeats the last vec4.
+fn column_within(member: GroupMember, step: u32) -> u32 {
     let at = column(member, step);
-    let vector = load_x(member.row, select(min(at, (params.length - 1u) & ~3u), at, is_inside(step)));
-    return padded(member, step, vector, fill);
+    return select(min(at, (params.length - 1u) & ~3u), at, is_inside(step));
+}
+
+fn read_first(member: GroupMember, step: u32, fill: f32) -> vec4f {
+    return padded(member, step, load_x(member.row, column_within(member, step)), fill);
 }
 
 // Keeps the vec4 for `read_again`, if there is room, and returns it.
