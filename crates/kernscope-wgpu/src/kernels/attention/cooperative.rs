@@ -12,6 +12,12 @@ use crate::device::Capabilities;
 const MAX_HEAD_SIZE: usize = 256;
 /// A tile of this many subgroups is short: it suits any number of queries.
 const SHORT: usize = 4;
+/// Loading the keys and waiting for them takes a compute unit as long as this many more queries would.
+const OVERHEAD_AS_QUERIES: f64 = 150.0;
+/// Two short tiles each load the keys, so they take this many times as long as one of twice the height.
+const SHORT_TILE_SLOWDOWN: f64 = 1.15;
+/// The number of compute units is rounded, so a last round that is no fuller than this may not exist.
+const ROUND_SLACK: f64 = 0.1;
 
 /// The size of a workgroup's tile.
 #[derive(Clone, Copy, Debug)]
@@ -49,10 +55,10 @@ pub(crate) fn smallest_cooperative(capabilities: &Capabilities, call: &Call) -> 
     )
 }
 
-/// Takes the first of `tiles` that fits the device and suits the call, or else the last that fits.
+/// Takes the fastest of `tiles` that fits the device and suits the call, or else the last that fits.
 ///
-/// Declines a call that leaves some of `compute_units` idle. Its time is that of the slowest workgroup, so the small
-/// tiles of the portable kernel win.
+/// Declines a call whose short tiles leave some of `compute_units` idle. Its time is that of the slowest
+/// workgroup, so the small tiles of the portable kernel win.
 pub(crate) fn cooperative_among(
     tiles: &[MatrixTile],
     compute_units: usize,
@@ -92,16 +98,18 @@ pub(crate) fn cooperative_among(
     fitting.retain(|&tile| {
         workgroup_memory(tile) <= available && tile.threads <= max_threads as usize
     });
-    let suiting = fitting
+    let time = |tile: &TileShape| relative_time(*tile, &problem, compute_units);
+    let fastest = fitting
         .iter()
-        .find(|&&tile| suits(tile, &problem, compute_units));
-    let Some(&tile) = suiting.or(fitting.last()) else {
+        .filter(|&&tile| suits(tile, &problem))
+        .min_by(|a, b| time(a).total_cmp(&time(b)));
+    let Some(&tile) = fastest.or(fitting.last()) else {
         bail!(
             Unsupported,
             "no tile fits {available} bytes of workgroup memory"
         );
     };
-    if tile.workgroups(&problem) < compute_units {
+    if is_short(tile) && tile.workgroups(&problem) < compute_units {
         bail!(
             Unsupported,
             "it takes enough queries for {compute_units} workgroups"
@@ -138,19 +146,30 @@ impl MatrixTile {
     }
 }
 
+fn is_short(tile: TileShape) -> bool {
+    tile.queries == 16 * SHORT
+}
+
 /// A short tile must leave workgroup memory for a second one, to hide its loads. A taller one needs a sequence that
-/// wastes little of its last tile, and a round of workgroups on the device for each short tile by which it is taller.
-fn suits(tile: TileShape, problem: &AttentionProblem<'_>, compute_units: usize) -> bool {
-    let short_tiles = tile.queries / (16 * SHORT);
-    if short_tiles == 1 {
-        let available = problem
-            .capabilities
-            .limits
-            .max_compute_workgroup_storage_size;
-        return 2 * workgroup_memory(tile) <= available as usize;
+/// wastes little of its last tile.
+fn suits(tile: TileShape, problem: &AttentionProblem<'_>) -> bool {
+    if is_short(tile) {
+        let limits = &problem.capabilities.limits;
+        return 2 * workgroup_memory(tile) <= limits.max_compute_workgroup_storage_size as usize;
     }
-    let rounds = short_tiles - 1;
-    problem.queries >= 4 * tile.queries && tile.workgroups(problem) >= rounds * compute_units
+    problem.queries >= 4 * tile.queries
+}
+
+/// An estimate of the busiest compute unit's time for each key. It takes one tall tile at a time, or two short ones.
+fn relative_time(tile: TileShape, problem: &AttentionProblem<'_>, compute_units: usize) -> f64 {
+    let share = tile.workgroups(problem) as f64 / compute_units.max(1) as f64;
+    let workgroups = (share - ROUND_SLACK).ceil().max(1.0);
+    let queries = workgroups * tile.queries as f64;
+    if is_short(tile) {
+        SHORT_TILE_SLOWDOWN * (queries + (workgroups / 2.0).ceil() * OVERHEAD_AS_QUERIES)
+    } else {
+        queries + workgroups * OVERHEAD_AS_QUERIES
+    }
 }
 
 /// The bytes of the workgroup arrays in `cooperative.wgsl`, whose rows are padded by two vec4s.
