@@ -20,7 +20,9 @@ const MAX_ROUNDS: usize = 256;
 const MIN_BLOCK_LENGTH: usize = 1024;
 /// A key and a position.
 const CANDIDATE_BYTES: usize = 8;
-/// What a thread of the first stage loads at once.
+/// The vec4s for each thread of the first stage. With fewer, combining the threads' results takes much of its time.
+const SEARCHED_VEC4S: usize = 16;
+/// What such a thread loads at once.
 const BYTES_AT_ONCE: usize = 64;
 /// The vec4s that a thread of the tournament loads at once.
 const TOURNAMENT_UNROLL: usize = 2;
@@ -80,8 +82,10 @@ pub(crate) fn top_k(capabilities: &Capabilities, call: &Call) -> Result<LaunchPl
     let scanned = block_length.min(length);
 
     let builder = start_shader(wgsl!("leaders"), BYTES_AT_ONCE / x.vec4_bytes().max(8));
+    let search = groups(rows * blocks, scanned, 1);
+    let group_size = search.size_for(SEARCHED_VEC4S, &x);
     plan.shaders
-        .push(groups(rows * blocks, scanned, 1).dispatch(builder, &x)?);
+        .push(search.dispatch_groups_of(group_size, builder, &x)?);
 
     let y = as_bits(&Input::dense(&call.outputs()[0]));
     let y = Input::new(
