@@ -24,8 +24,9 @@ pub(crate) struct DeviceContext {
     pub(crate) queue: wgpu::Queue,
     /// How long a wait may last.
     timeout: Option<Duration>,
-    /// Whether submitting blocks until the work before it is done, as it does on Mesa's software driver.
-    submit_blocks: bool,
+    /// A software driver blocks a submission until the work before it is done, and needs the cores that a wait
+    /// would spin on.
+    is_software: bool,
     health: Arc<Health>,
     /// Oldest first.
     unconfirmed: Arc<Mutex<VecDeque<Unconfirmed>>>,
@@ -46,7 +47,7 @@ enum Unconfirmed {
 impl DeviceContext {
     pub(crate) fn new(device: wgpu::Device, queue: wgpu::Queue, timeout: Option<Duration>) -> Self {
         Self {
-            submit_blocks: device.adapter_info().device_type == wgpu::DeviceType::Cpu,
+            is_software: device.adapter_info().device_type == wgpu::DeviceType::Cpu,
             device,
             queue,
             timeout,
@@ -149,13 +150,17 @@ impl DeviceContext {
     /// Like [`wait`](Self::wait), for a wait that the user may [interrupt](interruption). The work goes on.
     pub(crate) fn wait_unless_interrupted(&self) -> Result<()> {
         self.check()?;
+        if !self.is_software {
+            self.confirm(true)?;
+            waiting::spin(&self.device);
+        }
         self.watch_until_idle()?;
         self.wait()
     }
 
     /// Blocks for as long as submitting would, but so that the user can interrupt it.
     pub(crate) fn wait_to_submit(&self) -> Result<(), Interrupted> {
-        if self.submit_blocks {
+        if self.is_software {
             self.watch_until_idle()?;
         }
         Ok(())

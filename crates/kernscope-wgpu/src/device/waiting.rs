@@ -3,8 +3,27 @@
 
 use std::time::Duration;
 
+use kernscope_profiler::clock::Instant;
 use wgpu::wgc::device::WaitIdleError;
 use wgpu::wgt::PollType;
+
+/// Waking a thread takes a noticeable part of a wait that is shorter than this.
+const MAX_SPIN: Duration = Duration::from_millis(2);
+
+/// Polls without sleeping until all submitted work is done, if that is soon. A failure is left for [`until_idle`]
+/// to report.
+pub(super) fn spin(device: &wgpu::Device) {
+    let Some(core_device) = device.as_core() else {
+        return;
+    };
+    let start = Instant::now();
+    while start.elapsed() < MAX_SPIN {
+        match core_device.poll(PollType::Poll) {
+            Ok(status) if !status.is_queue_empty() => std::hint::spin_loop(),
+            _ => return,
+        }
+    }
+}
 
 /// Blocks until all submitted work is done, and runs its callbacks. The error says why the device is unusable.
 pub(super) fn until_idle(
