@@ -23,6 +23,7 @@ PROGRAM = "llama-bench"
 DISABLE_COOPMAT2 = "GGML_VK_DISABLE_COOPMAT2"
 # A block of Q4_0 is an f16 scale and then its levels.
 BLOCK_BYTES = 2 + BLOCK // 2
+REPETITIONS = 3
 
 
 class Cell(NamedTuple):
@@ -63,6 +64,7 @@ def rates(models: list[LanguageModel], prompt_lengths: list[int], new_tokens: in
 def run(options: list[str], environment: dict[str, str]) -> Iterator[tuple[Cell, float]]:
     """Naming the device makes it fail where it would otherwise time the CPU."""
     command = [PROGRAM, *options, "--device", "Vulkan0", "--flash-attn", "on", "--output", "jsonl"]
+    command += ["--repetitions", str(REPETITIONS)]
     ended = subprocess.run(command, capture_output=True, env=environment, encoding="utf-8", check=False)
     if ended.returncode != 0:
         notice(f"it ended with {ended.returncode}: {ended.stderr[-300:]}")
