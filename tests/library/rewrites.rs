@@ -423,3 +423,108 @@ fn elementwise_work_fuses_across_reshapes_and_into_norms() {
         )],
     );
 }
+
+#[test]
+fn a_matmul_computes_only_the_rows_that_are_read() {
+    on_both(|device| {
+        let x = device.randn([2, 6, 8], 1)?;
+        let logits = |x: &Tensor| {
+            let product = x.matmul(&constant(x, &[8, 5], 2)?)?;
+            product.add(constant(x, &[6, 5], 3)?)?.tanh()
+        };
+        let last = |x: &Tensor| logits(x)?.slice_by(1, 1.., -2);
+        let compiled = device.compile(|x| Ok(vec![last(&x[0])?]));
+        let (read, profile) = device.profile(|| compiled.run(&[&x]))?;
+        assert_eq!(kernel_names(&profile), ["MatMul+Add+Tanh"]);
+        assert_eq!(profile.kernels[0].kernel.outputs[0].shape, [2, 3, 5]);
+        let tolerance = Tolerance {
+            absolute: 1e-5,
+            relative: 1e-5,
+        };
+        tolerance.check(&read[0].to_host()?, &last(&x)?.to_host()?)?;
+
+        // Where all rows are read too, they are computed once.
+        let compiled = device.compile(|x| {
+            let all = logits(&x[0])?;
+            Ok(vec![all.slice(1, 5..)?, all])
+        });
+        let (_, profile) = device.profile(|| compiled.run(&[&x]))?;
+        let is_matmul = |name: &&_| **name == "MatMul+Add+Tanh";
+        assert_eq!(kernel_names(&profile).iter().filter(is_matmul).count(), 1);
+        Ok(())
+    });
+}
+
+fn indices(beside: &Tensor, values: &[i64], shape: &[usize]) -> Result<Tensor> {
+    beside.beside(HostTensor::new(values, shape)?)
+}
+
+#[test]
+fn a_gather_of_neighbouring_entries_is_a_view() {
+    assert_plans(
+        DType::F32,
+        &[
+            (
+                |q, _, _, _| q.gather(&indices(q, &[-1], &[])?, 1)?.neg(),
+                &["Neg"],
+            ),
+            (
+                |q, _, _, _| q.gather(&indices(q, &[1, 2, -3, 4], &[2, 2])?, 2)?.neg(),
+                &["Neg"],
+            ),
+            (
+                |q, _, _, _| q.gather(&indices(q, &[-1, 0], &[2])?, 2)?.neg(),
+                &["Gather", "Neg"],
+            ),
+        ],
+    );
+    on_both(|device| {
+        let past_the_end =
+            device.compile(|x| Ok(vec![x[0].gather(&indices(&x[0], &[2, 3], &[2])?, 0)?]));
+        let x = device.randn([3], 1)?;
+        let result = past_the_end
+            .run(&[&x])
+            .and_then(|outputs| outputs[0].to_host());
+        assert!(result.is_err());
+        Ok(())
+    });
+}
+
+#[test]
+fn a_mask_that_is_expanded_to_every_query_stays_one_row() {
+    on_both(|device| {
+        let q = device.randn([2, 4, 6, 8], 1)?;
+        let padding = device.randn([2, 1, 1, 6], 2)?.gt(-0.5)?;
+        let attend = |q: &Tensor, padding: &Tensor| {
+            let every_query = q.beside(HostTensor::new(&[true; 6], [6, 1])?)?;
+            let mask = additive(&every_query.select(padding, false)?, -1e4)?;
+            scores(q, q)?.add(mask)?.softmax(-1)?.matmul(q)
+        };
+        let compiled = device.compile(|x| Ok(vec![attend(&x[0], &x[1])?]));
+        let (outputs, profile) = device.profile(|| compiled.run(&[&q, &padding]))?;
+        assert_eq!(kernel_names(&profile).last(), Some(&"Attention"));
+        assert_eq!(profile.kernels[0].kernel.outputs[0].shape, [2, 1, 1, 6]);
+        let tolerance = Tolerance {
+            absolute: 1e-5,
+            relative: 1e-5,
+        };
+        tolerance.check(&outputs[0].to_host()?, &attend(&q, &padding)?.to_host()?)?;
+        Ok(())
+    });
+}
+
+#[test]
+fn a_table_that_is_built_from_constants_is_folded() {
+    on_both(|device| {
+        let x = device.randn([60, 60], 1)?;
+        let compiled = device.compile(|x| {
+            let zeros = indices(&x[0], &[0], &[])?.broadcast_to([60, 60])?;
+            let table = zeros.add(constant(&x[0], &[60], 2)?.cast(DType::I64)?)?;
+            let sums = table.transpose(0, 1)?.cast(DType::F32)?.softmax(-1)?;
+            Ok(vec![x[0].add(sums)?])
+        });
+        let (_, profile) = device.profile(|| compiled.run(&[&x]))?;
+        assert_eq!(kernel_names(&profile), ["Add"]);
+        Ok(())
+    });
+}

@@ -2,16 +2,17 @@
 
 mod loops;
 
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock, Weak};
 
-use kernscope_tensor::{DType, HostTensor, Result, TensorType, bail, ensure, error};
+use kernscope_tensor::{DType, DataId, HostTensor, Result, TensorType, bail, ensure, error};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use crate::details::NodeDetails;
 use crate::graph::{Graph, NodeSource, Origin, ValueId};
 use crate::limits::check_waits;
 use crate::loops::{RecordedLoop, Repetition};
-use crate::ops::{Expr, Function, Op};
+use crate::ops::{Expr, Function, Op, View};
 use crate::tensor::{Builder, Caller, Reading, Tensor, builder};
 use crate::value::Value;
 use crate::visit::{Visit, Visitor};
@@ -22,6 +23,8 @@ use crate::visit::{Visit, Visitor};
 pub const FOLD_LIMIT: u64 = 4 << 20;
 /// A view costs nothing at run time, so it is folded only if it is as small as a shape.
 const VIEW_FOLD_LIMIT: u64 = 4 << 10;
+/// The same for a view of what is no weight. No other plan shares that, and the ops that follow can then be folded too.
+const TABLE_VIEW_FOLD_LIMIT: u64 = 64 << 10;
 /// The bytes that folding may add to one graph. Past it, ops on constants are left to the device.
 const FOLD_BUDGET: usize = 256 << 20;
 
@@ -71,6 +74,8 @@ struct State {
     /// While a loop's body is being recorded, how many of the graph's inputs come from outside the loop.
     inputs_before_body: Option<usize>,
     waits: usize,
+    /// The results of folding.
+    folded: HashSet<DataId>,
     tensors: usize,
 }
 
@@ -185,6 +190,10 @@ impl Recorder {
         let cost = op.cost(input_types, output_types);
         let bytes = output_types.iter().map(TensorType::bytes).sum::<usize>();
         let limit = match op {
+            // A table may start as one number, but other broadcasts would only be larger.
+            Op::View(_) if values[0].shape().elements() == 1 => TABLE_VIEW_FOLD_LIMIT,
+            Op::View(View::Broadcast(_)) => VIEW_FOLD_LIMIT,
+            Op::View(_) if state.folded.contains(&values[0].data_id()) => TABLE_VIEW_FOLD_LIMIT,
             Op::View(_) => VIEW_FOLD_LIMIT,
             _ => FOLD_LIMIT,
         };
@@ -200,7 +209,9 @@ impl Recorder {
             return Ok(None);
         }
         state.folded_bytes += bytes;
-        target.evaluate(op, &values).map(Some)
+        let results = target.evaluate(op, &values)?;
+        state.folded.extend(results.iter().map(HostTensor::data_id));
+        Ok(Some(results))
     }
 
     /// The value of a tensor. If it has yet to be computed, this ends the segment and has it run.

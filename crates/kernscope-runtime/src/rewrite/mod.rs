@@ -3,6 +3,7 @@
 mod attention;
 mod channels;
 mod common_subexpressions;
+mod constant_gathers;
 mod editor;
 mod elementwise;
 mod gelu;
@@ -13,9 +14,11 @@ mod norm;
 mod outcome;
 mod precision;
 mod prologue;
+mod repeats;
 mod rewriter;
 mod rotary;
 mod scalars;
+mod unread_rows;
 
 use kernscope_graph::Graph;
 use kernscope_registry::Registry;
@@ -35,6 +38,7 @@ pub(crate) fn optimise(
 
     // Simplify.
     rewriter.apply(scalars::inline)?;
+    rewriter.edit(constant_gathers::into_slice)?;
     common_subexpressions::eliminate(rewriter.graph)?;
 
     // Recognise the larger ops that a model spells out, while each function is still a node of its own.
@@ -61,8 +65,10 @@ pub(crate) fn optimise(
     rewriter.apply(elementwise::merge_maps)?;
     rewriter.apply(elementwise::into_epilogue)?;
     rewriter.edit(elementwise::across_reshapes)?;
+    rewriter.edit(unread_rows::skip)?;
     rewriter.apply(prologue::into_norm)?;
     rewriter.apply(prologue::into_matmul)?;
+    rewriter.edit(repeats::compute_once)?;
 
     // This comes last, since the views that it adds would hinder fusion.
     channels::move_last(&mut rewriter)?;
