@@ -6,7 +6,7 @@ print(kernscope.profile(model))
 """
 
 from . import _native
-from ._device import Adapter, Device, Memory, Peaks, adapters, shared_device
+from ._device import Adapter, Device, Memory, Peaks, adapters
 from ._diagnosis import Diagnosis, Finding, Reproducer
 from ._diff import Change, Diff
 from ._errors import (
@@ -26,6 +26,7 @@ from ._observing import Profile, Times
 from ._options import Options
 from ._repair import Repair, RepairFigures
 from ._report import Advice, Kernel, Report, WhatIfTrial
+from ._shared_devices import shared_device
 from ._summaries import Benchmark, Inspection
 from ._tasks import bench, check, compare, diff, inspect, profile, reduce, repair
 from ._tensor import Tensor

@@ -4,7 +4,6 @@ import atexit
 import json
 import os
 import sys
-import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -72,8 +71,12 @@ class Device:
         tune: bool = False,
         strict: bool = False,
     ) -> None:
-        self._handle = _native.DeviceHandle(name, portable, as_tuple(disable), tune, strict)
+        if not isinstance(name, str | None):
+            raise TypeError(f'a device is "gpu", "cpu" or a part of an adapter\'s name, not {name!r}')
+        disabled = as_tuple(disable)
+        self._handle = _native.DeviceHandle(name, portable, disabled, tune, strict)
         self._choice = name
+        self._settings = (portable, disabled, tune, strict)
         self._has_user_ops = False
         self._debug_mode: tuple[Callable[[str], object] | None, bool] = (None, False)
         _OPEN.add(self)
@@ -158,9 +161,17 @@ class Device:
         """
         if isinstance(kernel, CustomOp):
             self._handle.register_op(kernel._handle)
-        else:
+        elif isinstance(kernel, WgslKernel):
             self._handle.register_kernel(kernel._handle)
+        else:
+            raise TypeError(f"register takes a WgslKernel or a CustomOp, not {type(kernel).__name__}")
         self._has_user_ops = True
+
+    def _open_again(self) -> "Device":
+        """Another device on the same adapter and with the same settings, but with no memory in use."""
+        portable, disabled, tune, strict = self._settings
+        name = self._choice if self.is_gpu else "cpu"
+        return Device(name, portable=portable, disable=disabled, tune=tune, strict=strict)
 
     def __repr__(self) -> str:
         return f"<Device {self.name}>"
@@ -171,51 +182,16 @@ def adapters() -> list[Adapter]:
     return [Adapter(**described) for described in json.loads(_native.adapters())]
 
 
-def shared_device(
-    name: str | None = None,
-    *,
-    portable: bool = False,
-    disable: Patterns = (),
-    tune: bool = False,
-    strict: bool = False,
-) -> Device:
-    """The device that these arguments stand for where no `Device` is given. Its models can share tensors."""
-    disabled = as_tuple(disable)
-    settings = (portable, disabled, tune, strict)
-    with _SHARED.lock:
-        devices = _SHARED.devices.setdefault(settings, {})
-        if name is None and "gpu" in devices:
-            return devices["gpu"]
-        if name not in devices:
-            device = Device(name, portable=portable, disable=disabled, tune=tune, strict=strict)
-            if name is None:
-                device = devices.setdefault("gpu" if device.is_gpu else "cpu", device)
-            devices[name] = device
-        return devices[name]
-
-
 def _log_to_stderr(line: str) -> None:
     print(line, file=sys.stderr)
 
 
-class _SharedDevices:
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self.lock = threading.RLock()
-        self.devices: dict[tuple[object, ...], dict[str | None, Device]] = {}
-        """By their settings, and then by their names."""
-
-
-_SHARED = _SharedDevices()
 _OPEN: weakref.WeakSet[Device] = weakref.WeakSet()
 
 
 def _after_fork() -> None:
     _native.after_fork()
     _OPEN.clear()
-    _SHARED.reset()
 
 
 @atexit.register

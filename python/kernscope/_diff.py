@@ -31,7 +31,7 @@ class Diff:
 
     def __init__(self, handle: _native.DiffHandle) -> None:
         self._handle = handle
-        self._saved: dict[str, Any] = json.loads(handle.json())
+        self._saved = self.to_dict()
 
     @property
     def changes(self) -> list[Change]:
@@ -56,6 +56,11 @@ class Diff:
     def to_text(self, width: int | None = None) -> str:
         """What the command prints."""
         return self._handle.text(_presentation.text_width(width))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure of the comparison."""
+        saved: dict[str, Any] = json.loads(self._handle.json())
+        return saved
 
     def to_html(self) -> str:
         """The page, which works offline."""

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._errors import FileError, InvalidError
-from ._options import Array
+from ._options import Array, as_tuple
 from ._tensor import Tensor
 
 Attribute: TypeAlias = int | float | str | Sequence[int] | Sequence[float]
@@ -66,7 +66,7 @@ class CustomOp:
     def __init__(
         self,
         name: str,
-        inputs: Sequence[str] = ("x",),
+        inputs: str | Sequence[str] = "x",
         *,
         shape: Callable[..., TensorType | list[TensorType]] | None = None,
         reference: Callable[..., ArrayLike | list[Array] | tuple[Array, ...]] | None = None,
@@ -92,7 +92,7 @@ class CustomOp:
         self.name = name
         self._handle = _native.OpHandle(
             name,
-            inputs,
+            as_tuple(inputs),
             infer,
             None if reference is None else compute,
             None if flops is None else count_flops,

@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self, TypeAlias, Unpack
 import numpy as np
 
 from . import _native
-from ._device import Device, shared_device
+from ._device import Device
 from ._errors import InvalidError
 from ._options import (
     Array,
@@ -24,6 +24,7 @@ from ._options import (
     as_tuple,
     check_names,
 )
+from ._shared_devices import shared_device
 from ._tensor import Tensor
 
 
@@ -102,11 +103,13 @@ class Model:
         found = Source(source)
         loading = Loading(precision, as_tuple(keep_f32), as_tuple(keep), follow_links)
         self._load(found, device if isinstance(device, Device) else shared_device(device), loading)
+        self._is_device_chosen = device is not None
 
     @classmethod
     def _of(cls, source: Source, device: Device, loading: Loading) -> Self:
         model = cls.__new__(cls)
         model._load(source, device, loading)
+        model._is_device_chosen = True
         return model
 
     def _load(self, source: Source, device: Device, loading: Loading) -> None:

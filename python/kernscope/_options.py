@@ -2,12 +2,13 @@
 
 import operator
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypeAlias, TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ._errors import InvalidError
 
@@ -76,6 +77,10 @@ class Loading:
     keep: tuple[str, ...] = ()
     follow_links: bool = False
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.precision, str | None):
+            raise TypeError(f'precision is "f16" or "f32", not {self.precision!r}')
+
 
 class InputRequest:
     """The inputs that a task is given, and how to make up the rest. The extension reads these attributes."""
@@ -95,14 +100,37 @@ class InputRequest:
             raise TypeError(
                 f"inputs are a dict by name, a tuple in order, or a file, not {type(inputs).__name__}{hint}"
             )
-        self.dims = [(name, _size(size, name)) for name, size in options.get("dims", {}).items()]
-        self.shapes = [
-            (name, [_size(size, name) for size in shape]) for name, shape in options.get("shapes", {}).items()
-        ]
-        self.values = [(name, np.ravel(value).tolist()) for name, value in options.get("values", {}).items()]
+        self.dims = [(name, _size(size, name)) for name, size in _entries(options, "dims")]
+        self.shapes = [(name, _shape(shape, name)) for name, shape in _entries(options, "shapes")]
+        self.values = [(name, _numbers(value, name)) for name, value in _entries(options, "values")]
 
 
-def _size(size: int, name: str) -> int:
-    if operator.index(size) < 0:
-        raise InvalidError(f"the size of {name!r} is {size}, but a size cannot be negative")
-    return size
+def _entries(options: Mapping[str, object], keyword: str) -> list[tuple[str, Any]]:
+    by_name = options.get(keyword)
+    if by_name is None:
+        return []
+    if not isinstance(by_name, Mapping):
+        raise TypeError(f"{keyword} is a dict by name, not {type(by_name).__name__}")
+    return list(by_name.items())
+
+
+def _size(size: object, name: str) -> int:
+    if not isinstance(size, SupportsIndex):
+        raise TypeError(f"the size of {name!r} is {size!r}, but a size is an integer")
+    whole = operator.index(size)
+    if not 0 <= whole <= sys.maxsize:
+        raise InvalidError(f"the size of {name!r} is {whole}, which is negative or too large")
+    return whole
+
+
+def _shape(shape: object, name: str) -> list[int]:
+    if not isinstance(shape, Iterable):
+        raise TypeError(f"the shape of {name!r} is {shape!r}, but a shape is a list of sizes")
+    return [_size(size, name) for size in shape]
+
+
+def _numbers(value: ArrayLike, name: str) -> list[float]:
+    numbers: list[float] = np.ravel(value).tolist()
+    if not all(isinstance(number, int | float) for number in numbers):
+        raise TypeError(f"the value of {name!r} is {value!r}, but a value is a number or a list of numbers")
+    return numbers

@@ -7,7 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from . import _native
+from . import _extras, _native
 from ._errors import InvalidError
 from ._options import FilePath
 
@@ -34,10 +34,9 @@ def frame(page: str) -> str:
 
 
 def data_frame(rows: list[dict[str, Any]], columns: list[str]) -> "pd.DataFrame":
-    try:
-        import pandas as pd
-    except ImportError as error:
-        raise ImportError("to_pandas() needs pandas: pip install pandas") from error
+    _extras.require("pandas", extra="pandas", purpose="to_pandas()")
+    import pandas as pd
+
     return pd.DataFrame(rows, columns=columns)
 
 

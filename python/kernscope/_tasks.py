@@ -12,8 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias, Unpack
 
-from . import _messages, _native, _onnxruntime_reference, _presentation, _torch
-from ._device import Device, shared_device
+from . import _native, _onnxruntime_reference, _presentation, _torch
+from ._device import Device
 from ._diagnosis import Diagnosis, Finding, Reproducer
 from ._diff import Diff
 from ._errors import InvalidError
@@ -31,6 +31,7 @@ from ._options import (
 )
 from ._repair import Repair
 from ._report import Report
+from ._shared_devices import default_device, shared_device
 from ._summaries import Benchmark, Inspection
 
 Subject: TypeAlias = Model | ModelLike | _torch.TorchModule
@@ -43,7 +44,7 @@ _DEVICE_SETTINGS = ("portable", "disable", "tune", "strict")
 def inspect(model: Subject, inputs: TaskInputs = None, **options: Unpack[Options]) -> Inspection:
     """Lists a model's inputs, outputs and operators, and the nodes that are unsupported or leave the GPU."""
     subject, inputs = _exported(model, inputs, options)
-    source, device, loading = _resolve(subject, options)
+    source, device, loading = _resolve(subject, options, keep_software=True)
     request = InputRequest(inputs, options)
     text, input_ports, output_ports, saved = _native.inspect(source.handle, device._handle, loading, request)
     details = json.loads(saved)
@@ -66,7 +67,7 @@ def bench(
 
     It warms up for `seconds`, and measures for as long again.
     """
-    model, inputs = _prepare(model, inputs, options, avoid_software=True)
+    model, inputs = _prepare(model, inputs, options)
     return Benchmark(*_native.bench(model._handle, InputRequest(inputs, options), seconds))
 
 
@@ -82,7 +83,7 @@ def profile(
 
     With `what_if`, it also measures the time and the error of the changes that it can try.
     """
-    model, inputs = _prepare(model, inputs, options, avoid_software=True)
+    model, inputs = _prepare(model, inputs, options, measures_memory=True)
     return Report(_native.profile(model._handle, InputRequest(inputs, options), seconds, what_if))
 
 
@@ -106,7 +107,7 @@ def check(
     With `quick`, it goes node by node only if a step of the fused plan is not finite. `ignore` leaves out the
     findings in nodes, operators or layers.
     """
-    model, inputs = _prepare(model, inputs, options, avoid_software=True)
+    model, inputs = _prepare(model, inputs, options)
     return Diagnosis(_native.check(model._handle, InputRequest(inputs, options), as_tuple(ignore), quick))
 
 
@@ -125,7 +126,7 @@ def compare(
     another runtime's tensors under their names in the model, as a dict or a file.
     `reference_name` is what the diagnosis calls it.
     """
-    model, inputs = _prepare(model, inputs, options)
+    model, inputs = _prepare(model, inputs, options, keep_software=True)
     reference, name, request = _reference(against, model, inputs, options)
     return Diagnosis(
         _native.compare(model._handle, request, reference, reference_name or name, as_tuple(ignore))
@@ -146,7 +147,7 @@ def reduce(
     `to` is a new or empty folder. Without `against`, the finding is the first of a comparison with the CPU,
     or else of a check.
     """
-    model, inputs = _prepare(model, inputs, options)
+    model, inputs = _prepare(model, inputs, options, keep_software=True)
     if against is None:
         reference = None
         request = InputRequest(inputs, options)
@@ -169,7 +170,7 @@ def repair(
     It takes a broken `f16` model, or an `f32` one with `precision="f16"`. `tolerance` is the greatest error
     of an output, relative to its row.
     """
-    model, inputs = _prepare(model, inputs, options, avoid_software=True)
+    model, inputs = _prepare(model, inputs, options)
     repaired = Repair(_native.repair(model._handle, InputRequest(inputs, options), tolerance, to))
     if to is not None:
         repaired.save(to)
@@ -177,27 +178,23 @@ def repair(
 
 
 def _prepare(
-    model: Subject, inputs: TaskInputs, options: Options, *, avoid_software: bool = False
+    model: Subject,
+    inputs: TaskInputs,
+    options: Options,
+    *,
+    keep_software: bool = False,
+    measures_memory: bool = False,
 ) -> tuple[Model, TaskInputs]:
     """The model as the options ask for it. One that is already loaded in that way is used as it is."""
     subject, inputs = _exported(model, inputs, options)
-    source, device, loading = _resolve(subject, options)
+    source, device, loading = _resolve(subject, options, keep_software=keep_software)
     if isinstance(model, Model) and device is model.device and loading == model._loading:
         return model, inputs
-    if avoid_software and not isinstance(model, Model):
-        device = _cpu_for_software(device, options)
+    needs_this_device = isinstance(options.get("device"), Device) or device._has_user_ops
+    if measures_memory and not needs_this_device and device.memory().bytes_in_use > 0:
+        # A device counts the memory of all its models together.
+        device = device._open_again()
     return Model._of(source, device, loading), inputs
-
-
-def _cpu_for_software(device: Device, options: Options) -> Device:
-    """The CPU backend is several times faster than a software driver, so that is used only if asked for."""
-    is_asked_for = device._has_user_ops or any(options.get(name) for name in ("device", *_DEVICE_SETTINGS))
-    if is_asked_for or not device._handle.is_software:
-        return device
-    _messages.notice(
-        f'running on the CPU, because the only adapter is a software driver; device="gpu" uses {device.name}'
-    )
-    return shared_device("cpu")
 
 
 def _exported(
@@ -227,7 +224,12 @@ def _reference(
             inputs = call.arrays([port.name for port in model.inputs])
         arrays = _all_inputs(model, inputs, options)
         results = reference.results(against, call or calling.Call.of_inputs(against, arrays), model, arrays)
-        return list(results.items()), f"PyTorch's {type(against).__name__}", InputRequest(arrays, {})
+        return list(results.items()), f"{type(against).__name__} in PyTorch", InputRequest(arrays, {})
+    if not isinstance(against, str | os.PathLike):
+        raise TypeError(
+            'against is "cpu", "f32", "onnxruntime", a torch module, or tensors as a dict by name or a file, '
+            f"not {type(against).__name__}"
+        )
     if against == "onnxruntime":
         arrays = _all_inputs(model, inputs, options)
         results, name = _onnxruntime_reference.results(model, arrays)
@@ -240,13 +242,19 @@ def _all_inputs(model: Model, inputs: TaskInputs, options: Options) -> dict[str,
     return dict(_native.make_inputs(model._handle, InputRequest(inputs, options)))
 
 
-def _resolve(model: Model | ModelLike | Source, options: Options) -> tuple[Source, Device, Loading]:
-    """Where the model is, where it is to run and how. A `Model` supplies whatever the options leave out."""
+def _resolve(
+    model: Model | ModelLike | Source, options: Options, *, keep_software: bool
+) -> tuple[Source, Device, Loading]:
+    """Where the model is, where it is to run and how. A `Model` supplies whatever the options leave out.
+
+    `keep_software` is for tasks that examine a GPU's kernels, which the CPU backend cannot stand in for.
+    """
     check_names(options, Options.__optional_keys__)
     if isinstance(model, Model):
-        return model._source, _device(options, model.device), _loading(options, model._loading)
+        chosen = model.device if model._is_device_chosen else None
+        return model._source, _device(options, chosen, keep_software), _loading(options, model._loading)
     source = model if isinstance(model, Source) else Source(model)
-    return source, _device(options, None), _loading(options, Loading())
+    return source, _device(options, None, keep_software), _loading(options, Loading())
 
 
 def _loading(options: Options, earlier: Loading) -> Loading:
@@ -258,16 +266,16 @@ def _loading(options: Options, earlier: Loading) -> Loading:
     )
 
 
-def _device(options: Options, earlier: Device | None) -> Device:
+def _device(options: Options, earlier: Device | None, keep_software: bool) -> Device:
     choice = options.get("device")
     settings = [name for name in _DEVICE_SETTINGS if options.get(name)]
     if isinstance(choice, Device):
         if settings:
             raise InvalidError(f"{settings[0]} is set when a device is opened, so give it to Device()")
         return choice
+    if choice is None and not settings:
+        return earlier or default_device(keep_software=keep_software)
     if choice is None and earlier is not None:
-        if not settings:
-            return earlier
         choice = earlier._choice
     return shared_device(
         choice,

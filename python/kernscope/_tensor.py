@@ -65,6 +65,20 @@ class Tensor:
     def __bool__(self) -> bool:
         return bool(self.numpy())
 
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __eq__(self, other: object) -> bool:
+        """Python's own answer, by identity, would make `tensor == 0` false whatever the elements are."""
+        if isinstance(other, Tensor | np.ndarray | np.generic | int | float):
+            raise TypeError("tensors on a device cannot be compared; compare their numpy()")
+        return NotImplemented
+
+    __hash__ = object.__hash__
+
     def __len__(self) -> int:
         if self.ndim == 0:
             raise TypeError("a scalar has no length")
@@ -201,6 +215,8 @@ class Tensor:
             raise InvalidError(f"`/` would truncate {self._handle.describe()}; convert it with astype first")
         if isinstance(other, np.ndarray):
             other = self.device.tensor(other)
+        elif not isinstance(other, Tensor | np.generic | int | float):
+            raise TypeError(f"an operand is a tensor, an array or a number, not {type(other).__name__}")
         operand = other._handle if isinstance(other, Tensor) else other
         return self._beside(self._handle.binary(name, operand, is_reflected))
 
@@ -213,7 +229,7 @@ def _flatten(numbers: Sequence[int | Sequence[int]]) -> list[int]:
     """NumPy takes both `f(2, 3)` and `f((2, 3))`."""
     flat: list[int] = []
     for item in numbers:
-        flat.extend(item if isinstance(item, Sequence) else [item])
+        flat.extend(np.ravel(item).tolist())
     return flat
 
 

@@ -24,7 +24,8 @@ def next_line():
         lambda x: x.sum() + x.mean(0) * x.max(1, keepdims=True) - x.min((0, -1)),
         lambda x: x.reshape(3, -1)[::-2, 1],
         lambda x: x[..., 1:][-1],
-        lambda x: x[5:],
+        lambda x: x[5:].reshape(np.array([3, 0])).transpose(),
+        lambda x: x * float(x.max()) + int(x.argmax()),
         lambda x: x.argmax(1) + x.argmax(),
         lambda x: x.astype(np.int32) * 3,
     ],
@@ -40,6 +41,14 @@ def test_integers_are_never_truncated_in_silence(device):
     for mistake in [lambda: whole / 2, lambda: whole * 0.5]:
         with pytest.raises(kernscope.InvalidError):
             mistake()
+
+
+def test_what_a_tensor_cannot_do_is_refused():
+    x = kernscope.shared_device("cpu").tensor(X)
+    with pytest.raises(TypeError, match="not list"):
+        _ = x * [1, 2, 3]
+    with pytest.raises(TypeError, match="numpy"):
+        _ = x != 0
 
 
 def test_a_profile_names_the_python_line_of_each_kernel(device):
@@ -108,5 +117,8 @@ def test_the_first_adapter_is_the_gpu(gpu):
     assert kernscope.Device("gpu", portable=True).name == f"{gpu.name}, portable"
 
 
-def test_models_with_no_device_share_the_gpu(gpu):
-    assert kernscope.Model(DENSE).device is gpu
+def test_models_with_no_device_share_the_gpu_unless_it_is_a_software_driver(gpu):
+    is_software = kernscope.adapters()[0].kind == "software"
+    expected = kernscope.shared_device("cpu") if is_software else gpu
+    assert kernscope.Model(DENSE).device is expected
+    assert kernscope.shared_device() is expected

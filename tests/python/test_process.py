@@ -121,6 +121,19 @@ def test_a_forked_child_keeps_the_cpu_and_is_told_that_the_gpu_is_gone():
     ]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it hides Vulkan's drivers")
+def test_a_forked_child_keeps_the_default_device_on_a_machine_with_no_adapter(monkeypatch):
+    monkeypatch.setenv("VK_DRIVER_FILES", "none.json")
+    program = """
+        kernscope.Model(DENSE)
+        if os.fork() == 0:
+            print(kernscope.Model(DENSE).device.name)
+        else:
+            os.wait()
+    """
+    assert output_of(program) == ["cpu"]
+
+
 def test_a_child_that_was_forked_before_any_use_has_the_gpu():
     program = """
         import multiprocessing

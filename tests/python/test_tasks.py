@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 
 import chromium
@@ -46,6 +47,14 @@ def test_a_notebook_shows_the_page_and_its_links_stay_inside_it(report, tmp_path
         assert "MatMul+Relu" in frame.inner_text("body")
 
 
+@pytest.mark.parametrize("name", ["cpu", "gpu"])
+def test_a_profile_leaves_out_the_memory_of_other_work(name):
+    other = kernscope.shared_device(name).tensor(np.zeros(1 << 20, np.float32))
+    report = kernscope.profile(DENSE, {"x": X}, device=name, seconds=0)
+    assert report.device == other.device.name
+    assert 0 < report.peak_bytes < other.numpy().nbytes
+
+
 def test_what_if_gives_trials_and_a_plain_profile_none(report):
     tried = kernscope.profile(DENSE, device="cpu", dims={"batch": 5}, seconds=0, what_if=True)
     assert [trial.option for trial in tried.what_if[:3]] == ["as it is", "--precision f16", "--dim batch=40"]
@@ -75,6 +84,7 @@ def test_diff_finds_a_slowdown(tmp_path):
     assert (diff.changes[0].verdict, diff.worst_percent) == ("slower", 100)
     assert diff.fails_above(50) and not diff.fails_above(100)
     assert diff.to_pandas()["after_ms"].tolist() == [2.0]
+    assert diff.to_dict()["changes"][0]["before_ms"] == 1.0
     assert "Exp" in str(diff)
     diff.save(tmp_path / "diff.html")
     assert '"Exp"' in (tmp_path / "diff.html").read_text(encoding="utf-8")
@@ -167,6 +177,7 @@ def test_a_task_leaves_a_software_driver_for_the_cpu_as_the_command_does(tmp_pat
     printed = command("bench", file, "--seconds", "0").stdout
     assert printed.splitlines()[0] == str(kernscope.bench(file, seconds=0)).splitlines()[0]
     assert kernscope.compare(file).to_dict()["device"] != "cpu"
+    assert kernscope.compare(kernscope.Model(file)).to_dict()["device"] != "cpu"
 
 
 @pytest.mark.parametrize(
@@ -182,12 +193,51 @@ def test_a_task_leaves_a_software_driver_for_the_cpu_as_the_command_does(tmp_pat
             kernscope.InvalidError,
             "when a device is opened",
         ),
+        ({"dims": 4}, TypeError, "dims is a dict by name"),
+        ({"dims": {"batch": 2.0}}, TypeError, "size of 'batch'"),
+        ({"dims": {"batch": 10**30}}, kernscope.InvalidError, "too large"),
+        ({"shapes": {"x": 4}}, TypeError, "shape of 'x'"),
+        ({"values": {"x": "ones"}}, TypeError, "value of 'x'"),
+        ({"precision": np.float16}, TypeError, '"f16" or "f32"'),
+        ({"device": 0}, TypeError, '"gpu", "cpu"'),
         ({"inputs": X}, TypeError, r"\(x,\)"),
     ],
 )
 def test_a_wrong_option_is_refused(options, error, message):
     with pytest.raises(error, match=message):
         kernscope.bench(kernscope.Model(DENSE, device="cpu"), **options)
+
+
+def test_a_reference_of_the_wrong_type_is_refused():
+    with pytest.raises(TypeError, match=r"against is .* not ndarray"):
+        kernscope.compare(DENSE, against=X, device="cpu")
+
+
+def test_errors_and_warnings_name_keywords_and_not_flags(caplog):
+    with pytest.raises(kernscope.FileError, match=r'^against takes "cpu", "f32", "onnxruntime"'):
+        kernscope.compare(DENSE, against="ort", device="cpu")
+    with pytest.raises(kernscope.InvalidError, match=r"as in a dict or np\.savez"):
+        kernscope.check(DENSE, (X, X), device="cpu")
+    with pytest.raises(kernscope.InvalidError, match=r'give precision="f16"$'):
+        kernscope.repair(DENSE, device="cpu")
+    with pytest.raises(kernscope.InvalidError, match=r"only Model\.run takes"):
+        kernscope.check(parse("g (seq(float[n]) s) => (int64 y) { y = SequenceLength(s) }"), device="cpu")
+    kernscope.Device("cpu", tune=True)
+    assert caplog.messages[-1] == "warning: portable, disable and tune have no effect on the CPU"
+
+
+def test_a_link_out_of_the_folder_names_the_keyword_that_allows_it(tmp_path):
+    model = onnx.load_model_from_string(DENSE)
+    [weight] = model.graph.initializer
+    weight.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(weight), weight.name))
+    file = tmp_path / "folder/model.onnx"
+    file.parent.mkdir()
+    onnx.save(model, file, save_as_external_data=True, location="weights", size_threshold=0)
+    link = file.with_name("weights")
+    link.symlink_to(link.rename(tmp_path / "elsewhere"))
+    with pytest.raises(kernscope.KernscopeError, match="allow that with follow_links=True"):
+        kernscope.check(file, device="cpu")
+    assert kernscope.check(file, device="cpu", follow_links=True)
 
 
 def test_the_command_reports_a_failure_as_the_binary_does():

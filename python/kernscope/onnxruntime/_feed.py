@@ -21,6 +21,8 @@ class FeedRules:
         self._named_sizes = dict(named_sizes)
 
     def apply(self, feed: Mapping[str, Any]) -> dict[str, Contents]:
+        if not hasattr(feed, "items"):
+            raise TypeError(f"input_feed is a dict by name, not {type(feed).__name__}")
         inputs: dict[str, Contents] = dict(self._absent)
         for name, given in feed.items():
             if name not in self._ports:

@@ -8,9 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeAlias
 
-from .._device import Device, shared_device
+from .._device import Device
 from .._errors import InvalidError
 from .._options import Patterns, Precision
+from .._shared_devices import shared_device
 
 KERNSCOPE = "KernscopeExecutionProvider"
 CPU = "CPUExecutionProvider"
