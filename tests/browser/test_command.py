@@ -167,6 +167,7 @@ def test_the_page_of_a_comparison_shows_the_error_and_the_repair(show, tmp_path)
     saved, page = diagnose(tmp_path, graph, "compare", "--precision=f16", "--against=f32", "--device=cpu")
     viewer = show(page)
     expect(viewer.section("Findings")).to_contain_text(saved["repair"])
+    expect(viewer.section("Findings")).to_contain_text("kernscope repair")
     assert viewer.chart("Errors").labels()
     expect(viewer.page.locator("h1")).to_contain_text("model.onnx")
     assert viewer.chart("Graph").order("MatMul", "Add") == ["Add", "MatMul"]

@@ -12,7 +12,11 @@ export function findingsSection({ findings, repair }) {
   return card(
     { id: "findings", title: "Findings", note: "In the order of execution, so start with the first." },
     findingList(findings, "bad"),
-    repair && [h("h3", "These options repair the model"), h("pre.command", repair)],
+    repair && [
+      h("h3", "These options repair the model"),
+      h("pre.command", repair),
+      h("p.muted", "For other runtimes, ", h("code.flag", "kernscope repair"), " writes a file that needs no options."),
+    ],
   );
 }
 
