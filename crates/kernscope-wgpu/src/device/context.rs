@@ -152,7 +152,7 @@ impl DeviceContext {
         self.check()?;
         if !self.is_software {
             self.confirm(true)?;
-            waiting::spin(&self.device);
+            waiting::spin(&self.device, self.timeout);
         }
         self.watch_until_idle()?;
         self.wait()

@@ -12,12 +12,13 @@ const MAX_SPIN: Duration = Duration::from_millis(2);
 
 /// Polls without sleeping until all submitted work is done, if that is soon. A failure is left for [`until_idle`]
 /// to report.
-pub(super) fn spin(device: &wgpu::Device) {
+pub(super) fn spin(device: &wgpu::Device, timeout: Option<Duration>) {
     let Some(core_device) = device.as_core() else {
         return;
     };
+    let limit = timeout.unwrap_or(MAX_SPIN).min(MAX_SPIN);
     let start = Instant::now();
-    while start.elapsed() < MAX_SPIN {
+    while start.elapsed() < limit {
         match core_device.poll(PollType::Poll) {
             Ok(status) if !status.is_queue_empty() => std::hint::spin_loop(),
             _ => return,
