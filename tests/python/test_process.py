@@ -13,6 +13,9 @@ import numpy as np
 import kernscope
 from models import DENSE
 
+# A shell starts a background job with Ctrl-C ignored, and Python then installs no handler.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 X = np.float32([[1, 2, 3]])
 ZEROS = np.zeros((512, 512), np.float32)
 
