@@ -230,7 +230,7 @@ pub(crate) struct InputArguments {
 pub(crate) enum Precision {
     /// Every node of a half-precision model runs in f32
     F32,
-    /// Matmuls and convolutions of f32 round their operands to f16, and keep their sums in f32
+    /// Matmuls and convolutions of f32 round their operands to f16, and keep their sums in f32; repair converts the whole file
     F16,
 }
 

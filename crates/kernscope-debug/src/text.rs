@@ -52,6 +52,10 @@ impl fmt::Display for Diagnosis {
         }
         write_summary(f, self)?;
         if let Some(repair) = &self.repair {
+            write!(
+                f,
+                "\n`kernscope repair` writes a file that is right in any runtime."
+            )?;
             write!(f, "\nTo repair the model, add: {repair}")?;
         }
         Ok(())

@@ -45,6 +45,9 @@ pub(super) fn summarise(
         notice += &format!(", as if by {settings}");
         advice += &format!(", or put what the model expects in {settings}");
     }
+    if variables.variables.iter().any(|variable| variable.is_set) {
+        advice += ", or change the sizes that you gave";
+    }
     InputSummary { notice, advice }
 }
 

@@ -68,7 +68,7 @@ pub(super) fn compare(case: &Case<'_>, diagnosis: &mut Diagnosis) -> Result<()> 
     case.progress.set_stage(groups::SEARCHING);
     // Each group that stays is a finding, so each is tried alone.
     let alone: Vec<_> = ranked.iter().map(|&group| vec![group]).collect();
-    let mut culprits = match groups.search(&[], &alone, works)? {
+    let culprits = match groups.search(&[], &alone, works)? {
         Some(culprits) => {
             diagnosis.keep_f32 = patterns::fewest_that_work(&groups, &culprits, works)?;
             culprits
@@ -78,7 +78,6 @@ pub(super) fn compare(case: &Case<'_>, diagnosis: &mut Diagnosis) -> Result<()> 
             ranked.into_iter().take(1).collect()
         }
     };
-    culprits.sort_unstable();
     for culprit in culprits {
         let node = &groups.worst(culprit).name;
         let steps = diagnosis.steps.iter().filter(|step| step.nodes[0] == *node);
@@ -87,6 +86,10 @@ pub(super) fn compare(case: &Case<'_>, diagnosis: &mut Diagnosis) -> Result<()> 
             diagnosis.findings.push(finding(step, others, works_fused));
         }
     }
+    let steps = &diagnosis.steps;
+    diagnosis
+        .findings
+        .sort_by_cached_key(|finding| steps.iter().position(|step| step.nodes[0] == finding.node));
     if diagnosis.findings.is_empty() {
         // No node loses anything alone, so there is none to name, and yet the outputs are off.
         diagnosis.unjudged = case.model.output_names();

@@ -54,7 +54,7 @@ impl Adviser<'_> {
 
         let weight_bytes = self.float_weight_bytes(&kernels);
         let mut detail = format!(
-            "Matmuls and convolutions in f32 take {} of a run.",
+            "Matmuls, convolutions and attention in f32 take {} of a run.",
             self.percent(&kernels)
         );
         if winnable_ms.is_none() {

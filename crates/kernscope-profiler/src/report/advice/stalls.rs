@@ -27,8 +27,8 @@ impl Adviser<'_> {
             .max_by_key(|(operator, waits)| (edit_for(operator).is_some(), waits.len()))?;
 
         let mut detail = format!(
-            "The host waits for the GPU {} in a run, to learn a shape or a branch",
-            counted(kernels.len(), "time")
+            "A run has {} for the GPU, to learn a shape or a branch",
+            counted(kernels.len(), "wait")
         );
         if its_waits.len() < kernels.len() {
             detail += &format!(", {} of them for {operator}", its_waits.len());
