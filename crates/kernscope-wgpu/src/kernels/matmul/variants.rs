@@ -80,8 +80,8 @@ const MAX_OCCUPANCY: usize = 4;
 /// The elements of a block, which is one cooperative matrix or four.
 const BLOCK_ELEMENTS: usize = 16 * 16;
 const MAX_SUBGROUP_SIZE: usize = 64;
-/// GPUs with matrices of 8 × 8 have the registers for a subgroup to sum this many blocks.
-const MAX_BLOCKS_OF_SMALL_MATRICES: usize = 4;
+/// GPUs with matrices of 8 × 8 have the registers for a subgroup to multiply this many pairs of blocks in a step.
+const MAX_PRODUCTS_OF_SMALL_MATRICES: usize = 8;
 
 /// Codes lie within ±128, so a sum of this many products stays within 2^24, up to which `f32` holds every integer.
 pub(crate) const MAX_EXACT_PRODUCTS: usize = 1024;
@@ -176,13 +176,15 @@ impl MainLoop {
             } => COOPERATIVE.to_vec(),
             Self::Cooperative { .. } => Vec::new(),
         };
+        if matches!(self, Self::Cooperative { units, .. } if units.size == 8) {
+            variants.retain(|variant| {
+                let products = variant.rows * variant.columns * variant.tile.k / 16;
+                products <= MAX_PRODUCTS_OF_SMALL_MATRICES
+            });
+        }
         for variant in &mut variants {
             variant.tile.k /= self.staged_per_k();
             variant.timing.overhead_as_k /= self.staged_per_k();
-        }
-        if matches!(self, Self::Cooperative { units, .. } if units.size == 8) {
-            variants
-                .retain(|variant| variant.rows * variant.columns <= MAX_BLOCKS_OF_SMALL_MATRICES);
         }
         let limits = &capabilities.limits;
         let max_threads = limits
