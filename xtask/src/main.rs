@@ -39,7 +39,7 @@ Usage: cargo xtask TASK
 
 Tasks:
   test
-      Run every check and test, cheapest first
+      Run every check and test
   fixtures
       Make the models and the reference outputs that the tests read
   matrices

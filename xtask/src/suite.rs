@@ -1,6 +1,7 @@
-//! The steps of `cargo xtask test`. The cheapest come first, so that a slip is reported in seconds.
+//! The steps of `cargo xtask test`. They run in two lanes, since many wait for the network or use only one core.
 
 use std::time::Instant;
+use std::{panic, thread};
 
 use anyhow::{Context, Result};
 
@@ -19,6 +20,33 @@ pub(crate) fn run() -> Result<()> {
     step("Rust formatting", || {
         command("cargo").args(["fmt", "--all", "--check"]).run()
     })?;
+    let (built, environments) = side_by_side(check_and_build_rust, check_scripts)?;
+    step("GPU adapter", || adapter::ensure(built.binary()?))?;
+    side_by_side(test_rust, || test_programs(&built, &environments))?;
+    eprintln!(
+        "All checks and tests passed in {} s.",
+        start.elapsed().as_secs()
+    );
+    Ok(())
+}
+
+struct Environments {
+    tools: Python,
+    package: Python,
+}
+
+fn check_and_build_rust() -> Result<Executables> {
+    step("Clippy", || {
+        cargo::workspace("clippy")
+            .args(["--all-targets", "--", "-D", "warnings"])
+            .run()
+    })?;
+    step("Documentation", documentation)?;
+    step("Build", Executables::build)
+}
+
+/// Also sets up what the tests need.
+fn check_scripts() -> Result<Environments> {
     let python = step("Python environment", Python::ensure)?;
     step("Python lints", || python.module("ruff").arg("check").run())?;
     step("Python formatting", || {
@@ -36,57 +64,75 @@ pub(crate) fn run() -> Result<()> {
     step("JavaScript types", || node.check_types())?;
     step("Layout library", || node.check_bundle())?;
     step("Fixtures", || fixtures::ensure(&python))?;
-    step("Clippy", || {
-        cargo::workspace("clippy")
-            .args(["--all-targets", "--", "-D", "warnings"])
-            .run()
-    })?;
-    step("Documentation", documentation)?;
-    let built = step("Build", Executables::build)?;
-    step("GPU adapter", || adapter::ensure(built.binary()?))?;
+    Ok(Environments {
+        tools: python,
+        package: package_python,
+    })
+}
+
+fn test_rust() -> Result<()> {
     step("Tests", || cargo::workspace("test").run())?;
+    step("Cooperative kernels", matrices::test)
+}
+
+fn test_programs(built: &Executables, environments: &Environments) -> Result<()> {
+    let python = &environments.tools;
     step("The Python package", || {
-        package::test(&package_python, &built, &Options::default())
+        package::test(&environments.package, built, &Options::default())
     })?;
-    step("Cooperative kernels", matrices::test)?;
     step("Pages and traces", || {
-        browser::test(&python, &built, &Options::default())
+        browser::test(python, built, &Options::default())
     })?;
     step("Written models in other runtimes", || {
-        runtimes::test(&python, &built, &Options::default())
+        runtimes::test(python, built, &Options::default())
     })?;
     step("The project's own cases", || {
-        conformance::run_own_cases(&built)
+        conformance::run_own_cases(built)
     })?;
     step("Conformance", || {
-        conformance::run(&python, &built, &Options::default())
+        conformance::run(python, built, &Options::default())
     })?;
     let portable = Options {
         device: Some("portable".to_owned()),
         ..Options::default()
     };
     step("Conformance within WebGPU's default limits", || {
-        conformance::run(&python, &built, &portable)
+        conformance::run(python, built, &portable)
     })?;
     step("Random graphs", || {
-        differential::run(&python, &built, &Options::default())
+        differential::run(python, built, &Options::default())
     })?;
     step("Mutated models", || {
-        mutation::run(&python, &built, &Options::default())
+        mutation::run(python, built, &Options::default())
     })?;
-    step("Examples", || examples::run_all(&built))?;
-    eprintln!(
-        "All checks and tests passed in {} s.",
-        start.elapsed().as_secs()
-    );
-    Ok(())
+    step("Examples", || examples::run_all(built))
+}
+
+/// Waits for both lanes, even if one fails.
+fn side_by_side<A, B: Send>(
+    first: impl FnOnce() -> Result<A>,
+    second: impl FnOnce() -> Result<B> + Send,
+) -> Result<(A, B)> {
+    thread::scope(|scope| {
+        let second_lane = scope.spawn(second);
+        let first_result = first();
+        let second_result = second_lane
+            .join()
+            .unwrap_or_else(|cause| panic::resume_unwind(cause));
+        Ok((first_result?, second_result?))
+    })
 }
 
 fn step<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
     eprintln!("==> {name}");
     let start = Instant::now();
-    let result = work().with_context(|| format!("step '{name}' failed"))?;
-    eprintln!("    passed in {:.1} s", start.elapsed().as_secs_f64());
+    let result = work()
+        .inspect_err(|_| eprintln!("    {name}: FAILED"))
+        .with_context(|| format!("step '{name}' failed"))?;
+    eprintln!(
+        "    {name}: passed in {:.1} s",
+        start.elapsed().as_secs_f64()
+    );
     Ok(result)
 }
 
