@@ -11,7 +11,7 @@ import onnx
 import oracle
 from benchmarking import torch_cuda
 from benchmarking.timing import Timing, fastest
-from benchmarking.workloads import Task
+from benchmarking.workloads import NamedTask
 
 if TYPE_CHECKING:
     import torch
@@ -23,7 +23,7 @@ CELLS_AND_BATCHES = (("LSTM", 1), ("LSTM", 16), ("GRU", 1))
 
 
 @dataclass(frozen=True)
-class RecurrentNetwork(Task):
+class RecurrentNetwork(NamedTask):
     folder: Path
     cell: str
     batch: int
@@ -31,18 +31,6 @@ class RecurrentNetwork(Task):
     @property
     def name(self) -> str:
         return f"{self.cell.lower()}_f16_{self.batch}"
-
-    @property
-    def model(self) -> Path:
-        return self.folder / f"{self.name}.onnx"
-
-    @property
-    def inputs(self) -> Path:
-        return self.folder / f"{self.name}_inputs.npz"
-
-    @property
-    def expected(self) -> Path:
-        return self.folder / f"{self.name}_expected.npz"
 
     def named_sizes(self) -> dict[str, int]:
         return {}

@@ -10,7 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 import oracle
-from benchmarking.workloads import TYPES, Task
+from benchmarking.workloads import TYPES, NamedTask
 from oracle import Arrays
 
 Shape = tuple[int, ...]
@@ -80,7 +80,7 @@ STREAMING = [
 
 
 @dataclass(frozen=True)
-class SingleNode(Task):
+class SingleNode(NamedTask):
     folder: Path
     operation: Operation
     precision: str
@@ -88,18 +88,6 @@ class SingleNode(Task):
     @property
     def name(self) -> str:
         return f"{self.operation.name}_{self.precision}"
-
-    @property
-    def model(self) -> Path:
-        return self.folder / f"{self.name}.onnx"
-
-    @property
-    def inputs(self) -> Path:
-        return self.folder / f"{self.name}_inputs.npz"
-
-    @property
-    def expected(self) -> Path:
-        return self.folder / f"{self.name}_expected.npz"
 
     @property
     def input_bytes(self) -> int:

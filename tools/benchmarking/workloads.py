@@ -83,8 +83,30 @@ def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
     return math.sqrt(np.square(difference).sum() / np.square(expected, dtype=np.float64).sum())
 
 
+class NamedTask(Task):
+    """A task whose files lie in one folder, under its name."""
+
+    folder: Path
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @property
+    def model(self) -> Path:
+        return self.folder / f"{self.name}.onnx"
+
+    @property
+    def inputs(self) -> Path:
+        return self.folder / f"{self.name}_inputs.npz"
+
+    @property
+    def expected(self) -> Path:
+        return self.folder / f"{self.name}_expected.npz"
+
+
 @dataclass(frozen=True)
-class Workload(Task):
+class Workload(NamedTask):
     folder: Path
     network: str
     precision: str
@@ -97,14 +119,6 @@ class Workload(Task):
     @property
     def cells(self) -> list[str]:
         return [NETWORKS[self.network], self.precision, str(self.batch)]
-
-    @property
-    def model(self) -> Path:
-        return self.folder / f"{self.name}.onnx"
-
-    @property
-    def inputs(self) -> Path:
-        return self.folder / f"{self.name}_inputs.npz"
 
     @property
     def expected(self) -> Path:
