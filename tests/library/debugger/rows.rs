@@ -26,18 +26,23 @@ fn padded() -> Graph {
     Graph::new(&inputs, &[], &["a = Add x mask", "y = Softmax a"])
 }
 
-#[test]
-fn an_outlier_hides_no_wrong_kernel() -> Result<()> {
-    let graph = Graph::new(&["x f32[4] 1e18 2 3 5"], &[], &["y = Sqrt x"]);
-    let device = gpu_with_wrong("Sqrt", "sqrt(x[i]) + 0.01");
-    for reference in [Reference::Cpu, Reference::Saved(saved(&graph, &[])?)] {
-        assert!(load(gpu(), &graph)?.compare(&reference)?.passed());
+/// Against either reference, the right kernel passes, and one that computes `wrong` is the only finding.
+fn assert_wrong_sqrt_is_found(graph: &Graph, wrong: &str) -> Result<()> {
+    let device = gpu_with_wrong("Sqrt", wrong);
+    for reference in [Reference::Cpu, Reference::Saved(saved(graph, &[])?)] {
+        assert!(load(gpu(), graph)?.compare(&reference)?.passed());
         assert_findings(
-            &load(&device, &graph)?.compare(&reference)?,
+            &load(&device, graph)?.compare(&reference)?,
             &[(Mismatch, "y")],
         );
     }
     Ok(())
+}
+
+#[test]
+fn an_outlier_hides_no_wrong_kernel() -> Result<()> {
+    let graph = Graph::new(&["x f32[4] 1e18 2 3 5"], &[], &["y = Sqrt x"]);
+    assert_wrong_sqrt_is_found(&graph, "sqrt(x[i]) + 0.01")
 }
 
 #[test]
@@ -126,15 +131,7 @@ fn padding_that_fills_most_of_a_row_hides_no_error() -> Result<()> {
         &[],
         &["y = Sqrt x"],
     );
-    let device = gpu_with_wrong("Sqrt", "select(0.0, sqrt(x[i]), i > 1)");
-    for reference in [Reference::Cpu, Reference::Saved(saved(&graph, &[])?)] {
-        assert!(load(gpu(), &graph)?.compare(&reference)?.passed());
-        assert_findings(
-            &load(&device, &graph)?.compare(&reference)?,
-            &[(Mismatch, "y")],
-        );
-    }
-    Ok(())
+    assert_wrong_sqrt_is_found(&graph, "select(0.0, sqrt(x[i]), i > 1)")
 }
 
 #[test]
