@@ -263,17 +263,14 @@ fn it_runs_within_the_default_limits_and_with_weights_past_a_binding() -> Result
         let model = Model::load(&device, folder().join("model.onnx"))?;
         let (output, profile) = device.profile(|| CASES[1].run(&device, &model))?;
         AS_ONNX_RUNTIME.check(&output, &CASES[1].expected)?;
-        // The mask comes as 64-bit integers.
+        // The mask comes as 64-bit integers, which these devices lack.
         let on_host = Vec::from_iter(
             profile
                 .kernels
                 .iter()
                 .filter_map(|record| record.kernel.on_host.as_ref()),
         );
-        assert!(
-            on_host.len() == 1 && on_host[0].contains("no i64 arithmetic"),
-            "{on_host:?}"
-        );
+        assert!(on_host.is_empty(), "{on_host:?}");
     }
     Ok(())
 }

@@ -118,11 +118,11 @@ fn what_cannot_be_split_is_an_error_with_the_node_the_size_and_the_limit() -> Re
 #[test]
 fn the_host_and_debug_mode_see_every_chunk() -> Result<()> {
     let device = Application::with_bindings_of(4096).kernscope();
-    // This device has no 64-bit arithmetic.
-    let doubled = device.arange(DType::I64, 3000)?.mul(2)?;
+    // This device has no `f64` arithmetic.
+    let doubled = device.arange(DType::F64, 3000)?.mul(2)?;
     assert_eq!(
-        doubled.to_vec::<i64>()?,
-        Vec::from_iter((0..6000).step_by(2))
+        doubled.to_vec::<f64>()?,
+        Vec::from_iter((0..6000).step_by(2).map(f64::from))
     );
     Log::install(&device, DebugMode::new().on_non_finite(OnNonFinite::Fail));
     let root = device

@@ -9,6 +9,7 @@
 use kernscope_tensor::DType;
 
 use super::ShaderBuilder;
+use super::pairs::{PAIR, vec4_constructor, vec4_type};
 use super::tensor::{ShaderTensor, Vec4Layout};
 
 /// The coordinates of a tensor as arguments, such as `c0, c1`.
@@ -21,9 +22,10 @@ pub(super) fn coordinate_parameters(tensor: &ShaderTensor) -> String {
     comma_separated(tensor.groups.len(), |group| format!("c{group}: u32"))
 }
 
-/// A `vec4(...)` of the expression that `component` gives for each index.
-pub(super) fn vec4_of(component: impl Fn(usize) -> String) -> String {
-    format!("vec4({})", comma_separated(4, component))
+/// A vec4 of the expression that `component` gives for each index, which has the WGSL type `element`.
+pub(super) fn vec4_of(element: &str, component: impl Fn(usize) -> String) -> String {
+    let constructor = vec4_constructor(element);
+    format!("{constructor}({})", comma_separated(4, component))
 }
 
 pub(super) fn comma_separated(count: usize, item: impl Fn(usize) -> String) -> String {
@@ -63,27 +65,35 @@ impl ShaderBuilder<'_> {
                         format!("return from_f16_vec4({stored});")
                     }
                     Some(width) => {
-                        let values = vec4_of(|at| format!("from_{}(bits[{at}])", tensor.dtype));
+                        let values =
+                            vec4_of(&ty, |at| format!("from_{}(bits[{at}])", tensor.dtype));
                         format!("let bits = split_{width}({stored});\n    return {values};")
                     }
                 }
             }
             Vec4Layout::Broadcast => {
                 self.load_element(&load_one, name, tensor);
-                format!("return vec4({load_one}({}));", coordinate_arguments(tensor))
+                let value = format!("{load_one}({})", coordinate_arguments(tensor));
+                if ty == PAIR {
+                    format!("let value = {value};\n    return array(value, value, value, value);")
+                } else {
+                    format!("return vec4({value});")
+                }
             }
             Vec4Layout::Scattered => {
                 self.load_element(&load_one, name, tensor);
                 let (leading, last) = split_last_coordinate(tensor);
                 let end = self.end_of_last_coordinate(name, tensor);
-                let values =
-                    vec4_of(|at| format!("{load_one}({leading}min({last} + {at}u, {end} - 1u))"));
+                let values = vec4_of(&ty, |at| {
+                    format!("{load_one}({leading}min({last} + {at}u, {end} - 1u))")
+                });
                 format!("return {values};")
             }
         };
         let parameters = coordinate_parameters(tensor);
+        let vec4 = vec4_type(&ty);
         self.emit(format_args!(
-            "fn load_{name}({parameters}) -> vec4<{ty}> {{\n    {body}\n}}"
+            "fn load_{name}({parameters}) -> {vec4} {{\n    {body}\n}}"
         ));
     }
 
@@ -103,7 +113,7 @@ impl ShaderBuilder<'_> {
                 None => "values".to_owned(),
                 Some(_) if tensor.dtype == DType::F16 => "to_f16_vec4(values)".to_owned(),
                 Some(width) => {
-                    let bits = vec4_of(|at| format!("to_{}(values[{at}])", tensor.dtype));
+                    let bits = vec4_of("u32", |at| format!("to_{}(values[{at}])", tensor.dtype));
                     format!("join_{width}({bits})")
                 }
             };
@@ -119,8 +129,9 @@ impl ShaderBuilder<'_> {
             }
         }
         let parameters = coordinate_parameters(tensor);
+        let vec4 = vec4_type(&ty);
         self.emit(format_args!(
-            "fn store_{name}({parameters}, values: vec4<{ty}>) {{\n{body}}}"
+            "fn store_{name}({parameters}, values: {vec4}) {{\n{body}}}"
         ));
     }
 
@@ -243,7 +254,7 @@ fn split_last_coordinate(tensor: &ShaderTensor) -> (String, String) {
 /// The WGSL type of four aligned elements in the tensor's buffer.
 fn stored_vec4_type(element_type: &str, tensor: &ShaderTensor) -> String {
     match tensor.packed_bits() {
-        None => format!("vec4<{element_type}>"),
+        None => vec4_type(element_type),
         Some(8) => "u32".to_owned(),
         Some(_) => "vec2<u32>".to_owned(),
     }

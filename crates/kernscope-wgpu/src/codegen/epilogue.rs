@@ -4,6 +4,7 @@ use kernscope_graph::Expr;
 use kernscope_tensor::{DType, Result};
 
 use super::access::{comma_separated, coordinate_arguments, coordinate_parameters, vec4_of};
+use super::pairs::vec4_type;
 use super::{Placement, ShaderBuilder, ShaderTensor};
 
 /// An epilogue with the tensors that it reads and writes, which all have the same coordinates.
@@ -43,7 +44,8 @@ impl ShaderBuilder<'_> {
             self.load_vec4(&format!("extra{index}"), other);
             loads += &format!("    let in{index} = load_extra{index}({coordinates});\n");
         }
-        let results = vec4_of(|component| {
+        let result_type = self.element_type(&epilogue.output);
+        let results = vec4_of(&result_type, |component| {
             let args = comma_separated(dtypes.len(), |index| format!("in{index}[{component}]"));
             if epilogue.output.native_half {
                 format!("f16(epilogue({args}))")
@@ -51,18 +53,17 @@ impl ShaderBuilder<'_> {
                 format!("epilogue({args})")
             }
         });
-        let ty = self.value_type(epilogue.dtype);
+        let vec4 = vec4_type(&self.value_type(epilogue.dtype));
         let parameters = coordinate_parameters(&epilogue.output);
-        let result_type = self.element_type(&epilogue.output);
-        self.alias("Results", format_args!("vec4<{result_type}>"));
+        self.alias("Results", vec4_type(&result_type));
         self.emit(format_args!(
-            "fn {prefix}apply_epilogue({parameters}, in0: vec4<{ty}>) -> Results {{\n{loads}    return {results};\n}}"
+            "fn {prefix}apply_epilogue({parameters}, in0: {vec4}) -> Results {{\n{loads}    return {results};\n}}"
         ));
         self.emit(format_args!(
             "fn {prefix}store_results({parameters}, results: Results) {{\n    store_y({coordinates}, results);\n}}"
         ));
         self.emit(format_args!(
-            "fn {prefix}store_with_epilogue({parameters}, in0: vec4<{ty}>) {{\n    \
+            "fn {prefix}store_with_epilogue({parameters}, in0: {vec4}) {{\n    \
              store_y({coordinates}, {prefix}apply_epilogue({coordinates}, in0));\n}}"
         ));
         Ok(())

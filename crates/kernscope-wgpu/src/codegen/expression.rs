@@ -1,15 +1,17 @@
 //! Generates WGSL for scalar expressions.
 //!
 //! A [`Function`] is the WGSL function of its name and type, such as `gelu_f32`, in `floats.wgsl`,
-//! `doubles.wgsl` or `integers.wgsl`.
+//! `doubles.wgsl`, `integers.wgsl` or `pairs.wgsl`.
 
 use kernscope_graph::{Arg, Expr, Function, Reduction};
 use kernscope_tensor::{DType, Result, Scalar};
 
+use super::pairs::{self, PAIR, is_in_pairs};
 use super::{Placement, ShaderBuilder, barriers, subnormals, wgsl};
 use crate::device::Capabilities;
 
-/// The type in which a shader holds an element. It prints as its name in WGSL. A boolean is 0 or 1.
+/// The type in which a shader holds an element. It prints as its name in WGSL, where the device has it. A boolean
+/// is 0 or 1.
 pub(crate) fn shader_type(dtype: DType) -> DType {
     match dtype {
         DType::I8 | DType::I16 => DType::I32,
@@ -18,7 +20,7 @@ pub(crate) fn shader_type(dtype: DType) -> DType {
     }
 }
 
-/// Why no shader on this device can compute on `dtype`, if that is so.
+/// Why WGSL's operators do not take `dtype` on this device, if that is so.
 pub(crate) fn missing_arithmetic(capabilities: &Capabilities, dtype: DType) -> Option<String> {
     let features = capabilities.features;
     let is_supported = match shader_type(dtype) {
@@ -32,9 +34,11 @@ pub(crate) fn missing_arithmetic(capabilities: &Capabilities, dtype: DType) -> O
 impl ShaderBuilder<'_> {
     /// The WGSL type for elements of `dtype`. The functions on that type become available.
     pub(crate) fn value_type(&mut self, dtype: DType) -> String {
-        if let Some(reason) = missing_arithmetic(self.capabilities, dtype) {
-            self.refusal.get_or_insert(reason);
+        if is_in_pairs(self.capabilities, dtype) {
+            self.text.has_pairs = true;
+            return PAIR.to_owned();
         }
+        self.computes_with_operators(dtype);
         let ty = shader_type(dtype);
         if ty.is_integer() {
             self.text.integer_types.insert(ty.to_string());
@@ -57,7 +61,7 @@ impl ShaderBuilder<'_> {
         self.function(name, &expr, &[dtype; 2], Placement::Isolated)
     }
 
-    /// Defines three functions for a reduction of `dtype`:
+    /// Defines the types Partial and Partial4 for a reduction of `dtype`, the functions of `partials.wgsl`, and:
     ///
     /// - `combine(a, b)`.
     /// - `neutral()`, the result for no elements.
@@ -65,6 +69,8 @@ impl ShaderBuilder<'_> {
     ///   maximum or a minimum that is the element itself, so that finite inputs never meet an infinity.
     pub(crate) fn reduction(&mut self, reduction: Reduction, dtype: DType) -> Result<()> {
         let ty = self.value_type(dtype);
+        self.element_alias("Partial", dtype);
+        self.include(wgsl!("partials"));
         let neutral = self.parameter(reduction.identity(dtype), dtype);
         let padding = match reduction {
             Reduction::Max | Reduction::Min => "element",
@@ -133,13 +139,17 @@ impl ShaderBuilder<'_> {
             }
             // The last argument has the type that the function works on, even for a selection.
             let arg_type = term.args[args.len() - 1].dtype(inputs, &term_types)?;
-            self.value_type(arg_type);
-            self.value_type(dtype);
+            let arg_wgsl_type = self.value_type(arg_type);
+            let result_wgsl_type = self.value_type(dtype);
+            let involves_pair = arg_wgsl_type == PAIR || result_wgsl_type == PAIR;
 
             let mut value = match term.function {
                 Function::Cast(DType::Bool) => {
                     let test = self.callee(Function::NotEqual, arg_type, keeps_subnormals[index]);
-                    format!("{test}({}, {}(0))", args[0], shader_type(arg_type))
+                    format!("{test}({}, {arg_wgsl_type}(0))", args[0])
+                }
+                Function::Cast(target) if involves_pair => {
+                    as_if_stored(pairs::cast(&args[0], arg_type, target), target)
                 }
                 Function::Cast(target) => cast(&args[0], arg_type, target),
                 Function::Not if arg_type == DType::Bool => format!("1u - {}", args[0]),
@@ -206,6 +216,9 @@ impl ShaderBuilder<'_> {
             format!("value{}", self.parameters.len()),
             (bits >> 32) as u32,
         );
+        if ty == PAIR {
+            return format!("{PAIR}({low}, {high})");
+        }
         format!("bitcast<{ty}>(u64({low}) | (u64({high}) << 32u))")
     }
 }

@@ -15,6 +15,7 @@ mod builder;
 mod epilogue;
 mod expression;
 mod launch_plan;
+mod pairs;
 mod placement;
 mod prologue;
 mod subnormals;
@@ -27,6 +28,7 @@ pub(crate) use expression::{missing_arithmetic, shader_type};
 pub(crate) use launch_plan::{
     Candidate, ErrorDecoder, LaunchPlan, LaunchPlanner, Shader, ShaderLoop,
 };
+pub(crate) use pairs::is_in_pairs;
 pub(crate) use placement::Placement;
 pub(crate) use tensor::{ShaderTensor, as_bits};
 pub(crate) use text::{ShaderText, WgslFile, wgsl};

@@ -4,6 +4,7 @@ use kernscope_graph::Expr;
 use kernscope_tensor::Result;
 
 use super::access::{comma_separated, coordinate_arguments, coordinate_parameters, vec4_of};
+use super::pairs::vec4_type;
 use super::{Placement, ShaderBuilder, ShaderTensor};
 
 impl ShaderBuilder<'_> {
@@ -24,15 +25,16 @@ impl ShaderBuilder<'_> {
             self.load_vec4(&format!("{name}{index}"), input);
             loads += &format!("    let in{index} = load_{name}{index}({coordinates});\n");
         }
-        let results = vec4_of(|component| {
+        let (_, result_type) = expr.types(&dtypes)?;
+        let ty = self.value_type(result_type);
+        let results = vec4_of(&ty, |component| {
             let args = comma_separated(inputs.len(), |index| format!("in{index}[{component}]"));
             format!("compute_{name}({args})")
         });
-        let (_, result_type) = expr.types(&dtypes)?;
-        let ty = self.value_type(result_type);
+        let vec4 = vec4_type(&ty);
         let parameters = coordinate_parameters(&inputs[0]);
         self.emit(format_args!(
-            "fn load_{name}({parameters}) -> vec4<{ty}> {{\n{loads}    return {results};\n}}"
+            "fn load_{name}({parameters}) -> {vec4} {{\n{loads}    return {results};\n}}"
         ));
         Ok(())
     }

@@ -47,6 +47,8 @@ pub(crate) struct ShaderText {
     pub(super) generated: String,
     /// The types for which `integers.wgsl` is appended.
     pub(super) integer_types: BTreeSet<String>,
+    /// Whether `pairs.wgsl` is appended.
+    pub(super) has_pairs: bool,
     /// Whether `doubles.wgsl` is appended.
     pub(super) has_doubles: bool,
     /// Whether `subnormals.wgsl` is appended.
@@ -106,6 +108,9 @@ impl ShaderText {
         for ty in &self.integer_types {
             let variables = context!(T => ty, FLOATS => float_types.clone());
             parts.push(self.render(wgsl!("integers").text, variables)?);
+        }
+        if self.has_pairs {
+            parts.push(self.render(wgsl!("pairs").text, context!())?);
         }
         let variables = context!(NATIVE => self.native_halves);
         parts.push(self.render(wgsl!("halves").text, variables)?);

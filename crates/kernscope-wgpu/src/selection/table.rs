@@ -1,6 +1,6 @@
 //! The table of built-in kernels.
 
-use kernscope_graph::{Op, Pooling, ops};
+use kernscope_graph::{Op, Pooling, Reduction, ops};
 use kernscope_registry::Call;
 use kernscope_tensor::Result;
 
@@ -87,6 +87,7 @@ pub(crate) const KERNELS: &[KernelRow] = kernels! {
     Op::ArgSort(_) | Op::TopK(_) => sort::arg_sort,
     Op::Reduce(_) => rows::reduce_columns,
     Op::Reduce(_) => rows::reduce,
+    Op::Reduce(ops::Reduce { reduction: Reduction::Mean, .. }) => rows::wide_mean,
     Op::ArgReduce(_) => rows::arg_reduce,
     Op::Softmax(_) => rows::softmax,
     Op::GroupNorm(_) => rows::group_norm with elementwise_prologue_if_any,
@@ -101,6 +102,7 @@ pub(crate) const KERNELS: &[KernelRow] = kernels! {
     Op::MatMul(_) | Op::QuantisedMatMul(_) => matrix_vector::chained with any_prologue variant of matrix_vector,
     any_matmul!() => matmul::cooperative tuned among cooperative_candidates,
     any_matmul!() => matmul::tiled tuned among tiled_candidates,
+    any_matmul!() => matmul::untiled,
     Op::Int8MatMul(_) | Op::Int8Conv(_) => int8::cooperative_int8 variant of cooperative,
     Op::Int8MatMul(_) | Op::Int8Conv(_) => int8::tiled_int8 variant of tiled,
     Op::DynamicQuantise(_) => int8::dynamic_quantise,

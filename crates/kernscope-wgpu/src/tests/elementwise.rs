@@ -9,11 +9,11 @@ use proptest::sample::select;
 use super::harness::{cases, check, gpu, run_map};
 use super::tensors::{ALL, NUMBERS, TestStorage, Viewed, collapsed, shape, storage};
 
-const UNARY: &[Function] = &[
+pub(super) const UNARY: &[Function] = &[
     Abs, Neg, Sign, Relu, Floor, Ceil, Round, Sqrt, Exp, Log, Sin, Cos, Tanh, Sigmoid, Erf, Gelu,
     IsNan, IsInf, Not, Expm1, Log1p, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh,
 ];
-const BINARY: &[Function] = &[
+pub(super) const BINARY: &[Function] = &[
     Add,
     Sub,
     Mul,
@@ -66,7 +66,7 @@ fn edge_values(dtype: DType) -> Vec<Scalar> {
     values
 }
 
-fn vector(dtype: DType, values: &[Scalar], shape: &[usize]) -> Viewed {
+pub(super) fn vector(dtype: DType, values: &[Scalar], shape: &[usize]) -> Viewed {
     HostTensor::from_scalars(TensorType::new(dtype, shape), values.iter().copied())
         .unwrap()
         .into()

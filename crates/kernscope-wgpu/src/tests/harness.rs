@@ -47,7 +47,7 @@ pub(super) fn cases(count: u32) -> Config {
     }
 }
 
-/// Checks the kernel that the registry would choose. Only a call on 64-bit numbers may find none.
+/// Checks the kernel that the registry would choose. Only a call on `f64` may find none.
 pub(super) fn check(gpu: &Arc<Gpu>, op: Op, inputs: &[Viewed]) {
     check_with(gpu, op, inputs, |capabilities, call| {
         let (choice, declined) = gpu.registry().select_with_reasons(call)?;
@@ -112,7 +112,7 @@ pub(super) fn check_program(
                 .features
                 .contains(Features::SHADER_INT64 | Features::SHADER_F64);
             return assert!(
-                !has_all && declined.to_string().contains("64 arithmetic"),
+                !has_all && declined.to_string().contains("f64 arithmetic"),
                 "{declined}: {call:?}"
             );
         }

@@ -88,8 +88,8 @@ fn a_call_past_a_limit_is_declined_with_the_figures() {
         reason
     };
     assert_eq!(
-        reason(DType::I64, 1),
-        "map: there is no i64 arithmetic on this device"
+        reason(DType::F64, 1),
+        "map: there is no f64 arithmetic on this device"
     );
     assert_eq!(
         reason(DType::F32, (32 << 20) + 1),

@@ -12,7 +12,7 @@ use super::tensors::{FLOATS, TestStorage, Viewed, collapsed, storage};
 use crate::codegen::LaunchPlan;
 use crate::codegen::LaunchPlanner;
 use crate::device::Capabilities;
-use crate::kernels::matmul::{MainLoop, Schedule, cooperative, direct, plan, tiled};
+use crate::kernels::matmul::{MainLoop, Schedule, cooperative, direct, plan, tiled, untiled};
 use crate::kernels::matrix_vector::{chained, matrix_vector};
 use crate::kernels::windows::depthwise;
 
@@ -337,6 +337,18 @@ proptest! {
     }
 
     #[test]
+    fn matmuls_and_convolutions_in_pairs_of_words(
+        dtype in select(&[DType::I64, DType::U64][..]),
+        (op, inputs) in prop_oneof![
+            (Just(Op::MatMul(ops::MatMul).with_epilogue(with_bias()).unwrap()), matmul()),
+            convolution(),
+            depthwise_convolution(),
+        ],
+    ) {
+        check(gpu(true), op, &tensors(dtype, &inputs));
+    }
+
+    #[test]
     fn widened_conv(dtype in select(&[DType::F32, DType::F16, DType::F16][..]), (op, inputs) in convolution()) {
         let smallest_tile = |device: &Capabilities, call: &Call| {
             let main_loop = MainLoop::cooperative(device, dtype).unwrap_or(MainLoop::Tiled);
@@ -366,10 +378,16 @@ proptest! {
     }
 
     #[test]
+    fn quantised_matmul_without_tiles(dtype in select(FLOATS), case in quantised()) {
+        let (op, inputs) = case.call(dtype);
+        check_with(gpu(true), op, &inputs, untiled);
+    }
+
+    #[test]
     fn pool(
         portable: bool,
         (dtype, pooling) in prop_oneof![
-            (select(&[DType::F32, DType::F16, DType::I8][..]), select(&[Pooling::Max, Pooling::ArgMax][..])),
+            (select(&[DType::F32, DType::F16, DType::I8, DType::I64][..]), select(&[Pooling::Max, Pooling::ArgMax][..])),
             (select(FLOATS), select(&[Pooling::Sum, Pooling::Average, Pooling::AverageWithPadding][..])),
         ],
         (slides, lengths) in window(),

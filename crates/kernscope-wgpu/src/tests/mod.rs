@@ -17,6 +17,7 @@ mod limits;
 mod matmul;
 mod matrix_units;
 mod movement;
+mod pairs;
 mod recurrence;
 mod rows;
 mod self_check;

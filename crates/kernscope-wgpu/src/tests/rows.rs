@@ -1,8 +1,7 @@
 //! Kernels that work along an axis: reductions, scans, sorting, softmax and norms.
 
 use kernscope_graph::{Arg, Expr, Function, Op, Reduction, ops};
-use kernscope_registry::{Call, Choice, Input};
-use kernscope_tensor::{DType, HostTensor, Scalar, TensorType};
+use kernscope_tensor::{DType, HostTensor, Scalar};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -11,7 +10,7 @@ use super::tensors::{ALL, FLOATS, NUMBERS, TestStorage, collapsed, size, storage
 use crate::kernels::rows::reduce_columns;
 use crate::kernels::sort;
 
-const REDUCTIONS: &[Reduction] = &[
+pub(super) const REDUCTIONS: &[Reduction] = &[
     Reduction::Sum,
     Reduction::Prod,
     Reduction::Mean,
@@ -20,7 +19,7 @@ const REDUCTIONS: &[Reduction] = &[
 ];
 
 /// A shape, and an axis of it that may be long enough for any size of thread group.
-fn rows() -> impl Strategy<Value = (Vec<usize>, usize)> {
+pub(super) fn rows() -> impl Strategy<Value = (Vec<usize>, usize)> {
     let length = prop_oneof![size(), 18..200_usize, select(&[384, 1025, 4100][..])];
     let others = prop::collection::vec(select(&[1, 2, 3, 4, 9][..]), 0..=2);
     (others, length, 0..6_usize).prop_map(|(mut shape, length, axis)| {
@@ -41,8 +40,6 @@ proptest! {
         (more, keep_dims) in any::<(u8, bool)>(),
         stored in storage(),
     ) {
-        // The host computes those.
-        prop_assume!(!(reduction == Reduction::Mean && matches!(dtype, DType::I64 | DType::U64)));
         let axes = (0..shape.len()).filter(|&at| at == axis || more >> at & 1 == 1).collect();
         let x = match reduction {
             Reduction::Prod if dtype.is_float() => stored.tensor_of(dtype, &shape, |random| {
@@ -381,7 +378,10 @@ fn the_mean_of_large_integers_does_not_wrap() {
         keep_dims: false,
     });
     // One stage, two stages along a row, and two stages down columns.
-    let cases: [(DType, &[usize]); 4] = [
+    let cases: [(DType, &[usize]); 7] = [
+        (DType::I64, &[20_000]),
+        (DType::U64, &[600, 36]),
+        (DType::I64, &[0, 2]),
         (DType::I32, &[3]),
         (DType::U32, &[20_000]),
         (DType::I32, &[600, 36]),
@@ -392,13 +392,8 @@ fn the_mean_of_large_integers_does_not_wrap() {
         let x = TestStorage::dense(1).tensor_of(dtype, shape, |random| {
             if random.u8(..8) == 0 { least } else { greatest }
         });
-        check(gpu(false), mean.clone(), &[x]);
+        for portable in [false, true] {
+            check(gpu(portable), mean.clone(), std::slice::from_ref(&x));
+        }
     }
-
-    let input = Input::dense(&TensorType::new(DType::I64, [3]));
-    let choice = gpu(false)
-        .registry()
-        .select(&Call::new(mean, vec![input]).unwrap())
-        .unwrap();
-    assert!(matches!(choice, Choice::Declined(reason) if reason.contains("may not fit 64 bits")));
 }

@@ -48,9 +48,9 @@ impl Outcome {
         }
     }
 
-    /// Whether the outputs are right, and the host stepped in because the device has no 64-bit numbers.
-    pub(crate) fn needs_64_bits(&self) -> bool {
-        self.grade == Grade::Host && self.reason.contains("64 arithmetic on this device")
+    /// Whether the outputs are right, and the host stepped in because the device has no `f64`.
+    pub(crate) fn needs_f64(&self) -> bool {
+        self.grade == Grade::Host && self.reason.contains("f64 arithmetic on this device")
     }
 }
 

@@ -20,9 +20,7 @@ pub(crate) fn surprises(
         let line = format!("{} on {backend}: {outcome}", case.name);
         match expected.map(|expected| expected.grade(&case.name, backend)) {
             Some(grade) if grade == outcome.grade => None,
-            Some(Grade::Passed) if backend == DeviceName::Portable && outcome.needs_64_bits() => {
-                None
-            }
+            Some(Grade::Passed) if backend == DeviceName::Portable && outcome.needs_f64() => None,
             Some(grade) if grade > outcome.grade => {
                 Some(format!("{line}; --rewrite drops its entry '{grade}'"))
             }

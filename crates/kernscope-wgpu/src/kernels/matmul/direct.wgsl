@@ -1,8 +1,17 @@
 // A matmul with so few rows or columns that a tile would be mostly empty, such as that of a convolution with small
 // groups. Each thread sums one vec4 of ROWS rows, and nothing passes through workgroup memory.
 //
-// Expects: the problem's `find_row`, `load_a`, `load_b`, `store_with_epilogue`, the type Sum and `params.{batches, m,
-// n, k}`; ROWS, RAGGED_K if 4 does not divide K, and `params.threads`.
+// Expects: the problem's `find_row`, `load_a`, `load_b`, `store_with_epilogue`, the types Sum and Sum4, and
+// `params.{batches, m, n, k}`; ROWS, RAGGED_K if 4 does not divide K, PAIRS if elements are pairs of words, and
+// `params.threads`.
+
+fn multiply_add(sums: Sum4, factor: Sum, vector: Sum4) -> Sum4 {
+    {% if PAIRS -%}
+    return Sum4({% for at in range(4) %}pair_sum(sums[{{at}}], pair_product(factor, vector[{{at}}])), {% endfor %});
+    {%- else -%}
+    return sums + factor * vector;
+    {%- endif %}
+}
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
@@ -15,7 +24,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
 
     {% for row in range(ROWS) -%}
     let row{{row}} = find_row(min(top + {{row}}u, params.m - 1u));
-    var sum{{row}} = vec4<Sum>();
+    var sum{{row}} = Sum4();
     {% endfor %}
     for (var k = 0u; k < params.k; k += 4u) {
         {% for row in range(ROWS) -%}
@@ -25,7 +34,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         if !RAGGED_K || k + {{component}}u < params.k {
             let vector = load_b(batch, k + {{component}}u, column);
             {% for row in range(ROWS) -%}
-            sum{{row}} += a{{row}}[{{component}}] * vector;
+            sum{{row}} = multiply_add(sum{{row}}, a{{row}}[{{component}}], vector);
             {% endfor %}
         }
         {% endfor %}

@@ -1,5 +1,5 @@
 //! Matmuls, and convolutions as implicit matmuls: a tiled kernel for any device, one for `f16` on matrix units,
-//! and one without tiles for convolutions with few filters.
+//! and one without tiles for convolutions with few filters and for whatever those two leave.
 //!
 //! A call becomes a [`MatmulProblem`], which gives a shader its loads and its epilogue. A [`Schedule`] says which
 //! [`MainLoop`] multiplies the operands, with what size of tile, and whether K is split. [`plan`] puts the two
@@ -17,7 +17,7 @@ mod unpacking;
 mod variants;
 mod widening;
 
-pub(crate) use direct::direct;
+pub(crate) use direct::{direct, untiled};
 use kernscope_registry::Call;
 use kernscope_tensor::{Result, bail};
 pub(crate) use launch::plan;

@@ -1,10 +1,10 @@
 // `load_b` for a convolution with channels first, as an implicit matmul: a row for each channel and tap, and a column
 // for each position of the window. That matrix is never stored.
 //
-// Expects: `windows/window.wgsl`, `load_x(batch, channel, pixel)`, the type Element and `params.taps`.
+// Expects: `windows/window.wgsl`, `load_x(batch, channel, pixel)`, the types Element and Element4, and `params.taps`.
 
-fn load_b(batch: u32, k: u32, position: u32) -> vec4<Element> {
-    return vec4(
+fn load_b(batch: u32, k: u32, position: u32) -> Element4 {
+    return Element4(
         under_tap(batch, k, position),
         under_tap(batch, k, position + 1u),
         under_tap(batch, k, position + 2u),

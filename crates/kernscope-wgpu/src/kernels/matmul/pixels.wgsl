@@ -1,9 +1,9 @@
 // `load_a` for a convolution with channels last, as an implicit matmul: a row for each window, and a k for each tap and
 // channel. That matrix is never stored.
 //
-// Expects: `windows/window.wgsl`, or `phases.wgsl` with PHASES; `load_x(group, image, pixel, channel)`, the type
-// Element, WHOLE_VEC4S if 4 divides the channels, `params.channels`, and with SHORT_K `params.{reciprocal, shift}`,
-// which divide by them.
+// Expects: `windows/window.wgsl`, or `phases.wgsl` with PHASES; `load_x(group, image, pixel, channel)`, the types
+// Element and Element4, WHOLE_VEC4S if 4 divides the channels, `params.channels`, and with SHORT_K
+// `params.{reciprocal, shift}`, which divide by them.
 
 alias Row = Window;
 
@@ -28,7 +28,7 @@ fn tap_and_channel(k: u32) -> vec2u {
     return vec2(tap, k - tap * params.channels);
 }
 
-{% set Value = "vec4<Element>" if WHOLE_VEC4S else "Element" -%}
+{% set Value = "Element4" if WHOLE_VEC4S else "Element" -%}
 // To clear the padding after the load, and not with a branch, would be to wait for the load.
 fn input_at(batch: u32, window: Window, k: u32) -> {{Value}} {
     let at = tap_and_channel(k);
@@ -37,10 +37,10 @@ fn input_at(batch: u32, window: Window, k: u32) -> {{Value}} {
     return load_x(found.group, window.image, found.pixel, at.y);
 }
 
-fn load_a(batch: u32, row: Row, k: u32) -> vec4<Element> {
+fn load_a(batch: u32, row: Row, k: u32) -> Element4 {
     {% if WHOLE_VEC4S -%}
     return input_at(batch, row, k);
     {% else -%}
-    return vec4({% for component in range(4) %}input_at(batch, row, k + {{component}}u), {% endfor %});
+    return Element4({% for component in range(4) %}input_at(batch, row, k + {{component}}u), {% endfor %});
     {% endif %}
 }

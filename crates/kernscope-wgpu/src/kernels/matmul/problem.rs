@@ -6,7 +6,7 @@ use kernscope_tensor::{DType, Result, Shape, error};
 
 use super::convolution::{self, Convolution};
 use super::quantised::{self, PackedLoads};
-use crate::codegen::{CallBuffer, Placement, ShaderBuilder, ShaderTensor, shader_type, wgsl};
+use crate::codegen::{CallBuffer, Placement, ShaderBuilder, ShaderTensor, wgsl};
 use crate::kernels::call::{bind_epilogue, broadcast, wrong_op};
 
 #[derive(Clone, Copy)]
@@ -177,8 +177,9 @@ impl<'a> MatmulProblem<'a> {
     ) -> Result<()> {
         let call = self.call;
         let MatmulSizes { batches, m, n, k } = self.sizes();
-        builder.alias("Sum", shader_type(self.dtype()));
+        builder.element_alias("Sum", self.dtype());
         builder.alias("Element", if native_half { "f16" } else { "Sum" });
+        builder.alias("Element4", if native_half { "vec4<f16>" } else { "Sum4" });
         builder.size("batches", batches);
         builder.size("m", m);
         builder.size("n", n);

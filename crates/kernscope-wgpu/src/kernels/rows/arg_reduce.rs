@@ -5,7 +5,7 @@ use kernscope_registry::Call;
 use kernscope_tensor::Result;
 
 use super::thread_groups::ThreadGroups;
-use crate::codegen::{CallBuffer, LaunchPlan, ShaderBuilder, ShaderTensor, shader_type, wgsl};
+use crate::codegen::{CallBuffer, LaunchPlan, ShaderBuilder, ShaderTensor, wgsl};
 use crate::device::Capabilities;
 use crate::kernels::call::wrong_op;
 
@@ -29,7 +29,7 @@ pub(crate) fn arg_reduce(capabilities: &Capabilities, call: &Call) -> Result<Lau
         "vec2u",
         call.outputs()[0].bytes(),
     );
-    builder.alias("Element", shader_type(input.dtype));
+    builder.element_alias("Element", input.dtype);
     builder.binary("beats", beats, input.dtype)?;
     builder.binary("differs", Function::NotEqual, input.dtype)?;
     let groups = ThreadGroups {

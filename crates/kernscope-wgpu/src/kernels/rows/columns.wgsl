@@ -1,6 +1,6 @@
 // The first stage of a reduction down the columns of a matrix. A thread takes a part of four neighbouring columns.
 //
-// Expects: `combine_vec4s.wgsl`, `load_x(row, column)`, `store_y(part, column, vec4)`, `padding_for`, UNROLL, and
+// Expects: `partials.wgsl`, `load_x(row, column)`, `store_y(part, column, vec4)`, `padding_for`, UNROLL, and
 // `params.{threads, vec4s, length, part_length}`.
 
 @compute @workgroup_size(THREADS)
@@ -12,14 +12,14 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let end = min((part + 1u) * params.part_length, params.length);
 
     let first = load_x(part * params.part_length, column);
-    let padding = vec4(padding_for(first.x), padding_for(first.y), padding_for(first.z), padding_for(first.w));
+    let padding = Partial4(padding_for(first[0]), padding_for(first[1]), padding_for(first[2]), padding_for(first[3]));
 
     var totals = padding;
     for (var at = part * params.part_length; at < end; at += UNROLL) {
         {% for step in range(UNROLL) -%}
         let vector{{step}} = load_x(min(at + {{step}}u, end - 1u), column);
         {% endfor %}{% for step in range(UNROLL) -%}
-        totals = combine_vec4s(totals, select(padding, vector{{step}}, at + {{step}}u < end));
+        totals = combine_vec4s(totals, select_vec4s(padding, vector{{step}}, vec4(at + {{step}}u < end)));
         {% endfor %}
     }
     store_y(part, column, totals);

@@ -124,14 +124,12 @@ impl<'a> ReductionStages<'a> {
     /// Starts a shader that can load `x` and combine its elements.
     fn builder(&self, file: WgslFile, x: &ShaderTensor) -> Result<ShaderBuilder<'a>> {
         let mut builder = ShaderBuilder::new(self.capabilities, file);
-        builder.include(wgsl!("combine_vec4s"));
         if shader_type(x.dtype) == self.accumulator {
             builder.load_vec4("x", x);
         } else {
             let widen = Expr::unary(Function::Cast(self.accumulator));
             builder.load_computed("x", &widen, std::slice::from_ref(x), Placement::Isolated)?;
         }
-        builder.alias("Partial", self.accumulator);
         // An integer mean is the one reduction whose elements must not wrap to their own type.
         let combined = match self.reduction {
             Reduction::Mean => self.accumulator,

@@ -1,6 +1,6 @@
 // Reduces each row. A long row is cut into parts, each with a thread group and a result of its own.
 //
-// Expects: `thread_groups.wgsl`, `combine_vec4s.wgsl`, `load_x(row, column)`, `store_y(row, part, value)`, `combine`,
+// Expects: `thread_groups.wgsl`, `partials.wgsl`, `load_x(row, column)`, `store_y(row, part, value)`, `combine`,
 // `neutral`, `padding_for`, `finalise`, which turns a sum into a mean, UNROLL, EMPTY_ROWS, and `params.{whole_rows,
 // length, part_length}`.
 
@@ -11,8 +11,8 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let part = member.row / params.whole_rows;
     let end = min((part + 1u) * params.part_length, params.length);
 
-    var padding = vec4(neutral());
-    if !EMPTY_ROWS { padding = vec4(padding_for(load_x(row, part * params.part_length).x)); }
+    var padding = splat(neutral());
+    if !EMPTY_ROWS { padding = splat(padding_for(load_x(row, part * params.part_length)[0])); }
 
     // Several vec4s are loaded before any is used, so that their latencies overlap.
     var totals = padding;
@@ -27,11 +27,11 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
             {% endfor %}
         } else {
             {% for step in range(UNROLL) -%}
-            totals = combine_vec4s(totals, select(padding, vector{{step}}, components_before(at{{step}}, end)));
+            totals = combine_vec4s(totals, select_vec4s(padding, vector{{step}}, components_before(at{{step}}, end)));
             {% endfor %}
         }
     }
-    var total = combine(combine(totals.x, totals.y), combine(totals.z, totals.w));
+    var total = combine(combine(totals[0], totals[1]), combine(totals[2], totals[3]));
     total = group_combine(member, total);
     if member.stores && member.rank == 0u {
         store_y(row, part, finalise(total));

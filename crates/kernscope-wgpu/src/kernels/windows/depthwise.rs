@@ -46,6 +46,7 @@ pub(crate) fn depthwise(capabilities: &Capabilities, call: &Call) -> Result<Laun
     let mut builder = ShaderBuilder::new(capabilities, wgsl!("depthwise"));
     let taps = define_window(&mut builder, call, leading_slides);
     builder.longest_loop(taps);
+    builder.computes_with_operators(x.dtype);
     builder.alias("Sum", shader_type(x.dtype));
     builder.variable("OFFSETS", Vec::from_iter(offsets));
 

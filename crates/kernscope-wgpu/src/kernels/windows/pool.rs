@@ -5,7 +5,7 @@ use kernscope_registry::{Call, Input};
 use kernscope_tensor::Result;
 
 use super::window::{define_window, require_pixels, with_channels_last};
-use crate::codegen::{CallBuffer, LaunchPlan, ShaderBuilder, ShaderTensor, shader_type, wgsl};
+use crate::codegen::{CallBuffer, LaunchPlan, ShaderBuilder, ShaderTensor, wgsl};
 use crate::device::Capabilities;
 use crate::kernels::call::wrong_op;
 
@@ -76,7 +76,7 @@ pub(crate) fn arg_pool(capabilities: &Capabilities, call: &Call) -> Result<Launc
     builder.longest_loop(taps);
     builder.load("x", &ShaderTensor::new(CallBuffer::Input(0), x, &[2]));
     builder.bind_writable("y", CallBuffer::Output(0), "vec2u", output.bytes());
-    builder.alias("Element", shader_type(x.dtype));
+    builder.element_alias("Element", x.dtype);
     builder.binary("beats", Function::Greater, x.dtype)?;
     builder.binary("differs", Function::NotEqual, x.dtype)?;
     Ok(builder.dispatch_threads(output.shape.elements())?.into())

@@ -1,8 +1,8 @@
 // Max, sum and average pooling, with a thread for each position and vec4 of channels. Where the channels come first,
 // each counts as an image with one channel.
 //
-// Expects: `window.wgsl`, `load_x(image, pixel, channel)`, `store_y(position, channel, vec4)`, `combine`, `neutral`,
-// TAPS, TAKES_MAX, AVERAGES, COUNTS_PADDING, and `params.{threads, vec4s}`.
+// Expects: `window.wgsl`, `partials.wgsl`, `load_x(image, pixel, channel)`, `store_y(position, channel, vec4)`,
+// `neutral`, TAPS, TAKES_MAX, AVERAGES, COUNTS_PADDING, and `params.{threads, vec4s}`.
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
@@ -11,7 +11,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let channel = item % params.vec4s * 4u;
     let window = find_window(item / params.vec4s);
 
-    var total = vec4(neutral());
+    var total = splat(neutral());
     var count = 0u;
     for (var tap = 0u; tap < TAPS; tap++) {
         let found = locate(window, tap);
@@ -19,12 +19,10 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         let loaded = load_x(window.image, select(0u, found.pixel, found.inside), channel);
         {% if TAKES_MAX -%}
         // The first pixel replaces the neutral -inf, which is the result only over nothing but padding.
-        let so_far = select(total, loaded, count == 0u);
-        let greatest = vec4({% for component in range(4) %}combine(so_far[{{component}}], loaded[{{component}}]), {% endfor %});
-        total = select(total, greatest, found.inside);
+        let so_far = select_vec4s(total, loaded, vec4(count == 0u));
+        total = select_vec4s(total, combine_vec4s(so_far, loaded), vec4(found.inside));
         {% else -%}
-        let vector = select(vec4(neutral()), loaded, found.inside);
-        total = vec4({% for component in range(4) %}combine(total[{{component}}], vector[{{component}}]), {% endfor %});
+        total = combine_vec4s(total, select_vec4s(splat(neutral()), loaded, vec4(found.inside)));
         {% endif -%}
         count += u32(select(found.inside, found.covered, COUNTS_PADDING));
     }

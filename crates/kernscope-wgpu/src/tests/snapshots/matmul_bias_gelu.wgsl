@@ -537,7 +537,9 @@ const CHECKS_K = true;
 const A_TRANSPOSED = false;
 const B_TRANSPOSED = false;
 alias Sum = f32;
+alias Sum4 = vec4<f32>;
 alias Element = Sum;
+alias Element4 = Sum4;
 @group(0) @binding(0) var<storage, read> b: array<vec4<f32>>;
 fn load_b(c0: u32, c1: u32, c2: u32) -> vec4<f32> {
     return b[(c1 * params.b_stride1_0 + c2) / 4u];
