@@ -43,5 +43,5 @@ pub use inspect::{Inspection, ObservedRun, escape_controls, inspect};
 pub use listener::{Listener, Message, Progress, ProgressUnit};
 pub use loading::{ComputeType, LoadOptions, LoadedModel, ModelSource};
 pub use model_files::ModelFiles;
-pub use profile::{profile, profile_what_if};
+pub use profile::{profile, profile_what_if, with_peaks};
 pub use workload::Workload;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use kernscope::{Benchmark, Report, Warning, WhatIfTrial};
+use kernscope::{Benchmark, Device, Report, Warning, WhatIfTrial};
 
 use crate::device;
 use crate::listener::ProgressUnit;
@@ -48,10 +48,15 @@ fn try_changes(
     Ok(model.what_if(report, &inputs, benchmark, on_trial)?)
 }
 
-fn with_roofline(mut report: Report, workload: Workload) -> Report {
+fn with_roofline(report: Report, workload: Workload) -> Report {
     // The probes get the device to themselves, and the memory that the model had.
     let LoadedModel { device, model, .. } = workload.loaded;
     drop(model);
+    with_peaks(report, &device)
+}
+
+/// Adds the roofline to a report of a device's kernels, or else a warning that says why there is none.
+pub fn with_peaks(mut report: Report, device: &Device) -> Report {
     device.trim();
     match device.peaks_for(&report, device::cache_folder().as_deref()) {
         Ok(peaks) => report.with_peaks(peaks),

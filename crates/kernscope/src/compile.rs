@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use kernscope_graph::{Tensor, Value, builder};
+use kernscope_graph::{Recorder, Tensor, Value, builder};
 use kernscope_runtime::{PlanCache, PlanOptions};
-use kernscope_tensor::Result;
+use kernscope_tensor::{Result, TensorType};
 
 use crate::Device;
 
@@ -58,6 +58,29 @@ impl<F: Fn(&[Tensor]) -> Result<Vec<Tensor>>> Compiled<F> {
         })?;
         Ok(flatten(&run.outputs))
     }
+}
+
+/// The types of a function's results for inputs of the given types. No device is needed, and nothing is computed.
+///
+/// The function is called on placeholders, which cannot be read. It fails as it would on real inputs of those types.
+///
+/// ```
+/// use kernscope::{DType, TensorType, infer_types};
+///
+/// let inputs = [[3, 8], [8, 4]].map(|shape| TensorType::new(DType::F32, shape));
+/// let outputs = infer_types(&inputs, |x| Ok(vec![x[0].matmul(&x[1])?.gt(0)?]))?;
+/// assert_eq!(outputs, [TensorType::new(DType::Bool, [3, 4])]);
+/// assert!(infer_types(&inputs, |x| Ok(vec![x[1].matmul(&x[0])?])).is_err());
+/// # Ok::<(), kernscope::Error>(())
+/// ```
+pub fn infer_types(
+    inputs: &[TensorType],
+    function: impl FnOnce(&[Tensor]) -> Result<Vec<Tensor>>,
+) -> Result<Vec<TensorType>> {
+    let recorder = Recorder::without_folding();
+    let placeholders = inputs.iter().map(|ty| recorder.input(ty.clone()));
+    let outputs = function(&placeholders.collect::<Result<Vec<_>>>()?)?;
+    Ok(outputs.iter().map(|output| output.ty().clone()).collect())
 }
 
 fn flatten(values: &[Value]) -> Vec<Tensor> {

@@ -35,7 +35,7 @@ mod peaks;
 #[cfg(feature = "onnx")]
 mod profiling;
 
-pub use compile::Compiled;
+pub use compile::{Compiled, infer_types};
 #[cfg(feature = "onnx")]
 pub use debug::{Repair, RepairFigures, Reproducer};
 #[cfg(feature = "onnx")]

@@ -63,6 +63,12 @@ impl Reproducer {
         })
     }
 
+    /// The path in the folder and the contents of each file that [`Reproducer::save`] writes.
+    pub fn files(&self) -> impl Iterator<Item = (&Path, &[u8])> {
+        let files = self.files.iter();
+        files.map(|(path, contents)| (path.as_path(), contents.as_slice()))
+    }
+
     /// Refuses a path that [`Reproducer::save`] would: a file, or a folder that has anything in it.
     pub fn check_folder(folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
@@ -129,10 +135,15 @@ fn note(model: &Model, reduced: &Reduced, all_nodes: usize) -> String {
     };
 
     let version = env!("CARGO_PKG_VERSION");
+    let system = if cfg!(target_family = "wasm") {
+        "a browser".to_owned()
+    } else {
+        format!("{OS} on {ARCH}")
+    };
     let mut facts = vec![
         format!("Adapter: {}", device.name()),
         format!("Driver: {driver}"),
-        format!("System: {OS} on {ARCH}, Kernscope {version}"),
+        format!("System: {system}, Kernscope {version}"),
         format!("Nodes: {} of {all_nodes}", reduced.excerpt.nodes.len()),
     ];
     for (name, value) in &reduced.excerpt.inputs {
