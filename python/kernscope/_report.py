@@ -26,6 +26,8 @@ class Kernel:
     """The main operator."""
     time_ms: float | None = None
     """Its median time, unless that could not be measured."""
+    doubt_ms: float | None = None
+    """How far the time may be off, if it is a mean of coarse timestamps."""
     clock: str = ""
     """`gpu` or `host` for the clock that took the time, or else why there is none."""
     nodes: list[str] = field(default_factory=list)

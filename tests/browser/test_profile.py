@@ -172,6 +172,16 @@ def test_kernels_without_times_are_not_shown_as_fast(show):
     assert viewer.column("Time") == ["no timestamps"] * 2
 
 
+def test_coarse_timestamps_show_their_doubt(show):
+    profile = small_profile() | {"clock_step_ms": 0.065536, "gpu_doubt_ms": 0.005}
+    for kernel, doubt_ms in zip(profile["kernels"], [0.003, 0.004], strict=True):
+        kernel["doubt_ms"] = doubt_ms
+    viewer = show(profile)
+    expect(viewer.figure("Doubt")).to_have_text("± 5 µs")
+    assert sorted(viewer.column("Doubt")) == ["± 3 µs", "± 4 µs"]
+    expect(viewer.section("Timeline")).to_contain_text("placed to about 65.5 µs")
+
+
 def test_a_peak_that_a_kernel_beats_is_a_warning_and_no_clean_bill(show):
     profile = small_profile() | {"opportunities": []}
     expect(show(profile).section("What to fix")).to_contain_text("Nothing stands out")

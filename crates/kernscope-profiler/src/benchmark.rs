@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::clock::Instant;
 use crate::statistics::{STEADY_WITHIN, quantile};
 use crate::time::milliseconds;
-use crate::{Accounting, Profiler, Report, Statistics};
+use crate::{Accounting, Profile, Profiler, Report, Statistics};
 
 /// The warm-up is cut into this many windows, whose medians show whether runs still get faster.
 const WINDOWS: u32 = 4;
@@ -13,6 +13,12 @@ const WINDOWS: u32 = 4;
 const ROUNDS: u32 = 5;
 /// More profiles than this in a round would cost memory and move no median.
 const MAX_PROFILES_PER_ROUND: u32 = 20;
+/// Under coarse timestamps, runs go on until the slowest kernels are in doubt by no more than this share,
+const WANTED_DOUBT: f64 = 0.1;
+/// or for this many times the length of the measurement,
+const MAX_AVERAGING_LENGTHS: u32 = 4;
+/// or until their profiles hold this many kernels, which bounds their memory.
+const MAX_AVERAGED_KERNELS: usize = 200_000;
 
 /// How long to warm up, and how long to measure.
 ///
@@ -37,6 +43,9 @@ impl Benchmark {
 
     /// Profiles a first run, warms up, and then measures at least three runs without profiling and five with it.
     /// The two kinds take turns, so that both see the same clock and the same load.
+    ///
+    /// If the GPU's timestamps are coarse, as in a browser, profiled runs then go on until the slowest kernels'
+    /// means are within 10%, for up to four times the length of the measurement.
     ///
     /// `run` sends its kernels through `profiler`, and must not return before they are done.
     pub fn report<E>(
@@ -72,13 +81,41 @@ impl Benchmark {
             }
         }
 
-        let mut report = Report::from_runs(&profiles);
+        let mut report = self.average_out(profiles, || {
+            let start = Instant::now();
+            Ok((profile(&mut run)?, start.elapsed()))
+        })?;
         let unprofiled = Statistics::of(&unprofiled.times_ms);
         report.wall_ms = unprofiled.median_ms;
         report.drifted |= !unprofiled.steady;
         report.first_run = Some(first_run);
         report.unprofiled = Some(unprofiled);
         report.analyse();
+        Ok(report)
+    }
+
+    /// Sums up the profiles, with as many more as coarse timestamps need. `next` gives one, and how long it took.
+    fn average_out<E>(
+        &self,
+        mut profiles: Vec<Profile>,
+        mut next: impl FnMut() -> Result<(Profile, Duration), E>,
+    ) -> Result<Report, E> {
+        let mut report = Report::from_runs(&profiles);
+        let max_runs = MAX_AVERAGED_KERNELS / report.kernels.len().max(1);
+        let mut time_left = self.measure.saturating_mul(MAX_AVERAGING_LENGTHS);
+        while report.is_in_doubt_by(WANTED_DOUBT)
+            && profiles.len() < max_runs
+            && !time_left.is_zero()
+        {
+            // Summing up reads every profile, so it is done only when their number has grown by half.
+            let wanted_runs = (profiles.len() * 3).div_ceil(2).min(max_runs);
+            while profiles.len() < wanted_runs && !time_left.is_zero() {
+                let (profile, took) = next()?;
+                profiles.push(profile);
+                time_left = time_left.saturating_sub(took);
+            }
+            report = Report::from_runs(&profiles);
+        }
         Ok(report)
     }
 
@@ -140,7 +177,11 @@ fn timed<E>(run: &mut impl FnMut() -> Result<(), E>) -> Result<Duration, E> {
 
 #[cfg(test)]
 mod tests {
+    use std::panic::Location;
+    use std::sync::Arc;
+
     use super::*;
+    use crate::{Kernel, Lap, Time, Timing, Usage};
 
     /// Benchmarks runs whose length in milliseconds is a function of the milliseconds gone by.
     fn simulate(length: impl Fn(f64) -> f64) -> Statistics {
@@ -153,6 +194,35 @@ mod tests {
         Benchmark::new(Duration::from_secs(1), Duration::from_secs(1))
             .sample(timed_run)
             .unwrap()
+    }
+
+    /// How many runs are summed up, if each takes `run_ms` and its one kernel's time is a function of its number.
+    fn runs_averaged(run_ms: u64, timing: impl Fn(u32) -> Timing) -> usize {
+        let profiler = Profiler::new("GPU", Usage::default);
+        let kernel = Arc::new(Kernel::new("Exp"));
+        let mut number = 0;
+        let mut next = || {
+            number += 1;
+            let recording = profiler.record();
+            profiler.kernel(&kernel, Location::caller(), |laps| {
+                laps.unwrap().push(Lap::new("exp", timing(number)));
+            });
+            Ok::<_, ()>((recording.finish(|| true), Duration::from_millis(run_ms)))
+        };
+        let first_profiles = (0..5).map(|_| next().unwrap().0).collect();
+        let benchmark = Benchmark::new(Duration::ZERO, Duration::from_secs(1));
+        benchmark.average_out(first_profiles, next).unwrap().runs
+    }
+
+    #[test]
+    fn coarse_timestamps_are_averaged_until_they_are_sure_or_the_time_is_up() {
+        let step = Duration::from_micros(64);
+        let half_a_step = |number| Timing::coarse(step * (number % 2), step);
+        // Half a step is within 10% after 416 runs.
+        assert_eq!(runs_averaged(1, half_a_step), 473);
+        assert_eq!(runs_averaged(100, half_a_step), 5 + 40);
+        assert_eq!(runs_averaged(1, |_| Timing::coarse(step * 20, step)), 5);
+        assert_eq!(runs_averaged(1, |_| Time::Gpu(step / 2).into()), 5);
     }
 
     #[test]

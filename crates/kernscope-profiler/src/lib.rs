@@ -30,6 +30,7 @@
 mod attribution;
 mod benchmark;
 pub mod clock;
+mod coarse;
 mod deferred;
 mod diff;
 mod events;

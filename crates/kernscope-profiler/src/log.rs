@@ -1,9 +1,10 @@
 //! A line for each kernel output, for debug mode.
 
 use std::io::{IsTerminal, Write};
-use std::{fmt, panic::Location};
+use std::{fmt, panic::Location, time::Duration};
 
-use crate::text::{TextStyle, paint};
+use crate::text::{TextStyle, paint, plus_or_minus};
+use crate::time::milliseconds;
 use crate::{Kernel, ProgramTime, TensorInfo, Time};
 
 /// Receives debug mode's output, in the order in which kernels ended, once their times are known.
@@ -25,6 +26,8 @@ pub struct LogEntry<'a> {
     pub output: &'a TensorInfo,
     /// The kernel's time, or why there is none.
     pub time: Time,
+    /// How far the time may be off, if the GPU's timestamps are coarse.
+    pub doubt: Option<Duration>,
     /// Each program that the kernel launched.
     pub programs: &'a [ProgramTime],
     /// The code that asked for the kernel.
@@ -43,9 +46,13 @@ impl fmt::Display for LogEntry<'_> {
             .iter()
             .map(|program| format!("{}: {}", program.name.escape_debug(), program.time))
             .collect();
+        let mut time = self.time.to_string();
+        if let Some(doubt) = self.doubt {
+            time += &format!(" {}", plus_or_minus(milliseconds(doubt)));
+        }
         let columns = [
             (TextStyle::Bold, format!("{name:<16}")),
-            (TextStyle::Red, format!("{:>16}", self.time)),
+            (TextStyle::Red, format!("{time:>16}")),
             (TextStyle::Blue, format!("{rank}D {tensor_type:<20}")),
             (TextStyle::Yellow, format!("{size:>8}")),
             (TextStyle::Green, TensorInfo::list(&self.kernel.inputs)),

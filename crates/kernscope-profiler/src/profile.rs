@@ -2,6 +2,7 @@
 
 use std::{panic::Location, sync::Arc, time::Duration};
 
+use crate::coarse::CoarseClock;
 use crate::{Interval, Kernel, Lap, PeakMemory, Span, Time, Usage};
 
 /// The kernels that one thread ran during a recording, with their times and memory.
@@ -30,6 +31,8 @@ pub struct Profile {
     pub kernels: Vec<Record>,
     /// The same kernels, nested in the scopes and kernels that enclosed them.
     pub tree: Vec<TreeNode>,
+    /// The step of the GPU's timestamps, if it is coarse. Each program's time may then be off by that much.
+    pub clock_step: Option<Duration>,
     pub(crate) spans: Vec<Span>,
 }
 
@@ -37,6 +40,19 @@ impl Profile {
     /// The time of all kernels, with nested ones counted once.
     pub fn kernel_time(&self) -> Time {
         self.tree.iter().map(|node| node.total).sum()
+    }
+
+    /// How far [`Profile::kernel_time`] may be off, if the GPU's timestamps are coarse.
+    pub fn kernel_doubt(&self) -> Option<Duration> {
+        self.coarse_clock().map(CoarseClock::doubt)
+    }
+
+    /// The clock of all kernels together, if it is coarse.
+    pub(crate) fn coarse_clock(&self) -> Option<CoarseClock> {
+        Some(CoarseClock {
+            step: self.clock_step?,
+            programs: self.kernels.iter().map(|record| record.gpu_programs).sum(),
+        })
     }
 }
 
@@ -65,6 +81,8 @@ pub struct Record {
     pub(crate) depth: usize,
     pub(crate) host: Interval,
     pub(crate) gpu: Option<Interval>,
+    /// How many programs the GPU's clock timed for it, without those of the kernels nested in it.
+    pub(crate) gpu_programs: usize,
     /// Whether it reads the result of an earlier kernel of the profile.
     pub(crate) follows_a_kernel: bool,
 }

@@ -4,6 +4,7 @@ use std::{panic::Location, sync::Arc};
 
 use parking_lot::RwLock;
 
+use crate::coarse::CoarseClock;
 use crate::deferred::{DeferredTasks, WorkStatus};
 use crate::events::{EventLog, FrameKind, LaunchedKernel, ThreadEvent};
 use crate::{
@@ -189,13 +190,18 @@ fn report_time(
         programs.push(ProgramTime::of(lap, lap_time));
     }
 
-    tracing_spans::record_time(span, time);
+    let doubt = launched.timing.clock_step().map(|step| {
+        let programs = programs.len().max(1);
+        CoarseClock { step, programs }.doubt()
+    });
+    tracing_spans::record_time(span, time, doubt);
     if let Some(logger) = logger {
         for output in &launched.kernel.outputs {
             logger.kernel(&LogEntry {
                 kernel: &launched.kernel,
                 output,
                 time,
+                doubt,
                 programs: &programs,
                 caller: launched.caller,
             });

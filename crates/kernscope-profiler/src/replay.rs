@@ -28,6 +28,7 @@ pub(crate) struct ProfileBuilder {
     liveness: LivenessTracker,
     upload_wait: Duration,
     download_wait: Duration,
+    clock_step: Option<Duration>,
 }
 
 struct OpenFrame {
@@ -55,6 +56,7 @@ impl ProfileBuilder {
             liveness: LivenessTracker::new(usage_at_start.bytes),
             upload_wait: Duration::ZERO,
             download_wait: Duration::ZERO,
+            clock_step: None,
         }
     }
 
@@ -163,6 +165,15 @@ impl ProfileBuilder {
             children,
         });
 
+        let mut gpu_programs = 0;
+        if time.gpu_reading().is_some() {
+            // The step is measured from all timestamps so far, so the last kernel knows it best.
+            self.clock_step = launched.timing.clock_step();
+            let nested = self.records[index + 1..].iter().flatten();
+            let nested_programs: usize = nested.map(|(record, _)| record.gpu_programs).sum();
+            gpu_programs = launched.laps.len().max(1).saturating_sub(nested_programs);
+        }
+
         let program_time = |lap: &Lap| ProgramTime::of(lap, self.final_time(&lap.timing));
         let record = Record {
             kernel: launched.kernel,
@@ -177,6 +188,7 @@ impl ProfileBuilder {
             depth: self.open_frames.len(),
             host,
             gpu: None,
+            gpu_programs,
             follows_a_kernel: self.liveness.reads_a_result(index),
         };
         self.records[index] = Some((record, launched.timing.gpu_start()));
@@ -218,6 +230,7 @@ impl ProfileBuilder {
             memory,
             kernels,
             tree: self.ended,
+            clock_step: self.clock_step,
             spans: self.spans,
         }
     }
@@ -238,9 +251,16 @@ impl ProfileBuilder {
             .map(|&start| milliseconds(start.encoded - self.start) - gpu_ms(start))
             .fold(0.0, f64::max);
 
+        // A coarse clock reads most kernels as zero, and they still need their places.
+        let length_of = match self.clock_step {
+            Some(_) => Time::gpu_reading,
+            None => Time::gpu,
+        };
         let mut busy_until_ms = 0.0_f64;
         for (record, start) in self.records.iter_mut().flatten() {
-            let (Some(time), Some(self_time)) = (record.time.gpu(), record.self_time.gpu()) else {
+            let (Some(time), Some(self_time)) =
+                (length_of(record.time), length_of(record.self_time))
+            else {
                 continue;
             };
             let start_ms = match *start {
@@ -260,10 +280,7 @@ impl ProfileBuilder {
         for (span_index, records_inside) in &self.scopes {
             let records = self.records[records_inside.clone()].iter().flatten();
             let intervals = records.filter_map(|(record, _)| record.gpu);
-            self.spans[*span_index].gpu = intervals.reduce(|so_far, next| Interval {
-                start_ms: so_far.start_ms,
-                duration_ms: so_far.duration_ms.max(next.end_ms() - so_far.start_ms),
-            });
+            self.spans[*span_index].gpu = intervals.reduce(Interval::extended_to);
         }
     }
 }

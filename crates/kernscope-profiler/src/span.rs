@@ -66,4 +66,12 @@ impl Interval {
     pub fn end_ms(self) -> f64 {
         self.start_ms + self.duration_ms
     }
+
+    /// From this interval's start to the end of both it and a later one.
+    pub(crate) fn extended_to(self, later: Self) -> Self {
+        Self {
+            start_ms: self.start_ms,
+            duration_ms: self.duration_ms.max(later.end_ms() - self.start_ms),
+        }
+    }
 }

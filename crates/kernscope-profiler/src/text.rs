@@ -44,6 +44,11 @@ pub(crate) fn ms(time: f64) -> String {
     format!("{:.3} ms", time + 0.0)
 }
 
+/// The doubt of a time that [`ms`] prints before it. It is rounded up, so that none reads as zero.
+pub(crate) fn plus_or_minus(doubt_ms: f64) -> String {
+    format!("±{:.3}", (1e3 * doubt_ms).ceil() / 1e3)
+}
+
 /// A count with its noun, such as `1 kernel` or `2 kernels`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     let plural = if count == 1 { "" } else { "s" };

@@ -67,6 +67,14 @@ impl Time {
         }
     }
 
+    /// What the GPU's clock read, which is zero for work below its resolution.
+    pub(crate) fn gpu_reading(self) -> Option<Duration> {
+        match self {
+            Self::Unavailable(NoTime::BelowResolution) => Some(Duration::ZERO),
+            _ => self.gpu(),
+        }
+    }
+
     /// What is left of this time without a part of it.
     pub(crate) fn without(self, part: Self) -> Self {
         match (self, part) {
@@ -121,6 +129,7 @@ pub struct Timing(TimingKind);
 #[derive(Clone, Debug)]
 enum TimingKind {
     Known(Time),
+    Coarse { reading: Time, step: Duration },
     Pending(Arc<dyn PendingTime>),
 }
 
@@ -132,6 +141,9 @@ pub(crate) trait PendingTime: fmt::Debug + Send + Sync {
 
     /// Where it begins, if it has arrived and is valid.
     fn gpu_start(&self) -> Option<GpuStart>;
+
+    /// The step of the clock that took it, if that is coarse. It is known once the time has arrived.
+    fn clock_step(&self) -> Option<Duration>;
 }
 
 /// The total of several times.
@@ -147,6 +159,10 @@ impl PendingTime for TotalTime {
     fn gpu_start(&self) -> Option<GpuStart> {
         self.0.iter().find_map(Timing::gpu_start)
     }
+
+    fn clock_step(&self) -> Option<Duration> {
+        self.0.iter().find_map(Timing::clock_step)
+    }
 }
 
 /// Where a resolved [`Timing`] begins on the GPU's clock.
@@ -159,9 +175,28 @@ pub(crate) struct GpuStart {
 }
 
 impl Timing {
+    /// What a clock that advances in long steps read, as a browser's does. A report averages such readings.
+    pub fn coarse(reading: Duration, step: Duration) -> Self {
+        let reading = if reading.is_zero() {
+            Time::Unavailable(NoTime::BelowResolution)
+        } else {
+            Time::Gpu(reading)
+        };
+        Self(TimingKind::Coarse { reading, step })
+    }
+
     /// The time, if it is known yet.
     pub fn get(&self) -> Option<Time> {
         self.resolve(false)
+    }
+
+    /// The step of the clock, if it is so coarse that the time may be off by that much. Ask once the time is known.
+    pub fn clock_step(&self) -> Option<Duration> {
+        match &self.0 {
+            TimingKind::Known(_) => None,
+            TimingKind::Coarse { step, .. } => Some(*step),
+            TimingKind::Pending(time) => time.clock_step(),
+        }
     }
 
     pub(crate) fn pending(time: Arc<dyn PendingTime>) -> Self {
@@ -171,14 +206,14 @@ impl Timing {
     /// See [`PendingTime::resolve`].
     pub(crate) fn resolve(&self, has_run: bool) -> Option<Time> {
         match &self.0 {
-            TimingKind::Known(time) => Some(*time),
+            TimingKind::Known(time) | TimingKind::Coarse { reading: time, .. } => Some(*time),
             TimingKind::Pending(time) => time.resolve(has_run),
         }
     }
 
     pub(crate) fn gpu_start(&self) -> Option<GpuStart> {
         match &self.0 {
-            TimingKind::Known(_) => None,
+            TimingKind::Known(_) | TimingKind::Coarse { .. } => None,
             TimingKind::Pending(time) => time.gpu_start(),
         }
     }

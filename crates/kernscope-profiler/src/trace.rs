@@ -83,10 +83,15 @@ impl Report {
         }
         events.sort_by(|a, b| a.ts.total_cmp(&b.ts));
 
+        let mut other_data =
+            json!({"title": self.title, "device": self.device, "driver": self.driver});
+        if let Some(step_ms) = self.clock_step_ms {
+            other_data["clock_step_ms"] = step_ms.into();
+        }
         let file = TraceFile {
             version: Self::VERSION,
             display_time_unit: "ns",
-            other_data: json!({"title": self.title, "device": self.device, "driver": self.driver}),
+            other_data,
             trace_events: events,
         };
         Ok(serde_json::to_string(&file)? + "\n")
@@ -161,6 +166,7 @@ fn kernel_arguments(index: usize, saved: &SavedKernel) -> Value {
         "flops": kernel.flops,
         "bytes": kernel.bytes,
         "time_ms": saved.time_ms,
+        "doubt_ms": saved.doubt_ms,
         "bound": saved.bound,
         "winnable_ms": saved.winnable_ms,
         "on_host": kernel.on_host,

@@ -1,5 +1,7 @@
 //! The `tracing` spans of kernels and scopes.
 
+use std::time::Duration;
+
 use tracing::Span;
 use tracing::field::Empty;
 
@@ -20,6 +22,7 @@ pub(crate) fn kernel(kernel: &Kernel) -> Span {
         gpu_time_ns = Empty,
         host_time_ns = Empty,
         untimed = Empty,
+        doubt_ns = Empty,
     )
 }
 
@@ -27,7 +30,10 @@ pub(crate) fn scope(name: &str) -> Span {
     tracing::info_span!(target: TARGET, "scope", name)
 }
 
-pub(crate) fn record_time(span: &Span, time: Time) {
+pub(crate) fn record_time(span: &Span, time: Time, doubt: Option<Duration>) {
+    if let Some(doubt) = doubt {
+        span.record("doubt_ns", doubt.as_nanos() as u64);
+    }
     match time {
         Time::Gpu(duration) => span.record("gpu_time_ns", duration.as_nanos() as u64),
         Time::Host(duration) => span.record("host_time_ns", duration.as_nanos() as u64),

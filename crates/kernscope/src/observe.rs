@@ -17,6 +17,8 @@ pub struct Times {
     /// The time of all kernels. On a GPU with no timestamps it is [`Time::Host`]: the wall time without the
     /// uploads, which is an upper bound.
     pub kernel: Time,
+    /// How far that may be off, if the GPU's timestamps are coarse. [`Device::report`] averages the doubt away.
+    pub kernel_doubt: Option<Duration>,
     /// The time that the host spent handing data to the device.
     pub upload_wait: Duration,
     /// The time that the host spent blocked on reading results, and so on the kernels before them.
@@ -26,11 +28,13 @@ pub struct Times {
 impl fmt::Display for Times {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ms = |duration: Duration| duration.as_secs_f64() * 1e3;
+        write!(f, "wall {:.3} ms, kernels {}", ms(self.wall), self.kernel)?;
+        if let Some(doubt) = self.kernel_doubt {
+            write!(f, " ±{:.3}", ms(doubt))?;
+        }
         write!(
             f,
-            "wall {:.3} ms, kernels {}, upload {:.3} ms, download {:.3} ms",
-            ms(self.wall),
-            self.kernel,
+            ", upload {:.3} ms, download {:.3} ms",
             ms(self.upload_wait),
             ms(self.download_wait),
         )
@@ -48,6 +52,7 @@ impl From<&Profile> for Times {
         Self {
             wall: profile.wall,
             kernel,
+            kernel_doubt: profile.kernel_doubt(),
             upload_wait: profile.upload_wait,
             download_wait: profile.download_wait,
         }

@@ -1,6 +1,7 @@
 //! Reports and diffs: of made-up times, whose figures can be worked out by hand, and of real runs.
 
 mod advice;
+mod coarse;
 mod diff;
 mod layers;
 mod opportunities;

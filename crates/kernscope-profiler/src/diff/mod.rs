@@ -333,15 +333,15 @@ fn dismiss_small_kinds(changes: &mut [Change], min_ms: f64) {
 fn kernel_uncertainty_ms(report: &Report, kernels: &[usize]) -> f64 {
     let floor_ms = report.peaks.and_then(|peaks| peaks.floor_ms).unwrap_or(0.0);
     let of_kernel = |&index: &usize| {
-        let spread = report.kernels[index].spread;
-        let measured_ms = spread.map_or(0.0, Spread::uncertainty_ms);
-        measured_ms.max(floor_ms / 4.0)
+        let saved = &report.kernels[index];
+        let measured_ms = saved.spread.map_or(0.0, Spread::uncertainty_ms);
+        measured_ms.max(floor_ms / 4.0) + saved.doubt_ms.unwrap_or(0.0)
     };
     kernels.iter().map(of_kernel).sum()
 }
 
 fn total_uncertainty_ms(report: &Report) -> f64 {
-    report.spread.map_or(0.0, Spread::uncertainty_ms)
+    report.spread.map_or(0.0, Spread::uncertainty_ms) + report.gpu_doubt_ms.unwrap_or(0.0)
 }
 
 fn run_uncertainty_ms(report: &Report) -> f64 {

@@ -1,10 +1,12 @@
 //! Timing by wgpu's timestamp queries.
 
 mod readback;
+mod step;
 mod timestamps;
 mod waiting;
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 pub use timestamps::{PassStamps, Stamp, Timestamps};
 
@@ -88,6 +90,12 @@ impl GpuTimer {
         if let Some(timestamps) = &mut self.timestamps {
             timestamps.resolve(encoder);
         }
+    }
+
+    /// The step of the timestamps that have arrived, if it is so long that a pass's time may be off by that much.
+    /// In a browser it is. The mean of many frames is still true.
+    pub fn clock_step(&self) -> Option<Duration> {
+        self.timestamps.as_ref()?.clock_step()
     }
 
     /// Takes the passes whose times have arrived, in order.

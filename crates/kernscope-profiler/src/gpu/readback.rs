@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use wgpu::BufferUsages;
 use wgpu::wgt::{PollStatus, PollType};
 
+use super::step::StepMeter;
 use super::waiting::poll;
 use crate::clock::Instant;
 
@@ -40,6 +41,9 @@ pub(super) struct TickReader {
     /// The greatest tick of the batch that arrived last.
     latest_tick: AtomicU64,
     completed: Mutex<CompletedBatches>,
+    /// Ticks are rounded down to a multiple of this when they arrive.
+    rounding: AtomicU64,
+    step: Mutex<StepMeter>,
 }
 
 /// Batches whose work has completed, and whose readback is not yet submitted.
@@ -102,7 +106,18 @@ impl TickReader {
             spare_staging: Mutex::default(),
             latest_tick: AtomicU64::new(0),
             completed: Mutex::default(),
+            rounding: AtomicU64::new(1),
+            step: Mutex::default(),
         }
+    }
+
+    pub(super) fn round_to(&self, step: Duration) {
+        let ticks = (step.as_nanos() as f64 / self.period_ns).round() as u64;
+        self.rounding.store(ticks.max(1), Ordering::Relaxed);
+    }
+
+    pub(super) fn clock_step(&self) -> Option<Duration> {
+        self.step.lock().coarse_step(self.period_ns)
     }
 
     pub(super) fn lease_set(self: &Arc<Self>) -> Arc<SetLease> {
@@ -289,6 +304,10 @@ impl TickBatch {
         self.reader.period_ns
     }
 
+    pub(super) fn clock_step(&self) -> Option<Duration> {
+        self.reader.clock_step()
+    }
+
     pub(super) fn encoded_at(&self) -> Option<Instant> {
         self.encoded_at.get().copied()
     }
@@ -305,10 +324,16 @@ impl TickDelivery {
         let Some(batch) = self.0.upgrade() else {
             return;
         };
-        let ticks = decode_ticks(bytes, batch.stale_below);
+        let mut ticks = decode_ticks(bytes, batch.stale_below);
         // If the counter has wrapped around, all are stale and this is zero, so the next batch is valid again.
         let latest = ticks.iter().copied().max().unwrap_or(0);
         batch.reader.latest_tick.store(latest, Ordering::Relaxed);
+
+        let rounding = batch.reader.rounding.load(Ordering::Relaxed);
+        for tick in &mut ticks {
+            *tick -= *tick % rounding;
+        }
+        batch.reader.step.lock().observe(&ticks);
         batch.ticks.get_or_init(|| Some(ticks));
     }
 }

@@ -67,6 +67,18 @@ impl Timestamps {
         self
     }
 
+    /// Rounds each timestamp down to a multiple of `step`, as a browser does.
+    #[must_use]
+    pub fn rounded_to(self, step: Duration) -> Self {
+        self.reader.round_to(step);
+        self
+    }
+
+    /// The step of the timestamps that have arrived, if it is coarse.
+    pub fn clock_step(&self) -> Option<Duration> {
+        self.reader.clock_step()
+    }
+
     /// Reserves a stamp, to be written before the next [`Timestamps::resolve`].
     pub fn reserve(&mut self) -> Stamp {
         self.reserve_adjacent(1)
@@ -190,13 +202,17 @@ impl PendingTime for StampPair {
 
     fn gpu_start(&self) -> Option<GpuStart> {
         let period_ns = self.end.batch.period_ns();
-        let duration = self.resolve(false)?.gpu()?;
+        let duration = self.resolve(false)?.gpu_reading()?;
         let ticks = (duration.as_nanos() as f64 / period_ns).round() as u64;
         Some(GpuStart {
             tick: self.end.tick()?.saturating_sub(ticks),
             period_ns,
             encoded: self.end.batch.encoded_at()?,
         })
+    }
+
+    fn clock_step(&self) -> Option<Duration> {
+        self.end.batch.clock_step()
     }
 }
 

@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::layers;
+use super::repeated_time::RepeatedTime;
+use super::{averaged_run, layers};
+use crate::coarse::{CoarseClock, combined_doubt_ms};
 use crate::statistics::is_steady;
 use crate::time::milliseconds;
-use crate::{Accounting, NoTime, Profile, Record, Report, SavedKernel, SavedProgram, Spread, Time};
+use crate::{Accounting, Profile, Record, Report, SavedKernel, SavedProgram, Spread, Time};
 
 impl From<&Profile> for Report {
     fn from(profile: &Profile) -> Self {
@@ -31,40 +33,58 @@ impl Report {
             .collect();
         let totals: Vec<_> = runs
             .iter()
-            .filter_map(|run| run.kernel_time().ms())
+            .map(|run| run.kernel_time())
+            .filter_map(|total| total.duration().or(total.gpu_reading()))
+            .map(milliseconds)
             .collect();
 
-        let mut shaders = ShaderList::default();
+        // The step is measured from all timestamps so far, so the last run knows it best.
+        let clock_step = runs.last().and_then(|run| run.clock_step);
+        let clock_for = |programs| clock_step.map(|step| CoarseClock { step, programs });
         let mut times = Vec::new();
-        let mut kernels = Vec::new();
         for (index, record) in typical.kernels.iter().enumerate() {
-            let records = || runs.iter().map(|run| &run.kernels[index]);
-            let (time, spread) = summarise(records().map(|record| record.self_time));
+            let own_times = runs.iter().map(|run| run.kernels[index].self_time);
+            times.push(RepeatedTime::of(own_times, clock_for(record.gpu_programs)));
+        }
+        let own_times: Vec<_> = times.iter().map(|repeated| repeated.time).collect();
+        let averaged = clock_step.map(|_| averaged_run::lay_out(typical, &own_times));
+        let typical = averaged.as_ref().unwrap_or(typical);
+
+        let mut shaders = ShaderList::default();
+        let mut kernels = Vec::new();
+        for (index, (record, repeated)) in typical.kernels.iter().zip(times).enumerate() {
             let mut programs = Vec::new();
             for (position, program) in record.programs.iter().enumerate() {
-                let program_times = records().map(|record| record.programs[position].time);
-                let (program_time, _) = summarise(program_times);
+                let program_times = runs
+                    .iter()
+                    .map(|run| run.kernels[index].programs[position].time);
                 programs.push(SavedProgram {
                     name: program.name.to_string(),
-                    time_ms: program_time.ms(),
+                    time_ms: RepeatedTime::of(program_times, clock_for(1)).time.ms(),
                     shader: program.shader.as_ref().map(|wgsl| shaders.index_of(wgsl)),
                 });
             }
             kernels.push(SavedKernel {
-                spread,
+                spread: repeated.spread,
+                doubt_ms: repeated.doubt_ms,
                 programs,
-                ..describe(record, time)
+                ..describe(record, repeated.time)
             });
-            times.push(time);
         }
+        let are_totals_steady = match typical.coarse_clock() {
+            Some(clock) => clock.is_steady(&totals),
+            None => is_steady(&totals),
+        };
         let mut report = Self {
             version: Self::VERSION,
             device: typical.device.clone(),
             wall_ms: milliseconds(typical.wall),
             profiled_wall_ms: milliseconds(typical.wall),
             runs: runs.len(),
-            drifted: !is_steady(&totals),
-            gpu_ms: times.into_iter().sum::<Time>().gpu().map(milliseconds),
+            drifted: !are_totals_steady,
+            gpu_ms: own_times.into_iter().sum::<Time>().gpu().map(milliseconds),
+            clock_step_ms: clock_step.map(milliseconds),
+            gpu_doubt_ms: combined_doubt_ms(kernels.iter().map(|saved| saved.doubt_ms)),
             spread: Spread::of(&totals),
             accounting: Accounting::of(typical),
             peak_bytes: typical.peak_bytes,
@@ -86,29 +106,6 @@ fn ran_the_same(a: &Profile, b: &Profile) -> bool {
             && a.programs.len() == b.programs.len()
     };
     a.kernels.len() == b.kernels.len() && a.kernels.iter().zip(&b.kernels).all(same)
-}
-
-/// The median and the spread. A time that went wrong is no sample, but one that was too short to measure is.
-fn summarise(times: impl Iterator<Item = Time>) -> (Time, Option<Spread>) {
-    let (mut samples, faulty): (Vec<_>, Vec<_>) = times.partition(|time| {
-        time.duration().is_some() || *time == Time::Unavailable(NoTime::BelowResolution)
-    });
-    samples.sort_by_key(|time| time.duration());
-    let Some(&median) = samples.get(samples.len() / 2) else {
-        let reason = faulty.first().copied();
-        return (
-            reason.unwrap_or(Time::Unavailable(NoTime::NothingRan)),
-            None,
-        );
-    };
-    if median.duration().is_none() {
-        return (median, None);
-    }
-    let samples_ms: Vec<_> = samples
-        .iter()
-        .map(|time| time.ms().unwrap_or(0.0))
-        .collect();
-    (median, Spread::of(&samples_ms))
 }
 
 fn describe(record: &Record, time: Time) -> SavedKernel {

@@ -8,8 +8,8 @@ use crate::{Interval, Kernel, PeakMemory, Peaks, Span, Spread, Statistics, Tenso
 
 /// What one or more profiled runs add up to, in the form in which it is saved.
 ///
-/// Times of kernels and layers are medians over the runs. The timeline and the accounting are those of the
-/// one run whose length was the median.
+/// Times of kernels and layers are medians over the runs, or means if the GPU's timestamps are coarse. The timeline
+/// and the accounting are those of the one run whose length was the median.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -42,6 +42,12 @@ pub struct Report {
     pub drifted: bool,
     /// The sum of the kernels' GPU times. `None` if they ran on the host, or if one could not be timed.
     pub gpu_ms: Option<f64>,
+    /// The step of the GPU's timestamps, if it is coarse, as in a browser.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clock_step_ms: Option<f64>,
+    /// How far such timestamps may have put `gpu_ms` off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_doubt_ms: Option<f64>,
     /// The spread over the runs of the time of all kernels, by the device's clock.
     pub spread: Option<Spread>,
     /// The time that opening the device and reading the model took.
@@ -91,8 +97,11 @@ pub struct SavedKernel {
     pub time_ms: Option<f64>,
     /// `gpu` or `host` for the clock that took the time, or else why there is none.
     pub clock: String,
-    /// The spread of that time, if there were several runs.
+    /// The spread of that time, if there were several runs and the clock is fine enough to show it.
     pub spread: Option<Spread>,
+    /// If the timestamps are coarse, the time is a mean, and within this of the truth in 19 cases of 20.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub doubt_ms: Option<f64>,
     /// What limits it, if the device's peaks are known.
     pub bound: Option<Bound>,
     /// The time that it would take at that limit, unless the report's kernels show that peak to be too low.

@@ -2,12 +2,14 @@
 
 mod accounting;
 mod advice;
+mod averaged_run;
 mod build;
 mod format;
 mod layers;
 mod opportunities;
 mod overview;
 mod refutation;
+mod repeated_time;
 mod roofline;
 mod saved_kernel;
 mod summary;

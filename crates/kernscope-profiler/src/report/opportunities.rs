@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use crate::coarse::combined_doubt_ms;
 use crate::statistics::quantile;
 use crate::text::{counted, ms, rate};
 use crate::{Bound, Declined, Kernel, Opportunity, Peaks, Report, SavedKernel};
@@ -59,6 +60,12 @@ impl OpportunityFinder<'_> {
         self.report.kernels[index].net_ms(self.peaks).unwrap_or(0.0)
     }
 
+    /// How far coarse timestamps may have put the total time of some kernels off.
+    fn doubt_ms(&self, indices: &[usize]) -> f64 {
+        let doubt_ms = |&index: &usize| self.report.kernels[index].doubt_ms;
+        combined_doubt_ms(indices.iter().map(doubt_ms)).unwrap_or(0.0)
+    }
+
     /// One for each set of kernels that do the same work, since one change would speed them all up.
     fn slow_kernels(&self) -> Vec<Opportunity> {
         let mut by_work: BTreeMap<_, Vec<usize>> = BTreeMap::new();
@@ -82,8 +89,10 @@ impl OpportunityFinder<'_> {
             let times: Vec<_> = indices.iter().map(|&index| self.net_ms(index)).collect();
             // Just under the middle, so that of two kernels the faster is the usual one.
             let usual_ms = quantile(&times, 0.49);
-            let is_outlier =
-                |&index: &usize| usual_ms > 0.0 && self.net_ms(index) > OUTLIER_FACTOR * usual_ms;
+            let is_outlier = |&index: &usize| {
+                let least_ms = self.net_ms(index) - self.doubt_ms(&[index]);
+                usual_ms > 0.0 && least_ms > OUTLIER_FACTOR * usual_ms
+            };
             let (outliers, others): (Vec<_>, Vec<_>) = indices.into_iter().partition(is_outlier);
             let remark = format!(" Others with the same work take {}.", ms(usual_ms));
             found.extend(self.describe(outliers, &remark));
@@ -108,6 +117,11 @@ impl OpportunityFinder<'_> {
             first.ideal_ms?
         };
 
+        let winnable_ms = (each_ms - ideal_ms) * count as f64;
+        if winnable_ms < self.doubt_ms(&kernels) {
+            return None;
+        }
+
         let mut title = format!("{} at {}", kernel.name, first.brief_source());
         if count > 1 {
             title += &format!(", and {} like it", count - 1);
@@ -122,7 +136,7 @@ impl OpportunityFinder<'_> {
             detail += &format!(" It was not fused: {why}.");
         }
         Some(Opportunity {
-            winnable_ms: (each_ms - ideal_ms) * count as f64,
+            winnable_ms,
             title,
             detail,
             kernels,

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use super::tables::{ReportTables, signature, spread, sum_of_known, time};
+use super::tables::{ReportTables, doubt, signature, spread, sum_of_known, time};
 use crate::repeats::{common_pattern, without_numbers};
 use crate::table::{TableColumn, TableWriter, TextTable};
 use crate::text::{clipped, counted, ms};
@@ -113,7 +113,7 @@ struct RepeatedLayer<'a> {
 
 impl<'a> ReportTables<'a> {
     /// All kernels in the order in which they ran if they fit, and else the slowest.
-    fn folded_kernels(&self, max_rows: usize) -> TextTable<10> {
+    fn folded_kernels(&self, max_rows: usize) -> TextTable<11> {
         let mut groups = self.repeated_kernels();
         let mut left_out = Vec::new();
         if groups.len() > max_rows {
@@ -131,6 +131,7 @@ impl<'a> ReportTables<'a> {
             TableColumn::text(heading),
             TableColumn::number("count"),
             TableColumn::number("time"),
+            TableColumn::number("doubt").shown_from(70),
             TableColumn::number("spread").shown_from(160),
             TableColumn::number("share").shown_from(50),
             TableColumn::label("bound").shown_from(110),
@@ -152,6 +153,7 @@ impl<'a> ReportTables<'a> {
                 clipped(&first.kernel.name, MAX_CELL_LENGTH),
                 count,
                 self.brief_time(group.total_ms(), &first.clock),
+                doubt(&group.kernels),
                 spread(first),
                 self.share(self.time_of(&group.kernels)),
                 first.bound.map_or("", Bound::name).to_owned(),
@@ -167,11 +169,12 @@ impl<'a> ReportTables<'a> {
             .collect();
         if !others.is_empty() {
             let time_ms = self.time_of(&others);
-            let mut cells = [const { String::new() }; 10];
+            let mut cells = [const { String::new() }; 11];
             cells[1] = counted(others.len(), "other");
             cells[3] = time_ms.map(ms).unwrap_or_default();
-            cells[5] = self.share(time_ms);
-            cells[9] = "--by kernel lists them all".to_owned();
+            cells[4] = doubt(&others);
+            cells[6] = self.share(time_ms);
+            cells[10] = "--by kernel lists them all".to_owned();
             table.add(cells);
         }
         table

@@ -54,7 +54,9 @@ impl Report {
             if let Some(time_ms) = saved.time_by(clock)
                 && time_ms > 0.0
             {
-                speeds.extend(speed_against_peak(index, saved, time_ms, peaks));
+                // Nor is a kernel that only a coarse clock makes look fast.
+                let longest_ms = time_ms + saved.doubt_ms.unwrap_or(0.0);
+                speeds.extend(speed_against_peak(index, saved, longest_ms, peaks));
             }
         }
         speeds

@@ -46,7 +46,12 @@ impl Report {
             // A kernel that is above its roof has nothing to win only if the roof is right. No cache explains
             // beating the peak of arithmetic, and if one peak is too low, those measured with it may be too.
             let is_roof_in_doubt = bound == Bound::Compute || !refutations.is_empty();
+            let is_within_doubt = |net_ms: f64| {
+                let doubt_ms = saved.doubt_ms;
+                doubt_ms.is_some_and(|doubt_ms| (net_ms - ideal_ms).abs() < doubt_ms)
+            };
             saved.winnable_ms = match saved.net_ms(peaks) {
+                Some(net_ms) if is_within_doubt(net_ms) => None,
                 Some(net_ms) if net_ms < ideal_ms && is_roof_in_doubt => None,
                 Some(net_ms) => Some((net_ms - ideal_ms).max(0.0)),
                 None => None,

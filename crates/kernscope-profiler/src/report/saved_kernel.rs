@@ -6,6 +6,8 @@ use crate::{Kernel, Lap, NoTime, Report, SavedKernel};
 
 /// Of more nodes than this, a brief source names only some.
 const MAX_NAMED_NODES: usize = 3;
+/// The doubt of a report is that of so many of its slowest kernels.
+const LEADING_KERNELS: usize = 5;
 
 impl Report {
     /// The clock of the device's own kernels. Totals and shares go by it, since the two are never added.
@@ -16,6 +18,15 @@ impl Report {
         } else {
             "gpu"
         }
+    }
+
+    /// Whether coarse timestamps leave one of the slowest kernels in doubt by more than this share of its time.
+    pub(crate) fn is_in_doubt_by(&self, share: f64) -> bool {
+        let time_and_doubt = |saved: &SavedKernel| Some((saved.own_ms()?, saved.doubt_ms?));
+        let mut averaged: Vec<_> = self.kernels.iter().filter_map(time_and_doubt).collect();
+        averaged.sort_by(|(a_ms, _), (b_ms, _)| b_ms.total_cmp(a_ms));
+        let mut slowest = averaged.into_iter().take(LEADING_KERNELS);
+        slowest.any(|(time_ms, doubt_ms)| doubt_ms > share * time_ms)
     }
 }
 

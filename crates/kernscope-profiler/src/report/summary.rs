@@ -2,12 +2,12 @@
 
 use super::tables::shapes;
 use crate::table::{TableColumn, TextTable};
-use crate::text::{TextStyle, counted, ms, size};
+use crate::text::{TextStyle, counted, ms, plus_or_minus, size};
 use crate::{Accounting, Fate, LiveTensor, Report};
 
 /// How many of the live tensors are named.
 const LARGEST_TENSORS: usize = 3;
-/// A report has at most six warnings of its own. A caller may have added any number.
+/// A report has at most seven warnings of its own. A caller may have added any number.
 const MAX_WARNINGS: usize = 8;
 
 impl Report {
@@ -16,7 +16,7 @@ impl Report {
         let lines = [
             ("device", Some(self.device.clone())),
             ("peaks", self.peaks.map(|peaks| peaks.to_string())),
-            ("timestamps", self.timestamp_floor()),
+            ("timestamps", self.timestamps()),
             ("model", self.fates()),
             ("memory", Some(self.memory_split())),
             ("at the peak", self.live_at_peak()),
@@ -100,9 +100,15 @@ impl Report {
         table
     }
 
-    fn timestamp_floor(&self) -> Option<String> {
-        let floor_us = 1e3 * self.peaks?.floor_ms?;
-        Some(format!("an empty kernel reads as {floor_us:.1} µs"))
+    fn timestamps(&self) -> Option<String> {
+        let mut facts = Vec::new();
+        if let Some(step_ms) = self.clock_step_ms {
+            facts.push(format!("in steps of {:.1} µs", 1e3 * step_ms));
+        }
+        if let Some(floor_ms) = self.peaks.and_then(|peaks| peaks.floor_ms) {
+            facts.push(format!("an empty kernel reads as {:.1} µs", 1e3 * floor_ms));
+        }
+        (!facts.is_empty()).then(|| facts.join("; "))
     }
 
     fn kernel_total(&self) -> String {
@@ -116,14 +122,21 @@ impl Report {
         };
         let clock = self.clock();
         let is_on_gpu = clock == "gpu";
-        let total = ms(times_by(clock).iter().sum());
+        let mut total = ms(times_by(clock).iter().sum());
+        if let Some(doubt_ms) = self.gpu_doubt_ms {
+            total += &format!(" {}", plus_or_minus(doubt_ms));
+        }
         let mut text = if is_on_gpu {
             format!("{total} of GPU time in {kernels}")
         } else {
             format!("{total} on the host in {kernels}")
         };
         if self.runs > 1 {
-            text += &format!(", each the median of {} runs", self.runs);
+            let statistic = match self.clock_step_ms {
+                Some(_) => "mean",
+                None => "median",
+            };
+            text += &format!(", each the {statistic} of {} runs", self.runs);
         }
         let host_times = times_by("host");
         if is_on_gpu && !host_times.is_empty() {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::saved_kernel::origin;
+use crate::coarse::combined_doubt_ms;
 use crate::table::{TableColumn, TableWriter, TextTable};
-use crate::text::ms;
+use crate::text::{ms, plus_or_minus};
 use crate::{Bound, Fate, Kernel, Report, SavedKernel, TensorInfo};
 
 /// What the rows of a report's table are.
@@ -71,11 +72,12 @@ impl<'a> ReportTables<'a> {
     }
 
     /// A kernel's shapes go below its source, so that they have room at any width.
-    fn kernels(&self) -> TextTable<8> {
+    fn kernels(&self) -> TextTable<9> {
         let mut table = TextTable::new([
             TableColumn::number("#").shown_from(60),
             TableColumn::text("kernel"),
             TableColumn::number("time"),
+            TableColumn::number("doubt").shown_from(70),
             TableColumn::number("spread").shown_from(120),
             TableColumn::number("share").shown_from(50),
             TableColumn::label("bound").shown_from(80),
@@ -87,6 +89,7 @@ impl<'a> ReportTables<'a> {
                 index.to_string(),
                 saved.kernel.name.clone(),
                 time(saved.time_ms, &saved.clock),
+                doubt(&[saved]),
                 spread(saved),
                 self.share(saved.time_by(self.clock)),
                 saved.bound.map_or("", Bound::name).to_owned(),
@@ -266,6 +269,12 @@ pub(super) fn time(time_ms: Option<f64>, clock: &str) -> String {
         Some(time) => ms(time),
         None => clock.to_owned(),
     }
+}
+
+/// How far coarse timestamps may have put the total time of some kernels off.
+pub(super) fn doubt(kernels: &[&SavedKernel]) -> String {
+    let doubt_ms = combined_doubt_ms(kernels.iter().map(|saved| saved.doubt_ms));
+    doubt_ms.map(plus_or_minus).unwrap_or_default()
 }
 
 /// Half the range of four runs in five, as a share of the median.

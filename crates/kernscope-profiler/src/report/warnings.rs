@@ -9,6 +9,10 @@ const NO_TIMES: &str = "times missing";
 const DRIFT: &str = "not steady";
 const PEAKS_TOO_LOW: &str = "peaks too low";
 const UNSTEADY_PEAKS: &str = "peaks in doubt";
+const COARSE_TIMES: &str = "times in doubt";
+
+/// The share of their times by which the slowest kernels may be in doubt with no warning.
+const TOLERABLE_DOUBT: f64 = 0.25;
 
 impl Warning {
     /// A warning of the caller's own, to add to [`Report::warnings`].
@@ -23,12 +27,21 @@ impl Warning {
 impl Report {
     /// Replaces the warnings that follow from the report's figures. Those that a caller added stay.
     pub(super) fn update_warnings(&mut self) {
-        let derived = [NO_TIMES, DRIFT, PEAKS_TOO_LOW, UNSTEADY_PEAKS];
+        let derived = [NO_TIMES, COARSE_TIMES, DRIFT, PEAKS_TOO_LOW, UNSTEADY_PEAKS];
         self.warnings
             .retain(|warning| !derived.contains(&warning.title.as_str()));
 
         let missing_times = self.missing_times();
         self.warnings.extend(missing_times);
+
+        if self.is_in_doubt_by(TOLERABLE_DOUBT) {
+            let detail = format!(
+                "the timestamps are too coarse to time such short kernels in {}; four times as many runs halve \
+                 the doubt",
+                counted(self.runs, "run"),
+            );
+            self.warnings.push(Warning::new(COARSE_TIMES, detail));
+        }
 
         let unprofiled_drifted = self.unprofiled.as_ref().is_some_and(|runs| !runs.steady);
         if self.drifted || unprofiled_drifted {

@@ -6,9 +6,11 @@ use kernscope_tensor::{Result, bail};
 
 use super::adapter;
 
-/// A fast path within kernels, which a user can turn off.
+/// A fast path within kernels or a way to time them, which a user can turn off.
 #[derive(Clone, Copy)]
 pub(crate) enum Technique {
+    /// Taking timestamps as the device gives them. Without it they are rounded as in a browser.
+    FineTimestamps,
     /// Converting to `f16` with the driver's instruction.
     NativeHalves,
     /// Copying operands to scratch memory with aligned rows.
@@ -20,15 +22,17 @@ pub(crate) enum Technique {
 }
 
 impl Technique {
-    const ALL: [Self; 4] = [
+    const ALL: [Self; 5] = [
+        Self::FineTimestamps,
         Self::NativeHalves,
         Self::Padding,
         Self::SplitK,
         Self::Unpacking,
     ];
 
-    fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
+            Self::FineTimestamps => "fine_timestamps",
             Self::NativeHalves => "native_halves",
             Self::Padding => "padding",
             Self::SplitK => "slices",

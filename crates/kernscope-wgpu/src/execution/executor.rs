@@ -38,10 +38,11 @@ impl Executor {
             TENSOR_USAGE,
             options.memory_limit,
         ));
+        let stream = Stream::new(&context, &device.capabilities, &pool);
         Self {
             capabilities: device.capabilities,
             compiler: Compiler::new(&context, device.downlevel, options.runtime_checks),
-            stream: Mutex::new(Stream::new(&context, &pool)),
+            stream: Mutex::new(stream),
             pipelines: PipelineCache::default(),
             context,
             pool,

@@ -6,7 +6,7 @@ use kernscope_registry::{Backend, Buffer, Memory, Pending, Registry};
 use kernscope_tensor::{Bytes, Result};
 
 use super::options::GpuOptions;
-use crate::device::{Capabilities, OpenDevice, adapter};
+use crate::device::{Capabilities, OpenDevice, Technique, adapter};
 use crate::execution::Executor;
 use crate::selection::{self, BuiltIns};
 use crate::tuner::Tuner;
@@ -85,7 +85,12 @@ impl Gpu {
 
     /// The kinds of timestamp that this device lacks, by the names that [`GpuOptions::disable`] takes.
     pub fn missing_timestamps(&self) -> Vec<&'static str> {
-        adapter::missing_timestamps(self.capabilities().features)
+        let capabilities = self.capabilities();
+        let mut missing = adapter::missing_timestamps(capabilities.features);
+        if !capabilities.switches.allows(Technique::FineTimestamps) {
+            missing.push(Technique::FineTimestamps.name());
+        }
+        missing
     }
 
     /// The built-in kernels, for this device.

@@ -27,7 +27,7 @@ use passes::Passes;
 use poller::Poller;
 use readback::{Readback, StagedReads};
 
-use crate::device::{DeviceContext, Validity};
+use crate::device::{Capabilities, DeviceContext, Validity};
 use crate::memory::{BufferPool, GpuStorage, Lease};
 
 /// A batch is submitted at this many dispatches, so that the GPU works while the host goes on.
@@ -69,7 +69,11 @@ pub(crate) struct Dispatched {
 }
 
 impl Stream {
-    pub(crate) fn new(context: &DeviceContext, pool: &Arc<BufferPool>) -> Self {
+    pub(crate) fn new(
+        context: &DeviceContext,
+        capabilities: &Capabilities,
+        pool: &Arc<BufferPool>,
+    ) -> Self {
         Self {
             context: context.clone(),
             pool: pool.clone(),
@@ -78,7 +82,7 @@ impl Stream {
             full_at: FIRST_DISPATCHES,
             validity: Validity::default(),
             receipts: Vec::new(),
-            passes: Passes::new(context),
+            passes: Passes::new(context, capabilities),
             readback: Readback::new(context),
             bind_groups: BindGroups::default(),
             backlog: Backlog::default(),

@@ -1,13 +1,17 @@
 //! The dispatches of a batch, and the timestamps around those that are timed.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use kernscope_profiler::{NoTime, PassStamps, Stamp, Time, Timestamps, Timing};
 use kernscope_tensor::Result;
 
 use super::bind_groups::BoundBuffers;
 use super::launch::Launch;
-use crate::device::DeviceContext;
+use crate::device::{Capabilities, DeviceContext, Technique};
+
+/// Chromium clears the low 16 bits of each timestamp's nanoseconds.
+const BROWSER_STEP: Duration = Duration::from_nanos(1 << 16);
 
 pub(super) struct Passes {
     context: DeviceContext,
@@ -39,7 +43,7 @@ enum DispatchStamps {
 }
 
 impl Passes {
-    pub(super) fn new(context: &DeviceContext) -> Self {
+    pub(super) fn new(context: &DeviceContext, capabilities: &Capabilities) -> Self {
         let features = context.device.features();
         let has_stamps_inside_passes =
             features.contains(wgpu::Features::TIMESTAMP_QUERY_INSIDE_PASSES);
@@ -47,6 +51,9 @@ impl Passes {
         if !has_stamps_inside_passes {
             // Apple's GPUs are of this kind, and need it. Doing the same on all of the kind lets any of them test it.
             timestamps = timestamps.map(Timestamps::resolve_after_completion);
+        }
+        if !capabilities.switches.allows(Technique::FineTimestamps) {
+            timestamps = timestamps.map(|timestamps| timestamps.rounded_to(BROWSER_STEP));
         }
         Self {
             context: context.clone(),

@@ -123,14 +123,13 @@ impl PeakProbes {
     /// The most of some cost that a probe got through in a second, in at least two samples.
     fn best_rate(&self, probe: &ProbeKernel, cost: fn(&Kernel) -> u64) -> Result<f64> {
         let start = Instant::now();
-        let mut rates = Vec::new();
-        while rates.len() < 2 || start.elapsed() < SAMPLING {
-            let profile = self.profile(probe)?;
-            let total_cost: u64 = profile.kernels.iter().map(|run| cost(&run.kernel)).sum();
-            let time = profile.kernel_time().duration().unwrap_or(profile.wall);
-            rates.push(total_cost as f64 / time.as_secs_f64());
+        let mut samples = vec![self.profile(probe)?];
+        while samples.len() < 2 || start.elapsed() < SAMPLING {
+            samples.push(self.profile(probe)?);
         }
-        Ok(rates.into_iter().fold(0.0, f64::max))
+        let kernels = samples[0].kernels.iter();
+        let total_cost: u64 = kernels.map(|run| cost(&run.kernel)).sum();
+        Ok(total_cost as f64 / best_seconds(&samples))
     }
 
     /// What a tiny kernel adds to a run, and what its timestamps read if the device has them. Both are in ms.
@@ -154,6 +153,22 @@ impl PeakProbes {
         let floor_ms = report.gpu_ms.map(|total_ms| total_ms / kernel_count);
         Ok((unprofiled.min_ms / kernel_count, floor_ms))
     }
+}
+
+/// The time of the kernels in the fastest of some like runs.
+///
+/// Under coarse timestamps that run would be the one that rounding favoured most, so there it is the runs' mean.
+fn best_seconds(runs: &[Profile]) -> f64 {
+    let is_coarse = runs.last().is_some_and(|run| run.clock_step.is_some());
+    if is_coarse && let Some(mean_ms) = Report::from_runs(runs).gpu_ms {
+        return mean_ms / 1e3;
+    }
+    let time = |run: &Profile| run.kernel_time().duration().unwrap_or(run.wall);
+    runs.iter()
+        .map(time)
+        .min()
+        .unwrap_or_default()
+        .as_secs_f64()
 }
 
 /// The probe at the first size that takes long enough, or else at the largest that the device can hold.
@@ -219,4 +234,31 @@ fn host_bandwidth() -> f64 {
     });
     let bytes_read_and_written = 2 * COPIED_BYTES;
     bytes_read_and_written as f64 / (copies.min_ms / 1e3)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::Location;
+    use std::sync::Arc;
+
+    use kernscope_profiler::{Lap, Profiler, Time, Timing, Usage};
+
+    use super::*;
+
+    fn run_of(timing: Timing) -> Profile {
+        let profiler = Profiler::new("GPU", Usage::default);
+        let recording = profiler.record();
+        profiler.kernel(&Arc::new(Kernel::new("Neg")), Location::caller(), |laps| {
+            laps.unwrap().push(Lap::new("neg", timing));
+        });
+        recording.finish(|| true)
+    }
+
+    #[test]
+    fn a_peak_is_the_best_run_unless_rounding_made_it_so() {
+        let readings = [2, 3, 3, 2].map(Duration::from_secs);
+        let fine = readings.map(|time| run_of(Time::Gpu(time).into()));
+        let coarse = readings.map(|time| run_of(Timing::coarse(time, Duration::from_secs(1))));
+        assert_eq!((best_seconds(&fine), best_seconds(&coarse)), (2.0, 2.5));
+    }
 }

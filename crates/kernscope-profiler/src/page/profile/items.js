@@ -59,12 +59,14 @@ function linkKernel(kernel, index, layer, share) {
   kernel.output = kernel.outputs.map(tensorType).join(" ");
   kernel.source = briefOrigin(kernel) || nodeList(nodes) || [layer?.title, caller].filter(Boolean).join(" · ");
   kernel.time = ms === null ? clock : duration(ms) + (ms > kernel.deviceMs ? " (host)" : "");
+  kernel.doubt = kernel.doubt_ms > 0 && `± ${duration(kernel.doubt_ms)}`;
   kernel.limit = kernel.on_host ? "host step" : (bound ?? "");
   const types = [...kernel.inputs, ...kernel.outputs].map(tensorType);
   const programs = kernel.programs.map((program) => program.name);
   kernel.text = [name, kernel.op, kernel.limit, layer?.title, caller, kernel.module, kernel.location, nodes.join(" "), ...types, ...programs].join(" ");
   kernel.facts = () => [
     [clock === "gpu" ? "GPU time" : "Time", share || kernel.time],
+    ["Doubt", kernel.doubt],
     ["Bound", kernel.limit],
     ["Could win", kernel.winnable_ms > 0 && duration(kernel.winnable_ms)],
     ["Output", kernel.output],

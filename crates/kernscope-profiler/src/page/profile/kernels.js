@@ -44,6 +44,7 @@ function kernelColumns({ kernels, totalMs }) {
     { title: "Kernel", classes: "name", key: (kernel) => kernel.name, cell: (kernel) => kernel.name },
     { title: "Source", classes: "source", key: (kernel) => kernel.source || null, cell: (kernel) => originCell(kernel) ?? kernel.source },
     { title: "Time", classes: "number.rate", key: (kernel) => kernel.time_ms, cell: (kernel) => kernel.time },
+    { title: "Doubt", classes: "number.rate", key: (kernel) => kernel.doubt_ms ?? null, cell: (kernel) => kernel.doubt },
     { title: "Share", classes: "share", key: (kernel) => kernel.deviceMs || null, cell: share },
     { title: "Bound", classes: "medium", key: (kernel) => kernel.limit || null, cell: limit },
     { title: "Could win", classes: "number.medium", key: (kernel) => kernel.winnable_ms, cell: winnable },
@@ -61,6 +62,7 @@ function kernelDetails(kernel, sourceNodes, shaders) {
   const withRate = (amount, rate) => (rate ? `${amount}, at ${rate}` : amount);
   const cost = facts([
     ["Time", kernel.time + (spread ? `, mostly ${duration(spread.p10_ms)} to ${duration(spread.p90_ms)}` : "")],
+    ["Doubt", kernel.doubt && `${kernel.doubt}, from coarse timestamps`],
     ["At best", kernel.ideal_ms !== null && `${duration(kernel.ideal_ms)}, ${kernel.bound}-bound`],
     ["Could win", kernel.winnable_ms > 0 && duration(kernel.winnable_ms)],
     ["Arithmetic", flops > 0 && withRate(metric(flops, "FLOP"), perSecond(flops, ms, "FLOP"))],

@@ -28,6 +28,11 @@ export function headlineFigures(profile) {
   const figures = [
     ["One run", duration(profile.wall_ms), unprofiled ? `median of ${whole(unprofiled.runs)}, without profiling` : "with profiling"],
     [onGpu ? "GPU time" : "Kernel time", kernelTime, `in a profiled run of ${duration(profile.profiled_wall_ms)}`],
+    profile.clock_step_ms > 0 && [
+      "Doubt",
+      `± ${duration(profile.gpu_doubt_ms ?? 0)}`,
+      `in the GPU time, from ${counted(profile.runs, "run")} timed in steps of ${duration(profile.clock_step_ms)}`,
+    ],
     winnable > 0 && totalMs > 0 && ["Kernels could win", h("span.good", duration(winnable)), "at most, at the device's peaks"],
     ["Kernels", whole(kernels.length), nodes.length > 0 && `from ${counted(nodes.length, "node")}`],
     ["Peak memory", size(profile.peak_bytes), `${size(profile.memory.weight_bytes)} of it weights`],

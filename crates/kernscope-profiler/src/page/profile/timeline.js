@@ -34,7 +34,9 @@ export function timelineSection(profile, slices) {
   });
   const zoom = new Zoom(Math.max(extent, profile.profiled_wall_ms), 1e-4);
   const what = profile.onGpu ? "The host queues the GPU's kernels, and a download waits for them. " : "";
-  const note = `${what}Drag to move. Pinch, or scroll with Ctrl, to zoom.`;
+  const step = profile.clock_step_ms;
+  const rounding = step > 0 ? `A bar on the GPU is as long as its kernel's mean, and placed to about ${duration(step)}. ` : "";
+  const note = `${what}${rounding}Drag to move. Pinch, or scroll with Ctrl, to zoom.`;
   return card({ ...heading, note, controls: zoom.controls() }, laneChart({ label: "Timeline", tracks, zoom, tick: timeTick }));
 }
 
