@@ -2,6 +2,7 @@
 
 import js from "@eslint/js";
 import globals from "globals";
+import typescript from "typescript-eslint";
 
 const PROFILER = "crates/kernscope-profiler/src/page";
 
@@ -37,4 +38,6 @@ export default [
       "prefer-const": "error",
     },
   },
+  ...typescript.configs.recommended.map((config) => ({ ...config, files: ["**/*.ts"] })),
+  { files: ["**/*.ts"], rules: { "kernscope/require-type-check": "off" } },
 ];

@@ -9,6 +9,8 @@ from playwright.sync_api import Browser, sync_playwright
 
 # Playwright's own flags already turn off Chromium's background networking, updates and sync.
 FLAGS = ["--disable-gpu", "--disable-quic"]
+# This gives WebGPU on SwiftShader, where there is no GPU.
+WEBGPU_FLAGS = ["--enable-unsafe-webgpu", "--disable-quic"]
 
 
 def find_program() -> str:
@@ -20,7 +22,7 @@ def find_program() -> str:
 
 
 @contextmanager
-def headless() -> Iterator[Browser]:
+def headless(webgpu: bool = False) -> Iterator[Browser]:
     program = find_program()
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=FLAGS)
+        yield playwright.chromium.launch(executable_path=program, args=WEBGPU_FLAGS if webgpu else FLAGS)

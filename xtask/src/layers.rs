@@ -33,6 +33,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     (WORKLOAD, &[FACADE]),
     (COMMAND, &[WORKLOAD]),
     ("kernscope-python", &[COMMAND]),
+    ("kernscope-web", &[WORKLOAD]),
     (TESTS, &[FACADE]),
     ("kernscope-onnx-writer", &["kernscope-tensor"]),
     ("xtask", &[]),

@@ -24,6 +24,8 @@ mod python;
 mod runtimes;
 mod stamp;
 mod suite;
+mod wasm;
+mod web;
 mod zoo;
 
 use std::process::ExitCode;
@@ -31,6 +33,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 
 use crate::cargo::Executables;
+use crate::node::NodeTools;
 use crate::options::Options;
 use crate::python::Python;
 
@@ -56,6 +59,10 @@ Tasks:
       Put a debug build of the extension into python/kernscope/, so that the package can be imported from there
   wheel [--debug]
       Write the Python package's wheel to target/wheels/
+  web [--serve]
+      Write the browser's package and page to target/web/; --serve then opens the page on loopback
+  web-test [FILTER]
+      Build those, and test them in a headless Chromium
   runtimes [FILTER]
       Run repaired and reduced models in ONNX's reference evaluator and in ONNX Runtime
   screenshot PAGE.html PICTURE.png [--dark] [--through SECTION]
@@ -125,6 +132,18 @@ fn perform(task: &str, words: &[String]) -> Result<()> {
         }
         "develop" => options(&[]).and_then(|_| package::develop(&Executables::build_extension()?)),
         "wheel" => package::wheel(options(&["--debug"])?.debug).map(drop),
+        "web" => {
+            let options = options(&["--serve"])?;
+            web::build(&NodeTools::ensure()?)?;
+            if options.serve { web::serve() } else { Ok(()) }
+        }
+        "web-test" => {
+            let options = options(&["FILTER"])?;
+            let python = Python::ensure()?;
+            fixtures::ensure(&python)?;
+            web::build(&NodeTools::ensure()?)?;
+            web::test(&python, &options)
+        }
         "runtimes" => {
             let options = options(&["FILTER"])?;
             let built = Executables::build_command()?;

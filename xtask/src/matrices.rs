@@ -46,7 +46,7 @@ fn ensure_driver() -> Result<PathBuf> {
     let folder = root().join("target/matrix-driver");
     let sources = [INSTALLER, PACKAGES].map(|file| root().join(file));
     stamp::refresh(&folder, &sources, || {
-        let python = Python::ensure_for_matrix_driver()?;
+        let python = Python::ensure_for_conda()?;
         python.script(INSTALLER).arg(&folder).run()
     })?;
     Ok(folder.join("share/vulkan/icd.d/lvp_icd.x86_64.json"))

@@ -34,7 +34,7 @@ fn source_folders() -> Vec<PathBuf> {
     let crates = fs::read_dir(root().join("crates")).unwrap();
     crates
         .map(|entry| entry.unwrap().path().join("src"))
-        .chain([root().join("python/extension/src")])
+        .chain(["python/extension/src", "web/bindings/src"].map(|folder| root().join(folder)))
         .collect()
 }
 

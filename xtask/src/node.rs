@@ -1,4 +1,5 @@
-//! The pinned tools that check the JavaScript. They run on Node.js, which no build needs.
+//! The pinned tools that check the JavaScript and compile the TypeScript. They run on Node.js, which only the
+//! browser's build needs.
 
 use std::fs;
 use std::process::Command;
@@ -9,7 +10,7 @@ use crate::process::{Run, command, root};
 use crate::{apt, stamp};
 
 const NPM: &str = if cfg!(windows) { "npm.cmd" } else { "npm" };
-const ADVICE: &str = "the checks of the JavaScript need Node.js 18.18 or later, with npm";
+const ADVICE: &str = "the JavaScript tools need Node.js 18.18 or later, with npm";
 
 /// The copy of the layout library that travels in the profiler's crate, and the package that it is from.
 const BUNDLE_COPY: &str = "crates/kernscope-profiler/src/page/graph/dagre";
@@ -33,6 +34,11 @@ impl NodeTools {
 
     pub(crate) fn check_types(&self) -> Result<()> {
         self.program("tsc").run()
+    }
+
+    /// Compiles the TypeScript of a folder, as its `tsconfig.json` says.
+    pub(crate) fn compile(&self, folder: &str) -> Result<()> {
+        self.program("tsc").args(["--project", folder]).run()
     }
 
     /// Checks that the pages carry the published files of the version that `package.json` pins.

@@ -12,6 +12,7 @@ pub(crate) struct Options {
     pub(crate) rewrite: bool,
     pub(crate) seeded: bool,
     pub(crate) debug: bool,
+    pub(crate) serve: bool,
     pub(crate) seed: Option<u64>,
     pub(crate) count: Option<u64>,
 }
@@ -41,6 +42,7 @@ impl Options {
                 "--device" => options.device = Some(value()?.clone()),
                 "--rewrite" => options.rewrite = true,
                 "--debug" => options.debug = true,
+                "--serve" => options.serve = true,
                 "--seeded" => options.seeded = true,
                 "--seed" => options.seed = Some(number(value()?)?),
                 "--count" => options.count = Some(number(value()?)?),

@@ -23,6 +23,12 @@ const INTERPRETER: &str = if cfg!(windows) {
 };
 const ADVICE: &str = "the tests need Python 3.11 or later with its venv module";
 
+/// The machine's own Python, for a script that needs no package.
+pub(crate) fn system() -> Result<Command> {
+    ensure_system_python().context(ADVICE)?;
+    Ok(command(SYSTEM_PYTHON))
+}
+
 pub(crate) struct Python {
     interpreter: PathBuf,
 }
@@ -60,8 +66,8 @@ impl Python {
         Self::ensure_in("target/bench-python", BENCH_REQUIREMENTS)
     }
 
-    /// A small one that has only the installer of the driver with cooperative matrices.
-    pub(crate) fn ensure_for_matrix_driver() -> Result<Self> {
+    /// A small one that has only an installer of conda-forge's packages.
+    pub(crate) fn ensure_for_conda() -> Result<Self> {
         Self::ensure_in("target/matrix-driver-python", MATRIX_DRIVER_REQUIREMENTS)
     }
 

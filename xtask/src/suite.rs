@@ -12,7 +12,7 @@ use crate::process::{Run, command};
 use crate::python::Python;
 use crate::{
     adapter, browser, conformance, differential, examples, fixtures, matrices, mutation, package,
-    runtimes,
+    runtimes, web,
 };
 
 pub(crate) fn run() -> Result<()> {
@@ -64,6 +64,8 @@ fn check_scripts() -> Result<Environments> {
     step("JavaScript types", || node.check_types())?;
     step("Layout library", || node.check_bundle())?;
     step("Fixtures", || fixtures::ensure(&python))?;
+    step("Clippy for WebAssembly", web::lint_bindings)?;
+    step("The browser's build", || web::build(&node))?;
     Ok(Environments {
         tools: python,
         package: package_python,
@@ -82,6 +84,9 @@ fn test_programs(built: &Executables, environments: &Environments) -> Result<()>
     })?;
     step("Pages and traces", || {
         browser::test(python, built, &Options::default())
+    })?;
+    step("The browser's package and page", || {
+        web::test(python, &Options::default())
     })?;
     step("Written models in other runtimes", || {
         runtimes::test(python, built, &Options::default())

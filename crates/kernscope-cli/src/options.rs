@@ -88,6 +88,7 @@ impl WorkloadArguments {
             tensors: Vec::new(),
             in_order: Vec::new(),
             archive: self.inputs.archive.clone(),
+            archive_in_memory: None,
             files: self.inputs.files.clone(),
             make_up,
         }

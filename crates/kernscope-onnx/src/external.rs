@@ -4,25 +4,36 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 use std::{io, iter};
 
 use kernscope_platform::files;
-use kernscope_tensor::{Bytes, DType, HostTensor, Result, TensorType, bail, ensure, error};
+use kernscope_tensor::{
+    Bytes, DType, HostTensor, RangeReader, Result, TensorType, bail, ensure, error,
+};
 
 use crate::proto::StringStringEntryProto;
 
 /// The most symbolic links that Linux follows in a row.
 const MAX_LINKS: usize = 40;
 
+/// External data that its owner reads on demand, where there are no files to map.
+pub trait DataFiles: Send + Sync {
+    /// The reader of the file at a location that the model names, which must have at least `needed_bytes`.
+    fn open(&self, location: &str, needed_bytes: u64) -> Result<RangeReader>;
+}
+
 /// The files of one model's external data. The default is for a model that has no path, and finds none.
 #[derive(Default)]
 pub(crate) struct ExternalData {
     model: Option<PathBuf>,
     follows_links: bool,
+    /// Takes the place of the files beside the model.
+    on_demand: Option<Arc<dyn DataFiles>>,
     /// Each location that was asked for, so that a file is mapped only once.
     files: RefCell<BTreeMap<String, Result<Bytes>>>,
     /// Each range that was read, by its location, offset and length. Tied weights thus have one id, and one upload.
-    ranges: RefCell<HashMap<(String, usize, usize), HostTensor>>,
+    ranges: RefCell<HashMap<(String, u64, usize), HostTensor>>,
     /// The canonical path of each file that was mapped.
     paths: RefCell<Vec<PathBuf>>,
 }
@@ -32,6 +43,8 @@ pub(crate) struct ExternalData {
 pub(crate) struct SourceFiles {
     /// The contents of each file of external data, by its location.
     pub(crate) data: BTreeMap<String, Bytes>,
+    /// Where that is read on demand instead.
+    pub(crate) on_demand: Option<Arc<dyn DataFiles>>,
     /// The canonical paths of those files and of the model's own.
     pub(crate) paths: Vec<PathBuf>,
 }
@@ -54,6 +67,13 @@ impl ExternalData {
         }
     }
 
+    pub(crate) fn on_demand(files: Arc<dyn DataFiles>) -> Self {
+        Self {
+            on_demand: Some(files),
+            ..Self::default()
+        }
+    }
+
     /// The files that have been read.
     pub(crate) fn sources(&self) -> SourceFiles {
         let mut data = BTreeMap::new();
@@ -66,7 +86,11 @@ impl ExternalData {
         // A model that came through a pipe has no such path.
         let model = self.model.as_ref();
         paths.extend(model.and_then(|path| files::canonicalize(path).ok()));
-        SourceFiles { data, paths }
+        SourceFiles {
+            data,
+            on_demand: self.on_demand.clone(),
+            paths,
+        }
     }
 
     /// The files that were asked for, relative to the model's folder.
@@ -94,26 +118,27 @@ impl ExternalData {
         size: usize,
     ) -> Result<HostTensor> {
         let offset = size_entry(entries, "offset")?.unwrap_or(0);
-        let length = size_entry(entries, "length")?.unwrap_or(size);
+        let length = size_entry(entries, "length")?.unwrap_or(size as u64);
         ensure!(
-            length == size,
+            length == size as u64,
             "its length is {length}, but the tensor takes {size} bytes"
         );
-        let file = self.file(location)?;
-        let Some(end) = offset.checked_add(length).filter(|&end| end <= file.len()) else {
-            bail!(
-                Invalid,
+        let end = offset.saturating_add(length);
+        let bytes = if let Some(files) = &self.on_demand {
+            HostTensor::in_file(files.open(&normalise(location)?, end)?, offset, size)
+        } else {
+            let file = self.file(location)?;
+            ensure!(
+                end <= file.len() as u64,
                 "it has {} bytes, too few for {length} at {offset}",
                 file.len()
             );
+            let ty = TensorType::new(DType::U8, [size]);
+            HostTensor::from_bytes(ty, file.slice(offset as usize..end as usize))?
         };
-        let bytes = HostTensor::from_bytes(
-            TensorType::new(DType::U8, [length]),
-            file.slice(offset..end),
-        )?;
         let mut ranges = self.ranges.borrow_mut();
         Ok(ranges
-            .entry((normalise(location)?, offset, length))
+            .entry((normalise(location)?, offset, size))
             .or_insert(bytes)
             .clone())
     }
@@ -161,7 +186,7 @@ fn entry<'a>(entries: &'a [StringStringEntryProto], key: &str) -> Option<&'a str
     Some(&entry.value)
 }
 
-fn size_entry(entries: &[StringStringEntryProto], key: &str) -> Result<Option<usize>> {
+fn size_entry(entries: &[StringStringEntryProto], key: &str) -> Result<Option<u64>> {
     let Some(text) = entry(entries, key) else {
         return Ok(None);
     };

@@ -42,10 +42,11 @@ mod proto;
 mod tensor;
 mod write;
 
+pub use external::DataFiles;
 pub use metadata::ModelMetadata;
 pub use model::{Model, ModelNode};
 pub use port::{Dim, Port};
-pub use tensor::{read_tensor, write_tensor};
+pub use tensor::{parse_tensor, read_tensor, write_tensor};
 pub use write::{
     Border, Converted, ConvertedNode, Converter, ExcerptNode, ModelFile, NodePrecision,
 };

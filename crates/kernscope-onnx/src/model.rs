@@ -7,7 +7,7 @@ use kernscope_graph::{CustomOp, NodeDetails, Value, Visitor};
 use kernscope_tensor::{Bytes, DType, ErrorKind, Result, TensorType};
 use prost::Message;
 
-use crate::external::{ExternalData, SourceFiles};
+use crate::external::{DataFiles, ExternalData, SourceFiles};
 use crate::file::{not_onnx, parse_file};
 use crate::graph::{AttributeValue, ModelDef, NodeDef};
 use crate::metadata::{self, ModelMetadata};
@@ -80,6 +80,11 @@ impl Model {
     /// Reads the contents of a model's file, and keeps them for the weights.
     pub fn from_bytes(contents: impl Into<Bytes>) -> Result<Self> {
         Self::decode(contents.into(), &ExternalData::default())
+    }
+
+    /// Like [`Model::from_bytes`], for a model whose external data is read on demand.
+    pub fn with_data_files(contents: Bytes, files: Arc<dyn DataFiles>) -> Result<Self> {
+        Self::decode(contents, &ExternalData::on_demand(files))
     }
 
     /// Reads a file that has not been written, whatever its size, and shares its weights.

@@ -50,15 +50,18 @@ const INT2: i32 = 26;
 ///
 /// It returns the name that the file gives the tensor, which may be empty, and the tensor.
 pub fn read_tensor(path: impl AsRef<Path>) -> Result<(String, HostTensor)> {
-    parse_file(path.as_ref(), |contents| {
-        match TensorProto::decode(contents.clone()) {
-            Ok(proto) if proto.data_type != 0 => {
-                decode(&proto, &ExternalData::default()).map(|tensor| (proto.name, tensor))
-            }
-            Ok(_) => Err(not_onnx("tensor", &contents, "it has no element type")),
-            Err(fault) => Err(not_onnx("tensor", &contents, fault)),
+    parse_file(path.as_ref(), parse_tensor)
+}
+
+/// Like [`read_tensor`], for the contents of such a file.
+pub fn parse_tensor(contents: Bytes) -> Result<(String, HostTensor)> {
+    match TensorProto::decode(contents.clone()) {
+        Ok(proto) if proto.data_type != 0 => {
+            decode(&proto, &ExternalData::default()).map(|tensor| (proto.name, tensor))
         }
-    })
+        Ok(_) => Err(not_onnx("tensor", &contents, "it has no element type")),
+        Err(fault) => Err(not_onnx("tensor", &contents, fault)),
+    }
 }
 
 /// The contents of a `.pb` file that holds one `TensorProto`.

@@ -94,13 +94,13 @@ pub fn must_wake() -> bool {
 }
 
 /// The flag of this thread's work, for other threads to [`follow`].
-#[cfg(feature = "threads")]
+#[cfg(all(feature = "threads", not(target_family = "wasm")))]
 pub(crate) fn flag() -> Option<StopFlag> {
     CURRENT.with_borrow(|current| Some(current.as_ref()?.flag.clone()))
 }
 
 /// Makes this thread stop when that work does, until the result is dropped.
-#[cfg(feature = "threads")]
+#[cfg(all(feature = "threads", not(target_family = "wasm")))]
 pub(crate) fn follow(flag: Option<StopFlag>) -> EarlierRequest {
     let request = flag.map(|flag| StopRequest {
         flag,

@@ -5,10 +5,7 @@
 
 use std::fmt;
 
-use comfy_table::{
-    Attribute, Cell, CellAlignment, Color, ColumnConstraint, ContentArrangement, Row, Table,
-    presets,
-};
+use comfy_table::{Cell, CellAlignment, ColumnConstraint, ContentArrangement, Row, Table, presets};
 use unicode_width::UnicodeWidthStr;
 
 use crate::text::{TextStyle, paint, printable};
@@ -238,11 +235,13 @@ impl<'a, 'f> TableWriter<'a, 'f> {
         }
         let mut table = Table::new();
         table
-            .force_no_tty()
             .load_style(presets::NOTHING)
             .set_truncation_indicator("…")
             .set_width(line_width.min(WIDEST_LINE))
             .set_content_arrangement(ContentArrangement::Dynamic);
+        #[cfg(not(target_family = "wasm"))]
+        table.force_no_tty();
+        #[cfg(not(target_family = "wasm"))]
         if self.out.alternate() {
             table.enforce_styling().style_text_only();
         }
@@ -285,7 +284,16 @@ fn cut_paths(rows: &mut [TableRow], last_column: usize, line_width: usize) {
     }
 }
 
+/// A browser has no terminal, and so no styles.
+#[cfg(target_family = "wasm")]
+fn styled_cell(text: &str, _: Option<TextStyle>) -> Cell {
+    Cell::new_owned(break_long_words(text))
+}
+
+#[cfg(not(target_family = "wasm"))]
 fn styled_cell(text: &str, style: Option<TextStyle>) -> Cell {
+    use comfy_table::{Attribute, Color};
+
     let cell = Cell::new_owned(break_long_words(text));
     match style {
         None => cell,

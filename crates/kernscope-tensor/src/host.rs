@@ -1,10 +1,12 @@
 //! Tensors in host memory.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 
 use crate::element::{DType, Decode, Element, Scalar, with_element};
+use crate::host_data::{HostData, RangeReader};
 use crate::layout::{Layout, StridedAxis};
 use crate::memory::room_for;
 use crate::shape::{Shape, TensorType};
@@ -21,8 +23,7 @@ const _: () = assert!(
 #[derive(Clone)]
 pub struct HostTensor {
     ty: TensorType,
-    /// Not aligned, so that weights can stay where they lie in a model's file.
-    data: Bytes,
+    data: HostData,
     data_id: DataId,
 }
 
@@ -39,7 +40,7 @@ impl DataId {
 
 impl PartialEq for HostTensor {
     fn eq(&self, other: &Self) -> bool {
-        self.ty == other.ty && self.data == other.data
+        self.ty == other.ty && self.bytes() == other.bytes()
     }
 }
 
@@ -63,19 +64,53 @@ impl HostTensor {
     /// Wraps little-endian bytes without copying them.
     pub fn from_bytes(ty: TensorType, data: impl Into<Bytes>) -> Result<Self> {
         let mut data = data.into();
-        ty.shape.check()?;
-        ensure!(
-            data.len() == ty.bytes(),
-            "{ty} takes {} bytes, but the data has {}",
-            ty.bytes(),
-            data.len()
-        );
+        check_length(&ty, data.len())?;
         if ty.dtype == DType::Bool && data.iter().any(|&byte| byte > 1) {
             data = data.iter().map(|&byte| byte.min(1)).collect();
         }
         Ok(Self {
             ty,
-            data,
+            data: HostData::InMemory(data),
+            data_id: DataId::next(),
+        })
+    }
+
+    /// A vector of the `length` bytes at `start` of a file. They are read when they are first looked at, and are then
+    /// kept. Uploading them, as a weight, keeps nothing.
+    pub fn in_file(reader: RangeReader, start: u64, length: usize) -> Self {
+        Self {
+            ty: TensorType::new(DType::U8, [length]),
+            data: HostData::in_file(reader, start, length),
+            data_id: DataId::next(),
+        }
+    }
+
+    /// Whether it is from [`HostTensor::in_file`].
+    pub fn is_in_file(&self) -> bool {
+        matches!(self.data, HostData::InFile(_))
+    }
+
+    /// The same tensor in memory. If it is in a file, this one does not keep what was read.
+    #[must_use]
+    pub fn to_memory(&self) -> Self {
+        Self {
+            data: HostData::InMemory(self.data.read(0..self.data.len())),
+            ..self.clone()
+        }
+    }
+
+    /// A range of the first axis, if there is one. It neither copies nor reads.
+    pub fn rows(&self, rows: Range<usize>) -> Option<Self> {
+        let &row_count = self.shape().first()?;
+        if rows.start > rows.end || rows.end > row_count {
+            return None;
+        }
+        let row_bytes = self.data.len() / row_count.max(1);
+        Some(Self {
+            ty: TensorType::new(self.dtype(), self.shape().with(0, rows.len())),
+            data: self
+                .data
+                .slice(rows.start * row_bytes..rows.end * row_bytes),
             data_id: DataId::next(),
         })
     }
@@ -128,8 +163,9 @@ impl HostTensor {
     }
 
     /// The elements as little-endian bytes.
+    #[inline]
     pub fn bytes(&self) -> &Bytes {
-        &self.data
+        self.data.bytes()
     }
 
     /// The id of its data, by which a device knows a weight that it already has.
@@ -146,14 +182,14 @@ impl HostTensor {
             T::DTYPE
         );
         let mut values = room_for(self.shape().elements())?;
-        values.extend(self.data.chunks_exact(size_of::<T>()).map(T::decode));
+        values.extend(self.bytes().chunks_exact(size_of::<T>()).map(T::decode));
         Ok(values)
     }
 
     /// The element at `index` in row-major order.
     #[inline]
     pub fn get(&self, index: usize) -> Option<Scalar> {
-        with_element!(self.dtype(), T => self.data.chunks_exact(size_of::<T>()).nth(index).map(|x| T::decode(x).into()))
+        with_element!(self.dtype(), T => self.bytes().chunks_exact(size_of::<T>()).nth(index).map(|x| T::decode(x).into()))
     }
 
     /// The elements in row-major order, whatever their type.
@@ -166,18 +202,18 @@ impl HostTensor {
         if layout.is_contiguous() && layout.shape().elements() == self.shape().elements() {
             return self.reinterpret(TensorType::new(self.dtype(), layout.shape()));
         }
-        Self::from_storage(self.dtype(), &self.data, layout)
+        Self::from_storage(self.dtype(), &self.data.read(0..self.data.len()), layout)
     }
 
     /// The same bytes as a tensor of another type, which takes as many.
     pub fn reinterpret(&self, ty: TensorType) -> Result<Self> {
         // Bytes that become booleans are changed to 0 and 1.
         let keeps_data = ty.dtype != DType::Bool || self.dtype() == DType::Bool;
-        let mut tensor = Self::from_bytes(ty, self.data.clone())?;
-        if keeps_data {
-            tensor.data_id = self.data_id;
+        if !keeps_data {
+            return Self::from_bytes(ty, self.bytes().clone());
         }
-        Ok(tensor)
+        check_length(&ty, self.data.len())?;
+        Ok(Self { ty, ..self.clone() })
     }
 
     /// Converts each element as [`Scalar::cast`] does.
@@ -187,6 +223,16 @@ impl HostTensor {
         }
         Self::from_scalars(TensorType::new(dtype, self.shape()), self.scalars())
     }
+}
+
+fn check_length(ty: &TensorType, length: usize) -> Result<()> {
+    ty.shape.check()?;
+    ensure!(
+        length == ty.bytes(),
+        "{ty} takes {} bytes, but the data has {length}",
+        ty.bytes()
+    );
+    Ok(())
 }
 
 fn reserve(ty: &TensorType) -> Result<Vec<u8>> {
@@ -259,6 +305,30 @@ mod tests {
         };
         assert_eq!(id_as(DType::I8)?, matrix.data_id());
         assert_ne!(id_as(DType::Bool)?, matrix.data_id());
+        Ok(())
+    }
+
+    #[test]
+    fn data_in_a_file_is_read_only_as_far_as_it_is_needed() -> Result<()> {
+        let bytes_read = std::sync::Arc::new(AtomicU64::new(0));
+        let counter = bytes_read.clone();
+        let reader = std::sync::Arc::new(move |range: Range<u64>| {
+            counter.fetch_add(range.end - range.start, Ordering::Relaxed);
+            range.map(|position| position as u8).collect()
+        });
+        let take_count = || bytes_read.swap(0, Ordering::Relaxed);
+        let matrix = HostTensor::in_file(reader, (5 << 30) + 10, 6)
+            .reinterpret(TensorType::new(DType::I8, [3, 2]))?;
+        let last_rows = matrix.rows(1..3).unwrap();
+        assert_eq!(take_count(), 0);
+
+        for _ in 0..2 {
+            assert_eq!(last_rows.to_memory().to_vec::<i8>()?, [12, 13, 14, 15]);
+            assert_eq!(take_count(), 4);
+        }
+        assert_eq!(matrix.get(0), Some(Scalar::Int(10)));
+        assert_eq!(matrix.to_memory(), matrix);
+        assert_eq!(take_count(), 6);
         Ok(())
     }
 

@@ -16,6 +16,7 @@
 mod element;
 mod error;
 mod host;
+mod host_data;
 mod layout;
 mod memory;
 #[cfg(feature = "npy")]
@@ -32,6 +33,7 @@ pub use element::{DType, Element, Scalar};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 pub use host::{DataId, HostTensor};
+pub use host_data::RangeReader;
 pub use layout::{Layout, StridedAxis};
 pub use memory::room_for;
 pub use tolerance::Tolerance;

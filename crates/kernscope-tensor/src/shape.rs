@@ -11,8 +11,9 @@ use crate::{DType, Result, ensure, error};
 pub struct Shape(SmallVec<[usize; 5]>);
 
 impl Shape {
-    /// A shape describes fewer elements than this, counting an empty axis as one.
-    const ELEMENT_LIMIT: u64 = 1 << 40;
+    /// A shape describes fewer elements than 2 to this power, counting an empty axis as one. In WebAssembly, a stride
+    /// must fit 31 bits.
+    const ELEMENT_BITS: u32 = if usize::BITS < 64 { 31 } else { 40 };
 
     /// The most axes that a shape may have, as in NumPy.
     const MAX_RANK: usize = 64;
@@ -39,8 +40,9 @@ impl Shape {
             product.saturating_mul(size.max(1) as u64)
         });
         ensure!(
-            extent < Self::ELEMENT_LIMIT,
-            "the shape {self} is past the limit of 2^40 elements"
+            extent < 1 << Self::ELEMENT_BITS,
+            "the shape {self} is past the limit of 2^{} elements",
+            Self::ELEMENT_BITS
         );
         Ok(())
     }

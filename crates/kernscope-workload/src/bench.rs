@@ -1,11 +1,12 @@
 //! The time of a whole run, from inputs on the host to outputs on the host.
 
 use std::fmt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use kernscope::{Benchmark, Statistics, TensorInfo};
 use serde::Serialize;
+use web_time::Instant;
 
 use crate::loading::ComputeType;
 use crate::workload::Workload;

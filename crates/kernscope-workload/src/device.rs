@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::{env, fs};
 
-use kernscope::{Device, ErrorKind, GpuOptions, Peaks, Result, Tuning, wgpu};
+use kernscope::{Device, ErrorKind, GpuOptions, Peaks, Report, Result, Tuning, wgpu};
 
 use crate::listener::Listener;
 
@@ -91,6 +91,26 @@ pub fn peaks(device: &Device, listener: &Listener) -> Option<Peaks> {
             None
         }
     }
+}
+
+/// The peaks for a report, from the cache unless its kernels beat those.
+#[cfg(not(target_family = "wasm"))]
+pub(crate) fn peaks_for(device: &Device, report: &Report) -> Result<Peaks> {
+    device.peaks_for(report, cache_folder().as_deref())
+}
+
+/// The peaks for a report. A browser has no folder and one adapter, so the last ones are kept in memory.
+#[cfg(target_family = "wasm")]
+pub(crate) fn peaks_for(device: &Device, report: &Report) -> Result<Peaks> {
+    thread_local! {
+        static LAST_PEAKS: std::cell::Cell<Option<Peaks>> = const { std::cell::Cell::new(None) };
+    }
+    let peaks = match LAST_PEAKS.get() {
+        Some(last) if !report.beats(last) => last,
+        _ => device.peaks_for(report, None)?,
+    };
+    LAST_PEAKS.set(Some(peaks));
+    Ok(peaks)
 }
 
 fn tuning(listener: Listener) -> Tuning {

@@ -4,8 +4,6 @@ use std::io;
 
 use kernscope::ErrorKind;
 
-use crate::hub;
-
 /// The kind of the error's cause. One that this crate found itself is a mistake in the request.
 pub fn error_kind(error: &anyhow::Error) -> ErrorKind {
     for cause in error.chain() {
@@ -18,7 +16,8 @@ pub fn error_kind(error: &anyhow::Error) -> ErrorKind {
                 _ => ErrorKind::Io,
             };
         }
-        if cause.is::<hub::Failure>() {
+        #[cfg(not(target_family = "wasm"))]
+        if cause.is::<crate::hub::Failure>() {
             return ErrorKind::Io;
         }
     }

@@ -1,4 +1,4 @@
-//! What the `kernscope` command and the Python package share.
+//! What the `kernscope` command, the Python package and the browser's package share.
 //!
 //! A [`ModelSource`] is a model's file, wherever it came from. A [`LoadedModel`] is that model on a device, and a
 //! [`Workload`] adds a value for each input. Each task, such as [`profile`] or [`check`], takes a workload and
@@ -22,6 +22,7 @@ pub mod device;
 mod diagnose;
 mod diff;
 mod failure;
+#[cfg(not(target_family = "wasm"))]
 mod hub;
 mod inputs;
 mod inspect;

@@ -1,10 +1,12 @@
 //! Reads a model from wherever it is, and puts it on a device.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
-use kernscope::{Bytes, Device, Model, ModelOptions, Outline, Precision};
+use kernscope::{Bytes, DataFiles, Device, Model, ModelOptions, Outline, Precision};
+use web_time::Instant;
 
 use crate::device::{self, DeviceOptions};
 use crate::listener::Listener;
@@ -22,6 +24,7 @@ pub struct ModelSource {
 enum ModelContents {
     Files(ModelFiles),
     Bytes(Bytes),
+    BytesWithData(Bytes, Arc<dyn DataFiles>),
 }
 
 impl ModelSource {
@@ -41,11 +44,19 @@ impl ModelSource {
         }
     }
 
+    /// A model whose file is in memory, and whose external data is read on demand.
+    pub fn with_data_files(name: &str, contents: Bytes, files: Arc<dyn DataFiles>) -> Self {
+        Self {
+            name: name.to_owned(),
+            contents: ModelContents::BytesWithData(contents, files),
+        }
+    }
+
     /// The model's files, unless it is in memory.
     pub fn files(&self) -> Option<&ModelFiles> {
         match &self.contents {
             ModelContents::Files(files) => Some(files),
-            ModelContents::Bytes(_) => None,
+            ModelContents::Bytes(_) | ModelContents::BytesWithData(..) => None,
         }
     }
 
@@ -54,6 +65,9 @@ impl ModelSource {
         match &self.contents {
             ModelContents::Files(files) => Model::load_with(device, &files.model, options),
             ModelContents::Bytes(bytes) => Model::from_bytes(device, bytes.clone(), options),
+            ModelContents::BytesWithData(bytes, files) => {
+                Model::with_data_files(device, bytes.clone(), files.clone(), options)
+            }
         }
     }
 
@@ -61,7 +75,9 @@ impl ModelSource {
     pub fn outline(&self, device: &Device, options: &ModelOptions) -> kernscope::Result<Outline> {
         match &self.contents {
             ModelContents::Files(files) => Outline::read(device, &files.model, options),
-            ModelContents::Bytes(bytes) => Outline::from_bytes(device, bytes.clone()),
+            ModelContents::Bytes(bytes) | ModelContents::BytesWithData(bytes, _) => {
+                Outline::from_bytes(device, bytes.clone())
+            }
         }
     }
 }

@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+use crate::config_files;
+#[cfg(not(target_family = "wasm"))]
+use crate::hub;
 use crate::listener::Listener;
-use crate::{config_files, hub};
 
 /// How many of a folder's models an error lists.
 const MAX_LISTED: usize = 12;
@@ -34,11 +36,14 @@ impl ModelFiles {
             test_data: None,
             hub_files: Vec::new(),
         };
+        #[cfg(not(target_family = "wasm"))]
         if let Some(address) = argument.to_str().filter(|text| hub::is_address(text)) {
             let fetched = hub::fetch(address, listener)?;
             files.model = fetched.model;
             files.hub_files = fetched.also_read;
-        } else if argument.is_dir() {
+            return Ok(files);
+        }
+        if argument.is_dir() {
             files.model = model_in_folder(argument, listener)?;
             files.test_data = Some(argument.join("test_data_set_0")).filter(|data| data.is_dir());
         }

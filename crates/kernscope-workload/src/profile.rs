@@ -58,7 +58,7 @@ fn with_roofline(report: Report, workload: Workload) -> Report {
 /// Adds the roofline to a report of a device's kernels, or else a warning that says why there is none.
 pub fn with_peaks(mut report: Report, device: &Device) -> Report {
     device.trim();
-    match device.peaks_for(&report, device::cache_folder().as_deref()) {
+    match device::peaks_for(&device, &report) {
         Ok(peaks) => report.with_peaks(peaks),
         Err(error) => {
             report

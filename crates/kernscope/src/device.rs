@@ -185,6 +185,15 @@ impl Device {
             .export(&self.engine.expose(tensor)?, buffer, tensor.ty().bytes())
     }
 
+    /// The same tensor with dense elements, and the wgpu buffer at whose start they lie, with no copy where it was
+    /// dense already. The buffer goes to other tensors once that one is dropped.
+    #[track_caller]
+    pub fn lend_buffer(&self, tensor: &Tensor) -> Result<(Tensor, wgpu::Buffer)> {
+        let dense = self.engine.expose(tensor)?;
+        let buffer = self.require_gpu()?.lend(&dense, tensor.ty().bytes())?;
+        Ok((self.engine.adopt(tensor.ty(), dense), buffer))
+    }
+
     fn require_gpu(&self) -> Result<&Gpu> {
         self.gpu
             .as_deref()

@@ -51,7 +51,10 @@ pub use kernscope_graph::{
     Reduction, Tensor, Value, Window,
 };
 #[cfg(feature = "onnx")]
-pub use kernscope_onnx::{Dim, ModelMetadata, ModelNode, Port, read_tensor as read_onnx_tensor};
+pub use kernscope_onnx::{
+    DataFiles, Dim, ModelMetadata, ModelNode, Port, parse_tensor as parse_onnx_tensor,
+    read_tensor as read_onnx_tensor,
+};
 pub use kernscope_platform::interruption;
 pub use kernscope_platform::threads::abandon_thread_pool;
 pub use kernscope_profiler::{
@@ -65,8 +68,8 @@ pub use kernscope_profiler::{
 pub use kernscope_registry::Memory;
 pub use kernscope_runtime::{DebugMode, OnNonFinite, Precision};
 pub use kernscope_tensor::{
-    Bytes, DType, Element, Error, ErrorKind, HostTensor, Result, Scalar, Shape, TensorType,
-    Tolerance, bf16, f16, npy, room_for, safetensors,
+    Bytes, DType, Element, Error, ErrorKind, HostTensor, RangeReader, Result, Scalar, Shape,
+    TensorType, Tolerance, bf16, f16, npy, room_for, safetensors,
 };
 pub use kernscope_wgpu::{
     Adapter, Dispatch, GpuOptions, KernelCall, Tuned, Tuning, Wgsl, WgslKernel, wgpu,

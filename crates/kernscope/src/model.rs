@@ -3,7 +3,7 @@
 use std::{fmt, path::Path, sync::Arc};
 
 use kernscope_graph::{Tensor, Value};
-use kernscope_onnx::{ModelMetadata, ModelNode, Port};
+use kernscope_onnx::{DataFiles, ModelMetadata, ModelNode, Port};
 use kernscope_profiler::SourceNode;
 use kernscope_runtime::{PlanCache, PlanOptions, Precision, QueuedRun, Selection};
 use kernscope_tensor::{Bytes, Result, TensorType, ensure};
@@ -129,6 +129,18 @@ impl Model {
             kernscope_onnx::Model::from_bytes(contents)?,
             options,
         )
+    }
+
+    /// Like [`Model::from_bytes`], for a model whose external data the caller reads on demand. A weight is then in
+    /// the host's memory only while it is uploaded.
+    pub fn with_data_files(
+        device: &Device,
+        contents: impl Into<Bytes>,
+        files: Arc<dyn DataFiles>,
+        options: &ModelOptions,
+    ) -> Result<Self> {
+        let onnx = kernscope_onnx::Model::with_data_files(contents.into(), files)?;
+        Self::new(device, onnx, options)
     }
 
     /// The inputs that a run must be given.

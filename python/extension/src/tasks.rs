@@ -67,6 +67,7 @@ impl InputArguments<'_> {
             in_order,
             tensors: tensors.map(|(name, value)| Input { name, value }).collect(),
             archive: self.archive,
+            archive_in_memory: None,
             files: Vec::new(),
             make_up,
         })

@@ -37,7 +37,10 @@ impl ModelFile {
     /// The file of a model that was loaded from these contents.
     pub(crate) fn new(contents: &Bytes, sources: &SourceFiles) -> Result<Self> {
         let mut message = RawMessage::parse(contents.clone())?;
-        let storage = ExternalData::in_memory(&sources.data);
+        let storage = match &sources.on_demand {
+            Some(files) => ExternalData::on_demand(files.clone()),
+            None => ExternalData::in_memory(&sources.data),
+        };
         edit_tensors(&mut message, &mut |stored| {
             if stored.int(tensor::DATA_LOCATION) != EXTERNAL {
                 return Ok(());

@@ -10,7 +10,7 @@ const ROW_MULTIPLE: usize = 4;
 
 pub(super) fn host_value(weight: &Weight) -> Result<HostTensor> {
     let derived = match weight {
-        Weight::Stored(value) => return Ok(value.clone()),
+        Weight::Stored(value) => return Ok(value.to_memory()),
         Weight::Derived(derived) => derived,
     };
     let parts = derived
@@ -72,13 +72,7 @@ fn rows_of(weight: &Weight, rows: Range<usize>) -> Option<Weight> {
     let ty = TensorType::new(weight.ty().dtype, weight.ty().shape.with(0, rows.len()));
     let cut = |layout: &Layout| layout.slice(0, rows.start, rows.len(), 1).ok();
     let derived = match weight {
-        Weight::Stored(value) => {
-            let row_bytes = value.bytes().len() / value.shape()[0];
-            let bytes = value
-                .bytes()
-                .slice(rows.start * row_bytes..rows.end * row_bytes);
-            return HostTensor::from_bytes(ty, bytes).ok().map(Weight::Stored);
-        }
+        Weight::Stored(value) => return value.rows(rows).map(Weight::Stored),
         Weight::Derived(derived) => derived,
     };
     let parts = match (&derived.derivation, &derived.parts[..]) {

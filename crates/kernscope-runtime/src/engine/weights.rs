@@ -100,7 +100,8 @@ fn batches<'a, 'w>(weights: &'a [&'w Weight]) -> impl Iterator<Item = &'a [&'w W
 }
 
 fn pieces_if_large(weight: &Weight) -> Option<Vec<Weight>> {
-    if matches!(weight, Weight::Stored(_)) || weight.ty().bytes() <= BATCH_BYTES {
+    let is_in_memory = matches!(weight, Weight::Stored(value) if !value.is_in_file());
+    if is_in_memory || weight.ty().bytes() <= BATCH_BYTES {
         return None;
     }
     pieces(weight, PIECE_BYTES)

@@ -208,8 +208,9 @@ impl<'a> Planner<'a> {
 /// Making the plan of the drafts.
 impl<'a> Planner<'a> {
     fn finish(self, kernels: &Kernels, mut outputs: Vec<Located>) -> Result<Plan> {
-        let weights = self.engine.upload_weights(&self.weights)?;
+        // The steps come first, since a browser compiles their pipelines while the weights go up.
         let steps = self.prepare_steps(kernels)?;
+        let weights = self.engine.upload_weights(&self.weights)?;
         let slots = slots::assign(&self.temporaries, steps.len());
         let in_slot = |place| match place {
             Place::Slot(temporary) => Place::Slot(slots.of_temporary[temporary]),

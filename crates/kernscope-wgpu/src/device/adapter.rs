@@ -68,7 +68,22 @@ pub fn adapters() -> Vec<Adapter> {
     best_first().iter().map(Adapter::describe).collect()
 }
 
+/// The adapter that the browser chooses. It offers no list, and no names before a device is open.
+#[cfg(target_family = "wasm")]
+pub(super) fn choose(_: &str) -> Result<wgpu::Adapter> {
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle());
+    let options = wgpu::RequestAdapterOptions {
+        power_preference: wgpu::PowerPreference::HighPerformance,
+        ..Default::default()
+    };
+    match block_on(instance.request_adapter(&options)) {
+        Ok(adapter) => Ok(adapter),
+        Err(_) => bail!(NoDevice, "the browser offers no GPU adapter"),
+    }
+}
+
 /// The best adapter whose name contains `wanted`, in any case.
+#[cfg(not(target_family = "wasm"))]
 pub(super) fn choose(wanted: &str) -> Result<wgpu::Adapter> {
     let mut other_names = Vec::new();
     for adapter in best_first() {
@@ -106,6 +121,14 @@ pub(crate) fn missing_timestamps(features: Features) -> Vec<&'static str> {
         | Features::TIMESTAMP_QUERY_INSIDE_PASSES
         | Features::TIMESTAMP_QUERY_INSIDE_ENCODERS;
     feature_names(timestamps - features).collect()
+}
+
+/// The description of a device's adapter.
+pub(crate) fn info(device: &wgpu::Device) -> wgpu::AdapterInfo {
+    #[cfg(target_family = "wasm")]
+    return super::browser::adapter_info(device);
+    #[cfg(not(target_family = "wasm"))]
+    device.adapter_info()
 }
 
 pub(crate) fn name(info: &wgpu::AdapterInfo) -> String {

@@ -37,12 +37,14 @@ pub(crate) struct Capabilities {
 
 impl Capabilities {
     pub(crate) fn new(adapter: &wgpu::Adapter, device: &wgpu::Device, switches: Switches) -> Self {
-        let info = adapter.get_info();
+        let info = super::adapter::info(device);
         let features = device.features();
         let limits = device.limits();
         let max_binding = limits
             .max_storage_buffer_binding_size
-            .min(limits.max_buffer_size);
+            .min(limits.max_buffer_size)
+            // This matters in WebAssembly, where a sum of two sizes must fit 32 bits.
+            .min(isize::MAX as u64);
         let whole_grains = (max_binding / GRAIN).max(1);
         Self {
             features,
@@ -52,7 +54,7 @@ impl Capabilities {
             subgroup_sizes: SubgroupSizes::of(&info),
             consecutive_lanes: OnceLock::new(),
             native_halves: OnceLock::new(),
-            compute_units: compute_units::count(adapter),
+            compute_units: compute_units::count(adapter, &info),
             max_iterations: if info.driver == "llvmpipe" {
                 65_535
             } else {

@@ -11,9 +11,9 @@ const NVIDIA: u32 = 0x10de;
 /// filling a GPU with 132 units.
 const SIGNIFICANT_BITS: u32 = 4;
 
-pub(super) fn count(adapter: &wgpu::Adapter) -> usize {
+pub(super) fn count(adapter: &wgpu::Adapter, info: &AdapterInfo) -> usize {
     let reported = reported_by_vulkan(adapter).filter(|&units| units > 0);
-    round_down(reported.unwrap_or_else(|| estimate(&adapter.get_info()))) as usize
+    round_down(reported.unwrap_or_else(|| estimate(info))) as usize
 }
 
 fn round_down(units: u32) -> u32 {

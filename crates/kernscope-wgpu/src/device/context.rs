@@ -35,7 +35,7 @@ pub(crate) struct DeviceContext {
     pub(crate) delays_scopes: bool,
 }
 
-/// Work on the queue that is not yet known to have succeeded, or calls that have to follow such work.
+/// Work on the queue that is not yet known to have succeeded, or a callback that has to follow such work.
 enum Unconfirmed {
     Work {
         validity: Validity,
@@ -129,21 +129,22 @@ impl DeviceContext {
         Ok(value)
     }
 
-    /// Commits the calls once all that was committed so far has succeeded. That is now, or else at the latest in the
-    /// next [`wait`](Self::wait).
-    pub(crate) fn commit_after_success(&self, calls: impl FnOnce() + Send + 'static) -> Result<()> {
+    /// Calls back once all that was committed so far has succeeded. That is now, or else at the latest in the next
+    /// [`wait`](Self::wait).
+    pub(crate) fn after_success(&self, callback: impl FnOnce() + Send + 'static) -> Result<()> {
         self.unconfirmed
             .lock()
-            .push_back(Unconfirmed::Waiting(Box::new(calls)));
+            .push_back(Unconfirmed::Waiting(Box::new(callback)));
         self.confirm(false)
     }
 
     /// Blocks until everything that was submitted is done, and runs its callbacks.
     pub(crate) fn wait(&self) -> Result<()> {
         self.check()?;
-        self.confirm(true)?;
         waiting::until_idle(&self.device, &self.queue, self.timeout)
             .map_err(|cause| self.health.fail(cause))?;
+        // The error scopes have settled meanwhile, so in a browser a wait is one round trip.
+        self.confirm(true)?;
         self.check()
     }
 
@@ -151,7 +152,6 @@ impl DeviceContext {
     pub(crate) fn wait_unless_interrupted(&self) -> Result<()> {
         self.check()?;
         if !self.is_software {
-            self.confirm(true)?;
             waiting::spin(&self.device, self.timeout);
         }
         self.watch_until_idle()?;
@@ -183,7 +183,7 @@ impl DeviceContext {
     }
 
     /// Goes through the unconfirmed work in order. Unless it `may_block`, it stops where the answer is not there.
-    fn confirm(&self, may_block: bool) -> Result<()> {
+    pub(crate) fn confirm(&self, may_block: bool) -> Result<()> {
         let mut unconfirmed = self.unconfirmed.lock();
         while let Some(oldest) = unconfirmed.pop_front() {
             self.health.check()?;
@@ -198,13 +198,7 @@ impl DeviceContext {
                         validity.wait().map_err(|cause| self.health.fail(cause))?;
                     }
                 }
-                Unconfirmed::Waiting(calls) => {
-                    let ((), validity) = self
-                        .attempt(ErrorKind::Device, calls)
-                        .map_err(|cause| self.health.fail(cause))?;
-                    let target = Validity::default();
-                    unconfirmed.push_back(Unconfirmed::Work { validity, target });
-                }
+                Unconfirmed::Waiting(callback) => callback(),
             }
         }
         Ok(())

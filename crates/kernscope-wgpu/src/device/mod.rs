@@ -1,6 +1,8 @@
 //! The wgpu device: finding and opening one, what it can do, and how its failures become errors.
 
 pub(crate) mod adapter;
+#[cfg(target_family = "wasm")]
+pub(crate) mod browser;
 mod capabilities;
 mod compute_units;
 mod context;
@@ -9,6 +11,7 @@ mod health;
 mod open;
 mod subgroups;
 mod switches;
+#[cfg_attr(target_family = "wasm", path = "browser_waiting.rs")]
 mod waiting;
 
 pub(crate) use capabilities::{Capabilities, GRAIN};

@@ -50,7 +50,7 @@ impl OpenDevice {
         queue: wgpu::Queue,
         options: &DeviceOptions,
     ) -> Self {
-        let info = adapter.get_info();
+        let info = adapter::info(&device);
         let default_timeout = match info.device_type {
             // A software driver may take as long as it needs.
             DeviceType::Cpu => None,

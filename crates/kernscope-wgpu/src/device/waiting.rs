@@ -1,5 +1,5 @@
-//! Waiting for the GPU, and asking whether it is still there. Both reach below wgpu's portable API, so a port to
-//! the browser replaces this file.
+//! Waiting for the GPU, and asking whether it is still there. Both reach below wgpu's portable API, so a browser
+//! has `browser_waiting.rs` in place of this file.
 
 use std::time::Duration;
 

@@ -18,6 +18,10 @@ const TENSOR_USAGE: BufferUsages = BufferUsages::STORAGE
     .union(BufferUsages::COPY_SRC)
     .union(BufferUsages::COPY_DST);
 
+/// A browser tells later whether an allocation succeeded. From this size on the answer is worth a wait, so that a
+/// failure can be tried again.
+const CONFIRMED_BYTES: usize = 16 << 20;
+
 /// All that it takes to run shaders on one device. It knows no kernel.
 pub(crate) struct Executor {
     pub(crate) context: DeviceContext,
@@ -70,7 +74,15 @@ impl Executor {
     }
 
     fn lease(&self, size: usize, not_in_batch: Option<u64>) -> Result<Buffer> {
-        let lease_chunk = |bytes| self.retry_after_trim(|| self.pool.lease(bytes, not_in_batch));
+        let lease_once = |bytes| {
+            let lease = self.pool.lease(bytes, not_in_batch)?;
+            if bytes >= CONFIRMED_BYTES {
+                let place = format_args!("allocating {bytes} bytes");
+                lease.validity.wait().map_err(|error| error.at(place))?;
+            }
+            Ok(lease)
+        };
+        let lease_chunk = |bytes| self.retry_after_trim(|| lease_once(bytes));
         let storage = GpuStorage::new(
             size,
             self.capabilities.chunk_bytes,

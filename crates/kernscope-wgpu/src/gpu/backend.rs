@@ -75,12 +75,12 @@ impl Gpu {
 
     /// The name by which [`GpuOptions::adapter`] selects this device's adapter.
     pub fn adapter_name(&self) -> String {
-        adapter::name(&self.executor.context.device.adapter_info())
+        adapter::name(&adapter::info(&self.executor.context.device))
     }
 
     /// The name and version of the driver.
     pub fn driver(&self) -> String {
-        adapter::driver(&self.executor.context.device.adapter_info())
+        adapter::driver(&adapter::info(&self.executor.context.device))
     }
 
     /// The kinds of timestamp that this device lacks, by the names that [`GpuOptions::disable`] takes.

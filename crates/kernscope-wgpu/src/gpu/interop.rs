@@ -51,6 +51,17 @@ impl Gpu {
         })
     }
 
+    /// The wgpu buffer that holds the first `size` bytes of `source`. All work on it has been submitted.
+    pub fn lend(&self, source: &Buffer, size: usize) -> Result<wgpu::Buffer> {
+        let storage = GpuStorage::of(source, size)?;
+        ensure!(
+            storage.chunks(size).count() == 1,
+            "{size} bytes do not fit one of this device's buffers"
+        );
+        self.executor.stream.lock().flush()?;
+        Ok(storage.first_chunk().buffer.clone())
+    }
+
     /// Gives some commands a submission to themselves, so that a buffer which wgpu refuses loses no other work.
     fn submit_alone(&self, encode: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<()> {
         self.executor.stream.lock().flush()?;

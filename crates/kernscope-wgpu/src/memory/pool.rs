@@ -120,7 +120,7 @@ impl BufferPool {
             if state.idle_bytes <= allowance / 2 {
                 break;
             }
-            state.take(key);
+            state.free(key);
         }
         true
     }
@@ -128,8 +128,9 @@ impl BufferPool {
     /// Frees all idle buffers.
     pub(crate) fn trim(&self) {
         let mut state = self.state.lock();
-        state.idle.clear();
-        state.idle_bytes = 0;
+        while let Some(&key) = state.idle.keys().next() {
+            state.free(key);
+        }
         state.peak_leased_bytes = state.leased_bytes;
     }
 
@@ -197,6 +198,16 @@ impl PoolState {
             .range(smallest..=largest)
             .find(|(_, idle)| is_usable(idle))?;
         self.take(key)
+    }
+
+    /// All work on the buffer must have been submitted.
+    fn free(&mut self, key: IdleKey) {
+        // A browser would keep the memory until its garbage collector came to the buffer.
+        if let Some(idle) = self.take(key)
+            && cfg!(target_family = "wasm")
+        {
+            idle.buffer.destroy();
+        }
     }
 
     fn take(&mut self, key: IdleKey) -> Option<IdleBuffer> {

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use kernscope_tensor::{ErrorKind, Result};
-use wgpu::{BufferBindingType, naga::valid::Capabilities};
+use naga::valid::Capabilities;
+use wgpu::BufferBindingType;
 
+use super::compilation::{self, Compilation};
 use super::interface::{Access, Interface, UsedBuffer};
 use super::wgsl::{self, Wgsl};
 use crate::device::DeviceContext;
 
-/// A compiled shader.
+/// A compiled shader, or one that a browser is still compiling.
 pub(crate) struct Pipeline {
-    pub(crate) compiled: wgpu::ComputePipeline,
+    pub(crate) compilation: Compilation,
     pub(crate) layout: wgpu::BindGroupLayout,
     pub(crate) interface: Interface,
     /// Kept for profiles.
@@ -65,7 +67,10 @@ impl Compiler {
     ) -> Result<Arc<Pipeline>> {
         let capabilities = self.capabilities - Capabilities::COOPERATIVE_MATRIX;
         let interface = Interface::of(label, shader, entry_point, capabilities)?;
-        self.compile(label, shader, interface, true)
+        let pipeline = self.compile(label, shader, interface, true)?;
+        // Whoever registers a kernel needs its error now.
+        pipeline.compilation.wait()?;
+        Ok(pipeline)
     }
 
     fn compile(
@@ -75,23 +80,37 @@ impl Compiler {
         interface: Interface,
         checked: bool,
     ) -> Result<Arc<Pipeline>> {
-        // Whoever prepares a kernel waits for its compilation, and needs its error.
-        let created = self.context.attempt_and_wait(ErrorKind::Shader, || {
-            self.create_pipeline(label, shader, interface, checked)
+        let place = format!("the pipeline of {}", shader.describe(label));
+        let created = self.context.attempt(ErrorKind::Shader, || {
+            let (layout, pipeline_layout) = self.layouts(label, &interface);
+            (layout, pipeline_layout, self.module(label, shader, checked))
         });
-        let pipeline = created.map_err(|error| {
-            error.at(format_args!("the pipeline of {}", shader.describe(label)))
-        })?;
-        Ok(Arc::new(pipeline))
+        let ((layout, pipeline_layout, module), validity) =
+            created.map_err(|error| error.at(&place))?;
+        let descriptor = wgpu::ComputePipelineDescriptor {
+            label: Some(label),
+            layout: Some(&pipeline_layout),
+            module: &module,
+            entry_point: Some(&interface.entry_point),
+            compilation_options: wgpu::PipelineCompilationOptions {
+                constants: &[],
+                zero_initialize_workgroup_memory: checked,
+            },
+            cache: None,
+        };
+        Ok(Arc::new(Pipeline {
+            compilation: Compilation::start(&self.context, &descriptor, validity, place)?,
+            layout,
+            interface,
+            wgsl: shader.text.clone(),
+        }))
     }
 
-    fn create_pipeline(
+    fn layouts(
         &self,
         label: &str,
-        shader: &Wgsl,
-        interface: Interface,
-        checked: bool,
-    ) -> Pipeline {
+        interface: &Interface,
+    ) -> (wgpu::BindGroupLayout, wgpu::PipelineLayout) {
         let device = &self.context.device;
         let label = Some(label);
         let entries: Vec<_> = interface.buffers.iter().map(layout_entry).collect();
@@ -104,30 +123,15 @@ impl Compiler {
             bind_group_layouts: &[Some(&layout)],
             immediate_size: interface.immediate_size,
         });
-        let compiled = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-            label,
-            layout: Some(&pipeline_layout),
-            module: &self.module(label, shader, checked),
-            entry_point: Some(&interface.entry_point),
-            compilation_options: wgpu::PipelineCompilationOptions {
-                constants: &[],
-                zero_initialize_workgroup_memory: checked,
-            },
-            cache: None,
-        });
-        Pipeline {
-            compiled,
-            layout,
-            interface,
-            wgsl: shader.text.clone(),
-        }
+        (layout, pipeline_layout)
     }
 
     #[allow(unsafe_code)]
-    fn module(&self, label: Option<&str>, shader: &Wgsl, checked: bool) -> wgpu::ShaderModule {
+    fn module(&self, label: &str, shader: &Wgsl, checked: bool) -> wgpu::ShaderModule {
+        let text = compilation::source(&shader.text, self.context.device.features());
         let descriptor = wgpu::ShaderModuleDescriptor {
-            label,
-            source: wgpu::ShaderSource::Wgsl((*shader.text).into()),
+            label: Some(label),
+            source: wgpu::ShaderSource::Wgsl(text),
         };
         // SAFETY: only built-in shaders go unchecked. Their loops are bounded by sizes, they guard every
         // division by data, and they index within layouts that inference has validated. Gather, whose

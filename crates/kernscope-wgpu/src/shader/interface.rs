@@ -1,7 +1,7 @@
 //! What an entry point needs from its caller, found by reflection.
 
 use kernscope_tensor::{Result, bail};
-use wgpu::naga::{self, AddressSpace, StorageAccess, TypeInner};
+use naga::{AddressSpace, StorageAccess, TypeInner};
 
 use super::wgsl::Wgsl;
 

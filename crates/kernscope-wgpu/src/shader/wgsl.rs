@@ -4,7 +4,7 @@ use std::{path::Path, sync::Arc};
 
 use kernscope_platform::files;
 use kernscope_tensor::{Error, Result, error};
-use wgpu::naga::{self, front::wgsl, valid};
+use naga::{front::wgsl, valid};
 
 /// The text of a shader, and the name of the file that it is from, which errors point into.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -115,7 +115,7 @@ pub(super) fn capabilities(
     features: wgpu::Features,
     downlevel: wgpu::DownlevelFlags,
 ) -> valid::Capabilities {
-    wgpu::wgc::device::features_to_naga_capabilities(features, downlevel)
+    wgpu_naga_bridge::features_to_naga_capabilities(features, downlevel)
 }
 
 /// The text without the control characters that a terminal would obey. Lines and backslashes stay.

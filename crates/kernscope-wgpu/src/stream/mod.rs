@@ -12,6 +12,7 @@ mod bind_groups;
 mod copying;
 mod launch;
 mod passes;
+#[cfg_attr(target_family = "wasm", path = "browser_poller.rs")]
 mod poller;
 mod readback;
 
@@ -142,6 +143,10 @@ impl Stream {
     fn write_words(&mut self, lease: &Lease, offset: usize, words: &[u8]) -> Result<()> {
         let queue = &self.context.queue;
         self.context.commit_to(&lease.validity, || {
+            if cfg!(target_family = "wasm") {
+                // A view would be one more copy, in WebAssembly's memory.
+                return queue.write_buffer(&lease.buffer, offset as u64, words);
+            }
             // A write that is refused has no view, and its error goes to the error scope.
             if let Some(size) = wgpu::BufferSize::new(words.len() as u64)
                 && let Some(mut view) = queue.write_buffer_with(&lease.buffer, offset as u64, size)
@@ -195,7 +200,7 @@ impl Stream {
         self.backlog.admit(&self.context)?;
         self.batch += 1;
         self.written_bytes = 0;
-        let staged = self.context.commit(|| {
+        let deliveries = self.context.commit(|| {
             let descriptor = wgpu::CommandEncoderDescriptor {
                 label: Some("kernscope batch"),
             };
@@ -203,12 +208,14 @@ impl Stream {
             self.passes.encode(&mut encoder);
             let staged = self.readback.encode(&mut encoder);
             self.context.queue.submit([encoder.finish()]);
-            staged
+            Vec::from_iter(staged.into_iter().map(StagedReads::map))
         })?;
-        if !staged.is_empty() {
-            // A batch that failed must not deliver what its staging buffers held before.
-            self.context
-                .commit_after_success(|| staged.into_iter().for_each(StagedReads::deliver))?;
+        if !deliveries.is_empty() {
+            self.context.after_success(|| {
+                for delivery in deliveries {
+                    delivery.meet_condition();
+                }
+            })?;
         }
         if self.pool.free_excess() {
             self.bind_groups.clear();

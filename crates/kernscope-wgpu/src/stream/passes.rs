@@ -25,6 +25,7 @@ pub(super) struct Passes {
 
 struct QueuedDispatch {
     launch: Arc<Launch>,
+    pipeline: wgpu::ComputePipeline,
     buffers: BoundBuffers,
     stamps: DispatchStamps,
 }
@@ -48,8 +49,9 @@ impl Passes {
         let has_stamps_inside_passes =
             features.contains(wgpu::Features::TIMESTAMP_QUERY_INSIDE_PASSES);
         let mut timestamps = Timestamps::new(&context.device, &context.queue);
-        if !has_stamps_inside_passes {
+        if !has_stamps_inside_passes && !cfg!(target_family = "wasm") {
             // Apple's GPUs are of this kind, and need it. Doing the same on all of the kind lets any of them test it.
+            // A browser orders the resolve itself.
             timestamps = timestamps.map(Timestamps::resolve_after_completion);
         }
         if !capabilities.switches.allows(Technique::FineTimestamps) {
@@ -77,6 +79,7 @@ impl Passes {
         is_timed: bool,
     ) -> Result<Option<Timing>> {
         let mut dispatch = QueuedDispatch {
+            pipeline: launch.pipeline.compilation.wait()?.clone(),
             launch,
             buffers,
             stamps: DispatchStamps::None,
@@ -181,7 +184,7 @@ impl QueuedDispatch {
         // The caller of an invalid dispatch gets its error as a deferred one.
         if self.buffers.validity.is_confirmed() {
             let launch = &self.launch;
-            pass.set_pipeline(&launch.pipeline.compiled);
+            pass.set_pipeline(&self.pipeline);
             pass.set_bind_group(0, &self.buffers.bind_group, &[]);
             if !launch.immediates.is_empty() {
                 pass.set_immediates(0, &launch.immediates);

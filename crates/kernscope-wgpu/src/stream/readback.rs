@@ -1,6 +1,7 @@
 //! The reads of a batch: copied to staging buffers, mapped, and handed to whoever waits.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use kernscope_registry::{Pending, Resolver};
 use kernscope_tensor::{Bytes, Error, Result, error};
@@ -27,6 +28,13 @@ pub(super) struct StagedReads {
     /// The buffer to copy from, for each read. They are held until the copies are encoded.
     sources: Vec<Arc<Lease>>,
     reads: Vec<ChunkRead>,
+}
+
+/// Reads that are delivered on two conditions, which a browser reports in either order. Their buffer is mapped, and
+/// their batch has succeeded, since one that failed would deliver what the buffer held before.
+pub(super) struct Delivery {
+    staged: StagedReads,
+    open_conditions: AtomicUsize,
 }
 
 /// The read of one chunk of a tensor.
@@ -114,7 +122,7 @@ impl Readback {
         })
     }
 
-    /// Adds the copies to the encoder. The caller delivers the reads once it has submitted that.
+    /// Adds the copies to the encoder. The caller maps the staging buffers once it has submitted that.
     pub(super) fn encode(&mut self, encoder: &mut wgpu::CommandEncoder) -> Vec<StagedReads> {
         let mut encoded = Vec::new();
         for mut staged in self.staged.drain(..) {
@@ -152,26 +160,33 @@ impl StagedReads {
         }
     }
 
-    /// Asks for the mapping, whose callback resolves the reads.
-    pub(super) fn deliver(self) {
+    /// Asks for the mapping. The caller meets the delivery's other condition once the batch is known to have succeeded.
+    pub(super) fn map(self) -> Arc<Delivery> {
         let buffer = self.staging.buffer.clone();
         let range = ..self.used_bytes as u64;
-        buffer.map_async(wgpu::MapMode::Read, range, move |mapped| {
-            if mapped.is_ok()
-                && let Ok(view) = self.staging.buffer.get_mapped_range(range)
-            {
-                for read in &self.reads {
-                    read.receive(&view[read.staging_offset..][..read.size]);
-                }
-                drop(view);
-                self.staging.buffer.unmap();
-            } else {
-                self.fail(&error!(
-                    Device,
-                    "the device failed before it delivered the result"
-                ));
-            }
+        let delivery = Arc::new(Delivery {
+            staged: self,
+            open_conditions: AtomicUsize::new(2),
         });
+        let mapped_delivery = delivery.clone();
+        buffer.map_async(wgpu::MapMode::Read, range, move |mapped| match mapped {
+            Ok(()) => mapped_delivery.meet_condition(),
+            Err(_) => mapped_delivery.staged.fail(&undelivered()),
+        });
+        delivery
+    }
+
+    /// Resolves the reads from the mapped buffer.
+    fn deliver(&self) {
+        let buffer = &self.staging.buffer;
+        let Ok(view) = buffer.get_mapped_range(..self.used_bytes as u64) else {
+            return self.fail(&undelivered());
+        };
+        for read in &self.reads {
+            read.receive(&view[read.staging_offset..][..read.size]);
+        }
+        drop(view);
+        buffer.unmap();
     }
 
     fn fail(&self, error: &Error) {
@@ -179,6 +194,18 @@ impl StagedReads {
             read.resolver.resolve(Err(error.clone()));
         }
     }
+}
+
+impl Delivery {
+    pub(super) fn meet_condition(&self) {
+        if self.open_conditions.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.staged.deliver();
+        }
+    }
+}
+
+fn undelivered() -> Error {
+    error!(Device, "the device failed before it delivered the result")
 }
 
 impl ChunkRead {

@@ -122,7 +122,7 @@ fn no_read_is_delivered_after_work_that_turns_out_to_be_lost() -> Result<()> {
     })?;
     let data = gpu.read(&x, 16)?;
     gpu.executor.stream.lock().flush()?;
-    // This would run the callback of the read, if its mapping had been asked for.
+    // This runs the callback of the read's mapping.
     context
         .device
         .poll(wgpu::PollType::wait_indefinitely())

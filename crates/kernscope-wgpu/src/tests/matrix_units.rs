@@ -7,7 +7,6 @@ use kernscope_graph::{Op, Scoring, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Result, TensorType};
 use proptest::prelude::*;
-use wgpu::naga;
 
 use super::harness::{check_with, gpu};
 use super::tensors::Viewed;

@@ -1,7 +1,7 @@
 //! Checks what a user's shader declares against the tensors of a call.
 
 use kernscope_tensor::{DType, Result, TensorType, bail, ensure};
-use wgpu::naga::{Scalar, ScalarKind};
+use naga::{Scalar, ScalarKind};
 
 use crate::shader::{Access, Binding, CallBuffer, Interface, UsedBuffer};
 

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use kernscope_graph::{CustomOp, Op};
 use kernscope_tensor::{Error, Result, ensure};
-use wgpu::naga::valid::Capabilities;
+use naga::valid::Capabilities;
 
 use super::dispatch::{Dispatch, KernelCall};
 use crate::shader::{Interface, Wgsl};

@@ -1,11 +1,13 @@
 //! Reads inputs from files. A file's extension tells its format.
 
 use std::fs::{self, File};
-use std::io::BufReader;
+use std::io::{BufReader, Cursor};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use kernscope::{HostTensor, Port, Value, npy, read_onnx_tensor, safetensors};
+use kernscope::{
+    Bytes, HostTensor, Port, Value, npy, parse_onnx_tensor, read_onnx_tensor, safetensors,
+};
 
 use super::input::{Input, by_name};
 use super::options::{InputFile, InputOptions};
@@ -52,6 +54,12 @@ pub(super) fn read_given(options: &InputOptions, ports: &[Port]) -> Result<Given
     }
     if let Some(path) = &options.archive {
         let contents = read(path, Format::of(path).unwrap_or(Format::Npz))?;
+        given.add(path, contents, ports)?;
+    }
+    if let Some((name, bytes)) = &options.archive_in_memory {
+        let path = Path::new(name);
+        let format = Format::of(path).unwrap_or(Format::Npz);
+        let contents = parse(bytes, format).with_context(|| name.clone())?;
         given.add(path, contents, ports)?;
     }
     for InputFile { name, path } in &options.files {
@@ -191,6 +199,21 @@ fn read(path: &Path, format: Format) -> Result<Contents> {
             Contents::Tensor { name, value }
         }
         Format::Npz | Format::Safetensors => Contents::Archive(read_archive(path)?),
+    })
+}
+
+fn parse(bytes: &Bytes, format: Format) -> kernscope::Result<Contents> {
+    Ok(match format {
+        Format::Npy => Contents::Tensor {
+            name: String::new(),
+            value: npy::read(&bytes[..])?,
+        },
+        Format::TensorProto => {
+            let (name, value) = parse_onnx_tensor(bytes.clone())?;
+            Contents::Tensor { name, value }
+        }
+        Format::Npz => Contents::Archive(npy::read_archive(Cursor::new(bytes))?),
+        Format::Safetensors => Contents::Archive(safetensors::read(bytes.clone())?),
     })
 }
 

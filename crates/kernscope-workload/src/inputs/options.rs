@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use kernscope::{HostTensor, MakeUpOptions};
+use kernscope::{Bytes, HostTensor, MakeUpOptions};
 
 use super::input::Input;
 
@@ -17,6 +17,8 @@ pub struct InputOptions {
     pub archive: Option<PathBuf>,
     /// Files that each give one input.
     pub files: Vec<InputFile>,
+    /// The name and the contents of a file like `archive` that is in memory.
+    pub archive_in_memory: Option<(String, Bytes)>,
     /// The sizes and values of the inputs that are made up. The configs that lie beside the model are added.
     pub make_up: MakeUpOptions,
 }

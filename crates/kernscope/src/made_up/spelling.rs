@@ -11,6 +11,8 @@ pub enum Spelling {
     Flags,
     /// The Python package's keyword arguments: `dims={"batch": 1}, shapes={"x": [1, 3]}`.
     Keywords,
+    /// The options of the browser's package: `dims: {"batch": 1}, shapes: {"x": [1, 3]}`.
+    Properties,
 }
 
 /// One setting of [`MakeUpOptions`](super::MakeUpOptions), with the name that it is for.
@@ -28,12 +30,13 @@ impl Spelling {
                 let flags: Vec<_> = settings.iter().map(Setting::flag).collect();
                 flags.join(" ")
             }
-            Self::Keywords => {
+            Self::Keywords | Self::Properties => {
+                let joint = if self == Self::Keywords { "=" } else { ": " };
                 let mut arguments = Vec::new();
                 for of_a_kind in settings.chunk_by(|a, b| a.keyword() == b.keyword()) {
                     let entries: Vec<_> = of_a_kind.iter().map(Setting::entry).collect();
                     let keyword = of_a_kind[0].keyword();
-                    arguments.push(format!("{keyword}={{{}}}", entries.join(", ")));
+                    arguments.push(format!("{keyword}{joint}{{{}}}", entries.join(", ")));
                 }
                 arguments.join(", ")
             }
@@ -45,6 +48,7 @@ impl Spelling {
         match self {
             Self::Flags => "--inputs FILE",
             Self::Keywords => "inputs={...}",
+            Self::Properties => "an .npz file or tensors",
         }
     }
 
@@ -52,7 +56,7 @@ impl Spelling {
     pub(super) fn dim(self) -> &'static str {
         match self {
             Self::Flags => "--dim",
-            Self::Keywords => "of the dims",
+            Self::Keywords | Self::Properties => "of the dims",
         }
     }
 }
@@ -74,7 +78,7 @@ impl Setting<'_> {
         }
     }
 
-    /// The setting as an entry of a Python dictionary.
+    /// The setting as an entry of a Python dictionary or a JavaScript object.
     fn entry(&self) -> String {
         match self {
             Self::Dim(name, size) => format!("{name:?}: {size}"),

@@ -1,0 +1,192 @@
+//! Tensors as they cross between JavaScript and the library.
+
+use anyhow::{Context, Result, bail};
+use js_sys::{Array, Object, Uint8Array};
+use kernscope::{Bytes, DType, Error, ErrorKind, HostTensor, Shape, Tensor, TensorType, room_for};
+use wasm_bindgen::prelude::*;
+
+use crate::call::{JsResult, call};
+use crate::device::device;
+use crate::handles;
+
+/// The element types, by onnxruntime-web's names.
+const TYPE_NAMES: [(DType, &str); 13] = [
+    (DType::F16, "float16"),
+    (DType::BF16, "bfloat16"),
+    (DType::F32, "float32"),
+    (DType::F64, "float64"),
+    (DType::I8, "int8"),
+    (DType::I16, "int16"),
+    (DType::I32, "int32"),
+    (DType::I64, "int64"),
+    (DType::U8, "uint8"),
+    (DType::U16, "uint16"),
+    (DType::U32, "uint32"),
+    (DType::U64, "uint64"),
+    (DType::Bool, "bool"),
+];
+
+#[wasm_bindgen(typescript_custom_section)]
+const NATIVE_TENSOR: &str = r#"
+/** A tensor has either its bytes, or the handle of a tensor on the device. */
+export interface NativeTensor {
+    name?: string;
+    type: string;
+    dims: readonly number[];
+    bytes?: Uint8Array;
+    handle?: number;
+    /** Where the elements of a tensor on the device lie, if they were lent. */
+    gpuBuffer?: GPUBuffer;
+}"#;
+
+#[wasm_bindgen]
+extern "C" {
+    /// A plain object that describes a tensor.
+    #[wasm_bindgen(typescript_type = "NativeTensor")]
+    pub type NativeTensor;
+
+    #[wasm_bindgen(method, getter)]
+    pub(crate) fn name(this: &NativeTensor) -> String;
+
+    #[wasm_bindgen(method, setter)]
+    fn set_name(this: &NativeTensor, name: &str);
+
+    #[wasm_bindgen(method, getter, js_name = "type")]
+    fn type_name(this: &NativeTensor) -> String;
+
+    #[wasm_bindgen(method, setter, js_name = "type")]
+    fn set_type_name(this: &NativeTensor, name: &str);
+
+    #[wasm_bindgen(method, getter)]
+    fn dims(this: &NativeTensor) -> Vec<f64>;
+
+    #[wasm_bindgen(method, setter)]
+    fn set_dims(this: &NativeTensor, dims: &Array);
+
+    #[wasm_bindgen(method, getter)]
+    fn bytes(this: &NativeTensor) -> Uint8Array;
+
+    #[wasm_bindgen(method, setter)]
+    fn set_bytes(this: &NativeTensor, bytes: &Uint8Array);
+
+    #[wasm_bindgen(method, getter)]
+    fn handle(this: &NativeTensor) -> Option<u32>;
+
+    #[wasm_bindgen(method, setter)]
+    fn set_handle(this: &NativeTensor, handle: u32);
+
+    #[wasm_bindgen(method, setter, js_name = gpuBuffer)]
+    fn set_gpu_buffer(this: &NativeTensor, buffer: &JsValue);
+}
+
+pub(crate) fn type_name(dtype: DType) -> Result<&'static str> {
+    match TYPE_NAMES.iter().find(|&&(known, _)| known == dtype) {
+        Some((_, name)) => Ok(name),
+        None => {
+            let message = format_args!("JavaScript has no tensors of {dtype}");
+            Err(Error::new(ErrorKind::Unsupported, message).into())
+        }
+    }
+}
+
+pub(crate) fn dtype(name: &str) -> Result<DType> {
+    match TYPE_NAMES.iter().find(|&&(_, known)| known == name) {
+        Some(&(dtype, _)) => Ok(dtype),
+        None => bail!("there is no element type '{}'", name.escape_debug()),
+    }
+}
+
+/// Copies bytes into WebAssembly's memory, or fails if that is full.
+pub(crate) fn copy_in(source: &Uint8Array) -> Result<Bytes> {
+    let mut bytes = room_for(source.length() as usize)?;
+    append(&mut bytes, source);
+    Ok(bytes.into())
+}
+
+/// Appends to a vector that has the room, without zeroing that first.
+#[expect(
+    unsafe_code,
+    reason = "a model's bytes would otherwise be written twice"
+)]
+pub(crate) fn append(bytes: &mut Vec<u8>, source: &Uint8Array) {
+    let length = source.length() as usize;
+    source.copy_to_uninit(&mut bytes.spare_capacity_mut()[..length]);
+    // SAFETY: the copy has initialised that many bytes past the end.
+    unsafe { bytes.set_len(bytes.len() + length) };
+}
+
+impl NativeTensor {
+    /// A copy of a host tensor.
+    pub(crate) fn of_host(value: &HostTensor) -> Result<Self> {
+        let tensor = Self::of_type(value.ty())?;
+        tensor.set_bytes(&Uint8Array::new_from_slice(value.bytes()));
+        Ok(tensor)
+    }
+
+    /// A new handle of a tensor that stays on the device.
+    pub(crate) fn of_device(value: &Tensor) -> Result<Self> {
+        let tensor = Self::of_type(value.ty())?;
+        tensor.set_handle(handles::insert(value.clone()));
+        Ok(tensor)
+    }
+
+    /// Like [`NativeTensor::of_device`], with the `GPUBuffer` that holds its elements.
+    pub(crate) fn with_buffer(value: &Tensor) -> Result<Self> {
+        let (dense, buffer) = device()?.lend_buffer(value)?;
+        let js_buffer = buffer
+            .as_webgpu()
+            .context("the buffer is not the browser's")?;
+        let tensor = Self::of_device(&dense)?;
+        tensor.set_gpu_buffer(js_buffer);
+        Ok(tensor)
+    }
+
+    pub(crate) fn named(self, name: &str) -> Self {
+        self.set_name(name);
+        self
+    }
+
+    fn of_type(ty: &TensorType) -> Result<Self> {
+        let tensor: Self = Object::new().unchecked_into();
+        tensor.set_type_name(type_name(ty.dtype)?);
+        tensor.set_dims(&ty.shape.iter().map(|&size| JsValue::from(size)).collect());
+        Ok(tensor)
+    }
+
+    pub(crate) fn ty(&self) -> Result<TensorType> {
+        let shape: Shape = self.dims().into_iter().map(|size| size as usize).collect();
+        shape.check()?;
+        Ok(TensorType::new(dtype(&self.type_name())?, shape))
+    }
+
+    /// Its value, which is downloaded if it is on the device.
+    pub(crate) fn to_host(&self) -> Result<HostTensor> {
+        Ok(match self.handle() {
+            Some(handle) => handles::get::<Tensor>(handle)?.to_host()?,
+            None => HostTensor::from_bytes(self.ty()?, copy_in(&self.bytes())?)?,
+        })
+    }
+
+    /// The tensor on the device, to which it is uploaded if it is not there.
+    pub(crate) fn to_device(&self) -> Result<Tensor> {
+        Ok(match self.handle() {
+            Some(handle) => Tensor::clone(&*handles::get(handle)?),
+            None => device()?.upload(&self.to_host()?)?,
+        })
+    }
+}
+
+/// The value of a tensor that is on the device.
+#[wasm_bindgen(jspi)]
+pub fn download(tensor: NativeTensor) -> JsResult<NativeTensor> {
+    call(|| NativeTensor::of_host(&tensor.to_host()?))
+}
+
+/// A new tensor of this type on the device, whose buffer JavaScript may fill.
+#[wasm_bindgen(jspi)]
+pub fn allocate(tensor: NativeTensor) -> JsResult<NativeTensor> {
+    call(|| {
+        let ty = tensor.ty()?;
+        NativeTensor::with_buffer(&device()?.zeros(ty.dtype, ty.shape)?)
+    })
+}

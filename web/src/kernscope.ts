@@ -1,0 +1,13 @@
+/** Kernscope in a browser. `docs/browser.md` is the manual. */
+
+export type { CallOptions, Progress } from "./call-options.js";
+export { type DeviceInfo, deviceInfo, env } from "./env.js";
+export { type ErrorKind, KernscopeError } from "./errors.js";
+export type { ExternalData, ExternalFile, FileSource } from "./external-files.js";
+export type { InputOptions, MadeUpInputs } from "./inputs.js";
+export { Profile, type ProfileOptions, type SavedKernel, type SavedProfile } from "./profile.js";
+export { InferenceSession } from "./session.js";
+export type { Feeds, Fetches, OutputLocation, Outputs, RunOptions, SessionOptions, ValueMetadata } from "./session-types.js";
+export { checkSupport } from "./support.js";
+export { type DataLocation, Tensor, type TensorLike } from "./tensor.js";
+export type { TensorData, TensorType } from "./tensor-types.js";

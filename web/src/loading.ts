@@ -1,0 +1,112 @@
+/** Takes a model from wherever it is to the device. */
+
+import { type CallOptions, unlessAborted } from "./call-options.js";
+import { Download, fileName, resolveUrl } from "./download.js";
+import { ExternalFiles, type FileSource } from "./external-files.js";
+import { type CapturedFeeds, withFeeds } from "./feeds.js";
+import { Handle } from "./handle.js";
+import { inputRequest } from "./inputs.js";
+import type { Bindings } from "./native.js";
+import { copyToNative, toContents } from "./native-file.js";
+import { enter } from "./queue.js";
+import { type Native, pure, ready } from "./runtime.js";
+import type { SessionOptions, ValueMetadata } from "./session-types.js";
+import { requireApis } from "./support.js";
+
+let liveModels = 0;
+
+/** A model in the library, with its external data. */
+export class LoadedModel {
+  readonly handle: Handle;
+  readonly inputs: ValueMetadata[];
+  readonly outputs: ValueMetadata[];
+  /** The sizes that `freeDimensionOverrides` gives to dimensions of the inputs. */
+  readonly fixedDims: Record<string, number> = {};
+  readonly #files: ExternalFiles;
+  #isReleased = false;
+
+  private constructor(handle: Handle, files: ExternalFiles, overrides: Readonly<Record<string, number>>) {
+    this.handle = handle;
+    this.#files = files;
+    const ports = JSON.parse(pure((native) => native.describeModel(handle.id))) as Record<"inputs" | "outputs", ValueMetadata[]>;
+    const isOverridden = (size: number | string): size is string => Object.hasOwn(overrides, size);
+    for (const port of ports.inputs) {
+      for (const name of port.isTensor ? port.shape.filter(isOverridden) : []) this.fixedDims[name] = overrides[name];
+    }
+    const fix = (port: ValueMetadata) =>
+      port.isTensor ? { ...port, shape: port.shape.map((size) => (isOverridden(size) ? overrides[size] : size)) } : port;
+    this.inputs = ports.inputs.map(fix);
+    this.outputs = ports.outputs.map(fix);
+    liveModels += 1;
+  }
+
+  static async load(source: FileSource, options: SessionOptions): Promise<LoadedModel> {
+    requireApis();
+    // If the loading fails, its other downloads stop.
+    const downloads = new AbortController();
+    const signal = options.signal ? AbortSignal.any([options.signal, downloads.signal]) : downloads.signal;
+    const loading = LoadedModel.#load(source, { ...options, signal });
+    try {
+      return await unlessAborted(loading, options.signal);
+    } catch (error) {
+      downloads.abort();
+      throw error;
+    }
+  }
+
+  static async #load(source: FileSource, options: SessionOptions): Promise<LoadedModel> {
+    const isAddress = typeof source === "string" || source instanceof URL;
+    const url = isAddress ? resolveUrl(source) : undefined;
+    const name = options.name ?? (url ? fileName(url) : source instanceof File ? source.name : "model");
+    const [contents] = await Promise.all([isAddress ? new Download(url!, options).whole : toContents(source), ready()]);
+
+    const files = new ExternalFiles(options.externalData ?? [], url, options);
+    const request = JSON.stringify({ name, precision: options.precision, keepF32: options.keepF32, keep: options.keep });
+    const file = await copyToNative(name, contents);
+    const parse = async (native: Native, id: number) => new Handle(file.runtime, await native.loadModel(id, files, request), "session");
+    const handle = await file.enter(parse, untilFailure(files, options)).finally(() => void file.release());
+
+    const model = new LoadedModel(handle, files, options.freeDimensionOverrides ?? {});
+    try {
+      await model.#receiveData(options);
+    } catch (error) {
+      void model.release();
+      throw error;
+    }
+    return model;
+  }
+
+  /** Waits for the external data. Meanwhile a run on made-up inputs uploads each weight as it arrives. */
+  async #receiveData(options: CallOptions): Promise<void> {
+    // That run holds the queue until the last weight is there, which another session could not wait for.
+    if (this.#files.areArriving && liveModels === 1) {
+      const request = inputRequest({ dims: this.fixedDims });
+      const warmUp = this.enter([], (native, id) => native.warmUp(id, request), { signal: options.signal, onNotice: () => undefined });
+      // A model may refuse made-up inputs. Any other failure comes again, from the files or in the first real run.
+      await warmUp.catch(() => undefined);
+    }
+    await this.#files.complete();
+    options.signal?.throwIfAborted();
+  }
+
+  /** Queues work on the model and some feeds. */
+  enter<T>(feeds: CapturedFeeds, work: (native: Native, id: number, feeds: Bindings.NativeTensor[]) => Promise<T>, options: CallOptions): Promise<T> {
+    const workOnFeeds = (native: Native, id: number) => withFeeds(this.handle.runtime, feeds, (tensors) => work(native, id, tensors));
+    return this.handle.enter(workOnFeeds, untilFailure(this.#files, options));
+  }
+
+  /** Frees the weights and the working memory, once the calls that are queued have ended. */
+  async release(): Promise<void> {
+    if (this.#isReleased) return;
+    this.#isReleased = true;
+    liveModels -= 1;
+    await this.handle.release();
+    // A device that is lost has nothing to free.
+    await enter(({ native }) => native.trim(), {}, this.handle.runtime).catch(() => undefined);
+  }
+}
+
+function untilFailure(files: ExternalFiles, options: CallOptions): CallOptions {
+  const signal = options.signal ? AbortSignal.any([options.signal, files.failure]) : files.failure;
+  return { ...options, signal };
+}

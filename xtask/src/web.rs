@@ -1,0 +1,78 @@
+//! Builds the browser's package and page into `target/web/`, and tests them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::browser;
+use crate::cargo::{self, name};
+use crate::node::NodeTools;
+use crate::options::Options;
+use crate::process::{Run, command, root};
+use crate::python::{self, Python};
+use crate::wasm::WasmToolchain;
+
+const BINDINGS: &str = "kernscope-web";
+const BINDGEN: &str = "web/bindgen/Cargo.toml";
+
+const LICENCES: [&str; 2] = ["LICENSE-APACHE", "LICENSE-MIT"];
+
+pub(crate) fn folder() -> PathBuf {
+    root().join("target/web")
+}
+
+/// Writes the folder anew. tsc checks the TypeScript as it compiles it.
+pub(crate) fn build(node: &NodeTools) -> Result<()> {
+    let module = WasmToolchain::ensure()?.build(BINDINGS)?;
+    let folder = folder();
+    if folder.exists() {
+        fs::remove_dir_all(&folder)?;
+    }
+    command("cargo")
+        .args(["run", "--quiet", "--locked", "--manifest-path", BINDGEN])
+        .args(["--target-dir", "target/bindgen", "--"])
+        .args([&module, &folder])
+        .run()?;
+    node.compile("web/src")?;
+    write_manifest(&folder)?;
+    for licence in LICENCES {
+        fs::copy(root().join(licence), folder.join(licence))?;
+    }
+    eprintln!("The package and the page are in {}.", folder.display());
+    Ok(())
+}
+
+/// The package's `package.json`, with the workspace's version.
+fn write_manifest(folder: &Path) -> Result<()> {
+    let packages = cargo::packages()?;
+    let bindings = packages.iter().find(|package| name(package) == BINDINGS);
+    let mut manifest: Value =
+        serde_json::from_slice(&fs::read(root().join("web/npm-package.json"))?)?;
+    manifest["version"] = bindings.context("the workspace has no bindings")?["version"].clone();
+    Ok(fs::write(
+        folder.join("package.json"),
+        format!("{manifest:#}\n"),
+    )?)
+}
+
+/// Serves the folder on loopback, until Ctrl-C.
+pub(crate) fn serve() -> Result<()> {
+    python::system()?.arg("tools/serve.py").arg(folder()).run()
+}
+
+pub(crate) fn lint_bindings() -> Result<()> {
+    WasmToolchain::ensure()?.lint(BINDINGS)
+}
+
+/// Tests the folder as it was last built.
+pub(crate) fn test(python: &Python, options: &Options) -> Result<()> {
+    browser::ensure_chromium()?;
+    let mut pytest = python.module("pytest");
+    pytest.arg("tests/web");
+    if let Some(filter) = &options.filter {
+        pytest.args(["-k", filter]);
+    }
+    pytest.run()
+}
