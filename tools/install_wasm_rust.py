@@ -1,4 +1,4 @@
-"""Installs conda-forge's Rust with the standard library for WebAssembly, for a machine where rustup cannot add that.
+"""Installs conda-forge's Rust with the standard library for WebAssembly, where rustup cannot add that.
 
 Usage: install_wasm_rust.py FOLDER
 """

@@ -3,7 +3,11 @@
 import pytest
 
 import chromium
-from tab import Site, Tab
+from tab import TWO_OUTPUTS, Site, Tab
+
+
+def pytest_addoption(parser):
+    parser.addoption("--whole-suite", action="store_true", help="run all of ONNX's node cases, not a sample")
 
 
 @pytest.fixture(scope="session")
@@ -19,13 +23,18 @@ def site(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def model(site):
+    return site.add_model(TWO_OUTPUTS)
+
+
+@pytest.fixture(scope="session")
 def shared_tab(browser, site):
     return Tab(browser.new_page(), site)
 
 
 @pytest.fixture
 def tab(shared_tab):
-    """One for all tests that leave the device as it is. An uncaught error or a message of WebGPU fails the test."""
+    """One for all tests that leave the device alive. An uncaught error or a warning fails the test."""
     yield shared_tab
     assert shared_tab.take_faults() == []
 

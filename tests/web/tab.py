@@ -15,6 +15,13 @@ FIXTURES = ROOT / "target/fixtures"
 HEADER = '<ir_version: 10, opset_import: ["": 21]>'
 
 
+# A small model for the tests that need any.
+TWO_OUTPUTS = """g (float[rows, 2] x) => (float[rows, 2] twice, float[rows, 2] negated) {
+    twice = Add(x, x)
+    negated = Neg(x)
+}"""
+
+
 class Site:
     """Serves target/web/ at `/`, the checkout at `/repo/`, and the files that tests add at `/added/`."""
 
@@ -70,8 +77,8 @@ class Tab:
     def run(self, body, **values):
         """Runs the body of an async function, and returns its result.
 
-        It has the package as `ks`, each of the values by its name, and `failure(promise or function)`, which gives
-        the name, the kind and the message of the error.
+        It has the package as `ks`, each of the values by its name, and `failure(promise or function)`, which
+        gives the name, the kind and the message of the error.
         """
         return self.page.evaluate(
             f"""async ({{ {", ".join(values)} }}) => {{

@@ -1,19 +1,8 @@
 """Sessions and tensors, as a program for onnxruntime-web uses them."""
 
+import io
+
 import numpy as np
-import pytest
-
-from tab import FIXTURES
-
-TWO_OUTPUTS = """g (float[rows, 2] x) => (float[rows, 2] double, float[rows, 2] negated) {
-    double = Add(x, x)
-    negated = Neg(x)
-}"""
-
-
-@pytest.fixture(scope="module")
-def model(site):
-    return site.add_model(TWO_OUTPUTS)
 
 
 def test_a_model_loads_from_each_kind_of_source(tab, model):
@@ -26,8 +15,8 @@ def test_a_model_loads_from_each_kind_of_source(tab, model):
         const results = [];
         for (const source of sources) {
             const session = await ks.InferenceSession.create(...source);
-            const { double } = await session.run({ x: new ks.Tensor("float32", [1, 2.5], [1, 2]) });
-            results.push([double.type, double.dims, [...double.data]]);
+            const { twice } = await session.run({ x: new ks.Tensor("float32", [1, 2.5], [1, 2]) });
+            results.push([twice.type, twice.dims, [...twice.data]]);
             await session.release();
         }
         return results;
@@ -37,22 +26,196 @@ def test_a_model_loads_from_each_kind_of_source(tab, model):
     assert results == [["float32", [1, 2], [2, 5]]] * 6
 
 
-def test_minilm_gives_what_onnx_runtime_does(tab, site):
-    case = np.load(FIXTURES / "minilm/case_0.npz")
+def test_metadata_has_types_and_axes(tab, model):
+    described = tab.run(
+        """
+        const open = await ks.InferenceSession.create(model, { executionProviders: ["webgpu"] });
+        const fixed = await ks.InferenceSession.create(model, { freeDimensionOverrides: { rows: 3, other: 1 } });
+        const { feeds } = await fixed.makeUpInputs();
+        return [open.inputNames, open.outputNames, open.inputMetadata, fixed.outputMetadata[1].shape, feeds.x.dims];
+        """,
+        model=model,
+    )
+    x = {"name": "x", "isTensor": True, "type": "float32", "shape": ["rows", 2]}
+    assert described == [["x"], ["twice", "negated"], [x], [3, 2], [3, 2]]
+
+
+def test_fetches_choose_the_outputs_and_may_give_tensors_to_fill(tab, model):
+    results = tab.run(
+        """
+        const session = await ks.InferenceSession.create(model);
+        const feeds = { x: new ks.Tensor(new Float32Array([1, 2]), [1, 2]) };
+        const target = new ks.Tensor(new Float32Array(2), [1, 2]);
+        const filled = await session.run(feeds, { negated: target, twice: null });
+        return {
+            listed: Object.keys(await session.run(feeds, ["negated"])),
+            withOptions: Object.keys(await session.run(feeds, { logSeverityLevel: 3 })),
+            filled: [filled.negated === target, [...target.data], [...filled.twice.data]],
+            unknown: (await failure(session.run(feeds, ["y"]))).message,
+            misfit: (await failure(session.run(feeds, { twice: target.reshape([2]) }))).message,
+        };
+        """,
+        model=model,
+    )
+    assert results == {
+        "listed": ["negated"],
+        "withOptions": ["twice", "negated"],
+        "filled": [True, [-1, -2], [2, 4]],
+        "unknown": "The model has no output 'y'. It has 'twice', 'negated'.",
+        "misfit": "output 'twice' is float32[1, 2], but its tensor in the fetches is float32[2]",
+    }
+
+
+def test_int64_bool_and_float16_keep_their_values(tab, site):
+    model = site.add_model("""g (int64[2] i, bool[2] b, float16[2] h) => (int64[2] j, bool[2] c, float16[2] k) {
+        j = Add(i, i)
+        c = Not(b)
+        k = Neg(h)
+    }""")
+    results = tab.run(
+        """
+        const session = await ks.InferenceSession.create(model);
+        const outputs = await session.run({
+            i: new ks.Tensor("int64", [2n ** 60n + 1n, -3]),
+            b: new ks.Tensor([true, false]),
+            h: new ks.Tensor("float16", new Uint16Array([0x3e00, 0xc000])),
+        });
+        return Object.values(outputs).map(({ data }) => `${data.constructor.name} ${data}`);
+        """,
+        model=model,
+    )
+    assert results == [f"BigInt64Array {2**61 + 2},-6", "Uint8Array 0,1", "Float16Array -1.5,2"]
+
+
+def test_a_shape_may_depend_on_the_data(tab, site):
+    model = site.add_model("g (float[5] x) => (int64[1, n] found) { found = NonZero(x) }")
+    results = tab.run(
+        """
+        const session = await ks.InferenceSession.create(model);
+        const results = [];
+        for (const values of [[0, 3, 0, 1, 0], [0, 0, 0, 0, 0], [1, 1, 0, 0, 1]]) {
+            const { found } = await session.run({ x: new ks.Tensor("float32", values) });
+            results.push([found.dims, Array.from(found.data, Number)]);
+        }
+        return results;
+        """,
+        model=model,
+    )
+    assert results == [[[1, 2], [1, 3]], [[1, 0], []], [[1, 3], [0, 1, 4]]]
+
+
+def test_a_step_past_32_bits_is_not_truncated(tab, site):
+    model = site.add_model("""g (float[3] x) => (float[n] y) {
+        starts = Constant<value_ints = [0]>()
+        ends = Constant<value_ints = [9223372036854775807]>()
+        steps = Constant<value_ints = [4294967297]>()
+        y = Slice(x, starts, ends, starts, steps)
+    }""")
     result = tab.run(
         """
-        const session = await ks.InferenceSession.create(model, { cache: false });
-        const feeds = Object.fromEntries(
-            session.inputNames.map((name) => [name, new ks.Tensor("int64", inputs[name].flat(), dims)]));
-        const { last_hidden_state } = await session.run(feeds);
-        await session.release();
-        return [...last_hidden_state.data];
+        const session = await ks.InferenceSession.create(model);
+        return [...(await session.run({ x: new ks.Tensor("float32", [5, 6, 7]) })).y.data];
         """,
-        model=site.url(FIXTURES / "minilm/model.onnx"),
-        inputs={name: case[name].tolist() for name in ["input_ids", "attention_mask", "token_type_ids"]},
-        dims=case["input_ids"].shape,
+        model=model,
     )
-    np.testing.assert_allclose(result, case["last_hidden_state"].ravel(), atol=1e-4)
+    assert result == [5]
+
+
+def test_outputs_stay_on_the_gpu_and_can_be_fed_again(tab, model):
+    results = tab.run(
+        """
+        const session = await ks.InferenceSession.create(model, { preferredOutputLocation: { twice: "gpu-buffer" } });
+        const first = await session.run({ x: new ks.Tensor("float32", [1, 2], [1, 2]) });
+        // Frameworks and transformers.js hand tensors on through proxies.
+        const running = session.run({ x: new Proxy(first.twice, {}) });
+        const locations = [first.twice.location, first.negated.location];
+        const early = (await failure(() => first.twice.data)).message;
+        first.twice.dispose();
+        const { twice } = await running;
+        const data = [...(await twice.getData(true))];
+        const disposed = (await failure(session.run({ x: first.twice }))).message;
+        return { locations, early, data, after: twice.location, disposed };
+        """,
+        model=model,
+    )
+    assert results == {
+        "locations": ["gpu-buffer", "cpu"],
+        "early": "The tensor is on the GPU: await getData() for its elements.",
+        "data": [4, 8],
+        "after": "cpu",
+        "disposed": "input 'x': The tensor has been disposed.",
+    }
+
+
+def test_a_users_own_buffers_are_read_and_written(tab, model):
+    results = tab.run(
+        """
+        const session = await ks.InferenceSession.create(model, { preferredOutputLocation: "gpu-buffer" });
+        const device = await ks.env.webgpu.device;
+        const { COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
+        const tensorIn = (usage) => ks.Tensor.fromGpuBuffer(device.createBuffer({ size: 8, usage }), { dims: [1, 2] });
+        const read = async (source) => {
+            const staging = device.createBuffer({ size: 8, usage: MAP_READ | COPY_DST });
+            const encoder = device.createCommandEncoder();
+            encoder.copyBufferToBuffer(source, 0, staging, 0, 8);
+            device.queue.submit([encoder.finish()]);
+            await staging.mapAsync(GPUMapMode.READ);
+            return [...new Float32Array(staging.getMappedRange())];
+        };
+        const x = tensorIn(COPY_SRC | COPY_DST);
+        const twice = tensorIn(COPY_SRC | COPY_DST);
+        device.queue.writeBuffer(x.gpuBuffer, 0, new Float32Array([3, 4]));
+        const { negated } = await session.run({ x }, { twice, negated: null });
+        const refused = await failure(session.run({ x: tensorIn(COPY_DST) }));
+        return [await read(twice.gpuBuffer), await read(negated.gpuBuffer), refused.kind];
+        """,
+        model=model,
+    )
+    assert results == [[6, 8], [-3, -4], "invalid"]
+
+
+def test_inputs_come_from_an_archive_or_are_made_up(tab, site, model):
+    archive = io.BytesIO()
+    np.savez_compressed(archive, np.array([[1.5, 2.0]]))
+    from_file, made_up = tab.run(
+        """
+        const session = await ks.InferenceSession.create(model);
+        const file = new File([await (await fetch(archive)).blob()], "inputs.npz");
+        const summary = ({ feeds, notices }) => [feeds.x.type, [...feeds.x.data], notices];
+        return [summary(await session.makeUpInputs({ file })),
+                summary(await session.makeUpInputs({ dims: { rows: 2 }, values: { x: [7, 0.5] } }))];
+        """,
+        model=model,
+        archive=site.add("inputs.npz", archive.getvalue()),
+    )
+    assert from_file == [
+        "float32",
+        [1.5, 2],
+        ["converted input 'x' f64[1, 2] to the f32 that the model takes"],
+    ]
+    assert made_up[:2] == ["float32", [7, 0.5, 7, 0.5]]
+
+
+def test_a_worker_runs_a_model(tab, site, model):
+    script = b"""
+        import { InferenceSession, Tensor } from "/kernscope.js";
+        onmessage = async ({ data: model }) => {
+            const session = await InferenceSession.create(model);
+            postMessage((await session.run({ x: new Tensor("float32", [1, 2], [1, 2]) })).negated.data);
+        };
+    """
+    result = tab.run(
+        """
+        const worker = new Worker(script, { type: "module" });
+        worker.postMessage(model);
+        const { data } = await new Promise((resolve, reject) => Object.assign(worker, { onmessage: resolve, onerror: reject }));
+        worker.terminate();
+        return [...data];
+        """,
+        model=model,
+        script=site.add("worker.js", script),
+    )
+    assert result == [-1, -2]
 
 
 def test_a_profile_has_the_saved_fields_a_page_and_a_trace(tab, model):

@@ -131,8 +131,13 @@ function versionOf(response: Response): string | undefined {
 }
 
 export function fileName(url: URL): string {
-  const hasPath = url.protocol !== "blob:" && url.protocol !== "data:";
-  return hasPath ? url.pathname.slice(url.pathname.lastIndexOf("/") + 1) : "model";
+  if (url.protocol === "blob:" || url.protocol === "data:") return "model";
+  const encoded = url.pathname.slice(url.pathname.lastIndexOf("/") + 1);
+  try {
+    return decodeURIComponent(encoded);
+  } catch {
+    return encoded;
+  }
 }
 
 export function resolveUrl(address: string | URL): URL {

@@ -6,9 +6,10 @@ use std::{env, fs, process::Command};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::cargo::{self, name};
-use crate::package;
+use crate::node::NodeTools;
 use crate::process::{Run, command, root};
 use crate::python::Python;
+use crate::{browser, package, web};
 
 const COMMAND: &str = "kernscope-cli";
 const MODEL: &str = "hf:Xenova/all-MiniLM-L6-v2";
@@ -41,7 +42,8 @@ pub(crate) fn run() -> Result<()> {
         .and_then(|()| package_all(&outside))
         .and_then(|()| use_library(&outside))
         .and_then(|()| install_wheel(&outside))
-        .and_then(|()| install_with_pip_from_git(&outside));
+        .and_then(|()| install_with_pip_from_git(&outside))
+        .and_then(|()| use_npm_package(&outside));
     checked.with_context(|| format!("the files are kept in {}", outside.display()))?;
     Ok(fs::remove_dir_all(outside)?)
 }
@@ -98,6 +100,16 @@ fn install_with_pip_from_git(outside: &Path) -> Result<()> {
         .args(["install", "--quiet", &url])
         .run()?;
     use_package(outside, &python)
+}
+
+fn use_npm_package(outside: &Path) -> Result<()> {
+    web::build(&NodeTools::ensure()?)?;
+    browser::ensure_chromium()?;
+    Python::ensure()?
+        .module("pytest")
+        .args(["tests/npm", "--basetemp"])
+        .arg(outside.join("npm"))
+        .run()
 }
 
 fn use_package(outside: &Path, python: &Python) -> Result<()> {

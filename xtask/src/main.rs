@@ -61,8 +61,8 @@ Tasks:
       Write the Python package's wheel to target/wheels/
   web [--serve]
       Write the browser's package and page to target/web/; --serve then opens the page on loopback
-  web-test [FILTER]
-      Build those, and test them in a headless Chromium
+  web-test [--whole-suite] [FILTER]
+      Build those, and test them in a headless Chromium; --whole-suite runs all of ONNX's node cases, not a sample
   runtimes [FILTER]
       Run repaired and reduced models in ONNX's reference evaluator and in ONNX Runtime
   screenshot PAGE.html PICTURE.png [--dark] [--through SECTION]
@@ -70,7 +70,7 @@ Tasks:
   mutation [--seed N] [--count N]
       Run damaged copies of the cases, none of which may panic or hang
   install
-      Package each crate, and run MiniLM outside the checkout with the installed command, a new project and pip
+      Package each crate, and run MiniLM outside the checkout with the installed command, a new project, pip and npm
   zoo [--device NAME] [--seeded] [FILTER]
       Compare real models with ONNX Runtime; --seeded exports them with made-up weights.
       The filter `python` tests the Python package with PyTorch and with programs written for ONNX Runtime
@@ -138,7 +138,7 @@ fn perform(task: &str, words: &[String]) -> Result<()> {
             if options.serve { web::serve() } else { Ok(()) }
         }
         "web-test" => {
-            let options = options(&["FILTER"])?;
+            let options = options(&["--whole-suite", "FILTER"])?;
             let python = Python::ensure()?;
             fixtures::ensure(&python)?;
             web::build(&NodeTools::ensure()?)?;

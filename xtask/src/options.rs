@@ -13,6 +13,7 @@ pub(crate) struct Options {
     pub(crate) seeded: bool,
     pub(crate) debug: bool,
     pub(crate) serve: bool,
+    pub(crate) whole_suite: bool,
     pub(crate) seed: Option<u64>,
     pub(crate) count: Option<u64>,
 }
@@ -43,6 +44,7 @@ impl Options {
                 "--rewrite" => options.rewrite = true,
                 "--debug" => options.debug = true,
                 "--serve" => options.serve = true,
+                "--whole-suite" => options.whole_suite = true,
                 "--seeded" => options.seeded = true,
                 "--seed" => options.seed = Some(number(value()?)?),
                 "--count" => options.count = Some(number(value()?)?),

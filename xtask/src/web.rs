@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::browser;
 use crate::cargo::{self, name};
 use crate::node::NodeTools;
 use crate::options::Options;
 use crate::process::{Run, command, root};
 use crate::python::{self, Python};
 use crate::wasm::WasmToolchain;
+use crate::{browser, conformance};
 
 const BINDINGS: &str = "kernscope-web";
 const BINDGEN: &str = "web/bindgen/Cargo.toml";
@@ -69,8 +69,12 @@ pub(crate) fn lint_bindings() -> Result<()> {
 /// Tests the folder as it was last built.
 pub(crate) fn test(python: &Python, options: &Options) -> Result<()> {
     browser::ensure_chromium()?;
+    conformance::suite(python)?;
     let mut pytest = python.module("pytest");
     pytest.arg("tests/web");
+    if options.whole_suite {
+        pytest.arg("--whole-suite");
+    }
     if let Some(filter) = &options.filter {
         pytest.args(["-k", filter]);
     }

@@ -73,7 +73,9 @@ impl Recorder {
         let Some(Ok(trips)) = constant.map(Tensor::item::<i64>) else {
             return false;
         };
-        let nodes = (trips.max(0) as usize).saturating_mul(1 + repetition.body_nodes);
+        let nodes = usize::try_from(trips.max(0))
+            .unwrap_or(usize::MAX)
+            .saturating_mul(1 + repetition.body_nodes);
         repetition.condition != LoopCondition::Changing && nodes <= MAX_UNROLLED_NODES
     }
 

@@ -82,7 +82,7 @@ fn repeat(node: &OnnxNode) -> Result<Vec<Value>> {
             } else {
                 format!("it runs {trip_count} times")
             };
-            body.check_iterations((trip_count - 1) as usize)
+            body.check_iterations(usize::try_from(trip_count - 1).unwrap_or(usize::MAX))
                 .map_err(|error| error.at(cause))?;
         }
         let number = node.constant(HostTensor::new(&[iteration], [])?)?;

@@ -94,7 +94,8 @@ fn one_hot(node: &OnnxNode) -> Result<Tensor> {
 
     let index = indices.unsqueeze(axis)?.cast(DType::I64)?;
     let axis = index.shape().axis(axis)?;
-    let spread = index.broadcast_to(index.shape().with(axis, depth as usize))?;
+    let depth_size = usize::try_from(depth).unwrap_or(usize::MAX);
+    let spread = index.broadcast_to(index.shape().with(axis, depth_size))?;
     let position = positions_along(&spread, axis, DType::I64)?;
     let is_on = index.eq(&position)?.or(index.eq(position.sub(depth)?)?)?;
     is_on.select(values.slice(0, 1..)?, values.slice(0, ..1)?)

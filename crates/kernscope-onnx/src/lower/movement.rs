@@ -46,7 +46,9 @@ fn slice(node: &OnnxNode) -> Result<Tensor> {
         let step = steps[index];
         let length = x.shape()[x.shape().axis(axis)?];
         let range = covered(length, starts[index], ends[index], step);
-        x = x.slice_by(axis, range, step as isize)?;
+        // In WebAssembly an `isize` has 32 bits. A step past those takes one entry, whatever its size.
+        let stride = step.clamp(-isize::MAX as i64, isize::MAX as i64) as isize;
+        x = x.slice_by(axis, range, stride)?;
     }
     Ok(x)
 }

@@ -91,7 +91,8 @@ fn batches<'a, 'w>(weights: &'a [&'w Weight]) -> impl Iterator<Item = &'a [&'w W
     let mut bytes = 0;
     weights.split_inclusive(move |weight| {
         bytes += weight.ty().bytes();
-        let is_full = bytes >= BATCH_BYTES;
+        // A browser has one thread, so a batch would gain nothing, and would wait for its last weight to arrive.
+        let is_full = bytes >= BATCH_BYTES || cfg!(target_family = "wasm");
         if is_full {
             bytes = 0;
         }

@@ -95,7 +95,9 @@ impl Drop for GpuStorage {
 
 /// Fails for a tensor that would take too many chunks.
 pub(crate) fn check_size(size: usize, chunk_bytes: usize) -> Result<()> {
-    let limit = chunk_bytes.saturating_mul(MAX_CHUNKS);
+    let limit = chunk_bytes
+        .saturating_mul(MAX_CHUNKS)
+        .min(isize::MAX as usize);
     if size > limit {
         bail!(
             OutOfMemory,

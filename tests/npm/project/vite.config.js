@@ -1,0 +1,5 @@
+// @ts-check
+
+export default {
+  resolve: { alias: { "onnxruntime-web/webgpu": "kernscope" } },
+};
