@@ -5,7 +5,9 @@ graph, a Piper voice, and the packages of benchmarking/requirements.txt. llama.c
 `llama-bench`, built with Vulkan, is on the PATH. The language models take 18 GB of disk. The section
 `python` imports the package, from a wheel that is installed or unpacked on the PYTHONPATH.
 A peer that cannot run leaves gaps in the tables. The section `pages` needs no GPU, and is left out where
-there is no Chromium. Each table names the machine that it was measured on.
+there is no Chromium. The section `browser` needs no release build, but Chromium on the PATH or in CHROMIUM,
+the folder that `cargo xtask web` writes, and onnxruntime-web. It refuses a software adapter.
+Each table names the machine that it was measured on.
 The exit status is 1 if Kernscope fails, or if one of its results is wrong.
 """
 
@@ -30,10 +32,13 @@ from benchmarking import (
     workloads,
 )
 from benchmarking.bench import Bench
+from benchmarking.in_browser import BrowserRuntimes
 from benchmarking.isolation import Peer, processes
+from benchmarking.job_server import JobError
 from benchmarking.kernscope import Kernscope
 from benchmarking.report import Report
 from benchmarking.sections import (
+    browser,
     checking,
     compiled,
     decoding,
@@ -67,19 +72,32 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "new-lengths": startup.new_lengths,
     "overhead": kernels.overhead,
     "python": python_package.run,
+    "browser": browser.run,
     "pages": pages.run,
 }
 BESIDE_TORCH = {"matmuls", "bandwidth", "models", "recurrent", "decoding", "language-models"}
-WITHOUT_GPU = {"pages"}
+WITHOUT_NATIVE_GPU = {"browser", "pages"}
 # The sections that need the workloads of each batch size.
-SECTIONS_BY_BATCH = {1: {"models", "first-results", "new-lengths", "python"}, 32: {"models", "checking"}}
+SECTIONS_BY_BATCH = {
+    1: {"models", "first-results", "new-lengths", "python", "browser"},
+    32: {"models", "checking", "browser"},
+}
 PREPARING_PROCESSES = 10
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)} (all)")
-    parser.add_argument("--binaries", type=Path, required=True, help="has kernscope and the *_speed examples")
+    parser.add_argument(
+        "--binaries", type=Path, default="target/release", help="has kernscope and the *_speed examples"
+    )
+    parser.add_argument("--web", type=Path, default="target/web", help="what `cargo xtask web` writes")
+    parser.add_argument(
+        "--ort-web",
+        type=Path,
+        default="target/bench-web/node_modules/onnxruntime-web/dist",
+        help="its folder dist",
+    )
     parser.add_argument(
         "--minilm", type=Path, required=True, help="its model.onnx, whose matrices may be empty"
     )
@@ -115,6 +133,7 @@ def set_up(arguments: argparse.Namespace, kernscope: Kernscope, report: Report) 
     streaming = [node for node in streaming if only.search(node.name)]
     return Bench(
         kernscope=kernscope,
+        browser=BrowserRuntimes(arguments.web, arguments.ort_web),
         ort=Peer("ONNX Runtime WebGPU", ort_webgpu.MODULES),
         torch=Peer("PyTorch", torch_cuda.MODULES if sections & BESIDE_TORCH else []),
         workloads=[workload for workload in needed if only.search(workload.name)],
@@ -132,7 +151,7 @@ def set_up(arguments: argparse.Namespace, kernscope: Kernscope, report: Report) 
 
 def start_report(arguments: argparse.Namespace, kernscope: Kernscope) -> Report:
     """Begins with the machine's devices and their peaks, unless no chosen section uses them."""
-    if set(arguments.sections) <= WITHOUT_GPU:
+    if set(arguments.sections) <= WITHOUT_NATIVE_GPU:
         return Report(arguments.write, machine.caption("No GPU"))
     devices = kernscope.call("kernscope", "devices")
     report = Report(arguments.write, machine.caption(machine.default_adapter(devices)))
@@ -172,6 +191,12 @@ def main() -> int:
     start = time.monotonic()
     kernscope = Kernscope(arguments.binaries.resolve())
     bench = set_up(arguments, kernscope, start_report(arguments, kernscope))
+    if arguments.sections == ["browser"]:
+        # A refusal should not have to wait for the models.
+        try:
+            print(f"measuring in {bench.browser.gpu}", file=sys.stderr)
+        except JobError as error:
+            sys.exit(f"error: {error}")
 
     with processes(PREPARING_PROCESSES) as pool:
         jobs = start_preparing(bench, arguments, pool)

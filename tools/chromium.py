@@ -4,8 +4,10 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from playwright.sync_api import Browser, sync_playwright
+if TYPE_CHECKING:
+    from playwright.sync_api import Browser
 
 # Playwright's own flags already turn off Chromium's background networking, updates and sync.
 FLAGS = ["--disable-gpu", "--disable-quic"]
@@ -22,7 +24,10 @@ def find_program() -> str:
 
 
 @contextmanager
-def headless(webgpu: bool = False) -> Iterator[Browser]:
+def headless(webgpu: bool = False) -> Iterator["Browser"]:
+    # A machine that only times the GPU finds its Chromium here, and may lack Playwright.
+    from playwright.sync_api import sync_playwright
+
     program = find_program()
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=WEBGPU_FLAGS if webgpu else FLAGS)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from benchmarking.in_browser import BrowserRuntimes
 from benchmarking.isolation import Peer
 from benchmarking.kernscope import Kernscope
 from benchmarking.language_model import LanguageModel
@@ -17,6 +18,7 @@ from benchmarking.workloads import Workload
 @dataclass(frozen=True)
 class Bench:
     kernscope: Kernscope
+    browser: BrowserRuntimes
     ort: Peer
     torch: Peer
     workloads: list[Workload]

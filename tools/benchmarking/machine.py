@@ -7,6 +7,8 @@ import re
 from pathlib import Path
 
 STARTED = datetime.datetime.now(datetime.UTC)
+# Where NVIDIA's driver, Mesa and everything else keep compiled shaders.
+SHADER_CACHE_VARIABLES = ["__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR", "XDG_CACHE_HOME"]
 
 
 def caption(device: str) -> str:

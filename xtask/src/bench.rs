@@ -3,9 +3,10 @@
 use anyhow::{Context, Result};
 
 use crate::cargo::Executables;
+use crate::node::NodeTools;
 use crate::process::{Run, root};
 use crate::python::Python;
-use crate::{fixtures, package, stamp};
+use crate::{browser, fixtures, package, stamp, web};
 
 /// The files that the benchmark's models are made from. When one changes, the models are made again.
 const MODEL_SOURCES: [&str; 11] = [
@@ -21,6 +22,8 @@ const MODEL_SOURCES: [&str; 11] = [
     "tools/benchmarking/workloads.py",
     "tools/benchmarking/requirements.txt",
 ];
+
+const ONNXRUNTIME_WEB: &str = "onnxruntime-web@1.31.1";
 
 /// `words` go to the script, which knows the sections.
 pub(crate) fn run(words: &[String]) -> Result<()> {
@@ -40,6 +43,10 @@ pub(crate) fn run(words: &[String]) -> Result<()> {
     let sources = MODEL_SOURCES.map(|file| root().join(file));
     stamp::refresh(&models, &sources, || Ok(()))?;
 
+    if names_no_section(words) || words.iter().any(|word| word == "browser") {
+        prepare_browser()?;
+    }
+
     let mut script = python.script("tools/benchmark.py");
     script.args(["--minilm", "target/fixtures/minilm/model.onnx"]);
     script.arg("--models").arg(models);
@@ -50,4 +57,22 @@ pub(crate) fn run(words: &[String]) -> Result<()> {
         script.args(["--write", "docs/performance.md"]);
     }
     script.args(words).run()
+}
+
+/// Then all sections are measured.
+fn names_no_section(words: &[String]) -> bool {
+    match words {
+        [] => true,
+        [option] => option.starts_with("--only="),
+        [option, _regex] => option == "--only",
+        _ => false,
+    }
+}
+
+/// Puts the package and its peer where the script looks for them.
+fn prepare_browser() -> Result<()> {
+    browser::ensure_chromium()?;
+    let node = NodeTools::ensure()?;
+    web::build(&node)?;
+    node.install_apart(ONNXRUNTIME_WEB, &root().join("target/bench-web"))
 }

@@ -2,6 +2,7 @@
 //! browser's build needs.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -39,6 +40,15 @@ impl NodeTools {
     /// Compiles the TypeScript of a folder, as its `tsconfig.json` says.
     pub(crate) fn compile(&self, folder: &str) -> Result<()> {
         self.program("tsc").args(["--project", folder]).run()
+    }
+
+    /// Installs a `NAME@VERSION` that the checks do not need, into the `node_modules` of a folder.
+    pub(crate) fn install_apart(&self, package: &str, folder: &Path) -> Result<()> {
+        command(NPM)
+            .args(["install", "--ignore-scripts", "--no-audit", "--no-fund"])
+            .args([package, "--prefix"])
+            .arg(folder)
+            .run()
     }
 
     /// Checks that the pages carry the published files of the version that `package.json` pins.

@@ -66,6 +66,9 @@ fn check_scripts() -> Result<Environments> {
     step("Fixtures", || fixtures::ensure(&python))?;
     step("Clippy for WebAssembly", web::lint_bindings)?;
     step("The browser's build", || web::build(&node))?;
+    step("The benchmark's JavaScript types", || {
+        node.compile("tools/benchmarking/browser_jobs")
+    })?;
     Ok(Environments {
         tools: python,
         package: package_python,

@@ -3,6 +3,7 @@
 Time is the CPU time of the page's thread, which a busy machine hardly changes.
 """
 
+import importlib
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+import chromium
 from benchmarking import machine
 from benchmarking.bench import Bench
 from benchmarking.kernscope import Kernscope
@@ -33,8 +35,7 @@ ZOOM_KEYS = ["+", "Shift+ArrowRight", "-"] * 3 + ["+"]
 def run(bench: Bench) -> None:
     # A machine that only times the GPU may lack both Playwright and Chromium.
     try:
-        import chromium
-
+        importlib.import_module("playwright")
         chromium.find_program()
     except (ImportError, SystemExit) as error:
         print(f"notice: the pages were not measured: {error}", file=sys.stderr)

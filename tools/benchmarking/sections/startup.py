@@ -7,11 +7,10 @@ import tempfile
 from benchmarking import ort_webgpu
 from benchmarking.bench import Bench
 from benchmarking.isolation import Peer
+from benchmarking.machine import SHADER_CACHE_VARIABLES
 from benchmarking.report import Cells, number
 from benchmarking.workloads import TOKENS, Workload
 
-# Where NVIDIA's driver, Mesa and everything else keep compiled shaders.
-CACHE_VARIABLES = ["__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR", "XDG_CACHE_HOME"]
 NEW_LENGTHS = [100, 37, 64, 7, 2, 129, 200, 256, 333, 512]
 
 
@@ -44,7 +43,7 @@ def first_result_cells(bench: Bench, workload: Workload) -> Cells:
     cells = workload.cells[:2]
     for start in ours, theirs:
         with tempfile.TemporaryDirectory() as caches:
-            environment = dict.fromkeys(CACHE_VARIABLES, caches)
+            environment = dict.fromkeys(SHADER_CACHE_VARIABLES, caches)
             cold_ms = start(environment)
             warm_ms = start(environment)
         cells += [number(cold_ms, ".0f"), number(warm_ms, ".0f")]
@@ -55,7 +54,7 @@ def new_lengths(bench: Bench) -> None:
     for workload in at_batch_one(bench):
         if (workload.network, workload.precision) == ("minilm", "f32"):
             with tempfile.TemporaryDirectory() as caches:
-                environment = dict.fromkeys(CACHE_VARIABLES, caches)
+                environment = dict.fromkeys(SHADER_CACHE_VARIABLES, caches)
                 rows = [[name, *length_cells(bench, workload, environment)] for name in ("Empty", "Warm")]
             header = ["Caches", "Median extra ms", "Worst", *(f"{length} tokens" for length in NEW_LENGTHS)]
             bench.report.table("new-lengths", header, rows)
