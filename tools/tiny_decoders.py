@@ -87,9 +87,6 @@ MODELS = {
     "grouped": GROUPED,
     "borrowing": BORROWING,
     "no_mask": GROUPED.replace("int64[1, total] attention_mask, ", "").replace("attention_mask", "input_ids"),
-    "no_positions": APPENDING.replace("int64[1, new] position_ids, ", "").replace(
-        "position_ids", "input_ids"
-    ),
     "unknown_input": APPENDING.replace("position_ids", "token_type_ids"),
     "no_present": GROUPED.replace("present.0.value", "next_value"),
     "fixed_cache": GROUPED.replace("2, past, 8", "2, 32, 8"),

@@ -47,11 +47,11 @@ fn with_growing_cache(name: &str, chunks: &[&[i64]]) -> Result<Vec<Tensor>> {
 
 #[test]
 fn logits_are_those_of_a_growing_cache_across_doublings() {
-    // From a capacity of four, a single token and then a chunk of three each overflow.
-    let chunks: [&[i64]; 7] = [&[7, 31, 2], &[49], &[0], &[18], &[5], &[40, 9, 26], &[11]];
+    // From a capacity of two, a single token and then a chunk each overflow.
+    let chunks: [&[i64]; 7] = [&[7], &[31], &[2], &[49, 0, 18], &[5], &[40, 9, 26], &[11]];
     on_both(|device| {
         for name in ["appending", "grouped", "borrowing"] {
-            let mut decoder = Decoder::with_capacity(&load(device, name)?, 4)?;
+            let mut decoder = Decoder::with_capacity(&load(device, name)?, 2)?;
             for (tokens, expected) in chunks.iter().zip(with_growing_cache(name, &chunks)?) {
                 SAME_SUMS.check(&decoder.feed(tokens)?.to_host()?, &expected.to_host()?)?;
             }
@@ -125,7 +125,6 @@ fn a_bad_prompt_is_one_error() {
 fn a_model_that_padding_could_change_is_refused() -> Result<()> {
     for (name, expected) in [
         ("no_mask", "it has no input 'attention_mask'"),
-        ("no_positions", "it has no input 'position_ids'"),
         (
             "unknown_input",
             "its input 'token_type_ids' has no known meaning",

@@ -21,9 +21,9 @@ mod compile;
 mod create;
 #[cfg(feature = "onnx")]
 mod debug;
-#[cfg(feature = "onnx")]
-mod decoder;
 mod device;
+#[cfg(feature = "onnx")]
+mod generation;
 #[cfg(feature = "onnx")]
 mod made_up;
 #[cfg(feature = "onnx")]
@@ -38,9 +38,12 @@ mod profiling;
 pub use compile::{Compiled, infer_types};
 #[cfg(feature = "onnx")]
 pub use debug::{Repair, RepairFigures, Reproducer};
-#[cfg(feature = "onnx")]
-pub use decoder::Decoder;
 pub use device::Device;
+#[cfg(feature = "onnx")]
+pub use generation::{
+    Decoder, GeneratedToken, Generation, GenerationOptions, LanguageModel, LanguageModelParts,
+    ModelCall, Prompt, SequenceEnd, Sequences,
+};
 #[cfg(feature = "onnx")]
 pub use kernscope_debug::{
     DebugOptions, Diagnosis, Finding, FindingKind, InputValue, Occurrence, Reference,

@@ -35,7 +35,7 @@ fn widen_and_scale(x: &HostTensor, factor: Scalar) -> Result<HostTensor> {
     elementwise::map(&scale, std::slice::from_ref(&wide), wide.ty())
 }
 
-/// `rest` holds the masks, or the ranges of keys.
+/// `rest` holds the masks, and then any ranges of keys.
 fn weigh(dot_products: HostTensor, rest: &[HostTensor], scoring: &Scoring) -> Result<HostTensor> {
     let ty = dot_products.ty().clone();
     let key_axis = ty.shape.rank() - 1;
@@ -43,10 +43,9 @@ fn weigh(dot_products: HostTensor, rest: &[HostTensor], scoring: &Scoring) -> Re
     let keys = ty.shape[key_axis];
     let (masks, ranges) = if scoring.has_ranges {
         let pairs = View::Broadcast(ty.shape.with(key_axis, 2));
-        (
-            &[][..],
-            Some(movement::view(&pairs, &rest[0])?.to_vec::<i32>()?),
-        )
+        let (masks, ranges) = rest.split_at(rest.len() - 1);
+        let ranges = movement::view(&pairs, &ranges[0])?.to_vec::<i32>()?;
+        (masks, Some(ranges))
     } else {
         (rest, None)
     };
@@ -62,7 +61,7 @@ fn weigh(dot_products: HostTensor, rest: &[HostTensor], scoring: &Scoring) -> Re
     let inputs = [&[dot_products], masks].concat();
     let mut scores = elementwise::map(&scoring.expr(ty.dtype), &inputs, &ty)?;
     if scoring.causal || scoring.has_ranges {
-        let hidden = if scoring.has_masks() {
+        let hidden = if scoring.causal && scoring.has_masks() {
             f32::MIN
         } else {
             f32::NEG_INFINITY

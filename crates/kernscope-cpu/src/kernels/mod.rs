@@ -1,6 +1,7 @@
 //! Each op as a function of dense host tensors.
 
 mod attention;
+mod cutoff;
 mod elements;
 mod elementwise;
 mod int8;
@@ -56,6 +57,7 @@ fn compute(op: &Op, inputs: &[HostTensor], types: &[TensorType]) -> Result<Vec<H
         Op::Scan(op) => rows::scan(&inputs[0], op.reduction, op.axis),
         Op::ArgSort(op) => rows::arg_sort(&inputs[0], op.axis, op.descending),
         Op::TopK(op) => rows::top_k(op, &inputs[0]),
+        Op::Cutoff(_) => cutoff::cutoff(inputs, ty),
         Op::MatMul(_) => matmul::matmul(&inputs[0], &inputs[1], ty),
         Op::QuantisedMatMul(op) => matmul::quantised_matmul(inputs, op.bits, ty),
         Op::Int8MatMul(_) => int8::matmul(&inputs[0], &inputs[1], ty),

@@ -160,9 +160,11 @@ pub(super) fn spread(
         // Every code depends on the range of all the values.
         Op::DynamicQuantise(_) => everywhere(levels),
         // Nothing finer is known of these.
-        Op::Range(_) | Op::NonMaxSuppression(_) | Op::TensorStatistics(_) | Op::Custom(_) => {
-            everywhere(levels)
-        }
+        Op::Range(_)
+        | Op::Cutoff(_)
+        | Op::NonMaxSuppression(_)
+        | Op::TensorStatistics(_)
+        | Op::Custom(_) => everywhere(levels),
         // Only plans store the channels last or pack codes, and composite ops have been split up.
         Op::Pool(_)
         | Op::Conv(_)

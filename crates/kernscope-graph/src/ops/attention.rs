@@ -36,9 +36,9 @@ pub struct Scoring {
     /// Whether query `i` sees only the keys up to `i`. Beside a mask, the later keys get the least finite `f32` as
     /// their score, so they count in a row that is masked whole. Without one they take no part.
     pub causal: bool,
-    /// Whether the values are followed by `i32[..., queries, 2]`: for each query its first key, and the key after its
+    /// Whether the last input is `i32[..., queries, 2]`: for each query its first key, and the key after its
     /// last. Other keys take no part, and a query with none gives zeros. Neither bound may fall from one query to the
-    /// next. Ranges take the place of masks and of `causal`.
+    /// next. Ranges take the place of `causal`.
     pub has_ranges: bool,
     /// Whether a row whose softmax is NaN has weights of zero instead.
     pub zero_nan: bool,
@@ -114,7 +114,9 @@ impl Definition for Attention {
         Signature {
             name: "Attention",
             kind: OpKind::Other,
-            inputs: if self.scoring.has_masks() {
+            inputs: if self.scoring.has_masks() && self.scoring.has_ranges {
+                &["q", "k", "v", "mask", "ranges"]
+            } else if self.scoring.has_masks() {
                 &["q", "k", "v", "mask"]
             } else if self.scoring.has_ranges {
                 &["q", "k", "v", "ranges"]
@@ -146,12 +148,12 @@ impl Definition for Attention {
         let scores = matmul_type(q, &transposed_keys)
             .map_err(|error| error.at("queries × transposed keys"))?;
         let masks = if self.scoring.has_ranges {
-            let [ranges] = rest else {
+            let [masks @ .., ranges] = rest else {
                 return Err(wrong_count("Attention", inputs));
             };
             ensure!(!self.scoring.causal, "it is causal and has ranges of keys");
             check_ranges(ranges, &scores)?;
-            &[]
+            masks
         } else {
             rest
         };

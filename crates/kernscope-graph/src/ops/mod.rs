@@ -10,6 +10,7 @@ mod checks;
 mod convolution;
 mod cost;
 mod custom;
+mod cutoff;
 mod definition;
 mod detection;
 mod elementwise;
@@ -35,6 +36,7 @@ pub use attributes::{Attribute, Attributes};
 pub use convolution::{Conv, ConvTranspose};
 pub use cost::Cost;
 pub use custom::{Custom, CustomOp};
+pub use cutoff::Cutoff;
 use definition::Definition;
 pub use definition::{InputAxes, OpKind, Rounding};
 pub use detection::NonMaxSuppression;
@@ -114,6 +116,8 @@ ops! {
     ArgSort(ArgSort),
     /// The start of that order.
     TopK(TopK),
+    /// The value down to which a row's greatest elements reach a given weight.
+    Cutoff(Cutoff),
     /// Matrix multiplication.
     MatMul(MatMul),
     /// Matrix multiplication with packed weights.

@@ -24,6 +24,11 @@ pub fn handle<'t, Handle: Any>(tensor: &'t Tensor, builder: &dyn Builder) -> Opt
     tensor.0.handle.downcast_ref()
 }
 
+/// A number that the tensor's clones share, and that no other tensor has while one of them lives.
+pub fn identity(tensor: &Tensor) -> usize {
+    Arc::as_ptr(&tensor.0).addr()
+}
+
 /// Whether the tensor is a placeholder inside a function that is being recorded.
 pub fn is_recorded(tensor: &Tensor) -> bool {
     tensor.0.builder.records()

@@ -97,7 +97,8 @@ impl Parts {
         attention: &ops::Attention,
         inputs: &[&Tensor],
     ) -> Result<Tensor> {
-        let [q, k, v, ranges] = [inputs[0], inputs[1], inputs[2], inputs[3]];
+        let (operands, ranges) = inputs.split_at(inputs.len() - 1);
+        let [q, k, ranges] = [operands[0], operands[1], ranges[0]];
         let keys = k.shape()[k.rank() - 2];
         let positions =
             HostTensor::from_scalars(TensorType::new(DType::I32, [keys]), 0..keys as i64)?;
@@ -108,10 +109,12 @@ impl Parts {
 
         let mut scoring = attention.scoring.clone();
         let hidden = Arg::Constant(f32::MIN.into(), q.dtype());
-        let hide = Expr::new(Function::Select, [Arg::Input(1), Arg::Input(0), hidden]);
+        let is_visible = Arg::Input(scoring.adjustment.arity());
+        let hide = Expr::new(Function::Select, [is_visible, Arg::Input(0), hidden]);
         scoring.adjustment = hide.after(scoring.adjustment);
         scoring.has_ranges = false;
-        let result = self.apply(ops::Attention { scoring, heads: 0 }, &[q, k, v, &visible])?;
+        let masked = [operands, &[&visible]].concat();
+        let result = self.apply(ops::Attention { scoring, heads: 0 }, &masked)?;
         self.move_queries(attention, &first.lt(&end)?.select(&result, 0)?)
     }
 

@@ -7,8 +7,8 @@ use kernscope_tensor::Result;
 use crate::codegen::{Candidate, LaunchPlanner};
 use crate::device::Capabilities;
 use crate::kernels::{
-    attention, dynamic_update_slice, indexing, int8, map, matmul, matrix_vector, movement, range,
-    recurrence, rows, scan, sort, suppression, tensor_statistics, windows,
+    attention, cutoff, dynamic_update_slice, indexing, int8, map, matmul, matrix_vector, movement,
+    range, recurrence, rows, scan, sort, suppression, tensor_statistics, windows,
 };
 
 /// Lists the ways in which a kernel can run a call, starting with the one that it takes without a tuner.
@@ -85,6 +85,7 @@ pub(crate) const KERNELS: &[KernelRow] = kernels! {
     Op::Scan(_) => scan::scan,
     Op::TopK(_) => sort::top_k,
     Op::ArgSort(_) | Op::TopK(_) => sort::arg_sort,
+    Op::Cutoff(_) => cutoff::cutoff,
     Op::Reduce(_) => rows::reduce_columns,
     Op::Reduce(_) => rows::reduce,
     Op::Reduce(ops::Reduce { reduction: Reduction::Mean, .. }) => rows::wide_mean,

@@ -1,6 +1,7 @@
 //! Recognises attention where a model spells it out, and takes into it the kernels that surround it.
 
 mod operands;
+mod ranges;
 mod reshapes;
 mod scores;
 mod spelled;

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use kernscope_graph::{Function, Node, NodeId, Op, ValueId, View, ops};
 use kernscope_tensor::{DType, Result};
 
+use super::ranges::BoundedScores;
 use super::reshapes::before_batch_reshapes;
 use super::scores::{self, OVERRIDDEN, SHARED, Scores};
 use crate::decomposition::decomposes;
@@ -55,7 +56,9 @@ fn fuse(rewriter: &mut Rewriter<'_>, softmax: NodeId, weighing: Option<Weighing>
     let Op::Softmax(ops::Softmax { axis }) = node.op else {
         return Err(Decline::NoMatch);
     };
-    let mut scores = scores::trace(matcher, node.inputs[0]).ok_or(Decline::NoMatch)?;
+    let bounded = BoundedScores::find(matcher, node.inputs[0]);
+    let unbounded = bounded.map_or(node.inputs[0], |bounded| bounded.scores);
+    let mut scores = scores::trace(matcher, unbounded).ok_or(Decline::NoMatch)?;
     // A classifier's matmul has a matrix of weights on its right, and nothing that it could be fused with.
     let (keys, _) = matcher.behind_views(scores.transposed_keys);
     if weighing.is_none() && matcher.graph.producer(keys).is_none() {
@@ -72,6 +75,7 @@ fn fuse(rewriter: &mut Rewriter<'_>, softmax: NodeId, weighing: Option<Weighing>
     ensure_operands_suit(matcher, &scores, &matcher.graph[weighing.matmul])?;
 
     scores.scoring.zero_nan = weighing.zero_nan;
+    scores.scoring.has_ranges = bounded.is_some();
     let op = Op::from(ops::Attention {
         scoring: scores.scoring.clone(),
         heads: 0,
@@ -79,7 +83,12 @@ fn fuse(rewriter: &mut Rewriter<'_>, softmax: NodeId, weighing: Option<Weighing>
     if decomposes(matcher.registry, &op) || matcher.registry.is_overridden(&op) {
         return Err(only_if(OVERRIDDEN));
     }
-    replace(&mut rewriter.editor(weighing.matmul), op, &scores)
+    let mut editor = rewriter.editor(weighing.matmul);
+    if let Some(bounded) = bounded {
+        let ranges = bounded.ranges(&mut editor, &scores.shape)?;
+        scores.inputs.push(ranges);
+    }
+    replace(&mut editor, op, &scores)
 }
 
 /// If the node is a matmul whose left operand comes from a softmax that nothing else uses: the softmax's result,

@@ -8,7 +8,7 @@ use crate::codegen::{CallBuffer, Placement, ShaderBuilder, ShaderTensor, WgslFil
 use crate::device::Capabilities;
 use crate::kernels::call::{bind_epilogue, broadcast, wrong_op};
 
-/// The masks or the ranges of keys follow the queries, the keys and the values among the inputs.
+/// The masks and then the ranges of keys follow the queries, the keys and the values among the inputs.
 const FIRST_MASK: usize = 3;
 
 /// The sizes and tensors of one call.
@@ -107,7 +107,7 @@ impl<'a> AttentionProblem<'a> {
             builder.load(&format!("mask{mask}"), &matrix);
         }
         if self.scoring.has_ranges {
-            builder.load("ranges", &self.input(FIRST_MASK, [queries, 2])?);
+            builder.load("ranges", &self.input(FIRST_MASK + masks, [queries, 2])?);
         }
         // The expression takes a score, which has the type of the values, and then the masks.
         let dtypes: Vec<_> = own_inputs[FIRST_MASK - 1..FIRST_MASK + masks]
