@@ -89,7 +89,8 @@ impl Kernel {
     /// Whether a model's operator, such as `Gemm`, is the kernel's main work, and not something fused into that.
     pub fn is_main_operator(&self, operator: &str) -> bool {
         match self.op.as_str() {
-            "MatMul" | "QuantisedMatMul" | "Int8MatMul" => {
+            "ExpertMatMul" => operator.contains("MoE"),
+            op if op.ends_with("MatMul") => {
                 operator.contains("MatMul") || operator.contains("Gemm")
             }
             "Int8Conv" => operator.contains("Conv"),

@@ -6,7 +6,7 @@ use kernscope_tensor::{DType, HostTensor, Layout, Result, Scalar, Shape, TensorT
 use super::elements::{element, from_f64s, generate, to_f64s};
 
 /// The rows of the result that one thread computes at a time.
-const BAND: usize = 128;
+pub(super) const BAND: usize = 128;
 
 /// An `f64` holds every integer up to this.
 const EXACT_IN_F64: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
@@ -63,50 +63,6 @@ pub(super) fn suits_f64(a: &HostTensor, b: &HostTensor, k: usize, ty: &TensorTyp
             .fold(0.0, f64::max)
     };
     greatest(a) * greatest(b) * (k as f64) < ty.dtype.range().1.to_f64().min(EXACT_IN_F64)
-}
-
-/// The weights are unpacked for a band of columns at a time, so that they never take much memory.
-pub(super) fn quantised_matmul(
-    inputs: &[HostTensor],
-    bits: usize,
-    ty: &TensorType,
-) -> Result<HostTensor> {
-    let a = &inputs[0];
-    let weights = &inputs[1];
-    let scales = to_f64s(&inputs[2])?;
-    let n = weights.shape()[0];
-    let blocks = weights.shape()[1];
-    let per_block = weights.shape()[2] * 8 / bits;
-    let m = ty.shape.elements() / n;
-    let k = a.shape()[a.shape().rank() - 1];
-    let unpack = |x: &HostTensor, column: usize, at: usize| {
-        let byte = x.bytes()[column * (x.bytes().len() / n) + at * bits / 8];
-        let mask = u8::MAX >> (8 - bits);
-        f64::from((byte >> (at * bits % 8)) & mask)
-    };
-    let zero_point = |column: usize, block: usize| match inputs.get(3) {
-        None => f64::from(1 << (bits - 1)),
-        Some(packed) if packed.dtype() == DType::U8 => unpack(packed, column, block),
-        Some(plain) => element(plain, column * blocks + block).to_f64(),
-    };
-
-    // The transposed result has the weights' columns as its rows.
-    let a = to_f64s(&a.view(&Layout::contiguous([m, k]).permute(&[1, 0])?)?)?;
-    let mut c = room_for(n * m)?;
-    c.resize(n * m, 0.0);
-    threads::try_for_each_chunk(&mut c, BAND * m, |band, c| {
-        let mut unpacked = room_for(c.len() / m * k)?;
-        for column in (band * BAND..).take(c.len() / m) {
-            for block in 0..blocks {
-                let zero = zero_point(column, block);
-                let scale = scales[column * blocks + block];
-                let block_range = block * per_block..k.min((block + 1) * per_block);
-                unpacked.extend(block_range.map(|at| (unpack(weights, column, at) - zero) * scale));
-            }
-        }
-        multiply(&unpacked, &a, c, m)
-    })?;
-    generate(ty, || |index| c[index % n * m + index / n].into())
 }
 
 /// For each matrix of the broadcast batch, the number of the operand's matrix that it uses.

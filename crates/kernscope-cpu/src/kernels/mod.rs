@@ -5,8 +5,10 @@ mod cutoff;
 mod elements;
 mod elementwise;
 mod int8;
+mod linear_attention;
 mod matmul;
 mod movement;
+mod packed;
 mod quantisation;
 mod recurrence;
 mod resample;
@@ -59,7 +61,8 @@ fn compute(op: &Op, inputs: &[HostTensor], types: &[TensorType]) -> Result<Vec<H
         Op::TopK(op) => rows::top_k(op, &inputs[0]),
         Op::Cutoff(_) => cutoff::cutoff(inputs, ty),
         Op::MatMul(_) => matmul::matmul(&inputs[0], &inputs[1], ty),
-        Op::QuantisedMatMul(op) => matmul::quantised_matmul(inputs, op.bits, ty),
+        Op::QuantisedMatMul(op) => packed::quantised_matmul(op, inputs, ty),
+        Op::ExpertMatMul(op) => packed::expert_matmul(op, inputs, ty),
         Op::Int8MatMul(_) => int8::matmul(&inputs[0], &inputs[1], ty),
         Op::Int8Conv(op) => int8::conv(&op.0, &inputs[0], &inputs[1], ty),
         Op::DynamicQuantise(_) => return int8::dynamic_quantise(&inputs[0], types),
@@ -76,6 +79,7 @@ fn compute(op: &Op, inputs: &[HostTensor], types: &[TensorType]) -> Result<Vec<H
         Op::Norm(op) => rows::norm(op, &inputs[0], ty),
         Op::GroupNorm(op) => rows::group_norm(op, &inputs[0], ty),
         Op::Attention(op) => attention::attention(op, inputs, ty),
+        Op::LinearAttention(op) => linear_attention::linear_attention(op, inputs, ty),
         Op::Recurrence(op) => recurrence::recurrence(op, inputs, ty),
         Op::NonMaxSuppression(_) => {
             suppression::non_max_suppression(&inputs[0], &inputs[1], &inputs[2], ty)

@@ -138,6 +138,19 @@ pub(super) fn spread(
             let rows = data.max_along([rank - 1])?;
             rows.broadcast(shape)?.join(&everywhere(&levels[1..])?)
         }
+        Op::ExpertMatMul(ref experts) => spread_through_experts(experts, values, levels, shape),
+        Op::LinearAttention(_) => {
+            let mut spread = Levels::filled(shape, 0)?;
+            for input in levels {
+                let heads = input.max_along(2..input.shape().rank())?;
+                spread = spread.join(
+                    &heads
+                        .reshape([shape[0], shape[1], 1, 1])?
+                        .broadcast(shape)?,
+                )?;
+            }
+            Ok(spread)
+        }
         Op::Pool(ops::Pool {
             ref slides,
             channels_last: false,
@@ -206,6 +219,32 @@ fn spread_resampled(
             .reshape(spread.shape().with(axis, shape[axis]))?;
     }
     spread.join(&Levels::filled(shape, greatest(&levels[1..]))?)
+}
+
+/// An element depends on its row, on the row's choice, and on its own column of the chosen expert alone.
+fn spread_through_experts(
+    op: &ops::ExpertMatMul,
+    values: &[HostTensor],
+    levels: &[Levels],
+    shape: &Shape,
+) -> Result<Levels> {
+    let choices = op.choices_input();
+    let experts = levels[1].shape()[0];
+    let n = levels[1].shape()[1];
+    let mut columns = Levels::filled(&[experts, n].into(), 0)?;
+    for input in &levels[1..choices] {
+        let of_columns = input.max_along(2..input.shape().rank())?;
+        columns = columns.join(&of_columns.reshape([experts, n])?)?;
+    }
+    let rows = levels[0].max_along([shape.rank() - 1])?;
+    let rows = rows.join(&levels[choices])?;
+    rows.broadcast(shape)?.map(|at, of_row| {
+        let choice = number_at(&values[choices], at / n) as i128;
+        match op.expert_index(choice, experts) {
+            Some(expert) => of_row.max(columns.as_slice()[expert * n + at % n]),
+            None => of_row,
+        }
+    })
 }
 
 /// A state depends on all the units of the steps before it in its own sequence, and on all the weights.

@@ -85,16 +85,93 @@ pub struct QuantisedMatMul {
     pub bits: usize,
     /// Whether zero points follow the activations, the weights and the scales.
     pub zero_points: bool,
+    /// What the codes stand for.
+    pub coding: WeightCoding,
+}
+
+/// How a packed code becomes a weight. All but [`WeightCoding::Uniform`] take a table as the op's last input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum WeightCoding {
+    /// `(code - zero point) × scale`, by the block in which the code lies.
+    Uniform,
+    /// The same, by the block that a table of `i32[k]` names for the code's row, as GPTQ's reordering needs. A block
+    /// that is out of range stands for the nearest one.
+    Indexed,
+    /// `table[code] × scale`, with a table of `f32[16]`. As in bitsandbytes, the codes have four bits, and the first of
+    /// a byte has its high bits.
+    Codebook,
 }
 
 impl QuantisedMatMul {
     fn input_names(&self) -> &'static [&'static str] {
-        if self.zero_points {
-            &["a", "weights", "scales", "zero_points"]
-        } else {
-            &["a", "weights", "scales"]
+        match (self.coding, self.zero_points) {
+            (WeightCoding::Uniform, false) => &["a", "weights", "scales"],
+            (WeightCoding::Uniform, true) => &["a", "weights", "scales", "zero_points"],
+            (_, false) => &["a", "weights", "scales", "table"],
+            (_, true) => &["a", "weights", "scales", "zero_points", "table"],
         }
     }
+
+    fn check_table(&self, table: &TensorType, k: usize, block_bytes: usize) -> Result<()> {
+        let expected = match self.coding {
+            WeightCoding::Uniform => return Ok(()),
+            WeightCoding::Indexed => {
+                ensure!(
+                    block_bytes.is_multiple_of(4),
+                    "indexed blocks must be whole words, but have {block_bytes} bytes"
+                );
+                TensorType::new(DType::I32, [k])
+            }
+            WeightCoding::Codebook => {
+                ensure!(
+                    self.bits == 4 && !self.zero_points,
+                    "a codebook takes codes of 4 bits, and no zero points"
+                );
+                TensorType::new(DType::F32, [16])
+            }
+        };
+        ensure!(*table == expected, "the table is {table}, not {expected}");
+        Ok(())
+    }
+}
+
+/// Checks that `weights` holds `k` codes of `bits` for each entry of its leading axes, and gives the shape of its scales.
+pub(super) fn packed_blocks(a: &TensorType, weights: &TensorType, bits: usize) -> Result<Shape> {
+    ensure!(
+        [2, 4, 8].contains(&bits),
+        "weights have 2, 4 or 8 bits, not {bits}"
+    );
+    let Some(k) = a.shape.last() else {
+        bail!(Invalid, "{a} has no axis to sum over");
+    };
+    let (DType::U8, &[.., _, blocks, bytes @ (1..)]) = (weights.dtype, &weights.shape[..]) else {
+        bail!(
+            Invalid,
+            "the weights {weights} are not u8[columns, blocks, bytes]"
+        );
+    };
+    let needed = k.div_ceil(bytes * 8 / bits);
+    ensure!(
+        blocks == needed,
+        "{a} needs {needed} blocks of {bits}-bit weights, but they are {weights}"
+    );
+    Ok(weights.shape[..weights.shape.rank() - 1].into())
+}
+
+/// Zero points are like the scales, or packed like the weights.
+pub(super) fn check_zero_points(
+    zeros: &TensorType,
+    scales: &TensorType,
+    bits: usize,
+) -> Result<()> {
+    let last = scales.shape.rank() - 1;
+    let bytes = (scales.shape[last] * bits).div_ceil(8);
+    let packed = TensorType::new(DType::U8, scales.shape.with(last, bytes));
+    ensure!(
+        *zeros == packed || zeros == scales,
+        "the zero points are {zeros}, not {packed} or {scales}"
+    );
+    Ok(())
 }
 
 impl Definition for QuantisedMatMul {
@@ -103,8 +180,14 @@ impl Definition for QuantisedMatMul {
     }
 
     fn signature(&self) -> Signature<'_> {
+        // A user's kernel for `QuantisedMatMul` knows only the uniform coding, so the others have names of their own.
+        let name = match self.coding {
+            WeightCoding::Uniform => "QuantisedMatMul",
+            WeightCoding::Indexed => "IndexedMatMul",
+            WeightCoding::Codebook => "CodebookMatMul",
+        };
         Signature {
-            name: "QuantisedMatMul",
+            name,
             kind: OpKind::Contraction,
             inputs: self.input_names(),
             fusable_inputs: Some(self.input_names().len()),
@@ -123,39 +206,24 @@ impl Definition for QuantisedMatMul {
         let a = &inputs[0];
         let weights = &inputs[1];
         let scales = &inputs[2];
-        let bits = self.bits;
-        ensure!(
-            [2, 4, 8].contains(&bits),
-            "weights have 2, 4 or 8 bits, not {bits}"
-        );
         ensure_floats(a)?;
-        let [rows @ .., k] = &a.shape[..] else {
-            bail!(Invalid, "{a} has no axis to sum over");
-        };
-        let (DType::U8, &[n, blocks, bytes @ (1..)]) = (weights.dtype, &weights.shape[..]) else {
+        let per_block = TensorType::new(a.dtype, packed_blocks(a, weights, self.bits)?);
+        let &[n, _, block_bytes] = &weights.shape[..] else {
             bail!(
                 Invalid,
                 "the weights {weights} are not u8[columns, blocks, bytes]"
             );
         };
-        let needed = k.div_ceil(bytes * 8 / bits);
-        ensure!(
-            blocks == needed,
-            "{a} needs {needed} blocks of {bits}-bit weights, but they are {weights}"
-        );
-        let per_block = TensorType::new(a.dtype, [n, blocks]);
         ensure!(
             *scales == per_block,
             "the scales are {scales}, not {per_block}"
         );
-        if let Some(zeros) = inputs.get(3) {
-            let packed = TensorType::new(DType::U8, [n, (blocks * bits).div_ceil(8)]);
-            ensure!(
-                *zeros == packed || zeros == scales,
-                "the zero points are {zeros}, not {packed} or {scales}"
-            );
+        if self.zero_points {
+            check_zero_points(&inputs[3], scales, self.bits)?;
         }
-        Ok(vec![TensorType::new(a.dtype, [rows, &[n]].concat())])
+        let k_axis = a.shape.rank() - 1;
+        self.check_table(&inputs[inputs.len() - 1], a.shape[k_axis], block_bytes)?;
+        Ok(vec![TensorType::new(a.dtype, a.shape.with(k_axis, n))])
     }
 
     fn cost(&self, inputs: &[TensorType], outputs: &[TensorType]) -> Cost {
@@ -173,6 +241,9 @@ impl Definition for QuantisedMatMul {
         // The columns are the first axis of the weights, the scales and the zero points.
         let mut axes = vec![Some(0); inputs.len()];
         axes[0] = None;
+        if self.coding != WeightCoding::Uniform {
+            axes[inputs.len() - 1] = None;
+        }
         Some(axes)
     }
 }

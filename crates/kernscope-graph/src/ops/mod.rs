@@ -14,10 +14,12 @@ mod cutoff;
 mod definition;
 mod detection;
 mod elementwise;
+mod experts;
 mod expr;
 mod function;
 mod fused;
 mod int8;
+mod linear_attention;
 mod matmul;
 mod movement;
 mod normalisation;
@@ -41,12 +43,14 @@ use definition::Definition;
 pub use definition::{InputAxes, OpKind, Rounding};
 pub use detection::NonMaxSuppression;
 pub use elementwise::{Bitcast, Range};
+pub use experts::ExpertMatMul;
 pub use expr::{Arg, Expr, Term};
 pub use function::Function;
 pub use fused::{Fused, InputGroups, Prologue};
 pub use int8::{CODES_PER_WORD, DynamicQuantise, Int8Conv, Int8MatMul};
 use kernscope_tensor::{Result, Shape, TensorType};
-pub use matmul::{MatMul, QuantisedMatMul};
+pub use linear_attention::LinearAttention;
+pub use matmul::{MatMul, QuantisedMatMul, WeightCoding};
 pub use movement::{Concat, DynamicUpdateSlice, Gather, Scatter, index_error};
 pub use normalisation::{GroupNorm, Norm, Softmax};
 pub use pool::{Pool, Pooling};
@@ -122,6 +126,8 @@ ops! {
     MatMul(MatMul),
     /// Matrix multiplication with packed weights.
     QuantisedMatMul(QuantisedMatMul),
+    /// Matrix multiplication by the weights that were chosen for each row.
+    ExpertMatMul(ExpertMatMul),
     /// Matrix multiplication of 8-bit codes.
     Int8MatMul(Int8MatMul),
     /// Convolution of 8-bit codes.
@@ -142,6 +148,8 @@ ops! {
     GroupNorm(GroupNorm),
     /// Scaled dot-product attention.
     Attention(Attention),
+    /// The loop of linear attention.
+    LinearAttention(LinearAttention),
     /// The loop of a recurrent layer.
     Recurrence(Recurrence),
     /// Non-maximum suppression of boxes.

@@ -101,6 +101,7 @@ fn updates_and_packed_weights_must_fit() {
         Op::from(QuantisedMatMul {
             bits,
             zero_points: true,
+            coding: WeightCoding::Uniform,
         })
     };
     let packed = |k, zeros| {

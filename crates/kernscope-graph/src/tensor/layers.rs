@@ -75,6 +75,7 @@ impl Tensor {
         let op = ops::QuantisedMatMul {
             bits,
             zero_points: zero_points.is_some(),
+            coding: ops::WeightCoding::Uniform,
         };
         let mut inputs = vec![self, weights, scales];
         inputs.extend(zero_points);

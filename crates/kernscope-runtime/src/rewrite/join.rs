@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use kernscope_graph::ops::WeightCoding;
 use kernscope_graph::{
     Arg, Derivation, Expr, Function, Graph, Node, NodeId, Op, ValueId, View, Weight,
 };
@@ -108,7 +109,9 @@ fn constant_matmul(matcher: Matcher<'_>, node: &Node) -> Option<(GroupKey, Vec<H
                 _ => (&node.inputs[1..], 1),
             }
         }
-        (Op::QuantisedMatMul(_), [_, weights @ ..]) => (weights, 0),
+        (Op::QuantisedMatMul(op), [_, weights @ ..]) if op.coding == WeightCoding::Uniform => {
+            (weights, 0)
+        }
         _ => return None,
     };
     // A weight that is used elsewhere too would be on the device twice.

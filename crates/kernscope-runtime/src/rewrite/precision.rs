@@ -17,7 +17,7 @@ pub(super) fn narrow_operands(rewriter: &mut Rewriter<'_>, kept: &Selection) -> 
         let graph = &*rewriter.graph;
         let node = &graph[id];
         let operands = match node.op.core() {
-            Op::MatMul(_) | Op::Conv(_) | Op::ConvTranspose(_) => 2,
+            Op::MatMul(_) | Op::ExpertMatMul(_) | Op::Conv(_) | Op::ConvTranspose(_) => 2,
             Op::QuantisedMatMul(op) => 3 + usize::from(op.zero_points),
             Op::Attention(_) => 3,
             _ => continue,

@@ -9,6 +9,7 @@ pub(crate) mod cutoff;
 pub(crate) mod dynamic_update_slice;
 pub(crate) mod indexing;
 pub(crate) mod int8;
+pub(crate) mod linear_attention;
 pub(crate) mod map;
 pub(crate) mod matmul;
 pub(crate) mod matrix_vector;

@@ -7,8 +7,9 @@ use kernscope_tensor::Result;
 use crate::codegen::{Candidate, LaunchPlanner};
 use crate::device::Capabilities;
 use crate::kernels::{
-    attention, cutoff, dynamic_update_slice, indexing, int8, map, matmul, matrix_vector, movement,
-    range, recurrence, rows, scan, sort, suppression, tensor_statistics, windows,
+    attention, cutoff, dynamic_update_slice, indexing, int8, linear_attention, map, matmul,
+    matrix_vector, movement, range, recurrence, rows, scan, sort, suppression, tensor_statistics,
+    windows,
 };
 
 /// Lists the ways in which a kernel can run a call, starting with the one that it takes without a tuner.
@@ -104,11 +105,15 @@ pub(crate) const KERNELS: &[KernelRow] = kernels! {
     any_matmul!() => matmul::cooperative tuned among cooperative_candidates,
     any_matmul!() => matmul::tiled tuned among tiled_candidates,
     any_matmul!() => matmul::untiled,
+    Op::ExpertMatMul(_) => matmul::expert_rows,
+    Op::ExpertMatMul(_) => matmul::cooperative_experts variant of cooperative,
+    Op::ExpertMatMul(_) => matmul::tiled_experts variant of tiled,
     Op::Int8MatMul(_) | Op::Int8Conv(_) => int8::cooperative_int8 variant of cooperative,
     Op::Int8MatMul(_) | Op::Int8Conv(_) => int8::tiled_int8 variant of tiled,
     Op::DynamicQuantise(_) => int8::dynamic_quantise,
     Op::Pool(ops::Pool { pooling: Pooling::ArgMax, channels_last: false, .. }) => windows::arg_pool,
     Op::Pool(ops::Pool { pooling: Pooling::Max | Pooling::Sum | Pooling::Average | Pooling::AverageWithPadding, .. }) => windows::pool,
+    Op::LinearAttention(_) => linear_attention::linear_attention,
     Op::Recurrence(_) => recurrence::looped_recurrence,
     Op::Recurrence(_) => recurrence::matmul_recurrence,
     Op::Recurrence(_) => recurrence::stepped_recurrence,

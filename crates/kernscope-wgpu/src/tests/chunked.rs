@@ -108,6 +108,27 @@ fn floats<const COUNT: usize>(shapes: [&[usize]; COUNT]) -> Vec<Viewed> {
         .collect()
 }
 
+/// The first takes the experts of each chunk in turn. In the second, one expert is larger than a chunk.
+#[test]
+fn experts() {
+    for (experts, n, rows) in [(9, 10, 10), (2, 60, 3)] {
+        let mut inputs = floats([&[rows, 16], &[experts, n, 1], &[experts, n]]);
+        let stored = TestStorage::dense(7);
+        inputs.insert(1, stored.tensor(DType::U8, &[experts, n, 1, 16]));
+        inputs.push(stored.tensor_of(DType::I32, &[rows], |random| {
+            random.i64(0..experts as i64).into()
+        }));
+        let op = ops::ExpertMatMul {
+            bits: Some(8),
+            zero_points: false,
+            bias: true,
+            first_expert: 0,
+            result: DType::F32,
+        };
+        check(op.into(), &inputs);
+    }
+}
+
 #[test]
 fn packed_weights_and_a_row_that_the_matmul_computes() {
     let mut inputs = floats([&[3, 32], &[110, 2], &[110]]);
@@ -116,6 +137,7 @@ fn packed_weights_and_a_row_that_the_matmul_computes() {
         Op::QuantisedMatMul(ops::QuantisedMatMul {
             bits: 4,
             zero_points: false,
+            coding: ops::WeightCoding::Uniform,
         })
         .with_epilogue(with(Function::Add))
         .unwrap(),

@@ -141,7 +141,8 @@ pub(super) fn check_program(
 fn tolerance(call: &Call) -> Tolerance {
     let absolute = match call.op().core() {
         Op::MatMul(_) | Op::Conv(_) | Op::Reduce(_) | Op::Norm(_) => 1e-4,
-        Op::GroupNorm(_) => 1e-4,
+        Op::GroupNorm(_) | Op::LinearAttention(_) => 1e-4,
+        Op::ExpertMatMul(_) => 1e-4,
         Op::ConvTranspose(_) | Op::QuantisedMatMul(_) | Op::Scan(_) => 1e-4,
         Op::Scatter(ops::Scatter {
             reduction: Some(_), ..

@@ -120,6 +120,7 @@ fn quantised_weights_past_the_bound_on_scratch_stay_packed() {
         let op = ops::QuantisedMatMul {
             bits: 4,
             zero_points: false,
+            coding: ops::WeightCoding::Uniform,
         };
         let call = Call::new(op.into(), inputs).unwrap();
         tiled(&capabilities, &call).unwrap().shaders[0].label == "unpacking"
@@ -294,6 +295,7 @@ impl QuantisedCase {
             Op::QuantisedMatMul(ops::QuantisedMatMul {
                 bits,
                 zero_points: zero_points.is_some(),
+                coding: ops::WeightCoding::Uniform,
             })
             .with_epilogue(with_bias())
             .unwrap(),

@@ -4,9 +4,11 @@
 
 mod attention;
 mod chunked;
+mod codings;
 mod decoding;
 mod elementwise;
 mod error_scopes;
+mod experts;
 mod fast_math;
 mod fused_arithmetic;
 mod harness;
@@ -14,6 +16,7 @@ mod indexing;
 mod int8;
 mod lanes;
 mod limits;
+mod linear_attention;
 mod matmul;
 mod matrix_units;
 mod movement;

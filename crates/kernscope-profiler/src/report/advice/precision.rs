@@ -7,9 +7,12 @@ use crate::text::size;
 use crate::{Advice, Bound, Kernel, Report, SavedKernel};
 
 /// The ops that `--precision f16` narrows.
-const CONTRACTIONS: [&str; 5] = [
+const CONTRACTIONS: [&str; 8] = [
     "MatMul",
     "QuantisedMatMul",
+    "IndexedMatMul",
+    "CodebookMatMul",
+    "ExpertMatMul",
     "Conv",
     "ConvTranspose",
     "Attention",
@@ -125,7 +128,7 @@ impl Adviser<'_> {
         for &index in kernels {
             let kernel = self.kernel(index);
             if let Some(weight) = kernel.main_weight()
-                && kernel.op != "QuantisedMatMul"
+                && weight.dtype != "u8"
                 && kernel.op != "Attention"
                 && counted_nodes.insert(&kernel.nodes)
             {

@@ -1,5 +1,6 @@
 //! Turns a problem and a schedule into a launch plan.
 
+use kernscope_graph::Op;
 use kernscope_registry::Call;
 use kernscope_tensor::{Result, bail};
 
@@ -92,6 +93,19 @@ fn main_shader<'a>(
     schedule: Schedule,
     target: Option<&ShaderTensor>,
 ) -> Result<ShaderBuilder<'a>> {
+    let mut builder = tile_shader(capabilities, problem, schedule)?;
+    let main_loop = schedule.main_loop;
+    let native_half = main_loop.is_cooperative() && main_loop.codes().is_none();
+    problem.define(&mut builder, native_half, target)?;
+    Ok(builder)
+}
+
+/// The main loop and its tiles, without the loads and stores of the problem's tensors.
+pub(super) fn tile_shader<'a>(
+    capabilities: &'a Capabilities,
+    problem: &MatmulProblem<'_>,
+    schedule: Schedule,
+) -> Result<ShaderBuilder<'a>> {
     let k = problem.sizes().k;
     let tile_k = schedule.variant.tile.k;
     let split_length = schedule.split_length(k);
@@ -105,6 +119,7 @@ fn main_shader<'a>(
     let mut builder = schedule.main_loop.builder(capabilities, &schedule.variant);
     builder.include(wgsl!("tiles"));
     builder.variable("SPLIT_K", schedule.split_k.is_some());
+    builder.variable("ROUTED", matches!(problem.call.op(), Op::ExpertMatMul(_)));
     let is_packed = matches!(problem.form, OperandForm::PackedWords { .. });
     let is_by_column = is_packed || matches!(problem.form, OperandForm::Columns);
     builder.variable("B_PACKED", is_packed);
@@ -118,7 +133,5 @@ fn main_shader<'a>(
     builder.flag("B_TRANSPOSED", problem.b_is_transposed());
     builder.size("split_length", split_length);
     builder.longest_loop(split_length / tile_k);
-    let native_half = is_cooperative && schedule.main_loop.codes().is_none();
-    problem.define(&mut builder, native_half, target)?;
     Ok(builder)
 }

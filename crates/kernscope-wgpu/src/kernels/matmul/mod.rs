@@ -7,6 +7,7 @@
 
 mod convolution;
 mod direct;
+mod experts;
 mod launch;
 mod padding;
 mod phases;
@@ -18,6 +19,7 @@ mod variants;
 mod widening;
 
 pub(crate) use direct::{direct, untiled};
+pub(crate) use experts::{cooperative_experts, expert_rows, tiled_experts};
 use kernscope_registry::Call;
 use kernscope_tensor::{Result, bail};
 pub(crate) use launch::plan;

@@ -1,6 +1,7 @@
 //! Quantised weights, for both the tiled matmuls and the matrix-vector kernel.
 
-use kernscope_graph::{Op, ops};
+use kernscope_graph::Op;
+use kernscope_graph::ops::{ExpertMatMul, QuantisedMatMul, WeightCoding};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Layout, Result};
 
@@ -16,41 +17,60 @@ pub(crate) struct PackedLoads {
     pub(crate) native_half: bool,
 }
 
+fn block_bytes(weights: &Input) -> usize {
+    weights.shape()[weights.shape().rank() - 1]
+}
+
 /// Whether each block of the weights is whole 32-bit words, so that the weights of a word share a scale.
 pub(crate) fn has_whole_words(weights: &Input) -> bool {
-    weights.shape()[2].is_multiple_of(4)
+    block_bytes(weights).is_multiple_of(4)
 }
 
 /// Whether each block of the weights is whole, aligned vec4s of words.
 pub(crate) fn has_whole_vec4s(weights: &Input) -> bool {
-    weights.shape()[2].is_multiple_of(16) && weights.layout == Layout::contiguous(weights.shape())
+    block_bytes(weights).is_multiple_of(16) && weights.layout == Layout::contiguous(weights.shape())
 }
 
-/// Includes `quantised.wgsl`, and defines all that it expects.
+/// Includes `quantised.wgsl`, and defines all that it expects. The columns of several experts are numbered in turn.
 pub(crate) fn define(
     builder: &mut ShaderBuilder<'_>,
     call: &Call,
     loads: PackedLoads,
 ) -> Result<()> {
-    let PackedLoads { words, native_half } = loads;
-    let &Op::QuantisedMatMul(ops::QuantisedMatMul { bits, zero_points }) = call.op().core() else {
-        return Err(wrong_op(call));
+    let (bits, zero_points, coding) = match *call.op().core() {
+        Op::QuantisedMatMul(QuantisedMatMul {
+            bits,
+            zero_points,
+            coding,
+        }) => (bits, zero_points, coding),
+        Op::ExpertMatMul(ExpertMatMul {
+            bits: Some(bits),
+            zero_points,
+            ..
+        }) => (bits, zero_points, WeightCoding::Uniform),
+        _ => return Err(wrong_op(call)),
     };
     let inputs = call.inputs();
+    let words = loads.words;
+    let native_half = loads.native_half && inputs[2].dtype == DType::F16;
+    let block_axis = inputs[1].shape().rank() - 2;
+    let blocks = inputs[1].shape()[block_axis];
     let by_column = |at: usize| {
-        ShaderTensor::new(CallBuffer::Input(at), &inputs[at], &[1]).with_native_half(native_half)
+        ShaderTensor::new(CallBuffer::Input(at), &inputs[at], &[block_axis])
+            .with_native_half(native_half)
     };
     builder.include(wgsl!("quantised"));
     builder.computes_in_f32(inputs[0].dtype);
+    builder.computes_in_f32(inputs[2].dtype);
     builder.constant("BITS", bits);
-    builder.constant("BLOCK", inputs[1].shape()[2] * 8 / bits);
+    builder.constant("BLOCK", block_bytes(&inputs[1]) * 8 / bits);
     builder.alias("Scale", if native_half { "f16" } else { "f32" });
     builder.constant("WORDS", words);
     if words == 1 {
         builder.load_vec4("weights", &by_column(1));
     } else {
-        let shape = inputs[1].shape();
-        let layout = Layout::contiguous([shape[0], shape[1] * shape[2] / 4]);
+        let columns = inputs[1].shape()[..block_axis].iter().product();
+        let layout = Layout::contiguous([columns, blocks * block_bytes(&inputs[1]) / 4]);
         let as_words = Input::new(DType::U32, layout);
         builder.load_vec4(
             "weights",
@@ -64,11 +84,25 @@ pub(crate) fn define(
         // Under one coordinate, the words are aligned however many bytes a column has.
         let bytes = ShaderTensor::new(CallBuffer::Input(3), &inputs[3], &[]);
         builder.load_vec4("zero_points", &bytes);
-        builder.size("zero_point_bytes", inputs[3].shape()[1]);
+        builder.size("zero_point_bytes", inputs[3].shape()[block_axis]);
         builder.variable("ZERO_POINTS", "packed");
     } else {
         builder.load("zero_points", &by_column(3));
         builder.variable("ZERO_POINTS", "plain");
+    }
+
+    builder.variable("INDEXED", coding == WeightCoding::Indexed);
+    builder.variable("CODEBOOK", coding == WeightCoding::Codebook);
+    let table_input = 3 + usize::from(zero_points);
+    let table = || ShaderTensor::new(CallBuffer::Input(table_input), &inputs[table_input], &[]);
+    match coding {
+        WeightCoding::Uniform => {}
+        WeightCoding::Indexed => {
+            builder.load_vec4("block_indices", &table());
+            builder.size("last_block", blocks.saturating_sub(1));
+            builder.size("last_row", table().extent(0).saturating_sub(1));
+        }
+        WeightCoding::Codebook => builder.load("codebook", &table()),
     }
     Ok(())
 }

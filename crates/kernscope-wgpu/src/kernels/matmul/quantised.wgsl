@@ -3,7 +3,8 @@
 //
 // Expects: BITS, BLOCK, WORDS, ZERO_POINTS, the type Scale, `load_scales(column, block)`, and `load_weights` by column
 // and byte, or by column and word if WORDS is 4. Plain zero points need `load_zero_points(column, block)`. Packed ones
-// need `load_zero_points(byte)` and `params.zero_point_bytes`, the bytes of one column.
+// need `load_zero_points(byte)` and `params.zero_point_bytes`, the bytes of one column. With CODEBOOK it needs
+// `load_codebook(code)`, and with INDEXED `load_block_indices(k)` and `params.{last_block, last_row}`.
 
 const PER_BYTE = 8u / BITS;
 const PER_WORD = 32u / BITS;
@@ -19,19 +20,35 @@ struct PackedWeights {
     zero_point_shift: u32,
     {% elif ZERO_POINTS == "plain" -%}
     zero_point: Scale,
+    {% endif %}{% if INDEXED -%}
+    column: u32,
+    k: u32,
     {% endif %}
 }
 
 // The words that hold a column's weight `k`, and that weight's block.
 fn load_packed(column: u32, k: u32) -> PackedWeights {
-    let block = k / BLOCK;
+    {% if INDEXED -%}
+    // Each weight has a block of its own, so `unpack_levels` scales it.
     var packed: PackedWeights;
+    packed.scale = Scale(1.0);
+    packed.column = column;
+    packed.k = k;
+    {% else -%}
+    var packed = load_block(column, k / BLOCK);
+    {% endif -%}
     {% if WORDS == 4 -%}
     let words = load_weights(column, k / PER_WORD);
     packed.words = array(words.x, words.y, words.z, words.w);
     {% else -%}
     packed.words[0] = join_8(load_weights(column, k / PER_WORD * 4u));
     {% endif -%}
+    return packed;
+}
+
+// A block's scale and zero point, without any weights.
+fn load_block(column: u32, block: u32) -> PackedWeights {
+    var packed: PackedWeights;
     packed.scale = load_scales(column, block);
     {% if ZERO_POINTS == "packed" -%}
     let byte = column * params.zero_point_bytes + block / PER_BYTE;
@@ -53,6 +70,26 @@ fn zero_point(packed: PackedWeights) -> f32 {
     {% endif %}
 }
 
+{% if CODEBOOK -%}
+// Four entries of the codebook, from the code at `first`. The first code of a byte has its high bits.
+fn unpack_levels(packed: PackedWeights, first: u32) -> vec4f {
+    let shifts = (first % PER_WORD + vec4(1u, 0u, 3u, 2u)) * BITS;
+    let codes = (vec4(packed.words[first / PER_WORD]) >> shifts) & vec4(MAX_LEVEL);
+    return vec4({% for component in range(4) %}load_codebook(codes[{{component}}]), {% endfor %});
+}
+{% elif INDEXED -%}
+// Four weights, from the one at `first`, each by the block that its row names.
+fn unpack_levels(packed: PackedWeights, first: u32) -> vec4f {
+    let shifts = (first % PER_WORD + vec4(0u, 1u, 2u, 3u)) * BITS;
+    var weights = vec4f((vec4(packed.words[first / PER_WORD]) >> shifts) & vec4(MAX_LEVEL));
+    let indices = load_block_indices(min(packed.k + first, params.last_row) & ~3u);
+    {% for component in range(4) -%}
+    let block{{component}} = load_block(packed.column, min(u32(max(indices[{{component}}], 0)), params.last_block));
+    weights[{{component}}] = (weights[{{component}}] - zero_point(block{{component}})) * f32(block{{component}}.scale);
+    {% endfor -%}
+    return weights;
+}
+{% else -%}
 // Four levels less their zero point, from the one at `first`. A level is masked where it lies, and then divided by the
 // value of its lowest bit. That is exact, and it joins the subtraction in one instruction, where a shift would be one more.
 fn unpack_levels(packed: PackedWeights, first: u32) -> vec4f {
@@ -61,6 +98,7 @@ fn unpack_levels(packed: PackedWeights, first: u32) -> vec4f {
     let inverse_units = bitcast<vec4f>((127u - shifts) << vec4(23u));
     return fma(vec4f(masked), inverse_units, vec4(-zero_point(packed)));
 }
+{% endif %}
 
 // Four weights, from the one at `first`.
 fn unpack_vec4(packed: PackedWeights, first: u32) -> vec4f {

@@ -133,6 +133,15 @@ impl<'a> Scheduler<'a> {
         Ok(with_usual_shaders.unwrap_or(fastest).schedule)
     }
 
+    /// The fastest schedule that does not split K, for a problem that is as much work as one of these sizes.
+    pub(super) fn best_unsplit(&self, sizes: MatmulSizes) -> Result<Schedule> {
+        let mut schedules = self.ranked(sizes).into_iter().map(|timed| timed.schedule);
+        match schedules.find(|schedule| schedule.split_k.is_none()) {
+            Some(schedule) => Ok(schedule),
+            None => bail!(Unsupported, "no tile fits the device"),
+        }
+    }
+
     /// The schedules that are worth a tuner's time, fastest first.
     pub(super) fn promising(&self) -> Vec<Schedule> {
         let ranked = self.ranked(self.sizes);

@@ -7,6 +7,7 @@
 // `params.{batches, m, n, k}`; TILE_M, TILE_N, TILE_K, WORKGROUP_SIZE, A_TRANSPOSED, B_TRANSPOSED, B_BY_COLUMN,
 // B_PACKED, B_RUN, RAGGED_K, CHECKS_K and `params.split_length`; with SPLIT_K the buffer `partial_sums` and
 // `params.splits`; and with B_PACKED `quantised.wgsl` in place of `load_b`.
+{#- With ROUTED, a batch is an expert, and `sorted_rows.wgsl` says which one each tile of rows has. #}
 
 struct Tile {
     batch: u32,
@@ -26,7 +27,7 @@ fn find_tile(workgroup: vec3u) -> Tile {
     let split = {% if SPLIT_K %}matrix % params.splits{% else %}0u{% endif %};
     let start = split * params.split_length;
     return Tile(
-        matrix{% if SPLIT_K %} / params.splits{% endif %},
+        {% if ROUTED %}expert_of_tile(number / across){% else %}matrix{% endif %}{% if SPLIT_K %} / params.splits{% endif %},
         number / across % down * TILE_M,
         number % across * TILE_N,
         split,
@@ -68,7 +69,7 @@ fn place_in_b(index: u32) -> vec2u {
 
 fn fetch_b(tile: Tile, first_k: u32, index: u32) -> PackedWeights {
     let at = vec2(tile.column, first_k) + place_in_b(index);
-    return load_packed(min(at.x, params.n - 1u), clamp_k(at.y));
+    return load_packed({% if ROUTED %}tile.batch * params.n + {% endif %}min(at.x, params.n - 1u), clamp_k(at.y));
 }
 
 fn put_run(packed: PackedWeights, index: u32) {

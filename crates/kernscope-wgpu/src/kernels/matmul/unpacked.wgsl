@@ -7,5 +7,7 @@ fn load_b(batch: u32, k: u32, column: u32) -> vec4<Element> {
 }
 
 fn weight_at(k: u32, column: u32) -> Element {
-    return Element(unpack_vec4(load_packed(column, k), k % PER_WORD / 4u * 4u)[k % 4u]);
+    // Indexed blocks are counted from the weight that was asked for, so that must be the first of its word.
+    let packed = load_packed(column, k{% if INDEXED %} - k % PER_WORD{% endif %});
+    return Element(unpack_vec4(packed, k % PER_WORD / 4u * 4u)[k % 4u]);
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use kernscope_graph::ops::ExpertMatMul;
 use kernscope_graph::{Expr, Op};
 use kernscope_registry::{Call, Choice, Input, Program, Registry};
 use kernscope_tensor::{Result, Shape, bail};
@@ -109,11 +110,44 @@ impl<'a> ChunkedBuilder<'a> {
         Ok(())
     }
 
-    /// Adds a sub-call for whichever kernel the registry selects. That writes a dense output from the start of a
-    /// buffer, so the result goes through a copy, as does each input that lies in several chunks.
+    /// Gives each sub-call as many experts as lie in one chunk. Only one that lies across two is copied.
+    pub(super) fn experts(&mut self, op: &ExpertMatMul, whole: &SubCall) -> Result<()> {
+        let per_expert = 1..op.choices_input();
+        let experts = whole.operands[1].shape()[0];
+        let mut first = 0;
+        while first < experts {
+            let mut count = experts - first;
+            for region in &whole.operands[per_expert.clone()] {
+                let rest = region.slice(0, first, experts - first)?;
+                if !rest.is_in_one_chunk(self.chunk_bytes) {
+                    count = count.min(rest.entries_in_first_chunk(0, self.chunk_bytes)?.max(1));
+                }
+            }
+            let mut inputs = whole.inputs().to_vec();
+            for region in &mut inputs[per_expert.clone()] {
+                *region = region.slice(0, first, count)?;
+            }
+            let part = ExpertMatMul {
+                first_expert: op.first_expert + first,
+                ..op.clone()
+            };
+            self.select(&part.into(), &inputs, whole.output())?;
+            first += count;
+        }
+        Ok(())
+    }
+
+    /// A kernel writes a dense output from the start of a buffer, so the result of a sub-call goes through a copy.
     pub(super) fn sub_call(&mut self, op: &Op, sub_call: &SubCall) -> Result<()> {
+        let result = self.scratch_for(sub_call.inputs().len(), sub_call.output());
+        self.select(op, sub_call.inputs(), &result)?;
+        self.copy(&result, sub_call.output())
+    }
+
+    /// Adds a step for whichever kernel the registry selects. Each input that lies in several chunks is copied first.
+    fn select(&mut self, op: &Op, given: &[Region], output: &Region) -> Result<()> {
         let mut inputs = Vec::new();
-        for (index, input) in sub_call.inputs().iter().enumerate() {
+        for (index, input) in given.iter().enumerate() {
             if input.is_in_one_chunk(self.chunk_bytes) {
                 inputs.push(input.clone());
             } else {
@@ -122,13 +156,12 @@ impl<'a> ChunkedBuilder<'a> {
                 inputs.push(dense_input);
             }
         }
-        let result = self.scratch_for(inputs.len(), sub_call.output());
         let call = Call::new(op.clone(), self.views_in_chunks(&inputs)?)?;
         match self.kernels.select(&call)? {
-            Choice::Accepted(program) => self.add_step(program, &SubCall::new(&inputs, &result)),
+            Choice::Accepted(program) => self.add_step(program, &SubCall::new(&inputs, output)),
             Choice::Declined(reason) => bail!(Unsupported, "{reason}"),
         }
-        self.copy(&result, sub_call.output())
+        Ok(())
     }
 
     fn copy(&mut self, from: &Region, to: &Region) -> Result<()> {

@@ -53,10 +53,11 @@ impl ChunkedKernel {
 
         let whole = whole_call(call);
         let mut builder = ChunkedBuilder::new(executor, &self.kernels);
-        let built = match Chunking::of(call) {
+        let built = match Chunking::of(call, chunk_bytes) {
             Chunking::Elementwise(expr) => builder.elementwise(&expr, &whole),
             Chunking::Concat { axis } => builder.concat(axis, &whole),
             Chunking::Gather { axis } => builder.gather(axis, &whole),
+            Chunking::Experts(op) => builder.experts(&op, &whole),
             Chunking::Split(axes) => {
                 let splitter = Splitter {
                     axes: &axes,
@@ -108,7 +109,10 @@ impl Kernel for ChunkedKernel {
         has_large_operand(call, capabilities.chunk_bytes)
             && !capabilities.switches.is_off(NAME)
             && self.kernels.handles(call.op())
-            && !matches!(Chunking::of(call), Chunking::Never)
+            && !matches!(
+                Chunking::of(call, capabilities.chunk_bytes),
+                Chunking::Never
+            )
     }
 
     fn prepare(&self, call: &Call) -> Result<Choice> {

@@ -2,8 +2,10 @@
 
 use std::cmp::Ordering;
 
+use kernscope_graph::ops::ExpertMatMul;
 use kernscope_graph::{Expr, Op};
 use kernscope_registry::{Call, Input};
+use kernscope_tensor::Layout;
 
 /// An axis along which a call can be split into independent calls of the same op.
 ///
@@ -19,6 +21,8 @@ pub(super) enum Chunking {
     Concat { axis: usize },
     /// As gathers from each part of the table, which fill in the picks that they hold.
     Gather { axis: usize },
+    /// As calls on the experts of each chunk, which fill in the rows that chose them.
+    Experts(ExpertMatMul),
     /// As calls of the same op, split along these axes. With none, each operand must fit a chunk once it is copied.
     Split(Vec<SplitAxis>),
     /// It is left to the host.
@@ -26,12 +30,15 @@ pub(super) enum Chunking {
 }
 
 impl Chunking {
-    pub(super) fn of(call: &Call) -> Self {
+    pub(super) fn of(call: &Call, chunk_bytes: usize) -> Self {
         match call.op() {
             Op::Map(expr) => Self::Elementwise(expr.clone()),
             Op::Bitcast(_) => Self::Elementwise(Expr::IDENTITY),
             Op::Concat(concat) => Self::Concat { axis: concat.axis },
             Op::Gather(gather) => Self::Gather { axis: gather.axis },
+            Op::ExpertMatMul(op) if has_only_many_experts(op, call, chunk_bytes) => {
+                Self::Experts(op.clone())
+            }
             // Statistics are left to the host, so that observing a run never makes it fail.
             Op::TensorStatistics(_) => Self::Never,
             // A sub-call has only one output.
@@ -39,6 +46,22 @@ impl Chunking {
             _ => Self::Split(split_axes(call)),
         }
     }
+}
+
+/// Whether the rows, the choices, the result and each single expert fit a chunk, and the experts lie one after another.
+fn has_only_many_experts(op: &ExpertMatMul, call: &Call, chunk_bytes: usize) -> bool {
+    let inputs = call.inputs();
+    let fits = |input: &Input| input.layout.span() * input.dtype.size() <= chunk_bytes;
+    let has_small_experts = |input: &Input| {
+        input.layout == Layout::contiguous(input.shape())
+            && input.ty().bytes() / input.shape()[0] <= chunk_bytes
+    };
+    call.outputs()[0].bytes() <= chunk_bytes
+        && fits(&inputs[0])
+        && fits(&inputs[op.choices_input()])
+        && inputs[1..op.choices_input()]
+            .iter()
+            .all(|input| fits(input) || has_small_experts(input))
 }
 
 /// Each axis of the output along which the op says that it can be cut.
