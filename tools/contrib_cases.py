@@ -6,15 +6,43 @@ That is the `com.microsoft` operators, and the rarer settings of the standard on
 import argparse
 from pathlib import Path
 
-from contrib import attention, disputed, fused, quantised, recurrent
+from contrib import (
+    attention,
+    caches,
+    disputed,
+    experts,
+    fused,
+    gates,
+    general,
+    images,
+    positions,
+    quantised,
+    recurrent,
+    stateful,
+)
 from contrib.case import write
+
+FAMILIES = (
+    attention,
+    caches,
+    disputed,
+    experts,
+    fused,
+    gates,
+    general,
+    images,
+    positions,
+    quantised,
+    recurrent,
+    stateful,
+)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="receives a folder in the ONNX test layout for each case")
     folder = parser.parse_args().folder
-    for family in (attention, disputed, fused, quantised, recurrent):
+    for family in FAMILIES:
         for case in family.cases():
             write(case, folder)
 

@@ -13,7 +13,7 @@ import onnx
 from numpy.typing import DTypeLike, NDArray
 from onnx import helper, numpy_helper
 
-from oracle import Arrays, expected_outputs
+from oracle import Arrays, Oracle, expected_outputs
 
 Array = NDArray[Any]
 # Values are drawn as the case is written, from a seed of its own, so a new case changes no other.
@@ -38,6 +38,10 @@ class Case:
     opset: int = 21
     # The inputs that are stored in the model. All others are given at run time.
     weights: Sequence[int] = ()
+    # The outputs that are declared as `f32`, since ONNX Runtime cannot infer their type.
+    declared: Sequence[int] = ()
+    # Gives the outputs from the inputs, for a form that ONNX Runtime's CPU provider refuses or gets wrong.
+    reference: Callable[..., Sequence[Array]] | None = None
 
     @property
     def name(self) -> str:
@@ -77,10 +81,29 @@ def i32(values: object) -> Array:
     return np.array(values, np.int32)
 
 
+def stored(inputs: Sequence[Input], first: int) -> list[int]:
+    """The indices of the inputs that are given, from `first` on."""
+    return [index for index, x in enumerate(inputs) if index >= first and x is not None]
+
+
+def by_oracle(
+    operator: str, inputs: Sequence[Array | None], outputs: int = 1, **attributes: object
+) -> list[Array]:
+    """ONNX Runtime's outputs for one node, from which a reference can make those of a form that it lacks."""
+    given = {
+        f"x{index}": np.ascontiguousarray(x) if x.ndim else x
+        for index, x in enumerate(inputs)
+        if x is not None
+    }
+    model = one_node_model(Case(operator, "part", inputs, attributes, [True] * outputs), given, {})
+    return list(Oracle(model.SerializeToString()).run(given).values())
+
+
 def write(case: Case, parent: Path) -> None:
     random = np.random.default_rng(zlib.crc32(case.name.encode()))
     given = {f"x{index}": x for index, x in enumerate(case.inputs) if x is not None}
     inputs = {name: x(random) if callable(x) else x for name, x in given.items()}
+    arguments = [inputs.get(f"x{index}") for index in range(len(case.inputs))]
     weights = {f"x{index}": inputs.pop(f"x{index}") for index in case.weights}
     model = one_node_model(case, inputs, weights)
 
@@ -88,7 +111,11 @@ def write(case: Case, parent: Path) -> None:
     data = folder / "test_data_set_0"
     data.mkdir(parents=True, exist_ok=True)
     onnx.save(model, folder / "model.onnx")
-    outputs = expected_outputs(folder / "model.onnx", inputs)
+    if case.reference is None:
+        outputs = expected_outputs(folder / "model.onnx", inputs)
+    else:
+        names = [port.name for port in model.graph.output]
+        outputs = dict(zip(names, case.reference(*arguments), strict=True))
     for kind, arrays in (("input", inputs), ("output", outputs)):
         for index, (name, array) in enumerate(arrays.items()):
             onnx.save_tensor(numpy_helper.from_array(array, name), data / f"{kind}_{index}.pb")
@@ -104,8 +131,14 @@ def one_node_model(case: Case, inputs: Arrays, weights: Arrays) -> onnx.ModelPro
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
         for name, array in inputs.items()
     ]
-    results = [helper.make_empty_tensor_value_info(name) for name in output_names if name]
-    stored = [numpy_helper.from_array(array, name) for name, array in weights.items()]
+    results = [
+        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None)
+        if index in case.declared
+        else helper.make_empty_tensor_value_info(name)
+        for index, name in enumerate(output_names)
+        if name
+    ]
+    initializers = [numpy_helper.from_array(array, name) for name, array in weights.items()]
     opsets = [helper.make_opsetid("", case.opset), helper.make_opsetid(MICROSOFT, 1)]
-    graph = helper.make_graph([node], case.name, ports, results, stored)
+    graph = helper.make_graph([node], case.name, ports, results, initializers)
     return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)

@@ -1,8 +1,11 @@
 """Operators that stand for a few standard ones."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 
-from contrib.case import Case, Cases, Input, floats, halves, i32, integers
+from contrib.case import Array, Case, Cases, Input, by_oracle, floats, halves, i32, integers
 
 WITH_SUM = (True, False, False, True)
 
@@ -75,8 +78,28 @@ def embeddings() -> Cases:
     yield Case("EmbedLayerNormalization", "positions", [*bert, i32([[4, 0, 2]])], outputs=[True] * 2)
 
 
+def bias_softmax(x: Array, bias: Array, inner: int) -> Sequence[Array]:
+    rows = bias.reshape((2, 1, 4, 5) if inner else (1, 3, 4, 5))
+    powers = np.exp(x + rows)
+    return [powers / powers.sum((2, 3), keepdims=True)]
+
+
+def only_on_gpus() -> Cases:
+    for inner, bias in ((0, floats(3, 4, 5)), (1, floats(2, 1, 4, 5))):
+        attributes = {"axis": 2, "is_inner_broadcast": inner}
+        reference = partial(bias_softmax, inner=inner)
+        yield Case(
+            "BiasSoftmax", f"inner_{inner}", [floats(2, 3, 4, 5), bias], attributes, reference=reference
+        )
+    inputs = [floats(2, 3, 4), floats(4, 5), floats(5)]
+    yield Case(
+        "GemmFastGelu", "plain", inputs, reference=lambda x, w, bias: by_oracle("FastGelu", [x @ w, bias])
+    )
+
+
 def cases() -> Cases:
     yield from activations()
     yield from matmuls()
     yield from norms()
     yield from embeddings()
+    yield from only_on_gpus()

@@ -1,10 +1,12 @@
 """Quantisation, and matmuls of quantised operands."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from contrib.case import Case, Cases, Input, floats, halves, i8s, integers, scales, u8s
+from contrib.case import Array, Case, Cases, Input, floats, halves, i8s, integers, scales, stored, u8s
 
 standard = partial(Case, domain="")
 
@@ -73,6 +75,7 @@ def static_layers() -> Cases:
         attributes = {"axis": 2, "opset": opset}
         yield Case("QLinearSoftmax", f"opset_{opset}", [*x, *chances], attributes, weights=[1, 2, 3, 4])
     yield Case("QLinearSoftmax", "default_axis", [*x, *chances], {"opset": 11}, weights=[1, 2, 3, 4])
+    yield Case("QLinearWhere", "broadcast", [integers(0, 2, np.bool_, 5, 1), *x, u8s(4), scales(), u8s(), *y])
     a: list[Input] = [u8s(3, 9), scales(), u8s()]
     bias = integers(-999, 999, np.int32, 5)
     yield Case("QGemm", "codes", [*a, i8s(5, 9), scales(5), i8s(5), bias, *y], {"transB": 1})
@@ -95,8 +98,7 @@ def low_bit_matmul(variant: str, k: int, bits: int, block: int, *extra: Input, f
     factors = scales(n * blocks) if flat else scales(n, blocks)
     inputs = [floats(2, 3, k), u8s(n, blocks, block * bits // 8), factors, *extra]
     attributes = {"K": k, "N": n, "bits": bits, "block_size": block, "accuracy_level": 0}
-    stored = [index for index, x in enumerate(inputs) if index > 0 and x is not None]
-    return Case("MatMulNBits", variant, inputs, attributes, weights=stored)
+    return Case("MatMulNBits", variant, inputs, attributes, weights=stored(inputs, 1))
 
 
 def low_bit_weights() -> Cases:
@@ -124,9 +126,71 @@ def low_bit_weights() -> Cases:
     yield Case("GatherBlockQuantized", "outside", outside, {"block_size": 16})
 
 
+def nibbles(packed: Array) -> Array:
+    """The two codes of each byte along the last axis, low bits first."""
+    return np.stack([packed & 15, packed >> 4], axis=-1).reshape(*packed.shape[:-1], -1).astype(np.float32)
+
+
+def indexed_product(
+    a: Array, codes: Array, factors: Array, zero_points: Array, blocks: Array
+) -> Sequence[Array]:
+    """ONNX Runtime's CPU provider overlooks packed zero points when there is a `g_idx`."""
+    levels = nibbles(codes.reshape(len(codes), -1)) - nibbles(zero_points)[:, blocks]
+    return [a @ (levels * factors[:, blocks]).T]
+
+
+def indexed_blocks() -> Cases:
+    blocks = integers(0, 3, np.int32, 48)
+    yield low_bit_matmul("indexed", 48, 4, 16, None, blocks, floats(7))
+    yield low_bit_matmul(
+        "indexed_ragged", 41, 4, 16, floats(7, 3, low=0, high=15), integers(0, 3, np.int32, 41)
+    )
+    yield replace(
+        low_bit_matmul("indexed_zero_points", 48, 4, 16, u8s(7, 2), blocks), reference=indexed_product
+    )
+
+
+def codebooks() -> Cases:
+    for variant, rows, k, quant_type in (
+        ("nf4", 12, 64, 1),
+        ("fp4_decode", 1, 64, 0),
+        ("blocks_across_columns", 3, 40, 1),
+        ("short_parts", 3, 22, 0),
+        ("bytes_across_columns", 3, 21, 1),
+    ):
+        n = 7
+        inputs = [floats(rows, k), u8s(-(-n * k // 2)), floats(-(-n * k // 16), low=0.1, high=0.5)]
+        attributes = {"K": k, "N": n, "block_size": 16, "quant_type": quant_type}
+        yield Case("MatMulBnb4", variant, inputs, attributes, weights=[1, 2])
+
+
+def transformer_layers() -> Cases:
+    two_heads = {"num_heads": 2}
+    projection: list[Input] = [u8s(2, 3, 16), i8s(16, 24), floats(24), scales()]
+    yield Case("QAttention", "plain", [*projection, scales()], two_heads, weights=[1, 2, 4])
+    inputs = [*projection, scales(24), np.array([3, 2], np.int32), u8s(), i8s(24)]
+    yield Case("QAttention", "per_column", inputs, two_heads, weights=[1, 2, 4, 7])
+    inputs = [*projection, scales(), integers(0, 2, np.int32, 2, 5), u8s(), None, floats(2, 2, 2, 2, 4)]
+    yield Case("QAttention", "past", inputs, {**two_heads, "unidirectional": 1, "scale": 0.3}, [True, True])
+    large = [u8s(1, 9, 64), i8s(64, 192), floats(192), scales(), scales(), None, u8s(), i8s()]
+    yield Case("QAttention", "packed_weights", large, two_heads, weights=[1, 2, 4, 7])
+
+    ids = integers(0, 9, np.int32, 2, 3)
+    for variant, codes, has_segments in (("segments", u8s, True), ("signed", i8s, False)):
+        tables: list[Input] = [codes(9, 8), codes(5, 8), codes(9, 8), codes(8), codes(8)]
+        mask = np.array([[1, 1, 1], [1, 0, 0]], np.int32)
+        inputs = [ids, ids, *tables, mask if has_segments else None, *[scales()] * 5, *[codes()] * 5]
+        if not has_segments:
+            inputs = [None if index in (1, 4, 10, 15) else x for index, x in enumerate(inputs)]
+        yield Case("QEmbedLayerNormalization", variant, inputs, outputs=[True, True])
+
+
 def cases() -> Cases:
     yield from conversions()
     yield from integer_matmuls()
     yield from static_layers()
     yield from ties()
     yield from low_bit_weights()
+    yield from indexed_blocks()
+    yield from codebooks()
+    yield from transformer_layers()

@@ -15,11 +15,18 @@ const FIXTURES: [(&str, &str, &[&str]); 3] = [
         "tools/contrib_cases.py",
         &[
             "tools/contrib/attention.py",
+            "tools/contrib/caches.py",
             "tools/contrib/case.py",
             "tools/contrib/disputed.py",
+            "tools/contrib/experts.py",
             "tools/contrib/fused.py",
+            "tools/contrib/gates.py",
+            "tools/contrib/general.py",
+            "tools/contrib/images.py",
+            "tools/contrib/positions.py",
             "tools/contrib/quantised.py",
             "tools/contrib/recurrent.py",
+            "tools/contrib/stateful.py",
         ],
     ),
 ];

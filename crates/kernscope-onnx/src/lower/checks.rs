@@ -7,7 +7,7 @@ use super::OnnxNode;
 use super::node::required;
 use super::positions::positions;
 
-/// Steps run one after another, and those of linear attention are each a part of the plan.
+/// Steps run one after another.
 const MAX_STEPS: usize = 100_000;
 
 /// The sizes of a tensor that must have `N` axes.
@@ -46,6 +46,14 @@ pub(super) fn count(node: &OnnxNode, name: &str) -> Result<usize> {
         "'{name}' is {value}, but must be positive and below 2^31"
     );
     Ok(value as usize)
+}
+
+/// A size that an attribute gives, unless it is absent or zero.
+pub(super) fn optional_count(node: &OnnxNode, name: &str) -> Result<Option<usize>> {
+    match node.int(name)? {
+        None | Some(0) => Ok(None),
+        Some(_) => count(node, name).map(Some),
+    }
 }
 
 /// Refuses optional inputs by name. They are numbered from `first`.

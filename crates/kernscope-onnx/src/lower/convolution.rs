@@ -8,7 +8,14 @@ use super::node::{size, sizes};
 use super::window::{AutoPad, lengths, setting, span, window};
 use super::{OnnxNode, Table};
 
-pub(super) const OPERATORS: Table = &[("Conv", One(conv)), ("ConvTranspose", One(conv_transpose))];
+pub(super) const OPERATORS: Table = &[
+    ("Conv", One(conv)),
+    ("ConvTranspose", One(conv_transpose)),
+    (
+        "com.microsoft::ConvTransposeWithDynamicPads",
+        One(conv_transpose_with_pads),
+    ),
+];
 
 fn conv(node: &OnnxNode) -> Result<Tensor> {
     convolve(node, node.input(0)?, node.input(1)?, node.optional_input(2))
@@ -46,11 +53,29 @@ pub(super) fn check_channel_axes(x: &Tensor, filter: &Tensor) -> Result<()> {
 }
 
 fn conv_transpose(node: &OnnxNode) -> Result<Tensor> {
+    let axes = node.input(1)?.rank().saturating_sub(2);
+    let pads = setting(node, "pads", 2 * axes, 0)?;
+    convolve_transposed(node, pads, node.optional_input(2))
+}
+
+/// Its padding is an input.
+fn conv_transpose_with_pads(node: &OnnxNode) -> Result<Tensor> {
+    let axes = node.input(1)?.rank().saturating_sub(2);
+    let pads = node.optional_input_ints(2)?.unwrap_or(vec![0; 2 * axes]);
+    ensure!(
+        pads.len() == 2 * axes,
+        "'Pads' is {pads:?}, but must have {} values",
+        2 * axes
+    );
+    convolve_transposed(node, sizes("Pads", &pads)?, node.optional_input(3))
+}
+
+fn convolve_transposed(node: &OnnxNode, pads: Vec<usize>, bias: Option<&Tensor>) -> Result<Tensor> {
     let x = node.input(0)?;
     let filter = node.input(1)?;
     let groups = size("group", node.int("group")?.unwrap_or(1))?;
-    let window = transposed_window(node, filter_taps(node, filter)?)?;
-    x.conv_transpose(filter, node.optional_input(2), groups, &window)
+    let window = transposed_window(node, filter_taps(node, filter)?, pads)?;
+    x.conv_transpose(filter, bias, groups, &window)
 }
 
 /// The filter's spatial sizes, which `kernel_shape` may repeat.
@@ -69,12 +94,11 @@ pub(super) fn filter_taps<'a>(node: &OnnxNode, filter: &'a Tensor) -> Result<&'a
 
 /// The padding is cut from the result, and `output_shape` overrules it. Opset 1 has the formulas for an odd
 /// total the wrong way round, against its own text, so all versions follow those of opset 11.
-fn transposed_window(node: &OnnxNode, taps: &[usize]) -> Result<Window> {
+fn transposed_window(node: &OnnxNode, taps: &[usize], mut pads: Vec<usize>) -> Result<Window> {
     let lengths = lengths(node, taps)?;
     let axes = taps.len();
     let strides = setting(node, "strides", axes, 1)?;
     let dilations = setting(node, "dilations", axes, 1)?;
-    let mut pads = setting(node, "pads", 2 * axes, 0)?;
     let mut extra = setting(node, "output_padding", axes, 0)?;
     let padding = AutoPad::of(node, &pads)?;
     let uncut = |axis: usize| {

@@ -6,6 +6,7 @@ use kernscope_tensor::{DType, HostTensor, Result, bail};
 
 use super::LoweringFn::One;
 use super::node::sizes;
+use super::positions::filled;
 use super::{OnnxNode, Table};
 use crate::tensor::dtype;
 
@@ -13,6 +14,7 @@ pub(super) const OPERATORS: Table = &[
     ("Constant", One(constant)),
     ("ConstantOfShape", One(constant_of_shape)),
     ("Range", One(range)),
+    ("com.microsoft::Range", One(microsoft_range)),
     ("Shape", One(shape)),
     ("Size", One(size)),
 ];
@@ -50,11 +52,24 @@ fn constant_of_shape(node: &OnnxNode) -> Result<Tensor> {
 fn range(node: &OnnxNode) -> Result<Tensor> {
     // Each element is computed on its own and in at least 32 bits, so no error accumulates.
     node.ignore(&["stash_type"]);
+    range_by(node, &node.scalar(2)?)
+}
+
+/// Its step is optional.
+fn microsoft_range(node: &OnnxNode) -> Result<Tensor> {
+    let start = node.input(0)?;
+    match node.optional_scalar(2)? {
+        Some(delta) => range_by(node, &delta),
+        None => range_by(node, &filled(start, 1, start.dtype(), [])?),
+    }
+}
+
+fn range_by(node: &OnnxNode, delta: &Tensor) -> Result<Tensor> {
     let dtype = node.input(0)?.dtype();
     let wide = |index| node.scalar(index)?.cast(dtype.arithmetic());
     let start = wide(0)?;
     let limit = wide(1)?;
-    let delta = wide(2)?;
+    let delta = delta.cast(dtype.arithmetic())?;
     let count = step_count(&start, &limit, &delta)?;
     Tensor::range(&start, &delta, count)?.cast(dtype)
 }

@@ -13,19 +13,22 @@ pub(super) const OPERATORS: Table = &[("Det", One(determinant))];
 /// Each column takes a few steps of the plan, so their number needs a bound.
 const MAX_SIZE: usize = 2048;
 
-fn determinant(node: &OnnxNode) -> Result<Tensor> {
-    let x = node.input(0)?;
-    let (batch, size) = match x.shape()[..] {
-        [ref batch @ .., rows, columns] if rows == columns => (batch, rows),
-        _ => bail!(Invalid, "{} is not square matrices", x.ty()),
-    };
-    if size > MAX_SIZE {
-        bail!(
+/// The leading axes of some matrices, and the number of rows in each.
+pub(super) fn square_matrices(x: &Tensor) -> Result<(&[usize], usize)> {
+    match x.shape()[..] {
+        [.., rows, columns] if rows == columns && rows > MAX_SIZE => bail!(
             Unsupported,
             "{} is past the limit of {MAX_SIZE} rows",
             x.ty()
-        );
+        ),
+        [ref batch @ .., rows, columns] if rows == columns => Ok((batch, rows)),
+        _ => bail!(Invalid, "{} is not square matrices", x.ty()),
     }
+}
+
+fn determinant(node: &OnnxNode) -> Result<Tensor> {
+    let x = node.input(0)?;
+    let (batch, size) = square_matrices(x)?;
     in_wide_floats(x, |x| {
         let mut matrices = x.reshape([batch.iter().product(), size, size])?;
         let mut product = filled(x, 1, x.dtype(), batch)?;

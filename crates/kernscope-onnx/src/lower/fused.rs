@@ -20,6 +20,7 @@ pub(super) const OPERATORS: Table = &[
         "com.microsoft::BiasGelu",
         One(|node| biased(node, Tensor::gelu)),
     ),
+    ("com.microsoft::BiasSoftmax", One(bias_softmax)),
     (
         "com.microsoft::EmbedLayerNormalization",
         Many(embed_layer_norm),
@@ -31,6 +32,7 @@ pub(super) const OPERATORS: Table = &[
     ("com.microsoft::FusedConv", One(fused_conv)),
     ("com.microsoft::FusedGemm", One(fused_gemm)),
     ("com.microsoft::Gelu", One(|node| node.input(0)?.gelu())),
+    ("com.microsoft::GemmFastGelu", One(gemm_fast_gelu)),
     (
         "com.microsoft::QuickGelu",
         One(|node| swish(node.input(0)?, node.float("alpha")?.unwrap_or(1.702))),
@@ -57,7 +59,7 @@ fn biased(node: &OnnxNode, activation: fn(&Tensor) -> Result<Tensor>) -> Result<
 }
 
 /// Returns `values` if it has one value for each entry of the last axis of `x`.
-fn per_feature<'t>(name: &str, values: &'t Tensor, x: &Tensor) -> Result<&'t Tensor> {
+pub(super) fn per_feature<'t>(name: &str, values: &'t Tensor, x: &Tensor) -> Result<&'t Tensor> {
     let last_axis = x.shape().axis(-1)?;
     shaped(name, values, &x.shape()[last_axis..])
 }
@@ -72,6 +74,38 @@ fn optional_per_feature<'a>(
         Some(values) => per_feature(name, values, x).map(Some),
         None => Ok(None),
     }
+}
+
+fn gemm_fast_gelu(node: &OnnxNode) -> Result<Tensor> {
+    let product = node.input(0)?.matmul(node.input(1)?)?;
+    let bias = optional_per_feature(node, 2, "the bias", &product)?;
+    in_wide_floats(&product, |x| tanh_gelu(&add_bias(x, bias)?))
+}
+
+/// The softmax over all axes from `axis` on. Each row of the bias serves neighbouring rows if `is_inner_broadcast`
+/// is set, and otherwise the rows take those of the bias in turn.
+fn bias_softmax(node: &OnnxNode) -> Result<Tensor> {
+    let x = node.input(0)?;
+    let bias = node.input(1)?;
+    let axis = x.shape().axis(node.axis()?.unwrap_or(1))?;
+    let length: usize = x.shape()[axis..].iter().product();
+    let bias_rows = bias.shape().elements() / length.max(1);
+    let repeats = x.shape().elements() / bias.shape().elements().max(1);
+    ensure!(
+        repeats * bias_rows * length == x.shape().elements(),
+        "the bias {} does not suit {}",
+        bias.ty(),
+        x.ty()
+    );
+    let (shape, bias_shape) = if required("is_inner_broadcast", node.flag("is_inner_broadcast")?)? {
+        ([bias_rows, repeats, length], [bias_rows, 1, length])
+    } else {
+        ([repeats, bias_rows, length], [1, bias_rows, length])
+    };
+    let rows = in_wide_floats(&x.reshape(shape)?, |rows| {
+        add_bias(rows, Some(&bias.reshape(bias_shape)?))?.softmax(2)
+    })?;
+    rows.reshape(x.shape())
 }
 
 fn fused_gemm(node: &OnnxNode) -> Result<Tensor> {
@@ -158,10 +192,20 @@ fn skip_simplified_norm(node: &OnnxNode) -> Result<Vec<Tensor>> {
     Ok(vec![y, mean, inverse, sum.cast(node.input(0)?.dtype())?])
 }
 
-/// Gives the norm, the number of words that the mask keeps in each sequence, and the sum before the norm.
 fn embed_layer_norm(node: &OnnxNode) -> Result<Vec<Tensor>> {
     // It only declares the type of the second output.
     node.ignore(&["mask_index_type"]);
+    embed(node, node.optional_input(8), |floats, _| Ok(floats.clone()))
+}
+
+/// Gives the norm, the number of words that the mask keeps in each sequence, and the sum before the norm.
+///
+/// `decode` turns elements of the input at an index into floats.
+pub(super) fn embed(
+    node: &OnnxNode,
+    position_ids: Option<&Tensor>,
+    decode: impl Fn(&Tensor, usize) -> Result<Tensor>,
+) -> Result<Vec<Tensor>> {
     let input_ids = node.input(0)?;
     let [batch, length] = dims("input_ids", input_ids)?;
     let [_, width] = dims("word_embedding", node.input(2)?)?;
@@ -172,9 +216,9 @@ fn embed_layer_norm(node: &OnnxNode) -> Result<Vec<Tensor>> {
     };
     let look_up = |table: &Tensor, ids: &Tensor| table.gather(&as_unsigned_indices(ids)?, 0);
 
-    let words = look_up(node.input(2)?, input_ids)?;
+    let words = decode(&look_up(node.input(2)?, input_ids)?, 2)?;
     let position_table = table("position_embedding", 3)?;
-    let positions = match node.optional_input(8) {
+    let positions = match position_ids {
         Some(ids) => {
             ensure!(
                 *ids.shape() == [batch, length] || *ids.shape() == [1, length],
@@ -193,15 +237,20 @@ fn embed_layer_norm(node: &OnnxNode) -> Result<Vec<Tensor>> {
             position_table.slice(0, ..length)?
         }
     };
-    let mut sum = add_bias(&words.cast(words.dtype().arithmetic())?, Some(&positions))?;
+    let mut sum = add_bias(
+        &words.cast(words.dtype().arithmetic())?,
+        Some(&decode(&positions, 3)?),
+    )?;
     if node.optional_input(1).is_some() || node.optional_input(4).is_some() {
         let segment_ids = shaped("segment_ids", node.input(1)?, &[batch, length])?;
         let segments = look_up(table("segment_embedding", 4)?, segment_ids)?;
-        sum = add_bias(&sum, Some(&segments))?;
+        sum = add_bias(&sum, Some(&decode(&segments, 4)?))?;
     }
 
     let normalised = sum.layer_norm(-1, None, None, small_epsilon(node)?)?;
-    let y = scale_and_shift(&normalised, node.input(5)?, Some(node.input(6)?))?;
+    let gamma = decode(node.input(5)?, 5)?;
+    let beta = decode(node.input(6)?, 6)?;
+    let y = scale_and_shift(&normalised, &gamma, Some(&beta))?;
     let lengths = match node.optional_input(7) {
         Some(mask) => shaped("mask", mask, &[batch, length])?
             .eq(1)?

@@ -16,6 +16,7 @@ pub(super) const OPERATORS: Table = &[
         One(|node| take_along(node.input(0)?, node.input(1)?, node.axis()?.unwrap_or(0))),
     ),
     ("GatherND", One(gather_nd)),
+    ("com.microsoft::GatherND", One(gather_nd)),
     ("ReverseSequence", One(reverse_sequence)),
     ("Scatter", One(scatter_elements)),
     ("ScatterElements", One(scatter_elements)),

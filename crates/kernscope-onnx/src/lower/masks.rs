@@ -14,6 +14,7 @@ pub(super) const OPERATORS: Table = &[
     ("Hardmax", One(hardmax)),
     ("OneHot", One(one_hot)),
     ("Trilu", One(trilu)),
+    ("com.microsoft::Trilu", One(trilu)),
 ];
 
 fn eye_like(node: &OnnxNode) -> Result<Tensor> {

@@ -1,7 +1,7 @@
 //! Matrix multiplication.
 
 use kernscope_graph::Tensor;
-use kernscope_tensor::{Layout, Result, bail, ensure};
+use kernscope_tensor::{Layout, Result, ensure};
 
 use super::LoweringFn::One;
 use super::{OnnxNode, Table};
@@ -10,6 +10,7 @@ pub(super) const OPERATORS: Table = &[
     ("Gemm", One(gemm)),
     ("MatMul", One(|node| node.input(0)?.matmul(node.input(1)?))),
     ("com.microsoft::FusedMatMul", One(fused_matmul)),
+    ("com.microsoft::TransposeMatMul", One(fused_matmul)),
 ];
 
 /// `alpha × A B + beta × C`, where either matrix may be transposed first.
@@ -58,14 +59,6 @@ fn fused_matmul(node: &OnnxNode) -> Result<Tensor> {
     };
     let a = operand(0, "transA", "transBatchA")?;
     let b = operand(1, "transB", "transBatchB")?;
-    // ONNX Runtime's result for this form is not the product that its definition gives.
-    if a.rank() > 1 && b.rank() == 1 && node.flag("transA")?.unwrap_or(false) {
-        bail!(
-            Unsupported,
-            "transA is not supported when B is the vector {}",
-            b.ty()
-        );
-    }
     scaled(&a.matmul(&b)?, node.float("alpha")?.unwrap_or(1.0))
 }
 
@@ -129,11 +122,6 @@ mod tests {
                 "MatMul-13",
                 "f32[1,2] 1 2, f32[1,1] 1",
                 "inner sizes differ: [1, 2] × [1, 1]",
-            ),
-            (
-                "com.microsoft::FusedMatMul-17 transA=1",
-                "f32[1,1] 1, f32[1] 1",
-                "transA is not supported when B is the vector",
             ),
             ("Gemm-13", "f32[1] 1, f32[1,1] 1", "f32[1] is not a matrix"),
             (

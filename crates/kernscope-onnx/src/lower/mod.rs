@@ -10,19 +10,26 @@ mod activation;
 mod advanced_indexing;
 mod arithmetic;
 mod attention;
+mod channels_last;
 mod checks;
 mod compaction;
 mod control;
 mod convolution;
 mod creation;
+mod cropping;
 mod custom;
 mod detection;
 mod determinant;
+mod diffusion;
+mod distance;
 mod einsum;
+mod experts;
 mod fused;
+mod gates;
 mod indexing;
 mod inner_tensors;
 mod interpolation;
+mod inverse;
 mod loss;
 mod masks;
 mod matmul;
@@ -48,6 +55,7 @@ mod shaping;
 mod signal;
 mod softmax;
 mod sorting;
+mod streams;
 mod support;
 mod tabulate;
 mod widening;
@@ -85,15 +93,22 @@ const FAMILIES: &[Table] = &[
     activation::OPERATORS,
     arithmetic::OPERATORS,
     attention::OPERATORS,
+    channels_last::OPERATORS,
     compaction::OPERATORS,
     control::OPERATORS,
     convolution::OPERATORS,
     creation::OPERATORS,
+    cropping::OPERATORS,
     detection::OPERATORS,
     determinant::OPERATORS,
+    diffusion::OPERATORS,
+    distance::OPERATORS,
     einsum::OPERATORS,
+    experts::OPERATORS,
     fused::OPERATORS,
+    gates::OPERATORS,
     indexing::OPERATORS,
+    inverse::OPERATORS,
     loss::OPERATORS,
     masks::OPERATORS,
     matmul::OPERATORS,
@@ -114,6 +129,7 @@ const FAMILIES: &[Table] = &[
     signal::OPERATORS,
     softmax::OPERATORS,
     sorting::OPERATORS,
+    streams::OPERATORS,
 ];
 
 static LOWERINGS: LazyLock<HashMap<&str, LoweringFn>> =

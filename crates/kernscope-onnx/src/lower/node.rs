@@ -315,6 +315,32 @@ impl<'a> OnnxNode<'a> {
             .call(self.definition, function, self.values(), self.attributes)
     }
 
+    /// Lowers the node as if `first` were its input 0.
+    pub(super) fn with_first_input<T>(
+        &self,
+        first: Tensor,
+        lower: impl FnOnce(&OnnxNode) -> Result<T>,
+    ) -> Result<T> {
+        let mut inputs = vec![Value::from(first)];
+        inputs.extend(self.inputs.iter().skip(1).cloned());
+        let changed = OnnxNode::new(
+            self.scope,
+            self.visitor,
+            self.definition,
+            &inputs,
+            self.attributes,
+            self.is_widened,
+        );
+        let result = lower(&changed)?;
+        let inputs_read = self.inputs_read.get().max(changed.inputs_read.get());
+        self.inputs_read.set(inputs_read);
+        let still_unread = changed.unread_attributes.borrow();
+        self.unread_attributes
+            .borrow_mut()
+            .retain(|name| still_unread.contains(name));
+        Ok(result)
+    }
+
     /// Refuses an integer attribute that has any value but the one that is supported.
     pub(super) fn supports_only(&self, name: &str, supported: i64) -> Result<()> {
         match self.int(name)? {

@@ -10,7 +10,11 @@ use super::resampling::{AxisTable, resample};
 use super::shaping::distinct_axes;
 use super::{OnnxNode, Table};
 
-pub(super) const OPERATORS: Table = &[("CenterCropPad", One(center_crop_pad)), ("Pad", One(pad))];
+pub(super) const OPERATORS: Table = &[
+    ("CenterCropPad", One(center_crop_pad)),
+    ("Pad", One(pad)),
+    ("com.microsoft::Pad", One(microsoft_pad)),
+];
 
 /// Maps positions, which may lie outside an axis of the given length, to the indices that they read.
 type Continuation = fn(&Tensor, i64) -> Result<Tensor>;
@@ -27,19 +31,29 @@ const MODES: &[(&str, Option<Continuation>)] = &[
 ];
 
 fn pad(node: &OnnxNode) -> Result<Tensor> {
-    let mut x = node.input(0)?.clone();
+    let x = node.input(0)?;
     let pads = required("pads", node.attribute_or_input_ints("pads", 1, 11)?)?;
     let named_axes = if node.opset() < 18 {
         None
     } else {
         node.optional_input_ints(3)?
     };
-    let axes = named_or_all(&x, named_axes)?;
+    let axes = named_or_all(x, named_axes)?;
+    pad_axes(node, &pads, &axes, padding_value(node)?)
+}
+
+/// It is the standard's of opset 11, whatever the model's opset is.
+fn microsoft_pad(node: &OnnxNode) -> Result<Tensor> {
+    let axes = named_or_all(node.input(0)?, None)?;
+    pad_axes(node, &node.input_ints(1)?, &axes, value_from_input(node)?)
+}
+
+fn pad_axes(node: &OnnxNode, pads: &[i64], axes: &[usize], value: Tensor) -> Result<Tensor> {
+    let mut x = node.input(0)?.clone();
     ensure!(
         pads.len() == 2 * axes.len(),
         "the pads {pads:?} are not two for each of the axes {axes:?}"
     );
-    let value = padding_value(node)?;
     let continuation = node.choice("mode", MODES)?;
     let mut growing = Vec::new();
     for (index, &axis) in axes.iter().enumerate() {
@@ -69,6 +83,11 @@ fn padding_value(node: &OnnxNode) -> Result<Tensor> {
     if node.opset() < 11 {
         return filled(x, node.float("value")?.unwrap_or(0.0), x.dtype(), []);
     }
+    value_from_input(node)
+}
+
+fn value_from_input(node: &OnnxNode) -> Result<Tensor> {
+    let x = node.input(0)?;
     match node.optional_scalar(2)? {
         Some(value) => Ok(value),
         None => filled(x, 0, x.dtype(), []),

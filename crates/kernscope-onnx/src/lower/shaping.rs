@@ -20,6 +20,7 @@ pub(super) const OPERATORS: Table = &[
     ("Squeeze", One(squeeze)),
     ("Transpose", One(transpose)),
     ("Unsqueeze", One(unsqueeze)),
+    ("com.microsoft::ExpandDims", One(expand_dims)),
 ];
 
 /// In mode DCR the position within a block varies slowest along the old channels, and in CRD the new channel does.
@@ -157,6 +158,11 @@ fn unsqueeze(node: &OnnxNode) -> Result<Tensor> {
         shape.insert(axis, 1);
     }
     x.reshape(shape)
+}
+
+fn expand_dims(node: &OnnxNode) -> Result<Tensor> {
+    let axis = required("axis", node.input_int(1)?)?;
+    node.input(0)?.unsqueeze(axis as isize)
 }
 
 /// The axes counted from the start, in increasing order.

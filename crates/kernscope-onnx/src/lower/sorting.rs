@@ -13,7 +13,14 @@ use super::positions::{filled, index_type, positions};
 use super::shaping::flatten;
 use super::{OnnxNode, Table};
 
-pub(super) const OPERATORS: Table = &[("TopK", Many(top_k)), ("Unique", Many(unique))];
+pub(super) const OPERATORS: Table = &[
+    ("TopK", Many(top_k)),
+    (
+        "Unique",
+        Many(|node| unique(node, node.flag("sorted")?.unwrap_or(true))),
+    ),
+    ("com.microsoft::Unique", Many(microsoft_unique)),
+];
 
 /// `argmax` is the cheapest way to the greatest element, but it does not share a longer row among workgroups.
 const SHORT_ROW: usize = 16_384;
@@ -44,7 +51,7 @@ fn top_k(node: &OnnxNode) -> Result<Vec<Tensor>> {
 }
 
 /// Gives the distinct entries, where each first occurs, which of them each entry is, and how often each occurs.
-fn unique(node: &OnnxNode) -> Result<Vec<Tensor>> {
+fn unique(node: &OnnxNode, is_sorted: bool) -> Result<Vec<Tensor>> {
     let x = node.input(0)?;
     let (x, axis) = match node.axis()? {
         Some(axis) => (x.clone(), x.shape().axis(axis)?),
@@ -72,7 +79,7 @@ fn unique(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let per_group = |start: usize| filled(&x, start as u64, dtype, [count]);
     let mut firsts =
         per_group(length)?.scatter(&groups, &positions(&x, length, dtype)?, 0, Some(Min))?;
-    if !node.flag("sorted")?.unwrap_or(true) {
+    if !is_sorted {
         let order = firsts.argsort(0, false)?;
         firsts = firsts.gather(&order, 0)?;
         groups = per_group(0)?
@@ -87,6 +94,13 @@ fn unique(node: &OnnxNode) -> Result<Vec<Tensor>> {
         groups.cast(DType::I64)?,
         counts.cast(DType::I64)?,
     ])
+}
+
+/// It keeps the order of the input, and does not give the first place of each entry.
+fn microsoft_unique(node: &OnnxNode) -> Result<Vec<Tensor>> {
+    let mut outputs = unique(node, false)?;
+    outputs.remove(1);
+    Ok(outputs)
 }
 
 /// For each column of a matrix, the number of distinct columns that come before it in lexicographic order.

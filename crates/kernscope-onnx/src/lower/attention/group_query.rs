@@ -5,11 +5,13 @@ use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, Result, bail, ensure};
 
 use super::heads::{self, Heads, KeyValue};
+use super::quantised_cache::CacheCoding;
 use super::rotary::Rotation;
 use super::scores::AttentionScores;
+use super::windowed_cache::{self, WindowedCache};
 use crate::lower::OnnxNode;
 use crate::lower::checks::{
-    as_unsigned_indices, checked_below, count, dims, refuse_inputs, same_type, shaped, switch,
+    as_unsigned_indices, checked_below, count, dims, same_type, shaped, switch,
 };
 use crate::lower::padding::with_length;
 use crate::lower::positions::{filled, positions};
@@ -26,46 +28,73 @@ const POSITION_IDS: usize = 9;
 const ATTENTION_BIAS: usize = 10;
 const HEAD_SINK: usize = 11;
 const K_SCALE: usize = 12;
+const V_SCALE: usize = 13;
+const Q_NORM_WEIGHT: usize = 14;
+const K_NORM_WEIGHT: usize = 15;
+const QUERY_SEQLENS: usize = 16;
 
 /// An attribute of Kernscope's own, named after the one that Microsoft's `Attention` has. With it, the present
 /// cache is the past one updated in place: it keeps its size, and the rows after a sequence are not cleared.
 pub(crate) const SHARES_BUFFER: &str = "past_present_share_buffer";
 
 pub(super) fn group_query_attention(node: &OnnxNode) -> Result<Vec<Tensor>> {
-    refuse_unsupported(node)?;
     let mut new = operands(node)?;
+    normalise(node, &mut new)?;
     let past = heads::past(node, PAST_KEY)?;
     let cache = CacheLayout::new(node, &new, past.as_ref())?;
     if let Some(rotation) = rotation(node, &cache)? {
         rotate(node, &rotation, &mut new)?;
     }
-    let present_key = cache.present(past.as_ref().map(|past| &past.key), &new.k)?;
-    let present_value = cache.present(past.as_ref().map(|past| &past.value), &new.v)?;
+
+    let key_coding = CacheCoding::new(node, "k", K_SCALE, &new.k)?;
+    let value_coding = CacheCoding::new(node, "v", V_SCALE, &new.v)?;
+    new.k = key_coding.encode(&new.k)?;
+    new.v = value_coding.encode(&new.v)?;
+    if let Some(past) = &past {
+        new.past_length(past)?;
+    }
+    let keys = cache.append(past.as_ref().map(|past| &past.key), &new.k)?;
+    let values = cache.append(past.as_ref().map(|past| &past.value), &new.v)?;
     let heads = Heads::new(
         new.q,
-        present_key.slice(2, ..cache.total_length)?,
-        present_value.slice(2, ..cache.total_length)?,
+        key_coding.decode(&keys.slice(2, ..cache.attended_rows())?)?,
+        value_coding.decode(&values.slice(2, ..cache.attended_rows())?)?,
     )?;
-    let output = heads::merge(&attend(node, &heads, &cache)?)?;
-    Ok(vec![output, present_key, present_value])
+    let (output, scores) = attend(node, &heads, &cache)?;
+    let mut outputs = vec![
+        heads::merge(&output)?,
+        cache.evict(keys)?,
+        cache.evict(values)?,
+    ];
+    outputs.extend(scores);
+    Ok(outputs)
 }
 
-fn refuse_unsupported(node: &OnnxNode) -> Result<()> {
-    let inputs = [
-        "k_scale",
-        "v_scale",
-        "q_norm_weight",
-        "k_norm_weight",
-        "query_seqlens",
-    ];
-    refuse_inputs(node, K_SCALE, &inputs)?;
-    // These only describe the inputs that were just refused.
-    node.ignore(&["kv_cache_bit_width"]);
-    node.ignore(&["qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"]);
-    node.choice("k_quant_type", &[("NONE", ())])?;
-    node.choice("v_quant_type", &[("NONE", ())])?;
-    node.supports_only("qk_output", 0)?;
-    node.supports_only("sliding_window_cache", 0)
+/// The RMS norm of each head of the queries and the keys, as in Qwen3.
+fn normalise(node: &OnnxNode, new: &mut Heads) -> Result<()> {
+    let common_epsilon = node.float("qk_norm_epsilon")?.unwrap_or(1e-6);
+    let is_normalised = has_norms(node);
+    for (x, name, index) in [
+        (&mut new.q, "q", Q_NORM_WEIGHT),
+        (&mut new.k, "k", K_NORM_WEIGHT),
+    ] {
+        let epsilon = node
+            .float(&format!("{name}_norm_epsilon"))?
+            .unwrap_or(common_epsilon);
+        if is_normalised {
+            let weight = shaped(
+                &format!("{name}_norm_weight"),
+                node.input(index)?,
+                &x.shape()[3..],
+            )?;
+            *x = x.rms_norm(3, Some(weight), epsilon.into())?;
+        }
+    }
+    Ok(())
+}
+
+fn has_norms(node: &OnnxNode) -> bool {
+    node.optional_input(Q_NORM_WEIGHT).is_some() || node.optional_input(K_NORM_WEIGHT).is_some()
 }
 
 /// Whether the first input holds the heads of the query, the key and the value side by side.
@@ -105,7 +134,11 @@ fn rotation(node: &OnnxNode, cache: &CacheLayout) -> Result<Option<Rotation>> {
             as_unsigned_indices(&first.add(steps.cast(ids.dtype())?)?)?
         }
         Some(ids) => as_unsigned_indices(ids)?,
-        None => cache.start_column()?.add(steps)?,
+        // The padding of a chunk may reach past the end of the tables.
+        None if cache.has_padded_chunks => column(&cache.starts)?
+            .add(steps)?
+            .minimum(column(&cache.lasts)?)?,
+        None => column(&cache.starts)?.add(steps)?,
     };
     let cos = node.input(COS_CACHE)?;
     let sin = node.input(SIN_CACHE)?;
@@ -114,7 +147,7 @@ fn rotation(node: &OnnxNode, cache: &CacheLayout) -> Result<Option<Rotation>> {
 
 /// Rotates the query and the new keys. Those that are packed side by side take one kernel.
 fn rotate(node: &OnnxNode, rotation: &Rotation, new: &mut Heads) -> Result<()> {
-    if is_packed(node) {
+    if is_packed(node) && !has_norms(node) {
         let query_heads = new.q.shape()[1];
         let kv_heads = new.k.shape()[1];
         let all = heads::split(node.input(QUERY)?, query_heads + 2 * kv_heads)?;
@@ -130,8 +163,8 @@ fn rotate(node: &OnnxNode, rotation: &Rotation, new: &mut Heads) -> Result<()> {
     Ok(())
 }
 
-/// Attention over the present cache. A query that sees no key gives zeros.
-fn attend(node: &OnnxNode, heads: &Heads, cache: &CacheLayout) -> Result<Tensor> {
+/// Attention over the present cache, and its scores if the node asks for them. A query that sees no key gives zeros.
+fn attend(node: &OnnxNode, heads: &Heads, cache: &CacheLayout) -> Result<(Tensor, Option<Tensor>)> {
     let mut scores = AttentionScores::new(node, heads)?;
     scores.softcap = node.float("softcap")?.unwrap_or(0.0);
     scores.sinks = sinks(node, &heads.q)?;
@@ -148,11 +181,12 @@ fn attend(node: &OnnxNode, heads: &Heads, cache: &CacheLayout) -> Result<Tensor>
         && cache.total_length > 1
         && scores.sinks.is_none();
 
-    let query_positions = scores.query_positions.add(&cache.starts)?;
+    let query_positions = scores.query_positions.add(cache.row_of(&cache.starts)?)?;
+    let last_rows = cache.row_of(&cache.lasts)?;
     let last_visible = if is_causal {
-        query_positions.minimum(&cache.lasts)?
+        query_positions.minimum(last_rows)?
     } else {
-        cache.lasts.clone()
+        last_rows
     };
     scores.show_up_to(&last_visible)?;
 
@@ -179,7 +213,11 @@ fn attend(node: &OnnxNode, heads: &Heads, cache: &CacheLayout) -> Result<Tensor>
             bias.ty(),
             cache.total_length
         );
-        let bias = same_type("attention_bias", bias, &heads.q)?.slice(3, ..cache.total_length)?;
+        same_type("attention_bias", bias, &heads.q)?;
+        let bias = match &cache.window {
+            Some(window) => window.columns(bias, cache.attended_rows())?,
+            None => bias.slice(3, ..cache.total_length)?,
+        };
         scores.add_bias(&bias)?;
         if is_plain_f32 {
             scores.show_only(&bias.ne(f32::MIN)?)?;
@@ -187,11 +225,22 @@ fn attend(node: &OnnxNode, heads: &Heads, cache: &CacheLayout) -> Result<Tensor>
         may_hide_a_row = true;
     }
 
-    if may_hide_a_row {
-        scores.attend_or_zero()
+    let output = if may_hide_a_row {
+        scores.attend_or_zero()?
     } else {
-        scores.attend()
-    }
+        scores.attend()?
+    };
+    let shown = match node.int("qk_output")?.unwrap_or(0) {
+        0 => return Ok((output, None)),
+        _ if cache.window.is_some() => bail!(
+            Unsupported,
+            "qk_output is not supported with sliding_window_cache"
+        ),
+        1 => scores.masked(0.0)?,
+        2 => scores.zero_fully_masked_rows(&scores.weights()?)?,
+        other => bail!(Invalid, "'qk_output' is {other}, but must be 0, 1 or 2"),
+    };
+    Ok((output, Some(shown.cast(heads.q.dtype())?)))
 }
 
 /// The attention sink of each head. A smooth softmax is one whose sinks are zero.
@@ -211,7 +260,7 @@ struct CacheLayout {
     queries: usize,
     /// The length of the longest sequence, with its new tokens.
     total_length: usize,
-    /// The number of rows in the present cache.
+    /// The number of rows in the cache once it has the new tokens, and before a window evicts any.
     rows: usize,
     /// The position of each sequence's first query, as `i32[batch, 1, 1, 1]`.
     starts: Tensor,
@@ -219,6 +268,9 @@ struct CacheLayout {
     lasts: Tensor,
     /// Whether the node has the attribute [`SHARES_BUFFER`].
     shares_buffer: bool,
+    /// Whether the input `query_seqlens` says how many of the new tokens are not padding.
+    has_padded_chunks: bool,
+    window: Option<WindowedCache>,
 }
 
 impl CacheLayout {
@@ -231,7 +283,7 @@ impl CacheLayout {
             "it has {queries} queries and {new_rows} new keys, but needs a key for each query, or only past keys"
         );
         let past_rows = match past {
-            Some(past) => new.past_length(past)?,
+            Some(past) => dims::<4>("past_key", &past.key)?[2],
             None => 0,
         };
 
@@ -243,8 +295,10 @@ impl CacheLayout {
         } else {
             total_length(node, queries)?
         };
+        let counts = node.optional_input(QUERY_SEQLENS);
+        let is_windowed = windowed_cache::is_declared(node)?;
         ensure!(
-            total_length <= past_rows + new_rows,
+            total_length <= past_rows + new_rows || is_windowed || counts.is_some(),
             "total_sequence_length is {total_length}, but there are {past_rows} + {new_rows} tokens"
         );
 
@@ -255,36 +309,84 @@ impl CacheLayout {
             seqlens.ty()
         );
         let lasts = checked_below(&seqlens.reshape([batch, 1, 1, 1])?, total_length)?;
-        // A first prompt starts at zero, even where it is padded and so has more queries than tokens.
-        let starts = lasts.sub(queries as i64 - 1)?.maximum(0)?;
+        let rows = if is_windowed {
+            past_rows + new_rows
+        } else {
+            total_length.max(past_rows)
+        };
+        let starts = match counts {
+            Some(counts) => {
+                let counts =
+                    shaped("query_seqlens", counts, &[batch])?.reshape([batch, 1, 1, 1])?;
+                let starts = lasts.add(1)?.sub(checked_below(&counts, queries + 1)?)?;
+                // The cache must hold the past tokens, and have room for the padding too.
+                let last_start = if is_windowed {
+                    total_length
+                } else {
+                    past_rows.min(rows - queries)
+                };
+                checked_below(&starts, last_start + 1)?
+            }
+            // A first prompt starts at zero, even where it is padded and so has more queries than tokens.
+            None => lasts.sub(queries as i64 - 1)?.maximum(0)?,
+        };
+        let window = is_windowed.then(|| WindowedCache::new(node, past_rows, &starts, &lasts));
         Ok(Self {
             queries,
             total_length,
-            rows: total_length.max(past_rows),
+            rows,
             starts,
             lasts,
             shares_buffer,
+            has_padded_chunks: counts.is_some(),
+            window: window.transpose()?,
         })
     }
 
     fn is_first_prompt(&self) -> bool {
-        self.total_length == self.queries
+        self.total_length == self.queries && !self.has_padded_chunks
     }
 
-    /// The starts as `[batch, 1]`.
-    fn start_column(&self) -> Result<Tensor> {
-        self.starts.squeeze(1)?.squeeze(1)
+    /// The rows among which every query finds its keys.
+    fn attended_rows(&self) -> usize {
+        match self.window {
+            Some(_) => self.rows,
+            None => self.total_length,
+        }
     }
 
-    /// The present keys or values: for each sequence its past rows, then its new ones, and then zeros.
-    fn present(&self, past: Option<&Tensor>, new: &Tensor) -> Result<Tensor> {
+    /// The row of the cache that holds a position of each sequence.
+    fn row_of(&self, positions: &Tensor) -> Result<Tensor> {
+        match &self.window {
+            Some(window) => window.row_of(positions),
+            None => Ok(positions.clone()),
+        }
+    }
+
+    /// All the keys or values: for each sequence its past rows, then its new ones, and then zeros.
+    fn append(&self, past: Option<&Tensor>, new: &Tensor) -> Result<Tensor> {
+        let ends = || self.row_of(&self.lasts)?.add(1);
         match past {
-            Some(past) if new.shape()[2] == 0 => self.clear_from(past, &self.lasts.add(1)?),
+            Some(past) if new.shape()[2] == 0 => self.clear_from(past, &ends()?),
             Some(past) if !self.is_first_prompt() => {
-                let kept = self.clear_from(&with_length(past, 2, self.rows)?, &self.starts)?;
-                kept.dynamic_update_slice(new, &self.start_column()?, 2)
+                let starts = self.row_of(&self.starts)?;
+                let kept = self.clear_from(&with_length(past, 2, self.rows)?, &starts)?;
+                let joined = kept.dynamic_update_slice(new, &column(&starts)?, 2)?;
+                if self.has_padded_chunks {
+                    self.clear_from(&joined, &ends()?)
+                } else {
+                    Ok(joined)
+                }
             }
             _ => with_length(new, 2, self.rows),
+        }
+    }
+
+    /// The present cache, from all the keys or values.
+    fn evict(&self, all: Tensor) -> Result<Tensor> {
+        match &self.window {
+            Some(window) => window.evict(&all),
+            None => Ok(all),
         }
     }
 
@@ -296,6 +398,11 @@ impl CacheLayout {
         let rows = positions(cache, self.rows, DType::I32)?.unsqueeze(1)?;
         rows.lt(ends)?.select(cache, 0)
     }
+}
+
+/// A number for each sequence, from `[batch, 1, 1, 1]` to `[batch, 1]`.
+fn column(per_sequence: &Tensor) -> Result<Tensor> {
+    per_sequence.squeeze(1)?.squeeze(1)
 }
 
 fn total_length(node: &OnnxNode, queries: usize) -> Result<usize> {

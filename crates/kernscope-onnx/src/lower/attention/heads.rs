@@ -133,6 +133,13 @@ impl Heads {
         Ok(past_length)
     }
 
+    pub(super) fn keys_and_values(&self) -> KeyValue {
+        KeyValue {
+            key: self.k.clone(),
+            value: self.v.clone(),
+        }
+    }
+
     /// The shape of the scores: `[batch, heads, queries, keys]`.
     pub(super) fn scores_shape(&self) -> [usize; 4] {
         let q = self.q.shape();

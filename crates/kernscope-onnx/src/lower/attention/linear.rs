@@ -1,78 +1,149 @@
-//! The layers of models that keep a state of fixed size in place of a cache of keys.
+//! Linear attention, which keeps a state of fixed size in place of a cache of keys.
+//!
+//! Each token decays a `[key size, value size]` state, writes its value under its key, and reads with its query.
 
-use kernscope_graph::{Tensor, Window};
-use kernscope_tensor::{DType, Result, ensure};
+use std::ops::Range;
 
-use super::heads::{self, Heads};
+use kernscope_graph::{Op, Reduction, Tensor, ops};
+use kernscope_tensor::{DType, Result, bail, ensure};
+
+use super::heads;
 use super::scores::scale;
+use super::stateful::{StateWindow, packed_sequences};
 use crate::lower::OnnxNode;
-use crate::lower::activation::swish;
-use crate::lower::checks::{check_steps, count, dims, shaped};
+use crate::lower::activation::softplus;
+use crate::lower::checks::{check_steps, count, dims, refuse_inputs, shaped};
+use crate::lower::gates::{features, split_features};
 use crate::lower::positions::filled;
 
-/// Each token decays a `[key size, value size]` state, writes its value under its key, and reads with its query.
-pub(super) fn linear_attention(node: &OnnxNode) -> Result<Vec<Tensor>> {
-    // The size of chunks is advice on speed.
-    node.ignore(&["chunk_size"]);
-    let [decay, rate] = gates(node)?;
-    let query_heads = count(node, "q_num_heads")?;
-    let kv_heads = count(node, "kv_num_heads")?;
-    let split = |x: &Tensor, count| heads::split(&x.cast(DType::F32)?, count);
-    let query = node.input(0)?;
-    let past = node.optional_input(3);
-    let Heads { q, k, v } = Heads::new(
-        split(query, query_heads)?,
-        split(node.input(1)?, kv_heads)?,
-        split(node.input(2)?, kv_heads)?,
-    )?;
-    let [batch, _, steps, head_size] = dims("the query", &q)?;
-    check_steps(steps)?;
-    ensure!(
-        k.shape()[2] == steps,
-        "the query {} and the key {} differ in length",
-        q.ty(),
-        k.ty()
-    );
-    let decay_factor = decay
-        .map(|decay| split(decay, kv_heads)?.exp()?.broadcast_to(k.shape()))
-        .transpose()?;
-    let rate = rate
-        .map(|rate| split(&rate.broadcast_to([batch, steps, kv_heads])?, kv_heads))
-        .transpose()?;
+/// One op reads and writes its state up to this many times, since drivers end a dispatch that runs long.
+const MAX_ACCESSES: usize = 4096;
 
-    let shape = [batch, kv_heads, head_size, v.shape()[3]];
-    let mut state = match past {
-        Some(past) => shaped("past_state", past, &shape)?.cast(DType::F32)?,
-        None => filled(query, 0, DType::F32, shape)?,
-    };
-    // An empty start gives the result its shape, even if there are no steps.
-    let mut reads = vec![filled(
-        query,
-        0,
-        DType::F32,
-        [batch, query_heads, 0, shape[3]],
-    )?];
-    for step in 0..steps {
-        let row = |x: &Tensor| x.slice(2, step..=step);
-        if let Some(decay_factor) = &decay_factor {
-            state = state.mul(row(decay_factor)?.transpose(2, 3)?)?;
-        }
-        let written = match &rate {
-            Some(rate) => row(&v)?.sub(row(&k)?.matmul(&state)?)?.mul(row(rate)?)?,
-            None => row(&v)?,
-        };
-        state = state.add(row(&k)?.transpose(2, 3)?.mul(written)?)?;
-        reads.push(heads::grouped_matmul(&row(&q)?, &state)?);
-    }
-    let y = Tensor::concat(&reads.iter().collect::<Vec<_>>(), 2)?.mul(scale(node, head_size)?)?;
-    Ok(vec![
-        heads::merge(&y.cast(query.dtype())?)?,
-        state.cast(past.unwrap_or(query).dtype())?,
-    ])
+/// The inputs `decay` and `beta` of all three operators.
+const DECAY: usize = 4;
+const BETA: usize = 5;
+
+/// The operands of the recurrence, as `f32[batch, heads, tokens, size]`.
+struct Tokens {
+    q: Tensor,
+    k: Tensor,
+    /// There is a state for each of its heads. Neighbouring ones may share a head of the keys or of the queries.
+    v: Tensor,
+    /// The logarithm of the decay, for each head or for each row of its state.
+    decay: Option<Tensor>,
+    /// The rate of the delta rule, with a size of 1.
+    rate: Option<Tensor>,
 }
 
-/// The inputs `decay`, which is a logarithm, and `beta`, which is the rate of the delta rule. Each must be given
-/// if and only if the update rule uses it.
+impl Tokens {
+    fn state_shape(&self) -> [usize; 4] {
+        let v = self.v.shape();
+        [v[0], v[1], self.q.shape()[3], v[3]]
+    }
+
+    fn zero_state(&self) -> Result<Tensor> {
+        filled(&self.v, 0, DType::F32, self.state_shape())
+    }
+
+    /// The inputs of the op that have an axis of steps.
+    fn operands(&self) -> Result<Vec<Tensor>> {
+        let [batch, head_count, steps, _] = dims("the value", &self.v)?;
+        let depth = self.q.shape()[3];
+        let query_heads = self.q.shape()[1];
+        let q = if query_heads < head_count {
+            share(&self.q, head_count)?
+        } else {
+            self.q.clone()
+        };
+        let k = share(&self.k, head_count)?;
+        let per_row = [batch, head_count, steps, depth];
+        ensure!(
+            *k.shape() == per_row && q.shape()[0] == batch && q.shape()[2] == steps,
+            "the query {}, the key {} and the value {} do not suit each other",
+            self.q.ty(),
+            self.k.ty(),
+            self.v.ty()
+        );
+        let decay = match &self.decay {
+            Some(logarithm) => logarithm.exp()?.broadcast_to(per_row)?,
+            None => filled(&k, 1, DType::F32, per_row)?,
+        };
+        let queries = heads::group(&q, head_count)?.transpose(2, 3)?;
+        let mut operands = vec![queries, k, self.v.clone(), decay];
+        if let Some(rate) = &self.rate {
+            operands.push(rate.squeeze(3)?.broadcast_to([batch, head_count, steps])?);
+        }
+        Ok(operands)
+    }
+
+    /// Takes a state through some tokens. It adds what they read to `reads`, as `[batch, tokens, heads, size]`.
+    fn advance(
+        &self,
+        mut state: Tensor,
+        steps: Range<usize>,
+        reads: &mut Vec<Tensor>,
+    ) -> Result<Tensor> {
+        check_steps(steps.end)?;
+        let operands = self.operands()?;
+        let [batch, head_count, _, width] = self.state_shape();
+        let queries = operands[0].shape()[3];
+        let op = ops::LinearAttention {
+            delta_rule: self.rate.is_some(),
+        };
+        let most_steps = (MAX_ACCESSES / (1 + queries)).max(1);
+        for start in steps.clone().step_by(most_steps) {
+            let length = most_steps.min(steps.end - start);
+            let mut inputs = Vec::new();
+            for operand in &operands {
+                inputs.push(operand.slice(2, start..start + length)?);
+            }
+            inputs.insert(4, state);
+            let inputs: Vec<_> = inputs.iter().collect();
+            let result = Op::from(op.clone()).apply(&inputs)?.swap_remove(0);
+            let by_token = result
+                .slice(2, ..length * queries)?
+                .reshape([batch, head_count, length, queries, width])?
+                .transpose(1, 2)?;
+            reads.push(by_token.reshape([batch, length, head_count * queries, width])?);
+            state = result.slice(2, length * queries..)?;
+        }
+        Ok(state)
+    }
+
+    /// The result from all the reads, in the type of the node's first input.
+    fn output(&self, node: &OnnxNode, reads: &[Tensor]) -> Result<Tensor> {
+        let [batch, head_count, depth, width] = self.state_shape();
+        let joined = match reads {
+            [] => {
+                let shape = [batch, 0, head_count.max(self.q.shape()[1]), width];
+                filled(&self.v, 0, DType::F32, shape)?
+            }
+            [all] => all.clone(),
+            _ => Tensor::concat(&reads.iter().collect::<Vec<_>>(), 1)?,
+        };
+        joined
+            .mul(scale(node, depth)?)?
+            .cast(node.input(0)?.dtype())
+    }
+}
+
+/// Repeats each head for its neighbours, so that there are `head_count`.
+fn share(x: &Tensor, head_count: usize) -> Result<Tensor> {
+    let [batch, own_heads, tokens, size] = dims("an operand", x)?;
+    if own_heads == head_count {
+        return Ok(x.clone());
+    }
+    ensure!(
+        own_heads > 0 && head_count.is_multiple_of(own_heads),
+        "{head_count} heads of values cannot share the {own_heads} heads of {}",
+        x.ty()
+    );
+    x.unsqueeze(2)?
+        .broadcast_to([batch, own_heads, head_count / own_heads, tokens, size])?
+        .reshape([batch, head_count, tokens, size])
+}
+
+/// The inputs `decay` and `beta`, each if the update rule uses it.
 fn gates<'a>(node: &OnnxNode<'a>) -> Result<[Option<&'a Tensor>; 2]> {
     let rules = [
         ("gated_delta", (true, true)),
@@ -83,31 +154,208 @@ fn gates<'a>(node: &OnnxNode<'a>) -> Result<[Option<&'a Tensor>; 2]> {
     let (uses_decay, uses_beta) = node.choice("update_rule", &rules)?;
     let gate = |name: &str, index: usize, is_used: bool| {
         let input = node.optional_input(index);
-        let verb = if is_used { "needs" } else { "takes no" };
-        ensure!(input.is_some() == is_used, "its update_rule {verb} {name}");
-        Ok(input)
+        ensure!(input.is_some() || !is_used, "its update_rule needs {name}");
+        Ok(input.filter(|_| is_used))
     };
-    Ok([gate("decay", 4, uses_decay)?, gate("beta", 5, uses_beta)?])
+    Ok([
+        gate("decay", DECAY, uses_decay)?,
+        gate("beta", BETA, uses_beta)?,
+    ])
 }
 
-/// A convolution of each channel that continues from the last inputs of the call before.
-pub(super) fn causal_conv_with_state(node: &OnnxNode) -> Result<Vec<Tensor>> {
-    let x = node.input(0)?;
-    let filter = node.input(1)?;
-    let [batch, channels, length] = dims("the input", x)?;
-    let [_, _, taps] = dims("the weight", filter)?;
-    let filter = shaped("the weight", filter, &[channels, 1, taps])?;
-    let kept = [batch, channels, taps.saturating_sub(1)];
-    let past = match node.optional_input(3) {
-        Some(past) => shaped("past_state", past, &kept)?.clone(),
-        None => filled(x, 0, x.dtype(), kept)?,
+/// The standard forbids a gate that the update rule does not use, where Microsoft's operator overlooks it.
+pub(super) fn standard(node: &OnnxNode) -> Result<Vec<Tensor>> {
+    let [decay, beta] = gates(node)?;
+    for (name, index, gate) in [("decay", DECAY, decay), ("beta", BETA, beta)] {
+        let is_unused = gate.is_none() && node.optional_input(index).is_some();
+        ensure!(!is_unused, "its update_rule takes no {name}");
+    }
+    linear_attention(node, StateWindow::NONE)
+}
+
+pub(super) fn microsoft(node: &OnnxNode) -> Result<Vec<Tensor>> {
+    linear_attention(node, StateWindow::of(node)?)
+}
+
+fn linear_attention(node: &OnnxNode, window: StateWindow) -> Result<Vec<Tensor>> {
+    // The size of chunks is advice on speed.
+    node.ignore(&["chunk_size"]);
+    let [decay, beta] = gates(node)?;
+    let head_count = count(node, "kv_num_heads")?;
+    let split = |x: &Tensor, count| heads::split(&x.cast(DType::F32)?, count);
+    let query = node.input(0)?;
+    let key = node.input(1)?;
+    let q = split(query, count(node, "q_num_heads")?)?;
+    let [batch, _, steps, depth] = dims("the query", &q)?;
+    let per_head =
+        |beta: &Tensor| split(&beta.broadcast_to([batch, steps, head_count])?, head_count);
+    let tokens = Tokens {
+        q,
+        k: split(key, features(key)? / depth.max(1))?,
+        v: split(node.input(2)?, head_count)?,
+        decay: decay.map(|decay| split(decay, head_count)).transpose()?,
+        rate: beta.map(per_head).transpose()?,
     };
-    let joined = Tensor::concat(&[&past, x], 2)?;
-    let y = joined.conv(filter, node.optional_input(2), &Window::new())?;
-    let gated = node.choice(
-        "activation",
-        &[("none", false), ("silu", true), ("swish", true)],
-    )?;
-    let y = if gated { swish(&y, 1.0)? } else { y };
-    Ok(vec![y, joined.slice(2, length..)?])
+
+    let past = node.optional_input(3);
+    let mut state = match past {
+        Some(past) => window.last(past, &tokens.state_shape())?.cast(DType::F32)?,
+        None => tokens.zero_state()?,
+    };
+    let mut reads = Vec::new();
+    let mut states = Vec::new();
+    let mut start = 0;
+    for end in window.ends(steps) {
+        state = tokens.advance(state, start..end, &mut reads)?;
+        states.push(state.clone());
+        start = end;
+    }
+    let output = tokens.output(node, &reads)?;
+    Ok(vec![
+        output.reshape([batch, steps, output.shape()[2] * output.shape()[3]])?,
+        window
+            .stack(&states, &state)?
+            .cast(past.unwrap_or(query).dtype())?,
+    ])
+}
+
+/// `GatedDeltaNet`: the same recurrence on tokens that are packed end to end, with a transposed state.
+pub(super) fn gated_delta_net(node: &OnnxNode) -> Result<Vec<Tensor>> {
+    node.ignore(&["chunk_size"]);
+    node.supports_only("state_update_capacity", 0)?;
+    refuse_inputs(node, 9, &["capture_count"])?;
+    // With no capacity, there are no updates for this input to switch off.
+    node.optional_input(10);
+    let initial = node.optional_input(6);
+    let [q, k, v] = packed_operands(node, initial)?;
+    let token_axes = &v.shape()[..v.rank() - 2];
+    let total: usize = token_axes.iter().product();
+    let is_ragged = node.optional_input(3).is_some();
+    let batch = match (token_axes, initial) {
+        _ if is_ragged => 1,
+        (&[batch, _], _) => batch,
+        (_, Some(initial)) => dims::<4>("initial_state", initial)?[0],
+        (_, None) => bail!(Invalid, "it needs cu_seqlens or initial_state"),
+    };
+    let steps = total / batch.max(1);
+    let arrange = |x: &Tensor| {
+        let Some((&head_count, size)) = x
+            .shape()
+            .get(token_axes.len()..)
+            .and_then(<[_]>::split_first)
+        else {
+            bail!(Invalid, "{} has no axis of heads", x.ty());
+        };
+        let shape = [batch, steps, head_count, size.iter().product()];
+        x.cast(DType::F32)?.reshape(shape)?.transpose(1, 2)
+    };
+    let [decay, beta] = gates(node)?;
+    let mut tokens = Tokens {
+        q: arrange(&q)?,
+        k: arrange(&k)?,
+        v: arrange(&v)?,
+        decay: decay.map(arrange).transpose()?,
+        rate: beta.map(arrange).transpose()?,
+    };
+    activate(node, &mut tokens)?;
+
+    let sequences = if is_ragged {
+        packed_sequences(node, 3, total)?
+    } else {
+        std::iter::once(0..steps).collect()
+    };
+    let [_, head_count, depth, width] = tokens.state_shape();
+    let state_shape = [batch * sequences.len(), head_count, width, depth];
+    let initial = match initial {
+        Some(initial) => shaped("initial_state", initial, &state_shape)?.clone(),
+        None => filled(&v, 0, DType::F32, state_shape)?,
+    };
+    let mut reads = Vec::new();
+    let mut states = Vec::new();
+    for (index, steps) in sequences.into_iter().enumerate() {
+        let state = initial.slice(0, index * batch..(index + 1) * batch)?;
+        let state = tokens.advance(state.transpose(2, 3)?, steps, &mut reads)?;
+        states.push(state.transpose(2, 3)?);
+    }
+    Ok(vec![
+        tokens.output(node, &reads)?.reshape(v.shape())?,
+        Tensor::concat(&states.iter().collect::<Vec<_>>(), 0)?,
+        filled(&v, 0, DType::F32, [state_shape[0], 0])?,
+    ])
+}
+
+/// The queries, keys and values of `GatedDeltaNet`, as `[..., heads, size]`. They may come side by side in one input.
+fn packed_operands(node: &OnnxNode, initial: Option<&Tensor>) -> Result<[Tensor; 3]> {
+    let query = node.input(0)?;
+    if node.optional_input(1).is_some() || node.optional_input(2).is_some() {
+        let value = node.input(2)?;
+        ensure!(
+            matches!(value.rank(), 3 | 4),
+            "the value {} must have 3 or 4 axes",
+            value.ty()
+        );
+        return Ok([query.clone(), node.input(1)?.clone(), value.clone()]);
+    }
+    let Some(initial) = initial else {
+        bail!(
+            Invalid,
+            "packed queries, keys and values need initial_state"
+        );
+    };
+    let [_, value_heads, width, depth] = dims("initial_state", initial)?;
+    let key_heads = features(query)?.saturating_sub(value_heads * width) / (2 * depth).max(1);
+    let key_start = key_heads * depth;
+    Ok([
+        split_features(&query.slice(-1, ..key_start)?, key_heads, depth)?,
+        split_features(
+            &query.slice(-1, key_start..2 * key_start)?,
+            key_heads,
+            depth,
+        )?,
+        split_features(&query.slice(-1, 2 * key_start..)?, value_heads, width)?,
+    ])
+}
+
+/// Applies the norms and the activations that `GatedDeltaNet` includes.
+fn activate(node: &OnnxNode, tokens: &mut Tokens) -> Result<()> {
+    if node.flag("qk_l2_norm")?.unwrap_or(false) {
+        for x in [&mut tokens.q, &mut tokens.k] {
+            let squares = x.mul(&*x)?.reduce(Reduction::Sum, 3, true)?;
+            *x = x.div(squares.add(1e-12)?.sqrt()?)?;
+        }
+    }
+    if node.choice("beta_activation", &[("none", false), ("sigmoid", true)])? {
+        tokens.rate = tokens.rate.as_ref().map(Tensor::sigmoid).transpose()?;
+    }
+
+    let activations = [
+        ("none", None),
+        ("softplus", Some(DecayGate::Softplus)),
+        ("qwen", Some(DecayGate::Softplus)),
+        ("sigmoid", Some(DecayGate::Sigmoid)),
+        ("kda", Some(DecayGate::Sigmoid)),
+    ];
+    let lower_bound = node.float("gate_lower_bound")?.unwrap_or(-5.0);
+    let (Some(gate), Some(raw)) = (node.choice("gate_activation", &activations)?, &tokens.decay)
+    else {
+        return Ok(());
+    };
+    let head_count = tokens.v.shape()[1];
+    let log_speeds = shaped("a_log", node.input(7)?, &[head_count])?;
+    let speeds = log_speeds.exp()?.reshape([head_count, 1, 1])?;
+    let bias = node.input(8)?;
+    let per_head = bias.shape().elements() / head_count.max(1);
+    let biased = raw.add(bias.reshape([head_count, 1, per_head])?)?;
+    tokens.decay = Some(match gate {
+        DecayGate::Softplus => softplus(&biased)?.mul(speeds)?.neg()?,
+        DecayGate::Sigmoid => biased.mul(speeds)?.sigmoid()?.mul(lower_bound)?,
+    });
+    Ok(())
+}
+
+/// How a projection becomes the logarithm of a decay.
+#[derive(Clone, Copy)]
+enum DecayGate {
+    Softplus,
+    Sigmoid,
 }

@@ -3,13 +3,19 @@
 //! Each form brings its operands into the shape `[batch, heads, tokens, head size]`, gives its masks to a
 //! [`scores::AttentionScores`], and leaves the rest to that.
 
+mod causal_conv;
 mod group_query;
 mod heads;
 mod linear;
 mod multi_head;
+mod position_bias;
+mod quantised_cache;
 mod rotary;
 mod scores;
+mod shared_cache;
 mod standard;
+mod stateful;
+mod windowed_cache;
 
 pub(crate) use group_query::SHARES_BUFFER;
 
@@ -18,8 +24,8 @@ use super::Table;
 
 pub(super) const OPERATORS: Table = &[
     ("Attention", Many(standard::attention)),
-    ("CausalConvWithState", Many(linear::causal_conv_with_state)),
-    ("LinearAttention", Many(linear::linear_attention)),
+    ("CausalConvWithState", Many(causal_conv::standard)),
+    ("LinearAttention", Many(linear::standard)),
     ("RotaryEmbedding", One(rotary::standard)),
     (
         "ai.onnx.preview::FlexAttention",
@@ -38,6 +44,37 @@ pub(super) const OPERATORS: Table = &[
         Many(multi_head::multi_head_attention),
     ),
     ("com.microsoft::RotaryEmbedding", One(rotary::microsoft)),
+    (
+        "com.microsoft::CausalConvWithState",
+        Many(causal_conv::microsoft),
+    ),
+    (
+        "com.microsoft::DecoderMaskedMultiHeadAttention",
+        Many(multi_head::decoder_attention),
+    ),
+    (
+        "com.microsoft::GatedDeltaNet",
+        Many(linear::gated_delta_net),
+    ),
+    (
+        "com.microsoft::GatedRelativePositionBias",
+        One(position_bias::gated),
+    ),
+    ("com.microsoft::GemmaRotaryEmbedding", Many(rotary::gemma)),
+    ("com.microsoft::LinearAttention", Many(linear::microsoft)),
+    ("com.microsoft::MRotaryEmbedding", One(rotary::multimodal)),
+    (
+        "com.microsoft::QAttention",
+        Many(multi_head::quantised_attention),
+    ),
+    (
+        "com.microsoft::RelativePositionBias",
+        One(position_bias::bucketed),
+    ),
+    (
+        "com.microsoft::VarlenCausalConvWithState",
+        Many(causal_conv::packed),
+    ),
 ];
 
 #[cfg(test)]
@@ -144,7 +181,7 @@ mod tests {
             (
                 GROUPED,
                 &format!("{TOKEN}, i32[1] 1, i32[] 2, _, _, _, _, _, f32[] 1"),
-                "'k_scale' is not supported",
+                "it has k_scale, but no k_quant_type",
             ),
             (
                 GROUPED,
@@ -203,7 +240,7 @@ mod tests {
             ),
             (
                 "com.microsoft::RotaryEmbedding-21 num_heads=1 rotary_embedding_dim=2",
-                "f32[1,1,4] 1 2 3 4, i64[1] 0, f32[1,2] 1 1, f32[1,2] 0 0",
+                "f32[1,1,4] 1 2 3 4, i64[1] 0, f32[1,3] 1 1 1, f32[1,3] 0 0 0",
                 "must have a column for each of the 1 pairs",
             ),
         ]);

@@ -5,8 +5,10 @@ use kernscope_tensor::{DType, HostTensor, Result, bail, ensure};
 
 use super::heads;
 use crate::lower::OnnxNode;
-use crate::lower::checks::{as_unsigned_indices, count, dims, shaped, switch};
+use crate::lower::checks::{as_unsigned_indices, count, dims, optional_count, shaped, switch};
+use crate::lower::node::{required, sizes};
 use crate::lower::positions::positions;
+use crate::lower::tabulate::tabulate;
 
 /// The angles by which each token rotates pairs of the first features of each head.
 pub(super) struct Rotation {
@@ -31,6 +33,23 @@ impl Rotation {
             cos: cos_cache.gather(position_ids, 0)?,
             sin: sin_cache.gather(position_ids, 0)?,
             interleaved,
+        })
+    }
+
+    /// The rotation of GPT-NeoX, which needs no tables, for the tokens of `x` from position `first` on.
+    pub(super) fn from_position(node: &OnnxNode, x: &Tensor, first: usize) -> Result<Self> {
+        let [_, _, tokens, head_size] = dims("the query", x)?;
+        let pairs = rotated_pairs(node, head_size)?;
+        let table = |function: fn(f64) -> f64| {
+            tabulate(node, DType::F32, [1, tokens, pairs], |at| {
+                let wavelength = 10_000_f64.powf((at % pairs) as f64 / pairs as f64);
+                function((first + at / pairs) as f64 / wavelength)
+            })
+        };
+        Ok(Self {
+            cos: table(f64::cos)?,
+            sin: table(f64::sin)?,
+            interleaved: false,
         })
     }
 
@@ -88,14 +107,6 @@ impl Rotation {
     }
 }
 
-/// A size that an attribute gives, unless it is absent or zero.
-fn optional_count(node: &OnnxNode, name: &str) -> Result<Option<usize>> {
-    match node.int(name)? {
-        None | Some(0) => Ok(None),
-        Some(_) => count(node, name).map(Some),
-    }
-}
-
 /// The number of pairs that each head rotates.
 fn rotated_pairs(node: &OnnxNode, head_size: usize) -> Result<usize> {
     let features = optional_count(node, "rotary_embedding_dim")?.unwrap_or(head_size);
@@ -133,50 +144,134 @@ pub(super) fn standard(node: &OnnxNode) -> Result<Tensor> {
     rotation.apply_to_input(x, head_count)
 }
 
+/// What Microsoft's rotary operators share: all but the positions.
+struct RotaryInput<'a> {
+    x: &'a Tensor,
+    head_count: usize,
+    tokens: usize,
+    /// As `[positions, pairs]`.
+    cos_cache: Tensor,
+    sin_cache: Tensor,
+    interleaved: bool,
+}
+
+impl<'a> RotaryInput<'a> {
+    fn new(node: &OnnxNode<'a>) -> Result<Self> {
+        // It only lets a packed batch have more tokens than the tables have positions.
+        node.ignore(&["is_packed_batching"]);
+        let x = node.input(0)?;
+        let [rows, cached_pairs] = dims("cos_cache", node.input(2)?)?;
+        let declared_heads = optional_count(node, "num_heads")?;
+        let is_partial = optional_count(node, "rotary_embedding_dim")?.is_some();
+
+        let (head_count, tokens, head_size) = match x.shape()[..] {
+            [_, head_count, tokens, head_size] => (head_count, tokens, head_size),
+            [_, tokens, width] => {
+                // Where whole heads rotate, the width of the tables tells their size.
+                let head_count = match declared_heads {
+                    Some(head_count) => head_count,
+                    None if is_partial => count(node, "num_heads")?,
+                    None => width / (2 * cached_pairs).max(1),
+                };
+                (head_count, tokens, heads::split(x, head_count)?.shape()[3])
+            }
+            _ => bail!(Invalid, "the input {} must have 3 or 4 axes", x.ty()),
+        };
+        let pairs = rotated_pairs(node, head_size)?;
+        let table = |name: &str, index: usize| {
+            let table = shaped(name, node.input(index)?, &[rows, cached_pairs])?;
+            if cached_pairs == pairs {
+                return Ok(table.clone());
+            }
+            ensure!(
+                cached_pairs == head_size / 2 && pairs < cached_pairs,
+                "{name} is {}, but must have a column for each of the {pairs} pairs that rotate",
+                table.ty()
+            );
+            // ONNX Runtime takes a table that is as wide as a whole head, and reads narrower rows from its start.
+            let flat = table.reshape([rows * cached_pairs])?;
+            flat.slice(0, ..rows * pairs)?.reshape([rows, pairs])
+        };
+        Ok(Self {
+            x,
+            head_count,
+            tokens,
+            cos_cache: table("cos_cache", 2)?,
+            sin_cache: table("sin_cache", 3)?,
+            interleaved: switch(node, "interleaved")?.unwrap_or(false),
+        })
+    }
+
+    fn look_up(&self, position_ids: &Tensor) -> Result<Rotation> {
+        let indices = as_unsigned_indices(position_ids)?;
+        Rotation::look_up(&indices, &self.cos_cache, &self.sin_cache, self.interleaved)
+    }
+}
+
 pub(super) fn microsoft(node: &OnnxNode) -> Result<Tensor> {
-    node.supports_only("is_packed_batching", 0)?;
-    if let Some(scale) = node.float("scale")?.filter(|&scale| scale != 1.0) {
-        bail!(Unsupported, "scale = {scale} is not supported");
-    }
-    let x = node.input(0)?;
-    let cos_cache = node.input(2)?;
-    let sin_cache = node.input(3)?;
-    let [_, cached_pairs] = dims("cos_cache", cos_cache)?;
-    let declared_heads = optional_count(node, "num_heads")?;
-    let is_partial = optional_count(node, "rotary_embedding_dim")?.is_some();
-
-    let (head_count, tokens, head_size) = match x.shape()[..] {
-        [_, head_count, tokens, head_size] => (head_count, tokens, head_size),
-        [_, tokens, width] => {
-            // Where whole heads rotate, the width of the tables tells their size.
-            let head_count = match declared_heads {
-                Some(head_count) => head_count,
-                None if is_partial => count(node, "num_heads")?,
-                None => width / (2 * cached_pairs).max(1),
-            };
-            (head_count, tokens, heads::split(x, head_count)?.shape()[3])
-        }
-        _ => bail!(Invalid, "the input {} must have 3 or 4 axes", x.ty()),
-    };
-    let pairs = rotated_pairs(node, head_size)?;
-    if pairs != cached_pairs {
-        bail!(
-            Unsupported,
-            "cos_cache is {}, but must have a column for each of the {pairs} pairs that rotate",
-            cos_cache.ty()
-        );
-    }
-
+    // No kernel of ONNX Runtime applies it.
+    node.ignore(&["scale"]);
+    let input = RotaryInput::new(node)?;
     let ids = node.input(1)?;
     let position_ids = if ids.rank() < 2 {
         // A single number is the position of the first token.
         let first = node.scalar(1)?.reshape([1, 1])?;
-        first.add(positions(ids, tokens, DType::I64)?)?
+        first.add(positions(ids, input.tokens, DType::I64)?)?
     } else {
         ids.clone()
     };
-    let position_ids = as_unsigned_indices(&position_ids)?;
-    let interleaved = switch(node, "interleaved")?.unwrap_or(false);
-    Rotation::look_up(&position_ids, cos_cache, sin_cache, interleaved)?
-        .apply_to_input(x, head_count)
+    input
+        .look_up(&position_ids)?
+        .apply_to_input(input.x, input.head_count)
+}
+
+/// `MRotaryEmbedding`: a token has a position in time, in height and in width, and each pair turns by one of them.
+pub(super) fn multimodal(node: &OnnxNode) -> Result<Tensor> {
+    let input = RotaryInput::new(node)?;
+    let pairs = input.cos_cache.shape()[1];
+    let ids = node.input(1)?;
+    let [_, batch, tokens] = dims("position_ids", ids)?;
+    shaped("position_ids", ids, &[3, batch, tokens])?;
+    let sections = required("mrope_section", node.ints("mrope_section")?)?;
+    let sections = sizes("mrope_section", sections)?;
+    ensure!(
+        sections.len() == 3 && sections.iter().copied().fold(0, usize::saturating_add) == pairs,
+        "mrope_section is {sections:?}, but must be three numbers that add up to {pairs}"
+    );
+    let takes_turns = switch(node, "mrope_layout")?.unwrap_or(false);
+    let stream_of = |pair: usize| {
+        if !takes_turns {
+            usize::from(pair >= sections[0]) + usize::from(pair >= sections[0] + sections[1])
+        } else if pair < 3 * sections[pair % 3] {
+            pair % 3
+        } else {
+            0
+        }
+    };
+    let streams = tabulate(node, DType::I32, [pairs], |pair| stream_of(pair) as f64)?;
+
+    let scale = node.float("scale")?.unwrap_or(1.0);
+    let mut rotation = input.look_up(&ids.reshape([3 * batch, tokens])?)?;
+    for angles in [&mut rotation.cos, &mut rotation.sin] {
+        let of_stream = |stream: usize| angles.slice(0, stream * batch..(stream + 1) * batch);
+        let spatial = streams.eq(1)?.select(of_stream(1)?, of_stream(2)?)?;
+        *angles = streams.eq(0)?.select(of_stream(0)?, spatial)?.mul(scale)?;
+    }
+    rotation.apply_to_input(input.x, input.head_count)
+}
+
+/// `GemmaRotaryEmbedding` takes the angles themselves, and the queries and keys each with their halves swapped.
+pub(super) fn gemma(node: &OnnxNode) -> Result<Vec<Tensor>> {
+    let angles = node.input(0)?;
+    let [batch, tokens, head_size] = dims("emb", angles)?;
+    let rotate = |name: &str, index: usize| {
+        let x = node.input(index)?;
+        let [_, head_count, _, _] = dims(name, x)?;
+        shaped(name, x, &[batch, head_count, tokens, head_size])?;
+        let swapped = shaped(&format!("{name}_rot"), node.input(index + 1)?, x.shape())?;
+        let cos = angles.cos()?.cast(x.dtype())?.unsqueeze(1)?;
+        let sin = angles.sin()?.cast(x.dtype())?.unsqueeze(1)?;
+        x.mul(cos)?.add(swapped.mul(sin)?)
+    };
+    Ok(vec![rotate("q", 1)?, rotate("k", 3)?])
 }

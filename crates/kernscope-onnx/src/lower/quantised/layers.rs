@@ -39,7 +39,6 @@ pub(super) fn softmax(node: &OnnxNode) -> Result<Tensor> {
 }
 
 pub(super) fn average_pool(node: &OnnxNode) -> Result<Tensor> {
-    node.supports_only("channels_last", 0)?;
     let x = dequantise(node, 0)?;
     let (taps, window) = pooling::pool_window(node)?;
     let y = if node.flag("count_include_pad")?.unwrap_or(false) {
@@ -53,7 +52,6 @@ pub(super) fn average_pool(node: &OnnxNode) -> Result<Tensor> {
 }
 
 pub(super) fn global_average_pool(node: &OnnxNode) -> Result<Tensor> {
-    node.supports_only("channels_last", 0)?;
     unary(node, |x| reduction::global_pool(x, Reduction::Mean))
 }
 
@@ -66,6 +64,13 @@ pub(super) fn concat(node: &OnnxNode) -> Result<Tensor> {
     let axis = required("axis", node.axis()?)?;
     let joined = Tensor::concat(&parts.iter().collect::<Vec<_>>(), axis)?;
     OutputScale::at(node, 0, node.input(2)?)?.round_then_shift(&joined)
+}
+
+pub(super) fn select(node: &OnnxNode) -> Result<Tensor> {
+    let y = node
+        .input(0)?
+        .select(dequantise(node, 1)?, dequantise(node, 4)?)?;
+    OutputScale::at(node, 7, node.input(1)?)?.round_then_shift(&y)
 }
 
 /// Input `first` and the next two are codes, their scale, and perhaps a zero point.

@@ -61,6 +61,20 @@ pub(super) fn matmul_integer(node: &OnnxNode) -> Result<Tensor> {
     centred(node, 0, 2, 1)?.matmul(&centred(node, 1, 3, 0)?)
 }
 
+pub(super) fn matmul_integer_16(node: &OnnxNode) -> Result<Tensor> {
+    centre(node.input(0)?, None)?.matmul(&centre(node.input(1)?, None)?)
+}
+
+/// The queries, keys and values of `QAttention`, side by side.
+pub(in crate::lower) fn attention_projection(node: &OnnxNode) -> Result<Tensor> {
+    let zero_point = node.optional_scalar(6)?;
+    let input = Quantised::new(node.input(0)?, &node.scalar(3)?, zero_point.as_ref())?;
+    check_per_column("weight_scale", node.input(4)?, node.input(1)?)?;
+    let weights = right_operand(node, node.input(1)?, 4, 7)?;
+    let bias = node.input(2)?;
+    add_column_bias(&input.matmul(&weights)?, Some(bias))?.cast(bias.dtype())
+}
+
 pub(super) fn qlinear_matmul(node: &OnnxNode) -> Result<Tensor> {
     let a = operand(node, 0, 1)?;
     let b = operand(node, 3, 0)?;

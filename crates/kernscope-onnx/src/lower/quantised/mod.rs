@@ -1,15 +1,20 @@
 //! Operators on quantised tensors. Their integers, the "codes", stand for `(code - zero point) × scale`.
 
+mod codebook;
 mod conversion;
 mod layers;
 mod matmul;
 mod packed;
+mod tables;
 
 pub(super) use conversion::Quantised;
 use kernscope_graph::{Function, Tensor};
+pub(super) use matmul::attention_projection;
+pub(super) use packed::{bit_width, unpack};
 
 use super::LoweringFn::{Many, One};
 use super::Table;
+use super::channels_last::in_declared_layout;
 
 pub(super) const OPERATORS: Table = &[
     ("ConvInteger", One(matmul::conv_integer)),
@@ -32,13 +37,22 @@ pub(super) const OPERATORS: Table = &[
     ),
     (
         "com.microsoft::GatherBlockQuantized",
-        One(packed::gather_block_quantized),
+        One(tables::gather_block_quantized),
+    ),
+    ("com.microsoft::MatMulBnb4", One(codebook::matmul_bnb4)),
+    (
+        "com.microsoft::MatMulInteger16",
+        One(matmul::matmul_integer_16),
     ),
     (
         "com.microsoft::MatMulIntegerToFloat",
         One(matmul::matmul_integer_to_float),
     ),
     ("com.microsoft::MatMulNBits", One(packed::matmul_n_bits)),
+    (
+        "com.microsoft::QEmbedLayerNormalization",
+        Many(tables::embed_layer_norm),
+    ),
     ("com.microsoft::QGemm", One(matmul::qgemm)),
     (
         "com.microsoft::QLinearAdd",
@@ -46,12 +60,16 @@ pub(super) const OPERATORS: Table = &[
     ),
     (
         "com.microsoft::QLinearAveragePool",
-        One(layers::average_pool),
+        One(|node| in_declared_layout(node, layers::average_pool)),
     ),
     ("com.microsoft::QLinearConcat", One(layers::concat)),
     (
+        "com.microsoft::QLinearConv",
+        One(|node| in_declared_layout(node, matmul::qlinear_conv)),
+    ),
+    (
         "com.microsoft::QLinearGlobalAveragePool",
-        One(layers::global_average_pool),
+        One(|node| in_declared_layout(node, layers::global_average_pool)),
     ),
     ("com.microsoft::QLinearLeakyRelu", One(layers::leaky_relu)),
     (
@@ -63,6 +81,7 @@ pub(super) const OPERATORS: Table = &[
         One(|node| layers::unary(node, Tensor::sigmoid)),
     ),
     ("com.microsoft::QLinearSoftmax", One(layers::softmax)),
+    ("com.microsoft::QLinearWhere", One(layers::select)),
     (
         "com.microsoft::QuantizeLinear",
         One(conversion::microsoft_quantize_linear),

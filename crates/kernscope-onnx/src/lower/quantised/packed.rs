@@ -1,18 +1,19 @@
 //! Weights of 2, 4 or 8 bits that are packed into bytes, with a scale for each block.
 
-use kernscope_graph::Tensor;
+use kernscope_graph::ops::{QuantisedMatMul, WeightCoding};
+use kernscope_graph::{Op, Tensor};
 use kernscope_tensor::{DType, HostTensor, Result, Shape, bail, ensure};
 
-use super::conversion::repeat;
 use super::matmul::add_column_bias;
 use crate::lower::OnnxNode;
-use crate::lower::checks::{count, refuse_inputs, same_type, shaped};
+use crate::lower::checks::{checked_below, count, shaped};
 use crate::lower::positions::filled;
 
-fn bits(node: &OnnxNode) -> Result<usize> {
-    match node.int("bits")?.unwrap_or(4) {
-        bits @ (2 | 4 | 8) => Ok(bits as usize),
-        bits => bail!(Unsupported, "bits = {bits} is not supported"),
+/// The width of a code, from an attribute's value.
+pub(in crate::lower) fn bit_width(bits: i64) -> Result<usize> {
+    match bits {
+        2 | 4 | 8 => Ok(bits as usize),
+        _ => bail!(Unsupported, "bits = {bits} is not supported"),
     }
 }
 
@@ -20,9 +21,8 @@ pub(super) fn matmul_n_bits(node: &OnnxNode) -> Result<Tensor> {
     // The level permits less precision, but never asks for it.
     node.ignore(&["accuracy_level"]);
     node.supports_only("weight_prepacked", 0)?;
-    refuse_inputs(node, 4, &["g_idx"])?;
     let x = node.input(0)?;
-    let bits = bits(node)?;
+    let bits = bit_width(node.int("bits")?.unwrap_or(4))?;
     let k = count(node, "K")?;
     let n = count(node, "N")?;
     let block = count(node, "block_size")?;
@@ -59,8 +59,34 @@ pub(super) fn matmul_n_bits(node: &OnnxNode) -> Result<Tensor> {
         }
         None => None,
     };
-    let product = x.quantised_matmul(&weights, &scales, zero_points.as_ref(), bits)?;
+    let product = match block_indices(node, k, block)? {
+        None => x.quantised_matmul(&weights, &scales, zero_points.as_ref(), bits)?,
+        Some(indices) => {
+            let op = QuantisedMatMul {
+                bits,
+                zero_points: zero_points.is_some(),
+                coding: WeightCoding::Indexed,
+            };
+            let mut inputs = vec![x, &weights, &scales];
+            inputs.extend(&zero_points);
+            inputs.push(&indices);
+            Op::from(op).apply(&inputs)?.swap_remove(0)
+        }
+    };
     add_column_bias(&product, bias)
+}
+
+/// The input `g_idx`: the block whose scale and zero point each row of the weights takes. It may cover the padding of
+/// the last block.
+fn block_indices(node: &OnnxNode, k: usize, block: usize) -> Result<Option<Tensor>> {
+    let Some(indices) = node.optional_input(4) else {
+        return Ok(None);
+    };
+    if *indices.shape() != [k.next_multiple_of(block)] {
+        shaped("g_idx", indices, &[k])?;
+    }
+    let checked = checked_below(&indices.slice(0, ..k)?, k.div_ceil(block));
+    checked.map(Some).map_err(|error| error.at("g_idx"))
 }
 
 /// A weight in its shape. Older files store it with its last axes merged, or flat.
@@ -75,61 +101,8 @@ fn unflatten(name: &str, weight: &Tensor, shape: &[usize]) -> Result<Tensor> {
     shaped(name, weight, shape).cloned()
 }
 
-/// Only the rows that are picked are unpacked. An index that is out of range picks zeros.
-pub(super) fn gather_block_quantized(node: &OnnxNode) -> Result<Tensor> {
-    let data = node.input(0)?;
-    let indices = node.input(1)?;
-    let scales = node.input(2)?;
-    let bits = bits(node)?;
-    let block = if node.int("block_size")?.is_some() {
-        count(node, "block_size")?
-    } else {
-        128
-    };
-    let axis = |name, default| {
-        data.shape()
-            .axis(node.int(name)?.unwrap_or(default) as isize)
-    };
-    let gather_axis = axis("gather_axis", 0)?;
-    let quantize_axis = axis("quantize_axis", 1)?;
-    if data.dtype() != DType::U8
-        || gather_axis != 0
-        || quantize_axis == 0
-        || quantize_axis + 1 != data.rank()
-    {
-        bail!(
-            Unsupported,
-            "only u8 data that is picked by its first axis and packed along its last is supported"
-        );
-    }
-    let rows = data.shape()[0] as i64;
-    let size = data.shape()[quantize_axis] * 8 / bits;
-    let blocks = size.div_ceil(block);
-
-    let inside = indices.ge(-rows)?.and(indices.lt(rows)?)?;
-    let indices = inside.select(indices, 0)?;
-    let pick = |name, table, width| {
-        shaped(name, table, &data.shape().with(quantize_axis, width))?.gather(&indices, 0)
-    };
-    let spread = |values: &Tensor| repeat(values, values.rank() - 1, block, size);
-    let codes = unpack(&data.gather(&indices, 0)?, bits)?;
-    let centred = match node.optional_input(3) {
-        Some(zero_points) => {
-            same_type("zero_points", zero_points, data)?;
-            let packed = pick("zero_points", zero_points, (blocks * bits).div_ceil(8))?;
-            codes.sub(spread(&unpack(&packed, bits)?)?)?
-        }
-        None => codes.sub(1 << (bits - 1))?,
-    };
-    let picked_scales = spread(&pick("scales", scales, blocks)?)?;
-    let values = centred.cast(scales.dtype())?.mul(picked_scales)?;
-    inside
-        .reshape([&inside.shape()[..], &vec![1; quantize_axis]].concat())?
-        .select(values, 0)
-}
-
 /// Splits each byte along the last axis into `i32` codes, of which the first has the lowest bits.
-fn unpack(bytes: &Tensor, bits: usize) -> Result<Tensor> {
+pub(in crate::lower) fn unpack(bytes: &Tensor, bits: usize) -> Result<Tensor> {
     let shifts: Vec<i32> = (0..8).step_by(bits).collect();
     let last = bytes.rank() - 1;
     let shape = bytes.shape().with(last, bytes.shape()[last] * shifts.len());

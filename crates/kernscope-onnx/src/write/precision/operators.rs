@@ -13,18 +13,25 @@ use crate::tensor::dtype;
 /// Their schemas have no `f16`, or runtimes have no kernel for it, or it would change what they draw or round to.
 const NOT_IN_HALF: &[&str] = &[
     "Bernoulli",
+    "CDist",
     "Celu",
+    "CropAndResize",
     "DFT",
     "DequantizeLinear",
     "Det",
     "DynamicQuantizeLSTM",
     "DynamicQuantizeLinear",
     "DynamicQuantizeMatMul",
+    "GatedDeltaNet",
+    "GemmaRotaryEmbedding",
+    "Inverse",
     "MatMulIntegerToFloat",
     "MelWeightMatrix",
     "Multinomial",
     "NonMaxSuppression",
     "OneHot",
+    "QAttention",
+    "QEmbedLayerNormalization",
     "QGemm",
     "QuantizeLinear",
     "RandomNormalLike",
@@ -114,6 +121,8 @@ impl BoundOperator<'_> {
             "Resize" | "Upsample" => input > 0,
             // These are the scales of a quantised cache.
             "GroupQueryAttention" => input == 12 || input == 13,
+            "LinearAttentionGate" => input == 1 || input == 2,
+            "MoEGroupRouter" => input == 1,
             _ => false,
         }
     }
@@ -139,11 +148,12 @@ impl BoundOperator<'_> {
             | ("SequenceLength" | "Shape" | "Size" | "QLinearConcat", _)
             | ("MaxPool" | "TopK" | "Unique", 1..)
             | ("DynamicQuantizeLinear", 0 | 2)
-            | ("EmbedLayerNormalization", 1) => ValueType::OTHER,
+            | ("EmbedLayerNormalization" | "QEmbedLayerNormalization", 1) => ValueType::OTHER,
             ("Dropout", 1) if self.opset >= 10 => ValueType::OTHER,
             ("QGemm", _) if input(7).is_some() => ValueType::OTHER,
 
-            ("QGemm", _)
+            ("QGemm" | "QEmbedLayerNormalization", _)
+            | ("GatedDeltaNet" | "MoEGroupRouter", 1..)
             | ("LayerNormalization" | "SimplifiedLayerNormalization", 1..)
             | ("SkipLayerNormalization" | "SkipSimplifiedLayerNormalization", 1 | 2) => single,
 
@@ -151,7 +161,8 @@ impl BoundOperator<'_> {
                 like(1)
             }
             ("EmbedLayerNormalization" | "GatherBlockQuantized", _)
-            | ("MatMulIntegerToFloat" | "OneHot", _) => like(2),
+            | ("MatMulIntegerToFloat" | "OneHot" | "QAttention", _) => like(2),
+            ("GemmaRotaryEmbedding", _) => like(1),
             ("Attention", 2) if self.opset >= 23 => like(2),
             ("BatchNormalization", 1..) => like(3),
             ("LinearAttention", 1..) => input(3).unwrap_or(like(0)),
