@@ -1,10 +1,11 @@
 //! Parallel work.
 //!
 //! [`map`] and the functions on chunks use a shared pool. While a thread of the pool waits, it runs other jobs,
-//! which may be the user's. So a caller must hold no lock that such a job could want. [`join`] and [`repeat`] start
-//! threads of their own, and are safe under a lock.
+//! which may be the user's. So a caller must hold no lock that such a job could want. [`join`], [`repeat`] and
+//! [`share_briefly`] have threads of their own, and are safe under a lock.
 
 use std::num::NonZeroUsize;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::{io, thread};
@@ -12,6 +13,9 @@ use std::{io, thread};
 use rayon::prelude::*;
 
 use crate::interruption::{self, Interrupted};
+
+/// Brief work is mostly copying, and this many threads use up the bandwidth that one processor has to memory.
+const MAX_STANDBY_THREADS: usize = 8;
 
 static IS_POOL_ABANDONED: AtomicBool = AtomicBool::new(false);
 
@@ -120,6 +124,33 @@ pub fn repeat(count: usize, worker: impl Fn() + Sync) {
         }
         worker();
     });
+}
+
+/// Like [`repeat`], for work that takes little longer than starting a thread would. It wakes threads that are kept for
+/// that, so `worker` must take no lock that another caller could hold for long.
+pub fn share_briefly(count: usize, worker: impl Fn() + Sync) {
+    static STANDBY: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(processors().min(MAX_STANDBY_THREADS))
+            .thread_name(|index| format!("kernscope standby {index}"))
+            .build()
+            .ok()
+    });
+    // A thread of a pool would run that pool's jobs while it waits.
+    let can_wait = rayon::current_thread_index().is_none();
+    if suits_pool(count)
+        && can_wait
+        && let Some(standby) = STANDBY.as_ref()
+    {
+        standby.in_place_scope(|scope| {
+            for _ in 1..count.min(standby.current_num_threads()) {
+                scope.spawn(|_| worker());
+            }
+            worker();
+        });
+    } else {
+        worker();
+    }
 }
 
 /// Starts a thread that nobody waits for.

@@ -6,11 +6,10 @@ use kernscope_tensor::{Bytes, Result, bail};
 use parking_lot::Mutex;
 use wgpu::WriteOnly;
 
-/// A thread is worth starting for this many bytes.
-const BYTES_PER_THREAD: usize = 1 << 20;
-const MAX_THREADS: usize = 4;
+/// A thread is worth waking for this many bytes.
+const BYTES_PER_THREAD: usize = 384 << 10;
 /// Threads take the work in parts of this size.
-const PART_BYTES: usize = 256 << 10;
+const PART_BYTES: usize = 128 << 10;
 
 /// Copies `source` to a `target` of the same length.
 pub(super) fn write(mut target: WriteOnly<'_, [u8]>, source: &[u8]) {
@@ -59,8 +58,7 @@ fn in_parallel<T>(
 ) {
     let parts = Mutex::new(parts);
     let next_part = || parts.lock().next();
-    let thread_count = (total_bytes / BYTES_PER_THREAD).clamp(1, MAX_THREADS);
-    threads::repeat(thread_count, || {
+    threads::share_briefly(total_bytes / BYTES_PER_THREAD, || {
         while let Some(part) = next_part() {
             copy(part);
         }

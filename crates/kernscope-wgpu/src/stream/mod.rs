@@ -34,7 +34,7 @@ use crate::memory::{BufferPool, GpuStorage, Lease};
 /// A batch is submitted at this many dispatches, so that the GPU works while the host goes on.
 const MAX_DISPATCHES: usize = 128;
 /// After a wait the GPU is idle, so the first batch is this short, and each next one twice as long.
-const FIRST_DISPATCHES: usize = 16;
+const FIRST_DISPATCHES: usize = 8;
 /// At this many dispatches a batch is submitted even if that means waiting for error scopes.
 const MAX_HELD_DISPATCHES: usize = 4096;
 /// A batch is submitted at this many written bytes. They wait in staging memory, and running out of that
