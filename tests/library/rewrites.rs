@@ -133,6 +133,16 @@ fn attention_is_one_kernel_however_it_is_spelled() {
                 },
                 &["Attention"],
             ),
+            // A bias for each head, and then a mask for each window of a sample.
+            (
+                |q, k, v, mask| {
+                    let biased = scores(q, k)?.add(constant(q, &[4, 6, 6], 4)?)?;
+                    let windows = biased.reshape([1, 2, 4, 6, 6])?;
+                    let masked = mask.unsqueeze(0)?.select(windows, -100.0)?;
+                    merge_heads(&masked.reshape([2, 4, 6, 6])?.softmax(-1)?.matmul(v)?)
+                },
+                &["Attention"],
+            ),
         ],
     );
 }
@@ -525,6 +535,46 @@ fn a_table_that_is_built_from_constants_is_folded() {
         });
         let (_, profile) = device.profile(|| compiled.run(&[&x]))?;
         assert_eq!(kernel_names(&profile), ["Add"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_table_that_is_built_from_broadcasts_is_folded() {
+    on_both(|device| {
+        let x = device.randn([2, 60, 60], 1)?;
+        let add_table = |x: &Tensor| {
+            let rows = constant(x, &[60, 1], 2)?.broadcast_to([1, 60, 60])?;
+            let columns = constant(x, &[60], 3)?.broadcast_to([1, 60, 60])?;
+            x.add(Tensor::concat(&[&rows, &columns], 0)?)
+        };
+        let compiled = device.compile(|x| Ok(vec![add_table(&x[0])?]));
+        let (outputs, profile) = device.profile(|| compiled.run(&[&x]))?;
+        assert_eq!(kernel_names(&profile), ["Add"]);
+        assert_eq!(outputs[0].to_vec::<f32>()?, add_table(&x)?.to_vec::<f32>()?);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_constant_mask_that_treats_all_keys_alike_is_not_read() {
+    on_both(|device| {
+        let q = device.randn([1, 2, 100, 8], 1)?;
+        let compiled = device.compile(|x| {
+            let q = &x[0];
+            let visible = q.beside(HostTensor::new(&[true; 100], [100])?)?;
+            let mask = additive(&visible.broadcast_to([1, 1, 100, 100])?, -1e4)?;
+            Ok(vec![scores(q, q)?.add(mask)?.softmax(-1)?.matmul(q)?])
+        });
+        let (outputs, profile) = device.profile(|| compiled.run(&[&q]))?;
+        assert_eq!(kernel_names(&profile), ["Attention"]);
+        assert_eq!(profile.kernels[0].kernel.inputs.len(), 3);
+        let tolerance = Tolerance {
+            absolute: 1e-5,
+            relative: 1e-5,
+        };
+        let unmasked = scores(&q, &q)?.softmax(-1)?.matmul(&q)?;
+        tolerance.check(&outputs[0].to_host()?, &unmasked.to_host()?)?;
         Ok(())
     });
 }

@@ -25,6 +25,8 @@ pub const FOLD_LIMIT: u64 = 4 << 20;
 const VIEW_FOLD_LIMIT: u64 = 4 << 10;
 /// The same for a view of what is no weight. No other plan shares that, and the ops that follow can then be folded too.
 const TABLE_VIEW_FOLD_LIMIT: u64 = 64 << 10;
+/// An op's input counts as constant through this many views that have not been folded.
+const MAX_FOLDED_VIEWS: usize = 8;
 /// The bytes that folding may add to one graph. Past it, ops on constants are left to the device.
 const FOLD_BUDGET: usize = 256 << 20;
 
@@ -181,19 +183,25 @@ impl Recorder {
                 .collect::<Result<_>>()
                 .map(Some);
         }
-        let values = inputs
-            .iter()
-            .map(|&id| state.graph.stored_value(id).cloned());
-        let Some(values) = values.collect::<Option<Vec<_>>>() else {
-            return Ok(None);
-        };
+        // Elementwise work on a broadcast is left to a plan, which does it once for all that repeats.
+        let takes_views = !matches!(op, Op::View(_) | Op::Map(_));
+        let mut constants = Vec::new();
+        for &input in inputs {
+            match ViewedConstant::find(&state.graph, input) {
+                Some(constant) if constant.views.is_empty() => constants.push(constant),
+                Some(table) if takes_views && table.is_small() => constants.push(table),
+                _ => return Ok(None),
+            }
+        }
         let cost = op.cost(input_types, output_types);
         let bytes = output_types.iter().map(TensorType::bytes).sum::<usize>();
         let limit = match op {
             // A table may start as one number, but other broadcasts would only be larger.
-            Op::View(_) if values[0].shape().elements() == 1 => TABLE_VIEW_FOLD_LIMIT,
+            Op::View(_) if input_types[0].shape.elements() == 1 => TABLE_VIEW_FOLD_LIMIT,
             Op::View(View::Broadcast(_)) => VIEW_FOLD_LIMIT,
-            Op::View(_) if state.folded.contains(&values[0].data_id()) => TABLE_VIEW_FOLD_LIMIT,
+            Op::View(_) if state.folded.contains(&constants[0].stored.data_id()) => {
+                TABLE_VIEW_FOLD_LIMIT
+            }
             Op::View(_) => VIEW_FOLD_LIMIT,
             _ => FOLD_LIMIT,
         };
@@ -209,6 +217,14 @@ impl Recorder {
             return Ok(None);
         }
         state.folded_bytes += bytes;
+        let mut values = Vec::new();
+        for constant in constants {
+            let mut value = constant.stored;
+            for view in constant.views {
+                value = target.evaluate(&view, &[value])?.swap_remove(0);
+            }
+            values.push(value);
+        }
         let results = target.evaluate(op, &values)?;
         state.folded.extend(results.iter().map(HostTensor::data_id));
         Ok(Some(results))
@@ -248,6 +264,39 @@ impl Recorder {
             *self.state.lock() = None;
         }
         outcome
+    }
+}
+
+/// A constant, and the views of it that have not been folded.
+struct ViewedConstant {
+    stored: HostTensor,
+    /// In the order in which they apply.
+    views: Vec<Op>,
+    /// The size of the largest of them, or of the constant.
+    most_bytes: usize,
+}
+
+impl ViewedConstant {
+    fn find(graph: &Graph, mut value: ValueId) -> Option<Self> {
+        let mut views = Vec::new();
+        let mut most_bytes = graph.ty(value).bytes();
+        while views.len() < MAX_FOLDED_VIEWS
+            && let Some(node) = graph.producer(value)
+            && matches!(node.op, Op::View(_))
+        {
+            views.insert(0, node.op.clone());
+            value = node.inputs[0];
+            most_bytes = most_bytes.max(graph.ty(value).bytes());
+        }
+        Some(Self {
+            stored: graph.stored_value(value)?.clone(),
+            views,
+            most_bytes,
+        })
+    }
+
+    fn is_small(&self) -> bool {
+        self.most_bytes as u64 <= TABLE_VIEW_FOLD_LIMIT
     }
 }
 

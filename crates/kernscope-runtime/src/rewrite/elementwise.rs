@@ -185,7 +185,7 @@ fn inputs_in_shape_of(
 }
 
 /// The shape in which `input` broadcasts to `to` as it did to `from`, if it can take that without a copy.
-fn rebroadcast_shape(
+pub(super) fn rebroadcast_shape(
     matcher: Matcher<'_>,
     input: ValueId,
     from: &Shape,

@@ -18,6 +18,7 @@ mod repeats;
 mod rewriter;
 mod rotary;
 mod scalars;
+mod uniform;
 mod unread_rows;
 
 use kernscope_graph::Graph;
@@ -37,6 +38,7 @@ pub(crate) fn optimise(
     let mut rewriter = Rewriter::new(graph, registry);
 
     // Simplify.
+    rewriter.edit(uniform::fold)?;
     rewriter.apply(scalars::inline)?;
     rewriter.edit(constant_gathers::into_slice)?;
     common_subexpressions::eliminate(rewriter.graph)?;

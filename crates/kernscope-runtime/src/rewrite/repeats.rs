@@ -3,12 +3,12 @@
 //! Exporters expand a mask of padding to every query before they use it. It then stays one row.
 
 use kernscope_graph::{Op, ValueId, View};
-use kernscope_tensor::HostTensor;
 
 use super::editor::NodeEditor;
 use super::matcher::Matcher;
 use super::outcome::Decline::NoMatch;
 use super::outcome::{Outcome, Replacement};
+use super::uniform::is_uniform;
 
 /// Turns an elementwise op into a smaller one and a broadcast.
 pub(super) fn compute_once(editor: &mut NodeEditor<'_>) -> Outcome<()> {
@@ -60,10 +60,4 @@ fn repeats_along(matcher: Matcher<'_>, value: ValueId, from_end: usize) -> bool 
     shape[axis] == 1
         || layout.strides()[axis] == 0
         || matcher.graph.stored_value(data).is_some_and(is_uniform)
-}
-
-fn is_uniform(constant: &HostTensor) -> bool {
-    let mut elements = constant.bytes().chunks(constant.dtype().size());
-    let first = elements.next();
-    elements.all(|element| Some(element) == first)
 }

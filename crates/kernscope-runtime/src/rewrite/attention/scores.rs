@@ -1,10 +1,12 @@
 //! Follows the input of a softmax back to the matmul of queries and keys.
 
+use std::collections::HashMap;
+
 use kernscope_graph::{Expr, Function, Op, Scoring, ValueId};
 use kernscope_tensor::{DType, Shape};
 
 use super::reshapes::before_batch_reshapes;
-use crate::rewrite::elementwise::{BoundExpr, MAX_KERNEL_INPUTS, compose};
+use crate::rewrite::elementwise::{BoundExpr, MAX_KERNEL_INPUTS, compose, rebroadcast_shape};
 use crate::rewrite::matcher::Matcher;
 
 /// The most elementwise nodes between the matmul and the softmax.
@@ -23,8 +25,12 @@ pub(super) struct Scores {
     pub(super) scoring: Scoring,
     /// The inputs of the adjustment, of which the first is the matmul's result.
     pub(super) inputs: Vec<ValueId>,
-    /// The shape at which the masks apply. Some exporters merge batch and heads for all other steps.
+    /// The shape at which the last mask applies. Some exporters merge batch and heads for all other steps.
     pub(super) shape: Shape,
+    /// The masks that applied at another shape, each with the shape in which it broadcasts to that of the last.
+    pub(super) reshaped_masks: HashMap<ValueId, Shape>,
+    /// The shape at which each mask applied.
+    applied_at: Vec<Shape>,
     /// A condition for fusing that does not hold on this way.
     pub(super) unmet: Option<&'static str>,
 }
@@ -44,6 +50,8 @@ fn trace_within(matcher: Matcher<'_>, value: ValueId, steps: usize) -> Option<Sc
             scoring: Scoring::scaled(1.0),
             inputs: vec![value],
             shape: ty.shape.clone(),
+            reshaped_masks: HashMap::new(),
+            applied_at: Vec::new(),
             unmet: None,
         },
         Op::Map(expr) if steps > 0 => {
@@ -107,7 +115,6 @@ impl Scores {
             return true;
         }
 
-        let had_masks = self.inputs.len() > 1;
         let so_far = BoundExpr {
             expr: &self.scoring.adjustment,
             inputs: &self.inputs,
@@ -122,10 +129,10 @@ impl Scores {
         let adds_mask = map.inputs.len() > 1;
         if adds_mask {
             let ty = matcher.graph.ty(result);
-            if had_masks && self.shape != ty.shape {
+            if !self.take_shape(matcher, &ty.shape, map.inputs) {
                 return false;
             }
-            self.shape = ty.shape.clone();
+            self.applied_at.resize(inputs[1..].len(), ty.shape.clone());
             // A huge mask hides a score by rounding it away, so a fully masked row depends on this rounding.
             if ty.dtype != DType::F32 {
                 adjustment = Expr::unary(Function::Cast(ty.dtype)).after(adjustment);
@@ -135,5 +142,24 @@ impl Scores {
         self.scoring.adjustment = adjustment;
         self.inputs = inputs;
         uses_every_input
+    }
+
+    /// Has the masks so far apply at the shape of a map with these inputs. Returns whether that was possible.
+    fn take_shape(&mut self, matcher: Matcher<'_>, shape: &Shape, map_inputs: &[ValueId]) -> bool {
+        self.reshaped_masks.clear();
+        for (&mask, applied_at) in self.inputs[1..].iter().zip(&self.applied_at) {
+            if applied_at == shape {
+                continue;
+            }
+            // A mask that applies at two shapes would need to be two inputs.
+            match rebroadcast_shape(matcher, mask, applied_at, shape) {
+                Some(reshaped) if !map_inputs.contains(&mask) => {
+                    self.reshaped_masks.insert(mask, reshaped);
+                }
+                _ => return false,
+            }
+        }
+        self.shape = shape.clone();
+        true
     }
 }

@@ -181,7 +181,12 @@ fn replace(editor: &mut NodeEditor<'_>, attention: Op, scores: &Scores) -> Outco
             *operand = editor.reshape(*operand, [batch, matrix].concat())?;
         }
     }
-    inputs.extend(&scores.inputs[1..]);
+    for &mask in &scores.inputs[1..] {
+        match scores.reshaped_masks.get(&mask) {
+            Some(shape) => inputs.push(editor.reshape(mask, shape)?),
+            None => inputs.push(mask),
+        }
+    }
     editor.replace_and_reshape(Replacement::new(attention, inputs))?;
     Ok(())
 }
