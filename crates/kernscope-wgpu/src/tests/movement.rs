@@ -150,3 +150,30 @@ fn a_large_resampling_gives_each_thread_several_rounds_of_planes() {
         });
     }
 }
+
+#[test]
+fn an_enlarged_image_reuses_the_rows_that_a_thread_holds() {
+    for (dtype, planes, taps) in [(DType::F16, 37, 2), (DType::F32, 9, 4), (DType::BF16, 3, 1)] {
+        let weights = |length| {
+            let weight = |random: &mut fastrand::Rng| Scalar::Float(random.f64() / 4.0);
+            TestStorage::dense(6).tensor_of(DType::F32, &[taps, length], weight)
+        };
+        // Random rows often repeat, move down by one, and jump.
+        let inputs = [
+            TestStorage::dense(3).tensor(dtype, &[planes, 3, 8]),
+            index_table(TestStorage::dense(4), taps, 203),
+            index_table(TestStorage::dense(5), taps, 200),
+            weights(203),
+            weights(200),
+        ];
+        let op = ops::Resample {
+            axes: 1..3,
+            weighted: true,
+        };
+        check_with(gpu(false), op.into(), &inputs, |capabilities, call| {
+            let mut capabilities = capabilities.clone();
+            capabilities.compute_units = 1;
+            movement::resample(&capabilities, call)
+        });
+    }
+}

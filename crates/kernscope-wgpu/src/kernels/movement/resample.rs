@@ -19,6 +19,10 @@ const MAX_ROUNDS: usize = 8;
 const THREADS_PER_UNIT: usize = 4096;
 /// The neighbouring threads that keep to one pixel, so that they use whole sectors of the cache.
 const THREADS_PER_PIXEL: usize = 8;
+/// The most rows of an enlarged image that one thread goes down.
+const MAX_ROWS_PER_THREAD: usize = 32;
+/// Such a thread takes as many planes as give it this many loads for each component.
+const LOADS_PER_ROW: usize = 8;
 
 pub(crate) fn resample(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let Op::Resample(op) = call.op() else {
@@ -44,7 +48,47 @@ pub(crate) fn resample(capabilities: &Capabilities, call: &Call) -> Result<Launc
     let elements = y.shape().elements();
     let whole_vec4s = inner.is_multiple_of(4);
 
-    let mut builder = ShaderBuilder::new(capabilities, wgsl!("resample"));
+    let taps: Vec<_> = tables.iter().map(|table| table.shape()[0]).collect();
+    let start_shader = |file| {
+        let mut builder = ShaderBuilder::new(capabilities, file);
+        builder.variable("TAPS", taps.clone());
+        for (axis, (table, length)) in tables.iter().zip([height, width]).enumerate() {
+            let indices = ShaderTensor::new(CallBuffer::Input(1 + axis), table, &[1]);
+            builder.load(&format!("index{axis}"), &indices);
+            builder.size(format_args!("length{axis}"), length);
+            builder.size(format_args!("new_length{axis}"), table.shape()[1]);
+        }
+        if op.weighted {
+            for (axis, weights) in rest.iter().enumerate() {
+                let buffer = CallBuffer::Input(after_tables + axis);
+                let weights = ShaderTensor::new(buffer, weights, &[1]);
+                builder.load(&format!("weight{axis}"), &weights);
+            }
+            builder.alias("Element", rest[0].dtype);
+        }
+        builder
+    };
+
+    if let [rows, _] = tables
+        && op.weighted
+        && inner == 1
+        && rows.shape()[1] > height
+        && taps.iter().product::<usize>() <= MAX_TAPS_PER_THREAD
+    {
+        let starts = [op.axes.start, op.axes.start + 1];
+        let y = ShaderTensor::new(CallBuffer::Output(0), &y, &starts);
+        if y.has_aligned_vec4s() {
+            return enlarge(
+                capabilities,
+                start_shader(wgsl!("enlarge")),
+                &x,
+                &y,
+                taps[1],
+            );
+        }
+    }
+
+    let mut builder = start_shader(wgsl!("resample"));
     let load = if whole_vec4s {
         ShaderBuilder::load_vec4
     } else {
@@ -52,27 +96,12 @@ pub(crate) fn resample(capabilities: &Capabilities, call: &Call) -> Result<Launc
     };
     load(&mut builder, "x", &x);
     builder.store_vec4("y", &ShaderTensor::new(CallBuffer::Output(0), &y, &[]));
-    for (axis, (table, length)) in tables.iter().zip([height, width]).enumerate() {
-        builder.load(
-            &format!("index{axis}"),
-            &ShaderTensor::new(CallBuffer::Input(1 + axis), table, &[1]),
-        );
-        builder.size(format_args!("length{axis}"), length);
-        builder.size(format_args!("new_length{axis}"), table.shape()[1]);
-    }
-    if op.weighted {
-        for (axis, weights) in rest.iter().enumerate() {
-            let weights = ShaderTensor::new(CallBuffer::Input(after_tables + axis), weights, &[1]);
-            builder.load(&format!("weight{axis}"), &weights);
-        }
-        builder.alias("Element", rest[0].dtype);
-    } else {
+    if !op.weighted {
         let fill = broadcast(&rest[0], call.inputs()[0].shape())?;
         load(&mut builder, "fill", &by_pixel(after_tables, &fill));
         builder.alias("Element", "u32");
     }
 
-    let taps: Vec<_> = tables.iter().map(|table| table.shape()[0]).collect();
     let max_repeats = (MAX_TAPS_PER_THREAD / taps.iter().product::<usize>()).min(MAX_REPEATS);
     let repeats_among = |count: usize| 1 << count.clamp(1, max_repeats).ilog2();
     let (repeats, threads) = if whole_vec4s {
@@ -98,11 +127,35 @@ pub(crate) fn resample(capabilities: &Capabilities, call: &Call) -> Result<Launc
         builder.coordinate_reaches(slabs.next_multiple_of(slabs_per_thread) * slab);
         (repeats, slabs.div_ceil(slabs_per_thread) * slab / 4)
     };
-    builder.variable("TAPS", taps);
     builder.variable("WEIGHTED", op.weighted);
     builder.variable("WHOLE_VEC4S", whole_vec4s);
     builder.constant("REPEATS", repeats);
     builder.flag("HAS_INNER", inner > 1);
     builder.size("inner", inner);
+    Ok(builder.dispatch_threads(threads)?.into())
+}
+
+/// Ends the shader for images with their channels first that gain rows. `y` is `[plane, row, column]`.
+fn enlarge(
+    capabilities: &Capabilities,
+    mut builder: ShaderBuilder<'_>,
+    x: &ShaderTensor,
+    y: &ShaderTensor,
+    column_taps: usize,
+) -> Result<LaunchPlan> {
+    let [planes, height, width] = y.extents();
+    let planes_per_thread = 1
+        << (LOADS_PER_ROW / column_taps)
+            .clamp(1, planes.min(4))
+            .ilog2();
+    let strips = planes.div_ceil(planes_per_thread) * width.div_ceil(4);
+    let full_devices = strips * height / (THREADS_PER_UNIT * capabilities.compute_units);
+    let rows_per_thread = full_devices.clamp(1, MAX_ROWS_PER_THREAD);
+    builder.load("x", x);
+    builder.store_vec4("y", y);
+    builder.constant("PLANES", planes_per_thread);
+    builder.size("planes", planes);
+    builder.size("rows_per_thread", rows_per_thread);
+    let threads = strips * height.div_ceil(rows_per_thread);
     Ok(builder.dispatch_threads(threads)?.into())
 }
