@@ -63,14 +63,17 @@ const TILED: &[Variant] = &[
     variant([32, 32, 32], [2, 1], [196, 240, 40]),
 ];
 
-// Those with longer steps leave room for one or two workgroups. They win where there are no more to share a unit.
+// Those with longer steps leave room for one or two workgroups. They win where there are no more to share a unit,
+// since such a workgroup waits in each step for weights that no cache holds.
 const COOPERATIVE: &[Variant] = &[
     variant([128, 128, 32], [4, 4], [330, 350, 175]),
     variant([128, 128, 64], [2, 4], [770, 350, 215]),
     variant([128, 96, 32], [4, 3], [270, 320, 175]),
     variant([128, 96, 64], [2, 3], [570, 350, 215]),
+    variant([96, 96, 64], [3, 3], [480, 350, 215]),
     variant([64, 64, 32], [2, 2], [140, 340, 105]),
     variant([64, 64, 64], [2, 2], [380, 110, 170]),
+    variant([64, 64, 128], [1, 2], [800, 60, 190]),
     variant([32, 32, 64], [1, 1], [150, 140, 130]),
     variant([32, 32, 128], [1, 1], [390, 50, 200]),
 ];

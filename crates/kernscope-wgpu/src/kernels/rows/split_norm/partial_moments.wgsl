@@ -19,10 +19,10 @@ fn merge(a: Moments, b: Moments) -> Moments {
     return Moments(count, a.mean + shift * share, a.squares + b.squares + distance * distance * a.count * share);
 }
 
-// The moments of the thread's pixels in one tile.
-fn tile_moments(image: u32, pixel: u32, channel: u32) -> Moments {
+// The moments of the thread's pixels in one tile. With `is_whole`, a constant, none of them may lie past the end.
+fn tile_moments(image: u32, pixel: u32, channel: u32, is_whole: bool) -> Moments {
     {% for step in range(UNROLL) -%}
-    let present{{step}} = is_present(pixel + {{step}}u * DOWN);
+    let present{{step}} = vec4(is_whole) | is_present(pixel + {{step}}u * DOWN);
     var vector{{step}} = vec4f();
     {% endfor -%}
     if loads_together(pixel) {
@@ -58,8 +58,14 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     // The parts take tiles in turn, from the last to the first. The cache then still holds the end of the image from
     // the kernel that wrote it, and will hold its start for the shader that normalises.
     var moments = Moments();
-    for (var turn = part; is_inside && turn < params.tiles_down; turn += params.parts) {
-        moments = merge(moments, tile_moments(image, first_pixel(params.tiles_down - 1u - turn, thread), channel));
+    var turn = part;
+    // Only the last tile can reach past the end. On 16-bit elements, testing for that would limit the others' rate.
+    if is_inside && turn == 0u {
+        moments = tile_moments(image, first_pixel(params.tiles_down - 1u, thread), channel, false);
+        turn += params.parts;
+    }
+    for (; is_inside && turn < params.tiles_down; turn += params.parts) {
+        moments = merge(moments, tile_moments(image, first_pixel(params.tiles_down - 1u - turn, thread), channel, true));
     }
 
     for (var half = THREADS / 2u; half >= ACROSS; half /= 2u) {
