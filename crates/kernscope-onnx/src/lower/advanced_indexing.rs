@@ -97,6 +97,17 @@ pub(super) fn take_along(x: &Tensor, indices: &Tensor, axis: isize) -> Result<Te
     AdvancedIndex::along(x, indices, axis)?.read(x)
 }
 
+/// Like [`take_along`], for positions that are known to lie on the axis, as those of a sort do. It spares their check.
+pub(super) fn take_sorted(x: &Tensor, positions: &Tensor, axis: usize) -> Result<Tensor> {
+    let dtype = index_type(x.shape().iter().map(|&size| size.max(1)).product());
+    let stride = |axis: usize| x.shape()[axis + 1..].iter().product::<usize>() as u64;
+    let mut elements = positions.cast(dtype)?.mul(stride(axis))?;
+    for other in (0..x.rank()).filter(|&other| other != axis && x.shape()[other] != 1) {
+        elements = elements.add(positions_along(x, other, dtype)?.mul(stride(other))?)?;
+    }
+    x.reshape([x.shape().elements()])?.gather(&elements, 0)
+}
+
 /// The sum of `coordinate × stride` over the leading axes.
 ///
 /// Indices look their term up in a table, so that each is checked against its own axis. Multiplying would

@@ -5,7 +5,7 @@ use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, Result, ensure};
 
 use super::LoweringFn::Many;
-use super::advanced_indexing::{AdvancedIndex, take_along};
+use super::advanced_indexing::{AdvancedIndex, take_sorted};
 use super::compaction::read_count;
 use super::node::required;
 use super::padding::pad_with_zeros;
@@ -47,7 +47,8 @@ fn top_k(node: &OnnxNode) -> Result<Vec<Tensor>> {
     } else {
         x.top_k(axis, k as usize, largest)?
     };
-    Ok(vec![take_along(x, &indices, axis)?, indices])
+    let values = take_sorted(x, &indices, x.shape().axis(axis)?)?;
+    Ok(vec![values, indices])
 }
 
 /// Gives the distinct entries, where each first occurs, which of them each entry is, and how often each occurs.

@@ -397,3 +397,35 @@ fn the_mean_of_large_integers_does_not_wrap() {
         }
     }
 }
+
+#[test]
+fn top_k_finds_the_leader_among_any_kinds_of_float() {
+    let kinds = [
+        f64::NAN,
+        -f64::NAN,
+        f64::NEG_INFINITY,
+        -3.0,
+        -2.0,
+        0.0,
+        2.0,
+        f64::INFINITY,
+    ];
+    // Each row repeats one subset of the kinds, and is long enough for a thread to see them all.
+    let mut values = Vec::new();
+    for subset in 1..1_usize << kinds.len() {
+        let members = (0..kinds.len()).filter(|kind| subset >> kind & 1 == 1);
+        values.extend(members.cycle().take(61).map(|kind| kinds[kind]));
+    }
+    let rows = HostTensor::new(&values, [values.len() / 61, 61]).unwrap();
+    for dtype in [DType::F16, DType::F32] {
+        let x = [rows.cast(dtype).unwrap().into()];
+        for descending in [false, true] {
+            let op = ops::TopK {
+                axis: 1,
+                k: 2,
+                descending,
+            };
+            check_with(gpu(false), op.into(), &x, sort::top_k);
+        }
+    }
+}

@@ -19,16 +19,3 @@ fn key_of(bits: vec2u) -> vec2u {
     let key = ascending_key_of(bits);
     return select(key, ~key, DESCENDING);
 }
-
-// Keys in the same order for four elements of up to 32 bits, which are moved to the top of their words. A pass over
-// 16-bit elements is limited by this arithmetic, so it has as few comparisons as it can.
-fn short_keys_of(bits: vec4u) -> vec4u {
-    var keys = select(bits, bits ^ vec4(SIGN.x), SIGNED);
-    if FLOAT {
-        let sizes = min(bits & vec4(~SIGN.x), vec4(params.infinity_bits + 1u));
-        // As signed integers, these are the least: -0 up to -inf, but no NaN.
-        let is_negative = bitcast<vec4i>(bits) <= vec4(bitcast<i32>(SIGN.x | params.infinity_bits));
-        keys = select(SIGN.x + sizes, SIGN.x - sizes, is_negative);
-    }
-    return select(keys, ~keys, DESCENDING);
-}

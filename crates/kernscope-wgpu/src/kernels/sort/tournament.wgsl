@@ -18,11 +18,13 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         let block = min(winner.y / params.block_length, params.blocks - 1u);
         // The first stage has left the position open.
         winner = leader_of(member, member.row, block, winner);
-        let successor = leader_of(member, member.row, block, winner + vec2(0u, 1u));
-        if member.stores && member.rank == block % GROUP_SIZE {
-            leaders[first_leader + block] = successor;
+        let is_owner = member.stores && member.rank == block % GROUP_SIZE;
+        if is_owner {
             store_y(member.row, place, 0u, winner.y);
             store_y(member.row, place, 1u, 0u);
         }
+        if place + 1u == params.k { break; }
+        let successor = leader_of(member, member.row, block, winner + vec2(0u, 1u));
+        if is_owner { leaders[first_leader + block] = successor; }
     }
 }
