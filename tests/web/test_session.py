@@ -104,6 +104,20 @@ def test_a_shape_may_depend_on_the_data(tab, site):
     assert results == [[[1, 2], [1, 3]], [[1, 0], []], [[1, 3], [0, 1, 4]]]
 
 
+def test_large_inputs_arrive_whole_and_stay_apart(tab, site):
+    model = site.add_model("g (int32[n] a, int32[n] b) => (int32[n] y) { y = Sub(a, b) }")
+    wrong = tab.run(
+        """
+        const session = await ks.InferenceSession.create(model);
+        const multiplesOf = (factor) => new ks.Tensor(Int32Array.from({ length: 300_001 }, (_, at) => factor * at));
+        const runs = [3, 5].map((factor) => session.run({ a: multiplesOf(factor), b: multiplesOf(1) }));
+        return (await Promise.all(runs)).map(({ y }, run) => y.data.findIndex((value, at) => value !== (2 + 2 * run) * at));
+        """,
+        model=model,
+    )
+    assert wrong == [-1, -1]
+
+
 def test_a_step_past_32_bits_is_not_truncated(tab, site):
     model = site.add_model("""g (float[3] x) => (float[n] y) {
         starts = Constant<value_ints = [0]>()

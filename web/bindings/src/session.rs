@@ -153,7 +153,10 @@ fn run_once(
     let mut inputs = Vec::new();
     for (name, feed) in names.iter().zip(feeds) {
         let place = || format!("input '{}'", name.escape_debug());
-        inputs.push((name.as_str(), feed.to_device().with_context(place)?.into()));
+        inputs.push((
+            name.as_str(),
+            feed.to_device_directly().with_context(place)?.into(),
+        ));
     }
     let outputs = loaded.model.run_values(&inputs)?;
 

@@ -1,13 +1,20 @@
 //! Tensors as they cross between JavaScript and the library.
 
+use std::ops::RangeInclusive;
+
 use anyhow::{Context, Result, bail};
 use js_sys::{Array, Object, Uint8Array};
-use kernscope::{Bytes, DType, Error, ErrorKind, HostTensor, Shape, Tensor, TensorType, room_for};
+use kernscope::{
+    Bytes, DType, Error, ErrorKind, HostTensor, Shape, Tensor, TensorType, room_for, wgpu,
+};
 use wasm_bindgen::prelude::*;
 
 use crate::call::{JsResult, call};
 use crate::device::device;
 use crate::handles;
+
+/// The sizes that are worth writing straight to a buffer, up to the most that one holds on every device.
+const DIRECT_BYTES: RangeInclusive<usize> = 1 << 20..=128 << 20;
 
 /// The element types, by onnxruntime-web's names.
 const TYPE_NAMES: [(DType, &str); 13] = [
@@ -77,6 +84,18 @@ extern "C" {
 
     #[wasm_bindgen(method, setter, js_name = gpuBuffer)]
     fn set_gpu_buffer(this: &NativeTensor, buffer: &JsValue);
+
+    /// A `GPUQueue`.
+    type JsQueue;
+
+    #[wasm_bindgen(method, js_name = writeBuffer)]
+    fn write_buffer(this: &JsQueue, buffer: &JsValue, offset: u32, data: &Uint8Array);
+}
+
+fn js_buffer(buffer: &wgpu::Buffer) -> Result<&JsValue> {
+    Ok(buffer
+        .as_webgpu()
+        .context("the buffer is not the browser's")?)
 }
 
 pub(crate) fn type_name(dtype: DType) -> Result<&'static str> {
@@ -133,11 +152,8 @@ impl NativeTensor {
     /// Like [`NativeTensor::of_device`], with the `GPUBuffer` that holds its elements.
     pub(crate) fn with_buffer(value: &Tensor) -> Result<Self> {
         let (dense, buffer) = device()?.lend_buffer(value)?;
-        let js_buffer = buffer
-            .as_webgpu()
-            .context("the buffer is not the browser's")?;
         let tensor = Self::of_device(&dense)?;
-        tensor.set_gpu_buffer(js_buffer);
+        tensor.set_gpu_buffer(js_buffer(&buffer)?);
         Ok(tensor)
     }
 
@@ -165,6 +181,29 @@ impl NativeTensor {
             Some(handle) => handles::get::<Tensor>(handle)?.to_host()?,
             None => HostTensor::from_bytes(self.ty()?, copy_in(&self.bytes())?)?,
         })
+    }
+
+    /// Like [`NativeTensor::to_device`], but the bytes of a large tensor go straight to its buffer. That saves their
+    /// copy through WebAssembly's memory, and costs a kernel that makes the tensor.
+    pub(crate) fn to_device_directly(&self) -> Result<Tensor> {
+        let ty = self.ty()?;
+        // Bytes that become booleans are changed to 0 and 1, and WebGPU writes only whole words.
+        let is_suitable = DIRECT_BYTES.contains(&ty.bytes())
+            && ty.dtype != DType::Bool
+            && ty.bytes().is_multiple_of(4)
+            && self.handle().is_none()
+            && self.bytes().length() as usize == ty.bytes();
+        if !is_suitable {
+            return self.to_device();
+        }
+        let device = device()?;
+        let (tensor, buffer) = device.lend_buffer(&device.zeros(ty.dtype, ty.shape)?)?;
+        let js_queue = device.wgpu().and_then(|(_, queue)| queue.as_webgpu());
+        let js_queue: &JsQueue = js_queue
+            .context("the device is not the browser's")?
+            .unchecked_ref();
+        js_queue.write_buffer(js_buffer(&buffer)?, 0, &self.bytes());
+        Ok(tensor)
     }
 
     /// The tensor on the device, to which it is uploaded if it is not there.

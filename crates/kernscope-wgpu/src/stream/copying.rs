@@ -1,6 +1,8 @@
 //! Copies to and from staging memory. One thread moves a few gigabytes a second, which for a large tensor is
 //! longer than the kernels take, so several share the work.
 
+use std::ops::Range;
+
 use kernscope_platform::threads;
 use kernscope_tensor::{Bytes, Result, bail};
 use parking_lot::Mutex;
@@ -22,9 +24,30 @@ pub(super) fn write(mut target: WriteOnly<'_, [u8]>, source: &[u8]) {
     });
 }
 
-/// Copies `source` to new memory, which is not zeroed first.
+/// Copies a range of a mapping to new memory.
+#[cfg(not(target_family = "wasm"))]
+pub(super) fn read_mapped(mapping: &wgpu::BufferView, range: Range<usize>) -> Result<Bytes> {
+    read(&mapping[range])
+}
+
+/// Copies a range of a mapping to new memory. Taking it as a slice would first copy it into WebAssembly's memory.
+#[cfg(target_family = "wasm")]
 #[allow(unsafe_code)]
-pub(super) fn read(source: &[u8]) -> Result<Bytes> {
+pub(super) fn read_mapped(mapping: &wgpu::BufferView, range: Range<usize>) -> Result<Bytes> {
+    let mut target = reserve(range.len())?;
+    let source = mapping
+        .as_uint8array()
+        .subarray(range.start as u32, range.end as u32);
+    source.copy_to_uninit(&mut target.spare_capacity_mut()[..range.len()]);
+    // SAFETY: the copy has written that length.
+    unsafe { target.set_len(range.len()) };
+    Ok(target.into())
+}
+
+/// Copies `source` to new memory, which is not zeroed first.
+#[cfg(not(target_family = "wasm"))]
+#[allow(unsafe_code)]
+fn read(source: &[u8]) -> Result<Bytes> {
     let mut target = reserve(source.len())?;
     let uninitialised = &mut target.spare_capacity_mut()[..source.len()];
     let parts = uninitialised

@@ -183,7 +183,7 @@ impl StagedReads {
             return self.fail(&undelivered());
         };
         for read in &self.reads {
-            read.receive(&view[read.staging_offset..][..read.size]);
+            read.receive(&view);
         }
         drop(view);
         buffer.unmap();
@@ -209,11 +209,13 @@ fn undelivered() -> Error {
 }
 
 impl ChunkRead {
-    fn receive(&self, data: &[u8]) {
+    fn receive(&self, staging: &wgpu::BufferView) {
+        let range = self.staging_offset..self.staging_offset + self.size;
         let Some(joined) = &self.joined else {
-            self.resolver.resolve(copying::read(data));
+            self.resolver.resolve(copying::read_mapped(staging, range));
             return;
         };
+        let data = &staging[range];
         let mut joined = joined.lock();
         let target = &mut joined.bytes[self.tensor_offset..][..data.len()];
         copying::write(wgpu::WriteOnly::from_mut(target), data);
