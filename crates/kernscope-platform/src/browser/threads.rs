@@ -49,3 +49,8 @@ pub fn join<R>(_head_start: impl FnOnce() + Send, work: impl FnOnce() -> R) -> R
 pub fn repeat(_count: usize, worker: impl Fn() + Sync) {
     worker();
 }
+
+/// The same as [`repeat`].
+pub fn share_briefly(count: usize, worker: impl Fn() + Sync) {
+    repeat(count, worker);
+}
