@@ -81,7 +81,7 @@ impl Benchmark {
             }
         }
 
-        let mut report = self.average_out(profiles, || {
+        let mut report = self.average_out(&profiles, || {
             let start = Instant::now();
             Ok((profile(&mut run)?, start.elapsed()))
         })?;
@@ -97,24 +97,26 @@ impl Benchmark {
     /// Sums up the profiles, with as many more as coarse timestamps need. `next` gives one, and how long it took.
     fn average_out<E>(
         &self,
-        mut profiles: Vec<Profile>,
+        profiles: &[Profile],
         mut next: impl FnMut() -> Result<(Profile, Duration), E>,
     ) -> Result<Report, E> {
-        let mut report = Report::from_runs(&profiles);
-        let max_runs = MAX_AVERAGED_KERNELS / report.kernels.len().max(1);
+        let mut report = Report::from_runs(profiles);
+        let max_later_runs = MAX_AVERAGED_KERNELS / report.kernels.len().max(1);
         let mut time_left = self.measure.saturating_mul(MAX_AVERAGING_LENGTHS);
+        let mut later_runs = Vec::new();
         while report.is_in_doubt_by(WANTED_DOUBT)
-            && profiles.len() < max_runs
+            && later_runs.len() < max_later_runs
             && !time_left.is_zero()
         {
             // Summing up reads every profile, so it is done only when their number has grown by half.
-            let wanted_runs = (profiles.len() * 3).div_ceil(2).min(max_runs);
-            while profiles.len() < wanted_runs && !time_left.is_zero() {
+            let growth = (profiles.len() + later_runs.len()).div_ceil(2);
+            let wanted = (later_runs.len() + growth).min(max_later_runs);
+            while later_runs.len() < wanted && !time_left.is_zero() {
                 let (profile, took) = next()?;
-                profiles.push(profile);
+                later_runs.push(profile);
                 time_left = time_left.saturating_sub(took);
             }
-            report = Report::from_runs(&profiles);
+            report = Report::refined(profiles, &later_runs);
         }
         Ok(report)
     }
@@ -196,33 +198,56 @@ mod tests {
             .unwrap()
     }
 
-    /// How many runs are summed up, if each takes `run_ms` and its one kernel's time is a function of its number.
-    fn runs_averaged(run_ms: u64, timing: impl Fn(u32) -> Timing) -> usize {
+    const STEP: Duration = Duration::from_micros(64);
+    const FIRST_RUNS: u32 = 40;
+
+    /// The report of runs that each take `run_ms`, and whose kernels' times are a function of the run's number.
+    fn averaged(run_ms: u64, kernels: u32, timing: impl Fn(u32) -> Timing) -> Report {
         let profiler = Profiler::new("GPU", Usage::default);
         let kernel = Arc::new(Kernel::new("Exp"));
         let mut number = 0;
         let mut next = || {
-            number += 1;
             let recording = profiler.record();
-            profiler.kernel(&kernel, Location::caller(), |laps| {
-                laps.unwrap().push(Lap::new("exp", timing(number)));
-            });
+            for _ in 0..kernels {
+                profiler.kernel(&kernel, Location::caller(), |laps| {
+                    laps.unwrap().push(Lap::new("exp", timing(number)));
+                });
+            }
+            number += 1;
             Ok::<_, ()>((recording.finish(|| true), Duration::from_millis(run_ms)))
         };
-        let first_profiles = (0..5).map(|_| next().unwrap().0).collect();
+        let first_runs: Vec<_> = (0..FIRST_RUNS).map(|_| next().unwrap().0).collect();
         let benchmark = Benchmark::new(Duration::ZERO, Duration::from_secs(1));
-        benchmark.average_out(first_profiles, next).unwrap().runs
+        benchmark.average_out(&first_runs, next).unwrap()
     }
 
     #[test]
     fn coarse_timestamps_are_averaged_until_they_are_sure_or_the_time_is_up() {
-        let step = Duration::from_micros(64);
-        let half_a_step = |number| Timing::coarse(step * (number % 2), step);
+        let half_a_step = |number| Timing::coarse(STEP * (number % 2), STEP);
         // Half a step is within 10% after 416 runs.
-        assert_eq!(runs_averaged(1, half_a_step), 473);
-        assert_eq!(runs_averaged(100, half_a_step), 5 + 40);
-        assert_eq!(runs_averaged(1, |_| Timing::coarse(step * 20, step)), 5);
-        assert_eq!(runs_averaged(1, |_| Time::Gpu(step / 2).into()), 5);
+        assert_eq!(averaged(1, 1, half_a_step).runs, 458);
+        assert_eq!(averaged(100, 1, half_a_step).runs, 80);
+        assert_eq!(averaged(1, 1, |_| Timing::coarse(STEP * 20, STEP)).runs, 40);
+        assert_eq!(averaged(1, 1, |_| Time::Gpu(STEP / 2).into()).runs, 40);
+    }
+
+    #[test]
+    fn a_gpu_that_slows_down_while_runs_are_averaged_changes_no_time() {
+        let slowing_down = |number: u32| {
+            let runs_for_a_step = if number < 2 * FIRST_RUNS { 4 } else { 2 };
+            Timing::coarse(
+                STEP * u32::from(number.is_multiple_of(runs_for_a_step)),
+                STEP,
+            )
+        };
+        let report = averaged(20, 30, slowing_down);
+        assert_eq!((report.runs, report.drifted), (240, false));
+        let saved = &report.kernels[0];
+        for time_ms in [saved.time_ms, saved.programs[0].time_ms] {
+            assert!((time_ms.unwrap() - 0.016).abs() < 1e-5, "{saved:?}");
+        }
+        // The total is known only as well as the first runs tell it.
+        assert!(report.gpu_doubt_ms.unwrap() > 0.1 * report.gpu_ms.unwrap());
     }
 
     #[test]

@@ -34,16 +34,20 @@ impl CoarseClock {
         self.step.mul_f64((self.programs as f64).sqrt())
     }
 
+    /// Whether rounding alone can make two readings differ by this much.
+    pub(crate) fn explains(self, difference_ms: f64) -> bool {
+        // The half step keeps the limit away from every possible difference.
+        difference_ms < (self.programs as f64 + 0.5) * milliseconds(self.step)
+    }
+
     /// The mean of the readings, of which there is at least one.
     ///
     /// Rounding keeps a program within a step of its median reading. A run beyond that was stalled, and is left out.
     pub(crate) fn average(self, readings_ms: &[f64]) -> AveragedTime {
         let step_ms = milliseconds(self.step);
         let median_ms = quantile(readings_ms, 0.5);
-        // The half step keeps the edge of the range away from every possible reading.
-        let reach_ms = (self.programs as f64 + 0.5) * step_ms;
         let mut kept_ms = readings_ms.to_vec();
-        kept_ms.retain(|reading_ms| (reading_ms - median_ms).abs() < reach_ms);
+        kept_ms.retain(|reading_ms| self.explains((reading_ms - median_ms).abs()));
 
         let count = kept_ms.len() as f64;
         let time_ms = kept_ms.iter().sum::<f64>() / count;

@@ -103,6 +103,16 @@ fn the_mean_recovers_short_kernels_and_the_doubt_covers_the_truth() {
 }
 
 #[test]
+fn a_kernel_that_varies_by_more_than_rounding_keeps_its_spread() {
+    let mut runs = Vec::new();
+    for length_us in [100, 300, 500] {
+        runs.extend(coarse_runs(&[(kernel("Exp", ""), length_us)], 20, 0));
+    }
+    let spread = Report::from_runs(&runs).kernels[0].spread.unwrap();
+    assert!(spread.p10_ms < 0.2 && spread.p90_ms > 0.4, "{spread:?}");
+}
+
+#[test]
 fn the_doubt_is_printed_saved_and_traced() {
     let report = Report::from_runs(&coarse_runs(&named(&[33]), 400, 1));
     let summary = [

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::repeated_time::RepeatedTime;
+use super::repeated_time::{DriftCorrection, RepeatedTime};
 use super::{averaged_run, layers};
-use crate::coarse::{CoarseClock, combined_doubt_ms};
+use crate::coarse::CoarseClock;
 use crate::statistics::is_steady;
 use crate::time::milliseconds;
 use crate::{Accounting, Profile, Record, Report, SavedKernel, SavedProgram, Spread, Time};
@@ -19,6 +19,11 @@ impl From<&Profile> for Report {
 impl Report {
     /// Sums up runs of the same work. Those that ran other kernels than the median one are left out.
     pub fn from_runs(runs: &[Profile]) -> Self {
+        Self::refined(runs, &[])
+    }
+
+    /// Like [`Report::from_runs`], with later runs that only serve to average out coarse timestamps.
+    pub(crate) fn refined(runs: &[Profile], later_runs: &[Profile]) -> Self {
         let mut by_length: Vec<_> = runs.iter().collect();
         by_length.sort_by_key(|run| run.wall);
         let Some(&typical) = by_length.get(runs.len() / 2) else {
@@ -27,11 +32,10 @@ impl Report {
                 ..Self::default()
             };
         };
-        let runs: Vec<_> = runs
-            .iter()
-            .filter(|run| ran_the_same(run, typical))
-            .collect();
-        let totals: Vec<_> = runs
+        let is_alike = |run: &&Profile| ran_the_same(run, typical);
+        let first_runs: Vec<_> = runs.iter().filter(is_alike).collect();
+        let runs: Vec<_> = runs.iter().chain(later_runs).filter(is_alike).collect();
+        let totals: Vec<_> = first_runs
             .iter()
             .map(|run| run.kernel_time())
             .filter_map(|total| total.duration().or(total.gpu_reading()))
@@ -41,11 +45,24 @@ impl Report {
         // The step is measured from all timestamps so far, so the last run knows it best.
         let clock_step = runs.last().and_then(|run| run.clock_step);
         let clock_for = |programs| clock_step.map(|step| CoarseClock { step, programs });
-        let mut times = Vec::new();
-        for (index, record) in typical.kernels.iter().enumerate() {
-            let own_times = runs.iter().map(|run| run.kernels[index].self_time);
-            times.push(RepeatedTime::of(own_times, clock_for(record.gpu_programs)));
+        let kernel_times = |runs: &[&Profile]| {
+            let mut times = Vec::new();
+            for (index, record) in typical.kernels.iter().enumerate() {
+                let own_times = runs.iter().map(|run| run.kernels[index].self_time);
+                times.push(RepeatedTime::of(own_times, clock_for(record.gpu_programs)));
+            }
+            times
+        };
+        let mut times = kernel_times(&runs);
+        let mut correction = DriftCorrection::NONE;
+        if !later_runs.is_empty() {
+            correction = DriftCorrection::between(&kernel_times(&first_runs), &times);
+            times = times
+                .into_iter()
+                .map(|time| correction.apply(time))
+                .collect();
         }
+        let gpu_doubt_ms = correction.total_doubt_ms(&times);
         let own_times: Vec<_> = times.iter().map(|repeated| repeated.time).collect();
         let averaged = clock_step.map(|_| averaged_run::lay_out(typical, &own_times));
         let typical = averaged.as_ref().unwrap_or(typical);
@@ -58,9 +75,10 @@ impl Report {
                 let program_times = runs
                     .iter()
                     .map(|run| run.kernels[index].programs[position].time);
+                let program_time = RepeatedTime::of(program_times, clock_for(1));
                 programs.push(SavedProgram {
                     name: program.name.to_string(),
-                    time_ms: RepeatedTime::of(program_times, clock_for(1)).time.ms(),
+                    time_ms: correction.apply(program_time).time.ms(),
                     shader: program.shader.as_ref().map(|wgsl| shaders.index_of(wgsl)),
                 });
             }
@@ -84,7 +102,7 @@ impl Report {
             drifted: !are_totals_steady,
             gpu_ms: own_times.into_iter().sum::<Time>().gpu().map(milliseconds),
             clock_step_ms: clock_step.map(milliseconds),
-            gpu_doubt_ms: combined_doubt_ms(kernels.iter().map(|saved| saved.doubt_ms)),
+            gpu_doubt_ms,
             spread: Spread::of(&totals),
             accounting: Accounting::of(typical),
             peak_bytes: typical.peak_bytes,

@@ -2,12 +2,9 @@
 
 use std::time::Duration;
 
-use crate::coarse::CoarseClock;
+use crate::coarse::{CoarseClock, combined_doubt_ms};
 use crate::time::milliseconds;
 use crate::{NoTime, Spread, Time};
-
-/// The spread of a time of fewer steps than this would be mostly the clock's.
-const MIN_STEPS_FOR_SPREAD: f64 = 20.0;
 
 pub(super) struct RepeatedTime {
     /// The median, or under a coarse clock the mean.
@@ -55,11 +52,71 @@ impl RepeatedTime {
         } else {
             Time::Unavailable(NoTime::BelowResolution)
         };
-        let is_long = average.time_ms >= MIN_STEPS_FOR_SPREAD * milliseconds(clock.step);
         Self {
             time,
-            spread: Spread::of(readings_ms).filter(|_| is_long),
+            spread: Spread::of(readings_ms).filter(|spread| !clock.explains(spread.width_ms())),
             doubt_ms: Some(average.doubt_ms),
         }
     }
+}
+
+/// Brings the means of many runs back to the speed that the device had in the first of them.
+///
+/// Averaging takes seconds, in which a lightly loaded GPU may lower its clock. The first runs took turns with those
+/// without profiling, and tell the total. All the runs then tell only each kernel's share of it.
+#[derive(Clone, Copy)]
+pub(super) struct DriftCorrection {
+    factor: f64,
+    /// The doubt of the first runs' total, as a share of that.
+    relative_doubt: f64,
+}
+
+impl DriftCorrection {
+    pub(super) const NONE: Self = Self {
+        factor: 1.0,
+        relative_doubt: 0.0,
+    };
+
+    /// From the kernels' times in the first runs and in all. There is none if their totals agree within the doubt.
+    pub(super) fn between(first: &[RepeatedTime], all: &[RepeatedTime]) -> Self {
+        let first_ms = gpu_total_ms(first);
+        let all_ms = gpu_total_ms(all);
+        let doubt_ms = Self::NONE.total_doubt_ms(first).unwrap_or(f64::INFINITY);
+        // First runs that read as next to nothing tell no speed.
+        if (all_ms - first_ms).abs() <= doubt_ms || first_ms <= doubt_ms {
+            return Self::NONE;
+        }
+        Self {
+            factor: first_ms / all_ms,
+            relative_doubt: doubt_ms / first_ms,
+        }
+    }
+
+    pub(super) fn apply(self, repeated: RepeatedTime) -> RepeatedTime {
+        let (Time::Gpu(mean), Some(doubt_ms)) = (repeated.time, repeated.doubt_ms) else {
+            return repeated;
+        };
+        let corrected = mean.mul_f64(self.factor);
+        let doubt_of_total_ms = self.relative_doubt * milliseconds(corrected);
+        RepeatedTime {
+            time: Time::Gpu(corrected),
+            spread: repeated.spread,
+            doubt_ms: Some((self.factor * doubt_ms).hypot(doubt_of_total_ms)),
+        }
+    }
+
+    /// The doubt of the total of corrected times. The correction's own error is the same in all, so it does not cancel.
+    pub(super) fn total_doubt_ms(self, times: &[RepeatedTime]) -> Option<f64> {
+        let independent_ms = combined_doubt_ms(times.iter().map(|time| time.doubt_ms))?;
+        Some(independent_ms.max(self.relative_doubt * gpu_total_ms(times)))
+    }
+}
+
+fn gpu_total_ms(times: &[RepeatedTime]) -> f64 {
+    milliseconds(
+        times
+            .iter()
+            .filter_map(|repeated| repeated.time.gpu())
+            .sum(),
+    )
 }
