@@ -10,7 +10,8 @@ import { type TensorType, arrayClass, bytesOf, countElements, toTypedArray } fro
 /** The feeds as they were when the call was made, so that disposing one afterwards does not affect it. */
 export type CapturedFeeds = Bindings.NativeTensor[];
 
-export function captureFeeds(feeds: Feeds): CapturedFeeds {
+/** `role` is what errors call a tensor. */
+export function captureFeeds(feeds: Feeds, role = "input"): CapturedFeeds {
   if (typeof feeds !== "object" || feeds === null || Array.isArray(feeds) || isTensor(feeds)) {
     throw new KernscopeError("invalid", "The feeds are an object with a tensor under each input's name.");
   }
@@ -19,7 +20,7 @@ export function captureFeeds(feeds: Feeds): CapturedFeeds {
       return { name, ...capture(tensor) };
     } catch (cause) {
       if (cause instanceof KernscopeError && cause.kind !== "invalid") throw cause;
-      throw new KernscopeError("invalid", `input '${name}': ${messageOf(cause)}`, { cause });
+      throw new KernscopeError("invalid", `${role} '${name}': ${messageOf(cause)}`, { cause });
     }
   });
 }

@@ -1,6 +1,8 @@
 /** Kernscope in a browser. `docs/browser.md` is the manual. */
 
 export type { CallOptions, Progress } from "./call-options.js";
+export { type CheckOptions, type CompareOptions, Diagnosis, type Finding, type Reproducer, type SavedDiagnosis } from "./diagnosis.js";
+export * from "./eager/index.js";
 export { type DeviceInfo, deviceInfo, env } from "./env.js";
 export { type ErrorKind, KernscopeError } from "./errors.js";
 export type { ExternalData, ExternalFile, FileSource } from "./external-files.js";

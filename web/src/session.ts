@@ -1,6 +1,7 @@
 /** An ONNX model on the GPU, with onnxruntime-web's interface. */
 
 import { type CallOptions, notify } from "./call-options.js";
+import { type CheckOptions, type CompareOptions, Diagnosis, type Reproducer, debugRequest, reproducerOf } from "./diagnosis.js";
 import { KernscopeError } from "./errors.js";
 import type { FileSource } from "./external-files.js";
 import { captureFeeds, copyBuffer } from "./feeds.js";
@@ -9,6 +10,7 @@ import { LoadedModel } from "./loading.js";
 import type { Bindings } from "./native.js";
 import { copyToNative, toContents } from "./native-file.js";
 import { Profile, type ProfileOptions } from "./profile.js";
+import type { Native } from "./runtime.js";
 import type { Feeds, Fetches, Outputs, RunOptions, SessionOptions, ValueMetadata } from "./session-types.js";
 import { type Tensor, type TensorLike, byName } from "./tensor.js";
 import { bytesOf } from "./tensor-types.js";
@@ -114,9 +116,33 @@ export class InferenceSession {
     return new Profile(json);
   }
 
+  /** Names the nodes that make a NaN or an infinity, and the inputs and weights that hold one. */
+  async check(feeds: Feeds = {}, options: CheckOptions = {}): Promise<Diagnosis> {
+    return new Diagnosis(await this.examine("diagnose", feeds, { ...options, against: undefined }));
+  }
+
+  /** Names the nodes whose results differ from a reference by more than rounding. By default that is the CPU backend. */
+  async compare(feeds: Feeds = {}, options: CompareOptions = {}): Promise<Diagnosis> {
+    return new Diagnosis(await this.examine("diagnose", feeds, { ...options, against: options.against ?? "cpu" }));
+  }
+
+  /** Shrinks the model and its inputs to the least that shows its first finding. It is an error if there is none. */
+  async reduce(feeds: Feeds = {}, options: CompareOptions = {}): Promise<Reproducer> {
+    return reproducerOf(await this.examine("reduce", feeds, options));
+  }
+
   /** Frees the model's memory, once the calls that are queued have ended. */
   release(): Promise<void> {
     return this.model.release();
+  }
+
+  private examine<Task extends "diagnose" | "reduce">(task: Task, feeds: Feeds, options: CheckOptions & CompareOptions) {
+    const inputs = captureFeeds(feeds);
+    const inputsJson = inputRequest(this.withFixedDims(options));
+    const { json, saved } = debugRequest(options);
+    const work = (native: Native, id: number, tensors: Bindings.NativeTensor[]): Promise<unknown> =>
+      native[task](id, tensors.slice(0, inputs.length), inputsJson, json, tensors.slice(inputs.length));
+    return this.model.enter([...inputs, ...saved], work, options) as ReturnType<Native[Task]>;
   }
 
   private withFixedDims(options: InputOptions): InputOptions {

@@ -14,6 +14,8 @@
 mod call;
 mod data_files;
 mod device;
+mod diagnosis;
+mod eager;
 mod handles;
 mod host;
 mod inputs;

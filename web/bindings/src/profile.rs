@@ -10,6 +10,11 @@ use crate::call::{JsResult, call, pure_call};
 use crate::inputs;
 use crate::values::NativeTensor;
 
+pub(crate) fn length_of(seconds: f64) -> anyhow::Result<Duration> {
+    let length = Duration::try_from_secs_f64(seconds).ok();
+    length.with_context(|| format!("{seconds} is not a number of seconds"))
+}
+
 /// Warms up for `seconds`, and then profiles runs for as long again.
 #[wasm_bindgen(jspi)]
 pub fn profile(
@@ -20,9 +25,7 @@ pub fn profile(
     title: Option<String>,
 ) -> JsResult<String> {
     call(|| {
-        let length = Duration::try_from_secs_f64(seconds)
-            .ok()
-            .with_context(|| format!("{seconds} is not a number of seconds"))?;
+        let length = length_of(seconds)?;
         let workload = inputs::workload(session, &feeds, &request_json)?;
         let mut report = kernscope_workload::profile(workload, length)?;
         if let Some(title) = title {
