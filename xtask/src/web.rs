@@ -19,6 +19,20 @@ const BINDGEN: &str = "web/bindgen/Cargo.toml";
 
 const LICENCES: [&str; 2] = ["LICENSE-APACHE", "LICENSE-MIT"];
 
+/// The files of the page that are not compiled, and where they go. It shares the style of the reports.
+const PAGE_FILES: [(&str, &str); 4] = [
+    ("web/page/index.html", "index.html"),
+    ("web/page/setup.css", "page/setup.css"),
+    (
+        "crates/kernscope-profiler/src/page/style/theme.css",
+        "page/theme.css",
+    ),
+    (
+        "crates/kernscope-profiler/src/page/style/page.css",
+        "page/page.css",
+    ),
+];
+
 pub(crate) fn folder() -> PathBuf {
     root().join("target/web")
 }
@@ -36,11 +50,21 @@ pub(crate) fn build(node: &NodeTools) -> Result<()> {
         .args([&module, &folder])
         .run()?;
     node.compile("web/src")?;
+    write_page(node, &folder)?;
     write_manifest(&folder)?;
     for licence in LICENCES {
         fs::copy(root().join(licence), folder.join(licence))?;
     }
     eprintln!("The package and the page are in {}.", folder.display());
+    Ok(())
+}
+
+/// The page imports the package, so that comes first.
+fn write_page(node: &NodeTools, folder: &Path) -> Result<()> {
+    node.compile("web/page")?;
+    for (source, target) in PAGE_FILES {
+        fs::copy(root().join(source), folder.join(target))?;
+    }
     Ok(())
 }
 
