@@ -25,8 +25,12 @@ export class ReportView {
     if (report.trace !== undefined) saving.append(saveLink("Trace", report.trace, `${stem}.trace.json`));
     this.#page = report.page;
     byId("last-report").hidden = false;
-    if (location.hash === REPORT_ADDRESS) this.#switchView();
-    else location.hash = REPORT_ADDRESS;
+    if (location.hash === REPORT_ADDRESS) {
+      this.#switchView();
+    } else {
+      this.#focusInSetup = document.activeElement;
+      location.hash = REPORT_ADDRESS;
+    }
   }
 
   leave(): void {
@@ -35,7 +39,6 @@ export class ReportView {
 
   #switchView(): void {
     const page = location.hash === REPORT_ADDRESS ? this.#page : undefined;
-    if (!byId("setup").hidden) this.#focusInSetup = document.activeElement;
     byId("setup").hidden = page !== undefined;
     byId("report").hidden = page === undefined;
     // Each showing has a new frame, which takes the present theme and has none of the last one's history.
