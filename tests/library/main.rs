@@ -18,6 +18,7 @@ mod loops;
 mod made_up;
 mod memory;
 mod minilm;
+mod narrow_types;
 mod odd_models;
 mod planner;
 mod profile;

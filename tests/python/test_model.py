@@ -75,7 +75,8 @@ def test_every_type_comes_back_as_it_went(device, shape):
         "uint32",
         "uint64",
     ]
-    for dtype in [*names, "bool", ml_dtypes.bfloat16]:
+    narrow_names = ["float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu", "float4_e2m1fn", "int4", "uint2"]
+    for dtype in [*names, "bool", ml_dtypes.bfloat16, *(getattr(ml_dtypes, name) for name in narrow_names)]:
         array = np.broadcast_to(np.array(3, dtype), shape)
         np.testing.assert_array_equal(device.tensor(array).numpy(), array, strict=True)
 

@@ -23,11 +23,13 @@ const EXPECTED_FAILURES: &str = "tests/cases/expected_failures.txt";
 const DOCUMENT: &str = "docs/operators.md";
 
 /// The project's own cases, all of which must pass on every device.
-pub(crate) const OWN_CASES: [&str; 3] = [
+pub(crate) const OWN_CASES: [&str; 4] = [
     // Small models rebuilt from reports of faults in other runtimes.
     "tests/cases/field",
     // Small models whose results are easy to get wrong without any error.
     "tests/cases/results",
+    // A case for each kind of operator or form that ONNX Runtime runs and ONNX's suite lacks.
+    "tests/cases/operators",
     // The operators and settings that ONNX's suite leaves out.
     "target/fixtures/contrib",
 ];

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::Cursor;
 
 use anyhow::{Context, Result};
-use kernscope::{DType, HostTensor, npy};
+use kernscope::{HostTensor, npy};
 
 use crate::console;
 
@@ -20,15 +20,15 @@ pub(crate) fn encode(outputs: &[(String, HostTensor)]) -> Result<Vec<u8>> {
         if !names.insert(name) {
             continue;
         }
-        if value.dtype() == DType::BF16 {
+        let dtype = value.dtype();
+        let saved = dtype.for_numpy();
+        if saved != dtype {
             console::notice(format_args!(
-                "saving '{}' as f32, because NumPy has no bf16",
+                "saving '{}' as {saved}, because NumPy has no {dtype}",
                 name.escape_debug()
             ));
-            arrays.push((name, value.cast(DType::F32)?));
-        } else {
-            arrays.push((name, value.clone()));
         }
+        arrays.push((name, value.cast(saved)?));
     }
 
     // Reserving first turns a lack of memory into an error. A zip file stores each name twice.

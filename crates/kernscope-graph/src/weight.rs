@@ -36,6 +36,11 @@ pub enum Derivation {
     PackCodes(Layout),
     /// The sums of such a view over all its axes but the last, as `i32`. A `u8` counts from 128.
     SumCodes(Layout),
+    /// The one part's elements of fewer than eight bits, packed into `u8` as they are in a file.
+    PackBits,
+    /// This view of the one part's integers of fewer than eight bits, as the packed `u8` that a quantised matmul
+    /// takes. Each counts from the least value of its type, and each entry of the first axis starts a new byte.
+    PackColumns(Layout),
     /// The parts, joined along this axis.
     Concat(usize),
     /// This value everywhere. There are no parts.

@@ -7,8 +7,8 @@ use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_f
 
 use crate::limits::{MAX_DEPTH, too_deep};
 use crate::proto::{
-    AttributeProto, DimensionProto, FunctionProto, MetadataEntry, NodeProto, TensorProto,
-    ValueInfoProto,
+    AttributeProto, DimensionProto, FunctionProto, MetadataEntry, NodeProto, SparseTensorProto,
+    TensorProto, ValueInfoProto,
 };
 
 /// The memory that the decoded messages may take, without the weights' values.
@@ -23,6 +23,7 @@ enum MessageKind {
     Node,
     Attribute,
     Tensor,
+    SparseTensor,
     Port,
     Metadata,
     /// Text, numbers, or a message that is small or is not read.
@@ -88,6 +89,7 @@ impl MessageKind {
             (Self::Graph, 1) | (Self::Function, 7) => Self::Node,
             (Self::Node, 5) | (Self::Function, 11) => Self::Attribute,
             (Self::Graph | Self::Attribute, 5) => Self::Tensor,
+            (Self::Graph, 15) | (Self::Attribute, 22) => Self::SparseTensor,
             (Self::Graph, 11 | 12) => Self::Port,
             (Self::Node, 9) => Self::Metadata,
             _ => Self::Other,
@@ -102,6 +104,7 @@ impl MessageKind {
             Self::Node => size_of::<NodeProto>(),
             Self::Attribute => size_of::<AttributeProto>(),
             Self::Tensor => size_of::<TensorProto>(),
+            Self::SparseTensor => size_of::<SparseTensorProto>(),
             Self::Port => {
                 size_of::<ValueInfoProto>()
                     + (length / 2).saturating_mul(size_of::<DimensionProto>())

@@ -39,6 +39,7 @@ mod metadata;
 mod model;
 mod port;
 mod proto;
+mod sparse;
 mod tensor;
 mod write;
 

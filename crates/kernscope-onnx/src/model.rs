@@ -14,7 +14,7 @@ use crate::metadata::{self, ModelMetadata};
 use crate::port::Port;
 use crate::proto::ModelProto;
 use crate::write::{self, Border, Converter, ExcerptNode, ModelFile};
-use crate::{decoded_size, index_bounds, inputs, kept, limits, lower};
+use crate::{decoded_size, index_bounds, inputs, kept, limits, lower, sparse};
 
 /// An ONNX model: its graph, and its weights, which stay where they lie in its files.
 ///
@@ -104,6 +104,7 @@ impl Model {
         decoded_size::check(&contents)?;
         let refuse = |fault: &dyn fmt::Display| not_onnx("model", &contents, fault);
         let proto = ModelProto::decode(contents.clone()).map_err(|fault| refuse(&fault))?;
+        sparse::check_dense_size(&proto)?;
         let graph = proto.graph.ok_or_else(|| refuse(&"it has no graph"))?;
         // The opsets follow the graph in a file, so one that is cut just there still decodes.
         if proto.opset_import.is_empty() {

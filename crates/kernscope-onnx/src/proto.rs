@@ -59,7 +59,7 @@ pub(crate) struct GraphProto {
     #[prost(message, repeated, tag = "12")]
     pub(crate) output: Vec<ValueInfoProto>,
     #[prost(message, repeated, tag = "15")]
-    pub(crate) sparse_initializer: Vec<Unread>,
+    pub(crate) sparse_initializer: Vec<SparseTensorProto>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -116,6 +116,8 @@ pub(crate) struct AttributeProto {
     /// In a function's body, the attribute of the function that this one stands for.
     #[prost(string, tag = "21")]
     pub(crate) ref_attr_name: String,
+    #[prost(message, optional, boxed, tag = "22")]
+    pub(crate) sparse_tensor: Option<Box<SparseTensorProto>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
@@ -162,6 +164,17 @@ pub(crate) struct TensorProto {
     /// Zero if the data is in this message, and one if it is in another file.
     #[prost(int32, tag = "14")]
     pub(crate) data_location: i32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct SparseTensorProto {
+    #[prost(message, optional, tag = "1")]
+    pub(crate) values: Option<TensorProto>,
+    #[prost(message, optional, tag = "2")]
+    pub(crate) indices: Option<TensorProto>,
+    /// The shape of the dense tensor.
+    #[prost(int64, repeated, tag = "3")]
+    pub(crate) dims: Vec<i64>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -12,7 +12,7 @@ use crate::file::{not_onnx, parse_file};
 use crate::proto::TensorProto;
 
 /// ONNX's element types in the order of their codes, which start at one.
-const ELEMENT_TYPES: [(&str, Option<DType>); 26] = [
+const ELEMENT_TYPES: [(&str, Option<DType>); 28] = [
     ("float", Some(DType::F32)),
     ("uint8", Some(DType::U8)),
     ("int8", Some(DType::I8)),
@@ -29,22 +29,19 @@ const ELEMENT_TYPES: [(&str, Option<DType>); 26] = [
     ("complex64", None),
     ("complex128", None),
     ("bfloat16", Some(DType::BF16)),
-    ("float8e4m3fn", None),
-    ("float8e4m3fnuz", None),
-    ("float8e5m2", None),
-    ("float8e5m2fnuz", None),
-    ("uint4", None),
-    ("int4", None),
-    ("float4e2m1", None),
-    ("float8e8m0", None),
-    ("uint2", None),
-    ("int2", None),
+    ("float8e4m3fn", Some(DType::F8E4M3FN)),
+    ("float8e4m3fnuz", Some(DType::F8E4M3FNUZ)),
+    ("float8e5m2", Some(DType::F8E5M2)),
+    ("float8e5m2fnuz", Some(DType::F8E5M2FNUZ)),
+    ("uint4", Some(DType::U4)),
+    ("int4", Some(DType::I4)),
+    ("float4e2m1", Some(DType::F4E2M1)),
+    ("float8e8m0", Some(DType::F8E8M0)),
+    ("uint2", Some(DType::U2)),
+    ("int2", Some(DType::I2)),
+    ("float6e2m3", Some(DType::F6E2M3)),
+    ("float6e3m2", Some(DType::F6E3M2)),
 ];
-
-const UINT4: i32 = 21;
-const INT4: i32 = 22;
-const UINT2: i32 = 25;
-const INT2: i32 = 26;
 
 /// Reads a `.pb` file that holds one `TensorProto`, as ONNX's test data does.
 ///
@@ -74,7 +71,7 @@ pub(crate) fn encode(name: &str, value: &HostTensor) -> TensorProto {
         name: name.to_owned(),
         data_type: code(value.dtype()),
         dims: value.shape().iter().map(|&size| size as i64).collect(),
-        raw_data: value.bytes().clone(),
+        raw_data: value.to_packed_bytes(),
         ..TensorProto::default()
     }
 }
@@ -105,17 +102,21 @@ pub(crate) fn dtype(code: i64) -> Result<DType> {
 
 /// The tensor that a message holds. Raw data is shared with the message, not copied.
 pub(crate) fn decode(proto: &TensorProto, storage: &ExternalData) -> Result<HostTensor> {
-    let ty = TensorType::new(dtype(proto.data_type.into())?, shape(proto)?);
+    let ty = TensorType::new(dtype(proto.data_type.into())?, shape(&proto.dims)?);
     if proto.data_location != 0 {
         return storage
-            .read(&proto.external_data, ty.bytes())?
-            .reinterpret(ty);
+            .read(&proto.external_data, ty.packed_bytes())?
+            .reinterpret_packed(ty);
     }
     if !proto.raw_data.is_empty() {
-        return HostTensor::from_bytes(ty, proto.raw_data.clone());
+        return HostTensor::from_packed_bytes(ty, proto.raw_data.clone());
     }
     let halves = proto.int32_data.iter().map(|&bits| bits as u16);
+    let low_bytes = || Bytes::from_iter(proto.int32_data.iter().map(|&bits| bits as u8));
     match ty.dtype {
+        // An integer holds one 6-bit float, and one packed byte of any other narrow type.
+        DType::F6E2M3 | DType::F6E3M2 => HostTensor::from_bytes(ty, low_bytes()),
+        narrow if narrow.is_narrow() => HostTensor::from_packed_bytes(ty, low_bytes()),
         DType::F16 => collect(ty, halves.map(f16::from_bits)),
         DType::BF16 => collect(ty, halves.map(bf16::from_bits)),
         DType::F32 => collect(ty, proto.float_data.iter().copied()),
@@ -126,61 +127,14 @@ pub(crate) fn decode(proto: &TensorProto, storage: &ExternalData) -> Result<Host
     }
 }
 
-/// Like [`decode`], but integers of 2 and 4 bits become bytes. That keeps their values and loses their range.
-pub(crate) fn decode_widened(proto: &TensorProto, storage: &ExternalData) -> Result<HostTensor> {
-    let Some((bits, dtype)) = narrow_integer(proto.data_type) else {
-        return decode(proto, storage);
-    };
-    let ty = TensorType::new(dtype, shape(proto)?);
-    let count = ty.shape.elements();
-    let per_byte = 8 / bits;
-    let as_bytes = TensorProto {
-        data_type: code(DType::U8),
-        dims: vec![count.div_ceil(per_byte) as i64],
-        ..proto.clone()
-    };
-    let packed = decode(&as_bytes, storage)?;
-    // The first element is in the lowest bits. Moving it to the top and back extends its sign.
-    let unpack = |index: usize| {
-        let top = packed.bytes()[index / per_byte] << (8 - bits * (1 + index % per_byte));
-        if dtype.is_signed() {
-            (top.cast_signed() >> (8 - bits)).cast_unsigned()
-        } else {
-            top >> (8 - bits)
-        }
-    };
-    HostTensor::from_bytes(ty, (0..count).map(unpack).collect::<Vec<_>>())
-}
-
 /// The bytes of a tensor that is in external data, as they lie there.
 pub(crate) fn external_bytes(proto: &TensorProto, storage: &ExternalData) -> Result<Bytes> {
-    let elements = shape(proto)?.elements();
-    let size = match narrow_integer(proto.data_type) {
-        Some((bits, _)) => elements.div_ceil(8 / bits),
-        None => elements * dtype(proto.data_type.into())?.size(),
-    };
-    Ok(storage.read(&proto.external_data, size)?.bytes().clone())
+    Ok(decode(proto, storage)?.to_packed_bytes())
 }
 
-/// For the code of an integer of 2 or 4 bits, that number and the type of a byte that holds it.
-fn narrow_integer(code: i32) -> Option<(usize, DType)> {
-    match code {
-        UINT4 => Some((4, DType::U8)),
-        INT4 => Some((4, DType::I8)),
-        UINT2 => Some((2, DType::U8)),
-        INT2 => Some((2, DType::I8)),
-        _ => None,
-    }
-}
-
-fn shape(proto: &TensorProto) -> Result<Shape> {
-    let shape: Result<Shape, _> = proto
-        .dims
-        .iter()
-        .map(|&size| usize::try_from(size))
-        .collect();
-    let shape =
-        shape.map_err(|_| error!(Invalid, "the shape {:?} has a negative size", proto.dims))?;
+pub(crate) fn shape(dims: &[i64]) -> Result<Shape> {
+    let shape: Result<Shape, _> = dims.iter().map(|&size| usize::try_from(size)).collect();
+    let shape = shape.map_err(|_| error!(Invalid, "the shape {dims:?} has a negative size"))?;
     shape.check()?;
     Ok(shape)
 }
@@ -308,7 +262,7 @@ mod tests {
     }
 
     #[test]
-    fn narrow_integers_are_weights_only_for_dequantising() {
+    fn narrow_integers_are_packed() {
         let run = |data_type, node: &str| {
             let mut proto =
                 fixture::model(25, &["w u8[3] 0 0 0", "scale f32[] 0.5"], &[node], &["y"]);
@@ -332,10 +286,7 @@ mod tests {
                 Ok(vec![tensor(&format!("f32[3] {values}"))])
             );
         }
-        assert_eq!(
-            run(22, "y = Identity w").unwrap_err(),
-            "initializer 'w': the element type int4 is not supported"
-        );
+        assert_eq!(run(22, "y = Identity w"), Ok(vec![tensor("i4[3] 7 -2 -8")]));
     }
 
     #[test]
@@ -369,7 +320,7 @@ mod tests {
                 },
                 "its external data has no location",
             ),
-            (pair(17), "the element type float8e4m3fn is not supported"),
+            (pair(14), "the element type complex64 is not supported"),
             (pair(-1), "-1 is not the code of an element type"),
         ];
         for (proto, fault) in cases {

@@ -1,14 +1,16 @@
 //! Tensors in host memory.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 
-use crate::element::{DType, Decode, Element, Scalar, with_element};
-use crate::host_data::{HostData, RangeReader};
+use crate::element::{DType, Decode, Element, Scalar, decode_narrow, with_element};
+use crate::host_data::{HostData, PackedElements, RangeReader};
 use crate::layout::{Layout, StridedAxis};
 use crate::memory::room_for;
+use crate::packing::pack;
 use crate::shape::{Shape, TensorType};
 use crate::{Result, ensure};
 
@@ -68,11 +70,24 @@ impl HostTensor {
         if ty.dtype == DType::Bool && data.iter().any(|&byte| byte > 1) {
             data = data.iter().map(|&byte| byte.min(1)).collect();
         }
+        if ty.dtype.bits() < 8 {
+            let mask = (1 << ty.dtype.bits()) - 1;
+            if data.iter().any(|&byte| byte > mask) {
+                data = data.iter().map(|&byte| byte & mask).collect();
+            }
+        }
         Ok(Self {
             ty,
             data: HostData::InMemory(data),
             data_id: DataId::next(),
         })
+    }
+
+    /// Like [`HostTensor::from_bytes`], but elements of fewer than eight bits are packed, as in an ONNX file: without
+    /// gaps, and with the first in the lowest bits. They stay so until the host reads them.
+    pub fn from_packed_bytes(ty: TensorType, data: impl Into<Bytes>) -> Result<Self> {
+        let data = data.into();
+        Self::from_bytes(TensorType::new(DType::U8, [data.len()]), data)?.reinterpret_packed(ty)
     }
 
     /// A vector of the `length` bytes at `start` of a file. They are read when they are first looked at, and are then
@@ -94,7 +109,7 @@ impl HostTensor {
     #[must_use]
     pub fn to_memory(&self) -> Self {
         Self {
-            data: HostData::InMemory(self.data.read(0..self.data.len())),
+            data: self.data.to_memory(),
             ..self.clone()
         }
     }
@@ -122,9 +137,13 @@ impl HostTensor {
     ) -> Result<Self> {
         let mut data = reserve(&ty)?;
         // One value too many is enough for the error, and the values may have no end.
-        with_element!(ty.dtype, T => for value in values.into_iter().take(ty.shape.elements() + 1) {
-            data.extend_from_slice(&value.into().to_bits(T::DTYPE).to_le_bytes()[..size_of::<T>()]);
-        });
+        let values = values.into_iter().take(ty.shape.elements() + 1);
+        with_element!(ty.dtype,
+            T => for value in values {
+                data.extend_from_slice(&value.into().to_bits(T::DTYPE).to_le_bytes()[..size_of::<T>()]);
+            },
+            narrow => data.extend(values.map(|value| value.into().to_bits(ty.dtype) as u8))
+        );
         Self::from_bytes(ty, data)
     }
 
@@ -143,7 +162,10 @@ impl HostTensor {
         }
         let mut data = reserve(&ty)?;
         let axes = layout.coalesced(0..ty.shape.rank());
-        with_element!(dtype, T => copy_strided::<{ size_of::<T>() }>(storage, layout.offset(), &axes, &mut data));
+        with_element!(dtype,
+            T => copy_strided::<{ size_of::<T>() }>(storage, layout.offset(), &axes, &mut data),
+            narrow => copy_strided::<1>(storage, layout.offset(), &axes, &mut data)
+        );
         Self::from_bytes(ty, data)
     }
 
@@ -168,6 +190,15 @@ impl HostTensor {
         self.data.bytes()
     }
 
+    /// The elements as [`HostTensor::from_packed_bytes`] takes them.
+    pub fn to_packed_bytes(&self) -> Bytes {
+        match &self.data {
+            HostData::Packed(elements) => elements.packed(),
+            _ if self.dtype().bits() < 8 => pack(self.bytes(), self.dtype().bits()).into(),
+            _ => self.bytes().clone(),
+        }
+    }
+
     /// The id of its data, by which a device knows a weight that it already has.
     pub fn data_id(&self) -> DataId {
         self.data_id
@@ -189,7 +220,11 @@ impl HostTensor {
     /// The element at `index` in row-major order.
     #[inline]
     pub fn get(&self, index: usize) -> Option<Scalar> {
-        with_element!(self.dtype(), T => self.bytes().chunks_exact(size_of::<T>()).nth(index).map(|x| T::decode(x).into()))
+        let bytes = self.bytes();
+        with_element!(self.dtype(),
+            T => bytes.chunks_exact(size_of::<T>()).nth(index).map(|x| T::decode(x).into()),
+            narrow => bytes.get(index).map(|&code| decode_narrow(self.dtype(), code))
+        )
     }
 
     /// The elements in row-major order, whatever their type.
@@ -207,13 +242,33 @@ impl HostTensor {
 
     /// The same bytes as a tensor of another type, which takes as many.
     pub fn reinterpret(&self, ty: TensorType) -> Result<Self> {
-        // Bytes that become booleans are changed to 0 and 1.
-        let keeps_data = ty.dtype != DType::Bool || self.dtype() == DType::Bool;
-        if !keeps_data {
+        // Bytes that become booleans are changed to 0 and 1, and those that become narrower lose their high bits.
+        let takes_any_byte = ty.dtype != DType::Bool && ty.dtype.bits() >= 8;
+        if !takes_any_byte && ty.dtype != self.dtype() {
             return Self::from_bytes(ty, self.bytes().clone());
         }
         check_length(&ty, self.data.len())?;
         Ok(Self { ty, ..self.clone() })
+    }
+
+    /// Like [`HostTensor::reinterpret`], but the bytes are read as [`HostTensor::from_packed_bytes`] reads them.
+    pub fn reinterpret_packed(&self, ty: TensorType) -> Result<Self> {
+        if ty.dtype.bits() >= 8 {
+            return self.reinterpret(ty);
+        }
+        ty.shape.check()?;
+        ensure!(
+            self.data.len() == ty.packed_bytes(),
+            "{ty} takes {} bytes, but the data has {}",
+            ty.packed_bytes(),
+            self.data.len()
+        );
+        let elements = PackedElements::new(self.data.clone(), ty.dtype.bits(), ty.shape.elements());
+        Ok(Self {
+            ty,
+            data: HostData::Packed(Arc::new(elements)),
+            data_id: DataId::next(),
+        })
     }
 
     /// Converts each element as [`Scalar::cast`] does.
@@ -310,9 +365,9 @@ mod tests {
 
     #[test]
     fn data_in_a_file_is_read_only_as_far_as_it_is_needed() -> Result<()> {
-        let bytes_read = std::sync::Arc::new(AtomicU64::new(0));
+        let bytes_read = Arc::new(AtomicU64::new(0));
         let counter = bytes_read.clone();
-        let reader = std::sync::Arc::new(move |range: Range<u64>| {
+        let reader = Arc::new(move |range: Range<u64>| {
             counter.fetch_add(range.end - range.start, Ordering::Relaxed);
             range.map(|position| position as u8).collect()
         });
@@ -329,6 +384,25 @@ mod tests {
         assert_eq!(matrix.get(0), Some(Scalar::Int(10)));
         assert_eq!(matrix.to_memory(), matrix);
         assert_eq!(take_count(), 6);
+        Ok(())
+    }
+
+    #[test]
+    fn packed_elements_start_in_the_lowest_bits() -> Result<()> {
+        let cases: [(DType, &[u8], &[f32]); 4] = [
+            (DType::I4, &[0xe7, 0x08], &[7.0, -2.0, -8.0]),
+            (DType::U2, &[0b1011_0100, 0b10], &[0.0, 1.0, 3.0, 2.0, 2.0]),
+            (DType::F4E2M1, &[0xf1], &[0.5, -6.0]),
+            (DType::F6E2M3, &[0b1100_0001, 0b1111], &[0.125, -7.5]),
+        ];
+        for (dtype, packed, values) in cases {
+            let ty = TensorType::new(dtype, [values.len()]);
+            let tensor = HostTensor::from_packed_bytes(ty.clone(), packed)?;
+            assert_eq!(tensor.cast(DType::F32)?.to_vec::<f32>()?, values);
+            let dense = HostTensor::from_scalars(ty.clone(), values.iter().copied())?;
+            assert_eq!(dense.to_packed_bytes(), packed);
+            assert!(HostTensor::from_packed_bytes(ty, &packed[1..]).is_err());
+        }
         Ok(())
     }
 

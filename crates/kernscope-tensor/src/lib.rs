@@ -21,6 +21,7 @@ mod layout;
 mod memory;
 #[cfg(feature = "npy")]
 pub mod npy;
+mod packing;
 mod print;
 #[cfg(feature = "safetensors")]
 pub mod safetensors;

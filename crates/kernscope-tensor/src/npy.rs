@@ -83,6 +83,11 @@ pub fn write(file: impl Write, tensor: &HostTensor) -> Result<()> {
             Unsupported,
             "NumPy has no bf16: cast to f32, or save as safetensors"
         ),
+        other => bail!(
+            Unsupported,
+            "NumPy has no {other}: cast to {}",
+            other.for_numpy()
+        ),
     }
 }
 

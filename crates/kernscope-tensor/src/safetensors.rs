@@ -8,7 +8,7 @@ use bytes::Bytes;
 use crate::{DType, HostTensor, Result, TensorType, bail, ensure, error};
 
 /// Each element type, with the format's name for it.
-const TYPES: [(DType, Dtype); 13] = [
+const TYPES: [(DType, Dtype); 19] = [
     (DType::F16, Dtype::F16),
     (DType::BF16, Dtype::BF16),
     (DType::F32, Dtype::F32),
@@ -22,6 +22,12 @@ const TYPES: [(DType, Dtype); 13] = [
     (DType::U32, Dtype::U32),
     (DType::U64, Dtype::U64),
     (DType::Bool, Dtype::BOOL),
+    (DType::F8E4M3FN, Dtype::F8_E4M3),
+    (DType::F8E4M3FNUZ, Dtype::F8_E4M3FNUZ),
+    (DType::F8E5M2, Dtype::F8_E5M2),
+    (DType::F8E5M2FNUZ, Dtype::F8_E5M2FNUZ),
+    (DType::F8E8M0, Dtype::F8_E8M0),
+    (DType::F4E2M1, Dtype::F4),
 ];
 
 /// Reads the tensors in a file's contents, sorted by name. They share those bytes.
@@ -43,7 +49,7 @@ pub fn read(contents: impl Into<Bytes>) -> Result<Vec<(String, HostTensor)>> {
             );
         };
         let ty = TensorType::new(dtype, view.shape());
-        let tensor = HostTensor::from_bytes(ty, contents.slice_ref(view.data()))?;
+        let tensor = HostTensor::from_packed_bytes(ty, contents.slice_ref(view.data()))?;
         tensors.push((name, tensor));
     }
     Ok(tensors)
@@ -52,13 +58,16 @@ pub fn read(contents: impl Into<Bytes>) -> Result<Vec<(String, HostTensor)>> {
 /// Returns the contents of a file that holds the named tensors.
 pub fn write(tensors: &[(impl AsRef<str>, HostTensor)]) -> Result<Vec<u8>> {
     let unwritable = |why| error!(Invalid, "cannot write safetensors: {why}");
+    let contents: Vec<_> = tensors
+        .iter()
+        .map(|(_, tensor)| tensor.to_packed_bytes())
+        .collect();
     let mut views = BTreeMap::new();
-    for (name, tensor) in tensors {
+    for ((name, tensor), bytes) in tensors.iter().zip(&contents) {
         let Some(&(_, stored)) = TYPES.iter().find(|(dtype, _)| *dtype == tensor.dtype()) else {
             bail!(Unsupported, "safetensors has no {}", tensor.dtype());
         };
-        let view =
-            TensorView::new(stored, tensor.shape().to_vec(), tensor.bytes()).map_err(unwritable)?;
+        let view = TensorView::new(stored, tensor.shape().to_vec(), bytes).map_err(unwritable)?;
         let name = name.as_ref();
         ensure!(
             views.insert(name, view).is_none(),

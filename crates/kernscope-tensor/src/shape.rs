@@ -177,6 +177,16 @@ impl TensorType {
     pub fn bytes(&self) -> usize {
         self.shape.elements().saturating_mul(self.dtype.size())
     }
+
+    /// The size in bytes when elements of fewer than eight bits are packed.
+    pub fn packed_bytes(&self) -> usize {
+        match self.dtype.bits() {
+            bits @ ..8 => (self.shape.elements() as u64)
+                .saturating_mul(bits as u64)
+                .div_ceil(8) as usize,
+            _ => self.bytes(),
+        }
+    }
 }
 
 impl fmt::Display for TensorType {

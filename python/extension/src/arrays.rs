@@ -13,7 +13,7 @@ use pyo3::{ffi, intern};
 use crate::errors;
 
 /// Each element type with NumPy's letter for its kind, and its name there.
-const TYPES: [(DType, char, &str); 13] = [
+const TYPES: [(DType, char, &str); 25] = [
     (DType::F16, 'f', "float16"),
     (DType::BF16, 'V', "bfloat16"),
     (DType::F32, 'f', "float32"),
@@ -27,7 +27,24 @@ const TYPES: [(DType, char, &str); 13] = [
     (DType::U32, 'u', "uint32"),
     (DType::U64, 'u', "uint64"),
     (DType::Bool, 'b', "bool"),
+    (DType::F8E4M3FN, 'V', "float8_e4m3fn"),
+    (DType::F8E4M3FNUZ, 'V', "float8_e4m3fnuz"),
+    (DType::F8E5M2, 'f', "float8_e5m2"),
+    (DType::F8E5M2FNUZ, 'V', "float8_e5m2fnuz"),
+    (DType::F8E8M0, 'V', "float8_e8m0fnu"),
+    (DType::F6E2M3, 'V', "float6_e2m3fn"),
+    (DType::F6E3M2, 'V', "float6_e3m2fn"),
+    (DType::F4E2M1, 'V', "float4_e2m1fn"),
+    (DType::I4, 'V', "int4"),
+    (DType::U4, 'V', "uint4"),
+    (DType::I2, 'V', "int2"),
+    (DType::U2, 'V', "uint2"),
 ];
+
+/// Whether NumPy has the type only from the package `ml_dtypes`.
+fn needs_ml_dtypes(dtype: DType) -> bool {
+    dtype.for_numpy() != dtype
+}
 
 /// An array's memory, which stays in place while this lives.
 struct ArrayMemory(PyUntypedBuffer);
@@ -90,9 +107,9 @@ pub(crate) fn borrow(value: &Bound<'_, PyAny>) -> PyResult<HostTensor> {
         array = array.call_method0("byteswap")?;
     }
     array = array.call_method0(intern!(py, "ravel"))?;
-    if dtype == DType::BF16 {
-        // The buffer protocol has no letter for this type.
-        array = array.call_method1("view", ("uint16",))?;
+    if needs_ml_dtypes(dtype) {
+        // The buffer protocol has no letter for these types.
+        array = array.call_method1("view", ("uint8",))?;
     }
     let buffer = PyUntypedBuffer::get(&array)?;
     if !buffer.is_c_contiguous() {
@@ -155,10 +172,10 @@ pub(crate) fn element_type(numpy_type: &Bound<'_, PyAny>) -> PyResult<DType> {
     let kind: char = numpy_type.getattr(intern!(py, "kind"))?.extract()?;
     let size: usize = numpy_type.getattr(intern!(py, "itemsize"))?.extract()?;
     for (dtype, letter, name) in TYPES {
-        if kind == letter
+        let is_match = kind == letter
             && size == dtype.size()
-            && (dtype != DType::BF16 || numpy_type.to_string() == name)
-        {
+            && (!needs_ml_dtypes(dtype) || numpy_type.to_string() == name);
+        if is_match {
             return Ok(dtype);
         }
     }
@@ -175,10 +192,10 @@ pub(crate) fn numpy_type(py: Python<'_>, dtype: DType) -> PyResult<&Bound<'_, Py
         return Err(unsupported(&format!("NumPy has no type for {dtype}")));
     };
     let make = || {
-        if dtype == DType::BF16 && py.import("ml_dtypes").is_err() {
-            return Err(unsupported(
-                "NumPy has no bf16 of its own; install the package ml_dtypes",
-            ));
+        if needs_ml_dtypes(dtype) && py.import("ml_dtypes").is_err() {
+            return Err(unsupported(&format!(
+                "NumPy has no {dtype} of its own; install the package ml_dtypes"
+            )));
         }
         let (_, _, name) = TYPES[index];
         Ok(py.import("numpy")?.call_method1("dtype", (name,))?.unbind())

@@ -22,6 +22,18 @@ _ONNX_TYPES = {
     "uint32": (12, "uint32"),
     "uint64": (13, "uint64"),
     "bfloat16": (16, "bfloat16"),
+    "float8_e4m3fn": (17, "float8e4m3fn"),
+    "float8_e4m3fnuz": (18, "float8e4m3fnuz"),
+    "float8_e5m2": (19, "float8e5m2"),
+    "float8_e5m2fnuz": (20, "float8e5m2fnuz"),
+    "uint4": (21, "uint4"),
+    "int4": (22, "int4"),
+    "float4_e2m1fn": (23, "float4e2m1"),
+    "float8_e8m0fnu": (24, "float8e8m0"),
+    "uint2": (25, "uint2"),
+    "int2": (26, "int2"),
+    "float6_e2m3fn": (27, "float6e2m3"),
+    "float6_e3m2fn": (28, "float6e3m2"),
 }
 
 

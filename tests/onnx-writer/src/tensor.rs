@@ -17,7 +17,7 @@ const KEY: u32 = 1;
 const VALUE: u32 = 2;
 
 /// Each element type with its value of `TensorProto.DataType`.
-const TYPE_CODES: [(DType, i64); 13] = [
+const TYPE_CODES: [(DType, i64); 25] = [
     (DType::F32, 1),
     (DType::U8, 2),
     (DType::I8, 3),
@@ -31,6 +31,18 @@ const TYPE_CODES: [(DType, i64); 13] = [
     (DType::U32, 12),
     (DType::U64, 13),
     (DType::BF16, 16),
+    (DType::F8E4M3FN, 17),
+    (DType::F8E4M3FNUZ, 18),
+    (DType::F8E5M2, 19),
+    (DType::F8E5M2FNUZ, 20),
+    (DType::U4, 21),
+    (DType::I4, 22),
+    (DType::F4E2M1, 23),
+    (DType::F8E8M0, 24),
+    (DType::U2, 25),
+    (DType::I2, 26),
+    (DType::F6E2M3, 27),
+    (DType::F6E3M2, 28),
 ];
 
 /// A `TensorProto`: a weight, the value of an attribute, or the contents of a `.pb` file.
@@ -41,7 +53,7 @@ impl TensorWriter {
     /// A tensor with these contents.
     pub fn new(name: &str, value: &HostTensor) -> Self {
         let dims: Vec<_> = value.shape().iter().map(|&size| size as i64).collect();
-        Self::without_data(name, value.dtype(), &dims).raw_data(value.bytes())
+        Self::without_data(name, value.dtype(), &dims).raw_data(&value.to_packed_bytes())
     }
 
     /// The tensor that is written as `w f32[2,1] 0.5 3`.

@@ -2,7 +2,7 @@
 
 use kernscope_graph::{Function, Op};
 use kernscope_registry::Call;
-use kernscope_tensor::{DType, HostTensor, Result, Scalar, bf16, f16};
+use kernscope_tensor::{DType, HostTensor, Result, Scalar};
 
 use crate::op_properties;
 
@@ -23,25 +23,14 @@ const TAIL_ULPS: f64 = 8.0;
 /// Activations such as GELU multiply that error by their argument, which is about this large in the tail.
 const TAIL_ARGUMENT: f64 = 4.0;
 
-/// The distance from 1 to the next number. An integer has none.
-pub(super) fn epsilon(dtype: DType) -> f64 {
-    match dtype {
-        DType::F16 => f16::EPSILON.to_f64(),
-        DType::BF16 => bf16::EPSILON.to_f64(),
-        DType::F32 => f32::EPSILON.into(),
-        DType::F64 => f64::EPSILON,
-        _ => 0.0,
-    }
-}
-
 /// The tolerance for a result of this type that combines `length` terms.
 pub(super) fn tolerance_of_type(dtype: DType, length: u64) -> f64 {
     let arithmetic = dtype.arithmetic();
-    let computing = epsilon(arithmetic) * (BASE_ULPS + ULPS_PER_ROOT * (length as f64).sqrt());
+    let computing = arithmetic.epsilon() * (BASE_ULPS + ULPS_PER_ROOT * (length as f64).sqrt());
     if dtype == arithmetic {
         computing
     } else {
-        computing + STORAGE_ULPS * epsilon(dtype)
+        computing + STORAGE_ULPS * dtype.epsilon()
     }
 }
 
@@ -71,7 +60,7 @@ pub(super) fn tolerance_of_call(call: &Call) -> f64 {
 /// How far a result of an op with [absolute accuracy](op_properties::has_absolute_accuracy) may be off, however small it is.
 /// Such functions have values of about 1, and `peak` is the greatest magnitude in the result.
 pub(super) fn absolute_tolerance(peak: f64, dtype: DType) -> f64 {
-    BASE_ULPS * epsilon(dtype.arithmetic()) * peak.min(1.0)
+    BASE_ULPS * dtype.arithmetic().epsilon() * peak.min(1.0)
 }
 
 /// How far the result of an activation made of these ops may be off, even if all its values are in the tail.
@@ -79,7 +68,7 @@ pub(super) fn tail_tolerance<'a>(ops: impl Iterator<Item = &'a Op>, dtype: DType
     let mut terms = ops.flat_map(Op::terms);
     let is_scaled = terms.any(|term| matches!(term.function, Function::Mul | Function::Gelu));
     let factor = if is_scaled { TAIL_ARGUMENT } else { 1.0 };
-    factor * TAIL_ULPS * epsilon(dtype.arithmetic())
+    factor * TAIL_ULPS * dtype.arithmetic().epsilon()
 }
 
 /// Moves numbers about as far as a kernel's rounding might have. What that does to a result shows how

@@ -103,7 +103,7 @@ impl Definition for Bitcast {
         let [x] = exactly("Bitcast", inputs)?;
         let dtype = self.dtype;
         ensure!(
-            dtype.size() == x.dtype.size(),
+            dtype.bits() == x.dtype.bits(),
             "{dtype} and the elements of {x} differ in size"
         );
         Ok(vec![TensorType::new(dtype, &x.shape)])

@@ -3,7 +3,7 @@
 //! The words are a count and a first index for NaN, for +Inf and for -Inf, then the keys of the greatest and the
 //! least finite value. Where there is nothing, an even word is 0 and an odd one `u32::MAX`. A *key* is a
 //! value's top 32 bits, changed so that keys are in the order of their values: the sign is flipped, and for a
-//! negative value all the other bits too.
+//! negative value all the other bits too. A float of at most 8 bits has the key of the `f32` that it stands for.
 
 use kernscope_tensor::{DType, Result, Scalar, TensorType, bail, f16};
 
@@ -160,6 +160,7 @@ impl TensorStatistics {
 
     /// The words for a tensor of `dtype`.
     pub fn to_words(&self, dtype: DType) -> Vec<u32> {
+        let dtype = if dtype.is_narrow() { DType::F32 } else { dtype };
         let key = |value: f64| {
             let left_aligned = Scalar::Float(value).to_bits(dtype) << (64 - 8 * dtype.size());
             let bits = (left_aligned >> 32) as u32;

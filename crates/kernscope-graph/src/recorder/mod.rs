@@ -210,7 +210,11 @@ impl Recorder {
         let widens_weights = *op == Op::Map(Expr::unary(Function::Cast(DType::I32)))
             && matches!(input_types[0].dtype, DType::U8 | DType::I8)
             && input_types[0].bytes() as u64 > VIEW_FOLD_LIMIT;
-        if widens_weights {
+        // Weights of the narrow types stay as small as they are in the file.
+        let reads_narrow_weights = input_types
+            .iter()
+            .any(|ty| ty.dtype.is_narrow() && ty.bytes() as u64 > VIEW_FOLD_LIMIT);
+        if widens_weights || reads_narrow_weights {
             return Ok(None);
         }
         if !is_cheap || state.folded_bytes + bytes > FOLD_BUDGET || matches!(op, Op::Custom(_)) {

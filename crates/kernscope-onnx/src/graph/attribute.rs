@@ -7,7 +7,7 @@ use kernscope_tensor::{Bytes, Error, HostTensor, Result, bail};
 use super::GraphDef;
 use crate::external::ExternalData;
 use crate::proto::{AttributeProto, AttributeType};
-use crate::tensor;
+use crate::{sparse, tensor};
 
 #[derive(Clone)]
 pub(crate) enum AttributeValue {
@@ -35,6 +35,10 @@ pub(crate) fn decode_all(
 ) -> BTreeMap<String, AttributeValue> {
     let mut attributes = BTreeMap::new();
     for proto in protos {
+        // Such names are reserved for the notes of tools, and never change a result.
+        if proto.name.starts_with("__") {
+            continue;
+        }
         let name = proto.name.clone();
         let value = AttributeValue::decode(proto, owner, storage)
             .unwrap_or_else(AttributeValue::Unreadable);
@@ -56,6 +60,10 @@ impl AttributeValue {
             AttributeType::Strings => Self::Texts(proto.strings.iter().map(text).collect()),
             AttributeType::Tensor => {
                 Self::Tensor(tensor::decode(&proto.t.unwrap_or_default(), storage)?)
+            }
+            AttributeType::SparseTensor => {
+                let stored = proto.sparse_tensor.unwrap_or_default();
+                Self::Tensor(sparse::densify(&stored, storage)?)
             }
             AttributeType::Graph => {
                 let prefix = format!("{owner}/{}/", proto.name);

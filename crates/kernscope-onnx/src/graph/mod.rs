@@ -15,8 +15,8 @@ use kernscope_tensor::{Error, ErrorKind, HostTensor, Result, bail, ensure};
 
 use crate::external::ExternalData;
 use crate::port::Port;
-use crate::proto::{GraphProto, NodeProto, TensorProto, ValueInfoProto};
-use crate::tensor;
+use crate::proto::{GraphProto, NodeProto, ValueInfoProto};
+use crate::{sparse, tensor};
 pub(crate) use attribute::AttributeValue;
 pub(crate) use details::CallNames;
 pub(crate) use expansion::PlacedNode;
@@ -66,15 +66,11 @@ pub(crate) struct NodeDef {
 impl GraphDef {
     /// `prefix` starts the names of the nodes that have none.
     pub(crate) fn decode(proto: GraphProto, prefix: &str, storage: &ExternalData) -> Result<Self> {
-        if !proto.sparse_initializer.is_empty() {
-            bail!(Unsupported, "sparse initializers are not supported");
-        }
+        let initializers = initializers(&proto, storage)?;
         let mut nodes = Vec::new();
         for (position, node) in proto.node.into_iter().enumerate() {
             nodes.push(NodeDef::decode(node, prefix, position, storage));
         }
-        let needing_exact_type = names_needing_exact_type(&nodes, &proto.output);
-        let initializers = initializers(&proto.initializer, &needing_exact_type, storage)?;
 
         let mut required = Vec::new();
         let mut overridable = Vec::new();
@@ -143,13 +139,15 @@ impl GraphDef {
         }
     }
 
-    /// Refuses a port or an initializer of a type that is not supported.
+    /// Refuses a port of a type that is not supported, and such an initializer if anything reads it.
     pub(crate) fn check_types(&self) -> Result<()> {
         if let Some(error) = &self.port_error {
             return Err(error.clone());
         }
-        for initializer in self.initializers.values() {
-            initializer.as_ref().map_err(Error::clone)?;
+        for (name, initializer) in &self.initializers {
+            if self.is_read_from(0, name) {
+                initializer.as_ref().map_err(Error::clone)?;
+            }
         }
         Ok(())
     }
@@ -264,20 +262,6 @@ pub(crate) fn non_standard_domain(domain: String) -> Option<String> {
     Some(domain).filter(|domain| !matches!(domain.as_str(), "" | "ai.onnx"))
 }
 
-/// The names that something other than `DequantizeLinear` reads. Integers of 4 and 2 bits are held as bytes, and
-/// dequantising is the one use of them that does not depend on their type's range.
-fn names_needing_exact_type<'a>(
-    nodes: &'a [NodeDef],
-    outputs: &'a [ValueInfoProto],
-) -> HashSet<&'a str> {
-    let others = nodes.iter().filter(|node| node.op != "DequantizeLinear");
-    let output_names = outputs.iter().map(|output| output.name.as_str());
-    others
-        .flat_map(NodeDef::reads)
-        .chain(output_names)
-        .collect()
-}
-
 fn last_readers(nodes: &[NodeDef], outputs: &[Port]) -> HashMap<String, usize> {
     let mut last_readers = HashMap::new();
     for (position, node) in nodes.iter().enumerate() {
@@ -307,31 +291,59 @@ fn ports<'a>(
     protos.into_iter().map(port).collect()
 }
 
-/// Decodes the weights. Those that are not named in `exact` may be widened from 4 or 2 bits to bytes.
+/// Decodes the weights. Of two with one name the later counts, as in ONNX Runtime.
 fn initializers(
-    protos: &[TensorProto],
-    exact: &HashSet<&str>,
+    graph: &GraphProto,
     storage: &ExternalData,
 ) -> Result<BTreeMap<String, Result<HostTensor>>> {
+    let dense = graph
+        .initializer
+        .iter()
+        .map(|proto| (proto.name.as_str(), tensor::decode(proto, storage)));
+    let sparse = graph
+        .sparse_initializer
+        .iter()
+        .map(|proto| (sparse::name(proto), sparse::densify(proto, storage)));
     let mut initializers = BTreeMap::new();
-    for proto in protos {
-        let name = proto.name.escape_debug();
-        let decode = if exact.contains(proto.name.as_str()) {
-            tensor::decode
-        } else {
-            tensor::decode_widened
-        };
+    for (name, value) in dense.chain(sparse) {
         let value =
-            decode(proto, storage).map_err(|error| error.at(format_args!("initializer '{name}'")));
+            value.map_err(|error| error.at(format_args!("initializer '{}'", name.escape_debug())));
         if let Err(error) = &value
             && error.kind() != ErrorKind::Unsupported
         {
             return Err(error.clone());
         }
-        ensure!(
-            initializers.insert(proto.name.clone(), value).is_none(),
-            "'{name}' is defined twice"
-        );
+        initializers.insert(name.to_owned(), value);
     }
     Ok(initializers)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::{model, run_proto, tensors};
+
+    #[test]
+    fn the_later_of_two_initializers_counts() {
+        let proto = model(17, &["w u8[] 1", "w u8[] 2"], &["y = Identity w"], &["y"]);
+        assert_eq!(run_proto(&proto, ""), Ok(tensors("u8[] 2")));
+    }
+
+    #[test]
+    fn strings_are_refused_only_if_they_are_read() {
+        const STRING: i32 = 8;
+        let run = |output| {
+            let nodes = ["y = Identity x", "label = Constant value_string=cat"];
+            let mut proto = model(17, &["x u8[]", "names u8[0]"], &nodes, &[output]);
+            let graph = proto.graph.as_mut().unwrap();
+            let mut names = crate::tensor::encode("names", &tensors("u8[0]")[0]);
+            names.data_type = STRING;
+            graph.initializer.push(names);
+            run_proto(&proto, "u8[] 7").map_err(|error| error.to_string())
+        };
+        assert_eq!(run("y"), Ok(tensors("u8[] 7")));
+        for output in ["names", "label"] {
+            let message = run(output).unwrap_err();
+            assert!(message.contains("string"), "{message}");
+        }
+    }
 }

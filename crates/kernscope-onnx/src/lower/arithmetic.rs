@@ -1,12 +1,11 @@
-//! Elementwise arithmetic, comparisons, logic and casts.
+//! Elementwise arithmetic, comparisons and logic.
 
 use kernscope_graph::{Function, Tensor};
-use kernscope_tensor::{DType, Result};
+use kernscope_tensor::Result;
 
 use super::LoweringFn::{Map, One};
 use super::node::required;
 use super::{OnnxNode, Table, in_wide_floats};
-use crate::tensor::dtype;
 
 pub(super) const OPERATORS: Table = &[
     ("Abs", Map(Function::Abs)),
@@ -18,17 +17,11 @@ pub(super) const OPERATORS: Table = &[
     ("Asinh", Map(Function::Asinh)),
     ("Atan", Map(Function::Atan)),
     ("Atanh", Map(Function::Atanh)),
-    (
-        "BitCast",
-        One(|node| node.input(0)?.bitcast(target_type(node)?)),
-    ),
     ("BitShift", One(bit_shift)),
     ("BitwiseAnd", Map(Function::And)),
     ("BitwiseNot", Map(Function::Not)),
     ("BitwiseOr", Map(Function::Or)),
     ("BitwiseXor", Map(Function::Xor)),
-    ("Cast", One(|node| cast(node, target_type(node)?))),
-    ("CastLike", One(|node| cast(node, node.input(1)?.dtype()))),
     ("Ceil", Map(Function::Ceil)),
     ("Cos", Map(Function::Cos)),
     ("Cosh", Map(Function::Cosh)),
@@ -78,22 +71,6 @@ fn bit_shift(node: &OnnxNode) -> Result<Tensor> {
         ("RIGHT", Function::ShiftRight),
     ];
     combine(node, node.choice("direction", &shifts)?)
-}
-
-/// The element type that the attribute `to` names.
-fn target_type(node: &OnnxNode) -> Result<DType> {
-    dtype(required("to", node.int("to")?)?)
-}
-
-fn cast(node: &OnnxNode, target: DType) -> Result<Tensor> {
-    // These apply only to 8-bit floats, which are refused as types.
-    node.ignore(&["saturate", "round_mode"]);
-    let target = if node.is_widened() {
-        target.arithmetic()
-    } else {
-        target
-    };
-    node.input(0)?.cast(target)
 }
 
 /// Folds any number of inputs with a function of two.

@@ -5,7 +5,7 @@ use kernscope_tensor::{Result, ensure};
 
 use super::LoweringFn::One;
 use super::node::{size, sizes};
-use super::window::{AutoPad, lengths, setting, span, window};
+use super::window::{AutoPad, lengths, refuse_two_paddings, setting, span, window};
 use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[
@@ -100,7 +100,8 @@ fn transposed_window(node: &OnnxNode, taps: &[usize], mut pads: Vec<usize>) -> R
     let strides = setting(node, "strides", axes, 1)?;
     let dilations = setting(node, "dilations", axes, 1)?;
     let mut extra = setting(node, "output_padding", axes, 0)?;
-    let padding = AutoPad::of(node, &pads)?;
+    refuse_two_paddings(node)?;
+    let padding = AutoPad::of(node)?;
     let uncut = |axis: usize| {
         span(lengths[axis], taps[axis], strides[axis], dilations[axis]).saturating_add(extra[axis])
     };
@@ -109,7 +110,7 @@ fn transposed_window(node: &OnnxNode, taps: &[usize], mut pads: Vec<usize>) -> R
         extra = (0..axes)
             .map(|axis| extra[axis] + wanted[axis].saturating_sub(uncut(axis)))
             .collect();
-    } else if padding != AutoPad::Given {
+    } else if matches!(padding, AutoPad::SameUpper | AutoPad::SameLower) {
         let wanted = |axis: usize| lengths[axis].saturating_mul(strides[axis]);
         pads = padding.share((0..axes).map(|axis| uncut(axis).saturating_sub(wanted(axis))));
     }
@@ -122,7 +123,7 @@ fn transposed_window(node: &OnnxNode, taps: &[usize], mut pads: Vec<usize>) -> R
 
 /// The result's spatial sizes. Some exporters put the batch and the channels before them.
 fn output_shape(node: &OnnxNode, axes: usize) -> Result<Option<Vec<usize>>> {
-    let Some(shape) = node.ints("output_shape")? else {
+    let Some(shape) = node.ints("output_shape")?.filter(|shape| !shape.is_empty()) else {
         return Ok(None);
     };
     ensure!(

@@ -2,16 +2,16 @@
 
 use kernscope_graph::Tensor;
 use kernscope_tensor::Scalar::{Float, Int};
-use kernscope_tensor::{DType, HostTensor, Result, bail};
+use kernscope_tensor::{DType, ErrorKind, HostTensor, Result, bail};
 
-use super::LoweringFn::One;
+use super::LoweringFn::{Many, One};
 use super::node::sizes;
 use super::positions::filled;
 use super::{OnnxNode, Table};
 use crate::tensor::dtype;
 
 pub(super) const OPERATORS: Table = &[
-    ("Constant", One(constant)),
+    ("Constant", Many(constant_if_needed)),
     ("ConstantOfShape", One(constant_of_shape)),
     ("Range", One(range)),
     ("com.microsoft::Range", One(microsoft_range)),
@@ -19,8 +19,21 @@ pub(super) const OPERATORS: Table = &[
     ("Size", One(size)),
 ];
 
+/// A constant of a type that is not supported, such as a string, does no harm while nothing reads it.
+fn constant_if_needed(node: &OnnxNode) -> Result<Vec<Tensor>> {
+    match constant(node) {
+        Err(error) if error.kind() == ErrorKind::Unsupported && !node.wants_output(0) => {
+            node.ignore(&["value_string", "value_strings"]);
+            Ok(Vec::new())
+        }
+        value => Ok(vec![value?]),
+    }
+}
+
 fn constant(node: &OnnxNode) -> Result<Tensor> {
     let value = if let Some(value) = node.tensor("value")? {
+        value.clone()
+    } else if let Some(value) = node.tensor("sparse_value")? {
         value.clone()
     } else if let Some(value) = node.int("value_int")? {
         HostTensor::new(&[value], [])?
@@ -31,7 +44,7 @@ fn constant(node: &OnnxNode) -> Result<Tensor> {
     } else if let Some(values) = node.floats("value_floats")? {
         HostTensor::new(values, [values.len()])?
     } else {
-        // A sparse or a string value is refused by name here.
+        // A string is refused by name here.
         node.check_all_was_read()?;
         bail!(Invalid, "it has no value");
     };

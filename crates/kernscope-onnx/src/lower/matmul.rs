@@ -17,9 +17,12 @@ pub(super) const OPERATORS: Table = &[
 pub(super) fn gemm(node: &OnnxNode) -> Result<Tensor> {
     let alpha = node.float("alpha")?.unwrap_or(1.0);
     let beta = node.float("beta")?.unwrap_or(1.0);
-    // Since opset 29, A may be a vector or have a batch.
+    // Since opset 29, A may be a vector or have a batch. Before that, ONNX Runtime takes a vector for one row.
     let mut a = node.input(0)?.clone();
     if node.opset() < 29 {
+        if a.rank() == 1 {
+            a = a.unsqueeze(0)?;
+        }
         a = oriented(node, "transA", &a)?;
     } else if node.flag("transA")?.unwrap_or(false) && a.rank() > 1 {
         a = a.transpose(-2, -1)?;
@@ -86,6 +89,7 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
+            ("Gemm-13", "f32[2] 1 2, f32[2,1] 3 4", "f32[1,1] 11"),
             (
                 "MatMul-13",
                 "f32[2,1,2] 1 2 3 4, f32[2] 10 1",
@@ -123,7 +127,7 @@ mod tests {
                 "f32[1,2] 1 2, f32[1,1] 1",
                 "inner sizes differ: [1, 2] × [1, 1]",
             ),
-            ("Gemm-13", "f32[1] 1, f32[1,1] 1", "f32[1] is not a matrix"),
+            ("Gemm-13", "f32[1,1] 1, f32[1] 1", "f32[1] is not a matrix"),
             (
                 "Gemm-13",
                 "f32[1,1] 1, f32[1,1] 1, f32[2] 1 2",

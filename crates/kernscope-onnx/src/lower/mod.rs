@@ -10,6 +10,8 @@ mod activation;
 mod advanced_indexing;
 mod arithmetic;
 mod attention;
+mod bit_packing;
+mod casting;
 mod channels_last;
 mod checks;
 mod compaction;
@@ -23,9 +25,11 @@ mod determinant;
 mod diffusion;
 mod distance;
 mod einsum;
+mod experimental;
 mod experts;
 mod fused;
 mod gates;
+mod gguf;
 mod indexing;
 mod inner_tensors;
 mod interpolation;
@@ -93,6 +97,8 @@ const FAMILIES: &[Table] = &[
     activation::OPERATORS,
     arithmetic::OPERATORS,
     attention::OPERATORS,
+    bit_packing::OPERATORS,
+    casting::OPERATORS,
     channels_last::OPERATORS,
     compaction::OPERATORS,
     control::OPERATORS,
@@ -104,9 +110,11 @@ const FAMILIES: &[Table] = &[
     diffusion::OPERATORS,
     distance::OPERATORS,
     einsum::OPERATORS,
+    experimental::OPERATORS,
     experts::OPERATORS,
     fused::OPERATORS,
     gates::OPERATORS,
+    gguf::OPERATORS,
     indexing::OPERATORS,
     inverse::OPERATORS,
     loss::OPERATORS,

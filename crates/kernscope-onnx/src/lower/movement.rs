@@ -10,10 +10,7 @@ use super::node::{required, sizes};
 use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[
-    (
-        "Concat",
-        One(|node| Tensor::concat(&node.inputs()?, required("axis", node.axis()?)?)),
-    ),
+    ("Concat", One(concat)),
     (
         "Gather",
         One(|node| {
@@ -26,21 +23,44 @@ pub(super) const OPERATORS: Table = &[
     ("Tile", One(tile)),
 ];
 
+/// An empty input that adds nothing along the axis may have any shape, as in PyTorch and ONNX Runtime.
+fn concat(node: &OnnxNode) -> Result<Tensor> {
+    let axis = required("axis", node.axis()?)?;
+    let mut parts = node.inputs()?;
+    let first_with_elements = parts.iter().find(|part| part.shape().elements() > 0);
+    let reference = *first_with_elements.unwrap_or(&parts[0]);
+    let axis = reference.shape().axis(axis)?;
+    parts.retain(|part| {
+        let adds_nothing = part.shape()[..] == [0] || part.shape().get(axis) == Some(&0);
+        !adds_nothing || part.shape() == reference.shape() || part.dtype() != reference.dtype()
+    });
+    Tensor::concat(&parts, axis as isize)
+}
+
 fn slice(node: &OnnxNode) -> Result<Tensor> {
     let starts = required("starts", node.attribute_or_input_ints("starts", 1, 10)?)?;
     let ends = required("ends", node.attribute_or_input_ints("ends", 2, 10)?)?;
+    let axes = node.attribute_or_input_ints("axes", 3, 10)?;
+    let steps = node.optional_input_ints(4)?;
+    slice_by_bounds(node.input(0)?, &starts, &ends, axes, steps)
+}
+
+/// Without axes, the bounds are for the first ones. Without steps, each is one.
+pub(super) fn slice_by_bounds(
+    x: &Tensor,
+    starts: &[i64],
+    ends: &[i64],
+    axes: Option<Vec<i64>>,
+    steps: Option<Vec<i64>>,
+) -> Result<Tensor> {
     let count = starts.len();
-    let axes = node
-        .attribute_or_input_ints("axes", 3, 10)?
-        .unwrap_or_else(|| (0..count as i64).collect());
-    let steps = node
-        .optional_input_ints(4)?
-        .unwrap_or_else(|| vec![1; count]);
+    let axes = axes.unwrap_or_else(|| (0..count as i64).collect());
+    let steps = steps.unwrap_or_else(|| vec![1; count]);
     ensure!(
         [ends.len(), axes.len(), steps.len()] == [count; 3],
         "the starts {starts:?}, ends {ends:?}, axes {axes:?} and steps {steps:?} differ in length"
     );
-    let mut x = node.input(0)?.clone();
+    let mut x = x.clone();
     for index in 0..count {
         let axis = axes[index] as isize;
         let step = steps[index];
@@ -83,7 +103,10 @@ fn split(node: &OnnxNode) -> Result<Vec<Tensor>> {
         declared == parts as i64,
         "num_outputs is {declared}, but it has {parts} outputs"
     );
-    let lengths = match node.attribute_or_input_ints("split", 1, 13)? {
+    let lengths = match node
+        .attribute_or_input_ints("split", 1, 13)?
+        .filter(|lengths| !lengths.is_empty())
+    {
         Some(lengths) => sizes("split", &lengths)?,
         None => {
             let even = node.opset() >= 18 || length.is_multiple_of(parts);
@@ -183,6 +206,11 @@ mod tests {
         assert_results(&[
             (
                 "Concat-13 axis=-1",
+                "u8[5,0], u8[1,2] 1 2, u8[0], u8[1,1] 3",
+                "u8[1,3] 1 2 3",
+            ),
+            (
+                "Concat-13 axis=-1",
                 "u8[2,1] 1 2, u8[2,0], u8[2,1] 3 4",
                 "u8[2,2] 1 3 2 4",
             ),
@@ -233,6 +261,7 @@ mod tests {
     #[test]
     fn errors() {
         assert_errors(&[
+            ("Concat-13 axis=1", "u8[1,1] 1, u8[0,5]", "[0, 5]"),
             ("Gather-13", "u8[2] 1 2, i64[] 2", "index 2 is out of range"),
             (
                 "Slice-13",

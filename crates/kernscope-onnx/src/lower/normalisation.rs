@@ -5,6 +5,7 @@ use kernscope_tensor::{DType, Layout, Result, bail, ensure};
 
 use super::LoweringFn::{Many, One};
 use super::node::required;
+use super::reduction::axes_to_reduce;
 use super::{OnnxNode, Table, in_wide_floats};
 use crate::tensor::dtype;
 
@@ -187,18 +188,30 @@ fn lp_norm(node: &OnnxNode) -> Result<Tensor> {
     })
 }
 
+/// Before opset 9 it was experimental, and had flags in place of axes.
 fn mean_variance_norm(node: &OnnxNode) -> Result<Tensor> {
-    let axes: Vec<_> = node
-        .ints("axes")?
-        .unwrap_or(&[0, 2, 3])
-        .iter()
-        .map(|&axis| axis as isize)
-        .collect();
+    let x = node.input(0)?;
+    let mut default_axes: &[i64] = &[0, 2, 3];
+    let mut divides = true;
+    if node.opset() < 9 {
+        if node.flag("across_channels")?.unwrap_or(false) {
+            default_axes = &[];
+        }
+        divides = node.flag("normalize_variance")?.unwrap_or(true);
+    }
+    let axes = match node.ints("axes")?.unwrap_or(default_axes) {
+        [] => (0..x.rank() as isize).collect(),
+        named => axes_to_reduce(named, x)?,
+    };
     let epsilon = node.float("epsilon")?.unwrap_or(1e-9);
-    in_wide_floats(node.input(0)?, |x| {
-        let all: Vec<_> = (0..x.rank() as isize).collect();
-        let [mean, variance] = moments(x, if axes.is_empty() { &all } else { &axes })?;
-        x.sub(mean)?.div(variance.sqrt()?.add(epsilon)?)
+    in_wide_floats(x, |x| {
+        let [mean, variance] = moments(x, &axes)?;
+        let centred = x.sub(mean)?;
+        if divides {
+            centred.div(variance.sqrt()?.add(epsilon)?)
+        } else {
+            Ok(centred)
+        }
     })
 }
 
@@ -255,6 +268,11 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
+            (
+                "MeanVarianceNormalization-1 across_channels=1 normalize_variance=0",
+                "f32[1,2,1,1] 1 5",
+                "f32[1,2,1,1] -2 2",
+            ),
             (
                 "BatchNormalization-15 epsilon=0.0 momentum=0.9",
                 "f16[1,2,1] 3 10, f32[2] 2 1, f32[2] 0 5, f32[2] 1 4, f32[2] 4 9",

@@ -7,7 +7,7 @@ use super::LoweringFn::{Many, One};
 use super::node::{required, sizes};
 
 use super::positions::{filled, positions};
-use super::window::{lengths, setting, span, window};
+use super::window::{WindowSettings, lengths, setting, span};
 use super::{OnnxNode, Table, in_wide_floats};
 
 pub(super) const OPERATORS: Table = &[
@@ -27,25 +27,82 @@ fn kernel_shape(node: &OnnxNode) -> Result<Vec<usize>> {
 
 /// The size of the node's window, and how it moves.
 pub(super) fn pool_window(node: &OnnxNode) -> Result<(Vec<usize>, Window)> {
-    let taps = kernel_shape(node)?;
-    let window = window(node, &taps)?.ceil(node.flag("ceil_mode")?.unwrap_or(false));
-    Ok((taps, window))
+    let pool = PoolWindow::of(node)?;
+    Ok((pool.taps, pool.window))
+}
+
+/// A pool's window, which may be longer than the padded input.
+///
+/// ONNX Runtime rounds the number of further positions towards zero. So a window that overhangs by less than a stride
+/// has one position, and one that overhangs by less than two has none.
+struct PoolWindow {
+    taps: Vec<usize>,
+    /// Its padding is lengthened by any overhang.
+    window: Window,
+    /// The share of the taps that lie within the node's own padding.
+    share_inside: f64,
+    /// The axes of the result that have no position.
+    empty_axes: Vec<isize>,
+}
+
+impl PoolWindow {
+    fn of(node: &OnnxNode) -> Result<Self> {
+        let taps = kernel_shape(node)?;
+        let ceil = node.flag("ceil_mode")?.unwrap_or(false);
+        let mut settings = WindowSettings::of(node, &taps)?;
+        let mut share_inside = 1.0;
+        let mut empty_axes = Vec::new();
+        for (axis, length) in lengths(node, &taps)?.into_iter().enumerate() {
+            let stride = settings.strides[axis];
+            let dilation = settings.dilations[axis].max(1);
+            let padding = settings.before[axis].saturating_add(settings.after[axis]);
+            let padded = length.saturating_add(padding);
+            let overhang = span(1, taps[axis], stride, dilation).saturating_sub(padded);
+            let is_left_to_op = overhang == 0 || (ceil && overhang < stride);
+            if is_left_to_op || length == 0 || overhang / 2 >= stride {
+                continue;
+            }
+            settings.after[axis] += overhang;
+            share_inside *= padded.div_ceil(dilation) as f64 / taps[axis] as f64;
+            if overhang >= stride {
+                empty_axes.push(axis as isize + 2);
+            }
+        }
+        Ok(Self {
+            taps,
+            window: settings.into_window().ceil(ceil),
+            share_inside,
+            empty_axes,
+        })
+    }
+
+    fn apply(&self, x: &Tensor, pooling: Pooling) -> Result<Tensor> {
+        let mut pooled = x.pool(pooling, &self.taps[..], &self.window)?;
+        for &axis in &self.empty_axes {
+            pooled = pooled.slice(axis, ..0)?;
+        }
+        Ok(pooled)
+    }
 }
 
 fn average_pool(node: &OnnxNode) -> Result<Tensor> {
-    let (taps, window) = pool_window(node)?;
-    let counts_padding = node.flag("count_include_pad")?.unwrap_or(false);
-    let pooling = if counts_padding {
-        Pooling::AverageWithPadding
+    let x = node.input(0)?;
+    let pool = PoolWindow::of(node)?;
+    if !node.flag("count_include_pad")?.unwrap_or(false) {
+        return pool.apply(x, Pooling::Average);
+    }
+    let averages = pool.apply(x, Pooling::AverageWithPadding)?;
+    // Before opset 19, ONNX Runtime counts the taps that overhang too.
+    if node.opset() >= 19 && pool.share_inside < 1.0 {
+        averages.div(pool.share_inside)
     } else {
-        Pooling::Average
-    };
-    node.input(0)?.pool(pooling, taps, &window)
+        Ok(averages)
+    }
 }
 
 fn lp_pool(node: &OnnxNode) -> Result<Tensor> {
-    let (taps, window) = pool_window(node)?;
-    lp_norm(node, |powers| powers.pool(Pooling::Sum, taps, &window))
+    let pool = PoolWindow::of(node)?;
+    lp_norm(node, |powers| pool.apply(powers, Pooling::Sum))
 }
 
 fn global_lp_pool(node: &OnnxNode) -> Result<Tensor> {
@@ -67,14 +124,14 @@ fn lp_norm(node: &OnnxNode, sum: impl FnOnce(&Tensor) -> Result<Tensor>) -> Resu
 /// The indices count through the whole tensor. The storage order concerns only the spatial axes.
 fn max_pool(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let x = node.input(0)?;
-    let (taps, window) = pool_window(node)?;
+    let pool = PoolWindow::of(node)?;
     let by_columns = node.flag("storage_order")?.unwrap_or(false);
-    let greatest = x.pool(Pooling::Max, &taps, &window)?;
+    let greatest = pool.apply(x, Pooling::Max)?;
     if node.output_count() < 2 {
         return Ok(vec![greatest]);
     }
     let (planes, lengths) = x.shape().split_at(2);
-    let pixels = x.pool(Pooling::ArgMax, &taps, &window)?;
+    let pixels = pool.apply(x, Pooling::ArgMax)?;
     let pixels = if by_columns {
         column_major(&pixels, lengths)?
     } else {
@@ -83,7 +140,7 @@ fn max_pool(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let plane_size: usize = lengths.iter().product();
     let plane_starts = positions(x, planes.iter().product(), DType::I64)?
         .mul(plane_size as i64)?
-        .reshape([planes, &vec![1; taps.len()]].concat())?;
+        .reshape([planes, &vec![1; lengths.len()]].concat())?;
     Ok(vec![greatest, pixels.add(plane_starts)?])
 }
 
@@ -154,6 +211,32 @@ mod tests {
         const ROW: &str = "f32[1,1,4] 1 2 3 4";
         const PLANES: &str = "i8[1,2,2,3] 1 7 7 4 5 6 -9 -8 -7 -6 -5 -4";
         assert_results(&[
+            (
+                "MaxPool-12 kernel_shape=[5] strides=[2]",
+                ROW,
+                "f32[1,1,1] 4",
+            ),
+            ("MaxPool-12 kernel_shape=[5]", ROW, "f32[1,1,0]"),
+            (
+                "AveragePool-11 kernel_shape=[5] strides=[5] count_include_pad=1",
+                ROW,
+                "f32[1,1,1] 2",
+            ),
+            (
+                "AveragePool-19 kernel_shape=[8] strides=[5] count_include_pad=1",
+                ROW,
+                "f32[1,1,1] 2.5",
+            ),
+            (
+                "MaxPool-12 kernel_shape=[3] auto_pad=VALID pads=[1,1]",
+                ROW,
+                "f32[1,1,2] 3 4",
+            ),
+            (
+                "MaxPool-12 kernel_shape=[2] auto_pad=SAME_UPPER pads=[1,1]",
+                ROW,
+                "f32[1,1,4] 2 3 4 4",
+            ),
             (
                 "MaxPool-12 kernel_shape=[3] strides=[2] ceil_mode=1",
                 ROW,

@@ -23,6 +23,7 @@ pub(super) const OPERATORS: Table = &[
         "GlobalMaxPool",
         One(|node| global_pool(node.input(0)?, Max)),
     ),
+    ("LogCumSumExp", One(log_cum_sum_exp)),
     (
         "ReduceL1",
         One(|node| reduce(node, Sum, &node.input(0)?.abs()?)),
@@ -68,7 +69,7 @@ impl ReducedAxes {
             [] if !empty_means_none => (0..rank).collect(),
             // PyTorch lets a scalar have one axis, and exports it.
             [0 | -1] if rank == 0 => Vec::new(),
-            _ => named.into_iter().map(|axis| axis as isize).collect(),
+            _ => axes_to_reduce(&named, node.input(0)?)?,
         };
         Ok(Self {
             axes,
@@ -83,6 +84,17 @@ impl ReducedAxes {
             x.reduce(reduction, &self.axes[..], self.keep_dims)
         }
     }
+}
+
+/// An axis that is named twice counts once, as in ONNX Runtime.
+pub(super) fn axes_to_reduce(named: &[i64], x: &Tensor) -> Result<Vec<isize>> {
+    let mut axes = Vec::new();
+    for &axis in named {
+        axes.push(x.shape().axis(axis as isize)? as isize);
+    }
+    axes.sort_unstable();
+    axes.dedup();
+    Ok(axes)
 }
 
 fn reduce(node: &OnnxNode, reduction: Reduction, x: &Tensor) -> Result<Tensor> {
@@ -151,6 +163,34 @@ fn cumulative(node: &OnnxNode, reduction: Reduction) -> Result<Tensor> {
     orient(terms.scan(reduction, axis as isize)?)
 }
 
+/// No one shift keeps the exponentials of all prefixes in range. So this adds in the domain of logarithms, in steps
+/// that each double the length of the prefix that an entry covers.
+fn log_cum_sum_exp(node: &OnnxNode) -> Result<Tensor> {
+    let x = node.input(0)?;
+    let axis = x.shape().axis(node.axis()?.unwrap_or(0))? as isize;
+    let length = x.shape()[axis as usize];
+    in_wide_floats(x, |x| {
+        let mut sums = x.clone();
+        let mut covered = 1;
+        while covered < length {
+            let complete = sums.slice(axis, ..covered)?;
+            let earlier = sums.slice(axis, ..length - covered)?;
+            let extended = log_add_exp(&earlier, &sums.slice(axis, covered..)?)?;
+            sums = Tensor::concat(&[&complete, &extended], axis)?;
+            covered *= 2;
+        }
+        Ok(sums)
+    })
+}
+
+/// `log(exp(a) + exp(b))`.
+fn log_add_exp(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let greater = a.maximum(b)?;
+    let excess = a.minimum(b)?.sub(&greater)?.exp()?.log1p()?;
+    // Taking an infinity from itself gives NaN.
+    greater.is_inf()?.select(&greater, greater.add(excess)?)
+}
+
 pub(super) fn global_pool(x: &Tensor, reduction: Reduction) -> Result<Tensor> {
     ensure!(x.rank() >= 2, "{} is not [batch, channels, ...]", x.ty());
     let spatial = ReducedAxes {
@@ -167,6 +207,16 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
+            (
+                "LogCumSumExp-29",
+                "f32[5] -inf -inf -1000 500 inf",
+                "f32[5] -inf -inf -1000 500 inf",
+            ),
+            (
+                "ReduceSum-11 axes=[0,-1] keepdims=0 __note=1",
+                "f32[2] 1 2",
+                "f32[] 3",
+            ),
             ("ArgMax-13 axis=-1", "f32[1,3] 5 5 1", "i64[1,1] 0"),
             (
                 "ArgMax-13 axis=1 keepdims=0 select_last_index=1",

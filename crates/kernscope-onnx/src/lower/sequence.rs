@@ -11,6 +11,15 @@ use super::{OnnxNode, Table};
 pub(super) const OPERATORS: Table = &[
     ("ConcatFromSequence", Values(concat)),
     ("Identity", Values(|node| Ok(vec![node.value(0).clone()]))),
+    // ONNX Runtime saves these between the nodes of two providers.
+    (
+        "MemcpyFromHost",
+        Values(|node| Ok(vec![node.value(0).clone()])),
+    ),
+    (
+        "MemcpyToHost",
+        Values(|node| Ok(vec![node.value(0).clone()])),
+    ),
     ("Optional", Values(optional)),
     ("OptionalGetElement", Values(get_element)),
     ("OptionalHasElement", Values(has_element)),

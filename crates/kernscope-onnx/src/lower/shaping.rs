@@ -126,7 +126,7 @@ fn squeeze(node: &OnnxNode) -> Result<Tensor> {
         .attribute_or_input_ints("axes", 1, 13)?
         .filter(|axes| !axes.is_empty())
     {
-        Some(axes) => distinct_axes(&axes, shape.rank())?,
+        Some(axes) => named_axes(&axes, shape.rank())?,
         None => (0..shape.rank()).filter(|&axis| shape[axis] == 1).collect(),
     };
     ensure!(
@@ -165,8 +165,15 @@ fn expand_dims(node: &OnnxNode) -> Result<Tensor> {
     node.input(0)?.unsqueeze(axis as isize)
 }
 
-/// The axes counted from the start, in increasing order.
+/// Like [`named_axes`], where naming an axis twice is an error.
 pub(super) fn distinct_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
+    let resolved = named_axes(axes, rank)?;
+    ensure!(resolved.len() == axes.len(), "the axes {axes:?} repeat");
+    Ok(resolved)
+}
+
+/// The axes counted from the start, in increasing order, and each once.
+pub(super) fn named_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
     let rank = rank as i64;
     let in_range = axes.iter().all(|axis| (-rank..rank).contains(axis));
     ensure!(
@@ -178,10 +185,7 @@ pub(super) fn distinct_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
         .map(|axis| axis.rem_euclid(rank) as usize)
         .collect();
     resolved.sort_unstable();
-    ensure!(
-        resolved.is_sorted_by(|a, b| a < b),
-        "the axes {axes:?} repeat"
-    );
+    resolved.dedup();
     Ok(resolved)
 }
 
@@ -192,6 +196,7 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
+            ("Squeeze-11 axes=[0,-2]", "u8[1,1] 7", "u8[1] 7"),
             (
                 "DepthToSpace-7 blocksize=2",
                 "u8[1,8,1,1] 1 2 3 4 5 6 7 8",

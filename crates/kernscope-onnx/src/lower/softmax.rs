@@ -38,7 +38,13 @@ pub(super) fn along_axis(
 pub(super) fn log_softmax(x: &Tensor, axis: isize) -> Result<Tensor> {
     in_wide_floats(x, |x| {
         let shifted = x.sub(x.reduce(Reduction::Max, axis, true)?)?;
-        shifted.sub(shifted.exp()?.reduce(Reduction::Sum, axis, true)?.log()?)
+        // The greatest element adds exactly 1 to the sum, beside which the others may be lost. They are all that its
+        // own result consists of, so they are summed apart.
+        let is_greatest = shifted.eq(0)?;
+        let sum = |terms: Tensor| terms.reduce(Reduction::Sum, axis, true);
+        let ties = sum(is_greatest.cast(x.dtype())?)?.sub(1)?;
+        let others = sum(is_greatest.select(0, shifted.exp()?)?)?;
+        shifted.sub(others.add(ties)?.log1p()?)
     })
 }
 
@@ -65,6 +71,7 @@ mod tests {
                 "f32[1,2,2] 0.5 0.5 1 0",
             ),
             ("LogSoftmax-13", "f32[2] 0 1000", "f32[2] -1000 0"),
+            ("LogSoftmax-13", "f32[2] 0 20", "f32[2] -20 -2.0611537e-9"),
         ]);
     }
 }

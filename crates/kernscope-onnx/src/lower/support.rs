@@ -12,6 +12,9 @@ use crate::limits;
 /// A later opset may change what an operator means, so it is refused rather than guessed at.
 const NEWEST_OPSET: i64 = 29;
 
+/// ONNX Runtime's highest optimisation level rewrites convolutions and pools into this domain.
+const NCHWC_DOMAIN: &str = "com.microsoft.nchwc";
+
 pub(crate) fn check_supported(model: &ModelDef, custom_ops: &[CustomOp]) -> Result<()> {
     check_operators(&unsupported_nodes(model, custom_ops))?;
     limits::check_functions(model)?;
@@ -53,6 +56,15 @@ fn check_graph(graph: &GraphDef, opset: Option<i64>) -> Result<()> {
 }
 
 fn check_operators(unsupported: &[&NodeDef]) -> Result<()> {
+    let is_for_one_processor = |node: &&&NodeDef| node.domain.as_deref() == Some(NCHWC_DOMAIN);
+    if let Some(node) = unsupported.iter().find(is_for_one_processor) {
+        bail!(
+            Unsupported,
+            "node '{}' is of the domain {NCHWC_DOMAIN}, whose layout suits only the processor that ONNX Runtime \
+             optimised the file for; save the model at a lower optimisation level, such as ORT_ENABLE_EXTENDED",
+            node.name.escape_debug()
+        );
+    }
     let mut uses: BTreeMap<_, Vec<&NodeDef>> = BTreeMap::new();
     for node in unsupported {
         uses.entry((&node.domain, &node.op)).or_default().push(node);
@@ -114,6 +126,12 @@ mod tests {
             "the model uses 2 unsupported operators: Frob (ai.onnx; 2 nodes, such as 'Frob#0'), \
              Relu (com.example; 1 node, 'Relu#1')"
         );
+    }
+
+    #[test]
+    fn a_layout_for_one_processor_gets_advice() {
+        let advice = "save the model at a lower optimisation level";
+        fixture::assert_errors(&[("com.microsoft.nchwc::ReorderInput-17", "f32[] 1", advice)]);
     }
 
     #[test]

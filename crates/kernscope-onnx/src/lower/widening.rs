@@ -34,7 +34,15 @@ pub(super) fn half_type(value: &Value) -> Option<DType> {
     let Value::Tensor(tensor) = value else {
         return None;
     };
-    Some(tensor.dtype()).filter(|&dtype| dtype != dtype.arithmetic())
+    Some(tensor.dtype()).filter(|&dtype| dtype != wide_type(dtype))
+}
+
+/// The type that stands for this one in a node that computes in `f32`. Narrower floats are codes, and stay.
+pub(super) fn wide_type(dtype: DType) -> DType {
+    match dtype {
+        DType::F16 | DType::BF16 => DType::F32,
+        _ => dtype,
+    }
 }
 
 /// The value in the type that the file gives it.
@@ -62,10 +70,10 @@ pub(super) fn widen(
     }
     let mut wide_inputs = Vec::new();
     for input in inputs {
-        wide_inputs.push(input.try_map(|x| x.cast(x.dtype().arithmetic()))?);
+        wide_inputs.push(input.try_map(|x| x.cast(wide_type(x.dtype())))?);
     }
     let wide_types_and_ranks = |values: &[Value]| {
-        let of = |x: &Tensor| (x.dtype().arithmetic(), x.rank());
+        let of = |x: &Tensor| (wide_type(x.dtype()), x.rank());
         values.iter().map(|value| value.map(of)).collect::<Vec<_>>()
     };
     match lower(&wide_inputs) {

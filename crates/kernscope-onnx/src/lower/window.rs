@@ -13,6 +13,8 @@ use super::node::sizes;
 pub(super) enum AutoPad {
     /// As `pads` says, or none.
     Given,
+    /// None, whatever `pads` says.
+    Valid,
     /// As much as keeps the size, with an odd element at the end.
     SameUpper,
     /// The same, with an odd element at the start.
@@ -20,13 +22,10 @@ pub(super) enum AutoPad {
 }
 
 impl AutoPad {
-    pub(super) fn of(node: &OnnxNode, pads: &[usize]) -> Result<Self> {
+    pub(super) fn of(node: &OnnxNode) -> Result<Self> {
         Ok(match node.text("auto_pad")?.unwrap_or("NOTSET") {
             "NOTSET" | "" => Self::Given,
-            _ if pads.iter().any(|&pad| pad > 0) => {
-                bail!(Invalid, "it has both auto_pad and the pads {pads:?}")
-            }
-            "VALID" => Self::Given,
+            "VALID" => Self::Valid,
             "SAME_UPPER" => Self::SameUpper,
             "SAME_LOWER" => Self::SameLower,
             other => bail!(
@@ -49,25 +48,61 @@ impl AutoPad {
     }
 }
 
-/// The movement of a window of the given size over the node's first input.
-pub(super) fn window(node: &OnnxNode, taps: &[usize]) -> Result<Window> {
-    let lengths = lengths(node, taps)?;
-    let axes = taps.len();
-    let strides = setting(node, "strides", axes, 1)?;
-    let dilations = setting(node, "dilations", axes, 1)?;
-    let mut pads = setting(node, "pads", 2 * axes, 0)?;
-    let padding = AutoPad::of(node, &pads)?;
-    if padding != AutoPad::Given {
-        pads = padding.share((0..axes).map(|axis| {
-            let positions = lengths[axis].div_ceil(strides[axis].max(1));
-            span(positions, taps[axis], strides[axis], dilations[axis])
-                .saturating_sub(lengths[axis])
-        }));
+/// The movement of a window along each spatial axis.
+pub(super) struct WindowSettings {
+    pub(super) strides: Vec<usize>,
+    pub(super) dilations: Vec<usize>,
+    pub(super) before: Vec<usize>,
+    pub(super) after: Vec<usize>,
+}
+
+impl WindowSettings {
+    /// For a window of the given size over the node's first input. `auto_pad` overrules `pads`.
+    pub(super) fn of(node: &OnnxNode, taps: &[usize]) -> Result<Self> {
+        let lengths = lengths(node, taps)?;
+        let axes = taps.len();
+        let strides = setting(node, "strides", axes, 1)?;
+        let dilations = setting(node, "dilations", axes, 1)?;
+        let given_pads = setting(node, "pads", 2 * axes, 0)?;
+        let pads = match AutoPad::of(node)? {
+            AutoPad::Given => given_pads,
+            AutoPad::Valid => vec![0; 2 * axes],
+            same => same.share((0..axes).map(|axis| {
+                let positions = lengths[axis].div_ceil(strides[axis].max(1));
+                span(positions, taps[axis], strides[axis], dilations[axis])
+                    .saturating_sub(lengths[axis])
+            })),
+        };
+        Ok(Self {
+            strides,
+            dilations,
+            before: pads[..axes].to_vec(),
+            after: pads[axes..].to_vec(),
+        })
     }
-    Ok(Window::new()
-        .stride(strides)
-        .dilation(dilations)
-        .uneven_padding(&pads[..axes], &pads[axes..]))
+
+    pub(super) fn into_window(self) -> Window {
+        Window::new()
+            .stride(self.strides)
+            .dilation(self.dilations)
+            .uneven_padding(self.before, self.after)
+    }
+}
+
+/// The movement of a convolution's window over the node's first input.
+pub(super) fn window(node: &OnnxNode, taps: &[usize]) -> Result<Window> {
+    refuse_two_paddings(node)?;
+    Ok(WindowSettings::of(node, taps)?.into_window())
+}
+
+/// ONNX Runtime lets a pool have both `auto_pad` and `pads`, but not a convolution.
+pub(super) fn refuse_two_paddings(node: &OnnxNode) -> Result<()> {
+    let pads = node.ints("pads")?.unwrap_or_default();
+    ensure!(
+        AutoPad::of(node)? == AutoPad::Given || pads.iter().all(|&pad| pad == 0),
+        "it has both auto_pad and the pads {pads:?}"
+    );
+    Ok(())
 }
 
 /// The spatial sizes of the node's first input.
@@ -82,14 +117,14 @@ pub(super) fn lengths(node: &OnnxNode, taps: &[usize]) -> Result<Vec<usize>> {
     Ok(x.shape()[2..].to_vec())
 }
 
-/// An attribute that has `count` sizes.
+/// An attribute that has `count` sizes. An empty list is the same as none.
 pub(super) fn setting(
     node: &OnnxNode,
     name: &str,
     count: usize,
     default: usize,
 ) -> Result<Vec<usize>> {
-    let Some(values) = node.ints(name)? else {
+    let Some(values) = node.ints(name)?.filter(|values| !values.is_empty()) else {
         return Ok(vec![default; count]);
     };
     ensure!(

@@ -9,8 +9,7 @@ use super::model_file::ModelFile;
 use super::tags::{attribute, function, graph, model, node, opset, tensor};
 use crate::graph::{AttributeValue, GraphDef, ModelDef, NodeDef, non_standard_domain};
 use crate::proto::{
-    DimensionProto, TensorProto, TensorShapeProto, TensorTypeProto, TypeProto, TypeValue,
-    ValueInfoProto,
+    DimensionProto, TensorShapeProto, TensorTypeProto, TypeProto, TypeValue, ValueInfoProto,
 };
 use crate::tensor::{code, encode};
 
@@ -65,12 +64,11 @@ pub(crate) fn excerpt(
 
     let mut weights = Vec::new();
     for (name, value) in border.weights {
-        let without_data = TensorProto {
-            raw_data: Default::default(),
-            ..encode(name, value)
-        };
-        let mut weight = RawMessage::of(&without_data)?;
-        weight.set_bytes(tensor::RAW_DATA, value.bytes().clone());
+        // The data is set apart, so that it is shared and not copied.
+        let mut proto = encode(name, value);
+        let data = std::mem::take(&mut proto.raw_data);
+        let mut weight = RawMessage::of(&proto)?;
+        weight.set_bytes(tensor::RAW_DATA, data);
         weights.push(weight);
     }
     let mut inputs = Vec::new();

@@ -9,7 +9,7 @@ use kernscope_tensor::{Bytes, Error, Result, bail, ensure, error};
 use prost::Message;
 
 use super::message::RawMessage;
-use super::tags::{attribute, function, graph, model, node, tensor};
+use super::tags::{attribute, function, graph, model, node, sparse_tensor, tensor};
 use crate::external::{ExternalData, SourceFiles};
 use crate::proto::{StringStringEntryProto, TensorProto};
 use crate::tensor::external_bytes;
@@ -241,8 +241,20 @@ fn edit_graph(message: &mut RawMessage, edit: TensorEdit<'_>) -> Result<()> {
     for weight in message.open(graph::INITIALIZER)? {
         edit(weight)?;
     }
+    edit_sparse(message.open(graph::SPARSE_INITIALIZER)?, edit)?;
     for inner in message.open(graph::NODE)? {
         edit_attributes(inner.open(node::ATTRIBUTE)?, edit)?;
+    }
+    Ok(())
+}
+
+fn edit_sparse(tensors: Vec<&mut RawMessage>, edit: TensorEdit<'_>) -> Result<()> {
+    for message in tensors {
+        for tag in [sparse_tensor::VALUES, sparse_tensor::INDICES] {
+            for part in message.open(tag)? {
+                edit(part)?;
+            }
+        }
     }
     Ok(())
 }
@@ -252,6 +264,7 @@ fn edit_attributes(attributes: Vec<&mut RawMessage>, edit: TensorEdit<'_>) -> Re
         for value in message.open(attribute::TENSOR)? {
             edit(value)?;
         }
+        edit_sparse(message.open(attribute::SPARSE_TENSOR)?, edit)?;
         for subgraph in message.open(attribute::GRAPH)? {
             edit_graph(subgraph, edit)?;
         }

@@ -27,6 +27,7 @@ pub(super) mod graph {
     pub(crate) const INPUT: u32 = 11;
     pub(crate) const OUTPUT: u32 = 12;
     pub(crate) const VALUE_INFO: u32 = 13;
+    pub(crate) const SPARSE_INITIALIZER: u32 = 15;
 }
 
 pub(super) mod node {
@@ -44,6 +45,12 @@ pub(super) mod attribute {
     pub(crate) const GRAPH: u32 = 6;
     pub(crate) const TYPE: u32 = 20;
     pub(crate) const REFERENCE: u32 = 21;
+    pub(crate) const SPARSE_TENSOR: u32 = 22;
+}
+
+pub(super) mod sparse_tensor {
+    pub(crate) const VALUES: u32 = 1;
+    pub(crate) const INDICES: u32 = 2;
 }
 
 pub(super) mod tensor {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use kernscope_graph::{Derivation, Weight, ops};
-use kernscope_tensor::{DType, HostTensor, Layout, Result, TensorType};
+use kernscope_tensor::{DType, HostTensor, Layout, Result, TensorType, room_for};
 
 /// A piece has a multiple of this many rows, so that it starts at a whole word of its buffer.
 const ROW_MULTIPLE: usize = 4;
@@ -33,6 +33,10 @@ pub(super) fn host_value(weight: &Weight) -> Result<HostTensor> {
             }
             HostTensor::new(&sums, &derived.ty.shape)
         }
+        Derivation::PackBits => {
+            HostTensor::from_bytes(derived.ty.clone(), parts[0].to_packed_bytes())
+        }
+        Derivation::PackColumns(layout) => pack_columns(&parts[0].view(layout)?, &derived.ty),
         &Derivation::Concat(axis) => {
             let mut joined = kernscope_cpu::evaluate(&ops::Concat { axis }.into(), &parts)?;
             Ok(joined.swap_remove(0))
@@ -49,6 +53,21 @@ fn signed_bytes(codes: &HostTensor, layout: &Layout) -> Result<Vec<u8>> {
     let flipped_bit = if codes.dtype() == DType::U8 { 0x80 } else { 0 };
     let view = codes.view(layout)?;
     Ok(view.bytes().iter().map(|byte| byte ^ flipped_bit).collect())
+}
+
+/// See [`Derivation::PackColumns`].
+fn pack_columns(codes: &HostTensor, ty: &TensorType) -> Result<HostTensor> {
+    let bits = codes.dtype().bits();
+    let flipped_bit = u8::from(codes.dtype().is_signed()) << (bits - 1);
+    let column_length = codes.shape()[1..].iter().product();
+    let mut packed = room_for(ty.bytes())?;
+    for column in codes.bytes().chunks(column_length) {
+        for neighbours in column.chunks(8 / bits) {
+            let append = |byte: u8, code: &u8| (byte << bits) | (code ^ flipped_bit);
+            packed.push(neighbours.iter().rev().fold(0, append));
+        }
+    }
+    HostTensor::from_bytes(ty.clone(), packed)
 }
 
 /// Weights of about `piece_bytes` each that are the rows of this one, in order. Nothing is computed yet.

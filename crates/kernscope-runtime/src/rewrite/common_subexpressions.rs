@@ -48,7 +48,7 @@ impl Constants {
         let Some(constant) = graph.stored_value(value) else {
             return value;
         };
-        let bytes = constant.bytes();
+        let bytes = constant.to_packed_bytes();
         let key = (
             constant.ty().clone(),
             bytes.slice(..bytes.len().min(HASHED_BYTES)),

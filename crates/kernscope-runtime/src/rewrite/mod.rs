@@ -12,6 +12,7 @@ mod join;
 mod matcher;
 mod norm;
 mod outcome;
+mod packed_weights;
 mod precision;
 mod prologue;
 mod repeats;
@@ -45,6 +46,7 @@ pub(crate) fn optimise(
 
     // Recognise the larger ops that a model spells out, while each function is still a node of its own.
     int8::multiply_codes(&mut rewriter)?;
+    rewriter.edit(packed_weights::into_quantised_matmul)?;
     rewriter.apply(norm::recognise)?;
     rewriter.edit(norm::separate_channels)?;
     rewriter.apply(gelu::recognise)?;
@@ -57,6 +59,7 @@ pub(crate) fn optimise(
     // Join matmuls. This counts the elementwise kernels that follow each one, so those are merged first.
     rewriter.apply(elementwise::merge_maps)?;
     rewriter.edit(int8::fold_widened_constants)?;
+    rewriter.edit(packed_weights::unpack_on_device)?;
     join::matmuls(&mut rewriter)?;
 
     if options.precision == Precision::F16 {

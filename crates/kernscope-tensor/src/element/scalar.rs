@@ -5,6 +5,7 @@ use std::{cmp::Ordering, fmt};
 
 use half::{bf16, f16};
 
+use super::narrow_float;
 use crate::DType;
 
 /// One value, wide enough to hold an element of any [`DType`] exactly. Booleans are 0 and 1.
@@ -57,6 +58,10 @@ impl Scalar {
     ///
     /// Floats round to nearest. An integer wraps into a narrower integer type. A float is truncated
     /// and saturates at the ends of an integer type, where NaN becomes 0.
+    ///
+    /// Where a float type has no infinity, what is too large becomes NaN. Where it has no NaN either, that becomes
+    /// the greatest magnitude, and NaN becomes the negative zero. In `f8e8m0`, ties round up, and what is not
+    /// positive becomes NaN.
     #[inline]
     #[must_use]
     pub fn cast(self, dtype: DType) -> Self {
@@ -67,12 +72,16 @@ impl Scalar {
             (DType::F16, _) => f16::from_f64(self.to_f64()).into(),
             (DType::BF16, _) => bf16::from_f64(self.to_f64()).into(),
             (DType::Bool, _) => self.is_true().into(),
+            _ if dtype.is_float() => {
+                let code = narrow_float::encode(dtype, self.to_f64() as f32);
+                narrow_float::decode(dtype, code).into()
+            }
             (_, Self::Float(_)) => {
                 let (least, greatest) = dtype.range();
                 Self::Int(self.to_i128().clamp(least.to_i128(), greatest.to_i128()))
             }
             (_, Self::Int(value)) => {
-                let unused = 128 - 8 * dtype.size();
+                let unused = 128 - dtype.bits();
                 let high = value << unused;
                 Self::Int(if dtype.is_signed() {
                     high >> unused
@@ -87,7 +96,11 @@ impl Scalar {
     pub fn fits(self, dtype: DType) -> bool {
         let cast = self.cast(dtype);
         if dtype.is_float() {
-            cast.to_f64().is_finite() == self.to_f64().is_finite()
+            // A type that has only finite values hides an overflow.
+            let overflows_from = dtype.greatest_finite() * (1.0 + dtype.epsilon());
+            let is_finite = cast.to_f64().is_finite();
+            is_finite == self.to_f64().is_finite()
+                && (!is_finite || self.to_f64().abs() < overflows_from)
         } else {
             cast.compare(self) == Some(Ordering::Equal)
         }
@@ -97,6 +110,10 @@ impl Scalar {
     #[inline]
     pub fn to_bits(self, dtype: DType) -> u64 {
         match (dtype, self.cast(dtype)) {
+            (_, Self::Int(value)) if dtype.is_narrow() => value as u64 & ((1 << dtype.bits()) - 1),
+            (_, Self::Float(value)) if dtype.is_narrow() => {
+                narrow_float::encode(dtype, value as f32).into()
+            }
             (_, Self::Int(value)) => value as u64,
             (DType::F16, Self::Float(value)) => f16::from_f64(value).to_bits().into(),
             (DType::BF16, Self::Float(value)) => bf16::from_f64(value).to_bits().into(),
@@ -110,6 +127,15 @@ impl Scalar {
             Self::Float(value) => (true, value.to_bits().into()),
             Self::Int(value) => (false, value),
         }
+    }
+}
+
+/// The value of an element of a narrow type.
+pub(crate) fn decode_narrow(dtype: DType, code: u8) -> Scalar {
+    if dtype.is_float() {
+        narrow_float::decode(dtype, code).into()
+    } else {
+        Scalar::from(code).cast(dtype)
     }
 }
 
@@ -171,6 +197,9 @@ mod tests {
             (Float(f64::NAN), DType::Bool, Int(1)),
             (Float(70000.0), DType::F16, Float(f64::INFINITY)),
             (Int(2049), DType::F16, Float(2048.0)),
+            (Int(9), DType::I4, Int(-7)),
+            (Float(9.0), DType::U2, Int(3)),
+            (Int(5), DType::F4E2M1, Float(4.0)),
         ];
         for (value, dtype, expected) in cases {
             assert_eq!(value.cast(dtype), expected, "{value} as {dtype}");
@@ -188,6 +217,7 @@ mod tests {
             !Float(1e39).fits(DType::F32)
                 && !Float(0.5).fits(DType::I32)
                 && !Int(2).fits(DType::Bool)
+                && !Float(100.0).fits(DType::F4E2M1)
         );
     }
 }

@@ -14,8 +14,8 @@ use crate::device::Capabilities;
 /// is 0 or 1.
 pub(crate) fn shader_type(dtype: DType) -> DType {
     match dtype {
-        DType::I8 | DType::I16 => DType::I32,
-        DType::U8 | DType::U16 | DType::Bool => DType::U32,
+        DType::I2 | DType::I4 | DType::I8 | DType::I16 => DType::I32,
+        DType::U2 | DType::U4 | DType::U8 | DType::U16 | DType::Bool => DType::U32,
         other => other.arithmetic(),
     }
 }
@@ -43,6 +43,7 @@ impl ShaderBuilder<'_> {
         if ty.is_integer() {
             self.text.integer_types.insert(ty.to_string());
         }
+        self.text.has_narrow_types |= dtype.is_narrow();
         self.text.native_halves |= dtype == DType::F16 && self.native_halves();
         self.text.has_doubles |= ty == DType::F64;
         ty.to_string()

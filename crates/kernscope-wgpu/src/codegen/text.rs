@@ -51,6 +51,8 @@ pub(crate) struct ShaderText {
     pub(super) has_pairs: bool,
     /// Whether `doubles.wgsl` is appended.
     pub(super) has_doubles: bool,
+    /// Whether `narrow.wgsl` is appended.
+    pub(super) has_narrow_types: bool,
     /// Whether `subnormals.wgsl` is appended.
     pub(super) keeps_subnormals: bool,
     /// Whether the driver converts to `f16`. Otherwise `halves.wgsl` does that with integers.
@@ -97,6 +99,9 @@ impl ShaderText {
             wgsl!("floats"),
         ];
         let mut float_types = vec!["f32"];
+        if self.has_narrow_types {
+            files.push(wgsl!("narrow"));
+        }
         if self.keeps_subnormals {
             files.push(wgsl!("subnormals"));
         }

@@ -1,7 +1,7 @@
 //! The statistics behind debug mode and `check`.
 
 use kernscope_registry::Call;
-use kernscope_tensor::{Result, Scalar};
+use kernscope_tensor::{DType, Result, Scalar};
 
 use crate::codegen::{CallBuffer, LaunchPlan, ShaderBuilder, ShaderTensor, THREADS, wgsl};
 use crate::device::Capabilities;
@@ -13,10 +13,16 @@ const VEC4S_PER_THREAD: usize = 8;
 pub(crate) fn tensor_statistics(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let input = &call.inputs()[0];
     let bytes = call.outputs()[0].bytes();
-    let x = ShaderTensor::bits(CallBuffer::Input(0), input);
-    let size = input.dtype.size();
+    // Narrow floats differ in their codes for NaN, so they are loaded as the `f32` that they stand for.
+    let (x, dtype) = if input.dtype.is_narrow() {
+        let widened = ShaderTensor::new(CallBuffer::Input(0), input, &[]);
+        (widened, DType::F32)
+    } else {
+        (ShaderTensor::bits(CallBuffer::Input(0), input), input.dtype)
+    };
+    let size = dtype.size();
     // The shader sees the top 32 bits of each element.
-    let infinity = Scalar::Float(f64::INFINITY).to_bits(input.dtype) << (64 - 8 * size) >> 32;
+    let infinity = Scalar::Float(f64::INFINITY).to_bits(dtype) << (64 - 8 * size) >> 32;
 
     let mut builder = ShaderBuilder::new(capabilities, wgsl!("tensor_statistics"));
     builder.load_vec4("x", &x);

@@ -23,7 +23,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     for (var step = 0u; step < VEC4S_PER_THREAD; step++) {
         let at = start + 4u * THREADS * step;
         if at >= params.words { break; }
-        let bits = load_x(at) << vec4(SHIFT);
+        let bits = bitcast<vec4u>(load_x(at)) << vec4(SHIFT);
         var size = bits & vec4(~SIGN);
         var exists = components_before(at, params.words);
         if WORDS == 2u {

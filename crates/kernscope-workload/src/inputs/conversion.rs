@@ -44,6 +44,8 @@ fn should_convert(given: DType, wanted: DType) -> bool {
         _ if given == wanted => false,
         // Before version 2, NumPy's default integer on Windows had 32 bits.
         DType::F64 | DType::I64 | DType::I32 => true,
+        // NumPy's files hold a narrow integer as a byte.
+        DType::I8 | DType::U8 => wanted.is_narrow() && wanted.is_integer(),
         // A mask of floats may be one that is added, in which 0 means the opposite of false.
         DType::Bool => !wanted.is_float(),
         _ => given.is_float() && wanted.is_float(),

@@ -7,7 +7,6 @@ use parking_lot::Mutex;
 
 use crate::case::{Case, NamedTensors, unless_refused};
 use crate::compare::distance::{Yardstick, distance};
-use crate::compare::rounding::epsilon;
 use crate::walk::{Held, NodeRun, Observer, WalkNode, statistics_of, walk};
 
 /// A model works if its outputs are within this many units of the last place of its narrowest type.
@@ -27,7 +26,10 @@ pub struct OutputErrors {
 
 /// The greatest error at which a model with these 16-bit floats works, or `None` if it has none.
 pub(super) fn tolerance_of(half_types: impl IntoIterator<Item = DType>) -> Option<f64> {
-    let coarsest = half_types.into_iter().map(epsilon).reduce(f64::max)?;
+    let coarsest = half_types
+        .into_iter()
+        .map(DType::epsilon)
+        .reduce(f64::max)?;
     Some(OUTPUT_ULPS * coarsest)
 }
 

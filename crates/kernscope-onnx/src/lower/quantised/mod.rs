@@ -153,9 +153,9 @@ mod tests {
                 "is u8, but output_dtype is i8",
             ),
             (
-                "QuantizeLinear-21 output_dtype=22",
+                "QuantizeLinear-21 output_dtype=10",
                 "f32[] 1, f32[] 1",
-                "is not supported",
+                "it cannot quantise to f16",
             ),
             (
                 "DequantizeLinear-21 axis=0 block_size=2",

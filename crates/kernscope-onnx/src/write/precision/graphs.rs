@@ -241,12 +241,30 @@ impl<'a> GraphConversion<'a> {
         let conversion = self.call.conversion;
         for stored in message.open(graph::INITIALIZER)? {
             let name = stored.text(tensor::NAME);
-            let value = self.graph.initializers[&name].clone()?;
-            let constant = conversion.constant(&name, &value);
+            let Ok(value) = &self.graph.initializers[&name] else {
+                continue;
+            };
+            let constant = conversion.constant(&name, value);
             if constant.held != constant.declared {
-                conversion.store_half(stored, &value)?;
+                conversion.store_half(stored, value)?;
             }
             self.define(&name, constant);
+        }
+        // What is left stays as it is stored: it is sparse, or of a type that is not supported.
+        let graph = self.graph;
+        for (name, value) in &graph.initializers {
+            if self.values.contains_key(name) {
+                continue;
+            }
+            let weight = match value {
+                Ok(value) => {
+                    let constant = conversion.constant(name, value);
+                    conversion.note_exact_read(&constant);
+                    constant
+                }
+                Err(_) => ConvertedValue::unchanged(name, ValueType::OTHER),
+            };
+            self.define(name, weight);
         }
         Ok(())
     }

@@ -50,6 +50,7 @@ const UNSAFE_IN_HALF: &[&str] = &[
     "GroupNormalization",
     "InstanceNormalization",
     "LRN",
+    "LogCumSumExp",
     "LpNormalization",
     "LpPool",
     "MeanVarianceNormalization",
@@ -168,6 +169,7 @@ impl BoundOperator<'_> {
             ("LinearAttention", 1..) => input(3).unwrap_or(like(0)),
 
             ("BitCast" | "Cast", _) => self.named_type("to").unwrap_or(ValueType::OTHER),
+            ("DequantizePacked", _) => self.named_type("output_dtype").unwrap_or(single),
             ("DequantizeLinear", _) => self.named_type("output_dtype").unwrap_or(like(1)),
             ("RandomNormal" | "RandomUniform", _) => self.named_type("dtype").unwrap_or(single),
             ("Bernoulli" | "EyeLike" | "RandomNormalLike" | "RandomUniformLike", _) => {

@@ -4,7 +4,7 @@ mod top_k;
 
 use kernscope_graph::{Op, ops};
 use kernscope_registry::{Call, Input};
-use kernscope_tensor::{DType, Layout, Result, Scalar};
+use kernscope_tensor::{DType, Layout, Result, Scalar, bail};
 pub(crate) use top_k::top_k;
 
 use crate::codegen::{CallBuffer, LaunchPlan, ShaderBuilder, ShaderTensor, as_bits, wgsl};
@@ -47,6 +47,7 @@ pub(crate) fn arg_sort(capabilities: &Capabilities, call: &Call) -> Result<Launc
         ),
     );
     builder.bind_writable("records", records, "vec4u", count * RECORD_BYTES);
+    refuse_narrow_types(x.dtype)?;
     define_order(&mut builder, x.dtype, descending);
     builder.size("length", length);
     plan.shaders.push(builder.dispatch_threads(count)?);
@@ -63,6 +64,14 @@ pub(crate) fn arg_sort(capabilities: &Capabilities, call: &Call) -> Result<Launc
     let positions = ShaderTensor::new(sorted, &positions, &[]);
     plan.shaders.push(copy(capabilities, &positions, &y)?);
     Ok(plan)
+}
+
+/// Keys are made of an element's bits, as those of the wider types are laid out.
+fn refuse_narrow_types(dtype: DType) -> Result<()> {
+    if dtype.is_narrow() {
+        bail!(Unsupported, "it cannot order {dtype}");
+    }
+    Ok(())
 }
 
 /// Defines `key_of` for elements of `dtype`, and their width as BITS.

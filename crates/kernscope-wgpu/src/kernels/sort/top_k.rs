@@ -4,7 +4,7 @@ use kernscope_graph::{Op, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{Result, bail};
 
-use super::define_order;
+use super::{define_order, refuse_narrow_types};
 use crate::codegen::{CallBuffer, LaunchPlan, ShaderBuilder, ShaderTensor, as_bits, wgsl};
 use crate::device::Capabilities;
 use crate::kernels::call::wrong_op;
@@ -39,6 +39,7 @@ pub(crate) fn top_k(capabilities: &Capabilities, call: &Call) -> Result<LaunchPl
     else {
         return Err(wrong_op(call));
     };
+    refuse_narrow_types(input.dtype)?;
     if input.dtype.size() > 4 {
         bail!(Unsupported, "it takes elements of up to 32 bits");
     }
