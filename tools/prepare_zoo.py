@@ -7,10 +7,11 @@ import argparse
 import logging
 import shutil
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from zoo import exported, published, smollm
+from zoo import exported, published, small, smollm
 
 F32 = "onnx/model.onnx"
 INT8 = "onnx/model_quantized.onnx"
@@ -50,6 +51,9 @@ def main() -> None:
     parser.add_argument(
         "--seeded", action="store_true", help="download nothing: only export, and with seeded weights"
     )
+    parser.add_argument(
+        "--jobs", type=int, default=1, help="how many models to prepare at once; each may take 3 GB of memory"
+    )
     arguments = parser.parse_args()
 
     # Importing the quantiser makes every library log its progress.
@@ -57,12 +61,14 @@ def main() -> None:
 
     models = {} if arguments.seeded else dict(PUBLISHED)
     models |= {name: partial(export, seeded=arguments.seeded) for name, export in EXPORTED.items()}
+    models |= small.MODELS
     chosen = [name for name in models if arguments.filter in name]
     if not chosen:
         parser.error(f"'{arguments.filter}' matches none of {', '.join(models)}")
-    for name in chosen:
-        if not (arguments.folder / name).exists():
-            prepare(arguments.folder / name, models[name])
+    missing = [name for name in chosen if not (arguments.folder / name).exists()]
+    with ProcessPoolExecutor(arguments.jobs) as pool:
+        for job in [pool.submit(prepare, arguments.folder / name, models[name]) for name in missing]:
+            job.result()
 
 
 if __name__ == "__main__":

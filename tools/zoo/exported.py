@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from minilm import Shape, padded_batch
 from oracle import Arrays
@@ -56,15 +57,15 @@ def bert(case: Path, seeded: bool) -> None:
     record(case, batches)
 
 
+def transcribe(model: torch.nn.Module, features: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
+    return model(features, decoder_input_ids=ids, use_cache=False).logits
+
+
 def whisper(case: Path, seeded: bool) -> None:
     """The encoder and the decoder in one graph, on the four tokens that start an English transcript."""
     inputs: Arrays = {
         "input_features": noise(1, 80, 3000),
         "decoder_input_ids": np.array([[50258, 50259, 50359, 50363]], np.int64),
     }
-    transcribe = Function(
-        WHISPER.load(seeded),
-        lambda model, features, ids: model(features, decoder_input_ids=ids, use_cache=False).logits,
-    )
-    transcribe.capture(case, inputs, ["logits"], {})
+    Function(WHISPER.load(seeded), transcribe).capture(case, inputs, ["logits"], {})
     record(case, [inputs])

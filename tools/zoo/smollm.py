@@ -44,14 +44,14 @@ NEW_TOKENS = 16
 
 
 def f32(case: Path, seeded: bool) -> None:
-    export(case, seeded)
+    export(case, SMOLLM.load(seeded), PAST, PRESENT)
     record_steps(case, seeded)
     write_greedy_text(case)
 
 
 def four_bit(case: Path, seeded: bool) -> None:
     """Only the weights are rounded, and both runtimes compute in f32, so the bound is that of f32."""
-    export(case, seeded)
+    export(case, SMOLLM.load(seeded), PAST, PRESENT)
     quantiser = MatMulNBitsQuantizer(onnx.load(case / "model.onnx"), block_size=32, is_symmetric=False)
     quantiser.process()
     onnx.save(quantiser.model.model, case / "model.onnx")
@@ -62,7 +62,7 @@ def step(model: torch.nn.Module, *inputs: torch.Tensor) -> tuple[torch.Tensor, .
     """An exported decoder's usual inputs: tokens, a mask over all tokens, positions, and the cache."""
     ids, attention_mask, positions, *past = inputs
     cache = DynamicCache()
-    for layer in range(LAYERS):
+    for layer in range(len(past) // 2):
         cache.update(past[2 * layer], past[2 * layer + 1], layer)
     rows = torch.arange(attention_mask.shape[1])
     seen = (rows[None] <= rows[past[0].shape[2] :, None]) & (attention_mask != 0)
@@ -71,15 +71,15 @@ def step(model: torch.nn.Module, *inputs: torch.Tensor) -> tuple[torch.Tensor, .
     return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
 
 
-def export(case: Path, seeded: bool) -> None:
+def export(case: Path, model: torch.nn.Module, past: list[str], present: list[str]) -> None:
     example = step_inputs(
-        [1, 2, 3], {name: np.zeros((1, KEY_HEADS, 2, HEAD_SIZE), np.float32) for name in PAST}
+        [1, 2, 3], {name: np.zeros((1, KEY_HEADS, 2, HEAD_SIZE), np.float32) for name in past}
     )
     axes = {name: {1: "new"} for name in ("input_ids", "position_ids", "logits")} | {
         "attention_mask": {1: "total"}
     }
-    axes |= {name: {2: "past"} for name in PAST} | {name: {2: "total"} for name in PRESENT}
-    Function(SMOLLM.load(seeded), step).trace(case, example, ["logits", *PRESENT], axes, opset=17)
+    axes |= {name: {2: "past"} for name in past} | {name: {2: "total"} for name in present}
+    Function(model, step).trace(case, example, ["logits", *present], axes, opset=17)
 
 
 def step_inputs(tokens: list[int], cache: Arrays) -> Arrays:

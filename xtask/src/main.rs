@@ -73,6 +73,7 @@ Tasks:
       Package each crate, and run MiniLM outside the checkout with the installed command, a new project, pip and npm
   zoo [--device NAME] [--seeded] [FILTER]
       Compare real models with ONNX Runtime; --seeded exports them with made-up weights.
+      The filter `sweep` runs what ONNX Runtime's optimisers, quantisers and f16 converter make of them.
       The filter `python` tests the Python package with PyTorch and with programs written for ONNX Runtime
   bench [--only REGEX] [SECTION...]
       Time a release build beside its peers; without --only, it rewrites its tables in docs/performance.md

@@ -21,14 +21,24 @@ const SCRIPT: &str = "tools/prepare_zoo.py";
 /// The filter that selects only the Python package's tests.
 const PACKAGE_FILTER: &str = "python";
 
+/// The filter that selects only the sweep.
+const SWEEP_FILTER: &str = "sweep";
+const SWEEP_SCRIPT: &str = "tools/sweep.py";
+/// The sweep makes dozens of files of each model. So it takes those with this in their names: MiniLM in `f32`, and
+/// the small form of each other architecture.
+const SWEPT_MODELS: [&str; 2] = ["_mini", "minilm_f32"];
+
 pub(crate) fn run(options: &Options) -> Result<()> {
     let devices = match options.device.as_deref() {
         Some(device) => vec![device],
         None => vec!["cpu", "gpu"],
     };
     let filter = options.filter.as_deref();
-    if filter != Some(PACKAGE_FILTER) {
+    if !matches!(filter, Some(PACKAGE_FILTER | SWEEP_FILTER)) {
         run_models(options, &devices)?;
+    }
+    if matches!(filter, None | Some(SWEEP_FILTER)) {
+        run_sweep(options)?;
     }
     // Those tests download models, which `--seeded` is there to avoid, and cannot name a portable device.
     let can_test_package = !options.seeded && devices != ["portable"];
@@ -39,7 +49,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 }
 
 fn run_models(options: &Options, devices: &[&str]) -> Result<()> {
-    let folder = prepare(options)?;
+    let folder = prepare(options, options.filter.as_deref())?;
     let built = Executables::build_runner(&["--example", EXAMPLE, "--bin", "kernscope"])?;
     let mut runner = built.runner(&folder)?;
     // One model at a time, since each takes all cores and much memory.
@@ -56,6 +66,41 @@ fn run_models(options: &Options, devices: &[&str]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Runs every file that ONNX Runtime's optimisers, quantisers and converter make of the models.
+fn run_sweep(options: &Options) -> Result<()> {
+    // MiniLM has no seeded form.
+    let patterns = if options.seeded {
+        &SWEPT_MODELS[..1]
+    } else {
+        &SWEPT_MODELS
+    };
+    let mut models = Vec::new();
+    for pattern in patterns {
+        let zoo = prepare(options, Some(pattern))?;
+        models.extend(cases(&zoo, pattern)?);
+    }
+    let folder = zoo_folder(options).join("sweep");
+    let sources = scripts(SWEEP_SCRIPT, "tools/sweeping")?;
+    stamp::refresh(&folder, &sources, || Ok(()))?;
+    let python = Python::ensure_for_zoo()?;
+    python
+        .script(SWEEP_SCRIPT)
+        .arg(&folder)
+        .args(models)
+        .run()?;
+
+    let built = Executables::build_runner(&[])?;
+    let mut runner = built.runner(&folder)?;
+    runner.args(
+        options
+            .device
+            .iter()
+            .flat_map(|device| ["--device", device]),
+    );
+    runner.args(["--verbose", "--no-table", "--expected"]);
+    runner.arg(folder.join("expected_failures.txt")).run()
 }
 
 /// The folders of the models whose names contain `filter`, in order.
@@ -82,27 +127,36 @@ fn check_is_healthy(binary: &Path, case: &Path, device: &str) -> Result<()> {
     command(binary).arg("check").arg(case).args(flags).run()
 }
 
-/// Makes the zoo's folder. The script adds the models that the folder lacks. A change to the scripts starts the folder afresh.
-fn prepare(options: &Options) -> Result<PathBuf> {
-    let python = Python::ensure_for_zoo()?;
-    let folder = root().join(if options.seeded {
+fn zoo_folder(options: &Options) -> PathBuf {
+    root().join(if options.seeded {
         "target/zoo-seeded"
     } else {
         "target/zoo"
-    });
-    let mut sources = vec![root().join(SCRIPT)];
-    for entry in fs::read_dir(root().join("tools/zoo"))? {
+    })
+}
+
+/// A script, and the files of the package that it imports.
+fn scripts(script: &str, package: &str) -> Result<Vec<PathBuf>> {
+    let mut sources = vec![root().join(script)];
+    for entry in fs::read_dir(root().join(package))? {
         let path = entry?.path();
         if path.is_file() {
             sources.push(path);
         }
     }
     sources.sort();
-    stamp::refresh(&folder, &sources, || Ok(()))?;
+    Ok(sources)
+}
+
+/// Makes the zoo's folder. The script adds the models that the folder lacks. A change to the scripts starts the folder afresh.
+fn prepare(options: &Options, filter: Option<&str>) -> Result<PathBuf> {
+    let python = Python::ensure_for_zoo()?;
+    let folder = zoo_folder(options);
+    stamp::refresh(&folder, &scripts(SCRIPT, "tools/zoo")?, || Ok(()))?;
     python
         .script(SCRIPT)
         .arg(&folder)
-        .args(&options.filter)
+        .args(filter)
         .args(options.seeded.then_some("--seeded"))
         .run()?;
     Ok(folder)

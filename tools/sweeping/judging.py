@@ -1,0 +1,103 @@
+"""Records ONNX Runtime's outputs for a rewritten model, with the bounds that its own rounding calls for.
+
+A file that computes in `f32` throughout is held to the zoo's bound, however coarse its weights. A file that
+rounds its activations, to codes or to `f16`, has no single right result: a last bit decides which way a value
+rounds, and later layers spread that. So its sensitivity is measured. ONNX Runtime runs it again with its
+floats nudged, and an output may be off by a small multiple of what that did to it.
+
+For codes of 8 bits that is some percent. So such a file is also judged in `stages`, where nothing spreads.
+"""
+
+import copy
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import TensorProto, numpy_helper
+
+import cases
+from oracle import Arrays, Oracle
+from sweeping.stages import quantisers
+from zoo.reference import F32_SHARE
+
+# The relative size of a nudge. In `f16` it is the last place. In `f32` it is some hundred times that, so
+# that in a few trials more values round the other way than any order of sums can cause.
+NUDGES = {np.dtype(np.float16): 2.0**-10, np.dtype(np.float32): 2.0**-14}
+TRIALS = 4
+MARGIN = 2.0
+# No bound is more than this share of an output's greatest magnitude, so that every case can fail.
+MAX_SHARE = 0.25
+# A smaller constant may be an exponent or a factor of a size, where a nudge would change the meaning.
+MIN_NUDGED_ELEMENTS = 8
+
+
+def record(case: Path, model: onnx.ModelProto, inputs: Arrays, codes: Collection[str] = ()) -> None:
+    """Saves a model with its inputs, outputs and bounds. An output that holds codes may be off by one."""
+    onnx.save(model, case / "model.onnx")
+    reference = with_exact_products(model)
+    outputs = Oracle(reference.SerializeToString()).run(inputs)
+
+    spreads = dict.fromkeys(outputs, 0.0)
+    if rounds_activations(model):
+        for seed in range(TRIALS):
+            for name, moved in run_nudged(reference, inputs, seed).items():
+                spreads[name] = max(spreads[name], peak(moved.astype(np.float64) - outputs[name]))
+    bounds = {}
+    for name, output in outputs.items():
+        rounding = 1.0 if name in codes else min(MARGIN * spreads[name], MAX_SHARE * peak(output))
+        bounds[name] = F32_SHARE * peak(output) + rounding
+    cases.write_data_set(case, 0, inputs, outputs)
+    cases.write_tolerances(case, 0.0, bounds)
+
+
+def peak(values: NDArray[np.generic]) -> float:
+    magnitudes = np.abs(values.astype(np.float64))
+    return float(magnitudes.max(where=np.isfinite(magnitudes), initial=0.0))
+
+
+def with_exact_products(model: onnx.ModelProto) -> onnx.ModelProto:
+    """`accuracy_level` permits ONNX Runtime to round activations, but never asks for it."""
+    exact = copy.deepcopy(model)
+    for node in exact.graph.node:
+        for attribute in node.attribute:
+            if attribute.name == "accuracy_level":
+                attribute.i = 0
+    return exact
+
+
+def in_declared_types(model: onnx.ModelProto, inputs: Arrays) -> Arrays:
+    """Converters change inputs to `f16` and `i32`, and drop those that nothing reads."""
+    declared = {port.name: port.type.tensor_type.elem_type for port in model.graph.input}
+    return {
+        name: inputs[name].astype(onnx.helper.tensor_dtype_to_np_dtype(element_type))
+        for name, element_type in declared.items()
+        if name in inputs
+    }
+
+
+def rounds_activations(model: onnx.ModelProto) -> bool:
+    has_halves = any(weight.data_type == TensorProto.FLOAT16 for weight in model.graph.initializer)
+    return has_halves or bool(quantisers(model))
+
+
+def run_nudged(model: onnx.ModelProto, inputs: Arrays, seed: int) -> Arrays:
+    random = np.random.default_rng(seed)
+
+    def nudge(values: NDArray[np.generic]) -> NDArray[np.generic]:
+        if values.dtype not in NUDGES:
+            return values
+        factors = 1 + NUDGES[values.dtype] * random.uniform(-1, 1, values.shape)
+        return np.asarray(values.astype(np.float64) * factors).astype(values.dtype)
+
+    nudged = copy.deepcopy(model)
+    for weight in nudged.graph.initializer:
+        is_float = weight.data_type in (TensorProto.FLOAT, TensorProto.FLOAT16)
+        if is_float and (np.prod(weight.dims) >= MIN_NUDGED_ELEMENTS or weight.name.endswith("scale")):
+            weight.CopyFrom(numpy_helper.from_array(nudge(numpy_helper.to_array(weight)), weight.name))
+    nudged_inputs = {
+        name: nudge(values) if values.size >= MIN_NUDGED_ELEMENTS else values
+        for name, values in inputs.items()
+    }
+    return Oracle(nudged.SerializeToString()).run(nudged_inputs)

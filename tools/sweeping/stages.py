@@ -1,0 +1,74 @@
+"""Cuts a quantised model into stages, so that no rounding can spread.
+
+Each node that rounds to codes passes on ONNX Runtime's result, which becomes an input of the model. What
+the node was given and what it made become outputs. So every stage starts from the same values in both
+runtimes.
+"""
+
+import copy
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from oracle import Arrays, Oracle
+
+# A part of the name of each operator that rounds activations to codes.
+QUANTISERS = ("QuantizeLinear", "DynamicQuantize", "QAttention", "QGemm", "QLinear")
+
+
+@dataclass
+class Stages:
+    model: onnx.ModelProto
+    inputs: Arrays
+    # The outputs that are codes. They are cast to floats, so that a bound applies to them.
+    codes: list[str]
+
+
+def quantisers(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    return [node for node in model.graph.node if any(part in node.op_type for part in QUANTISERS)]
+
+
+def cut(whole: onnx.ModelProto, inputs: Arrays) -> Stages:
+    model = copy.deepcopy(whole)
+    graph = model.graph
+    constants = {name for node in graph.node if node.op_type == "Constant" for name in node.output}
+    constants |= {weight.name for weight in graph.initializer}
+    float8 = {weight.name for weight in graph.initializer if weight.data_type == TensorProto.FLOAT8E4M3FN}
+
+    shown = []
+    pinned = []
+    for node in quantisers(model):
+        if node.input[0] in constants:
+            continue
+        if float8.intersection(node.input):
+            # ONNX Runtime cannot return such codes. They are so coarse that equal floats give equal ones.
+            pinned.append(node.input[0])
+        else:
+            pinned.extend(name for name in node.output if name)
+            shown.extend(node.input[:1] if node.op_type.endswith("QuantizeLinear") else [])
+    shown = [name for name in shown if name not in inputs]
+    ports = {*inputs, *(output.name for output in graph.output)}
+    pinned = [name for name in dict.fromkeys(pinned) if name not in ports]
+
+    output_count = len(graph.output)
+    graph.output.extend(onnx.ValueInfoProto(name=name) for name in pinned)
+    values = Oracle(model.SerializeToString()).run(inputs)
+    del graph.output[output_count:]
+
+    given = {name: f"{name}/given" for name in pinned}
+    for node in graph.node:
+        node.input[:] = [given.get(name, name) for name in node.input]
+    codes = []
+    for name in pinned:
+        element_type = helper.np_dtype_to_tensor_dtype(values[name].dtype)
+        graph.input.append(helper.make_tensor_value_info(given[name], element_type, values[name].shape))
+        if np.issubdtype(values[name].dtype, np.integer):
+            codes.append(f"{name}/as_floats")
+            graph.node.append(helper.make_node("Cast", [name], codes[-1:], to=TensorProto.FLOAT))
+        else:
+            shown.append(name)
+    new_outputs = [name for name in dict.fromkeys(shown + codes) if name not in ports]
+    graph.output.extend(onnx.ValueInfoProto(name=name) for name in new_outputs)
+    return Stages(model, inputs | {given[name]: values[name] for name in pinned}, codes)
