@@ -109,15 +109,14 @@ fn other_readers_unpack_on_the_device() {
         let rows = device.tensor(&[7, -1, 300], [3])?;
         for (dtype, shape, read) in cases {
             let table = seeded(dtype, &shape, 1)?;
-            let expected = read(&device.upload(&table)?, &rows)?.cast(DType::F32)?;
-            let expected = expected.to_host()?;
+            let expected = read(&device.upload(&table)?, &rows)?.to_host()?;
 
             let packed_bytes = table.ty().packed_bytes() as u64;
             let compiled = device.compile(move |inputs| {
                 let picked = read(&inputs[0].beside(table.clone())?, &inputs[0])?;
                 Ok(vec![picked.cast(DType::F32)?])
             });
-            Tolerance::EXACT.check(&compiled.run(&[&rows])?[0].to_host()?, &expected)?;
+            Tolerance::EXACT.check(&compiled.run(&[&rows])?[0].to_host()?, &expected.cast(DType::F32)?)?;
             let held = device.memory().bytes_in_use;
             assert!((packed_bytes..packed_bytes + 100).contains(&held), "{held}");
         }

@@ -19,11 +19,14 @@ fn compress(node: &OnnxNode) -> Result<Tensor> {
         "the condition {} is not a vector of booleans",
         condition.ty()
     );
-    let kept = true_positions(condition)?;
-    match node.axis()? {
-        Some(axis) => x.gather(&kept, axis),
-        None => x.reshape([x.shape().elements()])?.gather(&kept, 0),
-    }
+    let (entries, axis) = match node.axis()? {
+        Some(axis) => (x.clone(), x.shape().axis(axis)?),
+        None => (x.reshape([x.shape().elements()])?, 0),
+    };
+    // As in ONNX Runtime, a condition's entries past the end of the axis count for nothing.
+    let length = entries.shape()[axis].min(condition.shape()[0]);
+    let kept = true_positions(&condition.slice(0, ..length)?)?;
+    entries.gather(&kept, axis as isize)
 }
 
 /// The result has a row for each axis, and so none for a scalar.
@@ -79,6 +82,7 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
+            ("Compress-11", "u8[2] 1 2, bool[3] 0 1 1", "u8[1] 2"),
             ("Compress-9", "u8[2,2] 1 2 3 4, bool[3] 1 0 1", "u8[2] 1 3"),
             (
                 "Compress-11 axis=-1",
@@ -101,11 +105,6 @@ mod tests {
     #[test]
     fn errors() {
         assert_errors(&[
-            (
-                "Compress-11",
-                "u8[2] 1 2, bool[3] 0 0 1",
-                "index 2 is out of range",
-            ),
             (
                 "Compress-11",
                 "u8[1] 1, u8[1] 1",

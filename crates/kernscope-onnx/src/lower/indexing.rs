@@ -6,8 +6,8 @@ use kernscope_tensor::{DType, Result, ensure};
 
 use super::LoweringFn::One;
 use super::advanced_indexing::{AdvancedIndex, take_along};
-use super::checks::checked_below;
-use super::positions::positions;
+use super::checks::{checked_below, same_type};
+use super::positions::{filled, positions};
 use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[
@@ -41,6 +41,9 @@ fn scatter_elements(node: &OnnxNode) -> Result<Tensor> {
 
 fn write_updates(node: &OnnxNode, index: &AdvancedIndex) -> Result<Tensor> {
     let x = node.input(0)?;
+    if node.text("reduction")? == Some("mean") {
+        return write_means(x, node.input(2)?, index);
+    }
     // Adding booleans is "or", and multiplying them is "and".
     let is_bool = x.dtype() == DType::Bool;
     let add = if is_bool { Max } else { Sum };
@@ -54,6 +57,28 @@ fn write_updates(node: &OnnxNode, index: &AdvancedIndex) -> Result<Tensor> {
     ];
     let reduction = node.choice("reduction", &reductions)?;
     index.write(x, node.input(2)?, reduction)
+}
+
+/// Each entry becomes the mean of itself and its updates. That of integers is rounded down.
+fn write_means(x: &Tensor, updates: &Tensor, index: &AdvancedIndex) -> Result<Tensor> {
+    ensure!(x.dtype() != DType::Bool, "booleans have no mean");
+    same_type("the updates", updates, x)?;
+    let wide = match x.dtype() {
+        DType::U64 => DType::U64,
+        integer if integer.is_integer() => DType::I64,
+        float => float.arithmetic(),
+    };
+    let sums = index.write(&x.cast(wide)?, &updates.cast(wide)?, Some(Sum))?;
+    let ones = |like: &Tensor| filled(x, 1, DType::I32, like.shape());
+    let counts = index
+        .write(&ones(x)?, &ones(updates)?, Some(Sum))?
+        .cast(wide)?;
+    let mut means = sums.div(&counts)?;
+    if wide == DType::I64 {
+        let was_rounded_up = sums.rem(&counts)?.lt(0)?;
+        means = means.sub(was_rounded_up.cast(wide)?)?;
+    }
+    means.cast(x.dtype())
 }
 
 /// The last axis of the indices holds coordinates, for the axes of the data that follow the batch axes.
@@ -160,6 +185,11 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
+            (
+                "ScatterElements-29 reduction=mean",
+                "i8[3] 100 -1 5, i64[3] 0 0 1, i8[3] 100 101 -2",
+                "i8[3] 100 -2 5",
+            ),
             (
                 "GatherElements-11",
                 "u8[2,3] 1 2 3 4 5 6, i32[1,2] -1 0",

@@ -91,7 +91,7 @@ pub(super) fn flatten(x: &Tensor, axis: isize) -> Result<Tensor> {
 /// A size of 0 copies the input's unless `allowzero` is set, and one size of -1 takes what is left.
 fn reshape(node: &OnnxNode) -> Result<Tensor> {
     let x = node.input(0)?;
-    let wanted = node.input_ints(1)?;
+    let wanted = required("shape", node.attribute_or_input_ints("shape", 1, 5)?)?;
     let zero_copies = !node.flag("allowzero")?.unwrap_or(false);
     let impossible = || error!(Invalid, "cannot reshape {} to {wanted:?}", x.ty());
     let inferred_axis = wanted.iter().position(|&size| size == -1);
@@ -196,6 +196,7 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
+            ("Reshape-1 shape=[-1,1]", "u8[2] 1 2", "u8[2,1] 1 2"),
             ("Squeeze-11 axes=[0,-2]", "u8[1,1] 7", "u8[1] 7"),
             (
                 "DepthToSpace-7 blocksize=2",
