@@ -5,6 +5,7 @@ A case that is already in the folder is kept. To run them: conformance --cases O
 
 import argparse
 import logging
+import os
 import shutil
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -51,9 +52,9 @@ def main() -> None:
     parser.add_argument(
         "--seeded", action="store_true", help="download nothing: only export, and with seeded weights"
     )
-    parser.add_argument(
-        "--jobs", type=int, default=1, help="how many models to prepare at once; each may take 3 GB of memory"
-    )
+    # An export keeps a few cores busy, and takes gigabytes of memory.
+    jobs = max(1, (os.cpu_count() or 1) // 4)
+    parser.add_argument("--jobs", type=int, default=jobs, help="how many models to prepare at once")
     arguments = parser.parse_args()
 
     # Importing the quantiser makes every library log its progress.
