@@ -5,7 +5,7 @@ use kernscope_tensor::{Result, ensure};
 
 use super::LoweringFn::One;
 use super::convolution::convolve;
-use super::pooling::pool_window;
+use super::pooling::PoolWindow;
 use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[
@@ -57,6 +57,5 @@ fn conv(node: &OnnxNode) -> Result<Tensor> {
 }
 
 fn max_pool(node: &OnnxNode) -> Result<Tensor> {
-    let (taps, window) = pool_window(node)?;
-    node.input(0)?.pool(Pooling::Max, taps, &window)
+    PoolWindow::of(node)?.apply(node.input(0)?, Pooling::Max)
 }

@@ -25,18 +25,12 @@ fn kernel_shape(node: &OnnxNode) -> Result<Vec<usize>> {
     )
 }
 
-/// The size of the node's window, and how it moves.
-pub(super) fn pool_window(node: &OnnxNode) -> Result<(Vec<usize>, Window)> {
-    let pool = PoolWindow::of(node)?;
-    Ok((pool.taps, pool.window))
-}
-
 /// A pool's window, which may be longer than the padded input.
 ///
 /// ONNX Runtime rounds the number of further positions towards zero. So a window that overhangs by less than a stride
 /// has one position, and one that overhangs by less than two has none.
-struct PoolWindow {
-    taps: Vec<usize>,
+pub(super) struct PoolWindow {
+    pub(super) taps: Vec<usize>,
     /// Its padding is lengthened by any overhang.
     window: Window,
     /// The share of the taps that lie within the node's own padding.
@@ -46,7 +40,7 @@ struct PoolWindow {
 }
 
 impl PoolWindow {
-    fn of(node: &OnnxNode) -> Result<Self> {
+    pub(super) fn of(node: &OnnxNode) -> Result<Self> {
         let taps = kernel_shape(node)?;
         let ceil = node.flag("ceil_mode")?.unwrap_or(false);
         let mut settings = WindowSettings::of(node, &taps)?;
@@ -76,7 +70,7 @@ impl PoolWindow {
         })
     }
 
-    fn apply(&self, x: &Tensor, pooling: Pooling) -> Result<Tensor> {
+    pub(super) fn apply(&self, x: &Tensor, pooling: Pooling) -> Result<Tensor> {
         let mut pooled = x.pool(pooling, &self.taps[..], &self.window)?;
         for &axis in &self.empty_axes {
             pooled = pooled.slice(axis, ..0)?;

@@ -109,8 +109,14 @@ fn reshape(node: &OnnxNode) -> Result<Tensor> {
     let Some(inferred_axis) = inferred_axis else {
         return x.reshape(shape);
     };
-    let total = x.shape().elements();
-    let known = shape.elements();
+    // With `allowzero`, an empty tensor fits any size. ONNX Runtime then infers it from the sizes that are not zero.
+    let skips_zeros = !zero_copies && x.shape().elements() == 0 && shape.elements() == 0;
+    let product = |shape: &Shape| {
+        let sizes = shape.iter().filter(|&&size| size > 0 || !skips_zeros);
+        sizes.fold(1_usize, |product, &size| product.saturating_mul(size))
+    };
+    let total = product(x.shape());
+    let known = product(&shape);
     let inferred = total
         .checked_div(known)
         .filter(|inferred| inferred * known == total)
@@ -196,6 +202,11 @@ mod tests {
     #[test]
     fn results() {
         assert_results(&[
+            (
+                "Reshape-14 allowzero=1",
+                "u8[2,0,6], i64[3] 4 0 -1",
+                "u8[4,0,3]",
+            ),
             ("Reshape-1 shape=[-1,1]", "u8[2] 1 2", "u8[2,1] 1 2"),
             ("Squeeze-11 axes=[0,-2]", "u8[1,1] 7", "u8[1] 7"),
             (

@@ -35,6 +35,10 @@ pub(super) fn fold(editor: &mut NodeEditor<'_>) -> Outcome<()> {
 }
 
 pub(super) fn is_uniform(constant: &HostTensor) -> bool {
+    // Looking at packed weights would unpack them on the host for good.
+    if constant.dtype().bits() < 8 {
+        return false;
+    }
     let mut elements = constant.bytes().chunks(constant.dtype().size());
     let first = elements.next();
     elements.all(|element| Some(element) == first)

@@ -40,13 +40,13 @@ pub(super) fn softmax(node: &OnnxNode) -> Result<Tensor> {
 
 pub(super) fn average_pool(node: &OnnxNode) -> Result<Tensor> {
     let x = dequantise(node, 0)?;
-    let (taps, window) = pooling::pool_window(node)?;
+    let pool = pooling::PoolWindow::of(node)?;
     let y = if node.flag("count_include_pad")?.unwrap_or(false) {
         // Unlike `AveragePool`, it also counts the taps that `ceil_mode` puts past the padding.
-        let tap_count: f64 = taps.iter().map(|&size| size as f64).product();
-        x.pool(Pooling::Sum, taps, &window)?.div(tap_count)?
+        let tap_count: f64 = pool.taps.iter().map(|&size| size as f64).product();
+        pool.apply(&x, Pooling::Sum)?.div(tap_count)?
     } else {
-        x.pool(Pooling::Average, taps, &window)?
+        pool.apply(&x, Pooling::Average)?
     };
     OutputScale::at(node, 3, node.input(0)?)?.shift_then_round(&y)
 }
