@@ -116,7 +116,10 @@ fn other_readers_unpack_on_the_device() {
                 let picked = read(&inputs[0].beside(table.clone())?, &inputs[0])?;
                 Ok(vec![picked.cast(DType::F32)?])
             });
-            Tolerance::EXACT.check(&compiled.run(&[&rows])?[0].to_host()?, &expected.cast(DType::F32)?)?;
+            Tolerance::EXACT.check(
+                &compiled.run(&[&rows])?[0].to_host()?,
+                &expected.cast(DType::F32)?,
+            )?;
             let held = device.memory().bytes_in_use;
             assert!((packed_bytes..packed_bytes + 100).contains(&held), "{held}");
         }

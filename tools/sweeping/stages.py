@@ -37,7 +37,7 @@ def cut(whole: onnx.ModelProto, inputs: Arrays) -> Stages:
     constants |= {weight.name for weight in graph.initializer}
     float8 = {weight.name for weight in graph.initializer if weight.data_type == TensorProto.FLOAT8E4M3FN}
 
-    shown = []
+    shown: list[str] = []
     pinned = []
     for node in quantisers(model):
         if node.input[0] in constants:

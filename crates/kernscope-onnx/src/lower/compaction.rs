@@ -104,12 +104,10 @@ mod tests {
 
     #[test]
     fn errors() {
-        assert_errors(&[
-            (
-                "Compress-11",
-                "u8[1] 1, u8[1] 1",
-                "the condition u8[1] is not a vector of booleans",
-            ),
-        ]);
+        assert_errors(&[(
+            "Compress-11",
+            "u8[1] 1, u8[1] 1",
+            "the condition u8[1] is not a vector of booleans",
+        )]);
     }
 }
