@@ -64,8 +64,6 @@ def main() -> None:
     models |= {name: partial(export, seeded=arguments.seeded) for name, export in EXPORTED.items()}
     models |= small.MODELS
     chosen = [name for name in models if arguments.filter in name]
-    if not chosen:
-        parser.error(f"'{arguments.filter}' matches none of {', '.join(models)}")
     missing = [name for name in chosen if not (arguments.folder / name).exists()]
     with ProcessPoolExecutor(arguments.jobs) as pool:
         for job in [pool.submit(prepare, arguments.folder / name, models[name]) for name in missing]:

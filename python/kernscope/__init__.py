@@ -20,15 +20,17 @@ from ._errors import (
     ShaderError,
     UnsupportedError,
 )
+from ._generation import Generation, GenerationSpeed, LanguageModel, Token
 from ._kernels import CustomOp, Dispatch, KernelCall, TensorType, WgslKernel
 from ._model import Metadata, Model, Port
 from ._observing import Profile, Times
 from ._options import Options
+from ._prompts import GenerationOptions
 from ._repair import Repair, RepairFigures
 from ._report import Advice, Kernel, Report, WhatIfTrial
 from ._shared_devices import shared_device
 from ._summaries import Benchmark, Inspection
-from ._tasks import bench, check, compare, diff, inspect, profile, reduce, repair
+from ._tasks import bench, check, compare, diff, generate, inspect, profile, reduce, repair
 from ._tensor import Tensor
 
 __version__: str = _native.VERSION
@@ -46,11 +48,15 @@ __all__ = [
     "Dispatch",
     "FileError",
     "Finding",
+    "Generation",
+    "GenerationOptions",
+    "GenerationSpeed",
     "Inspection",
     "InvalidError",
     "Kernel",
     "KernelCall",
     "KernscopeError",
+    "LanguageModel",
     "Memory",
     "Metadata",
     "Model",
@@ -69,6 +75,7 @@ __all__ = [
     "Tensor",
     "TensorType",
     "Times",
+    "Token",
     "UnsupportedError",
     "WgslKernel",
     "WhatIfTrial",
@@ -77,6 +84,7 @@ __all__ = [
     "check",
     "compare",
     "diff",
+    "generate",
     "inspect",
     "profile",
     "reduce",

@@ -50,6 +50,8 @@ class Finding:
     """The first element that is not finite, or the one that differs most."""
     reaches_output: bool | None = None
     """Whether a NaN or an infinity that stems from it is in an output of the model."""
+    share: float | None = None
+    """If the finding is of a whole `layer` that helps to change a token, its share of that change."""
 
 
 class Diagnosis:
@@ -91,6 +93,11 @@ class Diagnosis:
     def keep_f32(self) -> list[str]:
         """The patterns of the nodes to keep in `f32`, if half precision breaks the model."""
         return list(self._saved["keep_f32"])
+
+    @property
+    def generation(self) -> dict[str, Any] | None:
+        """If there was a prompt: the new `tokens`, their `text`, and the token of the first `fault`."""
+        return self._saved.get("generation")
 
     def to_dict(self) -> dict[str, Any]:
         """Every field of the saved diagnosis, as `docs/debugging.md` describes them."""

@@ -1,15 +1,10 @@
 """The exceptions. Each is also the built-in exception that fits it, where there is one."""
 
-from . import _keywords
-
 
 class KernscopeError(Exception):
     """A failure, with a message that says where it happened and why."""
 
     __module__ = "kernscope"
-
-    def __init__(self, message: str = "") -> None:
-        super().__init__(_keywords.for_python(message))
 
 
 class InvalidError(KernscopeError, ValueError):

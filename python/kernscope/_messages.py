@@ -4,8 +4,6 @@ import logging
 import sys
 import time
 
-from . import _keywords
-
 _LOGGER = logging.getLogger("kernscope")
 _SECONDS_BETWEEN_UPDATES = 0.2
 
@@ -18,7 +16,7 @@ def notice(text: str) -> None:
 
 def warning(text: str) -> None:
     _LINE.clear()
-    _LOGGER.warning("warning: %s", _keywords.for_python(text))
+    _LOGGER.warning("warning: %s", text)
 
 
 def show_progress(label: str, done: int, total: int, counts_bytes: bool) -> None:

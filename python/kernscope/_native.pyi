@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias, final
+from typing import Any, Literal, TypeAlias, final
 
 import numpy as np
 
 from ._options import Array, FilePath, InputRequest, Loading
+from ._prompts import GenerationRequest
 
 _Port: TypeAlias = tuple[str, np.dtype[Any] | None, tuple[int | str | None, ...] | None, bool, bool]
 _Reference: TypeAlias = FilePath | list[tuple[str, Any]]
@@ -17,6 +18,8 @@ __all__ = [
     "DeviceHandle",
     "DiagnosisHandle",
     "DiffHandle",
+    "ExportHandle",
+    "GenerationHandle",
     "KernelHandle",
     "ModelHandle",
     "OpHandle",
@@ -26,6 +29,7 @@ __all__ = [
     "ScopeHandle",
     "SourceHandle",
     "TensorHandle",
+    "TextModelHandle",
     "adapters",
     "after_fork",
     "bench",
@@ -143,6 +147,39 @@ class ModelHandle:
     def metadata(self) -> dict[str, Any]: ...
     def run(self, inputs: dict[str, Any], wanted: list[int]) -> list[Array | list[Array] | None]: ...
     def run_on_device(self, inputs: dict[str, Any]) -> list[TensorHandle | list[TensorHandle] | None]: ...
+
+@final
+class ExportHandle:
+    def __new__(cls, argument: FilePath, variant: str | None) -> ExportHandle: ...
+    @property
+    def name(self) -> str: ...
+
+@final
+class TextModelHandle:
+    def __new__(cls, device: DeviceHandle, source: ExportHandle, arguments: Loading) -> TextModelHandle: ...
+    def encode(self, request: GenerationRequest) -> list[list[int]]: ...
+    def decode(self, tokens: Sequence[int]) -> str: ...
+    def generate(self, request: GenerationRequest) -> GenerationHandle: ...
+    def generate_from_features(
+        self, features: Array, request: GenerationRequest, language: str | None, translate: bool
+    ) -> GenerationHandle: ...
+    def bench(self, request: GenerationRequest, seconds: float) -> tuple[str, str]: ...
+    def profile(self, request: GenerationRequest, seconds: float) -> ReportHandle: ...
+    def check(self, request: GenerationRequest, ignored: Sequence[str], quick: bool) -> DiagnosisHandle: ...
+    def compare(
+        self,
+        request: GenerationRequest,
+        against: FilePath,
+        reference_name: str | None,
+        ignored: Sequence[str],
+    ) -> DiagnosisHandle: ...
+
+@final
+class GenerationHandle:
+    def next_token(
+        self,
+    ) -> tuple[int, int, str, Literal["stop_token", "max_tokens", "context"] | None] | None: ...
+    def speed(self) -> str: ...
 
 @final
 class ReportHandle:

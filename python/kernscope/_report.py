@@ -133,6 +133,11 @@ class Report:
         """The trials of `profile(..., what_if=True)`, starting with the model as it is."""
         return [_presentation.from_saved(WhatIfTrial, row) for row in self._saved.get("what_if", [])]
 
+    @property
+    def generation(self) -> dict[str, Any] | None:
+        """If there was a prompt: the rates and their limits, the cache's size, and the `prefill`."""
+        return self._saved.get("generation")
+
     def to_text(self, by: Grouping | None = None, width: int | None = None) -> str:
         """What the command prints. `by` gives one table, with nothing cut from it."""
         return self._handle.text(by, _presentation.text_width(width))

@@ -3,6 +3,9 @@
 Each takes a `Model`, or anything that one can be loaded from. The inputs are a dict by name, a tuple in the
 model's order, or a file as for `--inputs`. Those that are left out are made up. The model may also be a
 `torch.nn.Module`, and the inputs are then an example of its arguments.
+
+With a `prompt` in place of inputs, `bench`, `profile`, `check` and `compare` work on a real generation.
+The model is then a `LanguageModel`, or anything that one can be loaded from.
 """
 
 import json
@@ -17,10 +20,12 @@ from ._device import Device
 from ._diagnosis import Diagnosis, Finding, Reproducer
 from ._diff import Diff
 from ._errors import InvalidError
+from ._generation import Generation, LanguageModel
 from ._model import Model, ModelLike, Port, Source
 from ._options import (
     Array,
     FilePath,
+    InputOptions,
     InputRequest,
     Loading,
     Options,
@@ -29,12 +34,13 @@ from ._options import (
     as_tuple,
     check_names,
 )
+from ._prompts import GenerationRequest, Prompt, PromptOptions
 from ._repair import Repair
 from ._report import Report
 from ._shared_devices import default_device, shared_device
 from ._summaries import Benchmark, Inspection
 
-Subject: TypeAlias = Model | ModelLike | _torch.TorchModule
+Subject: TypeAlias = Model | LanguageModel | ModelLike | _torch.TorchModule
 Against: TypeAlias = FilePath | Mapping[str, Any] | _torch.TorchModule
 _NativeReference: TypeAlias = FilePath | list[tuple[str, Any]]
 
@@ -60,13 +66,27 @@ def inspect(model: Subject, inputs: TaskInputs = None, **options: Unpack[Options
     )
 
 
+def generate(model: LanguageModel | FilePath, prompt: Prompt, **options: Unpack[PromptOptions]) -> Generation:
+    """Loads a language model, and starts its answer to a prompt. For several, keep a `LanguageModel`."""
+    loaded, request = _prepare_generation(model, None, prompt, options)
+    return Generation(loaded._handle.generate(request), 1)
+
+
 def bench(
-    model: Subject, inputs: TaskInputs = None, *, seconds: float = 1.0, **options: Unpack[Options]
+    model: Subject,
+    inputs: TaskInputs = None,
+    *,
+    prompt: Prompt | None = None,
+    seconds: float = 1.0,
+    **options: Unpack[PromptOptions],
 ) -> Benchmark:
     """Times a model, from inputs on the host to outputs on the host.
 
     It warms up for `seconds`, and measures for as long again.
     """
+    if prompt is not None:
+        loaded, request = _prepare_generation(model, inputs, prompt, options)
+        return Benchmark(*loaded._handle.bench(request, seconds))
     model, inputs = _prepare(model, inputs, options)
     return Benchmark(*_native.bench(model._handle, InputRequest(inputs, options), seconds))
 
@@ -75,14 +95,20 @@ def profile(
     model: Subject,
     inputs: TaskInputs = None,
     *,
+    prompt: Prompt | None = None,
     seconds: float = 1.0,
     what_if: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[PromptOptions],
 ) -> Report:
     """Shows where the time of a warm run goes, by kernel, operator and layer, and what to change.
 
     With `what_if`, it also measures the time and the error of the changes that it can try.
     """
+    if prompt is not None:
+        if what_if:
+            raise InvalidError("what_if cannot be used with a prompt")
+        loaded, request = _prepare_generation(model, inputs, prompt, options, measures_memory=True)
+        return Report(loaded._handle.profile(request, seconds))
     model, inputs = _prepare(model, inputs, options, measures_memory=True)
     return Report(_native.profile(model._handle, InputRequest(inputs, options), seconds, what_if))
 
@@ -98,15 +124,19 @@ def check(
     model: Subject,
     inputs: TaskInputs = None,
     *,
+    prompt: Prompt | None = None,
     quick: bool = False,
     ignore: Patterns = (),
-    **options: Unpack[Options],
+    **options: Unpack[PromptOptions],
 ) -> Diagnosis:
     """Names the nodes that make a NaN or an infinity.
 
     With `quick`, it goes node by node only if a step of the fused plan is not finite. `ignore` leaves out the
     findings in nodes, operators or layers.
     """
+    if prompt is not None:
+        loaded, request = _prepare_generation(model, inputs, prompt, options)
+        return Diagnosis(loaded._handle.check(request, as_tuple(ignore), quick))
     model, inputs = _prepare(model, inputs, options)
     return Diagnosis(_native.check(model._handle, InputRequest(inputs, options), as_tuple(ignore), quick))
 
@@ -115,19 +145,30 @@ def compare(
     model: Subject,
     inputs: TaskInputs = None,
     *,
-    against: Against = "cpu",
+    prompt: Prompt | None = None,
+    against: Against | None = None,
     ignore: Patterns = (),
     reference_name: str | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[PromptOptions],
 ) -> Diagnosis:
     """Names the nodes whose results differ from a reference by more than rounding.
 
-    `against` is `"cpu"`, `"f32"`, `"onnxruntime"`, the `torch.nn.Module` that the model was exported from, or
-    another runtime's tensors under their names in the model, as a dict or a file.
+    `against` is `"cpu"` by default, `"f32"`, `"onnxruntime"`, the `torch.nn.Module` that the model was
+    exported from, or another runtime's tensors under their names in the model, as a dict or a file.
     `reference_name` is what the diagnosis calls it.
+
+    With a `prompt` it names the first token that differs, and the layers that cause that. `against` is then
+    `"f32"` by default, `"cpu"`, or another export.
     """
+    if prompt is not None:
+        if not isinstance(against, str | os.PathLike | None):
+            raise TypeError(f'with a prompt, against is "f32", "cpu" or a path, not {type(against).__name__}')
+        loaded, generation = _prepare_generation(model, inputs, prompt, options, keep_software=True)
+        return Diagnosis(
+            loaded._handle.compare(generation, against or "f32", reference_name, as_tuple(ignore))
+        )
     model, inputs = _prepare(model, inputs, options, keep_software=True)
-    reference, name, request = _reference(against, model, inputs, options)
+    reference, name, request = _reference("cpu" if against is None else against, model, inputs, options)
     return Diagnosis(
         _native.compare(model._handle, request, reference, reference_name or name, as_tuple(ignore))
     )
@@ -190,17 +231,58 @@ def _prepare(
     source, device, loading = _resolve(subject, options, keep_software=keep_software)
     if isinstance(model, Model) and device is model.device and loading == model._loading:
         return model, inputs
-    needs_this_device = isinstance(options.get("device"), Device) or device._has_user_ops
-    if measures_memory and not needs_this_device and device.memory().bytes_in_use > 0:
-        # A device counts the memory of all its models together.
-        device = device._open_again()
+    if measures_memory:
+        device = _unused(device, options)
     return Model._of(source, device, loading), inputs
+
+
+def _prepare_generation(
+    model: Subject,
+    inputs: TaskInputs,
+    prompt: Prompt,
+    options: PromptOptions,
+    *,
+    keep_software: bool = False,
+    measures_memory: bool = False,
+) -> tuple[LanguageModel, GenerationRequest]:
+    """Like `_prepare`, for a language model with a prompt."""
+    check_names(options, PromptOptions.__optional_keys__ - InputOptions.__optional_keys__)
+    if inputs is not None:
+        raise TypeError("give either inputs or a prompt")
+    request = GenerationRequest([prompt], options)
+    if isinstance(model, LanguageModel):
+        if options.get("variant") is not None:
+            raise InvalidError("the variant is chosen when a model is loaded, so give it to LanguageModel()")
+        source = model._source
+        device = _device(options, model.device if model._is_device_chosen else None, keep_software)
+        loading = _loading(options, model._loading)
+        if device is model.device and loading == model._loading:
+            return model, request
+    elif isinstance(model, str | os.PathLike):
+        source = _native.ExportHandle(model, options.get("variant"))
+        device = _device(options, None, keep_software)
+        loading = _loading(options, Loading())
+    else:
+        raise TypeError(f"a prompt needs a LanguageModel, a path or an address, not {type(model).__name__}")
+    if measures_memory:
+        device = _unused(device, options)
+    return LanguageModel._of(source, device, loading), request
+
+
+def _unused(device: Device, options: Options) -> Device:
+    """A device like this that holds nothing, since one counts the memory of all its models together."""
+    needs_this_device = isinstance(options.get("device"), Device) or device._has_user_ops
+    if needs_this_device or device.memory().bytes_in_use == 0:
+        return device
+    return device._open_again()
 
 
 def _exported(
     model: Subject, inputs: TaskInputs, options: Options
 ) -> tuple[Model | ModelLike | Source, TaskInputs]:
     """A torch module as ONNX, and its example as arrays. Anything else is left as it is."""
+    if isinstance(model, LanguageModel):
+        raise TypeError("only bench, profile, check and compare take a LanguageModel, and with a prompt")
     if not _torch.is_module(model):
         return model, inputs
     from ._torch import calling, export

@@ -173,3 +173,17 @@ def test_the_page_of_a_comparison_shows_the_error_and_the_repair(show, tmp_path)
     assert viewer.chart("Graph").order("MatMul", "Add") == ["Add", "MatMul"]
     viewer.sort("Own error")
     assert viewer.column("Source")[0] == f"{HOSTILE}/y"
+
+
+def test_the_pages_of_a_generation_show_both_phases_and_the_layer_to_blame(show, tmp_path):
+    generation = [ROOT / "target/fixtures/exports/chat", "--prompt=Hi", "--max-tokens=4", "--device=cpu"]
+    saved, page, _ = profile(tmp_path, *generation)
+    viewer = show(page)
+    expect(viewer.figure("Decoding")).to_contain_text("tokens/s")
+    expect(viewer.figure("Kernels")).to_have_text(str(len(saved["kernels"])))
+    viewer.button("Show the prefill").click()
+    expect(viewer.figure("Kernels")).to_have_text(str(len(saved["generation"]["prefill"]["kernels"])))
+
+    page = tmp_path / "compare.html"
+    kernscope("compare", *generation, "--variant=rounded", "--html", page, status=1)
+    expect(show(page).section("Findings")).to_contain_text("layers.1 100.0% of the change")

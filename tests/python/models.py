@@ -5,6 +5,7 @@ from pathlib import Path
 import onnx.parser
 
 ROOT = Path(__file__).parents[2]
+EXPORTS = ROOT / "target/fixtures/exports"
 CASES = ROOT / "tests/cases"
 MINILM = ROOT / "target/fixtures/minilm"
 

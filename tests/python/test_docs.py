@@ -6,16 +6,17 @@ import shutil
 import numpy as np
 import pytest
 
-from models import CASES, DENSE, ROOT
+from models import CASES, DENSE, EXPORTS, ROOT
 
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", ["docs/python.md", "README.md"])
+@pytest.mark.parametrize("page", ["docs/python.md", "docs/generation.md", "README.md"])
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "model.onnx").write_bytes(DENSE)
     shutil.copytree(CASES / "half/half_norm_works_only_fused", tmp_path / "half")
+    shutil.copytree(EXPORTS / "chat", tmp_path / "smollm2")
 
     text = (ROOT / page).read_text(encoding="utf-8")
     # `cargo xtask install` profiles the model on the Hub, which takes a download.

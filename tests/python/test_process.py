@@ -61,6 +61,19 @@ def test_ctrl_c_stops_work_that_would_not_end_and_leaves_the_model_usable(name):
     assert output_of(program) == ["[[4. 0.]]"]
 
 
+def test_ctrl_c_stops_a_generation_and_leaves_the_model_usable():
+    program = """
+        from models import EXPORTS
+        model = kernscope.LanguageModel(EXPORTS / "chat", device="cpu")
+        when_busy(model.device, press_ctrl_c)
+        try:
+            kernscope.bench(model, prompt="Hi", seconds=1e6)
+        except KeyboardInterrupt:
+            print(len(list(model.generate("Hi"))))
+    """
+    assert output_of(program) == ["12"]
+
+
 def test_ctrl_c_stops_one_long_kernel():
     program = """
         device = kernscope.Device("cpu")

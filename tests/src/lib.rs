@@ -12,3 +12,7 @@ mod library {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/profiling.md")]
 mod profiling {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/generation.md")]
+mod generation {}

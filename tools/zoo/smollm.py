@@ -1,5 +1,6 @@
-"""SmolLM2-135M with a key-value cache, and the text that the `generate` example must make with it."""
+"""SmolLM2-135M with a key-value cache, and the text that `kernscope generate` must make with it."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -38,7 +39,6 @@ PAST = [f"past_key_values.{layer}.{part}" for layer in range(LAYERS) for part in
 PRESENT = [name.replace("past_key_values", "present") for name in PAST]
 EMPTY_CACHE: Arrays = {name: np.zeros((1, KEY_HEADS, 0, HEAD_SIZE), np.float32) for name in PAST}
 
-# The defaults of the `generate` example.
 PROMPT = "The capital of France is"
 NEW_TOKENS = 16
 
@@ -114,7 +114,6 @@ def next_inputs(outputs: Arrays) -> Arrays:
 
 
 def write_greedy_text(case: Path) -> None:
-    """Writes what the example prints: the text, and then the new tokens."""
     tokenizer = Tokenizer.from_file(str(case / "tokenizer.json"))
     oracle = Oracle(case / "model.onnx")
     inputs = prompt_inputs(tokenizer)
@@ -122,8 +121,8 @@ def write_greedy_text(case: Path) -> None:
     for _ in range(NEW_TOKENS):
         inputs = next_inputs(oracle.run(inputs))
         tokens.append(inputs["input_ids"].item())
-    text = PROMPT + tokenizer.decode(tokens, skip_special_tokens=False)
-    (case / "greedy.txt").write_bytes(f"{text}\ntokens: {tokens}\n".encode())
+    answer = {"prompt": PROMPT, "max_tokens": NEW_TOKENS, "text": tokenizer.decode(tokens)}
+    (case / "greedy.json").write_text(json.dumps([answer]), encoding="utf-8")
 
 
 def byte_tokenizer() -> Tokenizer:

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use crate::cargo::{self, Executables, items, name};
+use crate::greedy_texts;
 use crate::process::{Run, command};
-use crate::zoo;
 
 /// An example whose name ends like this is a benchmark, which would take minutes on a software driver.
 const BENCHMARK_SUFFIX: &str = "_speed";
@@ -21,7 +21,7 @@ pub(crate) fn run_all(built: &Executables) -> Result<()> {
         let executable = built.example(example)?;
         if example.ends_with(BENCHMARK_SUFFIX) {
             eprintln!("--> {example} is a benchmark, so it is only built");
-        } else if example == zoo::EXAMPLE {
+        } else if example == greedy_texts::EXAMPLE {
             eprintln!("--> {example} needs a large model, so `cargo xtask zoo` runs it");
         } else {
             eprintln!("--> {example}");

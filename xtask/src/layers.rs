@@ -30,17 +30,21 @@ const LAYERS: &[(&str, &[&str])] = &[
         "kernscope",
         &["kernscope-debug", "kernscope-wgpu", "kernscope-onnx"],
     ),
-    (WORKLOAD, &[FACADE]),
+    (TOKENIZER, &[]),
+    (TEXT, &[FACADE, TOKENIZER]),
+    (WORKLOAD, &[TEXT]),
     (COMMAND, &[WORKLOAD]),
     ("kernscope-python", &[COMMAND]),
     ("kernscope-web", &[WORKLOAD]),
-    (TESTS, &[FACADE]),
+    (TESTS, &[TEXT]),
     ("kernscope-onnx-writer", &["kernscope-tensor"]),
     ("xtask", &[]),
 ];
 
 const PLATFORM: &str = "kernscope-platform";
 const FACADE: &str = "kernscope";
+const TOKENIZER: &str = "kernscope-tokenizer";
+const TEXT: &str = "kernscope-text";
 const WORKLOAD: &str = "kernscope-workload";
 const TESTS: &str = "kernscope-tests";
 const COMMAND: &str = "kernscope-cli";
@@ -69,6 +73,7 @@ const CONFINED: &[(&str, &[&str])] = &[
     ("hf-hub", &[]),
     ("pyo3", &["kernscope-python"]),
     ("reqwest", &[WORKLOAD]),
+    ("tokenizers", &[TOKENIZER]),
 ];
 
 fn row(table: &[(&str, &'static [&'static str])], key: &str) -> Option<&'static [&'static str]> {
@@ -87,6 +92,10 @@ fn is_below(lower: &str, upper: &str) -> bool {
 
 fn may_depend(package: &str, dependency: &str) -> bool {
     match row(LAYERS, dependency) {
+        // It is a library too, and so reaches files and the clock through those.
+        Some(_) if package == TEXT && [PLATFORM, "kernscope-profiler"].contains(&dependency) => {
+            true
+        }
         // Whatever the command can do, a user of the library must be able to do too.
         Some(_)
             if is_below(FACADE, package) && is_below(dependency, FACADE) && package != TESTS =>

@@ -9,6 +9,7 @@ mod conformance;
 mod differential;
 mod examples;
 mod fixtures;
+mod greedy_texts;
 mod install;
 #[cfg(test)]
 mod layers;

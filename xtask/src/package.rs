@@ -60,13 +60,7 @@ pub(crate) fn test(python: &Python, built: &Executables, options: &Options) -> R
 pub(crate) fn test_with_zoo(devices: &[&str]) -> Result<()> {
     let python = Python::ensure_for_zoo()?;
     develop(&Executables::build_extension()?)?;
-    let clients = root().join(CLIENTS);
-    stamp::refresh(&clients, &[root().join(CLIENT_PINS)], || {
-        let mut pip = python.module("pip");
-        pip.args(["install", "--quiet", "--no-compile", "--no-deps"]);
-        pip.args(["--requirement", CLIENT_PINS, "--target", CLIENTS])
-            .run()
-    })?;
+    ensure_clients(&python)?;
 
     let mut pytest = python.module("pytest");
     pytest
@@ -76,6 +70,18 @@ pub(crate) fn test_with_zoo(devices: &[&str]) -> Result<()> {
         pytest.arg(format!("--device={device}"));
     }
     pytest.run()
+}
+
+/// Installs the programs that were written for ONNX Runtime, such as optimum, and returns their folder.
+pub(crate) fn ensure_clients(python: &Python) -> Result<PathBuf> {
+    let clients = root().join(CLIENTS);
+    stamp::refresh(&clients, &[root().join(CLIENT_PINS)], || {
+        let mut pip = python.module("pip");
+        pip.args(["install", "--quiet", "--no-compile", "--no-deps"]);
+        pip.args(["--requirement", CLIENT_PINS, "--target", CLIENTS])
+            .run()
+    })?;
+    Ok(clients)
 }
 
 /// Writes the wheel to `target/wheels/`, in place of any that are there.

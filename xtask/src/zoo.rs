@@ -1,5 +1,5 @@
 //! Compares Kernscope with ONNX Runtime on real models, and holds that `kernscope check` finds nothing in them.
-//! It takes gigabytes, so CI leaves it out.
+//! Language models must give the greedy text of transformers. It takes gigabytes, so CI leaves it out.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,11 +10,7 @@ use crate::cargo::Executables;
 use crate::options::Options;
 use crate::process::{Run, command, root};
 use crate::python::Python;
-use crate::{package, stamp};
-
-/// The example that needs a model of the zoo, and is therefore run from here.
-pub(crate) const EXAMPLE: &str = "generate";
-const EXAMPLE_MODEL: &str = "smollm2_f32";
+use crate::{greedy_texts, package, stamp};
 
 const SCRIPT: &str = "tools/prepare_zoo.py";
 
@@ -50,19 +46,42 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 
 fn run_models(options: &Options, devices: &[&str]) -> Result<()> {
     let folder = prepare(options, options.filter.as_deref())?;
-    let built = Executables::build_runner(&["--example", EXAMPLE, "--bin", "kernscope"])?;
-    let mut runner = built.runner(&folder)?;
-    // One model at a time, since each takes all cores and much memory.
-    options.select(runner.args(["--jobs", "1", "--verbose", "--no-table"]));
-    runner.run()?;
-
+    let built =
+        Executables::build_runner(&["--example", greedy_texts::EXAMPLE, "--bin", "kernscope"])?;
     let filter = options.filter.as_deref().unwrap_or_default();
-    for device in devices {
-        for case in cases(&folder, filter)? {
-            check_is_healthy(built.binary()?, &case, device)?;
+    let models = cases(&folder, filter, "model.onnx")?;
+    let mut language_models = cases(&folder, filter, greedy_texts::ANSWERS)?;
+    if !options.seeded {
+        let exports = greedy_texts::prepare(filter)?;
+        language_models.extend(cases(&exports, filter, greedy_texts::ANSWERS)?);
+    }
+    ensure!(
+        !models.is_empty() || !language_models.is_empty(),
+        "no model's name contains '{filter}'"
+    );
+
+    if !models.is_empty() {
+        let mut runner = built.runner(&folder)?;
+        // One model at a time, since each takes all cores and much memory.
+        options.select(runner.args(["--jobs", "1", "--verbose", "--no-table"]));
+        runner.run()?;
+    }
+    for &device in devices {
+        let flags = match device {
+            "portable" => vec!["--device", "gpu", "--portable"],
+            _ => vec!["--device", device],
+        };
+        for model in &models {
+            // It runs on the first set of inputs, and a finding is a failure.
+            println!("{device}: checking {}", model.display());
+            command(built.binary()?)
+                .arg("check")
+                .arg(model)
+                .args(&flags)
+                .run()?;
         }
-        if EXAMPLE_MODEL.contains(filter) {
-            check_greedy_text(built.example(EXAMPLE)?, &folder.join(EXAMPLE_MODEL), device)?;
+        for export in &language_models {
+            greedy_texts::check(&built, export, &flags)?;
         }
     }
     Ok(())
@@ -79,7 +98,7 @@ fn run_sweep(options: &Options) -> Result<()> {
     let mut models = Vec::new();
     for pattern in patterns {
         let zoo = prepare(options, Some(pattern))?;
-        models.extend(cases(&zoo, pattern)?);
+        models.extend(cases(&zoo, pattern, "model.onnx")?);
     }
     let folder = zoo_folder(options).join("sweep");
     let sources = scripts(SWEEP_SCRIPT, "tools/sweeping")?;
@@ -103,28 +122,18 @@ fn run_sweep(options: &Options) -> Result<()> {
     runner.arg(folder.join("expected_failures.txt")).run()
 }
 
-/// The folders of the models whose names contain `filter`, in order.
-fn cases(folder: &Path, filter: &str) -> Result<Vec<PathBuf>> {
+/// The folders that have this file and whose names contain `filter`, in order.
+fn cases(folder: &Path, filter: &str, file: &str) -> Result<Vec<PathBuf>> {
     let mut cases = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        let is_model = entry.path().join("model.onnx").is_file();
-        if is_model && entry.file_name().to_string_lossy().contains(filter) {
+        let has_file = entry.path().join(file).is_file();
+        if has_file && entry.file_name().to_string_lossy().contains(filter) {
             cases.push(entry.path());
         }
     }
     cases.sort();
     Ok(cases)
-}
-
-/// Runs `kernscope check` on a model's first set of inputs. A finding is a failure.
-fn check_is_healthy(binary: &Path, case: &Path, device: &str) -> Result<()> {
-    println!("{device}: checking {}", case.display());
-    let flags = match device {
-        "portable" => vec!["--device", "gpu", "--portable"],
-        _ => vec!["--device", device],
-    };
-    command(binary).arg("check").arg(case).args(flags).run()
 }
 
 fn zoo_folder(options: &Options) -> PathBuf {
@@ -160,16 +169,4 @@ fn prepare(options: &Options, filter: Option<&str>) -> Result<PathBuf> {
         .args(options.seeded.then_some("--seeded"))
         .run()?;
     Ok(folder)
-}
-
-/// Holds that the example generates the text that ONNX Runtime did.
-fn check_greedy_text(example: &Path, case: &Path, device: &str) -> Result<()> {
-    let printed = command(example).arg(case).arg(device).read()?;
-    let expected = fs::read_to_string(case.join("greedy.txt"))?;
-    ensure!(
-        printed == expected,
-        "on {device}, `{EXAMPLE}` gave\n{printed}but ONNX Runtime gave\n{expected}"
-    );
-    println!("{device}: `{EXAMPLE}` gave the same tokens as ONNX Runtime:\n{printed}");
-    Ok(())
 }

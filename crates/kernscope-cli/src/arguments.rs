@@ -1,13 +1,13 @@
 //! The command line's grammar. The doc comments here are the text of `--help`.
 
-use std::{ffi::OsString, path::PathBuf, sync::OnceLock, time::Duration};
+use std::{ffi::OsString, num::NonZeroUsize, path::PathBuf, sync::OnceLock, time::Duration};
 
-use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::builder::{ArgPredicate, OsStringValueParser, TypedValueParser};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, ValueEnum};
 use clap_complete::Shell;
 use clap_lex::OsStrExt;
 use kernscope::{Scalar, Shape};
-use kernscope_workload::{InputFile, ModelSource};
+use kernscope_workload::{ExportSource, GenerationReference, InputFile, ModelSource};
 
 use crate::examples;
 
@@ -33,6 +33,11 @@ pub(crate) enum Command {
         #[arg(long = "keep", value_name = "NAME")]
         kept: Vec<String>,
     },
+    /// Stream a language model's answer to a prompt
+    Generate {
+        #[command(flatten)]
+        arguments: GenerateArguments,
+    },
     /// Time a model, from inputs on the host to outputs on the host
     Bench {
         #[command(flatten)]
@@ -41,11 +46,13 @@ pub(crate) enum Command {
         #[arg(long, default_value = "1", value_parser = seconds)]
         seconds: Duration,
         /// Save the outputs of a run after the measured ones
-        #[arg(long, value_name = "OUT.npz")]
+        #[arg(long, value_name = "OUT.npz", conflicts_with = "prompt")]
         outputs: Option<PathBuf>,
         /// Save the figures as JSON
         #[arg(long, value_name = "FILE")]
         json: Option<PathBuf>,
+        #[command(flatten)]
+        prompt: PromptArguments,
     },
     /// Show where the time goes, by kernel, operator and layer, and what to change in the model
     Profile {
@@ -56,13 +63,15 @@ pub(crate) enum Command {
         by: Option<By>,
         /// Also run it in half precision, on a larger batch, with fewer logits and with quantised weights, and
         /// measure the time and the error of each
-        #[arg(long)]
+        #[arg(long, conflicts_with = "prompt")]
         what_if: bool,
         /// Warm up for this long, and measure for as long again
         #[arg(long, default_value = "1", value_parser = seconds)]
         seconds: Duration,
         #[command(flatten)]
         files: ProfileFiles,
+        #[command(flatten)]
+        prompt: PromptArguments,
     },
     /// Compare two saved profiles by their nodes, tensors and layers, and tell change from noise
     Diff {
@@ -88,16 +97,26 @@ pub(crate) enum Command {
         quick: bool,
         #[command(flatten)]
         files: DiagnosisFiles,
+        #[command(flatten)]
+        prompt: PromptArguments,
     },
     /// Name the nodes whose results differ from a reference by more than rounding
     Compare {
         #[command(flatten)]
         arguments: DebugArguments,
-        /// The CPU backend, the same model in f32, or tensors that another runtime saved
-        #[arg(long, value_name = "cpu|f32|OUT.npz", default_value = "cpu")]
+        /// The CPU backend, the same model in f32, or tensors that another runtime saved; with --prompt, the default is
+        /// f32, and another export takes the place of the tensors
+        #[arg(
+            long,
+            value_name = "cpu|f32|OUT.npz",
+            default_value = "cpu",
+            default_value_if("prompt", ArgPredicate::IsPresent, "f32")
+        )]
         against: PathBuf,
         #[command(flatten)]
         files: DiagnosisFiles,
+        #[command(flatten)]
+        prompt: PromptArguments,
     },
     /// Shrink a model and its inputs to the least that shows its first finding
     Reduce {
@@ -174,6 +193,76 @@ pub(crate) struct WorkloadArguments {
     #[arg(skip)]
     pub(crate) found_source: OnceLock<ModelSource>,
     #[command(flatten)]
+    pub(crate) loading: LoadingArguments,
+    #[command(flatten)]
+    pub(crate) inputs: InputArguments,
+}
+
+#[derive(Args)]
+pub(crate) struct GenerateArguments {
+    /// An export's folder or one of its ONNX files, hf:OWNER/REPO[@REVISION][/PATH], or a URL on huggingface.co
+    pub(crate) model: PathBuf,
+    /// The user's message, or for a model with no chat template the text to continue; - reads it from stdin
+    pub(crate) prompt: String,
+    #[command(flatten)]
+    pub(crate) text: TextArguments,
+    #[command(flatten)]
+    pub(crate) loading: LoadingArguments,
+}
+
+#[derive(Args)]
+pub(crate) struct PromptArguments {
+    /// Work on a language model as it generates from this prompt; - reads it from stdin
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "InputArguments", help_heading = GENERATION)]
+    pub(crate) prompt: Option<String>,
+    #[command(flatten)]
+    pub(crate) text: TextArguments,
+    #[arg(skip)]
+    pub(crate) found_reference: OnceLock<GenerationReference>,
+}
+
+const GENERATION: &str = "Generation";
+
+#[derive(Args)]
+#[group(requires = "prompt")]
+pub(crate) struct TextArguments {
+    /// Take the files with this ending, such as q4f16 for model_q4f16.onnx
+    #[arg(long, value_name = "NAME", help_heading = GENERATION)]
+    pub(crate) variant: Option<String>,
+    #[arg(skip)]
+    pub(crate) found_source: OnceLock<ExportSource>,
+    /// Always pick the likeliest token, even if the model's default is to sample
+    #[arg(long, conflicts_with_all = ["temperature", "top_k", "top_p"], help_heading = GENERATION)]
+    pub(crate) greedy: bool,
+    /// Stop after this many new tokens [default: the model's limit or 512 for generate, and else 64]
+    #[arg(long, value_name = "N", help_heading = GENERATION)]
+    pub(crate) max_tokens: Option<NonZeroUsize>,
+    /// Sample, with the logits divided by this; 0 is greedy
+    #[arg(long, value_name = "T", allow_negative_numbers = true, help_heading = GENERATION)]
+    pub(crate) temperature: Option<f32>,
+    /// Sample among this many of the likeliest tokens; 0 is all
+    #[arg(long, value_name = "K", allow_negative_numbers = true, help_heading = GENERATION)]
+    pub(crate) top_k: Option<usize>,
+    /// Sample among the fewest tokens that together have this probability
+    #[arg(long, value_name = "P", allow_negative_numbers = true, help_heading = GENERATION)]
+    pub(crate) top_p: Option<f32>,
+    /// Above 1, make the tokens that are already in the text less likely
+    #[arg(long, value_name = "R", allow_negative_numbers = true, help_heading = GENERATION)]
+    pub(crate) repetition_penalty: Option<f32>,
+    /// Make sampling repeatable
+    #[arg(long, value_name = "N", help_heading = GENERATION)]
+    pub(crate) seed: Option<u64>,
+    /// Open the chat with this system message
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "raw", help_heading = GENERATION)]
+    pub(crate) system: Option<String>,
+    /// Continue the prompt as it is, without the model's chat template
+    #[arg(long, help_heading = GENERATION)]
+    pub(crate) raw: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct LoadingArguments {
+    #[command(flatten)]
     pub(crate) device: DeviceArguments,
     /// Compute in this type, and not in the one that the model declares
     #[arg(long)]
@@ -187,8 +276,6 @@ pub(crate) struct WorkloadArguments {
     /// Let the model's external data be links to files outside its folder
     #[arg(long)]
     pub(crate) follow_links: bool,
-    #[command(flatten)]
-    pub(crate) inputs: InputArguments,
 }
 
 #[derive(Args)]

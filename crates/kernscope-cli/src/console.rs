@@ -40,6 +40,12 @@ pub(crate) fn notice(message: impl Display) {
     report("note", message);
 }
 
+/// Prints a line on stderr, such as the speed of a text that has stdout to itself.
+pub(crate) fn print_aside(line: impl Display) {
+    // If stderr is closed, there is nowhere left to say so.
+    let _ = writeln!(io::stderr().lock(), "{line}");
+}
+
 /// Prints an error and its causes on one line.
 pub(crate) fn error(error: &anyhow::Error) {
     report("error", format_args!("{error:#}"));
@@ -85,6 +91,5 @@ fn progress_bar(unit: ProgressUnit, total: u64) -> ProgressBar {
 }
 
 fn report(label: &str, message: impl Display) {
-    // If stderr is closed, there is nowhere left to say so.
-    let _ = writeln!(io::stderr().lock(), "{label}: {message}");
+    print_aside(format_args!("{label}: {message}"));
 }

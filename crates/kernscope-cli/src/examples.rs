@@ -21,6 +21,14 @@ pub(crate) const EXAMPLES: &[(&str, &str)] = &[
         "run model.onnx --shape input=1x576 --value sr=16000",
     ),
     (
+        "Ask a language model on the Hub, in 4 bits",
+        "generate hf:HuggingFaceTB/SmolLM2-135M-Instruct Hello --variant q4f16",
+    ),
+    (
+        "Continue a text from stdin, by sampling that can be repeated",
+        "generate gpt2/ - --top-p 0.9 --seed 1 --max-tokens 100",
+    ),
+    (
         "Time a batch in half precision",
         "bench hf:Xenova/all-MiniLM-L6-v2 --dim batch_size=32 --precision f16",
     ),
@@ -31,6 +39,10 @@ pub(crate) const EXAMPLES: &[(&str, &str)] = &[
     (
         "Save a page to read, and a profile to compare",
         "profile model.onnx --html page.html --json before.json",
+    ),
+    (
+        "See how near a language model's prefill and decoding come to this GPU's limits",
+        "profile smollm2/ --prompt Hello",
     ),
     (
         "Measure what half precision, a larger batch and quantised weights would gain and cost",
@@ -51,6 +63,10 @@ pub(crate) const EXAMPLES: &[(&str, &str)] = &[
     (
         "Find the nodes that need more than half precision",
         "compare model.onnx --precision f16 --against f32",
+    ),
+    (
+        "Find the first token that quantisation changes, and the layers that change it",
+        "compare smollm2/ --variant q4 --prompt Hello",
     ),
     (
         "Make a small model for a bug report",

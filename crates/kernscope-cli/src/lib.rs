@@ -9,6 +9,7 @@ mod console;
 mod examples;
 mod options;
 mod overwrite_guard;
+mod prompting;
 mod signals;
 
 use std::ffi::OsString;
@@ -48,19 +49,28 @@ fn execute(command: Command) -> anyhow::Result<bool> {
             outputs,
             kept,
         } => commands::run(&workload, &kept, outputs.as_deref())?,
+        Command::Generate { arguments } => commands::generate(&arguments)?,
         Command::Bench {
             workload,
             seconds,
             outputs,
             json,
-        } => commands::bench(&workload, seconds, outputs.as_deref(), json.as_deref())?,
+            prompt,
+        } => commands::bench(
+            &workload,
+            &prompt,
+            seconds,
+            outputs.as_deref(),
+            json.as_deref(),
+        )?,
         Command::Profile {
             workload,
             by,
             what_if,
             seconds,
             files,
-        } => commands::profile(&workload, by, what_if, seconds, &files)?,
+            prompt,
+        } => commands::profile(&workload, &prompt, by, what_if, seconds, &files)?,
         Command::Diff {
             before,
             after,
@@ -71,12 +81,14 @@ fn execute(command: Command) -> anyhow::Result<bool> {
             arguments,
             quick,
             files,
-        } => has_finding = commands::check(&arguments, quick, &files)?,
+            prompt,
+        } => has_finding = commands::check(&arguments, &prompt, quick, &files)?,
         Command::Compare {
             arguments,
             against,
             files,
-        } => has_finding = commands::compare(&arguments, &against, &files)?,
+            prompt,
+        } => has_finding = commands::compare(&arguments, &prompt, &against, &files)?,
         Command::Reduce {
             arguments,
             against,

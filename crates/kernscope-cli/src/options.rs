@@ -1,12 +1,12 @@
 //! Turns the flags into the options of `kernscope-workload`, and opens the workload that they describe.
 
 use anyhow::Result;
-use kernscope::{MakeUpOptions, Reference};
+use kernscope::{MakeUpOptions, Reference, Spelling};
 use kernscope_workload::{
     ComputeType, DeviceOptions, InputOptions, LoadOptions, LoadedModel, ModelSource, Workload,
 };
 
-use crate::arguments::{Precision, WorkloadArguments};
+use crate::arguments::{LoadingArguments, Precision, WorkloadArguments};
 use crate::console;
 
 impl WorkloadArguments {
@@ -21,23 +21,18 @@ impl WorkloadArguments {
     }
 
     pub(crate) fn open(&self) -> Result<Workload> {
-        self.open_with(&self.load_options())
+        self.open_with(&self.loading.load_options())
     }
 
-    /// Where the only adapter is a software driver, the default is the CPU backend.
     pub(crate) fn open_with(&self, options: &LoadOptions) -> Result<Workload> {
-        let device = DeviceOptions {
-            avoid_software: true,
-            ..self.device_options()
-        };
-        let loaded = self.load(&device, options)?;
+        let loaded = self.load(&self.loading.fastest_device(), options)?;
         Workload::new(loaded, &self.input_options(), &console::listener())
     }
 
     /// Opens the workload for a task that examines the GPU's kernels, and so takes even a software adapter. The
     /// reference of a comparison may supply inputs.
     pub(crate) fn open_for(&self, reference: Option<&mut Reference>) -> Result<Workload> {
-        let loaded = self.load(&self.device_options(), &self.load_options())?;
+        let loaded = self.load(&self.loading.device_options(), &self.loading.load_options())?;
         Workload::for_reference(
             loaded,
             &self.input_options(),
@@ -46,31 +41,8 @@ impl WorkloadArguments {
         )
     }
 
-    pub(crate) fn load_options(&self) -> LoadOptions {
-        LoadOptions {
-            precision: self.precision.map(|precision| match precision {
-                Precision::F32 => ComputeType::F32,
-                Precision::F16 => ComputeType::F16,
-            }),
-            kept_in_f32: self.kept_in_f32.clone(),
-            kept: Vec::new(),
-            follow_links: self.follow_links,
-        }
-    }
-
     fn load(&self, device: &DeviceOptions, options: &LoadOptions) -> Result<LoadedModel> {
         LoadedModel::open(self.source()?, device, options, &console::listener())
-    }
-
-    fn device_options(&self) -> DeviceOptions {
-        DeviceOptions {
-            choice: self.device.choice.clone(),
-            portable: self.device.portable,
-            disabled: self.device.disabled.clone(),
-            tune: self.device.tune,
-            strict: self.strict,
-            avoid_software: false,
-        }
     }
 
     fn input_options(&self) -> InputOptions {
@@ -91,6 +63,40 @@ impl WorkloadArguments {
             archive_in_memory: None,
             files: self.inputs.files.clone(),
             make_up,
+        }
+    }
+}
+
+impl LoadingArguments {
+    pub(crate) fn load_options(&self) -> LoadOptions {
+        LoadOptions {
+            precision: self.precision.map(|precision| match precision {
+                Precision::F32 => ComputeType::F32,
+                Precision::F16 => ComputeType::F16,
+            }),
+            kept_in_f32: self.kept_in_f32.clone(),
+            kept: Vec::new(),
+            follow_links: self.follow_links,
+            spelling: Spelling::Flags,
+        }
+    }
+
+    /// Where the only adapter is a software driver, the default is the CPU backend.
+    pub(crate) fn fastest_device(&self) -> DeviceOptions {
+        DeviceOptions {
+            avoid_software: true,
+            ..self.device_options()
+        }
+    }
+
+    pub(crate) fn device_options(&self) -> DeviceOptions {
+        DeviceOptions {
+            choice: self.device.choice.clone(),
+            portable: self.device.portable,
+            disabled: self.device.disabled.clone(),
+            tune: self.device.tune,
+            strict: self.strict,
+            avoid_software: false,
         }
     }
 }

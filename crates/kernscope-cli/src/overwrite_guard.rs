@@ -7,14 +7,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use kernscope::Model;
 use kernscope_workload::output_file::{self, OutputFile, cannot_write, link_chain};
-use kernscope_workload::{ModelFiles, device, escape_controls};
+use kernscope_workload::{ExportSource, GenerationReference, ModelFiles, device, escape_controls};
 use same_file::Handle;
 
-use crate::arguments::{Command, DiagnosisFiles, ProfileFiles, WorkloadArguments};
+use crate::arguments::{Command, DiagnosisFiles, ProfileFiles, PromptArguments, WorkloadArguments};
 
 /// The paths in the arguments of a command that runs a model and saves something.
 struct Paths<'a> {
     workload: &'a WorkloadArguments,
+    /// The flags of a command that can work on a generation.
+    prompt: Option<&'a PromptArguments>,
     /// The value of `--against`.
     reference: Option<&'a Path>,
     /// Each flag that names an output file, with its value.
@@ -54,6 +56,7 @@ pub(crate) fn check(command: &Command) -> Result<()> {
         let data = Some(to.with_added_extension("data"));
         return check_paths(&Paths {
             workload,
+            prompt: None,
             reference: None,
             outputs: vec![("--to", &model), ("the external data of --to", &data)],
         });
@@ -77,6 +80,15 @@ fn check_paths(paths: &Paths<'_>) -> Result<()> {
     for path in device::cache_files() {
         protect(&outputs, &path, "the cache")?;
     }
+    if let Some(prompt) = paths.prompt.filter(|flags| flags.prompt.is_some()) {
+        let model = &paths.workload.model;
+        if let Some(against) = paths.reference
+            && let GenerationReference::Export(reference) = prompt.reference(model, against)?
+        {
+            protect_export(&outputs, reference)?;
+        }
+        return protect_export(&outputs, prompt.text.source(model)?);
+    }
     match paths.workload.source()?.files() {
         Some(files) => protect_model(&outputs, files),
         None => Ok(()),
@@ -91,6 +103,7 @@ fn paths(command: &Command) -> Option<Paths<'_>> {
             outputs,
             kept: _,
         } => Some(Paths {
+            prompt: None,
             workload,
             reference: None,
             outputs: vec![("--outputs", outputs)],
@@ -99,8 +112,10 @@ fn paths(command: &Command) -> Option<Paths<'_>> {
             workload,
             outputs,
             json,
+            prompt,
             seconds: _,
         } => Some(Paths {
+            prompt: Some(prompt),
             workload,
             reference: None,
             outputs: vec![("--outputs", outputs), ("--json", json)],
@@ -111,7 +126,9 @@ fn paths(command: &Command) -> Option<Paths<'_>> {
             by: _,
             what_if: _,
             seconds: _,
+            prompt,
         } => Some(Paths {
+            prompt: Some(prompt),
             workload,
             reference: None,
             outputs: vec![("--json", json), ("--trace", trace), ("--html", html)],
@@ -120,7 +137,9 @@ fn paths(command: &Command) -> Option<Paths<'_>> {
             arguments,
             files: DiagnosisFiles { json, html },
             quick: _,
+            prompt,
         } => Some(Paths {
+            prompt: Some(prompt),
             workload: &arguments.workload,
             reference: None,
             outputs: vec![("--json", json), ("--html", html)],
@@ -129,13 +148,16 @@ fn paths(command: &Command) -> Option<Paths<'_>> {
             arguments,
             against,
             files: DiagnosisFiles { json, html },
+            prompt,
         } => Some(Paths {
+            prompt: Some(prompt),
             workload: &arguments.workload,
             reference: Some(against),
             outputs: vec![("--json", json), ("--html", html)],
         }),
         Command::Devices
         | Command::Inspect { workload: _ }
+        | Command::Generate { arguments: _ }
         | Command::Completions { shell: _ }
         | Command::Diff { .. }
         | Command::Reduce {
@@ -183,6 +205,16 @@ fn distinct_outputs<'a>(flags: &[(&'static str, &'a Option<PathBuf>)]) -> Result
         });
     }
     Ok(outputs)
+}
+
+fn protect_export(outputs: &[Output], source: &ExportSource) -> Result<()> {
+    for path in source.text_files() {
+        protect(outputs, &path, "the model's config")?;
+    }
+    for network in source.networks() {
+        protect_model(outputs, &network)?;
+    }
+    Ok(())
 }
 
 fn protect_model(outputs: &[Output], files: &ModelFiles) -> Result<()> {

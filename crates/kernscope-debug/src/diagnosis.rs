@@ -5,6 +5,7 @@ use kernscope_profiler::{SourceNode, TensorInfo, layer_path};
 use kernscope_tensor::{Error, Result, TensorType, ensure, error};
 use serde::{Deserialize, Serialize};
 
+use crate::generation::ExaminedGeneration;
 use crate::options::Reference;
 
 const VERSION: u32 = 1;
@@ -53,6 +54,9 @@ pub struct Diagnosis {
     pub keep_f32: Vec<String>,
     /// Those patterns as options of the command.
     pub repair: Option<String>,
+    /// For a language model that was given a prompt, its tokens and the first that went wrong.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub generation: Option<ExaminedGeneration>,
 }
 
 /// One thing that is wrong.
@@ -88,6 +92,9 @@ pub struct Finding {
     pub reaches_output: Option<bool>,
     /// Whether it occurs in the real plan, node by node, or both.
     pub occurs: Option<Occurrence>,
+    /// If the finding is of a whole `layer` that helps to change a token, its share of that change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share: Option<f64>,
 }
 
 /// The kinds of [`Finding`].
@@ -163,7 +170,7 @@ pub struct StepSummary {
 
 impl Diagnosis {
     /// An empty diagnosis: of a comparison if it has a reference, and otherwise of a check.
-    pub(crate) fn new(device: &str, reference: Option<&Reference>) -> Self {
+    pub fn new(device: &str, reference: Option<&Reference>) -> Self {
         let command = match reference {
             Some(_) => "compare",
             None => "check",
@@ -232,6 +239,7 @@ impl Finding {
             inputs: Vec::new(),
             reaches_output: None,
             occurs: None,
+            share: None,
         }
     }
 }

@@ -39,6 +39,7 @@ mod case;
 mod check;
 mod compare;
 mod diagnosis;
+mod generation;
 mod masks;
 mod minimise;
 mod op_properties;
@@ -54,9 +55,11 @@ mod wording;
 
 pub use case::{Case, Subject};
 pub use compare::{
-    Convertible, KeptNodes, MixedModel, OutputErrors, RepairOptions, Repaired, distance,
+    Convertible, KeptNodes, MixedModel, OutputErrors, RepairOptions, Repaired, TokenContest,
+    distance,
 };
 pub use diagnosis::{Diagnosis, Finding, FindingKind, InputValue, Occurrence, StepSummary};
+pub use generation::{ExaminedGeneration, FaultyToken};
 pub use options::{DebugOptions, Reference};
 pub use page::PAGE_SCRIPTS;
 pub use progress::SearchProgress;

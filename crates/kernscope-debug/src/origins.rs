@@ -18,7 +18,10 @@ impl Diagnosis {
         }
         let origins = NodeOrigins(model.details());
         for finding in self.findings.iter_mut().chain(&mut self.harmless) {
-            origins.locate(finding);
+            // A finding with a share is of a whole layer, and not of the node that ends it.
+            if finding.share.is_none() {
+                origins.locate(finding);
+            }
         }
 
         let is_ignored = |name: &str, operator: &str| {

@@ -13,6 +13,26 @@ const RANKED_STEPS: usize = 8;
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.share {
+            Some(share) => {
+                let layer = self.layer.escape_debug();
+                write!(
+                    f,
+                    "{:.0}% of the change from the layer {layer}",
+                    100.0 * share
+                )?;
+            }
+            None => self.write_heading(f)?,
+        }
+        for line in self.message.lines() {
+            write!(f, "\n    {line}")?;
+        }
+        Ok(())
+    }
+}
+
+impl Finding {
+    fn write_heading(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = quoted(&self.node);
         let node = format!("node {name} ({})", self.op.escape_debug());
         match self.kind {
@@ -35,15 +55,15 @@ impl fmt::Display for Finding {
         if !self.code.is_empty() {
             write!(f, ": {}", printable(&self.code))?;
         }
-        for line in self.message.lines() {
-            write!(f, "\n    {line}")?;
-        }
         Ok(())
     }
 }
 
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(generation) = &self.generation {
+            write!(f, "{}\n\n", printable(&generation.verdict))?;
+        }
         write_findings(f, "", &self.findings)?;
         write_findings(f, "Harmless: ", &self.harmless)?;
         write_ranking(f, &self.steps)?;
@@ -107,7 +127,11 @@ fn write_summary(f: &mut fmt::Formatter<'_>, diagnosis: &Diagnosis) -> fmt::Resu
     } else {
         write!(f, "{} in ", counted(diagnosis.findings.len(), "finding"))?;
     }
-    write!(f, "{}", counted(diagnosis.steps.len(), "result"))?;
+    let examined = match &diagnosis.generation {
+        Some(generation) if diagnosis.steps.is_empty() => counted(generation.tokens.len(), "token"),
+        _ => counted(diagnosis.steps.len(), "result"),
+    };
+    write!(f, "{examined}")?;
     match &diagnosis.reference {
         Some(reference) => write!(f, ", against {}", reference.escape_debug())?,
         None => write!(f, " of the plan")?,

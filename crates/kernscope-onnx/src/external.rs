@@ -23,11 +23,31 @@ pub trait DataFiles: Send + Sync {
     fn open(&self, location: &str, needed_bytes: u64) -> Result<RangeReader>;
 }
 
+/// Whether a file of external data may be a link to anywhere.
+#[derive(Clone, Copy, Debug)]
+pub enum LinkPolicy {
+    /// It may.
+    Follow,
+    /// It must lie in the model's folder or below it.
+    Refuse {
+        /// The option that the error advises, as the caller's user writes it.
+        option: &'static str,
+    },
+}
+
+impl Default for LinkPolicy {
+    fn default() -> Self {
+        Self::Refuse {
+            option: "`LinkPolicy::Follow`",
+        }
+    }
+}
+
 /// The files of one model's external data. The default is for a model that has no path, and finds none.
 #[derive(Default)]
 pub(crate) struct ExternalData {
     model: Option<PathBuf>,
-    follows_links: bool,
+    links: LinkPolicy,
     /// Takes the place of the files beside the model.
     on_demand: Option<Arc<dyn DataFiles>>,
     /// Each location that was asked for, so that a file is mapped only once.
@@ -50,10 +70,10 @@ pub(crate) struct SourceFiles {
 }
 
 impl ExternalData {
-    pub(crate) fn beside(model: &Path, follows_links: bool) -> Self {
+    pub(crate) fn beside(model: &Path, links: LinkPolicy) -> Self {
         Self {
             model: Some(model.to_owned()),
-            follows_links,
+            links,
             ..Self::default()
         }
     }
@@ -170,8 +190,8 @@ impl ExternalData {
                 files::metadata(&data)?.is_file(),
                 "it is not a regular file"
             );
-            if !self.follows_links {
-                check_links(model, &data)?;
+            if let LinkPolicy::Refuse { option } = self.links {
+                check_links(model, &data, option)?;
             }
             let bytes = files::map(&data)?;
             self.paths.borrow_mut().push(data);
@@ -217,8 +237,8 @@ fn link_chain(path: &Path) -> impl Iterator<Item = PathBuf> {
 
 /// Refuses a file that a link may have brought from elsewhere. A model from a stranger could otherwise turn
 /// any of the user's files into an output. `data` is a canonical path.
-fn check_links(model: &Path, data: &Path) -> Result<()> {
-    const ADVICE: &str = "if you trust it, allow that with --follow-links or `follow_links`";
+fn check_links(model: &Path, data: &Path, option: &str) -> Result<()> {
+    let advice = format!("if you trust it, allow that with {option}");
     let mut belongs_to_model = false;
     for link in link_chain(model) {
         let folder = files::canonicalize(link.with_file_name("."))?;
@@ -226,12 +246,12 @@ fn check_links(model: &Path, data: &Path) -> Result<()> {
     }
     ensure!(
         belongs_to_model,
-        "it is a link to {data:?}, outside the model's folder; {ADVICE}"
+        "it is a link to {data:?}, outside the model's folder; {advice}"
     );
     #[cfg(unix)]
     ensure!(
         std::os::unix::fs::MetadataExt::nlink(&files::metadata(data)?) <= 1,
-        "it is a hard link, perhaps to a file outside the model's folder; {ADVICE}"
+        "it is a hard link, perhaps to a file outside the model's folder; {advice}"
     );
     Ok(())
 }
@@ -410,7 +430,8 @@ mod tests {
                 message.contains("'w'") && message.contains("outside the model's folder"),
                 "{message}"
             );
-            let trusted = Model::load_with(at("snapshot/model.onnx"), true).unwrap();
+            let trusted =
+                Model::load_with(at("snapshot/model.onnx"), super::LinkPolicy::Follow).unwrap();
             assert_eq!(
                 fixture::run(&trusted, &[], &[]).unwrap(),
                 [tensor("i32[2] -7 -9")]
@@ -430,7 +451,7 @@ mod tests {
                 .success()
         );
         save_model(&folder.path().join("model.onnx"), &[("location", "pipe")]);
-        let message = Model::load_with(folder.path().join("model.onnx"), true)
+        let message = Model::load_with(folder.path().join("model.onnx"), super::LinkPolicy::Follow)
             .unwrap_err()
             .to_string();
         assert!(

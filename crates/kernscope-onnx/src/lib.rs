@@ -43,7 +43,7 @@ mod sparse;
 mod tensor;
 mod write;
 
-pub use external::DataFiles;
+pub use external::{DataFiles, LinkPolicy};
 pub use metadata::ModelMetadata;
 pub use model::{Model, ModelNode};
 pub use port::{Dim, Port};

@@ -7,7 +7,7 @@ use kernscope_graph::{CustomOp, NodeDetails, Value, Visitor};
 use kernscope_tensor::{Bytes, DType, ErrorKind, Result, TensorType};
 use prost::Message;
 
-use crate::external::{DataFiles, ExternalData, SourceFiles};
+use crate::external::{DataFiles, ExternalData, LinkPolicy, SourceFiles};
 use crate::file::{not_onnx, parse_file};
 use crate::graph::{AttributeValue, ModelDef, NodeDef};
 use crate::metadata::{self, ModelMetadata};
@@ -66,14 +66,14 @@ impl Model {
     ///
     /// Those files must lie in the model's folder or below it, and must not change while the model lives.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Self::load_with(path, false)
+        Self::load_with(path, LinkPolicy::default())
     }
 
-    /// Like [`Model::load`]. With `follow_links`, a file of external data may be a link to anywhere.
-    pub fn load_with(path: impl AsRef<Path>, follow_links: bool) -> Result<Self> {
+    /// Like [`Model::load`]. It may let a file of external data be a link to anywhere.
+    pub fn load_with(path: impl AsRef<Path>, links: LinkPolicy) -> Result<Self> {
         let path = path.as_ref();
         parse_file(path, |contents| {
-            Self::decode(contents, &ExternalData::beside(path, follow_links))
+            Self::decode(contents, &ExternalData::beside(path, links))
         })
     }
 

@@ -71,8 +71,9 @@ pub use profile::{Profile, ProgramTime, Record, TreeNode};
 pub use profiler::Profiler;
 pub use recording::{OpenScope, Recording};
 pub use report::{
-    Accounting, Advice, Bound, Fate, Grouping, Layer, OpenAxis, Opportunity, Report, SavedKernel,
-    SavedProgram, SourceNode, Warning, WhatIfTrial, layer_of, layer_path, majority_layer,
+    Accounting, Advice, Bound, Fate, GenerationProfile, GenerationRates, Grouping, Layer, OpenAxis,
+    Opportunity, RateLimit, Report, SavedKernel, SavedProgram, SourceNode, Warning, WhatIfTrial,
+    layer_of, layer_path, majority_layer,
 };
 pub use span::{Activity, Interval, Span};
 pub use statistics::{Spread, Statistics};

@@ -50,7 +50,11 @@ fn choose(request: &DeviceOptions, listener: &Listener) -> Result<Device> {
     match request.choice.as_deref() {
         Some("cpu") => {
             if request.has_gpu_options() {
-                listener.warning("--portable, --disable and --tune have no effect on the CPU");
+                let options = listener.spelled(
+                    "--portable, --disable and --tune",
+                    "portable, disable and tune",
+                );
+                listener.warning(format_args!("{options} have no effect on the CPU"));
             }
             Ok(Device::cpu())
         }

@@ -60,7 +60,7 @@ pub fn reduce(
 
 /// Makes a file in mixed precision whose outputs are within `tolerance`, or the default, of those in `f32`.
 pub fn repair(workload: &Workload, tolerance: Option<f64>) -> Result<Repair> {
-    workload.prepare_for_timing();
+    workload.listener.warn_of_debug_build();
     let listener = &workload.listener;
     if workload.has_made_up_inputs() {
         listener
@@ -105,12 +105,14 @@ pub fn debug_options(ignored: &[String]) -> DebugOptions {
 }
 
 /// The reference that `cpu`, `f32` or the path of an archive stands for.
-pub fn read_reference(against: &Path) -> Result<Reference> {
+pub fn read_reference(against: &Path, listener: &Listener) -> Result<Reference> {
+    let usage = listener.spelled(
+        "--against takes cpu, f32 or an archive",
+        r#"against takes "cpu", "f32", "onnxruntime" or an archive"#,
+    );
     Ok(match against.to_str() {
         Some("cpu") => Reference::Cpu,
         Some("f32") => Reference::F32,
-        _ => Reference::Saved(
-            inputs::read_archive(against).context("--against takes cpu, f32 or an archive")?,
-        ),
+        _ => Reference::Saved(inputs::read_archive(against).context(usage)?),
     })
 }

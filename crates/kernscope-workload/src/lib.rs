@@ -2,7 +2,9 @@
 //!
 //! A [`ModelSource`] is a model's file, wherever it came from. A [`LoadedModel`] is that model on a device, and a
 //! [`Workload`] adds a value for each input. Each task, such as [`profile`] or [`check`], takes a workload and
-//! returns data. Nothing here prints: notices and progress go to the caller's [`Listener`].
+//! returns data. A [`GenerationTask`] is the same for a language model with a prompt.
+//!
+//! Nothing here prints: notices and progress go to the caller's [`Listener`].
 //!
 //! ```no_run
 //! use std::{path::Path, time::Duration};
@@ -23,6 +25,8 @@ mod diagnose;
 mod diff;
 mod failure;
 #[cfg(not(target_family = "wasm"))]
+mod generation;
+#[cfg(not(target_family = "wasm"))]
 mod hub;
 mod inputs;
 mod inspect;
@@ -39,6 +43,8 @@ pub use device::DeviceOptions;
 pub use diagnose::{check, compare, debug_options, read_reference, reduce, repair};
 pub use diff::{diff, read_report};
 pub use failure::error_kind;
+#[cfg(not(target_family = "wasm"))]
+pub use generation::{ExportSource, GenerationReference, GenerationTask, LoadedTextModel};
 pub use inputs::{Input, InputFile, InputOptions, convert_inputs};
 pub use inspect::{Inspection, ObservedRun, escape_controls, inspect};
 pub use listener::{Listener, Message, Progress, ProgressUnit};

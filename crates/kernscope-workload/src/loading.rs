@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use kernscope::{Bytes, DataFiles, Device, Model, ModelOptions, Outline, Precision};
+use kernscope::{Bytes, DataFiles, Device, Model, ModelOptions, Outline, Precision, Spelling};
 use web_time::Instant;
 
 use crate::device::{self, DeviceOptions};
@@ -102,12 +102,16 @@ pub struct LoadOptions {
     pub kept: Vec<String>,
     /// Whether external data may be links to files outside the model's folder.
     pub follow_links: bool,
+    /// How the model's errors write the options that they advise.
+    pub spelling: Spelling,
 }
 
 impl LoadOptions {
     /// The same options in the library's terms.
     pub fn model_options(&self) -> ModelOptions {
-        let mut options = ModelOptions::new().follow_links(self.follow_links);
+        let mut options = ModelOptions::new()
+            .follow_links(self.follow_links)
+            .spelling(self.spelling);
         match self.precision {
             Some(ComputeType::F16) => options = options.precision(Precision::F16),
             Some(ComputeType::F32) => options = options.keep_f32("*"),

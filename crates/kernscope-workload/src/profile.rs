@@ -25,7 +25,7 @@ pub fn profile_what_if(workload: Workload, length: Duration) -> Result<Report> {
 }
 
 fn measure(workload: &Workload, benchmark: Benchmark) -> Result<Report> {
-    workload.prepare_for_timing();
+    workload.listener.warn_of_debug_build();
     let loaded = &workload.loaded;
     let mut report = loaded.device.report(benchmark, || workload.run())?;
     report.title.clone_from(&loaded.source.name);
@@ -58,7 +58,7 @@ fn with_roofline(report: Report, workload: Workload) -> Report {
 /// Adds the roofline to a report of a device's kernels, or else a warning that says why there is none.
 pub fn with_peaks(mut report: Report, device: &Device) -> Report {
     device.trim();
-    match device::peaks_for(&device, &report) {
+    match device::peaks_for(device, &report) {
         Ok(peaks) => report.with_peaks(peaks),
         Err(error) => {
             report

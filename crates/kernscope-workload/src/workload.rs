@@ -62,15 +62,6 @@ impl Workload {
         !self.made_up.notices.is_empty()
     }
 
-    /// Warns if the times that a task is about to take will mislead.
-    pub(crate) fn prepare_for_timing(&self) {
-        if cfg!(debug_assertions) {
-            self.listener.notice(
-                "this is a debug build, so times on the host are too long; build with --release",
-            );
-        }
-    }
-
     /// One whole run: it uploads the inputs, runs the model, and waits until the outputs are on the host.
     ///
     /// The tensors of an output `y` that is a sequence are named `y[0]`, `y[1]` and so on.

@@ -34,6 +34,8 @@ mod outline;
 mod peaks;
 #[cfg(feature = "onnx")]
 mod profiling;
+#[cfg(feature = "onnx")]
+mod spelling;
 
 pub use compile::{Compiled, infer_types};
 #[cfg(feature = "onnx")]
@@ -46,8 +48,8 @@ pub use generation::{
 };
 #[cfg(feature = "onnx")]
 pub use kernscope_debug::{
-    DebugOptions, Diagnosis, Finding, FindingKind, InputValue, Occurrence, Reference,
-    RepairOptions, SearchProgress, StepSummary,
+    DebugOptions, Diagnosis, ExaminedGeneration, FaultyToken, Finding, FindingKind, InputValue,
+    Occurrence, Reference, RepairOptions, SearchProgress, StepSummary, TokenContest,
 };
 pub use kernscope_graph::{
     Attention, Attribute, Attributes, Axes, Cost, CustomOp, NodeDetails, Operand, Pooling, Reading,
@@ -62,11 +64,11 @@ pub use kernscope_platform::interruption;
 pub use kernscope_platform::threads::abandon_thread_pool;
 pub use kernscope_profiler::{
     Accounting, Activity, Advice, Benchmark, Bound, Change, Declined, DeviceTimer, Diff, Fate,
-    Grouping, Interval, Kernel, KernelTotals, Lap, Layer, LiveTensor, LogEntry, Logger, NoTime,
-    OpTotal, OpenAxis, OpenScope, Opportunity, PeakMemory, Peaks, Profile, ProgramTime, Record,
-    Report, SavedKernel, SavedProgram, SourceNode, Span, Spread, Statistics, TensorInfo,
-    TerminalLogger, Time, Timer, Timing, TreeNode, Usage, Verdict, Warning, WhatIfTrial,
-    on_behalf_of,
+    GenerationProfile, GenerationRates, Grouping, Interval, Kernel, KernelTotals, Lap, Layer,
+    LiveTensor, LogEntry, Logger, NoTime, OpTotal, OpenAxis, OpenScope, Opportunity, PeakMemory,
+    Peaks, Profile, ProgramTime, RateLimit, Record, Report, SavedKernel, SavedProgram, SourceNode,
+    Span, Spread, Statistics, TensorInfo, TerminalLogger, Time, Timer, Timing, TreeNode, Usage,
+    Verdict, Warning, WhatIfTrial, on_behalf_of,
 };
 pub use kernscope_registry::Memory;
 pub use kernscope_runtime::{DebugMode, OnNonFinite, Precision};
@@ -78,9 +80,11 @@ pub use kernscope_wgpu::{
     Adapter, Dispatch, GpuOptions, KernelCall, Tuned, Tuning, Wgsl, WgslKernel, wgpu,
 };
 #[cfg(feature = "onnx")]
-pub use made_up::{MadeUpInputs, MakeUpOptions, Spelling};
+pub use made_up::{MadeUpInputs, MakeUpOptions};
 #[cfg(feature = "onnx")]
 pub use model::{Model, ModelOptions};
 pub use observe::{OpenProfile, Times};
 #[cfg(feature = "onnx")]
 pub use outline::Outline;
+#[cfg(feature = "onnx")]
+pub use spelling::Spelling;

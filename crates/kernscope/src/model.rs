@@ -3,12 +3,13 @@
 use std::{fmt, path::Path, sync::Arc};
 
 use kernscope_graph::{Tensor, Value};
-use kernscope_onnx::{DataFiles, ModelMetadata, ModelNode, Port};
+use kernscope_onnx::{DataFiles, LinkPolicy, ModelMetadata, ModelNode, Port};
 use kernscope_profiler::SourceNode;
 use kernscope_runtime::{PlanCache, PlanOptions, Precision, QueuedRun, Selection};
 use kernscope_tensor::{Bytes, Result, TensorType, ensure};
 
 use crate::Device;
+use crate::spelling::Spelling;
 
 /// How a [`Model`] runs. By default every node runs in the type that the file gives it.
 #[derive(Clone, Debug, Default)]
@@ -17,7 +18,8 @@ pub struct ModelOptions {
     precision: Precision,
     pub(crate) kept_in_f32: Vec<String>,
     kept: Vec<String>,
-    pub(crate) follow_links: bool,
+    follow_links: bool,
+    pub(crate) spelling: Spelling,
 }
 
 impl ModelOptions {
@@ -57,6 +59,22 @@ impl ModelOptions {
     pub fn follow_links(mut self, follow: bool) -> Self {
         self.follow_links = follow;
         self
+    }
+
+    /// Sets how the model's errors write the options that they advise.
+    pub fn spelling(mut self, spelling: Spelling) -> Self {
+        self.spelling = spelling;
+        self
+    }
+
+    pub(crate) fn link_policy(&self) -> LinkPolicy {
+        if self.follow_links {
+            return LinkPolicy::Follow;
+        }
+        let option = self
+            .spelling
+            .pick("--follow-links or `follow_links`", "follow_links=True");
+        LinkPolicy::Refuse { option }
     }
 }
 
@@ -114,7 +132,7 @@ impl Model {
         path: impl AsRef<Path>,
         options: &ModelOptions,
     ) -> Result<Self> {
-        let onnx = kernscope_onnx::Model::load_with(&path, options.follow_links)?;
+        let onnx = kernscope_onnx::Model::load_with(&path, options.link_policy())?;
         Self::new(device, onnx, options).map_err(|error| error.at(path.as_ref().display()))
     }
 

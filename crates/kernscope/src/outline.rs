@@ -36,7 +36,7 @@ pub struct Outline {
 impl Outline {
     /// Reads a model's file. Errors start with the path.
     pub fn read(device: &Device, path: impl AsRef<Path>, options: &ModelOptions) -> Result<Self> {
-        let onnx = kernscope_onnx::Model::load_with(path, options.follow_links)?;
+        let onnx = kernscope_onnx::Model::load_with(path, options.link_policy())?;
         Ok(Self::of(device, &onnx))
     }
 

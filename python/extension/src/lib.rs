@@ -7,6 +7,7 @@ mod arrays;
 mod call;
 mod device;
 mod errors;
+mod generation;
 mod kernels;
 mod messages;
 mod model;
@@ -26,6 +27,8 @@ mod _native {
 
     #[pymodule_export]
     use crate::device::{DeviceHandle, adapters};
+    #[pymodule_export]
+    use crate::generation::{ExportHandle, GenerationHandle, TextModelHandle};
     #[pymodule_export]
     use crate::kernels::{KernelHandle, OpHandle};
     #[pymodule_export]

@@ -1,5 +1,6 @@
 //! Passes the notices, warnings and progress of a task to `kernscope._messages`.
 
+use kernscope::Spelling;
 use kernscope_workload::{Listener, Message, ProgressUnit};
 use pyo3::prelude::*;
 
@@ -8,6 +9,7 @@ use crate::call::call_back;
 pub(crate) fn listener() -> Listener {
     // A message that cannot be shown is no reason to end the work.
     Listener::new(|message| drop(call_back("showing a message", |py| show(py, message))))
+        .spelling(Spelling::Keywords)
 }
 
 fn show(py: Python<'_>, message: Message) -> PyResult<()> {

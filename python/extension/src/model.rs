@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use kernscope::{Bytes, Dim, HostTensor, Port, Tensor, Value};
+use kernscope::{Bytes, Dim, HostTensor, Port, Spelling, Tensor, Value};
 use kernscope_workload::{ComputeType, Input, LoadOptions, LoadedModel, ModelSource};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -69,6 +69,7 @@ impl LoadArguments {
             kept_in_f32: self.keep_f32,
             kept: self.keep,
             follow_links: self.follow_links,
+            spelling: Spelling::Keywords,
         })
     }
 }

@@ -84,14 +84,14 @@ pub(crate) enum ReferenceArgument<'py> {
 impl ReferenceArgument<'_> {
     fn read(self, py: Python<'_>) -> PyResult<Reference> {
         match self {
-            Self::Word(word) => work(py, || read_reference(&word)),
+            Self::Word(word) => work(py, || read_reference(&word, &messages::listener())),
             Self::Arrays(arrays) => Ok(Reference::Saved(copy_arrays("reference", arrays)?)),
         }
     }
 }
 
 /// A task's tensors may live on in a model's plans, so they do not share the user's memory.
-fn copy_array(role: &str, name: &str, array: &Bound<'_, PyAny>) -> PyResult<HostTensor> {
+pub(crate) fn copy_array(role: &str, name: &str, array: &Bound<'_, PyAny>) -> PyResult<HostTensor> {
     let borrowed = arrays::borrow_named(role, name, array)?;
     arrays::private_copy(&borrowed).map_err(errors::from_library)
 }
@@ -123,7 +123,7 @@ fn with_workload<T: Send>(
     })
 }
 
-fn duration(seconds: f64) -> PyResult<Duration> {
+pub(crate) fn duration(seconds: f64) -> PyResult<Duration> {
     Duration::try_from_secs_f64(seconds)
         .map_err(|_| errors::invalid("seconds must be a number that is not negative"))
 }

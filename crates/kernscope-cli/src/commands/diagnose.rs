@@ -7,30 +7,42 @@ use kernscope::{Diagnosis, Reproducer};
 use kernscope_workload::output_file::OutputFile;
 use kernscope_workload::{debug_options, read_reference, temporary_file};
 
-use crate::arguments::{DebugArguments, DiagnosisFiles};
+use crate::arguments::{DebugArguments, DiagnosisFiles, PromptArguments};
 use crate::console;
 
 pub(crate) fn check(
     arguments: &DebugArguments,
+    prompt: &PromptArguments,
     quick: bool,
     files: &DiagnosisFiles,
 ) -> Result<bool> {
     report(files, || {
         let options = debug_options(&arguments.ignored).quick(quick);
-        kernscope_workload::check(&arguments.workload.open()?, &options)
+        match prompt.open(&arguments.workload)? {
+            Some(task) => task.check(&options),
+            None => kernscope_workload::check(&arguments.workload.open()?, &options),
+        }
     })
 }
 
 pub(crate) fn compare(
     arguments: &DebugArguments,
+    prompt: &PromptArguments,
     against: &Path,
     files: &DiagnosisFiles,
 ) -> Result<bool> {
     report(files, || {
-        let mut reference = read_reference(against)?;
+        let options = debug_options(&arguments.ignored);
+        let device = arguments.workload.loading.device_options();
+        if let Some(task) = prompt.open_on(&arguments.workload, &device)? {
+            return task.compare(
+                prompt.reference(&arguments.workload.model, against)?,
+                &options,
+            );
+        }
+        let mut reference = read_reference(against, &console::listener())?;
         let workload = arguments.workload.open_for(Some(&mut reference))?;
         let name = against.display().to_string();
-        let options = debug_options(&arguments.ignored);
         kernscope_workload::compare(&workload, &reference, &name, &options)
     })
 }
@@ -41,7 +53,9 @@ pub(crate) fn reduce(
     folder: &Path,
 ) -> Result<()> {
     Reproducer::check_folder(folder)?;
-    let mut reference = against.map(read_reference).transpose()?;
+    let mut reference = against
+        .map(|path| read_reference(path, &console::listener()))
+        .transpose()?;
     let workload = arguments.workload.open_for(reference.as_mut())?;
     let options = debug_options(&arguments.ignored);
     let reproducer = kernscope_workload::reduce(&workload, reference.as_ref(), &options)?;

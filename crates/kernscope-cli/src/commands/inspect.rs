@@ -8,7 +8,7 @@ use crate::console;
 
 pub(crate) fn inspect(arguments: &WorkloadArguments) -> Result<()> {
     let source = arguments.source()?;
-    let options = arguments.load_options();
+    let options = arguments.loading.load_options();
     let inspection = kernscope_workload::inspect(source, &Device::cpu(), &options, || {
         arguments.open_for(None)
     })?;

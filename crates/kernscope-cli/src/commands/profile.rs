@@ -6,22 +6,24 @@ use anyhow::Result;
 use kernscope::{Grouping, Report};
 use kernscope_workload::output_file::OutputFile;
 
-use crate::arguments::{By, ProfileFiles, WorkloadArguments};
+use crate::arguments::{By, ProfileFiles, PromptArguments, WorkloadArguments};
 use crate::console;
 
 pub(crate) fn profile(
     arguments: &WorkloadArguments,
+    prompt: &PromptArguments,
     by: Option<By>,
     what_if: bool,
     length: Duration,
     files: &ProfileFiles,
 ) -> Result<()> {
     let files = check_files(files)?;
-    let workload = arguments.open()?;
-    let report = if what_if {
-        kernscope_workload::profile_what_if(workload, length)?
+    let report = if let Some(task) = prompt.open(arguments)? {
+        task.profile(length)?
+    } else if what_if {
+        kernscope_workload::profile_what_if(arguments.open()?, length)?
     } else {
-        kernscope_workload::profile(workload, length)?
+        kernscope_workload::profile(arguments.open()?, length)?
     };
     for (file, format) in files {
         file.write(format(&report)?.as_bytes())?;

@@ -15,7 +15,7 @@ pub(crate) fn run(
     save_to: Option<&Path>,
 ) -> Result<()> {
     let file = save_to.map(OutputFile::check).transpose()?;
-    let mut options = arguments.load_options();
+    let mut options = arguments.loading.load_options();
     options.kept = kept.to_vec();
     let workload = arguments.open_with(&options)?;
     let outputs = workload.run()?;

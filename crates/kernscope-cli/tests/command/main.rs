@@ -5,6 +5,7 @@ mod bad_models;
 mod debugging;
 mod errors;
 mod folders;
+mod generation;
 mod help;
 mod hub;
 mod inputs;

@@ -22,6 +22,7 @@ pub(crate) const TOKEN: &str = "granted";
 /// - `split` has an `onnx/model.onnx` whose external data is 7 in the first commit and 8 in the second. As on
 ///   the Hub, that file redirects to a content server.
 /// - `image` has an `onnx/model.onnx`, and above it a `preprocessor_config.json` for 5×5 pixels.
+/// - `chat` is the tiny language model of that name, with its variants.
 /// - `empty` has no file.
 ///
 /// The tag `v1` is the first commit, and `refs/pr/1` the second.
@@ -92,7 +93,12 @@ impl Hub {
 
     /// `kernscope run`, with none of the Hub's settings that the user of this machine may have.
     pub(crate) fn command(&self, model: &str) -> Command {
-        let mut command = self.sandbox.command(&format!("run {model} --device cpu"));
+        self.command_with(&format!("run {model} --device cpu"))
+    }
+
+    /// The same for any arguments.
+    pub(crate) fn command_with(&self, arguments: &str) -> Command {
+        let mut command = self.sandbox.command(arguments);
         for (name, _) in std::env::vars_os() {
             let text = name.to_string_lossy();
             if ["HF_", "HUGGING", "TRANSFORMERS_"]
@@ -214,7 +220,7 @@ fn route(request: &Request, state: &State) -> Response {
                 "401 Unauthorized\nx-error-message: Invalid credentials in Authorization header",
             );
         }
-        ("gated", Some(TOKEN)) | ("dense" | "split" | "image" | "empty", _) => {}
+        ("gated", Some(TOKEN)) | ("dense" | "split" | "image" | "chat" | "empty", _) => {}
         ("gated", Some(_)) => return Response::empty("403 Forbidden\nx-error-code: GatedRepo"),
         ("gated", None) => return Response::empty("401 Unauthorized\nx-error-code: GatedRepo"),
         ("renamed", _) => {
@@ -229,10 +235,12 @@ fn route(request: &Request, state: &State) -> Response {
         "refs%2Fpr%2F1" | SECOND_COMMIT => SECOND_COMMIT,
         _ => return Response::empty("404 Not Found\nx-error-code: RevisionNotFound"),
     };
+    let in_export = models::exports().join(repository).join(file);
     let body = match (repository, file) {
         ("dense" | "gated", "model.onnx") => models::dense(),
         ("image", "onnx/model.onnx") => models::takes_image(),
         ("image", "preprocessor_config.json") => r#"{"size": 5}"#.into(),
+        ("chat", _) if in_export.is_file() => std::fs::read(in_export).unwrap(),
         ("split", "onnx/model.onnx") => models::with_external_data("weights", 0),
         ("split", "onnx/weights") => {
             return Response::empty(format!(

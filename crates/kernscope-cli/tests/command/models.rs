@@ -1,5 +1,7 @@
 //! The tiny models that the tests give to the command.
 
+use std::path::{Path, PathBuf};
+
 use kernscope::DType;
 use kernscope_onnx_writer::{GraphWriter, NodeWriter, TensorWriter};
 
@@ -113,4 +115,9 @@ pub(crate) fn negation_of(weight: TensorWriter) -> Vec<u8> {
 pub(crate) fn with_external_data(location: &str, offset: u64) -> Vec<u8> {
     let entries = [("location", location), ("offset", &offset.to_string())];
     negation_of(TensorWriter::without_data("w", DType::F32, &[1]).external_data(&entries))
+}
+
+/// The folder of tiny language models, which `cargo xtask fixtures` fills.
+pub(crate) fn exports() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/fixtures/exports")
 }

@@ -1,8 +1,9 @@
 //! Finds where a run differs from a reference.
 //!
 //! `cpu`, `saved` and `precision` are the three references. They share `distance`, which measures an error, and
-//! `rounding`, which says how large one may be.
+//! `rounding`, which says how large one may be. `blame` is for a language model that picks another token.
 
+mod blame;
 mod cpu;
 mod distance;
 mod precision;
@@ -10,6 +11,7 @@ mod rounding;
 mod saved;
 mod steps;
 
+pub use blame::TokenContest;
 pub use distance::distance;
 use kernscope_tensor::Result;
 pub use precision::{Convertible, KeptNodes, MixedModel, OutputErrors, RepairOptions, Repaired};

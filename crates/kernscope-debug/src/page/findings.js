@@ -1,7 +1,7 @@
 // What was found, and the options that repair it.
 
 import { button, card, h } from "../parts/elements.js";
-import { whole } from "../parts/format.js";
+import { percent, whole } from "../parts/format.js";
 import { codeExcerpt } from "../parts/origin.js";
 import { openRows, showInGraph } from "../parts/state.js";
 
@@ -39,9 +39,10 @@ function findingList(findings, tone) {
   return [list, findings.length > FINDINGS_AT_FIRST && more];
 }
 
-function findingEntry({ node, op, layer, module, location, code, kind, message, step }, tone) {
-  const name = h("strong", node);
-  const where = [op, (module || layer) && `in ${module || layer}`].filter(Boolean).join(" ");
+function findingEntry({ node, op, layer, module, location, code, kind, message, step, share }, tone) {
+  const isLayer = share !== undefined;
+  const name = h("strong", isLayer ? layer : node);
+  const where = isLayer ? `${percent(share)} of the change` : [op, (module || layer) && `in ${module || layer}`].filter(Boolean).join(" ");
   const heading = [step ? h("button.link", { onclick: () => openRows(step) }, name) : name, " ", h("span.muted", where)];
   const locate = step?.box && button("Show in the graph", () => showInGraph(step));
   const body = h("div", h("div.heading", h("div", heading), locate), codeExcerpt({ location, code }), h("p", message));

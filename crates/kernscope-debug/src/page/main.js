@@ -6,12 +6,17 @@ import { showPage } from "../parts/frame.js";
 import { counted, nodeList, real, whole } from "../parts/format.js";
 import { largest } from "../parts/numbers.js";
 import { openRows, state } from "../parts/state.js";
+import { switchableViews } from "../parts/views.js";
 import { Zoom } from "../parts/zoom.js";
 import { findingsSection, harmlessSection } from "./findings.js";
 import { diagnosisGraphSection } from "./graph.js";
 import { errorsSection, rangesSection } from "./plots.js";
 import { isNotFinite, linkSteps, magnitudeOf, stepsSection } from "./steps.js";
-import { switchableViews } from "./views.js";
+
+const VIEW_NAMES = [
+  { subject: "the real plan, with its fusions", action: "Show the plan" },
+  { subject: "each node, run alone", action: "Show node by node" },
+];
 
 function headlines({ findings, steps, unjudged = [] }) {
   const extreme = (name, measure) => {
@@ -64,8 +69,8 @@ function showDebugPage(result) {
       subtitle: [`On ${device}`, reference && `against ${reference}`].filter(Boolean).join(", "),
       noun: "steps",
     },
-    notice([...(result.notes ?? []), ...gaps]),
-    nodes?.length > 0 ? switchableViews(plan, () => figuresView(result, nodes)) : plan.element,
+    notice([...(result.generation ? [result.generation.verdict] : []), ...(result.notes ?? []), ...gaps]),
+    nodes?.length > 0 ? switchableViews(plan, () => figuresView(result, nodes), VIEW_NAMES) : plan.element,
   );
 }
 

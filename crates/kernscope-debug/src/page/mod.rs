@@ -12,7 +12,6 @@ pub const PAGE_SCRIPTS: &str = concat!(
     include_str!("findings.js"),
     include_str!("plots.js"),
     include_str!("graph.js"),
-    include_str!("views.js"),
     include_str!("main.js"),
 );
 

@@ -34,6 +34,7 @@ const PARTS: &str = concat!(
     include_str!("parts/chart.js"),
     include_str!("parts/table.js"),
     include_str!("parts/origin.js"),
+    include_str!("parts/views.js"),
 );
 
 // The layout library is the published bundle of `@dagrejs/dagre` 3.1.5, which defines `dagre`. Its licence
@@ -72,6 +73,7 @@ const PROFILE: &str = concat!(
     include_str!("profile/memory.js"),
     include_str!("profile/wgsl.js"),
     include_str!("profile/kernels.js"),
+    include_str!("profile/generation.js"),
     include_str!("profile/main.js"),
 );
 
@@ -91,10 +93,13 @@ impl Report {
         struct Data<'a> {
             report: &'a Report,
             slices: Vec<Slice>,
+            prefill_slices: Option<Vec<Slice>>,
         }
+        let generation = self.generation.as_ref();
         let data = Data {
             report: self,
             slices: slices(self),
+            prefill_slices: generation.map(|generation| slices(&generation.prefill)),
         };
         Ok(html_page(PROFILE, &serde_json::to_string(&data)?))
     }

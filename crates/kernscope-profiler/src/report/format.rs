@@ -4,7 +4,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Interval, Kernel, PeakMemory, Peaks, Span, Spread, Statistics, TensorInfo};
+use crate::{
+    GenerationProfile, Interval, Kernel, PeakMemory, Peaks, Span, Spread, Statistics, TensorInfo,
+};
 
 /// What one or more profiled runs add up to, in the form in which it is saved.
 ///
@@ -83,6 +85,9 @@ pub struct Report {
     pub source_nodes: Vec<SourceNode>,
     /// The WGSL of each distinct shader.
     pub shaders: Vec<String>,
+    /// If this is a decoding step of a language model, the rest of its generation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub generation: Option<Box<GenerationProfile>>,
 }
 
 /// One step of a run in a [`Report`].

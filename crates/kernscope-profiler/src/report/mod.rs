@@ -5,6 +5,7 @@ mod advice;
 mod averaged_run;
 mod build;
 mod format;
+mod generation;
 mod layers;
 mod opportunities;
 mod overview;
@@ -22,6 +23,7 @@ pub use format::{
     Accounting, Advice, Bound, Fate, Layer, OpenAxis, Opportunity, Report, SavedKernel,
     SavedProgram, SourceNode, Warning, WhatIfTrial,
 };
+pub use generation::{GenerationProfile, GenerationRates, RateLimit};
 pub(crate) use layers::MAX_LAYER_DEPTH;
 pub use layers::{layer_of, layer_path, majority_layer};
 pub(crate) use saved_kernel::first_few;

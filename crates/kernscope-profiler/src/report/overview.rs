@@ -28,6 +28,9 @@ const MAX_ROW_HEIGHT: usize = 4;
 /// The text fits the terminal, or the width that is asked for as in `{:100}`. `{:#}` colours it.
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(generation) = &self.generation {
+            return generation.write(self, None, f);
+        }
         let mut writer = TableWriter::new(f);
         let mut lines_left = MAX_LINES;
 
@@ -113,7 +116,7 @@ struct RepeatedLayer<'a> {
 
 impl<'a> ReportTables<'a> {
     /// All kernels in the order in which they ran if they fit, and else the slowest.
-    fn folded_kernels(&self, max_rows: usize) -> TextTable<11> {
+    pub(super) fn folded_kernels(&self, max_rows: usize) -> TextTable<11> {
         let mut groups = self.repeated_kernels();
         let mut left_out = Vec::new();
         if groups.len() > max_rows {

@@ -10,6 +10,7 @@ impl Report {
     pub fn with_peaks(mut self, peaks: Peaks) -> Self {
         self.peaks = Some(peaks);
         self.analyse();
+        self.analyse_generation();
         self
     }
 

@@ -111,7 +111,7 @@ impl Report {
         (!facts.is_empty()).then(|| facts.join("; "))
     }
 
-    fn kernel_total(&self) -> String {
+    pub(super) fn kernel_total(&self) -> String {
         let kernels = counted(self.kernels.len(), "kernel");
         if let Some(untimed) = self.kernels.iter().find(|kernel| kernel.own_ms().is_none()) {
             return format!("{kernels}, with no time ({})", untimed.clock);

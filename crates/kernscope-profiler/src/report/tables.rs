@@ -26,20 +26,28 @@ pub enum Grouping {
 impl Report {
     /// Prints one table in full, and then the summary, and all the opportunities and advice.
     pub fn by(&self, grouping: Grouping) -> impl fmt::Display {
-        fmt::from_fn(move |f| {
-            let mut writer = TableWriter::new(f);
-            let tables = ReportTables::new(self);
-            match grouping {
-                Grouping::Kernel => writer.write(tables.kernels()),
-                Grouping::Operator => writer.write(tables.operators(usize::MAX)),
-                Grouping::Layer => writer.write(tables.layers()),
-                Grouping::Node => writer.write(tables.nodes()),
-            }?;
-            writer.write(self.summary_table())?;
-            writer.write(self.opportunity_table(usize::MAX))?;
-            writer.write(self.advice_table(usize::MAX))?;
-            writer.write(self.trial_table())
+        fmt::from_fn(move |f| match &self.generation {
+            Some(generation) => generation.write(self, Some(grouping), f),
+            None => self.write_by(grouping, &mut TableWriter::new(f)),
         })
+    }
+
+    pub(super) fn write_by(
+        &self,
+        grouping: Grouping,
+        writer: &mut TableWriter<'_, '_>,
+    ) -> fmt::Result {
+        let tables = ReportTables::new(self);
+        match grouping {
+            Grouping::Kernel => writer.write(tables.kernels()),
+            Grouping::Operator => writer.write(tables.operators(usize::MAX)),
+            Grouping::Layer => writer.write(tables.layers()),
+            Grouping::Node => writer.write(tables.nodes()),
+        }?;
+        writer.write(self.summary_table())?;
+        writer.write(self.opportunity_table(usize::MAX))?;
+        writer.write(self.advice_table(usize::MAX))?;
+        writer.write(self.trial_table())
     }
 }
 

@@ -22,12 +22,14 @@ const OTHER_FORMATS: [(&str, &str); 3] = [
     (".gguf", "a GGUF file"),
 ];
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub(super) struct Address {
     /// `OWNER/REPO`.
     pub(super) repository: String,
     /// A branch, a tag or a commit.
     pub(super) revision: String,
+    /// The file or the folder that it names in the repository, if any.
+    pub(super) path: String,
     /// Where the model may be in the repository. The first path that exists is the model.
     pub(super) candidates: Vec<String>,
 }
@@ -102,6 +104,7 @@ impl Address {
         let address = Self {
             repository: format!("{owner}/{name}"),
             revision: revision.to_owned(),
+            path: path.trim_end_matches('/').to_owned(),
             candidates: candidates(path),
         };
         // Each of these becomes a path in the cache, which must not lead out of it.
@@ -202,12 +205,10 @@ mod tests {
             ("http://mirror.test/hub/a/b", "main", usual),
         ];
         for (text, revision, paths) in cases {
-            let expected = Address {
-                repository: "a/b".to_owned(),
-                revision: revision.to_owned(),
-                candidates: paths.split(' ').map(str::to_owned).collect(),
-            };
-            assert_eq!(parse(text).unwrap(), expected, "{text}");
+            let address = parse(text).unwrap();
+            assert_eq!(address.repository, "a/b", "{text}");
+            assert_eq!(address.revision, revision, "{text}");
+            assert_eq!(address.candidates.join(" "), paths, "{text}");
         }
     }
 

@@ -6,6 +6,7 @@ mod address;
 mod cache;
 mod client;
 mod configs;
+mod export;
 mod failure;
 mod settings;
 
@@ -16,6 +17,7 @@ pub(crate) use address::is_address;
 use anyhow::{Context, Result, bail, ensure};
 use cache::{Cache, Existing};
 use client::{Client, Patience, RemoteFile};
+pub(crate) use export::{ExportChoice, fetch_export};
 pub(crate) use failure::Failure;
 use kernscope::{Device, ErrorKind, Model, ModelOptions, Outline};
 
@@ -44,12 +46,7 @@ struct HubModel {
 
 /// Brings the cache up to date if the Hub can be reached, and otherwise uses what it has.
 pub(crate) fn fetch(address: &str, listener: &Listener) -> Result<Fetched> {
-    let address = Address::parse(address, &settings::endpoint())?;
-    let model = HubModel {
-        cache: Cache::of(&address.repository, listener),
-        address,
-        listener: listener.clone(),
-    };
+    let model = HubModel::at(address, listener)?;
     let version = model.choose_version()?;
     let mut also_read = configs::absence_files(&model.cache, &version.commit, &version.path);
     also_read.push(model.cache.ref_file(&model.address.revision));
@@ -61,6 +58,15 @@ pub(crate) fn fetch(address: &str, listener: &Listener) -> Result<Fetched> {
 }
 
 impl HubModel {
+    fn at(address: &str, listener: &Listener) -> Result<Self> {
+        let address = Address::parse(address, &settings::endpoint())?;
+        Ok(Self {
+            cache: Cache::of(&address.repository, listener),
+            address,
+            listener: listener.clone(),
+        })
+    }
+
     fn choose_version(&self) -> Result<Version> {
         let cached = self.cached_version();
         if let Some(variable) = settings::offline_variable() {
@@ -80,12 +86,6 @@ impl HubModel {
 
     /// The version that the revision last stood for, if the cache has all its files and they can be read.
     fn cached_version(&self) -> Result<Version> {
-        let not_cached = || {
-            format!(
-                "it is not in the cache at {}",
-                settings::cache_folder().display()
-            )
-        };
         let commit = self.cache.commit(&self.address.revision);
         let commit = commit.with_context(not_cached)?;
         let mut candidates = self.address.candidates.iter();
@@ -108,10 +108,6 @@ impl HubModel {
         if cached.commit == self.address.revision && cached.path == self.address.candidates[0] {
             return Ok(cached);
         }
-        let is_hub_failure = |error: &anyhow::Error| {
-            let failure = error.downcast_ref::<Failure>();
-            failure.is_some_and(|failure| !failure.is_absence())
-        };
         match self.download_current(Some(&cached), Existing::Keep) {
             Err(error) if is_hub_failure(&error) => {
                 self.listener.notice(format_args!(
@@ -141,20 +137,10 @@ impl HubModel {
             return Ok(current);
         }
 
-        let add = |remote: &RemoteFile| {
-            self.cache
-                .add(remote, existing, |file| client.download(remote, file))
-        };
-        add(&model)?;
+        self.add_at(&client, &model, &current.commit, existing)?;
         self.require_external_data(&current, |path| {
             let data = client.look_up(&current.commit, path, Patience::Full)?;
-            ensure!(
-                data.commit == current.commit,
-                "the Hub gave commit {} in place of {}",
-                data.commit,
-                current.commit
-            );
-            add(&data)
+            self.add_at(&client, &data, &current.commit, existing)
         })?;
         self.fetch_configs(&client, &current);
         // The revision moves last, so that an update that fails leaves the earlier commit in use.
@@ -173,6 +159,23 @@ impl HubModel {
             ));
         }
         Ok(current)
+    }
+
+    /// Puts a file into the cache. It must be of this commit.
+    fn add_at(
+        &self,
+        client: &Client,
+        remote: &RemoteFile,
+        commit: &str,
+        existing: Existing,
+    ) -> Result<()> {
+        ensure!(
+            remote.commit == commit,
+            "the Hub gave commit {} in place of {commit}",
+            remote.commit
+        );
+        self.cache
+            .add(remote, existing, |file| client.download(remote, file))
     }
 
     /// A failure is only a warning, since the model may well run without its configs.
@@ -240,6 +243,17 @@ impl HubModel {
 fn check_sizes_of_weights(model: &Path) -> kernscope::Result<()> {
     let options = ModelOptions::new().follow_links(true);
     Outline::read(&Device::cpu(), model, &options).map(drop)
+}
+
+fn not_cached() -> String {
+    let folder = settings::cache_folder();
+    format!("it is not in the cache at {}", folder.display())
+}
+
+/// Whether the Hub could not say what it has, so that a cached copy may stand in.
+fn is_hub_failure(error: &anyhow::Error) -> bool {
+    let failure = error.downcast_ref::<Failure>();
+    failure.is_some_and(|failure| !failure.is_absence())
 }
 
 fn is_damage(error: &anyhow::Error) -> bool {

@@ -11,6 +11,7 @@ use kernscope::{
 
 use super::input::{Input, by_name};
 use super::options::{InputFile, InputOptions};
+use crate::listener::Listener;
 
 /// The tensors that `--inputs` and `--input` give.
 #[derive(Default)]
@@ -90,7 +91,12 @@ pub(crate) fn read_archive(path: &Path) -> Result<Vec<(String, HostTensor)>> {
 }
 
 /// The inputs that are not yet given, from a folder of ONNX's test data, whose files go by position.
-pub(super) fn read_test_data(folder: &Path, ports: &[Port], given: &[Input]) -> Result<Vec<Input>> {
+pub(super) fn read_test_data(
+    folder: &Path,
+    ports: &[Port],
+    given: &[Input],
+    listener: &Listener,
+) -> Result<Vec<Input>> {
     let given = by_name(given);
     let mut inputs = Vec::new();
     for (position, port) in ports.iter().enumerate() {
@@ -105,8 +111,9 @@ pub(super) fn read_test_data(folder: &Path, ports: &[Port], given: &[Input]) -> 
             }),
             Value::Absent => {}
             _ => bail!(
-                "{}: it holds a sequence, which only the library can give",
-                path.display()
+                "{}: it holds a sequence, which only {}",
+                path.display(),
+                listener.spelled("the library can give", "Model.run takes")
             ),
         }
     }

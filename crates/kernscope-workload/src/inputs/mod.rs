@@ -32,8 +32,9 @@ pub(crate) fn gather(
     let ports = model.inputs();
     if let Some(port) = required_sequence(ports) {
         bail!(
-            "input '{}' is a sequence, which only the library can give",
-            port.name.escape_debug()
+            "input '{}' is a sequence, which only {}",
+            port.name.escape_debug(),
+            listener.spelled("the library can give", "Model.run takes")
         );
     }
     let accepted_ports = [ports, model.overridable_inputs()].concat();
@@ -43,7 +44,12 @@ pub(crate) fn gather(
     let given = files::read_given(options, &accepted_ports)?;
     let mut inputs = options.tensors.clone();
     inputs.extend(given.named);
-    notices.extend(positional::assign(given.unnamed, ports, &mut inputs)?);
+    notices.extend(positional::assign(
+        given.unnamed,
+        ports,
+        &mut inputs,
+        listener,
+    )?);
     for (name, value) in saved {
         let is_input = ports.iter().any(|port| port.name == *name);
         let is_given = inputs.iter().any(|input| input.name == *name);
@@ -58,7 +64,7 @@ pub(crate) fn gather(
 
     let files = loaded.source.files();
     if let Some(folder) = files.and_then(|files| files.test_data.as_deref()) {
-        let mut test_data = files::read_test_data(folder, ports, &inputs)?;
+        let mut test_data = files::read_test_data(folder, ports, &inputs, listener)?;
         test_data.retain(|input| !make_up.sets_input(&input.name));
         inputs.extend(test_data);
     }

@@ -5,6 +5,7 @@ use kernscope::{HostTensor, Port};
 
 use super::files::{Unnamed, position_in_key};
 use super::input::{Input, by_name};
+use crate::listener::Listener;
 
 /// Adds the unnamed tensors to `inputs`, as the values of the ports that have none yet, in the model's order.
 ///
@@ -14,6 +15,7 @@ pub(super) fn assign(
     unnamed: Vec<Unnamed>,
     ports: &[Port],
     inputs: &mut Vec<Input>,
+    listener: &Listener,
 ) -> Result<Option<String>> {
     if unnamed.is_empty() {
         return Ok(None);
@@ -28,9 +30,10 @@ pub(super) fn assign(
         let origins: Vec<_> = unnamed.iter().map(|tensor| &*tensor.origin).collect();
         bail!(
             "cannot tell which input {} is for, as the model takes {}; name each tensor, as in \
-             --input NAME=FILE or np.savez(file, NAME=array)",
+             {} or np.savez(file, NAME=array)",
             origins.join(" or "),
-            describe(&open_ports, inputs.is_empty())
+            describe(&open_ports, inputs.is_empty()),
+            listener.spelled("--input NAME=FILE", "a dict")
         );
     }
 

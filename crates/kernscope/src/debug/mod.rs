@@ -6,8 +6,8 @@ mod subject;
 
 use std::sync::Arc;
 
-use kernscope_debug::{Case, DebugOptions, Diagnosis, Reference, RepairOptions};
-use kernscope_graph::Value;
+use kernscope_debug::{Case, DebugOptions, Diagnosis, Reference, RepairOptions, TokenContest};
+use kernscope_graph::{Tensor, Value};
 use kernscope_tensor::{ErrorKind, Result};
 pub use repair::{Repair, RepairFigures};
 pub use reproducer::Reproducer;
@@ -67,6 +67,25 @@ impl Model {
             Err(error) => return Err(error),
         }
         Ok(diagnosis)
+    }
+
+    /// Names the layers for which this language model picks one token, where `reference` picks another.
+    ///
+    /// The reference may be another file, such as the one that this was quantised from, and on another device. Each
+    /// model's inputs are those of the same whole sequence. It takes a run for each layer.
+    pub fn blame(
+        &self,
+        inputs: &[(&str, &Tensor)],
+        reference: &Self,
+        reference_inputs: &[(&str, &Tensor)],
+        contest: TokenContest<'_>,
+        options: &DebugOptions,
+    ) -> Result<Diagnosis> {
+        self.with_case(inputs, |case, _| {
+            reference.with_case(reference_inputs, |exact, _| {
+                case.blame(exact, contest, options)
+            })
+        })
     }
 
     /// Shrinks the model and its inputs to the least that still shows its first finding, if it has one.

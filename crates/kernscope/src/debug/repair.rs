@@ -77,7 +77,12 @@ impl Repair {
         ensure!(
             narrows || convertible.has_half_precision()?,
             "no node of the model is in half precision; \
-             to convert it, give --precision f16 or `Precision::F16`"
+             to convert it, give {}",
+            model
+                .0
+                .options
+                .spelling
+                .pick("--precision f16 or `Precision::F16`", r#"precision="f16""#)
         );
         let repaired = case.repair(&convertible, options)?;
         let converted = convertible.converted(&repaired.kept)?;

@@ -7,7 +7,8 @@ use kernscope_tensor::{DType, HostTensor, Result, Scalar, Shape, TensorType, bai
 
 use super::conventions::dims;
 use super::options::MakeUpOptions;
-use super::spelling::{Setting, Spelling};
+use super::spelling::Setting;
+use crate::spelling::Spelling;
 
 /// An input that a run will have.
 pub(super) struct Demand<'a> {

@@ -25,7 +25,6 @@ use conventions::TokenAxes;
 use demand::Demand;
 use filling::FillingContext;
 pub use options::MakeUpOptions;
-pub use spelling::Spelling;
 use summary::MadeUpInput;
 use variables::SizeVariables;
 

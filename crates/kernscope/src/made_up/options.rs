@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kernscope_tensor::{Scalar, Shape};
 
-use super::spelling::Spelling;
+use crate::spelling::Spelling;
 
 /// Steers [`Model::make_up_inputs`](crate::Model::make_up_inputs).
 #[derive(Clone, Debug, Default)]

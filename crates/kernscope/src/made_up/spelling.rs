@@ -2,18 +2,7 @@
 
 use kernscope_tensor::Scalar;
 
-/// How messages about made-up inputs write the settings that would change them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Spelling {
-    /// The command's flags, quoted for a shell: `--dim batch=1 --shape x=1x3`.
-    #[default]
-    Flags,
-    /// The Python package's keyword arguments: `dims={"batch": 1}, shapes={"x": [1, 3]}`.
-    Keywords,
-    /// The options of the browser's package: `dims: {"batch": 1}, shapes: {"x": [1, 3]}`.
-    Properties,
-}
+use crate::spelling::Spelling;
 
 /// One setting of [`MakeUpOptions`](super::MakeUpOptions), with the name that it is for.
 pub(super) enum Setting<'a> {

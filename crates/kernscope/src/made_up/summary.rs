@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use kernscope_tensor::TensorType;
 
 use super::filling::{Filling, integer};
-use super::spelling::{Setting, Spelling};
+use super::spelling::Setting;
 use super::variables::SizeVariables;
+use crate::spelling::Spelling;
 
 /// This many inputs of one type and filling, or more, are told as one.
 const FOLD_FROM: usize = 3;

@@ -1,9 +1,7 @@
 //! Ranks sentences by how close they are to a question, with MiniLM. The first run downloads 90 MB.
 
-mod wordpiece;
-
 use kernscope::{DType, Device, Model, Tensor};
-use wordpiece::WordPiece;
+use kernscope_tokenizer::Tokenizer;
 
 const REVISION: &str = "751bff37182d3f1213fa05d7196b954e230abad9";
 const QUESTION: &str = "Why is my shader slow?";
@@ -23,15 +21,16 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             .revision(REVISION)
             .send()
     };
-    let tokenizer = WordPiece::new(&std::fs::read_to_string(download("vocab.txt")?)?);
+    let json = std::fs::read_to_string(download("tokenizer.json")?)?;
+    let tokenizer = Tokenizer::from_files(|name| (name == "tokenizer.json").then(|| json.clone()))?;
     let device = Device::best();
     let model = Model::load(&device, download("onnx/model.onnx")?)?;
 
-    let texts: Vec<_> = [QUESTION]
+    let texts = [QUESTION]
         .iter()
         .chain(&SENTENCES)
-        .map(|text| tokenizer.encode(text))
-        .collect();
+        .map(|&text| tokenizer.encode(&text.into()))
+        .collect::<Result<_, _>>()?;
     let embeddings = embed(&device, &model, texts)?;
     let question = embeddings.slice(0, ..1)?.squeeze(0)?;
     let similarities = embeddings.slice(0, 1..)?.matmul(&question)?;
