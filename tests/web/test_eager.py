@@ -83,6 +83,8 @@ def test_tidy_frees_all_but_what_is_returned_or_kept(tab):
         ("ks.ones([2]).sum(1)", r"^sum: float32\[2\] has no axis 1"),
         ("ks.ones([2]).softmax(0.5)", r"^softmax: float32\[2\] has no axis 0.5"),
         ("ks.ones([6]).reshape([4, -1])", "^reshape: .* does not fill"),
+        ("ks.ones([2]).topk(1.5)", "^topk: .* has no 1.5 greatest"),
+        ("ks.ones([2]).pad([[-1, 0]])", "^pad: .* needs a pair of sizes"),
         ("ks.exp(undefined)", "^exp: it takes eager tensors, numbers or arrays, not undefined"),
         ("ks.exp(new ks.Tensor('float32', [1]))", "^exp: .*fromSessionTensor"),
         (
@@ -116,7 +118,7 @@ def test_a_seed_repeats_random_values_of_the_right_distribution(tab):
     normal, again, other, uniform = tab.run(
         """
         const normal = (seed) => ks.randomNormal([4000], 3, 2, "float32", seed);
-        const tensors = [normal(1), normal(1), normal(2), ks.randomUniform([4000], -2, 2, "int32", 1)];
+        const tensors = [normal("a"), normal("a"), normal("b"), ks.randomUniform([4000], -2, 2, "int32", 1)];
         return Promise.all(tensors.map((tensor) => tensor.array()));
         """
     )

@@ -78,9 +78,10 @@ def test_a_kernel_runs_eagerly_and_in_a_model_and_shows_in_profiles(tab, site):
 def test_a_broken_shader_gives_the_browsers_message_and_leaves_the_op_as_it_was(tab, site):
     misspelt, divergent, still = tab.run(
         """
+        const inlined = new URL(`data:text/wgsl;base64,${btoa(divergent)}`);
         return [
             await failure(ks.registerKernel({ kernelName: "Scale", wgsl: new URL(misspelt, location) })),
-            await failure(ks.registerKernel({ kernelName: "Wait", wgsl: divergent })),
+            await failure(ks.registerKernel({ kernelName: "Wait", wgsl: inlined })),
             await ks.runKernel("Scale", { x: [1] }, { factor: 2 }).array(),
         ];
         """,

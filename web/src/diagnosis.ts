@@ -55,7 +55,7 @@ export interface SavedDiagnosis {
   [field: string]: unknown;
 }
 
-/** Has the fields of a saved diagnosis. `JSON.stringify` gives a file that the command's `report` reads. */
+/** Has the fields of a saved diagnosis. `JSON.stringify` gives the file that the command's `--json` writes. */
 export class Diagnosis implements SavedDiagnosis {
   declare version: number;
   declare command: SavedDiagnosis["command"];
@@ -115,7 +115,8 @@ export function debugRequest(options: CheckOptions & CompareOptions): { json: st
   if (![ignore].flat().every((pattern) => typeof pattern === "string")) {
     throw new KernscopeError("invalid", "`ignore` takes patterns as strings, with * and ? as wildcards.");
   }
-  return { json: JSON.stringify({ ignore: [ignore].flat(), quick: Boolean(quick), against: isSaved ? "saved" : against }), saved };
+  const request = { ignore: [ignore].flat(), quick: Boolean(quick), against: isSaved ? "saved" : against };
+  return { json: JSON.stringify(request), saved };
 }
 
 /** The reproducer that the bindings have returned. */

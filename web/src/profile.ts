@@ -30,7 +30,7 @@ export interface SavedProfile {
   [field: string]: unknown;
 }
 
-/** Has the fields of a saved profile. `JSON.stringify` gives a file that the command's `report` and `diff` read. */
+/** Has the fields of a saved profile. `JSON.stringify` gives a file that the command's `diff` reads. */
 export class Profile implements SavedProfile {
   declare version: number;
   declare title: string;

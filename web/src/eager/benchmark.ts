@@ -4,11 +4,11 @@ import type { CallOptions } from "../call-options.js";
 import { Profile } from "../profile.js";
 import { enter } from "../queue.js";
 import type { Runtime } from "../runtime.js";
-import { type QueuedCall, liveRuntime, watchers } from "./dispatch.js";
+import { type QueuedCall, handlesOf, liveRuntime, watchers } from "./dispatch.js";
 import { invalid } from "./refusal.js";
 import { dispose, keep, tidy } from "./scopes.js";
 import { clone } from "./shaping.js";
-import { EagerTensor } from "./tensor.js";
+import type { EagerTensor } from "./tensor.js";
 
 export interface BenchmarkOptions extends CallOptions {
   /** How long to warm up, and then to measure. The default is 1. */
@@ -60,9 +60,8 @@ export async function benchmark(work: () => unknown, options: BenchmarkOptions =
     tape.record(work);
     const callsJson = JSON.stringify(tape.calls);
     const ids = Uint32Array.from(tape.given.keys());
-    const handles = [...tape.given.values()].map((tensor) => EagerTensor.deviceValue(tensor).handle);
-    const replay = async ({ native }: Runtime) =>
-      native.profileCalls(callsJson, ids, Uint32Array.from(await Promise.all(handles)), options.seconds ?? 1);
+    const handles = handlesOf([...tape.given.values()]);
+    const replay = async ({ native }: Runtime) => native.profileCalls(callsJson, ids, await handles(), options.seconds ?? 1);
     report = enter(replay, options, owner);
   } finally {
     dispose(tape.given);

@@ -7,6 +7,7 @@ import type { EagerTensor } from "./tensor.js";
 import { type DataType, type NestedValues, generateValues, inferSpec } from "./values.js";
 
 type Shape = readonly number[];
+type Seed = number | string;
 
 function generate(shape: Shape, dtype: DataType, valueAt: (index: number) => number): EagerTensor {
   return upload(generateValues({ shape, dtype }, valueAt), { shape, dtype });
@@ -49,7 +50,9 @@ export const eye = op("eye", (rows: number, columns: number = rows) => {
 
 /** The numbers from `start` to `stop`, without that. A step of 1 counts down if `stop` is the lesser. */
 export const range = op("range", (start: number, stop: number, step: number = 1, dtype: DataType = "float32") => {
-  if (step === 0) throw invalid("the step cannot be zero");
+  if (![start, stop, step].every(Number.isFinite) || step === 0) {
+    throw invalid(`there is no range from ${start} to ${stop} in steps of ${step}`);
+  }
   const signedStep = step === 1 && stop < start ? -1 : step;
   const count = Math.max(0, Math.ceil((stop - start) / signedStep));
   return generate([count], dtype, (index) => start + index * signedStep);
@@ -62,11 +65,10 @@ export const linspace = op("linspace", (start: number, stop: number, count: numb
 });
 
 /** A source of numbers in [0, 1). With a seed it is a Weyl sequence, scrambled by MurmurHash3's finaliser. */
-function randomSource(seed?: number): () => number {
+function randomSource(seed?: Seed): () => number {
   if (seed == null) return Math.random;
-  // All the bits of the seed count, so that 0.1 and 0.2 are different seeds.
-  const [low, high] = new Int32Array(Float64Array.of(seed).buffer);
-  let state = scramble(low) ^ high;
+  let state = 0;
+  for (const byte of new TextEncoder().encode(String(seed))) state = scramble(state + byte);
   return () => {
     state = (state + 0x9e3779b9) | 0;
     // A float32 holds 24 bits, and rounding more could give 1.
@@ -83,7 +85,7 @@ function scramble(word: number): number {
 /** Normally distributed values. A seed gives the same ones on every device, but not those of TensorFlow.js. */
 export const randomNormal = op(
   "randomNormal",
-  (shape: Shape, mean: number = 0, stdDev: number = 1, dtype: DataType = "float32", seed?: number) => {
+  (shape: Shape, mean: number = 0, stdDev: number = 1, dtype: DataType = "float32", seed?: Seed) => {
     const random = randomSource(seed);
     // The Box–Muller transform.
     return generate(shape, dtype, () => {
@@ -97,7 +99,7 @@ export const randomNormal = op(
 /** Uniformly distributed values from `min` up to `max`, without that. */
 export const randomUniform = op(
   "randomUniform",
-  (shape: Shape, min: number = 0, max: number = 1, dtype: DataType = "float32", seed?: number) => {
+  (shape: Shape, min: number = 0, max: number = 1, dtype: DataType = "float32", seed?: Seed) => {
     const random = randomSource(seed);
     return generate(shape, dtype, () => {
       const value = min + (max - min) * random();

@@ -95,13 +95,19 @@ export function queueCall(
   return outputs;
 }
 
+/** Takes tensors for a call that is queued now. The result gives their handles, from within that call. */
+export function handlesOf(tensors: readonly EagerTensor[]): () => Promise<Uint32Array> {
+  const handles = tensors.map((tensor) => EagerTensor.deviceValue(tensor).handle);
+  return async () => Uint32Array.from(await Promise.all(handles));
+}
+
 export function applyForAll(primitive: Primitive, inputs: readonly EagerTensor[]): EagerTensor[] {
-  const inputHandles = inputs.map((input) => EagerTensor.deviceValue(input).handle);
+  const inputHandles = handlesOf(inputs);
   const primitiveJson = JSON.stringify(primitive);
   const inputsJson = JSON.stringify(inputs, ["shape", "dtype"]);
   const specs = JSON.parse(pure((native) => native.inferPrimitive(primitiveJson, inputsJson))) as TensorSpec[];
   const line = outermostOp?.line;
-  const run = async (native: Native) => native.runPrimitive(primitiveJson, Uint32Array.from(await Promise.all(inputHandles)), line);
+  const run = async (native: Native) => native.runPrimitive(primitiveJson, await inputHandles(), line);
   return queueCall(specs, run, primitive, inputs);
 }
 

@@ -4,6 +4,7 @@ import { messageOf } from "../errors.js";
 import type { Bindings } from "../native.js";
 import { enter } from "../queue.js";
 import type { Runtime } from "../runtime.js";
+import { bytesOf } from "../tensor-types.js";
 import { applyForAll, runAsOp } from "./dispatch.js";
 import { type TensorArgument, asTensor } from "./operands.js";
 import type { KernelAttributes } from "./primitive.js";
@@ -81,7 +82,9 @@ export function runKernel<Result extends EagerTensor | EagerTensor[] = EagerTens
 ): Result {
   const body = () => {
     const known = registered.get(kernelName);
-    if (known === undefined || known.runtime.failure) throw invalid("no such kernel is registered: `await registerKernel(…)` first");
+    if (known === undefined || known.runtime.failure) {
+      throw invalid("no such kernel is registered: `await registerKernel(…)` first");
+    }
     const givenNames = Object.keys(inputs ?? {});
     if (givenNames.toSorted().join() !== known.inputNames.toSorted().join()) {
       throw invalid(`it takes an object with the inputs { ${known.inputNames.join(", ")} }, not { ${givenNames.join(", ")} }`);
@@ -105,7 +108,8 @@ async function compile(config: KernelConfig, inputNames: string[] | undefined) {
   const { kernelName, entryPoint, zeroOutputs = true } = config;
   if (typeof kernelName !== "string" || kernelName === "") throw invalid("A kernel needs its kernelName.");
   const file = await shaderOf(config);
-  const request = { name: kernelName, inputNames, file: file.name, wgsl: withoutSubgroupsDirective(file.text), entryPoint, zeroOutputs };
+  const wgsl = withoutSubgroupsDirective(file.text);
+  const request = { name: kernelName, inputNames, file: file.name, wgsl, entryPoint, zeroOutputs };
   return enter(async (runtime) => {
     await checkShader(runtime.device, kernelName, file);
     return { runtime, definition: await runtime.native.registerKernel(JSON.stringify(request), rulesOf(config)) };
@@ -113,10 +117,13 @@ async function compile(config: KernelConfig, inputNames: string[] | undefined) {
 }
 
 async function shaderOf({ kernelName, wgsl, file }: ShaderConfig): Promise<ShaderFile> {
-  if (wgsl instanceof URL) return { name: file ?? wgsl.pathname.split("/").at(-1)!, text: await fetchShader(wgsl) };
+  // A bundler may turn a small file into a `data:` URL, which has no name.
+  const hasName = wgsl instanceof URL && wgsl.pathname.startsWith("/");
+  const name = file ?? (hasName ? wgsl.pathname.split("/").at(-1)! : `${kernelName}.wgsl`);
+  if (wgsl instanceof URL) return { name, text: await fetchShader(wgsl) };
   if (typeof wgsl !== "string") throw invalid(`${kernelName}: wgsl is the shader's text, or the URL object of its file.`);
   // Some editors start a file with a byte order mark, which is not WGSL.
-  return { name: file ?? `${kernelName}.wgsl`, text: wgsl.replace(/^\uFEFF/, "") };
+  return { name, text: wgsl.replace(/^\uFEFF/, "") };
 }
 
 /** The config's functions as the bindings call them. */
@@ -155,9 +162,9 @@ function rule<Answer>(name: string, answer: (call: KernelCall) => Answer): (call
 
 function dispatchJson(dispatch: KernelDispatch): string {
   const { uniform = new ArrayBuffer(0), ...grid } = dispatch;
-  const bytes = ArrayBuffer.isView(uniform) ? new Uint8Array(uniform.buffer, uniform.byteOffset, uniform.byteLength) : uniform;
-  if (!(bytes instanceof Uint8Array || bytes instanceof ArrayBuffer)) throw invalid("the uniform is a typed array or an ArrayBuffer");
-  return JSON.stringify({ grid: gridAnswer(grid), uniform: [...new Uint8Array(bytes)] });
+  const view = uniform instanceof ArrayBuffer ? new DataView(uniform) : uniform;
+  if (!ArrayBuffer.isView(view)) throw invalid("the uniform is a typed array or an ArrayBuffer");
+  return JSON.stringify({ grid: gridAnswer(grid), uniform: [...bytesOf(view)] });
 }
 
 function gridAnswer(grid: { threads?: Grid; workgroups?: Grid; decline?: string }): object {

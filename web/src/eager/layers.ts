@@ -12,7 +12,7 @@ import type { WindowSettings } from "./primitive.js";
 import { invalid } from "./refusal.js";
 import { expandDims, reshape, squeeze, transpose } from "./shaping.js";
 import type { EagerTensor } from "./tensor.js";
-import { describe } from "./values.js";
+import { checkShape, describe } from "./values.js";
 
 /** One number for both the height and the width, or one for each. */
 type Pair = number | readonly [number, number];
@@ -139,7 +139,15 @@ export const depthwiseConv2d = convolutionOp("depthwiseConv2d", (filter) => {
 /** The transpose of the `conv2d` that takes `outputShape` to the shape of `x`, with that one's filter. */
 export const conv2dTranspose = op(
   "conv2dTranspose",
-  (x: TensorArgument, filter: TensorArgument, outputShape: readonly number[], strides: Pair, pad: Padding, dimRoundingMode?: RoundingMode) => {
+  (
+    x: TensorArgument,
+    filter: TensorArgument,
+    outputShape: readonly number[],
+    strides: Pair,
+    pad: Padding,
+    dimRoundingMode?: RoundingMode,
+  ) => {
+    checkShape(outputShape);
     const result = onImages(x, "NHWC", (images) => {
       const weights = filterFor(images, filter, 3);
       const outputSizes = outputShape.slice(-3, -1);

@@ -3,7 +3,8 @@
 import { apply, upload } from "./dispatch.js";
 import { invalid } from "./refusal.js";
 import { EagerTensor } from "./tensor.js";
-import { type DataType, type NestedValues, checkShape, describe, describeEntry, flattenValues, inferSpec, isList, sizeOf } from "./values.js";
+import type { DataType, NestedValues } from "./values.js";
+import { checkShape, describe, describeEntry, flattenValues, inferSpec, isList, sizeOf } from "./values.js";
 
 /** What an op takes: a tensor, or values to make one of. */
 export type TensorArgument = EagerTensor | NestedValues;

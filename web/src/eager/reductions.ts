@@ -5,14 +5,15 @@ import { apply, op } from "./dispatch.js";
 import { add, cast, equal, exp, log, square, sub, where } from "./elementwise.js";
 import { type Axes, type TensorArgument, asFloats, asNumbers, asTensor, axesOf, axisOf, lengthOf } from "./operands.js";
 import type { Reduction } from "./primitive.js";
+import { invalid } from "./refusal.js";
 import * as shaping from "./shaping.js";
 import type { EagerTensor } from "./tensor.js";
-import type { DataType } from "./values.js";
+import { type DataType, describe } from "./values.js";
 
 function reductionOp(reduction: Reduction, convert: (x: TensorArgument) => EagerTensor) {
   return op(reduction, (x: TensorArgument, axes?: Axes, keepDims: boolean = false) => {
     const tensor = convert(x);
-    return apply({ op: "reduce", reduction, axes: axesOf(tensor, axes), keepDims }, [tensor]);
+    return apply({ op: "reduce", reduction, axes: axesOf(tensor, axes), keepDims: Boolean(keepDims) }, [tensor]);
   });
 }
 
@@ -47,6 +48,9 @@ export const argMin = op("argMin", (x: TensorArgument, axis: number = 0) => alon
 /** The `k` greatest elements along the last axis, greatest first, and their positions. */
 export const topk = op("topk", (x: TensorArgument, k: number = 1) => {
   const tensor = asNumbers(x);
+  if (!Number.isInteger(k) || k < 0 || k > lengthOf(tensor, -1)) {
+    throw invalid(`${describe(tensor)} has no ${k} greatest elements`);
+  }
   const indices = apply({ op: "topK", k }, [tensor]);
   const rowStarts = range(0, tensor.size, lengthOf(tensor, -1) || 1, "int32");
   const startOfEach = shaping.reshape(rowStarts, tensor.shape.with(-1, 1));

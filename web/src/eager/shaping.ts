@@ -117,12 +117,13 @@ export const unstack = op("unstack", (x: TensorArgument, axis: number = 0) => {
 });
 
 function tensorList(tensors: readonly TensorArgument[]): EagerTensor[] {
-  if (!Array.isArray(tensors)) throw invalid("it takes an array of tensors");
+  if (!Array.isArray(tensors) || tensors.length === 0) throw invalid("it takes an array of one or more tensors");
   return tensors.map((tensor: TensorArgument) => asTensor(tensor));
 }
 
 export const concat = op("concat", (tensors: readonly TensorArgument[], axis: number = 0) => {
-  return apply({ op: "concat", axis }, tensorList(tensors));
+  const parts = tensorList(tensors);
+  return apply({ op: "concat", axis: axisOf(parts[0], axis) }, parts);
 });
 
 /** Joins tensors of one shape along a new axis. */
@@ -131,10 +132,11 @@ export const stack = op("stack", (tensors: readonly TensorArgument[], axis: numb
   return concat(entries, axis);
 });
 
-/** Picks entries along an axis. An index out of range is an error when the result is read. */
+/** Picks entries along an axis. A negative index counts from the end, and one out of range fails the read. */
 export const gather = op("gather", (x: TensorArgument, indices: TensorArgument, axis: number = 0, batchDims: number = 0) => {
   if (batchDims !== 0) throw invalid("batchDims must be 0");
-  return apply({ op: "gather", axis }, [asTensor(x), asTensor(indices, "int32")]);
+  const tensor = asTensor(x);
+  return apply({ op: "gather", axis: axisOf(tensor, axis) }, [tensor, asTensor(indices, "int32")]);
 });
 
 /** Repeats the whole tensor so many times along each axis. */
@@ -154,7 +156,10 @@ export const tile = op("tile", (x: TensorArgument, repeats: readonly number[]) =
 /** Adds so many entries of one value before and after each axis. */
 export const pad = op("pad", (x: TensorArgument, paddings: readonly (readonly [number, number])[], value: number = 0) => {
   let padded = clone(x);
-  if (paddings.length !== padded.rank) throw invalid(`${describe(padded)} needs ${padded.rank} pairs, not ${paddings.length}`);
+  const isPair = (pair: unknown) => Array.isArray(pair) && pair.length === 2 && pair.every((size) => size >= 0);
+  if (paddings?.length !== padded.rank || !paddings.every(isPair)) {
+    throw invalid(`${describe(padded)} needs a pair of sizes for each axis, not ${JSON.stringify(paddings)}`);
+  }
   const element = fill([], value, padded.dtype);
   for (const [axis, [before, after]] of paddings.entries()) {
     if (before === 0 && after === 0) continue;

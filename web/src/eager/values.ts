@@ -56,6 +56,7 @@ export function checkShape(shape: readonly number[]): void {
   if (!Array.isArray(shape) || !shape.every(isSize)) {
     throw invalid(`a shape is an array of whole numbers, none of them negative, not ${JSON.stringify(shape)}`);
   }
+  if (shape.some((side) => side > MAX_BYTES)) throw invalid(`the shape [${shape.join(", ")}] is too large`);
 }
 
 function allocate(spec: TensorSpec): TensorValues {
@@ -81,7 +82,7 @@ export function valuesOfBytes(bytes: Uint8Array, dtype: DataType): TensorValues 
 }
 
 export function isList(values: NestedValues): values is NumberArray | readonly NestedValues[] {
-  return Array.isArray(values) || ArrayBuffer.isView(values);
+  return Array.isArray(values) || (ArrayBuffer.isView(values) && !(values instanceof DataView));
 }
 
 /** The shape that the first entry at each depth has, and the type that TensorFlow.js would give the values. */

@@ -74,7 +74,7 @@ fn kernel_info(record: &Record, doubt_ms: Option<f64>) -> Value {
 }
 
 fn milliseconds(duration: Duration) -> f64 {
-    duration.as_secs_f64() * 1e3
+    duration.as_nanos() as f64 / 1e6
 }
 
 /// Milliseconds, or as in TensorFlow.js an object that says why there are none.

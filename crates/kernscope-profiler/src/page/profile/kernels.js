@@ -44,7 +44,7 @@ function kernelColumns({ kernels, totalMs }) {
     { title: "Kernel", classes: "name", key: (kernel) => kernel.name, cell: (kernel) => kernel.name },
     { title: "Source", classes: "source", key: (kernel) => kernel.source || null, cell: (kernel) => originCell(kernel) ?? kernel.source },
     { title: "Time", classes: "number.rate", key: (kernel) => kernel.time_ms, cell: (kernel) => kernel.time },
-    { title: "Doubt", classes: "number.rate", key: (kernel) => kernel.doubt_ms ?? null, cell: (kernel) => kernel.doubt },
+    { title: "Doubt", classes: "number.rate.medium", key: (kernel) => kernel.doubt_ms ?? null, cell: (kernel) => kernel.doubt },
     { title: "Share", classes: "share", key: (kernel) => kernel.deviceMs || null, cell: share },
     { title: "Bound", classes: "medium", key: (kernel) => kernel.limit || null, cell: limit },
     { title: "Could win", classes: "number.medium", key: (kernel) => kernel.winnable_ms, cell: winnable },

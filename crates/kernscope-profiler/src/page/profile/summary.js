@@ -31,7 +31,7 @@ export function headlineFigures(profile) {
     profile.clock_step_ms > 0 && [
       "Doubt",
       `± ${duration(profile.gpu_doubt_ms ?? 0)}`,
-      `in the GPU time, from ${counted(profile.runs, "run")} timed in steps of ${duration(profile.clock_step_ms)}`,
+      `${counted(profile.runs, "run")}, timed in steps of ${duration(profile.clock_step_ms)}`,
     ],
     winnable > 0 && totalMs > 0 && ["Kernels could win", h("span.good", duration(winnable)), "at most, at the device's peaks"],
     ["Kernels", whole(kernels.length), nodes.length > 0 && `from ${counted(nodes.length, "node")}`],
