@@ -6,6 +6,7 @@ mod address;
 mod cache;
 mod client;
 mod configs;
+mod expansion;
 mod export;
 mod failure;
 mod settings;

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, fs};
 
+use super::expansion::expand;
+
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -58,6 +60,7 @@ pub(super) fn download_timeout() -> Duration {
     seconds("HF_HUB_DOWNLOAD_TIMEOUT").unwrap_or(DEFAULT_TIMEOUT)
 }
 
+/// On Windows too this is under `.cache` in the user's folder, and not in `LOCALAPPDATA`.
 fn home() -> PathBuf {
     path("HF_HOME").unwrap_or_else(|| {
         let default_caches = || env::home_dir().unwrap_or_default().join(".cache");
@@ -80,13 +83,11 @@ fn seconds(variable: &str) -> Option<Duration> {
     Some(Duration::from_secs(seconds)).filter(|duration| !duration.is_zero())
 }
 
-/// Expands `~` and `$NAME`, which no shell has done if the value comes from a Dockerfile or a `.env` file.
 fn path(variable: &str) -> Option<PathBuf> {
     let value = env::var_os(variable).filter(|value| !value.is_empty())?;
     let Some(unexpanded) = value.to_str() else {
         return Some(value.into());
     };
-    let home_folder = || env::home_dir()?.into_os_string().into_string().ok();
-    let expanded = shellexpand::full_with_context_no_errors(unexpanded, home_folder, text);
-    Some(expanded.into_owned().into())
+    let home_folder = env::home_dir().and_then(|home| home.into_os_string().into_string().ok());
+    Some(expand(unexpanded, cfg!(windows), home_folder, text).into())
 }
