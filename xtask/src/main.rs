@@ -19,12 +19,14 @@ mod modules;
 mod mutation;
 mod node;
 mod options;
+mod other_systems;
 mod package;
 mod process;
 mod python;
 mod runtimes;
 mod stamp;
 mod suite;
+mod toolchain;
 mod wasm;
 mod web;
 mod zoo;
@@ -48,6 +50,8 @@ Tasks:
       Make the models and the reference outputs that the tests read
   matrices
       Test the cooperative kernels on a software driver with 8×8 matrices
+  systems
+      Check that the libraries compile for macOS and Windows
   conformance [--device NAME] [--rewrite] [FILTER]
       Run ONNX's node cases and write docs/operators.md; --rewrite shrinks the list of expected failures
   differential [--device NAME] [--seed N] [--count N]
@@ -101,6 +105,7 @@ fn perform(task: &str, words: &[String]) -> Result<()> {
         "test" => options(&[]).and_then(|_| suite::run()),
         "fixtures" => options(&[]).and_then(|_| fixtures::ensure(&Python::ensure()?)),
         "matrices" => options(&[]).and_then(|_| matrices::test()),
+        "systems" => options(&[]).and_then(|_| other_systems::check()),
         "conformance" => {
             let options = options(&["--device", "--rewrite", "FILTER"])?;
             conformance::run(

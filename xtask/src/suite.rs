@@ -11,8 +11,8 @@ use crate::options::Options;
 use crate::process::{Run, command};
 use crate::python::Python;
 use crate::{
-    adapter, browser, conformance, differential, examples, fixtures, matrices, mutation, package,
-    runtimes, web,
+    adapter, browser, conformance, differential, examples, fixtures, matrices, mutation,
+    other_systems, package, runtimes, web,
 };
 
 pub(crate) fn run() -> Result<()> {
@@ -65,6 +65,7 @@ fn check_scripts() -> Result<Environments> {
     step("Layout library", || node.check_bundle())?;
     step("Fixtures", || fixtures::ensure(&python))?;
     step("Clippy for WebAssembly", web::lint_bindings)?;
+    step("Clippy for macOS and Windows", other_systems::check)?;
     step("The browser's build", || web::build(&node))?;
     step("The benchmark's JavaScript types", || {
         node.compile("tools/benchmarking/browser_jobs")

@@ -11,7 +11,7 @@ use crate::node::NodeTools;
 use crate::options::Options;
 use crate::process::{Run, command, root};
 use crate::python::{self, Python};
-use crate::wasm::WasmToolchain;
+use crate::wasm;
 use crate::{browser, conformance};
 
 const BINDINGS: &str = "kernscope-web";
@@ -39,7 +39,7 @@ pub(crate) fn folder() -> PathBuf {
 
 /// Writes the folder anew. tsc checks the TypeScript as it compiles it.
 pub(crate) fn build(node: &NodeTools) -> Result<()> {
-    let module = WasmToolchain::ensure()?.build(BINDINGS)?;
+    let module = wasm::build(BINDINGS)?;
     let folder = folder();
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
@@ -87,7 +87,7 @@ pub(crate) fn serve() -> Result<()> {
 }
 
 pub(crate) fn lint_bindings() -> Result<()> {
-    WasmToolchain::ensure()?.lint(BINDINGS)
+    wasm::lint(BINDINGS)
 }
 
 /// Tests the folder as it was last built.
