@@ -23,6 +23,7 @@ mod odd_models;
 mod planner;
 mod profile;
 mod recurrent;
+mod rejected_shaders;
 mod reports;
 mod rewrites;
 mod segments;

@@ -166,3 +166,28 @@ def test_an_allocation_that_fails_late_is_tried_again(new_tab, site):
         model=model,
     )
     assert (refused, result) == (1, [11, 22])
+
+
+def test_a_shader_that_the_browser_rejects_gives_way_to_the_next_kernel(new_tab, site):
+    tab = new_tab("""
+        const create = GPUDevice.prototype.createShaderModule;
+        GPUDevice.prototype.createShaderModule = function ({ label, code }) {
+            return create.call(this, { label, code: label === "matrix_vector" ? `${code} nonsense` : code });
+        };
+    """)
+    model = site.add_model("g (float[1, 2] x, float[2, 2] w) => (float[1, 2] y) { y = MatMul(x, w) }")
+    result = tab.run(
+        """
+        const session = await ks.InferenceSession.create(model);
+        const x = new ks.Tensor("float32", [1, 2], [1, 2]);
+        const w = new ks.Tensor("float32", [1, 10, 100, 1000], [2, 2]);
+        const { y } = await session.run({ x, w });
+        const { kernels, warnings } = await session.profile({ x, w }, { seconds: 0 });
+        return { y: [...y.data], declined: kernels[0].declined, warnings };
+        """,
+        model=model,
+    )
+    assert result["y"] == [201, 2010]
+    assert result["declined"][0]["kernel"] == "matrix_vector"
+    assert "nonsense" in result["declined"][0]["reason"]
+    assert "shader rejected" in [warning["title"] for warning in result["warnings"]]

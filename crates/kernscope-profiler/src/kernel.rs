@@ -62,6 +62,8 @@ pub struct Declined {
 impl Declined {
     /// The reason of a kernel that the user turned off.
     pub const DISABLED: &str = "it is disabled";
+    /// A part of the reason of a kernel whose shader did not compile on this device. The driver's message follows.
+    pub const REJECTED: &str = "the driver rejected its shader";
 
     /// Pairs a kernel's name with its reason.
     pub fn new(kernel: &str, reason: String) -> Self {

@@ -91,6 +91,12 @@ pub trait Kernel: Send + Sync {
         self.handles(call.op())
     }
 
+    /// Starts the compilations that [`Kernel::prepare`] will wait for, where those run in the background. It returns
+    /// whether the kernel expects to take the call, so that the kernels after it need not start theirs.
+    fn start_compiling(&self, _call: &Call) -> bool {
+        true
+    }
+
     /// Does everything that needs no data, such as compiling. It is called from many threads at once,
     /// and never for a call whose outputs are all empty.
     fn prepare(&self, call: &Call) -> Result<Choice>;

@@ -41,6 +41,15 @@ impl Registry {
             .any(|kernel| kernel.handles(op))
     }
 
+    /// Has the kernel that is likely to be selected for the call [start compiling](Kernel::start_compiling).
+    pub fn start_compiling(&self, call: &Call) {
+        for kernel in self.kernels.iter().filter(|kernel| kernel.concerns(call)) {
+            if kernel.start_compiling(call) {
+                return;
+            }
+        }
+    }
+
     /// The program of the best kernel that accepts the call, or every kernel's reason for declining.
     ///
     /// A kernel that fails is not passed over: its error is the result.

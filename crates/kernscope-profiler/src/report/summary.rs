@@ -7,8 +7,8 @@ use crate::{Accounting, Fate, LiveTensor, Report};
 
 /// How many of the live tensors are named.
 const LARGEST_TENSORS: usize = 3;
-/// A report has at most seven warnings of its own. A caller may have added any number.
-const MAX_WARNINGS: usize = 8;
+/// A report has at most eight warnings of its own. A caller may have added any number.
+const MAX_WARNINGS: usize = 9;
 
 impl Report {
     pub(super) fn summary_table(&self) -> TextTable<2> {

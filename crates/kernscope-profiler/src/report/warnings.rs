@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use crate::text::counted;
-use crate::{Bound, Report, Warning};
+use crate::{Bound, Declined, Report, Warning};
 
 const NO_TIMES: &str = "times missing";
+const REJECTED: &str = "shader rejected";
 const DRIFT: &str = "not steady";
 const PEAKS_TOO_LOW: &str = "peaks too low";
 const UNSTEADY_PEAKS: &str = "peaks in doubt";
@@ -27,12 +28,21 @@ impl Warning {
 impl Report {
     /// Replaces the warnings that follow from the report's figures. Those that a caller added stay.
     pub(super) fn update_warnings(&mut self) {
-        let derived = [NO_TIMES, COARSE_TIMES, DRIFT, PEAKS_TOO_LOW, UNSTEADY_PEAKS];
+        let derived = [
+            NO_TIMES,
+            REJECTED,
+            COARSE_TIMES,
+            DRIFT,
+            PEAKS_TOO_LOW,
+            UNSTEADY_PEAKS,
+        ];
         self.warnings
             .retain(|warning| !derived.contains(&warning.title.as_str()));
 
         let missing_times = self.missing_times();
         self.warnings.extend(missing_times);
+        let rejected_shaders = self.rejected_shaders();
+        self.warnings.extend(rejected_shaders);
 
         if self.is_in_doubt_by(TOLERABLE_DOUBT) {
             let detail = format!(
@@ -73,6 +83,35 @@ impl Report {
                  more to win than is shown",
             ));
         }
+    }
+
+    fn rejected_shaders(&self) -> Option<Warning> {
+        let mut names = BTreeSet::new();
+        let mut affected = 0;
+        for saved in &self.kernels {
+            // A host step has the reasons of all kernels in one text, each after its kernel's name.
+            let host_reasons = saved.kernel.on_host.iter().flat_map(|why| why.split("; "));
+            let of_host_step = host_reasons.filter_map(|named| named.split_once(": "));
+            let declined = saved.kernel.declined.iter();
+            let of_gpu_step = declined.map(|one| (one.kernel.as_str(), one.reason.as_str()));
+            let mut is_affected = false;
+            for (name, reason) in of_gpu_step.chain(of_host_step) {
+                if reason.contains(Declined::REJECTED) {
+                    names.insert(name);
+                    is_affected = true;
+                }
+            }
+            affected += usize::from(is_affected);
+        }
+        if names.is_empty() {
+            return None;
+        }
+        let detail = format!(
+            "the driver did not compile {}, so {} ran a slower way; `kernscope devices --test` writes a bug report",
+            Vec::from_iter(names).join(", "),
+            counted(affected, "kernel"),
+        );
+        Some(Warning::new(REJECTED, detail))
     }
 
     fn missing_times(&self) -> Option<Warning> {

@@ -35,6 +35,19 @@ impl Kernels {
         })
     }
 
+    /// Starts the compilations that [`Kernels::prepare`] will wait for. It is left to that to refuse a call.
+    pub(crate) fn start_compiling(&self, key: StepKey) {
+        if self.steps.lock().contains_key(&key) {
+            return;
+        }
+        let (op, inputs) = key;
+        if let Ok(call) = Call::new(op, inputs)
+            && has_work(&call)
+        {
+            self.registry.start_compiling(&call);
+        }
+    }
+
     /// Validates a call and chooses its kernel, or finds that this was done before.
     pub(crate) fn prepare(&self, key: StepKey, profiler: &Profiler) -> Result<Arc<Step>> {
         if let Some(step) = self.steps.lock().get(&key) {
@@ -53,7 +66,7 @@ impl Kernels {
 
     fn select(&self, call: Call, profiler: &Profiler) -> Result<Step> {
         let mut description = step::describe(&call);
-        if call.outputs().iter().all(|output| output.bytes() == 0) {
+        if !has_work(&call) {
             return Ok(Step::new(call, None, description));
         }
         let select = || self.registry.select_with_reasons(&call);
@@ -77,4 +90,9 @@ impl Kernels {
         };
         Ok(Step::new(call, Some(program), description))
     }
+}
+
+/// A call whose outputs are all empty needs no kernel.
+fn has_work(call: &Call) -> bool {
+    call.outputs().iter().any(|output| output.bytes() > 0)
 }

@@ -208,9 +208,12 @@ impl<'a> Planner<'a> {
 /// Making the plan of the drafts.
 impl<'a> Planner<'a> {
     fn finish(self, kernels: &Kernels, mut outputs: Vec<Located>) -> Result<Plan> {
-        // The steps come first, since a browser compiles their pipelines while the weights go up.
-        let steps = self.prepare_steps(kernels)?;
+        // A browser has no threads for us, but compiles in the background, and can do so while the weights go up.
+        if cfg!(target_family = "wasm") {
+            self.start_compiling(kernels);
+        }
         let weights = self.engine.upload_weights(&self.weights)?;
+        let steps = self.prepare_steps(kernels)?;
         let slots = slots::assign(&self.temporaries, steps.len());
         let in_slot = |place| match place {
             Place::Slot(temporary) => Place::Slot(slots.of_temporary[temporary]),
@@ -260,10 +263,22 @@ impl<'a> Planner<'a> {
         })
     }
 
+    fn distinct_keys(&self) -> HashSet<StepKey> {
+        self.drafts.iter().map(DraftStep::key).collect()
+    }
+
+    fn start_compiling(&self, kernels: &Kernels) {
+        self.engine.profiler.activity(Activity::Compile, || {
+            for key in self.distinct_keys() {
+                kernels.start_compiling(key);
+            }
+        });
+    }
+
     /// Prepares each distinct call once, all in parallel, since that is where shaders are compiled.
     fn prepare_steps(&self, kernels: &Kernels) -> Result<Vec<Step>> {
         let profiler = &self.engine.profiler;
-        let distinct: HashSet<_> = self.drafts.iter().map(DraftStep::key).collect();
+        let distinct = self.distinct_keys();
         let prepare = |key: StepKey| (key.clone(), kernels.prepare(key, profiler));
         let prepare_all = || threads::map(distinct.into_iter().collect(), prepare);
         let prepared: HashMap<_, _> = profiler

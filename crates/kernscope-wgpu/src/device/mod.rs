@@ -19,4 +19,4 @@ pub(crate) use context::DeviceContext;
 pub(crate) use error_scopes::Validity;
 pub(crate) use open::{DeviceOptions, OpenDevice};
 pub(crate) use subgroups::{MatrixUnits, SubgroupSizes};
-pub(crate) use switches::Technique;
+pub(crate) use switches::{Switches, Technique};

@@ -54,9 +54,17 @@ impl Executor {
         }
     }
 
-    /// The pipeline of a built-in shader, which is compiled on first use.
+    /// The pipeline of a built-in shader, which is compiled on first use. This waits for a browser's answer, since
+    /// after a rejection only selection can turn to the next kernel.
     pub(super) fn pipeline(&self, shader: &Shader) -> Result<Arc<Pipeline>> {
-        self.pipelines.get_or_compile(&self.compiler, shader)
+        let pipeline = self.pipelines.get_or_compile(&self.compiler, shader)?;
+        pipeline.wait_for_built_in()?;
+        Ok(pipeline)
+    }
+
+    /// Has a browser compile a built-in shader in the background. The cache keeps the outcome, even an error.
+    pub(crate) fn start_compiling(&self, shader: &Shader) {
+        drop(self.pipelines.get_or_compile(&self.compiler, shader));
     }
 
     /// A buffer of each size.

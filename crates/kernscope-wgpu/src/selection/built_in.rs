@@ -39,7 +39,7 @@ impl BuiltIns {
     }
 
     /// Takes a call through the probes, the kernel's function, the tuner and the compiler.
-    fn program(&self, row: &KernelRow, call: &Call) -> Result<GpuProgram> {
+    pub(crate) fn program(&self, row: &KernelRow, call: &Call) -> Result<GpuProgram> {
         let capabilities = &self.executor.capabilities;
         let plan = self.probes.plan(row.plan, call)?;
         self.probes.compile_if_trusted(plan, |plan| {
@@ -61,12 +61,8 @@ struct BuiltInKernel {
 
 impl BuiltInKernel {
     fn is_off(&self) -> bool {
-        let switches = &self.built_ins.executor.capabilities.switches;
-        switches.is_off(self.row.name)
-            || self
-                .row
-                .variant_of
-                .is_some_and(|name| switches.is_off(name))
+        let capabilities = &self.built_ins.executor.capabilities;
+        self.row.is_off(&capabilities.switches)
     }
 }
 
@@ -81,6 +77,19 @@ impl Kernel for BuiltInKernel {
             return false;
         }
         (self.row.handles)(op)
+    }
+
+    fn start_compiling(&self, call: &Call) -> bool {
+        if self.is_off() {
+            return false;
+        }
+        let Ok(plan) = self.built_ins.probes.plan(self.row.plan, call) else {
+            return false;
+        };
+        for shader in &plan.shaders {
+            self.built_ins.executor.start_compiling(shader);
+        }
+        true
     }
 
     fn prepare(&self, call: &Call) -> Result<Choice> {

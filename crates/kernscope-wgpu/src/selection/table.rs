@@ -5,7 +5,7 @@ use kernscope_registry::Call;
 use kernscope_tensor::Result;
 
 use crate::codegen::{Candidate, LaunchPlanner};
-use crate::device::Capabilities;
+use crate::device::{Capabilities, Switches};
 use crate::kernels::{
     attention, cutoff, dynamic_update_slice, indexing, int8, linear_attention, map, matmul,
     matrix_vector, movement, range, recurrence, rows, scan, sort, suppression, tensor_statistics,
@@ -16,6 +16,7 @@ use crate::kernels::{
 type CandidateLister = fn(&Capabilities, &Call) -> Result<Vec<Candidate>>;
 
 /// One built-in kernel.
+#[derive(Clone, Copy)]
 pub(crate) struct KernelRow {
     /// What profiles, tuning files and `GpuOptions::disable` call the kernel.
     pub(crate) name: &'static str,
@@ -25,6 +26,13 @@ pub(crate) struct KernelRow {
     pub(crate) plan: LaunchPlanner,
     /// What a tuner may choose among, if the kernel can run a call in several ways.
     pub(crate) candidates: Option<CandidateLister>,
+}
+
+impl KernelRow {
+    /// Whether the user has turned the kernel off.
+    pub(crate) fn is_off(&self, switches: &Switches) -> bool {
+        switches.is_off(self.name) || self.variant_of.is_some_and(|name| switches.is_off(name))
+    }
 }
 
 /// Makes a row from each `core ops => family::function`. The function's name is the kernel's.

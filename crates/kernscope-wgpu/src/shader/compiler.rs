@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use kernscope_tensor::{ErrorKind, Result};
+use kernscope_profiler::Declined;
+use kernscope_tensor::{Error, ErrorKind, Result, error};
 use naga::valid::Capabilities;
 use wgpu::BufferBindingType;
 
@@ -18,6 +19,14 @@ pub(crate) struct Pipeline {
     pub(crate) interface: Interface,
     /// Kept for profiles.
     pub(crate) wgsl: Arc<str>,
+}
+
+impl Pipeline {
+    /// Blocks until a built-in shader is compiled, and declines it if the driver has rejected it.
+    pub(crate) fn wait_for_built_in(&self) -> Result<()> {
+        self.compilation.wait().map_err(as_rejection)?;
+        Ok(())
+    }
 }
 
 pub(crate) struct Compiler {
@@ -55,6 +64,7 @@ impl Compiler {
         }
         let interface = Interface::of(label, shader, None, capabilities)?;
         self.compile(label, shader, interface, self.check_built_ins)
+            .map_err(as_rejection)
     }
 
     /// Compiles a user's shader, which keeps every runtime check. Cooperative matrices have none, so it cannot
@@ -142,6 +152,14 @@ impl Compiler {
                 .create_shader_module_trusted(descriptor, wgpu::ShaderRuntimeChecks::all(checked))
         }
     }
+}
+
+/// A built-in shader that naga accepts and the driver does not is declined, so that the next kernel takes its call.
+fn as_rejection(error: Error) -> Error {
+    if error.kind() != ErrorKind::Shader {
+        return error;
+    }
+    error!(Unsupported, "{}: {error}", Declined::REJECTED)
 }
 
 fn layout_entry(buffer: &UsedBuffer) -> wgpu::BindGroupLayoutEntry {

@@ -26,7 +26,7 @@ fn check(op: Op, inputs: &[Viewed]) {
             .unwrap_or_else(|error| panic!("{error}: {call:?}"))?;
         Ok(TestProgram {
             scratch: program.scratch.clone(),
-            program: Box::new(program),
+            program: Arc::new(program),
         })
     });
 }

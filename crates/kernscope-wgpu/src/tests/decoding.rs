@@ -1,13 +1,41 @@
 //! The kernels that decoding uses: matmuls of a few rows, and the update of a cache.
 
 use kernscope_graph::{Arg, Expr, Function, Op, ops};
+use kernscope_registry::Choice;
 use kernscope_tensor::{DType, Scalar, Shape};
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::harness::{cases, check, check_with, fused_norm, gpu};
-use super::tensors::{ALL, FLOATS, collapsed, shape, storage};
+use super::harness::{TestProgram, cases, check, check_program, check_with, fused_norm, gpu};
+use super::tensors::{ALL, FLOATS, TestStorage, collapsed, shape, storage};
 use crate::kernels::matrix_vector::matrix_vector;
+
+/// The fused kernel declines a row of this length, as it would any row if the driver rejected its shader.
+#[test]
+fn a_prologue_that_no_kernel_takes_with_its_matmul_runs_apart() {
+    let with = |function| Expr::IDENTITY.then(function, Arg::Input(1));
+    let matmul = Op::from(ops::MatMul)
+        .with_epilogue(with(Function::Add))
+        .unwrap();
+    let op = matmul
+        .with_prologue(Op::Map(with(Function::Mul)), 2)
+        .unwrap();
+    let shapes: [&[usize]; 4] = [&[1, 20_000], &[20_000], &[20_000, 3], &[3]];
+    let mut inputs = Vec::new();
+    for (seed, shape) in (1..).zip(shapes) {
+        let small_integer = |random: &mut fastrand::Rng| random.i64(-3..4).into();
+        inputs.push(TestStorage::dense(seed).tensor_of(DType::F32, shape, small_integer));
+    }
+    check_program(gpu(true), op, &inputs, |call| {
+        let (choice, declined) = gpu(true).registry().select_with_reasons(call)?;
+        assert_eq!(declined[0].kernel, "chained");
+        let Choice::Accepted(program) = choice else {
+            panic!("{declined:?}");
+        };
+        let scratch = vec![program.scratch_bytes()];
+        Ok(TestProgram { program, scratch })
+    });
+}
 
 proptest! {
     #![proptest_config(cases(24))]

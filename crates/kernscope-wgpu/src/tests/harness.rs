@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use kernscope_graph::{Expr, Op, ops};
+use kernscope_profiler::Declined;
 use kernscope_registry::{Backend, Buffer, Call, Choice, Program};
 use kernscope_tensor::{Bytes, DType, ErrorKind, HostTensor, Result, Tolerance, bail};
 use proptest::test_runner::{Config, RngSeed};
@@ -32,7 +33,7 @@ static GPUS: LazyLock<[Arc<Gpu>; 2]> = LazyLock::new(|| {
     })
 });
 
-pub(super) fn gpu(portable: bool) -> &'static Arc<Gpu> {
+pub(crate) fn gpu(portable: bool) -> &'static Arc<Gpu> {
     &GPUS[usize::from(portable)]
 }
 
@@ -54,6 +55,9 @@ pub(super) fn check(gpu: &Arc<Gpu>, op: Op, inputs: &[Viewed]) {
         if let Choice::Declined(reasons) = choice {
             bail!(Unsupported, "{reasons}");
         }
+        // The next kernel would hide that one's fault.
+        let is_rejected = |one: &Declined| one.reason.contains(Declined::REJECTED);
+        assert!(!declined.iter().any(is_rejected), "{declined:?}");
         // The plan is made again, because only it tells which scratch buffers to fill with NaN.
         let mut offered = KERNELS.iter().filter(|row| (row.handles)(call.op()));
         let chosen = offered.nth(declined.len()).unwrap();
@@ -74,7 +78,7 @@ pub(super) fn check_with(
 
 /// A program, and the sizes of the scratch buffers that it will borrow.
 pub(super) struct TestProgram {
-    pub(super) program: Box<dyn Program>,
+    pub(super) program: Arc<dyn Program>,
     pub(super) scratch: Vec<usize>,
 }
 
@@ -84,7 +88,7 @@ impl TestProgram {
         let program =
             GpuProgram::new(&gpu.executor, plan).unwrap_or_else(|error| panic!("{error}"));
         Self {
-            program: Box::new(program),
+            program: Arc::new(program),
             scratch,
         }
     }

@@ -56,8 +56,6 @@ impl Adviser<'_> {
         };
         let action = if has_type("f64") {
             "Compute it in f32: call `.float()` on its inputs before the export."
-        } else if has_type("i64") || has_type("u64") {
-            "Compute it in 32 bits: call `.int()` or `.float()` on its inputs before the export."
         } else {
             "`kernscope inspect MODEL` gives each kernel's reason. Split the tensor, or move the step out of the model."
         };

@@ -15,7 +15,7 @@ use builder::ChunkedBuilder;
 use kernscope_graph::Op;
 use kernscope_registry::{Call, Choice, Input, Kernel, Registry};
 use kernscope_tensor::{Result, error};
-use program::ChunkedProgram;
+pub(super) use program::{ChunkId, ChunkStep, ChunkedProgram};
 use region::Region;
 use splitting::{Splitter, SubCall};
 use strategy::Chunking;

@@ -12,21 +12,21 @@ use crate::shader::CallBuffer;
 
 /// One chunk of one of the buffers of the whole call.
 #[derive(Clone, Copy)]
-pub(super) struct ChunkId {
-    pub(super) buffer: CallBuffer,
-    pub(super) index: usize,
+pub(crate) struct ChunkId {
+    pub(crate) buffer: CallBuffer,
+    pub(crate) index: usize,
 }
 
 /// An ordinary program, and the chunks that it is given as its buffers.
-pub(super) struct ChunkStep {
-    pub(super) program: Arc<dyn Program>,
-    pub(super) inputs: Vec<ChunkId>,
-    pub(super) output: ChunkId,
+pub(crate) struct ChunkStep {
+    pub(crate) program: Arc<dyn Program>,
+    pub(crate) inputs: Vec<ChunkId>,
+    pub(crate) output: ChunkId,
 }
 
 pub(crate) struct ChunkedProgram {
-    pub(super) executor: Arc<Executor>,
-    pub(super) steps: Vec<ChunkStep>,
+    pub(crate) executor: Arc<Executor>,
+    pub(crate) steps: Vec<ChunkStep>,
     /// The size of the scratch buffer for the dense copies of each operand.
     pub(crate) scratch: Vec<usize>,
 }
