@@ -15,8 +15,26 @@ use crate::examples;
 #[derive(Parser)]
 #[command(name = "kernscope", version)]
 pub(crate) enum Command {
-    /// List the devices that a model can run on, with their measured peaks
-    Devices,
+    /// List the devices that a model can run on, with their measured peaks, or test a GPU's kernels
+    Devices {
+        /// Check every kernel on a GPU against the CPU, and print what a bug report needs
+        #[arg(long)]
+        test: bool,
+        /// The GPU to test: a part of its name [default: the best]
+        #[arg(long = "device", value_name = "NAME", requires = "test")]
+        choice: Option<String>,
+        /// Test it within WebGPU's default limits, and with no optional feature
+        #[arg(long, requires = "test")]
+        portable: bool,
+        /// Test it without these kernels or features
+        #[arg(
+            long = "disable",
+            value_name = "NAME,...",
+            value_delimiter = ',',
+            requires = "test"
+        )]
+        disabled: Vec<String>,
+    },
     /// List a model's inputs, outputs and operators, and the nodes that are unsupported or leave the GPU
     Inspect {
         #[command(flatten)]

@@ -5,6 +5,10 @@ use clap::Command;
 /// What each example does, and its arguments. The first for a subcommand is also in the overview.
 pub(crate) const EXAMPLES: &[(&str, &str)] = &[
     (
+        "Check that every kernel is right on this GPU",
+        "devices --test",
+    ),
+    (
         "See what a model needs, and what of it would leave the GPU",
         "inspect model.onnx",
     ),

@@ -42,7 +42,13 @@ fn execute(command: Command) -> anyhow::Result<bool> {
     overwrite_guard::check(&command)?;
     let mut has_finding = false;
     match command {
-        Command::Devices => commands::devices()?,
+        Command::Devices { test: false, .. } => commands::devices()?,
+        Command::Devices {
+            test: true,
+            choice,
+            portable,
+            disabled,
+        } => has_finding = commands::test_device(choice, portable, disabled)?,
         Command::Inspect { workload } => commands::inspect(&workload)?,
         Command::Run {
             workload,

@@ -155,7 +155,12 @@ fn paths(command: &Command) -> Option<Paths<'_>> {
             reference: Some(against),
             outputs: vec![("--json", json), ("--html", html)],
         }),
-        Command::Devices
+        Command::Devices {
+            test: _,
+            choice: _,
+            portable: _,
+            disabled: _,
+        }
         | Command::Inspect { workload: _ }
         | Command::Generate { arguments: _ }
         | Command::Completions { shell: _ }

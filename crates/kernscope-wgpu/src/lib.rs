@@ -37,12 +37,15 @@ mod selection;
 
 // What users see.
 mod gpu;
+
+mod device_test;
 mod user;
 
 #[cfg(test)]
 mod tests;
 
 pub use device::adapter::{Adapter, adapters};
+pub use device_test::{DeviceTest, ReferenceKernels};
 pub use gpu::{Gpu, GpuOptions};
 pub use shader::{Wgsl, validate};
 pub use tuner::{Tuned, Tuning};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::{env, fs};
 
-use kernscope::{Device, ErrorKind, GpuOptions, Peaks, Report, Result, Tuning, wgpu};
+use kernscope::{Device, DeviceTest, ErrorKind, GpuOptions, Peaks, Report, Result, Tuning};
 
 use crate::listener::Listener;
 
@@ -38,7 +38,8 @@ pub fn open(options: &DeviceOptions, listener: &Listener) -> Result<Device> {
     Ok(device)
 }
 
-fn choose(request: &DeviceOptions, listener: &Listener) -> Result<Device> {
+/// What the request says of a GPU, but for which one it is.
+fn gpu_options(request: &DeviceOptions, listener: &Listener) -> GpuOptions {
     let mut options = GpuOptions::new().portable(request.portable);
     for name in &request.disabled {
         options = options.disable(name);
@@ -46,6 +47,11 @@ fn choose(request: &DeviceOptions, listener: &Listener) -> Result<Device> {
     if request.tune {
         options = options.tune(tuning(listener.clone()));
     }
+    options
+}
+
+fn choose(request: &DeviceOptions, listener: &Listener) -> Result<Device> {
+    let options = gpu_options(request, listener);
     let avoids_software = request.avoid_software && !request.has_gpu_options() && !request.strict;
     match request.choice.as_deref() {
         Some("cpu") => {
@@ -65,7 +71,7 @@ fn choose(request: &DeviceOptions, listener: &Listener) -> Result<Device> {
                 listener.notice(format_args!("running on the CPU, because {error}"));
                 Ok(Device::cpu())
             }
-            Ok(gpu) if avoids_software && is_software(&gpu) => {
+            Ok(gpu) if avoids_software && gpu.is_software() => {
                 listener.notice(format_args!(
                     "running on the CPU, because the only adapter is a software driver; --device gpu uses {}",
                     gpu.name()
@@ -77,10 +83,15 @@ fn choose(request: &DeviceOptions, listener: &Listener) -> Result<Device> {
     }
 }
 
-/// Whether the device is a software driver, such as Mesa's.
-pub fn is_software(device: &Device) -> bool {
-    let info = device.wgpu().map(|(device, _)| device.adapter_info());
-    info.is_some_and(|info| info.device_type == wgpu::DeviceType::Cpu)
+/// Tests each kernel on the GPU that the options ask for, which may be a software driver.
+pub fn test(request: &DeviceOptions, listener: &Listener) -> anyhow::Result<DeviceTest> {
+    let options = gpu_options(request, listener);
+    let options = match request.choice.as_deref() {
+        Some("cpu") => anyhow::bail!("the CPU is what a GPU is tested against; name a GPU"),
+        None | Some("gpu") => options,
+        Some(name) => options.adapter(name),
+    };
+    Ok(Device::test_gpu(&options)?)
 }
 
 /// The device's peaks, from the cache if it has them. A failure is only a warning, since all else works without them.

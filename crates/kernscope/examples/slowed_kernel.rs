@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kernscope::{Benchmark, Device, Diff, Dispatch, Report, Result, Wgsl, WgslKernel, wgpu};
+use kernscope::{Benchmark, Device, Diff, Dispatch, Report, Result, Wgsl, WgslKernel};
 
 /// A softmax whose threads each add up their whole row, as many times as they are told to.
 const SLOW_SOFTMAX: &str = "
@@ -47,7 +47,7 @@ fn main() -> Result<()> {
 
     let regressions: Vec<_> = diff.regressions().map(|change| &change.name).collect();
     assert!(slowed.opportunities[0].title.starts_with("Softmax") && regressions[0] == "Softmax");
-    if is_software(&device) {
+    if device.is_software() {
         println!(
             "\nA software adapter shares its cores with other programs, so false alarms are not checked."
         );
@@ -87,13 +87,7 @@ fn measure(device: &Device, rounds: Option<u32>) -> Result<Report> {
         Ok(vec![x.matmul(&head)?.softmax(-1)?])
     });
     // Only a real GPU has a clock to raise.
-    let length = Duration::from_millis(if is_software(device) { 100 } else { 1000 });
+    let length = Duration::from_millis(if device.is_software() { 100 } else { 1000 });
     let x = device.randn([128, 128], 4)?;
     device.report(Benchmark::new(length, length), || network.run(&[&x]))
-}
-
-fn is_software(device: &Device) -> bool {
-    device
-        .wgpu()
-        .is_some_and(|(gpu, _)| gpu.adapter_info().device_type == wgpu::DeviceType::Cpu)
 }

@@ -7,7 +7,7 @@ use kernscope_graph::{CustomOp, Tensor};
 use kernscope_registry::Memory;
 use kernscope_runtime::Engine;
 use kernscope_tensor::{HostTensor, Result, TensorType, error};
-use kernscope_wgpu::{Adapter, Gpu, GpuOptions, WgslKernel, wgpu};
+use kernscope_wgpu::{Adapter, DeviceTest, Gpu, GpuOptions, WgslKernel, wgpu};
 use parking_lot::RwLock;
 
 /// A GPU, or the CPU reference backend. Clones are the same device, and any thread may use one.
@@ -64,6 +64,13 @@ impl Device {
         kernscope_wgpu::adapters()
     }
 
+    /// Tests every kernel on the GPU that the options open, against the CPU backend.
+    ///
+    /// A kernel that fails is a finding, which names what to disable. An error means that the test could not run.
+    pub fn test_gpu(options: &GpuOptions) -> Result<DeviceTest> {
+        DeviceTest::run(options, kernscope_cpu::evaluate)
+    }
+
     /// The adapter's name, or `cpu`.
     pub fn name(&self) -> &str {
         self.engine.name()
@@ -80,6 +87,11 @@ impl Device {
     /// Whether kernels run through wgpu.
     pub fn is_gpu(&self) -> bool {
         self.gpu.is_some()
+    }
+
+    /// Whether they do so on a driver that computes on the CPU, such as Mesa's lavapipe. The CPU backend is none.
+    pub fn is_software(&self) -> bool {
+        self.gpu.as_ref().is_some_and(|gpu| gpu.is_software())
     }
 
     fn on_gpu(gpu: Arc<Gpu>) -> Self {

@@ -77,7 +77,7 @@ pub use kernscope_tensor::{
     TensorType, Tolerance, bf16, f16, npy, room_for, safetensors,
 };
 pub use kernscope_wgpu::{
-    Adapter, Dispatch, GpuOptions, KernelCall, Tuned, Tuning, Wgsl, WgslKernel, wgpu,
+    Adapter, DeviceTest, Dispatch, GpuOptions, KernelCall, Tuned, Tuning, Wgsl, WgslKernel, wgpu,
 };
 #[cfg(feature = "onnx")]
 pub use made_up::{MadeUpInputs, MakeUpOptions};

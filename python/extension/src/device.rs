@@ -54,7 +54,7 @@ impl DeviceHandle {
         Ok(Self {
             name: device.name().to_owned(),
             is_gpu,
-            is_software: device::is_software(&device),
+            is_software: device.is_software(),
             device: Held::new(device, is_gpu),
             attribution: Mutex::default(),
         })

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use anyhow::{Context, Result};
 use kernscope::Device;
 use kernscope_workload::DeviceOptions;
-use kernscope_workload::device::{is_software, open};
+use kernscope_workload::device::open;
 use serde::Deserialize;
 use serde_json::json;
 use wasm_bindgen::prelude::*;
@@ -55,7 +55,7 @@ pub fn open_device(request_json: String) -> JsResult<JsValue> {
 pub fn describe_device() -> JsResult<String> {
     pure_call(|| {
         let device = device()?;
-        Ok(json!({"name": device.name(), "isSoftware": is_software(&device)}).to_string())
+        Ok(json!({"name": device.name(), "isSoftware": device.is_software()}).to_string())
     })
 }
 

@@ -1,10 +1,10 @@
-//! `kernscope devices`: what `--device` can name.
+//! `kernscope devices`: what `--device` can name, and whether its kernels are right.
 
 use anyhow::Result;
 use comfy_table::{ContentArrangement, Table, presets};
 use indicatif::HumanBytes;
 use kernscope::{Device, GpuOptions};
-use kernscope_workload::device;
+use kernscope_workload::{DeviceOptions, device};
 
 use crate::console;
 
@@ -13,6 +13,15 @@ pub(crate) fn devices() -> Result<()> {
     let adapters = Device::adapters();
     if adapters.is_empty() {
         console::notice("there is no GPU adapter: no Vulkan, Metal or DirectX 12 driver was found");
+    }
+    if adapters
+        .iter()
+        .any(|adapter| adapter.shader_compiler == Some("FXC"))
+    {
+        console::notice(
+            "DirectX 12 is using FXC, which has no f16 or subgroups; for DXC, put dxcompiler.dll 1.8.2502 or later \
+             on the PATH, or install with --features static-dxc",
+        );
     }
     let mut table = Table::new();
     table
@@ -50,6 +59,23 @@ pub(crate) fn devices() -> Result<()> {
         column.set_padding((0, 2));
     }
     console::print(table.trim_fmt())
+}
+
+/// Tests the kernels on one GPU, and returns whether any failed.
+pub(crate) fn test_device(
+    choice: Option<String>,
+    portable: bool,
+    disabled: Vec<String>,
+) -> Result<bool> {
+    let options = DeviceOptions {
+        choice,
+        portable,
+        disabled,
+        ..DeviceOptions::default()
+    };
+    let test = device::test(&options, &console::listener())?;
+    console::print(&test)?;
+    Ok(!test.passed())
 }
 
 fn describe_peaks(device: &Device) -> String {

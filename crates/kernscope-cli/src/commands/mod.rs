@@ -13,7 +13,7 @@ mod run;
 
 pub(crate) use bench::bench;
 pub(crate) use completions::completions;
-pub(crate) use devices::devices;
+pub(crate) use devices::{devices, test_device};
 pub(crate) use diagnose::{check, compare, reduce};
 pub(crate) use diff::diff;
 pub(crate) use generate::generate;

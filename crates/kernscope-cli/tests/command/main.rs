@@ -3,6 +3,7 @@
 #[cfg(unix)]
 mod bad_models;
 mod debugging;
+mod device_test;
 mod errors;
 mod folders;
 mod generation;

@@ -26,7 +26,7 @@ pub(crate) struct DeviceContext {
     timeout: Option<Duration>,
     /// A software driver blocks a submission until the work before it is done, and needs the cores that a wait
     /// would spin on.
-    is_software: bool,
+    pub(crate) is_software: bool,
     health: Arc<Health>,
     /// Oldest first.
     unconfirmed: Arc<Mutex<VecDeque<Unconfirmed>>>,

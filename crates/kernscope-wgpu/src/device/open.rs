@@ -28,6 +28,8 @@ pub(crate) struct DeviceOptions {
 /// A device, and what is known of it.
 pub(crate) struct OpenDevice {
     pub(crate) info: wgpu::AdapterInfo,
+    /// As [`adapter::driver`] describes it.
+    pub(crate) driver: String,
     pub(crate) context: DeviceContext,
     pub(crate) capabilities: Capabilities,
     pub(crate) downlevel: wgpu::DownlevelFlags,
@@ -57,6 +59,7 @@ impl OpenDevice {
             _ => Some(DEFAULT_TIMEOUT),
         };
         Self {
+            driver: adapter::driver(&info, adapter.features()),
             info,
             capabilities: Capabilities::new(adapter, &device, options.switches.clone()),
             context: DeviceContext::new(device, queue, options.timeout.or(default_timeout)),

@@ -61,6 +61,18 @@ impl Switches {
         !self.is_off(technique.name())
     }
 
+    pub(crate) fn names_off(&self) -> impl Iterator<Item = String> {
+        self.off.iter().cloned()
+    }
+
+    /// The names that can change a kernel's shaders on a device with these features: the techniques, and then the
+    /// features.
+    pub(crate) fn within_kernels(features: wgpu::Features) -> impl Iterator<Item = String> {
+        let techniques = Technique::ALL.map(Technique::name).into_iter();
+        let features = adapter::feature_names(features - adapter::TIMESTAMPS);
+        techniques.chain(features).map(canonical)
+    }
+
     /// Refuses a name that is none of these kernels, no technique and no feature. A misspelt name would leave on
     /// what the user believes to be off.
     pub(crate) fn check(&self, kernel_names: impl Iterator<Item = &'static str>) -> Result<()> {

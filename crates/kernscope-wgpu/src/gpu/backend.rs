@@ -17,6 +17,7 @@ use crate::tuner::Tuner;
 /// One that loses work, such as a lost device, is the result of every later call.
 pub struct Gpu {
     name: String,
+    driver: String,
     pub(crate) executor: Arc<Executor>,
     pub(crate) built_ins: Arc<BuiltIns>,
 }
@@ -54,7 +55,7 @@ impl Gpu {
         if options.device.portable {
             name.push_str(", portable");
         }
-        let driver = adapter::driver(&device.info);
+        let driver = device.driver.clone();
         let tuner = options
             .tuning
             .as_ref()
@@ -63,6 +64,7 @@ impl Gpu {
         let built_ins = Arc::new(BuiltIns::new(&executor, tuner));
         Arc::new(Self {
             name,
+            driver,
             executor,
             built_ins,
         })
@@ -80,7 +82,12 @@ impl Gpu {
 
     /// The name and version of the driver.
     pub fn driver(&self) -> String {
-        adapter::driver(&adapter::info(&self.executor.context.device))
+        self.driver.clone()
+    }
+
+    /// Whether the adapter is a driver that computes on the CPU, such as Mesa's lavapipe.
+    pub fn is_software(&self) -> bool {
+        self.executor.context.is_software
     }
 
     /// The kinds of timestamp that this device lacks, by the names that [`GpuOptions::disable`] takes.

@@ -16,7 +16,7 @@ use crate::device::{Capabilities, SubgroupSizes};
 use crate::kernels::{attention, map, matmul, rows};
 
 /// A typical discrete GPU, so that the shaders do not depend on the machine that runs the tests.
-fn discrete_gpu() -> Capabilities {
+pub(crate) fn discrete_gpu() -> Capabilities {
     Capabilities {
         features: Features::SUBGROUP | Features::SHADER_F16 | Features::IMMEDIATES,
         limits: Limits {

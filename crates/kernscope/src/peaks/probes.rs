@@ -53,8 +53,7 @@ impl PeakProbes {
     pub(super) fn prepare(device: Device) -> Result<Self> {
         device.set_strict(true);
         let gpu = device.wgpu().map(|(gpu, _)| gpu);
-        let is_hardware =
-            gpu.is_some_and(|gpu| gpu.adapter_info().device_type != wgpu::DeviceType::Cpu);
+        let is_hardware = device.is_gpu() && !device.is_software();
         let has_f16 = gpu.is_some_and(|gpu| gpu.features().contains(wgpu::Features::SHADER_F16));
 
         let matmul = |dtype| {
