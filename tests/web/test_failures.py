@@ -103,11 +103,8 @@ def test_a_lost_device_fails_its_calls_and_a_new_session_works(new_tab, model):
         const session = await ks.InferenceSession.create(model, { preferredOutputLocation: { negated: "gpu-buffer" } });
         const { negated } = await run(session);
         const device = ks.env.webgpu.device;
-        // The device is lost while a run waits for it.
-        device.queue.onSubmittedWorkDone = () => {
-            device.destroy();
-            return Promise.resolve();
-        };
+        // The device is lost while a run waits for it, and the wait is never answered.
+        device.queue.onSubmittedWorkDone = () => new Promise(() => device.destroy());
         const during = await Promise.all([failure(run(session)), failure(run(session))]);
         const result = await runAnew();
         const after = [await failure(run(session)), await failure(negated.getData())];

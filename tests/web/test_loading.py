@@ -96,6 +96,45 @@ def test_a_weight_is_read_from_past_webassemblys_four_gibibytes(tab, site):
     assert tab.run(LOOK_UP + body, model=site.url(model)) == [3] * WIDTH
 
 
+def test_external_weights_are_read_once_and_not_kept(new_tab, site):
+    # Three products of one input are joined, and the fourth's weight is transposed.
+    size = 1024
+    names = [f"w{layer}_{part}" for layer in range(6) for part in range(4)]
+    weights = [numpy_helper.from_array(np.eye(size, dtype=np.float32), name) for name in names]
+    nodes = []
+    for layer in range(6):
+        parts = [f"p{layer}_{part}" for part in range(3)]
+        nodes += [helper.make_node("MatMul", [f"x{layer}", f"w{layer}_{at}"], [parts[at]]) for at in range(3)]
+        nodes.append(helper.make_node("Sum", parts, [f"sum{layer}"]))
+        nodes.append(helper.make_node("Gemm", [f"sum{layer}", f"w{layer}_3"], [f"x{layer + 1}"], transB=1))
+    first, last = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, size]) for name in ["x0", "x6"])
+    model = site.new_folder() / "model.onnx"
+    graph = helper.make_graph(nodes, "g", [first], [last], weights)
+    onnx.save(helper.make_model(graph), model, save_as_external_data=True, location="data")
+    tab = new_tab("""
+        const { instantiate } = WebAssembly;
+        WebAssembly.instantiate = async (...values) => (window.instance = await instantiate(...values));
+    """)
+    choose_file(tab, model.with_name("data"))
+    value, bytes_read, memory_bytes = tab.run(
+        """
+        let bytesRead = 0;
+        chosen.slice = (start, end) => {
+            bytesRead += end - start;
+            return Blob.prototype.slice.call(chosen, start, end);
+        };
+        const session = await ks.InferenceSession.create(model, { externalData: () => chosen });
+        const { x6 } = await session.run({ x0: new ks.Tensor(new Float32Array(size).fill(1), [1, size]) });
+        return [x6.data[7], bytesRead, instance.exports.memory.buffer.byteLength];
+        """,
+        model=site.url(model),
+        size=size,
+    )
+    data_bytes = model.with_name("data").stat().st_size
+    assert (value, bytes_read) == (3**6, data_bytes)
+    assert memory_bytes < data_bytes * 2 / 3
+
+
 def test_a_file_that_vanishes_gives_errors_and_never_a_result(tab, site):
     model, data = save_tables(site.new_folder())
     choose_file(tab, data)

@@ -1,5 +1,6 @@
 /** Settings, in the shape of onnxruntime-web's `env`, and facts about the device. */
 
+import { KernscopeError } from "./errors.js";
 import { pure, ready, running } from "./runtime.js";
 import { gpuSettings, moduleSettings } from "./settings.js";
 
@@ -8,6 +9,9 @@ type WithOthers<T> = T & Record<string, unknown>;
 
 const webgpu = Object.defineProperty(gpuSettings, "device", {
   get: () => running()?.device ?? ready().then((runtime) => runtime.device),
+  set: () => {
+    throw new KernscopeError("unsupported", "Kernscope opens its own device. Make your buffers on `await env.webgpu.device`.");
+  },
 }) as WithOthers<
   typeof gpuSettings & {
     /** The device that sessions use. Until it is open this is a promise of it. */
@@ -21,7 +25,7 @@ const wasm: WithOthers<typeof moduleSettings> = moduleSettings;
 export const env: WithOthers<{ webgpu: typeof webgpu; wasm: typeof wasm }> = { webgpu, wasm, webgl: {}, versions: {} };
 
 export interface DeviceInfo {
-  /** As much as the browser tells, such as `nvidia hopper (webgpu)`. */
+  /** As much as the browser tells, such as `nvidia (webgpu)`. */
   name: string;
   /** Whether the browser computes on the CPU, for lack of a GPU that it can use. */
   isSoftware: boolean;

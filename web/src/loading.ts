@@ -9,11 +9,16 @@ import { inputRequest } from "./inputs.js";
 import type { Bindings } from "./native.js";
 import { copyToNative, toContents } from "./native-file.js";
 import { enter } from "./queue.js";
-import { type Native, pure, ready } from "./runtime.js";
+import { type Native, type Runtime, pure, ready } from "./runtime.js";
 import type { SessionOptions, ValueMetadata } from "./session-types.js";
 import { requireApis } from "./support.js";
 
-let liveModels = 0;
+/** The number of models that each instance holds. */
+const modelCounts = new WeakMap<Runtime, number>();
+
+function addToModelCount(runtime: Runtime, change: number): void {
+  modelCounts.set(runtime, (modelCounts.get(runtime) ?? 0) + change);
+}
 
 /** A model in the library, with its external data. */
 export class LoadedModel {
@@ -37,7 +42,7 @@ export class LoadedModel {
       port.isTensor ? { ...port, shape: port.shape.map((size) => (isOverridden(size) ? overrides[size] : size)) } : port;
     this.inputs = ports.inputs.map(fix);
     this.outputs = ports.outputs.map(fix);
-    liveModels += 1;
+    addToModelCount(handle.runtime, 1);
   }
 
   static async load(source: FileSource, options: SessionOptions): Promise<LoadedModel> {
@@ -79,7 +84,7 @@ export class LoadedModel {
   /** Waits for the external data. Meanwhile a run on made-up inputs uploads each weight as it arrives. */
   async #receiveData(options: CallOptions): Promise<void> {
     // That run holds the queue until the last weight is there, which another session could not wait for.
-    if (this.#files.areArriving && liveModels === 1) {
+    if (this.#files.areArriving && modelCounts.get(this.handle.runtime) === 1) {
       const request = inputRequest({ dims: this.fixedDims });
       const warmUp = this.enter([], (native, id) => native.warmUp(id, request), { signal: options.signal, onNotice: () => undefined });
       // A model may refuse made-up inputs. Any other failure comes again, from the files or in the first real run.
@@ -99,7 +104,7 @@ export class LoadedModel {
   async release(): Promise<void> {
     if (this.#isReleased) return;
     this.#isReleased = true;
-    liveModels -= 1;
+    addToModelCount(this.handle.runtime, -1);
     await this.handle.release();
     // A device that is lost has nothing to free.
     await enter(({ native }) => native.trim(), {}, this.handle.runtime).catch(() => undefined);

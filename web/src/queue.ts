@@ -36,10 +36,14 @@ async function perform<T>(work: Work<T>, options: CallOptions, owner: Runtime | 
   if (runtime.failure) throw runtime.failure;
   runtime.call = options;
   try {
-    return await work(runtime);
+    return await new Promise<T>((resolve, reject) => {
+      runtime.rejectCall = reject;
+      work(runtime).then(resolve, reject);
+    });
   } catch (thrown) {
     throw runtime.explain(thrown);
   } finally {
     runtime.call = {};
+    runtime.rejectCall = undefined;
   }
 }

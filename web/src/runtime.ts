@@ -27,6 +27,8 @@ export class Runtime {
   failure: KernscopeError | undefined;
   /** The options of the call that is running. */
   call: CallOptions = {};
+  /** Rejects the call that is running. After a panic in a callback, what it waits for would never come. */
+  rejectCall: ((failure: KernscopeError) => void) | undefined;
 
   static async start(): Promise<Runtime> {
     requireApis();
@@ -67,6 +69,7 @@ export class Runtime {
     this.failure = failure;
     if (latest === this) starting = undefined;
     this.device?.destroy();
+    this.rejectCall?.(failure);
     return failure;
   }
 

@@ -4,6 +4,8 @@ import { KernscopeError } from "./errors.js";
 
 const BROWSERS = "Chrome or Edge 137, Firefox 153, Safari 27, or later";
 
+const ON_LINUX = "On Linux, Firefox needs the preference dom.webgpu.enabled.";
+
 export const NO_ADAPTER =
   "This browser has WebGPU, but offers no GPU adapter. Turn on hardware acceleration in its settings, or update the GPU's driver.";
 
@@ -13,7 +15,7 @@ export function requireApis(): void {
     throw new KernscopeError("no-device", "Kernscope needs WebGPU, which a browser offers only to pages from https or localhost.");
   }
   if (globalThis.navigator?.gpu === undefined) {
-    throw new KernscopeError("no-device", `Kernscope needs WebGPU, which this browser lacks or has turned off. Use ${BROWSERS}.`);
+    throw new KernscopeError("no-device", `Kernscope needs WebGPU, which this browser lacks or has turned off. Use ${BROWSERS}. ${ON_LINUX}`);
   }
   if (!("Suspending" in WebAssembly)) {
     const lack = "Kernscope needs WebAssembly's JavaScript Promise Integration (JSPI), which this browser lacks.";

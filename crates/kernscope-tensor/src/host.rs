@@ -307,6 +307,16 @@ fn copy_strided<const SIZE: usize>(
         [StridedAxis { size, stride: 1 }] => {
             out.extend_from_slice(&storage[at * SIZE..][..size * SIZE])
         }
+        [StridedAxis { size, stride }] => {
+            let (elements, _) = storage.as_chunks::<SIZE>();
+            let start = out.len();
+            out.resize(start + size * SIZE, 0);
+            let mut source = at;
+            for target in out[start..].as_chunks_mut::<SIZE>().0 {
+                *target = elements[source];
+                source = source.wrapping_add_signed(stride);
+            }
+        }
         [StridedAxis { size, stride }, ref inner @ ..] => {
             for step in 0..size as isize {
                 copy_strided::<SIZE>(storage, at.wrapping_add_signed(step * stride), inner, out);

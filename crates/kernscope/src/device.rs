@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use kernscope_cpu::CpuBackend;
 use kernscope_graph::{CustomOp, Tensor};
-use kernscope_registry::Memory;
+use kernscope_registry::{Backend, Memory};
 use kernscope_runtime::Engine;
 use kernscope_tensor::{HostTensor, Result, TensorType, error};
 use kernscope_wgpu::{Adapter, DeviceTest, Gpu, GpuOptions, WgslKernel, wgpu};
@@ -204,6 +204,15 @@ impl Device {
         let dense = self.engine.expose(tensor)?;
         let buffer = self.require_gpu()?.lend(&dense, tensor.ty().bytes())?;
         Ok((self.engine.adopt(tensor.ty(), dense), buffer))
+    }
+
+    /// A new tensor and its wgpu buffer, which the caller must fill before it uses the tensor.
+    pub fn lend_new_buffer(&self, ty: &TensorType) -> Result<(Tensor, wgpu::Buffer)> {
+        ty.shape.check()?;
+        let gpu = self.require_gpu()?;
+        let unfilled = gpu.allocate(ty.bytes())?;
+        let buffer = gpu.lend(&unfilled, ty.bytes())?;
+        Ok((self.engine.adopt(ty, unfilled), buffer))
     }
 
     fn require_gpu(&self) -> Result<&Gpu> {

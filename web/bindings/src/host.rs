@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::panic;
 
+use kernscope::Spelling;
 use kernscope_workload::{Listener, Message, ProgressUnit};
 use wasm_bindgen::prelude::*;
 
@@ -79,4 +80,5 @@ pub(crate) fn listener() -> Listener {
             Message::ProgressEnded => {}
         });
     })
+    .spelling(Spelling::Properties)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use js_sys::Uint8Array;
-use kernscope::{Bytes, Dim, ErrorKind, Port, Tensor, Value, room_for};
+use kernscope::{Bytes, Dim, ErrorKind, Port, Spelling, Tensor, Value, room_for};
 use kernscope_workload::{ComputeType, LoadOptions, LoadedModel, ModelSource, error_kind};
 use serde::Deserialize;
 use serde_json::json;
@@ -83,6 +83,7 @@ pub fn load_model(file: u32, data: NativeDataFiles, request_json: String) -> JsR
             precision,
             kept_in_f32: request.keep_f32,
             kept: request.keep,
+            spelling: Spelling::Properties,
             ..LoadOptions::default()
         };
         let source = ModelSource::with_data_files(&request.name, take_file(file)?, Arc::new(data));

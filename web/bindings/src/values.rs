@@ -184,7 +184,7 @@ impl NativeTensor {
     }
 
     /// Like [`NativeTensor::to_device`], but the bytes of a large tensor go straight to its buffer. That saves their
-    /// copy through WebAssembly's memory, and costs a kernel that makes the tensor.
+    /// copy through WebAssembly's memory.
     pub(crate) fn to_device_directly(&self) -> Result<Tensor> {
         let ty = self.ty()?;
         // Bytes that become booleans are changed to 0 and 1, and WebGPU writes only whole words.
@@ -197,7 +197,7 @@ impl NativeTensor {
             return self.to_device();
         }
         let device = device()?;
-        let (tensor, buffer) = device.lend_buffer(&device.zeros(ty.dtype, ty.shape)?)?;
+        let (tensor, buffer) = device.lend_new_buffer(&ty)?;
         let js_queue = device.wgpu().and_then(|(_, queue)| queue.as_webgpu());
         let js_queue: &JsQueue = js_queue
             .context("the device is not the browser's")?
@@ -221,11 +221,11 @@ pub fn download(tensor: NativeTensor) -> JsResult<NativeTensor> {
     call(|| NativeTensor::of_host(&tensor.to_host()?))
 }
 
-/// A new tensor of this type on the device, whose buffer JavaScript may fill.
+/// A new tensor of this type on the device, whose buffer JavaScript must fill.
 #[wasm_bindgen(jspi)]
 pub fn allocate(tensor: NativeTensor) -> JsResult<NativeTensor> {
     call(|| {
-        let ty = tensor.ty()?;
-        NativeTensor::with_buffer(&device()?.zeros(ty.dtype, ty.shape)?)
+        let (unfilled, _) = device()?.lend_new_buffer(&tensor.ty()?)?;
+        NativeTensor::with_buffer(&unfilled)
     })
 }

@@ -95,6 +95,12 @@ fn rows_of(weight: &Weight, rows: Range<usize>) -> Option<Weight> {
         Weight::Derived(derived) => derived,
     };
     let parts = match (&derived.derivation, &derived.parts[..]) {
+        // Each piece of such a view would read all of the part again.
+        (Derivation::Repack(_) | Derivation::PackCodes(_), [Weight::Stored(part)])
+            if part.is_in_file() =>
+        {
+            return None;
+        }
         (Derivation::Repack(layout), [Weight::Stored(_)]) => {
             let repack = Derivation::Repack(cut(layout)?);
             return Some(Weight::derived(ty, repack, derived.parts.clone()));

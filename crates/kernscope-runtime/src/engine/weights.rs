@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use kernscope_graph::{Weight, WeightId};
-use kernscope_platform::threads;
+use kernscope_platform::{interruption, threads};
 use kernscope_registry::Buffer;
 use kernscope_tensor::{HostTensor, Result, TensorType};
 use parking_lot::Mutex;
@@ -41,6 +41,7 @@ impl DeviceWeights {
     ) -> Result<Vec<Arc<Buffer>>> {
         let mut buffers = Vec::with_capacity(weights.len());
         for batch in batches(weights) {
+            interruption::check()?;
             // Holding the buffers that are there keeps them from being dropped meanwhile.
             let mut found: Vec<_> = batch.iter().map(|weight| self.find(&weight.id())).collect();
             let mut missing = Vec::new();

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use kernscope_graph::{Graph, Op, ValueId};
-use kernscope_tensor::{Bytes, HostTensor, Result, TensorType};
+use kernscope_tensor::{Bytes, DataId, HostTensor, Result, TensorType};
 
 /// Constants up to this size are compared by value. That covers tables of positions, and leaves out most weights.
 const MAX_COMPARED_BYTES: usize = 1 << 20;
@@ -38,9 +38,13 @@ pub(super) fn eliminate(graph: &mut Graph) -> Result<()> {
     Ok(())
 }
 
-/// The constants so far, by their type and their first bytes.
+/// The constants so far.
 #[derive(Default)]
-struct Constants(HashMap<(TensorType, Bytes), (HostTensor, ValueId)>);
+struct Constants {
+    by_first_bytes: HashMap<(TensorType, Bytes), (HostTensor, ValueId)>,
+    /// Those that are not worth reading: large ones, and those that would have to be fetched from a file.
+    by_id: HashMap<(TensorType, DataId), ValueId>,
+}
 
 impl Constants {
     /// An earlier constant that is equal to `value`, or else `value` itself.
@@ -48,17 +52,20 @@ impl Constants {
         let Some(constant) = graph.stored_value(value) else {
             return value;
         };
+        if constant.is_in_file() || constant.ty().packed_bytes() > MAX_COMPARED_BYTES {
+            let key = (constant.ty().clone(), constant.data_id());
+            return *self.by_id.entry(key).or_insert(value);
+        }
         let bytes = constant.to_packed_bytes();
         let key = (
             constant.ty().clone(),
             bytes.slice(..bytes.len().min(HASHED_BYTES)),
         );
         let (earlier, earlier_value) = self
-            .0
+            .by_first_bytes
             .entry(key)
             .or_insert_with(|| (constant.clone(), value));
-        let is_equal = earlier.data_id() == constant.data_id()
-            || (bytes.len() <= MAX_COMPARED_BYTES && earlier == constant);
+        let is_equal = earlier.data_id() == constant.data_id() || earlier == constant;
         if is_equal { *earlier_value } else { value }
     }
 }

@@ -46,7 +46,7 @@ pub(super) fn matmuls(rewriter: &mut Rewriter<'_>) -> Result<()> {
             .collect();
         let bytes: usize = members
             .iter()
-            .map(|member| member.weights[0].bytes().len())
+            .map(|member| member.weights[0].ty().bytes())
             .sum();
         // Each follower becomes a kernel of its own, and there must not be more kernels than before.
         if members.len() > followers.len().max(1) && bytes <= MAX_BYTES {
@@ -123,7 +123,7 @@ fn constant_matmul(matcher: Matcher<'_>, node: &Node) -> Option<(GroupKey, Vec<H
         let stored = matcher.graph.stored_value(before_reshape(matcher, value))?;
         weights.push(stored.reinterpret(matcher.graph.ty(value).clone()).ok()?);
     }
-    if weights[0].bytes().is_empty() {
+    if weights[0].shape().elements() == 0 {
         return None;
     }
     let without_columns =

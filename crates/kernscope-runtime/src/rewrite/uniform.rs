@@ -39,6 +39,10 @@ pub(super) fn is_uniform(constant: &HostTensor) -> bool {
     if constant.dtype().bits() < 8 {
         return false;
     }
+    // Looking at a weight in a file would keep all of it in memory.
+    if constant.is_in_file() && constant.shape().elements() > 1 {
+        return false;
+    }
     let mut elements = constant.bytes().chunks(constant.dtype().size());
     let first = elements.next();
     elements.all(|element| Some(element) == first)

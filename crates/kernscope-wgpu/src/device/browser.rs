@@ -1,6 +1,8 @@
 //! What wgpu does not pass on of a browser's device.
 
 use js_sys::Promise;
+use js_sys::futures::JsFuture;
+use kernscope_platform::block_on;
 use wasm_bindgen::prelude::*;
 use wgpu::{AdapterInfo, DeviceType};
 
@@ -44,12 +46,20 @@ pub(crate) fn js_device(device: &wgpu::Device) -> &JsDevice {
     js_device.unchecked_ref()
 }
 
+/// Lets the browser send the commands so far to its GPU process, which it does only when the script yields. Otherwise
+/// the work on them would not begin until the next wait.
+pub(crate) fn send_commands() {
+    drop(block_on(JsFuture::from(Promise::resolve(
+        &JsValue::UNDEFINED,
+    ))));
+}
+
 /// The text of what a promise was rejected with.
 pub(crate) fn message_of(cause: &JsValue) -> String {
     cause.unchecked_ref::<js_sys::Error>().message().into()
 }
 
-/// A browser keeps the product's name to itself, and gives a vendor and an architecture, such as `nvidia hopper`.
+/// A browser keeps the product's name to itself, and gives a vendor and perhaps an architecture, such as `apple metal-3`.
 pub(super) fn adapter_info(device: &wgpu::Device) -> AdapterInfo {
     let mut info = device.adapter_info();
     let js_info = js_device(device).adapter_info();

@@ -31,10 +31,6 @@ fn estimate(info: &AdapterInfo) -> u32 {
             _ => 8,
         };
     }
-    // A browser names only the architecture. This one was made for data centres alone, with 114 units or more.
-    if info.name.ends_with("hopper") {
-        return 128;
-    }
     match info.device_type {
         DeviceType::DiscreteGpu if info.vendor == NVIDIA => 48,
         DeviceType::DiscreteGpu => 32,

@@ -59,7 +59,9 @@ impl Gpu {
             "{size} bytes do not fit one of this device's buffers"
         );
         self.executor.stream.lock().flush()?;
-        Ok(storage.first_chunk().buffer.clone())
+        let chunk = storage.first_chunk();
+        chunk.validity.wait()?;
+        Ok(chunk.buffer.clone())
     }
 
     /// Gives some commands a submission to themselves, so that a buffer which wgpu refuses loses no other work.

@@ -16,7 +16,7 @@ use kernscope_platform::block_on;
 use kernscope_tensor::{Result, error};
 use wasm_bindgen::prelude::*;
 
-use crate::device::browser::{JsDevice, js_device, message_of};
+use crate::device::browser::{JsDevice, js_device, message_of, send_commands};
 use crate::device::{DeviceContext, Validity};
 
 pub(crate) struct Compilation {
@@ -47,6 +47,7 @@ impl Compilation {
             js_device(&context.device).create_compute_pipeline_async(&js_descriptor.take());
         // A browser logs a rejection that has no handler yet.
         drop(JsFuture::from(promise.clone()));
+        send_commands();
         Ok(Self {
             context: context.clone(),
             module: descriptor.module.clone(),

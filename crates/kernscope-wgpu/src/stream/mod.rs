@@ -117,6 +117,8 @@ impl Stream {
         if dispatches >= self.full_at && can_submit && self.context.wait_to_submit().is_ok() {
             self.full_at = MAX_DISPATCHES.min(2 * self.full_at);
             self.flush()?;
+            #[cfg(target_family = "wasm")]
+            crate::device::browser::send_commands();
         }
         Ok(Dispatched { timing, validity })
     }
@@ -241,5 +243,13 @@ impl Stream {
         self.bind_groups.clear();
         self.pool.trim();
         self.readback.trim();
+    }
+}
+
+/// A browser would keep the buffers until its garbage collector came to the device.
+#[cfg(target_family = "wasm")]
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.trim();
     }
 }

@@ -53,13 +53,16 @@ fn stage_v(index: u32, vector: vec4f) {
     if index < TILE_K * VALUE_VEC4S { shared_tile[index] = vector; }
 }
 
+// In both products, `min` changes nothing. It shows a browser that the loop's indices need no clamping.
 fn multiply_keys() {
+    let x = min(place.x, THREADS_X - 1u);
+    let y = min(place.y, THREADS_Y - 1u);
     scores = array<vec4f, ROWS>();
     for (var step = 0u; step < HEAD_VEC4S; step++) {
         {% for row in rows -%}
-        let q{{row}} = shared_q[(place.y + {{row}}u * THREADS_Y) * ROW_STRIDE + step];
+        let q{{row}} = shared_q[(y + {{row}}u * THREADS_Y) * ROW_STRIDE + step];
         {% endfor %}{% for component in range(4) -%}
-        let k{{component}} = shared_tile[({{component}}u * THREADS_X + place.x) * ROW_STRIDE + step];
+        let k{{component}} = shared_tile[({{component}}u * THREADS_X + x) * ROW_STRIDE + step];
         {% endfor %}{% for inner in range(4) %}{% for row in rows -%}
         scores[{{row}}] += q{{row}}[{{inner}}] * vec4(k0[{{inner}}], k1[{{inner}}], k2[{{inner}}], k3[{{inner}}]);
         {% endfor %}{% endfor %}
@@ -67,11 +70,13 @@ fn multiply_keys() {
 }
 
 fn multiply_values() {
+    let x = min(place.x, THREADS_X - 1u);
+    let y = min(place.y, THREADS_Y - 1u);
     for (var step = 0u; step < TILE_K / 4u; step++) {
         {% for row in rows -%}
-        let weights{{row}} = shared_weights[(place.y + {{row}}u * THREADS_Y) * ROW_STRIDE_WEIGHTS + step];
+        let weights{{row}} = shared_weights[(y + {{row}}u * THREADS_Y) * ROW_STRIDE_WEIGHTS + step];
         {% endfor %}{% for component in range(4) %}{% for slot in vec4s -%}
-        let v{{component}}_{{slot}} = shared_tile[(4u * step + {{component}}u) * VALUE_VEC4S + place.x + {{slot}}u * THREADS_X];
+        let v{{component}}_{{slot}} = shared_tile[(4u * step + {{component}}u) * VALUE_VEC4S + x + {{slot}}u * THREADS_X];
         {% for row in rows -%}
         sums[{{row}}][{{slot}}] += weights{{row}}[{{component}}] * v{{component}}_{{slot}};
         {% endfor %}{% endfor %}{% endfor %}

@@ -26,16 +26,11 @@ fn get_{{side}}(place: vec2u) -> vec4<Sum> {
 }
 {% endfor %}
 
-{% if B_BY_COLUMN -%}
-fn factors_b(k: u32, index: u32) -> vec4<Sum> {
-    return vec4({% for component in range(4) %}shared_b[start_in_b(k) + 4u * index + {{component}}u], {% endfor %});
-}
-{% else -%}
+{% if not B_BY_COLUMN -%}
 const ROW_STRIDE_B = TILE_N / 4u + u32(B_TRANSPOSED);
 var<workgroup> shared_b: array<vec4<Sum>, TILE_K * ROW_STRIDE_B>;
 fn put_b(place: vec2u, vector: vec4<Sum>) { shared_b[place.x * ROW_STRIDE_B + place.y / 4u] = vector; }
 fn get_b(place: vec2u) -> vec4<Sum> { return shared_b[place.x * ROW_STRIDE_B + place.y / 4u]; }
-fn factors_b(k: u32, index: u32) -> vec4<Sum> { return shared_b[k * ROW_STRIDE_B + index]; }
 {% endif %}
 
 // A thread's rows come in runs of neighbours, whose factors a driver can read at once.
@@ -50,8 +45,10 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let x = thread / 2u % 8u + thread / 32u % (THREADS_X / 8u) * 8u;
     let y = thread % 2u + thread / 16u % 2u * 2u + thread / (4u * THREADS_X) * 4u;
 
+    // The indices that the loop reads with are spelled out here, and come from no function. A browser clamps every
+    // index that it cannot follow back to the thread's number, and clamped neighbours are no longer read at once.
     {% for row in range(ROWS) -%}
-    let row{{row}} = row_of(y, {{row}}u);
+    let row{{row}} = RUN * (y + {{row}}u / RUN * THREADS_Y) + {{row}}u % RUN;
     {% for slot in range(COLUMNS) %}var sum{{row}}_{{slot}} = vec4<Sum>(); {% endfor %}
     {% endfor %}
     var next = new_prefetch(tile, thread);
@@ -64,11 +61,16 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
 
         {% for k in range(TILE_K) -%}
         {
-            let start = start_in_a({{k}}u);
+            let gaps = {{k // 4}}u * GAP;
             {% for row in range(ROWS) -%}
-            let a{{row}} = shared_a[start + row{{row}}];
+            let a{{row}} = shared_a[{{k}}u * TILE_M + gaps + row{{row}}];
             {% endfor %}{% for slot in range(COLUMNS) -%}
-            let b{{slot}} = factors_b({{k}}u, x + {{slot}}u * THREADS_X);
+            {% if B_BY_COLUMN -%}
+            let at{{slot}} = {{k}}u * TILE_N + gaps + 4u * (x + {{slot}}u * THREADS_X);
+            let b{{slot}} = vec4({% for component in range(4) %}shared_b[at{{slot}} + {{component}}u], {% endfor %});
+            {% else -%}
+            let b{{slot}} = shared_b[{{k}}u * ROW_STRIDE_B + x + {{slot}}u * THREADS_X];
+            {% endif -%}
             {% endfor %}{% for row in range(ROWS) %}{% for slot in range(COLUMNS) -%}
             sum{{row}}_{{slot}} += {% if CODES %}packed_dots(a{{row}}, b{{slot}}){% else %}a{{row}} * b{{slot}}{% endif %};
             {% endfor %}{% endfor %}

@@ -30,7 +30,6 @@ const ROW_STRIDE_B = TILE_N / 4u + u32(B_TRANSPOSED);
 var<workgroup> shared_b: array<vec4<Sum>, TILE_K * ROW_STRIDE_B>;
 fn put_b(place: vec2u, vector: vec4<Sum>) { shared_b[place.x * ROW_STRIDE_B + place.y / 4u] = vector; }
 fn get_b(place: vec2u) -> vec4<Sum> { return shared_b[place.x * ROW_STRIDE_B + place.y / 4u]; }
-fn factors_b(k: u32, index: u32) -> vec4<Sum> { return shared_b[k * ROW_STRIDE_B + index]; }
 
 // A thread's rows come in runs of neighbours, whose factors a driver can read at once.
 const RUN = min(ROWS, 4u);
@@ -44,9 +43,11 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let x = thread / 2u % 8u + thread / 32u % (THREADS_X / 8u) * 8u;
     let y = thread % 2u + thread / 16u % 2u * 2u + thread / (4u * THREADS_X) * 4u;
 
-    let row0 = row_of(y, 0u);
+    // The indices that the loop reads with are spelled out here, and come from no function. A browser clamps every
+    // index that it cannot follow back to the thread's number, and clamped neighbours are no longer read at once.
+    let row0 = RUN * (y + 0u / RUN * THREADS_Y) + 0u % RUN;
     var sum0_0 = vec4<Sum>();
-    let row1 = row_of(y, 1u);
+    let row1 = RUN * (y + 1u / RUN * THREADS_Y) + 1u % RUN;
     var sum1_0 = vec4<Sum>();
 
     var next = new_prefetch(tile, thread);
@@ -58,289 +59,289 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         fetch(&next, tile, first_k + TILE_K, thread);
 
         {
-            let start = start_in_a(0u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(0u, x + 0u * THREADS_X);
+            let gaps = 0u * GAP;
+            let a0 = shared_a[0u * TILE_M + gaps + row0];
+            let a1 = shared_a[0u * TILE_M + gaps + row1];
+            let b0 = shared_b[0u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(1u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(1u, x + 0u * THREADS_X);
+            let gaps = 0u * GAP;
+            let a0 = shared_a[1u * TILE_M + gaps + row0];
+            let a1 = shared_a[1u * TILE_M + gaps + row1];
+            let b0 = shared_b[1u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(2u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(2u, x + 0u * THREADS_X);
+            let gaps = 0u * GAP;
+            let a0 = shared_a[2u * TILE_M + gaps + row0];
+            let a1 = shared_a[2u * TILE_M + gaps + row1];
+            let b0 = shared_b[2u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(3u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(3u, x + 0u * THREADS_X);
+            let gaps = 0u * GAP;
+            let a0 = shared_a[3u * TILE_M + gaps + row0];
+            let a1 = shared_a[3u * TILE_M + gaps + row1];
+            let b0 = shared_b[3u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(4u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(4u, x + 0u * THREADS_X);
+            let gaps = 1u * GAP;
+            let a0 = shared_a[4u * TILE_M + gaps + row0];
+            let a1 = shared_a[4u * TILE_M + gaps + row1];
+            let b0 = shared_b[4u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(5u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(5u, x + 0u * THREADS_X);
+            let gaps = 1u * GAP;
+            let a0 = shared_a[5u * TILE_M + gaps + row0];
+            let a1 = shared_a[5u * TILE_M + gaps + row1];
+            let b0 = shared_b[5u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(6u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(6u, x + 0u * THREADS_X);
+            let gaps = 1u * GAP;
+            let a0 = shared_a[6u * TILE_M + gaps + row0];
+            let a1 = shared_a[6u * TILE_M + gaps + row1];
+            let b0 = shared_b[6u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(7u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(7u, x + 0u * THREADS_X);
+            let gaps = 1u * GAP;
+            let a0 = shared_a[7u * TILE_M + gaps + row0];
+            let a1 = shared_a[7u * TILE_M + gaps + row1];
+            let b0 = shared_b[7u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(8u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(8u, x + 0u * THREADS_X);
+            let gaps = 2u * GAP;
+            let a0 = shared_a[8u * TILE_M + gaps + row0];
+            let a1 = shared_a[8u * TILE_M + gaps + row1];
+            let b0 = shared_b[8u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(9u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(9u, x + 0u * THREADS_X);
+            let gaps = 2u * GAP;
+            let a0 = shared_a[9u * TILE_M + gaps + row0];
+            let a1 = shared_a[9u * TILE_M + gaps + row1];
+            let b0 = shared_b[9u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(10u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(10u, x + 0u * THREADS_X);
+            let gaps = 2u * GAP;
+            let a0 = shared_a[10u * TILE_M + gaps + row0];
+            let a1 = shared_a[10u * TILE_M + gaps + row1];
+            let b0 = shared_b[10u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(11u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(11u, x + 0u * THREADS_X);
+            let gaps = 2u * GAP;
+            let a0 = shared_a[11u * TILE_M + gaps + row0];
+            let a1 = shared_a[11u * TILE_M + gaps + row1];
+            let b0 = shared_b[11u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(12u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(12u, x + 0u * THREADS_X);
+            let gaps = 3u * GAP;
+            let a0 = shared_a[12u * TILE_M + gaps + row0];
+            let a1 = shared_a[12u * TILE_M + gaps + row1];
+            let b0 = shared_b[12u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(13u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(13u, x + 0u * THREADS_X);
+            let gaps = 3u * GAP;
+            let a0 = shared_a[13u * TILE_M + gaps + row0];
+            let a1 = shared_a[13u * TILE_M + gaps + row1];
+            let b0 = shared_b[13u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(14u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(14u, x + 0u * THREADS_X);
+            let gaps = 3u * GAP;
+            let a0 = shared_a[14u * TILE_M + gaps + row0];
+            let a1 = shared_a[14u * TILE_M + gaps + row1];
+            let b0 = shared_b[14u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(15u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(15u, x + 0u * THREADS_X);
+            let gaps = 3u * GAP;
+            let a0 = shared_a[15u * TILE_M + gaps + row0];
+            let a1 = shared_a[15u * TILE_M + gaps + row1];
+            let b0 = shared_b[15u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(16u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(16u, x + 0u * THREADS_X);
+            let gaps = 4u * GAP;
+            let a0 = shared_a[16u * TILE_M + gaps + row0];
+            let a1 = shared_a[16u * TILE_M + gaps + row1];
+            let b0 = shared_b[16u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(17u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(17u, x + 0u * THREADS_X);
+            let gaps = 4u * GAP;
+            let a0 = shared_a[17u * TILE_M + gaps + row0];
+            let a1 = shared_a[17u * TILE_M + gaps + row1];
+            let b0 = shared_b[17u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(18u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(18u, x + 0u * THREADS_X);
+            let gaps = 4u * GAP;
+            let a0 = shared_a[18u * TILE_M + gaps + row0];
+            let a1 = shared_a[18u * TILE_M + gaps + row1];
+            let b0 = shared_b[18u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(19u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(19u, x + 0u * THREADS_X);
+            let gaps = 4u * GAP;
+            let a0 = shared_a[19u * TILE_M + gaps + row0];
+            let a1 = shared_a[19u * TILE_M + gaps + row1];
+            let b0 = shared_b[19u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(20u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(20u, x + 0u * THREADS_X);
+            let gaps = 5u * GAP;
+            let a0 = shared_a[20u * TILE_M + gaps + row0];
+            let a1 = shared_a[20u * TILE_M + gaps + row1];
+            let b0 = shared_b[20u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(21u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(21u, x + 0u * THREADS_X);
+            let gaps = 5u * GAP;
+            let a0 = shared_a[21u * TILE_M + gaps + row0];
+            let a1 = shared_a[21u * TILE_M + gaps + row1];
+            let b0 = shared_b[21u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(22u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(22u, x + 0u * THREADS_X);
+            let gaps = 5u * GAP;
+            let a0 = shared_a[22u * TILE_M + gaps + row0];
+            let a1 = shared_a[22u * TILE_M + gaps + row1];
+            let b0 = shared_b[22u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(23u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(23u, x + 0u * THREADS_X);
+            let gaps = 5u * GAP;
+            let a0 = shared_a[23u * TILE_M + gaps + row0];
+            let a1 = shared_a[23u * TILE_M + gaps + row1];
+            let b0 = shared_b[23u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(24u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(24u, x + 0u * THREADS_X);
+            let gaps = 6u * GAP;
+            let a0 = shared_a[24u * TILE_M + gaps + row0];
+            let a1 = shared_a[24u * TILE_M + gaps + row1];
+            let b0 = shared_b[24u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(25u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(25u, x + 0u * THREADS_X);
+            let gaps = 6u * GAP;
+            let a0 = shared_a[25u * TILE_M + gaps + row0];
+            let a1 = shared_a[25u * TILE_M + gaps + row1];
+            let b0 = shared_b[25u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(26u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(26u, x + 0u * THREADS_X);
+            let gaps = 6u * GAP;
+            let a0 = shared_a[26u * TILE_M + gaps + row0];
+            let a1 = shared_a[26u * TILE_M + gaps + row1];
+            let b0 = shared_b[26u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(27u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(27u, x + 0u * THREADS_X);
+            let gaps = 6u * GAP;
+            let a0 = shared_a[27u * TILE_M + gaps + row0];
+            let a1 = shared_a[27u * TILE_M + gaps + row1];
+            let b0 = shared_b[27u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(28u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(28u, x + 0u * THREADS_X);
+            let gaps = 7u * GAP;
+            let a0 = shared_a[28u * TILE_M + gaps + row0];
+            let a1 = shared_a[28u * TILE_M + gaps + row1];
+            let b0 = shared_b[28u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(29u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(29u, x + 0u * THREADS_X);
+            let gaps = 7u * GAP;
+            let a0 = shared_a[29u * TILE_M + gaps + row0];
+            let a1 = shared_a[29u * TILE_M + gaps + row1];
+            let b0 = shared_b[29u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(30u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(30u, x + 0u * THREADS_X);
+            let gaps = 7u * GAP;
+            let a0 = shared_a[30u * TILE_M + gaps + row0];
+            let a1 = shared_a[30u * TILE_M + gaps + row1];
+            let b0 = shared_b[30u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
         }
         {
-            let start = start_in_a(31u);
-            let a0 = shared_a[start + row0];
-            let a1 = shared_a[start + row1];
-            let b0 = factors_b(31u, x + 0u * THREADS_X);
+            let gaps = 7u * GAP;
+            let a0 = shared_a[31u * TILE_M + gaps + row0];
+            let a1 = shared_a[31u * TILE_M + gaps + row1];
+            let b0 = shared_b[31u * ROW_STRIDE_B + x + 0u * THREADS_X];
             sum0_0 += a0 * b0;
             sum1_0 += a1 * b0;
 
