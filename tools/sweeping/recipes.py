@@ -17,6 +17,7 @@ from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
 from onnxruntime.transformers import optimizer
 from onnxruntime.transformers.onnx_model import OnnxModel
 
@@ -54,8 +55,13 @@ def to_f16(file: Path, _: Arrays, keep_io_types: bool = True) -> None:
 
 
 def to_opset_21(file: Path, _: Arrays) -> None:
-    """The standard's own operators take floats of 8 bits and blocks of integers from that version on."""
+    """The standard's own operators need it for narrow types and blocks, and 13 for a scale per channel."""
     onnx.save(onnx.version_converter.convert_version(onnx.load(file), 21), file)
+
+
+def infer_types(file: Path, _: Arrays) -> None:
+    """Calibration passes over a tensor whose type is not known, as are those after a fused operator."""
+    onnx.save(SymbolicShapeInference.infer_shapes(onnx.load(file), auto_merge=True), file)
 
 
 def saturates_products() -> bool:
@@ -155,7 +161,10 @@ RECIPES: dict[str, list[Step]] = {
     "fused_dynamic": [fuse_transformer, quantise_dynamically],
     "fused_dynamic_per_channel": [fuse_transformer, partial(quantise_dynamically, per_channel=True)],
     "qdq": [qdq],
-    "qdq_i8_per_channel": [partial(qdq, activations="QInt8", per_channel=True, operators=PRODUCTS)],
+    "qdq_i8_per_channel": [
+        to_opset_21,
+        partial(qdq, activations="QInt8", per_channel=True, operators=PRODUCTS),
+    ],
     "qdq_extended": [qdq, extended],
     "qdq_all": [partial(qdq, operators=PRODUCTS), partial(optimise, level="ALL")],
     "qdq_16_bits": [partial(qdq, activations="QUInt16", weights="QInt16")],
@@ -166,7 +175,11 @@ RECIPES: dict[str, list[Step]] = {
     ],
     "qoperator": [qoperator],
     "qoperator_per_channel": [partial(qoperator, per_channel=True, operators=PRODUCTS)],
-    "fused_qoperator": [fuse_transformer, partial(qoperator, operators=[*PRODUCTS, "Attention"])],
+    "fused_qoperator": [
+        fuse_transformer,
+        infer_types,
+        partial(qoperator, operators=[*PRODUCTS, "Attention"]),
+    ],
     "nbits": [nbits],
     "nbits_8_bits": [partial(nbits, bits=8, block_size=128, is_symmetric=False)],
     "nbits_2_bits": [partial(nbits, bits=2, is_symmetric=False)],

@@ -30,17 +30,25 @@ def quantisers(model: onnx.ModelProto) -> list[onnx.NodeProto]:
     return [node for node in model.graph.node if any(part in node.op_type for part in QUANTISERS)]
 
 
+def values_that_follow(graph: onnx.GraphProto, inputs: Arrays) -> set[str]:
+    """The names of the inputs and of all that their elements decide. A runtime may fold any other value."""
+    names = set(inputs)
+    for node in graph.node:
+        if node.op_type not in ("Shape", "Size") and not names.isdisjoint(node.input):
+            names.update(name for name in node.output if name)
+    return names
+
+
 def cut(whole: onnx.ModelProto, inputs: Arrays) -> Stages:
     model = copy.deepcopy(whole)
     graph = model.graph
-    constants = {name for node in graph.node if node.op_type == "Constant" for name in node.output}
-    constants |= {weight.name for weight in graph.initializer}
+    variables = values_that_follow(graph, inputs)
     float8 = {weight.name for weight in graph.initializer if weight.data_type == TensorProto.FLOAT8E4M3FN}
 
     shown: list[str] = []
     pinned = []
     for node in quantisers(model):
-        if node.input[0] in constants:
+        if variables.isdisjoint(node.input):
             continue
         if float8.intersection(node.input):
             # ONNX Runtime cannot return such codes. They are so coarse that equal floats give equal ones.
