@@ -50,12 +50,13 @@ def cut(whole: onnx.ModelProto, inputs: Arrays) -> Stages:
     for node in quantisers(model):
         if variables.isdisjoint(node.input):
             continue
+        if node.op_type.endswith("QuantizeLinear"):
+            shown.append(node.input[0])
         if float8.intersection(node.input):
-            # ONNX Runtime cannot return such codes. They are so coarse that equal floats give equal ones.
-            pinned.append(node.input[0])
+            # ONNX Runtime cannot return such codes, so the floats that they stand for are passed on.
+            pinned.extend(reader.output[0] for reader in graph.node if node.output[0] in reader.input)
         else:
             pinned.extend(name for name in node.output if name)
-            shown.extend(node.input[:1] if node.op_type.endswith("QuantizeLinear") else [])
     shown = [name for name in shown if name not in inputs]
     ports = {*inputs, *(output.name for output in graph.output)}
     pinned = [name for name in dict.fromkeys(pinned) if name not in ports]
