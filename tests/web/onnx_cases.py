@@ -37,7 +37,7 @@ def suite_folders():
 
 
 def pack_all(folders):
-    """Leaves out the cases with an input or an output that JavaScript has no tensor for, such as a sequence."""
+    """Leaves out the cases with a port that JavaScript has no tensor for, such as a sequence."""
     cases = [pack(folder) for folder in folders]
     return [case for case in cases if case is not None]
 

@@ -100,7 +100,8 @@ def test_a_lost_device_fails_its_calls_and_a_new_session_works(new_tab, model):
     *errors, result = tab.run(
         RUN
         + """
-        const session = await ks.InferenceSession.create(model, { preferredOutputLocation: { negated: "gpu-buffer" } });
+        const session = await ks.InferenceSession.create(model,
+            { preferredOutputLocation: { negated: "gpu-buffer" } });
         const { negated } = await run(session);
         const device = ks.env.webgpu.device;
         // The device is lost while a run waits for it, and the wait is never answered.

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+from onnx.external_data_helper import set_external_data
 
 import serve
 from tab import PACKAGE, ROOT, Site, Tab
@@ -27,9 +28,7 @@ def save_tables(folder, rows=2, offset=0):
         data.seek(offset)
         for name, value in [("ones", 1), ("twos", 2)]:
             table = numpy_helper.from_array(np.full((rows, WIDTH), value, np.float32), name)
-            onnx.external_data_helper.set_external_data(
-                table, "the weights.data", data.tell(), len(table.raw_data)
-            )
+            set_external_data(table, "the weights.data", data.tell(), len(table.raw_data))
             data.write(table.raw_data)
             table.ClearField("raw_data")
             tables.append(table)
@@ -53,9 +52,11 @@ def test_external_data_is_given_in_any_form_or_found_beside_the_model(tab, site)
         const file = await (await fetch(model)).blob();
         const blob = await (await fetch(data)).blob();
         const path = "the weights.data";
-        const forms = [[{ path, data }], [{ path: `./${path}`, data: blob }], [{ path, data: await blob.bytes() }], () => blob];
+        const forms = [[{ path, data }], [{ path: `./${path}`, data: blob }],
+            [{ path, data: await blob.bytes() }], () => blob];
         const results = [await lookUp(await ks.InferenceSession.create(model))];
-        for (const externalData of forms) results.push(await lookUp(await ks.InferenceSession.create(file, { externalData })));
+        for (const externalData of forms)
+            results.push(await lookUp(await ks.InferenceSession.create(file, { externalData })));
         return results;
         """,
         model=site.url(model),
@@ -71,8 +72,10 @@ def test_missing_and_short_files_are_named(tab, site):
         """
         const file = await (await fetch(model)).blob();
         const create = ks.InferenceSession.create;
-        return [await failure(create(file)), await failure(create(file, { externalData: () => new Uint8Array(63) })),
-                await failure(create(model)), await create("/none.onnx").catch((error) => error.response.status)];
+        return [await failure(create(file)),
+                await failure(create(file, { externalData: () => new Uint8Array(63) })),
+                await failure(create(model)),
+                        await create("/none.onnx").catch((error) => error.response.status)];
         """,
         model=site.url(model),
     )
@@ -203,7 +206,8 @@ def test_weights_go_to_the_gpu_while_the_rest_is_arriving(stalling):
             }
             GPUQueue.prototype.writeBuffer.call(queue, buffer, offset, data, ...rest);
         };
-        const session = await ks.InferenceSession.create(model, { onProgress: (latest) => (progress = latest) });
+        const session = await ks.InferenceSession.create(model,
+            { onProgress: (latest) => (progress = latest) });
         return { y: await lookUp(session), progress, arrivedAtFirstUpload, uploadedBytes };
         """,
         model=model,
@@ -222,7 +226,8 @@ def test_a_download_can_be_aborted(stalling):
         + """
         const controller = new AbortController();
         const onProgress = ({ done }) => done > 20e6 && controller.abort();
-        const { name } = await failure(ks.InferenceSession.create(model, { signal: controller.signal, onProgress }));
+        const { name } = await failure(
+            ks.InferenceSession.create(model, { signal: controller.signal, onProgress }));
         await fetch("/go-on");
         return [name, await lookUp(await ks.InferenceSession.create(model))];
         """,

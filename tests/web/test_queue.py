@@ -46,7 +46,8 @@ def test_an_aborted_call_stops_and_leaves_the_session_usable(tab, model):
         const controller = new AbortController();
         const { signal } = controller;
         const x = new ks.Tensor("float32", [1, 2], [1, 2]);
-        const endless = session.profile({}, { seconds: 1e6, signal, onNotice: () => setTimeout(() => controller.abort()) });
+        const endless = session.profile({},
+            { seconds: 1e6, signal, onNotice: () => setTimeout(() => controller.abort()) });
         const errors = await Promise.all([failure(endless), failure(session.run({ x }, { signal }))]);
         return [...errors.map((error) => error.name), [...(await session.run({ x })).twice.data]];
         """,

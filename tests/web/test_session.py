@@ -30,9 +30,11 @@ def test_metadata_has_types_and_axes(tab, model):
     described = tab.run(
         """
         const open = await ks.InferenceSession.create(model, { executionProviders: ["webgpu"] });
-        const fixed = await ks.InferenceSession.create(model, { freeDimensionOverrides: { rows: 3, other: 1 } });
+        const fixed = await ks.InferenceSession.create(model,
+            { freeDimensionOverrides: { rows: 3, other: 1 } });
         const { feeds } = await fixed.makeUpInputs();
-        return [open.inputNames, open.outputNames, open.inputMetadata, fixed.outputMetadata[1].shape, feeds.x.dims];
+        return [open.inputNames, open.outputNames, open.inputMetadata,
+                fixed.outputMetadata[1].shape, feeds.x.dims];
         """,
         model=model,
     )
@@ -67,7 +69,8 @@ def test_fetches_choose_the_outputs_and_may_give_tensors_to_fill(tab, model):
 
 
 def test_int64_bool_and_float16_keep_their_values(tab, site):
-    model = site.add_model("""g (int64[2] i, bool[2] b, float16[2] h) => (int64[2] j, bool[2] c, float16[2] k) {
+    model = site.add_model("""g (int64[2] i, bool[2] b, float16[2] h) =>
+        (int64[2] j, bool[2] c, float16[2] k) {
         j = Add(i, i)
         c = Not(b)
         k = Neg(h)
@@ -109,9 +112,11 @@ def test_large_inputs_arrive_whole_and_stay_apart(tab, site):
     wrong = tab.run(
         """
         const session = await ks.InferenceSession.create(model);
-        const multiplesOf = (factor) => new ks.Tensor(Int32Array.from({ length: 300_001 }, (_, at) => factor * at));
+        const multiplesOf = (factor) =>
+            new ks.Tensor(Int32Array.from({ length: 300_001 }, (_, at) => factor * at));
         const runs = [3, 5].map((factor) => session.run({ a: multiplesOf(factor), b: multiplesOf(1) }));
-        return (await Promise.all(runs)).map(({ y }, run) => y.data.findIndex((value, at) => value !== (2 + 2 * run) * at));
+        return (await Promise.all(runs))
+            .map(({ y }, run) => y.data.findIndex((value, at) => value !== (2 + 2 * run) * at));
         """,
         model=model,
     )
@@ -138,7 +143,8 @@ def test_a_step_past_32_bits_is_not_truncated(tab, site):
 def test_outputs_stay_on_the_gpu_and_can_be_fed_again(tab, model):
     results = tab.run(
         """
-        const session = await ks.InferenceSession.create(model, { preferredOutputLocation: { twice: "gpu-buffer" } });
+        const session = await ks.InferenceSession.create(model,
+            { preferredOutputLocation: { twice: "gpu-buffer" } });
         const first = await session.run({ x: new ks.Tensor("float32", [1, 2], [1, 2]) });
         // Frameworks and transformers.js hand tensors on through proxies.
         const running = session.run({ x: new Proxy(first.twice, {}) });
@@ -167,7 +173,8 @@ def test_a_users_own_buffers_are_read_and_written(tab, model):
         const session = await ks.InferenceSession.create(model, { preferredOutputLocation: "gpu-buffer" });
         const device = await ks.env.webgpu.device;
         const { COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
-        const tensorIn = (usage) => ks.Tensor.fromGpuBuffer(device.createBuffer({ size: 8, usage }), { dims: [1, 2] });
+        const tensorIn = (usage) =>
+            ks.Tensor.fromGpuBuffer(device.createBuffer({ size: 8, usage }), { dims: [1, 2] });
         const read = async (source) => {
             const staging = device.createBuffer({ size: 8, usage: MAP_READ | COPY_DST });
             const encoder = device.createCommandEncoder();
@@ -222,7 +229,8 @@ def test_a_worker_runs_a_model(tab, site, model):
         """
         const worker = new Worker(script, { type: "module" });
         worker.postMessage(model);
-        const { data } = await new Promise((resolve, reject) => Object.assign(worker, { onmessage: resolve, onerror: reject }));
+        const { data } = await new Promise(
+            (resolve, reject) => Object.assign(worker, { onmessage: resolve, onerror: reject }));
         worker.terminate();
         return [...data];
         """,
