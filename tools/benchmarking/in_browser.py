@@ -100,7 +100,7 @@ class BrowserRuntimes:
     def library_files(self) -> list[Path]:
         """The package's scripts and WebAssembly. The page and the tokenizer load apart."""
         files = [file for pattern in ("*.js", "*.wasm") for file in self.package.rglob(pattern)]
-        apart = re.compile(r"^page/|tokenizer")
+        apart = re.compile(r"^page/|^tokenizer-native")
         return [file for file in files if not apart.search(file.relative_to(self.package).as_posix())]
 
     def ort_files(self, build: str) -> list[Path]:
