@@ -17,6 +17,14 @@ CHANGED = {
     # Its divisor now counts what `ceil_mode` adds past the padding. ONNX Runtime gives our values.
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
 }
+# The standard leaves open a float that such an integer cannot hold. The older release and ONNX Runtime
+# wrap it, and ml_dtypes, which makes the expected values, now gives 0.
+CHANGED |= {
+    name.format(f"{source}_to_{target}")
+    for name in ["test_cast_{}", "test_castlike_{}", "test_castlike_{}_expanded"]
+    for source in ["FLOAT", "FLOAT16"]
+    for target in ["INT2", "INT4", "UINT2", "UINT4"]
+}
 # The runner takes the length of each tensor in a sequence, and here one is a scalar.
 UNRUNNABLE = {"test_loop16_seq_none"}
 
@@ -55,7 +63,9 @@ def test_cuda_stands_for_the_gpu(node_tests, name):
 
 
 def test_the_newest_forms_of_operators_pass_on_the_gpu(node_tests):
-    newest = re.compile("test_(bitshift.*_int8|expm1|geglu|log1p|mod_.*float32|swiglu).*_cuda")
+    kinds = ["bitshift.*_int8", "dequantizepacked", "expm1", "geglu", "log1p", "mod_.*float32", "swiglu"]
+    kinds += ["logcumsumexp", "logsoftmax_small.*32", "(un)?pack", "scatter.*_mean", "sce_small.*32"]
+    newest = re.compile(f"test_({'|'.join(kinds)}).*_cuda")
     names = [name for name in dir(node_tests) if newest.match(name) and "expanded" not in name]
     assert len(names) > 10
     for name in names:
