@@ -7,6 +7,7 @@ mod convolutions;
 mod debug_mode;
 mod debugger;
 mod decoder;
+mod experts;
 mod exported_code;
 mod failures;
 mod hard_cases;

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from onnx import TensorProto, helper
 
 from contrib.case import Array, Case, Cases, Input, floats, halves, i8s, integers, scales, stored, u8s
 
@@ -164,6 +165,23 @@ def codebooks() -> Cases:
         yield Case("MatMulBnb4", variant, inputs, attributes, weights=[1, 2])
 
 
+def narrow_tables() -> Cases:
+    ids = integers(-5, 5, np.int64, 2, 3)
+    case = partial(Case, "GatherBlockQuantized")
+    for name, code, low in (("int4", TensorProto.INT4, -8), ("uint4", TensorProto.UINT4, 0)):
+        codes = partial(integers, low, low + 16, helper.tensor_dtype_to_np_dtype(code))
+        rows: list[Input] = [codes(5, 41), ids, scales(5, 3)]
+        yield case(name, rows, {"block_size": 16}, weights=[0, 2])
+        yield case(f"{name}_zero_points", [*rows, codes(5, 3)], {"block_size": 16}, weights=[0, 2, 3])
+        inputs = [codes(35, 5, 3), ids, scales(3, 5, 3, dtype=np.float16), codes(3, 5, 3)]
+        axes = {"block_size": 16, "gather_axis": 1, "quantize_axis": 0}
+        yield case(f"{name}_later_axis", inputs, axes, weights=[0, 2, 3])
+        inputs = [codes(35, 4), integers(-35, 35, np.int32, 6), scales(3, 4), codes(3, 4)]
+        yield case(f"{name}_one_axis", inputs, {"block_size": 16, "quantize_axis": 0}, weights=[0, 2, 3])
+    table = floats(5, 20, dtype=helper.tensor_dtype_to_np_dtype(TensorProto.FLOAT8E4M3FN))
+    yield case("float8", [table, ids, scales(1, 1)], {"block_size": 0}, weights=[0, 2])
+
+
 def transformer_layers() -> Cases:
     two_heads = {"num_heads": 2}
     projection: list[Input] = [u8s(2, 3, 16), i8s(16, 24), floats(24), scales()]
@@ -194,3 +212,4 @@ def cases() -> Cases:
     yield from indexed_blocks()
     yield from codebooks()
     yield from transformer_layers()
+    yield from narrow_tables()

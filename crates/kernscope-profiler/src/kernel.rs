@@ -91,7 +91,7 @@ impl Kernel {
     /// Whether a model's operator, such as `Gemm`, is the kernel's main work, and not something fused into that.
     pub fn is_main_operator(&self, operator: &str) -> bool {
         match self.op.as_str() {
-            "ExpertMatMul" => operator.contains("MoE"),
+            "ExpertMatMul" => operator.contains("MoE") || operator == "GroupedMatMul",
             op if op.ends_with("MatMul") => {
                 operator.contains("MatMul") || operator.contains("Gemm")
             }

@@ -42,14 +42,24 @@ impl ExpertMatMul {
 
     /// The index of the choices, which are the last input.
     pub fn choices_input(&self) -> usize {
-        let optional = [self.bits.is_some(), self.zero_points, self.bias];
-        2 + optional.into_iter().filter(|&given| given).count()
+        self.input_names().len() - 1
     }
 
     /// The index of a chosen expert among this op's `experts`, if it is one of them.
     pub fn expert_index(&self, choice: i128, experts: usize) -> Option<usize> {
         let index = usize::try_from(choice - self.first_expert as i128).ok()?;
         (index < experts).then_some(index)
+    }
+
+    fn input_names(&self) -> &'static [&'static str] {
+        match (self.bits, self.zero_points, self.bias) {
+            (None, _, false) => &["a", "weights", "choices"],
+            (None, _, true) => &["a", "weights", "bias", "choices"],
+            (Some(_), false, false) => &["a", "weights", "scales", "choices"],
+            (Some(_), false, true) => &["a", "weights", "scales", "bias", "choices"],
+            (Some(_), true, false) => &["a", "weights", "scales", "zero_points", "choices"],
+            (Some(_), true, true) => &["a", "weights", "scales", "zero_points", "bias", "choices"],
+        }
     }
 
     /// Checks the weights with their scales and zero points.
@@ -98,7 +108,7 @@ impl Definition for ExpertMatMul {
         Signature {
             name: "ExpertMatMul",
             kind: OpKind::Contraction,
-            inputs: &["a", "weights"],
+            inputs: self.input_names(),
             fusable_inputs: None,
             expression: None,
         }

@@ -48,6 +48,14 @@ pub(super) fn count(node: &OnnxNode, name: &str) -> Result<usize> {
     Ok(value as usize)
 }
 
+/// Like [`count`], for an attribute that has a default.
+pub(super) fn count_or(node: &OnnxNode, name: &str, default: usize) -> Result<usize> {
+    match node.int(name)? {
+        Some(_) => count(node, name),
+        None => Ok(default),
+    }
+}
+
 /// A size that an attribute gives, unless it is absent or zero.
 pub(super) fn optional_count(node: &OnnxNode, name: &str) -> Result<Option<usize>> {
     match node.int(name)? {

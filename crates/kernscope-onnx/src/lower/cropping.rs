@@ -4,7 +4,7 @@ use kernscope_graph::{Reduction, Tensor};
 use kernscope_tensor::{DType, Result, bail, ensure};
 
 use super::LoweringFn::One;
-use super::checks::{as_unsigned_indices, count, dims, optional_count, shaped};
+use super::checks::{as_unsigned_indices, count, count_or, dims, shaped};
 use super::interpolation::{Edge, Filter, Images, Taps};
 use super::node::sizes;
 use super::positions::{index_type, positions};
@@ -75,7 +75,7 @@ fn unfold(node: &OnnxNode) -> Result<Tensor> {
     let axis = x.shape().axis(node.int("dim")?.unwrap_or(-1) as isize)?;
     let length = x.shape()[axis];
     let size = count(node, "size")?;
-    let step = optional_count(node, "step")?.unwrap_or(1);
+    let step = count_or(node, "step", 1)?;
     ensure!(
         size <= length,
         "axis {axis} of {} is shorter than size = {size}",

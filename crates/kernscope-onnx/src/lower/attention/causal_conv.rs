@@ -6,7 +6,7 @@ use kernscope_tensor::{Result, ensure};
 use super::stateful::{StateWindow, packed_sequences};
 use crate::lower::OnnxNode;
 use crate::lower::activation::swish;
-use crate::lower::checks::{dims, optional_count, refuse_inputs, shaped};
+use crate::lower::checks::{count_or, dims, refuse_inputs, shaped};
 use crate::lower::positions::filled;
 
 /// The filter, which is input 1, and what follows it.
@@ -54,11 +54,12 @@ impl<'a> CausalFilter<'a> {
             None => filled(x, 0, x.dtype(), [batch, channels, reach])?,
         };
         let joined = Tensor::concat(&[&past, x], 2)?;
-        let mut y = joined.conv(
-            self.weights,
-            self.bias,
-            &Window::new().dilation([self.dilation]),
-        )?;
+        let mut y = if tokens == 0 {
+            x.clone()
+        } else {
+            let taps = Window::new().dilation([self.dilation]);
+            joined.conv(self.weights, self.bias, &taps)?
+        };
         if self.has_silu {
             y = swish(&y, 1.0)?;
         }
@@ -103,11 +104,16 @@ impl<'a> CausalFilter<'a> {
 }
 
 fn dilation(node: &OnnxNode) -> Result<usize> {
-    Ok(optional_count(node, "dilation")?.unwrap_or(1))
+    count_or(node, "dilation", 1)
 }
 
 pub(super) fn standard(node: &OnnxNode) -> Result<Vec<Tensor>> {
-    CausalFilter::new(node, 2, 1)?.with_channels_first(node, StateWindow::NONE)
+    let dilation = if node.opset() < 29 {
+        1
+    } else {
+        dilation(node)?
+    };
+    CausalFilter::new(node, 2, dilation)?.with_channels_first(node, StateWindow::NONE)
 }
 
 pub(super) fn microsoft(node: &OnnxNode) -> Result<Vec<Tensor>> {

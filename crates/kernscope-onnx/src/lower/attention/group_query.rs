@@ -296,7 +296,8 @@ impl CacheLayout {
             total_length(node, queries)?
         };
         let counts = node.optional_input(QUERY_SEQLENS);
-        let is_windowed = windowed_cache::is_declared(node)?;
+        // A cache that is updated in place has room for the whole sequence.
+        let is_windowed = windowed_cache::evicts(node, past_rows)? && !shares_buffer;
         ensure!(
             total_length <= past_rows + new_rows || is_windowed || counts.is_some(),
             "total_sequence_length is {total_length}, but there are {past_rows} + {new_rows} tokens"
@@ -323,7 +324,7 @@ impl CacheLayout {
                 let last_start = if is_windowed {
                     total_length
                 } else {
-                    past_rows.min(rows - queries)
+                    past_rows.min(rows.saturating_sub(queries))
                 };
                 checked_below(&starts, last_start + 1)?
             }

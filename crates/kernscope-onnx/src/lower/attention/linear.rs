@@ -2,7 +2,7 @@
 //!
 //! Each token decays a `[key size, value size]` state, writes its value under its key, and reads with its query.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use kernscope_graph::{Op, Reduction, Tensor, ops};
 use kernscope_tensor::{DType, Result, bail, ensure};
@@ -12,12 +12,14 @@ use super::scores::scale;
 use super::stateful::{StateWindow, packed_sequences};
 use crate::lower::OnnxNode;
 use crate::lower::activation::softplus;
-use crate::lower::checks::{check_steps, count, dims, refuse_inputs, shaped};
+use crate::lower::checks::{check_steps, count, dims, optional_count, refuse_inputs, shaped};
 use crate::lower::gates::{features, split_features};
 use crate::lower::positions::filled;
 
 /// One op reads and writes its state up to this many times, since drivers end a dispatch that runs long.
 const MAX_ACCESSES: usize = 4096;
+/// Where the op has the state among its inputs. Only the rates of the delta rule come after it.
+const STATE_INPUT: usize = 4;
 
 /// The inputs `decay` and `beta` of all three operators.
 const DECAY: usize = 4;
@@ -36,18 +38,65 @@ struct Tokens {
 }
 
 impl Tokens {
+    /// The operands of `LinearAttention`, which come as `[batch, tokens, heads × size]`.
+    fn from_merged_heads(node: &OnnxNode, key_heads: usize, value_heads: usize) -> Result<Self> {
+        // The size of chunks is advice on speed.
+        node.ignore(&["chunk_size"]);
+        let [decay, beta] = gates(node)?;
+        let split = |x: &Tensor, count| heads::split(&x.cast(DType::F32)?, count);
+        let q = split(node.input(0)?, count(node, "q_num_heads")?)?;
+        let [batch, _, steps, _] = dims("the query", &q)?;
+        let per_head = |beta: &Tensor| {
+            split(
+                &beta.broadcast_to([batch, steps, value_heads])?,
+                value_heads,
+            )
+        };
+        Ok(Self {
+            q,
+            k: split(node.input(1)?, key_heads)?,
+            v: split(node.input(2)?, value_heads)?,
+            decay: decay.map(|decay| split(decay, value_heads)).transpose()?,
+            rate: beta.map(per_head).transpose()?,
+        })
+    }
+
+    /// The result of `LinearAttention`, and its states: the past one, and then that after each of `ends` tokens.
+    fn run(
+        &self,
+        node: &OnnxNode,
+        window: StateWindow,
+        ends: RangeInclusive<usize>,
+    ) -> Result<(Tensor, Vec<Tensor>)> {
+        let past = node.optional_input(3);
+        let state_type = past.unwrap_or(node.input(0)?).dtype();
+        let mut state = match past {
+            Some(past) => window.last(past, &self.state_shape())?.cast(DType::F32)?,
+            None => filled(&self.v, 0, DType::F32, self.state_shape())?,
+        };
+        let operands = self.operands()?;
+        let mut reads = Vec::new();
+        let mut states = vec![state.cast(state_type)?];
+        let mut start = 0;
+        for end in ends {
+            state = advance(&operands, state, start..end, &mut reads)?;
+            states.push(state.cast(state_type)?);
+            start = end;
+        }
+        let output = self.output(node, &reads)?;
+        let [batch, steps, head_count, width] = dims("the result", &output)?;
+        Ok((output.reshape([batch, steps, head_count * width])?, states))
+    }
+
     fn state_shape(&self) -> [usize; 4] {
         let v = self.v.shape();
         [v[0], v[1], self.q.shape()[3], v[3]]
     }
 
-    fn zero_state(&self) -> Result<Tensor> {
-        filled(&self.v, 0, DType::F32, self.state_shape())
-    }
-
     /// The inputs of the op that have an axis of steps.
     fn operands(&self) -> Result<Vec<Tensor>> {
         let [batch, head_count, steps, _] = dims("the value", &self.v)?;
+        check_steps(steps)?;
         let depth = self.q.shape()[3];
         let query_heads = self.q.shape()[1];
         let q = if query_heads < head_count {
@@ -76,40 +125,6 @@ impl Tokens {
         Ok(operands)
     }
 
-    /// Takes a state through some tokens. It adds what they read to `reads`, as `[batch, tokens, heads, size]`.
-    fn advance(
-        &self,
-        mut state: Tensor,
-        steps: Range<usize>,
-        reads: &mut Vec<Tensor>,
-    ) -> Result<Tensor> {
-        check_steps(steps.end)?;
-        let operands = self.operands()?;
-        let [batch, head_count, _, width] = self.state_shape();
-        let queries = operands[0].shape()[3];
-        let op = ops::LinearAttention {
-            delta_rule: self.rate.is_some(),
-        };
-        let most_steps = (MAX_ACCESSES / (1 + queries)).max(1);
-        for start in steps.clone().step_by(most_steps) {
-            let length = most_steps.min(steps.end - start);
-            let mut inputs = Vec::new();
-            for operand in &operands {
-                inputs.push(operand.slice(2, start..start + length)?);
-            }
-            inputs.insert(4, state);
-            let inputs: Vec<_> = inputs.iter().collect();
-            let result = Op::from(op.clone()).apply(&inputs)?.swap_remove(0);
-            let by_token = result
-                .slice(2, ..length * queries)?
-                .reshape([batch, head_count, length, queries, width])?
-                .transpose(1, 2)?;
-            reads.push(by_token.reshape([batch, length, head_count * queries, width])?);
-            state = result.slice(2, length * queries..)?;
-        }
-        Ok(state)
-    }
-
     /// The result from all the reads, in the type of the node's first input.
     fn output(&self, node: &OnnxNode, reads: &[Tensor]) -> Result<Tensor> {
         let [batch, head_count, depth, width] = self.state_shape();
@@ -125,6 +140,39 @@ impl Tokens {
             .mul(scale(node, depth)?)?
             .cast(node.input(0)?.dtype())
     }
+}
+
+/// Takes a state through some steps of the [operands](Tokens::operands). It adds what they read to `reads`, as
+/// `[batch, tokens, heads, size]`.
+fn advance(
+    operands: &[Tensor],
+    mut state: Tensor,
+    steps: Range<usize>,
+    reads: &mut Vec<Tensor>,
+) -> Result<Tensor> {
+    let [batch, head_count, _, width] = dims("the state", &state)?;
+    let queries = operands[0].shape()[3];
+    let op = ops::LinearAttention {
+        delta_rule: operands.len() > STATE_INPUT,
+    };
+    let most_steps = (MAX_ACCESSES / (1 + queries)).max(1);
+    for start in steps.clone().step_by(most_steps) {
+        let length = most_steps.min(steps.end - start);
+        let mut inputs = Vec::new();
+        for operand in operands {
+            inputs.push(operand.slice(2, start..start + length)?);
+        }
+        inputs.insert(STATE_INPUT, state);
+        let inputs: Vec<_> = inputs.iter().collect();
+        let result = Op::from(op.clone()).apply(&inputs)?.swap_remove(0);
+        let by_token = result
+            .slice(2, ..length * queries)?
+            .reshape([batch, head_count, length, queries, width])?
+            .transpose(1, 2)?;
+        reads.push(by_token.reshape([batch, length, head_count * queries, width])?);
+        state = result.slice(2, length * queries..)?;
+    }
+    Ok(state)
 }
 
 /// Repeats each head for its neighbours, so that there are `head_count`.
@@ -170,53 +218,37 @@ pub(super) fn standard(node: &OnnxNode) -> Result<Vec<Tensor>> {
         let is_unused = gate.is_none() && node.optional_input(index).is_some();
         ensure!(!is_unused, "its update_rule takes no {name}");
     }
-    linear_attention(node, StateWindow::NONE)
-}
-
-pub(super) fn microsoft(node: &OnnxNode) -> Result<Vec<Tensor>> {
-    linear_attention(node, StateWindow::of(node)?)
-}
-
-fn linear_attention(node: &OnnxNode, window: StateWindow) -> Result<Vec<Tensor>> {
-    // The size of chunks is advice on speed.
-    node.ignore(&["chunk_size"]);
-    let [decay, beta] = gates(node)?;
-    let head_count = count(node, "kv_num_heads")?;
-    let split = |x: &Tensor, count| heads::split(&x.cast(DType::F32)?, count);
-    let query = node.input(0)?;
-    let key = node.input(1)?;
-    let q = split(query, count(node, "q_num_heads")?)?;
-    let [batch, _, steps, depth] = dims("the query", &q)?;
-    let per_head =
-        |beta: &Tensor| split(&beta.broadcast_to([batch, steps, head_count])?, head_count);
-    let tokens = Tokens {
-        q,
-        k: split(key, features(key)? / depth.max(1))?,
-        v: split(node.input(2)?, head_count)?,
-        decay: decay.map(|decay| split(decay, head_count)).transpose()?,
-        rate: beta.map(per_head).transpose()?,
+    let key_heads = count(node, "kv_num_heads")?;
+    let value_heads = if node.opset() < 29 {
+        None
+    } else {
+        optional_count(node, "v_num_heads")?
     };
-
-    let past = node.optional_input(3);
-    let mut state = match past {
-        Some(past) => window.last(past, &tokens.state_shape())?.cast(DType::F32)?,
-        None => tokens.zero_state()?,
-    };
-    let mut reads = Vec::new();
-    let mut states = Vec::new();
-    let mut start = 0;
-    for end in window.ends(steps) {
-        state = tokens.advance(state, start..end, &mut reads)?;
-        states.push(state.clone());
-        start = end;
+    let tokens = Tokens::from_merged_heads(node, key_heads, value_heads.unwrap_or(key_heads))?;
+    let steps = tokens.v.shape()[2];
+    if node.opset() < 29 || !node.wants_output(2) {
+        let (output, states) = tokens.run(node, StateWindow::NONE, steps..=steps)?;
+        return Ok(vec![output, states[1].clone()]);
     }
-    let output = tokens.output(node, &reads)?;
-    Ok(vec![
-        output.reshape([batch, steps, output.shape()[2] * output.shape()[3]])?,
-        window
-            .stack(&states, &state)?
-            .cast(past.unwrap_or(query).dtype())?,
-    ])
+    let (output, states) = tokens.run(node, StateWindow::NONE, 1..=steps)?;
+    // The first state only gives the shape, should there be no tokens.
+    let mut trajectory = vec![states[0].unsqueeze(1)?.slice(1, ..0)?];
+    for state in &states[1..] {
+        trajectory.push(state.unsqueeze(1)?);
+    }
+    let trajectory = Tensor::concat(&trajectory.iter().collect::<Vec<_>>(), 1)?;
+    Ok(vec![output, states[steps].clone(), trajectory])
+}
+
+/// Its `kv_num_heads` counts the heads of the values. The keys have as many as their width holds.
+pub(super) fn microsoft(node: &OnnxNode) -> Result<Vec<Tensor>> {
+    let depth = features(node.input(0)?)? / count(node, "q_num_heads")?;
+    let key_heads = features(node.input(1)?)? / depth.max(1);
+    let tokens = Tokens::from_merged_heads(node, key_heads, count(node, "kv_num_heads")?)?;
+    let window = StateWindow::of(node)?;
+    let (output, states) = tokens.run(node, window, window.ends(tokens.v.shape()[2]))?;
+    let present = window.stack(&states[1..], &states[states.len() - 1])?;
+    Ok(vec![output, present])
 }
 
 /// `GatedDeltaNet`: the same recurrence on tokens that are packed end to end, with a transposed state.
@@ -270,11 +302,12 @@ pub(super) fn gated_delta_net(node: &OnnxNode) -> Result<Vec<Tensor>> {
         Some(initial) => shaped("initial_state", initial, &state_shape)?.clone(),
         None => filled(&v, 0, DType::F32, state_shape)?,
     };
+    let operands = tokens.operands()?;
     let mut reads = Vec::new();
     let mut states = Vec::new();
     for (index, steps) in sequences.into_iter().enumerate() {
         let state = initial.slice(0, index * batch..(index + 1) * batch)?;
-        let state = tokens.advance(state.transpose(2, 3)?, steps, &mut reads)?;
+        let state = advance(&operands, state.transpose(2, 3)?, steps, &mut reads)?;
         states.push(state.transpose(2, 3)?);
     }
     Ok(vec![

@@ -141,6 +141,17 @@ mod tests {
                 &format!("{TOKEN}, i32[1] 1, i32[] 2"),
                 "f32[1,1,1] 3, f32[1,1,2,1] 0 0, f32[1,1,2,1] 1 5",
             ),
+            // A windowed cache grows until it holds the window, and then keeps its size.
+            (
+                &format!("{GROUPED} sliding_window_cache=1 local_window_size=2"),
+                &format!("{TOKEN}, i32[1] 1, i32[] 2"),
+                "f32[1,1,1] 3, f32[1,1,2,1] 0 0, f32[1,1,2,1] 1 5",
+            ),
+            (
+                &format!("{GROUPED} sliding_window_cache=1 local_window_size=2"),
+                "f32[1,1,3] 0 0 9, _, _, f32[1,1,2,1] 0 0, f32[1,1,2,1] 1 5, i32[1] 2, i32[] 3",
+                "f32[1,1,1] 7, f32[1,1,2,1] 0 0, f32[1,1,2,1] 5 9",
+            ),
             // ONNX Runtime gives zeros for such a row in f32, but NaN in f16.
             (
                 GROUPED,

@@ -3,15 +3,18 @@
 //! Its rows hold consecutive positions. Whenever it overflows, it evicts all but one window, less the new token.
 
 use kernscope_graph::Tensor;
-use kernscope_tensor::{DType, Result, ensure};
+use kernscope_tensor::{DType, Result};
 
 use crate::lower::OnnxNode;
 use crate::lower::advanced_indexing::take_along;
 use crate::lower::checks::{count, switch};
 use crate::lower::positions::positions;
 
-pub(super) fn is_declared(node: &OnnxNode) -> Result<bool> {
-    Ok(switch(node, "sliding_window_cache")?.unwrap_or(false))
+/// Whether a cache of this capacity evicts. One that is smaller than the window, such as an empty one, grows as any
+/// other does. Its rows are then just those that a windowed cache of the new size has.
+pub(super) fn evicts(node: &OnnxNode, capacity: usize) -> Result<bool> {
+    let is_declared = switch(node, "sliding_window_cache")?.unwrap_or(false);
+    Ok(is_declared && count(node, "local_window_size")? <= capacity)
 }
 
 /// The tensors have a number for each sequence, as `i32[batch, 1, 1, 1]`.
@@ -24,7 +27,7 @@ pub(super) struct WindowedCache {
 }
 
 impl WindowedCache {
-    /// `starts` and `lasts` are the positions of each sequence's first new token and of its last.
+    /// The cache must be one that [`evicts`]. `starts` and `lasts` are the positions of each sequence's first new token and of its last.
     pub(super) fn new(
         node: &OnnxNode,
         capacity: usize,
@@ -32,10 +35,6 @@ impl WindowedCache {
         lasts: &Tensor,
     ) -> Result<Self> {
         let window = count(node, "local_window_size")?;
-        ensure!(
-            window <= capacity,
-            "local_window_size is {window}, but the cache has {capacity} rows"
-        );
         let evicted_at_once = (capacity - window + 1) as i64;
         let evicted = |tokens: &Tensor| {
             let excess = tokens.sub(capacity as i64)?.maximum(0)?;

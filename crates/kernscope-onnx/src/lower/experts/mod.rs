@@ -3,6 +3,7 @@
 //! The choices stay on the device, where [`ExpertMatMul`](kernscope_graph::ops::ExpertMatMul) reads only the weights
 //! that they name.
 
+mod grouped;
 mod projection;
 mod routing;
 
@@ -18,6 +19,7 @@ use super::gates::{SwiGlu, features, halves};
 use super::{OnnxNode, Table};
 
 pub(super) const OPERATORS: Table = &[
+    ("GroupedMatMul", One(grouped::grouped_matmul)),
     ("com.microsoft::MoE", One(float_experts)),
     ("com.microsoft::MoEGroupRouter", Many(routing::group_router)),
     ("com.microsoft::QMoE", One(quantised_experts)),
@@ -107,8 +109,8 @@ fn mix<'a>(
     };
 
     let results = last.apply(&activated.cast(x.dtype())?, routes, hidden)?;
-    let weights = routes.weights.cast(results.dtype())?.unsqueeze(2)?;
-    let sum = results.mul(&weights)?.sum(1)?;
+    let weights = routes.weights.cast(results.dtype())?.unsqueeze(1)?;
+    let sum = weights.matmul(&results)?;
     sum.cast(x.dtype())?.reshape(x.shape())
 }
 
@@ -150,5 +152,66 @@ impl ExpertActivation {
                 bail!(Invalid, "its activation needs two projections")
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::{assert_errors, assert_results};
+
+    const LAYERS: &str = "f32[2,1,1] 2 3, _, f32[2,1,1] 10 100";
+    const CODES: &str = "f32[1,2] 1 1, f32[1,1] 0, u8[1,2,1] 0 0";
+
+    #[test]
+    fn results() {
+        assert_results(&[
+            // The expert that is not chosen is never read.
+            (
+                "com.microsoft::MoE-21 normalize_routing_weights=1",
+                "f32[1,1] 1, f32[1,2] 0 1, f32[2,1,1] NaN 3, _, f32[2,1,1] NaN 100",
+                "f32[1,1] 300",
+            ),
+            (
+                "com.microsoft::MoE-21",
+                &format!("f32[0,1], f32[0,2], {LAYERS}"),
+                "f32[0,1]",
+            ),
+        ]);
+    }
+
+    #[test]
+    fn errors() {
+        assert_errors(&[
+            (
+                "com.microsoft::MoE-21 k=3",
+                &format!("f32[1,1] 1, f32[1,2] 0 1, {LAYERS}"),
+                "k is 3, but there are 2 experts",
+            ),
+            (
+                "com.microsoft::MoE-21",
+                &format!("f32[2,1] 1 1, f32[1,2] 0 1, {LAYERS}"),
+                "router_probs has 1 rows",
+            ),
+            (
+                "com.microsoft::MoE-21 activation_type=swiglu",
+                &format!("f32[1,1] 1, f32[1,2] 0 1, {LAYERS}"),
+                "fc1: the weight is f32[2, 1, 1], but must have the shape [2, 2, 1]",
+            ),
+            (
+                "com.microsoft::QMoE-21",
+                &format!("{CODES}, f32[1,3] 1 1 1, _, u8[1,2,1] 0 0, f32[1,2] 1 1"),
+                "fc1: the scale is f32[1, 3], but must have the shape [1, 2]",
+            ),
+            (
+                "com.microsoft::QMoE-21 weights_prepacked=1",
+                CODES,
+                "weights_prepacked = 1 is not supported",
+            ),
+            (
+                "GroupedMatMul-29",
+                "f32[1,1] 1, f32[2,1,1] 2 3, i64[1,1] -1",
+                "out of range",
+            ),
+        ]);
     }
 }

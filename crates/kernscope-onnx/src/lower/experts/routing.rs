@@ -5,7 +5,7 @@ use kernscope_tensor::{DType, Result, ensure};
 
 use crate::lower::OnnxNode;
 use crate::lower::advanced_indexing::take_along;
-use crate::lower::checks::{count, dims, optional_count, shaped};
+use crate::lower::checks::{count, count_or, dims, shaped};
 use crate::lower::gates::{features, split_features};
 use crate::lower::positions::positions;
 
@@ -27,10 +27,7 @@ impl Routes {
     pub(super) fn new(node: &OnnxNode) -> Result<Self> {
         let logits = node.input(1)?.cast(DType::F32)?;
         let [_, experts] = dims("router_probs", &logits)?;
-        let slots = match node.int("k")? {
-            Some(_) => count(node, "k")?,
-            None => 1,
-        };
+        let slots = count_or(node, "k", 1)?;
         ensure!(
             slots <= experts,
             "k is {slots}, but there are {experts} experts"
@@ -107,12 +104,12 @@ pub(super) fn group_router(node: &OnnxNode) -> Result<Vec<Tensor>> {
     let scores = logits.sigmoid()?;
     let biased = scores.add(shaped("expert_bias", node.input(1)?, &[experts])?)?;
 
-    let groups = optional_count(node, "n_group")?.unwrap_or(1);
+    let groups = count_or(node, "n_group", 1)?;
     let by_group = split_features(&biased, groups, experts / groups)?;
-    let summed = optional_count(node, "group_topk")?.unwrap_or(2);
+    let summed = count_or(node, "group_topk", 2)?;
     let leaders = is_among_best(&by_group, summed.min(experts / groups))?;
     let group_scores = leaders.select(&by_group, 0)?.sum(2)?;
-    let kept_groups = optional_count(node, "topk_group")?.unwrap_or(1);
+    let kept_groups = count_or(node, "topk_group", 1)?;
     let candidates = is_among_best(&group_scores, kept_groups)?
         .unsqueeze(2)?
         .select(&by_group, f32::MIN)?

@@ -82,10 +82,13 @@ fn block_indices(node: &OnnxNode, k: usize, block: usize) -> Result<Option<Tenso
     let Some(indices) = node.optional_input(4) else {
         return Ok(None);
     };
-    if *indices.shape() != [k.next_multiple_of(block)] {
-        shaped("g_idx", indices, &[k])?;
-    }
-    let checked = checked_below(&indices.slice(0, ..k)?, k.div_ceil(block));
+    // Without a view between, the check of a constant is folded.
+    let indices = if *indices.shape() == [k] {
+        indices.clone()
+    } else {
+        shaped("g_idx", indices, &[k.next_multiple_of(block)])?.slice(0, ..k)?
+    };
+    let checked = checked_below(&indices, k.div_ceil(block));
     checked.map(Some).map_err(|error| error.at("g_idx"))
 }
 

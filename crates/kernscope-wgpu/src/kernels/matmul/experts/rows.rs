@@ -10,7 +10,7 @@ use crate::kernels::matmul::quantised::{self, PackedLoads};
 use crate::kernels::rows::ThreadGroups;
 
 /// Each row reads its expert's weights anew. With more rows than this for each expert, tiles cost less.
-const MAX_ROWS_PER_EXPERT: usize = 2;
+const MAX_ROWS_PER_EXPERT: usize = 4;
 /// A thread takes at least this many steps where there are enough, since adding up a group's sums takes time too.
 const MIN_STEPS_PER_THREAD: usize = 4;
 /// Fewer threads than this would not read whole lines of the cache.
