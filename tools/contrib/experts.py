@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -165,7 +166,25 @@ def routers() -> Cases:
     )
 
 
+def grouped_matmuls() -> Cases:
+    """The standard's operator, which is newer than ONNX's pinned suite."""
+
+    def product(x: Array, weights: Array, groups: Array, bias: Array) -> Sequence[Array]:
+        return [np.einsum("mk,mskn->msn", x, weights[groups]) + bias[groups]]
+
+    def transposed(x: Array, weights: Array, groups: Array) -> Sequence[Array]:
+        return [np.einsum("mk,msnk->msn", x, weights[groups])]
+
+    case = partial(Case, "GroupedMatMul", domain="", opset=29)
+    for rows, k in ((2, 5), (20, 5), (2, 0)):
+        inputs = [floats(rows, k), floats(3, k, 6), integers(0, 3, np.int64, rows, 2), floats(3, 6)]
+        yield case(f"{rows}_rows_of_{k}", inputs, reference=product)
+    inputs = [floats(4, 5), floats(3, 6, 5), integers(0, 3, np.int32, 4, 1)]
+    yield case("transposed", inputs, {"transB": 1}, reference=transposed)
+
+
 def cases() -> Cases:
     yield from of_floats()
     yield from of_codes()
     yield from routers()
+    yield from grouped_matmuls()

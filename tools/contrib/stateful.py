@@ -118,7 +118,38 @@ def convolutions() -> Cases:
     )
 
 
+def opset_29() -> Cases:
+    """The standard's forms that are newer than ONNX's pinned suite. Microsoft's compute the same."""
+
+    def with_states(q: Array, k: Array, v: Array, past: Array, *gates: Array) -> Sequence[Array]:
+        states = []
+        for end in range(1, q.shape[1] + 1):
+            inputs = [q[:, :end], k[:, :end], v[:, :end], past, *(gate[:, :end] for gate in gates)]
+            output, state = by_oracle("LinearAttention", inputs, 2, q_num_heads=2, kv_num_heads=4)
+            states.append(state)
+        return [output, state, np.stack(states, axis=1)]
+
+    def dilated(*inputs: Array) -> Sequence[Array]:
+        return by_oracle("CausalConvWithState", inputs, 2, dilation=2)
+
+    def unchanged(x: Array, _: Array, __: Array, past: Array) -> Sequence[Array]:
+        return [x, past]
+
+    standard = partial(Case, domain="", opset=29)
+    rest = [floats(2, 4, DEPTH, WIDTH), logarithms(2, 3, 4), rates(2, 3, 4)]
+    inputs = linear("states", (2, 2, 4), 3, *rest).inputs
+    heads = {"q_num_heads": 2, "kv_num_heads": 2, "v_num_heads": 4}
+    yield standard("LinearAttention", "states", inputs, heads, [True] * 3, reference=with_states)
+    for tokens, reference in ((3, dilated), (0, unchanged)):
+        inputs = [floats(2, 6, tokens), floats(6, 1, 3), floats(6), floats(2, 6, 4)]
+        variant = f"{tokens}_tokens"
+        yield standard(
+            "CausalConvWithState", variant, inputs, {"dilation": 2}, WITH_STATE, reference=reference
+        )
+
+
 def cases() -> Cases:
     yield from linear_attention()
     yield from gated_delta_net()
     yield from convolutions()
+    yield from opset_29()

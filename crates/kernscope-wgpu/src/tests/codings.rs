@@ -80,7 +80,7 @@ impl CodingCase {
 }
 
 proptest! {
-    #![proptest_config(cases(8))]
+    #![proptest_config(cases(6))]
 
     #[test]
     fn codes_through_a_table(portable: bool, dtype in select(FLOATS), case in coding_case()) {

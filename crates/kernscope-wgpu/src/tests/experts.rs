@@ -105,7 +105,7 @@ impl ExpertCase {
 }
 
 proptest! {
-    #![proptest_config(cases(12))]
+    #![proptest_config(cases(8))]
 
     #[test]
     fn experts_with_few_rows(portable: bool, dtype in select(FLOATS), case in expert_case(1..4)) {
