@@ -9,6 +9,7 @@ use kernscope_tensor::{Bytes, DType, ErrorKind, HostTensor, Result, Tolerance, b
 use proptest::test_runner::{Config, RngSeed};
 use wgpu::Features;
 
+use super::other_apis;
 use super::tensors::Viewed;
 use crate::codegen::LaunchPlan;
 use crate::device::Capabilities;
@@ -104,6 +105,7 @@ pub(super) fn check_program(
     if call.outputs()[0].bytes() == 0 {
         return;
     }
+    other_apis::translate_call(&call);
     let dense: Vec<_> = inputs
         .iter()
         .map(|input| input.storage.view(&input.view.layout).unwrap())

@@ -20,6 +20,7 @@ mod linear_attention;
 mod matmul;
 mod matrix_units;
 mod movement;
+mod other_apis;
 mod pairs;
 mod recurrence;
 mod rows;
