@@ -22,7 +22,7 @@ LOOK_UP = """
 
 
 def save_tables(folder, rows=2, offset=0):
-    """A model that adds row `i` of two tables, of ones and of twos, which lie in one file from `offset` on."""
+    """A model that adds row `i` of two tables, of ones and of twos, which one file has from `offset` on."""
     tables = []
     with (folder / "the weights.data").open("wb") as data:
         data.seek(offset)

@@ -3,6 +3,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -48,6 +49,21 @@ impl NodeTools {
             .args(["install", "--ignore-scripts", "--no-audit", "--no-fund"])
             .args([package, "--prefix"])
             .arg(folder)
+            .run()
+    }
+
+    /// Makes a WebAssembly module smaller to download. Sorting its functions by name puts the copies of a generic one
+    /// side by side, where gzip finds them. The names are then dropped.
+    pub(crate) fn shrink(&self, module: &Path) -> Result<()> {
+        self.program("wasm-opt")
+            .args([
+                "--enable-exception-handling",
+                "--duplicate-function-elimination",
+            ])
+            .args(["--reorder-functions-by-name", "--strip-debug"])
+            .arg(module)
+            .arg("--output")
+            .arg(module)
             .run()
     }
 

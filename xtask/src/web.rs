@@ -50,12 +50,26 @@ pub(crate) fn build(node: &NodeTools) -> Result<()> {
         .args([&module, &folder])
         .run()?;
     node.compile("web/src")?;
+    shrink_modules(node, &folder)?;
     write_page(node, &folder)?;
     write_manifest(&folder)?;
     for licence in LICENCES {
         fs::copy(root().join(licence), folder.join(licence))?;
     }
     eprintln!("The package and the page are in {}.", folder.display());
+    Ok(())
+}
+
+fn shrink_modules(node: &NodeTools, folder: &Path) -> Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path
+            .extension()
+            .is_some_and(|extension| extension == "wasm")
+        {
+            node.shrink(&path)?;
+        }
+    }
     Ok(())
 }
 

@@ -24,7 +24,6 @@ fn main() -> Result<()> {
         .out_name("native")
         .no_modules(true)?
         .typescript(true)
-        .remove_name_section(true)
         .remove_producers_section(true)
         .generate(folder)?;
 
