@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::process::Run;
+use crate::process::{Run, root};
 use crate::toolchain::CrossToolchain;
 
 const TARGETS: [&str; 2] = ["aarch64-apple-darwin", "x86_64-pc-windows-msvc"];
@@ -10,12 +10,16 @@ const TARGETS: [&str; 2] = ["aarch64-apple-darwin", "x86_64-pc-windows-msvc"];
 const FACADE: &str = "kernscope";
 /// Both targets share it, and so their build scripts and macros.
 const TARGET_FOLDER: &str = "target/other-systems";
+/// The parser of `.npy` headers depends on a little C and assembly, which a check has no need to compile.
+const C_TOOLS: &str = "tools/skip_c_compiler.sh";
 
 pub(crate) fn check() -> Result<()> {
     for target in TARGETS {
         CrossToolchain::ensure(target)?
             .cargo("clippy", FACADE, TARGET_FOLDER)?
             .args(["--", "-D", "warnings"])
+            .env(format!("CC_{target}"), root().join(C_TOOLS))
+            .env(format!("AR_{target}"), root().join(C_TOOLS))
             .run()?;
     }
     Ok(())
