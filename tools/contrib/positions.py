@@ -51,7 +51,7 @@ def t5_bias(table: Array, queries: Array, keys: Array, bidirectional: int) -> Se
     per_side = buckets // 2 if bidirectional else buckets
     exact = per_side // 2
     offsets = np.arange(keys.item()) - np.arange(queries.item())[:, None]
-    distances = np.abs(offsets)
+    distances = np.abs(offsets) if bidirectional else np.maximum(-offsets, 0)
     far = exact + (np.log(np.maximum(distances, 1) / exact) / np.log(21 / exact) * (per_side - exact)).astype(
         int
     )

@@ -42,13 +42,15 @@ pub(super) fn bucketed(node: &OnnxNode) -> Result<Tensor> {
     };
     // Entry `queries` is for a key at its query's own position.
     let by_offset = tabulate(node, DType::I32, [queries.saturating_add(keys)], |at| {
-        let is_later = at > queries;
-        let side = if is_bidirectional && is_later {
-            per_side
+        let bucket = if at <= queries {
+            bucket_of_distance(queries - at)
+        } else if is_bidirectional {
+            per_side + bucket_of_distance(at - queries)
         } else {
+            // In a decoder every later key counts as the query's own.
             0
         };
-        (side + bucket_of_distance(at.abs_diff(queries))) as f64
+        bucket as f64
     })?;
     let offsets = positions(table, keys, DType::I32)?
         .add(queries as i64)?
