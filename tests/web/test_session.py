@@ -195,6 +195,59 @@ def test_a_users_own_buffers_are_read_and_written(tab, model):
     assert results == [[6, 8], [-3, -4], "invalid"]
 
 
+def test_a_buffer_that_can_be_written_is_its_tensors_own(tab, site):
+    model = site.add_model("""g (float[2] x) => (float[2] w, float[2] y, float[2] y2, float[2] same)
+        <float[2] weight = {1, 2}> {
+        w = Identity(weight)
+        y = Add(x, weight)
+        y2 = Identity(y)
+        same = Identity(x)
+    }""")
+    results = tab.run(
+        """
+        const session = await ks.InferenceSession.create(model, { preferredOutputLocation: "gpu-buffer" });
+        const { queue } = await ks.env.webgpu.device;
+        const eager = ks.tensor([10, 20]);
+        const x = await eager.toSessionTensor();
+        const first = await session.run({ x });
+        const tensors = [x, ...Object.values(first)];
+        const buffers = new Set(tensors.map((tensor) => tensor.gpuBuffer)).size;
+
+        const taken = ks.fromSessionTensor(first.y);
+        const zeros = ks.zeros([2]);
+        await session.run({ x }, { y: await zeros.toSessionTensor(), y2: first.w });
+        for (const tensor of tensors) queue.writeBuffer(tensor.gpuBuffer, 0, Float32Array.of(-1, -1));
+        const { y } = await session.run({ x: new ks.Tensor("float32", [10, 20]) });
+        const arrays = await Promise.all([eager, taken, zeros].map((tensor) => tensor.array()));
+        return [buffers, [...await y.getData()], ...arrays];
+        """,
+        model=model,
+    )
+    assert results == [5, [11, 22], [10, 20], [11, 22], [0, 0]]
+
+
+def test_a_scalar_input_takes_a_vector_of_one(tab, site):
+    model = site.add_model("""g (int64 rate, float[] free) => (int64 negated, float[] same) {
+        negated = Neg(rate)
+        same = Abs(free)
+    }""")
+    results = tab.run(
+        """
+        const session = await ks.InferenceSession.create(model);
+        const free = new ks.Tensor("float32", [3]);
+        const onHost = new ks.Tensor("int64", [16000]);
+        const results = [];
+        for (const rate of [onHost, await ks.tensor([16000]).toSessionTensor("int64")]) {
+            const { negated, same } = await session.run({ rate, free });
+            results.push([negated.dims, Number(negated.data[0]), same.dims]);
+        }
+        return [...results, (await session.check({ rate: onHost, free })).passed];
+        """,
+        model=model,
+    )
+    assert results == [[[], -16000, [1]], [[], -16000, [1]], True]
+
+
 def test_inputs_come_from_an_archive_or_are_made_up(tab, site, model):
     archive = io.BytesIO()
     np.savez_compressed(archive, np.array([[1.5, 2.0]]))

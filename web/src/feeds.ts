@@ -25,6 +25,18 @@ export function captureFeeds(feeds: Feeds, role = "input"): CapturedFeeds {
   });
 }
 
+/** The feeds of a model. As in ONNX Runtime, a vector of one element will do for each of its `scalars`. */
+export function captureInputs(feeds: Feeds, scalars: ReadonlySet<string>): CapturedFeeds {
+  return captureFeeds(feeds).map((feed) => {
+    const name = feed.name!;
+    const isVectorOfOne = feed.dims.length === 1 && feed.dims[0] === 1;
+    if (!isVectorOfOne || !scalars.has(name)) return feed;
+    if (feed.handle === undefined) return { ...feed, dims: [] };
+    // The library's tensor has its own shape, so its buffer is fed as a user's is.
+    return { name, type: feed.type, dims: [], gpuBuffer: feeds[name].gpuBuffer as GPUBuffer };
+  });
+}
+
 function isTensor(value: unknown): value is TensorLike {
   const { type, dims } = (value ?? {}) as Partial<TensorLike>;
   return typeof type === "string" && Array.isArray(dims);

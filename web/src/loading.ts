@@ -20,11 +20,19 @@ function addToModelCount(runtime: Runtime, change: number): void {
   modelCounts.set(runtime, (modelCounts.get(runtime) ?? 0) + change);
 }
 
+interface Ports {
+  inputs: ValueMetadata[];
+  outputs: ValueMetadata[];
+  scalars: string[];
+}
+
 /** A model in the library, with its external data. */
 export class LoadedModel {
   readonly handle: Handle;
   readonly inputs: ValueMetadata[];
   readonly outputs: ValueMetadata[];
+  /** The names of the inputs that have no axes. */
+  readonly scalars: ReadonlySet<string>;
   /** The sizes that `freeDimensionOverrides` gives to dimensions of the inputs. */
   readonly fixedDims: Record<string, number> = {};
   readonly #files: ExternalFiles;
@@ -33,7 +41,8 @@ export class LoadedModel {
   private constructor(handle: Handle, files: ExternalFiles, overrides: Readonly<Record<string, number>>) {
     this.handle = handle;
     this.#files = files;
-    const ports = JSON.parse(pure((native) => native.describeModel(handle.id))) as Record<"inputs" | "outputs", ValueMetadata[]>;
+    const ports = JSON.parse(pure((native) => native.describeModel(handle.id))) as Ports;
+    this.scalars = new Set(ports.scalars);
     const isOverridden = (size: number | string): size is string => Object.hasOwn(overrides, size);
     for (const port of ports.inputs) {
       for (const name of port.isTensor ? port.shape.filter(isOverridden) : []) this.fixedDims[name] = overrides[name];

@@ -4,7 +4,7 @@ import { type CallOptions, notify } from "./call-options.js";
 import { type CheckOptions, type CompareOptions, Diagnosis, type Reproducer, debugRequest, reproducerOf } from "./diagnosis.js";
 import { KernscopeError } from "./errors.js";
 import type { FileSource } from "./external-files.js";
-import { captureFeeds, copyBuffer } from "./feeds.js";
+import { captureInputs, copyBuffer } from "./feeds.js";
 import { type InputOptions, type MadeUpInputs, inputRequest } from "./inputs.js";
 import { LoadedModel } from "./loading.js";
 import type { Bindings } from "./native.js";
@@ -69,7 +69,7 @@ export class InferenceSession {
     const names = [...targets.keys()];
     const { runtime } = this.model.handle;
     return this.model.enter(
-      captureFeeds(feeds),
+      captureInputs(feeds, this.model.scalars),
       async (native, id, tensors) => {
         const results = await native.run(id, tensors, positions(names), positions(names.filter(staysOnGpu)));
         const outputs = byName(runtime, results);
@@ -91,7 +91,7 @@ export class InferenceSession {
    * The file is an `.npz` archive, unless its name ends in `.npy`, `.safetensors` or `.pb`.
    */
   async makeUpInputs(options: InputOptions & { given?: Feeds; file?: Blob | Uint8Array | ArrayBuffer } = {}): Promise<MadeUpInputs> {
-    const given = captureFeeds(options.given ?? {});
+    const given = captureInputs(options.given ?? {}, this.model.scalars);
     const name = options.file instanceof File ? options.file.name : "inputs.npz";
     const file = options.file && { name, handle: await copyToNative(name, toContents(options.file)) };
     const notices: string[] = [];
@@ -112,7 +112,8 @@ export class InferenceSession {
   async profile(feeds: Feeds = {}, options: ProfileOptions = {}): Promise<Profile> {
     const request = inputRequest(this.withFixedDims(options));
     const { seconds = 1, title } = options;
-    const json = await this.model.enter(captureFeeds(feeds), (native, id, tensors) => native.profile(id, tensors, request, seconds, title), options);
+    const inputs = captureInputs(feeds, this.model.scalars);
+    const json = await this.model.enter(inputs, (native, id, tensors) => native.profile(id, tensors, request, seconds, title), options);
     return new Profile(json);
   }
 
@@ -137,7 +138,7 @@ export class InferenceSession {
   }
 
   private examine<Task extends "diagnose" | "reduce">(task: Task, feeds: Feeds, options: CheckOptions & CompareOptions) {
-    const inputs = captureFeeds(feeds);
+    const inputs = captureInputs(feeds, this.model.scalars);
     const inputsJson = inputRequest(this.withFixedDims(options));
     const { json, saved } = debugRequest(options);
     const work = (native: Native, id: number, tensors: Bindings.NativeTensor[]): Promise<unknown> =>

@@ -92,14 +92,24 @@ pub fn load_model(file: u32, data: NativeDataFiles, request_json: String) -> JsR
     })
 }
 
-/// The JSON of a model's inputs and outputs.
+/// The JSON of a model's inputs and outputs, and of the names of the inputs that are scalars. Their metadata is
+/// also that of an input of any rank.
 #[wasm_bindgen(js_name = describeModel)]
 pub fn describe_model(session: u32) -> JsResult<String> {
     pure_call(|| {
         let model = loaded_model(session)?.model;
         let describe = |ports: &[Port]| Vec::from_iter(ports.iter().map(describe_port));
-        let ports =
-            json!({"inputs": describe(model.inputs()), "outputs": describe(model.outputs())});
+        let scalars: Vec<&str> = model
+            .inputs()
+            .iter()
+            .filter(|port| port.dims.as_ref().is_some_and(Vec::is_empty))
+            .map(|port| port.name.as_str())
+            .collect();
+        let ports = json!({
+            "inputs": describe(model.inputs()),
+            "outputs": describe(model.outputs()),
+            "scalars": scalars,
+        });
         Ok(ports.to_string())
     })
 }
@@ -167,7 +177,8 @@ fn run_once(
         let name = loaded.model.outputs()[position].name.as_str();
         match &outputs[position] {
             Value::Tensor(tensor) if resident.contains(&position) => {
-                for_device.push((name, tensor))
+                // An output may be a weight, an input or another output.
+                for_device.push((name, tensor.copy()?));
             }
             Value::Tensor(tensor) => for_host.push((name, tensor)),
             Value::Absent => {}
@@ -189,7 +200,7 @@ fn run_once(
         }
     }
     for (name, tensor) in for_device {
-        results.push(NativeTensor::with_buffer(tensor)?.named(name));
+        results.push(NativeTensor::with_buffer(&tensor)?.named(name));
     }
     Ok(results)
 }

@@ -77,7 +77,7 @@ extern "C" {
     fn set_bytes(this: &NativeTensor, bytes: &Uint8Array);
 
     #[wasm_bindgen(method, getter)]
-    fn handle(this: &NativeTensor) -> Option<u32>;
+    pub(crate) fn handle(this: &NativeTensor) -> Option<u32>;
 
     #[wasm_bindgen(method, setter)]
     fn set_handle(this: &NativeTensor, handle: u32);
@@ -150,6 +150,8 @@ impl NativeTensor {
     }
 
     /// Like [`NativeTensor::of_device`], with the `GPUBuffer` that holds its elements.
+    ///
+    /// JavaScript can write to that, so the tensor must be a new one, which shares its memory with no other.
     pub(crate) fn with_buffer(value: &Tensor) -> Result<Self> {
         let (dense, buffer) = device()?.lend_buffer(value)?;
         let tensor = Self::of_device(&dense)?;

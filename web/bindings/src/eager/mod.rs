@@ -79,17 +79,20 @@ pub fn run_primitive(
 #[wasm_bindgen(jspi, js_name = toEagerTensor)]
 pub fn to_eager_tensor(tensor: NativeTensor, type_name: String) -> JsResult<u32> {
     call(|| {
-        Ok(handles::insert(
-            tensor.to_device()?.cast(values::dtype(&type_name)?)?,
-        ))
+        let mut converted = tensor.to_device()?.cast(values::dtype(&type_name)?)?;
+        // JavaScript can write to the buffer of a session's tensor.
+        if tensor.handle().is_some() {
+            converted = converted.copy()?;
+        }
+        Ok(handles::insert(converted))
     })
 }
 
-/// A tensor for a session, with an eager one's values in the given element type.
+/// A tensor for a session, with a copy of an eager one's values in the given element type.
 #[wasm_bindgen(jspi, js_name = toSessionTensor)]
 pub fn to_session_tensor(handle: u32, type_name: String) -> JsResult<NativeTensor> {
     call(|| {
         let converted = handles::get::<Tensor>(handle)?.cast(values::dtype(&type_name)?)?;
-        NativeTensor::with_buffer(&converted)
+        NativeTensor::with_buffer(&converted.copy()?)
     })
 }
