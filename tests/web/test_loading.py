@@ -85,6 +85,39 @@ def test_missing_and_short_files_are_named(tab, site):
     assert status == 404
 
 
+def test_given_bytes_may_be_changed_and_are_not_kept(tab, site):
+    model, data = save_tables(site.new_folder())
+    create = """
+        const bytes = await (await fetch(data)).bytes();
+        const externalData = [{ path: "the weights.data", data: bytes }];
+        window.session = await ks.InferenceSession.create(model, { externalData });
+        bytes.fill(0);
+        window.given = new WeakRef(bytes.buffer);
+    """
+    tab.run(create, model=site.url(model), data=site.url(data))
+    tab.page.request_gc()
+    assert tab.run(LOOK_UP + "return [await lookUp(session), !given.deref()]") == [[3] * WIDTH, True]
+
+
+def test_external_data_of_another_form_is_refused(tab, model):
+    body = "return failure(ks.InferenceSession.create(model, { externalData: { data: new Blob() } }))"
+    assert "externalData is a list of { path, data }" in tab.run(body, model=model)["message"]
+
+
+def test_a_web_page_is_neither_taken_for_data_nor_cached(tab, site):
+    model, _ = save_tables(site.new_folder())
+    error, is_cached = tab.run(
+        """
+        const error = await failure(ks.InferenceSession.create(model, { externalData: () => page }));
+        return [error, await caches.match(page) !== undefined];
+        """,
+        model=site.url(model),
+        page=site.add("index.html", b"<!doctype html>" + b"<p>Welcome</p>" * 10),
+    )
+    assert "index.html: it is a web page" in error["message"]
+    assert not is_cached
+
+
 def choose_file(tab, path):
     """Gives the tab a file on the disk, as `window.chosen`."""
     tab.page.evaluate("document.body.innerHTML = '<input type=file>'")
@@ -234,3 +267,27 @@ def test_a_download_can_be_aborted(stalling):
         model=model,
     )
     assert result == ["AbortError", [3] * WIDTH]
+
+
+def test_a_stalled_download_holds_up_no_other_call(stalling):
+    tab, model = stalling
+    result = tab.run(
+        LOOK_UP
+        + """
+        const queue = (await ks.env.webgpu.device).queue;
+        const firstUpload = Promise.withResolvers();
+        queue.writeBuffer = (buffer, offset, data, ...rest) => {
+            if (data.length > 1e6) firstUpload.resolve();
+            GPUQueue.prototype.writeBuffer.call(queue, buffer, offset, data, ...rest);
+        };
+        let hasArrived = false;
+        const onProgress = ({ done }) => (hasArrived = done === 32 << 20);
+        const creating = ks.InferenceSession.create(model, { onProgress });
+        await firstUpload.promise;
+        const meanwhile = [await ks.neg([1]).array(), hasArrived];
+        await fetch("/go-on");
+        return [meanwhile, await lookUp(await creating)];
+        """,
+        model=model,
+    )
+    assert result == [[[-1], False], [3] * WIDTH]

@@ -310,3 +310,20 @@ def test_a_profile_has_the_saved_fields_a_page_and_a_trace(tab, model):
     assert "Neg" in profile["text"]
     assert profile["page"].lower().startswith("<!doctype html>")
     assert any(event["name"] == "Neg" for event in profile["trace"]["traceEvents"])
+
+
+def test_sizes_and_values_that_are_none_are_named(tab, model):
+    messages = tab.run(
+        """
+        const session = await ks.InferenceSession.create(model);
+        const options = [{ dims: { rows: 1.5 } }, { shapes: { x: [-1, 2] } }, { values: { x: "1" } }];
+        const errors = await Promise.all(options.map((given) => failure(session.makeUpInputs(given))));
+        return errors.map(({ message }) => message);
+        """,
+        model=model,
+    )
+    assert messages == [
+        "dims: 'rows' must be a whole number from 0 to 2^32 - 1, not 1.5.",
+        "shapes: 'x' must be a list of whole numbers from 0 to 2^32 - 1, not [-1, 2].",
+        "values: 'x' must be a finite number or a list of them, not the string 1.",
+    ]

@@ -63,6 +63,12 @@ export class Download {
     if (!response.ok) {
       throw new KernscopeError("io", `${this.#url} could not be fetched: the server answered ${response.status}.`, { response });
     }
+    // A server may answer for a missing file with its front page. Any bytes would pass for external data.
+    if (/^text\/html\b/i.test(response.headers.get("Content-Type") ?? "")) {
+      await response.body?.cancel();
+      const finding = "it is a web page; download the file itself, not the page that shows it";
+      throw new KernscopeError("invalid", `${this.#url}: ${finding}. A server may also send one for a file that it lacks.`);
+    }
 
     const version = versionOf(response);
     if (cached && version !== undefined && version === versionOf(cached)) {

@@ -8,7 +8,7 @@ import { Handle } from "./handle.js";
 import { inputRequest } from "./inputs.js";
 import type { Bindings } from "./native.js";
 import { copyToNative, toContents } from "./native-file.js";
-import { enter } from "./queue.js";
+import { enter, queueWatchers } from "./queue.js";
 import { type Native, type Runtime, pure, ready } from "./runtime.js";
 import type { SessionOptions, ValueMetadata } from "./session-types.js";
 import { requireApis } from "./support.js";
@@ -76,13 +76,24 @@ export class LoadedModel {
 
     const files = new ExternalFiles(options.externalData ?? [], url, options);
     const request = JSON.stringify({ name, precision: options.precision, keepF32: options.keepF32, keep: options.keep });
-    const file = await copyToNative(name, contents);
-    const parse = async (native: Native, id: number) => new Handle(file.runtime, await native.loadModel(id, files, request), "session");
-    const handle = await file.enter(parse, untilFailure(files, options)).finally(() => void file.release());
+    const parse = async (reader: Bindings.NativeDataFiles) => {
+      const file = await copyToNative(name, contents);
+      const load = async (native: Native, id: number) => new Handle(file.runtime, await native.loadModel(id, reader, request), "session");
+      const handle = await file.enter(load, untilFailure(files, options)).finally(() => void file.release());
+      return new LoadedModel(handle, files, options.freeDimensionOverrides ?? {});
+    };
 
-    const model = new LoadedModel(handle, files, options.freeDimensionOverrides ?? {});
+    const abandonment = new AbortController();
+    let model = await parse(files.reader(abandonment.signal));
     try {
-      await model.#receiveData(options);
+      await model.#uploadAsDataArrives(abandonment, options.signal);
+      await files.complete();
+      if (abandonment.signal.aborted) {
+        // The model may have kept a weight whose read failed.
+        await model.release();
+        model = await parse(files.reader());
+      }
+      options.signal?.throwIfAborted();
     } catch (error) {
       void model.release();
       throw error;
@@ -90,17 +101,21 @@ export class LoadedModel {
     return model;
   }
 
-  /** Waits for the external data. Meanwhile a run on made-up inputs uploads each weight as it arrives. */
-  async #receiveData(options: CallOptions): Promise<void> {
-    // That run holds the queue until the last weight is there, which another session could not wait for.
-    if (this.#files.areArriving && modelCounts.get(this.handle.runtime) === 1) {
-      const request = inputRequest({ dims: this.fixedDims });
-      const warmUp = this.enter([], (native, id) => native.warmUp(id, request), { signal: options.signal, onNotice: () => undefined });
-      // A model may refuse made-up inputs. Any other failure comes again, from the files or in the first real run.
-      await warmUp.catch(() => undefined);
-    }
-    await this.#files.complete();
-    options.signal?.throwIfAborted();
+  /**
+   * Runs the model on made-up inputs, which uploads each weight as it arrives. That holds the queue while it waits for
+   * the network, so it is abandoned as soon as another call is queued.
+   */
+  async #uploadAsDataArrives(abandonment: AbortController, signal: AbortSignal | undefined): Promise<void> {
+    // Another session would soon make such a call.
+    if (!this.#files.areArriving || modelCounts.get(this.handle.runtime) !== 1) return;
+    const request = inputRequest({ dims: this.fixedDims });
+    const untilAbandoned = signal ? AbortSignal.any([signal, abandonment.signal]) : abandonment.signal;
+    const warmUp = this.enter([], (native, id) => native.warmUp(id, request), { signal: untilAbandoned, onNotice: () => undefined });
+    const giveWay = () => abandonment.abort();
+    queueWatchers.add(giveWay);
+    // A model may refuse made-up inputs. Any other failure comes again, from the files or in the first real run.
+    await warmUp.catch(() => undefined);
+    queueWatchers.delete(giveWay);
   }
 
   /** Queues work on the model and some feeds. */

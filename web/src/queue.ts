@@ -13,6 +13,9 @@ type Work<T> = (runtime: Runtime) => Promise<T>;
 let lastCall: Promise<unknown> = Promise.resolve();
 let openCalls = 0;
 
+/** Each of these hears of every call that is queued, so that work which can wait may give way. */
+export const queueWatchers = new Set<() => void>();
+
 /**
  * Queues work, which must not itself await another queued call.
  *
@@ -20,6 +23,7 @@ let openCalls = 0;
  * instance that is alive.
  */
 export function enter<T>(work: Work<T>, options: CallOptions = {}, owner?: Runtime): Promise<T> {
+  for (const watcher of queueWatchers) watcher();
   openCalls += 1;
   const result = lastCall.then(() => perform(work, options, owner)).finally(() => (openCalls -= 1));
   lastCall = result.catch(() => undefined);
