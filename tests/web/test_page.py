@@ -142,6 +142,22 @@ def test_sizes_can_be_set_refused_and_given_back(visitor, tmp_path):
     assert visitor.shapes()["b"] == "float32[7, 3]"
 
 
+def test_a_stray_file_is_explained_and_leaves_the_model_open(visitor, tmp_path):
+    np.savez(tmp_path / "inputs.npz", np.ones((3, 4)))
+    (tmp_path / "notes.json").write_text("{}")
+    visitor.page.reload()
+    visitor.drop(tmp_path / "inputs.npz")
+    expect(visitor.alert).to_contain_text("Drop the model first")
+
+    visitor.drop(saved(tmp_path / "root.onnx"))
+    visitor.drop(tmp_path / "notes.json")
+    expect(visitor.alert).to_contain_text("notes.json is neither")
+    visitor.drop(tmp_path / "inputs.npz")
+    assert visitor.shapes() == {"x": "float32[3, 4]"}
+    visitor.set_size("rows", "5")
+    expect(visitor.alert).to_contain_text("The edited sizes do not suit inputs.npz")
+
+
 def test_missing_data_is_named_and_can_be_added(visitor, tmp_path):
     visitor.drop(saved(tmp_path / "root.onnx", data="weights.bin"))
     expect(visitor.alert).to_contain_text("'weights.bin', which is missing")
@@ -338,3 +354,15 @@ def test_a_phone_with_a_keyboard_reaches_a_dark_report(browser, site, hub_addres
         expect(page.locator("body")).not_to_have_css("background-color", dark)
         page.go_back()
         expect(visitor.button("Check")).to_be_focused()
+
+
+def test_a_tap_that_ends_an_edit_reaches_a_button_at_the_screens_foot(browser, site, hub_address, tmp_path):
+    with browser.new_context(viewport=PHONE, is_mobile=True, has_touch=True) as context:
+        visitor = Visitor(context, site, hub_address)
+        visitor.pick("Choose files", saved(tmp_path / "root.onnx"))
+        visitor.inputs.get_by_label("rows").fill("5")
+        check = visitor.button("Check")
+        check.evaluate("(button) => button.scrollIntoView({ block: 'end' })")
+        box = check.bounding_box()
+        visitor.page.touchscreen.tap(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        expect(visitor.report.get_by_role("heading", level=1)).to_be_visible()

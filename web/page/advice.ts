@@ -31,3 +31,8 @@ export function missingData(model: ChosenModel, location: string): Failure {
   const missing = location.replace(/^(\.\/)+/, "").includes("/") ? "the folder that it is in" : "that file";
   return new Failure(`${message} is missing.`, `Drop or choose ${missing} too. The model stays selected.`, { lacksData: true });
 }
+
+export function sizesAgainstFile(file: File): Failure {
+  const advice = "Empty the fields that you edited, or remove the file to have inputs of those sizes made up.";
+  return new Failure(`The edited sizes do not suit ${file.name}, whose inputs have sizes of their own.`, advice);
+}

@@ -14,6 +14,8 @@ import { WorkerClient } from "./worker-client.js";
 type State = "no model" | "lacks data" | "open" | "running a task";
 
 const INPUT_FILE = /\.(npz|npy|safetensors|pb)$/i;
+/** The files of inputs that nobody takes for a model. */
+const NUMPY_FILE = /\.np[yz]$/i;
 const TASK_TITLES = { profile: "Profiling", check: "Checking" };
 
 export class Workbench {
@@ -62,8 +64,14 @@ export class Workbench {
         await this.#open(this.#model.path);
       } else if (paths.length !== 1) {
         throw new Failure("There is no .onnx file among these files.", "Drop or choose a model, with its external data.");
-      } else if (INPUT_FILE.test(paths[0]) && this.#state !== "no model") {
+      } else if (this.#state !== "no model") {
+        if (!INPUT_FILE.test(paths[0])) {
+          const advice = "The model stays open. To open another, give its file the ending .onnx, and drop it with its data and its configs.";
+          throw new Failure(`${paths[0]} is neither an .onnx file nor a file of inputs.`, advice);
+        }
         this.useInputFile(fileAt(paths[0]));
+      } else if (NUMPY_FILE.test(paths[0])) {
+        throw new Failure(`${paths[0]} holds inputs, and no model is open.`, "Drop the model first, and then this file.");
       } else {
         // It may be a model under another name. If not, the importer says what it is.
         this.#offer(set, paths);

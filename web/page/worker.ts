@@ -1,7 +1,7 @@
 /** Does all the work on a model, so that the page stays responsive and can cancel by ending the worker. */
 
 import { InferenceSession, KernscopeError, type Progress, deviceInfo } from "../kernscope.js";
-import { explain, missingData } from "./advice.js";
+import { explain, missingData, sizesAgainstFile } from "./advice.js";
 import { type ChosenModel, findConfig, findData, titleOf } from "./file-set.js";
 import { hubRefusal } from "./hub.js";
 import type { InputSettings, ModelRequest, Operations, WorkerMessage, WorkerRequest } from "./protocol.js";
@@ -48,8 +48,17 @@ const operations: Operations = {
 
 async function gatherInputs(model: ModelRequest, settings: InputSettings) {
   const { session, config, preprocessorConfig } = await openModel(model);
-  const inputs = await session.makeUpInputs({ ...settings, config, preprocessorConfig, onProgress });
-  return { session, ...inputs };
+  const options = { file: settings.file, config, preprocessorConfig, onProgress };
+  try {
+    return { session, ...(await session.makeUpInputs({ ...settings, ...options })) };
+  } catch (error) {
+    const isRefusal = error instanceof KernscopeError && error.kind === "invalid";
+    const hasEdits = Object.keys({ ...settings.dims, ...settings.shapes }).length > 0;
+    if (!isRefusal || !hasEdits || !settings.file) throw error;
+    // If the file is refused by itself, that is the error to show.
+    await session.makeUpInputs(options);
+    throw sizesAgainstFile(settings.file);
+  }
 }
 
 async function openModel(model: ModelRequest): Promise<OpenModel> {
