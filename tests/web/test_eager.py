@@ -241,7 +241,7 @@ def test_rounded_timestamps_are_noticed_and_a_benchmark_averages_them(new_tab):
 
 
 def test_ops_need_a_device_and_a_lost_one_takes_its_tensors_along(new_tab):
-    early, lost, recovered = new_tab().run(
+    early, lost, counts, recovered = new_tab().run(
         """
         const early = await failure(() => ks.ones([1]));
         await ks.ready();
@@ -251,10 +251,24 @@ def test_ops_need_a_device_and_a_lost_one_takes_its_tensors_along(new_tab):
         await device.lost;
         await ks.ready();
         const lost = [await failure(() => x.neg()), await failure(x.data())];
+        const counts = [ks.memory().numTensors];
         x.dispose();
-        return [early, lost, await ks.ones([1]).neg().array()];
+        counts.push(ks.memory().numTensors);
+        return [early, lost, counts, await ks.ones([1]).neg().array()];
         """
     )
     assert "await ready()" in early["message"]
     assert [error["kind"] for error in lost] == ["device"] * 2
+    assert counts == [0, 0]
     assert recovered == [-1]
+
+
+def test_the_one_backend_can_be_set(tab):
+    results = tab.run(
+        """
+        const refused = await failure(ks.setBackend("webgl"));
+        const isSet = await ks.setBackend("webgpu");
+        return [refused.kind, isSet, ks.getBackend(), await ks.tensor([1.5]).asType("int32").array()];
+        """
+    )
+    assert results == ["unsupported", True, "webgpu", [1]]

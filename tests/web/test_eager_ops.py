@@ -25,7 +25,7 @@ EXPRESSIONS = {
         tf.tensor(new Int32Array([1, -2])); tf.tensor(new Uint8Array([7, 200])); tf.tensor([]);
         tf.tensor([2, 0, -1], [3], "bool"); tf.tensor1d([1.9, -1.9], "int32"); tf.tensor2d([1, 2], [2, 1]);
         tf.zeros([2, 0]); tf.ones([2], "int32"); tf.fill([3], -Infinity); tf.zerosLike([true]);
-        tf.onesLike(of(2, 1)); tf.eye(2, 3); tf.linspace(0, 1, 5);
+        tf.onesLike(of(2, 1)); tf.eye(2, 3); tf.eye(3, 2, [2, 1], "int32"); tf.linspace(0, 1, 5);
         tf.range(0, 7, 2); tf.range(5, 1, -1, "int32"); tf.range(3, 0); tf.range(1, 4, -1)""",
     "functions": for_each(FUNCTIONS, "[-2.5, -0.4, 0.5, 1.25, 7]")
     + for_each("sqrt rsqrt log log1p asin acos", "[0.1, 0.5, 0.9]"),
@@ -44,6 +44,10 @@ EXPRESSIONS = {
     "reductions": for_each("sum prod mean max min", "of(2, 3, 4), [0, -1], true")
     + for_each("any all", "[[true, false], [false, false], [true, true]], 1")
     + "tf.sum(of(2, 3)); tf.sum([true, true, false]); tf.mean(ints(1, 2)); tf.moments(of(3, 4), 1)",
+    "norms": """
+        tf.norm(of(2, 3)); tf.norm(of(2, 3), 1); tf.norm(of(2, 3), 2, 1, true); tf.norm(-2);
+        tf.norm(of(4), -Infinity); tf.norm(of(2, 3, 4), "fro", [1, 2]); tf.norm(of(2, 3), 1, [0, 1], true);
+        tf.norm(of(2, 3), Infinity, [0, 1])""",
     "positions": """
         tf.argMax(of(3, 4)); tf.argMin(of(3, 4), -1); tf.topk(of(2, 5), 2);
         tf.oneHot(ints(2, 0, -1), 3); tf.oneHot([1], 2, 5, -1, "float32")""",

@@ -12,6 +12,7 @@ import type { TensorArgument } from "./operands.js";
 import * as reductions from "./reductions.js";
 import * as shaping from "./shaping.js";
 import { EagerTensor } from "./tensor.js";
+import type { DataType } from "./values.js";
 
 type AsMethod<Op> = Op extends (x: never, ...rest: infer Rest) => infer Result ? (...rest: Rest) => Result : never;
 
@@ -32,6 +33,7 @@ declare module "./tensor.js" {
     where(condition: TensorArgument, other: TensorArgument): EagerTensor;
     onesLike(): EagerTensor;
     zerosLike(): EagerTensor;
+    asType(dtype: DataType): EagerTensor;
     toFloat(): EagerTensor;
     toInt(): EagerTensor;
     toBool(): EagerTensor;
@@ -48,6 +50,7 @@ const METHODS = {
   where: (x: EagerTensor, condition: TensorArgument, other: TensorArgument) => elementwise.where(condition, x, other),
   onesLike,
   zerosLike,
+  asType: elementwise.cast,
   toFloat: (x: EagerTensor) => elementwise.cast(x, "float32"),
   toInt: (x: EagerTensor) => elementwise.cast(x, "int32"),
   toBool: (x: EagerTensor) => elementwise.cast(x, "bool"),

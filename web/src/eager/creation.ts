@@ -42,10 +42,11 @@ function filledLike(value: number, x: TensorArgument): EagerTensor {
 export const zerosLike = op("zerosLike", filledLike.bind(null, 0));
 export const onesLike = op("onesLike", filledLike.bind(null, 1));
 
-/** The identity matrix. */
-export const eye = op("eye", (rows: number, columns: number = rows) => {
-  const isOnDiagonal = (index: number) => Math.floor(index / columns) === index % columns;
-  return generate([rows, columns], "float32", (index) => Number(isOnDiagonal(index)));
+/** The identity matrix, or one for each entry of `batchShape`. */
+export const eye = op("eye", (rows: number, columns?: number | null, batchShape?: Shape | null, dtype: DataType = "float32") => {
+  const width = columns ?? rows;
+  const isOnDiagonal = (index: number) => Math.floor(index / width) % rows === index % width;
+  return generate([...(batchShape ?? []), rows, width], dtype, (index) => Number(isOnDiagonal(index)));
 });
 
 /** The numbers from `start` to `stop`, without that. A step of 1 counts down if `stop` is the lesser. */

@@ -1,5 +1,6 @@
 /** Eager tensors, under the names that they have in TensorFlow.js. */
 
+import { KernscopeError } from "../errors.js";
 import { ready as startRuntime } from "../runtime.js";
 import "./chaining.js";
 
@@ -22,4 +23,17 @@ export type { DataType, NestedNumbers, NestedValues, TensorSpec, TensorValues } 
 /** Loads the library and opens the GPU, after which ops can be called. After a lost device, it opens a new one. */
 export async function ready(): Promise<void> {
   await startRuntime();
+}
+
+const BACKEND = "webgpu";
+
+/** Like `ready`, for the one backend that there is. */
+export async function setBackend(name: string): Promise<boolean> {
+  if (name !== BACKEND) throw new KernscopeError("unsupported", `Kernscope's only backend is '${BACKEND}', not '${name}'.`);
+  await ready();
+  return true;
+}
+
+export function getBackend(): string {
+  return BACKEND;
 }

@@ -3,9 +3,10 @@
 import { Handle } from "../handle.js";
 import { Profile } from "../profile.js";
 import { enter } from "../queue.js";
+import { running } from "../runtime.js";
 import { type QueuedCall, liveRuntime, watchers } from "./dispatch.js";
 import { invalid } from "./refusal.js";
-import { liveTensors } from "./tensor.js";
+import { NO_TENSORS, liveTensors } from "./tensor.js";
 
 /** Milliseconds by the GPU's timestamps, or why there are none. */
 export type KernelTime = number | { error: string };
@@ -64,9 +65,11 @@ export interface DeviceMemoryInfo {
   peakBytes: number;
 }
 
-/** The eager tensors that have not been disposed of. */
+/** The eager tensors that have not been disposed of, or lost with their device. */
 export function memory(): MemoryInfo {
-  return { ...liveTensors, unreliable: false, reasons: [] };
+  const runtime = running();
+  const counts = runtime ? liveTensors(runtime) : NO_TENSORS;
+  return { ...counts, unreliable: false, reasons: [] };
 }
 
 /** What the device holds, for sessions too, once the calls so far have run. */

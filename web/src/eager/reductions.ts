@@ -2,7 +2,7 @@
 
 import { range } from "./creation.js";
 import { apply, op } from "./dispatch.js";
-import { add, cast, equal, exp, log, square, sub, where } from "./elementwise.js";
+import { abs, add, cast, equal, exp, log, sqrt, square, sub, where } from "./elementwise.js";
 import { type Axes, type TensorArgument, asFloats, asNumbers, asTensor, axesOf, axisOf, lengthOf } from "./operands.js";
 import type { Reduction } from "./primitive.js";
 import { invalid } from "./refusal.js";
@@ -35,6 +35,26 @@ export const moments = op("moments", (x: TensorArgument, axes?: Axes, keepDims: 
   const centre = mean(tensor, axes, true);
   const variance = mean(square(sub(tensor, centre)), axes, keepDims);
   return { mean: shaping.reshape(centre, variance.shape), variance };
+});
+
+type NormOrder = number | "euclidean" | "fro";
+
+/** The norm of the vectors along one axis, of the matrices along two, or by default of all elements as one vector. */
+export const norm = op("norm", (x: TensorArgument, order: NormOrder = "euclidean", axes?: Axes, keepDims: boolean = false) => {
+  const tensor = asNumbers(x);
+  const along = axesOf(tensor, axes);
+  if (axes != null && along.length > 2) throw invalid(`it takes one axis or two, not ${along.length}`);
+  const isOfMatrices = axes != null && along.length === 2;
+  const euclideanOrder = isOfMatrices ? "fro" : 2;
+  if (order === "euclidean" || order === euclideanOrder) return sqrt(sum(square(asFloats(tensor)), along, keepDims));
+  if (order !== 1 && order !== Infinity && order !== -Infinity) {
+    throw invalid(`ord is 1, ${JSON.stringify(euclideanOrder)}, "euclidean", Infinity or -Infinity, not ${order}`);
+  }
+  const extreme = order === -Infinity ? min : max;
+  if (!isOfMatrices) return (order === 1 ? sum : extreme)(abs(tensor), along, keepDims);
+  // The 1-norm of a matrix sums its columns, and the others sum its rows.
+  const summedAxis = order === 1 ? along[0] : along[1];
+  return extreme(sum(abs(tensor), summedAxis, true), along, keepDims);
 });
 
 function alongAxis(name: "argMax" | "argMin" | "cumsum" | "softmax", x: EagerTensor, axis: number): EagerTensor {

@@ -19,8 +19,15 @@ interface SharedData {
   tensors: number;
 }
 
-/** The tensors that have not been disposed of. */
-export const liveTensors = { numTensors: 0, numDataBuffers: 0, numBytes: 0 };
+export const NO_TENSORS = { numTensors: 0, numDataBuffers: 0, numBytes: 0 };
+
+const tensorCounts = new WeakMap<Runtime, typeof NO_TENSORS>();
+
+/** An instance's tensors that have not been disposed of. */
+export function liveTensors(runtime: Runtime): typeof NO_TENSORS {
+  if (!tensorCounts.has(runtime)) tensorCounts.set(runtime, { ...NO_TENSORS });
+  return tensorCounts.get(runtime)!;
+}
 
 const forgotten = new FinalizationRegistry(release);
 let lastId = 0;
@@ -114,10 +121,11 @@ export class EagerTensor implements TensorSpec {
   }
 
   #count(change: 1 | -1): void {
+    const counts = liveTensors(this.#value.runtime);
     const wasShared = this.#data.tensors > 0;
     this.#data.tensors += change;
-    liveTensors.numTensors += change;
-    liveTensors.numBytes += change * bytesOf(this);
-    liveTensors.numDataBuffers += Number(this.#data.tensors > 0) - Number(wasShared);
+    counts.numTensors += change;
+    counts.numBytes += change * bytesOf(this);
+    counts.numDataBuffers += Number(this.#data.tensors > 0) - Number(wasShared);
   }
 }
