@@ -39,5 +39,12 @@ export default [
     },
   },
   ...typescript.configs.recommended.map((config) => ({ ...config, files: ["**/*.ts"] })),
-  { files: ["**/*.ts"], rules: { "kernscope/require-type-check": "off" } },
+  {
+    files: ["**/*.ts"],
+    rules: {
+      "kernscope/require-type-check": "off",
+      // onnxruntime-web has types under the names of its classes, as in `Tensor.Type`.
+      "@typescript-eslint/no-namespace": ["error", { allowDeclarations: true }],
+    },
+  },
 ];

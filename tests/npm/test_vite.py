@@ -68,7 +68,7 @@ def expected_embedding(project):
 
 
 def test_the_packages_declarations_compile(project):
-    options = ["--noEmit", "--strict", "--target", "esnext", "--module", "preserve"]
+    options = ["--noEmit", "--strict", "--target", "es2022", "--module", "preserve"]
     subprocess.run(
         ["node", "node_modules/typescript/bin/tsc", *options, "worker.ts"], cwd=project, check=True
     )

@@ -327,3 +327,23 @@ def test_sizes_and_values_that_are_none_are_named(tab, model):
         "shapes: 'x' must be a list of whole numbers from 0 to 2^32 - 1, not [-1, 2].",
         "values: 'x' must be a finite number or a list of them, not the string 1.",
     ]
+
+
+def test_the_rest_of_onnxruntime_webs_interface_is_accepted(tab, model):
+    has_info, mistyped = tab.run(
+        """
+        const ort = ks.default;
+        ort.env.webgpu.profiling.mode = "default";
+        const session = await ort.InferenceSession.create(model);
+        session.startProfiling();
+        session.endProfiling();
+        const preferredOutputLocation = { twise: "gpu-buffer" };
+        return [ort.env.webgpu.adapter.info instanceof GPUAdapterInfo,
+                (await failure(ort.InferenceSession.create(model, { preferredOutputLocation }))).message];
+        """,
+        model=model,
+    )
+    assert has_info
+    assert mistyped == "The model has no output 'twise'. It has 'twice', 'negated'."
+    [warning] = tab.take_faults()
+    assert "session.profile" in warning

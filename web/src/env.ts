@@ -7,15 +7,30 @@ import { gpuSettings, moduleSettings } from "./settings.js";
 /** Programs for onnxruntime-web set many more properties. They are accepted, and have no effect. */
 type WithOthers<T> = T & Record<string, unknown>;
 
-const webgpu = Object.defineProperty(gpuSettings, "device", {
-  get: () => running()?.device ?? ready().then((runtime) => runtime.device),
-  set: () => {
-    throw new KernscopeError("unsupported", "Kernscope opens its own device. Make your buffers on `await env.webgpu.device`.");
+type AdapterFacts = Pick<GPUAdapter, "info" | "features" | "limits">;
+
+function adapterFacts(): AdapterFacts | undefined {
+  const device = running()?.device;
+  return device && { info: device.adapterInfo, features: device.features, limits: device.limits };
+}
+
+const webgpu = Object.defineProperties(gpuSettings, {
+  device: {
+    get: () => running()?.device ?? ready().then((runtime) => runtime.device),
+    set: () => {
+      throw new KernscopeError("unsupported", "Kernscope opens its own device. Make your buffers on `await env.webgpu.device`.");
+    },
   },
+  adapter: { get: adapterFacts, set: () => undefined },
+  profiling: { value: {}, writable: true },
 }) as WithOthers<
   typeof gpuSettings & {
     /** The device that sessions use. Until it is open this is a promise of it. */
     readonly device: GPUDevice | Promise<GPUDevice>;
+    /** The adapter's `info`, with the device's features and limits, once that is open. Setting it has no effect. */
+    adapter: AdapterFacts | undefined;
+    /** onnxruntime-web's settings, which have no effect. */
+    profiling: Record<string, unknown>;
   }
 >;
 

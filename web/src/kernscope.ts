@@ -1,5 +1,9 @@
 /** Kernscope in a browser. `docs/browser.md` is the manual. */
 
+import { env } from "./env.js";
+import { InferenceSession } from "./session.js";
+import { Tensor } from "./tensor.js";
+
 export type { CallOptions, Progress } from "./call-options.js";
 export { type CheckOptions, type CompareOptions, Diagnosis, type Finding, type Reproducer, type SavedDiagnosis } from "./diagnosis.js";
 export * from "./eager/index.js";
@@ -11,5 +15,8 @@ export { Profile, type ProfileOptions, type SavedKernel, type SavedProfile } fro
 export { InferenceSession } from "./session.js";
 export type { Feeds, Fetches, OutputLocation, Outputs, RunOptions, SessionOptions, ValueMetadata } from "./session-types.js";
 export { checkSupport } from "./support.js";
-export { type DataLocation, Tensor, type TensorLike } from "./tensor.js";
+export { type DataLocation, Tensor, type TensorLike, type TypedTensor } from "./tensor.js";
 export type { TensorData, TensorType } from "./tensor-types.js";
+
+/** For `import ort from`, as programs for onnxruntime-web may have it. */
+export default { InferenceSession, Tensor, env };

@@ -11,6 +11,7 @@ import type { Bindings } from "./native.js";
 import { copyToNative, toContents } from "./native-file.js";
 import { Profile, type ProfileOptions } from "./profile.js";
 import type { Native } from "./runtime.js";
+import type * as types from "./session-types.js";
 import type { Feeds, Fetches, Outputs, RunOptions, SessionOptions, ValueMetadata } from "./session-types.js";
 import { type Tensor, type TensorLike, byName } from "./tensor.js";
 import { bytesOf } from "./tensor-types.js";
@@ -132,6 +133,14 @@ export class InferenceSession {
     return reproducerOf(await this.examine("reduce", feeds, options));
   }
 
+  /** Is accepted for the sake of programs for onnxruntime-web. `profile` gives a profile. */
+  startProfiling(): void {}
+
+  /** Says where a profile is to be had, since a program for onnxruntime-web may expect one now. */
+  endProfiling(): void {
+    console.warn("Kernscope: endProfiling writes no profile. `await session.profile(feeds)` gives one.");
+  }
+
   /** Frees the model's memory, once the calls that are queued have ended. */
   release(): Promise<void> {
     return this.model.release();
@@ -165,6 +174,17 @@ export class InferenceSession {
   }
 }
 
+/** The types under their names in onnxruntime-web. */
+export declare namespace InferenceSession {
+  type SessionOptions = types.SessionOptions;
+  type RunOptions = types.RunOptions;
+  type FeedsType = Feeds;
+  type FetchesType = Fetches;
+  type ReturnType = Outputs;
+  type OnnxValueMapType = Readonly<Outputs>;
+  type ValueMetadata = types.ValueMetadata;
+}
+
 function requireOutput(outputNames: readonly string[], name: string): void {
   if (outputNames.includes(name)) return;
   throw new KernscopeError("invalid", `The model has no output '${name}'. It has ${outputNames.map((known) => `'${known}'`).join(", ")}.`);
@@ -174,6 +194,7 @@ function residentOutputs(outputNames: readonly string[], locations: string | Rea
   const entries = typeof locations === "string" ? outputNames.map((name) => [name, locations]) : Object.entries(locations);
   const resident = new Set<string>();
   for (const [name, location] of entries) {
+    requireOutput(outputNames, name);
     if (!OUTPUT_LOCATIONS.includes(location)) {
       throw new KernscopeError("unsupported", `An output's location is 'cpu' or 'gpu-buffer', not '${location}'.`);
     }

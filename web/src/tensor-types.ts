@@ -1,5 +1,7 @@
 /** The element types, by onnxruntime-web's names, and the arrays that hold them. */
 
+/// <reference lib="esnext.float16" preserve="true" />
+
 import { KernscopeError } from "./errors.js";
 
 export interface TensorDataByType {

@@ -129,6 +129,15 @@ export class Tensor<T extends TensorType = TensorType> implements TensorLike {
   }
 }
 
+/** The types under their names in onnxruntime-web. */
+export declare namespace Tensor {
+  type Type = TensorType;
+  type DataType = TensorData;
+  type DataTypeMap = TensorDataByType;
+}
+
+export type TypedTensor<T extends TensorType> = Tensor<T>;
+
 /** The tensor that the bindings have returned. */
 export function fromNativeTensor(runtime: Runtime, tensor: Bindings.NativeTensor): Tensor {
   const type = tensor.type as TensorType;
