@@ -42,6 +42,7 @@ from benchmarking.sections import (
     checking,
     compiled,
     decoding,
+    generation,
     kernels,
     language_models,
     models,
@@ -68,6 +69,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "checking": checking.run,
     "decoding": decoding.run,
     "language-models": language_models.run,
+    "generation": generation.run,
     "first-results": startup.first_results,
     "new-lengths": startup.new_lengths,
     "overhead": kernels.overhead,
@@ -75,7 +77,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
     "browser": browser.run,
     "pages": pages.run,
 }
-BESIDE_TORCH = {"matmuls", "bandwidth", "models", "recurrent", "decoding", "language-models"}
+BESIDE_TORCH = {"matmuls", "bandwidth", "models", "recurrent", "decoding", "language-models", "generation"}
 WITHOUT_NATIVE_GPU = {"browser", "pages"}
 # The sections that need the workloads of each batch size.
 SECTIONS_BY_BATCH = {
@@ -140,6 +142,7 @@ def set_up(arguments: argparse.Namespace, kernscope: Kernscope, report: Report) 
         untuned=[model for model in others if only.search(model.name)],
         language_models=[decoder for decoder in decoders if only.search(decoder.name)],
         llamas=[llama for llama in llamas if only.search(llama.name)],
+        generating=generation.models_in(folder) if "generation" in sections else [],
         compilations=[Compilation(workload) for workload in in_f16 if only.search(workload.name)],
         quantised=[workload for workload in in_int8 if only.search(workload.name)],
         recurrent=[network for network in networks if only.search(network.name)],
@@ -171,7 +174,9 @@ def start_preparing(bench: Bench, arguments: argparse.Namespace, pool: Executor)
     jobs += [pool.submit(workloads.prepare, *export) for export in exports]
     jobs += [pool.submit(network.prepare) for network in bench.recurrent]
     jobs += [pool.submit(model.prepare, arguments.piper) for model in bench.untuned]
-    jobs += [pool.submit(model.prepare) for model in bench.language_models + bench.llamas]
+    jobs += [
+        pool.submit(model.prepare) for model in {*bench.language_models, *bench.llamas, *bench.generating}
+    ]
     jobs += [pool.submit(llama_cpp.prepare, model) for model in bench.llamas]
     jobs += [pool.submit(node.prepare) for node in bench.attention + bench.streaming]
     return jobs

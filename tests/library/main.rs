@@ -10,6 +10,7 @@ mod decoder;
 mod experts;
 mod exported_code;
 mod failures;
+mod generation;
 mod hard_cases;
 mod harness;
 mod int8;

@@ -25,6 +25,7 @@ class Bench:
     untuned: list[Untuned]
     language_models: list[LanguageModel]
     llamas: list[LanguageModel]
+    generating: list[LanguageModel]
     compilations: list[Compilation]
     quantised: list[QuantisedWorkload]
     recurrent: list[RecurrentNetwork]

@@ -55,3 +55,13 @@ class Kernscope:
         """The figures of the example `decode_speed`."""
         lists = [",".join(map(str, prompt)) for prompt in prompts]
         return dict(json.loads(self.call("decode_speed", model, str(new_tokens), *lists)))
+
+    def generate(
+        self, model: Path, cases: list[tuple[float | None, list[list[int]]]], new_tokens: int
+    ) -> list[dict[str, Any]]:
+        """The figures of the example `generation_speed`. A case is any top-p, and prompts."""
+        arguments = []
+        for top_p, prompts in cases:
+            lists = "/".join(",".join(map(str, prompt)) for prompt in prompts)
+            arguments.append(f"{top_p or 'greedy'}:{lists}")
+        return list(json.loads(self.call("generation_speed", model, str(new_tokens), *arguments)))

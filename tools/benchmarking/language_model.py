@@ -54,8 +54,11 @@ class LanguageModel:
         if self.model.exists():
             return
         with self.external_data.open("wb") as data:
-            model = Builder(self, data).model()
+            model = self.builder(data).model()
         onnx.save(model, self.model)
+
+    def builder(self, data: BinaryIO) -> "Builder":
+        return Builder(self, data)
 
 
 def smollm2_in(folder: Path) -> list[LanguageModel]:
@@ -86,7 +89,7 @@ class Builder:
         angles = sizes.rotary_angles()
         cosines = self.weight("cosines", np.cos(angles).astype(np.float16))
         sines = self.weight("sines", np.sin(angles).astype(np.float16))
-        shared = [*self.lengths(), cosines, sines]
+        shared = self.shared_by_layers(cosines, sines)
         residual = self.node("Gather", [self.weight("embeddings", weights.embeddings(sizes)), "input_ids"])
         first_gain = self.gain("first_norm")
         x = self.node("SimplifiedLayerNormalization", [residual, first_gain], axis=-1, epsilon=NORM_EPSILON)
@@ -108,38 +111,43 @@ class Builder:
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def inputs(self) -> list[onnx.ValueInfoProto]:
-        ids = helper.make_tensor_value_info("input_ids", onnx.TensorProto.INT64, [1, "new"])
-        mask = helper.make_tensor_value_info("attention_mask", onnx.TensorProto.INT64, [1, "total"])
+        ids = helper.make_tensor_value_info("input_ids", onnx.TensorProto.INT64, ["batch", "new"])
+        mask = helper.make_tensor_value_info("attention_mask", onnx.TensorProto.INT64, ["batch", "total"])
         return [ids, mask, *(self.cache_port(name, "past") for name in self.past)]
 
     def outputs(self) -> list[onnx.ValueInfoProto]:
         rows = 1 if self.spec.last_logits_only else "new"
         logits = helper.make_tensor_value_info(
-            "logits", onnx.TensorProto.FLOAT16, [1, rows, self.sizes.vocabulary]
+            "logits", onnx.TensorProto.FLOAT16, ["batch", rows, self.sizes.vocabulary]
         )
         return [logits, *(self.cache_port(name, "total") for name in self.present)]
 
     def cache_port(self, name: str, length: str) -> onnx.ValueInfoProto:
-        shape: list[int | str] = [1, self.sizes.kv_heads, length, self.sizes.head_size]
+        shape: list[int | str] = ["batch", self.sizes.kv_heads, length, self.sizes.head_size]
         return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT16, shape)
 
-    def lengths(self) -> list[str]:
-        """The position of the last token, and the number of tokens."""
+    def shared_by_layers(self, cosines: str, sines: str) -> list[str]:
+        """The position of each last token, the greatest number of tokens, and the tables."""
         mask = self.node("Cast", ["attention_mask"], to=onnx.TensorProto.INT32)
         total = self.node("ReduceSum", [mask, self.constant(np.array([1], np.int64))], keepdims=0)
         last = self.node("Sub", [total, self.constant(np.array([1], np.int32))])
-        return [last, self.node("ReduceMax", [total], keepdims=0)]
+        return [last, self.node("ReduceMax", [total], keepdims=0), cosines, sines]
 
     def attention(self, x: str, layer: int, shared: list[str]) -> str:
         sizes = self.sizes
         packed_qkv = self.matmul(f"{layer}.qkv", x, sizes.width, sizes.width + 2 * sizes.kv_width)
         key_and_value = slice(2 * layer, 2 * layer + 2)
-        inputs = [packed_qkv, "", "", *self.past[key_and_value], *shared]
+        heads = self.attend(packed_qkv, self.past[key_and_value], self.present[key_and_value], shared)
+        return self.matmul(f"{layer}.output", heads, sizes.width, sizes.width)
+
+    def attend(self, packed_qkv: str, past: list[str], present: list[str], shared: list[str]) -> str:
+        sizes = self.sizes
+        inputs = [packed_qkv, "", "", *past, *shared]
         heads = self.node(
             "GroupQueryAttention", inputs, num_heads=sizes.heads, kv_num_heads=sizes.kv_heads, do_rotary=1
         )
-        self.nodes[-1].output.extend(self.present[key_and_value])
-        return self.matmul(f"{layer}.output", heads, sizes.width, sizes.width)
+        self.nodes[-1].output.extend(present)
+        return heads
 
     def feed_forward(self, x: str, layer: int) -> str:
         width = self.sizes.width
@@ -163,7 +171,7 @@ class Builder:
         scales = self.weight(f"{name}.scales", weights.scales(name, k, blocks))
         return self.node("MatMulNBits", [x, levels, scales], K=k, N=n, bits=4, block_size=BLOCK)
 
-    def node(self, operator: str, inputs: list[str], **attributes: float) -> str:
+    def node(self, operator: str, inputs: list[str], **attributes: float | list[int]) -> str:
         name = f"{operator}_{len(self.nodes)}"
         domain = "com.microsoft" if operator in CONTRIB else ""
         self.nodes.append(helper.make_node(operator, inputs, [name], name, None, domain, None, **attributes))

@@ -9,8 +9,9 @@ use crate::python::Python;
 use crate::{browser, fixtures, package, stamp, web};
 
 /// The files that the benchmark's models are made from. When one changes, the models are made again.
-const MODEL_SOURCES: [&str; 11] = [
+const MODEL_SOURCES: [&str; 12] = [
     "tools/benchmarking/architectures.py",
+    "tools/benchmarking/concatenating_model.py",
     "tools/benchmarking/image_decoder.py",
     "tools/benchmarking/language_model.py",
     "tools/benchmarking/language_weights.py",

@@ -7,9 +7,10 @@ use crate::python::{Python, REQUIREMENTS};
 use crate::stamp;
 
 /// Each fixture's folder, the script that fills it, and the modules that only that script imports.
-const FIXTURES: [(&str, &str, &[&str]); 4] = [
+const FIXTURES: [(&str, &str, &[&str]); 5] = [
     ("decoders", "tools/tiny_decoders.py", &[]),
     ("exports", "tools/tiny_exports.py", &[]),
+    ("language_models", "tools/tiny_language_models.py", &[]),
     ("minilm", "tools/minilm_reference.py", &["tools/minilm.py"]),
     (
         "contrib",

@@ -116,11 +116,14 @@ impl Batch {
         }
 
         let room = model.context().unwrap_or(usize::MAX) - length;
-        let chunks = chunk_sizes(tokens.len(), room, padding.chunks);
+        let chunks = match padding.chunks {
+            Some(_) if padding.branches_on_length => vec![Chunk::full(tokens.len())],
+            Some(traits) => chunk_sizes(tokens.len(), room, traits),
+            None => vec![Chunk::full(1); tokens.len()],
+        };
         // The cache grows once, so that all chunks of a size have one plan.
+        self.cache.reserve(length + rows_reached(&chunks))?;
         let last = chunks[chunks.len() - 1];
-        self.cache
-            .reserve(length + tokens.len() - last.tokens + last.size)?;
         let mut rest = tokens;
         for chunk in &chunks[..chunks.len() - 1] {
             let (fed, later) = rest.split_at(chunk.tokens);
@@ -225,18 +228,33 @@ impl Batch {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// One step of a prompt.
+#[derive(Clone, Copy)]
 struct Chunk {
     size: usize,
+    /// How many of its tokens are the prompt's. The others fill it up.
     tokens: usize,
 }
 
+impl Chunk {
+    fn full(size: usize) -> Self {
+        Self { size, tokens: size }
+    }
+}
+
+/// The rows that the chunks write, with those of the tokens that fill them up.
+fn rows_reached(chunks: &[Chunk]) -> usize {
+    let mut start = 0;
+    let mut reached = 0;
+    for chunk in chunks {
+        reached = reached.max(start + chunk.size);
+        start += chunk.tokens;
+    }
+    reached
+}
+
 /// The steps that feed `tokens` tokens, none of which reaches past `room` rows.
-fn chunk_sizes(tokens: usize, mut room: usize, traits: Option<ChunkTraits>) -> Vec<Chunk> {
-    const SINGLE: Chunk = Chunk { size: 1, tokens: 1 };
-    let Some(traits) = traits else {
-        return vec![SINGLE; tokens];
-    };
+fn chunk_sizes(tokens: usize, mut room: usize, traits: ChunkTraits) -> Vec<Chunk> {
     let long_sizes = if traits.has_square_tensors {
         &[]
     } else {

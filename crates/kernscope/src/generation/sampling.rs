@@ -13,6 +13,8 @@ use super::step::counting;
 
 /// The integer weight that stands for a probability of one. It leaves room for each token's weight to be rounded up.
 const WHOLE_MASS: f32 = (1_u32 << 31) as f32;
+/// What is added to a key before it is mixed into the next, since zero would mix to zero.
+const KEY_STEP: u32 = 0x9e37_79b9;
 /// What is reported in place of a token whose logits have a NaN.
 pub(super) const NO_TOKEN: i32 = -1;
 
@@ -24,8 +26,6 @@ pub(super) struct Sampler {
     uploaded: Option<Vec<Vec<i64>>>,
     /// The picks so far.
     picks: usize,
-    /// The source of each sequence's noise.
-    generators: Vec<fastrand::Rng>,
 }
 
 /// One token for each sequence.
@@ -50,7 +50,7 @@ struct SamplerInputs {
     top_p: Option<Tensor>,
     /// The logarithm of min-p.
     least_score: Option<Tensor>,
-    /// `u32[sequences, 2]`: the keys of this step's hash.
+    /// `u32[sequences, 2]`: the keys of this step's hash. Each pick makes the next ones, which spares it an upload.
     noise_keys: Option<Tensor>,
 }
 
@@ -79,6 +79,12 @@ impl Sampler {
             // A GPU may take a subnormal number for zero.
             settings.temperature =
                 Some(device.full(options.temperature.max(f32::MIN_POSITIVE), [])?);
+            let keys = first_keys(
+                options.seed.unwrap_or_else(|| fastrand::u64(..)),
+                prompts,
+                encoded,
+            );
+            settings.noise_keys = Some(device.tensor(&keys, [sequences, 2])?);
             if (1..vocabulary).contains(&options.top_k) {
                 settings.top_k = Some(device.full(options.top_k as u32, [sequences])?);
             }
@@ -90,14 +96,12 @@ impl Sampler {
                 settings.least_score = Some(device.full(options.min_p.ln(), [])?);
             }
         }
-        let seed = options.seed.unwrap_or_else(|| fastrand::u64(..));
         Ok(Self {
             model: model.clone(),
             settings,
             forbidden: ForbiddenTokens::new(options, prompts),
             uploaded: None,
             picks: 0,
-            generators: generators(seed, prompts, encoded),
         })
     }
 
@@ -105,32 +109,25 @@ impl Sampler {
     #[track_caller]
     pub(super) fn pick(&mut self, logits: &Tensor) -> Result<Picked> {
         self.upload_forbidden(logits.shape()[1])?;
-        if self.settings.temperature.is_some() {
-            let keys = self
-                .generators
-                .iter_mut()
-                .flat_map(|generator| [generator.u32(..), generator.u32(..)]);
-            let keys: Vec<_> = keys.collect();
-            self.settings.noise_keys =
-                Some(self.model.device().tensor(&keys, [keys.len() / 2, 2])?);
-        }
         let mut inputs = self.settings.to_values();
         inputs.push(logits.clone().into());
         let run = self.model.0.sampling_plans.run(&inputs, |_, inputs| {
             let logits = inputs[inputs.len() - 1].clone().into_tensor()?;
             let settings = SamplerInputs::from_values(inputs);
             let picked = settings.pick(&logits)?;
-            let seen = settings
-                .seen
-                .map(|seen| with_marks(&seen, &picked.ids))
-                .transpose()?;
+            let seen = settings.seen.map(|seen| with_marks(&seen, &picked.ids));
+            let next_keys = settings
+                .noise_keys
+                .map(|keys| mix_bits(&keys.add(KEY_STEP)?));
             Ok(vec![
                 picked.ids.into(),
                 picked.report.into(),
-                optional(&seen),
+                optional(&seen.transpose()?),
+                optional(&next_keys.transpose()?),
             ])
         })?;
         self.settings.seen = run.outputs[2].tensors().first().cloned();
+        self.settings.noise_keys = run.outputs[3].tensors().first().cloned();
         self.picks += 1;
         Ok(Picked {
             ids: run.outputs[0].clone().into_tensor()?,
@@ -204,7 +201,7 @@ impl SamplerInputs {
             scores = forbidden.select(f32::NEG_INFINITY, scores)?;
         }
         if let (Some(temperature), Some(noise_keys)) = (&self.temperature, &self.noise_keys) {
-            let likely = self.likely_scores(&scores.cast(DType::F32)?, temperature)?;
+            let likely = self.likely_scores(&scores, temperature)?;
             scores = likely.add(gumbel_noise(noise_keys, logits.shape()[1])?)?;
         }
 
@@ -223,8 +220,8 @@ impl SamplerInputs {
 
     /// The logarithms of weights that are at most one, and `-inf` for the tokens that top-k, top-p and min-p leave out.
     fn likely_scores(&self, scores: &Tensor, temperature: &Tensor) -> Result<Tensor> {
-        let greatest = scores.reduce(Reduction::Max, 1, true)?;
-        let mut scaled = scores.sub(greatest)?.div(temperature)?;
+        let greatest = scores.reduce(Reduction::Max, 1, true)?.cast(DType::F32)?;
+        let mut scaled = scores.cast(DType::F32)?.sub(greatest)?.div(temperature)?;
         if let Some(count) = &self.top_k {
             let one = scores.beside(HostTensor::new(&[1_u32], [])?)?;
             scaled = cut_off(&scaled, &one.broadcast_to(scores.shape().clone())?, count)?;
@@ -273,11 +270,11 @@ fn mix_bits(bits: &Tensor) -> Result<Tensor> {
     fold(&twice, 16)
 }
 
-/// A generator for each sequence, which depends on its own tokens and on how many equal prompts come before it.
-fn generators(seed: u64, prompts: &[Vec<i64>], encoded: &[&[i64]]) -> Vec<fastrand::Rng> {
+/// Two keys for each sequence, which depend on its own tokens and on how many equal prompts come before it.
+fn first_keys(seed: u64, prompts: &[Vec<i64>], encoded: &[&[i64]]) -> Vec<u32> {
     let tokens_of = |sequence: usize| [encoded[sequence], &prompts[sequence]].concat();
     let all_tokens: Vec<_> = (0..prompts.len()).map(tokens_of).collect();
-    let mut generators = Vec::new();
+    let mut keys = Vec::new();
     for (sequence, tokens) in all_tokens.iter().enumerate() {
         let repeats = all_tokens[..sequence]
             .iter()
@@ -291,9 +288,9 @@ fn generators(seed: u64, prompts: &[Vec<i64>], encoded: &[&[i64]]) -> Vec<fastra
         {
             generator = fastrand::Rng::with_seed(generator.u64(..) ^ number);
         }
-        generators.push(generator);
+        keys.extend([generator.u32(..), generator.u32(..)]);
     }
-    generators
+    keys
 }
 
 /// For each token of the vocabulary, whether it is among `tokens`.

@@ -143,7 +143,10 @@ impl StepInputs {
             }
             InputRole::Positions => {
                 let lengths = end_rows()?.sub(first_rows()?)?;
-                lengths.add(counting(&self.ids, -(new_tokens as i32)..0)?)
+                // The tokens that fill a chunk repeat the last position, so they are as like that token as can be.
+                let steps =
+                    counting(&self.ids, 0..new_tokens as i32)?.minimum(self.last_token()?)?;
+                lengths.sub(new_tokens as i64)?.add(steps)
             }
             InputRole::CacheRows => {
                 counting(&self.ids, 0..new_tokens as i32)?.add(self.past_length()?)

@@ -47,6 +47,9 @@ const ENDS_ROWS: &[&str] = &[
     "Size",
 ];
 
+/// The last input of the standard `Attention` when it has no past of its own.
+pub(super) const ATTENTION_MASK: usize = 3;
+
 /// What a node needs in order to run on a cache that has padding after its tokens.
 pub(super) enum NodeGrowth {
     /// Nothing but the true values of its inputs.
@@ -55,8 +58,8 @@ pub(super) enum NodeGrowth {
     Measures(Vec<i64>),
     /// Its result must be that of the padded shapes: it picks a size that does not grow, or makes a stride.
     OfPaddedShapes,
-    /// It puts its other inputs after the first, which grows along this axis.
-    Appends { axis: usize },
+    /// It puts its other inputs after the first, which grows along this axis. They are keys or values, or else a mask.
+    Appends { axis: usize, holds_tokens: bool },
     /// It joins this input with nothing.
     PassesOn { input: usize },
     /// It is a slice whose start moves.
@@ -65,6 +68,8 @@ pub(super) enum NodeGrowth {
     KeepsKeys { axis: usize },
     /// It is a softmax over the keys.
     WeighsKeys,
+    /// It is the standard `Attention` on a cache that the model has joined, with a mask over the keys.
+    MasksKeys,
 }
 
 pub(super) struct SlicedAxis {
@@ -146,6 +151,9 @@ impl NodePair<'_> {
         let reads_rows = (0..self.short.inputs.len()).any(|input| {
             self.short.inputs[input].value.is_none() && !self.growing_axes(input).is_empty()
         });
+        if self.masks_keys() {
+            return Ok(NodeGrowth::MasksKeys);
+        }
         let keeps_rows = ROW_BY_ROW.contains(&operator) && !growing_axes.is_empty();
         if reads_rows && !keeps_rows && !ENDS_ROWS.contains(&operator) {
             bail!(Unsupported, "it would take padding for tokens");
@@ -175,6 +183,17 @@ impl NodePair<'_> {
 
     fn growing_axes(&self, input: usize) -> Vec<usize> {
         growing_axes(&self.short.inputs[input], &self.long.inputs[input])
+    }
+
+    fn masks_keys(&self) -> bool {
+        let spans_keys = |node: &ProbedNode, keys: usize| {
+            node.inputs[ATTENTION_MASK].shape.last() == Some(&keys)
+        };
+        self.short.operator == "Attention"
+            && self.short.inputs.len() == ATTENTION_MASK + 1
+            && !self.growing_axes(1).is_empty()
+            && spans_keys(self.short, self.probes.short_keys)
+            && spans_keys(self.long, self.probes.long_keys)
     }
 
     /// Whether an axis of the result has an entry for each key.
@@ -234,7 +253,10 @@ impl NodePair<'_> {
             return Ok(NodeGrowth::Plain);
         }
         if first_growing == 0 && growing.next().is_none() && self.spans_keys(axis) {
-            return Ok(NodeGrowth::Appends { axis });
+            return Ok(NodeGrowth::Appends {
+                axis,
+                holds_tokens: reads_rows,
+            });
         }
         if reads_rows {
             bail!(

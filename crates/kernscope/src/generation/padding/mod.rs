@@ -42,6 +42,9 @@ pub(super) struct Padding {
     pub(super) table_length: Option<usize>,
     /// What a step of several tokens is like, if the model can take one.
     pub(super) chunks: Option<ChunkTraits>,
+    /// Whether the model picks a branch by its total length, as some pick a table of rotations. A prompt then cannot
+    /// be divided or filled up, and no sequence may share a batch with a longer one.
+    pub(super) branches_on_length: bool,
     /// The model's graph, changed to update the caches of its attention operators in place.
     onnx: kernscope_onnx::Model,
     /// What grows in a step of one token, and in a step of several. A sliding cache needs neither.
@@ -75,22 +78,26 @@ impl Padding {
             layout: CacheLayout::Sliding,
             table_length: None,
             chunks: None,
+            branches_on_length: false,
             onnx: signature.model.0.onnx.with_caches_updated_in_place(),
             single_growth: None,
             chunk_growth: None,
             batching: OnceLock::new(),
         };
-        let is_grouped = has_operator(signature, &["com.microsoft::GroupQueryAttention"]);
+        let is_grouped = count_nodes(signature, "com.microsoft::GroupQueryAttention") > 0;
+        let has_branch =
+            count_nodes(signature, "If") > usize::from(signature.has(InputRole::UsesCache));
+        // A branch might test the padded length, where nothing gives it the true one.
+        let may_slide = signature.has(InputRole::Mask) && !is_grouped && !has_branch;
         if is_grouped && !signature.has(InputRole::Mask) {
             bail!(Unsupported, "it has no input 'attention_mask'");
         }
         let Some(single) = Trials::new(signature, 1)? else {
             // Its shapes depend on its data, as with experts that are spelled out. It can only be taken at its word.
-            if is_grouped || !signature.has(InputRole::Positions) || !signature.has(InputRole::Mask)
-            {
+            if !may_slide || !signature.has(InputRole::Positions) {
                 bail!(
                     Unsupported,
-                    "its shapes depend on its data, and it does not take both 'position_ids' and 'attention_mask', so it may count padding as tokens"
+                    "its shapes depend on its tokens, so nothing shows that it would not count padding as tokens"
                 );
             }
             padding.chunks = Some(ChunkTraits {
@@ -106,9 +113,16 @@ impl Padding {
         padding.table_length = single.table_length();
 
         let Err(in_place_fault) = padding.try_in_place(is_grouped, &single, chunk.as_ref()) else {
+            if has_branch
+                && single.reads_lengths(|visitor, step| padding.lower(signature, visitor, step))
+            {
+                padding.branches_on_length = true;
+                // Another branch may have longer tables.
+                padding.table_length = None;
+            }
             return Ok(padding);
         };
-        if is_grouped || !signature.has(InputRole::Mask) {
+        if !may_slide {
             return Err(in_place_fault);
         }
         padding.layout = CacheLayout::Sliding;
@@ -155,7 +169,7 @@ impl Padding {
                 CacheLayout::SameEnd => trials.check_after_padding(lower),
                 CacheLayout::Sliding => trials.check_sliding(lower),
             };
-            if with_any_lengths.is_ok() {
+            if with_any_lengths.is_ok() && !self.branches_on_length {
                 Batching::AnyLengths
             } else if self.layout != CacheLayout::Sliding && trials.check_in_place(lower).is_ok() {
                 Batching::SameLength
@@ -197,9 +211,10 @@ pub(super) fn table_length_without_cache(signature: &Signature) -> Result<Option
     Ok(Trials::without_cache(signature)?.and_then(|trials| trials.table_length()))
 }
 
-fn has_operator(signature: &Signature, operators: &[&str]) -> bool {
+fn count_nodes(signature: &Signature, operator: &str) -> usize {
     let nodes = signature.model.nodes();
     nodes
         .iter()
-        .any(|node| operators.contains(&node.operator.as_str()))
+        .filter(|node| node.operator == operator)
+        .count()
 }

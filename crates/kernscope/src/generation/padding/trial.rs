@@ -2,7 +2,7 @@
 //! and tables in both.
 
 use kernscope_graph::{Value, Visitor};
-use kernscope_tensor::{DType, HostTensor, Layout, Result, TensorType, bail, error};
+use kernscope_tensor::{DType, HostTensor, Layout, Result, Scalar, TensorType, bail, error};
 
 use super::ChunkTraits;
 use super::growth::{Growth, ProbePair};
@@ -130,11 +130,6 @@ impl Trials<'_> {
     }
 
     pub(super) fn table_length(&self) -> Option<usize> {
-        // A model that branches may have longer tables for longer sequences.
-        let has_branch = super::has_operator(self.signature, &["If"]);
-        if has_branch && !self.signature.has(InputRole::UsesCache) {
-            return None;
-        }
         self.pair()
             .table_length(usize::from(self.signature.past.is_empty()))
     }
@@ -202,6 +197,34 @@ impl Trials<'_> {
         lower: impl Fn(&dyn Visitor, &StepInputs) -> Result<Vec<Value>>,
     ) -> Result<()> {
         self.check(GAP, self.sizes.past + GAP, GAP, lower)
+    }
+
+    /// Whether a step must read its true lengths back from the device, to decide a branch or a shape.
+    pub(super) fn reads_lengths(
+        &self,
+        lower: impl Fn(&dyn Visitor, &StepInputs) -> Result<Vec<Value>>,
+    ) -> bool {
+        let ProbeSizes {
+            sequences,
+            past,
+            new_tokens,
+        } = self.sizes;
+        let rows = StepRows::unpadded(sequences, past, new_tokens);
+        let capacity = self.sizes.keys();
+        let prober = Prober::default();
+        let outcome = probed_step(
+            &prober,
+            self.signature,
+            &rows,
+            new_tokens,
+            capacity,
+            capacity,
+        )
+        .and_then(|mut step| {
+            step.rows = prober.unknown(step.rows.ty().clone());
+            lower(&prober, &step)
+        });
+        outcome.is_err() && prober.needed_data()
     }
 
     fn check(
@@ -353,7 +376,9 @@ fn contains(padded: &HostTensor, exact: &HostTensor, first_row: usize) -> bool {
             }
         }
     }
-    padded
-        .view(&part)
-        .is_ok_and(|part| part.bytes() == exact.bytes())
+    // The two zeros are equal: a mask that is made by a product has both.
+    let is_equal = |(a, b): (Scalar, Scalar)| a.to_f64() == b.to_f64();
+    padded.view(&part).is_ok_and(|part| {
+        part.bytes() == exact.bytes() || part.scalars().zip(exact.scalars()).all(is_equal)
+    })
 }

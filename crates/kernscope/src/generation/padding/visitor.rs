@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use kernscope_graph::{Tensor, Value, Visit, Visitor, builder};
 use kernscope_tensor::{DType, HostTensor, Result, bail, ensure};
 
-use super::growth::{Growth, NodeGrowth, SlicedAxis, slice_start};
+use super::growth::{ATTENTION_MASK, Growth, NodeGrowth, SlicedAxis, slice_start};
 use crate::generation::signature::InputRole;
 use crate::generation::step::{StepInputs, counting};
 
@@ -114,7 +114,9 @@ impl<'a> TrueLengths<'a> {
         let result = match growth {
             Some(NodeGrowth::Measures(slopes)) => self.measure(&first(lower(inputs)?)?, slopes)?,
             Some(NodeGrowth::OfPaddedShapes) => return lower(&self.with_twins(inputs, |_| true)),
-            Some(&NodeGrowth::Appends { axis }) => self.append(inputs, axis, lower)?,
+            Some(&NodeGrowth::Appends { axis, holds_tokens }) => {
+                self.append(inputs, axis, holds_tokens, lower)?
+            }
             Some(&NodeGrowth::PassesOn { input }) => return Ok(vec![inputs[input].clone()]),
             Some(NodeGrowth::Slides(axes)) => self.slide(inputs, axes, lower)?,
             Some(&NodeGrowth::KeepsKeys { axis }) => {
@@ -132,12 +134,13 @@ impl<'a> TrueLengths<'a> {
             Some(NodeGrowth::WeighsKeys) => {
                 return lower(&[self.hide_padding(&tensor(&inputs[0])?)?.into()]);
             }
+            Some(NodeGrowth::MasksKeys) => return lower(&self.with_padding_masked(inputs)?),
             Some(NodeGrowth::Plain) if operator == "Range" => self.range(inputs, lower)?,
             Some(NodeGrowth::Plain) if operator == "GroupQueryAttention" => {
                 return lower(&self.with_whole_caches(inputs)?);
             }
             Some(NodeGrowth::Plain) if BY_OWN_RANGE.contains(&operator) => {
-                return lower(&self.without_filler(inputs)?);
+                return lower(&self.without_filler_in(inputs, &[0])?);
             }
             Some(NodeGrowth::Plain) => return self.plain(operator, inputs, lower),
             None if matches!(operator, "Constant" | "Identity" | "Cast") => {
@@ -195,10 +198,16 @@ impl<'a> TrueLengths<'a> {
     }
 
     /// Writes the new rows just after the true past. A plan does that in place if the past is the cache itself.
-    fn append(&self, inputs: &[Value], axis: usize, lower: Lower<'_>) -> Result<Tensor> {
+    fn append(
+        &self,
+        inputs: &[Value],
+        axis: usize,
+        holds_tokens: bool,
+        lower: Lower<'_>,
+    ) -> Result<Tensor> {
         let padded_length = tensor(&inputs[0])?.shape()[axis];
         let joined = first(lower(inputs)?)?;
-        let new_rows = match inputs {
+        let mut new_rows = match inputs {
             [_, new_rows] => tensor(new_rows)?,
             _ => joined.slice(axis as isize, padded_length..)?,
         };
@@ -207,6 +216,9 @@ impl<'a> TrueLengths<'a> {
         } else {
             self.shift.add(padded_length as i64)?
         };
+        if holds_tokens {
+            new_rows = self.without_filler(&new_rows, axis)?;
+        }
         let cache = self.whole_caches.get(&inputs[0]).unwrap_or(joined);
         cache.dynamic_update_slice(&new_rows, &start, axis as isize)
     }
@@ -240,48 +252,70 @@ impl<'a> TrueLengths<'a> {
 
     /// The scores, with `-inf` for each row of padding. Fused attention recognises this form, and skips those rows.
     fn hide_padding(&self, scores: &Tensor) -> Result<Tensor> {
-        let sequences = self.step.sequences();
         let matrices = scores.shape()[0];
+        let is_token = self.rows_of_tokens(matrices, scores.rank())?;
+        is_token.select(scores, f32::NEG_INFINITY)
+    }
+
+    /// The inputs of the standard `Attention`, with a mask that hides each row of padding.
+    fn with_padding_masked(&self, inputs: &[Value]) -> Result<Vec<Value>> {
+        let mut inputs = inputs.to_vec();
+        let mask = tensor(&inputs[ATTENTION_MASK])?;
+        let is_token = self.rows_of_tokens(self.step.sequences(), 4)?;
+        let masked = match mask.dtype() {
+            DType::Bool => is_token.and(&mask)?,
+            _ => is_token.select(&mask, f32::NEG_INFINITY)?,
+        };
+        inputs[ATTENTION_MASK] = masked.into();
+        Ok(inputs)
+    }
+
+    /// Which rows of the cache hold tokens, as `bool[matrices, 1, ..., capacity]` of this rank.
+    fn rows_of_tokens(&self, matrices: usize, rank: usize) -> Result<Tensor> {
+        let sequences = self.step.sequences();
         ensure!(
-            matrices.is_multiple_of(sequences) && scores.rank() > 2,
-            "its scores {} do not start with the {sequences} sequences",
-            scores.ty()
+            matrices.is_multiple_of(sequences) && rank > 2,
+            "its scores do not start with the {sequences} sequences"
         );
         // Some exporters merge the heads into the first axis.
         let pairs = self.step.bounds()?.unsqueeze(1)?;
         let pairs = pairs.broadcast_to([sequences, matrices / sequences, 2])?;
-        let bounds =
-            pairs.reshape([&[matrices], &vec![1; scores.rank() - 2][..], &[2]].concat())?;
+        let bounds = pairs.reshape([&[matrices], &vec![1; rank - 2][..], &[2]].concat())?;
 
-        let keys = counting(scores, 0..self.step.capacity as i32)?;
+        let keys = counting(&bounds, 0..self.step.capacity as i32)?;
         let has_begun = bounds.slice(-1, ..1)?.le(&keys)?;
         let has_not_ended = keys.lt(bounds.slice(-1, 1..)?)?;
-        has_begun
-            .and(has_not_ended)?
-            .select(scores, f32::NEG_INFINITY)
+        has_begun.and(has_not_ended)
     }
 
-    /// The inputs, with zeros in the first for the tokens that only fill a chunk. Every range includes zero anyway.
-    fn without_filler(&self, inputs: &[Value]) -> Result<Vec<Value>> {
-        let mut inputs = inputs.to_vec();
-        let activations = tensor(&inputs[0])?;
+    /// The tensor, with zeros along `axis` for the tokens that only fill a chunk. So they widen no range of quantisation,
+    /// and a NaN of theirs is not there to be multiplied by a weight of zero.
+    fn without_filler(&self, tensor: &Tensor, axis: usize) -> Result<Tensor> {
         let new_tokens = self.step.new_tokens();
-        if let [1, rows, _] | [rows, _] = activations.shape()[..]
-            && rows == new_tokens
-            && rows > 1
-        {
-            let tokens = counting(&activations, 0..rows as i32)?.unsqueeze(1)?;
-            inputs[0] = tokens
-                .le(self.step.last_token()?)?
-                .select(&activations, 0)?
-                .into();
+        if new_tokens == 1 || tensor.shape().get(axis) != Some(&new_tokens) {
+            return Ok(tensor.clone());
+        }
+        let column = [&[new_tokens], &vec![1; tensor.rank() - axis - 1][..]].concat();
+        let tokens = counting(tensor, 0..new_tokens as i32)?.reshape(column)?;
+        tokens.le(self.step.last_token()?)?.select(tensor, 0)
+    }
+
+    /// The inputs, without the filler in those at these positions, which have a row for each token.
+    fn without_filler_in(&self, inputs: &[Value], positions: &[usize]) -> Result<Vec<Value>> {
+        let mut inputs = inputs.to_vec();
+        for &at in positions {
+            if let Some(Value::Tensor(rows)) = inputs.get_mut(at) {
+                *rows = self.without_filler(rows, rows.rank().saturating_sub(2))?;
+            }
         }
         Ok(inputs)
     }
 
     /// The inputs of `GroupQueryAttention`, with room in its caches for the new tokens.
     fn with_whole_caches(&self, inputs: &[Value]) -> Result<Vec<Value>> {
-        let mut inputs = inputs.to_vec();
+        let is_packed = matches!(inputs.get(1), None | Some(Value::Absent));
+        let keys_and_values: &[usize] = if is_packed { &[0] } else { &[1, 2] };
+        let mut inputs = self.without_filler_in(inputs, keys_and_values)?;
         for at in GROUPED_CACHES {
             let Some(input @ Value::Tensor(_)) = inputs.get_mut(at) else {
                 continue;
@@ -323,14 +357,6 @@ impl Visitor for TrueLengths<'_> {
     }
 
     fn group(&self, visit: &Visit<'_>) -> Result<Vec<Value>> {
-        let branches_on_length = visit
-            .inputs
-            .iter()
-            .any(|input| self.padded_twins.get(input).is_some());
-        ensure!(
-            !(visit.operator == "If" && branches_on_length && self.step.sequences() > 1),
-            "it branches on the length of the longest sequence"
-        );
         self.inner.group(visit)
     }
 }
