@@ -12,6 +12,7 @@ use crate::export::{BUILDER_CONFIG, CONFIG, Export, GENERATION_CONFIG};
 const UNSET_MAX_LENGTH: usize = 20;
 /// Where the config of a model with several parts has that of its decoder.
 const DECODER_SECTIONS: [&str; 3] = ["decoder", "generator", "text_config"];
+const STOP_TOKENS: &str = "eos_token_id";
 const SAMPLING_SETTINGS: [&str; 3] = ["temperature", "top_k", "top_p"];
 
 /// The settings that change which tokens transformers picks and are not applied here, each with its value that
@@ -96,9 +97,10 @@ impl TokenList {
 type Settings = Map<String, Value>;
 
 impl GenerationDefaults {
-    /// Only one file counts: the generation config, or else the model builder's, or else the model's own.
+    /// One file counts: the generation config, or else the model builder's, or else the model's own. The model's own
+    /// also gives the stop tokens if the other has none, since the text would otherwise never end.
     pub(crate) fn of(export: &Export) -> Result<Self> {
-        let (file, settings) = if let Some(config) = export.json(GENERATION_CONFIG)? {
+        let (file, mut settings) = if let Some(config) = export.json(GENERATION_CONFIG)? {
             (GENERATION_CONFIG, settings_in(&config))
         } else if let Some(config) = export.json(BUILDER_CONFIG)? {
             (BUILDER_CONFIG, settings_of_builder(&config))
@@ -107,10 +109,25 @@ impl GenerationDefaults {
         } else {
             return Ok(Self::default());
         };
+        if let Some(config) = export.json(CONFIG)?
+            && let Some(stop_tokens) = settings_of_model(&config).remove(STOP_TOKENS)
+        {
+            settings.entry(STOP_TOKENS).or_insert(stop_tokens);
+        }
         Self::parse(settings).map_err(|error| error.at(file))
     }
 
-    fn parse(settings: Settings) -> Result<Self> {
+    fn parse(mut settings: Settings) -> Result<Self> {
+        // Python takes 50.0 for 50.
+        for value in settings.values_mut().filter(|value| value.is_f64()) {
+            if let Some(whole) = value.as_f64().filter(|number| number.fract() == 0.0) {
+                *value = Value::from(whole as i64);
+            }
+        }
+        // Configs that were written for vLLM turn top-k off so.
+        if settings.get("top_k") == Some(&Value::from(-1)) {
+            settings.insert("top_k".to_owned(), Value::from(0));
+        }
         let mut unapplied = unapplied_in(&settings);
         // Each setting is tried alone, since serde's message does not name the field.
         for (name, value) in &settings {
@@ -205,6 +222,18 @@ mod tests {
             let defaults = GenerationDefaults::parse(settings_of_builder(&config)).unwrap();
             assert_eq!(defaults.eos_token_id.as_slice(), [2]);
             assert_eq!((defaults.top_k, defaults.max_length), (top_k, None));
+        }
+    }
+
+    #[test]
+    fn a_count_may_be_a_float_and_minus_one_turns_top_k_off() {
+        for (written, top_k) in [(json!(50.0), 50), (json!(-1), 0)] {
+            let config = json!({"top_k": written, "temperature": 1.0});
+            let defaults = GenerationDefaults::parse(settings_in(&config)).unwrap();
+            assert_eq!(
+                (defaults.top_k, defaults.temperature),
+                (Some(top_k), Some(1.0))
+            );
         }
     }
 

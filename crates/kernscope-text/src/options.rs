@@ -38,6 +38,10 @@ pub struct TextOptions {
 }
 
 impl TextOptions {
+    pub(crate) fn asks_to_sample(&self) -> bool {
+        self.temperature.is_some() || self.top_k.is_some() || self.top_p.is_some()
+    }
+
     /// The limit on new tokens after a decoder's prompt of this length.
     fn limit(&self, defaults: &GenerationDefaults, prompt_length: usize) -> usize {
         let max_length = defaults.max_length.filter(|&length| length > prompt_length);
@@ -77,9 +81,7 @@ impl TextOptions {
         if let Some(seed) = self.seed {
             options = options.seed(seed);
         }
-        let asks_to_sample =
-            self.temperature.is_some() || self.top_k.is_some() || self.top_p.is_some();
-        if self.greedy || !(asks_to_sample || defaults.do_sample) {
+        if self.greedy || !(self.asks_to_sample() || defaults.do_sample) {
             return options;
         }
         let unset_top_k = if defaults.do_sample { DEFAULT_TOP_K } else { 0 };

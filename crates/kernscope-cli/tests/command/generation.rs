@@ -91,6 +91,19 @@ fn the_models_defaults_hold_unless_a_flag_changes_them() {
 }
 
 #[test]
+fn a_config_as_python_writes_it_gives_the_stop_token_that_the_other_lacks() {
+    let (sandbox, answers) = with_export("chat");
+    let second = &answers["chat"]["tokens"][1];
+    let config = format!(r#"{{"time_step_limit": [0.0, Infinity], "eos_token_id": {second}}}"#);
+    sandbox.write("chat/config.json", config);
+    let outcome = on_cpu(&sandbox, "generate chat Hi").succeeded();
+    assert_eq!(
+        outcome.stdout,
+        answers["chat"]["text"].as_str().unwrap()[..1]
+    );
+}
+
+#[test]
 fn a_prompt_comes_from_stdin_and_a_closed_pipe_ends_the_text_quietly() {
     let (sandbox, answers) = with_export("chat");
     for is_closed in [false, true] {
@@ -135,6 +148,10 @@ fn what_cannot_be_generated_is_refused_with_its_cause() {
     refusal("generate chat Hi --top-p 2", "top");
     refusal("generate chat Hi --greedy --top-k 2", "cannot be used with");
     refusal("profile chat --variant nan", "--prompt");
+    refusal(
+        "compare chat --prompt Hi --top-p 0.9",
+        "a comparison is greedy",
+    );
     refusal(
         "check chat --prompt Hi --dim batch=2",
         "cannot be used with",
@@ -210,6 +227,11 @@ fn bench_and_profile_show_both_phases() {
         assert!(generation["cache_bytes"].as_u64().unwrap() >= 3 * 2 * 16 * 4 * 9);
     }
     let profile = sandbox.read_json("out.json");
+    let weights = |phase: &Value| phase["memory"]["weight_bytes"].clone();
+    assert_eq!(
+        weights(&profile),
+        weights(&profile["generation"]["prefill"])
+    );
     let flops = |phase: &Value| {
         let kernels = phase["kernels"].as_array().unwrap();
         kernels
@@ -256,6 +278,12 @@ fn compare_names_the_first_token_that_differs_and_its_layer() {
     assert!(
         agreement.stdout.starts_with("All 6 new tokens"),
         "{agreement:?}"
+    );
+
+    let with_itself = on_cpu(&sandbox, "compare chat --prompt Hi --max-tokens 2").succeeded();
+    assert!(
+        with_itself.stderr.contains("compared with itself"),
+        "{with_itself:?}"
     );
 
     let exact = &answers["chat"]["tokens"];

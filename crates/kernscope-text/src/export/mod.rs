@@ -2,6 +2,7 @@
 
 mod folder;
 mod networks;
+mod python_json;
 
 use std::collections::BTreeMap;
 
@@ -42,6 +43,10 @@ impl Export {
             files: BTreeMap::new(),
         };
         export.read(folder, &[CONFIG, GENERATION_CONFIG, BUILDER_CONFIG])?;
+        let config = export.json(CONFIG)?;
+        if config.is_some_and(|config| config["is_encoder_decoder"] == true) {
+            export.networks.require_encoder()?;
+        }
         #[cfg(feature = "tokenizer")]
         export.read(folder, &kernscope_tokenizer::Tokenizer::FILES)?;
         Ok(export)
@@ -94,7 +99,10 @@ impl TextFile {
             .read(&path)
             .map_err(|error| error.at(path.escape_debug()))?;
         // Some editors start a file with a byte order mark.
-        let text = text.trim_start_matches('\u{feff}').to_owned();
+        let mut text = text.trim_start_matches('\u{feff}').to_owned();
+        if path.ends_with(CONFIG) {
+            text = python_json::to_standard(&text);
+        }
         Ok(Self { path, text })
     }
 
@@ -162,7 +170,7 @@ fn decoder_of_builder(folder: &dyn ExportFolder, place: &str) -> Result<Option<S
 mod tests {
     use super::*;
 
-    /// Paths with spaces between them. Each file holds its own path, but for the builder's config.
+    /// Paths with spaces between them. Each file names its own path, but for the builder's config.
     impl ExportFolder for &str {
         fn contains(&self, path: &str) -> Result<bool> {
             Ok(self.split(' ').any(|file| file == path))
@@ -172,7 +180,10 @@ mod tests {
             if path.ends_with(BUILDER_CONFIG) {
                 return Ok(r#"{"model": {"decoder": {"filename": "phi.onnx"}}}"#.to_owned());
             }
-            Ok(format!("\u{feff}{path}"))
+            let is_encoder_decoder = self.starts_with("decoder_model");
+            Ok(format!(
+                "\u{feff}{{\"is_encoder_decoder\": {is_encoder_decoder}, \"path\": {path:?}}}"
+            ))
         }
 
         fn list(&self, folder: &str) -> Vec<String> {
@@ -211,8 +222,9 @@ mod tests {
     fn the_nearest_config_is_read() {
         let files = "a/onnx/model.onnx a/config.json config.json generation_config.json";
         let export = Export::find(&files, "a", None).unwrap();
-        assert_eq!(export.text(CONFIG), Some("a/config.json"));
-        assert_eq!(export.text(GENERATION_CONFIG), Some(GENERATION_CONFIG));
+        let path_in = |name| export.json(name).unwrap().unwrap()["path"].clone();
+        assert_eq!(path_in(CONFIG), "a/config.json");
+        assert_eq!(path_in(GENERATION_CONFIG), GENERATION_CONFIG);
     }
 
     #[test]
@@ -232,6 +244,12 @@ mod tests {
                 "encoder_model.onnx",
                 None,
                 "needs decoder_model.onnx",
+            ),
+            (
+                "decoder_model_q4.onnx encoder_model.onnx config.json",
+                "",
+                Some("q4"),
+                "needs encoder_model_q4.onnx",
             ),
             ("model.safetensors", "", None, "optimum-cli export onnx"),
         ];

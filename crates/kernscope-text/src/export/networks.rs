@@ -87,6 +87,18 @@ impl Networks {
         Ok(networks)
     }
 
+    /// Fails if the decoder of an encoder-decoder has no encoder of its variant.
+    pub(super) fn require_encoder(&self) -> Result<()> {
+        let (_, name) = split_place(&self.decoder);
+        match split_name(name) {
+            Some((MERGED_DECODER | DECODER, suffix)) if self.encoder.is_none() => {
+                let cause = format!("{name} needs {ENCODER}{suffix}{EXTENSION} beside it");
+                Err(invalid(cause.escape_debug()))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The networks of the same export in full precision, if these are a variant and it has those.
     pub fn in_full_precision(&self, folder: &dyn ExportFolder) -> Result<Option<Self>> {
         let (place, name) = split_place(&self.decoder);

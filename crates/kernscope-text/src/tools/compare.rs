@@ -24,6 +24,10 @@ impl TextModel {
         text_options: &TextOptions,
         options: &DebugOptions,
     ) -> Result<Diagnosis> {
+        if text_options.asks_to_sample() {
+            let cause = "a comparison is greedy, so it takes no temperature, top-k or top-p";
+            return Err(Error::new(ErrorKind::Invalid, cause));
+        }
         let prompts = [self.encode(prompt)?];
         if reference.encode(prompt)? != prompts[0] {
             let cause = "the reference has another tokenizer or chat template than the model";

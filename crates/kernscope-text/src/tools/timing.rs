@@ -92,8 +92,15 @@ impl TextModel {
             }
             Ok(())
         })?;
-        let decoding_report = with_nodes(decoding_report, stream.source_nodes());
+        let mut decoding_report = with_nodes(decoding_report, stream.source_nodes());
         drop(stream);
+        // The cache outlives a step, so that step alone takes it for weights. The prefill starts without one.
+        let memory = &mut decoding_report.memory;
+        let cache_bytes = memory
+            .weight_bytes
+            .saturating_sub(prefill_report.memory.weight_bytes);
+        memory.weight_bytes -= cache_bytes;
+        memory.activation_bytes += cache_bytes;
 
         let (_, rates) = self.bench(prompt, options, benchmark)?;
         Ok(decoding_report.with_generation(rates, prefill_report))

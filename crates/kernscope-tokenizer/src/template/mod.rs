@@ -2,10 +2,12 @@
 
 mod clock;
 mod json;
+mod strings;
 
 use std::collections::BTreeMap;
 
 use minijinja::syntax::SyntaxConfig;
+use minijinja::value::ValueKind;
 use minijinja::{Environment, Error, ErrorKind, Value, context};
 
 use crate::prompt::ChatMessage;
@@ -49,9 +51,11 @@ fn render_standard(
     let length = |message: &ChatMessage| (message.role.len() + message.content.len()) as u64;
     let bytes: u64 = messages.iter().map(length).sum();
     environment.set_fuel(Some(FUEL + FUEL_PER_BYTE * bytes));
-    environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    environment.set_unknown_method_callback(strings::call_method);
     environment.add_filter("tojson", json::to_json);
+    environment.add_filter("truncate", strings::truncate);
     environment.add_test("iterable", is_iterable);
+    environment.add_test("sequence", is_sequence);
     environment.add_function("raise_exception", raise_exception);
     environment.add_function("strftime_now", clock::strftime_now);
     for (role, token) in special_tokens {
@@ -74,6 +78,14 @@ fn render_standard(
 /// Templates ask this of `tools`. Python cannot iterate over `None`, and minijinja can.
 fn is_iterable(value: &Value) -> bool {
     !value.is_none() && value.try_iter().is_ok()
+}
+
+/// In Jinja that is whatever has a length and items, as a text and a dict do too.
+fn is_sequence(value: &Value) -> bool {
+    matches!(
+        value.kind(),
+        ValueKind::Seq | ValueKind::String | ValueKind::Map
+    )
 }
 
 fn raise_exception(message: Value) -> Result<Value, Error> {

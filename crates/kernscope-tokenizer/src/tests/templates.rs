@@ -58,6 +58,23 @@ fn templates_have_what_transformers_gives_them() {
             "user",
         ),
         ("a {%- generation %}\nb{% endgeneration -%} c", "abc"),
+        (
+            "{{ 'x' is sequence }} {{ {} is sequence }} {{ 1 is sequence }}",
+            "True True False",
+        ),
+        (
+            "{{ 'a,b,c'.rsplit(',', 1) | join('|') }} {{ ' a b  c '.rsplit(none, 1) | join('|') }}",
+            "a,b|c  a b|c",
+        ),
+        (
+            "{{ 'a=b=c'.partition('=')[2] }} {{ 'a=b=c'.rpartition('=')[0] }} {{ 'abc'.removeprefix('a').removesuffix('c') }}",
+            "b=c a=b b",
+        ),
+        ("{{ 'éab'.index('b') }} {{ '-7'.zfill(4) }}", "2 -007"),
+        (
+            "{{ 'one two three four' | truncate(12) }} {{ 'one two three four' | truncate(9, true, leeway=0) }}",
+            "one two... one tw...",
+        ),
         ("{{ strftime_now('%d %b %Y').split() | length }}", "3"),
     ];
     for (template, text) in cases {

@@ -135,7 +135,7 @@ impl GenerationTask {
                 )
             }
             GenerationReference::F32 => {
-                self.mind_quantised_weights()?;
+                self.mind_what_f32_changes()?;
                 (
                     LoadedTextModel::quietly(&loaded.device, &loaded.source, &in_f32)?,
                     "f32",
@@ -155,9 +155,12 @@ impl GenerationTask {
         Ok(diagnosis)
     }
 
-    /// Running in `f32` does not undo quantisation, so such a reference would agree for the wrong reason.
-    fn mind_quantised_weights(&self) -> Result<()> {
+    /// Running in `f32` undoes only half precision, so such a reference could agree for the wrong reason.
+    fn mind_what_f32_changes(&self) -> Result<()> {
         if !self.loaded.has_quantised_weights() {
+            if !self.loaded.is_in_half_precision() {
+                self.listener.warning("the model's outputs are f32, so unless it is in half precision inside, it is being compared with itself");
+            }
             return Ok(());
         }
         let option = self.listener.spelled("--against FOLDER", "against=FOLDER");
