@@ -43,7 +43,7 @@ class Form:
     positions: str = ""
     # "spelled", "merged heads", "Attention", "GroupQueryAttention" or "MultiHeadAttention".
     attention: str = "spelled"
-    # "compared" positions, a "window" of them, or a triangle "appended" to zeros.
+    # "compared" positions, a "window" of them, a triangle "appended" to zeros, or none.
     causality: str = "compared"
     # "alibi" or "relative".
     bias: str = ""
@@ -76,6 +76,8 @@ FORMS = {
     "translator": Form(bias="relative", files="several", encoder="tokens", takes_mask=False),
     "transcriber": Form(positions="slice", files="several", encoder="features", takes_mask=False),
     "plain_translator": Form(bias="relative", files="plain", encoder="tokens", takes_mask=False),
+    "masked_language_model": Form(positions="range", causality="", files="plain"),
+    "masked_with_operator": Form(attention="Attention", bias="relative", causality="", files="plain"),
     # Its operator appends to the cache itself, and its positions count the cache's rows.
     "counts_padding": Form(positions="range", attention="MultiHeadAttention"),
 }
@@ -252,7 +254,7 @@ class Decoder(Graph):
         keys = self("Range", 0, self.total, 1)
         queries = self("Add", self("Range", 0, self.new, 1), self.past)
         distances = self("Sub", self("Unsqueeze", queries, [1]), keys)
-        terms = [self.causal_mask(distances)] if is_causal else []
+        terms = [self.causal_mask(distances)] if is_causal and self.form.causality else []
         if self.mask:
             # transformers picks the entries of the mask by their flat index.
             rows = self("Unsqueeze", self("Range", 0, self.size(self.mask, 0), 1), [1])
@@ -353,11 +355,12 @@ def merged(first: Decoder, later: Decoder) -> onnx.GraphProto:
 
 
 def memoryless() -> onnx.GraphProto:
-    """A decoder whose logits are always the same, but NaN after the last token, which they rule out."""
+    """A decoder whose logits are always the same, but not finite after two tokens that they rule out."""
     graph = Graph(Form(), "memoryless")
     table = np.tile(graph.weight("logits", VOCABULARY), (VOCABULARY, 1))
-    table[:, -1] = -np.inf
+    table[:, -2:] = -np.inf
     table[-1] = np.nan
+    table[-2, 0] = np.inf
     logits = graph("Gather", table, graph.input("input_ids", TensorProto.INT64, "new"))
     graph.output("logits", logits, "new", VOCABULARY)
     return graph.proto()

@@ -178,6 +178,8 @@ fn what_cannot_be_decoded_is_refused_with_the_reason() -> Result<()> {
             "translator/decoder_with_past_model",
             "it needs the decoder without a past too",
         ),
+        ("masked_language_model/model", "its tokens see later ones"),
+        ("masked_with_operator/model", "its tokens see later ones"),
         ("translator/encoder_model", "it has no output 'logits'"),
     ] {
         let model = Model::load(

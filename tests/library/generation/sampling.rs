@@ -104,17 +104,35 @@ fn draws_follow_the_distribution() -> Result<()> {
 }
 
 #[test]
-fn logits_with_a_nan_are_an_error() -> Result<()> {
-    let prompts = [Prompt::tokens(&[0]), Prompt::tokens(&[49])];
+fn logits_with_a_nan_or_an_overflow_are_an_error() -> Result<()> {
     let greedy = GenerationOptions::new().max_tokens(2);
     for options in [greedy.clone(), greedy.temperature(1.0).top_k(5).top_p(0.5)] {
-        let outcome = texts(&memoryless()?, &prompts, &options);
-        assert_error(
-            outcome,
-            ErrorKind::NotFinite,
-            &["new token 1 of sequence 1"],
-        );
+        for token in [48, 49] {
+            let prompts = [Prompt::tokens(&[0]), Prompt::tokens(&[token])];
+            let outcome = texts(&memoryless()?, &prompts, &options);
+            assert_error(
+                outcome,
+                ErrorKind::NotFinite,
+                &["new token 1 of sequence 1"],
+            );
+        }
     }
+    Ok(())
+}
+
+#[test]
+fn a_prompt_may_have_limits_of_its_own() -> Result<()> {
+    let model = memoryless()?;
+    let prompt = Prompt::tokens(&[0]);
+    let options = GenerationOptions::new().max_tokens(9);
+    let likeliest = texts(&model, std::slice::from_ref(&prompt), &options)?[0][0];
+    let prompts = [
+        prompt.clone(),
+        prompt.clone().new_tokens(3..=20),
+        prompt.new_tokens(2..=2),
+    ];
+    let stopped = texts(&model, &prompts, &options.stop_tokens(&[likeliest]))?;
+    assert_eq!(stopped.iter().map(Vec::len).collect::<Vec<_>>(), [1, 4, 2]);
     Ok(())
 }
 

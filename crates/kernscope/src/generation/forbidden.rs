@@ -4,14 +4,21 @@ use super::options::GenerationOptions;
 
 pub(super) struct ForbiddenTokens {
     options: GenerationOptions,
+    /// For each sequence, the new tokens that it must have before it may stop.
+    min_tokens: Vec<usize>,
     /// The tokens of each sequence, as far as the host knows them.
     histories: Vec<Vec<i64>>,
 }
 
 impl ForbiddenTokens {
-    pub(super) fn new(options: &GenerationOptions, prompts: &[Vec<i64>]) -> Self {
+    pub(super) fn new(
+        options: &GenerationOptions,
+        min_tokens: Vec<usize>,
+        prompts: &[Vec<i64>],
+    ) -> Self {
         Self {
             options: options.clone(),
+            min_tokens,
             histories: prompts.to_vec(),
         }
     }
@@ -37,13 +44,19 @@ impl ForbiddenTokens {
         if new_tokens == 0 {
             for_all.extend(&options.suppressed_at_start);
         }
-        if new_tokens < options.min_tokens {
-            for_all.extend(&options.stop_tokens);
-        }
-        let for_one = |history: &Vec<i64>| {
-            [&for_all[..], &repeating(history, options.unrepeated_ngram)].concat()
+        let for_one = |(history, &min_tokens): (&Vec<i64>, &usize)| {
+            let mut tokens = repeating(history, options.unrepeated_ngram);
+            tokens.extend(&for_all);
+            if new_tokens < min_tokens {
+                tokens.extend(&options.stop_tokens);
+            }
+            tokens
         };
-        self.histories.iter().map(for_one).collect()
+        self.histories
+            .iter()
+            .zip(&self.min_tokens)
+            .map(for_one)
+            .collect()
     }
 }
 

@@ -199,7 +199,7 @@ impl Prepared {
                 )
             }
             None => (
-                padding::table_length_without_cache(&later)?,
+                padding::examine_without_cache(&later)?,
                 vec![CacheTensor::ids()],
             ),
         };

@@ -1,5 +1,7 @@
 //! What a sequence starts from.
 
+use std::ops::RangeInclusive;
+
 use kernscope_graph::Tensor;
 
 /// What a sequence starts from.
@@ -8,6 +10,7 @@ use kernscope_graph::Tensor;
 pub struct Prompt {
     pub(super) input: PromptInput,
     pub(super) decoder_tokens: Option<Vec<i64>>,
+    pub(super) new_tokens: Option<RangeInclusive<usize>>,
 }
 
 #[derive(Clone, Debug)]
@@ -22,6 +25,7 @@ impl Prompt {
         Self {
             input: PromptInput::Tokens(tokens.to_vec()),
             decoder_tokens: None,
+            new_tokens: None,
         }
     }
 
@@ -30,7 +34,14 @@ impl Prompt {
         Self {
             input: PromptInput::Features(features.clone()),
             decoder_tokens: None,
+            new_tokens: None,
         }
+    }
+
+    /// Sets this sequence's own least and greatest number of new tokens, in place of `min_tokens` and `max_tokens`.
+    pub fn new_tokens(mut self, counts: RangeInclusive<usize>) -> Self {
+        self.new_tokens = Some(counts);
+        self
     }
 
     /// Sets what the decoder of an encoder-decoder starts from, in place of the configuration's `decoder_start_token_id`.

@@ -15,7 +15,7 @@ use super::step::counting;
 const WHOLE_MASS: f32 = (1_u32 << 31) as f32;
 /// What is added to a key before it is mixed into the next, since zero would mix to zero.
 const KEY_STEP: u32 = 0x9e37_79b9;
-/// What is reported in place of a token whose logits have a NaN.
+/// What is reported in place of a token whose score is not finite.
 pub(super) const NO_TOKEN: i32 = -1;
 
 pub(super) struct Sampler {
@@ -59,6 +59,7 @@ impl Sampler {
     pub(super) fn new(
         model: &LanguageModel,
         options: &GenerationOptions,
+        min_tokens: Vec<usize>,
         prompts: &[Vec<i64>],
         encoded: &[&[i64]],
         vocabulary: usize,
@@ -99,7 +100,7 @@ impl Sampler {
         Ok(Self {
             model: model.clone(),
             settings,
-            forbidden: ForbiddenTokens::new(options, prompts),
+            forbidden: ForbiddenTokens::new(options, min_tokens, prompts),
             uploaded: None,
             picks: 0,
         })
@@ -207,13 +208,12 @@ impl SamplerInputs {
 
         let sequences = scores.shape()[0];
         let ids = scores.argmax(1)?;
-        // A NaN counts as the greatest score, so a row has one only if its pick is one.
+        // A NaN counts as the greatest score, so a row has one or an overflow only if its pick does.
         let all_pairs = scores.gather(&ids, 1)?.reshape([sequences * sequences])?;
         let picked_scores = all_pairs.slice_by(0, .., sequences as isize + 1)?;
+        let is_bad = picked_scores.is_nan()?.or(picked_scores.is_inf()?)?;
         Ok(Picked {
-            report: picked_scores
-                .is_nan()?
-                .select(NO_TOKEN, ids.cast(DType::I32)?)?,
+            report: is_bad.select(NO_TOKEN, ids.cast(DType::I32)?)?,
             ids: ids.reshape([sequences, 1])?,
         })
     }

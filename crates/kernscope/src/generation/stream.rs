@@ -74,22 +74,36 @@ impl LanguageModel {
             })
             .collect();
         let vocabulary = sequences.logits().shape()[1];
-        let mut sampler = Sampler::new(self, options, &tokens, &encoded, vocabulary)?;
+        let for_all = options.min_tokens..=options.max_tokens;
+        let bounds = prompts.iter().map(|prompt| {
+            prompt
+                .new_tokens
+                .clone()
+                .unwrap_or(for_all.clone())
+                .into_inner()
+        });
+        let (min_tokens, max_tokens): (Vec<_>, Vec<_>) = bounds.unzip();
+        let mut sampler = Sampler::new(self, options, min_tokens, &tokens, &encoded, vocabulary)?;
         let first = sampler.pick(sequences.logits())?;
 
         // The last token is never fed, so it needs no room.
-        let limit = |length: &usize| match self.context() {
-            Some(context) if context - length + 1 < options.max_tokens => {
+        let limit = |(length, &most): (&usize, &usize)| match self.context() {
+            Some(context) if context - length + 1 < most => {
                 (context - length + 1, SequenceEnd::Context)
             }
-            _ => (options.max_tokens, SequenceEnd::MaxTokens),
+            _ => (most, SequenceEnd::MaxTokens),
         };
         Ok(Generation {
-            limits: sequences.lengths().iter().map(limit).collect(),
+            limits: sequences
+                .lengths()
+                .iter()
+                .zip(&max_tokens)
+                .map(limit)
+                .collect(),
             sequences,
             sampler,
             stop_tokens: options.stop_tokens.clone(),
-            has_ended: vec![options.max_tokens == 0; prompts.len()],
+            has_ended: max_tokens.iter().map(|&most| most == 0).collect(),
             readings: VecDeque::from([first.report.read()]),
             ids: first.ids,
             queued: 1,

@@ -4,6 +4,7 @@
 //! what grows with the cache (`growth`). With that, a visitor can give the model its true lengths as data while its
 //! shapes count the padding (`visitor`). No padding is used before a probe of it has matched an unpadded one (`trial`).
 
+mod causality;
 mod growth;
 mod probe;
 mod trial;
@@ -206,9 +207,19 @@ impl Padding {
     }
 }
 
-/// The most tokens that the tables of positions serve, in a model without a cache.
-pub(super) fn table_length_without_cache(signature: &Signature) -> Result<Option<usize>> {
-    Ok(Trials::without_cache(signature)?.and_then(|trials| trials.table_length()))
+/// Checks that padding may follow the tokens of a model without a cache. Returns the most tokens that its tables of
+/// positions serve.
+pub(super) fn examine_without_cache(signature: &Signature) -> Result<Option<usize>> {
+    let Some(trials) = Trials::without_cache(signature)? else {
+        return Ok(None);
+    };
+    if !trials.is_causal() {
+        bail!(
+            Unsupported,
+            "its tokens see later ones, as in an encoder or a masked language model"
+        );
+    }
+    Ok(trials.table_length())
 }
 
 fn count_nodes(signature: &Signature, operator: &str) -> usize {

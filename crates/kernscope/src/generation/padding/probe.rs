@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use kernscope_graph::{Builder, Caller, Op, Reading, Tensor, Value, Visit, Visitor, builder};
 use kernscope_tensor::{DType, HostTensor, Result, Shape, TensorType, error};
 
+use super::causality::hides_later_keys;
+
 /// A larger result is left uncomputed. It comes from weights alone, since a probe has few tokens.
 const MAX_COMPUTED_BYTES: usize = 128 << 10;
 
@@ -35,6 +37,9 @@ pub(super) struct Probe {
     positions: HashMap<String, usize>,
     /// Whether a softmax was not part of a fused attention op.
     pub(super) has_softmax: bool,
+    pub(super) has_fused_attention: bool,
+    /// Whether anything kept a token from seeing later ones.
+    pub(super) has_causal_mask: bool,
     /// Whether any tensor was quantised by its own range.
     pub(super) has_dynamic_ranges: bool,
 }
@@ -85,6 +90,8 @@ impl Prober {
         Probe {
             has_softmax: self.builder.saw_softmax.load(Ordering::Relaxed),
             has_dynamic_ranges: self.builder.saw_dynamic_range.load(Ordering::Relaxed),
+            has_fused_attention: self.builder.saw_attention.load(Ordering::Relaxed),
+            has_causal_mask: self.builder.saw_causal_mask.load(Ordering::Relaxed),
             ..self.probe.into_inner()
         }
     }
@@ -152,6 +159,8 @@ fn place(name: &str, operator: &str) -> String {
 struct PartialEvaluator {
     needed_data: AtomicBool,
     saw_softmax: AtomicBool,
+    saw_attention: AtomicBool,
+    saw_causal_mask: AtomicBool,
     saw_dynamic_range: AtomicBool,
 }
 
@@ -169,13 +178,19 @@ impl Builder for PartialEvaluator {
     fn apply(self: Arc<Self>, op: Op, inputs: &[&Tensor], _: Caller) -> Result<Vec<Tensor>> {
         match op {
             Op::Softmax(_) => self.saw_softmax.store(true, Ordering::Relaxed),
+            Op::Attention(_) => self.saw_attention.store(true, Ordering::Relaxed),
             Op::DynamicQuantise(_) => self.saw_dynamic_range.store(true, Ordering::Relaxed),
             _ => {}
         }
         let input_types: Vec<_> = inputs.iter().map(|input| input.ty().clone()).collect();
         let types = op.infer(&input_types)?;
         let is_small = types.iter().all(|ty| ty.bytes() <= MAX_COMPUTED_BYTES);
-        let values: Option<Vec<_>> = inputs.iter().map(|input| self.value(input)).collect();
+        let known: Vec<_> = inputs.iter().map(|input| self.value(input)).collect();
+        let reads_tokens = known.iter().any(Option::is_none);
+        if reads_tokens && hides_later_keys(&op, &known) {
+            self.saw_causal_mask.store(true, Ordering::Relaxed);
+        }
+        let values: Option<Vec<_>> = known.into_iter().collect();
         match values {
             Some(values) if is_small && !matches!(op, Op::Custom(_)) => {
                 let results = kernscope_cpu::evaluate(&op, &values)?;

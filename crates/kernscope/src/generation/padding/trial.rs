@@ -141,18 +141,10 @@ impl Trials<'_> {
         }
     }
 
-    /// Whether new tokens are kept from seeing later ones: by an attention operator, or by a mask whose rows differ.
+    /// Whether new tokens are kept from seeing later ones, or the model has no attention by which they could.
     pub(super) fn is_causal(&self) -> bool {
-        let has_operator = self
-            .short
-            .nodes
-            .iter()
-            .any(|node| node.operator.ends_with("Attention"));
-        let rows_differ = |mask: &HostTensor| {
-            let row_bytes = self.sizes.keys() * mask.dtype().size();
-            mask.bytes()[..row_bytes] != mask.bytes()[row_bytes..2 * row_bytes]
-        };
-        has_operator || self.masks().any(rows_differ)
+        let has_attention = self.short.has_softmax || self.short.has_fused_attention;
+        self.short.has_causal_mask || !has_attention
     }
 
     /// The known tensors with an element for each query and key, as they meet the tokens.
