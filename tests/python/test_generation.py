@@ -1,6 +1,7 @@
 """Language models, on the tiny exports of `tools/tiny_exports.py`."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -41,6 +42,17 @@ def test_each_prompt_of_a_batch_gets_its_own_text(model):
     assert model.generate("Hi", system="Brief").text() == expected["system"]["text"]
     assert model.generate("Hi", raw=True).text() == expected["raw"]["text"]
     assert model.decode(np.array(model.encode("é"))) == "é"
+
+
+def test_a_limit_on_the_whole_length_counts_each_prompt_of_a_batch_apart(tmp_path):
+    folder = shutil.copytree(CHAT, tmp_path / "chat")
+    (folder / "generation_config.json").write_text(json.dumps({"max_length": 30, "min_length": 30}))
+    limited = kernscope.LanguageModel(folder, device="cpu")
+    prompts = ["Hi", "Hi there, you"]
+    tokens = list(limited.generate_batch(prompts, raw=True))
+    for sequence, prompt in enumerate(prompts):
+        alone = [token.id for token in limited.generate(prompt, raw=True)]
+        assert [token.id for token in tokens if token.sequence == sequence] == alone
 
 
 def test_a_seed_repeats_a_sample(model):

@@ -1,5 +1,7 @@
 //! What a caller changes in a model's own way to generate.
 
+use std::ops::RangeInclusive;
+
 use kernscope::GenerationOptions;
 
 use crate::defaults::GenerationDefaults;
@@ -51,24 +53,29 @@ impl TextOptions {
             .unwrap_or(DEFAULT_MAX_TOKENS)
     }
 
-    /// The engine's options for a decoder's prompt of this length. The `forced` tokens that follow it count as new ones.
-    pub(crate) fn over(
+    /// How many new tokens the engine may add to a decoder's prompt of this length. The `forced` tokens that follow it
+    /// count as new ones.
+    pub(crate) fn new_tokens(
         &self,
         defaults: &GenerationDefaults,
         prompt_length: usize,
         forced: usize,
-    ) -> GenerationOptions {
+    ) -> RangeInclusive<usize> {
         let limit = self.limit(defaults, prompt_length);
         let minimum = defaults
             .min_new_tokens
             .unwrap_or(defaults.min_length.saturating_sub(prompt_length));
+        let most = if limit > forced {
+            limit - forced
+        } else {
+            limit
+        };
+        minimum.saturating_sub(forced)..=most
+    }
+
+    /// The engine's options for all prompts.
+    pub(crate) fn over(&self, defaults: &GenerationDefaults) -> GenerationOptions {
         let mut options = GenerationOptions::new()
-            .max_tokens(if limit > forced {
-                limit - forced
-            } else {
-                limit
-            })
-            .min_tokens(minimum.saturating_sub(forced))
             .no_repeat_ngram_size(defaults.no_repeat_ngram_size)
             .suppress(&defaults.suppress_tokens)
             .suppress_at_start(&defaults.begin_suppress_tokens);

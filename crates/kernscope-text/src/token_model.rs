@@ -65,13 +65,13 @@ impl TokenModel {
         speedometer.prompt_tokens = prompts.iter().map(Vec::len).sum();
         let mut engine_prompts = Vec::new();
         for tokens in prompts {
-            engine_prompts.push(self.prompt(tokens, &[])?);
+            let new_tokens = match self.decoder_start() {
+                Some(start) => options.new_tokens(&self.defaults, 1, start.len() - 1),
+                None => options.new_tokens(&self.defaults, tokens.len(), 0),
+            };
+            engine_prompts.push(self.prompt(tokens, &[])?.new_tokens(new_tokens));
         }
-        let longest = prompts.iter().map(Vec::len).max().unwrap_or(0);
-        let options = match self.decoder_start() {
-            Some(start) => options.over(&self.defaults, 1, start.len() - 1),
-            None => options.over(&self.defaults, longest, 0),
-        };
+        let options = options.over(&self.defaults);
         self.start(&engine_prompts, &options, speedometer)
     }
 
@@ -94,8 +94,10 @@ impl TokenModel {
             speech::instructions(&self.engine, features, tokens[0], &self.defaults, options)?;
         tokens.extend(instructions);
         speedometer.prompt_tokens = tokens.len();
-        let prompt = Prompt::features(features).decoder_tokens(&tokens);
-        let options = options.over(&self.defaults, tokens.len(), 0);
+        let prompt = Prompt::features(features)
+            .decoder_tokens(&tokens)
+            .new_tokens(options.new_tokens(&self.defaults, tokens.len(), 0));
+        let options = options.over(&self.defaults);
         self.start(&[prompt], &options, speedometer)
     }
 
