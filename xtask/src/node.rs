@@ -3,7 +3,6 @@
 
 use std::fs;
 use std::path::Path;
-use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
