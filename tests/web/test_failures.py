@@ -170,7 +170,7 @@ def test_a_shader_that_the_browser_rejects_gives_way_to_the_next_kernel(new_tab,
     tab = new_tab("""
         const create = GPUDevice.prototype.createShaderModule;
         GPUDevice.prototype.createShaderModule = function ({ label, code }) {
-            return create.call(this, { label, code: label === "matrix_vector" ? `${code} nonsense` : code });
+            return create.call(this, { label, code: label === "matrix-vector" ? `${code} nonsense` : code });
         };
     """)
     model = site.add_model("g (float[1, 2] x, float[2, 2] w) => (float[1, 2] y) { y = MatMul(x, w) }")
