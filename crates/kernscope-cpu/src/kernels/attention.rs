@@ -12,6 +12,11 @@ pub(super) fn attention(
     ty: &TensorType,
 ) -> Result<HostTensor> {
     let scoring = &op.scoring;
+    let inputs = if scoring.has_ranges {
+        &without_unseen_keys(inputs)?
+    } else {
+        inputs
+    };
     let q = widen_and_scale(&inputs[0], scoring.query_scale)?;
     let k = widen_and_scale(&inputs[1], scoring.key_scale)?;
     let v = inputs[2].cast(q.dtype())?;
@@ -24,6 +29,47 @@ pub(super) fn attention(
     };
     let result = multiply(&weights, &v)?;
     move_axis_back(&result, result.shape().rank() - 2, op.heads)?.cast(ty.dtype)
+}
+
+/// The inputs of attention with ranges, cut to the keys that any query sees. In a padded cache those may be few.
+fn without_unseen_keys(inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
+    let ranges = &inputs[inputs.len() - 1];
+    let bounds = ranges.to_vec::<i32>()?;
+    let key_shape = inputs[1].shape();
+    let keys = key_shape[key_shape.rank() - 2];
+    let within_keys = |bound: &i32| usize::try_from(*bound).unwrap_or(0).min(keys);
+    let first = bounds.iter().map(within_keys).min().unwrap_or(0);
+    let end = bounds.iter().map(within_keys).max().unwrap_or(0);
+    if first == end || end - first == keys {
+        return Ok(inputs.to_vec());
+    }
+
+    let cut = |x: &HostTensor, axes_after_keys: usize| match x
+        .shape()
+        .rank()
+        .checked_sub(axes_after_keys + 1)
+    {
+        Some(axis) if x.shape()[axis] == keys => {
+            let slice = View::Slice {
+                axis,
+                start: first,
+                size: end - first,
+                step: 1,
+            };
+            movement::view(&slice, x)
+        }
+        _ => Ok(x.clone()),
+    };
+    let mut seen = vec![inputs[0].clone(), cut(&inputs[1], 1)?, cut(&inputs[2], 1)?];
+    for mask in &inputs[3..inputs.len() - 1] {
+        seen.push(cut(mask, 0)?);
+    }
+    let shifted: Vec<_> = bounds
+        .iter()
+        .map(|bound| (within_keys(bound) - first) as i32)
+        .collect();
+    seen.push(HostTensor::new(&shifted, ranges.shape().clone())?);
+    Ok(seen)
 }
 
 fn widen_and_scale(x: &HostTensor, factor: Scalar) -> Result<HostTensor> {

@@ -170,9 +170,8 @@ impl SampleList {
             coding: WeightCoding::Uniform,
         };
         let weights = Any(U8, &[36, 4, 16]);
-        let scales = Any(F32, &[36, 4]);
-        for rows in [1, 37] {
-            let inputs = [Any(F32, &[rows, 128]), weights, scales];
+        for (dtype, rows) in [(F32, 1), (F16, 5), (F32, 37)] {
+            let inputs = [Any(dtype, &[rows, 128]), weights, Any(dtype, &[36, 4])];
             self.add(four_bits.clone(), &inputs)?;
         }
         self.add(ops::Int8MatMul, &[Any(U8, &[33, 148]), Any(I32, &[37, 36])])?;

@@ -14,7 +14,7 @@ const HISTOGRAM_BYTES: usize = 4 * THREADS;
 /// The size of `Search` in `cutoff.wgsl`.
 const SEARCH_BYTES: usize = 8;
 /// The elements that a thread loads at once.
-const UNROLL: usize = 8;
+const UNROLL: usize = 16;
 /// Every workgroup adds up the histograms of all parts of its row, so more parts would cost more than they save.
 const MAX_PARTS: usize = 32;
 
@@ -28,7 +28,10 @@ pub(crate) fn cutoff(capabilities: &Capabilities, call: &Call) -> Result<LaunchP
     let result = as_bits(&Input::dense(&call.outputs()[0]));
     let result = ShaderTensor::new(CallBuffer::Output(0), &result, &[]);
     let [rows, length] = values.extents();
-    let parts = length.div_ceil(THREADS * UNROLL).min(MAX_PARTS);
+    let parts = length
+        .div_ceil(THREADS * UNROLL)
+        .next_power_of_two()
+        .min(MAX_PARTS);
 
     let mut plan = LaunchPlan::default();
     let histogram_bytes = ROUNDS * rows * parts * HISTOGRAM_BYTES;
@@ -42,7 +45,7 @@ pub(crate) fn cutoff(capabilities: &Capabilities, call: &Call) -> Result<LaunchP
         builder.bind_writable("searches", searches, "Search", search_bytes);
         builder.variable("STORES", is_last);
         builder.size("rows", rows);
-        builder.size("parts", parts);
+        builder.constant("PARTS", parts);
         builder.size("round", round);
         if is_last {
             builder.store("y", &result);
@@ -53,7 +56,7 @@ pub(crate) fn cutoff(capabilities: &Capabilities, call: &Call) -> Result<LaunchP
             builder.load("targets", &targets);
             builder.constant("UNROLL", UNROLL);
             builder.size("length", length);
-            builder.longest_loop(length / (parts * THREADS * UNROLL) + THREADS + parts);
+            builder.longest_loop(length / (parts * THREADS * UNROLL));
             plan.shaders.push(builder.dispatch(rows * parts)?);
         }
     }

@@ -108,6 +108,7 @@ pub(crate) const KERNELS: &[KernelRow] = kernels! {
     Op::Attention(_) => attention::tiled_attention,
     Op::Attention(_) => attention::attention_by_rows,
     Op::Conv(_) | Op::ConvTranspose(_) => matmul::direct,
+    Op::QuantisedMatMul(_) => matrix_vector::rows_on_matrix_units variant of cooperative,
     Op::MatMul(_) | Op::QuantisedMatMul(_) => matrix_vector::matrix_vector,
     Op::MatMul(_) | Op::QuantisedMatMul(_) => matrix_vector::chained with any_prologue variant of matrix_vector,
     any_matmul!() => matmul::cooperative tuned among cooperative_candidates,

@@ -92,17 +92,7 @@ impl AttentionCase {
         }
         scoring.causal = self.causal;
         scoring.zero_nan = self.zero_nan;
-        if let Some(ranges) = self.ranges {
-            scoring.causal = false;
-            scoring.has_ranges = true;
-            let mut bounds = Vec::new();
-            for (first_end, length) in ranges {
-                for end in (first_end..).take(queries) {
-                    bounds.extend([end - length, end]);
-                }
-            }
-            inputs.push(HostTensor::new(&bounds, [2, 1, queries, 2]).unwrap().into());
-        } else if let Some((is_boolean, ones)) = self.mask {
+        if let Some((is_boolean, ones)) = self.mask {
             let hidden = Arg::Constant(f32::NEG_INFINITY.into(), dtype);
             let (mask_type, adjustment) = match is_boolean {
                 true => (
@@ -114,6 +104,17 @@ impl AttentionCase {
             scoring.adjustment = adjustment;
             inputs
                 .push(stored[3].tensor(mask_type, &collapsed(&[2, members, queries, keys], ones)));
+        }
+        if let Some(ranges) = self.ranges {
+            scoring.causal = false;
+            scoring.has_ranges = true;
+            let mut bounds = Vec::new();
+            for (first_end, length) in ranges {
+                for end in (first_end..).take(queries) {
+                    bounds.extend([end - length, end]);
+                }
+            }
+            inputs.push(HostTensor::new(&bounds, [2, 1, queries, 2]).unwrap().into());
         }
         (
             Op::Attention(ops::Attention { scoring, heads })
@@ -150,9 +151,15 @@ proptest! {
     }
 
     #[test]
-    fn by_rows(portable: bool, dtype in select(FLOATS), case in case(&[1, 1, 3], &[0, 1, 50, 257, 1100])) {
+    fn by_rows(portable: bool, compute_units in select(&[2, 100][..]), dtype in select(FLOATS), case in case(&[1, 1, 3], &[0, 1, 50, 257, 1100])) {
         let (op, inputs) = case.call(dtype);
-        check_with(gpu(portable), op, &inputs, attention_by_rows);
+        // The size of the device decides whether queries share a workgroup.
+        let plan = |device: &Capabilities, call: &Call| {
+            let mut device = device.clone();
+            device.compute_units = compute_units;
+            attention_by_rows(&device, call)
+        };
+        check_with(gpu(portable), op, &inputs, plan);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The kernels that decoding uses: matmuls of a few rows, and the update of a cache.
+//! The kernels that decoding uses: matmuls of a few rows, the update of a cache, and the cutoff of sampling.
 
 use kernscope_graph::{Arg, Expr, Function, Op, ops};
 use kernscope_registry::Choice;
@@ -45,12 +45,14 @@ proptest! {
     fn a_few_rows(
         portable: bool,
         dtype in select(FLOATS),
-        [batch, m] in [1..3_usize, 1..5],
+        (batch, m) in (1..3_usize, 1..9_usize),
         [n, k] in [prop_oneof![1..20_usize, 60..70_usize], prop_oneof![1..20_usize, 570..1600_usize]],
         ones: [u8; 3],
         is_aligned: bool,
         stored in [storage(), storage(), storage()],
     ) {
+        // With one right operand, the batch is more rows.
+        let batch = if m > 4 { 1 } else { batch };
         let [n, k] = [n, k].map(|size| if is_aligned { size.next_multiple_of(4) } else { size });
         let inputs = [
             stored[0].tensor(dtype, &[vec![1, 1], collapsed(&[batch], ones[0]), vec![m, k]].concat()),
@@ -82,6 +84,28 @@ proptest! {
         let inputs: Vec<_> = (0..count).chain(3..5).map(tensor).collect();
         let matmul = Op::from(ops::MatMul).with_epilogue(with(Function::Add)).unwrap();
         check(gpu(portable), matmul.with_prologue(first, count).unwrap(), &inputs);
+    }
+
+    /// Few distinct values give ties, and the targets reach past the rows' whole weight.
+    #[test]
+    fn cutoff(
+        portable: bool,
+        rows in 1..4_usize,
+        length in prop_oneof![1..20_usize, 2000..5000_usize, Just(70_001)],
+        has_ties: bool,
+        stored in [storage(), storage(), storage()],
+    ) {
+        let value = |random: &mut fastrand::Rng| match random.u8(..20) {
+            0 => f64::NEG_INFINITY.into(),
+            _ if has_ties => f64::from(random.i8(-3..4)).into(),
+            _ => (40.0 * random.f64() - 20.0).into(),
+        };
+        let inputs = [
+            stored[0].tensor_of(DType::F32, &[rows, length], value),
+            stored[1].tensor_of(DType::U32, &[rows, length], |random| random.u32(..100).into()),
+            stored[2].tensor_of(DType::U32, &[rows], |random| random.u32(..55 * length as u32).into()),
+        ];
+        check(gpu(portable), ops::Cutoff.into(), &inputs);
     }
 
     #[test]

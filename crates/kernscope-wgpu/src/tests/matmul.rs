@@ -13,7 +13,7 @@ use crate::codegen::LaunchPlan;
 use crate::codegen::LaunchPlanner;
 use crate::device::Capabilities;
 use crate::kernels::matmul::{MainLoop, Schedule, cooperative, direct, plan, tiled, untiled};
-use crate::kernels::matrix_vector::{chained, matrix_vector};
+use crate::kernels::matrix_vector::{chained, matrix_vector, rows_on_matrix_units};
 use crate::kernels::windows::depthwise;
 
 fn side() -> impl Strategy<Value = usize> {
@@ -460,7 +460,7 @@ proptest! {
     fn quantised_weights_are_loaded_four_words_at_a_time(
         portable: bool,
         dtype in select(FLOATS),
-        rows in 1..4_usize,
+        rows in select(&[1_usize, 1, 2, 3, 5, 8][..]),
         block_bytes in select(&[16_usize, 32, 48][..]),
         mut case in quantised(),
     ) {
@@ -473,5 +473,31 @@ proptest! {
             let with_prologue = op.with_prologue(Op::Map(Expr::unary(Function::Neg)), 1).unwrap();
             check_with(gpu(portable), with_prologue, &inputs, when_full(chained));
         }
+    }
+}
+
+/// The size of the device decides the width of a tile. The last round and the last tile are partly filled.
+#[test]
+fn a_few_rows_on_cooperative_matrices() {
+    for (compute_units, sizes, zero_points) in
+        [(100, [3, 21, 96], Some(true)), (1, [8, 45, 1120], None)]
+    {
+        let case = QuantisedCase {
+            sizes,
+            bits: 4,
+            block: 32,
+            zero_points,
+            stored: [1, 2, 3, 4, 5].map(TestStorage::dense),
+        };
+        let (op, inputs) = case.call(DType::F16);
+        check_cooperative(MatrixStyle::NATIVE, op, &inputs, |device, call| {
+            let mut device = device.clone();
+            device.compute_units = compute_units;
+            // A device with larger subgroups leaves the call to the plain kernel.
+            if device.subgroup_sizes.max > 32 {
+                return matrix_vector(&device, call);
+            }
+            rows_on_matrix_units(&device, call)
+        });
     }
 }

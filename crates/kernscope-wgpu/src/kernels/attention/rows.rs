@@ -14,8 +14,8 @@ use crate::device::Capabilities;
 const PARTIAL_BYTES: usize = 32;
 /// The most queries of a workgroup. Their scores for a key are one vec4.
 const MAX_ROWS: usize = 4;
-/// The keys of one step. There is a thread for each score.
-const STEP_KEYS: usize = THREADS / MAX_ROWS;
+/// The most elements of keys, and as many of values, that a workgroup holds in registers during a step.
+const MAX_STEP_ELEMENTS: usize = 64 * THREADS;
 /// The vec4s of a key that its threads load at once, as in `rows.wgsl`.
 const KEY_LANES: usize = 8;
 /// The most vec4s of a key whose loads a thread starts together.
@@ -31,18 +31,21 @@ pub(crate) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Res
     let problem = AttentionProblem::new(capabilities, call)?;
     let rows = problem.batches.saturating_mul(problem.queries);
     let shared_rows = problem.batches_per_key()? * problem.queries;
-    let blocks_per_key = shared_rows.div_ceil(MAX_ROWS);
+    let row_slots = row_slots(capabilities, &problem, rows);
+    // There is a thread for each score.
+    let step_keys = THREADS / row_slots;
+    let blocks_per_key = shared_rows.div_ceil(row_slots);
     let blocks = rows / shared_rows * blocks_per_key;
 
     let value_vec4s = problem.value_size.div_ceil(4);
     // Each thread group takes at least one key of a step.
     let group_size = value_vec4s
         .next_power_of_two()
-        .clamp(THREADS / STEP_KEYS, MAX_GROUP_SIZE);
+        .clamp(row_slots, MAX_GROUP_SIZE);
     let strips = value_vec4s.div_ceil(group_size);
     let workgroups_per_part = blocks.saturating_mul(strips);
 
-    let steps = problem.keys.div_ceil(STEP_KEYS);
+    let steps = problem.keys.div_ceil(step_keys);
     let wanted_parts = if steps > MAX_UNDIVIDED_STEPS {
         (WORKGROUPS_PER_UNIT * capabilities.compute_units).div_ceil(workgroups_per_part)
     } else {
@@ -71,7 +74,7 @@ pub(crate) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Res
     let vec4s_per_lane = problem.head_size.div_ceil(4 * KEY_LANES);
     builder.label("attention by rows");
     builder.constant("ROWS", shared_rows.div_ceil(blocks_per_key));
-    builder.constant("STEP_KEYS", STEP_KEYS);
+    builder.constant("STEP_KEYS", step_keys);
     builder.constant("UNROLL", vec4s_per_lane.clamp(1, MAX_UNROLL));
     builder.variable("IN_PARTS", partials.is_some());
     builder.size("shared_rows", shared_rows);
@@ -86,4 +89,20 @@ pub(crate) fn attention_by_rows(capabilities: &Capabilities, call: &Call) -> Res
         plan.shaders.push(merge.dispatch(rows * strips)?);
     }
     Ok(plan)
+}
+
+/// The most queries that share a workgroup.
+///
+/// On a short cache the time goes to one step after another, and not to reading keys. So if the device has room, each
+/// workgroup takes fewer queries, and more keys in a step.
+fn row_slots(capabilities: &Capabilities, problem: &AttentionProblem<'_>, rows: usize) -> usize {
+    let is_short = problem.keys <= MAX_UNDIVIDED_STEPS * THREADS / MAX_ROWS;
+    if !is_short {
+        return MAX_ROWS;
+    }
+    let longest = problem.head_size.max(problem.value_size);
+    let slots = longest.saturating_mul(THREADS).div_ceil(MAX_STEP_ELEMENTS);
+    let slots_that_fill_device = rows.div_ceil(capabilities.compute_units.max(1));
+    let slots = slots.max(slots_that_fill_device);
+    slots.clamp(1, MAX_ROWS).next_power_of_two()
 }

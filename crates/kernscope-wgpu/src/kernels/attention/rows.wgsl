@@ -12,13 +12,15 @@ const KEY_LANES = 8u;
 // The keys that the threads take at once in the first phase.
 const PASS_KEYS = THREADS / KEY_LANES;
 const GROUP_KEYS = STEP_KEYS / GROUPS;
+// The threads for each key in the second phase: one for each row, or more. Fewer rows leave room for more keys.
+const ROW_SLOTS = THREADS / STEP_KEYS;
 // The padding spreads the lanes over the memory's banks.
-const LANE_STRIDE = STEP_KEYS + 1u;
+const LANE_STRIDE = THREADS + 4u;
 {% set rows = range(ROWS) -%}
 {% set passes = range(STEP_KEYS // 32) -%}
 {% set group_keys = range(STEP_KEYS * GROUP_SIZE // 256) %}
-var<workgroup> products: array<vec4f, KEY_LANES * LANE_STRIDE>;
-var<workgroup> scores: array<f32, 4u * STEP_KEYS>;
+var<workgroup> products: array<f32, KEY_LANES * LANE_STRIDE>;
+var<workgroup> scores: array<f32, THREADS>;
 
 // The rows of a workgroup. If they are fewer than four, the last one repeats.
 struct Rows {
@@ -80,9 +82,9 @@ fn multiply_keys(rows: Rows, keys: KeyRange, thread: u32) {
         sums{{pass}}[{{row}}] += dot_within_head(column{{slot}}, q{{row}}_{{slot}}, scale_k(k{{pass}}_{{slot}}));
         {% endfor %}{% endfor %}{% endfor %}
     }
-    {% for pass in passes -%}
-    products[lane * LANE_STRIDE + thread / KEY_LANES + {{pass}}u * PASS_KEYS] = sums{{pass}};
-    {% endfor %}
+    {% for pass in passes %}{% for row in range(256 // STEP_KEYS) -%}
+    products[lane * LANE_STRIDE + (thread / KEY_LANES + {{pass}}u * PASS_KEYS) * ROW_SLOTS + {{row}}u] = sums{{pass}}[{{row}}];
+    {% endfor %}{% endfor %}
 }
 
 // Leaves out the components past the end of a head.
@@ -98,16 +100,16 @@ fn rows_that_see(rows: Rows, keys: KeyRange, key: u32) -> vec4<bool> {
 
 // The second phase.
 fn score_keys(rows: Rows, keys: KeyRange, thread: u32) {
-    let row = thread % 4u;
-    let key = keys.first + thread / 4u;
+    let row = thread % ROW_SLOTS;
+    let key = keys.first + thread / ROW_SLOTS;
     var product = 0.0;
-    for (var lane = 0u; lane < KEY_LANES; lane++) { product += products[lane * LANE_STRIDE + thread / 4u][row]; }
+    for (var lane = 0u; lane < KEY_LANES; lane++) { product += products[lane * LANE_STRIDE + thread]; }
     let adjusted = score(rows.batches[row], rows.queries[row], key, product);
     scores[thread] = select(LOWEST, adjusted, rows_that_see(rows, keys, key)[row]);
 }
 
 fn scores_of(index: u32) -> vec4f {
-    return vec4(scores[4u * index], scores[4u * index + 1u], scores[4u * index + 2u], scores[4u * index + 3u]);
+    return vec4({% for row in range(4) %}scores[ROW_SLOTS * index + {{row}}u % ROW_SLOTS], {% endfor %});
 }
 
 @compute @workgroup_size(THREADS)

@@ -3,21 +3,20 @@
 //
 // Expects: Step, `load_step`, `four_rows` and `column_scales` from `plain.wgsl` or `packed.wgsl`, `load_a(batch, row, k)`,
 // `store_with_epilogue(batch, row, column, vec4)`, `row.wgsl` with COMPUTES_ROW, ROWS, STEP, GROUP_SIZE, UNROLL,
-// BY_COLUMN, RAGGED_K if STEP does not divide K, and `params.{vec4s, k, n}`.
+// SUMMED_ROWS, GROUPS_SIDE_BY_SIDE, RAGGED_K if STEP does not divide K, and `params.{vec4s, k, n}`.
 
 const GROUPS = THREADS / GROUP_SIZE;
-// The distance between two members of a group. Neighbouring threads should read neighbouring memory: the next k or the
-// next columns.
-const MEMBER_STRIDE = select(GROUPS, 1u, BY_COLUMN);
-// The members that add up the sums of the others, before the first adds up theirs.
+// The distance between two members of a group. Neighbouring threads take either the next columns or the next k.
+const MEMBER_STRIDE = select(1u, GROUPS, GROUPS_SIDE_BY_SIDE);
+// For each row, the members that add up the sums of the others, before one adds up theirs.
 const LEADERS = 1u << (countTrailingZeros(GROUP_SIZE) / 2u);
 
-var<workgroup> partials: array<vec4f, THREADS>;
+var<workgroup> partials: array<vec4f, SUMMED_ROWS * THREADS>;
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
     let rank = thread / MEMBER_STRIDE % GROUP_SIZE;
-    let group = workgroup_number(workgroup) * GROUPS + select(thread % GROUPS, thread / GROUP_SIZE, BY_COLUMN);
+    let group = workgroup_number(workgroup) * GROUPS + select(thread / GROUP_SIZE, thread % GROUPS, GROUPS_SIDE_BY_SIDE);
     // A group past the last vec4 repeats that vec4, to reach the same barriers, but stores nothing.
     let vec4_index = min(group, params.vec4s - 1u);
     let batch = vec4_index / ((params.n + 3u) / 4u);
@@ -53,14 +52,28 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         }
         {% endfor %}
     }
-    {% for row in range(ROWS) -%}
-    sum{{row}} = group_sum(thread, rank, sum{{row}});
-    {% endfor %}
-    if rank == 0u && group == vec4_index {
-        {% for row in range(ROWS) -%}
-        store_with_epilogue(batch, {{row}}u, column, sum{{row}});
-        {% endfor %}
+
+    // The group adds up SUMMED_ROWS rows at a time, and its members store one each.
+    let first_member = thread - rank * MEMBER_STRIDE;
+    {% for first_row in range(0, ROWS, SUMMED_ROWS) -%}
+    {
+        const COUNT = min(SUMMED_ROWS, ROWS - {{first_row}}u);
+        {% if first_row > 0 %}workgroupBarrier();{% endif %}
+        {% for row in range(first_row, ROWS) if row < first_row + SUMMED_ROWS -%}
+        partials[{{row - first_row}}u * THREADS + thread] = sum{{row}};
+        {% endfor -%}
+        workgroupBarrier();
+        for (var task = rank; task < COUNT * LEADERS; task += GROUP_SIZE) {
+            let leader = task % COUNT * THREADS + first_member + task / COUNT * MEMBER_STRIDE;
+            partials[leader] = sum_of_partials(leader, GROUP_SIZE / LEADERS, LEADERS * MEMBER_STRIDE);
+        }
+        workgroupBarrier();
+        for (var row = rank; row < COUNT && group == vec4_index; row += GROUP_SIZE) {
+            let total = sum_of_partials(row * THREADS + first_member, LEADERS, MEMBER_STRIDE);
+            store_with_epilogue(batch, {{first_row}}u + row, column, total);
+        }
     }
+    {% endfor %}
 }
 
 // Adds the products of four values of a row, from `k` on, to the sums of four columns.
@@ -75,20 +88,8 @@ fn add_products(sums: vec4f, batch: u32, row: u32, k: u32, weights: mat4x4f) -> 
     return added;
 }
 
-// Only the first member gets the group's sum.
-fn group_sum(thread: u32, rank: u32, own: vec4f) -> vec4f {
-    if GROUP_SIZE == 1u { return own; }
-    var sum = own;
-    if ROWS > 1u { workgroupBarrier(); }
-    partials[thread] = sum;
-    workgroupBarrier();
-    if rank < LEADERS {
-        for (var other = LEADERS; other < GROUP_SIZE; other += LEADERS) { sum += partials[thread + other * MEMBER_STRIDE]; }
-        partials[thread] = sum;
-    }
-    workgroupBarrier();
-    if rank == 0u {
-        for (var other = 1u; other < LEADERS; other++) { sum += partials[thread + other * MEMBER_STRIDE]; }
-    }
+fn sum_of_partials(first: u32, count: u32, stride: u32) -> vec4f {
+    var sum = partials[first];
+    for (var other = 1u; other < count; other++) { sum += partials[first + other * stride]; }
     return sum;
 }

@@ -1,11 +1,13 @@
 //! Matmuls of a few rows, as in decoding. Each weight is used once, so the time goes to waiting for weights, and
 //! the aim is to have as many loads under way as the device can take.
 
+mod matrix_units;
 mod row;
 
 use kernscope_graph::{Op, ops};
 use kernscope_registry::{Call, Input};
-use kernscope_tensor::{DType, Result, bail};
+use kernscope_tensor::{DType, Result, Shape, bail};
+pub(crate) use matrix_units::rows_on_matrix_units;
 
 use crate::codegen::{
     CallBuffer, LaunchPlan, Shader, ShaderBuilder, ShaderTensor, THREADS, shader_type, wgsl,
@@ -28,12 +30,21 @@ const MAX_UNROLLED: usize = 6;
 /// compute unit, it gains more to spread the work over more threads.
 const MIN_WIDE_STEPS_PER_UNIT: usize = 2 * THREADS_PER_UNIT;
 
+/// The rows whose sums a workgroup holds at once. More would not fit WebGPU's least workgroup memory.
+const MAX_SUMMED_ROWS: usize = 4;
+/// From this many rows on, loading them takes more of the cache's time than loading packed weights does.
+const MANY_ROWS: usize = 3;
+/// With many rows, the fewest threads that share a vec4 of columns. Fewer would scatter a subgroup's weights too far.
+const MIN_GROUP_SIZE_FOR_MANY_ROWS: usize = 32;
+
 /// How the work is shared, which depends on how the right operand is stored.
 struct WeightAccess {
     /// How much of K a thread takes at a time.
     step: usize,
     /// Whether neighbours in memory belong to the same column.
     by_column: bool,
+    /// Whether neighbouring threads take neighbouring columns, and not neighbouring steps of K.
+    groups_side_by_side: bool,
     /// The fewest threads that should share a vec4 of columns, so that neighbours read whole sectors.
     min_group_size: usize,
     /// The most such threads.
@@ -109,18 +120,14 @@ fn matmul_shader(
             "it takes up to {MAX_ROWS} rows of floats of up to 32 bits"
         );
     }
-    // The next run most likely has another length, and on tiles that compiles nothing.
-    if is_shared && matches!(result[..], [1, length, _] if length > 1) {
-        bail!(
-            Unsupported,
-            "it leaves a sequence to the kernel that takes every length"
-        );
+    if is_shared {
+        refuse_one_sequence(result)?;
     }
 
     let mut builder = ShaderBuilder::new(capabilities, wgsl!("matrix_vector"));
     let weights = match *call.op().core() {
         Op::QuantisedMatMul(ops::QuantisedMatMul { bits, .. }) => {
-            define_packed(&mut builder, capabilities, call, bits)?
+            define_packed(&mut builder, capabilities, call, bits, m)?
         }
         _ if is_shared => define_plain(&mut builder, b)?,
         _ => define_plain(&mut builder, &broadcast(b, &result.with(last - 1, k))?)?,
@@ -135,6 +142,7 @@ fn matmul_shader(
         .next_power_of_two();
     builder.label("matrix-vector");
     builder.constant("ROWS", m);
+    builder.constant("SUMMED_ROWS", m.min(MAX_SUMMED_ROWS));
     builder.constant("STEP", weights.step);
     builder.constant("GROUP_SIZE", group_size);
     let max_unroll = MAX_UNROLLED * 4 / weights.step / m;
@@ -143,6 +151,7 @@ fn matmul_shader(
         even_unroll(steps.div_ceil(group_size), max_unroll),
     );
     builder.flag("BY_COLUMN", weights.by_column);
+    builder.flag("GROUPS_SIDE_BY_SIDE", weights.groups_side_by_side);
     builder.flag("RAGGED_K", !k.is_multiple_of(weights.step));
     builder.size("vec4s", vec4s);
     builder.size("k", k);
@@ -155,6 +164,17 @@ fn matmul_shader(
     })?;
     builder.epilogue(&epilogue)?;
     builder.dispatch(vec4s.div_ceil(THREADS / group_size))
+}
+
+/// The next run of one short sequence most likely has another length, and on tiles that compiles nothing.
+fn refuse_one_sequence(result: &Shape) -> Result<()> {
+    if matches!(result[..], [1, length, _] if length > 1) {
+        bail!(
+            Unsupported,
+            "it leaves a sequence to the kernel that takes every length"
+        );
+    }
+    Ok(())
 }
 
 /// How many steps to unroll, up to `most`, so that a thread's steps spread evenly over the fewest loop iterations.
@@ -184,6 +204,7 @@ fn define_plain(builder: &mut ShaderBuilder<'_>, b: &Input) -> Result<WeightAcce
         return Ok(WeightAccess {
             step: 4,
             by_column,
+            groups_side_by_side: false,
             min_group_size: 4 * per_sector,
             max_group_size: THREADS,
             threads_per_unit: THREADS_PER_UNIT,
@@ -196,6 +217,7 @@ fn define_plain(builder: &mut ShaderBuilder<'_>, b: &Input) -> Result<WeightAcce
     Ok(WeightAccess {
         step: 4,
         by_column,
+        groups_side_by_side: true,
         min_group_size: size_for_one_line.min(size_for_one_round),
         max_group_size: THREADS / 2,
         threads_per_unit: THREADS,
@@ -208,6 +230,7 @@ fn define_packed(
     capabilities: &Capabilities,
     call: &Call,
     bits: usize,
+    rows: usize,
 ) -> Result<WeightAccess> {
     let weights = &call.inputs()[1];
     if !quantised::has_whole_words(weights) {
@@ -216,7 +239,8 @@ fn define_packed(
     let shape = weights.shape();
     let wide_steps = shape[0].div_ceil(4) * (shape[1] * shape[2] / 16);
     let fills_device = wide_steps >= capabilities.compute_units * MIN_WIDE_STEPS_PER_UNIT;
-    let words = if fills_device && quantised::has_whole_vec4s(weights) {
+    let has_many_rows = rows >= MANY_ROWS;
+    let words = if (fills_device || has_many_rows) && quantised::has_whole_vec4s(weights) {
         4
     } else {
         1
@@ -230,9 +254,22 @@ fn define_packed(
             native_half: false,
         },
     )?;
+    if has_many_rows {
+        // Threads that take the same step of K load the same values of the rows.
+        return Ok(WeightAccess {
+            step: words * 32 / bits,
+            by_column: true,
+            groups_side_by_side: true,
+            min_group_size: MIN_GROUP_SIZE_FOR_MANY_ROWS,
+            max_group_size: THREADS,
+            // Nearly a workgroup for each unit is enough, since more would only add to the final sums.
+            threads_per_unit: THREADS - THREADS / 8,
+        });
+    }
     Ok(WeightAccess {
         step: words * 32 / bits,
         by_column: true,
+        groups_side_by_side: false,
         min_group_size: SECTOR_BYTES / (4 * words),
         max_group_size: THREADS,
         threads_per_unit: THREADS_PER_UNIT,
