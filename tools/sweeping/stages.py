@@ -46,7 +46,7 @@ def cut(whole: onnx.ModelProto, inputs: Arrays) -> Stages:
     float8 = {weight.name for weight in graph.initializer if weight.data_type == TensorProto.FLOAT8E4M3FN}
 
     shown: list[str] = []
-    pinned = []
+    pinned: list[str] = []
     for node in quantisers(model):
         if variables.isdisjoint(node.input):
             continue
