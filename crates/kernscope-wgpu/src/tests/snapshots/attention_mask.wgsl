@@ -52,14 +52,17 @@ fn stage_v(index: u32, vector: vec4f) {
     if index < TILE_K * VALUE_VEC4S { shared_tile[index] = vector; }
 }
 
+// In both products, `min` changes nothing. It shows a browser that the loop's indices need no clamping.
 fn multiply_keys() {
+    let x = min(place.x, THREADS_X - 1u);
+    let y = min(place.y, THREADS_Y - 1u);
     scores = array<vec4f, ROWS>();
     for (var step = 0u; step < HEAD_VEC4S; step++) {
-        let q0 = shared_q[(place.y + 0u * THREADS_Y) * ROW_STRIDE + step];
-        let k0 = shared_tile[(0u * THREADS_X + place.x) * ROW_STRIDE + step];
-        let k1 = shared_tile[(1u * THREADS_X + place.x) * ROW_STRIDE + step];
-        let k2 = shared_tile[(2u * THREADS_X + place.x) * ROW_STRIDE + step];
-        let k3 = shared_tile[(3u * THREADS_X + place.x) * ROW_STRIDE + step];
+        let q0 = shared_q[(y + 0u * THREADS_Y) * ROW_STRIDE + step];
+        let k0 = shared_tile[(0u * THREADS_X + x) * ROW_STRIDE + step];
+        let k1 = shared_tile[(1u * THREADS_X + x) * ROW_STRIDE + step];
+        let k2 = shared_tile[(2u * THREADS_X + x) * ROW_STRIDE + step];
+        let k3 = shared_tile[(3u * THREADS_X + x) * ROW_STRIDE + step];
         scores[0] += q0[0] * vec4(k0[0], k1[0], k2[0], k3[0]);
         scores[0] += q0[1] * vec4(k0[1], k1[1], k2[1], k3[1]);
         scores[0] += q0[2] * vec4(k0[2], k1[2], k2[2], k3[2]);
@@ -69,15 +72,17 @@ fn multiply_keys() {
 }
 
 fn multiply_values() {
+    let x = min(place.x, THREADS_X - 1u);
+    let y = min(place.y, THREADS_Y - 1u);
     for (var step = 0u; step < TILE_K / 4u; step++) {
-        let weights0 = shared_weights[(place.y + 0u * THREADS_Y) * ROW_STRIDE_WEIGHTS + step];
-        let v0_0 = shared_tile[(4u * step + 0u) * VALUE_VEC4S + place.x + 0u * THREADS_X];
+        let weights0 = shared_weights[(y + 0u * THREADS_Y) * ROW_STRIDE_WEIGHTS + step];
+        let v0_0 = shared_tile[(4u * step + 0u) * VALUE_VEC4S + x + 0u * THREADS_X];
         sums[0][0] += weights0[0] * v0_0;
-        let v1_0 = shared_tile[(4u * step + 1u) * VALUE_VEC4S + place.x + 0u * THREADS_X];
+        let v1_0 = shared_tile[(4u * step + 1u) * VALUE_VEC4S + x + 0u * THREADS_X];
         sums[0][0] += weights0[1] * v1_0;
-        let v2_0 = shared_tile[(4u * step + 2u) * VALUE_VEC4S + place.x + 0u * THREADS_X];
+        let v2_0 = shared_tile[(4u * step + 2u) * VALUE_VEC4S + x + 0u * THREADS_X];
         sums[0][0] += weights0[2] * v2_0;
-        let v3_0 = shared_tile[(4u * step + 3u) * VALUE_VEC4S + place.x + 0u * THREADS_X];
+        let v3_0 = shared_tile[(4u * step + 3u) * VALUE_VEC4S + x + 0u * THREADS_X];
         sums[0][0] += weights0[3] * v3_0;
 
     }
