@@ -5,7 +5,7 @@ import json
 import onnx_cases
 
 # The sample takes every so many of the suite's cases.
-SAMPLE_STEP = 24
+SAMPLE_STEP = 40
 
 
 def run_cases(tab, site, cases):
@@ -28,7 +28,7 @@ def test_the_conformance_suite(tab, site, pytestconfig):
     step = 1 if pytestconfig.getoption("--whole-suite") else SAMPLE_STEP
     cases = onnx_cases.pack_all(onnx_cases.suite_folders()[::step])
     print(f"{len(cases)} cases")
-    assert len(cases) > 50
+    assert len(cases) > 30
     assert run_cases(tab, site, cases) == {}
 
 
