@@ -11,7 +11,6 @@ pub(crate) mod tests;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use kernscope_platform::{interruption, threads};
 use kernscope_profiler::Declined;
@@ -27,9 +26,6 @@ use crate::device::Switches;
 use crate::gpu::{Gpu, GpuOptions};
 use crate::selection::table::{KERNELS, KernelRow};
 
-/// A sample takes milliseconds, so a kernel that has not ended by then never will.
-const TIMEOUT: Duration = Duration::from_secs(60);
-
 impl DeviceTest {
     /// Tests the GPU that the options open. It takes devices of its own, since a faulty kernel may lose one.
     ///
@@ -44,7 +40,7 @@ fn test_kernels(
     options: &GpuOptions,
     reference: ReferenceKernels,
 ) -> Result<DeviceTest> {
-    let mut tester = Tester::open(options.clone().timeout(TIMEOUT))?;
+    let mut tester = Tester::open(options.clone())?;
     let mut samples = samples(tester.gpu.capabilities())?;
     samples.retain(|sample| rows.iter().any(|row| (row.handles)(sample.call.op())));
     let prepare = |sample: &Sample| {
