@@ -111,23 +111,19 @@ impl Definition for Attention {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "Attention",
-            kind: OpKind::Other,
-            inputs: if self.scoring.has_masks() && self.scoring.has_ranges {
-                &["q", "k", "v", "mask", "ranges"]
-            } else if self.scoring.has_masks() {
-                &["q", "k", "v", "mask"]
-            } else if self.scoring.has_ranges {
-                &["q", "k", "v", "ranges"]
-            } else {
-                &["q", "k", "v"]
-            },
-            fusable_inputs: Some(
-                2 + self.scoring.adjustment.arity() + usize::from(self.scoring.has_ranges),
-            ),
-            expression: Some(&self.scoring.adjustment),
-        }
+        let inputs: &[&str] = if self.scoring.has_masks() && self.scoring.has_ranges {
+            &["q", "k", "v", "mask", "ranges"]
+        } else if self.scoring.has_masks() {
+            &["q", "k", "v", "mask"]
+        } else if self.scoring.has_ranges {
+            &["q", "k", "v", "ranges"]
+        } else {
+            &["q", "k", "v"]
+        };
+        let arity = 2 + self.scoring.adjustment.arity() + usize::from(self.scoring.has_ranges);
+        Signature::new("Attention", OpKind::Other, inputs)
+            .fusable(arity)
+            .with_expression(&self.scoring.adjustment)
     }
 
     fn attributes(&self) -> Attributes {

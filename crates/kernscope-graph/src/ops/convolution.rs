@@ -23,13 +23,7 @@ impl Definition for Conv {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "Conv",
-            kind: OpKind::Contraction,
-            inputs: &["x", "filter"],
-            fusable_inputs: Some(2),
-            expression: None,
-        }
+        Signature::new("Conv", OpKind::Contraction, &["x", "filter"]).fusable(2)
     }
 
     fn attributes(&self) -> Attributes {
@@ -83,13 +77,7 @@ impl Definition for ConvTranspose {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "ConvTranspose",
-            kind: OpKind::Contraction,
-            inputs: &["x", "filter"],
-            fusable_inputs: Some(2),
-            expression: None,
-        }
+        Signature::new("ConvTranspose", OpKind::Contraction, &["x", "filter"]).fusable(2)
     }
 
     fn attributes(&self) -> Attributes {

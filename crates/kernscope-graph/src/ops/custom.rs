@@ -142,13 +142,7 @@ impl Definition for Custom {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: self.op.name(),
-            kind: OpKind::Other,
-            inputs: &[],
-            fusable_inputs: None,
-            expression: None,
-        }
+        Signature::new(self.op.name(), OpKind::Other, &[])
     }
 
     fn attributes(&self) -> Attributes {

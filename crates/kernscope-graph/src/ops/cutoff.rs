@@ -21,13 +21,7 @@ impl Definition for Cutoff {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "Cutoff",
-            kind: OpKind::Other,
-            inputs: &["values", "weights", "targets"],
-            fusable_inputs: None,
-            expression: None,
-        }
+        Signature::new("Cutoff", OpKind::Other, &["values", "weights", "targets"])
     }
 
     fn attributes(&self) -> Attributes {

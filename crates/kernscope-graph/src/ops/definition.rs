@@ -1,4 +1,4 @@
-//! What each op must state about itself. Nothing has a default, so the compiler lists what a new op lacks.
+//! What each op must state about itself. No method has a default, so the compiler lists what a new op lacks.
 
 use kernscope_tensor::{Result, TensorType};
 
@@ -44,6 +44,30 @@ pub(super) struct Signature<'a> {
     pub(super) fusable_inputs: Option<usize>,
     /// A scalar expression that is part of the op itself.
     pub(super) expression: Option<&'a Expr>,
+}
+
+impl<'a> Signature<'a> {
+    /// The signature of an op that has no expression, and that nothing is fused into.
+    pub(super) fn new(name: &'a str, kind: OpKind, inputs: &'static [&'static str]) -> Self {
+        Self {
+            name,
+            kind,
+            inputs,
+            fusable_inputs: None,
+            expression: None,
+        }
+    }
+
+    /// Lets the op, which has this many inputs, be the core of a fused op.
+    pub(super) fn fusable(mut self, inputs: usize) -> Self {
+        self.fusable_inputs = Some(inputs);
+        self
+    }
+
+    pub(super) fn with_expression(mut self, expression: &'a Expr) -> Self {
+        self.expression = Some(expression);
+        self
+    }
 }
 
 /// What an op does with the elements of its inputs. The debugger follows masks and bad values by this.

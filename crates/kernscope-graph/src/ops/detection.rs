@@ -20,13 +20,11 @@ impl Definition for NonMaxSuppression {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "NonMaxSuppression",
-            kind: OpKind::Other,
-            inputs: &["boxes", "candidates", "threshold"],
-            fusable_inputs: None,
-            expression: None,
-        }
+        Signature::new(
+            "NonMaxSuppression",
+            OpKind::Other,
+            &["boxes", "candidates", "threshold"],
+        )
     }
 
     fn attributes(&self) -> Attributes {

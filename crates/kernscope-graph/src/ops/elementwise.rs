@@ -17,25 +17,22 @@ impl Definition for Expr {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: match self.terms() {
-                [] => "Copy",
-                [term] => term.function.name(),
-                _ => "Map",
-            },
-            kind: if self.terms().is_empty() {
-                OpKind::Movement
-            } else {
-                OpKind::Elementwise
-            },
-            inputs: if self.arity() > 1 {
-                &["a", "b", "c"]
-            } else {
-                &["x"]
-            },
-            fusable_inputs: None,
-            expression: Some(self),
-        }
+        let name = match self.terms() {
+            [] => "Copy",
+            [term] => term.function.name(),
+            _ => "Map",
+        };
+        let kind = if self.terms().is_empty() {
+            OpKind::Movement
+        } else {
+            OpKind::Elementwise
+        };
+        let inputs: &[&str] = if self.arity() > 1 {
+            &["a", "b", "c"]
+        } else {
+            &["x"]
+        };
+        Signature::new(name, kind, inputs).with_expression(self)
     }
 
     fn attributes(&self) -> Attributes {
@@ -86,13 +83,7 @@ impl Definition for Bitcast {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "Bitcast",
-            kind: OpKind::Other,
-            inputs: &["x"],
-            fusable_inputs: None,
-            expression: None,
-        }
+        Signature::new("Bitcast", OpKind::Other, &["x"])
     }
 
     fn attributes(&self) -> Attributes {
@@ -135,13 +126,7 @@ impl Definition for Range {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "Range",
-            kind: OpKind::Other,
-            inputs: &["start", "delta"],
-            fusable_inputs: None,
-            expression: None,
-        }
+        Signature::new("Range", OpKind::Other, &["start", "delta"])
     }
 
     fn attributes(&self) -> Attributes {

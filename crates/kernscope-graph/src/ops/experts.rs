@@ -105,13 +105,7 @@ impl Definition for ExpertMatMul {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "ExpertMatMul",
-            kind: OpKind::Contraction,
-            inputs: self.input_names(),
-            fusable_inputs: None,
-            expression: None,
-        }
+        Signature::new("ExpertMatMul", OpKind::Contraction, self.input_names())
     }
 
     fn attributes(&self) -> Attributes {

@@ -204,17 +204,12 @@ impl Definition for Fused {
 
     fn signature(&self) -> Signature<'_> {
         let core = self.core.definition().signature();
-        Signature {
-            name: core.name,
-            kind: core.kind,
-            inputs: if self.prologue.is_some() {
-                &["x"]
-            } else {
-                core.inputs
-            },
-            fusable_inputs: None,
-            expression: None,
-        }
+        let inputs: &[&str] = if self.prologue.is_some() {
+            &["x"]
+        } else {
+            core.inputs
+        };
+        Signature::new(core.name, core.kind, inputs)
     }
 
     fn attributes(&self) -> Attributes {

@@ -28,13 +28,7 @@ impl Definition for DynamicQuantise {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "DynamicQuantise",
-            kind: OpKind::Other,
-            inputs: &["x"],
-            fusable_inputs: None,
-            expression: None,
-        }
+        Signature::new("DynamicQuantise", OpKind::Other, &["x"])
     }
 
     fn attributes(&self) -> Attributes {

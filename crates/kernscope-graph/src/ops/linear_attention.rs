@@ -45,13 +45,7 @@ impl Definition for LinearAttention {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "LinearAttention",
-            kind: OpKind::Contraction,
-            inputs: self.input_names(),
-            fusable_inputs: None,
-            expression: None,
-        }
+        Signature::new("LinearAttention", OpKind::Contraction, self.input_names())
     }
 
     fn attributes(&self) -> Attributes {

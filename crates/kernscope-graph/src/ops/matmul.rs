@@ -20,13 +20,7 @@ impl Definition for MatMul {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "MatMul",
-            kind: OpKind::Contraction,
-            inputs: &["a", "b"],
-            fusable_inputs: Some(2),
-            expression: None,
-        }
+        Signature::new("MatMul", OpKind::Contraction, &["a", "b"]).fusable(2)
     }
 
     fn attributes(&self) -> Attributes {
@@ -186,13 +180,8 @@ impl Definition for QuantisedMatMul {
             WeightCoding::Indexed => "IndexedMatMul",
             WeightCoding::Codebook => "CodebookMatMul",
         };
-        Signature {
-            name,
-            kind: OpKind::Contraction,
-            inputs: self.input_names(),
-            fusable_inputs: Some(self.input_names().len()),
-            expression: None,
-        }
+        Signature::new(name, OpKind::Contraction, self.input_names())
+            .fusable(self.input_names().len())
     }
 
     fn attributes(&self) -> Attributes {

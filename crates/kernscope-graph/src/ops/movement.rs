@@ -21,13 +21,7 @@ impl Definition for Concat {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "Concat",
-            kind: OpKind::Movement,
-            inputs: &[],
-            fusable_inputs: None,
-            expression: None,
-        }
+        Signature::new("Concat", OpKind::Movement, &[])
     }
 
     fn attributes(&self) -> Attributes {
@@ -79,13 +73,7 @@ impl Definition for Gather {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "Gather",
-            kind: OpKind::Movement,
-            inputs: &["x", "indices"],
-            fusable_inputs: None,
-            expression: None,
-        }
+        Signature::new("Gather", OpKind::Movement, &["x", "indices"])
     }
 
     fn attributes(&self) -> Attributes {
@@ -134,16 +122,11 @@ impl Definition for Scatter {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "Scatter",
-            kind: match self.reduction {
-                Some(_) => OpKind::Other,
-                None => OpKind::Movement,
-            },
-            inputs: &["x", "indices", "updates"],
-            fusable_inputs: None,
-            expression: None,
-        }
+        let kind = match self.reduction {
+            Some(_) => OpKind::Other,
+            None => OpKind::Movement,
+        };
+        Signature::new("Scatter", kind, &["x", "indices", "updates"])
     }
 
     fn attributes(&self) -> Attributes {
@@ -202,13 +185,11 @@ impl Definition for DynamicUpdateSlice {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "DynamicUpdateSlice",
-            kind: OpKind::Movement,
-            inputs: &["x", "update", "starts"],
-            fusable_inputs: None,
-            expression: None,
-        }
+        Signature::new(
+            "DynamicUpdateSlice",
+            OpKind::Movement,
+            &["x", "update", "starts"],
+        )
     }
 
     fn attributes(&self) -> Attributes {

@@ -20,13 +20,7 @@ impl Definition for Softmax {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "Softmax",
-            kind: OpKind::Normalisation,
-            inputs: &["x"],
-            fusable_inputs: None,
-            expression: None,
-        }
+        Signature::new("Softmax", OpKind::Normalisation, &["x"])
     }
 
     fn attributes(&self) -> Attributes {
@@ -72,17 +66,12 @@ impl Definition for Norm {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: if self.centered {
-                "LayerNorm"
-            } else {
-                "RmsNorm"
-            },
-            kind: OpKind::Normalisation,
-            inputs: &["x"],
-            fusable_inputs: Some(1),
-            expression: None,
-        }
+        let name = if self.centered {
+            "LayerNorm"
+        } else {
+            "RmsNorm"
+        };
+        Signature::new(name, OpKind::Normalisation, &["x"]).fusable(1)
     }
 
     fn attributes(&self) -> Attributes {
@@ -135,13 +124,7 @@ impl Definition for GroupNorm {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "GroupNorm",
-            kind: OpKind::Normalisation,
-            inputs: &["x"],
-            fusable_inputs: Some(1),
-            expression: None,
-        }
+        Signature::new("GroupNorm", OpKind::Normalisation, &["x"]).fusable(1)
     }
 
     fn attributes(&self) -> Attributes {

@@ -58,16 +58,11 @@ impl Definition for Pool {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: self.pooling.name(),
-            kind: match self.pooling {
-                Pooling::Max | Pooling::ArgMax => OpKind::Ranking,
-                Pooling::Sum | Pooling::Average | Pooling::AverageWithPadding => OpKind::Other,
-            },
-            inputs: &["x"],
-            fusable_inputs: None,
-            expression: None,
-        }
+        let kind = match self.pooling {
+            Pooling::Max | Pooling::ArgMax => OpKind::Ranking,
+            Pooling::Sum | Pooling::Average | Pooling::AverageWithPadding => OpKind::Other,
+        };
+        Signature::new(self.pooling.name(), kind, &["x"])
     }
 
     fn attributes(&self) -> Attributes {

@@ -146,13 +146,7 @@ impl Definition for Recurrence {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "Recurrence",
-            kind: OpKind::Contraction,
-            inputs: self.input_names(),
-            fusable_inputs: None,
-            expression: None,
-        }
+        Signature::new("Recurrence", OpKind::Contraction, self.input_names())
     }
 
     fn attributes(&self) -> Attributes {

@@ -84,16 +84,11 @@ impl Definition for Reduce {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: self.reduction.name(),
-            kind: match self.reduction {
-                Reduction::Max | Reduction::Min => OpKind::Ranking,
-                Reduction::Sum | Reduction::Prod | Reduction::Mean => OpKind::Other,
-            },
-            inputs: &["x"],
-            fusable_inputs: None,
-            expression: None,
-        }
+        let kind = match self.reduction {
+            Reduction::Max | Reduction::Min => OpKind::Ranking,
+            Reduction::Sum | Reduction::Prod | Reduction::Mean => OpKind::Other,
+        };
+        Signature::new(self.reduction.name(), kind, &["x"])
     }
 
     fn attributes(&self) -> Attributes {
@@ -165,13 +160,8 @@ impl Definition for ArgReduce {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: if self.greatest { "ArgMax" } else { "ArgMin" },
-            kind: OpKind::Ranking,
-            inputs: &["x"],
-            fusable_inputs: None,
-            expression: None,
-        }
+        let name = if self.greatest { "ArgMax" } else { "ArgMin" };
+        Signature::new(name, OpKind::Ranking, &["x"])
     }
 
     fn attributes(&self) -> Attributes {
@@ -219,13 +209,7 @@ impl Definition for Scan {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "Scan",
-            kind: OpKind::Other,
-            inputs: &["x"],
-            fusable_inputs: None,
-            expression: None,
-        }
+        Signature::new("Scan", OpKind::Other, &["x"])
     }
 
     fn attributes(&self) -> Attributes {
@@ -270,13 +254,7 @@ impl Definition for ArgSort {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "ArgSort",
-            kind: OpKind::Ranking,
-            inputs: &["x"],
-            fusable_inputs: None,
-            expression: None,
-        }
+        Signature::new("ArgSort", OpKind::Ranking, &["x"])
     }
 
     fn attributes(&self) -> Attributes {
@@ -323,13 +301,7 @@ impl Definition for TopK {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "TopK",
-            kind: OpKind::Ranking,
-            inputs: &["x"],
-            fusable_inputs: None,
-            expression: None,
-        }
+        Signature::new("TopK", OpKind::Ranking, &["x"])
     }
 
     fn attributes(&self) -> Attributes {

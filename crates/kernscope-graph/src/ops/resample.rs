@@ -38,17 +38,12 @@ impl Definition for Resample {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "Resample",
-            kind: if self.weighted {
-                OpKind::Other
-            } else {
-                OpKind::Movement
-            },
-            inputs: &["x"],
-            fusable_inputs: None,
-            expression: None,
-        }
+        let kind = if self.weighted {
+            OpKind::Other
+        } else {
+            OpKind::Movement
+        };
+        Signature::new("Resample", kind, &["x"])
     }
 
     fn attributes(&self) -> Attributes {

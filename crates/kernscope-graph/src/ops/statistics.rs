@@ -25,13 +25,7 @@ impl Definition for ComputeStatistics {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: "TensorStatistics",
-            kind: OpKind::Other,
-            inputs: &["x"],
-            fusable_inputs: None,
-            expression: None,
-        }
+        Signature::new("TensorStatistics", OpKind::Other, &["x"])
     }
 
     fn attributes(&self) -> Attributes {

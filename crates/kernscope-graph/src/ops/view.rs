@@ -69,13 +69,7 @@ impl Definition for View {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature {
-            name: self.name(),
-            kind: OpKind::Movement,
-            inputs: &["x"],
-            fusable_inputs: None,
-            expression: None,
-        }
+        Signature::new(self.name(), OpKind::Movement, &["x"])
     }
 
     fn attributes(&self) -> Attributes {
