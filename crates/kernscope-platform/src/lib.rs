@@ -18,7 +18,6 @@ pub mod interruption;
 #[cfg_attr(target_family = "wasm", path = "browser/memory.rs")]
 pub mod memory;
 #[cfg(feature = "threads")]
-#[cfg_attr(target_family = "wasm", path = "browser/threads.rs")]
 pub mod threads;
 
 #[cfg(target_family = "wasm")]

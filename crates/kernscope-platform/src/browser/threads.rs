@@ -15,19 +15,7 @@ pub fn map<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Send + Sync)
     items.into_iter().map(work).collect()
 }
 
-/// Calls `work` with the index and the contents of each chunk of `length` items.
-pub fn for_each_chunk<T: Send>(
-    items: &mut [T],
-    length: usize,
-    work: impl Fn(usize, &mut [T]) + Send + Sync,
-) -> Result<(), Interrupted> {
-    try_for_each_chunk(items, length, |index, chunk| {
-        work(index, chunk);
-        Ok(())
-    })
-}
-
-/// Like [`for_each_chunk`], but stops at an error and returns it.
+/// Calls `work` with the index and the contents of each chunk of `length` items, and stops at an error.
 pub fn try_for_each_chunk<T: Send, E: Send + From<Interrupted>>(
     items: &mut [T],
     length: usize,

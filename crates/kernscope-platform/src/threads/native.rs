@@ -1,8 +1,4 @@
-//! Parallel work.
-//!
-//! [`map`] and the functions on chunks use a shared pool. While a thread of the pool waits, it runs other jobs,
-//! which may be the user's. So a caller must hold no lock that such a job could want. [`join`], [`repeat`] and
-//! [`share_briefly`] have threads of their own, and are safe under a lock.
+//! Parallel work on the threads of the operating system.
 
 use std::num::NonZeroUsize;
 use std::sync::LazyLock;
@@ -70,19 +66,7 @@ pub fn map<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Send + Sync)
     })
 }
 
-/// Calls `work` in parallel with the index and the contents of each chunk of `length` items.
-pub fn for_each_chunk<T: Send>(
-    items: &mut [T],
-    length: usize,
-    work: impl Fn(usize, &mut [T]) + Send + Sync,
-) -> Result<(), Interrupted> {
-    try_for_each_chunk(items, length, |index, chunk| {
-        work(index, chunk);
-        Ok(())
-    })
-}
-
-/// Like [`for_each_chunk`], but stops at an error and returns it.
+/// Calls `work` in parallel with the index and the contents of each chunk of `length` items, and stops at an error.
 pub fn try_for_each_chunk<T: Send, E: Send + From<Interrupted>>(
     items: &mut [T],
     length: usize,
@@ -164,6 +148,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
+    use crate::threads::for_each_chunk;
 
     #[test]
     fn the_pool_stops_when_the_waiting_caller_is_told_to() {
