@@ -53,19 +53,19 @@ impl<'a> Yardstick<'a> {
                 start + group_length
             };
             let mut magnitudes: Vec<_> = (start..end)
-                .filter_map(|at| magnitude(reference, at))
+                .filter_map(|at| ordinary_magnitude(reference, at))
                 .collect();
             let row_peak = greatest(&magnitudes);
             // Among zeros a lone outlier would be the median, so there the result's own values count.
             for at in start..end {
                 if reference.get(at).is_some_and(|value| value.to_f64() == 0.0) {
-                    magnitudes.extend(magnitude(actual, at));
+                    magnitudes.extend(ordinary_magnitude(actual, at));
                 }
             }
             scales.push(greatest_without_outliers(&mut magnitudes, OUTLIER_RATIO).min(row_peak));
             peak = peak.max(row_peak);
-            let sizes = (start..end).map(|at| size(actual, at).max(size(reference, at)));
-            floors.push(least_beyond_chance(sizes));
+            let larger = (start..end).map(|at| magnitude(actual, at).max(magnitude(reference, at)));
+            floors.push(least_beyond_chance(larger));
         }
 
         // A row of nothing but zeros and masks has no scale of its own.
@@ -99,8 +99,8 @@ impl<'a> Yardstick<'a> {
         // A result that dwarfs its reference has the greatest error on either scale. On the reference's scale, its
         // rounding would seem as large as that error.
         self.scales[self.group(index)]
-            .max(size(self.reference, index))
-            .max(size(self.actual, index) / OUTLIER_RATIO)
+            .max(magnitude(self.reference, index))
+            .max(magnitude(self.actual, index) / OUTLIER_RATIO)
     }
 
     /// How much of the scale at an index the element's own magnitude accounts for, from 0 to 1.
@@ -109,8 +109,8 @@ impl<'a> Yardstick<'a> {
             return 1.0;
         }
         let own = self.floors[self.group(index)]
-            .max(size(self.reference, index))
-            .max(size(self.actual, index));
+            .max(magnitude(self.reference, index))
+            .max(magnitude(self.actual, index));
         (UNRELATED_RATIO * own / self.scale(index)).min(1.0)
     }
 
@@ -177,7 +177,7 @@ fn least_normal(tensor: &HostTensor) -> f64 {
 }
 
 /// The magnitude of an element, or 0 if it is not finite.
-fn size(tensor: &HostTensor, index: usize) -> f64 {
+fn magnitude(tensor: &HostTensor, index: usize) -> f64 {
     match tensor.get(index).map(Scalar::to_f64) {
         Some(number) if number.is_finite() => number.abs(),
         _ => 0.0,
@@ -185,17 +185,17 @@ fn size(tensor: &HostTensor, index: usize) -> f64 {
 }
 
 /// The least of a row's magnitudes, without zeros and the few that chance may have brought near zero.
-fn least_beyond_chance(sizes: impl Iterator<Item = f64>) -> f64 {
-    let mut sizes: Vec<_> = sizes.filter(|&size| size > 0.0).collect();
-    if sizes.is_empty() {
+fn least_beyond_chance(magnitudes: impl Iterator<Item = f64>) -> f64 {
+    let mut nonzero: Vec<_> = magnitudes.filter(|&magnitude| magnitude > 0.0).collect();
+    if nonzero.is_empty() {
         return 0.0;
     }
-    let by_chance = (sizes.len() / ONE_BY_CHANCE_IN).min(MOST_BY_CHANCE);
-    *sizes.select_nth_unstable_by(by_chance, f64::total_cmp).1
+    let by_chance = (nonzero.len() / ONE_BY_CHANCE_IN).min(MOST_BY_CHANCE);
+    *nonzero.select_nth_unstable_by(by_chance, f64::total_cmp).1
 }
 
-/// The magnitude of an element, unless it is zero, masked or not finite.
-fn magnitude(tensor: &HostTensor, index: usize) -> Option<f64> {
+/// The magnitude of an element that may set a scale: it is finite, and neither zero nor masked.
+fn ordinary_magnitude(tensor: &HostTensor, index: usize) -> Option<f64> {
     let number = tensor.get(index)?.to_f64();
     let is_ordinary = number.is_finite() && number != 0.0 && number > -MASKED;
     is_ordinary.then(|| number.abs())
