@@ -121,6 +121,12 @@ fn a_loss_ends_the_runs_of_all_threads_and_a_new_device_works() -> Result<()> {
 
 #[test]
 fn work_that_outlasts_the_timeout_loses_the_device() -> Result<()> {
+    outlast_the_timeout()?;
+    // A caller who may interrupt has the wait cut into steps.
+    kernscope::interruption::interruptible(|| false, outlast_the_timeout)
+}
+
+fn outlast_the_timeout() -> Result<()> {
     let device = gpu_with(&GpuOptions::new().timeout(Duration::from_nanos(1)));
     let x = device.ones(DType::F32, [256, 256])?;
     let wgpu = device.wgpu().unwrap().0.clone();

@@ -34,7 +34,8 @@ pub(super) fn spin(_: &wgpu::Device, _: Option<Duration>) {}
 pub(super) fn until_idle(
     device: &wgpu::Device,
     queue: &wgpu::Queue,
-    _: Option<Duration>,
+    _timeout: Option<Duration>,
+    _waited: Duration,
 ) -> Result<(), String> {
     let (done, resolver) = Pending::new();
     queue.on_submitted_work_done(move || resolver.resolve(Ok(())));

@@ -140,8 +140,13 @@ impl DeviceContext {
 
     /// Blocks until everything that was submitted is done, and runs its callbacks.
     pub(crate) fn wait(&self) -> Result<()> {
+        self.finish_waiting(Duration::ZERO)
+    }
+
+    /// The rest of a wait that has used up this much of its timeout.
+    fn finish_waiting(&self, waited: Duration) -> Result<()> {
         self.check()?;
-        waiting::until_idle(&self.device, &self.queue, self.timeout)
+        waiting::until_idle(&self.device, &self.queue, self.timeout, waited)
             .map_err(|cause| self.health.fail(cause))?;
         // The error scopes have settled meanwhile, so in a browser a wait is one round trip.
         self.confirm(true)?;
@@ -154,8 +159,8 @@ impl DeviceContext {
         if !self.is_software {
             waiting::spin(&self.device, self.timeout);
         }
-        self.watch_until_idle()?;
-        self.wait()
+        let waited = self.watch_until_idle()?;
+        self.finish_waiting(waited)
     }
 
     /// Blocks for as long as submitting would, but so that the user can interrupt it.
@@ -166,15 +171,27 @@ impl DeviceContext {
         Ok(())
     }
 
-    /// Waits in short steps if the user may interrupt, and otherwise leaves the waiting to the caller.
-    fn watch_until_idle(&self) -> Result<(), Interrupted> {
-        // A device with a timeout bounds its waits itself.
-        if interruption::must_wake() && self.timeout.is_none() {
-            while waiting::is_busy_after(&self.device, interruption::WAKE_INTERVAL) {
-                interruption::check()?;
+    /// Waits in short steps if the user may interrupt, and otherwise leaves the waiting to the caller. Returns the
+    /// timeout if the work has outlasted that, and otherwise zero.
+    fn watch_until_idle(&self) -> Result<Duration, Interrupted> {
+        let timeout = self.timeout.unwrap_or(Duration::MAX);
+        let step = interruption::WAKE_INTERVAL.min(timeout);
+        if !interruption::must_wake() || !waiting::is_busy_after(&self.device, step) {
+            return Ok(Duration::ZERO);
+        }
+        // Other threads may keep the device busy, and their later work does not count against this wait's timeout.
+        let (done, resolver) = Pending::new();
+        self.queue
+            .on_submitted_work_done(move || resolver.resolve(Ok(())));
+        let mut waited = step;
+        while waiting::is_busy_after(&self.device, step) {
+            interruption::check()?;
+            waited += step;
+            if waited >= timeout && done.get().is_none() {
+                return Ok(timeout);
             }
         }
-        Ok(())
+        Ok(Duration::ZERO)
     }
 
     /// A result to deliver later, which becomes the device's failure if that comes first.

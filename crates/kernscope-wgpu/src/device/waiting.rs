@@ -27,16 +27,18 @@ pub(super) fn spin(device: &wgpu::Device, timeout: Option<Duration>) {
 }
 
 /// Blocks until all submitted work is done, and runs its callbacks. The error says why the device is unusable.
+/// The caller has already `waited` for a part of the timeout.
 pub(super) fn until_idle(
     device: &wgpu::Device,
     queue: &wgpu::Queue,
     timeout: Option<Duration>,
+    waited: Duration,
 ) -> Result<(), String> {
     // The `poll` of wgpu's own `Device` panics when the driver reports a loss.
     let core_device = device.as_core().ok_or("it cannot be waited for")?;
     let polled = core_device.poll(PollType::Wait {
         submission_index: None,
-        timeout,
+        timeout: timeout.map(|timeout| timeout.saturating_sub(waited)),
     });
     let Err(cause) = polled else {
         return Ok(());
