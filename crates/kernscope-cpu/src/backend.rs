@@ -9,10 +9,10 @@ use kernscope_registry::{
     Backend, Buffer, Call, Choice, DeferredCheck, Kernel, Memory, MemoryCounter, Pending, Program,
     Registry,
 };
-use kernscope_tensor::{Bytes, HostTensor, Result, ensure, room_for};
+use kernscope_tensor::{Bytes, HostTensor, Layout, Result, ensure, room_for};
 use parking_lot::Mutex;
 
-use crate::kernels::{can_evaluate, evaluate};
+use crate::kernels::{can_evaluate, evaluate, evaluate_with_transpose};
 
 /// The backend that computes each op at once, in the call that asks for it.
 #[derive(Default)]
@@ -119,12 +119,40 @@ impl Kernel for ReferenceKernel {
     fn prepare(&self, call: &Call) -> Result<Choice> {
         Ok(Choice::Accepted(Arc::new(Evaluation {
             call: call.clone(),
+            transposed: transposed_matrix(call),
         })))
     }
 }
 
+/// If the call multiplies by one matrix of floats that is stored transposed, that input's position and the layout of
+/// its transpose. Language models read their table of embeddings so, and a dense copy of it would cost more than all
+/// else in a step.
+fn transposed_matrix(call: &Call) -> Option<(usize, Layout)> {
+    let Op::MatMul(_) = call.op().core() else {
+        return None;
+    };
+    let groups = call.op().group_inputs(call.inputs());
+    let matrix = groups.core.last()?;
+    let [.., k, n] = matrix.layout.shape()[..] else {
+        return None;
+    };
+    let transpose = matrix
+        .layout
+        .move_to_end(&[matrix.layout.shape().rank() - 2])
+        .ok()?;
+    let is_one_matrix = k * n > 0 && matrix.layout.shape().elements() == k * n;
+    let is_transposed = transpose.is_contiguous() && !matrix.layout.is_contiguous();
+    let has_result = call.outputs()[0].bytes() > 0;
+    if !(is_one_matrix && is_transposed && has_result && matrix.dtype.is_float()) {
+        return None;
+    }
+    Some((groups.prologue.len() + groups.core.len() - 1, transpose))
+}
+
 struct Evaluation {
     call: Call,
+    /// What [`transposed_matrix`] gave.
+    transposed: Option<(usize, Layout)>,
 }
 
 impl Program for Evaluation {
@@ -136,14 +164,26 @@ impl Program for Evaluation {
     ) -> Result<Option<DeferredCheck>> {
         let start = Instant::now();
         let mut values = Vec::new();
-        for (input, buffer) in self.call.inputs().iter().zip(inputs) {
+        for (position, (input, buffer)) in self.call.inputs().iter().zip(inputs).enumerate() {
+            let layout = match &self.transposed {
+                Some((matrix, transpose)) if *matrix == position => transpose,
+                _ => &input.layout,
+            };
             values.push(HostTensor::from_storage(
                 input.dtype,
                 &load(buffer)?,
-                &input.layout,
+                layout,
             )?);
         }
-        let results = evaluate(self.call.op(), &values)?;
+        let op = self.call.op();
+        let results = match self.transposed {
+            Some(_) => vec![evaluate_with_transpose(
+                op,
+                &values,
+                &self.call.outputs()[0],
+            )?],
+            None => evaluate(op, &values)?,
+        };
         for (buffer, result) in outputs.iter().zip(&results) {
             store(buffer, result.bytes())?;
         }

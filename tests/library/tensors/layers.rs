@@ -1,6 +1,6 @@
 //! Reductions, matmuls, windows, norms and attention.
 
-use kernscope::{Attention, DType, Pooling, Reduction, Window};
+use kernscope::{Attention, DType, Device, Pooling, Reduction, Result, Window};
 
 use crate::harness::{assert_values, on_both};
 
@@ -154,4 +154,27 @@ fn the_least_probabilities_of_a_softmax_have_a_logarithm() {
         };
         tolerance.check(&logarithms, &scores.to_host()?).map(drop)
     });
+}
+
+#[test]
+fn few_rows_and_transposed_weights_give_the_products_of_a_dense_matmul() -> Result<()> {
+    let device = Device::cpu();
+    for dtype in [DType::F32, DType::F16, DType::BF16] {
+        let x = device.randn([1, 9, 5], 1)?.cast(dtype)?;
+        let stored = device.randn([1100, 5], 2)?.cast(dtype)?;
+        let view = stored.transpose(0, 1)?;
+        let dense = view.copy()?;
+        let products = x.matmul(&dense)?;
+        for rows in [1, 3, 9] {
+            let x = x.slice(1, ..rows)?;
+            let expected = products.slice(1, ..rows)?;
+            for weights in [&dense, &view] {
+                assert_eq!(x.matmul(weights)?.to_host()?, expected.to_host()?);
+                let fused = device.compile(|x| Ok(vec![x[0].matmul(&x[1])?.neg()?]));
+                let negated = fused.run(&[&x, weights])?.swap_remove(0);
+                assert_eq!(negated.to_host()?, expected.neg()?.to_host()?);
+            }
+        }
+    }
+    Ok(())
 }

@@ -1,7 +1,9 @@
 //! Reading and making the elements of host tensors, whatever their type.
 
+use std::ops::Range;
+
 use kernscope_platform::threads;
-use kernscope_tensor::{DType, HostTensor, Result, Scalar, TensorType, room_for};
+use kernscope_tensor::{DType, HostTensor, Result, Scalar, TensorType, f16, room_for};
 
 /// Makes a tensor in parallel. Each thread calls `worker` for a function from an index to its element.
 pub(super) fn generate<F>(ty: &TensorType, worker: impl Fn() -> F + Sync) -> Result<HostTensor>
@@ -31,18 +33,23 @@ pub(super) fn element(x: &HostTensor, index: usize) -> Scalar {
 
 pub(super) fn to_f64s(x: &HostTensor) -> Result<Vec<f64>> {
     let mut values = room_for(x.shape().elements())?;
-    if x.dtype() == DType::F32 {
-        // The commonest type is spared the detour through `Scalar`.
-        let (words, _) = x.bytes().as_chunks();
-        values.extend(
-            words
-                .iter()
-                .map(|&word| f64::from(f32::from_le_bytes(word))),
-        );
-    } else {
-        values.extend(x.scalars().map(Scalar::to_f64));
-    }
+    append_f64s(x, 0..x.shape().elements(), &mut values);
     Ok(values)
+}
+
+/// Appends a range of the elements. The types of most weights are spared the detour through `Scalar`.
+pub(super) fn append_f64s(x: &HostTensor, range: Range<usize>, values: &mut Vec<f64>) {
+    match x.dtype() {
+        DType::F32 => {
+            let words = x.bytes().as_chunks().0[range].iter();
+            values.extend(words.map(|&word| f64::from(f32::from_le_bytes(word))));
+        }
+        DType::F16 => {
+            let words = x.bytes().as_chunks().0[range].iter();
+            values.extend(words.map(|&word| f16::from_le_bytes(word).to_f64()));
+        }
+        _ => values.extend(range.map(|index| element(x, index).to_f64())),
+    }
 }
 
 pub(super) fn from_f64s(ty: &TensorType, values: &[f64]) -> Result<HostTensor> {

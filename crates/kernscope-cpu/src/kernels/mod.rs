@@ -37,6 +37,21 @@ pub fn evaluate(op: &Op, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
     compute(op, inputs, &types)
 }
 
+/// Computes a valid matmul of floats, fused or not, from inputs in which its one right matrix is transposed.
+pub(crate) fn evaluate_with_transpose(
+    op: &Op,
+    inputs: &[HostTensor],
+    ty: &TensorType,
+) -> Result<HostTensor> {
+    let core = |operands: &[HostTensor], ty: TensorType| {
+        matmul::matmul_with_transpose(&operands[0], &operands[1], &ty)
+    };
+    match op {
+        Op::Fused(_) => fused(op, inputs, ty, core),
+        _ => core(inputs, ty.clone()),
+    }
+}
+
 /// Computes an op whose inputs are valid. A float result of a fusable op or a map may be asked for in a wider type.
 fn compute(op: &Op, inputs: &[HostTensor], types: &[TensorType]) -> Result<Vec<HostTensor>> {
     let ty = &types[0];
@@ -86,13 +101,20 @@ fn compute(op: &Op, inputs: &[HostTensor], types: &[TensorType]) -> Result<Vec<H
         }
         Op::TensorStatistics(_) => rows::statistics(&inputs[0]),
         Op::Custom(custom) => return run_reference(custom, inputs, types),
-        Op::Fused(_) => fused(op, inputs, ty),
+        Op::Fused(_) => fused(op, inputs, ty, |core_inputs, unrounded| {
+            Ok(compute(op.core(), core_inputs, &[unrounded])?.swap_remove(0))
+        }),
     };
     Ok(vec![result?])
 }
 
 /// Computes the prologue, the core and the epilogue in turn.
-fn fused(op: &Op, inputs: &[HostTensor], ty: &TensorType) -> Result<HostTensor> {
+fn fused(
+    op: &Op,
+    inputs: &[HostTensor],
+    ty: &TensorType,
+    core: impl FnOnce(&[HostTensor], TensorType) -> Result<HostTensor>,
+) -> Result<HostTensor> {
     let groups = op.group_inputs(inputs);
     let mut core_inputs = groups.core.to_vec();
     if let Some(prologue) = op.prologue() {
@@ -112,7 +134,7 @@ fn fused(op: &Op, inputs: &[HostTensor], ty: &TensorType) -> Result<HostTensor> 
         _ => core_inputs[0].dtype().arithmetic(),
     };
     let unrounded = TensorType::new(sum_type, &ty.shape);
-    let result = compute(op.core(), &core_inputs, &[unrounded])?;
+    let result = [core(&core_inputs, unrounded)?];
     elementwise::map(op.epilogue(), &[&result, groups.epilogue].concat(), ty)
 }
 

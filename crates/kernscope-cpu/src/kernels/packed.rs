@@ -1,11 +1,10 @@
 //! Matmuls of packed weights, and of the weights of chosen experts.
 
 use kernscope_graph::ops::{ExpertMatMul, QuantisedMatMul, WeightCoding};
-use kernscope_platform::threads;
-use kernscope_tensor::{DType, HostTensor, Result, TensorType, room_for};
+use kernscope_tensor::{DType, HostTensor, Result, TensorType};
 
-use super::elements::{element, generate, to_f64s};
-use super::matmul::{BAND, multiply};
+use super::elements::{append_f64s, element, generate, to_f64s};
+use super::matmul::{matmul_by_columns, transposed_product};
 
 /// Packed weights as a list of columns, whatever their leading axes are.
 struct PackedColumns<'a> {
@@ -63,33 +62,6 @@ impl PackedColumns<'_> {
     }
 }
 
-/// The `n × rows` transpose of the product of some rows of `a` with `n` columns, which `append_column` gives.
-///
-/// It asks for a band of columns at a time, so that unpacked weights never take much memory.
-fn transposed_product(
-    a: &HostTensor,
-    rows: &[usize],
-    n: usize,
-    append_column: impl Fn(usize, &mut Vec<f64>) + Sync,
-) -> Result<Vec<f64>> {
-    let k = a.shape()[a.shape().rank() - 1];
-    let m = rows.len();
-    let mut transposed = room_for(k * m)?;
-    for at in 0..k {
-        transposed.extend(rows.iter().map(|row| element(a, row * k + at).to_f64()));
-    }
-    let mut product = room_for(n * m)?;
-    product.resize(n * m, 0.0);
-    threads::try_for_each_chunk(&mut product, BAND * m, |band, product| {
-        let mut weights = room_for(product.len() / m * k)?;
-        for column in (band * BAND..).take(product.len() / m) {
-            append_column(column, &mut weights);
-        }
-        multiply(&weights, &transposed, product, m)
-    })?;
-    Ok(product)
-}
-
 pub(super) fn quantised_matmul(
     op: &QuantisedMatMul,
     inputs: &[HostTensor],
@@ -108,13 +80,7 @@ pub(super) fn quantised_matmul(
         },
     };
     let k = a.shape()[a.shape().rank() - 1];
-    let n = inputs[1].shape()[0];
-    let m = ty.shape.elements() / n;
-    let rows: Vec<_> = (0..m).collect();
-    let product = transposed_product(a, &rows, n, |column, weights| {
-        columns.unpack(column, k, weights);
-    })?;
-    generate(ty, || |index| product[index % n * m + index / n].into())
+    matmul_by_columns(a, ty, |column, weights| columns.unpack(column, k, weights))
 }
 
 /// Each expert multiplies all of its rows at once, and one that has none is not read.
@@ -157,9 +123,7 @@ pub(super) fn expert_matmul(
             let column = expert * n + column;
             match &packed {
                 Some(packed) => packed.unpack(column, k, unpacked),
-                None => {
-                    unpacked.extend((0..k).map(|at| element(weights, column * k + at).to_f64()))
-                }
+                None => append_f64s(weights, column * k..(column + 1) * k, unpacked),
             }
         })?;
     }
