@@ -20,6 +20,8 @@ HEADER = '<ir_version: 10, opset_import: ["" : 21]>'
 LAYERS = 3
 WIDTH = 16
 CONTEXT = 64
+# The table of positions repeats, so that another config can give a longer context.
+REPEATS = 10
 NEW_TOKENS = 12
 
 # Tokens up to 255 are the bytes, and the special ones follow.
@@ -139,7 +141,8 @@ def seeded_weights() -> Arrays:
     random = np.random.default_rng(0)
     shapes = {"words": (VOCABULARY, WIDTH), "places": (CONTEXT, WIDTH), "head": (WIDTH, VOCABULARY)}
     shapes |= {f"mix_{index}": (WIDTH, 3 * WIDTH) for index in range(LAYERS)}
-    return {name: random.normal(0, 0.4, shape).astype(np.float32) for name, shape in shapes.items()}
+    weights = {name: random.normal(0, 0.4, shape).astype(np.float32) for name, shape in shapes.items()}
+    return weights | {"places": np.tile(weights["places"], (REPEATS, 1))}
 
 
 def write_network(file: Path, text: str, weights: Arrays) -> Oracle:

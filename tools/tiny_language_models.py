@@ -29,20 +29,31 @@ WINDOW = 9
 DISTANCES = 6
 FEATURES = 5
 FRAMES = 7
+TAPS = 3
 LOWEST = -3e4
-CONTRIB = {"GroupQueryAttention", "MatMulNBits", "MultiHeadAttention"}
+CONTRIB = {
+    "CausalConvWithState",
+    "GroupQueryAttention",
+    "LinearAttention",
+    "MatMulNBits",
+    "MultiHeadAttention",
+}
 
 Argument = str | int | float | list[int] | NDArray[Any]
-Attribute = int | list[int] | TensorProto | onnx.GraphProto
+Attribute = int | str | list[int] | TensorProto | onnx.GraphProto
 
 
 @dataclass(frozen=True)
 class Form:
     # From an "input", a "range" or a "slice" that starts at the past's length, or a sum of the "mask".
     # With "branch" they are an input, and the total length picks one of two tables.
+    # With "three axes" the input has them for time, height and width.
     positions: str = ""
-    # "spelled", "merged heads", "Attention", "GroupQueryAttention" or "MultiHeadAttention".
+    # "spelled", "merged heads", "Attention", "GroupQueryAttention" or "MultiHeadAttention", or none.
     attention: str = "spelled"
+    # Each layer also carries states: in "operators" as the model builder writes them, or of a "spelled"
+    # convolution. A "switched" one ignores its state unless it gets just one token.
+    states: str = ""
     # "compared" positions, a "window" of them, a triangle "appended" to zeros, or none.
     causality: str = "compared"
     # "alibi" or "relative".
@@ -69,6 +80,11 @@ FORMS = {
     "grouped": Form(attention="GroupQueryAttention"),
     "four_bits": Form(attention="GroupQueryAttention", weights="4 bits", last_logits_only=True),
     "multi_head": Form(positions="input", attention="MultiHeadAttention"),
+    "hybrid_operators": Form(positions="three axes", attention="GroupQueryAttention", states="operators"),
+    "hybrid_spelled": Form(positions="range", states="spelled"),
+    "hybrid_switched": Form(positions="input", states="switched"),
+    "hybrid_sliding": Form(positions="input", attention="MultiHeadAttention", states="spelled"),
+    "only_states": Form(attention="", states="operators", takes_mask=False),
     "half": Form(positions="input", weights="f16"),
     "int8": Form(positions="input", weights="int8"),
     "plain": Form(positions="range", files="plain"),
@@ -197,7 +213,8 @@ class Decoder(Graph):
         self.key_heads = HEADS if form.attention == "MultiHeadAttention" else 2
         ids = self.input("input_ids", TensorProto.INT64, "new")
         self.new = self.size(ids, 1)
-        self.past = self.size(self.past_of("0", "key"), 2) if has_past else self.name_of(0)
+        has_keys = has_past and form.attention
+        self.past = self.size(self.past_of("0", "key"), 2) if has_keys else self.name_of(0)
         self.total = self("Add", self.past, self.new)
         self.mask = self.input("attention_mask", TensorProto.INT64, "total") if form.takes_mask else ""
 
@@ -206,7 +223,12 @@ class Decoder(Graph):
             x = self("Add", x, self.places())
         bias = self.score_bias(is_causal)
         for layer in map(str, range(LAYERS)):
-            x = self("Add", x, self.project(f"{layer}.out", self.self_attention(layer, x, bias), WIDTH))
+            if form.states:
+                x = self("Add", x, self.convolution(layer, x))
+            if form.states == "operators":
+                x = self("Add", x, self.recurrence(layer, x))
+            if form.attention:
+                x = self("Add", x, self.project(f"{layer}.out", self.self_attention(layer, x, bias), WIDTH))
             if form.encoder:
                 x = self("Add", x, self.cross_attention(layer, x))
             x = self("Tanh", x)
@@ -229,6 +251,12 @@ class Decoder(Graph):
         match self.form.positions:
             case "input":
                 return self("Gather", table, self.input("position_ids", TensorProto.INT64, "new"))
+            case "three axes":
+                dims: list[int | str] = [3, "batch", "new"]
+                self.inputs["position_ids"] = helper.make_tensor_value_info(
+                    "position_ids", TensorProto.INT64, dims
+                )
+                return self("ReduceMean", self("Gather", table, "position_ids"), [0], keepdims=0)
             case "branch":
                 tables = {
                     "then_branch": self.branch(table),
@@ -279,6 +307,32 @@ class Decoder(Graph):
         if self.form.causality == "window":
             visible = self("And", visible, self("Less", distances, WINDOW))
         return self("Where", visible, 0.0, LOWEST)
+
+    def convolution(self, layer: str, x: str) -> str:
+        channels = self("Transpose", x, perm=[0, 2, 1])
+        taps = self.weight(f"{layer}.taps", WIDTH, 1, TAPS, deviation=0.5)
+        suffix = f".{layer}.conv" if self.form.states == "operators" else f"_conv.{layer}"
+        past = self.input(f"past{suffix}", self.float_type, WIDTH, TAPS - 1)
+        if self.form.states == "operators":
+            y, present = self.several(2, "CausalConvWithState", channels, taps, "", past)
+        else:
+            if self.form.states == "switched":
+                past = self("Mul", past, self("Cast", self("Equal", self.new, 1), to=self.float_type))
+            joined = self("Concat", past, channels, axis=2)
+            y = self("Conv", joined, taps, group=WIDTH)
+            present = self("Slice", joined, [1 - TAPS], [2 * CONTEXT], [2])
+        self.output(f"present{suffix}", present, WIDTH, TAPS - 1)
+        return self("Transpose", y, perm=[0, 2, 1])
+
+    def recurrence(self, layer: str, x: str) -> str:
+        q, k, v = (self("Tanh", self.project(f"{layer}.linear.{part}", x, WIDTH)) for part in "qkv")
+        decay = self("Neg", self("Sigmoid", self.project(f"{layer}.decay", x, HEADS)))
+        dims = (HEADS, HEAD_SIZE, HEAD_SIZE)
+        past = self.input(f"past.{layer}.recurrent", self.float_type, *dims)
+        settings: dict[str, Attribute] = {"q_num_heads": HEADS, "kv_num_heads": HEADS, "update_rule": "gated"}
+        y, present = self.several(2, "LinearAttention", q, k, v, past, decay, **settings)
+        self.output(f"present.{layer}.recurrent", present, *dims)
+        return y
 
     def self_attention(self, layer: str, x: str, bias: str) -> str:
         q = self.project(f"{layer}.q", x, WIDTH)
@@ -387,13 +441,14 @@ def files_of(form: Form) -> dict[str, bytes]:
 
 
 def run(session: onnxruntime.InferenceSession, available: dict[str, NDArray[Any]]) -> NDArray[Any]:
-    """The first output. An input that is not available is an empty past."""
+    """The first output. An input that is not available is an empty past, or a state of zeros."""
     feeds = {}
     for port in session.get_inputs():
-        is_past = port.name not in available
-        feeds[port.name] = (
-            np.zeros((1, port.shape[1], 0, HEAD_SIZE), np.float32) if is_past else available[port.name]
-        )
+        if port.name in available:
+            feeds[port.name] = available[port.name]
+        else:
+            sizes = [0 if size == "past" else size for size in port.shape[1:]]
+            feeds[port.name] = np.zeros([1, *sizes], np.float32)
     return np.asarray(session.run(None, feeds)[0])
 
 
@@ -424,7 +479,8 @@ def reference_logits(form: Form, inputs: dict[str, Any]) -> NDArray[np.float32]:
 
     def logits_after(length: int, from_encoder: dict[str, NDArray[Any]]) -> NDArray[Any]:
         ids = np.array([inputs["text"][:length]])
-        own = {"input_ids": ids, "attention_mask": np.ones_like(ids), "position_ids": np.arange(length)[None]}
+        positions = np.tile(np.arange(length), (3, 1, 1) if form.positions == "three axes" else (1, 1))
+        own = {"input_ids": ids, "attention_mask": np.ones_like(ids), "position_ids": positions}
         return np.asarray(run(decoder, own | from_encoder)[0, -1])
 
     lengths = range(1, CONTEXT + 1)

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use kernscope::{Error, ErrorKind, Result};
+use kernscope::Result;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::error::invalid;
 use crate::export::{BUILDER_CONFIG, CONFIG, Export, GENERATION_CONFIG};
 
 /// What transformers assumes, and so wrote into many configs that ask for no length.
@@ -148,10 +149,6 @@ impl GenerationDefaults {
         defaults.unapplied = unapplied;
         Ok(defaults)
     }
-}
-
-fn invalid(cause: serde_json::Error) -> Error {
-    Error::new(ErrorKind::Invalid, cause)
 }
 
 /// The entries of an object that are set.

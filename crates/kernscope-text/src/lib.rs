@@ -17,6 +17,7 @@
 //! [`TextModel`] adds the tokenizer.
 
 mod defaults;
+mod error;
 mod export;
 mod options;
 mod speech;

@@ -1,8 +1,9 @@
 //! The tokens that tell Whisper's decoder the language and the task.
 
-use kernscope::{DType, Error, ErrorKind, LanguageModel, Prompt, Result, Tensor};
+use kernscope::{DType, LanguageModel, Prompt, Result, Tensor};
 
 use crate::defaults::GenerationDefaults;
+use crate::error::invalid;
 use crate::options::TextOptions;
 
 const TRANSCRIBE: &str = "transcribe";
@@ -58,7 +59,7 @@ fn language_token(code: &str, defaults: &GenerationDefaults) -> Result<i64> {
         codes.push(bare(entry));
     }
     if codes.is_empty() {
-        return Err(invalid("the model has no choice of languages".to_owned()));
+        return Err(invalid("the model has no choice of languages"));
     }
     Err(invalid(format!(
         "the model has no language '{}'; it has {}",
@@ -85,8 +86,4 @@ fn detect_language(
     };
     let languages = defaults.lang_to_id.values().copied();
     Ok(languages.max_by(|&a, &b| logit(a).total_cmp(&logit(b))))
-}
-
-fn invalid(message: String) -> Error {
-    Error::new(ErrorKind::Invalid, message)
 }

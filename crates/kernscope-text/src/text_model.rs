@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use kernscope::{Device, Error, ErrorKind, Model, ModelOptions, Result, SequenceEnd, Tensor};
-use kernscope_tokenizer::{TextPrompt, TextStream, Tokenizer, TokenizerError};
+use kernscope::{Device, Error, Model, ModelOptions, Result, SequenceEnd, Tensor};
+use kernscope_tokenizer::{TextPrompt, TextStream, Tokenizer};
 
+use crate::error::invalid;
 use crate::export::{Export, LocalFolder};
 use crate::options::TextOptions;
 use crate::speed::GenerationSpeed;
@@ -104,10 +105,6 @@ impl TextModel {
     pub(crate) fn encode(&self, prompt: &TextPrompt) -> Result<Vec<i64>> {
         self.tokenizer.encode(prompt).map_err(invalid)
     }
-}
-
-pub(crate) fn invalid(cause: TokenizerError) -> Error {
-    Error::new(ErrorKind::Invalid, cause)
 }
 
 /// A new token, and what it adds to the text.

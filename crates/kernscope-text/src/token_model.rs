@@ -4,11 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use kernscope::{
-    Error, ErrorKind, GeneratedToken, Generation, GenerationOptions, LanguageModel,
-    LanguageModelParts, Model, Prompt, Result, SequenceEnd, SourceNode, Tensor,
+    GeneratedToken, Generation, GenerationOptions, LanguageModel, LanguageModelParts, Model,
+    Prompt, Result, SequenceEnd, SourceNode, Tensor,
 };
 
 use crate::defaults::GenerationDefaults;
+use crate::error::invalid;
 use crate::export::{BUILDER_CONFIG, CONFIG, Export};
 use crate::options::TextOptions;
 use crate::speech;
@@ -159,10 +160,6 @@ impl TokenModel {
             speedometer,
         })
     }
-}
-
-fn invalid(message: &str) -> Error {
-    Error::new(ErrorKind::Invalid, message)
 }
 
 impl fmt::Debug for TokenModel {

@@ -12,7 +12,7 @@ const SAME_SUMS: Tolerance = Tolerance {
     relative: 2e-4,
 };
 
-const IN_F32: [&str; 17] = [
+const IN_F32: [&str; 22] = [
     "position_ids",
     "counted_positions",
     "summed_mask",
@@ -22,6 +22,11 @@ const IN_F32: [&str; 17] = [
     "grouped",
     "four_bits",
     "multi_head",
+    "hybrid_operators",
+    "hybrid_spelled",
+    "hybrid_switched",
+    "hybrid_sliding",
+    "only_states",
     "plain",
     "two_stages",
     "two_stages merged",
@@ -91,7 +96,7 @@ fn a_prompt_may_fill_the_context() -> Result<()> {
 
 #[test]
 fn batches_run_on_the_gpu_with_its_features_and_without() -> Result<()> {
-    for name in ["four_bits", "translator merged"] {
+    for name in ["four_bits", "hybrid_operators", "translator merged"] {
         check_steps(gpu(), name, &[3, 20, 9], 2, SAME_SUMS)?;
     }
     let portable = gpu_with(&GpuOptions::new().portable(true));
@@ -138,6 +143,7 @@ fn plain_calls_give_the_same_logits() -> Result<()> {
         "alibi",
         "grouped",
         "multi_head",
+        "hybrid_operators",
         "plain",
         "two_stages",
         "translator",
@@ -146,7 +152,7 @@ fn plain_calls_give_the_same_logits() -> Result<()> {
         let export = Export::load(&Device::cpu(), name)?;
         let prompts = [export.prompt(0, 9)?, export.prompt(1, 4)?];
         let prefill = export.model.prefill_calls(&prompts[1])?.pop().unwrap();
-        let step = export.model.prefill(&prompts)?.next_call(1, TEXT[4])?;
+        let step = export.model.prefill(&prompts)?.next_call(1, &TEXT[4..5])?;
         for (call, length) in [(prefill, 4), (step, 5)] {
             let inputs: Vec<_> = call
                 .inputs
@@ -159,6 +165,28 @@ fn plain_calls_give_the_same_logits() -> Result<()> {
                 .check(&row(&logits, logits.shape()[0] - 1)?, &expected)
                 .map_err(|error| error.at(name))?;
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn appended_tokens_continue_a_prompt() -> Result<()> {
+    for (name, takes_chunks) in [
+        ("alibi", true),
+        ("hybrid_spelled", true),
+        ("hybrid_switched", false),
+        ("two_stages", false),
+    ] {
+        let export = Export::load(&Device::cpu(), name)?;
+        let mut sequence = export.model.prefill(&[export.prompt(0, 9)?])?;
+        assert_eq!(
+            sequence.next_call(0, &TEXT[9..20]).is_ok(),
+            takes_chunks,
+            "{name}"
+        );
+        sequence.append(&TEXT[9..20])?;
+        let expected = HostTensor::new(export.logits(0, 20), [VOCABULARY])?;
+        SAME_SUMS.check(&row(sequence.logits(), 0)?, &expected)?;
     }
     Ok(())
 }

@@ -17,7 +17,7 @@ fn count(profile: &Profile, op: &str) -> usize {
 
 #[test]
 fn a_concatenating_batch_takes_one_step_that_copies_no_cache() -> Result<()> {
-    for name in ["position_ids", "summed_mask"] {
+    for name in ["position_ids", "summed_mask", "hybrid_switched"] {
         let export = Export::load(gpu(), name)?;
         let mut sequences = export
             .model
@@ -82,7 +82,13 @@ fn only_the_last_token_of_a_chunk_gets_logits() -> Result<()> {
 
 #[test]
 fn each_sequence_of_a_batch_gets_its_own_text_and_its_own_end() -> Result<()> {
-    for name in ["position_ids", "counted_positions", "multi_head", "plain"] {
+    for name in [
+        "position_ids",
+        "counted_positions",
+        "multi_head",
+        "hybrid_spelled",
+        "plain",
+    ] {
         let export = Export::load(&Device::cpu(), name)?;
         let prompts = [
             export.prompt(0, CONTEXT - 2)?,

@@ -270,6 +270,32 @@ fn check_names_the_token_and_the_node_of_the_first_nan() {
 }
 
 #[test]
+fn check_reads_a_long_prompt_in_windows() {
+    let (sandbox, _) = with_export("chat");
+    sandbox.write("chat/config.json", "{}");
+    let check = |prompt: String| {
+        let flags = format!("--variant nan --prompt {prompt} --max-tokens 1 --json out.json");
+        on_cpu(&sandbox, &format!("check chat {flags}"));
+        sandbox.read_json("out.json")
+    };
+    for index in [256, 530] {
+        let diagnosis = check(format!("{}naaa", "a".repeat(index - 1)));
+        assert_eq!(diagnosis["generation"]["fault"]["index"], index);
+        assert_eq!(diagnosis["findings"][0]["node"], "/layers.1/root");
+    }
+
+    // The last window has 3 of the 515 tokens, and the first has the only root of zero, that of the o.
+    let clean = check(format!("o{}", "a".repeat(511)));
+    assert_eq!(clean["findings"], json!([]));
+    assert_eq!(clean["inputs"][0]["shape"], json!([1, 3]));
+    let nodes = clean["nodes"].as_array().unwrap();
+    let root = nodes
+        .iter()
+        .find(|node| node["nodes"][0] == "/layers.1/root");
+    assert_eq!(root.unwrap()["min"], 0.0);
+}
+
+#[test]
 fn compare_names_the_first_token_that_differs_and_its_layer() {
     let (sandbox, answers) = with_export("chat");
     let agreement = sandbox

@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use kernscope::{Error, ErrorKind, Result};
+use kernscope::Result;
 use kernscope_platform::files;
+
+use crate::error::invalid;
 
 /// A tree of files, such as a folder, a repository or a web site. Its paths are relative, with slashes.
 pub trait ExportFolder {
@@ -45,7 +47,7 @@ impl LocalFolder {
         }
         let mut names = Vec::new();
         for name in path.iter().skip(root.iter().count()) {
-            let not_unicode = || Error::new(ErrorKind::Invalid, "its name is not Unicode");
+            let not_unicode = || invalid("its name is not Unicode");
             names.push(name.to_str().ok_or_else(not_unicode)?);
         }
         Ok((Self::new(root), names.join("/")))

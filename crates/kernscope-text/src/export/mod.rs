@@ -9,9 +9,10 @@ use std::collections::BTreeMap;
 use kernscope::Result;
 use serde_json::Value;
 
+use crate::error::invalid;
 pub use folder::{ExportFolder, LocalFolder};
 pub use networks::Networks;
-use networks::{invalid, is_onnx_file, split_place};
+use networks::{is_onnx_file, split_place};
 
 pub(crate) const CONFIG: &str = "config.json";
 pub(crate) const GENERATION_CONFIG: &str = "generation_config.json";
@@ -100,6 +101,7 @@ impl TextFile {
             .map_err(|error| error.at(path.escape_debug()))?;
         // Some editors start a file with a byte order mark.
         let mut text = text.trim_start_matches('\u{feff}').to_owned();
+        // Python wrote each file whose name ends so, such as `generation_config.json`.
         if path.ends_with(CONFIG) {
             text = python_json::to_standard(&text);
         }

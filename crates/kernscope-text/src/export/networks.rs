@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use kernscope::{Error, ErrorKind, Result};
+use kernscope::{Error, Result};
 
 use super::folder::ExportFolder;
+use crate::error::invalid;
 
 const MERGED_DECODER: &str = "decoder_model_merged";
 const DECODER: &str = "decoder_model";
@@ -183,8 +184,4 @@ fn suffix_of(variant: Option<&str>) -> Result<String> {
             name.escape_debug()
         ))),
     }
-}
-
-pub(super) fn invalid(message: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Invalid, message)
 }

@@ -1,11 +1,20 @@
 //! Finds the token and the node at which a generation first makes a NaN or an infinity.
 
-use kernscope::{DebugOptions, Diagnosis, ErrorKind, FaultyToken, FindingKind, ModelCall, Result};
+use std::ops::Range;
+
+use kernscope::{
+    DebugOptions, Diagnosis, ErrorKind, FaultyToken, FindingKind, ModelCall, Result, Sequences,
+};
 use kernscope_tokenizer::TextPrompt;
 
+use super::merging::merged;
 use super::{inputs_of, with_limit};
 use crate::options::TextOptions;
 use crate::text_model::TextModel;
+
+/// The most tokens in a *window*, which is what one run of the check reads. A node that runs alone may give a score
+/// for each of them and each earlier token.
+const WINDOW: usize = 256;
 
 /// A generation, as the tokens that the model read.
 struct Transcript<'a> {
@@ -84,8 +93,9 @@ impl Transcript<'_> {
     /// The diagnosis, and the fewest of the decoder's tokens that show its findings.
     fn diagnose(&self, has_failed: bool) -> Result<(Diagnosis, Option<usize>)> {
         let length = self.decoder_prompt_length() + self.answer.len();
-        // One run on all the tokens shows each node at each of them, even where the logits stay finite.
-        let (encoder, decoder) = self.model.calls(&self.prefix(length)?)?;
+        // A run on a window shows each node at each of its tokens, even where the logits stay finite.
+        let mut window = 0..self.first_window().min(length);
+        let (encoder, decoder) = self.model.calls(&self.prefix(window.end)?)?;
         if let Some(encoder) = encoder {
             let mut diagnosis = self.check(&encoder)?;
             if !diagnosis.findings.is_empty() {
@@ -95,39 +105,92 @@ impl Transcript<'_> {
                 return Ok((diagnosis, None));
             }
         }
-        let mut whole = self.check(&decoder)?;
-        if whole.findings.is_empty() && !has_failed {
-            return Ok((whole, None));
+        let mut diagnosis = self.check(&decoder)?;
+        let mut earlier = None;
+        while diagnosis.findings.is_empty() && window.end < length {
+            earlier = Some(self.after_reading(earlier, window.clone())?);
+            window = window.end..length.min(window.end + self.later_window());
+            let next = self.check_window(earlier.as_ref(), window.clone())?;
+            diagnosis = if next.findings.is_empty() {
+                merged(diagnosis, next)
+            } else {
+                next
+            };
+        }
+        if diagnosis.findings.is_empty() && !has_failed {
+            return Ok((diagnosis, None));
         }
 
-        let mut shortest = length;
-        if !whole.findings.is_empty() {
-            (whole, shortest) = self.shortest_with_findings(whole, length)?;
+        let mut shortest = window.end;
+        if !diagnosis.findings.is_empty() {
+            (diagnosis, shortest) =
+                self.shortest_with_findings(diagnosis, earlier.as_ref(), window)?;
         }
+        drop(earlier);
         // The real step, on the cache, has only that token in its tensors.
         if let Some(step) = self.step(shortest)? {
-            let diagnosis = self.check(&step)?;
-            let first = diagnosis.findings.first();
+            let of_step = self.check(&step)?;
+            let first = of_step.findings.first();
             if first.is_some_and(|finding| finding.kind != FindingKind::Input) {
-                return Ok((diagnosis, Some(shortest)));
+                diagnosis = of_step;
             }
         }
-        Ok((whole, Some(shortest)))
+        Ok((diagnosis, Some(shortest)))
     }
 
-    /// No token's values depend on a later one, so the first bad token is found by bisection.
+    /// The first window holds at least what generation cannot divide either.
+    fn first_window(&self) -> usize {
+        let engine = self.model.tokens.engine();
+        if engine.takes_chunks() {
+            WINDOW
+        } else if engine.has_cache() {
+            WINDOW.max(self.decoder_prompt_length())
+        } else {
+            usize::MAX
+        }
+    }
+
+    fn later_window(&self) -> usize {
+        if self.model.tokens.engine().takes_chunks() {
+            WINDOW
+        } else {
+            1
+        }
+    }
+
+    /// The sequence that has read a window too. `earlier` has read all before that, unless the window is the first.
+    fn after_reading(&self, earlier: Option<Sequences>, window: Range<usize>) -> Result<Sequences> {
+        let Some(mut sequence) = earlier else {
+            let engine = self.model.tokens.engine();
+            return engine.prefill(&[self.prefix(window.end)?]);
+        };
+        sequence.append(&self.tokens_in(window))?;
+        Ok(sequence)
+    }
+
+    /// Checks a window on the cache of `earlier`, or on none if it is the first.
+    fn check_window(&self, earlier: Option<&Sequences>, window: Range<usize>) -> Result<Diagnosis> {
+        let call = match earlier {
+            Some(sequence) => sequence.next_call(0, &self.tokens_in(window))?,
+            None => self.model.calls(&self.prefix(window.end)?)?.1,
+        };
+        self.check(&call)
+    }
+
+    /// No token's values depend on a later one, so a window's first bad token is found by bisection.
     fn shortest_with_findings(
         &self,
-        whole: Diagnosis,
-        length: usize,
+        mut diagnosis: Diagnosis,
+        earlier: Option<&Sequences>,
+        window: Range<usize>,
     ) -> Result<(Diagnosis, usize)> {
-        let mut diagnosis = whole;
-        let mut shortest = length;
-        let mut lower_bound = self.decoder_prompt_length().min(1);
+        let mut shortest = window.end;
+        // The decoder of an encoder-decoder reads its start token even in a window of none.
+        let starts_with_own_token = earlier.is_none() && self.decoder_prompt_length() == 0;
+        let mut lower_bound = window.start + usize::from(!starts_with_own_token);
         while lower_bound < shortest {
             let middle = lower_bound.midpoint(shortest);
-            let (_, decoder) = self.model.calls(&self.prefix(middle)?)?;
-            let trial = self.check(&decoder)?;
+            let trial = self.check_window(earlier, window.start..middle)?;
             if trial.findings.is_empty() {
                 lower_bound = middle + 1;
             } else {
@@ -136,6 +199,17 @@ impl Transcript<'_> {
             }
         }
         Ok((diagnosis, shortest))
+    }
+
+    /// The decoder's tokens at these positions.
+    fn tokens_in(&self, window: Range<usize>) -> Vec<i64> {
+        let prompt = &self.prompt[..self.decoder_prompt_length()];
+        let tokens = prompt.iter().chain(&self.answer);
+        tokens
+            .take(window.end)
+            .skip(window.start)
+            .copied()
+            .collect()
     }
 
     fn check(&self, call: &ModelCall) -> Result<Diagnosis> {
@@ -163,7 +237,9 @@ impl Transcript<'_> {
         for &token in &self.answer[..index] {
             sequences.feed(&[token])?;
         }
-        sequences.next_call(0, self.answer[index]).map(Some)
+        sequences
+            .next_call(0, &self.answer[index..=index])
+            .map(Some)
     }
 
     /// The last of this many of the decoder's tokens.

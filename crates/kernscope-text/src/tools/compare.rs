@@ -1,11 +1,12 @@
 //! Finds the first token at which a model leaves its reference, and the layers that cause that.
 
 use kernscope::{
-    DType, DebugOptions, Diagnosis, Error, ErrorKind, FaultyToken, Reference, Result, TokenContest,
+    DType, DebugOptions, Diagnosis, ErrorKind, FaultyToken, Reference, Result, TokenContest,
 };
 use kernscope_tokenizer::TextPrompt;
 
 use super::{inputs_of, with_limit};
+use crate::error::invalid;
 use crate::options::TextOptions;
 use crate::text_model::TextModel;
 
@@ -26,12 +27,12 @@ impl TextModel {
     ) -> Result<Diagnosis> {
         if text_options.asks_to_sample() {
             let cause = "a comparison is greedy, so it takes no temperature, top-k or top-p";
-            return Err(Error::new(ErrorKind::Invalid, cause));
+            return Err(invalid(cause));
         }
         let prompts = [self.encode(prompt)?];
         if reference.encode(prompt)? != prompts[0] {
             let cause = "the reference has another tokenizer or chat template than the model";
-            return Err(Error::new(ErrorKind::Invalid, cause));
+            return Err(invalid(cause));
         }
         let greedy = TextOptions {
             greedy: true,

@@ -2,12 +2,14 @@
 
 mod check;
 mod compare;
+mod merging;
 mod timing;
 
 use kernscope::{ExaminedGeneration, ModelCall, Prompt, Result, Tensor};
 
+use crate::error::invalid;
 use crate::options::TextOptions;
-use crate::text_model::{TextModel, invalid};
+use crate::text_model::TextModel;
 
 /// How many tokens a tool generates unless its options say.
 const DEFAULT_TOKENS: usize = 64;

@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use kernscope::{
-    Benchmark, Error, ErrorKind, Fate, GenerationRates, Report, Result, SourceNode, Statistics,
-};
+use kernscope::{Benchmark, Fate, GenerationRates, Report, Result, SourceNode, Statistics};
 use kernscope_tokenizer::TextPrompt;
 
 use super::{DEFAULT_TOKENS, with_limit};
+use crate::error::invalid;
 use crate::options::TextOptions;
 use crate::speed::GenerationSpeed;
 use crate::text_model::TextModel;
@@ -37,7 +36,7 @@ impl TextModel {
             stream.try_for_each(|token| token.map(drop))?;
             if stream.speed().decoding_tokens_per_second.is_none() {
                 let cause = "timing needs room for at least two new tokens";
-                return Err(Error::new(ErrorKind::Invalid, cause));
+                return Err(invalid(cause));
             }
             rates.new_tokens = stream.speed().new_tokens;
             rates.cache_bytes = stream.cache_bytes();

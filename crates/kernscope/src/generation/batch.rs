@@ -5,18 +5,14 @@ use kernscope_runtime::QueuedRun;
 use kernscope_tensor::{Result, TensorType, ensure};
 
 use super::cache::{Cache, doubled_to_hold, share, stack};
+use super::chunks::{Chunk, SHORTEST_FILLED, divide, rows_reached};
 use super::encoder::check_tokens;
 use super::language_model::{LanguageModel, PlannedDecoder};
-use super::padding::ChunkTraits;
 use super::signature::InputRole;
 use super::step::{Encoded, StepInputs, StepRows};
 
 /// The rows that a cache starts with.
 pub(super) const DEFAULT_CAPACITY: usize = 256;
-/// The sizes of the chunks in which a prompt is fed. A chunk that is at least half full costs less than two smaller ones.
-const CHUNKS: [usize; 3] = [32, 128, 512];
-/// Larger sizes, for a model whose memory for a chunk does not grow with the cache. These must be nearly full.
-const LONG_CHUNKS: [usize; 2] = [2048, 4096];
 
 pub(super) struct Batch {
     model: LanguageModel,
@@ -31,7 +27,7 @@ impl Batch {
         // Each step of a model without a cache runs on all rows.
         let capacity = match model.0.padding {
             Some(_) => capacity,
-            None => capacity.min(CHUNKS[0]),
+            None => capacity.min(SHORTEST_FILLED),
         };
         Ok(Self {
             model: model.clone(),
@@ -118,7 +114,7 @@ impl Batch {
         let room = model.context().unwrap_or(usize::MAX) - length;
         let chunks = match padding.chunks {
             Some(_) if padding.branches_on_length => vec![Chunk::full(tokens.len())],
-            Some(traits) => chunk_sizes(tokens.len(), room, traits),
+            Some(traits) => divide(tokens.len(), room, traits),
             None => vec![Chunk::full(1); tokens.len()],
         };
         // The cache grows once, so that all chunks of a size have one plan.
@@ -177,10 +173,12 @@ impl Batch {
     #[track_caller]
     fn start(&mut self, first: &PlannedDecoder, tokens: &[i64]) -> Result<Tensor> {
         let model = &self.model;
-        let size = if tokens.len() == 1 || first.signature.declares_one_row_of_logits() {
-            tokens.len()
+        let takes_filler =
+            !first.signature.declares_one_row_of_logits() && !model.0.later.signature.has_states();
+        let size = if takes_filler && tokens.len() > 1 {
+            doubled_to_hold(SHORTEST_FILLED, tokens.len(), model.context())
         } else {
-            doubled_to_hold(CHUNKS[0], tokens.len(), model.context())
+            tokens.len()
         };
         let rows = StepRows {
             last_token: tokens.len() - 1,
@@ -226,61 +224,4 @@ impl Batch {
         padded.resize(size, tokens[tokens.len() - 1]);
         self.model.device().tensor(&padded, [1, size])
     }
-}
-
-/// One step of a prompt.
-#[derive(Clone, Copy)]
-struct Chunk {
-    size: usize,
-    /// How many of its tokens are the prompt's. The others fill it up.
-    tokens: usize,
-}
-
-impl Chunk {
-    fn full(size: usize) -> Self {
-        Self { size, tokens: size }
-    }
-}
-
-/// The rows that the chunks write, with those of the tokens that fill them up.
-fn rows_reached(chunks: &[Chunk]) -> usize {
-    let mut start = 0;
-    let mut reached = 0;
-    for chunk in chunks {
-        reached = reached.max(start + chunk.size);
-        start += chunk.tokens;
-    }
-    reached
-}
-
-/// The steps that feed `tokens` tokens, none of which reaches past `room` rows.
-fn chunk_sizes(tokens: usize, mut room: usize, traits: ChunkTraits) -> Vec<Chunk> {
-    let long_sizes = if traits.has_square_tensors {
-        &[]
-    } else {
-        &LONG_CHUNKS[..]
-    };
-    let mut chunks = Vec::new();
-    let mut left = tokens;
-    while left > 0 {
-        let long = long_sizes.iter().filter(|&&size| left >= size - size / 8);
-        let short = CHUNKS
-            .iter()
-            .filter(|&&size| left >= size / 2 || (size == CHUNKS[0] && left > 1));
-        let size = short
-            .chain(long)
-            .copied()
-            .filter(|&size| size <= room)
-            .max()
-            .unwrap_or(1);
-        let mut tokens = left.min(size);
-        // A model that gives only the last logits would give those of the padding.
-        if tokens < size && !traits.has_all_logits {
-            tokens -= 1;
-        }
-        chunks.push(Chunk { size, tokens });
-        left -= tokens;
-        room -= tokens;
-    }
-    chunks
 }

@@ -12,7 +12,7 @@ pub(super) struct Cache {
     model: LanguageModel,
     /// No tensor outside shares their memory, so a plan may update them in place.
     pub(super) tensors: Vec<Tensor>,
-    /// The rows of each tensor.
+    /// The rows of each tensor that is not a state.
     pub(super) capacity: usize,
     /// The tokens of each sequence.
     pub(super) lengths: Vec<usize>,
@@ -90,7 +90,11 @@ impl Cache {
         let first = self.first_row(sequence);
         let rows = first..first + self.lengths[sequence];
         let own_rows = |(held, tensor): (&Tensor, &CacheTensor)| {
-            share(held, sequence, self.lengths.len())?.slice(tensor.axis as isize, rows.clone())
+            let own = share(held, sequence, self.lengths.len())?;
+            match tensor.token_axis {
+                Some(axis) => own.slice(axis as isize, rows.clone()),
+                None => Ok(own),
+            }
         };
         self.tensors
             .iter()
@@ -107,10 +111,15 @@ impl Cache {
         self.tensors.iter().map(|tensor| tensor.ty().bytes()).sum()
     }
 
-    /// The bytes of the rows that hold tokens.
+    /// The bytes of the states, and of the rows that hold tokens.
     pub(super) fn used_bytes(&self) -> usize {
-        let bytes_per_token = self.bytes() / (self.capacity * self.lengths.len());
-        bytes_per_token * self.lengths.iter().sum::<usize>()
+        let mut bytes = 0;
+        for tensor in &self.model.0.carried {
+            for &length in &self.lengths {
+                bytes += tensor.ty(1, length).bytes();
+            }
+        }
+        bytes
     }
 
     /// Makes room for sequences of this length.
@@ -178,15 +187,21 @@ impl Cache {
     }
 
     /// Copies of `capacity` rows, in which each row lies `distance` further on. The padding repeats the nearest row.
+    /// A state is copied as it is.
     fn moved(&self, tensors: &[Tensor], distance: isize, capacity: usize) -> Result<Vec<Tensor>> {
-        let carried = &self.model.0.carried;
-        let last_row = tensors[0].shape()[carried[0].axis] as isize - 1;
+        let pairs = tensors.iter().zip(&self.model.0.carried);
+        let rows = pairs
+            .clone()
+            .find_map(|(held, tensor)| Some(held.shape()[tensor.token_axis?]));
+        let last_row = rows.unwrap_or(0) as isize - 1;
         let source = |row: isize| (row - distance).min(last_row).max(0) as i32;
         let sources: Vec<_> = (0..capacity as isize).map(source).collect();
         let sources = self.model.device().tensor(&sources, [capacity])?;
-        let pairs = tensors.iter().zip(carried);
         pairs
-            .map(|(held, tensor)| held.gather(&sources, tensor.axis as isize))
+            .map(|(held, tensor)| match tensor.token_axis {
+                Some(axis) => held.gather(&sources, axis as isize),
+                None => held.copy(),
+            })
             .collect()
     }
 }

@@ -135,6 +135,17 @@ impl LanguageModel {
         self.0.encoder.as_ref().is_none_or(Encoder::takes_tokens)
     }
 
+    /// Whether it has a cache. If not, each step runs on the whole sequence.
+    pub fn has_cache(&self) -> bool {
+        self.0.padding.is_some()
+    }
+
+    /// Whether a prompt can be divided into chunks of several tokens, each of which follows the cache of those before.
+    pub fn takes_chunks(&self) -> bool {
+        let padding = self.0.padding.as_ref();
+        padding.is_some_and(|padding| padding.chunks.is_some() && !padding.branches_on_length)
+    }
+
     /// The device on which it runs.
     pub fn device(&self) -> &Device {
         &self.0.later.signature.model.0.device

@@ -5,6 +5,7 @@
 
 mod batch;
 mod cache;
+mod chunks;
 mod config;
 mod decoder;
 mod encoder;

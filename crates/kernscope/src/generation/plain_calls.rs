@@ -1,7 +1,7 @@
 //! The steps of generation as plain runs of a model, without padding, for the debugger and for other runtimes.
 
 use kernscope_graph::Tensor;
-use kernscope_tensor::{Result, error};
+use kernscope_tensor::{Result, ensure, error};
 
 use super::language_model::LanguageModel;
 use super::prompt::Prompt;
@@ -51,21 +51,27 @@ impl LanguageModel {
 
 /// Plain runs.
 impl Sequences {
-    /// The run that feeding `token` to one sequence stands for, on a copy of its cache.
-    pub fn next_call(&self, sequence: usize, token: i64) -> Result<ModelCall> {
+    /// The run that feeding `tokens` to one sequence stands for, on a copy of its cache. They may be several if the
+    /// model [takes chunks](LanguageModel::takes_chunks).
+    pub fn next_call(&self, sequence: usize, tokens: &[i64]) -> Result<ModelCall> {
+        ensure!(
+            tokens.len() == 1 || (tokens.len() > 1 && self.model.takes_chunks()),
+            "the model cannot take {} tokens in one step",
+            tokens.len()
+        );
         let (batch, row) = self
             .find(sequence)
             .ok_or_else(|| error!(Invalid, "there is no sequence {sequence}"))?;
         let signature = &self.model.0.later.signature;
-        let id = self.model.device().tensor(&[token], [1, 1])?;
+        let new_ids = self.model.device().tensor(tokens, [1, tokens.len()])?;
         let carried = batch.cache.unpadded(row)?;
         let encoded = batch.encoded_of(row)?;
         if signature.past.is_empty() {
-            let ids = Tensor::concat(&[&carried[0], &id], 1)?;
+            let ids = Tensor::concat(&[&carried[0], &new_ids], 1)?;
             return decoder_call(signature, ids, Vec::new(), 0, encoded);
         }
         let past = carried.iter().map(Tensor::copy).collect::<Result<_>>()?;
-        decoder_call(signature, id, past, batch.cache.lengths[row], encoded)
+        decoder_call(signature, new_ids, past, batch.cache.lengths[row], encoded)
     }
 }
 

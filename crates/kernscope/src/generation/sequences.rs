@@ -135,6 +135,19 @@ impl Sequences {
         self.step(&self.model.device().tensor(tokens, [count, 1])?)
     }
 
+    /// Queues several more tokens of the only sequence, in chunks, as if its prompt had had them.
+    #[track_caller]
+    pub fn append(&mut self, tokens: &[i64]) -> Result<()> {
+        let count = self.lengths.len();
+        ensure!(
+            count == 1,
+            "tokens can be appended to one sequence, and not to {count}"
+        );
+        self.logits = self.batches[0].batch.feed(tokens)?;
+        self.lengths[0] += tokens.len();
+        Ok(())
+    }
+
     /// The bytes that the caches take, with their padding and with that of cross-attention.
     pub fn cache_bytes(&self) -> usize {
         self.sum_over_caches(|batch| batch.cache.bytes())

@@ -26,15 +26,15 @@ pub(super) enum InputRole {
     CrossPast(usize),
 }
 
-/// The keys or the values of one layer.
+/// What one layer carries from step to step: its keys, its values, or the *state* of a convolution or a recurrence.
 #[derive(Clone)]
 pub(super) struct CacheTensor {
-    /// What follows `past_key_values` and `present` in the names of its ports.
+    /// What follows `past_key_values` or `past`, and `present`, in the names of its ports.
     pub(super) suffix: String,
     /// Its type for one sequence and one token.
     unit: TensorType,
-    /// The axis that counts tokens.
-    pub(super) axis: usize,
+    /// The axis that counts tokens. A state has none.
+    pub(super) token_axis: Option<usize>,
 }
 
 /// The sizes for axes of a cache that a file leaves open.
@@ -50,7 +50,7 @@ pub(super) struct Signature {
     pub(super) model: Model,
     /// One for each of the model's inputs.
     pub(super) roles: Vec<InputRole>,
-    /// The cache of self-attention.
+    /// The cache of self-attention, and any states.
     pub(super) past: Vec<CacheTensor>,
     /// The cache of cross-attention, which stays as the first run leaves it.
     pub(super) cross_past: Vec<CacheTensor>,
@@ -73,7 +73,11 @@ impl Signature {
                 "num_logits_to_keep" | "logits_to_keep" => InputRole::LogitsToKeep,
                 "encoder_hidden_states" => InputRole::EncoderStates,
                 "encoder_attention_mask" => InputRole::EncoderMask,
-                name => match name.strip_prefix("past_key_values") {
+                "inputs_embeds" => bail!(
+                    Unsupported,
+                    "it takes 'inputs_embeds', so it must be exported with its table of embeddings"
+                ),
+                name => match past_suffix(name) {
                     Some(suffix) if suffix.contains(".encoder.") => {
                         cross_past.push(CacheTensor::new(port, suffix, sizes)?);
                         InputRole::CrossPast(cross_past.len() - 1)
@@ -105,6 +109,11 @@ impl Signature {
 
     pub(super) fn has(&self, role: InputRole) -> bool {
         self.roles.contains(&role)
+    }
+
+    /// Whether any layer carries a state. Every token that is fed enters that, so none may be padding.
+    pub(super) fn has_states(&self) -> bool {
+        self.past.iter().any(|tensor| tensor.token_axis.is_none())
     }
 
     pub(super) fn port(&self, role: InputRole) -> Option<&Port> {
@@ -168,8 +177,11 @@ impl Signature {
 }
 
 impl CacheTensor {
-    /// The first axis counts sequences, and perhaps heads too. Another counts tokens.
+    /// The first axis counts sequences, and perhaps heads too. Unless it is a state, another counts tokens.
     fn new(port: &Port, suffix: &str, sizes: HeadSizes) -> Result<Self> {
+        if let Some(state) = Self::state(port, suffix) {
+            return Ok(state);
+        }
         let dims = port.dims.as_deref().unwrap_or_default();
         let is_named = |axis: usize, word: &str| matches!(&dims[axis], Dim::Named(name) if name.contains(word));
         let mut open_axes = (1..dims.len()).filter(|&axis| !matches!(dims[axis], Dim::Fixed(_)));
@@ -205,7 +217,31 @@ impl CacheTensor {
         Ok(Self {
             suffix: suffix.to_owned(),
             unit: TensorType::new(dtype, shape),
-            axis: token_axis,
+            token_axis: Some(token_axis),
+        })
+    }
+
+    /// A state has a fixed shape for each sequence. Keys or values of a fixed length are no state, since the model
+    /// would have to be told where they end.
+    fn state(port: &Port, suffix: &str) -> Option<Self> {
+        if suffix.ends_with("key") || suffix.ends_with("value") {
+            return None;
+        }
+        let mut shape = Vec::new();
+        for (axis, dim) in port.dims.as_deref()?.iter().enumerate() {
+            match *dim {
+                Dim::Fixed(size) => shape.push(size),
+                _ if axis == 0 => shape.push(1),
+                _ => return None,
+            }
+        }
+        if shape.len() < 2 {
+            return None;
+        }
+        Some(Self {
+            suffix: suffix.to_owned(),
+            unit: TensorType::new(port.dtype?, shape),
+            token_axis: None,
         })
     }
 
@@ -214,14 +250,23 @@ impl CacheTensor {
         Self {
             suffix: String::new(),
             unit: TensorType::new(DType::I64, [1, 1]),
-            axis: 1,
+            token_axis: Some(1),
         }
     }
 
     pub(super) fn ty(&self, sequences: usize, tokens: usize) -> TensorType {
-        let shape = self.unit.shape.with(self.axis, tokens);
+        let shape = match self.token_axis {
+            Some(axis) => self.unit.shape.with(axis, tokens),
+            None => self.unit.shape.clone(),
+        };
         TensorType::new(self.unit.dtype, shape.with(0, shape[0] * sequences))
     }
+}
+
+/// What sets a past apart from the others: `.0.key` of `past_key_values.0.key`, or `_conv.0` of `past_conv.0`.
+fn past_suffix(name: &str) -> Option<&str> {
+    name.strip_prefix("past_key_values")
+        .or_else(|| name.strip_prefix("past"))
 }
 
 fn output(model: &Model, name: &str) -> Result<usize> {

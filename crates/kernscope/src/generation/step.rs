@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use kernscope_graph::{Tensor, Value};
+use kernscope_onnx::Dim;
 use kernscope_tensor::{DType, HostTensor, Result, TensorType, bail, error};
 
 use super::signature::{InputRole, Signature};
@@ -119,8 +120,13 @@ impl StepInputs {
         let mut inputs = Vec::new();
         for (&role, port) in signature.roles.iter().zip(signature.model.inputs()) {
             let mut input = self.model_input(signature, role)?;
-            if input.rank() == 0 && port.dims.as_ref().is_some_and(|dims| dims.len() == 1) {
-                input = input.reshape([1])?;
+            match port.dims.as_deref() {
+                Some([_]) if input.rank() == 0 => input = input.reshape([1])?,
+                // A model that also reads videos has positions in time, height and width, which are alike for text.
+                Some(&[Dim::Fixed(axes), _, _]) if role == InputRole::Positions => {
+                    input = input.broadcast_to([axes, self.sequences(), self.new_tokens()])?;
+                }
+                _ => {}
             }
             inputs.push(input.cast(port.dtype.unwrap_or(DType::I64))?);
         }
@@ -160,24 +166,27 @@ impl StepInputs {
             InputRole::EncoderMask => from_encoder(&self.encoded.mask),
             InputRole::Past(index) => {
                 let tensor = &signature.past[index];
-                match self.past.get(index) {
+                let Some(past) = self.past.get(index) else {
+                    return self.zeros(tensor.ty(self.sequences(), 0));
+                };
+                match tensor.token_axis {
                     // The model adds a row for each new token, so it is shown as many fewer.
-                    Some(past) if past.shape()[tensor.axis] == self.capacity => {
-                        past.slice(tensor.axis as isize, ..self.capacity - new_tokens)
+                    Some(axis) if past.shape()[axis] == self.capacity => {
+                        past.slice(axis as isize, ..self.capacity - new_tokens)
                     }
-                    Some(past) => Ok(past.clone()),
-                    None => self.empty(tensor.ty(self.sequences(), 0)),
+                    _ => Ok(past.clone()),
                 }
             }
             InputRole::CrossPast(index) => match self.encoded.cross_cache.get(index) {
                 Some(past) => Ok(past.clone()),
-                None => self.empty(signature.cross_past[index].ty(self.sequences(), 0)),
+                None => self.zeros(signature.cross_past[index].ty(self.sequences(), 0)),
             },
         }
     }
 
-    fn empty(&self, ty: TensorType) -> Result<Tensor> {
-        self.ids.beside(HostTensor::from_bytes(ty, Vec::new())?)
+    fn zeros(&self, ty: TensorType) -> Result<Tensor> {
+        let bytes = vec![0; ty.bytes()];
+        self.ids.beside(HostTensor::from_bytes(ty, bytes)?)
     }
 
     /// The wanted token's logits as `[sequences, vocabulary]`, from the model's output.

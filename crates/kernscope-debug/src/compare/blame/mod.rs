@@ -102,7 +102,8 @@ fn effects(
     let head = block_of_output(&own.nodes, contest.logits);
     let mut head = head.ok_or_else(|| error!(Invalid, "no node computes the logits"))?;
     let encoder_node = encoder_node();
-    let mut stages = Vec::from_iter(encoder_block(case, &encoder_node, &exact_tensors));
+    let encoder = encoder_block(case, &encoder_node, &own.kept, &exact_tensors)?;
+    let mut stages = Vec::from_iter(encoder);
     stages.extend(blocks(&own.nodes, |name| exact_tensors.contains_key(name)));
     stages.retain(|block| block.name != head.name);
     // Whatever no block explains falls to the head, which would be blamed for layers that have no counterparts.
@@ -156,22 +157,29 @@ fn encoder_node() -> ReachedNode {
     }
 }
 
-/// On a whole sequence, the only floats that a decoder is given are an encoder's.
+/// On a whole sequence, the only inputs in which two decoders differ are their encoders' results.
 fn encoder_block<'a>(
     case: &'a Case<'_>,
     node: &'a ReachedNode,
+    own_tensors: &TensorsByName,
     exact_tensors: &TensorsByName,
-) -> Option<Block<'a>> {
-    let mut results: Vec<_> = case.input_names.iter().map(String::as_str).collect();
-    results.retain(|&name| exact_tensors.contains_key(name));
-    if results.is_empty() {
-        return None;
+) -> Result<Option<Block<'a>>> {
+    let mut results = Vec::new();
+    for name in &case.input_names {
+        if let Some(exact) = exact_tensors.get(name)
+            && error_of(&own_tensors[name], exact)? > 0.0
+        {
+            results.push(name.as_str());
+        }
     }
-    Some(Block {
+    if results.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(Block {
         name: ENCODER.to_owned(),
         last_node: node,
         results,
-    })
+    }))
 }
 
 fn summary_of(block: &Block<'_>) -> StepSummary {

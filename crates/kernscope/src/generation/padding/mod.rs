@@ -15,7 +15,7 @@ use std::sync::OnceLock;
 use growth::Growth;
 use kernscope_graph::{Value, Visitor};
 use kernscope_tensor::{Result, bail, error};
-use trial::Trials;
+use trial::{LowerStep, Trials};
 use visitor::TrueLengths;
 
 use super::signature::{InputRole, Signature};
@@ -66,6 +66,8 @@ pub(super) enum Batching {
 pub(super) struct ChunkTraits {
     /// Whether each token gets logits, and not only the last.
     pub(super) has_all_logits: bool,
+    /// Whether a chunk may be filled up with tokens that are not the prompt's.
+    pub(super) takes_filler: bool,
     /// Whether a mask or the scores have an element for each query and key.
     pub(super) has_square_tensors: bool,
 }
@@ -103,19 +105,23 @@ impl Padding {
             }
             padding.chunks = Some(ChunkTraits {
                 has_all_logits: !signature.declares_one_row_of_logits(),
+                takes_filler: !signature.has_states(),
                 has_square_tensors: true,
             });
             return Ok(padding);
         };
         // A file that was traced on one token may fail on more, or let them see later ones.
         let chunk = Trials::new(signature, PROBED_CHUNK).ok().flatten();
-        let chunk = chunk.filter(|chunk| chunk.is_causal() && signature.cross_past.is_empty());
+        let chunk = chunk.filter(|chunk| {
+            let carries_states = !signature.has_states() || chunk.takes_same_path_as(&single);
+            chunk.is_causal() && carries_states && signature.cross_past.is_empty()
+        });
         padding.chunks = chunk.as_ref().map(Trials::traits);
         padding.table_length = single.table_length();
 
         let Err(in_place_fault) = padding.try_in_place(is_grouped, &single, chunk.as_ref()) else {
             if has_branch
-                && single.reads_lengths(|visitor, step| padding.lower(signature, visitor, step))
+                && single.reads_lengths(&|visitor, step| padding.lower(signature, visitor, step))
             {
                 padding.branches_on_length = true;
                 // Another branch may have longer tables.
@@ -131,7 +137,7 @@ impl Padding {
         padding.chunk_growth = None;
         for trials in [Some(&single), chunk.as_ref()].into_iter().flatten() {
             trials
-                .check_sliding(|visitor, step| padding.lower(signature, visitor, step))
+                .check_sliding(&|visitor, step| padding.lower(signature, visitor, step))
                 .map_err(|fault| {
                     error!(Unsupported, "its cache can be padded neither after the tokens ({in_place_fault}) nor before them ({fault})")
                 })?;
@@ -153,7 +159,7 @@ impl Padding {
         self.single_growth = Some(single.growth()?);
         self.chunk_growth = chunk.map(Trials::growth).transpose()?;
         for trials in [Some(single), chunk].into_iter().flatten() {
-            trials.check_in_place(|visitor, step| self.lower(trials.signature, visitor, step))?;
+            trials.check_in_place(&|visitor, step| self.lower(trials.signature, visitor, step))?;
         }
         Ok(())
     }
@@ -163,8 +169,7 @@ impl Padding {
             let Ok(Some(trials)) = Trials::of_pair(signature) else {
                 return Batching::None;
             };
-            let lower =
-                |visitor: &dyn Visitor, step: &StepInputs| self.lower(signature, visitor, step);
+            let lower: LowerStep<'_> = &|visitor, step| self.lower(signature, visitor, step);
             let with_any_lengths = match self.layout {
                 CacheLayout::FromStart => trials.check_beside_longer(lower),
                 CacheLayout::SameEnd => trials.check_after_padding(lower),
@@ -195,9 +200,10 @@ impl Padding {
         };
         let Some(growth) = growth else {
             for (input, role) in inputs.iter_mut().zip(&signature.roles) {
-                if let &InputRole::Past(index) = role {
-                    let axis = signature.past[index].axis as isize;
-                    *input = step.past[index].slice(axis, step.new_tokens()..)?;
+                if let &InputRole::Past(index) = role
+                    && let Some(axis) = signature.past[index].token_axis
+                {
+                    *input = step.past[index].slice(axis as isize, step.new_tokens()..)?;
                 }
             }
             return self.onnx.lower(visitor, &values(inputs), &custom_ops);

@@ -51,6 +51,11 @@ impl Probe {
 }
 
 impl ProbedNode {
+    /// Whether its result depends on the tokens, or is too large to have been computed.
+    pub(super) fn reads_tokens(&self) -> bool {
+        self.output.value.is_none()
+    }
+
     /// How an error names the node.
     pub(super) fn place(&self) -> String {
         place(&self.name, &self.operator)

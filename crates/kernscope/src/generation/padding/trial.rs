@@ -17,6 +17,9 @@ const SHORT_PAST: usize = 2;
 const GAP: usize = 3;
 const ENCODED_TOKENS: usize = 4;
 
+/// Lowers a step on a padded cache, and gives the model's outputs.
+pub(super) type LowerStep<'a> = &'a dyn Fn(&dyn Visitor, &StepInputs) -> Result<Vec<Value>>;
+
 /// The sizes of one probed step.
 #[derive(Clone, Copy)]
 struct ProbeSizes {
@@ -45,54 +48,36 @@ pub(super) struct Trials<'a> {
 /// There are no trials of a model whose shapes depend on its tokens.
 impl<'a> Trials<'a> {
     pub(super) fn new(signature: &'a Signature, new_tokens: usize) -> Result<Option<Self>> {
-        let sizes = ProbeSizes {
-            sequences: 1,
-            past: SHORT_PAST,
-            new_tokens,
-        };
-        Self::between(
-            signature,
-            sizes,
-            ProbeSizes {
-                past: SHORT_PAST + GAP,
-                ..sizes
-            },
-        )
+        Self::after_past(signature, 1, new_tokens)
     }
 
     /// The trials of a decoding step of two sequences.
     pub(super) fn of_pair(signature: &'a Signature) -> Result<Option<Self>> {
-        let sizes = ProbeSizes {
-            sequences: 2,
-            past: SHORT_PAST,
-            new_tokens: 1,
-        };
-        let trials = Self::between(
-            signature,
-            sizes,
-            ProbeSizes {
-                past: SHORT_PAST + GAP,
-                ..sizes
-            },
-        )?;
+        let trials = Self::after_past(signature, 2, 1)?;
         // The range of a tensor would cover both sequences.
         Ok(trials.filter(|trials| !trials.short.has_dynamic_ranges))
     }
 
     pub(super) fn without_cache(signature: &'a Signature) -> Result<Option<Self>> {
-        let sizes = ProbeSizes {
+        let sizes = |new_tokens| ProbeSizes {
             sequences: 1,
             past: 0,
-            new_tokens: SHORT_PAST,
+            new_tokens,
         };
-        Self::between(
-            signature,
-            sizes,
-            ProbeSizes {
-                new_tokens: SHORT_PAST + GAP,
-                ..sizes
-            },
-        )
+        Self::between(signature, sizes(SHORT_PAST), sizes(SHORT_PAST + GAP))
+    }
+
+    fn after_past(
+        signature: &'a Signature,
+        sequences: usize,
+        new_tokens: usize,
+    ) -> Result<Option<Self>> {
+        let sizes = |past| ProbeSizes {
+            sequences,
+            past,
+            new_tokens,
+        };
+        Self::between(signature, sizes(SHORT_PAST), sizes(SHORT_PAST + GAP))
     }
 
     fn between(
@@ -137,6 +122,7 @@ impl Trials<'_> {
     pub(super) fn traits(&self) -> ChunkTraits {
         ChunkTraits {
             has_all_logits: self.logit_rows == self.sizes.new_tokens,
+            takes_filler: !self.signature.has_states(),
             has_square_tensors: self.short.has_softmax || self.masks().next().is_some(),
         }
     }
@@ -145,6 +131,24 @@ impl Trials<'_> {
     pub(super) fn is_causal(&self) -> bool {
         let has_attention = self.short.has_softmax || self.short.has_fused_attention;
         self.short.has_causal_mask || !has_attention
+    }
+
+    /// Whether the tokens go through the same nodes as in the other trials, and nothing switches between results.
+    ///
+    /// Some exports have a path of their own for several tokens, which is meant for a whole prompt and ignores the
+    /// states. They pick it with a branch, or with a factor of zero or one.
+    pub(super) fn takes_same_path_as(&self, other: &Self) -> bool {
+        let mut on_tokens = self.short.nodes.iter().filter(|node| node.reads_tokens());
+        on_tokens.all(|node| {
+            let Some(twin) = other.short.node(&node.key) else {
+                return false;
+            };
+            let is_switched = |(input, value): (usize, &HostTensor)| {
+                value.shape().elements() == 1 && twin.inputs[input].value.as_ref() != Some(value)
+            };
+            let can_switch = matches!(node.operator.as_str(), "Mul" | "Where");
+            !(can_switch && known_operands(node).any(is_switched))
+        })
     }
 
     /// The known tensors with an element for each query and key, as they meet the tokens.
@@ -157,45 +161,30 @@ impl Trials<'_> {
     }
 }
 
-/// Each check has the short probe's tokens in a cache of more rows. `lower` lowers a step on that.
+/// Each check has the short probe's tokens in a cache of more rows.
 impl Trials<'_> {
     /// The padding follows the tokens.
-    pub(super) fn check_in_place(
-        &self,
-        lower: impl Fn(&dyn Visitor, &StepInputs) -> Result<Vec<Value>>,
-    ) -> Result<()> {
+    pub(super) fn check_in_place(&self, lower: LowerStep<'_>) -> Result<()> {
         self.check(0, self.sizes.past, GAP, lower)
     }
 
     /// The padding follows the tokens, and a longer sequence of the batch would fill some of it.
-    pub(super) fn check_beside_longer(
-        &self,
-        lower: impl Fn(&dyn Visitor, &StepInputs) -> Result<Vec<Value>>,
-    ) -> Result<()> {
+    pub(super) fn check_beside_longer(&self, lower: LowerStep<'_>) -> Result<()> {
         self.check(0, self.sizes.past + GAP, 2 * GAP, lower)
     }
 
     /// There is padding before the tokens and after them.
-    pub(super) fn check_after_padding(
-        &self,
-        lower: impl Fn(&dyn Visitor, &StepInputs) -> Result<Vec<Value>>,
-    ) -> Result<()> {
+    pub(super) fn check_after_padding(&self, lower: LowerStep<'_>) -> Result<()> {
         self.check(GAP, self.sizes.past + GAP, 2 * GAP, lower)
     }
 
     /// The padding comes before the tokens.
-    pub(super) fn check_sliding(
-        &self,
-        lower: impl Fn(&dyn Visitor, &StepInputs) -> Result<Vec<Value>>,
-    ) -> Result<()> {
+    pub(super) fn check_sliding(&self, lower: LowerStep<'_>) -> Result<()> {
         self.check(GAP, self.sizes.past + GAP, GAP, lower)
     }
 
     /// Whether a step must read its true lengths back from the device, to decide a branch or a shape.
-    pub(super) fn reads_lengths(
-        &self,
-        lower: impl Fn(&dyn Visitor, &StepInputs) -> Result<Vec<Value>>,
-    ) -> bool {
+    pub(super) fn reads_lengths(&self, lower: LowerStep<'_>) -> bool {
         let ProbeSizes {
             sequences,
             past,
@@ -224,7 +213,7 @@ impl Trials<'_> {
         first_row: usize,
         past_length: usize,
         padding: usize,
-        lower: impl Fn(&dyn Visitor, &StepInputs) -> Result<Vec<Value>>,
+        lower: LowerStep<'_>,
     ) -> Result<()> {
         let ProbeSizes {
             sequences,
@@ -347,7 +336,7 @@ fn known_operands(node: &ProbedNode) -> impl Iterator<Item = (usize, &HostTensor
     let inputs = node.inputs.iter().enumerate();
     inputs
         .filter(move |&(input, _)| !decides_shape(&node.operator, input) || is_position(input))
-        .filter(|_| node.output.value.is_none())
+        .filter(|_| node.reads_tokens())
         .filter_map(|(input, tensor)| Some((input, tensor.value.as_ref()?)))
 }
 
