@@ -1,7 +1,7 @@
 //! Each op as a function of dense host tensors.
 
 mod attention;
-mod cutoff;
+mod draw;
 mod elements;
 mod elementwise;
 mod int8;
@@ -62,6 +62,7 @@ fn compute(op: &Op, inputs: &[HostTensor], types: &[TensorType]) -> Result<Vec<H
         Op::Range(_) => elementwise::range(&inputs[0], &inputs[1], ty),
         Op::Concat(op) => movement::concat(inputs, op.axis, ty),
         Op::Gather(op) => movement::gather(&inputs[0], &inputs[1], op.axis, ty),
+        Op::TakeAlong(op) => movement::take_along(&inputs[0], &inputs[1], op.axis, ty),
         Op::Resample(op) => resample::resample(op, inputs, ty),
         Op::Scatter(op) => {
             movement::scatter(&inputs[0], &inputs[1], &inputs[2], op.axis, op.reduction)
@@ -74,7 +75,7 @@ fn compute(op: &Op, inputs: &[HostTensor], types: &[TensorType]) -> Result<Vec<H
         Op::Scan(op) => rows::scan(&inputs[0], op.reduction, op.axis),
         Op::ArgSort(op) => rows::arg_sort(&inputs[0], op.axis, op.descending),
         Op::TopK(op) => rows::top_k(op, &inputs[0]),
-        Op::Cutoff(_) => cutoff::cutoff(inputs, ty),
+        Op::Draw(op) => draw::draw(*op, inputs, ty),
         Op::MatMul(_) => matmul::matmul(&inputs[0], &inputs[1], ty),
         Op::QuantisedMatMul(op) => packed::quantised_matmul(op, inputs, ty),
         Op::ExpertMatMul(op) => packed::expert_matmul(op, inputs, ty),

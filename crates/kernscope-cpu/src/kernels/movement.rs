@@ -44,6 +44,25 @@ pub(super) fn gather(
     HostTensor::from_bytes(ty.clone(), data)
 }
 
+pub(super) fn take_along(
+    x: &HostTensor,
+    positions: &HostTensor,
+    axis: usize,
+    ty: &TensorType,
+) -> Result<HostTensor> {
+    let length = x.shape()[axis];
+    let inner: usize = x.shape()[axis + 1..].iter().product();
+    let size = x.dtype().size();
+    let mut data = room_for(ty.bytes())?;
+    for (item, position) in positions.to_vec::<i64>()?.into_iter().enumerate() {
+        let outer = item / inner / ty.shape[axis];
+        let position = (position as u32 as usize).min(length - 1);
+        let element = (outer * length + position) * inner + item % inner;
+        data.extend_from_slice(&x.bytes()[element * size..][..size]);
+    }
+    HostTensor::from_bytes(ty.clone(), data)
+}
+
 pub(super) fn scatter(
     x: &HostTensor,
     indices: &HostTensor,

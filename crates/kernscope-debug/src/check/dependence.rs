@@ -105,6 +105,7 @@ pub(super) fn spread(
             index_shape.extend(vec![1; rank - axis - 1]);
             picked.join(&levels[1].reshape(index_shape)?.broadcast(shape)?)
         }
+        Op::TakeAlong(_) => evaluate(op, &[data.0.clone(), values[1].clone()])?.join(&levels[1]),
         Op::Resample(ref resample) => spread_resampled(resample, values, levels, shape),
         Op::Scatter(ops::Scatter { axis, reduction }) => {
             let op = Op::Scatter(ops::Scatter {
@@ -174,7 +175,7 @@ pub(super) fn spread(
         Op::DynamicQuantise(_) => everywhere(levels),
         // Nothing finer is known of these.
         Op::Range(_)
-        | Op::Cutoff(_)
+        | Op::Draw(_)
         | Op::NonMaxSuppression(_)
         | Op::TensorStatistics(_)
         | Op::Custom(_) => everywhere(levels),

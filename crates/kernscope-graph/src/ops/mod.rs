@@ -10,9 +10,9 @@ mod checks;
 mod convolution;
 mod cost;
 mod custom;
-mod cutoff;
 mod definition;
 mod detection;
+mod draw;
 mod elementwise;
 mod experts;
 mod expr;
@@ -38,10 +38,10 @@ pub use attributes::{Attribute, Attributes};
 pub use convolution::{Conv, ConvTranspose};
 pub use cost::Cost;
 pub use custom::{Custom, CustomOp};
-pub use cutoff::Cutoff;
 use definition::Definition;
 pub use definition::{InputAxes, OpKind, Rounding};
 pub use detection::NonMaxSuppression;
+pub use draw::Draw;
 pub use elementwise::{Bitcast, Range};
 pub use experts::ExpertMatMul;
 pub use expr::{Arg, Expr, Term};
@@ -51,7 +51,7 @@ pub use int8::{CODES_PER_WORD, DynamicQuantise, Int8Conv, Int8MatMul};
 use kernscope_tensor::{Result, Shape, TensorType};
 pub use linear_attention::LinearAttention;
 pub use matmul::{MatMul, QuantisedMatMul, WeightCoding};
-pub use movement::{Concat, DynamicUpdateSlice, Gather, Scatter, index_error};
+pub use movement::{Concat, DynamicUpdateSlice, Gather, Scatter, TakeAlong, index_error};
 pub use normalisation::{GroupNorm, Norm, Softmax};
 pub use pool::{Pool, Pooling};
 pub use recurrence::{Recurrence, RecurrentCell, RecurrentPass};
@@ -104,6 +104,8 @@ ops! {
     Concat(Concat),
     /// Picks entries by their indices.
     Gather(Gather),
+    /// Picks the elements of each row at positions of its own.
+    TakeAlong(TakeAlong),
     /// Copies or blends entries by tables, as in padding and resizing.
     Resample(Resample),
     /// Updates entries by their indices.
@@ -120,8 +122,8 @@ ops! {
     ArgSort(ArgSort),
     /// The start of that order.
     TopK(TopK),
-    /// The value down to which a row's greatest elements reach a given weight.
-    Cutoff(Cutoff),
+    /// A random position in each row of scores.
+    Draw(Draw),
     /// Matrix multiplication.
     MatMul(MatMul),
     /// Matrix multiplication with packed weights.

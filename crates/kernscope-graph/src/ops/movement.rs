@@ -107,6 +107,63 @@ impl Definition for Gather {
     }
 }
 
+/// Picks the elements of each row of the first input at the `i64` positions in the same row of the second.
+///
+/// It is for positions that are known to lie on the axis, as those of a sort do, and so has no check that could fail.
+/// Only the low 32 bits of a position count, and one past the end picks the last element.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TakeAlong {
+    /// The axis of the rows. The inputs have the same sizes along the others.
+    pub axis: usize,
+}
+
+impl Definition for TakeAlong {
+    fn replaceable_names() -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    fn signature(&self) -> Signature<'_> {
+        Signature::new("TakeAlong", OpKind::Movement, &["x", "positions"])
+    }
+
+    fn attributes(&self) -> Attributes {
+        Attributes::new().with("axis", self.axis as i64)
+    }
+
+    fn infer(&self, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        let [x, positions] = exactly("TakeAlong", inputs)?;
+        ensure_axis(x, self.axis)?;
+        ensure_axis(positions, self.axis)?;
+        let shape = x.shape.with(self.axis, positions.shape[self.axis]);
+        ensure!(
+            *positions == TensorType::new(DType::I64, &shape),
+            "{positions} are not i64 positions along axis {} of {x}",
+            self.axis
+        );
+        ensure!(
+            x.shape[self.axis] > 0 || shape.elements() == 0,
+            "axis {} of {x} has no elements to pick",
+            self.axis
+        );
+        Ok(vec![TensorType::new(x.dtype, shape)])
+    }
+
+    /// Only the elements that are picked are read.
+    fn cost(&self, inputs: &[TensorType], outputs: &[TensorType]) -> Cost {
+        let copied = cost::bytes(outputs).saturating_mul(2);
+        Cost::new(0, copied.saturating_add(cost::bytes(&inputs[1..])))
+    }
+
+    fn rounding(&self, _: &[TensorType]) -> Rounding {
+        Rounding::Exact
+    }
+
+    fn cut(&self, _: &[TensorType], _: usize, axis: usize) -> Option<InputAxes> {
+        let axis_of_x = (axis != self.axis).then_some(axis);
+        Some(vec![axis_of_x, Some(axis)])
+    }
+}
+
 /// The first input, with the third put where [`Gather`] would pick it by the indices in the second.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Scatter {

@@ -1,6 +1,6 @@
 //! NumPy's advanced indexing, along several axes at once, built on the primitives that index along one.
 
-use kernscope_graph::{Reduction, Tensor};
+use kernscope_graph::{Op, Reduction, Tensor, ops};
 use kernscope_tensor::{DType, Result, Shape, ensure};
 
 use super::positions::{filled, index_type, positions_along};
@@ -97,15 +97,10 @@ pub(super) fn take_along(x: &Tensor, indices: &Tensor, axis: isize) -> Result<Te
     AdvancedIndex::along(x, indices, axis)?.read(x)
 }
 
-/// Like [`take_along`], for positions that are known to lie on the axis, as those of a sort do. It spares their check.
+/// Like [`take_along`], for the positions that a sort of `x` has given. It spares their check.
 pub(super) fn take_sorted(x: &Tensor, positions: &Tensor, axis: usize) -> Result<Tensor> {
-    let dtype = index_type(x.shape().iter().map(|&size| size.max(1)).product());
-    let stride = |axis: usize| x.shape()[axis + 1..].iter().product::<usize>() as u64;
-    let mut elements = positions.cast(dtype)?.mul(stride(axis))?;
-    for other in (0..x.rank()).filter(|&other| other != axis && x.shape()[other] != 1) {
-        elements = elements.add(positions_along(x, other, dtype)?.mul(stride(other))?)?;
-    }
-    x.reshape([x.shape().elements()])?.gather(&elements, 0)
+    let mut taken = Op::from(ops::TakeAlong { axis }).apply(&[x, positions])?;
+    Ok(taken.remove(0))
 }
 
 /// The sum of `coordinate × stride` over the leading axes.

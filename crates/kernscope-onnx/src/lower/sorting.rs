@@ -22,8 +22,8 @@ pub(super) const OPERATORS: Table = &[
     ("com.microsoft::Unique", Many(microsoft_unique)),
 ];
 
-/// `argmax` is the cheapest way to the greatest element, but it does not share a longer row among workgroups.
-const SHORT_ROW: usize = 16_384;
+/// `argmax` takes one dispatch to find the greatest element, but top-k reads a longer row faster.
+const SHORT_ROW: usize = 8192;
 
 fn top_k(node: &OnnxNode) -> Result<Vec<Tensor>> {
     // Where the order is left open, the sorted one will do.

@@ -90,6 +90,10 @@ impl SampleList {
         let table = Any(F32, &[11, 6]);
         let indices = Below(I64, &[600], 11);
         self.add(ops::Gather { axis: 0 }, &[table, indices])?;
+        self.add(
+            ops::TakeAlong { axis: 0 },
+            &[table, Below(I64, &[5, 6], 11)],
+        )?;
         for reduction in [None, Some(Reduction::Sum)] {
             let scatter = ops::Scatter { axis: 0, reduction };
             self.add(scatter, &[table, indices, Any(F32, &[600, 6])])?;
@@ -111,7 +115,7 @@ impl SampleList {
             axis: 1,
             greatest: true,
         };
-        self.add(greatest, &[rows])?;
+        self.add(greatest, &[Any(F32, &[2, 17_001])])?;
         let running_sum = ops::Scan {
             reduction: Reduction::Sum,
             axis: 1,
@@ -123,10 +127,25 @@ impl SampleList {
             descending: true,
         };
         self.add(top_k, &[rows])?;
-        let weights = Below(U32, &[3, 2101], 100);
-        self.add(ops::Cutoff, &[rows, weights, Below(U32, &[3], 90_000)])?;
+        self.draw()?;
         self.add(ops::Softmax { axis: 1 }, &[rows])?;
         self.add(ops::Softmax { axis: 1 }, &[Any(F16, &[9, 128])])
+    }
+
+    fn draw(&mut self) -> Result<()> {
+        let inputs = vec![
+            self.tensor(Any(F16, &[9, 2101]))?,
+            self.tensor(Any(U32, &[9, 2]))?,
+            HostTensor::new(&[0.1_f32, f32::MIN], [2])?,
+            HostTensor::new(&[200_u32], [])?,
+            HostTensor::new(&[0.7_f32], [])?,
+        ];
+        let draw = ops::Draw {
+            top_k: true,
+            top_p: true,
+        };
+        self.samples.push(Sample::new(draw, inputs)?);
+        Ok(())
     }
 
     fn norms(&mut self) -> Result<()> {

@@ -5,7 +5,7 @@
 
 pub(crate) mod attention;
 pub(crate) mod call;
-pub(crate) mod cutoff;
+pub(crate) mod draw;
 pub(crate) mod dynamic_update_slice;
 pub(crate) mod indexing;
 pub(crate) mod int8;

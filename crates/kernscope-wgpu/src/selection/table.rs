@@ -7,7 +7,7 @@ use kernscope_tensor::Result;
 use crate::codegen::{Candidate, LaunchPlanner};
 use crate::device::{Capabilities, Switches};
 use crate::kernels::{
-    attention, cutoff, dynamic_update_slice, indexing, int8, linear_attention, map, matmul,
+    attention, draw, dynamic_update_slice, indexing, int8, linear_attention, map, matmul,
     matrix_vector, movement, range, recurrence, rows, scan, sort, suppression, tensor_statistics,
     windows,
 };
@@ -88,13 +88,14 @@ pub(crate) const KERNELS: &[KernelRow] = kernels! {
     Op::Bitcast(_) => movement::bitcast,
     Op::Range(_) => range::range,
     Op::Gather(_) => indexing::gather,
+    Op::TakeAlong(_) => indexing::take_along,
     Op::Scatter(ops::Scatter { reduction: None, .. }) => indexing::overwrite,
     Op::Scatter(ops::Scatter { reduction: Some(_), .. }) => indexing::accumulate,
     Op::DynamicUpdateSlice(_) => dynamic_update_slice::dynamic_update_slice,
     Op::Scan(_) => scan::scan,
     Op::TopK(_) => sort::top_k,
     Op::ArgSort(_) | Op::TopK(_) => sort::arg_sort,
-    Op::Cutoff(_) => cutoff::cutoff,
+    Op::Draw(_) => draw::draw,
     Op::Reduce(_) => rows::reduce_columns,
     Op::Reduce(_) => rows::reduce,
     Op::Reduce(ops::Reduce { reduction: Reduction::Mean, .. }) => rows::wide_mean,

@@ -1,4 +1,4 @@
-//! The kernels that decoding uses: matmuls of a few rows, the update of a cache, and the cutoff of sampling.
+//! The kernels that decoding uses: matmuls of a few rows, and the update of a cache.
 
 use kernscope_graph::{Arg, Expr, Function, Op, ops};
 use kernscope_registry::Choice;
@@ -84,28 +84,6 @@ proptest! {
         let inputs: Vec<_> = (0..count).chain(3..5).map(tensor).collect();
         let matmul = Op::from(ops::MatMul).with_epilogue(with(Function::Add)).unwrap();
         check(gpu(portable), matmul.with_prologue(first, count).unwrap(), &inputs);
-    }
-
-    /// Few distinct values give ties, and the targets reach past the rows' whole weight.
-    #[test]
-    fn cutoff(
-        portable: bool,
-        rows in 1..4_usize,
-        length in prop_oneof![1..20_usize, 2000..5000_usize, Just(70_001)],
-        has_ties: bool,
-        stored in [storage(), storage(), storage()],
-    ) {
-        let value = |random: &mut fastrand::Rng| match random.u8(..20) {
-            0 => f64::NEG_INFINITY.into(),
-            _ if has_ties => f64::from(random.i8(-3..4)).into(),
-            _ => (40.0 * random.f64() - 20.0).into(),
-        };
-        let inputs = [
-            stored[0].tensor_of(DType::F32, &[rows, length], value),
-            stored[1].tensor_of(DType::U32, &[rows, length], |random| random.u32(..100).into()),
-            stored[2].tensor_of(DType::U32, &[rows], |random| random.u32(..55 * length as u32).into()),
-        ];
-        check(gpu(portable), ops::Cutoff.into(), &inputs);
     }
 
     #[test]

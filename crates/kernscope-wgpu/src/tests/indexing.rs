@@ -68,6 +68,22 @@ proptest! {
     #![proptest_config(cases(28))]
 
     #[test]
+    fn take_along(
+        portable: bool,
+        dtype in select(ALL),
+        shape in shape(1..=4),
+        (axis, places) in (0..12_usize, 0..7_usize),
+        stored in [storage(), storage()],
+    ) {
+        let axis = axis % shape.len();
+        let shape = Shape::from(shape);
+        prop_assume!(shape[axis] > 0);
+        let position = |random: &mut fastrand::Rng| random.i64(-1..=shape[axis] as i64).into();
+        let positions = stored[1].tensor_of(DType::I64, &shape.with(axis, places), position);
+        check(gpu(portable), ops::TakeAlong { axis }.into(), &[stored[0].tensor(dtype, &shape), positions]);
+    }
+
+    #[test]
     fn gather(portable: bool, dtype in select(ALL), case in indexing_case(), stored in storage()) {
         check(gpu(portable), Op::Gather(ops::Gather { axis: case.axis }), &[stored.tensor(dtype, &case.shape), case.indices()]);
     }

@@ -6,6 +6,7 @@ mod attention;
 mod chunked;
 mod codings;
 mod decoding;
+mod draw;
 mod elementwise;
 mod error_scopes;
 mod experts;

@@ -209,6 +209,20 @@ fn a_sort_puts_nan_last_and_holds_the_zeros_equal() {
 }
 
 #[test]
+fn arg_reduce_of_long_rows_takes_the_first_extreme_of_any_part() {
+    let rare_nan = |random: &mut fastrand::Rng| match random.u32(..30_000) {
+        0 => f64::NAN.into(),
+        _ => f64::from(random.i16(-9000..9000)).into(),
+    };
+    for (dtype, shape, axis) in [(DType::F32, [3, 20_001], 1), (DType::F16, [9000, 2], 0)] {
+        let x = [TestStorage::dense(3).tensor_of(dtype, &shape, rare_nan)];
+        for greatest in [false, true] {
+            check(gpu(greatest), ops::ArgReduce { axis, greatest }.into(), &x);
+        }
+    }
+}
+
+#[test]
 fn top_k_of_long_rows_takes_ties_in_order_from_any_block() {
     for (dtype, shape, axis) in [
         (DType::F32, [2, 70_001], 1),

@@ -1,22 +1,17 @@
-//! Picks the next token of each sequence on the device.
-//!
-//! A draw is the greatest of the scores plus Gumbel noise, which follows their softmax. Top-k and top-p first hide the
-//! scores below a cutoff, so nothing is sorted. The noise is a hash of the seed, the step and the token.
+//! Picks the next token of each sequence on the device: the likeliest, or one from [`ops::Draw`].
 
-use kernscope_graph::{Op, Reduction, Tensor, Value, ops};
-use kernscope_tensor::{DType, HostTensor, Result, ensure};
+use kernscope_graph::{Op, Tensor, Value, ops};
+use kernscope_tensor::{DType, Result, ensure};
 
 use super::forbidden::ForbiddenTokens;
 use super::language_model::LanguageModel;
 use super::options::GenerationOptions;
 use super::step::counting;
 
-/// The integer weight that stands for a probability of one. It leaves room for each token's weight to be rounded up.
-const WHOLE_MASS: f32 = (1_u32 << 31) as f32;
-/// What is added to a key before it is mixed into the next, since zero would mix to zero.
+/// What each pick adds to the keys of the noise. It is odd, so they repeat only after 2^32 picks.
 const KEY_STEP: u32 = 0x9e37_79b9;
 /// What is reported in place of a token whose score is not finite.
-pub(super) const NO_TOKEN: i32 = -1;
+pub(super) const NO_TOKEN: i32 = ops::Draw::NO_POSITION;
 
 pub(super) struct Sampler {
     model: LanguageModel,
@@ -44,13 +39,11 @@ struct SamplerInputs {
     penalty: Option<Tensor>,
     /// `bool[sequences, vocabulary]`.
     forbidden: Option<Tensor>,
-    temperature: Option<Tensor>,
-    /// The targets of the cutoffs, as `u32[sequences]`.
+    /// The temperature and the logarithm of min-p.
+    scaling: Option<Tensor>,
     top_k: Option<Tensor>,
     top_p: Option<Tensor>,
-    /// The logarithm of min-p.
-    least_score: Option<Tensor>,
-    /// `u32[sequences, 2]`: the keys of this step's hash. Each pick makes the next ones, which spares it an upload.
+    /// `u32[sequences, 2]`: the keys of this step's noise. Each pick makes the next ones, which spares it an upload.
     noise_keys: Option<Tensor>,
 }
 
@@ -78,8 +71,9 @@ impl Sampler {
 
         if options.temperature > 0.0 {
             // A GPU may take a subnormal number for zero.
-            settings.temperature =
-                Some(device.full(options.temperature.max(f32::MIN_POSITIVE), [])?);
+            let temperature = options.temperature.max(f32::MIN_POSITIVE);
+            let log_min_p = options.min_p.ln().max(f32::MIN);
+            settings.scaling = Some(device.tensor(&[temperature, log_min_p], [2])?);
             let keys = first_keys(
                 options.seed.unwrap_or_else(|| fastrand::u64(..)),
                 prompts,
@@ -87,14 +81,10 @@ impl Sampler {
             );
             settings.noise_keys = Some(device.tensor(&keys, [sequences, 2])?);
             if (1..vocabulary).contains(&options.top_k) {
-                settings.top_k = Some(device.full(options.top_k as u32, [sequences])?);
+                settings.top_k = Some(device.full(options.top_k as u32, [])?);
             }
             if options.top_p < 1.0 {
-                let mass = (options.top_p * WHOLE_MASS) as u32;
-                settings.top_p = Some(device.full(mass.max(1), [sequences])?);
-            }
-            if options.min_p > 0.0 {
-                settings.least_score = Some(device.full(options.min_p.ln(), [])?);
+                settings.top_p = Some(device.full(options.top_p, [])?);
             }
         }
         Ok(Self {
@@ -117,9 +107,7 @@ impl Sampler {
             let settings = SamplerInputs::from_values(inputs);
             let picked = settings.pick(&logits)?;
             let seen = settings.seen.map(|seen| with_marks(&seen, &picked.ids));
-            let next_keys = settings
-                .noise_keys
-                .map(|keys| mix_bits(&keys.add(KEY_STEP)?));
+            let next_keys = settings.noise_keys.map(|keys| keys.add(KEY_STEP));
             Ok(vec![
                 picked.ids.into(),
                 picked.report.into(),
@@ -168,10 +156,9 @@ impl SamplerInputs {
             &self.seen,
             &self.penalty,
             &self.forbidden,
-            &self.temperature,
+            &self.scaling,
             &self.top_k,
             &self.top_p,
-            &self.least_score,
             &self.noise_keys,
         ];
         fields.into_iter().map(optional).collect()
@@ -183,11 +170,10 @@ impl SamplerInputs {
             seen: field(0),
             penalty: field(1),
             forbidden: field(2),
-            temperature: field(3),
+            scaling: field(3),
             top_k: field(4),
             top_p: field(5),
-            least_score: field(6),
-            noise_keys: field(7),
+            noise_keys: field(6),
         }
     }
 
@@ -201,73 +187,43 @@ impl SamplerInputs {
         if let Some(forbidden) = &self.forbidden {
             scores = forbidden.select(f32::NEG_INFINITY, scores)?;
         }
-        if let (Some(temperature), Some(noise_keys)) = (&self.temperature, &self.noise_keys) {
-            let likely = self.likely_scores(&scores, temperature)?;
-            scores = likely.add(gumbel_noise(noise_keys, logits.shape()[1])?)?;
+        match (&self.noise_keys, &self.scaling) {
+            (Some(noise_keys), Some(scaling)) => self.draw(&scores, noise_keys, scaling),
+            _ => likeliest(&scores),
         }
-
-        let sequences = scores.shape()[0];
-        let ids = scores.argmax(1)?;
-        // A NaN counts as the greatest score, so a row has one or an overflow only if its pick does.
-        let all_pairs = scores.gather(&ids, 1)?.reshape([sequences * sequences])?;
-        let picked_scores = all_pairs.slice_by(0, .., sequences as isize + 1)?;
-        let is_bad = picked_scores.is_nan()?.or(picked_scores.is_inf()?)?;
-        Ok(Picked {
-            report: is_bad.select(NO_TOKEN, ids.cast(DType::I32)?)?,
-            ids: ids.reshape([sequences, 1])?,
-        })
     }
 
-    /// The logarithms of weights that are at most one, and `-inf` for the tokens that top-k, top-p and min-p leave out.
-    fn likely_scores(&self, scores: &Tensor, temperature: &Tensor) -> Result<Tensor> {
-        let greatest = scores.reduce(Reduction::Max, 1, true)?.cast(DType::F32)?;
-        let mut scaled = scores.cast(DType::F32)?.sub(greatest)?.div(temperature)?;
-        if let Some(count) = &self.top_k {
-            let one = scores.beside(HostTensor::new(&[1_u32], [])?)?;
-            scaled = cut_off(&scaled, &one.broadcast_to(scores.shape().clone())?, count)?;
-        }
-        if let Some(mass) = &self.top_p {
-            let weights = scaled.exp()?;
-            let probabilities = weights.div(weights.reduce(Reduction::Sum, 1, true)?)?;
-            let masses = probabilities.mul(WHOLE_MASS)?.round()?.cast(DType::U32)?;
-            scaled = cut_off(&scaled, &masses, mass)?;
-        }
-        if let Some(least) = &self.least_score {
-            scaled = scaled.lt(least)?.select(f32::NEG_INFINITY, &scaled)?;
-        }
-        Ok(scaled)
+    fn draw(&self, scores: &Tensor, noise_keys: &Tensor, scaling: &Tensor) -> Result<Picked> {
+        let scores = match scores.dtype() {
+            DType::F16 => scores.clone(),
+            _ => scores.cast(DType::F32)?,
+        };
+        let draw = ops::Draw {
+            top_k: self.top_k.is_some(),
+            top_p: self.top_p.is_some(),
+        };
+        let mut inputs = vec![&scores, noise_keys, scaling];
+        inputs.extend(&self.top_k);
+        inputs.extend(&self.top_p);
+        let report = Op::from(draw).apply(&inputs)?.remove(0);
+        // The next step is queued before the host has seen the report, so it must get a token in any case.
+        let ids = report.maximum(0)?.cast(DType::I64)?.unsqueeze(1)?;
+        Ok(Picked { ids, report })
     }
 }
 
-/// Leaves the greatest scores of each row, as many as it takes for their weights to reach the target.
-fn cut_off(scores: &Tensor, weights: &Tensor, targets: &Tensor) -> Result<Tensor> {
-    let cutoffs = Op::from(ops::Cutoff).apply(&[scores, weights, targets])?;
-    scores
-        .lt(cutoffs[0].unsqueeze(1)?)?
-        .select(f32::NEG_INFINITY, scores)
-}
-
-/// `f32[sequences, vocabulary]` from the standard Gumbel distribution.
-fn gumbel_noise(keys: &Tensor, vocabulary: usize) -> Result<Tensor> {
-    let tokens = counting(keys, 0..vocabulary as i32)?.cast(DType::U32)?;
-    let half_mixed = mix_bits(&tokens.add(keys.slice(1, ..1)?)?)?;
-    let bits = mix_bits(&half_mixed.xor(keys.slice(1, 1..)?)?)?;
-    // Small numbers give the greatest noise, and floats are dense there. So even rare tokens have their right chance.
-    let uniform = bits.cast(DType::F32)?.add(0.5)?.mul(0.5_f32.powi(32))?;
-    let exponential = uniform
-        .minimum(1.0_f32.next_down())?
-        .neg()?
-        .log1p()?
-        .neg()?;
-    exponential.log()?.neg()
-}
-
-/// The finaliser of MurmurHash3, in which each bit of a `u32` changes each bit of the result.
-fn mix_bits(bits: &Tensor) -> Result<Tensor> {
-    let fold = |bits: &Tensor, places: u32| bits.xor(bits.shr(places)?);
-    let once = fold(bits, 16)?.mul(0x85eb_ca6b_u32)?;
-    let twice = fold(&once, 13)?.mul(0xc2b2_ae35_u32)?;
-    fold(&twice, 16)
+fn likeliest(scores: &Tensor) -> Result<Picked> {
+    let ids = scores.argmax(1)?.unsqueeze(1)?;
+    // A NaN counts as the greatest score, so a row has one or an overflow only if its pick does.
+    let picked_scores = Op::from(ops::TakeAlong { axis: 1 })
+        .apply(&[scores, &ids])?
+        .remove(0);
+    let is_bad = picked_scores.is_nan()?.or(picked_scores.is_inf()?)?;
+    let report = is_bad.select(NO_TOKEN, ids.cast(DType::I32)?)?;
+    Ok(Picked {
+        ids,
+        report: report.reshape([scores.shape()[0]])?,
+    })
 }
 
 /// Two keys for each sequence, which depend on its own tokens and on how many equal prompts come before it.

@@ -4,6 +4,8 @@
 mod gather;
 mod indices;
 mod scatter;
+mod take_along;
 
 pub(crate) use gather::{gather, gather_into_view};
 pub(crate) use scatter::{accumulate, overwrite};
+pub(crate) use take_along::take_along;

@@ -75,7 +75,7 @@ fn refuse_narrow_types(dtype: DType) -> Result<()> {
 }
 
 /// Defines `key_of` for elements of `dtype`, and their width as BITS.
-fn define_order(builder: &mut ShaderBuilder<'_>, dtype: DType, descending: bool) {
+pub(crate) fn define_order(builder: &mut ShaderBuilder<'_>, dtype: DType, descending: bool) {
     let bits = 8 * dtype.size();
     builder.include(wgsl!("order"));
     builder.constant("BITS", bits);
