@@ -17,17 +17,17 @@ pub(crate) fn keeps_positions(op: &Op) -> bool {
     *op == Op::COPY || matches!(op.kind(), OpKind::Elementwise | OpKind::Normalisation)
 }
 
-/// Whether the op rounds to whole numbers, so that the least change of an input can move a result by a step.
+/// Whether the op rounds to whole numbers or to narrow floats, so that the least change of an input can move a result by a step.
 pub(crate) fn quantises(op: &Op) -> bool {
-    let rounds_to_integer = |term: &&Term| match term.function {
+    let rounds_to_steps = |term: &&Term| match term.function {
         Function::Floor | Function::Ceil | Function::Round => true,
-        Function::Cast(target) => target.is_integer(),
+        Function::Cast(target) => target.is_integer() || target.is_narrow(),
         _ => false,
     };
     match op {
         Op::DynamicQuantise(_) => true,
         Op::Recurrence(recurrence) => recurrence.quantised,
-        _ => op.terms().iter().any(rounds_to_integer),
+        _ => op.terms().iter().any(rounds_to_steps),
     }
 }
 

@@ -84,6 +84,27 @@ fn a_computed_mask_does_not_hide_a_wrong_softmax_from_saved_tensors() -> Result<
 }
 
 #[test]
+fn a_float_of_eight_bits_does_not_excuse_a_wrong_result() -> Result<()> {
+    let graph = Graph::new(
+        &["x f32[4] 0.5 1.3 -2.2 3"],
+        &["scale f32[] 0.1"],
+        &["code = Cast x to=17", "y = DequantizeLinear code scale"],
+    )
+    .with_opset(21);
+    let mut reference = saved(&graph, &[])?;
+    assert_findings(
+        &compare(gpu(), &graph, &Reference::Saved(reference.clone()))?,
+        &[],
+    );
+    reference[0].1 = HostTensor::new(&[0.05_f32, 0.125, -0.225, 0.303], [4])?;
+    assert_findings(
+        &compare(gpu(), &graph, &Reference::Saved(reference))?,
+        &[(Mismatch, "y")],
+    );
+    Ok(())
+}
+
+#[test]
 fn an_op_that_never_rounds_must_be_exact() -> Result<()> {
     let graph = Graph::new(&["x f32[3] 0.5 1.5 1e6"], &[], &["y = Round x"]);
     let diagnosis = compare(

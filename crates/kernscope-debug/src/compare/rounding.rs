@@ -24,10 +24,13 @@ const TAIL_ULPS: f64 = 8.0;
 const TAIL_ARGUMENT: f64 = 4.0;
 
 /// The tolerance for a result of this type that combines `length` terms.
+///
+/// A few units of a narrow float would excuse any error. So it counts as a code, as a quantised integer does: reading
+/// it is exact, and only a [`Nudge`] can excuse a value that was rounded to the next one.
 pub(super) fn tolerance_of_type(dtype: DType, length: u64) -> f64 {
     let arithmetic = dtype.arithmetic();
     let computing = arithmetic.epsilon() * (BASE_ULPS + ULPS_PER_ROOT * (length as f64).sqrt());
-    if dtype == arithmetic {
+    if dtype == arithmetic || dtype.is_narrow() {
         computing
     } else {
         computing + STORAGE_ULPS * dtype.epsilon()
