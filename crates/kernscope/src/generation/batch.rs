@@ -4,7 +4,7 @@ use kernscope_graph::Tensor;
 use kernscope_runtime::QueuedRun;
 use kernscope_tensor::{Result, TensorType, ensure};
 
-use super::cache::{Cache, doubled_to_hold, share, stack};
+use super::cache::{PaddedCache, doubled_to_hold, share, stack};
 use super::chunks::{Chunk, SHORTEST_FILLED, divide, rows_reached};
 use super::encoder::check_tokens;
 use super::language_model::{LanguageModel, PlannedDecoder};
@@ -16,7 +16,7 @@ pub(super) const DEFAULT_CAPACITY: usize = 256;
 
 pub(super) struct Batch {
     model: LanguageModel,
-    pub(super) cache: Cache,
+    pub(super) cache: PaddedCache,
     pub(super) encoded: Encoded,
     pub(super) latest_run: Option<QueuedRun>,
 }
@@ -31,7 +31,7 @@ impl Batch {
         };
         Ok(Self {
             model: model.clone(),
-            cache: Cache::empty(model, doubled_to_hold(capacity.max(1), 0, model.context()))?,
+            cache: PaddedCache::empty(model, doubled_to_hold(capacity.max(1), 0, model.context()))?,
             encoded,
             latest_run: None,
         })
@@ -55,7 +55,7 @@ impl Batch {
         Ok(Self {
             latest_run,
             model: parts[0].model.clone(),
-            cache: Cache::join(&parts.iter().map(|part| &part.cache).collect::<Vec<_>>())?,
+            cache: PaddedCache::join(&parts.iter().map(|part| &part.cache).collect::<Vec<_>>())?,
             encoded: Encoded {
                 states: stack_optional(|encoded| &encoded.states)?,
                 mask: stack_optional(|encoded| &encoded.mask)?,
@@ -194,7 +194,7 @@ impl Batch {
         let (outputs, run) = model.0.run_first(first, step)?;
         self.latest_run = Some(run);
         let capacity = doubled_to_hold(self.cache.capacity, tokens.len(), model.context());
-        self.cache = Cache::holding(model, &outputs.carried, tokens.len(), capacity)?;
+        self.cache = PaddedCache::holding(model, &outputs.carried, tokens.len(), capacity)?;
         self.encoded.cross_cache = outputs.cross_cache;
         if !model.0.later.signature.has(InputRole::EncoderStates) {
             self.encoded.states = None;

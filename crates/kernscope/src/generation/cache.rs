@@ -4,11 +4,11 @@ use kernscope_graph::Tensor;
 use kernscope_tensor::{DType, Result};
 
 use super::language_model::LanguageModel;
-use super::padding::CacheLayout;
+use super::padding::TokenLayout;
 use super::signature::CacheTensor;
 use super::step::StepRows;
 
-pub(super) struct Cache {
+pub(super) struct PaddedCache {
     model: LanguageModel,
     /// No tensor outside shares their memory, so a plan may update them in place.
     pub(super) tensors: Vec<Tensor>,
@@ -18,7 +18,7 @@ pub(super) struct Cache {
     pub(super) lengths: Vec<usize>,
 }
 
-impl Cache {
+impl PaddedCache {
     /// The cache of one empty sequence.
     pub(super) fn empty(model: &LanguageModel, capacity: usize) -> Result<Self> {
         let zero = model.device().zeros(DType::I32, [])?;
@@ -136,7 +136,7 @@ impl Cache {
 
     /// The rows of a step that adds `chunk` tokens to each sequence, of which the first `tokens` count.
     pub(super) fn step_rows(&self, chunk: usize, tokens: usize) -> StepRows {
-        let dropped = if self.layout() == CacheLayout::Sliding {
+        let dropped = if self.layout() == TokenLayout::Sliding {
             chunk
         } else {
             0
@@ -148,8 +148,8 @@ impl Cache {
         StepRows {
             sequences: (0..self.lengths.len()).map(rows_of).collect(),
             past_length: match self.layout() {
-                CacheLayout::Sliding => self.capacity - chunk,
-                CacheLayout::FromStart | CacheLayout::SameEnd => self.longest(),
+                TokenLayout::Sliding => self.capacity - chunk,
+                TokenLayout::FromStart | TokenLayout::SameEnd => self.longest(),
             },
             last_token: tokens - 1,
         }
@@ -162,7 +162,7 @@ impl Cache {
         chunk: usize,
         tokens: usize,
     ) -> Result<()> {
-        self.tensors = if self.layout() == CacheLayout::Sliding && tokens < chunk {
+        self.tensors = if self.layout() == TokenLayout::Sliding && tokens < chunk {
             self.moved(&tensors, (chunk - tokens) as isize, self.capacity)?
         } else {
             tensors
@@ -173,16 +173,16 @@ impl Cache {
         Ok(())
     }
 
-    fn layout(&self) -> CacheLayout {
+    fn layout(&self) -> TokenLayout {
         let padding = self.model.0.padding.as_ref();
-        padding.map_or(CacheLayout::FromStart, |padding| padding.layout)
+        padding.map_or(TokenLayout::FromStart, |padding| padding.layout)
     }
 
     fn first_row(&self, sequence: usize) -> usize {
         match self.layout() {
-            CacheLayout::FromStart => 0,
-            CacheLayout::SameEnd => self.longest() - self.lengths[sequence],
-            CacheLayout::Sliding => self.capacity - self.lengths[sequence],
+            TokenLayout::FromStart => 0,
+            TokenLayout::SameEnd => self.longest() - self.lengths[sequence],
+            TokenLayout::Sliding => self.capacity - self.lengths[sequence],
         }
     }
 

@@ -11,7 +11,7 @@ use super::config::DecoderConfig;
 use super::encoder::{Encoder, check_tokens};
 use super::padding::{self, Padding};
 use super::prompt::{Prompt, PromptInput};
-use super::signature::{CacheTensor, HeadSizes, InputRole, Signature};
+use super::signature::{CacheTensor, DecoderSignature, HeadSizes, InputRole};
 use super::step::{StepInputs, StepRows, values};
 use crate::device::Device;
 use crate::model::Model;
@@ -94,7 +94,7 @@ pub(super) struct Prepared {
 }
 
 pub(super) struct PlannedDecoder {
-    pub(super) signature: Signature,
+    pub(super) signature: DecoderSignature,
     plans: PlanCache,
 }
 
@@ -177,7 +177,7 @@ impl Prepared {
             .unwrap_or_default();
         let (later, padding, sizes) =
             examine(parts.with_past.as_ref().unwrap_or(&parts.decoder), &config)?;
-        let decoder = Signature::of(&parts.decoder, sizes)?;
+        let decoder = DecoderSignature::of(&parts.decoder, sizes)?;
         let starts_without_past = decoder.past.is_empty() || decoder.has(InputRole::UsesCache);
 
         let encoder = match (&parts.encoder, decoder.has(InputRole::EncoderStates)) {
@@ -288,13 +288,13 @@ impl Prepared {
 fn examine(
     model: &Model,
     config: &DecoderConfig,
-) -> Result<(Signature, Option<Padding>, HeadSizes)> {
+) -> Result<(DecoderSignature, Option<Padding>, HeadSizes)> {
     let attempt = |head_size| {
         let sizes = HeadSizes {
             heads: config.key_heads,
             head_size,
         };
-        let signature = Signature::of(model, sizes)?;
+        let signature = DecoderSignature::of(model, sizes)?;
         let padding = (!signature.past.is_empty())
             .then(|| Padding::of(&signature))
             .transpose()?;
@@ -321,7 +321,7 @@ fn examine(
 }
 
 fn lower_unpadded(
-    signature: &Signature,
+    signature: &DecoderSignature,
     recorder: &Arc<Recorder>,
     step: &StepInputs,
 ) -> Result<Vec<Value>> {
@@ -347,7 +347,7 @@ fn on_whole_sequence(step: StepInputs) -> Result<StepInputs> {
 }
 
 impl PlannedDecoder {
-    fn new(signature: Signature) -> Self {
+    fn new(signature: DecoderSignature) -> Self {
         let plans = &signature.model.0.plans;
         Self {
             plans: PlanCache::new(plans.engine().clone(), plans.options().clone()),

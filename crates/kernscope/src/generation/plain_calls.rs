@@ -6,7 +6,7 @@ use kernscope_tensor::{Result, ensure, error};
 use super::language_model::LanguageModel;
 use super::prompt::Prompt;
 use super::sequences::Sequences;
-use super::signature::Signature;
+use super::signature::DecoderSignature;
 use super::step::{Encoded, StepInputs, StepRows};
 use crate::model::Model;
 
@@ -76,7 +76,7 @@ impl Sequences {
 }
 
 fn decoder_call(
-    signature: &Signature,
+    signature: &DecoderSignature,
     ids: Tensor,
     past: Vec<Tensor>,
     past_length: usize,

@@ -20,9 +20,9 @@ pub(super) enum InputRole {
     LogitsToKeep,
     EncoderStates,
     EncoderMask,
-    /// The tensor at this index of [`Signature::past`].
+    /// The tensor at this index of [`DecoderSignature::past`].
     Past(usize),
-    /// The tensor at this index of [`Signature::cross_past`].
+    /// The tensor at this index of [`DecoderSignature::cross_past`].
     CrossPast(usize),
 }
 
@@ -46,7 +46,7 @@ pub(super) struct HeadSizes {
 
 /// How generation drives one file.
 #[derive(Clone)]
-pub(super) struct Signature {
+pub(super) struct DecoderSignature {
     pub(super) model: Model,
     /// One for each of the model's inputs.
     pub(super) roles: Vec<InputRole>,
@@ -58,7 +58,7 @@ pub(super) struct Signature {
     pub(super) logits: usize,
 }
 
-impl Signature {
+impl DecoderSignature {
     pub(super) fn of(model: &Model, sizes: HeadSizes) -> Result<Self> {
         let mut roles = Vec::new();
         let mut past = Vec::new();

@@ -6,7 +6,7 @@ use kernscope_graph::{Tensor, Value};
 use kernscope_onnx::Dim;
 use kernscope_tensor::{DType, HostTensor, Result, TensorType, bail, error};
 
-use super::signature::{InputRole, Signature};
+use super::signature::{DecoderSignature, InputRole};
 
 /// Where a step's tokens lie among the rows that attention sees. It is data, so that one plan serves every length.
 pub(super) struct StepRows {
@@ -116,7 +116,7 @@ impl StepInputs {
     }
 
     /// A value for each of the model's inputs.
-    pub(super) fn model_inputs(&self, signature: &Signature) -> Result<Vec<Tensor>> {
+    pub(super) fn model_inputs(&self, signature: &DecoderSignature) -> Result<Vec<Tensor>> {
         let mut inputs = Vec::new();
         for (&role, port) in signature.roles.iter().zip(signature.model.inputs()) {
             let mut input = self.model_input(signature, role)?;
@@ -133,7 +133,7 @@ impl StepInputs {
         Ok(inputs)
     }
 
-    fn model_input(&self, signature: &Signature, role: InputRole) -> Result<Tensor> {
+    fn model_input(&self, signature: &DecoderSignature, role: InputRole) -> Result<Tensor> {
         let new_tokens = self.new_tokens();
         let first_rows = || self.bounds()?.slice(1, ..1);
         let end_rows = || self.bounds()?.slice(1, 1..);

@@ -35,7 +35,7 @@ const MAX_GROUPS: usize = 12;
 
 /// A size for each variable, and what the model makes of them.
 #[derive(Clone)]
-pub(super) struct Candidate {
+pub(super) struct SizeCandidate {
     pub(super) sizes: Vec<usize>,
     pub(super) result: TrialResult,
 }
@@ -61,10 +61,10 @@ pub(super) fn search(
     custom_ops: &[CustomOp],
     variables: &SizeVariables,
     config: &ModelConfig,
-) -> Candidate {
+) -> SizeCandidate {
     let nodes = model.nodes();
     let mut trials = Trials::new(model, custom_ops, variables, config, nodes.len());
-    let first = Candidate {
+    let first = SizeCandidate {
         sizes: variables.first_guess.clone(),
         result: trials.try_sizes(&variables.first_guess),
     };
@@ -88,7 +88,7 @@ struct SizeSearch<'a> {
     trials: Trials<'a>,
     producers: HashMap<&'a str, Vec<&'a ModelNode>>,
     max_elements: usize,
-    best: Candidate,
+    best: SizeCandidate,
 }
 
 impl SizeSearch<'_> {
@@ -227,7 +227,7 @@ impl SizeSearch<'_> {
         false
     }
 
-    fn figures_at_same_obstacle(&self, candidate: &Candidate) -> Option<Vec<usize>> {
+    fn figures_at_same_obstacle(&self, candidate: &SizeCandidate) -> Option<Vec<usize>> {
         let figures = figures_of(candidate.result.obstacle.as_ref()?);
         let best_figures = figures_of(self.best.result.obstacle.as_ref()?);
         let is_same =
@@ -236,7 +236,7 @@ impl SizeSearch<'_> {
     }
 
     /// Tries the best sizes with a group set to `size`, unless that is too large or the budget is spent.
-    fn try_change(&mut self, group: &[usize], size: usize) -> Option<Candidate> {
+    fn try_change(&mut self, group: &[usize], size: usize) -> Option<SizeCandidate> {
         if self.trials.are_spent() {
             return None;
         }
@@ -256,10 +256,10 @@ impl SizeSearch<'_> {
             return None;
         }
         let result = self.trials.try_sizes(&sizes);
-        Some(Candidate { sizes, result })
+        Some(SizeCandidate { sizes, result })
     }
 
-    fn keep_if_better(&mut self, candidate: &Candidate) -> bool {
+    fn keep_if_better(&mut self, candidate: &SizeCandidate) -> bool {
         let is_better = candidate.result.fit > self.best.result.fit;
         if is_better {
             self.best = candidate.clone();

@@ -15,10 +15,10 @@ use std::sync::OnceLock;
 use growth::Growth;
 use kernscope_graph::{Value, Visitor};
 use kernscope_tensor::{Result, bail, error};
-use trial::{LowerStep, Trials};
+use trial::{LowerStep, PaddingTrials};
 use visitor::TrueLengths;
 
-use super::signature::{InputRole, Signature};
+use super::signature::{DecoderSignature, InputRole};
 use super::step::{StepInputs, values};
 
 /// The new tokens of a probe that stands for a chunk of a prompt.
@@ -26,7 +26,7 @@ const PROBED_CHUNK: usize = 3;
 
 /// Where the tokens of each sequence lie in a cache.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum CacheLayout {
+pub(super) enum TokenLayout {
     /// From the first row on. `GroupQueryAttention` writes new ones after each sequence's own end.
     FromStart,
     /// Up to the end of the longest sequence, which starts at the first row. The model's concatenation becomes a write
@@ -38,7 +38,7 @@ pub(super) enum CacheLayout {
 
 /// How one file runs on a padded cache.
 pub(super) struct Padding {
-    pub(super) layout: CacheLayout,
+    pub(super) layout: TokenLayout,
     /// The most tokens that the model's tables of positions serve.
     pub(super) table_length: Option<usize>,
     /// What a step of several tokens is like, if the model can take one.
@@ -73,12 +73,12 @@ pub(super) struct ChunkTraits {
 }
 
 impl Padding {
-    pub(super) fn of(signature: &Signature) -> Result<Self> {
+    pub(super) fn of(signature: &DecoderSignature) -> Result<Self> {
         for tensor in &signature.past {
             signature.present(tensor)?;
         }
         let mut padding = Self {
-            layout: CacheLayout::Sliding,
+            layout: TokenLayout::Sliding,
             table_length: None,
             chunks: None,
             branches_on_length: false,
@@ -95,7 +95,7 @@ impl Padding {
         if is_grouped && !signature.has(InputRole::Mask) {
             bail!(Unsupported, "it has no input 'attention_mask'");
         }
-        let Some(single) = Trials::new(signature, 1)? else {
+        let Some(single) = PaddingTrials::new(signature, 1)? else {
             // Its shapes depend on its data, as with experts that are spelled out. It can only be taken at its word.
             if !may_slide || !signature.has(InputRole::Positions) {
                 bail!(
@@ -111,12 +111,12 @@ impl Padding {
             return Ok(padding);
         };
         // A file that was traced on one token may fail on more, or let them see later ones.
-        let chunk = Trials::new(signature, PROBED_CHUNK).ok().flatten();
+        let chunk = PaddingTrials::new(signature, PROBED_CHUNK).ok().flatten();
         let chunk = chunk.filter(|chunk| {
             let carries_states = !signature.has_states() || chunk.takes_same_path_as(&single);
             chunk.is_causal() && carries_states && signature.cross_past.is_empty()
         });
-        padding.chunks = chunk.as_ref().map(Trials::traits);
+        padding.chunks = chunk.as_ref().map(PaddingTrials::traits);
         padding.table_length = single.table_length();
 
         let Err(in_place_fault) = padding.try_in_place(is_grouped, &single, chunk.as_ref()) else {
@@ -132,7 +132,7 @@ impl Padding {
         if !may_slide {
             return Err(in_place_fault);
         }
-        padding.layout = CacheLayout::Sliding;
+        padding.layout = TokenLayout::Sliding;
         padding.single_growth = None;
         padding.chunk_growth = None;
         for trials in [Some(&single), chunk.as_ref()].into_iter().flatten() {
@@ -148,36 +148,36 @@ impl Padding {
     fn try_in_place(
         &mut self,
         is_grouped: bool,
-        single: &Trials<'_>,
-        chunk: Option<&Trials<'_>>,
+        single: &PaddingTrials<'_>,
+        chunk: Option<&PaddingTrials<'_>>,
     ) -> Result<()> {
         self.layout = if is_grouped {
-            CacheLayout::FromStart
+            TokenLayout::FromStart
         } else {
-            CacheLayout::SameEnd
+            TokenLayout::SameEnd
         };
         self.single_growth = Some(single.growth()?);
-        self.chunk_growth = chunk.map(Trials::growth).transpose()?;
+        self.chunk_growth = chunk.map(PaddingTrials::growth).transpose()?;
         for trials in [Some(single), chunk].into_iter().flatten() {
             trials.check_in_place(&|visitor, step| self.lower(trials.signature, visitor, step))?;
         }
         Ok(())
     }
 
-    pub(super) fn batching(&self, signature: &Signature) -> Batching {
+    pub(super) fn batching(&self, signature: &DecoderSignature) -> Batching {
         *self.batching.get_or_init(|| {
-            let Ok(Some(trials)) = Trials::of_pair(signature) else {
+            let Ok(Some(trials)) = PaddingTrials::of_pair(signature) else {
                 return Batching::None;
             };
             let lower: LowerStep<'_> = &|visitor, step| self.lower(signature, visitor, step);
             let with_any_lengths = match self.layout {
-                CacheLayout::FromStart => trials.check_beside_longer(lower),
-                CacheLayout::SameEnd => trials.check_after_padding(lower),
-                CacheLayout::Sliding => trials.check_sliding(lower),
+                TokenLayout::FromStart => trials.check_beside_longer(lower),
+                TokenLayout::SameEnd => trials.check_after_padding(lower),
+                TokenLayout::Sliding => trials.check_sliding(lower),
             };
             if with_any_lengths.is_ok() && !self.branches_on_length {
                 Batching::AnyLengths
-            } else if self.layout != CacheLayout::Sliding && trials.check_in_place(lower).is_ok() {
+            } else if self.layout != TokenLayout::Sliding && trials.check_in_place(lower).is_ok() {
                 Batching::SameLength
             } else {
                 Batching::None
@@ -188,7 +188,7 @@ impl Padding {
     /// Lowers one step on a padded cache, and gives the model's outputs.
     pub(super) fn lower(
         &self,
-        signature: &Signature,
+        signature: &DecoderSignature,
         visitor: &dyn Visitor,
         step: &StepInputs,
     ) -> Result<Vec<Value>> {
@@ -215,8 +215,8 @@ impl Padding {
 
 /// Checks that padding may follow the tokens of a model without a cache. Returns the most tokens that its tables of
 /// positions serve.
-pub(super) fn examine_without_cache(signature: &Signature) -> Result<Option<usize>> {
-    let Some(trials) = Trials::without_cache(signature)? else {
+pub(super) fn examine_without_cache(signature: &DecoderSignature) -> Result<Option<usize>> {
+    let Some(trials) = PaddingTrials::without_cache(signature)? else {
         return Ok(None);
     };
     if !trials.is_causal() {
@@ -228,7 +228,7 @@ pub(super) fn examine_without_cache(signature: &Signature) -> Result<Option<usiz
     Ok(trials.table_length())
 }
 
-fn count_nodes(signature: &Signature, operator: &str) -> usize {
+fn count_nodes(signature: &DecoderSignature, operator: &str) -> usize {
     let nodes = signature.model.nodes();
     nodes
         .iter()

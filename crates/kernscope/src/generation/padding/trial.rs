@@ -8,7 +8,7 @@ use super::ChunkTraits;
 use super::growth::{Growth, ProbePair};
 use super::probe::{Probe, ProbedNode, Prober};
 use super::visitor::decides_shape;
-use crate::generation::signature::{CacheTensor, InputRole, Signature};
+use crate::generation::signature::{CacheTensor, DecoderSignature, InputRole};
 use crate::generation::step::{Encoded, StepInputs, StepRows, values};
 
 /// The earlier tokens in the short probe. With fewer, an axis could broadcast.
@@ -35,8 +35,8 @@ impl ProbeSizes {
 }
 
 /// Unpadded probes of a model at two lengths.
-pub(super) struct Trials<'a> {
-    pub(super) signature: &'a Signature,
+pub(super) struct PaddingTrials<'a> {
+    pub(super) signature: &'a DecoderSignature,
     /// Those of the short probe.
     sizes: ProbeSizes,
     short: Probe,
@@ -46,19 +46,19 @@ pub(super) struct Trials<'a> {
 }
 
 /// There are no trials of a model whose shapes depend on its tokens.
-impl<'a> Trials<'a> {
-    pub(super) fn new(signature: &'a Signature, new_tokens: usize) -> Result<Option<Self>> {
+impl<'a> PaddingTrials<'a> {
+    pub(super) fn new(signature: &'a DecoderSignature, new_tokens: usize) -> Result<Option<Self>> {
         Self::after_past(signature, 1, new_tokens)
     }
 
     /// The trials of a decoding step of two sequences.
-    pub(super) fn of_pair(signature: &'a Signature) -> Result<Option<Self>> {
+    pub(super) fn of_pair(signature: &'a DecoderSignature) -> Result<Option<Self>> {
         let trials = Self::after_past(signature, 2, 1)?;
         // The range of a tensor would cover both sequences.
         Ok(trials.filter(|trials| !trials.short.has_dynamic_ranges))
     }
 
-    pub(super) fn without_cache(signature: &'a Signature) -> Result<Option<Self>> {
+    pub(super) fn without_cache(signature: &'a DecoderSignature) -> Result<Option<Self>> {
         let sizes = |new_tokens| ProbeSizes {
             sequences: 1,
             past: 0,
@@ -68,7 +68,7 @@ impl<'a> Trials<'a> {
     }
 
     fn after_past(
-        signature: &'a Signature,
+        signature: &'a DecoderSignature,
         sequences: usize,
         new_tokens: usize,
     ) -> Result<Option<Self>> {
@@ -81,7 +81,7 @@ impl<'a> Trials<'a> {
     }
 
     fn between(
-        signature: &'a Signature,
+        signature: &'a DecoderSignature,
         sizes: ProbeSizes,
         long_sizes: ProbeSizes,
     ) -> Result<Option<Self>> {
@@ -100,7 +100,7 @@ impl<'a> Trials<'a> {
 }
 
 /// What the unpadded probes tell.
-impl Trials<'_> {
+impl PaddingTrials<'_> {
     fn pair(&self) -> ProbePair<'_> {
         ProbePair {
             short: &self.short,
@@ -162,7 +162,7 @@ impl Trials<'_> {
 }
 
 /// Each check has the short probe's tokens in a cache of more rows.
-impl Trials<'_> {
+impl PaddingTrials<'_> {
     /// The padding follows the tokens.
     pub(super) fn check_in_place(&self, lower: LowerStep<'_>) -> Result<()> {
         self.check(0, self.sizes.past, GAP, lower)
@@ -259,7 +259,10 @@ impl Trials<'_> {
 }
 
 /// A probe, and the number of tokens that got logits.
-fn unpadded_probe(signature: &Signature, sizes: ProbeSizes) -> Result<Option<(Probe, usize)>> {
+fn unpadded_probe(
+    signature: &DecoderSignature,
+    sizes: ProbeSizes,
+) -> Result<Option<(Probe, usize)>> {
     let prober = Prober::default();
     let rows = StepRows::unpadded(sizes.sequences, sizes.past, sizes.new_tokens);
     let step = probed_step(
@@ -294,7 +297,7 @@ fn unpadded_probe(signature: &Signature, sizes: ProbeSizes) -> Result<Option<(Pr
 /// A step in which only the rows are known.
 fn probed_step(
     prober: &Prober,
-    signature: &Signature,
+    signature: &DecoderSignature,
     rows: &StepRows,
     new_tokens: usize,
     cache_rows: usize,
