@@ -14,13 +14,17 @@ pub(crate) fn generate(arguments: &GenerateArguments) -> Result<()> {
     let task = arguments.open()?;
     let mut generation = task.loaded.model.generate(task.prompt, &task.options)?;
     let mut output = TextOutput::new();
-    let streamed = stream(&mut generation, &mut output);
-    let Some(end) = streamed.transpose() else {
+    let end = match stream(&mut generation, &mut output) {
+        Ok(Some(end)) => end,
         // The reader has seen enough, as `head` has.
-        return Ok(());
+        Ok(None) => return Ok(()),
+        Err(error) => {
+            output.end_line();
+            return Err(error);
+        }
     };
     output.end_line();
-    match end? {
+    match end {
         SequenceEnd::MaxTokens if arguments.text.max_tokens.is_none() => {
             console::notice("the text was cut at the default limit; --max-tokens raises it");
         }

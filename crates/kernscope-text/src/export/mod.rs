@@ -9,10 +9,11 @@ use std::collections::BTreeMap;
 use kernscope::Result;
 use serde_json::Value;
 
-use crate::error::invalid;
 pub use folder::{ExportFolder, LocalFolder};
 pub use networks::Networks;
 use networks::{is_onnx_file, split_place};
+
+use crate::error::invalid;
 
 pub(crate) const CONFIG: &str = "config.json";
 pub(crate) const GENERATION_CONFIG: &str = "generation_config.json";

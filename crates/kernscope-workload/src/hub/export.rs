@@ -97,7 +97,7 @@ fn download(
         .map_err(|error| repository.failure.take().unwrap_or_else(|| error.into()))?;
     // It is said before the networks are downloaded, which may take long.
     ensure!(
-        export.text(kernscope_text::Tokenizer::FILES[0]).is_some(),
+        export.text("tokenizer.json").is_some(),
         "it has no tokenizer.json"
     );
     for path in export.networks.paths() {
