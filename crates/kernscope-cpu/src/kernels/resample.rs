@@ -3,7 +3,7 @@
 use kernscope_graph::ops;
 use kernscope_tensor::{HostTensor, Result, TensorType, room_for};
 
-use super::elements::{element, generate};
+use super::elements::{element, generate, to_f64s};
 
 pub(super) fn resample(
     op: &ops::Resample,
@@ -51,16 +51,17 @@ fn blend(
     let inner: usize = x.shape()[axis + 1..].iter().product();
     let taps = table.shape()[0];
     let new_length = table.shape()[1];
+    let last = length as i32 - 1;
+    let indices = table.to_vec::<i32>()?;
+    let factors = to_f64s(weights)?;
     let blended = |at: usize| {
         let block = at / inner / new_length;
         let position = at / inner % new_length;
+        let first = block * length * inner + at % inner;
         let term = |tap: usize| {
             let in_table = tap * new_length + position;
-            let index = element(table, in_table)
-                .to_i128()
-                .clamp(0, length as i128 - 1) as usize;
-            let value = element(x, (block * length + index) * inner + at % inner);
-            value.to_f64() * element(weights, in_table).to_f64()
+            let index = indices[in_table].clamp(0, last) as usize;
+            element(x, first + index * inner).to_f64() * factors[in_table]
         };
         (0..taps).map(term).sum::<f64>().into()
     };

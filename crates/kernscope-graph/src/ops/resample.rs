@@ -23,8 +23,8 @@ pub struct Resample {
 }
 
 impl Resample {
-    /// The most taps along one axis, which is enough for a cubic filter.
-    pub const MAX_TAPS: usize = 4;
+    /// The most taps of an element of the result. With two axes, their numbers multiply.
+    pub const MAX_TAPS: usize = 16;
 
     /// The tables of indices among the inputs, and the inputs after them.
     pub fn tables<'a, T>(&self, inputs: &'a [T]) -> (&'a [T], &'a [T]) {
@@ -64,7 +64,7 @@ impl Definition for Resample {
         }
         let x = &inputs[0];
         let (tables, rest) = self.tables(inputs);
-        let max_taps = if self.weighted { Self::MAX_TAPS } else { 1 };
+        let mut max_taps = if self.weighted { Self::MAX_TAPS } else { 1 };
         let mut shape = x.shape.clone();
         for (axis, table) in self.axes.clone().zip(tables) {
             ensure_axis(x, axis)?;
@@ -79,6 +79,7 @@ impl Definition for Resample {
                 is_table,
                 "{table} is not i32[taps, length] with 1 to {max_taps} taps"
             );
+            max_taps /= table.shape[0];
             shape = shape.with(axis, table.shape[1]);
         }
         if self.weighted {

@@ -148,7 +148,7 @@ impl Tensor {
         Self::single(op, &[&[self], indices, &[fill]].concat())
     }
 
-    /// Like [`Tensor::resample`], but each new entry is a weighted sum of up to four. The indices and the weights of
+    /// Like [`Tensor::resample`], but each new entry is a weighted sum of up to 16. The indices and the weights of
     /// an axis are `[taps, new length]`, and an index outside the axis stands for its nearer end.
     #[track_caller]
     pub fn resample_weighted(

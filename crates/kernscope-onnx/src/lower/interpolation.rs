@@ -7,15 +7,13 @@
 
 use std::ops::Range;
 
-use kernscope_graph::{Reduction, Tensor};
+use kernscope_graph::{Reduction, Tensor, ops};
 use kernscope_tensor::{DType, Result, Shape, bail, ensure};
 
 use super::OnnxNode;
 use super::padding::pad_with_zeros;
 use super::tabulate::tabulate;
 
-/// Up to this many taps are gathered one by one and added in a fused expression; more are reduced.
-const FEW_TAPS: usize = 4;
 /// The number of taps is a product over the axes of an image. This allows cubic sampling in five axes.
 const MAX_TAPS: usize = 1024;
 /// The index of an element that is not there, and counts as zero.
@@ -163,25 +161,38 @@ impl Taps {
         })
     }
 
-    /// Combines each point's weighted elements of `x`. The points take the place of `axis`.
+    /// The same taps for half as many points along `axis`, so that each blend takes in two of the former points.
+    /// The axes between the taps and that one must have size one.
+    pub(super) fn paired(&self, axis: usize) -> Result<Self> {
+        let shape = self.indices.shape();
+        let shape = shape.with(0, 2 * shape[0]).with(axis, shape[axis] / 2);
+        Ok(Self {
+            indices: self.indices.reshape(&shape)?,
+            weights: self.weights.reshape(&shape)?,
+        })
+    }
+
+    /// Combines each point's weighted elements of `x`, in the type of the weights. The points take the place of `axis`.
     pub(super) fn blend(&self, x: &Tensor, axis: usize, reduction: Reduction) -> Result<Tensor> {
-        let weighted = |taps: &Self| {
-            let shape = [&taps.weights.shape()[..], &vec![1; x.rank() - axis - 1]].concat();
-            let elements = x.gather(&taps.indices, axis as isize)?;
-            elements
-                .cast(taps.weights.dtype())?
-                .mul(taps.weights.reshape(shape)?)
-        };
-        let count = self.indices.shape()[0];
-        if count > FEW_TAPS {
-            return weighted(self)?.reduce(reduction, axis as isize, false);
+        let x = x.cast(self.weights.dtype())?;
+        let shape = self.indices.shape().broadcast(self.weights.shape())?;
+        let indices = self.indices.broadcast_to(&shape)?;
+        let weights = self.weights.broadcast_to(&shape)?;
+        let count = shape[0];
+        let points = &shape[1..];
+        let before = &x.shape()[..axis];
+        let after = &x.shape()[axis + 1..];
+        if reduction == Reduction::Sum && count <= ops::Resample::MAX_TAPS {
+            let table = [count, points.iter().product()];
+            let indices = indices.reshape(table)?;
+            return x
+                .resample_weighted(axis as isize, &[&indices], &[&weights.reshape(table)?])?
+                .reshape([before, points, after].concat());
         }
-        let term = |tap: usize| weighted(&self.slice(0, tap..tap + 1)?);
-        let mut total = term(0)?;
-        for tap in 1..count {
-            total = combine(reduction, total, term(tap)?)?;
-        }
-        total.squeeze(axis as isize)
+        let weights = weights.reshape([&shape[..], &vec![1; after.len()]].concat())?;
+        x.gather(&indices, axis as isize)?
+            .mul(weights)?
+            .reduce(reduction, axis as isize, false)
     }
 
     /// Every pair of a tap here and a tap along the next axis, which has `length` elements.
@@ -205,11 +216,6 @@ impl Taps {
     }
 }
 
-/// One step of a reduction, element by element.
-pub(super) fn combine(reduction: Reduction, total: Tensor, term: Tensor) -> Result<Tensor> {
-    reduction.function().apply(&[total.into(), term.into()])
-}
-
 /// The row-major index of a pair of indices, the second of which is below `length`.
 fn flat_index(outer: &Tensor, inner: &Tensor, length: usize) -> Result<Tensor> {
     outer
@@ -223,7 +229,7 @@ fn flat_index(outer: &Tensor, inner: &Tensor, length: usize) -> Result<Tensor> {
 /// The methods take the number of each point's image, and one argument for each spatial axis. All have the
 /// same rank of points and broadcast together. They give `[points..., channels]`.
 pub(super) struct Images {
-    /// `[batch × (pixels + 1), channels]`. Each image ends in a row of zeros, so [`OUTSIDE`] picks one.
+    /// `[batch × (pixels + 1), channels]`. Each image ends in a row of zeros, and [`OUTSIDE`] picks the last.
     rows: Tensor,
     /// The first row of each image.
     starts: Tensor,
@@ -283,8 +289,8 @@ impl Images {
 
     /// The row of each pixel. For an image that does not exist, the gather gives an error.
     fn row_numbers(&self, images: &Tensor, pixels: &Tensor) -> Result<Tensor> {
-        pixels
-            .eq(OUTSIDE)?
-            .select(OUTSIDE, pixels.add(self.starts.gather(images, 0)?)?)
+        let last_row = self.rows.shape()[0] as i64 - 1;
+        let inside = pixels.add(self.starts.gather(images, 0)?)?;
+        pixels.eq(OUTSIDE)?.select(last_row, inside)
     }
 }

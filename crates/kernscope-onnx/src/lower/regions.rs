@@ -7,7 +7,7 @@ use kernscope_graph::{Reduction, Tensor};
 use kernscope_tensor::{DType, Result, bail, ensure};
 
 use super::LoweringFn::One;
-use super::interpolation::{Edge, Filter, Images, Taps, blending_type, combine};
+use super::interpolation::{Edge, Filter, Images, Taps, blending_type};
 use super::node::{required, sizes};
 use super::positions::filled;
 use super::tabulate::counting;
@@ -97,10 +97,18 @@ fn pool(
     reduction: Reduction,
     row: impl Fn(usize) -> Result<Tensor>,
 ) -> Result<Tensor> {
-    let reduced = |at: usize| row(at)?.reduce(reduction, [0, 1], false);
+    let reduced = |at: usize| {
+        let samples = row(at)?.squeeze(0)?;
+        if samples.shape()[0] == 1 {
+            samples.squeeze(0)
+        } else {
+            samples.reduce(reduction, 0, false)
+        }
+    };
     let mut total = reduced(0)?;
     for at in 1..rows {
-        total = combine(reduction, total, reduced(at)?)?;
+        let terms = [total.into(), reduced(at)?.into()];
+        total = reduction.function().apply(&terms)?;
     }
     Ok(total)
 }
@@ -168,6 +176,13 @@ fn aligned_taps(
         }
         fixed => (filled(corners, fixed, dtype, [])?, fixed as usize),
     };
+    // One pass can sum the taps of two samples along each axis, which is all that most models take.
+    let in_pairs = reduction == Reduction::Sum && most > 1;
+    let most = if in_pairs {
+        most.next_multiple_of(2)
+    } else {
+        most
+    };
     let samples = side.sample_numbers(node, dtype, most)?;
     let divisor = counts.maximum(1.0)?;
     // A surplus sample repeats the last, which changes no maximum. In a mean it has no weight.
@@ -189,14 +204,19 @@ fn aligned_taps(
         .ge(-1.0)?
         .and(coordinates.le(length)?)?
         .select(shares, 0.0)?;
-    Taps::around(
+    let taps = Taps::around(
         node,
         &coordinates.clamp(0.0, length - 1.0)?,
         Filter::Linear,
         Edge::Repeat,
         side.length,
     )?
-    .scaled(&shares)
+    .scaled(&shares)?;
+    if in_pairs {
+        taps.paired(1 + side.axis)
+    } else {
+        Ok(taps)
+    }
 }
 
 fn max_roi_pool(node: &OnnxNode) -> Result<Tensor> {

@@ -24,8 +24,9 @@ impl AxisTable {
         })
     }
 
+    /// Whether it can share a pass with another such table.
     fn has_few_taps(&self) -> bool {
-        self.indices.shape()[0] <= ops::Resample::MAX_TAPS
+        self.indices.shape()[0] <= ops::Resample::MAX_TAPS.isqrt()
     }
 }
 

@@ -69,6 +69,7 @@ proptest! {
         taps in [1..=4_usize, 1..=4_usize],
         stored in [storage(), storage()],
     ) {
+        let taps = if lengths.len() == 1 { [taps[0] * taps[1], 1] } else { taps };
         let tables = || taps.into_iter().zip(&lengths);
         let weight = |random: &mut fastrand::Rng| Scalar::Float(random.f64() / 4.0);
         let mut inputs = vec![stored[0].tensor(dtype, &shape)];

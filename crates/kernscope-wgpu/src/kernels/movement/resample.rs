@@ -73,7 +73,6 @@ pub(crate) fn resample(capabilities: &Capabilities, call: &Call) -> Result<Launc
         && op.weighted
         && inner == 1
         && rows.shape()[1] > height
-        && taps.iter().product::<usize>() <= MAX_TAPS_PER_THREAD
     {
         let starts = [op.axes.start, op.axes.start + 1];
         let y = ShaderTensor::new(CallBuffer::Output(0), &y, &starts);
