@@ -121,7 +121,12 @@ export class LoadedModel {
   /** Queues work on the model and some feeds. */
   enter<T>(feeds: CapturedFeeds, work: (native: Native, id: number, feeds: Bindings.NativeTensor[]) => Promise<T>, options: CallOptions): Promise<T> {
     const workOnFeeds = (native: Native, id: number) => withFeeds(this.handle.runtime, feeds, (tensors) => work(native, id, tensors));
-    return this.handle.enter(workOnFeeds, untilFailure(this.#files, options));
+    return this.handle.enter(workOnFeeds, this.untilFailure(options));
+  }
+
+  /** The options for a call that may read the model's external data. It must stop if a read fails. */
+  untilFailure(options: CallOptions): CallOptions {
+    return untilFailure(this.#files, options);
   }
 
   /** Frees the weights and the working memory, once the calls that are queued have ended. */

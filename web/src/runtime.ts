@@ -7,6 +7,7 @@
 
 import { type CallOptions, notify } from "./call-options.js";
 import { KernscopeError, fromNative, messageOf } from "./errors.js";
+import { fetchModule } from "./module-file.js";
 import { type Bindings, createBindings } from "./native.js";
 import { gpuSettings, moduleSettings } from "./settings.js";
 import { NO_ADAPTER, requireApis } from "./support.js";
@@ -115,21 +116,12 @@ export function pure<T>(work: (native: Native) => T): T {
 }
 
 function compileModule(): Promise<WebAssembly.Module> {
-  compiledModule ??= fetchModule().catch((cause: unknown) => {
+  // Bundlers know this expression, and copy the file.
+  const beside = new URL("./native_bg.wasm", import.meta.url);
+  compiledModule ??= fetchModule(beside, moduleSettings.url).catch((cause: unknown) => {
     compiledModule = undefined;
     const advice = "If it is served from elsewhere, set env.wasm.url";
     throw new KernscopeError("io", `Kernscope's native_bg.wasm did not load (${messageOf(cause)}). ${advice}.`, { cause });
   });
   return compiledModule;
-}
-
-async function fetchModule(): Promise<WebAssembly.Module> {
-  // Bundlers know this expression, and copy the file.
-  const beside = new URL("./native_bg.wasm", import.meta.url);
-  // Up to version 7, Vite's development server moves a package's scripts and leaves its other files.
-  const url = moduleSettings.url ?? beside.href.replace("/node_modules/.vite/deps/", "/node_modules/kernscope/");
-  const response = await fetch(url);
-  if (!response.ok) throw new Error(`${response.url}: status ${response.status}`);
-  if (response.headers.get("Content-Type") === "application/wasm") return WebAssembly.compileStreaming(response);
-  return WebAssembly.compile(await response.arrayBuffer());
 }

@@ -12,4 +12,6 @@ export const gpuSettings = {
 export const moduleSettings: {
   /** Where `native_bg.wasm` is, if it is not beside the package's scripts. */
   url?: string | URL;
+  /** The same for `tokenizer-native_bg.wasm`, which only a language model needs. */
+  tokenizerUrl?: string | URL;
 } = {};

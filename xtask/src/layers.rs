@@ -36,6 +36,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     (COMMAND, &[WORKLOAD]),
     ("kernscope-python", &[COMMAND]),
     ("kernscope-web", &[WORKLOAD]),
+    ("kernscope-web-tokenizer", &[TOKENIZER]),
     (TESTS, &[TEXT]),
     ("kernscope-onnx-writer", &["kernscope-tensor"]),
     ("xtask", &[]),

@@ -16,7 +16,7 @@ const C_TOOLS: &str = "tools/skip_c_compiler.sh";
 pub(crate) fn check() -> Result<()> {
     for target in TARGETS {
         CrossToolchain::ensure(target)?
-            .cargo("clippy", FACADE, TARGET_FOLDER)?
+            .cargo("clippy", &[FACADE], TARGET_FOLDER)?
             .args(["--", "-D", "warnings"])
             .env(format!("CC_{target}"), root().join(C_TOOLS))
             .env(format!("AR_{target}"), root().join(C_TOOLS))

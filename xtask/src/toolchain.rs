@@ -51,9 +51,14 @@ impl CrossToolchain {
         })
     }
 
-    /// A Cargo command on one package, for the target. With a target folder of its own it does not wait for the
+    /// A Cargo command on some packages, for the target. With a target folder of its own it does not wait for the
     /// host's builds.
-    pub(crate) fn cargo(&self, subcommand: &str, package: &str, folder: &str) -> Result<Command> {
+    pub(crate) fn cargo(
+        &self,
+        subcommand: &str,
+        packages: &[&str],
+        folder: &str,
+    ) -> Result<Command> {
         let mut cargo = command("cargo");
         if let Some(programs) = &self.programs {
             let path = env::var_os("PATH").unwrap_or_default();
@@ -61,9 +66,15 @@ impl CrossToolchain {
             cargo = command(programs.join("cargo"));
             cargo.env("PATH", env::join_paths(folders)?);
         }
-        cargo
-            .args([subcommand, "--locked", "--package", package])
-            .args(["--target", self.target, "--target-dir", folder]);
+        cargo.args([subcommand, "--locked"]).args([
+            "--target",
+            self.target,
+            "--target-dir",
+            folder,
+        ]);
+        for package in packages {
+            cargo.args(["--package", package]);
+        }
         Ok(cargo)
     }
 }

@@ -15,6 +15,9 @@ use crate::wasm;
 use crate::{browser, conformance};
 
 const BINDINGS: &str = "kernscope-web";
+const TOKENIZER: &str = "kernscope-web-tokenizer";
+/// The package of each WebAssembly module, and the name of its files.
+const MODULES: [(&str, &str); 2] = [(BINDINGS, "native"), (TOKENIZER, "tokenizer-native")];
 const BINDGEN: &str = "web/bindgen/Cargo.toml";
 
 const LICENCES: [&str; 2] = ["LICENSE-APACHE", "LICENSE-MIT"];
@@ -39,16 +42,19 @@ pub(crate) fn folder() -> PathBuf {
 
 /// Writes the folder anew. tsc checks the TypeScript as it compiles it.
 pub(crate) fn build(node: &NodeTools) -> Result<()> {
-    let module = wasm::build(BINDINGS)?;
+    wasm::build(&[BINDINGS, TOKENIZER])?;
     let folder = folder();
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
     }
-    command("cargo")
-        .args(["run", "--quiet", "--locked", "--manifest-path", BINDGEN])
-        .args(["--target-dir", "target/bindgen", "--"])
-        .args([&module, &folder])
-        .run()?;
+    for (package, name) in MODULES {
+        command("cargo")
+            .args(["run", "--quiet", "--locked", "--manifest-path", BINDGEN])
+            .args(["--target-dir", "target/bindgen", "--"])
+            .args([&wasm::module(package), &folder])
+            .arg(name)
+            .run()?;
+    }
     node.compile("web/src")?;
     shrink_modules(node, &folder)?;
     write_page(node, &folder)?;
@@ -101,7 +107,7 @@ pub(crate) fn serve() -> Result<()> {
 }
 
 pub(crate) fn lint_bindings() -> Result<()> {
-    wasm::lint(BINDINGS)
+    wasm::lint(&[BINDINGS, TOKENIZER])
 }
 
 /// Tests the folder as it was last built.

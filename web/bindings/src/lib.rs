@@ -16,6 +16,8 @@ mod data_files;
 mod device;
 mod diagnosis;
 mod eager;
+mod export;
+mod generation;
 mod handles;
 mod host;
 mod inputs;
