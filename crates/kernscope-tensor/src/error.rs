@@ -1,6 +1,6 @@
 //! The one error type of the workspace.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 use kernscope_platform::interruption::Interrupted;
 
@@ -35,9 +35,13 @@ pub enum ErrorKind {
 }
 
 /// A failure, with a message that says where it happened and why.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}", .0.message)]
+pub struct Error(Box<ErrorContents>);
+
+/// An error is one pointer to this. Each of many thousand `?` moves an error, so its size shows in that of the program.
+#[derive(Clone, PartialEq, Eq)]
+struct ErrorContents {
     kind: ErrorKind,
     message: String,
 }
@@ -51,18 +55,27 @@ impl Error {
             let tail_start = message.floor_char_boundary(message.len() - KEPT_AT_EACH_END);
             message.replace_range(head_end..tail_start, " ... ");
         }
-        Self { kind, message }
+        Self(Box::new(ErrorContents { kind, message }))
     }
 
     /// The class of the failure.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 
     /// Puts the place of the failure, such as a file or a node, in front of the message.
     #[must_use]
     pub fn at(self, place: impl Display) -> Self {
-        Self::new(self.kind, format_args!("{place}: {}", self.message))
+        Self::new(self.kind(), format_args!("{place}: {self}"))
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Error")
+            .field("kind", &self.0.kind)
+            .field("message", &self.0.message)
+            .finish()
     }
 }
 

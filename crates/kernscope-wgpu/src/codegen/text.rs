@@ -1,11 +1,26 @@
 //! The text of a shader, before its templates are expanded.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
 use kernscope_tensor::{Result, error};
-use minijinja::{Environment, UndefinedBehavior, Value, context};
+use minijinja::{Environment, UndefinedBehavior, Value, context, filters, functions};
 
 use crate::shader::Wgsl;
+
+/// Has only the filters and functions that shaders use, since all of Jinja's would add much to the browser's download.
+static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut jinja = Environment::empty();
+    jinja.set_undefined_behavior(UndefinedBehavior::Strict);
+    jinja.add_function("range", functions::range);
+    jinja.add_filter("int", filters::int);
+    jinja.add_filter("length", filters::length);
+    jinja.add_filter("max", filters::max);
+    jinja.add_filter("min", filters::min);
+    jinja.add_filter("reverse", filters::reverse);
+    jinja.add_filter("upper", filters::upper);
+    jinja
+});
 
 /// A `.wgsl` file that is built into the crate. It may be a Jinja template.
 #[derive(Clone, Copy)]
@@ -135,9 +150,7 @@ impl ShaderText {
     }
 
     fn render(&self, template: &str, variables: Value) -> Result<String> {
-        let mut jinja = Environment::new();
-        jinja.set_undefined_behavior(UndefinedBehavior::Strict);
-        jinja
+        JINJA
             .render_str(template, variables)
             .map_err(|cause| error!(Shader, "{}.wgsl: {cause}", self.name))
     }

@@ -1,6 +1,7 @@
 //! What an entry point needs from its caller, found by reflection.
 
 use kernscope_tensor::{Result, bail};
+use naga::compact::{KeepUnused, compact};
 use naga::{AddressSpace, StorageAccess, TypeInner};
 
 use super::wgsl::Wgsl;
@@ -35,25 +36,29 @@ pub(crate) enum Access {
 
 impl Interface {
     /// Validates a shader and reflects on the named compute entry point, or else on its only one.
+    ///
+    /// A browser validates each shader that it is given, so WebAssembly does without naga's validator and its size.
     pub(crate) fn of(
         label: &str,
         shader: &Wgsl,
         entry_point: Option<&str>,
         capabilities: naga::valid::Capabilities,
     ) -> Result<Self> {
-        let (module, info) = shader.parse(label, capabilities)?;
-        Self::reflect(shader, &module, &info, entry_point)
-            .map_err(|error| error.at(shader.describe(label)))
+        let module = if cfg!(target_family = "wasm") {
+            shader.parse_without_validating(label, capabilities)?
+        } else {
+            shader.parse(label, capabilities)?.0
+        };
+        Self::reflect(shader, module, entry_point).map_err(|error| error.at(shader.describe(label)))
     }
 
-    fn reflect(
-        shader: &Wgsl,
-        module: &naga::Module,
-        info: &naga::valid::ModuleInfo,
-        entry_point: Option<&str>,
-    ) -> Result<Self> {
-        let index = find_entry_point(module, entry_point)?;
-        let entry = &module.entry_points[index];
+    fn reflect(shader: &Wgsl, mut module: naga::Module, entry_point: Option<&str>) -> Result<Self> {
+        let index = find_entry_point(&module, entry_point)?;
+        // This leaves only the variables that the entry point uses.
+        module.entry_points = vec![module.entry_points.swap_remove(index)];
+        compact(&mut module, KeepUnused::No);
+
+        let entry = &module.entry_points[0];
         if let Some(overrides) = entry.workgroup_size_overrides
             && overrides.iter().any(Option::is_some)
         {
@@ -68,15 +73,10 @@ impl Interface {
             buffers: Vec::new(),
             immediate_size: 0,
         };
-        let uses = info.get_entry_point(index);
         for (handle, global) in module.global_variables.iter() {
-            if !uses[handle].is_empty() {
-                let location = module
-                    .global_variables
-                    .get_span(handle)
-                    .location(&shader.text);
-                interface.add(module, global, &shader.place(Some(location)))?;
-            }
+            let span = module.global_variables.get_span(handle);
+            let place = shader.place(Some(span.location(&shader.text)));
+            interface.add(&module, global, &place)?;
         }
         Ok(interface)
     }

@@ -64,26 +64,35 @@ impl Wgsl {
         label: &str,
         capabilities: valid::Capabilities,
     ) -> Result<(naga::Module, valid::ModuleInfo)> {
-        let file = &*self.file;
-        let text = &*self.text;
-        let options = wgsl::Options {
-            capabilities,
-            ..wgsl::Options::new()
-        };
-        let parsed = wgsl::Frontend::new_with_options(options).parse(text);
-        let module = parsed.map_err(|fault| {
-            let report = fault.emit_to_string_with_path(text, file);
-            self.compile_error(label, fault.location(text), &report)
-        })?;
+        let module = self.parse_without_validating(label, capabilities)?;
         let validated =
             valid::Validator::new(valid::ValidationFlags::all(), capabilities).validate(&module);
         let info = validated.map_err(|fault| {
             // The spans narrow from the whole function down to the expression at fault.
-            let location = fault.spans().last().map(|(span, _)| span.location(text));
-            let report = fault.emit_to_string_with_path(text, file);
+            let location = fault
+                .spans()
+                .last()
+                .map(|(span, _)| span.location(&self.text));
+            let report = fault.emit_to_string_with_path(&self.text, &self.file);
             self.compile_error(label, location, &report)
         })?;
         Ok((module, info))
+    }
+
+    pub(super) fn parse_without_validating(
+        &self,
+        label: &str,
+        capabilities: valid::Capabilities,
+    ) -> Result<naga::Module> {
+        let options = wgsl::Options {
+            capabilities,
+            ..wgsl::Options::new()
+        };
+        let parsed = wgsl::Frontend::new_with_options(options).parse(&self.text);
+        parsed.map_err(|fault| {
+            let report = fault.emit_to_string_with_path(&self.text, &*self.file);
+            self.compile_error(label, fault.location(&self.text), &report)
+        })
     }
 
     fn compile_error(
