@@ -123,6 +123,27 @@ def test_large_inputs_arrive_whole_and_stay_apart(tab, site):
     assert wrong == [-1, -1]
 
 
+def test_an_input_past_all_staging_buffers_arrives_whole_and_so_does_the_next(tab, site):
+    model = site.add_model("g (int32[n] x, int32[m] at) => (int32[m] y) { y = Gather(x, at) }")
+    wrong = tab.run(
+        """
+        const session = await ks.InferenceSession.create(model);
+        const x = new Int32Array(17_000_001);
+        const at = Int32Array.from({ length: 1001 }, (_, step) => 17_000 * step);
+        const wrong = [];
+        for (const offset of [1, 2]) {
+            for (const index of at) x[index] = index + offset;
+            const { y } = await session.run({ x: new ks.Tensor(x), at: new ks.Tensor(at) });
+            wrong.push(at.findIndex((index, step) => y.data[step] !== index + offset));
+        }
+        await session.release();
+        return wrong;
+        """,
+        model=model,
+    )
+    assert wrong == [-1, -1]
+
+
 def test_a_step_past_32_bits_is_not_truncated(tab, site):
     model = site.add_model("""g (float[3] x) => (float[n] y) {
         starts = Constant<value_ints = [0]>()

@@ -136,7 +136,7 @@ export class LoadedModel {
     addToModelCount(this.handle.runtime, -1);
     await this.handle.release();
     // A device that is lost has nothing to free.
-    await enter(({ native }) => native.trim(), {}, this.handle.runtime).catch(() => undefined);
+    await enter((runtime) => runtime.trim(), {}, this.handle.runtime).catch(() => undefined);
   }
 }
 

@@ -11,6 +11,7 @@ import { fetchModule } from "./module-file.js";
 import { type Bindings, createBindings } from "./native.js";
 import { gpuSettings, moduleSettings } from "./settings.js";
 import { NO_ADAPTER, requireApis } from "./support.js";
+import { Uploader } from "./uploads.js";
 
 export type Native = typeof Bindings;
 
@@ -24,6 +25,7 @@ let lastHandle = 0;
 export class Runtime {
   readonly native: Native = createBindings();
   device!: GPUDevice;
+  private uploader!: Uploader;
   /** Why the instance has ended, if it has. */
   failure: KernscopeError | undefined;
   /** The options of the call that is running. */
@@ -43,10 +45,17 @@ export class Runtime {
       const hasNoAdapter = error instanceof KernscopeError && error.kind === "no-device";
       throw hasNoAdapter ? new KernscopeError("no-device", NO_ADAPTER, { cause: error }) : error;
     }
+    runtime.uploader = new Uploader(runtime.device);
     runtime.device.lost.then((loss) => {
       runtime.#fail(new KernscopeError("device", `The GPU device was lost (${loss.message || loss.reason}). ${AFTER_FAILURE}`));
     });
     return runtime;
+  }
+
+  /** Frees the buffers that are kept only for reuse. It must be called from within the queue. */
+  async trim(): Promise<void> {
+    await this.native.trim();
+    this.uploader.trim();
   }
 
   /** The error for what a call into this instance threw. One that leaves the instance unusable ends it. */
@@ -84,6 +93,7 @@ export class Runtime {
       },
       progress: (label, done, total, unit) => notify(this.call.onProgress, { label, done, total, unit }),
       panicked: (message) => this.#crash(message),
+      upload: (target, bytes) => this.uploader.write(target, bytes),
     };
   }
 }

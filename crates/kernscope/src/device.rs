@@ -121,6 +121,11 @@ impl Device {
         self.engine.download(tensors)
     }
 
+    /// Starts all queued work, so that the device does it while the host does something else.
+    pub fn submit(&self) -> Result<()> {
+        self.engine.submit()
+    }
+
     /// Blocks until all queued work is done. Its log lines and spans are then complete.
     pub fn wait(&self) -> Result<()> {
         self.engine.wait()

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::panic;
 
+use js_sys::{Promise, Uint8Array};
 use kernscope::Spelling;
 use kernscope_workload::{Listener, Message, ProgressUnit};
 use wasm_bindgen::prelude::*;
@@ -15,6 +16,8 @@ export interface Host {
     notice(text: string, isWarning: boolean): void;
     progress(label: string, done: number, total: number, unit: "bytes" | "steps"): void;
     panicked(message: string): void;
+    /** Writes whole words to the start of a buffer. It rejects if there is no memory to stage them in. */
+    upload(target: GPUBuffer, bytes: Uint8Array): Promise<void>;
 }"#;
 
 #[wasm_bindgen]
@@ -37,6 +40,9 @@ extern "C" {
 
     #[wasm_bindgen(method)]
     fn panicked(this: &Host, message: &str);
+
+    #[wasm_bindgen(method)]
+    pub(crate) fn upload(this: &Host, target: &JsValue, bytes: &Uint8Array) -> Promise;
 }
 
 thread_local! {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use js_sys::Uint8Array;
-use kernscope::{Bytes, Dim, ErrorKind, Port, Spelling, Tensor, Value, room_for};
+use kernscope::{Bytes, Device, Dim, ErrorKind, Port, Spelling, Tensor, Value, room_for};
 use kernscope_workload::{ComputeType, LoadOptions, LoadedModel, ModelSource, error_kind};
 use serde::Deserialize;
 use serde_json::json;
@@ -16,6 +16,9 @@ use crate::data_files::NativeDataFiles;
 use crate::device::device;
 use crate::handles;
 use crate::values::{self, NativeTensor};
+
+/// Preparing an array of this size takes longer than one more submission does.
+const LARGE_OUTPUT_BYTES: usize = 1 << 20;
 
 /// A file that is being copied into WebAssembly's memory, part by part.
 type ArrivingFile = RefCell<Vec<u8>>;
@@ -192,15 +195,31 @@ fn run_once(
         }
     }
 
-    let mut results = Vec::new();
-    if !for_host.is_empty() {
-        let tensors: Vec<_> = for_host.iter().map(|&(_, tensor)| tensor).collect();
-        for ((name, _), value) in for_host.iter().zip(loaded.device.download(&tensors)?) {
-            results.push(NativeTensor::of_host(&value)?.named(name));
-        }
-    }
+    let mut results = download(&loaded.device, &for_host)?;
     for (name, tensor) in for_device {
         results.push(NativeTensor::with_buffer(&tensor)?.named(name));
+    }
+    Ok(results)
+}
+
+/// Copies named tensors to JavaScript. Their arrays are prepared while the GPU still computes them.
+fn download(device: &Device, outputs: &[(&str, &Tensor)]) -> Result<Vec<NativeTensor>> {
+    if outputs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let tensors: Vec<_> = outputs.iter().map(|&(_, tensor)| tensor).collect();
+    if tensors
+        .iter()
+        .any(|tensor| tensor.ty().bytes() >= LARGE_OUTPUT_BYTES)
+    {
+        device.submit()?;
+    }
+    let mut results = Vec::new();
+    for (name, tensor) in outputs {
+        results.push(NativeTensor::zeros(tensor.ty())?.named(name));
+    }
+    for (result, value) in results.iter().zip(device.download(&tensors)?) {
+        result.fill(&value);
     }
     Ok(results)
 }

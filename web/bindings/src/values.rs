@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result, bail};
+use js_sys::futures::jspi_block_on_promise;
 use js_sys::{Array, Object, Uint8Array};
 use kernscope::{
     Bytes, DType, Error, ErrorKind, HostTensor, Shape, Tensor, TensorType, room_for, wgpu,
@@ -11,7 +12,7 @@ use wasm_bindgen::prelude::*;
 
 use crate::call::{JsResult, call};
 use crate::device::device;
-use crate::handles;
+use crate::{handles, host};
 
 /// The sizes that are worth writing straight to a buffer, up to the most that one holds on every device.
 const DIRECT_BYTES: RangeInclusive<usize> = 1 << 20..=128 << 20;
@@ -84,12 +85,6 @@ extern "C" {
 
     #[wasm_bindgen(method, setter, js_name = gpuBuffer)]
     fn set_gpu_buffer(this: &NativeTensor, buffer: &JsValue);
-
-    /// A `GPUQueue`.
-    type JsQueue;
-
-    #[wasm_bindgen(method, js_name = writeBuffer)]
-    fn write_buffer(this: &JsQueue, buffer: &JsValue, offset: u32, data: &Uint8Array);
 }
 
 fn js_buffer(buffer: &wgpu::Buffer) -> Result<&JsValue> {
@@ -140,6 +135,20 @@ impl NativeTensor {
         let tensor = Self::of_type(value.ty())?;
         tensor.set_bytes(&Uint8Array::new_from_slice(value.bytes()));
         Ok(tensor)
+    }
+
+    /// A tensor of zeros, for [`NativeTensor::fill`]. The system finds memory for a new array only when that is first
+    /// written to, which takes several times as long as a copy. So this writes to all of it.
+    pub(crate) fn zeros(ty: &TensorType) -> Result<Self> {
+        let tensor = Self::of_type(ty)?;
+        let length = ty.bytes() as u32;
+        tensor.set_bytes(&Uint8Array::new_with_length(length).fill(0, 0, length));
+        Ok(tensor)
+    }
+
+    /// Overwrites its bytes with those of a value of the same type.
+    pub(crate) fn fill(&self, value: &HostTensor) {
+        self.bytes().copy_from(value.bytes());
     }
 
     /// A new handle of a tensor that stays on the device.
@@ -198,13 +207,13 @@ impl NativeTensor {
         if !is_suitable {
             return self.to_device();
         }
-        let device = device()?;
-        let (tensor, buffer) = device.lend_new_buffer(&ty)?;
-        let js_queue = device.wgpu().and_then(|(_, queue)| queue.as_webgpu());
-        let js_queue: &JsQueue = js_queue
-            .context("the device is not the browser's")?
-            .unchecked_ref();
-        js_queue.write_buffer(js_buffer(&buffer)?, 0, &self.bytes());
+        let (tensor, buffer) = device()?.lend_new_buffer(&ty)?;
+        let target = js_buffer(&buffer)?;
+        let writing = host::with(|host| host.upload(target, &self.bytes()));
+        if let Err(cause) = jspi_block_on_promise(&writing) {
+            let message = cause.unchecked_into::<js_sys::Error>().message();
+            return Err(Error::new(ErrorKind::OutOfMemory, message).into());
+        }
         Ok(tensor)
     }
 

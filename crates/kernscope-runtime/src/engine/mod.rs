@@ -94,6 +94,11 @@ impl Engine {
         self.strict.store(strict, Ordering::Relaxed);
     }
 
+    /// Submits all queued work, without waiting for it.
+    pub fn submit(&self) -> Result<()> {
+        self.backend.submit(false)
+    }
+
     /// Submits all queued work and blocks until it is done. Log lines and spans for it are then complete.
     pub fn wait(&self) -> Result<()> {
         self.profiler.settle_after(|| self.backend.submit(true))
