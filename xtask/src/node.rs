@@ -42,6 +42,14 @@ impl NodeTools {
         self.program("tsc").args(["--project", folder]).run()
     }
 
+    /// Writes the scripts of a compiled folder again, without their comments. The declarations keep theirs.
+    pub(crate) fn strip_comments(&self, folder: &str) -> Result<()> {
+        self.program("tsc")
+            .args(["--project", folder, "--noCheck", "--removeComments"])
+            .args(["--declaration", "false"])
+            .run()
+    }
+
     /// Installs a `NAME@VERSION` that the checks do not need, into the `node_modules` of a folder.
     pub(crate) fn install_apart(&self, package: &str, folder: &Path) -> Result<()> {
         command(NPM)

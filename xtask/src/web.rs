@@ -56,6 +56,7 @@ pub(crate) fn build(node: &NodeTools) -> Result<()> {
             .run()?;
     }
     node.compile("web/src")?;
+    node.strip_comments("web/src")?;
     shrink_modules(node, &folder)?;
     write_page(node, &folder)?;
     write_manifest(&folder)?;

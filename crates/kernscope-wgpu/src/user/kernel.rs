@@ -129,7 +129,8 @@ impl WgslKernel {
         }
     }
 
-    /// Checks all that can be checked with no GPU, as if every feature were there.
+    /// Checks all that can be checked with no GPU, as if every feature were there. In WebAssembly it only parses the
+    /// shader, which the browser validates when it is registered.
     pub fn validate(&self) -> Result<()> {
         self.check_target()?;
         let entry_point = self.entry_point.as_deref();
