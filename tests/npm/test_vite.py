@@ -1,5 +1,6 @@
 """Installs the packed package in a new Vite project outside the checkout. `cargo xtask install` runs this."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ import serve
 from minilm_reference import REPOSITORY, REVISION
 
 ROOT = Path(__file__).parents[2]
+CHAT = ROOT / "target/fixtures/exports/chat"
 NPM = shutil.which("npm")
 MODEL_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "onnx/model.onnx"]
 SENTENCE = "hello world"
@@ -36,6 +38,7 @@ def project(tmp_path_factory):
         copy = folder / "public/models/minilm" / name
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(hf_hub_download(REPOSITORY, name, revision=REVISION), copy)
+    shutil.copytree(CHAT, folder / "public/models/chat")
     onnx.save(onnx.parser.parse_model(NEGATE), folder / "public/negate.onnx")
     return folder
 
@@ -75,10 +78,12 @@ def test_the_packages_declarations_compile(project):
 
 
 @pytest.mark.parametrize("served", [built, in_development])
-def test_transformers_js_and_a_worker_run_on_the_package(project, served):
+def test_transformers_js_a_worker_and_a_language_model_run_on_the_package(project, served):
     with served(project) as address, chromium.headless(webgpu=True) as browser:
         page = browser.new_page()
         page.goto(address, timeout=120_000)
         assert page.evaluate("negateInWorker()") == [4, -2]
         embedding = page.evaluate("embed", SENTENCE)
+        answer = page.evaluate("answer", "Hi")
+    assert answer == json.loads((CHAT / "answers.json").read_text(encoding="utf-8"))["chat"]["text"]
     np.testing.assert_allclose(embedding, expected_embedding(project), atol=1e-5)

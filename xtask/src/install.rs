@@ -9,7 +9,7 @@ use crate::cargo::{self, name};
 use crate::node::NodeTools;
 use crate::process::{Run, command, root};
 use crate::python::Python;
-use crate::{browser, package, web};
+use crate::{browser, fixtures, package, web};
 
 const COMMAND: &str = "kernscope-cli";
 const MODEL: &str = "hf:Xenova/all-MiniLM-L6-v2";
@@ -105,7 +105,9 @@ fn install_with_pip_from_git(outside: &Path) -> Result<()> {
 fn use_npm_package(outside: &Path) -> Result<()> {
     web::build(&NodeTools::ensure()?)?;
     browser::ensure_chromium()?;
-    Python::ensure()?
+    let python = Python::ensure()?;
+    fixtures::ensure(&python)?;
+    python
         .module("pytest")
         .args(["tests/npm", "--basetemp"])
         .arg(outside.join("npm"))

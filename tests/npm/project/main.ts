@@ -1,5 +1,5 @@
 import { env as transformersEnv, pipeline } from "@huggingface/transformers";
-import { env } from "kernscope";
+import { LanguageModel, env } from "kernscope";
 
 transformersEnv.allowLocalModels = true;
 transformersEnv.allowRemoteModels = false;
@@ -13,6 +13,11 @@ async function embed(sentence: string): Promise<number[]> {
   return [...(embedding.data as Float32Array)];
 }
 
+async function answer(prompt: string): Promise<string> {
+  const model = await LanguageModel.create("/models/chat");
+  return model.generate(prompt).text();
+}
+
 function negateInWorker(): Promise<number[]> {
   const worker = new Worker(new URL("./worker.ts", import.meta.url), { type: "module" });
   return new Promise((resolve, reject) => {
@@ -21,4 +26,4 @@ function negateInWorker(): Promise<number[]> {
   });
 }
 
-Object.assign(window, { embed, negateInWorker });
+Object.assign(window, { answer, embed, negateInWorker });
