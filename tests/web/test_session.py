@@ -68,6 +68,22 @@ def test_fetches_choose_the_outputs_and_may_give_tensors_to_fill(tab, model):
     }
 
 
+def test_a_tensor_that_does_not_fit_its_fetch_leaves_no_output_on_the_gpu(new_tab, model):
+    before, after = new_tab().run(
+        """
+        const session = await ks.InferenceSession.create(model, { preferredOutputLocation: "gpu-buffer" });
+        const feeds = { x: new ks.Tensor(new Float32Array([1, 2]), [1, 2]) };
+        const buffersAfterFailure = async () => {
+            await failure(session.run(feeds, { twice: new ks.Tensor(new Float32Array(3)), negated: null }));
+            return (await ks.deviceMemory()).numDataBuffers;
+        };
+        return [await buffersAfterFailure(), await buffersAfterFailure()];
+        """,
+        model=model,
+    )
+    assert after == before
+
+
 def test_int64_bool_and_float16_keep_their_values(tab, site):
     model = site.add_model("""g (int64[2] i, bool[2] b, float16[2] h) =>
         (int64[2] j, bool[2] c, float16[2] k) {

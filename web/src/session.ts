@@ -74,11 +74,20 @@ export class InferenceSession {
       async (native, id, tensors) => {
         const results = await native.run(id, tensors, positions(names), positions(names.filter(staysOnGpu)));
         const outputs = byName(runtime, results);
-        for (const result of results) {
-          const target = targets.get(result.name!);
+        try {
+          for (const result of results) {
+            const target = targets.get(result.name!);
+            if (target) await fill(runtime.device, target, result);
+          }
+        } catch (error) {
+          for (const output of Object.values(outputs)) output.dispose();
+          throw error;
+        }
+        for (const { name } of results) {
+          const target = targets.get(name!);
           if (!target) continue;
-          await fill(runtime.device, target, result).finally(() => outputs[result.name!].dispose());
-          outputs[result.name!] = target as Tensor;
+          outputs[name!].dispose();
+          outputs[name!] = target as Tensor;
         }
         return outputs;
       },
