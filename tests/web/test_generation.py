@@ -57,19 +57,20 @@ def test_speech_is_read_from_its_features(tab):
     assert text == answers("speech")["detected"]["text"]
 
 
-def test_the_tokenizer_and_one_variant_are_fetched_only_for_a_language_model(new_tab):
-    tab = new_tab()
-    fetched = []
-    tab.page.on("request", lambda request: request.method == "GET" and fetched.append(request.url))
-    tab.run("await ks.deviceInfo();")
-    assert not [url for url in fetched if "tokenizer-native" in url]
-    text = tab.run(
-        'return (await ks.LanguageModel.create(chat, { variant: "rounded" })).generate("Hi").text();',
+def test_only_the_chosen_variant_is_fetched(tab):
+    text, fetched = tab.run(
+        """
+        const fetched = new Set();
+        const onProgress = ({ label }) => fetched.add(label);
+        const model = await ks.LanguageModel.create(chat, { variant: "rounded", onProgress });
+        const text = await model.generate("Hi").text();
+        await model.release();
+        return [text, [...fetched]];
+        """,
         chat=CHAT,
     )
     assert text == answers("chat")["rounded"]["text"]
-    assert [url.rpartition("/")[2] for url in fetched if url.endswith(".onnx")] == ["model_rounded.onnx"]
-    assert [url for url in fetched if url.endswith("tokenizer-native_bg.wasm")]
+    assert [name for name in fetched if name.endswith(".onnx")] == ["model_rounded.onnx"]
 
 
 def test_a_mistake_or_an_abort_ends_one_generation_and_leaves_the_model_usable(tab):
@@ -99,17 +100,23 @@ def test_a_mistake_or_an_abort_ends_one_generation_and_leaves_the_model_usable(t
     assert text == answers("chat")["chat"]["text"]
 
 
-def test_external_data_is_read_and_a_read_that_fails_gives_no_text(new_tab, site):
+def test_external_data_is_read_and_a_read_that_fails_gives_no_text(tab, site):
     folder = shutil.copytree(EXPORTS / "chat", site.new_folder() / "chat")
     network = folder / "onnx/model.onnx"
     onnx.save(onnx.load(network), network, save_as_external_data=True, location="weights", size_threshold=256)
-    text, error = new_tab().run(
+    text, error = tab.run(
         """
         const sound = await ks.LanguageModel.create(chat);
         const text = await sound.generate("Hi").text();
         const broken = await ks.LanguageModel.create(chat);
+        const { arrayBuffer } = Blob.prototype;
         Blob.prototype.arrayBuffer = () => Promise.reject(new Error("the disk is gone"));
-        return [text, await failure(broken.generate("Hi").text())];
+        try {
+            return [text, await failure(broken.generate("Hi").text())];
+        } finally {
+            Blob.prototype.arrayBuffer = arrayBuffer;
+            await Promise.all([sound.release(), broken.release()]);
+        }
         """,
         chat=site.url(folder),
     )

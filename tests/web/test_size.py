@@ -16,5 +16,6 @@ def test_the_module_and_its_scripts_are_within_two_megabytes_gzipped(new_tab):
     tab.page.on("request", lambda request: paths.add(urlsplit(request.url).path.removeprefix("/")))
     tab.run("await ks.deviceInfo();")
     assert {"kernscope.js", "native.js", "native_bg.wasm"} <= paths
+    assert not [path for path in paths if path.startswith("tokenizer-native")]
     total = sum(len(gzip.compress((PACKAGE / path).read_bytes(), GZIP_LEVEL)) for path in paths)
     assert total <= LIMIT_BYTES
