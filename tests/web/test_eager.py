@@ -83,6 +83,7 @@ def test_tidy_frees_all_but_what_is_returned_or_kept(tab):
         ("ks.ones([2]).sum(1)", r"^sum: float32\[2\] has no axis 1"),
         ("ks.ones([2]).softmax(0.5)", r"^softmax: float32\[2\] has no axis 0.5"),
         ("ks.ones([6]).reshape([4, -1])", "^reshape: .* does not fill"),
+        ("ks.oneHot([0], -3)", "^oneHot: the depth -3 is not"),
         ("ks.ones([2]).topk(1.5)", "^topk: .* has no 1.5 greatest"),
         ("ks.ones([2]).pad([[-1, 0]])", "^pad: .* needs a pair of sizes"),
         ("ks.exp(undefined)", "^exp: it takes eager tensors, numbers or arrays, not undefined"),
@@ -125,6 +126,10 @@ def test_a_seed_repeats_random_values_of_the_right_distribution(tab):
     assert normal == again != other
     np.testing.assert_allclose([np.mean(normal), np.std(normal)], [3, 2], atol=0.1)
     np.testing.assert_allclose(np.bincount(np.add(uniform, 2)), [1000] * 4, atol=100)
+
+
+def test_a_uniform_value_does_not_round_up_to_its_bound(tab):
+    assert tab.run("return ks.randomUniform([1000], 1e6, 1e6 + 1, 'float32', 1).max().array();") < 1e6 + 1
 
 
 def test_tensors_pass_to_and_from_a_session_in_order_with_its_runs(tab, site):

@@ -49,7 +49,7 @@ EXPRESSIONS = {
         tf.norm(of(4), -Infinity); tf.norm(of(2, 3, 4), "fro", [1, 2]); tf.norm(of(2, 3), 1, [0, 1], true);
         tf.norm(of(2, 3), Infinity, [0, 1])""",
     "positions": """
-        tf.argMax(of(3, 4)); tf.argMin(of(3, 4), -1); tf.topk(of(2, 5), 2);
+        tf.argMax(of(3, 4)); tf.argMin(of(3, 4), -1); tf.topk(of(2, 5), 2); tf.topk(of(2, 5), 0);
         tf.oneHot(ints(2, 0, -1), 3); tf.oneHot([1], 2, 5, -1, "float32")""",
     "along_an_axis": """
         tf.softmax(of(2, 5)); tf.logSoftmax(tf.mul(of(2, 5), 100));

@@ -30,7 +30,13 @@ SUBGROUP_MAX = (
     "enable subgroups;\n"
     + BINDINGS
     + """@compute @workgroup_size(4)
-fn main(@builtin(global_invocation_id) id: vec3u) { y[id.x] = subgroupMax(x[id.x]); }"""
+fn main(@builtin(global_invocation_id) id: vec3u) {
+    y[id.x] = subgroupMax(x[id.x]);
+    if id.x < 4 { // This comment must not be taken for the directive enable
+        return;
+    }
+    y[id.x] = 0;
+}"""
 )
 SCALING_MODEL = """<ir_version: 10, opset_import: ["": 21, "com.example": 1]>
 g (float[2] x) => (float[2] y) { y = com.example.Scale<factor = 3.0>(x) }"""

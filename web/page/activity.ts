@@ -18,7 +18,7 @@ export class Activity {
     this.#onCancel = onCancel;
     byId("cancel").addEventListener("click", () => this.cancel());
     addEventListener("keydown", (event) => {
-      if (event.key === "Escape") this.cancel();
+      if (event.key === "Escape" && !this.#bar.hidden) this.cancel();
     });
   }
 

@@ -104,7 +104,8 @@ export const randomUniform = op(
     const random = randomSource(seed);
     return generate(shape, dtype, () => {
       const value = min + (max - min) * random();
-      return dtype === "float32" ? value : Math.floor(value);
+      if (dtype !== "float32") return Math.floor(value);
+      return Math.fround(value) === Math.fround(max) ? min : value;
     });
   },
 );

@@ -72,7 +72,8 @@ export const topk = op("topk", (x: TensorArgument, k: number = 1) => {
     throw invalid(`${describe(tensor)} has no ${k} greatest elements`);
   }
   const indices = apply({ op: "topK", k }, [tensor]);
-  const rowStarts = range(0, tensor.size, lengthOf(tensor, -1) || 1, "int32");
+  if (k === 0) return { values: shaping.slice(tensor, 0, indices.shape), indices };
+  const rowStarts = range(0, tensor.size, lengthOf(tensor, -1), "int32");
   const startOfEach = shaping.reshape(rowStarts, tensor.shape.with(-1, 1));
   const positions = add(indices, startOfEach);
   return { values: shaping.gather(shaping.flatten(tensor), positions), indices };
@@ -104,6 +105,7 @@ export const logSoftmax = op("logSoftmax", (x: TensorArgument, axis: number = -1
 export const oneHot = op(
   "oneHot",
   (indices: TensorArgument, depth: number, on: number = 1, off: number = 0, dtype: DataType = "int32") => {
+    if (!Number.isInteger(depth) || depth < 1) throw invalid(`the depth ${depth} is not a positive whole number`);
     const isOn = equal(shaping.expandDims(asTensor(indices, "int32"), -1), range(0, depth, 1, "int32"));
     return where(isOn, asTensor(on, dtype), asTensor(off, dtype));
   },

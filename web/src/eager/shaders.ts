@@ -38,10 +38,12 @@ function describeMessage({ type, message, lineNum, linePos, length }: GPUCompila
 
 /** The text for the library, whose parser refuses the directive for subgroups, and which adds that again itself. */
 export function withoutSubgroupsDirective(text: string): string {
-  const withoutSubgroups = (directive: string, list: string) => {
+  const withoutSubgroups = (directive: string, list: string | undefined) => {
+    if (list === undefined) return directive;
     const others = list.split(",").filter((name) => !["", "subgroups"].includes(name.trim()));
     const lineBreaks = directive.replace(/[^\n]/g, "");
     return (others.length > 0 ? `enable ${others.map((name) => name.trim()).join(", ")};` : "") + lineBreaks;
   };
-  return text.replace(/\benable\s([\w\s,]*);/g, withoutSubgroups);
+  // Comments are matched too, so that no directive is found in them.
+  return text.replace(/\/\/.*|\/\*[\s\S]*?\*\/|\benable\s([\w\s,]*);/g, withoutSubgroups);
 }
