@@ -13,7 +13,7 @@ struct DrawSettings {
 pub(super) fn draw(op: Draw, inputs: &[HostTensor], ty: &TensorType) -> Result<HostTensor> {
     let length = inputs[0].shape()[1];
     let scores = inputs[0].cast(DType::F64)?.to_vec::<f64>()?;
-    let keys = inputs[1].to_vec::<u32>()?;
+    let seeds = inputs[1].to_vec::<u32>()?;
     let scaling = inputs[2].to_vec::<f32>()?;
     let mut settings = DrawSettings {
         temperature: scaling[0].into(),
@@ -29,14 +29,14 @@ pub(super) fn draw(op: Draw, inputs: &[HostTensor], ty: &TensorType) -> Result<H
     }
 
     let mut positions = Vec::new();
-    for (scores, keys) in scores.chunks(length).zip(keys.chunks(2)) {
-        let position = draw_from_row(scores, [keys[0], keys[1]], &settings);
+    for (scores, seeds) in scores.chunks(length).zip(seeds.chunks(2)) {
+        let position = draw_from_row(scores, [seeds[0], seeds[1]], &settings);
         positions.push(position.map_or(Draw::NO_POSITION, |position| position as i32));
     }
     HostTensor::new(&positions, ty.shape.clone())
 }
 
-fn draw_from_row(scores: &[f64], keys: [u32; 2], settings: &DrawSettings) -> Option<usize> {
+fn draw_from_row(scores: &[f64], seeds: [u32; 2], settings: &DrawSettings) -> Option<usize> {
     let greatest = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
     if greatest.is_infinite() || scores.iter().any(|score| score.is_nan()) {
         return None;
@@ -50,7 +50,9 @@ fn draw_from_row(scores: &[f64], keys: [u32; 2], settings: &DrawSettings) -> Opt
         .iter()
         .enumerate()
         .filter(|&(_, &log_weight)| log_weight >= least)
-        .map(|(position, log_weight)| (position, log_weight + gumbel_noise(position as u32, keys)));
+        .map(|(position, log_weight)| {
+            (position, log_weight + gumbel_noise(position as u32, seeds))
+        });
     let (position, _) = perturbed.max_by(|(_, a), (_, b)| a.total_cmp(b))?;
     Some(position)
 }
@@ -80,9 +82,9 @@ fn cutoff(log_weights: &[f64], settings: &DrawSettings) -> f64 {
 }
 
 /// A number from the standard Gumbel distribution. `draw/contest.wgsl` of the GPU's backend makes the same.
-fn gumbel_noise(position: u32, keys: [u32; 2]) -> f64 {
-    let half_mixed = mix_bits(position.wrapping_add(mix_bits(keys[0])));
-    let bits = mix_bits(half_mixed ^ mix_bits(keys[1]));
+fn gumbel_noise(position: u32, seeds: [u32; 2]) -> f64 {
+    let half_mixed = mix_bits(position.wrapping_add(mix_bits(seeds[0])));
+    let bits = mix_bits(half_mixed ^ mix_bits(seeds[1]));
     let uniform = (f64::from(bits) + 0.5) * 0.5_f64.powi(32);
     let exponential = -(-uniform).ln_1p();
     -exponential.ln()

@@ -10,14 +10,14 @@ use super::definition::{Definition, InputAxes, OpKind, Rounding, Signature};
 ///
 /// The inputs are:
 /// 1. The scores, `[rows, length]` in `f16` or `f32`.
-/// 2. The keys of the noise, `u32[rows, 2]`.
+/// 2. The seeds of the noise, `u32[rows, 2]`.
 /// 3. The temperature and the logarithm of min-p, `f32[2]`.
 /// 4. With `top_k`, its `u32[]`.
 /// 5. With `top_p`, its `f32[]`.
 ///
 /// Top-k, top-p and min-p leave out the least scores, in that order. Each keeps all that tie with its last. Of the
 /// rest, the position wins whose scaled score plus Gumbel noise is the greatest. The noise is a hash of the position
-/// and the row's keys.
+/// and the row's seeds.
 ///
 /// The result is `i32[rows]`. It is [`Draw::NO_POSITION`] for a row with NaN or `+inf`, or with only `-inf`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,7 +41,7 @@ impl Definition for Draw {
     }
 
     fn signature(&self) -> Signature<'_> {
-        Signature::new("Draw", OpKind::Other, &["scores", "keys", "scaling"])
+        Signature::new("Draw", OpKind::Other, &["scores", "seeds", "scaling"])
     }
 
     fn attributes(&self) -> Attributes {

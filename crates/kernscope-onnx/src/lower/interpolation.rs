@@ -15,7 +15,9 @@ use super::padding::pad_with_zeros;
 use super::tabulate::tabulate;
 
 /// The number of taps is a product over the axes of an image. This allows cubic sampling in five axes.
-const MAX_TAPS: usize = 1024;
+const MAX_CROSSED_TAPS: usize = 1024;
+/// What every device can bind. `Resample` must bind a whole axis at once, while a gather can take it in chunks.
+const MAX_RESAMPLED_BYTES: usize = 128 << 20;
 /// The index of an element that is not there, and counts as zero.
 const OUTSIDE: i32 = -1;
 
@@ -161,8 +163,15 @@ impl Taps {
         })
     }
 
-    /// The same taps for half as many points along `axis`, so that each blend takes in two of the former points.
-    /// The axes between the taps and that one must have size one.
+    /// The same taps, but a point whose factor is zero reads zeros, so that even an infinity adds nothing to it.
+    /// Only [`Images`] can be read in this way.
+    pub(super) fn scaled_or_hidden(self, factors: &Tensor) -> Result<Self> {
+        let indices = factors.eq(0.0)?.select(OUTSIDE, &self.indices)?;
+        Self { indices, ..self }.scaled(factors)
+    }
+
+    /// Gives each point in the first half of `axis` the taps of its counterpart in the second half too, and drops
+    /// that half. The axes between the taps and that one must have size one.
     pub(super) fn paired(&self, axis: usize) -> Result<Self> {
         let shape = self.indices.shape();
         let shape = shape.with(0, 2 * shape[0]).with(axis, shape[axis] / 2);
@@ -182,7 +191,11 @@ impl Taps {
         let points = &shape[1..];
         let before = &x.shape()[..axis];
         let after = &x.shape()[axis + 1..];
-        if reduction == Reduction::Sum && count <= ops::Resample::MAX_TAPS {
+        let axis_bytes = x.shape()[axis] * x.dtype().size();
+        let suits_one_pass = reduction == Reduction::Sum
+            && count <= ops::Resample::MAX_TAPS
+            && (1..=MAX_RESAMPLED_BYTES).contains(&axis_bytes);
+        if suits_one_pass {
             let table = [count, points.iter().product()];
             let indices = indices.reshape(table)?;
             return x
@@ -198,10 +211,10 @@ impl Taps {
     /// Every pair of a tap here and a tap along the next axis, which has `length` elements.
     fn cross(&self, next: &Self, length: usize) -> Result<Self> {
         let count = self.indices.shape()[0].saturating_mul(next.indices.shape()[0]);
-        if count > MAX_TAPS {
+        if count > MAX_CROSSED_TAPS {
             bail!(
                 Unsupported,
-                "a point would blend {count} elements or more, past the limit of {MAX_TAPS}"
+                "a point would blend {count} elements or more, past the limit of {MAX_CROSSED_TAPS}"
             );
         }
         let merged = |pairs: Tensor| pairs.reshape([&[count], &pairs.shape()[2..]].concat());

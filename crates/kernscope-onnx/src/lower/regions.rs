@@ -211,7 +211,7 @@ fn aligned_taps(
         Edge::Repeat,
         side.length,
     )?
-    .scaled(&shares)?;
+    .scaled_or_hidden(&shares)?;
     if in_pairs {
         taps.paired(1 + side.axis)
     } else {
@@ -274,6 +274,11 @@ mod tests {
                 "RoiAlign-16",
                 "f32[2,1,1,2] 0 0 2 4, f32[2,4] 0 0 2 1 1 1 1 1, i64[2] 1 1",
                 "f32[2,1,1,1] 3 0",
+            ),
+            (
+                "RoiAlign-16 sampling_ratio=3",
+                "f32[1,1,2,2] 1 1 1 inf, f32[1,4] 0.6 0.6 1.4 1.4, i64[1] 0",
+                "f32[1,1,1,1] inf",
             ),
             (
                 "RoiAlign-16",

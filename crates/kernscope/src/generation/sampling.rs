@@ -8,8 +8,8 @@ use super::language_model::LanguageModel;
 use super::options::GenerationOptions;
 use super::step::counting;
 
-/// What each pick adds to the keys of the noise. It is odd, so they repeat only after 2^32 picks.
-const KEY_STEP: u32 = 0x9e37_79b9;
+/// What each pick adds to the seeds of the noise. It is odd, so they repeat only after 2^32 picks.
+const SEED_STEP: u32 = 0x9e37_79b9;
 /// What is reported in place of a token whose score is not finite.
 pub(super) const NO_TOKEN: i32 = ops::Draw::NO_POSITION;
 
@@ -43,8 +43,8 @@ struct SamplerInputs {
     scaling: Option<Tensor>,
     top_k: Option<Tensor>,
     top_p: Option<Tensor>,
-    /// `u32[sequences, 2]`: the keys of this step's noise. Each pick makes the next ones, which spares it an upload.
-    noise_keys: Option<Tensor>,
+    /// `u32[sequences, 2]`: the seeds of this step's noise. Each pick makes the next ones, which spares it an upload.
+    noise_seeds: Option<Tensor>,
 }
 
 impl Sampler {
@@ -74,12 +74,12 @@ impl Sampler {
             let temperature = options.temperature.max(f32::MIN_POSITIVE);
             let log_min_p = options.min_p.ln().max(f32::MIN);
             settings.scaling = Some(device.tensor(&[temperature, log_min_p], [2])?);
-            let keys = first_keys(
+            let seeds = first_seeds(
                 options.seed.unwrap_or_else(|| fastrand::u64(..)),
                 prompts,
                 encoded,
             );
-            settings.noise_keys = Some(device.tensor(&keys, [sequences, 2])?);
+            settings.noise_seeds = Some(device.tensor(&seeds, [sequences, 2])?);
             if (1..vocabulary).contains(&options.top_k) {
                 settings.top_k = Some(device.full(options.top_k as u32, [])?);
             }
@@ -107,16 +107,16 @@ impl Sampler {
             let settings = SamplerInputs::from_values(inputs);
             let picked = settings.pick(&logits)?;
             let seen = settings.seen.map(|seen| with_marks(&seen, &picked.ids));
-            let next_keys = settings.noise_keys.map(|keys| keys.add(KEY_STEP));
+            let next_seeds = settings.noise_seeds.map(|seeds| seeds.add(SEED_STEP));
             Ok(vec![
                 picked.ids.into(),
                 picked.report.into(),
                 optional(&seen.transpose()?),
-                optional(&next_keys.transpose()?),
+                optional(&next_seeds.transpose()?),
             ])
         })?;
         self.settings.seen = run.outputs[2].tensors().first().cloned();
-        self.settings.noise_keys = run.outputs[3].tensors().first().cloned();
+        self.settings.noise_seeds = run.outputs[3].tensors().first().cloned();
         self.picks += 1;
         Ok(Picked {
             ids: run.outputs[0].clone().into_tensor()?,
@@ -159,7 +159,7 @@ impl SamplerInputs {
             &self.scaling,
             &self.top_k,
             &self.top_p,
-            &self.noise_keys,
+            &self.noise_seeds,
         ];
         fields.into_iter().map(optional).collect()
     }
@@ -173,7 +173,7 @@ impl SamplerInputs {
             scaling: field(3),
             top_k: field(4),
             top_p: field(5),
-            noise_keys: field(6),
+            noise_seeds: field(6),
         }
     }
 
@@ -187,13 +187,13 @@ impl SamplerInputs {
         if let Some(forbidden) = &self.forbidden {
             scores = forbidden.select(f32::NEG_INFINITY, scores)?;
         }
-        match (&self.noise_keys, &self.scaling) {
-            (Some(noise_keys), Some(scaling)) => self.draw(&scores, noise_keys, scaling),
+        match (&self.noise_seeds, &self.scaling) {
+            (Some(noise_seeds), Some(scaling)) => self.draw(&scores, noise_seeds, scaling),
             _ => likeliest(&scores),
         }
     }
 
-    fn draw(&self, scores: &Tensor, noise_keys: &Tensor, scaling: &Tensor) -> Result<Picked> {
+    fn draw(&self, scores: &Tensor, noise_seeds: &Tensor, scaling: &Tensor) -> Result<Picked> {
         let scores = match scores.dtype() {
             DType::F16 => scores.clone(),
             _ => scores.cast(DType::F32)?,
@@ -202,7 +202,7 @@ impl SamplerInputs {
             top_k: self.top_k.is_some(),
             top_p: self.top_p.is_some(),
         };
-        let mut inputs = vec![&scores, noise_keys, scaling];
+        let mut inputs = vec![&scores, noise_seeds, scaling];
         inputs.extend(&self.top_k);
         inputs.extend(&self.top_p);
         let report = Op::from(draw).apply(&inputs)?.remove(0);
@@ -226,11 +226,11 @@ fn likeliest(scores: &Tensor) -> Result<Picked> {
     })
 }
 
-/// Two keys for each sequence, which depend on its own tokens and on how many equal prompts come before it.
-fn first_keys(seed: u64, prompts: &[Vec<i64>], encoded: &[&[i64]]) -> Vec<u32> {
+/// Two seeds for each sequence, which depend on its own tokens and on how many equal prompts come before it.
+fn first_seeds(seed: u64, prompts: &[Vec<i64>], encoded: &[&[i64]]) -> Vec<u32> {
     let tokens_of = |sequence: usize| [encoded[sequence], &prompts[sequence]].concat();
     let all_tokens: Vec<_> = (0..prompts.len()).map(tokens_of).collect();
-    let mut keys = Vec::new();
+    let mut seeds = Vec::new();
     for (sequence, tokens) in all_tokens.iter().enumerate() {
         let repeats = all_tokens[..sequence]
             .iter()
@@ -244,9 +244,9 @@ fn first_keys(seed: u64, prompts: &[Vec<i64>], encoded: &[&[i64]]) -> Vec<u32> {
         {
             generator = fastrand::Rng::with_seed(generator.u64(..) ^ number);
         }
-        keys.extend([generator.u32(..), generator.u32(..)]);
+        seeds.extend([generator.u32(..), generator.u32(..)]);
     }
-    keys
+    seeds
 }
 
 /// For each token of the vocabulary, whether it is among `tokens`.

@@ -1,6 +1,6 @@
 // Adds Gumbel noise to the scaled scores that take part in a draw, and stores the winner of each part of a row.
 //
-// Expects: `thread_groups.wgsl`, `scores.wgsl`, `load_keys(row, index)`, the buffer `winners`, ROUNDS,
+// Expects: `thread_groups.wgsl`, `scores.wgsl`, `load_seeds(row, index)`, the buffer `winners`, ROUNDS,
 // and if there are any, `search.wgsl`.
 
 const BELOW_ONE = 0x1.fffffep-1f;
@@ -12,8 +12,8 @@ fn mix_bits(bits: u32) -> u32 {
     return twice ^ (twice >> 16u);
 }
 
-fn gumbel_noise(position: u32, mixed_keys: vec2u) -> f32 {
-    let bits = mix_bits(mix_bits(position + mixed_keys.x) ^ mixed_keys.y);
+fn gumbel_noise(position: u32, mixed_seeds: vec2u) -> f32 {
+    let bits = mix_bits(mix_bits(position + mixed_seeds.x) ^ mixed_seeds.y);
     // Small numbers give the greatest noise, and floats are dense there. So even rare positions have their right chance.
     let fraction = min((f32(bits) + 0.5) * 0x1p-32f, BELOW_ONE);
     let exponential = -log1p_f32(-fraction);
@@ -24,7 +24,7 @@ fn gumbel_noise(position: u32, mixed_keys: vec2u) -> f32 {
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
     let member = join_group(workgroup, thread);
     let row = member.row / params.parts;
-    let mixed_keys = vec2(mix_bits(load_keys(row, 0u)), mix_bits(load_keys(row, 1u)));
+    let mixed_seeds = vec2(mix_bits(load_seeds(row, 0u)), mix_bits(load_seeds(row, 1u)));
     let log_min_p = load_scaling(1u);
     {% if ROUNDS > 0 -%}
     let last = (row + 1u) * ROUNDS - 1u;
@@ -40,7 +40,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         let scaled = log_weights(scores.values, total.x);
         for (var at = 0u; at < 4u; at++) {
             if scores.keys[at] >= least && scaled[at] >= log_min_p {
-                best = better(best, vec2(scaled[at] + gumbel_noise(first + at, mixed_keys), f32(first + at)));
+                best = better(best, vec2(scaled[at] + gumbel_noise(first + at, mixed_seeds), f32(first + at)));
             }
         }
     }

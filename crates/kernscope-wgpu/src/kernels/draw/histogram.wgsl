@@ -28,8 +28,10 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     if params.round > 0u {
         search = searches[histogram - 1u];
         let bin = bin_of(histogram - 1u, thread);
+        // Only a search's first histogram tells the weight of all that take part.
         if known_bytes == 1u { search.missing = wanted_weight(bin.whole); }
         search = narrowed(search, bin, thread);
+        // Top-k has found its last byte, and top-p starts on what it leaves.
         if known_bytes == 0u { search = Search(cutoff_of(search), 0u, 0u); }
     }
     {% if not COUNTS -%}

@@ -8,7 +8,7 @@
 //!
 //! A decoding step runs each shader once, so their number costs more than their arithmetic.
 
-use kernscope_graph::Op;
+use kernscope_graph::{Op, ops};
 use kernscope_registry::{Call, Input};
 use kernscope_tensor::{DType, Result};
 
@@ -39,6 +39,7 @@ const SEARCHES: CallBuffer = CallBuffer::Scratch(3);
 /// What the stages of one call have in common.
 struct DrawStages<'a> {
     capabilities: &'a Capabilities,
+    op: ops::Draw,
     inputs: &'a [Input],
     scores: ShaderTensor,
     rows: usize,
@@ -49,7 +50,7 @@ struct DrawStages<'a> {
 }
 
 pub(crate) fn draw(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let Op::Draw(_) = call.op() else {
+    let &Op::Draw(op) = call.op() else {
         return Err(wrong_op(call));
     };
     let inputs = call.inputs();
@@ -57,6 +58,7 @@ pub(crate) fn draw(capabilities: &Capabilities, call: &Call) -> Result<LaunchPla
     let [rows, length] = scores.extents();
     let stages = DrawStages {
         capabilities,
+        op,
         inputs,
         scores,
         rows,
@@ -99,7 +101,7 @@ impl<'a> DrawStages<'a> {
         builder.bind_readable("totals", TOTALS, "vec2f", self.partials_bytes());
         self.include_search(&mut builder);
         builder.load("limit", &self.input(limit, &[]));
-        builder.variable("COUNTS", self.inputs[limit].dtype == DType::U32);
+        builder.variable("COUNTS", self.op.top_k && limit == FIRST_LIMIT);
         builder.size("round", round);
         self.dispatch(builder, self.parts, &["merge"])
     }
@@ -111,7 +113,7 @@ impl<'a> DrawStages<'a> {
         if self.rounds > 0 {
             self.include_search(&mut builder);
         }
-        builder.load("keys", &self.input(1, &[1]));
+        builder.load("seeds", &self.input(1, &[1]));
         self.dispatch(builder, self.parts, &["merge", "better"])
     }
 
@@ -155,6 +157,7 @@ impl<'a> DrawStages<'a> {
         let groups = ThreadGroups {
             rows: self.rows * workgroups_per_row,
             length: self.scores.extent(1).div_ceil(self.parts),
+            // One for the vec4, and one for each of its scores.
             passes: 5,
             combiners,
             shuffle_width: self.capabilities.shuffle_width(),

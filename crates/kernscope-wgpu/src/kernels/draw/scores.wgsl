@@ -1,4 +1,4 @@
-// Loads a draw's scores, and weighs them. Infinities and NaN are told by their bits, and never computed with.
+// Loads a draw's scores, and weighs them. Infinities and NaN are told by their bits, and stand as LOWEST in arithmetic.
 //
 // Expects: `partial.wgsl`, `order.wgsl`, `load_x(row, column)` as bits, BITS, `load_scaling(index)`, and
 // `params.{parts, length}`.

@@ -29,6 +29,7 @@ fn candidate(row: u32, index: u32) -> Partial {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
     let member = join_group(workgroup, thread);
+    // The groups go through the first part of every row, then the second, and so on.
     let row = member.row % params.whole_rows;
     let start = member.row / params.whole_rows * params.part_length;
     let end = min(start + params.part_length, params.length);
