@@ -90,7 +90,7 @@ impl Wgsl {
         };
         let parsed = wgsl::Frontend::new_with_options(options).parse(&self.text);
         parsed.map_err(|fault| {
-            let report = fault.emit_to_string_with_path(&self.text, &*self.file);
+            let report = fault.emit_to_string_with_path(&self.text, &self.file);
             self.compile_error(label, fault.location(&self.text), &report)
         })
     }
