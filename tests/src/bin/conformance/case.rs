@@ -62,6 +62,12 @@ impl Case {
         }
     }
 
+    /// Whether its values count even if it draws random numbers, as Piper's do, whose noise is scaled by zero.
+    /// A case says so by having bounds for single outputs.
+    pub(crate) fn is_repeatable(&self) -> bool {
+        self.settings["atol_by_output"].is_object()
+    }
+
     fn read(folder: &Path) -> Result<Self> {
         let model = folder.join("model.onnx");
         let settings = folder.join("data.json");

@@ -107,6 +107,7 @@ impl Grader<'_> {
         expected: &[Value<HostTensor>],
     ) -> Result<Outcome> {
         let operators = &self.case.operators;
+        let is_repeatable = self.case.is_repeatable();
         let mut errors = Vec::new();
         let mut shortfall = None;
         for ((port, actual), expected) in self.model.outputs().iter().zip(outputs).zip(expected) {
@@ -115,7 +116,10 @@ impl Grader<'_> {
             compare_types(actual, expected).map_err(place)?;
             match compare_values(actual, expected, tolerance).map_err(place) {
                 // A short draw can equal the expected one by luck, which must not change the grade.
-                compared if operators.draws() || (operators.may_draw() && compared.is_err()) => {
+                compared
+                    if !is_repeatable
+                        && (operators.draws() || (operators.may_draw() && compared.is_err())) =>
+                {
                     shortfall = Some(Outcome::new(
                         Grade::Random,
                         "the expected values are one draw from NumPy",
@@ -204,7 +208,15 @@ mod tests {
 
     /// Grades a field case after putting other files in the place of some of its own, and filing it
     /// under an operator with that many inputs.
-    fn grade_with(replacements: &[(&str, &str)], (op_type, inputs): (&str, usize)) -> Outcome {
+    fn grade_with(replacements: &[(&str, &str)], node: (&str, usize)) -> Outcome {
+        grade_with_settings(replacements, node, "{}")
+    }
+
+    fn grade_with_settings(
+        replacements: &[(&str, &str)],
+        (op_type, inputs): (&str, usize),
+        settings: &str,
+    ) -> Outcome {
         let field = Path::new(env!("CARGO_MANIFEST_DIR")).join("cases/field");
         let folder = tempfile::tempdir();
         let folder = folder.as_ref().unwrap().path();
@@ -219,6 +231,7 @@ mod tests {
         for (file, other) in replacements {
             fs::copy(field.join(other), folder.join(file)).unwrap();
         }
+        fs::write(folder.join("data.json"), settings).unwrap();
         let mut case = Case::find_all(folder).unwrap().remove(0);
         case.operators = Operators::of_one(op_type, inputs);
         run(&case, &Device::cpu())
@@ -250,5 +263,10 @@ mod tests {
         assert_eq!(grades(("Bernoulli", 1)), [Grade::Random, Grade::Random]);
         assert_eq!(grades(("Dropout", 3)), [Grade::Passed, Grade::Random]);
         assert_eq!(grades(("Dropout", 2)), [Grade::Passed, Grade::Wrong]);
+
+        let settings = r#"{"atol_by_output": {}}"#;
+        let grades = [&[][..], &other_values]
+            .map(|files| grade_with_settings(files, ("Bernoulli", 1), settings).grade);
+        assert_eq!(grades, [Grade::Passed, Grade::Wrong]);
     }
 }
