@@ -201,7 +201,8 @@ impl Model {
         ModelFile::new(&self.contents, &self.sources)
     }
 
-    /// Those of the nodes whose operator is not built in, not a function of the model and not in `custom_ops`.
+    /// Those of the nodes whose operator is not built in, not a function of the model and not in `custom_ops`, and
+    /// those that make a value of an unsupported type, such as a string.
     pub fn unsupported_nodes(&self, custom_ops: &[CustomOp]) -> Vec<ModelNode> {
         lower::unsupported_nodes(&self.definition, custom_ops)
             .into_iter()

@@ -14,7 +14,7 @@ use crate::{Device, ModelOptions};
 ///
 /// let outline = Outline::read(&Device::best(), "model.onnx", &ModelOptions::new())?;
 /// for node in &outline.unsupported {
-///     println!("{} needs a custom op for {}", node.name, node.operator);
+///     println!("{} ({}) cannot run", node.name, node.operator);
 /// }
 /// # Ok::<(), kernscope::Error>(())
 /// ```
@@ -27,7 +27,8 @@ pub struct Outline {
     pub outputs: Vec<Port>,
     /// The nodes of the graph, then those of its subgraphs and of the functions that it uses.
     pub nodes: Vec<ModelNode>,
-    /// Those of the nodes whose operator is neither built in nor registered with the device.
+    /// Those of the nodes whose operator is neither built in nor registered with the device, and those that make a value
+    /// of an unsupported type, such as a string.
     pub unsupported: Vec<ModelNode>,
     /// Why the model would not load: such nodes, its opset, or the type of a weight.
     pub refusal: Option<Error>,

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use kernscope_graph::CustomOp;
-use kernscope_tensor::{Result, bail};
+use kernscope_tensor::{ErrorKind, Result, bail};
 
 use super::Implementation;
-use crate::graph::{GraphDef, ModelDef, NodeDef};
+use crate::graph::{AttributeValue, GraphDef, ModelDef, NodeDef};
 use crate::limits;
+use crate::tensor::dtype;
 
 /// A later opset may change what an operator means, so it is refused rather than guessed at.
 const NEWEST_OPSET: i64 = 29;
@@ -16,7 +17,14 @@ const NEWEST_OPSET: i64 = 29;
 const NCHWC_DOMAIN: &str = "com.microsoft.nchwc";
 
 pub(crate) fn check_supported(model: &ModelDef, custom_ops: &[CustomOp]) -> Result<()> {
-    check_operators(&unsupported_nodes(model, custom_ops))?;
+    let nodes = model
+        .graphs()
+        .into_iter()
+        .flat_map(|(graph, _)| &graph.nodes);
+    let unknown: Vec<_> = nodes
+        .filter(|node| Implementation::find(node, model, custom_ops).is_none())
+        .collect();
+    check_operators(&unknown)?;
     limits::check_functions(model)?;
     for (graph, opset) in model.graphs() {
         check_graph(graph, opset)?;
@@ -24,17 +32,46 @@ pub(crate) fn check_supported(model: &ModelDef, custom_ops: &[CustomOp]) -> Resu
     Ok(())
 }
 
+/// The nodes whose operator is unknown, and those that make a value of an unsupported type.
 pub(crate) fn unsupported_nodes<'a>(
     model: &'a ModelDef,
     custom_ops: &[CustomOp],
 ) -> Vec<&'a NodeDef> {
-    let nodes = model
-        .graphs()
-        .into_iter()
-        .flat_map(|(graph, _)| &graph.nodes);
-    nodes
-        .filter(|node| Implementation::find(node, model, custom_ops).is_none())
-        .collect()
+    let mut unsupported = Vec::new();
+    for (graph, _) in model.graphs() {
+        for node in &graph.nodes {
+            let is_unknown = Implementation::find(node, model, custom_ops).is_none();
+            if is_unknown || check_result_type(graph, node).is_err() {
+                unsupported.push(node);
+            }
+        }
+    }
+    unsupported
+}
+
+/// Refuses a cast to a type such as a string, and a constant of one, unless nothing reads the result.
+fn check_result_type(graph: &GraphDef, node: &NodeDef) -> Result<()> {
+    let is_read = node.outputs.iter().any(|name| graph.is_read_from(0, name));
+    if node.domain.is_some() || !is_read {
+        return Ok(());
+    }
+    for (name, value) in &node.attributes {
+        match (node.op.as_str(), name.as_str(), value) {
+            ("Cast", "to", &AttributeValue::Int(code)) => {
+                dtype(code)?;
+            }
+            ("Constant", "value", AttributeValue::Unreadable(error))
+                if error.kind() == ErrorKind::Unsupported =>
+            {
+                return Err(error.clone());
+            }
+            ("Constant", "value_string" | "value_strings", _) => {
+                bail!(Unsupported, "the element type string is not supported")
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 fn check_graph(graph: &GraphDef, opset: Option<i64>) -> Result<()> {
@@ -51,8 +88,14 @@ fn check_graph(graph: &GraphDef, opset: Option<i64>) -> Result<()> {
                 "the model uses ONNX's own operators, but does not name their opset"
             )
         }
-        _ => graph.check_types(),
+        _ => graph.check_types()?,
     }
+    for node in &graph.nodes {
+        let name = node.name.escape_debug();
+        check_result_type(graph, node)
+            .map_err(|error| error.at(format_args!("node '{name}' ({})", node.op)))?;
+    }
+    Ok(())
 }
 
 fn check_operators(unsupported: &[&NodeDef]) -> Result<()> {
@@ -125,6 +168,22 @@ mod tests {
             error.to_string(),
             "the model uses 2 unsupported operators: Frob (ai.onnx; 2 nodes, such as 'Frob#0'), \
              Relu (com.example; 1 node, 'Relu#1')"
+        );
+    }
+
+    #[test]
+    fn a_cast_to_strings_is_listed_and_refused_on_loading() {
+        let model =
+            fixture::load(&["x f32[1]"], &["text = Cast to=8 x", "y = Cast to=1 text"]).unwrap();
+        let listed: Vec<_> = model
+            .unsupported_nodes(&[])
+            .into_iter()
+            .map(|node| node.name)
+            .collect();
+        assert_eq!(listed, ["Cast#0"]);
+        assert_eq!(
+            model.check_supported(&[]).unwrap_err().to_string(),
+            "node 'Cast#0' (Cast): the element type string is not supported"
         );
     }
 
