@@ -8,6 +8,7 @@ from pathlib import Path
 
 from contrib import (
     attention,
+    block_sparse,
     caches,
     disputed,
     experts,
@@ -15,6 +16,7 @@ from contrib import (
     gates,
     general,
     images,
+    ngrams,
     positions,
     quantised,
     recurrent,
@@ -24,6 +26,7 @@ from contrib.case import write
 
 FAMILIES = (
     attention,
+    block_sparse,
     caches,
     disputed,
     experts,
@@ -31,6 +34,7 @@ FAMILIES = (
     gates,
     general,
     images,
+    ngrams,
     positions,
     quantised,
     recurrent,

@@ -30,6 +30,21 @@ class Oracle:
         names = [output.name for output in self._session.get_outputs()]
         return dict(zip(names, self._session.run(names, inputs), strict=True))
 
+    def run_in_place(self, inputs: Arrays, shared: dict[str, str]) -> Arrays:
+        """Each output in `shared` takes the memory of a copy of the input that it names."""
+        values = {name: ort.OrtValue.ortvalue_from_numpy(array.copy()) for name, array in inputs.items()}
+        binding = self._session.io_binding()
+        for name, value in values.items():
+            binding.bind_ortvalue_input(name, value)
+        names = [output.name for output in self._session.get_outputs()]
+        for name in names:
+            if name in shared:
+                binding.bind_ortvalue_output(name, values[shared[name]])
+            else:
+                binding.bind_output(name)
+        self._session.run_with_iobinding(binding)
+        return dict(zip(names, binding.copy_outputs_to_cpu(), strict=True))
+
 
 def expected_outputs(model: Path, inputs: Arrays) -> Arrays:
     return Oracle(model).run(inputs)

@@ -97,12 +97,39 @@ fn a_matmul_reads_narrow_integers_packed() {
 }
 
 #[test]
+fn a_gather_unpacks_only_the_entries_that_it_picks() {
+    let shape = [101, 203, 7];
+    on_both(|device| {
+        let indices = device.tensor(&[5, -1], [2, 1])?;
+        for (dtype, axis) in [(DType::I4, 0), (DType::U2, 1), (DType::F4E2M1, 2)] {
+            let table = seeded(dtype, &shape, 1)?;
+            let expected = device
+                .upload(&table)?
+                .gather(&indices, axis)?
+                .cast(DType::F32)?
+                .to_host()?;
+            let compiled = device.compile(move |inputs| {
+                let picked = inputs[0].beside(table.clone())?.gather(&inputs[0], axis)?;
+                Ok(vec![picked.cast(DType::F32)?])
+            });
+            let (outputs, profile) = device.profile(|| compiled.run(&[&indices]))?;
+            Tolerance::EXACT.check(&outputs[0].to_host()?, &expected)?;
+            for record in &profile.kernels {
+                let most_bytes = 2 * expected.ty().bytes() as u64;
+                assert!(record.kernel.bytes <= most_bytes, "{record:?}");
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn other_readers_unpack_on_the_device() {
     type Reader = fn(&Tensor, &Tensor) -> Result<Tensor>;
     let cases: [(DType, [usize; 2], Reader); 4] = [
         (DType::I4, [999, 512], |table, rows| table.gather(rows, 0)),
-        (DType::U2, [999, 511], |table, rows| table.gather(rows, 0)),
-        (DType::U4, [999, 512], |table, rows| table.gather(rows, 1)),
+        (DType::U2, [999, 511], |table, _| table.slice(1, 5..9)),
+        (DType::U4, [998, 512], |table, rows| table.gather(rows, 1)),
         (DType::F4E2M1, [999, 512], |table, _| table.slice(0, 5..9)),
     ];
     on_both_alone(|device| {

@@ -149,6 +149,14 @@ def of_codes() -> Cases:
     yield quantised_experts("decode_blocks", 2, 4, 32, zero_points=True, normalize_routing_weights=1)
     yield quantised_experts("f16_decode", 1, 4, 32, dtype=np.float16)
     yield quantised_experts("f16_prompt", 40, 4, dtype=np.float16)
+    three_bits = partial(quantised_experts, bits=3, block=32, dtype=np.float16, weights_prepacked=0)
+    yield three_bits("3_bits_decode", 1, normalize_routing_weights=1)
+    prompt = three_bits("3_bits_ties", 40)
+    yield replace(
+        prompt, inputs=[prompt.inputs[0], integers(0, 3, np.float16, 40, EXPERTS), *prompt.inputs[2:]]
+    )
+    table = floats(5, EXPERTS, dtype=np.float16)
+    yield three_bits("3_bits_router_weights", 5, router_weights=table, normalize_routing_weights=1)
     for normalises in (0, 1):
         weights = floats(5, EXPERTS, low=-0.3, high=2)
         variant = f"router_weights_{normalises}"

@@ -158,6 +158,7 @@ def codebooks() -> Cases:
         ("blocks_across_columns", 3, 40, 1),
         ("short_parts", 3, 22, 0),
         ("bytes_across_columns", 3, 21, 1),
+        ("blocks_across_columns_decode", 1, 72, 1),
     ):
         n = 7
         inputs = [floats(rows, k), u8s(-(-n * k // 2)), floats(-(-n * k // 16), low=0.1, high=0.5)]
@@ -182,10 +183,41 @@ def narrow_tables() -> Cases:
     yield case("float8", [table, ids, scales(1, 1)], {"block_size": 0}, weights=[0, 2])
 
 
+def gguf_table(rows: int, block_bytes: int, scale_at: int, random: np.random.Generator) -> Array:
+    """Rows of two blocks of any bytes, but with a small `f16` from `scale_at` on, and another after it."""
+    blocks = random.integers(0, 256, (rows, 2, block_bytes), np.uint8)
+    blocks[:, :, scale_at + 1 : scale_at + 4 : 2] = random.integers(0x10, 0x20, (rows, 2, 1), np.uint8)
+    return blocks.reshape(rows, -1)
+
+
+def gguf_tables() -> Cases:
+    ids = np.array([[4, -1, 2], [5, 1, 1]])
+    bfloat16 = helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16)
+    for name, number, dtype in (("f32", 0, np.float32), ("f16", 1, np.float16), ("bf16", 30, bfloat16)):
+        plain = np.linspace(-1, 2, 15).reshape(5, 3).astype(dtype).view(np.uint8)
+        attributes = {"packed_type": number, "K": 3, "output_dtype": TensorProto.FLOAT}
+        yield Case("GatherPacked", name, [plain, ids], attributes, weights=[0])
+    for name, number, block_values, block_bytes, scale_at in (
+        ("q2_0", 42, 64, 18, 0),
+        ("q4_0", 2, 32, 18, 0),
+        ("q5_0", 6, 32, 22, 0),
+        ("q8_0", 8, 32, 34, 0),
+        ("q5_k", 13, 256, 176, 0),
+        ("q6_k", 14, 256, 210, 208),
+        ("iq4_nl", 20, 32, 18, 0),
+        ("iq4_xs", 23, 256, 136, 0),
+    ):
+        table = partial(gguf_table, 5, block_bytes, scale_at)
+        attributes = {"packed_type": number, "K": 2 * block_values, "output_dtype": TensorProto.FLOAT}
+        yield Case("GatherPacked", name, [table, ids], attributes, weights=[0])
+
+
 def transformer_layers() -> Cases:
     two_heads = {"num_heads": 2}
     projection: list[Input] = [u8s(2, 3, 16), i8s(16, 24), floats(24), scales()]
     yield Case("QAttention", "plain", [*projection, scales()], two_heads, weights=[1, 2, 4])
+    no_past = {**two_heads, "past_present_share_buffer": 1}
+    yield Case("QAttention", "shared_buffer", [*projection, scales()], no_past, weights=[1, 2, 4])
     inputs = [*projection, scales(24), np.array([3, 2], np.int32), u8s(), i8s(24)]
     yield Case("QAttention", "per_column", inputs, two_heads, weights=[1, 2, 4, 7])
     inputs = [*projection, scales(), integers(0, 2, np.int32, 2, 5), u8s(), None, floats(2, 2, 2, 2, 4)]
@@ -213,3 +245,4 @@ def cases() -> Cases:
     yield from codebooks()
     yield from transformer_layers()
     yield from narrow_tables()
+    yield from gguf_tables()

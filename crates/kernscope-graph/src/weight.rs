@@ -38,8 +38,10 @@ pub enum Derivation {
     SumCodes(Layout),
     /// The one part's elements of fewer than eight bits, packed into `u8` as they are in a file.
     PackBits,
-    /// This view of the one part's integers of fewer than eight bits, as the packed `u8` that a quantised matmul
-    /// takes. Each counts from the least value of its type, and each entry of the first axis starts a new byte.
+    /// This view of the one part's elements of fewer than eight bits, packed in the same way, but each entry of the
+    /// first axis starts a new byte.
+    PackRows(Layout),
+    /// The same for integers, as a quantised matmul takes them: each counts from the least value of its type.
     PackColumns(Layout),
     /// The parts, joined along this axis.
     Concat(usize),

@@ -25,7 +25,10 @@ impl PackedColumns<'_> {
         let block_bytes = self.codes.shape()[rank - 1];
         let block_length = block_bytes * 8 / self.bits;
         let bytes = &self.codes.bytes()[column * blocks * block_bytes..];
-        let scale = |block: usize| element(self.scales, column * blocks + block).to_f64();
+        let scale = |block: usize| {
+            let index = (column * blocks + block) / self.coding.blocks_per_scale();
+            element(self.scales, index).to_f64()
+        };
         let zero_point = |block: usize| match self.zero_points {
             None => f64::from(1 << (self.bits - 1)),
             Some(packed) if packed.dtype() == DType::U8 => {
@@ -44,7 +47,7 @@ impl PackedColumns<'_> {
         for block in 0..blocks {
             let rows = block * block_length..k.min((block + 1) * block_length);
             let scale = scale(block);
-            if self.coding == WeightCoding::Codebook {
+            if matches!(self.coding, WeightCoding::Codebook { .. }) {
                 // The two codes of a byte are the other way round.
                 let entry = |at: usize| self.table[usize::from(self.code(bytes, at ^ 1))];
                 weights.extend(rows.map(|at| entry(at) * scale));
@@ -58,7 +61,14 @@ impl PackedColumns<'_> {
     /// The code at an index, where each byte is filled from its low bits.
     fn code(&self, bytes: &[u8], at: usize) -> u8 {
         let mask = u8::MAX >> (8 - self.bits);
-        (bytes[at * self.bits / 8] >> (at * self.bits % 8)) & mask
+        let byte = at * self.bits / 8;
+        let shift = at * self.bits % 8;
+        let mut code = bytes[byte] >> shift;
+        // Only a code of 3 bits can reach into the next byte.
+        if shift + self.bits > 8 {
+            code |= bytes[byte + 1] << (8 - shift);
+        }
+        code & mask
     }
 }
 
@@ -76,7 +86,9 @@ pub(super) fn quantised_matmul(
         coding: op.coding,
         table: match op.coding {
             WeightCoding::Uniform => Vec::new(),
-            WeightCoding::Indexed | WeightCoding::Codebook => to_f64s(&inputs[inputs.len() - 1])?,
+            WeightCoding::Indexed | WeightCoding::Codebook { .. } => {
+                to_f64s(&inputs[inputs.len() - 1])?
+            }
         },
     };
     let k = a.shape()[a.shape().rank() - 1];

@@ -22,7 +22,8 @@ use super::matmul::{check_zero_points, packed_blocks};
 /// | The choices | `i32[...]`. A row that chooses none of these experts is left out: a kernel need not write its result. |
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ExpertMatMul {
-    /// The width of a weight, if the weights are packed.
+    /// The width of a weight, if the weights are packed: 2, 3, 4 or 8. Eight weights of 3 bits fill three bytes, from
+    /// the lowest bit on, and have no zero points.
     pub bits: Option<usize>,
     /// Whether packed weights have zero points.
     pub zero_points: bool,
@@ -76,6 +77,10 @@ impl ExpertMatMul {
             );
             return Ok(());
         };
+        ensure!(
+            [2, 3, 4, 8].contains(&bits),
+            "weights have 2, 3, 4 or 8 bits, not {bits}"
+        );
         let per_block = packed_blocks(a, weights, bits)?;
         let &[_, _, blocks, bytes] = &weights.shape[..] else {
             bail!(
@@ -86,6 +91,10 @@ impl ExpertMatMul {
         ensure!(
             blocks == 1 || bytes.is_multiple_of(4),
             "the blocks of the weights {weights} are not whole words"
+        );
+        ensure!(
+            bits != 3 || (bytes.is_multiple_of(3) && !self.zero_points),
+            "weights of 3 bits take blocks of a multiple of eight, and no zero points"
         );
         let scales = &inputs[2];
         ensure!(

@@ -93,7 +93,21 @@ pub enum WeightCoding {
     Indexed,
     /// `table[code] × scale`, with a table of `f32[16]`. As in bitsandbytes, the codes have four bits, and the first of
     /// a byte has its high bits.
-    Codebook,
+    Codebook {
+        /// If this is more than 1, the scales are a flat list. Each is then for that many blocks in turn, which may
+        /// reach from one column into the next.
+        blocks_per_scale: usize,
+    },
+}
+
+impl WeightCoding {
+    /// How many blocks share a scale.
+    pub fn blocks_per_scale(self) -> usize {
+        match self {
+            Self::Codebook { blocks_per_scale } => blocks_per_scale,
+            Self::Uniform | Self::Indexed => 1,
+        }
+    }
 }
 
 impl QuantisedMatMul {
@@ -116,7 +130,7 @@ impl QuantisedMatMul {
                 );
                 TensorType::new(DType::I32, [k])
             }
-            WeightCoding::Codebook => {
+            WeightCoding::Codebook { .. } => {
                 ensure!(
                     self.bits == 4 && !self.zero_points,
                     "a codebook takes codes of 4 bits, and no zero points"
@@ -131,10 +145,6 @@ impl QuantisedMatMul {
 
 /// Checks that `weights` holds `k` codes of `bits` for each entry of its leading axes, and gives the shape of its scales.
 pub(super) fn packed_blocks(a: &TensorType, weights: &TensorType, bits: usize) -> Result<Shape> {
-    ensure!(
-        [2, 4, 8].contains(&bits),
-        "weights have 2, 4 or 8 bits, not {bits}"
-    );
     let Some(k) = a.shape.last() else {
         bail!(Invalid, "{a} has no axis to sum over");
     };
@@ -178,7 +188,7 @@ impl Definition for QuantisedMatMul {
         let name = match self.coding {
             WeightCoding::Uniform => "QuantisedMatMul",
             WeightCoding::Indexed => "IndexedMatMul",
-            WeightCoding::Codebook => "CodebookMatMul",
+            WeightCoding::Codebook { .. } => "CodebookMatMul",
         };
         Signature::new(name, OpKind::Contraction, self.input_names())
             .fusable(self.input_names().len())
@@ -196,6 +206,11 @@ impl Definition for QuantisedMatMul {
         let weights = &inputs[1];
         let scales = &inputs[2];
         ensure_floats(a)?;
+        ensure!(
+            [2, 4, 8].contains(&self.bits),
+            "weights have 2, 4 or 8 bits, not {}",
+            self.bits
+        );
         let per_block = TensorType::new(a.dtype, packed_blocks(a, weights, self.bits)?);
         let &[n, _, block_bytes] = &weights.shape[..] else {
             bail!(
@@ -203,9 +218,14 @@ impl Definition for QuantisedMatMul {
                 "the weights {weights} are not u8[columns, blocks, bytes]"
             );
         };
+        let expected_scales = match self.coding.blocks_per_scale() {
+            0 => bail!(Invalid, "a scale is for no block"),
+            1 => per_block,
+            blocks => TensorType::new(a.dtype, [per_block.shape.elements().div_ceil(blocks)]),
+        };
         ensure!(
-            *scales == per_block,
-            "the scales are {scales}, not {per_block}"
+            *scales == expected_scales,
+            "the scales are {scales}, not {expected_scales}"
         );
         if self.zero_points {
             check_zero_points(&inputs[3], scales, self.bits)?;
@@ -226,6 +246,9 @@ impl Definition for QuantisedMatMul {
     fn cut(&self, inputs: &[TensorType], rank: usize, axis: usize) -> Option<InputAxes> {
         if axis + 1 < rank {
             return Some(cut_first(inputs, axis));
+        }
+        if self.coding.blocks_per_scale() > 1 {
+            return None;
         }
         // The columns are the first axis of the weights, the scales and the zero points.
         let mut axes = vec![Some(0); inputs.len()];

@@ -1,4 +1,4 @@
-//! `DequantizePacked`, which decodes weights in the block formats of GGUF files.
+//! `DequantizePacked` and `GatherPacked`, which decode weights in the block formats of GGUF files.
 //!
 //! A format's function takes the bytes as a matrix with a row for each block. It gives each block's values in their
 //! order, under any shape. The formats whose values come from large codebooks are left out.
@@ -6,35 +6,66 @@
 use std::ops::Range;
 
 use kernscope_graph::Tensor;
-use kernscope_tensor::{DType, HostTensor, Result, Shape, ensure};
+use kernscope_tensor::{DType, HostTensor, Result, Shape, bail, ensure};
 
 use super::LoweringFn::One;
+use super::checks::{count, dims};
 use super::node::{required, sizes};
 use super::{OnnxNode, Table};
 use crate::tensor::dtype;
 
-pub(super) const OPERATORS: Table = &[("DequantizePacked", One(dequantize_packed))];
+pub(super) const OPERATORS: Table = &[
+    ("DequantizePacked", One(dequantize_packed)),
+    ("com.microsoft::GatherPacked", One(gather_packed)),
+];
 
 /// The values in a block, its bytes, and how they are decoded.
 type BlockFormat = (usize, usize, fn(&Blocks) -> Result<Tensor>);
 
+const Q4_0: BlockFormat = (32, 18, q4_0);
+const Q5_0: BlockFormat = (32, 22, q5_0);
+const Q8_0: BlockFormat = (32, 34, |blocks| q8(blocks, 2..34));
+const Q5_K: BlockFormat = (256, 176, q5_k);
+const Q6_K: BlockFormat = (256, 210, q6_k);
+const IQ4_NL: BlockFormat = (32, 18, iq4_nl);
+const IQ4_XS: BlockFormat = (256, 136, iq4_xs);
+
+/// The formats of `DequantizePacked`.
 const FORMATS: &[(&str, BlockFormat)] = &[
-    ("gguf:q4_0", (32, 18, q4_0)),
+    ("gguf:q4_0", Q4_0),
     ("gguf:q4_1", (32, 20, q4_1)),
-    ("gguf:q5_0", (32, 22, q5_0)),
+    ("gguf:q5_0", Q5_0),
     ("gguf:q5_1", (32, 24, q5_1)),
-    ("gguf:q8_0", (32, 34, |blocks| q8(blocks, 2..34))),
+    ("gguf:q8_0", Q8_0),
     ("gguf:q8_1", (32, 36, |blocks| q8(blocks, 4..36))),
     ("gguf:q2_k", (256, 84, q2_k)),
     ("gguf:q3_k", (256, 110, q3_k)),
     ("gguf:q4_k", (256, 144, q4_k)),
-    ("gguf:q5_k", (256, 176, q5_k)),
-    ("gguf:q6_k", (256, 210, q6_k)),
-    ("gguf:iq4_nl", (32, 18, iq4_nl)),
-    ("gguf:iq4_xs", (256, 136, iq4_xs)),
+    ("gguf:q5_k", Q5_K),
+    ("gguf:q6_k", Q6_K),
+    ("gguf:iq4_nl", IQ4_NL),
+    ("gguf:iq4_xs", IQ4_XS),
     ("gguf:tq2_0", (256, 66, tq2_0)),
     ("gguf:mxfp4", (32, 17, mxfp4)),
 ];
+
+/// A format of `GatherPacked`, by its number in ggml.
+fn numbered_format(number: i64) -> Result<BlockFormat> {
+    Ok(match number {
+        0 => (1, 4, |blocks| blocks.integer(0..4)?.bitcast(DType::F32)),
+        1 => (1, 2, |blocks| blocks.half(0)),
+        2 => Q4_0,
+        6 => Q5_0,
+        8 => Q8_0,
+        13 => Q5_K,
+        14 => Q6_K,
+        20 => IQ4_NL,
+        23 => IQ4_XS,
+        30 => (1, 2, bf16),
+        42 => (64, 18, q2_0),
+        _ => bail!(Unsupported, "packed_type = {number} is not supported"),
+    })
+}
 
 /// The levels of the two formats whose 4-bit codes are not evenly spaced.
 const UNEVEN_LEVELS: [i32; 16] = [
@@ -54,15 +85,41 @@ fn dequantize_packed(node: &OnnxNode) -> Result<Tensor> {
             .is_some_and(|row| row.is_multiple_of(block_values)),
         "the rows of {shape} are not whole blocks of {block_values}"
     );
-    let count = shape.elements() / block_values;
+    let block_count = shape.elements() / block_values;
     ensure!(
-        x.dtype() == DType::U8 && x.shape()[..] == [count * block_bytes],
+        x.dtype() == DType::U8 && x.shape()[..] == [block_count * block_bytes],
         "the input is {}, but {shape} takes u8[{}]",
         x.ty(),
-        count * block_bytes
+        block_count * block_bytes
     );
-    let blocks = Blocks(x.reshape([count, block_bytes])?);
+    let blocks = Blocks(x.reshape([block_count, block_bytes])?);
     decode(&blocks)?.reshape(shape)?.cast(output)
+}
+
+/// Only the rows that are picked are decoded. An index that is out of range picks the first.
+fn gather_packed(node: &OnnxNode) -> Result<Tensor> {
+    let table = node.input(0)?;
+    let indices = node.input(1)?;
+    let number = required("packed_type", node.int("packed_type")?)?;
+    let (block_values, block_bytes, decode) = numbered_format(number)?;
+    let width = count(node, "K")?;
+    let output = node.int("output_dtype")?.map_or(Ok(DType::BF16), dtype)?;
+    ensure!(
+        width.is_multiple_of(block_values),
+        "K = {width} is not whole blocks of {block_values}"
+    );
+    let [rows, row_bytes] = dims("the table", table)?;
+    let blocks_per_row = width / block_values;
+    ensure!(
+        table.dtype() == DType::U8 && Some(row_bytes) == blocks_per_row.checked_mul(block_bytes),
+        "the table is {}, but a row has {blocks_per_row} blocks of {block_bytes} bytes",
+        table.ty()
+    );
+    let is_inside = indices.ge(0)?.and(indices.lt(rows as i64)?)?;
+    let picked = table.gather(&is_inside.select(indices, 0)?, 0)?;
+    let blocks = picked.reshape([picked.shape().elements() / block_bytes, block_bytes])?;
+    let shape = picked.shape().with(indices.rank(), width);
+    decode(&Blocks(blocks))?.reshape(shape)?.cast(output)
 }
 
 /// Bytes, with a row for each block. Each method gives a row for each block too.
@@ -73,10 +130,18 @@ impl Blocks {
         self.0.slice(1, range)?.cast(DType::I32)
     }
 
+    /// Up to four bytes as one little-endian `i32`.
+    fn integer(&self, range: Range<usize>) -> Result<Tensor> {
+        let mut integer = self.bytes(range.end - 1..range.end)?;
+        for at in range.rev().skip(1) {
+            integer = integer.shl(8)?.or(self.bytes(at..at + 1)?)?;
+        }
+        Ok(integer)
+    }
+
     /// The `f16` that starts at this byte, as an `f32`.
     fn half(&self, at: usize) -> Result<Tensor> {
-        let high = self.bytes(at + 1..at + 2)?.shl(8)?;
-        let bits = high.or(self.bytes(at..at + 1)?)?.cast(DType::U16)?;
+        let bits = self.integer(at..at + 2)?.cast(DType::U16)?;
         bits.bitcast(DType::F16)?.cast(DType::F32)
     }
 
@@ -112,6 +177,14 @@ fn scaled(integers: &Tensor, scales: &Tensor) -> Result<Tensor> {
 /// A scale for each part of a block: an integer times the block's `f16` at this byte.
 fn part_scales(blocks: &Blocks, at: usize, integers: &Tensor) -> Result<Tensor> {
     integers.cast(DType::F32)?.mul(blocks.half(at)?)
+}
+
+fn bf16(blocks: &Blocks) -> Result<Tensor> {
+    blocks.integer(0..2)?.shl(16)?.bitcast(DType::F32)
+}
+
+fn q2_0(blocks: &Blocks) -> Result<Tensor> {
+    scaled(&blocks.codes(2..18, 2, 1)?.sub(1)?, &blocks.half(0)?)
 }
 
 fn q4_0(blocks: &Blocks) -> Result<Tensor> {

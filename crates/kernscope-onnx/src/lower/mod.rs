@@ -39,6 +39,7 @@ mod masks;
 mod matmul;
 mod movement;
 mod named_activation;
+mod ngrams;
 mod node;
 mod normalisation;
 mod padding;
@@ -121,6 +122,7 @@ const FAMILIES: &[Table] = &[
     masks::OPERATORS,
     matmul::OPERATORS,
     movement::OPERATORS,
+    ngrams::OPERATORS,
     normalisation::OPERATORS,
     padding::OPERATORS,
     patches::OPERATORS,

@@ -36,7 +36,12 @@ pub(super) fn host_value(weight: &Weight) -> Result<HostTensor> {
         Derivation::PackBits => {
             HostTensor::from_bytes(derived.ty.clone(), parts[0].to_packed_bytes())
         }
-        Derivation::PackColumns(layout) => pack_columns(&parts[0].view(layout)?, &derived.ty),
+        Derivation::PackRows(layout) => pack_rows(&parts[0].view(layout)?, 0, &derived.ty),
+        Derivation::PackColumns(layout) => {
+            let dtype = parts[0].dtype();
+            let sign_bit = u8::from(dtype.is_signed()) << (dtype.bits() - 1);
+            pack_rows(&parts[0].view(layout)?, sign_bit, &derived.ty)
+        }
         &Derivation::Concat(axis) => {
             let mut joined = kernscope_cpu::evaluate(&ops::Concat { axis }.into(), &parts)?;
             Ok(joined.swap_remove(0))
@@ -55,14 +60,13 @@ fn signed_bytes(codes: &HostTensor, layout: &Layout) -> Result<Vec<u8>> {
     Ok(view.bytes().iter().map(|byte| byte ^ flipped_bit).collect())
 }
 
-/// See [`Derivation::PackColumns`].
-fn pack_columns(codes: &HostTensor, ty: &TensorType) -> Result<HostTensor> {
+/// See [`Derivation::PackRows`]. `flipped_bit` is flipped in each code.
+fn pack_rows(codes: &HostTensor, flipped_bit: u8, ty: &TensorType) -> Result<HostTensor> {
     let bits = codes.dtype().bits();
-    let flipped_bit = u8::from(codes.dtype().is_signed()) << (bits - 1);
-    let column_length = codes.shape()[1..].iter().product();
+    let row_length = codes.shape()[1..].iter().product();
     let mut packed = room_for(ty.bytes())?;
-    for column in codes.bytes().chunks(column_length) {
-        for neighbours in column.chunks(8 / bits) {
+    for row in codes.bytes().chunks(row_length) {
+        for neighbours in row.chunks(8 / bits) {
             let append = |byte: u8, code: &u8| (byte << bits) | (code ^ flipped_bit);
             packed.push(neighbours.iter().rev().fold(0, append));
         }

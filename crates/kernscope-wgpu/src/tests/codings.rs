@@ -27,12 +27,12 @@ fn op_and_block() -> impl Strategy<Value = (QuantisedMatMul, usize)> {
     };
     let indexed = (select(&[2, 4, 8][..]), any::<bool>())
         .prop_map(move |(bits, zero_points)| op(WeightCoding::Indexed, bits, zero_points));
+    let codebook = select(&[1, 2, 8][..]).prop_map(move |blocks_per_scale| {
+        op(WeightCoding::Codebook { blocks_per_scale }, 4, false)
+    });
     prop_oneof![
         (indexed, select(&[16, 32, 64][..])),
-        (
-            Just(op(WeightCoding::Codebook, 4, false)),
-            select(&[2, 16, 64][..])
-        ),
+        (codebook, select(&[2, 16, 64][..])),
     ]
 }
 
@@ -57,10 +57,14 @@ impl CodingCase {
         let few_digits = |random: &mut fastrand::Rng| {
             (f64::from(random.i8(-3..4)) / f64::from(1 << bits)).into()
         };
+        let scales = match self.op.coding.blocks_per_scale() {
+            1 => vec![n, blocks],
+            shared => vec![(n * blocks).div_ceil(shared)],
+        };
         let mut inputs = vec![
             self.stored[0].tensor(dtype, &[m, k]),
             self.stored[1].tensor(DType::U8, &[n, blocks, self.block * bits / 8]),
-            self.stored[2].tensor_of(dtype, &[n, blocks], few_digits),
+            self.stored[2].tensor_of(dtype, &scales, few_digits),
         ];
         if self.op.zero_points {
             inputs.push(self.stored[2].tensor(DType::U8, &[n, (blocks * bits).div_ceil(8)]));

@@ -32,11 +32,12 @@ prop_compose! {
         (tokens, experts) in (tokens, 3..7_usize),
         n in prop_oneof![1..70_usize, Just(132)],
         k in prop_oneof![1..150_usize, Just(128)],
-        packing in prop::option::weighted(0.7, (select(&[2, 4, 8][..]), prop::option::of(select(&[16, 32, 64][..])))),
+        packing in prop::option::weighted(0.7, (select(&[2, 3, 4, 8][..]), prop::option::of(select(&[16, 32, 64][..])))),
         zero_points: Option<bool>,
         [bias, has_wide_scales, is_skewed] in any::<[bool; 3]>(),
         stored in [storage(), storage(), storage(), storage(), storage()],
     ) -> ExpertCase {
+        let zero_points = zero_points.filter(|_| !matches!(packing, Some((3, _))));
         ExpertCase { tokens, experts, n, k, packing, zero_points, bias, has_wide_scales, is_skewed, stored }
     }
 }
@@ -76,7 +77,11 @@ impl ExpertCase {
     }
 
     fn packed_weights(&self, dtype: DType, bits: usize, block: Option<usize>) -> Vec<Viewed> {
-        let block = block.unwrap_or(self.k);
+        let block = match (bits, block) {
+            (3, Some(block)) => 2 * block,
+            (3, None) => self.k.next_multiple_of(8),
+            _ => block.unwrap_or(self.k),
+        };
         let blocks = self.k.div_ceil(block);
         let shape = |last: &[usize]| [&[self.experts, self.n], last].concat();
         let scale_type = if self.has_wide_scales {

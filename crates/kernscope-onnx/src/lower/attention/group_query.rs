@@ -103,7 +103,7 @@ fn is_packed(node: &OnnxNode) -> bool {
 }
 
 /// The query, and the keys and values of the new tokens.
-fn operands(node: &OnnxNode) -> Result<Heads> {
+pub(super) fn operands(node: &OnnxNode) -> Result<Heads> {
     let query_heads = count(node, "num_heads")?;
     let kv_heads = count(node, "kv_num_heads")?;
     if is_packed(node) {
@@ -293,7 +293,7 @@ impl CacheLayout {
             node.input(TOTAL_SEQUENCE_LENGTH)?;
             past_rows
         } else {
-            total_length(node, queries)?
+            total_length(node, TOTAL_SEQUENCE_LENGTH, queries)?
         };
         let counts = node.optional_input(QUERY_SEQLENS);
         // A cache that is updated in place has room for the whole sequence.
@@ -406,8 +406,9 @@ fn column(per_sequence: &Tensor) -> Result<Tensor> {
     per_sequence.squeeze(1)?.squeeze(1)
 }
 
-fn total_length(node: &OnnxNode, queries: usize) -> Result<usize> {
-    match node.input_ints(TOTAL_SEQUENCE_LENGTH)?[..] {
+/// The input `total_sequence_length`, which the host reads.
+pub(super) fn total_length(node: &OnnxNode, index: usize, queries: usize) -> Result<usize> {
+    match node.input_ints(index)?[..] {
         [total] if total > 0 && total >= queries as i64 => Ok(total as usize),
         ref other => bail!(
             Invalid,

@@ -3,6 +3,7 @@
 //! Each form brings its operands into the shape `[batch, heads, tokens, head size]`, gives its masks to a
 //! [`scores::AttentionScores`], and leaves the rest to that.
 
+mod block_sparse;
 mod causal_conv;
 mod group_query;
 mod heads;
@@ -70,6 +71,10 @@ pub(super) const OPERATORS: Table = &[
     (
         "com.microsoft::RelativePositionBias",
         One(position_bias::bucketed),
+    ),
+    (
+        "com.microsoft::SparseAttention",
+        Many(block_sparse::sparse_attention),
     ),
     (
         "com.microsoft::VarlenCausalConvWithState",

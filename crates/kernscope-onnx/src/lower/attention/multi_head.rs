@@ -189,14 +189,18 @@ pub(super) fn projected_attention(node: &OnnxNode) -> Result<Vec<Tensor>> {
 
 /// `QAttention`: the same, with a projection of 8-bit codes.
 pub(super) fn quantised_attention(node: &OnnxNode) -> Result<Vec<Tensor>> {
-    // It has no input that could say how much of a shared buffer is in use.
-    node.supports_only("past_present_share_buffer", 0)?;
+    let past = node.optional_input(8);
+    let shares_buffer = node.flag("past_present_share_buffer")?.unwrap_or(false);
+    ensure!(
+        !shares_buffer || past.is_none(),
+        "past_present_share_buffer is set, but no input can say how much of the past cache is in use"
+    );
     let inputs = ScoreInputs {
         padding_mask: node.optional_input(5),
         attention_bias: None,
     };
     let projected = attention_projection(node)?;
-    self_attention(node, &projected, inputs, node.optional_input(8), None)
+    self_attention(node, &projected, inputs, past, None)
 }
 
 /// Gives the result and the present cache. With `used_rows`, the past cache has a fixed size, which the present keeps.

@@ -9,8 +9,8 @@ mod routing;
 
 use kernscope_graph::Tensor;
 use kernscope_tensor::{Result, bail, ensure};
-use projection::Projection;
-use routing::Routes;
+use projection::{Projection, weight_bits};
+use routing::{Routes, Ties};
 
 use super::LoweringFn::{Many, One};
 use super::activation::{swish, tanh_gelu};
@@ -28,7 +28,7 @@ pub(super) const OPERATORS: Table = &[
 const ROUTER_WEIGHTS: usize = 14;
 
 fn float_experts(node: &OnnxNode) -> Result<Tensor> {
-    let mut routes = Routes::new(node)?;
+    let mut routes = Routes::new(node, Ties::Last)?;
     if node.flag("normalize_routing_weights")?.unwrap_or(false) {
         routes.normalise()?;
     }
@@ -55,14 +55,36 @@ fn quantised_experts(node: &OnnxNode) -> Result<Tensor> {
     ];
     refuse_inputs(node, ROUTER_WEIGHTS + 1, &float_scales)?;
 
-    let mut routes = Routes::new(node)?;
+    mix(node, &quantised_routes(node)?, |layer| {
+        Projection::of_codes(node, layer)
+    })
+}
+
+/// ONNX Runtime's CPU provider has one kernel for weights of 3 bits and another for the rest, and they route differently.
+fn quantised_routes(node: &OnnxNode) -> Result<Routes> {
     let normalises = node.flag("normalize_routing_weights")?.unwrap_or(false);
+    let has_three_bits = weight_bits(node, 1)? == 3 || weight_bits(node, 2)? == 3;
+    let ties = if has_three_bits {
+        Ties::First
+    } else {
+        Ties::Last
+    };
+    let mut routes = Routes::new(node, ties)?;
     match node.optional_input(ROUTER_WEIGHTS) {
-        Some(weights) => routes.weigh_by(weights, normalises)?,
-        // ONNX Runtime's CPU provider takes the softmax of the chosen logits, whatever the attribute says.
-        None => routes.normalise()?,
+        Some(table) if has_three_bits => routes.weigh_by(table)?,
+        Some(table) => {
+            routes.weigh_by(table)?;
+            if normalises {
+                routes.divide_by_total()?;
+            }
+            // An expert whose weight is negative is left out.
+            routes.weights = routes.weights.relu()?;
+        }
+        // The other kernel takes the softmax of the chosen logits, whatever the attribute says.
+        None if normalises || !has_three_bits => routes.normalise()?,
+        None => {}
     }
-    mix(node, &routes, |layer| Projection::of_codes(node, layer))
+    Ok(routes)
 }
 
 /// Takes each token through its experts, and adds up their weighted results.

@@ -28,6 +28,13 @@ struct Packing<'a> {
     zero_points: Option<&'a Tensor>,
 }
 
+/// The width that the attributes of `QMoE` give a layer's weights.
+pub(super) fn weight_bits(node: &OnnxNode, layer: usize) -> Result<i64> {
+    let common_bits = node.int("expert_weight_bits")?.unwrap_or(4);
+    let own_bits = node.int(&format!("fc{layer}_expert_weight_bits"))?;
+    Ok(own_bits.unwrap_or(common_bits))
+}
+
 impl<'a> Projection<'a> {
     /// A layer of `MoE`, if the node has it.
     pub(super) fn of_floats(node: &OnnxNode<'a>, layer: usize) -> Result<Option<Self>> {
@@ -36,17 +43,22 @@ impl<'a> Projection<'a> {
 
     /// A layer of `QMoE`, if the node has it.
     pub(super) fn of_codes(node: &OnnxNode<'a>, layer: usize) -> Result<Option<Self>> {
-        let common_bits = node.int("expert_weight_bits")?.unwrap_or(4);
-        let own_bits = node.int(&format!("fc{layer}_expert_weight_bits"))?;
+        let declared_bits = weight_bits(node, layer)?;
         let first = 3 * layer - 1;
         let Some(mut projection) = Self::at(node, layer, first, first + 2)? else {
             return Ok(None);
         };
+        let zero_points = node.optional_input(FIRST_ZERO_POINTS + layer - 1);
+        let (bits, zero_points) = match declared_bits {
+            // The only zero point that this format allows is the middle code, which is the default.
+            3 => (3, None),
+            bits => (bit_width(bits)?, zero_points),
+        };
         projection.packing = Some(Packing {
-            bits: bit_width(own_bits.unwrap_or(common_bits))?,
+            bits,
             block: node.int("block_size")?.filter(|&block| block > 0),
             scales: node.input(first + 1)?,
-            zero_points: node.optional_input(FIRST_ZERO_POINTS + layer - 1),
+            zero_points,
         });
         Ok(Some(projection))
     }
@@ -66,13 +78,21 @@ impl<'a> Projection<'a> {
         }))
     }
 
-    /// The weights in one element of their tensor.
-    fn per_element(&self) -> usize {
-        self.packing.as_ref().map_or(1, |packing| 8 / packing.bits)
+    pub(super) fn weights_per_expert(&self) -> usize {
+        let elements = self.weights.shape()[1] * self.weights.shape()[2];
+        match &self.packing {
+            Some(packing) => elements * 8 / packing.bits,
+            None => elements,
+        }
     }
 
-    pub(super) fn weights_per_expert(&self) -> usize {
-        self.weights.shape()[1] * self.weights.shape()[2] * self.per_element()
+    /// The elements of their tensor that hold a row of `count` weights, unless it ends inside one.
+    fn elements_for(&self, count: usize) -> Option<usize> {
+        let Some(packing) = &self.packing else {
+            return Some(count);
+        };
+        let bits = count * packing.bits;
+        bits.is_multiple_of(8).then_some(bits / 8)
     }
 
     /// Takes `[tokens, slots, k]` to `[tokens, slots, n]`, in wide floats.
@@ -95,14 +115,14 @@ impl<'a> Projection<'a> {
 
     /// The weights, and any scales, zero points and bias, as the op takes them.
     fn operands(&self, experts: usize, n: usize, k: usize) -> Result<Vec<Tensor>> {
-        let per_element = self.per_element();
-        ensure!(
-            k.is_multiple_of(per_element),
-            "rows of {k} weights are not whole bytes"
-        );
-        let shape = [experts, n, k / per_element];
+        let Some(row_length) = self.elements_for(k) else {
+            bail!(Invalid, "rows of {k} weights are not whole bytes");
+        };
+        let shape = [experts, n, row_length];
         // Older files declare the two sizes the other way round, and store the weights in the same order.
-        let is_older = *self.weights.shape() == [experts, k, n / per_element];
+        let is_older = self
+            .elements_for(n)
+            .is_some_and(|length| *self.weights.shape() == [experts, k, length]);
         if !is_older {
             shaped("the weight", self.weights, &shape)?;
         }

@@ -12,6 +12,13 @@ use crate::lower::positions::positions;
 /// SparseMixer's softmax leaves out the logits that are further than this share below the chosen one.
 const MIXER_THRESHOLD: f32 = 0.02;
 
+/// Which of several experts with equal logits is chosen.
+#[derive(Clone, Copy)]
+pub(super) enum Ties {
+    First,
+    Last,
+}
+
 pub(super) struct Routes {
     pub(super) experts: usize,
     /// The experts of each token, as `i32[tokens, slots]`, with the best first.
@@ -24,7 +31,7 @@ pub(super) struct Routes {
 
 impl Routes {
     /// Chooses by input 1, which holds logits, although it is called `router_probs`.
-    pub(super) fn new(node: &OnnxNode) -> Result<Self> {
+    pub(super) fn new(node: &OnnxNode, ties: Ties) -> Result<Self> {
         let logits = node.input(1)?.cast(DType::F32)?;
         let [_, experts] = dims("router_probs", &logits)?;
         let slots = count_or(node, "k", 1)?;
@@ -33,12 +40,16 @@ impl Routes {
             "k is {slots}, but there are {experts} experts"
         );
 
-        // Of equal logits, ONNX Runtime takes the last.
-        let from_the_end = logits.slice_by(1, .., -1)?.top_k(1, slots, true)?;
-        let choices = from_the_end
-            .cast(DType::I32)?
-            .neg()?
-            .add(experts as i64 - 1)?;
+        let choices = match ties {
+            Ties::First => logits.top_k(1, slots, true)?.cast(DType::I32)?,
+            Ties::Last => {
+                let from_the_end = logits.slice_by(1, .., -1)?.top_k(1, slots, true)?;
+                from_the_end
+                    .cast(DType::I32)?
+                    .neg()?
+                    .add(experts as i64 - 1)?
+            }
+        };
         let chosen = take_along(&logits, &choices, 1)?;
         let mut routes = Self {
             experts,
@@ -63,16 +74,18 @@ impl Routes {
         Ok(())
     }
 
-    /// Takes the weights from a table of their own. An expert whose weight is negative is left out.
-    pub(super) fn weigh_by(&mut self, table: &Tensor, normalises: bool) -> Result<()> {
+    /// Takes the weights from a table of their own.
+    pub(super) fn weigh_by(&mut self, table: &Tensor) -> Result<()> {
         let tokens = self.choices.shape()[0];
         let table = shaped("router_weights", table, &[tokens, self.experts])?;
-        let mut weights = take_along(table, &self.choices, 1)?.cast(DType::F32)?;
-        if normalises {
-            let total = weights.reduce(Reduction::Sum, 1, true)?;
-            weights = total.eq(0)?.select(0, weights.div(&total)?)?;
-        }
-        self.weights = weights.relu()?;
+        self.weights = take_along(table, &self.choices, 1)?.cast(DType::F32)?;
+        Ok(())
+    }
+
+    /// Makes each token's weights from a table add up to one, unless their sum is zero.
+    pub(super) fn divide_by_total(&mut self) -> Result<()> {
+        let total = self.weights.reduce(Reduction::Sum, 1, true)?;
+        self.weights = total.eq(0)?.select(0, self.weights.div(&total)?)?;
         Ok(())
     }
 }

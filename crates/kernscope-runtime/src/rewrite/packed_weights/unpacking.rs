@@ -1,7 +1,7 @@
 //! Unpacks weights of 4 and 2 bits on the device.
 
 use kernscope_graph::{Arg, Derivation, Expr, Function, Op, ValueId, View, Weight, ops};
-use kernscope_tensor::{DType, HostTensor, Result, Shape, TensorType};
+use kernscope_tensor::{DType, HostTensor, Layout, Result, Shape, TensorType};
 
 use crate::rewrite::editor::NodeEditor;
 use crate::rewrite::matcher::Matcher;
@@ -21,12 +21,15 @@ pub(in crate::rewrite) fn unpack_on_device(editor: &mut NodeEditor<'_>) -> Outco
 
     if let Op::Gather(ops::Gather { axis }) = op
         && let Some(table) = packable(editor.matcher(), inputs[0])
-        && axis + 1 < table.shape().rank()
-        && has_whole_bytes_in_rows(&table)
+        && table.shape()[axis] < table.shape().elements()
     {
-        let packed = packed_bytes(editor, &table)?;
-        let picked = editor.add(op, vec![packed, inputs[1]])?;
-        let elements = unpack(editor, picked, table.dtype())?;
+        let elements = if axis + 1 < table.shape().rank() && has_whole_bytes_in_rows(&table) {
+            let packed = packed_bytes(editor, &table)?;
+            let picked = editor.add(op, vec![packed, inputs[1]])?;
+            unpack(editor, picked, table.dtype())?
+        } else {
+            gather_repacked(editor, &table, axis, inputs[1])?
+        };
         let reshape = View::Reshape(editor.shape(editor.output()).clone());
         return Ok(editor.replace(Replacement::new(reshape, vec![elements]))?);
     }
@@ -81,6 +84,46 @@ fn packed_bytes(editor: &mut NodeEditor<'_>, weight: &HostTensor) -> Result<Valu
     editor.reshape(packed, weight.shape().with(last, row_bytes))
 }
 
+/// Gathers entries that share bytes with their neighbours in the file. The device gets each entry as a row of whole
+/// bytes. The result is `[before the axis, indices, after the axis]`.
+fn gather_repacked(
+    editor: &mut NodeEditor<'_>,
+    table: &HostTensor,
+    axis: usize,
+    indices: ValueId,
+) -> Result<ValueId> {
+    let dtype = table.dtype();
+    let before: usize = table.shape()[..axis].iter().product();
+    let after: usize = table.shape()[axis + 1..].iter().product();
+    let entries = table.shape()[axis];
+    let row_bytes = (before * after).div_ceil(elements_per_byte(dtype));
+
+    let by_entry = Layout::contiguous([before, entries, after]).permute(&[1, 0, 2])?;
+    let packed = Weight::derived(
+        TensorType::new(DType::U8, [entries, row_bytes]),
+        Derivation::PackRows(by_entry),
+        vec![Weight::Stored(table.clone())],
+    );
+    let packed = editor.graph.weight(packed);
+    let picked = editor.add(ops::Gather { axis: 0 }, vec![packed, indices])?;
+
+    let count = editor.shape(indices).elements();
+    let elements = unpack(editor, picked, dtype)?;
+    let rows = editor.reshape(elements, [count, row_bytes * elements_per_byte(dtype)])?;
+    let rows = editor.view(rows, first_entries(1, before * after))?;
+    let by_index = editor.reshape(rows, [count, before, after])?;
+    editor.view(by_index, View::Permute(vec![1, 0, 2]))
+}
+
+fn first_entries(axis: usize, size: usize) -> View {
+    View::Slice {
+        axis,
+        start: 0,
+        size,
+        step: 1,
+    }
+}
+
 fn unpack_whole(editor: &mut NodeEditor<'_>, weight: &HostTensor) -> Result<ValueId> {
     let packed = packed_bytes(editor, weight)?;
     let mut elements = unpack(editor, packed, weight.dtype())?;
@@ -88,13 +131,7 @@ fn unpack_whole(editor: &mut NodeEditor<'_>, weight: &HostTensor) -> Result<Valu
     let with_padding = editor.shape(elements).elements();
     if with_padding > count {
         let flat = editor.reshape(elements, [with_padding])?;
-        let without_padding = View::Slice {
-            axis: 0,
-            start: 0,
-            size: count,
-            step: 1,
-        };
-        elements = editor.view(flat, without_padding)?;
+        elements = editor.view(flat, first_entries(0, count))?;
     }
     editor.reshape(elements, weight.shape())
 }

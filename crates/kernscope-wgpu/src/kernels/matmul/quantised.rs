@@ -21,6 +21,11 @@ fn block_bytes(weights: &Input) -> usize {
     weights.shape()[weights.shape().rank() - 1]
 }
 
+/// The bits that a weight takes in a word that `load_packed` gives. Those of 3 bits are spread out as they are loaded.
+pub(crate) fn loaded_bits(stored_bits: usize) -> usize {
+    stored_bits.next_power_of_two()
+}
+
 /// Whether each block of the weights is whole 32-bit words, so that the weights of a word share a scale.
 pub(crate) fn has_whole_words(weights: &Input) -> bool {
     block_bytes(weights).is_multiple_of(4)
@@ -62,11 +67,14 @@ pub(crate) fn define(
     builder.include(wgsl!("quantised"));
     builder.computes_in_f32(inputs[0].dtype);
     builder.computes_in_f32(inputs[2].dtype);
-    builder.constant("BITS", bits);
+    builder.constant("BITS", loaded_bits(bits));
+    builder.constant("STORED_BITS", bits);
     builder.constant("BLOCK", block_bytes(&inputs[1]) * 8 / bits);
     builder.alias("Scale", if native_half { "f16" } else { "f32" });
     builder.constant("WORDS", words);
-    if words == 1 {
+    if bits == 3 {
+        builder.load("weights", &by_column(1));
+    } else if words == 1 {
         builder.load_vec4("weights", &by_column(1));
     } else {
         let columns = inputs[1].shape()[..block_axis].iter().product();
@@ -77,7 +85,16 @@ pub(crate) fn define(
             &ShaderTensor::new(CallBuffer::Input(1), &as_words, &[1]),
         );
     }
-    builder.load("scales", &by_column(2));
+    builder.variable("SHARED_SCALES", coding.blocks_per_scale() > 1);
+    if coding.blocks_per_scale() > 1 {
+        let scales = ShaderTensor::new(CallBuffer::Input(2), &inputs[2], &[]);
+        builder.load("scales", &scales.with_native_half(native_half));
+        builder.coordinate_reaches(inputs[1].shape()[0] * blocks);
+        builder.constant("BLOCKS_PER_SCALE", coding.blocks_per_scale());
+        builder.size("blocks", blocks);
+    } else {
+        builder.load("scales", &by_column(2));
+    }
     if !zero_points {
         builder.variable("ZERO_POINTS", "none");
     } else if inputs[3].dtype == DType::U8 {
@@ -92,7 +109,7 @@ pub(crate) fn define(
     }
 
     builder.variable("INDEXED", coding == WeightCoding::Indexed);
-    builder.variable("CODEBOOK", coding == WeightCoding::Codebook);
+    builder.variable("CODEBOOK", matches!(coding, WeightCoding::Codebook { .. }));
     let table_input = 3 + usize::from(zero_points);
     let table = || ShaderTensor::new(CallBuffer::Input(table_input), &inputs[table_input], &[]);
     match coding {
@@ -102,7 +119,7 @@ pub(crate) fn define(
             builder.size("last_block", blocks.saturating_sub(1));
             builder.size("last_row", table().extent(0).saturating_sub(1));
         }
-        WeightCoding::Codebook => builder.load("codebook", &table()),
+        WeightCoding::Codebook { .. } => builder.load("codebook", &table()),
     }
     Ok(())
 }

@@ -1,10 +1,11 @@
-// Loads and unpacks quantised weights. Each has BITS bits, and each BLOCK of them in a column shares a scale and a zero
-// point.
+// Loads and unpacks quantised weights. Each has STORED_BITS bits in memory and BITS once it is loaded, and each BLOCK of
+// them in a column shares a scale and a zero point.
 //
-// Expects: BITS, BLOCK, WORDS, ZERO_POINTS, the type Scale, `load_scales(column, block)`, and `load_weights` by column
-// and byte, or by column and word if WORDS is 4. Plain zero points need `load_zero_points(column, block)`. Packed ones
-// need `load_zero_points(byte)` and `params.zero_point_bytes`, the bytes of one column. With CODEBOOK it needs
-// `load_codebook(code)`, and with INDEXED `load_block_indices(k)` and `params.{last_block, last_row}`.
+// Expects: BITS, STORED_BITS, BLOCK, WORDS, ZERO_POINTS, the type Scale, `load_scales(column, block)`, and `load_weights`
+// by column and byte, or by column and word if WORDS is 4. Plain zero points need `load_zero_points(column, block)`.
+// Packed ones need `load_zero_points(byte)` and `params.zero_point_bytes`, the bytes of one column. With CODEBOOK it needs
+// `load_codebook(code)`, and with INDEXED `load_block_indices(k)` and `params.{last_block, last_row}`. With
+// SHARED_SCALES it needs `load_scales(index)`, BLOCKS_PER_SCALE and `params.blocks`, the blocks of one column.
 
 const PER_BYTE = 8u / BITS;
 const PER_WORD = 32u / BITS;
@@ -40,6 +41,13 @@ fn load_packed(column: u32, k: u32) -> PackedWeights {
     {% if WORDS == 4 -%}
     let words = load_weights(column, k / PER_WORD);
     packed.words = array(words.x, words.y, words.z, words.w);
+    {% elif STORED_BITS == 3 -%}
+    let first = k / PER_WORD * 3u;
+    let codes = load_weights(column, first) | (load_weights(column, first + 1u) << 8u) | (load_weights(column, first + 2u) << 16u);
+    // Each step moves the upper half of every group of codes up, until each code has four bits.
+    let fours = (codes & 0xfffu) | ((codes & 0xfff000u) << 4u);
+    let pairs = (fours & 0x003f003fu) | ((fours & 0x0fc00fc0u) << 2u);
+    packed.words[0] = (pairs & 0x07070707u) | ((pairs & 0x38383838u) << 1u);
     {% else -%}
     packed.words[0] = join_8(load_weights(column, k / PER_WORD * 4u));
     {% endif -%}
@@ -49,7 +57,11 @@ fn load_packed(column: u32, k: u32) -> PackedWeights {
 // A block's scale and zero point, without any weights.
 fn load_block(column: u32, block: u32) -> PackedWeights {
     var packed: PackedWeights;
+    {% if SHARED_SCALES -%}
+    packed.scale = load_scales((column * params.blocks + block) / BLOCKS_PER_SCALE);
+    {% else -%}
     packed.scale = load_scales(column, block);
+    {% endif -%}
     {% if ZERO_POINTS == "packed" -%}
     let byte = column * params.zero_point_bytes + block / PER_BYTE;
     packed.zero_points = join_8(load_zero_points(byte & ~3u));
@@ -66,7 +78,7 @@ fn zero_point(packed: PackedWeights) -> f32 {
     {% elif ZERO_POINTS == "plain" -%}
     return f32(packed.zero_point);
     {% else -%}
-    return f32(1u << (BITS - 1u));
+    return f32(1u << (STORED_BITS - 1u));
     {% endif %}
 }
 

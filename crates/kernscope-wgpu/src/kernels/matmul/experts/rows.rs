@@ -24,9 +24,13 @@ pub(crate) fn expert_rows(capabilities: &Capabilities, call: &Call) -> Result<La
             "it takes up to {MAX_ROWS_PER_EXPERT} rows for each expert"
         );
     }
-    let has_wide_loads = problem.op.bits.is_some() && quantised::has_whole_vec4s(&call.inputs()[1]);
+    let fills_words = problem.op.bits.is_some_and(usize::is_power_of_two);
+    let has_wide_loads = fills_words && quantised::has_whole_vec4s(&call.inputs()[1]);
     let words = if has_wide_loads { 4 } else { 1 };
-    let step = problem.op.bits.map_or(4, |bits| words * 32 / bits);
+    let step = problem
+        .op
+        .bits
+        .map_or(4, |bits| words * 32 / quantised::loaded_bits(bits));
     let steps = problem.k.div_ceil(step);
     let group_size = (steps / MIN_STEPS_PER_THREAD)
         .next_power_of_two()

@@ -11,7 +11,7 @@ use crate::codegen::{CallBuffer, LaunchPlan, ShaderBuilder, ShaderTensor, THREAD
 use crate::device::Capabilities;
 use crate::kernels::matmul::launch::tile_shader;
 use crate::kernels::matmul::problem::{MatmulProblem, MatmulSizes, OperandForm};
-use crate::kernels::matmul::quantised::PackedLoads;
+use crate::kernels::matmul::quantised::{PackedLoads, loaded_bits};
 use crate::kernels::matmul::schedule::Scheduler;
 use crate::kernels::matmul::variants::MainLoop;
 
@@ -81,7 +81,7 @@ fn as_matmul<'a>(problem: &ExpertProblem<'a>) -> MatmulProblem<'a> {
         b: problem.weights(),
         form: match problem.op.bits {
             Some(bits) => OperandForm::PackedWords {
-                per_word: 32 / bits,
+                per_word: 32 / loaded_bits(bits),
             },
             None => OperandForm::Columns,
         },
