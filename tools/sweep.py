@@ -1,7 +1,6 @@
-"""Saves as cases what ONNX Runtime's optimisers, quantisers and f16 converter make of models.
+"""Runs what ONNX Runtime's optimisers, quantisers and f16 converter make of models, against ONNX Runtime.
 
-A case is named MODEL-RECIPE. One that is already in the folder is kept. To run them:
-conformance --cases OUT_DIR --expected OUT_DIR/expected_failures.txt
+Each file becomes a case named MODEL-RECIPE. It is deleted once it has passed, and otherwise stays in OUT_DIR.
 """
 
 import argparse
@@ -10,61 +9,85 @@ import io
 import logging
 import os
 import shutil
+import subprocess
 import warnings
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 
 import onnx
 
 import cases
-from sweeping import judging, stages
+from oracle import Arrays
+from sweeping import judging, speech, stages
 from sweeping.recipes import RECIPES
 
 # Its operators have a layout that suits only the processor that the file was saved on.
 REFUSED_DOMAIN = "com.microsoft.nchwc"
-# A case with a file of this name must be refused.
-REFUSAL_MARK = "refused"
+EXPECTED_FAILURES = "expected_failures.txt"
 
 
-def make_cases(source: Path, recipe: str, case: Path) -> str:
-    """Says what came of it. The runner does not look into the folder of unfinished cases."""
-    whole = case.parent / ".unfinished" / case.name
-    staged = whole.with_name(f"{case.name}-stages")
-    for folder in whole, staged:
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
+class Grade(Enum):
+    PASSED = "passed"
+    REFUSED = f"refused as expected, for {REFUSED_DOMAIN}"
+    NO_FILE = "left out, since ONNX Runtime's tools make no file"
+    NO_RESULT = "left out, since ONNX Runtime does not run the file"
+    FAILED = "FAILED"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    grade: Grade
+    details: str = ""
+
+
+def sweep(source: Path, recipe: str, folder: Path, runner: list[str]) -> Outcome:
+    """Makes one file in `folder`, and runs its cases."""
+    shutil.rmtree(folder, ignore_errors=True)
+    whole = folder / folder.name
+    whole.mkdir(parents=True)
     file = whole / "model.onnx"
-    onnx.save(onnx.load(source / "model.onnx"), file)
     last_data_set = len(list(source.glob("test_data_set_*"))) - 1
     inputs = cases.read_arrays(source, last_data_set, "input")
+    model = onnx.load(source / "model.onnx")
+    inputs |= speech.pin_unstable_values(source.name, model, inputs)
+    onnx.save(model, file)
 
     # The tools print their progress, and raise anything at all for a model that they cannot handle.
-    failure = "ONNX Runtime's tools make no file"
+    failure = Grade.NO_FILE
     try:
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             for step in RECIPES[recipe]:
                 step(file, inputs)
-        failure = "ONNX Runtime does not run the file"
+        failure = Grade.NO_RESULT
         model = onnx.load(file)
         inputs = judging.in_declared_types(model, inputs)
         judging.record(whole, model, inputs)
     except Exception as error:
-        shutil.rmtree(whole)
-        cause = " ".join(repr(error).split())
-        return f"left out, since {failure}: {cause[:200]}"
+        shutil.rmtree(folder)
+        return Outcome(failure, " ".join(repr(error).split())[:200])
+    return run(whole, model, inputs, runner)
 
-    outcome = "made"
-    if any(node.domain == REFUSED_DOMAIN for node in model.graph.node):
-        (whole / REFUSAL_MARK).touch()
-        outcome = "made, to be refused"
-    elif stages.quantisers(model):
+
+def run(whole: Path, model: onnx.ModelProto, inputs: Arrays, runner: list[str]) -> Outcome:
+    """Runs a recorded case, and beside it the same in stages if it quantises its activations."""
+    folder = whole.parent
+    must_be_refused = any(node.domain == REFUSED_DOMAIN for node in model.graph.node)
+    expected = f"{whole.name}: refused: it uses {REFUSED_DOMAIN}\n" if must_be_refused else ""
+    (folder / EXPECTED_FAILURES).write_text(expected, encoding="utf-8")
+    if stages.quantisers(model) and not must_be_refused:
+        staged = folder / f"{whole.name}-stages"
+        staged.mkdir()
         cut = stages.cut(model, inputs)
         judging.record(staged, cut.model, cut.inputs, cut.codes)
-        shutil.rmtree(case.with_name(staged.name), ignore_errors=True)
-        staged.rename(case.with_name(staged.name))
-        outcome = "made, whole and in stages"
-    whole.rename(case)
-    return outcome
+
+    command = [*runner, "--cases", str(folder), "--expected", str(folder / EXPECTED_FAILURES)]
+    report = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
+    if report.returncode != 0:
+        return Outcome(Grade.FAILED, report.stdout)
+    shutil.rmtree(folder)
+    return Outcome(Grade.REFUSED if must_be_refused else Grade.PASSED)
 
 
 def silence_tools() -> None:
@@ -72,38 +95,45 @@ def silence_tools() -> None:
     warnings.simplefilter("ignore")
 
 
-def main() -> None:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("runner", metavar="RUNNER", help="the program `conformance`")
     parser.add_argument("folder", type=Path, metavar="OUT_DIR")
     parser.add_argument("sources", type=Path, nargs="+", metavar="CASE", help="a model's folder in the zoo")
-    parser.add_argument("--filter", default="", help="a part of the names of the cases to make")
-    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many to make at once")
-    arguments = parser.parse_args()
+    parser.add_argument("--device", action="append", default=[], help="as for the runner")
+    parser.add_argument("--recipe", action="append", choices=RECIPES, help="use only the recipes so named")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many files to take at once")
+    return parser.parse_args()
 
-    wanted = [
-        (source, recipe, arguments.folder / f"{source.name}-{recipe}")
-        for source in arguments.sources
-        for recipe in RECIPES
-        if arguments.filter in f"{source.name}-{recipe}"
-    ]
-    if not wanted:
-        parser.error(f"'{arguments.filter}' matches no case")
+
+def main() -> None:
+    arguments = parse_arguments()
+    runner = [arguments.runner, "--jobs", "1", "--no-table"]
+    for device in arguments.device:
+        runner += ["--device", device]
+    recipes = arguments.recipe or list(RECIPES)
+
+    fruitless = set(recipes)
+    failures = []
     with ProcessPoolExecutor(arguments.jobs, initializer=silence_tools) as pool:
-        jobs = {
-            case.name: pool.submit(make_cases, source, recipe, case)
-            for source, recipe, case in wanted
-            if not case.exists()
-        }
-        for name, job in jobs.items():
-            print(f"{name}: {job.result()}", flush=True)
+        jobs = {}
+        for recipe in recipes:
+            for source in arguments.sources:
+                name = f"{source.name}-{recipe}"
+                jobs[pool.submit(sweep, source, recipe, arguments.folder / name, runner)] = name, recipe
+        for job in as_completed(jobs):
+            name, recipe = jobs[job]
+            outcome = job.result()
+            print(f"{name}: {outcome.grade.value}. {outcome.details}", flush=True)
+            if outcome.grade == Grade.FAILED:
+                failures.append(name)
+            if outcome.grade not in (Grade.NO_FILE, Grade.NO_RESULT):
+                fruitless.discard(recipe)
 
-    marks = sorted(arguments.folder.glob(f"*/{REFUSAL_MARK}"))
-    refusals = "".join(f"{mark.parent.name}: refused: it uses {REFUSED_DOMAIN}\n" for mark in marks)
-    (arguments.folder / "expected_failures.txt").write_text(refusals, encoding="utf-8")
-
+    if failures:
+        raise SystemExit(f"These failed, and are kept in {arguments.folder}: {', '.join(sorted(failures))}")
     # A recipe that suits no model at all is broken, and would otherwise pass unseen.
-    fruitless = {recipe for _, recipe, _ in wanted} - {recipe for _, recipe, case in wanted if case.exists()}
-    if fruitless and not arguments.filter:
+    if fruitless:
         raise SystemExit(f"These recipes gave no case: {', '.join(sorted(fruitless))}")
 
 

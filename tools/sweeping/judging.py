@@ -82,6 +82,10 @@ def rounds_activations(model: onnx.ModelProto) -> bool:
     return has_halves or bool(quantisers(model))
 
 
+def is_whole(values: NDArray[np.generic]) -> bool:
+    return bool(np.all(np.mod(values.astype(np.float32), 1) == 0))
+
+
 def run_nudged(model: onnx.ModelProto, inputs: Arrays, seed: int) -> Arrays:
     random = np.random.default_rng(seed)
 
@@ -96,8 +100,9 @@ def run_nudged(model: onnx.ModelProto, inputs: Arrays, seed: int) -> Arrays:
         is_float = weight.data_type in (TensorProto.FLOAT, TensorProto.FLOAT16)
         if is_float and (np.prod(weight.dims) >= MIN_NUDGED_ELEMENTS or weight.name.endswith("scale")):
             weight.CopyFrom(numpy_helper.from_array(nudge(numpy_helper.to_array(weight)), weight.name))
+    # An input of whole numbers holds counts or a mask.
     nudged_inputs = {
-        name: nudge(values) if values.size >= MIN_NUDGED_ELEMENTS else values
+        name: nudge(values) if values.size >= MIN_NUDGED_ELEMENTS and not is_whole(values) else values
         for name, values in inputs.items()
     }
     return Oracle(nudged.SerializeToString()).run(nudged_inputs)

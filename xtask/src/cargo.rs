@@ -115,12 +115,14 @@ impl Executables {
 
     /// A command that runs a folder of cases in the layout of ONNX's tests.
     pub(crate) fn runner(&self, cases: impl AsRef<Path>) -> Result<Command> {
-        let mut runner = command(
-            self.find("bin", RUNNER)
-                .context("the build made no runner of cases")?,
-        );
+        let mut runner = command(self.runner_path()?);
         runner.arg("--cases").arg(cases.as_ref());
         Ok(runner)
+    }
+
+    pub(crate) fn runner_path(&self) -> Result<&Path> {
+        self.find("bin", RUNNER)
+            .context("the build made no runner of cases")
     }
 
     pub(crate) fn mutator(&self) -> Result<Command> {

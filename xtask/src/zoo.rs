@@ -20,9 +20,11 @@ const PACKAGE_FILTER: &str = "python";
 /// The filter that selects only the sweep.
 const SWEEP_FILTER: &str = "sweep";
 const SWEEP_SCRIPT: &str = "tools/sweep.py";
-/// The sweep makes dozens of files of each model. So it takes those with this in their names: MiniLM in `f32`, and
-/// the small form of each other architecture.
-const SWEPT_MODELS: [&str; 2] = ["_mini", "minilm_f32"];
+/// The sweep makes dozens of files of each model. So within the whole zoo it takes only the models with this in their
+/// names: MiniLM in `f32`, and the small form of each other architecture.
+const SMALL_MODELS: [&str; 2] = ["_mini", "minilm_f32"];
+/// The sweep leaves out the models whose names end with this, which are quantised already or a part of another.
+const DERIVED_MODELS: [&str; 3] = ["_int8", "_q4", "_vocoder"];
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     let devices = match options.device.as_deref() {
@@ -89,37 +91,31 @@ fn run_models(options: &Options, devices: &[&str]) -> Result<()> {
 
 /// Runs every file that ONNX Runtime's optimisers, quantisers and converter make of the models.
 fn run_sweep(options: &Options) -> Result<()> {
-    // MiniLM has no seeded form.
-    let patterns = if options.seeded {
-        &SWEPT_MODELS[..1]
+    let patterns: &[&str] = if options.filter.is_some() {
+        &[""]
     } else {
-        &SWEPT_MODELS
+        &SMALL_MODELS
     };
     let mut models = Vec::new();
     for pattern in patterns {
         let zoo = prepare(options, Some(pattern))?;
         models.extend(cases(&zoo, pattern, "model.onnx")?);
     }
-    let folder = zoo_folder(options).join("sweep");
-    let sources = scripts(SWEEP_SCRIPT, "tools/sweeping")?;
-    stamp::refresh(&folder, &sources, || Ok(()))?;
-    let python = Python::ensure_for_zoo()?;
-    python
-        .script(SWEEP_SCRIPT)
-        .arg(&folder)
-        .args(models)
-        .run()?;
+    models.retain(|model| {
+        let name = model.to_string_lossy();
+        !DERIVED_MODELS.iter().any(|suffix| name.ends_with(suffix))
+    });
 
     let built = Executables::build_runner(&[])?;
-    let mut runner = built.runner(&folder)?;
-    runner.args(
-        options
-            .device
-            .iter()
-            .flat_map(|device| ["--device", device]),
-    );
-    runner.args(["--verbose", "--no-table", "--expected"]);
-    runner.arg(folder.join("expected_failures.txt")).run()
+    let mut sweep = Python::ensure_for_zoo()?.script(SWEEP_SCRIPT);
+    sweep
+        .arg(built.runner_path()?)
+        .arg(zoo_folder(options).join("sweep"))
+        .args(models);
+    if let Some(device) = &options.device {
+        sweep.args(["--device", device]);
+    }
+    sweep.run()
 }
 
 /// The folders that have this file and whose names contain `filter`, in order.
