@@ -20,7 +20,7 @@ COLUMNS = i32([[0, 0, 1, 1, 2, 1, 2, 3], [0, 1, 0, 2, 1, 3, -1, -1]])
 
 
 def one_by_one(attributes: dict[str, int], *inputs: Array | None) -> Sequence[Array]:
-    """ONNX Runtime's outputs for each sequence alone. In a batch it gets those wrong that are not the longest."""
+    """ONNX Runtime's outputs for each sequence alone. In a batch it gets only the longest right."""
     given = {f"x{index}": x for index, x in enumerate(inputs) if x is not None}
     results = []
     for sequence, length in enumerate(given["x8"]):

@@ -10,7 +10,7 @@ from onnx import TensorProto, helper
 
 from oracle import Arrays, Oracle
 
-# Piper's are the count of frames and the phoneme of each. Kokoro's are its durations and the spectrum of its sines.
+# Piper's count of frames and the phoneme of each, and Kokoro's durations and the spectrum of its sines.
 UNSTABLE_VALUES = {
     "piper": ["/Cast_output_0", "/Less_1_output_0"],
     "kokoro_f32": ["/encoder/Cast_output_0", "/decoder/decoder/generator/Concat_3_output_0"],
