@@ -63,7 +63,7 @@ def sweep(source: Path, recipe: str, folder: Path, runner: list[str]) -> Outcome
         failure = Grade.NO_RESULT
         model = onnx.load(file)
         inputs = judging.in_declared_types(model, inputs)
-        judging.record(whole, model, inputs)
+        judging.record(whole, model, inputs, has_stages=bool(stages.quantisers(model)))
     except Exception as error:
         shutil.rmtree(folder)
         return Outcome(failure, " ".join(repr(error).split())[:200])

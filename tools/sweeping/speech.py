@@ -10,9 +10,16 @@ from onnx import TensorProto, helper
 
 from oracle import Arrays, Oracle
 
-# Piper's count of frames and the phoneme of each, and Kokoro's durations and the spectrum of its sines.
 UNSTABLE_VALUES = {
-    "piper": ["/Cast_output_0", "/Less_1_output_0"],
+    "piper": [
+        # The count of frames, and the phoneme of each.
+        "/Cast_output_0",
+        "/Less_1_output_0",
+        # The noise is scaled by zero, but a quantised file's stages would compare it before that.
+        "/RandomNormalLike_output_0",
+        "/dp/RandomNormalLike_output_0",
+    ],
+    # The durations, and the spectrum of the sines.
     "kokoro_f32": ["/encoder/Cast_output_0", "/decoder/decoder/generator/Concat_3_output_0"],
 }
 KOKORO_ROUNDED_DURATIONS = "/encoder/Clip_output_0"
@@ -42,7 +49,14 @@ def pin_unstable_values(name: str, model: onnx.ModelProto, inputs: Arrays) -> Ar
     for value, array in values.items():
         element_type = helper.np_dtype_to_tensor_dtype(array.dtype)
         graph.input.append(helper.make_tensor_value_info(given[value], element_type, array.shape))
-        shape = f"{value}/shape"
-        graph.node.append(helper.make_node("Shape", [value], [shape], name=shape))
-        graph.output.append(helper.make_tensor_value_info(shape, TensorProto.INT64, [array.ndim]))
+        show_shape(graph, value)
     return {given[value]: array for value, array in values.items()}
+
+
+def show_shape(graph: onnx.GraphProto, value: str) -> None:
+    """Adds an output that is all false. `Shape` would be folded, and the value then never computed."""
+    floats = f"{value}/as_floats"
+    shown = f"{value}/shape"
+    graph.node.append(helper.make_node("Cast", [value], [floats], name=floats, to=TensorProto.FLOAT))
+    graph.node.append(helper.make_node("Less", [floats, floats], [shown], name=shown))
+    graph.output.append(helper.make_tensor_value_info(shown, TensorProto.BOOL, None))

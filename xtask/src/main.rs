@@ -51,7 +51,7 @@ Tasks:
   matrices
       Test the cooperative kernels on a software driver with 8×8 matrices
   systems
-      Check that the libraries compile for macOS and Windows
+      Check that the command compiles for macOS and Windows; `test` checks only the libraries
   conformance [--device NAME] [--rewrite] [FILTER]
       Run ONNX's node cases and write docs/operators.md; --rewrite shrinks the list of expected failures
   differential [--device NAME] [--seed N] [--count N]
@@ -105,7 +105,7 @@ fn perform(task: &str, words: &[String]) -> Result<()> {
         "test" => options(&[]).and_then(|_| suite::run()),
         "fixtures" => options(&[]).and_then(|_| fixtures::ensure(&Python::ensure()?)),
         "matrices" => options(&[]).and_then(|_| matrices::test()),
-        "systems" => options(&[]).and_then(|_| other_systems::check()),
+        "systems" => options(&[]).and_then(|_| other_systems::check_command()),
         "conformance" => {
             let options = options(&["--device", "--rewrite", "FILTER"])?;
             conformance::run(

@@ -65,7 +65,10 @@ fn check_scripts() -> Result<Environments> {
     step("Layout library", || node.check_bundle())?;
     step("Fixtures", || fixtures::ensure(&python))?;
     step("Clippy for WebAssembly", web::lint_bindings)?;
-    step("Clippy for macOS and Windows", other_systems::check)?;
+    step(
+        "Clippy for macOS and Windows",
+        other_systems::check_libraries,
+    )?;
     step("The browser's build", || web::build(&node))?;
     step("The benchmark's JavaScript types", || {
         node.compile("tools/benchmarking/browser_jobs")

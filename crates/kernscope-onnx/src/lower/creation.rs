@@ -178,7 +178,7 @@ mod tests {
             (
                 "Constant-13 value_string=hello",
                 "",
-                "the attribute 'value_string' is not supported",
+                "the element type string is not supported",
             ),
             (
                 "ConstantOfShape-9",
