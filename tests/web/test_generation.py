@@ -78,15 +78,18 @@ def test_a_mistake_or_an_abort_ends_one_generation_and_leaves_the_model_usable(t
         """
         const model = await ks.LanguageModel.create(chat);
         const stop = new AbortController();
+        const stopped = model.generate("Hi", { signal: stop.signal });
         const aborted = async () => {
-            for await (const _ of model.generate("Hi", { signal: stop.signal })) stop.abort();
+            for await (const _ of stopped) stop.abort();
         };
         const results = [
             await failure(ks.LanguageModel.create(chat, { variant: "q4" })),
             await failure(() => model.generate("a".repeat(70)).text()),
             await failure(() => model.generate("Hi", { topP: NaN })),
             await failure(() => model.generate([{ role: "user" }])),
+            await failure(() => model.generate("Hi", { max_new_tokens: 3 })),
             await failure(aborted),
+            await failure(() => stopped.text()),
             await model.generate("Hi").text(),
         ];
         await model.release();
@@ -94,10 +97,33 @@ def test_a_mistake_or_an_abort_ends_one_generation_and_leaves_the_model_usable(t
         """,
         chat=CHAT,
     )
-    causes = ["model_q4.onnx", "context", "topP is NaN", "a role and a content", "abort"]
+    causes = ["model_q4.onnx", "context", "topP is NaN", "a role and a content"]
+    causes += ["no option max_new_tokens", "abort", "abort"]
     for failure, cause in zip(failures, causes, strict=True):
         assert cause in failure["message"]
     assert text == answers("chat")["chat"]["text"]
+
+
+def test_a_generation_that_is_aborted_as_it_starts_leaves_no_memory_behind(tab):
+    before, after = tab.run(
+        """
+        const bytes = async () => (await ks.memory()).numBytesInGPU;
+        const model = await ks.LanguageModel.create(chat);
+        const abortAtStart = async () => {
+            const stop = new AbortController();
+            const text = model.generate("Hi", { signal: stop.signal }).text();
+            setTimeout(() => stop.abort());
+            await text.catch(() => undefined);
+            return bytes();
+        };
+        await model.generate("Hi", { maxTokens: 2 }).text();
+        const held = [await abortAtStart(), await abortAtStart()];
+        await model.release();
+        return held;
+        """,
+        chat=CHAT,
+    )
+    assert before == after
 
 
 def test_external_data_is_read_and_a_read_that_fails_gives_no_text(tab, site):

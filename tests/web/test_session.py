@@ -139,6 +139,24 @@ def test_large_inputs_arrive_whole_and_stay_apart(tab, site):
     assert wrong == [-1, -1]
 
 
+def test_a_large_input_that_is_detached_during_its_upload_is_an_error(tab, site):
+    error = tab.run(
+        """
+        const session = await ks.InferenceSession.create(model);
+        const x = new Int32Array(2_000_000);
+        const { unmap } = GPUBuffer.prototype;
+        GPUBuffer.prototype.unmap = function () {
+            GPUBuffer.prototype.unmap = unmap;
+            x.buffer.transfer();
+            this.unmap();
+        };
+        return failure(session.run({ x: new ks.Tensor(x) }));
+        """,
+        model=site.add_model("g (int32[n] x) => (int32[n] y) { y = Neg(x) }"),
+    )
+    assert "detached" in error["message"]
+
+
 def test_an_input_past_all_staging_buffers_arrives_whole_and_so_does_the_next(tab, site):
     model = site.add_model("g (int32[n] x, int32[m] at) => (int32[m] y) { y = Gather(x, at) }")
     wrong = tab.run(

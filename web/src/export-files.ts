@@ -29,11 +29,11 @@ export interface ExportFiles {
 
 export async function findExport(source: string | URL, variant: string | undefined, otherNames: string[], options: DownloadOptions): Promise<ExportFiles> {
   const { root, start } = locate(source);
-  const address = (path: string) => new URL(path.split("/").map(encodeURIComponent).join("/"), root);
+  const address = (path: string) => new URL(path.split("/").map(encodeURIComponent).join("/") + root.search, root);
   const search: ExportSearch = { start, variant, otherNames, exists: {}, texts: {} };
   for (;;) {
     const known = JSON.stringify(search);
-    const step = JSON.parse(pure((native) => native.findExport(known))) as SearchStep;
+    const step = nextStep(known, root);
     if ("lookUp" in step) {
       search.exists[step.lookUp] = await exists(address(step.lookUp), options);
     } else if ("fetch" in step) {
@@ -42,6 +42,15 @@ export async function findExport(source: string | URL, variant: string | undefin
       const others = Object.entries(step.others).map(([name, path]) => [name, address(path)] as const);
       return { search: known, networks: step.networks.map(address), hasEncoder: step.hasEncoder, others: new Map(others) };
     }
+  }
+}
+
+function nextStep(search: string, root: URL): SearchStep {
+  try {
+    return JSON.parse(pure((native) => native.findExport(search))) as SearchStep;
+  } catch (cause) {
+    if (!(cause instanceof KernscopeError)) throw cause;
+    throw new KernscopeError(cause.kind, `${root.origin}${root.pathname}: ${cause.message}`, { cause });
   }
 }
 
@@ -62,7 +71,7 @@ function locate(source: string | URL): { root: URL; start: string } {
   const start = url.pathname.endsWith(".onnx") ? names.splice(-1) : [];
   // Repositories keep their networks in a folder `onnx`, and the other files above it.
   if (names.at(-1) === "onnx") start.unshift(...names.splice(-1));
-  return { root: new URL(["", ...names, ""].join("/"), url), start: decodeURIComponent(start.join("/")) };
+  return { root: new URL(["", ...names, ""].join("/") + url.search, url), start: decodeURIComponent(start.join("/")) };
 }
 
 async function exists(url: URL, { headers, signal }: DownloadOptions): Promise<boolean> {
@@ -70,7 +79,8 @@ async function exists(url: URL, { headers, signal }: DownloadOptions): Promise<b
     signal?.throwIfAborted();
     throw new KernscopeError("io", `${url} could not be looked up (${messageOf(cause)}).`, { cause });
   });
-  if (response.status === 404) return false;
+  // Object stores answer 403 for a missing file. From the Hub it means that the repository is gated.
+  if (response.status === 404 || (response.status === 403 && url.origin !== HUB)) return false;
   if (!response.ok) throw new KernscopeError("io", `${url} could not be looked up: the server answered ${response.status}.`, { response });
   // The server of a single-page application answers with its page for any file that it lacks.
   return !response.headers.get("Content-Type")?.startsWith("text/html");

@@ -36,9 +36,11 @@ export class Generation implements AsyncIterable<Token> {
   speed: GenerationSpeed | undefined;
   private readonly tokens: AsyncGenerator<Token, void>;
   private readonly textsSoFar: string[] = [];
+  /** What ended it early, if anything did. */
+  private failure: { cause: unknown } | undefined;
 
   constructor(start: () => Promise<StartedGeneration>, options: CallOptions) {
-    this.tokens = this.read(start, options);
+    this.tokens = this.keepingFailure(this.read(start, options));
   }
 
   [Symbol.asyncIterator](): AsyncGenerator<Token, void> {
@@ -48,6 +50,7 @@ export class Generation implements AsyncIterable<Token> {
   /** Generates the rest, and gives the whole new text for each prompt. */
   async texts(): Promise<string[]> {
     while (!(await this.tokens.next()).done);
+    if (this.failure) throw this.failure.cause;
     return [...this.textsSoFar];
   }
 
@@ -55,6 +58,15 @@ export class Generation implements AsyncIterable<Token> {
   async text(): Promise<string> {
     const [first = ""] = await this.texts();
     return first;
+  }
+
+  private async *keepingFailure(tokens: AsyncGenerator<Token, void>): AsyncGenerator<Token, void> {
+    try {
+      yield* tokens;
+    } catch (cause) {
+      this.failure = { cause };
+      throw cause;
+    }
   }
 
   private async *read(start: () => Promise<StartedGeneration>, options: CallOptions): AsyncGenerator<Token, void> {

@@ -39,6 +39,12 @@ export class Handle {
     return enter(({ native }) => work(native, id), options, this.runtime);
   }
 
+  /** For a handle that a call has just made. If the call was aborted meanwhile, nobody is left to own it. */
+  releasedIfAborted({ signal }: CallOptions): this {
+    if (signal?.aborted) void this.release();
+    return this;
+  }
+
   async release(): Promise<void> {
     if (this.#isReleased) return;
     this.#isReleased = true;

@@ -8,7 +8,7 @@ import { type CapturedFeeds, captureFeeds } from "./feeds.js";
 import { Generation } from "./generation.js";
 import { Handle } from "./handle.js";
 import { LoadedModel } from "./loading.js";
-import { ready } from "./runtime.js";
+import { type Native, ready } from "./runtime.js";
 import type { SessionOptions } from "./session-types.js";
 import type { TensorLike } from "./tensor.js";
 import { type Prompt, type PromptOptions, Tokenizer, tokenizerModule } from "./tokenizer.js";
@@ -41,8 +41,18 @@ export interface SpeechOptions extends SamplingOptions {
   translate?: boolean;
 }
 
-const COUNTS = ["maxTokens", "topK", "seed"] as const;
-const REALS = ["temperature", "topP", "repetitionPenalty"] as const;
+/** What an option takes, in words and as a test. */
+type Expectation = [description: string, holds: (value: unknown) => boolean];
+
+const SWITCH: Expectation = ["true or false", (value) => typeof value === "boolean"];
+const TEXT: Expectation = ["a string", (value) => typeof value === "string"];
+const NUMBER: Expectation = ["a finite number", (value) => typeof value === "number" && Number.isFinite(Math.fround(value))];
+const COUNT: Expectation = ["a whole number from 0 and below 2^32", (value) => typeof value === "number" && value === value >>> 0];
+const SEED: Expectation = ["a whole number from 0", (value) => Number.isSafeInteger(value) && Number(value) >= 0];
+
+const SAMPLING_OPTIONS = { maxTokens: COUNT, greedy: SWITCH, temperature: NUMBER, topK: COUNT, topP: NUMBER, repetitionPenalty: NUMBER, seed: SEED };
+const TEXT_OPTIONS = { ...SAMPLING_OPTIONS, system: TEXT, raw: SWITCH };
+const SPEECH_OPTIONS = { ...SAMPLING_OPTIONS, language: TEXT, translate: SWITCH };
 
 interface ModelParts {
   handle: Handle;
@@ -69,11 +79,12 @@ export class LanguageModel {
     try {
       for (const url of files.networks) networks.push(await LoadedModel.load(url, { ...options }));
       const sessions = Uint32Array.from(networks, (network) => network.handle.id);
-      const handle = await networks[0].enter(
-        [],
-        async (native) => new Handle(runtime, await native.createLanguageModel(files.search, sessions), "language model"),
-        untilAnyFails(networks, options),
-      );
+      const callOptions = untilAnyFails(networks, options);
+      const create = async (native: Native) => {
+        const model = await native.createLanguageModel(files.search, sessions);
+        return new Handle(runtime, model, "language model").releasedIfAborted(callOptions);
+      };
+      const handle = await networks[0].enter([], create, callOptions);
       return new LanguageModel({ handle, networks, tokenizer, hasEncoder: files.hasEncoder });
     } catch (error) {
       tokenizer.release();
@@ -90,6 +101,7 @@ export class LanguageModel {
   /** The answers to several prompts, which are decoded together. */
   generateBatch(prompts: readonly Prompt[], options: GenerationOptions = {}): Generation {
     if (!Array.isArray(prompts)) throw new KernscopeError("invalid", "generateBatch takes a list of prompts, and generate takes one.");
+    checkOptions(options, TEXT_OPTIONS);
     const { tokenizer, hasEncoder } = this.parts;
     const encoded = prompts.map((prompt) => this.encode(prompt, options));
     const contexts = encoded.map((tokens, index) => (hasEncoder || tokenizer.isChat(prompts[index], options) ? [] : tokens));
@@ -98,6 +110,7 @@ export class LanguageModel {
 
   /** The text for an encoder's features, such as Whisper's `[1, mel bins, frames]`. */
   generateFromFeatures(features: TensorLike, options: SpeechOptions = {}): Generation {
+    checkOptions(options, SPEECH_OPTIONS);
     const { language, translate } = options;
     return this.start({ language, translate }, captureFeeds({ features }), [[]], options);
   }
@@ -108,7 +121,7 @@ export class LanguageModel {
   }
 
   /** The text of tokens, without the special ones. */
-  decode(tokens: Iterable<number>): string {
+  decode(tokens: Iterable<number | bigint>): string {
     return this.parts.tokenizer.decode(tokens);
   }
 
@@ -123,16 +136,26 @@ export class LanguageModel {
   /** `contexts` has, for each sequence, the tokens whose text it continues. */
   private start(request: object, feeds: CapturedFeeds, contexts: number[][], options: SamplingOptions): Generation {
     const { handle: model, networks, tokenizer } = this.parts;
-    const requestJson = JSON.stringify({ ...request, ...samplingRequest(options) });
+    const { maxTokens, greedy, temperature, topK, topP, repetitionPenalty, seed } = options;
+    const requestJson = JSON.stringify({ ...request, maxTokens, greedy, temperature, topK, topP, repetitionPenalty, seed });
     const callOptions = untilAnyFails(networks, options);
     const start = async () => {
       const id = model.id;
-      const handle = await networks[0].enter(
-        feeds,
-        async (native, _, [features]) => new Handle(model.runtime, await native.startGeneration(id, requestJson, features), "generation"),
-        callOptions,
-      );
-      return { handle, streams: contexts.map((context) => tokenizer.stream(context)) };
+      const streams = contexts.map((context) => tokenizer.stream(context));
+      try {
+        const handle = await networks[0].enter(
+          feeds,
+          async (native, _, [features]) => {
+            const generation = await native.startGeneration(id, requestJson, features);
+            return new Handle(model.runtime, generation, "generation").releasedIfAborted(callOptions);
+          },
+          callOptions,
+        );
+        return { handle, streams };
+      } catch (error) {
+        for (const stream of streams) stream.free();
+        throw error;
+      }
     };
     return new Generation(start, callOptions);
   }
@@ -142,16 +165,14 @@ function untilAnyFails(networks: LoadedModel[], options: CallOptions): CallOptio
   return networks.reduce((soFar, network) => network.untilFailure(soFar), options);
 }
 
-/** JSON would turn a NaN into no setting at all. */
-function samplingRequest(options: SamplingOptions): object {
-  const request: Record<string, unknown> = { greedy: options.greedy };
-  for (const name of [...COUNTS, ...REALS]) {
-    const value = options[name];
-    if (value === undefined) continue;
-    const isCount = COUNTS.some((count) => count === name);
-    const isValid = isCount ? Number.isSafeInteger(value) && value >= 0 : Number.isFinite(value);
-    if (!isValid) throw new KernscopeError("invalid", `${name} is ${value}, but it must be ${isCount ? "a whole number from 0" : "a number"}.`);
-    request[name] = value;
+/** An option with another name, or with NaN for its value, would otherwise be left out in silence. */
+function checkOptions(options: SamplingOptions, expectations: Record<string, Expectation>): void {
+  for (const [name, value] of Object.entries(options)) {
+    if (name === "signal" || value === undefined) continue;
+    if (!Object.hasOwn(expectations, name)) {
+      throw new KernscopeError("invalid", `There is no option ${name}. The options are ${Object.keys(expectations).join(", ")} and signal.`);
+    }
+    const [description, holds] = expectations[name];
+    if (!holds(value)) throw new KernscopeError("invalid", `${name} is ${String(value)} (${typeof value}), but it must be ${description}.`);
   }
-  return request;
 }

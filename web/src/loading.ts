@@ -78,8 +78,12 @@ export class LoadedModel {
     const request = JSON.stringify({ name, precision: options.precision, keepF32: options.keepF32, keep: options.keep });
     const parse = async (reader: Bindings.NativeDataFiles) => {
       const file = await copyToNative(name, contents);
-      const load = async (native: Native, id: number) => new Handle(file.runtime, await native.loadModel(id, reader, request), "session");
-      const handle = await file.enter(load, untilFailure(files, options)).finally(() => void file.release());
+      const callOptions = untilFailure(files, options);
+      const load = async (native: Native, id: number) => {
+        const session = await native.loadModel(id, reader, request);
+        return new Handle(file.runtime, session, "session").releasedIfAborted(callOptions);
+      };
+      const handle = await file.enter(load, callOptions).finally(() => void file.release());
       return new LoadedModel(handle, files, options.freeDimensionOverrides ?? {});
     };
 

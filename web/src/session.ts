@@ -75,6 +75,8 @@ export class InferenceSession {
         const results = await native.run(id, tensors, positions(names), positions(names.filter(staysOnGpu)));
         const outputs = byName(runtime, results);
         try {
+          // After an abort nobody would own the outputs.
+          options.signal?.throwIfAborted();
           for (const result of results) {
             const target = targets.get(result.name!);
             if (target) await fill(runtime.device, target, result);

@@ -75,11 +75,13 @@ export class Tokenizer {
       whole = [{ role: "system", content: system }, ...turns];
     }
     if (raw && typeof whole !== "string") throw new KernscopeError("invalid", "raw takes a text, and no system message or other messages.");
-    return [...orInvalid(() => this.#live.encode(JSON.stringify(whole ?? null), raw))];
+    // A text that was cut inside a character is not Unicode.
+    const json = JSON.stringify(whole ?? null, (_, value: unknown) => (typeof value === "string" ? value.toWellFormed() : value));
+    return [...orInvalid(() => this.#live.encode(json, raw))];
   }
 
-  decode(tokens: Iterable<number>): string {
-    return orInvalid(() => this.#live.decode(Uint32Array.from(tokens)));
+  decode(tokens: Iterable<number | bigint>): string {
+    return orInvalid(() => this.#live.decode(Uint32Array.from(tokens, Number)));
   }
 
   /** Starts to decode the tokens that follow `context`. The caller frees the stream. */

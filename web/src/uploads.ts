@@ -24,9 +24,16 @@ export class Uploader {
 
   /** Queues a copy of whole 4-byte words to the start of a buffer. */
   async write(target: GPUBuffer, bytes: Uint8Array): Promise<void> {
-    for (let start = 0; start < bytes.length; start += PART_BYTES) {
+    const { length } = bytes;
+    for (let start = 0; start < length; start += PART_BYTES) {
+      if (bytes.length !== length) throw new TypeError("An input's array was detached or resized during the run.");
       const staging = this.#findMapped();
-      if (staging === undefined) return this.#device.queue.writeBuffer(target, start, bytes as Uint8Array<ArrayBuffer>, start);
+      if (staging === undefined) {
+        // `writeBuffer` refuses an array that could be resized.
+        const isResizable = bytes.buffer instanceof ArrayBuffer && bytes.buffer.resizable;
+        const rest = isResizable ? bytes.slice(start) : bytes.subarray(start);
+        return this.#device.queue.writeBuffer(target, start, rest as Uint8Array<ArrayBuffer>);
+      }
       const part = bytes.subarray(start, start + PART_BYTES);
       new Uint8Array(staging.getMappedRange()).set(part);
       staging.unmap();

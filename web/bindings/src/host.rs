@@ -16,7 +16,7 @@ export interface Host {
     notice(text: string, isWarning: boolean): void;
     progress(label: string, done: number, total: number, unit: "bytes" | "steps"): void;
     panicked(message: string): void;
-    /** Writes whole words to the start of a buffer. It rejects if there is no memory to stage them in. */
+    /** Writes whole words to the start of a buffer. It rejects if memory is short, and with a `TypeError` if the array is detached. */
     upload(target: GPUBuffer, bytes: Uint8Array): Promise<void>;
 }"#;
 

@@ -211,8 +211,13 @@ impl NativeTensor {
         let target = js_buffer(&buffer)?;
         let writing = host::with(|host| host.upload(target, &self.bytes()));
         if let Err(cause) = jspi_block_on_promise(&writing) {
+            let kind = if cause.has_type::<js_sys::TypeError>() {
+                ErrorKind::Invalid
+            } else {
+                ErrorKind::OutOfMemory
+            };
             let message = cause.unchecked_into::<js_sys::Error>().message();
-            return Err(Error::new(ErrorKind::OutOfMemory, message).into());
+            return Err(Error::new(kind, message).into());
         }
         Ok(tensor)
     }
