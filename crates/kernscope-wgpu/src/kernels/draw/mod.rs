@@ -10,7 +10,7 @@
 
 use kernscope_graph::{Op, ops};
 use kernscope_registry::{Call, Input};
-use kernscope_tensor::{DType, Result};
+use kernscope_tensor::Result;
 
 use crate::codegen::{
     CallBuffer, LaunchPlan, Shader, ShaderBuilder, ShaderTensor, THREADS, WgslFile, as_bits, wgsl,
