@@ -17,6 +17,7 @@ const FIXTURES: [(&str, &str, &[&str]); 5] = [
         "tools/contrib_cases.py",
         &[
             "tools/contrib/attention.py",
+            "tools/contrib/block_sparse.py",
             "tools/contrib/caches.py",
             "tools/contrib/case.py",
             "tools/contrib/disputed.py",
@@ -25,6 +26,7 @@ const FIXTURES: [(&str, &str, &[&str]); 5] = [
             "tools/contrib/gates.py",
             "tools/contrib/general.py",
             "tools/contrib/images.py",
+            "tools/contrib/ngrams.py",
             "tools/contrib/positions.py",
             "tools/contrib/quantised.py",
             "tools/contrib/recurrent.py",
