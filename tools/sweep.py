@@ -30,6 +30,7 @@ EXPECTED_FAILURES = "expected_failures.txt"
 
 class Grade(Enum):
     PASSED = "passed"
+    PASSED_IN_STAGES = "passed in stages; as a whole, ONNX Runtime does not agree with its own nudged runs"
     REFUSED = f"refused as expected, for {REFUSED_DOMAIN}"
     NO_FILE = "left out, since ONNX Runtime's tools make no file"
     NO_RESULT = "left out, since ONNX Runtime does not run the file"
@@ -63,31 +64,35 @@ def sweep(source: Path, recipe: str, folder: Path, runner: list[str]) -> Outcome
         failure = Grade.NO_RESULT
         model = onnx.load(file)
         inputs = judging.in_declared_types(model, inputs)
-        judging.record(whole, model, inputs, has_stages=bool(stages.quantisers(model)))
+        is_stable = judging.record(whole, model, inputs)
     except Exception as error:
         shutil.rmtree(folder)
         return Outcome(failure, " ".join(repr(error).split())[:200])
-    return run(whole, model, inputs, runner)
+    return run(whole, model, inputs, runner, is_stable)
 
 
-def run(whole: Path, model: onnx.ModelProto, inputs: Arrays, runner: list[str]) -> Outcome:
+def run(whole: Path, model: onnx.ModelProto, inputs: Arrays, runner: list[str], is_stable: bool) -> Outcome:
     """Runs a recorded case, and beside it the same in stages if it quantises its activations."""
     folder = whole.parent
     must_be_refused = any(node.domain == REFUSED_DOMAIN for node in model.graph.node)
     expected = f"{whole.name}: refused: it uses {REFUSED_DOMAIN}\n" if must_be_refused else ""
     (folder / EXPECTED_FAILURES).write_text(expected, encoding="utf-8")
+    passed = Grade.REFUSED if must_be_refused else Grade.PASSED
     if stages.quantisers(model) and not must_be_refused:
         staged = folder / f"{whole.name}-stages"
         staged.mkdir()
         cut = stages.cut(model, inputs)
         judging.record(staged, cut.model, cut.inputs, cut.codes)
+        if not is_stable:
+            shutil.rmtree(whole)
+            passed = Grade.PASSED_IN_STAGES
 
     command = [*runner, "--cases", str(folder), "--expected", str(folder / EXPECTED_FAILURES)]
     report = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
     if report.returncode != 0:
         return Outcome(Grade.FAILED, report.stdout)
     shutil.rmtree(folder)
-    return Outcome(Grade.REFUSED if must_be_refused else Grade.PASSED)
+    return Outcome(passed)
 
 
 def silence_tools() -> None:

@@ -28,18 +28,16 @@ from zoo.reference import F32_SHARE
 NUDGES = {np.dtype(np.float16): 2.0**-10, np.dtype(np.float32): 2.0**-14}
 TRIALS = 4
 MARGIN = 2.0
-# No bound is more than this share of an output's greatest magnitude, so that every file can fail.
+# No bound is more than this share of an output's greatest magnitude, so that every case can fail.
 MAX_SHARE = 0.25
 # A smaller constant may be an exponent or a factor of a size, where a nudge would change the meaning.
 MIN_NUDGED_ELEMENTS = 8
 
 
-def record(
-    case: Path, model: onnx.ModelProto, inputs: Arrays, codes: Collection[str] = (), has_stages: bool = False
-) -> None:
+def record(case: Path, model: onnx.ModelProto, inputs: Arrays, codes: Collection[str] = ()) -> bool:
     """Saves a model with its inputs, outputs and bounds. An output that holds codes may be off by one.
 
-    `has_stages` says that another case judges the same file in stages.
+    Returns whether ONNX Runtime's own nudged runs keep within those bounds.
     """
     onnx.save(model, case / "model.onnx")
     reference = with_exact_products(model)
@@ -52,17 +50,11 @@ def record(
                 spreads[name] = max(spreads[name], peak(moved.astype(np.float64) - outputs[name]))
     bounds = {}
     for name, output in outputs.items():
-        widest = MAX_SHARE * peak(output)
-        is_chaotic = spreads[name] > widest
-        if name in codes:
-            rounding = 1.0
-        elif is_chaotic and has_stages:
-            rounding = MARGIN * spreads[name]
-        else:
-            rounding = min(MARGIN * spreads[name], widest)
+        rounding = 1.0 if name in codes else min(MARGIN * spreads[name], MAX_SHARE * peak(output))
         bounds[name] = F32_SHARE * peak(output) + rounding
     cases.write_data_set(case, 0, inputs, outputs)
     cases.write_tolerances(case, 0.0, bounds)
+    return all(spreads[name] <= bound for name, bound in bounds.items())
 
 
 def peak(values: NDArray[np.generic]) -> float:
