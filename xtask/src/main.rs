@@ -5,6 +5,7 @@ mod apt;
 mod bench;
 mod browser;
 mod cargo;
+mod conda;
 mod conformance;
 mod differential;
 mod examples;

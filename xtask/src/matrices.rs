@@ -1,17 +1,16 @@
 //! Runs the tests of the cooperative kernels on a software driver with 8×8 matrices, as Apple's GPUs have.
 //!
-//! Other software drivers have no cooperative matrices, so on them those tests can only validate shaders.
+//! Debian's software driver is too old for cooperative matrices, so on it those tests can only validate shaders.
 
+use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
 
 use crate::process::{Run, root};
-use crate::python::Python;
-use crate::{cargo, stamp};
+use crate::{cargo, conda, stamp};
 
-const INSTALLER: &str = "tools/matrix_driver/install.py";
-const PACKAGES: &str = "tools/matrix_driver/packages.txt";
+const PACKAGES: &str = "tools/conda/matrix_driver.txt";
 
 /// Parts of the names of the tests that run cooperative kernels.
 const TESTS: [&str; 6] = [
@@ -44,10 +43,11 @@ pub(crate) fn test() -> Result<()> {
 /// Installs the driver unless it is there, and returns the file that describes it to the Vulkan loader.
 fn ensure_driver() -> Result<PathBuf> {
     let folder = root().join("target/matrix-driver");
-    let sources = [INSTALLER, PACKAGES].map(|file| root().join(file));
+    let sources = [conda::INSTALLER, PACKAGES].map(|file| root().join(file));
     stamp::refresh(&folder, &sources, || {
-        let python = Python::ensure_for_conda()?;
-        python.script(INSTALLER).arg(&folder).run()
+        let list = fs::read_to_string(root().join(PACKAGES))?;
+        let specs: Vec<_> = list.lines().filter(|line| !line.starts_with('#')).collect();
+        conda::install(&folder, &specs)
     })?;
     Ok(folder.join("share/vulkan/icd.d/lvp_icd.x86_64.json"))
 }

@@ -12,7 +12,7 @@ pub(crate) const REQUIREMENTS: &str = "tools/requirements.txt";
 
 const PACKAGE_REQUIREMENTS: &str = "tests/python/requirements.txt";
 const ZOO_REQUIREMENTS: &str = "tools/zoo/requirements.txt";
-const MATRIX_DRIVER_REQUIREMENTS: &str = "tools/matrix_driver/requirements.txt";
+const CONDA_REQUIREMENTS: &str = "tools/conda/requirements.txt";
 const BENCH_REQUIREMENTS: &str = "tools/benchmarking/requirements.txt";
 
 const SYSTEM_PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
@@ -68,7 +68,7 @@ impl Python {
 
     /// A small one that has only an installer of conda-forge's packages.
     pub(crate) fn ensure_for_conda() -> Result<Self> {
-        Self::ensure_in("target/matrix-driver-python", MATRIX_DRIVER_REQUIREMENTS)
+        Self::ensure_in("target/conda-python", CONDA_REQUIREMENTS)
     }
 
     pub(crate) fn module(&self, name: &str) -> Command {

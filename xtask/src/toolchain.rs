@@ -7,10 +7,10 @@ use std::{env, iter};
 use anyhow::{Context, Result};
 
 use crate::process::{Run, command, root};
-use crate::python::Python;
-use crate::stamp;
+use crate::{conda, stamp};
 
-const INSTALLER: &str = "tools/install_rust.py";
+/// The release to take from conda-forge.
+const CONDA_RELEASE: &str = "1.96.0";
 
 pub(crate) struct CrossToolchain {
     target: &'static str,
@@ -31,18 +31,12 @@ impl CrossToolchain {
         if Path::new(libraries.trim()).exists() {
             return Ok(on_path);
         }
-        let folder = root().join(format!("target/rust-for-{target}"));
+        let folder = root().join(format!("target/rust-{CONDA_RELEASE}-for-{target}"));
         if !folder.exists() && command("rustup").args(["target", "add", target]).succeeds() {
             return Ok(on_path);
         }
-        let install = || {
-            Python::ensure_for_conda()?
-                .script(INSTALLER)
-                .arg(target)
-                .arg(&folder)
-                .run()
-        };
-        stamp::refresh(&folder, &[root().join(INSTALLER)], install).with_context(|| {
+        let install = || install_from_conda(target, &folder);
+        stamp::refresh(&folder, &[root().join(conda::INSTALLER)], install).with_context(|| {
             format!("this needs Rust's target {target}, which rustup could not add")
         })?;
         Ok(Self {
@@ -77,4 +71,15 @@ impl CrossToolchain {
         }
         Ok(cargo)
     }
+}
+
+/// Leaves out the C toolchain that conda-forge's Rust depends on, since a machine that runs xtask has one.
+fn install_from_conda(target: &str, folder: &Path) -> Result<()> {
+    let host = command("rustc").args(["--print", "host-tuple"]).read()?;
+    let compiler = format!("rust =={CONDA_RELEASE}");
+    let library = |target: &str| format!("rust-std-{target} =={CONDA_RELEASE}");
+    conda::install(
+        folder,
+        &[&compiler, &library(host.trim()), &library(target)],
+    )
 }
