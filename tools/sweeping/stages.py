@@ -3,6 +3,9 @@
 Each node that rounds to codes passes on ONNX Runtime's result, which becomes an input of the model. What
 the node was given and what it made become outputs. So every stage starts from the same values in both
 runtimes.
+
+A Fourier transform ends a stage too. Rounding makes a quiet signal constant, which leaves only noise in
+most bins, and the phase of a bin would magnify that.
 """
 
 import copy
@@ -16,6 +19,7 @@ from oracle import Arrays, Oracle
 
 # A part of the name of each operator that rounds activations to codes.
 QUANTISERS = ("QuantizeLinear", "DynamicQuantize", "QAttention", "QGemm", "QLinear")
+TRANSFORMS = ("DFT", "STFT")
 
 
 @dataclass
@@ -47,7 +51,8 @@ def cut(whole: onnx.ModelProto, inputs: Arrays) -> Stages:
 
     shown: list[str] = []
     pinned: list[str] = []
-    for node in quantisers(model):
+    transforms = [node for node in graph.node if node.op_type in TRANSFORMS]
+    for node in quantisers(model) + transforms:
         if variables.isdisjoint(node.input):
             continue
         if node.op_type.endswith("QuantizeLinear"):
