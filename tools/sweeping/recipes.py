@@ -83,7 +83,8 @@ def quantiser_options(weights: str, per_channel: bool) -> dict[str, Any]:
     return {
         "weight_type": QuantType[weights],
         "per_channel": per_channel,
-        "reduce_range": weights == "QInt8" and saturates_products(),
+        # Only signed weights overflow, but an LSTM gets those even when unsigned ones are asked for.
+        "reduce_range": weights in ("QInt8", "QUInt8") and saturates_products(),
         # ONNX cannot infer the types that follow a fused operator.
         "extra_options": {"DefaultTensorType": TensorProto.FLOAT},
     }
