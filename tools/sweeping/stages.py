@@ -4,8 +4,9 @@ Each node that rounds to codes passes on ONNX Runtime's result, which becomes an
 the node was given and what it made become outputs. So every stage starts from the same values in both
 runtimes.
 
-A Fourier transform ends a stage too. Rounding makes a quiet signal constant, which leaves only noise in
-most bins, and the phase of a bin would magnify that.
+A stage also ends where even a last bit would be magnified. One such place is before a sine, whose angle may
+be thousands of turns. The other is after a Fourier transform: codes make a quiet signal constant, which
+leaves only noise in most bins, and so in their phases.
 """
 
 import copy
@@ -19,7 +20,6 @@ from oracle import Arrays, Oracle
 
 # A part of the name of each operator that rounds activations to codes.
 QUANTISERS = ("QuantizeLinear", "DynamicQuantize", "QAttention", "QGemm", "QLinear")
-TRANSFORMS = ("DFT", "STFT")
 
 
 @dataclass
@@ -32,6 +32,12 @@ class Stages:
 
 def quantisers(model: onnx.ModelProto) -> list[onnx.NodeProto]:
     return [node for node in model.graph.node if any(part in node.op_type for part in QUANTISERS)]
+
+
+def sensitive_values(graph: onnx.GraphProto) -> list[str]:
+    angles = [node.input[0] for node in graph.node if node.op_type in ("Sin", "Cos")]
+    spectra = [node.output[0] for node in graph.node if node.op_type in ("DFT", "STFT")]
+    return angles + spectra
 
 
 def values_that_follow(graph: onnx.GraphProto, inputs: Arrays) -> set[str]:
@@ -50,9 +56,8 @@ def cut(whole: onnx.ModelProto, inputs: Arrays) -> Stages:
     float8 = {weight.name for weight in graph.initializer if weight.data_type == TensorProto.FLOAT8E4M3FN}
 
     shown: list[str] = []
-    pinned: list[str] = []
-    transforms = [node for node in graph.node if node.op_type in TRANSFORMS]
-    for node in quantisers(model) + transforms:
+    pinned = [name for name in sensitive_values(graph) if name in variables]
+    for node in quantisers(model):
         if variables.isdisjoint(node.input):
             continue
         if node.op_type.endswith("QuantizeLinear"):
