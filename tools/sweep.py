@@ -68,31 +68,43 @@ def sweep(source: Path, recipe: str, folder: Path, runner: list[str]) -> Outcome
     except Exception as error:
         shutil.rmtree(folder)
         return Outcome(failure, " ".join(repr(error).split())[:200])
-    return run(whole, model, inputs, runner, is_stable)
+    outcome = judge(whole, model, inputs, runner, is_stable)
+    if outcome.grade != Grade.FAILED:
+        shutil.rmtree(folder)
+    return outcome
 
 
-def run(whole: Path, model: onnx.ModelProto, inputs: Arrays, runner: list[str], is_stable: bool) -> Outcome:
+def judge(whole: Path, model: onnx.ModelProto, inputs: Arrays, runner: list[str], is_stable: bool) -> Outcome:
     """Runs a recorded case, and beside it the same in stages if it quantises its activations."""
     folder = whole.parent
-    must_be_refused = any(node.domain == REFUSED_DOMAIN for node in model.graph.node)
-    expected = f"{whole.name}: refused: it uses {REFUSED_DOMAIN}\n" if must_be_refused else ""
-    (folder / EXPECTED_FAILURES).write_text(expected, encoding="utf-8")
-    passed = Grade.REFUSED if must_be_refused else Grade.PASSED
-    if stages.quantisers(model) and not must_be_refused:
-        staged = folder / f"{whole.name}-stages"
-        staged.mkdir()
-        cut = stages.cut(model, inputs)
-        judging.record(staged, cut.model, cut.inputs, cut.codes)
-        if not is_stable:
-            shutil.rmtree(whole)
-            passed = Grade.PASSED_IN_STAGES
+    if any(node.domain == REFUSED_DOMAIN for node in model.graph.node):
+        return run(folder, runner, Grade.REFUSED, f"{whole.name}: refused: it uses {REFUSED_DOMAIN}\n")
 
+    if stages.quantisers(model):
+        record_stages(whole, model, inputs)
+        if is_stable:
+            return run(folder, runner, Grade.PASSED)
+    else:
+        outcome = run(folder, runner, Grade.PASSED)
+        if outcome.grade == Grade.PASSED or not judging.is_ill_conditioned(model, inputs):
+            return outcome
+        record_stages(whole, model, inputs)
+    shutil.rmtree(whole)
+    return run(folder, runner, Grade.PASSED_IN_STAGES)
+
+
+def record_stages(whole: Path, model: onnx.ModelProto, inputs: Arrays) -> None:
+    staged = whole.with_name(f"{whole.name}-stages")
+    staged.mkdir()
+    cut = stages.cut(model, inputs)
+    judging.record(staged, cut.model, cut.inputs, cut.codes)
+
+
+def run(folder: Path, runner: list[str], on_success: Grade, expected_failures: str = "") -> Outcome:
+    (folder / EXPECTED_FAILURES).write_text(expected_failures, encoding="utf-8")
     command = [*runner, "--cases", str(folder), "--expected", str(folder / EXPECTED_FAILURES)]
     report = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
-    if report.returncode != 0:
-        return Outcome(Grade.FAILED, report.stdout)
-    shutil.rmtree(folder)
-    return Outcome(passed)
+    return Outcome(on_success) if report.returncode == 0 else Outcome(Grade.FAILED, report.stdout)
 
 
 def silence_tools() -> None:

@@ -7,6 +7,7 @@ floats nudged, and an output may be off by a small multiple of what that did to 
 
 For codes of 8 bits that is some percent. So such a file is also judged in `stages`, where nothing spreads.
 If the nudges give ONNX Runtime another result altogether, as in a quantised vocoder, only the stages tell.
+The same holds for a file in `f32` on which a nudge of the last bit takes ONNX Runtime past the zoo's bound.
 """
 
 import copy
@@ -23,9 +24,12 @@ from oracle import Arrays, Oracle
 from sweeping.stages import quantisers
 from zoo.reference import F32_SHARE
 
+Nudges = dict[np.dtype[np.generic], float]
+
 # The relative size of a nudge. In `f16` it is the last place. In `f32` it is some hundred times that, so
 # that in a few trials more values round the other way than any order of sums can cause.
-NUDGES = {np.dtype(np.float16): 2.0**-10, np.dtype(np.float32): 2.0**-14}
+NUDGES: Nudges = {np.dtype(np.float16): 2.0**-10, np.dtype(np.float32): 2.0**-14}
+LAST_BIT: Nudges = {np.dtype(np.float32): 2.0**-23}
 TRIALS = 4
 MARGIN = 2.0
 # No bound is more than this share of an output's greatest magnitude, so that every case can fail.
@@ -45,9 +49,7 @@ def record(case: Path, model: onnx.ModelProto, inputs: Arrays, codes: Collection
 
     spreads = dict.fromkeys(outputs, 0.0)
     if rounds_activations(model):
-        for seed in range(TRIALS):
-            for name, moved in run_nudged(reference, inputs, seed).items():
-                spreads[name] = max(spreads[name], peak(moved.astype(np.float64) - outputs[name]))
+        spreads = measure_spreads(reference, inputs, outputs, NUDGES)
     bounds = {}
     for name, output in outputs.items():
         rounding = 1.0 if name in codes else min(MARGIN * spreads[name], MAX_SHARE * peak(output))
@@ -55,6 +57,27 @@ def record(case: Path, model: onnx.ModelProto, inputs: Arrays, codes: Collection
     cases.write_data_set(case, 0, inputs, outputs)
     cases.write_tolerances(case, 0.0, bounds)
     return all(spreads[name] <= bound for name, bound in bounds.items())
+
+
+def is_ill_conditioned(model: onnx.ModelProto, inputs: Arrays) -> bool:
+    """Whether a file in `f32` is so sensitive that ONNX Runtime itself cannot keep the zoo's bound."""
+    if rounds_activations(model):
+        return False
+    reference = with_exact_products(model)
+    outputs = Oracle(reference.SerializeToString()).run(inputs)
+    spreads = measure_spreads(reference, inputs, outputs, LAST_BIT)
+    return any(spreads[name] > F32_SHARE * peak(output) for name, output in outputs.items())
+
+
+def measure_spreads(
+    model: onnx.ModelProto, inputs: Arrays, outputs: Arrays, nudges: Nudges
+) -> dict[str, float]:
+    """The furthest that each output moves in the nudged runs."""
+    spreads = dict.fromkeys(outputs, 0.0)
+    for seed in range(TRIALS):
+        for name, moved in run_nudged(model, inputs, nudges, seed).items():
+            spreads[name] = max(spreads[name], peak(moved.astype(np.float64) - outputs[name]))
+    return spreads
 
 
 def peak(values: NDArray[np.generic]) -> float:
@@ -91,13 +114,13 @@ def is_whole(values: NDArray[np.generic]) -> bool:
     return bool(np.all(np.mod(values.astype(np.float32), 1) == 0))
 
 
-def run_nudged(model: onnx.ModelProto, inputs: Arrays, seed: int) -> Arrays:
+def run_nudged(model: onnx.ModelProto, inputs: Arrays, nudges: Nudges, seed: int) -> Arrays:
     random = np.random.default_rng(seed)
 
     def nudge(values: NDArray[np.generic]) -> NDArray[np.generic]:
-        if values.dtype not in NUDGES:
+        if values.dtype not in nudges:
             return values
-        factors = 1 + NUDGES[values.dtype] * random.uniform(-1, 1, values.shape)
+        factors = 1 + nudges[values.dtype] * random.uniform(-1, 1, values.shape)
         return np.asarray(values.astype(np.float64) * factors).astype(values.dtype)
 
     nudged = copy.deepcopy(model)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -17,6 +18,7 @@ from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from onnxruntime.quantization.onnx_model import ONNXModel
 from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
 from onnxruntime.transformers import optimizer
 from onnxruntime.transformers.onnx_model import OnnxModel
@@ -126,6 +128,13 @@ def quantise_statically(
     )
 
 
+def quantise_to_float8(file: Path, inputs: Arrays) -> None:
+    """For each bias the quantiser searches all weights for NaNs again, byte by byte, which is very slow."""
+    code = "QFLOAT8E4M3FN"
+    with mock.patch.object(ONNXModel, "_check_init"):
+        quantise_statically(file, inputs, activations=code, weights=code, operators=PRODUCTS)
+
+
 def pack_weights(file: Path, _: Arrays, form: str = "QOperator", **options: object) -> None:
     quantiser = MatMulNBitsQuantizer(onnx.load(file), quant_format=QuantFormat[form], **options)
     quantiser.process()
@@ -170,10 +179,7 @@ RECIPES: dict[str, list[Step]] = {
     "qdq_all": [partial(qdq, operators=PRODUCTS), partial(optimise, level="ALL")],
     "qdq_16_bits": [partial(qdq, activations="QUInt16", weights="QInt16")],
     "qdq_4_bits": [partial(qdq, activations="QInt16", weights="QInt4", per_channel=True, operators=PRODUCTS)],
-    "qdq_float8": [
-        to_opset_21,
-        partial(qdq, activations="QFLOAT8E4M3FN", weights="QFLOAT8E4M3FN", operators=PRODUCTS),
-    ],
+    "qdq_float8": [to_opset_21, quantise_to_float8],
     "qoperator": [qoperator],
     "qoperator_per_channel": [partial(qoperator, per_channel=True, operators=PRODUCTS)],
     "fused_qoperator": [

@@ -1,12 +1,13 @@
-"""Cuts a quantised model into stages, so that no rounding can spread.
+"""Cuts a model into stages, so that no rounding can spread.
 
 Each node that rounds to codes passes on ONNX Runtime's result, which becomes an input of the model. What
 the node was given and what it made become outputs. So every stage starts from the same values in both
 runtimes.
 
-A stage also ends where even a last bit would be magnified. One such place is before a sine, whose angle may
-be thousands of turns. The other is after a Fourier transform: codes make a quiet signal constant, which
-leaves only noise in most bins, and so in their phases.
+A stage also ends where even a last bit may be magnified:
+- before a sine, whose angle may be thousands of turns;
+- before a recurrent layer, which feeds on its own result;
+- after a Fourier transform, since a constant signal leaves only noise in most bins, and so in their phases.
 """
 
 import copy
@@ -20,6 +21,8 @@ from oracle import Arrays, Oracle
 
 # A part of the name of each operator that rounds activations to codes.
 QUANTISERS = ("QuantizeLinear", "DynamicQuantize", "QAttention", "QGemm", "QLinear")
+SENSITIVE_TO_INPUT = ("Sin", "Cos", "RNN", "GRU", "LSTM")
+FOURIER_TRANSFORMS = ("DFT", "STFT")
 
 
 @dataclass
@@ -35,9 +38,9 @@ def quantisers(model: onnx.ModelProto) -> list[onnx.NodeProto]:
 
 
 def sensitive_values(graph: onnx.GraphProto) -> list[str]:
-    angles = [node.input[0] for node in graph.node if node.op_type in ("Sin", "Cos")]
-    spectra = [node.output[0] for node in graph.node if node.op_type in ("DFT", "STFT")]
-    return angles + spectra
+    inputs = [node.input[0] for node in graph.node if node.op_type in SENSITIVE_TO_INPUT]
+    spectra = [node.output[0] for node in graph.node if node.op_type in FOURIER_TRANSFORMS]
+    return inputs + spectra
 
 
 def values_that_follow(graph: onnx.GraphProto, inputs: Arrays) -> set[str]:
