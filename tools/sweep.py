@@ -19,9 +19,10 @@ from pathlib import Path
 import onnx
 
 import cases
-from oracle import Arrays
 from sweeping import judging, speech, stages
+from sweeping.judging import Reference
 from sweeping.recipes import RECIPES
+from zoo.reference import F32_SHARE
 
 # Its operators have a layout that suits only the processor that the file was saved on.
 REFUSED_DOMAIN = "com.microsoft.nchwc"
@@ -63,41 +64,60 @@ def sweep(source: Path, recipe: str, folder: Path, runner: list[str]) -> Outcome
                 step(file, inputs)
         failure = Grade.NO_RESULT
         model = onnx.load(file)
-        inputs = judging.in_declared_types(model, inputs)
-        is_stable = judging.record(whole, model, inputs)
+        reference = Reference(model, judging.in_declared_types(model, inputs))
     except Exception as error:
         shutil.rmtree(folder)
         return Outcome(failure, " ".join(repr(error).split())[:200])
-    outcome = judge(whole, model, inputs, runner, is_stable)
+
+    outcome = judge(whole, reference, runner)
     if outcome.grade != Grade.FAILED:
         shutil.rmtree(folder)
     return outcome
 
 
-def judge(whole: Path, model: onnx.ModelProto, inputs: Arrays, runner: list[str], is_stable: bool) -> Outcome:
-    """Runs a recorded case, and beside it the same in stages if it quantises its activations."""
-    folder = whole.parent
-    if any(node.domain == REFUSED_DOMAIN for node in model.graph.node):
-        return run(folder, runner, Grade.REFUSED, f"{whole.name}: refused: it uses {REFUSED_DOMAIN}\n")
-
-    if stages.quantisers(model):
-        record_stages(whole, model, inputs)
-        if is_stable:
-            return run(folder, runner, Grade.PASSED)
-    else:
-        outcome = run(folder, runner, Grade.PASSED)
-        if outcome.grade == Grade.PASSED or not judging.is_ill_conditioned(model, inputs):
-            return outcome
-        record_stages(whole, model, inputs)
-    shutil.rmtree(whole)
-    return run(folder, runner, Grade.PASSED_IN_STAGES)
+def judge(whole: Path, reference: Reference, runner: list[str]) -> Outcome:
+    if any(node.domain == REFUSED_DOMAIN for node in reference.model.graph.node):
+        reference.record(whole)
+        refusal = f"{whole.name}: refused: it uses {REFUSED_DOMAIN}\n"
+        return run(whole.parent, runner, Grade.REFUSED, refusal)
+    if stages.quantisers(reference.model):
+        return judge_quantised(whole, reference, runner)
+    if judging.rounds_activations(reference.model):
+        reference.measure_spreads(judging.NUDGES)
+        reference.record(whole)
+        return run(whole.parent, runner, Grade.PASSED)
+    return judge_f32(whole, reference, runner)
 
 
-def record_stages(whole: Path, model: onnx.ModelProto, inputs: Arrays) -> None:
-    staged = whole.with_name(f"{whole.name}-stages")
-    staged.mkdir()
-    cut = stages.cut(model, inputs)
-    judging.record(staged, cut.model, cut.inputs, cut.codes)
+def judge_quantised(whole: Path, reference: Reference, runner: list[str]) -> Outcome:
+    """Runs the file as a whole and in stages."""
+    reference.measure_spreads(judging.NUDGES)
+    chaotic = reference.moved_past(judging.MAX_SHARE)
+    reference.record(whole, chaotic=chaotic)
+    record_stages(whole, reference)
+    return run(whole.parent, runner, Grade.PASSED_IN_STAGES if chaotic else Grade.PASSED)
+
+
+def judge_f32(whole: Path, reference: Reference, runner: list[str]) -> Outcome:
+    """Only a file that fails is tested for being ill-conditioned, which takes several more runs."""
+    reference.record(whole)
+    outcome = run(whole.parent, runner, Grade.PASSED)
+    if outcome.grade == Grade.PASSED:
+        return outcome
+    reference.measure_spreads(judging.LAST_BIT)
+    if not reference.moved_past(F32_SHARE):
+        return outcome
+    reference.record(whole)
+    record_stages(whole, reference)
+    return run(whole.parent, runner, Grade.PASSED_IN_STAGES)
+
+
+def record_stages(whole: Path, reference: Reference) -> None:
+    cut = stages.cut(reference.model, reference.inputs)
+    staged = Reference(cut.model, cut.inputs)
+    if judging.rounds_activations(cut.model):
+        staged.measure_spreads(judging.NUDGES, cut.exact_inputs)
+    staged.record(whole.with_name(f"{whole.name}-stages"), cut.codes)
 
 
 def run(folder: Path, runner: list[str], on_success: Grade, expected_failures: str = "") -> Outcome:

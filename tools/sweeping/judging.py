@@ -6,11 +6,13 @@ rounds, and later layers spread that. So its sensitivity is measured. ONNX Runti
 floats nudged, and an output may be off by a small multiple of what that did to it.
 
 For codes of 8 bits that is some percent. So such a file is also judged in `stages`, where nothing spreads.
-If the nudges give ONNX Runtime another result altogether, as in a quantised vocoder, only the stages tell.
-The same holds for a file in `f32` on which a nudge of the last bit takes ONNX Runtime past the zoo's bound.
+If the nudges give ONNX Runtime another output altogether, as in a quantised vocoder, only the stages tell
+whether its values are right. A file in `f32` is judged in both of these ways only if it is ill-conditioned,
+which is to say that a nudge of the last bit takes ONNX Runtime itself past the zoo's bound.
 """
 
 import copy
+import shutil
 from collections.abc import Collection
 from pathlib import Path
 
@@ -32,52 +34,45 @@ NUDGES: Nudges = {np.dtype(np.float16): 2.0**-10, np.dtype(np.float32): 2.0**-14
 LAST_BIT: Nudges = {np.dtype(np.float32): 2.0**-23}
 TRIALS = 4
 MARGIN = 2.0
-# No bound is more than this share of an output's greatest magnitude, so that every case can fail.
+# An output that a nudge moves by more than this share of its greatest magnitude is chaotic. No other has
+# a wider bound.
 MAX_SHARE = 0.25
+ANY_FINITE = float(np.finfo(np.float32).max)
 # A smaller constant may be an exponent or a factor of a size, where a nudge would change the meaning.
 MIN_NUDGED_ELEMENTS = 8
 
 
-def record(case: Path, model: onnx.ModelProto, inputs: Arrays, codes: Collection[str] = ()) -> bool:
-    """Saves a model with its inputs, outputs and bounds. An output that holds codes may be off by one.
+class Reference:
+    """ONNX Runtime's outputs for a model, and how far nudges have moved each."""
 
-    Returns whether ONNX Runtime's own nudged runs keep within those bounds.
-    """
-    onnx.save(model, case / "model.onnx")
-    reference = with_exact_products(model)
-    outputs = Oracle(reference.SerializeToString()).run(inputs)
+    def __init__(self, model: onnx.ModelProto, inputs: Arrays) -> None:
+        self.model = model
+        self.inputs = inputs
+        self.outputs = Oracle(with_exact_products(model).SerializeToString()).run(inputs)
+        self.spreads = dict.fromkeys(self.outputs, 0.0)
 
-    spreads = dict.fromkeys(outputs, 0.0)
-    if rounds_activations(model):
-        spreads = measure_spreads(reference, inputs, outputs, NUDGES)
-    bounds = {}
-    for name, output in outputs.items():
-        rounding = 1.0 if name in codes else min(MARGIN * spreads[name], MAX_SHARE * peak(output))
-        bounds[name] = F32_SHARE * peak(output) + rounding
-    cases.write_data_set(case, 0, inputs, outputs)
-    cases.write_tolerances(case, 0.0, bounds)
-    return all(spreads[name] <= bound for name, bound in bounds.items())
+    def measure_spreads(self, nudges: Nudges, exact_inputs: Collection[str] = ()) -> None:
+        model = with_exact_products(self.model)
+        for seed in range(TRIALS):
+            for name, moved in run_nudged(model, self.inputs, nudges, exact_inputs, seed).items():
+                distance = peak(moved.astype(np.float64) - self.outputs[name])
+                self.spreads[name] = max(self.spreads[name], distance)
 
+    def moved_past(self, share: float) -> list[str]:
+        """The outputs that a nudge moved by more than this share of their greatest magnitude."""
+        return [name for name, output in self.outputs.items() if self.spreads[name] > share * peak(output)]
 
-def is_ill_conditioned(model: onnx.ModelProto, inputs: Arrays) -> bool:
-    """Whether a file in `f32` is so sensitive that ONNX Runtime itself cannot keep the zoo's bound."""
-    if rounds_activations(model):
-        return False
-    reference = with_exact_products(model)
-    outputs = Oracle(reference.SerializeToString()).run(inputs)
-    spreads = measure_spreads(reference, inputs, outputs, LAST_BIT)
-    return any(spreads[name] > F32_SHARE * peak(output) for name, output in outputs.items())
-
-
-def measure_spreads(
-    model: onnx.ModelProto, inputs: Arrays, outputs: Arrays, nudges: Nudges
-) -> dict[str, float]:
-    """The furthest that each output moves in the nudged runs."""
-    spreads = dict.fromkeys(outputs, 0.0)
-    for seed in range(TRIALS):
-        for name, moved in run_nudged(model, inputs, nudges, seed).items():
-            spreads[name] = max(spreads[name], peak(moved.astype(np.float64) - outputs[name]))
-    return spreads
+    def record(self, case: Path, codes: Collection[str] = (), chaotic: Collection[str] = ()) -> None:
+        """An output that holds codes may be off by one. A chaotic one need only be finite, in its shape."""
+        bounds = {}
+        for name, output in self.outputs.items():
+            rounding = 1.0 if name in codes else min(MARGIN * self.spreads[name], MAX_SHARE * peak(output))
+            bounds[name] = ANY_FINITE if name in chaotic else F32_SHARE * peak(output) + rounding
+        shutil.rmtree(case, ignore_errors=True)
+        case.mkdir()
+        onnx.save(self.model, case / "model.onnx")
+        cases.write_data_set(case, 0, self.inputs, self.outputs)
+        cases.write_tolerances(case, 0.0, bounds)
 
 
 def peak(values: NDArray[np.generic]) -> float:
@@ -114,7 +109,9 @@ def is_whole(values: NDArray[np.generic]) -> bool:
     return bool(np.all(np.mod(values.astype(np.float32), 1) == 0))
 
 
-def run_nudged(model: onnx.ModelProto, inputs: Arrays, nudges: Nudges, seed: int) -> Arrays:
+def run_nudged(
+    model: onnx.ModelProto, inputs: Arrays, nudges: Nudges, exact_inputs: Collection[str], seed: int
+) -> Arrays:
     random = np.random.default_rng(seed)
 
     def nudge(values: NDArray[np.generic]) -> NDArray[np.generic]:
@@ -128,9 +125,9 @@ def run_nudged(model: onnx.ModelProto, inputs: Arrays, nudges: Nudges, seed: int
         is_float = weight.data_type in (TensorProto.FLOAT, TensorProto.FLOAT16)
         if is_float and (np.prod(weight.dims) >= MIN_NUDGED_ELEMENTS or weight.name.endswith("scale")):
             weight.CopyFrom(numpy_helper.from_array(nudge(numpy_helper.to_array(weight)), weight.name))
-    # An input of whole numbers holds counts or a mask.
-    nudged_inputs = {
-        name: nudge(values) if values.size >= MIN_NUDGED_ELEMENTS and not is_whole(values) else values
-        for name, values in inputs.items()
-    }
+    nudged_inputs = dict(inputs)
+    for name, values in inputs.items():
+        # An input of whole numbers holds counts or a mask.
+        if name not in exact_inputs and values.size >= MIN_NUDGED_ELEMENTS and not is_whole(values):
+            nudged_inputs[name] = nudge(values)
     return Oracle(nudged.SerializeToString()).run(nudged_inputs)

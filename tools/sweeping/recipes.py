@@ -81,19 +81,20 @@ def saturates_products() -> bool:
     return bool(sums.item() != depth * 255 * 127)
 
 
-def quantiser_options(weights: str, per_channel: bool) -> dict[str, Any]:
+def quantiser_options(weights: str, per_channel: bool, has_lstm: bool = False) -> dict[str, Any]:
+    """An LSTM gets signed weights even when unsigned ones are asked for."""
     return {
         "weight_type": QuantType[weights],
         "per_channel": per_channel,
-        # Only signed weights overflow, but an LSTM gets those even when unsigned ones are asked for.
-        "reduce_range": weights in ("QInt8", "QUInt8") and saturates_products(),
+        "reduce_range": (weights == "QInt8" or has_lstm) and saturates_products(),
         # ONNX cannot infer the types that follow a fused operator.
         "extra_options": {"DefaultTensorType": TensorProto.FLOAT},
     }
 
 
 def quantise_dynamically(file: Path, _: Arrays, weights: str = "QInt8", per_channel: bool = False) -> None:
-    quantization.quantize_dynamic(file, file, **quantiser_options(weights, per_channel))
+    has_lstm = any(node.op_type == "LSTM" for node in onnx.load(file).graph.node)
+    quantization.quantize_dynamic(file, file, **quantiser_options(weights, per_channel, has_lstm))
 
 
 class OneBatch:

@@ -31,6 +31,8 @@ class Stages:
     inputs: Arrays
     # The outputs that are codes. They are cast to floats, so that a bound applies to them.
     codes: list[str]
+    # The inputs in which a last bit would be magnified. Both runtimes are given the same bits.
+    exact_inputs: list[str]
 
 
 def quantisers(model: onnx.ModelProto) -> list[onnx.NodeProto]:
@@ -59,7 +61,8 @@ def cut(whole: onnx.ModelProto, inputs: Arrays) -> Stages:
     float8 = {weight.name for weight in graph.initializer if weight.data_type == TensorProto.FLOAT8E4M3FN}
 
     shown: list[str] = []
-    pinned = [name for name in sensitive_values(graph) if name in variables]
+    sensitive = [name for name in sensitive_values(graph) if name in variables]
+    pinned = list(sensitive)
     for node in quantisers(model):
         if variables.isdisjoint(node.input):
             continue
@@ -93,4 +96,5 @@ def cut(whole: onnx.ModelProto, inputs: Arrays) -> Stages:
             shown.append(name)
     new_outputs = [name for name in dict.fromkeys(shown + codes) if name not in ports]
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in new_outputs)
-    return Stages(model, inputs | {given[name]: values[name] for name in pinned}, codes)
+    exact_inputs = [given[name] for name in sensitive if name in given]
+    return Stages(model, inputs | {given[name]: values[name] for name in pinned}, codes, exact_inputs)
