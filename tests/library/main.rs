@@ -3,6 +3,7 @@
 //! The binary needs nothing from the checkout but MiniLM's fixtures, so it can be copied to a machine with
 //! a real GPU. There, `KERNSCOPE_FIXTURES` names the folder that holds `minilm`.
 
+mod attention;
 mod convolutions;
 mod debug_mode;
 mod debugger;

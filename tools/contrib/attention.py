@@ -63,6 +63,7 @@ def group_query() -> Cases:
     yield grouped("window", 6, [6, 6], None, local_window_size=3)
     yield grouped("window_decode", 1, [7, 2], 6, local_window_size=3)
     yield grouped("softcap", 4, [4], None, softcap=0.3)
+    yield grouped("decode_softcap", 1, [6], 5, softcap=0.3)
     yield grouped("bidirectional", 4, [4, 4], None, causal=0)
     yield grouped("positions", 1, [6, 3], 5, [*tables, np.array([[9], [1]], np.int64)], do_rotary=1)
     ids = np.array([[5, 2, 9], [1, 0, 4]], np.int64)

@@ -194,6 +194,7 @@ impl SampleList {
             self.add(four_bits.clone(), &inputs)?;
         }
         self.add(ops::Int8MatMul, &[Any(U8, &[33, 148]), Any(I32, &[37, 36])])?;
+        self.add(ops::Int8MatMul, &[Any(U8, &[2, 148]), Any(I32, &[37, 36])])?;
         self.add(ops::DynamicQuantise, &[Any(F32, &[3, 1301])])
     }
 

@@ -118,6 +118,7 @@ pub(crate) const KERNELS: &[KernelRow] = kernels! {
     Op::ExpertMatMul(_) => matmul::expert_rows,
     Op::ExpertMatMul(_) => matmul::cooperative_experts variant of cooperative,
     Op::ExpertMatMul(_) => matmul::tiled_experts variant of tiled,
+    Op::Int8MatMul(_) => int8::matrix_vector_int8 variant of matrix_vector,
     Op::Int8MatMul(_) | Op::Int8Conv(_) => int8::cooperative_int8 variant of cooperative,
     Op::Int8MatMul(_) | Op::Int8Conv(_) => int8::tiled_int8 variant of tiled,
     Op::DynamicQuantise(_) => int8::dynamic_quantise,

@@ -11,7 +11,7 @@ use super::tensors::{TestStorage, Viewed, storage};
 use crate::codegen::LaunchPlan;
 use crate::device::Capabilities;
 use crate::execution::GpuProgram;
-use crate::kernels::int8::{cooperative_int8, dynamic_quantise, tiled_int8};
+use crate::kernels::int8::{cooperative_int8, dynamic_quantise, matrix_vector_int8, tiled_int8};
 use crate::probes::exact_sums;
 
 const CODES: [DType; 2] = [DType::U8, DType::I8];
@@ -52,6 +52,25 @@ proptest! {
 
 proptest! {
     #![proptest_config(cases(6))]
+
+    #[test]
+    fn a_few_rows_of_codes(
+        m in select(&[1, 2, 5, 8][..]),
+        n in select(&[1, 7, 32, 132][..]),
+        depth in select(&[1, 6, 16, 1101][..]),
+        weight_batches in 1..3_usize,
+        codes in select(&CODES[..]),
+        storages in [storage(), storage()],
+    ) {
+        let subtract = Expr::IDENTITY.then(Function::Sub, Arg::Input(1));
+        let op = Op::from(ops::Int8MatMul).with_epilogue(subtract).unwrap();
+        let inputs = [
+            storages[0].tensor(codes, &[weight_batches, 1, m, 4 * depth]),
+            words(storages[1], &[weight_batches, 1, depth, n]),
+            words(storages[1], &[n]),
+        ];
+        check_with(gpu(true), op, &inputs, matrix_vector_int8);
+    }
 
     #[test]
     fn convolutions_of_codes(

@@ -1,6 +1,6 @@
 //! The core of all softmax attention: from queries, keys and masks to weighted values.
 
-use kernscope_graph::{Attention, Op, Reduction, Scoring, Tensor, ops};
+use kernscope_graph::{Arg, Attention, Expr, Function, Op, Reduction, Scoring, Tensor, ops};
 use kernscope_tensor::{DType, Layout, Result};
 
 use super::heads::{Heads, group, grouped_matmul, ungroup};
@@ -118,7 +118,7 @@ impl<'a> AttentionScores<'a> {
         Ok(())
     }
 
-    /// The weighted values. They come from the fused attention op, unless there is a softcap or a sink.
+    /// The weighted values. They come from the fused attention op, unless there is a sink, or a softcap without ranges.
     pub(super) fn attend(&self) -> Result<Tensor> {
         if !self.is_fused() {
             return self.weigh_values(&self.weights()?);
@@ -131,6 +131,7 @@ impl<'a> AttentionScores<'a> {
 
         if self.takes_ranges() {
             let mut scoring = Scoring::scaled(self.scale);
+            scoring.adjustment = self.cap();
             scoring.has_ranges = true;
             let ranges = group_mask(&self.ranges()?, kv_heads)?;
             let op = Op::from(ops::Attention { scoring, heads: 0 });
@@ -156,7 +157,19 @@ impl<'a> AttentionScores<'a> {
 
     fn is_fused(&self) -> bool {
         let is_capped = self.softcap > 0.0;
-        !is_capped && self.sinks.is_none()
+        self.takes_ranges() || (!is_capped && self.sinks.is_none())
+    }
+
+    /// What the softcap does to a scaled score.
+    fn cap(&self) -> Expr {
+        if self.softcap > 0.0 {
+            let limit = || Arg::Constant(self.softcap.into(), self.wide_type());
+            let divided = Expr::IDENTITY.then(Function::Div, limit());
+            let squashed = Expr::unary(Function::Tanh).after(divided);
+            squashed.then(Function::Mul, limit())
+        } else {
+            Expr::IDENTITY
+        }
     }
 
     fn has_bounds(&self) -> bool {
@@ -165,7 +178,7 @@ impl<'a> AttentionScores<'a> {
 
     /// Whether positions alone hide keys. The fused op then needs no mask, and skips those keys.
     fn takes_ranges(&self) -> bool {
-        self.is_fused() && self.has_bounds() && self.bias.is_none() && self.visible.is_none()
+        self.sinks.is_none() && self.has_bounds() && self.bias.is_none() && self.visible.is_none()
     }
 
     /// For each query, its first key and the key after its last.

@@ -11,13 +11,21 @@ use kernscope_tensor::{DType, Layout, Result, error};
 use crate::codegen::{CallBuffer, LaunchPlan, ShaderTensor};
 use crate::device::Capabilities;
 use crate::kernels::call::wrong_op;
-use crate::kernels::map;
 use crate::kernels::matmul::{self, MainLoop};
+use crate::kernels::{map, matrix_vector};
+
+/// For a few rows, as in decoding.
+pub(crate) fn matrix_vector_int8(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
+    let codes = call.inputs()[0].dtype;
+    multiply_words(capabilities, call, |words| {
+        matrix_vector::on_words(capabilities, words, codes)
+    })
+}
 
 /// On matrix units, with the codes and the weights as `f16`.
 pub(crate) fn cooperative_int8(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let main_loop = MainLoop::cooperative_on_codes(capabilities, call.inputs()[0].dtype)?;
-    let mut plan = multiply_words(capabilities, main_loop, call)?;
+    let mut plan = multiply_tiles(capabilities, main_loop, call)?;
     plan.needs_exact_matrix_sums = true;
     Ok(plan)
 }
@@ -25,13 +33,24 @@ pub(crate) fn cooperative_int8(capabilities: &Capabilities, call: &Call) -> Resu
 /// In registers, with packed dot products.
 pub(crate) fn tiled_int8(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     let main_loop = MainLoop::PackedDots(call.inputs()[0].dtype);
-    multiply_words(capabilities, main_loop, call)
+    multiply_tiles(capabilities, main_loop, call)
 }
 
-fn multiply_words(
+fn multiply_tiles(
     capabilities: &Capabilities,
     main_loop: MainLoop,
     call: &Call,
+) -> Result<LaunchPlan> {
+    multiply_words(capabilities, call, |words| {
+        Ok(matmul::best(capabilities, main_loop, words)?.plan)
+    })
+}
+
+/// `plan_product` is given the call as a product of words.
+fn multiply_words(
+    capabilities: &Capabilities,
+    call: &Call,
+    plan_product: impl Fn(&Call) -> Result<LaunchPlan>,
 ) -> Result<LaunchPlan> {
     let codes = &call.inputs()[0];
     let rank = codes.shape().rank();
@@ -46,8 +65,7 @@ fn multiply_words(
         let following_axes: Vec<_> = (packed_axis..rank - 1).collect();
         let mut inputs = call.inputs().to_vec();
         inputs[0] = Input::new(DType::I32, words.move_to_end(&following_axes)?);
-        let call = Call::new(op.clone(), inputs)?;
-        Ok(matmul::best(capabilities, main_loop, &call)?.plan)
+        plan_product(&Call::new(op.clone(), inputs)?)
     };
     let packed_last = codes.layout.move_to_end(&[packed_axis])?;
     if let Some(words) = packed_last.merge_elements(CODES_PER_WORD) {

@@ -28,8 +28,10 @@ pub(crate) use schedule::Schedule;
 use schedule::Scheduler;
 pub(crate) use variants::{MAX_EXACT_PRODUCTS, MainLoop};
 
-use crate::codegen::{Candidate, LaunchPlan, missing_arithmetic};
+use crate::codegen::{Candidate, LaunchPlan, WgslFile, missing_arithmetic, wgsl};
 use crate::device::Capabilities;
+
+pub(super) const PACKED_DOTS: WgslFile = wgsl!("packed_dots");
 
 pub(crate) fn tiled(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
     Ok(best(capabilities, MainLoop::Tiled, call)?.plan)

@@ -1,4 +1,4 @@
-// How `tiled.wgsl` multiplies words of four 8-bit codes.
+// How `tiled.wgsl` and `matrix_vector/words.wgsl` multiply words of four 8-bit codes.
 //
 // Expects: UNSIGNED_CODES, if those of the left operand count from 128.
 

@@ -3,6 +3,7 @@
 use kernscope_graph::ops::CODES_PER_WORD;
 use kernscope_tensor::{DType, Result, bail};
 
+use super::PACKED_DOTS;
 use crate::codegen::{ShaderBuilder, shader_type, wgsl};
 use crate::device::{Capabilities, MatrixUnits};
 
@@ -240,7 +241,7 @@ impl MainLoop {
             builder.include(if self.is_cooperative() {
                 wgsl!("code_tiles")
             } else {
-                wgsl!("packed_dots")
+                PACKED_DOTS
             });
         }
         builder.label(format!("{} {m}x{n}", file.name));

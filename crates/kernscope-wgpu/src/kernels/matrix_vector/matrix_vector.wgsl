@@ -1,7 +1,8 @@
 // A matmul of a few rows. A thread group sums one vec4 of columns for every row, and each member takes STEP values of k
 // at a time.
 //
-// Expects: Step, `load_step`, `four_rows` and `column_scales` from `plain.wgsl` or `packed.wgsl`, `load_a(batch, row, k)`,
+// Expects: Step, `load_step`, `four_rows` and `column_scales` from `plain.wgsl`, `packed.wgsl` or, with CODES,
+// `words.wgsl`, which has its own `add_products`. Also `load_a(batch, row, k)`,
 // `store_with_epilogue(batch, row, column, vec4)`, `row.wgsl` with COMPUTES_ROW, ROWS, STEP, GROUP_SIZE, UNROLL,
 // SUMMED_ROWS, GROUPS_SIDE_BY_SIDE, RAGGED_K if STEP does not divide K, and `params.{vec4s, k, n}`.
 
@@ -11,7 +12,9 @@ const MEMBER_STRIDE = select(1u, GROUPS, GROUPS_SIDE_BY_SIDE);
 // For each row, the members that add up the sums of the others, before one adds up theirs.
 const LEADERS = 1u << (countTrailingZeros(GROUP_SIZE) / 2u);
 
-var<workgroup> partials: array<vec4f, SUMMED_ROWS * THREADS>;
+alias Sums = {% if CODES %}vec4i{% else %}vec4f{% endif %};
+
+var<workgroup> partials: array<Sums, SUMMED_ROWS * THREADS>;
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
@@ -24,7 +27,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
 
     {% if COMPUTES_ROW %}compute_row(thread);{% endif %}
     {% for row in range(ROWS) -%}
-    var sum{{row}} = vec4f();
+    var sum{{row}} = Sums();
     {% endfor %}
     for (var first = rank * STEP; first < params.k; first += UNROLL * GROUP_SIZE * STEP) {
         // A step past the end repeats the first.
@@ -41,13 +44,13 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         {% for turn in range(UNROLL) -%}
         {
             {% for row in range(ROWS) -%}
-            var step_sum{{row}} = vec4f();
+            var step_sum{{row}} = Sums();
             {% endfor %}{% for at in range(0, STEP, 4) -%}
             let weights{{at}} = four_rows(step{{turn}}, {{at}}u);
             {% for row in range(ROWS) -%}
             step_sum{{row}} = add_products(step_sum{{row}}, batch, {{row}}u, k{{turn}} + {{at}}u, weights{{at}});
             {% endfor %}{% endfor %}{% for row in range(ROWS) -%}
-            sum{{row}} += select(vec4f(), step_sum{{row}} * column_scales(step{{turn}}), exists{{turn}});
+            sum{{row}} += select(Sums(), step_sum{{row}} * column_scales(step{{turn}}), exists{{turn}});
             {% endfor %}
         }
         {% endfor %}
@@ -76,6 +79,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     {% endfor %}
 }
 
+{% if not CODES -%}
 // Adds the products of four values of a row, from `k` on, to the sums of four columns.
 fn add_products(sums: vec4f, batch: u32, row: u32, k: u32, weights: mat4x4f) -> vec4f {
     // What lies past the last k may be NaN, so it is left out and not multiplied by zero.
@@ -87,8 +91,8 @@ fn add_products(sums: vec4f, batch: u32, row: u32, k: u32, weights: mat4x4f) -> 
     {% endfor -%}
     return added;
 }
-
-fn sum_of_partials(first: u32, count: u32, stride: u32) -> vec4f {
+{% endif %}
+fn sum_of_partials(first: u32, count: u32, stride: u32) -> Sums {
     var sum = partials[first];
     for (var other = 1u; other < count; other++) { sum += partials[first + other * stride]; }
     return sum;

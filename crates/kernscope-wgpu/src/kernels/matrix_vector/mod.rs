@@ -14,6 +14,7 @@ use crate::codegen::{
 };
 use crate::device::Capabilities;
 use crate::kernels::call::{bind_epilogue, broadcast, wrong_op};
+use crate::kernels::matmul::PACKED_DOTS;
 use crate::kernels::matmul::quantised::{self, PackedLoads};
 
 /// Up to this many rows, a tile would be mostly empty.
@@ -53,12 +54,32 @@ struct WeightAccess {
     threads_per_unit: usize,
 }
 
+/// What the left operand is.
+#[derive(Clone, Copy, PartialEq)]
+enum Rows {
+    Floats,
+    /// One row of floats, which each workgroup computes for itself.
+    Computed,
+    /// Words of four codes of this type. The weights are words too.
+    Words(DType),
+}
+
 pub(crate) fn matrix_vector(capabilities: &Capabilities, call: &Call) -> Result<LaunchPlan> {
-    let load = |builder: &mut ShaderBuilder<'_>, left: &ShaderTensor| {
-        builder.load_vec4("a", left);
-        Ok(())
-    };
-    Ok(matmul_shader(capabilities, call, false, load)?.into())
+    Ok(matmul_shader(capabilities, call, Rows::Floats, load_rows)?.into())
+}
+
+/// A matmul of `i32` words, each of which is four codes. Those of the left operand have the type `codes`.
+pub(super) fn on_words(
+    capabilities: &Capabilities,
+    call: &Call,
+    codes: DType,
+) -> Result<LaunchPlan> {
+    Ok(matmul_shader(capabilities, call, Rows::Words(codes), load_rows)?.into())
+}
+
+fn load_rows(builder: &mut ShaderBuilder<'_>, left: &ShaderTensor) -> Result<()> {
+    builder.load_vec4("a", left);
+    Ok(())
 }
 
 /// A matmul of one row, which each workgroup first computes for itself by the prologue.
@@ -73,7 +94,7 @@ pub(crate) fn chained(capabilities: &Capabilities, call: &Call) -> Result<Launch
     )?;
     // The prologue's inputs are numbered after the matmul's until the shader is complete, and then as in the call.
     let matmul_inputs = matmul.inputs().len();
-    let mut shader = matmul_shader(capabilities, &matmul, true, |builder, left| {
+    let mut shader = matmul_shader(capabilities, &matmul, Rows::Computed, |builder, left| {
         row::define(builder, &row_call, left, matmul_inputs)
     })?;
     for binding in &mut shader.bindings {
@@ -89,11 +110,11 @@ pub(crate) fn chained(capabilities: &Capabilities, call: &Call) -> Result<Launch
     Ok(shader.into())
 }
 
-/// The shader for a matmul. `define_left` defines its `load_a`, with `row.wgsl` if `computes_row`.
+/// The shader for a matmul. `define_left` defines its `load_a`, with `row.wgsl` if the row is computed.
 fn matmul_shader(
     capabilities: &Capabilities,
     call: &Call,
-    computes_row: bool,
+    rows: Rows,
     define_left: impl FnOnce(&mut ShaderBuilder<'_>, &ShaderTensor) -> Result<()>,
 ) -> Result<Shader> {
     let (Op::MatMul(_) | Op::QuantisedMatMul(_), [a, b, ..]) = (call.op().core(), call.inputs())
@@ -114,10 +135,11 @@ fn matmul_shader(
         &group_starts,
     );
     let [batches, m] = left.extents();
-    if m > MAX_ROWS || k == 0 || shader_type(a.dtype) != DType::F32 {
+    let has_codes = matches!(rows, Rows::Words(_));
+    if m > MAX_ROWS || k == 0 || !(has_codes || shader_type(a.dtype) == DType::F32) {
         bail!(
             Unsupported,
-            "it takes up to {MAX_ROWS} rows of floats of up to 32 bits"
+            "it takes up to {MAX_ROWS} rows of codes, or of floats of up to 32 bits"
         );
     }
     if is_shared {
@@ -129,8 +151,12 @@ fn matmul_shader(
         Op::QuantisedMatMul(ops::QuantisedMatMul { bits, .. }) => {
             define_packed(&mut builder, capabilities, call, bits, m)?
         }
-        _ if is_shared => define_plain(&mut builder, b)?,
-        _ => define_plain(&mut builder, &broadcast(b, &result.with(last - 1, k))?)?,
+        _ if is_shared => define_dense(&mut builder, b, rows)?,
+        _ => define_dense(
+            &mut builder,
+            &broadcast(b, &result.with(last - 1, k))?,
+            rows,
+        )?,
     };
     let vec4s = batches.saturating_mul(n.div_ceil(4));
     let steps = k.div_ceil(weights.step);
@@ -157,7 +183,8 @@ fn matmul_shader(
     builder.size("k", k);
     builder.size("n", n);
     builder.longest_loop(steps / group_size);
-    builder.variable("COMPUTES_ROW", computes_row);
+    builder.variable("COMPUTES_ROW", rows == Rows::Computed);
+    builder.variable("CODES", has_codes);
     define_left(&mut builder, &left)?;
     let epilogue = bind_epilogue(call, |buffer, view| {
         Ok(ShaderTensor::new(buffer, view, &group_starts))
@@ -183,13 +210,20 @@ fn even_unroll(steps: usize, most: usize) -> usize {
     steps.div_ceil(iterations)
 }
 
-/// Defines the loads of float weights.
-fn define_plain(builder: &mut ShaderBuilder<'_>, b: &Input) -> Result<WeightAccess> {
+/// Defines the loads of weights that are floats or words of codes.
+fn define_dense(builder: &mut ShaderBuilder<'_>, b: &Input, rows: Rows) -> Result<WeightAccess> {
     let k_axis = b.shape().rank() - 2;
     let per_sector = SECTOR_BYTES / (4 * b.dtype.size());
     let by_row = ShaderTensor::new(CallBuffer::Input(1), b, &[k_axis, k_axis + 1]);
-    let by_column = by_row.is_dense_along(1);
-    builder.include(wgsl!("plain"));
+    let by_column = if let Rows::Words(codes) = rows {
+        builder.flag("UNSIGNED_CODES", codes == DType::U8);
+        builder.include(PACKED_DOTS);
+        builder.include(wgsl!("words"));
+        false
+    } else {
+        builder.include(wgsl!("plain"));
+        by_row.is_dense_along(1)
+    };
     if by_column {
         let order: Vec<_> = (0..k_axis).chain([k_axis + 1, k_axis]).collect();
         let transposed = Input::new(b.dtype, b.layout.permute(&order)?);
