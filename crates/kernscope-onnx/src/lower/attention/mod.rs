@@ -146,6 +146,12 @@ mod tests {
                 &format!("{TOKEN}, i32[1] 1, i32[] 2"),
                 "f32[1,1,1] 3, f32[1,1,2,1] 0 0, f32[1,1,2,1] 1 5",
             ),
+            // The scores are past the range of f16 until they are capped.
+            (
+                &format!("{GROUPED} softcap=9.0"),
+                "f16[1,2,3] 999 999 2 999 500 4, _, _, _, _, i32[1] 1, i32[] 2",
+                "f16[1,2,1] 2 3",
+            ),
             // A windowed cache grows until it holds the window, and then keeps its size.
             (
                 &format!("{GROUPED} sliding_window_cache=1 local_window_size=2"),

@@ -163,7 +163,7 @@ impl<'a> AttentionScores<'a> {
     /// What the softcap does to a scaled score.
     fn cap(&self) -> Expr {
         if self.softcap > 0.0 {
-            let limit = || Arg::Constant(self.softcap.into(), self.wide_type());
+            let limit = || Arg::Constant(self.softcap.into(), self.heads.q.dtype());
             let divided = Expr::IDENTITY.then(Function::Div, limit());
             let squashed = Expr::unary(Function::Tanh).after(divided);
             squashed.then(Function::Mul, limit())
