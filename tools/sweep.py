@@ -92,6 +92,8 @@ def judge(whole: Path, reference: Reference, runner: list[str]) -> Outcome:
 def judge_quantised(whole: Path, reference: Reference, runner: list[str]) -> Outcome:
     """Runs the file as a whole and in stages."""
     reference.measure_spreads(judging.NUDGES)
+    if reference.moved_past(judging.MAX_SHARE):
+        reference.measure_spreads(judging.NUDGES, trials=judging.FURTHER_TRIALS)
     chaotic = reference.moved_past(judging.MAX_SHARE)
     reference.record(whole, chaotic=chaotic)
     record_stages(whole, reference)

@@ -32,7 +32,9 @@ Nudges = dict[np.dtype[np.generic], float]
 # that in a few trials more values round the other way than any order of sums can cause.
 NUDGES: Nudges = {np.dtype(np.float16): 2.0**-10, np.dtype(np.float32): 2.0**-14}
 LAST_BIT: Nudges = {np.dtype(np.float32): 2.0**-23}
-TRIALS = 4
+TRIALS = range(4)
+# Where one output is chaotic, the others vary so much from trial to trial that four cannot tell which are.
+FURTHER_TRIALS = range(4, 16)
 MARGIN = 2.0
 # An output that a nudge moves by more than this share of its greatest magnitude is chaotic. No other has
 # a wider bound.
@@ -51,9 +53,11 @@ class Reference:
         self.outputs = Oracle(with_exact_products(model).SerializeToString()).run(inputs)
         self.spreads = dict.fromkeys(self.outputs, 0.0)
 
-    def measure_spreads(self, nudges: Nudges, exact_inputs: Collection[str] = ()) -> None:
+    def measure_spreads(
+        self, nudges: Nudges, exact_inputs: Collection[str] = (), trials: range = TRIALS
+    ) -> None:
         model = with_exact_products(self.model)
-        for seed in range(TRIALS):
+        for seed in trials:
             for name, moved in run_nudged(model, self.inputs, nudges, exact_inputs, seed).items():
                 distance = peak(moved.astype(np.float64) - self.outputs[name])
                 self.spreads[name] = max(self.spreads[name], distance)

@@ -10,6 +10,8 @@ use crate::lower::positions::{filled, positions};
 
 /// The score of a key that a query may not see. It is finite, so that debug mode has no infinity to find.
 const HIDDEN: f32 = f32::MIN;
+/// Without matrix units, deeper heads leave room for such small tiles that two matmuls are faster.
+const MAX_CAPPED_DEPTH: usize = 128;
 
 /// The scores of queries against keys, with all that is applied to them before the softmax.
 ///
@@ -178,7 +180,10 @@ impl<'a> AttentionScores<'a> {
 
     /// Whether positions alone hide keys. The fused op then needs no mask, and skips those keys.
     fn takes_ranges(&self) -> bool {
-        self.sinks.is_none() && self.has_bounds() && self.bias.is_none() && self.visible.is_none()
+        let [_, _, queries, _] = self.heads.scores_shape();
+        let has_small_tiles = queries > 1 && self.heads.q.shape()[3] > MAX_CAPPED_DEPTH;
+        let stays_apart = self.sinks.is_some() || (self.softcap > 0.0 && has_small_tiles);
+        !stays_apart && self.has_bounds() && self.bias.is_none() && self.visible.is_none()
     }
 
     /// For each query, its first key and the key after its last.
