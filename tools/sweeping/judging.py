@@ -24,7 +24,7 @@ from onnx import TensorProto, numpy_helper
 import cases
 from oracle import Arrays, Oracle
 from sweeping.stages import quantisers
-from zoo.reference import F32_SHARE
+from zoo.reference import ANY_FINITE, F32_SHARE
 
 Nudges = dict[np.dtype[np.generic], float]
 
@@ -39,7 +39,6 @@ MARGIN = 2.0
 # An output that a nudge moves by more than this share of its greatest magnitude is chaotic. No other has
 # a wider bound.
 MAX_SHARE = 0.25
-ANY_FINITE = float(np.finfo(np.float32).max)
 # A smaller constant may be an exponent or a factor of a size, where a nudge would change the meaning.
 MIN_NUDGED_ELEMENTS = 8
 
@@ -50,15 +49,15 @@ class Reference:
     def __init__(self, model: onnx.ModelProto, inputs: Arrays) -> None:
         self.model = model
         self.inputs = inputs
-        self.outputs = Oracle(with_exact_products(model).SerializeToString()).run(inputs)
+        self._exact_model = with_exact_products(model)
+        self.outputs = Oracle(self._exact_model.SerializeToString()).run(inputs)
         self.spreads = dict.fromkeys(self.outputs, 0.0)
 
     def measure_spreads(
         self, nudges: Nudges, exact_inputs: Collection[str] = (), trials: range = TRIALS
     ) -> None:
-        model = with_exact_products(self.model)
         for seed in trials:
-            for name, moved in run_nudged(model, self.inputs, nudges, exact_inputs, seed).items():
+            for name, moved in run_nudged(self._exact_model, self.inputs, nudges, exact_inputs, seed).items():
                 distance = peak(moved.astype(np.float64) - self.outputs[name])
                 self.spreads[name] = max(self.spreads[name], distance)
 

@@ -11,7 +11,7 @@ from onnx.utils import Extractor
 from minilm import Shape, padded_batch
 from minilm_reference import REPOSITORY, REVISION
 from oracle import Arrays, Oracle
-from zoo.reference import F32_SHARE, record
+from zoo.reference import ANY_FINITE, F32_SHARE, record
 
 MINILM = REPOSITORY, REVISION
 PIPER = "rhasspy/piper-voices", "787e2bde51f316fdd6727dbe37b765f37c766413"
@@ -26,7 +26,7 @@ KOKORO_PITCH = "/encoder/F0_proj/Conv_output_0"
 KOKORO_ENERGY = "/encoder/N_proj/Conv_output_0"
 KOKORO_FEATURES = "/decoder/decoder/decode.3/Div_4_output_0"
 KOKORO_BEFORE_SINES = [KOKORO_DURATIONS, KOKORO_PITCH, KOKORO_ENERGY, KOKORO_FEATURES]
-KOKORO_BOUNDS = {KOKORO_DURATIONS: 0.0, "waveform": float(np.finfo(np.float32).max)}
+KOKORO_BOUNDS = {KOKORO_DURATIONS: 0.0, "waveform": ANY_FINITE}
 KOKORO_SOURCE_SPECTRUM = "/decoder/decoder/generator/Concat_3_output_0"
 
 

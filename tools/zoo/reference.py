@@ -9,6 +9,8 @@ from oracle import Arrays, Oracle
 
 # An output may be off by this share of its greatest magnitude. In f32, only the order of sums differs.
 F32_SHARE = 1e-4
+# The bound of an output that need only have the right shape and be finite.
+ANY_FINITE = float(np.finfo(np.float32).max)
 
 
 def record(
